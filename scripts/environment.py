@@ -1,0 +1,61 @@
+"""Make a cached virtual environment from a lock file, and print its folder.
+
+    environment.py base|dev
+
+The package is linked in, not copied, so edits to the source take effect at once.
+"""
+
+import fcntl
+import hashlib
+import os
+import subprocess
+import sys
+import urllib.request
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "nitless"
+PIP_ZIPAPP = "https://bootstrap.pypa.io/pip/pip.pyz"
+LAUNCHER = '#!/bin/sh\nexec "$(dirname "$0")/python" -P -m nitless "$@"\n'
+
+
+def pip_for(folder: Path) -> list[str]:
+    python = str(folder / "bin" / "python")
+    if subprocess.run([python, "-m", "ensurepip"], capture_output=True).returncode == 0:
+        return [python, "-m", "pip"]
+    # Debian and Ubuntu ship Python without ensurepip.
+    if subprocess.run([sys.executable, "-m", "pip", "--version"], capture_output=True).returncode == 0:
+        return [sys.executable, "-m", "pip", "--python", python]
+    return [python, urllib.request.urlretrieve(PIP_ZIPAPP, folder / "pip.pyz")[0]]
+
+
+def build(folder: Path, lock: Path) -> None:
+    print("nitless: installing dependencies (first use only)", file=sys.stderr)
+    venv.create(folder, clear=True, symlinks=True)
+    install = ["install", "--quiet", "--disable-pip-version-check", "--no-deps", "-r", str(lock)]
+    subprocess.run([*pip_for(folder), *install], check=True, stdout=sys.stderr)
+    (next(folder.glob("lib/*/site-packages")) / "nitless.pth").write_text(f"{ROOT / 'src'}\n")
+    launcher = folder / "bin" / "nitless"
+    launcher.write_text(LAUNCHER)
+    launcher.chmod(0o755)
+
+
+def ensure(name: str) -> Path:
+    lock = ROOT / "requirements" / f"{name}.txt"
+    digest = hashlib.sha256(f"{ROOT}{sys.version}{lock.read_text()}".encode()).hexdigest()[:12]
+    folder = CACHE / f"{name}-{digest}"
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with folder.with_suffix(".lock").open("w") as guard:
+        fcntl.flock(guard, fcntl.LOCK_EX)
+        if not (folder / "bin" / "nitless").exists():
+            build(folder, lock)
+    return folder
+
+
+if __name__ == "__main__":
+    try:
+        print(ensure(sys.argv[1]))
+    except (OSError, subprocess.CalledProcessError) as error:
+        print(f"nitless: could not install dependencies ({error}). Check the network and {CACHE}.", file=sys.stderr)
+        sys.exit(2)

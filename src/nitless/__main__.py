@@ -1,0 +1,3 @@
+from nitless.cli.main import main
+
+main()

@@ -1,0 +1,93 @@
+"""A change to review: its commits and its diff."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from msgspec import Struct
+
+Side = Literal["old", "new"]
+FileStatus = Literal["added", "modified", "deleted", "renamed"]
+
+SYMLINK_MODE = "120000"
+SUBMODULE_MODE = "160000"
+
+
+class Line(Struct, frozen=True):
+    """One line of a hunk. `text` has no newline, but keeps the CR of a CRLF file."""
+
+    sign: Literal["+", "-", " "]
+    text: str
+    old: int | None
+    new: int | None
+
+    def number(self, side: Side) -> int | None:
+        return self.old if side == "old" else self.new
+
+
+class Hunk(Struct, frozen=True):
+    """Where a side has no lines, its start is the line before the hunk, as git writes it."""
+
+    old_start: int
+    new_start: int
+    lines: tuple[Line, ...]
+
+
+class FileDiff(Struct, frozen=True):
+    """`old_path` equals `path` unless the file was renamed. A side that does not exist has no blob or mode."""
+
+    path: str
+    old_path: str
+    status: FileStatus
+    old_blob: str | None
+    new_blob: str | None
+    old_mode: str | None
+    new_mode: str | None
+    hunks: tuple[Hunk, ...] = ()
+
+    def changed_lines(self) -> Iterator[Line]:
+        return (line for hunk in self.hunks for line in hunk.lines if line.sign != " ")
+
+    def edits(self) -> Iterator[tuple[int, Line]]:
+        """Each changed line with its place in the new file. A deleted line sits at the line that follows it."""
+        for hunk in self.hunks:
+            place = max(hunk.new_start, 1)
+            for line in hunk.lines:
+                if line.sign != " ":
+                    yield place, line
+                place += line.new is not None
+
+
+class FileOutcome(Struct, frozen=True):
+    path: str
+    state: Literal["reviewed", "skipped", "failed"]
+    reason: str | None = None
+
+
+class Description(Struct, frozen=True):
+    """What the author says about a change. All of it is untrusted."""
+
+    title: str = ""
+    body: str = ""
+    author: str = ""
+    head_branch: str = ""
+    base_branch: str = ""
+
+
+class Revisions(Struct, frozen=True):
+    """Full commit ids. `base` is the merge base; conventions and rules are read from `rules`."""
+
+    base: str
+    head: str
+    rules: str
+
+
+class Change(Struct, frozen=True):
+    """Every changed path is either in `files`, to be reviewed, or in `left_out` with the reason.
+
+    `files` includes pure renames and mode changes, which have no hunks.
+    """
+
+    revisions: Revisions
+    description: Description
+    files: tuple[FileDiff, ...]
+    left_out: tuple[FileOutcome, ...] = ()

@@ -1,0 +1,51 @@
+"""What is chosen for a model to read."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from nitless.core.change import FileOutcome
+from nitless.core.finding import Finding, Site
+
+
+class Excerpt(Struct, frozen=True):
+    """`text` is ready for a prompt: its lines carry their real numbers. `why` is a short phrase."""
+
+    kind: Literal["diff", "code", "doc", "priority_doc", "conventions"]
+    path: str
+    why: str
+    text: str
+
+
+class Part(Struct, frozen=True):
+    """What fits in one request. `notes` tell the model what was left out."""
+
+    excerpts: tuple[Excerpt, ...]
+    notes: tuple[str, ...] = ()
+
+    @property
+    def changed_paths(self) -> list[str]:
+        return [excerpt.path for excerpt in self.excerpts if excerpt.kind == "diff"]
+
+
+class Touched(Struct, frozen=True):
+    """A definition that the change affects, with some of its uses outside the diff."""
+
+    name: str
+    file: str
+    how: Literal["added", "removed", "renamed", "signature", "body"]
+    uses: tuple[Site, ...] = ()
+    use_count: int = 0
+
+
+class Context(Struct, frozen=True):
+    """`parts` come riskiest first. `unread` names changed files that no part can hold.
+
+    `limits` says, in words for the user, where a limit cut the scan short.
+    """
+
+    parts: tuple[Part, ...]
+    findings: tuple[Finding, ...] = ()
+    touched: tuple[Touched, ...] = ()
+    unread: tuple[FileOutcome, ...] = ()
+    limits: tuple[str, ...] = ()

@@ -1,0 +1,53 @@
+"""One defect. Every engine reports in this form."""
+
+from typing import Literal, get_args
+
+from msgspec import Struct
+
+from nitless.core.change import Side
+
+Severity = Literal["low", "medium", "high", "critical"]
+Confidence = Literal["low", "medium", "high"]
+
+
+def rank(level: Severity | Confidence) -> int:
+    return get_args(Severity).index(level)
+
+
+class Site(Struct, frozen=True):
+    file: str
+    line: int
+    side: Side = "new"
+
+
+class Proof(Struct, frozen=True):
+    """A reproduction that was run on base and head."""
+
+    reproduced: bool
+    command: str
+    output: str
+    fix_passes: bool | None = None
+
+
+class Finding(Struct, frozen=True, kw_only=True):
+    file: str
+    line: int
+    end_line: int
+    title: str
+    category: str
+    severity: Severity
+    confidence: Confidence
+    failure_scenario: str
+    quote: str
+    suggestion: str = ""
+    replacement: str | None = None  # The exact new text of `line` to `end_line`.
+    introduced: bool = True  # False for an older bug, which never blocks.
+    source: Literal["model", "structure", "check"] = "model"
+    side: Side = "new"  # "old" when the lines are deleted ones, numbered as in the base.
+    cause: Site | None = None  # The changed line that breaks code outside the diff.
+    sites: tuple[Site, ...] = ()  # Further places that the same cause breaks.
+    rule: str | None = None
+    model: str | None = None
+    proof: Proof | None = None
+    fingerprint: str = ""
+    repeats: str | None = None  # The fingerprint of the posted finding that this one says again.

@@ -1,0 +1,41 @@
+"""Files that no model may see: not in the diff, the context or a look-up."""
+
+import re
+from collections.abc import Callable, Sequence
+
+from nitless.core.errors import UsageError
+
+_SECRET_FILE = re.compile(
+    r"""(?:^|/)(?:
+        \.env(?:\.(?!(?:[^/]*\.)?(?:example|sample|template|dist)$)[^/]*)? | [^/]+\.env | \.envrc
+      | [^/]*\.(?:pem|key|p8|p12|pfx|jks|keystore|ppk|kdbx|tfvars|tfvars\.json|tfstate|tfstate\.backup)
+      | id_(?:rsa|dsa|ecdsa|ed25519)(?:_sk)?
+      | \.netrc | \.pgpass | \.pypirc | \.htpasswd | \.git-credentials | \.aws/credentials
+    )$""",
+    re.VERBOSE | re.IGNORECASE,
+)
+
+
+def matcher(globs: Sequence[str]) -> Callable[[str], bool]:
+    """Match paths as `.gitignore` would."""
+    if not globs:
+        return lambda _: False
+    from pathspec import GitIgnoreSpec  # Slow to import, and most reviews have no globs.
+
+    try:
+        return GitIgnoreSpec.from_lines(globs).match_file
+    except (ValueError, re.error) as error:
+        raise UsageError(f"{error}. Write patterns as in .gitignore.") from error
+
+
+class Ignored:
+    def __init__(self, globs: Sequence[str]) -> None:
+        self._matches = matcher(globs)
+
+    def __call__(self, path: str) -> bool:
+        return self.reason(path) is not None
+
+    def reason(self, path: str) -> str | None:
+        if _SECRET_FILE.search(path):
+            return "secret file"
+        return "ignored" if self._matches(path) else None

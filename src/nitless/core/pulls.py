@@ -1,0 +1,148 @@
+"""Pull requests and what is said on them, in the same words for every forge."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from nitless.core.change import Description, Side
+from nitless.core.report import Verdict
+
+
+class RepoRef(Struct, frozen=True):
+    """`site` is the forge's web address without a final slash, so one name on two forges is two repositories."""
+
+    site: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.site}/{self.name}"
+
+
+class PullRef(Struct, frozen=True):
+    repo: RepoRef
+    number: int
+
+    def __str__(self) -> str:
+        return f"{self.repo}#{self.number}"
+
+
+class User(Struct, frozen=True):
+    """A GitHub App's login always ends in `[bot]`, whichever API named it."""
+
+    login: str
+    is_bot: bool = False
+
+
+class Pull(Struct, frozen=True, kw_only=True):
+    ref: PullRef
+    url: str
+    title: str
+    body: str
+    author: User
+    is_open: bool
+    is_draft: bool
+    labels: tuple[str, ...]
+    head: str  # May be abbreviated: compare by prefix.
+    head_branch: str
+    base_branch: str
+    base: str | None  # Where the forge says the base was. Needed once the pull request is merged.
+    default_branch: str
+    from_fork: bool
+    is_private: bool
+
+    @property
+    def description(self) -> Description:
+        return Description(self.title, self.body, self.author.login, self.head_branch, self.base_branch)
+
+
+class Remote(Struct, frozen=True):
+    """How git reaches a repository."""
+
+    url: str
+    authorization: str | None = None
+
+    def __repr__(self) -> str:
+        return f"Remote({self.url!r})"
+
+
+class PullSource(Struct, frozen=True):
+    """Where a pull request's commits are. `head_remote` is set when the head is only in a fork."""
+
+    remote: Remote
+    head_ref: str
+    head_remote: Remote | None = None
+
+
+class Comment(Struct, frozen=True):
+    id: str
+    author: User
+    body: str
+    url: str = ""
+    inline: bool = False
+
+
+class Thread(Struct, frozen=True):
+    """An inline comment and what people did with it. `resolved_by` is None while it is open."""
+
+    id: str
+    first: Comment
+    replies: tuple[Comment, ...] = ()
+    resolved_by: User | None = None
+    disliked_by: tuple[User, ...] = ()
+
+
+class PostedReview(Struct, frozen=True):
+    id: str
+    author: User
+    body: str
+    verdict: Verdict
+    head: str
+    url: str
+    dismissed: bool = False
+
+
+class Anchor(Struct, frozen=True):
+    """A line in the diff. An added line has only `new`, a deleted one only `old`, an unchanged one both.
+
+    `start` begins a range of new lines that ends at `new`, within one hunk.
+    """
+
+    path: str
+    old_path: str
+    old: int | None
+    new: int | None
+    start: int | None = None
+
+    @property
+    def side(self) -> Side:
+        return "old" if self.new is None else "new"
+
+
+class DraftComment(Struct, frozen=True):
+    anchor: Anchor
+    body: str
+
+
+class DraftReview(Struct, frozen=True):
+    head: str
+    verdict: Verdict
+    body: str
+    comments: tuple[DraftComment, ...] = ()
+
+
+class CheckOutcome(Struct, frozen=True):
+    conclusion: Literal["success", "neutral", "failure"]
+    title: str
+    details: str = ""
+
+
+class Abilities(Struct, frozen=True, kw_only=True):
+    """What a forge can show and do. Rendering adapts to this record."""
+
+    max_body: int
+    html: bool  # `<details>` folds and `<!-- -->` hides.
+    mermaid: bool
+    ranges: bool
+    # The fence of a one-click fix: "plain" is `suggestion`, "offsets" is `suggestion:-A+B`.
+    suggestions: Literal["plain", "offsets"] | None
+    resolves_threads: bool

@@ -1,0 +1,105 @@
+"""The outcome of one review."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from nitless.core.change import FileOutcome
+from nitless.core.context import Touched
+from nitless.core.finding import Finding
+
+Status = Literal["complete", "partial", "skipped", "failed"]
+Verdict = Literal["approve", "comment", "request_changes"]
+
+
+class Attempt(Struct, frozen=True):
+    """One request to a model. `usd` is the known cost; `charged` is what counted against the cap."""
+
+    purpose: str
+    model: str
+    result: Literal["ok", "invalid", "error", "timeout"]
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    cached_tokens: int = 0
+    usd: float | None = None
+    charged: float = 0.0
+    seconds: float = 0.0
+
+
+class Usage(Struct, frozen=True):
+    calls: int = 0
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    usd: float | None = None
+    attempts: tuple[Attempt, ...] = ()
+
+    @classmethod
+    def of(cls, attempts: list[Attempt]) -> "Usage":
+        costs = [attempt.usd for attempt in attempts if attempt.usd is not None]
+        return cls(
+            calls=len(attempts),
+            prompt_tokens=sum(attempt.prompt_tokens for attempt in attempts),
+            completion_tokens=sum(attempt.completion_tokens for attempt in attempts),
+            usd=sum(costs) if costs else None,
+            attempts=tuple(attempts),
+        )
+
+    @property
+    def charged(self) -> float:
+        return sum(attempt.charged for attempt in self.attempts)
+
+    @property
+    def models_used(self) -> list[str]:
+        return list(dict.fromkeys(attempt.model for attempt in self.attempts if attempt.result == "ok"))
+
+
+class Dropped(Struct, frozen=True):
+    title: str
+    reason: str
+    file: str = ""
+    line: int = 0
+    detail: str = ""
+
+
+class CheckResult(Struct, frozen=True):
+    """`error` means that the runner failed, not the command."""
+
+    command: str
+    base: Literal["pass", "fail", "error", "not_run"]
+    head: Literal["pass", "fail", "error", "not_run"]
+    output: str = ""
+
+
+class Sent(Struct, frozen=True):
+    """An excerpt that went to the model, without its text."""
+
+    kind: str
+    path: str
+    why: str
+    tokens: int
+
+
+class Report(Struct, frozen=True, kw_only=True):
+    status: Status
+    reason: str | None = None
+    summary: str = ""
+    verdict: Verdict = "comment"
+    findings: tuple[Finding, ...] = ()  # New in this run.
+    still_open: tuple[Finding, ...] = ()  # Posted by an earlier run.
+    fixed: tuple[Finding, ...] = ()  # Posted by an earlier run, and gone in this one.
+    withheld: tuple[Finding, ...] = ()  # Past `max_findings`. They count toward the verdict.
+    dropped: tuple[Dropped, ...] = ()
+    files: tuple[FileOutcome, ...] = ()
+    checks: tuple[CheckResult, ...] = ()
+    usage: Usage = Usage()
+    model: str | None = None
+    host: str | None = None
+    base: str | None = None
+    head: str | None = None
+    notices: tuple[str, ...] = ()
+    touched: tuple[Touched, ...] = ()
+    context: tuple[Sent, ...] = ()
+
+    @property
+    def open_findings(self) -> tuple[Finding, ...]:
+        return self.findings + self.withheld + self.still_open

@@ -1,0 +1,96 @@
+"""Every review setting, declared once. Flags, variables, Action inputs and the docs' table all come from here."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+from nitless.core.finding import Confidence, Severity
+
+# What a repository's own file may do with a setting.
+Reach = Literal["set", "lower", "add", "pick", "never", "secret"]
+
+
+def _about(text: str, reach: Reach = "set") -> Meta:
+    return Meta(description=text, extra={"reach": reach})
+
+
+Count = Annotated[int, Meta(ge=0)]
+Positive = Annotated[int, Meta(ge=1)]
+Amount = Annotated[float, Meta(ge=0, le=1e9)]
+Seconds = Annotated[float, Meta(gt=0, le=86_400)]
+Names = tuple[str, ...]
+Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh"]
+
+
+class Rule(Struct, frozen=True, forbid_unknown_fields=True):
+    """An instruction for the files that match `paths`, or for all files."""
+
+    name: str
+    text: str
+    paths: Names = ()
+
+
+class Settings(Struct, frozen=True, kw_only=True):
+    # The model
+    model: Annotated[str | None, _about("Model name. By default the provider's key picks one.", "pick")] = None
+    fallback_model: Annotated[str | None, _about("Tried when `model` fails twice.", "pick")] = None
+    allowed_models: Annotated[Names, _about("Models that a repository's file may pick.", "never")] = ()
+    base_url: Annotated[str | None, _about("An OpenAI-compatible endpoint.", "never")] = None
+    api_key: Annotated[str | None, _about("The key for `base_url`.", "secret")] = None
+    extra_headers: Annotated[dict[str, str], _about("More HTTP headers for the model endpoint.", "secret")] = {}
+    extra_body: Annotated[dict[str, Any], _about("More fields for each model request.", "never")] = {}
+    reasoning_effort: Annotated[Effort | None, _about("How hard the model thinks. By default its own choice.")] = None
+    request_timeout_seconds: Annotated[Seconds, _about("Wall-clock limit of one model request.")] = 900
+    context_window: Annotated[Positive | None, _about("The model's window in tokens, if not known.", "never")] = None
+    max_output_tokens: Annotated[Positive, _about("Limit of one answer, reasoning included.", "lower")] = 16_000
+    max_parallel_requests: Annotated[Positive, _about("Model requests at once, for one review.", "lower")] = 4
+
+    # Money
+    max_cost_usd: Annotated[Amount, _about("Cap for one review.", "lower")] = 5
+    max_pr_cost_usd: Annotated[Amount, _about("Cap for all reviews of one pull request.", "lower")] = 20
+    input_price: Annotated[Amount | None, _about("USD per million prompt tokens; 0 if local.", "never")] = None
+    output_price: Annotated[Amount | None, _about("USD per million answer tokens; 0 if local.", "never")] = None
+
+    # How a review is done
+    phases: Annotated[
+        Literal["combined", "parallel", "sequential"], _about("One call, or three focused ones at once or in turn.")
+    ] = "combined"
+    explore_steps: Annotated[Count, _about("Rounds of look-ups that the model may make; 0 for none.")] = 4
+    verify: Annotated[bool, _about("Take a second look that tries to refute each finding.")] = True
+    review_instructions: Annotated[str, _about("Text added to every review prompt.")] = ""
+    conventions_file: Annotated[str, _about("The conventions file; the nearest above each change is read.")] = (
+        "AGENTS.md"
+    )
+    rules: Annotated[tuple[Rule, ...], _about("Named instructions by path.", "add")] = ()
+
+    # What the model sees
+    context_budget_tokens: Annotated[
+        Annotated[int, Meta(ge=500)], _about("Ceiling for the diff and context of one request.", "lower")
+    ] = 300_000
+    max_diff_lines: Annotated[Positive, _about("A change with more lines to review is skipped.", "lower")] = 100_000
+    trace_related_files: Annotated[bool, _about("Show callers, definitions, tests and docs of what changed.")] = True
+    max_related_files: Annotated[Count, _about("Files that related excerpts may come from.")] = 40
+    max_related_docs: Annotated[Count, _about("Docs that name a changed path or symbol.")] = 4
+    priority_docs: Annotated[Names, _about("Docs that are always shown.")] = ("README.md",)
+    max_scan_files: Annotated[Count | None, _about("Files searched for uses, nearest first.")] = None
+    max_scan_bytes: Annotated[Positive, _about("Larger files are not searched.")] = 1_048_576
+    exclude_paths: Annotated[Names, _about("Folders that are not searched.")] = ()
+    ignore: Annotated[Names, _about("Files that no model sees, as in `.gitignore`.", "add")] = ()
+
+    # What is reported
+    severity_threshold: Annotated[Severity, _about("Findings below this are dropped.")] = "low"
+    min_confidence: Annotated[Confidence, _about("Findings less certain than this are dropped.")] = "medium"
+    max_findings: Annotated[Count | None, _about("New findings shown in one run, most severe first.")] = None
+    block_on: Annotated[Severity, _about("An open finding at or above this calls for changes.")] = "high"
+    fail_on: Annotated[Severity | None, _about("An open finding at or above this fails the check.")] = None
+    verdicts: Annotated[bool, _about("Post the verdict as the review's state.", "never")] = False
+    auto_approve: Annotated[bool, _about("Let a clean, complete review approve.", "never")] = False
+
+    # The installation
+    locked: Annotated[Names, _about("Settings that a repository's file may not change.", "never")] = ()
+    marker_key: Annotated[
+        str | None, _about("Signs the markers in our comments. By default derived from the model key.", "secret")
+    ] = None
+
+    def __repr__(self) -> str:
+        return "Settings(…)"  # Some fields are secrets.

@@ -1,0 +1,1 @@
+"""Code hosts. Adapters translate and hold no policy."""

@@ -1,0 +1,1 @@
+"""Code is read from git objects, through a git directory that only we configure."""

@@ -1,0 +1,160 @@
+"""A bare git directory of our own.
+
+It may borrow the objects of a user's clone, but never its config, hooks, attributes or replace refs,
+so nothing in a repository can change what we read or make git run a program.
+"""
+
+import os
+import posixpath
+import subprocess
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from msgspec import Struct
+
+from nitless.core.change import SYMLINK_MODE
+from nitless.core.errors import GitError, UsageError
+from nitless.core.text import decode
+
+MAX_FILE_BYTES = 8 * 2**20
+MAX_LINK_HOPS = 8
+_NETWORK_VARIABLES = ("GIT_SSL_", "GIT_PROXY_SSL_", "GIT_EXEC_PATH")
+_CONFIG = """\
+[core]
+    repositoryformatversion = 1
+    bare = true
+    attributesFile = {null}
+    excludesFile = {null}
+    hooksPath = {null}
+    bigFileThreshold = {max_bytes}
+[extensions]
+    objectFormat = {object_format}
+[gc]
+    auto = 0
+[maintenance]
+    auto = false
+"""
+
+
+class TreeEntry(Struct, frozen=True):
+    path: str
+    mode: str
+    blob: str
+
+
+def run_git(
+    args: Iterable[str], env: Mapping[str, str], *, cwd: Path, stdin: bytes = b"", timeout: float | None = None
+) -> subprocess.CompletedProcess[bytes]:
+    try:
+        return subprocess.run(["git", *args], input=stdin, capture_output=True, env=env, cwd=cwd, timeout=timeout)
+    except FileNotFoundError as error:
+        raise UsageError(f"{error.filename} was not found. Install git, and check the folder's name.") from error
+    except subprocess.TimeoutExpired as error:
+        raise GitError(f"git took longer than {timeout:.0f} s. Try again.") from error
+
+
+def complaint(result: subprocess.CompletedProcess[bytes]) -> str:
+    lines = decode(result.stderr).strip().splitlines() or [f"exit status {result.returncode}"]
+    line = next((line for line in lines if line.startswith(("fatal:", "error:"))), lines[-1])
+    return line.removeprefix("fatal: ").removeprefix("error: ").rstrip(".")
+
+
+class Repo:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.env = {k: v for k, v in os.environ.items() if not k.startswith("GIT_") or k.startswith(_NETWORK_VARIABLES)}
+        self.env |= {
+            "GIT_DIR": str(folder),
+            "GIT_CONFIG_GLOBAL": os.devnull,
+            "GIT_CONFIG_NOSYSTEM": "1",
+            "GIT_ATTR_NOSYSTEM": "1",
+            "GIT_TERMINAL_PROMPT": "0",
+            "GIT_ASKPASS": "",
+            "LC_ALL": "C",
+        }
+
+    @classmethod
+    def create(cls, folder: Path, object_format: str = "sha1") -> "Repo":
+        """Written by hand because `git init` costs a process and copies the user's templates."""
+        (folder / "objects" / "info").mkdir(parents=True, exist_ok=True)
+        (folder / "refs").mkdir(exist_ok=True)
+        config = _CONFIG.format(null=os.devnull, max_bytes=MAX_FILE_BYTES, object_format=object_format)
+        (folder / "config").write_text(config)
+        (folder / "HEAD").write_text("ref: refs/heads/unborn\n")
+        return cls(folder)
+
+    def attempt(
+        self, *args: str, stdin: bytes = b"", env: Mapping[str, str] | None = None, timeout: float | None = None
+    ) -> subprocess.CompletedProcess[bytes]:
+        return run_git(args, self.env | dict(env or {}), cwd=self.folder, stdin=stdin, timeout=timeout)
+
+    def run(self, *args: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> bytes:
+        result = self.attempt(*args, stdin=stdin, env=env)
+        if result.returncode:
+            raise GitError(f"git failed: {complaint(result)}.")
+        return result.stdout
+
+    def commit(self, revision: str) -> str | None:
+        result = self.attempt("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
+        return decode(result.stdout).strip() or None
+
+    def merge_base(self, one: str, other: str) -> str | None:
+        return decode(self.attempt("merge-base", one, other).stdout).strip() or None
+
+    def entries(self, commit: str, paths: Iterable[str] | None = None) -> dict[str, TreeEntry]:
+        """Every file of a commit, or only the named files and folders."""
+        if paths is None:
+            listing = self.run("ls-tree", "-r", "-z", commit)
+        else:
+            named = sorted({path for path in paths if is_inside(path)})
+            batches = (named[start : start + 500] for start in range(0, len(named), 500))
+            listing = b"".join(self.run("--literal-pathspecs", "ls-tree", "-tz", commit, "--", *b) for b in batches)
+        found = {}
+        for row in decode(listing).split("\0")[:-1]:
+            details, _, path = row.partition("\t")
+            mode, _, blob = details.split()
+            found[path] = TreeEntry(path, mode, blob)
+        return found
+
+    def blobs(self, ids: Iterable[str], max_bytes: int = MAX_FILE_BYTES) -> dict[str, bytes]:
+        """The blobs that exist and are no larger than `max_bytes`, by id."""
+        wanted = "".join(f"{blob}\n" for blob in dict.fromkeys(ids)).encode()
+        if not wanted:
+            return {}
+        rows = [row.split() for row in decode(self.run("cat-file", "--batch-check", stdin=wanted)).splitlines()]
+        sizes = {row[0]: int(row[2]) for row in rows if row[1] == "blob" and int(row[2]) <= max_bytes}
+        output = self.run("cat-file", "--batch", "--buffer", stdin="".join(f"{blob}\n" for blob in sizes).encode())
+        found, offset = {}, 0
+        for blob, size in sizes.items():
+            offset = output.index(b"\n", offset) + 1
+            found[blob] = output[offset : offset + size]
+            offset += size + 1
+        return found
+
+    def read(self, commit: str, paths: Iterable[str], max_bytes: int = MAX_FILE_BYTES) -> dict[str, str]:
+        """The text of each path that is a file. A link reads as the name it points to."""
+        return self._texts(self.entries(commit, paths), max_bytes)
+
+    def read_through_links(self, commit: str, paths: Iterable[str]) -> dict[str, tuple[str, str]]:
+        """The real path and text behind each path. A link that leaves the commit's tree gives nothing."""
+        found = {}
+        pending = {path: posixpath.normpath(path) for path in paths}
+        for _ in range(MAX_LINK_HOPS):
+            entries = self.entries(commit, pending.values())
+            texts = self._texts(entries, MAX_FILE_BYTES)
+            reached, pending = {asked: real for asked, real in pending.items() if real in texts}, {}
+            for asked, real in reached.items():
+                if entries[real].mode == SYMLINK_MODE:
+                    pending[asked] = posixpath.normpath(posixpath.join(posixpath.dirname(real), texts[real]))
+                else:
+                    found[asked] = (real, texts[real])
+        return found
+
+    def _texts(self, entries: Mapping[str, TreeEntry], max_bytes: int) -> dict[str, str]:
+        files = [entry for entry in entries.values() if entry.mode.startswith(("10", "12"))]
+        blobs = self.blobs((entry.blob for entry in files), max_bytes)
+        return {entry.path: decode(blobs[entry.blob]) for entry in files if entry.blob in blobs}
+
+
+def is_inside(path: str) -> bool:
+    return len(path) < 4096 and "\0" not in path and not {"", ".", ".."} & set(path.split("/"))

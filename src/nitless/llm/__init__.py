@@ -1,0 +1,1 @@
+"""Model endpoints, the retry ladder and the budget."""

@@ -1,0 +1,1 @@
+"""HTTP plumbing that forges and models share."""
