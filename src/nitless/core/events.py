@@ -1,0 +1,195 @@
+"""What happened on a forge, in the same words for every forge. Raw webhook JSON stops at the adapters.
+
+Events are stored, so a new field needs a default and a tag never changes. An event says what happened then; whoever
+acts on it asks the forge what is true now.
+"""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from nitless.core.pulls import Comment, PullRef, RepoRef, User
+from nitless.core.report import Verdict
+
+
+class Topic(Struct, frozen=True, kw_only=True):
+    """A pull request or an issue. Some forges number the two apart, so `is_pull` is part of the identity."""
+
+    repo: RepoRef
+    number: int
+    is_pull: bool
+    title: str = ""
+    url: str = ""
+
+    @property
+    def pull(self) -> PullRef:
+        return PullRef(self.repo, self.number)
+
+
+class ThreadPlace(Struct, frozen=True, kw_only=True):
+    """Where an inline comment stands. A reply goes to `first_comment_id`."""
+
+    first_comment_id: str
+    path: str
+    line: int | None = None
+    diff_hunk: str = ""
+
+
+class _Event(Struct, frozen=True, kw_only=True, tag_field="kind"):
+    @property
+    def kind(self) -> str:
+        return str(self.__struct_config__.tag)
+
+
+class TopicEvent(_Event, frozen=True, kw_only=True):
+    """`actor` did something on a pull request or an issue."""
+
+    topic: Topic
+    actor: User
+
+
+class PullOpened(TopicEvent, frozen=True, kw_only=True, tag="pull_opened"):
+    head: str
+
+
+class PullReady(TopicEvent, frozen=True, kw_only=True, tag="pull_ready"):
+    """It left draft."""
+
+    head: str
+
+
+class PullPushed(TopicEvent, frozen=True, kw_only=True, tag="pull_pushed"):
+    """The head moved, or the pull request got another target branch."""
+
+    head: str
+
+
+class PullReopened(TopicEvent, frozen=True, kw_only=True, tag="pull_reopened"):
+    head: str
+
+
+class PullNoticed(_Event, frozen=True, kw_only=True, tag="pull_noticed"):
+    """A sweep found this open pull request updated while we were not listening. Nobody knows who pushed."""
+
+    topic: Topic
+    head: str
+
+
+class PullClosed(TopicEvent, frozen=True, kw_only=True, tag="pull_closed"):
+    merged: bool = False
+
+
+class IssueOpened(TopicEvent, frozen=True, kw_only=True, tag="issue_opened"):
+    body: str = ""
+
+
+class IssueClosed(TopicEvent, frozen=True, kw_only=True, tag="issue_closed"):
+    pass
+
+
+class Labelled(TopicEvent, frozen=True, kw_only=True, tag="labelled"):
+    """The labels changed. `added` and `removed` are both empty where the forge does not say how."""
+
+    added: tuple[str, ...] = ()
+    removed: tuple[str, ...] = ()
+    head: str | None = None  # Of a pull request, at that moment.
+
+
+class Assigned(TopicEvent, frozen=True, kw_only=True, tag="assigned"):
+    assignees: tuple[User, ...]
+    body: str = ""  # The description of the issue or pull request.
+
+
+class ReviewRequested(TopicEvent, frozen=True, kw_only=True, tag="review_requested"):
+    reviewer: User
+
+
+class Commented(TopicEvent, frozen=True, kw_only=True, tag="commented"):
+    """`actor` may have edited or deleted someone else's comment. `thread` is set for an inline comment."""
+
+    comment: Comment
+    action: Literal["created", "edited", "deleted"] = "created"
+    thread: ThreadPlace | None = None
+
+
+class ReviewSubmitted(TopicEvent, frozen=True, kw_only=True, tag="review_submitted"):
+    """`review_id` is None where the forge does not send it; its inline comments must then be asked for."""
+
+    review_id: str | None
+    verdict: Verdict
+    body: str = ""
+    url: str = ""
+
+
+class CiFailed(_Event, frozen=True, kw_only=True, tag="ci_failed"):
+    repo: RepoRef
+    actor: User
+    name: str
+    commit: str
+    branch: str = ""
+    url: str = ""
+    pulls: tuple[int, ...] = ()
+
+
+class MergeQueued(_Event, frozen=True, kw_only=True, tag="merge_queued"):
+    """A merge queue made a commit and waits for its checks."""
+
+    repo: RepoRef
+    commit: str
+
+
+class AccessRevoked(_Event, frozen=True, kw_only=True, tag="access_revoked"):
+    """We were removed from `repos`, or from everything that `owner` has when there are none."""
+
+    site: str
+    owner: str
+    repos: tuple[RepoRef, ...] = ()
+
+
+class Unknown(_Event, frozen=True, kw_only=True, tag="unknown"):
+    """Well formed and signed, but nothing that we act on. `name` is the forge's own, such as `star.created`."""
+
+    name: str
+    repo: RepoRef | None = None
+
+
+Event = (
+    PullOpened
+    | PullReady
+    | PullPushed
+    | PullReopened
+    | PullNoticed
+    | PullClosed
+    | IssueOpened
+    | IssueClosed
+    | Labelled
+    | Assigned
+    | ReviewRequested
+    | Commented
+    | ReviewSubmitted
+    | CiFailed
+    | MergeQueued
+    | AccessRevoked
+    | Unknown
+)
+
+
+class Delivery(Struct, frozen=True):
+    """One verified webhook. The forge's `id` stays the same when it sends the delivery again."""
+
+    id: str
+    event: Event
+
+
+def topic_of(event: Event) -> Topic | None:
+    return event.topic if isinstance(event, TopicEvent | PullNoticed) else None
+
+
+def repo_of(event: Event) -> RepoRef | None:
+    if isinstance(event, CiFailed | MergeQueued | Unknown):
+        return event.repo
+    return None if isinstance(event, AccessRevoked) else event.topic.repo
+
+
+def actor_of(event: Event) -> User | None:
+    return event.actor if isinstance(event, TopicEvent | CiFailed) else None
