@@ -42,11 +42,6 @@ def read_change(repo: Repo, revisions: Revisions, description: Description, igno
     return Change(revisions, description, tuple(files), tuple(left_out))
 
 
-def renames(repo: Repo, old: str, new: str) -> dict[str, str]:
-    listing = repo.attempt("diff-tree", "-r", "-z", "--raw", "--find-renames", "--diff-filter=R", old, new)
-    return {file.old_path: file.path for file, _ in split_files(listing.stdout)}
-
-
 def _patches(repo: Repo, base: str, head: str) -> Iterator[tuple[FileDiff, bytes | None]]:
     whole = repo.attempt("diff-tree", "-r", "-z", "--raw", "--patch", "--find-renames", base, head)
     if whole.returncode == 0:

@@ -1,0 +1,36 @@
+"""What earlier reviews of a pull request left behind."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from nitless.core.finding import Finding
+
+State = Literal["open", "fixed", "dismissed"]
+
+
+class Posted(Struct, frozen=True):
+    """`trusted` is false when the marker did not verify: it then only keeps us from repeating ourselves.
+
+    `shown` is false for a finding that `max_findings` held back.
+    """
+
+    finding: Finding
+    state: State = "open"
+    trusted: bool = True
+    shown: bool = True
+    url: str = ""
+
+
+class Reviewed(Struct, frozen=True):
+    """The last patch that was read in full."""
+
+    base: str
+    head: str
+    patch: str
+    summary: str
+
+
+class History(Struct, frozen=True):
+    posted: tuple[Posted, ...] = ()
+    reviewed: Reviewed | None = None

@@ -1,0 +1,155 @@
+"""Read settings from files, variables and flags into any struct that is declared like `Settings`."""
+
+import difflib
+import functools
+import re
+import tomllib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, get_args
+
+import msgspec
+from msgspec import Struct, inspect
+
+from nitless.core.errors import UsageError
+from nitless.core.text import clip
+
+MAX_FILE_BYTES = 2**20
+_BOOLEANS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
+
+Values = dict[str, Any]
+
+
+class Declared(Struct, frozen=True):
+    """One setting as its struct declares it."""
+
+    name: str
+    annotation: Any
+    default: Any
+    about: str
+    extra: dict[str, Any]
+
+    @property
+    def reach(self) -> str:
+        return str(self.extra.get("reach", "never"))
+
+    @property
+    def shape(self) -> inspect.Type:
+        """The type, without notes and without `None`."""
+        shape = inspect.type_info(self.annotation)
+        while isinstance(shape, inspect.Metadata | inspect.UnionType):
+            shape = shape.type if isinstance(shape, inspect.Metadata) else shape.types[0]
+        return shape
+
+
+@functools.cache
+def declared(kind: type[Struct]) -> dict[str, Declared]:
+    found = {}
+    for field in msgspec.structs.fields(kind):
+        note = next((arg for arg in reversed(get_args(field.type)) if isinstance(arg, msgspec.Meta)), msgspec.Meta())
+        default = field.default if field.default_factory is msgspec.NODEFAULT else field.default_factory()
+        found[field.name] = Declared(field.name, field.type, default, note.description or "", note.extra or {})
+    return found
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    nearest = difflib.get_close_matches(word, list(choices), n=1, cutoff=0.5)
+    return f" Did you mean {nearest[0]}?" if nearest else ""
+
+
+def parse_toml(text: str, source: str) -> Values:
+    if len(text) > MAX_FILE_BYTES:
+        raise UsageError(f"{source} is larger than 1 MB. Make it smaller.")
+    try:
+        return tomllib.loads(text.removeprefix("\ufeff"))
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{source} is not valid TOML: {error}. Mend that line, and save it as UTF-8.") from error
+
+
+def read_toml(path: Path) -> Values:
+    try:
+        return parse_toml(path.read_text(encoding="utf-8"), str(path))
+    except UnicodeDecodeError as error:
+        raise UsageError(f"{path} is not UTF-8. Save it as UTF-8.") from error
+    except OSError as error:
+        raise UsageError(f"{path} cannot be read: {error.strerror}.") from error
+
+
+def check_values(kind: type[Struct], raw: Mapping[str, Any], source: str) -> tuple[Values, list[str]]:
+    """The good values, and a message for each bad one."""
+    settings = declared(kind)
+    values, problems = {}, []
+    for key, value in raw.items():
+        name = _plain_key(key)
+        if name not in settings:
+            hint = did_you_mean(name, settings) or " See the table of settings."
+            if isinstance(value, dict) and value.keys() & settings.keys():
+                hint = f" Remove the [{clip(key, 60)}] line: settings sit at the top level."
+            problems.append(f"{source}: unknown key {clip(key, 60)!r}.{hint}")
+        elif name in values:
+            problems.append(f"{source}: {name} is set twice. Keep one.")
+        else:
+            try:
+                values[name] = convert(settings[name], value, f"{source}: {name}")
+            except UsageError as error:
+                problems.append(str(error))
+    return values, problems
+
+
+def from_mapping(kind: type[Struct], raw: Mapping[str, Any], source: str) -> Values:
+    values, problems = check_values(kind, raw, source)
+    if problems:
+        raise UsageError(" ".join(problems))
+    return values
+
+
+def from_variables(kind: type[Struct], env: Mapping[str, str], prefix: str = "NITLESS_") -> Values:
+    """An empty variable empties a list, and leaves any other setting alone."""
+    values = {}
+    for name, setting in declared(kind).items():
+        variable = prefix + name.upper()
+        if variable in env and (env[variable].strip() or isinstance(setting.shape, inspect.VarTupleType)):
+            values[name] = convert(setting, env[variable], variable)
+    return values
+
+
+def convert(setting: Declared, value: Any, where: str) -> Any:
+    shape = setting.shape
+    try:
+        plain = _from_text(setting, value.strip()) if isinstance(value, str) else value
+        if isinstance(shape, inspect.VarTupleType) and isinstance(plain, list):
+            plain = [{_plain_key(k): v for k, v in item.items()} if isinstance(item, dict) else item for item in plain]
+        return msgspec.convert(plain, setting.annotation, strict=not isinstance(value, str))
+    except (msgspec.MsgspecError, RecursionError) as error:
+        shown = "its value" if setting.reach == "secret" else clip(repr(value), 60)
+        if isinstance(shape, inspect.LiteralType):
+            choices = [str(choice) for choice in shape.values]
+            cure = f"Use one of: {', '.join(choices)}.{did_you_mean(str(value), choices)}"
+        elif isinstance(shape, inspect.BoolType):
+            cure = "Use true or false."
+        else:
+            cure = re.sub(r"`| \| null", "", f"{error}.").replace("$", setting.name)
+        raise UsageError(f"{where} cannot be {shown}. {cure}") from error
+
+
+def _plain_key(key: str) -> str:
+    return key.strip().lower().replace("-", "_")
+
+
+def _from_text(setting: Declared, text: str) -> Any:
+    match setting.shape:
+        case inspect.BoolType():
+            return _BOOLEANS.get(text.lower(), text)
+        case inspect.LiteralType():
+            return text.lower() or setting.default
+        case inspect.DictType() | inspect.StructType():
+            return msgspec.json.decode(text)
+        case inspect.VarTupleType() if re.match(r'\[\s*["{\]]', text):
+            return msgspec.json.decode(text)
+        case inspect.VarTupleType():
+            separator = r"\n" if setting.extra.get("split") == "lines" else r"[\n,]"
+            return [item.strip() for item in re.split(separator, text) if item.strip()]
+        case inspect.StrType():
+            return text or (None if setting.default is None else "")
+        case _:
+            return text or setting.default

@@ -1,0 +1,144 @@
+"""One shallow, bare copy of each repository whose pull requests we review."""
+
+import hashlib
+import os
+import re
+from pathlib import Path
+
+from filelock import FileLock
+from msgspec import Struct
+
+from nitless.core.change import Revisions
+from nitless.core.errors import GitError
+from nitless.core.pulls import Pull, PullSource, Remote, RepoRef
+from nitless.core.settings import Settings
+from nitless.core.text import decode
+from nitless.git.repo import Repo, complaint
+
+_FIRST_DEPTH = 20
+_DEPTH_GROWTH = 10
+_COMMIT_ID = re.compile(r"[0-9a-f]{7,64}")
+_ACCESS_REFUSED = re.compile(r"could not read Username|Authentication failed|not found|error: 40[13]", re.IGNORECASE)
+
+
+class Fetched(Struct, frozen=True):
+    revisions: Revisions
+    default_tip: str
+
+
+class CachedRepo:
+    """Fetches hold `lock`. Reads need none, since objects are only ever added."""
+
+    def __init__(self, data_folder: Path, ref: RepoRef, settings: Settings) -> None:
+        root = data_folder / "repositories"
+        root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.repo = Repo(root / _digest(str(ref).lower()))
+        self.lock = FileLock(self.repo.folder.with_suffix(".lock"))
+        self._settings = settings
+
+    def fetch_pull(self, pull: Pull, source: PullSource) -> Fetched:
+        head_ref = f"refs/pulls/{pull.ref.number}"
+        default_ref = _branch_ref(pull.default_branch)
+        wanted = {default_ref: f"refs/heads/{pull.default_branch}"}
+        if pull.is_open or not pull.base:
+            base_ref = _branch_ref(pull.base_branch)
+            wanted[base_ref] = f"refs/heads/{pull.base_branch}"
+        else:  # The branch may hold the head by now, or be gone.
+            base_ref = f"{head_ref}-base"
+            wanted[base_ref] = _checked(pull.base)
+        by_remote = {source.remote: wanted}
+        by_remote.setdefault(source.head_remote or source.remote, {})[head_ref] = source.head_ref
+        with self.lock:
+            depth = min(_FIRST_DEPTH, self._settings.max_clone_depth)
+            while True:
+                for remote, refs in by_remote.items():
+                    self._fetch(remote, depth, *(f"+{theirs}:{ours}" for ours, theirs in refs.items()))
+                head = self._reach(source.head_remote or source.remote, pull.head, depth)
+                tip, default_tip = decode(self.repo.run("rev-parse", base_ref, default_ref)).split()
+                base, is_cut = self.repo.merge_base(tip, head), self._history_is_cut(tip, head)
+                if not is_cut or depth >= self._settings.max_clone_depth:
+                    break
+                depth = min(depth * _DEPTH_GROWTH, self._settings.max_clone_depth)
+        if base is None:
+            cure = "Rebase it, or raise max_clone_depth." if is_cut else "Open it against another branch."
+            raise GitError(f"The pull request shares no commit with {pull.base_branch}. {cure}")
+        return Fetched(Revisions(base, head, rules=tip), default_tip)
+
+    def fetch_branch(self, remote: Remote, branch: str) -> str:
+        with self.lock:
+            self._fetch(remote, _FIRST_DEPTH, f"+refs/heads/{branch}:{_branch_ref(branch)}")
+            return decode(self.repo.run("rev-parse", _branch_ref(branch))).strip()
+
+    def recover(self, remote: Remote, commit: str) -> bool:
+        """Fetch a commit that no branch may hold any more, if the forge still serves it."""
+        try:
+            with self.lock:
+                return bool(self._reach(remote, commit, 1))
+        except GitError:
+            return False
+
+    def _reach(self, remote: Remote, commit: str, depth: int) -> str:
+        """A pull request's ref can lag behind the API, or be ahead of it."""
+        if found := self.repo.commit(_checked(commit)):
+            return found
+        try:
+            self._fetch(remote, depth, commit)
+        except GitError as error:
+            raise GitError(f"Commit {commit[:10]} cannot be fetched; the branch has moved. Review it again.") from error
+        return commit
+
+    def _history_is_cut(self, tip: str, head: str) -> bool:
+        """Until both sides reach common history, a nearer merge base may lie beyond the shallow edge."""
+        shallow = self.repo.folder / "shallow"
+        if not shallow.exists():
+            return False
+        apart = decode(self.repo.run("rev-list", f"{tip}...{head}")).split()
+        return not set(shallow.read_text().split()).isdisjoint(apart)
+
+    def _fetch(self, remote: Remote, depth: int, *refspecs: str) -> None:
+        folder = self.repo.folder
+        if not (folder / "HEAD").exists():
+            Repo.create(folder)
+        for stale in (*folder.glob("*.lock"), *folder.glob("refs/*/*.lock")):  # Left by a killed fetch.
+            stale.unlink()
+        os.utime(folder)  # Eviction goes by last use.
+        result = self.repo.attempt(
+            *("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-auto-gc", f"--depth={depth}"),
+            *("--", remote.url, *refspecs),
+            env=remote_environment(remote),
+            timeout=self._settings.fetch_timeout_seconds,
+        )
+        if result.returncode:
+            problem = complaint(result)
+            refused = _ACCESS_REFUSED.search(problem)
+            cure = "Check that the token may read the repository's code." if refused else "Try again."
+            raise GitError(f"Could not fetch {remote.url}: {problem}. {cure}")
+        limit = self._settings.max_repository_mb
+        if sum(pack.stat().st_size for pack in folder.glob("objects/pack/*.pack")) > limit * 2**20:
+            raise GitError(f"{remote.url} takes more than {limit:,} MB. Raise max_repository_mb.")
+
+
+def remote_environment(remote: Remote) -> dict[str, str]:
+    """The token lives only in the environment of one call, and no redirect may carry it to another host."""
+    config = {"http.followRedirects": "false"}
+    if remote.authorization:
+        config["http.extraHeader"] = f"Authorization: {remote.authorization}"
+    env = {"GIT_CONFIG_COUNT": str(len(config)), "GIT_ALLOW_PROTOCOL": "http:https"}
+    for number, (key, value) in enumerate(config.items()):
+        env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+    return env
+
+
+def _branch_ref(branch: str) -> str:
+    """Hashed, so that `fix` and a later `fix/more` do not collide."""
+    return f"refs/branches/{_digest(branch)}"
+
+
+def _digest(name: str) -> str:
+    return hashlib.sha256(name.encode()).hexdigest()[:24]
+
+
+def _checked(commit: str) -> str:
+    if not _COMMIT_ID.fullmatch(commit):
+        raise GitError("The forge named no commit for this pull request. Check that its branch still exists.")
+    return commit

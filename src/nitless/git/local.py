@@ -1,0 +1,128 @@
+"""A user's clone. We ask it for names and borrow its objects, and never write to it."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+
+from nitless.core.change import Description
+from nitless.core.errors import UsageError
+from nitless.core.text import decode
+from nitless.git.repo import Repo, complaint, run_git
+
+_DEFAULT_BRANCHES = ("origin/HEAD", "origin/main", "origin/master", "main", "master", "trunk", "develop")
+_WORK_TREE_CONFIG = r"^core\.(autocrlf|eol|filemode|symlinks|ignorecase|precomposeunicode)$"
+_DEEPEN = "This clone is shallow: run `git fetch --unshallow`, or set `fetch-depth: 0` in CI."
+_MAX_MESSAGES = 30
+# Fixed, so that the same files always make the same commit.
+_IDENTITY = {
+    f"GIT_{role}_{field}": value
+    for role in ("AUTHOR", "COMMITTER")
+    for field, value in (("NAME", "nitless"), ("EMAIL", "nitless@localhost"), ("DATE", "@946684800 +0000"))
+}
+
+
+@contextmanager
+def open_clone(folder: Path) -> Iterator["Clone"]:
+    with tempfile.TemporaryDirectory(prefix="nitless-") as scratch:
+        yield Clone(folder, Path(scratch))
+
+
+class Clone:
+    def __init__(self, folder: Path, scratch: Path) -> None:
+        if not folder.is_dir():
+            raise UsageError(f"{folder} is not a folder. Pass a git repository to --repo.")
+        self._folder = folder
+        facts = ["--show-object-format", "--is-inside-work-tree"]
+        paths = [arg for name in ("objects", "index", "shallow") for arg in ("--git-path", name)]
+        result = run_git(["rev-parse", *facts, *paths], os.environ, cwd=folder)
+        if b"dubious ownership" in result.stderr:
+            raise UsageError(f"{complaint(result)}. Trust it with `git config --global --add safe.directory`.")
+        if result.returncode:
+            raise UsageError(f"{folder.absolute()} is not a git repository. Run this inside one, or pass --repo.")
+        object_format, inside, *names = os.fsdecode(result.stdout).splitlines()
+        self.has_work_tree = inside == "true"
+        self._objects, self._index, self._shallow = ((folder / name).resolve() for name in names)
+        self.repo = Repo.create(scratch, object_format)
+        (scratch / "objects/info/alternates").write_bytes(os.fsencode(self._objects) + b"\n")
+        if self._shallow.exists():
+            shutil.copyfile(self._shallow, scratch / "shallow")
+
+    @cached_property
+    def top(self) -> Path:
+        return Path(self._ask("rev-parse", "--show-toplevel"))
+
+    def find(self, revision: str) -> str | None:
+        return self._ask("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}") or None
+
+    def commit(self, revision: str) -> str:
+        if commit := self.find(revision):
+            return commit
+        cure = _DEEPEN if self._shallow.exists() else "Check the spelling, or fetch it first."
+        if self.find(f"origin/{revision}"):
+            cure = f"Did you mean origin/{revision}?"
+        raise UsageError(f"Unknown revision {revision!r}. {cure}")
+
+    def default_branch(self) -> str:
+        if name := next((name for name in _DEFAULT_BRANCHES if self.find(name)), None):
+            return name
+        raise UsageError("The default branch was not found. Name the branch to compare with: --base BRANCH.")
+
+    def merge_base(self, base: str, head: str) -> str:
+        if commit := self.repo.merge_base(base, head):
+            return commit
+        cure = _DEEPEN if self._shallow.exists() else "Choose another --base."
+        raise UsageError(f"{base[:10]} and {head[:10]} share no history. {cure}")
+
+    def empty_commit(self) -> str:
+        return self._commit_tree(decode(self.repo.run("mktree")).strip())
+
+    def snapshot(self, *, staged: bool, also: tuple[str, ...] = ()) -> str:
+        """A commit of the index, with the work tree's edits unless `staged`, and with the untracked files `also`."""
+        index = self.repo.folder / "index"
+        for shared in self._index.parent.glob("sharedindex.*"):
+            shutil.copy2(shared, self.repo.folder)
+        if self._index.exists():
+            shutil.copy2(self._index, index)  # Git judges freshness by the index's own time.
+        paths = b"" if staged else self._in_work_tree("ls-files", "-z", "--modified")
+        if paths := paths + b"".join(os.fsencode(path) + b"\0" for path in also):
+            self._in_work_tree("update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=paths)
+        tree = self.repo.attempt("write-tree", "--missing-ok")
+        if tree.returncode:
+            raise UsageError("The index has unresolved conflicts. Resolve them and `git add` the files.")
+        return self._commit_tree(decode(tree.stdout).strip())
+
+    def untracked(self) -> list[str]:
+        listing = self._ask("-C", str(self.top), "ls-files", "-z", "--others", "--exclude-standard")
+        return listing.split("\0")[:-1]
+
+    def download_missing(self, base: str, head: str) -> None:
+        """Have a partial clone fetch what the diff needs from its own remote, as `git diff` would."""
+        if any(self._objects.glob("pack/*.promisor")):
+            self._ask("diff-tree", "-r", "--shortstat", "--no-ext-diff", "--no-textconv", base, head)
+
+    def describe(self, base: str, head: str) -> Description:
+        log = self.repo.attempt("log", "-z", "--no-merges", f"-{_MAX_MESSAGES}", "--format=%B", f"{base}..{head}")
+        messages = [message.strip() for message in reversed(decode(log.stdout).split("\0")[:-1])]
+        title, _, body = "\n\n".join(messages).partition("\n")
+        return Description(title, body.strip())
+
+    def _ask(self, *args: str) -> str:
+        quiet = ["--no-replace-objects", "--no-optional-locks", "-c", "core.fsmonitor=false"]
+        return os.fsdecode(run_git([*quiet, *args], os.environ, cwd=self._folder).stdout).removesuffix("\n")
+
+    def _commit_tree(self, tree: str) -> str:
+        return decode(self.repo.run("commit-tree", "-m", "Local work", tree, env=_IDENTITY)).strip()
+
+    @cached_property
+    def _work_tree_options(self) -> list[str]:
+        """Only how files are laid on disk carries over from the user's config. Filters do not."""
+        pairs = self._ask("config", "--get-regexp", _WORK_TREE_CONFIG).splitlines()
+        config = [arg for pair in pairs for arg in ("-c", pair.replace(" ", "=", 1))]
+        return ["-C", str(self.top), "--work-tree", ".", *config]
+
+    def _in_work_tree(self, *args: str, stdin: bytes = b"") -> bytes:
+        return self.repo.run(*self._work_tree_options, *args, stdin=stdin)
