@@ -86,6 +86,49 @@ class Settings(Struct, frozen=True, kw_only=True):
     verdicts: Annotated[bool, _about("Post the verdict as the review's state.", "never")] = False
     auto_approve: Annotated[bool, _about("Let a clean, complete review approve.", "never")] = False
 
+    # Running a change's code
+    checks: Annotated[Names, _about("Commands that run in a sandbox on base and head.")] = ()
+    setup: Annotated[str, _about("A command that runs before checks and proofs, such as an install.")] = ""
+    check_timeout_seconds: Annotated[Seconds, _about("Limit of `setup` and of each check.", "lower")] = 600
+    prove: Annotated[bool, _about("Run a reproduction of each serious finding on base and head.")] = False
+    max_proofs: Annotated[Count, _about("Findings that one review tries to reproduce.", "lower")] = 3
+
+    # The sandbox
+    sandbox: Annotated[
+        Literal["auto", "bubblewrap", "docker", "podman", "slicer", "none"],
+        _about("Where code runs. `auto` takes the first that works.", "never"),
+    ] = "auto"
+    trust_shared_kernel: Annotated[
+        bool, _about("Run an outsider's code in bubblewrap or a container, not only in a microVM.", "never")
+    ] = False
+    sandbox_image: Annotated[str | None, _about("The image for Docker or Podman.", "never")] = None
+    sandbox_tools: Annotated[Names, _about("More host folders that bubblewrap shows, read-only.", "never")] = ()
+    sandbox_hosts: Annotated[Names, _about("Hosts that a sandbox may reach, such as `pypi.org`.", "never")] = ()
+    sandbox_env: Annotated[dict[str, str], _about("Variables for every sandbox. Never a secret.", "never")] = {}
+    sandbox_memory_mb: Annotated[Positive, _about("Memory of one sandbox, its files included.", "lower")] = 4096
+    sandbox_disk_mb: Annotated[Positive, _about("Room for files in one sandbox.", "lower")] = 3072
+    sandbox_processes: Annotated[Positive, _about("Processes and threads in one sandbox.", "lower")] = 2048
+    sandbox_output_mb: Annotated[Positive, _about("A command that prints more is stopped.", "lower")] = 64
+    sandbox_lifetime_seconds: Annotated[Seconds, _about("No sandbox lives longer.", "lower")] = 3600
+    max_repository_mb: Annotated[Positive, _about("A larger checkout enters no sandbox.", "lower")] = 1024
+    clone_depth: Annotated[Positive, _about("Commits of history in a sandbox's checkout.", "lower")] = 1
+    slicer_url: Annotated[str | None, _about("Slicer's API: a URL or the path of a socket.", "never")] = None
+    slicer_token: Annotated[str | None, _about("The token for `slicer_url`.", "secret")] = None
+    slicer_group: Annotated[str | None, _about("Slicer's host group, if it has several.", "never")] = None
+
+    # Engines and prompts
+    engine: Annotated[
+        Literal["builtin", "opencode"], _about("Our own review, or the opencode agent in a sandbox.", "never")
+    ] = "builtin"
+    opencode_path: Annotated[str | None, _about("opencode's Linux binary. By default from `PATH`.", "never")] = None
+    opencode_timeout_seconds: Annotated[Seconds, _about("How long opencode has for a review.", "lower")] = 600
+    screening_model: Annotated[
+        str | None, _about("A small model that first checks the change for prompt injection.", "never")
+    ] = None
+    prompts_repository: Annotated[
+        str | None, _about("A trusted git repository with instructions for each reviewed one.", "never")
+    ] = None
+
     # The installation
     locked: Annotated[Names, _about("Settings that a repository's file may not change.", "never")] = ()
     marker_key: Annotated[
