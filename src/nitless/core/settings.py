@@ -87,7 +87,10 @@ class Settings(Struct, frozen=True, kw_only=True):
     auto_approve: Annotated[bool, _about("Let a clean, complete review approve.", "never")] = False
 
     # Running a change's code
-    checks: Annotated[Names, _about("Commands that run in a sandbox on base and head.")] = ()
+    checks: Annotated[
+        Names,
+        Meta(description="Commands that run in a sandbox on base and head.", extra={"reach": "set", "split": "lines"}),
+    ] = ()
     setup: Annotated[str, _about("A command that runs before checks and proofs, such as an install.")] = ""
     check_timeout_seconds: Annotated[Seconds, _about("Limit of `setup` and of each check.", "lower")] = 600
     prove: Annotated[bool, _about("Run a reproduction of each serious finding on base and head.")] = False
@@ -110,8 +113,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     sandbox_processes: Annotated[Positive, _about("Processes and threads in one sandbox.", "lower")] = 2048
     sandbox_output_mb: Annotated[Positive, _about("A command that prints more is stopped.", "lower")] = 64
     sandbox_lifetime_seconds: Annotated[Seconds, _about("No sandbox lives longer.", "lower")] = 3600
-    max_repository_mb: Annotated[Positive, _about("A larger checkout enters no sandbox.", "lower")] = 1024
-    clone_depth: Annotated[Positive, _about("Commits of history in a sandbox's checkout.", "lower")] = 1
+    sandbox_clone_depth: Annotated[Positive, _about("Commits of history in a sandbox's checkout.", "lower")] = 1
     slicer_url: Annotated[str | None, _about("Slicer's API: a URL or the path of a socket.", "never")] = None
     slicer_token: Annotated[str | None, _about("The token for `slicer_url`.", "secret")] = None
     slicer_group: Annotated[str | None, _about("Slicer's host group, if it has several.", "never")] = None
@@ -127,6 +129,20 @@ class Settings(Struct, frozen=True, kw_only=True):
     ] = None
     prompts_repository: Annotated[
         str | None, _about("A trusted git repository with instructions for each reviewed one.", "never")
+    ] = None
+
+    # Fetching
+    max_clone_depth: Annotated[Positive, _about("Commits fetched in search of a merge base.", "never")] = 20_000
+    max_repository_mb: Annotated[Positive, _about("A larger repository is refused.", "never")] = 10_000
+    fetch_timeout_seconds: Annotated[Seconds, _about("Wall-clock limit of one fetch.", "never")] = 600
+
+    # Who is served
+    allowed_users: Annotated[
+        Names | None, _about("Who may ask for a review or dismiss a finding, in place of the write check.", "never")
+    ] = None
+    outside_authors: Annotated[
+        Literal["never", "labelled", "all"] | None,
+        _about("Which outsiders' pull requests are reviewed. By default the service reviews none.", "never"),
     ] = None
 
     # The installation
