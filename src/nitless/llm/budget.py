@@ -1,0 +1,104 @@
+"""The dollar cap of one job. Every model call reserves from it first."""
+
+import asyncio
+import time
+from typing import Literal, Self
+
+from nitless.core.errors import OverBudget
+from nitless.core.report import Attempt
+from nitless.llm.usage import Tokens
+
+Result = Literal["ok", "invalid", "error", "timeout"]
+
+ROUNDING = 1e-9
+# Until a model of unknown price has answered once, parallel calls allow for this many times the estimate.
+GUESS_MARGIN = 5
+
+
+class Budget:
+    """For use from one event loop."""
+
+    def __init__(self, limit_usd: float) -> None:
+        self.limit_usd = limit_usd
+        self.attempts: list[Attempt] = []
+        self._held: dict[Reservation, float] = {}
+        self._last_by_purpose: dict[tuple[str, str], float] = {}
+        self._last_by_model: dict[str, float] = {}  # Only for models whose price we cannot trust.
+        self._freed = asyncio.Event()
+
+    @property
+    def spent(self) -> float:
+        return sum(attempt.charged for attempt in self.attempts)
+
+    @property
+    def remaining(self) -> float:
+        """What is not yet spent. Calls in flight may still use it."""
+        return max(self.limit_usd - self.spent, 0)
+
+    async def reserve(
+        self, purpose: str, model: str, usd: float, *, least: float | None = None, guessed: bool = False
+    ) -> "Reservation":
+        """Hold `usd`, the call's worst case, or as little as `least` if no more is left.
+
+        Waits while calls in flight hold the money. `guessed` says that the model's price is not known.
+        """
+        while True:
+            last = max(self._last_by_purpose.get((model, purpose), 0), self._last_by_model.get(model, 0))
+            needed, remaining = max(usd if least is None else least, last), self.remaining
+            if needed > remaining + ROUNDING:
+                raise OverBudget(
+                    f"the next model call could cost ${needed:.4f} and ${remaining:.4f} of the "
+                    f"${self.limit_usd:g} cap is left: raise max_cost_usd"
+                    + (", or set input_price and output_price (0 for a local model)" if guessed else "")
+                )
+            granted = min(max(usd, last), remaining)
+            held = min(granted * GUESS_MARGIN, remaining) if guessed and not last else granted
+            if not self._held or not held or held + sum(self._held.values()) <= remaining + ROUNDING:
+                reservation = Reservation(self, purpose, model, granted, guessed)
+                self._held[reservation] = held
+                return reservation
+            await self._freed.wait()
+
+    def close(self, reservation: "Reservation", attempt: Attempt | None) -> None:
+        """Only the first closing of a reservation counts."""
+        if self._held.pop(reservation, None) is None:
+            return
+        if attempt:
+            self.attempts.append(attempt)
+        if attempt and (attempt.usd or (attempt.charged and attempt.prompt_tokens)):
+            self._last_by_purpose[attempt.model, attempt.purpose] = attempt.charged
+            if reservation.guessed or attempt.charged > reservation.usd or attempt.model in self._last_by_model:
+                self._last_by_model[attempt.model] = attempt.charged
+        self._freed.set()
+        self._freed = asyncio.Event()
+
+
+class Reservation:
+    """Use it in `with`. Left unsettled, as by a cancellation, it is charged in full: the provider may still bill."""
+
+    def __init__(self, budget: Budget, purpose: str, model: str, usd: float, guessed: bool) -> None:
+        self.purpose, self.model, self.usd, self.guessed = purpose, model, usd, guessed
+        self._budget = budget
+        self._started = time.monotonic()
+
+    def settle(
+        self, result: Result, tokens: Tokens | None = None, *, usd: float | None = None, estimate: float | None = None
+    ) -> None:
+        """Charge the known cost `usd`, else `estimate`, else all that was reserved."""
+        tokens = tokens or Tokens()
+        charged = next(amount for amount in (usd, estimate, self.usd) if amount is not None)
+        seconds = round(time.monotonic() - self._started, 3)
+        attempt = Attempt(
+            self.purpose, self.model, result, tokens.prompt, tokens.completion, tokens.cached, usd, charged, seconds
+        )
+        self._budget.close(self, attempt)
+
+    def release(self) -> None:
+        """The call never ran, so it leaves no record."""
+        self._budget.close(self, None)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.settle("error")

@@ -1,0 +1,136 @@
+"""The chat-completions API of OpenRouter and of OpenAI-compatible servers."""
+
+import re
+import secrets
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct
+
+from nitless.llm.messages import Message, ToolCall
+from nitless.llm.wire import Answer, Call, Json, keep
+
+ROUTE = "/chat/completions"
+# Some chat templates open the block themselves, so that only its end is in the reply.
+THINKING = re.compile(r"\A\s*<(think|thinking)>.*?(</\1>|\Z)|\A(?!\s*[{`]).*?^</think>$", re.DOTALL | re.MULTILINE)
+
+
+class _Function(Struct):
+    name: str
+    arguments: Any = None
+
+
+class _Call(Struct):
+    function: _Function
+    id: str | None = None
+    extra_content: Any = None  # Gemini's signature of its reasoning.
+
+
+class _Part(Struct):
+    type: str = "text"
+    text: str | None = None
+
+
+class _Message(Struct):
+    content: str | list[_Part] | None = None
+    refusal: str | None = None
+    tool_calls: list[_Call] | None = None
+    reasoning_details: Any = None
+    reasoning_content: Any = None
+
+
+class _Choice(Struct):
+    message: _Message
+    finish_reason: str | None = None
+
+
+class _Completion(Struct):
+    choices: Annotated[list[_Choice], Meta(min_length=1)]
+
+
+def headers(key: str | None) -> dict[str, str]:
+    return {"authorization": f"Bearer {key}"} if key else {}
+
+
+def write(call: Call) -> Json:
+    request, refused = call.request, call.refused
+    body: Json = {"model": call.model, "messages": _messages(call)}
+    body["max_completion_tokens" if "max_tokens" in refused else "max_tokens"] = call.output_limit
+    if request.tools:
+        body["tools"] = [{"type": "function", "function": msgspec.to_builtins(tool)} for tool in request.tools]
+        if request.must_answer:
+            body["tool_choice"] = "none"
+    if request.schema and "schema" not in refused and _schema_allows_tools(call):
+        json_schema = {"name": "answer", "strict": True, "schema": request.schema}
+        body["response_format"] = {"type": "json_schema", "json_schema": json_schema}
+        if call.provider == "openrouter" and "routing" not in refused:
+            body["provider"] = {"require_parameters": True}
+    if call.effort and "effort" not in refused:
+        routed = call.provider == "openrouter"
+        body |= {"reasoning": {"effort": call.effort}} if routed else {"reasoning_effort": call.effort}
+    return body
+
+
+def read(reply: Json, model: str) -> Answer:
+    choice = msgspec.convert(reply, _Completion).choices[0]
+    said, content = choice.message, choice.message.content or ""
+    text = content if isinstance(content, str) else "".join(part.text or "" for part in content if part.type == "text")
+    calls, signatures = [], {}
+    for asked in said.tool_calls or ():
+        arguments = asked.function.arguments or {}
+        arguments = arguments if isinstance(arguments, str) else msgspec.json.encode(arguments).decode()
+        calls.append(ToolCall(asked.id or f"call_{secrets.token_hex(8)}", asked.function.name, arguments))
+        if asked.extra_content:
+            signatures[calls[-1].id] = {"extra_content": asked.extra_content}
+    fields = {name: value for name in ("reasoning_details", "reasoning_content") if (value := getattr(said, name))}
+    kept = keep(model, {"fields": fields, "calls": signatures}) if calls and (fields or signatures) else None
+    return Answer(
+        Message("assistant", THINKING.sub("", text, count=1).strip(), tuple(calls), reasoning=kept),
+        cut_off=choice.finish_reason in ("length", "model_length", "max_tokens"),
+        declined=bool(said.refusal) or choice.finish_reason == "content_filter",
+    )
+
+
+def _schema_allows_tools(call: Call) -> bool:
+    """Most servers enforce a schema with a grammar under which no tool can be called."""
+    if not call.request.tools or call.request.must_answer:
+        return True
+    return call.provider == "openrouter" and call.model.startswith(("anthropic/", "openai/"))
+
+
+def _messages(call: Call) -> list[Json]:
+    marks = call.cache_marks if call.provider == "openrouter" and "anthropic/" in call.model else set()
+    written: list[Json] = []
+    for index, message in enumerate(call.request.messages):
+        entry = _message(call, message)
+        if index in marks:
+            entry["content"] = [{"type": "text", "text": message.text, "cache_control": {"type": "ephemeral"}}]
+        # Many open models' templates insist that the roles take turns.
+        if written and written[-1]["role"] == entry["role"] in ("user", "system"):
+            written[-1]["content"] = _joined(written[-1]["content"], entry["content"])
+        else:
+            written.append(entry)
+    return written
+
+
+def _joined(first: str | list[Json], second: str | list[Json]) -> str | list[Json]:
+    if isinstance(first, str) and isinstance(second, str):
+        return f"{first}\n\n{second}"
+    parts = [[{"type": "text", "text": text}] if isinstance(text, str) else text for text in (first, second)]
+    return parts[0] + parts[1]
+
+
+def _message(call: Call, message: Message) -> Json:
+    role = "user" if message.role == "system" and "system" in call.refused else message.role
+    entry: Json = {"role": role, "content": message.text}
+    if message.call_id:
+        entry["tool_call_id"] = message.call_id
+    if message.calls:
+        own = call.own_data(message) or {"fields": {}, "calls": {}}
+        entry |= own["fields"] | {"content": message.text or None}
+        entry["tool_calls"] = [
+            {"id": asked.id, "type": "function", "function": {"name": asked.name, "arguments": asked.arguments}}
+            | own["calls"].get(asked.id, {})
+            for asked in message.calls
+        ]
+    return entry

@@ -1,0 +1,142 @@
+"""Which server gets the code, with which key and model."""
+
+import ipaddress
+import re
+from collections.abc import Mapping
+from typing import Literal
+from urllib.parse import SplitResult, urlsplit
+
+from msgspec import Struct
+
+from nitless.core.errors import UsageError
+from nitless.core.settings import Settings
+
+Provider = Literal["openrouter", "anthropic", "openai", "compatible"]
+
+
+class Vendor(Struct, frozen=True):
+    provider: Provider
+    host: str
+    path: str
+    default_model: str
+
+    @property
+    def key_variable(self) -> str:
+        return f"{self.provider.upper()}_API_KEY"
+
+
+VENDORS = (
+    Vendor("openrouter", "openrouter.ai", "/api/v1", "anthropic/claude-sonnet-4-6"),
+    Vendor("anthropic", "api.anthropic.com", "/v1", "claude-sonnet-4-6"),
+    Vendor("openai", "api.openai.com", "/v1", "gpt-5.5"),
+)
+OWN_MODELS = {"anthropic": r"claude-", "openai": r"gpt-|o\d"}
+ROUTES: dict[str, Provider] = {"/chat/completions": "compatible", "/messages": "anthropic", "/responses": "openai"}
+HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+HEADER_VALUE = re.compile(r"[ -~]*")
+
+
+class Endpoint(Struct, frozen=True, kw_only=True):
+    """`url` is the API's base, without a route such as `/chat/completions`. It may have a query."""
+
+    provider: Provider
+    url: str
+    model: str
+    key: str | None = None
+    key_variable: str = "NITLESS_API_KEY"
+
+    @property
+    def host(self) -> str:
+        return urlsplit(self.url).netloc
+
+    @property
+    def is_local(self) -> bool:
+        name = urlsplit(self.url).hostname or ""
+        try:
+            return ipaddress.ip_address(name).is_private
+        except ValueError:
+            return "." not in name or name.endswith((".localhost", ".local", ".internal"))
+
+    def address(self, route: str) -> str:
+        base = urlsplit(self.url)
+        return base._replace(path=base.path + route).geturl()
+
+    def __repr__(self) -> str:
+        return f"Endpoint({self.model} at {self.host})"
+
+
+def choose_endpoint(settings: Settings, env: Mapping[str, str]) -> Endpoint | None:
+    """A model's name with no key gives None, since a fork's CI run keeps the settings and loses the secrets."""
+    for name, value in settings.extra_headers.items():
+        if not (HEADER_NAME.fullmatch(name) and HEADER_VALUE.fullmatch(value.strip())):
+            raise UsageError("extra_headers holds a name or value that HTTP cannot carry: use plain ASCII on one line")
+    model = (settings.model or "").strip()
+    key = _checked_key(settings.api_key, "NITLESS_API_KEY")
+    if base_url := (settings.base_url or "").strip():
+        return _at_url(base_url, key, model, env)
+    if key:
+        raise UsageError(
+            "NITLESS_API_KEY is set without NITLESS_BASE_URL: set that too, "
+            "or put the key in OPENROUTER_API_KEY, ANTHROPIC_API_KEY or OPENAI_API_KEY"
+        )
+    keyed = [vendor for vendor in VENDORS if env.get(vendor.key_variable, "").strip()]
+    if not keyed:
+        return None
+    vendor = next((v for v in keyed if v.provider in OWN_MODELS and re.match(OWN_MODELS[v.provider], model)), keyed[0])
+    _refuse_foreign_key(vendor, env)
+    return _at_vendor(vendor, f"https://{vendor.host}{vendor.path}", None, model, env)
+
+
+def _at_url(text: str, key: str | None, model: str, env: Mapping[str, str]) -> Endpoint | None:
+    parts = _checked_url(text)
+    path, provider = parts.path.rstrip("/"), ROUTES["/chat/completions"]
+    for route, speaker in ROUTES.items():
+        if path.endswith(route):
+            path, provider = path.removesuffix(route), speaker
+    if vendor := next((v for v in VENDORS if v.host == parts.hostname and parts.port in (None, 443)), None):
+        if parts.scheme != "https":
+            raise UsageError(
+                f"NITLESS_BASE_URL would send your key to {vendor.host} unencrypted: start it with https://"
+            )
+        return _at_vendor(vendor, parts._replace(path=path or vendor.path).geturl(), key, model, env)
+    if not model:
+        raise UsageError("NITLESS_BASE_URL is set without a model: set NITLESS_MODEL to a name that the server knows")
+    return Endpoint(provider=provider, url=parts._replace(path=path).geturl(), model=model, key=key)
+
+
+def _at_vendor(vendor: Vendor, url: str, key: str | None, model: str, env: Mapping[str, str]) -> Endpoint | None:
+    variable = "NITLESS_API_KEY" if key else vendor.key_variable
+    if not (key := key or _checked_key(env.get(variable), variable)):
+        return None
+    model = model or vendor.default_model
+    return Endpoint(provider=vendor.provider, url=url, model=model, key=key, key_variable=variable)
+
+
+def _refuse_foreign_key(vendor: Vendor, env: Mapping[str, str]) -> None:
+    """Vendors' SDKs read NAME_BASE_URL. Whoever set it means the key, and their code, for that host."""
+    variable = f"{vendor.provider.upper()}_BASE_URL"
+    if (url := env.get(variable, "").strip()) and not f"{url}/".startswith(f"https://{vendor.host}/"):
+        raise UsageError(
+            f"{variable} suggests that {vendor.key_variable} is not meant for {vendor.host}: "
+            f"set NITLESS_BASE_URL, NITLESS_API_KEY and NITLESS_MODEL, or unset {variable}"
+        )
+
+
+def _checked_key(text: str | None, variable: str) -> str | None:
+    key = (text or "").strip()
+    if not re.fullmatch(r"[!-~]*", key):
+        raise UsageError(f"{variable} holds a space or a character that no key has: copy the key again")
+    return key or None
+
+
+def _checked_url(text: str) -> SplitResult:
+    try:
+        parts = urlsplit(text)
+        sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and not re.search(r"\s", text)
+    except ValueError:
+        sound = False
+    if not sound:
+        raise UsageError("NITLESS_BASE_URL is not a web address: write it like http://localhost:11434/v1")
+    if "@" in parts.netloc:
+        raise UsageError("NITLESS_BASE_URL holds a login: move it to NITLESS_API_KEY or extra_headers")
+    return parts._replace(fragment="")

@@ -1,0 +1,78 @@
+"""OpenAI's responses API. Its newer models take tools and reasoning together only here."""
+
+import msgspec
+from msgspec import Struct
+
+from nitless.llm import chat_api
+from nitless.llm.messages import Message, ToolCall
+from nitless.llm.wire import Answer, Call, Json, keep
+
+ROUTE = "/responses"
+headers = chat_api.headers
+
+
+class _Part(Struct):
+    type: str
+    text: str = ""
+
+
+class _Item(Struct):
+    type: str
+    content: list[_Part] | None = None
+    phase: str | None = None
+    call_id: str = ""
+    name: str = ""
+    arguments: str = ""
+    encrypted_content: str | None = None
+
+
+class _Incomplete(Struct):
+    reason: str | None = None
+
+
+class _Response(Struct):
+    output: list[_Item]
+    incomplete_details: _Incomplete | None = None
+
+
+def write(call: Call) -> Json:
+    request = call.request
+    items = [item for message in request.messages for item in _items(call, message)]
+    body: Json = {"model": call.model, "input": items, "max_output_tokens": call.output_limit, "store": False}
+    if request.tools:
+        body["tools"] = [{"type": "function", "strict": False, **msgspec.to_builtins(tool)} for tool in request.tools]
+        if request.must_answer:
+            body["tool_choice"] = "none"
+        elif "encrypted_reasoning" not in call.refused:
+            body["include"] = ["reasoning.encrypted_content"]
+    if request.schema and "schema" not in call.refused:
+        body["text"] = {"format": {"type": "json_schema", "name": "answer", "strict": True, "schema": request.schema}}
+    if call.effort and "effort" not in call.refused:
+        body["reasoning"] = {"effort": call.effort}
+    return body
+
+
+def read(reply: Json, model: str) -> Answer:
+    said = msgspec.convert(reply, _Response)
+    calls = tuple(ToolCall(item.call_id, item.name, item.arguments) for item in said.output if item.call_id)
+    messages = [item for item in said.output if item.type == "message" and (calls or item.phase != "commentary")]
+    parts = [part for item in messages for part in item.content or ()]
+    kept = keep(model, reply["output"]) if calls and any(item.encrypted_content for item in said.output) else None
+    reason = said.incomplete_details and said.incomplete_details.reason
+    return Answer(
+        Message("assistant", "".join(part.text for part in parts).strip(), calls, reasoning=kept),
+        cut_off=reason == "max_output_tokens",
+        declined=reason == "content_filter" or any(part.type == "refusal" for part in parts),
+    )
+
+
+def _items(call: Call, message: Message) -> list[Json]:
+    if message.role == "tool":
+        return [{"type": "function_call_output", "call_id": message.call_id, "output": message.text}]
+    if own := call.own_data(message):
+        return list(own)
+    text: list[Json] = [{"role": message.role, "content": message.text}] if message.text else []
+    return text + [
+        {"type": "function_call", "call_id": asked.id, "name": asked.name, "arguments": asked.arguments}
+        for asked in message.calls
+    ]

@@ -1,0 +1,48 @@
+"""What a provider says that a call used."""
+
+from typing import Any
+
+from msgspec import Struct
+
+
+class Tokens(Struct, frozen=True):
+    """`prompt` includes the tokens read from and written to the cache. `usd` is the provider's own figure."""
+
+    prompt: int = 0
+    completion: int = 0
+    cached: int = 0
+    cache_written: int = 0
+    usd: float | None = None
+
+
+def read_usage(reply: Any) -> Tokens | None:
+    """From a decoded reply or last stream chunk, in OpenAI's or Anthropic's form. Senseless numbers are ignored."""
+    if not isinstance(usage := _at(reply, "usage"), dict):
+        return None
+    if "prompt_tokens" in usage or "total_tokens" in usage:
+        prompt = _count(usage, "prompt_tokens") or _count(usage, "input_tokens")
+        details = usage.get("prompt_tokens_details") or usage.get("input_tokens_details")
+        cached, written = _count(details, "cached_tokens"), _count(details, "cache_write_tokens")
+    else:
+        cached, written = _count(usage, "cache_read_input_tokens"), _count(usage, "cache_creation_input_tokens")
+        prompt = _count(usage, "input_tokens") + cached + written
+    completion = _count(usage, "completion_tokens") or _count(usage, "output_tokens")
+    if prompt:  # Some servers count reasoning only in the total.
+        completion = max(completion, _count(usage, "total_tokens") - prompt)
+    usd = _number(usage, "cost")
+    if usage.get("is_byok") is True:  # OpenRouter's `cost` is then only its fee.
+        usd = (usd or 0) + (_number(usage.get("cost_details"), "upstream_inference_cost") or 0)
+    return Tokens(prompt, completion, cached, written, usd) if prompt or completion or usd is not None else None
+
+
+def _at(data: Any, key: str) -> Any:
+    return data.get(key) if isinstance(data, dict) else None
+
+
+def _number(data: Any, key: str) -> float | None:
+    value = _at(data, key)
+    return float(value) if type(value) in (int, float) and 0 <= value < 1e12 else None
+
+
+def _count(data: Any, key: str) -> int:
+    return int(_number(data, key) or 0)

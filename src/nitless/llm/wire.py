@@ -1,0 +1,80 @@
+"""What the client and the modules for each provider's API say to each other."""
+
+from typing import Any, Literal, Protocol
+
+from msgspec import Struct
+
+from nitless.core.settings import Effort
+from nitless.llm.endpoint import Provider
+from nitless.llm.messages import Message, Request
+
+Json = dict[str, Any]
+Feature = Literal[
+    "max_tokens",
+    "encrypted_reasoning",
+    "schema",
+    "routing",
+    "tool_choice",
+    "tools",
+    "effort",
+    "adaptive_thinking",
+    "cache",
+    "system",
+    "temperature",
+    "top_p",
+]
+MOST_CACHE_MARKS = 4
+
+
+class Call(Struct, frozen=True, kw_only=True):
+    request: Request
+    provider: Provider
+    model: str
+    output_limit: int
+    effort: Effort | None
+    refused: frozenset[Feature]
+
+    @property
+    def cache_marks(self) -> set[int]:
+        """Indexes of messages. The first mark guards the shared prefix, and the last ones a growing loop."""
+        marks = [i for i, message in enumerate(self.request.messages) if message.cache and message.text]
+        return set() if "cache" in self.refused else {*marks[:1], *marks[1 - MOST_CACHE_MARKS :]}
+
+    def own_data(self, message: Message) -> Any:
+        """Reasoning is signed, and only the model that wrote it takes it back."""
+        kept = message.reasoning
+        return kept["data"] if kept and kept["model"] == self.model else None
+
+
+class Answer(Struct, frozen=True):
+    message: Message
+    cut_off: bool = False
+    declined: bool = False
+
+
+class Wire(Protocol):
+    ROUTE: str
+
+    def headers(self, key: str | None) -> dict[str, str]: ...
+
+    def write(self, call: Call) -> Json: ...
+
+    def read(self, reply: Json, model: str) -> Answer:
+        """Raises msgspec.ValidationError for a reply of another shape."""
+
+
+def keep(model: str, data: Any) -> Json | None:
+    return {"model": model, "data": data} if data else None
+
+
+def without_tools(request: Request) -> Request:
+    """The same conversation for a model that has no tools: earlier look-ups become plain text."""
+    messages = []
+    for message in request.messages:
+        if message.role == "tool":
+            message = Message("user", f"The look-up gave:\n{message.text}", cache=message.cache)
+        elif message.calls:
+            asked = [f"Looking up {call.name} {call.arguments}" for call in message.calls]
+            message = Message("assistant", "\n".join([message.text, *asked]).strip(), cache=message.cache)
+        messages.append(message)
+    return Request(purpose=request.purpose, messages=tuple(messages), schema=request.schema)

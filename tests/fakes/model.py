@@ -1,0 +1,232 @@
+"""A model server on loopback that speaks chat completions, Anthropic's messages and OpenAI's responses.
+
+    model.will(calls("read_file", path="a.py"), findings(finding("a.py", 3, "b = 1/0")))
+    model.always(lambda seen: error(429) if "b.py" in seen.text else findings())
+
+A reply is text, one of the helpers below, or a function from the request to either. With no script it finds nothing.
+"""
+
+import contextlib
+import json
+import threading
+from collections import deque
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import urlsplit
+
+import pytest
+
+from tests.fakes import model_apis
+from tests.fakes.model_apis import Refusal
+
+
+@dataclass
+class Say:
+    text: str = ""
+    calls: tuple = ()  # Pairs of name and arguments.
+    finish: str = "stop"  # Or "length", "refusal".
+    cost: float | None = None
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+    thinking: str | None = None
+    after: threading.Event | None = None  # The answer is held back until this is set.
+
+
+@dataclass
+class Raw:
+    body: object  # Bytes, or a value to send as JSON. None hangs up.
+    status: int = 200
+    headers: dict = field(default_factory=dict)
+
+
+class Hang:
+    """Sends blanks for ever, as OpenRouter does while it waits, so that no read timeout fires."""
+
+
+def finding(file, line, quote, **fields):
+    defaults = {"title": f"Defect at {file}:{line}", "category": "correctness", "severity": "high"}
+    defaults |= {"confidence": "high", "failure_scenario": "A caller passes zero, and the request crashes."}
+    return {"file": file, "line": line, "quote": quote} | defaults | fields
+
+
+def findings(*found, summary="The change edits the code.", **say):
+    return Say(json.dumps({"summary": summary, "findings": list(found)}), **say)
+
+
+def calls(name, /, **arguments):
+    return Say(calls=((name, arguments),))
+
+
+def cut_off(text=""):
+    return Say(text, finish="length")
+
+
+def error(status, message="Scripted failure", *, retry_after=0, inside_200=False, **fields):
+    body = {"error": {"code": status, "message": message} | fields}
+    return Raw(body, 200 if inside_200 else status, {} if retry_after is None else {"Retry-After": str(retry_after)})
+
+
+@dataclass
+class Seen:
+    """One request. `turns` holds (role, text) pairs, the same in every API."""
+
+    path: str
+    headers: dict
+    body: dict
+    turns: list = field(default_factory=list)
+
+    @property
+    def text(self):
+        return "\n".join(text for _, text in self.turns)
+
+    @property
+    def model(self):
+        return self.body["model"]
+
+    @property
+    def tools(self):
+        """The tools that may be called."""
+        if self.body.get("tool_choice") in ("none", {"type": "none"}):
+            return []
+        return [tool.get("function", tool)["name"] for tool in self.body.get("tools", ())]
+
+    @property
+    def tool_results(self):
+        return [text for role, text in self.turns if role == "tool"]
+
+    @property
+    def output_limit(self):
+        return next((self.body[name] for name in model_apis.LIMITS if name in self.body), None)
+
+
+class FakeModel(ThreadingHTTPServer):
+    """Serves while inside `with`. A token is four characters."""
+
+    request_queue_size = 128
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}/v1"
+        self.requests = []
+        self.key = "canary-model-key-5b1e"  # None takes any.
+        self.models = None  # The names that it knows. None takes any.
+        self.cost = None  # USD that each reply reports.
+        self.window = None  # A longer request is refused.
+        self.silent_window = None  # A longer prompt is cut, as Ollama does.
+        self.refuses = {}  # The complaint for each request field that it does not take.
+        self.most_at_once = 0
+        self.arrived = threading.Semaphore(0)  # Released once for each request.
+        self.cache = set()
+        self.closing = threading.Event()
+        self._script, self._default = deque(), findings()
+        self._lock, self._running = threading.Lock(), 0
+
+    def will(self, *replies):
+        self._script.extend(replies)
+
+    def always(self, reply):
+        self._default = reply
+
+    def env(self, model="fake-model"):
+        return {"NITLESS_BASE_URL": self.url, "NITLESS_API_KEY": self.key or "", "NITLESS_MODEL": model}
+
+    def __enter__(self):
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self.closing.set()
+        self.shutdown()
+        self.server_close()
+
+    def answer(self, seen, api):
+        with self._lock:
+            self.requests.append(seen)
+            self._running += 1
+            self.most_at_once = max(self.most_at_once, self._running)
+        try:
+            try:
+                self._check(seen, api)
+            finally:
+                self.arrived.release()
+            with self._lock:
+                reply = self._script.popleft() if self._script else self._default
+            reply = reply(seen) if callable(reply) else reply
+            reply = Say(reply) if isinstance(reply, str) else reply
+            return self._spoken(seen, api, reply) if isinstance(reply, Say) else reply
+        except Refusal as refusal:
+            return Raw(api.refusal(refusal), refusal.status)
+        finally:
+            with self._lock:
+                self._running -= 1
+
+    def _check(self, seen, api):
+        if self.key and (sent := api.key(seen.headers)) != self.key:
+            raise Refusal(f"Incorrect API key provided: {sent}", 401)
+        seen.turns = api.check(seen)
+        if self.models is not None and seen.model not in self.models:
+            raise Refusal(f"The model `{seen.model}` does not exist", 404)
+        for name, complaint in self.refuses.items():
+            if name in seen.body:
+                raise Refusal(complaint)
+        if self.window and (asked := len(seen.text) // 4 + (seen.output_limit or 0)) > self.window:
+            raise Refusal(api.OVERFLOW.format(window=self.window, asked=asked))
+
+    def _spoken(self, seen, api, say):
+        while say.after and not say.after.wait(0.02) and not self.closing.is_set():
+            pass
+        prompt = min(len(seen.text) // 4, self.silent_window or 10**9)
+        completion = (len(say.text) + len(json.dumps(say.calls))) // 4
+        usage = model_apis.Usage(
+            prompt if say.prompt_tokens is None else say.prompt_tokens,
+            completion if say.completion_tokens is None else say.completion_tokens,
+            self.cost if say.cost is None else say.cost,
+        )
+        body = api.reply(seen, say, usage, self.cache)
+        if not seen.body.get("stream"):
+            return Raw(body)
+        return Raw("".join(api.events(seen, body)).encode(), headers={"Content-Type": "text/event-stream"})
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def handle(self):
+        with contextlib.suppress(ConnectionError):  # The client may hang up.
+            super().handle()
+
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        seen = Seen(self.path, {name.lower(): value for name, value in self.headers.items()}, body)
+        api = model_apis.ROUTES.get(urlsplit(self.path).path)
+        reply = self.server.answer(seen, api) if api else Raw(b"404 page not found", 404)
+        self._drip() if isinstance(reply, Hang) else self._send(reply)
+
+    def _send(self, reply):
+        if reply.body is None:
+            self.close_connection = True
+            return
+        content = reply.body if isinstance(reply.body, bytes) else json.dumps(reply.body).encode()
+        self.send_response(reply.status)
+        for name, value in ({"Content-Type": "application/json"} | reply.headers).items():
+            self.send_header(name, value)
+        self.send_header("Content-Length", str(len(content)))
+        self.end_headers()
+        self.wfile.write(content)
+
+    def _drip(self):
+        self.send_response(200)
+        self.send_header("Connection", "close")
+        self.end_headers()
+        while not self.server.closing.wait(0.02):
+            self.wfile.write(b" ")
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def model():
+    with FakeModel() as server:
+        yield server
