@@ -217,7 +217,7 @@ class Responses(Chat):
     def reply(self, seen, say, usage, cache):
         sealed = {"encrypted_content": "signed"} if "include" in seen.body else {}
         output = [{"type": "reasoning", "id": f"rs_{next(_ids)}", "summary": []} | sealed] if say.thinking else []
-        part = {"type": "output_text", "text": say.text, "annotations": []}
+        part = {"type": "output_text", "text": say.text, "annotations": [], "logprobs": []}
         if say.text or say.finish == "refusal":
             content = [{"type": "refusal", "refusal": "No."} if say.finish == "refusal" else part]
             head = {"type": "message", "id": f"msg_{next(_ids)}", "role": "assistant", "status": "completed"}

@@ -12,7 +12,6 @@ from nitless.llm.wire import Answer, Call, Json, keep
 ROUTE = "/messages"
 LEAST_THINKING = 1024
 THINKING_SHARE = {"minimal": 0.1, "low": 0.2, "medium": 0.5, "high": 0.7, "xhigh": 0.8}
-EFFORT_NAMES = {"minimal": "low", "xhigh": "max"}
 BOUNDS = {
     "minimum",
     "maximum",
@@ -77,7 +76,7 @@ def _thinking(call: Call) -> Json:
     if call.effort == "none":
         return {"thinking": {"type": "disabled"}}
     if "adaptive_thinking" not in call.refused:
-        effort = EFFORT_NAMES.get(call.effort, call.effort)
+        effort = "low" if call.effort == "minimal" else call.effort
         return {"thinking": {"type": "adaptive"}, "output_config": {"effort": effort}}
     tokens = max(int(call.output_limit * THINKING_SHARE[call.effort]), LEAST_THINKING)
     return {"thinking": {"type": "enabled", "budget_tokens": tokens}} if tokens < call.output_limit else {}

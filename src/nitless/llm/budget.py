@@ -43,7 +43,7 @@ class Budget:
         Waits while calls in flight hold the money. `guessed` says that the model's price is not known.
         """
         while True:
-            last = max(self._last_by_purpose.get((model, purpose), 0), self._last_by_model.get(model, 0))
+            last = max(self._last_by_purpose.get((model, _kind(purpose)), 0), self._last_by_model.get(model, 0))
             needed, remaining = max(usd if least is None else least, last), self.remaining
             if needed > remaining + ROUNDING:
                 raise OverBudget(
@@ -66,7 +66,7 @@ class Budget:
         if attempt:
             self.attempts.append(attempt)
         if attempt and (attempt.usd or (attempt.charged and attempt.prompt_tokens)):
-            self._last_by_purpose[attempt.model, attempt.purpose] = attempt.charged
+            self._last_by_purpose[attempt.model, _kind(attempt.purpose)] = attempt.charged
             if reservation.guessed or attempt.charged > reservation.usd or attempt.model in self._last_by_model:
                 self._last_by_model[attempt.model] = attempt.charged
         self._freed.set()
@@ -102,3 +102,8 @@ class Reservation:
 
     def __exit__(self, *_: object) -> None:
         self.settle("error")
+
+
+def _kind(purpose: str) -> str:
+    """The steps of one loop are named alike up to a comma."""
+    return purpose.partition(",")[0]

@@ -107,4 +107,6 @@ def is_overflow(failure: Failure) -> bool:
         return False
     if failure.status == 429:  # Only a request that alone passes the limit per minute can never succeed.
         return "request too large" in failure.said.lower()
+    if re.search(r"max_\w*tokens`? must be (less|at most)", failure.said):
+        return False
     return failure.status == 413 or bool(OVERFLOW.search(failure.said))

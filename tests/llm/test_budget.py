@@ -1,0 +1,178 @@
+import asyncio
+import contextlib
+import os
+import subprocess
+import sys
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from nitless.core.errors import OverBudget
+from nitless.core.settings import Settings
+from nitless.llm.budget import Budget
+from nitless.llm.endpoint import choose_endpoint
+from nitless.llm.prices import tariff_for
+from nitless.llm.usage import Tokens, read_usage
+from tests.fakes.model import Hang, Raw, Say, findings
+from tests.llm.conftest import as_is, as_json, question
+
+PRICED = {"input_price": 10, "output_price": 100}
+
+
+async def ask_until_refused(client, purpose):
+    with pytest.raises(OverBudget, match="raise max_cost_usd"):
+        for _ in range(100):
+            await client.ask(question(purpose=purpose), as_is)
+
+
+async def test_parallel_loops_that_use_all_they_may_stop_under_the_cap(model, connect):
+    model.always(lambda seen: Say("more", completion_tokens=seen.output_limit))
+    client = connect(max_cost_usd=1.1, max_output_tokens=2000, **PRICED)
+
+    await asyncio.gather(*(ask_until_refused(client, f"loop {number}") for number in range(4)))
+
+    assert 1 < client.budget.spent <= 1.1
+
+
+async def test_a_model_dearer_than_guessed_is_held_to_what_it_last_cost(model, connect):
+    model.cost = 0.4
+    client = connect(max_cost_usd=1)
+
+    await asyncio.gather(*(ask_until_refused(client, f"loop {number}") for number in range(4)))
+
+    assert (len(model.requests), client.budget.spent) == (2, 0.8)
+
+
+async def test_calls_that_fit_only_in_turn_wait_for_each_other(model, connect):
+    client = connect(max_cost_usd=2, **PRICED)
+
+    await asyncio.gather(*(client.ask(question(), as_json) for _ in range(4)))
+
+    assert (len(model.requests), model.most_at_once) == (4, 1)
+    assert {seen.output_limit for seen in model.requests} == {16_000}
+
+
+async def test_with_little_left_the_answer_is_limited_before_the_call_is_refused(model, connect):
+    await connect(max_cost_usd=0.3, **PRICED).ask(question(), as_json)
+    with pytest.raises(OverBudget):
+        await connect(max_cost_usd=0.1, **PRICED).ask(question(), as_json)
+
+    [seen] = model.requests
+    assert 2900 < seen.output_limit < 3000
+
+
+@pytest.mark.parametrize("cap", [0.15, 0.5, 5])
+async def test_a_prompt_that_fills_the_room_is_affordable(model, connect, cap):
+    client = connect(max_cost_usd=cap, **PRICED)
+    room = client.prompt_room()
+
+    await client.ask(question("word" * (room - 60)), as_json)
+
+    assert room > 1000
+    assert client.prompt_room() < room
+
+
+async def test_a_cancelled_call_shows_no_cost_but_is_charged(model, connect):
+    model.will(Hang())
+    client = connect(**PRICED)
+    asking = asyncio.create_task(client.ask(question(), as_json))
+    await asyncio.to_thread(model.arrived.acquire)
+
+    asking.cancel()
+    await asyncio.wait([asking])
+
+    [row] = client.budget.attempts
+    assert (row.usd, row.charged) == (None, pytest.approx(1.6, abs=0.01))
+    assert await client.ask(question(), as_json) == []
+
+
+async def test_an_unknown_cost_counts_at_an_estimate_unless_a_price_is_set(model, connect):
+    model.always(findings(prompt_tokens=100_000, completion_tokens=1000))
+    unknown, priced, free = connect(), connect(**PRICED), connect(input_price=0, max_cost_usd=0)
+
+    for client in (unknown, priced, free):
+        await client.ask(question(), as_json)
+
+    rows = [(c.budget.attempts[0].usd, c.budget.spent) for c in (unknown, priced, free)]
+    assert rows == [(None, 0.315), (1.1, 1.1), (0, 0)]
+    assert [c.estimate_usd(10_000) for c in (unknown, priced, free)] == [None, 0.25, 0]
+
+
+async def test_a_reply_with_no_usage_is_charged_by_its_size(model, connect):
+    model.will(Raw({"choices": [{"message": {"content": "x" * 4000}}]}))
+    client = connect(**PRICED)
+
+    await client.ask(question(), as_is)
+
+    assert client.budget.attempts[0].usd is None
+    assert client.budget.spent == pytest.approx(0.1, abs=0.01)
+
+
+@pytest.mark.parametrize("variable", ["OPENROUTER_API_KEY", "ANTHROPIC_API_KEY", "OPENAI_API_KEY"])
+def test_every_default_model_has_a_listed_price_and_window(variable):
+    endpoint = choose_endpoint(Settings(), {variable: "key"})
+
+    tariff = tariff_for(endpoint, endpoint.model, Settings())
+
+    assert not tariff.guessed
+    assert tariff.window >= 200_000
+    assert tariff.cost(Tokens(50_000, cached=40_000)) < tariff.cost(Tokens(50_000)) / 2
+
+
+def test_the_listed_price_agrees_with_the_table_in_every_tier():
+    from genai_prices import Usage, calc_price
+
+    endpoint = choose_endpoint(Settings(), {"OPENAI_API_KEY": "key"})
+    for prompt in (1000, 500_000):
+        usage = Usage(input_tokens=prompt, output_tokens=700, cache_read_tokens=500)
+        expected = float(calc_price(usage, "gpt-5.4", provider_id="openai").total_price)
+        assert tariff_for(endpoint, "gpt-5.4", Settings()).cost(Tokens(prompt, 700, 500)) == pytest.approx(expected)
+
+
+def test_the_price_table_loads_once_a_day_and_never_for_a_local_model():
+    code = """if True:
+        import sys
+        from nitless.core.settings import Settings
+        from nitless.llm.endpoint import Endpoint
+        from nitless.llm.prices import tariff_for
+        endpoint = Endpoint(provider="compatible", url="http://127.0.0.1/v1", model=sys.argv[1])
+        print(tariff_for(endpoint, endpoint.model, Settings()).guessed, "genai_prices" in sys.modules)
+    """
+    names = ("qwen3:8b", "claude-sonnet-4-6", "claude-sonnet-4-6")
+
+    seen = [subprocess.check_output([sys.executable, "-c", code, n], env=os.environ, text=True).split() for n in names]
+
+    assert seen == [["True", "False"], ["False", "True"], ["False", "False"]]
+
+
+def test_usage_is_read_in_each_providers_form():
+    router = {"prompt_tokens": 9, "completion_tokens": 2, "prompt_tokens_details": {"cached_tokens": 4}, "cost": 0.5}
+    own_key = router | {"is_byok": True, "cost_details": {"upstream_inference_cost": 2}}
+    claude = {"input_tokens": 1, "output_tokens": 2, "cache_read_input_tokens": 4, "cache_creation_input_tokens": 8}
+    hidden_reasoning = {"prompt_tokens": 9, "completion_tokens": 2, "total_tokens": 99}
+
+    assert read_usage({"usage": router}) == Tokens(9, 2, 4, 0, 0.5)
+    assert read_usage({"usage": own_key}).usd == 2.5
+    assert read_usage({"usage": claude}) == Tokens(13, 2, 4, 8)
+    assert read_usage({"usage": hidden_reasoning}) == Tokens(9, 90)
+    assert read_usage({"usage": {"prompt_tokens": -5, "completion_tokens": "many", "cost": -1}}) is None
+
+
+@given(st.floats(0, 3), st.lists(st.tuples(st.floats(0, 1), st.floats(0, 1), st.integers(0, 5)), max_size=12))
+def test_no_order_of_calls_passes_the_cap_or_waits_for_ever(cap, plans):
+    budget = Budget(cap)
+
+    async def call(worst, share, turns):
+        with contextlib.suppress(OverBudget), await budget.reserve("review", "m", worst, least=worst / 4) as held:
+            for _ in range(turns):
+                await asyncio.sleep(0)
+            if turns % 3:
+                held.settle("ok", usd=held.usd * share)
+
+    async def all_calls():
+        await asyncio.wait_for(asyncio.gather(*(call(*plan) for plan in plans)), 30)
+
+    with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
+        runner.run(all_calls())
+    assert budget.spent <= cap + 1e-8
