@@ -99,6 +99,7 @@ class PostedReview(Struct, frozen=True):
     head: str
     url: str
     dismissed: bool = False
+    comment_count: int | None = None  # Of inline comments, where the forge says.
 
 
 class Anchor(Struct, frozen=True):

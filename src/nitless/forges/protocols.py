@@ -15,6 +15,7 @@ from nitless.core.pulls import (
     Pull,
     PullRef,
     PullSource,
+    Remote,
     RepoRef,
     Thread,
     User,
@@ -22,7 +23,10 @@ from nitless.core.pulls import (
 
 
 class Pulls(Protocol):
-    async def pull(self, ref: PullRef) -> Pull: ...
+    async def pull(self, ref: PullRef) -> Pull:
+        """Its `ref` has the repository's present name, in the forge's own spelling."""
+
+    async def remote(self, repo: RepoRef) -> Remote: ...
 
     async def source(self, pull: Pull) -> PullSource: ...
 
@@ -33,7 +37,8 @@ class People(Protocol):
     async def me(self) -> User:
         """Whose name our comments carry. Asked once, then remembered."""
 
-    async def can_write(self, repo: RepoRef, login: str) -> bool: ...
+    async def can_write(self, repo: RepoRef, login: str) -> bool:
+        """Raises when the forge will not say."""
 
 
 class Comments(Protocol):
@@ -57,11 +62,16 @@ class Reviews(Protocol):
         """The inline threads that we began. `reviews` is what `reviews()` gave, which saves a call."""
 
     async def post_review(self, pull: Pull, review: DraftReview) -> PostedReview:
-        """Clears our own leftover drafts. A verdict that the forge will not take from us posts as a comment."""
+        """Clears our own leftover drafts. A verdict that the forge will not take from us posts as a comment.
+
+        A draft that a person is writing under the same account is left alone, and the review is `Rejected`.
+        """
 
     async def dismiss_review(self, ref: PullRef, review: PostedReview, reason: str) -> None: ...
 
     async def resolve_thread(self, ref: PullRef, thread: Thread) -> None: ...
+
+    async def reopen_thread(self, ref: PullRef, thread: Thread) -> None: ...
 
 
 class Checks(Protocol):

@@ -1,11 +1,23 @@
 """How long to wait before trying again: one policy for every service."""
 
+import asyncio
 import random
-from collections.abc import Mapping
+import time
+from collections.abc import Awaitable, Callable, Mapping
 from email.utils import parsedate_to_datetime
+
+from msgspec import Struct
 
 TRIES = 4
 LONGEST_WAIT = 120.0
+
+
+class Patience(Struct, frozen=True):
+    """How many seconds one call may sit out a rate limit, and the clock that it waits by."""
+
+    longest_wait: float = LONGEST_WAIT
+    sleep: Callable[[float], Awaitable[None]] = asyncio.sleep
+    now: Callable[[], float] = time.time
 
 
 def backoff(failures: int) -> float:

@@ -1,0 +1,143 @@
+"""Calls to a forge's JSON API: credentials, retries, redirects and paging."""
+
+from collections.abc import AsyncIterator, Callable, Mapping
+from typing import TypeVar
+
+import httpx2
+import msgspec
+from msgspec import Struct
+
+from nitless.core.errors import ForgeError, RateLimited, Unconfirmed
+from nitless.forges.credentials import Credentials
+from nitless.forges.refusals import describe, is_rate_limit, one_line, reason, refusal
+from nitless.net.retry import TRIES, Patience, asked_wait, backoff
+
+T = TypeVar("T")
+Query = Mapping[str, str | int]
+
+MAX_PAGES = 500
+MAX_REDIRECTS = 3
+UNSTATED_WAIT = 60.0
+NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, httpx2.ProxyError)
+
+
+def linked_page(response: httpx2.Response) -> Query | None:
+    link = response.links.get("next")
+    return dict(httpx2.URL(link["url"]).params) if link else None
+
+
+class Api(Struct, frozen=True, kw_only=True):
+    """Paths are joined to `base`. The token goes to no other scheme, host or port, whatever a reply says."""
+
+    http: httpx2.AsyncClient
+    base: str
+    credentials: Credentials
+    patience: Patience
+    headers: Mapping[str, str] = {}
+    scheme: str = "Bearer"
+    is_rate_limit: Callable[[httpx2.Response], bool] = is_rate_limit
+
+    async def get(self, path: str, into: type[T], query: Query | None = None, *, needs: str = "read access") -> T:
+        return decode(await self.send("GET", path, query=query, needs=needs), into)
+
+    async def post(self, path: str, body: object, into: type[T], *, needs: str, repeatable: bool = False) -> T:
+        return decode(await self.send("POST", path, body, needs=needs, repeatable=repeatable), into)
+
+    async def pages(
+        self,
+        path: str,
+        into: type[T],
+        query: Query | None = None,
+        next_page: Callable[[httpx2.Response], Query | None] = linked_page,
+    ) -> AsyncIterator[T]:
+        """Only the query of a link is used: a server behind a proxy may name itself wrongly."""
+        for _ in range(MAX_PAGES):
+            response = await self.send("GET", path, query=query)
+            yield decode(response, into)
+            if (query := next_page(response)) is None:
+                return
+        raise ForgeError(f"{describe(response.request)} has over {MAX_PAGES} pages, which is more than nitless reads.")
+
+    async def send(
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        *,
+        query: Query | None = None,
+        needs: str = "read access",
+        repeatable: bool = False,
+    ) -> httpx2.Response:
+        """Gives a 2xx reply or raises. A POST that may have arrived is sent again only if it is `repeatable`."""
+        url = httpx2.URL(self.base + path, params=query) if query else httpx2.URL(self.base + path)
+        repeatable = repeatable or method != "POST"
+        waited, maybe_done = 0.0, False
+        for attempt in range(1, TRIES + 1):
+            try:
+                response = await self._authorised(method, url, body)
+            except httpx2.RequestError as error:
+                trouble, wait = one_line(str(error)) or type(error).__name__, backoff(attempt)
+                maybe_done |= not isinstance(error, NEVER_SENT)
+            else:
+                asked = asked_wait(response.headers, self.patience.now())
+                trouble = f"{response.status_code} {reason(response)}" if response.is_error else ""
+                if self.is_rate_limit(response):
+                    wait = max(UNSTATED_WAIT * attempt if asked is None else asked, 1)
+                    if attempt == TRIES or waited + wait > self.patience.longest_wait:
+                        raise RateLimited(f"{url.host} is limiting our requests. Try again in {wait:.0f} s.", wait)
+                    waited += wait
+                elif response.is_success:
+                    return response
+                elif response.is_server_error or response.status_code == 408:
+                    wait, maybe_done = max(backoff(attempt), min(asked or 0, self.patience.longest_wait / TRIES)), True
+                else:
+                    raise refusal(response, needs=needs, cure=self.credentials.cure)
+            if attempt == TRIES or (maybe_done and not repeatable):
+                break
+            await self.patience.sleep(wait)
+        what = f"{method} {url.path} on {url.host} failed ({trouble})."
+        if maybe_done and method != "GET":
+            raise Unconfirmed(f"{what} It may have gone through all the same.")
+        raise ForgeError(f"{what} Check the address, the network and the forge's status, then try again.")
+
+    async def _authorised(self, method: str, url: httpx2.URL, body: object) -> httpx2.Response:
+        token = await self.credentials.token()
+        response = await self._follow(method, url, body, token)
+        if response.status_code == 401 and token and self.credentials.renew(token):
+            return await self._follow(method, url, body, await self.credentials.token())
+        return response
+
+    async def _follow(self, method: str, url: httpx2.URL, body: object, token: str | None) -> httpx2.Response:
+        """A renamed repository redirects, and the write has then not happened yet."""
+        headers = {"Accept": "application/json", **self.headers}
+        if token:
+            headers["Authorization"] = f"{self.scheme} {token}"
+        if body is not None:
+            headers["Content-Type"] = "application/json"
+        content = None if body is None else msgspec.json.encode(body)
+        for _ in range(MAX_REDIRECTS + 1):
+            # Built by hand so that no cookie from another token's reply rides along on the shared client.
+            request = self.http.build_request(method, url, headers=headers, content=content)
+            request.headers.pop("cookie", None)
+            response = await self.http.send(request, follow_redirects=False)
+            if response.status_code not in (301, 307, 308) or response.next_request is None:
+                break
+            moved = response.next_request.url
+            if (moved.scheme, moved.netloc) != (url.scheme, url.netloc):
+                raise ForgeError(
+                    f"{url.host} redirects to {moved.scheme}://{moved.netloc.decode()}, and a token goes only to its "
+                    "own host. If the forge has moved, set its new address."
+                )
+            url = moved
+        return response
+
+
+def decode(response: httpx2.Response, into: type[T]) -> T:
+    try:
+        return msgspec.json.decode(response.content, type=into)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        failure = ForgeError if response.request.method == "GET" else Unconfirmed
+        raise failure(
+            f"{response.url.host} gave an unexpected answer to {describe(response.request)} ({one_line(str(error))}). "
+            "Check the forge's address, and any proxy in front of it."
+        ) from error

@@ -1,0 +1,113 @@
+"""From an address and the variables to a forge. A token goes only to the site that it was set for."""
+
+import re
+from collections.abc import Mapping
+from importlib import import_module
+from urllib.parse import urlsplit
+
+import httpx2
+
+from nitless.core.errors import UsageError
+from nitless.core.pulls import PullRef, RepoRef
+from nitless.forges.kinds import KINDS, Connection
+from nitless.forges.protocols import Forge
+from nitless.net.retry import Patience
+
+PATIENT = Patience()
+DEFAULT_PORTS = {"http": 80, "https": 443}
+
+
+def parse_pull_url(url: str, env: Mapping[str, str]) -> tuple[str, PullRef]:
+    """The kind of forge, and the pull request. Any page of the pull request will do."""
+    address = web_address(url, "The pull request's address")
+    configured = [(kind, site) for kind in KINDS if (site := site_for(kind, env))]
+    for kind, site in configured:
+        # Only the configured scheme is ever used, so a mistyped `http://` sends no token in the clear.
+        prefix = rf"https?://(?:www\.)?{re.escape(site.partition('://')[2].removeprefix('www.'))}"
+        if ref := _pull_ref(kind, prefix, address, site):
+            return kind, ref
+    for kind in KINDS:
+        if ref := _pull_ref(kind, r"(?P<site>https?://[^/]+.*?)", address):
+            return kind, ref
+    raise UsageError(
+        f"{address} is not the address of a pull request. Give one like https://github.com/OWNER/NAME/pull/12."
+    )
+
+
+def _pull_ref(kind: str, prefix: str, address: str, site: str | None = None) -> PullRef | None:
+    found = re.fullmatch(rf"{prefix}{KINDS[kind].pull_path}(?:/.*|\.diff|\.patch)?", address, re.ASCII | re.IGNORECASE)
+    if not found or {".", ".."} & set(found["repo"].split("/")) or not 0 < int(found["number"][:12]) < 2**31:
+        return None
+    return PullRef(RepoRef(site or found["site"], found["repo"]), int(found["number"][:12]))
+
+
+def web_address(text: str, source: str) -> str:
+    """One spelling for each address: without a password, default port, query, fragment or final slash."""
+    text = text.strip()
+    try:
+        parts = urlsplit(text if "://" in text else f"https://{text}")
+        port = "" if parts.port in (None, DEFAULT_PORTS.get(parts.scheme)) else f":{parts.port}"
+        host = httpx2.URL(scheme="https", host=parts.hostname or "").netloc.decode()
+    except (ValueError, httpx2.InvalidURL):
+        host = ""
+    if not re.fullmatch(r"[\w.:\[\]-]+", host) or parts.scheme not in DEFAULT_PORTS or not _is_plain(parts.path):
+        raise UsageError(f"{source} is not a web address. Give one that starts with https://.")
+    return f"{parts.scheme}://{host}{port}{parts.path.rstrip('/')}"
+
+
+def _is_plain(path: str) -> bool:
+    return len(path) < 2000 and path.isprintable() and " " not in path
+
+
+def site_for(kind: str, env: Mapping[str, str]) -> str | None:
+    """The one site of this kind that the variables name."""
+    row = KINDS[kind]
+    given = _variables(env).get(row.url_variable, "").strip()
+    return web_address(given, row.url_variable) if given else row.default_site
+
+
+def token_for(kind: str, site: str, env: Mapping[str, str]) -> str | None:
+    if site != site_for(kind, env):
+        return None
+    env = _variables(env)
+    for name in KINDS[kind].token_variables:
+        if token := env.get(name, "").strip():
+            if not re.fullmatch(r"[!-~]+", token):
+                raise UsageError(f"{name} holds a space or another character that no token has. Copy the token again.")
+            return token
+    return None
+
+
+def connect(
+    kind: str, site: str, env: Mapping[str, str], http: httpx2.AsyncClient, patience: Patience = PATIENT
+) -> Forge:
+    """Without a token, public pull requests can still be read."""
+    forge: Forge = import_module(f"nitless.forges.{kind}.forge").connect(connection(kind, site, env, http, patience))
+    return forge
+
+
+def connection(
+    kind: str, site: str, env: Mapping[str, str], http: httpx2.AsyncClient, patience: Patience
+) -> Connection:
+    row = KINDS[kind]
+    is_configured = site == site_for(kind, env)
+    cure = f"set {row.token_variables[0]} to a valid token"
+    return Connection(
+        site=site,
+        token=token_for(kind, site, env),
+        cure=cure if is_configured else f"set {row.url_variable} to {site} and {cure}",
+        env=_variables(env) if is_configured else {},
+        http=http,
+        patience=patience,
+    )
+
+
+def _variables(env: Mapping[str, str]) -> Mapping[str, str]:
+    """The runners of Gitea and Forgejo use GitHub's names for their own site and token."""
+    if "true" not in (env.get("GITEA_ACTIONS"), env.get("FORGEJO_ACTIONS")):
+        return env
+    own = {name: value for name, value in env.items() if value and not name.startswith(("GITHUB_", "GH_"))}
+    runner = env.get("GITHUB_SERVER_URL", "")
+    if own.setdefault("GITEA_URL", runner).rstrip("/") == runner.rstrip("/"):
+        own.setdefault("GITEA_TOKEN", env.get("GITHUB_TOKEN", ""))
+    return own

@@ -1,0 +1,114 @@
+"""Reviews and inline threads on Gitea."""
+
+from collections import deque
+from collections.abc import Sequence
+
+from nitless.core.errors import Forbidden
+from nitless.core.pulls import Comment, DraftComment, DraftReview, PostedReview, Pull, PullRef, Thread
+from nitless.forges.gitea.base import GiteaBase
+from nitless.forges.githublike import wire
+from nitless.forges.kinds import Connection
+
+# Any other word silently leaves the review pending.
+EVENTS = {"approve": "APPROVED", "comment": "COMMENT", "request_changes": "REQUEST_CHANGES"}
+
+
+class InlineComment(wire.Comment, kw_only=True):
+    path: str
+    position: int = 0
+    original_position: int = 0
+    diff_hunk: str = ""
+    resolver: wire.User | None = None
+    pull_request_review_id: int = 0
+
+    @property
+    def place(self) -> tuple[str, int, int]:
+        """Gitea has no threads: it shows the comments on one line together."""
+        return self.path, self.position, self.original_position
+
+
+class GiteaReviews(GiteaBase):
+    def __init__(self, connection: Connection) -> None:
+        super().__init__(connection)
+        self._seen_without_drafts: deque[PullRef] = deque(maxlen=1000)
+
+    async def reviews(self, ref: PullRef) -> list[PostedReview]:
+        listed = await self._listed_reviews(ref)
+        self._forget(ref)
+        if not any(review.state == "PENDING" for review in listed):
+            self._seen_without_drafts.append(ref)
+        return [review.plain() for review in listed if review.is_submitted]
+
+    async def post_review(self, pull: Pull, review: DraftReview) -> PostedReview:
+        may_judge = pull.is_open and pull.author.login != (await self.me()).login
+        content = {
+            "commit_id": review.head,
+            "event": EVENTS[review.verdict if may_judge else "comment"],
+            "body": review.body,
+            "comments": [*map(_comment, review.comments)],
+        }
+        return (await self._submit(pull.ref, content)).plain()
+
+    async def dismiss_review(self, ref: PullRef, review: PostedReview, reason: str) -> None:
+        """A new verdict dismisses its author's last one. Any other dismissal takes an administrator."""
+        api, path = self._at(ref.repo), f"/pulls/{ref.number}/reviews/{review.id}"
+        current = await api.get(path, wire.Review)
+        if not current.dismissed and current.state != "COMMENT":
+            needs = "an account that administers the repository"
+            await api.send("POST", f"{path}/dismissals", {"message": reason}, needs=needs)
+
+    async def threads(self, ref: PullRef, reviews: Sequence[PostedReview]) -> list[Thread]:
+        me = await self.me()
+        ours = [index for index, review in enumerate(reviews) if review.author.login == me.login]
+        if not ours:
+            return []
+        # A reply of ours is a review with no body.
+        bodiless = {int(review.id) for review in reviews if not review.body}
+        found: list[tuple[InlineComment, list[Comment]]] = []
+        replies_at: dict[tuple[str, int, int], list[Comment]] = {}
+        for comment in await self._inline_comments(ref, reviews[ours[0] :]):
+            is_reply = comment.place in replies_at and comment.pull_request_review_id in bodiless
+            if wire.person(comment.user).login == me.login and not is_reply:
+                replies_at[comment.place] = []
+                found.append((comment, replies_at[comment.place]))
+            elif comment.place in replies_at:
+                replies_at[comment.place].append(comment.plain(inline=True))
+        return [await self._thread(ref, first, replies) for first, replies in found]
+
+    async def resolve_thread(self, ref: PullRef, thread: Thread) -> None:
+        raise Forbidden("Gitea's API cannot resolve a thread. Resolve it on the pull request's page.")
+
+    async def reopen_thread(self, ref: PullRef, thread: Thread) -> None:
+        raise Forbidden("Gitea's API cannot reopen a thread. Reopen it on the pull request's page.")
+
+    async def _thread(self, ref: PullRef, comment: InlineComment, replies: Sequence[Comment]) -> Thread:
+        first = comment.plain(inline=True)
+        resolver = wire.person(comment.resolver) if comment.resolver else None
+        return Thread(first.id, first, tuple(replies), resolver, tuple(await self.dislikers(ref, first)))
+
+    async def _inline_comments(self, ref: PullRef, reviews: Sequence[PostedReview]) -> list[InlineComment]:
+        comments = []
+        for review in reviews:
+            if review.comment_count != 0:
+                comments += await self._review_comments(ref, int(review.id))
+        return sorted(comments, key=lambda comment: comment.id)
+
+    async def _review_comments(self, ref: PullRef, review_id: int) -> list[InlineComment]:
+        return await self._at(ref.repo).get(f"/pulls/{ref.number}/reviews/{review_id}/comments", list[InlineComment])
+
+    async def _submit(self, ref: PullRef, content: object) -> wire.Review:
+        """A review that fails half-way leaves a draft, whose comments the next review would publish as its own."""
+        if not self._forget(ref):
+            await self._clear_drafts(ref)
+        return await self._at(ref.repo).post(f"/pulls/{ref.number}/reviews", content, wire.Review, needs=self.TO_REVIEW)
+
+    def _forget(self, ref: PullRef) -> bool:
+        if known := ref in self._seen_without_drafts:
+            self._seen_without_drafts.remove(ref)
+        return known
+
+
+def _comment(comment: DraftComment) -> dict[str, object]:
+    anchor = comment.anchor
+    place = {"old_position": anchor.old} if anchor.new is None else {"new_position": anchor.new}
+    return {"path": anchor.path, "body": comment.body, **place}

@@ -1,0 +1,1 @@
+"""github.com, GitHub Enterprise Cloud and GitHub Enterprise Server."""

@@ -1,0 +1,55 @@
+"""Check runs, which only an App or Actions may make, and commit statuses for other tokens."""
+
+import secrets
+from contextlib import suppress
+
+from msgspec import Struct
+
+from nitless.core.errors import Forbidden, Unconfirmed
+from nitless.core.pulls import CheckOutcome, RepoRef
+from nitless.core.text import clip
+from nitless.forges.github.base import FULL_PAGES, GitHubBase
+from nitless.forges.githublike.base import CHECK_NAME
+
+MAX_SUMMARY_BYTES = 65_535
+# A status cannot be neutral. A neutral check lets a merge through, so this does too, and the title says why.
+STATES = {"success": "success", "neutral": "success", "failure": "failure"}
+
+
+class _Run(Struct):
+    id: int
+    external_id: str | None = None
+
+
+class _Runs(Struct):
+    check_runs: list[_Run]
+
+
+class GitHubChecks(GitHubBase):
+    async def open_check(self, repo: RepoRef, commit: str) -> str:
+        if (await self.me()).is_bot:
+            with suppress(Forbidden):
+                return f"run:{await self._start_run(repo, commit)}"
+        await self._set_status(repo, commit, "pending", "Reviewing")
+        return f"status:{commit}"
+
+    async def close_check(self, repo: RepoRef, handle: str, outcome: CheckOutcome) -> None:
+        kind, _, key = handle.partition(":")
+        if kind == "status":
+            await self._set_status(repo, key, STATES[outcome.conclusion], outcome.title)
+            return
+        summary = (outcome.details or outcome.title).encode()[:MAX_SUMMARY_BYTES].decode(errors="ignore")
+        result = {"conclusion": outcome.conclusion, "output": {"title": clip(outcome.title, 255), "summary": summary}}
+        await self._at(repo).send("PATCH", f"/check-runs/{key}", result, needs="`checks: write`")
+
+    async def _start_run(self, repo: RepoRef, commit: str) -> int:
+        api, tag = self._at(repo), secrets.token_hex(8)
+        run = {"name": CHECK_NAME, "head_sha": commit, "status": "in_progress", "external_id": tag}
+        with suppress(Unconfirmed):
+            return (await api.post("/check-runs", run, _Run, needs="`checks: write`")).id
+        # A run whose id we never learnt would spin for ever.
+        query: dict[str, str | int] = {"check_name": CHECK_NAME, "filter": "all", **FULL_PAGES}
+        for made in (await api.get(f"/commits/{commit}/check-runs", _Runs, query)).check_runs:
+            if made.external_id == tag:
+                return made.id
+        return (await api.post("/check-runs", run, _Run, needs="`checks: write`")).id

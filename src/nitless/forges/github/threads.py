@@ -1,0 +1,145 @@
+"""Inline threads on GitHub. REST has their comments; only GraphQL knows whether they are resolved."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Generic, TypeVar
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from nitless.core.errors import Forbidden, ForgeError
+from nitless.core.pulls import Comment, PostedReview, PullRef, RepoRef, Thread, User
+from nitless.forges.api import MAX_PAGES, Api
+from nitless.forges.github import graphql
+from nitless.forges.github.base import GitHubBase
+from nitless.forges.githublike import wire
+from nitless.forges.githublike.base import thumbs_down
+
+T = TypeVar("T")
+log = logging.getLogger(__name__)
+
+STATES = """
+query($owner: String!, $name: String!, $number: Int!, $after: String) {
+  repository(owner: $owner, name: $name) {
+    pullRequest(number: $number) {
+      reviewThreads(first: 100, after: $after) {
+        pageInfo { hasNextPage endCursor }
+        nodes { id isResolved resolvedBy { login } comments(first: 1) { nodes { id } } }
+      }
+    }
+  }
+}"""
+REOPEN = "mutation($id: ID!) { unresolveReviewThread(input: {threadId: $id}) { thread { id } } }"
+RESOLVE = "mutation($id: ID!) { resolveReviewThread(input: {threadId: $id}) { thread { id } } }"
+
+
+class _Reactions(Struct):
+    down: int = field(name="-1", default=0)
+
+
+class InlineComment(wire.Comment, kw_only=True):
+    node_id: str = ""
+    in_reply_to_id: int | None = None
+    reactions: _Reactions | None = None
+    path: str = ""
+    line: int | None = None
+    diff_hunk: str = ""
+
+
+class _PageInfo(Struct, rename="camel"):
+    has_next_page: bool
+    end_cursor: str | None
+
+
+class _Nodes(Struct, Generic[T], rename="camel"):
+    nodes: list[T]
+    page_info: _PageInfo | None = None
+
+
+class _Node(Struct):
+    id: str
+
+
+class _State(Struct, rename="camel"):
+    id: str
+    is_resolved: bool
+    resolved_by: wire.User | None
+    comments: _Nodes[_Node]
+
+
+class _Pull(Struct, rename="camel"):
+    review_threads: _Nodes[_State]
+
+
+class _Repository(Struct, rename="camel"):
+    pull_request: _Pull
+
+
+class _States(Struct):
+    repository: _Repository
+
+
+class GitHubThreads(GitHubBase):
+    async def threads(self, ref: PullRef, reviews: Sequence[PostedReview]) -> list[Thread]:
+        me = await self.me()
+        if not any(review.author.login == me.login for review in reviews):
+            return []
+        comments = await self._all(ref.repo, f"/pulls/{ref.number}/comments", list[InlineComment])
+        replies: defaultdict[int | None, list[Comment]] = defaultdict(list)
+        for comment in comments:
+            replies[comment.in_reply_to_id].append(comment.plain(inline=True))
+        ours = [c for c in comments if c.in_reply_to_id is None and wire.person(c.user).login == me.login]
+        states = await self._states(ref) if ours else {}
+        threads = []
+        for comment in ours:
+            first, state = comment.plain(inline=True), states.get(comment.node_id)
+            disliked = comment.reactions is not None and comment.reactions.down > 0
+            threads.append(
+                Thread(
+                    id=state.id if state else first.id,
+                    first=first,
+                    replies=tuple(replies[comment.id]),
+                    resolved_by=wire.person(state.resolved_by) if state and state.is_resolved else None,
+                    disliked_by=tuple(await self.dislikers(ref, first)) if disliked else (),
+                )
+            )
+        return threads
+
+    async def dislikers(self, ref: PullRef, comment: Comment) -> list[User]:
+        path = f"{self._comment_path(comment)}/reactions"
+        return thumbs_down(await self._all(ref.repo, path, list[wire.Reaction], {"content": "-1"}))
+
+    async def resolve_thread(self, ref: PullRef, thread: Thread) -> None:
+        await self._change_state(ref, thread, RESOLVE)
+
+    async def reopen_thread(self, ref: PullRef, thread: Thread) -> None:
+        await self._change_state(ref, thread, REOPEN)
+
+    async def _change_state(self, ref: PullRef, thread: Thread, mutation: str) -> None:
+        if thread.id == thread.first.id:
+            raise Forbidden("Resolving a thread takes GitHub's GraphQL API, which did not answer.")
+        await graphql.ask(self._graphql_at(ref.repo), mutation, {"id": thread.id}, object, needs="`contents: write`")
+
+    async def _review_comments(self, ref: PullRef, review_id: int) -> list[InlineComment]:
+        return await self._all(ref.repo, f"/pulls/{ref.number}/reviews/{review_id}/comments", list[InlineComment])
+
+    def _graphql_at(self, repo: RepoRef) -> Api:
+        return replace(self._graphql, credentials=self._credentials(repo))
+
+    async def _states(self, ref: PullRef) -> dict[str, _State]:
+        """By the node id of each thread's first comment."""
+        owner, _, name = ref.repo.name.partition("/")
+        variables: dict[str, object] = {"owner": owner, "name": name, "number": ref.number}
+        states: dict[str, _State] = {}
+        try:
+            for _page in range(MAX_PAGES):
+                reply = await graphql.ask(self._graphql_at(ref.repo), STATES, variables, _States)
+                page = reply.repository.pull_request.review_threads
+                states |= {first.id: state for state in page.nodes for first in state.comments.nodes}
+                if not (page.page_info and page.page_info.has_next_page):
+                    break
+                variables["after"] = page.page_info.end_cursor
+        except ForgeError as error:
+            log.warning("Cannot tell which threads are resolved, so they count as open. %s", error)
+        return states

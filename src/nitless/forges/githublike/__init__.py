@@ -1,0 +1,1 @@
+"""The part of GitHub's API that Gitea and Forgejo copy."""

@@ -1,0 +1,110 @@
+"""The calls that are the same on GitHub and Gitea."""
+
+import base64
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Sequence
+from contextlib import suppress
+from typing import ClassVar, TypeVar
+from urllib.parse import quote
+
+from msgspec.structs import replace
+
+from nitless.core.errors import Forbidden, NotFound, Rejected
+from nitless.core.pulls import Comment, Pull, PullRef, PullSource, Remote, RepoRef, User
+from nitless.core.text import clip, squeeze
+from nitless.forges.api import Api, Query
+from nitless.forges.credentials import Credentials
+from nitless.forges.githublike import wire
+
+T = TypeVar("T")
+
+CHECK_NAME = "nitless"
+
+
+class GitHubLike(ABC):
+    # The permissions that writes take, in the forge's own words.
+    TO_COMMENT: ClassVar[str]
+    TO_REVIEW: ClassVar[str]
+    TO_SET_STATUS: ClassVar[str]
+
+    def __init__(self, site: str, api: Api) -> None:
+        self.site = site
+        self._api = api
+        self._me: User | None = None
+
+    @abstractmethod
+    def _each(self, api: Api, path: str, page: type[list[T]], query: Query | None = None) -> AsyncIterator[T]:
+        """Every item of a paged list."""
+
+    @abstractmethod
+    def _comment_path(self, comment: Comment) -> str: ...
+
+    async def _all(self, repo: RepoRef, path: str, page: type[list[T]], query: Query | None = None) -> list[T]:
+        return [item async for item in self._each(self._at(repo), path, page, query)]
+
+    def _credentials(self, repo: RepoRef) -> Credentials:
+        return self._api.credentials
+
+    def _at(self, repo: RepoRef) -> Api:
+        return replace(
+            self._api, base=f"{self._api.base}/repos/{quote(repo.name)}", credentials=self._credentials(repo)
+        )
+
+    async def me(self) -> User:
+        self._me = self._me or await self._identify()
+        return self._me
+
+    async def _identify(self) -> User:
+        if not await self._api.credentials.token():
+            raise Forbidden(f"There is no token for {self.site}: {self._api.credentials.cure}.")
+        return wire.person(await self._api.get("/user", wire.User, needs="the scope read:user"))
+
+    async def pull(self, ref: PullRef) -> Pull:
+        return (await self._at(ref.repo).get(f"/pulls/{ref.number}", wire.Pull)).on(self.site)
+
+    async def source(self, pull: Pull) -> PullSource:
+        return PullSource(await self.remote(pull.ref.repo), f"refs/pull/{pull.ref.number}/head")
+
+    async def remote(self, repo: RepoRef) -> Remote:
+        """Built from our own site: the clone address in a reply could name any host."""
+        token = await self._credentials(repo).token()
+        login = base64.b64encode(f"x-access-token:{token}".encode()).decode()
+        return Remote(f"{self.site}/{quote(repo.name)}.git", f"Basic {login}" if token else None)
+
+    async def post_comment(self, ref: PullRef, body: str) -> Comment:
+        path = f"/issues/{ref.number}/comments"
+        return (await self._at(ref.repo).post(path, {"body": body}, wire.Comment, needs=self.TO_COMMENT)).plain()
+
+    async def edit_comment(self, ref: PullRef, comment: Comment, body: str) -> None:
+        await self._at(ref.repo).send("PATCH", self._comment_path(comment), {"body": body}, needs=self.TO_COMMENT)
+
+    async def _set_status(self, repo: RepoRef, commit: str, state: str, title: str) -> None:
+        # GitHub takes 140 characters, and none from beyond the basic plane.
+        description = clip(squeeze("".join(char for char in title if char <= "\uffff")), 140)
+        status = {"state": state, "context": CHECK_NAME, "description": description}
+        await self._at(repo).send("POST", f"/statuses/{commit}", status, needs=self.TO_SET_STATUS, repeatable=True)
+
+    async def _listed_reviews(self, ref: PullRef) -> list[wire.Review]:
+        return await self._all(ref.repo, f"/pulls/{ref.number}/reviews", list[wire.Review])
+
+    @abstractmethod
+    async def _review_comments(self, ref: PullRef, review_id: int) -> Sequence[wire.Comment]: ...
+
+    async def _clear_drafts(self, ref: PullRef) -> None:
+        """A person may have lent us their token, and a review that they are still writing is not ours to delete."""
+        me = await self.me()
+        for draft in await self._listed_reviews(ref):
+            if draft.state != "PENDING" or wire.person(draft.user).login != me.login:
+                continue
+            texts = [draft.body, *(comment.body for comment in await self._review_comments(ref, draft.id))]
+            if not me.is_bot and any(text and CHECK_NAME not in text for text in texts):
+                raise Rejected(
+                    f"{me.login} has an unfinished review on {ref} that nitless did not write. "
+                    "Submit or discard it, then run again."
+                )
+            with suppress(NotFound):
+                await self._at(ref.repo).send("DELETE", f"/pulls/{ref.number}/reviews/{draft.id}", needs=self.TO_REVIEW)
+
+
+def thumbs_down(reactions: Sequence[wire.Reaction]) -> list[User]:
+    return [wire.person(reaction.user) for reaction in reactions if reaction.content == "-1"]

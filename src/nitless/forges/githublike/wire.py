@@ -1,0 +1,146 @@
+"""The JSON that GitHub and Gitea both send. Only the fields that we read are named."""
+
+from datetime import datetime
+
+from msgspec import Struct
+
+from nitless.core import pulls
+from nitless.core.report import Verdict
+
+GHOST = pulls.User("ghost")
+VERDICTS: dict[str, Verdict] = {
+    "APPROVED": "approve",
+    "CHANGES_REQUESTED": "request_changes",
+    "REQUEST_CHANGES": "request_changes",
+}
+
+
+class User(Struct):
+    login: str
+    id: int = 0
+    type: str = "User"
+
+
+def person(user: User | None) -> pulls.User:
+    """A deleted account is null. Gitea has no bot accounts but its own, whose ids are below its ghost's -1."""
+    return pulls.User(user.login, user.type == "Bot" or user.id < -1) if user else GHOST
+
+
+class Label(Struct):
+    name: str
+
+
+class Permissions(Struct):
+    admin: bool = False
+    push: bool = False
+
+
+class Repository(Struct):
+    id: int
+    full_name: str
+    private: bool = True
+    internal: bool = False  # On Gitea: public, but only to those who may see its owner.
+    default_branch: str = ""
+    archived: bool = False
+    permissions: Permissions | None = None
+
+
+class Head(Struct):
+    ref: str
+    sha: str
+    label: str | None = None
+    repo: Repository | None = None
+
+
+class Base(Struct):
+    ref: str
+    sha: str
+    repo: Repository
+
+
+class Pull(Struct):
+    number: int
+    html_url: str
+    title: str
+    state: str
+    head: Head
+    base: Base
+    updated_at: datetime
+    user: User | None = None
+    body: str | None = None
+    draft: bool = False
+    labels: list[Label] | None = None
+    merge_base: str | None = None
+
+    def on(self, site: str) -> pulls.Pull:
+        """The repository gets its present name, whatever name or letter case it was asked for by."""
+        repo, head = self.base.repo, self.head
+        # Once a branch is deleted, Gitea keeps its name only in the label.
+        branch = head.label if head.label and head.ref.startswith("refs/pull/") else head.ref
+        return pulls.Pull(
+            ref=pulls.PullRef(pulls.RepoRef(site, repo.full_name), self.number),
+            url=self.html_url,
+            title=self.title,
+            body=self.body or "",
+            author=person(self.user),
+            is_open=self.state == "open",
+            is_draft=self.draft,
+            labels=tuple(label.name for label in self.labels or ()),
+            head=head.sha,
+            head_branch=branch,
+            base_branch=self.base.ref,
+            base=self.merge_base or self.base.sha or None,
+            default_branch=repo.default_branch,
+            from_fork=head.repo is None or head.repo.id != repo.id,
+            is_private=repo.private or repo.internal,
+        )
+
+
+class Comment(Struct, kw_only=True):
+    id: int
+    user: User | None = None
+    body: str | None = None
+    html_url: str = ""
+
+    def plain(self, *, inline: bool = False) -> pulls.Comment:
+        return pulls.Comment(str(self.id), person(self.user), self.body or "", self.html_url, inline)
+
+
+class Reaction(Struct):
+    content: str
+    user: User | None = None
+
+
+class Review(Struct):
+    id: int
+    state: str
+    user: User | None = None
+    body: str | None = None
+    commit_id: str | None = None
+    html_url: str = ""
+    dismissed: bool = False
+    comments_count: int | None = None
+
+    @property
+    def is_submitted(self) -> bool:
+        return self.state not in ("PENDING", "REQUEST_REVIEW")
+
+    def plain(self) -> pulls.PostedReview:
+        return pulls.PostedReview(
+            id=str(self.id),
+            author=person(self.user),
+            body=self.body or "",
+            verdict=VERDICTS.get(self.state.upper(), "comment"),
+            head=self.commit_id or "",
+            url=self.html_url,
+            dismissed=self.dismissed or self.state == "DISMISSED",
+            comment_count=self.comments_count,
+        )
+
+
+class Access(Struct):
+    permission: str
+
+    @property
+    def can_write(self) -> bool:
+        return self.permission in ("write", "admin", "owner")

@@ -1,0 +1,54 @@
+"""The forges that nitless knows. A new one is a row here and a package of the same name beside this file."""
+
+from collections.abc import Mapping
+
+import httpx2
+from msgspec import Struct
+
+from nitless.net.retry import Patience
+
+OWNER_AND_NAME = r"(?P<repo>[\w.-]+/[\w.-]+)"
+
+
+class Kind(Struct, frozen=True, kw_only=True):
+    name: str
+    url_variable: str
+    token_variables: tuple[str, ...]
+    default_site: str | None = None
+    pull_path: str  # A pattern for what follows the site in a pull request's address.
+    other_credentials: tuple[str, ...] = ()  # Variables that stand in for a token.
+
+
+class Connection(Struct, frozen=True, kw_only=True):
+    """What `KIND/forge.py` gets in its `connect`. `env` is empty for a site that the variables do not name."""
+
+    site: str
+    token: str | None
+    cure: str
+    env: Mapping[str, str]
+    http: httpx2.AsyncClient
+    patience: Patience
+
+    def __repr__(self) -> str:
+        return f"Connection({self.site!r})"
+
+
+KINDS = {
+    kind.name: kind
+    for kind in (
+        Kind(
+            name="github",
+            url_variable="GITHUB_SERVER_URL",
+            token_variables=("GITHUB_TOKEN", "GH_TOKEN"),
+            default_site="https://github.com",
+            pull_path=rf"/{OWNER_AND_NAME}/pull/(?P<number>\d+)",
+            other_credentials=("GITHUB_APP_ID",),
+        ),
+        Kind(
+            name="gitea",
+            url_variable="GITEA_URL",
+            token_variables=("GITEA_TOKEN",),
+            pull_path=rf"/{OWNER_AND_NAME}/pulls/(?P<number>\d+)",
+        ),
+    )
+}

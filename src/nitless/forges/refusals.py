@@ -1,0 +1,61 @@
+"""Turn a forge's refusal into one of our errors, with the cause and the cure."""
+
+import httpx2
+import msgspec
+
+from nitless.core.errors import Forbidden, ForgeError, NotFound, Rejected
+from nitless.core.text import clip, squeeze
+
+
+def is_rate_limit(response: httpx2.Response) -> bool:
+    if response.status_code != 403:
+        return response.status_code == 429
+    return (
+        "retry-after" in response.headers
+        or response.headers.get("x-ratelimit-remaining") == "0"
+        or "rate limit" in reason(response).lower()
+    )
+
+
+def one_line(text: str) -> str:
+    return clip(squeeze("".join(char if char.isprintable() else " " for char in text[:2000])), 300)
+
+
+def reason(response: httpx2.Response) -> str:
+    """The forge's own words. An error page from a proxy has none worth showing."""
+    try:
+        words = _messages(msgspec.json.decode(response.content))
+    except (msgspec.DecodeError, RecursionError):
+        words = []
+    return one_line("; ".join(dict.fromkeys(words))) or response.reason_phrase
+
+
+def _messages(value: object) -> list[str]:
+    if isinstance(value, dict):
+        value = [value.get(key) for key in ("message", "error", "errors", "error_description", "field")]
+    if isinstance(value, list):
+        return [message for item in value for message in _messages(item)]
+    return [value] if isinstance(value, str) and value else []
+
+
+def describe(request: httpx2.Request) -> str:
+    return f"{request.method} {request.url.path}"
+
+
+def refusal(response: httpx2.Response, *, needs: str, cure: str) -> ForgeError:
+    """`needs` is the permission that the call takes, and `cure` says how to get working credentials."""
+    status = response.status_code
+    what = f"{response.url.host} answered {describe(response.request)} with {status} ({reason(response)})."
+    signed = "authorization" in response.request.headers
+    if status == 401 and signed:
+        return Forbidden(f"{what} The credentials are wrong or have expired: {cure}.")
+    if status in (401, 403) and not signed:
+        return Forbidden(f"{what} This takes a token: {cure}.")
+    if status in (403, 423, 451):
+        return Forbidden(f"{what} Check that the token has {needs}.")
+    if status in (404, 410):
+        access = "the token may see it" if signed else f"it is public, or {cure}"
+        return NotFound(f"{what} Check that it exists and that {access}.")
+    if status in (400, 405, 409, 413, 422):
+        return Rejected(what)
+    return ForgeError(f"{what} Check the forge's address, and any proxy in front of it.")
