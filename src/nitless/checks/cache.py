@@ -1,0 +1,39 @@
+"""How the checks went on a base commit. It holds no output, so none of the code."""
+
+import contextlib
+import hashlib
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+
+from nitless.sandbox.choose import Backend
+
+# Dependencies and toolchains move under a commit that stays the same.
+MAX_AGE_SECONDS = 24 * 3600
+
+
+class BaseCache:
+    def __init__(self, data_folder: Path, commit: str, commands: Sequence[str], backend: Backend) -> None:
+        settings = msgspec.structs.asdict(backend.settings)
+        conditions = {name: value for name, value in settings.items() if name.startswith(("sandbox", "check", "setup"))}
+        key = msgspec.json.encode([commit, commands, backend.name, conditions], order="sorted")
+        self._file = data_folder / "checks" / hashlib.sha256(key).hexdigest()[:32]
+
+    def load(self) -> list[int] | None:
+        with contextlib.suppress(OSError, msgspec.DecodeError):
+            if not _is_stale(self._file):
+                return msgspec.json.decode(self._file.read_bytes(), type=list[int]) or None
+        return None
+
+    def save(self, statuses: Sequence[int]) -> None:
+        with contextlib.suppress(OSError):  # Without the cache, the base runs again.
+            self._file.parent.mkdir(parents=True, exist_ok=True)
+            self._file.write_bytes(msgspec.json.encode(statuses))
+            for file in filter(_is_stale, self._file.parent.iterdir()):
+                file.unlink()
+
+
+def _is_stale(file: Path) -> bool:
+    return time.time() - file.stat().st_mtime > MAX_AGE_SECONDS

@@ -1,0 +1,157 @@
+"""Run the repository's checks on base and head, and tell a failure that the change causes from any other."""
+
+import asyncio
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+from nitless.broker.hosts import Hosts
+from nitless.checks.cache import BaseCache
+from nitless.checks.workspace import open_workspace
+from nitless.core.change import Revisions
+from nitless.core.errors import GitError
+from nitless.core.report import CheckResult
+from nitless.core.settings import Settings
+from nitless.git.repo import Repo
+from nitless.sandbox.base import Result, SandboxError
+from nitless.sandbox.choose import Backend, NoSandbox, choose
+
+State = Literal["pass", "fail", "error", "not_run"]
+
+_NOT_FOUND = 127
+_MISSING_TOOL = "A program is missing in the sandbox. Install it in `setup`, or see sandbox_tools and sandbox_image."
+_BAD_SETUP = "`setup` fails without this change too. If it downloads anything, list the hosts in sandbox_hosts."
+_FLAKY = "It failed once and then passed, so it is flaky. The failure:"
+
+
+class Side(Struct, frozen=True):
+    """One commit's results in order, up to a failed setup or the runner's `error`."""
+
+    results: Sequence[Result]
+    error: str | None = None
+
+    def state(self, step: int) -> State:
+        if step >= len(self.results):
+            return "error" if self.error else "not_run"
+        return "pass" if self.results[step].ok else "fail"
+
+
+async def run_checks(
+    repo: Repo,
+    revisions: Revisions,
+    settings: Settings,
+    *,
+    trusted: bool,
+    data_folder: Path,
+    env: Mapping[str, str] = os.environ,
+) -> tuple[CheckResult, ...]:
+    """One result a check. Only `base="pass", head="fail"` is the change's fault, and it has failed twice.
+
+    `setup` gets a result of its own, in place of the checks', when the change breaks it.
+    """
+    checks = [command for command in dict.fromkeys(map(_script, settings.checks)) if command]
+    if not checks:
+        return ()
+    Hosts(settings.sandbox_hosts)  # A bad entry is a usage error, not a failed check.
+    try:
+        backend = await choose(settings, trusted=trusted, env=env)
+    except NoSandbox as error:
+        return tuple(CheckResult(command, "not_run", "not_run", str(error)) for command in checks)
+    return await _Comparison(backend, repo, revisions, checks, data_folder).run()
+
+
+class _Comparison:
+    def __init__(
+        self, backend: Backend, repo: Repo, revisions: Revisions, checks: Sequence[str], data_folder: Path
+    ) -> None:
+        self._backend, self._repo, self._revisions = backend, repo, revisions
+        self._setup = _script(backend.settings.setup)
+        self._steps = [*filter(None, [self._setup]), *checks]
+        self._cache = BaseCache(data_folder, revisions.base, self._steps, backend)
+
+    async def run(self) -> tuple[CheckResult, ...]:
+        cached = self._cache.load()
+        remembered = Side([Result(status, "") for status in cached]) if cached else None
+        base, head = await self._side_by_side(remembered, len(self._steps))
+        again = None
+        if blamed := [step for step in range(len(self._steps)) if _is_blamed(base, head, step)]:
+            # A fresh sandbox, since a formatter passes on what it has just rewritten. A remembered pass is no
+            # ground for blame either: the package index may have changed since.
+            count = len(self._steps) if remembered or (self._setup and blamed == [0]) else blamed[-1] + 1
+            base, again = await self._side_by_side(None if remembered else base, count)
+            if self._setup and head.state(0) == "fail" and again.state(0) == "pass":
+                return await self._after_flaky_setup(base, again)
+        return self._report(base, head, again)
+
+    async def _after_flaky_setup(self, base: Side, head: Side) -> tuple[CheckResult, ...]:
+        blamed = [step for step in range(len(self._steps)) if _is_blamed(base, head, step)]
+        return self._report(base, head, await self._run(self._revisions.head, blamed[-1] + 1) if blamed else None)
+
+    async def _side_by_side(self, base: Side | None, count: int) -> tuple[Side, Side]:
+        async with asyncio.TaskGroup() as tasks:
+            head = tasks.create_task(self._run(self._revisions.head, count))
+            base = base or await self._run_base()
+        return base, head.result()
+
+    async def _run_base(self) -> Side:
+        base = await self._run(self._revisions.base, len(self._steps))
+        is_telling = all(not result.stopped and result.status != _NOT_FOUND for result in base.results)
+        if len(base.results) == len(self._steps) and is_telling:
+            self._cache.save([result.status for result in base.results])
+        return base
+
+    async def _run(self, commit: str, count: int) -> Side:
+        results: list[Result] = []
+        try:
+            async with open_workspace(self._backend, self._repo, commit) as workspace:
+                for command in self._steps[:count]:
+                    results.append(await workspace.run(command))
+                    if self._setup and not results[0].ok:
+                        break
+        except (SandboxError, GitError, OSError) as error:
+            return Side(results, str(error))
+        return Side(results)
+
+    def _report(self, base: Side, head: Side, again: Side | None) -> tuple[CheckResult, ...]:
+        results = [_judge(command, step, base, head, again) for step, command in enumerate(self._steps)]
+        if not self._setup:
+            return tuple(results)
+        setup, *checks = results
+        if setup.head == "pass":
+            return tuple(checks)
+        if (setup.base, setup.head) == ("pass", "fail"):
+            return (setup,)
+        output = f"{setup.output}\n[{_BAD_SETUP}]" if setup.base == setup.head == "fail" else setup.output
+        return tuple(
+            CheckResult(check.command, "error" if setup.base != "pass" else check.base, "error", output)
+            for check in checks
+        )
+
+
+def _judge(command: str, step: int, base: Side, head: Side, again: Side | None) -> CheckResult:
+    before, after = base.state(step), head.state(step)
+    if after != "fail":
+        return CheckResult(command, before, after, head.results[step].output if after == "pass" else head.error or "")
+    failure = head.results[step]
+    if before == "fail" and failure.status == base.results[step].status == _NOT_FOUND:
+        return CheckResult(command, "error", "error", f"{failure.output}\n[{_MISSING_TOOL}]")
+    if before != "pass":
+        return CheckResult(command, before, "fail", failure.output)
+    second = again.state(step) if again else "not_run"
+    if second == "pass":
+        return CheckResult(command, "pass", "pass", f"[{_FLAKY}]\n{failure.output}")
+    if second == "fail":
+        return CheckResult(command, "pass", "fail", failure.output)
+    reason = (again and again.error) or "The check failed once, and could not be run again."
+    return CheckResult(command, "pass", "error", f"{failure.output}\n[{reason}]")
+
+
+def _is_blamed(base: Side, head: Side, step: int) -> bool:
+    return (base.state(step), head.state(step)) == ("pass", "fail")
+
+
+def _script(text: str) -> str:
+    return text.replace("\r\n", "\n").strip()

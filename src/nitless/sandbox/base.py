@@ -1,0 +1,302 @@
+"""What every sandbox does. A backend only has to start one, run a program in it and destroy it.
+
+Files go in and out as the input and output of programs that run inside. The host never opens a path that
+sandboxed code could have made, so there is no link for it to follow.
+"""
+
+import asyncio
+import posixpath
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Coroutine, Mapping, Sequence
+from io import BytesIO
+from typing import IO, Any, ClassVar, Literal, Protocol, Self
+
+from msgspec import Struct
+
+from nitless.core.errors import NitlessError
+from nitless.core.settings import Settings
+from nitless.core.text import clip, decode, squeeze
+
+ROOT = "/sandbox"
+REPO = f"{ROOT}/repo"
+HOME = f"{ROOT}/home"
+BIN = f"{ROOT}/bin"  # First on PATH.
+BROKER_PORT = 18642
+BROKER_URL = f"http://127.0.0.1:{BROKER_PORT}"
+USER_ID = 1000
+MB = 2**20
+CHUNK_BYTES = 2**16
+MAX_COMMAND_BYTES = 100_000  # Linux takes no argument over 128 KiB.
+
+_COPY_SECONDS = 600
+_GRACE_SECONDS = 10
+_ENV = {"HOME": HOME, "LANG": "C.UTF-8", "TERM": "dumb", "NO_COLOR": "1", "CI": "true", "GIT_TERMINAL_PROMPT": "0"}
+_SHELL = f"""exec 2>&1; PATH="{BIN}:{HOME}/.local/bin:$PATH"; mkdir -p "$1" && cd "$1" || exit
+exec "$(command -v bash || echo sh)" -c "$2" """
+_READ = """[ -f "$1" ] && [ "$(readlink -f "$1")" = "$1" ] || exit 44; exec cat "$1" """
+_WRITE = """exec 2>&1; mkdir -p "${1%/*}" && rm -f "$1" && cat >"$1" && chmod "$2" "$1" """
+_UNPACK = """exec 2>&1; mkdir -p "$1" && cd "$1" && tar -xof - || exit
+[ ! -d .git ] || git update-index -q --refresh >/dev/null 2>&1 || true"""
+
+Limit = Literal["time", "memory", "output"]
+Sink = Callable[[bytes], Awaitable[None]]
+Source = IO[bytes] | AsyncIterable[bytes] | None
+
+
+class SandboxError(NitlessError):
+    """The sandbox failed, as opposed to a command in it."""
+
+
+class TooLarge(SandboxError):
+    """A file in the sandbox is larger than the caller will take."""
+
+
+class Gate(Protocol):
+    """What answers at `BROKER_URL`, and the variables that lead programs to it."""
+
+    @property
+    def env(self) -> Mapping[str, str]: ...
+
+    async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None: ...
+
+
+class Result(Struct, frozen=True):
+    """`output` is stdout and stderr together. It ends with a note if a limit stopped the command."""
+
+    status: int
+    output: str
+    stopped: Limit | None = None
+
+    @property
+    def ok(self) -> bool:
+        return self.status == 0 and self.stopped is None
+
+
+class Sandbox(ABC):
+    """Use with `async with`. Files and background processes last from one command to the next, and no longer."""
+
+    name: ClassVar[str]
+    shares_kernel: ClassVar[bool] = True
+
+    def __init__(self, settings: Settings, host_env: Mapping[str, str], gate: Gate | None = None) -> None:
+        self.settings = settings
+        self._host_env = host_env
+        self._gate = gate
+        self._tasks: set[asyncio.Task[Any]] = set()
+        self._ended: str | None = None
+        self._memory_stops = 0
+
+    @abstractmethod
+    async def _start(self) -> None: ...
+
+    @abstractmethod
+    async def _destroy(self) -> None:
+        """May be called twice, or after a start that failed half way."""
+
+    @abstractmethod
+    async def execute(self, argv: Sequence[str], stdin: Source, stdout: Sink) -> int:
+        """Run one program with no limit on time or output, and give its exit status."""
+
+    @abstractmethod
+    async def _kill_all(self) -> None:
+        """End every command and whatever it started. The files stay."""
+
+    @abstractmethod
+    async def _connect_gate(self, gate: Gate) -> None:
+        """Called before each command."""
+
+    async def probe(self) -> None:
+        """Raise a SandboxError that says what to change, unless this backend works here."""
+        async with self:
+            pass
+
+    async def __aenter__(self) -> Self:
+        try:
+            await self._start()
+        except BaseException:
+            await self.__aexit__()
+            raise
+        self._spawn(self._expire())
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._ended = "The sandbox is closed."
+        for task in self._tasks:
+            task.cancel()
+        await _finish(asyncio.gather(*self._tasks, return_exceptions=True), self._destroy)
+
+    async def run(
+        self,
+        command: str,
+        *,
+        seconds: float,
+        env: Mapping[str, str] | None = None,
+        stdin: bytes | None = None,
+        folder: str = REPO,
+        keep_bytes: int = 30_000,
+    ) -> Result:
+        """Run a shell command. A limit or a cancellation ends every process in the sandbox, but keeps its files."""
+        if "\0" in command or len(command.encode(errors="replace")) > MAX_COMMAND_BYTES:
+            return Result(2, f"A command must be text of at most {MAX_COMMAND_BYTES:,} bytes. Put the rest in a file.")
+        variables = _ENV | self.settings.sandbox_env | dict(self._gate.env if self._gate else {}) | dict(env or {})
+        argv = ["env", *(f"{name}={value}" for name, value in variables.items()), *script(_SHELL, folder, command)]
+        output, memory_stops = Output(keep_bytes, self.settings.sandbox_output_mb * MB), self._memory_stops
+        if self._gate and not self._ended:
+            await self._connect_gate(self._gate)
+        try:
+            status = await self._supervise(argv, None if stdin is None else BytesIO(stdin), output.add, seconds)
+        except TimeoutError:
+            return output.stopped("time", f"ran for more than {seconds:g} s")
+        except TooLarge:
+            return output.stopped("output", f"printed more than {self.settings.sandbox_output_mb:,} MB")
+        if self._memory_stops > memory_stops:
+            return output.stopped("memory", f"used more than {self.settings.sandbox_memory_mb:,} MB of memory")
+        return Result(status, output.text)
+
+    async def unpack(self, archive: IO[bytes], folder: str = REPO) -> None:
+        """Extract an uncompressed tar file. A link in it stays a link."""
+        await self._copy_in(script(_UNPACK, folder), archive)
+
+    async def write(self, path: str, content: bytes | IO[bytes], *, executable: bool = False) -> None:
+        """A relative path is in the checkout. A link of that name is replaced."""
+        source = BytesIO(content) if isinstance(content, bytes) else content
+        await self._copy_in(script(_WRITE, _absolute(path), "755" if executable else "644"), source)
+
+    async def copy_out(self, path: str, target: IO[bytes], *, max_bytes: int) -> bool:
+        """False unless `path` is a plain file with no link on the way to it."""
+        size = 0
+
+        async def keep(chunk: bytes) -> None:
+            nonlocal size
+            if (size := size + len(chunk)) > max_bytes:
+                raise TooLarge(f"{path} is larger than {max_bytes:,} bytes.")
+            target.write(chunk)
+
+        return await self._copy(script(_READ, _absolute(path)), None, keep) == 0
+
+    async def read(self, path: str, *, max_bytes: int = 8 * MB) -> bytes | None:
+        content = BytesIO()
+        return content.getvalue() if await self.copy_out(path, content, max_bytes=max_bytes) else None
+
+    async def _copy_in(self, argv: Sequence[str], source: IO[bytes]) -> None:
+        output = Output(2_000, self.settings.sandbox_output_mb * MB)
+        if await self._copy(argv, source, output.add):
+            cure = " Raise sandbox_disk_mb." if "No space" in output.text else ""
+            raise SandboxError(f"Could not copy into the sandbox: {last_line(output.text)}.{cure}")
+
+    async def _copy(self, argv: Sequence[str], stdin: Source, stdout: Sink) -> int:
+        try:
+            return await self._supervise(argv, stdin, stdout, _COPY_SECONDS)
+        except TimeoutError:
+            raise SandboxError(f"A copy into or out of the sandbox took more than {_COPY_SECONDS} s.") from None
+
+    async def _supervise(self, argv: Sequence[str], stdin: Source, stdout: Sink, seconds: float) -> int:
+        self._check_alive()
+        try:
+            async with asyncio.timeout(seconds):
+                status = await self.execute(argv, stdin, stdout)
+        except (TimeoutError, TooLarge, asyncio.CancelledError):
+            await asyncio.shield(self._spawn(self._interrupt()))
+            raise
+        except SandboxError:
+            self._check_alive()
+            raise
+        self._check_alive()
+        return status
+
+    async def _interrupt(self) -> None:
+        try:
+            async with asyncio.timeout(_GRACE_SECONDS):
+                await self._kill_all()
+        except (TimeoutError, SandboxError):
+            await self._end("The sandbox was destroyed, because a command in it would not stop.")
+
+    async def _expire(self) -> None:
+        seconds = self.settings.sandbox_lifetime_seconds
+        await asyncio.sleep(seconds)
+        await self._end(f"The sandbox reached its limit of {seconds:g} s. Raise sandbox_lifetime_seconds.")
+
+    async def _end(self, reason: str) -> None:
+        self._ended = self._ended or reason
+        await self._destroy()
+
+    def _check_alive(self) -> None:
+        if self._ended:
+            raise SandboxError(self._ended)
+
+    def _spawn(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
+        """A task that ends with the sandbox."""
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+
+class Output:
+    """The start and the end of what a command prints. The end gets more room, since summaries are there."""
+
+    def __init__(self, keep_bytes: int, max_bytes: int) -> None:
+        self._head_size = keep_bytes // 5
+        self._keep_bytes = keep_bytes
+        self._max_bytes = max_bytes
+        self._kept = bytearray()
+        self._size = 0
+
+    async def add(self, chunk: bytes) -> None:
+        self._size += len(chunk)
+        self._kept += chunk
+        del self._kept[self._head_size : self._head_size + max(len(self._kept) - self._keep_bytes, 0)]
+        if self._size > self._max_bytes:
+            raise TooLarge("A program in the sandbox printed too much.")
+
+    @property
+    def text(self) -> str:
+        head, tail = bytes(self._kept[: self._head_size]), bytes(self._kept[self._head_size :])
+        if left_out := self._size - len(self._kept):
+            return f"{decode(head)}\n[{left_out:,} bytes left out]\n{decode(tail)}"
+        return decode(head + tail)
+
+    def stopped(self, limit: Limit, reason: str) -> Result:
+        return Result(137, f"{self.text}\n[Stopped: the command {reason}.]".lstrip("\n"), limit)
+
+
+def script(text: str, *args: str) -> list[str]:
+    return ["sh", "-c", text, "sh", *args]
+
+
+def last_line(text: str) -> str:
+    return clip(squeeze(text.strip().rpartition("\n")[2]), 300).rstrip(".") or "no reason was given"
+
+
+async def discard(_: bytes) -> None:
+    pass
+
+
+async def chunks(source: Source) -> AsyncIterator[bytes]:
+    if isinstance(source, AsyncIterable):
+        async for chunk in source:
+            yield chunk
+    elif source is not None:
+        while chunk := source.read(CHUNK_BYTES):
+            yield chunk
+
+
+def _absolute(path: str) -> str:
+    if "\0" in path or len(path) > 4096:
+        raise SandboxError("That is not a usable file name.")
+    return posixpath.normpath(posixpath.join(REPO, path))
+
+
+async def _finish(first: Awaitable[object], then: Callable[[], Awaitable[None]]) -> None:
+    """Clean up to the end even if cancelled meanwhile, so that a job is not over before its sandbox is."""
+
+    async def both() -> None:
+        await first
+        await then()
+
+    task = asyncio.create_task(both())
+    try:
+        await asyncio.shield(task)
+    except asyncio.CancelledError:
+        await asyncio.shield(task)
+        raise

@@ -1,0 +1,165 @@
+"""A container, through the `docker` or `podman` command."""
+
+import asyncio
+import contextlib
+import secrets
+import shutil
+import subprocess
+from collections.abc import Sequence
+
+from nitless.core.text import decode
+from nitless.sandbox.base import (
+    BIN,
+    CHUNK_BYTES,
+    HOME,
+    REPO,
+    ROOT,
+    USER_ID,
+    Output,
+    SandboxError,
+    Sink,
+    Source,
+    chunks,
+    discard,
+    last_line,
+)
+from nitless.sandbox.remote import RemoteSandbox, has_expired
+
+_LABEL = "nitless.expires"
+_START_SECONDS = 600  # The image may have to be pulled.
+_CALL_SECONDS = 60
+_PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "FTP_PROXY", "ALL_PROXY", "NO_PROXY")
+
+
+class Docker(RemoteSandbox):
+    name = "docker"
+
+    _holder: asyncio.subprocess.Process | None = None
+
+    async def _start(self) -> None:
+        if not (program := shutil.which(self.name, path=self._host_env.get("PATH"))):
+            raise SandboxError(f"{self.name} is not on PATH.")
+        if not (image := self.settings.sandbox_image):
+            raise SandboxError("Set sandbox_image to an image that has the project's tools.")
+        self._program, self._container = program, f"nitless-{secrets.token_hex(8)}"
+        await self._remove_strays()
+        # The container lasts as long as our end of its input, so it ends with us even after `kill -9`.
+        self._holder = await self._launch("run", *self._options(), "--", image, "-c", "echo; cat >/dev/null; exit")
+        assert self._holder.stdout
+        try:
+            started = await asyncio.wait_for(self._holder.stdout.readline(), _START_SECONDS)
+        except TimeoutError:
+            raise SandboxError(f"{image} did not start within {_START_SECONDS} s. Pull it first.") from None
+        if not started:
+            complaint = last_line(decode((await self._holder.communicate())[1]).partition("Run 'docker")[0])
+            raise SandboxError(f"{image} did not start: {complaint}. Check sandbox_image; it needs sh and tar.")
+        await self.execute(["mkdir", REPO, HOME, BIN], None, discard)
+
+    def _options(self) -> list[str]:
+        memory, processes = self.settings.sandbox_memory_mb, self.settings.sandbox_processes
+        options = ["--rm", "--interactive", "--name", self._container, "--label", f"{_LABEL}={self._expiry()}"]
+        options += ["--network", "none", "--read-only", "--cap-drop", "ALL", "--security-opt", "no-new-privileges"]
+        options += ["--memory", f"{memory}m", "--memory-swap", f"{memory}m", "--pids-limit", str(processes)]
+        options += ["--ulimit", "core=0:0", "--log-driver", "none", "--workdir", "/", "--entrypoint", "sh"]
+        options += ["--user", f"{USER_ID + 1}:{USER_ID + 1}"]  # Out of the commands' reach.
+        for folder in (ROOT, "/tmp"):
+            options += ["--tmpfs", f"{folder}:rw,exec,mode=1777,size={min(self.settings.sandbox_disk_mb, memory)}m"]
+        for name in _PROXY_VARIABLES:  # Both engines pass on the host's proxy, password included.
+            options += ["--env", f"{name}=", "--env", f"{name.lower()}="]
+        return options
+
+    async def _remove_strays(self) -> None:
+        """For the rare container that its closed input did not end, such as one that was paused."""
+        template = f'{{{{.Names}}}} {{{{.Label "{_LABEL}"}}}}'
+        if self.name == "podman":
+            template = f'{{{{.Names}}}} {{{{index .Labels "{_LABEL}"}}}}'
+        listing = await self._call("ps", "--all", "--filter", f"label={_LABEL}", "--format", template)
+        rows = [line.partition(" ") for line in listing.splitlines()]
+        if strays := [name for name, _, expiry in rows if has_expired(expiry)]:
+            with contextlib.suppress(SandboxError):  # Another worker was faster.
+                await self._remove(*strays)
+
+    async def _remove(self, *names: str) -> None:
+        await self._call("rm", "--force", "--volumes", *names)
+
+    async def _destroy(self) -> None:
+        if not (holder := self._holder):
+            return
+        try:
+            await asyncio.wait_for(holder.communicate(b"\n"), 10)
+        except TimeoutError:
+            holder.kill()
+            await holder.wait()
+        if holder.returncode:
+            with contextlib.suppress(SandboxError):  # It is gone already, or the next start removes it.
+                await self._remove(self._container)
+        self._holder = None
+
+    async def execute(self, argv: Sequence[str], stdin: Source, stdout: Sink) -> int:
+        options = ["--user", f"{USER_ID}:{USER_ID}", *([] if stdin is None else ["--interactive"])]
+        process = await self._launch("exec", *options, self._container, *argv)
+        assert process.stdout
+        assert process.stderr
+        complaint = Output(2_000, 2**62)
+        helpers = self._spawn(_feed(process, stdin)), self._spawn(_pump(process.stderr, complaint.add))
+        try:
+            await _pump(process.stdout, stdout)
+            status = await process.wait()
+            await helpers[1]
+        finally:
+            for helper in helpers:
+                helper.cancel()
+            await asyncio.wait(helpers)
+            await _reap(process)
+        if status and complaint.text:  # The engine's own failure has an exit status like any other.
+            await self._call("exec", self._container, "true")
+        return status
+
+    async def _call(self, *args: str) -> str:
+        process = await self._launch(*args)
+        try:
+            output, complaint = await asyncio.wait_for(process.communicate(), _CALL_SECONDS)
+        except TimeoutError:
+            raise SandboxError(f"{self.name} did not answer within {_CALL_SECONDS} s. Restart its engine.") from None
+        finally:
+            await _reap(process)
+        if process.returncode:
+            raise SandboxError(f"`{self.name} {args[0]}` failed: {last_line(decode(complaint))}.")
+        return decode(output)
+
+    async def _launch(self, *args: str) -> asyncio.subprocess.Process:
+        return await asyncio.create_subprocess_exec(
+            self._program,
+            *(arg.encode(errors="replace") for arg in args),
+            env=self._host_env,
+            start_new_session=True,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+        )
+
+
+class Podman(Docker):
+    name = "podman"
+
+    def _options(self) -> list[str]:
+        return [*super()._options(), "--http-proxy=false", "--image-volume=ignore", "--stop-timeout=0"]
+
+
+async def _feed(process: asyncio.subprocess.Process, source: Source) -> None:
+    assert process.stdin
+    with contextlib.closing(process.stdin), contextlib.suppress(ConnectionError):
+        async for chunk in chunks(source):
+            process.stdin.write(chunk)
+            await process.stdin.drain()
+
+
+async def _pump(stream: asyncio.StreamReader, sink: Sink) -> None:
+    while chunk := await stream.read(CHUNK_BYTES):
+        await sink(chunk)
+
+
+async def _reap(process: asyncio.subprocess.Process) -> None:
+    if process.returncode is None:
+        process.kill()
+    await process.communicate()

@@ -1,0 +1,106 @@
+"""Process 1 of a bubblewrap sandbox: it starts the host's commands and reaps them.
+
+This file runs inside the sandbox, with the standard library only. When the host goes away it exits, and the
+kernel ends every other process with it.
+"""
+
+import contextlib
+import ctypes
+import os
+import resource
+import select
+import signal
+import socket
+import sys
+
+_PR_SET_DUMPABLE = 4
+_MAX_MESSAGE_BYTES = 2**18
+
+
+def main(control_fd: int, port: int, max_processes: int, folders: list[str]) -> None:
+    if os.getpid() != 1:
+        sys.exit("This program runs only as a sandbox's first process.")
+    with open("/proc/self/oom_score_adj", "w") as score:  # noqa: PTH123
+        score.write("1000")  # If the host runs short, the sandbox goes first.
+    ctypes.CDLL(None).prctl(_PR_SET_DUMPABLE, 0, 0, 0, 0)  # No command may trace us or take our sockets.
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    with contextlib.suppress(ValueError):  # The limit is lower already.
+        resource.setrlimit(resource.RLIMIT_NPROC, (max_processes, max_processes))
+    os.umask(0o022)
+
+    control = socket.socket(fileno=control_fd)
+    control.set_inheritable(False)
+    # The host accepts on this socket itself, so nothing has to relay the broker's traffic.
+    with socket.create_server(("127.0.0.1", port)) as listener:
+        socket.send_fds(control, [b"ready"], [listener.fileno(), *(os.open(path, os.O_RDONLY) for path in folders)])
+    serve(control)
+
+
+def serve(control: socket.socket) -> None:
+    woken, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+    signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+    signal.signal(signal.SIGCHLD, lambda *_: None)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Process 1 gets no signal that it has no handler for.
+    waiting: dict[int, int] = {}  # Where each command's exit status goes.
+    control_fd = control.fileno()
+    while True:
+        ready, _, _ = select.select([control_fd, woken], [], [])
+        if woken in ready:
+            os.read(woken, 4096)
+            reap(waiting, os.WNOHANG)
+        if control_fd not in ready:
+            continue
+        message, fds, _, _ = socket.recv_fds(control, _MAX_MESSAGE_BYTES, 3)
+        if not message:
+            return
+        for fd in fds:
+            os.set_inheritable(fd, False)
+        if message == b"kill":
+            kill_all(waiting)
+            report(fds[0], 0)
+            continue
+        stdin, stdout, status = fds
+        try:
+            try:
+                pid = start(message.split(b"\0"), stdin, stdout)
+            except BlockingIOError:  # Leftovers of earlier commands fill the process limit.
+                kill_all(waiting)
+                pid = start(message.split(b"\0"), stdin, stdout)
+            waiting[pid] = status
+        except OSError:
+            report(status, 127)
+        os.close(stdin)
+        os.close(stdout)
+
+
+def start(argv: list[bytes], stdin: int, stdout: int) -> int:
+    files = [(os.POSIX_SPAWN_DUP2, stdin, 0), (os.POSIX_SPAWN_DUP2, stdout, 1)]
+    no_stderr = (os.POSIX_SPAWN_OPEN, 2, os.devnull, os.O_WRONLY, 0)
+    ignored_by_python = (signal.SIGPIPE, signal.SIGXFSZ)
+    return os.posix_spawnp(
+        argv[0], argv, os.environ, file_actions=[*files, no_stderr], setpgroup=0, setsigdef=ignored_by_python
+    )
+
+
+def kill_all(waiting: dict[int, int]) -> None:
+    with contextlib.suppress(ProcessLookupError):
+        os.kill(-1, signal.SIGKILL)
+    reap(waiting, 0)
+
+
+def reap(waiting: dict[int, int], options: int) -> None:
+    with contextlib.suppress(ChildProcessError):
+        while (ended := os.waitpid(-1, options))[0]:
+            if ended[0] in waiting:
+                code = os.waitstatus_to_exitcode(ended[1])
+                report(waiting.pop(ended[0]), code if code >= 0 else 128 - code)
+
+
+def report(fd: int, status: int) -> None:
+    with contextlib.suppress(BrokenPipeError):
+        os.write(fd, bytes([status]))
+    os.close(fd)
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]), int(sys.argv[2]), int(sys.argv[3]), sys.argv[4:])

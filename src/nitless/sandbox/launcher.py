@@ -1,0 +1,89 @@
+"""The command line that starts a bubblewrap sandbox."""
+
+import contextlib
+import functools
+import os
+import shutil
+import stat
+import subprocess
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from nitless.core.settings import Settings
+from nitless.sandbox.base import BIN, HOME, MB, REPO, ROOT, USER_ID
+from nitless.sandbox.toolchains import PYTHON, View
+
+WRITABLE = (ROOT, "/tmp", "/dev/shm")
+ETC_FILES = {
+    "/etc/passwd": f"sandbox:x:{USER_ID}:{USER_ID}::{HOME}:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n",
+    "/etc/group": f"sandbox:x:{USER_ID}:\nnogroup:x:65534:\n",
+    "/etc/hosts": "127.0.0.1 localhost sandbox\n::1 localhost\n",
+    "/etc/nsswitch.conf": "passwd: files\ngroup: files\nhosts: files\n",
+}
+
+_BECOME_NOBODY = "import os,sys;os.setgroups([]);os.setgid(65534);os.setuid(65534);os.execv(sys.argv[1],sys.argv[1:])"
+_HEADROOM = 1.25  # The meter stops a command and keeps the sandbox. The cgroup is for what the meter misses.
+
+
+def bwrap_options(view: View, settings: Settings, etc: Mapping[str, int], seccomp: int) -> list[str]:
+    options = ["--unshare-all", "--unshare-user", "--as-pid-1", "--die-with-parent", "--new-session"]
+    options += ["--disable-userns", "--cap-drop", "ALL", "--seccomp", str(seccomp)]
+    options += ["--uid", str(USER_ID), "--gid", str(USER_ID), "--hostname", "sandbox", "--clearenv"]
+    options += ["--proc", "/proc", "--dev", "/dev"]
+    size = min(settings.sandbox_disk_mb, settings.sandbox_memory_mb) * MB
+    for folder in WRITABLE:
+        options += ["--size", str(size), "--tmpfs", folder]
+    for folder in (REPO, HOME, BIN):
+        options += ["--dir", folder]
+    for path in view.shown:
+        is_alias = path.parent == Path("/") and path.is_symlink() and path.resolve().is_relative_to("/usr")
+        options += ["--symlink", str(path.readlink())] if is_alias else ["--ro-bind", str(path)]
+        options.append(str(path))
+    for path in view.hidden:
+        options += ["--tmpfs", str(path), "--remount-ro", str(path)]
+    for name, fd in etc.items():
+        options += ["--perms", "0644", "--file", str(fd), name]
+    for name, value in (view.env | {"HOME": HOME}).items():
+        options += ["--setenv", name, value]
+    return [*options, "--remount-ro", "/dev", "--remount-ro", "/", "--chdir", ROOT]
+
+
+def unprivileged(bwrap: Path, needed: Iterable[Path]) -> list[str]:
+    """Root's sandbox would own root's files and be exempt from the process limit, so root launches as `nobody`."""
+    if os.geteuid() != 0:
+        return []
+    become_nobody = [str(PYTHON), "-I", "-S", "-c", _BECOME_NOBODY]
+    blocked = {path: closed for path in needed if (closed := _closed_ancestor(path))}
+    if not blocked:
+        return become_nobody
+    # `nobody` cannot reach a toolchain in root's home. A first bwrap puts it at the same path, with the way open.
+    stage = [str(bwrap), "--die-with-parent", "--dev-bind", "/", "/"]
+    for closed in sorted(set(blocked.values())):
+        stage += ["--tmpfs", str(closed)]
+    for path in blocked:
+        stage += ["--dir", str(path.parent), "--ro-bind", str(path), str(path)]
+    return [*stage, *become_nobody]
+
+
+def in_cgroup(settings: Settings, env: Mapping[str, str]) -> list[str]:
+    """A systemd scope with hard limits, where systemd grants one. `env -i` drops what systemd-run needed."""
+    program = shutil.which("systemd-run", path=env.get("PATH"))
+    if not program or not Path("/run/systemd/system").is_dir():
+        return []
+    runtime = f"XDG_RUNTIME_DIR={env.get('XDG_RUNTIME_DIR', '')}"
+    scope = ["/usr/bin/env", runtime, program, "--user" if os.geteuid() else "--system", "--scope", "--quiet"]
+    scope += ["--collect", f"--property=MemoryMax={int(settings.sandbox_memory_mb * MB * _HEADROOM)}"]
+    scope += ["--property=MemorySwapMax=0", f"--property=TasksMax={settings.sandbox_processes + 8}"]
+    scope += ["/usr/bin/env", "-i"]
+    return scope if _succeeds((*scope, "true")) else []
+
+
+@functools.cache
+def _succeeds(argv: tuple[str, ...]) -> bool:
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        return subprocess.run(argv, env={}, stdin=subprocess.DEVNULL, capture_output=True, timeout=5).returncode == 0
+    return False
+
+
+def _closed_ancestor(path: Path) -> Path | None:
+    return next((above for above in reversed(path.parents) if not above.stat().st_mode & stat.S_IXOTH), None)

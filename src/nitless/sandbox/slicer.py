@@ -1,0 +1,204 @@
+"""A Firecracker microVM, through Slicer's REST API."""
+
+import base64
+import contextlib
+import logging
+import secrets
+from collections.abc import AsyncIterable, AsyncIterator, Sequence
+from typing import Any
+from urllib.parse import quote
+
+import httpx2
+import msgspec
+from msgspec import Struct
+
+from nitless.core.text import clip, squeeze
+from nitless.sandbox.base import (
+    BIN,
+    HOME,
+    MB,
+    REPO,
+    ROOT,
+    USER_ID,
+    SandboxError,
+    Sink,
+    Source,
+    chunks,
+    discard,
+    script,
+)
+from nitless.sandbox.remote import RemoteSandbox, has_expired
+
+log = logging.getLogger(__name__)
+
+_TAG = "nitless"
+_EXPIRES = "nitless-expires-"
+_EVERYWHERE = "0.0.0.0/0"
+_MAX_FRAME_BYTES = 16 * MB
+_FROM_FILE = 'exec <"$1"; rm -f "$1"; shift; exec "$@"'
+
+
+class _Group(Struct):
+    name: str
+    ram_bytes: int = 0
+
+
+class _Policy(Struct):
+    allow: list[str] | None = None
+    drop: list[str] | None = None
+
+
+class _Network(Struct):
+    mode: str = ""
+    effective: _Policy = msgspec.field(default_factory=_Policy)
+
+
+class _Node(Struct):
+    hostname: str
+    tags: list[str] | None = None
+    network: _Network = msgspec.field(default_factory=_Network)
+
+
+class _Frame(Struct):
+    """Newer agents send typed frames with `data`, and older ones send `stdout` with no type."""
+
+    type: str = ""
+    encoding: str = ""
+    data: str = ""
+    stdout: str = ""
+    exit_code: int = 0
+    error: str = ""
+
+
+class Slicer(RemoteSandbox):
+    name = "slicer"
+    shares_kernel = False
+
+    _http: httpx2.AsyncClient | None = None
+    _launch_tag: str | None = None
+
+    async def probe(self) -> None:
+        try:
+            await self._connect()
+        finally:
+            await self._destroy()
+
+    async def _connect(self) -> _Group:
+        if not (url := self.settings.slicer_url):
+            raise SandboxError("Set slicer_url and slicer_token to use it.")
+        is_socket = not url.startswith(("http://", "https://"))
+        token = (self.settings.slicer_token or "").strip()
+        self._http = httpx2.AsyncClient(
+            base_url="http://slicer" if is_socket else url,
+            transport=httpx2.AsyncHTTPTransport(uds=url.removeprefix("unix://")) if is_socket else None,
+            headers={"Authorization": f"Bearer {token}"} if token else {},
+            timeout=httpx2.Timeout(180, connect=15),
+        )
+        groups: list[_Group] = await self._ask("GET", "/hostgroup", list[_Group] | None) or []
+        wanted = [group for group in groups if self.settings.slicer_group in (None, group.name)]
+        if len(wanted) != 1:
+            raise SandboxError(f"Set slicer_group to one of: {', '.join(group.name for group in groups) or 'none'}.")
+        return wanted[0]
+
+    async def _start(self) -> None:
+        group = await self._connect()
+        self._nodes = f"/hostgroup/{quote(group.name, safe='')}/nodes"
+        for node in await self._tagged(_TAG):
+            if any(tag.startswith(_EXPIRES) and has_expired(tag.removeprefix(_EXPIRES)) for tag in node.tags or ()):
+                await self._delete(node)
+
+        memory = self.settings.sandbox_memory_mb * MB
+        self._launch_tag = f"nitless-{secrets.token_hex(8)}"
+        request = {
+            "ram_bytes": min(memory, group.ram_bytes or memory),
+            "tags": [_TAG, self._launch_tag, f"{_EXPIRES}{self._expiry()}"],
+            "secrets": [],
+            "network": {"allow": [], "drop": [_EVERYWHERE]},  # With no list at all, everything would pass.
+        }
+        node = await self._ask("POST", self._nodes, _Node, json=request, params={"wait": "agent", "timeout": "120s"})
+        self._vm = f"/vm/{quote(node.hostname, safe='')}"
+        network = (await self._ask("GET", self._vm, _Node)).network
+        if network.mode != "isolated" or network.effective.allow or _EVERYWHERE not in (network.effective.drop or ()):
+            raise SandboxError(f"Slicer's group {group.name} lets a VM reach the network. Set its mode to isolated.")
+        prepare = script(f'mkdir -p "$@" && chown {USER_ID}:{USER_ID} "$@"', ROOT, REPO, HOME, BIN)
+        if await self._exec(prepare, None, discard, user=0):
+            raise SandboxError(f"Could not make {ROOT} in the VM. Use an image whose root is writable.")
+
+    async def _destroy(self) -> None:
+        if not self._http or self._http.is_closed:
+            return
+        try:  # By tag, since a launch that was cut short never told us the VM's name.
+            for node in await self._tagged(self._launch_tag) if self._launch_tag else ():
+                await self._delete(node)
+        except SandboxError as error:
+            log.warning("A VM is left until it expires: %s", error)
+        await self._http.aclose()
+
+    async def execute(self, argv: Sequence[str], stdin: Source, stdout: Sink) -> int:
+        if stdin is None or isinstance(stdin, AsyncIterable):
+            return await self._exec(argv, stdin, stdout)
+        path = f"{ROOT}/.input-{secrets.token_hex(8)}"
+        params = {"path": path, "mode": "binary", "uid": USER_ID, "gid": USER_ID}
+        headers = {"Content-Type": "application/octet-stream"}
+        async with self._request("POST", f"{self._vm}/cp", params=params, headers=headers, content=chunks(stdin)):
+            pass
+        return await self._exec(script(_FROM_FILE, path, *argv), None, stdout)
+
+    async def _exec(self, argv: Sequence[str], stdin: Source, stdout: Sink, user: int = USER_ID) -> int:
+        program, *args = (arg.encode(errors="replace").decode() for arg in argv)
+        params = {"cmd": program, "args": args, "uid": user, "gid": user, "stdio": "base64"}
+        options = {"params": params} if stdin is None else {"params": params | {"stdin": "true"}, "content": stdin}
+        last = _Frame(type="started")
+        async with self._request("POST", f"{self._vm}/exec", timeout=None, **options) as response:
+            async for line in _lines(response):
+                last = msgspec.json.decode(line, type=_Frame)
+                if text := last.stdout or (last.data if last.type == "stdout" else ""):
+                    await stdout(base64.b64decode(text) if last.encoding == "base64" else text.encode())
+        if last.type not in ("exit", "") or (last.error and not last.exit_code):
+            raise SandboxError(f"Slicer lost the command: {clip(squeeze(last.error), 300) or 'the VM went away'}.")
+        return last.exit_code if last.exit_code >= 0 else 137
+
+    async def _tagged(self, tag: str) -> list[_Node]:
+        nodes = await self._ask("GET", self._nodes, list[_Node] | None, params={"tag": tag}) or []
+        return [node for node in nodes if tag in (node.tags or ())]  # An older Slicer ignores the filter.
+
+    async def _delete(self, node: _Node) -> None:
+        async with self._request("DELETE", f"{self._nodes}/{quote(node.hostname, safe='')}", also_fine=404):
+            pass
+
+    async def _ask(self, method: str, path: str, shape: Any, **options: Any) -> Any:
+        async with self._request(method, path, **options) as response:
+            return msgspec.json.decode(await response.aread(), type=shape)
+
+    @contextlib.asynccontextmanager
+    async def _request(
+        self, method: str, path: str, also_fine: int = 0, **options: Any
+    ) -> AsyncIterator[httpx2.Response]:
+        assert self._http
+        if self._http.is_closed:
+            raise SandboxError("The sandbox is closed.")
+        try:
+            async with self._http.stream(method, path, **options) as response:
+                if response.status_code in (401, 403):
+                    raise SandboxError("Slicer refused the token. Check slicer_token.")
+                if not response.is_success and response.status_code != also_fine:
+                    await response.aread()
+                    raise SandboxError(f"Slicer answered {response.status_code}: {clip(squeeze(response.text), 300)}")
+                yield response
+        except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+            raise SandboxError(f"Could not talk to Slicer ({type(error).__name__}). Check slicer_url.") from None
+        except (msgspec.DecodeError, ValueError) as error:
+            raise SandboxError(f"Slicer's answer makes no sense ({error}). Check slicer_url.") from None
+
+
+async def _lines(response: httpx2.Response) -> AsyncIterator[bytes]:
+    """The agent that writes these runs in the VM, so a line may not grow without end."""
+    rest = b""
+    async for chunk in response.aiter_bytes():
+        *complete, rest = (rest + chunk).split(b"\n")
+        for line in filter(bytes.strip, complete):
+            yield line
+        if len(rest) > _MAX_FRAME_BYTES:
+            raise SandboxError("Slicer sent a frame that is too long.")
+    if rest.strip():
+        yield rest
