@@ -87,6 +87,13 @@ def choose_endpoint(settings: Settings, env: Mapping[str, str]) -> Endpoint | No
     return _at_vendor(vendor, f"https://{vendor.host}{vendor.path}", None, model, env)
 
 
+def require_endpoint(settings: Settings, env: Mapping[str, str]) -> Endpoint:
+    if endpoint := choose_endpoint(settings, env):
+        return endpoint
+    keys = ", ".join(vendor.key_variable for vendor in VENDORS)
+    raise UsageError(f"This needs a model. Set one of {keys}, or NITLESS_BASE_URL and NITLESS_MODEL.")
+
+
 def _at_url(text: str, key: str | None, model: str, env: Mapping[str, str]) -> Endpoint | None:
     parts = _checked_url(text)
     path, provider = parts.path.rstrip("/"), ROUTES["/chat/completions"]
