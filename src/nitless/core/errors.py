@@ -1,5 +1,7 @@
 """Failures that we expect. Each message is one line that names the cause and the cure."""
 
+import logging
+
 
 class NitlessError(Exception):
     """The work failed."""
@@ -55,3 +57,13 @@ class ContextOverflow(ModelError):
 
 class OverBudget(ModelError):
     """The next call could pass the dollar cap, so it was not made."""
+
+
+def describe(error: Exception) -> str:
+    """One line for the user, from the catch-all where a job ends."""
+    if isinstance(error, NitlessError):
+        return str(error)
+    logging.getLogger(__name__).info("An unexpected error:", exc_info=error)
+    if isinstance(error, OSError):
+        return f"{error}. Check that the disk has room, and that NITLESS_DATA_DIR and TMPDIR can be written."
+    return f"Internal error ({error!r}). Run again with --verbose, and please report it."

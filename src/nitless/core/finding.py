@@ -1,5 +1,6 @@
 """One defect. Every engine reports in this form."""
 
+from collections.abc import Iterable
 from typing import Literal, get_args
 
 from msgspec import Struct
@@ -49,5 +50,14 @@ class Finding(Struct, frozen=True, kw_only=True):
     rule: str | None = None
     model: str | None = None
     proof: Proof | None = None
+    scope: str = ""  # The definition around the lines.
     fingerprint: str = ""
     repeats: str | None = None  # The fingerprint of the posted finding that this one says again.
+
+    @property
+    def place(self) -> str:
+        return f"{self.file}:{self.line}"
+
+
+def by_severity(findings: Iterable[Finding]) -> list[Finding]:
+    return sorted(findings, key=lambda f: (-rank(f.severity), not f.introduced, -rank(f.confidence), f.file, f.line))

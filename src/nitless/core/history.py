@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from nitless.core.finding import Finding
+from nitless.core.report import Report, Status
 
 State = Literal["open", "fixed", "dismissed"]
 
@@ -34,3 +35,13 @@ class Reviewed(Struct, frozen=True):
 class History(Struct, frozen=True):
     posted: tuple[Posted, ...] = ()
     reviewed: Reviewed | None = None
+
+    def standing(self, status: Status, reason: str) -> Report:
+        """The report of a run that read nothing: whatever was open stays open."""
+        still = [posted for posted in self.posted if posted.state == "open" and posted.trusted]
+        return Report(
+            status=status,
+            reason=reason,
+            still_open=tuple(posted.finding for posted in still if posted.shown),
+            withheld=tuple(posted.finding for posted in still if not posted.shown),
+        )

@@ -67,11 +67,17 @@ def _refusal(name: str, value: Any, operator: Settings) -> str | None:
     return None
 
 
-def _combine(*layers: Values) -> Settings:
+def overlay(*layers: Values) -> Values:
+    """Later values win, except in lists that can only grow."""
     values: Values = {}
     for layer in layers:
         for name, value in layer.items():
             values[name] = values.get(name, ()) + tuple(value) if declared(Settings)[name].reach == "add" else value
+    return values
+
+
+def _combine(*layers: Values) -> Settings:
+    values = overlay(*layers)
     settings = Settings(**values)
     for globs in (settings.ignore, *(rule.paths for rule in settings.rules)):
         matcher(globs)

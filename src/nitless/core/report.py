@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from nitless.core.change import FileOutcome
 from nitless.core.context import Touched
-from nitless.core.finding import Finding
+from nitless.core.finding import Finding, Severity, rank
 
 Status = Literal["complete", "partial", "skipped", "failed"]
 Verdict = Literal["approve", "comment", "request_changes"]
@@ -80,6 +80,8 @@ class Sent(Struct, frozen=True):
 
 
 class Report(Struct, frozen=True, kw_only=True):
+    """The reason for a skip opens with its code, as in `diff_too_large: …`."""
+
     status: Status
     reason: str | None = None
     summary: str = ""
@@ -96,10 +98,24 @@ class Report(Struct, frozen=True, kw_only=True):
     host: str | None = None
     base: str | None = None
     head: str | None = None
+    patch: str | None = None  # Names the patch, once all of it has been read.
+    write_up: str = ""  # Free text from an agent engine.
+    unverified: bool = False  # The second look failed.
     notices: tuple[str, ...] = ()
     touched: tuple[Touched, ...] = ()
     context: tuple[Sent, ...] = ()
+    priority_docs: tuple[str, ...] = ()  # As asked for. `context` tells which were shown.
+
+    @property
+    def skip_code(self) -> str:
+        return (self.reason or "").partition(":")[0] if self.status == "skipped" else ""
 
     @property
     def open_findings(self) -> tuple[Finding, ...]:
         return self.findings + self.withheld + self.still_open
+
+    def any_open(self, threshold: Severity | None) -> bool:
+        """Older bugs never count against a change."""
+        return threshold is not None and any(
+            finding.introduced and rank(finding.severity) >= rank(threshold) for finding in self.open_findings
+        )

@@ -1,6 +1,12 @@
 """Small facts about text that many packages share."""
 
+import posixpath
+import re
+from collections.abc import Iterator
+
 CHARS_PER_TOKEN = 4
+# Terminal escapes, marks that reorder text on screen, and halves of a surrogate pair.
+_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def estimate_tokens(text: str) -> int:
@@ -26,3 +32,14 @@ def clip(text: str, limit: int) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
+def printable(text: str) -> str:
+    return _UNPRINTABLE.sub("\ufffd", text.replace("\r\n", "\n").removesuffix("\r"))
+
+
+def ancestors(path: str) -> Iterator[str]:
+    """The folders above a relative path, nearest first. The last is the root, as an empty string."""
+    while path:
+        path = posixpath.dirname(path)
+        yield path

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from nitless.core.change import FileDiff
 from nitless.core.errors import UsageError
 from nitless.core.ignore import matcher
-from nitless.core.text import decode
+from nitless.core.text import ancestors, decode
 from nitless.git.repo import Repo
 
 _LOCK_FILE = re.compile(
@@ -30,13 +30,7 @@ _GENERATED_HEADER = re.compile(
 _ATTRIBUTES = {"linguist-generated": "generated", "linguist-vendored": "vendored"}
 _MINIFIED_LINE_LENGTH = 500
 _HEADER_BYTES = 1000
-
-
-def ancestors(path: str) -> Iterator[str]:
-    """The folders above a path, nearest first. The last is the root, as an empty string."""
-    while path:
-        path = posixpath.dirname(path)
-        yield path
+_MAX_BLOB_BYTES = 2**21
 
 
 class Classifier:
@@ -44,10 +38,13 @@ class Classifier:
         paths = {path for file in files for path in (file.path, file.old_path)}
         attribute_files = {posixpath.join(folder, ".gitattributes") for path in paths for folder in ancestors(path)}
         vendor_folders = {found[0] for path in paths if (found := _VENDOR_FOLDER.match(path))}
-        self._on_base = repo.entries(base, attribute_files | vendor_folders)
+        self._on_base = repo.entries(base, attribute_files | vendor_folders | paths)
         attribute_blobs = {path: self._on_base[path].blob for path in sorted(attribute_files & self._on_base.keys())}
-        blobs = repo.blobs([*attribute_blobs.values(), *(file.old_blob for file in files if file.old_blob)], 2**21)
-        self._generated = {blob for blob, data in blobs.items() if _says_generated(data)}
+        old_blobs = {
+            file.old_path: self._on_base[file.old_path].blob for file in files if file.old_path in self._on_base
+        }
+        blobs = repo.blobs([*attribute_blobs.values(), *old_blobs.values()], _MAX_BLOB_BYTES)
+        self._generated = {path for path, blob in old_blobs.items() if _says_generated(blobs.get(blob, b""))}
         self._marks = {
             posixpath.dirname(path): list(_read_marks(decode(blobs.get(blob, b""))))
             for path, blob in attribute_blobs.items()
@@ -65,7 +62,7 @@ class Classifier:
             return "lock file"
         if (vendor := _VENDOR_FOLDER.match(path)) and vendor[0] in self._on_base:
             return "vendored"
-        if file.old_blob in self._generated:
+        if file.old_path in self._generated:
             return "generated"
         if _MINIFIED_NAME.search(path) and max(map(len, patch.split(b"\n"))) > _MINIFIED_LINE_LENGTH:
             return "generated (minified)"

@@ -22,9 +22,12 @@ _TOO_LARGE = f"larger than {MAX_FILE_BYTES // 2**20} MB"
 _MISSING = "its content is missing from this clone; fetch it without --filter"
 
 
-def read_change(repo: Repo, revisions: Revisions, description: Description, ignored: Ignored) -> Change:
+def read_change(
+    repo: Repo, revisions: Revisions, description: Description, ignored: Ignored, *, evidence: str | None = None
+) -> Change:
+    """What counts as generated or vendored is judged from the commit `evidence`, by default the base."""
     patches = list(_patches(repo, revisions.base, revisions.head))
-    classifier = Classifier(repo, revisions.base, [file for file, _ in patches])
+    classifier = Classifier(repo, evidence or revisions.base, [file for file, _ in patches])
     files, left_out = [], []
     for file, patch in patches:
         if reason := ignored.reason(file.path) or classifier.reason(file, patch or b""):

@@ -1,0 +1,86 @@
+"""The Action's inputs, and the event that started the run."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta, Struct
+
+from nitless.core.errors import UsageError
+from nitless.core.layers import from_variables
+from nitless.core.repo_file import Layers, overlay
+from nitless.core.settings import Settings
+
+# A composite action cannot tell an empty input from a missing one, and an empty `priority_docs` means "none".
+NOT_SET = "(not set)"
+MEANINGFUL_WHEN_EMPTY = ("priority_docs",)
+
+
+class Inputs(Struct, frozen=True):
+    """The inputs that are not review settings."""
+
+    github_token: Annotated[str, Meta(description="Reads the pull request and posts the review.")] = ""
+    openrouter_api_key: Annotated[str, Meta(description="An OpenRouter key.")] = ""
+    anthropic_api_key: Annotated[str, Meta(description="An Anthropic key.")] = ""
+    openai_api_key: Annotated[str, Meta(description="An OpenAI key.")] = ""
+    pr_number: Annotated[int | None, Meta(description="The pull request, if the event names none.")] = None
+    cost_summary: Annotated[bool, Meta(description="Write each model call's cost to the job summary.")] = True
+    full: Annotated[bool, Meta(description="Read everything again, whatever was reviewed before.")] = False
+
+    def credentials(self) -> dict[str, str]:
+        keys = ("github_token", "openrouter_api_key", "anthropic_api_key", "openai_api_key")
+        return {name.upper(): getattr(self, name) for name in keys if getattr(self, name)}
+
+
+class Account(Struct, frozen=True):
+    login: str = ""
+    type: str = ""
+
+
+class _Numbered(Struct, frozen=True):
+    number: int
+    pull_request: dict[str, object] | None = None
+
+
+class _Comment(Struct, frozen=True):
+    user: Account
+
+
+class _MergeGroup(Struct, frozen=True):
+    head_sha: str
+
+
+class Payload(Struct, frozen=True):
+    action: str = ""
+    sender: Account = Account()
+    pull_request: _Numbered | None = None
+    issue: _Numbered | None = None
+    comment: _Comment | None = None
+    merge_group: _MergeGroup | None = None
+
+    @property
+    def pull_number(self) -> int | None:
+        if self.pull_request:
+            return self.pull_request.number
+        return self.issue.number if self.issue and self.issue.pull_request is not None else None
+
+
+def read_inputs(env: Mapping[str, str]) -> tuple[Inputs, Layers]:
+    """An input that the workflow sets beats the repository's file. One that it leaves out does not."""
+    given = {
+        name: value
+        for name, value in env.items()
+        if value != NOT_SET and (value.strip() or name.removeprefix("INPUT_").lower() in MEANINGFUL_WHEN_EMPTY)
+    }
+    inputs = Inputs(**from_variables(Inputs, given, "INPUT_"))
+    return inputs, Layers(above=overlay(from_variables(Settings, env), from_variables(Settings, given, "INPUT_")))
+
+
+def read_payload(env: Mapping[str, str]) -> Payload:
+    try:
+        return msgspec.json.decode(Path(env["GITHUB_EVENT_PATH"]).read_bytes(), type=Payload)
+    except (KeyError, OSError, msgspec.MsgspecError) as error:
+        raise UsageError(
+            f"The workflow's event cannot be read ({error}). Outside Actions, use `nitless review PR_URL --post`."
+        ) from error

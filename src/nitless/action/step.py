@@ -1,0 +1,96 @@
+"""Review the pull request that a workflow run is about."""
+
+import subprocess
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+
+from msgspec import Struct
+
+from nitless.action.inputs import Inputs, Payload
+from nitless.core.errors import Forbidden, ForgeError, UsageError
+from nitless.core.pulls import CheckOutcome, Pull, PullRef, RepoRef
+from nitless.core.repo_file import Layers
+from nitless.core.report import Report
+from nitless.flows.host import Host
+from nitless.flows.pull import PullReview
+from nitless.forges.connect import connect, token_for
+from nitless.net.client import new_client
+from nitless.publish.publisher import Delivered
+
+_READ_ONLY = "A run for a fork or for Dependabot has a read-only token; otherwise grant `pull-requests: write`."
+
+
+class StepResult(Struct, frozen=True):
+    """`problem` says why the review was not posted."""
+
+    report: Report
+    delivered: Delivered = Delivered()
+    fails: bool = False
+    problem: str | None = None
+    is_broken: bool = False
+
+
+async def run_step(inputs: Inputs, layers: Layers, payload: Payload, env: Mapping[str, str]) -> StepResult:
+    env = {**env, **inputs.credentials()}
+    repo = RepoRef(env.get("GITHUB_SERVER_URL", "https://github.com").rstrip("/"), env.get("GITHUB_REPOSITORY", ""))
+    event, number = env.get("GITHUB_EVENT_NAME", ""), inputs.pr_number or payload.pull_number
+    if not (token := token_for("github", repo.site, env)):
+        raise UsageError("The input github_token is empty. Set it to ${{ secrets.GITHUB_TOKEN }}.")
+    async with new_client() as http:
+        forge = connect("github", repo.site, env, http)
+        if payload.merge_group:
+            check = await forge.open_check(repo, payload.merge_group.head_sha)
+            await forge.close_check(repo, check, CheckOutcome("success", "Reviewed on its pull request"))
+            return _skipped("merge_queue: each pull request in it has had its own review")
+        if number is None and not payload.issue:
+            raise UsageError(f"The event {event!r} names no pull request. Set the input pr_number.")
+        if number is None:
+            return _skipped("not_a_pull_request: the comment is on an issue")
+        pull = await forge.pull(PullRef(repo, number))
+        host = Host(
+            layers=layers,
+            env=env,
+            http=http,
+            full=inputs.full,
+            run_checks=not (event == "pull_request_target" and pull.from_fork),
+            before_sandbox=partial(_set_up_sandbox, env),
+        )
+        review = PullReview(forge, pull, host, token)
+        if reason := await _why_refused(review, pull, payload, layers):
+            return _skipped(reason)
+        outcome, delivered = await review.run()
+    if isinstance(delivered, ForgeError):
+        is_read_only = isinstance(delivered, Forbidden)
+        problem = f"{str(delivered).rstrip('.')}. {_READ_ONLY if is_read_only else ''}".strip()
+        return StepResult(outcome.report, fails=outcome.fails, problem=problem, is_broken=not is_read_only)
+    if delivered.superseded:
+        return _skipped("superseded: a newer commit arrived")
+    return StepResult(outcome.report, delivered, outcome.fails)
+
+
+async def _why_refused(review: PullReview, pull: Pull, payload: Payload, layers: Layers) -> str | None:
+    """The workflow's own `on:` and `if:` choose what is reviewed. This only keeps strangers from spending the key."""
+    if payload.comment:
+        asker = payload.comment.user
+        is_allowed = asker.type != "Bot" and await review.is_trigger_user(asker.login)
+        # An edited comment is asked for by whoever edited it.
+        if is_allowed and payload.sender.login not in ("", asker.login):
+            is_allowed = await review.is_trigger_user(payload.sender.login)
+        return None if is_allowed else "user_not_allowed: a review must be asked for by a person with write access"
+    outsiders = layers.operator.outside_authors
+    if outsiders in (None, "all") or not payload.pull_request or await review.is_trigger_user(pull.author.login):
+        return None
+    if outsiders == "labelled" and payload.action == "labeled" and await review.is_trigger_user(payload.sender.login):
+        return None
+    return f"author_not_allowed: outside_authors is {outsiders}"
+
+
+def _skipped(reason: str) -> StepResult:
+    return StepResult(Report(status="skipped", reason=reason))
+
+
+def _set_up_sandbox(env: Mapping[str, str]) -> None:
+    """If this fails, the checks say that no sandbox works, and why."""
+    if folder := env.get("GITHUB_ACTION_PATH"):
+        subprocess.run([Path(folder, "scripts", "setup-bubblewrap")], stdin=subprocess.DEVNULL, check=False)

@@ -1,0 +1,48 @@
+"""`nitless action`"""
+
+import os
+import sys
+
+import click
+
+from nitless.action.inputs import read_inputs, read_payload
+from nitless.action.runner import add_summary, annotate, commands_off, set_outputs
+from nitless.action.step import StepResult, run_step
+from nitless.action.summary import job_summary
+from nitless.cli.main import EXIT_FAILED, EXIT_FINDINGS, EXIT_USAGE
+from nitless.cli.options import log_to
+from nitless.cli.terminal import print_text
+from nitless.core.errors import UsageError, describe
+from nitless.core.report import Report
+from nitless.flows.stopping import run_until_stopped
+
+
+@click.command("action")
+def command() -> int:
+    """The GitHub Action's step. It reads the workflow's event and its INPUT_* variables."""
+    env, with_cost, failure = os.environ, False, EXIT_FAILED
+    log_to(sys.stdout, verbose=True)
+    with commands_off():
+        try:
+            inputs, layers = read_inputs(env)
+            with_cost = inputs.cost_summary
+            result = run_until_stopped(run_step(inputs, layers, read_payload(env), env))
+        except Exception as error:  # noqa: BLE001  The outputs and the summary are owed on failure too.
+            result = StepResult(Report(status="failed", reason=describe(error)))
+            failure = EXIT_USAGE if isinstance(error, UsageError) else EXIT_FAILED
+        print_text(result.report)
+    report = result.report
+    add_summary(env, job_summary(report, result.problem, with_cost=with_cost))
+    outputs = {
+        "findings_count": str(result.delivered.new_findings),
+        "review_url": result.delivered.review_url,
+        "model_used": ",".join(report.usage.models_used),
+        "skipped_reason": report.skip_code,
+    }
+    set_outputs(env, outputs)
+    if report.status == "failed" or result.is_broken:
+        annotate("error", result.problem or report.reason or "")
+        return failure
+    if result.problem or report.status == "partial":
+        annotate("warning", f"{result.problem or f'Partial review: {report.reason}.'} See the job summary.")
+    return EXIT_FINDINGS if result.fails else 0

@@ -1,0 +1,115 @@
+"""`nitless context`"""
+
+import os
+from typing import Any
+
+import click
+from msgspec import Struct
+
+from nitless.cli.formats import print_json
+from nitless.cli.options import Target, setting_options, target_options, terminal_layers
+from nitless.cli.running import open_subject
+from nitless.cli.terminal import has_colour
+from nitless.core.change import FileOutcome
+from nitless.core.context import Touched
+from nitless.core.finding import Finding
+from nitless.core.repo_file import Layers
+from nitless.core.text import count, estimate_tokens, printable
+from nitless.flows.host import Host
+from nitless.flows.review import new_job
+from nitless.flows.stopping import run_until_stopped
+from nitless.llm.budget import Budget
+from nitless.llm.client import ModelClient
+from nitless.llm.endpoint import choose_endpoint
+from nitless.net.client import new_client
+from nitless.publish.wording import dollars
+from nitless.review.earlier import Earlier
+from nitless.review.planning import plan
+from nitless.review.prompt import PHASES
+
+
+class Shown(Struct):
+    request: int
+    kind: str
+    path: str
+    why: str
+    tokens: int
+    text: str
+
+
+class Preview(Struct, kw_only=True):
+    excerpts: list[Shown]
+    notes: list[str]
+    touched: tuple[Touched, ...]
+    findings: tuple[Finding, ...]
+    left_out: tuple[FileOutcome, ...]
+    requests: int
+    tokens: int
+    usd: float | None
+    model: str | None
+    host: str | None
+
+
+@click.command("context")
+@target_options
+@click.option("--format", "form", type=click.Choice(["text", "json"], case_sensitive=False), default="text")
+@click.option("--brief", is_flag=True, help="List the excerpts without their text.")
+@setting_options
+def command(form: str, brief: bool, **flags: Any) -> None:
+    """Show what the model would see, why, and its price. No model is asked."""
+    target = Target.take(flags)
+    preview = run_until_stopped(_preview(target, terminal_layers(flags)))
+    if form == "json":
+        print_json(preview)
+    else:
+        click.echo("\n".join(_lines(preview, brief)), color=has_colour())
+
+
+async def _preview(target: Target, layers: Layers) -> Preview:
+    async with new_client() as http:
+        host = Host(layers=layers, env=os.environ, http=http)
+        async with open_subject(target, host) as subject:
+            endpoint = choose_endpoint(subject.settings, host.env)
+            job = new_job(subject, host, endpoint, Budget(subject.settings.max_cost_usd))
+            planned = plan(job, Earlier(), None)
+    context = planned.context
+    sizes = [planned.tokens(job, part) for part in context.parts] * (
+        1 if job.settings.phases == "combined" else len(PHASES)
+    )
+    prices = [job.model.estimate_usd(size) if isinstance(job.model, ModelClient) else None for size in sizes]
+    return Preview(
+        excerpts=[
+            Shown(number, excerpt.kind, excerpt.path, excerpt.why, estimate_tokens(excerpt.text), excerpt.text)
+            for number, part in enumerate(context.parts, 1)
+            for excerpt in (*planned.background.conventions, *part.excerpts)
+        ],
+        notes=[*subject.notices, *context.limits, *(note for part in context.parts for note in part.notes)],
+        touched=context.touched,
+        findings=context.findings,
+        left_out=(*subject.change.left_out, *context.unread),
+        requests=len(sizes),
+        tokens=sum(sizes),
+        usd=None if None in prices else sum(filter(None, prices)),
+        model=endpoint.model if endpoint else None,
+        host=endpoint.host if endpoint else None,
+    )
+
+
+def _lines(preview: Preview, brief: bool) -> list[str]:
+    lines = []
+    for shown in preview.excerpts:
+        part = f"part {shown.request}, " if preview.excerpts[-1].request > 1 else ""
+        about = click.style(printable(f"{part}{shown.why}, {count(shown.tokens, 'token')}"), dim=True)
+        lines.append(f"{click.style(printable(shown.path), fg='cyan', bold=True)}  {about}")
+        lines += [] if brief else [printable(shown.text), ""]
+    lines += [printable(f"Left out: {file.path} ({file.reason})") for file in preview.left_out]
+    lines += [printable(f"Structural finding: {finding.place}  {finding.title}") for finding in preview.findings]
+    lines += [printable(f"Note: {note}") for note in preview.notes]
+    total = f"{count(preview.requests, 'request')}, about {count(preview.tokens, 'token')} with the instructions"
+    if preview.model is None:
+        price = "no model is set, so there is no price"
+    elif preview.usd is None:
+        price = f"the price of {preview.model} at {preview.host} is not known; set input_price and output_price"
+    else:
+        price = f"about {dollars(preview.usd)} for {preview.model} at {preview.host}"
+    return [*lines, click.style(printable(f"{total}; {price}."), bold=True)]

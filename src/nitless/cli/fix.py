@@ -1,0 +1,50 @@
+"""Apply checked fixes to the work tree, never over text that has changed since the review."""
+
+from collections.abc import Sequence
+from itertools import groupby
+from pathlib import Path
+
+from nitless.core.finding import Finding
+from nitless.core.text import split_lines
+from nitless.flows.subject import Subject
+from nitless.git.local import open_clone
+from nitless.review.fixes import apply_fix, checked_fix
+
+
+def apply_fixes(folder: Path, subject: Subject, findings: Sequence[Finding]) -> list[str]:
+    """Gives a line about each fix."""
+    fixable = sorted((f for f in findings if f.replacement is not None), key=lambda f: (f.file, -f.line))
+    with open_clone(folder) as clone:
+        if not clone.has_work_tree:
+            return ["No fix was applied: this repository has no work tree."]
+        top = clone.top.resolve()
+    reviewed = subject.repo.read(subject.change.revisions.head, (finding.file for finding in fixable))
+    notes = []
+    for path, group in groupby(fixable, key=lambda finding: finding.file):
+        notes += _fix_file(top / path, reviewed.get(path, ""), list(group))
+    return notes or ["No finding came with a fix to apply."]
+
+
+def _fix_file(file: Path, reviewed: str, findings: list[Finding]) -> list[str]:
+    """The findings come last line first, so that one fix does not move the next."""
+    if file.resolve() != file or not file.is_file():
+        return [f"Not fixed: {finding.place} is no longer a plain file." for finding in findings]
+    text = before = file.read_bytes().decode(errors="surrogateescape")
+    notes, lowest = [], float("inf")
+    for finding in findings:
+        span = (finding.line, finding.end_line)
+        is_same = finding.end_line < lowest and _around(before, span) == _around(reviewed, span)
+        if is_same and (fix := checked_fix(finding.file, text, span, finding.replacement or "")):
+            text, lowest = apply_fix(text, span, fix), finding.line
+            notes.append(f"Fixed {finding.place}: {finding.title}")
+        else:
+            notes.append(f"Not fixed: {finding.place} has changed since it was reviewed.")
+    if text != before:
+        file.write_bytes(text.encode(errors="surrogateescape"))
+    return notes[::-1]
+
+
+def _around(text: str, span: tuple[int, int]) -> list[str]:
+    """With a neighbour on each side, since a line such as `}` may match by chance."""
+    lines = split_lines(text)[max(span[0] - 2, 0) : span[1] + 1]
+    return [line.removesuffix("\r").encode(errors="surrogateescape").decode(errors="replace") for line in lines]

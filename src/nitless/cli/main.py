@@ -1,0 +1,67 @@
+"""The `nitless` command. Each subcommand is imported only when it runs."""
+
+import importlib
+import sys
+
+import click
+
+from nitless import __version__
+from nitless.core.errors import UsageError, describe
+from nitless.core.text import printable, squeeze
+
+EXIT_FINDINGS, EXIT_USAGE, EXIT_FAILED, EXIT_INTERRUPTED = 1, 2, 3, 130
+
+COMMANDS = {
+    "review": "Review a branch, staged work or a pull request.",
+    "context": "Show what the model would see, why, and its price.",
+    "init": "Write a CI workflow, or create the GitHub App.",
+    "doctor": "Test the model, tokens, permissions and sandbox.",
+    "serve": "Run the service: webhooks and workers.",
+    "worker": "Run more workers, on Postgres.",
+    "explain": "Say why a pull request was or was not reviewed.",
+    "eval": "Measure models on labelled or past changes.",
+    "learn": "Propose rules from how people answered findings.",
+    "action": "The GitHub Action's step.",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"nitless.cli.{cmd_name}").command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__, prog_name="nitless")
+def nitless() -> None:
+    """A code reviewer that finds what a change breaks outside its diff."""
+
+
+def main() -> None:
+    try:
+        sys.exit(nitless.main(prog_name="nitless", standalone_mode=False))
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        sys.exit(EXIT_USAGE)
+    except click.ClickException as error:
+        _stop(error.format_message(), error.exit_code)
+    except click.Abort:
+        _stop("Stopped.", EXIT_INTERRUPTED)
+    except UsageError as error:
+        _stop(str(error), EXIT_USAGE)
+    except Exception as error:  # noqa: BLE001  Python's own exit status, 1, would read as "findings".
+        _stop(describe(error), EXIT_FAILED)
+
+
+def _stop(message: str, status: int) -> None:
+    click.echo(f"nitless: {squeeze(printable(message))}", err=True)
+    sys.exit(status)

@@ -1,0 +1,116 @@
+"""Flags that several commands share, and the settings that they add up to."""
+
+import difflib
+import logging
+import os
+import sys
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, TextIO, TypeVar
+
+import click
+from msgspec import Struct
+
+from nitless.core.errors import UsageError
+from nitless.core.folders import user_config_file
+from nitless.core.layers import Declared, convert, declared, from_mapping, from_variables, read_toml
+from nitless.core.repo_file import Layers, overlay
+from nitless.core.settings import Settings
+from nitless.core.text import printable
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+log = logging.getLogger(__name__)
+
+
+class Target(Struct, frozen=True):
+    url: str | None
+    repo: Path
+    base: str | None
+    head: str | None
+    staged: bool
+
+    @classmethod
+    def take(cls, flags: dict[str, Any]) -> "Target":
+        target = cls(*(flags.pop(name) for name in cls.__struct_fields__))
+        if target.url and "://" not in target.url:
+            raise UsageError(f"{target.url!r} is not a pull request's URL. For a branch, use --base or --head.")
+        if target.url and (target.base or target.head or target.staged):
+            raise UsageError("A pull request has its own base and head. Leave out --base, --head and --staged.")
+        return target
+
+
+def target_options(command: Command) -> Command:
+    options = [
+        click.argument("url", required=False, metavar="[PR_URL]"),
+        click.option("--repo", type=click.Path(path_type=Path), default=".", help="The git repository; may be bare."),
+        click.option("--base", metavar="REV", help="Compare with this. By default the default branch."),
+        click.option("--head", metavar="REV", help="Review this commit. By default the work tree."),
+        click.option("--staged", is_flag=True, help="Review what is about to be committed."),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def setting_options(command: Command) -> Command:
+    """A flag for each setting, and `--verbose`. Secrets have none, since arguments show in process lists."""
+    for setting in reversed(declared(Settings).values()):
+        if setting.reach != "secret":
+            command = _option(setting)(command)
+    verbose = click.option(
+        "-v",
+        "--verbose",
+        is_flag=True,
+        expose_value=False,
+        callback=lambda _context, _option, value: log_to(sys.stderr, verbose=value),
+        help="Say more.",
+    )
+    return verbose(command)
+
+
+def terminal_layers(flags: Mapping[str, Any]) -> Layers:
+    """`flags` are the values of `setting_options`."""
+    settings, file = declared(Settings), user_config_file()
+    own = from_mapping(Settings, read_toml(file), str(file)) if file.exists() else {}
+    given = {
+        name: convert(settings[name], "\n".join(value) if isinstance(value, tuple) else value, _flag(name))
+        for name, value in flags.items()
+        if value not in (None, ())
+    }
+    _warn_of_misspelt_variables()
+    return Layers(own, overlay(from_variables(Settings, os.environ), given))
+
+
+def _option(setting: Declared) -> Callable[[Command], Command]:
+    flag, about = _flag(setting.name), setting.about.replace("`", "")
+    if isinstance(setting.default, bool):
+        return click.option(f"{flag}/--no-{flag[2:]}", default=None, help=about)
+    return click.option(flag, metavar="VALUE", multiple=isinstance(setting.default, tuple), help=about)
+
+
+def _flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
+def _warn_of_misspelt_variables() -> None:
+    """Only a warning, because the service reads other variables with the same prefix."""
+    settings = declared(Settings)
+    for variable in os.environ:
+        name = variable.lower().removeprefix("nitless_")
+        if variable.startswith("NITLESS_") and name not in (*settings, "mode"):
+            for nearest in difflib.get_close_matches(name, settings, n=1, cutoff=0.8):
+                log.warning("%s is not a setting. Did you mean NITLESS_%s?", variable, nearest.upper())
+
+
+class _PlainFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return f"nitless: {printable(super().format(record))}"
+
+
+def log_to(stream: TextIO, *, verbose: bool) -> None:
+    handler = logging.StreamHandler(stream)
+    handler.setFormatter(_PlainFormatter())
+    logger = logging.getLogger("nitless")
+    logger.handlers = [handler]
+    logger.setLevel(logging.INFO if verbose else logging.WARNING)

@@ -1,0 +1,48 @@
+"""`nitless review`"""
+
+from typing import Any
+
+import click
+
+from nitless.cli.main import EXIT_FAILED, EXIT_FINDINGS
+from nitless.cli.options import Target, setting_options, target_options, terminal_layers
+from nitless.cli.progress import show_progress
+from nitless.core.errors import UsageError, describe
+from nitless.core.report import Report
+from nitless.core.text import printable
+
+FORMATS = ("text", "json", "markdown", "sarif")
+
+
+@click.command("review")
+@target_options
+@click.option("--format", "form", type=click.Choice(FORMATS, case_sensitive=False), default="text", help="The output.")
+@click.option("--post", is_flag=True, help="Write the review to the pull request.")
+@click.option("--fix", is_flag=True, help="Apply the checked fixes to the work tree.")
+@click.option("--full", is_flag=True, help="Read everything again, whatever was reviewed before.")
+@click.option("--run-checks", is_flag=True, help="Run the repository's checks, in a sandbox.")
+@setting_options
+def command(form: str, post: bool, fix: bool, full: bool, run_checks: bool, **flags: Any) -> int:
+    """Review this branch and uncommitted work, two commits, or a pull request.
+
+    Exit status: 0 complete, partial or skipped; 1 a finding at or above --fail-on; 2 bad usage; 3 the review failed.
+    """
+    from nitless.cli.formats import print_report
+    from nitless.cli.running import Result, Wishes, run_review
+
+    target = Target.take(flags)
+    layers = terminal_layers(flags)
+    try:
+        with show_progress() as progress:
+            result = run_review(target, layers, Wishes(post, fix, full, run_checks), progress)
+    except UsageError:
+        raise
+    except Exception as error:  # noqa: BLE001  A script that reads JSON must get it on failure too.
+        result = Result(Report(status="failed", reason=describe(error)))
+    print_report(result.report, form)
+    for note in result.notes:
+        click.echo(printable(note), err=True)
+    if result.problem or result.report.status == "failed":
+        click.echo(f"nitless: {printable(result.problem or result.report.reason or '')}", err=True)
+        return EXIT_FAILED
+    return EXIT_FINDINGS if result.fails else 0

@@ -1,0 +1,104 @@
+"""Build the parts of a review for a terminal or a CI job, and run it."""
+
+import os
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from nitless.cli.options import Target
+from nitless.core.errors import ForgeError, UsageError
+from nitless.core.history import History
+from nitless.core.repo_file import Layers
+from nitless.core.report import Report
+from nitless.flows.host import Host
+from nitless.flows.review import review_subject
+from nitless.flows.stopping import run_until_stopped
+from nitless.flows.subject import Subject, local_subject
+from nitless.git.local import open_clone
+from nitless.net.client import new_client
+
+if TYPE_CHECKING:
+    from nitless.flows.pull import PullReview
+
+
+class Wishes(Struct, frozen=True):
+    post: bool
+    fix: bool
+    full: bool
+    run_checks: bool
+
+
+class Result(Struct, frozen=True):
+    """`problem` is a failure after the review itself."""
+
+    report: Report
+    fails: bool = False
+    problem: str | None = None
+    notes: tuple[str, ...] = ()
+
+
+def run_review(target: Target, layers: Layers, wishes: Wishes, progress: Callable[[str], None]) -> Result:
+    if wishes.post and not target.url:
+        raise UsageError("--post needs a pull request. Pass its URL.")
+    if wishes.fix and target.url:
+        raise UsageError("--fix works on a work tree. Check the branch out, and run it there without the URL.")
+
+    async def review() -> Result:
+        async with new_client() as http:
+            host = Host(
+                layers=layers,
+                env=os.environ,
+                http=http,
+                full=wishes.full,
+                run_checks=wishes.run_checks,
+                remember=True,
+                progress=progress,
+            )
+            return await (_post(target.url, host) if target.url and wishes.post else _print(target, host, wishes.fix))
+
+    return run_until_stopped(review())
+
+
+@asynccontextmanager
+async def open_subject(target: Target, host: Host) -> AsyncIterator[Subject]:
+    if target.url:
+        subject = await (await _pull_review(target.url, host, posting=False)).subject(History())
+        yield replace(subject, is_trusted=False)
+    else:
+        with open_clone(target.repo) as clone:
+            yield local_subject(clone, host.layers, target.base, target.head, staged=target.staged)
+
+
+async def _print(target: Target, host: Host, fix: bool) -> Result:
+    async with open_subject(target, host) as subject:
+        report, notes = await review_subject(subject, host), []
+        if fix:
+            from nitless.cli.fix import apply_fixes
+
+            notes = apply_fixes(target.repo, subject, report.findings)
+    return Result(report, report.any_open(subject.settings.fail_on), notes=tuple(notes))
+
+
+async def _post(url: str, host: Host) -> Result:
+    outcome, delivered = await (await _pull_review(url, host, posting=True)).run()
+    if isinstance(delivered, ForgeError):
+        return Result(outcome.report, problem=f"The review was not posted: {delivered}")
+    note = "A newer commit arrived, so nothing was posted." if delivered.superseded else f"Posted to {url}"
+    return Result(outcome.report, outcome.fails, notes=(note,))
+
+
+async def _pull_review(url: str, host: Host, *, posting: bool) -> "PullReview":
+    from nitless.flows.pull import PullReview  # A local review needs no forge.
+    from nitless.forges.connect import connect, parse_pull_url, token_for
+
+    kind, ref = parse_pull_url(url, host.env)
+    forge, token = connect(kind, ref.repo.site, host.env, host.http), token_for(kind, ref.repo.site, host.env)
+    if posting and not token:
+        try:
+            await forge.me()
+        except ForgeError as error:
+            raise UsageError(str(error)) from error
+    return PullReview(forge, await forge.pull(ref), host, token)

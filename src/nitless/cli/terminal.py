@@ -1,0 +1,131 @@
+"""A report for a person at a terminal. In a pipe, or with `NO_COLOR`, the same lines are plain."""
+
+import os
+import shutil
+import sys
+import textwrap
+from collections import Counter
+from collections.abc import Iterator
+
+import click
+
+from nitless.core.finding import Finding, by_severity
+from nitless.core.report import CheckResult, Report
+from nitless.core.text import count, printable, squeeze
+from nitless.publish.wording import check_state, cost_line, headline
+
+_SEVERITY_COLOURS = {"critical": "magenta", "high": "red", "medium": "yellow", "low": "blue"}
+_MAX_WIDTH = 100
+_MAX_LISTED = 10
+_OUTPUT_LINES = 30
+
+
+def has_colour() -> bool:
+    return sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+
+
+def print_text(report: Report) -> None:
+    sections = [
+        _wrap(report.summary),
+        printable(report.write_up),
+        *("\n".join(_finding(finding)) for finding in by_severity(report.findings)),
+        "\n".join(f"Still open: {_one(finding.place)}  {_one(finding.title)}" for finding in report.still_open),
+        "\n".join(f"Fixed: {_one(finding.place)}  {_one(finding.title)}" for finding in report.fixed),
+        "\n".join(map(_check, report.checks)),
+        "\n".join([*_unread(report), *(_wrap(f"Note: {notice}") for notice in report.notices)]),
+        "\n".join(_footer(report)),
+    ]
+    click.echo("\n\n".join(filter(None, sections)), color=has_colour())
+
+
+def _finding(finding: Finding) -> Iterator[str]:
+    badge = click.style(finding.severity.upper(), fg=_SEVERITY_COLOURS[finding.severity], bold=True)
+    yield f"{badge}  {click.style(_one(finding.title), bold=True)}"
+    tags = [
+        finding.category,
+        "structural check" if finding.source == "structure" else f"{finding.confidence} confidence",
+        finding.rule and f"rule {finding.rule}",
+        finding.side == "old" and "deleted lines",
+        not finding.introduced and "older than this change",
+    ]
+    about = _one(", ".join(tag for tag in tags if isinstance(tag, str)))
+    yield f"{click.style(_one(finding.place), fg='cyan')}  {click.style(about, dim=True)}\n"
+    if finding.quote:
+        for number, line in enumerate(_highlight(finding.quote, finding.file), finding.line):
+            yield f"{click.style(f'{number:>6} |', dim=True)} {line}"
+        yield ""
+    yield _wrap(finding.failure_scenario, "  ")
+    if cause := finding.cause:
+        yield f"  Caused by {_one(cause.file)}:{cause.line}"
+    if finding.sites:
+        places = [f"{site.file}:{site.line}" for site in finding.sites]
+        yield _wrap(f"Also at {_some(places)}", "  ")
+    if finding.suggestion:
+        yield _wrap(f"Fix: {finding.suggestion}", "  ")
+    if finding.replacement is not None:
+        for line in textwrap.dedent(printable(finding.replacement)).split("\n"):
+            yield click.style(f"       + {line}", fg="green")
+    if finding.proof:
+        yield f"  {'Reproduced' if finding.proof.reproduced else 'Not reproduced'}: {_one(finding.proof.command)[:200]}"
+
+
+def _highlight(code: str, path: str) -> list[str]:
+    code = printable(code)
+    if not has_colour():
+        return code.split("\n")
+    from rich.console import Console
+    from rich.syntax import Syntax
+
+    syntax = Syntax(code, Syntax.guess_lexer(path, code), theme="ansi_dark", background_color="default")
+    console = Console(force_terminal=True, soft_wrap=True)
+    with console.capture() as captured:
+        console.print(syntax.highlight(code), end="")
+    return captured.get().removesuffix("\n").split("\n")
+
+
+def _check(check: CheckResult) -> str:
+    tail = printable(check.output).splitlines()[-_OUTPUT_LINES:] if check.head != "pass" else []
+    return "\n".join([f"Check {_one(check.command)} {check_state(check)}", *(f"    {line}" for line in tail)])
+
+
+def _unread(report: Report) -> Iterator[str]:
+    groups: dict[str, list[str]] = {}
+    for file in report.files:
+        if file.state != "reviewed":
+            label = "Not read" if file.state == "failed" else "Skipped"
+            is_said_below = (file.reason or "") in (report.reason or "")
+            groups.setdefault(label if is_said_below else f"{label} ({file.reason})", []).append(file.path)
+    return (_wrap(f"{label}: {_some(paths)}") for label, paths in groups.items())
+
+
+def _footer(report: Report) -> Iterator[str]:
+    is_clean = report.status == "complete" and not report.open_findings
+    colour = "green" if is_clean else "red" if report.status == "failed" else "yellow"
+    yield click.style(headline(report), fg=colour, bold=True)
+    if report.reason:
+        yield _wrap(f"Why: {report.reason.rstrip('.')}.")
+    read = sum(file.state == "reviewed" for file in report.files)
+    facts = [f"{read} of {count(len(report.files), 'file')} read"] if report.files else []
+    if reasons := Counter(dropped.reason.replace("_", " ") for dropped in report.dropped):
+        facts.append(f"dropped: {', '.join(f'{number} {reason}' for reason, number in reasons.items())}")
+    if report.model:
+        facts.append(
+            f"{', '.join(report.usage.models_used) or report.model} at {report.host}: {cost_line(report.usage)}"
+        )
+    yield from (click.style(_one(fact), dim=True) for fact in facts)
+
+
+def _some(items: list[str]) -> str:
+    rest = len(items) - _MAX_LISTED
+    return ", ".join(items[:_MAX_LISTED]) + (f" and {rest:,} more" if rest > 0 else "")
+
+
+def _one(text: str) -> str:
+    return squeeze(printable(text))
+
+
+def _wrap(text: str, indent: str = "") -> str:
+    """A pipe gets whole paragraphs, so that they can be searched."""
+    width = min(shutil.get_terminal_size().columns, _MAX_WIDTH) if sys.stdout.isatty() else sys.maxsize
+    wrapper = textwrap.TextWrapper(width, indent, indent, break_long_words=False, break_on_hyphens=False)
+    return "\n".join(map(wrapper.fill, printable(text).split("\n")))

@@ -1,0 +1,52 @@
+"""The team's written conventions and rules that apply to the changed files."""
+
+import posixpath
+from collections.abc import Iterable, Sequence
+
+from nitless.core.context import Excerpt
+from nitless.core.ignore import Ignored, matcher
+from nitless.core.settings import Rule, Settings
+from nitless.core.text import CHARS_PER_TOKEN, ancestors
+from nitless.git.repo import Repo
+
+MAX_TOKENS = 8000
+CUT_NOTE = "\n[The rest of this file is left out.]"
+OTHER_TOOLS_FILES = ("CLAUDE.md", ".github/copilot-instructions.md", ".cursor/BUGBOT.md", ".colony/conventions.md")
+
+
+def load_conventions(repo: Repo, commit: str, paths: Sequence[str], settings: Settings, tokens: int) -> list[Excerpt]:
+    """The root's file and the nearest above each path. With none, the files that teams keep for other tools."""
+    if not settings.conventions_file:
+        return []
+    name = posixpath.normpath(settings.conventions_file.replace("\\", "/")).lstrip("/")
+    chains = [list(ancestors(path)) for path in paths]
+    folders = {"", *(folder for chain in chains for folder in chain)}
+    places = {folder: _spellings(posixpath.join(folder, name)) for folder in folders}
+    others = [spelling for path in OTHER_TOOLS_FILES for spelling in _spellings(path)]
+    found = repo.read_through_links(commit, [*others, *(path for place in places.values() for path in place)])
+    ignored = Ignored(settings.ignore)
+    found = {path: file for path, file in found.items() if file[1].strip() and not (ignored(path) or ignored(file[0]))}
+    chosen = [path for path in places[""] if path in found][:1]
+    for chain in chains:
+        nearest = [path for folder in chain for path in places[folder] if path in found][:1]
+        chosen += nearest or [path for path in others if path in found]
+    return list(_share(dict(found[path] for path in chosen), min(tokens, MAX_TOKENS) * CHARS_PER_TOKEN))
+
+
+def rules_for(paths: Sequence[str], rules: Iterable[Rule]) -> list[Rule]:
+    return [rule for rule in rules if not rule.paths or any(map(matcher(rule.paths), paths))]
+
+
+def _spellings(path: str) -> list[str]:
+    folder, name = posixpath.split(path)
+    stem, suffix = posixpath.splitext(name)
+    return [posixpath.join(folder, form) for form in (name, name.lower(), name.capitalize(), stem + suffix.upper())]
+
+
+def _share(texts: dict[str, str], room: int) -> Iterable[Excerpt]:
+    """Short files stay whole, and the long ones share what is left."""
+    for index, (path, text) in enumerate(sorted(texts.items(), key=lambda item: len(item[1]))):
+        share = room // (len(texts) - index)
+        text = text.removeprefix("\ufeff").replace("\r\n", "\n").strip()
+        room -= min(len(text), share)
+        yield Excerpt("conventions", path, "conventions", text if len(text) <= share else text[:share] + CUT_NOTE)

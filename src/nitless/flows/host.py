@@ -1,0 +1,32 @@
+"""What a door hands to a review."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+import httpx2
+from msgspec import Struct
+
+from nitless.core.folders import data_folder
+from nitless.core.repo_file import Layers
+from nitless.core.settings import Settings
+from nitless.llm.budget import Budget
+from nitless.llm.client import ModelClient
+from nitless.llm.endpoint import Endpoint
+from nitless.review.job import Model, silent
+
+
+class Host(Struct, frozen=True, kw_only=True):
+    layers: Layers
+    env: Mapping[str, str]
+    http: httpx2.AsyncClient
+    full: bool = False  # Read everything, whatever was reviewed before.
+    run_checks: bool = False
+    remember: bool = False  # Answer an unchanged change from the local cache.
+    progress: Callable[[str], None] = silent
+    before_sandbox: Callable[[], None] | None = None  # A CI job installs one only when it is needed.
+    new_budget: Callable[[float], Budget] = Budget
+    new_model: Callable[[Endpoint, Settings, Budget, httpx2.AsyncClient], Model] = ModelClient
+
+    @property
+    def data_folder(self) -> Path:
+        return data_folder(self.env)

@@ -1,0 +1,153 @@
+"""Review a pull request in steps that can each be repeated: open the check, examine, deliver."""
+
+import asyncio
+import logging
+import secrets
+from collections.abc import Sequence
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from nitless.core.errors import Forbidden, ForgeError, GitError, NotFound
+from nitless.core.history import History
+from nitless.core.pulls import CheckOutcome, Pull
+from nitless.flows.host import Host
+from nitless.flows.review import review_subject
+from nitless.flows.subject import Subject, read_subject
+from nitless.forges.protocols import Forge
+from nitless.git.cache import CachedRepo
+from nitless.llm.endpoint import VENDORS
+from nitless.policy.access import is_trigger_user
+from nitless.publish.anchors import place
+from nitless.publish.history import Record, read_record
+from nitless.publish.markers import Markers
+from nitless.publish.publication import Outcome
+from nitless.publish.publisher import Delivered, Publisher
+from nitless.publish.sanitise import prose
+from nitless.publish.status import check_outcome
+
+log = logging.getLogger(__name__)
+
+
+class PullReview:
+    """`secret` signs the markers when there is no model key: the forge token, or whatever else lasts."""
+
+    def __init__(self, forge: Forge, pull: Pull, host: Host, secret: str | None = None) -> None:
+        self._forge, self._pull, self._host = forge, pull, host
+        self._operator = host.layers.operator
+        self._rights: dict[str, bool] = {}
+        self.markers = Markers(marker_keys(host, secret), pull.ref, html=forge.abilities.html)
+
+    async def open_check(self) -> str | None:
+        try:
+            return await self._forge.open_check(self._pull.ref.repo, self._pull.head)
+        except (Forbidden, NotFound) as error:
+            log.info("No check is shown: %s", error)
+            return None
+
+    async def close_check(self, check: str | None, outcome: CheckOutcome) -> None:
+        if check is not None:
+            await self._forge.close_check(self._pull.ref.repo, check, outcome)
+
+    async def record(self) -> Record:
+        return await read_record(self._forge, self._pull.ref, self.markers, self.is_trigger_user)
+
+    async def subject(self, history: History) -> Subject:
+        """Fetch the commits, and the last reviewed ones if the forge still has them."""
+        pull, host = self._pull, self._host
+        source = await self._forge.source(pull)
+
+        def fetch() -> Subject:
+            cache = CachedRepo(host.data_folder, pull.ref.repo, self._operator)
+            fetched = cache.fetch_pull(pull, source)
+            if history.reviewed and not host.full:
+                for commit in (history.reviewed.head, history.reviewed.base):
+                    cache.recover(source.remote, commit)
+            return read_subject(cache.repo, fetched.revisions, pull.description, host.layers, fetched.default_tip)
+
+        host.progress("Fetching the pull request")
+        return replace(await asyncio.to_thread(fetch), history=history, name=pull.ref.repo.name)
+
+    async def examine(self, record: Record) -> Outcome:
+        """Writes nothing to the forge. Save the result before delivering it, and a crash never pays twice."""
+        try:
+            subject = await self.subject(record.history)
+        except GitError as error:
+            return Outcome(
+                report=replace(record.history.standing("failed", str(error)), head=self._pull.head), record=record
+            )
+        settings, author = subject.settings, self._pull.author.login
+        runs_code = (self._host.run_checks and bool(settings.checks or settings.prove)) or settings.engine != "builtin"
+        subject = replace(
+            subject,
+            spent=record.ledger.charged,
+            is_trusted=runs_code and await self.is_trigger_user(author),
+            may_approve=settings.auto_approve and author.lower() != (await self._forge.me()).login.lower(),
+        )
+        report = await review_subject(subject, self._host)
+        placements = {
+            f.fingerprint: place(f, subject.change.files, ranges=self._forge.abilities.ranges) for f in report.findings
+        }
+        return Outcome(
+            report=report,
+            record=record,
+            placements={name: placement for name, placement in placements.items() if placement},
+            posts_verdict=settings.verdicts,
+            block_on=settings.block_on,
+            fails=report.any_open(settings.fail_on),
+        )
+
+    async def deliver(self, outcome: Outcome, check: str | None, *, resumed: bool = False) -> Delivered:
+        """Pass `resumed` if an earlier try may have posted some of this outcome."""
+        record = await self.record() if resumed else outcome.record
+        publisher = Publisher(self._forge, self._pull, self.markers, outcome, record)
+        if not (await self._forge.pull(self._pull.ref)).head.startswith(self._pull.head):
+            if outcome.report.usage.charged:
+                await publisher.record_spend()
+            await self.close_check(check, CheckOutcome("neutral", "Superseded by a newer commit"))
+            return Delivered(superseded=True)
+        self._host.progress("Posting the review")
+        delivered = await publisher.publish()
+        await self.close_check(check, check_outcome(outcome.report, fails=outcome.fails))
+        return delivered
+
+    async def announce(self, reason: str) -> None:
+        """Say in the status comment why there is no review for now. `reason` opens with its code."""
+        record = await self.record()
+        report = replace(record.history.standing("skipped", reason), head=self._pull.head)
+        await Publisher(self._forge, self._pull, self.markers, Outcome(report=report, record=record), record).publish()
+
+    async def run(self) -> tuple[Outcome, Delivered | ForgeError]:
+        """All steps at once. A forge that will not take the review does not lose it."""
+        check = await self.open_check()
+        stopped = CheckOutcome("failure", "The review failed")
+        try:
+            outcome = await self.examine(await self.record())
+            try:
+                delivered = await self.deliver(outcome, check)
+            except ForgeError as error:
+                stopped = CheckOutcome("failure", "The review could not be posted", prose(str(error)))
+                return outcome, error
+            check = None
+            return outcome, delivered
+        except asyncio.CancelledError:
+            stopped = CheckOutcome("neutral", "The review was cancelled")
+            raise
+        finally:
+            with suppress(ForgeError):  # The first error is the one to tell.
+                await self.close_check(check, stopped)
+
+    async def is_trigger_user(self, login: str) -> bool:
+        if login not in self._rights:
+            allowed = self._operator.allowed_users
+            writes = allowed is None and await self._forge.can_write(self._pull.ref.repo, login)
+            self._rights[login] = is_trigger_user(login, allowed, writes)
+        return self._rights[login]
+
+
+def marker_keys(host: Host, secret: str | None) -> Sequence[str]:
+    """A model key comes first, because a CI run's forge token is new each time."""
+    settings = host.layers.operator
+    held = [settings.marker_key, settings.api_key, *(host.env.get(vendor.key_variable) for vendor in VENDORS), secret]
+    keys = [key.strip() for key in held if key and key.strip()]
+    return keys[:1] if settings.marker_key else keys or [secrets.token_hex()]

@@ -1,0 +1,59 @@
+"""Review a subject: checks, the model within its budget, and the verdict."""
+
+from msgspec.structs import replace
+
+from nitless.core.report import Report, Usage
+from nitless.flows.host import Host
+from nitless.flows.memo import Memo
+from nitless.flows.subject import Subject
+from nitless.llm.budget import Budget
+from nitless.llm.endpoint import Endpoint, choose_endpoint
+from nitless.review.job import Job
+from nitless.review.pipeline import review
+from nitless.review.verdict import verdict
+
+
+async def review_subject(subject: Subject, host: Host) -> Report:
+    settings = subject.settings
+    endpoint = choose_endpoint(settings, host.env)
+    runs_code = host.run_checks and bool(settings.checks or settings.prove)
+    memo = Memo(host.data_folder, subject, endpoint) if endpoint and host.remember and not runs_code else None
+    report = memo.recall() if memo and not host.full else None
+    if report is None:
+        report = await _review(subject, host, endpoint)
+        if memo and report.status == "complete" and report.usage.calls and not report.unverified:
+            memo.keep(report)
+    notices = subject.notices + report.notices
+    if settings.checks and not host.run_checks:
+        notices += ("The repository's checks were not run here.",)
+    may_approve = subject.may_approve and (host.run_checks or not settings.checks)
+    return replace(report, notices=notices, verdict=verdict(report, settings, may_approve=may_approve))
+
+
+def new_job(subject: Subject, host: Host, endpoint: Endpoint | None, budget: Budget) -> Job:
+    return Job(
+        repo=subject.repo,
+        change=subject.change,
+        settings=subject.settings,
+        model=host.new_model(endpoint, subject.settings, budget, host.http) if endpoint else None,
+        history=replace(subject.history, reviewed=None) if host.full else subject.history,
+        progress=host.progress,
+    )
+
+
+async def _review(subject: Subject, host: Host, endpoint: Endpoint | None) -> Report:
+    settings, revisions = subject.settings, subject.change.revisions
+    left_for_pull = max(settings.max_pr_cost_usd - subject.spent, 0)
+    budget = host.new_budget(min(settings.max_cost_usd, left_for_pull))
+    report = await review(new_job(subject, host, endpoint, budget))
+    if report.status == "partial" and left_for_pull < settings.max_cost_usd:
+        spent = f"Earlier reviews used ${subject.spent:.2f} of this pull request's max_pr_cost_usd."
+        report = replace(report, notices=(*report.notices, spent))
+    return replace(
+        report,
+        usage=Usage.of(budget.attempts),
+        model=endpoint.model if endpoint else None,
+        host=endpoint.host if endpoint else None,
+        base=revisions.base,
+        head=revisions.head,
+    )

@@ -1,0 +1,85 @@
+"""What is reviewed: a change, with the settings that hold for it."""
+
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from nitless.core.change import Change, Description, FileOutcome, Revisions
+from nitless.core.errors import UsageError
+from nitless.core.history import History
+from nitless.core.ignore import Ignored
+from nitless.core.repo_file import REPO_FILE, Layers
+from nitless.core.settings import Settings
+from nitless.git.diff import read_change
+from nitless.git.local import Clone
+from nitless.git.repo import Repo
+
+_MAX_UNTRACKED_LISTED = 1000
+
+
+class Subject(Struct, frozen=True, kw_only=True):
+    repo: Repo
+    change: Change
+    settings: Settings
+    name: str = ""  # The repository's name on its forge.
+    notices: tuple[str, ...] = ()
+    history: History = History()
+    spent: float = 0  # By earlier reviews of this pull request.
+    is_trusted: bool = True  # False for an outsider's code.
+    may_approve: bool = True
+
+
+def read_subject(
+    repo: Repo, revisions: Revisions, description: Description, layers: Layers, config: str, *, strict: bool = False
+) -> Subject:
+    """Settings come from the commit `config`. A mistake there stops the review only if `strict`."""
+    resolved = layers.resolve(read_repo_file(repo, config))
+    if strict and resolved.mistakes:
+        raise UsageError(" ".join(resolved.mistakes))
+    change = read_change(repo, revisions, description, Ignored(resolved.settings.ignore))
+    notices = [*resolved.mistakes, *resolved.refusals]
+    if not strict and any(file.path == REPO_FILE for file in change.files):
+        edited = layers.resolve(read_repo_file(repo, revisions.head))
+        notices += (f"Once this change is merged: {problem}" for problem in (*edited.mistakes, *edited.refusals))
+    return Subject(repo=repo, change=change, settings=resolved.settings, notices=tuple(notices))
+
+
+def read_repo_file(repo: Repo, commit: str) -> str | None:
+    found = repo.read_through_links(commit, [REPO_FILE])
+    return found[REPO_FILE][1] if found else None
+
+
+def local_subject(clone: Clone, layers: Layers, base: str | None, head: str | None, *, staged: bool = False) -> Subject:
+    """Two commits, or with no `head` the work in the clone's work tree."""
+    if head or not clone.has_work_tree:
+        if staged:
+            raise UsageError("--staged needs a work tree and no --head. Leave one of them out.")
+        tip, last = clone.commit(base or clone.default_branch()), clone.commit(head or "HEAD")
+        start = clone.merge_base(tip, last)
+        clone.download_missing(start, last)
+        return read_subject(clone.repo, Revisions(start, last, tip), clone.describe(start, last), layers, tip)
+    last = clone.find("HEAD") or clone.empty_commit()
+    is_alone = staged or not clone.find("HEAD")
+    start = last if is_alone and not base else clone.merge_base(clone.commit(base or clone.default_branch()), last)
+    clone.download_missing(start, last)
+    work, untracked = clone.snapshot(staged=staged), clone.untracked()
+    instructions = {REPO_FILE, "AGENTS.md", "CLAUDE.md", Path(layers.operator.conventions_file).name}
+    own_rules = tuple(path for path in untracked if Path(path).name in instructions)
+    rules = clone.snapshot(staged=staged, also=own_rules) if own_rules else work
+    subject = read_subject(
+        clone.repo, Revisions(start, work, rules), clone.describe(start, last), layers, rules, strict=True
+    )
+    return _with_untracked(subject, untracked)
+
+
+def _with_untracked(subject: Subject, untracked: list[str]) -> Subject:
+    change = subject.change
+    known = {file.path for file in change.files} | {file.path for file in change.left_out}
+    listed = [
+        FileOutcome(path, "skipped", "untracked") for path in untracked[:_MAX_UNTRACKED_LISTED] if path not in known
+    ]
+    notices = subject.notices
+    if len(untracked) > _MAX_UNTRACKED_LISTED:
+        notices += (f"{len(untracked) - _MAX_UNTRACKED_LISTED:,} more untracked files are skipped and not listed.",)
+    return replace(subject, change=replace(change, left_out=(*change.left_out, *listed)), notices=notices)

@@ -1,0 +1,54 @@
+"""Choose the line of the diff that a finding's comment hangs on."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from msgspec import Struct
+
+from nitless.core.change import FileDiff, Hunk, Line, Side
+from nitless.core.finding import Finding
+from nitless.core.pulls import Anchor
+
+SNAP_LINES = 5
+
+
+class Placement(Struct, frozen=True):
+    """Only an `exact` anchor covers just the finding's own lines."""
+
+    anchor: Anchor
+    fit: Literal["exact", "part", "cause", "near"]
+
+
+def place(finding: Finding, files: Sequence[FileDiff], *, ranges: bool) -> Placement | None:
+    by_path = {file.path: file for file in files}
+    own = by_path.get(finding.file)
+    if own and (covered := _covered(own, finding.side, finding.line, finding.end_line)):
+        if not ranges or finding.side == "old":
+            covered = [next((line for line in covered if line.sign != " "), covered[0])]
+        is_whole = len(covered) == finding.end_line - finding.line + 1
+        start = covered[0].new if len(covered) > 1 else None
+        return Placement(_anchor(own, covered[-1], start), "exact" if is_whole else "part")
+    cause = finding.cause
+    if (
+        cause
+        and cause.file in by_path
+        and (covered := _covered(by_path[cause.file], cause.side, cause.line, cause.line))
+    ):
+        return Placement(_anchor(by_path[cause.file], covered[0]), "cause")
+    if own and (near := _covered(own, finding.side, finding.line - SNAP_LINES, finding.end_line + SNAP_LINES)):
+        nearest = min(near, key=lambda line: abs((line.number(finding.side) or 0) - finding.line))
+        return Placement(_anchor(own, nearest), "near")
+    return None
+
+
+def _covered(file: FileDiff, side: Side, first: int, last: int) -> list[Line]:
+    """A range must stay within one hunk, so take the first that it meets."""
+
+    def within(hunk: Hunk) -> list[Line]:
+        return [line for line in hunk.lines if (number := line.number(side)) and first <= number <= last]
+
+    return next(filter(None, map(within, file.hunks)), [])
+
+
+def _anchor(file: FileDiff, line: Line, start: int | None = None) -> Anchor:
+    return Anchor(file.path, file.old_path, line.old, line.new, start)

@@ -1,0 +1,125 @@
+"""The text of a finding's comment, and of a review's body."""
+
+import re
+from pathlib import PurePosixPath
+
+from nitless.core.finding import Finding, Proof, Severity, Site, by_severity, rank
+from nitless.core.report import CheckResult, Report, Verdict
+from nitless.core.text import clip
+from nitless.publish.anchors import Placement
+from nitless.publish.sanitise import code_block, code_span, exact_block, line, prose
+from nitless.publish.style import Style, blocks, within
+from nitless.publish.wording import check_state
+
+STRUCTURAL = "structural check"
+_OUTPUT_CHARS = 4000
+_SITES_CHARS = 6000
+_FIXED_BANNER = re.compile(r"\A\*\*Fixed\*\* in `\w+`\.\s*")
+_HEADING = re.compile(r"^#{1,3} +(.+)\n", re.MULTILINE)
+
+
+def finding_text(finding: Finding, placement: Placement | None, style: Style) -> str:
+    fit = placement.fit if placement else None
+    here = style.link(Site(finding.file, finding.line, finding.side))
+    tags = [finding.severity, line(finding.category)]
+    tags += [f"rule {code_span(finding.rule)}"] if finding.rule else []
+    tags += [] if finding.introduced else ["older than this change"]
+    where = {"cause": f"This line breaks {here}:", "exact": ""}.get(fit or "", f"At {here}:")
+    sites = [f"- {style.link(site)}" for site in finding.sites]
+    return blocks(
+        f"**{line(finding.title)}** ({', '.join(tags)})",
+        prose(finding.failure_scenario),
+        blocks(where, code_block(clip(finding.quote, 3000), _language(finding.file)))
+        if where and finding.quote
+        else "",
+        blocks("Also at:", within(sites, _SITES_CHARS, "place")) if sites else "",
+        prose(f"Fix: {finding.suggestion}") if finding.suggestion else "",
+        _fix(finding, fit == "exact", style),
+        _proof(finding.proof, style) if finding.proof else "",
+    )
+
+
+def finding_comment(finding: Finding, placement: Placement | None, style: Style) -> str:
+    return blocks(finding_text(finding, placement, style), style.byline(finding.model or STRUCTURAL))
+
+
+def with_state(text: str, fixed_in: str | None) -> str:
+    """A posted comment's text, marked as fixed or with that mark taken off."""
+    return blocks(f"**Fixed** in `{fixed_in[:10]}`." if fixed_in else "", _FIXED_BANNER.sub("", text))
+
+
+def review_text(report: Report, verdict: Verdict | None, block_on: Severity, style: Style) -> str:
+    """Empty unless there is a verdict to explain, a check that fails, or a change too large to read."""
+    room = style.abilities.max_body // 5
+    parts = [f"Not reviewed: {line(report.reason or '')}." if report.skip_code == "diff_too_large" else ""]
+    if verdict:
+        parts += [_VERDICTS[verdict], prose(report.summary), _action_items(report, block_on, style, room)]
+    parts.append(checks_text([check for check in report.checks if check.head in ("fail", "error")], style, room * 2))
+    return blocks(*parts, style.byline(author(report))) if any(parts) else ""
+
+
+def checks_text(checks: list[CheckResult], style: Style, room: int) -> str:
+    rows = [
+        blocks(
+            f"{code_span(clip(check.command, 200))} {check_state(check)}",
+            style.fold("Output", code_block(check.output[-_OUTPUT_CHARS:]))
+            if check.head != "pass" and check.output
+            else "",
+        )
+        for check in checks
+    ]
+    return within(rows, room, "check", "\n\n")
+
+
+def write_up_text(report: Report, style: Style) -> str:
+    opening, *rest = _HEADING.split(report.write_up)
+    room = style.abilities.max_body * 3 // 4
+    folds = [
+        style.fold(re.sub(r"[^\w ,:-]", "", title)[:100], prose(clip(text, room // 3)))
+        for title, text in zip(rest[::2], rest[1::2], strict=True)
+    ]
+    sections = list(filter(None, [prose(clip(opening, room // 3)), *folds]))
+    return blocks(within(sections, room, "section", "\n\n"), style.byline(author(report)))
+
+
+def author(report: Report) -> str:
+    return ", ".join(report.usage.models_used) or report.model or STRUCTURAL
+
+
+_VERDICTS = {
+    "approve": "**Approved.** The review is complete, and nothing in it blocks this change.",
+    "comment": "**Nothing blocks this change.**",
+    "request_changes": "**Changes requested.**",
+}
+
+
+def _action_items(report: Report, block_on: Severity, style: Style, room: int) -> str:
+    def label(finding: Finding) -> str:
+        return "Required" if finding.introduced and rank(finding.severity) >= rank(block_on) else "Suggested"
+
+    shown = [finding for finding in by_severity(report.findings + report.still_open) if finding.source != "check"]
+    rows = [f"- {label(f)}: {line(f.title)} at {style.link(Site(f.file, f.line, f.side))}" for f in shown]
+    return within(rows, room, "finding")
+
+
+def _fix(finding: Finding, is_exact: bool, style: Style) -> str:
+    if finding.replacement is None:
+        return ""
+    text = finding.replacement.replace("\r\n", "\n")
+    if not (is_exact and style.abilities.suggestions):
+        return code_block(text, _language(finding.file))
+    offsets = f":-{finding.end_line - finding.line}+0" if style.abilities.suggestions == "offsets" else ""
+    return exact_block(text, f"suggestion{offsets}")
+
+
+def _proof(proof: Proof, style: Style) -> str:
+    title = "Reproduced: passes on the base, fails with this change" if proof.reproduced else "Not reproduced"
+    fix = {True: "It passes with the suggested fix.", False: "It still fails with the suggested fix.", None: ""}
+    shown = (code_block(clip(proof.command, _OUTPUT_CHARS), "sh"), code_block(proof.output[-_OUTPUT_CHARS:]))
+    return style.fold(title, blocks(*shown, fix[proof.fix_passes]))
+
+
+def _language(path: str) -> str:
+    suffix = PurePosixPath(path).suffix[1:].lower()
+    # Longer words could name a fence that a forge acts on, such as `suggestion` or `mermaid`.
+    return suffix if re.fullmatch(r"[a-z]{1,5}", suffix) and suffix not in ("math", "stl", "glql") else ""

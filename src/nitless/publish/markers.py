@@ -1,0 +1,67 @@
+"""The hidden first line of each of our comments. It makes the pull request the memory of its reviews."""
+
+import base64
+import hmac
+import re
+import zlib
+from collections.abc import Sequence
+from typing import Generic, Literal, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from nitless.core.pulls import PullRef
+
+T = TypeVar("T")
+Kind = Literal["status", "finding", "review", "write-up", "reply"]
+
+VERSION = 1
+_MAX_CONTENT_BYTES = 2**21
+_MARKER = re.compile(r"\A(?:<!-- |\[nitless\]: #)nitless:(\d+):([a-z-]+):([A-Za-z0-9+/=]+):([0-9a-f]+)(?: -->)?\s*")
+
+
+class Marked(Struct, Generic[T], frozen=True):
+    """`content` is None if it cannot be read. Only `trusted` content may skip a review or lift a block."""
+
+    content: T | None
+    trusted: bool
+
+
+class Markers:
+    """The first key signs. Any of them verifies."""
+
+    def __init__(self, keys: Sequence[str], pull: PullRef, *, html: bool) -> None:
+        self._keys = [hmac.digest(key.encode(), b"nitless markers", "sha256") for key in keys]
+        self._pull = str(pull).lower()
+        self._html = html
+
+    def write(self, kind: Kind, content: object, body: str = "") -> str:
+        payload = base64.b64encode(zlib.compress(msgspec.json.encode(content), 9)).decode()
+        text = f"nitless:{VERSION}:{kind}:{payload}"
+        text += f":{self._mac(self._keys[0], text)}"
+        marker = f"<!-- {text} -->" if self._html else f"[nitless]: #{text}"
+        return f"{marker}\n\n{body}".rstrip()
+
+    def read(self, kind: Kind, shape: type[T], comment: str) -> Marked[T] | None:
+        found = _MARKER.match(comment)
+        if not found or found[2] != kind:
+            return None
+        try:
+            data = zlib.decompressobj().decompress(base64.b64decode(found[3]), _MAX_CONTENT_BYTES)
+            content = msgspec.json.decode(data, type=shape)
+        except (ValueError, zlib.error, msgspec.MsgspecError, RecursionError):
+            return Marked(None, trusted=False)
+        signed = f"nitless:{found[1]}:{kind}:{found[3]}"
+        verifies = any(hmac.compare_digest(self._mac(key, signed), found[4]) for key in self._keys)
+        return Marked(content, verifies and found[1] == str(VERSION))
+
+    def _mac(self, key: bytes, text: str) -> str:
+        return hmac.digest(key, f"{self._pull}\n{text}".encode(), "sha256").hex()[:32]
+
+
+def has_marker(comment: str) -> bool:
+    return bool(_MARKER.match(comment))
+
+
+def visible_text(comment: str) -> str:
+    return _MARKER.sub("", comment)

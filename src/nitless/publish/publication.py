@@ -1,0 +1,87 @@
+"""Decide what to write, from a report and what the pull request already holds. No I/O."""
+
+import hashlib
+
+from msgspec import Struct
+
+from nitless.core.finding import Finding, Severity
+from nitless.core.history import Posted
+from nitless.core.pulls import PostedReview
+from nitless.core.report import Report, Verdict
+from nitless.publish.anchors import Placement
+from nitless.publish.history import Entry, Record
+from nitless.publish.stored import StoredFinding
+
+MAX_INLINE = 60
+MAX_STANDALONE = 10
+
+
+class Outcome(Struct, frozen=True, kw_only=True):
+    """A finished review and all that posting it needs. It holds no secret, so it can be saved."""
+
+    report: Report
+    record: Record
+    placements: dict[str, Placement] = {}
+    posts_verdict: bool = False
+    block_on: Severity = "high"
+    fails: bool = False
+
+
+class Publication(Struct, frozen=True, kw_only=True):
+    """A new finding that is in neither list is shown in the status comment."""
+
+    inline: list[Finding]
+    standalone: list[Finding]
+    fixed: list[Entry]
+    restated: list[tuple[Entry, Finding]]
+    verdict: Verdict | None  # None leaves our earlier verdict as it is.
+    superseded: list[PostedReview]
+
+
+def plan(outcome: Outcome, record: Record) -> Publication:
+    report = outcome.report
+    entries = {entry.posted.finding.fingerprint: entry for entry in record.entries if entry.comment}
+    new = [f for f in report.findings if f.source != "check" and f.fingerprint not in entries]
+    inline = [finding for finding in new if finding.fingerprint in outcome.placements][:MAX_INLINE]
+    standalone = [finding for finding in new if finding not in inline and finding.introduced][:MAX_STANDALONE]
+    standing = [review for review in record.reviews if review.verdict != "comment" and not review.dismissed]
+    verdict, kept = _verdict(outcome, standing[-1] if standing else None)
+    return Publication(
+        inline=inline,
+        standalone=standalone,
+        fixed=[e for f in report.fixed if (e := entries.get(f.fingerprint)) and e.posted.state == "open"],
+        restated=[
+            (entry, finding)
+            for finding in report.still_open
+            if (entry := entries.get(finding.fingerprint)) and _is_outdated(entry.posted, finding)
+        ],
+        verdict=verdict,
+        superseded=[review for review in standing if review is not kept] if verdict or kept else [],
+    )
+
+
+def review_id(report: Report, verdict: Verdict | None, findings: list[Finding], record: Record) -> str:
+    """The same for the same review, so that a repeated run knows what it has posted."""
+    checks = [f"{check.command}{check.base}{check.head}" for check in report.checks]
+    earlier = [review.id for review in record.reviews] if verdict else []
+    facts = [report.head or "", verdict or "", *(finding.fingerprint for finding in findings), *checks, *earlier]
+    return hashlib.sha256("\0".join(facts).encode()).hexdigest()[:16]
+
+
+def _is_outdated(posted: Posted, finding: Finding) -> bool:
+    """The finding is back after a fix, rests on other code now, or needs a marker that verifies."""
+    stored = StoredFinding.of(finding)
+    has_moved = (stored.file, stored.quote) != (posted.finding.file, posted.finding.quote)
+    return posted.state == "fixed" or has_moved or not posted.trusted
+
+
+def _verdict(outcome: Outcome, standing: PostedReview | None) -> tuple[Verdict | None, PostedReview | None]:
+    """The verdict to post, or else the standing one that this run confirms."""
+    report = outcome.report
+    is_settled = report.status == "complete" or report.verdict == "request_changes"
+    if not (outcome.posts_verdict and is_settled):
+        return None, None
+    if standing is None:
+        return (None if report.verdict == "comment" else report.verdict), None
+    is_same = standing.verdict == report.verdict and (report.verdict != "approve" or standing.head == report.head)
+    return (None, standing) if is_same else (report.verdict, None)

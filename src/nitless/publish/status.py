@@ -1,0 +1,104 @@
+"""The status comment, the check's text, and a whole report as Markdown."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from nitless.core.finding import Finding, by_severity, rank
+from nitless.core.history import Posted
+from nitless.core.pulls import CheckOutcome
+from nitless.core.report import Report
+from nitless.core.text import clip, count
+from nitless.publish.comments import author, checks_text, finding_text
+from nitless.publish.graph import touched_text
+from nitless.publish.sanitise import code_span, line, prose
+from nitless.publish.stored import Ledger
+from nitless.publish.style import Style, blocks, within
+from nitless.publish.wording import cost_line, dollars, headline
+
+_FILE_STATES = {"failed": "failed", "skipped": "skipped", "reviewed": "read"}
+
+
+def status_text(report: Report, standing: Sequence[Posted], ledger: Ledger, style: Style, room: int) -> str:
+    """`standing` is every finding on the pull request, after this run."""
+    shown = sorted((p for p in standing if p.state == "open" and p.shown), key=lambda p: -rank(p.finding.severity))
+    linked = [style.item(posted.finding, posted.url) for posted in shown if posted.finding.introduced or posted.url]
+    older = [posted.finding for posted in shown if not (posted.finding.introduced or posted.url)]
+    homeless = {kept.fingerprint for kept in ledger.kept}
+    unposted = [p.finding for p in shown if p.finding.introduced and p.finding.fingerprint in homeless]
+    states = Counter(posted.state for posted in standing)
+    totals = f"**{states['open']} open**, {states['fixed']} fixed, {states['dismissed']} dismissed"
+    spent = f"{dollars(ledger.usd)} over {count(ledger.runs, 'run')}" if ledger.usd else count(ledger.runs, "run")
+    return blocks(
+        _opening(report),
+        f"Findings: {totals}. This run: {cost_line(report.usage)}. In all: {spent}.",
+        within(linked, room // 6, "finding"),
+        style.fold("Findings without a comment of their own", _details(unposted, style, room // 6)),
+        style.fold("Older bugs nearby", within([_brief(f, style) for f in older], room // 8, "finding")),
+        _closing(report, style, room // 3),
+    )
+
+
+def report_text(report: Report, style: Style) -> str:
+    room = style.abilities.max_body
+    return blocks(
+        _opening(report),
+        _details(report.findings, style, room // 2),
+        blocks("Still open:", within(list(map(style.item, report.still_open)), room // 8, "finding"))
+        if report.still_open
+        else "",
+        f"This run: {cost_line(report.usage)}.",
+        _closing(report, style, room // 4),
+    )
+
+
+def check_outcome(report: Report, *, fails: bool) -> CheckOutcome:
+    title = clip(f"{headline(report)}: {report.reason}" if report.reason else headline(report), 250)
+    details = blocks(_reason(report), prose(report.summary), f"This run: {cost_line(report.usage)}.")
+    if fails or report.status == "failed":
+        return CheckOutcome("failure", title, details)
+    return CheckOutcome("success" if report.status == "complete" else "neutral", title, details)
+
+
+def _opening(report: Report) -> str:
+    commit = f" at `{report.head[:10]}`" if report.head else ""
+    withheld = f"{count(len(report.withheld), 'finding')} past `max_findings` not shown." if report.withheld else ""
+    notices = [f"- {line(clip(notice, 400))}" for notice in report.notices]
+    return blocks(
+        f"### {headline(report)}{commit}",
+        _reason(report),
+        prose(report.summary),
+        withheld,
+        within(notices, 3000, "notice"),
+    )
+
+
+def _reason(report: Report) -> str:
+    if not report.reason:
+        return ""
+    ask = " Please review this change by hand." if report.status == "failed" else ""
+    return f"**Why:** {line(clip(report.reason, 1500).rstrip('.'))}.{ask}"
+
+
+def _closing(report: Report, style: Style, room: int) -> str:
+    files = sorted(report.files, key=lambda file: list(_FILE_STATES).index(file.state))
+    states = Counter(_FILE_STATES[file.state] for file in files)
+    rows = [
+        f"- {code_span(clip(file.path, 300))}: {_FILE_STATES[file.state]}"
+        + (f" ({line(clip(file.reason, 200))})" if file.reason else "")
+        for file in files
+    ]
+    tally = ", ".join(f"{number} {state}" for state, number in reversed(states.items()))
+    return blocks(
+        style.fold("Checks", checks_text(list(report.checks), style, room // 3)),
+        style.fold("What this touches", touched_text(report.touched, style)),
+        style.fold(f"Files: {tally}", within(rows, room * 2 // 3, "file")),
+        style.byline(f"{author(report)} at {report.host}" if report.host else author(report)),
+    )
+
+
+def _details(findings: Sequence[Finding], style: Style, room: int) -> str:
+    return within([finding_text(f, None, style) for f in by_severity(findings)], room, "finding", "\n\n---\n\n")
+
+
+def _brief(finding: Finding, style: Style) -> str:
+    return f"{style.item(finding)}. {line(clip(finding.failure_scenario, 400))}"

@@ -1,0 +1,62 @@
+"""Markdown building blocks that adapt to what a forge can show."""
+
+from collections.abc import Callable, Sequence
+
+from msgspec import Struct
+
+from nitless.core.finding import Finding, Site
+from nitless.core.pulls import Abilities
+from nitless.core.text import clip, count
+from nitless.publish.sanitise import code_span, line
+
+PLAIN_FILE = Abilities(
+    max_body=700_000, html=True, mermaid=True, ranges=False, suggestions=None, resolves_threads=False
+)
+
+
+class Style(Struct, frozen=True):
+    abilities: Abilities = PLAIN_FILE
+    url: Callable[[Site], str] | None = None
+
+    def fold(self, title: str, body: str) -> str:
+        """`title` must be our own words."""
+        if not body:
+            return ""
+        return (
+            f"<details><summary>{title}</summary>\n\n{body}\n\n</details>"
+            if self.abilities.html
+            else f"**{title}**\n\n{body}"
+        )
+
+    def link(self, site: Site) -> str:
+        text = code_span(f"{clip(site.file, 300)}:{site.line}")
+        return f"[{text}]({_safe_url(self.url(site))})" if self.url else text
+
+    def byline(self, model: str) -> str:
+        text = f"nitless · {line(clip(model, 200))}"
+        return f"<sub>{text}</sub>" if self.abilities.html else text
+
+    def item(self, finding: Finding, url: str = "") -> str:
+        where = self.link(Site(finding.file, finding.line, finding.side))
+        thread = f" ([comment]({_safe_url(url)}))" if url else ""
+        return f"- **{finding.severity}** {line(finding.title)} at {where}{thread}"
+
+
+def blocks(*parts: str) -> str:
+    return "\n\n".join(filter(None, parts))
+
+
+def within(rows: Sequence[str], room: int, noun: str, separator: str = "\n") -> str:
+    """As many whole rows as fit, and how many did not."""
+    kept = []
+    for row in rows:
+        room -= len(row) + len(separator)
+        if room < 0:
+            break
+        kept.append(row)
+    left = len(rows) - len(kept)
+    return blocks(separator.join(kept), f"{count(left, f'more {noun}')} left out for length." if left else "")
+
+
+def _safe_url(url: str) -> str:
+    return url.replace("(", "%28").replace(")", "%29").replace(" ", "%20")

@@ -1,0 +1,49 @@
+"""Writes that can be repeated. When one may have gone through, look for its marker before trying again."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from typing import TypeVar
+
+from nitless.core.errors import NotFound, Unconfirmed
+from nitless.core.pulls import Comment, DraftReview, PostedReview, Pull, PullRef
+from nitless.forges.protocols import Comments, Reviews
+from nitless.net.retry import TRIES, backoff
+
+Written = TypeVar("Written", Comment, PostedReview)
+
+
+async def post_comment(forge: Comments, ref: PullRef, body: str) -> Comment:
+    return await _once(body, lambda: forge.post_comment(ref, body), lambda: forge.comments(ref))
+
+
+async def post_review(forge: Reviews, pull: Pull, review: DraftReview) -> PostedReview:
+    return await _once(review.body, lambda: forge.post_review(pull, review), lambda: forge.reviews(pull.ref))
+
+
+async def put_comment(forge: Comments, ref: PullRef, existing: Comment | None, body: str) -> None:
+    """Edit our comment in place, or post it if there is none."""
+    if existing:
+        try:
+            return await forge.edit_comment(ref, existing, body)
+        except NotFound:  # Someone deleted it meanwhile.
+            pass
+    await post_comment(forge, ref, body)
+    return None
+
+
+async def _once(
+    body: str, write: Callable[[], Awaitable[Written]], listing: Callable[[], Awaitable[Sequence[Written]]]
+) -> Written:
+    marker = body.partition("\n")[0]
+    failures = 0
+    while True:
+        try:
+            return await write()
+        except Unconfirmed:
+            failures += 1
+            await asyncio.sleep(backoff(failures))
+            for found in await listing():
+                if found.body.startswith(marker):
+                    return found
+            if failures == TRIES:
+                raise

@@ -1,0 +1,40 @@
+"""The code of one change, read on demand and remembered."""
+
+from nitless.context.outline import Definition, definitions
+from nitless.core.change import Change, Side
+from nitless.core.text import split_lines
+from nitless.git.repo import Repo
+from nitless.review.quotes import NumberedLines
+
+
+class Code:
+    def __init__(self, repo: Repo, change: Change) -> None:
+        self.repo = repo
+        self.change = change
+        self.diffs = {file.old_path: file for file in change.files} | {file.path: file for file in change.files}
+        self._texts: dict[tuple[Side, str], str] = {}
+        self._lines: dict[tuple[Side, str], NumberedLines] = {}
+        self._definitions: dict[tuple[Side, str], list[Definition]] = {}
+
+    def current_path(self, path: str) -> str:
+        return self.diffs[path].path if path in self.diffs else path
+
+    def text(self, path: str, side: Side = "new") -> str:
+        if (side, path) not in self._texts:
+            revisions = self.change.revisions
+            name = self.diffs[path].old_path if side == "old" and path in self.diffs else path
+            found = self.repo.read(revisions.base if side == "old" else revisions.head, [name])
+            self._texts[side, path] = found.get(name, "")
+        return self._texts[side, path]
+
+    def lines(self, path: str, side: Side = "new") -> NumberedLines:
+        if (side, path) not in self._lines:
+            self._lines[side, path] = NumberedLines(dict(enumerate(split_lines(self.text(path, side)), 1)))
+        return self._lines[side, path]
+
+    def enclosing(self, path: str, line: int, side: Side = "new") -> Definition | None:
+        """The innermost definition around a line."""
+        if (side, path) not in self._definitions:
+            self._definitions[side, path] = list(definitions(path, self.text(path, side)))
+        around = [found for found in self._definitions[side, path] if found.start <= line <= found.end]
+        return min(around, key=lambda found: found.end - found.start, default=None)

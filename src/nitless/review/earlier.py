@@ -1,0 +1,99 @@
+"""Carry earlier reviews over to a new head: where their findings are now, and what the author has changed since."""
+
+import hashlib
+from collections.abc import Collection
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from nitless.core.change import Change, Description, FileDiff, Revisions
+from nitless.core.errors import GitError
+from nitless.core.finding import Finding
+from nitless.core.history import Posted, Reviewed
+from nitless.core.ignore import Ignored
+from nitless.git.diff import read_change
+from nitless.git.replay import replay
+from nitless.review.code import Code
+from nitless.review.job import Job
+
+_NEAR_LINES = 5
+_LONGEST_SCOPE = 300
+_MAX_FILES_SEARCHED = 200
+
+
+class Earlier(Struct, frozen=True):
+    """`pushed` is what the author changed since the last complete review, or None if everything must be read.
+
+    `gone` names the findings whose quoted code is no longer there.
+    """
+
+    posted: tuple[Posted, ...] = ()
+    gone: frozenset[str] = frozenset()
+    pushed: tuple[FileDiff, ...] | None = None
+
+    def focus(self, change: Change) -> Collection[str] | None:
+        """The files to read again. An edit that was taken back may have held up any of the others."""
+        if self.pushed is None:
+            return None
+        paths = {file.path for file in self.pushed}
+        return paths if paths <= {file.path for file in change.files if file.hunks} else None
+
+    def is_edited(self, finding: Finding, code: Code) -> bool:
+        """Whether the push changed the finding's lines or the definition around them."""
+        first, last = finding.line - _NEAR_LINES, finding.end_line + _NEAR_LINES
+        around = code.enclosing(finding.file, finding.line) if finding.side == "new" else None
+        if around and 0 < around.end - around.start < _LONGEST_SCOPE:
+            first, last = min(around.start, finding.line), max(around.end, finding.end_line) + 1
+        return any(
+            finding.side == "old" or first <= place <= last
+            for file in self.pushed or ()
+            if file.path == finding.file
+            for place, _ in file.edits()
+        )
+
+
+def patch_id(change: Change) -> str:
+    """Names a patch by its text alone, so it outlives a rebase that only moves lines."""
+    digest = hashlib.sha256()
+    for file in change.files:
+        lines = (f"{line.sign}{line.text}" for hunk in file.hunks for line in hunk.lines)
+        digest.update("\n".join((f"\0{file.old_path}\0{file.path}\0{file.new_mode}", *lines)).encode())
+    return digest.hexdigest()[:32]
+
+
+def recall(job: Job, code: Code) -> Earlier:
+    posted, gone = [], set()
+    for entry in job.history.posted:
+        moved = _follow(entry.finding, code)
+        if moved is None:
+            gone.add(entry.finding.fingerprint)
+        posted.append(
+            replace(entry, finding=moved or replace(entry.finding, file=code.current_path(entry.finding.file)))
+        )
+    reviewed = job.history.reviewed
+    return Earlier(tuple(posted), frozenset(gone), _pushed(job, reviewed) if reviewed else None)
+
+
+def _pushed(job: Job, reviewed: Reviewed) -> tuple[FileDiff, ...] | None:
+    repo, now, ignored = job.repo, job.change.revisions, Ignored(job.settings.ignore)
+    if reviewed.patch == patch_id(job.change):
+        return ()
+    try:
+        old = read_change(repo, Revisions(reviewed.base, reviewed.head, now.rules), Description(), ignored)
+        if patch_id(old) != reviewed.patch:  # Settings have changed which files are read.
+            return None
+        replayed = replay(repo, old, now.base)
+        push = read_change(repo, Revisions(replayed, now.head, now.rules), Description(), ignored, evidence=now.base)
+    except GitError:  # The old head is gone.
+        return None
+    return tuple(file for file in push.files if file.hunks)
+
+
+def _follow(finding: Finding, code: Code) -> Finding | None:
+    paths = [code.current_path(finding.file)]
+    if not code.text(paths[0], finding.side):  # A file that this change added, then renamed.
+        paths = [file.path for file in code.change.files if file.status != "modified"][:_MAX_FILES_SEARCHED]
+    for path in paths:
+        if span := code.lines(path, finding.side).find(finding.quote, finding.line):
+            return replace(finding, file=path, line=span[0], end_line=span[1])
+    return None

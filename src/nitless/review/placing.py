@@ -1,0 +1,101 @@
+"""Tie each finding to real code: its file, its lines, the changed line behind it, and its fingerprint."""
+
+import hashlib
+import posixpath
+import re
+import textwrap
+from collections.abc import Collection, Sequence
+
+from msgspec.structs import replace
+
+from nitless.core.change import FileDiff, Side
+from nitless.core.finding import Finding, Site
+from nitless.core.text import clip
+from nitless.review.code import Code
+from nitless.review.fixes import checked_fix
+from nitless.review.quotes import MAX_QUOTE_LINES, Span, bare, distance
+
+_SHOWN_LINES = 20
+_SHOWN_WIDTH = 400
+_CAUSE_SLACK = 3
+_MAX_EDITS_TRACED = 2000
+_WORD = re.compile(r"[^\W\d]\w{2,}")
+
+
+def known_path(path: str, seen: Collection[str]) -> str | None:
+    spellings = (path, posixpath.normpath(path.strip().replace("\\", "/")).lstrip("/"))
+    return next((spelling for spelling in spellings if spelling in seen), None)
+
+
+def place(finding: Finding, code: Code) -> Finding | None:
+    """Move a finding to where its quote is. None if the quote is nowhere."""
+    path = code.current_path(finding.file)
+    found = _find_quote(finding, path, code)
+    if found is None:
+        return None
+    side, span = found
+    lines = code.lines(path, side).lines
+    claimed = (finding.line, finding.end_line)
+    holds_quote = claimed[0] <= span[0] and span[1] <= claimed[1] and claimed[0] in lines and claimed[1] in lines
+    first, last = claimed if holds_quote and claimed[1] - claimed[0] < MAX_QUOTE_LINES else span
+    shown = [clip(lines[number].rstrip().lstrip("\ufeff"), _SHOWN_WIDTH) for number in range(first, last + 1)]
+    quote = textwrap.dedent("\n".join(shown[: max(_SHOWN_LINES, span[1] - first + 1)]))
+    fix = None
+    if finding.replacement and side == "new" and last - first == claimed[1] - claimed[0]:
+        fix = checked_fix(path, code.text(path), (first, last), finding.replacement)
+    return replace(finding, file=path, side=side, line=first, end_line=last, quote=quote, replacement=fix)
+
+
+def with_cause(finding: Finding, edited: Sequence[FileDiff], code: Code) -> Finding:
+    """Name the line among `edited` that breaks this code: by the model's word, else by a name that both share."""
+    own = [site for file in edited if file.path == finding.file for site in _sites(file) if site.side == finding.side]
+    if any(finding.line <= site.line <= finding.end_line for site in own):
+        return replace(finding, cause=None)
+    if claim := finding.cause:
+        named = [site for file in edited if known_path(claim.file, (file.path, file.old_path)) for site in _sites(file)]
+        nearest = min(named, key=lambda site: (abs(site.line - claim.line), site.side), default=None)
+        if nearest and (abs(nearest.line - claim.line) <= _CAUSE_SLACK or nearest.file != finding.file):
+            return replace(finding, cause=nearest)
+    return replace(finding, cause=_shared_name(finding, edited, code) if finding.introduced else None)
+
+
+def identify(finding: Finding, code: Code) -> Finding:
+    """The fingerprint rests on the code alone, so it outlives rewording, moves and a rename."""
+    around = code.enclosing(finding.file, finding.line, finding.side)
+    scope = around.qualified if around else ""
+    origin = code.diffs[finding.file].old_path if finding.file in code.diffs else finding.file
+    facts = "\0".join((origin, scope, bare(finding.quote), finding.category))
+    return replace(finding, scope=scope, fingerprint=hashlib.sha256(facts.encode()).hexdigest()[:12])
+
+
+def _find_quote(finding: Finding, path: str, code: Code) -> tuple[Side, Span] | None:
+    options: list[tuple[Side, Span]] = []
+    if span := code.lines(path).find(finding.quote, finding.line):
+        options.append(("new", span))
+    deleted = [line.old for line in code.diffs[path].changed_lines() if line.old] if path in code.diffs else []
+    if deleted and not (span and distance(span, finding.line) <= _CAUSE_SLACK):
+        span = code.lines(path, "old").find(finding.quote, finding.line)
+        if span and any(span[0] <= number <= span[1] for number in deleted):
+            # Code that merely moved is discussed where it is now.
+            added = {line.new for line in code.diffs[path].changed_lines()}
+            if not (options and options[0][1][0] in added):
+                options.append(("old", span))
+    return min(options, key=lambda option: distance(option[1], finding.line), default=None)
+
+
+def _sites(file: FileDiff) -> list[Site]:
+    return [
+        Site(file.path, line.new, "new") if line.new else Site(file.path, line.old or 0, "old")
+        for line in file.changed_lines()
+    ]
+
+
+def _shared_name(finding: Finding, edited: Sequence[FileDiff], code: Code) -> Site | None:
+    used = set(_WORD.findall(finding.quote))
+    sites = [site for file in edited for site in _sites(file)][:_MAX_EDITS_TRACED]
+    for site in sorted(sites, key=lambda site: site.side):
+        around = code.enclosing(site.file, site.line, site.side)
+        is_own = around and site.file == finding.file and around.start <= finding.line <= around.end
+        if around and around.name in used and not is_own:
+            return site
+    return None

@@ -1,0 +1,43 @@
+"""Decide what the model will be shown, within its window and the budget."""
+
+from collections.abc import Collection
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from nitless.context.conventions import CUT_NOTE, load_conventions
+from nitless.context.gather import gather
+from nitless.core.context import Context, Part
+from nitless.core.text import estimate_tokens
+from nitless.review.earlier import Earlier
+from nitless.review.job import Job
+from nitless.review.prompt import Background, Fence, opening
+
+_TASK_AND_TOOLS_TOKENS = 900
+_SMALLEST_PART_TOKENS = 500
+_CONVENTIONS_SHARE = 0.2
+
+
+class Plan(Struct, frozen=True):
+    background: Background
+    context: Context
+
+    def tokens(self, job: Job, part: Part) -> int:
+        messages = opening(self.background, part, job.settings, Fence())
+        return sum(estimate_tokens(message.text) for message in messages) + _TASK_AND_TOOLS_TOKENS
+
+
+def plan(job: Job, earlier: Earlier, focus: Collection[str] | None, ceiling: int | None = None) -> Plan:
+    """`focus` limits the parts to some changed files. `ceiling` lowers the size of a part."""
+    change, settings = job.change, job.settings
+    room = job.model.prompt_room() if job.model else 10**9
+    paths = [file.path for file in change.files if focus is None or file.path in focus]
+    conventions = load_conventions(job.repo, change.revisions.rules, paths, settings, int(room * _CONVENTIONS_SHARE))
+    known = [posted for posted in earlier.posted if posted.state != "fixed" and posted.finding.source == "model"]
+    summary = job.history.reviewed.summary if job.history.reviewed else ""
+    background = Background(change.description, conventions, known, earlier.pushed or (), (), job.checks, summary)
+    overhead = Plan(background, Context(())).tokens(job, Part(()))
+    tokens = max(min(settings.context_budget_tokens, room - overhead, ceiling or room), _SMALLEST_PART_TOKENS)
+    whole = [excerpt.path for excerpt in conventions if not excerpt.text.endswith(CUT_NOTE)]
+    context = gather(job.repo, change, settings, tokens, focus, whole)
+    return Plan(replace(background, certain=context.findings), context)

@@ -1,0 +1,61 @@
+"""Find where quoted code really is, whatever its whitespace."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterator, Mapping
+from itertools import accumulate, islice
+
+Span = tuple[int, int]
+
+MAX_QUOTE_LINES = 200
+_MAX_MATCHES = 5000
+_LONGEST_GAP = 30
+_GUTTER = re.compile(r"^[ \t]*(?:[-+]?[ \t]*\d+[ \t]*[-+:|]?|[-+])", re.MULTILINE)
+_DELETED_LINE = re.compile(r"^[ \t]*\d*[ \t]*-.*$", re.MULTILINE)
+_FENCE = re.compile(r"\A\s*(?:```\w*\n|`)(.*?)`+\s*\Z", re.DOTALL)
+_BREAK = re.compile(r"\n|\.\.\.|…")
+
+
+def bare(text: str) -> str:
+    return "".join(text.split()).replace("\ufeff", "")
+
+
+class NumberedLines:
+    def __init__(self, lines: Mapping[int, str]) -> None:
+        self.lines = lines
+        self._numbers = list(lines)
+        texts = [bare(text) for text in lines.values()]
+        self._ends = list(accumulate(map(len, texts)))
+        self._text = "".join(texts)
+
+    def find(self, quote: str, near: int) -> Span | None:
+        """The lines that hold the quote, nearest to `near` if there are several."""
+        quote = _FENCE.sub(r"\1", quote)
+        # Models copy line numbers and diff signs, or leave out lines in the middle.
+        readings = dict.fromkeys([quote, _GUTTER.sub("", quote), _GUTTER.sub("", _DELETED_LINE.sub("", quote))])
+        pieces = [[bare(text)] for text in readings] + [list(map(bare, _BREAK.split(text))) for text in readings]
+        for attempt in pieces:
+            if spans := list(self._spans([piece for piece in attempt if piece][:MAX_QUOTE_LINES])):
+                return min(spans, key=lambda span: distance(span, near))
+        return None
+
+    def _spans(self, pieces: list[str]) -> Iterator[Span]:
+        if not pieces:
+            return
+        for first in islice(re.finditer(re.escape(pieces[0]), self._text), _MAX_MATCHES):
+            end = first.end()
+            for piece in pieces[1:]:
+                reach = min(bisect_right(self._ends, end) + _LONGEST_GAP, len(self._ends) - 1)
+                start = self._text.find(piece, end, self._ends[reach])
+                if start < 0:
+                    break
+                end = start + len(piece)
+            else:
+                yield self._line_at(first.start()), self._line_at(end - 1)
+
+    def _line_at(self, offset: int) -> int:
+        return self._numbers[bisect_right(self._ends, offset)]
+
+
+def distance(span: Span, line: int) -> int:
+    return max(span[0] - line, line - span[1], 0)

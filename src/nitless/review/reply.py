@@ -1,0 +1,187 @@
+"""Read a model's answer. One bad finding never loses the others, and no bad answer passes for a clean one."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal, get_args
+
+import msgspec
+from msgspec import Meta, Struct
+
+from nitless.core.errors import InvalidReply
+from nitless.core.finding import Confidence, Finding, Severity, Site
+from nitless.core.report import Dropped
+from nitless.core.text import clip, squeeze
+from nitless.llm.messages import Reply
+
+MAX_FINDINGS = 500
+_MAX_STARTS = 200
+_OBJECT_START = re.compile(r'\{\s*"')
+_LIST_START = re.compile(r'"findings"\s*:\s*\[')
+_BETWEEN_ITEMS = re.compile(r"[\s,]*")
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
+_DECODER = json.JSONDecoder(strict=False)  # Models put raw newlines and tabs in strings.
+
+Words = Annotated[str, Meta(pattern=r"\S")]
+Judgement = Literal["stands", "refuted", "duplicate"]
+
+
+class _Required(Struct):
+    file: Words
+    line: Annotated[int, Meta(ge=0, le=10**9)]
+    quote: Words
+    title: Words
+    category: Words
+    severity: Severity
+    confidence: Confidence
+    failure_scenario: Words
+
+
+class Ruling(Struct, frozen=True):
+    id: int
+    ruling: Judgement
+    reason: str = ""
+
+
+class Answer(Struct, frozen=True):
+    """`flaw` says why the answer may be incomplete."""
+
+    summary: str = ""
+    findings: tuple[Finding, ...] = ()
+    dropped: tuple[Dropped, ...] = ()
+    fixed: tuple[str, ...] = ()
+    flaw: str | None = None
+
+
+def _record(**fields: dict[str, Any]) -> dict[str, Any]:
+    return {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
+
+
+def _choice(literal: Any) -> dict[str, Any]:
+    return {"type": "string", "enum": list(get_args(literal))}
+
+
+def _or_null(schema: dict[str, Any]) -> dict[str, Any]:
+    return {"anyOf": [schema, {"type": "null"}]}
+
+
+_TEXT, _NUMBER = {"type": "string"}, {"type": "integer"}
+_FINDING = _record(
+    file=_TEXT,
+    line=_NUMBER,
+    end_line=_NUMBER,
+    quote=_TEXT,
+    failure_scenario=_TEXT,
+    title=_TEXT,
+    category=_TEXT,
+    severity=_choice(Severity),
+    confidence=_choice(Confidence),
+    suggestion=_TEXT,
+    replacement=_or_null(_TEXT),
+    introduced={"type": "boolean"},
+    cause=_or_null(_record(file=_TEXT, line=_NUMBER)),
+    rule=_or_null(_TEXT),
+    repeats=_or_null(_TEXT),
+)
+# The second look shares this schema, because another one would miss the provider's prompt cache.
+SCHEMA = _record(
+    summary=_TEXT,
+    findings={"type": "array", "items": _FINDING},
+    fixed={"type": "array", "items": _TEXT},
+    rulings={"type": "array", "items": _record(id=_NUMBER, reason=_TEXT, ruling=_choice(Judgement))},
+)
+
+
+def read_answer(reply: Reply) -> Answer:
+    text, flaw = reply.message.text, None
+    whole = find_object(text, "findings")
+    items = whole["findings"] if whole else list(_whole_items(text))
+    if not whole:
+        flaw = "the model's answer was cut off; raise max_output_tokens" if reply.cut_off else None
+        if not (flaw and items):
+            raise InvalidReply(flaw or 'the answer held no JSON object with a "findings" list')
+    results = [_finding(item, reply.model) for item in items[:MAX_FINDINGS]]
+    findings = tuple(result for result in results if isinstance(result, Finding))
+    dropped = tuple(result for result in results if isinstance(result, Dropped))
+    if dropped and not findings:
+        raise InvalidReply(f"no finding fitted the schema: {dropped[0].detail}")
+    if len(items) > MAX_FINDINGS:
+        flaw = f"the model gave more than {MAX_FINDINGS} findings"
+    if reply.prompt_cut:
+        flaw = "the server cut the prompt short; set context_window to its real window, or raise OLLAMA_CONTEXT_LENGTH"
+    summary = _optional(whole or {}, "summary", str) or ""
+    fixed = _optional(whole or {}, "fixed", tuple[str, ...]) or ()
+    return Answer(clip(summary.strip(), 1500), findings, dropped, fixed, flaw)
+
+
+def read_rulings(reply: Reply) -> tuple[Ruling, ...]:
+    whole = find_object(reply.message.text, "rulings") or {}
+    if not (rulings := _optional(whole, "rulings", tuple[Ruling, ...])):
+        raise InvalidReply('the answer held no valid "rulings" list')
+    return tuple(rulings)
+
+
+def find_object(text: str, key: str) -> dict[str, Any] | None:
+    """The JSON object with a list under `key`, wherever it sits in the text. The last one that lists anything wins."""
+    found: dict[str, Any] | None = None
+    offset = 0
+    for _ in range(_MAX_STARTS):
+        if not (start := _OBJECT_START.search(text, offset)):
+            break
+        value, offset = _decode(text, start.start()) or (None, start.end())
+        if isinstance(value, dict) and isinstance(value.get(key), list) and (value[key] or not (found and found[key])):
+            found = value
+    # An empty list beside a broken one is an echo of the prompt's example, not the answer.
+    return None if found and not found[key] and re.search(rf'"{key}"\s*:\s*\[\s*\{{', text) else found
+
+
+def _decode(text: str, start: int) -> tuple[Any, int] | None:
+    try:
+        return _DECODER.raw_decode(text, start)
+    except (ValueError, RecursionError):
+        return None
+
+
+def _whole_items(text: str) -> Iterator[Any]:
+    for start in list(_LIST_START.finditer(text))[-1:]:
+        offset = start.end()
+        while (gap := _BETWEEN_ITEMS.match(text, offset)) and (decoded := _decode(text, gap.end())):
+            item, offset = decoded
+            yield item
+
+
+def _optional(fields: dict[str, Any], key: str, kind: Any) -> Any:
+    """A bad optional field is not worth a finding."""
+    value = fields.get(key)
+    try:
+        return msgspec.convert(_SURROGATE.sub("", value) if isinstance(value, str) else value, kind, strict=False)
+    except (msgspec.ValidationError, UnicodeError):
+        return None
+
+
+def _finding(item: Any, model: str) -> Finding | Dropped:
+    fields = item if isinstance(item, dict) else {}
+    texts = {key: _SURROGATE.sub("", value) for key, value in fields.items() if isinstance(value, str)}
+    levels = {key: texts[key].strip().lower() for key in ("severity", "confidence", "category") if key in texts}
+    try:
+        core = msgspec.convert(fields | texts | levels, _Required, strict=False)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        return Dropped(clip(texts.get("title", ""), 200), "malformed", detail=clip(str(error), 200))
+    return Finding(
+        file=core.file,
+        line=core.line,
+        end_line=max(_optional(fields, "end_line", int) or 0, core.line),
+        title=clip(squeeze(core.title), 200),
+        category=clip(squeeze(core.category), 40),
+        severity=core.severity,
+        confidence=core.confidence,
+        failure_scenario=clip(core.failure_scenario.strip(), 3000),
+        quote=core.quote,
+        suggestion=clip(texts.get("suggestion", "").strip(), 3000),
+        replacement=texts.get("replacement") or None,
+        introduced=_optional(fields, "introduced", bool) is not False,
+        cause=_optional(fields, "cause", Site),
+        rule=texts.get("rule") or None,
+        repeats=texts.get("repeats") or None,
+        model=model,
+    )

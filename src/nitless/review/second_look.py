@@ -1,0 +1,30 @@
+"""One more call, which tries to refute each candidate. If it fails, they all stand."""
+
+from collections.abc import Sequence
+
+from nitless.core.errors import ModelError
+from nitless.core.finding import Finding
+from nitless.core.report import Dropped
+from nitless.review.conversation import Conversation
+from nitless.review.intake import drop
+from nitless.review.prompt import second_look_task
+from nitless.review.reply import read_rulings
+
+
+async def refute(
+    conversation: Conversation, purpose: str, candidates: Sequence[Finding]
+) -> tuple[dict[Finding, Dropped], str | None]:
+    """The candidates that fall, and a notice if any went unverified."""
+    try:
+        answer = await conversation.ask(purpose, second_look_task(candidates, conversation.fence), read_rulings)
+    except ModelError as error:
+        return {}, f"The findings are unverified, because the second look failed: {error}"
+    rulings = {ruling.id: ruling for ruling in answer}
+    fallen: dict[Finding, Dropped] = {}
+    for number, finding in enumerate(candidates, 1):
+        ruling = rulings.get(number)
+        has_original = len(fallen) < number - 1
+        if ruling and (ruling.ruling == "refuted" or (ruling.ruling == "duplicate" and has_original)):
+            fallen[finding] = drop(finding, ruling.ruling, ruling.reason)
+    missed = set(range(1, len(candidates) + 1)) - rulings.keys()
+    return fallen, "Some findings are unverified: the second look passed them over." if missed else None

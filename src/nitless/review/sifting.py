@@ -1,0 +1,126 @@
+"""From candidates to what is said: what is new, what still stands, and what a push has fixed."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from nitless.core.finding import Finding, by_severity, rank
+from nitless.core.history import Posted
+from nitless.core.report import Dropped
+from nitless.core.settings import Settings
+from nitless.review.code import Code
+from nitless.review.earlier import Earlier
+from nitless.review.intake import drop
+from nitless.review.job import Reading
+from nitless.review.placing import identify, with_cause
+from nitless.review.sameness import match, merge
+
+
+class Sifted(Struct, kw_only=True):
+    new: list[Finding] = []
+    withheld: list[Finding] = []
+    still_open: list[Finding] = []
+    fixed: list[Finding] = []
+    dropped: list[Dropped] = []
+
+
+def sift(reading: Reading, earlier: Earlier, code: Code, settings: Settings, *, is_complete: bool) -> Sifted:
+    sifted = Sifted()
+    candidates, merged = merge([*(identify(f, code) for f in reading.context.findings), *reading.findings])
+    sifted.dropped += (drop(finding, "duplicate") for finding in merged)
+    repeats = _repeats(candidates, earlier)
+    fresh = []
+    for index, finding in enumerate(candidates):
+        posted = repeats.get(index)
+        if posted and posted.shown:
+            is_closed = posted.state == "dismissed" and posted.trusted
+            sifted.dropped.append(drop(finding, "dismissed" if is_closed else "already_posted"))
+            if not is_closed:
+                sifted.still_open.append(_restated(finding, posted))
+        elif reason := _why_unsaid(finding, earlier, code, settings, was_withheld=bool(posted)):
+            sifted.dropped.append(drop(finding, reason))
+        else:
+            fresh.append(with_cause(finding, code.change.files, code) if finding.source == "model" else finding)
+    found_again = {posted.finding.fingerprint for posted in repeats.values()}
+    for posted in earlier.posted:
+        if posted.state == "open" and posted.trusted and posted.finding.fingerprint not in found_again:
+            if is_complete and _is_fixed(posted.finding, reading, earlier, code):
+                sifted.fixed.append(posted.finding)
+            else:
+                (sifted.still_open if posted.shown else sifted.withheld).append(posted.finding)
+    fresh = _with_own_fingerprints(by_severity(fresh), earlier)
+    sifted.new = fresh[: settings.max_findings]
+    sifted.withheld += fresh[len(sifted.new) :]
+    sifted.dropped += (drop(finding, "max_findings") for finding in fresh[len(sifted.new) :])
+    return sifted
+
+
+def worth_verifying(
+    candidates: Sequence[Finding], reading: Reading, earlier: Earlier, code: Code, settings: Settings
+) -> list[Finding]:
+    """A second look is wasted on what would not be posted anyway."""
+    trial = Reading(context=reading.context, findings=list(candidates))
+    sifted = sift(trial, earlier, code, replace(settings, max_findings=None), is_complete=False)
+    posted = {(finding.place, finding.title) for finding in sifted.new}
+    return [finding for finding in candidates if (finding.place, finding.title) in posted]
+
+
+def _repeats(candidates: Sequence[Finding], earlier: Earlier) -> dict[int, Posted]:
+    by_fingerprint = {posted.finding.fingerprint: posted for posted in earlier.posted}
+    pairs = match(candidates, [posted.finding for posted in by_fingerprint.values()])
+    return {index: by_fingerprint[finding.fingerprint] for index, finding in pairs.items()}
+
+
+def _restated(finding: Finding, posted: Posted) -> Finding:
+    """The posted words at their new place. A marker that did not verify lends nothing but its name."""
+    if not posted.trusted:
+        return replace(finding, fingerprint=posted.finding.fingerprint)
+    return replace(posted.finding, file=finding.file, line=finding.line, end_line=finding.end_line, quote=finding.quote)
+
+
+def _why_unsaid(
+    finding: Finding, earlier: Earlier, code: Code, settings: Settings, *, was_withheld: bool
+) -> str | None:
+    if rank(finding.severity) < rank(settings.severity_threshold):
+        return "severity_threshold"
+    if rank(finding.confidence) < rank(settings.min_confidence):
+        return "min_confidence"
+    if earlier.pushed is None or finding.source != "model" or was_withheld or earlier.is_edited(finding, code):
+        return None
+    return None if with_cause(finding, earlier.pushed, code).cause else "untouched_code"
+
+
+def _is_fixed(finding: Finding, reading: Reading, earlier: Earlier, code: Code) -> bool:
+    """Silence is a fix only if the code in question was read again."""
+    if finding.source == "structure":
+        return not reading.context.limits or finding.fingerprint in earlier.gone
+    if finding.fingerprint in reading.upheld:
+        return False
+    if any(file.path == finding.file for file in code.change.left_out):
+        return False
+    origin = finding.cause.file if finding.cause else finding.file
+    is_origin_pushed = earlier.pushed is None or any(file.path == origin for file in earlier.pushed)
+    if finding.file not in reading.seen:
+        is_gone = finding.fingerprint in earlier.gone and finding.file not in code.diffs
+        return is_gone or (is_origin_pushed and origin not in code.diffs)  # Deleted, or taken back.
+    return (
+        earlier.pushed is None
+        or finding.fingerprint in reading.fixed | earlier.gone
+        or (is_origin_pushed and origin != finding.file)
+        or earlier.is_edited(finding, code)
+    )
+
+
+def _with_own_fingerprints(findings: list[Finding], earlier: Earlier) -> list[Finding]:
+    """Two defects can rest on the same code."""
+    taken = {posted.finding.fingerprint for posted in earlier.posted}
+    named = []
+    for finding in findings:
+        name, number = finding.fingerprint, 1
+        while name in taken:
+            number += 1
+            name = f"{finding.fingerprint}-{number}"
+        taken.add(name)
+        named.append(replace(finding, fingerprint=name, repeats=None))
+    return named
