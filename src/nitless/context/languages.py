@@ -1,0 +1,220 @@
+"""What differs between languages, as data."""
+
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+# A "group" only lends its name to the definitions inside it, as a Rust `impl` does.
+Kind = Literal["function", "type", "value", "macro", "group"]
+
+
+class Language(Struct, frozen=True, kw_only=True):
+    grammar: str
+    family: str  # Languages of one family call each other.
+    extensions: str
+    definitions: dict[str, Kind]
+    scope: Literal["module", "package", "global"]  # Where a top-level name is seen with no import.
+    constructor: str = ""  # Its name, unless that is the type's.
+    overloads: bool = False
+    implicit_self: bool = False  # A bare name may be a member.
+    dynamic: bool = False  # Members can appear at run time.
+    checks: Literal["both", "too few", "neither"] = "both"  # Which wrong numbers of arguments fail.
+    builtins: str = ""  # Names that still mean something once our own definition is gone.
+
+
+def _kinds(functions: str, types: str, values: str, macros: str = "", groups: str = "") -> dict[str, Kind]:
+    rows: dict[Kind, str] = {"function": functions, "type": types, "value": values, "macro": macros, "group": groups}
+    return {node: kind for kind, nodes in rows.items() for node in nodes.split()}
+
+
+_JS_FUNCTIONS = "function_declaration generator_function_declaration method_definition"
+_JS_VALUES = "variable_declarator assignment_expression export_specifier"
+_JAVASCRIPT = Language(
+    grammar="javascript",
+    family="js",
+    extensions="js jsx mjs cjs",
+    definitions=_kinds(_JS_FUNCTIONS, "class_declaration", f"{_JS_VALUES} field_definition"),
+    scope="module",
+    constructor="constructor",
+    dynamic=True,
+    checks="neither",
+    builtins="toString valueOf hasOwnProperty name length call apply bind",
+)
+_TYPESCRIPT = replace(
+    _JAVASCRIPT,
+    grammar="typescript",
+    extensions="ts mts cts",
+    definitions=_kinds(
+        f"{_JS_FUNCTIONS} function_signature method_signature abstract_method_signature",
+        "class_declaration abstract_class_declaration interface_declaration type_alias_declaration enum_declaration",
+        f"{_JS_VALUES} public_field_definition property_signature enum_assignment property_identifier",
+        groups="internal_module module",
+    ),
+    checks="both",
+)
+_C_TYPES = "struct_specifier union_specifier enum_specifier type_definition"
+_C_VALUES = "declaration field_declaration enumerator"
+_C_MACROS = "preproc_def preproc_function_def"
+_C = Language(
+    grammar="c",
+    family="c",
+    extensions="c h",
+    definitions=_kinds("function_definition", _C_TYPES, _C_VALUES, _C_MACROS),
+    scope="global",
+    builtins="bool true false NULL MIN MAX",
+)
+CPP = replace(
+    _C,
+    grammar="cpp",
+    extensions="cc cpp cxx hh hpp hxx ipp inl",
+    definitions=_kinds("function_definition", f"{_C_TYPES} class_specifier alias_declaration", _C_VALUES, _C_MACROS),
+    overloads=True,
+    implicit_self=True,
+)
+_JAVA = Language(
+    grammar="java",
+    family="jvm",
+    extensions="java",
+    definitions=_kinds(
+        "method_declaration constructor_declaration annotation_type_element_declaration",
+        "class_declaration interface_declaration enum_declaration record_declaration annotation_type_declaration",
+        "field_declaration constant_declaration enum_constant",
+    ),
+    scope="package",
+    overloads=True,
+    implicit_self=True,
+    builtins="toString equals hashCode clone finalize wait notify name ordinal values valueOf compareTo copy",
+)
+
+LANGUAGES = (
+    Language(
+        grammar="python",
+        family="python",
+        extensions="py pyi",
+        definitions=_kinds("function_definition", "class_definition", "assignment"),
+        scope="module",
+        constructor="__init__",
+        dynamic=True,
+    ),
+    _JAVASCRIPT,
+    _TYPESCRIPT,
+    replace(_TYPESCRIPT, grammar="tsx", extensions="tsx"),
+    Language(
+        grammar="go",
+        family="go",
+        extensions="go",
+        definitions=_kinds(
+            "function_declaration method_declaration method_elem",
+            "type_spec type_alias",
+            "const_spec var_spec field_declaration",
+        ),
+        scope="package",
+        builtins="min max clear any comparable len cap copy new make close delete append print println error init",
+    ),
+    Language(
+        grammar="rust",
+        family="rust",
+        extensions="rs",
+        definitions=_kinds(
+            "function_item function_signature_item",
+            "struct_item enum_item union_item trait_item type_item",
+            "const_item static_item field_declaration enum_variant",
+            "macro_definition",
+            "impl_item",
+        ),
+        scope="module",
+        builtins="Result Option Box Vec String Ok Err Some None drop default clone from into to_string try_from eq",
+    ),
+    _JAVA,
+    replace(
+        _JAVA,
+        grammar="kotlin",
+        extensions="kt kts",
+        definitions=_kinds(
+            "function_declaration secondary_constructor primary_constructor",
+            "class_declaration object_declaration type_alias",
+            "property_declaration enum_entry class_parameter",
+        ),
+    ),
+    _C,
+    CPP,
+    Language(
+        grammar="csharp",
+        family="csharp",
+        extensions="cs",
+        definitions=_kinds(
+            "method_declaration constructor_declaration",
+            "class_declaration interface_declaration struct_declaration enum_declaration record_declaration"
+            " delegate_declaration",
+            "field_declaration event_field_declaration property_declaration enum_member_declaration",
+        ),
+        scope="package",
+        overloads=True,
+        implicit_self=True,
+        builtins="ToString Equals GetHashCode GetType Deconstruct",
+    ),
+    Language(
+        grammar="ruby",
+        family="ruby",
+        extensions="rb rake gemspec",
+        definitions=_kinds("method singleton_method", "class module", "assignment"),
+        scope="global",
+        constructor="initialize",
+        implicit_self=True,
+        dynamic=True,
+        builtins="to_s inspect hash dup clone freeze name new send format open test select print warn raise eql? nil?",
+    ),
+    Language(
+        grammar="php",
+        family="php",
+        extensions="php",
+        definitions=_kinds(
+            "function_definition method_declaration",
+            "class_declaration interface_declaration trait_declaration enum_declaration",
+            "const_element property_element enum_case",
+        ),
+        scope="package",
+        constructor="__construct",
+        dynamic=True,
+        checks="too few",
+    ),
+    Language(
+        grammar="swift",
+        family="swift",
+        extensions="swift",
+        definitions=_kinds(
+            "function_declaration protocol_function_declaration init_declaration",
+            "class_declaration protocol_declaration typealias_declaration",
+            "property_declaration protocol_property_declaration enum_entry",
+        ),
+        scope="global",
+        constructor="init",
+        overloads=True,
+        implicit_self=True,
+        builtins="Result Error description hashValue rawValue",
+    ),
+)
+_BY_EXTENSION = {extension: language for language in LANGUAGES for extension in language.extensions.split()}
+
+# Nodes that may hold definitions, in any of the grammars. A function's body is never entered.
+HOLDERS = frozenset(
+    """ERROR ambient_declaration annotation_type_body block body_statement class_body companion_object
+    compound_statement const_declaration declaration_list decorated_definition elif_clause else_clause enum_body
+    enum_body_declarations enum_class_body enum_declaration_list enum_member_declaration_list enum_variant_list
+    enumerator_list except_clause export_clause export_statement expression_statement field_declaration_list
+    foreign_mod_item if_statement interface_body interface_type lexical_declaration linkage_specification mod_item
+    namespace_declaration namespace_definition object_type preproc_elif preproc_else preproc_if preproc_ifdef
+    property_declaration protocol_body singleton_class statement_block struct_type template_declaration
+    try_statement type_declaration var_declaration var_spec_list variable_declaration""".split()  # noqa: SIM905
+)
+
+
+def language_of(path: str) -> Language | None:
+    _, dot, extension = path.rpartition(".")
+    return _BY_EXTENSION.get(extension.lower()) if dot else None
+
+
+def family_of(path: str) -> str | None:
+    language = language_of(path)
+    return language.family if language else None

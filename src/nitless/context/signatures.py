@@ -1,0 +1,145 @@
+"""What a function takes, what a call gives, and whether the two fit."""
+
+import re
+from collections.abc import Iterator
+
+from ast_grep_py import SgNode
+from msgspec import Struct
+
+from nitless.core.text import count
+
+_VARIADIC = re.compile(r"\.\.\.|^\*\w|^(?:vararg|params) ")
+_RECEIVER = re.compile(r"(?:&\s*(?:'\w+ )?)?(?:mut )?self\b(?!::)|this\s*:")
+_KEYWORD_ARGUMENT = re.compile(r"(\w+)\s*(?:=(?![=>~])|:(?![:=]))")
+_KEYWORD_HOLDERS = {"keyword_argument", "value_argument", "argument", "pair"}
+_NOT_COUNTED = {"block_parameter", "block_argument", "attribute_item", "receiver_parameter", "positional_separator"}
+_BLOCKS = {"annotated_lambda", "lambda_literal"}
+
+
+class Parameter(Struct, frozen=True):
+    name: str
+    required: bool = True
+    positional: bool = True
+
+
+class Arguments(Struct, frozen=True):
+    """`block` is a trailing closure. `unknown` means that the true number cannot be read, as with `*args`."""
+
+    positional: int
+    keywords: tuple[str, ...] = ()
+    block: bool = False
+    unknown: bool = False
+
+
+class Signature(Struct, frozen=True):
+    """`receiver` is true if an explicit `self` was left out of `parameters`."""
+
+    parameters: tuple[Parameter, ...]
+    variadic: bool = False
+    any_keyword: bool = False
+    receiver: bool = False
+
+    def misfit(self, call: Arguments, *, extra_is_fine: bool = False) -> str | None:
+        """How the call fails to fit, as words that follow "the call"."""
+        if call.unknown:
+            return None
+        waiting = list(self.parameters)
+        if call.block and waiting:
+            waiting.pop()
+        elif call.block and not self.variadic:
+            return "passes a closure that it does not take"
+        slots = [parameter for parameter in waiting if parameter.positional]
+        if call.positional > len(slots) and not (self.variadic or extra_is_fine):
+            return f"passes {count(call.positional, 'argument')} by position where it takes {len(slots)}"
+        names = {parameter.name for parameter in self.parameters}
+        if not self.any_keyword and (strangers := [name for name in call.keywords if name not in names]):
+            return f"passes `{strangers[0]}`, which it does not take"
+        unfilled = slots[call.positional :] + [parameter for parameter in waiting if not parameter.positional]
+        if missing := [p.name for p in unfilled if p.required and p.name not in call.keywords]:
+            return f"leaves out `{missing[0]}`" if missing[0] else "passes too few arguments"
+        return None
+
+
+def read_signature(holder: SgNode, grammar: str, *, has_receiver: bool = False) -> Signature | None:
+    """`holder` is the node whose children are the parameters. `has_receiver` makes the first one `self`."""
+    if _is_damaged(holder):
+        return None
+    parameters: list[Parameter] = []
+    variadic = any_keyword = receiver = by_name_only = False
+    for index, nodes in enumerate(_items(holder)):
+        parts = [part for node in nodes for part in (node.children() or [node])]
+        default_at = next((at for at, part in enumerate(parts) if part.kind() == "="), None)
+        text, kind = " ".join(part.text() for part in parts[:default_at]), nodes[-1].kind()
+        bare = re.sub(r"^(\*+) ", r"\1", text.partition(":")[0] if grammar in ("typescript", "tsx") else text)
+        if grammar == "python" and bare.startswith("**") or kind == "hash_splat_parameter":  # noqa: RUF021
+            any_keyword = True
+        elif kind == "keyword_separator":
+            by_name_only = True
+        elif _VARIADIC.search(bare) and not (grammar in ("go", "rust") and "variadic" not in kind) or bare == "*":  # noqa: RUF021
+            variadic, by_name_only = True, grammar in ("python", "kotlin")
+            any_keyword |= grammar not in ("python", "ruby") or kind == "forward_parameter"
+        elif index == 0 and (has_receiver or (grammar in ("rust", "typescript", "tsx") and _RECEIVER.match(text))):
+            receiver = True
+        elif text != "void":
+            optional = default_at is not None or "optional" in kind
+            optional |= kind == "keyword_parameter" and nodes[0].field("value") is not None
+            for name in _names(nodes, grammar):
+                labelled = kind == "keyword_parameter" or (grammar == "swift" and name != "_")
+                parameters.append(Parameter(name, not optional, not (by_name_only or labelled)))
+    return Signature(tuple(parameters), variadic, any_keyword, receiver)
+
+
+def read_arguments(holder: SgNode, grammar: str) -> Arguments:
+    if holder.kind() in ("generator_expression", "template_string"):
+        return Arguments(1, unknown=holder.kind() == "template_string")
+    blocks = [child for child in holder.children() if child.kind() in _BLOCKS]
+    if holder.kind() == "call_suffix":
+        inner = next((child for child in holder.children() if child.kind() == "value_arguments"), None)
+        if inner is None:
+            return Arguments(0, block=True, unknown=len(blocks) != 1)
+        holder = inner
+    items = [nodes[-1] for nodes in _items(holder)]
+    keywords = [
+        found[1]
+        for item in items
+        if item.kind() in _KEYWORD_HOLDERS and (found := _KEYWORD_ARGUMENT.match(item.text()))
+    ]
+    unknown = len(blocks) > 1 or _is_damaged(holder) or holder.text().startswith("[")
+    unknown |= any(re.search(r"splat|spread|variadic|pack_exp|forward", item.kind()) for item in items)
+    unknown |= any(item.kind() in _KEYWORD_HOLDERS and item.text().startswith(("*", "...")) for item in items)
+    unknown |= grammar == "ruby" and any(item.kind() == "pair" for item in items)  # They may be one hash.
+    unknown |= grammar == "go" and len(items) == 1 and items[0].kind() == "call_expression"  # It may give several.
+    return Arguments(len(items) - len(keywords), tuple(keywords), bool(blocks), unknown)
+
+
+def _items(holder: SgNode) -> Iterator[list[SgNode]]:
+    """The nodes between one comma and the next, inside the parentheses if there are any."""
+    children = holder.children()
+    kinds = [child.kind() for child in children]
+    if "(" in kinds and ")" in kinds:
+        children = children[kinds.index("(") + 1 : kinds.index(")")]
+    item: list[SgNode] = []
+    for child in [*children, None]:
+        if child is None or child.kind() == ",":
+            if item:
+                yield item
+            item = []
+        elif "comment" not in child.kind() and child.kind() not in _NOT_COUNTED:
+            item.append(child)
+
+
+def _is_damaged(holder: SgNode) -> bool:
+    return any(child.kind() == "ERROR" or child.kind().startswith("preproc_") for child in holder.children())
+
+
+def _names(nodes: list[SgNode], grammar: str) -> list[str]:
+    node = next((node for node in nodes if "parameter" in node.kind() and "modifiers" not in node.kind()), nodes[0])
+    if grammar == "go":
+        return [name.text() for name in node.field_children("name")] or [""]
+    if grammar in ("swift", "kotlin"):
+        name = next((child for child in node.children() if child.kind() == "simple_identifier"), None)
+    else:
+        name = node.field("name") or node.field("declarator") or node.field("pattern")
+        name = name or (node if grammar in ("python", "ruby") else None)
+    found = re.search(r"\w+", name.text()) if name else None
+    return [found[0] if found else ""]
