@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from nitless.broker.hosts import Hosts
 from nitless.checks.cache import BaseCache
-from nitless.checks.workspace import open_workspace
+from nitless.checks.workspace import as_script, open_workspace
 from nitless.core.change import Revisions
 from nitless.core.errors import GitError
 from nitless.core.report import CheckResult
@@ -52,7 +52,7 @@ async def run_checks(
 
     `setup` gets a result of its own, in place of the checks', when the change breaks it.
     """
-    checks = [command for command in dict.fromkeys(map(_script, settings.checks)) if command]
+    checks = [command for command in dict.fromkeys(map(as_script, settings.checks)) if command]
     if not checks:
         return ()
     Hosts(settings.sandbox_hosts)  # A bad entry is a usage error, not a failed check.
@@ -68,7 +68,7 @@ class _Comparison:
         self, backend: Backend, repo: Repo, revisions: Revisions, checks: Sequence[str], data_folder: Path
     ) -> None:
         self._backend, self._repo, self._revisions = backend, repo, revisions
-        self._setup = _script(backend.settings.setup)
+        self._setup = as_script(backend.settings.setup)
         self._steps = [*filter(None, [self._setup]), *checks]
         self._cache = BaseCache(data_folder, revisions.base, self._steps, backend)
 
@@ -151,7 +151,3 @@ def _judge(command: str, step: int, base: Side, head: Side, again: Side | None) 
 
 def _is_blamed(base: Side, head: Side, step: int) -> bool:
     return (base.state(step), head.state(step)) == ("pass", "fail")
-
-
-def _script(text: str) -> str:
-    return text.replace("\r\n", "\n").strip()

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 
 from nitless.broker.server import Broker
 from nitless.core.text import clip
@@ -18,6 +18,14 @@ class Workspace:
     def __init__(self, sandbox: Sandbox, broker: Broker) -> None:
         self.sandbox, self._broker = sandbox, broker
 
+    async def set_up(self) -> Result | None:
+        command = as_script(self.sandbox.settings.setup)
+        return await self.run(command) if command else None
+
+    async def overwrite(self, path: str, text: str) -> None:
+        """The file keeps its mode."""
+        await self.sandbox.run('cat >"./$FILE"', env={"FILE": path}, stdin=text.encode(), seconds=60)
+
     async def run(self, command: str, seconds: float | None = None) -> Result:
         """As in most CI systems, the first line of a script that fails ends it."""
         seconds = seconds or self.sandbox.settings.check_timeout_seconds
@@ -28,12 +36,14 @@ class Workspace:
         return Result(result.status, f"{result.output}\n[{clip(' '.join(self._broker.refusals), 600)}]", result.stopped)
 
 
+def as_script(setting: str) -> str:
+    return setting.replace("\r\n", "\n").strip()
+
+
 @contextlib.asynccontextmanager
-async def open_workspace(
-    backend: Backend, repo: Repo, commit: str, hide: Callable[[str], bool] | None = None
-) -> AsyncIterator[Workspace]:
+async def open_workspace(backend: Backend, repo: Repo, commit: str) -> AsyncIterator[Workspace]:
     hosts = backend.settings.sandbox_hosts
     async with Broker(hosts) as broker, backend.open(broker if hosts else None) as sandbox:
-        with await asyncio.to_thread(export, repo, commit, backend.settings, hide=hide) as archive:
+        with await asyncio.to_thread(export, repo, commit, backend.settings) as archive:
             await sandbox.unpack(archive)
         yield Workspace(sandbox, broker)

@@ -1,5 +1,7 @@
 """Review a subject: checks, the model within its budget, and the verdict."""
 
+import asyncio
+
 from msgspec.structs import replace
 
 from nitless.core.report import Report, Usage
@@ -16,8 +18,8 @@ from nitless.review.verdict import verdict
 async def review_subject(subject: Subject, host: Host) -> Report:
     settings = subject.settings
     endpoint = choose_endpoint(settings, host.env)
-    runs_code = host.run_checks and bool(settings.checks or settings.prove)
-    memo = Memo(host.data_folder, subject, endpoint) if endpoint and host.remember and not runs_code else None
+    remembers = host.remember and not _has_extras(subject, host)
+    memo = Memo(host.data_folder, subject, endpoint) if endpoint and remembers else None
     report = memo.recall() if memo and not host.full else None
     if report is None:
         report = await _review(subject, host, endpoint)
@@ -27,7 +29,10 @@ async def review_subject(subject: Subject, host: Host) -> Report:
     if settings.checks and not host.run_checks:
         notices += ("The repository's checks were not run here.",)
     may_approve = subject.may_approve and (host.run_checks or not settings.checks)
-    return replace(report, notices=notices, verdict=verdict(report, settings, may_approve=may_approve))
+    called_for = verdict(report, settings, may_approve=may_approve)
+    if called_for == "approve" and await _has_conflicts(subject):
+        called_for, notices = "comment", (*notices, "It is not approved, because it has merge conflicts.")
+    return replace(report, notices=notices, verdict=called_for)
 
 
 def new_job(subject: Subject, host: Host, endpoint: Endpoint | None, budget: Budget) -> Job:
@@ -45,7 +50,13 @@ async def _review(subject: Subject, host: Host, endpoint: Endpoint | None) -> Re
     settings, revisions = subject.settings, subject.change.revisions
     left_for_pull = max(settings.max_pr_cost_usd - subject.spent, 0)
     budget = host.new_budget(min(settings.max_cost_usd, left_for_pull))
-    report = await review(new_job(subject, host, endpoint, budget))
+    job = new_job(subject, host, endpoint, budget)
+    if _has_extras(subject, host):
+        from nitless.flows.extras import review_with_extras  # Most reviews need none of its imports.
+
+        report = await review_with_extras(job, subject, host, endpoint, budget)
+    else:
+        report = await review(job)
     if report.status == "partial" and left_for_pull < settings.max_cost_usd:
         spent = f"Earlier reviews used ${subject.spent:.2f} of this pull request's max_pr_cost_usd."
         report = replace(report, notices=(*report.notices, spent))
@@ -57,3 +68,16 @@ async def _review(subject: Subject, host: Host, endpoint: Endpoint | None) -> Re
         base=revisions.base,
         head=revisions.head,
     )
+
+
+def _has_extras(subject: Subject, host: Host) -> bool:
+    settings = subject.settings
+    runs_code = host.run_checks and bool(settings.checks or settings.prove)
+    return runs_code or settings.engine != "builtin" or bool(settings.screening_model or settings.prompts_repository)
+
+
+async def _has_conflicts(subject: Subject) -> bool:
+    from nitless.git.checkout import conflicts
+
+    revisions = subject.change.revisions
+    return bool(await asyncio.to_thread(conflicts, subject.repo, revisions.rules, revisions.head))

@@ -1,0 +1,122 @@
+"""The opencode engine: that agent reads the change in a sandbox, and leaves its review in a file."""
+
+import asyncio
+import contextlib
+import posixpath
+import re
+from collections.abc import Mapping
+
+import msgspec
+
+from nitless.broker import opencode
+from nitless.broker.model_route import ModelRoute
+from nitless.broker.server import Broker
+from nitless.core.errors import GitError, InvalidReply
+from nitless.core.ignore import Ignored
+from nitless.core.report import Sent
+from nitless.core.text import clip, decode, estimate_tokens
+from nitless.git.checkout import export
+from nitless.llm.messages import Message, Reply
+from nitless.review.code import Code
+from nitless.review.earlier import Earlier
+from nitless.review.intake import admit, drop
+from nitless.review.job import Job, Reading
+from nitless.review.planning import Plan
+from nitless.review.prompt import Fence, opening, prompt_text, task
+from nitless.review.reply import Answer, read_answer
+from nitless.review.sameness import merge
+from nitless.sandbox.base import ROOT, Result, SandboxError, last_line
+from nitless.sandbox.choose import choose
+
+# opencode looks for its settings from its folder upward, so it starts above the checkout.
+_FOLDER = f"{ROOT}/review"
+_COMMAND = "opencode run --format json --title review"
+_MAX_REVIEW_BYTES = 2**20
+_FINDINGS_BLOCK = re.compile(r'^(?:```\w*\s*)?\{\s*"(?:summary|findings)".*', re.MULTILINE | re.DOTALL)
+
+
+class OpencodeEngine:
+    def __init__(self, route: ModelRoute, env: Mapping[str, str], *, trusted: bool) -> None:
+        self._route, self._env, self._trusted = route, env, trusted
+
+    async def __call__(self, job: Job, planned: Plan, code: Code, earlier: Earlier) -> Reading:
+        reading = Reading(context=planned.context)
+        job.progress("Waiting for opencode")
+        try:
+            result, text = await self._run(job, planned)
+        except (SandboxError, GitError) as error:
+            return _unread(reading, str(error), failed=True)
+        shown = [*planned.background.conventions, *(e for part in planned.context.parts for e in part.excerpts)]
+        reading.sent += [Sent(e.kind, e.path, e.why, estimate_tokens(e.text)) for e in shown]
+        if not text.strip():
+            why = f"opencode wrote no review: {self._trouble(result, job) or 'it ended without the file'}"
+            return _unread(reading, why, failed=not self._route.over_budget)
+        reading.write_up = _FINDINGS_BLOCK.sub("", text).strip()
+        try:
+            answer = read_answer(Reply(Message("assistant", text), self._route.model))
+        except InvalidReply as error:  # Prose alone is posted, but is no clean bill.
+            reading.flaws.append(f"opencode's review is only prose, since {error}")
+            return reading
+        if trouble := self._trouble(result, job) or answer.flaw:
+            reading.flaws.append(f"opencode's review may be unfinished: {trouble}")
+        reading.seen |= {excerpt.path for excerpt in shown}
+        await asyncio.to_thread(_take, answer, reading, job, code)
+        return reading
+
+    async def _run(self, job: Job, planned: Plan) -> tuple[Result, str]:
+        settings, fence, ignored = job.settings, Fence(), Ignored(job.settings.ignore)
+        no_lookups = msgspec.structs.replace(settings, explore_steps=0)  # opencode brings its own tools.
+        openings = [opening(planned.background, part, no_lookups, fence) for part in planned.context.parts]
+        files = {f"change-{number}.md": data.text for number, (_, data) in enumerate(openings, 1)}
+        rules = dict.fromkeys(block for system, _ in openings for block in system.text.split("\n\n"))
+        own = prompt_text("opencode").format(files=", ".join(f"`{name}`" for name in files))
+        prompt = "\n\n".join([*rules, fence.legend, task(planned.background, None, (), fence).text, own])
+
+        def hide(path: str) -> bool:
+            return ignored(path) or opencode.is_agent_file(path) or path == "REVIEW.md"
+
+        backend = await choose(settings, trusted=self._trusted, env=self._env)
+        async with Broker(settings.sandbox_hosts, model=self._route) as broker, backend.open(broker) as sandbox:
+            await opencode.install(sandbox, self._env)
+            with await asyncio.to_thread(export, job.repo, job.change.revisions.head, settings, hide=hide) as archive:
+                await sandbox.unpack(archive, f"{_FOLDER}/code")
+            for name, text in files.items():
+                await sandbox.write(f"{_FOLDER}/{name}", text.encode(errors="replace"))
+            result = await sandbox.run(
+                _COMMAND,
+                stdin=prompt.encode(errors="replace"),
+                env=opencode.variables(self._route, broker.token, settings),
+                folder=_FOLDER,
+                seconds=settings.opencode_timeout_seconds,
+            )
+            return result, decode(await sandbox.read(f"{_FOLDER}/REVIEW.md", max_bytes=_MAX_REVIEW_BYTES) or b"")
+
+    def _trouble(self, result: Result, job: Job) -> str | None:
+        if self._route.over_budget:
+            return str(self._route.over_budget)
+        if result.stopped == "time":
+            return f"its {job.settings.opencode_timeout_seconds:g} s were up. Raise opencode_timeout_seconds"
+        with contextlib.suppress(msgspec.DecodeError, KeyError, TypeError):
+            event = msgspec.json.decode(result.output.strip().rpartition("\n")[2])
+            return clip(str(event["error"]["data"]["message"]), 300)
+        return None if result.ok else last_line(result.output)
+
+
+def _take(answer: Answer, reading: Reading, job: Job, code: Code) -> None:
+    """The agent could read any file that it was given, so a finding may name any of them."""
+    ignored = Ignored(job.settings.ignore)
+    named = {posixpath.normpath(finding.file) for finding in answer.findings}
+    reading.seen |= {path for path in job.repo.entries(job.change.revisions.head, named) if not ignored(path)}
+    admitted, dropped = admit(answer.findings, reading.seen, code, job.settings)
+    reading.findings, merged = merge(admitted)
+    reading.dropped += [*answer.dropped, *dropped, *(drop(finding, "duplicate") for finding in merged)]
+    reading.summary = answer.summary
+    reading.fixed.update(answer.fixed)
+    reading.upheld.update(finding.repeats for finding in answer.findings if finding.repeats)
+
+
+def _unread(reading: Reading, why: str, *, failed: bool) -> Reading:
+    reading.flaws.append(why)
+    reading.unread |= {path: why for part in reading.context.parts for path in part.changed_paths}
+    reading.failed = failed
+    return reading
