@@ -5,6 +5,8 @@ from hypothesis import settings
 
 from tests.repos import WorkTree
 
+pytest_plugins = ["tests.fakes.model"]
+
 settings.register_profile("seeded", derandomize=True, max_examples=150, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -24,6 +26,33 @@ def own_environment(monkeypatch, tmp_path):
 @pytest.fixture
 def work(tmp_path):
     return WorkTree.create(tmp_path / "work")
+
+
+@pytest.fixture
+def github(tmp_path):
+    from tests.fakes.github.site import running_github
+
+    with running_github(tmp_path / "github") as site:
+        yield site
+
+
+@pytest.fixture(scope="session")
+def gitea_server():
+    from tests.gitea import running_gitea
+
+    with running_gitea() as site:
+        yield site
+
+
+@pytest.fixture
+def gitea(gitea_server):
+    yield gitea_server
+    gitea_server.reset()
+
+
+@pytest.fixture(params=["github", "gitea"])
+def site(request):
+    return request.getfixturevalue(request.param)
 
 
 @pytest.hookimpl(wrapper=True)

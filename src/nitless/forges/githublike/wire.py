@@ -23,7 +23,9 @@ class User(Struct):
 
 def person(user: User | None) -> pulls.User:
     """A deleted account is null. Gitea has no bot accounts but its own, whose ids are below its ghost's -1."""
-    return pulls.User(user.login, user.type == "Bot" or user.id < -1) if user else GHOST
+    if user is None:
+        return GHOST
+    return pulls.User(user.login, user.type == "Bot" or user.login.endswith("[bot]") or user.id < -1)
 
 
 class Label(Struct):

@@ -1,0 +1,114 @@
+"""The HTTP side of a forge under test: it counts API calls and fails the ones that a test asks it to."""
+
+import json
+import re
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qsl, urlsplit
+
+from msgspec import Struct
+
+
+class Request(Struct):
+    """Header names are in lower case."""
+
+    method: str
+    target: str
+    headers: dict
+    body: bytes = b""
+
+    @property
+    def path(self):
+        return urlsplit(self.target).path
+
+    @property
+    def query(self):
+        return dict(parse_qsl(urlsplit(self.target).query))
+
+
+class Reply(Struct):
+    status: int
+    body: bytes = b""
+    headers: list = []
+
+    @classmethod
+    def of(cls, status, value, headers=None):
+        body = b"" if status == 204 else json.dumps(value).encode()
+        return cls(status, body, [("Content-Type", "application/json"), *(headers or {}).items()])
+
+
+class Fault(Struct):
+    method: str
+    path: str
+    reply: Reply | None
+    after: bool
+    times: int
+
+
+class Front:
+    def __init__(self, answer):
+        self.calls, self.faults = [], []
+        self._answer, self._lock = answer, threading.Lock()
+        self._server = _Server(("127.0.0.1", 0), _Handler)
+        self._server.front = self
+        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
+
+    def close(self):
+        self._server.shutdown()
+        self._server.server_close()
+
+    def fail(self, method, path, status=502, *, after=False, times=1, headers=None, message="Server Error"):
+        """Fail requests whose path has this pattern, `after` doing them or instead. A status of None hangs up."""
+        reply = status and Reply.of(status, {"message": message}, headers)
+        self.faults.append(Fault(method, path, reply, after, times))
+
+    def handle(self, request):
+        with self._lock:
+            if "/api/" in request.path:
+                self.calls.append(f"{request.method} {request.path}")
+            due = (f for f in self.faults if f.times and f.method == request.method and re.search(f.path, request.path))
+            if fault := next(due, None):
+                fault.times -= 1
+        reply = self._answer(request) if not fault or fault.after else None
+        return fault.reply if fault else reply
+
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 512
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def handle(self):
+        try:
+            super().handle()
+        except ConnectionError:  # Tests kill their clients.
+            self.close_connection = True
+
+    def do_GET(self):
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        reply = self.server.front.handle(Request(self.command, self.path, headers, self._body()))
+        if reply is None:
+            self.close_connection = True
+            return
+        self.send_response_only(reply.status)
+        for name, value in reply.headers:
+            if name.lower() not in ("content-length", "transfer-encoding", "connection"):
+                self.send_header(name, value)
+        self.send_header("Content-Length", str(len(reply.body)))
+        self.end_headers()
+        self.wfile.write(reply.body)
+
+    do_POST = do_PUT = do_PATCH = do_DELETE = do_GET  # noqa: N815
+
+    def _body(self):
+        if self.headers.get("Transfer-Encoding") != "chunked":
+            return self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        chunks = []
+        while size := int(self.rfile.readline(), 16):
+            chunks.append(self.rfile.read(size + 2)[:-2])
+        self.rfile.readline()
+        return b"".join(chunks)

@@ -1,0 +1,244 @@
+"""A real Gitea on loopback, and the test driver for it."""
+
+import http.client
+import os
+import secrets
+import subprocess
+import tempfile
+from contextlib import ExitStack, closing, contextmanager, suppress
+from pathlib import Path
+
+import httpx2
+
+from tests.fakes.front import Front, Reply
+from tests.programs import IS_ROOT, UNPRIVILEGED, conda_prefix, free_port
+from tests.sites import Check, Inline, Site, eventually
+
+PASSWORD = secrets.token_hex(12)
+SCOPES = {"author": ["all"], "maintainer": ["all"], "stranger": ["all"]}
+SCOPES["bot"] = ["write:repository", "write:issue", "read:user", "read:organization"]
+CONFIG = """
+RUN_USER = {user}
+[server]
+HTTP_ADDR = 127.0.0.1
+HTTP_PORT = {port}
+ROOT_URL = {url}/
+DISABLE_SSH = true
+OFFLINE_MODE = true
+[database]
+DB_TYPE = sqlite3
+PATH = {folder}/gitea.db
+SQLITE_JOURNAL_MODE = WAL
+SQLITE_TIMEOUT = 20000
+[security]
+INSTALL_LOCK = true
+PASSWORD_HASH_ALGO = pbkdf2_v1
+[webhook]
+ALLOWED_HOST_LIST = loopback
+[queue]
+TYPE = channel
+BATCH_LENGTH = 1
+[indexer]
+ISSUE_INDEXER_TYPE = db
+[actions]
+ENABLED = false
+[cron.update_checker]
+ENABLED = false
+[log]
+MODE = console
+LEVEL = Warn
+"""
+
+
+@contextmanager
+def running_gitea(watched=True):
+    """Clients reach it through a relay that counts and fails calls. A benchmark goes straight in, not `watched`."""
+    import pwd
+
+    prefix, port = conda_prefix("gitea=1.25"), free_port()
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="gitea-", ignore_cleanup_errors=True)))
+        front = stack.enter_context(closing(Front(lambda request: _relay(port, request))))
+        if not watched:
+            front.url = f"http://127.0.0.1:{port}"
+        user = pwd.getpwuid(UNPRIVILEGED.get("user", os.geteuid())).pw_name
+        (folder / "app.ini").write_text(CONFIG.format(user=user, port=port, url=front.url, folder=folder))
+        for path in (folder, folder / "app.ini") if IS_ROOT else ():
+            os.chown(path, UNPRIVILEGED["user"], UNPRIVILEGED["group"])
+        command = [prefix / "bin/gitea", "--work-path", folder, "--config", folder / "app.ini"]
+        log = stack.enter_context((folder / "output").open("wb"))
+        env = {"HOME": str(folder), "USER": user, "PATH": os.environ["PATH"]}
+        options = {"env": env, "cwd": folder, "stdout": log, "stderr": log, **UNPRIVILEGED}
+        server = stack.enter_context(subprocess.Popen([*command, "web"], **options))
+        stack.callback(server.kill)
+        client = stack.enter_context(httpx2.Client(base_url=f"http://127.0.0.1:{port}", timeout=120, trust_env=False))
+
+        def is_up():
+            assert server.poll() is None, (folder / "output").read_text()
+            with suppress(httpx2.TransportError):
+                return client.get("/api/healthz").is_success
+
+        eventually(is_up, 120)
+        account = ["--username=root", f"--password={PASSWORD}", "--email=root@example.invalid", "--admin"]
+        subprocess.run([*command, "admin", "user", "create", *account], check=True, **options)
+        site = GiteaSite(front, client)
+        site.pid = server.pid
+        yield site
+
+
+def _relay(port, request):
+    headers = {name: value for name, value in request.headers.items() if name != "transfer-encoding"}
+    with closing(http.client.HTTPConnection("127.0.0.1", port, timeout=120)) as connection:
+        connection.request(request.method, request.target, request.body or None, headers)
+        reply = connection.getresponse()
+        return Reply(reply.status, reply.read(), reply.getheaders())
+
+
+class GiteaSite(Site):
+    kind, bot = "gitea", "bot"
+    EVENTS = {"approve": "APPROVED", "comment": "COMMENT", "request_changes": "REQUEST_CHANGES"}  # noqa: RUF012
+
+    def __init__(self, front, client):
+        super().__init__(front)
+        self._faults, self._client, self._hooks = front.faults, client, []
+        for role, scopes in SCOPES.items():
+            account = {"username": role, "email": f"{role}@example.invalid", "password": PASSWORD}
+            account["must_change_password"] = False
+            client.post("/api/v1/admin/users", json=account, auth=("root", PASSWORD)).raise_for_status()
+            self.add_token(role, role, scopes)
+
+    def reset(self):
+        """Between tests, which share the server but no repository."""
+        self.calls.clear()
+        self._faults.clear()
+        while self._hooks:
+            self.attempt("maintainer", "DELETE", self._hooks.pop())
+
+    def add_token(self, role, login, scopes):
+        wanted = {"name": secrets.token_hex(4), "scopes": scopes}
+        made = self._client.post(f"/api/v1/users/{login}/tokens", json=wanted, auth=(login, PASSWORD))
+        self.tokens[role] = made.raise_for_status().json()["sha1"]
+
+    def env(self, role="bot"):
+        return {"GITEA_URL": self.url, "GITEA_TOKEN": self.tokens[role]}
+
+    def attempt(self, role, method, path, body=None):
+        headers = {"Authorization": f"token {self.tokens[role]}"}
+        return self._client.request(method, f"/api/v1{path}", json=body, headers=headers)
+
+    def api(self, role, method, path, body=None):
+        reply = self.attempt(role, method, path, body)
+        assert reply.is_success, reply.text
+        return reply.json() if reply.content else None
+
+    def listed(self, path):
+        items, page = {}, 0
+        while more := self.api("maintainer", "GET", f"{path}?limit=50&page={(page := page + 1)}"):
+            if not (fresh := {repr(item): item for item in more if repr(item) not in items}):
+                break  # Some lists have no pages.
+            items |= fresh
+            if len(more) < 50:
+                break
+        return list(items.values())
+
+    def new_repo(self, name, private):
+        self.api("maintainer", "POST", "/user/repos", {"name": name, "private": private, "default_branch": "main"})
+        for role, permission in {"author": "write", "bot": "write", "stranger": "read"}.items():
+            self.api("maintainer", "PUT", f"/repos/maintainer/{name}/collaborators/{role}", {"permission": permission})
+
+    def fork(self, repo, by):
+        self._await_branch(repo, "main")
+        reply = self.attempt(by, "POST", f"{repo.path}/forks", {})
+        assert reply.status_code in (202, 409), reply.text
+        return f"{by}/{repo.name.partition('/')[2]}"
+
+    def rename(self, repo, name):
+        self.api("maintainer", "PATCH", repo.path, {"name": name})
+
+    def add_hook(self, repo, url, secret):
+        config = {"url": url, "content_type": "json", "secret": secret}
+        hook = {
+            "type": "gitea",
+            "active": True,
+            "events": ["pull_request", "issues", "issue_comment"],
+            "config": config,
+        }
+        self._hooks.append(f"{repo.path}/hooks/{self.api('maintainer', 'POST', f'{repo.path}/hooks', hook)['id']}")
+
+    def create_pull(self, repo, by, details, draft):
+        details |= {"title": f"WIP: {details['title']}"} if draft else {}
+        return self._once_ready(by, "POST", f"{repo.path}/pulls", details).json()
+
+    def await_head(self, pull):
+        """Gitea shows the branch's new tip before it moves the pull request's own ref."""
+        path = f"{pull.repo.path}/git/refs/pull/{pull.number}/head"
+        eventually(lambda: pull.head in self.attempt("maintainer", "GET", path).text)
+
+    def ready(self, pull, by):
+        pull.update(by, title=self.api(by, "GET", pull.path)["title"].removeprefix("WIP: "))
+
+    def merge(self, pull, by):
+        self._once_ready(by, "POST", f"{pull.path}/merge", {"Do": "merge"})
+
+    def assign(self, topic, login, by):
+        self.api(by, "PATCH", topic.issue_path, {"assignees": [login]})
+
+    def label_key(self, repo, name):
+        labels = {label["name"]: label for label in self.listed(f"{repo.path}/labels")}
+        wanted = {"name": name, "color": "#ededed"}
+        return (labels.get(name) or self.api("maintainer", "POST", f"{repo.path}/labels", wanted))["id"]
+
+    def place(self, line, side):
+        return {f"{side}_position": line}
+
+    def comment_path(self, repo, comment):
+        return f"{repo.path}/issues/comments/{comment.id}"
+
+    def reply(self, pull, comment, body, by):
+        reply = {"path": comment.path, "body": body} | self.place(comment.line, comment.side)
+        self.api(by, "POST", f"{pull.path}/reviews", {"event": "COMMENT", "comments": [reply]})
+
+    def resolve(self, pull, comment, by):
+        """Only the web pages can."""
+        with httpx2.Client(base_url=self._client.base_url, timeout=120, trust_env=False) as browser:
+            browser.post("/user/login", data={"user_name": by, "password": PASSWORD})
+            browser.get("/user/settings")
+            form = {"_csrf": browser.cookies.get("_csrf"), "origin": "timeline", "action": "Resolve"}
+            address = f"/{pull.repo.name}/issues/resolve_conversation"
+            browser.post(address, data=form | {"comment_id": comment.id}).raise_for_status()
+
+    def inline(self, pull):
+        reviews = [r for r in self.listed(f"{pull.path}/reviews") if r["comments_count"] and r["state"] != "PENDING"]
+        comments = [
+            c for r in reviews for c in self.api("maintainer", "GET", f"{pull.path}/reviews/{r['id']}/comments")
+        ]
+        return [
+            Inline(
+                id=c["id"],
+                author=c["user"]["login"],
+                body=c["body"],
+                path=c["path"],
+                line=c["position"] or c["original_position"],
+                side="new" if c["position"] else "old",
+                resolved=c["resolver"] is not None,
+            )
+            for c in sorted(comments, key=lambda comment: comment["id"])
+        ]
+
+    def checks(self, repo, commit):
+        statuses = self.api("maintainer", "GET", f"{repo.path}/commits/{commit}/status")["statuses"] or ()
+        return [Check(status["status"].replace("warning", "neutral"), status["description"]) for status in statuses]
+
+    def _await_branch(self, repo, branch):
+        self._once_ready("maintainer", "GET", f"{repo.path}/branches/{branch}")
+
+    def _once_ready(self, role, method, path, body=None):
+        """Gitea takes in a push, and works out whether it merges, in the background."""
+
+        def settled():
+            reply = self.attempt(role, method, path, body)
+            return reply if reply.status_code not in (404, 405) else None
+
+        reply = eventually(settled)
+        assert reply.is_success, reply.text
+        return reply
