@@ -1,0 +1,98 @@
+"""Read a comment as a command, as a mention, or as nothing for us. Code, quotes and hidden text do not count."""
+
+import re
+from collections.abc import Iterator
+
+from markdown_it import MarkdownIt
+from markdown_it.token import Token
+from msgspec import Struct
+
+from nitless.policy.access import plain_login
+
+MAX_COMMENT_CHARS = 100_000
+
+# Each command, and what may follow it after a mention. With anything else, the mention is a sentence for the agent.
+_POLITE = r"(?:[\s,.!?]|please\b|pls\b|thanks\b|thank you\b|again\b|now\b)*"
+_THIS_PULL = r"(?:it|(?:this|these|the|my)(?: latest)?(?: (?:pr|mr|pull request|merge request|changes?|commits?))?)"
+COMMANDS = {
+    "review": rf"(?: {_THIS_PULL}\b)?{_POLITE}",
+    "model": r"(?: \S+)?",
+    "pr": _POLITE,
+    "stop": _POLITE,
+    "status": _POLITE,
+    "allow": r"(?:,? @\S+)+",
+}
+
+_PREFIXED = re.compile(r"(?:/nitless:|!)([a-z]+)(?![\w/\[-])[.!]*(.*)", re.IGNORECASE)
+_OPENING = re.compile(r"[\s,:]*(?:(?:please|pls|(?:can|could|would) you)[\s,]+)*(?:re-?(?=review))?([a-z]+)(.*)", re.I)
+_QUOTING_TAG = re.compile(r"<(/?)(?:code|pre|kbd|samp|tt|blockquote|q)\b", re.IGNORECASE)
+_MARKDOWN = MarkdownIt("commonmark")
+
+
+class Command(Struct, frozen=True):
+    name: str
+    argument: str = ""
+
+
+class Mention(Struct, frozen=True):
+    """`prompt` is the whole comment, without the mention."""
+
+    prompt: str
+
+
+def parse_comment(body: str, bot_login: str) -> Command | Mention | None:
+    """Accepts `@bot x`, and at the start of a line `/nitless:x` and `!x`. The first command wins."""
+    mention = re.compile(rf"(?<![\w@/.-])@{re.escape(plain_login(bot_login))}(?:\[bot\])?(?![\w/-]|\.\w)", re.I)
+    body = re.sub(r"\r\n?", "\n", body[:MAX_COMMENT_CHARS].removeprefix("\ufeff"))
+    if not (mention.search(body) or re.search(r"/nitless:|![a-z]", body, re.IGNORECASE)):
+        return None
+    addressed: set[int] = set()
+    for source_lines, line in _spoken_lines(body):
+        if (found := _PREFIXED.fullmatch(line)) and found[1].lower() in COMMANDS:
+            return Command(found[1].lower(), found[2].strip().strip("`"))
+        if found := mention.search(line):
+            if command := _after_mention(line[found.end() :]):
+                return command
+            addressed.update(source_lines)
+    if not addressed:
+        return None
+    removal = re.compile(rf"{mention.pattern}[,:]? ?", re.IGNORECASE)
+    lines = (removal.sub("", line) if number in addressed else line for number, line in enumerate(body.split("\n")))
+    return Mention("\n".join(lines).strip())
+
+
+def _after_mention(text: str) -> Command | None:
+    if found := _PREFIXED.fullmatch(text.strip()):
+        name, rest = found[1].lower(), found[2]
+        return Command(name, rest.strip().strip("`")) if name in COMMANDS else None
+    found = _OPENING.fullmatch(text)
+    if not found or (name := found[1].lower()) not in COMMANDS or not re.fullmatch(COMMANDS[name], found[2], re.I):
+        return None
+    return Command(name, found[2].strip().strip("`") if name in ("model", "allow") else "")
+
+
+def _spoken_lines(body: str) -> Iterator[tuple[range, str]]:
+    """Each line that the writer says in their own voice, with the source lines of its paragraph."""
+    quoted = 0
+    for block in _MARKDOWN.parse(body):
+        if block.type in ("blockquote_open", "blockquote_close"):
+            quoted += block.nesting
+        elif block.type == "html_block":
+            quoted = _after_tags(block, quoted)
+        elif block.type == "inline":
+            parts = []
+            for token in block.children or ():
+                if token.type == "html_inline":
+                    quoted = _after_tags(token, quoted)
+                elif token.type in ("softbreak", "hardbreak"):
+                    parts.append("\n")
+                elif token.type == "text" and not quoted:
+                    parts.append(token.content)
+                elif token.type == "code_inline" and not quoted:  # It may be an argument, and never a mention.
+                    parts.append(f"`{token.content.replace('@', '')}`")
+            for line in "".join(parts).split("\n"):
+                yield range(*block.map or (0, 0)), " ".join(line.split())
+
+
+def _after_tags(token: Token, quoted: int) -> int:
+    return max(quoted + sum(-1 if closes else 1 for closes in _QUOTING_TAG.findall(token.content)), 0)

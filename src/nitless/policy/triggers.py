@@ -1,0 +1,133 @@
+"""Decide from a snapshot whether a pull request gets a review. Every refusal has a name and says why."""
+
+from msgspec import Struct
+
+from nitless.core.events import Labelled
+from nitless.core.pulls import Pull, User
+from nitless.core.repo_file import Layers
+from nitless.core.settings import Settings
+from nitless.policy.access import is_listed
+from nitless.policy.scope import AclLine
+from nitless.policy.settings import Policy
+
+SESSION_BRANCHES = "nitless/"
+# The operator chose to leave these out, so a required check must not hold them up.
+FILTERED = frozenset({"own_pull_request", "skip_label", "bot_author", "author_not_allowed", "missing_label"})
+
+
+class Skip(Struct, frozen=True):
+    reason: str
+    detail: str
+
+
+class Rules(Struct, frozen=True, kw_only=True):
+    """All that the operator set for one repository."""
+
+    policy: Policy
+    layers: Layers
+    settings: Settings
+    in_scope: bool
+    acl: AclLine | None = None
+
+
+class Snapshot(Struct, frozen=True, kw_only=True):
+    """`trigger_users` holds those of `people` who are; `vouched` is true once one of them added `admit_label`."""
+
+    pull: Pull
+    me: User
+    pusher: User | None = None
+    trigger_users: frozenset[str] = frozenset()
+    vouched: bool = False
+
+    @property
+    def people(self) -> dict[str, User]:
+        pushed = self.pusher and self.pusher.login.lower() != self.pull.author.login.lower()
+        return {"author": self.pull.author} | ({"pusher": self.pusher} if self.pusher and pushed else {})
+
+
+OUT_OF_SCOPE = Skip("out_of_scope", "The repository is in neither `repositories` nor the ACL.")
+MODE_OFF = Skip("mode_off", "Reviews are turned off for this repository.")
+CLOSED = Skip("pull_request_closed", "The pull request is closed.")
+
+
+def why_no_automatic_reviews(rules: Rules) -> Skip | None:
+    if not rules.in_scope:
+        return OUT_OF_SCOPE
+    if rules.policy.mode == "off":
+        return MODE_OFF
+    if rules.policy.mode == "on_request":
+        return Skip("on_request", "This repository is reviewed only when someone asks.")
+    return None
+
+
+def why_filtered(pull: Pull, me: User, policy: Policy) -> Skip | None:
+    """What keeps a pull request from an automatic review, whoever may write where."""
+    if not pull.is_open:
+        return CLOSED
+    if is_me(pull.author, me) or (pull.head_branch.startswith(SESSION_BRANCHES) and not pull.from_fork):
+        return Skip("own_pull_request", "nitless reviews its own work only on request.")
+    if pull.is_draft and not policy.review_drafts:
+        return Skip("draft", "The pull request is a draft.")
+    if pull.author.is_bot and not policy.review_bots:
+        return Skip("bot_author", "A bot opened the pull request, and `review_bots` is off.")
+    return _why_not_listed(pull, policy)
+
+
+def why_not_admitted(snapshot: Snapshot, rules: Rules) -> Skip | None:
+    """The author, and whoever pushed the head, must each be let in."""
+    outsiders, label = rules.settings.outside_authors, rules.policy.admit_label
+    for role, user in snapshot.people.items():
+        if rules.acl and rules.acl.denies(user.login):
+            return Skip(f"outside_{role}", f"The ACL line for {rules.acl.pattern} shuts out the {role}, {user.login}.")
+        if outsiders == "all" or (outsiders == "labelled" and snapshot.vouched and has_label(snapshot.pull, label)):
+            continue
+        cure = f"A trigger user can add the label {label}." if outsiders == "labelled" else "A trigger user can ask."
+        if rules.acl and not rules.acl.admits(user.login):
+            return Skip(
+                f"outside_{role}", f"The {role}, {user.login}, is not in the ACL for {rules.acl.pattern}. {cure}"
+            )
+        # An app is nobody's collaborator, but one that pushed to the repository's own branch can write to it.
+        is_writing_app = user.is_bot and not snapshot.pull.from_fork and rules.settings.allowed_users is None
+        if not (rules.acl or is_writing_app or user.login in snapshot.trigger_users):
+            return Skip(f"outside_{role}", f"The {role}, {user.login}, is not a trigger user. {cure}")
+    return None
+
+
+def why_refused(pull: Pull, policy: Policy) -> Skip | None:
+    """What stands against a trigger user's request. A draft, a bot's, an outsider's and our own do not."""
+    if policy.mode == "off":
+        return MODE_OFF
+    return _why_not_listed(pull, policy) if pull.is_open else CLOSED
+
+
+def label_matters(event: Labelled, policy: Policy, last_reason: str | None) -> bool:
+    """Whether a change of labels may have cleared the way. Other labels must not start reviews of old work."""
+    if not (event.added or event.removed):
+        return last_reason in ("skip_label", "missing_label", "outside_author", "outside_pusher")
+    opening = {label.lower() for label in (*policy.label_filter, policy.admit_label)}
+    return bool(opening & set(map(str.lower, event.added))) or policy.skip_label.lower() in map(
+        str.lower, event.removed
+    )
+
+
+def is_me(user: User, me: User) -> bool:
+    return user.login.lower() == me.login.lower()
+
+
+def has_label(pull: Pull, label: str) -> bool:
+    return label.lower() in map(str.lower, pull.labels)
+
+
+def same_commit(one: str, other: str) -> bool:
+    """Some forges abbreviate."""
+    return bool(one and other) and (one.startswith(other) or other.startswith(one))
+
+
+def _why_not_listed(pull: Pull, policy: Policy) -> Skip | None:
+    if has_label(pull, policy.skip_label):
+        return Skip("skip_label", f"The pull request has the label {policy.skip_label}.")
+    if policy.allowed_authors is not None and not is_listed(pull.author.login, policy.allowed_authors):
+        return Skip("author_not_allowed", f"The author, {pull.author.login}, is not in `allowed_authors`.")
+    if missing := [label for label in policy.label_filter if not has_label(pull, label)]:
+        return Skip("missing_label", f"The pull request needs these labels: {', '.join(missing)}.")
+    return None
