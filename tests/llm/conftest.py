@@ -9,7 +9,6 @@ from nitless.llm.client import ModelClient
 from nitless.llm.endpoint import Endpoint
 from nitless.llm.messages import Message, Request, Tool
 from nitless.net.client import new_client
-from tests.fakes.model import model  # noqa: F401
 
 SCHEMA = {
     "type": "object",
@@ -42,7 +41,7 @@ def waits():
 
 
 @pytest.fixture
-async def connect(model, waits):  # noqa: F811
+async def connect(model, waits):
     async def sleep(seconds):
         waits.append(seconds)
 

@@ -1,0 +1,1 @@
+"""Replay changes with known defects, and score what each model finds."""

@@ -1,0 +1,99 @@
+"""A whole evaluation: gather the changes, replay them, and score the models."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from msgspec import Struct, structs
+
+from nitless.core.errors import UsageError
+from nitless.core.ignore import Ignored
+from nitless.core.settings import Settings
+from nitless.core.text import count
+from nitless.evaluation.cases import Case
+from nitless.evaluation.mining import mine
+from nitless.evaluation.replay import Replay
+from nitless.evaluation.saved import Saved
+from nitless.evaluation.scores import Evaluation, common_rows, method, score
+from nitless.evaluation.sources import Located, Sources
+from nitless.llm.budget import Budget
+from nitless.llm.endpoint import Endpoint, require_endpoint
+from nitless.net.client import new_client
+
+MOST_NAMED = 10
+
+Progress = Callable[[str], None]
+
+
+class Plan(Struct, frozen=True, kw_only=True):
+    """`missing` says why each change that is not in `changes` cannot be replayed."""
+
+    changes: list[Located]
+    missing: list[str]
+    models: tuple[str, ...]
+    judge: str | None
+    total_usd: float
+
+
+def from_history(sources: Sources, folder: Path, wanted: int, depth: int, progress: Progress) -> list[Case]:
+    clone = sources.clone(folder)
+    tip = clone.commit("HEAD")
+    ignored = Ignored(sources.settings(clone.repo, tip).ignore)
+    if cases := mine(clone.repo, tip, ignored, wanted=wanted, depth=depth, progress=progress):
+        return cases
+    raise UsageError(
+        f"No fix in the last {count(depth, 'commit')} leads back to the change that caused it. "
+        "Use a full clone, not a shallow or partial one; raise --history; or pass a file of labelled changes."
+    )
+
+
+def locate_all(sources: Sources, cases: Sequence[Case], progress: Progress) -> tuple[list[Located], list[str]]:
+    changes, missing = [], []
+    for case in cases:
+        progress(f"Finding {case.name}")
+        if isinstance(found := sources.locate(case), Located):
+            changes.append(found)
+        else:
+            missing.append(f"{case.name} cannot be replayed: {found}.")
+    if not changes:
+        raise UsageError(missing[0])
+    return changes, missing
+
+
+async def evaluate(plan: Plan, env: Mapping[str, str], saved: Saved, progress: Progress) -> Evaluation:
+    settings = plan.changes[0].settings
+    endpoints = [_endpoint(settings, name, env) for name in plan.models] or [require_endpoint(settings, env)]
+    judge = _endpoint(settings, plan.judge, env) if plan.judge else None
+    total = Budget(plan.total_usd)
+    async with new_client() as http:
+        replay = Replay(total, saved, judge, http)
+        await replay.run(plan.changes, endpoints, settings.max_parallel_requests, progress)
+    cases = [located.case for located in plan.changes]
+    # A model that never answered must not shrink the comparison of the others.
+    answered = {model for (_, model), trial in replay.trials.items() if trial.run.status != "failed"}
+    compared = [endpoint for endpoint in endpoints if endpoint.model in answered]
+    rows = common_rows(cases, replay.trials, [endpoint.model for endpoint in compared])
+    failures = {model: trial.run.reason for (_, model), trial in replay.trials.items() if trial.run.status == "failed"}
+    unnamed = len(plan.missing) - MOST_NAMED
+    notices = [
+        *plan.missing[:MOST_NAMED],
+        *([f"Nor can {count(unnamed, 'more change')}."] if unnamed > 0 else []),
+        *(
+            f"{'A review' if model in answered else 'Every review'} by {model} failed: {why}."
+            for model, why in failures.items()
+        ),
+        *replay.notices,
+    ]
+    return Evaluation(
+        method=method(plan.judge, cases),
+        scores=tuple(score(endpoint.model, endpoint.host, rows) for endpoint in compared if rows),
+        rows=tuple(rows),
+        listed=len(cases) + len(plan.missing),
+        unscored=tuple(endpoint.model for endpoint in endpoints if not rows or endpoint not in compared),
+        reused=replay.reused,
+        spent_usd=total.spent,
+        notices=tuple(notices),
+    )
+
+
+def _endpoint(settings: Settings, model: str, env: Mapping[str, str]) -> Endpoint:
+    return require_endpoint(structs.replace(settings, model=model), env)
