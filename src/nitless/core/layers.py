@@ -118,7 +118,7 @@ def convert(setting: Declared, value: Any, where: str) -> Any:
     try:
         plain = _from_text(setting, value.strip()) if isinstance(value, str) else value
         if isinstance(shape, inspect.VarTupleType) and isinstance(plain, list):
-            plain = [{_plain_key(k): v for k, v in item.items()} if isinstance(item, dict) else item for item in plain]
+            plain = [_plain_table(item, shape.item_type) for item in plain]
         return msgspec.convert(plain, setting.annotation, strict=not isinstance(value, str))
     except (msgspec.MsgspecError, RecursionError) as error:
         shown = "its value" if setting.reach == "secret" else clip(repr(value), 60)
@@ -134,6 +134,15 @@ def convert(setting: Declared, value: Any, where: str) -> Any:
 
 def _plain_key(key: str) -> str:
     return key.strip().lower().replace("-", "_")
+
+
+def _plain_table(item: Any, shape: inspect.Type) -> Any:
+    """In a table of a list, one string may stand for a list of one."""
+    if not (isinstance(item, dict) and isinstance(shape, inspect.StructType)):
+        return item
+    lists = {field.name for field in shape.fields if isinstance(field.type, inspect.VarTupleType)}
+    table = {_plain_key(key): value for key, value in item.items()}
+    return {key: [value] if key in lists and isinstance(value, str) else value for key, value in table.items()}
 
 
 def _from_text(setting: Declared, text: str) -> Any:

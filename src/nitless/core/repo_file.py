@@ -45,7 +45,9 @@ class Layers(Struct, frozen=True):
             else:
                 allowed[name] = value
         try:
-            return Resolved(_combine(self.below, allowed, self.above), tuple(mistakes), tuple(refusals))
+            return Resolved(
+                _combine(self.below, self.above, _unless_set(allowed, self.above)), tuple(mistakes), tuple(refusals)
+            )
         except UsageError as error:
             return Resolved(operator, (*mistakes, f"{REPO_FILE}: {error}"), tuple(refusals))
 
@@ -67,12 +69,20 @@ def _refusal(name: str, value: Any, operator: Settings) -> str | None:
     return None
 
 
+def _unless_set(values: Values, above: Values) -> Values:
+    return {name: value for name, value in values.items() if name not in above or _grows(name)}
+
+
+def _grows(name: str) -> bool:
+    return declared(Settings)[name].reach == "add"
+
+
 def overlay(*layers: Values) -> Values:
-    """Later values win, except in lists that can only grow."""
+    """Later values win, except in lists that can only grow. There they go first, so a `!` undoes nothing."""
     values: Values = {}
     for layer in layers:
         for name, value in layer.items():
-            values[name] = values.get(name, ()) + tuple(value) if declared(Settings)[name].reach == "add" else value
+            values[name] = tuple(value) + values.get(name, ()) if _grows(name) else value
     return values
 
 

@@ -77,6 +77,9 @@ class Clone:
         cure = _DEEPEN if self._shallow.exists() else "Choose another --base."
         raise UsageError(f"{base[:10]} and {head[:10]} share no history. {cure}")
 
+    def remote_url(self, name: str) -> str:
+        return self._ask("remote", "get-url", name)
+
     def empty_commit(self) -> str:
         return self._commit_tree(decode(self.repo.run("mktree")).strip())
 

@@ -12,7 +12,7 @@ _HIDDEN = re.compile(r"<!--.{0,20000}?-->", re.DOTALL)
 _OUR_MARKER = re.compile(r"(?:<!-- *)?nitless:\d+:\S*(?: *-->)?")
 _IMAGE = re.compile(r"!\[[^\]\n]{0,200}\]\([^)\n]{0,2000}\)")
 _LINK = re.compile(r"(?<![\w\])])\[([^\]\n]{0,200})\]\([^)\n]{0,2000}\)")
-_ADDRESS = re.compile(r"(?:[a-z][a-z0-9+.-]{0,20}://|www\.|mailto:|xmpp:)[^\s)]*", re.IGNORECASE)
+_ADDRESS = re.compile(r"(?:[a-z][a-z0-9+.-]{0,20}://|//(?=[\w-]+\.\w)|www\.|mailto:|xmpp:)[^\s)]*", re.IGNORECASE)
 _SYNTAX = re.compile(r"[\\`*~]|(?<![^\W_])_|_(?![^\W_])|(?<=\])[(:]|^[#>=]|\$(?=[$`\\])", re.MULTILINE)
 _HTML = re.compile(r"<(?=[^\s=])|&(?=#?\w+;)")
 

@@ -10,8 +10,8 @@ Span = tuple[int, int]
 MAX_QUOTE_LINES = 200
 _MAX_MATCHES = 5000
 _LONGEST_GAP = 30
-_GUTTER = re.compile(r"^[ \t]*(?:[-+]?[ \t]*\d+[ \t]*[-+:|]?|[-+])", re.MULTILINE)
-_DELETED_LINE = re.compile(r"^[ \t]*\d*[ \t]*-.*$", re.MULTILINE)
+_GUTTER = re.compile(r"^[ \t]*(?:(?:old|[-+])?[ \t]*\d+[ \t]*[-+:|]?|[-+])", re.MULTILINE)
+_DELETED_LINE = re.compile(r"^[ \t]*(?:old )?\d*[ \t]*-.*$", re.MULTILINE)
 _FENCE = re.compile(r"\A\s*(?:```\w*\n|`)(.*?)`+\s*\Z", re.DOTALL)
 _BREAK = re.compile(r"\n|\.\.\.|…")
 

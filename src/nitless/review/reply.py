@@ -13,6 +13,7 @@ from nitless.core.finding import Confidence, Finding, Severity, Site
 from nitless.core.report import Dropped
 from nitless.core.text import clip, squeeze
 from nitless.llm.messages import Reply
+from nitless.llm.schema import NUMBER, TEXT, Schema, list_of, record
 
 MAX_FINDINGS = 500
 _MAX_STARTS = 200
@@ -53,42 +54,37 @@ class Answer(Struct, frozen=True):
     flaw: str | None = None
 
 
-def _record(**fields: dict[str, Any]) -> dict[str, Any]:
-    return {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
-
-
-def _choice(literal: Any) -> dict[str, Any]:
+def _choice(literal: Any) -> Schema:
     return {"type": "string", "enum": list(get_args(literal))}
 
 
-def _or_null(schema: dict[str, Any]) -> dict[str, Any]:
+def _or_null(schema: Schema) -> Schema:
     return {"anyOf": [schema, {"type": "null"}]}
 
 
-_TEXT, _NUMBER = {"type": "string"}, {"type": "integer"}
-_FINDING = _record(
-    file=_TEXT,
-    line=_NUMBER,
-    end_line=_NUMBER,
-    quote=_TEXT,
-    failure_scenario=_TEXT,
-    title=_TEXT,
-    category=_TEXT,
+_FINDING = record(
+    file=TEXT,
+    line=NUMBER,
+    end_line=NUMBER,
+    quote=TEXT,
+    failure_scenario=TEXT,
+    title=TEXT,
+    category=TEXT,
     severity=_choice(Severity),
     confidence=_choice(Confidence),
-    suggestion=_TEXT,
-    replacement=_or_null(_TEXT),
+    suggestion=TEXT,
+    replacement=_or_null(TEXT),
     introduced={"type": "boolean"},
-    cause=_or_null(_record(file=_TEXT, line=_NUMBER)),
-    rule=_or_null(_TEXT),
-    repeats=_or_null(_TEXT),
+    cause=_or_null(record(file=TEXT, line=NUMBER)),
+    rule=_or_null(TEXT),
+    repeats=_or_null(TEXT),
 )
 # The second look shares this schema, because another one would miss the provider's prompt cache.
-SCHEMA = _record(
-    summary=_TEXT,
-    findings={"type": "array", "items": _FINDING},
-    fixed={"type": "array", "items": _TEXT},
-    rulings={"type": "array", "items": _record(id=_NUMBER, reason=_TEXT, ruling=_choice(Judgement))},
+SCHEMA = record(
+    summary=TEXT,
+    findings=list_of(_FINDING),
+    fixed=list_of(TEXT),
+    rulings=list_of(record(id=NUMBER, reason=TEXT, ruling=_choice(Judgement))),
 )
 
 

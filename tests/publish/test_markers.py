@@ -1,0 +1,90 @@
+import base64
+import zlib
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+
+from nitless.core.pulls import PullRef, RepoRef
+from nitless.publish.history import is_rejection
+from nitless.publish.markers import Marked, Markers, visible_text
+
+REPO = RepoRef("https://forge.example", "acme/tool")
+MARKERS = Markers(["key"], PullRef(REPO, 1), html=True)
+
+
+@given(st.text(), st.booleans())
+def test_content_comes_back_whole(content, html):
+    markers = Markers(["key"], PullRef(REPO, 1), html=html)
+    comment = markers.write("review", content, "Body")
+    assert markers.read("review", str, comment.replace("\n", "\r\n")) == Marked(content, trusted=True)
+    assert visible_text(comment) == "Body"
+
+
+def test_without_html_the_marker_is_still_hidden():
+    comment = Markers(["key"], PullRef(REPO, 1), html=False).write("status", "x" * 500, "Body")
+    assert MarkdownIt("commonmark", {"html": False}).render(comment) == "<p>Body</p>\n"
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        Markers(["another key"], PullRef(REPO, 1), html=True),
+        Markers(["key"], PullRef(REPO, 2), html=True),
+        Markers(["key"], PullRef(RepoRef("https://other.example", REPO.name), 1), html=True),
+    ],
+)
+def test_a_marker_from_elsewhere_is_not_trusted(other):
+    assert MARKERS.read("status", str, other.write("status", "x")) == Marked("x", trusted=False)
+
+
+def test_a_marker_counts_only_on_the_first_line_and_for_its_kind():
+    comment = MARKERS.write("review", "x")
+    assert MARKERS.read("review", str, f"Quoting you:\n{comment}") is None
+    assert not MARKERS.read("status", str, comment.replace(":review:", ":status:")).trusted
+
+
+def test_a_marker_that_unpacks_to_a_flood_is_refused():
+    flood = base64.b64encode(zlib.compress(b'"' + b"a" * 2**24 + b'"')).decode()
+    assert MARKERS.read("status", str, f"<!-- nitless:1:status:{flood}:00 -->") == Marked(None, trusted=False)
+
+
+@given(st.integers(0, 60), st.characters())
+def test_no_damaged_marker_lends_trust_to_other_content(index, character):
+    comment = MARKERS.write("status", "content")
+    found = MARKERS.read("status", str, comment[:index] + character + comment[index + 1 :])
+    assert found is None or not found.trusted or found.content == "content"
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "Not a bug.",
+        "false positive: see above",
+        "won’t fix",
+        "This is intentional, we retry",
+        "/nitless:dismiss",
+        "@nitless[bot] dismiss",
+        "No, that's by design",
+        "👎",
+    ],
+)
+def test_a_reply_that_rejects(reply):
+    assert is_rejection(reply)
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "Good catch",
+        "Is this a false positive?",
+        "Not a bug?",
+        "> not a bug\nI disagree",
+        "Intended behaviour is a retry",
+        "This is not intended, will fix",
+        "Rejected requests are lost too",
+    ],
+)
+def test_a_reply_that_does_not(reply):
+    assert not is_rejection(reply)

@@ -1,0 +1,41 @@
+from nitless.core.finding import Site
+from nitless.review.sameness import match, merge
+from tests.findings import a_finding
+
+
+def test_one_defect_on_the_same_lines_merges_and_the_higher_severity_stays():
+    mild = a_finding(title="The lock is not released on error", severity="low", end_line=3)
+    kept, merged = merge([mild, a_finding(line=2, severity="critical")])
+    assert ([finding.severity for finding in kept], merged) == (["critical"], [mild])
+
+
+def test_two_defects_on_one_line_both_stand():
+    assert len(merge([a_finding(), a_finding(title="Timeout is ignored")])[0]) == 2
+
+
+def test_a_structural_finding_absorbs_the_models_account_of_it():
+    certain = a_finding(source="structure", title="`load` no longer exists", sites=(Site("b.py", 7),))
+    told = a_finding(file="b.py", line=7, title="Caller still uses load")
+    other = a_finding(file="b.py", line=7, title="Path is not escaped")
+    assert {finding.title for finding in merge([told, other, certain])[0]} == {certain.title, other.title}
+
+
+def test_a_reworded_finding_on_the_same_code_is_a_repeat():
+    posted = a_finding(fingerprint="p", scope="run")
+    assert match([a_finding(title="Deadlock on retry", line=200, scope="run")], [posted]) == {0: posted}
+
+
+def test_a_similar_title_is_a_repeat_only_nearby():
+    posted = a_finding(fingerprint="p")
+    near, far = (a_finding(title="The lock is not released", quote="other()", line=line) for line in (51, 52))
+    assert (match([near], [posted]), match([far], [posted])) == ({0: posted}, {})
+
+
+def test_a_second_defect_on_posted_code_is_new():
+    posted = a_finding(fingerprint="p")
+    assert match([a_finding(title="Timeout is ignored"), a_finding()], [posted]) == {1: posted}
+
+
+def test_a_sibling_bug_in_another_function_is_new():
+    posted = a_finding(fingerprint="p", title="Division by zero in mean", scope="mean")
+    assert match([a_finding(title="Division by zero in variance", scope="variance", line=9)], [posted]) == {}
