@@ -147,3 +147,22 @@ class Abilities(Struct, frozen=True, kw_only=True):
     # The fence of a one-click fix: "plain" is `suggestion`, "offsets" is `suggestion:-A+B`.
     suggestions: Literal["plain", "offsets"] | None
     resolves_threads: bool
+
+
+class Grant(Struct, frozen=True):
+    """A short-lived token and its reach. `expires` is in seconds since the epoch."""
+
+    token: str
+    expires: float
+    repositories: tuple[str, ...]
+    permissions: dict[str, str]
+
+    def __repr__(self) -> str:
+        return f"Grant({self.repositories!r}, {self.permissions!r})"
+
+
+class Diagnosis(Struct, frozen=True):
+    """One thing that was tested. `problem` is None if it works; otherwise it says what to change."""
+
+    what: str
+    problem: str | None = None

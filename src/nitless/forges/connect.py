@@ -15,6 +15,9 @@ from nitless.net.retry import Patience
 
 PATIENT = Patience()
 DEFAULT_PORTS = {"http": 80, "https": 443}
+SSH_REMOTE = re.compile(
+    r"(?:ssh://(?:[^@/]+@)?(?P<host>[\w.-]+)(?::\d+)?/|[\w.-]+@(?P<short_host>[\w.-]+):/?)(?P<path>[^@]+)"
+)
 
 
 def parse_pull_url(url: str, env: Mapping[str, str]) -> tuple[str, PullRef]:
@@ -22,9 +25,7 @@ def parse_pull_url(url: str, env: Mapping[str, str]) -> tuple[str, PullRef]:
     address = web_address(url, "The pull request's address")
     configured = [(kind, site) for kind in KINDS if (site := site_for(kind, env))]
     for kind, site in configured:
-        # Only the configured scheme is ever used, so a mistyped `http://` sends no token in the clear.
-        prefix = rf"https?://(?:www\.)?{re.escape(site.partition('://')[2].removeprefix('www.'))}"
-        if ref := _pull_ref(kind, prefix, address, site):
+        if ref := _pull_ref(kind, _spellings(site), address, site):
             return kind, ref
     for kind in KINDS:
         if ref := _pull_ref(kind, r"(?P<site>https?://[^/]+.*?)", address):
@@ -34,9 +35,36 @@ def parse_pull_url(url: str, env: Mapping[str, str]) -> tuple[str, PullRef]:
     )
 
 
+def parse_repo_url(url: str, env: Mapping[str, str]) -> tuple[str, RepoRef]:
+    """From a repository's web address or git remote. Those do not show the kind, so the site must be a known one."""
+    over_ssh = SSH_REMOTE.fullmatch(url.strip())
+    if over_ssh:
+        url = f"{over_ssh['host'] or over_ssh['short_host']}/{over_ssh['path']}"
+    address = web_address(url, "The repository's address")
+    known = [(kind, site) for kind in KINDS if (site := site_for(kind, env))]
+    known += [(kind, site) for kind, row in KINDS.items() for site in row.public_sites]
+    for kind, site in known:
+        # SSH has a port of its own, and no prefix.
+        prefix = _spellings(f"https://{urlsplit(site).hostname}" if over_ssh else site)
+        found = re.fullmatch(prefix + KINDS[kind].repo_path, address, re.ASCII | re.IGNORECASE)
+        if found and _is_name(found["repo"]):
+            return kind, RepoRef(site, found["repo"])
+    variables = " or ".join(row.url_variable for row in KINDS.values())
+    raise UsageError(f"{address} is not a repository on a known forge. For your own server, set {variables}.")
+
+
+def _spellings(site: str) -> str:
+    """The site's own scheme is the one we then use, so a mistyped `http://` sends no token in the clear."""
+    return rf"https?://(?:www\.)?{re.escape(site.partition('://')[2].removeprefix('www.'))}"
+
+
+def _is_name(repo: str) -> bool:
+    return not {".", ".."} & set(repo.split("/"))
+
+
 def _pull_ref(kind: str, prefix: str, address: str, site: str | None = None) -> PullRef | None:
     found = re.fullmatch(rf"{prefix}{KINDS[kind].pull_path}(?:/.*|\.diff|\.patch)?", address, re.ASCII | re.IGNORECASE)
-    if not found or {".", ".."} & set(found["repo"].split("/")) or not 0 < int(found["number"][:12]) < 2**31:
+    if not found or not _is_name(found["repo"]) or not 0 < int(found["number"][:12]) < 2**31:
         return None
     return PullRef(RepoRef(site or found["site"], found["repo"]), int(found["number"][:12]))
 
@@ -78,15 +106,20 @@ def token_for(kind: str, site: str, env: Mapping[str, str]) -> str | None:
     return None
 
 
+def has_credentials(kind: str, env: Mapping[str, str]) -> bool:
+    row = KINDS[kind]
+    return any(_variables(env).get(name, "").strip() for name in row.token_variables + row.other_credentials)
+
+
 def connect(
     kind: str, site: str, env: Mapping[str, str], http: httpx2.AsyncClient, patience: Patience = PATIENT
 ) -> Forge:
     """Without a token, public pull requests can still be read."""
-    forge: Forge = import_module(f"nitless.forges.{kind}.forge").connect(connection(kind, site, env, http, patience))
+    forge: Forge = import_module(f"nitless.forges.{kind}.forge").connect(_connection(kind, site, env, http, patience))
     return forge
 
 
-def connection(
+def _connection(
     kind: str, site: str, env: Mapping[str, str], http: httpx2.AsyncClient, patience: Patience
 ) -> Connection:
     row = KINDS[kind]

@@ -1,4 +1,6 @@
-"""The forges that nitless knows. A new one is a row here and a package of the same name beside this file."""
+"""The forges that nitless knows. A new one is a row here and a package of the same name beside this file,
+with `forge.connect(connection)` and `hooks.hooks(site)`.
+"""
 
 from collections.abc import Mapping
 
@@ -16,6 +18,8 @@ class Kind(Struct, frozen=True, kw_only=True):
     token_variables: tuple[str, ...]
     default_site: str | None = None
     pull_path: str  # A pattern for what follows the site in a pull request's address.
+    repo_path: str = r"/(?P<repo>[\w.-]+/[\w.-]+?)(?:\.git)?(?:/.*)?"  # Likewise, for a repository.
+    public_sites: tuple[str, ...] = ()  # Known to be of this kind without being configured.
     other_credentials: tuple[str, ...] = ()  # Variables that stand in for a token.
 
 
@@ -42,12 +46,14 @@ KINDS = {
             token_variables=("GITHUB_TOKEN", "GH_TOKEN"),
             default_site="https://github.com",
             pull_path=rf"/{OWNER_AND_NAME}/pull/(?P<number>\d+)",
+            public_sites=("https://github.com",),
             other_credentials=("GITHUB_APP_ID",),
         ),
         Kind(
             name="gitea",
             url_variable="GITEA_URL",
             token_variables=("GITEA_TOKEN",),
+            public_sites=("https://gitea.com", "https://codeberg.org"),
             pull_path=rf"/{OWNER_AND_NAME}/pulls/(?P<number>\d+)",
         ),
     )

@@ -3,14 +3,17 @@
 Reads are retried. A write is never repeated blindly: when its fate is unknown, it raises `Unconfirmed`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Protocol
 
+from nitless.core.events import Delivery, ThreadPlace, Topic
 from nitless.core.pulls import (
     Abilities,
     CheckOutcome,
     Comment,
+    Diagnosis,
     DraftReview,
+    Grant,
     PostedReview,
     Pull,
     PullRef,
@@ -58,8 +61,8 @@ class Reviews(Protocol):
     async def reviews(self, ref: PullRef) -> list[PostedReview]:
         """Submitted reviews, oldest first."""
 
-    async def threads(self, ref: PullRef, reviews: Sequence[PostedReview]) -> list[Thread]:
-        """The inline threads that we began. `reviews` is what `reviews()` gave, which saves a call."""
+    async def threads(self, ref: PullRef, reviews: Sequence[PostedReview], *, by: User | None = None) -> list[Thread]:
+        """The inline threads that we began, or that `by` did. `reviews` is what `reviews()` gave."""
 
     async def post_review(self, pull: Pull, review: DraftReview) -> PostedReview:
         """Clears our own leftover drafts. A verdict that the forge will not take from us posts as a comment.
@@ -83,6 +86,59 @@ class Checks(Protocol):
     async def close_check(self, repo: RepoRef, handle: str, outcome: CheckOutcome) -> None: ...
 
 
-class Forge(Pulls, People, Comments, Reviews, Checks, Protocol):
+class Requests(Protocol):
+    """Hearing and answering what people ask for."""
+
+    async def react(self, topic: Topic, comment: Comment | None) -> None:
+        """Eyes on a comment, or on the description."""
+
+    async def review_comments(self, ref: PullRef, review_id: str) -> list[tuple[Comment, ThreadPlace]]: ...
+
+    async def reply(self, ref: PullRef, first_comment_id: str, body: str) -> Comment: ...
+
+    async def label_adder(self, ref: PullRef, label: str) -> User | None:
+        """Who added a label last. None if it has been taken off since."""
+
+
+class Sweeps(Protocol):
+    """Catching up. `since` is in seconds since the epoch."""
+
+    async def repositories(self) -> list[RepoRef]:
+        """All that we were given, but for archived ones."""
+
+    async def updated_pulls(self, repo: RepoRef, since: float) -> list[Pull]:
+        """Open ones, last updated first."""
+
+    async def recent_pulls(self, repo: RepoRef, limit: int) -> list[Pull]:
+        """Open or not, last updated first."""
+
+    async def redeliver_failed(self, since: float) -> int | None:
+        """Asks again for the webhooks that never arrived, and counts them. None if the forge cannot tell."""
+
+
+class Minter(Protocol):
+    async def mint(self, repos: Sequence[RepoRef], permissions: Mapping[str, str]) -> Grant:
+        """A new token that reaches only these repositories, of one owner, with only these permissions."""
+
+    async def revoke(self, grant: Grant) -> None: ...
+
+
+class Hooks(Protocol):
+    """Plain functions of a webhook request. Header names may have any letter case."""
+
+    def verify(self, headers: Mapping[str, str], body: bytes, secret: str) -> bool: ...
+
+    def parse(self, headers: Mapping[str, str], body: bytes) -> Delivery:
+        """Raises `Rejected` for a malformed request. Every repository is on our site, whatever the body says."""
+
+
+class Forge(Pulls, People, Comments, Reviews, Checks, Requests, Sweeps, Protocol):
     @property
     def abilities(self) -> Abilities: ...
+
+    @property
+    def minter(self) -> Minter | None:
+        """Set where we are an App that can make narrow tokens."""
+
+    async def diagnose(self, repo: RepoRef | None) -> list[Diagnosis]:
+        """Tests the credentials, and their permissions on `repo`. Writes nothing, and raises no `ForgeError`."""

@@ -83,3 +83,8 @@ def list_runs(call):
     name, commit = call.query.get("check_name"), call.names["ref"]
     runs = [run for run in reversed(call.repo.checks) if run["head_sha"] == commit and name in (None, run["name"])]
     return {"total_count": len(runs), "check_runs": call.page(runs)}
+
+
+@route("GET ~/branches", needs="contents=read")
+def list_branches(call):
+    return [{"name": name} for name in call.page(call.repo.git("branch", "--format=%(refname:short)").splitlines())]

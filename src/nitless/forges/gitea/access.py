@@ -45,3 +45,11 @@ class GiteaAccess(GiteaBase):
             return await self._at(repo).get("/teams", list[_Team])
         except Rejected:  # A person owns the repository.
             return []
+
+    async def _require_known_writers(self, repo: RepoRef) -> None:
+        permissions = (await self._at(repo).get("", wire.Repository)).permissions
+        if not (permissions and permissions.admin) and not all(team.can_write for team in await self._teams(repo)):
+            raise Forbidden(
+                f"{repo.name} has a team that only reads, and only an administrator can tell its members from writers. "
+                f"Make {(await self.me()).login} one, or set allowed_users."
+            )

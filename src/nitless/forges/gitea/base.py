@@ -1,7 +1,7 @@
 """Where Gitea's API is, and how it pages."""
 
 from collections.abc import AsyncIterator
-from typing import TypeVar
+from typing import ClassVar, TypeVar
 
 from nitless.core.errors import ForgeError
 from nitless.core.pulls import Comment, PullRef, User
@@ -20,6 +20,7 @@ class GiteaBase(GitHubLike):
     TO_COMMENT = "the scope write:issue"
     TO_REVIEW = "the scope write:repository"
     TO_SET_STATUS = "the scope write:repository, and its account write access"
+    LAST_UPDATED_FIRST: ClassVar[Query] = {"sort": "recentupdate"}
 
     def __init__(self, connection: Connection) -> None:
         api = Api(

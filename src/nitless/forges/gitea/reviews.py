@@ -3,8 +3,9 @@
 from collections import deque
 from collections.abc import Sequence
 
-from nitless.core.errors import Forbidden
-from nitless.core.pulls import Comment, DraftComment, DraftReview, PostedReview, Pull, PullRef, Thread
+from nitless.core.errors import Forbidden, ForgeError, NotFound, Unconfirmed
+from nitless.core.events import ThreadPlace
+from nitless.core.pulls import Comment, DraftComment, DraftReview, PostedReview, Pull, PullRef, Thread, User
 from nitless.forges.gitea.base import GiteaBase
 from nitless.forges.githublike import wire
 from nitless.forges.kinds import Connection
@@ -57,8 +58,8 @@ class GiteaReviews(GiteaBase):
             needs = "an account that administers the repository"
             await api.send("POST", f"{path}/dismissals", {"message": reason}, needs=needs)
 
-    async def threads(self, ref: PullRef, reviews: Sequence[PostedReview]) -> list[Thread]:
-        me = await self.me()
+    async def threads(self, ref: PullRef, reviews: Sequence[PostedReview], *, by: User | None = None) -> list[Thread]:
+        me = by or await self.me()
         ours = [index for index, review in enumerate(reviews) if review.author.login == me.login]
         if not ours:
             return []
@@ -74,6 +75,28 @@ class GiteaReviews(GiteaBase):
             elif comment.place in replies_at:
                 replies_at[comment.place].append(comment.plain(inline=True))
         return [await self._thread(ref, first, replies) for first, replies in found]
+
+    async def review_comments(self, ref: PullRef, review_id: str) -> list[tuple[Comment, ThreadPlace]]:
+        firsts: dict[tuple[str, int, int], int] = {}
+        found = []
+        for c in await self._inline_comments(ref, await self.reviews(ref)):
+            first = str(firsts.setdefault(c.place, c.id))
+            if str(c.pull_request_review_id) == review_id:
+                place = ThreadPlace(first_comment_id=first, path=c.path, line=c.position or None, diff_hunk=c.diff_hunk)
+                found.append((c.plain(inline=True), place))
+        return found
+
+    async def reply(self, ref: PullRef, first_comment_id: str, body: str) -> Comment:
+        """The API has no replies, so this is a review with one comment on the same line."""
+        for first in await self._inline_comments(ref, await self.reviews(ref)):
+            if str(first.id) == first_comment_id:
+                place = {"path": first.path, "new_position": first.position, "old_position": first.original_position}
+                review = await self._submit(ref, {"event": "COMMENT", "comments": [{"body": body, **place}]})
+                try:
+                    return (await self._review_comments(ref, review.id))[-1].plain(inline=True)
+                except (ForgeError, IndexError) as error:
+                    raise Unconfirmed(f"A reply was sent to {ref}, but could not be read back.") from error
+        raise NotFound(f"The comment to answer on {ref} has been deleted.")
 
     async def resolve_thread(self, ref: PullRef, thread: Thread) -> None:
         raise Forbidden("Gitea's API cannot resolve a thread. Resolve it on the pull request's page.")

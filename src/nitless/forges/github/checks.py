@@ -8,7 +8,8 @@ from msgspec import Struct
 from nitless.core.errors import Forbidden, Unconfirmed
 from nitless.core.pulls import CheckOutcome, RepoRef
 from nitless.core.text import clip
-from nitless.forges.github.base import FULL_PAGES, GitHubBase
+from nitless.forges.github.app import FULL_PAGES
+from nitless.forges.github.base import GitHubBase
 from nitless.forges.githublike.base import CHECK_NAME
 
 MAX_SUMMARY_BYTES = 65_535

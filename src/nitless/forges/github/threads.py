@@ -9,6 +9,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from nitless.core.errors import Forbidden, ForgeError
+from nitless.core.events import ThreadPlace
 from nitless.core.pulls import Comment, PostedReview, PullRef, RepoRef, Thread, User
 from nitless.forges.api import MAX_PAGES, Api
 from nitless.forges.github import graphql
@@ -40,11 +41,17 @@ class _Reactions(Struct):
 
 class InlineComment(wire.Comment, kw_only=True):
     node_id: str = ""
+    pull_request_review_id: int | None = None
     in_reply_to_id: int | None = None
     reactions: _Reactions | None = None
     path: str = ""
     line: int | None = None
     diff_hunk: str = ""
+
+    @property
+    def thread(self) -> ThreadPlace:
+        first = str(self.in_reply_to_id or self.id)
+        return ThreadPlace(first_comment_id=first, path=self.path, line=self.line, diff_hunk=self.diff_hunk)
 
 
 class _PageInfo(Struct, rename="camel"):
@@ -81,8 +88,8 @@ class _States(Struct):
 
 
 class GitHubThreads(GitHubBase):
-    async def threads(self, ref: PullRef, reviews: Sequence[PostedReview]) -> list[Thread]:
-        me = await self.me()
+    async def threads(self, ref: PullRef, reviews: Sequence[PostedReview], *, by: User | None = None) -> list[Thread]:
+        me = by or await self.me()
         if not any(review.author.login == me.login for review in reviews):
             return []
         comments = await self._all(ref.repo, f"/pulls/{ref.number}/comments", list[InlineComment])
@@ -109,6 +116,16 @@ class GitHubThreads(GitHubBase):
     async def dislikers(self, ref: PullRef, comment: Comment) -> list[User]:
         path = f"{self._comment_path(comment)}/reactions"
         return thumbs_down(await self._all(ref.repo, path, list[wire.Reaction], {"content": "-1"}))
+
+    async def review_comments(self, ref: PullRef, review_id: str) -> list[tuple[Comment, ThreadPlace]]:
+        """The list for one review has no line numbers, so pick from the pull request's."""
+        comments = await self._all(ref.repo, f"/pulls/{ref.number}/comments", list[InlineComment])
+        return [(c.plain(inline=True), c.thread) for c in comments if str(c.pull_request_review_id) == review_id]
+
+    async def reply(self, ref: PullRef, first_comment_id: str, body: str) -> Comment:
+        path = f"/pulls/{ref.number}/comments/{first_comment_id}/replies"
+        posted = await self._at(ref.repo).post(path, {"body": body}, wire.Comment, needs=self.TO_REVIEW)
+        return posted.plain(inline=True)
 
     async def resolve_thread(self, ref: PullRef, thread: Thread) -> None:
         await self._change_state(ref, thread, RESOLVE)

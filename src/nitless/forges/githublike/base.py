@@ -2,7 +2,7 @@
 
 import base64
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import suppress
 from typing import ClassVar, TypeVar
 from urllib.parse import quote
@@ -10,10 +10,12 @@ from urllib.parse import quote
 from msgspec.structs import replace
 
 from nitless.core.errors import Forbidden, NotFound, Rejected
-from nitless.core.pulls import Comment, Pull, PullRef, PullSource, Remote, RepoRef, User
+from nitless.core.events import Topic
+from nitless.core.pulls import Comment, Diagnosis, Pull, PullRef, PullSource, Remote, RepoRef, User
 from nitless.core.text import clip, squeeze
 from nitless.forges.api import Api, Query
 from nitless.forges.credentials import Credentials
+from nitless.forges.diagnosis import tested
 from nitless.forges.githublike import wire
 
 T = TypeVar("T")
@@ -26,6 +28,7 @@ class GitHubLike(ABC):
     TO_COMMENT: ClassVar[str]
     TO_REVIEW: ClassVar[str]
     TO_SET_STATUS: ClassVar[str]
+    LAST_UPDATED_FIRST: ClassVar[Query]
 
     def __init__(self, site: str, api: Api) -> None:
         self.site = site
@@ -38,6 +41,9 @@ class GitHubLike(ABC):
 
     @abstractmethod
     def _comment_path(self, comment: Comment) -> str: ...
+
+    @abstractmethod
+    async def can_write(self, repo: RepoRef, login: str) -> bool: ...
 
     async def _all(self, repo: RepoRef, path: str, page: type[list[T]], query: Query | None = None) -> list[T]:
         return [item async for item in self._each(self._at(repo), path, page, query)]
@@ -77,6 +83,43 @@ class GitHubLike(ABC):
 
     async def edit_comment(self, ref: PullRef, comment: Comment, body: str) -> None:
         await self._at(ref.repo).send("PATCH", self._comment_path(comment), {"body": body}, needs=self.TO_COMMENT)
+
+    async def react(self, topic: Topic, comment: Comment | None) -> None:
+        path = f"{self._comment_path(comment) if comment else f'/issues/{topic.number}'}/reactions"
+        await self._at(topic.repo).send("POST", path, {"content": "eyes"}, needs=self.TO_COMMENT, repeatable=True)
+
+    async def repositories(self) -> list[RepoRef]:
+        return [RepoRef(self.site, repo.full_name) async for repo in self._repositories() if not repo.archived]
+
+    def _repositories(self) -> AsyncIterator[wire.Repository]:
+        return self._each(self._api, "/user/repos", list[wire.Repository])
+
+    async def updated_pulls(self, repo: RepoRef, since: float) -> list[Pull]:
+        # A forge keeps whole seconds.
+        return await self._latest_pulls(repo, "open", lambda pull, _: pull.updated_at.timestamp() >= int(since))
+
+    async def recent_pulls(self, repo: RepoRef, limit: int) -> list[Pull]:
+        return await self._latest_pulls(repo, "all", lambda _, found: found < limit)
+
+    async def _latest_pulls(self, repo: RepoRef, state: str, wanted: Callable[[wire.Pull, int], bool]) -> list[Pull]:
+        """An update while we read shifts the pages, so one may be listed twice."""
+        found: dict[int, Pull] = {}
+        query = {"state": state, **self.LAST_UPDATED_FIRST}
+        async for pull in self._each(self._at(repo), "/pulls", list[wire.Pull], query):
+            if not wanted(pull, len(found)):
+                break
+            found[pull.number] = pull.on(self.site)
+        return list(found.values())
+
+    async def _diagnose_access(self, repo: RepoRef | None) -> list[Diagnosis]:
+        signing_in = await tested(f"Sign in to {self.site}", self.me())
+        if signing_in.problem:
+            return [signing_in]
+        found = [Diagnosis(f"{signing_in.what} as {(await self.me()).login}")]
+        if repo:
+            reading = self._at(repo).send("GET", "/branches", needs="read access to the code")
+            found.append(await tested(f"Read {repo.name}", reading))
+        return found
 
     async def _set_status(self, repo: RepoRef, commit: str, state: str, title: str) -> None:
         # GitHub takes 140 characters, and none from beyond the basic plane.

@@ -1,8 +1,9 @@
 """The JSON that GitHub and Gitea both send. Only the fields that we read are named."""
 
 from datetime import datetime
+from typing import Annotated
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from nitless.core import pulls
 from nitless.core.report import Verdict
@@ -28,6 +29,12 @@ def person(user: User | None) -> pulls.User:
     return pulls.User(user.login, user.type == "Bot" or user.login.endswith("[bot]") or user.id < -1)
 
 
+# These end up in addresses and in git's arguments.
+RepoName = Annotated[str, Meta(pattern=r"\A(?!\.\.?/)[\w.-]+/(?!\.\.?\Z)[\w.-]+\Z")]
+Number = Annotated[int, Meta(gt=0, lt=2**31)]
+Commit = Annotated[str, Meta(pattern=r"\A[0-9a-f]{0,64}\Z")]
+
+
 class Label(Struct):
     name: str
 
@@ -39,7 +46,7 @@ class Permissions(Struct):
 
 class Repository(Struct):
     id: int
-    full_name: str
+    full_name: RepoName
     private: bool = True
     internal: bool = False  # On Gitea: public, but only to those who may see its owner.
     default_branch: str = ""
@@ -49,19 +56,19 @@ class Repository(Struct):
 
 class Head(Struct):
     ref: str
-    sha: str
+    sha: Commit
     label: str | None = None
     repo: Repository | None = None
 
 
 class Base(Struct):
     ref: str
-    sha: str
+    sha: Commit
     repo: Repository
 
 
 class Pull(Struct):
-    number: int
+    number: Number
     html_url: str
     title: str
     state: str
@@ -72,7 +79,7 @@ class Pull(Struct):
     body: str | None = None
     draft: bool = False
     labels: list[Label] | None = None
-    merge_base: str | None = None
+    merge_base: Commit | None = None
 
     def on(self, site: str) -> pulls.Pull:
         """The repository gets its present name, whatever name or letter case it was asked for by."""

@@ -1,0 +1,79 @@
+"""The webhooks of Gitea and Forgejo."""
+
+import re
+
+from msgspec import Struct, field
+
+from nitless.core import events
+from nitless.core.report import Verdict
+from nitless.forges.githublike import wire
+from nitless.forges.githublike.hooks import GitHubLikeHooks, TopicPayload, read
+from nitless.forges.protocols import Hooks
+
+VERDICTS: dict[str, Verdict] = {
+    "pull_request_comment": "comment",
+    "pull_request_approved": "approve",
+    "pull_request_rejected": "request_changes",
+}
+DRAFT_TITLE = re.compile(r"\s*(?:(?:wip|draft):|\[(?:wip|draft)\])", re.IGNORECASE)
+
+
+class _Before(Struct):
+    text: str = field(name="from", default="")
+
+
+class _Changes(Struct):
+    title: _Before | None = None
+    ref: _Before | None = None
+    added_labels: list[wire.Label] | None = None
+    removed_labels: list[wire.Label] | None = None
+
+
+class _Change(TopicPayload, kw_only=True):
+    changes: _Changes | None = None
+
+
+class _Review(Struct):
+    content: str = ""
+
+
+class _Reviewed(TopicPayload, kw_only=True):
+    review: _Review
+
+
+class GiteaHooks(GitHubLikeHooks):
+    EVENT = ("x-gitea-event", "x-forgejo-event")
+    DELIVERY = ("x-gitea-delivery", "x-forgejo-delivery")
+    SIGNATURE = ("x-gitea-signature", "x-forgejo-signature")
+    SIGNATURE_PREFIX = ""
+
+    def _own_event(self, name: str, action: str, body: bytes) -> events.Event | None:
+        if name in VERDICTS and action == "reviewed":
+            payload = read(body, _Reviewed)
+            about, text = payload.about(self.site), payload.review.content
+            return events.ReviewSubmitted(
+                **about, review_id=None, verdict=VERDICTS[name], body=text, url=about["topic"].url
+            )
+        return self._changed(action, read(body, _Change)) if name in ("pull_request", "issues") else None
+
+    def _changed(self, action: str, payload: _Change) -> events.Event | None:
+        about, changes, subject = payload.about(self.site), payload.changes or _Changes(), payload.subject
+        match action:
+            case "label_updated" | "label_cleared":
+                added = tuple(label.name for label in changes.added_labels or ())
+                removed = tuple(label.name for label in changes.removed_labels or ())
+                return events.Labelled(**about, added=added, removed=removed, head=payload.head)
+            case "assigned":  # Gitea lists everyone, not only who was added.
+                assignees = tuple(map(wire.person, subject.assignees or ()))
+                return events.Assigned(**about, assignees=assignees, body=subject.body or "")
+            case "edited" if payload.head and changes.ref:
+                return events.PullPushed(**about, head=payload.head)
+            case "edited" if payload.head and changes.title and not subject.draft:
+                # A draft is a title with a prefix, and a server may have prefixes of its own.
+                if DRAFT_TITLE.match(changes.title.text) or changes.title.text.endswith(f" {subject.title}"):
+                    return events.PullReady(**about, head=payload.head)
+        return None
+
+
+def hooks(site: str) -> Hooks:
+    return GiteaHooks(site)

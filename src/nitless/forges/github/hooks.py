@@ -1,0 +1,100 @@
+"""GitHub's webhooks."""
+
+from msgspec import Struct
+
+from nitless.core import events
+from nitless.forges.github.threads import InlineComment
+from nitless.forges.githublike import wire
+from nitless.forges.githublike.hooks import COMMENT_ACTIONS, GitHubLikeHooks, TopicPayload, read
+from nitless.forges.protocols import Hooks
+
+
+class _Changes(Struct):
+    base: object = None
+
+
+class _Change(TopicPayload, kw_only=True):
+    label: wire.Label | None = None
+    assignee: wire.User | None = None
+    changes: _Changes | None = None
+
+
+class _Inline(TopicPayload, kw_only=True):
+    comment: InlineComment
+
+
+class _Reviewed(TopicPayload, kw_only=True):
+    review: wire.Review
+
+
+class _Group(Struct):
+    head_sha: wire.Commit
+
+
+class _Queued(Struct):
+    repository: wire.Repository
+    merge_group: _Group
+
+
+class _Account(Struct):
+    login: str = ""  # An enterprise has none.
+
+
+class _Installation(Struct):
+    account: _Account
+
+
+class _Removal(Struct):
+    installation: _Installation
+    repositories_removed: list[wire.Repository] = []
+
+
+class GitHubHooks(GitHubLikeHooks):
+    EVENT = ("x-github-event",)
+    DELIVERY = ("x-github-delivery",)
+    SIGNATURE = ("x-hub-signature-256",)
+    SIGNATURE_PREFIX = "sha256="
+
+    def _own_event(self, name: str, action: str, body: bytes) -> events.Event | None:
+        match name, action:
+            case "pull_request" | "issues", "labeled" | "unlabeled" | "assigned" | "edited":
+                return self._changed(action, read(body, _Change))
+            case "pull_request_review_comment", _ if action in COMMENT_ACTIONS:
+                inline = read(body, _Inline)
+                return self._commented(inline, action, inline.comment.plain(inline=True), inline.comment.thread)
+            case "pull_request_review", "submitted":
+                reviewed = read(body, _Reviewed)
+                review, about = reviewed.review.plain(), reviewed.about(self.site)
+                return events.ReviewSubmitted(
+                    **about, review_id=review.id, verdict=review.verdict, body=review.body, url=review.url
+                )
+            case "merge_group", "checks_requested":
+                queued = read(body, _Queued)
+                repo = self._repo(queued.repository.full_name)
+                return events.MergeQueued(repo=repo, commit=queued.merge_group.head_sha)
+            case "installation", "deleted" | "suspend":
+                return events.AccessRevoked(site=self.site, owner=read(body, _Removal).installation.account.login)
+            case "installation_repositories", "removed":
+                removal = read(body, _Removal)
+                # With no repository named, the event would mean all of them.
+                if repos := tuple(self._repo(repo.full_name) for repo in removal.repositories_removed):
+                    return events.AccessRevoked(site=self.site, owner=removal.installation.account.login, repos=repos)
+        return None
+
+    def _changed(self, action: str, payload: _Change) -> events.Event | None:
+        about, labels = payload.about(self.site), (payload.label.name,) if payload.label else ()
+        match action:
+            case "labeled":
+                return events.Labelled(**about, added=labels, head=payload.head)
+            case "unlabeled":
+                return events.Labelled(**about, removed=labels, head=payload.head)
+            case "assigned" if payload.assignee:
+                assignees = (wire.person(payload.assignee),)
+                return events.Assigned(**about, assignees=assignees, body=payload.subject.body or "")
+            case "edited" if payload.head and payload.changes and payload.changes.base:
+                return events.PullPushed(**about, head=payload.head)
+        return None
+
+
+def hooks(site: str) -> Hooks:
+    return GitHubHooks(site)

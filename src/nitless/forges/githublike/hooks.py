@@ -1,0 +1,209 @@
+"""Webhooks as GitHub and Gitea both send them."""
+
+import hashlib
+import hmac
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import ClassVar, Literal, TypedDict, TypeVar
+from urllib.parse import unquote_to_bytes
+
+import msgspec
+from msgspec import Struct
+
+from nitless.core import events
+from nitless.core.errors import Rejected
+from nitless.core.pulls import Comment, RepoRef, User
+from nitless.forges.githublike import wire
+from nitless.forges.refusals import one_line
+
+T = TypeVar("T")
+
+COMMENT_ACTIONS: dict[str, Literal["created", "edited", "deleted"]] = {
+    "created": "created",
+    "edited": "edited",
+    "deleted": "deleted",
+}
+
+
+class _Head(Struct):
+    sha: wire.Commit
+
+
+class Subject(Struct):
+    """An issue or a pull request. An issue that is a pull request has `pull_request`, and no `head`."""
+
+    number: wire.Number
+    title: str = ""
+    html_url: str = ""
+    body: str | None = None
+    head: _Head | None = None
+    pull_request: object = None
+    draft: bool = False
+    merged: bool | None = False
+    assignees: list[wire.User | None] | None = None
+
+
+class About(TypedDict):
+    topic: events.Topic
+    actor: User
+
+
+class TopicPayload(Struct, kw_only=True):
+    repository: wire.Repository
+    sender: wire.User
+    issue: Subject | None = None
+    pull_request: Subject | None = None
+    requested_reviewer: wire.User | None = None
+
+    @property
+    def subject(self) -> Subject:
+        if (subject := self.pull_request or self.issue) is None:
+            raise Rejected("The webhook names no issue or pull request.")
+        return subject
+
+    @property
+    def head(self) -> str | None:
+        return self.subject.head.sha if self.subject.head else None
+
+    def about(self, site: str) -> About:
+        topic = events.Topic(
+            repo=RepoRef(site, self.repository.full_name),
+            number=self.subject.number,
+            is_pull=self.pull_request is not None or self.subject.pull_request is not None,
+            title=self.subject.title,
+            url=self.subject.html_url,
+        )
+        return {"topic": topic, "actor": wire.person(self.sender)}
+
+
+class _CommentPayload(TopicPayload, kw_only=True):
+    comment: wire.Comment
+
+
+class _Numbered(Struct):
+    number: wire.Number
+
+
+class _Run(Struct):
+    head_sha: wire.Commit
+    conclusion: str | None = None
+    name: str | None = None
+    display_title: str = ""
+    head_branch: str | None = None
+    html_url: str = ""
+    pull_requests: list[_Numbered | None] | None = None
+
+
+class _RunPayload(Struct):
+    repository: wire.Repository
+    sender: wire.User
+    workflow_run: _Run
+
+
+class _Named(Struct):
+    full_name: wire.RepoName | None = None
+
+
+class _Envelope(Struct):
+    action: str | None = None
+    repository: _Named | None = None
+
+
+def read(body: bytes, into: type[T]) -> T:
+    try:
+        return msgspec.json.decode(body, type=into)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise Rejected(f"The webhook's body is malformed: {one_line(str(error))}.") from error
+
+
+def header(headers: Mapping[str, str], names: tuple[str, ...]) -> str:
+    lowered = {name.lower(): value for name, value in headers.items()}
+    return next((lowered[name] for name in names if name in lowered), "")
+
+
+class GitHubLikeHooks(ABC):
+    EVENT: ClassVar[tuple[str, ...]]
+    DELIVERY: ClassVar[tuple[str, ...]]
+    SIGNATURE: ClassVar[tuple[str, ...]]
+    SIGNATURE_PREFIX: ClassVar[str]
+
+    def __init__(self, site: str) -> None:
+        self.site = site
+
+    @abstractmethod
+    def _own_event(self, name: str, action: str, body: bytes) -> events.Event | None:
+        """What only this forge sends, or sends its own way."""
+
+    def verify(self, headers: Mapping[str, str], body: bytes, secret: str) -> bool:
+        expected = self.SIGNATURE_PREFIX + hmac.new(secret.encode(), body, "sha256").hexdigest()
+        given = header(headers, self.SIGNATURE)
+        return bool(secret) and given.isascii() and hmac.compare_digest(expected, given)
+
+    def parse(self, headers: Mapping[str, str], body: bytes) -> events.Delivery:
+        if not (name := header(headers, self.EVENT)):
+            raise Rejected(f"The webhook has no {self.EVENT[0]} header. Check that its address names the right forge.")
+        delivery = header(headers, self.DELIVERY)
+        if not re.fullmatch(r"[!-~]{1,100}", delivery):
+            delivery = hashlib.sha256(body).hexdigest()
+        if body.startswith(b"payload="):  # A hook that was left at GitHub's default content type.
+            body = unquote_to_bytes(body.removeprefix(b"payload=").replace(b"+", b" "))
+        envelope = read(body, _Envelope)
+        action, repo = envelope.action or "", envelope.repository and envelope.repository.full_name
+        event = self._own_event(name, action, body) or self._shared_event(name, action, body)
+        unknown = one_line(f"{name}.{action}" if action else name)[:100]
+        return events.Delivery(delivery, event or events.Unknown(name=unknown, repo=self._repo(repo) if repo else None))
+
+    def _repo(self, name: str) -> RepoRef:
+        return RepoRef(self.site, name)
+
+    def _shared_event(self, name: str, action: str, body: bytes) -> events.Event | None:
+        if name in ("pull_request", "issues"):
+            return self._topic_event(name, action, read(body, TopicPayload))
+        if name == "issue_comment" and action in COMMENT_ACTIONS:
+            payload = read(body, _CommentPayload)
+            return self._commented(payload, action, payload.comment.plain())
+        if (name, action) == ("workflow_run", "completed"):
+            return self._failed_run(read(body, _RunPayload))
+        return None
+
+    def _topic_event(self, name: str, action: str, payload: TopicPayload) -> events.Event | None:
+        about, head = payload.about(self.site), payload.head or ""
+        match name, action:
+            case "pull_request", "opened":
+                return events.PullOpened(**about, head=head)
+            case "pull_request", "reopened":
+                return events.PullReopened(**about, head=head)
+            case "pull_request", "ready_for_review":
+                return events.PullReady(**about, head=head)
+            case "pull_request", "synchronize" | "synchronized":
+                return events.PullPushed(**about, head=head)
+            case "pull_request", "closed" | "deleted":
+                return events.PullClosed(**about, merged=bool(payload.subject.merged))
+            case "pull_request", "review_requested" if payload.requested_reviewer:
+                return events.ReviewRequested(**about, reviewer=wire.person(payload.requested_reviewer))
+            case "issues", "opened":
+                return events.IssueOpened(**about, body=payload.subject.body or "")
+            case "issues", "closed" | "deleted":
+                return events.IssueClosed(**about)
+        return None
+
+    def _commented(
+        self, payload: TopicPayload, action: str, comment: Comment, thread: events.ThreadPlace | None = None
+    ) -> events.Commented:
+        about = payload.about(self.site)
+        return events.Commented(**about, comment=comment, action=COMMENT_ACTIONS[action], thread=thread)
+
+    def _failed_run(self, payload: _RunPayload) -> events.CiFailed | None:
+        run = payload.workflow_run
+        if run.conclusion not in ("failure", "timed_out"):
+            return None
+        return events.CiFailed(
+            repo=self._repo(payload.repository.full_name),
+            actor=wire.person(payload.sender),
+            name=run.name or run.display_title,
+            commit=run.head_sha,
+            branch=run.head_branch or "",
+            url=run.html_url,
+            pulls=tuple(pull.number for pull in run.pull_requests or () if pull),
+        )

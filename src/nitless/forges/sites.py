@@ -1,0 +1,34 @@
+"""The forges that a deployment serves."""
+
+from collections.abc import Mapping
+from importlib import import_module
+
+import httpx2
+from msgspec import Struct
+
+from nitless.core.errors import UsageError
+from nitless.forges.connect import PATIENT, connect, has_credentials, site_for
+from nitless.forges.kinds import KINDS
+from nitless.forges.protocols import Forge, Hooks
+from nitless.net.retry import Patience
+
+
+class Site(Struct, frozen=True):
+    """`url` is the `site` of its repositories. One `forge` serves them all, for as long as the process lives."""
+
+    kind: str
+    url: str
+    forge: Forge
+    hooks: Hooks
+
+
+def configured_sites(env: Mapping[str, str], http: httpx2.AsyncClient, patience: Patience = PATIENT) -> list[Site]:
+    """One for each kind that has credentials. For two of one kind, call it with each one's variables."""
+    sites = []
+    for kind, row in KINDS.items():
+        if has_credentials(kind, env):
+            if (url := site_for(kind, env)) is None:
+                raise UsageError(f"{row.token_variables[0]} is set, but not its server. Set {row.url_variable} too.")
+            hooks = import_module(f"nitless.forges.{kind}.hooks").hooks(url)
+            sites.append(Site(kind, url, connect(kind, url, env, http, patience), hooks))
+    return sites
