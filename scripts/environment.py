@@ -1,13 +1,11 @@
-"""Make a cached virtual environment from a lock file, and print its folder.
+"""Make a virtual environment from a lock file.
 
-    environment.py base|dev
+    environment.py LOCK_FILE FOLDER
 
 The package is linked in, not copied, so edits to the source take effect at once.
 """
 
 import fcntl
-import hashlib
-import os
 import subprocess
 import sys
 import urllib.request
@@ -15,9 +13,8 @@ import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "nitless"
 PIP_ZIPAPP = "https://bootstrap.pypa.io/pip/pip.pyz"
-LAUNCHER = '#!/bin/sh\nexec "$(dirname "$0")/python" -P -m nitless "$@"\n'
+LAUNCHER = '#!/bin/sh\nexec "${0%/*}/python" -P -m nitless "$@"\n'
 
 
 def pip_for(folder: Path) -> list[str]:
@@ -41,21 +38,17 @@ def build(folder: Path, lock: Path) -> None:
     launcher.chmod(0o755)
 
 
-def ensure(name: str) -> Path:
-    lock = ROOT / "requirements" / f"{name}.txt"
-    digest = hashlib.sha256(f"{ROOT}{sys.version}{lock.read_text()}".encode()).hexdigest()[:12]
-    folder = CACHE / f"{name}-{digest}"
-    CACHE.mkdir(parents=True, exist_ok=True)
+def ensure(lock: Path, folder: Path) -> None:
+    folder.parent.mkdir(parents=True, exist_ok=True)
     with folder.with_suffix(".lock").open("w") as guard:
         fcntl.flock(guard, fcntl.LOCK_EX)
-        if not (folder / "bin" / "nitless").exists():
+        if not all((folder / "bin" / name).exists() for name in ("nitless", "python")):
             build(folder, lock)
-    return folder
 
 
 if __name__ == "__main__":
     try:
-        print(ensure(sys.argv[1]))
+        ensure(*map(Path, sys.argv[1:]))
     except (OSError, subprocess.CalledProcessError) as error:
-        print(f"nitless: could not install dependencies ({error}). Check the network and {CACHE}.", file=sys.stderr)
+        print(f"nitless: could not install dependencies ({error}). Check the network and the disk.", file=sys.stderr)
         sys.exit(2)
