@@ -147,10 +147,10 @@ class FakeModel(ThreadingHTTPServer):
         try:
             try:
                 self._check(seen, api)
+                with self._lock:
+                    reply = self._script.popleft() if self._script else self._default
             finally:
                 self.arrived.release()
-            with self._lock:
-                reply = self._script.popleft() if self._script else self._default
             reply = reply(seen) if callable(reply) else reply
             reply = Say(reply) if isinstance(reply, str) else reply
             return self._spoken(seen, api, reply) if isinstance(reply, Say) else reply

@@ -73,6 +73,13 @@ async def test_a_prompt_that_fills_the_room_is_affordable(model, connect, cap):
     assert client.prompt_room() < room
 
 
+async def test_a_retry_that_does_not_fit_names_the_failure_too(model, connect):
+    model.will(Hang())
+
+    with pytest.raises(OverBudget, match=r"no answer in 0\.05 s.*; then the next model call"):
+        await connect(max_cost_usd=1, request_timeout_seconds=0.05, **PRICED).ask(question(), as_json)
+
+
 async def test_a_cancelled_call_shows_no_cost_but_is_charged(model, connect):
     model.will(Hang())
     client = connect(**PRICED)

@@ -10,7 +10,7 @@ import httpx2
 import msgspec
 from msgspec import structs
 
-from nitless.core.errors import ContextOverflow, InvalidReply, ModelError
+from nitless.core.errors import ContextOverflow, InvalidReply, ModelError, OverBudget
 from nitless.core.settings import Settings
 from nitless.core.text import CHARS_PER_TOKEN, clip, estimate_tokens, squeeze
 from nitless.llm.budget import Budget, Reservation, Result
@@ -82,25 +82,27 @@ class ModelClient:
 
     async def ask(self, request: Request, accept: Callable[[Reply], T]) -> T:
         """`accept` turns a reply into a value, or raises InvalidReply to move one step down the ladder."""
-        last_words: list[str] = []
+        last_words: dict[str, str] = {}
         for profile in self._profiles:
             sent = request
             for tries in range(1, TRIES_A_MODEL + 1):
                 try:
                     async with self._slots:
                         return await self._attempt(profile, sent, accept)
+                except OverBudget as error:
+                    raise OverBudget("; then ".join([*last_words.values(), str(error)])) from None
                 except Failure as error:
                     failure = error
+                last_words[profile.model] = str(failure)
                 wait = backoff(tries) if failure.wait is None else failure.wait
                 if failure.hope != "retry" or tries == TRIES_A_MODEL or wait > LONGEST_WAIT:
                     break
                 if isinstance(failure, _Unusable):
                     sent = _corrected(request, failure)
                 await self._sleep(wait)
-            last_words.append(str(failure))
             if failure.hope == "none":
                 break
-        raise ModelError("; then ".join(dict.fromkeys(last_words)))
+        raise ModelError("; then ".join(dict.fromkeys(last_words.values())))
 
     async def _attempt(self, profile: Profile, request: Request, accept: Callable[[Reply], T]) -> T:
         """One step of the ladder. A refused parameter costs nothing, so the request is sent again without it."""

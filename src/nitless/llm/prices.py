@@ -53,6 +53,8 @@ class Tariff(Struct, frozen=True):
 
 
 def tariff_for(endpoint: Endpoint, model: str, settings: Settings) -> Tariff:
+    if endpoint.provider == "openrouter":  # A variant such as `:nitro` is not listed.
+        model = model.partition(":")[0]
     listed = Tariff() if endpoint.is_local and not CLOSED_MODEL.match(model) else _remembered(endpoint.url, model)
     tariff = structs.replace(listed, window=settings.context_window or listed.window)
     prompt, output = settings.input_price, settings.output_price
