@@ -1,12 +1,13 @@
 import json
 import os
 import re
+import signal
 import subprocess
-import sys
 
 import pytest
 
-from tests.fakes.model import Say, error, finding, findings
+from tests.command import NITLESS, nitless
+from tests.fakes.model import Hang, Say, error, finding, findings
 
 NAMES = ("mean", "share", "ratio")
 HARMLESS = "".join(f"LIMIT_{number} = {number}\n" for number in range(12))
@@ -30,8 +31,7 @@ def history(work):
 @pytest.fixture
 def evaluate(history, model, tmp_path):
     def run(*args, status=0):
-        command = [sys.executable, "-m", "nitless", "eval", "--repo", history.path, "--no-verify", *args]
-        result = subprocess.run(command, cwd=tmp_path, env=os.environ | model.env(), capture_output=True, text=True)
+        result = nitless("eval", "--repo", history.path, "--no-verify", *args, cwd=tmp_path, env=model.env())
         assert result.returncode == status, result.stderr
         return result
 
@@ -78,6 +78,18 @@ def test_a_run_stops_at_its_cap_and_the_next_pays_only_for_the_rest(evaluate, mo
 
     assert len(model.requests) == 6
     assert (json.loads(second.stdout)["reused"], scores(second)["sharp"]["found"]) == (3, 3)
+
+
+def test_ctrl_c_loses_no_finished_review(evaluate, history, model, tmp_path):
+    model.will(reviewer, Hang())
+    command = [*NITLESS, "eval", "--repo", history.path, "--no-verify", "--max-parallel-requests", "1"]
+    with subprocess.Popen(command, cwd=tmp_path, env=os.environ | model.env(), stderr=subprocess.PIPE) as running:
+        assert model.arrived.acquire(timeout=60) and model.arrived.acquire(timeout=60)
+        running.send_signal(signal.SIGINT)
+        assert b"Traceback" not in running.communicate()[1]
+
+    assert running.returncode == 130
+    assert json.loads(evaluate("--format", "json").stdout)["reused"] == 1
 
 
 def test_edited_labels_are_scored_for_free_but_other_settings_are_reviewed_anew(evaluate, model, tmp_path):
@@ -150,7 +162,7 @@ def test_changes_are_found_in_a_folder_of_clones_and_the_rest_are_named(evaluate
     result = evaluate("cases.json", "--repo", "clones")
 
     assert "1 of 3 changes" in result.stdout
-    assert "its commits are in no clone under clones" in result.stderr
+    assert "no clone under clones has the commits" in result.stderr
     assert "a label names src/mean.py" in result.stderr
 
 

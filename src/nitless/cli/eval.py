@@ -84,7 +84,9 @@ def command(
             cases = from_history(sources, repo, limit or MINED_BY_DEFAULT, history, progress)
         if not only_list:
             changes, missing = locate_all(sources, cases, progress)
-            plan = Plan(changes=changes, missing=missing, models=names, judge=judge, total_usd=total_cost_usd)
+            plan = Plan(
+                changes=changes, listed=len(cases), missing=missing, models=names, judge=judge, total_usd=total_cost_usd
+            )
             evaluation = run_until_stopped(evaluate(plan, os.environ, Saved(data / "eval", fresh=fresh), progress))
     if only_list:
         click.echo(msgspec.json.Encoder().encode_lines(cases), nl=False)

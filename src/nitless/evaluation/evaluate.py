@@ -1,5 +1,6 @@
 """A whole evaluation: gather the changes, replay them, and score the models."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
@@ -8,7 +9,7 @@ from msgspec import Struct, structs
 from nitless.core.errors import UsageError
 from nitless.core.ignore import Ignored
 from nitless.core.settings import Settings
-from nitless.core.text import count
+from nitless.core.text import clip, count
 from nitless.evaluation.cases import Case
 from nitless.evaluation.mining import mine
 from nitless.evaluation.replay import Replay
@@ -19,15 +20,14 @@ from nitless.llm.budget import Budget
 from nitless.llm.endpoint import Endpoint, require_endpoint
 from nitless.net.client import new_client
 
-MOST_NAMED = 10
-
 Progress = Callable[[str], None]
 
 
 class Plan(Struct, frozen=True, kw_only=True):
-    """`missing` says why each change that is not in `changes` cannot be replayed."""
+    """`missing` says why some of the `listed` changes are not in `changes`."""
 
     changes: list[Located]
+    listed: int
     missing: list[str]
     models: tuple[str, ...]
     judge: str | None
@@ -47,16 +47,25 @@ def from_history(sources: Sources, folder: Path, wanted: int, depth: int, progre
 
 
 def locate_all(sources: Sources, cases: Sequence[Case], progress: Progress) -> tuple[list[Located], list[str]]:
-    changes, missing = [], []
+    """The changes that can be replayed, and notices about the rest."""
+    changes = []
+    missing: defaultdict[str, list[Case]] = defaultdict(list)
     for case in cases:
         progress(f"Finding {case.name}")
         if isinstance(found := sources.locate(case), Located):
             changes.append(found)
         else:
-            missing.append(f"{case.name} cannot be replayed: {found}.")
+            missing[found].append(case)
+    notices = [f"Cannot replay {_named(group)}: {why}." for why, group in missing.items()]
     if not changes:
-        raise UsageError(missing[0])
-    return changes, missing
+        raise UsageError(notices[0])
+    return changes, notices
+
+
+def _named(cases: Sequence[Case]) -> str:
+    if len(cases) == 1:
+        return cases[0].name
+    return f"{len(cases)} changes ({clip(', '.join(dict.fromkeys(case.repo or case.name for case in cases)), 200)})"
 
 
 async def evaluate(plan: Plan, env: Mapping[str, str], saved: Saved, progress: Progress) -> Evaluation:
@@ -73,10 +82,8 @@ async def evaluate(plan: Plan, env: Mapping[str, str], saved: Saved, progress: P
     compared = [endpoint for endpoint in endpoints if endpoint.model in answered]
     rows = common_rows(cases, replay.trials, [endpoint.model for endpoint in compared])
     failures = {model: trial.run.reason for (_, model), trial in replay.trials.items() if trial.run.status == "failed"}
-    unnamed = len(plan.missing) - MOST_NAMED
     notices = [
-        *plan.missing[:MOST_NAMED],
-        *([f"Nor can {count(unnamed, 'more change')}."] if unnamed > 0 else []),
+        *plan.missing,
         *(
             f"{'A review' if model in answered else 'Every review'} by {model} failed: {why}."
             for model, why in failures.items()
@@ -87,7 +94,7 @@ async def evaluate(plan: Plan, env: Mapping[str, str], saved: Saved, progress: P
         method=method(plan.judge, cases),
         scores=tuple(score(endpoint.model, endpoint.host, rows) for endpoint in compared if rows),
         rows=tuple(rows),
-        listed=len(cases) + len(plan.missing),
+        listed=plan.listed,
         unscored=tuple(endpoint.model for endpoint in endpoints if not rows or endpoint not in compared),
         reused=replay.reused,
         spent_usd=total.spent,

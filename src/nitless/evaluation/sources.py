@@ -55,20 +55,18 @@ class Sources:
                 return self._checked(case, clone.repo, Revisions(base, head, base), clone.find("HEAD") or base)
         commits = base, head = case.base.lower(), case.head.lower()
         if not (self._site and _REPO_NAME.fullmatch(case.repo) and all(map(_COMMIT_ID.fullmatch, commits))):
-            return (
-                f"its commits are in no clone under {self._folder}; pass --repo, or --fetch-from with full commit ids"
-            )
+            return f"no clone under {self._folder} has the commits; pass --repo, or --fetch-from with full commit ids"
         cache = CachedRepo(self._data, RepoRef(self._site, case.repo), self._layers.operator)
         with cache.lock:
             if not cache.repo.folder.exists():
                 Repo.create(cache.repo.folder)
         if not all(cache.recover(Remote(f"{self._site}/{case.repo}.git"), commit) for commit in commits):
-            return f"{self._site} does not serve its commits without a login; clone it, and pass --repo"
+            return f"{self._site} does not serve the commits without a login; clone it, and pass --repo"
         return self._checked(case, cache.repo, Revisions(base, head, base), base)
 
     def _checked(self, case: Case, repo: Repo, revisions: Revisions, today: str) -> Located | str:
         if revisions.base == revisions.head:
-            return "its base already holds its head; give the commit that the change started from"
+            return "the base already holds the head; give the commit that the change started from"
         paths = {label.path for label in case.labels}
         known = repo.entries(revisions.head, paths).keys() | repo.entries(revisions.base, paths).keys()
         if unknown := sorted(paths - known):
