@@ -1,0 +1,67 @@
+"""Proposed rules as a diff that `git apply` takes. The file keeps its comments, order and line endings."""
+
+import difflib
+import json
+import re
+from collections.abc import Sequence
+
+from nitless.core.errors import UsageError
+from nitless.core.layers import parse_toml
+from nitless.core.repo_file import REPO_FILE
+from nitless.core.text import printable, squeeze
+from nitless.flows.learn import Proposal
+
+MAX_LINKS = 5
+_INLINE_RULES = re.compile(r"""^\ufeff?[ \t]*["']?rules["']?[ \t]*=[ \t]*\[""", re.MULTILINE | re.IGNORECASE)
+_TABLE = re.compile(r"^[ \t]*\[\[[ \t]*(rules)[ \t]*\]\]", re.MULTILINE | re.IGNORECASE)
+_LINE = re.compile(r"[^\n]*\n|[^\n]+")
+
+
+def rule_patch(path: str, before: str | None, proposals: Sequence[Proposal]) -> str:
+    """`before` is None if the file does not exist."""
+    old = before or ""
+    lines = difflib.unified_diff(
+        _LINE.findall(old),
+        _LINE.findall(_with_rules(old, proposals)),
+        "/dev/null" if before is None else f"a/{path}",
+        f"b/{path}",
+    )
+    header = f"diff --git a/{path} b/{path}\n" + ("new file mode 100644\n" if before is None else "")
+    return header + "".join(
+        line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines
+    )
+
+
+def _with_rules(old: str, proposals: Sequence[Proposal]) -> str:
+    newline = "\r\n" if "\r\n" in old else "\n"
+    key = found[1] if (found := _TABLE.search(old)) else "rules"
+    tables = newline.join(newline.join([*_links(p), f"[[{key}]]", *_fields(p), ""]) for p in proposals)
+    rows = (row for p in proposals for row in (*_links(p), f"{{ {', '.join(_fields(p))} }},"))
+    inline = "".join(f"{newline}    {row}" for row in rows)
+    gap = "" if not old else newline if old.endswith("\n") else newline * 2
+    # TOML lets no table extend an array that was written inline.
+    ways = [old[: at.end()] + inline + old[at.end() :] for at in _INLINE_RULES.finditer(old)] + [old + gap + tables]
+    wanted = _rule_count(old) + len(proposals)
+    if new := next((text for text in ways if _rule_count(text) == wanted), None):
+        return new
+    raise UsageError(f"Rules cannot be added to {REPO_FILE} as it is written. Write its rules as [[rules]] tables.")
+
+
+def _rule_count(text: str) -> int:
+    try:
+        return sum(len(value) for key, value in parse_toml(text, REPO_FILE).items() if key.lower() == "rules")
+    except UsageError:
+        return -1
+
+
+def _links(proposal: Proposal) -> list[str]:
+    return [
+        f"# Learned from {squeeze(printable(answer.url))}" for answer in proposal.evidence[:MAX_LINKS] if answer.url
+    ]
+
+
+def _fields(proposal: Proposal) -> list[str]:
+    """A JSON string of printable characters is a TOML string too."""
+    rule = proposal.rule
+    fields = {"name": rule.name, "paths": rule.paths, "text": rule.text}
+    return [f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in fields.items() if value]
