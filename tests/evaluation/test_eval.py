@@ -132,6 +132,13 @@ def test_a_failed_review_is_a_miss_and_is_tried_again_but_never_by_the_fallback(
     assert {seen.model for seen in model.requests} == {"fake-model"}
 
 
+def test_a_review_that_an_outage_left_partial_is_not_kept(evaluate, model):
+    options = ("--limit", "1", "--phases", "sequential", "--format", "json")
+    model.will(error(500), error(500))
+
+    assert [scores(evaluate(*options))["fake-model"]["partial"] for _ in range(2)] == [1, 0]
+
+
 def test_a_misspelt_model_is_named_and_the_others_are_still_scored(evaluate, model):
     model.models = {"sharp"}
 

@@ -94,7 +94,8 @@ class Replay:
             raise OverBudget
         usage = Usage.of(budget.attempts)
         run = Run(report.status, report.reason, report.open_findings, usage, time.monotonic() - started)
-        if run.status != "failed":
+        had_outage = any(attempt.result in ("error", "timeout") for attempt in usage.attempts)
+        if run.status != "failed" and not (run.status == "partial" and had_outage):
             self._saved.put(key, run)
         self._failures[endpoint.model] = self._failures[endpoint.model] + 1 if run.status == "failed" else 0
         if self._failures[endpoint.model] == GIVE_UP_AFTER:
