@@ -33,7 +33,7 @@ class Run(Struct):
 def run(github, model, tmp_path):
     """Runs the Action's own step as a runner would, with nothing checked out."""
 
-    def step(pr, event="pull_request", payload=None, role="actions", **inputs):
+    def step(pr, event="pull_request", payload=None, role="bot", **inputs):
         env, keys = github.env(role), model.env()
         given = {"github_token": env.pop("GITHUB_TOKEN"), "verify": "false"}
         given |= {name.removeprefix("NITLESS_").lower(): value for name, value in keys.items()} | inputs

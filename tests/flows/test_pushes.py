@@ -129,7 +129,7 @@ async def test_without_the_old_head_everything_is_read(reviewed, work, model, po
     work.write({"far.py": "bug = 1/0\n"})
     work.git("commit", "--quiet", "--all", "--amend", "--no-edit")
     reviewed.push(force=True)
-    reviewed.site.prune(reviewed.repo)
+    reviewed.site.hub.repos[reviewed.repo.name].git("gc", "--quiet", "--prune=now")
     model.will(findings(*REWORDED, finding("far.py", 1, "bug = 1/0")))
     report = await post(reviewed)
     assert ({file.reason for file in report.files}, counts(reviewed)) == ({None}, (3, 0, 0))
