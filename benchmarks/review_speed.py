@@ -1,0 +1,76 @@
+"""Time `nitless review` with an instant model, and optionally another reviewer in the same run.
+
+    review_speed.py REPO COMMIT [COMMIT ...] [--runs N] [--peer COMMAND]
+
+The peer's command gets REPO, BASE, HEAD and the model's URL, and must print `wall_s=SECONDS` on stderr.
+"""
+
+import argparse
+import json
+import os
+import re
+import shlex
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
+
+from tests.fakes.model import FakeModel, findings
+
+NITLESS = Path(sys.executable).with_name("nitless")
+PEER_REPLY = 'review:\n  relevant_tests: "No"\n  key_issues_to_review: []\n  security_concerns: "No"\n'
+
+
+def time_review(repo: str, commit: str, env: dict[str, str]) -> tuple[float, float, int]:
+    """Seconds, peak megabytes and prompt tokens of one whole process, with no cache."""
+    command = [NITLESS, "review", "--repo", repo, "--base", f"{commit}^", "--head", commit, "--format", "json"]
+    with tempfile.TemporaryDirectory() as data, tempfile.TemporaryFile() as output:
+        started = time.perf_counter()
+        process = subprocess.Popen(command, env=os.environ | env | {"NITLESS_DATA_DIR": data}, stdout=output)
+        _, _, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - started
+        output.seek(0)
+        report = json.load(output)
+    assert report["status"] == "complete", report["reason"]
+    return seconds, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10), report["usage"]["prompt_tokens"]
+
+
+def time_peer(peer: str, repo: str, commit: str, url: str) -> float:
+    result = subprocess.run(
+        [*shlex.split(peer), repo, f"{commit}^", commit, url], capture_output=True, text=True, check=True
+    )
+    return float(re.findall(r"wall_s=([\d.]+)", result.stderr)[-1])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("repo")
+    parser.add_argument("commits", nargs="+")
+    parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("--peer")
+    options = parser.parse_args()
+    with FakeModel() as model, FakeModel() as peer_model:
+        model.always(findings())
+        peer_model.always(PEER_REPLY)
+        peer_model.key = peer_model.models = None
+        for commit in options.commits:
+            ours, theirs = [], []
+            for _ in range(options.runs):
+                ours.append(time_review(options.repo, commit, model.env()))
+                if options.peer:
+                    theirs.append(time_peer(options.peer, options.repo, commit, peer_model.env()["NITLESS_BASE_URL"]))
+            seconds, megabytes, tokens = map(statistics.median, zip(*ours, strict=True))
+            row = f"{commit}: {seconds:.2f} s, {megabytes:.0f} MB, {tokens:,.0f} prompt tokens"
+            if theirs:
+                row += (
+                    f"; peer {statistics.median(theirs):.2f} s, {statistics.median(theirs) / seconds:.1f} times as long"
+                )
+            print(f"{row} (load {os.getloadavg()[0]:.1f})")
+
+
+if __name__ == "__main__":
+    main()
