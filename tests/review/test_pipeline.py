@@ -89,6 +89,11 @@ async def test_a_broken_caller_is_traced_to_the_line_that_breaks_it(review, mode
     assert (found.cause.file, found.cause.line) == ("stats.py", 2)
 
 
+async def test_a_key_that_comes_back_in_an_answer_is_not_repeated(review, model):
+    model.will(findings(BUG | {"failure_scenario": f"Use {model.key}."}, summary=model.key))
+    assert model.key not in repr(await review())
+
+
 async def test_the_cap_hides_the_mildest_and_lifts_no_block(review, model):
     model.always(findings(NIT, BUG))
     assert titles(await review(max_findings=1)) == ["Division by zero"]

@@ -6,7 +6,6 @@ from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from nitless.cli.options import Target
 from nitless.core.errors import ForgeError, UsageError
@@ -65,8 +64,7 @@ def run_review(target: Target, layers: Layers, wishes: Wishes, progress: Callabl
 @asynccontextmanager
 async def open_subject(target: Target, host: Host) -> AsyncIterator[Subject]:
     if target.url:
-        subject = await (await _pull_review(target.url, host, posting=False)).subject(History())
-        yield replace(subject, is_trusted=False)
+        yield await (await _pull_review(target.url, host, posting=False)).subject(History())
     else:
         with open_clone(target.repo) as clone:
             yield local_subject(clone, host.layers, target.base, target.head, staged=target.staged)

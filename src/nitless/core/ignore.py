@@ -17,13 +17,13 @@ _SECRET_FILE = re.compile(
 
 
 def matcher(globs: Sequence[str]) -> Callable[[str], bool]:
-    """Match paths as `.gitignore` would."""
+    """Match paths by `.gitignore` patterns. The last one that matches decides."""
     if not globs:
         return lambda _: False
-    from pathspec import GitIgnoreSpec  # Slow to import, and most reviews have no globs.
+    from pathspec import PathSpec  # Slow to import, and most reviews have no globs.
 
     try:
-        return GitIgnoreSpec.from_lines(globs).match_file
+        return PathSpec.from_lines("gitignore", globs).match_file
     except (ValueError, re.error) as error:
         raise UsageError(f"{error}. Write patterns as in .gitignore.") from error
 

@@ -12,7 +12,7 @@ from nitless.core.errors import Forbidden, ForgeError, GitError, NotFound
 from nitless.core.history import History
 from nitless.core.pulls import CheckOutcome, Pull
 from nitless.flows.host import Host
-from nitless.flows.review import review_subject
+from nitless.flows.review import review_subject, runs_code
 from nitless.flows.subject import Subject, read_subject
 from nitless.forges.protocols import Forge
 from nitless.git.cache import CachedRepo
@@ -36,6 +36,7 @@ class PullReview:
         self._forge, self._pull, self._host = forge, pull, host
         self._operator = host.layers.operator
         self._rights: dict[str, bool] = {}
+        self._doubts: dict[str, None] = {}
         self.markers = Markers(marker_keys(host, secret), pull.ref, html=forge.abilities.html)
 
     async def open_check(self) -> str | None:
@@ -50,7 +51,7 @@ class PullReview:
             await self._forge.close_check(self._pull.ref.repo, check, outcome)
 
     async def record(self) -> Record:
-        return await read_record(self._forge, self._pull.ref, self.markers, self.is_trigger_user)
+        return await read_record(self._forge, self._pull.ref, self.markers, self._has_rights)
 
     async def subject(self, history: History) -> Subject:
         """Fetch the commits, and the last reviewed ones if the forge still has them."""
@@ -66,7 +67,10 @@ class PullReview:
             return read_subject(cache.repo, fetched.revisions, pull.description, host.layers, fetched.default_tip)
 
         host.progress("Fetching the pull request")
-        return replace(await asyncio.to_thread(fetch), history=history, name=pull.ref.repo.name)
+        subject = await asyncio.to_thread(fetch)
+        is_trusted = runs_code(subject.settings, host) and await self._has_rights(pull.author.login)
+        notices = (*subject.notices, *self._doubts)
+        return replace(subject, history=history, name=pull.ref.repo.name, is_trusted=is_trusted, notices=notices)
 
     async def examine(self, record: Record) -> Outcome:
         """Writes nothing to the forge. Save the result before delivering it, and a crash never pays twice."""
@@ -77,11 +81,9 @@ class PullReview:
                 report=replace(record.history.standing("failed", str(error)), head=self._pull.head), record=record
             )
         settings, author = subject.settings, self._pull.author.login
-        runs_code = (self._host.run_checks and bool(settings.checks or settings.prove)) or settings.engine != "builtin"
         subject = replace(
             subject,
             spent=record.ledger.charged,
-            is_trusted=runs_code and await self.is_trigger_user(author),
             may_approve=settings.auto_approve and author.lower() != (await self._forge.me()).login.lower(),
         )
         report = await review_subject(subject, self._host)
@@ -143,6 +145,14 @@ class PullReview:
             writes = allowed is None and await self._forge.can_write(self._pull.ref.repo, login)
             self._rights[login] = is_trigger_user(login, allowed, writes)
         return self._rights[login]
+
+    async def _has_rights(self, login: str) -> bool:
+        """A token that cannot tell grants nothing, and stops no review."""
+        try:
+            return await self.is_trigger_user(login)
+        except Forbidden as error:
+            self._doubts[f"{login} is treated as an outsider: {error}"] = None
+            return False
 
 
 def marker_keys(host: Host, secret: str | None) -> Sequence[str]:

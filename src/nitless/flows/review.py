@@ -5,6 +5,8 @@ import asyncio
 from msgspec.structs import replace
 
 from nitless.core.report import Report, Usage
+from nitless.core.secrets import held_secrets, scrubbed
+from nitless.core.settings import Settings
 from nitless.flows.host import Host
 from nitless.flows.memo import Memo
 from nitless.flows.subject import Subject
@@ -22,17 +24,21 @@ async def review_subject(subject: Subject, host: Host) -> Report:
     memo = Memo(host.data_folder, subject, endpoint) if endpoint and remembers else None
     report = memo.recall() if memo and not host.full else None
     if report is None:
-        report = await _review(subject, host, endpoint)
+        report = scrubbed(await _review(subject, host, endpoint), held_secrets(settings, host.env))
         if memo and report.status == "complete" and report.usage.calls and not report.unverified:
             memo.keep(report)
     notices = subject.notices + report.notices
     if settings.checks and not host.run_checks:
-        notices += ("The repository's checks were not run here.",)
+        notices += ("The repository's checks were not run. From a terminal, pass --run-checks.",)
     may_approve = subject.may_approve and (host.run_checks or not settings.checks)
     called_for = verdict(report, settings, may_approve=may_approve)
     if called_for == "approve" and await _has_conflicts(subject):
         called_for, notices = "comment", (*notices, "It is not approved, because it has merge conflicts.")
     return replace(report, notices=notices, verdict=called_for)
+
+
+def runs_code(settings: Settings, host: Host) -> bool:
+    return (host.run_checks and bool(settings.checks or settings.prove)) or settings.engine != "builtin"
 
 
 def new_job(subject: Subject, host: Host, endpoint: Endpoint | None, budget: Budget) -> Job:
@@ -72,8 +78,7 @@ async def _review(subject: Subject, host: Host, endpoint: Endpoint | None) -> Re
 
 def _has_extras(subject: Subject, host: Host) -> bool:
     settings = subject.settings
-    runs_code = host.run_checks and bool(settings.checks or settings.prove)
-    return runs_code or settings.engine != "builtin" or bool(settings.screening_model or settings.prompts_repository)
+    return runs_code(settings, host) or bool(settings.screening_model or settings.prompts_repository)
 
 
 async def _has_conflicts(subject: Subject) -> bool:

@@ -17,6 +17,7 @@ from nitless.git.repo import Repo, complaint
 
 _FIRST_DEPTH = 20
 _DEPTH_GROWTH = 10
+_SAME_AS_FOR_THE_API = {"GIT_SSL_CAINFO": "SSL_CERT_FILE", "GIT_SSL_CAPATH": "SSL_CERT_DIR", "http_proxy": "HTTP_PROXY"}
 _COMMIT_ID = re.compile(r"[0-9a-f]{7,64}")
 _ACCESS_REFUSED = re.compile(r"could not read Username|Authentication failed|not found|error: 40[13]", re.IGNORECASE)
 
@@ -124,6 +125,9 @@ def remote_environment(remote: Remote) -> dict[str, str]:
     if remote.authorization:
         config["http.extraHeader"] = f"Authorization: {remote.authorization}"
     env = {"GIT_CONFIG_COUNT": str(len(config)), "GIT_ALLOW_PROTOCOL": "http:https"}
+    for theirs, usual in _SAME_AS_FOR_THE_API.items():
+        if value := os.environ.get(theirs) or os.environ.get(usual):
+            env[theirs] = value
     for number, (key, value) in enumerate(config.items()):
         env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
     return env

@@ -13,6 +13,7 @@ from nitless.publish.wording import check_state
 
 STRUCTURAL = "structural check"
 _OUTPUT_CHARS = 4000
+_LONGEST_SUGGESTION = 100  # Past this, a forge may apply it to fewer lines.
 _SITES_CHARS = 6000
 _FIXED_BANNER = re.compile(r"\A\*\*Fixed\*\* in `\w+`\.\s*")
 _HEADING = re.compile(r"^#{1,3} +(.+)\n", re.MULTILINE)
@@ -106,7 +107,7 @@ def _fix(finding: Finding, is_exact: bool, style: Style) -> str:
     if finding.replacement is None:
         return ""
     text = finding.replacement.replace("\r\n", "\n")
-    if not (is_exact and style.abilities.suggestions):
+    if not (is_exact and style.abilities.suggestions) or finding.end_line - finding.line > _LONGEST_SUGGESTION:
         return code_block(text, _language(finding.file))
     offsets = f":-{finding.end_line - finding.line}+0" if style.abilities.suggestions == "offsets" else ""
     return exact_block(text, f"suggestion{offsets}")

@@ -66,9 +66,10 @@ async def read_record(forge: Forge, ref: PullRef, markers: Markers, may_dismiss:
     for comment, thread in places:
         if (found := markers.read("finding", StoredFinding, comment.body)) and found.content:
             state = _state(found.content)
-            objectors = _objectors(thread) if thread else await forge.dislikers(ref, comment)
-            if state == "open" and any([await may_dismiss(user.login) for user in objectors if not user.is_bot]):
-                state = "dismissed"
+            if state == "open":
+                objectors = _objectors(thread) if thread else await forge.dislikers(ref, comment)
+                if any([await may_dismiss(user.login) for user in objectors if not user.is_bot]):
+                    state = "dismissed"
             entries.append(Entry(Posted(found.content.finding, state, found.trusted, url=comment.url), comment, thread))
     write_up = next((comment for comment in comments if markers.read("write-up", str, comment.body)), None)
     unique = {entry.posted.finding.fingerprint: entry for entry in sorted(entries, key=lambda e: e.posted.trusted)}

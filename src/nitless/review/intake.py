@@ -23,7 +23,7 @@ def admit(
     findings: Iterable[Finding], seen: Collection[str], code: Code, settings: Settings
 ) -> tuple[list[Finding], list[Dropped]]:
     known = {*seen, *(name for name, file in code.diffs.items() if file.path in seen or not file.hunks)}
-    rules = {rule.name for rule in settings.rules}
+    rules = {*(rule.name for rule in settings.rules), *seen}
     kept, dropped = [], []
     for finding in findings:
         path = known_path(finding.file, known)
