@@ -16,7 +16,7 @@ from tests.sites import Check, Inline, Site, eventually
 
 PASSWORD = secrets.token_hex(12)
 SCOPES = {"author": ["all"], "maintainer": ["all"], "stranger": ["all"]}
-SCOPES["bot"] = ["write:repository", "write:issue", "read:user", "read:organization"]
+SCOPES["bot"] = ["write:repository", "write:issue", "read:user", "read:organization", "write:notification"]
 CONFIG = """
 RUN_USER = {user}
 [server]

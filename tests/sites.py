@@ -95,10 +95,15 @@ class HostedRepo:
         source = HostedRepo(self.site, self.site.fork(self, by), self.work) if fork else self
         source.push(branch, force=True, by=by)
         details = {"head": f"{by}:{branch}" if fork else branch, "base": base, "title": title, "body": body}
-        return HostedPull(self, self.site.create_pull(self, by, details, draft), source, branch, by)
+        return HostedPull(self, self.site.create_pull(self, by, details, draft))
 
     def open_issue(self, title="A problem", body="", by="author"):
         return HostedTopic(self, self.site.api(by, "POST", f"{self.path}/issues", {"title": title, "body": body}))
+
+    def pulls(self):
+        """The open ones, oldest first, whoever opened them."""
+        listed = sorted(self.site.listed(f"{self.path}/pulls"), key=lambda pull: pull["number"])
+        return [HostedPull(self, pull) for pull in listed]
 
     def add_hook(self, url, secret):
         self.site.add_hook(self, url, secret)
@@ -115,6 +120,7 @@ class HostedRepo:
 class HostedTopic:
     def __init__(self, repo, created):
         self.repo, self.site, self.number, self.url = repo, repo.site, created["number"], created["html_url"]
+        self.title, self.body, self.author = created["title"], created["body"] or "", created["user"]["login"]
 
     @property
     def ref(self):
@@ -153,11 +159,19 @@ class HostedTopic:
     def assign(self, login, by="maintainer"):
         self.site.assign(self, login, by)
 
+    def close(self, by="maintainer"):
+        self.site.api(by, "PATCH", self.issue_path, {"state": "closed"})
+
 
 class HostedPull(HostedTopic):
-    def __init__(self, repo, created, source, branch, author):
+    def __init__(self, repo, created):
         super().__init__(repo, created)
-        self.source, self.branch, self.author, self.head = source, branch, author, created["head"]["sha"]
+        self.branch, self.head, self.base = created["head"]["ref"], created["head"]["sha"], created["base"]["ref"]
+        self._fork = created["head"]["repo"]["full_name"] != repo.name and created["head"]["repo"]["full_name"]
+
+    @property
+    def source(self):
+        return HostedRepo(self.site, self._fork, self.repo.work) if self._fork else self.repo
 
     @property
     def path(self):
@@ -212,9 +226,6 @@ class HostedPull(HostedTopic):
 
     def ready(self, by="author"):
         self.site.ready(self, by)
-
-    def close(self, by="maintainer"):
-        self.update(by, state="closed")
 
     def reopen(self, by="maintainer"):
         self.update(by, state="open")

@@ -33,7 +33,7 @@ class Reply(Struct):
 
     @classmethod
     def of(cls, status, value, headers=None):
-        body = b"" if status == 204 else json.dumps(value).encode()
+        body = b"" if status in (204, 205, 304) else json.dumps(value).encode()
         return cls(status, body, [("Content-Type", "application/json"), *(headers or {}).items()])
 
 

@@ -88,7 +88,9 @@ async def test_a_first_review_takes_at_most_ten_calls(site, forge, pr):
         ("gone.py", "old", 2),
         ("my dir/naïve.py", "new", 1),
     ]
-    assert pr.inline()[2].start == (28 if forge.abilities.ranges else None)
+    places = [place for _, place in await forge.inline_comments(pr.ref)]
+    assert [place.line for place in places] == [5, 7, 30, None, 1]
+    assert pr.inline()[2].start == places[2].start_line == (28 if forge.abilities.ranges else None)
     assert [(r.author, r.verdict, r.head) for r in pr.reviews()] == [(site.bot, "comment", pr.head)]
     assert [(review.id, review.url) for review in await forge.reviews(pr.ref)] == [(posted.id, posted.url)]
     assert [(each.state, each.title) for each in pr.checks()] == [("success", "5 findings")]

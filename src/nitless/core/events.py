@@ -33,6 +33,7 @@ class ThreadPlace(Struct, frozen=True, kw_only=True):
     path: str
     line: int | None = None
     diff_hunk: str = ""
+    start_line: int | None = None  # Of a range. Both lines are None on deleted code, and once known to be outdated.
 
 
 class _Event(Struct, frozen=True, kw_only=True, tag_field="kind"):

@@ -147,6 +147,7 @@ class Abilities(Struct, frozen=True, kw_only=True):
     # The fence of a one-click fix: "plain" is `suggestion`, "offsets" is `suggestion:-A+B`.
     suggestions: Literal["plain", "offsets"] | None
     resolves_threads: bool
+    names_threads: bool = True  # A webhook says which inline thread a comment is in.
 
 
 class Grant(Struct, frozen=True):
@@ -156,9 +157,44 @@ class Grant(Struct, frozen=True):
     expires: float
     repositories: tuple[str, ...]
     permissions: dict[str, str]
+    api_authorization: str
+    git_authorization: str
 
     def __repr__(self) -> str:
         return f"Grant({self.repositories!r}, {self.permissions!r})"
+
+
+class ApiAccess(Struct, frozen=True):
+    url: str
+    graphql_url: str | None
+    authorization: str | None
+
+    def __repr__(self) -> str:
+        return f"ApiAccess({self.url!r})"
+
+
+class Issue(Struct, frozen=True):
+    """What an issue and a pull request have in common."""
+
+    title: str
+    body: str
+    url: str
+    author: User
+    is_open: bool
+
+
+class PushTarget(Struct, frozen=True):
+    """Where a branch of ours goes: the repository itself, or our fork of it."""
+
+    repo: RepoRef
+    remote: Remote
+
+
+class Identity(Struct, frozen=True):
+    """How commits name an account, with an address that the forge links to it and that gives nothing away."""
+
+    name: str
+    email: str
 
 
 class Diagnosis(Struct, frozen=True):

@@ -68,7 +68,7 @@ class Api(Struct, frozen=True, kw_only=True):
         needs: str = "read access",
         repeatable: bool = False,
     ) -> httpx2.Response:
-        """Gives a 2xx reply or raises. A POST that may have arrived is sent again only if it is `repeatable`."""
+        """Gives a 2xx or 304 reply. A POST that may have arrived is sent again only if it is `repeatable`."""
         url = httpx2.URL(self.base + path, params=query) if query else httpx2.URL(self.base + path)
         repeatable = repeatable or method != "POST"
         waited, maybe_done = 0.0, False
@@ -86,7 +86,7 @@ class Api(Struct, frozen=True, kw_only=True):
                     if attempt == TRIES or waited + wait > self.patience.longest_wait:
                         raise RateLimited(f"{url.host} is limiting our requests. Try again in {wait:.0f} s.", wait)
                     waited += wait
-                elif response.is_success:
+                elif response.is_success or response.status_code == 304:
                     return response
                 elif response.is_server_error or response.status_code == 408:
                     wait, maybe_done = max(backoff(attempt), min(asked or 0, self.patience.longest_wait / TRIES)), True

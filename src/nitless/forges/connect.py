@@ -28,7 +28,8 @@ def parse_pull_url(url: str, env: Mapping[str, str]) -> tuple[str, PullRef]:
         if ref := _pull_ref(kind, _spellings(site), address, site):
             return kind, ref
     for kind in KINDS:
-        if ref := _pull_ref(kind, r"(?P<site>https?://[^/]+.*?)", address):
+        ref = _pull_ref(kind, r"(?P<site>https?://[^/]+.*?)", address)
+        if ref and all(ref.repo.site != site for _, site in configured):
             return kind, ref
     raise UsageError(
         f"{address} is not the address of a pull request. Give one like https://github.com/OWNER/NAME/pull/12."

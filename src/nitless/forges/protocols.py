@@ -6,18 +6,24 @@ Reads are retried. A write is never repeated blindly: when its fate is unknown, 
 from collections.abc import Mapping, Sequence
 from typing import Protocol
 
-from nitless.core.events import Delivery, ThreadPlace, Topic
+from msgspec import Struct
+
+from nitless.core.events import Delivery, Event, ThreadPlace, Topic
 from nitless.core.pulls import (
     Abilities,
+    ApiAccess,
     CheckOutcome,
     Comment,
     Diagnosis,
     DraftReview,
     Grant,
+    Identity,
+    Issue,
     PostedReview,
     Pull,
     PullRef,
     PullSource,
+    PushTarget,
     Remote,
     RepoRef,
     Thread,
@@ -94,6 +100,9 @@ class Requests(Protocol):
 
     async def review_comments(self, ref: PullRef, review_id: str) -> list[tuple[Comment, ThreadPlace]]: ...
 
+    async def inline_comments(self, ref: PullRef) -> list[tuple[Comment, ThreadPlace]]:
+        """Everyone's, oldest first."""
+
     async def reply(self, ref: PullRef, first_comment_id: str, body: str) -> Comment: ...
 
     async def label_adder(self, ref: PullRef, label: str) -> User | None:
@@ -116,6 +125,54 @@ class Sweeps(Protocol):
         """Asks again for the webhooks that never arrived, and counts them. None if the forge cannot tell."""
 
 
+class Topics(Protocol):
+    """The conversation of an issue or a pull request."""
+
+    async def issue(self, topic: Topic) -> Issue: ...
+
+    async def topic_comments(self, topic: Topic) -> list[Comment]: ...
+
+    async def post_on(self, topic: Topic, body: str) -> Comment: ...
+
+
+class Contributing(Protocol):
+    async def push_target(self, repo: RepoRef) -> PushTarget:
+        """As the App if it may write code, else as the account, which forks if it may not push."""
+
+    async def open_pull(self, repo: RepoRef, target: RepoRef, *, branch: str, base: str, title: str, body: str) -> Pull:
+        """`target` holds the branch. If the branch already has an open pull request, gives that one."""
+
+    async def identity(self, repo: RepoRef, login: str) -> Identity: ...
+
+    async def api_access(self, repo: RepoRef) -> ApiAccess | None:
+        """Our own full access, for the broker. None where the broker does not know the API."""
+
+
+class Notice(Struct, frozen=True):
+    """Something has happened on a topic since the account last read it."""
+
+    id: str
+    topic: Topic
+
+
+class Inbox(Protocol):
+    """An account's notifications, for where no webhook can reach us."""
+
+    @property
+    def interval(self) -> float:
+        """The seconds that the forge wants between polls."""
+
+    async def account(self) -> User: ...
+
+    async def unread(self) -> list[Notice]: ...
+
+    async def events(self, notice: Notice, since: float) -> list[Event]:
+        """Oldest first, as webhooks would have told them. Pushes and labels are left out."""
+
+    async def mark_read(self, notice: Notice) -> None:
+        """This also covers whatever was said after `events` looked, so look once more afterwards."""
+
+
 class Minter(Protocol):
     async def mint(self, repos: Sequence[RepoRef], permissions: Mapping[str, str]) -> Grant:
         """A new token that reaches only these repositories, of one owner, with only these permissions."""
@@ -132,13 +189,16 @@ class Hooks(Protocol):
         """Raises `Rejected` for a malformed request. Every repository is on our site, whatever the body says."""
 
 
-class Forge(Pulls, People, Comments, Reviews, Checks, Requests, Sweeps, Protocol):
+class Forge(Pulls, People, Comments, Reviews, Checks, Requests, Sweeps, Topics, Contributing, Protocol):
     @property
     def abilities(self) -> Abilities: ...
 
     @property
     def minter(self) -> Minter | None:
         """Set where we are an App that can make narrow tokens."""
+
+    @property
+    def inbox(self) -> Inbox | None: ...
 
     async def diagnose(self, repo: RepoRef | None) -> list[Diagnosis]:
         """Tests the credentials, and their permissions on `repo`. Writes nothing, and raises no `ForgeError`."""

@@ -42,7 +42,9 @@ def _app(hub):
 
 
 def _installation(hub, owner):
-    shown = {"id": found(hub.installations.get(owner)), "account": user(owner), "app_id": APP_ID, "app_slug": SLUG}
+    # The description asks an account to be both a user and an enterprise.
+    account = user(owner) | {"name": owner, "slug": owner, "created_at": None, "updated_at": None}
+    shown = {"id": found(hub.installations.get(owner)), "account": account, "app_id": APP_ID, "app_slug": SLUG}
     return shown | {"permissions": hub.app_permissions, "events": hub.app_events}
 
 

@@ -7,7 +7,7 @@ import time
 from urllib.parse import unquote
 
 from tests.fakes.front import Front, Reply
-from tests.fakes.github import apps, repos, reviews, smart_http, spec, topics  # noqa: F401 (They add routes.)
+from tests.fakes.github import apps, notifications, repos, reviews, smart_http, spec, topics  # noqa: F401 (They add routes.)
 from tests.fakes.github.routing import ROUTES, Call
 from tests.fakes.github.state import Refusal, Repo, found, new_id, user
 from tests.fakes.github.webhooks import Event, Webhooks
@@ -68,6 +68,7 @@ class Hub:
 
     def announce(self, topic, login, action, name=None, **more):
         topic.updated = self.now()
+        notifications.notify(topic, login)
         name = name or ("pull_request" if topic.head else "issues")
         if name.startswith("pull_request"):
             more |= {"number": topic.number, "pull_request": self._whole("pull-request", topic.as_pull())}

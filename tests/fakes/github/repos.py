@@ -88,3 +88,18 @@ def list_runs(call):
 @route("GET ~/branches", needs="contents=read")
 def list_branches(call):
     return [{"name": name} for name in call.page(call.repo.git("branch", "--format=%(refname:short)").splitlines())]
+
+
+@route("GET /users/{username}")
+def get_profile(call):
+    login = call.names["username"].lower()
+    return user(found(next((token.login for token in call.hub.tokens.values() if token.login == login), None)))
+
+
+@route("POST ~/forks", 202)
+def fork(call):
+    name = f"{_person(call)}/{call.names['repo']}"
+    if not call.hub.find(name):
+        made = call.hub.add_repo(name, call.repo.private, {call.login: "admin"})
+        made.git("fetch", call.repo.folder, "refs/heads/*:refs/heads/*")
+    return call.hub.find(name).shown()

@@ -50,9 +50,9 @@ def add_review(call):
         checked(body)
     if not topic.repo.commit(commit):
         raise unprocessable("The commitOID is not part of the pull request")
-    review = Review(author=call.login, body=body, state=STATES[event], commit=commit)
+    review = Review(**call.made, body=body, state=STATES[event], commit=commit)
     comments = [
-        Comment(author=call.login, body=checked(draft["body"]), place=_placed(topic, commit, draft), review=review)
+        Comment(**call.made, body=checked(draft["body"]), place=_placed(topic, commit, draft), review=review)
         for draft in drafts
     ]
     _store(call, review, comments)
@@ -127,8 +127,8 @@ def reply(call):
     if first.reply_to:
         raise unprocessable("Replies to replies are not supported")
     _refuse_second_draft(call)
-    review = Review(author=call.login, body="", state="COMMENTED", commit=topic.head.sha)
+    review = Review(**call.made, body="", state="COMMENTED", commit=topic.head.sha)
     body = checked(call.body["body"])
-    comment = Comment(author=call.login, body=body, place=first.place, review=review, reply_to=first.id)
+    comment = Comment(**call.made, body=body, place=first.place, review=review, reply_to=first.id)
     _store(call, review, [comment])
     return comment.shown(topic)

@@ -43,6 +43,10 @@ class Call:
         return self.token and self.token.login
 
     @property
+    def made(self):
+        return {"author": self.login, "created": self.hub.now()}
+
+    @property
     def topic(self):
         topic = found(self.repo.topics.get(self.names.get("pull_number") or self.names.get("issue_number")))
         return found(topic if topic.head or "issue_number" in self.names else None)

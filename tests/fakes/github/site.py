@@ -16,7 +16,7 @@ WORKFLOW = {"contents": "read", "pull_requests": "write", "checks": "write"}
 def running_github(folder):
     with closing(Hub(folder)) as hub:
         yield GitHubSite(hub)
-    assert not hub.violations
+    assert not hub.violations, hub.violations
 
 
 class GitHubSite(Site):
@@ -83,10 +83,7 @@ class GitHubSite(Site):
         self.hub.add_repo(f"maintainer/{name}", private, members)
 
     def fork(self, repo, by):
-        name = f"{by}/{repo.name.partition('/')[2]}"
-        if not self.hub.find(name):
-            self.hub.add_repo(name, self._repo(repo).private, {by: "admin"})
-        return name
+        return self.api(by, "POST", f"{repo.path}/forks", {})["full_name"]
 
     def rename(self, repo, name):
         stored = self.hub.moved[repo.name.lower()] = self.hub.repos.pop(repo.name.lower())

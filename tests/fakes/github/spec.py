@@ -89,7 +89,7 @@ class Spec:
         problems = [f"unknown parameter {key}" for key in query if key not in known]
         for key in query.keys() & known.keys():
             problems += self.problems(
-                known[key], int(query[key]) if known[key].get("type") == "integer" else query[key]
+                known[key], json.loads(query[key]) if known[key].get("type") in ("integer", "boolean") else query[key]
             )
         if described := operation.get("requestBody"):
             schema = described["content"]["application/json"]["schema"]

@@ -100,6 +100,7 @@ class Comment(Struct, kw_only=True):
 
     author: str
     body: str
+    created: float
     id: int = field(default_factory=new_id)
     reactions: list = []
     place: dict | None = None
@@ -110,7 +111,11 @@ class Comment(Struct, kw_only=True):
     def shown(self, topic):
         counts = {name: sum(given == name for _, given in self.reactions) for name in ("-1", "eyes")}
         shown = {"id": self.id, "node_id": f"C_{self.id}", "user": user(self.author), "body": self.body}
-        shown |= {"reactions": counts, "html_url": f"{topic.url}#issuecomment-{self.id}"}
+        shown |= {
+            "reactions": counts,
+            "created_at": stamp(self.created),
+            "html_url": f"{topic.url}#issuecomment-{self.id}",
+        }
         if self.place:
             shown |= self.place | {"html_url": f"{topic.url}#discussion_r{self.id}"}
             shown |= {"pull_request_review_id": self.review.id, "commit_id": self.review.commit}
@@ -122,10 +127,12 @@ class Review(Struct, kw_only=True):
     body: str
     state: str
     commit: str
+    created: float
     id: int = field(default_factory=new_id)
 
     def shown(self, topic):
         shown = {"id": self.id, "user": user(self.author), "body": self.body, "state": self.state}
+        shown |= {} if self.state == "PENDING" else {"submitted_at": stamp(self.created)}
         return shown | {"commit_id": self.commit, "html_url": f"{topic.url}#pullrequestreview-{self.id}"}
 
 
@@ -146,7 +153,10 @@ class Topic(Struct, kw_only=True):
     author: str
     title: str
     body: str | None
-    updated: float
+    created: float
+    updated: float = 0
+    id: int = field(default_factory=new_id)
+    unread_by: set = set()
     head: Branch | None = None
     base: Branch | None = None
     state: str = "open"
@@ -184,5 +194,6 @@ class Topic(Struct, kw_only=True):
             "draft": self.draft,
             "labels": [{"name": name} for name in self.labels],
             "assignees": [*map(user, self.assignees)],
+            "created_at": stamp(self.created),
             "updated_at": stamp(self.updated),
         }

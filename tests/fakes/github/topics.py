@@ -1,13 +1,13 @@
 """Pull requests, issues, their comments and reactions."""
 
 from tests.fakes.github.routing import checked, route
-from tests.fakes.github.state import Branch, Comment, Refusal, Topic, new_id, user
+from tests.fakes.github.state import Branch, Comment, Refusal, Topic, new_id, stamp, user
 
 
 def _open(call, **more):
     number = len(call.repo.topics) + 1
-    details = {"author": call.login, "title": call.body["title"], "body": call.body.get("body")}
-    call.repo.topics[number] = Topic(repo=call.repo, number=number, updated=call.hub.now(), **details, **more)
+    details = {"title": call.body["title"], "body": call.body.get("body")}
+    call.repo.topics[number] = Topic(repo=call.repo, number=number, **call.made, **details, **more)
     return call.repo.topics[number]
 
 
@@ -23,6 +23,25 @@ def get_issue(call):
     return call.topic.as_issue()
 
 
+@route("PATCH ~/issues/{issue_number}", needs="issues=write")
+def edit_issue(call):
+    _set_state(call)
+    return call.topic.as_issue()
+
+
+def _set_state(call):
+    if (state := call.body.get("state", call.topic.state)) != call.topic.state:
+        call.topic.state = state
+        _note(call, "closed" if state == "closed" else "reopened")
+
+
+def _note(call, action, **more):
+    """Adds to the topic's history, and tells the hooks. GitHub lists an assignee as the actor."""
+    entry = {"event": action, "actor": more.get("assignee") or user(call.login), "created_at": stamp(call.hub.now())}
+    call.topic.events.append(entry | more | ({"assigner": user(call.login)} if action == "assigned" else {}))
+    call.hub.announce(call.topic, call.login, action, **more)
+
+
 @route("POST ~/pulls", 201, "pull_requests=write")
 def open_pull(call):
     owner, _, name = call.body["head"].rpartition(":")
@@ -31,6 +50,10 @@ def open_pull(call):
     base = Branch(call.repo, call.body["base"], call.repo.commit(f"refs/heads/{call.body['base']}"))
     if not head.sha or not base.sha:
         raise Refusal(422, "Validation Failed", [{"field": "base" if head.sha else "head", "code": "invalid"}])
+    for other in call.repo.topics.values():
+        is_rival = other.head and other.state == "open" and other.head.repo is source
+        if is_rival and (other.head.name, other.base.name) == (name, base.name):
+            raise Refusal(422, "Validation Failed", [{"code": "custom", "message": "A pull request already exists"}])
     topic = _open(call, head=head, base=base, draft=call.body.get("draft", False))
     call.repo.git("fetch", source.folder, f"+refs/heads/{name}:refs/pull/{topic.number}/head")
     call.hub.announce(topic, call.login, "opened")
@@ -46,6 +69,7 @@ def get_pull(call):
 def list_pulls(call):
     state = call.query.get("state", "open")
     pulls = [topic for topic in call.repo.topics.values() if topic.head and state in ("all", topic.state)]
+    pulls = [pull for pull in pulls if call.query.get("head") in (None, pull.head.shown()["label"])]
     by_update = call.query.get("sort") == "updated"
     descending = call.query.get("direction", "asc" if by_update else "desc") == "desc"
     pulls.sort(key=lambda pull: pull.updated if by_update else pull.number, reverse=descending)
@@ -55,9 +79,7 @@ def list_pulls(call):
 @route("PATCH ~/pulls/{pull_number}", needs="pull_requests=write")
 def edit_pull(call):
     topic = call.topic
-    if (state := call.body.get("state", topic.state)) != topic.state:
-        topic.state = state
-        call.hub.announce(topic, call.login, "closed" if state == "closed" else "reopened")
+    _set_state(call)
     for name in call.body.keys() & {"title", "body"}:
         before = getattr(topic, name)
         setattr(topic, name, call.body[name])
@@ -78,14 +100,15 @@ def merge(call):
     topic.base.sha = call.repo.commit(base)
     git("update-ref", base, merged := git("commit-tree", tree, "-p", base, "-p", topic.head.sha, "-m", "Merge"))
     topic.state, topic.merged = "closed", True
-    call.hub.announce(topic, call.login, "closed")
+    _note(call, "closed")
+    topic.events.insert(-1, topic.events[-1] | {"event": "merged"})
     return {"sha": merged, "merged": True}
 
 
 @route("POST ~/pulls/{pull_number}/requested_reviewers", 201, "pull_requests=write")
 def request_reviewers(call):
     for login in call.body["reviewers"]:
-        call.hub.announce(call.topic, call.login, "review_requested", requested_reviewer=user(login))
+        _note(call, "review_requested", requested_reviewer=user(login))
     return call.topic.as_pull()
 
 
@@ -93,7 +116,7 @@ def request_reviewers(call):
 def assign(call):
     for login in call.body["assignees"]:
         call.topic.assignees.append(login)
-        call.hub.announce(call.topic, call.login, "assigned", assignee=user(login))
+        _note(call, "assigned", assignee=user(login))
     return call.topic.as_issue()
 
 
@@ -102,7 +125,7 @@ def add_labels(call):
     call.require_writer()
     for name in call.body["labels"]:
         call.topic.labels.append(name)
-        _label_changed(call, "labeled", name)
+        _note(call, "labeled", label={"name": name})
     return [{"name": name} for name in call.topic.labels]
 
 
@@ -110,13 +133,8 @@ def add_labels(call):
 def remove_label(call):
     call.require_writer()
     call.topic.labels.remove(call.names["name"])
-    _label_changed(call, "unlabeled", call.names["name"])
+    _note(call, "unlabeled", label={"name": call.names["name"]})
     return [{"name": name} for name in call.topic.labels]
-
-
-def _label_changed(call, action, name):
-    call.topic.events.append({"event": action, "actor": user(call.login), "label": {"name": name, "color": "ededed"}})
-    call.hub.announce(call.topic, call.login, action, label={"name": name})
 
 
 @route("GET ~/issues/{issue_number}/events", needs="pull_requests=read")
@@ -136,7 +154,7 @@ def list_comments(call):
 @route("POST ~/issues/{issue_number}/comments", 201)
 def add_comment(call):
     _require_to_write_on(call, call.topic)
-    comment = Comment(author=call.login, body=checked(call.body["body"]))
+    comment = Comment(**call.made, body=checked(call.body["body"]))
     call.topic.comments.append(comment)
     call.hub.announce_comment(call.topic, call.login, "created", comment)
     return comment.shown(call.topic)

@@ -48,6 +48,10 @@ class GiteaBase(GitHubLike):
                 return
         raise ForgeError(f"{api.base}{path} has over {MAX_PAGES} pages, which is more than nitless reads.")
 
+    async def _conversation(self, ref: PullRef) -> list[wire.Comment]:
+        """This list has no pages."""
+        return await self._at(ref.repo).get(f"/issues/{ref.number}/comments", list[wire.Comment])
+
     def _comment_path(self, comment: Comment) -> str:
         return f"/issues/comments/{comment.id}"
 

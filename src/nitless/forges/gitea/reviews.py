@@ -14,13 +14,10 @@ from nitless.forges.kinds import Connection
 EVENTS = {"approve": "APPROVED", "comment": "COMMENT", "request_changes": "REQUEST_CHANGES"}
 
 
-class InlineComment(wire.Comment, kw_only=True):
-    path: str
+class InlineComment(wire.InlineComment, kw_only=True):
     position: int = 0
     original_position: int = 0
-    diff_hunk: str = ""
     resolver: wire.User | None = None
-    pull_request_review_id: int = 0
 
     @property
     def place(self) -> tuple[str, int, int]:
@@ -76,16 +73,6 @@ class GiteaReviews(GiteaBase):
                 replies_at[comment.place].append(comment.plain(inline=True))
         return [await self._thread(ref, first, replies) for first, replies in found]
 
-    async def review_comments(self, ref: PullRef, review_id: str) -> list[tuple[Comment, ThreadPlace]]:
-        firsts: dict[tuple[str, int, int], int] = {}
-        found = []
-        for c in await self._inline_comments(ref, await self.reviews(ref)):
-            first = str(firsts.setdefault(c.place, c.id))
-            if str(c.pull_request_review_id) == review_id:
-                place = ThreadPlace(first_comment_id=first, path=c.path, line=c.position or None, diff_hunk=c.diff_hunk)
-                found.append((c.plain(inline=True), place))
-        return found
-
     async def reply(self, ref: PullRef, first_comment_id: str, body: str) -> Comment:
         """The API has no replies, so this is a review with one comment on the same line."""
         for first in await self._inline_comments(ref, await self.reviews(ref)):
@@ -108,6 +95,14 @@ class GiteaReviews(GiteaBase):
         first = comment.plain(inline=True)
         resolver = wire.person(comment.resolver) if comment.resolver else None
         return Thread(first.id, first, tuple(replies), resolver, tuple(await self.dislikers(ref, first)))
+
+    async def _placed_comments(self, ref: PullRef) -> list[tuple[wire.InlineComment, ThreadPlace]]:
+        firsts: dict[tuple[str, int, int], int] = {}
+        found: list[tuple[wire.InlineComment, ThreadPlace]] = []
+        for c in await self._inline_comments(ref, await self.reviews(ref)):
+            first, line = str(firsts.setdefault(c.place, c.id)), c.position or None
+            found.append((c, ThreadPlace(first_comment_id=first, path=c.path, line=line, diff_hunk=c.diff_hunk)))
+        return found
 
     async def _inline_comments(self, ref: PullRef, reviews: Sequence[PostedReview]) -> list[InlineComment]:
         comments = []

@@ -17,6 +17,7 @@ from nitless.forges.api import Api
 from nitless.forges.credentials import Credentials, FixedToken
 from nitless.forges.github.app_key import APP_ID, INSTALLATION_ID, KEY_PATH, KEY_TEXT, AppKey
 from nitless.forges.githublike import wire
+from nitless.forges.githublike.base import git_authorization
 from nitless.forges.kinds import Connection
 
 FULL_PAGES = {"per_page": 100}
@@ -162,4 +163,5 @@ class App:
         path = f"/app/installations/{installation}/access_tokens"
         made = await self._api.post(path, reach, _Token, needs=INSTALLED, repeatable=True)
         names = tuple(repo.full_name for repo in made.repositories)
-        return Grant(made.token, made.expires_at.timestamp(), names, made.permissions)
+        expires, token = made.expires_at.timestamp(), made.token
+        return Grant(token, expires, names, made.permissions, f"Bearer {token}", git_authorization(token))

@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from nitless.core.errors import Forbidden
-from nitless.core.pulls import Comment, RepoRef, User
+from nitless.core.pulls import Comment, PullRef, RepoRef, User
 from nitless.forges.api import Api, Query
 from nitless.forges.connect import web_address
 from nitless.forges.credentials import Credentials, FixedToken
@@ -45,7 +45,8 @@ class _Viewer(Struct):
 
 
 class GitHubBase(GitHubLike):
-    TO_COMMENT = TO_REVIEW = "`pull-requests: write`"
+    TO_COMMENT = "`pull-requests: write` (on an issue, `issues: write`)"
+    TO_REVIEW = "`pull-requests: write`"
     TO_SET_STATUS = "`checks: write` or `statuses: write`"
     LAST_UPDATED_FIRST: ClassVar[Query] = {"sort": "updated", "direction": "desc"}
 
@@ -63,6 +64,9 @@ class GitHubBase(GitHubLike):
         async for items in api.pages(path, page, {**FULL_PAGES, **(query or {})}):
             for item in items:
                 yield item
+
+    async def _conversation(self, ref: PullRef) -> list[wire.Comment]:
+        return await self._all(ref.repo, f"/issues/{ref.number}/comments", list[wire.Comment])
 
     def _comment_path(self, comment: Comment) -> str:
         return f"/{'pulls' if comment.inline else 'issues'}/comments/{comment.id}"

@@ -7,30 +7,40 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from nitless.core.errors import NotFound
-from nitless.core.pulls import Abilities, Comment, PullRef, RepoRef, User
+from nitless.core.pulls import Abilities, RepoRef
 from nitless.forges.github.app import FULL_PAGES
+from nitless.forges.github.app_key import APP_ID
 from nitless.forges.github.checks import GitHubChecks
+from nitless.forges.github.contributing import GitHubContributing
 from nitless.forges.github.doctor import GitHubDoctor
+from nitless.forges.github.inbox import GitHubInbox
 from nitless.forges.github.reviews import GitHubReviews
 from nitless.forges.githublike import wire
 from nitless.forges.kinds import Connection
-from nitless.forges.protocols import Forge
-
-
-class _IssueEvent(Struct):
-    event: str
-    actor: wire.User | None = None
-    label: wire.Label | None = None
+from nitless.forges.protocols import Forge, Inbox
 
 
 class _Installed(Struct):
     repositories: list[wire.Repository]
 
 
-class GitHub(GitHubReviews, GitHubChecks, GitHubDoctor):
+class GitHub(GitHubReviews, GitHubChecks, GitHubDoctor, GitHubInbox, GitHubContributing):
+    _account: "GitHub | None"
+
     abilities = Abilities(
         max_body=65_536, html=True, mermaid=True, ranges=True, suggestions="plain", resolves_threads=True
     )
+
+    def __init__(self, connection: Connection) -> None:
+        super().__init__(connection)
+        if self.minter and connection.token:
+            self._account = GitHub(replace(connection, env={**connection.env, APP_ID: ""}))
+        else:
+            self._account = self if connection.token else None
+
+    @property
+    def inbox(self) -> Inbox | None:
+        return self._account
 
     def file_url(self, repo: RepoRef, commit: str, path: str, line: int) -> str:
         # A rendered page has no line anchors.
@@ -45,16 +55,6 @@ class GitHub(GitHubReviews, GitHubChecks, GitHubDoctor):
             if "is not a user" in str(error):
                 return False
             raise
-
-    async def comments(self, ref: PullRef) -> list[Comment]:
-        return [c.plain() for c in await self._all(ref.repo, f"/issues/{ref.number}/comments", list[wire.Comment])]
-
-    async def label_adder(self, ref: PullRef, label: str) -> User | None:
-        adder = None
-        for each in await self._all(ref.repo, f"/issues/{ref.number}/events", list[_IssueEvent]):
-            if each.label and each.label.name.lower() == label.lower():
-                adder = wire.person(each.actor) if each.event == "labeled" else None
-        return adder
 
     async def redeliver_failed(self, since: float) -> int | None:
         return await self.minter.redeliver_failed(since) if self.minter else None

@@ -39,19 +39,24 @@ class _Reactions(Struct):
     down: int = field(name="-1", default=0)
 
 
-class InlineComment(wire.Comment, kw_only=True):
+class InlineComment(wire.InlineComment, kw_only=True):
     node_id: str = ""
-    pull_request_review_id: int | None = None
     in_reply_to_id: int | None = None
     reactions: _Reactions | None = None
-    path: str = ""
     line: int | None = None
-    diff_hunk: str = ""
+    start_line: int | None = None
+    side: str | None = None
+    start_side: str | None = None
+    subject_type: str | None = None
 
     @property
     def thread(self) -> ThreadPlace:
         first = str(self.in_reply_to_id or self.id)
-        return ThreadPlace(first_comment_id=first, path=self.path, line=self.line, diff_hunk=self.diff_hunk)
+        is_on_new_lines = "LEFT" not in (self.side, self.start_side) and self.subject_type != "file"
+        start, line = (self.start_line, self.line) if is_on_new_lines else (None, None)
+        return ThreadPlace(
+            first_comment_id=first, path=self.path, line=line, start_line=start, diff_hunk=self.diff_hunk
+        )
 
 
 class _PageInfo(Struct, rename="camel"):
@@ -117,11 +122,6 @@ class GitHubThreads(GitHubBase):
         path = f"{self._comment_path(comment)}/reactions"
         return thumbs_down(await self._all(ref.repo, path, list[wire.Reaction], {"content": "-1"}))
 
-    async def review_comments(self, ref: PullRef, review_id: str) -> list[tuple[Comment, ThreadPlace]]:
-        """The list for one review has no line numbers, so pick from the pull request's."""
-        comments = await self._all(ref.repo, f"/pulls/{ref.number}/comments", list[InlineComment])
-        return [(c.plain(inline=True), c.thread) for c in comments if str(c.pull_request_review_id) == review_id]
-
     async def reply(self, ref: PullRef, first_comment_id: str, body: str) -> Comment:
         path = f"/pulls/{ref.number}/comments/{first_comment_id}/replies"
         posted = await self._at(ref.repo).post(path, {"body": body}, wire.Comment, needs=self.TO_REVIEW)
@@ -140,6 +140,9 @@ class GitHubThreads(GitHubBase):
 
     async def _review_comments(self, ref: PullRef, review_id: int) -> list[InlineComment]:
         return await self._all(ref.repo, f"/pulls/{ref.number}/reviews/{review_id}/comments", list[InlineComment])
+
+    async def _placed_comments(self, ref: PullRef) -> list[tuple[wire.InlineComment, ThreadPlace]]:
+        return [(c, c.thread) for c in await self._all(ref.repo, f"/pulls/{ref.number}/comments", list[InlineComment])]
 
     def _graphql_at(self, repo: RepoRef) -> Api:
         return replace(self._graphql, credentials=self._credentials(repo))

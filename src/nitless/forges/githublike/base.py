@@ -10,8 +10,8 @@ from urllib.parse import quote
 from msgspec.structs import replace
 
 from nitless.core.errors import Forbidden, NotFound, Rejected
-from nitless.core.events import Topic
-from nitless.core.pulls import Comment, Diagnosis, Pull, PullRef, PullSource, Remote, RepoRef, User
+from nitless.core.events import ThreadPlace, Topic
+from nitless.core.pulls import Comment, Diagnosis, Issue, Pull, PullRef, PullSource, Remote, RepoRef, User
 from nitless.core.text import clip, squeeze
 from nitless.forges.api import Api, Query
 from nitless.forges.credentials import Credentials
@@ -51,10 +51,11 @@ class GitHubLike(ABC):
     def _credentials(self, repo: RepoRef) -> Credentials:
         return self._api.credentials
 
+    def _as_on(self, repo: RepoRef) -> Api:
+        return replace(self._api, credentials=self._credentials(repo))
+
     def _at(self, repo: RepoRef) -> Api:
-        return replace(
-            self._api, base=f"{self._api.base}/repos/{quote(repo.name)}", credentials=self._credentials(repo)
-        )
+        return replace(self._as_on(repo), base=f"{self._api.base}/repos/{quote(repo.name)}")
 
     async def me(self) -> User:
         self._me = self._me or await self._identify()
@@ -74,8 +75,23 @@ class GitHubLike(ABC):
     async def remote(self, repo: RepoRef) -> Remote:
         """Built from our own site: the clone address in a reply could name any host."""
         token = await self._credentials(repo).token()
-        login = base64.b64encode(f"x-access-token:{token}".encode()).decode()
-        return Remote(f"{self.site}/{quote(repo.name)}.git", f"Basic {login}" if token else None)
+        return Remote(f"{self.site}/{quote(repo.name)}.git", git_authorization(token) if token else None)
+
+    @abstractmethod
+    async def _conversation(self, ref: PullRef) -> list[wire.Comment]: ...
+
+    async def comments(self, ref: PullRef) -> list[Comment]:
+        return [comment.plain() for comment in await self._conversation(ref)]
+
+    async def issue(self, topic: Topic) -> Issue:
+        return (await self._at(topic.repo).get(f"/issues/{topic.number}", wire.Issue)).plain()
+
+    # Issues and pull requests share their numbers and their comments.
+    async def topic_comments(self, topic: Topic) -> list[Comment]:
+        return await self.comments(topic.pull)
+
+    async def post_on(self, topic: Topic, body: str) -> Comment:
+        return await self.post_comment(topic.pull, body)
 
     async def post_comment(self, ref: PullRef, body: str) -> Comment:
         path = f"/issues/{ref.number}/comments"
@@ -133,6 +149,17 @@ class GitHubLike(ABC):
     @abstractmethod
     async def _review_comments(self, ref: PullRef, review_id: int) -> Sequence[wire.Comment]: ...
 
+    @abstractmethod
+    async def _placed_comments(self, ref: PullRef) -> list[tuple[wire.InlineComment, ThreadPlace]]:
+        """Every inline comment, oldest first."""
+
+    async def inline_comments(self, ref: PullRef) -> list[tuple[Comment, ThreadPlace]]:
+        return [(comment.plain(inline=True), place) for comment, place in await self._placed_comments(ref)]
+
+    async def review_comments(self, ref: PullRef, review_id: str) -> list[tuple[Comment, ThreadPlace]]:
+        placed = await self._placed_comments(ref)
+        return [(c.plain(inline=True), place) for c, place in placed if str(c.pull_request_review_id) == review_id]
+
     async def _clear_drafts(self, ref: PullRef) -> None:
         """A person may have lent us their token, and a review that they are still writing is not ours to delete."""
         me = await self.me()
@@ -151,3 +178,7 @@ class GitHubLike(ABC):
 
 def thumbs_down(reactions: Sequence[wire.Reaction]) -> list[User]:
     return [wire.person(reaction.user) for reaction in reactions if reaction.content == "-1"]
+
+
+def git_authorization(token: str) -> str:
+    return f"Basic {base64.b64encode(f'x-access-token:{token}'.encode()).decode()}"

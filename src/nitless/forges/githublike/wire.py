@@ -105,14 +105,33 @@ class Pull(Struct):
         )
 
 
+class Issue(Struct):
+    title: str
+    html_url: str
+    state: str
+    created_at: datetime
+    user: User | None = None
+    body: str | None = None
+
+    def plain(self) -> pulls.Issue:
+        return pulls.Issue(self.title, self.body or "", self.html_url, person(self.user), self.state == "open")
+
+
 class Comment(Struct, kw_only=True):
     id: int
+    created_at: datetime | None = None
     user: User | None = None
     body: str | None = None
     html_url: str = ""
 
     def plain(self, *, inline: bool = False) -> pulls.Comment:
         return pulls.Comment(str(self.id), person(self.user), self.body or "", self.html_url, inline)
+
+
+class InlineComment(Comment, kw_only=True):
+    path: str = ""
+    diff_hunk: str = ""
+    pull_request_review_id: int | None = None
 
 
 class Reaction(Struct):
@@ -129,6 +148,7 @@ class Review(Struct):
     html_url: str = ""
     dismissed: bool = False
     comments_count: int | None = None
+    submitted_at: datetime | None = None
 
     @property
     def is_submitted(self) -> bool:

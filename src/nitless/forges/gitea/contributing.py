@@ -1,0 +1,43 @@
+"""Contributing on Gitea."""
+
+from contextlib import suppress
+from urllib.parse import quote, urlsplit
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from nitless.core.errors import Forbidden, NotFound, Rejected
+from nitless.core.pulls import ApiAccess, Identity, RepoRef
+from nitless.forges.credentials import FixedToken
+from nitless.forges.gitea.base import GiteaBase
+from nitless.forges.githublike import wire
+from nitless.forges.githublike.contributing import Contributing
+
+
+class _Profile(Struct):
+    login: str
+    email: str
+
+
+class GiteaContributing(GiteaBase, Contributing):
+    async def identity(self, repo: RepoRef, login: str) -> Identity:
+        """Those who are signed in may be shown the real address. Anyone else gets the server's no-reply one."""
+        with suppress(Forbidden, NotFound):
+            anonymous = replace(self._api, credentials=FixedToken(None, ""))
+            profile = await anonymous.get(f"/users/{quote(login, safe='')}", _Profile)
+            return Identity(profile.login, profile.email)
+        return Identity(login, f"{login.lower()}@noreply.{urlsplit(self.site).hostname}")
+
+    async def api_access(self, repo: RepoRef) -> ApiAccess | None:
+        token = await self._api.credentials.token()
+        return ApiAccess(self._api.base, None, token and f"token {token}")
+
+    async def _fork(self, repo: RepoRef) -> wire.Repository:
+        api, me = self._at(repo), await self.me()
+        with suppress(Rejected):
+            return await api.post("/forks", {}, wire.Repository, needs=self.TO_REVIEW)
+        async for fork in self._each(api, "/forks", list[wire.Repository]):
+            if fork.full_name.startswith(f"{me.login}/"):
+                return fork
+        # The account has another repository of that name.
+        return await api.post("/forks", {"name": repo.name.replace("/", "-")}, wire.Repository, needs=self.TO_REVIEW)

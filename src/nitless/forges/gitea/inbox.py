@@ -1,0 +1,44 @@
+"""Polling Gitea's notifications."""
+
+from datetime import datetime
+
+from msgspec import Struct
+
+from nitless.core.pulls import PullRef
+from nitless.forges.gitea.reviews import GiteaReviews
+from nitless.forges.githublike import wire
+from nitless.forges.githublike.inbox import Notification, Notifications, Step, StepKind
+
+STEPS: dict[str, StepKind] = {
+    "assignees": "assigned",
+    "review_request": "review_requested",
+    "merge_pull": "merged",
+    "close": "closed",
+}
+
+
+class _TimelineEntry(Struct):
+    type: str
+    created_at: datetime
+    body: str = ""
+    user: wire.User | None = None
+    assignee: wire.User | None = None
+    removed_assignee: bool = False
+    label: wire.Label | None = None
+
+    @property
+    def kind(self) -> StepKind | None:
+        if self.type == "label":
+            return "labelled" if self.body == "1" else "unlabelled"
+        return None if self.removed_assignee else STEPS.get(self.type)
+
+
+class GiteaInbox(GiteaReviews, Notifications):
+    async def _notifications(self) -> list[Notification]:
+        unread = {"status-types": "unread"}
+        return [each async for each in self._each(self._api, "/notifications", list[Notification], unread)]
+
+    async def _history(self, ref: PullRef) -> list[Step]:
+        """The timeline's total is only that of the page."""
+        entries = self._each(self._at(ref.repo), f"/issues/{ref.number}/timeline", list[_TimelineEntry], counted=False)
+        return [Step(e.kind, e.created_at, wire.person(e.user), e.assignee, e.label) async for e in entries if e.kind]

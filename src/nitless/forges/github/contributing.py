@@ -1,0 +1,47 @@
+"""Contributing on GitHub, as the App where it may and as the account where it may not."""
+
+from contextlib import suppress
+from urllib.parse import quote, urlsplit
+
+from nitless.core.errors import Forbidden, NotFound, Rejected
+from nitless.core.pulls import ApiAccess, Identity, Pull, PushTarget, RepoRef
+from nitless.forges.github.base import GitHubBase
+from nitless.forges.githublike import wire
+from nitless.forges.githublike.contributing import SETTLING_TRIES, Contributing
+from nitless.net.retry import backoff
+
+
+class GitHubContributing(GitHubBase, Contributing):
+    _account: "GitHubContributing | None"
+
+    async def push_target(self, repo: RepoRef) -> PushTarget:
+        if not self.minter:
+            return await super().push_target(repo)
+        if (await self.minter.installation(repo)).permissions.get("contents") == "write":
+            return PushTarget(repo, await self.remote(repo))
+        if not self._account:
+            raise Forbidden(f"The App cannot push to {repo}. Grant it `contents: write`, or set GITHUB_TOKEN as well.")
+        return await self._account.push_target(repo)
+
+    async def open_pull(self, repo: RepoRef, target: RepoRef, *, branch: str, base: str, title: str, body: str) -> Pull:
+        if self.minter and self._account and target != repo:  # The App cannot see the account's fork.
+            return await self._account.open_pull(repo, target, branch=branch, base=base, title=title, body=body)
+        return await super().open_pull(repo, target, branch=branch, base=base, title=title, body=body)
+
+    async def identity(self, repo: RepoRef, login: str) -> Identity:
+        user = await self._as_on(repo).get(f"/users/{quote(login, safe='')}", wire.User)
+        return Identity(user.login, f"{user.id}+{user.login}@users.noreply.{urlsplit(self.site).hostname}")
+
+    async def api_access(self, repo: RepoRef) -> ApiAccess | None:
+        token = await self._credentials(repo).token()
+        return ApiAccess(self._api.base, self._graphql.base, token and f"Bearer {token}")
+
+    async def _fork(self, repo: RepoRef) -> wire.Repository:
+        """GitHub gives the fork that exists, or makes one in the background."""
+        fork = await self._at(repo).post("/forks", {}, wire.Repository, needs="the scope repo", repeatable=True)
+        for failures in range(1, SETTLING_TRIES):
+            with suppress(NotFound, Rejected):
+                if await self._at(RepoRef(self.site, fork.full_name)).get("/branches", list[object]):
+                    break
+            await self._api.patience.sleep(backoff(failures))
+        return fork

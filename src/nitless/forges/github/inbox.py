@@ -1,0 +1,69 @@
+"""Polling GitHub's notifications, which only a classic token may."""
+
+from datetime import datetime
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from nitless.core.errors import Forbidden
+from nitless.core.pulls import PullRef
+from nitless.forges.api import decode, linked_page
+from nitless.forges.github.threads import GitHubThreads
+from nitless.forges.githublike import wire
+from nitless.forges.githublike.inbox import Notification, Notifications, Step, StepKind
+from nitless.forges.protocols import Notice
+
+CLASSIC = "the scope notifications or repo, and is a classic one: GitHub shows fine-grained tokens no notifications"
+STEPS: dict[str, StepKind] = {
+    "labeled": "labelled",
+    "unlabeled": "unlabelled",
+    "assigned": "assigned",
+    "review_requested": "review_requested",
+    "merged": "merged",
+    "closed": "closed",
+}
+
+
+class _IssueEvent(Struct):
+    event: str
+    created_at: datetime
+    actor: wire.User | None = None
+    assigner: wire.User | None = None
+    assignee: wire.User | None = None
+    requested_reviewer: wire.User | None = None
+    label: wire.Label | None = None
+
+
+class GitHubInbox(GitHubThreads, Notifications):
+    _last_modified = ""
+    _unread: tuple[Notification, ...] = ()
+
+    async def mark_read(self, notice: Notice) -> None:
+        await super().mark_read(notice)
+        self._unread = tuple(each for each in self._unread if str(each.id) != notice.id)
+
+    async def _notifications(self) -> list[Notification]:
+        """A 304 costs nothing of the rate limit. What was not marked read is then still unread."""
+        if (await self.me()).is_bot:
+            raise Forbidden(f"An App has no notifications. Use an account's token that has {CLASSIC}.")
+        unchanged = {"If-Modified-Since": self._last_modified} if self._last_modified else {}
+        api = replace(self._api, headers={**self._api.headers, **unchanged})
+        response = await api.send("GET", "/notifications", query={"participating": "true"}, needs=CLASSIC)
+        if (interval := response.headers.get("x-poll-interval", "")).isdecimal():
+            self.interval = float(interval)
+        if response.status_code != 304:
+            found = decode(response, list[Notification])
+            if more := linked_page(response):
+                async for page in self._api.pages("/notifications", list[Notification], more):
+                    found += page
+            self._unread, self._last_modified = tuple(found), response.headers.get("last-modified", "")
+        return list(self._unread)
+
+    async def _history(self, ref: PullRef) -> list[Step]:
+        """The `actor` of an assignment may be the assignee, so go by its `assigner`."""
+        steps = []
+        for each in await self._all(ref.repo, f"/issues/{ref.number}/events", list[_IssueEvent]):
+            if kind := STEPS.get(each.event):
+                actor = wire.person(each.assigner if kind == "assigned" else each.actor)
+                steps.append(Step(kind, each.created_at, actor, each.assignee or each.requested_reviewer, each.label))
+        return steps

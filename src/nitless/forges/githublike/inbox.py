@@ -1,0 +1,125 @@
+"""An account's notifications. Each says only that a topic changed, so the events are read from the topic."""
+
+from abc import abstractmethod
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from nitless.core import events
+from nitless.core.events import Event, ThreadPlace, Topic
+from nitless.core.pulls import PullRef, RepoRef, User
+from nitless.forges.githublike import wire
+from nitless.forges.githublike.base import GitHubLike
+from nitless.forges.protocols import Notice
+
+StepKind = Literal["labelled", "unlabelled", "assigned", "review_requested", "merged", "closed"]
+Dated = tuple[datetime | None, Event]
+
+
+class _Subject(Struct):
+    type: str
+    title: str = ""
+    url: str | None = None
+
+
+class Notification(Struct):
+    id: int | str
+    subject: _Subject | None = None
+    repository: wire.Repository | None = None
+
+
+class Step(Struct):
+    """One entry of a topic's history. `whom` was assigned or asked to review."""
+
+    kind: StepKind
+    at: datetime
+    actor: User
+    whom: wire.User | None = None
+    label: wire.Label | None = None
+
+
+class Notifications(GitHubLike):
+    interval = 60.0
+
+    @abstractmethod
+    async def _notifications(self) -> list[Notification]: ...
+
+    @abstractmethod
+    async def _history(self, ref: PullRef) -> list[Step]: ...
+
+    async def label_adder(self, ref: PullRef, label: str) -> User | None:
+        steps = [step for step in await self._history(ref) if step.label and step.label.name.lower() == label.lower()]
+        return steps[-1].actor if steps and steps[-1].kind == "labelled" else None
+
+    async def account(self) -> User:
+        return await self.me()
+
+    async def unread(self) -> list[Notice]:
+        notices = []
+        for each in await self._notifications():
+            if each.repository and each.subject and each.subject.type in ("Issue", "PullRequest", "Pull"):
+                number = (each.subject.url or "").rpartition("/")[2]
+                if number.isdecimal():
+                    repo, is_pull = RepoRef(self.site, each.repository.full_name), each.subject.type != "Issue"
+                    topic = Topic(repo=repo, number=int(number), is_pull=is_pull, title=each.subject.title)
+                    notices.append(Notice(str(each.id), topic))
+        return notices
+
+    async def mark_read(self, notice: Notice) -> None:
+        await self._api.send("PATCH", f"/notifications/threads/{notice.id}", needs="a scope for notifications")
+
+    async def events(self, notice: Notice, since: float) -> list[Event]:
+        ref = notice.topic.pull
+        issue = await self._at(ref.repo).get(f"/issues/{ref.number}", wire.Issue)
+        topic, body = replace(notice.topic, title=issue.title, url=issue.html_url), issue.body or ""
+        found: list[Dated] = [(c.created_at, _commented(topic, c, None)) for c in await self._conversation(ref)]
+        if topic.is_pull:
+            found += await self._review_events(topic)
+        else:
+            found.insert(0, (issue.created_at, events.IssueOpened(topic=topic, actor=issue.plain().author, body=body)))
+        history = await self._history(ref)
+        merged = any(step.kind == "merged" for step in history)
+        found += [(step.at, event) for step in history if (event := _happened(topic, step, body, merged))]
+        recent = [(at, event) for at, event in found if at and at.timestamp() >= int(since)]
+        return [event for _, event in sorted(recent, key=lambda pair: pair[0])]
+
+    async def _review_events(self, topic: Topic) -> list[Dated]:
+        """A comment is heard when its review is submitted, however long before it was written."""
+        reviews = {review.id: review for review in await self._listed_reviews(topic.pull) if review.is_submitted}
+        found: list[Dated] = []
+        for listed in reviews.values():
+            review = listed.plain()
+            submitted = events.ReviewSubmitted(
+                topic=topic,
+                actor=review.author,
+                review_id=review.id,
+                verdict=review.verdict,
+                body=review.body,
+                url=review.url,
+            )
+            found.append((listed.submitted_at, submitted))
+        for comment, place in await self._placed_comments(topic.pull) if reviews else ():
+            if owner := reviews.get(comment.pull_request_review_id or 0):
+                at = max(filter(None, (comment.created_at, owner.submitted_at)), default=None)
+                found.append((at, _commented(topic, comment, place)))
+        return found
+
+
+def _commented(topic: Topic, comment: wire.Comment, place: ThreadPlace | None) -> Event:
+    plain = comment.plain(inline=place is not None)
+    return events.Commented(topic=topic, actor=plain.author, comment=plain, thread=place)
+
+
+def _happened(topic: Topic, step: Step, body: str, merged: bool) -> Event | None:
+    match step.kind:
+        case "assigned" if step.whom:
+            return events.Assigned(topic=topic, actor=step.actor, assignees=(wire.person(step.whom),), body=body)
+        case "review_requested" if step.whom:
+            return events.ReviewRequested(topic=topic, actor=step.actor, reviewer=wire.person(step.whom))
+        case "closed" if not topic.is_pull:
+            return events.IssueClosed(topic=topic, actor=step.actor)
+        case "closed" | "merged" if merged == (step.kind == "merged"):  # GitHub lists a merge as both.
+            return events.PullClosed(topic=topic, actor=step.actor, merged=merged)
+    return None
