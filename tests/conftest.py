@@ -5,7 +5,7 @@ from hypothesis import settings
 
 from tests.repos import WorkTree
 
-pytest_plugins = ["tests.fakes.model", "tests.sandboxes"]
+pytest_plugins = ["tests.fakes.model", "tests.postgres", "tests.service", "tests.sandboxes"]
 
 settings.register_profile("seeded", derandomize=True, max_examples=150, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -20,6 +20,7 @@ COMMANDS = {
     "pr": _POLITE,
     "stop": _POLITE,
     "status": _POLITE,
+    "dismiss": r"\b.*",  # A reply to a finding. The next review reads it from the thread.
     "allow": r"(?:,? @\S+)+",
 }
 

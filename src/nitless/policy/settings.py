@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from nitless.core.layers import Values, declared
 from nitless.core.settings import Amount, Names, Positive
 
 Mode = Literal["off", "on_request", "on_ready", "auto"]
@@ -36,3 +37,7 @@ class Policy(Struct, frozen=True, kw_only=True):
     # Rollout
     post: Annotated[bool, Meta(description="Write to the forge. If off, reviews are only stored.")] = True
     sessions: Annotated[bool, Meta(description="Let mentions start agent sessions.")] = True
+
+
+def values_for(kind: type[Struct], values: Values) -> Values:
+    return {name: value for name, value in values.items() if name in declared(kind)}

@@ -1,14 +1,19 @@
 """Decide from a snapshot whether a pull request gets a review. Every refusal has a name and says why."""
 
+from typing import TypeVar
+
 from msgspec import Struct
 
 from nitless.core.events import Labelled
+from nitless.core.layers import Values
 from nitless.core.pulls import Pull, User
 from nitless.core.repo_file import Layers
 from nitless.core.settings import Settings
 from nitless.policy.access import is_listed
 from nitless.policy.scope import AclLine
-from nitless.policy.settings import Policy
+from nitless.policy.settings import Policy, values_for
+
+S = TypeVar("S", bound=Struct)
 
 SESSION_BRANCHES = "nitless/"
 # The operator chose to leave these out, so a required check must not hold them up.
@@ -19,6 +24,9 @@ class Skip(Struct, frozen=True):
     reason: str
     detail: str
 
+    def __str__(self) -> str:
+        return f"{self.reason}: {self.detail}"
+
 
 class Rules(Struct, frozen=True, kw_only=True):
     """All that the operator set for one repository."""
@@ -28,13 +36,20 @@ class Rules(Struct, frozen=True, kw_only=True):
     settings: Settings
     in_scope: bool
     acl: AclLine | None = None
+    values: Values = {}
+
+    def of(self, kind: type[S]) -> S:
+        """Any other struct of settings that can be set for a repository."""
+        return kind(**values_for(kind, self.values))
+
+    def __repr__(self) -> str:
+        return "Rules(…)"  # Some values are secrets.
 
 
 class Snapshot(Struct, frozen=True, kw_only=True):
     """`trigger_users` holds those of `people` who are; `vouched` is true once one of them added `admit_label`."""
 
     pull: Pull
-    me: User
     pusher: User | None = None
     trigger_users: frozenset[str] = frozenset()
     vouched: bool = False
@@ -47,6 +62,7 @@ class Snapshot(Struct, frozen=True, kw_only=True):
 
 OUT_OF_SCOPE = Skip("out_of_scope", "The repository is in neither `repositories` nor the ACL.")
 MODE_OFF = Skip("mode_off", "Reviews are turned off for this repository.")
+OTHER_LABEL = Skip("other_label", "This change of labels does not bear on reviews.")
 CLOSED = Skip("pull_request_closed", "The pull request is closed.")
 
 

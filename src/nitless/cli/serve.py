@@ -1,0 +1,52 @@
+"""`nitless serve`: webhooks and workers in one process."""
+
+import asyncio
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import click
+
+from nitless.core.errors import UsageError
+from nitless.jobs.config import Config, load_config
+
+config_option = click.option(
+    "--config",
+    "config_file",
+    type=click.Path(path_type=Path, dir_okay=False),
+    envvar="NITLESS_CONFIG",
+    help="The service's settings, in TOML. One forge needs only variables.",
+)
+host_option = click.option("--host", help="The address to listen on. By default loopback.")
+verbose_option = click.option("-v", "--verbose", is_flag=True, help="Log the events that concern nobody, too.")
+
+
+@click.command("serve")
+@config_option
+@host_option
+@click.option("--port", type=int, help="By default 8080.")
+@verbose_option
+def command(config_file: Path | None, host: str | None, port: int | None, verbose: bool) -> None:
+    """Run the service: webhooks and workers."""
+    config = load_config(config_file, dict(os.environ), {"listen_host": host, "listen_port": port})
+    start(config, is_door=True, listens=True, verbose=verbose)
+
+
+def start(config: Config, *, is_door: bool, listens: bool, verbose: bool) -> None:
+    with server_extra():
+        from nitless.server.logs import start_logging
+        from nitless.server.process import run
+
+    start_logging(config, verbose=verbose)
+    asyncio.run(run(config, is_door=is_door, listens=listens))
+
+
+@contextmanager
+def server_extra() -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        if error.name in ("fcntl", "resource"):
+            raise UsageError("The service runs on Linux and macOS. On Windows, use WSL or a container.") from error
+        raise UsageError(f"The service needs {error.name} and more. Run: pip install 'nitless[server]'") from error

@@ -1,0 +1,170 @@
+"""Gather the facts about an event, let the policy decide, and queue the review."""
+
+import time
+
+import sqlalchemy as sa
+
+from nitless.core import events
+from nitless.core.errors import NotFound
+from nitless.core.pulls import CheckOutcome, Pull, User
+from nitless.jobs.job import Later, lane_of
+from nitless.jobs.notices import MarkCheck
+from nitless.jobs.requests import acknowledge, answer, why_not_heard
+from nitless.jobs.review import SUPERSEDED, ReviewPull, stop
+from nitless.jobs.service import Service
+from nitless.policy import triggers
+from nitless.policy.commands import Command, parse_comment
+from nitless.policy.triggers import Rules, Skip, Snapshot, same_commit
+from nitless.publish.sanitise import prose
+from nitless.store import progress, reviews, trail
+from nitless.store.reviews import Review, of_pull
+from nitless.store.trail import Decision, StoredEvent
+
+LISTENER = "review"
+# A forge's API can show the old head for a moment after it told us of the new one.
+_LAG_SECONDS = 10
+
+Moved = events.PullOpened | events.PullReady | events.PullPushed | events.PullReopened | events.PullNoticed
+Asked = events.Commented | events.ReviewSubmitted | events.ReviewRequested
+
+
+async def consider_review(service: Service, stored: StoredEvent, rules: Rules) -> Decision | None:
+    event, topic = stored.event, events.topic_of(stored.event)
+    if not topic or not topic.is_pull:
+        return None
+    try:
+        if isinstance(event, Moved | events.Labelled):
+            return await _automatic(service, stored, event, rules)
+        if isinstance(event, Asked):
+            return await _requested(service, stored.id, event, rules)
+        if isinstance(event, events.PullClosed):
+            return await _closed(service, event)
+    except NotFound as error:
+        return Decision("pull_request_gone", str(error))
+    return None
+
+
+async def _automatic(service: Service, stored: StoredEvent, event: Moved | events.Labelled, rules: Rules) -> Decision:
+    topic, forge = event.topic, service.forge(stored.site)
+    skip = triggers.why_no_automatic_reviews(rules)
+    if not skip and isinstance(event, events.Labelled):
+        last_reason = await service.store.read(trail.last_reason, topic, LISTENER, triggers.OTHER_LABEL.reason)
+        skip = None if triggers.label_matters(event, rules.policy, last_reason) else triggers.OTHER_LABEL
+    if skip and not await service.store.read(reviews.page, of_pull(topic.pull), reviews.active()):
+        return _skipped(skip)
+    pull = await forge.pull(topic.pull)
+    await service.store.write(_supersede, service, pull)
+    if skip:
+        return _skipped(skip)
+    if event.head and not same_commit(event.head, pull.head):
+        if time.time() - stored.received_at < _LAG_SECONDS:
+            raise Later(_LAG_SECONDS / 3)
+        return Decision("superseded", f"The head is now {pull.head[:10]}.")
+    me = await forge.me()
+    if skip := triggers.why_filtered(pull, me, rules.policy) or await _why_not_admitted(
+        service, topic, pull, me, rules
+    ):
+        if skip.reason in triggers.FILTERED and rules.policy.post:
+            await service.store.write(_mark_skipped, service, stored.id, topic, pull, skip)
+        return _skipped(skip)
+    delay = rules.policy.push_quiet_seconds if isinstance(event, events.PullPushed | events.PullNoticed) else 0
+    again = isinstance(event, events.PullReopened)
+    return await service.store.write(admit, service, stored.id, pull, None, delay=delay, again=again)
+
+
+async def _why_not_admitted(service: Service, topic: events.Topic, pull: Pull, me: User, rules: Rules) -> Skip | None:
+    """Asks the forge only what the answer still depends on."""
+    repo, label = pull.ref.repo, rules.policy.admit_label
+    pusher = await service.store.read(trail.pusher_of, topic, pull.head)
+    pusher = None if pusher and triggers.is_me(pusher, me) else pusher
+    if not triggers.why_not_admitted(snapshot := Snapshot(pull=pull, pusher=pusher), rules):
+        return None
+    people = [] if rules.acl else [user.login for user in snapshot.people.values()]
+    trusted = frozenset([login for login in people if await service.is_trigger_user(repo, login, rules)])
+    adder = None
+    if rules.settings.outside_authors == "labelled" and triggers.has_label(pull, label):
+        adder = await service.forge(repo.site).label_adder(pull.ref, label)
+    vouched = adder is not None and await service.is_trigger_user(repo, adder.login, rules)
+    return triggers.why_not_admitted(Snapshot(pull=pull, pusher=pusher, trigger_users=trusted, vouched=vouched), rules)
+
+
+async def _requested(service: Service, event_id: int, event: Asked, rules: Rules) -> Decision | None:
+    forge = service.forge(event.topic.repo.site)
+    me = await forge.me()
+    if not asks_for_review(event, me):
+        return None
+    if unheard := await why_not_heard(service, event_id, event, rules, me):
+        return unheard
+    pull = await forge.pull(event.topic.pull)
+    if skip := triggers.why_refused(pull, rules.policy):
+        await answer(service, event_id, event, rules, f"No review was started. {skip.detail}")
+        return Decision(skip.reason, skip.detail, is_request=True)
+    decision = await service.store.write(admit, service, event_id, pull, event.actor.login, again=True)
+    await acknowledge(service, event, event.comment if isinstance(event, events.Commented) else None, rules)
+    return decision
+
+
+def asks_for_review(event: Asked, me: User) -> bool:
+    """An edit asks for nothing: someone else may have made it."""
+    if isinstance(event, events.ReviewRequested):
+        return triggers.is_me(event.reviewer, me)
+    if isinstance(event, events.Commented) and event.action != "created":
+        return False
+    said = parse_comment(event.comment.body if isinstance(event, events.Commented) else event.body, me.login)
+    return isinstance(said, Command) and said.name == "review"
+
+
+async def _closed(service: Service, event: events.PullClosed) -> Decision | None:
+    ref = event.topic.pull
+    running = await service.store.read(reviews.page, of_pull(ref), reviews.active())
+    try:
+        if not running or (await service.forge(ref.repo.site).pull(ref)).is_open:  # It may have been reopened since.
+            return None
+    except NotFound:
+        pass
+    for review in running:
+        await service.store.write(stop, service, review, str(triggers.CLOSED))
+    return Decision("review_stopped", triggers.CLOSED.detail, acted=True, review_id=running[0].id)
+
+
+def admit(
+    db: sa.Connection, service: Service, event_id: int, pull: Pull, asker: str | None, *, again: bool, delay: float = 0
+) -> Decision:
+    """Queue a review of this head, unless one is under way. Only `again` repeats a finished one."""
+    _supersede(db, service, pull)
+    own = reviews.page(db, reviews.reviews.c.event_id == event_id)
+    last = next(iter(reviews.page(db, of_pull(pull.ref), limit=1)), None)
+    if not own and last and _covers(last, pull):
+        if last.is_active and not progress.asked_to_stop(db, [last.key]):
+            if asker:
+                service.put(db, ReviewPull.of(last, str(event_id)))
+            return Decision("joined", "A review of this head is under way.", True, bool(asker), last.id)
+        if last.state in ("complete", "partial", "skipped") and not again:
+            return Decision("already_reviewed", "This head was reviewed before.", review_id=last.id)
+    review = own[0] if own else reviews.add(db, event_id, pull, asker)
+    service.put(db, ReviewPull.of(review), delay)
+    return Decision("review_queued", "", True, bool(asker), review.id)
+
+
+def _supersede(db: sa.Connection, service: Service, pull: Pull) -> None:
+    for review in reviews.page(db, of_pull(pull.ref), reviews.active()):
+        if not _covers(review, pull):
+            stop(db, service, review, SUPERSEDED)
+
+
+def _mark_skipped(
+    db: sa.Connection, service: Service, event_id: int, topic: events.Topic, pull: Pull, skip: Skip
+) -> None:
+    """It must not paint over the check of a real review."""
+    if not reviews.page(db, of_pull(pull.ref), reviews.reviews.c.head == pull.head, limit=1):
+        outcome = CheckOutcome("neutral", f"Skipped: {skip.reason}", prose(skip.detail))
+        name, lane = f"skipped-{event_id}", lane_of(topic)
+        service.put(db, MarkCheck(name=name, lane=lane, repo=pull.ref.repo, commit=pull.head, outcome=outcome))
+
+
+def _covers(review: Review, pull: Pull) -> bool:
+    return same_commit(review.head, pull.head) and review.base_branch == pull.base_branch
+
+
+def _skipped(skip: Skip) -> Decision:
+    return Decision(skip.reason, skip.detail)

@@ -1,0 +1,176 @@
+"""Read the operator's file and variables. Needs nothing from the server extra, so `doctor` can use it."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+from nitless.core.errors import UsageError
+from nitless.core.folders import data_folder
+from nitless.core.layers import Values, declared, did_you_mean, from_mapping, from_variables, read_toml
+from nitless.core.pulls import RepoRef
+from nitless.core.repo_file import Layers
+from nitless.core.settings import Settings
+from nitless.forges.connect import has_credentials, site_for
+from nitless.forges.kinds import KINDS
+from nitless.jobs.settings import ServiceSettings
+from nitless.policy.scope import AclLine, acl_line, covers, in_scope, parse_acl, repository_pattern, specificity
+from nitless.policy.settings import Policy, values_for
+from nitless.policy.triggers import Rules
+
+# A new struct of settings is listed in one of these. No two may share a name.
+BY_REPOSITORY: tuple[type[Struct], ...] = (Settings, Policy)
+ALL_SETTINGS: tuple[type[Struct], ...] = (*BY_REPOSITORY, ServiceSettings)
+_NAMES_PEOPLE = ("allowed_users", "acl", "acl_file")
+
+Overrides = tuple[tuple[str, Values], ...]  # By repository pattern.
+
+
+class ForgeConfig(Struct, frozen=True, kw_only=True):
+    """`name` ends its webhook address. `env` holds its variables under their usual names."""
+
+    name: str
+    kind: str
+    site: str
+    env: Mapping[str, str]
+    webhook_secret: str | None
+    values: Values
+    overrides: Overrides
+
+    def __repr__(self) -> str:
+        return f"ForgeConfig({self.name!r})"
+
+
+class Config(Struct, frozen=True, kw_only=True):
+    env: Mapping[str, str]
+    values: Values
+    overrides: Overrides
+    forges: Mapping[str, ForgeConfig]  # By site.
+
+    def __repr__(self) -> str:
+        return "Config(…)"
+
+    @property
+    def service(self) -> ServiceSettings:
+        return ServiceSettings(**values_for(ServiceSettings, self.values))
+
+    @property
+    def data_folder(self) -> Path:
+        return data_folder(self.env)
+
+    def sources(self, repo: RepoRef) -> list[tuple[str, Values]]:
+        """Each layer that bears on a repository, by name. A later one wins."""
+        forge = self.forges.get(repo.site)
+        layers = [("global", self.values), *([(f"forge {forge.name}", forge.values)] if forge else ())]
+        overrides = [
+            each for each in (*self.overrides, *(forge.overrides if forge else ())) if covers(each[0], repo.name)
+        ]
+        return layers + sorted(overrides, key=lambda override: specificity(override[0]))
+
+    def rules(self, repo: RepoRef, sources: Sequence[tuple[str, Values]] | None = None) -> Rules:
+        """Reads the ACL file. If that fails, so does this."""
+        values: Values = {}
+        for _, layer in sources or self.sources(repo):
+            for name, value in layer.items():
+                adds = name in declared(Settings) and declared(Settings)[name].reach == "add"
+                values[name] = (*values.get(name, ()), *value) if adds else value
+        policy = Policy(**values_for(Policy, values))
+        layers = Layers(values_for(Settings, values), {} if policy.mode == "auto" else {"auto_approve": False})
+        if any("*" in login for login in values.get("allowed_users") or ()):
+            raise UsageError("allowed_users takes no wildcard. List each login, or leave it out for all who can write.")
+        acl = _read_acl(policy)
+        return Rules(
+            policy=policy,
+            layers=layers,
+            settings=layers.operator,
+            in_scope=in_scope(repo.name, policy.repositories, acl),
+            acl=acl_line(acl, repo.name),
+            values=values,
+        )
+
+
+def load_config(path: Path | None, env: Mapping[str, str], flags: Mapping[str, Any] | None = None) -> Config:
+    """A flag beats a variable, which beats the top of the file. Every mistake shows now, not at the first event."""
+    raw, source = dict(read_toml(path)) if path else {}, str(path)
+    tables, overrides = _tables(raw, "forge", source), _overrides(raw, source)
+    values = _values(raw, ALL_SETTINGS, source)
+    for kind in ALL_SETTINGS:
+        values |= from_variables(kind, env)
+    values |= from_mapping(ServiceSettings, {k: v for k, v in (flags or {}).items() if v is not None}, "The flags")
+    forges: dict[str, ForgeConfig] = {}
+    for name in dict.fromkeys([*(kind for kind in KINDS if has_credentials(kind, env)), *tables]):
+        forge = _forge(name, dict(tables.get(name, {})), env, values.get("webhook_secret"), f"{source} [forge.{name}]")
+        if other := forges.get(forge.site):
+            raise UsageError(f"The forges {other.name} and {name} are both {forge.site}. Keep one.")
+        forges[forge.site] = forge
+    if len(forges) > 1 and (shared := [name for name in _NAMES_PEOPLE if values.get(name)]):
+        raise UsageError(f"A login is another person on each forge. Move {shared[0]} into a [forge.NAME] table.")
+    config = Config(env=env, values=values, overrides=overrides, forges=forges)
+    for site, own in [("", ()), *((forge.site, forge.overrides) for forge in forges.values())]:
+        for pattern, _ in (("*", {}), *overrides, *own):
+            config.rules(RepoRef(site, pattern))
+    return config
+
+
+def _forge(name: str, table: Values, env: Mapping[str, str], shared_secret: str | None, source: str) -> ForgeConfig:
+    """A forge that is named after its kind reads the usual variables. Any other reads them with its name in front."""
+    if not re.fullmatch(r"[a-z][a-z0-9_]*", name):
+        raise UsageError(f"{source}: a forge's name takes only small letters, digits and _.")
+    kind = str(table.pop("kind", name)).lower()
+    if kind not in KINDS:
+        raise UsageError(f"{source}: set kind to one of: {', '.join(KINDS)}.{did_you_mean(kind, KINDS)}")
+    prefix, row = "" if name == kind else f"{name.upper()}_", KINDS[kind]
+    own = {key.removeprefix(prefix): value for key, value in env.items() if key.startswith(prefix)}
+    if not has_credentials(kind, own):
+        raise UsageError(f"The forge {name} has no token. Set {prefix}{row.token_variables[0]}.")
+    if (site := site_for(kind, own)) is None:
+        raise UsageError(f"The forge {name} has a token but no address. Set {prefix}{row.url_variable}.")
+    secret = env.get(f"NITLESS_{name.upper()}_WEBHOOK_SECRET", "").strip() or shared_secret
+    overrides = _overrides(table, source)
+    values = _values(table, BY_REPOSITORY, source)
+    return ForgeConfig(
+        name=name, kind=kind, site=site, env=own, webhook_secret=secret, values=values, overrides=overrides
+    )
+
+
+def _tables(raw: Values, key: str, source: str) -> dict[str, Values]:
+    tables = raw.pop(key, {})
+    if not isinstance(tables, dict) or not all(isinstance(table, dict) for table in tables.values()):
+        example = '[repository."owner/repo"]' if key == "repository" else "[forge.NAME]"
+        raise UsageError(f"{source}: {key} holds tables. Write it like {example}.")
+    return tables
+
+
+def _overrides(raw: Values, source: str) -> Overrides:
+    return tuple(
+        (repository_pattern(pattern, source), _values(table, BY_REPOSITORY, f"{source} [repository.{pattern!r}]"))
+        for pattern, table in _tables(raw, "repository", source).items()
+    )
+
+
+def _values(raw: Values, kinds: Sequence[type[Struct]], source: str) -> Values:
+    owners = {name: kind for kind in ALL_SETTINGS for name in declared(kind)}
+    values: Values = {}
+    for key, value in raw.items():
+        if (kind := owners.get(key.strip().lower().replace("-", "_"))) is None:
+            hint = did_you_mean(key.lower(), [*owners, "repository", "forge"])
+            raise UsageError(f"{source}: unknown key {key!r}.{hint}")
+        if kind not in kinds:
+            raise UsageError(f"{source}: {key} holds for the whole deployment. Move it above the first table.")
+        values |= from_mapping(kind, {key: value}, source)
+    return values
+
+
+def _read_acl(policy: Policy) -> tuple[AclLine, ...]:
+    acl = parse_acl(policy.acl, "acl")
+    if not policy.acl_file:
+        return acl
+    try:
+        lines = Path(policy.acl_file).expanduser().read_text(encoding="utf-8").splitlines()
+    except OSError as error:
+        raise UsageError(f"acl_file {policy.acl_file} cannot be read: {error.strerror}. Check the path.") from error
+    except UnicodeDecodeError as error:
+        raise UsageError(f"acl_file {policy.acl_file} is not UTF-8. Save it as UTF-8.") from error
+    return parse_acl([*lines, *policy.acl], policy.acl_file)

@@ -1,0 +1,38 @@
+"""Prune old records and trim the caches. Every worker does both, and none minds the others."""
+
+import asyncio
+import logging
+import time
+
+from nitless.jobs.review import LONGEST_WAIT_DAYS, ReviewPull
+from nitless.jobs.service import Service
+from nitless.store import pruning, reviews
+from nitless.store.spend import DAY
+
+log = logging.getLogger(__name__)
+
+TRIM_SECONDS, PRUNE_SECONDS = 60, 3600
+
+
+async def keep_caches_trim(service: Service) -> None:
+    while True:
+        try:
+            await asyncio.to_thread(service.caches.trim)
+        except OSError as error:
+            log.warning("the caches could not be trimmed", extra={"error": str(error)})
+        await asyncio.sleep(TRIM_SECONDS)
+
+
+async def keep_pruning(service: Service) -> None:
+    while True:
+        settings, now = service.settings, time.time()
+        code_before = now - settings.code_retention_days * DAY if settings.retain_code else now - PRUNE_SECONDS
+        while await service.store.write(pruning.delete_records, now - settings.retention_days * DAY):
+            pass
+        while await service.store.write(pruning.erase_code, code_before):
+            pass
+        overdue = reviews.reviews.c.created_at < now - LONGEST_WAIT_DAYS * DAY
+        for review in await service.store.read(reviews.page, reviews.active(), overdue):
+            await service.enqueue(ReviewPull.of(review, "overdue"))  # The queue drops a job that keeps crashing us.
+        await service.queue.forget_ended(DAY)
+        await asyncio.sleep(PRUNE_SECONDS)

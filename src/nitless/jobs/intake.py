@@ -1,0 +1,121 @@
+"""Take in an event, and later hand it to each listener. Every event ends in a job or a recorded reason."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from typing import ClassVar
+
+import sqlalchemy as sa
+
+from nitless.core import events
+from nitless.core.pulls import CheckOutcome, RepoRef
+from nitless.jobs import admission, metrics
+from nitless.jobs.job import Job, lane_of
+from nitless.jobs.notices import MarkCheck
+from nitless.jobs.review import stop
+from nitless.jobs.service import Service
+from nitless.policy.triggers import OUT_OF_SCOPE, Rules
+from nitless.store import reviews, trail
+from nitless.store.database import after_commit
+from nitless.store.trail import Decision, StoredEvent
+
+log = logging.getLogger(__name__)
+
+# A listener gives None for an event that is not its concern. It may be run again until its decision is recorded.
+Listener = Callable[[Service, StoredEvent, Rules], Awaitable[Decision | None]]
+
+
+async def pass_merge_queue(service: Service, stored: StoredEvent, rules: Rules) -> Decision | None:
+    event = stored.event
+    if not isinstance(event, events.MergeQueued):
+        return None
+    if not rules.in_scope:
+        return Decision(OUT_OF_SCOPE.reason, OUT_OF_SCOPE.detail)
+    if not rules.policy.post:
+        return Decision("not_posting", "`post` is off for this repository.")
+    outcome = CheckOutcome("success", "Merge queue: reviews happen on the pull requests")
+    name = f"merge-queue-{stored.id}"
+    await service.enqueue(MarkCheck(name=name, lane=name, repo=event.repo, commit=event.commit, outcome=outcome))
+    return Decision("merge_queue", "The commit gets its check with no review.", acted=True)
+
+
+async def let_go(service: Service, stored: StoredEvent, rules: Rules) -> Decision | None:
+    """We can no longer write to these repositories, and should not keep their code."""
+    event = stored.event
+    if not isinstance(event, events.AccessRevoked):
+        return None
+    table, why = reviews.reviews, "nitless was removed from the repository."
+    names = [repo.name.lower() for repo in event.repos]
+    owned = table.c.repo.in_(names) if names else table.c.repo.startswith(f"{event.owner.lower()}/", autoescape=True)
+    lost = (table.c.site == stored.site, owned)
+    for review in await service.store.read(reviews.page, *lost, reviews.active(), limit=None):
+        await service.store.write(stop, service, review, f"access_revoked: {why}")
+    for name in await service.store.read(lambda db: db.scalars(sa.select(table.c.repo).where(*lost).distinct()).all()):
+        await asyncio.to_thread(service.caches.drop, RepoRef(stored.site, name))
+    return Decision("access_revoked", why, acted=True)
+
+
+LISTENERS: dict[str, Listener] = {
+    admission.LISTENER: admission.consider_review,
+    "merge_queue": pass_merge_queue,
+    "access": let_go,
+}
+
+
+class HandleEvent(Job, frozen=True, kw_only=True, tag="event"):
+    queue: ClassVar[str] = "events"
+    event_id: int
+
+    async def run(self, service: Service) -> None:
+        stored, heard = await service.store.read(self._load)
+        if stored is None:
+            return
+        rules = await service.rules(events.repo_of(stored.event) or RepoRef(stored.site, ""))
+        for name, listener in LISTENERS.items():
+            if name not in heard and (decision := await listener(service, stored, rules)):
+                await service.store.write(record, service, stored.id, stored.event, name, decision)
+                heard.add(name)
+        if not heard:
+            await service.store.write(record, service, stored.id, stored.event, "", Decision("nothing_to_do"))
+        if not service.settings.retain_code:
+            await service.store.write(trail.erase_payload, stored.id)
+
+    async def give_up(self, service: Service, why: str) -> None:
+        if stored := await service.store.read(trail.get, self.event_id):
+            await service.store.write(record, service, stored.id, stored.event, "", Decision("could_not_decide", why))
+
+    def _load(self, db: sa.Connection) -> tuple[StoredEvent | None, set[str]]:
+        return trail.get(db, self.event_id), trail.listeners_heard(db, self.event_id)
+
+
+def take_in(db: sa.Connection, service: Service, site: str, delivery: events.Delivery) -> bool:
+    """Store an event and queue its job, both or neither. False if it came before."""
+    event, event_id = delivery.event, trail.add(db, site, delivery)
+    if event_id is None:
+        return False
+    if isinstance(event, events.Unknown):
+        record(db, service, event_id, event, "", Decision("unknown_event", event.name))
+    else:
+        topic, name = events.topic_of(event), f"event-{event_id}"
+        service.put(db, HandleEvent(name=name, lane=lane_of(topic) if topic else name, event_id=event_id))
+    return True
+
+
+def record(
+    db: sa.Connection, service: Service, event_id: int, event: events.Event, by: str, decision: Decision
+) -> None:
+    trail.decide(db, event_id, by, decision)
+
+    def tell() -> None:
+        repo, topic, actor = events.repo_of(event), events.topic_of(event), events.actor_of(event)
+        if not decision.acted:
+            service.metrics.skips.labels(metrics.label(repo), decision.reason).inc()
+        facts = {
+            "event": event.kind,
+            "about": topic.url if topic else repo and str(repo),
+            "actor": actor and actor.login,
+        }
+        level = logging.DEBUG if decision.reason in ("nothing_to_do", "unknown_event") else logging.INFO
+        log.log(level, "event decided", extra={**facts, "reason": decision.reason, "detail": decision.detail or None})
+
+    after_commit(db, tell)

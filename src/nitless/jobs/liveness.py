@@ -1,0 +1,57 @@
+"""Workers show that they are alive, and take over the jobs of one that is not."""
+
+import asyncio
+import logging
+import secrets
+import socket
+
+from nitless.core.errors import NitlessError
+from nitless.jobs.queue import Queue
+from nitless.store import presence
+from nitless.store.database import Store
+
+log = logging.getLogger(__name__)
+
+MISSED_BEATS = 6
+
+
+class Liveness:
+    """Silence is counted in our own beats, so a database outage makes nobody look dead."""
+
+    def __init__(self, store: Store, queue: Queue, timeout: float) -> None:
+        self.worker = f"{socket.gethostname()}-{secrets.token_hex(4)}"
+        self._store, self._queue, self._interval = store, queue, timeout / MISSED_BEATS
+        self._silences: dict[str, tuple[int, int]] = {}  # The last beat seen, and for how many of ours.
+        self._given_up = asyncio.Event()
+
+    async def join(self, *, alone: bool) -> None:
+        """A worker that knows it is `alone` need not wait to see who is dead."""
+        await self._store.write(presence.join, self.worker)
+        for other in await self._store.read(presence.others, self.worker) if alone else ():
+            await self._store.write(presence.give_up, other)
+
+    async def confirm(self) -> None:
+        """Call before writing to a forge. Never returns if our jobs went to another worker while we stood still."""
+        if not await self._store.write(presence.beat, self.worker):
+            self._given_up.set()
+            await asyncio.Future()
+
+    async def keep_up(self) -> None:
+        while not self._given_up.is_set() and await self._store.write(presence.beat, self.worker):
+            await self._look_around()
+            await asyncio.sleep(self._interval)
+        raise NitlessError("This worker stood still for too long, and the others took its jobs. Start it again.")
+
+    async def _look_around(self) -> None:
+        silences = {}
+        for other, beats in (await self._store.read(presence.others, self.worker)).items():
+            if beats is None:
+                jobs = await self._queue.take_over(other)
+                await self._store.write(presence.forget, other)
+                log.info("took over from a worker that is gone", extra={"worker": other, "jobs": jobs})
+                continue
+            seen, missed = self._silences.get(other, (None, 0))
+            silences[other] = (beats, missed + 1 if beats == seen else 0)
+            if silences[other][1] >= MISSED_BEATS:
+                await self._store.write(presence.give_up, other, unless_past=beats)
+        self._silences = silences

@@ -1,0 +1,186 @@
+"""A job's model calls: each is held against the daily caps first, and its reply is saved so it is paid for once."""
+
+import asyncio
+import hashlib
+import logging
+import re
+import secrets
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TypeVar
+
+import httpx2
+import msgspec
+import sqlalchemy as sa
+from msgspec.structs import replace
+
+from nitless.core.errors import InvalidReply
+from nitless.core.pulls import RepoRef
+from nitless.core.report import Attempt
+from nitless.core.settings import Settings
+from nitless.flows.host import Host
+from nitless.jobs import metrics
+from nitless.jobs.service import Service
+from nitless.llm.budget import Budget, Reservation
+from nitless.llm.client import ModelClient
+from nitless.llm.endpoint import Endpoint
+from nitless.llm.messages import Reply, Request
+from nitless.policy.triggers import Rules
+from nitless.store import progress, spend
+from nitless.store.database import after_commit, lock
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+WARN_AT = 0.8
+_NONCE = re.compile(rb"(?<=<<<)[0-9a-f]{8,}")
+
+
+class CapReached(Exception):
+    """The next call could pass a daily cap. It comes out of `Stops.guard`."""
+
+    def __init__(self, tally: spend.Tally, needs_usd: float) -> None:
+        super().__init__(tally.setting)
+        self.tally, self.needs_usd = tally, needs_usd
+
+
+class Meter:
+    """Run the work under `service.stops.guard(job, ...)` with `meter.host`, and `flush` when it ends."""
+
+    def __init__(
+        self, service: Service, job: str, repo: RepoRef, rules: Rules, saved: dict[str, bytes], earlier: list[Attempt]
+    ) -> None:
+        self.on_first_call: Callable[[], None] = lambda: None
+        self.host: Host = replace(service.host(rules), new_budget=self._new_budget, new_model=self._new_model)
+        self.saved, self._earlier = saved, earlier
+        self._service, self._job, self._repo, self._caps = service, job, repo, caps_of(service, rules)
+        self._open: dict[Reservation, str] = {}
+        self._closed: dict[str, Attempt | None] = {}
+        self._unsaved: dict[str, bytes] = {}
+        self._quiet = asyncio.Event()
+        self._quiet.set()
+
+    @classmethod
+    async def resume(cls, service: Service, job: str, repo: RepoRef, rules: Rules) -> "Meter":
+        saved, earlier = await service.store.write(lambda db: (progress.saved(db, job), spend.settle_lost(db, job)))
+        return cls(service, job, repo, rules, saved, earlier)
+
+    def count_earlier(self, budget: Budget) -> None:
+        """Not before the first call: the work is planned by what is left, and must be planned as it was before."""
+        budget.attempts += self._earlier
+        self._earlier = []
+        self.on_first_call()
+
+    async def hold(self, reservation: Reservation) -> None:
+        charge = self._open[reservation] = secrets.token_hex(16)
+        self._quiet.clear()
+        worst = Attempt(reservation.purpose, reservation.model, "error", charged=reservation.usd)
+        try:
+            full = await self._service.store.write(spend.reserve, charge, self._job, self._repo, self._caps, worst)
+        except asyncio.CancelledError:
+            reservation.release()
+            raise
+        if full:
+            reservation.release()
+            await self._quiet.wait()  # The calls in flight are paid for, so let them end.
+            self._service.stops.interrupt(self._job, CapReached(full, reservation.usd))
+            await asyncio.Future()
+
+    def close(self, reservation: Reservation, attempt: Attempt | None) -> None:
+        if charge := self._open.pop(reservation, None):
+            self._closed[charge] = attempt
+        if not self._open:
+            self._quiet.set()
+
+    def keep(self, name: str, data: bytes) -> None:
+        self._unsaved[name] = data
+
+    async def flush(self) -> None:
+        """Writes down the calls that have ended, and their replies."""
+        closed, self._closed, unsaved, self._unsaved = self._closed, {}, self._unsaved, {}
+        if closed or unsaved:
+            writing = asyncio.ensure_future(self._service.store.write(self._write, closed, unsaved))
+            try:
+                await asyncio.shield(writing)
+            except asyncio.CancelledError:  # What is paid for is saved, even so.
+                await asyncio.wait((writing,), timeout=5)
+                raise
+
+    def _write(self, db: sa.Connection, closed: dict[str, Attempt | None], unsaved: dict[str, bytes]) -> None:
+        lock(db, "spend")
+        for name, data in unsaved.items():
+            progress.save(db, self._job, name, data)
+        for charge, attempt in closed.items():
+            spend.settle(db, charge, attempt)
+        attempts, tallies = [*filter(None, closed.values())], spend.today(db, self._repo, self._caps)
+        after_commit(db, lambda: self._tell(attempts, tallies))
+
+    def _tell(self, attempts: list[Attempt], tallies: tuple[spend.Tally, ...]) -> None:
+        for attempt in attempts:
+            self._service.metrics.cost.labels(metrics.label(self._repo), attempt.model).inc(attempt.charged)
+        for tally in tallies:
+            if tally.settled - sum(attempt.charged for attempt in attempts) < tally.cap * WARN_AT <= tally.settled:
+                facts = {"cap": tally.setting, "cap_usd": tally.cap, "spent_usd": round(tally.settled, 4)}
+                log.warning("80% of a daily cap is spent", extra={**facts, "repository": str(self._repo)})
+
+    def _new_budget(self, limit_usd: float) -> Budget:
+        return _MeteredBudget(limit_usd, self)
+
+    def _new_model(self, endpoint: Endpoint, settings: Settings, budget: Budget, http: httpx2.AsyncClient) -> "_Saving":
+        return _Saving(ModelClient(endpoint, settings, budget, http), self)
+
+
+class _MeteredBudget(Budget):
+    def __init__(self, limit_usd: float, meter: Meter) -> None:
+        super().__init__(limit_usd)
+        self._meter = meter
+
+    async def reserve(
+        self, purpose: str, model: str, usd: float, *, least: float | None = None, guessed: bool = False
+    ) -> Reservation:
+        self._meter.count_earlier(self)
+        await self._meter.flush()
+        reservation = await super().reserve(purpose, model, usd, least=least, guessed=guessed)
+        await self._meter.hold(reservation)
+        return reservation
+
+    def close(self, reservation: Reservation, attempt: Attempt | None) -> None:
+        super().close(reservation, attempt)
+        self._meter.close(reservation, attempt)
+
+
+class _Saving:
+    def __init__(self, client: ModelClient, meter: Meter) -> None:
+        self._client, self._meter = client, meter
+
+    def prompt_room(self) -> int:
+        return self._client.prompt_room()
+
+    async def ask(self, request: Request, accept: Callable[[Reply], T]) -> T:
+        name = _name(request)
+        self._meter.count_earlier(self._client.budget)
+        if data := self._meter.saved.pop(name, None):
+            with suppress(InvalidReply, msgspec.ValidationError):  # An older nitless may have saved it.
+                return accept(msgspec.json.decode(data, type=Reply))
+
+        def accept_and_keep(reply: Reply) -> T:
+            value = accept(reply)
+            self._meter.keep(name, msgspec.json.encode(reply))
+            return value
+
+        try:
+            return await self._client.ask(request, accept_and_keep)
+        finally:
+            await self._meter.flush()
+
+
+def caps_of(service: Service, rules: Rules) -> spend.Caps:
+    return spend.Caps(service.settings.daily_cap_usd, rules.policy.repository_daily_cap_usd)
+
+
+def _name(request: Request) -> str:
+    """The same for the same question, although each run fences its data with a new nonce."""
+    data = msgspec.json.encode(request)
+    nonce = _NONCE.search(data)
+    return f"reply {hashlib.sha256(data.replace(nonce[0], b'') if nonce else data).hexdigest()[:32]}"

@@ -1,0 +1,38 @@
+"""Small writes that follow from a decision. Each is a job of its own, so a forge's trouble only delays it."""
+
+from nitless.core.events import Topic
+from nitless.core.pulls import CheckOutcome, RepoRef
+from nitless.flows.pull import marker_keys
+from nitless.jobs.job import Job
+from nitless.jobs.service import Service
+from nitless.publish import writes
+from nitless.publish.markers import Markers
+from nitless.publish.sanitise import prose
+from nitless.publish.style import Style, blocks
+
+
+class Say(Job, frozen=True, kw_only=True, tag="say"):
+    """One comment, posted once. `text` is sanitised here."""
+
+    topic: Topic
+    text: str
+
+    async def run(self, service: Service) -> None:
+        repo, forge = self.topic.repo, service.forge(self.topic.repo.site)
+        keys = marker_keys(service.host(await service.rules(repo)), service.marker_secret(repo.site))
+        marker = Markers(keys, self.topic.pull, html=forge.abilities.html).write("reply", self.name)
+        if not any(comment.body.startswith(marker) for comment in await forge.comments(self.topic.pull)):
+            body = blocks(marker, prose(self.text), Style(forge.abilities).byline("no model"))
+            await writes.post_comment(forge, self.topic.pull, body)
+
+
+class MarkCheck(Job, frozen=True, kw_only=True, tag="mark_check"):
+    """A finished check on a commit that gets no review."""
+
+    repo: RepoRef
+    commit: str
+    outcome: CheckOutcome
+
+    async def run(self, service: Service) -> None:
+        forge = service.forge(self.repo.site)
+        await forge.close_check(self.repo, await forge.open_check(self.repo, self.commit), self.outcome)

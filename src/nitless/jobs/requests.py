@@ -1,0 +1,54 @@
+"""What every kind of request goes through: is it for us, and may this person ask?"""
+
+import logging
+import time
+
+from nitless.core.errors import ForgeError
+from nitless.core.events import TopicEvent
+from nitless.core.pulls import Comment, User
+from nitless.jobs.job import lane_of
+from nitless.jobs.notices import Say
+from nitless.jobs.service import Service
+from nitless.policy.triggers import OUT_OF_SCOPE, Rules, is_me
+from nitless.store import trail
+from nitless.store.trail import Decision
+
+log = logging.getLogger(__name__)
+
+HOUR = 3600
+TOO_MANY = "too_many_requests"
+
+
+async def why_not_heard(service: Service, event_id: int, event: TopicEvent, rules: Rules, me: User) -> Decision | None:
+    """None if the actor may ask now. Strangers and bots get no answer of any kind."""
+    repo, login = event.topic.repo, event.actor.login
+    if not rules.in_scope:
+        return Decision(OUT_OF_SCOPE.reason, OUT_OF_SCOPE.detail)
+    if event.actor.is_bot or is_me(event.actor, me):
+        return Decision("bot_request", "Bots cannot make requests.")
+    if not await service.is_trigger_user(repo, login, rules):
+        lacks = (
+            "cannot write to the repository" if rules.settings.allowed_users is None else "is not in `allowed_users`"
+        )
+        return Decision("user_not_allowed", f"{login} {lacks}.")
+    asked = await service.store.read(trail.requests_since, repo.site, login, time.time() - HOUR)
+    told, limit = asked.pop(TOO_MANY, 0), rules.policy.commands_per_hour
+    if sum(asked.values()) < limit:
+        return None
+    detail = f"{login} has reached the limit of `commands_per_hour`, which is {limit}. Ask again later."
+    if not told:
+        await answer(service, event_id, event, rules, detail)
+    return Decision(TOO_MANY, detail, is_request=True)
+
+
+async def answer(service: Service, event_id: int, event: TopicEvent, rules: Rules, text: str) -> None:
+    if rules.policy.post:
+        await service.enqueue(Say(name=f"answer-{event_id}", lane=lane_of(event.topic), topic=event.topic, text=text))
+
+
+async def acknowledge(service: Service, event: TopicEvent, comment: Comment | None, rules: Rules) -> None:
+    try:
+        if rules.policy.post:
+            await service.forge(event.topic.repo.site).react(event.topic, comment)
+    except ForgeError as error:  # A lost reaction must not stop the work.
+        log.warning("reaction failed", extra={"topic": event.topic.url, "error": str(error)})

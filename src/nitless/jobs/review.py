@@ -1,0 +1,243 @@
+"""Review one head of a pull request. Each stage is saved, so a later round starts where this one stopped."""
+
+import asyncio
+import logging
+import time
+from contextlib import suppress
+from typing import ClassVar
+
+import msgspec
+import sqlalchemy as sa
+from msgspec.structs import replace
+
+from nitless.core.errors import ForgeError, GitError, NitlessError, NotFound, describe
+from nitless.core.pulls import CheckOutcome, Pull
+from nitless.core.report import Report, Usage
+from nitless.flows.pull import PullReview
+from nitless.jobs import metrics
+from nitless.jobs.job import Job, Later, may_pass
+from nitless.jobs.metering import CapReached, Meter, caps_of
+from nitless.jobs.service import Service
+from nitless.jobs.stops import Stopped
+from nitless.policy.triggers import CLOSED, MODE_OFF, OUT_OF_SCOPE, Rules, same_commit
+from nitless.publish.publication import Outcome
+from nitless.publish.publisher import Publisher
+from nitless.publish.sanitise import prose
+from nitless.store import progress, reviews, spend
+from nitless.store.database import after_commit
+from nitless.store.reviews import Review, State
+
+log = logging.getLogger(__name__)
+
+SUPERSEDED = "superseded: A newer commit overtook this review."
+LONGEST_WAIT_DAYS = 7
+FETCH_TRIES = 4
+_CAP_REACHED = "daily_cap: Today's {} is used up. The review waits until 00:00 UTC, or until the cap is raised."
+_OUTCOME, _FETCH_FAILURES = "outcome", "fetch failures"
+
+
+class ReviewPull(Job, frozen=True, kw_only=True, tag="review"):
+    queue: ClassVar[str] = "reviews"
+    review_id: int
+
+    @classmethod
+    def of(cls, review: Review, occasion: str = "") -> "ReviewPull":
+        """Give an `occasion` to wake a review that waits. A spare job finds it ended, and does nothing."""
+        return cls(name=f"{review.key}{occasion and f'-{occasion}'}", lane=str(review.ref), review_id=review.id)
+
+    async def run(self, service: Service) -> None:
+        review = await service.store.read(reviews.get, self.review_id)
+        if review and review.is_active:
+            await _Round(service, review, await service.rules(review.ref.repo)).run()
+
+    async def give_up(self, service: Service, why: str) -> None:
+        review = await service.store.read(reviews.get, self.review_id)
+        if review and review.is_active:
+            with suppress(NitlessError):  # The first error is the one to tell.
+                await _close_check(service, review, CheckOutcome("failure", "The review failed", prose(why)))
+            await service.store.write(end, service, review, "failed", why)
+
+
+def stop(db: sa.Connection, service: Service, review: Review, reason: str) -> None:
+    """`reason` opens with its code. A review that has begun closes its check before it ends."""
+    if not reviews.update(db, review.id, reason=reason):  # This also holds the row, so it cannot begin meanwhile.
+        return
+    if (now := reviews.get(db, review.id)) and now.state == "queued":
+        end(db, service, review, _stopped_state(reason), reason)
+    else:
+        progress.ask_to_stop(db, review.key, reason)
+        service.put(db, ReviewPull.of(review, "stop"))
+
+
+def end(db: sa.Connection, service: Service, review: Review, state: State, reason: str | None) -> None:
+    usd = sum(attempt.charged for attempt in spend.settle_lost(db, review.key))
+    progress.clear(db, review.key)
+    if not reviews.update(db, review.id, state=state, reason=reason, usd=usd, finished_at=time.time()):
+        return
+
+    def tell() -> None:
+        seconds, repo = time.time() - review.created_at, metrics.label(review.ref.repo)
+        service.metrics.reviews.labels(repo, state).inc()
+        if state in ("complete", "partial"):
+            service.metrics.review_seconds.labels(repo).observe(seconds)
+        facts = {"pull": review.url, "head": review.head[:10], "state": state, "reason": reason}
+        log.info("review ended", extra={**facts, "usd": round(usd, 4), "seconds": round(seconds, 1)})
+
+    after_commit(db, tell)
+
+
+class _Round:
+    def __init__(self, service: Service, review: Review, rules: Rules) -> None:
+        self._service, self._store, self._review, self._rules = service, service.store, review, rules
+        self._forge, self._posts = service.forge(review.site), rules.policy.post
+        self._flow: PullReview | None = None
+
+    async def run(self) -> None:
+        try:
+            try:
+                await self._review_and_post()
+            except CapReached as reached:
+                await self._wait_for_cap(reached)
+        except Stopped as stopped:
+            await self._end_early(str(stopped))
+        except (NitlessError, OSError) as error:
+            if may_pass(error):
+                await self._update(state="waiting", reason=describe(error))
+            raise
+        finally:
+            if not self._service.settings.retain_code:
+                await asyncio.to_thread(self._service.caches.trim)
+
+    async def _review_and_post(self) -> None:
+        service, review = self._service, self._review
+        await self._check_still_wanted()
+        if not await self._update(state="running", reason=None):
+            return
+        meter = await Meter.resume(service, review.key, review.ref.repo, self._rules)
+        outcome = _saved_outcome(meter)
+        resumed = outcome is not None
+        if outcome is None:
+            try:
+                outcome = await service.stops.guard(review.key, self._examine(meter))
+            finally:
+                await meter.flush()
+            await self._save(outcome, meter)
+        state: State = outcome.report.status
+        if self._posts:
+            flow = await self._connected()
+            await service.liveness.confirm()
+            if (await flow.deliver(outcome, self._review.check_handle, resumed=resumed)).superseded:
+                state = "superseded"
+        await self._store.write(
+            end, service, review, state, SUPERSEDED if state == "superseded" else outcome.report.reason
+        )
+
+    async def _check_still_wanted(self) -> None:
+        """Asks the forge nothing, so a review can wait for days at no cost."""
+        review, rules = self._review, self._rules
+        if reason := (await self._store.read(progress.asked_to_stop, [review.key])).get(review.key):
+            raise Stopped(reason)
+        if not rules.in_scope or rules.policy.mode == "off":
+            raise Stopped(str(MODE_OFF if rules.in_scope else OUT_OF_SCOPE))
+        if time.time() - review.created_at > LONGEST_WAIT_DAYS * spend.DAY:
+            raise Stopped(f"waited_too_long: The review could not start for {LONGEST_WAIT_DAYS} days. Ask again.")
+        if review.needs_usd:
+            caps = caps_of(self._service, rules)
+            if full := await self._store.read(spend.cap_in_the_way, review.ref.repo, caps, review.needs_usd):
+                raise CapReached(full, review.needs_usd)
+
+    async def _examine(self, meter: Meter) -> Outcome:
+        async with self._service.gate.place(self._review.ref.repo) as meter.on_first_call:
+            pull = await self._pull()
+            flow = self._flow = PullReview(self._forge, pull, meter.host, self._secret)
+            if self._posts and self._review.check_handle is None:
+                await self._update(check_handle=await flow.open_check())
+            with self._service.caches.using(pull.ref.repo):
+                return await flow.examine(await flow.record())
+
+    async def _connected(self) -> PullReview:
+        return self._flow or PullReview(self._forge, await self._pull(), self._service.host(self._rules), self._secret)
+
+    async def _pull(self) -> Pull:
+        """Only the head that was admitted is reviewed."""
+        try:
+            pull = await self._forge.pull(self._review.ref)
+        except NotFound as error:
+            raise Stopped(f"pull_request_gone: {error}") from error
+        if not same_commit(pull.head, self._review.head):
+            raise Stopped(SUPERSEDED)
+        if not pull.is_open:
+            raise Stopped(str(CLOSED))
+        return pull
+
+    async def _save(self, outcome: Outcome, meter: Meter) -> None:
+        review, report = self._review, outcome.report
+        if report.status == "failed" and report.base is None:  # The fetch failed, which often passes.
+            failures = int(meter.saved.get(_FETCH_FAILURES, b"0")) + 1
+            if failures < FETCH_TRIES:
+                await self._store.write(progress.save, review.key, _FETCH_FAILURES, b"%d" % failures)
+                raise GitError(report.reason)
+
+        def save(db: sa.Connection) -> None:
+            progress.save(db, review.key, _OUTCOME, msgspec.json.encode(outcome))
+            reviews.keep_report(db, review.id, report, with_code=self._service.settings.retain_code)
+            reviews.update(db, review.id, model=report.model, findings=len(report.findings), fixed=len(report.fixed))
+
+        await self._store.write(save)
+
+    async def _wait_for_cap(self, reached: CapReached) -> None:
+        """While only the worst case of calls in flight is in the way, there is nothing to announce yet."""
+        is_spent = not replace(reached.tally, held=0).has_room(reached.needs_usd)
+        reason = _CAP_REACHED.format(reached.tally.setting) if is_spent else "Other reviews may use up a daily cap."
+        if is_spent and reason != self._review.reason:
+            log.warning("review waits for a daily cap", extra={"pull": self._review.url, "cap": reached.tally.setting})
+            if self._posts:
+                await (await self._connected()).announce(reason)
+        await self._update(state="waiting", reason=reason, needs_usd=reached.needs_usd)
+        raise Later(min(spend.start_of_day() + spend.DAY - time.time(), 300) if is_spent else 5)
+
+    async def _end_early(self, reason: str) -> None:
+        review, state = self._review, _stopped_state(reason)
+        usage = Usage.of(await self._store.write(spend.settle_lost, review.key))
+        try:
+            if state == "superseded" and usage.charged and self._posts:
+                await self._record_spend(usage)
+            await _close_check(self._service, review, CheckOutcome("neutral", reason.partition(": ")[2]))
+        except ForgeError as error:
+            if may_pass(error):
+                raise
+        await self._store.write(end, self._service, review, state, reason)
+
+    async def _record_spend(self, usage: Usage) -> None:
+        """Or else a run of pushes could pass `max_pr_cost_usd` unseen."""
+        pull = await self._forge.pull(self._review.ref)
+        flow = PullReview(self._forge, pull, self._service.host(self._rules), self._secret)
+        record = await flow.record()
+        outcome = Outcome(report=Report(status="skipped", usage=usage), record=record)
+        await Publisher(self._forge, pull, flow.markers, outcome, record).record_spend()
+
+    async def _update(self, **values: object) -> bool:
+        stored = await self._store.write(reviews.update, self._review.id, **values)
+        if "check_handle" in values:
+            self._review = replace(self._review, check_handle=values["check_handle"])
+        return stored
+
+    @property
+    def _secret(self) -> str | None:
+        return self._service.marker_secret(self._review.site)
+
+
+async def _close_check(service: Service, review: Review, outcome: CheckOutcome) -> None:
+    if review.check_handle:
+        await service.forge(review.site).close_check(review.ref.repo, review.check_handle, outcome)
+
+
+def _saved_outcome(meter: Meter) -> Outcome | None:
+    """One that an older nitless saved is made again, from the saved replies."""
+    with suppress(KeyError, msgspec.ValidationError):
+        return msgspec.json.decode(meter.saved[_OUTCOME], type=Outcome)
+    return None
+
+
+def _stopped_state(reason: str) -> State:
+    return "superseded" if reason == SUPERSEDED else "cancelled"

@@ -1,0 +1,80 @@
+"""The parts that every job and route is handed."""
+
+import asyncio
+import logging
+
+import httpx2
+import msgspec
+import sqlalchemy as sa
+
+from nitless.core.errors import NotFound
+from nitless.core.pulls import RepoRef
+from nitless.flows.host import Host
+from nitless.forges.protocols import Forge
+from nitless.forges.sites import Site, configured_sites
+from nitless.jobs.caches import Caches
+from nitless.jobs.config import Config
+from nitless.jobs.gate import Gate
+from nitless.jobs.job import Job
+from nitless.jobs.liveness import Liveness
+from nitless.jobs.metrics import Metrics
+from nitless.jobs.queue import Queue
+from nitless.jobs.stops import Stops
+from nitless.net.retry import Patience
+from nitless.policy.access import is_trigger_user
+from nitless.policy.triggers import Rules
+from nitless.store.database import Store
+from nitless.store.secrets import Vault
+
+log = logging.getLogger(__name__)
+
+# A job sits out only a short rate limit. For a longer one it goes back in the queue.
+_BRIEFLY = Patience(longest_wait=3)
+
+
+class Service:
+    """Jobs use `store`, which waits out a database outage. Routes use `quick_store`, which fails at once."""
+
+    def __init__(self, config: Config, engine: sa.Engine, http: httpx2.AsyncClient) -> None:
+        self.config, self.settings, self.http = config, config.service, http
+        self.store, self.quick_store = Store(engine, patient=True), Store(engine)
+        self.queue = Queue(engine)
+        self.liveness = Liveness(self.store, self.queue, self.settings.worker_timeout_seconds)
+        self.stops = Stops(self.store)
+        self.gate = Gate(self.settings.max_preparing)
+        self.caches = Caches(config.data_folder, self.settings)
+        self.metrics = Metrics()
+        self.vault = Vault(self.settings.storage_key, config.data_folder)
+        self.sites: dict[str, Site] = {
+            site.url: site
+            for forge in config.forges.values()
+            for site in configured_sites(forge.env, http, _BRIEFLY)
+            if site.url == forge.site
+        }
+
+    def forge(self, site: str) -> Forge:
+        if site not in self.sites:
+            raise NotFound(f"{site} is no longer configured. Give every worker the same forges.")
+        return self.sites[site].forge
+
+    async def rules(self, repo: RepoRef) -> Rules:
+        """Asked anew for each event and job. If the rules cannot be loaded this raises, and nothing starts."""
+        return await asyncio.to_thread(self.config.rules, repo)
+
+    def host(self, rules: Rules) -> Host:
+        return Host(layers=rules.layers, env=self.config.env, http=self.http, run_checks=True)
+
+    def marker_secret(self, site: str) -> str | None:
+        """Signs our markers where there is no model key."""
+        return self.config.forges[site].webhook_secret
+
+    async def is_trigger_user(self, repo: RepoRef, login: str, rules: Rules) -> bool:
+        allowed = rules.settings.allowed_users
+        return is_trigger_user(login, allowed, allowed is None and await self.forge(repo.site).can_write(repo, login))
+
+    def put(self, db: sa.Connection, job: Job, delay: float = 0) -> None:
+        """Queue a job as part of a transaction."""
+        self.queue.put(db, job.queue, job.lane, f"{job.name}/{job.round}", msgspec.json.encode(job).decode(), delay)
+
+    async def enqueue(self, job: Job, delay: float = 0) -> None:
+        await self.store.write(self.put, job, delay)

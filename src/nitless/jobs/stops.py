@@ -1,0 +1,47 @@
+"""Stop a job from any process. The job itself cleans up, and keeps its lane until it has."""
+
+import asyncio
+from collections.abc import Coroutine
+from typing import TypeVar
+
+from nitless.store import progress
+from nitless.store.database import Store
+
+T = TypeVar("T")
+
+POLL_SECONDS = 0.5
+
+
+class Stopped(Exception):
+    """Someone called `progress.ask_to_stop`. The message is their reason."""
+
+
+class Stops:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._alarms: dict[str, asyncio.Future[Exception]] = {}
+
+    async def guard(self, job: str, work: Coroutine[None, None, T]) -> T:
+        """The result of `work`. If the job is stopped or interrupted first, `work` is cancelled and this raises."""
+        alarm = self._alarms[job] = asyncio.get_running_loop().create_future()
+        task = asyncio.create_task(work)
+        try:
+            await asyncio.wait((task, alarm), return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            del self._alarms[job]
+            task.cancel()
+            await asyncio.wait((task,))
+        if task.cancelled():
+            raise alarm.result()
+        return task.result()
+
+    def interrupt(self, job: str, error: Exception) -> None:
+        if (alarm := self._alarms.get(job)) and not alarm.done():
+            alarm.set_result(error)
+
+    async def watch(self) -> None:
+        while True:
+            await asyncio.sleep(POLL_SECONDS)
+            if self._alarms:
+                for job, reason in (await self._store.read(progress.asked_to_stop, list(self._alarms))).items():
+                    self.interrupt(job, Stopped(reason))

@@ -1,0 +1,79 @@
+"""Start a process's share of the work, and end it cleanly. A new kind of job, queue or loop is listed here."""
+
+import asyncio
+import functools
+import logging
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+
+from filelock import FileLock, Timeout
+
+from nitless.core.errors import UsageError
+from nitless.jobs import housekeeping
+from nitless.jobs.catch_up import CatchUp, Sweep
+from nitless.jobs.config import Config
+from nitless.jobs.intake import HandleEvent
+from nitless.jobs.job import Job, run_job
+from nitless.jobs.notices import MarkCheck, Say
+from nitless.jobs.review import ReviewPull
+from nitless.jobs.service import Service
+from nitless.net.client import new_client
+from nitless.store import presence
+from nitless.store.database import StoreError, database_url, migrate, new_engine
+
+log = logging.getLogger(__name__)
+
+Loop = Callable[[Service], Coroutine[None, None, None]]
+
+JOBS: tuple[type[Job], ...] = (HandleEvent, ReviewPull, Say, MarkCheck, CatchUp, Sweep)
+LOOPS: tuple[Loop, ...] = (
+    lambda service: service.liveness.keep_up(),
+    lambda service: service.stops.watch(),
+    housekeeping.keep_caches_trim,
+    housekeeping.keep_pruning,
+)
+
+
+def slots(service: Service) -> dict[str, int]:
+    """How many jobs of each queue one worker runs at once."""
+    return {"events": 16, "chores": 8, "reviews": service.settings.max_reviews}
+
+
+@asynccontextmanager
+async def working(config: Config) -> AsyncIterator[tuple[Service, list[asyncio.Task[None]]]]:
+    """Yields the service and its loops. A loop never ends unless the process must."""
+    config.data_folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    engine = new_engine(database_url(config.service.database_url, config.data_folder))
+    alone = engine.dialect.name == "sqlite"
+    async with AsyncExitStack() as stack:
+        if alone:
+            try:
+                stack.enter_context(FileLock(config.data_folder / "serve.lock", timeout=0))
+            except Timeout:
+                raise UsageError(
+                    f"Another nitless serves from {config.data_folder}. Stop it, or use Postgres."
+                ) from None
+        stack.callback(engine.dispose)
+        service = Service(config, engine, await stack.enter_async_context(new_client()))
+        await service.quick_store.write(migrate)
+        await service.liveness.join(alone=alone)
+        kinds = {str(kind.__struct_config__.tag): kind for kind in JOBS}
+        await service.queue.start(service.liveness.worker, slots(service), functools.partial(run_job, service, kinds))
+        loops = [asyncio.create_task(loop(service)) for loop in LOOPS]
+        try:
+            yield service, loops
+        finally:
+            await _drain(service, loops)
+
+
+async def _drain(service: Service, loops: list[asyncio.Task[None]]) -> None:
+    """The loops go on meanwhile: a worker that drains is still alive."""
+    seconds = 0 if any(loop.done() for loop in loops) else service.settings.drain_seconds
+    log.info("stopping", extra={"drain_seconds": seconds})
+    unfinished = await service.queue.stop(seconds)
+    for loop in loops:
+        loop.cancel()
+    await asyncio.gather(*loops, return_exceptions=True)
+    with suppress(StoreError):  # The others notice by themselves, a little later.
+        await service.quick_store.write(presence.give_up, service.liveness.worker)
+    log.info("stopped", extra={"jobs_handed_on": unfinished})

@@ -1,0 +1,66 @@
+"""One line for each record, as JSON or as text. Pass facts in `extra`; keep the message the same each time."""
+
+import json
+import logging
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
+
+from nitless.core.layers import declared
+from nitless.core.settings import Settings
+from nitless.jobs.config import Config
+from nitless.jobs.settings import ServiceSettings
+from nitless.store.database import database_url
+
+_STANDARD = {*vars(logging.makeLogRecord({})), "message", "color_message"}
+_SECRET_VARIABLE = re.compile(r"(TOKEN|KEY|SECRET|PASSWORD)$")
+_SHORTEST_SECRET = 8
+
+
+class Formatter(logging.Formatter):
+    """No code of ours logs a secret. Blanking the ones we know is a backstop, for libraries."""
+
+    def __init__(self, secrets: Iterable[str], *, as_json: bool) -> None:
+        super().__init__()
+        self._as_json = as_json
+        escaped = {json.dumps(secret.strip())[1:-1] for secret in secrets if len(secret.strip()) >= _SHORTEST_SECRET}
+        self._secrets = sorted(escaped, key=len, reverse=True)
+
+    def format(self, record: logging.LogRecord) -> str:
+        facts = {name: value for name, value in vars(record).items() if name not in _STANDARD and value is not None}
+        if record.exc_info:
+            facts["traceback"] = self.formatException(record.exc_info)
+        time, level = datetime.fromtimestamp(record.created, UTC), record.levelname.lower()
+        if self._as_json:
+            opening = {"time": time.isoformat(timespec="milliseconds"), "level": level, "message": record.getMessage()}
+            line = json.dumps(opening | facts, default=str)
+        else:
+            pairs = (f"{name}={json.dumps(value, default=str)}" for name, value in facts.items())
+            line = " ".join((f"{time:%H:%M:%S} {level:7}", json.dumps(record.getMessage())[1:-1], *pairs))
+        for secret in self._secrets:
+            line = line.replace(secret, "[secret]")
+        return line
+
+
+def start_logging(config: Config, *, verbose: bool) -> None:
+    chosen, handler = config.service.log_format, logging.StreamHandler()
+    handler.setFormatter(Formatter(_secrets(config), as_json=chosen == "json" if chosen else not sys.stderr.isatty()))
+    logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+    logging.getLogger("nitless").setLevel(logging.DEBUG if verbose else logging.INFO)
+    dbos = logging.getLogger("dbos")
+    dbos.handlers, dbos.propagate = [handler], False
+    dbos.setLevel(logging.WARNING)
+
+
+def _secrets(config: Config) -> Iterator[str]:
+    yield from (value for name, value in config.env.items() if _SECRET_VARIABLE.search(name))
+    settings = declared(Settings) | declared(ServiceSettings)
+    layers = [config.values, *(values for _, values in config.overrides)]
+    for forge in config.forges.values():
+        layers += [forge.values, *(values for _, values in forge.overrides)]
+    for values in layers:
+        for name, value in values.items():
+            if value and name in settings and settings[name].reach == "secret":
+                yield from value.values() if isinstance(value, dict) else [value]
+    yield database_url(config.service.database_url, config.data_folder).password or ""

@@ -1,0 +1,43 @@
+"""`/healthz` and `/metrics`. Neither needs a sign-in, so neither names a repository to a stranger."""
+
+import asyncio
+import hmac
+from contextlib import suppress
+
+import sqlalchemy as sa
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import BaseRoute, Route
+
+from nitless.jobs.service import Service
+from nitless.store import reviews, spend
+from nitless.store.database import StoreError
+
+_PATIENCE_SECONDS = 3
+
+
+def routes(service: Service) -> list[BaseRoute]:
+    async def health(_: Request) -> Response:
+        try:
+            async with asyncio.timeout(_PATIENCE_SECONDS):
+                await service.quick_store.read(lambda db: db.execute(sa.select(1)).one())
+        except (StoreError, TimeoutError):
+            return JSONResponse({"status": "the database does not answer"}, 503)
+        return JSONResponse({"status": "ok"})
+
+    async def metrics(request: Request) -> Response:
+        token, given = service.settings.metrics_token, request.headers.get("authorization", "")
+        is_operator = bool(token) and hmac.compare_digest(given.encode(), f"Bearer {token}".encode())
+        with suppress(StoreError, TimeoutError):  # The counters matter most when the database is away.
+            async with asyncio.timeout(_PATIENCE_SECONDS):
+                await service.quick_store.read(read_gauges)
+        return Response(service.metrics.text(by_repository=is_operator), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+    def read_gauges(db: sa.Connection) -> None:
+        for state, number in reviews.count_active(db).items():
+            service.metrics.active.labels(state).set(number)
+        service.metrics.spent_today.set(spend.total_today(db))
+        service.metrics.daily_cap.set(service.settings.daily_cap_usd)
+
+    return [Route("/healthz", health), Route("/metrics", metrics)]

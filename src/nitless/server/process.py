@@ -1,0 +1,109 @@
+"""`nitless serve` and `nitless worker`, from start to SIGTERM."""
+
+import asyncio
+import logging
+import resource
+import signal
+import socket
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+import uvicorn
+from starlette.applications import Starlette
+from starlette.routing import BaseRoute
+
+from nitless import __version__
+from nitless.core.errors import UsageError
+from nitless.core.pulls import RepoRef
+from nitless.jobs.catch_up import keep_listening
+from nitless.jobs.config import Config
+from nitless.jobs.service import Service
+from nitless.jobs.worker import working
+from nitless.llm.endpoint import choose_endpoint
+from nitless.server import monitoring
+from nitless.server.webhooks import Door
+
+log = logging.getLogger(__name__)
+
+# What `nitless serve` answers besides webhooks, health and metrics.
+PAGES: Sequence[Callable[[Service], Sequence[BaseRoute]]] = ()
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # `run` handles them, since the jobs drain after the server has ended.
+
+
+async def run(config: Config, *, is_door: bool, listens: bool = True) -> None:
+    """A worker is no door. If it `listens`, that is for health and metrics alone."""
+    _allow_many_files()
+    stop = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    # Bound first, so that a delivery waits for the start and is not refused.
+    sockets = [_bind(config.service.listen_host, config.service.listen_port)] if listens else []
+    async with working(config) as (service, loops):
+        routes = monitoring.routes(service)
+        if is_door:
+            door = Door(service)
+            routes += [*door.routes, *(route for page in PAGES for route in page(service))]
+            loops.append(listening := asyncio.create_task(keep_listening(service, door.missed)))
+        server = _Server(
+            uvicorn.Config(
+                Starlette(routes=routes),
+                log_config=None,
+                access_log=False,
+                server_header=False,
+                lifespan="off",
+                ws="none",
+                timeout_graceful_shutdown=5,
+            )
+        )
+        serving = asyncio.create_task(server.serve(sockets))
+        _introduce(service, is_door=is_door, listens=listens)
+        stopping = asyncio.create_task(stop.wait())
+        ended, _ = await asyncio.wait((stopping, serving, *loops), return_when=asyncio.FIRST_COMPLETED)
+        if is_door and listening.cancel():
+            loops.remove(listening)
+        server.should_exit = True
+        await serving
+        for task in ended:
+            task.result()
+
+
+def _bind(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=2048
+        )
+    except OSError as error:
+        cause = str(error.strerror).partition(" (")[0]
+        raise UsageError(f"Cannot listen on {host}:{port}: {cause}. Choose another --host or --port.") from error
+
+
+def _allow_many_files() -> None:
+    """Each review in progress holds a socket and a lock, and many systems start a process with room for 1,024."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 65_536)), hard))
+
+
+def _introduce(service: Service, *, is_door: bool, listens: bool) -> None:
+    config, settings = service.config, service.settings
+    address = f"http://{settings.listen_host}:{settings.listen_port}" if listens else None
+    log.info("started", extra={"version": __version__, "worker": service.liveness.worker, "address": address})
+    if not config.forges:
+        log.warning("no forge is set up; `nitless doctor` says how")
+    for forge in config.forges.values():
+        rules = config.rules(RepoRef(forge.site, ""))
+        policy, endpoint = rules.policy, choose_endpoint(rules.settings, config.env)
+        facts = {"site": forge.site, "repositories": policy.repositories, "mode": policy.mode}
+        webhook = f"/webhooks/{forge.name}" if is_door and forge.webhook_secret else None
+        log.info("serving a forge", extra={**facts, "webhook": webhook, "model": endpoint and endpoint.model})
+        if is_door and not forge.webhook_secret:
+            log.warning("webhooks are off; set NITLESS_WEBHOOK_SECRET", extra={"site": forge.site})
+        if not (policy.repositories or policy.acl or policy.acl_file):
+            log.warning("nothing is in scope; set NITLESS_REPOSITORIES", extra={"site": forge.site})
+        if not endpoint:
+            log.warning("no model is set, so reviews are partial; set a model key", extra={"site": forge.site})

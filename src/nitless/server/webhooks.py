@@ -1,0 +1,90 @@
+"""Verify, store, answer. The work comes later, and no delivery gets a 2xx unless it is stored."""
+
+import asyncio
+import logging
+
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.routing import BaseRoute, Route
+
+from nitless.core.errors import Rejected
+from nitless.jobs.config import ForgeConfig
+from nitless.jobs.intake import take_in
+from nitless.jobs.service import Service
+from nitless.store.database import StoreError
+
+log = logging.getLogger(__name__)
+
+MAX_BODY_BYTES = 25 * 2**20  # The most that any forge sends.
+MAX_BYTES_IN_ALL = 4 * MAX_BODY_BYTES  # Nothing is verified until it is read, so anyone can fill this.
+READ_SECONDS = 10
+STORE_SECONDS = 4  # Some forges hang up after five.
+
+
+class _Refused(Exception):
+    def __init__(self, status: int, result: str, message: str) -> None:
+        super().__init__(message)
+        self.status, self.result = status, result
+
+
+class Door:
+    """`missed` collects the sites whose deliveries had to be turned away."""
+
+    def __init__(self, service: Service) -> None:
+        self.missed: set[str] = set()
+        self._service = service
+        self._forges = {forge.name: forge for forge in service.config.forges.values()}
+        self._bytes_held = 0
+
+    @property
+    def routes(self) -> list[BaseRoute]:
+        # A forge follows no redirect, so a final slash has its own route.
+        return [Route(path, self.receive, methods=["POST"]) for path in ("/webhooks/{forge}", "/webhooks/{forge}/")]
+
+    async def receive(self, request: Request) -> Response:
+        forge = self._forges.get(request.path_params["forge"])
+        if not forge or not forge.webhook_secret:
+            return PlainTextResponse("This endpoint is off. Set the forge's token and NITLESS_WEBHOOK_SECRET.\n", 404)
+        try:
+            is_new = await self._store(forge, request, await self._read(request))
+            status, result, message = (202, "stored", "Stored.") if is_new else (200, "repeated", "Stored before.")
+        except _Refused as refused:
+            status, result, message = refused.status, refused.result, str(refused)
+            log.warning("delivery refused", extra={"forge": forge.name, "result": result, "detail": message})
+        self._service.metrics.deliveries.labels(forge.name, result).inc()
+        return PlainTextResponse(f"{message}\n", status)
+
+    async def _read(self, request: Request) -> bytes:
+        too_large = _Refused(413, "too_large", f"A delivery may have {MAX_BODY_BYTES // 2**20} MB at most.")
+        if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
+            raise too_large
+        body = bytearray()
+        try:
+            async with asyncio.timeout(READ_SECONDS):
+                async for chunk in request.stream():
+                    body += chunk
+                    self._bytes_held += len(chunk)
+                    if len(body) > MAX_BODY_BYTES:
+                        raise too_large
+                    if self._bytes_held > MAX_BYTES_IN_ALL and len(body) > 2**20:
+                        raise _Refused(503, "busy", "Too many large deliveries at once. Send it again.")
+        except (TimeoutError, ClientDisconnect):
+            raise _Refused(408, "cut_short", f"The body did not arrive within {READ_SECONDS} s.") from None
+        finally:
+            self._bytes_held -= len(body)
+        return bytes(body)
+
+    async def _store(self, forge: ForgeConfig, request: Request, body: bytes) -> bool:
+        hooks = self._service.sites[forge.site].hooks
+        if not hooks.verify(request.headers, body, forge.webhook_secret or ""):
+            raise _Refused(401, "bad_signature", "The signature is wrong. Give the webhook and nitless one secret.")
+        try:
+            delivery = hooks.parse(request.headers, body)
+            async with asyncio.timeout(STORE_SECONDS):
+                return await self._service.quick_store.write(take_in, self._service, forge.site, delivery)
+        except Rejected as error:
+            raise _Refused(400, "malformed", str(error)) from error
+        except (StoreError, TimeoutError) as error:
+            self.missed.add(forge.site)
+            log.error("a delivery could not be stored", extra={"error": str(error) or "The database is too slow."})
+            raise _Refused(503, "not_stored", "The delivery could not be stored. Send it again.") from error

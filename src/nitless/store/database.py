@@ -1,0 +1,129 @@
+"""Open the database, and run transactions off the event loop."""
+
+import asyncio
+import logging
+import sqlite3
+import zlib
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Concatenate, ParamSpec, TypeVar
+
+import sqlalchemy as sa
+from alembic import command
+from alembic.config import Config
+from alembic.util import CommandError
+
+from nitless.core.errors import NitlessError, UsageError
+from nitless.core.text import clip, squeeze
+
+log = logging.getLogger(__name__)
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+RETRY_SECONDS = 1.0
+_THREADS = 4
+_AFTER_COMMIT = "after commit"
+# Without these, a server that vanishes from the network holds a call for a quarter of an hour.
+_POSTGRES_OPTIONS = {"connect_timeout": 3, "tcp_user_timeout": 15_000, "keepalives_idle": 10, "keepalives_interval": 5}
+
+
+class StoreError(NitlessError):
+    """The database is away, full or locked. The same call may work later."""
+
+
+def database_url(given: str | None, data_folder: Path) -> sa.URL:
+    if not given:
+        return sa.URL.create("sqlite", database=str(data_folder / "nitless.db"))
+    try:
+        url = sa.make_url(given)
+    except (sa.exc.ArgumentError, ValueError):
+        url = None
+    if url is None or url.get_backend_name() not in ("postgres", "postgresql"):
+        raise UsageError("database_url must look like postgresql://USER:PASSWORD@HOST/NAME. Leave it out for SQLite.")
+    return url.set(drivername="postgresql+psycopg")
+
+
+def new_engine(url: sa.URL) -> sa.Engine:
+    if url.get_backend_name() != "sqlite":
+        options = {name: value for name, value in _POSTGRES_OPTIONS.items() if name not in url.query}
+        return sa.create_engine(url, pool_pre_ping=True, max_overflow=16, hide_parameters=True, connect_args=options)
+    engine = sa.create_engine(url, max_overflow=16, hide_parameters=True, connect_args={"timeout": 30})
+
+    @sa.event.listens_for(engine, "connect")
+    def prepare(connection: sqlite3.Connection, _: object) -> None:
+        connection.isolation_level = None
+        for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "secure_delete=ON"):
+            connection.execute(f"PRAGMA {pragma}")
+
+    @sa.event.listens_for(engine, "begin")
+    def begin(db: sa.Connection) -> None:
+        # A reader that later writes would fail at once if someone else wrote meanwhile.
+        db.exec_driver_sql("BEGIN" if db.get_execution_options().get("only_reads") else "BEGIN IMMEDIATE")
+
+    return engine
+
+
+def migrate(db: sa.Connection) -> None:
+    lock(db, "migrations")
+    config = Config(attributes={"connection": db})
+    config.set_main_option("script_location", "nitless.store:migrations")
+    try:
+        command.upgrade(config, "heads")
+    except CommandError as error:
+        raise UsageError("A newer nitless wrote this database. Upgrade nitless, or restore a backup.") from error
+
+
+def lock(db: sa.Connection, name: str) -> None:
+    """Held until the transaction ends. On SQLite every writer is alone already."""
+    if db.dialect.name != "sqlite":
+        db.execute(sa.select(sa.func.pg_advisory_xact_lock(zlib.crc32(name.encode()))))
+
+
+def after_commit(db: sa.Connection, callback: Callable[[], None]) -> None:
+    db.info[_AFTER_COMMIT].append(callback)
+
+
+class Store:
+    """Each call is one transaction. A `patient` store waits out an outage, so what it runs must bear repeating.
+
+    Every store has its own threads: a webhook never stands in line behind the jobs.
+    """
+
+    def __init__(self, engine: sa.Engine, *, patient: bool = False) -> None:
+        self.engine, self._patient = engine, patient
+        self._readers = ThreadPoolExecutor(_THREADS, "store")
+        self._writers = ThreadPoolExecutor(1, "store") if engine.dialect.name == "sqlite" else self._readers
+
+    async def read(self, work: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        return await self._run(lambda db: work(db, *args, **kwargs), only_reads=True)
+
+    async def write(self, work: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        return await self._run(lambda db: work(db, *args, **kwargs), only_reads=False)
+
+    async def _run(self, work: Callable[[sa.Connection], T], *, only_reads: bool) -> T:
+        threads, warned = self._readers if only_reads else self._writers, False
+        while True:
+            try:
+                return await asyncio.get_running_loop().run_in_executor(threads, self._transact, work, only_reads)
+            except StoreError as error:
+                if not self._patient:
+                    raise
+                if not warned:
+                    log.warning("waiting for the database", extra={"error": str(error)})
+                warned = True
+            await asyncio.sleep(RETRY_SECONDS)
+
+    def _transact(self, work: Callable[[sa.Connection], T], only_reads: bool) -> T:
+        callbacks: list[Callable[[], None]] = []
+        try:
+            with self.engine.connect().execution_options(only_reads=only_reads) as db, db.begin():
+                db.info[_AFTER_COMMIT] = callbacks
+                result = work(db)
+        except (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.TimeoutError) as error:
+            cause = clip(squeeze(str(getattr(error, "orig", error))), 300).rstrip(".")
+            raise StoreError(f"The database failed: {cause}. Check that it is up and has room.") from error
+        for callback in callbacks:
+            callback()
+        return result

@@ -1,0 +1,59 @@
+"""Which workers are alive, and when each forge was last listened to."""
+
+import time
+
+import sqlalchemy as sa
+
+from nitless.store.schema import insert, metadata
+
+workers = sa.Table(
+    "workers",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("beats", sa.BigInteger, nullable=False),  # A count, so that no two hosts' clocks are compared.
+    sa.Column("is_gone", sa.Boolean, nullable=False),
+)
+
+listening = sa.Table(
+    "listening",
+    metadata,
+    sa.Column("site", sa.Text, primary_key=True),
+    sa.Column("first_at", sa.Double, nullable=False),
+    sa.Column("last_at", sa.Double, nullable=False),
+)
+
+
+def join(db: sa.Connection, worker: str) -> None:
+    row = {"id": worker, "beats": 0, "is_gone": False}
+    db.execute(insert(db, workers).on_conflict_do_update(index_elements=["id"], set_=row), row)
+
+
+def beat(db: sa.Connection, worker: str) -> bool:
+    """False if the others have given this worker up."""
+    alive = workers.update().where(workers.c.id == worker, ~workers.c.is_gone)
+    return bool(db.execute(alive.values(beats=workers.c.beats + 1)).rowcount)
+
+
+def others(db: sa.Connection, worker: str) -> dict[str, int | None]:
+    """Their beats, or None for one that is gone."""
+    rows = db.execute(sa.select(workers).where(workers.c.id != worker))
+    return {row.id: None if row.is_gone else row.beats for row in rows}
+
+
+def give_up(db: sa.Connection, worker: str, *, unless_past: int | None = None) -> None:
+    """A worker that beat meanwhile is spared."""
+    silent = sa.true() if unless_past is None else workers.c.beats <= unless_past
+    db.execute(workers.update().where(workers.c.id == worker, silent).values(is_gone=True))
+
+
+def forget(db: sa.Connection, worker: str) -> None:
+    db.execute(workers.delete().where(workers.c.id == worker))
+
+
+def mark_listening(db: sa.Connection, site: str, overlap: float) -> float | None:
+    """Gives the moment from which deliveries may have been missed. None on a first start."""
+    now = time.time()
+    before = db.execute(sa.select(listening).where(listening.c.site == site)).first()
+    statement = insert(db, listening).values(site=site, first_at=now, last_at=now)
+    db.execute(statement.on_conflict_do_update(index_elements=["site"], set_={"last_at": now}))
+    return max(before.last_at - overlap, before.first_at) if before else None

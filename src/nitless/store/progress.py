@@ -1,0 +1,44 @@
+"""What a job saves in order to carry on after a crash, and requests to stop it. Both go when the job ends."""
+
+from collections.abc import Collection
+
+import sqlalchemy as sa
+
+from nitless.store.schema import Words, insert, metadata
+
+saved_work = sa.Table(
+    "saved_work",
+    metadata,
+    sa.Column("job", sa.Text, primary_key=True),
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("data", sa.LargeBinary, nullable=False),
+)
+
+stops = sa.Table(
+    "stops",
+    metadata,
+    sa.Column("job", sa.Text, primary_key=True),
+    sa.Column("reason", Words, nullable=False),
+)
+
+
+def save(db: sa.Connection, job: str, name: str, data: bytes) -> None:
+    statement = insert(db, saved_work).on_conflict_do_update(index_elements=["job", "name"], set_={"data": data})
+    db.execute(statement, {"job": job, "name": name, "data": data})
+
+
+def saved(db: sa.Connection, job: str) -> dict[str, bytes]:
+    return {row.name: row.data for row in db.execute(sa.select(saved_work).where(saved_work.c.job == job))}
+
+
+def ask_to_stop(db: sa.Connection, job: str, reason: str) -> None:
+    db.execute(insert(db, stops).on_conflict_do_nothing(), {"job": job, "reason": reason})
+
+
+def asked_to_stop(db: sa.Connection, jobs: Collection[str]) -> dict[str, str]:
+    return {row.job: row.reason for row in db.execute(sa.select(stops).where(stops.c.job.in_(jobs)))}
+
+
+def clear(db: sa.Connection, job: str) -> None:
+    for table in (saved_work, stops):
+        db.execute(table.delete().where(table.c.job == job))

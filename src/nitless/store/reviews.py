@@ -1,0 +1,183 @@
+"""Each review: a small row for lists, and beside it the report."""
+
+import time
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import msgspec
+import sqlalchemy as sa
+from msgspec import Struct
+from msgspec.structs import replace
+
+from nitless.core.finding import Finding
+from nitless.core.pulls import Pull, PullRef, RepoRef
+from nitless.core.report import Report
+from nitless.core.text import clip
+from nitless.store.schema import Id, Words, from_row, insert, metadata, of_repo, repo_columns
+
+State = Literal["queued", "waiting", "running", "complete", "partial", "skipped", "failed", "superseded", "cancelled"]
+ACTIVE = ("queued", "waiting", "running")
+
+reviews = sa.Table(
+    "reviews",
+    metadata,
+    sa.Column("id", Id, primary_key=True),
+    sa.Column("event_id", Id, nullable=False, unique=True),
+    sa.Column("site", sa.Text, nullable=False),
+    sa.Column("repo", Words, nullable=False),
+    sa.Column("number", sa.BigInteger, nullable=False),
+    sa.Column("head", Words, nullable=False),
+    sa.Column("base_branch", Words, nullable=False),
+    sa.Column("title", Words, nullable=False),
+    sa.Column("url", Words, nullable=False),
+    sa.Column("author", Words, nullable=False),
+    sa.Column("requested_by", Words),
+    sa.Column("state", sa.Text, nullable=False),
+    sa.Column("reason", Words),
+    sa.Column("created_at", sa.Double, nullable=False, index=True),
+    sa.Column("finished_at", sa.Double),
+    sa.Column("model", Words),
+    sa.Column("usd", sa.Double, nullable=False, default=0),
+    sa.Column("findings", sa.Integer, nullable=False, default=0),
+    sa.Column("fixed", sa.Integer, nullable=False, default=0),
+    sa.Column("check_handle", Words),
+    sa.Column("needs_usd", sa.Double),  # What it last failed to reserve under the daily cap.
+    sa.Index("ix_reviews_pull", "site", "repo", "number", "id"),
+    sa.Index("ix_reviews_repo", "site", "repo", "id"),
+    sa.Index("ix_reviews_state", "state", "id"),
+    sqlite_autoincrement=True,
+)
+
+reports = sa.Table(
+    "reports",
+    metadata,
+    sa.Column("review_id", Id, sa.ForeignKey("reviews.id", ondelete="CASCADE"), primary_key=True),
+    sa.Column("report", sa.LargeBinary, nullable=False),
+    sa.Column("code_since", sa.Double, index=True),  # None once the code in it is erased.
+)
+
+
+class Review(Struct, frozen=True):
+    id: int
+    event_id: int
+    site: str
+    repo: str
+    number: int
+    head: str
+    base_branch: str
+    title: str
+    url: str
+    author: str
+    requested_by: str | None
+    state: State
+    reason: str | None
+    created_at: float
+    finished_at: float | None
+    model: str | None
+    usd: float
+    findings: int
+    fixed: int
+    check_handle: str | None
+    needs_usd: float | None
+
+    @property
+    def ref(self) -> PullRef:
+        return PullRef(RepoRef(self.site, self.repo), self.number)
+
+    @property
+    def is_active(self) -> bool:
+        return self.state in ACTIVE
+
+    @property
+    def key(self) -> str:
+        """Names its spend, its saved work and a request to stop it."""
+        return f"review-{self.id}"
+
+
+def add(db: sa.Connection, event_id: int, pull: Pull, requested_by: str | None) -> Review:
+    row = {
+        **repo_columns(pull.ref.repo),
+        "event_id": event_id,
+        "number": pull.ref.number,
+        "head": pull.head,
+        "base_branch": pull.base_branch,
+        "title": clip(pull.title, 300),
+        "url": pull.url,
+        "author": pull.author.login,
+        "requested_by": requested_by,
+        "state": "queued",
+        "created_at": time.time(),
+    }
+    return from_row(db.execute(reviews.insert().returning(reviews), row).one(), Review)
+
+
+def get(db: sa.Connection, review_id: int) -> Review | None:
+    return next(iter(page(db, reviews.c.id == review_id)), None)
+
+
+def page(
+    db: sa.Connection, *where: sa.ColumnElement[bool], before: int | None = None, limit: int | None = 50
+) -> Sequence[Review]:
+    """Newest first. Pass the last id as `before` for the next page, which is as quick as the first."""
+    query = sa.select(reviews).where(*where).order_by(reviews.c.id.desc()).limit(limit)
+    return [from_row(row, Review) for row in db.execute(query.where(reviews.c.id < before) if before else query)]
+
+
+def of_pull(ref: PullRef) -> sa.ColumnElement[bool]:
+    return sa.and_(of_repo(reviews, ref.repo), reviews.c.number == ref.number)
+
+
+def active() -> sa.ColumnElement[bool]:
+    return reviews.c.state.in_(ACTIVE)
+
+
+def update(db: sa.Connection, review_id: int, /, **values: Any) -> bool:
+    """A review that has ended stays as it is."""
+    return bool(db.execute(reviews.update().where(reviews.c.id == review_id, active()).values(values)).rowcount)
+
+
+def count_active(db: sa.Connection) -> dict[str, int]:
+    query = sa.select(reviews.c.state, sa.func.count().label("reviews")).where(active()).group_by(reviews.c.state)
+    return dict.fromkeys(ACTIVE, 0) | {row.state: row.reviews for row in db.execute(query)}
+
+
+def keep_report(db: sa.Connection, review_id: int, report: Report, *, with_code: bool) -> None:
+    values = {
+        "report": msgspec.json.encode(report if with_code else _without_code(report)),
+        "code_since": time.time() if with_code else None,
+    }
+    statement = insert(db, reports).values(review_id=review_id, **values)
+    db.execute(statement.on_conflict_do_update(index_elements=["review_id"], set_=values))
+
+
+def report_of(db: sa.Connection, review_id: int) -> Report | None:
+    data = db.scalar(sa.select(reports.c.report).where(reports.c.review_id == review_id))
+    return msgspec.json.decode(data, type=Report) if data else None
+
+
+def _without_code(report: Report) -> Report:
+    """A model's prose quotes code freely, so only titles, places and figures stay."""
+
+    def bare(findings: tuple[Finding, ...]) -> tuple[Finding, ...]:
+        erased = {"quote": "", "failure_scenario": "", "suggestion": "", "replacement": None, "proof": None}
+        return tuple(replace(finding, **erased) for finding in findings)
+
+    return Report(
+        status=report.status,
+        reason=report.reason,
+        verdict=report.verdict,
+        findings=bare(report.findings),
+        still_open=bare(report.still_open),
+        fixed=bare(report.fixed),
+        withheld=bare(report.withheld),
+        dropped=tuple(replace(dropped, detail="") for dropped in report.dropped),
+        files=report.files,
+        checks=tuple(replace(check, output="") for check in report.checks),
+        usage=report.usage,
+        model=report.model,
+        host=report.host,
+        base=report.base,
+        head=report.head,
+        notices=report.notices,
+        context=report.context,
+    )

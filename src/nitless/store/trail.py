@@ -1,0 +1,176 @@
+"""Every event that reached us, and what was decided about it."""
+
+import hashlib
+import time
+from collections.abc import Sequence
+
+import msgspec
+import sqlalchemy as sa
+from msgspec import Struct
+
+from nitless.core.events import (
+    Commented,
+    Delivery,
+    Event,
+    PullPushed,
+    ReviewSubmitted,
+    Topic,
+    actor_of,
+    repo_of,
+    topic_of,
+)
+from nitless.core.pulls import User
+from nitless.core.text import clip
+from nitless.store.schema import Id, Words, from_row, insert, metadata, of_repo
+
+events = sa.Table(
+    "events",
+    metadata,
+    sa.Column("id", Id, primary_key=True),
+    sa.Column("identity", sa.Text, nullable=False, unique=True),
+    sa.Column("received_at", sa.Double, nullable=False, index=True),
+    sa.Column("kind", sa.Text, nullable=False),
+    sa.Column("site", sa.Text, nullable=False),
+    sa.Column("repo", Words),
+    sa.Column("number", sa.BigInteger),
+    sa.Column("is_pull", sa.Boolean),
+    sa.Column("title", Words),
+    sa.Column("actor", Words),
+    sa.Column("actor_is_bot", sa.Boolean),
+    sa.Column("head", Words),
+    sa.Column("payload", sa.LargeBinary),  # It may quote code, so it is erased before the row is.
+    sa.Index("ix_events_topic", "site", "repo", "number", "id"),
+    sa.Index("ix_events_repo", "site", "repo", "id"),
+    sqlite_autoincrement=True,
+)
+
+decisions = sa.Table(
+    "decisions",
+    metadata,
+    sa.Column("event_id", Id, sa.ForeignKey("events.id", ondelete="CASCADE"), primary_key=True),
+    sa.Column("listener", sa.Text, primary_key=True),
+    sa.Column("decided_at", sa.Double, nullable=False, index=True),
+    sa.Column("reason", sa.Text, nullable=False),
+    sa.Column("detail", Words, nullable=False),
+    sa.Column("acted", sa.Boolean, nullable=False),
+    sa.Column("is_request", sa.Boolean, nullable=False),
+    sa.Column("review_id", Id),
+    sa.Index("ix_decisions_reason", "reason", "event_id"),
+)
+
+
+class Decision(Struct, frozen=True):
+    """A skip, unless `acted`. One that `is_request` counts toward its actor's hourly limit."""
+
+    reason: str
+    detail: str = ""
+    acted: bool = False
+    is_request: bool = False
+    review_id: int | None = None
+
+
+class StoredEvent(Struct, frozen=True):
+    id: int
+    site: str
+    received_at: float
+    event: Event
+
+
+class Step(Struct, frozen=True):
+    """One line of a trail. `decision` is None until the event's job has run."""
+
+    event_id: int
+    received_at: float
+    kind: str
+    actor: str | None
+    head: str | None
+    decision: Decision | None
+
+
+def add(db: sa.Connection, site: str, delivery: Delivery) -> int | None:
+    """None if we have it already."""
+    event = delivery.event
+    repo, topic, actor = repo_of(event), topic_of(event), actor_of(event)
+    row = {
+        "identity": _identity(site, delivery),
+        "received_at": time.time(),
+        "kind": event.kind,
+        "site": site,
+        "repo": repo and clip(repo.name.lower(), 500),
+        "number": topic and topic.number,
+        "is_pull": topic and topic.is_pull,
+        "title": topic and clip(topic.title, 300),
+        "actor": actor and actor.login,
+        "actor_is_bot": actor and actor.is_bot,
+        "head": getattr(event, "head", None),
+        "payload": msgspec.json.encode(event),
+    }
+    event_id: int | None = db.scalar(insert(db, events).on_conflict_do_nothing().returning(events.c.id), row)
+    return event_id
+
+
+def get(db: sa.Connection, event_id: int) -> StoredEvent | None:
+    """None once its payload is erased."""
+    row = db.execute(sa.select(events).where(events.c.id == event_id, events.c.payload.is_not(None))).first()
+    return StoredEvent(row.id, row.site, row.received_at, msgspec.json.decode(row.payload, type=Event)) if row else None
+
+
+def decide(db: sa.Connection, event_id: int, listener: str, decision: Decision) -> None:
+    """A listener's first decision stands."""
+    row = {"event_id": event_id, "listener": listener, "decided_at": time.time(), **msgspec.structs.asdict(decision)}
+    db.execute(insert(db, decisions).on_conflict_do_nothing(), row)
+
+
+def listeners_heard(db: sa.Connection, event_id: int) -> set[str]:
+    return set(db.scalars(sa.select(decisions.c.listener).where(decisions.c.event_id == event_id)))
+
+
+def erase_payload(db: sa.Connection, event_id: int) -> None:
+    db.execute(events.update().where(events.c.id == event_id).values(payload=None))
+
+
+def steps(db: sa.Connection, topic: Topic, limit: int = 500) -> Sequence[Step]:
+    """The latest, oldest first."""
+    query = sa.select(events.outerjoin(decisions)).where(_about(topic)).order_by(events.c.id.desc()).limit(limit)
+    return [
+        Step(row.id, row.received_at, row.kind, row.actor, row.head, from_row(row, Decision) if row.reason else None)
+        for row in reversed(db.execute(query).all())
+    ]
+
+
+def pusher_of(db: sa.Connection, topic: Topic, head: str) -> User | None:
+    query = sa.select(events.c.actor, events.c.actor_is_bot).order_by(events.c.id.desc()).limit(1)
+    pushes = events.c.kind == PullPushed.__struct_config__.tag
+    row = db.execute(query.where(_about(topic), pushes, events.c.head.startswith(head[:12]))).first()
+    return User(row.actor, row.actor_is_bot) if row else None
+
+
+def last_reason(db: sa.Connection, topic: Topic, listener: str, but_for: str) -> str | None:
+    """Of the latest event that carried a head: a comment changes nothing about the pull request."""
+    query = sa.select(decisions.c.reason).join(events).order_by(events.c.id.desc()).limit(1)
+    telling = (decisions.c.listener == listener, decisions.c.reason != but_for, events.c.head.is_not(None))
+    row = db.execute(query.where(_about(topic), *telling)).first()
+    return row.reason if row else None
+
+
+def requests_since(db: sa.Connection, site: str, login: str, since: float) -> dict[str, int]:
+    """How many of a user's requests ended in each reason."""
+    query = sa.select(decisions.c.reason, sa.func.count().label("times")).join(events).group_by(decisions.c.reason)
+    asked = (decisions.c.is_request, decisions.c.decided_at > since, events.c.site == site, events.c.actor == login)
+    return {row.reason: row.times for row in db.execute(query.where(*asked))}
+
+
+def _about(topic: Topic) -> sa.ColumnElement[bool]:
+    return sa.and_(of_repo(events, topic.repo), events.c.number == topic.number, events.c.is_pull == topic.is_pull)
+
+
+def _identity(site: str, delivery: Delivery) -> str:
+    """A new comment or review is one event, whether a webhook, a replay with a new id or polling brings it."""
+    event = delivery.event
+    parts: tuple[object, ...] = (site, delivery.id)
+    if isinstance(event, Commented) and event.action == "created":
+        topic = event.topic
+        parts = (site, topic.repo.name.lower(), topic.number, topic.is_pull, event.comment.inline, event.comment.id)
+    elif isinstance(event, ReviewSubmitted) and event.review_id:
+        parts = (site, event.topic.repo.name.lower(), event.topic.number, event.kind, event.review_id)
+    return hashlib.sha256(msgspec.json.encode(parts)).hexdigest()[:40]
