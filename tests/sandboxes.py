@@ -70,11 +70,29 @@ def podman(podman_env, monkeypatch):
     return {"sandbox": "podman", "sandbox_image": IMAGE}
 
 
+@pytest.fixture
+def docker(podman, monkeypatch):
+    """The real `docker` command. Its engine is Podman's Docker API, since Docker's own needs a daemon run by root."""
+    with tempfile.TemporaryDirectory() as folder:
+        address = Path(folder, "engine.sock")
+        monkeypatch.setenv("PATH", f"{conda_prefix('docker-cli') / 'bin'}:{os.environ['PATH']}")
+        monkeypatch.setenv("DOCKER_HOST", f"unix://{address}")
+        monkeypatch.setenv("DOCKER_CONFIG", folder)
+        with subprocess.Popen(["podman", "system", "service", "--time=0", f"unix://{address}"]) as engine:
+            try:
+                while not address.exists():
+                    assert engine.poll() is None
+                    time.sleep(0.02)
+                yield podman | {"sandbox": "docker"}
+            finally:
+                engine.terminate()
+
+
 class Listener:
     """A web server on loopback that a test owns, and that notes whoever reaches it."""
 
     def __init__(self, reply=b"HTTP/1.1 200 OK\r\nContent-Length: 5\r\nConnection: close\r\n\r\nhello"):
-        self.reply, self.heard = reply, []
+        self.reply, self.first_reply, self.heard = reply, None, []
 
     async def __aenter__(self):
         self._server = await asyncio.start_server(self._answer, "127.0.0.1", 0)
@@ -86,10 +104,11 @@ class Listener:
         self._server.close()
 
     async def _answer(self, reader, writer):
+        number = len(self.heard)
         self.heard.append("")
         with contextlib.closing(writer), contextlib.suppress(OSError, EOFError):
-            self.heard[-1] = (await reader.readuntil(b"\r\n\r\n")).decode()
-            writer.write(self.reply)
+            self.heard[number] = (await reader.readuntil(b"\r\n\r\n")).decode()
+            writer.write(self.first_reply if self.first_reply and not number else self.reply)
             await writer.drain()
 
 

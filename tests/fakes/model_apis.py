@@ -194,7 +194,9 @@ class Messages:
 
 class Responses(Chat):
     OVERFLOW = "Your input exceeds the context window of this model."
-    FIELDS = "model input max_output_tokens store tools tool_choice include text reasoning temperature service_tier"
+    FIELDS = (
+        "model input max_output_tokens store stream tools tool_choice include text reasoning temperature service_tier"
+    )
 
     def check(self, seen):
         body = seen.body
@@ -237,6 +239,16 @@ class Responses(Chat):
             "output": output,
             "usage": counts | {"total_tokens": usage.prompt + usage.completion},
         }
+
+    def events(self, seen, body):
+        yield event({"type": "response.created", "response": body | {"created_at": 0, "output": [], "usage": None}})
+        for index, item in enumerate(body["output"]):
+            yield event({"type": "response.output_item.added", "output_index": index, "item": item})
+            for part in item.get("content", ()):
+                yield event({"type": "response.output_text.delta", "item_id": item["id"], "delta": part.get("text")})
+            done = item | {"status": "completed"}
+            yield event({"type": "response.output_item.done", "output_index": index, "item": done})
+        yield event({"type": "response.completed", "response": body})
 
 
 ROUTES = {"/v1/chat/completions": Chat(), "/v1/messages": Messages(), "/v1/responses": Responses()}

@@ -17,8 +17,12 @@ from nitless.sandbox.base import SandboxError, TooLarge
 from tests.sandboxes import Listener, eventually, running
 
 LONG = 60
-on_this_kernel = pytest.mark.parametrize("chosen", ["bubblewrap", "podman"], indirect=True)
 FETCH = "python3 -c 'import sys, urllib.request as r; print(len(r.urlopen(sys.argv[1], timeout=20).read()))'"
+
+
+def on(*backends):
+    """Docker shares Podman's code, so it is tried only where the two commands may differ."""
+    return pytest.mark.parametrize("chosen", backends, indirect=True)
 
 
 @pytest.fixture
@@ -27,6 +31,7 @@ def mark():
     return f"100.{secrets.randbelow(10**9)}"
 
 
+@on("bubblewrap", "docker", "podman", "slicer")
 async def test_commands_share_a_checkout_and_report_status_and_output(new_sandbox, work):
     commit = work.commit({"a.txt": "from the commit\n"})
     async with new_sandbox(sandbox_env={"GREETING": "it's $here"}) as sandbox:
@@ -91,6 +96,7 @@ async def test_only_listed_hosts_are_reached_and_only_through_the_broker(new_san
     assert other.heard == []
 
 
+@on("bubblewrap", "docker", "podman", "slicer")
 async def test_a_hang_or_a_flood_is_stopped_and_the_work_is_kept(new_sandbox, mark):
     async with new_sandbox(sandbox_output_mb=1) as sandbox:
         assert (await sandbox.run(f"echo kept >work; setsid sleep {mark} &", seconds=LONG)).ok
@@ -126,7 +132,7 @@ async def test_a_sandbox_ends_at_its_lifetime(new_sandbox):
             await sandbox.run("sleep 100", seconds=LONG)
 
 
-@on_this_kernel
+@on("bubblewrap", "docker", "podman")
 async def test_nothing_outlives_a_crash(chosen, mark):
     program = f"""
 import asyncio, json, sys
@@ -146,18 +152,18 @@ asyncio.run(main())"""
     await eventually(lambda: not running(mark))
 
 
-@on_this_kernel
+@on("bubblewrap", "podman")
 async def test_memory_processes_and_disk_are_limited(new_sandbox):
-    hold = "python3 -c 'import time; held = b\"x\" * 50 * 2**20; time.sleep(5)'"
+    hold = "python3 -c 'import time; held = b\"x\" * 50 * 2**20; time.sleep(2)'"
     forks = "import subprocess\nfor n in range(60):\n  print(n, flush=True); subprocess.Popen(['sleep', '2'])"
     async with new_sandbox(sandbox_memory_mb=128, sandbox_disk_mb=16, sandbox_processes=30) as sandbox:
         disk = await sandbox.run(
             "head -c 20M /dev/zero >big; head -c 20M /dev/zero >/tmp/big; rm big /tmp/big", seconds=LONG
         )
-        memory = await sandbox.run(f"{hold} & a=$!; {hold} & b=$!; {hold} && wait $a && wait $b", seconds=LONG)
+        memory = await sandbox.run(f"for n in 1 2 3; do {hold} && echo held & done; wait", seconds=LONG)
         processes = await sandbox.run("python3 -", stdin=forks.encode(), seconds=LONG)
 
     assert disk.output.count("No space left") == 2
-    assert not memory.ok
+    assert memory.output.splitlines().count("held") < 3
     assert "BlockingIOError" in processes.output
     assert "\n30\n" not in processes.output

@@ -32,6 +32,7 @@ _READABLE = re.compile(
     )(?:/.*)? | /compare/[^:]+""",
     re.VERBOSE,
 )
+_OTHER_REPOSITORIES = re.compile(r"/issues/[^/]+/(?:timeline|dependencies|blocks|sub_issues|parent)", re.IGNORECASE)
 _SUSPECT_PATH = re.compile(r"[\x00-\x1f\x7f\\]|//|/\.\.?(?:[/;]|$)|%(?:2e|2f|5c|25)", re.IGNORECASE)
 _IDENTITY_PARAMETERS = {"sudo", "token", "access_token", "_method"}
 _REQUEST_HEADERS = ("accept", "git-protocol", "graphql-features", "if-none-match", "range", "x-github-api-version")
@@ -59,7 +60,8 @@ class ForgeRoute:
         env = {"GIT_CONFIG_COUNT": str(len(git)), "FORGE_API_URL": API_URL, "FORGE_TOKEN": token}
         for number, (key, value) in enumerate(git):
             env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
-        return env | {"GH_TOKEN": token, "GH_HOST": _GH_HOST, "GH_REPO": self._repo.name, "GH_NO_UPDATE_NOTIFIER": "1"}
+        env |= {"GH_TOKEN": token, "GH_HOST": _GH_HOST, "GH_REPO": self._repo.name}
+        return env | {"GH_NO_UPDATE_NOTIFIER": "1", "GH_TELEMETRY": "false", "DO_NOT_TRACK": "1"}
 
     def own_path(self, target: str) -> str | None:
         known = (own + target.removeprefix(prefix) for prefix, own in _PREFIXES.items() if target.startswith(prefix))
@@ -96,7 +98,8 @@ class ForgeRoute:
     def _read_url(self, method: str, path: str) -> str:
         if method not in ("GET", "HEAD"):
             raise Refused("The forge is read-only from a sandbox. Your last message is posted for you.")
-        if not _READABLE.fullmatch(unquote(rest := self._below("/api/repos/", path))):
+        rest = self._below("/api/repos/", path)
+        if not _READABLE.fullmatch(unquote(rest)) or _OTHER_REPOSITORIES.match(unquote(rest)):
             raise Refused(f"Only the code, issues, pull requests and CI runs of {self._repo.name} can be read.")
         return f"{self._api_url}/repos/{self._repo.name}{rest}"
 

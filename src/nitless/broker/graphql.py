@@ -21,12 +21,13 @@ _INSIDE = _LISTS | {
     *("milestones", "object", "originalCommit", "parents", "potentialMergeCommit", "primaryLanguage", "pullRequest"),
     *("pullRequests", "ranges", "reactionGroups", "ref", "refs", "release", "releaseAssets", "releases", "replies"),
     *("replyTo", "reviewRequests", "reviews", "reviewThreads", "statusCheckRollup", "statusContextCountsByState"),
-    *("steps", "target", "tree", "workflow", "workflowRun"),
+    *("steps", "target", "tree", "workflow", "workflowRun", "subIssuesSummary", "issueDependenciesSummary"),
 }
 _BEYOND = _LISTS | {"owner", "user", "organization", "repository", "project", "column", "status", "fieldValueByName"}
 _NAMES = {
     *("__typename", "avatarUrl", "databaseId", "date", "email", "endCursor", "hasNextPage", "id", "login", "name"),
     *("nameWithOwner", "number", "optionId", "slug", "state", "title", "totalCount", "url", "aheadBy", "behindBy"),
+    *("color", "description"),
 }
 _NAMED_ONLY = {
     *("app", "assignedActors", "assignees", "author", "authors", "closedByPullRequestsReferences", "committer"),

@@ -56,6 +56,8 @@ def export(
 
 def conflicts(repo: Repo, target: str, head: str) -> tuple[str, ...]:
     """The paths that keep `head` from merging into `target`. Git before 2.38 cannot tell, and finds none."""
+    if repo.merge_base(target, head) in (None, target):  # Nothing to merge, or a snapshot of local work.
+        return ()
     result = repo.attempt("merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", target, head)
     paths = tuple(dict.fromkeys(decode(result.stdout).split("\0")[1:-1]))
     if result.returncode == 1 and result.stdout:

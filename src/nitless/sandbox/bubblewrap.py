@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 import platform
+import re
 import shutil
 import socket
 import subprocess
@@ -141,13 +142,16 @@ class Bubblewrap(Sandbox):
 
     async def _watch(self, meter: Meter) -> None:
         limit = self.settings.sandbox_memory_mb
-        while True:
-            await asyncio.sleep(_METER_SECONDS)
-            if not self._ended and meter.exceeds(limit * MB):
-                self._memory_stops += 1
-                await self._interrupt()
-                if not self._ended and meter.exceeds(limit * MB):
-                    await self._end(f"The sandbox's files took more than {limit:,} MB. Raise sandbox_memory_mb.")
+        try:
+            while not self._ended:
+                await asyncio.sleep(_METER_SECONDS)
+                if await asyncio.to_thread(meter.exceeds, limit * MB):
+                    self._memory_stops += 1
+                    await self._interrupt()
+                    if await asyncio.to_thread(meter.exceeds, limit * MB):
+                        await self._end(f"The sandbox's files took more than {limit:,} MB. Raise sandbox_memory_mb.")
+        except OSError as error:
+            await self._end(f"The sandbox was destroyed, because its memory could not be measured: {error.strerror}.")
 
 
 async def _exit_status(pipe: Pipe) -> int:
@@ -160,6 +164,8 @@ async def _exit_status(pipe: Pipe) -> int:
 def _explain(complaint: str) -> str:
     if "Unknown option" in complaint:
         cure = "Install bubblewrap 0.8 or newer."
+    elif not re.search("namespace|uid map|loopback|mount proc|slave|pivot_root|not permitted", complaint):
+        cure = "Check sandbox_tools, and that this Python is installed where other users can run it."
     elif _says("/proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1"):
         cure = "AppArmor denies it user namespaces; run scripts/setup-bubblewrap."
     elif Path("/.dockerenv").exists() or Path("/run/.containerenv").exists():

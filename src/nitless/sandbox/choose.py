@@ -70,6 +70,6 @@ async def diagnose(settings: Settings, env: Mapping[str, str] = os.environ) -> t
 async def _diagnose(backend: Backend) -> Diagnosis:
     try:
         await backend.open().probe()
-    except SandboxError as error:
+    except (SandboxError, OSError) as error:
         return Diagnosis(backend.name, str(error), backend.kind.shares_kernel)
     return Diagnosis(backend.name, None, backend.kind.shares_kernel)

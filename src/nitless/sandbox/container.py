@@ -22,12 +22,15 @@ from nitless.sandbox.base import (
     chunks,
     discard,
     last_line,
+    script,
 )
 from nitless.sandbox.remote import RemoteSandbox, has_expired
 
 _LABEL = "nitless.expires"
 _START_SECONDS = 600  # The image may have to be pulled.
 _CALL_SECONDS = 60
+_ANNOUNCED = 'printf +; exec "$@"'  # The engine's own failure has an exit status like any command's.
+_KILLED = 137
 _PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "FTP_PROXY", "ALL_PROXY", "NO_PROXY")
 
 
@@ -97,12 +100,13 @@ class Docker(RemoteSandbox):
 
     async def execute(self, argv: Sequence[str], stdin: Source, stdout: Sink) -> int:
         options = ["--user", f"{USER_ID}:{USER_ID}", *([] if stdin is None else ["--interactive"])]
-        process = await self._launch("exec", *options, self._container, *argv)
+        process = await self._launch("exec", *options, self._container, *script(_ANNOUNCED, *argv))
         assert process.stdout
         assert process.stderr
         complaint = Output(2_000, 2**62)
         helpers = self._spawn(_feed(process, stdin)), self._spawn(_pump(process.stderr, complaint.add))
         try:
+            has_started = await process.stdout.read(1) == b"+"
             await _pump(process.stdout, stdout)
             status = await process.wait()
             await helpers[1]
@@ -111,9 +115,14 @@ class Docker(RemoteSandbox):
                 helper.cancel()
             await asyncio.wait(helpers)
             await _reap(process)
-        if status and complaint.text:  # The engine's own failure has an exit status like any other.
-            await self._call("exec", self._container, "true")
+        if not has_started:
+            raise SandboxError(f"`{self.name} exec` failed: {last_line(complaint.text)}.")
+        if status and (complaint.text or status == _KILLED) and not await self._is_running():
+            raise SandboxError("The container stopped while a command ran.")
         return status
+
+    async def _is_running(self) -> bool:
+        return (await self._call("inspect", "--format", "{{.State.Running}}", self._container)).strip() == "true"
 
     async def _call(self, *args: str) -> str:
         process = await self._launch(*args)

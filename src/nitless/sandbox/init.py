@@ -6,6 +6,7 @@ kernel ends every other process with it.
 
 import contextlib
 import ctypes
+import glob
 import os
 import resource
 import select
@@ -15,6 +16,7 @@ import sys
 
 _PR_SET_DUMPABLE = 4
 _MAX_MESSAGE_BYTES = 2**18
+_ROOM_FOR_A_SHELL = 4
 
 
 def main(control_fd: int, port: int, max_processes: int, folders: list[str]) -> None:
@@ -33,10 +35,10 @@ def main(control_fd: int, port: int, max_processes: int, folders: list[str]) -> 
     # The host accepts on this socket itself, so nothing has to relay the broker's traffic.
     with socket.create_server(("127.0.0.1", port)) as listener:
         socket.send_fds(control, [b"ready"], [listener.fileno(), *(os.open(path, os.O_RDONLY) for path in folders)])
-    serve(control)
+    serve(control, max_processes)
 
 
-def serve(control: socket.socket) -> None:
+def serve(control: socket.socket, max_processes: int) -> None:
     woken, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
     signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
     signal.signal(signal.SIGCHLD, lambda *_: None)
@@ -60,13 +62,10 @@ def serve(control: socket.socket) -> None:
             report(fds[0], 0)
             continue
         stdin, stdout, status = fds
+        if not waiting and len(glob.glob("/proc/[0-9]*/task/*")) > max_processes - _ROOM_FOR_A_SHELL:  # noqa: PTH207
+            kill_all(waiting)  # What earlier commands left behind would keep every later one from starting.
         try:
-            try:
-                pid = start(message.split(b"\0"), stdin, stdout)
-            except BlockingIOError:  # Leftovers of earlier commands fill the process limit.
-                kill_all(waiting)
-                pid = start(message.split(b"\0"), stdin, stdout)
-            waiting[pid] = status
+            waiting[start(message.split(b"\0"), stdin, stdout)] = status
         except OSError:
             report(status, 127)
         os.close(stdin)

@@ -40,7 +40,9 @@ def bwrap_options(view: View, settings: Settings, etc: Mapping[str, int], seccom
         options += ["--symlink", str(path.readlink())] if is_alias else ["--ro-bind", str(path)]
         options.append(str(path))
     for path in view.hidden:
-        options += ["--tmpfs", str(path), "--remount-ro", str(path)]
+        below = [above for above in path.parents if any(map(above.is_relative_to, view.shown))]
+        if os.geteuid() != 0 or not any(map(_is_closed, below)):  # Else `nobody` could not get there anyway.
+            options += ["--tmpfs", str(path), "--remount-ro", str(path)]
     for name, fd in etc.items():
         options += ["--perms", "0644", "--file", str(fd), name]
     for name, value in (view.env | {"HOME": HOME}).items():
@@ -86,4 +88,8 @@ def _succeeds(argv: tuple[str, ...]) -> bool:
 
 
 def _closed_ancestor(path: Path) -> Path | None:
-    return next((above for above in reversed(path.parents) if not above.stat().st_mode & stat.S_IXOTH), None)
+    return next(filter(_is_closed, reversed(path.parents)), None)
+
+
+def _is_closed(folder: Path) -> bool:
+    return not folder.stat().st_mode & stat.S_IXOTH

@@ -2,6 +2,7 @@
 
 import os
 import re
+import threading
 from collections.abc import Sequence
 
 _BYTES_PER_FILE = 1024  # What the kernel keeps for a file, even an empty one.
@@ -10,30 +11,52 @@ _SHARE = re.compile(rb"^(?:Pss_Anon|Pss_Shmem|SwapPss):\s+(\d+)", re.MULTILINE)
 
 
 class Meter:
-    """Takes over the descriptors of the sandbox's /proc and of its writable folders."""
+    """Takes over the descriptors of the sandbox's /proc and of its writable folders. For use from any thread."""
 
     def __init__(self, proc: int, folders: Sequence[int]) -> None:
-        self._proc = proc
-        self._folders = folders
+        self._proc, self._folders = proc, folders
+        self._lock, self._is_closed = threading.Lock(), False
 
     def exceeds(self, limit: int) -> bool:
-        room = limit - sum(_held_by_files(os.fstatvfs(folder)) for folder in self._folders)
-        pids = [entry.name for entry in os.scandir(self._proc) if entry.name.isdigit()]
-        resident = {pid: self._read(f"{pid}/status", _RESIDENT) for pid in pids}
-        if sum(resident.values()) <= room:
-            return False
-        # Forked workers share most of their pages. Counting each page once is slow, so it comes second.
-        return sum(self._read(f"{pid}/smaps_rollup", _SHARE) or size for pid, size in resident.items()) > room
+        with self._lock:
+            if self._is_closed:
+                return False
+            room = limit - sum(_held_by_files(os.fstatvfs(folder)) for folder in self._folders)
+            resident = {pid: self._resident(pid) for pid in self._numbers_in(".")}
+            if sum(resident.values()) <= room:
+                return False
+            # Forked workers share most of their pages. Counting each page once is slow, so it comes second.
+            shares = (self._read(f"{pid}/smaps_rollup", _SHARE) or self._resident(pid) for pid in resident)
+            return sum(shares) > room
 
     def close(self) -> None:
-        for fd in (self._proc, *self._folders):
-            os.close(fd)
+        with self._lock:
+            self._is_closed = True
+            for fd in (self._proc, *self._folders):
+                os.close(fd)
+
+    def _resident(self, pid: str) -> int:
+        """A process whose first thread has ended shows its memory only through the others."""
+        if size := self._read(f"{pid}/status", _RESIDENT):
+            return size
+        sizes = (self._read(f"{pid}/task/{thread}/status", _RESIDENT) for thread in self._numbers_in(f"{pid}/task"))
+        return next(filter(None, sizes), 0)
+
+    def _numbers_in(self, name: str) -> list[str]:
+        try:
+            folder = os.open(name, os.O_RDONLY, dir_fd=self._proc)
+            try:
+                return [entry.name for entry in os.scandir(folder) if entry.name.isdigit()]
+            finally:
+                os.close(folder)
+        except (FileNotFoundError, ProcessLookupError):
+            return []
 
     def _read(self, name: str, sizes: re.Pattern[bytes]) -> int:
         try:
             with os.fdopen(os.open(name, os.O_RDONLY, dir_fd=self._proc), "rb") as file:
                 return 1024 * sum(map(int, sizes.findall(file.read())))
-        except OSError:  # The process has ended, or keeps its maps private.
+        except (FileNotFoundError, ProcessLookupError, PermissionError):  # It has ended, or keeps its maps private.
             return 0
 
 

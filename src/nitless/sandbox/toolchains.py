@@ -55,7 +55,7 @@ def host_view(env: Mapping[str, str], tools: Sequence[str]) -> View:
     found += [path for folder in search for path in _toolchain(folder)]
     found += [*_toolchain(PYTHON.parent), PYTHON, Path(sys.base_prefix, "lib"), PYTHON.parent.parent / "lib"]
     variables = {name: env[name] for name in _VARIABLES if name in env}
-    if (rustup := Path(env.get("RUSTUP_HOME") or home / ".rustup")).is_dir():
+    if _exists(rustup := Path(env.get("RUSTUP_HOME") or home / ".rustup")):
         found.append(rustup)
         variables["RUSTUP_HOME"] = str(rustup)
 

@@ -1,0 +1,147 @@
+import asyncio
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from nitless.core.settings import Settings
+from nitless.sandbox.base import SandboxError
+from nitless.sandbox.bubblewrap import Bubblewrap
+from tests.programs import IS_ROOT, UNPRIVILEGED
+
+pytestmark = pytest.mark.usefixtures("bubblewrap")
+
+
+async def run(command, env=None, **settings):
+    async with Bubblewrap(Settings(**settings), os.environ | (env or {})) as sandbox:
+        return await sandbox.run(command, seconds=60)
+
+
+def tool(path, says):
+    path.parent.mkdir(parents=True)
+    path.write_text(f"#!/bin/sh\necho {says}\n")
+    path.chmod(0o755)
+
+
+async def test_toolchains_on_path_work_and_their_neighbours_stay_hidden(tmp_path):
+    folders = [".cargo/bin", "hostedtoolcache/go/1.24/x64/bin", "venv/bin", ".local/bin"]
+    for number, folder in enumerate(folders):
+        tool(tmp_path / folder / f"tool{number}", number)
+    tool(tmp_path / "sdk/bin/named", "named")
+    (tmp_path / "venv/pyvenv.cfg").touch()
+    for secret in (".cargo/credentials.toml", "venv/pip.conf", ".local/bin/token"):
+        (tmp_path / secret).write_text("canary")
+    path = ":".join([*(str(tmp_path / folder) for folder in folders), os.environ["PATH"]])
+
+    command = f"tool0; tool1; tool2; tool3 2>/dev/null; named; grep -r canary {tmp_path}"
+    result = await run(command, {"PATH": path}, sandbox_tools=(str(tmp_path / "sdk"),))
+
+    assert result.output.split() == ["0", "1", "2", "named"]
+
+
+async def test_our_own_data_is_hidden_even_inside_a_tool_folder(tmp_path):
+    (tmp_path / "sdk/data").mkdir(parents=True)
+    (tmp_path / "sdk/data/state").write_text("canary")
+    env = {"NITLESS_DATA_DIR": str(tmp_path / "sdk/data")}
+
+    for shown in (tmp_path / "sdk", tmp_path):
+        assert "canary" not in (await run(f"cat {tmp_path}/sdk/data/state", env, sandbox_tools=(str(shown),))).output
+
+
+async def test_a_tool_folder_may_not_hold_the_home_folder(tmp_path):
+    with pytest.raises(SandboxError, match="holds your home folder"):
+        await run("true", {"HOME": str(tmp_path / "home")}, sandbox_tools=(str(tmp_path),))
+
+
+async def test_root_lends_the_sandbox_none_of_its_rights(tmp_path):
+    (tmp_path / "sdk").mkdir()
+    (tmp_path / "sdk/own").touch(mode=0o600)
+
+    result = await run(f"cat {tmp_path}/sdk/own", sandbox_tools=(str(tmp_path / "sdk"),))
+
+    assert result.ok != IS_ROOT
+
+
+async def test_a_user_without_root_can_launch_it():
+    """Under root the launcher becomes `nobody` once it has imported us, since our files may be out of its reach."""
+    program = f"""
+import asyncio, concurrent.futures.thread, os, shutil, sys
+from nitless.core.settings import Settings
+from nitless.sandbox import bubblewrap, toolchains
+bubblewrap.__file__ = shutil.copy(os.path.dirname(bubblewrap.__file__) + "/init.py", sys.argv[1])
+if {UNPRIVILEGED}:
+    bubblewrap.PYTHON = toolchains.PYTHON = toolchains.Path(shutil.which("python3", path="/usr/bin")).resolve()
+    os.setgroups([]); os.setgid(65534); os.setuid(65534)
+async def main():
+    async with bubblewrap.Bubblewrap(Settings(sandbox_memory_mb=64), os.environ) as sandbox:
+        print((await sandbox.run("id -u; head -c 200M /dev/zero | tail", seconds=60)).output)
+asyncio.run(main())"""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder).chmod(0o755)
+        process = await asyncio.create_subprocess_exec(sys.executable, "-c", program, folder, stdout=-1, cwd=folder)
+        output = (await process.communicate())[0].decode()
+
+    assert output.startswith("1000\n")
+    assert "used more than 64 MB" in output
+
+
+async def test_the_kernel_offers_no_new_namespace_keyring_or_hypervisor_socket():
+    vsock = "python3 -c 'import socket; socket.socket(socket.AF_VSOCK)'"
+    calls = "{'x86_64': 250, 'aarch64': 219}[os.uname().machine]"
+    keyring = f'python3 -c "import ctypes, os; print(ctypes.CDLL(None).syscall({calls}, 0, -3, 0))"'
+
+    assert not (await run("unshare --user true")).ok
+    assert "not implemented" in (await run(vsock)).output
+    assert (await run(keyring)).output == "-1\n"
+    assert (await run("grep -cE '^(Cap(Prm|Eff):.0*|NoNewPrivs:.1)$' /proc/self/status")).output == "3\n"
+
+
+async def test_the_sandbox_survives_a_memory_hog_and_a_full_process_table():
+    fill = 'python3 -c \'import subprocess\nfor _ in range(40): subprocess.Popen(["sleep", "30"])\' 2>/dev/null'
+    async with Bubblewrap(Settings(sandbox_memory_mb=64, sandbox_processes=20), os.environ) as sandbox:
+        hog = await sandbox.run("python3 -c 'import time; b = b\"x\" * 2**27; time.sleep(30)'", seconds=60)
+        await sandbox.run(f"exec {fill}", seconds=60)
+        after = await sandbox.run("kill -9 1; kill -INT 1; echo alive", seconds=60)
+
+    assert hog.stopped == "memory"
+    assert after.output.endswith("alive\n")
+
+
+async def test_workers_that_share_their_pages_are_counted_once():
+    forks = "import os, time; b = b'x' * 2**25; os.fork(); os.fork(); time.sleep(0.5)"
+
+    assert (await run(f'python3 -c "{forks}"', sandbox_memory_mb=100)).ok
+
+
+async def test_files_count_as_memory():
+    async with Bubblewrap(Settings(sandbox_memory_mb=32), os.environ) as sandbox:
+        with pytest.raises(SandboxError, match="files took more than 32 MB"):
+            await sandbox.run("fallocate -l 20M a; fallocate -l 20M /tmp/a; sleep 30", seconds=60)
+            for _ in range(3):
+                await sandbox.run("sleep 30", seconds=60)
+
+
+async def test_memory_is_seen_after_a_processs_first_thread_has_ended():
+    program = """import ctypes, threading, time
+threading.Thread(target=lambda: [time.sleep(0.2), b"x" * 2**27, time.sleep(30)]).start()
+ctypes.CDLL(None).pthread_exit(0)"""
+
+    assert (await run(f"python3 -c '{program}'", sandbox_memory_mb=64)).stopped == "memory"
+
+
+async def test_a_command_that_cannot_be_passed_gets_a_message():
+    assert "Put the rest in a file" in (await run("echo " + "x" * 200_000)).output
+    assert not (await run("echo \0")).ok
+
+
+async def test_no_descriptor_is_left_open():
+    await run("true")
+    before = len(list(Path("/proc/self/fd").iterdir()))
+    async with Bubblewrap(Settings(), os.environ) as sandbox:
+        await sandbox.run("sleep 30 &", seconds=60)
+        await sandbox.run("sleep 30", seconds=0.05, stdin=bytes(2**20))
+    await asyncio.sleep(0)
+
+    assert len(list(Path("/proc/self/fd").iterdir())) <= before
