@@ -64,6 +64,20 @@ def test_a_broken_test_blocks_with_its_output_until_it_is_mended(gitea, work, mo
     assert "python3 -m unittest" in model.requests[0].text
 
 
+@pytest.mark.parametrize("role", ["maintainer", "bot"])
+def test_without_an_approval_only_an_administrator_can_lift_the_block_on_gitea(gitea, work, review, role):
+    pull = open_pull(gitea, work, {}, {"shop.py": BROKEN})
+    variables = gitea.env(role) | {"NITLESS_AUTO_APPROVE": "false"}
+    review(pull, **variables)
+    work.commit({"shop.py": f"# Mended\n{PRICES}"})
+    pull.push()
+
+    review(pull, **variables)
+
+    assert standing(pull) == ([] if role == "maintainer" else ["request_changes"])
+    assert ("dismiss it by hand" in posted(pull)) == (role == "bot")
+
+
 def test_a_base_that_was_red_already_is_not_blamed_nor_approved(gitea, work, model, review):
     pull = open_pull(gitea, work, {"shop.py": BROKEN}, {"other.py": "a = 1\n"})
 
