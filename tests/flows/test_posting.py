@@ -68,13 +68,13 @@ async def test_a_merge_base_far_back_is_found(github, work, model, post):
 
 
 async def test_where_each_kind_of_finding_goes(github, work, model, post):
-    pr = open_pull(github, work, {"README.md": "There is no mean.\nOld typo.\n"})
+    pr = open_pull(github, work, {"README.md": "There are no helpers.\nOld typo.\n"})
     model.will(
         findings(
             DIVISION | {"replacement": FIX},
             finding("stats.py", 16, "SETTING_15 = 15", title="Snapped", replacement="SETTING_15 = 0"),
             finding("stats.py", 2, "SETTING_1 = 1", title="Caused", cause={"file": "stats.py", "line": 23}),
-            finding("README.md", 1, "There is no mean.", title="Alone"),
+            finding("README.md", 1, "There are no helpers.", title="Alone"),
             finding("README.md", 2, "Old typo.", title="Older", introduced=False),
         )
     )

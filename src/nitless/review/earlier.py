@@ -22,14 +22,18 @@ _MAX_FILES_SEARCHED = 200
 
 
 class Earlier(Struct, frozen=True):
-    """`pushed` is what the author changed since the last complete review, or None if everything must be read.
+    """`push` is what the author changed since the last complete review, or None if everything must be read.
 
     `gone` names the findings whose quoted code is no longer there.
     """
 
     posted: tuple[Posted, ...] = ()
     gone: frozenset[str] = frozenset()
-    pushed: tuple[FileDiff, ...] | None = None
+    push: Change | None = None
+
+    @property
+    def pushed(self) -> tuple[FileDiff, ...] | None:
+        return tuple(file for file in self.push.files if file.hunks) if self.push else None
 
     def focus(self, change: Change) -> Collection[str] | None:
         """The files to read again. An edit that was taken back may have held up any of the others."""
@@ -71,22 +75,21 @@ def recall(job: Job, code: Code) -> Earlier:
             replace(entry, finding=moved or replace(entry.finding, file=code.current_path(entry.finding.file)))
         )
     reviewed = job.history.reviewed
-    return Earlier(tuple(posted), frozenset(gone), _pushed(job, reviewed) if reviewed else None)
+    return Earlier(tuple(posted), frozenset(gone), _push(job, reviewed) if reviewed else None)
 
 
-def _pushed(job: Job, reviewed: Reviewed) -> tuple[FileDiff, ...] | None:
+def _push(job: Job, reviewed: Reviewed) -> Change | None:
     repo, now, ignored = job.repo, job.change.revisions, Ignored(job.settings.ignore)
     if reviewed.patch == patch_id(job.change):
-        return ()
+        return replace(job.change, files=())
     try:
         old = read_change(repo, Revisions(reviewed.base, reviewed.head, now.rules), Description(), ignored)
         if patch_id(old) != reviewed.patch:  # Settings have changed which files are read.
             return None
         replayed = replay(repo, old, now.base)
-        push = read_change(repo, Revisions(replayed, now.head, now.rules), Description(), ignored, evidence=now.base)
+        return read_change(repo, Revisions(replayed, now.head, now.rules), Description(), ignored, evidence=now.base)
     except GitError:  # The old head is gone.
         return None
-    return tuple(file for file in push.files if file.hunks)
 
 
 def _follow(finding: Finding, code: Code) -> Finding | None:

@@ -1,13 +1,13 @@
 """Decide what the model will be shown, within its window and the budget."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from nitless.context.conventions import CUT_NOTE, load_conventions
 from nitless.context.gather import gather
-from nitless.core.context import Context, Part
+from nitless.core.context import Context, Excerpt, Part
 from nitless.core.text import estimate_tokens
 from nitless.review.earlier import Earlier
 from nitless.review.job import Job
@@ -40,4 +40,19 @@ def plan(job: Job, earlier: Earlier, focus: Collection[str] | None, ceiling: int
     tokens = max(min(settings.context_budget_tokens, room - overhead, ceiling or room), _SMALLEST_PART_TOKENS)
     whole = [excerpt.path for excerpt in conventions if not excerpt.text.endswith(CUT_NOTE)]
     context = gather(job.repo, change, settings, tokens, focus, whole)
+    if earlier.push and context.parts:
+        of_push = gather(job.repo, earlier.push, settings, tokens, None, whole)
+        reached = [excerpt for part in of_push.parts for excerpt in part.excerpts if excerpt.kind == "code"]
+        in_question = {posted.finding.file for posted in known if posted.state == "open"}
+        context = replace(context, parts=tuple(_refocused(p, reached, in_question, tokens) for p in context.parts))
     return Plan(replace(background, certain=context.findings), context)
+
+
+def _refocused(part: Part, reached: Sequence[Excerpt], in_question: Collection[str], room: int) -> Part:
+    """After a push, the related code is what the push reaches. That includes the pull request's own earlier files."""
+    kept = [excerpt for excerpt in part.excerpts if excerpt.kind != "code" or excerpt.path in in_question]
+    room -= sum(estimate_tokens(excerpt.text) for excerpt in kept)
+    for excerpt in reached:
+        if excerpt not in kept and (room := room - estimate_tokens(excerpt.text)) >= 0:
+            kept.append(excerpt)
+    return replace(part, excerpts=tuple(kept))
