@@ -1,0 +1,142 @@
+"""Sign a person in through their forge, and ask it what they may read.
+
+A forge offers this with `KIND/oauth.py`, which has `provider(site)` and `account(connection)`.
+"""
+
+import base64
+import hashlib
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Protocol
+from urllib.parse import urlencode
+
+import httpx2
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from nitless.core.errors import Forbidden, ForgeError
+from nitless.core.pulls import RepoRef, User
+from nitless.forges.kinds import KINDS, Connection
+from nitless.forges.protocols import Forge
+from nitless.forges.refusals import one_line, reason
+
+
+class Provider(Struct, frozen=True, kw_only=True):
+    """`settings_url` is the page where an operator registers the client."""
+
+    title: str
+    authorize_url: str
+    token_url: str
+    scope: str
+    settings_url: str
+    basic_auth: bool = False  # The client's secret goes in a header, not in the form.
+
+
+class Account(Protocol):
+    """What one person's token says about them."""
+
+    async def user(self) -> User: ...
+
+    async def teams(self) -> list[str]:
+        """Each as `organisation/team`."""
+
+    async def readable(self) -> list[RepoRef]:
+        """The repositories whose code they may read as a member. That a repository is public is not enough."""
+
+
+class Tokens(Struct, frozen=True):
+    access: str
+    refresh: str | None = None
+    expires: float | None = None
+
+    def __repr__(self) -> str:
+        return "Tokens(…)"
+
+
+class _Granted(Struct):
+    access_token: str
+    refresh_token: str | None = None
+    expires_in: float | None = None
+
+
+def client_variables(kind: str) -> tuple[str, str]:
+    return f"{kind.upper()}_CLIENT_ID", f"{kind.upper()}_CLIENT_SECRET"
+
+
+def provider_of(kind: str, site: str) -> Provider | None:
+    module = f"nitless.forges.{kind}.oauth"
+    return import_module(module).provider(site) if find_spec(module) else None
+
+
+def configured_oauth(kind: str, connection: Connection) -> "OAuth | None":
+    client_id, secret = (connection.env.get(name, "").strip() for name in client_variables(kind))
+    provider = provider_of(kind, connection.site) if client_id and secret else None
+    return OAuth(kind, provider, connection, client_id, secret) if provider else None
+
+
+class OAuth:
+    """The authorization code flow, with PKCE. A code or token that the forge turns down raises `Forbidden`."""
+
+    def __init__(self, kind: str, provider: Provider, connection: Connection, client_id: str, secret: str) -> None:
+        self.provider = provider
+        self._kind, self._connection, self._client_id, self._secret = kind, connection, client_id, secret
+
+    def authorize_url(self, redirect: str, state: str, verifier: str) -> str:
+        challenge = base64.urlsafe_b64encode(hashlib.sha256(verifier.encode()).digest()).rstrip(b"=")
+        query = {"client_id": self._client_id, "redirect_uri": redirect, "response_type": "code", "state": state}
+        query |= {"code_challenge": challenge.decode(), "code_challenge_method": "S256"}
+        query |= {"scope": self.provider.scope} if self.provider.scope else {}
+        return f"{self.provider.authorize_url}?{urlencode(query)}"
+
+    async def exchange(self, code: str, redirect: str, verifier: str) -> Tokens:
+        return await self._ask(
+            grant_type="authorization_code", code=code, redirect_uri=redirect, code_verifier=verifier
+        )
+
+    async def refresh(self, tokens: Tokens) -> Tokens:
+        if not tokens.refresh:
+            raise Forbidden("The sign-in has expired. Sign in again.")
+        fresh = await self._ask(grant_type="refresh_token", refresh_token=tokens.refresh)
+        return replace(fresh, refresh=fresh.refresh or tokens.refresh)
+
+    def account(self, tokens: Tokens) -> Account:
+        account: Account = import_module(f"nitless.forges.{self._kind}.oauth").account(self._as_person(tokens))
+        return account
+
+    def forge(self, tokens: Tokens) -> Forge:
+        """Whatever it writes carries the person's name."""
+        forge: Forge = import_module(f"nitless.forges.{self._kind}.forge").connect(self._as_person(tokens))
+        return forge
+
+    def _as_person(self, tokens: Tokens) -> Connection:
+        row = KINDS[self._kind]
+        ours = (*row.token_variables, *row.other_credentials)
+        env = {name: value for name, value in self._connection.env.items() if name not in ours}
+        return replace(self._connection, token=tokens.access, cure="sign in again", env=env)
+
+    async def _ask(self, **form: str) -> Tokens:
+        """A code or refresh token works once, so this is never retried."""
+        title, headers = self.provider.title, {"Accept": "application/json"}
+        if self.provider.basic_auth:
+            headers["Authorization"] = (
+                f"Basic {base64.b64encode(f'{self._client_id}:{self._secret}'.encode()).decode()}"
+            )
+        else:
+            form |= {"client_id": self._client_id, "client_secret": self._secret}
+        request = self._connection.http.build_request("POST", self.provider.token_url, data=form, headers=headers)
+        request.headers.pop("cookie", None)
+        try:
+            response = await self._connection.http.send(request)
+        except httpx2.RequestError as error:
+            trouble = one_line(str(error)) or type(error).__name__
+            raise ForgeError(f"{title} cannot be reached ({trouble}). Try again.") from error
+        if response.is_server_error or response.status_code == 429:
+            raise ForgeError(f"{title} answered {response.status_code} ({reason(response)}). Try again.")
+        try:
+            granted = msgspec.json.decode(response.content, type=_Granted, strict=False)
+        except msgspec.DecodeError:  # GitHub refuses with a 200.
+            names = " and ".join(client_variables(self._kind))
+            raise Forbidden(f"{title} refused the sign-in ({reason(response)}). Try again, or check {names}.") from None
+        expires = self._connection.patience.now() + granted.expires_in if granted.expires_in else None
+        return Tokens(granted.access_token, granted.refresh_token, expires)
