@@ -16,7 +16,7 @@ from nitless.policy import triggers
 from nitless.policy.commands import Command, parse_comment
 from nitless.policy.triggers import Rules, Skip, Snapshot, same_commit
 from nitless.publish.sanitise import prose
-from nitless.store import progress, reviews, trail
+from nitless.store import audit, progress, reviews, trail
 from nitless.store.reviews import Review, of_pull
 from nitless.store.trail import Decision, StoredEvent
 
@@ -142,6 +142,8 @@ def admit(
         if last.state in ("complete", "partial", "skipped") and not again:
             return Decision("already_reviewed", "This head was reviewed before.", review_id=last.id)
     review = own[0] if own else reviews.add(db, event_id, pull, asker)
+    if asker and not own:
+        audit.note(db, asker, "asked", f"for a review of #{pull.ref.number}", pull.ref.repo)
     service.put(db, ReviewPull.of(review), delay)
     return Decision("review_queued", "", True, bool(asker), review.id)
 

@@ -54,10 +54,9 @@ class Sweep(Job, frozen=True, kw_only=True, tag="sweep"):
 
 async def keep_listening(service: Service, missed: set[str]) -> None:
     """Note that we listen. The door adds a site to `missed` whenever it has to turn a delivery away."""
-    sites = [forge.site for forge in service.config.forges.values() if forge.webhook_secret]
-    missed.update(sites)
+    missed.update(service.config.forges)
     while True:
-        for site in sites:
+        for site in [forge.site for forge in service.config.forges.values() if forge.webhook_secret]:
             has_gap = site in missed
             missed.discard(site)
             await service.store.write(_mark, service, site, has_gap)

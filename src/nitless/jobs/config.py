@@ -1,7 +1,8 @@
 """Read the operator's file and variables. Needs nothing from the server extra, so `doctor` can use it."""
 
+import functools
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,8 @@ from nitless.policy.triggers import Rules
 # A new struct of settings is listed in one of these. No two may share a name.
 BY_REPOSITORY: tuple[type[Struct], ...] = (Settings, Policy)
 ALL_SETTINGS: tuple[type[Struct], ...] = (*BY_REPOSITORY, ServiceSettings)
-_NAMES_PEOPLE = ("allowed_users", "acl", "acl_file")
+_NAMES_PEOPLE = ("allowed_users", "acl", "acl_file", "operators")
+STORED, STORED_FOR_FORGE, STORED_FOR_REPOSITORY = "web app", "web app, for the forge", "web app, for the repository"
 
 Overrides = tuple[tuple[str, Values], ...]  # By repository pattern.
 
@@ -48,6 +50,7 @@ class Config(Struct, frozen=True, kw_only=True):
     values: Values
     overrides: Overrides
     forges: Mapping[str, ForgeConfig]  # By site.
+    with_env: Callable[[Mapping[str, str]], "Config"]  # The same file and flags, with other variables.
 
     def __repr__(self) -> str:
         return "Config(…)"
@@ -60,14 +63,21 @@ class Config(Struct, frozen=True, kw_only=True):
     def data_folder(self) -> Path:
         return data_folder(self.env)
 
-    def sources(self, repo: RepoRef) -> list[tuple[str, Values]]:
-        """Each layer that bears on a repository, by name. A later one wins."""
+    def sources(self, repo: RepoRef, stored: Mapping[RepoRef, Values] = {}) -> list[tuple[str, Values]]:
+        """Each layer that bears on a repository, by name. A later one wins. `stored` is what the web app set."""
+
+        def from_web(name: str, site: str, repo_name: str) -> list[tuple[str, Values]]:
+            raw = stored.get(RepoRef(site, repo_name))
+            return [(name, _values(raw, BY_REPOSITORY, "The web app's settings"))] if raw else []
+
         forge = self.forges.get(repo.site)
-        layers = [("global", self.values), *([(f"forge {forge.name}", forge.values)] if forge else ())]
+        layers = [("global", self.values), *from_web(STORED, "", "")]
+        layers += [(f"forge {forge.name}", forge.values), *from_web(STORED_FOR_FORGE, repo.site, "")] if forge else []
         overrides = [
             each for each in (*self.overrides, *(forge.overrides if forge else ())) if covers(each[0], repo.name)
         ]
-        return layers + sorted(overrides, key=lambda override: specificity(override[0]))
+        layers += sorted(overrides, key=lambda override: specificity(override[0]))
+        return layers + (from_web(STORED_FOR_REPOSITORY, repo.site, repo.name.lower()) if repo.name else [])
 
     def rules(self, repo: RepoRef, sources: Sequence[tuple[str, Values]] | None = None) -> Rules:
         """Reads the ACL file. If that fails, so does this."""
@@ -93,7 +103,11 @@ class Config(Struct, frozen=True, kw_only=True):
 
 def load_config(path: Path | None, env: Mapping[str, str], flags: Mapping[str, Any] | None = None) -> Config:
     """A flag beats a variable, which beats the top of the file. Every mistake shows now, not at the first event."""
-    raw, source = dict(read_toml(path)) if path else {}, str(path)
+    return _config(read_toml(path) if path else {}, str(path), flags, env)
+
+
+def _config(file: Values, source: str, flags: Mapping[str, Any] | None, env: Mapping[str, str]) -> Config:
+    raw, with_env = dict(file), functools.partial(_config, file, source, flags)
     tables, overrides = _tables(raw, "forge", source), _overrides(raw, source)
     values = _values(raw, ALL_SETTINGS, source)
     for kind in ALL_SETTINGS:
@@ -107,7 +121,7 @@ def load_config(path: Path | None, env: Mapping[str, str], flags: Mapping[str, A
         forges[forge.site] = forge
     if len(forges) > 1 and (shared := [name for name in _NAMES_PEOPLE if values.get(name)]):
         raise UsageError(f"A login is another person on each forge. Move {shared[0]} into a [forge.NAME] table.")
-    config = Config(env=env, values=values, overrides=overrides, forges=forges)
+    config = Config(env=env, values=values, overrides=overrides, forges=forges, with_env=with_env)
     for site, own in [("", ()), *((forge.site, forge.overrides) for forge in forges.values())]:
         for pattern, _ in (("*", {}), *overrides, *own):
             config.rules(RepoRef(site, pattern))

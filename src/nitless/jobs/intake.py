@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from nitless.core import events
 from nitless.core.pulls import CheckOutcome, RepoRef
-from nitless.jobs import admission, metrics
+from nitless.jobs import admission, metrics, tallies
 from nitless.jobs.job import Job, lane_of
 from nitless.jobs.notices import MarkCheck
 from nitless.jobs.review import stop
@@ -59,6 +59,7 @@ LISTENERS: dict[str, Listener] = {
     admission.LISTENER: admission.consider_review,
     "merge_queue": pass_merge_queue,
     "access": let_go,
+    "tally": tallies.count_at_close,
 }
 
 

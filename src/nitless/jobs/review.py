@@ -14,7 +14,7 @@ from nitless.core.errors import ForgeError, GitError, NitlessError, NotFound, de
 from nitless.core.pulls import CheckOutcome, Pull
 from nitless.core.report import Report, Usage
 from nitless.flows.pull import PullReview
-from nitless.jobs import metrics
+from nitless.jobs import metrics, tallies
 from nitless.jobs.job import Job, Later, may_pass
 from nitless.jobs.metering import CapReached, Meter, caps_of
 from nitless.jobs.service import Service
@@ -106,7 +106,7 @@ class _Round:
             raise
         finally:
             if not self._service.settings.retain_code:
-                await asyncio.to_thread(self._service.caches.trim)
+                await asyncio.to_thread(self._service.caches.drop, self._review.ref.repo)
 
     async def _review_and_post(self) -> None:
         service, review = self._service, self._review
@@ -181,6 +181,7 @@ class _Round:
         def save(db: sa.Connection) -> None:
             progress.save(db, review.key, _OUTCOME, msgspec.json.encode(outcome))
             reviews.keep_report(db, review.id, report, with_code=self._service.settings.retain_code)
+            tallies.note_dismissed(db, review.ref, outcome.record, report.model)
             reviews.update(db, review.id, model=report.model, findings=len(report.findings), fixed=len(report.fixed))
 
         await self._store.write(save)

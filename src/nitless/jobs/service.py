@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import Mapping
 
 import httpx2
 import msgspec
@@ -20,9 +21,11 @@ from nitless.jobs.liveness import Liveness
 from nitless.jobs.metrics import Metrics
 from nitless.jobs.queue import Queue
 from nitless.jobs.stops import Stops
+from nitless.jobs.stored import stored_variables
 from nitless.net.retry import Patience
 from nitless.policy.access import is_trigger_user
 from nitless.policy.triggers import Rules
+from nitless.store import overrides
 from nitless.store.database import Store
 from nitless.store.secrets import Vault
 
@@ -45,12 +48,27 @@ class Service:
         self.caches = Caches(config.data_folder, self.settings)
         self.metrics = Metrics()
         self.vault = Vault(self.settings.storage_key, config.data_folder)
-        self.sites: dict[str, Site] = {
+        self.started_with, self.sites = config, self.connect(config)
+        self.variables: dict[str, str] = {}
+
+    def connect(self, config: Config) -> dict[str, Site]:
+        return {
             site.url: site
             for forge in config.forges.values()
-            for site in configured_sites(forge.env, http, _BRIEFLY)
+            for site in configured_sites(forge.env, self.http, _BRIEFLY)
             if site.url == forge.site
         }
+
+    def config_with(self, variables: Mapping[str, str]) -> Config:
+        """A real variable beats a stored one."""
+        env = self.started_with.env
+        return self.started_with.with_env({**env, **{k: v for k, v in variables.items() if not env.get(k, "").strip()}})
+
+    def adopt(self, variables: dict[str, str]) -> None:
+        """Take up the variables that the web app has stored."""
+        if variables != self.variables:
+            config = self.config_with(variables)
+            self.config, self.sites, self.variables = config, self.connect(config), variables
 
     def forge(self, site: str) -> Forge:
         if site not in self.sites:
@@ -59,7 +77,11 @@ class Service:
 
     async def rules(self, repo: RepoRef) -> Rules:
         """Asked anew for each event and job. If the rules cannot be loaded this raises, and nothing starts."""
-        return await asyncio.to_thread(self.config.rules, repo)
+        variables, stored = await self.store.read(
+            lambda db: (stored_variables(db, self.vault), overrides.around(db, repo))
+        )
+        self.adopt(variables)
+        return await asyncio.to_thread(self.config.rules, repo, self.config.sources(repo, stored))
 
     def host(self, rules: Rules) -> Host:
         return Host(layers=rules.layers, env=self.config.env, http=self.http, run_checks=True)

@@ -15,6 +15,10 @@ class ServiceSettings(Struct, frozen=True, kw_only=True):
     # Not `port`: Kubernetes sets NITLESS_PORT to a URL wherever a service is named nitless.
     listen_host: Annotated[str, Meta(description="The address to listen on.")] = "127.0.0.1"
     listen_port: Annotated[int, Meta(ge=1, le=65_535), Meta(description="The port to listen on.")] = 8080
+    public_url: Annotated[
+        Annotated[str, Meta(pattern=r"^https?://[^/\s?#@]+/?$")] | None,
+        Meta(description="Where browsers reach the web app, such as `https://nitless.example.com`."),
+    ] = None
     webhook_secret: Annotated[str | None, _secret("Signs webhooks. Without it their endpoint is off.")] = None
     metrics_token: Annotated[str | None, _secret("A bearer token that unlocks metrics by repository.")] = None
     database_url: Annotated[str | None, _secret("A Postgres URL. By default, SQLite in the data folder.")] = None

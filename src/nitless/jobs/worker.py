@@ -9,7 +9,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from filelock import FileLock, Timeout
 
 from nitless.core.errors import UsageError
-from nitless.jobs import housekeeping
+from nitless.jobs import housekeeping, tallies
 from nitless.jobs.catch_up import CatchUp, Sweep
 from nitless.jobs.config import Config
 from nitless.jobs.intake import HandleEvent
@@ -17,6 +17,7 @@ from nitless.jobs.job import Job, run_job
 from nitless.jobs.notices import MarkCheck, Say
 from nitless.jobs.review import ReviewPull
 from nitless.jobs.service import Service
+from nitless.jobs.stored import stored_variables
 from nitless.net.client import new_client
 from nitless.store import presence
 from nitless.store.database import StoreError, database_url, migrate, new_engine
@@ -31,6 +32,7 @@ LOOPS: tuple[Loop, ...] = (
     lambda service: service.stops.watch(),
     housekeeping.keep_caches_trim,
     housekeeping.keep_pruning,
+    tallies.keep_folding,
 )
 
 
@@ -56,6 +58,7 @@ async def working(config: Config) -> AsyncIterator[tuple[Service, list[asyncio.T
         stack.callback(engine.dispose)
         service = Service(config, engine, await stack.enter_async_context(new_client()))
         await service.quick_store.write(migrate)
+        service.adopt(await service.quick_store.read(stored_variables, service.vault))
         await service.liveness.join(alone=alone)
         kinds = {str(kind.__struct_config__.tag): kind for kind in JOBS}
         await service.queue.start(service.liveness.worker, slots(service), functools.partial(run_job, service, kinds))

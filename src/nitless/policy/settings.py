@@ -34,6 +34,9 @@ class Policy(Struct, frozen=True, kw_only=True):
     repository_daily_cap_usd: Annotated[Amount, Meta(description="Cap for one repository in one UTC day.")] = 50
     commands_per_hour: Annotated[Positive, Meta(description="Requests that one user may make in an hour.")] = 30
 
+    # The web app
+    operators: Annotated[Names, Meta(description="Logins, and teams as `org/team`, that may change settings.")] = ()
+
     # Rollout
     post: Annotated[bool, Meta(description="Write to the forge. If off, reviews are only stored.")] = True
     sessions: Annotated[bool, Meta(description="Let mentions start agent sessions.")] = True

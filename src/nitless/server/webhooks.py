@@ -33,7 +33,6 @@ class Door:
     def __init__(self, service: Service) -> None:
         self.missed: set[str] = set()
         self._service = service
-        self._forges = {forge.name: forge for forge in service.config.forges.values()}
         self._bytes_held = 0
 
     @property
@@ -42,7 +41,7 @@ class Door:
         return [Route(path, self.receive, methods=["POST"]) for path in ("/webhooks/{forge}", "/webhooks/{forge}/")]
 
     async def receive(self, request: Request) -> Response:
-        forge = self._forges.get(request.path_params["forge"])
+        forge = next((f for f in self._service.config.forges.values() if f.name == request.path_params["forge"]), None)
         if not forge or not forge.webhook_secret:
             return PlainTextResponse("This endpoint is off. Set the forge's token and NITLESS_WEBHOOK_SECRET.\n", 404)
         try:

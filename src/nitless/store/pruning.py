@@ -3,6 +3,8 @@
 import sqlalchemy as sa
 
 from nitless.store import reviews
+from nitless.store.audit import audit
+from nitless.store.figures import dismissals
 from nitless.store.spend import charges
 from nitless.store.trail import decisions, events
 
@@ -27,6 +29,8 @@ def delete_records(db: sa.Connection, before: float) -> bool:
         (events, events.c.received_at < before),
         (reviews.reviews, (reviews.reviews.c.created_at < before) & ~reviews.active()),
         (charges, charges.c.made_at < before),
+        (audit, audit.c.at < before),
+        (dismissals, dismissals.c.noticed_at < before),
     ):
         batch = sa.select(table.c.id).where(is_old).limit(BATCH)
         deleted += db.execute(table.delete().where(table.c.id.in_(batch))).rowcount

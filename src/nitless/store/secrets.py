@@ -37,11 +37,13 @@ class Vault:
         db.execute(statement, {"name": name, "sealed": sealed})
 
     def get(self, db: sa.Connection, name: str) -> str | None:
+        sealed = db.scalar(sa.select(stored_secrets.c.sealed).where(stored_secrets.c.name == name))
+        if sealed is None:
+            return None
         from cryptography.fernet import Fernet, InvalidToken
 
-        sealed = db.scalar(sa.select(stored_secrets.c.sealed).where(stored_secrets.c.name == name))
         try:
-            return Fernet(self._key_for(name)).decrypt(sealed).decode() if sealed else None
+            return Fernet(self._key_for(name)).decrypt(sealed).decode()
         except InvalidToken:
             cure = f"Give every worker the same storage_key, or restore {KEY_FILE} from the backup."
             raise UsageError(f"The stored secret {name} was sealed with another key. {cure}") from None

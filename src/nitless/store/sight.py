@@ -1,0 +1,19 @@
+"""Keep a query to the repositories that someone may see."""
+
+from collections.abc import Collection
+
+import sqlalchemy as sa
+
+from nitless.core.pulls import RepoRef
+
+Sight = Collection[RepoRef] | None  # Names are in lower case. None stands for all.
+
+
+def seen(table: sa.FromClause, sight: Sight) -> sa.ColumnElement[bool]:
+    """One repository goes by its index. For several, a walk from the newest row beats sorting all of theirs."""
+    if sight is None:
+        return sa.true()
+    if len(sight) == 1:
+        (repo,) = sight
+        return sa.and_(table.c.site == repo.site, table.c.repo == repo.name)
+    return (table.c.site + " " + table.c.repo).in_([f"{repo.site} {repo.name}" for repo in sight])
