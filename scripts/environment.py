@@ -14,7 +14,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 PIP_ZIPAPP = "https://bootstrap.pypa.io/pip/pip.pyz"
-LAUNCHER = '#!/bin/sh\nexec "${0%/*}/python" -P -m nitless "$@"\n'
+# Without cached bytecode, each run would spend a sixth of its time compiling.
+LAUNCHER = '#!/bin/sh\nunset PYTHONDONTWRITEBYTECODE\nexec "${0%/*}/python" -P -m nitless "$@"\n'
 
 
 def pip_for(folder: Path) -> list[str]:

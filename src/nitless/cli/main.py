@@ -1,5 +1,7 @@
 """The `nitless` command. Each subcommand is imported only when it runs."""
 
+import atexit
+import gc
 import importlib
 import sys
 
@@ -47,6 +49,9 @@ def nitless() -> None:
 
 
 def main() -> None:
+    # A review is short and makes few cycles. Collecting them eagerly, and again at exit, only costs time.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     try:
         sys.exit(nitless.main(prog_name="nitless", standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:
