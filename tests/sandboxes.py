@@ -36,7 +36,7 @@ def podman_env():
     (folder / "containers.conf").write_text(
         f'[containers]\nvolumes = {borrowed}\ndefault_ulimits = ["nofile=4096:4096", "nproc=4096:4096"]\n'
         f'[engine]\nruntime = "runc"\nconmon_path = ["{prefix}/bin/conmon"]\ntmp_dir = "{folder}/tmp"\n'
-        f'cgroup_manager = "cgroupfs"\nevents_logger = "file"\nlock_type = "file"\nexit_command_delay = 0\n'
+        f'cgroup_manager = "cgroupfs"\nevents_logger = "file"\nlock_type = "file"\nexit_command_delay = 15\n'
         f'helper_binaries_dir = ["{prefix}/bin", "{prefix}/lib/podman"]\n'
         f'[engine.runtimes]\nrunc = ["{prefix}/bin/runc"]\n'
     )
