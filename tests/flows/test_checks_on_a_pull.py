@@ -65,7 +65,7 @@ def test_a_broken_test_blocks_with_its_output_until_it_is_mended(gitea, work, mo
 
 
 @pytest.mark.parametrize("role", ["maintainer", "bot"])
-def test_without_an_approval_only_an_administrator_can_lift_the_block_on_gitea(gitea, work, review, role):
+def test_without_an_approval_the_block_is_lifted_too(gitea, work, review, role):
     pull = open_pull(gitea, work, {}, {"shop.py": BROKEN})
     variables = gitea.env(role) | {"NITLESS_AUTO_APPROVE": "false"}
     review(pull, **variables)
@@ -74,8 +74,7 @@ def test_without_an_approval_only_an_administrator_can_lift_the_block_on_gitea(g
 
     review(pull, **variables)
 
-    assert standing(pull) == ([] if role == "maintainer" else ["request_changes"])
-    assert ("dismiss it by hand" in posted(pull)) == (role == "bot")
+    assert standing(pull) == []
 
 
 def test_a_base_that_was_red_already_is_not_blamed_nor_approved(gitea, work, model, review):

@@ -152,7 +152,7 @@ async def test_a_delivery_that_is_repeated_posts_nothing_twice(site, work, model
         await review.deliver(outcome, None)
     await review.deliver(outcome, None, resumed=True)
     await review.deliver(outcome, None, resumed=True)
-    assert ([(r.verdict, r.dismissed) for r in pr.reviews()], len(ours(pr))) == ([("request_changes", False)], 1)
+    assert ([r.dismissed for r in pr.reviews() if r.verdict == "request_changes"], len(ours(pr))) == ([False], 1)
     assert "$1.00 over 1 run" in status(pr)
 
 

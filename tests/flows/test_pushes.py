@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from nitless.publish.markers import visible_text
 from tests.fakes.model import error, finding, findings
 from tests.flows.story import (
     DIVISION,
@@ -167,12 +168,12 @@ async def test_approval_is_posted_for_each_clean_head_once(site, work, model, po
     pr = open_pull(site, work)
     model.will(findings(DIVISION))
     await post(pr, verdicts=True, auto_approve=True)
-    assert "Required: Division by zero" in pr.reviews()[0].body
+    assert "Required: Division by zero" in pr.reviews()[-1].body
     push(pr, {"stats.py": stats(SAFE_MEAN, LAST)})
     await post(pr, verdicts=True, auto_approve=True), await post(pr, verdicts=True, auto_approve=True)
     push(pr, {"stats.py": stats(SAFE_MEAN, SAFE_LAST)})
     await post(pr, verdicts=True, auto_approve=True)
-    assert [review.dismissed for review in pr.reviews()] == [True, True, False]
+    assert [review.dismissed for review in pr.reviews() if visible_text(review.body)] == [True, True, False]
     assert (pr.reviews()[-1].verdict, pr.reviews()[-1].head) == ("approve", pr.head)
 
 

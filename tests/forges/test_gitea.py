@@ -54,8 +54,11 @@ async def test_a_verdict_on_a_closed_pull_request_posts_as_a_comment(forge, pr):
     assert (await post(forge, pr, on_line(5), verdict="request_changes")).verdict == "comment"
 
 
-async def test_lifting_a_block_without_a_new_verdict_takes_an_administrator(gitea, forge, pr):
-    block = await post(forge, pr, verdict="request_changes")
+async def test_a_bare_block_is_withdrawn_and_one_with_comments_takes_an_administrator(gitea, forge, pr):
+    await forge.dismiss_review(pr.ref, await post(forge, pr, verdict="request_changes"), "Fixed")
+    assert pr.reviews() == []
+
+    block = await post(forge, pr, on_line(5), verdict="request_changes")
     with pytest.raises(Forbidden, match="administers"):
         await forge.dismiss_review(pr.ref, block, "Fixed")
 

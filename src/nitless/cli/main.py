@@ -20,6 +20,7 @@ COMMANDS = {
     "doctor": "Test the model, tokens, permissions and sandbox.",
     "serve": "Run the service: webhooks and workers.",
     "worker": "Run more workers, on Postgres.",
+    "signing-key": "Show, make or rotate the key that signs commits.",
     "explain": "Say why a pull request was or was not reviewed.",
     "eval": "Measure models on labelled or past changes.",
     "learn": "Propose rules from how people answered findings.",
@@ -34,7 +35,7 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        command: click.Command = importlib.import_module(f"nitless.cli.{cmd_name}").command
+        command: click.Command = importlib.import_module(f"nitless.cli.{cmd_name.replace('-', '_')}").command
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

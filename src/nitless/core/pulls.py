@@ -100,6 +100,7 @@ class PostedReview(Struct, frozen=True):
     url: str
     dismissed: bool = False
     comment_count: int | None = None  # Of inline comments, where the forge says.
+    submitted_at: float = 0  # Likewise.
 
 
 class Anchor(Struct, frozen=True):
@@ -147,7 +148,9 @@ class Abilities(Struct, frozen=True, kw_only=True):
     # The fence of a one-click fix: "plain" is `suggestion`, "offsets" is `suggestion:-A+B`.
     suggestions: Literal["plain", "offsets"] | None
     resolves_threads: bool
+    verdicts_apart: bool = False  # A verdict can be withdrawn only if its review holds no inline comment.
     names_threads: bool = True  # A webhook says which inline thread a comment is in.
+    groups_comments: bool = False  # Every inline comment is part of a review that has an event of its own.
 
 
 class Grant(Struct, frozen=True):
@@ -181,6 +184,7 @@ class Issue(Struct, frozen=True):
     url: str
     author: User
     is_open: bool
+    labels: tuple[str, ...] = ()
 
 
 class PushTarget(Struct, frozen=True):

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 from filelock import FileLock
@@ -77,6 +78,11 @@ class CachedRepo:
                 return bool(self._reach(remote, commit, 1))
         except GitError:
             return False
+
+    def deepen(self, remote: Remote, commits: Iterable[str]) -> None:
+        """Fetch as much of their history as is allowed, for a push to a fork that lacks it."""
+        with self.lock:
+            self._fetch(remote, self._settings.max_clone_depth, *map(_checked, commits))
 
     def _reach(self, remote: Remote, commit: str, depth: int) -> str:
         """A pull request's ref can lag behind the API, or be ahead of it."""

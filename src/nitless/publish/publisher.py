@@ -1,7 +1,7 @@
 """Write one review to its pull request."""
 
 import logging
-from collections.abc import Sequence
+from contextlib import suppress
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -74,31 +74,26 @@ class Publisher:
         """Gives the findings whose anchors the forge refused."""
         verdict, findings = publication.verdict, publication.inline
         text = review_text(self._report, verdict, self._outcome.block_on, self._style)
-        if not (text or findings):
-            return []
-        try:
-            await self._send(verdict, text, findings)
-        except Rejected as error:
-            if not findings:
-                raise
-            log.warning("The review was refused, so its comments go in smaller batches: %s", error)
-            refused = await self._send_halves(findings)
-            if text:
-                await self._send(verdict, text, [])
-            return refused
-        return []
-
-    async def _send_halves(self, findings: Sequence[Finding]) -> list[Finding]:
-        """A forge does not say which anchor it refuses."""
-        if len(findings) == 1:
-            return list(findings)
-        refused = []
-        for half in (findings[: len(findings) // 2], findings[len(findings) // 2 :]):
-            try:
-                await self._send(None, "", list(half))
-            except Rejected:
-                refused += await self._send_halves(half)
+        if text and findings and not (verdict and self._forge.abilities.verdicts_apart):
+            with suppress(Rejected):  # Then the comments go by themselves.
+                await self._send(verdict, text, findings)
+                return []
+        refused = await self._send_comments(findings) if findings else []
+        if text:
+            await self._send(verdict, text, [])
         return refused
+
+    async def _send_comments(self, findings: list[Finding]) -> list[Finding]:
+        """A forge does not say which anchor it refuses, so a refused batch is halved."""
+        try:
+            await self._send(None, "", findings)
+        except Rejected as error:
+            log.warning("A review's comments were refused: %s", error)
+            if len(findings) == 1:
+                return findings
+            middle = len(findings) // 2
+            return await self._send_comments(findings[:middle]) + await self._send_comments(findings[middle:])
+        return []
 
     async def _send(self, verdict: Verdict | None, text: str, findings: list[Finding]) -> None:
         name = review_id(self._report, verdict, findings, self._outcome.record)

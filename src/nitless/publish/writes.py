@@ -13,11 +13,11 @@ Written = TypeVar("Written", Comment, PostedReview)
 
 
 async def post_comment(forge: Comments, ref: PullRef, body: str) -> Comment:
-    return await _once(body, lambda: forge.post_comment(ref, body), lambda: forge.comments(ref))
+    return await write_once(body, lambda: forge.post_comment(ref, body), lambda: forge.comments(ref))
 
 
 async def post_review(forge: Reviews, pull: Pull, review: DraftReview) -> PostedReview:
-    return await _once(review.body, lambda: forge.post_review(pull, review), lambda: forge.reviews(pull.ref))
+    return await write_once(review.body, lambda: forge.post_review(pull, review), lambda: forge.reviews(pull.ref))
 
 
 async def put_comment(forge: Comments, ref: PullRef, existing: Comment | None, body: str) -> None:
@@ -31,7 +31,7 @@ async def put_comment(forge: Comments, ref: PullRef, existing: Comment | None, b
     return None
 
 
-async def _once(
+async def write_once(
     body: str, write: Callable[[], Awaitable[Written]], listing: Callable[[], Awaitable[Sequence[Written]]]
 ) -> Written:
     marker = body.partition("\n")[0]

@@ -48,12 +48,17 @@ class GiteaReviews(GiteaBase):
         return (await self._submit(pull.ref, content)).plain()
 
     async def dismiss_review(self, ref: PullRef, review: PostedReview, reason: str) -> None:
-        """A new verdict dismisses its author's last one. Any other dismissal takes an administrator."""
+        """A new verdict dismisses its author's last one. Any other takes an administrator, but we may delete ours."""
         api, path = self._at(ref.repo), f"/pulls/{ref.number}/reviews/{review.id}"
         current = await api.get(path, wire.Review)
         if not current.dismissed and current.state != "COMMENT":
             needs = "an account that administers the repository"
-            await api.send("POST", f"{path}/dismissals", {"message": reason}, needs=needs)
+            try:
+                await api.send("POST", f"{path}/dismissals", {"message": reason}, needs=needs)
+            except Forbidden:
+                if current.plain().comment_count:  # They would go with it.
+                    raise
+                await api.send("DELETE", path, None, needs=needs)
 
     async def threads(self, ref: PullRef, reviews: Sequence[PostedReview], *, by: User | None = None) -> list[Thread]:
         me = by or await self.me()
