@@ -6,9 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
+from nitless.core.finding import Site
+from nitless.core.history import Reviewed
 from nitless.core.pulls import PullRef, RepoRef
 from nitless.publish.history import is_rejection
 from nitless.publish.markers import Marked, Markers, visible_text
+from nitless.publish.stored import Ledger, StoredFinding
+from tests.findings import a_finding
 
 REPO = RepoRef("https://forge.example", "acme/tool")
 MARKERS = Markers(["key"], PullRef(REPO, 1), html=True)
@@ -88,3 +92,15 @@ def test_a_reply_that_rejects(reply):
 )
 def test_a_reply_that_does_not(reply):
     assert not is_rejection(reply)
+
+
+def test_a_version_1_marker_in_a_users_pull_request_still_opens():
+    comment = (
+        "<!-- nitless:1:status:eNpNUMtqxDAM/BWjUwshdAulkFvv/YNSFsWWE7FeOyvbu11C/r1yoI+bRo/RzKwgNWYYnjuo2cHw1L90YGe"
+        "UiXb0qlDoynRreIURM8EAI3QwE2oLZi0XLHbWetE61/MZ5a7ozbls0IRkTz1sHZxoKTB8rOA5TiSLcFQM/qBXnkPjxX65KwocFR06oOiO"
+        "v6Bw2ZfeldBwNpGuJEYokIpyemax0JT23zaJkC2Rcm6a2iaXNph5aoptip4dRUt/PY8cqtAxW4oonJoFk0lXnbEYgj67IZdsfBLTGHs9u"
+        "tRUGsfuEu2lstDD4y6mtqjWH2vjf2sad9b32k7BtWw8f7WAi1TaPrdv5TuC+Q==:39185492b99547cf2c3bc4292860dcaa -->"
+    )
+    kept = StoredFinding.of(a_finding(fingerprint="f1", cause=Site("b.py", 2, "old")), fixed=True)
+    ledger = Ledger(runs=2, usd=0.5, charged=0.75, reviewed=Reviewed("b", "h", "p", "Adds a lock."), kept=(kept,))
+    assert MARKERS.read("status", Ledger, comment) == Marked(ledger, trusted=True)

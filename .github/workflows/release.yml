@@ -1,0 +1,22 @@
+name: Release
+
+on:
+  push:
+    tags: ["v*"]
+
+permissions:
+  contents: write
+
+jobs:
+  release:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - run: pipx run build
+      - name: Check that the wheel is the tagged version
+        run: test "$(pipx run --spec dist/*.whl nitless --version)" = "nitless, version ${GITHUB_REF_NAME#v}"
+      - run: gh release create "$GITHUB_REF_NAME" dist/* --notes-file CHANGELOG.md
+        env:
+          GH_TOKEN: ${{ github.token }}
