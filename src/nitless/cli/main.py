@@ -3,6 +3,7 @@
 import atexit
 import gc
 import importlib
+import io
 import sys
 
 import click
@@ -53,6 +54,8 @@ def main() -> None:
     # A review is short and makes few cycles. Collecting them eagerly, and again at exit, only costs time.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A locale that lacks a character must not lose a review.
     try:
         sys.exit(nitless.main(prog_name="nitless", standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:

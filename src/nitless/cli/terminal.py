@@ -91,10 +91,11 @@ def _check(check: CheckResult) -> str:
 def _unread(report: Report) -> Iterator[str]:
     groups: dict[str, list[str]] = {}
     for file in report.files:
-        if file.state != "reviewed":
-            label = "Not read" if file.state == "failed" else "Skipped"
-            is_said_below = (file.reason or "") in (report.reason or "")
-            groups.setdefault(label if is_said_below else f"{label} ({file.reason})", []).append(file.path)
+        is_said_below = (file.reason or "").rstrip(".") in (report.reason or "")
+        if file.state == "failed":
+            groups.setdefault("Not read" if is_said_below else f"Not read ({file.reason})", []).append(file.path)
+        elif file.state == "skipped" and not is_said_below:
+            groups.setdefault(f"Skipped ({file.reason})", []).append(file.path)
     return (_wrap(f"{label}: {_some(paths)}") for label, paths in groups.items())
 
 
