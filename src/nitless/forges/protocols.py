@@ -174,8 +174,11 @@ class Inbox(Protocol):
 
 
 class Minter(Protocol):
-    async def mint(self, repos: Sequence[RepoRef], permissions: Mapping[str, str]) -> Grant:
-        """A new token that reaches only these repositories, of one owner, with only these permissions."""
+    async def mint(self, repos: Sequence[RepoRef], permissions: Mapping[str, str], *, or_fewer: bool = False) -> Grant:
+        """A new token that reaches only these repositories, of one owner, with only these permissions.
+
+        One that the App was not granted is an error, unless `or_fewer` lets it be left out.
+        """
 
     async def revoke(self, grant: Grant) -> None: ...
 

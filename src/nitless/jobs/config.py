@@ -18,14 +18,16 @@ from nitless.forges.connect import has_credentials, site_for
 from nitless.forges.kinds import KINDS
 from nitless.jobs.settings import ServiceSettings
 from nitless.policy.scope import AclLine, acl_line, covers, in_scope, parse_acl, repository_pattern, specificity
+from nitless.policy.session_settings import SessionSettings
 from nitless.policy.settings import Policy, values_for
 from nitless.policy.triggers import Rules
 
 # A new struct of settings is listed in one of these. No two may share a name.
-BY_REPOSITORY: tuple[type[Struct], ...] = (Settings, Policy)
+BY_REPOSITORY: tuple[type[Struct], ...] = (Settings, Policy, SessionSettings)
 ALL_SETTINGS: tuple[type[Struct], ...] = (*BY_REPOSITORY, ServiceSettings)
 _NAMES_PEOPLE = ("allowed_users", "acl", "acl_file", "operators")
 STORED, STORED_FOR_FORGE, STORED_FOR_REPOSITORY = "web app", "web app, for the forge", "web app, for the repository"
+_ADDING_UP = {"automations", *(name for name, setting in declared(Settings).items() if setting.reach == "add")}
 
 Overrides = tuple[tuple[str, Values], ...]  # By repository pattern.
 
@@ -84,8 +86,7 @@ class Config(Struct, frozen=True, kw_only=True):
         values: Values = {}
         for _, layer in sources or self.sources(repo):
             for name, value in layer.items():
-                adds = name in declared(Settings) and declared(Settings)[name].reach == "add"
-                values[name] = (*values.get(name, ()), *value) if adds else value
+                values[name] = (*values.get(name, ()), *value) if name in _ADDING_UP else value
         policy = Policy(**values_for(Policy, values))
         layers = Layers(values_for(Settings, values), {} if policy.mode == "auto" else {"auto_approve": False})
         if any("*" in login for login in values.get("allowed_users") or ()):

@@ -14,7 +14,9 @@ from nitless.jobs.job import Job, lane_of
 from nitless.jobs.notices import MarkCheck
 from nitless.jobs.review import stop
 from nitless.jobs.service import Service
-from nitless.policy.triggers import OUT_OF_SCOPE, Rules
+from nitless.jobs.sessions import automations, closing, feedback, hearing
+from nitless.jobs.sessions.threads import reviews_behind
+from nitless.policy.triggers import OUT_OF_SCOPE, Rules, is_me
 from nitless.store import reviews, trail
 from nitless.store.database import after_commit
 from nitless.store.trail import Decision, StoredEvent
@@ -55,11 +57,30 @@ async def let_go(service: Service, stored: StoredEvent, rules: Rules) -> Decisio
     return Decision("access_revoked", why, acted=True)
 
 
+async def unfold_review(service: Service, stored: StoredEvent, rules: Rules) -> None:
+    """Where a review's inline comments bring no events of their own, make them."""
+    event = stored.event
+    if not isinstance(event, events.ReviewSubmitted) or event.review_id or not rules.in_scope or event.actor.is_bot:
+        return
+    forge = service.forge(stored.site)
+    if is_me(event.actor, await forge.me()):
+        return
+    for review_id in await reviews_behind(forge, event, stored.received_at):
+        for comment, place in await forge.review_comments(event.topic.pull, review_id):
+            said = events.Commented(topic=event.topic, actor=comment.author, comment=comment, thread=place)
+            await service.store.write(take_in, service, stored.site, events.Delivery(comment.id, said))
+
+
 LISTENERS: dict[str, Listener] = {
     admission.LISTENER: admission.consider_review,
     "merge_queue": pass_merge_queue,
     "access": let_go,
     "tally": tallies.count_at_close,
+    "unfold": unfold_review,
+    "session": hearing.hear,
+    "autofix": feedback.take_feedback,
+    "session_end": closing.close_with_topic,
+    "automation": automations.automate,
 }
 
 

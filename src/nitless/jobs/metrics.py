@@ -21,11 +21,13 @@ class Metrics:
         self.deliveries = self.counter("deliveries", "Webhook requests.", "forge", "result")
         self.skips = self.counter("skips", "Events that started nothing.", "repository", "reason")
         self.reviews = self.counter("reviews", "Reviews that ended.", "repository", "state")
+        self.turns = self.counter("session_turns", "Turns of agent sessions that ended.", "repository", "outcome")
         self.cost = self.counter("cost_usd", "Charged for model calls.", "repository", "model")
         self.review_seconds = prometheus.Histogram(
             "nitless_review_seconds", "From queued to posted.", ["repository"], buckets=_SECONDS, registry=self.registry
         )
         self.active = self._gauge("active_reviews", "Reviews that have not ended, on all workers.", "state")
+        self.sessions = self._gauge("sessions", "Agent sessions, on all workers.", "state")
         self.spent_today = self._gauge("spent_today_usd", "Charged since 00:00 UTC, on all workers.")
         self.daily_cap = self._gauge("daily_cap_usd", "The cap for the deployment.")
 

@@ -21,9 +21,11 @@ class Say(Job, frozen=True, kw_only=True, tag="say"):
         repo, forge = self.topic.repo, service.forge(self.topic.repo.site)
         keys = marker_keys(service.host(await service.rules(repo)), service.marker_secret(repo.site))
         marker = Markers(keys, self.topic.pull, html=forge.abilities.html).write("reply", self.name)
-        if not any(comment.body.startswith(marker) for comment in await forge.comments(self.topic.pull)):
+        if not any(comment.body.startswith(marker) for comment in await forge.topic_comments(self.topic)):
             body = blocks(marker, prose(self.text), Style(forge.abilities).byline("no model"))
-            await writes.post_comment(forge, self.topic.pull, body)
+            await writes.write_once(
+                body, lambda: forge.post_on(self.topic, body), lambda: forge.topic_comments(self.topic)
+            )
 
 
 class MarkCheck(Job, frozen=True, kw_only=True, tag="mark_check"):

@@ -47,6 +47,7 @@ class Service:
         self.gate = Gate(self.settings.max_preparing)
         self.caches = Caches(config.data_folder, self.settings)
         self.metrics = Metrics()
+        self.has_chat = False  # With chat, the answers to commands stay off the issue.
         self.vault = Vault(self.settings.storage_key, config.data_folder)
         self.started_with, self.sites = config, self.connect(config)
         self.variables: dict[str, str] = {}
@@ -69,6 +70,9 @@ class Service:
         if variables != self.variables:
             config = self.config_with(variables)
             self.config, self.sites, self.variables = config, self.connect(config), variables
+
+    async def reload(self) -> None:
+        self.adopt(await self.store.read(stored_variables, self.vault))
 
     def forge(self, site: str) -> Forge:
         if site not in self.sites:

@@ -17,7 +17,8 @@ from nitless.jobs.job import Job, run_job
 from nitless.jobs.notices import MarkCheck, Say
 from nitless.jobs.review import ReviewPull
 from nitless.jobs.service import Service
-from nitless.jobs.stored import stored_variables
+from nitless.jobs.sessions.closing import keep_closing
+from nitless.jobs.sessions.turns import RunTurn
 from nitless.net.client import new_client
 from nitless.store import presence
 from nitless.store.database import StoreError, database_url, migrate, new_engine
@@ -26,19 +27,20 @@ log = logging.getLogger(__name__)
 
 Loop = Callable[[Service], Coroutine[None, None, None]]
 
-JOBS: tuple[type[Job], ...] = (HandleEvent, ReviewPull, Say, MarkCheck, CatchUp, Sweep)
+JOBS: tuple[type[Job], ...] = (HandleEvent, ReviewPull, Say, MarkCheck, CatchUp, Sweep, RunTurn)
 LOOPS: tuple[Loop, ...] = (
     lambda service: service.liveness.keep_up(),
     lambda service: service.stops.watch(),
     housekeeping.keep_caches_trim,
     housekeeping.keep_pruning,
+    keep_closing,
     tallies.keep_folding,
 )
 
 
 def slots(service: Service) -> dict[str, int]:
     """How many jobs of each queue one worker runs at once."""
-    return {"events": 16, "chores": 8, "reviews": service.settings.max_reviews}
+    return {"events": 16, "chores": 8, "reviews": service.settings.max_reviews, "turns": service.settings.max_turns}
 
 
 @asynccontextmanager
@@ -58,7 +60,7 @@ async def working(config: Config) -> AsyncIterator[tuple[Service, list[asyncio.T
         stack.callback(engine.dispose)
         service = Service(config, engine, await stack.enter_async_context(new_client()))
         await service.quick_store.write(migrate)
-        service.adopt(await service.quick_store.read(stored_variables, service.vault))
+        await service.reload()
         await service.liveness.join(alone=alone)
         kinds = {str(kind.__struct_config__.tag): kind for kind in JOBS}
         await service.queue.start(service.liveness.worker, slots(service), functools.partial(run_job, service, kinds))

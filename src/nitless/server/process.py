@@ -21,6 +21,7 @@ from nitless.jobs.service import Service
 from nitless.jobs.worker import working
 from nitless.llm.endpoint import choose_endpoint
 from nitless.server import monitoring
+from nitless.server.poller import keep_hearing
 from nitless.server.webhooks import Door
 
 log = logging.getLogger(__name__)
@@ -49,6 +50,7 @@ async def run(config: Config, *, is_door: bool, listens: bool = True) -> None:
             door = Door(service)
             routes += [*door.routes, *(route for page in PAGES for route in page(service))]
             loops.append(listening := asyncio.create_task(keep_listening(service, door.missed)))
+            loops.append(asyncio.create_task(keep_hearing(service)))
         server = _Server(
             uvicorn.Config(
                 Starlette(routes=routes),

@@ -23,7 +23,9 @@ class Gitea(GiteaInbox, GiteaAccess, GiteaContributing):
         ranges=False,
         suggestions=None,
         resolves_threads=False,
+        verdicts_apart=True,
         names_threads=False,
+        groups_comments=True,
     )
     minter = None
 

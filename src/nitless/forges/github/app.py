@@ -111,13 +111,16 @@ class App:
                 return found
         raise NotFound(f"The App is not installed on {repo}, or that repository is gone. Install it there.")
 
-    async def mint(self, repos: Sequence[RepoRef], permissions: Mapping[str, str]) -> Grant:
+    async def mint(self, repos: Sequence[RepoRef], permissions: Mapping[str, str], *, or_fewer: bool = False) -> Grant:
         # GitHub takes an empty list to mean everything.
         if not permissions or len({repo.name.partition("/")[0].lower() for repo in repos}) != 1:
             raise UsageError("A narrowed token needs at least one permission, and repositories of exactly one owner.")
-        reach = {"repositories": [repo.name.partition("/")[2] for repo in repos], "permissions": dict(permissions)}
+        installation = await self.installation(repos[0])
+        granted = {name: level for name, level in permissions.items() if name in installation.permissions}
+        wanted = granted if or_fewer and granted else dict(permissions)
+        reach = {"repositories": [repo.name.partition("/")[2] for repo in repos], "permissions": wanted}
         try:
-            return await self._mint((await self.installation(repos[0])).id, reach)
+            return await self._mint(installation.id, reach)
         except Rejected as error:
             raise Forbidden(f"{error} Grant the App more, or ask for less.") from error
 

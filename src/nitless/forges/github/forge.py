@@ -28,7 +28,13 @@ class GitHub(GitHubReviews, GitHubChecks, GitHubDoctor, GitHubInbox, GitHubContr
     _account: "GitHub | None"
 
     abilities = Abilities(
-        max_body=65_536, html=True, mermaid=True, ranges=True, suggestions="plain", resolves_threads=True
+        max_body=65_536,
+        html=True,
+        mermaid=True,
+        ranges=True,
+        suggestions="plain",
+        resolves_threads=True,
+        groups_comments=True,
     )
 
     def __init__(self, connection: Connection) -> None:

@@ -1,0 +1,196 @@
+"""Where a turn starts: the forge's branches as they are now, with the session's saved work on top."""
+
+import asyncio
+import re
+import secrets
+from pathlib import Path
+
+from msgspec import Struct
+
+from nitless.agent.memory import Files, Journal
+from nitless.core.change import Change, Description, Revisions
+from nitless.core.ignore import Ignored
+from nitless.core.pulls import Pull, Remote
+from nitless.core.sessions import Changed, Notice, Session
+from nitless.core.settings import Settings
+from nitless.core.text import clip, decode
+from nitless.flows.host import Host
+from nitless.flows.subject import read_repo_file
+from nitless.forges.protocols import Forge
+from nitless.git import push
+from nitless.git.bundle import BadBundle, Work, borrower, unbundle
+from nitless.git.cache import CachedRepo
+from nitless.git.diff import read_change
+from nitless.policy.triggers import SESSION_BRANCHES
+
+MAX_DIFF_BYTES = 2**20
+_MAX_PATHS_LOGGED = 100
+
+
+class Base(Struct, frozen=True, kw_only=True):
+    """What the session's work is meant to join: someone's pull request, or else a branch."""
+
+    branch: str
+    tip: str
+    default_tip: str
+    pull: Pull | None = None
+    revisions: Revisions | None = None  # Of that pull request.
+
+    @property
+    def is_in_fork(self) -> bool:
+        return bool(self.pull and self.pull.from_fork)
+
+
+class Ground:
+    """The host's own copy of the work. Git never runs in the sandbox's tree from here."""
+
+    base: Base
+    remote: Remote
+    settings: Settings
+
+    def __init__(self, forge: Forge, host: Host, journal: Journal, folder: Path) -> None:
+        self._forge, self._host, self._journal, self._folder = forge, host, journal, folder
+        self.cache = CachedRepo(host.data_folder, journal.session.repo, host.layers.operator)
+        self.repo = borrower(folder / "git", self.cache.repo)
+        self.work: Work | None = None
+        self.bundle: Path | None = None
+        self.lost_patch = ""
+
+    @property
+    def files(self) -> str:
+        """A commit of the files as they are now."""
+        return self.work.files if self.work else self._journal.memory.start
+
+    async def lay(self, *, is_new_turn: bool) -> None:
+        """Between turns, a session with no unpushed work moves on to the newest commit."""
+        journal, memory = self._journal, self._journal.memory
+        self.remote = await self._forge.remote(journal.session.repo)
+        self.base = await self._find_base(journal.session)
+        repo_file = await asyncio.to_thread(read_repo_file, self.repo, self.base.default_tip)
+        self.settings = self._host.layers.resolve(repo_file).settings
+        memory.branch = memory.branch or _new_branch(journal.session)
+        ours = await self._our_tip(is_new_turn)
+        await self._load()
+        tip = ours or self.base.tip
+        if self.work and is_new_turn and ours and ours != memory.pushed:
+            memory.news.append(
+                f"Someone has pushed to {memory.branch}. Run `git pull --no-rebase origin {memory.branch}`."
+            )
+        elif not self.work and (is_new_turn or not await asyncio.to_thread(self._fetch, memory.start)):
+            if memory.start not in ("", tip):
+                memory.news.append(f"The checkout has moved on to {tip[:10]}, the newest commit on the forge.")
+            memory.start, memory.pushed = tip, ours
+
+    async def adopt(self, bundle: Path) -> Changed | None:
+        """Make a bundle from the sandbox the session's work. A bad one changes nothing."""
+        before, start = await asyncio.to_thread(self.tree, self.files), self._journal.memory.start
+        work = await asyncio.to_thread(unbundle, self.repo, bundle, self._fetch)
+        is_untouched = work.parents == (start,) and work.tree == await asyncio.to_thread(self.tree, start)
+        if is_untouched and not work.has_more:
+            return await self._set(None, None, before)
+        return await self._set(work, bundle, before)
+
+    async def settle(self, start: str) -> None:
+        """The work is handed over. The session goes on from `start`."""
+        self._journal.memory.start = start
+        await self._set(None, None, "")
+
+    def new_bundle_path(self) -> Path:
+        return self._folder / f"{secrets.token_hex(8)}.bundle"
+
+    def tree(self, commit: str) -> str:
+        return decode(self.repo.run("rev-parse", f"{commit}^{{tree}}")).strip()
+
+    def fork_point(self) -> str:
+        return self.repo.merge_base(self.base.tip, self.files) or self._journal.memory.start
+
+    def has_news(self) -> bool:
+        """Whether any file differs from what the forge has."""
+        return self.tree(self.files) != self.tree(self._journal.memory.start)
+
+    def patch(self, since: str, until: str, *paths: str) -> str:
+        arguments = ("--literal-pathspecs", "diff-tree", "-r", "--patch", "--find-renames", since, until, "--", *paths)
+        return clip(decode(self.repo.attempt(*arguments, timeout=60).stdout), MAX_DIFF_BYTES)
+
+    def paths(self) -> list[str]:
+        listing = self.repo.attempt("diff-tree", "-r", "-z", "--name-only", self.fork_point(), self.files, timeout=60)
+        return decode(listing.stdout).split("\0")[:-1]
+
+    def change(self, base: str, head: str) -> Change:
+        return read_change(
+            self.repo, Revisions(base, head, self.base.tip), Description(), Ignored(self.settings.ignore)
+        )
+
+    async def _set(self, work: Work | None, bundle: Path | None, tree_before: str) -> Changed | None:
+        replaced, self.work, self.bundle = self.bundle, work, bundle
+
+        def describe() -> tuple[str, Changed | None]:
+            if replaced:
+                replaced.unlink()
+            is_same = self.tree(self.files) == tree_before
+            changed = None if is_same else Changed(tuple(self.paths()[:_MAX_PATHS_LOGGED]))
+            return self.patch(self.fork_point(), self.files), changed
+
+        diff, changed = await asyncio.to_thread(describe)
+        self._journal.stage(Files(bundle, diff))
+        return changed
+
+    async def _find_base(self, session: Session) -> Base:
+        if session.topic and session.topic.is_pull:
+            pull = await self._forge.pull(session.topic.pull)
+            fetched = await asyncio.to_thread(self.cache.fetch_pull, pull, await self._forge.source(pull))
+            if pull.is_open:
+                tip, revisions = fetched.revisions.head, fetched.revisions
+                return Base(
+                    branch=pull.head_branch, tip=tip, default_tip=fetched.default_tip, pull=pull, revisions=revisions
+                )
+        return await asyncio.to_thread(self._branch_base, session.start_branch)
+
+    def _branch_base(self, branch: str) -> Base:
+        default = push.default_branch(self.repo, self.remote)
+        default_tip = self.cache.fetch_branch(self.remote, default)
+        if branch in ("", default) or not push.branch_tip(self.repo, self.remote, branch):
+            return Base(branch=default, tip=default_tip, default_tip=default_tip)
+        return Base(branch=branch, tip=self.cache.fetch_branch(self.remote, branch), default_tip=default_tip)
+
+    async def _our_tip(self, is_new_turn: bool) -> str | None:
+        """A branch whose pull request is over is never pushed to again."""
+        journal, memory = self._journal, self._journal.memory
+        if memory.pushed is None:
+            return None
+        if is_new_turn and journal.session.pull and not (await self._forge.pull(journal.session.pull.pull)).is_open:
+            memory.branch, memory.pushed = _new_branch(journal.session), None
+            memory.news.append("Your pull request is closed or merged. Further work needs a new one.")
+            await journal.save(pull=None)
+            return None
+        remote = (await self._forge.push_target(journal.session.repo)).remote
+        return await asyncio.to_thread(self.fetch_tip, remote, memory.branch)
+
+    def fetch_tip(self, remote: Remote, branch: str) -> str | None:
+        tip = push.branch_tip(self.repo, remote, branch)
+        return tip and (self.cache.repo.commit(tip) or self.cache.fetch_branch(remote, branch))
+
+    async def _load(self) -> None:
+        path, journal = self.new_bundle_path(), self._journal
+        if not await journal.load_work(path):
+            return
+        try:
+            if not await asyncio.to_thread(self._fetch, journal.memory.start):
+                raise BadBundle(f"The forge no longer has commit {journal.memory.start[:10]}.")
+            self.work, self.bundle = await asyncio.to_thread(unbundle, self.repo, path, self._fetch), path
+        except BadBundle as error:
+            await asyncio.to_thread(
+                push.default_branch, self.repo, self.remote
+            )  # An outage is no reason to start over.
+            self.lost_patch = await journal.load_diff()
+            journal.memory.news.append("Your earlier work could not be restored. Its diff is in ~/earlier.patch.")
+            await journal.log(Notice(f"{error} The work goes on from its saved diff.", is_problem=True))
+
+    def _fetch(self, commit: str) -> bool:
+        return self.cache.recover(self.remote, commit)
+
+
+def _new_branch(session: Session) -> str:
+    words = re.findall(r"[a-z0-9]+", session.title.lower())[:5]
+    number = [str(session.topic.number)] if session.topic else []
+    return SESSION_BRANCHES + "-".join([*number, *(word[:20] for word in words), secrets.token_hex(3)])

@@ -1,0 +1,143 @@
+"""Hand a session's work to people: as a pull request, as a push to one, or as a suggestion."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+from nitless.agent.ground import Ground
+from nitless.agent.guard import guarded_changes
+from nitless.agent.memory import Journal, Proposal
+from nitless.agent.suggestion import suggestion
+from nitless.core.errors import ForgeError, GitError
+from nitless.core.events import Topic
+from nitless.core.pulls import Pull, PushTarget, Remote
+from nitless.core.sessions import Opened, Prompt, Pushed
+from nitless.core.text import clip, printable, squeeze
+from nitless.forges.protocols import Forge
+from nitless.git import push
+from nitless.git.seal import Diverged, Hands, Sealer
+from nitless.publish.sanitise import code_block, code_span, prose
+from nitless.publish.style import Style, blocks
+
+PUSH_TRIES = 3
+KEPT = "The work is kept."
+
+
+def topic_for(pull: Pull) -> Topic:
+    return Topic(repo=pull.ref.repo, number=pull.ref.number, is_pull=True, title=pull.title, url=pull.url)
+
+
+class Handover:
+    """Every step bears repeating. What people should know goes into the turn's notes."""
+
+    def __init__(self, forge: Forge, ground: Ground, journal: Journal, prompt: Prompt) -> None:
+        self._forge, self._ground, self._journal, self._prompt = forge, ground, journal, prompt
+        self._memory, self._progress = journal.memory, journal.memory.progress
+        self._room = forge.abilities.max_body // 3
+
+    async def suggestion(self) -> str | None:
+        pull, thread, abilities = self._ground.base.pull, self._prompt.thread, self._forge.abilities
+        if not (pull and thread and abilities.suggestions) or self._memory.pushed:
+            return None
+        places = {comment.id: place for comment, place in await self._forge.inline_comments(pull.ref)}
+        place = places.get(thread.first_comment_id)  # As it is now: a push may have moved it.
+        return await asyncio.to_thread(suggestion, self._ground, place, abilities) if place else None
+
+    async def offer_in_comment(self) -> bool:
+        """A fork's code is never pushed here, where CI would run it with this repository's secrets."""
+        ground, base, offer = self._ground, self._ground.base, await self.suggestion()
+        if offer:
+            self._progress.attachment = offer
+            await ground.settle(base.tip)
+            self._memory.news.append("Your change was posted as a suggestion, and taken out of the checkout.")
+        elif base.is_in_fork:
+            patch = await asyncio.to_thread(lambda: ground.patch(ground.fork_point(), ground.files))
+            where = "as a patch for `git apply`" if len(patch) <= self._room else "in the session's timeline"
+            self._progress.notes.append(f"This pull request comes from a fork, so the change is {where}.")
+            self._progress.attachment = code_block(patch, "diff") if len(patch) <= self._room else ""
+        return bool(offer) or base.is_in_fork
+
+    async def is_held(self) -> bool:
+        ground, memory = self._ground, self._memory
+        if memory.borrows:
+            self._progress.notes.append(f"Nothing was pushed, because of the agent's clone. {memory.borrows} {KEPT}")
+            return True
+        trusted = [memory.start, ground.base.tip]
+        guarded = await asyncio.to_thread(guarded_changes, ground.repo, ground.files, trusted)
+        if guarded is None or self._prompt.confirmed == guarded.digest:
+            return False
+        owner = f"the owner, {self._journal.session.owner}," if self._journal.session.owner else "a trigger user"
+        patch = await asyncio.to_thread(ground.patch, memory.start, ground.files, *guarded.paths)
+        self._progress.notes.append(
+            f"Nothing was pushed: the work changes {', '.join(map(code_span, guarded.paths[:10]))}, and such files run "
+            f"with secrets or steer nitless. To allow it, {owner} says `!pr confirm`."
+        )
+        self._progress.attachment = code_block(clip(patch, self._room), "diff")
+        await self._journal.save(held=guarded.digest)
+        return True
+
+    async def push(self, target: PushTarget, hands: Hands, message: str) -> bool:
+        memory, journal = self._memory, self._journal
+        try:
+            tip, was_joined = await asyncio.to_thread(self._push, target.remote, hands, message)
+        except Diverged as error:
+            self._progress.notes.append(f"{error}, so nothing was pushed. {KEPT} Ask me to bring the two together.")
+            return False
+        memory.pushed = tip
+        await self._ground.settle(tip)
+        memory.news.append(f"Your work was pushed as {tip[:10]}, with new commit ids. The checkout is there now.")
+        if journal.session.pull:
+            merged = ", merged with what someone pushed meanwhile" if was_joined else ""
+            self._progress.pushed = f"Pushed `{tip[:10]}`{merged}."
+        await journal.save(Pushed(memory.branch, tip, hands.key is not None, self._prompt.speaker.login), held="")
+        return True
+
+    async def open(
+        self, target: PushTarget, proposal: Proposal, as_asker: Callable[[], Awaitable[Forge | None]]
+    ) -> None:
+        session, style = self._journal.session, Style(self._forge.abilities)
+        about = session.topic and (
+            f"For {session.topic.url}" if session.topic.is_pull else f"Closes #{session.topic.number}"
+        )
+        review = blocks(self._memory.review, self._memory.checks)
+        body = blocks(
+            prose(clip(proposal.body, self._room // 3)), about or "", review, style.byline(session.model or "")
+        )
+        title = clip(squeeze(printable(proposal.title)), 200).replace("@", "@\u200b")
+
+        async def open_with(forge: Forge) -> Pull:
+            branch, base = self._memory.branch, self._ground.base.branch
+            return await forge.open_pull(session.repo, target.repo, branch=branch, base=base, title=title, body=body)
+
+        pull = None
+        with suppress(ForgeError):  # Their sign-in may have lapsed.
+            forge = (
+                await as_asker() if target.repo == session.repo else None
+            )  # From a fork, it would not count as ours.
+            pull = await open_with(forge) if forge else None
+        pull = pull or await open_with(self._forge)
+        topic = topic_for(pull)
+        self._memory.proposal, self._progress.opened = None, topic
+        self._memory.review = self._memory.checks = ""
+        await self._journal.save(Opened(topic), pull=topic)
+
+    def _push(self, remote: Remote, hands: Hands, message: str) -> tuple[str, bool]:
+        """Gives the branch's new tip, and whether someone else's commits had to be merged in."""
+        ground, memory, sealer, work = self._ground, self._memory, Sealer(self._ground.repo, hands), self._ground.work
+        assert work
+        for tries_left in reversed(range(PUSH_TRIES)):
+            theirs = ground.fetch_tip(remote, memory.branch)
+            ours = sealer.seal(work, [ground.base.tip, *filter(None, [theirs])], message)
+            tip = sealer.join(ours, work, memory.start, theirs) if theirs else ours
+            try:
+                if tip != theirs:
+                    push.push(ground.repo, remote, tip, memory.branch)
+                break
+            except push.NeedsHistory:
+                if not tries_left:
+                    raise
+                ground.cache.deepen(ground.remote, work.bases)
+            except GitError:
+                if not tries_left or push.branch_tip(ground.repo, remote, memory.branch) == theirs:
+                    raise
+        return tip, theirs not in (None, memory.start, tip) and tip != ours

@@ -1,0 +1,135 @@
+"""Our own agent: ask the model, run its calls, and save after each, until it answers with none."""
+
+import asyncio
+from collections import Counter
+from typing import Protocol
+
+import msgspec
+from msgspec.structs import replace
+
+from nitless.agent import compaction
+from nitless.agent.ground import Ground
+from nitless.agent.memory import Journal
+from nitless.agent.tools import Done, Tools, summary
+from nitless.agent.workshop import Saved, Workshop
+from nitless.core.errors import ContextOverflow, InvalidReply, NitlessError
+from nitless.core.sessions import Called, Notice, Returned, Said
+from nitless.core.text import clip, estimate_tokens
+from nitless.llm.messages import Message, Reply, Request, ToolCall
+from nitless.review.job import Model
+from nitless.sandbox.base import SandboxError
+
+SILENCE = "NO_REPLY"
+MAX_CALLS_A_STEP = 20
+WARN_AT_REPEATS, STOP_AT_REPEATS = 3, 5
+_LEAST_ROOM = 1500
+_MAX_LOST_SANDBOXES = 2
+_WRITING = ("shell", "edit_file", "write_file")
+
+
+class Stuck(NitlessError):
+    """The agent is not getting anywhere. Its work so far is saved."""
+
+
+class Agent(Protocol):
+    async def run(self, system: str) -> str:
+        """Go on from the journal's last message, and give the agent's last words."""
+
+
+class Loop:
+    def __init__(
+        self, model: Model, tools: Tools, ground: Ground, workshop: Workshop, journal: Journal, max_steps: int
+    ) -> None:
+        self._model, self._tools, self._ground, self._workshop = model, tools, ground, workshop
+        self._journal, self._max_steps = journal, max_steps
+        self._repeats: Counter[int] = Counter()
+        self._lost_sandboxes = 0
+
+    async def run(self, system: str) -> str:
+        memory = self._journal.memory
+        while True:
+            for number, call in unanswered(memory.messages):
+                await self._answer(call, is_excess=number >= MAX_CALLS_A_STEP)
+            if (last := memory.messages[-1]).role == "assistant":
+                return last.text
+            if max(self._repeats.values(), default=0) >= STOP_AT_REPEATS:
+                raise Stuck("The agent kept repeating one step, so its turn was ended.")
+            if memory.progress.steps >= self._max_steps:
+                raise Stuck(f"The turn was ended after {self._max_steps} steps, which is `max_turn_steps`.")
+            message = await self._ask(system)
+            memory.progress.steps += 1
+            memory.messages.append(message)
+            await self._journal.save(*([Said(message.text)] if message.calls and message.text.strip() else []))
+
+    async def _ask(self, system: str) -> Message:
+        try:
+            return await self._model.ask(await self._request(system), _accept)
+        except ContextOverflow:  # The client knows the real window now.
+            return await self._model.ask(await self._request(system), _accept)
+
+    async def _request(self, system: str) -> Request:
+        memory, tools = self._journal.memory, self._tools.offered
+        fixed = estimate_tokens(system + msgspec.json.encode(tools).decode())
+        room = min(self._model.prompt_room() * 9 // 10, compaction.MAX_TOKENS) - fixed
+        if compaction.tokens(memory.messages) > room >= _LEAST_ROOM:
+            memory.messages[:] = await compaction.compacted(memory.messages, room, self._model)
+            await self._journal.save(Notice("The history was shortened to fit the model."))
+        messages = [Message("system", system, cache=True), *memory.messages[:-1]]
+        messages.append(replace(memory.messages[-1], cache=True))
+        return Request(purpose=f"turn, step {memory.progress.steps + 1}", messages=tuple(messages), tools=tools)
+
+    async def _answer(self, call: ToolCall, *, is_excess: bool) -> None:
+        await self._journal.log(Called(clip(call.name, 100), summary(call)))
+        try:
+            done = Done("Not run: too many calls at once.", ok=False) if is_excess else await self._tools.run(call)
+        except asyncio.CancelledError:
+            await self._conclude(call, Done("[Interrupted. The call may have run in part.]", ok=False))
+            raise
+        except SandboxError as error:
+            done = await self._sandbox_lost(error)
+        # A stop in the middle of saving must not cost the step's files.
+        concluding = asyncio.create_task(self._conclude(call, done))
+        try:
+            await asyncio.shield(concluding)
+        except asyncio.CancelledError:
+            await concluding
+            raise
+
+    async def _conclude(self, call: ToolCall, done: Done) -> None:
+        saved = Saved()
+        try:
+            saved = await self._workshop.save() if call.name in _WRITING else saved
+        except SandboxError as error:
+            done = await self._sandbox_lost(error)
+        work = self._ground.work
+        step = hash((call.name, call.arguments, done.output, work and work.tree))
+        self._repeats[step] += 1
+        stuck = "[You have had this same result before. Try something else, or say what stops you.]"
+        remarks = [saved.warning, stuck if self._repeats[step] >= WARN_AT_REPEATS else ""]
+        text = "\n".join(filter(None, [done.output, *remarks]))
+        self._journal.memory.messages.append(Message("tool", text, call_id=call.id))
+        await self._journal.save(Returned(clip(call.name, 100), text, done.ok), *filter(None, [saved.changed]))
+
+    async def _sandbox_lost(self, error: SandboxError) -> Done:
+        """One that never started fails the turn."""
+        had_started = self._workshop.is_open
+        await self._workshop.close()
+        self._lost_sandboxes += 1
+        if not had_started or self._lost_sandboxes > _MAX_LOST_SANDBOXES:
+            raise error
+        return Done(f"[{error} The next command starts a new one, with the files as before this call.]", ok=False)
+
+
+def unanswered(messages: list[Message]) -> list[tuple[int, ToolCall]]:
+    """The calls of the last message that have no result yet. Results come in order, and ids may repeat."""
+    for answered, message in enumerate(reversed(messages)):
+        if message.role != "tool":
+            return list(enumerate(message.calls))[answered:]
+    return []
+
+
+def _accept(reply: Reply) -> Message:
+    message = reply.message
+    if reply.cut_off and (message.calls or not message.text.strip()):
+        raise InvalidReply("the answer was cut off")
+    return message if message.calls or message.text.strip() else replace(message, text=SILENCE)

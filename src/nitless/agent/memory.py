@@ -1,0 +1,126 @@
+"""What a session remembers from step to step, and how that is saved."""
+
+import secrets
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+import sqlalchemy as sa
+from msgspec import Struct, field
+
+from nitless.core.events import Topic
+from nitless.core.pulls import Identity
+from nitless.core.sessions import Entry, Pushed, Reach, Session
+from nitless.llm.messages import Message
+from nitless.store import audit, session_log, session_work, sessions
+from nitless.store.database import Store
+
+Stage = Literal["new", "work", "review", "mend", "hand_over", "reply"]
+Outcome = Literal["done", "stopped", "failed", "refused"]
+
+
+class Proposal(Struct, frozen=True):
+    title: str
+    body: str = ""
+
+
+class Progress(Struct, kw_only=True):
+    """How far one turn has come, so that it goes on from there after a crash."""
+
+    turn: int = 0
+    stage: Stage = "new"
+    started_at: float = 0
+    steps: int = 0
+    has_changed: bool = False
+    proposal: Proposal | None = None
+    outcome: Outcome = "done"
+    message: str = ""
+    notes: list[str] = []
+    attachment: str = ""  # Markdown of ours that ends the comment.
+    pushed: str = ""  # A note that is no reason to comment.
+    opened: Topic | None = None
+
+
+class Memory(Struct, kw_only=True):
+    """`start` is the commit on the forge that the unpushed work began from. `pushed` is our branch as last seen."""
+
+    messages: list[Message] = []
+    branch: str = ""
+    start: str = ""
+    pushed: str | None = None
+    borrows: str = ""  # Why the sandbox's clone may not be pushed.
+    proposal: Proposal | None = None  # The agent's words for a pull request that is not open yet.
+    reviewed: str = ""  # The tree that the self-review read.
+    review: str = ""  # What the pull request says about it, in Markdown.
+    checks: str = ""
+    last_message: str = ""
+    news: list[str] = []  # For the agent, with its next prompt.
+    prompter: str = ""
+    authors: dict[str, Identity] = {}
+    progress: Progress = field(default_factory=Progress)
+
+
+class Files(Struct, frozen=True):
+    """The unpushed work, if there is any, and the session's whole diff."""
+
+    bundle: Path | None
+    diff: str
+
+
+class Journal:
+    """Memory, files and log entries are saved in one transaction, so they always tell the same story."""
+
+    def __init__(self, store: Store, session: Session) -> None:
+        self.session, self.memory = session, Memory()
+        self._store, self._holder = store, secrets.token_hex(8)
+        self._files: Files | None = None
+
+    async def take(self) -> None:
+        saved = await self._store.write(session_work.take, self.session.id, self._holder)
+        self.memory = msgspec.json.decode(saved, type=Memory) if saved else Memory()
+
+    async def load_work(self, path: Path) -> bool:
+        def load(db: sa.Connection) -> bool:
+            with path.open("wb") as file:
+                return session_work.load_work(db, self.session.id, file)
+
+        return await self._store.read(load)
+
+    async def load_diff(self) -> str:
+        return await self._store.read(session_work.diff_of, self.session.id)
+
+    def stage(self, files: Files) -> None:
+        """They go in with the next `save`."""
+        self._files = files
+
+    async def log(self, *entries: Entry) -> None:
+        await self._store.write(session_log.append, self.session.id, *entries)
+
+    async def save(self, *entries: Entry, **session_fields: Any) -> None:
+        memory, files, session_id = msgspec.json.encode(self.memory), self._files, self.session.id
+
+        def save(db: sa.Connection) -> Session:
+            session = sessions.change(db, session_id, **session_fields)
+            session_work.save(db, session_id, self._holder, memory)
+            if files:
+                session_work.save_work(db, session_id, files.bundle, files.diff)
+            if session.pull:
+                sessions.link_topic(db, session_id, session.pull)
+            session_log.append(db, session_id, *entries)
+            for push in (entry for entry in entries if isinstance(entry, Pushed)):
+                audit.note(db, push.by, "pushed", f"session {session_id}: {push.commit} to {push.branch}", session.repo)
+            return session
+
+        self.session = await self._store.write(save)
+        self._files = None if self._files is files else self._files
+
+    async def show_reach(self, reach: Reach) -> None:
+        await self._store.write(lambda db: sessions.change(db, self.session.id, reach=reach))
+
+    async def claim_for(self, login: str) -> None:
+        """The first whose prompt changes anything owns the session."""
+
+        def claim(db: sa.Connection) -> Session:
+            return sessions.change(db, self.session.id, owner=sessions.locked(db, self.session.id).owner or login)
+
+        self.session = await self._store.write(claim)

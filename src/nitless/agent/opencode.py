@@ -1,0 +1,139 @@
+"""opencode as a session's agent. It lives in the sandbox, and is told the session so far with each prompt."""
+
+import asyncio
+import contextlib
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from nitless.agent import compaction
+from nitless.agent.loop import SILENCE, Stuck
+from nitless.agent.memory import Journal, Proposal
+from nitless.agent.tools import OUTPUT_BYTES, summary
+from nitless.agent.workshop import Workshop
+from nitless.broker import opencode
+from nitless.broker.model_route import ModelRoute
+from nitless.core.sessions import Called, Entry, Returned, Said
+from nitless.core.text import clip, decode
+from nitless.llm.messages import Message, ToolCall
+from nitless.sandbox.base import HOME, Sandbox, last_line
+
+# opencode looks for plugins from its folder upward, so it starts outside the checkout.
+FOLDER = f"{HOME}/agent"
+REQUEST_FILE = f"{FOLDER}/PULL_REQUEST.md"
+_EVENTS = f"{HOME}/events.jsonl"
+_HISTORY_CHARS = 100_000
+_POLL_SECONDS = 1
+_READ_BYTES = 4 * 2**20
+
+
+class _State(Struct):
+    status: str = ""
+    input: dict[str, Any] = {}
+    output: str = ""
+    error: str = ""
+
+
+class _Part(Struct):
+    text: str = ""
+    tool: str = ""
+    state: _State = msgspec.field(default_factory=_State)
+
+
+class _Event(Struct):
+    type: str
+    part: _Part = msgspec.field(default_factory=_Part)
+    error: Any = None
+
+
+class Opencode:
+    def __init__(
+        self, route: ModelRoute, workshop: Workshop, journal: Journal, env: Mapping[str, str], max_steps: int
+    ) -> None:
+        self._route, self._workshop, self._journal, self._env, self._max_steps = (
+            route,
+            workshop,
+            journal,
+            env,
+            max_steps,
+        )
+        workshop.model_route = route
+        self._lines_read, self._text, self._error = 0, "", ""
+
+    async def run(self, system: str) -> str:
+        messages = self._journal.memory.messages
+        if messages[-1].role == "assistant":
+            return messages[-1].text
+        sandbox = await self._workshop.sandbox()
+        await opencode.install(sandbox, self._env)
+        await sandbox.write(_EVENTS, b"")
+        self._lines_read, self._text, self._error = 0, "", ""
+        history = compaction.as_text(messages, _HISTORY_CHARS)
+        running = asyncio.create_task(
+            sandbox.run(
+                f"opencode run --format json --title session >>{_EVENTS}",
+                stdin=f"{system}\n\nThe session so far follows. Go on from its end.\n\n{history}".encode(
+                    errors="replace"
+                ),
+                env=opencode.variables(self._route, self._workshop.broker_token, sandbox.settings),
+                folder=FOLDER,
+                seconds=sandbox.settings.sandbox_lifetime_seconds,
+            )
+        )
+        try:
+            while not (await asyncio.wait([running], timeout=_POLL_SECONDS))[0]:
+                await self._follow(sandbox)
+                if self._journal.memory.progress.steps > self._max_steps:
+                    raise Stuck(f"The turn was ended after {self._max_steps} steps, which is `max_turn_steps`.")
+        finally:
+            running.cancel()
+            await asyncio.wait([running])
+            await self._follow(sandbox, is_last=True)
+        result = running.result()
+        if self._route.over_budget:
+            raise self._route.over_budget
+        if self._error or not result.ok:
+            raise Stuck(f"opencode failed: {self._error or last_line(result.output)}.")
+        await self._take_request(sandbox)
+        messages.append(Message("assistant", self._text or SILENCE))
+        await self._journal.save()
+        return messages[-1].text
+
+    async def _follow(self, sandbox: Sandbox, *, is_last: bool = False) -> None:
+        """Copy its new steps into our own history and log, and save the files that they made."""
+        fresh = await sandbox.run(
+            f"tail -n +{self._lines_read + 1} {_EVENTS} | cut -b -{_READ_BYTES // 4} | head -c {_READ_BYTES}",
+            seconds=60,
+            keep_bytes=_READ_BYTES,
+        )
+        entries: list[Entry] = []
+        for line in fresh.output.split("\n")[:-1]:
+            with contextlib.suppress(msgspec.DecodeError, RecursionError):  # The line may be half written.
+                entries += self._note(msgspec.json.decode(line, type=_Event))
+            self._lines_read += 1
+        if entries or is_last:
+            await self._journal.save(*entries, *filter(None, [(await self._workshop.save()).changed]))
+
+    def _note(self, event: _Event) -> list[Entry]:
+        memory, part = self._journal.memory, event.part
+        if event.type == "step_start":
+            memory.progress.steps += 1
+        elif event.type == "text":
+            self._text = part.text
+        elif event.type == "error":
+            self._error = clip(str(event.error), 300)
+        elif event.type == "tool_use":
+            said, self._text, name = clip(self._text, OUTPUT_BYTES), "", clip(part.tool, 100)
+            call = ToolCall(f"call_{len(memory.messages)}", name, msgspec.json.encode(part.state.input).decode())
+            output = clip(part.state.output or part.state.error, OUTPUT_BYTES)
+            memory.messages += [Message("assistant", said, (call,)), Message("tool", output, call_id=call.id)]
+            steps = (Called(name, summary(call)), Returned(name, output, part.state.status == "completed"))
+            return [*([Said(said)] if said.strip() else []), *steps]
+        return []
+
+    async def _take_request(self, sandbox: Sandbox) -> None:
+        if text := decode(await sandbox.read(REQUEST_FILE) or b"").strip():
+            title, _, body = text.partition("\n")
+            self._journal.memory.progress.proposal = Proposal(title.lstrip("# ").strip(), body.strip())

@@ -1,0 +1,23 @@
+# Runs in the sandbox, in a fresh clone. Puts back what save.sh bundled.
+set -e
+git config --global user.name "$AUTHOR_NAME"
+git config --global user.email "$AUTHOR_EMAIL"
+git config --global advice.detachedHead false
+git remote add origin "$ORIGIN"
+mkdir -p .git/info
+printf '%s\n' node_modules/ .venv/ __pycache__/ .pytest_cache/ .mypy_cache/ .ruff_cache/ '*.egg-info/' >.git/info/exclude
+[ -f "$BUNDLE" ] || exit 0
+
+git checkout --quiet --detach
+git fetch --quiet --no-tags "$BUNDLE" '+refs/heads/*:refs/heads/*' '+refs/nitless/*:refs/nitless/*' '+refs/stas*:refs/nitless/stas*'
+saved=$(git rev-parse refs/nitless/saved)
+branch=$(git log -1 --format=%s "$saved")
+if [ "$branch" = HEAD ]; then git checkout --quiet --detach "$saved^"; else git checkout --quiet -B "$branch" "$saved^"; fi
+git read-tree -u --reset "$saved"
+git reset --quiet
+git diff --name-only --no-renames --diff-filter=A -z HEAD "$saved" |
+    git check-ignore -z --stdin | xargs -0 -r git --literal-pathspecs add --force --
+if other=$(git rev-parse --quiet --verify "$saved^2"); then echo "$other" >.git/MERGE_HEAD; fi
+if stash=$(git rev-parse --quiet --verify refs/nitless/stash); then git stash store --quiet "$stash"; fi
+git update-ref -d refs/nitless/stash
+git update-ref -d refs/nitless/saved

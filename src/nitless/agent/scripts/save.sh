@@ -1,0 +1,41 @@
+# Runs in the sandbox. Bundles HEAD, the branches and the work tree, less what the forge has already.
+# Prints a line that names this state, and under it anything that the clone borrows. $LAST is the state saved last.
+set -e
+unset GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE
+[ -d .git ] && [ ! -L .git ] || { echo ".git is not a folder of its own. Make the checkout a plain clone."; exit 1; }
+
+borrowed() {
+    if [ -e .git/objects/info/alternates ]; then
+        echo 'It borrows objects, as a --shared or --reference clone does. Run `git repack -a -d`, then remove .git/objects/info/alternates.'
+    elif [ -e .git/commondir ]; then
+        echo "It shares another clone's folder. Remove .git/commondir, or clone it anew."
+    elif git config --local --no-includes --get-regexp '^(extensions\.partialclone|remote\..*\.promisor)$' >/dev/null; then
+        echo "It is a partial clone. Clone it anew without --filter."
+    elif git config --local --no-includes --get-regexp '^include(if\..*)?\.path$' >/dev/null; then
+        echo "Its config includes another file. Remove the include from .git/config."
+    elif git config --local --get extensions.refstorage : >/dev/null || [ -L .git/refs ] || [ -L .git/objects ]; then
+        echo "Its refs or objects are kept outside it. Clone it anew."
+    fi
+}
+
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+export GIT_INDEX_FILE="$scratch/index"
+cp -p .git/index "$GIT_INDEX_FILE" 2>/dev/null || :
+git add --all 2>"$scratch/said" || { cat "$scratch/said"; exit 1; }
+tree=$(git write-tree)
+parents=$(git rev-parse --verify HEAD && { git rev-parse --quiet --verify MERGE_HEAD || :; })
+branch=$(git symbolic-ref --quiet --short HEAD || echo HEAD)
+stash=$(git for-each-ref --format='%(refname)' refs/stash)
+state=$({ echo "$tree $parents $branch"; git for-each-ref refs/heads refs/stash; } | git hash-object --stdin)
+
+if [ "$state" != "$LAST" ]; then
+    saved=$(git commit-tree --no-gpg-sign "$tree" $(printf -- '-p %s ' $parents) -m "$branch")
+    git update-ref refs/nitless/saved "$saved"
+    rm -f "$BUNDLE"
+    git bundle create --quiet "$BUNDLE" refs/nitless/saved --branches $stash \
+        --not --remotes --glob=refs/nitless/bases 2>"$scratch/said" || { cat "$scratch/said"; exit 1; }
+    git update-ref -d refs/nitless/saved
+fi
+echo "$state"
+borrowed

@@ -1,0 +1,29 @@
+"""Offer a small change to someone else's pull request as a one-click suggestion."""
+
+from nitless.agent.ground import Ground
+from nitless.core.events import ThreadPlace
+from nitless.core.pulls import Abilities
+from nitless.core.text import printable, split_lines
+from nitless.publish.sanitise import exact_block
+
+_MAX_CHARS = 10_000
+
+
+def suggestion(ground: Ground, place: ThreadPlace, abilities: Abilities) -> str | None:
+    """Only if the whole change lies in the thread's own lines, since a suggestion replaces just those."""
+    repo, tip = ground.repo, ground.base.tip
+    if not (abilities.suggestions and place.line and ground.fork_point() == tip and ground.paths() == [place.path]):
+        return None
+    entries = [repo.entries(commit, [place.path]).get(place.path) for commit in (tip, ground.files)]
+    if len({entry and entry.mode for entry in entries}) != 1:
+        return None
+    old, new = (split_lines(repo.read(commit, [place.path]).get(place.path, "")) for commit in (tip, ground.files))
+    first = place.start_line or place.line
+    before, after = old[: first - 1], old[place.line :]
+    lines = new[len(before) : len(new) - len(after)]
+    text = "\n".join(line.removesuffix("\r") for line in lines)
+    is_exact = place.line <= len(old) and new != old and [*before, *lines, *after] == new and lines != [""]
+    if not is_exact or len(text) > _MAX_CHARS or printable(text) != text or "\ufffd" in text:
+        return None
+    offsets = f":-{place.line - first}+0" if abilities.suggestions == "offsets" else ""
+    return exact_block(text, f"suggestion{offsets}") if lines else f"```suggestion{offsets}\n```"

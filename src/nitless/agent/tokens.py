@@ -1,0 +1,129 @@
+"""A turn's way to read the forge. With an App it has a narrow token of its own, and never falls back to another."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import Literal
+
+import httpx2
+
+from nitless.broker.exchange import Exchange, Refused
+from nitless.broker.forge_route import Authorize, ForgeRoute
+from nitless.core.errors import NitlessError
+from nitless.core.pulls import Grant, RepoRef
+from nitless.core.sessions import Notice, Reach
+from nitless.forges.protocols import Forge
+from nitless.policy.session_settings import READ_ONLY, SessionSettings
+
+log = logging.getLogger(__name__)
+
+RENEW_AHEAD = 600
+RETRY_SECONDS = 60
+
+Tell = Callable[[Reach | Notice], Awaitable[None]]
+
+
+class Tokens:
+    def __init__(
+        self,
+        forge: Forge,
+        repo: RepoRef,
+        settings: SessionSettings,
+        tell: Tell,
+        now: Callable[[], float] = time.time,
+        sleep: Callable[[float], Awaitable[None]] = asyncio.sleep,
+    ) -> None:
+        self._forge, self._minter, self._tell, self._now, self._sleep = forge, forge.minter, tell, now, sleep
+        self._repos = repositories(repo, settings) if self._minter else [repo]
+        self._permissions = settings.token_permissions
+        self._grants: list[Grant] = []
+        self._failed_at: float | None = None
+        self._renewing = asyncio.Lock()
+
+    @contextlib.asynccontextmanager
+    async def held(self) -> AsyncIterator[None]:
+        """Raises if no token can be minted. At the end, every token that is still alive is revoked."""
+        if not self._minter:
+            yield
+            return
+        renewal = None
+        try:
+            await self._mint()
+            renewal = asyncio.create_task(self._keep_fresh())
+            yield
+        finally:
+            if renewal:
+                renewal.cancel()
+            grants, self._grants = self._grants, []
+            for grant in (grant for grant in grants if grant.expires > self._now()):
+                try:
+                    await self._minter.revoke(grant)
+                except NitlessError as error:
+                    log.warning("a session's token could not be revoked", extra={"error": str(error)})
+
+    async def route(self, http: httpx2.AsyncClient) -> ForgeRoute:
+        access = await self._forge.api_access(self._repos[0])
+        url, graphql_url = (access.url, access.graphql_url) if access else ("", None)
+        return _Routes(self._repos, url, self.authorize, http, graphql_url)
+
+    async def authorize(self, use: Literal["api", "git"]) -> str | None:
+        if self._minter:
+            await self._renew_if_due()  # A suspended machine wakes with its timers behind.
+            return self._grants[-1].api_authorization if use == "api" else self._grants[-1].git_authorization
+        if use == "git":
+            return (await self._forge.remote(self._repos[0])).authorization
+        if access := await self._forge.api_access(self._repos[0]):
+            return access.authorization
+        raise Refused("Only git can reach this forge from a sandbox.", 404)
+
+    async def _keep_fresh(self) -> None:
+        while True:
+            await self._sleep(max(self._grants[-1].expires - RENEW_AHEAD - self._now(), RETRY_SECONDS))
+            await self._renew_if_due()
+
+    async def _renew_if_due(self) -> None:
+        async with self._renewing:
+            has_just_failed = self._failed_at is not None and self._now() - self._failed_at < RETRY_SECONDS
+            if self._grants[-1].expires - self._now() > RENEW_AHEAD or has_just_failed:
+                return
+            try:
+                await self._mint()
+                self._failed_at = None
+            except NitlessError as error:
+                if self._failed_at is None:
+                    text = f"The session's token could not be renewed. It is tried again every minute. {error}"
+                    await self._tell(Notice(text, is_problem=True))
+                self._failed_at = self._now()
+
+    async def _mint(self) -> None:
+        assert self._minter
+        grant = await self._minter.mint(self._repos, self._permissions or READ_ONLY, or_fewer=not self._permissions)
+        self._grants.append(grant)
+        await self._tell(Reach(grant.repositories, grant.permissions, grant.expires))
+
+
+def repositories(repo: RepoRef, settings: SessionSettings) -> list[RepoRef]:
+    """A bare name belongs to the session's owner. A token cannot span owners, so another's is left out."""
+    owner = repo.name.partition("/")[0]
+    names = (name if "/" in name else f"{owner}/{name}" for name in settings.token_repositories)
+    more = [
+        name for name in names if name.lower().startswith(f"{owner.lower()}/") and name.lower() != repo.name.lower()
+    ]
+    return [repo, *(RepoRef(repo.site, name) for name in more)]
+
+
+class _Routes(ForgeRoute):
+    """The session's repository, and any others that the operator named."""
+
+    def __init__(
+        self, repos: list[RepoRef], url: str, authorize: Authorize, http: httpx2.AsyncClient, graphql_url: str | None
+    ) -> None:
+        super().__init__(repos[0], url, authorize, http, graphql_url=graphql_url)
+        self._others = {repo.name.lower(): ForgeRoute(repo, url, authorize, http) for repo in repos[1:]}
+
+    async def handle(self, exchange: Exchange, target: str) -> None:
+        path = target.partition("?")[0].removeprefix("/api/repos/").removeprefix("/git/")
+        other = self._others.get("/".join(path.split("/")[:2]).removesuffix(".git").lower())
+        await (other.handle if other else super().handle)(exchange, target)

@@ -1,0 +1,167 @@
+"""What our own agent can do: look at code, run commands, edit files and ask for a pull request."""
+
+import asyncio
+import posixpath
+from typing import Annotated, TypeVar
+
+import msgspec
+from msgspec import Meta, Struct
+
+from nitless.agent.ground import Ground
+from nitless.agent.memory import Journal, Proposal
+from nitless.agent.workshop import Workshop
+from nitless.context.lookups import TOOLS as LOOKUPS
+from nitless.context.lookups import Lookups
+from nitless.core.text import clip, count
+from nitless.llm.messages import Tool, ToolCall
+from nitless.policy.session_settings import SessionSettings
+from nitless.sandbox.base import REPO, TooLarge, last_line
+
+T = TypeVar("T")
+
+OUTPUT_BYTES = 12_000
+USUAL_SECONDS = 120
+MAX_EDIT_BYTES = 8 * 2**20
+_PATHS_SHOWN = 40
+
+Path = Annotated[str, Meta(min_length=1, max_length=1000, pattern=r"\A[^\x00]*\Z")]
+
+
+class _Shell(Struct):
+    command: str
+    timeout_seconds: Annotated[float, Meta(gt=0)] | None = None
+
+
+class _Edit(Struct):
+    path: Path
+    old_text: Annotated[str, Meta(min_length=1)]
+    new_text: str
+
+
+class _Write(Struct):
+    path: Path
+    content: str
+
+
+class Done(Struct, frozen=True):
+    output: str
+    ok: bool = True
+
+
+def _tool(name: str, description: str, *required: str, **optional: str) -> Tool:
+    properties = {key: {"type": kind} for key, kind in (dict.fromkeys(required, "string") | optional).items()}
+    return Tool(name, description, {"type": "object", "properties": properties, "required": list(required)})
+
+
+IN_SANDBOX = (
+    _tool(
+        "shell",
+        f"Run a bash command. Each starts in the checkout, with no input, and is stopped after {USUAL_SECONDS} s "
+        "unless you give timeout_seconds. The middle of long output is left out.",
+        "command",
+        timeout_seconds="integer",
+    ),
+    _tool("edit_file", "Replace old_text, which must occur exactly once in the file.", "path", "old_text", "new_text"),
+    _tool("write_file", "Create a file, or replace all of one.", "path", "content"),
+)
+PROPOSE = _tool(
+    "open_pull_request",
+    "Ask for a pull request with all your changes, committed or not. It opens after your last message.",
+    "title",
+    "body",
+)
+
+
+class Tools:
+    """A guest may only look."""
+
+    def __init__(
+        self, ground: Ground, workshop: Workshop, journal: Journal, settings: SessionSettings, *, is_guest: bool
+    ) -> None:
+        self._ground, self._workshop, self._journal, self._settings = ground, workshop, journal, settings
+        self.offered = LOOKUPS if is_guest else (*LOOKUPS, *IN_SANDBOX, PROPOSE)
+        self._lookups: dict[str, Lookups] = {}
+
+    async def run(self, call: ToolCall) -> Done:
+        names = [tool.name for tool in self.offered]
+        try:
+            match call.name:
+                case name if name not in names:
+                    return Done(f"There is no such tool. Use one of: {', '.join(names)}.", ok=False)
+                case "shell":
+                    return await self._shell(_arguments(call, _Shell))
+                case "edit_file":
+                    return await self._edit(_arguments(call, _Edit))
+                case "write_file":
+                    asked = _arguments(call, _Write)
+                    return await self._write(asked.path, asked.content.encode())
+                case PROPOSE.name:
+                    return await self._propose(_arguments(call, Proposal))
+                case _:
+                    return Done(await asyncio.to_thread(self._look_up, call))
+        except (msgspec.MsgspecError, RecursionError) as error:
+            return Done(f"Bad arguments: {error}", ok=False)
+        except TooLarge as error:
+            return Done(f"{error} Use the shell.", ok=False)
+
+    def _look_up(self, call: ToolCall) -> str:
+        ground = self._ground
+        if ground.files not in self._lookups:
+            self._lookups = {ground.files: Lookups(ground.repo, ground.files, ground.settings)}
+        arguments = call.arguments.replace(f'"{REPO}/', '"')
+        return self._lookups[ground.files].run(ToolCall(call.id, call.name, arguments))
+
+    async def _shell(self, asked: _Shell) -> Done:
+        seconds = min(asked.timeout_seconds or USUAL_SECONDS, self._settings.command_timeout_seconds)
+        sandbox = await self._workshop.sandbox()
+        result = await sandbox.run(asked.command, seconds=seconds, keep_bytes=OUTPUT_BYTES)
+        status = f"\n[Exit status {result.status}]" if result.status and not result.stopped else ""
+        return Done((result.output.rstrip() + status).lstrip("\n") or "[No output]", result.ok)
+
+    async def _edit(self, asked: _Edit) -> Done:
+        content = await (await self._workshop.sandbox()).read(asked.path, max_bytes=MAX_EDIT_BYTES)
+        if content is None:
+            return Done("There is no such file, or a link leads to it. To create one, use write_file.", ok=False)
+        old, new = asked.old_text.encode(), asked.new_text.encode()
+        if content.count(b"\r\n") * 2 > content.count(b"\n"):
+            old, new = (text.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n") for text in (old, new))
+        if (found := content.count(old)) != 1:
+            cure = (
+                "Add lines around it." if found else "Read the file again, and copy it exactly, without line numbers."
+            )
+            return Done(f"Nothing was changed: old_text occurs {count(found, 'time')}. {cure}", ok=False)
+        line = content.count(b"\n", 0, content.index(old)) + 1
+        written = await self._write(asked.path, content.replace(old, new))
+        return Done(f"Edited {asked.path} at line {line}.") if written.ok else written
+
+    async def _write(self, path: str, content: bytes) -> Done:
+        """Through the shell, so that the file keeps its mode."""
+        sandbox, env = await self._workshop.sandbox(), {"FILE": posixpath.join(REPO, path)}
+        result = await sandbox.run('mkdir -p "${FILE%/*}" && cat >"$FILE"', env=env, stdin=content, seconds=60)
+        return Done(f"Wrote {path}." if result.ok else last_line(result.output), result.ok)
+
+    async def _propose(self, proposal: Proposal) -> Done:
+        if not proposal.title.strip():
+            return Done("Give a title.", ok=False)
+        if not (paths := await asyncio.to_thread(self._ground.paths)):
+            return Done("No file has changed, so there is nothing to propose.", ok=False)
+        self._journal.memory.progress.proposal = proposal
+        more = f", and {len(paths) - _PATHS_SHOWN:,} more" if paths[_PATHS_SHOWN:] else ""
+        return Done(
+            f"Noted. It will hold these files: {', '.join(paths[:_PATHS_SHOWN])}{more}. Remove any that do not belong. "
+            "Then write your last message; nitless adds the link."
+        )
+
+
+def summary(call: ToolCall) -> str:
+    """The argument that tells a reader what the call is about."""
+    try:
+        arguments = msgspec.json.decode(call.arguments, type=dict[str, object])
+    except (msgspec.MsgspecError, RecursionError):
+        return clip(call.arguments, 200)
+    telling = (arguments[name] for name in ("command", "path", "filePath", "title") if name in arguments)
+    return clip(str(next(telling, next(iter(arguments.values()), ""))), 4000)
+
+
+def _arguments(call: ToolCall, kind: type[T]) -> T:
+    return msgspec.json.decode(call.arguments, type=kind, strict=False)

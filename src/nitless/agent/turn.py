@@ -1,0 +1,271 @@
+"""One turn, stage by stage: work, review, mend, hand over. Each stage is saved, so a crash resumes in it."""
+
+import asyncio
+import tempfile
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack, suppress
+from pathlib import Path
+from typing import Self
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from nitless.agent import briefing, self_review
+from nitless.agent.ground import Ground
+from nitless.agent.handover import Handover
+from nitless.agent.loop import SILENCE, Agent, Loop, Stuck, unanswered
+from nitless.agent.memory import Journal, Proposal, Stage
+from nitless.agent.opencode import REQUEST_FILE, Opencode
+from nitless.agent.tokens import Tokens
+from nitless.agent.tools import PROPOSE, Tools
+from nitless.agent.workshop import Workshop
+from nitless.broker.model_route import ModelRoute
+from nitless.core.errors import ModelError, NotFound
+from nitless.core.pulls import Identity
+from nitless.core.sessions import Notice, Prompt, Reach
+from nitless.core.text import clip
+from nitless.flows.host import Host
+from nitless.forges.protocols import Forge
+from nitless.git.seal import Hands
+from nitless.git.signing import SigningKey
+from nitless.llm.budget import Budget
+from nitless.llm.endpoint import require_endpoint
+from nitless.llm.messages import Message
+from nitless.policy.session_settings import SessionSettings
+from nitless.policy.steering import may_steer
+from nitless.publish.sanitise import line
+from nitless.publish.style import blocks
+from nitless.sandbox.base import SandboxError
+
+
+class Kit(Struct, frozen=True, kw_only=True):
+    """What the service hands to a turn. `budget` holds all that the session has left."""
+
+    forge: Forge
+    host: Host
+    settings: SessionSettings
+    budget: Budget
+    is_trigger_user: Callable[[str], Awaitable[bool]]
+    signing_key: Callable[[], Awaitable[SigningKey | None]]
+    forge_as: Callable[[str], Awaitable[Forge | None]]
+
+
+class Turn:
+    _folder: Path
+    _ground: Ground
+    _workshop: Workshop
+    _is_trusted: bool
+
+    def __init__(self, kit: Kit, journal: Journal, prompt: Prompt) -> None:
+        self._kit, self._forge, self._journal, self._prompt = kit, kit.forge, journal, prompt
+        self._memory, self._progress = journal.memory, journal.memory.progress
+        self._stack = AsyncExitStack()
+        self._is_guest = not (prompt.is_unattended or may_steer(journal.session, prompt.speaker.login))
+
+    async def __aenter__(self) -> Self:
+        self._folder = Path(self._stack.enter_context(tempfile.TemporaryDirectory(prefix="nitless-turn-")))
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._stack.aclose()
+
+    async def work(self) -> None:
+        """All that may be stopped. The sandbox and its token end with it."""
+        progress = self._progress
+        async with AsyncExitStack() as stack:
+            await self._prepare(stack)
+            if progress.stage == "new":
+                await self._begin()
+            if progress.stage == "work":
+                await self._let_agent_work()
+                await self._advance("review")
+            if progress.stage == "review":
+                await self._review()
+            if progress.stage == "mend":
+                await self._mend()
+
+    async def skip_review(self, why: str) -> bool:
+        """False unless the work was done, and only its review was cut short."""
+        if self._progress.stage not in ("review", "mend"):
+            return False
+        self._memory.review = blocks(self._memory.review, f"The self-review broke off: {line(why)}.")
+        await self._advance("hand_over")
+        return True
+
+    async def hand_over(self) -> None:
+        """Leaves the parts of the turn's comment in the journal's progress."""
+        if unsaved := self._workshop.unsaved:
+            self._progress.notes.append(
+                f"The last changes could not be saved. {unsaved} What came before them is kept."
+            )
+        elif self._is_to_be_handed_over():
+            await self._hand_over()
+
+    async def _prepare(self, stack: AsyncExitStack) -> None:
+        kit, journal = self._kit, self._journal
+        tokens = Tokens(self._forge, journal.session.repo, kit.settings, self._tell)
+        if self._progress.stage != "hand_over":
+            await stack.enter_async_context(tokens.held())
+        self._ground = Ground(self._forge, kit.host, journal, self._folder)
+        await self._ground.lay(is_new_turn=self._progress.stage == "new")
+        pull = self._ground.base.pull  # Whoever pushed to the repository's own branch may write to it.
+        self._is_trusted = pull is None or not pull.from_fork or await kit.is_trigger_user(pull.author.login)
+        author = await self._author()
+        self._workshop = Workshop(self._ground, journal, kit.host, tokens, author, is_trusted=self._is_trusted)
+        stack.push_async_callback(self._workshop.close)
+
+    async def _begin(self) -> None:
+        memory, session, prompt = self._memory, self._journal.session, self._prompt
+        memory.messages += [Message("tool", "[Not run]", call_id=call.id) for _, call in unanswered(memory.messages)]
+        if prompt.kind == "pr":
+            return await self._advance("review")
+        background = ""
+        if not memory.messages:
+            issue = await self._forge.issue(session.topic) if session.topic else None
+            background = await asyncio.to_thread(briefing.background, session, issue, self._ground)
+        self._say(blocks(background, briefing.asking(prompt, is_guest=self._is_guest)))
+        return await self._advance("work")
+
+    async def _let_agent_work(self) -> None:
+        kit, journal, progress = self._kit, self._journal, self._progress
+        agent, how_to_ask = self._agent()
+        system = await asyncio.to_thread(
+            briefing.system, journal.session, self._ground, self._memory.branch, how_to_ask
+        )
+        seconds = kit.settings.turn_timeout_seconds
+        try:
+            async with asyncio.timeout(seconds):
+                message = (await agent.run(system)).strip()
+        except TimeoutError:
+            raise Stuck(f"The turn was ended after {seconds:g} s, which is `turn_timeout_seconds`.") from None
+        finally:
+            if (progress.has_changed or progress.proposal) and not self._prompt.is_unattended:
+                await journal.claim_for(self._prompt.speaker.login)
+        progress.message = "" if message.strip("`.") == SILENCE else message
+        if progress.has_changed:
+            self._memory.last_message = progress.message
+        self._memory.proposal = progress.proposal or self._memory.proposal
+
+    def _agent(self) -> tuple[Agent, str]:
+        """The agent, and how it asks for a pull request. A guest gets our own, which can be held to looking."""
+        kit, journal, ground, host = self._kit, self._journal, self._ground, self._kit.host
+        settings = replace(ground.settings, model=journal.session.model, reasoning_effort=journal.session.effort)
+        endpoint, steps = require_endpoint(settings, host.env), kit.settings.max_turn_steps
+        if kit.settings.agent == "opencode" and not self._is_guest:
+            route = self._workshop.model_route or ModelRoute(endpoint, settings, kit.budget, host.http, "turn")
+            how = f"ask for a pull request: write its title, and below that its description, to {REQUEST_FILE}"
+            return Opencode(route, self._workshop, journal, host.env, steps), how
+        tools = Tools(ground, self._workshop, journal, kit.settings, is_guest=self._is_guest)
+        model = host.new_model(endpoint, settings, kit.budget, host.http)
+        return Loop(model, tools, ground, self._workshop, journal, steps), f"call {PROPOSE.name}"
+
+    async def _review(self) -> None:
+        """Only before a first push, and not again for work that was reviewed and then held."""
+        ground, memory, progress = self._ground, self._memory, self._progress
+        is_due = self._kit.settings.self_review and self._is_to_be_handed_over() and not memory.pushed
+        if not is_due or self._workshop.unsaved or not await asyncio.to_thread(ground.has_news):
+            return await self._advance("hand_over")
+        if ground.base.is_in_fork or await self._handover().suggestion() or await self._tree() == memory.reviewed:
+            return await self._advance("hand_over")
+        await self._journal.log(Notice("Reviewing the work before it is proposed."))
+        name = self._journal.session.repo.name
+        opinion = await self_review.review(ground, self._kit.host, self._proposal(), name, is_trusted=self._is_trusted)
+        checks = await self_review.check(ground, self._kit.host, is_trusted=self._is_trusted)
+        memory.reviewed, memory.review, memory.checks = await self._tree(), opinion.account, checks.account
+        if not (problems := blocks(*opinion.problems, *checks.problems)):
+            return await self._advance("hand_over")
+        self._say(blocks(briefing.prompt_text("mend"), briefing.fenced("What was found", problems)))
+        progress.steps = 0
+        return await self._advance("mend")
+
+    async def _mend(self) -> None:
+        memory, ground = self._memory, self._ground
+        try:
+            await self._let_agent_work()
+            sequel = "The agent then had one round to mend what the review and the checks found, and changed {}."
+        except (ModelError, Stuck, SandboxError) as error:
+            await self._journal.log(Notice(f"The round of mending broke off: {error}", is_problem=True))
+            sequel = "The agent's round of mending broke off, after it had changed {}."
+        is_different = await self._tree() != memory.reviewed
+        if is_different:
+            memory.checks = (await self_review.check(ground, self._kit.host, is_trusted=self._is_trusted)).account
+        memory.review = blocks(memory.review, sequel.format("the code" if is_different else "nothing"))
+        memory.reviewed = await self._tree()
+        await self._advance("hand_over")
+
+    def _is_to_be_handed_over(self) -> bool:
+        progress, kind = self._progress, self._prompt.kind
+        is_expected = kind == "fix" or self._journal.session.pull is not None
+        return kind == "pr" or progress.proposal is not None or (is_expected and progress.has_changed)
+
+    async def _hand_over(self) -> None:
+        ground, journal, memory, handover = self._ground, self._journal, self._memory, self._handover()
+        has_news = await asyncio.to_thread(ground.has_news)
+        if not has_news and (journal.session.pull or not memory.pushed):
+            if self._prompt.kind == "pr" and not (self._progress.opened or self._progress.pushed):
+                pull = journal.session.pull
+                note = f"Pull request #{pull.number} has all the work already." if pull else "No file has changed yet."
+                self._progress.notes.append(note)
+            return
+        if await handover.offer_in_comment() or (has_news and await handover.is_held()):
+            return
+        target, proposal = await self._forge.push_target(journal.session.repo), self._proposal()
+        if has_news and not await handover.push(target, await self._hands(), self._subject(proposal)):
+            return
+        if not journal.session.pull:
+            await handover.open(target, proposal, self._as_asker)
+
+    def _handover(self) -> Handover:
+        return Handover(self._forge, self._ground, self._journal, self._prompt)
+
+    def _proposal(self) -> Proposal:
+        """Without the agent's words, the session's title and its last message about the work will do."""
+        title = self._journal.session.title
+        title = f"Changes for: {title}" if self._ground.base.pull else title
+        return self._memory.proposal or Proposal(title, self._memory.last_message)
+
+    def _subject(self, proposal: Proposal) -> str:
+        """For the commit of files that the agent left uncommitted."""
+        if not self._journal.session.pull:
+            return clip(proposal.title, 100)
+        return "Address the feedback" if self._prompt.kind == "feedback" else "Follow up on the conversation"
+
+    async def _hands(self) -> Hands:
+        settings, bot = self._kit.settings, await self._identity((await self._forge.me()).login)
+        committer = Identity(settings.user_name or bot.name, settings.user_email or bot.email)
+        author = committer if (asker := await self._author()) == bot else asker
+        prompters = tuple(each for each in self._memory.authors.values() if each != bot)
+        return Hands(author=author, prompters=prompters, committer=committer, key=await self._kit.signing_key())
+
+    async def _author(self) -> Identity:
+        """Whoever last asked for work. A bot, an automation or an account that is gone counts as nitless."""
+        prompt, memory = self._prompt, self._memory
+        if prompt.kind != "pr" and not self._is_guest:
+            is_person = prompt.kind != "automation" and not (prompt.feedback and prompt.feedback.is_bot)
+            memory.prompter = prompt.speaker.login if is_person else ""
+        with suppress(NotFound):
+            if memory.prompter:
+                return await self._identity(memory.prompter)
+        return await self._identity((await self._forge.me()).login)
+
+    async def _identity(self, login: str) -> Identity:
+        if login not in self._memory.authors:
+            self._memory.authors[login] = await self._forge.identity(self._journal.session.repo, login)
+        return self._memory.authors[login]
+
+    async def _as_asker(self) -> Forge | None:
+        return None if self._prompt.is_unattended else await self._kit.forge_as(self._prompt.speaker.login)
+
+    async def _tree(self) -> str:
+        return await asyncio.to_thread(self._ground.tree, self._ground.files)
+
+    def _say(self, text: str) -> None:
+        news, self._memory.news = dict.fromkeys(self._memory.news), []
+        self._memory.messages.append(Message("user", blocks(*(f"[nitless: {each}]" for each in news), text)))
+
+    async def _advance(self, stage: Stage) -> None:
+        self._progress.stage = stage
+        await self._journal.save()
+
+    async def _tell(self, news: Reach | Notice) -> None:
+        await (self._journal.log(news) if isinstance(news, Notice) else self._journal.show_reach(news))

@@ -1,0 +1,149 @@
+"""The sandbox of one turn. It starts at the first command, from the saved work, and is saved after each step."""
+
+import asyncio
+import functools
+import logging
+from contextlib import AsyncExitStack
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from nitless.agent.ground import Ground
+from nitless.agent.memory import Journal
+from nitless.agent.tokens import Tokens
+from nitless.broker.model_route import ModelRoute
+from nitless.broker.server import Broker
+from nitless.core.errors import GitError
+from nitless.core.pulls import Identity
+from nitless.core.sessions import Changed
+from nitless.flows.host import Host
+from nitless.git.bundle import MAX_BUNDLE_BYTES, TOO_LARGE, BadBundle
+from nitless.git.checkout import export
+from nitless.sandbox.base import BIN, HOME, ROOT, Sandbox, SandboxError, TooLarge, last_line
+from nitless.sandbox.choose import choose
+
+log = logging.getLogger(__name__)
+
+HISTORY = 20  # Commits, unless `sandbox_clone_depth` asks for more.
+_BUNDLE = f"{ROOT}/work.bundle"
+_GIT_SECONDS = 600
+
+
+class Saved(Struct, frozen=True):
+    """`warning` is for the agent, who can mend what stands in the way."""
+
+    changed: Changed | None = None
+    warning: str = ""
+
+
+class Workshop:
+    def __init__(
+        self, ground: Ground, journal: Journal, host: Host, tokens: Tokens, author: Identity, *, is_trusted: bool
+    ) -> None:
+        self._ground, self._journal, self._host, self._tokens = ground, journal, host, tokens
+        self._author, self._is_trusted = author, is_trusted
+        self.model_route: ModelRoute | None = None  # Only an agent that lives inside gets one.
+        self.broker_token = ""
+        self.unsaved = ""  # Why the files in the sandbox are newer than the saved ones.
+        self._sandbox: Sandbox | None = None
+        self._stack = AsyncExitStack()
+        self._state = ""
+
+    @property
+    def is_open(self) -> bool:
+        return self._sandbox is not None
+
+    async def sandbox(self) -> Sandbox:
+        if self._sandbox is None:
+            try:
+                self._sandbox = await self._open()
+            finally:
+                if self._sandbox is None:
+                    await self.close()
+        return self._sandbox
+
+    async def close(self) -> None:
+        self._sandbox, self._state = None, ""
+        await self._stack.aclose()
+
+    async def save(self) -> Saved:
+        """Stages the files for the journal's next save. If they cannot be taken, the last good ones stand."""
+        if self._sandbox is None:
+            return Saved()
+        try:
+            changed, self.unsaved = await self._take_files(self._sandbox), ""
+        except GitError as error:
+            self.unsaved = str(error)
+            return Saved(warning=f"[Your files could not be saved, and are lost unless you mend this: {error}]")
+        borrows = self._journal.memory.borrows
+        return Saved(changed, borrows and f"[This clone cannot be pushed. {borrows}]")
+
+    async def _take_files(self, sandbox: Sandbox) -> Changed | None:
+        env = {"BUNDLE": _BUNDLE, "LAST": self._state}
+        result = await sandbox.run(_script("save"), seconds=_GIT_SECONDS, env=env, keep_bytes=2000)
+        if not result.ok:
+            raise BadBundle(f"{last_line(result.output)}.")
+        state, _, self._journal.memory.borrows = result.output.strip().partition("\n")
+        if state == self._state:
+            return None
+        path = self._ground.new_bundle_path()
+        try:
+            with path.open("wb") as file:
+                await sandbox.copy_out(_BUNDLE, file, max_bytes=MAX_BUNDLE_BYTES)
+            changed = await self._ground.adopt(path)
+        except TooLarge:
+            raise BadBundle(TOO_LARGE) from None
+        finally:
+            if self._ground.bundle != path:
+                path.unlink()
+        self._state = state
+        self._journal.memory.progress.has_changed |= changed is not None
+        return changed
+
+    async def _open(self) -> Sandbox:
+        ground, memory, settings = self._ground, self._journal.memory, self._ground.settings
+        settings = replace(settings, sandbox_clone_depth=max(settings.sandbox_clone_depth, HISTORY))
+        backend = await choose(settings, trusted=self._is_trusted, env=self._host.env)
+        route = await self._tokens.route(self._host.http)
+        broker = await self._stack.enter_async_context(
+            Broker(settings.sandbox_hosts, model=self.model_route, forge=route)
+        )
+        sandbox = await self._stack.enter_async_context(backend.open(broker))
+        log.info("sandbox launched", extra={"session": self._journal.session.id, "backend": backend.name})
+        packing = functools.partial(
+            export, ground.repo, memory.start, settings, branch=memory.branch, refs=self._refs()
+        )
+        with await asyncio.to_thread(packing) as archive:
+            await sandbox.unpack(archive)
+        if ground.bundle:
+            with ground.bundle.open("rb") as bundle:
+                await sandbox.write(_BUNDLE, bundle)
+        if ground.lost_patch:
+            await sandbox.write(f"{HOME}/earlier.patch", ground.lost_patch.encode())
+        await sandbox.write(f"{BIN}/gh", _script("gh").encode(), executable=True)
+        env = {"AUTHOR_NAME": self._author.name, "AUTHOR_EMAIL": self._author.email, "BUNDLE": _BUNDLE}
+        env["ORIGIN"] = f"{self._journal.session.repo}.git"
+        if not (restored := await sandbox.run(_script("restore"), seconds=_GIT_SECONDS, env=env)).ok:
+            raise SandboxError(f"The checkout could not be set up: {last_line(restored.output)}.")
+        self.broker_token, memory.borrows = broker.token, ""
+        return sandbox
+
+    def _refs(self) -> dict[str, str]:
+        """Each names a commit that the forge has, so a bundle leaves it out."""
+        base, memory, work = self._ground.base, self._journal.memory, self._ground.work
+        known = [
+            memory.start,
+            base.tip,
+            *(work.bases if work else ()),
+            *([base.revisions.base] if base.revisions else ()),
+        ]
+        branches = {} if base.is_in_fork else {base.branch: base.tip}
+        branches |= {memory.branch: memory.pushed} if memory.pushed else {}
+        refs = {f"refs/nitless/bases/{commit}": commit for commit in known}
+        return refs | {f"refs/remotes/origin/{name}": commit for name, commit in branches.items()}
+
+
+@functools.cache
+def _script(name: str) -> str:
+    return Path(__file__).with_name("scripts").joinpath(f"{name}.sh").read_text(encoding="utf-8")

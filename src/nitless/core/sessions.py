@@ -1,0 +1,200 @@
+"""An agent session, what it is asked, and the log of what it does.
+
+All of these are stored, so a new field needs a default and a tag never changes. Every text is plain and untrusted:
+whoever shows it escapes it.
+"""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from nitless.core.events import ThreadPlace, Topic
+from nitless.core.pulls import RepoRef
+from nitless.core.settings import Effort
+
+FORGE = "forge"  # The door of comments. The others are "web", and the name of a chat service.
+
+
+class Speaker(Struct, frozen=True):
+    """`login` is on the session's forge, whichever door the words came through."""
+
+    login: str
+    door: str = FORGE
+
+
+class Feedback(Struct, frozen=True, kw_only=True):
+    """What Autofix resumes a session with. `text` holds a review's inline comments too."""
+
+    kind: Literal["comment", "review"]
+    is_bot: bool
+    url: str
+    text: str
+
+
+class Prompt(Struct, frozen=True, kw_only=True):
+    """What one turn answers. A `pr` is the command of that name."""
+
+    kind: Literal["question", "work", "fix", "pr", "feedback", "automation"]
+    text: str
+    speaker: Speaker
+    topic: Topic | None = None  # Where it was said, if on the forge.
+    thread: ThreadPlace | None = None
+    data: str = ""  # Untrusted background for the agent, such as the thread so far.
+    feedback: Feedback | None = None
+    url: str = ""
+    confirmed: str = ""  # What the session `held` when its owner gave the word.
+
+    @property
+    def is_unattended(self) -> bool:
+        return self.kind in ("feedback", "automation")
+
+
+class Reach(Struct, frozen=True):
+    """What a running turn's forge token can do. The token itself is never stored."""
+
+    repositories: tuple[str, ...]
+    permissions: dict[str, str]
+    expires: float
+
+
+class Session(Struct, frozen=True, kw_only=True):
+    """One that began in chat or from a failed CI run may have no `topic`."""
+
+    id: int = 0
+    repo: RepoRef
+    topic: Topic | None = None
+    title: str
+    started_by: Speaker
+    start_branch: str = ""  # With no pull request to start on. By default the repository's own default.
+    owner: str | None = None  # Nobody, until someone asks for work.
+    admitted: tuple[str, ...] = ()
+    turned_away: tuple[str, ...] = ()
+    model: str | None = None
+    effort: Effort | None = None
+    state: Literal["idle", "working", "closed"] = "idle"
+    pull: Topic | None = None  # The one that this session opened.
+    held: str = ""  # Names the guarded files that wait for the owner's word.
+    reach: Reach | None = None
+    usd: float = 0
+    outgrown_usd: float = -1  # The budget that had no room for its next step.
+    created_at: float = 0
+    active_at: float = 0
+    last_entry: int = 0
+
+
+class _Entry(Struct, frozen=True, tag_field="kind"):
+    @property
+    def kind(self) -> str:
+        return str(self.__struct_config__.tag)
+
+
+class Started(_Entry, frozen=True, tag="started"):
+    by: Speaker
+    title: str
+    url: str = ""
+
+
+class Prompted(_Entry, frozen=True, tag="prompted"):
+    """A prompt joined the queue. `turn` is its number, which the entries of its turn repeat."""
+
+    turn: int
+    prompt: Prompt
+
+
+class TurnStarted(_Entry, frozen=True, tag="turn_started"):
+    turn: int
+    model: str
+    resumed: bool = False  # After a crash.
+
+
+class Said(_Entry, frozen=True, tag="said"):
+    """The agent's words between two steps. Its last ones are in `TurnEnded`."""
+
+    text: str
+
+
+class Called(_Entry, frozen=True, tag="called"):
+    """`summary` is the command, the path or the name asked about."""
+
+    tool: str
+    summary: str
+
+
+class Returned(_Entry, frozen=True, tag="returned"):
+    """The result of the `Called` before it."""
+
+    tool: str
+    output: str
+    ok: bool = True
+
+
+class Changed(_Entry, frozen=True, tag="changed"):
+    """The session's diff is different now. `paths` are the first of the files in it."""
+
+    paths: tuple[str, ...]
+
+
+class Commanded(_Entry, frozen=True, tag="commanded"):
+    by: Speaker
+    command: str
+    answer: str
+
+
+class Notice(_Entry, frozen=True, tag="notice"):
+    text: str
+    is_problem: bool = False
+
+
+class Pushed(_Entry, frozen=True, tag="pushed"):
+    branch: str
+    commit: str
+    signed: bool
+    by: str
+
+
+class Opened(_Entry, frozen=True, tag="opened"):
+    pull: Topic
+
+
+class TurnEnded(_Entry, frozen=True, kw_only=True, tag="turn_ended"):
+    """`message` is the agent's last one, and `notes` are ours. Both were posted, unless the turn was silent."""
+
+    turn: int
+    outcome: Literal["done", "stopped", "failed", "refused", "withdrawn"]
+    message: str = ""
+    notes: tuple[str, ...] = ()
+    url: str = ""
+    usd: float = 0
+    calls: int = 0
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    seconds: float = 0
+
+
+class Closed(_Entry, frozen=True, tag="closed"):
+    reason: str
+
+
+Entry = (
+    Started
+    | Prompted
+    | TurnStarted
+    | Said
+    | Called
+    | Returned
+    | Changed
+    | Commanded
+    | Notice
+    | Pushed
+    | Opened
+    | TurnEnded
+    | Closed
+)
+
+
+class Logged(Struct, frozen=True):
+    """Within a session, `number` counts up from 1 with no gaps, so a reader resumes from the last that it saw."""
+
+    number: int
+    at: float
+    entry: Entry

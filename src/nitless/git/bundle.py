@@ -1,0 +1,102 @@
+"""Take work out of a sandbox. It comes as a bundle, which is only data, and lands in a repository of our own."""
+
+import re
+import subprocess
+from collections.abc import Callable
+from pathlib import Path
+from typing import IO
+
+from msgspec import Struct
+
+from nitless.core.errors import GitError
+from nitless.core.text import decode
+from nitless.git.repo import Repo, complaint
+
+MAX_BUNDLE_BYTES = 2 * 2**30
+MAX_COMMITS = 1000
+TOO_LARGE = "The bundle is over 2 GiB. Remove the large files."
+SAVED_REF = "refs/nitless/saved"
+_MAX_HEADER_LINES = 500
+_MAX_LINE_BYTES = 10_000
+_SECONDS = 600
+_LINE = re.compile(rb"(-?)([0-9a-f]{40}|[0-9a-f]{64})(?: (.*))?\n", re.DOTALL)
+
+
+class BadBundle(GitError):
+    """The bundle cannot be used. Whatever was saved before it still can."""
+
+
+class Work(Struct, frozen=True):
+    """`files` is a commit of the whole work tree. Its parents are HEAD and, during a merge, the other side.
+
+    `bases` are the forge's commits that the work builds on. It `has_more` if a branch or a stash holds commits.
+    """
+
+    files: str
+    tree: str
+    parents: tuple[str, ...]
+    bases: tuple[str, ...]
+    has_more: bool = False
+
+    @property
+    def head(self) -> str:
+        return self.parents[0]
+
+
+def borrower(folder: Path, cache: Repo) -> Repo:
+    """A repository that reads the cache's objects and keeps its own apart, so a sandbox's never enter the cache."""
+    repo = Repo.create(folder)
+    (folder / "objects/info/alternates").write_text(f"{cache.folder / 'objects'}\n")
+    (folder / "shallow").symlink_to(cache.folder / "shallow")
+    return repo
+
+
+def unbundle(repo: Repo, bundle: Path, fetch: Callable[[str], bool]) -> Work:
+    """Every object is checked. `fetch` gets a commit from the forge, and says whether it was there."""
+    if not (size := bundle.stat().st_size):
+        raise BadBundle("The bundle is empty.")
+    if size > MAX_BUNDLE_BYTES:
+        raise BadBundle(TOO_LARGE)
+    with bundle.open("rb", buffering=0) as file:  # Git goes on reading where the header ends.
+        files, bases, has_more = _read_header(file)
+        for base in bases:
+            if not fetch(base):
+                raise BadBundle(f"The work builds on commit {base[:10]}, which the forge does not have.")
+        _index(repo, file)
+    bounds = [files, "--not", *bases]
+    if (walk := repo.attempt("rev-list", "--objects", "--quiet", *bounds, timeout=_SECONDS)).returncode:
+        raise BadBundle(f"The bundle is incomplete: {complaint(walk)}.")
+    if int(repo.run("rev-list", "--count", *bounds)) > MAX_COMMITS:
+        raise BadBundle(f"The work has more than {MAX_COMMITS:,} commits. Squash them.")
+    shape = decode(repo.attempt("log", "-1", "--format=%H %T %P", files).stdout).split()
+    if len(shape) < 3 or shape[0] != files:
+        raise BadBundle("The bundle holds no work.")
+    return Work(files, shape[1], tuple(shape[2:]), bases, has_more)
+
+
+def _read_header(bundle: IO[bytes]) -> tuple[str, tuple[str, ...], bool]:
+    files, bases, has_more = None, [], False
+    if bundle.readline(100) == b"# v2 git bundle\n":
+        for _ in range(_MAX_HEADER_LINES):
+            line = bundle.readline(_MAX_LINE_BYTES)
+            if line == b"\n" and files:
+                return files, tuple(bases), has_more
+            if not (found := _LINE.fullmatch(line)):
+                break
+            if found[1]:
+                bases.append(found[2].decode())
+            elif found[3] == SAVED_REF.encode():
+                files = found[2].decode()
+            else:
+                has_more = True
+    raise BadBundle("The bundle is corrupt: its header cannot be read.")
+
+
+def _index(repo: Repo, pack: IO[bytes]) -> None:
+    argv = ["git", "index-pack", "--stdin", "--fix-thin", "--strict"]
+    try:
+        result = subprocess.run(argv, stdin=pack, capture_output=True, env=repo.env, timeout=_SECONDS)
+    except subprocess.TimeoutExpired:
+        raise BadBundle(f"The bundle took more than {_SECONDS} s to unpack. Remove the large files.") from None
+    if result.returncode:
+        raise BadBundle(f"The bundle is corrupt: {complaint(result)}.")

@@ -1,0 +1,88 @@
+"""The way into a session from chat and the web app. A comment on the forge passes the same checks."""
+
+import sqlalchemy as sa
+
+from nitless.core.pulls import RepoRef
+from nitless.core.sessions import Commanded, Prompt, Session, Speaker
+from nitless.core.text import clip, squeeze
+from nitless.jobs.service import Service
+from nitless.jobs.sessions import commands
+from nitless.jobs.sessions.queueing import Receipt, find_or_start, submit, why_not_served
+from nitless.policy.commands import MAX_COMMENT_CHARS, Command, parse_comment
+from nitless.policy.steering import is_pleasantry, is_question
+from nitless.policy.triggers import Rules
+from nitless.store import session_log, sessions
+
+__all__ = ["Receipt", "say", "start", "stop"]
+
+
+async def start(service: Service, repo: RepoRef, speaker: Speaker, text: str, key: str, *, place: str) -> Receipt:
+    """A session with no issue. `place` names its thread behind the speaker's door, and `key` the message.
+
+    Like `say`, it raises if the forge or the database cannot answer. Calling it again is then safe.
+    """
+    rules = await service.rules(repo)
+    said = await _heard(service, rules, repo, speaker, text)
+    if isinstance(said, Receipt):
+        return said
+    title = clip(squeeze(said.text.partition("\n")[0]), 80) if isinstance(said, Prompt) else repo.name
+    new = Session(repo=repo, title=title, started_by=speaker)
+
+    def begin(db: sa.Connection) -> Receipt:
+        return _act(db, service, rules, find_or_start(db, service, rules, new, speaker.door, place), said, speaker, key)
+
+    return await service.quick_store.write(begin)
+
+
+async def say(service: Service, session_id: int, speaker: Speaker, text: str, key: str) -> Receipt:
+    """A prompt or a command. The same `key` acts once. A prompt takes a closed session up again."""
+    if (session := await service.quick_store.read(sessions.get, session_id)) is None:
+        return Receipt("no_session", "That session is gone.")
+    rules = await service.rules(session.repo)
+    said = await _heard(service, rules, session.repo, speaker, text)
+    if isinstance(said, Receipt):
+        return said
+    return await service.quick_store.write(
+        lambda db: _act(db, service, rules, sessions.locked(db, session_id), said, speaker, key)
+    )
+
+
+async def stop(service: Service, session_id: int, speaker: Speaker) -> Receipt:
+    """For an operator: it asks nobody's leave."""
+
+    def halt(db: sa.Connection) -> Receipt:
+        if (session := sessions.get(db, session_id, lock=True)) is None:
+            return Receipt("no_session", "That session is gone.")
+        answer = commands.stop_turn(db, session, speaker)
+        session_log.append(db, session_id, Commanded(speaker, "!stop", answer))
+        return Receipt("command_answered", answer, True, session_id)
+
+    return await service.quick_store.write(halt)
+
+
+async def _heard(
+    service: Service, rules: Rules, repo: RepoRef, speaker: Speaker, text: str
+) -> Receipt | Command | Prompt:
+    if skip := why_not_served(rules):
+        return Receipt(skip.reason, skip.detail)
+    if not await service.is_trigger_user(repo, speaker.login, rules):
+        return Receipt("user_not_allowed", f"{speaker.login} may not ask nitless for work in {repo.name}.")
+    if len(text) > MAX_COMMENT_CHARS:
+        return Receipt("too_long", f"A prompt may have {MAX_COMMENT_CHARS:,} characters at most.")
+    said = parse_comment(text, (await service.forge(repo.site).me()).login)
+    if isinstance(said, Command):
+        return said if said.name in commands.NAMES else Receipt("not_here", f"Say `!{said.name}` on the pull request.")
+    if not (text := (said.prompt if said else text).strip()):
+        return Receipt("empty", "Say what you want done.")
+    if is_pleasantry(text):
+        return Receipt("pleasantry")
+    return Prompt(kind="question" if is_question(text) else "work", text=text, speaker=speaker)
+
+
+def _act(
+    db: sa.Connection, service: Service, rules: Rules, session: Session, said: Command | Prompt, by: Speaker, key: str
+) -> Receipt:
+    key = f"{by.door} {session.id} {clip(key, 300)}"
+    if isinstance(said, Command):
+        return commands.obey(db, service, rules, session, said, by, key)
+    return submit(db, service, rules, session, said, key)

@@ -1,0 +1,170 @@
+"""Turn what people say on the forge into prompts and commands."""
+
+import sqlalchemy as sa
+from msgspec import Struct
+from msgspec.structs import replace
+
+from nitless.core import events
+from nitless.core.pulls import Comment, User
+from nitless.core.sessions import FORGE, Notice, Prompt, Session, Speaker
+from nitless.jobs.requests import acknowledge, answer, why_not_heard
+from nitless.jobs.service import Service
+from nitless.jobs.sessions import commands
+from nitless.jobs.sessions.queueing import Receipt, find_or_start, submit, why_not_served, withdraw
+from nitless.jobs.sessions.threads import Thread, addresses_us, find_thread
+from nitless.policy import steering
+from nitless.policy.commands import Command, Mention, parse_comment
+from nitless.policy.session_settings import SessionSettings
+from nitless.policy.triggers import Rules, is_me
+from nitless.publish.history import is_rejection
+from nitless.publish.style import blocks
+from nitless.store import session_log, session_prompts, sessions
+from nitless.store.trail import Decision, StoredEvent
+
+ASSIGNED = "This is assigned to you. Do what it asks for."
+ONLY_A_MENTION = "(Only your name. Do what the description or the thread asks for.)"
+NO_SESSION = "There is no session here yet. Mention me with a question or a task to start one."
+
+
+class Words(Struct, frozen=True, kw_only=True):
+    """What someone said to us. `key` names it, whichever way and however often it arrives."""
+
+    said: Command | Mention
+    key: str
+    starts_by: str | None = "mention"  # None for words that can only reach a session that is open.
+    comment: Comment | None = None
+    thread: Thread | None = None
+
+
+async def hear(service: Service, stored: StoredEvent, rules: Rules) -> Decision | None:
+    event = stored.event
+    if not isinstance(event, events.Commented | events.IssueOpened | events.Assigned | events.ReviewSubmitted):
+        return None
+    me = await service.forge(stored.site).me()
+    if isinstance(event, events.Commented) and event.action != "created":
+        return await service.store.write(_reconsider, event, me, rules)
+    session = await service.store.read(sessions.on_topic, event.topic)
+    if isinstance(event, events.Commented):
+        words = await _comment(service, event, session, rules, me)
+    else:
+        words = _other(event, stored.id, me)
+    if words is None or (isinstance(words.said, Command) and words.said.name not in commands.NAMES):
+        return None
+    if skip := why_not_served(rules):
+        return Decision(skip.reason, skip.detail)
+    if isinstance(words.said, Mention) and _asks_nothing(words.said.prompt, words.thread, me):
+        return Decision("pleasantry", "A thank-you or a dismissal starts nothing.")
+    if unheard := await why_not_heard(service, stored.id, event, rules, me):
+        return unheard
+    if not session and words.starts_by not in rules.of(SessionSettings).on:
+        return Decision("trigger_off", f"`on` does not list {words.starts_by}, and there is no session here.")
+    if not session and isinstance(words.said, Command) and words.said.name in ("pr", "stop", "status"):
+        await answer(service, stored.id, event, rules, NO_SESSION)
+        return Decision("no_session", NO_SESSION, is_request=True)
+    receipt = await service.store.write(_act, service, rules, event, words)
+    if receipt.accepted:
+        await acknowledge(service, event, words.comment, rules)
+    return Decision(receipt.reason, receipt.text, receipt.accepted, is_request=receipt.reason != "repeated")
+
+
+async def _comment(
+    service: Service, event: events.Commented, session: Session | None, rules: Rules, me: User
+) -> Words | None:
+    comment, topic = event.comment, event.topic
+    said = parse_comment(comment.body, me.login)
+    if isinstance(said, Command) and said.name not in commands.NAMES:
+        return None
+    is_person = not (event.actor.is_bot or is_me(event.actor, me))
+    is_followed = is_person and session is not None and _follows(session, event, rules.of(SessionSettings))
+    may_ask = is_person and topic.is_pull and steering.is_question_for_anyone(comment.body)
+    if not (said or is_followed or may_ask):
+        return None
+    thread = (
+        None if why_not_served(rules) or not is_person else await find_thread(service.forge(topic.repo.site), event)
+    )
+    comment = replace(comment, inline=thread is not None)
+    is_for_us = said is not None or addresses_us(comment, thread, me)
+    if not (is_for_us or is_followed):
+        return None
+    key, starts_by = comment_key(topic, comment), "mention" if is_for_us else None
+    return Words(said=said or Mention(comment.body), key=key, starts_by=starts_by, comment=comment, thread=thread)
+
+
+def _follows(session: Session, event: events.Commented, settings: SessionSettings) -> bool:
+    """On the session's own pull request, Autofix comes first."""
+    is_feedback = settings.autofix and (settings.autofix_reviews if event.thread else settings.autofix_comments)
+    is_followed = settings.follow_pr_comments and not (is_feedback and is_own_pull(session, event.topic))
+    is_heard = session.state != "closed" and steering.is_participant(session, event.actor.login)
+    return is_heard and (is_followed or not event.topic.is_pull)
+
+
+def _other(
+    event: events.IssueOpened | events.Assigned | events.ReviewSubmitted, event_id: int, me: User
+) -> Words | None:
+    """A new issue that both names and assigns the bot asks once."""
+    topic = sessions.topic_key(event.topic)
+    if isinstance(event, events.Assigned):
+        is_ours = any(is_me(user, me) for user in event.assignees)
+        return Words(said=Mention(ASSIGNED), key=f"{topic} start", starts_by="assign") if is_ours else None
+    if (said := parse_comment(event.body, me.login)) is None:
+        return None
+    if isinstance(event, events.IssueOpened):
+        return Words(said=said, key=f"{topic} start") if isinstance(said, Mention) else None
+    return Words(said=said, key=f"{topic} review {event.review_id or f'event-{event_id}'}")
+
+
+def _asks_nothing(text: str, thread: Thread | None, me: User) -> bool:
+    return steering.is_pleasantry(text) or bool(thread and thread.is_under_our_finding(me) and is_rejection(text))
+
+
+def _act(db: sa.Connection, service: Service, rules: Rules, event: events.TopicEvent, words: Words) -> Receipt:
+    topic, speaker, place = event.topic, Speaker(event.actor.login), words.thread.place if words.thread else None
+    new = Session(repo=topic.repo, topic=topic, title=topic.title, started_by=speaker)
+    session = find_or_start(db, service, rules, new, FORGE, sessions.topic_key(topic))
+    if isinstance(words.said, Command):
+        return commands.obey(db, service, rules, session, words.said, speaker, words.key, topic, place)
+    text = words.said.prompt
+    prompt = Prompt(
+        kind="fix" if place and steering.is_fix(text) else "question" if steering.is_question(text) else "work",
+        text=_with_instructions(text, rules),
+        speaker=speaker,
+        topic=topic,
+        thread=place,
+        data=words.thread.text if words.thread else "",
+        url=words.comment.url if words.comment else topic.url,
+    )
+    return submit(db, service, rules, session, prompt, words.key)
+
+
+def _reconsider(db: sa.Connection, event: events.Commented, me: User, rules: Rules) -> Decision | None:
+    """An edit never starts anything, since any writer can make one. It only counts while its prompt still waits."""
+    comment, verb = event.comment, event.action
+    if (session := sessions.on_topic(db, event.topic)) is not None:
+        sessions.locked(db, session.id)
+    queued = session_prompts.by_key(db, comment_key(event.topic, comment))
+    said = parse_comment(comment.body, me.login)
+    if queued and queued.state == "queued":
+        if verb == "deleted" or isinstance(said, Command) or event.actor.login != queued.prompt.speaker.login:
+            withdraw(db, queued, f"Its comment was {verb} before its turn came.")
+            return Decision("prompt_withdrawn", f"The comment was {verb} before its turn came.", acted=True)
+        if queued.prompt.kind in ("question", "work"):
+            text = _with_instructions(said.prompt if said else comment.body, rules)
+            session_prompts.reword(db, queued.turn, replace(queued.prompt, text=text))
+            session_log.append(db, queued.session_id, Notice(f"The prompt of turn {queued.turn} was edited: {text}"))
+            return Decision("prompt_edited", "Its turn gets the new text.", acted=True)
+    if (said or queued) and not is_me(comment.author, me):
+        return Decision(f"comment_{verb}", f"A comment that was {verb} starts and stops nothing. Post a new one.")
+    return None
+
+
+def _with_instructions(text: str, rules: Rules) -> str:
+    return blocks(text.strip() or ONLY_A_MENTION, rules.of(SessionSettings).comment_instructions)
+
+
+def comment_key(topic: events.Topic, comment: Comment) -> str:
+    return f"{sessions.topic_key(topic)} {'inline' if comment.inline else 'comment'} {comment.id}"
+
+
+def is_own_pull(session: Session, topic: events.Topic) -> bool:
+    """Of the topics that lead to a session, all but the one that it began on."""
+    return topic.is_pull and not (session.topic and sessions.topic_key(session.topic) == sessions.topic_key(topic))

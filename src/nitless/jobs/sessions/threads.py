@@ -1,0 +1,75 @@
+"""Find out which review thread a comment is in, and which comments a review holds."""
+
+from msgspec import Struct
+
+from nitless.core import events
+from nitless.core.events import ThreadPlace
+from nitless.core.pulls import Comment, PostedReview, User
+from nitless.core.text import clip
+from nitless.forges.protocols import Forge
+from nitless.policy.commands import parse_comment
+from nitless.policy.steering import is_question_for_anyone
+from nitless.policy.triggers import is_me
+from nitless.publish.markers import has_marker, visible_text
+
+_MAX_HUNK_CHARS = 6000
+_MAX_COMMENT_CHARS = 6000
+_MAX_COMMENTS = 20
+_RECENT_SECONDS = 120
+
+Placed = list[tuple[Comment, ThreadPlace]]
+
+
+class Thread(Struct, frozen=True):
+    """`earlier` are the comments above the one in question."""
+
+    place: ThreadPlace
+    earlier: tuple[Comment, ...]
+
+    def is_under_our_finding(self, me: User) -> bool:
+        return bool(self.earlier) and is_me(self.earlier[0].author, me) and has_marker(self.earlier[0].body)
+
+    @property
+    def text(self) -> str:
+        place, shown = self.place, [*self.earlier[:1], *self.earlier[1:][-_MAX_COMMENTS:]]
+        rows = [
+            f"File: {place.path}" + (f", line {place.line}" if place.line else ""),
+            place.diff_hunk[-_MAX_HUNK_CHARS:],
+        ]
+        rows += [f"{each.author.login} wrote:\n{clip(visible_text(each.body), _MAX_COMMENT_CHARS)}" for each in shown]
+        return "\n\n".join(filter(None, rows))
+
+
+def thread_of(comment_id: str, placed: Placed) -> Thread | None:
+    for index, (comment, place) in enumerate(placed):
+        if comment.id == comment_id:
+            first = place.first_comment_id
+            return Thread(place, tuple(each for each, its in placed[:index] if its.first_comment_id == first))
+    return None
+
+
+async def find_thread(forge: Forge, event: events.Commented) -> Thread | None:
+    if not event.topic.is_pull or (event.thread is None and forge.abilities.names_threads):
+        return None
+    found = thread_of(event.comment.id, await forge.inline_comments(event.topic.pull))
+    return found or (Thread(event.thread, ()) if event.thread else None)
+
+
+def addresses_us(comment: Comment, thread: Thread | None, me: User) -> bool:
+    if comment.author.is_bot or is_me(comment.author, me):
+        return False
+    is_implied = thread is not None and thread.is_under_our_finding(me) and is_question_for_anyone(comment.body)
+    return is_implied or parse_comment(comment.body, me.login) is not None
+
+
+async def reviews_behind(forge: Forge, event: events.ReviewSubmitted, received_at: float) -> list[str]:
+    """Their ids. A forge that sends none may have had two alike within a moment, so all that fit are given."""
+    if event.review_id or forge.abilities.names_threads:
+        return [event.review_id] if event.review_id else []
+
+    def fits(review: PostedReview) -> bool:
+        return (review.author.login, review.body.strip()) == (event.actor.login, event.body.strip())
+
+    alike = list(filter(fits, await forge.reviews(event.topic.pull)))
+    recent = [review for review in alike if review.submitted_at > received_at - _RECENT_SECONDS]
+    return [review.id for review in recent or alike[-1:]]

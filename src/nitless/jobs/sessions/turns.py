@@ -1,0 +1,211 @@
+"""Run a session's prompts, one at a time and in order. However a turn ends, it says so once."""
+
+import asyncio
+import functools
+import logging
+import time
+from typing import ClassVar
+
+import sqlalchemy as sa
+from msgspec.structs import replace
+
+from nitless.agent import reply
+from nitless.agent.memory import Journal, Outcome, Progress
+from nitless.agent.turn import Kit, Turn
+from nitless.core.errors import ForgeError, OverBudget, RateLimited, UsageError, describe
+from nitless.core.report import Usage
+from nitless.core.sessions import Notice, Session, TurnEnded, TurnStarted
+from nitless.git.signing import SigningKey
+from nitless.jobs import metrics
+from nitless.jobs.job import Job, may_pass
+from nitless.jobs.metering import CapReached, Meter
+from nitless.jobs.people import forge_as
+from nitless.jobs.service import Service
+from nitless.jobs.sessions import signing
+from nitless.jobs.stops import Stopped
+from nitless.policy.autofix import budget_exhausted, budget_left
+from nitless.policy.session_settings import SessionSettings
+from nitless.policy.triggers import Rules
+from nitless.store import progress, session_log, session_prompts, sessions, spend
+from nitless.store.database import after_commit
+from nitless.store.session_prompts import Queued
+from nitless.store.session_work import TakenOver
+
+log = logging.getLogger(__name__)
+
+OPERATOR_MUST_LOOK = "nitless cannot work on this now. Its operator must take a look."
+CAP_SPENT = "Today's `{}` is used up. Ask again after 00:00 UTC, or once the operator has raised it."
+TRIES = 3  # For a forge that fails before the work is done. Someone is waiting to hear.
+
+
+def turn_key(turn: int) -> str:
+    return f"turn-{turn}"
+
+
+class RunTurn(Job, frozen=True, kw_only=True, tag="turn"):
+    """A job that is put off frees its lane, so each job first runs any earlier turn that has not ended."""
+
+    queue: ClassVar[str] = "turns"
+    session_id: int
+    turn: int
+
+    @classmethod
+    def of(cls, session_id: int, turn: int) -> "RunTurn":
+        return cls(name=turn_key(turn), lane=f"session-{session_id}", session_id=session_id, turn=turn)
+
+    async def run(self, service: Service) -> None:
+        while started := await service.store.write(self._start_next):
+            session, queued = started
+            try:
+                await _Run(service, await service.rules(session.repo), session, queued).run(self.failures + 1 < TRIES)
+            except TakenOver:
+                return
+
+    async def give_up(self, service: Service, why: str) -> None:
+        while started := await service.store.write(self._start_next):
+            await service.store.write(end, service, TurnEnded(turn=started[1].turn, outcome="failed", notes=(why,)))
+
+    def _start_next(self, db: sa.Connection) -> tuple[Session, Queued] | None:
+        session = sessions.get(db, self.session_id, lock=True)
+        queued = next(iter(session_prompts.unfinished(db, self.session_id)), None)
+        if not session or not queued or queued.turn > self.turn:
+            return None
+        session_prompts.start(db, queued.turn)
+        return session, queued
+
+
+def end(db: sa.Connection, service: Service, ended: TurnEnded) -> None:
+    if (queued := session_prompts.get(db, ended.turn)) is None:
+        return
+    session = sessions.locked(db, queued.session_id)
+    usage = Usage.of(spend.settle_lost(db, turn_key(ended.turn)))
+    progress.clear(db, turn_key(ended.turn))
+    session_prompts.finish(db, ended.turn)
+    is_done = session.state == "working" and not session_prompts.unfinished(db, session.id)
+    sessions.change(
+        db, session.id, usd=session.usd + usage.charged, reach=None, state="idle" if is_done else session.state
+    )
+    tokens = {"prompt_tokens": usage.prompt_tokens, "completion_tokens": usage.completion_tokens}
+    session_log.append(db, session.id, replace(ended, usd=usage.charged, calls=usage.calls, **tokens))
+
+    def tell() -> None:
+        service.metrics.turns.labels(metrics.label(session.repo), ended.outcome).inc()
+        facts = {"session": session.id, "turn": ended.turn, "outcome": ended.outcome, "seconds": ended.seconds}
+        log.info("turn ended", extra={**facts, "usd": round(usage.charged, 4), "repository": str(session.repo)})
+
+    after_commit(db, tell)
+
+
+class _Run:
+    def __init__(self, service: Service, rules: Rules, session: Session, queued: Queued) -> None:
+        self._service, self._rules, self._settings = service, rules, rules.of(SessionSettings)
+        self._journal, self._queued, self._key = Journal(service.store, session), queued, turn_key(queued.turn)
+        self._forge = service.forge(session.repo.site)
+
+    @property
+    def _progress(self) -> Progress:
+        return self._journal.memory.progress
+
+    async def run(self, may_retry: bool) -> None:
+        journal, turn = self._journal, self._queued.turn
+        await journal.take()
+        resumed = self._progress.turn == turn
+        if not resumed:
+            journal.memory.progress = Progress(turn=turn, started_at=time.time())
+        if self._progress.stage != "reply":
+            await journal.save(TurnStarted(turn, journal.session.model or "", resumed))
+            try:
+                await self._work()
+            except Stopped as stopped:
+                self._cut_short("stopped", str(stopped))
+            except CapReached as reached:
+                self._cut_short("refused", CAP_SPENT.format(reached.tally.setting))
+            except OverBudget:
+                await journal.save(outgrown_usd=self._settings.session_budget_usd)
+                self._cut_short("failed", budget_exhausted(self._settings).detail)
+            except Exception as error:
+                if isinstance(error, TakenOver | RateLimited) or (may_retry and may_pass(error)):
+                    raise
+                self._cut_short("failed", describe(error))
+            self._progress.stage = "reply"
+            await journal.save()
+        await self._report()
+
+    async def _work(self) -> None:
+        service, session, rules = self._service, self._journal.session, self._rules
+        if reason := (await service.store.read(progress.asked_to_stop, [self._key])).get(self._key):
+            raise Stopped(reason)
+        if not (rules.policy.sessions and rules.policy.post):
+            raise Stopped("The operator has turned sessions off.")
+        meter = await Meter.resume(service, self._key, session.repo, rules)
+        budget = meter.host.new_budget(budget_left(session, self._settings) or 0)
+        kit = Kit(
+            forge=self._forge,
+            host=replace(meter.host, new_budget=lambda _: budget),
+            settings=self._settings,
+            budget=budget,
+            is_trigger_user=lambda login: service.is_trigger_user(session.repo, login, rules),
+            signing_key=self._signing_key,
+            forge_as=functools.partial(forge_as, service, session.repo.site),
+        )
+        try:
+            with service.caches.using(session.repo):
+                async with Turn(kit, self._journal, self._queued.prompt) as turn:
+                    try:
+                        await service.stops.guard(self._key, turn.work())
+                    except CapReached as reached:
+                        if not await turn.skip_review(f"today's {reached.tally.setting} is used up"):
+                            raise
+                    await service.liveness.confirm()
+                    await turn.hand_over()
+        finally:
+            await meter.flush()
+            if (
+                budget.attempts
+                and budget.attempts[-1].result == "ok"
+                and budget.remaining < budget.attempts[-1].charged
+            ):
+                await self._journal.save(outgrown_usd=self._settings.session_budget_usd)  # Steps only get dearer.
+            if not service.settings.retain_code:
+                await asyncio.to_thread(service.caches.trim)
+
+    def _cut_short(self, outcome: Outcome, why: str) -> None:
+        self._progress.outcome = outcome
+        self._progress.notes.append(why)
+        if self._progress.has_changed or self._progress.stage == "hand_over":
+            self._progress.notes.append("The work so far is kept: mention me to go on, or say `!pr` to propose it.")
+
+    async def _report(self) -> None:
+        service, session, prompt, done = self._service, self._journal.session, self._queued.prompt, self._progress
+        done.notes[:] = dict.fromkeys(done.notes)
+        shown = done
+        if done.outcome == "refused":  # How the operator's money stands is not for the issue.
+            shown = Progress(notes=[] if service.has_chat or prompt.is_unattended else [OPERATOR_MUST_LOOK])
+        elif not (prompt.is_unattended or done.message or done.notes or done.opened or done.attachment):
+            shown = replace(done, notes=[done.pushed or "The agent ended its turn without a message."], pushed="")
+        topic, url = prompt.topic or session.pull or session.topic, ""
+        text = reply.turn_text(shown, session.model or "", self._forge)
+        if topic and text and self._rules.policy.post:
+            await service.liveness.confirm()
+            thread = prompt.thread.first_comment_id if prompt.thread else None
+            name = f"{self._key} {session.created_at}"
+            try:
+                url = (await reply.post(self._forge, topic, thread, name, text)).url
+            except ForgeError as error:
+                if may_pass(error):
+                    raise
+                await self._journal.log(Notice(f"The turn's comment could not be posted. {error}", is_problem=True))
+        notes, seconds = tuple(filter(None, [done.pushed, *done.notes])), round(time.time() - done.started_at, 1)
+        ended = TurnEnded(
+            turn=done.turn, outcome=done.outcome, message=done.message, notes=notes, url=url, seconds=seconds
+        )
+        await service.store.write(end, service, ended)
+
+    async def _signing_key(self) -> SigningKey | None:
+        if not self._settings.sign_commits:
+            return None
+        if key := await self._service.store.read(signing.stored, self._service.vault):
+            return key
+        raise UsageError(
+            "`sign_commits` is on, but there is no key. The operator makes one with `nitless signing-key`."
+        )

@@ -1,0 +1,121 @@
+"""Decide whether feedback on a session's pull request becomes its next prompt. Every refusal has a name."""
+
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from nitless.core.pulls import User
+from nitless.core.sessions import Prompt, Session
+from nitless.policy.session_settings import SessionSettings
+from nitless.policy.triggers import Skip, is_me
+
+MAX_FEEDBACK_BYTES = 200_000
+WINDOW_SECONDS = 86_400
+_DELETED_ACCOUNT = "ghost"
+
+
+class Remark(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """An inline comment of a review."""
+
+    path: str
+    line: int | None = None
+    body: str
+    diff_hunk: str = ""
+    is_reply: bool = False
+    in_reply_to: str = ""
+
+
+class Given(Struct, frozen=True, kw_only=True):
+    """A plain comment, or a whole review. What addresses the bot is left out, and sets `mentions_us`."""
+
+    kind: Literal["comment", "review"]
+    author: User
+    state: str = "comment"
+    body: str = ""
+    remarks: tuple[Remark, ...] = ()
+    mentions_us: bool = False
+
+    def serialised(self) -> str:
+        """JSON with no `<`, so that nothing in it can close the tag around it."""
+        shown = {"kind": self.kind, "author": self.author.login, "state": self.state, "body": self.body}
+        return msgspec.json.encode(shown | {"comments": self.remarks}).decode().replace("<", "\\u003c")
+
+
+class Load(Struct, frozen=True):
+    """What a session has waiting, and how many unattended turns it was given in the last 24 hours."""
+
+    queued: int
+    attempts: int
+
+
+def why_unheard(kind: str, settings: SessionSettings, *, is_served: bool, is_tracked: bool) -> Skip | None:
+    """The reasons that need no word from the forge."""
+    if not (settings.autofix and is_served):
+        return Skip("disabled", "Autofix is off for this repository.")
+    if not is_tracked:
+        return Skip("untracked_pull_request", "No session opened this pull request.")
+    if kind == "review" and not settings.autofix_reviews:
+        return Skip("reviews_disabled", "`autofix_reviews` is off.")
+    if kind == "comment" and not settings.autofix_comments:
+        return Skip("pr_comments_disabled", "`autofix_comments` is off.")
+    return None
+
+
+def why_ignored(given: Given, settings: SessionSettings, me: User, *, is_open: bool, can_write: bool) -> Skip | None:
+    if not is_open:
+        return Skip("pull_request_not_open", "The pull request is closed or merged.")
+    if skip := _why_not_from(given, settings, me, can_write):
+        return skip
+    is_empty = not (given.body.strip() or any(remark.body.strip() for remark in given.remarks))
+    if given.mentions_us and is_empty:
+        return Skip("explicit_mention", "It addresses nitless, so it is handled as a mention.")
+    if given.state not in ("comment", "request_changes"):
+        return Skip("review_state_not_actionable", "The review neither comments nor asks for changes.")
+    if is_empty:
+        return Skip("empty_feedback", "It asks for nothing.")
+    if len(given.serialised().encode()) > MAX_FEEDBACK_BYTES:
+        return Skip("feedback_too_large", f"It is over {MAX_FEEDBACK_BYTES:,} bytes. Send it in smaller reviews.")
+    return None
+
+
+def budget_left(session: Session, settings: SessionSettings) -> float | None:
+    """None once it is used up. A free model needs none."""
+    budget = settings.session_budget_usd
+    return None if budget <= session.outgrown_usd or budget < session.usd else budget - session.usd
+
+
+def why_full(session: Session, load: Load, settings: SessionSettings, prompt: Prompt) -> Skip | None:
+    """What keeps a session from taking one more prompt, from any door."""
+    if budget_left(session, settings) is None and prompt.kind != "pr":
+        return budget_exhausted(settings)
+    if load.queued >= settings.max_queued_prompts:
+        return Skip("queue_full", f"{load.queued} prompts are waiting already. Ask again once they are done.")
+    if prompt.is_unattended and settings.autofix_attempts != "unlimited" and load.attempts >= settings.autofix_attempts:
+        return Skip("attempt_limit", f"The session has had {load.attempts} unattended turns in 24 hours.")
+    return None
+
+
+def budget_exhausted(settings: SessionSettings) -> Skip:
+    spent = f"This session has used up its budget of ${settings.session_budget_usd:g}."
+    return Skip("budget_exhausted", f"{spent} The operator can raise `session_budget_usd`; `!pr` still works.")
+
+
+SESSION_CLOSED = Skip("session_closed", "The session is closed. A mention takes it up again.")
+
+
+def _why_not_from(given: Given, settings: SessionSettings, me: User, can_write: bool) -> Skip | None:
+    author, is_ours = given.author, is_me(given.author, me)
+    if author.login.lower() == _DELETED_ACCOUNT:
+        return Skip("unsupported_author_type", "Its author is neither a user nor a bot.")
+    if (author.is_bot or is_ours) and given.kind == "comment":
+        return Skip("bot_pr_comment", "A bot's plain comment is never feedback.")
+    if is_ours and not settings.autofix_own_reviews:
+        return Skip("own_reviews_disabled", "`autofix_own_reviews` is off.")
+    if is_ours and not given.body.strip() and given.remarks and all(remark.is_reply for remark in given.remarks):
+        return Skip("own_review_replies", "It holds only our own replies.")
+    if author.is_bot and not is_ours and author.login.lower() not in map(str.lower, settings.autofix_bots):
+        return Skip("bot_not_allowed", f"{author.login} is not in `autofix_bots`.")
+    if not (author.is_bot or is_ours or can_write):
+        return Skip("author_lacks_write_permission", f"{author.login} may not write to the repository.")
+    return None

@@ -1,0 +1,71 @@
+"""Tell a question from a request for work, and say who may steer a session.
+
+The words only choose the kind of turn. What protects the work is that a guest's turn has no tool that changes it.
+"""
+
+import re
+
+from nitless.core.sessions import Session
+
+_LONGEST_READ = 2000
+_PLEASANTRY = re.compile(
+    r"""(?: thank\ you | thanks? | thx | ty | tysm | cheers | merci | danke | gracias | perfect | cool
+      | awesome | excellent | lgtm | (?:looks|sounds)\ good(?:\ to\ me)?
+      | (?:good|nice|great)\ (?:catch|point|work|job|find) | great | nice
+      | got\ it | makes\ sense | understood | fixed | well\ done | much\ appreciated | a\ lot | (?:so|very)\ much | many
+      | again | for\ (?:the|your)\ \w+ | that\ (?:helps|works|helped|worked) | :[\w+-]+: | \+1 | [\W_] )*+""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_WORK = (
+    r"fix|add|change|remove|delete|rename|refactor|implement|update|write|rewrite|make|create|move|replace|revert|open"
+    r"|push|commit|apply|bump|upgrade|merge|rebase|use|drop|extract|split|convert|handle|address|resolve|do"
+)
+_ASKS_FOR_WORK = re.compile(
+    rf"(?:^|[.!?\n]\s*)(?:(?:please|also|now|then|and)\W+)*(?:{_WORK})\b(?! (?:we|you|i|they|these|those)\b)"
+    rf"|\b(?:(?:can|could|would|will) you|please)(?: (?:please|also|just))* (?:{_WORK})\b",
+    re.IGNORECASE,
+)
+_ASKS = re.compile(
+    r"[?\uff1f\u061f](?!\w)|^\W*(?:please\W+)?(?:why|what|how|where|which|who|explain|tell me|describe|summari[sz]e)\b",
+    re.IGNORECASE,
+)
+_FIX = re.compile(r"\W*(?:please\W+)?fix(?: (?:it|this|that))?(?:\W+please)?\W*", re.IGNORECASE)
+_NAMES_SOMEONE = re.compile(r"(?<![\w@])@[\w{]")
+_NOT_SAID = re.compile(r"```.*?(?:```|\Z)|`[^`\n]*`|^>.*?$", re.DOTALL | re.MULTILINE)
+
+
+def is_pleasantry(text: str) -> bool:
+    """A bare "ok" or "yes" is none: it may answer the agent's question."""
+    said = _own_words(text)
+    return bool(said) and "?" not in said and "`" not in text and bool(_PLEASANTRY.fullmatch(said))
+
+
+def is_question(text: str) -> bool:
+    said = _own_words(text)
+    return bool(_ASKS.search(said)) and not _ASKS_FOR_WORK.search(said)
+
+
+def is_question_for_anyone(text: str) -> bool:
+    """One that names somebody is for them."""
+    return is_question(text) and not _NAMES_SOMEONE.search(_own_words(text))
+
+
+def is_fix(text: str) -> bool:
+    return bool(_FIX.fullmatch(_own_words(text)))
+
+
+def is_owner(session: Session, login: str) -> bool:
+    return login.lower() == (session.owner or "").lower()
+
+
+def may_steer(session: Session, login: str) -> bool:
+    """Anyone may, while nobody owns it."""
+    return session.owner is None or is_participant(session, login)
+
+
+def is_participant(session: Session, login: str) -> bool:
+    return login.lower() in map(str.lower, (session.owner or session.started_by.login, *session.admitted))
+
+
+def _own_words(text: str) -> str:
+    return _NOT_SAID.sub("", text).strip()[-_LONGEST_READ:]

@@ -1,0 +1,148 @@
+"""Hear a forge that cannot reach us: read the bot account's notifications, and take in what they point to."""
+
+import asyncio
+import logging
+import re
+import time
+from collections import Counter
+
+from msgspec.structs import replace
+
+from nitless.core import events
+from nitless.core.errors import Forbidden, ForgeError, NitlessError, NotFound, RateLimited
+from nitless.core.pulls import RepoRef, User
+from nitless.forges.kinds import KINDS
+from nitless.forges.protocols import Inbox, Notice
+from nitless.jobs.config import ForgeConfig
+from nitless.jobs.intake import take_in
+from nitless.jobs.service import Service
+from nitless.policy.automations import names_repository
+from nitless.policy.session_settings import SessionSettings
+from nitless.policy.triggers import is_me
+
+log = logging.getLogger(__name__)
+
+USUAL_INTERVAL = 60  # A forge that asks for a longer one is under load, and is obeyed.
+_LOOK_FOR_CHANGES_SECONDS = 5
+_WRITERS = "everyone with write access"
+
+
+async def keep_hearing(service: Service) -> None:
+    """One listener for each forge. A forge that is set up anew gets a new one."""
+    running: dict[str, tuple[ForgeConfig, asyncio.Task[None]]] = {}
+    try:
+        while True:
+            forges = service.config.forges
+            for site in [site for site, (config, _) in running.items() if forges.get(site) != config]:
+                running.pop(site)[1].cancel()
+            for site in forges.keys() - running.keys():
+                running[site] = forges[site], asyncio.create_task(_listen(service, forges[site]))
+            for _, task in running.values():
+                if task.done():
+                    task.result()
+            await asyncio.sleep(_LOOK_FOR_CHANGES_SECONDS)
+    finally:
+        for _, task in running.values():
+            task.cancel()
+
+
+async def _listen(service: Service, config: ForgeConfig) -> None:
+    forge, facts = service.forge(config.site), {"site": config.site}
+    inbox = None if config.webhook_secret or not service.settings.poll_seconds else forge.inbox
+    poller, has_spoken = None, False
+    while True:
+        wait: float = service.settings.poll_seconds or USUAL_INTERVAL
+        try:
+            if not has_spoken:
+                poller = Poller(service, config.site, inbox, await inbox.account()) if inbox else None
+                await _introduce(service, config, poller)
+                has_spoken = True
+            if not (poller and inbox):
+                return
+            await poller.poll()
+            wait = max(service.settings.poll_seconds, inbox.interval if inbox.interval > USUAL_INTERVAL else 0)
+        except (Forbidden, NotFound) as error:
+            message = "cannot read notifications" if has_spoken else "cannot tell whose token this is"
+            log.error(f"{message}, so not polling" if inbox else message, extra={**facts, "error": str(error)})
+            return
+        except RateLimited as limit:
+            wait = max(wait, limit.retry_after)
+        except NitlessError as error:
+            log.warning("the forge could not be asked", extra={**facts, "error": str(error)})
+        await asyncio.sleep(wait)
+
+
+async def _introduce(service: Service, config: ForgeConfig, poller: "Poller | None") -> None:
+    forge, rules = service.forge(config.site), await service.rules(RepoRef(config.site, ""))
+    account, allowed = poller.account if poller else await forge.me(), rules.settings.allowed_users
+    facts = {"site": config.site, "account": account.login, "trigger_users": _WRITERS if allowed is None else allowed}
+    if poller or config.webhook_secret:
+        log.info(f"listening on {KINDS[config.kind].title}", extra={**facts, "by": "polling" if poller else "webhook"})
+    if rules.policy.sessions and not forge.minter:
+        log.warning(
+            "sessions use the bot account's own token, which reaches all that the account can; "
+            "the broker limits them to reading their repository",
+            extra={"site": config.site, "account": account.login},
+        )
+
+
+class Poller:
+    """Nothing that was said before it began is acted on."""
+
+    def __init__(self, service: Service, site: str, inbox: Inbox, account: User) -> None:
+        self._service, self._site, self._inbox, self.account = service, site, inbox, account
+        self._since = time.time()
+
+    async def poll(self) -> None:
+        policy = (await self._service.rules(RepoRef(self._site, ""))).policy
+        if not (policy.repositories or policy.acl or policy.acl_file):
+            return  # It may be a person's own token, on a first try.
+        for notice in await self._inbox.unread():
+            try:
+                await self._handle(notice)
+            except RateLimited:
+                raise
+            except ForgeError as error:  # It stays unread, and the others get their turn.
+                log.warning("a notification could not be handled", extra={"site": self._site, "error": str(error)})
+
+    async def _handle(self, notice: Notice) -> None:
+        repo = notice.topic.repo
+        rules = await self._service.rules(repo)
+        is_wanted = rules.in_scope or any(
+            names_repository(each, repo) for each in rules.of(SessionSettings).automations
+        )
+        if is_wanted:
+            await self._take_in(notice)
+        await self._inbox.mark_read(notice)
+        if is_wanted:  # Marking covers what was said a moment ago, too.
+            await self._take_in(notice)
+
+    async def _take_in(self, notice: Notice) -> None:
+        service, topic, seen = self._service, notice.topic, Counter[str]()
+        me = await service.forge(self._site).me()
+        try:
+            found = await self._inbox.events(notice, self._since)
+        except NotFound:
+            return
+        for event in found:
+            seen[event.kind] += 1
+            name = f"poll {self._since} {topic.repo.name} {topic.number} {event.kind} {seen[event.kind]}"
+            delivery = events.Delivery(name, event if is_me(self.account, me) else self._readdressed(event, me))
+            await service.store.write(take_in, service, self._site, delivery)
+
+    def _readdressed(self, event: events.Event, me: User) -> events.Event:
+        """People name the account, while an App beside it does the work."""
+
+        def text(body: str) -> str:
+            return re.sub(rf"@{re.escape(self.account.login)}(?![\w-])", f"@{me.login}", body, flags=re.IGNORECASE)
+
+        match event:
+            case events.Commented():
+                return replace(event, comment=replace(event.comment, body=text(event.comment.body)))
+            case events.IssueOpened() | events.ReviewSubmitted():
+                return replace(event, body=text(event.body))
+            case events.Assigned():
+                return replace(event, assignees=tuple(me if is_me(u, self.account) else u for u in event.assignees))
+            case events.ReviewRequested() if is_me(event.reviewer, self.account):
+                return replace(event, reviewer=me)
+        return event

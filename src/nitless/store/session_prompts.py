@@ -1,0 +1,88 @@
+"""Each session's queue of prompts. A prompt's id is the number of its turn."""
+
+import time
+from typing import Literal
+
+import msgspec
+import sqlalchemy as sa
+from msgspec import Struct
+
+from nitless.core.sessions import Prompt
+from nitless.store.schema import Id, Words, metadata
+from nitless.store.sessions import session_column
+
+State = Literal["queued", "running", "done"]
+
+prompts = sa.Table(
+    "session_prompts",
+    metadata,
+    sa.Column("id", Id, primary_key=True),
+    session_column(),
+    sa.Column("key", Words, nullable=False, unique=True),  # Names the comment or message, so that it acts once.
+    sa.Column("state", sa.Text, nullable=False),
+    sa.Column("is_unattended", sa.Boolean, nullable=False),
+    sa.Column("created_at", sa.Double, nullable=False),
+    sa.Column("prompt", sa.LargeBinary),  # A command has none, and neither has a turn that is over.
+    sa.Index("ix_session_prompts_state", "session_id", "state"),
+    sqlite_autoincrement=True,
+)
+
+
+class Queued(Struct, frozen=True):
+    turn: int
+    session_id: int
+    state: State
+    prompt: Prompt
+
+
+def is_known(db: sa.Connection, key: str) -> bool:
+    return db.scalar(sa.select(prompts.c.id).where(prompts.c.key == key)) is not None
+
+
+def add(db: sa.Connection, session_id: int, key: str, prompt: Prompt | None) -> int:
+    """With no prompt, only the key is noted."""
+    row = {
+        "session_id": session_id,
+        "key": key,
+        "state": "queued" if prompt else "done",
+        "is_unattended": bool(prompt and prompt.is_unattended),
+        "created_at": time.time(),
+        "prompt": prompt and msgspec.json.encode(prompt),
+    }
+    turn: int = db.execute(prompts.insert().returning(prompts.c.id), row).scalar_one()
+    return turn
+
+
+def unfinished(db: sa.Connection, session_id: int) -> list[Queued]:
+    return _select(db, prompts.c.session_id == session_id)
+
+
+def get(db: sa.Connection, turn: int) -> Queued | None:
+    """None once its turn is over."""
+    return next(iter(_select(db, prompts.c.id == turn)), None)
+
+
+def by_key(db: sa.Connection, key: str) -> Queued | None:
+    return next(iter(_select(db, prompts.c.key == key)), None)
+
+
+def reword(db: sa.Connection, turn: int, prompt: Prompt) -> None:
+    db.execute(prompts.update().where(prompts.c.id == turn).values(prompt=msgspec.json.encode(prompt)))
+
+
+def start(db: sa.Connection, turn: int) -> None:
+    db.execute(prompts.update().where(prompts.c.id == turn).values(state="running"))
+
+
+def finish(db: sa.Connection, turn: int) -> None:
+    db.execute(prompts.update().where(prompts.c.id == turn).values(state="done", prompt=None))
+
+
+def unattended_since(db: sa.Connection, session_id: int, since: float) -> int:
+    recent = (prompts.c.session_id == session_id, prompts.c.is_unattended, prompts.c.created_at > since)
+    return db.scalar(sa.select(sa.func.count()).where(*recent)) or 0
+
+
+def _select(db: sa.Connection, which: sa.ColumnElement[bool]) -> list[Queued]:
+    rows = db.execute(sa.select(prompts).where(which, prompts.c.state != "done").order_by(prompts.c.id))
+    return [Queued(row.id, row.session_id, row.state, msgspec.json.decode(row.prompt, type=Prompt)) for row in rows]
