@@ -19,6 +19,7 @@ class Language(Struct, frozen=True, kw_only=True):
     overloads: bool = False
     implicit_self: bool = False  # A bare name may be a member.
     dynamic: bool = False  # Members can appear at run time.
+    extensible: bool = False  # Other code can add methods to a type.
     checks: Literal["both", "too few", "neither"] = "both"  # Which wrong numbers of arguments fail.
     builtins: str = ""  # Names that still mean something once our own definition is gone.
 
@@ -124,6 +125,7 @@ LANGUAGES = (
             "impl_item",
         ),
         scope="module",
+        extensible=True,
         builtins="Result Option Box Vec String Ok Err Some None drop default clone from into to_string try_from eq",
     ),
     _JAVA,
@@ -131,6 +133,7 @@ LANGUAGES = (
         _JAVA,
         grammar="kotlin",
         extensions="kt kts",
+        extensible=True,
         definitions=_kinds(
             "function_declaration secondary_constructor primary_constructor",
             "class_declaration object_declaration type_alias",
@@ -152,6 +155,7 @@ LANGUAGES = (
         scope="package",
         overloads=True,
         implicit_self=True,
+        extensible=True,
         builtins="ToString Equals GetHashCode GetType Deconstruct",
     ),
     Language(
@@ -192,22 +196,24 @@ LANGUAGES = (
         constructor="init",
         overloads=True,
         implicit_self=True,
+        extensible=True,
         builtins="Result Error description hashValue rawValue",
     ),
 )
 _BY_EXTENSION = {extension: language for language in LANGUAGES for extension in language.extensions.split()}
 
 # Nodes that may hold definitions, in any of the grammars. A function's body is never entered.
-HOLDERS = frozenset(
-    """ERROR ambient_declaration annotation_type_body block body_statement class_body companion_object
-    compound_statement const_declaration declaration_list decorated_definition elif_clause else_clause enum_body
-    enum_body_declarations enum_class_body enum_declaration_list enum_member_declaration_list enum_variant_list
-    enumerator_list except_clause export_clause export_statement expression_statement field_declaration_list
-    foreign_mod_item if_statement interface_body interface_type lexical_declaration linkage_specification mod_item
-    namespace_declaration namespace_definition object_type preproc_elif preproc_else preproc_if preproc_ifdef
-    property_declaration protocol_body singleton_class statement_block struct_type template_declaration
-    try_statement type_declaration var_declaration var_spec_list variable_declaration""".split()  # noqa: SIM905
-)
+_HOLDERS = """
+    ERROR ambient_declaration annotation_type_body block body_statement class_body companion_object compound_statement
+    const_declaration declaration_list decorated_definition elif_clause else_clause enum_body enum_body_declarations
+    enum_class_body enum_declaration_list enum_member_declaration_list enum_variant_list enumerator_list except_clause
+    export_clause export_statement expression_statement field_declaration_list foreign_mod_item if_statement
+    interface_body interface_type lexical_declaration linkage_specification mod_item namespace_declaration
+    namespace_definition object_type preproc_elif preproc_else preproc_if preproc_ifdef property_declaration
+    protocol_body singleton_class statement_block struct_type template_declaration try_statement type_declaration
+    var_declaration var_spec_list variable_declaration
+"""
+HOLDERS = frozenset(_HOLDERS.split())
 
 
 def language_of(path: str) -> Language | None:

@@ -40,14 +40,17 @@ class Definition(Struct, frozen=True, kw_only=True):
     owner: str
     start: int
     line: int
+    body_line: int
     end: int
     header: str
     digest: int
     signature: Signature | None = None
+    results: int = 0  # How many values a Go function returns.
     bases: tuple[str, ...] = ()
     has_body: bool = True
     conditional: bool = False
     is_constructor: bool = False
+    delegates: bool = False  # Its body calls a method of the same name, as a wrapper does.
 
 
 class Source:
@@ -140,13 +143,16 @@ class Source:
             owner=owner,
             start=min(span.start.line, before.range().start.line) + 1,
             line=name_node.range().start.line + 1,
+            body_line=_last_header_line(body) if body else span.end.line + 1,
             end=span.end.line + (not text.endswith("\n")),
             header=header,
             digest=hash(squeeze(node.text()).replace(name, "")),
             signature=signature,
+            results=_results(node) if grammar == "go" else 0,
             bases=_bases(node) if kind == "type" else (),
             has_body=body is not None,
             conditional=conditional,
+            delegates=f".{name}(" in text or f"->{name}(" in text,
             is_constructor=kind == "function" and bool(owner) and name == (self.language.constructor or owner),
         )
 
@@ -240,6 +246,17 @@ def _body(node: SgNode) -> SgNode | None:
     if node.kind() in ("type_spec", "type_definition") and (inner := node.field("type")):
         return inner if inner.kind() in ("struct_type", "interface_type") else inner.field("body")
     return next((child for child in node.children() if child.kind().endswith(("_body", "accessor_list", "{"))), None)
+
+
+def _last_header_line(body: SgNode) -> int:
+    before = body.prev()
+    return (before.range().end if before and not body.text().startswith("{") else body.range().start).line + 1
+
+
+def _results(node: SgNode) -> int:
+    result = node.field("result")
+    several = read_signature(result, "go") if result and result.kind() == "parameter_list" else None
+    return len(several.parameters) if several else int(result is not None)
 
 
 def _bases(node: SgNode) -> tuple[str, ...]:

@@ -39,6 +39,12 @@ class Signature(Struct, frozen=True):
     any_keyword: bool = False
     receiver: bool = False
 
+    def covers(self, other: "Signature") -> bool:
+        """Whether every call that fits `other` plainly fits this too."""
+        shared, extra = self.parameters[: len(other.parameters)], self.parameters[len(other.parameters) :]
+        is_as_open = (self.variadic, self.any_keyword) == (other.variadic, other.any_keyword)
+        return shared == other.parameters and is_as_open and not any(parameter.required for parameter in extra)
+
     def misfit(self, call: Arguments, *, extra_is_fine: bool = False) -> str | None:
         """How the call fails to fit, as words that follow "the call"."""
         if call.unknown:

@@ -7,7 +7,7 @@ import subprocess
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 
@@ -70,11 +70,16 @@ class Snapshot:
         terms: Collection[str],
         *,
         whole_words: bool = True,
-        only: Callable[[str], bool] | None = None,
+        only: Callable[[str], object] | None = None,
         max_hits: int = 3000,
+        fewer: Mapping[str, int] | None = None,
         seconds: float = 3,
     ) -> Found:
-        """The lines that hold each literal term, up to `max_hits` a term, in the files that `only` accepts."""
+        """The lines that hold each literal term, up to `max_hits` a term, in the files that `only` accepts.
+
+        `fewer` lowers the cap of some terms.
+        """
+        caps = dict.fromkeys(terms, max_hits) | dict(fewer or {})
         deadline = time.monotonic() + seconds
         found = Found({term: [] for term in terms}, set())
         wanted = {term for term in terms if term and not re.search(r"[\n\0]", term)}
@@ -95,7 +100,7 @@ class Snapshot:
                         last = path
                         hit = Hit(path, number, text[:MAX_LINE_BYTES])
                         for term in terms_in(text):
-                            if len(found.hits[term]) < max_hits:
+                            if len(found.hits[term]) < caps[term]:
                                 found.hits[term].append(hit)
                             else:
                                 passed_over[term] += 1

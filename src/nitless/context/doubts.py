@@ -1,0 +1,152 @@
+"""Reasons why a use that looks broken may still work. Each check gives its reason, or None."""
+
+import builtins
+import posixpath
+import re
+from functools import cached_property
+
+from nitless.context.code import Code
+from nitless.context.languages import family_of
+from nitless.context.names import is_comment, is_distinctive, is_header, is_prose, looks_like_definition, vendor_folder
+from nitless.context.references import MAX_PER_FILE, Reference
+from nitless.context.rivals import MAKES_MEMBERS, Rivals
+from nitless.context.symbols import Symbol
+from nitless.context.uses import Trace
+from nitless.core.change import Change
+
+_MAKES_GLOBALS = re.compile(r"^def __getattr__|globals\(\)[\[.]|^\s*sys\.modules\[|^Object\.assign|const_missing", re.M)
+_PLAIN_DECORATOR = re.compile(r"@(?:staticmethod|classmethod|(?:\w+\.)?(?:abstractmethod|override|final|overload))\b")
+_STANDS_IN = re.compile(r"\b(?:[oO]verride|actual|expect|partial)\b|#\[cfg\(|@available")
+_BRINGS_NAMES = re.compile(
+    r"#\s*include\s*<|^\s*#\s*define.*##|^(?:from|import|(?:pub )?use|export) .*\*|^\w+!\s*[({]|^impl\b.* for |^using "
+    r"|^\s*(?:@|#?\[)[\w.(]*(?:Getter|Setter|Data\b|Value\b|Builder|derive|Generat|Observable|Delegate|Relay)"
+    r"|^import \. |^\s*(?:attr_\w+|def_\w+|delegate|alias\w*|include|extend|prepend) "
+)
+_FIXED_MEMBER = re.compile(r"\b(?:private|static|const)\b")
+
+
+class Doubts:
+    def __init__(self, code: Code, change: Change, trace: Trace) -> None:
+        self._code, self._change, self._trace = code, change, trace
+        self._rivals = Rivals(code, trace)
+        self._general: dict[int, str | None] = {}
+
+    def about(self, symbol: Symbol, use: Reference, *, is_inferred: bool) -> str | None:
+        """`is_inferred` means that the receiver's type is not stated where the use is."""
+        if id(symbol) not in self._general:
+            particular = self._still_there if symbol.is_gone else self._takes_more
+            self._general[id(symbol)] = self._unseen(symbol) or particular(symbol)
+        return (
+            self._general[id(symbol)]
+            or self._shadowed(symbol, use)
+            or self._rivals.against(symbol, use, anywhere=is_inferred)
+            or self._inherited(symbol)
+        )
+
+    def _unseen(self, symbol: Symbol) -> str | None:
+        is_global, folder = symbol.language.scope == "global", posixpath.dirname(symbol.path)
+        if symbol.term in self._trace.found.crowded or (is_global and self._code.unsearched):
+            return "the search was cut short"
+        changed = {file.path for file in self._change.files} | {file.path for file in self._change.left_out}
+        unread = (path for path in self._unread if family_of(path) == symbol.language.family)
+        if any(is_global or path in changed or posixpath.dirname(path) == folder for path in unread):
+            return "a file that was not searched may define it"
+        if is_global and symbol.is_gone and not symbol.definition.owner:
+            vendored = (hit for hit in self._code.lines_with(symbol.term, vendor_folder) if not is_comment(hit.text))
+            if any(looks_like_definition(hit.text, symbol.term) and hit.path != symbol.origin for hit in vendored):
+                return "vendored code defines it"
+        return None
+
+    def _still_there(self, symbol: Symbol) -> str | None:
+        """The language, a macro, a generator or a library may supply a name whose definition is gone."""
+        language, name, is_member = symbol.language, symbol.term, bool(symbol.definition.owner)
+        if name in language.builtins.split() or name.startswith("__"):
+            return "the language defines it"
+        if language.family == "python" and not is_member and hasattr(builtins, name):
+            return "the language defines it"
+        if symbol.owner_changed or any(found.conditional or _STANDS_IN.search(found.header) for found in symbol.old):
+            return "it stood in for another definition"
+        if (language.scope == "global" or language.family == "php") and not (is_member or is_distinctive(name)):
+            return "a library may define it"
+        if language.dynamic and (MAKES_MEMBERS if is_member else _MAKES_GLOBALS).search(self._code.text(symbol.origin)):
+            return "it may be made at run time"
+        return self._supplied_by_the_change(symbol) or self._still_named(symbol)
+
+    def _supplied_by_the_change(self, symbol: Symbol) -> str | None:
+        name = re.escape(symbol.term)
+        as_property = re.compile(rf"(?i)\bva[lr] (?:is)?{re.sub('^(?:get|set|is)', '', name)}\b|JvmName\(\"{name}\"")
+        for path, text in self._added:
+            if path == symbol.origin and _BRINGS_NAMES.search(text):
+                return "its file gained a source of names"
+            if family_of(path) != symbol.language.family and re.search(rf"(?:\b|-D){name}\b", text):
+                return "the build or a generator may make it"
+            if symbol.language.grammar == "java" and path.endswith(".kt") and as_property.search(text):
+                return "a Kotlin property stands for it"
+        return None
+
+    def _still_named(self, symbol: Symbol) -> str | None:
+        """As an import, an assignment, or the argument of a macro that defines it."""
+        if self._code.text(symbol.origin) and not self._code.source(symbol.origin):
+            return "its file cannot be parsed"
+        language, is_member = symbol.language, bool(symbol.definition.owner)
+        text_may_define = language.family in ("c", "rust") or (language.dynamic and is_member)
+        for use in self._code.references(symbol.origin, symbol.term):
+            if use.role in ("binding", "import") and not is_member:
+                return "its file still has the name"
+            if use.role == "text" and text_may_define and not (use.is_quoted and language.family == "c"):
+                return "its file still has the name"
+        return None
+
+    def _takes_more(self, symbol: Symbol) -> str | None:
+        """The signature that we read may not be the one that callers get."""
+        language, definition = symbol.language, symbol.definition
+        decorators = (_PLAIN_DECORATOR.sub("", found.header.partition("def ")[0]) for found in symbol.new)
+        if language.family == "python" and any("@" in text for text in decorators):
+            return "a decorator may change what it takes"
+        if any(found.conditional for found in symbol.new):
+            return "it depends on the build"
+        is_static = not definition.owner and definition.header.startswith("static")
+        if language.grammar == "cpp" and not (is_header(symbol.path) or is_static):
+            return "its defaults are in a header"
+        if language.overloads and any(path == symbol.origin and _BRINGS_NAMES.search(t) for path, t in self._added):
+            return "its file gained a source of overloads"
+        return None
+
+    def _shadowed(self, symbol: Symbol, use: Reference) -> str | None:
+        """By a variable, parameter or inner function of the same name."""
+        source, term = self._code.source(use.path), symbol.term
+        if source is None:
+            return "the file cannot be parsed"
+        declared = set() if symbol.is_gone else {found.line for found in source.named([term])}
+        others = self._code.references(use.path, term)
+        bindings = [other for other in others if other.role == "binding" and other.line not in declared]
+        if len(others) == MAX_PER_FILE:
+            return "the file was not read to its end"
+        if use.qualifier:
+            return "it is assigned" if symbol.language.dynamic and any(other.qualifier for other in bindings) else None
+        if use.call and symbol.language.grammar == "java":  # Methods and variables do not share names.
+            lines = self._code.lines(use.path)
+            bindings = [other for other in bindings if looks_like_definition(lines[other.line - 1], term)]
+        return "the file has its own" if any(not other.qualifier for other in bindings) else None
+
+    def _inherited(self, symbol: Symbol) -> str | None:
+        definition, language = symbol.definition, symbol.language
+        if not definition.owner or definition.is_constructor or not (symbol.is_gone or language.overloads):
+            return None
+        is_field = definition.kind == "value" and language.grammar == "java"
+        if not language.dynamic and (is_field or _FIXED_MEMBER.search(definition.header.partition("(")[0])):
+            return None
+        if language.extensible and not is_distinctive(symbol.term):
+            return "a library may extend the type"
+        return "a parent outside the repository may define it" if self._rivals.ancestors(symbol) is None else None
+
+    @cached_property
+    def _unread(self) -> set[str]:
+        snapshot = self._code.snapshot
+        return (snapshot.blobs.keys() - set(snapshot.paths)) | {*snapshot.too_large, *snapshot.missing}
+
+    @cached_property
+    def _added(self) -> list[tuple[str, str]]:
+        files = [file for file in self._change.files if not is_prose(file.path)]
+        lines = ((file.path, line.text[:500]) for file in files for line in file.changed_lines() if line.new)
+        return [(path, text) for path, text in lines if not is_comment(text)]

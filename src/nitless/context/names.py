@@ -1,0 +1,88 @@
+"""What can be told from a name, a path or one line of text, in any language."""
+
+import re
+
+_WORD_PART = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_TEST = re.compile(
+    r"(?:^|/)(?:tests?|specs?|__tests__|testing|\w+\.Tests?|\w*Tests?)/|(?:^|/)test_[^/]*$"
+    r"|(?:[._-](?:test|spec)s?|[a-z]Tests?)\.\w+$"
+)
+_SAMPLE = re.compile(r"(?:^|/)(?:test[-_]?data|_*fixtures?_*|__snapshots__)/", re.IGNORECASE)
+_VENDORED = re.compile(r"deps/|(?:.*?/)??(?:node_modules|_?vendor(?:ed)?|third[-_]?party|Pods)/")
+_DOC = re.compile(r"\.(?:mdx?|markdown|rst|adoc|json)$", re.IGNORECASE)
+_PROSE = re.compile(r"\.(?:mdx?|markdown|rst|adoc|txt)$|(?:^|/)[\dA-Z_-]+$")
+_NOISE = re.compile(
+    r"(?:^|/)(?:change(?:log|s)|history|news|\d*-?release[-_]?notes)\b|[.-]lock\b|\.(?:min\.\w+|map|svg|snap|sum)$",
+    re.I,
+)
+_COMMENT = re.compile(r"\s*(?://|/\*|\*(?:\s|/|$)|#(?:\s|#|$)|<!--|--\s)")
+_QUALIFIER = re.compile(r"([)\]>}\"'`?!]|\.\.)?((?:[\w$@]+[?!]{0,2}\s*(?:[?&]?\.|->|::|\\)\s*)*)$")
+_SEPARATOR = re.compile(r"[?!]*\s*(?:[?&]?\.|->|::|\\)\s*")
+_MEMBER_SIGN = re.compile(r"(?:(?<!\.)\.|(?<! )->|::|\\)$")
+SELF = frozenset({"self", "this", "cls", "static", "Self"})
+
+
+def is_distinctive(name: str) -> bool:
+    """Whether two things are unlikely to share this name by chance."""
+    return len(name) >= 6 and len(_WORD_PART.findall(name)) >= 2
+
+
+def is_test(path: str) -> bool:
+    return bool(_TEST.search(path))
+
+
+def is_sample(path: str) -> bool:
+    """Code kept as data. It need not work."""
+    return bool(_SAMPLE.search(path))
+
+
+def vendor_folder(path: str) -> str | None:
+    found = _VENDORED.match(path)
+    return found[0] if found else None
+
+
+def is_header(path: str) -> bool:
+    return path.endswith((".h", ".hh", ".hpp", ".hxx", ".inl", ".ipp"))
+
+
+def is_doc(path: str) -> bool:
+    return bool(_DOC.search(path))
+
+
+def is_prose(path: str) -> bool:
+    return bool(_PROSE.search(path))
+
+
+def is_noise(path: str) -> bool:
+    """Histories name old things on purpose, and nobody reads the output of a tool."""
+    return bool(_NOISE.search(path))
+
+
+def is_comment(line: str) -> bool:
+    return bool(_COMMENT.match(line))
+
+
+def qualifier(before: str) -> str:
+    """What a name is reached through, from the text before it: `a.b` for `a->b.`, and `?` for a computed value."""
+    before = before[-120:]
+    if not _MEMBER_SIGN.search(before):
+        return ""
+    found = _QUALIFIER.search(before)
+    chain = _SEPARATOR.sub(".", found[2]).replace("$", "").strip(".") if found else ""
+    if not (found and chain):
+        return "?"
+    return f"?.{chain}" if _MEMBER_SIGN.search(before[: found.start(2)].removesuffix("\\")) else chain
+
+
+def looks_like_definition(line: str, name: str) -> bool:
+    """A guess that needs no parser."""
+    before, _, after = line.partition(name)
+    if re.search(
+        r"\b(?:def|fn|fun|func|function|class|interface|trait|enum|define|sub|proc) +(?:self\.|[*&])?$", before
+    ):
+        return True
+    if re.match(r"func \([^()]*\) $|(?:export )?(?:type|const|let|var|(?:pub )?struct) $", before):
+        return True
+    declares = re.fullmatch(r"\s*(?:[\w:<>,\[\]?@]+[ *&]+)+(?:\w+::)?", before)
+    is_statement = re.search(r"\b(?:return|new|else|throw|await|yield|if|not|and|or|in|go|defer|assert|case)\b", before)
+    return bool(declares and not is_statement and after.startswith("(") and not before.rstrip().endswith((",", ":")))

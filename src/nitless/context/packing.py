@@ -1,0 +1,107 @@
+"""Fill a part with the best places, and stop when more would not help."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+
+from nitless.context.code import Code
+from nitless.context.excerpts import headers, numbered, statement_end
+from nitless.context.names import is_comment, is_doc
+from nitless.context.related import WEAKEST, Place
+from nitless.core.context import Excerpt
+from nitless.core.settings import Settings
+from nitless.core.text import CHARS_PER_TOKEN, count
+
+# Tokens after which a kind of place is shown with less around it, or no longer shown.
+_BACKGROUND_TOKENS = 2000
+_ROOMY_TOKENS = 2500
+_STRONG_TOKENS = 6000
+_DEFINITION_LINES = 20
+_MAX_REASONS = 3
+_MAX_NOTES = 8
+_HEADING_CHARS = 24
+
+
+class Packer:
+    def __init__(self, code: Code, settings: Settings, shown: Mapping[str, set[int]], skip: Collection[str]) -> None:
+        """`shown` holds the lines that the diff has already. The documents in `skip` are in the prompt in full."""
+        self._code, self._settings, self._shown, self._skip = code, settings, shown, skip
+        self._lines: dict[str, set[int]] = {}
+        self._reasons: dict[str, list[str]] = {}
+        self._files = Counter[bool]()
+
+    def pack(self, places: Sequence[Place], tokens: int) -> list[Excerpt]:
+        best = sorted(
+            (p for p in places if (p.is_strong or p.score >= WEAKEST) and not self._has(p)), key=lambda p: -p.score
+        )[:600]
+        self._code.load(list(dict.fromkeys(place.path for place in best))[:15])
+        used = background = 0
+        for index, place in enumerate(best):
+            is_strong = place.is_strong
+            allowance = (
+                _STRONG_TOKENS - used if is_strong else min(_BACKGROUND_TOKENS - background, _STRONG_TOKENS - used)
+            )
+            room = min(tokens - used, allowance)
+            if room < 25 or self._has(place) or not self._may_open(place.path):
+                continue
+            if not self._code.has_read(place.path):
+                self._code.load(later.path for later in best[index : index + 15])
+            for is_roomy in (used < _ROOMY_TOKENS or not is_strong, False):
+                numbers, price = self._price(place, is_roomy)
+                if numbers and price <= room:
+                    self._add(place, numbers)
+                    used += price
+                    background += price * (not is_strong)
+                    break
+        return [self._excerpt(path) for path in self._lines]
+
+    def left_out(self, places: Sequence[Place], crowded: Collection[str]) -> Iterator[str]:
+        unseen = {(place.topic, place.path, place.line) for place in places if place.is_use and not self._has(place)}
+        totals = Counter(topic for topic, _, _ in unseen)
+        topics = [topic for topic in dict.fromkeys(place.topic for place in places) if totals[topic]]
+        said = [f"{'over ' * (topic in crowded)}{totals[topic]:,} of `{topic}`" for topic in topics[:_MAX_NOTES]]
+        if rest := topics[_MAX_NOTES:]:
+            said.append(f"{sum(totals[topic] for topic in rest):,} of {count(len(rest), 'other name')}")
+        if said:
+            yield f"Uses that are not shown: {', '.join(said)}."
+
+    def _has(self, place: Place) -> bool:
+        return place.path in self._skip or any(
+            place.line in seen.get(place.path, ()) for seen in (self._shown, self._lines)
+        )
+
+    def _may_open(self, path: str) -> bool:
+        limit = self._settings.max_related_docs if is_doc(path) else self._settings.max_related_files
+        return path in self._lines or path in self._shown or self._files[is_doc(path)] < limit
+
+    def _price(self, place: Place, is_roomy: bool) -> tuple[set[int], int]:
+        lines, line = self._code.lines(place.path), place.line
+        if line > len(lines):
+            return set(), 0
+        if place.whole:
+            first = line
+            while first > max(line - 4, 1) and is_comment(lines[first - 2]):
+                first -= 1
+            numbers = set(range(first, statement_end(lines, line, _DEFINITION_LINES if is_roomy else 2) + 1))
+        else:
+            margin = 0 if not is_roomy else 1 if is_doc(place.path) else 3 if place.is_strong else 2
+            is_open = lines[line - 1].count("(") > lines[line - 1].count(")")
+            last = max(line + margin, statement_end(lines, line, 8 if is_roomy else 3) if is_open else line)
+            numbers = set(range(max(line - margin, 1), min(last, len(lines)) + 1))
+        numbers.update(headers(lines, line))
+        numbers -= self._shown.get(place.path, set()) | self._lines.get(place.path, set())
+        chars = sum(len(row) + 1 for row in numbered(lines, numbers)) + 4
+        chars += 0 if place.why in self._reasons.get(place.path, ()) else len(place.why) + 2
+        chars += 0 if place.path in self._lines else len(place.path) + _HEADING_CHARS
+        return numbers, -(-chars // CHARS_PER_TOKEN)
+
+    def _add(self, place: Place, numbers: set[int]) -> None:
+        if place.path not in self._lines and place.path not in self._shown:
+            self._files[is_doc(place.path)] += 1
+        self._lines.setdefault(place.path, set()).update(numbers)
+        reasons = self._reasons.setdefault(place.path, [])
+        if place.why not in reasons:
+            reasons.append(place.why)
+
+    def _excerpt(self, path: str) -> Excerpt:
+        text = "\n".join(numbered(self._code.lines(path), self._lines[path]))
+        return Excerpt("doc" if is_doc(path) else "code", path, "; ".join(self._reasons[path][:_MAX_REASONS]), text)

@@ -1,0 +1,89 @@
+"""The type of the variable that a member is reached through, read from its declaration."""
+
+import posixpath
+import re
+from functools import lru_cache
+
+from nitless.context.code import Code
+from nitless.context.languages import family_of, language_of
+from nitless.context.names import SELF, is_comment, is_distinctive, is_test
+from nitless.context.references import Reference
+from nitless.context.symbols import Symbol
+from nitless.context.uses import Trace
+
+_TYPE = r"(?P<type>(?:\w+(?:\.|::|\\))*\w+)"
+_MADE = (
+    rf"\bNAME\s*:?=\s*(?:new\s+|&(?=[\w.]+\{{)){_TYPE}\s*(?:<.*>)?(?:\([^()]*\)?|\{{[^{{}}]*\}}?);?\s*$",
+    r"\bNAME\s*:?=\s*(?P<type>(?:\w+\.)*[A-Z]\w+)(?:\{|(?:\.new|::new|(?P<called>))\([^()]*\)?;?\s*$|\.new$)",
+)
+_STATED = (
+    rf"(?:(?<![.\w])|self\.)NAME[?!]?: *(?:&(?:'\w+ )?)?(?:mut |inout )?['\"]?{_TYPE}(?![\w.(:]|\[\])",
+    rf"(?<![\w.]){_TYPE}(?:<[^;=()]*>)?(?:\?? +|\s*[*&]+\s*)\$?NAME\s*(?:[=;,)({{:]|$)",
+)
+_STATED_IN_GO = rf"(?:[(,]\s*|\bvar\s+|^\s+)NAME(?:, \w+)*\s+\*?{_TYPE}\s*(?:[,)=`\[]|//|$)"
+_BOUND = (
+    r"(?<![.>\w])NAME\b(?:, *\$?\w+)*\)?\s*(?::?=(?!=)|=>|->\s|\bin\b)|\bas \$?NAME\b|\|[^|]*\bNAME\b[^|]*\|"
+    r"|\bNAME\b[\w, ]*\)\s*(?:=>|->\s)|\b(?:def|function|lambda)\b.*\bNAME\b|\b(?:let|var|val|const)\b[^=]*\bNAME\b"
+    r"|\bNAME (?:is|instanceof) |isinstance\(NAME,"
+)
+_NOT_TYPES = re.compile(r"return|new|else|in|of|await|throw|delete|case|yield|not|and|or|if|range|assert|try")
+_UNTYPED = re.compile(r"var|val|let|const|auto|mut|as|for|dynamic")
+
+
+def declared_type(code: Code, path: str, line: int, variable: str) -> str:
+    """From the nearest binding above the line, or else a field below it. Empty if that states no type."""
+    lines = code.lines(path)
+    for text in (*reversed(lines[max(line - 2000, 0) : line]), *lines[line : line + 500]):
+        if variable in text and (declared := _binding(path, text, variable)) is not None:
+            return declared
+    return ""
+
+
+def is_owner_elsewhere(code: Code, trace: Trace, symbol: Symbol, use: Reference) -> bool:
+    """For a receiver of unstated type: whether only the symbol's owner can be meant.
+
+    The caller must still rule out every other definition of the name in the repository.
+    """
+    definition, variable = symbol.definition, use.qualifier.rpartition(".")[2]
+    if not definition.owner or definition.is_constructor or not variable or variable in SELF:
+        return False
+    if symbol.language.family == "go" and symbol.term[0].islower():  # No other package has this name.
+        return posixpath.dirname(use.path) == posixpath.dirname(symbol.path) and definition.kind == "function"
+    namesakes = (found for other in trace.symbols if other.term == symbol.term for found in other.old)
+    if not is_distinctive(symbol.term) or any(found.delegates for found in namesakes) or len(variable) < 3:
+        return False
+    if (symbol.language.dynamic and is_test(use.path)) or ("." not in use.qualifier and _is_local(code, use, variable)):
+        return False
+    hits = code.lines_with(definition.owner, family_of)
+    stated = (_binding(h.path, h.text, variable) for h in hits if variable in h.text)
+    return any(declared and declared.rpartition(".")[2] == definition.owner for declared in stated)
+
+
+def _is_local(code: Code, use: Reference, variable: str) -> bool:
+    is_imported = any(found.local == variable for found in code.imports(use.path))
+    return is_imported or bool(declared_type(code, use.path, use.line, variable))
+
+
+def _binding(path: str, text: str, variable: str) -> str | None:
+    """The type that a line gives a variable: empty if it binds it with none, and None if it does not bind it."""
+    language = language_of(path)
+    if language is None or len(text) > 400 or is_comment(text):
+        return None
+    is_typed = not language.dynamic or language.checks == "both" and language.family == "js"  # noqa: RUF021
+    if is_typed and re.match(rf"\s*(?:this\.|self\.)?{re.escape(variable)}\s*=[^=]", text):
+        return None  # An assignment cannot change the declared type.
+    for shape in _shapes(language.family, variable.lstrip("@")):
+        if found := shape.search(text):
+            declared = found.groupdict().get("type") or ""
+            if _NOT_TYPES.fullmatch(declared) or _UNTYPED.fullmatch(declared):
+                continue
+            is_call = found.groupdict().get("called") is not None and language.family in ("go", "csharp", "js", "c")
+            return "" if is_call else re.sub(r"::|\\", ".", declared)
+    return None
+
+
+@lru_cache(maxsize=256)
+def _shapes(family: str, variable: str) -> list[re.Pattern[str]]:
+    stated = {"go": (_STATED_IN_GO,), "c": _STATED[1:], "csharp": _STATED[1:], "php": _STATED[1:], "jvm": _STATED}
+    shapes = (*stated.get(family, () if family == "ruby" else _STATED[:1]), *_MADE, _BOUND)
+    return [re.compile(shape.replace("NAME", re.escape(variable))) for shape in shapes]

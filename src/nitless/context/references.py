@@ -1,0 +1,153 @@
+"""How a parsed file uses a name."""
+
+import re
+from typing import Literal
+
+from ast_grep_py import SgNode
+from msgspec import Struct
+
+from nitless.context.names import qualifier
+from nitless.context.outline import Source
+from nitless.context.signatures import Arguments, read_arguments
+
+# A "binding" is anything not known to be a plain use: it may give the name a meaning of its own.
+Role = Literal["use", "import", "binding", "text", "comment"]
+
+MAX_PER_FILE = 300
+_ARGUMENTS = {"argument_list", "arguments", "call_suffix", "value_arguments", "generator_expression"}
+_TEXT = re.compile(r"comment|string|symbol|heredoc|regex|preproc_arg|token_tree|jsx_text|^text$")
+_IMPORT = re.compile(r"^import_|^use_declaration|^using_directive|^namespace_use|^export_clause")
+_EXPRESSION = re.compile(
+    r"argument|expression$|operator$|^return_|^attribute$|^subscript|_access$|^(?:expression_|initializer_)?list$"
+    r"|^(?:scoped|qualified|generic|user|pointer|slice|array)_|^method_(?:invocation|reference)$|^case_statement$"
+    r"|^(?:call|binary|type|decorator|tuple|array|pair|scope_resolution|superclass|base_\w+|named_type)$"
+    r"|^navigation_suffix$|^jsx_\w+_element$|^extends_clause$|^class_heritage$|^interpolation$"
+)
+_USE_FIELDS = ("value", "right", "type", "condition", "result", "returns")
+
+
+class Reference(Struct, frozen=True):
+    """`results` is how many values a Go call is assigned to. `damaged` means that the code around it did not parse."""
+
+    path: str
+    line: int
+    role: Role
+    qualifier: str = ""
+    call: Arguments | None = None
+    results: int | None = None
+    damaged: bool = False
+    guarded: bool = False
+    is_quoted: bool = False
+
+
+def references(source: Source, name: str) -> list[Reference]:
+    starts = (found.start() for found in re.finditer(rf"{re.escape(name)}(?!\w)", source.text))
+    offsets = [start for start in starts if not re.match(r"\w", source.text[start - 1 : start])][:MAX_PER_FILE]
+    return [_reference(source, name, node, offset) for offset, node in _leaves(source.root, offsets)]
+
+
+def _leaves(root: SgNode, offsets: list[int]) -> list[tuple[int, SgNode]]:
+    """The smallest node at each of the sorted offsets, in one descent."""
+    leaves, pending = [], [(root, offsets)]
+    while pending:
+        node, inside = pending.pop()
+        at = 0
+        for child in node.children():
+            if at == len(inside):
+                break
+            span, first = child.range(), at
+            start, end = span.start.index, span.end.index
+            while at < len(inside) and inside[at] < end:
+                at += 1
+            leaves += [(offset, node) for offset in inside[first:at] if offset < start]
+            if within := [offset for offset in inside[first:at] if offset >= start]:
+                pending.append((child, within))
+        leaves += [(offset, node) for offset in inside[at:]]
+    return sorted(leaves, key=lambda leaf: leaf[0])
+
+
+def _reference(source: Source, name: str, node: SgNode, offset: int) -> Reference:
+    span = node.range()
+    line = span.start.line + 1 + source.text.count("\n", span.start.index, offset)
+    ancestors = node.ancestors()
+    kinds = [ancestor.kind() for ancestor in ancestors]
+    if node.text() != name or _TEXT.search(node.kind()) or not ancestors or kinds[0] == "token_tree":
+        role: Role = "comment" if "comment" in node.kind() else "text"
+        return Reference(source.path, line, role, is_quoted=bool(re.search("string|heredoc|text$", node.kind())))
+    through = qualifier(source.text[max(offset - 120, 0) : offset].removesuffix("$"))
+    holder = _arguments(node)
+    call = read_arguments(holder, source.language.grammar) if holder else None
+    role = "use" if _is_use(node, ancestors, bool(through), call is not None) else "binding"
+    if source.language.grammar == "ruby" and role == "use" and not call and node.kind() == "identifier":
+        call = Arguments(0)
+    if any(_IMPORT.search(kind) for kind in kinds[:5]) and "declaration_list" not in kinds[:2]:
+        role = "import"
+    damaged = "ERROR" in kinds[:4]
+    return Reference(source.path, line, role, through, call, _results(holder), damaged, any(map(_guards, ancestors)))
+
+
+def _arguments(node: SgNode) -> SgNode | None:
+    """Climb while the name is the last thing in its node; a call has the arguments next."""
+    for _ in range(5):
+        following = node.next()
+        if following and following.kind() in ("type_arguments", "type_argument_list", "template_argument_list"):
+            following = following.next()
+        parent = node.parent()
+        if following or not parent:
+            is_call = following and parent and following.kind() in _ARGUMENTS
+            return following if is_call and parent and not re.search("_def|declara|enum", parent.kind()) else None
+        node = parent
+    return None
+
+
+def _is_use(node: SgNode, ancestors: list[SgNode], is_qualified: bool, is_call: bool) -> bool:
+    if is_call:
+        return True
+    for inner, outer in zip([node, *ancestors[:2]], ancestors[:3], strict=False):
+        kind = outer.kind()
+        if re.search(r"assignment|short_var|^for_|range_clause", kind) and _is_field(inner, outer, "left"):
+            return False
+        if "pattern" in kind and not is_qualified:
+            return False
+        if not (kind in ("expression_list", "variable_name", "expression_statement") or is_qualified):
+            break
+    parent = ancestors[0]
+    if any(_is_field(node, parent, field) for field in ("declarator", "parameter", "key", "alias")):
+        return False
+    if parent.kind() == "qualified_identifier" and "declarat" in ancestors[1].kind():
+        return _is_field(parent, ancestors[1], "type") or _is_field(node, parent, "scope")
+    if is_qualified or any(_is_field(node, parent, field) for field in _USE_FIELDS):
+        return True
+    if _is_field(node, parent, "name"):
+        return bool(re.search(r"^(?:generic|template|jsx)_|annotation$", parent.kind()))
+    if node.kind() == "type_identifier":
+        return not re.search(r"_declaration$|type_alias|type_parameter$", parent.kind())
+    return bool(_EXPRESSION.search(parent.kind())) and not node.text().startswith("$")
+
+
+def _is_field(node: SgNode, parent: SgNode, field: str) -> bool:
+    start = node.range().start.index
+    return any(child.range().start.index == start for child in parent.field_children(field))
+
+
+def _results(arguments: SgNode | None) -> int | None:
+    ancestors = arguments.ancestors()[:3] if arguments else []
+    if len(ancestors) == 3 and ancestors[1].kind() == "expression_list" and len(ancestors[1].named_children()) == 1:
+        targets = ancestors[2].field("left")
+        if targets and ancestors[2].kind() in ("short_var_declaration", "assignment_statement"):
+            return len(targets.named_children())
+    return None
+
+
+def _guards(node: SgNode) -> bool:
+    """Whether the code inside may never be compiled, or is expected to fail."""
+    kind = node.kind()
+    if kind in ("preproc_if", "preproc_ifdef"):
+        parent = node.parent()
+        is_header_guard = (
+            parent and not parent.parent() and re.match(r"#ifndef (\w+)\s+#define \1\b", node.text()[:200])
+        )
+        return not is_header_guard
+    if kind == "try_statement":
+        return bool(re.search(r"except\b.*(?:Import|Attribute|Name|Type|ModuleNotFound)Error", node.text()))
+    return kind == "with_statement" and bool(re.match(r"with .*[rR]aises", node.text()))

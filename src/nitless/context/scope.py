@@ -1,0 +1,176 @@
+"""Whether a name at some place means the definition that changed: yes, no, or None for "cannot tell"."""
+
+import posixpath
+import re
+
+from nitless.context.code import Code
+from nitless.context.imports import Import, means, module_path, namespace
+from nitless.context.names import SELF, is_distinctive, is_header
+from nitless.context.outline import Definition
+from nitless.context.receivers import declared_type
+from nitless.context.symbols import Symbol
+from nitless.core.text import ancestors
+
+_INDEXES = ("__init__.py", "index.ts", "index.js", "index.tsx")
+
+
+def reaches(code: Code, symbol: Symbol, path: str, line: int, through: str, *, deep: bool) -> bool | None:
+    """`through` is the use's qualifier. Only a `deep` look may parse the file."""
+    definition = symbol.definition
+    if not definition.owner:
+        return _sees(code, symbol, path, through, definition.name)
+    if definition.is_constructor:
+        return _sees_owner(code, symbol, path, through)
+    if _is_private(symbol) and path != symbol.origin:
+        return False
+    *outer, last = through.split(".")
+    if through in SELF or (not through and symbol.language.implicit_self):
+        return _is_inside(code, symbol, path, line, bool(through)) if deep else (path == symbol.origin or None)
+    if last == definition.owner and (answer := _sees_owner(code, symbol, path, ".".join(outer))):
+        return answer
+    if not through or last == "?" or (outer and ".".join(outer) not in SELF):
+        return None
+    *prefix, declared = declared_type(code, path, line, last).split(".")
+    return _sees_owner(code, symbol, path, ".".join(prefix)) if declared == definition.owner else None
+
+
+def enclosing_types(code: Code, path: str, line: int) -> list[Definition]:
+    source = code.source(path)
+    return [found for found in source.definitions([line]) if found.kind == "type"] if source else []
+
+
+def _sees(code: Code, symbol: Symbol, path: str, through: str, name: str) -> bool | None:
+    """For a top-level name in the symbol's file."""
+    family = symbol.language.family
+    if not through and path == symbol.origin and family != "php":
+        return not _imports_of(code, path, name) or None
+    if through.startswith("?") or (through in SELF and family != "rust"):
+        return None if symbol.language.extensible or family == "c" else False
+    if family == "go":
+        return _sees_in_go(code, symbol, path, through)
+    if family == "rust":
+        return _sees_in_rust(code, symbol, path, through, name)
+    if symbol.language.scope == "module":
+        return _sees_in_module(code, symbol, path, through, name)
+    if symbol.language.scope == "package":
+        return _sees_in_package(code, symbol, path, through, name)
+    if name == symbol.definition.name and _is_private(symbol):
+        return False
+    in_namespace = rf"\b(?:namespace|module) {re.escape(through.rpartition('.')[2])}\b"
+    return not through or bool(re.search(in_namespace, code.text(symbol.origin))) or None
+
+
+def _sees_owner(code: Code, symbol: Symbol, path: str, through: str) -> bool | None:
+    """Whether the name of the symbol's owner, written here, means that owner."""
+    names = symbol.definition.qualified.split(".")[:-1]
+    written = [*filter(None, through.split(".")), names[-1]]
+    if symbol.language.family == "ruby":
+        opened = re.findall(r"\w+", " ".join(re.findall(r"(?:module|class) +([\w:]+)", code.text(path))))
+        return (names[-len(written) :] == written and set(names[: -len(written)]) <= set(opened)) or None
+    while len(written) > 1 and len(names) > 1 and written[-2] == names[-2]:
+        written.pop()
+        names.pop()
+    if len(names) > 1 and path != symbol.origin:
+        nested = ".".join((symbol.namespace, *names[:-1]))
+        return any((found.module, found.name) == (nested, names[-1]) for found in code.imports(path)) or None
+    return _sees(code, symbol, path, ".".join(written[:-1]), written[-1])
+
+
+def _is_private(symbol: Symbol) -> bool:
+    definition = symbol.definition
+    if symbol.language.family == "c":
+        is_local = definition.kind in ("macro", "type") or bool(re.match(r"static\b", definition.header))
+        return is_local and not definition.owner and not is_header(symbol.path)
+    is_private = re.search(r"private (?!set)", definition.header.partition("(")[0])
+    return bool(is_private) and symbol.language.family in ("jvm", "js", "swift")
+
+
+def _is_inside(code: Code, symbol: Symbol, path: str, line: int, is_explicit: bool) -> bool | None:
+    """For `self.name`, or a bare name where that may be a member."""
+    source, definition = code.source(path), symbol.definition
+    around = source.definitions([line]) if source else []
+    names = [found.name if found.kind == "type" else found.owner for found in around]
+    if definition.owner in (names[-1:] if is_explicit or symbol.language.dynamic else names):
+        innermost = around[-1].qualified.split(".")
+        is_same = innermost[: definition.qualified.count(".")] == definition.qualified.split(".")[:-1]
+        return (is_same and (path == symbol.origin or _sees_owner(code, symbol, path, ""))) or None
+    bases = next((found.bases for found in reversed(around) if found.kind == "type"), ())
+    if definition.owner in bases and (len(bases) == 1 or is_distinctive(definition.name)):
+        return _sees_owner(code, symbol, path, "")
+    home = f"{symbol.namespace}.{definition.qualified.rpartition('.')[0]}"
+    return (not is_explicit and any(i.module == home for i in _imports_of(code, path, definition.name))) or None
+
+
+def _imports_of(code: Code, path: str, local: str) -> list[Import]:
+    return [found for found in code.imports(path) if found.local == local]
+
+
+def _sees_in_module(code: Code, symbol: Symbol, path: str, through: str, name: str, hops: int = 3) -> bool | None:
+    """Follows a re-export in the index of a package above the definition."""
+    files, is_python = code.snapshot.blobs, symbol.language.family == "python"
+    imports = _imports_of(code, path, through or name)
+    if not imports and not through:
+        imports = [found for found in code.imports(path) if found.name in ("*", name)]
+    if not imports:
+        return None if through or not code.imports(path) else False
+    answers: set[bool | None] = set()
+    for found in imports:
+        module = found.inner_module if through and is_python else found.module
+        if not (through and is_python) and found.name not in (("",) if through else (name, "*")):
+            return None
+        indexes = (posixpath.join(folder, index) for folder in ancestors(symbol.path) for index in _INDEXES)
+        if means(module, path, symbol.path, files):
+            answers.add(True)
+        elif relay := next((i for i in indexes if i in files and i != path and means(module, path, i, files)), None):
+            answers.add(_sees_in_module(code, symbol, relay, "", name, hops - 1) if hops else None)
+        elif found.name != "*" or hops == 3 or not module.startswith("."):
+            answers.add(None)
+    return answers.pop() if len(answers) == 1 else None
+
+
+def _sees_in_go(code: Code, symbol: Symbol, path: str, through: str) -> bool | None:
+    folder = posixpath.dirname(symbol.path)
+    if not through:
+        return posixpath.dirname(path) == folder and namespace(code.text(path)) == symbol.namespace
+    root = _nearest(code, symbol.path, "go.mod")
+    if root != _nearest(code, path, "go.mod"):
+        return None  # Another module may pin an older version of this one.
+    declared = re.search(r"(?m)^module\s+(\S+)", code.text(posixpath.join(root or "", "go.mod")))
+    if not declared:
+        return any(found.module.endswith(f"/{folder}") for found in _imports_of(code, path, through)) or None
+    package = f"{declared[1]}/{folder.removeprefix(root or '').strip('/')}".strip("/")
+    return any(found.module == package for found in _imports_of(code, path, through))
+
+
+def _sees_in_rust(code: Code, symbol: Symbol, path: str, through: str, name: str) -> bool | None:
+    first, *rest = (through or name).split(".")
+    imports = _imports_of(code, path, first) or [found for found in code.imports(path) if found.name == first]
+    crate = _nearest(code, symbol.path, "Cargo.toml")
+    if len({found.module for found in imports}) > 1 or crate != _nearest(code, path, "Cargo.toml"):
+        return None
+    written = [*filter(None, imports[0].module.split(".")), imports[0].name, *rest] if imports else [first, *rest]
+    modules = written if through else written[:-1]
+    if not modules:
+        return None
+    home, here = (re.sub(r"/(?:lib|main)$", "", module_path(file)) for file in (symbol.path, path))
+    root = posixpath.join(crate or "", "src")
+    starts = {"crate": [root], "self": [here], "super": [f"{here}/.."]}.get(modules[0])
+    steps = [".." if step == "super" else step for step in modules[bool(starts) :]]
+    return any(posixpath.normpath(posixpath.join(start, *steps)) == home for start in starts or (here, root)) or None
+
+
+def _sees_in_package(code: Code, symbol: Symbol, path: str, through: str, name: str) -> bool | None:
+    if through:
+        return through == symbol.namespace or None
+    if imports := _imports_of(code, path, name):
+        return any(found.module == symbol.namespace and found.name == name for found in imports)
+    here = namespace(code.text(path))
+    if here == symbol.namespace:
+        return bool(here) or posixpath.dirname(path) == posixpath.dirname(symbol.path) or None
+    if symbol.language.family == "csharp" and here.startswith(f"{symbol.namespace}."):
+        return True
+    return any(found.module == symbol.namespace and found.name in ("*", name) for found in code.imports(path)) or None
+
+
+def _nearest(code: Code, path: str, name: str) -> str | None:
+    return next((folder for folder in ancestors(path) if posixpath.join(folder, name) in code.snapshot.blobs), None)
