@@ -22,6 +22,8 @@ _BRINGS_NAMES = re.compile(
     r"|^\s*(?:@|#?\[)[\w.(]*(?:Getter|Setter|Data\b|Value\b|Builder|derive|Generat|Observable|Delegate|Relay)"
     r"|^import \. |^\s*(?:attr_\w+|def_\w+|delegate|alias\w*|include|extend|prepend) "
 )
+_SHIM = re.compile(r"compat|polyfill|shim|backport|missing|fallback|\bport\b|\bstd[a-z]+\.h", re.IGNORECASE)
+_MAX_FORGOTTEN_FILES = 6
 _FIXED_MEMBER = re.compile(r"\b(?:private|static|const)\b")
 
 
@@ -66,11 +68,17 @@ class Doubts:
             return "the language defines it"
         if symbol.owner_changed or any(found.conditional or _STANDS_IN.search(found.header) for found in symbol.old):
             return "it stood in for another definition"
-        if (language.scope == "global" or language.family == "php") and not (is_member or is_distinctive(name)):
+        if (language.scope == "global" or language.family == "php") and not is_member and self._is_standard(symbol):
             return "a library may define it"
         if language.dynamic and (MAKES_MEMBERS if is_member else _MAKES_GLOBALS).search(self._code.text(symbol.origin)):
             return "it may be made at run time"
         return self._supplied_by_the_change(symbol) or self._still_named(symbol)
+
+    def _is_standard(self, symbol: Symbol) -> bool:
+        """Our definition may have been a stand-in for the platform's. It likely was if its uses are left everywhere."""
+        users = {hit.path for hit in self._trace.hits(symbol.term) if family_of(hit.path)}
+        is_plain = not is_distinctive(symbol.term) or symbol.term.endswith("_t")
+        return is_plain or bool(_SHIM.search(symbol.path)) or len(users) > _MAX_FORGOTTEN_FILES
 
     def _supplied_by_the_change(self, symbol: Symbol) -> str | None:
         name = re.escape(symbol.term)
@@ -93,6 +101,8 @@ class Doubts:
         for use in self._code.references(symbol.origin, symbol.term):
             if use.role in ("binding", "import") and not is_member:
                 return "its file still has the name"
+            if use.role != "comment" and not use.qualifier and (use.path, use.line) in self._trace.added:
+                return "the change writes the name again"
             if use.role == "text" and text_may_define and not (use.is_quoted and language.family == "c"):
                 return "its file still has the name"
         return None

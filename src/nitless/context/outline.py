@@ -127,7 +127,8 @@ class Source:
             kind = "function"
         body = _body(function) or (value if kind in ("value", "macro") else None)
         span, text = whole.range(), whole.text()
-        header = squeeze(text[: body.range().start.index - span.start.index] if body else text)
+        opening = _before_body(body) if body else None
+        header = squeeze(text[: opening.range().end.index - span.start.index] if opening else text)
         before = node
         while (earlier := before.prev()) and earlier.kind() in ("attribute_item", "decorator") and whole is node:
             header, before = f"{squeeze(earlier.text())} {header}", earlier
@@ -143,7 +144,8 @@ class Source:
             owner=owner,
             start=min(span.start.line, before.range().start.line) + 1,
             line=name_node.range().start.line + 1,
-            body_line=_last_header_line(body) if body else span.end.line + 1,
+            body_line=(body.range().start if body and body.text()[:1] == "{" else (opening or whole).range().end).line
+            + 1,
             end=span.end.line + (not text.endswith("\n")),
             header=header,
             digest=hash(squeeze(node.text()).replace(name, "")),
@@ -248,9 +250,11 @@ def _body(node: SgNode) -> SgNode | None:
     return next((child for child in node.children() if child.kind().endswith(("_body", "accessor_list", "{"))), None)
 
 
-def _last_header_line(body: SgNode) -> int:
+def _before_body(body: SgNode) -> SgNode | None:
     before = body.prev()
-    return (before.range().end if before and not body.text().startswith("{") else body.range().start).line + 1
+    while before and "comment" in before.kind():
+        before = before.prev()
+    return before
 
 
 def _results(node: SgNode) -> int:

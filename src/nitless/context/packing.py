@@ -12,7 +12,7 @@ from nitless.core.settings import Settings
 from nitless.core.text import CHARS_PER_TOKEN, count
 
 # Tokens after which a kind of place is shown with less around it, or no longer shown.
-_BACKGROUND_TOKENS = 2000
+_BACKGROUND_TOKENS = 2500
 _ROOMY_TOKENS = 2500
 _STRONG_TOKENS = 6000
 _DEFINITION_LINES = 20
@@ -83,7 +83,7 @@ class Packer:
                 first -= 1
             numbers = set(range(first, statement_end(lines, line, _DEFINITION_LINES if is_roomy else 2) + 1))
         else:
-            margin = 0 if not is_roomy else 1 if is_doc(place.path) else 3 if place.is_strong else 2
+            margin = 0 if not is_roomy else 1 if is_doc(place.path) else 3 if place.is_strong or place.is_use else 2
             is_open = lines[line - 1].count("(") > lines[line - 1].count(")")
             last = max(line + margin, statement_end(lines, line, 8 if is_roomy else 3) if is_open else line)
             numbers = set(range(max(line - margin, 1), min(last, len(lines)) + 1))

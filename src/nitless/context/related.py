@@ -87,7 +87,9 @@ def _worth_reading(trace: Trace, symbol: Symbol) -> list[Hit]:
 def _uses(code: Code, trace: Trace, symbol: Symbol, faulty: set[tuple[int, str, int]]) -> list[Place]:
     term = symbol.term
     own = {(symbol.origin, found.line) for found in symbol.new}
-    hits = [hit for hit in trace.hits(term) if (at := (hit.path, hit.line)) not in trace.added and at not in own]
+    hits = [hit for hit in trace.hits(term) if (hit.path, hit.line) not in own]
+    edited = [hit for hit in hits if (hit.path, hit.line) in trace.added and hit.path != symbol.origin]
+    hits = [hit for hit in hits if (hit.path, hit.line) not in trace.added]
     defining = {hit for hit in hits if family_of(hit.path) and looks_like_definition(hit.text, term)}
     namesakes = len({hit.path for hit in defining}) - (symbol.language.family == "c")  # One is its prototype.
     guess = 0.1 if not is_distinctive(term) else 0.85 if namesakes <= 0 else 0.5
@@ -99,7 +101,8 @@ def _uses(code: Code, trace: Trace, symbol: Symbol, faulty: set[tuple[int, str, 
         if is_doc(hit.path) or is_prose(hit.path):
             verb, weight = "names", 0.3 * is_distinctive(term) * (symbol.how != "added")
         elif family_of(hit.path) != symbol.language.family:
-            weight = 0.4 if is_distinctive(term) else 0.02
+            is_quoted = symbol.is_gone and len(term) > 7 and f'"{term}"' in hit.text  # As reflection would name it.
+            weight = 0.4 if is_distinctive(term) or is_quoted else 0.02
         elif is_comment(hit.text):
             verb, weight = "names", 0.2 * is_distinctive(term) * symbol.is_gone
         elif hit in defining and not symbol.definition.is_constructor:
@@ -113,7 +116,16 @@ def _uses(code: Code, trace: Trace, symbol: Symbol, faulty: set[tuple[int, str, 
             is_use = weight >= 0.5
         score = _worth(symbol) * weight * (0.3 if is_sample(hit.path) else 0.8 if is_test(hit.path) else 1)
         places.append(Place(hit.path, hit.line, score, f"{verb} {what}", term, symbol.origin, is_use=is_use))
-    return _spread(places, 0.03 if symbol.changes_contract else 0.35)
+    return [*_spread(places, 0.03 if symbol.changes_contract else 0.25), *_across_parts(symbol, edited, guess, what)]
+
+
+def _across_parts(symbol: Symbol, edited: Sequence[Hit], guess: float, what: str) -> Iterator[Place]:
+    """New uses in other changed files, and the definition for those files, in case they are reviewed apart."""
+    term = symbol.term
+    uses = [Place(h.path, h.line, 28 * guess, f"is new code that uses {what}", term, symbol.origin) for h in edited]
+    yield from _spread(uses, 0.1)
+    for path in dict.fromkeys(hit.path for hit in edited if symbol.new):
+        yield Place(symbol.origin, symbol.new[0].line, 28 * guess, f"defines {what}", term, path, whole=True)
 
 
 def _worth(symbol: Symbol) -> int:

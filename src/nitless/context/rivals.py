@@ -121,7 +121,7 @@ class Rivals:
             return True
         if language.extensible and (language.family != "csharp" or re.search(r"\(\s*this ", rival.header)):
             return True
-        if language.implicit_self and not use.qualifier and use.path != symbol.origin:
+        if not use.qualifier and (symbol.is_gone or use.path != symbol.origin):
             return True
         around = () if use.qualifier else enclosing_types(self._code, use.path, use.line)
         owners = {symbol.definition.owner, *(found.name for found in around)}

@@ -19,6 +19,7 @@ from nitless.git.search import Found, Hit
 MAX_SYMBOLS = 400
 _MAX_WORDS = 40
 _FEW_HITS = 200
+_FAMILIAR = 12  # A name that its file repeats this often is everywhere, and needs no introduction.
 _WORD = re.compile(r"[A-Za-z_]\w{4,60}")
 _STRING = re.compile(r"""["'`]([A-Za-z_/-][\w./:-]{3,60})["'`]""")
 _ACCESS = re.compile(r"\b(\w+)(?=(?:\??\.|->|::)(\w+))")
@@ -139,6 +140,8 @@ def _in(code: Code, file: FileDiff) -> Iterator[Word]:
     kinds |= dict.fromkeys(set(calls_in(new)) - set(calls_in(gone)) if family_of(file.path) else (), "called")
     kinds |= {name: "written" for name, assigns in _MEMBER.findall(f"{gone}\n{new}") if assigns}
     kinds |= {text: "dropped" for text in sorted(was - now)[:300] if file.new_blob and text not in remaining}
-    for text, kind in sorted(kinds.items()):
+    for text, kind in sorted(kinds.items())[:500]:
+        if kind in ("called", "shared") and remaining.count(text) > _FAMILIAR:
+            continue
         if is_distinctive(text) or (kind == "called" and any(i.local == text for i in code.imports(file.path))):
             yield Word(text, kind, file.path)
