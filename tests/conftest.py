@@ -3,14 +3,18 @@ import os
 import pytest
 from hypothesis import settings
 
+from tests.fakes.bitbucket.cloud import CloudSite
+from tests.fakes.bitbucket.datacenter import DataCenterSite
+from tests.fakes.gitlab.site import GitLabSite
 from tests.repos import WorkTree
 
-pytest_plugins = ["tests.fakes.model", "tests.postgres", "tests.service", "tests.sandboxes"]
+pytest_plugins = ["tests.fakes.model", "tests.postgres", "tests.service", "tests.sessions", "tests.sandboxes"]
 
 settings.register_profile("seeded", derandomize=True, max_examples=150, deadline=None, database=None)
 settings.load_profile("seeded")
 
 OUTSIDE_SETTINGS = ("NITLESS_", "GITHUB_", "GH_", "GITEA_", "GITLAB_", "BITBUCKET_", "OPEN", "ANTHROPIC_", "NO_COLOR")
+MORE_FORGES = {"gitlab": GitLabSite, "bitbucket_cloud": CloudSite, "bitbucket_datacenter": DataCenterSite}
 
 
 @pytest.fixture(autouse=True)
@@ -50,9 +54,39 @@ def gitea(gitea_server):
     gitea_server.reset()
 
 
-@pytest.fixture(params=["github", "gitea"])
+def _fake(driver):
+    def running(tmp_path):
+        with driver.running(tmp_path / driver.__name__) as site:
+            yield site
+
+    return pytest.fixture(running)
+
+
+gitlab, bitbucket_cloud, bitbucket_datacenter = map(_fake, MORE_FORGES.values())
+
+
+@pytest.fixture(params=["github", "gitea", *MORE_FORGES])
 def site(request):
     return request.getfixturevalue(request.param)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--every-forge", action="store_true", help="Run each test that takes `site` on all five forges.")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "every_forge: `site` is each of the five forges, not only GitHub and Gitea")
+    config.addinivalue_line("markers", "needs(*features): leaves out a `site` that lacks one of these")
+
+
+def pytest_collection_modifyitems(config, items):
+    def runs(test):
+        driver = MORE_FORGES.get(test.callspec.params.get("site")) if hasattr(test, "callspec") else None
+        needs = {feature for marker in test.iter_markers("needs") for feature in marker.args}
+        is_wanted = config.getoption("every_forge") or test.get_closest_marker("every_forge")
+        return driver is None or (is_wanted and not needs & driver.lacks)
+
+    items[:] = filter(runs, items)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -52,12 +52,22 @@ def eventually(attempt, seconds=60):
 class Site:
     """A forge's driver adds what differs: `api`, `env`, `new_repo`, `inline` and so on.
 
-    `calls` lists the API calls made by the code under test, and `fail` makes the next ones go wrong.
+    `calls` lists the API calls made by the code under test, and `fail` makes the next ones go wrong. `lacks` names
+    what the forge does not have, for `pytest.mark.needs`.
     """
+
+    lacks, hash_length = frozenset(), 40
 
     def __init__(self, front):
         self.url, self.calls, self.fail = front.url, front.calls, front.fail
+        self.pausing = front.pausing
         self.tokens, self._numbers = {}, itertools.count(1)
+
+    def login(self, role):
+        return role
+
+    def role(self, login):
+        return login
 
     def create_repo(self, work, private=True):
         """Pushes the work tree's HEAD as `main`."""
@@ -203,6 +213,9 @@ class HostedPull(HostedTopic):
             for each in self.site.listed(f"{self.path}/reviews")
             if each["state"] not in ("PENDING", "REQUEST_REVIEW") and (each["body"] or each["state"] in VERDICTS)
         ]
+
+    def drafts(self):
+        return [each["body"] for each in self.site.listed(f"{self.path}/reviews") if each["state"] == "PENDING"]
 
     def inline(self):
         """Inline comments and replies to them, oldest first."""

@@ -3,6 +3,7 @@
 import json
 import re
 import threading
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
@@ -43,6 +44,7 @@ class Fault(Struct):
     reply: Reply | None
     after: bool
     times: int
+    wait: object = None
 
 
 class Front:
@@ -63,14 +65,26 @@ class Front:
         reply = status and Reply.of(status, {"message": message}, headers)
         self.faults.append(Fault(method, path, reply, after, times))
 
+    @contextmanager
+    def pausing(self, method, path, *, after=False):
+        """Hold the next such request until the block ends, then hang up. Yields an event for its arrival."""
+        reached, released = threading.Event(), threading.Event()
+        self.faults.append(Fault(method, path, None, after, 1, lambda: (reached.set(), released.wait())))
+        try:
+            yield reached
+        finally:
+            released.set()
+
     def handle(self, request):
         with self._lock:
-            if "/api/" in request.path:
+            if re.search(r"/(?:api|rest|2\.0)/", request.path):
                 self.calls.append(f"{request.method} {request.path}")
             due = (f for f in self.faults if f.times and f.method == request.method and re.search(f.path, request.path))
             if fault := next(due, None):
                 fault.times -= 1
         reply = self._answer(request) if not fault or fault.after else None
+        if fault and fault.wait:
+            fault.wait()
         return fault.reply if fault else reply
 
 

@@ -1,10 +1,15 @@
 """What every forge adapter does for a review."""
 
+import asyncio
+from contextlib import nullcontext
+
 import pytest
 
 from nitless.core.errors import Forbidden, ForgeError, NotFound, RateLimited, Rejected, Unconfirmed
 from nitless.core.pulls import Anchor, CheckOutcome, DraftComment, DraftReview, PullRef, RepoRef
 from nitless.forges.connect import parse_pull_url
+
+pytestmark = pytest.mark.every_forge
 
 
 def on_line(line, body="nitless: a finding"):
@@ -22,35 +27,40 @@ async def threads(forge, pr):
 
 
 def fetched_head(work, source):
-    header = f"http.extraHeader=Authorization: {source.remote.authorization}"
-    return work.git("-c", header, "ls-remote", source.remote.url, source.head_ref).split()[0]
+    remote = source.head_remote or source.remote
+    work.git("-c", f"http.extraHeader=Authorization: {remote.authorization}", "fetch", remote.url, source.head_ref)
+    return work.git("rev-parse", "FETCH_HEAD")
 
 
 async def test_a_pull_request_is_read_through_its_life(site, forge, pull_on, work):
     pr = pull_on(site, title="Count from one", body="Naïve, but right.", draft=True)
     base = work.git("rev-parse", "HEAD~1")
-    pr.label("bug")
+    labels = () if "labels" in site.lacks else ("bug",)
+    for label in labels:
+        pr.label(label)
     assert parse_pull_url(f"{pr.url}/files#diff-1", site.env()) == (site.kind, pr.ref)
 
     pull = await forge.pull(pr.ref)
-    assert (pull.ref, pull.url, pull.body, pull.author.login) == (pr.ref, pr.url, "Naïve, but right.", "author")
-    assert (pull.head, pull.head_branch, pull.base_branch, pull.default_branch) == (pr.head, "topic", "main", "main")
+    assert (pull.ref, pull.url, pull.body) == (pr.ref, pr.url, "Naïve, but right.")
+    assert (pull.author.login, pull.head) == (site.login("author"), pr.head[: site.hash_length])
+    assert (pull.head_branch, pull.base_branch, pull.default_branch) == ("topic", "main", "main")
     assert (pull.is_open, pull.is_draft, pull.is_private, pull.from_fork) == (True, True, True, False)
-    assert pull.labels == ("bug",)
+    assert pull.labels == labels
 
     pr.ready()
     work.git("commit", "--amend", "--message", "Again")
     pr.push(force=True)
     pull = await forge.pull(pr.ref)
-    assert (pull.title, pull.is_draft, pull.head) == ("Count from one", False, pr.head)
+    assert (pull.title, pull.is_draft, pull.head) == ("Count from one", False, pr.head[: site.hash_length])
     assert fetched_head(work, await forge.source(pull)) == pr.head
 
     pr.merge()
     pull = await forge.pull(pr.ref)
     assert (pull.is_open, pull.base) == (False, base)
+    assert fetched_head(work, await forge.source(pull)) == pr.head
 
 
-async def test_a_forks_head_is_fetched_from_the_target_even_when_called_main(site, forge, pull_on, work):
+async def test_a_forks_head_is_fetched_even_when_called_main(site, forge, pull_on, work):
     pr = pull_on(site, by="stranger", branch="main")
 
     pull = await forge.pull(pr.ref)
@@ -61,13 +71,12 @@ async def test_a_forks_head_is_fetched_from_the_target_even_when_called_main(sit
     assert site.tokens["bot"] not in source.remote.url + repr(source)
 
 
-async def test_a_first_review_takes_at_most_ten_calls(site, forge, pr):
+async def test_a_first_review_takes_few_calls(site, forge, pr):
     assert (await forge.me()).login == site.bot
     await forge.pull(pr.ref)
     check = await forge.open_check(pr.ref.repo, pr.head)
     assert [each.state for each in pr.checks()] == ["pending"]
-    assert await forge.comments(pr.ref) == []
-    assert await threads(forge, pr) == []
+    assert await asyncio.gather(forge.comments(pr.ref), threads(forge, pr)) == [[], []]
     posted = await post(
         forge,
         pr,
@@ -80,7 +89,7 @@ async def test_a_first_review_takes_at_most_ten_calls(site, forge, pr):
     await forge.post_comment(pr.ref, "Status")
     await forge.close_check(pr.ref.repo, check, CheckOutcome("success", "5 findings", "Details"))
 
-    assert len(site.calls) <= 10
+    assert len(site.calls) <= (16 if "reviews" in site.lacks else 10)
     assert [(c.path, c.side, c.line) for c in pr.inline()] == [
         ("app.py", "new", 5),
         ("app.py", "new", 7),
@@ -90,9 +99,11 @@ async def test_a_first_review_takes_at_most_ten_calls(site, forge, pr):
     ]
     places = [place for _, place in await forge.inline_comments(pr.ref)]
     assert [place.line for place in places] == [5, 7, 30, None, 1]
-    assert pr.inline()[2].start == places[2].start_line == (28 if forge.abilities.ranges else None)
+    # With offsets, a range hangs on its last line alone.
+    spans = forge.abilities.ranges and forge.abilities.suggestions != "offsets"
+    assert pr.inline()[2].start == places[2].start_line == (28 if spans else None)
     assert [(r.author, r.verdict, r.head) for r in pr.reviews()] == [(site.bot, "comment", pr.head)]
-    assert [(review.id, review.url) for review in await forge.reviews(pr.ref)] == [(posted.id, posted.url)]
+    assert next((review.id, review.url) for review in await forge.reviews(pr.ref)) == (posted.id, posted.url)
     assert [(each.state, each.title) for each in pr.checks()] == [("success", "5 findings")]
 
 
@@ -114,10 +125,11 @@ async def test_a_long_conversation_is_read_whole_and_one_comment_is_edited(site,
 
     assert [comment.body for comment in comments] == [*(f"Remark {number}" for number in range(104)), "Edited"]
     assert (comments[-1].id, comments[-1].author) == (ours.id, await forge.me())
-    assert [user.login for user in await forge.dislikers(pr.ref, ours)] == ["author"]
+    assert [user.login for user in await forge.dislikers(pr.ref, ours)] == [site.login("author")]
     assert await forge.dislikers(pr.ref, comments[0]) == []
 
 
+@pytest.mark.needs("reviews")
 async def test_reviews_are_read_past_the_first_page(site, forge, pr):
     bodies = [f"Review {number}" for number in range({"gitea": 51}.get(site.kind, 101))]
     pr.review(None, "Unfinished", by="author")
@@ -129,7 +141,8 @@ async def test_reviews_are_read_past_the_first_page(site, forge, pr):
 
 async def test_our_threads_show_what_people_did_even_once_outdated(site, forge, pr, work):
     pr.review(comments=[("app.py", 4, "Not ours")])
-    await post(forge, pr, on_line(5, "resolved"), on_line(6, "disliked"), on_line(30, "answered"))
+    unchanged = DraftComment(Anchor("app.py", "app.py", 6, 6), "disliked")
+    await post(forge, pr, on_line(5, "resolved"), unchanged, on_line(30, "answered"))
     await post(forge, pr, on_line(5, "another on the same line"))
     _, resolved, disliked, answered, _ = pr.inline()
     pr.resolve(resolved)
@@ -141,9 +154,9 @@ async def test_our_threads_show_what_people_did_even_once_outdated(site, forge, 
     found = await threads(forge, pr)
 
     assert [thread.first.body for thread in found] == ["resolved", "disliked", "answered", "another on the same line"]
-    assert [thread.resolved_by and thread.resolved_by.login for thread in found] == ["maintainer", None, None, None]
-    assert [[user.login for user in thread.disliked_by] for thread in found] == [[], ["stranger"], [], []]
-    assert [(reply.author.login, reply.body) for thread in found for reply in thread.replies] == [
+    objectors = [[site.role(user.login) for user in (t.resolved_by, *t.disliked_by) if user] for t in found]
+    assert (objectors, bool(found[0].resolved_by)) == ([["maintainer"], ["stranger"], [], []], True)
+    assert [(site.role(reply.author.login), reply.body) for thread in found for reply in thread.replies] == [
         ("author", "It is meant so.")
     ]
     assert found[2].replies
@@ -174,11 +187,12 @@ async def test_a_newer_verdict_supersedes_the_older(forge, pr):
         await forge.dismiss_review(pr.ref, review, "Superseded")
 
     assert (block.verdict, approval.verdict) == ("request_changes", "approve")
-    assert [review.dismissed for review in await forge.reviews(pr.ref)] == [False, True, False]
+    dismissed = {review.id: review.dismissed for review in await forge.reviews(pr.ref)}
+    assert [dismissed[review.id] for review in (remark, block, approval)] == [False, True, False]
 
 
-async def test_a_verdict_on_our_own_pull_request_posts_as_a_comment(site, forge_on, pr):
-    posted = await post(forge_on(site, "author"), pr, on_line(5), verdict="request_changes")
+async def test_an_approval_of_our_own_pull_request_posts_as_a_comment(site, forge_on, pr):
+    posted = await post(forge_on(site, "author"), pr, on_line(5), verdict="approve")
 
     assert posted.verdict == "comment"
     assert len(pr.inline()) == 1
@@ -198,18 +212,20 @@ async def test_our_leftover_draft_is_neither_in_the_way_nor_published(forge, pr,
 async def test_a_persons_draft_under_a_lent_token_is_left_alone(site, forge_on, pr):
     pr.review(None, "Notes", [("app.py", 30, "An hour of thought")], by="maintainer")
 
-    with pytest.raises(Rejected, match="unfinished review"):
+    # Where a comment needs no review, ours go past the draft.
+    with nullcontext() if "reviews" in site.lacks else pytest.raises(Rejected, match="unfinished review"):
         await post(forge_on(site, "maintainer"), pr, on_line(5))
 
-    assert [review["state"] for review in site.listed(f"{pr.path}/reviews")] == ["PENDING"]
+    assert "Notes" in pr.drafts()
+    assert [comment.line for comment in pr.inline()] == ([5] if "reviews" in site.lacks else [])
 
 
-async def test_writers_are_told_from_readers(forge, pr):
-    logins = ("maintainer", "Author", "stranger", "nobody", "dependabot[bot]")
+async def test_writers_are_told_from_readers(site, forge, pr):
+    logins = [*map(site.login, ("maintainer", "Author", "stranger", "nobody", "auth")), "dependabot[bot]"]
 
-    assert [await forge.can_write(pr.ref.repo, login) for login in logins] == [True, True, False, False, False]
+    assert [await forge.can_write(pr.ref.repo, login) for login in logins] == [True, True, *[False] * 4]
     with pytest.raises(NotFound):
-        await forge.can_write(RepoRef(pr.ref.repo.site, "maintainer/missing"), "author")
+        await forge.can_write(RepoRef(pr.ref.repo.site, "maintainer/missing"), site.login("author"))
 
 
 @pytest.mark.parametrize("status", [502, None])
@@ -234,11 +250,11 @@ async def test_a_short_rate_limit_is_waited_out_and_a_long_one_reported(site, fo
     assert [comment.body for comment in pr.comments()] == ["Once"]
 
 
-async def test_a_renamed_repository_is_followed(forge, pr):
+async def test_a_renamed_repository_is_followed(site, forge, pr):
     old = pr.ref
-    pr.repo.rename(f"Renamed-{old.repo.name.partition('/')[2]}")
+    pr.repo.rename(f"Renamed-{old.repo.name.rpartition('/')[2]}")
 
-    await forge.post_comment(old, "Still here")
+    await forge.post_comment(pr.ref if "moved writes" in site.lacks else old, "Still here")
 
     assert (await forge.pull(old)).ref == pr.ref
     assert (await forge.pull(PullRef(RepoRef(old.repo.site, pr.repo.name.upper()), old.number))).ref == pr.ref
@@ -253,7 +269,8 @@ async def test_without_a_token_a_public_pull_request_can_only_be_read(site, forg
     pull = await forge.pull(pr.ref)
 
     assert (pull.is_private, (await forge.source(pull)).remote.authorization) == (False, None)
-    assert await forge.reviews(pr.ref) == await forge.comments(pr.ref) == []
+    if "public comments" not in site.lacks:
+        assert await forge.reviews(pr.ref) == await forge.comments(pr.ref) == []
     with pytest.raises(Forbidden, match=variable):
         await forge.me()
     with pytest.raises(Forbidden, match=variable):
@@ -267,7 +284,7 @@ async def test_each_failure_names_its_cause_in_one_line(site, forge, forge_on, p
     with pytest.raises(NotFound, match="Check that it exists") as missing:
         await forge.pull(PullRef(pr.ref.repo, 99))
     with pytest.raises(Forbidden, match="Check that the token has") as reader:
-        await forge_on(site, "stranger").open_check(pr.ref.repo, pr.head)
+        await forge_on(site, "read-only" if "read-only" in site.tokens else "stranger").open_check(pr.ref.repo, pr.head)
     site.fail("GET", "/comments$", 503, times=9)
     with pytest.raises(ForgeError, match="503") as outage:
         await forge.comments(pr.ref)

@@ -13,7 +13,9 @@ from nitless.forges.sites import configured_sites
 from tests.fakes.front import Front, Reply
 from tests.sites import eventually
 
-SECRET = "canary-secret"
+pytestmark = pytest.mark.every_forge
+
+SECRET = "whsec_Y2FuYXJ5"  # GitLab signs only with a secret of this form.
 
 
 class Inbox:
@@ -53,12 +55,36 @@ def inbox(site, repo, http):
 
 
 async def test_a_pull_requests_life_arrives_as_events(site, repo, inbox, work):
+    work.commit({"app.py": "two\n"})
+    pr = repo.open_pull()
+    opened = inbox.next(events.PullOpened)
+    assert (opened.topic.pull, opened.topic.is_pull, opened.topic.url) == (pr.ref, True, pr.url)
+    assert (opened.actor, opened.head) == (User(site.login("author")), pr.head[: site.hash_length])
+
+    work.commit({"app.py": "three\n"})
+    pr.push(by="maintainer")
+    assert inbox.next(events.PullPushed | events.PullNoticed).head == pr.head[: site.hash_length]
+    comment = pr.comment("/nitless:review", by="stranger")
+    asked = inbox.next(events.Commented)
+    assert (asked.topic.pull, asked.comment.id, asked.action) == (pr.ref, str(comment.id), "created")
+    assert (asked.comment.body, asked.comment.author.login) == (comment.body, site.login("stranger"))
+    pr.review("request_changes", "Not yet")
+    reviewed = inbox.next(events.ReviewSubmitted)
+    assert (reviewed.actor.login, reviewed.verdict) == (site.login("maintainer"), "request_changes")
+    assert reviewed.body == ("" if "reviews" in site.lacks else "Not yet")
+    pr.close()
+    assert not inbox.next(events.PullClosed).merged
+    pr.reopen()
+    pr.merge()
+    assert inbox.next(events.PullClosed).merged
+
+
+@pytest.mark.needs("change events")
+async def test_each_change_to_a_pull_request_is_told_apart(site, repo, inbox, work):
     repo.push("release")
     work.commit({"app.py": "two\n"})
     pr = repo.open_pull(draft=True)
-    opened = inbox.next(events.PullOpened)
-    assert (opened.topic.pull, opened.topic.is_pull, opened.topic.url) == (pr.ref, True, pr.url)
-    assert (opened.actor, opened.head) == (User("author"), pr.head)
+    inbox.next(events.PullOpened)
 
     pr.ready()
     assert inbox.next(events.PullReady).head == pr.head
@@ -70,22 +96,18 @@ async def test_a_pull_requests_life_arrives_as_events(site, repo, inbox, work):
     assert (pushed.actor.login, pushed.head) == ("maintainer", pr.head)
     pr.update(base="release")
     assert inbox.next(events.PullPushed).head == pr.head
-    pr.label("safe")
-    labelled = inbox.next(events.Labelled)
-    assert (labelled.actor.login, labelled.head, labelled.added in [(), ("safe",)]) == ("maintainer", pr.head, True)
+    if "labels" not in site.lacks:
+        pr.label("safe")
+        labelled = inbox.next(events.Labelled)
+        assert (labelled.actor.login, labelled.head, labelled.added in [(), ("safe",)]) == ("maintainer", pr.head, True)
     pr.request_review(site.bot)
     assert inbox.next(events.ReviewRequested).reviewer.login == site.bot
-    pr.review("request_changes", "Not yet")
-    reviewed = inbox.next(events.ReviewSubmitted)
-    assert (reviewed.actor.login, reviewed.verdict, reviewed.body) == ("maintainer", "request_changes", "Not yet")
     pr.close()
-    assert not inbox.next(events.PullClosed).merged
     pr.reopen()
-    assert inbox.next(events.PullReopened).head == pr.head
-    pr.merge()
-    assert inbox.next(events.PullClosed).merged
+    assert inbox.next(events.PullReopened | events.PullOpened).head == pr.head
 
 
+@pytest.mark.needs("issues")
 async def test_comments_and_issues_arrive_as_events_and_get_eyes(site, forge, repo, inbox, work):
     work.commit({"app.py": "two\n"})
     pr, issue = repo.open_pull(), repo.open_issue(body="It crashes")
@@ -106,14 +128,16 @@ async def test_comments_and_issues_arrive_as_events_and_get_eyes(site, forge, re
 
     issue.edit(comment, "Moderated")
     edited = inbox.next(events.Commented)
-    assert (edited.action, edited.actor.login, edited.comment.author.login) == ("edited", "maintainer", "stranger")
-    issue.delete(comment)
-    assert inbox.next(events.Commented).action == "deleted"
+    assert (edited.action, edited.comment.author.login) == ("edited", "stranger")
+    if "moderation events" not in site.lacks:
+        issue.delete(comment)
+        assert (edited.actor.login, inbox.next(events.Commented).action) == ("maintainer", "deleted")
 
 
-async def test_only_the_right_signature_of_the_very_body_verifies(repo, inbox):
-    repo.open_issue()
-    inbox.next(events.IssueOpened)
+async def test_only_the_right_signature_of_the_very_body_verifies(repo, inbox, work):
+    work.commit({"app.py": "two\n"})
+    repo.open_pull()
+    inbox.next(events.PullOpened)
     headers, body, verify = inbox.requests[0].headers, inbox.requests[0].body, inbox.hooks.verify
 
     assert verify(headers, body, SECRET)
@@ -134,15 +158,16 @@ async def test_a_question_in_our_thread_is_found_and_answered_there(site, forge,
     answer = await forge.reply(pr.ref, place.first_comment_id, "Because.")
 
     assert (question.body, place.path, place.line) == ("Why?", "app.py", 5)
-    assert "+changed 5" in place.diff_hunk
-    assert pr.reactions(pr.inline()[1]) == [(site.bot, "eyes")]
+    assert "+changed 5" in place.diff_hunk or "reviews" in site.lacks
+    assert pr.reactions(pr.inline()[1]) == ([] if "reactions" in site.lacks else [(site.bot, "eyes")])
     person = forge_on(site, "maintainer")
     (thread,) = await person.threads(pr.ref, await person.reviews(pr.ref), by=await forge.me())
-    assert (thread.first.id, thread.replies) == (place.first_comment_id, (question, answer))
+    assert (place.first_comment_id in (thread.id, thread.first.id), thread.replies) == (True, (question, answer))
     with pytest.raises(NotFound):
         await forge.reply(pr.ref, "999999", "To nobody")
 
 
+@pytest.mark.needs("labels")
 async def test_whoever_added_a_label_last_is_named(forge, pr):
     pr.label("other", by="author")
     pr.label("safe", by="author")
@@ -176,7 +201,7 @@ async def test_the_doctor_tests_permissions_and_writes_nothing(site, forge, forg
 
     assert site.bot in (await forge.diagnose(None))[0].what
     assert await problems(forge) == []
-    assert "write" in (await problems(forge_on(site, "stranger")))[0]
+    assert "write" in (await problems(forge_on(site, "stranger")))[0].lower()
     assert ["expired" in problem for problem in await problems(wrong)] == [True]
     assert ["exists" in problem for problem in await problems(forge, RepoRef(site.url, "maintainer/no"))] == [True]
     assert pr.comments() == pr.reviews() == pr.checks() == []

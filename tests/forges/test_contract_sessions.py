@@ -6,9 +6,11 @@ import time
 import pytest
 
 from nitless.core import events
-from nitless.core.errors import Unconfirmed
+from nitless.core.errors import Forbidden, Unconfirmed
 from nitless.core.pulls import Issue, User
 from nitless.forges.connect import connect
+
+pytestmark = pytest.mark.every_forge
 
 PROPOSAL = {"branch": "nitless/fix", "base": "main", "title": "Fix it", "body": "Because."}
 
@@ -26,6 +28,7 @@ def push(work, target):
     work.git("-c", header, "push", target.remote.url, f"HEAD:refs/heads/{PROPOSAL['branch']}")
 
 
+@pytest.mark.needs("issues")
 async def test_an_issue_is_read_and_answered(site, forge, repo):
     issue = repo.open_issue("A crash", "On start")
     topic = events.Topic(repo=repo.ref, number=issue.number, is_pull=False)
@@ -44,6 +47,10 @@ async def test_an_issue_is_read_and_answered(site, forge, repo):
 async def test_a_branch_goes_where_we_may_push_and_gets_one_pull_request(site, repo, work, http, role, owner):
     forge = connect(site.kind, site.url, site.env(role), http)  # With a real clock, since Gitea needs a moment.
     other = repo.open_pull("another")
+    if role == "stranger" and "forking" in site.lacks:
+        with pytest.raises((Forbidden, AssertionError), match=r"Give it write access|403"):
+            push(work, await forge.push_target(repo.ref))
+        return
     target = await forge.push_target(repo.ref)
     push(work, target)
 
@@ -54,17 +61,20 @@ async def test_a_branch_goes_where_we_may_push_and_gets_one_pull_request(site, r
         first = await forge.open_pull(repo.ref, target.repo, **PROPOSAL)
     again = await forge.open_pull(repo.ref, (await forge.push_target(repo.ref)).repo, **PROPOSAL)
 
-    assert target.repo.name.startswith(f"{owner}/")
+    assert target.repo.name.lower().startswith(f"{owner}/")
     assert [pull.ref for pull in repo.pulls()] == [other.ref, first.ref] == [other.ref, again.ref]
-    assert (first.title, first.author, first.head) == ("Fix it", await forge.me(), work.git("rev-parse", "HEAD"))
+    assert (first.title, first.author) == ("Fix it", await forge.me())
+    assert first.head == work.git("rev-parse", "HEAD")[: site.hash_length]
 
 
 async def test_commits_name_people_by_a_no_reply_address(site, forge, repo):
-    for login in ("author", site.bot):
-        identity = await forge.identity(repo.ref, login)
-        assert (identity.name, f"{login}@" in identity.email, "noreply" in identity.email) == (login, True, True)
+    author, bot = [await forge.identity(repo.ref, login) for login in (site.login("author"), site.bot)]
+
+    assert (author.name, "author@" in author.email, "noreply" in author.email) == ("author", True, True)
+    assert (bot.name, f"{bot.name}@" in bot.email) == (site.role(site.bot), True)
 
 
+@pytest.mark.needs("brokered api")
 async def test_the_brokers_access_works_and_is_not_shown(site, forge, repo, http):
     access = await forge.api_access(repo.ref)
 
@@ -72,6 +82,7 @@ async def test_the_brokers_access_works_and_is_not_shown(site, forge, repo, http
     assert site.tokens["bot"] not in repr(access)
 
 
+@pytest.mark.needs("polling")
 async def test_polling_hears_what_webhooks_would_have_told(site, forge_on, repo):
     inbox = forge_on(site, "bot-account" if "bot-account" in site.tokens else "bot").inbox
     me, started = (await inbox.account()).login, time.time()

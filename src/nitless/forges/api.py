@@ -13,7 +13,7 @@ from nitless.forges.refusals import describe, is_rate_limit, one_line, reason, r
 from nitless.net.retry import TRIES, Patience, asked_wait, backoff
 
 T = TypeVar("T")
-Query = Mapping[str, str | int]
+Query = Mapping[str, str | int | tuple[str, ...]]
 
 MAX_PAGES = 500
 MAX_REDIRECTS = 3
@@ -36,6 +36,7 @@ class Api(Struct, frozen=True, kw_only=True):
     headers: Mapping[str, str] = {}
     scheme: str = "Bearer"
     is_rate_limit: Callable[[httpx2.Response], bool] = is_rate_limit
+    refusal: Callable[..., ForgeError] = refusal
 
     async def get(self, path: str, into: type[T], query: Query | None = None, *, needs: str = "read access") -> T:
         return decode(await self.send("GET", path, query=query, needs=needs), into)
@@ -66,11 +67,11 @@ class Api(Struct, frozen=True, kw_only=True):
         *,
         query: Query | None = None,
         needs: str = "read access",
-        repeatable: bool = False,
+        repeatable: bool | None = None,
     ) -> httpx2.Response:
         """Gives a 2xx or 304 reply. A POST that may have arrived is sent again only if it is `repeatable`."""
         url = httpx2.URL(self.base + path, params=query) if query else httpx2.URL(self.base + path)
-        repeatable = repeatable or method != "POST"
+        repeatable = method != "POST" if repeatable is None else repeatable
         waited, maybe_done = 0.0, False
         for attempt in range(1, TRIES + 1):
             try:
@@ -91,7 +92,7 @@ class Api(Struct, frozen=True, kw_only=True):
                 elif response.is_server_error or response.status_code == 408:
                     wait, maybe_done = max(backoff(attempt), min(asked or 0, self.patience.longest_wait / TRIES)), True
                 else:
-                    raise refusal(response, needs=needs, cure=self.credentials.cure)
+                    raise self.refusal(response, needs=needs, cure=self.credentials.cure)
             if attempt == TRIES or (maybe_done and not repeatable):
                 break
             await self.patience.sleep(wait)

@@ -48,8 +48,8 @@ def parse_repo_url(url: str, env: Mapping[str, str]) -> tuple[str, RepoRef]:
         # SSH has a port of its own, and no prefix.
         prefix = _spellings(f"https://{urlsplit(site).hostname}" if over_ssh else site)
         found = re.fullmatch(prefix + KINDS[kind].repo_path, address, re.ASCII | re.IGNORECASE)
-        if found and _is_name(found["repo"]):
-            return kind, RepoRef(site, found["repo"])
+        if found and _is_name(name := KINDS[kind].repo_name(found)):
+            return kind, RepoRef(site, name)
     variables = " or ".join(row.url_variable for row in KINDS.values())
     raise UsageError(f"{address} is not a repository on a known forge. For your own server, set {variables}.")
 
@@ -65,9 +65,9 @@ def _is_name(repo: str) -> bool:
 
 def _pull_ref(kind: str, prefix: str, address: str, site: str | None = None) -> PullRef | None:
     found = re.fullmatch(rf"{prefix}{KINDS[kind].pull_path}(?:/.*|\.diff|\.patch)?", address, re.ASCII | re.IGNORECASE)
-    if not found or not _is_name(found["repo"]) or not 0 < int(found["number"][:12]) < 2**31:
+    if not found or not _is_name(name := KINDS[kind].repo_name(found)) or not 0 < int(found["number"][:12]) < 2**31:
         return None
-    return PullRef(RepoRef(site or found["site"], found["repo"]), int(found["number"][:12]))
+    return PullRef(RepoRef(site or found["site"], name), int(found["number"][:12]))
 
 
 def web_address(text: str, source: str) -> str:
@@ -116,11 +116,11 @@ def connect(
     kind: str, site: str, env: Mapping[str, str], http: httpx2.AsyncClient, patience: Patience = PATIENT
 ) -> Forge:
     """Without a token, public pull requests can still be read."""
-    forge: Forge = import_module(f"nitless.forges.{kind}.forge").connect(_connection(kind, site, env, http, patience))
+    forge: Forge = import_module(f"nitless.forges.{kind}.forge").connect(connection_to(kind, site, env, http, patience))
     return forge
 
 
-def _connection(
+def connection_to(
     kind: str, site: str, env: Mapping[str, str], http: httpx2.AsyncClient, patience: Patience
 ) -> Connection:
     row = KINDS[kind]
@@ -137,7 +137,9 @@ def _connection(
 
 
 def _variables(env: Mapping[str, str]) -> Mapping[str, str]:
-    """The runners of Gitea and Forgejo use GitHub's names for their own site and token."""
+    """A CI job names its own site. The runners of Gitea and Forgejo use GitHub's names for that and for the token."""
+    if env.get("GITLAB_CI") == "true" and not env.get("GITLAB_URL"):
+        return {**env, "GITLAB_URL": env.get("CI_SERVER_URL", "")}
     if "true" not in (env.get("GITEA_ACTIONS"), env.get("FORGEJO_ACTIONS")):
         return env
     own = {name: value for name, value in env.items() if value and not name.startswith(("GITHUB_", "GH_"))}

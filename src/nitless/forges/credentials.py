@@ -1,5 +1,6 @@
 """What a request carries to prove who sends it."""
 
+import base64
 from typing import Protocol
 
 
@@ -26,3 +27,8 @@ class FixedToken:
 
     def renew(self, refused: str) -> bool:
         return False
+
+
+def basic(user: str, password: str) -> str:
+    """What follows `Basic` in the header."""
+    return base64.b64encode(f"{user}:{password}".encode()).decode()

@@ -2,7 +2,8 @@
 with `forge.connect(connection)` and `hooks.hooks(site)`.
 """
 
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Mapping
 
 import httpx2
 from msgspec import Struct
@@ -10,15 +11,23 @@ from msgspec import Struct
 from nitless.net.retry import Patience
 
 OWNER_AND_NAME = r"(?P<repo>[\w.-]+/[\w.-]+)"
+# Data Center's two forms, then Cloud's, which is also that of a clone from Data Center.
+BITBUCKET_OWNER = r"(?:/(?:projects/(?P<key>~?[\w.-]+)|users/(?P<user>[\w.-]+))/repos|(?:/scm)?/(?P<owner>~?[\w.-]+))"
+
+
+def _bitbucket_name(found: re.Match[str]) -> str:
+    return f"{found['key'] or found['owner'] or '~' + found['user']}/{found['name']}"
 
 
 class Kind(Struct, frozen=True, kw_only=True):
     name: str
+    title: str
     url_variable: str
     token_variables: tuple[str, ...]
     default_site: str | None = None
     pull_path: str  # A pattern for what follows the site in a pull request's address.
     repo_path: str = r"/(?P<repo>[\w.-]+/[\w.-]+?)(?:\.git)?(?:/.*)?"  # Likewise, for a repository.
+    repo_name: Callable[[re.Match[str]], str] = lambda found: found["repo"]  # From a match of either.
     public_sites: tuple[str, ...] = ()  # Known to be of this kind without being configured.
     other_credentials: tuple[str, ...] = ()  # Variables that stand in for a token.
 
@@ -42,6 +51,7 @@ KINDS = {
     for kind in (
         Kind(
             name="github",
+            title="GitHub",
             url_variable="GITHUB_SERVER_URL",
             token_variables=("GITHUB_TOKEN", "GH_TOKEN"),
             default_site="https://github.com",
@@ -51,10 +61,32 @@ KINDS = {
         ),
         Kind(
             name="gitea",
+            title="Gitea",
             url_variable="GITEA_URL",
             token_variables=("GITEA_TOKEN",),
             public_sites=("https://gitea.com", "https://codeberg.org"),
             pull_path=rf"/{OWNER_AND_NAME}/pulls/(?P<number>\d+)",
+        ),
+        Kind(
+            name="gitlab",
+            title="GitLab",
+            url_variable="GITLAB_URL",
+            token_variables=("GITLAB_TOKEN",),
+            default_site="https://gitlab.com",
+            public_sites=("https://gitlab.com",),
+            pull_path=r"/(?P<repo>[\w.-]+(?:/[\w.-]+)+?)(?:/-)?/merge_requests/(?P<number>\d+)",
+            repo_path=r"/(?P<repo>[\w.-]+(?:/[\w.-]+?)+?)(?:\.git)?(?:/-(?:/.*)?)?",
+        ),
+        Kind(
+            name="bitbucket",
+            title="Bitbucket",
+            url_variable="BITBUCKET_URL",
+            token_variables=("BITBUCKET_TOKEN",),
+            default_site="https://bitbucket.org",
+            public_sites=("https://bitbucket.org",),
+            pull_path=rf"{BITBUCKET_OWNER}/(?P<name>[\w.-]+)/pull-requests/(?P<number>\d+)",
+            repo_path=rf"{BITBUCKET_OWNER}/(?P<name>[\w.-]+?)(?:\.git)?(?:/.*)?",
+            repo_name=_bitbucket_name,
         ),
     )
 }

@@ -32,7 +32,9 @@ def reason(response: httpx2.Response) -> str:
 
 def _messages(value: object) -> list[str]:
     if isinstance(value, dict):
-        value = [value.get(key) for key in ("message", "error", "errors", "error_description", "field")]
+        known = [value[key] for key in ("message", "error", "errors", "error_description", "field") if key in value]
+        # GitLab lists the problems of each field under its name.
+        value = known or [f"{key} {words}" for key, listed in value.items() for words in _messages(listed)]
     if isinstance(value, list):
         return [message for item in value for message in _messages(item)]
     return [value] if isinstance(value, str) and value else []

@@ -7,8 +7,9 @@ import httpx2
 from msgspec import Struct
 
 from nitless.core.errors import UsageError
-from nitless.forges.connect import PATIENT, connect, has_credentials, site_for
+from nitless.forges.connect import PATIENT, connect, connection_to, has_credentials, site_for
 from nitless.forges.kinds import KINDS
+from nitless.forges.oauth import OAuth, configured_oauth
 from nitless.forges.protocols import Forge, Hooks
 from nitless.net.retry import Patience
 
@@ -20,6 +21,7 @@ class Site(Struct, frozen=True):
     url: str
     forge: Forge
     hooks: Hooks
+    oauth: OAuth | None = None
 
 
 def configured_sites(env: Mapping[str, str], http: httpx2.AsyncClient, patience: Patience = PATIENT) -> list[Site]:
@@ -30,5 +32,6 @@ def configured_sites(env: Mapping[str, str], http: httpx2.AsyncClient, patience:
             if (url := site_for(kind, env)) is None:
                 raise UsageError(f"{row.token_variables[0]} is set, but not its server. Set {row.url_variable} too.")
             hooks = import_module(f"nitless.forges.{kind}.hooks").hooks(url)
-            sites.append(Site(kind, url, connect(kind, url, env, http, patience), hooks))
+            oauth = configured_oauth(kind, connection_to(kind, url, env, http, patience))
+            sites.append(Site(kind, url, connect(kind, url, env, http, patience), hooks, oauth))
     return sites

@@ -7,8 +7,9 @@ from msgspec import Struct, field
 from nitless.core import events
 from nitless.core.report import Verdict
 from nitless.forges.githublike import wire
-from nitless.forges.githublike.hooks import GitHubLikeHooks, TopicPayload, read
+from nitless.forges.githublike.hooks import GitHubLikeHooks, TopicPayload
 from nitless.forges.protocols import Hooks
+from nitless.forges.webhooks import read
 
 VERDICTS: dict[str, Verdict] = {
     "pull_request_comment": "comment",

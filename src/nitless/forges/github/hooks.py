@@ -5,8 +5,10 @@ from msgspec import Struct
 from nitless.core import events
 from nitless.forges.github.threads import InlineComment
 from nitless.forges.githublike import wire
-from nitless.forges.githublike.hooks import COMMENT_ACTIONS, GitHubLikeHooks, TopicPayload, read
+from nitless.forges.githublike.hooks import COMMENT_ACTIONS, GitHubLikeHooks, TopicPayload
 from nitless.forges.protocols import Hooks
+from nitless.forges.shapes import Commit
+from nitless.forges.webhooks import read
 
 
 class _Changes(Struct):
@@ -28,7 +30,7 @@ class _Reviewed(TopicPayload, kw_only=True):
 
 
 class _Group(Struct):
-    head_sha: wire.Commit
+    head_sha: Commit
 
 
 class _Queued(Struct):

@@ -1,6 +1,5 @@
 """The calls that are the same on GitHub and Gitea."""
 
-import base64
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import suppress
@@ -14,7 +13,7 @@ from nitless.core.events import ThreadPlace, Topic
 from nitless.core.pulls import Comment, Diagnosis, Issue, Pull, PullRef, PullSource, Remote, RepoRef, User
 from nitless.core.text import clip, squeeze
 from nitless.forges.api import Api, Query
-from nitless.forges.credentials import Credentials
+from nitless.forges.credentials import Credentials, basic
 from nitless.forges.diagnosis import tested
 from nitless.forges.githublike import wire
 
@@ -181,4 +180,4 @@ def thumbs_down(reactions: Sequence[wire.Reaction]) -> list[User]:
 
 
 def git_authorization(token: str) -> str:
-    return f"Basic {base64.b64encode(f'x-access-token:{token}'.encode()).decode()}"
+    return f"Basic {basic('x-access-token', token)}"

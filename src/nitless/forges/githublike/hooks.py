@@ -1,23 +1,19 @@
 """Webhooks as GitHub and Gitea both send them."""
 
-import hashlib
-import hmac
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import ClassVar, Literal, TypedDict, TypeVar
+from typing import ClassVar, Literal
 from urllib.parse import unquote_to_bytes
 
-import msgspec
 from msgspec import Struct
 
 from nitless.core import events
 from nitless.core.errors import Rejected
-from nitless.core.pulls import Comment, RepoRef, User
+from nitless.core.pulls import Comment, RepoRef
+from nitless.forges import webhooks
 from nitless.forges.githublike import wire
-from nitless.forges.refusals import one_line
-
-T = TypeVar("T")
+from nitless.forges.shapes import Commit, Number, RepoName
+from nitless.forges.webhooks import About, read
 
 COMMENT_ACTIONS: dict[str, Literal["created", "edited", "deleted"]] = {
     "created": "created",
@@ -27,13 +23,13 @@ COMMENT_ACTIONS: dict[str, Literal["created", "edited", "deleted"]] = {
 
 
 class _Head(Struct):
-    sha: wire.Commit
+    sha: Commit
 
 
 class Subject(Struct):
     """An issue or a pull request. An issue that is a pull request has `pull_request`, and no `head`."""
 
-    number: wire.Number
+    number: Number
     title: str = ""
     html_url: str = ""
     body: str | None = None
@@ -42,11 +38,6 @@ class Subject(Struct):
     draft: bool = False
     merged: bool | None = False
     assignees: list[wire.User | None] | None = None
-
-
-class About(TypedDict):
-    topic: events.Topic
-    actor: User
 
 
 class TopicPayload(Struct, kw_only=True):
@@ -82,11 +73,11 @@ class _CommentPayload(TopicPayload, kw_only=True):
 
 
 class _Numbered(Struct):
-    number: wire.Number
+    number: Number
 
 
 class _Run(Struct):
-    head_sha: wire.Commit
+    head_sha: Commit
     conclusion: str | None = None
     name: str | None = None
     display_title: str = ""
@@ -102,24 +93,12 @@ class _RunPayload(Struct):
 
 
 class _Named(Struct):
-    full_name: wire.RepoName | None = None
+    full_name: RepoName | None = None
 
 
 class _Envelope(Struct):
     action: str | None = None
     repository: _Named | None = None
-
-
-def read(body: bytes, into: type[T]) -> T:
-    try:
-        return msgspec.json.decode(body, type=into)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise Rejected(f"The webhook's body is malformed: {one_line(str(error))}.") from error
-
-
-def header(headers: Mapping[str, str], names: tuple[str, ...]) -> str:
-    lowered = {name.lower(): value for name, value in headers.items()}
-    return next((lowered[name] for name in names if name in lowered), "")
 
 
 class GitHubLikeHooks(ABC):
@@ -136,23 +115,17 @@ class GitHubLikeHooks(ABC):
         """What only this forge sends, or sends its own way."""
 
     def verify(self, headers: Mapping[str, str], body: bytes, secret: str) -> bool:
-        expected = self.SIGNATURE_PREFIX + hmac.new(secret.encode(), body, "sha256").hexdigest()
-        given = header(headers, self.SIGNATURE)
-        return bool(secret) and given.isascii() and hmac.compare_digest(expected, given)
+        return webhooks.is_signed(webhooks.header(headers, self.SIGNATURE), self.SIGNATURE_PREFIX, body, secret)
 
     def parse(self, headers: Mapping[str, str], body: bytes) -> events.Delivery:
-        if not (name := header(headers, self.EVENT)):
-            raise Rejected(f"The webhook has no {self.EVENT[0]} header. Check that its address names the right forge.")
-        delivery = header(headers, self.DELIVERY)
-        if not re.fullmatch(r"[!-~]{1,100}", delivery):
-            delivery = hashlib.sha256(body).hexdigest()
+        name, delivery = webhooks.event_name(headers, self.EVENT), webhooks.delivery_id(headers, self.DELIVERY, body)
         if body.startswith(b"payload="):  # A hook that was left at GitHub's default content type.
             body = unquote_to_bytes(body.removeprefix(b"payload=").replace(b"+", b" "))
         envelope = read(body, _Envelope)
         action, repo = envelope.action or "", envelope.repository and envelope.repository.full_name
         event = self._own_event(name, action, body) or self._shared_event(name, action, body)
-        unknown = one_line(f"{name}.{action}" if action else name)[:100]
-        return events.Delivery(delivery, event or events.Unknown(name=unknown, repo=self._repo(repo) if repo else None))
+        whole_name = f"{name}.{action}" if action else name
+        return events.Delivery(delivery, event or webhooks.unknown(whole_name, self.site, repo or None))
 
     def _repo(self, name: str) -> RepoRef:
         return RepoRef(self.site, name)

@@ -1,12 +1,12 @@
 """The JSON that GitHub and Gitea both send. Only the fields that we read are named."""
 
 from datetime import datetime
-from typing import Annotated
 
-from msgspec import Meta, Struct
+from msgspec import Struct
 
 from nitless.core import pulls
 from nitless.core.report import Verdict
+from nitless.forges.shapes import Commit, Number, RepoName
 
 GHOST = pulls.User("ghost")
 VERDICTS: dict[str, Verdict] = {
@@ -27,12 +27,6 @@ def person(user: User | None) -> pulls.User:
     if user is None:
         return GHOST
     return pulls.User(user.login, user.type == "Bot" or user.login.endswith("[bot]") or user.id < -1)
-
-
-# These end up in addresses and in git's arguments.
-RepoName = Annotated[str, Meta(pattern=r"\A(?!\.\.?/)[\w.-]+/(?!\.\.?\Z)[\w.-]+\Z")]
-Number = Annotated[int, Meta(gt=0, lt=2**31)]
-Commit = Annotated[str, Meta(pattern=r"\A[0-9a-f]{0,64}\Z")]
 
 
 class Label(Struct):
@@ -112,9 +106,11 @@ class Issue(Struct):
     created_at: datetime
     user: User | None = None
     body: str | None = None
+    labels: list[Label] | None = None
 
     def plain(self) -> pulls.Issue:
-        return pulls.Issue(self.title, self.body or "", self.html_url, person(self.user), self.state == "open")
+        labels = tuple(label.name for label in self.labels or ())
+        return pulls.Issue(self.title, self.body or "", self.html_url, person(self.user), self.state == "open", labels)
 
 
 class Comment(Struct, kw_only=True):
@@ -164,6 +160,7 @@ class Review(Struct):
             url=self.html_url,
             dismissed=self.dismissed or self.state == "DISMISSED",
             comment_count=self.comments_count,
+            submitted_at=self.submitted_at.timestamp() if self.submitted_at else 0,
         )
 
 

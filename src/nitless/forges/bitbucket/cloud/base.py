@@ -1,0 +1,128 @@
+"""Where Bitbucket Cloud's API is, how it pages, and its repositories and pull requests."""
+
+import json
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from typing import TypeVar
+from urllib.parse import quote
+
+import httpx2
+from msgspec import Struct
+from msgspec.structs import replace
+
+from nitless.core.errors import Forbidden, NotFound
+from nitless.core.pulls import Pull, PullRef, PullSource, Remote, RepoRef
+from nitless.forges.api import Api, Query, decode
+from nitless.forges.bitbucket.cloud import wire
+from nitless.forges.credentials import FixedToken, basic
+from nitless.forges.kinds import Connection
+from nitless.forges.threaded.base import Facts, Threaded
+
+T = TypeVar("T")
+
+API_TOKEN_PREFIX = "ATATT"
+STATES = ("OPEN", "MERGED", "DECLINED", "SUPERSEDED")
+
+
+class _Next(Struct):
+    next: str | None = None
+
+
+class _Workspace(Struct):
+    slug: str
+
+
+class _Membership(Struct):
+    workspace: _Workspace
+
+
+class CloudBase(Threaded):
+    TO_WRITE = "the scope pullrequest:write (for an API token, write:pullrequest:bitbucket)"
+
+    def __init__(self, connection: Connection) -> None:
+        """An API token goes with its account's e-mail address. An access token, or one from OAuth, goes alone."""
+        site, token, env = connection.site, connection.token, connection.env
+        email = env.get("BITBUCKET_EMAIL", "").strip() if env.get("BITBUCKET_TOKEN") else ""
+        cure = f"{connection.cure}, and for an API token, BITBUCKET_EMAIL to its account's address"
+        api = Api(
+            http=connection.http,
+            base="https://api.bitbucket.org/2.0" if site == "https://bitbucket.org" else f"{site}/2.0",
+            credentials=FixedToken(basic(email, token) if email and token else token, cure),
+            patience=connection.patience,
+            scheme="Basic" if email else "Bearer",
+        )
+        super().__init__(site, api)
+        user = "x-bitbucket-api-token-auth" if email or (token or "").startswith(API_TOKEN_PREFIX) else "x-token-auth"
+        self._git_authorization = f"Basic {basic(user, token)}" if token else None
+
+    async def remote(self, repo: RepoRef) -> Remote:
+        return Remote(f"{self.site}/{quote(repo.name)}.git", self._git_authorization)
+
+    async def source(self, pull: Pull) -> PullSource:
+        """There is no ref for a pull request, so the head comes from its branch, in a fork if need be."""
+        head = f"refs/heads/{pull.head_branch}" if pull.is_open else pull.head
+        remote, fork = await self.remote(pull.ref.repo), None
+        if pull.from_fork:
+            found = await self._on(pull.ref).get("", wire.PullRequest)
+            if found.source.repository:
+                fork = await self.remote(RepoRef(self.site, found.source.repository.full_name))
+        return PullSource(remote, head, fork)
+
+    def file_url(self, repo: RepoRef, commit: str, path: str, line: int) -> str:
+        return f"{repo}/src/{commit}/{quote(path, errors='surrogateescape')}#lines-{line}"
+
+    async def repositories(self) -> list[RepoRef]:
+        page, mine = wire.Page[wire.Repository], {"role": "member"}
+        return [
+            RepoRef(self.site, repo.full_name)
+            for slug in await self._workspaces()
+            async for repo in each(self._api, f"/repositories/{quote(slug)}", page, mine)
+        ]
+
+    async def _workspaces(self) -> list[str]:
+        return [member.workspace.slug async for member in each(self._api, "/user/workspaces", wire.Page[_Membership])]
+
+    def _at(self, repo: RepoRef) -> Api:
+        return replace(self._api, base=f"{self._api.base}/repositories/{quote(repo.name)}")
+
+    def _on(self, ref: PullRef) -> Api:
+        return replace(self._api, base=f"{self._at(ref.repo).base}/pullrequests/{ref.number}")
+
+    async def _read_facts(self, repo: RepoRef) -> Facts:
+        found = await self._at(repo).get("", wire.Repository, needs="the scope repository")
+        return Facts(found.mainbranch.name if found.mainbranch else "", found.is_private)
+
+    async def _read_pull(self, ref: PullRef) -> Pull:
+        facts = await self._facts(ref.repo)
+        found = await self._on(ref).get("", wire.PullRequest, needs="the scope pullrequest")
+        pull = found.on(ref.repo, facts)
+        if pull.is_open:
+            return pull
+        # No branch need hold these any more, and git fetches a commit only by its whole name.
+        fork = RepoRef(self.site, found.source.repository.full_name) if found.source.repository else pull.ref.repo
+        base = pull.base and await self._whole(pull.ref.repo, pull.base)
+        return replace(pull, head=await self._whole(fork, pull.head), base=base)
+
+    async def _whole(self, repo: RepoRef, commit: str) -> str:
+        with suppress(NotFound, Forbidden):
+            return commit and (await self._at(repo).get(f"/commit/{commit}", wire.Hash)).hash
+        return commit
+
+    async def _pulls(self, repo: RepoRef, *, only_open: bool, branch: str = "") -> AsyncIterator[tuple[float, Pull]]:
+        query: Query = {"state": "OPEN" if only_open else STATES, "sort": "-updated_on", "pagelen": 50}
+        if branch:  # A filter replaces `state`.
+            query = {**query, "q": f'state="OPEN" AND source.branch.name={json.dumps(branch, ensure_ascii=False)}'}
+        async for found in each(self._at(repo), "/pullrequests", wire.Page[wire.PullRequest], query):
+            yield found.updated_on.timestamp(), found.on(repo, await self._facts(repo))
+
+
+async def each(api: Api, path: str, page: type[wire.Page[T]], query: Query | None = None) -> AsyncIterator[T]:
+    first = {"pagelen": 100, **(query or {})}
+
+    def next_page(response: httpx2.Response) -> Query | None:
+        link = decode(response, _Next).next
+        return {**httpx2.URL(link).params, **first} if link else None
+
+    async for found in api.pages(path, page, first, next_page):
+        for item in found.values:
+            yield item

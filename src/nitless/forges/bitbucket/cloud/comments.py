@@ -1,0 +1,100 @@
+"""Comments and verdicts on Bitbucket Cloud. Its API can make drafts but not publish them, so each comment is a call."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from urllib.parse import quote
+
+from nitless.core.errors import Forbidden, NotFound, Rejected
+from nitless.core.events import Topic
+from nitless.core.pulls import Comment, DraftComment, PullRef, User
+from nitless.core.report import Verdict
+from nitless.forges.bitbucket.cloud import wire
+from nitless.forges.bitbucket.cloud.base import CloudBase, each
+from nitless.forges.threaded.notes import Note, oldest_first
+from nitless.forges.threaded.reviews import Reviews
+
+VERDICT_PATHS = {"approve": "/approve", "request_changes": "/request-changes"}
+
+
+class CloudComments(CloudBase, Reviews):
+    async def post_comment(self, ref: PullRef, body: str) -> Comment:
+        return await self._say(ref, body, {}, inline=False)
+
+    async def edit_comment(self, ref: PullRef, comment: Comment, body: str) -> None:
+        await self._on(ref).send("PUT", f"/comments/{comment.id}", {"content": {"raw": body}}, needs=self.TO_WRITE)
+
+    async def reply(self, ref: PullRef, first_comment_id: str, body: str) -> Comment:
+        parent = await self._on(ref).get(f"/comments/{quote(first_comment_id, safe='')}", wire.Comment)
+        return await self._say(ref, body, {"parent": {"id": parent.id}}, inline=True)
+
+    async def dislikers(self, ref: PullRef, comment: Comment) -> list[User]:
+        """There is no thumbs-down, but any comment can be resolved."""
+        resolution = (await self._on(ref).get(f"/comments/{comment.id}", wire.Comment)).resolution
+        return [wire.person(resolution.user)] if resolution else []
+
+    async def react(self, topic: Topic, comment: Comment | None) -> None:
+        """There are no reactions."""
+
+    async def _identify(self) -> User:
+        """An access token may not ask who it is. A draft, which nobody else sees, shows its author."""
+        try:
+            return wire.person(await self._api.get("/user", wire.Account, needs="the scope account"))
+        except Forbidden as error:
+            if (ref := next(reversed(self._last_read), None)) is None:
+                raise Forbidden(f"{error} The service needs an account's API token, not an access token.") from error
+        draft = await self._say(ref, "nitless is looking up its own account.", {"pending": True}, inline=False)
+        await self._on(ref).send("DELETE", f"/comments/{draft.id}", needs=self.TO_WRITE)
+        return draft.author
+
+    async def _read_notes(self, ref: PullRef) -> list[Note]:
+        listed = [comment async for comment in each(self._on(ref), "/comments", wire.Page[wire.Comment])]
+        firsts: dict[int, wire.Comment] = {}
+        notes = []
+        for comment in sorted(listed, key=lambda comment: comment.id):
+            first = firsts[comment.id] = firsts.get(comment.parent.id, comment) if comment.parent else comment
+            if not (comment.deleted or comment.pending):
+                note = Note(
+                    comment=comment.plain(ref, inline=bool(first.inline)),
+                    thread=str(first.id),
+                    place=first.inline.place(first.id) if first.inline else None,
+                    resolved_by=await self._resolver(ref, comment),
+                )
+                notes.append(note)
+        return oldest_first(notes)
+
+    async def _resolver(self, ref: PullRef, comment: wire.Comment) -> User | None:
+        """A list may say that a comment is resolved and leave out by whom."""
+        if comment.resolution and comment.resolution.user is None:
+            comment = await self._on(ref).get(f"/comments/{comment.id}", wire.Comment)
+        return wire.person(comment.resolution.user) if comment.resolution else None
+
+    async def _set_resolved(self, ref: PullRef, thread: str, resolved: bool) -> None:
+        method, is_so_already = ("POST", Rejected) if resolved else ("DELETE", NotFound)
+        with suppress(is_so_already):
+            await self._on(ref).send(method, f"/comments/{thread}/resolve", needs=self.TO_WRITE, repeatable=True)
+
+    async def _drafts(self, ref: PullRef) -> dict[str, str]:
+        return {}
+
+    async def _post_batch(self, ref: PullRef, head: str, comments: Sequence[DraftComment]) -> list[Note]:
+        return []
+
+    async def _post_inline(self, ref: PullRef, head: str, comment: DraftComment) -> Comment:
+        anchor = comment.anchor
+        line = {"from": anchor.old} if anchor.new is None else {"to": anchor.new}
+        return await self._say(ref, comment.body, {"inline": {"path": anchor.path, **line}}, inline=True)
+
+    async def _judge(self, ref: PullRef, head: str, verdict: Verdict) -> None:
+        await self._on(ref).send("POST", VERDICT_PATHS[verdict], needs=self.TO_WRITE, repeatable=True)
+
+    async def _withdraw(self, ref: PullRef, note: Note, verdict: Verdict, newest: Verdict | None) -> None:
+        """An account has one verdict, so a newer one has replaced this."""
+        if newest is None:
+            with suppress(NotFound):
+                await self._on(ref).send("DELETE", VERDICT_PATHS[verdict], needs=self.TO_WRITE)
+
+    async def _say(self, ref: PullRef, body: str, where: Mapping[str, object], *, inline: bool) -> Comment:
+        content = {"content": {"raw": body}, **where}
+        made = await self._on(ref).post("/comments", content, wire.Comment, needs=self.TO_WRITE)
+        self._me = wire.person(made.user)
+        return made.plain(ref, inline=inline)

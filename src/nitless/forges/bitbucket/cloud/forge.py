@@ -1,0 +1,76 @@
+"""Bitbucket Cloud as a `Forge`."""
+
+import re
+from contextlib import suppress
+from urllib.parse import quote, urlsplit
+
+from msgspec import Struct
+
+from nitless.core.errors import Forbidden, NotFound
+from nitless.core.pulls import Abilities, CheckOutcome, Identity, Pull, PullRef, RepoRef
+from nitless.forges.bitbucket.cloud import wire
+from nitless.forges.bitbucket.cloud.comments import CloudComments
+from nitless.forges.diagnosis import may_write
+from nitless.forges.threaded.base import CHECK_NAME, status_line
+from nitless.forges.threaded.contributing import Contributing
+
+STATES = {"success": "SUCCESSFUL", "neutral": "STOPPED", "failure": "FAILED"}
+ACCOUNT_ID = re.compile(r"\{([\w:-]+)\}", re.ASCII)
+
+
+class _Permission(Struct):
+    permission: str
+    user: wire.Account
+
+
+class Cloud(CloudComments, Contributing):
+    # A fix replaces just the line that its comment is on, so there are no ranges.
+    abilities = Abilities(
+        max_body=32_000, html=False, mermaid=False, ranges=False, suggestions="plain", resolves_threads=True
+    )
+
+    async def can_write(self, repo: RepoRef, login: str) -> bool:
+        if not (account := ACCOUNT_ID.fullmatch(login.lower())):
+            return False
+        workspace, _, slug = quote(repo.name).partition("/")
+        found = await self._api.get(
+            f"/workspaces/{workspace}/permissions/repositories/{slug}",
+            wire.Page[_Permission],
+            {"q": f'user.account_id="{account[1]}"'},
+            needs="admin rights on the repository, since nobody else is told who may write; or set allowed_users",
+        )
+        granted = {each.permission for each in found.values if wire.person(each.user).login.lower() == login.lower()}
+        return bool(granted & {"write", "admin"})
+
+    async def open_check(self, repo: RepoRef, commit: str) -> str:
+        """A status shows on a pull request only if it names the branch, so the handle keeps that."""
+        pull = self._pull_at(repo, commit)
+        handle = f"{commit}:{pull.ref.number}:{pull.head_branch}" if pull else f"{commit}::"
+        await self._set_status(repo, handle, "INPROGRESS", "Reviewing")
+        return handle
+
+    async def close_check(self, repo: RepoRef, handle: str, outcome: CheckOutcome) -> None:
+        await self._set_status(repo, handle, STATES[outcome.conclusion], outcome.title)
+
+    async def identity(self, repo: RepoRef, login: str) -> Identity:
+        """Bitbucket has no no-reply addresses, so this one is linked to no account."""
+        account, name = login.strip("{}"), None
+        with suppress(Forbidden, NotFound):
+            name = (await self._api.get(f"/users/{quote(account, safe='')}", wire.Account)).display_name
+        return Identity(name or account, f"{account.replace(':', '-')}@noreply.{urlsplit(self.site).hostname}")
+
+    async def _set_status(self, repo: RepoRef, handle: str, state: str, title: str) -> None:
+        commit, number, branch = handle.split(":", 2)
+        status = {"key": CHECK_NAME, "name": CHECK_NAME, "state": state, "description": status_line(title)}
+        status |= {"url": wire.page_of(PullRef(repo, int(number))), "refname": branch} if number else {"url": str(repo)}
+        path = f"/commit/{commit}/statuses/build"
+        await self._at(repo).send("POST", path, status, needs="write access to the repository", repeatable=True)
+
+    async def _create_pull(self, repo: RepoRef, branch: str, base: str, title: str, body: str) -> Pull:
+        ends = {"source": {"branch": {"name": branch}}, "destination": {"branch": {"name": base}}}
+        details = {"title": title, "description": body, **ends}
+        made = await self._at(repo).post("/pullrequests", details, wire.PullRequest, needs=self.TO_WRITE)
+        return made.on(repo, await self._facts(repo))
+
+    async def _try_commenting(self, nowhere: PullRef) -> None:
+        await may_write(self._on(nowhere), "/comments", {"content": {"raw": "-"}}, self.TO_WRITE)

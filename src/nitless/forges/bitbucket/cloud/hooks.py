@@ -1,0 +1,102 @@
+"""Bitbucket Cloud's webhooks."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+from msgspec import Struct
+
+from nitless.core import events
+from nitless.core.pulls import RepoRef
+from nitless.forges import webhooks
+from nitless.forges.bitbucket.cloud import wire
+from nitless.forges.threaded.base import CHECK_NAME
+from nitless.forges.webhooks import About, read
+
+COMMENT_ACTIONS: dict[str, Literal["created", "edited", "deleted"]] = {
+    "pullrequest:comment_created": "created",
+    "pullrequest:comment_updated": "edited",
+    "pullrequest:comment_deleted": "deleted",
+}
+
+
+class _Envelope(Struct):
+    repository: wire.Repository | None = None
+
+
+class _Payload(Struct):
+    repository: wire.Repository
+    pullrequest: wire.PullRequest
+    actor: wire.Account | None = None
+    comment: wire.Comment | None = None
+
+
+class _Status(Struct):
+    key: str
+    state: str
+    commit: wire.Hash
+    name: str | None = None
+    url: str | None = None
+    refname: str | None = None
+
+
+class _Built(Struct):
+    repository: wire.Repository
+    commit_status: _Status
+    actor: wire.Account | None = None
+
+
+class CloudHooks:
+    def __init__(self, site: str) -> None:
+        self.site = site
+
+    def verify(self, headers: Mapping[str, str], body: bytes, secret: str) -> bool:
+        return webhooks.is_signed(webhooks.header(headers, ("x-hub-signature",)), "sha256=", body, secret)
+
+    def parse(self, headers: Mapping[str, str], body: bytes) -> events.Delivery:
+        name, repo = webhooks.event_name(headers, ("x-event-key",)), read(body, _Envelope).repository
+        event: events.Event | None = None
+        if name.startswith("pullrequest:"):
+            event = self._on_pull(name, read(body, _Payload))
+        elif name in ("repo:commit_status_created", "repo:commit_status_updated"):
+            event = self._failed(read(body, _Built))
+        return events.Delivery(
+            webhooks.delivery_id(headers, ("x-request-uuid",), body),
+            event or webhooks.unknown(name, self.site, repo.full_name if repo else None),
+        )
+
+    def _on_pull(self, name: str, payload: _Payload) -> events.Event | None:
+        pull, repo = payload.pullrequest, RepoRef(self.site, payload.repository.full_name)
+        url = f"{repo}/pull-requests/{pull.id}"
+        topic = events.Topic(repo=repo, number=pull.id, is_pull=True, title=pull.title, url=url)
+        about: About = {"topic": topic, "actor": wire.person(payload.actor)}
+        if name in COMMENT_ACTIONS and (comment := payload.comment) and not comment.pending:
+            place = comment.inline.place((comment.parent or comment).id) if comment.inline else None
+            said = comment.plain(topic.pull, inline=place is not None)
+            return events.Commented(**about, comment=said, action=COMMENT_ACTIONS[name], thread=place)
+        match name.removeprefix("pullrequest:"):
+            case "created":
+                return events.PullOpened(**about, head=pull.head)
+            case "push":
+                return events.PullPushed(**about, head=pull.head)
+            case "updated" if pull.state == "OPEN":  # A push and a new title look the same, so the actor is no pusher.
+                return events.PullNoticed(topic=topic, head=pull.head)
+            case "fulfilled" | "rejected":
+                return events.PullClosed(**about, merged=pull.state == "MERGED")
+            case "approved":
+                return events.ReviewSubmitted(**about, review_id=None, verdict="approve", url=url)
+            case "changes_request_created":
+                return events.ReviewSubmitted(**about, review_id=None, verdict="request_changes", url=url)
+        return None
+
+    def _failed(self, payload: _Built) -> events.CiFailed | None:
+        status = payload.commit_status
+        if status.state != "FAILED" or status.key == CHECK_NAME:
+            return None
+        return events.CiFailed(
+            repo=RepoRef(self.site, payload.repository.full_name),
+            actor=wire.person(payload.actor),
+            name=status.name or status.key,
+            commit=status.commit.hash,
+            branch=status.refname or "",
+            url=status.url or "",
+        )

@@ -1,0 +1,132 @@
+"""The JSON that Bitbucket Cloud sends. Only the fields that we read are named."""
+
+from datetime import datetime
+from typing import Generic, TypeVar
+
+from msgspec import Struct
+
+from nitless.core import pulls
+from nitless.core.events import ThreadPlace
+from nitless.forges.shapes import Commit, Number, RepoName
+from nitless.forges.threaded.base import Facts
+
+T = TypeVar("T")
+
+
+class Page(Struct, Generic[T]):
+    values: list[T]
+    next: str | None = None
+
+
+class Account(Struct):
+    type: str = "user"
+    account_id: str | None = None
+    uuid: str | None = None
+    display_name: str | None = None
+
+
+def person(account: Account | None) -> pulls.User:
+    """Anyone can take another's nickname, so a login is the account's id, in braces as a mention has it."""
+    if account is None or not (account.account_id or account.uuid):
+        return pulls.User("ghost")
+    return pulls.User(f"{{{account.account_id}}}" if account.account_id else account.uuid or "", account.type != "user")
+
+
+class Branch(Struct):
+    name: str
+
+
+class Repository(Struct):
+    full_name: RepoName
+    is_private: bool = True
+    mainbranch: Branch | None = None
+
+
+class Hash(Struct):
+    hash: Commit
+
+
+class End(Struct):
+    branch: Branch
+    commit: Hash | None = None
+    repository: Repository | None = None  # Null once a fork is deleted.
+
+
+class PullRequest(Struct):
+    id: Number
+    title: str
+    state: str
+    source: End
+    destination: End
+    updated_on: datetime
+    description: str | None = None
+    author: Account | None = None
+    draft: bool = False
+
+    @property
+    def head(self) -> str:
+        """Twelve characters of it."""
+        return self.source.commit.hash if self.source.commit else ""
+
+    def on(self, repo: pulls.RepoRef, facts: Facts) -> pulls.Pull:
+        target, source = self.destination.repository, self.source.repository
+        ref = pulls.PullRef(pulls.RepoRef(repo.site, target.full_name if target else repo.name), self.id)
+        return pulls.Pull(
+            ref=ref,
+            url=page_of(ref),
+            title=self.title,
+            body=self.description or "",
+            author=person(self.author),
+            is_open=self.state == "OPEN",
+            is_draft=self.draft,
+            labels=(),
+            head=self.head,
+            head_branch=self.source.branch.name,
+            base_branch=self.destination.branch.name,
+            base=self.destination.commit.hash if self.destination.commit else None,
+            default_branch=facts.default_branch,
+            from_fork=source is None or source.full_name != ref.repo.name,
+            is_private=facts.is_private,
+        )
+
+
+class Content(Struct):
+    raw: str | None = None
+
+
+class Parent(Struct):
+    id: int
+
+
+class Inline(Struct):
+    path: str
+    to: int | None = None
+    start_to: int | None = None
+    outdated: bool | None = False
+
+    def place(self, thread: int) -> ThreadPlace:
+        line, start = (None, None) if self.outdated else (self.to, self.start_to)
+        return ThreadPlace(first_comment_id=str(thread), path=self.path, line=line, start_line=start)
+
+
+class Resolution(Struct):
+    user: Account | None = None
+
+
+class Comment(Struct):
+    id: int
+    content: Content
+    user: Account | None = None
+    parent: Parent | None = None
+    inline: Inline | None = None
+    resolution: Resolution | None = None
+    deleted: bool = False
+    pending: bool = False
+
+    def plain(self, ref: pulls.PullRef, *, inline: bool) -> pulls.Comment:
+        url = f"{page_of(ref)}#comment-{self.id}"
+        return pulls.Comment(str(self.id), person(self.user), self.content.raw or "", url, inline)
+
+
+def page_of(ref: pulls.PullRef) -> str:
+    return f"{ref.repo}/pull-requests/{ref.number}"

@@ -1,0 +1,103 @@
+"""Where Bitbucket Data Center's API is, how it pages and refuses, and its repositories and pull requests."""
+
+from collections.abc import AsyncIterator
+from typing import TypeVar
+from urllib.parse import quote, unquote_plus
+
+import httpx2
+from msgspec import Struct
+from msgspec.structs import replace
+
+from nitless.core.errors import Forbidden, ForgeError
+from nitless.core.pulls import Pull, PullRef, PullSource, Remote, RepoRef, User
+from nitless.forges.api import Api, Query, decode
+from nitless.forges.bitbucket.datacenter import wire
+from nitless.forges.credentials import FixedToken
+from nitless.forges.kinds import Connection
+from nitless.forges.refusals import refusal
+from nitless.forges.threaded.base import Facts, Threaded
+
+T = TypeVar("T")
+
+ACCOUNT_HEADER = "x-ausername"
+
+
+class _Next(Struct, rename="camel"):
+    is_last_page: bool = True
+    next_page_start: int | None = None
+
+
+class DataCenterBase(Threaded):
+    TO_WRITE = "the permission Repository write"
+
+    def __init__(self, connection: Connection) -> None:
+        api = Api(
+            http=connection.http,
+            base=f"{connection.site}/rest/api/latest",
+            credentials=FixedToken(connection.token, connection.cure),
+            patience=connection.patience,
+            headers={"X-Atlassian-Token": "no-check"},
+            refusal=_refusal,
+        )
+        super().__init__(connection.site, api)
+
+    async def remote(self, repo: RepoRef) -> Remote:
+        token = await self._api.credentials.token()
+        return Remote(f"{self.site}/scm/{quote(repo.name.lower())}.git", f"Bearer {token}" if token else None)
+
+    async def source(self, pull: Pull) -> PullSource:
+        # The ref goes when the pull request closes.
+        head = f"refs/pull-requests/{pull.ref.number}/from" if pull.is_open else pull.head
+        return PullSource(await self.remote(pull.ref.repo), head)
+
+    def file_url(self, repo: RepoRef, commit: str, path: str, line: int) -> str:
+        return f"{self.site}{wire.path_of(repo)}/browse/{quote(path, errors='surrogateescape')}?at={commit}#{line}"
+
+    async def repositories(self) -> list[RepoRef]:
+        repos = each(self._api, "/repos", wire.Page[wire.Repository], {"permission": "REPO_READ"})
+        return [RepoRef(self.site, repo.name) async for repo in repos]
+
+    def _at(self, repo: RepoRef) -> Api:
+        return replace(self._api, base=self._api.base + quote(wire.path_of(repo)))
+
+    def _on(self, ref: PullRef) -> Api:
+        return replace(self._api, base=f"{self._at(ref.repo).base}/pull-requests/{ref.number}")
+
+    async def _identify(self) -> User:
+        """No resource says who is asking, but every reply has it in a header."""
+        if not (name := (await self._api.send("GET", "/repos", query={"limit": 1})).headers.get(ACCOUNT_HEADER)):
+            cure = self._api.credentials.cure
+            raise Forbidden(f"{self.site} names no account. The credentials are wrong or have expired: {cure}.")
+        return wire.person(wire.User(unquote_plus(name)))
+
+    async def _read_facts(self, repo: RepoRef) -> Facts:
+        return Facts((await self._at(repo).get("/default-branch", wire.Branch)).display_id)
+
+    async def _read_pull(self, ref: PullRef) -> Pull:
+        found = await self._on(ref).get("", wire.PullRequest)
+        return found.on(self.site, (await self._facts(ref.repo)).default_branch)
+
+    async def _pulls(self, repo: RepoRef, *, only_open: bool, branch: str = "") -> AsyncIterator[tuple[float, Pull]]:
+        query = {"state": "OPEN" if only_open else "ALL", "order": "NEWEST"}
+        query |= {"direction": "OUTGOING", "at": f"refs/heads/{branch}"} if branch else {}
+        async for found in each(self._at(repo), "/pull-requests", wire.Page[wire.PullRequest], query):
+            yield found.updated_date / 1000, found.on(self.site, (await self._facts(repo)).default_branch)
+
+
+async def each(api: Api, path: str, page: type[wire.Page[T]], query: Query | None = None) -> AsyncIterator[T]:
+    first = {**(query or {}), "limit": 100}
+
+    def next_page(response: httpx2.Response) -> Query | None:
+        end = decode(response, _Next)
+        return None if end.is_last_page or end.next_page_start is None else {**first, "start": end.next_page_start}
+
+    async for found in api.pages(path, page, first, next_page):
+        for item in found.values:
+            yield item
+
+
+def _refusal(response: httpx2.Response, *, needs: str, cure: str) -> ForgeError:
+    """A missing permission is a 401 too, but one that names the account."""
+    if response.status_code == 401 and ACCOUNT_HEADER in response.headers:
+        response.status_code = 403
+    return refusal(response, needs=needs, cure=cure)

@@ -1,0 +1,147 @@
+"""Comments, pending reviews and verdicts on Bitbucket Data Center."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from urllib.parse import quote
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from nitless.core.errors import Rejected
+from nitless.core.events import Topic
+from nitless.core.pulls import Anchor, Comment, DraftComment, PullRef, User
+from nitless.core.report import Verdict
+from nitless.forges.bitbucket.datacenter import wire
+from nitless.forges.bitbucket.datacenter.base import DataCenterBase, each
+from nitless.forges.threaded.notes import Note, oldest_first
+from nitless.forges.threaded.reviews import Reviews
+
+STATUSES = {"approve": "APPROVED", "request_changes": "NEEDS_WORK"}
+
+
+class _Activity(Struct, rename="camel"):
+    comment_action: str = "ADDED"
+    comment: wire.Comment | None = None
+    comment_anchor: wire.Anchor | None = None
+
+
+class DataCenterComments(DataCenterBase, Reviews):
+    _profile: wire.User | None = None
+
+    async def post_comment(self, ref: PullRef, body: str) -> Comment:
+        return (await self._say(ref, {"text": body})).plain(ref, inline=False)
+
+    async def edit_comment(self, ref: PullRef, comment: Comment, body: str) -> None:
+        await self._update(ref, comment.id, {"text": body})
+
+    async def reply(self, ref: PullRef, first_comment_id: str, body: str) -> Comment:
+        return (await self._say(ref, {"text": body, "parent": {"id": int(first_comment_id)}})).plain(ref, inline=True)
+
+    async def dislikers(self, ref: PullRef, comment: Comment) -> list[User]:
+        """Any comment can be resolved, which says the same."""
+        found = await self._on(ref).get(f"/comments/{comment.id}", wire.Comment)
+        return [*found.disliked_by, *filter(None, [found.resolved_by])]
+
+    async def react(self, topic: Topic, comment: Comment | None) -> None:
+        """A description takes no reactions."""
+        if comment:
+            api = self._on(topic.pull)
+            likes = replace(api, base=f"{self.site}/rest/comment-likes/latest{api.base.removeprefix(self._api.base)}")
+            await likes.send("PUT", f"/comments/{comment.id}/reactions/eyes", needs=self.TO_WRITE)
+
+    async def _read_notes(self, ref: PullRef) -> list[Note]:
+        """Only the activities list every comment. That of a thread's first holds its replies as they are now."""
+        notes = []
+        async for activity in each(self._on(ref), "/activities", wire.Page[_Activity]):
+            if (first := activity.comment) and activity.comment_action == "ADDED":
+                place = activity.comment_anchor.place(first.id) if activity.comment_anchor else None
+                notes += [
+                    Note(
+                        comment=comment.plain(ref, inline=bool(place)),
+                        thread=str(first.id),
+                        place=place,
+                        resolved_by=first.resolved_by,
+                        disliked_by=comment.disliked_by,
+                    )
+                    for comment in first.with_replies()
+                    if comment.state != "PENDING"
+                ]
+        return oldest_first(notes)
+
+    async def _set_resolved(self, ref: PullRef, thread: str, resolved: bool) -> None:
+        await self._update(ref, thread, {"threadResolved": resolved})
+
+    async def _drafts(self, ref: PullRef) -> dict[str, str]:
+        return {
+            f"/comments/{comment.id}?version={comment.version}": comment.text
+            async for first in each(self._on(ref), "/review", wire.Page[wire.Comment])
+            for comment in first.with_replies()
+            if comment.state == "PENDING"
+        }
+
+    async def _post_batch(self, ref: PullRef, head: str, comments: Sequence[DraftComment]) -> list[Note]:
+        notes = []
+        for comment in comments:
+            made = await self._say(ref, {"text": comment.body, "anchor": _anchor(comment.anchor), "state": "PENDING"})
+            place = wire.Anchor(comment.anchor.path).place(made.id)
+            notes.append(Note(comment=made.plain(ref, inline=True), thread=str(made.id), place=place))
+        # A second try would find nothing left to publish, and look like a failure.
+        await self._on(ref).send("PUT", "/review", {}, needs=self.TO_WRITE, repeatable=False)
+        return notes
+
+    async def _post_inline(self, ref: PullRef, head: str, comment: DraftComment) -> Comment:
+        return (await self._say(ref, {"text": comment.body, "anchor": _anchor(comment.anchor)})).plain(ref, inline=True)
+
+    async def _judge(self, ref: PullRef, head: str, verdict: Verdict) -> None:
+        await self._take_part(ref, {"status": STATUSES[verdict], "lastReviewedCommit": head})
+
+    async def _withdraw(self, ref: PullRef, note: Note, verdict: Verdict, newest: Verdict | None) -> None:
+        """An account has one verdict, so a newer one has replaced this."""
+        if newest is None:
+            await self._take_part(ref, {"status": "UNAPPROVED"})
+
+    async def _take_part(self, ref: PullRef, status: Mapping[str, str]) -> None:
+        slug = (await self._own_profile()).slug
+        await self._on(ref).send("PUT", f"/participants/{quote(slug, safe='')}", status, needs=self.TO_WRITE)
+
+    async def _own_profile(self) -> wire.User:
+        if self._profile is None:
+            login = (await self.me()).login
+            self._profile = await self._user(login, {}) or wire.User(login, slug=login.lower().replace("/", "_"))
+        return self._profile
+
+    async def _user(self, login: str, conditions: Mapping[str, str]) -> wire.User | None:
+        """The filter also matches parts of names and addresses."""
+        async for user in each(self._api, "/users", wire.Page[wire.User], {"filter": login, **conditions}):
+            if user.name.lower() == login.lower():
+                return user
+        return None
+
+    async def _say(self, ref: PullRef, content: Mapping[str, object]) -> wire.Comment:
+        made = await self._on(ref).post("/comments", content, wire.Comment, needs=self.TO_WRITE)
+        self._me, self._profile = wire.person(made.author), made.author
+        return made
+
+    async def _update(self, ref: PullRef, comment_id: str, change: Mapping[str, object]) -> None:
+        """A change names the version that it replaces, and is refused if another came between."""
+
+        async def attempt() -> None:
+            version = (await api.get(path, wire.Comment)).version
+            await api.send("PUT", path, {**change, "version": version}, needs=self.TO_WRITE)
+
+        api, path = self._on(ref), f"/comments/{comment_id}"
+        with suppress(Rejected):
+            return await attempt()
+        return await attempt()
+
+
+def _anchor(anchor: Anchor) -> dict[str, object]:
+    kind = "REMOVED" if anchor.new is None else "ADDED" if anchor.old is None else "CONTEXT"
+    return {
+        "diffType": "EFFECTIVE",
+        "path": anchor.path,
+        **({"srcPath": anchor.old_path} if anchor.old_path != anchor.path else {}),
+        "line": anchor.new or anchor.old,
+        "lineType": kind,
+        "fileType": "FROM" if kind == "REMOVED" else "TO",
+    }

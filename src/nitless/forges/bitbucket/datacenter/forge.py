@@ -1,0 +1,68 @@
+"""Bitbucket Data Center as a `Forge`."""
+
+from urllib.parse import urlsplit
+
+from nitless.core.pulls import Abilities, CheckOutcome, Identity, Pull, PullRef, RepoRef
+from nitless.forges.bitbucket.datacenter import wire
+from nitless.forges.bitbucket.datacenter.comments import DataCenterComments
+from nitless.forges.diagnosis import may_write
+from nitless.forges.threaded.base import CHECK_NAME, status_line
+from nitless.forges.threaded.contributing import Contributing
+
+STATES = {"success": "SUCCESSFUL", "neutral": "UNKNOWN", "failure": "FAILED"}
+
+
+class DataCenter(DataCenterComments, Contributing):
+    # A fix replaces just the line that its comment is on, so there are no ranges.
+    abilities = Abilities(
+        max_body=32_000,
+        html=False,
+        mermaid=False,
+        ranges=False,
+        suggestions="plain",
+        resolves_threads=True,
+        names_threads=False,
+    )
+
+    async def can_write(self, repo: RepoRef, login: str) -> bool:
+        """Any account may search for the users that have a permission, wherever they have it from."""
+        await self._facts(repo)  # The search refuses a missing repository as a bad filter.
+        key, _, slug = repo.name.partition("/")
+        writers = {"permission": "REPO_WRITE", "permission.projectKey": key, "permission.repositorySlug": slug}
+        user = await self._user(login, writers)
+        return user is not None and user.active
+
+    async def open_check(self, repo: RepoRef, commit: str) -> str:
+        await self._set_status(repo, commit, "INPROGRESS", "Reviewing")
+        return commit
+
+    async def close_check(self, repo: RepoRef, handle: str, outcome: CheckOutcome) -> None:
+        await self._set_status(repo, handle, STATES[outcome.conclusion], outcome.title)
+
+    async def identity(self, repo: RepoRef, login: str) -> Identity:
+        """There are no no-reply addresses. We use our real one, which a server may demand of whoever pushes."""
+        is_ours = login == (await self.me()).login
+        user = await (self._own_profile() if is_ours else self._user(login, {})) or wire.User(login, slug="unknown")
+        unlinked = f"{user.slug}@noreply.{urlsplit(self.site).hostname}"
+        return Identity(user.display_name or login, (is_ours and user.email_address) or unlinked)
+
+    async def _set_status(self, repo: RepoRef, commit: str, state: str, title: str) -> None:
+        pull = self._pull_at(repo, commit)
+        url = pull.url if pull else f"{self.site}{wire.path_of(repo)}/commits/{commit}"
+        # A required build is named by its `parent`.
+        names = dict.fromkeys(("key", "name", "parent"), CHECK_NAME)
+        status = {**names, "state": state, "url": url, "description": status_line(title)}
+        await self._at(repo).send("POST", f"/commits/{commit}/builds", status, needs=self.TO_WRITE, repeatable=True)
+
+    async def _create_pull(self, repo: RepoRef, branch: str, base: str, title: str, body: str) -> Pull:
+        key, _, slug = repo.name.partition("/")
+        ends = {
+            end: {"id": f"refs/heads/{name}", "repository": {"slug": slug, "project": {"key": key}}}
+            for end, name in (("fromRef", branch), ("toRef", base))
+        }
+        details = {"title": title, "description": body, **ends}
+        made = await self._at(repo).post("/pull-requests", details, wire.PullRequest, needs=self.TO_WRITE)
+        return made.on(self.site, (await self._facts(repo)).default_branch)
+
+    async def _try_commenting(self, nowhere: PullRef) -> None:
+        await may_write(self._on(nowhere), "/comments", {"text": "-"}, self.TO_WRITE)

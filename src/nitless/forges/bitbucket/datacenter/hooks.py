@@ -1,0 +1,74 @@
+"""Bitbucket Data Center's webhooks. They do not say where a comment stands, and there are none about builds."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+from msgspec import Struct
+
+from nitless.core import events
+from nitless.forges import webhooks
+from nitless.forges.bitbucket.datacenter import wire
+from nitless.forges.webhooks import About, read
+
+COMMENT_ACTIONS: dict[str, Literal["created", "edited", "deleted"]] = {
+    "pr:comment:added": "created",
+    "pr:comment:edited": "edited",
+    "pr:comment:deleted": "deleted",
+}
+
+
+class _Envelope(Struct, rename="camel"):
+    repository: wire.Repository | None = None
+    pull_request: wire.PullRequest | None = None
+
+
+class _Payload(Struct, rename="camel"):
+    pull_request: wire.PullRequest
+    actor: wire.User | None = None
+    comment: wire.Comment | None = None
+    previous_target: wire.Branch | None = None
+    previous_draft: bool = False
+    added_reviewers: list[wire.User] = []
+
+
+class DataCenterHooks:
+    def __init__(self, site: str) -> None:
+        self.site = site
+
+    def verify(self, headers: Mapping[str, str], body: bytes, secret: str) -> bool:
+        return webhooks.is_signed(webhooks.header(headers, ("x-hub-signature",)), "sha256=", body, secret)
+
+    def parse(self, headers: Mapping[str, str], body: bytes) -> events.Delivery:
+        name, envelope = webhooks.event_name(headers, ("x-event-key",)), read(body, _Envelope)
+        repo = envelope.pull_request.to_ref.repository if envelope.pull_request else envelope.repository
+        event = self._on_pull(name, read(body, _Payload)) if name.startswith("pr:") else None
+        return events.Delivery(
+            webhooks.delivery_id(headers, ("x-request-id",), body),
+            event or webhooks.unknown(name, self.site, repo.name if repo else None),
+        )
+
+    def _on_pull(self, name: str, payload: _Payload) -> events.Event | None:
+        pull, ref = payload.pull_request, payload.pull_request.ref(self.site)
+        topic = events.Topic(repo=ref.repo, number=ref.number, is_pull=True, title=pull.title, url=wire.page_of(ref))
+        about: About = {"topic": topic, "actor": wire.person(payload.actor)}
+        head, target = pull.from_ref.latest_commit, payload.previous_target
+        if name in COMMENT_ACTIONS and (comment := payload.comment) and comment.state != "PENDING":
+            return events.Commented(**about, comment=comment.plain(ref, inline=False), action=COMMENT_ACTIONS[name])
+        match name.removeprefix("pr:"):
+            case "opened":  # Also when it is reopened.
+                return events.PullOpened(**about, head=head)
+            case "from_ref_updated":
+                return events.PullPushed(**about, head=head)
+            case "modified" if target and target.display_id != pull.to_ref.display_id:
+                return events.PullPushed(**about, head=head)
+            case "modified" if payload.previous_draft and not pull.draft:
+                return events.PullReady(**about, head=head)
+            case "merged" | "declined" | "deleted":
+                return events.PullClosed(**about, merged=pull.state == "MERGED")
+            case "reviewer:updated" if payload.added_reviewers:
+                return events.ReviewRequested(**about, reviewer=wire.person(payload.added_reviewers[0]))
+            case "reviewer:approved":
+                return events.ReviewSubmitted(**about, review_id=None, verdict="approve", url=topic.url)
+            case "reviewer:needs_work" | "reviewer:changes_requested":
+                return events.ReviewSubmitted(**about, review_id=None, verdict="request_changes", url=topic.url)
+        return None

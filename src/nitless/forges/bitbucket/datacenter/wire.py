@@ -1,0 +1,172 @@
+"""The JSON that Bitbucket Data Center sends. Only the fields that we read are named."""
+
+from collections.abc import Iterator
+from typing import Annotated, Generic, TypeVar
+
+from msgspec import Meta, Struct
+
+from nitless.core import pulls
+from nitless.core.events import ThreadPlace
+from nitless.forges.shapes import Commit, Number
+
+T = TypeVar("T")
+Segment = Annotated[str, Meta(pattern=r"\A(?!\.\.?\Z)~?[\w.-]+\Z")]
+
+
+class Page(Struct, Generic[T]):
+    values: list[T]
+
+
+class User(Struct, rename="camel"):
+    name: str
+    slug: str = ""
+    display_name: str | None = None
+    email_address: str | None = None
+    active: bool = True
+
+
+def person(user: User | None) -> pulls.User:
+    """The token of a project or a repository has an account of its own, whose name no person's can have."""
+    return pulls.User(user.name, user.name.startswith("access-token-user/")) if user else pulls.User("ghost")
+
+
+class Project(Struct):
+    key: Segment
+    public: bool = False
+
+
+class Repository(Struct):
+    slug: Segment
+    project: Project
+    public: bool = False
+
+    @property
+    def name(self) -> str:
+        return f"{self.project.key}/{self.slug}"
+
+
+class Branch(Struct, rename="camel"):
+    display_id: str
+
+
+class End(Branch):
+    repository: Repository
+    latest_commit: Commit
+
+
+class Participant(Struct):
+    user: User | None = None
+
+
+class PullRequest(Struct, rename="camel"):
+    id: Number
+    title: str
+    state: str
+    from_ref: End
+    to_ref: End
+    updated_date: int = 0
+    author: Participant | None = None
+    description: str | None = None
+    draft: bool = False
+
+    def ref(self, site: str) -> pulls.PullRef:
+        return pulls.PullRef(pulls.RepoRef(site, self.to_ref.repository.name), self.id)
+
+    def on(self, site: str, default_branch: str) -> pulls.Pull:
+        repo = self.to_ref.repository
+        return pulls.Pull(
+            ref=self.ref(site),
+            url=page_of(self.ref(site)),
+            title=self.title,
+            body=self.description or "",
+            author=person(self.author.user if self.author else None),
+            is_open=self.state == "OPEN",
+            is_draft=self.draft,
+            labels=(),
+            head=self.from_ref.latest_commit,
+            head_branch=self.from_ref.display_id,
+            base_branch=self.to_ref.display_id,
+            base=self.to_ref.latest_commit,
+            default_branch=default_branch,
+            from_fork=self.from_ref.repository.name != repo.name,
+            is_private=not (repo.public or repo.project.public),
+        )
+
+
+class _Path(Struct):
+    components: list[str] = []
+
+
+class _Start(Struct, rename="camel"):
+    start_line: int | None = None
+
+
+class Anchor(Struct, rename="camel"):
+    path: str | _Path
+    line: int | None = None
+    file_type: str = "TO"
+    diff_type: str = "EFFECTIVE"
+    orphaned: bool = False
+    multiline_marker: _Start | None = None
+
+    def place(self, thread: int) -> ThreadPlace:
+        is_current = self.file_type == "TO" and self.diff_type == "EFFECTIVE" and not self.orphaned
+        return ThreadPlace(
+            first_comment_id=str(thread),
+            path=self.path if isinstance(self.path, str) else "/".join(self.path.components),
+            line=self.line if is_current else None,
+            start_line=self.multiline_marker.start_line if is_current and self.multiline_marker else None,
+        )
+
+
+class _Emoticon(Struct):
+    shortcut: str = ""
+
+
+class _Reaction(Struct):
+    emoticon: _Emoticon | None = None
+    users: list[User] = []
+
+
+class _Properties(Struct):
+    reactions: list[_Reaction] = []
+
+
+class Comment(Struct, rename="camel"):
+    id: int
+    version: int = 0
+    text: str = ""
+    state: str = "OPEN"
+    author: User | None = None
+    comments: list["Comment"] = []
+    thread_resolved: bool = False
+    thread_resolver: User | None = None
+    properties: _Properties | None = None
+
+    @property
+    def resolved_by(self) -> pulls.User | None:
+        return person(self.thread_resolver) if self.thread_resolved else None
+
+    @property
+    def disliked_by(self) -> tuple[pulls.User, ...]:
+        given = self.properties.reactions if self.properties else ()
+        return tuple(person(u) for r in given if r.emoticon and r.emoticon.shortcut == "thumbsdown" for u in r.users)
+
+    def with_replies(self) -> Iterator["Comment"]:
+        waiting = [self]
+        while waiting:
+            yield (comment := waiting.pop())
+            waiting += comment.comments
+
+    def plain(self, ref: pulls.PullRef, *, inline: bool) -> pulls.Comment:
+        url = f"{page_of(ref)}/overview?commentId={self.id}"
+        return pulls.Comment(str(self.id), person(self.author), self.text, url, inline)
+
+
+def path_of(repo: pulls.RepoRef) -> str:
+    """A person's own repositories are in a project whose key is `~` and their name."""
+    return "/projects/{}/repos/{}".format(*repo.name.split("/", 1))
+
+
+def page_of(ref: pulls.PullRef) -> str:
+    return f"{ref.repo.site}{path_of(ref.repo)}/pull-requests/{ref.number}"

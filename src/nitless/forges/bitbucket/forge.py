@@ -1,0 +1,15 @@
+"""Either edition as a `Forge`."""
+
+from nitless.forges.bitbucket import is_cloud
+from nitless.forges.kinds import Connection
+from nitless.forges.protocols import Forge
+
+
+def connect(connection: Connection) -> Forge:
+    if is_cloud(connection.site):
+        from nitless.forges.bitbucket.cloud.forge import Cloud
+
+        return Cloud(connection)
+    from nitless.forges.bitbucket.datacenter.forge import DataCenter
+
+    return DataCenter(connection)

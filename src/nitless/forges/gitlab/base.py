@@ -1,0 +1,83 @@
+"""Where GitLab's API is, how it pages, and its projects and merge requests."""
+
+from collections.abc import AsyncIterator
+from typing import TypeVar
+from urllib.parse import quote
+
+import httpx2
+from msgspec.structs import replace
+
+from nitless.core.pulls import Pull, PullRef, PullSource, Remote, RepoRef, User
+from nitless.forges.api import Api, Query
+from nitless.forges.credentials import FixedToken, basic
+from nitless.forges.gitlab import wire
+from nitless.forges.kinds import Connection
+from nitless.forges.threaded.base import Facts, Threaded
+from nitless.forges.threaded.recent import Recent
+
+T = TypeVar("T")
+
+
+class GitLabBase(Threaded):
+    TO_WRITE = "the scope api, and the role Developer"
+
+    def __init__(self, connection: Connection) -> None:
+        base, credentials = f"{connection.site}/api/v4", FixedToken(connection.token, connection.cure)
+        api = Api(http=connection.http, base=base, credentials=credentials, patience=connection.patience)
+        super().__init__(connection.site, api)
+        self._merge_requests: Recent[PullRef, tuple[wire.DiffRefs | None, wire.Pipeline | None]] = Recent()
+
+    async def remote(self, repo: RepoRef) -> Remote:
+        token = await self._api.credentials.token()
+        return Remote(f"{self.site}/{quote(repo.name)}.git", f"Basic {basic('oauth2', token)}" if token else None)
+
+    async def source(self, pull: Pull) -> PullSource:
+        # Two weeks after it closes, a merge request loses its ref, but not its commits.
+        head = f"refs/merge-requests/{pull.ref.number}/head" if pull.is_open or not pull.head else pull.head
+        return PullSource(await self.remote(pull.ref.repo), head)
+
+    def file_url(self, repo: RepoRef, commit: str, path: str, line: int) -> str:
+        return f"{repo}/-/blob/{commit}/{quote(path, errors='surrogateescape')}?plain=1#L{line}"
+
+    async def repositories(self) -> list[RepoRef]:
+        query = {"membership": "true", "archived": "false", "simple": "true"}
+        projects = each(self._api, "/projects", list[wire.Project], query)
+        return [RepoRef(self.site, project.path_with_namespace) async for project in projects]
+
+    def _at(self, repo: RepoRef) -> Api:
+        return replace(self._api, base=f"{self._api.base}/projects/{quote(repo.name, safe='')}")
+
+    def _on(self, ref: PullRef, collection: str = "merge_requests") -> Api:
+        return replace(self._api, base=f"{self._at(ref.repo).base}/{collection}/{ref.number}")
+
+    async def _identify(self) -> User:
+        return wire.person(await self._api.get("/user", wire.User, needs=self.TO_WRITE))
+
+    async def _read_facts(self, repo: RepoRef) -> Facts:
+        project = await self._at(repo).get("", wire.Project, needs="the scope api or read_api")
+        visibility = project.visibility or ("private" if await self._api.credentials.token() else "public")
+        resolves = bool(project.resolve_outdated_diff_discussions)
+        return Facts(project.default_branch or "", visibility != "public", resolves)
+
+    async def _read_pull(self, ref: PullRef) -> Pull:
+        facts, found = await self._facts(ref.repo), await self._on(ref).get("", wire.MergeRequest)
+        pull = found.on(ref.repo, facts)
+        self._merge_requests.keep(pull.ref, (found.diff_refs, found.head_pipeline))
+        return pull
+
+    async def _pulls(self, repo: RepoRef, *, only_open: bool, branch: str = "") -> AsyncIterator[tuple[float, Pull]]:
+        query = {"state": "opened" if only_open else "all", "order_by": "updated_at", "sort": "desc"}
+        query |= {"source_branch": branch} if branch else {}
+        async for found in each(self._at(repo), "/merge_requests", list[wire.MergeRequest], query):
+            yield found.updated_at.timestamp(), found.on(repo, await self._facts(repo))
+
+
+async def each(api: Api, path: str, page: type[list[T]], query: Query | None = None) -> AsyncIterator[T]:
+    first = {**(query or {}), "per_page": 100}
+
+    def next_page(response: httpx2.Response) -> Query | None:
+        return {**first, "page": number} if (number := response.headers.get("x-next-page")) else None
+
+    async for items in api.pages(path, page, first, next_page):
+        for item in items:
+            yield item

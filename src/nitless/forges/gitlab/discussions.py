@@ -1,0 +1,101 @@
+"""Notes, discussions and emoji, on merge requests and on issues."""
+
+from contextlib import suppress
+from urllib.parse import quote
+
+from msgspec import Struct
+
+from nitless.core.errors import NotFound
+from nitless.core.events import Topic
+from nitless.core.pulls import Comment, Issue, PullRef, User
+from nitless.forges.gitlab import wire
+from nitless.forges.gitlab.base import GitLabBase, each
+from nitless.forges.gitlab.quick_actions import defused
+from nitless.forges.threaded.conversation import Conversation
+from nitless.forges.threaded.notes import Note, oldest_first
+
+GITLAB_ITSELF = User("GitLab", is_bot=True)
+
+
+class _Emoji(Struct):
+    name: str
+    user: wire.User | None = None
+
+
+class Discussions(GitLabBase, Conversation):
+    async def post_comment(self, ref: PullRef, body: str) -> Comment:
+        return await self.post_on(Topic(repo=ref.repo, number=ref.number, is_pull=True), body)
+
+    async def post_on(self, topic: Topic, body: str) -> Comment:
+        api = self._on(topic.pull, _collection(topic))
+        note = await api.post("/notes", {"body": defused(body)}, wire.Note, needs=self.TO_WRITE)
+        return note.plain(page_of(topic.pull, _collection(topic)))
+
+    async def edit_comment(self, ref: PullRef, comment: Comment, body: str) -> None:
+        await self._on(ref).send("PUT", f"/notes/{comment.id}", {"body": defused(body)}, needs=self.TO_WRITE)
+
+    async def reply(self, ref: PullRef, first_comment_id: str, body: str) -> Comment:
+        path = f"/discussions/{quote(first_comment_id, safe='')}/notes"
+        note = await self._on(ref).post(path, {"body": defused(body)}, wire.Note, needs=self.TO_WRITE)
+        return note.plain(page_of(ref), inline=True)
+
+    async def dislikers(self, ref: PullRef, comment: Comment) -> list[User]:
+        given = each(self._on(ref), f"/notes/{comment.id}/award_emoji", list[_Emoji])
+        return [wire.person(emoji.user) async for emoji in given if emoji.name.startswith("thumbsdown")]
+
+    async def react(self, topic: Topic, comment: Comment | None) -> None:
+        api, path = self._on(topic.pull, _collection(topic)), f"/notes/{comment.id}" if comment else ""
+        with suppress(NotFound):  # That is also the answer when the emoji is there already.
+            await api.send("POST", f"{path}/award_emoji", {"name": "eyes"}, needs=self.TO_WRITE, repeatable=True)
+
+    async def issue(self, topic: Topic) -> Issue:
+        found = await self._on(topic.pull, _collection(topic)).get("", wire.Issue)
+        author, is_open = wire.person(found.author), found.state == "opened"
+        return Issue(found.title, found.description or "", found.web_url, author, is_open, tuple(found.labels))
+
+    async def topic_comments(self, topic: Topic) -> list[Comment]:
+        if topic.is_pull:
+            return await self.comments(topic.pull)
+        notes = each(self._on(topic.pull, "issues"), "/notes", list[wire.Note], {"sort": "asc"})
+        return [note.plain(page_of(topic.pull, "issues")) async for note in notes if note.is_public]
+
+    async def _read_notes(self, ref: PullRef) -> list[Note]:
+        found = []
+        async for discussion in each(self._on(ref), "/discussions", list[wire.Discussion]):
+            position = discussion.notes[0].position
+            place, resolver = position.place(discussion.id) if position else None, await self._resolver(ref, discussion)
+            found += [
+                Note(
+                    comment=note.plain(page_of(ref), inline=bool(place)),
+                    thread=discussion.id,
+                    place=place,
+                    commit=(position and position.head_sha) or "",
+                    resolved_by=resolver,
+                )
+                for note in discussion.notes
+                if note.is_public
+            ]
+        return oldest_first(found)
+
+    async def _resolver(self, ref: PullRef, discussion: wire.Discussion) -> User | None:
+        """A project can have a push resolve the threads that it outdates, in the name of whoever pushed."""
+        if not discussion.notes[0].resolved:
+            return None
+        is_outdated = any(note.system for note in discussion.notes)
+        if is_outdated and (await self._facts(ref.repo)).resolves_outdated:
+            return GITLAB_ITSELF
+        return wire.person(discussion.notes[0].resolved_by)
+
+    async def _dislikes(self, ref: PullRef, note: Note) -> tuple[User, ...]:
+        return tuple(await self.dislikers(ref, note.comment))
+
+    async def _set_resolved(self, ref: PullRef, thread: str, resolved: bool) -> None:
+        await self._on(ref).send("PUT", f"/discussions/{thread}", {"resolved": resolved}, needs=self.TO_WRITE)
+
+
+def page_of(ref: PullRef, collection: str = "merge_requests") -> str:
+    return f"{ref.repo}/-/{collection}/{ref.number}"
+
+
+def _collection(topic: Topic) -> str:
+    return "merge_requests" if topic.is_pull else "issues"

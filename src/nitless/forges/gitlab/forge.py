@@ -1,0 +1,79 @@
+"""GitLab as a `Forge`."""
+
+from urllib.parse import urlsplit
+
+from msgspec import Struct
+
+from nitless.core.errors import NotFound
+from nitless.core.pulls import Abilities, Identity, Pull, PullRef, RepoRef, User
+from nitless.forges.diagnosis import may_write
+from nitless.forges.gitlab import wire
+from nitless.forges.gitlab.base import each
+from nitless.forges.gitlab.quick_actions import defused
+from nitless.forges.gitlab.reviews import GitLabReviews
+from nitless.forges.gitlab.statuses import Statuses
+from nitless.forges.kinds import Connection
+from nitless.forges.protocols import Forge
+from nitless.forges.threaded.contributing import Contributing
+
+DEVELOPER = 30
+
+
+class _Member(Struct):
+    access_level: int
+    state: str = "active"
+    membership_state: str = "active"
+
+
+class _Label(Struct):
+    name: str
+
+
+class _LabelEvent(Struct):
+    action: str
+    user: wire.User | None = None
+    label: _Label | None = None
+
+
+class GitLab(GitLabReviews, Statuses, Contributing):
+    abilities = Abilities(
+        max_body=65_536, html=True, mermaid=True, ranges=True, suggestions="offsets", resolves_threads=True
+    )
+
+    async def can_write(self, repo: RepoRef, login: str) -> bool:
+        """The role may come from the project, a group above it, or a group that it is shared with."""
+        await self._facts(repo)  # Below, a missing project would look like a missing member.
+        if (user := await self._user(login)) is None:
+            return False
+        try:
+            member = await self._at(repo).get(f"/members/all/{user.id}", _Member, needs=self.TO_WRITE)
+        except NotFound:
+            return False
+        return member.access_level >= DEVELOPER and member.state == member.membership_state == "active"
+
+    async def label_adder(self, ref: PullRef, label: str) -> User | None:
+        adder = None
+        async for event in each(self._on(ref), "/resource_label_events", list[_LabelEvent]):
+            if event.label and event.label.name.lower() == label.lower():
+                adder = wire.person(event.user) if event.action == "add" else None
+        return adder
+
+    async def identity(self, repo: RepoRef, login: str) -> Identity:
+        user = await self._user(login) or wire.User(login)
+        return Identity(user.username, f"{user.id}-{user.username}@users.noreply.{urlsplit(self.site).hostname}")
+
+    async def _user(self, login: str) -> wire.User | None:
+        users = await self._api.get("/users", list[wire.User], {"username": login}, needs=self.TO_WRITE)
+        return next((user for user in users if user.username.lower() == login.lower()), None)
+
+    async def _create_pull(self, repo: RepoRef, branch: str, base: str, title: str, body: str) -> Pull:
+        details = {"source_branch": branch, "target_branch": base, "title": title, "description": defused(body)}
+        made = await self._at(repo).post("/merge_requests", details, wire.MergeRequest, needs=self.TO_WRITE)
+        return made.on(repo, await self._facts(repo))
+
+    async def _try_commenting(self, nowhere: PullRef) -> None:
+        await may_write(self._on(nowhere), "/notes", {"body": "-"}, self.TO_WRITE)
+
+
+def connect(connection: Connection) -> Forge:
+    return GitLab(connection)

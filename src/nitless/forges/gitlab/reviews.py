@@ -1,0 +1,103 @@
+"""Draft notes, approvals, and a thread that blocks."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from msgspec import Struct
+
+from nitless.core.errors import Forbidden, NotFound, Rejected
+from nitless.core.pulls import Anchor, Comment, DraftComment, PullRef
+from nitless.core.report import Verdict
+from nitless.forges.gitlab import wire
+from nitless.forges.gitlab.base import each
+from nitless.forges.gitlab.discussions import Discussions, page_of
+from nitless.forges.gitlab.quick_actions import defused
+from nitless.forges.threaded.notes import Note
+from nitless.forges.threaded.reviews import Reviews
+
+
+class _Draft(Struct):
+    id: int
+    note: str = ""
+
+
+class _Version(Struct):
+    base_commit_sha: str | None = None
+    start_commit_sha: str | None = None
+    head_commit_sha: str | None = None
+
+
+class _Approval(Struct):
+    user: wire.User
+
+
+class _Approvals(Struct):
+    approved_by: list[_Approval] = []
+
+
+class GitLabReviews(Discussions, Reviews):
+    async def _drafts(self, ref: PullRef) -> dict[str, str]:
+        return {f"/draft_notes/{d.id}": d.note async for d in each(self._on(ref), "/draft_notes", list[_Draft])}
+
+    async def _post_batch(self, ref: PullRef, head: str, comments: Sequence[DraftComment]) -> list[Note]:
+        """Publishing says nothing of what it made, and can drop a draft whose position is wrong."""
+        api, shas = self._on(ref), await self._diff_refs(ref, head)
+        for comment in comments:
+            draft = {"note": defused(comment.body), "position": _position(comment.anchor, shas)}
+            await api.send("POST", "/draft_notes", draft, needs=self.TO_WRITE)
+        await api.send("POST", "/draft_notes/bulk_publish", needs=self.TO_WRITE)
+        return await self._notes(ref)
+
+    async def _post_inline(self, ref: PullRef, head: str, comment: DraftComment) -> Comment:
+        position = _position(comment.anchor, await self._diff_refs(ref, head))
+        return await self._discuss(ref, comment.body, position)
+
+    async def _post_verdict(self, ref: PullRef, text: str, verdict: Verdict) -> Comment:
+        """An open thread stops a merge in every edition, where the project requires threads to be resolved."""
+        return await (self._discuss(ref, text) if verdict == "request_changes" else self.post_comment(ref, text))
+
+    async def _judge(self, ref: PullRef, head: str, verdict: Verdict) -> None:
+        if verdict != "approve":
+            return
+        try:
+            await self._on(ref).send("POST", "/approve", {"sha": head}, needs=self.TO_WRITE, repeatable=True)
+        except Forbidden as error:  # The same 401 answers one who may not approve, and one who has.
+            approvals, me = await self._on(ref).get("/approvals", _Approvals), await self.me()
+            if all(wire.person(approval.user) != me for approval in approvals.approved_by):
+                raise Forbidden(f"The project's approval settings do not let {me.login} approve {ref}.") from error
+
+    async def _withdraw(self, ref: PullRef, note: Note, verdict: Verdict, newest: Verdict | None) -> None:
+        if verdict == "request_changes":
+            await self._set_resolved(ref, note.thread, True)
+        elif newest != "approve":
+            with suppress(NotFound):  # A push has reset the approvals.
+                await self._on(ref).send("POST", "/unapprove", needs=self.TO_WRITE, repeatable=True)
+
+    async def _discuss(self, ref: PullRef, body: str, position: object = None) -> Comment:
+        content = {"body": defused(body), **({"position": position} if position else {})}
+        made = await self._on(ref).post("/discussions", content, wire.Discussion, needs=self.TO_WRITE)
+        return made.notes[0].plain(page_of(ref), inline=bool(position))
+
+    async def _diff_refs(self, ref: PullRef, head: str) -> wire.DiffRefs:
+        """Those of the version that was reviewed. GitLab carries a comment forward from there."""
+        known, _ = self._merge_requests.get(ref, (None, None))
+        if known and known.head_sha == head:
+            return known
+        async for version in each(self._on(ref), "/versions", list[_Version]):
+            if version.head_commit_sha == head:
+                return wire.DiffRefs(version.base_commit_sha, version.start_commit_sha, head)
+        raise Rejected(f"GitLab has no diff of {ref} at {head[:10]} to comment on.")
+
+
+def _position(anchor: Anchor, shas: wire.DiffRefs) -> dict[str, object]:
+    """An unchanged line takes both numbers. A range hangs on its last line, and a suggestion counts back from there."""
+    lines = {"old_line": anchor.old, "new_line": anchor.new}
+    return {
+        "position_type": "text",
+        "base_sha": shas.base_sha,
+        "start_sha": shas.start_sha,
+        "head_sha": shas.head_sha,
+        "old_path": anchor.old_path,
+        "new_path": anchor.path,
+        **{name: line for name, line in lines.items() if line is not None},
+    }

@@ -1,0 +1,44 @@
+"""Commit statuses, which GitLab keeps as jobs of a pipeline."""
+
+from contextlib import suppress
+
+from msgspec import Struct
+
+from nitless.core.errors import NotFound, Rejected
+from nitless.core.pulls import CheckOutcome, RepoRef
+from nitless.forges.gitlab.base import GitLabBase
+from nitless.forges.threaded.base import CHECK_NAME, status_line
+
+STATES = {"success": "success", "neutral": "skipped", "failure": "failed"}
+
+
+class _Status(Struct):
+    pipeline_id: int | None = None
+
+
+class Statuses(GitLabBase):
+    async def open_check(self, repo: RepoRef, commit: str) -> str:
+        """The handle names the pipeline: left to itself, GitLab would close the status in the newest one."""
+        pull = self._pull_at(repo, commit)
+        pipeline = self._merge_requests.get(pull.ref, (None, None))[1] if pull else None
+        if pipeline and pipeline.ref.startswith("refs/merge-requests/") and not pipeline.ref.endswith("/head"):
+            raise NotFound("The pipeline runs on the merged result, and a status would start another that hides it.")
+        number = pipeline.id if pipeline and pipeline.sha == commit else None
+        with suppress(Rejected):  # It is pending already.
+            number = (await self._set_status(repo, f"{commit}:{number or ''}", "pending", "Reviewing")).pipeline_id
+        return f"{commit}:{number or ''}"
+
+    async def close_check(self, repo: RepoRef, handle: str, outcome: CheckOutcome) -> None:
+        try:
+            await self._set_status(repo, handle, STATES[outcome.conclusion], outcome.title)
+        except Rejected:
+            if outcome.conclusion != "neutral":
+                raise
+            # An older GitLab has no `skipped`. A neutral check lets a merge through, and the title says why.
+            await self._set_status(repo, handle, "success", outcome.title)
+
+    async def _set_status(self, repo: RepoRef, handle: str, state: str, title: str) -> _Status:
+        commit, _, pipeline = handle.partition(":")
+        status: dict[str, object] = {"state": state, "name": CHECK_NAME, "description": status_line(title)}
+        status |= {"pipeline_id": int(pipeline)} if pipeline else {}
+        return await self._at(repo).post(f"/statuses/{commit}", status, _Status, needs=self.TO_WRITE, repeatable=True)

@@ -1,0 +1,144 @@
+"""The JSON that GitLab sends. Only the fields that we read are named."""
+
+import re
+from datetime import datetime
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from nitless.core import pulls
+from nitless.core.events import ThreadPlace
+from nitless.forges.shapes import Commit, Number
+from nitless.forges.threaded.base import Facts
+
+_SEGMENT = r"(?!\.\.?(?:[/!]|\Z))[\w.-]+"
+ProjectPath = Annotated[str, Meta(pattern=rf"\A{_SEGMENT}(?:/{_SEGMENT})+\Z")]
+DiscussionId = Annotated[str, Meta(pattern=r"\A[\w-]+\Z")]
+
+# Only the reply about a user has a `bot` field, so go by the names that GitLab gives to tokens and service accounts.
+_BOT = re.compile(r"(?:project|group)_\d+_bot\w*|service_account_\w+")
+
+
+class User(Struct):
+    username: str
+    id: int = 0
+
+
+def person(user: User | None) -> pulls.User:
+    return pulls.User(user.username, bool(_BOT.fullmatch(user.username))) if user else pulls.User("ghost")
+
+
+class Project(Struct):
+    path_with_namespace: ProjectPath
+    default_branch: str | None = None
+    visibility: str | None = None  # Left out for a visitor, who sees only public projects.
+    resolve_outdated_diff_discussions: bool | None = None
+
+
+class DiffRefs(Struct):
+    base_sha: Commit | None = None
+    start_sha: Commit | None = None
+    head_sha: Commit | None = None
+
+
+class Pipeline(Struct):
+    id: int
+    sha: str = ""
+    ref: str = ""
+
+
+class _References(Struct):
+    full: Annotated[str, Meta(pattern=rf"\A{_SEGMENT}(?:/{_SEGMENT})+!\d+\Z")]
+
+
+class Issue(Struct, kw_only=True):
+    iid: Number
+    title: str
+    state: str
+    web_url: str
+    description: str | None = None
+    author: User | None = None
+    labels: list[str] = []
+
+
+class MergeRequest(Issue, kw_only=True):
+    source_branch: str
+    target_branch: str
+    source_project_id: int | None
+    target_project_id: int
+    updated_at: datetime
+    sha: Commit | None = None
+    draft: bool = False
+    references: _References | None = None
+    diff_refs: DiffRefs | None = None  # Not in lists, and null until GitLab has worked out the diff.
+    head_pipeline: Pipeline | None = None
+
+    def on(self, repo: pulls.RepoRef, facts: Facts) -> pulls.Pull:
+        name = self.references.full.partition("!")[0] if self.references else repo.name
+        return pulls.Pull(
+            ref=pulls.PullRef(pulls.RepoRef(repo.site, name), self.iid),
+            url=self.web_url,
+            title=self.title,
+            body=self.description or "",
+            author=person(self.author),
+            is_open=self.state == "opened",
+            is_draft=self.draft,
+            labels=tuple(self.labels),
+            head=self.sha or "",
+            head_branch=self.source_branch,
+            base_branch=self.target_branch,
+            base=self.diff_refs.base_sha if self.diff_refs else None,
+            default_branch=facts.default_branch,
+            from_fork=self.source_project_id != self.target_project_id,
+            is_private=facts.is_private,
+        )
+
+
+class _Line(Struct):
+    new_line: int | None = None
+
+
+class _Range(Struct):
+    start: _Line | None = None
+
+
+class Position(Struct):
+    new_path: str | None = None
+    old_path: str | None = None
+    new_line: int | None = None
+    head_sha: str | None = None
+    line_range: _Range | None = None
+
+    def place(self, discussion: str) -> ThreadPlace:
+        start = self.line_range.start.new_line if self.line_range and self.line_range.start else None
+        return ThreadPlace(
+            first_comment_id=discussion,
+            path=self.new_path or self.old_path or "",
+            line=self.new_line,
+            start_line=start if start and self.new_line and start < self.new_line else None,
+        )
+
+
+class Note(Struct):
+    id: int
+    body: str | None = None
+    author: User | None = None
+    system: bool = False
+    internal: bool | None = False
+    confidential: bool | None = False
+    position: Position | None = None
+    resolved: bool | None = False
+    resolved_by: User | None = None
+
+    @property
+    def is_public(self) -> bool:
+        """We answer where everyone can read, so we do not read what only members may."""
+        return not (self.system or self.internal or self.confidential)
+
+    def plain(self, page: str, *, inline: bool = False) -> pulls.Comment:
+        return pulls.Comment(str(self.id), person(self.author), self.body or "", f"{page}#note_{self.id}", inline)
+
+
+class Discussion(Struct):
+    id: DiscussionId
+    notes: Annotated[list[Note], Meta(min_length=1)]

@@ -1,0 +1,113 @@
+"""Accounts, repositories and lists of pull requests."""
+
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Callable
+from typing import ClassVar
+
+from msgspec import Struct
+
+from nitless.core.errors import Forbidden
+from nitless.core.pulls import Pull, PullRef, Remote, RepoRef, User
+from nitless.core.text import clip, squeeze
+from nitless.forges.api import Api
+from nitless.forges.threaded.recent import Recent
+
+CHECK_NAME = "nitless"
+FACTS_SECONDS = 300
+
+
+class Facts(Struct, frozen=True):
+    """What these forges leave out of a pull request. The rest is GitLab's alone."""
+
+    default_branch: str
+    is_private: bool = True
+    resolves_outdated: bool = False
+
+
+class Threaded(ABC):
+    TO_WRITE: ClassVar[str]  # The permission that a comment takes, in the forge's own words.
+    minter = None
+    inbox = None
+
+    def __init__(self, site: str, api: Api) -> None:
+        self.site = site
+        self._api = api
+        self._me: User | None = None
+        self._known_facts: Recent[RepoRef, tuple[float, Facts]] = Recent()
+        self._last_read: Recent[PullRef, Pull] = Recent()
+
+    @abstractmethod
+    def _at(self, repo: RepoRef) -> Api: ...
+
+    @abstractmethod
+    def _on(self, ref: PullRef) -> Api: ...
+
+    @abstractmethod
+    async def _identify(self) -> User: ...
+
+    @abstractmethod
+    async def _read_facts(self, repo: RepoRef) -> Facts: ...
+
+    @abstractmethod
+    async def _read_pull(self, ref: PullRef) -> Pull: ...
+
+    @abstractmethod
+    def _pulls(self, repo: RepoRef, *, only_open: bool, branch: str = "") -> AsyncIterator[tuple[float, Pull]]:
+        """Last updated first, each with that time. `branch` picks those that come from it."""
+
+    @abstractmethod
+    async def remote(self, repo: RepoRef) -> Remote:
+        """Built from our own site: the clone address in a reply could name any host."""
+
+    @abstractmethod
+    async def repositories(self) -> list[RepoRef]: ...
+
+    @abstractmethod
+    async def can_write(self, repo: RepoRef, login: str) -> bool: ...
+
+    async def me(self) -> User:
+        if not await self._api.credentials.token():
+            raise Forbidden(f"There is no token for {self.site}: {self._api.credentials.cure}.")
+        self._me = self._me or await self._identify()
+        return self._me
+
+    async def pull(self, ref: PullRef) -> Pull:
+        pull = await self._read_pull(ref)
+        return self._last_read.keep(pull.ref, pull)
+
+    async def updated_pulls(self, repo: RepoRef, since: float) -> list[Pull]:
+        return await self._latest_pulls(repo, True, lambda updated, _: updated >= int(since))
+
+    async def recent_pulls(self, repo: RepoRef, limit: int) -> list[Pull]:
+        return await self._latest_pulls(repo, False, lambda _, found: found < limit)
+
+    async def redeliver_failed(self, since: float) -> int | None:
+        return None
+
+    async def label_adder(self, ref: PullRef, label: str) -> User | None:
+        """Bitbucket has no labels."""
+        return None
+
+    async def _latest_pulls(self, repo: RepoRef, only_open: bool, wanted: Callable[[float, int], bool]) -> list[Pull]:
+        found: dict[PullRef, Pull] = {}
+        async for updated, pull in self._pulls(repo, only_open=only_open):
+            if not wanted(updated, len(found)):
+                break
+            found[pull.ref] = pull
+        return list(found.values())
+
+    async def _facts(self, repo: RepoRef) -> Facts:
+        now, known = self._api.patience.now(), self._known_facts.get(repo)
+        if known is None or now - known[0] > FACTS_SECONDS:
+            known = self._known_facts.keep(repo, (now, await self._read_facts(repo)))
+        return known[1]
+
+    def _pull_at(self, repo: RepoRef, commit: str) -> Pull | None:
+        """A status is set on a commit, but is shown on the pull request that we last read with it as its head."""
+        pulls = reversed(self._last_read.values())
+        return next((pull for pull in pulls if (pull.ref.repo, pull.head) == (repo, commit)), None)
+
+
+def status_line(title: str) -> str:
+    """These forges take 255 characters, which Bitbucket counts in UTF-16."""
+    return clip(squeeze("".join(char for char in title if char <= "\uffff")), 255)

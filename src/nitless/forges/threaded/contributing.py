@@ -1,0 +1,69 @@
+"""Opening a pull request, and testing the token."""
+
+from abc import abstractmethod
+from contextlib import suppress
+
+from nitless.core.errors import Forbidden, Rejected, Unconfirmed
+from nitless.core.pulls import ApiAccess, Diagnosis, Pull, PullRef, PushTarget, RepoRef
+from nitless.forges.diagnosis import tested
+from nitless.forges.threaded.base import Threaded
+
+
+class Contributing(Threaded):
+    @abstractmethod
+    async def _create_pull(self, repo: RepoRef, branch: str, base: str, title: str, body: str) -> Pull: ...
+
+    @abstractmethod
+    async def _try_commenting(self, nowhere: PullRef) -> None: ...
+
+    async def push_target(self, repo: RepoRef) -> PushTarget:
+        await self._require_write_access(repo)
+        return PushTarget(repo, await self.remote(repo))
+
+    async def open_pull(self, repo: RepoRef, target: RepoRef, *, branch: str, base: str, title: str, body: str) -> Pull:
+        if existing := await self._pull_from(repo, branch):
+            return existing
+        try:
+            return await self._create_pull(repo, branch, base, title, body)
+        except (Rejected, Unconfirmed):
+            if existing := await self._pull_from(repo, branch):
+                return existing
+            raise
+
+    async def api_access(self, repo: RepoRef) -> ApiAccess | None:
+        return None
+
+    async def diagnose(self, repo: RepoRef | None) -> list[Diagnosis]:
+        # The repository comes first, since some tokens can learn their own account only from one.
+        reading = [await tested(f"Read {repo.name}", self._read_one_pull(repo))] if repo else []
+        signing_in = await tested(f"Sign in to {self.site}", self.me())
+        if signing_in.problem:
+            return [signing_in]
+        me = await self.me()
+        found = [Diagnosis(f"{signing_in.what} as {me.login}"), *reading]
+        if repo is None or reading[0].problem:
+            return found
+        return [
+            *found,
+            await tested("Post comments", self._try_commenting(PullRef(repo, 0))),
+            await tested("Tell who may write", self.can_write(repo, me.login)),
+            await tested("Write to the repository", self._require_write_access(repo)),
+        ]
+
+    async def _read_one_pull(self, repo: RepoRef) -> None:
+        for pull in await self.recent_pulls(repo, 1):
+            self._last_read.keep(pull.ref, pull)
+
+    async def _require_write_access(self, repo: RepoRef) -> None:
+        """Bitbucket lists no access token among a repository's users, and may not say. The write itself then tells."""
+        me, is_reader = await self.me(), False
+        with suppress(Forbidden):
+            is_reader = not me.is_bot and not await self.can_write(repo, me.login)
+        if is_reader:
+            raise Forbidden(f"{me.login} cannot push to {repo}. Give it write access.")
+
+    async def _pull_from(self, repo: RepoRef, branch: str) -> Pull | None:
+        async for _, pull in self._pulls(repo, only_open=True, branch=branch):
+            if pull.head_branch == branch and not pull.from_fork:
+                return pull
+        return None

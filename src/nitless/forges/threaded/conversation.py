@@ -1,0 +1,95 @@
+"""Comments and inline threads, all read from one list."""
+
+import asyncio
+from abc import abstractmethod
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from nitless.core.errors import NotFound
+from nitless.core.events import ThreadPlace, Topic
+from nitless.core.pulls import Comment, Issue, PostedReview, PullRef, Thread, User
+from nitless.forges.api import Api
+from nitless.forges.threaded.base import Threaded
+from nitless.forges.threaded.notes import Note, inline_threads
+
+
+class Conversation(Threaded):
+    def __init__(self, site: str, api: Api) -> None:
+        super().__init__(site, api)
+        self._about_to_read: dict[PullRef, asyncio.Task[list[Note]]] = {}
+
+    @abstractmethod
+    async def _read_notes(self, ref: PullRef) -> list[Note]:
+        """Oldest first, without drafts, deleted comments and what the forge says by itself."""
+
+    @abstractmethod
+    async def post_comment(self, ref: PullRef, body: str) -> Comment: ...
+
+    @abstractmethod
+    async def edit_comment(self, ref: PullRef, comment: Comment, body: str) -> None: ...
+
+    @abstractmethod
+    async def _set_resolved(self, ref: PullRef, thread: str, resolved: bool) -> None: ...
+
+    async def _dislikes(self, ref: PullRef, note: Note) -> tuple[User, ...]:
+        return note.disliked_by
+
+    async def comments(self, ref: PullRef) -> list[Comment]:
+        return [note.comment for note in await self._notes(ref) if not note.place and not note.review]
+
+    async def threads(self, ref: PullRef, reviews: Sequence[PostedReview], *, by: User | None = None) -> list[Thread]:
+        login = (by or await self.me()).login
+        if not any(review.author.login == login and review.comment_count for review in reviews):
+            return []
+        found = []
+        for first, *replies in inline_threads(await self._notes(ref)):
+            if first.comment.author.login == login:
+                said, dislikes = tuple(reply.comment for reply in replies), await self._dislikes(ref, first)
+                found.append(Thread(first.thread, first.comment, said, first.resolved_by, dislikes))
+        return found
+
+    async def inline_comments(self, ref: PullRef) -> list[tuple[Comment, ThreadPlace]]:
+        notes = await self._notes(ref)
+        head = (await self.pull(ref)).head if any(note.commit for note in notes) else ""
+        return [
+            (note.comment, note.place if note.commit in ("", head) else replace(note.place, line=None, start_line=None))
+            for note in notes
+            if note.place
+        ]
+
+    async def review_comments(self, ref: PullRef, review_id: str) -> list[tuple[Comment, ThreadPlace]]:
+        return [(comment, place) for comment, place in await self.inline_comments(ref) if comment.id == review_id]
+
+    async def resolve_thread(self, ref: PullRef, thread: Thread) -> None:
+        await self._set_resolved(ref, thread.id, True)
+
+    async def reopen_thread(self, ref: PullRef, thread: Thread) -> None:
+        await self._set_resolved(ref, thread.id, False)
+
+    async def issue(self, topic: Topic) -> Issue:
+        pull = await self.pull(_pull_of(topic))
+        return Issue(pull.title, pull.body, pull.url, pull.author, pull.is_open)
+
+    async def topic_comments(self, topic: Topic) -> list[Comment]:
+        return await self.comments(_pull_of(topic))
+
+    async def post_on(self, topic: Topic, body: str) -> Comment:
+        return await self.post_comment(_pull_of(topic), body)
+
+    async def _notes(self, ref: PullRef) -> list[Note]:
+        """Those who ask at once share a reading. One that has begun is not shared, since it could miss a write."""
+
+        async def read() -> list[Note]:
+            del self._about_to_read[ref]
+            return await self._read_notes(ref)
+
+        if ref not in self._about_to_read:
+            self._about_to_read[ref] = asyncio.create_task(read())
+        return await asyncio.shield(self._about_to_read[ref])
+
+
+def _pull_of(topic: Topic) -> PullRef:
+    if not topic.is_pull:
+        raise NotFound(f"{topic.repo.site} has no issues. Ask on a pull request.")
+    return topic.pull

@@ -1,0 +1,61 @@
+"""A pull request's comments as one flat list, and the reviews that can be read from it.
+
+A review with something to say is a comment whose hidden last line holds its verdict. One without adds no comment of
+its own, so each inline comment counts as a review too.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import cast
+
+from msgspec import Struct
+
+from nitless.core.events import ThreadPlace
+from nitless.core.pulls import Comment, PostedReview, User
+from nitless.core.report import Verdict
+
+_TRAILER = re.compile(r"\n\n\[nitless-review\]: #(approve|comment|request_changes):([0-9a-f]+)(:dismissed)?\s*\Z")
+_HIDDEN = re.compile(r"<!--[^\n]*-->|\[[\w-]+\]: #\S*|")
+
+
+class Note(Struct, frozen=True, kw_only=True):
+    """`thread` is what a reply goes to. `commit` is set where the place holds only while that commit is the head."""
+
+    comment: Comment
+    thread: str
+    place: ThreadPlace | None = None
+    commit: str = ""
+    resolved_by: User | None = None
+    disliked_by: tuple[User, ...] = ()
+
+    @property
+    def review(self) -> PostedReview | None:
+        said = self.comment
+        if self.place:
+            return PostedReview(said.id, said.author, said.body, "comment", self.commit, said.url, comment_count=1)
+        if found := _TRAILER.search(said.body):
+            verdict, body = cast(Verdict, found[1]), said.body[: found.start()]
+            return PostedReview(said.id, said.author, body, verdict, found[2], said.url, bool(found[3]), 0)
+        return None
+
+
+def review_text(body: str, verdict: Verdict, head: str, *, dismissed: bool = False) -> str:
+    return f"{body.rstrip()}\n\n[nitless-review]: #{verdict}:{head}{':dismissed' if dismissed else ''}"
+
+
+def shows_nothing(body: str) -> bool:
+    return bool(_HIDDEN.fullmatch(body.strip()))
+
+
+def oldest_first(notes: Iterable[Note]) -> list[Note]:
+    """A comment that arrives while we read shifts the pages, so one may be listed twice."""
+    return [note for _, note in sorted({int(note.comment.id): note for note in notes}.items())]
+
+
+def inline_threads(notes: Sequence[Note]) -> list[list[Note]]:
+    threads = defaultdict(list)
+    for note in notes:
+        if note.place:
+            threads[note.thread].append(note)
+    return list(threads.values())

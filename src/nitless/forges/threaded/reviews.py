@@ -1,0 +1,112 @@
+"""Posting a review that takes many calls, so that a repeat after any of them posts nothing twice."""
+
+import logging
+from abc import abstractmethod
+from collections.abc import Sequence
+
+from nitless.core.errors import Forbidden, ForgeError, NotFound, Rejected
+from nitless.core.pulls import Comment, DraftComment, DraftReview, PostedReview, Pull, PullRef
+from nitless.core.report import Verdict
+from nitless.forges.api import Api
+from nitless.forges.threaded.base import CHECK_NAME
+from nitless.forges.threaded.conversation import Conversation
+from nitless.forges.threaded.notes import Note, review_text, shows_nothing
+from nitless.forges.threaded.recent import Recent
+
+log = logging.getLogger(__name__)
+
+
+class Reviews(Conversation):
+    def __init__(self, site: str, api: Api) -> None:
+        super().__init__(site, api)
+        self._interrupted: Recent[PullRef, str] = Recent()
+
+    @abstractmethod
+    async def _post_inline(self, ref: PullRef, head: str, comment: DraftComment) -> Comment:
+        """Published at once. An anchor that the forge does not take is `Rejected`."""
+
+    @abstractmethod
+    async def _post_batch(self, ref: PullRef, head: str, comments: Sequence[DraftComment]) -> list[Note]:
+        """As drafts, published together. Gives notes that are there afterwards; the rest are then posted singly."""
+
+    @abstractmethod
+    async def _drafts(self, ref: PullRef) -> dict[str, str]:
+        """The text of each draft under our account, by the path that deletes it."""
+
+    @abstractmethod
+    async def _judge(self, ref: PullRef, head: str, verdict: Verdict) -> None:
+        """Approves or requests changes in the forge's own way."""
+
+    @abstractmethod
+    async def _withdraw(self, ref: PullRef, note: Note, verdict: Verdict, newest: Verdict | None) -> None:
+        """Takes back the verdict of `note`. `newest` is that of a later review of ours, which must stand."""
+
+    async def _post_verdict(self, ref: PullRef, text: str, verdict: Verdict) -> Comment:
+        return await self.post_comment(ref, text)
+
+    async def reviews(self, ref: PullRef) -> list[PostedReview]:
+        return [review for note in await self._notes(ref) if (review := note.review)]
+
+    async def post_review(self, pull: Pull, review: DraftReview) -> PostedReview:
+        """The review's own comment goes last, so where it stands, all the rest does too."""
+        try:
+            posted = await self._post_comments(pull.ref, review) if review.comments else []
+            if posted and review.verdict == "comment" and shows_nothing(review.body):
+                return PostedReview(posted[0].id, posted[0].author, review.body, "comment", review.head, posted[0].url)
+            verdict = await self._taken_verdict(pull, review)
+            said = await self._post_verdict(pull.ref, review_text(review.body, verdict, review.head), verdict)
+        except ForgeError:
+            self._interrupted.keep(pull.ref, review.head)
+            raise
+        return PostedReview(said.id, said.author, review.body, verdict, review.head, said.url)
+
+    async def dismiss_review(self, ref: PullRef, review: PostedReview, reason: str) -> None:
+        note, newest = None, None
+        for each in await self._notes(ref):
+            if (its := each.review) and its.author == review.author and its.verdict != "comment" and not its.dismissed:
+                note, newest = (each, None) if its.id == review.id else (note, its.verdict)
+        if note:
+            await self._withdraw(ref, note, review.verdict, newest)
+            text = review_text(f"{review.body}\n\n**Dismissed.** {reason}", review.verdict, review.head, dismissed=True)
+            await self.edit_comment(ref, note.comment, text)
+
+    async def _post_comments(self, ref: PullRef, review: DraftReview) -> list[Comment]:
+        """After a failure they go singly: then the forge says which one it refuses."""
+        may_publish = await self._clear_drafts(ref)
+        if self._interrupted.get(ref) == review.head:
+            me = await self.me()
+            there = [note for note in await self._notes(ref) if note.comment.author.login == me.login]
+        else:
+            there = await self._post_batch(ref, review.head, review.comments) if may_publish else []
+        posted = {_identity(note.place.path, note.comment.body): note.comment for note in there if note.place}
+        return [
+            posted.get(_identity(each.anchor.path, each.body)) or await self._post_inline(ref, review.head, each)
+            for each in review.comments
+        ]
+
+    async def _clear_drafts(self, ref: PullRef) -> bool:
+        """False if a person who lent us their token has drafts, which a batch would publish with ours."""
+        drafts = await self._drafts(ref)
+        ours = [path for path, text in drafts.items() if CHECK_NAME in text.partition("\n")[0]]
+        for path in ours:
+            try:
+                await self._on(ref).send("DELETE", path, needs=self.TO_WRITE)
+            except NotFound:
+                log.info("A leftover draft was published or deleted meanwhile.")
+        return len(ours) == len(drafts)
+
+    async def _taken_verdict(self, pull: Pull, review: DraftReview) -> Verdict:
+        is_own_approval = review.verdict == "approve" and pull.author.login == (await self.me()).login
+        if review.verdict == "comment" or is_own_approval or not pull.is_open:
+            return "comment"
+        try:
+            await self._judge(pull.ref, review.head, review.verdict)
+        except (Forbidden, Rejected) as error:
+            log.warning("The verdict was refused, so the review posts as a comment: %s", error)
+            return "comment"
+        return review.verdict
+
+
+def _identity(path: str, body: str) -> tuple[str, str]:
+    """A forge may tidy a comment's text, but not the marker on its first line."""
+    return path, body.strip().partition("\n")[0]

@@ -1,0 +1,1 @@
+"""A GitLab, after its REST documentation and its source."""
