@@ -8,6 +8,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from nitless.chat.settings import ChatAccounts, ChatSettings, check_chat
 from nitless.core.errors import UsageError
 from nitless.core.folders import data_folder
 from nitless.core.layers import Values, declared, did_you_mean, from_mapping, from_variables, read_toml
@@ -23,9 +24,9 @@ from nitless.policy.settings import Policy, values_for
 from nitless.policy.triggers import Rules
 
 # A new struct of settings is listed in one of these. No two may share a name.
-BY_REPOSITORY: tuple[type[Struct], ...] = (Settings, Policy, SessionSettings)
-ALL_SETTINGS: tuple[type[Struct], ...] = (*BY_REPOSITORY, ServiceSettings)
-_NAMES_PEOPLE = ("allowed_users", "acl", "acl_file", "operators")
+BY_REPOSITORY: tuple[type[Struct], ...] = (Settings, Policy, SessionSettings, ChatSettings)
+ALL_SETTINGS: tuple[type[Struct], ...] = (*BY_REPOSITORY, ServiceSettings, ChatAccounts)
+_NAMES_PEOPLE = ("allowed_users", "acl", "acl_file", "operators", "discord_users", "slack_users")
 STORED, STORED_FOR_FORGE, STORED_FOR_REPOSITORY = "web app", "web app, for the forge", "web app, for the repository"
 _ADDING_UP = {"automations", *(name for name, setting in declared(Settings).items() if setting.reach == "add")}
 
@@ -64,6 +65,11 @@ class Config(Struct, frozen=True, kw_only=True):
     @property
     def data_folder(self) -> Path:
         return data_folder(self.env)
+
+    def every_layer(self) -> list[Values]:
+        """Whichever repository it is for."""
+        tables: list[Config | ForgeConfig] = [self, *self.forges.values()]
+        return [layer for table in tables for layer in (table.values, *(values for _, values in table.overrides))]
 
     def sources(self, repo: RepoRef, stored: Mapping[RepoRef, Values] = {}) -> list[tuple[str, Values]]:
         """Each layer that bears on a repository, by name. A later one wins. `stored` is what the web app set."""
@@ -126,6 +132,7 @@ def _config(file: Values, source: str, flags: Mapping[str, Any] | None, env: Map
     for site, own in [("", ()), *((forge.site, forge.overrides) for forge in forges.values())]:
         for pattern, _ in (("*", {}), *overrides, *own):
             config.rules(RepoRef(site, pattern))
+    check_chat(values, config.every_layer())
     return config
 
 

@@ -47,7 +47,6 @@ class Service:
         self.gate = Gate(self.settings.max_preparing)
         self.caches = Caches(config.data_folder, self.settings)
         self.metrics = Metrics()
-        self.has_chat = False  # With chat, the answers to commands stay off the issue.
         self.vault = Vault(self.settings.storage_key, config.data_folder)
         self.started_with, self.sites = config, self.connect(config)
         self.variables: dict[str, str] = {}

@@ -8,9 +8,7 @@ from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 
 from nitless.core.layers import declared
-from nitless.core.settings import Settings
-from nitless.jobs.config import Config
-from nitless.jobs.settings import ServiceSettings
+from nitless.jobs.config import ALL_SETTINGS, Config
 from nitless.store.database import database_url
 
 _STANDARD = {*vars(logging.makeLogRecord({})), "message", "color_message"}
@@ -55,11 +53,8 @@ def start_logging(config: Config, *, verbose: bool) -> None:
 
 def _secrets(config: Config) -> Iterator[str]:
     yield from (value for name, value in config.env.items() if _SECRET_VARIABLE.search(name))
-    settings = declared(Settings) | declared(ServiceSettings)
-    layers = [config.values, *(values for _, values in config.overrides)]
-    for forge in config.forges.values():
-        layers += [forge.values, *(values for _, values in forge.overrides)]
-    for values in layers:
+    settings = {name: setting for kind in ALL_SETTINGS for name, setting in declared(kind).items()}
+    for values in config.every_layer():
         for name, value in values.items():
             if value and name in settings and settings[name].reach == "secret":
                 yield from value.values() if isinstance(value, dict) else [value]

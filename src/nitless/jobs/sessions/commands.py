@@ -7,6 +7,7 @@ import sqlalchemy as sa
 from msgspec.structs import replace
 
 from nitless.agent.tokens import repositories
+from nitless.chat.settings import has_chat
 from nitless.core.events import ThreadPlace, Topic
 from nitless.core.sessions import Commanded, Prompt, Session, Speaker
 from nitless.core.text import clip, count
@@ -42,7 +43,7 @@ def obey(
     if not (only_looks or may_steer(session, speaker.login)):
         return turn_away(db, service, session, speaker, topic, key)
     confirms = command.name == "pr" and command.argument.lower().strip(" .!") == "confirm"
-    is_quiet = service.has_chat
+    is_quiet = has_chat(rules.values)
     if (confirms or command.name == "allow") and session.owner and not is_owner(session, speaker.login):
         answer = f"Only the session's owner, {session.owner}, can do that."
     elif command.name == "pr":

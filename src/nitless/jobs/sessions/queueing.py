@@ -7,6 +7,7 @@ import sqlalchemy as sa
 from msgspec import Struct
 from msgspec.structs import replace
 
+from nitless.chat.settings import has_chat
 from nitless.core.events import Topic
 from nitless.core.sessions import Notice, Prompt, Prompted, Session, Speaker, Started, TurnEnded
 from nitless.core.text import clip
@@ -76,7 +77,7 @@ def submit(db: sa.Connection, service: Service, rules: Rules, session: Session, 
     if refusal := skip or for_operator:
         session_prompts.add(db, session.id, key, None)
         session_log.append(db, session.id, Notice(f"A prompt from {login} was refused. {refusal.detail}", True))
-        if not prompt.is_unattended and (skip or not service.has_chat):
+        if not prompt.is_unattended and (skip or not has_chat(rules.values)):
             tell(db, service, prompt.topic, key, refusal.detail if skip else OPERATOR_MUST_LOOK)
         return Receipt(refusal.reason, refusal.detail, session_id=session.id)
     turn = session_prompts.add(db, session.id, key, prompt)

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from nitless.agent import reply
 from nitless.agent.memory import Journal, Outcome, Progress
 from nitless.agent.turn import Kit, Turn
+from nitless.chat.settings import has_chat
 from nitless.core.errors import ForgeError, OverBudget, RateLimited, UsageError, describe
 from nitless.core.report import Usage
 from nitless.core.sessions import Notice, Session, TurnEnded, TurnStarted
@@ -180,7 +181,7 @@ class _Run:
         done.notes[:] = dict.fromkeys(done.notes)
         shown = done
         if done.outcome == "refused":  # How the operator's money stands is not for the issue.
-            shown = Progress(notes=[] if service.has_chat or prompt.is_unattended else [OPERATOR_MUST_LOOK])
+            shown = Progress(notes=[] if has_chat(self._rules.values) or prompt.is_unattended else [OPERATOR_MUST_LOOK])
         elif not (prompt.is_unattended or done.message or done.notes or done.opened or done.attachment):
             shown = replace(done, notes=[done.pushed or "The agent ended its turn without a message."], pushed="")
         topic, url = prompt.topic or session.pull or session.topic, ""

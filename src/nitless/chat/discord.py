@@ -1,0 +1,178 @@
+"""Discord, through discord.py. The library keeps to the rate limits that Discord's replies announce."""
+
+import hashlib
+import io
+import re
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+from datetime import UTC, datetime
+
+import aiohttp
+import discord
+import yarl
+from discord.gateway import DiscordWebSocket
+from discord.http import Route
+
+from nitless.chat import discord_text
+from nitless.chat.pace import Pace
+from nitless.chat.protocol import ChatError, Listener, Message, NotSetUp, Place, Refused, ThreadGone
+from nitless.chat.settings import ChatAccounts
+from nitless.chat.text import Text
+from nitless.core.text import clip, printable, squeeze
+
+_UNKNOWN_CHANNEL, _UNKNOWN_MESSAGE, _THREAD_EXISTS, _THREAD_LOCKED = 10003, 10008, 160004, 160005
+_SPOKEN = (discord.MessageType.default, discord.MessageType.reply)
+_PERMISSIONS = "View Channel, Send Messages, Create Public Threads, Send Messages in Threads and Read Message History"
+_NO_INTENT = "Discord withholds the text of messages. Turn on Message Content Intent on the application's Bot page."
+
+
+@asynccontextmanager
+async def signed_in(accounts: ChatAccounts, proxy: str | None) -> AsyncIterator["Discord"]:
+    Route.BASE = accounts.discord_api_url.rstrip("/")
+    discord.VoiceClient.warn_nacl = discord.VoiceClient.warn_dave = False
+    client = discord.Client(
+        intents=discord.Intents(guilds=True, guild_messages=True, message_content=True),
+        allowed_mentions=discord.AllowedMentions.none(),
+        max_messages=None,
+        proxy=proxy,
+    )
+    async with client:
+        with _translated():
+            await client.login(accounts.discord_token or "")
+        yield Discord(client)
+
+
+class Discord:
+    fits = staticmethod(discord_text.fits)
+
+    def __init__(self, client: discord.Client) -> None:
+        self._client, self._me = client, client.user and client.user.id
+        self.edits = Pace(0.1, burst=10)  # A fifth of the limit on all of a bot's calls.
+
+    async def listen(self, hear: Listener, on_connected: Callable[[], None]) -> None:
+        @self._client.event
+        async def on_connect() -> None:
+            on_connected()
+
+        @self._client.event
+        async def on_message(message: discord.Message) -> None:
+            if message.guild and message.type in _SPOKEN and not (message.author.bot or message.webhook_id):
+                await hear(await self._read(message))
+
+        with _translated():
+            _, address, _ = await self._client.http.get_bot_gateway()
+            DiscordWebSocket.DEFAULT_GATEWAY = yarl.URL(address)
+            try:
+                await self._client.connect()
+            except AttributeError as error:  # It tries to resume a first connection that never opened.
+                raise ChatError("Discord's gateway cannot be reached. Check the firewall and proxy.") from error
+        raise ChatError("Discord closed the connection.")
+
+    async def post(self, place: Place, key: str, text: Text) -> str:
+        with _translated():
+            return await self._send(place, key, discord_text.content(text), None)
+
+    async def attach(self, place: Place, key: str, content: str) -> str:
+        try:
+            with _translated():
+                return await self._send(place, key, None, content.encode())
+        except NotSetUp as error:
+            raise Refused("Discord refused a file. Give the bot Attach Files in the channel.") from error
+
+    async def edit(self, place: Place, key: str, message_id: str, text: Text) -> None:
+        await self.edits.wait()
+        message = self._target(place).get_partial_message(int(message_id))
+        with _translated():
+            await message.edit(content=discord_text.content(text), allowed_mentions=discord.AllowedMentions.none())
+
+    async def look_for(self, place: Place, key: str, since: float) -> list[str]:
+        """Discord does not keep a nonce, so any message of ours may be the one."""
+        history = self._target(place).history(limit=1000, after=datetime.fromtimestamp(since, UTC))
+        with _translated(), suppress(discord.NotFound):
+            return [str(each.id) async for each in history if each.author.id == self._me and each.type in _SPOKEN]
+        return []
+
+    async def check(self, channel: str) -> None:
+        flags = self._client.application_flags
+        if not (flags.gateway_message_content or flags.gateway_message_content_limited):
+            raise NotSetUp(_NO_INTENT)
+        with _translated():
+            if not isinstance(await self._client.fetch_channel(int(channel)), discord.TextChannel):
+                raise NotSetUp(f"{channel} is not a text channel. Set discord_channel to one that is.")
+
+    def _target(self, place: Place) -> discord.PartialMessageable:
+        return self._client.get_partial_messageable(int(place.root or place.channel))
+
+    async def _send(self, place: Place, key: str, content: str | None, data: bytes | None) -> str:
+        # The library repeats a call after a server error. The nonce makes Discord take it once.
+        nonce = hashlib.sha256(f"{place.key} {key}".encode()).hexdigest()[:25]
+
+        async def send() -> str:
+            files = [] if data is None else [discord.File(io.BytesIO(data), key)]
+            return str((await self._target(place).send(content, files=files, nonce=nonce, suppress_embeds=True)).id)
+
+        try:
+            return await send()
+        except discord.NotFound:
+            if not place.root:
+                raise
+        await self._open_thread(place)
+        return await send()
+
+    async def _open_thread(self, place: Place) -> None:
+        name = clip(squeeze(printable(place.title)), 50) or "nitless"  # An emoji may count twice towards the 100.
+        try:
+            await self._client.http.start_thread_with_message(
+                place.channel, place.root, name=name, auto_archive_duration=1440
+            )
+        except discord.HTTPException as error:
+            if error.code == _THREAD_EXISTS:
+                return
+            if error.code == _UNKNOWN_MESSAGE:
+                raise ThreadGone("The thread was deleted.") from error
+            if error.status != 400 or not place.title:
+                raise
+            await self._open_thread(Place(place.channel, place.root))  # A server may filter the words in a name.
+
+    async def _read(self, message: discord.Message) -> Message:
+        channel: object = message.channel
+        if isinstance(channel, discord.PartialMessageable):
+            channel = await self._client.fetch_channel(channel.id)
+        if isinstance(channel, discord.Thread):
+            thread = Place(str(channel.parent_id), str(channel.id))
+        else:
+            thread = Place(str(message.channel.id), str(message.id))
+        # A bot has a role of the same name, and people often pick that from the list.
+        roles = [f"&{role.id}" for role in message.role_mentions if role.tags and role.tags.bot_id == self._me]
+        us = "|".join((str(self._me), *roles))
+        text, mentions = re.subn(rf"<@(?:{us})>[,:]? ?", "", message.content.replace("<@!", "<@"))
+        return Message(
+            id=str(message.id),
+            thread=thread,
+            user=str(message.author.id),
+            text=text.strip(),
+            mentions_us=bool(mentions),
+            has_files=bool(message.attachments),
+            sent_at=message.created_at.timestamp(),
+        )
+
+
+@contextmanager
+def _translated() -> Iterator[None]:
+    try:
+        yield
+    except discord.LoginFailure as error:
+        raise NotSetUp("Discord refused the token. Reset it on the Bot page and set NITLESS_DISCORD_TOKEN.") from error
+    except discord.PrivilegedIntentsRequired as error:
+        raise NotSetUp(_NO_INTENT) from error
+    except discord.ConnectionClosed as error:
+        raise NotSetUp(f"Discord closed the connection with code {error.code}. Check the bot's token.") from error
+    except discord.HTTPException as error:
+        cause = f"Discord answered {error.status} ({clip(squeeze(error.text), 200)})."
+        if error.code == _THREAD_LOCKED:
+            raise ThreadGone("The thread was locked.") from error
+        if error.status in (401, 403) or error.code == _UNKNOWN_CHANNEL:
+            raise NotSetUp(f"{cause} Check discord_channel, and that the bot has {_PERMISSIONS} there.") from error
+        raise (Refused if error.status in (400, 404, 413) else ChatError)(cause) from error
+    except (discord.DiscordException, aiohttp.ClientError, OSError) as error:
+        raise ChatError(f"Discord cannot be reached: {str(error) or 'no answer in time'}.") from error

@@ -1,0 +1,45 @@
+"""Write chat text in Discord's Markdown."""
+
+import re
+
+from nitless.chat.text import Span, Text
+
+MAX_CHARACTERS = 2000
+_ZERO_WIDTH_SPACE = "\u200b"
+_SYNTAX = re.compile(r"[\\*_~|`<\[\]]|^[ \t]*[#>-]", re.MULTILINE)
+
+
+def content(text: Text) -> str:
+    written = ""
+    for span in text:
+        if span.style == "block" and not written.endswith("\n"):
+            written += "\n"
+        written += _written(span)
+    return written.strip()
+
+
+def fits(text: Text) -> bool:
+    return len(content(text).encode("utf-16-le")) // 2 <= MAX_CHARACTERS
+
+
+def _written(span: Span) -> str:
+    if not span.text.strip():
+        return span.text
+    # No escape works inside code, so ticks are kept from ever standing side by side.
+    code = span.text.replace("`", f"`{_ZERO_WIDTH_SPACE}")
+    match span.style:
+        case "link":
+            return f"<{span.text}>"
+        case "block":
+            return f"```\n{code}\n```"
+        case "code":
+            return f"`` {code} ``" if "`" in code else f"`{code}`"
+        case "bold":
+            return f"**{_escaped(span.text)}**"
+        case "plain":
+            return _escaped(span.text)
+
+
+def _escaped(text: str) -> str:
+    escaped = _SYNTAX.sub(lambda found: f"{found[0][:-1]}\\{found[0][-1]}", text)
+    return escaped.replace("@", f"@{_ZERO_WIDTH_SPACE}")

@@ -1,0 +1,81 @@
+"""What the service needs of a chat."""
+
+from collections.abc import Awaitable, Callable
+from typing import Protocol
+
+from msgspec import Struct
+
+from nitless.chat.pace import Pace
+from nitless.chat.text import Text
+from nitless.core.errors import NitlessError
+
+
+class ChatError(NitlessError):
+    """The chat service is away or busy. A post may or may not have been made."""
+
+
+class NotSetUp(ChatError):
+    """A token, permission or channel is wrong, and the operator has to mend it."""
+
+
+class Refused(ChatError):
+    """This one post or edit will never be taken."""
+
+
+class ThreadGone(ChatError):
+    """Someone deleted or locked the thread."""
+
+
+class Place(Struct, frozen=True):
+    """A channel, or the thread under its message `root`. The thread gets `title` if it has yet to be made."""
+
+    channel: str
+    root: str = ""
+    title: str = ""
+
+    @property
+    def key(self) -> str:
+        return f"{self.channel}/{self.root}"
+
+
+class Message(Struct, frozen=True, kw_only=True):
+    """From a person. Our own mention is cut from `text`, and any other reads `<@ID>`.
+
+    `thread` is the one that it is in, or else the one that it would start.
+    """
+
+    id: str
+    thread: Place
+    user: str
+    text: str
+    mentions_us: bool
+    has_files: bool
+    sent_at: float
+
+
+Listener = Callable[[Message], Awaitable[None]]
+
+
+class Chat(Protocol):
+    """A `key` names one post within its place. No post or edit pings anyone, and no link in one is unfurled."""
+
+    edits: Pace
+
+    async def listen(self, hear: Listener, on_connected: Callable[[], None]) -> None:
+        """Mends a dropped connection by itself. It ends only by raising."""
+
+    def fits(self, text: Text) -> bool: ...
+
+    async def post(self, place: Place, key: str, text: Text) -> str:
+        """Gives the new message's id."""
+
+    async def attach(self, place: Place, key: str, content: str) -> str:
+        """A text file whose name is the key."""
+
+    async def edit(self, place: Place, key: str, message_id: str, text: Text) -> None: ...
+
+    async def look_for(self, place: Place, key: str, since: float) -> list[str]:
+        """Our posts since then that may be the one with this key."""
+
+    async def check(self, channel: str) -> None:
+        """Raises if we could not work there. Posts nothing."""

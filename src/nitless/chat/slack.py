@@ -1,0 +1,176 @@
+"""Slack, through Bolt in Socket Mode."""
+
+import asyncio
+import re
+import time
+from collections import defaultdict
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from typing import Any
+
+import aiohttp
+from slack_bolt.adapter.socket_mode.aiohttp import AsyncSocketModeHandler
+from slack_bolt.async_app import AsyncApp
+from slack_bolt.authorization import AuthorizeResult
+from slack_sdk.errors import SlackApiError, SlackClientError
+from slack_sdk.web.async_client import AsyncWebClient
+from slack_sdk.web.async_slack_response import AsyncSlackResponse
+
+from nitless.chat import slack_text
+from nitless.chat.pace import Pace
+from nitless.chat.protocol import ChatError, Listener, Message, NotSetUp, Place, Refused, ThreadGone
+from nitless.chat.settings import ChatAccounts
+from nitless.chat.text import Text
+from nitless.net.retry import asked_wait
+
+_SPOKEN = (None, "thread_broadcast", "file_share")
+_PING_SECONDS, _LONGEST_GAP = 5, 30
+_PASSING = {"ratelimited", "rate_limited", "internal_error", "fatal_error", "service_unavailable", "request_timeout"}
+_GONE = {"thread_not_found", "cannot_reply_to_message", "restricted_action_thread_locked"}
+_CURES = {
+    **dict.fromkeys(
+        ("invalid_auth", "not_authed", "account_inactive", "token_revoked", "token_expired", "not_allowed_token_type"),
+        "Check NITLESS_SLACK_BOT_TOKEN and NITLESS_SLACK_APP_TOKEN.",
+    ),
+    **dict.fromkeys(
+        ("channel_not_found", "not_in_channel", "is_archived", "restricted_action"),
+        "Check slack_channel, and /invite the app there.",
+    ),
+    "missing_scope": "Give the app the scope {needed}, and install it again.",
+}
+
+
+@asynccontextmanager
+async def signed_in(accounts: ChatAccounts, proxy: str | None) -> AsyncIterator["Slack"]:
+    async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=60)) as http:
+        # No retries: by default the client would post again after a lost connection.
+        web = AsyncWebClient(accounts.slack_bot_token, accounts.slack_api_url, session=http, retry_handlers=[])
+        web.proxy = proxy
+        with _translated():
+            me = await web.auth_test()
+        yield Slack(web, me, accounts)
+
+
+class Slack:
+    fits = staticmethod(slack_text.fits)
+
+    def __init__(self, web: AsyncWebClient, me: AsyncSlackResponse, accounts: ChatAccounts) -> None:
+        self._web, self._me, self._app_token = web, me, accounts.slack_app_token or ""
+        # Slack allows 50 edits a minute in all, and a post a second in each channel with short bursts.
+        self.edits, self._lookups = Pace(1.4, burst=6), Pace(1.4, burst=6)
+        self._posts: dict[str, Pace] = defaultdict(lambda: Pace(1.0, burst=5))
+
+    async def listen(self, hear: Listener, on_connected: Callable[[], None]) -> None:
+        async def authorize() -> AuthorizeResult:
+            return AuthorizeResult.from_auth_test_response(bot_token=self._web.token, auth_test_response=self._me)
+
+        # An event is acknowledged once it is stored. Until then Slack keeps it, and sends it again.
+        # Bolt resets the level of the logger that has the app's name, so that name is none of ours.
+        app = AsyncApp(name="slack_app", client=AsyncWebClient(), authorize=authorize, process_before_response=True)
+
+        @app.event(re.compile(".*"))
+        async def on_event(event: dict[str, Any]) -> None:
+            if event["type"] == "message" and event.get("subtype") in _SPOKEN and "bot_id" not in event:
+                await hear(self._read(event))
+
+        socket = AsyncSocketModeHandler(app, self._app_token, web_client=self._web, ping_interval=_PING_SECONDS).client
+        socket.proxy = self._web.proxy
+        try:
+            # Left alone, the library would try one spent address for ever.
+            with _translated():
+                async with asyncio.timeout(_LONGEST_GAP) as patience:
+                    socket.wss_uri = (await self._web.apps_connections_open(app_token=self._app_token))["url"]
+                    await socket.connect()  # type: ignore[no-untyped-call]
+                    on_connected()
+                    while True:
+                        if await socket.is_connected():
+                            patience.reschedule(asyncio.get_running_loop().time() + _LONGEST_GAP)
+                        await asyncio.sleep(_PING_SECONDS)
+        finally:
+            await socket.close()  # type: ignore[no-untyped-call]
+
+    async def post(self, place: Place, key: str, text: Text) -> str:
+        async with _paced(self._posts[place.channel]):
+            posted = await self._web.chat_postMessage(
+                channel=place.channel,
+                thread_ts=place.root or None,
+                unfurl_links=False,
+                unfurl_media=False,
+                **slack_text.fields(key, text),
+            )
+        return str(posted["ts"])
+
+    async def attach(self, place: Place, key: str, content: str) -> str:
+        try:
+            async with _paced(self._posts[place.channel]):
+                shared = await self._web.files_upload_v2(
+                    channel=place.channel, thread_ts=place.root, filename=key, content=content
+                )
+        except NotSetUp as error:
+            raise Refused(str(error)) from error
+        return str(shared["files"][0]["id"])
+
+    async def edit(self, place: Place, key: str, message_id: str, text: Text) -> None:
+        async with _paced(self.edits):
+            await self._web.chat_update(channel=place.channel, ts=message_id, **slack_text.fields(key, text))
+
+    async def look_for(self, place: Place, key: str, since: float) -> list[str]:
+        window: dict[str, Any] = {"channel": place.channel, "oldest": f"{since:.6f}", "limit": 200}
+        found = []
+        async with _paced(self._lookups):
+            if place.root:
+                pages = await self._web.conversations_replies(ts=place.root, **window)
+            else:
+                pages = await self._web.conversations_history(**window)
+            async for page in pages:
+                for message in (each for each in page["messages"] if each.get("user") == self._me["user_id"]):
+                    found += [message["ts"] for block in message.get("blocks", ()) if block.get("block_id") == key]
+                    found += [file["id"] for file in message.get("files", ()) if file.get("name") == key]
+        return found
+
+    async def check(self, channel: str) -> None:
+        with _translated():
+            await self._web.apps_connections_open(app_token=self._app_token)
+            await self._web.conversations_history(channel=channel, limit=1)
+        granted = self._me.headers.get("x-oauth-scopes", "").replace(" ", "").split(",")
+        if missing := [scope for scope in ("chat:write", "files:write") if scope not in granted]:
+            raise NotSetUp(_CURES["missing_scope"].format(needed=" and ".join(missing)))
+
+    def _read(self, event: dict[str, Any]) -> Message:
+        text, mentions = re.subn(rf"<@{self._me['user_id']}(?:\|[^<>]*)?>[,:]?[ \xa0]?", "", event.get("text") or "")
+        return Message(
+            id=event["ts"],
+            thread=Place(event["channel"], event.get("thread_ts") or event["ts"]),
+            user=event.get("user", ""),
+            text=slack_text.as_typed(text).strip(),
+            mentions_us=bool(mentions),
+            has_files=bool(event.get("files")),
+            sent_at=float(event["ts"]),
+        )
+
+
+@asynccontextmanager
+async def _paced(pace: Pace) -> AsyncIterator[None]:
+    await pace.wait()
+    with _translated(pace):
+        yield
+
+
+@contextmanager
+def _translated(pace: Pace | None = None) -> Iterator[None]:
+    try:
+        yield
+    except SlackApiError as error:
+        reply = error.response
+        data = reply.data if isinstance(reply, AsyncSlackResponse) and isinstance(reply.data, dict) else {}
+        code = data.get("error")
+        cause = f"Slack answered {code or 'with an error page'}."
+        if pace and (seconds := asked_wait({k.lower(): v for k, v in reply.headers.items()}, time.time())):
+            pace.hold(seconds)
+        if code in _CURES:
+            raise NotSetUp(f"{cause} {_CURES[code].format(needed=data.get('needed'))}") from error
+        if code in _GONE:
+            raise ThreadGone(cause) from error
+        raise (Refused if code and code not in _PASSING and reply.status_code == 200 else ChatError)(cause) from error
+    except (SlackClientError, aiohttp.ClientError, OSError) as error:
+        raise ChatError(f"Slack cannot be reached: {str(error) or 'no answer in time'}.") from error

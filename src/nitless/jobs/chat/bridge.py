@@ -1,0 +1,145 @@
+"""One worker at a time connects to each chat. It queues what it hears, and shows what sessions log."""
+
+import asyncio
+import functools
+import logging
+import time
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
+
+from nitless.chat.connect import connect
+from nitless.chat.markdown import from_markdown
+from nitless.chat.protocol import Message, NotSetUp, Place, ThreadGone
+from nitless.chat.settings import accounts_in, channel_of, doors, logins_of
+from nitless.core.errors import describe
+from nitless.jobs.chat.hearing import HearChat
+from nitless.jobs.chat.posting import Poster
+from nitless.jobs.chat.showing import Thread
+from nitless.jobs.service import Service
+from nitless.net.retry import backoff
+from nitless.store import chat as ledger
+from nitless.store.spend import DAY
+
+log = logging.getLogger(__name__)
+
+POLL_SECONDS = 0.3
+_STANDBY_SECONDS = 1
+_AFTER_A_REFUSAL = 300  # Discord resets the token of a bot that signs in 1,000 times in a day.
+_HOUR = 3600
+_AT_ONCE = 16
+
+
+async def keep_bridging(service: Service) -> None:
+    async with asyncio.TaskGroup() as tasks:
+        for door in doors(service.config.values):
+            tasks.create_task(Bridge(service, door).run())
+        await asyncio.Future()
+
+
+class Bridge:
+    def __init__(self, service: Service, door: str) -> None:
+        self._service, self._door, self._up_since = service, door, time.time()
+        self._in_order, self._slots = asyncio.Lock(), asyncio.Semaphore(_AT_ONCE)
+        self._failures = 0
+
+    async def run(self) -> None:
+        service, door = self._service, self._door
+        first_at = await self._take_door()
+        while True:
+            try:
+                async with connect(door, accounts_in(service.config.values)) as chat:
+                    poster = Poster(service, door, chat)
+                    await _together(chat.listen(self._hear, self._connected), self._speak(poster, first_at))
+            except Exception as error:  # noqa: BLE001
+                self._failures += 1
+                pause = _AFTER_A_REFUSAL if isinstance(error, NotSetUp) else backoff(min(self._failures, 10))
+                log.error(
+                    "chat is not connected", extra={"chat": door, "seconds": round(pause), "error": describe(error)}
+                )
+                await asyncio.sleep(pause)
+
+    async def _take_door(self) -> float:
+        """Waits while another worker has it. It is ours until the others give us up, which ends this process."""
+        while True:
+            if first_at := await self._service.store.write(ledger.take_door, self._door, self._service.liveness.worker):
+                return first_at
+            await asyncio.sleep(_STANDBY_SECONDS)
+
+    def _connected(self) -> None:
+        self._failures = 0
+        log.info("listening in chat", extra={"chat": self._door})
+
+    async def _hear(self, message: Message) -> None:
+        """Only what may be for us is stored. The job decides, by the rules of the repository."""
+        layers = self._service.config.every_layer()
+        is_in_channel = message.id == message.thread.root
+        if not any(channel_of(self._door, layer) == message.thread.channel for layer in layers):
+            return
+        if is_in_channel and not message.mentions_us:
+            return
+        is_listed = any(message.user in logins_of(self._door, layer) for layer in layers)
+        if is_listed and message.sent_at >= self._up_since:
+            async with self._in_order:
+                await self._service.enqueue(HearChat.of(self._door, message))
+        elif is_listed or message.mentions_us:
+            reason = "sent_while_down" if is_listed else "user_not_listed"
+            log.info("heard in chat", extra={"chat": self._door, "user": message.user, "reason": reason})
+
+    async def _speak(self, poster: Poster, first_at: float) -> None:
+        store, door = self._service.store, self._door
+        running: dict[object, asyncio.Task[None]] = {}
+        since, tidied_at = first_at, 0.0
+        taken_up: dict[int, int] = {}  # A session with no channel stays among the news, and is looked at once.
+        async with asyncio.TaskGroup() as tasks:
+
+            def begin(name: object, attempt: Callable[[], Awaitable[bool]]) -> None:
+                running[name] = tasks.create_task(self._until_done(attempt))
+                running[name].add_done_callback(lambda _: running.pop(name))
+
+            while True:
+                now, busy = time.time(), set(running)
+                news = await store.read(ledger.with_news, door, since, now - DAY)
+                for session_id, last in news.items():
+                    if session_id not in busy and taken_up.get(session_id) != last:
+                        taken_up[session_id] = last
+                        begin(session_id, Thread(poster, session_id, first_at).catch_up)
+                for reply in await store.read(ledger.waiting_replies, door):
+                    if reply not in busy:
+                        begin(reply, functools.partial(self._send_reply, poster, reply))
+                taken_up = {session_id: last for session_id, last in taken_up.items() if session_id in news}
+                if not busy:
+                    since = max(first_at, now - _HOUR)  # Room for another host's clock.
+                if not running and now > tidied_at + _HOUR:
+                    await store.write(ledger.forget, now - 7 * DAY)
+                    tidied_at = now
+                await asyncio.sleep(POLL_SECONDS)
+
+    async def _send_reply(self, poster: Poster, reply: ledger.Reply) -> bool:
+        with suppress(ThreadGone):
+            await poster.say(Place(reply.channel, reply.root), reply.key, from_markdown(reply.text))
+        await self._service.store.write(ledger.drop_reply, reply)
+        return True
+
+    async def _until_done(self, attempt: Callable[[], Awaitable[bool]]) -> None:
+        failures = 0
+        while True:
+            try:
+                async with self._slots:
+                    if await attempt():
+                        return
+                failures = 0
+            except Exception as error:  # noqa: BLE001
+                failures += 1
+                if failures.bit_count() == 1:
+                    log.warning("a chat thread has to wait", extra={"chat": self._door, "error": describe(error)})
+            await asyncio.sleep(backoff(min(failures, 10)) if failures else POLL_SECONDS)
+
+
+async def _together(*loops: Coroutine[None, None, None]) -> None:
+    """Raises what the first to fail raised."""
+    try:
+        async with asyncio.TaskGroup() as tasks:
+            for loop in loops:
+                tasks.create_task(loop)
+    except ExceptionGroup as group:
+        raise group.exceptions[0] from None

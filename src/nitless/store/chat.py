@@ -1,0 +1,160 @@
+"""Which worker speaks in each chat, what it has posted, and what it has yet to."""
+
+import time
+from collections.abc import Collection
+
+import msgspec
+import sqlalchemy as sa
+from msgspec import Struct
+
+from nitless.core.sessions import TurnEnded, TurnStarted
+from nitless.store.database import lock
+from nitless.store.presence import workers
+from nitless.store.schema import Words, from_row, insert, metadata
+from nitless.store.session_log import entries
+from nitless.store.sessions import Link, links, sessions
+
+doors = sa.Table(
+    "chat_doors",
+    metadata,
+    sa.Column("door", sa.Text, primary_key=True),
+    sa.Column("worker", sa.Text, nullable=False),
+    sa.Column("first_at", sa.Double, nullable=False),
+)
+
+posts = sa.Table(
+    "chat_posts",
+    metadata,
+    *(sa.Column(name, sa.Text, primary_key=True) for name in ("door", "place", "key")),
+    sa.Column("message_id", sa.Text),  # None from just before the post until it is known to have been made.
+    sa.Column("at", sa.Double, nullable=False),
+)
+
+replies = sa.Table(
+    "chat_replies",
+    metadata,
+    *(sa.Column(name, sa.Text, primary_key=True) for name in ("door", "key")),
+    *(sa.Column(name, Words, nullable=False) for name in ("channel", "root", "text")),
+    sa.Column("at", sa.Double, nullable=False),
+)
+
+
+class Reply(Struct, frozen=True):
+    """An answer that belongs in no session's log."""
+
+    door: str
+    key: str
+    channel: str
+    root: str
+    text: str
+
+
+class Turn(Struct, frozen=True):
+    """`first` is the number of the entry that began it."""
+
+    number: int
+    model: str
+    first: int
+
+
+def take_door(db: sa.Connection, door: str, worker: str) -> float | None:
+    """Gives the time when this chat was first served, or None while another worker serves it."""
+    lock(db, f"chat {door}")
+    alive = sa.select(workers.c.id).where(~workers.c.is_gone)
+    statement = insert(db, doors).values(door=door, worker=worker, first_at=time.time())
+    is_free = (doors.c.worker == worker) | doors.c.worker.not_in(alive)
+    taking = statement.on_conflict_do_update(index_elements=["door"], set_={"worker": worker}, where=is_free)
+    return db.execute(taking.returning(doors.c.first_at)).scalar()
+
+
+def with_news(db: sa.Connection, door: str, since: float, unlinked_since: float) -> dict[int, int]:
+    """The last entry of each session, active since then, whose thread is behind or missing."""
+    threads = sessions.outerjoin(links, (links.c.session_id == sessions.c.id) & (links.c.door == door))
+    query = sa.select(sessions.c.id, sessions.c.last_entry).select_from(threads)
+    is_recent = sessions.c.state.in_(("idle", "working", "closed")) & (sessions.c.active_at >= since)  # By the index.
+    is_missing = links.c.seen.is_(None) & (sessions.c.active_at >= unlinked_since)
+    rows = db.execute(query.where(is_recent, is_missing | (links.c.seen < sessions.c.last_entry)))
+    return {row.id: row.last_entry for row in rows}
+
+
+def thread_of(db: sa.Connection, door: str, session_id: int) -> Link | None:
+    row = db.execute(sa.select(links).where(links.c.door == door, links.c.session_id == session_id)).first()
+    return from_row(row, Link) if row else None
+
+
+def move_thread(db: sa.Connection, link: Link) -> None:
+    db.execute(links.delete().where(links.c.door == link.door, links.c.session_id == link.session_id))
+    db.execute(insert(db, links).on_conflict_do_nothing(), msgspec.structs.asdict(link))
+
+
+def logged_before(db: sa.Connection, session_id: int, moment: float) -> int:
+    """The number of the last such entry."""
+    query = sa.select(sa.func.max(entries.c.number)).where(entries.c.session_id == session_id, entries.c.at < moment)
+    return db.scalar(query) or 0
+
+
+def turn_at(db: sa.Connection, session_id: int, number: int) -> Turn | None:
+    """The turn that was running once that entry was logged. A queued one may be withdrawn in the midst of it."""
+    marks = sa.select(entries.c.number, entries.c.entry).where(
+        entries.c.session_id == session_id,
+        entries.c.number <= number,
+        entries.c.kind.in_(("turn_started", "turn_ended")),
+    )
+    turn, ended = None, set()
+    for row in db.execute(marks.order_by(entries.c.number.desc()).limit(100)).all():
+        mark = msgspec.json.decode(row.entry, type=TurnStarted | TurnEnded)
+        if isinstance(mark, TurnEnded):
+            ended.add(mark.turn)
+        elif mark.turn in ended or (turn and turn.number != mark.turn):
+            break
+        else:
+            turn = Turn(mark.turn, mark.model, row.number)
+    return turn
+
+
+def posted(db: sa.Connection, door: str, place: str, key: str) -> str | None:
+    return db.execute(sa.select(posts.c.message_id).where(_in(door, place), posts.c.key == key)).scalar()
+
+
+def in_doubt(db: sa.Connection, door: str, place: str) -> dict[str, float]:
+    """When each post that may or may not have been made was begun."""
+    rows = db.execute(sa.select(posts).where(_in(door, place), posts.c.message_id.is_(None)))
+    return {row.key: row.at for row in rows}
+
+
+def begin_post(db: sa.Connection, door: str, place: str, key: str) -> None:
+    db.execute(
+        insert(db, posts).on_conflict_do_nothing(), {"door": door, "place": place, "key": key, "at": time.time()}
+    )
+
+
+def settle_post(db: sa.Connection, door: str, place: str, key: str, candidates: Collection[str]) -> None:
+    """It is the last of the candidates that is no other post. If there is none, it was never made."""
+    others = sa.select(posts.c.message_id).where(_in(door, place), posts.c.key != key)
+    taken = set(db.scalars(others.where(posts.c.message_id.in_(candidates))))
+    if free := [candidate for candidate in candidates if candidate not in taken]:
+        db.execute(posts.update().where(_in(door, place), posts.c.key == key).values(message_id=free[-1]))
+    else:
+        db.execute(posts.delete().where(_in(door, place), posts.c.key == key))
+
+
+def add_reply(db: sa.Connection, reply: Reply) -> None:
+    db.execute(insert(db, replies).on_conflict_do_nothing(), {**msgspec.structs.asdict(reply), "at": time.time()})
+
+
+def waiting_replies(db: sa.Connection, door: str) -> list[Reply]:
+    rows = db.execute(sa.select(replies).where(replies.c.door == door).order_by(replies.c.at))
+    return [from_row(row, Reply) for row in rows]
+
+
+def drop_reply(db: sa.Connection, reply: Reply) -> None:
+    db.execute(replies.delete().where(replies.c.door == reply.door, replies.c.key == reply.key))
+
+
+def forget(db: sa.Connection, before: float) -> None:
+    for table in (posts, replies):
+        db.execute(table.delete().where(table.c.at < before))
+
+
+def _in(door: str, place: str) -> sa.ColumnElement[bool]:
+    return (posts.c.door == door) & (posts.c.place == place)

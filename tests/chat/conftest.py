@@ -1,0 +1,1 @@
+from tests.chats import chat, direct, discord, slack  # noqa: F401

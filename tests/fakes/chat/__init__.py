@@ -1,0 +1,1 @@
+"""Stateful Discord and Slack on loopback, each with its websocket."""

@@ -1,0 +1,96 @@
+"""Whatever breaks, nothing is acted on twice, nothing is said twice, and no session waits for chat."""
+
+import threading
+from contextlib import closing
+
+from tests.sessions import at, ends, said, shell
+from tests.sites import eventually
+
+
+def outline(chat, thread):
+    return [text.split()[0] for text in chat.texts(thread)]
+
+
+def test_repeats_reconnects_and_a_restart(chat, team, agent):
+    service, _ = team(chat)
+    agent.will("One.", "Two.", "Three.")
+
+    asked = chat.say("author", "@bot count")
+    chat.repeat(asked)
+    chat.shows("Done", asked)
+    chat.ask_to_reconnect()
+    again = chat.say("author", "count on", asked)
+    chat.connects(2)
+    chat.repeat(again)
+    chat.shows("Done", asked, 2)
+
+    stuck = threading.Event()
+    chat.fail(chat.POST, stuck, after=True)
+    chat.say("author", "!model", asked)
+    assert stuck.wait(60)
+    service.kill()
+    chat.forget_nonces()
+    eventually(lambda: not chat.sockets)
+    unheard = [chat.say("author", "@bot start while down"), chat.say("author", "go on while down", asked)]
+    service.start()
+    chat.connects(3)
+    for message in (again, *unheard):
+        chat.repeat(message)
+    chat.say("author", "count once more", asked)
+    chat.shows("Done", asked, 3)
+
+    assert outline(chat, asked) == [
+        *("Session", "Worked", "One.", "✅", "Worked", "Two.", "✅", "This", "Worked", "Three.", "✅")
+    ]
+    assert len(agent.requests) == 3
+    assert "while down" not in agent.requests[-1].text
+    assert chat.posts(unheard[0]) == chat.posts() == []
+
+
+def test_an_outage_stalls_no_session_and_the_thread_catches_up(chat, team, agent, github):
+    service, repo = team(chat)
+    issue = repo.open_issue()
+    agent.will(shell("echo hello"), "Mended.", "Again.")
+    chat.is_down = True
+    chat.cut()
+
+    issue.comment(f"{at(github)} please mend this", by="author")
+    ends(service, issue)
+    assert said(issue)[0].startswith("Mended.")
+    chat.fail(chat.POST, "cut", after=True)
+    chat.is_down = False
+
+    thread = chat.shows(issue.url)
+    chat.shows("Done", thread)
+    assert chat.posts() == [thread]
+    assert [word[:9] for word in outline(chat, thread)] == ["author", "Worked", "[session-", "Mended.", "✅"]
+
+    chat.delete_thread(thread)
+    issue.comment(f"{at(github)} please do it again", by="author")
+    thread = chat.shows(issue.url)
+    chat.shows("Done", thread)
+    assert outline(chat, thread) == ["author", "Worked", "Again.", "✅"]
+    chat.connects(2)
+
+
+def test_one_of_two_workers_speaks_and_the_other_takes_over_in_mid_post(slack, team, agent, postgres):
+    service, _ = team(slack, database_url=postgres.new_database(), worker_timeout_seconds=3)
+    with closing(service.worker("second").start()) as second:
+        stuck = threading.Event()
+        agent.will(shell("echo hello"), "One.", "Two.")
+        slack.fail("files.complete", stuck, after=True)
+        asked = slack.say("author", "@bot count")
+        assert stuck.wait(60)
+        assert (slack.connections, second.logged("listening in chat")) == (1, [])
+
+        service.kill()
+        eventually(lambda: not slack.sockets)
+        slack.repeat(asked)
+        slack.shows("Done", asked)
+        slack.say("author", "count on", asked)
+        slack.shows("Done", asked, 2)
+
+    assert [word[:9] for word in outline(slack, asked)] == [
+        *("Session", "Worked", "[session-", "One.", "✅", "Worked", "Two.", "✅")
+    ]
+    assert len(agent.requests) == 3
