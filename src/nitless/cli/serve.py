@@ -28,7 +28,7 @@ verbose_option = click.option("-v", "--verbose", is_flag=True, help="Log the eve
 @click.option("--port", type=int, help="By default 8080.")
 @verbose_option
 def command(config_file: Path | None, host: str | None, port: int | None, verbose: bool) -> None:
-    """Run the service: webhooks and workers."""
+    """Run the service: webhooks, web app and workers."""
     config = load_config(config_file, dict(os.environ), {"listen_host": host, "listen_port": port})
     start(config, is_door=True, listens=True, verbose=verbose)
 

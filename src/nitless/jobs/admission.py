@@ -57,7 +57,7 @@ async def _automatic(service: Service, stored: StoredEvent, event: Moved | event
     if skip:
         return _skipped(skip)
     if event.head and not same_commit(event.head, pull.head):
-        if time.time() - stored.received_at < _LAG_SECONDS:
+        if not isinstance(event, events.PullOpened) and time.time() - stored.received_at < _LAG_SECONDS:
             raise Later(_LAG_SECONDS / 3)
         return Decision("superseded", f"The head is now {pull.head[:10]}.")
     me = await forge.me()

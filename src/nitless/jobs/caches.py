@@ -1,7 +1,6 @@
 """Keep the repository caches within their limits. They are only copies, so any that is not in use may go."""
 
 import fcntl
-import logging
 import os
 import secrets
 import shutil
@@ -16,10 +15,9 @@ from nitless.git.cache import CachedRepo
 from nitless.jobs.settings import ServiceSettings
 from nitless.store.spend import DAY
 
-log = logging.getLogger(__name__)
-
 # Fetches leave packs and refs behind and grow slow. Past these, a fresh shallow copy is cheaper.
 MAX_PACKS, MAX_PULL_REFS = 200, 1000
+_JUST_FETCHED_SECONDS = 30  # Whoever fetched it reads it next, perhaps without `using`.
 
 
 class Caches:
@@ -49,7 +47,7 @@ class Caches:
         oldest = time.time() - self._settings.code_retention_days * DAY
         for used_at, size, folder in sorted(caches):
             is_unwanted = excess > 0 or used_at < oldest or not self._settings.retain_code or _is_cluttered(folder)
-            if is_unwanted and _evict(folder):
+            if is_unwanted and used_at < time.time() - _JUST_FETCHED_SECONDS and _evict(folder):
                 excess -= size
 
     def _folder(self, repo: RepoRef) -> Path:

@@ -17,7 +17,7 @@ from nitless.store import presence
 
 log = logging.getLogger(__name__)
 
-MARK_SECONDS = 15
+MARK_SECONDS = 5
 _OVERLAP = 120  # For deliveries that were on their way, and for the forge's clock.
 
 
@@ -53,14 +53,17 @@ class Sweep(Job, frozen=True, kw_only=True, tag="sweep"):
 
 
 async def keep_listening(service: Service, missed: set[str]) -> None:
-    """Note that we listen. The door adds a site to `missed` whenever it has to turn a delivery away."""
-    missed.update(service.config.forges)
+    """The door adds a site to `missed` whenever it has to turn a delivery away."""
     while True:
-        for site in [forge.site for forge in service.config.forges.values() if forge.webhook_secret]:
-            has_gap = site in missed
-            missed.discard(site)
-            await service.store.write(_mark, service, site, has_gap)
         await asyncio.sleep(MARK_SECONDS)
+        await note_listening(service, missed)
+
+
+async def note_listening(service: Service, missed: set[str]) -> None:
+    for site in [forge.site for forge in service.config.forges.values() if forge.webhook_secret]:
+        has_gap = site in missed
+        missed.discard(site)
+        await service.store.write(_mark, service, site, has_gap)
 
 
 def _mark(db: sa.Connection, service: Service, site: str, has_gap: bool) -> None:

@@ -11,7 +11,7 @@ from nitless.store.spend import DAY
 
 log = logging.getLogger(__name__)
 
-TRIM_SECONDS, PRUNE_SECONDS = 60, 3600
+SCRUB_SECONDS, TRIM_SECONDS, PRUNE_SECONDS = 3, 60, 3600
 
 
 async def keep_caches_trim(service: Service) -> None:
@@ -21,6 +21,13 @@ async def keep_caches_trim(service: Service) -> None:
         except OSError as error:
             log.warning("the caches could not be trimmed", extra={"error": str(error)})
         await asyncio.sleep(TRIM_SECONDS)
+
+
+async def keep_scrubbing(service: Service) -> None:
+    while True:
+        await asyncio.sleep(SCRUB_SECONDS)
+        if not service.settings.retain_code:
+            await service.store.scrub()
 
 
 async def keep_pruning(service: Service) -> None:

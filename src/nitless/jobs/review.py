@@ -15,8 +15,8 @@ from nitless.core.pulls import CheckOutcome, Pull
 from nitless.core.report import Report, Usage
 from nitless.flows.pull import PullReview
 from nitless.jobs import metrics, tallies
-from nitless.jobs.job import Job, Later, may_pass
-from nitless.jobs.metering import CapReached, Meter, caps_of
+from nitless.jobs.job import Job, may_pass
+from nitless.jobs.metering import CapReached, Meter
 from nitless.jobs.service import Service
 from nitless.jobs.stops import Stopped
 from nitless.policy.triggers import CLOSED, MODE_OFF, OUT_OF_SCOPE, Rules, same_commit
@@ -31,7 +31,8 @@ log = logging.getLogger(__name__)
 
 SUPERSEDED = "superseded: A newer commit overtook this review."
 LONGEST_WAIT_DAYS = 7
-FETCH_TRIES = 4
+FETCH_TRIES = 10  # About nine minutes.
+MAY_REACH_CAP = "daily_cap: Other reviews may use up today's cap."
 _CAP_REACHED = "daily_cap: Today's {} is used up. The review waits until 00:00 UTC, or until the cap is raised."
 _OUTCOME, _FETCH_FAILURES = "outcome", "fetch failures"
 
@@ -111,7 +112,7 @@ class _Round:
     async def _review_and_post(self) -> None:
         service, review = self._service, self._review
         await self._check_still_wanted()
-        if not await self._update(state="running", reason=None):
+        if not await self._update(state="running", reason=None, needs_usd=None):
             return
         meter = await Meter.resume(service, review.key, review.ref.repo, self._rules)
         outcome = _saved_outcome(meter)
@@ -133,7 +134,6 @@ class _Round:
         )
 
     async def _check_still_wanted(self) -> None:
-        """Asks the forge nothing, so a review can wait for days at no cost."""
         review, rules = self._review, self._rules
         if reason := (await self._store.read(progress.asked_to_stop, [review.key])).get(review.key):
             raise Stopped(reason)
@@ -141,10 +141,6 @@ class _Round:
             raise Stopped(str(MODE_OFF if rules.in_scope else OUT_OF_SCOPE))
         if time.time() - review.created_at > LONGEST_WAIT_DAYS * spend.DAY:
             raise Stopped(f"waited_too_long: The review could not start for {LONGEST_WAIT_DAYS} days. Ask again.")
-        if review.needs_usd:
-            caps = caps_of(self._service, rules)
-            if full := await self._store.read(spend.cap_in_the_way, review.ref.repo, caps, review.needs_usd):
-                raise CapReached(full, review.needs_usd)
 
     async def _examine(self, meter: Meter) -> Outcome:
         async with self._service.gate.place(self._review.ref.repo) as meter.on_first_call:
@@ -187,15 +183,14 @@ class _Round:
         await self._store.write(save)
 
     async def _wait_for_cap(self, reached: CapReached) -> None:
-        """While only the worst case of calls in flight is in the way, there is nothing to announce yet."""
-        is_spent = not replace(reached.tally, held=0).has_room(reached.needs_usd)
-        reason = _CAP_REACHED.format(reached.tally.setting) if is_spent else "Other reviews may use up a daily cap."
+        """`waiting.py` wakes it. While only calls in flight are in the way, there is nothing to announce yet."""
+        is_spent = reached.tally.is_spent(reached.needs_usd)
+        reason = _CAP_REACHED.format(reached.tally.setting) if is_spent else MAY_REACH_CAP
         if is_spent and reason != self._review.reason:
             log.warning("review waits for a daily cap", extra={"pull": self._review.url, "cap": reached.tally.setting})
             if self._posts:
                 await (await self._connected()).announce(reason)
         await self._update(state="waiting", reason=reason, needs_usd=reached.needs_usd)
-        raise Later(min(spend.start_of_day() + spend.DAY - time.time(), 300) if is_spent else 5)
 
     async def _end_early(self, reason: str) -> None:
         review, state = self._review, _stopped_state(reason)

@@ -15,19 +15,20 @@ from starlette.routing import BaseRoute
 from nitless import __version__
 from nitless.core.errors import UsageError
 from nitless.core.pulls import RepoRef
-from nitless.jobs.catch_up import keep_listening
+from nitless.jobs.catch_up import keep_listening, note_listening
 from nitless.jobs.config import Config
 from nitless.jobs.service import Service
 from nitless.jobs.worker import working
 from nitless.llm.endpoint import choose_endpoint
 from nitless.server import monitoring
 from nitless.server.poller import keep_hearing
+from nitless.server.web import app as web
 from nitless.server.webhooks import Door
 
 log = logging.getLogger(__name__)
 
 # What `nitless serve` answers besides webhooks, health and metrics.
-PAGES: Sequence[Callable[[Service], Sequence[BaseRoute]]] = ()
+PAGES: Sequence[Callable[[Service], Sequence[BaseRoute]]] = (web.routes,)
 
 
 class _Server(uvicorn.Server):
@@ -49,8 +50,10 @@ async def run(config: Config, *, is_door: bool, listens: bool = True) -> None:
         if is_door:
             door = Door(service)
             routes += [*door.routes, *(route for page in PAGES for route in page(service))]
+            await note_listening(service, missed=set(service.config.forges))
             loops.append(listening := asyncio.create_task(keep_listening(service, door.missed)))
             loops.append(asyncio.create_task(keep_hearing(service)))
+            loops.append(asyncio.create_task(web.keep_current(service)))
         server = _Server(
             uvicorn.Config(
                 Starlette(routes=routes),

@@ -6,6 +6,7 @@ import sqlite3
 import zlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Concatenate, ParamSpec, TypeVar
 
@@ -45,6 +46,11 @@ def database_url(given: str | None, data_folder: Path) -> sa.URL:
     return url.set(drivername="postgresql+psycopg")
 
 
+def is_missing_file(url: sa.URL) -> bool:
+    """Connecting to it would make it."""
+    return url.get_backend_name() == "sqlite" and not Path(str(url.database)).exists()
+
+
 def new_engine(url: sa.URL) -> sa.Engine:
     if url.get_backend_name() != "sqlite":
         options = {name: value for name, value in _POSTGRES_OPTIONS.items() if name not in url.query}
@@ -75,6 +81,14 @@ def migrate(db: sa.Connection) -> None:
         raise UsageError("A newer nitless wrote this database. Upgrade nitless, or restore a backup.") from error
 
 
+def is_set_up(db: sa.Connection) -> bool:
+    return sa.inspect(db).has_table("alembic_version")
+
+
+def ping(db: sa.Connection) -> None:
+    db.execute(sa.select(1))
+
+
 def lock(db: sa.Connection, name: str) -> None:
     """Held until the transaction ends. On SQLite every writer is alone already."""
     if db.dialect.name != "sqlite":
@@ -101,6 +115,18 @@ class Store:
 
     async def write(self, work: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         return await self._run(lambda db: work(db, *args, **kwargs), only_reads=False)
+
+    async def scrub(self) -> None:
+        """SQLite overwrites what is deleted, but its log still holds the old pages."""
+        if self.engine.dialect.name == "sqlite":
+            await asyncio.get_running_loop().run_in_executor(self._writers, self._empty_log)
+
+    def _empty_log(self) -> None:
+        with (
+            suppress(sqlite3.OperationalError),
+            closing(sqlite3.connect(str(self.engine.url.database), timeout=1)) as db,
+        ):
+            db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     async def _run(self, work: Callable[[sa.Connection], T], *, only_reads: bool) -> T:
         threads, warned = self._readers if only_reads else self._writers, False

@@ -52,7 +52,7 @@ def forget(db: sa.Connection, worker: str) -> None:
 
 def mark_listening(db: sa.Connection, site: str, overlap: float) -> float | None:
     """Gives the moment from which deliveries may have been missed. None on a first start."""
-    now = time.time()
+    now = int(time.time())  # Forges tell the time in whole seconds.
     before = db.execute(sa.select(listening).where(listening.c.site == site)).first()
     statement = insert(db, listening).values(site=site, first_at=now, last_at=now)
     db.execute(statement.on_conflict_do_update(index_elements=["site"], set_={"last_at": now}))

@@ -45,6 +45,10 @@ class Tally(Struct, frozen=True):
     def has_room(self, usd: float) -> bool:
         return not usd or self.settled + self.held + usd <= self.cap + _ROUNDING
 
+    def is_spent(self, usd: float) -> bool:
+        """There is no room for `usd`, however cheaply the calls in flight end."""
+        return bool(usd) and self.settled + usd > self.cap + _ROUNDING
+
 
 def today(db: sa.Connection, repo: RepoRef, caps: Caps) -> tuple[Tally, Tally]:
     settled, here = charges.c.is_settled, of_repo(charges, repo)
@@ -62,15 +66,12 @@ def total_today(db: sa.Connection) -> float:
     return db.scalar(sa.select(sa.func.sum(charges.c.usd)).where(charges.c.made_at >= start_of_day())) or 0.0
 
 
-def cap_in_the_way(db: sa.Connection, repo: RepoRef, caps: Caps, usd: float) -> Tally | None:
-    return next((tally for tally in today(db, repo, caps) if not tally.has_room(usd)), None)
-
-
 def reserve(db: sa.Connection, charge_id: str, job: str, repo: RepoRef, caps: Caps, worst: Attempt) -> Tally | None:
     """Gives the cap that has no room for `worst`, or None once it is written down."""
     lock(db, "spend")
-    if full := cap_in_the_way(db, repo, caps, worst.charged):
-        return full
+    for tally in today(db, repo, caps):
+        if not tally.has_room(worst.charged):
+            return tally
     row = {"id": charge_id, "job": job, "made_at": time.time(), **repo_columns(repo), "is_settled": False}
     db.execute(insert(db, charges).on_conflict_do_nothing(), row | _priced(worst))
     return None

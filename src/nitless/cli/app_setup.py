@@ -1,0 +1,123 @@
+"""Create the GitHub App by the manifest flow: a page on loopback sends the browser there, and takes the answer."""
+
+import asyncio
+import html
+import json
+import os
+import secrets
+import shlex
+import sys
+import time
+import webbrowser
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from urllib.parse import parse_qsl, urlsplit
+
+import click
+
+from nitless.core.errors import NitlessError, UsageError
+from nitless.core.folders import user_config_file
+from nitless.forges.connect import site_for, web_address
+from nitless.forges.github.app_key import APP_ID, KEY_PATH
+from nitless.forges.github.manifest import CreatedApp, convert_manifest, manifest, manifest_form_url
+from nitless.forges.kinds import KINDS
+from nitless.net.client import new_client
+
+KEY_FILE, VARIABLES_FILE = "github-app.pem", "nitless.env"
+_WAIT_SECONDS = 3600  # GitHub's code lasts no longer.
+_PAGE = '<!doctype html><meta charset="utf-8"><title>nitless</title><body style="font: 1.1rem system-ui; margin: 3rem">'
+
+
+class _Handoff(ThreadingHTTPServer):
+    timeout = 0.2
+
+    def __init__(self, port: int) -> None:
+        super().__init__(("127.0.0.1", port), _Handler)
+        self.url, self.state = f"http://127.0.0.1:{self.server_port}", secrets.token_urlsafe(24)
+        self.form, self.code = "", ""
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: _Handoff
+
+    def do_GET(self) -> None:
+        query = dict(parse_qsl(urlsplit(self.path).query))
+        if not secrets.compare_digest(query.get("state", "").encode(), self.server.state.encode()):
+            return self.send_error(403, "Use the link that nitless init printed")
+        code = query.get("code", "")
+        page = (_PAGE + ("<p>Done. Go back to the terminal.</p>" if code else self.server.form)).encode()
+        self.send_response(200)
+        self.send_header("Content-Type", "text/html")
+        self.send_header("Content-Length", str(len(page)))
+        self.send_header("Referrer-Policy", "no-referrer")
+        self.end_headers()
+        self.wfile.write(page)
+        self.server.code = self.server.code or code
+        return None
+
+    def log_message(self, *_: object) -> None:
+        """The address holds the code."""
+
+
+def create_app(
+    public_url: str, *, organisation: str | None, name: str | None, sessions: bool, folder: Path | None, port: int
+) -> None:
+    site = site_for("github", os.environ) or ""
+    webhook = f"{web_address(public_url, '--app').removesuffix('/webhooks/github')}/webhooks/github"
+    folder = (folder or user_config_file().parent).expanduser().absolute()
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    # GitHub shows the key only once, so every reason not to save it must come up now.
+    if taken := [file for file in (KEY_FILE, VARIABLES_FILE) if os.path.lexists(folder / file)]:
+        raise UsageError(f"{folder / taken[0]} is there already. Move it, or pass another --output.")
+    if not os.access(folder, os.W_OK):
+        raise UsageError(f"{folder} cannot be written. Pass another --output.")
+    try:
+        handoff = _Handoff(port)
+    except OSError as error:
+        raise UsageError(f"Cannot listen on port {port}: {error.strerror}. Choose another --port.") from error
+    with handoff:
+        wanted = manifest(name or f"nitless-{organisation or secrets.token_hex(3)}", webhook, handoff.url, sessions)
+        handoff.form = _form(manifest_form_url(site, organisation, handoff.state), wanted)
+        click.echo(f"Open this page to create the App: {(link := f'{handoff.url}/?state={handoff.state}')}")
+        if sys.stdout.isatty() and (sys.platform != "linux" or {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys()):
+            webbrowser.open(link)
+        deadline = time.monotonic() + _WAIT_SECONDS
+        while not handoff.code:
+            if time.monotonic() > deadline:
+                raise NitlessError("No answer came from GitHub within an hour. Run `nitless init --app` again.")
+            handoff.handle_request()
+    app = asyncio.run(_convert(site, handoff.code))
+    _save(app, site, folder)
+    click.echo(f"Created {app.slug}. Its key and variables are in {folder}. Next:")
+    click.echo(f"- Install it on your repositories: {app.html_url}/installations/new")
+    click.echo(f"- Add NITLESS_REPOSITORIES and a model key to {VARIABLES_FILE}.")
+    click.echo(f"- set -a; . {shlex.quote(str(folder / VARIABLES_FILE))}; nitless doctor && nitless serve")
+
+
+def _form(address: str, wanted: dict[str, object]) -> str:
+    return (
+        f'<form method="post" action="{html.escape(address)}">'
+        f'<input type="hidden" name="manifest" value="{html.escape(json.dumps(wanted))}">'
+        f"<p>The App will ask for:</p><pre>{html.escape(json.dumps(wanted['default_permissions'], indent=2))}</pre>"
+        "<button autofocus>Continue to GitHub</button></form>"
+    )
+
+
+async def _convert(site: str, code: str) -> CreatedApp:
+    async with new_client() as http:
+        return await convert_manifest(http, site, code, os.environ)
+
+
+def _save(app: CreatedApp, site: str, folder: Path) -> None:
+    variables = {
+        KINDS["github"].url_variable: site,
+        APP_ID: str(app.id),
+        KEY_PATH: str(folder / KEY_FILE),
+        "GITHUB_CLIENT_ID": app.client_id,
+        "GITHUB_CLIENT_SECRET": app.client_secret,
+        "NITLESS_WEBHOOK_SECRET": app.webhook_secret or "",
+    }
+    lines = "".join(f"{name}={shlex.quote(value)}\n" for name, value in variables.items())
+    for file, text in ((KEY_FILE, app.pem), (VARIABLES_FILE, lines)):
+        (folder / file).touch(mode=0o600, exist_ok=False)
+        (folder / file).write_text(text, encoding="utf-8")

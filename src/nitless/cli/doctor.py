@@ -1,0 +1,222 @@
+"""`nitless doctor`: try each credential, permission and setting, and say how to mend what fails."""
+
+import asyncio
+import difflib
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal
+
+import click
+import httpx2
+from msgspec import Struct
+from msgspec.structs import replace
+
+from nitless.cli.options import terminal_layers
+from nitless.cli.serve import config_option, server_extra
+from nitless.core.errors import NitlessError, UsageError, describe
+from nitless.core.layers import declared
+from nitless.core.pulls import RepoRef
+from nitless.core.repo_file import REPO_FILE
+from nitless.core.settings import Settings
+from nitless.core.text import clip, printable, squeeze
+from nitless.forges.connect import connect, parse_repo_url
+from nitless.forges.kinds import KINDS
+from nitless.git.local import open_clone
+from nitless.git.repo import run_git
+from nitless.jobs.config import ALL_SETTINGS, Config, ForgeConfig, load_config
+from nitless.llm.budget import Budget
+from nitless.llm.client import ModelClient
+from nitless.llm.endpoint import require_endpoint
+from nitless.llm.messages import Message, Request
+from nitless.net.client import new_client
+from nitless.net.retry import Patience
+from nitless.sandbox.choose import diagnose
+
+_COLOURS = {"ok": "green", "note": "yellow", "FAIL": "red"}
+_LEAST_FREE_BYTES = 2**30
+_GIT_FOR_CHECKS = (2, 38)
+
+
+class Line(Struct, frozen=True):
+    level: Literal["ok", "note", "FAIL"]
+    text: str
+
+
+class Setup(Struct, frozen=True):
+    """`settings` are those of the service if one is set up, else those that a review in this folder would have."""
+
+    config: Config
+    settings: Settings
+    repo: RepoRef | None
+    is_service: bool
+    http: httpx2.AsyncClient
+
+
+@click.command("doctor")
+@click.argument("url", required=False, metavar="[REPOSITORY_URL]")
+@config_option
+def command(url: str | None, config_file: Path | None) -> int:
+    """Test the model, tokens, permissions and sandbox. It asks the model for one word, and changes nothing."""
+    return asyncio.run(_examine(url, config_file))
+
+
+async def _examine(url: str | None, config_file: Path | None) -> int:
+    config = load_config(config_file, dict(os.environ))
+    is_service = bool(config_file or config.values.keys() - declared(Settings).keys())
+    origin, repo_file = _this_clone()
+    repo = _repository(url or origin, config)
+    if url and not repo:
+        raise UsageError("That address is on no forge that has a token here. Set the forge's URL and token variables.")
+    layers = config.rules(repo or RepoRef("", "")).layers if is_service else terminal_layers({})
+    resolved = layers.resolve(None if is_service or url else repo_file)
+    lines = [*(Line("FAIL", text) for text in resolved.mistakes), *(Line("note", text) for text in resolved.refusals)]
+    failures = sum(
+        _show("settings", line) for line in [*lines, *_misspelt_variables()] or [Line("ok", "all are valid")]
+    )
+    async with new_client() as http:
+        setup = Setup(config, resolved.settings, repo, is_service, http)
+        for name, test in _TESTS.items():
+            try:
+                async for line in test(setup):
+                    failures += _show(name, line)
+            except (NitlessError, OSError) as error:
+                failures += _show(name, Line("FAIL", describe(error)))
+    return int(failures > 0)
+
+
+def _show(name: str, line: Line) -> bool:
+    click.echo(f"{click.style(f'{line.level:4}', _COLOURS[line.level])}  {name:9} {squeeze(printable(line.text))}")
+    return line.level == "FAIL"
+
+
+def _this_clone() -> tuple[str, str | None]:
+    with suppress(NitlessError, OSError), open_clone(Path()) as clone:
+        file = clone.top / REPO_FILE
+        return clone.remote_url("origin"), file.read_text("utf-8", "replace") if file.is_file() else None
+    return "", None
+
+
+def _repository(url: str, config: Config) -> RepoRef | None:
+    for forge in config.forges.values():
+        with suppress(UsageError):
+            if (repo := parse_repo_url(url, forge.env)[1]).site == forge.site:
+                return repo
+    return None
+
+
+def _misspelt_variables() -> list[Line]:
+    known = {f"NITLESS_{name.upper()}" for kind in ALL_SETTINGS for name in declared(kind)} | {"NITLESS_DATA_DIR"}
+    strays = [name for name in os.environ if name.startswith("NITLESS_") and name not in known]
+    return [
+        Line("FAIL", f"{name} is not a setting. Did you mean {nearest}?")
+        for name in strays
+        if not re.fullmatch(r"NITLESS_\w+_WEBHOOK_SECRET", name)
+        for nearest in difflib.get_close_matches(name, known, n=1, cutoff=0.88)
+    ]
+
+
+async def _git(_: Setup) -> AsyncIterator[Line]:
+    if not shutil.which("git"):
+        raise UsageError("git is not on the PATH. Install it.")
+    version = run_git(["--version"], os.environ, cwd=Path()).stdout.decode()
+    is_old = tuple(map(int, re.findall(r"\d+", version)[:2])) < _GIT_FOR_CHECKS
+    yield (
+        Line("note", f"{version} cannot find merge conflicts. Install 2.38 or newer.")
+        if is_old
+        else Line("ok", version)
+    )
+
+
+async def _folder(setup: Setup) -> AsyncIterator[Line]:
+    folder = setup.config.data_folder
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    tempfile.TemporaryFile(dir=folder).close()
+    free = shutil.disk_usage(folder).free
+    cure = "" if free >= _LEAST_FREE_BYTES else " Make room, or move NITLESS_DATA_DIR."
+    yield Line("note" if cure else "ok", f"{folder} has {free / 2**30:.1f} GB free.{cure}")
+
+
+async def _model(setup: Setup) -> AsyncIterator[Line]:
+    """Each model by itself, or the fallback would hide a broken first choice."""
+    for model in dict.fromkeys((setup.settings.model, *filter(None, [setup.settings.fallback_model]))):
+        timeout = min(setup.settings.request_timeout_seconds, 120)
+        settings = replace(setup.settings, model=model, fallback_model=None, request_timeout_seconds=timeout)
+        endpoint = require_endpoint(settings, setup.config.env)
+        client = ModelClient(endpoint, settings, Budget(settings.max_cost_usd), setup.http)
+        await client.ask(Request(purpose="doctor", messages=(Message("user", "Answer with the word: ready"),)), bool)
+        yield Line("ok", f"{endpoint.model} at {endpoint.host} answers")
+        if client.estimate_usd(1) is None and client.budget.attempts[-1].usd is None:
+            yield Line(
+                "note", "Its price is unknown, so caps use a guess. Set input_price and output_price (0 if local)."
+            )
+
+
+async def _forges(setup: Setup) -> AsyncIterator[Line]:
+    if not setup.config.forges:
+        names = ", ".join(kind.token_variables[0] for kind in KINDS.values())
+        yield Line("FAIL" if setup.is_service else "note", f"To review pull requests, set one of {names}.")
+    for forge in setup.config.forges.values():
+        try:
+            async for line in _forge(setup, forge):
+                yield Line(line.level, f"{forge.site}: {line.text}")
+        except NitlessError as error:
+            yield Line("FAIL", f"{forge.site}: {error}")
+
+
+async def _forge(setup: Setup, own: ForgeConfig) -> AsyncIterator[Line]:
+    config, forge = setup.config, connect(own.kind, own.site, own.env, setup.http, Patience(longest_wait=3))
+    repo = setup.repo if setup.repo and setup.repo.site == own.site else None
+    if setup.is_service:
+        if not own.webhook_secret:
+            yield Line("FAIL", "Webhooks are off. Set NITLESS_WEBHOOK_SECRET, and give the webhook the same secret.")
+        in_scope = [each for each in await forge.repositories() if config.rules(each).in_scope]
+        if repo and not config.rules(repo).in_scope:
+            yield Line("note", f"{repo.name} is out of scope. To have it reviewed, add it to NITLESS_REPOSITORIES.")
+        if in_scope:
+            yield Line("ok", f"{len(in_scope)} in scope: {clip(', '.join(each.name for each in in_scope), 200)}")
+        else:
+            yield Line("FAIL", "No repository is in scope. Set NITLESS_REPOSITORIES, and give the bot access to them.")
+        repo = repo or next(iter(in_scope), None)
+    for found in await forge.diagnose(repo):
+        yield Line("FAIL", f"{found.what}: {found.problem}") if found.problem else Line("ok", found.what)
+    if not repo:
+        yield Line("note", "To test the permissions, pass a repository's URL.")
+
+
+async def _database(setup: Setup) -> AsyncIterator[Line]:
+    if not setup.is_service:
+        return
+    with server_extra():
+        from nitless.store.database import Store, database_url, is_missing_file, new_engine, ping
+
+    url = database_url(setup.config.service.database_url, setup.config.data_folder)
+    if not is_missing_file(url):
+        await Store(new_engine(url)).read(ping)
+    yield Line("ok", str(url.set(query={})))
+
+
+async def _sandbox(setup: Setup) -> AsyncIterator[Line]:
+    settings = setup.settings
+    found = await diagnose(settings, setup.config.env)
+    if working := next((each for each in found if not each.problem), None):
+        yield Line("ok", f"{working.backend} works")
+        return
+    is_needed = settings.checks or settings.prove or settings.engine != "builtin"
+    yield Line("FAIL" if is_needed else "note", "None works. Checks and agent sessions need one; reviews do not.")
+    for each in found:
+        yield Line("note", f"{each.backend}: {each.problem}")
+
+
+_TESTS: dict[str, Callable[[Setup], AsyncIterator[Line]]] = {
+    "git": _git,
+    "data": _folder,
+    "model": _model,
+    "forge": _forges,
+    "database": _database,
+    "sandbox": _sandbox,
+}

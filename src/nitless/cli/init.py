@@ -1,0 +1,88 @@
+"""`nitless init`: write a CI recipe into a repository, or create the GitHub App."""
+
+import os
+import re
+from contextlib import suppress
+from importlib.resources import files
+from pathlib import Path
+from string import Template
+
+import click
+
+from nitless.core.errors import UsageError
+from nitless.forges.connect import parse_repo_url
+from nitless.forges.kinds import KINDS
+from nitless.git.local import open_clone
+from nitless.llm.endpoint import VENDORS
+
+# One file for each kind of forge. Its first line says where it belongs.
+RECIPES = files("nitless.cli") / "recipes"
+_PROVIDERS = {str(vendor.provider): vendor for vendor in VENDORS}
+
+
+@click.command("init")
+@click.option("--repo", type=click.Path(path_type=Path), default=".", help="The git repository.")
+@click.option("--forge", type=click.Choice(list(KINDS), case_sensitive=False), help="By default that of origin.")
+@click.option("--provider", type=click.Choice(list(_PROVIDERS), case_sensitive=False), help="Whose model key CI has.")
+@click.option("--action", metavar="OWNER/NAME@REF", help="Where nitless is hosted. By default beside the repository.")
+@click.option("--force", is_flag=True, help="Replace a recipe that is there.")
+@click.option("--app", "app_url", metavar="URL", help="Create the GitHub App for the service at this public address.")
+@click.option("--organisation", "--organization", help="With --app: who owns it. By default your own account.")
+@click.option("--name", help="With --app: its name, which is also the bot's.")
+@click.option("--sessions", is_flag=True, help="With --app: let agent sessions push and answer on issues.")
+@click.option("--output", type=click.Path(path_type=Path), help="With --app: the folder for its key and variables.")
+@click.option("--port", type=click.IntRange(0, 65_535), default=0, help="With --app: a loopback port, for a tunnel.")
+def command(
+    repo: Path,
+    forge: str | None,
+    provider: str | None,
+    action: str | None,
+    force: bool,
+    app_url: str | None,
+    organisation: str | None,
+    name: str | None,
+    sessions: bool,
+    output: Path | None,
+    port: int,
+) -> None:
+    """Write a CI workflow, or with --app create the GitHub App."""
+    if app_url:
+        from nitless.cli.app_setup import create_app
+
+        create_app(app_url, organisation=organisation, name=name, sessions=sessions, folder=output, port=port)
+    elif organisation or name or sessions or output or port:
+        raise UsageError("Those flags are for the GitHub App. Add --app with the service's public address.")
+    else:
+        _write_recipe(repo, forge, provider, action, force=force)
+
+
+def _write_recipe(repo: Path, kind: str | None, provider: str | None, action: str | None, *, force: bool) -> None:
+    with open_clone(repo) as clone:
+        if not clone.has_work_tree:
+            raise UsageError(f"{repo} has no work tree. Run this in a checkout.")
+        top, origin, owner = clone.top, clone.remote_url("origin"), "OWNER"
+    with suppress(UsageError):
+        found, ref = parse_repo_url(origin, os.environ)
+        kind, owner = kind or found, ref.name.partition("/")[0]
+    if kind is None:
+        raise UsageError(f"The remote origin does not show which forge this is. Pass --forge: {', '.join(KINDS)}.")
+    if not (recipe := RECIPES / f"{kind}.yml").is_file():
+        raise UsageError(f"There is no CI recipe for {kind}. Use `nitless serve`.")
+    if action and not re.fullmatch(r"[\w./:-]+@[\w./-]+", action):
+        raise UsageError("--action needs a repository and a version, such as acme/nitless@v1.")
+    held = (vendor for vendor in VENDORS if os.environ.get(vendor.key_variable))
+    key = (_PROVIDERS[provider] if provider else next(held, VENDORS[0])).key_variable
+    heading, _, template = recipe.read_text(encoding="utf-8").partition("\n")
+    source = action or f"{owner}/nitless@main"
+    text = Template(template).safe_substitute(action=source, key_input=key.lower(), key_variable=key)
+    path = top / heading.removeprefix("# Save as ").strip()
+    if path.is_symlink() or not path.resolve().is_relative_to(top.resolve()):
+        raise UsageError(f"{path} goes through a link. Remove the link.")
+    if path.exists() and not force and path.read_bytes().replace(b"\r\n", b"\n") != text.encode():
+        raise UsageError(f"{path} is there already, and differs. Pass --force to replace it.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(text.encode())
+    click.echo(f"Wrote {path.relative_to(top)}. Next:")
+    if not action and "$action" in template:
+        click.echo(f"- It runs {source}. Push a copy of nitless there, or name another with --action and --force.")
+    click.echo(f"- Add your model key to the repository's CI secrets, as {key}.\n- Commit the file.")

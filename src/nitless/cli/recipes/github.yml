@@ -1,0 +1,29 @@
+# Save as .github/workflows/nitless.yml
+name: Review
+
+on:
+  pull_request:
+    types: [opened, synchronize, reopened, ready_for_review]
+  issue_comment:
+    types: [created]
+
+permissions:
+  contents: read
+  pull-requests: write
+  checks: write # Optional. A narrowed App token needs `permission-checks: write`, and only once the App is granted it.
+
+jobs:
+  review:
+    if: >-
+      (github.event_name == 'pull_request' && !github.event.pull_request.draft) ||
+      (github.event.issue.pull_request && startsWith(github.event.comment.body, '/nitless:review'))
+    # On the job, behind the `if:`, so that other comments never enter the group and only a push cancels a review.
+    concurrency:
+      group: nitless-${{ github.event.pull_request.number || github.event.issue.number }}
+      cancel-in-progress: ${{ github.event.action == 'synchronize' }}
+    runs-on: ubuntu-latest
+    steps:
+      - uses: $action
+        with:
+          github_token: ${{ secrets.GITHUB_TOKEN }}
+          $key_input: ${{ secrets.$key_variable }}
