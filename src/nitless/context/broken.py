@@ -34,7 +34,7 @@ class Suspect(Struct, frozen=True):
 
 def suspects(code: Code, trace: Trace) -> Iterator[Suspect]:
     for symbol in trace.symbols:
-        if not (_has_vanished(symbol) or _may_refuse_calls(symbol)):
+        if not (_has_vanished(symbol) or _may_refuse_calls(symbol)) or code.is_late():
             continue
         own = {(symbol.origin, definition.line) for definition in symbol.new}
         hits = (hit for hit in trace.hits(symbol.term) if (hit.path, hit.line) not in own and not is_comment(hit.text))
@@ -95,13 +95,15 @@ def _may_use(code: Code, symbol: Symbol, path: str) -> bool:
 
 def _is_certain(code: Code, trace: Trace, doubts: Doubts, suspect: Suspect) -> bool:
     symbol, use = suspect.symbol, suspect.use
+    if code.is_late():
+        return False
     if use.role == "import" and symbol.language.scope == "package":
         home = ".".join((symbol.namespace, *symbol.definition.qualified.split(".")[:-1]))
         answer: bool | None = any((i.module, i.name) == (home, symbol.term) for i in code.imports(use.path))
     else:
         answer = reaches(code, symbol, use.path, use.line, "" if use.role == "import" else use.qualifier, deep=True)
     if answer or (answer is None and is_owner_elsewhere(code, trace, symbol, use)):
-        return not doubts.about(symbol, use, is_inferred=not answer)
+        return not doubts.about(symbol, use, is_inferred=not answer) and not code.is_late()
     return False
 
 

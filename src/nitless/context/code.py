@@ -10,6 +10,7 @@ from nitless.core.text import count, split_lines
 from nitless.git.search import Found, Hit, Snapshot
 
 SEARCH_SECONDS = 3
+_WORK_SECONDS = 8
 _MAX_READ_CHARS = 16 * 2**20
 _MAX_PARSED_CHARS = 6 * 2**20
 _KEPT_TREE_CHARS = 2**19  # A tree takes about forty times the memory of its text.
@@ -42,6 +43,13 @@ class Code:
         self._may_read, self._may_parse = _MAX_READ_CHARS, _MAX_PARSED_CHARS
         self._seconds: float = SEARCH_SECONDS
         self._was_cut = False
+        self._deadline = time.monotonic() + _WORK_SECONDS
+
+    def is_late(self) -> bool:
+        """Whether the time for close looks is over. The limits then say so."""
+        is_late = time.monotonic() > self._deadline
+        self._was_cut |= is_late
+        return is_late
 
     def search(
         self, terms: Collection[str], max_hits: Mapping[str, int], only: Callable[[str], object] | None
@@ -88,7 +96,7 @@ class Code:
         if source := self._trees.get(path):
             return source
         text = self.text(path)
-        if len(text) > self._may_parse:
+        if len(text) > self._may_parse or self.is_late():
             self._was_cut = True
         elif text and (source := parse(path, text)):
             self._may_parse -= len(text)

@@ -47,7 +47,8 @@ class Doubts:
 
     def _unseen(self, symbol: Symbol) -> str | None:
         is_global, folder = symbol.language.scope == "global", posixpath.dirname(symbol.path)
-        if symbol.term in self._trace.found.crowded or (is_global and self._code.unsearched):
+        is_imported = symbol.language.family in ("python", "js") and not symbol.definition.owner  # One file decides.
+        if (symbol.term in self._trace.found.crowded and not is_imported) or (is_global and self._code.unsearched):
             return "the search was cut short"
         changed = {file.path for file in self._change.files} | {file.path for file in self._change.left_out}
         unread = (path for path in self._unread if family_of(path) == symbol.language.family)

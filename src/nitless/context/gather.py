@@ -1,5 +1,6 @@
 """Choose what a model reads for a change, and find what the change certainly breaks."""
 
+import time
 from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
@@ -25,6 +26,7 @@ from nitless.git.search import Snapshot
 
 _FILES_AT_ONCE = 50
 _MAX_ANALYSED_CHARS = 24 * 2**20
+_ANALYSIS_SECONDS = 10
 _MAX_TOUCHED = 100
 _MAX_LISTED = 30
 
@@ -50,11 +52,10 @@ def gather(
     code = Code(snapshot.result(), texts, trees)
     traced = trace(code, edited if settings.trace_related_files else [])
     suspected = list(suspects(code, traced))
-    findings = [
-        *conflict_markers(code, change),
-        *lost_imports(code, change, traced),
-        *broken_uses(code, change, traced, suspected),
-    ]
+    lost = list(lost_imports(code, change, traced))
+    gone = {finding.cause.file for finding in lost if finding.cause}
+    unexplained = [suspect for suspect in suspected if suspect.symbol.origin not in gone]
+    findings = [*conflict_markers(code, change), *lost, *broken_uses(code, change, traced, unexplained)]
     leads = rank(code, edited, traced, suspected)
     places = [place for lead in leads for place in lead] if settings.trace_related_files else []
     to_review = [file for file in edited if file.file.hunks and (focus is None or file.file.path in focus)]
@@ -63,7 +64,9 @@ def gather(
     parts = tuple(builder.build(group, is_first=group is groups[0]) for group in groups)
     families = {family_of(path) for path in near} - {None}
     limits = code.limits(lambda path: family_of(path) in families) if settings.trace_related_files else []
-    return Context(parts, tuple(findings), tuple(_touched(traced, leads)), (), (*limits, *_limits(change, traced)))
+    return Context(
+        parts, tuple(findings), tuple(_touched(traced, leads)), (), (*limits, *_limits(change, edited, traced))
+    )
 
 
 class _PartBuilder:
@@ -122,6 +125,7 @@ class _PartBuilder:
 def _read(repo: Repo, change: Change, trees: Trees) -> tuple[list[Edited], dict[str, str]]:
     """Each changed file analysed, and the new texts."""
     edited, texts, chars = [], {}, 0
+    deadline = time.monotonic() + _ANALYSIS_SECONDS
     for start in range(0, len(change.files), _FILES_AT_ONCE):
         files = change.files[start : start + _FILES_AT_ONCE]
         readable = [file for file in files if file.hunks and SYMLINK_MODE not in (file.old_mode, file.new_mode)]
@@ -132,7 +136,7 @@ def _read(repo: Repo, change: Change, trees: Trees) -> tuple[list[Edited], dict[
                 "" if blob is None else decode(blobs[blob]) if blob in blobs else None
                 for blob in (file.old_blob, file.new_blob)
             )
-            edited.append(analyse(file, old, new, trees))
+            edited.append(analyse(file, old, new if time.monotonic() < deadline else None, trees))
             if new:
                 texts[file.path] = new
             chars += len(old or "") + len(new or "")
@@ -155,7 +159,9 @@ def _touched(traced: Trace, leads: Sequence[Sequence[Place]]) -> Iterator[Touche
             yield Touched(name, symbol.origin, symbol.how, tuple(uses[:8]), len(uses))
 
 
-def _limits(change: Change, traced: Trace) -> Iterator[str]:
+def _limits(change: Change, edited: Sequence[Edited], traced: Trace) -> Iterator[str]:
+    if unparsed := [file.file.path for file in edited if file.is_unparsed]:
+        yield f"Too large to trace: {count(len(unparsed), 'changed file')}, such as {unparsed[0]}."
     if traced.untraced:
         yield f"Only {MAX_SYMBOLS} changed definitions were traced to their uses; {traced.untraced:,} more were not."
     crowded = sorted({s.term for s in traced.symbols if s.changes_contract} & traced.found.crowded)

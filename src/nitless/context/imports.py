@@ -9,13 +9,13 @@ from msgspec import Struct
 
 from nitless.context.languages import family_of
 
-_PYTHON = re.compile(r"\n[ \t]*(?:from ([\w.]+) )?import (\([^)]*\)|(?:.*\\\n)*.*)")
+_PYTHON = re.compile(r"\n[ \t]*(?:from ([\w.]+) )?import (\((?:#.*+|[^()#])*+\)|(?:.*\\\n)*.*)")
 _JS = re.compile(
-    r"""\n[ \t]*(?:(?:import|export)\s(?:type\s)?([^;'"=()]{0,4000}?)\s*(?:from\s*)?
+    r"""\n[ \t]*(?:(?:import|export)\s(?:type\s)?((?:(?!(?:im|ex)port\s|from\s*['"])[^;'"=()]){0,4000}+)(?:from\s*)?
     |(?:const|let|var)\s+([\w$]+|\{[^{}]{0,4000}\})\s*=\s*(?:require|await\ import)\()['"]([^'"\n]+)['"](?!\)[.(])""",
     re.VERBOSE,
 )
-_RUST = re.compile(r"\n[ \t]*(?:pub(?:\([\w: ]+\))? )?use ([^;]{1,4000});")
+_RUST = re.compile(r"\n[ \t]*(?:pub(?:\([\w: ]+\))? )?use ((?:(?!\buse )[^;]){1,4000}+);")
 _GO = re.compile(r'\n(?:import |\t)(?:([\w.]+) +)?"([\w./~-]+)"(?=\s*(?://|\n))')
 _DOTTED = re.compile(
     r"\n(?:import|use|[ \t]*(?:global )?using) (?:static |function |const )?(?:(\w+) = )?([\w.\\*]+)(?: as (\w+))?"

@@ -31,7 +31,7 @@ warnings.filterwarnings("ignore", module=_CHECKED)
 class Definition(Struct, frozen=True, kw_only=True):
     """`start` and `end` take in decorators; `line` holds the name. `owner` is the type that it is a member of.
 
-    `header` is the text before the body. `digest` is equal for two definitions that differ only in name or spacing.
+    `header` is the text before the body. `digest` is equal for two definitions that differ only in name.
     """
 
     name: str
@@ -148,7 +148,7 @@ class Source:
             + 1,
             end=span.end.line + (not text.endswith("\n")),
             header=header,
-            digest=hash(squeeze(node.text()).replace(name, "")),
+            digest=hash(node.text().replace(name, "")),
             signature=signature,
             results=_results(node) if grammar == "go" else 0,
             bases=_bases(node) if kind == "type" else (),

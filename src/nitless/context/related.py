@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 
 from msgspec import Struct
 
@@ -29,6 +30,9 @@ from nitless.git.search import Hit
 _STRONG = 30  # From here up, a place may well be broken.
 WEAKEST = 8
 _MAX_CHECKED = 400
+_MAX_TEST_SEARCH = 10_000
+_TEST_AFFIX = re.compile(r"^test_|(?:[._](?:test|spec)|Tests?|Spec)(?=\.\w+$)")
+_TEST_CASE = re.compile(r"\s*(?:(?:\w+ )+[tT]est\w*\(|(?:it|test|TEST\w*)[ (]|@Test|\[(?:Fact|Test)|#\[test)")
 _IMPORT = re.compile(
     r"\s*(?:import|from|use|using|#\s*include|require|export .* from|mod)\b|.*\brequire(?:_relative)?\b"
 )
@@ -67,8 +71,10 @@ def rank(code: Code, edited: Sequence[Edited], trace: Trace, suspected: Sequence
     code.load(path for path in wanted if family_of(path))
     leads = [_uses(code, trace, symbol, faulty) for symbol in trace.symbols]
     leads += [_word(trace, word) for word in trace.words]
+    tests = _tests_by_subject(code)
     for file in edited:
         leads.append(list(_named_in(trace, file)))
+        leads.append(list(_own_tests(code, tests, file)))
         leads += [
             [Place(file.file.path, found.line, 22, f"defines `{found.name}`", found.name, file.file.path, whole=True)]
             for found in file.callees[:20]
@@ -93,7 +99,7 @@ def _uses(code: Code, trace: Trace, symbol: Symbol, faulty: set[tuple[int, str, 
     defining = {hit for hit in hits if family_of(hit.path) and looks_like_definition(hit.text, term)}
     namesakes = len({hit.path for hit in defining}) - (symbol.language.family == "c")  # One is its prototype.
     guess = 0.1 if not is_distinctive(term) else 0.85 if namesakes <= 0 else 0.5
-    read = set(_worth_reading(trace, symbol))
+    read = set() if code.is_late() else set(_worth_reading(trace, symbol))
     what = f"`{term}`, which {_WHAT[symbol.how]}"
     places = []
     for hit in hits:
@@ -153,7 +159,7 @@ def _kinship(code: Code, symbol: Symbol, hit: Hit, guess: float, is_read: bool) 
         return 1
     names = "|".join(map(re.escape, (owner, *symbol.owner_bases)))
     is_kin = is_read and re.search(
-        rf"\b(?:class|interface|trait|protocol|impl)\b.*\s?.*\b(?:{names})\b", code.text(hit.path)
+        rf"\b(?:class|interface|trait|protocol|impl)\b[^{{;]{{0,200}}\b(?:{names})\b", code.text(hit.path)
     )
     return max(guess * 0.9, 0.7 if is_kin else 0)
 
@@ -232,6 +238,22 @@ def _named_in(trace: Trace, edited: Edited) -> Iterator[Place]:
             if (h.path, h.line) not in trace.added
         ]
         yield from _spread(places, 0.2)
+
+
+def _tests_by_subject(code: Code) -> dict[str, str]:
+    """The nearest test file for each name that it seems to test."""
+    named = (path for path in reversed(code.snapshot.paths[:_MAX_TEST_SEARCH]) if "est" in path or "pec" in path)
+    return {_TEST_AFFIX.sub("", name): path for path in named if _TEST_AFFIX.search(name := posixpath.basename(path))}
+
+
+def _own_tests(code: Code, tests: dict[str, str], edited: Edited) -> Iterator[Place]:
+    """The first cases of a changed file's test file, so that a reviewer knows it exists."""
+    path = edited.file.path
+    test = tests.get(posixpath.basename(path))
+    if test and edited.symbols and not is_test(path):
+        cases = (number for number, text in enumerate(code.lines(test), 1) if _TEST_CASE.match(text))
+        for number in islice(cases, 1):
+            yield Place(test, number, 15, f"tests {posixpath.basename(path)}", path, path, whole=True)
 
 
 def _spread(places: Iterable[Place], decay: float) -> list[Place]:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from nitless.context.code import Trees
 from nitless.context.imports import namespace
-from nitless.context.languages import Language
+from nitless.context.languages import Language, language_of
 from nitless.context.names import is_distinctive
 from nitless.context.outline import Definition, Source, parse
 from nitless.core.change import FileDiff, Line
@@ -64,13 +64,14 @@ class Edited(Struct):
     symbols: list[Symbol] = []
     around: list[Definition] = []
     callees: list[Definition] = []
+    is_unparsed: bool = False
 
 
 def analyse(file: FileDiff, old_text: str | None, new_text: str | None, trees: Trees) -> Edited:
     """A text is None if it cannot be read, and empty on a side where the file does not exist."""
     after = parse(file.path, new_text) if new_text is not None else None
     if after is None or old_text is None or not file.hunks:
-        return Edited(file)
+        return Edited(file, is_unparsed=bool(file.hunks and language_of(file.path)))
     trees.keep(after)
     old_lines, new_lines = _edited_lines(file)
     around = after.definitions(new_lines)

@@ -16,7 +16,7 @@ from msgspec import Struct
 from nitless.core.ignore import Ignored
 from nitless.core.settings import Settings
 from nitless.core.text import decode
-from nitless.git.repo import Repo
+from nitless.git.repo import MAX_FILE_BYTES, Repo
 
 MAX_LINE_BYTES = 1000
 _BATCH_FILES = 5000
@@ -45,14 +45,17 @@ class Found(Struct):
 
 
 class Snapshot:
-    """The files of a commit that the settings let us search. Links and ignored files are never among them."""
+    """The files of a commit that the settings let us search. Links and ignored files are never among them.
+
+    The paths in `near` are searched first, whatever `exclude_paths` and the scan limits say.
+    """
 
     def __init__(self, repo: Repo, commit: str, settings: Settings, near: Collection[str] = ()) -> None:
         self._repo = repo
-        self._max_bytes = settings.max_scan_bytes
+        self._max_bytes, self._near = settings.max_scan_bytes, set(near)
         listing = decode(repo.run("ls-tree", "-r", "-z", commit))
         self.blobs = {row[2]: row[1] for row in _FILE_ROW.finditer(listing)}
-        ignored, changed = Ignored(settings.ignore), set(near)
+        ignored, changed = Ignored(settings.ignore), self._near
         excluded = tuple(f"{folder.strip().removeprefix('./').strip('/')}/" for folder in settings.exclude_paths)
         allowed = (p for p in self.blobs if (p in changed or not p.startswith(excluded)) and not _BINARY_NAME.search(p))
         ordered = _nearest_first((path for path in allowed if not ignored(path)), changed)
@@ -113,8 +116,8 @@ class Snapshot:
 
     def read(self, paths: Iterable[str]) -> dict[str, str]:
         """The text of files that a search found."""
-        ids = {path: self.blobs[path] for path in paths}
-        blobs = self._repo.blobs(ids.values(), self._max_bytes)
+        ids = {path: self.blobs[path] for path in paths if path in self.sizes}
+        blobs = self._repo.blobs(ids.values())
         return {path: decode(blobs[blob]) for path, blob in ids.items() if blob in blobs}
 
     def _readable(self, paths: Sequence[str]) -> list[str]:
@@ -124,7 +127,7 @@ class Snapshot:
             for path, size in zip(new, rows, strict=True):
                 if not size.isdigit():
                     self.missing.append(path)
-                elif int(size) > self._max_bytes:
+                elif int(size) > (MAX_FILE_BYTES if path in self._near else self._max_bytes):
                     self.too_large.append(path)
                 else:
                     self.sizes[path] = int(size)
