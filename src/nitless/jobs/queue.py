@@ -20,6 +20,7 @@ _APPLICATION, _WORKFLOW = "nitless", "job"
 _VERSION = "1"  # DBOS would otherwise strand every queued job at each upgrade.
 _MAX_CRASHES = 50
 _THREADS = 64
+_CLEAN_UP_SECONDS = 2
 _ENDED = ["SUCCESS", "ERROR", "CANCELLED", "MAX_RECOVERY_ATTEMPTS_EXCEEDED"]
 
 
@@ -32,8 +33,8 @@ class Queue:
             application_name=_APPLICATION,
             lazy=True,
         )
-        self._running: set[asyncio.Task[object]] = set()
-        self._listening = False
+        self._running: set[asyncio.Task[None]] = set()
+        self._listening = self._is_stopping = False
 
     def put(self, db: sa.Connection, queue: str, lane: str, job_id: str, payload: str, delay: float = 0) -> None:
         """Part of the caller's transaction. An id that was put before is ignored, and a lane runs one job at a time."""
@@ -58,13 +59,16 @@ class Queue:
 
         @DBOS.workflow(name=_WORKFLOW, max_recovery_attempts=_MAX_CRASHES)
         async def job(queue: str, payload: str) -> None:
-            task = asyncio.create_task(run(payload), context=outside.copy())
-            self._running.add(task)
-            try:
-                await task
-            finally:
+            if not self._is_stopping:
+                task = asyncio.create_task(run(payload), context=outside.copy())
+                self._running.add(task)
+                await asyncio.wait((task,))
                 self._running.discard(task)
                 asyncio.get_running_loop().call_later(0.05, self._wake, queue, context=outside)
+                if not (task.cancelled() and self._is_stopping):
+                    task.result()
+                    return
+            await asyncio.Future()  # Returning would tell DBOS that the job is done.
 
         config = DBOSConfig(
             name=_APPLICATION,
@@ -87,14 +91,16 @@ class Queue:
 
     async def stop(self, drain_seconds: int) -> int:
         """Gives the number of jobs that were cut short. They stay pending, for the next worker."""
-        self._listening = False
-        wait = drain_seconds if self._running else 0
-        with ThreadPoolExecutor(1) as thread:  # DBOS ends the loop's own pool.
-            await asyncio.wrap_future(thread.submit(DBOS.destroy, workflow_completion_timeout_sec=wait))
+        # DBOS ends the loop's thread pool as it goes, and a job must not take that for a failure of its own.
+        patience = drain_seconds + _CLEAN_UP_SECONDS if self._running else 0
+        self._listening, self._is_stopping = False, True
+        with ThreadPoolExecutor(1) as thread:
+            ending = asyncio.wrap_future(thread.submit(DBOS.destroy, workflow_completion_timeout_sec=patience))
+            unfinished = (await asyncio.wait(self._running, timeout=drain_seconds))[1] if self._running else set()
+            for task in unfinished:
+                task.cancel()
+            await ending
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor())
-        unfinished = list(self._running)
-        for task in unfinished:
-            task.cancel()
         await asyncio.gather(*unfinished, return_exceptions=True)
         return len(unfinished)
 

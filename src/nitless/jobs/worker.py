@@ -11,6 +11,8 @@ from filelock import FileLock, Timeout
 from nitless.core.errors import UsageError
 from nitless.jobs import housekeeping, tallies
 from nitless.jobs.catch_up import CatchUp, Sweep
+from nitless.jobs.chat.bridge import keep_bridging
+from nitless.jobs.chat.hearing import HearChat
 from nitless.jobs.config import Config
 from nitless.jobs.intake import HandleEvent
 from nitless.jobs.job import Job, run_job
@@ -19,6 +21,7 @@ from nitless.jobs.review import ReviewPull
 from nitless.jobs.service import Service
 from nitless.jobs.sessions.closing import keep_closing
 from nitless.jobs.sessions.turns import RunTurn
+from nitless.jobs.waiting import keep_waking
 from nitless.net.client import new_client
 from nitless.store import presence
 from nitless.store.database import StoreError, database_url, migrate, new_engine
@@ -27,13 +30,16 @@ log = logging.getLogger(__name__)
 
 Loop = Callable[[Service], Coroutine[None, None, None]]
 
-JOBS: tuple[type[Job], ...] = (HandleEvent, ReviewPull, Say, MarkCheck, CatchUp, Sweep, RunTurn)
+JOBS: tuple[type[Job], ...] = (HandleEvent, ReviewPull, Say, MarkCheck, CatchUp, Sweep, RunTurn, HearChat)
 LOOPS: tuple[Loop, ...] = (
     lambda service: service.liveness.keep_up(),
     lambda service: service.stops.watch(),
     housekeeping.keep_caches_trim,
+    housekeeping.keep_scrubbing,
     housekeeping.keep_pruning,
+    keep_waking,
     keep_closing,
+    keep_bridging,
     tallies.keep_folding,
 )
 
