@@ -1,0 +1,46 @@
+# Put the forge's and the model's variables in deploy/nitless.env, and these two in deploy/.env:
+#   POSTGRES_PASSWORD and NITLESS_STORAGE_KEY, each from `openssl rand -hex 32`
+# Then: docker compose --file deploy/compose.yml up --detach --scale worker=2
+name: nitless
+
+x-nitless: &nitless
+  build:
+    context: ..
+    dockerfile: deploy/Dockerfile
+  env_file: nitless.env
+  environment:
+    NITLESS_DATABASE_URL: postgresql://nitless:${POSTGRES_PASSWORD:?Set it in deploy/.env}@postgres/nitless
+    NITLESS_STORAGE_KEY: ${NITLESS_STORAGE_KEY:?Set it in deploy/.env}
+  depends_on:
+    postgres:
+      condition: service_healthy
+  restart: unless-stopped
+  stop_grace_period: 45s # Longer than drain_seconds.
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+
+services:
+  serve:
+    <<: *nitless
+    ports: ["127.0.0.1:8080:8080"] # Put a proxy with TLS in front.
+    volumes: ["data:/data"]
+
+  worker:
+    <<: *nitless
+    command: [worker, --port, "8080"]
+
+  postgres:
+    image: postgres:17
+    environment:
+      POSTGRES_USER: nitless
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?Set it in deploy/.env}
+    volumes: ["postgres:/var/lib/postgresql/data"]
+    healthcheck:
+      test: [CMD, pg_isready, --host, 127.0.0.1, --username, nitless]
+      interval: 3s
+      retries: 20
+    restart: unless-stopped
+
+volumes:
+  data:
+  postgres:
