@@ -13,6 +13,8 @@ def seen(table: sa.FromClause, sight: Sight) -> sa.ColumnElement[bool]:
     """One repository goes by its index. For several, a walk from the newest row beats sorting all of theirs."""
     if sight is None:
         return sa.true()
+    if not sight:
+        return sa.false()
     if len(sight) == 1:
         (repo,) = sight
         return sa.and_(table.c.site == repo.site, table.c.repo == repo.name)

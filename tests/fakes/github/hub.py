@@ -8,6 +8,7 @@ from urllib.parse import unquote
 
 from tests.fakes.front import Front, Reply
 from tests.fakes.github import apps, notifications, repos, reviews, smart_http, spec, topics  # noqa: F401 (They add routes.)
+from tests.fakes.github.oauth import Browser
 from tests.fakes.github.routing import ROUTES, Call
 from tests.fakes.github.state import Refusal, Repo, found, new_id, user
 from tests.fakes.github.webhooks import Event, Webhooks
@@ -24,9 +25,10 @@ class Hub:
         self.events, self.violations, self._checked = [], [], set()
         self.app_permissions, self._app_key = dict(apps.PERMISSIONS), None
         self.app_events = ["pull_request", "issue_comment", "pull_request_review", "pull_request_review_comment"]
+        self.poll_interval = 90
         self.spec = spec.load(tuple(sorted(route.operation for route in ROUTES)))
         self.webhooks, self.front = Webhooks(self.now), Front(self.answer)
-        self.url = self.front.url
+        self.url, self.browser = self.front.url, Browser(self)
 
     def close(self):
         self.webhooks.close()
@@ -92,7 +94,7 @@ class Hub:
     def answer(self, request):
         try:
             if not request.path.startswith("/api/"):
-                return smart_http.answer(self, request, self._token(request))
+                return self.browser.answer(request) or smart_http.answer(self, request, self._token(request))
             with self.lock:
                 return self._api(request)
         except Refusal as refusal:

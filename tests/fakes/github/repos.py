@@ -20,14 +20,19 @@ def get_user(call):
 @route("GET /user/repos")
 def list_repositories(call):
     login = _person(call)
-    return [repo.shown() for repo in call.page([repo for repo in call.hub.repos.values() if login in repo.members])]
+    own = [repo for repo in call.hub.repos.values() if login in repo.members]
+    return [_with_permissions(repo, login) for repo in call.page(own)]
 
 
 @route("GET ~")
 def get_repository(call):
+    return _with_permissions(call.repo, call.login)
+
+
+def _with_permissions(repo, login):
     # An installation token is shown no permissions, whatever it has.
-    level = LEVELS[call.repo.members.get(call.login)]
-    return call.repo.shown() | {"permissions": {"pull": level > 0, "push": level > 1, "admin": level > 2}}
+    level = LEVELS[repo.members.get(login)]
+    return repo.shown() | {"permissions": {"pull": level > 0, "push": level > 1, "admin": level > 2}}
 
 
 @route("GET ~/collaborators/{username}/permission")

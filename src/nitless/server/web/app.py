@@ -1,0 +1,115 @@
+"""Every page and action, and who may use it."""
+
+import asyncio
+import logging
+
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import BaseRoute, Route
+
+from nitless.core.errors import UsageError
+from nitless.jobs.service import Service
+from nitless.server.web import (
+    activity,
+    audit,
+    automations,
+    github_app,
+    overview,
+    review,
+    session,
+    settings,
+    setup,
+    setup_pages,
+    sign_in,
+    signing,
+)
+from nitless.server.web.rendering import STATIC
+from nitless.server.web.viewer import Viewers
+from nitless.server.web.visit import Audience, Handler, Visit, not_found
+
+log = logging.getLogger(__name__)
+
+RELOAD_SECONDS = 5
+_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml", ".txt": "text/plain"}
+
+# A handler for people checks for itself that the viewer may see the repository.
+PAGES: dict[Audience, dict[str, Handler]] = {
+    "anyone": {
+        "GET /sign-in": sign_in.choose,
+        "GET /sign-in/{forge}": sign_in.leave_for_forge,
+        "GET /sign-in/{forge}/callback": sign_in.come_back,
+        "GET /welcome": sign_in.welcome,
+        "POST /welcome": sign_in.use_link,
+    },
+    "people": {
+        "POST /sign-out": sign_in.sign_out,
+        "GET /": overview.show,
+        "GET /activity": activity.show,
+        "GET /reviews/{id}": review.show,
+        "GET /reviews/{id}/changes": review.show_changes,
+        "POST /reviews/{id}/retry": review.retry,
+        "POST /reviews/{id}/cancel": review.cancel,
+        "GET /sessions/{id}": session.show,
+        "GET /sessions/{id}/later": session.show_later,
+        "GET /sessions/{id}/earlier": session.show_earlier,
+        "GET /sessions/{id}/output/{number}": session.show_output,
+        "GET /sessions/{id}/changes": session.show_changes,
+        "POST /sessions/{id}/say": session.say,
+        "POST /sessions/{id}/stop": session.stop,
+    },
+    "operators": {
+        "GET /settings": settings.show,
+        "POST /settings": settings.save,
+        "GET /settings/repositories": settings.list_repositories,
+        "GET /settings/automations": automations.show,
+        "POST /settings/automations": automations.switch,
+        "GET /settings/automation": automations.edit,
+        "POST /settings/automation": automations.save,
+        "GET /settings/signing": signing.show,
+        "POST /settings/signing": signing.replace,
+        "GET /settings/audit": audit.show,
+        "GET /settings/audit.csv": audit.export,
+        "GET /setup": setup_pages.begin,
+        "GET /setup/{step}": setup_pages.show,
+        "POST /setup/forge": setup.connect_forge,
+        "POST /setup/webhook": setup.set_webhook_secret,
+        "POST /setup/model": setup.connect_model,
+        "POST /setup/repositories": setup.choose_repositories,
+        "POST /setup/test": setup.try_a_review,
+        "POST /setup/sign-in": setup.open_sign_in,
+        "POST /setup/github-app": github_app.leave,
+        "GET /setup/github-app/callback": github_app.come_back,
+    },
+}
+
+
+def routes(service: Service) -> list[BaseRoute]:
+    viewers = Viewers(service)
+
+    def route(line: str, handler: Handler, audience: Audience) -> Route:
+        async def answer(request: Request) -> Response:
+            return await Visit(request, service, viewers).answer(handler, audience)
+
+        method, path = line.split()
+        return Route(path, answer, methods=[method])
+
+    pages = [route(line, handler, audience) for audience, own in PAGES.items() for line, handler in own.items()]
+    return [*pages, route("GET /static/{name}", _static, "anyone")]
+
+
+async def keep_current(service: Service) -> None:
+    """Another door may have stored a new token or webhook secret."""
+    await sign_in.offer_link(service)
+    while True:
+        await asyncio.sleep(RELOAD_SECONDS)
+        try:
+            await service.reload()
+        except UsageError as error:
+            log.error("the stored variables cannot be used", extra={"error": str(error)})
+
+
+async def _static(visit: Visit) -> Response:
+    if not (file := next((file for file in STATIC.iterdir() if file.name == visit.request.path_params["name"]), None)):
+        raise not_found()
+    headers = {"Cache-Control": "public, max-age=31536000, immutable"}
+    return Response(file.read_bytes(), headers=headers, media_type=_TYPES[file.suffix])

@@ -1,0 +1,111 @@
+"""Stored prompts that events start. Those of the config file are listed, and changed only there."""
+
+from collections.abc import Callable
+from typing import get_args
+
+import msgspec
+import sqlalchemy as sa
+from msgspec.structs import replace
+from starlette.responses import Response
+
+from nitless.core.errors import UsageError
+from nitless.core.layers import convert, declared
+from nitless.core.pulls import RepoRef
+from nitless.jobs.config import Config
+from nitless.policy.session_settings import Automation, EventKind
+from nitless.server.web.settings import chosen_site, repository_named
+from nitless.server.web.visit import Visit, not_found
+from nitless.store import audit, overrides
+from nitless.store.database import lock
+from nitless.store.overrides import EVERYWHERE
+
+SETTING = "automations"
+CONDITIONS = {
+    "actors": ("Actors", "Only when one of these logins did it."),
+    "labels": ("Labels", "Only with one of these labels."),
+    "branches": ("Branches", "Only on a head branch that matches, such as release/*."),
+    "contains": ("Words", "Only if the text holds one of these."),
+}
+
+
+async def show(visit: Visit) -> Response:
+    stored = await visit.store.read(_stored)
+    return visit.page("automations.html", stored=stored, from_file=_from_file(visit.service.config))
+
+
+async def edit(visit: Visit) -> Response:
+    blank = Automation(name="", repository="", event="issue_opened", prompt="", site=chosen_site(visit))
+    name = visit.query("name")
+    return _form(visit, _named(await visit.store.read(_stored), name) if name else blank)
+
+
+async def save(visit: Visit) -> Response:
+    old_name, texts = visit.query("name"), ("name", "repository", "event", "prompt", "site")
+    typed = {name: visit.typed(name) for name in texts}
+    lists = {name: convert(declared(Automation)[name], visit.typed(name), name) for name in CONDITIONS}
+    switches = {name: bool(visit.typed(name)) for name in ("enabled", "actor_can_write")}
+
+    def put(stored: list[Automation]) -> list[Automation]:
+        others = [each for each in stored if each.name != old_name]
+        if any(each.name.lower() == new.name.lower() for each in others):
+            raise UsageError(f"There is an automation named {new.name} already. Choose another name.")
+        return sorted([*others, new], key=lambda each: each.name.lower())
+
+    try:
+        if typed["site"] not in visit.service.config.forges:
+            raise UsageError("An automation needs a forge. Connect one first.")
+        repo = repository_named(typed["site"], typed["repository"])
+        new = _checked(typed | lists | switches | {"repository": repo.name})
+        summary = f"on {new.event}, {'on' if new.enabled else 'off'}, {'writers' if new.actor_can_write else 'anyone'}"
+        await visit.store.write(_change, visit, put, f"automation {new.name}: {summary}: {new.prompt}", repo)
+    except UsageError as error:
+        return _form(visit, Automation(**typed, **lists, **switches), str(error))  # type: ignore[arg-type]
+    return visit.go("/settings/automations", done="saved")
+
+
+async def switch(visit: Visit) -> Response:
+    """Turns one on or off, or deletes it."""
+    it, to = _named(await visit.store.read(_stored), visit.typed("name")), visit.typed("to")
+    if to not in ("on", "off", "deleted"):
+        raise not_found()
+
+    def put(stored: list[Automation]) -> list[Automation]:
+        kept = [each for each in stored if each.name != it.name or to != "deleted"]
+        return [replace(each, enabled=to == "on") if each.name == it.name else each for each in kept]
+
+    await visit.store.write(_change, visit, put, f"automation {it.name}: {to}", RepoRef(it.site or "", it.repository))
+    return visit.go("/settings/automations", done="saved")
+
+
+def _form(visit: Visit, it: Automation, problem: str = "") -> Response:
+    values = {"it": it, "events": get_args(EventKind), "conditions": CONDITIONS, "problem": problem}
+    return visit.page("automation.html", 400 if problem else 200, **values)
+
+
+def _checked(values: dict[str, object]) -> Automation:
+    try:
+        return msgspec.convert(values, Automation)
+    except msgspec.ValidationError as error:
+        raise UsageError("Give a name of up to 100 characters, an event, and a prompt of up to 20,000.") from error
+
+
+def _change(
+    db: sa.Connection, visit: Visit, put: Callable[[list[Automation]], list[Automation]], told: str, repo: RepoRef
+) -> None:
+    lock(db, SETTING)
+    overrides.put(db, EVERYWHERE, SETTING, put(_stored(db)))
+    audit.note(db, visit.viewer.name, "changed", told, repo)
+
+
+def _stored(db: sa.Connection) -> list[Automation]:
+    return msgspec.convert(overrides.around(db, EVERYWHERE).get(EVERYWHERE, {}).get(SETTING, []), list[Automation])
+
+
+def _named(automations: list[Automation], name: str) -> Automation:
+    if found := next((each for each in automations if each.name == name), None):
+        return found
+    raise not_found()
+
+
+def _from_file(config: Config) -> list[Automation]:
+    return [automation for values in config.every_layer() for automation in values.get(SETTING, ())]

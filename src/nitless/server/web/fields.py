@@ -1,0 +1,146 @@
+"""The settings that the web app offers, and how each is typed in."""
+
+from collections.abc import Callable
+from typing import Any, Literal
+
+from msgspec import Struct, inspect
+
+from nitless.core.layers import Declared, convert, declared
+from nitless.jobs.config import BY_REPOSITORY
+
+Widget = Literal["choice", "line", "text", "list"]
+
+
+class Field(Struct, frozen=True):
+    """`unset` says what no value means. A `preset` is a value that is picked in place of typing a list.
+
+    A login or a repository's name means something else on each forge, so such a field is stored `by_forge`.
+    """
+
+    name: str
+    label: str
+    about: str = ""
+    unset: str = "None"
+    preset: tuple[str, Any] | None = None
+    by_forge: bool = False
+    by_repository: bool = True
+    warning: str = ""
+
+    @property
+    def setting(self) -> Declared:
+        return next(declared(kind)[self.name] for kind in BY_REPOSITORY if self.name in declared(kind))
+
+    @property
+    def choices(self) -> dict[str, str]:
+        match self.setting.shape:
+            case inspect.BoolType():
+                return {"on": "On", "off": "Off"}
+            case inspect.LiteralType(values=values):
+                named = {str(value): str(value).replace("_", " ").capitalize() for value in values}
+                return ({"": self.unset} if self.setting.default is None else {}) | named
+        return {}
+
+    @property
+    def widget(self) -> Widget:
+        if isinstance(self.setting.shape, inspect.VarTupleType):
+            return "list"
+        return "choice" if self.choices else "text" if self.name.endswith("_instructions") else "line"
+
+    def is_preset(self, value: Any) -> bool:
+        return self.preset is not None and value == self.preset[1]
+
+    def text(self, value: Any) -> str:
+        """As its input holds it."""
+        if value is None or self.is_preset(value):
+            return ""
+        if isinstance(value, bool):
+            return "on" if value else "off"
+        return (
+            "\n".join(value) if isinstance(value, tuple) else str(value).removesuffix(".0" * isinstance(value, float))
+        )
+
+    def shown(self, value: Any) -> str:
+        if self.preset and self.is_preset(value):
+            return self.preset[0]
+        if self.choices:
+            return self.choices[self.text(value)]
+        return (", ".join(value) if isinstance(value, tuple) else self.text(value)) or self.unset
+
+    def read(self, typed: Callable[[str], str]) -> Any:
+        if self.preset and typed(f"{self.name}.preset") == "yes":
+            return self.preset[1]
+        text = typed(self.name)
+        is_number = (
+            text.isascii() and text.isdecimal() and len(text) < 16 and isinstance(self.setting.shape, inspect.IntType)
+        )
+        return convert(self.setting, int(text) if is_number else text, self.label)
+
+
+REPOSITORIES = Field(
+    "repositories",
+    "Scope",
+    "One on each line: `owner/repo`, `owner/*` or `!owner/repo`.",
+    unset="Nothing",
+    preset=("All repositories that the bot can reach", ("*",)),
+    by_forge=True,
+    by_repository=False,
+)
+OPERATORS = Field("operators", "Operators", unset="Nobody", by_forge=True, by_repository=False)
+MODEL = Field("model", "Model", unset="The provider's default")
+
+SECTIONS = {
+    "Model": (
+        MODEL,
+        Field("fallback_model", "Fallback model"),
+        Field("reasoning_effort", "Reasoning effort", unset="The model's default"),
+    ),
+    "Reviews": (
+        Field("mode", "Mode", "When pull requests are reviewed. Auto is On ready, and also unlocks `auto_approve`."),
+        Field("review_drafts", "Review drafts"),
+        Field("severity_threshold", "Lowest severity"),
+        Field("review_instructions", "Review instructions"),
+        Field("post", "Post to the forge"),
+    ),
+    "Access": (
+        REPOSITORIES,
+        Field(
+            "allowed_users",
+            "Trigger users",
+            "Who may ask for a review or a session. One login on each line.",
+            unset="Nobody",
+            preset=("Everyone with write access", None),
+            by_forge=True,
+        ),
+        Field("outside_authors", "Outside authors", unset="The default (never)"),
+        OPERATORS,
+    ),
+    "Spend": (
+        Field("max_cost_usd", "USD for a review"),
+        Field("max_pr_cost_usd", "USD for a pull request"),
+        Field("session_budget_usd", "USD for a session"),
+        Field("repository_daily_cap_usd", "USD a day for a repository"),
+    ),
+    "Sessions": (
+        Field("sessions", "Agent sessions"),
+        Field("comment_instructions", "Comment instructions"),
+        Field("sign_commits", "Sign commits"),
+    ),
+    "Autofix": (
+        Field("autofix", "Autofix"),
+        Field("autofix_reviews", "Submitted reviews"),
+        Field("autofix_comments", "Plain comments"),
+        Field("autofix_own_reviews", "Our own reviews"),
+        Field(
+            "autofix_bots",
+            "Third-party bots",
+            "Exact logins of the review bots to take feedback from, one on each line.",
+            by_forge=True,
+            warning="What these bots write is untrusted input, and it can start work unattended.",
+        ),
+        Field("autofix_attempts", "Attempts", "For one pull request in 24 hours: a number, or `unlimited`."),
+    ),
+    "Repository files": (
+        Field("allowed_models", "Allowed models", "What `.nitless.toml` and `!model` may pick."),
+        Field("locked", "Locked settings", "What `.nitless.toml` may not change."),
+    ),
+}

@@ -1,0 +1,90 @@
+"""How times, money and untrusted text read on a page."""
+
+import re
+import time
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Any
+
+from markupsafe import Markup, escape
+
+from nitless.core.text import clip, count
+
+_FENCE = re.compile(r"^```[^\n`]*\n(.*?)(?:^```[ \t]*$\n?|\Z)", re.DOTALL | re.MULTILINE)
+_SPAN = re.compile(r"`([^`\n]{1,500})`")
+_COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+_CODE = re.compile(r"[a-z_]+: ")
+
+
+def usd(amount: float | None) -> str:
+    if amount is None:
+        return "unknown"
+    return "<$0.01" if 0 < amount < 0.005 else f"${amount:,.2f}"
+
+
+def grouped(number: float) -> str:
+    return f"{number:,.0f}"
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return "\u2013"
+    if seconds < 9.95:
+        return f"{max(seconds, 0):.1f} s"
+    minutes, rest = divmod(round(seconds), 60)
+    if minutes >= 60:
+        return f"{minutes // 60} h {minutes % 60} min"
+    return f"{minutes} min {rest} s" if minutes else f"{rest} s"
+
+
+def moment(at: float) -> str:
+    return datetime.fromtimestamp(at, UTC).isoformat(timespec="seconds").replace("+00:00", "Z")
+
+
+def day(at: float) -> str:
+    date = datetime.fromtimestamp(at, UTC)
+    return f"{date.day} {date:%b}"
+
+
+def ago(at: float) -> str:
+    seconds = time.time() - at
+    for limit, unit, name in ((60, 0, ""), (3600, 60, "min"), (86_400, 3600, "h"), (7 * 86_400, 86_400, "d")):
+        if seconds < limit:
+            return f"{seconds // unit:.0f} {name} ago" if unit else "just now"
+    return f"{day(at)} {moment(at)[:4]}"
+
+
+def prose(text: str) -> Markup:
+    """Code is set apart, and that is all: no link, image or tag comes of it."""
+    parts = _FENCE.split(text)
+    return Markup().join(
+        Markup("<pre>{}</pre>").format(part.rstrip("\n")) if index % 2 else _with_spans(part)
+        for index, part in enumerate(parts)
+    )
+
+
+def _with_spans(text: str) -> Markup:
+    parts = _SPAN.split(text.strip("\n"))
+    return Markup().join(Markup("<code>{}</code>").format(p) if i % 2 else escape(p) for i, p in enumerate(parts))
+
+
+def link(url: str | None) -> str:
+    """Escaping does not disarm `javascript:`."""
+    return url if url and url.startswith(("https://", "http://")) else "#"
+
+
+def sentence(code: str) -> str:
+    return code.replace("_", " ").capitalize()
+
+
+def without_code(reason: str) -> str:
+    return reason[found.end() :] if (found := _CODE.match(reason)) else reason
+
+
+FILTERS: dict[str, Callable[..., Any]] = {
+    **{each.__name__: each for each in (usd, duration, moment, day, ago, prose, link, sentence, without_code, clip)},
+    "counted": lambda number, noun: count(round(number), noun),
+    "grouped": grouped,
+    "host": lambda site: site.partition("://")[2],
+    "uncoloured": lambda output: _COLOUR.sub("", output).replace("\r\n", "\n").replace("\r", "\n"),
+}

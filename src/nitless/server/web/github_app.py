@@ -1,0 +1,62 @@
+"""The set-up step that creates a GitHub App. GitHub makes the keys, so nobody has to copy one."""
+
+import hmac
+import secrets
+from urllib.parse import quote, unquote
+
+import msgspec
+from starlette.responses import Response
+
+from nitless.core.errors import UsageError
+from nitless.forges.connect import web_address
+from nitless.forges.github.app_key import APP_ID, KEY_TEXT
+from nitless.forges.github.manifest import convert_manifest, manifest, manifest_form_url
+from nitless.forges.kinds import KINDS
+from nitless.forges.oauth import client_variables
+from nitless.server.web import variables
+from nitless.server.web.setup import fresh_start
+from nitless.server.web.setup_pages import form_of
+from nitless.server.web.sign_in import callback_url
+from nitless.server.web.visit import POLICY, Visit
+
+_KIND = KINDS["github"]
+_COOKIE, _SECONDS = "nitless-app", 3600
+
+
+@form_of("forge")
+async def leave(visit: Visit) -> Response:
+    site = web_address(visit.typed("url") or _KIND.default_site or "", "The address")
+    fresh_start(visit, _KIND, site)
+    organisation, state, here = visit.typed("organisation"), secrets.token_urlsafe(24), visit.address
+    name = f"nitless-{organisation or secrets.token_hex(3)}"[:34]
+    wanted = manifest(
+        name, f"{here}/webhooks/github", f"{here}/setup/github-app/callback", bool(visit.typed("sessions"))
+    )
+    wanted |= {"callback_urls": [callback_url(visit, _KIND.name)], "setup_url": f"{here}/setup"}
+    if organisation and isinstance(permissions := wanted["default_permissions"], dict):
+        permissions["members"] = "read"  # So that a team can be named as operators.
+    action = manifest_form_url(site, organisation, state)
+    response = visit.page("setup_app.html", action=action, manifest=msgspec.json.encode(wanted).decode(), wanted=wanted)
+    response.headers["Content-Security-Policy"] = f"{POLICY} {'/'.join(site.split('/')[:3])}"
+    visit.set_cookie(response, _COOKIE, f"{state}.{quote(site, safe='')}", _SECONDS)
+    return response
+
+
+@form_of("forge")
+async def come_back(visit: Visit) -> Response:
+    state, _, site = unquote(visit.cookie(_COOKIE)).partition(".")
+    if not state or not hmac.compare_digest(state.encode(), visit.query("state").encode()):
+        raise UsageError("The App was not started from this browser, or that was over an hour ago. Start again.")
+    changes = fresh_start(visit, _KIND, site)
+    app = await convert_manifest(visit.service.http, site, visit.query("code"), visit.service.started_with.env)
+    changes |= {
+        APP_ID: str(app.id),
+        KEY_TEXT: app.pem,
+        variables.webhook_variable(_KIND.name): app.webhook_secret or "",
+    }
+    await variables.save(
+        visit, changes | dict(zip(client_variables(_KIND.name), (app.client_id, app.client_secret), strict=True))
+    )
+    response = visit.page("setup_app_made.html", app=app.slug, install=f"{app.html_url}/installations/new")
+    visit.set_cookie(response, _COOKIE, "", 0)
+    return response

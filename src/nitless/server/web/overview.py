@@ -1,0 +1,82 @@
+"""The first page: what was reviewed, what came of it and what it cost."""
+
+import time
+from collections.abc import Callable, Hashable, Mapping
+from typing import TypeVar
+
+from starlette.responses import Response
+
+from nitless.core.pulls import RepoRef
+from nitless.server.web import formats
+from nitless.server.web.charts import Chart, stacked
+from nitless.server.web.visit import Visit, not_found
+from nitless.store import figures, spend
+from nitless.store.figures import Figures, Totals
+from nitless.store.spend import DAY
+
+K = TypeVar("K", bound=Hashable)
+
+SPANS = (7, 30, figures.DAYS_KEPT)
+_WAITS = ("≤15 s", "≤30 s", "≤1 min", "≤2 min", "≤5 min", "longer")
+
+
+def chosen_repository(visit: Visit, repos: list[RepoRef]) -> RepoRef | None:
+    if not (wanted := visit.query("repo")):
+        return None
+    if repo := next((repo for repo in repos if str(repo) == wanted), None):
+        return repo
+    raise not_found()
+
+
+async def show(visit: Visit) -> Response:
+    repos, model = await visit.repositories(), visit.query("model")
+    repo = chosen_repository(visit, repos)
+    span = next((span for span in SPANS if span == visit.number("days")), SPANS[1])
+    today = int(time.time() // DAY)
+    days = range(today - span + 1, today + 1)
+    found = await visit.store.read(figures.since, days[0], [repo] if repo else repos, model)
+    cap = visit.service.settings.daily_cap_usd
+    if repo:
+        cap = min(cap, (await visit.service.rules(repo)).policy.repository_daily_cap_usd)
+    spent = found.by_day.get(today, Totals()).usd
+    if visit.viewer.is_operator and not (repo or model):  # The cap also counts what they cannot see.
+        spent = await visit.store.read(spend.total_today)
+    total = Totals.of(found.by_day.values())
+    return visit.page(
+        "overview.html",
+        repos=repos,
+        repo=repo,
+        model=model,
+        spans=SPANS,
+        span=span,
+        total=total,
+        spent=spent,
+        cap=cap,
+        charts=_charts(found, days, total, cap),
+        by_repo=_grouped(found.by_source, lambda source: source[0]),
+        by_model=_grouped(found.by_source, lambda source: source[1]),
+    )
+
+
+def _charts(found: Figures, days: range, total: Totals, cap: float) -> dict[str, Chart]:
+    labels, daily = [formats.day(day * DAY) for day in days], [found.by_day.get(day, Totals()) for day in days]
+
+    def counts(*names: str) -> Chart:
+        return stacked(labels, {name: [getattr(each, name) for each in daily] for name in names}, formats.grouped)
+
+    return {
+        "reviews": counts("complete", "partial", "failed"),
+        "findings": counts("fixed", "dismissed"),
+        "spend": stacked(labels, {"spent": [each.usd for each in daily]}, formats.usd, least_step=0.01, limit=cap),
+        "waits": stacked(_WAITS, {"reviews": total.waits}, formats.grouped),
+    }
+
+
+def _grouped(
+    sources: Mapping[tuple[RepoRef, str], Totals], key: Callable[[tuple[RepoRef, str]], K]
+) -> list[tuple[K, Totals]]:
+    groups: dict[K, list[Totals]] = {}
+    for source, totals in sources.items():
+        groups.setdefault(key(source), []).append(totals)
+    rows = [(name, Totals.of(parts)) for name, parts in groups.items()]
+    return sorted(rows, key=lambda row: (-row[1].reviews, -row[1].usd))

@@ -1,0 +1,146 @@
+"""One review: what it found, read and spent. It can be asked for again, or cancelled."""
+
+import asyncio
+import secrets
+import time
+
+import msgspec
+import sqlalchemy as sa
+from starlette.responses import Response
+
+from nitless.core.change import Description, FileDiff, Revisions
+from nitless.core.errors import GitError, NitlessError
+from nitless.core.events import Delivery, ReviewRequested, Topic
+from nitless.core.ignore import Ignored
+from nitless.core.pulls import PullRef, User
+from nitless.core.report import Attempt, Report
+from nitless.git.cache import CachedRepo
+from nitless.git.diff import read_change
+from nitless.jobs import admission, intake
+from nitless.jobs.requests import HOUR, TOO_MANY
+from nitless.jobs.review import stop
+from nitless.jobs.service import Service
+from nitless.policy import triggers
+from nitless.server.web import diffs
+from nitless.server.web.visit import Refusal, Visit, not_found
+from nitless.store import audit, reviews, trail
+from nitless.store.database import lock
+from nitless.store.reviews import Review
+from nitless.store.spend import charges
+
+_reading = asyncio.Semaphore(2)
+
+
+async def show(visit: Visit) -> Response:
+    review = await _review(visit)
+
+    def load(db: sa.Connection) -> dict[str, object]:
+        calls = db.execute(sa.select(charges).where(charges.c.job == review.key).order_by(charges.c.made_at))
+        return {
+            "calls": [(c.made_at, c.is_settled, msgspec.json.decode(c.attempt, type=Attempt)) for c in calls],
+            "report": reviews.report_of(db, review.id),
+            "event": db.execute(sa.select(trail.events).where(trail.events.c.id == review.event_id)).first(),
+            "siblings": reviews.page(db, reviews.of_pull(review.ref), limit=8),
+        }
+
+    return visit.page("review.html", 200, review=review, **await visit.store.read(load))
+
+
+async def show_changes(visit: Visit) -> Response:
+    """Apart from the page, since git may have to fetch them."""
+    review = await _review(visit)
+    if not (report := await visit.store.read(reviews.report_of, review.id)):
+        raise not_found()
+    try:
+        files, problem = await _changed_files(visit.service, review, report), None
+    except NitlessError as error:
+        files, problem = [], str(error)
+    return visit.page(
+        "review_changes.html",
+        findings=[(finding, *diffs.beside(finding, files)) for finding in report.open_findings],
+        new=len(report.findings) + len(report.withheld),
+        files=diffs.fitted((file.path, file.hunks) for file in files),
+        problem=problem,
+    )
+
+
+async def retry(visit: Visit) -> Response:
+    return visit.go(f"/reviews/{await ask_for(visit, (await _review(visit)).ref)}")
+
+
+async def cancel(visit: Visit) -> Response:
+    review, name = await _review(visit), visit.viewer.name
+    await require_asker(visit, review.ref)
+
+    def write(db: sa.Connection) -> None:
+        stop(db, visit.service, review, f"cancelled: Cancelled in the web app by {name}.")
+        audit.note(db, name, "cancelled", f"the review of #{review.number}", review.ref.repo)
+
+    if review.is_active:
+        await visit.store.write(write)
+    return visit.go(f"/reviews/{review.id}")
+
+
+async def ask_for(visit: Visit, ref: PullRef) -> int | None:
+    """Queues a review of the present head, under the same rules as a comment that asks for one."""
+    service, viewer, site = visit.service, visit.viewer, ref.repo.site
+    rules = await require_asker(visit, ref)
+    if not rules.in_scope:
+        raise Refusal(409, "No review was started", triggers.OUT_OF_SCOPE.detail)
+    asked = await visit.store.read(trail.requests_since, site, viewer.name, time.time() - HOUR)
+    if sum(asked.values()) - asked.get(TOO_MANY, 0) >= rules.policy.commands_per_hour:
+        raise Refusal(429, "No review was started", "You have reached `commands_per_hour`. Ask again later.")
+    pull, me = await service.forge(site).pull(ref), await service.forge(site).me()
+    if skip := triggers.why_refused(pull, rules.policy):
+        raise Refusal(409, "No review was started", skip.detail)
+    topic = Topic(repo=pull.ref.repo, number=pull.ref.number, is_pull=True, title=pull.title, url=pull.url)
+    event = ReviewRequested(topic=topic, actor=User(viewer.name), reviewer=me)
+
+    def admit(db: sa.Connection) -> int | None:
+        lock(db, str(pull.ref))
+        event_id = trail.add(db, site, Delivery(f"web-{secrets.token_hex(16)}", event))
+        assert event_id is not None
+        decision = admission.admit(db, service, event_id, pull, viewer.name, again=True)
+        intake.record(db, service, event_id, event, admission.LISTENER, decision)
+        return decision.review_id
+
+    return await visit.store.write(admit)
+
+
+async def require_asker(visit: Visit, ref: PullRef) -> triggers.Rules:
+    if not visit.viewer.sees(ref.repo):
+        raise not_found()
+    rules = await visit.service.rules(ref.repo)
+    if not await visit.viewers.may_ask(visit.viewer, ref.repo, rules):
+        raise Refusal(403, "Not allowed", "You can read this repository, but only its trigger users can do this.")
+    return rules
+
+
+async def _review(visit: Visit) -> Review:
+    review = await visit.store.read(reviews.get, visit.number("id") or 0)
+    if review is None or not visit.viewer.sees(review.ref.repo):
+        raise not_found()
+    return review
+
+
+async def _changed_files(service: Service, review: Review, report: Report) -> list[FileDiff]:
+    repo, base, head = review.ref.repo, report.base, report.head
+    if not service.settings.retain_code:
+        raise GitError("No code is kept here, because `retain_code` is off.")
+    if not (base and head):
+        raise GitError("The review ended before it had the commits.")
+    cache = CachedRepo(service.config.data_folder, repo, (await service.rules(repo)).settings)
+    async with _reading:
+        with service.caches.using(repo):
+            for commit in (base, head):
+                if not await asyncio.to_thread(cache.repo.folder.exists) or not await asyncio.to_thread(
+                    cache.repo.commit, commit
+                ):
+                    remote = await service.forge(repo.site).remote(repo)
+                    if not await asyncio.to_thread(cache.recover, remote, commit):
+                        raise GitError(f"The forge no longer serves commit {commit[:10]}.")
+            change = await asyncio.to_thread(
+                read_change, cache.repo, Revisions(base, head, base), Description(), Ignored(())
+            )
+    sent = {file.path for file in report.files if file.state != "skipped"}
+    return [file for file in change.files if file.path in sent]

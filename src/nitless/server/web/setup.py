@@ -1,0 +1,125 @@
+"""From nothing to a working bot: forge, model, repositories, a test review, and sign-in for everyone else."""
+
+import msgspec
+import sqlalchemy as sa
+from starlette.responses import Response
+
+from nitless.core.errors import UsageError
+from nitless.core.pulls import RepoRef
+from nitless.forges.connect import parse_pull_url, site_for, web_address
+from nitless.forges.kinds import KINDS, Kind
+from nitless.forges.oauth import client_variables
+from nitless.llm.endpoint import VENDORS
+from nitless.server.web import settings, variables
+from nitless.server.web.fields import MODEL, OPERATORS, REPOSITORIES
+from nitless.server.web.review import ask_for
+from nitless.server.web.settings import chosen_site
+from nitless.server.web.setup_pages import form_of
+from nitless.server.web.visit import Visit, not_found
+
+_SHORTEST_SECRET = 16
+
+
+@form_of("forge")
+async def connect_forge(visit: Visit) -> Response:
+    service, kind = visit.service, _kind(visit.typed("kind"))
+    site = web_address(visit.typed("url") or kind.default_site or "", "The address")
+    if not visit.typed("token"):
+        raise UsageError("Give the token of the bot's account.")
+    changes = fresh_start(visit, kind, site) | {kind.token_variables[0]: visit.typed("token")}
+    changes |= dict.fromkeys(kind.other_credentials, "")
+    trial = service.config_with({name: value for name, value in (service.variables | changes).items() if value})
+    if site not in (sites := service.connect(trial)):
+        raise UsageError(f"{kind.url_variable} is set where nitless runs, and names another address. Change it there.")
+    await sites[site].forge.me()
+    await variables.save(visit, changes)
+    return visit.go("/setup/forge", site=site, done="connected")
+
+
+def fresh_start(visit: Visit, kind: Kind, site: str) -> dict[str, str]:
+    """The variables that point a kind of forge at an address. Nothing stored for another address goes along."""
+    service = visit.service
+    if variables.is_forge_fixed(service.started_with, kind):
+        raise UsageError(f"{kind.title} is set up by variables where nitless runs. Change it there.")
+    is_same = site_for(kind.name, service.config.env) == site
+    return {} if is_same else variables.of_forge(service.variables, kind) | {kind.url_variable: site}
+
+
+@form_of("forge")
+async def set_webhook_secret(visit: Visit) -> Response:
+    site, secret = chosen_site(visit), visit.typed("secret")
+    if not site or len(secret) < _SHORTEST_SECRET:
+        raise UsageError(f"Connect a forge, and give a secret of at least {_SHORTEST_SECRET} characters.")
+    await variables.save(visit, {variables.webhook_variable(visit.service.config.forges[site].name): secret})
+    return visit.go("/setup/model", site=site)
+
+
+@form_of("model")
+async def connect_model(visit: Visit) -> Response:
+    if variables.is_model_fixed(visit.service.started_with):
+        raise UsageError("The model is set up where nitless runs. Change it there.")
+    vendor = next((vendor for vendor in VENDORS if vendor.provider == visit.typed("provider")), None)
+    key, base_url, site = visit.typed("key"), visit.typed("base_url"), chosen_site(visit)
+    if not (key if vendor else base_url and visit.typed("model")):
+        raise UsageError("Give the provider's key." if vendor else "Give the server's address, and a model's name.")
+    given = {vendor.key_variable: key} if vendor else {"NITLESS_BASE_URL": base_url, "NITLESS_API_KEY": key}
+
+    def write(db: sa.Connection) -> None:
+        config = variables.put(db, visit, dict.fromkeys(variables.MODEL_VARIABLES, "") | given)
+        settings.change(db, visit, RepoRef(site, ""), {MODEL: visit.typed("model") or msgspec.UNSET}, config)
+
+    await visit.store.write(write)
+    await visit.service.reload()
+    return visit.go("/setup/repositories", site=site)
+
+
+@form_of("repositories")
+async def choose_repositories(visit: Visit) -> Response:
+    site = chosen_site(visit)
+    chosen = ("*",) if visit.typed("all") == "yes" else tuple(visit.form.getlist("repo"))
+    if not (site and chosen):
+        raise UsageError("Choose at least one repository.")
+    shut_out = [each for each in (await visit.service.rules(RepoRef(site, ""))).policy.repositories if each[:1] == "!"]
+    kept = [each for each in shut_out if each[1:].lower() not in map(str.lower, chosen)]
+    await visit.store.write(settings.change, visit, RepoRef(site, ""), {REPOSITORIES: (*chosen, *kept)})
+    return visit.go("/setup/test", site=site)
+
+
+@form_of("test")
+async def try_a_review(visit: Visit) -> Response:
+    forges = visit.service.config.forges
+    for forge in forges.values():
+        if (ref := parse_pull_url(visit.typed("url"), forge.env)[1]).repo.site == forge.site:
+            return visit.go(f"/reviews/{await ask_for(visit, ref)}", setup="yes")
+    raise UsageError("That pull request is not on a connected forge.")
+
+
+@form_of("sign-in")
+async def open_sign_in(visit: Visit) -> Response:
+    if not (site := chosen_site(visit)):
+        raise not_found()
+    forge, client = visit.service.config.forges[site], (visit.typed("client_id"), visit.typed("client_secret"))
+    if not all(client) and (any(client) or not visit.service.sites[site].oauth):
+        raise UsageError("Give both the client's ID and its secret.")
+    if not (operators := OPERATORS.read(visit.typed)):
+        raise UsageError("Name at least one operator, such as yourself.")
+    prefix = "" if forge.name == forge.kind else f"{forge.name.upper()}_"
+
+    def write(db: sa.Connection) -> None:
+        if all(client):
+            variables.put(
+                db,
+                visit,
+                {prefix + name: text for name, text in zip(client_variables(forge.kind), client, strict=True)},
+            )
+        settings.change(db, visit, RepoRef(site, ""), {OPERATORS: operators})
+
+    await visit.store.write(write)
+    await visit.service.reload()
+    return visit.go("/setup/sign-in", site=site, done="saved")
+
+
+def _kind(name: str) -> Kind:
+    if name not in KINDS:
+        raise not_found()
+    return KINDS[name]

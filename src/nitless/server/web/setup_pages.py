@@ -1,0 +1,136 @@
+"""What each step of the set-up shows."""
+
+import asyncio
+import functools
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+from starlette.responses import Response
+
+from nitless.core.errors import ForgeError, NitlessError, UsageError
+from nitless.core.pulls import Pull, RepoRef
+from nitless.forges.kinds import KINDS
+from nitless.forges.oauth import provider_of
+from nitless.llm.endpoint import VENDORS, choose_endpoint
+from nitless.policy.scope import in_scope
+from nitless.policy.triggers import Rules
+from nitless.server.web import variables
+from nitless.server.web.settings import chosen_site
+from nitless.server.web.sign_in import callback_url
+from nitless.server.web.visit import Handler, Visit, not_found
+from nitless.store import reviews
+
+Facts = dict[str, object]
+
+_REPOS_TO_SUGGEST_FROM = 8
+
+
+async def begin(visit: Visit) -> Response:
+    site = chosen_site(visit)
+    done = await _progress(visit, site, await visit.service.rules(RepoRef(site, "")))
+    return visit.go(f"/setup/{next((step for step in STEPS if not done[step]), 'forge')}")
+
+
+async def show(visit: Visit, step: str = "", problem: str = "") -> Response:
+    service, site, step = visit.service, chosen_site(visit), step or visit.request.path_params["step"]
+    if step not in STEPS:
+        raise not_found()
+    if not site and step not in ("forge", "model"):
+        return visit.go("/setup/forge")
+    rules, status = await service.rules(RepoRef(site, "")), 400 if problem else 200
+    try:
+        facts = await STEPS[step][1](visit, site, rules)
+    except NitlessError as error:
+        facts, problem = {}, problem or str(error)
+    return visit.page(
+        f"setup_{step.replace('-', '_')}.html",
+        status,
+        steps={name: title for name, (title, _) in STEPS.items()},
+        step=step,
+        progress=await _progress(visit, site, rules),
+        problem=problem,
+        site=site,
+        forge=service.config.forges.get(site),
+        rules=rules,
+        **facts,
+    )
+
+
+def form_of(step: str) -> Callable[[Handler], Handler]:
+    """What goes wrong is told above the form that it came from."""
+
+    def wrap(handler: Handler) -> Handler:
+        @functools.wraps(handler)
+        async def guarded(visit: Visit) -> Response:
+            try:
+                return await handler(visit)
+            except (UsageError, ForgeError) as error:
+                return await show(visit, step, str(error))
+
+        return guarded
+
+    return wrap
+
+
+async def _progress(visit: Visit, site: str, rules: Rules) -> dict[str, bool]:
+    service, policy = visit.service, rules.policy
+    return {
+        "forge": bool(site and service.config.forges[site].webhook_secret),
+        "model": choose_endpoint(rules.settings, service.config.env) is not None,
+        "repositories": bool(policy.repositories or policy.acl or policy.acl_file),
+        "test": bool(await visit.store.read(reviews.page, reviews.reviews.c.state == "complete", limit=1)),
+        "sign-in": bool(site and service.sites[site].oauth and policy.operators),
+    }
+
+
+async def _forge(visit: Visit, site: str, rules: Rules) -> Facts:
+    service = visit.service
+    return {
+        "kinds": [kind for kind in KINDS.values() if not variables.is_forge_fixed(service.started_with, kind)],
+        "title": site and KINDS[service.config.forges[site].kind].title,
+        "tests": await service.forge(site).diagnose(None) if site else (),
+    }
+
+
+async def _model(visit: Visit, site: str, rules: Rules) -> Facts:
+    return {
+        "vendors": VENDORS,
+        "endpoint": choose_endpoint(rules.settings, visit.service.config.env),
+        "is_fixed": variables.is_model_fixed(visit.service.started_with),
+    }
+
+
+async def _repositories(visit: Visit, site: str, rules: Rules) -> Facts:
+    names = sorted((repo.name for repo in await visit.service.forge(site).repositories()), key=str.lower)
+    return {"repos": {name: in_scope(name, rules.policy.repositories, ()) for name in names}}
+
+
+async def _test(visit: Visit, site: str, rules: Rules) -> Facts:
+    forge = visit.service.forge(site)
+
+    async def open_pulls(repo: RepoRef) -> list[Pull]:
+        with suppress(ForgeError):  # Pull requests can be turned off for a repository.
+            return [pull for pull in await forge.recent_pulls(repo, 5) if pull.is_open]
+        return []
+
+    served = [repo for repo in await forge.repositories() if in_scope(repo.name, rules.policy.repositories, ())]
+    repos = list(filter(visit.viewer.sees, served))[:_REPOS_TO_SUGGEST_FROM]
+    return {"pulls": [pull for pulls in await asyncio.gather(*map(open_pulls, repos)) for pull in pulls][:8]}
+
+
+async def _sign_in(visit: Visit, site: str, rules: Rules) -> Facts:
+    forge = visit.service.config.forges[site]
+    return {
+        "provider": provider_of(forge.kind, site),
+        "callback": callback_url(visit, forge.name),
+        "has_client": visit.service.sites[site].oauth is not None,
+    }
+
+
+STEPS: dict[str, tuple[str, Callable[[Visit, str, Rules], Awaitable[Facts]]]] = {
+    "forge": ("Forge", _forge),
+    "model": ("Model", _model),
+    "repositories": ("Repositories", _repositories),
+    "test": ("Test review", _test),
+    "sign-in": ("Sign-in", _sign_in),
+}

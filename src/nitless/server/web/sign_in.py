@@ -1,0 +1,117 @@
+"""Signing in: through a forge, or with the one-time link that a first start prints."""
+
+import hmac
+import logging
+import re
+import secrets
+from urllib.parse import quote, unquote
+
+import sqlalchemy as sa
+from starlette.responses import RedirectResponse, Response
+
+from nitless.core.errors import Forbidden
+from nitless.core.pulls import RepoRef
+from nitless.forges.oauth import OAuth
+from nitless.jobs import people
+from nitless.jobs.service import Service
+from nitless.jobs.settings import ServiceSettings
+from nitless.server.web.visit import SIGN_IN_COOKIE, Refusal, Visit, not_found
+from nitless.store import audit, sign_ins
+
+log = logging.getLogger(__name__)
+
+ERRAND_COOKIE, ERRAND_SECONDS = "nitless-errand", 900
+LINK_SIGN_IN_SECONDS = 86_400
+_OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
+
+
+def link_to(settings: ServiceSettings, key: str) -> str:
+    host = {"0.0.0.0": "localhost", "::": "localhost"}.get(settings.listen_host, settings.listen_host)
+    address = settings.public_url or f"http://{f'[{host}]' if ':' in host else host}:{settings.listen_port}"
+    return f"{address.rstrip('/')}/welcome?key={key}"
+
+
+async def offer_link(service: Service) -> None:
+    """At each start, until an operator can sign in through a forge."""
+    for site in service.sites.values():
+        if site.oauth and (await service.rules(RepoRef(site.url, ""))).policy.operators:
+            return
+    key = await service.store.write(sign_ins.new_link)
+    log.info(
+        "open this link to set up the web app; it works once, within an hour",
+        extra={"link": link_to(service.settings, key)},
+    )
+
+
+def callback_url(visit: Visit, forge_name: str) -> str:
+    return f"{visit.address}/sign-in/{forge_name}/callback"
+
+
+async def choose(visit: Visit) -> Response:
+    service = visit.service
+    doors = [(forge, oauth) for forge in service.config.forges.values() if (oauth := service.sites[forge.site].oauth)]
+    return visit.page("sign_in.html", doors=doors)
+
+
+async def leave_for_forge(visit: Visit) -> Response:
+    name, _, oauth = _door(visit)
+    state, verifier = secrets.token_urlsafe(24), secrets.token_urlsafe(48)
+    response = RedirectResponse(oauth.authorize_url(callback_url(visit, name), state, verifier), 303)
+    errand = f"{name}.{state}.{verifier}.{quote(visit.query('next'), safe='')}"
+    visit.set_cookie(response, ERRAND_COOKIE, errand, ERRAND_SECONDS)
+    return response
+
+
+async def come_back(visit: Visit) -> Response:
+    name, site, oauth = _door(visit)
+    left_for, state, verifier, wanted = f"{visit.cookie(ERRAND_COOKIE)}...".split(".", 3)
+    if left_for != name or not state or not hmac.compare_digest(state.encode(), visit.query("state").encode()):
+        raise Refusal(400, "Sign-in failed", "It was not started in this browser, or took too long. Try again.")
+    if not (code := visit.request.query_params.get("code")):
+        raise Refusal(403, "Sign-in failed", f"{oauth.provider.title} did not grant access. Try again, and allow it.")
+    try:
+        tokens = await oauth.exchange(code, callback_url(visit, name), verifier)
+        login = (await oauth.account(tokens).user()).login
+    except Forbidden as error:
+        raise Refusal(403, "Sign-in failed", str(error)) from error
+    cookie = await visit.store.write(people.sign_in, visit.service, site, login, tokens)
+    wanted = unquote(wanted.removesuffix("..."))
+    response = await _enter(visit, cookie, people.SIGN_IN_SECONDS, wanted if _OWN_PATH.fullmatch(wanted) else "/")
+    visit.set_cookie(response, ERRAND_COOKIE, "", 0)
+    return response
+
+
+async def welcome(visit: Visit) -> Response:
+    """Opening the link spends nothing, since a chat's preview may open it first."""
+    return visit.page("welcome.html")
+
+
+async def use_link(visit: Visit) -> Response:
+    def enter(db: sa.Connection) -> str:
+        if not sign_ins.use_link(db, visit.typed("key")):
+            raise Refusal(
+                403, "This link no longer works", "It works once, within an hour. Run `nitless link` for another."
+            )
+        audit.note(db, "one-time link", "signed in", "as an operator")
+        return sign_ins.add(db, "", "", LINK_SIGN_IN_SECONDS)[0]
+
+    return await _enter(visit, await visit.store.write(enter), LINK_SIGN_IN_SECONDS, "/setup")
+
+
+async def sign_out(visit: Visit) -> Response:
+    return await _enter(visit, "", 0, "/sign-in")
+
+
+async def _enter(visit: Visit, cookie: str, seconds: int, path: str) -> Response:
+    if before := await visit.store.read(sign_ins.by_cookie, visit.cookie(SIGN_IN_COOKIE)):
+        await visit.store.write(sign_ins.end, before.id)
+    response = visit.go(path)
+    visit.set_cookie(response, SIGN_IN_COOKIE, cookie, seconds)
+    return response
+
+
+def _door(visit: Visit) -> tuple[str, str, OAuth]:
+    for forge in visit.service.config.forges.values():
+        if forge.name == visit.request.path_params["forge"] and (oauth := visit.service.sites[forge.site].oauth):
+            return forge.name, forge.site, oauth
+    raise not_found()

@@ -1,0 +1,65 @@
+// Comforts only. Every form and link works without this file.
+"use strict";
+
+const on = (name, listener) => document.addEventListener(name, listener);
+const isLive = (event) => event.detail.elt.matches("[data-live]");
+const timeline = document.getElementById("timeline");
+const tailTop = () => timeline.lastElementChild.getBoundingClientRect().top;
+let isFollowing = false;
+
+function showLocalClocks() {
+  for (const time of document.querySelectorAll("time.clock:not([data-local])")) {
+    time.textContent = new Date(time.dateTime).toLocaleTimeString([], { hourCycle: "h23" });
+    time.dataset.local = "";
+  }
+}
+
+function follow() {
+  const hidden = tailTop() + 200 - innerHeight;
+  if (hidden > 0) scrollBy(0, hidden);
+}
+
+on("htmx:configRequest", (event) => {
+  if (isLive(event)) event.detail.timeout = 15000; // One request that hangs must not end the updates.
+});
+on("htmx:beforeRequest", (event) => {
+  if (isLive(event) && document.hidden) event.preventDefault();
+});
+on("htmx:afterRequest", (event) => {
+  const status = event.detail.xhr.status;
+  document.getElementById("offline").hidden = status !== 0 && status < 500;
+  if (status === 404 && isLive(event)) location.reload(); // The viewer may no longer see it.
+});
+on("htmx:beforeSwap", (event) => {
+  isFollowing = timeline !== null && isLive(event) && tailTop() < innerHeight;
+});
+on("htmx:afterSettle", () => {
+  showLocalClocks();
+  if (isFollowing) follow();
+  isFollowing = false;
+});
+
+on("change", (event) => {
+  if (event.target.matches("[data-at-once] select")) event.target.form.requestSubmit();
+});
+on("submit", (event) => {
+  const question = event.target.dataset.ask;
+  if (question && !confirm(question)) event.preventDefault();
+});
+on("keydown", (event) => {
+  if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) event.target.form?.requestSubmit();
+});
+on("click", async ({ target }) => {
+  const input = target.closest(".joined")?.querySelector("input");
+  if (target.matches("[data-random]")) {
+    input.value = Array.from(crypto.getRandomValues(new Uint8Array(24)), (n) => n.toString(16).padStart(2, "0")).join("");
+  } else if (target.matches("[data-copy]")) {
+    input.select();
+    if (!navigator.clipboard) return; // It needs HTTPS. The text is selected, at least.
+    await navigator.clipboard.writeText(input.value);
+    target.textContent = "Copied";
+  }
+});
+
+showLocalClocks();
+if (timeline) follow();

@@ -1,0 +1,65 @@
+"""Store the variables that connect a forge and a model. None of their secrets is ever shown again.
+
+An address and the secret that goes to it are set together. Otherwise a new address would be a way to read the secret.
+"""
+
+from collections.abc import Mapping
+
+import sqlalchemy as sa
+
+from nitless.core.errors import UsageError
+from nitless.forges.kinds import Kind
+from nitless.forges.oauth import client_variables
+from nitless.jobs.config import Config
+from nitless.jobs.stored import store_variables, stored_variables
+from nitless.llm.endpoint import VENDORS
+from nitless.server.web.visit import Visit
+from nitless.store import audit
+from nitless.store.database import lock
+
+MODEL_VARIABLES = ("NITLESS_BASE_URL", "NITLESS_API_KEY", *(vendor.key_variable for vendor in VENDORS))
+
+
+def webhook_variable(forge_name: str) -> str:
+    return f"NITLESS_{forge_name.upper()}_WEBHOOK_SECRET"
+
+
+def is_forge_fixed(started_with: Config, kind: Kind) -> bool:
+    """Whether the host's own variables hold a secret for this kind of forge."""
+    names = (*kind.token_variables, *kind.other_credentials, *client_variables(kind.name))
+    return any(started_with.env.get(name, "").strip() for name in names)
+
+
+def is_model_fixed(started_with: Config) -> bool:
+    in_file = any(
+        values.get(name) for values in started_with.every_layer() for name in ("base_url", "api_key", "extra_headers")
+    )
+    return in_file or any(started_with.env.get(name, "").strip() for name in MODEL_VARIABLES)
+
+
+def of_forge(variables: Mapping[str, str], kind: Kind) -> dict[str, str]:
+    """Empties whatever is stored for a kind of forge."""
+    return {name: "" for name in variables if name.startswith((f"{kind.name.upper()}_", webhook_variable(kind.name)))}
+
+
+def put(db: sa.Connection, visit: Visit, changes: Mapping[str, str]) -> Config:
+    """An empty value removes a variable. Raises, and so changes nothing, if the service could not start with them."""
+    service = visit.service
+    for name, value in changes.items():
+        if value and service.started_with.env.get(name, "").strip() not in ("", value):
+            raise UsageError(f"{name} is set where nitless runs, and that wins. Change it there.")
+    lock(db, "variables")
+    before = stored_variables(db, service.vault)
+    variables = {name: value for name, value in {**before, **changes}.items() if value}
+    config = service.config_with(variables)
+    service.connect(config)
+    store_variables(db, service.vault, variables)
+    if changed := [name for name in changes if before.get(name) != variables.get(name)]:
+        told = (f"{name}: {'set' if name in variables else 'removed'}" for name in changed)
+        audit.note(db, visit.viewer.name, "changed", ", ".join(told))
+    return config
+
+
+async def save(visit: Visit, changes: Mapping[str, str]) -> None:
+    await visit.store.write(put, visit, changes)
+    await visit.service.reload()
