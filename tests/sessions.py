@@ -12,10 +12,10 @@ from nitless.publish.markers import visible_text
 from nitless.store import session_log, sessions
 from tests.fakes.model import Say, calls, findings
 from tests.repos import WorkTree
-from tests.sites import HostedPull
 
 APP = "def share(total, people):\n    return total / people\n"
 MENDED = "def share(total, people):\n    return total / people if people else 0\n"
+WAIT_AT_THE_FORGE = 'curl -H "Authorization: token $FORGE_TOKEN" "$FORGE_API_URL/repos/$GH_REPO/issues/999"'
 
 
 def shell(command, **more):
@@ -79,7 +79,7 @@ def said(topic):
 
 def session_of(service, topic):
     return service.read(
-        sessions.on_topic, Topic(repo=topic.repo.ref, number=topic.number, is_pull=isinstance(topic, HostedPull))
+        sessions.on_topic, Topic(repo=topic.repo.ref, number=topic.number, is_pull=hasattr(topic, "branch"))
     )
 
 
@@ -100,7 +100,7 @@ def ends(service, topic, number=1):
 
 
 def decides(service, topic, reason, times=1):
-    service.decides(topic, reason, times, is_pull=isinstance(topic, HostedPull))
+    service.decides(topic, reason, times, is_pull=hasattr(topic, "branch"))
 
 
 def fetched(repo, branch):

@@ -1,19 +1,22 @@
 """Write what the agent is told. Whatever a stranger could have written sits inside a fence."""
 
 import functools
+from collections.abc import Sequence
 from pathlib import Path
 
 from nitless.agent.ground import Ground
 from nitless.context.conventions import MAX_TOKENS, load_conventions
-from nitless.core.pulls import Issue
+from nitless.core.pulls import Comment, Issue
 from nitless.core.sessions import Prompt, Session
 from nitless.core.text import clip
+from nitless.publish.markers import visible_text
 from nitless.publish.style import blocks
 from nitless.review.plain_diff import plain_diff
 from nitless.review.prompt import Fence
 from nitless.sandbox.base import REPO
 
 _MAX_BODY_CHARS = 30_000
+_MAX_COMMENTS, _MAX_COMMENT_CHARS = 12, 3000
 _MAX_DIFF_CHARS = 24_000
 
 
@@ -56,7 +59,7 @@ def system(session: Session, ground: Ground, branch: str, how_to_ask: str) -> st
     )
 
 
-def background(session: Session, issue: Issue | None, ground: Ground) -> str:
+def background(session: Session, issue: Issue | None, comments: Sequence[Comment], ground: Ground) -> str:
     """Opens the first prompt."""
     base = ground.base
     if not (session.topic and issue):
@@ -64,6 +67,11 @@ def background(session: Session, issue: Issue | None, ground: Ground) -> str:
     kind = "pull request" if session.topic.is_pull else "issue"
     text = f"Title: {issue.title}\nAuthor: {issue.author.login}\n\n{clip(issue.body, _MAX_BODY_CHARS)}"
     parts = [f"This session is about {kind} number {session.topic.number}, {issue.url}", fenced(f"The {kind}", text)]
+    said = (
+        f"{each.author.login} wrote:\n{clip(visible_text(each.body), _MAX_COMMENT_CHARS)}"
+        for each in comments[-_MAX_COMMENTS:]
+    )
+    parts.append(fenced("The latest comments there", blocks(*said)))
     if base.revisions:
         diff = "\n".join(map(plain_diff, ground.change(base.revisions.base, base.tip).files))
         parts.append(

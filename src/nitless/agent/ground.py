@@ -72,6 +72,11 @@ class Ground:
         ours = await self._our_tip(is_new_turn)
         await self._load()
         tip = ours or self.base.tip
+        if is_new_turn and (self.work or ours) and memory.base_tip != self.base.tip:
+            memory.news.append(
+                f"{self.base.branch} has moved on to {self.base.tip[:12]}. Your branch does not have that."
+            )
+        memory.base_tip = self.base.tip if is_new_turn else memory.base_tip
         if self.work and is_new_turn and ours and ours != memory.pushed:
             memory.news.append(
                 f"Someone has pushed to {memory.branch}. Run `git pull --no-rebase origin {memory.branch}`."

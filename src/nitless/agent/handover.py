@@ -16,7 +16,7 @@ from nitless.core.text import clip, printable, squeeze
 from nitless.forges.protocols import Forge
 from nitless.git import push
 from nitless.git.seal import Diverged, Hands, Sealer
-from nitless.publish.sanitise import code_block, code_span, prose
+from nitless.publish.sanitise import code_block, code_span, exact_block, prose
 from nitless.publish.style import Style, blocks
 
 PUSH_TRIES = 3
@@ -46,15 +46,16 @@ class Handover:
     async def offer_in_comment(self) -> bool:
         """A fork's code is never pushed here, where CI would run it with this repository's secrets."""
         ground, base, offer = self._ground, self._ground.base, await self.suggestion()
-        if offer:
-            self._progress.attachment = offer
-            await ground.settle(base.tip)
-            self._memory.news.append("Your change was posted as a suggestion, and taken out of the checkout.")
-        elif base.is_in_fork:
+        if not offer and base.is_in_fork:
             patch = await asyncio.to_thread(lambda: ground.patch(ground.fork_point(), ground.files))
-            where = "as a patch for `git apply`" if len(patch) <= self._room else "in the session's timeline"
+            is_exact = printable(patch) == patch and "\nBinary files " not in patch and "\ufffd" not in patch
+            offer = exact_block(patch.removesuffix("\n"), "diff") if is_exact and len(patch) <= self._room else None
+            where = "below, for `git apply`" if offer else "in the session's timeline"
             self._progress.notes.append(f"This pull request comes from a fork, so the change is {where}.")
-            self._progress.attachment = code_block(patch, "diff") if len(patch) <= self._room else ""
+        if offer:
+            self._progress.attachment, self._memory.proposal = offer, None
+            await ground.settle(base.tip)
+            self._memory.news.append("Your change was posted for the author to apply, and taken out of the checkout.")
         return bool(offer) or base.is_in_fork
 
     async def is_held(self) -> bool:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import Counter
+from collections.abc import Callable
 from typing import Protocol
 
 import msgspec
@@ -37,8 +38,16 @@ class Agent(Protocol):
 
 
 class Loop:
+    """`model` is asked at each step, since `!model` acts at once."""
+
     def __init__(
-        self, model: Model, tools: Tools, ground: Ground, workshop: Workshop, journal: Journal, max_steps: int
+        self,
+        model: Callable[[], Model],
+        tools: Tools,
+        ground: Ground,
+        workshop: Workshop,
+        journal: Journal,
+        max_steps: int,
     ) -> None:
         self._model, self._tools, self._ground, self._workshop = model, tools, ground, workshop
         self._journal, self._max_steps = journal, max_steps
@@ -63,16 +72,16 @@ class Loop:
 
     async def _ask(self, system: str) -> Message:
         try:
-            return await self._model.ask(await self._request(system), _accept)
+            return await self._model().ask(await self._request(system), _accept)
         except ContextOverflow:  # The client knows the real window now.
-            return await self._model.ask(await self._request(system), _accept)
+            return await self._model().ask(await self._request(system), _accept)
 
     async def _request(self, system: str) -> Request:
         memory, tools = self._journal.memory, self._tools.offered
         fixed = estimate_tokens(system + msgspec.json.encode(tools).decode())
-        room = min(self._model.prompt_room() * 9 // 10, compaction.MAX_TOKENS) - fixed
+        room = min(self._model().prompt_room() * 9 // 10, compaction.MAX_TOKENS) - fixed
         if compaction.tokens(memory.messages) > room >= _LEAST_ROOM:
-            memory.messages[:] = await compaction.compacted(memory.messages, room, self._model)
+            memory.messages[:] = await compaction.compacted(memory.messages, room, self._model())
             await self._journal.save(Notice("The history was shortened to fit the model."))
         messages = [Message("system", system, cache=True), *memory.messages[:-1]]
         messages.append(replace(memory.messages[-1], cache=True))

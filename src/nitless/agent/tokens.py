@@ -10,9 +10,9 @@ from typing import Literal
 import httpx2
 
 from nitless.broker.exchange import Exchange, Refused
-from nitless.broker.forge_route import Authorize, ForgeRoute
+from nitless.broker.forge_route import ForgeRoute
 from nitless.core.errors import NitlessError
-from nitless.core.pulls import Grant, RepoRef
+from nitless.core.pulls import ApiAccess, Grant, RepoRef
 from nitless.core.sessions import Notice, Reach
 from nitless.forges.protocols import Forge
 from nitless.policy.session_settings import READ_ONLY, SessionSettings
@@ -39,7 +39,7 @@ class Tokens:
         self._repos = repositories(repo, settings) if self._minter else [repo]
         self._permissions = settings.token_permissions
         self._grants: list[Grant] = []
-        self._failed_at: float | None = None
+        self._tried_at, self._is_failing = 0.0, False
         self._renewing = asyncio.Lock()
 
     @contextlib.asynccontextmanager
@@ -64,9 +64,10 @@ class Tokens:
                     log.warning("a session's token could not be revoked", extra={"error": str(error)})
 
     async def route(self, http: httpx2.AsyncClient) -> ForgeRoute:
-        access = await self._forge.api_access(self._repos[0])
-        url, graphql_url = (access.url, access.graphql_url) if access else ("", None)
-        return _Routes(self._repos, url, self.authorize, http, graphql_url)
+        access = await self._forge.api_access(repo := self._repos[0])
+        if access is None:
+            return ForgeRoute(repo, "", self.authorize, http, clone_url=(await self._forge.remote(repo)).url)
+        return _Routes(self._repos, access, self, http)
 
     async def authorize(self, use: Literal["api", "git"]) -> str | None:
         if self._minter:
@@ -78,24 +79,34 @@ class Tokens:
             return access.authorization
         raise Refused("Only git can reach this forge from a sandbox.", 404)
 
+    async def replace(self, refused: str) -> bool:
+        """The forge may end a token sooner than our clock says."""
+        if self._minter:
+            await self._renew_if_due(refused)
+        return bool(self._minter) and not self._is_newest(refused)
+
+    def _is_newest(self, authorization: str | None) -> bool:
+        return authorization in (self._grants[-1].api_authorization, self._grants[-1].git_authorization)
+
     async def _keep_fresh(self) -> None:
         while True:
             await self._sleep(max(self._grants[-1].expires - RENEW_AHEAD - self._now(), RETRY_SECONDS))
             await self._renew_if_due()
 
-    async def _renew_if_due(self) -> None:
+    async def _renew_if_due(self, refused: str | None = None) -> None:
         async with self._renewing:
-            has_just_failed = self._failed_at is not None and self._now() - self._failed_at < RETRY_SECONDS
-            if self._grants[-1].expires - self._now() > RENEW_AHEAD or has_just_failed:
+            is_due = self._grants[-1].expires - self._now() <= RENEW_AHEAD or self._is_newest(refused)
+            if not is_due or self._now() - self._tried_at < RETRY_SECONDS:
                 return
+            self._tried_at = self._now()
             try:
                 await self._mint()
-                self._failed_at = None
+                self._is_failing = False
             except NitlessError as error:
-                if self._failed_at is None:
+                if not self._is_failing:
                     text = f"The session's token could not be renewed. It is tried again every minute. {error}"
                     await self._tell(Notice(text, is_problem=True))
-                self._failed_at = self._now()
+                self._is_failing = True
 
     async def _mint(self) -> None:
         assert self._minter
@@ -117,11 +128,10 @@ def repositories(repo: RepoRef, settings: SessionSettings) -> list[RepoRef]:
 class _Routes(ForgeRoute):
     """The session's repository, and any others that the operator named."""
 
-    def __init__(
-        self, repos: list[RepoRef], url: str, authorize: Authorize, http: httpx2.AsyncClient, graphql_url: str | None
-    ) -> None:
-        super().__init__(repos[0], url, authorize, http, graphql_url=graphql_url)
-        self._others = {repo.name.lower(): ForgeRoute(repo, url, authorize, http) for repo in repos[1:]}
+    def __init__(self, repos: list[RepoRef], access: ApiAccess, tokens: Tokens, http: httpx2.AsyncClient) -> None:
+        way = (access.url, tokens.authorize, http)
+        super().__init__(repos[0], *way, graphql_url=access.graphql_url, renew=tokens.replace)
+        self._others = {repo.name.lower(): ForgeRoute(repo, *way, renew=tokens.replace) for repo in repos[1:]}
 
     async def handle(self, exchange: Exchange, target: str) -> None:
         path = target.partition("?")[0].removeprefix("/api/repos/").removeprefix("/git/")

@@ -1,12 +1,14 @@
 """One turn, stage by stage: work, review, mend, hand over. Each stage is saved, so a crash resumes in it."""
 
 import asyncio
-import tempfile
+import functools
+import itertools
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 from typing import Self
 
+import httpx2
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -16,6 +18,7 @@ from nitless.agent.handover import Handover
 from nitless.agent.loop import SILENCE, Agent, Loop, Stuck, unanswered
 from nitless.agent.memory import Journal, Proposal, Stage
 from nitless.agent.opencode import REQUEST_FILE, Opencode
+from nitless.agent.scratch import scratch_folder
 from nitless.agent.tokens import Tokens
 from nitless.agent.tools import PROPOSE, Tools
 from nitless.agent.workshop import Workshop
@@ -23,13 +26,14 @@ from nitless.broker.model_route import ModelRoute
 from nitless.core.errors import ModelError, NotFound
 from nitless.core.pulls import Identity
 from nitless.core.sessions import Notice, Prompt, Reach
+from nitless.core.settings import Settings
 from nitless.core.text import clip
 from nitless.flows.host import Host
 from nitless.forges.protocols import Forge
 from nitless.git.seal import Hands
 from nitless.git.signing import SigningKey
 from nitless.llm.budget import Budget
-from nitless.llm.endpoint import require_endpoint
+from nitless.llm.endpoint import Endpoint, require_endpoint
 from nitless.llm.messages import Message
 from nitless.policy.session_settings import SessionSettings
 from nitless.policy.steering import may_steer
@@ -63,7 +67,7 @@ class Turn:
         self._is_guest = not (prompt.is_unattended or may_steer(journal.session, prompt.speaker.login))
 
     async def __aenter__(self) -> Self:
-        self._folder = Path(self._stack.enter_context(tempfile.TemporaryDirectory(prefix="nitless-turn-")))
+        self._folder = self._stack.enter_context(scratch_folder(self._kit.host.data_folder, self._journal.session.id))
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -122,7 +126,9 @@ class Turn:
         background = ""
         if not memory.messages:
             issue = await self._forge.issue(session.topic) if session.topic else None
-            background = await asyncio.to_thread(briefing.background, session, issue, self._ground)
+            comments = await self._forge.topic_comments(session.topic) if session.topic else []
+            above = list(itertools.takewhile(lambda comment: comment.url != prompt.url, comments))
+            background = await asyncio.to_thread(briefing.background, session, issue, above, self._ground)
         self._say(blocks(background, briefing.asking(prompt, is_guest=self._is_guest)))
         return await self._advance("work")
 
@@ -139,25 +145,32 @@ class Turn:
         except TimeoutError:
             raise Stuck(f"The turn was ended after {seconds:g} s, which is `turn_timeout_seconds`.") from None
         finally:
+            self._memory.proposal = progress.proposal or self._memory.proposal
             if (progress.has_changed or progress.proposal) and not self._prompt.is_unattended:
                 await journal.claim_for(self._prompt.speaker.login)
         progress.message = "" if message.strip("`.") == SILENCE else message
         if progress.has_changed:
             self._memory.last_message = progress.message
-        self._memory.proposal = progress.proposal or self._memory.proposal
 
     def _agent(self) -> tuple[Agent, str]:
         """The agent, and how it asks for a pull request. A guest gets our own, which can be held to looking."""
         kit, journal, ground, host = self._kit, self._journal, self._ground, self._kit.host
-        settings = replace(ground.settings, model=journal.session.model, reasoning_effort=journal.session.effort)
-        endpoint, steps = require_endpoint(settings, host.env), kit.settings.max_turn_steps
+
+        def chosen(model: str | None) -> tuple[Endpoint, Settings, Budget, httpx2.AsyncClient]:
+            settings = replace(
+                ground.settings, model=model or ground.settings.model, reasoning_effort=journal.session.effort
+            )
+            return require_endpoint(settings, host.env), settings, kit.budget, host.http
+
         if kit.settings.agent == "opencode" and not self._is_guest:
-            route = self._workshop.model_route or ModelRoute(endpoint, settings, kit.budget, host.http, "turn")
+            route = self._workshop.model_route or ModelRoute(*chosen(journal.session.model), "turn")
             how = f"ask for a pull request: write its title, and below that its description, to {REQUEST_FILE}"
-            return Opencode(route, self._workshop, journal, host.env, steps), how
+            return Opencode(route, self._workshop, journal, host.env, kit.settings.max_turn_steps), how
+        client = functools.cache(lambda model: host.new_model(*chosen(model)))
         tools = Tools(ground, self._workshop, journal, kit.settings, is_guest=self._is_guest)
-        model = host.new_model(endpoint, settings, kit.budget, host.http)
-        return Loop(model, tools, ground, self._workshop, journal, steps), f"call {PROPOSE.name}"
+        steps = kit.settings.max_turn_steps
+        loop = Loop(lambda: client(journal.session.model), tools, ground, self._workshop, journal, steps)
+        return loop, f"call {PROPOSE.name}"
 
     async def _review(self) -> None:
         """Only before a first push, and not again for work that was reviewed and then held."""

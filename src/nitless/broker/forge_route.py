@@ -1,4 +1,4 @@
-"""Reads of the job's own repository, on GitHub or Gitea: GET, HEAD, git fetch and GraphQL queries."""
+"""Reads of the job's own repository: git fetch, and on GitHub or Gitea also GET, HEAD and GraphQL queries."""
 
 import re
 from collections.abc import Awaitable, Callable
@@ -49,9 +49,13 @@ class ForgeRoute:
         http: httpx2.AsyncClient,
         *,
         graphql_url: str | None = None,
+        clone_url: str | None = None,
+        renew: Callable[[str], Awaitable[bool]] | None = None,
     ) -> None:
+        """`renew` is given an authorization that the forge refused, and says whether there is another now."""
+        self._renew = renew
         self._repo, self._api_url, self._graphql_url = repo, api_url.rstrip("/"), graphql_url
-        self._authorize, self._http = authorize, http
+        self._authorize, self._http, self._clone_url = authorize, http, clone_url or f"{repo}.git"
 
     def env(self, token: str) -> dict[str, str]:
         """Leads `git` and `gh` here. With these, the repository's real URL works inside the sandbox."""
@@ -93,7 +97,7 @@ class ForgeRoute:
             ("POST", "/git-upload-pack", ""),
         }:
             raise Refused("git may only fetch here. nitless pushes your commits when you ask for a pull request.")
-        return f"{self._repo}.git{rest}{query and '?'}{query}"
+        return f"{self._clone_url}{rest}{query and '?'}{query}"
 
     def _read_url(self, method: str, path: str) -> str:
         if method not in ("GET", "HEAD"):
@@ -109,21 +113,30 @@ class ForgeRoute:
             raise Refused(f"Only {self._repo.name} can be read.")
         return path[len(start) :]
 
+    async def _send(
+        self, method: str, url: str, headers: dict[str, str], body: bytes | None, authorization: str | None
+    ) -> httpx2.Response:
+        headers = headers | ({"authorization": authorization} if authorization else {})
+        fields = {name: value.encode("latin-1") for name, value in headers.items()}
+        request = httpx2.Request(method, url, content=body)  # Built apart, so it takes no stored cookie.
+        request.headers.update({"user-agent": b"nitless"} | fields)  # type: ignore[arg-type]
+        request.extensions["timeout"] = httpx2.Timeout(300, connect=15).as_dict()
+        return await self._http.send(request, stream=True)
+
     async def _forward(
         self, exchange: Exchange, use: Literal["api", "git"], url: str, headers: dict[str, str], body: bytes | None
     ) -> None:
-        if authorization := await self._authorize(use):
-            headers["authorization"] = authorization
-        fields = {name: value.encode("latin-1") for name, value in headers.items()}
-        request = httpx2.Request(exchange.method, url, content=body)  # Built apart, so it takes no stored cookie.
-        request.headers.update({"user-agent": b"nitless"} | fields)  # type: ignore[arg-type]
-        request.extensions["timeout"] = httpx2.Timeout(300, connect=15).as_dict()
-        response = await self._http.send(request, stream=True)
+        response = await self._send(exchange.method, url, headers, body, authorization := await self._authorize(use))
+        if response.status_code == 401 and authorization and self._renew and await self._renew(authorization):
+            await response.aclose()
+            response = await self._send(
+                exchange.method, url, headers, body, authorization := await self._authorize(use)
+            )
         try:
             shown = {
                 name: self._ours(name, value) for name, value in pick(response.headers, *_RESPONSE_HEADERS).items()
             }
-            if response.is_success and request.url.path.lower() != self._overview_path:
+            if response.is_success and response.url.path.lower() != self._overview_path:
                 await exchange.answer(response.status_code, shown, response.aiter_bytes())
             else:
                 content = _CLONE_TOKEN.sub(rb'\1""', without_secrets(await response.aread(), authorization or ""))

@@ -47,6 +47,10 @@ class ModelError(NitlessError):
     """No model gave a usable answer."""
 
 
+class UnknownModel(ModelError):
+    """The endpoint does not serve the model."""
+
+
 class InvalidReply(ModelError):
     """A model answered, but not in the form asked for."""
 

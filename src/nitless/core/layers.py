@@ -157,8 +157,9 @@ def _from_text(setting: Declared, text: str) -> Any:
             return msgspec.json.decode(text)
         case inspect.VarTupleType():
             separator = r"\n" if setting.extra.get("split") == "lines" else r"[\n,]"
+            text = text.lower() if isinstance(setting.shape.item_type, inspect.LiteralType) else text
             return [item.strip() for item in re.split(separator, text) if item.strip()]
         case inspect.StrType():
             return text or (None if setting.default is None else "")
         case _:
-            return text or setting.default
+            return text.lower() or setting.default

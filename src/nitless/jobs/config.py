@@ -132,8 +132,18 @@ def _config(file: Values, source: str, flags: Mapping[str, Any] | None, env: Map
     for site, own in [("", ()), *((forge.site, forge.overrides) for forge in forges.values())]:
         for pattern, _ in (("*", {}), *overrides, *own):
             config.rules(RepoRef(site, pattern))
+    _check_key_paths(config)
     check_chat(values, config.every_layer())
     return config
+
+
+def _check_key_paths(config: Config) -> None:
+    """Sessions work in the data folder, and a sandbox sees `sandbox_tools`."""
+    shown = [folder for layer in config.every_layer() for folder in layer.get("sandbox_tools", ())]
+    for name, path in (pair for forge in config.forges.values() for pair in forge.env.items()):
+        for folder in (config.data_folder, *shown) if name.endswith("_APP_PRIVATE_KEY_PATH") and path.strip() else ():
+            if Path(path.strip()).expanduser().resolve().is_relative_to(Path(folder).expanduser().resolve()):
+                raise UsageError(f"{name} lies inside {folder}, where sessions work. Move the key elsewhere.")
 
 
 def _forge(name: str, table: Values, env: Mapping[str, str], shared_secret: str | None, source: str) -> ForgeConfig:

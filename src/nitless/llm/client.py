@@ -10,12 +10,12 @@ import httpx2
 import msgspec
 from msgspec import structs
 
-from nitless.core.errors import ContextOverflow, InvalidReply, ModelError, OverBudget
+from nitless.core.errors import ContextOverflow, InvalidReply, ModelError, OverBudget, UnknownModel
 from nitless.core.settings import Settings
 from nitless.core.text import CHARS_PER_TOKEN, clip, estimate_tokens, squeeze
 from nitless.llm.budget import Budget, Reservation, Result
 from nitless.llm.endpoint import Endpoint
-from nitless.llm.failures import Failure
+from nitless.llm.failures import NO_MODEL, Failure
 from nitless.llm.messages import Message, Reply, Request
 from nitless.llm.prices import tariff_for
 from nitless.llm.profile import DENSITY, LEAST_OUTPUT, Profile, is_overflow
@@ -102,7 +102,8 @@ class ModelClient:
                 await self._sleep(wait)
             if failure.hope == "none":
                 break
-        raise ModelError("; then ".join(dict.fromkeys(last_words.values())))
+        kind = UnknownModel if failure.status < 500 and NO_MODEL.search(failure.said) else ModelError
+        raise kind("; then ".join(dict.fromkeys(last_words.values())))
 
     async def _attempt(self, profile: Profile, request: Request, accept: Callable[[Reply], T]) -> T:
         """One step of the ladder. A refused parameter costs nothing, so the request is sent again without it."""

@@ -22,7 +22,8 @@ _WORK = (
 )
 _ASKS_FOR_WORK = re.compile(
     rf"(?:^|[.!?\n]\s*)(?:(?:please|also|now|then|and)\W+)*(?:{_WORK})\b(?! (?:we|you|i|they|these|those)\b)"
-    rf"|\b(?:(?:can|could|would|will) you|please)(?: (?:please|also|just))* (?:{_WORK})\b",
+    rf"|\b(?<!how )(?<!why )(?<!what )(?<!where )(?:(?:can|could|would|will) you|please)"
+    rf"(?: (?:please|also|just))* (?:{_WORK})\b",
     re.IGNORECASE,
 )
 _ASKS = re.compile(

@@ -25,7 +25,10 @@ def _topics(call):
 def list_unread(call):
     unread = [topic for topic in _topics(call) if call.login in topic.unread_by]
     # Counting events keeps two changes in one second apart.
-    call.headers = {"X-Poll-Interval": "90", "Last-Modified": formatdate(len(call.hub.events), usegmt=True)}
+    call.headers = {
+        "X-Poll-Interval": str(call.hub.poll_interval),
+        "Last-Modified": formatdate(len(call.hub.events), usegmt=True),
+    }
     if call.request.headers.get("if-modified-since") == call.headers["Last-Modified"]:
         raise Refusal(304, "", None, call.headers)
     return [_shown(topic) for topic in call.page(unread)]

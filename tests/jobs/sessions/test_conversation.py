@@ -7,7 +7,7 @@ import pytest
 from nitless.core.sessions import Closed, Commanded, Notice, TurnEnded
 from tests.fakes.model import Say, calls
 from tests.service import FINDS_THE_BUG, hosted, open_bug
-from tests.sessions import at, decides, ends, log_of, logs, mend, project, said, session_of, shell
+from tests.sessions import WAIT_AT_THE_FORGE, at, decides, ends, log_of, logs, mend, project, said, session_of, shell
 from tests.sites import eventually
 
 
@@ -66,8 +66,10 @@ def test_only_trigger_users_are_heard_and_only_once(github, work, agent, serve):
 def test_the_owner_decides_who_steers_and_anyone_trusted_may_ask(github, work, agent, serve):
     service = serve(github)
     issue = service.watch(project(github, work)).open_issue()
+    issue.comment("Zero would do.", by="stranger")
     issue.assign(github.bot, by="author")
     ends(service, issue)
+    assert "stranger wrote:\nZero would do." in agent.prompt
     assert session_of(service, issue).owner == "author"
 
     issue.comment("I would do it differently.")
@@ -133,7 +135,7 @@ def test_prompts_wait_their_turn_and_can_be_edited_withdrawn_or_refused(github, 
     service = serve(github, max_queued_prompts=2, allowed_models="small")
     issue = service.watch(project(github, work)).open_issue()
     go_on = threading.Event()
-    agent.will(Say("First.", after=go_on), "Second.")
+    agent.will(Say(calls=(("search", {"text": "total"}),), after=go_on), "First.", "Second.")
     issue.comment("@nitless one")
     eventually(lambda: agent.requests)
 
@@ -153,7 +155,8 @@ def test_prompts_wait_their_turn_and_can_be_edited_withdrawn_or_refused(github, 
     go_on.set()
     ends(service, issue, 3)
     assert [each.outcome for each in log_of(service, issue, TurnEnded)] == ["withdrawn", "done", "done"]
-    assert (agent.prompt, agent.requests[-1].model) == ("maintainer says:\ntwo, but better", "small")
+    assert agent.prompt == "maintainer says:\ntwo, but better"
+    assert [seen.model for seen in agent.requests] == ["fake-model", "small", "small"]
     assert "First." in agent.requests[-1].text
     eventually(lambda: len(said(issue)) == 6)
     assert sum("2 prompts are waiting already" in text for text in said(issue)) == 1
@@ -162,9 +165,8 @@ def test_prompts_wait_their_turn_and_can_be_edited_withdrawn_or_refused(github, 
 def test_stop_ends_a_command_and_keeps_its_files(github, work, agent, serve):
     service = serve(github)
     issue = service.watch(project(github, work)).open_issue()
-    ask = 'curl -H "Authorization: token $FORGE_TOKEN" "$FORGE_API_URL/repos/$GH_REPO/issues/999"'
     with github.pausing("GET", r"/issues/999$") as reached:
-        agent.will(shell(f"echo half > NOTES; {ask}"))
+        agent.will(shell(f"echo half > NOTES; {WAIT_AT_THE_FORGE}"))
         issue.comment("@nitless mend this")
         assert reached.wait(60)
         issue.comment("!stop")
@@ -215,9 +217,15 @@ def test_a_session_cannot_pass_its_budget_and_its_work_can_still_be_proposed(git
 
 
 @pytest.mark.parametrize(
-    ("settings", "why"), [({"daily_cap_usd": 0}, "daily_cap_usd"), ({"base_url": "", "api_key": ""}, "No model")]
+    ("settings", "why"),
+    [
+        ({"daily_cap_usd": 0}, "daily_cap_usd"),
+        ({"base_url": "", "api_key": ""}, "No model"),
+        ({"model": "gone"}, "not know"),
+    ],
 )
-def test_what_only_the_operator_can_mend_gets_one_line(github, work, agent, serve, settings, why):
+def test_what_only_the_operator_can_mend_gets_one_line(github, work, agent, serve, model, settings, why):
+    model.models = ["fake-model"]
     service = serve(github, **settings)
     issue = service.watch(project(github, work)).open_issue()
     issue.comment("@nitless mend this")

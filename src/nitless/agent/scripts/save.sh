@@ -4,22 +4,24 @@ set -e
 unset GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE
 [ -d .git ] && [ ! -L .git ] || { echo ".git is not a folder of its own. Make the checkout a plain clone."; exit 1; }
 
+own_config() { GIT_DIR=/nowhere git config --file .git/config --no-includes "$@"; }
+
 borrowed() {
     if [ -e .git/objects/info/alternates ]; then
         echo 'It borrows objects, as a --shared or --reference clone does. Run `git repack -a -d`, then remove .git/objects/info/alternates.'
     elif [ -e .git/commondir ]; then
         echo "It shares another clone's folder. Remove .git/commondir, or clone it anew."
-    elif git config --local --no-includes --get-regexp '^(extensions\.partialclone|remote\..*\.promisor)$' >/dev/null; then
+    elif own_config --get-regexp '^(extensions\.partialclone|remote\..*\.promisor)$' >/dev/null; then
         echo "It is a partial clone. Clone it anew without --filter."
-    elif git config --local --no-includes --get-regexp '^include(if\..*)?\.path$' >/dev/null; then
+    elif own_config --get-regexp '^include(if\..*)?\.path$' >/dev/null; then
         echo "Its config includes another file. Remove the include from .git/config."
-    elif git config --local --get extensions.refstorage : >/dev/null || [ -L .git/refs ] || [ -L .git/objects ]; then
+    elif own_config --get extensions.refstorage : >/dev/null || [ -L .git/refs ] || [ -L .git/objects ]; then
         echo "Its refs or objects are kept outside it. Clone it anew."
     fi
 }
 
 scratch=$(mktemp -d)
-trap 'rm -rf "$scratch"' EXIT
+trap 'status=$?; rm -rf "$scratch"; borrowed; exit $status' EXIT
 export GIT_INDEX_FILE="$scratch/index"
 cp -p .git/index "$GIT_INDEX_FILE" 2>/dev/null || :
 git add --all 2>"$scratch/said" || { cat "$scratch/said"; exit 1; }
@@ -38,4 +40,3 @@ if [ "$state" != "$LAST" ]; then
     git update-ref -d refs/nitless/saved
 fi
 echo "$state"
-borrowed

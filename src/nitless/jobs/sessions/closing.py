@@ -6,6 +6,7 @@ from contextlib import suppress
 
 import sqlalchemy as sa
 
+from nitless.agent.scratch import remove_leftovers
 from nitless.core import events
 from nitless.core.errors import NotFound, UsageError
 from nitless.core.pulls import RepoRef
@@ -64,6 +65,7 @@ async def sweep(service: Service, now: float) -> None:
             days = (await service.rules(repo)).of(SessionSettings).session_idle_days
             while await store.write(_close_idle, repo, now - days * DAY, f"It was idle for {days:g} days."):
                 pass
+    await asyncio.to_thread(remove_leftovers, service.config.data_folder, now)
     code_before = now - settings.code_retention_days * DAY if settings.retain_code else now
     while await store.write(session_work.erase_closed, code_before, keep_work=settings.retain_code):
         pass

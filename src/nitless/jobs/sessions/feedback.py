@@ -27,9 +27,10 @@ _HUNK_CHARS = 1500
 
 
 async def take_feedback(service: Service, stored: StoredEvent, rules: Rules) -> Decision | None:
-    event, forge, settings = stored.event, service.forge(stored.site), rules.of(SessionSettings)
+    event = stored.event
     if not isinstance(event, events.Commented | events.ReviewSubmitted) or not event.topic.is_pull:
         return None
+    forge, settings = service.forge(stored.site), rules.of(SessionSettings)
     is_comment = isinstance(event, events.Commented)
     if isinstance(event, events.Commented) and (
         event.action != "created" or (event.thread and forge.abilities.groups_comments)

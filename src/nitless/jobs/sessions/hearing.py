@@ -13,6 +13,7 @@ from nitless.jobs.sessions import commands
 from nitless.jobs.sessions.queueing import Receipt, find_or_start, submit, why_not_served, withdraw
 from nitless.jobs.sessions.threads import Thread, addresses_us, find_thread
 from nitless.policy import steering
+from nitless.policy.autofix import budget_exhausted, budget_left
 from nitless.policy.commands import Command, Mention, parse_comment
 from nitless.policy.session_settings import SessionSettings
 from nitless.policy.triggers import Rules, is_me
@@ -47,7 +48,7 @@ async def hear(service: Service, stored: StoredEvent, rules: Rules) -> Decision 
     if isinstance(event, events.Commented):
         words = await _comment(service, event, session, rules, me)
     else:
-        words = _other(event, stored.id, me)
+        words = _other(event, stored.id, session, me)
     if words is None or (isinstance(words.said, Command) and words.said.name not in commands.NAMES):
         return None
     if skip := why_not_served(rules):
@@ -99,13 +100,17 @@ def _follows(session: Session, event: events.Commented, settings: SessionSetting
 
 
 def _other(
-    event: events.IssueOpened | events.Assigned | events.ReviewSubmitted, event_id: int, me: User
+    event: events.IssueOpened | events.Assigned | events.ReviewSubmitted,
+    event_id: int,
+    session: Session | None,
+    me: User,
 ) -> Words | None:
     """A new issue that both names and assigns the bot asks once."""
     topic = sessions.topic_key(event.topic)
     if isinstance(event, events.Assigned):
         is_ours = any(is_me(user, me) for user in event.assignees)
-        return Words(said=Mention(ASSIGNED), key=f"{topic} start", starts_by="assign") if is_ours else None
+        again = f" {session.last_entry}" if session and session.state == "closed" else ""
+        return Words(said=Mention(ASSIGNED), key=f"{topic} start{again}", starts_by="assign") if is_ours else None
     if (said := parse_comment(event.body, me.login)) is None:
         return None
     if isinstance(event, events.IssueOpened):
@@ -123,6 +128,9 @@ def _act(db: sa.Connection, service: Service, rules: Rules, event: events.TopicE
     session = find_or_start(db, service, rules, new, FORGE, sessions.topic_key(topic))
     if isinstance(words.said, Command):
         return commands.obey(db, service, rules, session, words.said, speaker, words.key, topic, place)
+    if not words.starts_by and budget_left(session, rules.of(SessionSettings)) is None:
+        spent = budget_exhausted(rules.of(SessionSettings))  # People may go on talking, and not be told each time.
+        return Receipt(spent.reason, spent.detail)
     text = words.said.prompt
     prompt = Prompt(
         kind="fix" if place and steering.is_fix(text) else "question" if steering.is_question(text) else "work",

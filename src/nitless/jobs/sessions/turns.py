@@ -13,7 +13,7 @@ from nitless.agent import reply
 from nitless.agent.memory import Journal, Outcome, Progress
 from nitless.agent.turn import Kit, Turn
 from nitless.chat.settings import has_chat
-from nitless.core.errors import ForgeError, OverBudget, RateLimited, UsageError, describe
+from nitless.core.errors import ForgeError, OverBudget, RateLimited, UnknownModel, UsageError, describe
 from nitless.core.report import Usage
 from nitless.core.sessions import Notice, Session, TurnEnded, TurnStarted
 from nitless.git.signing import SigningKey
@@ -121,6 +121,8 @@ class _Run:
                 self._cut_short("stopped", str(stopped))
             except CapReached as reached:
                 self._cut_short("refused", CAP_SPENT.format(reached.tally.setting))
+            except UnknownModel as error:
+                self._cut_short("refused", str(error))
             except OverBudget:
                 await journal.save(outgrown_usd=self._settings.session_budget_usd)
                 self._cut_short("failed", budget_exhausted(self._settings).detail)
@@ -180,7 +182,7 @@ class _Run:
         service, session, prompt, done = self._service, self._journal.session, self._queued.prompt, self._progress
         done.notes[:] = dict.fromkeys(done.notes)
         shown = done
-        if done.outcome == "refused":  # How the operator's money stands is not for the issue.
+        if done.outcome == "refused":  # The operator's troubles are not for the issue.
             shown = Progress(notes=[] if has_chat(self._rules.values) or prompt.is_unattended else [OPERATOR_MUST_LOOK])
         elif not (prompt.is_unattended or done.message or done.notes or done.opened or done.attachment):
             shown = replace(done, notes=[done.pushed or "The agent ended its turn without a message."], pushed="")

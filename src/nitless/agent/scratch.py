@@ -1,0 +1,27 @@
+"""The host's folder for one turn. It holds code, so one that a crash leaves behind must not stay."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+_LONGEST_TURN = 3 * 86_400
+
+
+@contextmanager
+def scratch_folder(data_folder: Path, session_id: int) -> Iterator[Path]:
+    root = data_folder / "turns"
+    root.mkdir(mode=0o700, parents=True, exist_ok=True)
+    for leftover in root.glob(f"{session_id}-*"):
+        shutil.rmtree(leftover, ignore_errors=True)
+    with tempfile.TemporaryDirectory(prefix=f"{session_id}-", dir=root, ignore_cleanup_errors=True) as name:
+        yield Path(name)
+
+
+def remove_leftovers(data_folder: Path, now: float) -> None:
+    """Those of turns that another worker finished."""
+    for folder in data_folder.glob("turns/*"):
+        with suppress(FileNotFoundError):
+            if folder.stat().st_mtime < now - _LONGEST_TURN:
+                shutil.rmtree(folder, ignore_errors=True)

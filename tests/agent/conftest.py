@@ -1,0 +1,78 @@
+import os
+
+import pytest
+from msgspec.structs import replace
+
+from nitless.agent.memory import Journal, Progress
+from nitless.agent.turn import Kit, Turn
+from nitless.core.layers import from_variables
+from nitless.core.repo_file import Layers
+from nitless.core.sessions import Prompt, Session, Speaker
+from nitless.core.settings import Settings
+from nitless.flows.host import Host
+from nitless.forges.connect import connect
+from nitless.llm.budget import Budget
+from nitless.net.client import new_client
+from nitless.policy.session_settings import SessionSettings
+from nitless.store import session_log, sessions
+from nitless.store.database import Store, database_url, migrate, new_engine
+from tests.sessions import project
+
+AUTHOR = Speaker("author")
+
+
+class Bench:
+    """One session with no service around it. Each turn runs as if on a new worker, with an empty cache."""
+
+    def __init__(self, site, repo, store, session, http, folder, model):
+        self.site, self.repo, self.store, self.id, self.http = site, repo, store, session.id, http
+        self.folder, self.turns, self.forge_env = folder, 0, site.env()
+        self.settings, self.session_settings = from_variables(Settings, model.env()), {"self_review": False}
+        self.forge_as = None
+
+    async def turn(self, text="Go on.", kind="work"):
+        """Gives the turn's progress, which holds its message and notes."""
+        self.turns += 1
+        env = {"PATH": os.environ["PATH"], "NITLESS_DATA_DIR": str(self.folder / f"worker-{self.turns}")}
+        kit = Kit(
+            forge=connect(self.site.kind, self.site.url, self.forge_env, self.http),
+            host=Host(layers=Layers(self.settings), env=env, http=self.http),
+            settings=SessionSettings(**self.session_settings),
+            budget=Budget(1000),
+            is_trigger_user=_giving(lambda: True),
+            signing_key=_giving(lambda: None),
+            forge_as=_giving(lambda: self.forge_as),
+        )
+        journal = Journal(self.store, await self.store.read(sessions.get, self.id))
+        await journal.take()
+        journal.memory.progress = Progress(turn=self.turns)
+        try:
+            async with Turn(kit, journal, Prompt(kind=kind, text=text, speaker=AUTHOR)) as turn:
+                await turn.work()
+                await turn.hand_over()
+        finally:
+            await journal.save()
+        return replace(journal.memory.progress)
+
+    async def log(self, kind):
+        return [each.entry for each in await self.store.read(session_log.read, self.id) if isinstance(each.entry, kind)]
+
+
+def _giving(value):
+    async def give(*_):
+        return value()
+
+    return give
+
+
+@pytest.fixture
+async def bench(github, work, agent, model, tmp_path):
+    repo = project(github, work, {".gitignore": "*.log\n", "old.txt": "old\n"})
+    store = Store(engine := new_engine(database_url(None, tmp_path)))
+    await store.write(migrate)
+    session = await store.write(
+        sessions.add, Session(repo=repo.ref, title="Mend it", started_by=AUTHOR, model="fake-model")
+    )
+    async with new_client() as http:
+        yield Bench(github, repo, store, session, http, tmp_path, model)
+    engine.dispose()

@@ -1,0 +1,137 @@
+"""Work outlives its sandbox, and only a sound bundle gets out."""
+
+import pytest
+
+from nitless.agent import workshop
+from nitless.agent.memory import Journal
+from nitless.core.sessions import Notice
+from nitless.forges.connect import connect
+from nitless.store import session_work, sessions
+from nitless.store.session_work import TakenOver
+from tests.sessions import MENDED, fetched, mend, propose, shell
+
+STATE = "git branch --show-current; git log --format=%s; git status --short; git stash list | wc -l; stat -c '%A %N' *"
+
+
+async def test_the_next_turn_has_the_files_the_commits_and_the_transcript(bench, agent):
+    work = """
+        git checkout -qb mine; echo one > one; git add one; git commit -qm One
+        echo later >> one; git stash -q; rm old.txt; echo changed >> app.py
+        printf '\\0\\1' > 'new file'; chmod +x 'new file'; ln -s /etc/passwd link
+        touch forced.log; git add -f forced.log
+    """
+    agent.will(shell(work), shell(STATE), shell("touch ignored.log"), "First turn.", shell(STATE), "Second turn.")
+    await bench.turn()
+    await bench.turn()
+    assert agent.results[-1] == agent.results[1]
+    assert agent.results[-1].startswith("mine\nOne\nChange\n")
+    assert "First turn." in agent.requests[-1].text
+
+
+async def test_a_session_with_no_work_follows_the_branch_and_one_with_work_can_merge_it(bench, agent, work):
+    agent.will("Looked.", shell("cat new.txt; echo ours > ours.txt; git add -A; git commit -qm Ours"), "Worked.")
+    await bench.turn()
+    work.commit({"new.txt": "newer\n"})
+    bench.repo.push()
+    await bench.turn()
+    assert agent.results[-1] == "newer"
+
+    theirs = work.commit({".github/workflows/ci.yml": "on: push\n"}, "Theirs")
+    bench.repo.push()
+    agent.will(shell("git pull -q --no-rebase --no-commit origin main"), "Half merged.")
+    await bench.turn()
+    assert (await bench.turn(kind="pr")).notes == []
+    assert fetched(bench.repo, bench.repo.pulls()[0].branch).git("rev-parse", "HEAD^2") == theirs
+
+
+async def test_an_amended_commit_goes_on_top_since_nothing_is_ever_forced(bench, agent):
+    agent.will(mend(), propose(), "Done.")
+    await bench.turn()
+    branch = bench.repo.pulls()[0].branch
+    first = fetched(bench.repo, branch).git("rev-parse", "HEAD")
+    agent.will(
+        shell("git rm -q old.txt; git commit -q --amend --author='maintainer <m@example.invalid>' -m Again"), "Done."
+    )
+    await bench.turn()
+    tree = fetched(bench.repo, branch)
+    assert tree.git("log", "-1", "--format=%P %an %s") == f"{first} author Again"
+    assert ((tree.path / "app.py").read_text(), (tree.path / "old.txt").exists()) == (MENDED, False)
+
+
+@pytest.mark.parametrize(
+    ("borrowing", "cure"),
+    [
+        (
+            "mkdir -p /tmp/o .git/objects/info; echo /tmp/o > .git/objects/info/alternates",
+            "`git repack -a -d`, then remove",
+        ),
+        ("git config remote.origin.promisor true", "without --filter"),
+        ("git config include.path /tmp/more", "Remove the include"),
+        ("echo . > .git/commondir", "Remove .git/commondir"),
+        ("git config extensions.refStorage files:///tmp/r", "kept outside"),
+    ],
+)
+async def test_a_clone_that_borrows_is_refused_with_the_cure(bench, agent, borrowing, cure):
+    agent.will(mend(), shell(borrowing), propose(), "Done.")
+    [note] = (await bench.turn()).notes
+    assert cure in note
+    assert cure in agent.results[1]
+    assert bench.repo.pulls() == []
+
+
+@pytest.mark.parametrize(
+    ("spoiling", "complaint"),
+    [
+        (': > "$BUNDLE"', "is empty"),
+        ('truncate -s -30 "$BUNDLE"', "is corrupt"),
+        ('rm "$BUNDLE"; ln -s /etc/passwd "$BUNDLE"', "is empty"),
+        ('head -c 200000 /dev/zero >> "$BUNDLE"', "over 2 GiB"),
+    ],
+)
+async def test_a_bad_bundle_costs_only_the_last_step(bench, agent, monkeypatch, spoiling, complaint):
+    monkeypatch.setattr(workshop, "MAX_BUNDLE_BYTES", 100_000)
+    git = f'#!/bin/sh\nPATH=${{PATH#*:}} git "$@" || exit\n[ "$1" != bundle ] || {{ {spoiling}; }}'
+    agent.will(
+        mend(),
+        shell(f"cat > /sandbox/bin/git <<'END'\n{git}\nEND\nchmod +x /sandbox/bin/git; touch late"),
+        propose(),
+        "Done.",
+    )
+    [note] = (await bench.turn()).notes
+    assert complaint in note
+    assert complaint in agent.results[1]
+    assert bench.repo.pulls() == []
+
+    await bench.turn(kind="pr")
+    tree = fetched(bench.repo, bench.repo.pulls()[0].branch)
+    assert tree.git("diff", "--name-only", "main") == "app.py"
+
+
+async def test_saved_work_that_cannot_be_restored_goes_on_from_its_diff(bench, agent):
+    agent.will(mend(), "Done.", shell("git apply ~/earlier.patch; cat app.py"), "Restored.")
+    await bench.turn()
+    await bench.store.write(lambda db: db.execute(session_work.chunks.update().values(data=b"damaged")))
+    await bench.turn()
+    assert agent.results[-1] == MENDED.strip()
+    assert "goes on from its saved diff" in (await bench.log(Notice))[0].text
+
+
+async def test_a_worker_that_was_given_up_can_save_nothing(bench):
+    session = await bench.store.read(sessions.get, bench.id)
+    stale, fresh = Journal(bench.store, session), Journal(bench.store, session)
+    await stale.take()
+    await fresh.take()
+    with pytest.raises(TakenOver):
+        await stale.save(Notice("Late"))
+    assert await bench.log(Notice) == []
+
+
+@pytest.mark.parametrize(("token", "author"), [("author", "author"), ("read-only", "nitless[bot]")])
+async def test_the_pull_request_is_the_askers_own_if_they_have_signed_in(bench, agent, github, token, author):
+    bench.forge_as = connect("github", github.url, github.env(token), bench.http)
+    agent.will(mend(), propose("Ask @everyone", "See @everyone <img src=x>"), "Done.")
+    await bench.turn()
+    [pull] = bench.repo.pulls()
+    assert pull.author == author
+    assert "@everyone" not in pull.title + pull.body
+    assert "<img" not in pull.body

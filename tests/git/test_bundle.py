@@ -1,0 +1,68 @@
+import random
+import subprocess
+
+import pytest
+
+from nitless.git.bundle import MAX_BUNDLE_BYTES, SAVED_REF, BadBundle, borrower, unbundle
+from nitless.git.repo import Repo
+
+
+@pytest.fixture
+def receive(work, tmp_path):
+    """Takes a bundle into a repository that has only the work tree's first commit."""
+    base = work.commit({"app.py": "total = 1\n" * 50})
+    cache, numbers = Repo.create(tmp_path / "cache"), iter(range(1000))
+    cache.run("fetch", "--quiet", str(work.path), "HEAD:refs/base")
+
+    def receive(path):
+        repo = borrower(tmp_path / f"host-{next(numbers)}", cache)
+        return unbundle(repo, path, lambda commit: bool(cache.commit(commit))), cache
+
+    receive.base = base
+    return receive
+
+
+def bundled(work, commit, base):
+    work.git("update-ref", SAVED_REF, commit)
+    work.git("bundle", "create", "--quiet", path := work.path.with_name("work.bundle"), SAVED_REF, f"^{base}")
+    return path
+
+
+def test_work_arrives_and_stays_out_of_the_cache(work, receive):
+    head, files = work.commit({"a": "a"}), work.commit({"b": "b"})
+    found, cache = receive(bundled(work, files, receive.base))
+    assert (found.files, found.head, found.bases) == (files, head, (receive.base,))
+    assert cache.commit(head) is None
+
+
+def test_a_damaged_bundle_is_refused_or_gives_the_same_work(work, receive):
+    path = bundled(work, work.commit({"app.py": "total = 1\n" * 49}), receive.base)
+    whole, expected, dice, refused = path.read_bytes(), receive(path)[0], random.Random(1), 0
+    for place in dice.sample(range(len(whole)), 25):
+        for damaged in (whole[:place], whole[:place] + bytes([whole[place] ^ 1]) + whole[place + 1 :]):
+            path.write_bytes(damaged)
+            try:
+                assert receive(path)[0] == expected
+            except BadBundle:
+                refused += 1
+    assert refused > 40
+
+
+def test_a_bundle_over_2_gib_is_refused_unread(tmp_path, receive):
+    with (tmp_path / "huge").open("wb") as file:
+        file.truncate(MAX_BUNDLE_BYTES + 1)
+    with pytest.raises(BadBundle, match="over 2 GiB"):
+        receive(tmp_path / "huge")
+
+
+def test_work_on_a_commit_that_the_forge_lacks_is_refused(work, receive):
+    private = work.commit({"a": "a"})
+    with pytest.raises(BadBundle, match="which the forge does not have"):
+        receive(bundled(work, work.commit({"b": "b"}), private))
+
+
+def test_a_tree_that_holds_a_git_folder_is_refused(work, receive):
+    listing = f"040000 tree {work.git('rev-parse', 'HEAD^{tree}')}\t.git\n"
+    tree = subprocess.run(["git", "mktree"], input=listing, cwd=work.path, capture_output=True, text=True).stdout
+    with pytest.raises(BadBundle, match="corrupt"):
+        receive(bundled(work, work.git("commit-tree", tree.strip(), "-p", "HEAD", "-m", "Trap"), receive.base))
