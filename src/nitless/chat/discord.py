@@ -20,7 +20,8 @@ from nitless.chat.settings import ChatAccounts
 from nitless.chat.text import Text
 from nitless.core.text import clip, printable, squeeze
 
-_UNKNOWN_CHANNEL, _UNKNOWN_MESSAGE, _THREAD_EXISTS, _THREAD_LOCKED = 10003, 10008, 160004, 160005
+_UNKNOWN_CHANNEL, _UNKNOWN_MESSAGE, _THREAD_EXISTS = 10003, 10008, 160004
+_THREAD_ARCHIVED, _THREAD_LOCKED = 50083, 160005  # A post wakes an archived thread, unless it is locked too.
 _SPOKEN = (discord.MessageType.default, discord.MessageType.reply)
 _PERMISSIONS = "View Channel, Send Messages, Create Public Threads, Send Messages in Threads and Read Message History"
 _NO_INTENT = "Discord withholds the text of messages. Turn on Message Content Intent on the application's Bot page."
@@ -82,8 +83,11 @@ class Discord:
     async def edit(self, place: Place, key: str, message_id: str, text: Text) -> None:
         await self.edits.wait()
         message = self._target(place).get_partial_message(int(message_id))
-        with _translated():
-            await message.edit(content=discord_text.content(text), allowed_mentions=discord.AllowedMentions.none())
+        try:
+            with _translated():
+                await message.edit(content=discord_text.content(text), allowed_mentions=discord.AllowedMentions.none())
+        except (NotSetUp, ThreadGone) as error:  # The next post finds out whether the thread is really lost.
+            raise Refused(str(error)) from error
 
     async def look_for(self, place: Place, key: str, since: float) -> list[str]:
         """Discord does not keep a nonce, so any message of ours may be the one."""
@@ -169,7 +173,7 @@ def _translated() -> Iterator[None]:
         raise NotSetUp(f"Discord closed the connection with code {error.code}. Check the bot's token.") from error
     except discord.HTTPException as error:
         cause = f"Discord answered {error.status} ({clip(squeeze(error.text), 200)})."
-        if error.code == _THREAD_LOCKED:
+        if error.code in (_THREAD_ARCHIVED, _THREAD_LOCKED):
             raise ThreadGone("The thread was locked.") from error
         if error.status in (401, 403) or error.code == _UNKNOWN_CHANNEL:
             raise NotSetUp(f"{cause} Check discord_channel, and that the bot has {_PERMISSIONS} there.") from error

@@ -13,7 +13,7 @@ from nitless.core.text import clip
 
 _TOKENS = {"discord": {"discord_token": ""}, "slack": {"slack_bot_token": "xoxb-", "slack_app_token": "xapp-"}}
 _CHANNEL_ID = {"discord": r"\d{15,20}", "slack": r"[CG][A-Z0-9]{6,}"}
-_USER_ID = {"discord": r"\d{15,20}", "slack": r"[UW](?=[A-Z]*\d)[A-Z0-9]{6,}"}
+_USER_ID = {"discord": r"\d{15,20}", "slack": r"[UW][A-Z0-9]{6,}"}
 _WHERE_TO_LOOK = {
     "discord": "Turn on Developer Mode, right-click the {0} and copy its ID.",
     "slack": "Open the {0}'s details in Slack and copy its ID.",

@@ -68,7 +68,7 @@ def told(entry: Entry, session: Session, door: str, timeline: str | None, *, is_
         case TurnEnded():
             return from_markdown(entry.message)
         case Closed():
-            return text_of(f"This session is closed ({entry.reason.rstrip('.')}). A new prompt takes it up again.")
+            return text_of(f"This session is closed. {entry.reason} A new prompt takes it up again.")
         case Started() | TurnStarted() | Said() | Called() | Returned() | Changed():
             return ()
         case _:

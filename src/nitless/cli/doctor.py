@@ -6,21 +6,22 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import click
 import httpx2
 from msgspec import Struct
 from msgspec.structs import replace
 
+from nitless.chat.diagnosis import diagnose_chat
 from nitless.cli.options import terminal_layers
 from nitless.cli.serve import config_option, server_extra
 from nitless.core.errors import NitlessError, UsageError, describe
 from nitless.core.layers import declared
-from nitless.core.pulls import RepoRef
+from nitless.core.pulls import Diagnosis, RepoRef
 from nitless.core.repo_file import REPO_FILE
 from nitless.core.settings import Settings
 from nitless.core.text import clip, printable, squeeze
@@ -35,7 +36,11 @@ from nitless.llm.endpoint import require_endpoint
 from nitless.llm.messages import Message, Request
 from nitless.net.client import new_client
 from nitless.net.retry import Patience
+from nitless.policy.triggers import Rules
 from nitless.sandbox.choose import diagnose
+
+if TYPE_CHECKING:
+    from nitless.jobs.service import Service
 
 _COLOURS = {"ok": "green", "note": "yellow", "FAIL": "red"}
 _LEAST_FREE_BYTES = 2**30
@@ -51,6 +56,7 @@ class Setup(Struct, frozen=True):
     """`settings` are those of the service if one is set up, else those that a review in this folder would have."""
 
     config: Config
+    rules: Callable[[RepoRef], Awaitable[Rules]]
     settings: Settings
     repo: RepoRef | None
     is_service: bool
@@ -69,17 +75,22 @@ async def _examine(url: str | None, config_file: Path | None) -> int:
     config = load_config(config_file, dict(os.environ))
     is_service = bool(config_file or config.values.keys() - declared(Settings).keys())
     origin, repo_file = _this_clone()
-    repo = _repository(url or origin, config)
-    if url and not repo:
-        raise UsageError("That address is on no forge that has a token here. Set the forge's URL and token variables.")
-    layers = config.rules(repo or RepoRef("", "")).layers if is_service else terminal_layers({})
-    resolved = layers.resolve(None if is_service or url else repo_file)
-    lines = [*(Line("FAIL", text) for text in resolved.mistakes), *(Line("note", text) for text in resolved.refusals)]
-    failures = sum(
-        _show("settings", line) for line in [*lines, *_misspelt_variables()] or [Line("ok", "all are valid")]
-    )
     async with new_client() as http:
-        setup = Setup(config, resolved.settings, repo, is_service, http)
+        service, failures = await _deployment(config, http, is_needed=is_service)
+        config, is_service = service.config if service else config, is_service or service is not None
+        repo = _repository(url or origin, config)
+        if url and not repo:
+            raise UsageError("That address is on no forge that has a token here. Set its URL and token variables.")
+
+        async def rules(repo: RepoRef) -> Rules:
+            return await service.rules(repo) if service else config.rules(repo)
+
+        layers = (await rules(repo or RepoRef("", ""))).layers if is_service else terminal_layers({})
+        resolved = layers.resolve(None if is_service or url else repo_file)
+        lines = [Line("FAIL", text) for text in resolved.mistakes] + [Line("note", text) for text in resolved.refusals]
+        for line in lines + _misspelt_variables() or [Line("ok", "all are valid")]:
+            failures += _show("settings", line)
+        setup = Setup(config, rules, resolved.settings, repo, is_service, http)
         for name, test in _TESTS.items():
             try:
                 async for line in test(setup):
@@ -87,6 +98,19 @@ async def _examine(url: str | None, config_file: Path | None) -> int:
             except (NitlessError, OSError) as error:
                 failures += _show(name, Line("FAIL", describe(error)))
     return int(failures > 0)
+
+
+async def _deployment(config: Config, http: httpx2.AsyncClient, *, is_needed: bool) -> tuple["Service | None", int]:
+    """The service that has run here, if any, and the number of failures."""
+    if not is_needed and not (config.data_folder / "nitless.db").exists():
+        return None, 0
+    try:
+        with server_extra():
+            from nitless.cli.deployment import existing_service
+        service = await existing_service(config, http)
+    except NitlessError as error:
+        return None, _show("database", Line("FAIL", str(error)))
+    return service, _show("database", Line("ok", "answers" if service else "`nitless serve` will make its tables"))
 
 
 def _show(name: str, line: Line) -> bool:
@@ -169,13 +193,13 @@ async def _forges(setup: Setup) -> AsyncIterator[Line]:
 
 
 async def _forge(setup: Setup, own: ForgeConfig) -> AsyncIterator[Line]:
-    config, forge = setup.config, connect(own.kind, own.site, own.env, setup.http, Patience(longest_wait=3))
+    forge = connect(own.kind, own.site, own.env, setup.http, Patience(longest_wait=3))
     repo = setup.repo if setup.repo and setup.repo.site == own.site else None
     if setup.is_service:
         if not own.webhook_secret:
-            yield Line("FAIL", "Webhooks are off. Set NITLESS_WEBHOOK_SECRET, and give the webhook the same secret.")
-        in_scope = [each for each in await forge.repositories() if config.rules(each).in_scope]
-        if repo and not config.rules(repo).in_scope:
+            yield Line("FAIL", "Webhooks are off, so no review starts by itself. Set NITLESS_WEBHOOK_SECRET.")
+        in_scope = [each for each in await forge.repositories() if (await setup.rules(each)).in_scope]
+        if repo and not (await setup.rules(repo)).in_scope:
             yield Line("note", f"{repo.name} is out of scope. To have it reviewed, add it to NITLESS_REPOSITORIES.")
         if in_scope:
             yield Line("ok", f"{len(in_scope)} in scope: {clip(', '.join(each.name for each in in_scope), 200)}")
@@ -183,21 +207,19 @@ async def _forge(setup: Setup, own: ForgeConfig) -> AsyncIterator[Line]:
             yield Line("FAIL", "No repository is in scope. Set NITLESS_REPOSITORIES, and give the bot access to them.")
         repo = repo or next(iter(in_scope), None)
     for found in await forge.diagnose(repo):
-        yield Line("FAIL", f"{found.what}: {found.problem}") if found.problem else Line("ok", found.what)
+        yield _line_for(found)
     if not repo:
         yield Line("note", "To test the permissions, pass a repository's URL.")
 
 
-async def _database(setup: Setup) -> AsyncIterator[Line]:
-    if not setup.is_service:
-        return
+async def _chat(setup: Setup) -> AsyncIterator[Line]:
     with server_extra():
-        from nitless.store.database import Store, database_url, is_missing_file, new_engine, ping
+        async for found in diagnose_chat(setup.config.values, setup.config.every_layer()):
+            yield _line_for(found)
 
-    url = database_url(setup.config.service.database_url, setup.config.data_folder)
-    if not is_missing_file(url):
-        await Store(new_engine(url)).read(ping)
-    yield Line("ok", str(url.set(query={})))
+
+def _line_for(found: Diagnosis) -> Line:
+    return Line("FAIL", f"{found.what}: {found.problem}") if found.problem else Line("ok", found.what)
 
 
 async def _sandbox(setup: Setup) -> AsyncIterator[Line]:
@@ -217,6 +239,6 @@ _TESTS: dict[str, Callable[[Setup], AsyncIterator[Line]]] = {
     "data": _folder,
     "model": _model,
     "forge": _forges,
-    "database": _database,
+    "chat": _chat,
     "sandbox": _sandbox,
 }

@@ -53,7 +53,7 @@ class FakeDiscord(ChatServer):
 
     def __init__(self):
         super().__init__()
-        self.threads, self.may_read_content, self.may_attach, self.resumes = {}, True, True, 0
+        self.threads, self.may_read_content, self.may_attach, self.banned_word = {}, True, True, None
         self._sessions, self._counter = {}, itertools.count()
 
     def settings(self):
@@ -155,6 +155,8 @@ class FakeDiscord(ChatServer):
             return reply(earlier.wire)
         if files and not self.may_attach:
             return refusal(403, 50013, "Missing Permissions")
+        if self.banned_word and self.banned_word in content:
+            return refusal(400, 200000, "Message was blocked by automatic moderation")
         if refused := self._judge(body, files, body.get("flags", 0)):
             return refused
         thread = self.threads.get(target)
@@ -283,7 +285,7 @@ class FakeDiscord(ChatServer):
                 await connection.send(0, **event)
             self.sockets.append(connection)
             await self._dispatch("RESUMED", {}, connection.events)
-            self.connections, self.resumes = self.connections + 1, self.resumes + 1
+            self.connections += 1
 
     async def _identify(self, connection):
         session_id = f"session{len(self._sessions)}"

@@ -14,7 +14,7 @@ from slack_sdk import WebClient
 from tests.fakes.chat.server import ChatServer, Posted
 
 BOT_TOKEN, APP_TOKEN = "xoxb-canary-slack-bot-91c2", "xapp-canary-slack-app-44d0"
-TEAM, APP, BOT = "T0000001", "A0000001", "B0000001"
+TEAM, APP, BOT = "T0000000001", "A0000000001", "B0000000001"
 SCOPES = {"chat.": "chat:write", "files.": "files:write", "conversations.": "channels:history"}
 PAGE = 15
 
@@ -30,8 +30,8 @@ class Connection:
 
 
 class FakeSlack(ChatServer):
-    door, channel, other_channel = "slack", "C0000001", "G0000002"
-    USER_ID = "U000000"
+    door, channel, other_channel = "slack", "C0000000001", "G0000000002"
+    USER_ID = "U000000000"
     POST, EDIT = r"chat\.postMessage", r"chat\.update"
 
     def __init__(self):
@@ -56,7 +56,7 @@ class FakeSlack(ChatServer):
         return re.sub(r"https?://\S+", r"<\g<0>>", html.escape(text, quote=False))
 
     async def deliver(self, role, text, channel, root, files=None, as_bot=False):
-        wire = {"text": text, **({"bot_id": "B0000002"} if as_bot else {})}
+        wire = {"text": text, **({"bot_id": "B0000000002"} if as_bot else {})}
         if files:
             wire |= {"subtype": "file_share", "files": [{"id": "F0", "name": name} for name in files]}
         message = self._message(role, channel, root, wire)
@@ -138,7 +138,8 @@ class FakeSlack(ChatServer):
         return {"channel": message.channel, "ts": message.id, "text": given["text"], "message": message.wire}
 
     async def conversations_history(self, given):
-        return self._page(given, [each for each in self.messages[::-1] if not each.root])
+        page = self._page(given, [each for each in self.messages[::-1] if not each.root])
+        return page | {"pin_count": 0, "channel_actions_ts": None, "channel_actions_count": 0}
 
     async def conversations_replies(self, given):
         if not self._find(given["channel"], given["ts"]):

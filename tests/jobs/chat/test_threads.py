@@ -10,7 +10,7 @@ from tests.fakes.model import Say
 from tests.sessions import MENDED, at, ends, fetched, logs, mend, project, said, shell
 from tests.sites import eventually
 
-HOSTILE = "@everyone <@700000000000000001> <!channel> <@U0000001> ![x](https://evil.test/a) https://evil.test/b"
+HOSTILE = "@everyone <@700000000000000001> <!channel> <@U0000000001> ![x](https://evil.test/a) https://evil.test/b"
 
 
 def reasons(service, number):
@@ -96,7 +96,7 @@ def test_a_turn_can_be_stopped_and_a_prompt_waits_for_it(discord, team, agent):
 
     asked = discord.say("author", "@bot run the slow thing")  # The only repository needs no name.
     discord.shows("⏳ shell sleep 600", asked)
-    discord.say("author", "then count the files", asked, files={"list.txt": "…"})
+    discord.say("author", "@bot ```\n!stop\n```\nthen count the files", asked, files={"list.txt": "…"})
     discord.shows("Queued", asked)
     discord.shows("does not get attached files", asked)
     discord.say("author", "@bot stop", asked)
@@ -104,6 +104,14 @@ def test_a_turn_can_be_stopped_and_a_prompt_waits_for_it(discord, team, agent):
     assert "author stopped this turn" in discord.shows("Stopped", asked).text
     discord.shows("Two.", asked)
     assert discord.threads[asked.id]["name"] == "run the slow thing"
+
+    discord.may_attach, discord.banned_word = False, "darn"
+    agent.will("The darn thing.\n" * 1000)
+    discord.say("author", "and now?", asked)
+    discord.shows("Done", asked, 2)
+    refused, cut = discord.texts(asked)[-3:-1]
+    assert "refused a message" in refused
+    assert "could not be attached" in cut
 
 
 def test_chat_gives_no_more_access_than_the_login_has(slack, team, agent, github, work):
@@ -139,8 +147,8 @@ def test_chat_gives_no_more_access_than_the_login_has(slack, team, agent, github
     assert slack.posts() == slack.posts(channel=slack.other_channel) == []
 
 
-def test_a_spent_cap_is_reported_in_chat_and_not_on_the_issue(discord, team, agent, gitea):
-    _, repo = team(discord, gitea, daily_cap_usd=0, input_price=1, output_price=1)
+def test_a_spent_cap_is_reported_in_chat_and_not_on_the_issue_and_a_new_channel_is_obeyed(discord, team, agent, gitea):
+    service, repo = team(discord, gitea, daily_cap_usd=0, input_price=1, output_price=1)
     issue = repo.open_issue()
 
     issue.comment("@bot please mend this", by="author")
@@ -148,6 +156,13 @@ def test_a_spent_cap_is_reported_in_chat_and_not_on_the_issue(discord, team, age
     assert "daily_cap_usd" in discord.shows("Refused", discord.shows(issue.url)).text
     assert said(issue) == []
     assert agent.requests == []
+
+    service.kill()
+    service.start(discord_channel=discord.other_channel)
+    issue.comment("!status", by="author")
+    moved = discord.shows(issue.url, channel=discord.other_channel)
+    discord.shows("Owner: author", moved)
+    assert not any("Owner" in text for text in discord.texts(discord.shows(issue.url)))
 
 
 def test_without_chat_its_libraries_are_never_loaded():

@@ -40,19 +40,19 @@ class Bridge:
     def __init__(self, service: Service, door: str) -> None:
         self._service, self._door, self._up_since = service, door, time.time()
         self._in_order, self._slots = asyncio.Lock(), asyncio.Semaphore(_AT_ONCE)
-        self._failures = 0
 
     async def run(self) -> None:
         service, door = self._service, self._door
-        first_at = await self._take_door()
+        first_at, failures = await self._take_door(), 0
         while True:
+            began = time.monotonic()
             try:
                 async with connect(door, accounts_in(service.config.values)) as chat:
                     poster = Poster(service, door, chat)
                     await _together(chat.listen(self._hear, self._connected), self._speak(poster, first_at))
             except Exception as error:  # noqa: BLE001
-                self._failures += 1
-                pause = _AFTER_A_REFUSAL if isinstance(error, NotSetUp) else backoff(min(self._failures, 10))
+                failures = 1 if time.monotonic() > began + _AFTER_A_REFUSAL else failures + 1
+                pause = _AFTER_A_REFUSAL if isinstance(error, NotSetUp) else backoff(min(failures, 10))
                 log.error(
                     "chat is not connected", extra={"chat": door, "seconds": round(pause), "error": describe(error)}
                 )
@@ -66,7 +66,6 @@ class Bridge:
             await asyncio.sleep(_STANDBY_SECONDS)
 
     def _connected(self) -> None:
-        self._failures = 0
         log.info("listening in chat", extra={"chat": self._door})
 
     async def _hear(self, message: Message) -> None:
@@ -88,7 +87,7 @@ class Bridge:
     async def _speak(self, poster: Poster, first_at: float) -> None:
         store, door = self._service.store, self._door
         running: dict[object, asyncio.Task[None]] = {}
-        since, tidied_at = first_at, 0.0
+        since, tidied_at = first_at, time.time()
         taken_up: dict[int, int] = {}  # A session with no channel stays among the news, and is looked at once.
         async with asyncio.TaskGroup() as tasks:
 
@@ -109,7 +108,7 @@ class Bridge:
                 taken_up = {session_id: last for session_id, last in taken_up.items() if session_id in news}
                 if not busy:
                     since = max(first_at, now - _HOUR)  # Room for another host's clock.
-                if not running and now > tidied_at + _HOUR:
+                if now > tidied_at + _HOUR:
                     await store.write(ledger.forget, now - 7 * DAY)
                     tidied_at = now
                 await asyncio.sleep(POLL_SECONDS)

@@ -20,6 +20,7 @@ from nitless.store.database import RETRY_SECONDS, StoreError
 
 log = logging.getLogger(__name__)
 
+_SPEAK_UP_AT = 3  # Failures, which take about seven seconds.
 _MENTION = re.compile(r"<@(\w+)>")
 _FIRST_WORD = re.compile(r"[<`]?([^\s<>`]+/[^\s<>`:,]+)[>`]?[:,]?(?:\s+|$)")
 _HOW_TO_START = "Name the repository first, as in `@nitless owner/repo fix the flaky test`."
@@ -38,6 +39,8 @@ class HearChat(Job, frozen=True, kw_only=True, tag="hear_chat"):
         return cls(name=name, lane=f"{door} {message.thread.key}", door=door, message=message)
 
     async def run(self, service: Service) -> None:
+        if self.failures == _SPEAK_UP_AT and self.message.mentions_us:
+            await self._reply(service, "The forge does not answer. This will go ahead once it does.", "delay")
         try:
             if session := await service.store.read(sessions.linked, self.door, self.message.thread.key):
                 reason = await self._steer(service, session)
@@ -115,7 +118,9 @@ class HearChat(Job, frozen=True, kw_only=True, tag="hear_chat"):
         """As they would read on the forge: people by login, and a command in its short form."""
         logins = logins_of(self.door, rules.values)
         text = _MENTION.sub(lambda at: f"@{logins[at[1]]}" if at[1] in logins else "@…", self.message.text[start:])
-        said = parse_comment(f"@nitless {text}" if self.message.mentions_us else text, "nitless")
+        said, first_line = parse_comment(text, "nitless"), text.partition("\n")[0]
+        if self.message.mentions_us and not isinstance(said, Command):
+            said = parse_comment(f"@nitless {first_line}", "nitless")
         return (f"!{said.name} {said.argument}", said) if isinstance(said, Command) else (text, None)
 
     async def _answer(self, service: Service, receipt: desk.Receipt) -> str:
@@ -125,9 +130,9 @@ class HearChat(Job, frozen=True, kw_only=True, tag="hear_chat"):
             await self._reply(service, "The agent does not get attached files. Paste what it needs.")
         return receipt.reason
 
-    async def _reply(self, service: Service, text: str) -> None:
+    async def _reply(self, service: Service, text: str, kind: str = "reply") -> None:
         thread = self.message.thread
-        reply = ledger.Reply(self.door, f"reply-{self.message.id}", thread.channel, thread.root, text)
+        reply = ledger.Reply(self.door, f"{kind}-{self.message.id}", thread.channel, thread.root, text)
         await service.store.write(ledger.add_reply, reply)
 
 

@@ -6,7 +6,7 @@ import logging
 from collections.abc import Awaitable, Callable
 from weakref import WeakValueDictionary
 
-from nitless.chat.protocol import Chat, Place, Refused
+from nitless.chat.protocol import Chat, ChatError, Place, Refused
 from nitless.chat.text import Text, split, text_of
 from nitless.jobs.service import Service
 from nitless.store import chat as ledger
@@ -40,9 +40,14 @@ class Poster:
         is_long = len(messages) > MAX_MESSAGES
         for number, message in enumerate(messages[:1] if is_long else messages):
             if not await self.post(place, f"{key}.{number}", message):
-                await self.post(place, f"{key}.refused", text_of("(The chat refused a message. The web app has it.)"))
+                await self._own_up(place, f"{key}.{number}", "The chat refused a message.")
         if is_long and not await self.attach(place, f"{key}.md", source or "".join(span.text for span in text)):
-            await self.post(place, f"{key}.cut", text_of("(The rest could not be attached. The web app has it.)"))
+            await self._own_up(place, key, "The rest could not be attached.")
+
+    async def _own_up(self, place: Place, key: str, what: str) -> None:
+        """If even this is refused, the words were not at fault, and they get another try."""
+        if not await self.post(place, f"{key}.missing", text_of(f"({what} The web app has it.)")):
+            raise ChatError("The chat refuses every post. The lines before this one say why.")
 
     async def _once(self, place: Place, key: str, send: Callable[[], Awaitable[str]]) -> str | None:
         store, where = self.service.store, (self.door, place.key)
