@@ -16,6 +16,7 @@ from nitless.core.pulls import PullRef
 from nitless.core.text import count, printable, squeeze
 from nitless.forges.connect import parse_pull_url
 from nitless.jobs.config import Config, load_config
+from nitless.net.client import new_client
 
 if TYPE_CHECKING:
     from nitless.store.reviews import Review
@@ -33,18 +34,22 @@ _NEVER_HEARD = (
 @click.option("--all", "everything", is_flag=True, help="List the events that concerned nobody, too.")
 def command(url: str, config_file: Path | None, everything: bool) -> None:
     """Say why a pull request was or was not reviewed. Run it with the service's variables."""
-    with server_extra():
-        from nitless.store import reviews, trail
-        from nitless.store.database import Store, database_url, is_missing_file, is_set_up, new_engine
+    asyncio.run(_explain(url, load_config(config_file, dict(os.environ)), everything=everything))
 
-    config = load_config(config_file, dict(os.environ))
-    ref, address = _pull_ref(url, config), database_url(config.service.database_url, config.data_folder)
-    store = Store(new_engine(address))
-    if is_missing_file(address) or not asyncio.run(store.read(is_set_up)):
+
+async def _explain(url: str, config: Config, *, everything: bool) -> None:
+    with server_extra():
+        from nitless.cli.deployment import existing_service
+        from nitless.store import reviews, trail
+
+    async with new_client() as http:
+        service = await existing_service(config, http)
+    if service is None:
         raise UsageError("No service has run here. Use the NITLESS_DATA_DIR or NITLESS_DATABASE_URL of the service.")
-    steps = asyncio.run(store.read(trail.steps, Topic(repo=ref.repo, number=ref.number, is_pull=True)))
-    known = {review.id: review for review in asyncio.run(store.read(reviews.page, reviews.of_pull(ref), limit=None))}
-    rules = config.rules(ref.repo)
+    ref = _pull_ref(url, service.config)
+    steps = await service.store.read(trail.steps, Topic(repo=ref.repo, number=ref.number, is_pull=True))
+    known = {review.id: review for review in await service.store.read(reviews.page, reviews.of_pull(ref), limit=None)}
+    rules = await service.rules(ref.repo)
     _say(f"{ref.repo.name}#{ref.number} is {'in' if rules.in_scope else 'out of'} scope, in mode {rules.policy.mode}.")
     if not steps:
         _say(_NEVER_HEARD)

@@ -6,6 +6,7 @@ an upgrade to break, and DBOS holds no code.
 
 import asyncio
 import contextvars
+import logging
 import time
 from collections.abc import Callable, Coroutine, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -100,6 +101,7 @@ class Queue:
             for task in unfinished:
                 task.cancel()
             await ending
+        logging.getLogger("dbos").setLevel(logging.ERROR)  # It would warn of each job that we leave pending.
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor())
         await asyncio.gather(*unfinished, return_exceptions=True)
         return len(unfinished)
