@@ -192,6 +192,7 @@ PYTHON = PROJECTS["python"]
 JAVA_CALL = {"App.java": "package a;\nclass App {\n    void f(M m) { m.flushAll(1); }\n}\n"}
 DOUBTS = {
     "a default": (PYTHON, ("shop/lib.py", "items", "items, tax=0")),
+    "dots in an annotation": (PYTHON, ("shop/lib.py", "items", "items: tuple[int, ...], tax=0")),
     "a decorator": (PYTHON, ("shop/lib.py", "def total_price(items)", "@inject\ndef total_price(db, items)")),
     "a re-export": (PYTHON, ("shop/lib.py", PYTHON["shop/lib.py"], "from money import total_price\n")),
     "a star import": (PYTHON, ("shop/lib.py", PYTHON["shop/lib.py"], "from money import *\n")),

@@ -1,5 +1,6 @@
 """The code at the head of a change, read and parsed on demand, within one allowance of time and memory."""
 
+import re
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping
 
@@ -9,7 +10,10 @@ from nitless.context.references import Reference, references
 from nitless.core.text import count, split_lines
 from nitless.git.search import Found, Hit, Snapshot
 
-SEARCH_SECONDS = 3
+SEARCH_SECONDS = 4
+_TYPE_HEADER = re.compile(
+    r"(?:class|interface|trait|protocol|impl|extension|include)\b.{0,200}(?:\n\s{0,20}(?:ext|impl).*)?"
+)
 _WORK_SECONDS = 8
 _MAX_READ_CHARS = 16 * 2**20
 _MAX_PARSED_CHARS = 6 * 2**20
@@ -37,6 +41,7 @@ class Code:
         self.unsearched = 0
         self._texts, self._trees = dict(texts), trees
         self._imports: dict[str, list[Import]] = {}
+        self._type_headers: dict[str, set[str]] = {}
         self._lines: dict[str, list[str]] = {}
         self._references: dict[tuple[str, str], list[Reference]] = {}
         self._hits: dict[tuple[str, object], list[Hit]] = {}
@@ -91,6 +96,12 @@ class Code:
         if path not in self._imports:
             self._imports[path] = read_imports(path, self.text(path))
         return self._imports[path]
+
+    def type_headers(self, path: str) -> set[str]:
+        """The words in the headers of a file's types, which include their parents."""
+        if path not in self._type_headers:
+            self._type_headers[path] = set(re.findall(r"\w+", " ".join(_TYPE_HEADER.findall(self.text(path)))))
+        return self._type_headers[path]
 
     def source(self, path: str) -> Source | None:
         if source := self._trees.get(path):

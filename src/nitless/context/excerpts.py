@@ -10,7 +10,7 @@ from nitless.core.text import count
 
 GAP = "…"
 MAX_CHANGED_WIDTH = 4000
-_MAX_WIDTH = 300
+MAX_WIDTH = 300
 _WHOLE_DEFINITION_LINES = 40
 _AROUND_EDIT = 8
 _MAX_DELETED_LINES = 200
@@ -84,7 +84,7 @@ def diff_rows(file: FileDiff, lines: Sequence[str] = (), around: Iterable[int] =
     return rows
 
 
-def numbered(lines: Sequence[str], numbers: Iterable[int], width: int = _MAX_WIDTH) -> Iterator[str]:
+def numbered(lines: Sequence[str], numbers: Iterable[int], width: int = MAX_WIDTH) -> Iterator[str]:
     """Blank lines are left out, since the numbers show them."""
     last = None
     for number in sorted(numbers):
@@ -129,7 +129,7 @@ def _row(line: Line) -> str:
 
 
 def _kept(number: int, text: str) -> str:
-    return f"{number}  {_clipped(text, _MAX_WIDTH)}".rstrip()
+    return f"{number}  {_clipped(text, MAX_WIDTH)}".rstrip()
 
 
 def _clipped(text: str, width: int) -> str:

@@ -3,17 +3,20 @@
 import time
 from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 
 from nitless.context import priority_docs
 from nitless.context.broken import broken_uses, suspects
 from nitless.context.code import Code, Trees
 from nitless.context.excerpts import MAX_CHANGED_WIDTH, describe
 from nitless.context.languages import family_of
+from nitless.context.leads import other_leads
 from nitless.context.leftovers import conflict_markers, lost_imports
 from nitless.context.outline import MAX_PARSED_CHARS
 from nitless.context.packing import Packer
 from nitless.context.parts import Piece, cost, split, widen
-from nitless.context.related import Place, rank
+from nitless.context.places import Place
+from nitless.context.related import rank_uses
 from nitless.context.symbols import Edited, analyse
 from nitless.context.uses import MAX_SYMBOLS, Trace, trace
 from nitless.core.change import SYMLINK_MODE, Change
@@ -50,23 +53,23 @@ def gather(
         trees = Trees()
         edited, texts = _read(repo, change, trees)
     code = Code(snapshot.result(), texts, trees)
-    traced = trace(code, edited if settings.trace_related_files else [])
+    traceable = edited if settings.trace_related_files else []
+    traced = trace(code, traceable)
     suspected = list(suspects(code, traced))
     lost = list(lost_imports(code, change, traced))
     gone = {finding.cause.file for finding in lost if finding.cause}
     unexplained = [suspect for suspect in suspected if suspect.symbol.origin not in gone]
     findings = [*conflict_markers(code, change), *lost, *broken_uses(code, change, traced, unexplained)]
-    leads = rank(code, edited, traced, suspected)
-    places = [place for lead in leads for place in lead] if settings.trace_related_files else []
+    uses = rank_uses(code, traced, suspected)
+    places = [*chain.from_iterable(uses), *other_leads(code, traceable, traced)]
     to_review = [file for file in edited if file.file.hunks and (focus is None or file.file.path in focus)]
     groups = split(to_review, _links(traced), tokens)
     builder = _PartBuilder(code, change, settings, tokens, places, traced.found.crowded, docs.result(), shown_docs)
     parts = tuple(builder.build(group, is_first=group is groups[0]) for group in groups)
     families = {family_of(path) for path in near} - {None}
-    limits = code.limits(lambda path: family_of(path) in families) if settings.trace_related_files else []
-    return Context(
-        parts, tuple(findings), tuple(_touched(traced, leads)), (), (*limits, *_limits(change, edited, traced))
-    )
+    limits = code.limits(lambda path: family_of(path) in families) if traceable else []
+    limits += _limits(change, traceable, traced)
+    return Context(parts, tuple(findings), tuple(_touched(traced, uses)), limits=tuple(limits))
 
 
 class _PartBuilder:

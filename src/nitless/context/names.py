@@ -16,6 +16,7 @@ _NOISE = re.compile(
     re.I,
 )
 _COMMENT = re.compile(r"\s*(?://|/\*|\*(?:\s|/|$)|#(?:\s|#|$)|<!--|--\s)")
+_IMPORT = re.compile(r"\s*(?:import|from|use|using|#\s*include|export .* from|mod)\b|.*\brequire(?:_relative)?\b")
 _QUALIFIER = re.compile(r"([)\]>}\"'`?!]|\.\.)?((?:[\w$@]+[?!]{0,2}\s*(?:[?&]?\.|->|::|\\)\s*)*)$")
 _SEPARATOR = re.compile(r"[?!]*\s*(?:[?&]?\.|->|::|\\)\s*")
 _MEMBER_SIGN = re.compile(r"(?:(?<!\.)\.|(?<! )->|::|\\)$")
@@ -60,6 +61,10 @@ def is_noise(path: str) -> bool:
 
 def is_comment(line: str) -> bool:
     return bool(_COMMENT.match(line))
+
+
+def is_import(line: str) -> bool:
+    return bool(_IMPORT.match(line))
 
 
 def qualifier(before: str) -> str:

@@ -67,7 +67,7 @@ class Source:
     def named(self, names: Collection[str]) -> list[Definition]:
         if len(names) > 40 or self.language.grammar == "kotlin":  # A Kotlin constructor does not spell its name.
             return self.definitions(None, names)
-        offsets = sorted(found.start() for name in names for found in re.finditer(re.escape(name), self.text))
+        offsets = sorted(offset for name in names for offset in occurrences(self.text, name))
         lines, last = [1], 0
         for offset in offsets:
             lines.append(lines[-1] + self.text.count("\n", last, offset))
@@ -165,6 +165,13 @@ def parse(path: str, text: str) -> Source | None:
     if language is None or len(text) > MAX_PARSED_CHARS or max(map(len, text.split("\n"))) > _MAX_LINE:
         return None
     return Source(path, text, CPP if path.endswith(".h") and _LOOKS_LIKE_CPP.search(text) else language)
+
+
+def occurrences(text: str, name: str) -> Iterator[int]:
+    """Cheaper than compiling a pattern for each name."""
+    offset = -1
+    while (offset := text.find(name, offset + 1)) >= 0:
+        yield offset
 
 
 def definitions(path: str, text: str) -> list[Definition]:

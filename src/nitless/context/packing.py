@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from nitless.context.code import Code
-from nitless.context.excerpts import headers, numbered, statement_end
+from nitless.context.excerpts import MAX_WIDTH, headers, numbered, statement_end
 from nitless.context.names import is_comment, is_doc
-from nitless.context.related import WEAKEST, Place
+from nitless.context.places import WEAKEST, Place
 from nitless.core.context import Excerpt
 from nitless.core.settings import Settings
 from nitless.core.text import CHARS_PER_TOKEN, count
@@ -37,10 +37,8 @@ class Packer:
         used = background = 0
         for index, place in enumerate(best):
             is_strong = place.is_strong
-            allowance = (
-                _STRONG_TOKENS - used if is_strong else min(_BACKGROUND_TOKENS - background, _STRONG_TOKENS - used)
-            )
-            room = min(tokens - used, allowance)
+            room = min(tokens, _STRONG_TOKENS) - used
+            room = room if is_strong else min(room, _BACKGROUND_TOKENS - background)
             if room < 25 or self._has(place) or not self._may_open(place.path):
                 continue
             if not self._code.has_read(place.path):
@@ -89,7 +87,7 @@ class Packer:
             numbers = set(range(max(line - margin, 1), min(last, len(lines)) + 1))
         numbers.update(headers(lines, line))
         numbers -= self._shown.get(place.path, set()) | self._lines.get(place.path, set())
-        chars = sum(len(row) + 1 for row in numbered(lines, numbers)) + 4
+        chars = sum(len(row) + 1 for row in numbered(lines, numbers, _width(place.path))) + 4
         chars += 0 if place.why in self._reasons.get(place.path, ()) else len(place.why) + 2
         chars += 0 if place.path in self._lines else len(place.path) + _HEADING_CHARS
         return numbers, -(-chars // CHARS_PER_TOKEN)
@@ -103,5 +101,9 @@ class Packer:
             reasons.append(place.why)
 
     def _excerpt(self, path: str) -> Excerpt:
-        text = "\n".join(numbered(self._code.lines(path), self._lines[path]))
+        text = "\n".join(numbered(self._code.lines(path), self._lines[path], _width(path)))
         return Excerpt("doc" if is_doc(path) else "code", path, "; ".join(self._reasons[path][:_MAX_REASONS]), text)
+
+
+def _width(path: str) -> int:
+    return 1000 if is_doc(path) else MAX_WIDTH  # A paragraph is often one line.

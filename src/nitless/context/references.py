@@ -1,19 +1,21 @@
 """How a parsed file uses a name."""
 
 import re
+from itertools import islice
 from typing import Literal
 
 from ast_grep_py import SgNode
 from msgspec import Struct
 
 from nitless.context.names import qualifier
-from nitless.context.outline import Source
+from nitless.context.outline import Source, occurrences
 from nitless.context.signatures import Arguments, read_arguments
 
 # A "binding" is anything not known to be a plain use: it may give the name a meaning of its own.
 Role = Literal["use", "import", "binding", "text", "comment"]
 
 MAX_PER_FILE = 300
+_WORD = re.compile(r"\w")
 _ARGUMENTS = {"argument_list", "arguments", "call_suffix", "value_arguments", "generator_expression"}
 _TEXT = re.compile(r"comment|string|symbol|heredoc|regex|preproc_arg|token_tree|jsx_text|^text$")
 _IMPORT = re.compile(r"^import_|^use_declaration|^using_directive|^namespace_use|^export_clause")
@@ -41,8 +43,11 @@ class Reference(Struct, frozen=True):
 
 
 def references(source: Source, name: str) -> list[Reference]:
-    starts = (found.start() for found in re.finditer(rf"{re.escape(name)}(?!\w)", source.text))
-    offsets = [start for start in starts if not re.match(r"\w", source.text[start - 1 : start])][:MAX_PER_FILE]
+    text, size = source.text, len(name)
+    whole = (
+        at for at in occurrences(text, name) if not _WORD.search(text[at - 1 : at] + text[at + size : at + size + 1])
+    )
+    offsets = list(islice(whole, MAX_PER_FILE))
     return [_reference(source, name, node, offset) for offset, node in _leaves(source.root, offsets)]
 
 

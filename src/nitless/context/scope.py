@@ -45,7 +45,7 @@ def _sees(code: Code, symbol: Symbol, path: str, through: str, name: str) -> boo
     if not through and path == symbol.origin and family != "php":
         return not _imports_of(code, path, name) or None
     if through.startswith("?") or (through in SELF and family != "rust"):
-        return None if symbol.language.extensible or family == "c" else False
+        return None if symbol.language.extensible or family in ("c", "js", "ruby") else False
     if family == "go":
         return _sees_in_go(code, symbol, path, through)
     if family == "rust":

@@ -8,9 +8,10 @@ from msgspec import Struct
 
 from nitless.core.text import count
 
-_VARIADIC = re.compile(r"\.\.\.|^\*\w|^(?:vararg|params) ")
+_VARIADIC = re.compile(r"\.\.\.|variadic|spread|splat|rest_pattern|forward")
+_VARIADIC_WORD = re.compile(r"\b(?:vararg|params) \w")
 _RECEIVER = re.compile(r"(?:&\s*(?:'\w+ )?)?(?:mut )?self\b(?!::)|this\s*:")
-_KEYWORD_ARGUMENT = re.compile(r"(\w+)\s*(?:=(?![=>~])|:(?![:=]))")
+_KEYWORD_ARGUMENT = re.compile(r"(?!object\s*: *[A-Z][\w.<>]*(?:\(.*\))? *\{)(\w+)\s*(?:=(?![=>~])|:(?![:=]))")
 _KEYWORD_HOLDERS = {"keyword_argument", "value_argument", "argument", "pair"}
 _NOT_COUNTED = {"block_parameter", "block_argument", "attribute_item", "receiver_parameter", "positional_separator"}
 _BLOCKS = {"annotated_lambda", "lambda_literal"}
@@ -76,12 +77,12 @@ def read_signature(holder: SgNode, grammar: str, *, has_receiver: bool = False) 
         parts = [part for node in nodes for part in (node.children() or [node])]
         default_at = next((at for at, part in enumerate(parts) if part.kind() == "="), None)
         text, kind = " ".join(part.text() for part in parts[:default_at]), nodes[-1].kind()
-        bare = re.sub(r"^(\*+) ", r"\1", text.partition(":")[0] if grammar in ("typescript", "tsx") else text)
-        if grammar == "python" and bare.startswith("**") or kind == "hash_splat_parameter":  # noqa: RUF021
+        kinds = " ".join(node.kind() for node in (*nodes, *parts[:default_at]))
+        if "dictionary_splat" in kinds or "hash_splat" in kinds:
             any_keyword = True
         elif kind == "keyword_separator":
             by_name_only = True
-        elif _VARIADIC.search(bare) and not (grammar in ("go", "rust") and "variadic" not in kind) or bare == "*":  # noqa: RUF021
+        elif _VARIADIC.search(kinds) or (grammar in ("kotlin", "csharp") and _VARIADIC_WORD.search(text)):
             variadic, by_name_only = True, grammar in ("python", "kotlin")
             any_keyword |= grammar not in ("python", "ruby") or kind == "forward_parameter"
         elif index == 0 and (has_receiver or (grammar in ("rust", "typescript", "tsx") and _RECEIVER.match(text))):

@@ -13,7 +13,7 @@ from nitless.context.imports import namespace
 from nitless.context.languages import Language, language_of
 from nitless.context.names import is_distinctive
 from nitless.context.outline import Definition, Source, parse
-from nitless.core.change import FileDiff, Line
+from nitless.core.change import SYMLINK_MODE, FileDiff, Line
 from nitless.core.finding import Site
 
 How = Literal["added", "removed", "renamed", "signature", "body"]
@@ -71,7 +71,7 @@ def analyse(file: FileDiff, old_text: str | None, new_text: str | None, trees: T
     """A text is None if it cannot be read, and empty on a side where the file does not exist."""
     after = parse(file.path, new_text) if new_text is not None else None
     if after is None or old_text is None or not file.hunks:
-        return Edited(file, is_unparsed=bool(file.hunks and language_of(file.path)))
+        return Edited(file, is_unparsed=bool(file.hunks and language_of(file.path)) and file.new_mode != SYMLINK_MODE)
     trees.keep(after)
     old_lines, new_lines = _edited_lines(file)
     around = after.definitions(new_lines)

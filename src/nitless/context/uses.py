@@ -18,6 +18,7 @@ from nitless.git.search import Found, Hit
 
 MAX_SYMBOLS = 400
 _MAX_WORDS = 40
+_MAX_ALIASES = 20
 _FEW_HITS = 200
 _FAMILIAR = 12  # A name that its file repeats this often is everywhere, and needs no introduction.
 _WORD = re.compile(r"[A-Za-z_]\w{4,60}")
@@ -96,13 +97,13 @@ def path_terms(file: FileDiff) -> set[str]:
 def _follow_aliases(code: Code, symbols: list[Symbol], found: Found) -> None:
     """Add the lines that use a changed name under another one, given by an import or a re-export."""
     aliases: dict[str, tuple[str, str | None]] = {}
-    for term in sorted({s.term for s in symbols if s.how != "added" and s.language.family not in ("c", "go", "ruby")}):
-        renaming = re.compile(rf"\b{re.escape(term)}(?: as |: )(\w+)|^using (\w+) = ")
-        for hit in found.hits.get(term, ()):
-            if (match := renaming.search(hit.text)) and len(aliases) < 20:
-                alias = match[1] or match[2]
-                if alias != term and any((i.name, i.local) == (term, alias) for i in code.imports(hit.path)):
-                    is_shared = hit.path.endswith("__init__.py") or re.search(r"\bexport\b|\bpub use", hit.text)
+    for term in sorted({symbol.term for symbol in symbols if symbol.how != "added"}):
+        hits = [hit for hit in found.hits.get(term, ()) if _may_rename(hit, term)][:_MAX_ALIASES]
+        code.load(hit.path for hit in hits)
+        for hit in hits:
+            for alias in (i.local for i in code.imports(hit.path) if i.name == term != i.local):
+                is_shared = hit.path.endswith("__init__.py") or re.search(r"\bexport\b|\bpub use", hit.text)
+                if len(aliases) < _MAX_ALIASES:
                     aliases[alias] = term, None if is_shared or alias in aliases else hit.path
     if aliases:
         paths = {path for _, path in aliases.values()}
@@ -110,6 +111,11 @@ def _follow_aliases(code: Code, symbols: list[Symbol], found: Found) -> None:
         for alias, (term, path) in aliases.items():
             known = set(found.hits[term])
             found.hits[term] += [hit for hit in more.hits[alias] if path in (None, hit.path) and hit not in known]
+
+
+def _may_rename(hit: Hit, term: str) -> bool:
+    is_destructured = f"{term}: " in hit.text and "require(" in hit.text
+    return f"{term} as " in hit.text or is_destructured or (hit.text.startswith("using ") and "=" in hit.text)
 
 
 def _words(code: Code, files: Sequence[FileDiff], known: set[str]) -> list[Word]:

@@ -1,0 +1,111 @@
+"""What else a reviewer should see: callees, other users of a field or string, importers, documents and tests."""
+
+import posixpath
+import re
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+from nitless.context.code import Code
+from nitless.context.languages import family_of
+from nitless.context.names import (
+    is_comment,
+    is_distinctive,
+    is_doc,
+    is_import,
+    is_prose,
+    is_sample,
+    is_test,
+    looks_like_definition,
+)
+from nitless.context.places import Place, spread
+from nitless.context.symbols import Edited
+from nitless.context.uses import Trace, Word, has_left, module_name, path_terms
+from nitless.git.search import Hit
+
+_MAX_TEST_SEARCH = 10_000
+_TEST_AFFIX = re.compile(r"^test_|(?:[._](?:test|spec)|Tests?|Spec)(?=\.\w+$)")
+_TEST_CASE = re.compile(r"\s*(?:(?:\w+ )+[tT]est\w*\(|(?:it|test|TEST\w*)[ (]|@Test|\[(?:Fact|Test)|#\[test)")
+_WORDS = {
+    "dropped": (36, "still has `{}`, which the change drops"),
+    "written": (24, "also uses `{}`, which the change assigns"),
+    "shared": (16, "also uses `{}`"),
+}
+
+
+def other_leads(code: Code, edited: Sequence[Edited], trace: Trace) -> Iterator[Place]:
+    for word in trace.words:
+        yield from _word(trace, word)
+    tests = _tests_by_subject(code)
+    for file in edited:
+        path = file.file.path
+        yield from _named_in(trace, file)
+        yield from _own_tests(code, tests, file)
+        for callee in file.callees[:20]:
+            if callee.kind in ("function", "macro") and callee.has_body:
+                yield Place(path, callee.line, 22, f"defines `{callee.name}`", callee.name, path, whole=True)
+
+
+def _word(trace: Trace, word: Word) -> list[Place]:
+    hits = [
+        hit for hit in trace.hits(word.text) if (hit.path, hit.line) not in trace.added and not is_comment(hit.text)
+    ]
+    if word.kind == "called":
+        same_family = (hit for hit in hits if family_of(hit.path) == family_of(word.origin))
+        found = [hit for hit in same_family if looks_like_definition(hit.text, word.text)]
+        found.sort(key=lambda hit: hit.text.rstrip().endswith(";"))
+        score = 22 if len(found) <= 2 else 22 / len(found)
+        return [
+            Place(hit.path, hit.line, score, f"defines `{word.text}`", word.text, word.origin, True)
+            for hit in found[:1]
+        ]
+    base, why = _WORDS[word.kind]
+    rarity = 0 if word.text in trace.found.crowded else min(1, (6 / max(len(hits), 1)) ** 0.5)
+    places = [
+        Place(hit.path, hit.line, base * rarity * _weight(hit, word), why.format(word.text), word.text, word.origin)
+        for hit in hits
+    ]
+    return spread(places, 0.15)
+
+
+def _weight(hit: Hit, word: Word) -> float:
+    if is_doc(hit.path) or is_prose(hit.path):
+        return 0.6 if word.kind == "dropped" else 0
+    if is_import(hit.text) or is_sample(hit.path):
+        return 0.2
+    return 0.6 if is_test(hit.path) or is_test(word.origin) else 1
+
+
+def _named_in(trace: Trace, edited: Edited) -> Iterator[Place]:
+    """Importers of a file that has moved or gone, and documents and scripts that name a changed file."""
+    file = edited.file
+    if has_left(file):
+        name = module_name(file.old_path)
+        importers = (hit for hit in trace.hits(name) if is_import(hit.text) and (hit.path, hit.line) not in trace.added)
+        score = 60 if is_distinctive(name.partition(".")[0]) else 25
+        why = f"imports `{name}`, which has moved or gone"
+        yield from spread([Place(hit.path, hit.line, score, why, name, file.path) for hit in importers], 0.2)
+    for term in path_terms(file):
+        hits = (hit for hit in trace.hits(term) if is_doc(hit.path) or file.status != "modified")
+        score = 14 if file.status == "modified" else 40
+        places = [
+            Place(h.path, h.line, score, f"names `{term}`", term, file.path)
+            for h in hits
+            if (h.path, h.line) not in trace.added
+        ]
+        yield from spread(places, 0.2)
+
+
+def _tests_by_subject(code: Code) -> dict[str, str]:
+    """The nearest test file for each name that it seems to test."""
+    named = (path for path in reversed(code.snapshot.paths[:_MAX_TEST_SEARCH]) if "est" in path or "pec" in path)
+    return {_TEST_AFFIX.sub("", name): path for path in named if _TEST_AFFIX.search(name := posixpath.basename(path))}
+
+
+def _own_tests(code: Code, tests: dict[str, str], edited: Edited) -> Iterator[Place]:
+    """The first cases of a changed file's test file, so that a reviewer knows it exists."""
+    path = edited.file.path
+    test = tests.get(posixpath.basename(path))
+    if test and edited.symbols and not is_test(path):
+        cases = (number for number, text in enumerate(code.lines(test), 1) if _TEST_CASE.match(text))
+        for number in islice(cases, 1):
+            yield Place(test, number, 15, f"tests {posixpath.basename(path)}", path, path, whole=True)
