@@ -47,7 +47,7 @@ def _tool(name: str, description: str, required: str, /, **optional: str) -> Too
 
 
 TOOLS = (
-    _tool("read_file", "Read lines of a file after the change.", "path", start_line="integer", end_line="integer"),
+    _tool("read_file", "Read lines of a file at the head commit.", "path", start_line="integer", end_line="integer"),
     _tool("search", "Find the lines that hold this exact text.", "text", folder="string"),
     _tool("find_definition", "Show where a function, type or constant is defined.", "name"),
     _tool("find_uses", "List the lines that use a name.", "name"),
