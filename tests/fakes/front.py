@@ -48,11 +48,13 @@ class Fault(Struct):
 
 
 class Front:
-    def __init__(self, answer):
+    def __init__(self, answer, tls=None):
         self.calls, self.faults = [], []
         self._answer, self._lock = answer, threading.Lock()
         self._server = _Server(("127.0.0.1", 0), _Handler)
         self._server.front = self
+        if tls:
+            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
         self.url = f"http://127.0.0.1:{self._server.server_port}"
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
 

@@ -40,6 +40,7 @@ async def reviewed(github, work, model, post):
     return pr
 
 
+@pytest.mark.every_forge
 async def test_ten_pushes_end_with_no_repeat_and_right_counts(site, work, model, post):
     async def expect(reply, totals, comments):
         asked = len(model.requests)

@@ -5,6 +5,10 @@ import pytest
 from nitless.forges.connect import connect
 from nitless.net.client import new_client
 from nitless.net.retry import Patience
+from tests.flows.conftest import post, start  # noqa: F401
+
+THREADED = ["gitlab", "bitbucket_cloud", "bitbucket_datacenter"]
+on_threaded = [pytest.mark.every_forge, pytest.mark.parametrize("site", THREADED, indirect=True)]
 
 BEFORE = "".join(f"line {number}\n" for number in range(1, 41))
 # Two hunks, on lines 2-8 and 27-33.

@@ -25,6 +25,12 @@ ENV = {"GITHUB_TOKEN": "hub-canary", "GITEA_URL": "HTTPS://Code.Example:443/git/
         ("https://hub.example:8443/acme/tool/pull/7", "github", "https://hub.example:8443", "acme/tool"),
         ("https://code.example/git/acme/tool/pulls/7/commits", "gitea", OWN, "acme/tool"),
         ("http://[::1]:3000/a/b/acme/tool/pulls/7", "gitea", "http://[::1]:3000/a/b", "acme/tool"),
+        ("gitlab.com/acme/team/tool/-/merge_requests/7/diffs#note_1", "gitlab", "https://gitlab.com", "acme/team/tool"),
+        ("https://lab.example/acme/tool/merge_requests/7", "gitlab", "https://lab.example", "acme/tool"),
+        ("https://bitbucket.org/acme/tool/pull-requests/7/diff", "bitbucket", "https://bitbucket.org", "acme/tool"),
+        ("https://bitbucket.org/scm/repos/pull-requests/7", "bitbucket", "https://bitbucket.org", "scm/repos"),
+        ("bb.example/b/projects/K/repos/tool/pull-requests/7/overview", "bitbucket", "https://bb.example/b", "K/tool"),
+        ("bb.example/users/author/repos/tool/pull-requests/7", "bitbucket", "https://bb.example", "~author/tool"),
     ],
 )
 def test_a_pull_requests_address_is_understood_as_people_paste_it(url, kind, site, name):
@@ -69,10 +75,16 @@ def test_no_address_wins_the_token_for_another_host(parts):
         ("ssh://git@code.example:2222/acme/tool.git", "gitea", OWN),
         ("https://code.example/git/acme/tool.git", "gitea", OWN),
         ("codeberg.org/acme/tool/", "gitea", "https://codeberg.org"),
+        ("git@gitlab.com:acme/tool.git", "gitlab", "https://gitlab.com"),
+        ("https://gitlab.com/acme/tool/-/tree/main", "gitlab", "https://gitlab.com"),
+        ("https://author@bitbucket.org/acme/tool.git", "bitbucket", "https://bitbucket.org"),
+        ("ssh://git@bb.example:7999/acme/tool.git", "bitbucket", "https://bb.example"),
+        ("https://bb.example/scm/acme/tool.git", "bitbucket", "https://bb.example"),
+        ("https://bb.example/projects/acme/repos/tool/browse", "bitbucket", "https://bb.example"),
     ],
 )
 def test_a_repository_is_found_from_its_page_or_remote(url, kind, site):
-    assert parse_repo_url(url, ENV) == (kind, RepoRef(site, "acme/tool"))
+    assert parse_repo_url(url, ENV | {"BITBUCKET_URL": "https://bb.example"}) == (kind, RepoRef(site, "acme/tool"))
 
 
 def test_a_remote_on_an_unknown_server_names_the_variables():

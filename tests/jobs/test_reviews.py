@@ -3,6 +3,8 @@
 import threading
 from dataclasses import replace
 
+import pytest
+
 from nitless.store import reviews
 from tests.service import FINDS_THE_BUG, hosted, open_bug
 from tests.sites import eventually
@@ -19,7 +21,7 @@ def test_a_new_pull_request_is_reviewed_once_and_again_after_a_push(site, work, 
     assert [check.state for check in pr.checks()] == ["success"]
     assert len(model.requests) == 1
     (review,) = service.reviews(pr)
-    assert (review.findings, review.usd, review.model, review.author) == (1, 0.01, "fake-model", "author")
+    assert (review.findings, review.usd, review.model, review.author) == (1, 0.01, "fake-model", pr.author)
     assert service.read(reviews.report_of, review.id).findings[0].title == "Division by zero"
 
     work.commit({"other.py": "value = 2\n"})
@@ -62,6 +64,7 @@ def test_a_burst_of_pushes_makes_one_review(github, work, model, serve):
     assert len(model.requests) == 2
 
 
+@pytest.mark.needs("reopening events")
 def test_a_draft_is_reviewed_when_it_is_ready_and_again_when_reopened(site, work, model, serve):
     service = serve(site)
     pr = open_bug(service.watch(hosted(site, work)), draft=True)
@@ -77,6 +80,7 @@ def test_a_draft_is_reviewed_when_it_is_ready_and_again_when_reopened(site, work
     assert len(model.requests) == 1, "nothing changed, so the second review is free"
 
 
+@pytest.mark.needs("labels")
 def test_an_outsider_is_reviewed_once_a_trigger_user_adds_the_label(site, work, model, serve):
     service = serve(site, outside_authors="labelled")
     pr = open_bug(service.watch(hosted(site, work)), by="stranger")
@@ -116,6 +120,7 @@ def test_a_push_by_someone_who_is_not_let_in_is_not_reviewed(github, work, model
     assert len(model.requests) == 1
 
 
+@pytest.mark.needs("labels")
 def test_the_skip_label_gives_a_neutral_check_until_it_is_taken_off(site, work, model, serve):
     service = serve(site)
     pr = open_bug(service.watch(hosted(site, work)), draft=True)

@@ -12,6 +12,7 @@ from nitless.core.finding import Finding, Site
 from nitless.core.report import Report
 
 _SARIF_LEVELS = {"critical": "error", "high": "error", "medium": "warning", "low": "note"}
+_QUALITY_LEVELS = {"critical": "blocker", "high": "critical", "medium": "major", "low": "minor"}
 
 
 def print_report(report: Report, form: str) -> None:
@@ -24,6 +25,8 @@ def print_report(report: Report, form: str) -> None:
         from nitless.publish.style import Style
 
         sys.stdout.buffer.write(f"{report_text(report, Style())}\n".encode())
+    elif form == "codequality":
+        print_json(_code_quality(report))
     else:
         print_json(_sarif(report) if form == "sarif" else report)
 
@@ -31,6 +34,25 @@ def print_report(report: Report, form: str) -> None:
 def print_json(value: object) -> None:
     """In ASCII, so that no terminal acts on what a file or a model wrote."""
     print(json.dumps(msgspec.to_builtins(value), indent=2))
+
+
+def _code_quality(report: Report) -> list[dict[str, Any]]:
+    """GitLab reads an empty list as clean, so a review that did not read everything is an entry itself."""
+
+    def entry(name: str, fingerprint: str, level: str, text: str, path: str, line: int) -> dict[str, Any]:
+        names = {"check_name": f"nitless/{name}", "fingerprint": fingerprint}
+        return {**names, "severity": level, "description": text, "location": {"path": path, "lines": {"begin": line}}}
+
+    entries = [
+        entry(
+            f.category, f.fingerprint, _QUALITY_LEVELS[f.severity], f"{f.title}: {f.failure_scenario}", f.file, f.line
+        )
+        for f in report.findings + report.still_open
+    ]
+    if report.status != "complete":
+        level, text = "critical" if report.status == "failed" else "info", f"Review {report.status}: {report.reason}"
+        entries.append(entry("review", f"nitless-{report.status}-{report.head}", level, text, ".", 1))
+    return entries
 
 
 def _sarif(report: Report) -> dict[str, Any]:

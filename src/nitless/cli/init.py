@@ -15,7 +15,7 @@ from nitless.forges.kinds import KINDS
 from nitless.git.local import open_clone
 from nitless.llm.endpoint import VENDORS
 
-# One file for each kind of forge. Its first line says where it belongs.
+# One file for each kind of forge. Its first line is "Save as", "Append to" or "Add to", and where it belongs.
 RECIPES = files("nitless.cli") / "recipes"
 _PROVIDERS = {str(vendor.provider): vendor for vendor in VENDORS}
 
@@ -60,29 +60,49 @@ def _write_recipe(repo: Path, kind: str | None, provider: str | None, action: st
     with open_clone(repo) as clone:
         if not clone.has_work_tree:
             raise UsageError(f"{repo} has no work tree. Run this in a checkout.")
-        top, origin, owner = clone.top, clone.remote_url("origin"), "OWNER"
+        top, origin, owner, site = clone.top, clone.remote_url("origin"), "OWNER", "https://github.com"
     with suppress(UsageError):
         found, ref = parse_repo_url(origin, os.environ)
-        kind, owner = kind or found, ref.name.partition("/")[0]
+        kind, owner, site = kind or found, ref.name.partition("/")[0], ref.site
     if kind is None:
         raise UsageError(f"The remote origin does not show which forge this is. Pass --forge: {', '.join(KINDS)}.")
-    if not (recipe := RECIPES / f"{kind}.yml").is_file():
-        raise UsageError(f"There is no CI recipe for {kind}. Use `nitless serve`.")
+    if not (recipe := RECIPES / f"{kind}.yml").is_file() or (owner != "OWNER" and not KINDS[kind].has_ci(site)):
+        raise UsageError(f"There is no CI recipe for this {KINDS[kind].title}. Use `nitless serve`.")
     if action and not re.fullmatch(r"[\w./:-]+@[\w./-]+", action):
         raise UsageError("--action needs a repository and a version, such as acme/nitless@v1.")
     held = (vendor for vendor in VENDORS if os.environ.get(vendor.key_variable))
     key = (_PROVIDERS[provider] if provider else next(held, VENDORS[0])).key_variable
     heading, _, template = recipe.read_text(encoding="utf-8").partition("\n")
     source = action or f"{owner}/nitless@main"
-    text = Template(template).safe_substitute(action=source, key_input=key.lower(), key_variable=key)
-    path = top / heading.removeprefix("# Save as ").strip()
+    package = f"git+{source}" if "://" in source else f"git+{site}/{source}"
+    text = Template(template).safe_substitute(action=source, package=package, key_input=key.lower(), key_variable=key)
+    how, _, name = heading.removeprefix("# ").rpartition(" ")
+    path = top / name
     if path.is_symlink() or not path.resolve().is_relative_to(top.resolve()):
         raise UsageError(f"{path} goes through a link. Remove the link.")
-    if path.exists() and not force and path.read_bytes().replace(b"\r\n", b"\n") != text.encode():
+    click.echo(f"{_place(text, path, how, force=force).format(name)} Next:")
+    if not action:
+        click.echo(f"- It runs {source}. Push a copy of nitless there, or name another place in the file.")
+    click.echo(f"- Add your model key to the repository's CI secrets, as {key}.")
+    if (token := KINDS[kind].token_variables[0]) in template.partition("\n")[0]:
+        click.echo(f"- Add an access token there too, as {token}. The job's own may not comment.")
+    click.echo("- Commit the file.")
+
+
+def _place(text: str, path: Path, how: str, *, force: bool) -> str:
+    """Says what was done. A file that holds the project's other jobs is never replaced."""
+    before = path.read_bytes() if path.exists() else b""
+    if how != "Save as" and before.strip():
+        if b"nitless review" in before:
+            return "{} runs nitless already."
+        if how != "Append to":
+            click.echo(text)
+            return "{} is there already, so merge the above into it."
+        added = f"\n{text}" if before.endswith(b"\n") else f"\n\n{text}"
+        path.write_bytes(before + added.replace("\n", "\r\n" if b"\r\n" in before else "\n").encode())
+        return "Added a job to {}. If its `stages` has no `test`, name one that it has."
+    if before.strip() and not force and before.replace(b"\r\n", b"\n") != text.encode():
         raise UsageError(f"{path} is there already, and differs. Pass --force to replace it.")
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(text.encode())
-    click.echo(f"Wrote {path.relative_to(top)}. Next:")
-    if not action and "$action" in template:
-        click.echo(f"- It runs {source}. Push a copy of nitless there, or name another with --action and --force.")
-    click.echo(f"- Add your model key to the repository's CI secrets, as {key}.\n- Commit the file.")
+    return "Wrote {}."

@@ -11,13 +11,13 @@ from nitless.core.errors import UsageError, describe
 from nitless.core.report import Report
 from nitless.core.text import printable
 
-FORMATS = ("text", "json", "markdown", "sarif")
+FORMATS = ("text", "json", "markdown", "sarif", "codequality")
 
 
 @click.command("review")
 @target_options
 @click.option("--format", "form", type=click.Choice(FORMATS, case_sensitive=False), default="text", help="The output.")
-@click.option("--post", is_flag=True, help="Write the review to the pull request.")
+@click.option("--post", is_flag=True, help="Write the review to the pull request: in CI, by default the job's own.")
 @click.option("--fix", is_flag=True, help="Apply the checked fixes to the work tree.")
 @click.option("--full", is_flag=True, help="Read everything again, whatever was reviewed before.")
 @click.option("--run-checks", is_flag=True, help="Run the repository's checks, in a sandbox.")

@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from nitless.cli.options import Target
 from nitless.core.errors import ForgeError, UsageError
@@ -41,7 +42,7 @@ class Result(Struct, frozen=True):
 
 def run_review(target: Target, layers: Layers, wishes: Wishes, progress: Callable[[str], None]) -> Result:
     if wishes.post and not target.url:
-        raise UsageError("--post needs a pull request. Pass its URL.")
+        target = _in_ci(target)
     if wishes.fix and target.url:
         raise UsageError("--fix works on a work tree. Check the branch out, and run it there without the URL.")
 
@@ -59,6 +60,16 @@ def run_review(target: Target, layers: Layers, wishes: Wishes, progress: Callabl
             return await (_post(target.url, host) if target.url and wishes.post else _print(target, host, wishes.fix))
 
     return run_until_stopped(review())
+
+
+def _in_ci(target: Target) -> Target:
+    from nitless.forges.ci import pull_url_in_ci
+
+    if target.base or target.head or target.staged:
+        raise UsageError(
+            "--post needs a pull request, which has its own commits. Leave out --base, --head and --staged."
+        )
+    return replace(target, url=pull_url_in_ci(os.environ))
 
 
 @asynccontextmanager

@@ -2,12 +2,11 @@
 
 import asyncio
 
-from nitless.core.errors import GitError
+from nitless.core.errors import GitError, UsageError
 from nitless.core.pulls import Remote, RepoRef
 from nitless.core.settings import Settings
 from nitless.flows.host import Host
-from nitless.forges.connect import connect, site_for, web_address
-from nitless.forges.kinds import KINDS
+from nitless.forges.connect import connect, parse_repo_url, web_address
 from nitless.git.cache import CachedRepo
 
 _DEFAULT = "default.md"
@@ -34,9 +33,9 @@ async def trusted_instructions(name: str, settings: Settings, host: Host) -> str
 
 async def _locate(url: str, host: Host) -> tuple[RepoRef, Remote]:
     """A forge's token is used only for a repository on that forge."""
-    for kind in KINDS:
-        if (site := site_for(kind, host.env)) and url.startswith(f"{site}/"):
-            ref = RepoRef(site, url.removeprefix(f"{site}/"))
-            return ref, await connect(kind, site, host.env, host.http).remote(ref)
-    site, _, name = url.rpartition("/")
-    return RepoRef(site, name), Remote(f"{url}.git")
+    try:
+        kind, ref = parse_repo_url(url, host.env)
+    except UsageError:
+        site, _, name = url.rpartition("/")
+        return RepoRef(site, name), Remote(f"{url}.git")
+    return ref, await connect(kind, ref.site, host.env, host.http).remote(ref)

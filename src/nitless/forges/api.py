@@ -77,6 +77,11 @@ class Api(Struct, frozen=True, kw_only=True):
             try:
                 response = await self._authorised(method, url, body)
             except httpx2.RequestError as error:
+                if "CERTIFICATE_VERIFY_FAILED" in str(error):
+                    cure = "For a private authority, set SSL_CERT_FILE to a file that holds it and the public ones."
+                    raise ForgeError(
+                        f"The certificate of {url.host} is refused ({one_line(str(error))}). {cure}"
+                    ) from error
                 trouble, wait = one_line(str(error)) or type(error).__name__, backoff(attempt)
                 maybe_done |= not isinstance(error, NEVER_SENT)
             else:

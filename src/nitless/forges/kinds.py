@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 import httpx2
 from msgspec import Struct
 
+from nitless.forges.bitbucket import is_cloud
 from nitless.net.retry import Patience
 
 OWNER_AND_NAME = r"(?P<repo>[\w.-]+/[\w.-]+)"
@@ -28,6 +29,7 @@ class Kind(Struct, frozen=True, kw_only=True):
     pull_path: str  # A pattern for what follows the site in a pull request's address.
     repo_path: str = r"/(?P<repo>[\w.-]+/[\w.-]+?)(?:\.git)?(?:/.*)?"  # Likewise, for a repository.
     repo_name: Callable[[re.Match[str]], str] = lambda found: found["repo"]  # From a match of either.
+    has_ci: Callable[[str], bool] = lambda site: True
     public_sites: tuple[str, ...] = ()  # Known to be of this kind without being configured.
     other_credentials: tuple[str, ...] = ()  # Variables that stand in for a token.
 
@@ -87,6 +89,7 @@ KINDS = {
             pull_path=rf"{BITBUCKET_OWNER}/(?P<name>[\w.-]+)/pull-requests/(?P<number>\d+)",
             repo_path=rf"{BITBUCKET_OWNER}/(?P<name>[\w.-]+?)(?:\.git)?(?:/.*)?",
             repo_name=_bitbucket_name,
+            has_ci=is_cloud,
         ),
     )
 }

@@ -44,7 +44,8 @@ def pull_request(server, pull):
         "source": end(pull.source, pull.branch, pull.head),
         "destination": end(pull.repo, pull.base, pull.versions[-1].start),
         "participants": [
-            {"type": "participant", "user": account(b), "state": states[v]} for b, v in pull.verdicts.items()
+            {"type": "participant", "user": account(b), "state": states[v], "approved": v == "approve"}
+            for b, v in pull.verdicts.items()
         ],
         "updated_on": stamp(pull.updated),
         "links": {"self": {"href": address}, "html": {"href": server.page_of(pull)}},
@@ -126,7 +127,9 @@ def get_repository(call):
 
 @route("GET ~/commit/{commit}")
 def get_commit(call):
-    return {"type": "commit", "hash": found(call.repo.commit(call.names["commit"]), "Commit")}
+    commit = found(call.repo.commit(call.names["commit"]), "Commit")
+    address = f"{call.server.url}/2.0/repositories/{call.repo.name}/commit/{commit}"
+    return {"type": "commit", "hash": commit, "links": {"self": {"href": address}}}
 
 
 @route("POST ~/commit/{commit}/statuses/build", 201)

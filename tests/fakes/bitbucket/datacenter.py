@@ -64,7 +64,7 @@ class DataCenter(Server):
 
 class DataCenterSite(ThreadedSite):
     kind, owner, SERVER, TOKEN_USER = "bitbucket", "MAINTAINER", DataCenter, api.TOKEN_USER
-    lacks = ThreadedSite.lacks | frozenset({"issues", "labels", "ci events"})
+    lacks = ThreadedSite.lacks | frozenset({"issues", "labels", "ci", "reopening events"})
     STATES = {"INPROGRESS": "pending", "SUCCESSFUL": "success", "UNKNOWN": "neutral", "FAILED": "failure"}  # noqa: RUF012
     PATHS = {  # noqa: RUF012
         "GET /comments$": "GET /activities$",

@@ -119,7 +119,8 @@ def list_label_events(call):
 
 @route("GET %/approvals")
 def get_approvals(call):
-    return {"approved_by": [{"user": shown.user(by)} for by, its in call.topic.verdicts.items() if its == "approve"]}
+    approvers = [{"user": shown.user(by)} for by, its in call.topic.verdicts.items() if its == "approve"]
+    return {"iid": call.topic.number, "project_id": call.repo.id, "approved_by": approvers}
 
 
 @route("POST %/approve", 201)

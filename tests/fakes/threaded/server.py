@@ -26,6 +26,7 @@ class Routes(list):
     def __call__(self, operation, status=200):
         for mark, path in self.paths.items():
             operation = operation.replace(mark, path)
+        operation = operation.replace("{number}", r"(?P<number>\d+)")
         pattern = re.compile(re.sub(r"\{(\w+)\}", r"(?P<\1>[^/]+)", operation) + "/?")
 
         def register(handler):
@@ -108,6 +109,8 @@ class Server:
                 call.names = {key: unquote(value) for key, value in match.groupdict().items() if value}
                 call.body = json.loads(call.request.body or "{}")
                 result = self.admit(call) or handler(call)
+                if status == 204 and not result:
+                    return Reply(204, headers=list(call.headers.items()))
                 return result if isinstance(result, Reply) else Reply.of(status, result, call.headers)
         raise Refusal(404, "No such resource")
 

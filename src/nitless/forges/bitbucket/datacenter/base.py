@@ -65,17 +65,18 @@ class DataCenterBase(Threaded):
 
     async def _identify(self) -> User:
         """No resource says who is asking, but every reply has it in a header."""
-        if not (name := (await self._api.send("GET", "/repos", query={"limit": 1})).headers.get(ACCOUNT_HEADER)):
+        if not (account := _account(await self._api.send("GET", "/repos", query={"limit": 1}))):
             cure = self._api.credentials.cure
             raise Forbidden(f"{self.site} names no account. The credentials are wrong or have expired: {cure}.")
-        return wire.person(wire.User(unquote_plus(name)))
+        return account
 
     async def _read_facts(self, repo: RepoRef) -> Facts:
         return Facts((await self._at(repo).get("/default-branch", wire.Branch)).display_id)
 
     async def _read_pull(self, ref: PullRef) -> Pull:
-        found = await self._on(ref).get("", wire.PullRequest)
-        return found.on(self.site, (await self._facts(ref.repo)).default_branch)
+        response = await self._on(ref).send("GET", "")
+        self._me = self._me or _account(response)
+        return decode(response, wire.PullRequest).on(self.site, (await self._facts(ref.repo)).default_branch)
 
     async def _pulls(self, repo: RepoRef, *, only_open: bool, branch: str = "") -> AsyncIterator[tuple[float, Pull]]:
         query = {"state": "OPEN" if only_open else "ALL", "order": "NEWEST"}
@@ -94,6 +95,11 @@ async def each(api: Api, path: str, page: type[wire.Page[T]], query: Query | Non
     async for found in api.pages(path, page, first, next_page):
         for item in found.values:
             yield item
+
+
+def _account(response: httpx2.Response) -> User | None:
+    name = response.headers.get(ACCOUNT_HEADER)
+    return wire.person(wire.User(unquote_plus(name))) if name else None
 
 
 def _refusal(response: httpx2.Response, *, needs: str, cure: str) -> ForgeError:

@@ -1,0 +1,164 @@
+"""What is particular to GitLab."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+
+from nitless.core import events
+from nitless.core.errors import NotFound
+from nitless.core.pulls import Anchor, CheckOutcome, DraftComment, DraftReview
+from nitless.forges.gitlab.hooks import hooks
+from nitless.forges.gitlab.quick_actions import defused
+from nitless.publish.sanitise import exact_block
+from tests.fakes.gitlab.quick_actions import run_commands
+from tests.fakes.model import findings
+from tests.fakes.threaded.state import Note
+from tests.flows.story import DIVISION, counts, open_pull, thread
+from tests.forges.test_contract import on_line
+
+HOSTILE = "ok\n/merge\n\r/approve\n````\n```\n/close\n````\n<details>\n/Assign @maintainer\nSee /merge above."
+PIECES = ["/merge", "/APPROVE now", "/* c */", "/usr/bin", "\n", "\n", "\r", " ", "\t", "```", "````", "~~~", "`", "x"]
+texts = st.lists(st.sampled_from(PIECES), max_size=25).map("".join)
+
+
+@pytest.fixture
+def site(gitlab):
+    return gitlab
+
+
+def parsed(site, secret="secret"):
+    return hooks(site.url).parse(*site.events[-1].signed(secret)).event
+
+
+async def test_nothing_that_we_post_runs_a_quick_action(forge, pr, work):
+    issue, pull = pr.repo.open_issue(), await forge.pull(pr.ref)
+    comment = await forge.post_comment(pr.ref, HOSTILE)
+    await forge.edit_comment(pr.ref, comment, HOSTILE)
+    await forge.post_review(pull, DraftReview(pr.head, "request_changes", HOSTILE, (on_line(5, HOSTILE),)))
+    await forge.reply(pr.ref, (await forge.inline_comments(pr.ref))[0][1].first_comment_id, "\n /merge")
+    await forge.post_on(events.Topic(repo=pr.ref.repo, number=issue.number, is_pull=False), "/close")
+    pr.repo.push("other")
+    await forge.open_pull(pr.ref.repo, pr.ref.repo, branch="other", base="main", title="Other", body=HOSTILE)
+
+    assert run_commands(HOSTILE)[1] == ["merge", "approve", "close", "assign"]
+    assert [topic.stored.commands for topic in (issue, *pr.repo.pulls())] == [[], [], []]
+    assert len(pr.inline()) == 2
+    assert pr.comments()[0].body.endswith("See /merge above.")
+
+
+@given(texts)
+def test_no_line_of_any_text_starts_with_a_command(text):
+    assert not any(run_commands(line)[1] for line in defused(text).split("\n") if line.startswith("/"))
+    assert run_commands(defused(text))[1] == []
+
+
+@given(texts.map(lambda text: text.replace("\r", "")))
+def test_a_suggestion_is_applied_exactly_whatever_it_holds(code):
+    blocks = MarkdownIt("commonmark").parse(defused(f"Fix:\n\n{exact_block(code, 'suggestion:-0+0')}\n\nDone"))
+
+    assert [block.content for block in blocks if block.type == "fence"] == [f"{code}\n"]
+
+
+async def test_a_comment_on_a_renamed_file_lands_on_the_version_that_was_reviewed(site, forge, work):
+    text = "".join(f"line {number}\n" for number in range(20))
+    work.commit({"old.py": text})
+    repo = site.create_repo(work)
+    reviewed = work.commit({"old.py": None, "new.py": f"added\n{text}"})
+    pr = repo.open_pull()
+    work.commit({"new.py": "rewritten\n"})
+    pr.push()
+    comments = [DraftComment(Anchor("new.py", "old.py", old, new), f"On {new}") for old, new in ((None, 1), (1, 2))]
+
+    await forge.post_review(await forge.pull(pr.ref), DraftReview(reviewed, "comment", "<!-- -->", tuple(comments)))
+
+    assert [(n.place.old, n.place.new, n.place.head) for n in pr.stored.notes] == [
+        (None, 1, reviewed),
+        (1, 2, reviewed),
+    ]
+    assert sum(call.endswith("/bulk_publish") for call in site.calls) == 1
+    assert [place.line for _, place in await forge.inline_comments(pr.ref)] == [None, None]
+
+
+async def test_a_thread_that_a_push_resolved_dismisses_nothing(site, work, model, post):
+    pr = open_pull(site, work)
+    pr.repo.stored.resolves_outdated = True
+    model.will(findings(DIVISION))
+    await post(pr)
+    first = pr.stored.note(thread(pr, DIVISION).id)
+    pr.stored.notes.append(Note("author", "changed this line in version 2 of the diff", parent=first, system=True))
+    pr.resolve(first, by="author")
+
+    await post(pr)
+
+    assert counts(pr) == (1, 0, 0)
+
+
+async def test_a_status_closes_in_the_pipeline_where_it_opened(forge, pr):
+    await forge.pull(pr.ref)
+    check = await forge.open_check(pr.ref.repo, pr.head)
+    pr.repo.stored.pipelines.append({"id": 1, "sha": pr.head, "ref": "refs/merge-requests/1/head"})
+
+    await forge.close_check(pr.ref.repo, check, CheckOutcome("success", "Done"))
+
+    assert [status["state"] for status in pr.repo.stored.statuses] == ["success"]
+
+
+async def test_a_status_that_a_crash_left_pending_is_closed_even_on_an_old_server(site, forge, pr):
+    site.server.status_states = ("pending", "running", "success", "failed", "canceled")
+    await forge.open_check(pr.ref.repo, pr.head)
+
+    await forge.close_check(
+        pr.ref.repo, await forge.open_check(pr.ref.repo, pr.head), CheckOutcome("neutral", "Partial")
+    )
+
+    assert [(status["state"], status["description"]) for status in pr.repo.stored.statuses] == [("success", "Partial")]
+
+
+async def test_no_status_hides_a_merged_results_pipeline(forge, pr):
+    pr.repo.stored.pipelines.append({"id": 1, "sha": "f" * 40, "ref": "refs/merge-requests/1/merge"})
+    await forge.pull(pr.ref)
+
+    with pytest.raises(NotFound, match="merged result"):
+        await forge.open_check(pr.ref.repo, pr.head)
+
+
+async def test_an_approval_that_gitlab_refuses_posts_as_a_comment(site, forge_on, pr):
+    forge = forge_on(site, "stranger")
+
+    posted = await forge.post_review(await forge.pull(pr.ref), DraftReview(pr.head, "approve", "Fine"))
+
+    assert (posted.verdict, pr.verdicts()) == ("comment", {})
+
+
+async def test_internal_notes_are_neither_read_nor_heard(site, forge, pr):
+    pr.comment("@bot the password is canary", internal=True)
+
+    assert await forge.comments(pr.ref) == []
+    assert isinstance(parsed(site), events.Unknown)
+
+
+def test_a_secret_token_verifies_only_itself(site, pr):
+    verify, (headers, body) = hooks(site.url).verify, site.events[-1].signed("plain secret")
+
+    assert verify(headers, body, "plain secret")
+    assert [verify(headers, body, other) for other in ("plain", "", "whsec_Y2FuYXJ5")] == [False] * 3
+    assert not verify({}, body, "")
+    assert not verify(*site.events[-1].signed("whsec_"), "whsec_")
+
+
+def test_a_failed_job_is_an_event_and_a_pipeline_that_only_we_failed_is_not(site, pr):
+    pr.fail_ci("tests")
+    failed = parsed(site)
+    assert (failed.name, failed.commit, failed.branch, failed.pulls) == ("tests", pr.head, "topic", (pr.number,))
+
+    site.events[-1].payload["builds"][0]["status"] = "success"
+    assert isinstance(parsed(site), events.Unknown)
+
+
+def test_a_review_that_is_asked_for_again_is_an_event(site, pr):
+    pr.request_review("bot")
+    before, after = [{"username": "bot", "state": "reviewed"}], [{"username": "bot", "re_requested": True}]
+    for change in ({"previous": before, "current": after}, [before, after]):
+        site.events[-1].payload["changes"] = {"reviewers": change}
+        assert parsed(site).reviewer.login == "bot"
