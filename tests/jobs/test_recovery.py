@@ -115,11 +115,13 @@ def test_a_job_that_an_earlier_release_queued_runs_after_the_upgrade(github, wor
         system_database_engine=service.engine, serializer=DBOSPortableJSONSerializer(), application_name="nitless"
     )
     options = {"workflow_name": "job", "queue_name": "chores", "queue_partition_key": "old", "app_version": "1"}
+    client.enqueue(options, "chores", json.dumps({"job": "from_a_later_release", "name": "new", "lane": "old"}))
     client.enqueue(options, "chores", json.dumps(job))
 
     service.start()
 
     eventually(lambda: [check.title for check in repo.checks(commit)] == ["Old"])
+    eventually(lambda: [status.workflow_id for status in client.list_workflows(status="DELAYED")] == ["new/1"])
 
 
 @pytest.mark.parametrize("fate", [signal.SIGKILL, signal.SIGSTOP])

@@ -3,6 +3,9 @@
 import asyncio
 import logging
 import time
+from contextlib import suppress
+
+import sqlalchemy as sa
 
 from nitless.jobs.review import LONGEST_WAIT_DAYS, ReviewPull
 from nitless.jobs.service import Service
@@ -41,5 +44,6 @@ async def keep_pruning(service: Service) -> None:
         overdue = reviews.reviews.c.created_at < now - LONGEST_WAIT_DAYS * DAY
         for review in await service.store.read(reviews.page, reviews.active(), overdue):
             await service.enqueue(ReviewPull.of(review, "overdue"))  # The queue drops a job that keeps crashing us.
-        await service.queue.forget_ended(DAY)
+        with suppress(sa.exc.OperationalError):  # There is always the next hour.
+            await service.queue.forget_ended(DAY)
         await asyncio.sleep(PRUNE_SECONDS)

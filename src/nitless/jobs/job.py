@@ -1,5 +1,6 @@
 """What a job is, and what happens when one fails."""
 
+import json
 import logging
 import random
 from collections.abc import Mapping
@@ -19,6 +20,7 @@ log = logging.getLogger(__name__)
 
 MAX_FAILURES = 40  # About eight hours.
 _LONGEST_PAUSE = 900
+_UPGRADE_PAUSE = 120
 
 
 class Later(Exception):
@@ -48,21 +50,19 @@ class Job(Struct, frozen=True, kw_only=True, tag_field="job"):
         """Leave word for whoever waits. The failure is logged already."""
 
 
-class _Tagged(Struct):
-    job: str
-    name: str
-
-
 def lane_of(topic: Topic) -> str:
     return f"{topic.repo}{'#' if topic.is_pull else '/issues/'}{topic.number}".lower()
 
 
-async def run_job(service: "Service", kinds: Mapping[str, type[Job]], payload: str) -> None:
-    tagged = msgspec.json.decode(payload, type=_Tagged)
-    if tagged.job not in kinds:
-        log.error("a newer nitless queued this job; upgrade every worker", extra={"job": tagged.name})
+async def run_job(service: "Service", kinds: Mapping[str, type[Job]], queue: str, payload: str) -> None:
+    fields = json.loads(payload)
+    if fields["job"] not in kinds:
+        log.warning("a newer nitless queued this job; upgrade every worker", extra={"job": fields["name"]})
+        again = fields | {"round": fields.get("round", 0) + 1}
+        job_id = f"{again['name']}/{again['round']}"
+        await service.store.write(service.queue.put, queue, again["lane"], job_id, json.dumps(again), _UPGRADE_PAUSE)
         return
-    job = msgspec.json.decode(payload, type=kinds[tagged.job])
+    job = msgspec.convert(fields, kinds[fields["job"]])
     try:
         await job.run(service)
     except Later as later:

@@ -4,6 +4,9 @@ import asyncio
 import logging
 import secrets
 import socket
+from contextlib import suppress
+
+import sqlalchemy as sa
 
 from nitless.core.errors import NitlessError
 from nitless.jobs.queue import Queue
@@ -38,17 +41,23 @@ class Liveness:
 
     async def keep_up(self) -> None:
         while not self._given_up.is_set() and await self._store.write(presence.beat, self.worker):
-            await self._look_around()
+            with suppress(sa.exc.OperationalError):  # The next beat waits for the database.
+                await self._look_around()
             await asyncio.sleep(self._interval)
         raise NitlessError("This worker stood still for too long, and the others took its jobs. Start it again.")
 
     async def _look_around(self) -> None:
-        silences = {}
-        for other, beats in (await self._store.read(presence.others, self.worker)).items():
-            if beats is None:
+        """Whoever holds a job and is not known to be alive loses it, even a worker that we had long forgotten."""
+        busy = await self._queue.busy_workers()
+        others = await self._store.read(presence.others, self.worker)
+        for other in busy - {self.worker}:
+            if others.get(other) is None:
                 jobs = await self._queue.take_over(other)
-                await self._store.write(presence.forget, other)
                 log.info("took over from a worker that is gone", extra={"worker": other, "jobs": jobs})
+        silences = {}
+        for other, beats in others.items():
+            if beats is None:
+                await self._store.write(presence.forget, other)
                 continue
             seen, missed = self._silences.get(other, (None, 0))
             silences[other] = (beats, missed + 1 if beats == seen else 0)

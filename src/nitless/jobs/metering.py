@@ -51,7 +51,7 @@ class Meter:
     def __init__(
         self, service: Service, job: str, repo: RepoRef, rules: Rules, saved: dict[str, bytes], earlier: list[Attempt]
     ) -> None:
-        self.on_first_call: Callable[[], None] = lambda: None
+        self.on_first_call: Callable[[], None] = lambda: None  # From then on, the job mostly waits.
         self.host: Host = replace(service.host(rules), new_budget=self._new_budget, new_model=self._new_model)
         self.saved, self._earlier = saved, earlier
         self._service, self._job, self._repo, self._caps = service, job, repo, caps_of(service, rules)
@@ -70,7 +70,6 @@ class Meter:
         """Not before the first call: the work is planned by what is left, and must be planned as it was before."""
         budget.attempts += self._earlier
         self._earlier = []
-        self.on_first_call()
 
     async def hold(self, reservation: Reservation) -> None:
         charge = self._open[reservation] = secrets.token_hex(16)
@@ -128,7 +127,8 @@ class Meter:
         return _MeteredBudget(limit_usd, self)
 
     def _new_model(self, endpoint: Endpoint, settings: Settings, budget: Budget, http: httpx2.AsyncClient) -> "_Saving":
-        return _Saving(ModelClient(endpoint, settings, budget, http), self)
+        is_heavy_after = settings.prove or settings.engine != "builtin" or endpoint.model == settings.screening_model
+        return _Saving(ModelClient(endpoint, settings, budget, http), self, only_waits=not is_heavy_after)
 
 
 class _MeteredBudget(Budget):
@@ -151,8 +151,8 @@ class _MeteredBudget(Budget):
 
 
 class _Saving:
-    def __init__(self, client: ModelClient, meter: Meter) -> None:
-        self._client, self._meter = client, meter
+    def __init__(self, client: ModelClient, meter: Meter, *, only_waits: bool) -> None:
+        self._client, self._meter, self._only_waits = client, meter, only_waits
 
     def prompt_room(self) -> int:
         return self._client.prompt_room()
@@ -160,6 +160,8 @@ class _Saving:
     async def ask(self, request: Request, accept: Callable[[Reply], T]) -> T:
         name = _name(request)
         self._meter.count_earlier(self._client.budget)
+        if self._only_waits:
+            self._meter.on_first_call()
         if data := self._meter.saved.pop(name, None):
             with suppress(InvalidReply, msgspec.ValidationError):  # An older nitless may have saved it.
                 return accept(msgspec.json.decode(data, type=Reply))

@@ -52,16 +52,16 @@ class Queue:
         after_commit(db, lambda: self._wake(queue))
 
     async def start(
-        self, worker: str, slots: Mapping[str, int], run: Callable[[str], Coroutine[None, None, None]]
+        self, worker: str, slots: Mapping[str, int], run: Callable[[str, str], Coroutine[None, None, None]]
     ) -> None:
-        """Jobs run on the calling event loop."""
+        """`run` gets each job's queue and payload, on the calling event loop."""
 
         outside = contextvars.copy_context()  # A job's own code is no workflow to DBOS.
 
         @DBOS.workflow(name=_WORKFLOW, max_recovery_attempts=_MAX_CRASHES)
         async def job(queue: str, payload: str) -> None:
             if not self._is_stopping:
-                task = asyncio.create_task(run(payload), context=outside.copy())
+                task = asyncio.create_task(run(queue, payload), context=outside.copy())
                 self._running.add(task)
                 await asyncio.wait((task,))
                 self._running.discard(task)
@@ -105,6 +105,10 @@ class Queue:
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor())
         await asyncio.gather(*unfinished, return_exceptions=True)
         return len(unfinished)
+
+    async def busy_workers(self) -> set[str]:
+        pending = await DBOS.list_workflows_async(status="PENDING", load_input=False, load_output=False)
+        return {status.executor_id for status in pending if status.executor_id}
 
     async def take_over(self, worker: str) -> int:
         return len(await DBOS.recover_workflows_async([worker]))

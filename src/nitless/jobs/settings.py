@@ -29,7 +29,7 @@ class ServiceSettings(Struct, frozen=True, kw_only=True):
 
     daily_cap_usd: Annotated[Amount, Meta(description="Cap for the whole deployment in one UTC day.")] = 200
     max_reviews: Annotated[Positive, Meta(description="Reviews in progress on one worker.")] = 200
-    max_preparing: Annotated[Positive, Meta(description="Of those, how many fetch, search or run checks.")] = 8
+    max_preparing: Annotated[Positive, Meta(description="Of those, how many fetch, search or use a sandbox.")] = 8
     max_turns: Annotated[Positive, Meta(description="Turns of agent sessions in progress on one worker.")] = 8
     poll_seconds: Annotated[
         Count, Meta(description="How often a forge with no webhook secret is asked for notifications; 0 for never.")

@@ -53,8 +53,7 @@ def is_missing_file(url: sa.URL) -> bool:
 
 def new_engine(url: sa.URL) -> sa.Engine:
     if url.get_backend_name() != "sqlite":
-        options = {name: value for name, value in _POSTGRES_OPTIONS.items() if name not in url.query}
-        return sa.create_engine(url, pool_pre_ping=True, max_overflow=16, hide_parameters=True, connect_args=options)
+        return _postgres_engine(url)
     engine = sa.create_engine(url, max_overflow=16, hide_parameters=True, connect_args={"timeout": 30})
 
     @sa.event.listens_for(engine, "connect")
@@ -67,6 +66,18 @@ def new_engine(url: sa.URL) -> sa.Engine:
     def begin(db: sa.Connection) -> None:
         # A reader that later writes would fail at once if someone else wrote meanwhile.
         db.exec_driver_sql("BEGIN" if db.get_execution_options().get("only_reads") else "BEGIN IMMEDIATE")
+
+    return engine
+
+
+def _postgres_engine(url: sa.URL) -> sa.Engine:
+    options = {name: value for name, value in _POSTGRES_OPTIONS.items() if name not in url.query}
+    engine = sa.create_engine(url, pool_pre_ping=True, max_overflow=16, hide_parameters=True, connect_args=options)
+
+    @sa.event.listens_for(engine, "begin")
+    def begin(db: sa.Connection) -> None:
+        if not db.get_execution_options().get("only_reads"):  # A frozen worker must not hold its locks for ever.
+            db.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '30s'")
 
     return engine
 
@@ -147,7 +158,7 @@ class Store:
             with self.engine.connect().execution_options(only_reads=only_reads) as db, db.begin():
                 db.info[_AFTER_COMMIT] = callbacks
                 result = work(db)
-        except (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.TimeoutError) as error:
+        except (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.InternalError, sa.exc.TimeoutError) as error:
             cause = clip(squeeze(str(getattr(error, "orig", error))), 300).rstrip(".")
             raise StoreError(f"The database failed: {cause}. Check that it is up and has room.") from error
         for callback in callbacks:
