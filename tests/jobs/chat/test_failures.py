@@ -47,30 +47,30 @@ def test_repeats_reconnects_and_a_restart(chat, team, agent):
     assert chat.posts(unheard[0]) == chat.posts() == []
 
 
-def test_an_outage_stalls_no_session_and_the_thread_catches_up(chat, team, agent, github):
-    service, repo = team(chat)
+def test_an_outage_stalls_no_session_and_the_thread_catches_up(slack, team, agent, github):
+    service, repo = team(slack)
     issue = repo.open_issue()
     agent.will(shell("echo hello"), "Mended.", "Again.")
-    chat.is_down = True
-    chat.cut()
+    slack.is_down = True
+    slack.cut()
 
     issue.comment(f"{at(github)} please mend this", by="author")
     ends(service, issue)
     assert said(issue)[0].startswith("Mended.")
-    chat.fail(chat.POST, "cut", after=True)
-    chat.is_down = False
+    slack.fail(slack.POST, "cut", after=True)
+    slack.is_down = False
 
-    thread = chat.shows(issue.url)
-    chat.shows("Done", thread)
-    assert chat.posts() == [thread]
-    assert [word[:9] for word in outline(chat, thread)] == ["author", "Worked", "[session-", "Mended.", "✅"]
+    thread = slack.shows(issue.url)
+    slack.shows("Done", thread)
+    assert slack.posts() == [thread]
+    assert [word[:9] for word in outline(slack, thread)] == ["author", "Worked", "[session-", "Mended.", "✅"]
 
-    chat.delete_thread(thread)
+    slack.delete_thread(thread)
     issue.comment(f"{at(github)} please do it again", by="author")
-    thread = chat.shows(issue.url)
-    chat.shows("Done", thread)
-    assert outline(chat, thread) == ["author", "Worked", "Again.", "✅"]
-    chat.connects(2)
+    thread = slack.shows(issue.url)
+    slack.shows("Done", thread)
+    assert outline(slack, thread) == ["author", "Worked", "Again.", "✅"]
+    slack.connects(2)
 
 
 def test_one_of_two_workers_speaks_and_the_other_takes_over_in_mid_post(slack, team, agent, postgres):

@@ -19,20 +19,20 @@ def reasons(service, number):
     return [line["reason"] for line in service.logged("heard in chat")]
 
 
-def test_a_session_begun_in_chat_shows_its_turn_and_opens_a_pull_request(chat, team, agent):
-    service, repo = team(chat, public_url="https://nitless.test")
+def test_a_session_begun_in_chat_shows_its_turn_and_opens_a_pull_request(discord, team, agent):
+    service, repo = team(discord, public_url="https://nitless.test")
     go_on = threading.Event()
     agent.will(mend(), shell("seq 3000; false"), Say(f"It gives **0** now. {HOSTILE}", after=go_on))
 
-    asked = chat.say("author", f"@bot {repo.ref.name.upper()}: mend the division")
-    progress = chat.shows("✗ shell seq 3000; false", asked)
+    asked = discord.say("author", f"@bot {repo.ref.name.upper()}: mend the division")
+    progress = discord.shows("✗ shell seq 3000; false", asked)
     assert progress.text.startswith("Working with fake-model\n✓ edit_file app.py")
     assert "mend the division" in agent.prompt
     assert repo.ref.name.upper() not in agent.prompt
     go_on.set()
-    chat.shows("Done", asked)
+    discord.shows("Done", asked)
 
-    first, steps, file, answer, figures = chat.posts(asked)
+    first, steps, file, answer, figures = discord.posts(asked)
     assert first.text == f"Session 1 works on {repo.ref.name}. Reply here to steer it.\nhttps://nitless.test/sessions/1"
     assert steps is progress
     assert steps.text.startswith("Worked with")
@@ -41,12 +41,12 @@ def test_a_session_begun_in_chat_shows_its_turn_and_opens_a_pull_request(chat, t
     assert answer.text.startswith("It gives 0 now. @everyone")
     assert re.match(r"✅ Done · \d+ s · 3 model calls · [\d,]+ tokens in, \d+ out · \$\d\.\d\d", figures.text)
 
-    chat.say("author", "!pr", asked)
-    opened = chat.shows("Opened pull request", asked)
+    discord.say("author", "!pr", asked)
+    opened = discord.shows("Opened pull request", asked)
     [pull] = repo.pulls()
     assert pull.url in opened.text
     assert (fetched(repo, pull.branch).path / "app.py").read_text() == MENDED
-    assert chat.posts() == []
+    assert discord.posts() == []
     assert not re.search('canary|Traceback|"error"', service.log_file.read_text())
     assert service.terminate() == 0
 
