@@ -35,7 +35,7 @@ def main(repo: str, number: str = "200") -> int:
             times.append(time.perf_counter() - started)
             model.requests.clear()
             report = json.loads(result.stdout)
-            changed = git(repo, "diff-tree", "-rMz", "--name-only", f"{commit}^", commit).split("\0")[:-1]
+            changed = git(repo, "diff-tree", "-r", "-M", "-z", "--name-only", f"{commit}^", commit).split("\0")[:-1]
             tally[report["status"]] += 1
             tally["with findings"] += bool(report["findings"])
             tally["unaccounted"] += sorted(changed) != sorted(file["path"] for file in report["files"])
