@@ -3,10 +3,13 @@
 import threading
 from dataclasses import replace
 
+import pytest
+
 from tests.service import FINDS_THE_BUG, hosted, open_bug
 from tests.sites import eventually
 
 
+@pytest.mark.needs("reactions")
 def test_a_writer_gets_eyes_and_a_review_and_a_stranger_gets_nothing(site, work, model, serve):
     model.always(FINDS_THE_BUG)
     service = serve(site)

@@ -2,6 +2,8 @@
 
 import time
 
+import pytest
+
 from tests.sessions import ends, project, said, session_of
 from tests.sites import eventually
 
@@ -18,6 +20,7 @@ def unread(site, role, repo):
     return [each for each in site.api(role, "GET", "/notifications") if each["repository"]["full_name"] == repo.name]
 
 
+@pytest.mark.needs("polling")
 def test_a_mention_is_heard_once_and_not_if_it_is_old_or_out_of_scope(site, work, agent, serve):
     role, me = polled(site)
     repo, other = project(site, work), site.create_repo(work)
