@@ -61,8 +61,22 @@ def test_work_on_a_commit_that_the_forge_lacks_is_refused(work, receive):
         receive(bundled(work, work.commit({"b": "b"}), private))
 
 
+def tree_of(work, listing):
+    return subprocess.run(
+        ["git", "mktree"], input=listing, cwd=work.path, capture_output=True, text=True
+    ).stdout.strip()
+
+
+def test_a_few_trees_that_name_billions_of_files_are_refused(work, receive):
+    tree = work.git("rev-parse", "HEAD^{tree}")
+    for _ in range(10):
+        tree = tree_of(work, "".join(f"040000 tree {tree}\t{name * 50}\n" for name in "0123456789"))
+    with pytest.raises(BadBundle, match="too many files"):
+        receive(bundled(work, work.git("commit-tree", tree, "-p", "HEAD", "-m", "Many"), receive.base))
+
+
 def test_a_tree_that_holds_a_git_folder_is_refused(work, receive):
     listing = f"040000 tree {work.git('rev-parse', 'HEAD^{tree}')}\t.git\n"
-    tree = subprocess.run(["git", "mktree"], input=listing, cwd=work.path, capture_output=True, text=True).stdout
+    tree = tree_of(work, listing)
     with pytest.raises(BadBundle, match="corrupt"):
-        receive(bundled(work, work.git("commit-tree", tree.strip(), "-p", "HEAD", "-m", "Trap"), receive.base))
+        receive(bundled(work, work.git("commit-tree", tree, "-p", "HEAD", "-m", "Trap"), receive.base))

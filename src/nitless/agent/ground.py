@@ -6,6 +6,7 @@ import secrets
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from nitless.agent.memory import Files, Journal
 from nitless.core.change import Change, Description, Revisions
@@ -13,12 +14,12 @@ from nitless.core.ignore import Ignored
 from nitless.core.pulls import Pull, Remote
 from nitless.core.sessions import Changed, Notice, Session
 from nitless.core.settings import Settings
-from nitless.core.text import clip, decode
+from nitless.core.text import decode
 from nitless.flows.host import Host
 from nitless.flows.subject import read_repo_file
 from nitless.forges.protocols import Forge
 from nitless.git import push
-from nitless.git.bundle import BadBundle, Work, borrower, unbundle
+from nitless.git.bundle import BadBundle, Work, borrower, first_bytes, unbundle
 from nitless.git.cache import CachedRepo
 from nitless.git.diff import read_change
 from nitless.policy.triggers import SESSION_BRANCHES
@@ -35,10 +36,11 @@ class Base(Struct, frozen=True, kw_only=True):
     default_tip: str
     pull: Pull | None = None
     revisions: Revisions | None = None  # Of that pull request.
+    fork_owner: str | None = None  # Whose fork the checkout's code came from.
 
     @property
     def is_in_fork(self) -> bool:
-        return bool(self.pull and self.pull.from_fork)
+        return self.fork_owner is not None
 
 
 class Ground:
@@ -71,7 +73,9 @@ class Ground:
         memory.branch = memory.branch or _new_branch(journal.session)
         ours = await self._our_tip(is_new_turn)
         await self._load()
-        tip = ours or self.base.tip
+        if self.work and memory.fork_owner:  # It is still their code once their pull request has closed.
+            self.base = replace(self.base, fork_owner=memory.fork_owner)
+        tip, memory.fork_owner = ours or self.base.tip, self.base.fork_owner
         if is_new_turn and (self.work or ours) and memory.base_tip != self.base.tip:
             memory.news.append(
                 f"{self.base.branch} has moved on to {self.base.tip[:12]}. Your branch does not have that."
@@ -115,7 +119,7 @@ class Ground:
 
     def patch(self, since: str, until: str, *paths: str) -> str:
         arguments = ("--literal-pathspecs", "diff-tree", "-r", "--patch", "--find-renames", since, until, "--", *paths)
-        return clip(decode(self.repo.attempt(*arguments, timeout=60).stdout), MAX_DIFF_BYTES)
+        return decode(first_bytes(self.repo, arguments, MAX_DIFF_BYTES))
 
     def paths(self) -> list[str]:
         listing = self.repo.attempt("diff-tree", "-r", "-z", "--name-only", self.fork_point(), self.files, timeout=60)
@@ -147,7 +151,12 @@ class Ground:
             if pull.is_open:
                 tip, revisions = fetched.revisions.head, fetched.revisions
                 return Base(
-                    branch=pull.head_branch, tip=tip, default_tip=fetched.default_tip, pull=pull, revisions=revisions
+                    branch=pull.head_branch,
+                    tip=tip,
+                    default_tip=fetched.default_tip,
+                    pull=pull,
+                    revisions=revisions,
+                    fork_owner=pull.author.login if pull.from_fork else None,
                 )
         return await asyncio.to_thread(self._branch_base, session.start_branch)
 

@@ -48,6 +48,7 @@ class Memory(Struct, kw_only=True):
     branch: str = ""
     start: str = ""
     pushed: str | None = None
+    fork_owner: str | None = None
     base_tip: str = ""
     borrows: str = ""  # Why the sandbox's clone may not be pushed.
     proposal: Proposal | None = None  # The agent's words for a pull request that is not open yet.

@@ -66,7 +66,8 @@ IN_SANDBOX = (
 )
 PROPOSE = _tool(
     "open_pull_request",
-    "Ask for a pull request with all your changes, committed or not. It opens after your last message.",
+    "Ask for a pull request with all your changes, committed or not. It opens after your last message. "
+    "nitless links the issue by itself. A second call replaces the title and body.",
     "title",
     "body",
 )
@@ -79,7 +80,8 @@ class Tools:
         self, ground: Ground, workshop: Workshop, journal: Journal, settings: SessionSettings, *, is_guest: bool
     ) -> None:
         self._ground, self._workshop, self._journal, self._settings = ground, workshop, journal, settings
-        self.offered = LOOKUPS if is_guest else (*LOOKUPS, *IN_SANDBOX, PROPOSE)
+        own = IN_SANDBOX if journal.session.pull else (*IN_SANDBOX, PROPOSE)
+        self.offered = LOOKUPS if is_guest else (*LOOKUPS, *own)
         self._lookups: dict[str, Lookups] = {}
 
     async def run(self, call: ToolCall) -> Done:

@@ -4,7 +4,7 @@ import asyncio
 import functools
 import itertools
 from collections.abc import Awaitable, Callable
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Self
 
@@ -13,6 +13,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from nitless.agent import briefing, self_review
+from nitless.agent.authors import Authors
 from nitless.agent.ground import Ground
 from nitless.agent.handover import Handover
 from nitless.agent.loop import SILENCE, Agent, Loop, Stuck, unanswered
@@ -23,14 +24,12 @@ from nitless.agent.tokens import Tokens
 from nitless.agent.tools import PROPOSE, Tools
 from nitless.agent.workshop import Workshop
 from nitless.broker.model_route import ModelRoute
-from nitless.core.errors import ModelError, NotFound
-from nitless.core.pulls import Identity
+from nitless.core.errors import ModelError
 from nitless.core.sessions import Notice, Prompt, Reach
 from nitless.core.settings import Settings
 from nitless.core.text import clip
 from nitless.flows.host import Host
 from nitless.forges.protocols import Forge
-from nitless.git.seal import Hands
 from nitless.git.signing import SigningKey
 from nitless.llm.budget import Budget
 from nitless.llm.endpoint import Endpoint, require_endpoint
@@ -63,7 +62,7 @@ class Turn:
     def __init__(self, kit: Kit, journal: Journal, prompt: Prompt) -> None:
         self._kit, self._forge, self._journal, self._prompt = kit, kit.forge, journal, prompt
         self._memory, self._progress = journal.memory, journal.memory.progress
-        self._stack = AsyncExitStack()
+        self._stack, self._authors = AsyncExitStack(), Authors(kit.forge, journal)
         self._is_guest = not (prompt.is_unattended or may_steer(journal.session, prompt.speaker.login))
 
     async def __aenter__(self) -> Self:
@@ -112,9 +111,11 @@ class Turn:
             await stack.enter_async_context(tokens.held())
         self._ground = Ground(self._forge, kit.host, journal, self._folder)
         await self._ground.lay(is_new_turn=self._progress.stage == "new")
-        pull = self._ground.base.pull  # Whoever pushed to the repository's own branch may write to it.
-        self._is_trusted = pull is None or not pull.from_fork or await kit.is_trigger_user(pull.author.login)
-        author = await self._author()
+        base = self._ground.base  # Whoever pushed to the repository's own branch may write to it.
+        self._is_trusted = base.fork_owner is None or await kit.is_trigger_user(base.fork_owner)
+        if not self._is_guest:
+            self._authors.note(self._prompt)
+        author = await self._authors.current()
         self._workshop = Workshop(self._ground, journal, kit.host, tokens, author, is_trusted=self._is_trusted)
         stack.push_async_callback(self._workshop.close)
 
@@ -185,9 +186,13 @@ class Turn:
         opinion = await self_review.review(ground, self._kit.host, self._proposal(), name, is_trusted=self._is_trusted)
         checks = await self_review.check(ground, self._kit.host, is_trusted=self._is_trusted)
         memory.reviewed, memory.review, memory.checks = await self._tree(), opinion.account, checks.account
-        if not (problems := blocks(*opinion.problems, *checks.problems)):
+        problems = blocks(*opinion.problems, *checks.problems)
+        await self._journal.log(Notice(clip(problems or blocks(opinion.account, checks.account), 8000), bool(problems)))
+        if not problems:
             return await self._advance("hand_over")
-        self._say(blocks(briefing.prompt_text("mend"), briefing.fenced("What was found", problems)))
+        self._say(
+            blocks(briefing.prompt_text("mend"), briefing.fenced("What was found", blocks(problems, checks.account)))
+        )
         progress.steps = 0
         return await self._advance("mend")
 
@@ -223,8 +228,10 @@ class Turn:
         if await handover.offer_in_comment() or (has_news and await handover.is_held()):
             return
         target, proposal = await self._forge.push_target(journal.session.repo), self._proposal()
-        if has_news and not await handover.push(target, await self._hands(), self._subject(proposal)):
-            return
+        if has_news:
+            hands = await self._authors.hands(self._kit.settings, await self._kit.signing_key())
+            if not await handover.push(target, hands, self._subject(proposal)):
+                return
         if not journal.session.pull:
             await handover.open(target, proposal, self._as_asker)
 
@@ -242,29 +249,6 @@ class Turn:
         if not self._journal.session.pull:
             return clip(proposal.title, 100)
         return "Address the feedback" if self._prompt.kind == "feedback" else "Follow up on the conversation"
-
-    async def _hands(self) -> Hands:
-        settings, bot = self._kit.settings, await self._identity((await self._forge.me()).login)
-        committer = Identity(settings.user_name or bot.name, settings.user_email or bot.email)
-        author = committer if (asker := await self._author()) == bot else asker
-        prompters = tuple(each for each in self._memory.authors.values() if each != bot)
-        return Hands(author=author, prompters=prompters, committer=committer, key=await self._kit.signing_key())
-
-    async def _author(self) -> Identity:
-        """Whoever last asked for work. A bot, an automation or an account that is gone counts as nitless."""
-        prompt, memory = self._prompt, self._memory
-        if prompt.kind != "pr" and not self._is_guest:
-            is_person = prompt.kind != "automation" and not (prompt.feedback and prompt.feedback.is_bot)
-            memory.prompter = prompt.speaker.login if is_person else ""
-        with suppress(NotFound):
-            if memory.prompter:
-                return await self._identity(memory.prompter)
-        return await self._identity((await self._forge.me()).login)
-
-    async def _identity(self, login: str) -> Identity:
-        if login not in self._memory.authors:
-            self._memory.authors[login] = await self._forge.identity(self._journal.session.repo, login)
-        return self._memory.authors[login]
 
     async def _as_asker(self) -> Forge | None:
         return None if self._prompt.is_unattended else await self._kit.forge_as(self._prompt.speaker.login)

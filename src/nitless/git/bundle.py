@@ -2,7 +2,7 @@
 
 import re
 import subprocess
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import IO
 
@@ -18,6 +18,7 @@ TOO_LARGE = "The bundle is over 2 GiB. Remove the large files."
 SAVED_REF = "refs/nitless/saved"
 _MAX_HEADER_LINES = 500
 _MAX_LINE_BYTES = 10_000
+_MAX_NAME_BYTES = 32 * 2**20
 _SECONDS = 600
 _LINE = re.compile(rb"(-?)([0-9a-f]{40}|[0-9a-f]{64})(?: (.*))?\n", re.DOTALL)
 
@@ -46,6 +47,7 @@ class Work(Struct, frozen=True):
 def borrower(folder: Path, cache: Repo) -> Repo:
     """A repository that reads the cache's objects and keeps its own apart, so a sandbox's never enter the cache."""
     repo = Repo.create(folder)
+    repo.env["GIT_ALLOC_LIMIT"] = "1g"  # A few bytes of delta can ask for any amount of memory.
     (folder / "objects/info/alternates").write_text(f"{cache.folder / 'objects'}\n")
     (folder / "shallow").symlink_to(cache.folder / "shallow")
     return repo
@@ -71,7 +73,19 @@ def unbundle(repo: Repo, bundle: Path, fetch: Callable[[str], bool]) -> Work:
     shape = decode(repo.attempt("log", "-1", "--format=%H %T %P", files).stdout).split()
     if len(shape) < 3 or shape[0] != files:
         raise BadBundle("The bundle holds no work.")
+    # A few small trees can name each other into billions of files.
+    if len(first_bytes(repo, ("ls-tree", "-r", "-t", "--name-only", files), _MAX_NAME_BYTES)) == _MAX_NAME_BYTES:
+        raise BadBundle("The work has far too many files. Remove them, or let git ignore them.")
     return Work(files, shape[1], tuple(shape[2:]), bases, has_more)
+
+
+def first_bytes(repo: Repo, arguments: Sequence[str], limit: int) -> bytes:
+    """The start of git's output, for where a sandbox decides how long that is."""
+    with subprocess.Popen(["git", *arguments], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, env=repo.env) as git:
+        assert git.stdout
+        start = git.stdout.read(limit)
+        git.kill()
+    return start
 
 
 def _read_header(bundle: IO[bytes]) -> tuple[str, tuple[str, ...], bool]:

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from nitless.chat.settings import ChatAccounts, ChatSettings, check_chat
 from nitless.core.errors import UsageError
-from nitless.core.folders import data_folder
+from nitless.core.folders import data_folder, user_config_file
 from nitless.core.layers import Values, declared, did_you_mean, from_mapping, from_variables, read_toml
 from nitless.core.pulls import RepoRef
 from nitless.core.repo_file import Layers
@@ -139,9 +139,10 @@ def _config(file: Values, source: str, flags: Mapping[str, Any] | None, env: Map
 
 def _check_key_paths(config: Config) -> None:
     """Sessions work in the data folder, and a sandbox sees `sandbox_tools`."""
+    own = [] if config.data_folder == user_config_file().parent else [config.data_folder]  # On macOS they are one.
     shown = [folder for layer in config.every_layer() for folder in layer.get("sandbox_tools", ())]
     for name, path in (pair for forge in config.forges.values() for pair in forge.env.items()):
-        for folder in (config.data_folder, *shown) if name.endswith("_APP_PRIVATE_KEY_PATH") and path.strip() else ():
+        for folder in (*own, *shown) if name.endswith("_APP_PRIVATE_KEY_PATH") and path.strip() else ():
             if Path(path.strip()).expanduser().resolve().is_relative_to(Path(folder).expanduser().resolve()):
                 raise UsageError(f"{name} lies inside {folder}, where sessions work. Move the key elsewhere.")
 

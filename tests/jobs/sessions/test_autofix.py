@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from nitless.core.sessions import Prompted
 from tests.fakes.model import finding, findings
 from tests.service import open_bug
@@ -16,6 +18,7 @@ def feedback_in(prompt):
     return json.loads(data)
 
 
+@pytest.mark.needs("reviews")
 def test_a_whole_review_is_one_attempt_and_a_mention_in_it_is_handled_apart(site, work, agent, serve):
     service = serve(site, autofix=True, autofix_attempts=2, self_review=False)
     issue, pull = opened(service, site, work, agent)
@@ -77,6 +80,7 @@ def test_skipped_feedback_is_recorded_with_its_reason_and_gets_no_comment(github
     decides(service, pull, "pull_request_not_open")
 
 
+@pytest.mark.needs("issues")
 def test_our_reviewer_and_our_autofix_cannot_keep_each_other_going(site, work, agent, serve):
     service = serve(site, autofix=True, self_review=False, mode="auto", review_bots=True)
     issue, pull = opened(service, site, work, agent)

@@ -79,6 +79,7 @@ def test_a_change_to_ci_waits_for_the_owners_word_on_that_very_change(github, wo
     assert fetched(repo, repo.pulls()[0].branch).git("show", "HEAD:.github/workflows/ci.yml") == "run: env"
 
 
+@pytest.mark.needs("issues")
 def test_what_a_person_pushes_meanwhile_is_never_overwritten(site, work, agent, serve):
     service = serve(site, self_review=False)
     issue, pull = opened(service, site, work, agent)
@@ -164,6 +165,19 @@ def test_a_forks_code_is_never_pushed_and_an_outsiders_is_not_run(github, work, 
     ends(service, pull)
     assert ("+share = total / 2" if is_trusted else "An outsider's code runs only in a microVM") in said(pull)[-1]
     assert len(pull.repo.pulls()) == 1
+
+
+def test_work_on_a_fork_stays_unpushed_once_its_pull_request_has_closed(github, work, agent, serve):
+    service = serve(github, trust_shared_kernel=True)
+    pull = open_bug(service.watch(hosted(github, work)), by="stranger")
+    agent.will(shell(FIX), "Fixed.")
+    pull.comment("@nitless mend the division")
+    ends(service, pull)
+    pull.close()
+    logs(service, pull, Closed)
+    pull.comment("!pr")
+    assert "comes from a fork" in ends(service, pull, 2).notes[0]
+    assert pull.repo.pulls() == []
 
 
 def test_an_account_that_may_not_push_uses_its_fork_even_a_stale_one(gitea, work, agent, serve):

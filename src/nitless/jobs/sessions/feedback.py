@@ -31,7 +31,7 @@ async def take_feedback(service: Service, stored: StoredEvent, rules: Rules) -> 
     if not isinstance(event, events.Commented | events.ReviewSubmitted) or not event.topic.is_pull:
         return None
     forge, settings = service.forge(stored.site), rules.of(SessionSettings)
-    is_comment = isinstance(event, events.Commented)
+    is_comment = isinstance(event, events.Commented) and not event.thread  # An inline one alone is a small review.
     if isinstance(event, events.Commented) and (
         event.action != "created" or (event.thread and forge.abilities.groups_comments)
     ):
@@ -64,7 +64,7 @@ async def _given(
         thread = await find_thread(forge, event)
         is_for_us, body = addresses_us(event.comment, thread, me), _asked(event.comment.body, thread, me)
         body = "" if is_for_us else body
-        given = Given(kind="comment", author=author, body=body, mentions_us=is_for_us)
+        given = Given(kind="review" if event.thread else "comment", author=author, body=body, mentions_us=is_for_us)
         key = comment_key(topic, replace(event.comment, inline=thread is not None))
         return {f"feedback {key}": replace(given, body="", remarks=(_remark(body, thread),)) if thread else given}
     found = {}

@@ -175,6 +175,7 @@ class _Run:
     def _cut_short(self, outcome: Outcome, why: str) -> None:
         self._progress.outcome = outcome
         self._progress.notes.append(why)
+        self._journal.memory.news.append(f"Your last turn was cut short. Go on with it only if asked to. {why}")
         if self._progress.has_changed or self._progress.stage == "hand_over":
             self._progress.notes.append("The work so far is kept: mention me to go on, or say `!pr` to propose it.")
 

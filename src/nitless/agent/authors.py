@@ -1,0 +1,43 @@
+"""Whose names a session's commits carry."""
+
+from contextlib import suppress
+
+from nitless.agent.memory import Journal
+from nitless.core.errors import NotFound
+from nitless.core.pulls import Identity
+from nitless.core.sessions import Prompt
+from nitless.forges.protocols import Forge
+from nitless.git.seal import Hands
+from nitless.git.signing import SigningKey
+from nitless.policy.session_settings import SessionSettings
+
+
+class Authors:
+    def __init__(self, forge: Forge, journal: Journal) -> None:
+        self._forge, self._repo, self._memory = forge, journal.session.repo, journal.memory
+
+    def note(self, prompt: Prompt) -> None:
+        """The author is whoever last asked for work. For a bot or an automation, it is nitless."""
+        if prompt.kind != "pr":
+            is_person = prompt.kind != "automation" and not (prompt.feedback and prompt.feedback.is_bot)
+            self._memory.prompter = prompt.speaker.login if is_person else ""
+
+    async def current(self) -> Identity:
+        with suppress(NotFound):  # The account may be gone.
+            if self._memory.prompter:
+                return await self._identity(self._memory.prompter)
+        return await self._bot()
+
+    async def hands(self, settings: SessionSettings, key: SigningKey | None) -> Hands:
+        bot, asker = await self._bot(), await self.current()
+        committer = Identity(settings.user_name or bot.name, settings.user_email or bot.email)
+        prompters = tuple(each for each in self._memory.authors.values() if each != bot)
+        return Hands(author=committer if asker == bot else asker, prompters=prompters, committer=committer, key=key)
+
+    async def _bot(self) -> Identity:
+        return await self._identity((await self._forge.me()).login)
+
+    async def _identity(self, login: str) -> Identity:
+        if login not in self._memory.authors:
+            self._memory.authors[login] = await self._forge.identity(self._repo, login)
+        return self._memory.authors[login]
