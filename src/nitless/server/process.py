@@ -66,7 +66,7 @@ async def run(config: Config, *, is_door: bool, listens: bool = True) -> None:
             )
         )
         serving = asyncio.create_task(server.serve(sockets))
-        _introduce(service, is_door=is_door, listens=listens)
+        await _introduce(service, is_door=is_door, listens=listens)
         stopping = asyncio.create_task(stop.wait())
         ended, _ = await asyncio.wait((stopping, serving, *loops), return_when=asyncio.FIRST_COMPLETED)
         if is_door and listening.cancel():
@@ -94,14 +94,14 @@ def _allow_many_files() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 65_536)), hard))
 
 
-def _introduce(service: Service, *, is_door: bool, listens: bool) -> None:
+async def _introduce(service: Service, *, is_door: bool, listens: bool) -> None:
     config, settings = service.config, service.settings
     address = f"http://{settings.listen_host}:{settings.listen_port}" if listens else None
     log.info("started", extra={"version": __version__, "worker": service.liveness.worker, "address": address})
     if not config.forges:
-        log.warning("no forge is set up; `nitless doctor` says how")
+        log.warning("no forge is set up; do that in the web app, or see `nitless doctor`")
     for forge in config.forges.values():
-        rules = config.rules(RepoRef(forge.site, ""))
+        rules = await service.rules(RepoRef(forge.site, ""))
         policy, endpoint = rules.policy, choose_endpoint(rules.settings, config.env)
         facts = {"site": forge.site, "repositories": policy.repositories, "mode": policy.mode}
         webhook = f"/webhooks/{forge.name}" if is_door and forge.webhook_secret else None

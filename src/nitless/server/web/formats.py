@@ -77,6 +77,13 @@ def sentence(code: str) -> str:
     return code.replace("_", " ").capitalize()
 
 
+def happening(kind: str) -> str:
+    """A kind of event, in words."""
+    return {"pull_pushed": "Push", "pull_noticed": "Update"}.get(kind) or sentence(kind).replace(
+        "Pull ", "PR "
+    ).replace("Ci ", "CI ")
+
+
 def without_code(reason: str) -> str:
     return reason[found.end() :] if (found := _CODE.match(reason)) else reason
 
@@ -85,6 +92,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
     **{each.__name__: each for each in (usd, duration, moment, day, ago, prose, link, sentence, without_code, clip)},
     "counted": lambda number, noun: count(round(number), noun),
     "grouped": grouped,
+    "happening": happening,
     "host": lambda site: site.partition("://")[2],
     "uncoloured": lambda output: _COLOUR.sub("", output).replace("\r\n", "\n").replace("\r", "\n"),
 }

@@ -3,6 +3,7 @@
 import asyncio
 import secrets
 import time
+import zlib
 
 import msgspec
 import sqlalchemy as sa
@@ -12,10 +13,11 @@ from nitless.core.change import Description, FileDiff, Revisions
 from nitless.core.errors import GitError, NitlessError
 from nitless.core.events import Delivery, ReviewRequested, Topic
 from nitless.core.ignore import Ignored
-from nitless.core.pulls import PullRef, User
+from nitless.core.pulls import PullRef, Remote, User
 from nitless.core.report import Attempt, Report
 from nitless.git.cache import CachedRepo
 from nitless.git.diff import read_change
+from nitless.git.repo import Repo
 from nitless.jobs import admission, intake
 from nitless.jobs.requests import HOUR, TOO_MANY
 from nitless.jobs.review import stop
@@ -32,6 +34,7 @@ _reading = asyncio.Semaphore(2)
 
 
 async def show(visit: Visit) -> Response:
+    """While the review is under way, its page asks whether anything has changed since what it has `seen`."""
     review = await _review(visit)
 
     def load(db: sa.Connection) -> dict[str, object]:
@@ -43,7 +46,11 @@ async def show(visit: Visit) -> Response:
             "siblings": reviews.page(db, reviews.of_pull(review.ref), limit=8),
         }
 
-    return visit.page("review.html", 200, review=review, **await visit.store.read(load))
+    found = await visit.store.read(load)
+    progress = str(zlib.crc32(msgspec.json.encode((review, found["calls"]))))
+    if progress == visit.query("seen"):
+        return Response(status_code=204)
+    return visit.page("review.html", 200, review=review, progress=progress, **found)
 
 
 async def show_changes(visit: Visit) -> Response:
@@ -130,17 +137,22 @@ async def _changed_files(service: Service, review: Review, report: Report) -> li
     if not (base and head):
         raise GitError("The review ended before it had the commits.")
     cache = CachedRepo(service.config.data_folder, repo, (await service.rules(repo)).settings)
+
+    def missing() -> list[str]:
+        return [commit for commit in (base, head) if not (cache.repo.folder.exists() and cache.repo.commit(commit))]
+
+    def fetch(remote: Remote, commit: str) -> None:
+        with cache.lock:
+            if not cache.repo.folder.exists():
+                Repo.create(cache.repo.folder)
+            if not cache.recover(remote, commit):
+                raise GitError(f"The forge no longer serves commit {commit[:10]}.")
+
     async with _reading:
         with service.caches.using(repo):
-            for commit in (base, head):
-                if not await asyncio.to_thread(cache.repo.folder.exists) or not await asyncio.to_thread(
-                    cache.repo.commit, commit
-                ):
-                    remote = await service.forge(repo.site).remote(repo)
-                    if not await asyncio.to_thread(cache.recover, remote, commit):
-                        raise GitError(f"The forge no longer serves commit {commit[:10]}.")
-            change = await asyncio.to_thread(
-                read_change, cache.repo, Revisions(base, head, base), Description(), Ignored(())
-            )
+            for commit in await asyncio.to_thread(missing):
+                await asyncio.to_thread(fetch, await service.forge(repo.site).remote(repo), commit)
+            revisions = Revisions(base, head, base)
+            change = await asyncio.to_thread(read_change, cache.repo, revisions, Description(), Ignored(()))
     sent = {file.path for file in report.files if file.state != "skipped"}
     return [file for file in change.files if file.path in sent]

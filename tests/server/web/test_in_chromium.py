@@ -1,0 +1,350 @@
+"""Stories in a real browser. They share one module, since Playwright holds the thread's event loop while it runs."""
+
+import re
+import threading
+from contextlib import ExitStack, closing
+
+import pytest
+from playwright.sync_api import expect
+
+from nitless.core import sessions as log
+from nitless.core.events import Topic
+from nitless.store import session_log, sessions
+from tests.browser import running_chromium
+from tests.fakes.model import finding, findings
+from tests.gitea import PASSWORD
+from tests.server.web.visitors import routes
+from tests.service import BUG, FINDS_THE_BUG, SECRET, deployment, hosted, open_bug
+from tests.sessions import at, ends, mend, project, propose, session_of, shell
+from tests.sites import eventually
+
+expect.set_options(timeout=60_000)
+
+HOSTILE = (
+    "\"'></textarea></title><img src=/planted onerror=alert(1)><script>alert(1)</script><b hx-get=/planted>{{7*7}}"
+)
+NOTHING_SET = {"repositories": None, "webhook_secret": None}
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    with running_chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def window(chromium):
+    """`window(service)` is a new profile. No page of ours may break its policy, open a dialog or call elsewhere."""
+    mishaps = []
+    with ExitStack() as stack:
+
+        def open_window(service):
+            def note(text):
+                if page.url.startswith(service.url):
+                    mishaps.append(text)
+
+            def watch(request):
+                is_ours = request.url.startswith(service.url) and not request.url.endswith("/planted")
+                if not (is_ours or request.is_navigation_request()):
+                    note(request.url)
+
+            page = stack.enter_context(chromium.new_context(base_url=service.url)).new_page()
+            page.set_default_timeout(60_000)
+            page.route("**/assets/**", lambda route: route.abort())  # Gitea's forms work without its scripts.
+            page.on("request", watch)
+            page.on("console", lambda message: "Content Security Policy" in message.text and note(message.text))
+            page.on("pageerror", lambda error: note(error.message))
+            page.on("dialog", lambda dialog: (note(dialog.message), dialog.dismiss()))
+            return page
+
+        yield open_window
+    assert mishaps == []
+
+
+@pytest.fixture
+def unstarted(tmp_path):
+    with ExitStack() as stack:
+        yield lambda env, **settings: stack.enter_context(closing(deployment(tmp_path, env, **settings)))
+
+
+@pytest.fixture
+def service(gitea, model, unstarted):
+    service = unstarted(gitea.env() | model.env(), operators="maintainer")
+    service.env["GITEA_CLIENT_ID"], service.env["GITEA_CLIENT_SECRET"] = oauth_client(gitea, service)
+    return service.start()
+
+
+def oauth_client(gitea, service):
+    wanted = {
+        "name": "nitless",
+        "redirect_uris": [f"{service.url}/sign-in/gitea/callback"],
+        "confidential_client": True,
+    }
+    made = gitea.api("maintainer", "POST", "/user/applications/oauth2", wanted)
+    return made["client_id"], made["client_secret"]
+
+
+def pass_gitea(page, login):
+    page.locator("#user_name").fill(login)
+    page.locator("#password").fill(PASSWORD)
+    page.locator("#password").press("Enter")
+    page.get_by_role("button", name="Authorize").click()
+    expect(page.locator(".who")).to_have_text(login)
+
+
+def signed_in(page, login, path="/"):
+    page.goto(path)
+    page.get_by_role("link", name="Continue with Gitea").click()
+    pass_gitea(page, login)
+    return page
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def first_link(service):
+    return eventually(lambda: re.search(r'"link": "(.*?)"', service.log_file.read_text()))[1]
+
+
+def test_a_first_start_leads_from_the_link_to_a_working_bot(gitea, work, model, unstarted, window):
+    repo = hosted(gitea, work)
+    pull, service = open_bug(repo, title="Share it out"), unstarted({}, **NOTHING_SET).start()
+    page, link = window(service), first_link(service)
+    model.always(FINDS_THE_BUG)
+
+    page.goto(link)
+    press(page, "Continue as an operator")
+    page.get_by_role("combobox", name="Forge").select_option("gitea")
+    page.locator("[action='/setup/forge'] [name=url]").fill(gitea.url)
+    page.get_by_label("Token").fill("mistyped")
+    press(page, "Connect")
+    expect(page.get_by_role("alert")).to_contain_text("The credentials are wrong")
+    page.get_by_label("Token").fill(gitea.tokens["bot"])
+    press(page, "Connect")
+    expect(page.get_by_label("Webhook address")).to_have_value(f"{service.url}/webhooks/gitea")
+    page.get_by_label("Secret", exact=True).fill(SECRET)
+    press(page, "Save the secret")
+    page.get_by_label("Provider").first.select_option("other")
+    for name, text in {"base_url": model.url, "key": model.key, "model": "fake-model"}.items():
+        page.locator(f"[name={name}]").fill(text)
+    press(page, "Save")
+    page.get_by_label(repo.name, exact=True).check()
+    press(page, "Save")
+    press(page, "Review this")
+
+    card = page.locator(".finding")
+    expect(card).to_contain_text("Division by zero")
+    expect(card.locator(".add.hit")).to_contain_text(BUG)
+    assert len(pull.inline()) == 1
+
+    client_id, client_secret = oauth_client(gitea, service)
+    page.get_by_role("link", name="let your team sign in").click()
+    page.get_by_label("Client ID").fill(client_id)
+    page.get_by_label("Client secret").fill(client_secret)
+    page.get_by_label("Operators").fill("Maintainer")
+    press(page, "Save")
+    page.get_by_role("link", name="Sign in with Gitea").click()
+    pass_gitea(page, "maintainer")
+
+    service.kill()
+    service.start()
+    service.reaches(open_bug(service.watch(repo), "second"), "complete")
+    assert service.log_file.read_text().count('"link"') == 1
+    steps = (f"/setup/{step}" for step in ("forge", "model", "repositories", "test", "sign-in"))
+    seen = "".join(page.request.get(path).text() for path in (*steps, "/settings", "/settings/audit.csv"))
+    assert "GITEA_TOKEN: set" in seen
+    kept = b"".join(file.read_bytes() for file in (service.log_file, *service.data.glob("nitless.db*")))
+    for secret in (gitea.tokens["bot"], SECRET, model.key, client_secret):
+        assert secret not in seen and secret.encode() not in kept
+
+    page.goto(link)
+    press(page, "Continue as an operator")
+    expect(page.get_by_role("heading")).to_have_text("This link no longer works")
+
+
+def test_one_click_on_github_makes_the_app_that_also_signs_people_in(github, work, unstarted, window):
+    hosted(github, work)
+    service = unstarted({}, **NOTHING_SET).start()
+    page = window(service)
+    page.goto(first_link(service))
+    press(page, "Continue as an operator")
+
+    page.get_by_label("Organisation").fill("maintainer")
+    page.get_by_label("Enterprise Server").fill(github.url)
+    press(page, "Create the App")
+    press(page, "Continue to GitHub")
+    page.get_by_role("link", name="Go on with the set-up").click()
+
+    expect(page.locator(".stepper .done")).to_have_text(["✓Forge"])
+    manifest = github.hub.browser.manifest
+    assert manifest["hook_attributes"] == {"url": f"{service.url}/webhooks/github"}
+    assert manifest["default_permissions"]["contents"] == "read"
+    page.get_by_role("link", name="Repositories").last.click()
+    expect(page.locator(".choices")).to_contain_text("maintainer/demo")
+    press(page, "Sign out")
+    page.get_by_role("link", name="Continue with GitHub").click()
+    expect(page.locator(".who")).to_have_text("maintainer")
+
+
+def test_the_next_review_obeys_an_override(gitea, work, model, service, window):
+    repo, other = service.watch(hosted(gitea, work)), service.watch(gitea.create_repo(work))
+    page = signed_in(window(service), "maintainer", f"/settings?repo={repo.name}")
+    row = page.locator("#setting-model")
+    expect(row.locator(".inherited")).to_have_text("fake-modelNITLESS_MODEL")
+
+    for label, text in {"Model": "other-model", "Review instructions": "Mind the zeros."}.items():
+        page.get_by_label(f"Override {label}", exact=True).check()
+        page.get_by_label(label, exact=True).fill(text)
+    press(page, "Save")
+    expect(page.get_by_text("Saved.")).to_be_visible()
+    service.reaches(open_bug(other), "complete")
+    service.reaches(pull := open_bug(repo), "complete")
+    page.get_by_label("Override Model").uncheck()
+    press(page, "Save")
+    expect(row.locator(".source")).to_be_visible()
+    work.commit({"more.py": "x = 1\n"})
+    pull.push()
+    service.reaches(pull, "complete", "complete")
+
+    asked = [(request.model, "Mind the zeros." in request.text) for request in model.requests]
+    assert asked == [("fake-model", False), ("other-model", True), ("fake-model", True)]
+
+
+def test_a_session_is_watched_live_stopped_and_steered(gitea, work, agent, service, window):
+    repo, released = service.watch(project(gitea, work)), threading.Event()
+    issue = repo.open_issue("Sharing among nobody fails")
+    first = shell("seq 100 120")
+    agent.will(lambda _: released.wait(60) and first, shell("sleep 600"))
+    issue.comment(f"{at(gitea)} mend this", by="author")
+    eventually(lambda: session_of(service, issue))
+    page = signed_in(window(service), "author", "/activity")
+    page.get_by_role("link", name="Sharing among nobody fails").first.click()
+    timeline = page.locator("#timeline")
+    expect(timeline).to_contain_text("mend this")
+
+    page.context.set_offline(True)
+    expect(page.locator("#offline")).to_be_visible()
+    released.set()
+    eventually(lambda: len(agent.requests) == 2)
+    page.context.set_offline(False)
+    expect(timeline.locator(".called code")).to_have_text(["seq 100 120", "sleep 600"])
+    expect(page.locator("#offline")).to_be_hidden()
+    timeline.get_by_text("lines of output").click()
+    expect(timeline.locator(".returned pre").first).to_contain_text("119")
+
+    press(page, "Stop")
+    expect(timeline.locator(".state.stopped")).to_be_visible()
+    expect(page.get_by_role("button", name="Stop")).to_be_hidden()
+
+    agent.will(mend(), propose(), "Mended `share`.")
+    page.get_by_label("Prompt").fill("Mend it, and open a pull request.")
+    page.get_by_label("Prompt").press("Control+Enter")
+    expect(timeline.locator(".message.done")).to_contain_text("Mended share.")
+    expect(page.get_by_label("Prompt")).to_be_empty()
+    expect(page.locator("#changes .add")).to_contain_text("if people else 0")
+    expect(page.locator("#facts")).to_contain_text(f"#{repo.pulls()[0].number}")
+    assert ends(service, issue, 2).notes == ()
+    assert repo.pulls()[0].author == "author"  # Their own sign-in opened it.
+
+
+def test_someone_without_access_sees_nothing(gitea, work, model, service, window):
+    repo = service.watch(hosted(gitea, work))
+    model.always(FINDS_THE_BUG)
+    service.reaches(pull := open_bug(repo, title="Private plans"), "complete")
+    session = service.write(
+        sessions.add, log.Session(repo=repo.ref, title="Private plans", started_by=log.Speaker("author"))
+    )
+    service.write(session_log.append, session.id, log.Returned("shell", "Private plans"))
+    page = signed_in(window(service), "stranger", "/activity")
+    expect(page.get_by_role("link", name="Private plans")).to_have_count(2)
+    page.goto("/reviews/1")
+    press(page, "Review again")
+    expect(page.get_by_role("heading")).to_have_text("Not allowed")
+    page.goto("/sessions/1")
+    page.get_by_label("Prompt").fill("Delete everything.")
+    press(page, "Send")
+    expect(page.get_by_role("alert")).to_contain_text("stranger may not ask")
+    expect(page.get_by_label("Prompt")).to_have_value("Delete everything.")
+
+    gitea.api("maintainer", "DELETE", f"{repo.path}/collaborators/stranger")
+    press(page, "Sign out")
+    page.get_by_role("link", name="Continue with Gitea").click()
+
+    expect(page.get_by_text("Nothing to show yet")).to_be_visible()
+    expect(page.get_by_role("link", name="Settings")).to_be_hidden()
+    key = page.locator("[name=_key]").input_value()
+    for audience, status in (("people", 404), ("operators", 403)):
+        for method, path in routes(audience):
+            if path != "/sign-out":
+                reply = page.request.fetch(
+                    path, method=method, form={"_key": key, "text": "x"} if method == "POST" else None
+                )
+                assert reply.status == (200 if path in ("/", "/activity") else status), path
+                assert "Private plans" not in reply.text() and repo.name not in reply.text()
+    assert page.request.get("/activity", params={"repo": str(repo.ref)}).status == 404
+    assert service.states(pull) == ["complete"]
+
+
+def test_hostile_text_in_every_field_does_nothing(gitea, work, model, service, window):
+    repo, path = service.watch(hosted(gitea, work)), "<img src=x onerror=alert(1)>.py"
+    work.git("checkout", "--quiet", "-b", "<b>")
+    work.commit({path: f"{BUG}  # {HOSTILE}\n"})
+    texts = dict.fromkeys(("title", "failure_scenario", "suggestion", "replacement"), HOSTILE)
+    found = (finding(path, 1, f"{BUG}  # {HOSTILE}", **texts), finding(HOSTILE, 1, HOSTILE, title=HOSTILE))
+    model.always(findings(*found, summary=f"`{HOSTILE}`\n```\n{HOSTILE}\n```\n{HOSTILE}\u202e"))
+    service.reaches(repo.open_pull("topic", title=HOSTILE), "complete")
+    service.decides(repo.open_pull("draft", title=HOSTILE, draft=True), "draft")
+    service.write(plant_a_session, repo.ref)
+    page = signed_in(window(service), "maintainer", "/settings")
+    for name in ("model", "review_instructions", "comment_instructions", "autofix_bots", "allowed_models"):
+        page.locator(f"[name='{name}.set']").check()
+        page.locator(f"#{name}").fill(HOSTILE)
+    press(page, "Save")
+    expect(page.locator("#review_instructions")).to_have_value(HOSTILE)
+    page.goto("/settings/automation")
+    for name in ("name", "prompt", "actors", "labels", "branches", "contains"):
+        page.locator(f"[name={name}]").fill(HOSTILE[:100])
+    page.get_by_label("Repository").fill(repo.name)
+    press(page, "Save")
+    page.get_by_role("link", name=HOSTILE[:100]).click()
+    expect(page.get_by_label("Prompt")).to_have_value(HOSTILE[:100])
+
+    pages = (
+        "/reviews/1",
+        "/sessions/1",
+        "/activity",
+        f"/?model={HOSTILE}",
+        f"/activity?q={HOSTILE}",
+        "/settings/audit",
+    )
+    for address in (*pages, "/settings/automations", f"/settings?repo={repo.name}", f"/settings?repo={HOSTILE}"):
+        page.goto(address)
+        expect(page.get_by_text("Reading the diff")).to_be_hidden()
+        assert "<img src=/planted onerror=alert(1)>" in page.locator("main").text_content().lower(), address
+        assert page.locator("main :is(img, script, b), [onerror], [href^=javascript]").count() == 0
+        assert "\u202e" not in page.content()
+
+    page.goto("/sessions/1")
+    card = page.locator(".feedback")
+    expect(card.locator("header")).to_contain_text("Resumed by PR feedback")
+    expect(card.locator(".tag")).to_have_text(["PR comment", "Bot"])
+    expect(card.get_by_role("link", name="Open feedback")).to_have_attribute("href", "#")
+
+
+def plant_a_session(db, repo):
+    text, url, by = HOSTILE, "javascript:alert(1)", log.Speaker(HOSTILE, HOSTILE)
+    topic = Topic(repo=repo, number=9, is_pull=True, title=text, url=url)
+    people = {"started_by": by, "owner": text, "admitted": (text,)}
+    session = sessions.add(db, log.Session(repo=repo, topic=topic, pull=topic, title=text, model=text, **people))
+    feedback = log.Feedback(kind="comment", is_bot=True, url=url, text=text)
+    session_log.append(
+        db,
+        session.id,
+        *(log.Started(by, text, url), log.TurnStarted(1, text), log.Said(text), log.Changed((text,))),
+        log.Prompted(1, log.Prompt(kind="work", text=text, speaker=by)),
+        log.Prompted(2, log.Prompt(kind="feedback", text=text, speaker=by, feedback=feedback)),
+        *(log.Called(text, text), log.Returned(text, text), log.Commanded(by, text, text), log.Notice(text)),
+        *(log.Pushed(text, text, False, text), log.Opened(topic), log.Closed(text)),
+        log.TurnEnded(turn=1, outcome="done", message=text, notes=(text,), url=url),
+    )

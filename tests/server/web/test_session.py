@@ -1,0 +1,30 @@
+import re
+
+from nitless.core.sessions import Said, Session, Speaker
+from nitless.store import session_log, sessions
+from tests.server.web.visitors import with_sign_in, words_of
+from tests.sessions import project
+from tests.sites import eventually
+
+
+def test_a_long_session_is_read_in_pieces_and_a_prompt_sent_twice_acts_once(github, work, agent, serve, visitor):
+    service, repo = serve(github, with_sign_in(github)), project(github, work)
+    service.write(sessions.add, Session(repo=repo.ref, title="Long", started_by=Speaker("author"), owner="author"))
+    service.write(session_log.append, 1, *(Said(f"step {n}.") for n in range(600)))
+    author, maintainer = visitor(service, "author"), visitor(service, "maintainer")
+
+    steps, address = [], "/sessions/1"
+    while address:
+        text = author.get(address).text
+        steps.insert(0, [int(n) for n in re.findall(r"step (\d+)\.", text)])
+        address = next(iter(re.findall(r'hx-get="(\S+/earlier\S+)"', text)), None)
+    assert len(steps) == 3 and [n for piece in steps for n in piece] == list(range(600))
+    assert author.get("/sessions/1/later?after=600&state=idle").status_code == 204
+
+    agent.will("Done.")
+    form = author.form("/sessions/1", "/sessions/1/say") | {"text": "Tidy it up."}
+    assert [author.post("/sessions/1/say", data=form).status_code for _ in range(2)] == [200, 200]
+    later = eventually(lambda: "Done." in (text := author.words("/sessions/1/later?after=600")) and text)
+    assert later.count("author in the web app") == 1
+    assert "has not been let in" in words_of(reply := maintainer.send_form("/sessions/1/stop"))
+    assert reply.status_code == 403
