@@ -168,6 +168,10 @@ BREAKS = {
         },
         ("M.java", "    void flushAll() {}\n", ""),
     ),
+    "a use that only one platform compiles": (
+        {"m.c": "int open_pipe(void) {}\n", "app.c": "#ifdef _WIN32\nint f(void) { return open_pipe(); }\n#endif\n"},
+        ("m.c", "open_pipe", "make_pipe"),
+    ),
     "an export": (
         {"index.ts": "export { add } from './a'\nexport { b } from './b'\n", "app.ts": "import { add } from '.'\n"},
         ("index.ts", "export { add } from './a'\n", ""),
@@ -285,6 +289,14 @@ DOUBTS = {
         PROJECTS["c"] | {"app.c": "#if 0\nint run(void) { return total_price(1); }\n#endif\n"},
         ("lib.c", "total_price", "sum_up"),
     ),
+    "an example that may use a release": (
+        {"lib.cs": PROJECTS["c#"]["lib.cs"], "samples/app.cs": PROJECTS["c#"]["app.cs"]},
+        ("lib.cs", "total_price", "sum_up"),
+    ),
+    "an extension of a library's type": (
+        {"a.swift": "extension ArraySlice {\n}\n", "b.swift": "func f(a: ArraySlice) {}\n"},
+        ("a.swift", "extension ArraySlice {\n}\n", ""),
+    ),
     "a comment and a string": (
         PROJECTS["c"] | {"app.c": 'char *a = "total_price(1)"; /* total_price(1) */\n'},
         ("lib.c", "total_price", "sum_up"),
@@ -312,3 +324,10 @@ def test_a_function_moved_to_a_file_that_cannot_be_searched_is_not_reported(work
     after = {"cart/lib.go": "package cart\n", "cart/made.go": PROJECTS["go"]["cart/lib.go"]}
 
     assert context_of(work, PROJECTS["go"], after, ignore=("made.go",)).findings == ()
+
+
+def test_a_type_moved_to_a_new_dependency_is_not_reported(work):
+    before = {"a.swift": "class SocketClient {\n}\n", "b.swift": "func f(a: SocketClient) {}\n"}
+
+    assert context_of(work, before, {"a.swift": "", "Package.swift": '.package(name: "kit")\n'}).findings == ()
+    assert context_of(work, before, {"a.swift": ""}).findings

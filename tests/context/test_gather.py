@@ -287,3 +287,21 @@ def test_a_name_with_50000_uses_costs_only_its_own_context(work):
     assert {"shop/app.py", "z/last.py"} <= shown(context).keys()
     assert re.search(r"over [\d,]+ of `log_line`", context.parts[0].notes[0])
     assert "`log_line`" in context.limits[0]
+
+
+def test_a_definition_that_the_parser_cannot_see_is_still_traced(work):
+    files = {"a.rs": "cfg_io! {\n    pub fn clock(a: u8) {}\n}\n", "b.rs": "fn f() {\n    a::clock(1);\n}\n"}
+
+    assert "a::clock(1)" in shown(context_of(work, files, edit(files, "a.rs", "a: u8", "")))["b.rs"]
+
+
+def test_a_member_that_new_lines_read_is_shown_but_a_namesake_test_is_not(work):
+    own = "class A:\n    def _len(self):\n        return 7\n" + "\n" * 50 + "    def f(self):\n        pass\n"
+    test = "class T:\n    def test_no_items(self):\n        pass\n"
+    files = {"a.py": own, "tests/test_one.py": test, "tests/test_two.py": test}
+    after = edit(files, "a.py", "pass", "return self._len") | edit(files, "tests/test_one.py", "pass", "check()")
+
+    code = shown(context_of(work, files, after))
+
+    assert list(code) == ["a.py"]
+    assert "return 7" in code["a.py"]

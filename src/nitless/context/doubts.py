@@ -14,7 +14,9 @@ from nitless.context.symbols import Symbol
 from nitless.context.uses import Trace
 from nitless.core.change import Change
 
-_MAKES_GLOBALS = re.compile(r"^def __getattr__|globals\(\)[\[.]|^\s*sys\.modules\[|^Object\.assign|const_missing", re.M)
+_MAKES_GLOBALS = re.compile(
+    r"^def __getattr__|globals\(\)[\[.]|sys\.modules\[__name__|^Object\.assign|const_missing", re.M
+)
 _PLAIN_DECORATOR = re.compile(r"@(?:staticmethod|classmethod|(?:\w+\.)?(?:abstractmethod|override|final|overload))\b")
 _STANDS_IN = re.compile(r"\b(?:[oO]verride|actual|expect|partial)\b|#\[cfg\(|@available")
 _BRINGS_NAMES = re.compile(
@@ -22,6 +24,9 @@ _BRINGS_NAMES = re.compile(
     r"|^\s*(?:@|#?\[)[\w.(]*(?:Getter|Setter|Data\b|Value\b|Builder|derive|Generat|Observable|Delegate|Relay)"
     r"|^import \. |^\s*(?:attr_\w+|def_\w+|delegate|alias\w*|include|extend|prepend) "
 )
+_MANIFEST = re.compile(r"Package\.swift|Podfile|Gemfile|composer\.json|pom\.xml|CMakeLists|\.(?:csproj|gemspec|gradle)")
+_DEPENDENCY = re.compile(r'(?i)package|depend|artifact|\b(?:gem|pod|api|implementation|compile)\b|"\w[\w-]*/')
+_EXAMPLES = re.compile(r"(?:^|/)(?:samples?|examples?|demos?|docs?|templates?)/", re.IGNORECASE)
 _SHIM = re.compile(r"compat|polyfill|shim|backport|missing|fallback|\bport\b|\bstd[a-z]+\.h", re.IGNORECASE)
 _MAX_FORGOTTEN_FILES = 6
 _FIXED_MEMBER = re.compile(r"\b(?:private|static|const)\b")
@@ -40,6 +45,7 @@ class Doubts:
             self._general[id(symbol)] = self._unseen(symbol) or particular(symbol)
         return (
             self._general[id(symbol)]
+            or _is_built_apart(symbol, use)
             or self._shadowed(symbol, use)
             or self._rivals.against(symbol, use, anywhere=is_inferred)
             or self._inherited(symbol)
@@ -84,7 +90,11 @@ class Doubts:
     def _supplied_by_the_change(self, symbol: Symbol) -> str | None:
         name = re.escape(symbol.term)
         as_property = re.compile(rf"(?i)\bva[lr] (?:is)?{re.sub('^(?:get|set|is)', '', name)}\b|JvmName\(\"{name}\"")
+        may_move_out = symbol.language.scope != "module" and symbol.language.family != "go"  # Its uses need no edit.
+        is_type_or_free = symbol.definition.kind == "type" or not symbol.definition.owner
         for path, text in self._added:
+            if may_move_out and is_type_or_free and _MANIFEST.search(path) and _DEPENDENCY.search(text):
+                return "a new dependency may supply it"
             if path == symbol.origin and _BRINGS_NAMES.search(text):
                 return "its file gained a source of names"
             if family_of(path) != symbol.language.family and re.search(rf"(?:\b|-D){name}\b", text):
@@ -114,7 +124,7 @@ class Doubts:
         decorators = (_PLAIN_DECORATOR.sub("", found.header.partition("def ")[0]) for found in symbol.new)
         if language.family == "python" and any("@" in text for text in decorators):
             return "a decorator may change what it takes"
-        if any(found.conditional for found in symbol.new):
+        if language.family != "c" and any(found.conditional for found in symbol.new):
             return "it depends on the build"
         is_static = not definition.owner and definition.header.startswith("static")
         if language.grammar == "cpp" and not (is_header(symbol.path) or is_static):
@@ -161,3 +171,10 @@ class Doubts:
         files = [file for file in self._change.files if not is_prose(file.path)]
         lines = ((file.path, line.text[:500]) for file in files for line in file.changed_lines() if line.new)
         return [(path, text) for path, text in lines if not is_comment(text)]
+
+
+def _is_built_apart(symbol: Symbol, use: Reference) -> str | None:
+    """An example project often builds against a released version."""
+    in_example, defined_there = (_EXAMPLES.search(path.partition("src/")[0]) for path in (use.path, symbol.path))
+    is_packaged = symbol.language.family in ("csharp", "jvm", "swift", "ruby", "php")
+    return "it may use a release" if is_packaged and in_example and not defined_there else None

@@ -26,6 +26,7 @@ _MAX_TEST_SEARCH = 10_000
 _TEST_AFFIX = re.compile(r"^test_|(?:[._](?:test|spec)|Tests?|Spec)(?=\.\w+$)")
 _TEST_CASE = re.compile(r"\s*(?:(?:\w+ )+[tT]est\w*\(|(?:it|test|TEST\w*)[ (]|@Test|\[(?:Fact|Test)|#\[test)")
 _WORDS = {
+    "redefined": (70, "uses `{}`, whose definition changed"),
     "dropped": (36, "still has `{}`, which the change drops"),
     "written": (24, "also uses `{}`, which the change assigns"),
     "shared": (16, "also uses `{}`"),
@@ -40,9 +41,17 @@ def other_leads(code: Code, edited: Sequence[Edited], trace: Trace) -> Iterator[
         path = file.file.path
         yield from _named_in(trace, file)
         yield from _own_tests(code, tests, file)
-        for callee in file.callees[:20]:
-            if callee.kind in ("function", "macro") and callee.has_body:
-                yield Place(path, callee.line, 22, f"defines `{callee.name}`", callee.name, path, whole=True)
+        for callee in file.callees[:30]:
+            if callee.kind != "type" and (callee.has_body or callee.kind == "value"):
+                yield Place(
+                    path,
+                    callee.line,
+                    18 if callee.kind == "value" else 22,
+                    f"defines `{callee.name}`",
+                    callee.name,
+                    path,
+                    whole=True,
+                )
 
 
 def _word(trace: Trace, word: Word) -> list[Place]:

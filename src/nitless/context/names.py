@@ -19,7 +19,7 @@ _COMMENT = re.compile(r"\s*(?://|/\*|\*(?:\s|/|$)|#(?:\s|#|$)|<!--|--\s)")
 _IMPORT = re.compile(r"\s*(?:import|from|use|using|#\s*include|export .* from|mod)\b|.*\brequire(?:_relative)?\b")
 _QUALIFIER = re.compile(r"([)\]>}\"'`?!]|\.\.)?((?:[\w$@]+[?!]{0,2}\s*(?:[?&]?\.|->|::|\\)\s*)*)$")
 _SEPARATOR = re.compile(r"[?!]*\s*(?:[?&]?\.|->|::|\\)\s*")
-_MEMBER_SIGN = re.compile(r"(?:(?<!\.)\.|(?<! )->|::|\\)$")
+_MEMBER_SIGN = re.compile(r"(?:(?<!\.)\.|->|::|\\)$")
 SELF = frozenset({"self", "this", "cls", "static", "Self"})
 
 

@@ -23,6 +23,7 @@ _WRAPPERS = {"decorated_definition", "export_statement", "template_declaration",
 _FUNCTION_VALUES = {"arrow_function", "function_expression", "generator_function"}
 _BRANCHES = {"preproc_if", "preproc_ifdef", "if_statement", "try_statement", "ERROR"}
 _BASES = re.compile(r"superclass|super_interfaces|extends|heritage|base_|delegation_spec|inheritance|trait_bounds")
+_INCLUDE_GUARD = re.compile(r"#ifndef (\w+_H\w*)\s+#define \1\s*\n")
 _CONSTRUCTORS = {"primary_constructor", "secondary_constructor", "init_declaration"}
 
 warnings.filterwarnings("ignore", module=_CHECKED)
@@ -92,6 +93,8 @@ class Source:
                     continue
             grammar_kind, inner = node.kind(), scope
             kind = self.language.definitions.get(grammar_kind)
+            if self.language.grammar == "swift" and any(child.kind() == "extension" for child in node.children()):
+                kind = "group"
             if kind and not (grammar_kind.endswith("_specifier") and kind == "type" and not node.field("body")):
                 for name, owner, name_node in _declared(node, scope, self.language):
                     if kind != "group" and (not names or name in names):
@@ -108,8 +111,16 @@ class Source:
                     continue
             elif grammar_kind not in HOLDERS:
                 continue
-            branch = grammar_kind in _BRANCHES and not _is_include_guard(node)
+            branch = grammar_kind in _BRANCHES and not self._wraps_the_file(node)
             yield from self._walk(node, inner, touching, names, conditional=conditional or branch, depth=depth + 1)
+
+    def _wraps_the_file(self, node: SgNode) -> bool:
+        """An include guard, or the switch of a whole feature."""
+        if not node.kind().startswith("preproc"):
+            return False
+        span = node.range()
+        size = span.end.line - span.start.line
+        return size > max(self.root.range().end.line / 2, 30) or bool(_INCLUDE_GUARD.match(node.text()))
 
     def _leaks_members(self, node: SgNode) -> bool:
         return node.kind() == "enum_specifier" and not re.match(r"enum\s+(?:class|struct)\b", node.text())
@@ -290,13 +301,3 @@ def _bases(node: SgNode) -> tuple[str, ...]:
     words = re.findall(r"\w+\b(?![.\\=]|::)", text)
     keywords = ("extends", "implements", "public", "private", "protected", "virtual", "use", "include", "object")
     return tuple(word for word in words if word not in keywords)
-
-
-def _is_include_guard(node: SgNode) -> bool:
-    opening = [child.text()[:200].split()[:2] for index in range(3) if (child := node.child(index))]
-    return (
-        len(opening) == 3
-        and opening[0] == ["#ifndef"]
-        and opening[2] == ["#define", *opening[1]]
-        and (node.range().end.line - node.range().start.line > 4)
-    )

@@ -14,7 +14,7 @@ from nitless.context.uses import Trace
 _TYPE = r"(?P<type>(?:\w+(?:\.|::|\\))*\w+)"
 _MADE = (
     rf"\bNAME\s*:?=\s*(?:new\s+|&(?=[\w.]+\{{)){_TYPE}\s*(?:<.*>)?(?:\([^()]*\)?|\{{[^{{}}]*\}}?);?\s*$",
-    r"\bNAME\s*:?=\s*(?P<type>(?:\w+\.)*[A-Z]\w+)(?:\{|(?:\.new|::new|(?P<called>))\([^()]*\)?;?\s*$|\.new$)",
+    r"\bNAME\s*:?=\s*(?P<type>(?:\w+(?:\.|::))*[A-Z]\w+)(?:\{|(?:\.new|::new|(?P<called>))\([^()]*\)?;?\s*$|\.new$)",
 )
 _STATED = (
     rf"(?:(?<![.\w])|self\.)NAME[?!]?: *(?:&(?:'\w+ )?)?(?:mut |inout )?['\"]?{_TYPE}(?![\w.(:]|\[\])",
@@ -55,7 +55,7 @@ def is_owner_elsewhere(code: Code, trace: Trace, symbol: Symbol, use: Reference)
     if (symbol.language.dynamic and is_test(use.path)) or ("." not in use.qualifier and _is_local(code, use, variable)):
         return False
     hits = code.lines_with(definition.owner, family_of)
-    stated = (_binding(h.path, h.text, variable) for h in hits if variable in h.text)
+    stated = (_binding(h.path, h.text, variable) for h in hits if variable.lstrip("@") in h.text)
     return any(declared and declared.rpartition(".")[2] == definition.owner for declared in stated)
 
 

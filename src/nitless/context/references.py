@@ -88,7 +88,8 @@ def _reference(source: Source, name: str, node: SgNode, offset: int) -> Referenc
     if any(_IMPORT.search(kind) for kind in kinds[:5]) and "declaration_list" not in kinds[:2]:
         role = "import"
     damaged = "ERROR" in kinds[:4]
-    return Reference(source.path, line, role, through, call, _results(holder), damaged, any(map(_guards, ancestors)))
+    guarded = any(_guards(ancestor, name) for ancestor in ancestors)
+    return Reference(source.path, line, role, through, call, _results(holder), damaged, guarded)
 
 
 def _arguments(node: SgNode) -> SgNode | None:
@@ -144,15 +145,12 @@ def _results(arguments: SgNode | None) -> int | None:
     return None
 
 
-def _guards(node: SgNode) -> bool:
+def _guards(node: SgNode, name: str) -> bool:
     """Whether the code inside may never be compiled, or is expected to fail."""
     kind = node.kind()
-    if kind in ("preproc_if", "preproc_ifdef"):
-        parent = node.parent()
-        is_header_guard = (
-            parent and not parent.parent() and re.match(r"#ifndef (\w+)\s+#define \1\b", node.text()[:200])
-        )
-        return not is_header_guard
+    if kind in ("preproc_if", "preproc_ifdef", "preproc_elif"):
+        condition = node.child(1)
+        return condition is None or condition.text() in ("0", "false") or name in condition.text()
     if kind == "try_statement":
         return bool(re.search(r"except\b.*(?:Import|Attribute|Name|Type|ModuleNotFound)Error", node.text()))
     return kind == "with_statement" and bool(re.match(r"with .*[rR]aises", node.text()))

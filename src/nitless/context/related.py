@@ -48,7 +48,8 @@ def _worth_reading(trace: Trace, symbol: Symbol) -> list[Hit]:
     if symbol.changes_contract:
         return trace.hits(symbol.term)[:_MAX_CHECKED]
     is_plain = symbol.how == "body" and is_distinctive(symbol.term) and not symbol.definition.is_constructor
-    return [] if is_plain else trace.hits(symbol.term)[:30]
+    hits = trace.hits(symbol.term)
+    return [hit for hit in hits if looks_like_definition(hit.text, symbol.term)][:10] if is_plain else hits[:30]
 
 
 def _uses(code: Code, trace: Trace, symbol: Symbol, faulty: set[tuple[int, str, int]]) -> list[Place]:
@@ -107,7 +108,7 @@ def _worth(symbol: Symbol) -> int:
 
 def _exposure(symbol: Symbol, text: str) -> float:
     """An import, or a mention of a type whose constructor changed, shows little."""
-    if is_import(text) or re.fullmatch(r"\s*\w+,\s*", text):
+    if is_import(text) or re.fullmatch(r"""\s*['"]?\w+['"]?,\s*""", text):
         return 0.5 if symbol.is_gone else 0.1
     name = re.escape(symbol.term)
     builds = rf"{name}(?:<.*>)?(?:\(|\.new|::new| \w+\(|>\()|(?:extends|:|<|public) {name}|\({name}[,)]"
@@ -122,7 +123,7 @@ def _kinship(code: Code, symbol: Symbol, hit: Hit, guess: float, is_read: bool) 
     if any(base == posixpath.basename(hit.path).partition(".")[0] for base in symbol.owner_bases):
         return 1
     is_kin = is_read and not code.type_headers(hit.path).isdisjoint((owner, *symbol.owner_bases))
-    return max(guess * 0.9, 0.7 if is_kin else 0)
+    return max(guess * 0.9 * symbol.changes_contract, 0.7 if is_kin else 0)
 
 
 def _likelihood(code: Code, trace: Trace, symbol: Symbol, hit: Hit, guess: float) -> float:

@@ -134,7 +134,7 @@ class Rivals:
         family, owner = symbol.language.family, symbol.definition.owner
         source = self._code.source(symbol.origin)
         own = [found for found in source.named([owner]) if found.kind == "type"] if source else []
-        is_whole = bool(own) and not any(re.search(r"\b(?:extension|partial)\b", found.header) for found in own)
+        is_whole = bool(own) and not any(re.search(r"\bpartial\b", found.header) for found in own)
         pending = {base for found in own for base in found.bases} if is_whole else {owner}
         seen: set[str] = set()
         for _ in range(_MAX_ANCESTRY):
@@ -153,7 +153,7 @@ class Rivals:
                     return None
                 source = self._code.source(path)
                 types += [found for found in source.named(pending) if found.kind == "type"] if source else []
-            if pending - {found.name for found in types if not re.search(r"\bextension\b", found.header)}:
+            if pending - {found.name for found in types}:
                 return None
             if any(found.name in found.bases for found in types):
                 return None

@@ -17,7 +17,8 @@ from nitless.core.change import SYMLINK_MODE, FileDiff, Line
 from nitless.core.finding import Site
 
 How = Literal["added", "removed", "renamed", "signature", "body"]
-_OWN_CALL = re.compile(r"(?:self\.|this\.|this->|(?<![\w.>:]))([a-z]\w{2,})\(")
+# A member of the same object, a bare call, or a constant.
+_OWN_NAME = re.compile(r"(?:(?<=self\.)|(?<=this\.)|(?<=this->))\w{3,}|(?<![\w.>:])(?:[a-z_]\w{2,}(?=\()|[A-Z_]{5,}\b)")
 Key = tuple[str, bool]
 
 
@@ -76,7 +77,7 @@ def analyse(file: FileDiff, old_text: str | None, new_text: str | None, trees: T
     old_lines, new_lines = _edited_lines(file)
     around = after.definitions(new_lines)
     added = "\n".join(line.text[:500] for line in file.changed_lines() if line.new)
-    called = {name for name in calls_in(added) if is_distinctive(name)} | set(_OWN_CALL.findall(added))
+    called = {name for name in calls_in(added) if is_distinctive(name)} | set(_OWN_NAME.findall(added))
     callees = after.named(called) if called and file.old_blob else []
     if bodies := _only_bodies(file, around, after):
         symbols = [_symbol("body", file, after, [inside], [inside]) for inside in bodies]

@@ -11,7 +11,16 @@ from msgspec import Struct
 from nitless.context.code import Code
 from nitless.context.imports import module_path
 from nitless.context.languages import family_of
-from nitless.context.names import is_comment, is_distinctive, is_doc, is_noise, is_prose, vendor_folder
+from nitless.context.names import (
+    is_comment,
+    is_distinctive,
+    is_doc,
+    is_noise,
+    is_prose,
+    is_test,
+    looks_like_definition,
+    vendor_folder,
+)
 from nitless.context.symbols import Edited, Symbol, calls_in
 from nitless.core.change import FileDiff
 from nitless.git.search import Found, Hit
@@ -27,8 +36,9 @@ _ACCESS = re.compile(r"\b(\w+)(?=(?:\??\.|->|::)(\w+))")
 _MEMBER = re.compile(r"(?:\.|->|@)([A-Za-z_]\w{4,60})\b(?!\()(\s*[-+|&]?=(?!=))?")
 
 # "dropped": the file no longer spells it. "written": a field that an edit assigns. "shared": any other on its lines.
-WordKind = Literal["dropped", "written", "called", "shared"]
-_ORDER: tuple[WordKind, ...] = ("dropped", "written", "called", "shared")
+# "redefined": an edit to what looks like its definition, where no parser found one.
+WordKind = Literal["redefined", "dropped", "written", "called", "shared"]
+_ORDER: tuple[WordKind, ...] = ("redefined", "dropped", "written", "called", "shared")
 
 
 class Word(Struct, frozen=True):
@@ -61,7 +71,8 @@ def trace(code: Code, edited: Sequence[Edited]) -> Trace:
     words = _words(code, files, known)
     major = {symbol.term for symbol in symbols if symbol.changes_contract}
     major |= {module_name(file.old_path) for file in files if has_left(file)}
-    minor = {symbol.term for symbol in symbols if symbol.how == "body" or is_distinctive(symbol.term)}
+    called = (s for s in symbols if not (is_test(s.path) and s.term.lower().startswith(("test", "setup", "teardown"))))
+    minor = {symbol.term for symbol in called if symbol.how == "body" or is_distinctive(symbol.term)}
     minor |= {word.text for word in words} | {term for file in files[:100] for term in path_terms(file)}
     vendors = {None, *(vendor_folder(file.path) for file in files)}  # Vendored code does not call ours.
 
@@ -146,8 +157,14 @@ def _in(code: Code, file: FileDiff) -> Iterator[Word]:
     kinds |= dict.fromkeys(set(calls_in(new)) - set(calls_in(gone)) if family_of(file.path) else (), "called")
     kinds |= {name: "written" for name, assigns in _MEMBER.findall(f"{gone}\n{new}") if assigns}
     kinds |= {text: "dropped" for text in sorted(was - now)[:300] if file.new_blob and text not in remaining}
+    for row in set(gone.split("\n")) - set(new.split("\n")):
+        kinds |= {name: "redefined" for name in re.findall(r"\w{3,}", row)[:6] if looks_like_definition(row, name)}
     for text, kind in sorted(kinds.items())[:500]:
         if kind in ("called", "shared") and remaining.count(text) > _FAMILIAR:
             continue
-        if is_distinctive(text) or (kind == "called" and any(i.local == text for i in code.imports(file.path))):
+        if (
+            is_distinctive(text)
+            or kind == "redefined"
+            or (kind == "called" and any(i.local == text for i in code.imports(file.path)))
+        ):
             yield Word(text, kind, file.path)
