@@ -28,6 +28,14 @@ async def test_the_next_turn_has_the_files_the_commits_and_the_transcript(bench,
     assert "First turn." in agent.requests[-1].text
 
 
+async def test_work_larger_than_a_row_comes_back_whole(bench, agent):
+    agent.will(shell("head -c 20000000 /dev/urandom > big; cksum big"), "Made.", shell("cksum big"), "Same.")
+    await bench.turn()
+    await bench.turn()
+    assert agent.results[0] == agent.results[1]
+    assert agent.results[0].endswith(" 20000000 big")
+
+
 async def test_a_session_with_no_work_follows_the_branch_and_one_with_work_can_merge_it(bench, agent, work):
     agent.will("Looked.", shell("cat new.txt; echo ours > ours.txt; git add -A; git commit -qm Ours"), "Worked.")
     await bench.turn()

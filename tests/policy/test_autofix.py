@@ -72,6 +72,11 @@ def test_attempts_are_a_positive_number_or_unlimited(typed, meant):
         {"autofix_attempts": "many"},
         {"on": ["label"]},
         {"automations": [{"name": "No prompt"}]},
+        {
+            "automations": [
+                {"name": "A", "event": "ci_failed", "prompt": "B", "repository": "https://forge.invalid/a/b"}
+            ]
+        },
     ],
 )
 def test_a_bad_setting_is_named(raw):

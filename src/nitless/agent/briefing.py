@@ -30,7 +30,7 @@ def fenced(title: str, text: str) -> str:
     return f"{title}. {fence.legend}\n{fence(text)}" if text.strip() else ""
 
 
-def system(session: Session, ground: Ground, branch: str, how_to_ask: str) -> str:
+def system(session: Session, ground: Ground, branch: str, how_to_ask: str, *, has_api: bool) -> str:
     """The same from step to step, so that a provider can cache it."""
     settings, hosts = ground.settings, ", ".join(ground.settings.sandbox_hosts)
     if session.pull:
@@ -41,7 +41,7 @@ def system(session: Session, ground: Ground, branch: str, how_to_ask: str) -> st
         handing_over = f"When the work that was asked for is done, {how_to_ask}, unless you were told to wait."
     text = prompt_text("system").format(
         repository=session.repo,
-        name=session.repo.name,
+        reading=f" {prompt_text('reading')}" if has_api else "",
         checkout=REPO,
         branch=branch,
         network=f"The network reaches only {hosts}."

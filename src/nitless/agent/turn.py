@@ -136,8 +136,9 @@ class Turn:
     async def _let_agent_work(self) -> None:
         kit, journal, progress = self._kit, self._journal, self._progress
         agent, how_to_ask = self._agent()
+        has_api = await self._forge.api_access(journal.session.repo) is not None
         system = await asyncio.to_thread(
-            briefing.system, journal.session, self._ground, self._memory.branch, how_to_ask
+            briefing.system, journal.session, self._ground, self._memory.branch, how_to_ask, has_api=has_api
         )
         seconds = kit.settings.turn_timeout_seconds
         try:

@@ -8,6 +8,7 @@ from msgspec import Struct
 from nitless.core import events
 from nitless.core.pulls import RepoRef
 from nitless.policy.access import is_listed
+from nitless.policy.scope import covers, repository_pattern
 from nitless.policy.session_settings import Automation
 
 
@@ -28,7 +29,9 @@ def listening(automations: Iterable[Automation], event: events.Event) -> list[Au
 
 def names_repository(automation: Automation, repo: RepoRef) -> bool:
     is_there = (automation.site or repo.site).rstrip("/").lower() == repo.site.lower()
-    return automation.enabled and is_there and automation.repository.strip().lower() == repo.name.lower()
+    return (
+        automation.enabled and is_there and covers(repository_pattern(automation.repository, "repository"), repo.name)
+    )
 
 
 def unmet_condition(automation: Automation, event: events.TopicEvent | events.CiFailed, facts: Facts) -> str | None:

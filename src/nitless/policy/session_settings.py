@@ -4,7 +4,9 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from nitless.core.errors import UsageError
 from nitless.core.settings import Amount, Names, Positive, Seconds
+from nitless.policy.scope import repository_pattern
 
 Trigger = Literal["mention", "assign"]
 EventKind = Literal[
@@ -34,6 +36,12 @@ class Automation(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     labels: Names = ()
     branches: Names = ()
     contains: Names = ()
+
+    def __post_init__(self) -> None:
+        try:
+            repository_pattern(self.repository, "repository")
+        except UsageError as error:
+            raise ValueError(str(error).rstrip(".")) from None
 
 
 class SessionSettings(Struct, frozen=True, kw_only=True):

@@ -8,7 +8,7 @@ from tests.sites import eventually
 TRIAGE = """
 [[automations]]
 name = "Triage"
-repository = "Maintainer/demo1"
+repository = "Maintainer/*"
 event = "issue_opened"
 prompt = "Say where the cause lies."
 contains = "crash"
