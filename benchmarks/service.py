@@ -25,11 +25,11 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 from nitless.store import reviews
 from tests.fakes.front import Front, Reply
 from tests.fakes.model import FakeModel, findings
-from tests.faults import fault_run
+from tests.faults import fault_run, made_up_changes, open_change, push_changes
 from tests.gitea import running_gitea
 from tests.postgres import running_postgres
 from tests.repos import WorkTree
-from tests.service import BUG, FINDS_THE_BUG, SECRET, deployment
+from tests.service import FINDS_THE_BUG, SECRET, deployment
 from tests.sites import eventually
 
 PRICES = {"input_price": 3, "output_price": 15}
@@ -46,16 +46,6 @@ def stage(*, watched=False, postgres=False, **settings):
         yield gitea, model, stack.enter_context(closing(service)), WorkTree.create(folder / "work")
 
 
-def made_up_changes(work, count):
-    """Pairs of base and head."""
-    base = work.commit({"app.py": "total = 1\n"})
-    changes = []
-    for number in range(count):
-        work.git("checkout", "--quiet", "--detach", base)
-        changes.append((base, work.commit({"app.py": f"total = 1\n{BUG}\n"}, f"Change {number}")))
-    return changes
-
-
 def real_changes(work, source, count):
     """The latest commits of 8 to 45 changed lines."""
     work.git("fetch", "--quiet", "--update-shallow", source, "HEAD")
@@ -69,20 +59,15 @@ def real_changes(work, source, count):
 
 def recorded_deliveries(gitea, work, changes):
     """Gitea's own signed webhooks for new pull requests, held back so that they can be sent all at once."""
-    recorded = []
-    repo, bases = gitea.create_repo(work), {base: f"base{number}" for number, (base, _) in enumerate(changes)}
-    branches = [*bases.items(), *((head, f"topic{number}") for number, (_, head) in enumerate(changes))]
-    authorization = f"http.extraHeader=Authorization: token {gitea.tokens['author']}"
-    work.git("-c", authorization, "push", "--quiet", repo.clone_url, *(f"{c}:refs/heads/{b}" for c, b in branches))
+    recorded, repo = [], push_changes(gitea, work, changes)
     with closing(Front(lambda request: recorded.append(request) or Reply(200))) as recorder:
         repo.add_hook(recorder.url, SECRET)
-        for number, (base, _) in enumerate(changes):
-            details = {"head": f"topic{number}", "base": bases[base], "title": f"Change {number}"}
-            gitea.create_pull(repo, "author", details, draft=False)
+        for number in range(len(changes)):
+            open_change(repo, number)
         eventually(lambda: len(recorded) >= len(changes), 600)
     gitea.reset()
     wait_until_quiet(gitea.pid)
-    return repo, [({k: v for k, v in r.headers.items() if k.startswith("x-")}, r.body) for r in recorded]
+    return [({k: v for k, v in r.headers.items() if k.startswith("x-")}, r.body) for r in recorded]
 
 
 async def send_at_once(url, deliveries):
@@ -145,7 +130,7 @@ def burst(repo, count, postgres):
     with stage(postgres=postgres) as (gitea, model, service, work):
         model.always(findings() if repo else FINDS_THE_BUG)
         changes = real_changes(work, repo, count) if repo else made_up_changes(work, count)
-        _, deliveries = recorded_deliveries(gitea, work, changes)
+        deliveries = recorded_deliveries(gitea, work, changes)
         pid = service.start().child.pid
         time.sleep(3)
         idle = cpu_seconds(pid)
@@ -177,7 +162,7 @@ def waiting(repo, count):
     with stage() as (gitea, model, service, work):
         model.always(replace(findings(), after=(answer := threading.Event())))
         changes = real_changes(work, repo, count) if repo else made_up_changes(work, count)
-        _, deliveries = recorded_deliveries(gitea, work, changes)
+        deliveries = recorded_deliveries(gitea, work, changes)
         pid = service.start().child.pid
         asyncio.run(send_at_once(service.url, deliveries))
 
@@ -204,7 +189,9 @@ def faults(count, seed, postgres):
         processes = [service.start()]
         if postgres:
             processes.append(stack.enter_context(closing(service.worker("second").start())))
-        tally = fault_run(gitea, work, model, processes, pulls=count, seed=seed, pause=(1, 15), kills=60, seconds=1500)
+        tally = fault_run(
+            gitea, work, model, processes, pulls=count, seed=seed, pause=(1, 15), kills=count, seconds=1500
+        )
     for name, value in vars(tally).items():
         report(name.replace("_", " "), f"{len(value)} {value or ''}" if isinstance(value, list) else value)
     if tally.lost or tally.doubled or tally.paid_again:

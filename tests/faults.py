@@ -1,5 +1,6 @@
 """Open many pull requests while the service is killed and the forge fails, then count what went wrong."""
 
+import base64
 import random
 import re
 import threading
@@ -11,8 +12,8 @@ import sqlalchemy as sa
 
 from nitless.store import progress, reviews
 from tests.fakes.model import calls
-from tests.service import FINDS_THE_BUG, hosted, open_bug
-from tests.sites import eventually
+from tests.service import BUG, FINDS_THE_BUG
+from tests.sites import HostedPull, eventually
 
 STEPS = 2  # A look-up, then the findings.
 WRITES = [("POST", r"/reviews$"), ("POST", r"/issues/\d+/comments$"), ("POST", r"/statuses/|/check-runs$")]
@@ -47,9 +48,10 @@ def fault_run(site, work, model, processes, *, pulls, seed, pause, kills, second
         return len({review.number for review in service.read(reviews.page, ~reviews.active(), limit=None)})
 
     model.always(answer)
-    repo, deadline = service.watch(hosted(site, work)), time.monotonic() + seconds
+    repo = service.watch(push_changes(site, work, made_up_changes(work, pulls)))
+    deadline = time.monotonic() + seconds
     with ThreadPoolExecutor(1) as author:
-        opened = author.submit(lambda: [open_bug(repo, f"topic{n}", title=f"Change {n}") for n in range(pulls)])
+        opened = author.submit(lambda: [open_change(repo, number) for number in range(pulls)])
         while done() < pulls * 0.9 and tally.kills < kills:
             for method, path in (chance.choice(WRITES), chance.choice(WRITES), chance.choice(READS)):
                 site.fail(method, path, chance.choice([500, 502, None]), after=chance.random() < 0.5)
@@ -61,11 +63,13 @@ def fault_run(site, work, model, processes, *, pulls, seed, pause, kills, second
                 saved |= service.read(_replies_saved)
             victim.start(wait=chance.random() < 0.8)  # Sometimes the next kill comes during the start.
 
+    pull_requests = opened.result()
+
     def is_over():
         return (done() == pulls and not service.read(reviews.page, reviews.active())) or time.monotonic() > deadline
 
     eventually(is_over, seconds + 1)
-    for pr in opened.result():
+    for pr in pull_requests:
         counts = (len(pr.inline()), len(pr.reviews()), len(pr.comments()), service.states(pr).count("complete"))
         if min(counts) < 1 or [check.state for check in pr.checks()] != ["success"]:
             tally.lost.append((pr.number, counts, pr.checks(), service.reasons(pr), service.reviews(pr)))
@@ -74,6 +78,32 @@ def fault_run(site, work, model, processes, *, pulls, seed, pause, kills, second
     tally.forge_errors = 3 * tally.kills - sum(fault.times for fault in site.fail.__self__.faults)
     tally.model_calls = len(model.requests)
     return tally
+
+
+def made_up_changes(work, count):
+    """Pairs of base and head."""
+    base, changes = work.commit({"app.py": "total = 1\n"}), []
+    work.commit({"app.py": f"total = 1\n{BUG}\n"})
+    for number in range(count):
+        changes.append((base, work.git("commit-tree", "-p", base, "-m", f"Change {number}", "HEAD^{tree}")))
+    work.git("checkout", "--quiet", "--detach", base)
+    return changes
+
+
+def push_changes(site, work, changes):
+    """A new repository with a branch for each head and each base, all in one push."""
+    repo = site.create_repo(work)
+    repo.bases = [base for base, _ in changes]
+    refspecs = {f"{base}:refs/heads/base-{base}" for base in repo.bases}
+    refspecs |= {f"{head}:refs/heads/topic{number}" for number, (_, head) in enumerate(changes)}
+    login = base64.b64encode(f"author:{site.tokens['author']}".encode()).decode()
+    work.git("-c", f"http.extraHeader=Authorization: Basic {login}", "push", "--quiet", repo.clone_url, *refspecs)
+    return repo
+
+
+def open_change(repo, number):
+    details = {"head": f"topic{number}", "base": f"base-{repo.bases[number]}", "title": f"Change {number}", "body": ""}
+    return HostedPull(repo, repo.site.create_pull(repo, "author", details, False))
 
 
 def _replies_saved(db):

@@ -23,6 +23,7 @@ from nitless.store.trail import Decision, StoredEvent
 LISTENER = "review"
 # A forge's API can show the old head for a moment after it told us of the new one.
 _LAG_SECONDS = 10
+_DONE = ("complete", "partial", "skipped")
 
 Moved = events.PullOpened | events.PullReady | events.PullPushed | events.PullReopened | events.PullNoticed
 Asked = events.Commented | events.ReviewSubmitted | events.ReviewRequested
@@ -139,13 +140,19 @@ def admit(
             if asker:
                 service.put(db, ReviewPull.of(last, str(event_id)))
             return Decision("joined", "A review of this head is under way.", True, bool(asker), last.id)
-        if last.state in ("complete", "partial", "skipped") and not again:
+        if last.state in _DONE and not again:
             return Decision("already_reviewed", "This head was reviewed before.", review_id=last.id)
     review = own[0] if own else reviews.add(db, event_id, pull, asker)
     if asker and not own:
         audit.note(db, asker, "asked", f"for a review of #{pull.ref.number}", pull.ref.repo)
     service.put(db, ReviewPull.of(review), delay)
     return Decision("review_queued", "", True, bool(asker), review.id)
+
+
+def is_seen_to(db: sa.Connection, pull: Pull) -> bool:
+    """A review of this head is under way or done."""
+    latest = reviews.page(db, of_pull(pull.ref), limit=1)
+    return any(_covers(last, pull) and (last.is_active or last.state in _DONE) for last in latest)
 
 
 def _supersede(db: sa.Connection, service: Service, pull: Pull) -> None:

@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from nitless.core.errors import Forbidden, NotFound
 from nitless.core.events import Delivery, PullNoticed, Topic
 from nitless.core.pulls import RepoRef
+from nitless.jobs.admission import is_seen_to
 from nitless.jobs.intake import take_in
 from nitless.jobs.job import Job
 from nitless.jobs.service import Service
@@ -47,6 +48,8 @@ class Sweep(Job, frozen=True, kw_only=True, tag="sweep"):
         except (NotFound, Forbidden):  # Pull requests can be turned off for a repository.
             return
         for pull in pulls:
+            if await service.store.read(is_seen_to, pull):
+                continue
             topic = Topic(repo=pull.ref.repo, number=pull.ref.number, is_pull=True, title=pull.title, url=pull.url)
             delivery = Delivery(f"{self.name}#{topic.number}", PullNoticed(topic=topic, head=pull.head))
             await service.store.write(take_in, service, self.repo.site, delivery)

@@ -2,6 +2,7 @@
 
 import hashlib
 import time
+from collections import Counter
 from collections.abc import Sequence
 
 import msgspec
@@ -23,6 +24,8 @@ from nitless.core.pulls import User
 from nitless.core.text import clip
 from nitless.store.schema import Id, Words, from_row, insert, metadata, of_repo
 
+_HAS_PAYLOAD = sa.text("payload IS NOT NULL")
+
 events = sa.Table(
     "events",
     metadata,
@@ -41,6 +44,7 @@ events = sa.Table(
     sa.Column("payload", sa.LargeBinary),  # It may quote code, so it is erased before the row is.
     sa.Index("ix_events_topic", "site", "repo", "number", "id"),
     sa.Index("ix_events_repo", "site", "repo", "id"),
+    sa.Index("ix_events_with_payload", "received_at", sqlite_where=_HAS_PAYLOAD, postgresql_where=_HAS_PAYLOAD),
     sqlite_autoincrement=True,
 )
 
@@ -155,9 +159,10 @@ def last_reason(db: sa.Connection, topic: Topic, listener: str, but_for: str) ->
 
 def requests_since(db: sa.Connection, site: str, login: str, since: float) -> dict[str, int]:
     """How many of a user's requests ended in each reason."""
-    query = sa.select(decisions.c.reason, sa.func.count().label("times")).join(events).group_by(decisions.c.reason)
-    asked = (decisions.c.is_request, decisions.c.decided_at > since, events.c.site == site, events.c.actor == login)
-    return {row.reason: row.times for row in db.execute(query.where(*asked))}
+    # With a join, SQLite would walk every event of the site.
+    theirs = sa.exists().where(events.c.id == decisions.c.event_id, events.c.site == site, events.c.actor == login)
+    recent = sa.select(decisions.c.reason).where(decisions.c.is_request, decisions.c.decided_at > since, theirs)
+    return Counter(db.scalars(recent))
 
 
 def _about(topic: Topic) -> sa.ColumnElement[bool]:

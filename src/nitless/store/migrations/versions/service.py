@@ -7,6 +7,7 @@ revision = "service"
 down_revision = None
 
 Id = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+_HAS_PAYLOAD = sa.text("payload IS NOT NULL")
 
 
 def upgrade() -> None:
@@ -26,6 +27,7 @@ def upgrade() -> None:
         sa.Column("head", sa.Text),
         sa.Column("payload", sa.LargeBinary),
         sa.Index("ix_events_repo", "site", "repo", "id"),
+        sa.Index("ix_events_with_payload", "received_at", sqlite_where=_HAS_PAYLOAD, postgresql_where=_HAS_PAYLOAD),
         sa.Index("ix_events_topic", "site", "repo", "number", "id"),
         sqlite_autoincrement=True,
     )
