@@ -24,6 +24,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 from nitless.store import reviews
 from tests.fakes.front import Front, Reply
+from tests.fakes.github.site import running_github
 from tests.fakes.model import FakeModel, findings
 from tests.faults import fault_run, made_up_changes, open_change, push_changes
 from tests.gitea import running_gitea
@@ -37,13 +38,21 @@ ROOMY = {"daily_cap_usd": 1000, "repository_daily_cap_usd": 1000}
 
 
 @contextmanager
-def stage(*, watched=False, postgres=False, **settings):
+def stage(*, watched=False, postgres=False, fake=False, **settings):
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        gitea, model = stack.enter_context(running_gitea(watched)), stack.enter_context(FakeModel())
+        site = stack.enter_context(running_github(folder / "github") if fake else running_gitea(watched))
+        model = stack.enter_context(FakeModel())
         url = stack.enter_context(running_postgres()).new_database() if postgres else None
-        service = deployment(folder, gitea.env() | model.env(), database_url=url, **PRICES, **ROOMY, **settings)
-        yield gitea, model, stack.enter_context(closing(service)), WorkTree.create(folder / "work")
+        service = deployment(
+            folder,
+            (site.app_env() if fake else site.env()) | model.env(),
+            database_url=url,
+            **PRICES,
+            **ROOMY,
+            **settings,
+        )
+        yield site, model, stack.enter_context(closing(service)), WorkTree.create(folder / "work")
 
 
 def real_changes(work, source, count):
@@ -182,10 +191,11 @@ def waiting(repo, count):
 @click.option("--count", default=200)
 @click.option("--seed", default=1)
 @click.option("--postgres", is_flag=True, help="With a second worker.")
-def faults(count, seed, postgres):
+@click.option("--fake", is_flag=True, help="As an App on the fake GitHub, which takes far less CPU than Gitea.")
+def faults(count, seed, postgres, fake):
     with ExitStack() as stack:
-        setting = stage(watched=True, postgres=postgres, worker_timeout_seconds=6)
-        gitea, model, service, work = stack.enter_context(setting)
+        setting = stage(watched=True, postgres=postgres, fake=fake, worker_timeout_seconds=6)
+        site, model, service, work = stack.enter_context(setting)
         processes = [service.start()]
         if postgres:
             processes.append(stack.enter_context(closing(service.worker("second").start())))
