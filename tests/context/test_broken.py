@@ -238,6 +238,10 @@ DOUBTS = {
         ("m.rb", "  def full_name\n    1\n  end\n", "  attr_reader :full_name\n"),
     ),
     "JavaScript's lenient calls": (PROJECTS["javascript"], ("lib.js", "(items)", "(items, tax)")),
+    "an unused import in PHP": (
+        PROJECTS["php"] | {"app.php": "<?php\nuse Shop\\Cart;\n"},
+        ("lib.php", "class Cart", "class Basket"),
+    ),
     "PHP's extra arguments": (PROJECTS["php"], ("lib.php", "$items", "")),
     "a trailing closure": (
         {"m.kt": "package a\nfun retryAll(f: F) {}\n", "app.kt": "package a\nfun g() { retryAll { 1 } }\n"},
@@ -331,3 +335,11 @@ def test_a_type_moved_to_a_new_dependency_is_not_reported(work):
 
     assert context_of(work, before, {"a.swift": "", "Package.swift": '.package(name: "kit")\n'}).findings == ()
     assert context_of(work, before, {"a.swift": ""}).findings
+
+
+def test_a_file_that_moves_may_find_the_name_in_its_new_package(work):
+    body = "func list() {\n\tsort(byName(1))\n" + "\tstep()\n" * 20 + "}\n"
+    before = {"docs.go": f"package cli\ntype byName int\n{body}"}
+    after = {"docs.go": None, "doc/docs.go": f"package doc\n{body}", "doc/util.go": "package doc\ntype byName int\n"}
+
+    assert context_of(work, before, after).findings == ()

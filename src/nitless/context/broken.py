@@ -127,7 +127,8 @@ def _may_refuse_calls(symbol: Symbol) -> bool:
 
 def _fault(symbol: Symbol, use: Reference) -> str | None:
     if _has_vanished(symbol):
-        return "gone" if use.role in ("use", "import") else None
+        is_loaded = use.role == "import" and symbol.language.family != "php"  # There, an import loads nothing.
+        return "gone" if use.role == "use" or is_loaded else None
     language, call, definition = language_of(use.path), use.call, symbol.definition
     if use.role != "use" or call is None or language is None or language.checks == "neither":
         return None

@@ -7,7 +7,15 @@ from functools import cached_property
 
 from nitless.context.code import Code
 from nitless.context.languages import family_of
-from nitless.context.names import is_comment, is_distinctive, is_header, is_prose, looks_like_definition, vendor_folder
+from nitless.context.names import (
+    adds_dependency,
+    is_comment,
+    is_distinctive,
+    is_header,
+    is_prose,
+    looks_like_definition,
+    vendor_folder,
+)
 from nitless.context.references import MAX_PER_FILE, Reference
 from nitless.context.rivals import MAKES_MEMBERS, Rivals
 from nitless.context.symbols import Symbol
@@ -24,8 +32,6 @@ _BRINGS_NAMES = re.compile(
     r"|^\s*(?:@|#?\[)[\w.(]*(?:Getter|Setter|Data\b|Value\b|Builder|derive|Generat|Observable|Delegate|Relay)"
     r"|^import \. |^\s*(?:attr_\w+|def_\w+|delegate|alias\w*|include|extend|prepend) "
 )
-_MANIFEST = re.compile(r"Package\.swift|Podfile|Gemfile|composer\.json|pom\.xml|CMakeLists|\.(?:csproj|gemspec|gradle)")
-_DEPENDENCY = re.compile(r'(?i)package|depend|artifact|\b(?:gem|pod|api|implementation|compile)\b|"\w[\w-]*/')
 _EXAMPLES = re.compile(r"(?:^|/)(?:samples?|examples?|demos?|docs?|templates?)/", re.IGNORECASE)
 _SHIM = re.compile(r"compat|polyfill|shim|backport|missing|fallback|\bport\b|\bstd[a-z]+\.h", re.IGNORECASE)
 _MAX_FORGOTTEN_FILES = 6
@@ -93,7 +99,7 @@ class Doubts:
         may_move_out = symbol.language.scope != "module" and symbol.language.family != "go"  # Its uses need no edit.
         is_type_or_free = symbol.definition.kind == "type" or not symbol.definition.owner
         for path, text in self._added:
-            if may_move_out and is_type_or_free and _MANIFEST.search(path) and _DEPENDENCY.search(text):
+            if may_move_out and is_type_or_free and adds_dependency(path, text):
                 return "a new dependency may supply it"
             if path == symbol.origin and _BRINGS_NAMES.search(text):
                 return "its file gained a source of names"

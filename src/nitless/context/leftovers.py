@@ -8,7 +8,7 @@ from nitless.context.broken import structural
 from nitless.context.code import Code
 from nitless.context.imports import Import, means, module_path, namespace
 from nitless.context.languages import family_of
-from nitless.context.names import is_prose, is_sample, is_test
+from nitless.context.names import adds_dependency, is_prose, is_sample, is_test
 from nitless.context.uses import Trace, has_left, module_name
 from nitless.core.change import Change, FileDiff
 from nitless.core.finding import Finding, Site
@@ -94,6 +94,9 @@ def _is_replaced(code: Code, change: Change, file: FileDiff) -> bool:
     old, name = file.old_path, module_name(file.old_path)
     builds = (other for other in change.files if not is_prose(other.path) and family_of(other.path) != family_of(old))
     if any(name in line.text for other in builds for line in other.changed_lines() if line.new):
+        return True
+    added = ((other.path, line.text) for other in change.files for line in other.changed_lines() if line.new)
+    if family_of(old) == "jvm" and any(adds_dependency(path, text) for path, text in added):
         return True
     namesakes = [path for path in code.snapshot.blobs if name in path]
     match family_of(old):

@@ -17,6 +17,8 @@ _NOISE = re.compile(
 )
 _COMMENT = re.compile(r"\s*(?://|/\*|\*(?:\s|/|$)|#(?:\s|#|$)|<!--|--\s)")
 _IMPORT = re.compile(r"\s*(?:import|from|use|using|#\s*include|export .* from|mod)\b|.*\brequire(?:_relative)?\b")
+_MANIFEST = re.compile(r"Package\.swift|Podfile|Gemfile|composer\.json|pom\.xml|CMakeLists|\.(?:csproj|gemspec)|gradle")
+_DEPENDENCY = re.compile(r'(?i)package|depend|artifact|implementation|module|(?:gem|pod|api|compile)[ (](?!Incl)|"\w+/')
 _QUALIFIER = re.compile(r"([)\]>}\"'`?!]|\.\.)?((?:[\w$@]+[?!]{0,2}\s*(?:[?&]?\.|->|::|\\)\s*)*)$")
 _SEPARATOR = re.compile(r"[?!]*\s*(?:[?&]?\.|->|::|\\)\s*")
 _MEMBER_SIGN = re.compile(r"(?:(?<!\.)\.|->|::|\\)$")
@@ -61,6 +63,10 @@ def is_noise(path: str) -> bool:
 
 def is_comment(line: str) -> bool:
     return bool(_COMMENT.match(line))
+
+
+def adds_dependency(path: str, line: str) -> bool:
+    return bool(_MANIFEST.search(path) and _DEPENDENCY.search(line))
 
 
 def is_import(line: str) -> bool:

@@ -105,13 +105,14 @@ class Rivals:
         if path in (use.path, symbol.origin):
             return not rival.owner or language.implicit_self or rival.is_constructor
         if language.family == "go":
-            return not rival.owner and posixpath.dirname(path) == posixpath.dirname(symbol.path)
+            return not rival.owner and posixpath.dirname(path) in map(posixpath.dirname, (symbol.path, symbol.origin))
         if language.scope == "module":
             is_reexported = language.family == "rust" and symbol.is_gone and not rival.owner
             return is_reexported or module_path(path) == module_path(symbol.path)
         if language.scope == "package" and (definition.kind == "type" or definition.is_constructor):
             is_imported = any(found.local == symbol.term for found in self._code.imports(use.path))
-            return namespace(self._code.text(path)) == symbol.namespace or (symbol.is_gone and not is_imported)
+            homes = symbol.namespace, namespace(self._code.text(symbol.origin))  # They differ if its file has moved.
+            return namespace(self._code.text(path)) in homes or (symbol.is_gone and not is_imported)
         is_static = rival.header.startswith("static ") and not is_header(path)
         return not (language.grammar == "c" and (rival.owner or is_static))
 
