@@ -200,7 +200,7 @@ def faults(count, seed, postgres, fake):
         if postgres:
             processes.append(stack.enter_context(closing(service.worker("second").start())))
         tally = fault_run(
-            gitea, work, model, processes, pulls=count, seed=seed, pause=(1, 15), kills=count, seconds=1500
+            site, work, model, processes, pulls=count, seed=seed, pause=(1, 15), kills=count, seconds=1500
         )
     for name, value in vars(tally).items():
         report(name.replace("_", " "), f"{len(value)} {value or ''}" if isinstance(value, list) else value)
