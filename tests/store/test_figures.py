@@ -67,16 +67,25 @@ def test_totals_are_the_same_before_and_after_folding(db):
     assert figures.since(db, first_day, []).by_day == {}
 
 
-def test_paging_through_activity_gives_each_visible_item_once_newest_first(db):
+@pytest.mark.parametrize("gap", [1, 4000])
+def test_paging_through_activity_gives_each_visible_item_once_newest_first(db, gap):
+    """With a gap between ids, the rows lie in many stretches."""
     for n in range(1, 31):
         repo, title = (ONE, TWO, NAMESAKE)[n % 3], "Save 100%" if n == 12 else "Save 1000"
-        add_review(db, n, repo, n, title=title)
+        add_review(db, n, repo, n, title=title, id=n * gap)
         session = sessions.add(db, Session(repo=repo, title=title, started_by=Speaker("author")))
         sessions.change(db, session.id, created_at=n + 0.2)
-        event = {"id": n, "identity": str(n), "received_at": n + 0.4, "kind": "commented", "number": n, "title": title}
+        event = {
+            "id": n * gap,
+            "identity": str(n),
+            "received_at": n + 0.4,
+            "kind": "commented",
+            "number": n,
+            "title": title,
+        }
         db.execute(trail.events.insert(), event | {"site": repo.site, "repo": repo.name})
         for listener, reason in (("review", "draft"), ("autofix", "disabled"), ("", "nothing_to_do")):
-            trail.decide(db, n, listener, trail.Decision(reason))
+            trail.decide(db, n * gap, listener, trail.Decision(reason))
 
     def walk(**wanted):
         items, before = [], {}

@@ -79,12 +79,15 @@ async def run(config: Config, *, is_door: bool, listens: bool = True) -> None:
 
 def _bind(host: str, port: int) -> socket.socket:
     try:
-        return socket.create_server(
+        listener = socket.create_server(
             (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=2048
         )
     except OSError as error:
         cause = str(error.strerror).partition(" (")[0]
         raise UsageError(f"Cannot listen on {host}:{port}: {cause}. Choose another --host or --port.") from error
+    # asyncio leaves a socket that was made this way alone, and each answer's body would then wait 40 ms for an ACK.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
 def _allow_many_files() -> None:

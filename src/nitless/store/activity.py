@@ -2,6 +2,7 @@
 
 import heapq
 from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import Literal
 
 import sqlalchemy as sa
@@ -18,6 +19,7 @@ from nitless.store.trail import decisions, events
 
 Kind = Literal["review", "session", "skip"]
 KINDS: tuple[Kind, ...] = ("review", "session", "skip")
+Condition = sa.ColumnElement[bool]
 
 _NOT_FOR_US = ("nothing_to_do", "unknown_event")
 _MOST_LISTENERS = 10
@@ -33,7 +35,6 @@ class Skip(Struct, frozen=True):
     title: str | None
     actor: str | None
     kind: str
-    listener: str
     reason: str
     detail: str
 
@@ -54,6 +55,14 @@ class Wanted(Struct, frozen=True, kw_only=True):
     before: dict[Kind, int] = {}
 
 
+class _Stretch(Struct, frozen=True):
+    """What matches, from the id `start` up. `horizon` is the time of the row below that, or 0 if there is none."""
+
+    items: list[Item]
+    start: int
+    horizon: float
+
+
 def repositories(db: sa.Connection) -> set[RepoRef]:
     """All that we have heard of. It hops along each index, so it takes a step for a repository and not for a row."""
     found = set()
@@ -69,65 +78,91 @@ def repositories(db: sa.Connection) -> set[RepoRef]:
 
 
 def page(db: sa.Connection, wanted: Wanted, size: int) -> tuple[list[Item], dict[Kind, int] | None]:
-    """The items, and the `before` of the next page if there is one."""
-    readers: dict[Kind, Callable[[sa.Connection, Wanted, int], Iterator[Review | Session | Skip]]] = {
-        "review": _reviews,
-        "session": _sessions,
-        "skip": _skips,
-    }
-    sources = [[Item(kind, it) for it in readers[kind](db, wanted, size + _MOST_LISTENERS)] for kind in wanted.kinds]
+    """The items, and the `before` of the next page if there may be one.
+
+    Only a stretch of each table is read, so a search takes as long with any history. A page can thus come up short.
+    """
+    kinds = [kind for kind in wanted.kinds if kind != "skip" or "skipped" in (wanted.states or ["skipped"])]
+    stretches = {kind: _stretch(db, kind, wanted, size + _MOST_LISTENERS) for kind in kinds}
+    horizon = max((stretch.horizon for stretch in stretches.values()), default=0)
     items: list[Item] = []
     before = dict(wanted.before)
-    for item in heapq.merge(*sources, key=lambda item: -item.it.created_at):
-        if len(items) >= size and before.get(item.kind) != item.it.id:  # The skips of one event stay together.
-            return items, before
+    for item in heapq.merge(*(stretch.items for stretch in stretches.values()), key=lambda item: -item.it.created_at):
+        is_full = len(items) >= size and before.get(item.kind) != item.it.id  # The skips of one event stay together.
+        if is_full or item.it.created_at < horizon:
+            return items, before | _passed(stretches, before)
         items.append(item)
         before[item.kind] = item.it.id
-    return items, None
+    return items, before | _passed(stretches, before) if horizon else None
 
 
-def _reviews(db: sa.Connection, wanted: Wanted, limit: int) -> Iterator[Review]:
+def _passed(stretches: dict[Kind, _Stretch], before: dict[Kind, int]) -> dict[Kind, int]:
+    """A stretch with nothing left to show is not read again."""
+    return {
+        kind: stretch.start
+        for kind, stretch in stretches.items()
+        if not stretch.items or stretch.items[-1].it.id == before.get(kind)
+    }
+
+
+def _stretch(db: sa.Connection, kind: Kind, wanted: Wanted, limit: int) -> _Stretch:
+    read, at, length = _SOURCES[kind]
+    ids = at.table.c.id
+    end = wanted.before.get(kind) or (db.scalar(sa.select(sa.func.max(ids))) or 0) + 1
+    start = max(end - length, 1)
+    items = [Item(kind, it) for it in read(db, wanted, sa.and_(ids >= start, ids < end), limit)]
+    times = [item.it.created_at for item in items]  # Workers' clocks differ, so these need not be in order.
+    if len(items) == limit:
+        return _Stretch(items, items[-1].it.id, min(times))
+    older = db.execute(sa.select(ids, at).where(ids < start).order_by(ids.desc()).limit(1)).first()
+    return _Stretch(items, older[0] + 1, min([older[1], *times])) if older else _Stretch(items, 1, 0)
+
+
+def _reviews(db: sa.Connection, wanted: Wanted, within: Condition, limit: int) -> Iterator[Review]:
     table = reviews.reviews.c
-    where = [
-        seen(reviews.reviews, wanted.sight),
-        _holds(db, wanted, table.title, table.repo, table.author, table.reason),
-    ]
+    where = [within, _holds(db, wanted, table.title, table.repo, table.author, table.reason)]
     where += [table.state.in_(wanted.states)] if wanted.states else []
     where += [table.number == wanted.number] if wanted.number else []
-    yield from reviews.page(db, *where, before=wanted.before.get("review"), limit=limit)
+    yield from reviews.page(db, *where, seen(reviews.reviews, wanted.sight), limit=limit)
 
 
-def _sessions(db: sa.Connection, wanted: Wanted, limit: int) -> Iterator[Session]:
+def _sessions(db: sa.Connection, wanted: Wanted, within: Condition, limit: int) -> Iterator[Session]:
     """Their titles are in no column, so those are searched here."""
-    where = [seen(sessions, wanted.sight), sessions.c.id < wanted.before.get("session", 2**62)]
-    where += [sessions.c.state.in_(wanted.states)] if wanted.states else []
+    where = [within, seen(sessions, wanted.sight), *([sessions.c.state.in_(wanted.states)] if wanted.states else [])]
     query = sa.select(sessions).where(*where).order_by(sessions.c.id.desc())
-    with db.execute(query.execution_options(yield_per=200)) as rows:
-        for session in map(session_of, rows):
-            numbers = [topic.number for topic in (session.topic, session.pull) if topic]
-            text = f"{session.title}\n{session.repo.name}\n{session.started_by.login}".lower()
-            if wanted.words.lower() in text and wanted.number in (None, *numbers):
-                yield session
-                if not (limit := limit - 1):
-                    return
+    rows = db.execute(query if wanted.words or wanted.number else query.limit(limit)).all()
+
+    def matches(session: Session) -> bool:
+        numbers = [topic.number for topic in (session.topic, session.pull) if topic]
+        text = f"{session.title}\n{session.repo.name}\n{session.started_by.login}".lower()
+        return wanted.words.lower() in text and wanted.number in (None, *numbers)
+
+    return islice(filter(matches, map(session_of, rows)), limit)
 
 
-def _skips(db: sa.Connection, wanted: Wanted, limit: int) -> Iterator[Skip]:
-    if wanted.states and "skipped" not in wanted.states:
-        return
+def _skips(db: sa.Connection, wanted: Wanted, within: Condition, limit: int) -> Iterator[Skip]:
     event, decision = events.c, decisions.c
-    where = [seen(events, wanted.sight), _holds(db, wanted, event.title, event.repo, event.actor, decision.reason)]
-    where += [~decision.acted, decision.reason.not_in(_NOT_FOR_US), event.repo.is_not(None)]
-    where += [event.id < wanted.before.get("skip", 2**62), *([event.number == wanted.number] if wanted.number else [])]
+    where = [within, ~decision.acted, decision.reason.not_in(_NOT_FOR_US), event.repo.is_not(None)]
+    where += [event.number == wanted.number] if wanted.number else []
+    where += [_holds(db, wanted, event.title, event.repo, event.actor, decision.reason), seen(events, wanted.sight)]
     about = (event.site, event.repo, event.number, event.is_pull, event.title, event.actor, event.kind)
-    columns = (event.id, event.received_at.label("created_at"), *about, decision.listener, decision.reason)
-    query = sa.select(*columns, decision.detail).join_from(events, decisions).where(*where)
+    columns = (event.id, event.received_at.label("created_at"), *about, decision.reason, decision.detail)
+    query = sa.select(*columns).join_from(events, decisions).where(*where)
     yield from (from_row(row, Skip) for row in db.execute(query.order_by(event.id.desc()).limit(limit)))
 
 
-def _holds(db: sa.Connection, wanted: Wanted, *columns: sa.ColumnElement[str]) -> sa.ColumnElement[bool]:
+def _holds(db: sa.Connection, wanted: Wanted, *columns: sa.ColumnElement[str]) -> Condition:
     if not wanted.words:
         return sa.true()
     # SQLite's LIKE ignores the case of ASCII already, and faster than `lower` would.
     contains = "contains" if db.dialect.name == "sqlite" else "icontains"
     return sa.or_(*(getattr(column, contains)(wanted.words, autoescape=True) for column in columns))
+
+
+_Reader = Callable[[sa.Connection, Wanted, Condition, int], Iterator[Review | Session | Skip]]
+# How each kind is read, its time, and the rows in a stretch.
+_SOURCES: dict[Kind, tuple[_Reader, sa.Column[float], int]] = {
+    "review": (_reviews, reviews.reviews.c.created_at, 10_000),
+    "session": (_sessions, sessions.c.created_at, 1000),
+    "skip": (_skips, events.c.received_at, 20_000),
+}

@@ -31,6 +31,7 @@ def test_nothing_is_shown_or_done_without_a_sign_in_and_our_own_form(github, wor
     assert operator.post("/settings", content=b"\xff").status_code == 400
     for path in ("/reviews/x", f"/reviews/{'9' * 30}", "/sessions/-1", "/setup/x", "/settings?site=x"):
         assert operator.get(path).status_code == 404, path
+    assert {operator.get(path).status_code for method, path in routes("operators") if method == "GET"} <= {200, 400}
     for path in ("/?days=x&model=%00", "/activity?q=%25%00&review=x&kind=x&state=x", "/settings/audit?before=²"):
         assert operator.get(path).status_code == 200, path
     assert service.read(overrides.around, EVERYWHERE) == {}

@@ -5,11 +5,12 @@ import threading
 from contextlib import ExitStack, closing
 
 import pytest
+from msgspec.structs import asdict
 from playwright.sync_api import expect
 
 from nitless.core import sessions as log
 from nitless.core.events import Topic
-from nitless.store import session_log, sessions
+from nitless.store import reviews, session_log, sessions
 from tests.browser import running_chromium
 from tests.fakes.model import finding, findings
 from tests.gitea import PASSWORD
@@ -256,7 +257,9 @@ def test_someone_without_access_sees_nothing(gitea, work, model, service, window
         sessions.add, log.Session(repo=repo.ref, title="Private plans", started_by=log.Speaker("author"))
     )
     service.write(session_log.append, session.id, log.Returned("shell", "Private plans"))
-    page = signed_in(window(service), "stranger", "/activity")
+    far_later = asdict(service.reviews(pull)[0]) | {"id": 35_000, "event_id": 0, "number": 9, "title": "Other"}
+    service.write(lambda db: db.execute(reviews.reviews.insert(), far_later))  # The page must look further back.
+    page = signed_in(window(service), "stranger", "/activity?q=plans")
     expect(page.get_by_role("link", name="Private plans")).to_have_count(2)
     page.goto("/reviews/1")
     press(page, "Review again")

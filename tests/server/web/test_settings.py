@@ -78,7 +78,7 @@ def test_an_automation_made_here_starts_sessions_until_it_is_turned_off(github, 
     form = blank | {"name": "Triage", "repository": str(repo.ref), "prompt": "Find the cause."}
 
     assert blank["actor_can_write"] == "on"
-    assert "not one repository" in words_of(operator.post("/settings/automation", data=form | {"repository": "a/*"}))
+    assert "names no repository" in words_of(operator.post("/settings/automation", data=form | {"repository": "a b"}))
     assert re.search("Triage .* From the file", words_of(operator.post("/settings/automation", data=form)))
     assert "already" in words_of(operator.post("/settings/automation", data=form))
     agent.will("It divides by zero.")

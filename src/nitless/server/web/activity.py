@@ -31,11 +31,13 @@ async def show(visit: Visit) -> Response:
         words="" if number else words,
         before={kind: last for kind in KINDS if (last := visit.number(kind))},
     )
-    items, before = await visit.store.read(activity.page, wanted, PAGE_SIZE)
+    room = min(visit.number("room") or PAGE_SIZE, PAGE_SIZE)  # A page that came up short asks for the rest.
+    items, before = await visit.store.read(activity.page, wanted, room)
     filters = {name: value for name in ("q", "kind", "state", "repo") if (value := visit.query(name))}
     return visit.page(
         "activity.html",
         items=items,
+        room=room - len(items),
         repos=repos,
         repo=repo,
         states=STATES,

@@ -5,15 +5,16 @@ from typing import get_args
 
 import msgspec
 import sqlalchemy as sa
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 from starlette.responses import Response
 
 from nitless.core.errors import UsageError
 from nitless.core.layers import convert, declared
 from nitless.core.pulls import RepoRef
 from nitless.jobs.config import Config
+from nitless.policy.scope import repository_pattern
 from nitless.policy.session_settings import Automation, EventKind
-from nitless.server.web.settings import chosen_site, repository_named
+from nitless.server.web.settings import chosen_site
 from nitless.server.web.visit import Visit, not_found
 from nitless.store import audit, overrides
 from nitless.store.database import lock
@@ -34,9 +35,10 @@ async def show(visit: Visit) -> Response:
 
 
 async def edit(visit: Visit) -> Response:
-    blank = Automation(name="", repository="", event="issue_opened", prompt="", site=chosen_site(visit))
-    name = visit.query("name")
-    return _form(visit, _named(await visit.store.read(_stored), name) if name else blank)
+    if name := visit.query("name"):
+        return _form(visit, asdict(_named(await visit.store.read(_stored), name)))
+    blank = {name: "" if it.default is msgspec.NODEFAULT else it.default for name, it in declared(Automation).items()}
+    return _form(visit, blank | {"event": "issue_opened", "site": chosen_site(visit)})
 
 
 async def save(visit: Visit) -> Response:
@@ -54,12 +56,14 @@ async def save(visit: Visit) -> Response:
     try:
         if typed["site"] not in visit.service.config.forges:
             raise UsageError("An automation needs a forge. Connect one first.")
-        repo = repository_named(typed["site"], typed["repository"])
+        repo = RepoRef(
+            typed["site"], repository_pattern(typed["repository"].removeprefix(typed["site"] + "/"), "Repository")
+        )
         new = _checked(typed | lists | switches | {"repository": repo.name})
         summary = f"on {new.event}, {'on' if new.enabled else 'off'}, {'writers' if new.actor_can_write else 'anyone'}"
         await visit.store.write(_change, visit, put, f"automation {new.name}: {summary}: {new.prompt}", repo)
     except UsageError as error:
-        return _form(visit, Automation(**typed, **lists, **switches), str(error))  # type: ignore[arg-type]
+        return _form(visit, typed | lists | switches, str(error))
     return visit.go("/settings/automations", done="saved")
 
 
@@ -77,7 +81,7 @@ async def switch(visit: Visit) -> Response:
     return visit.go("/settings/automations", done="saved")
 
 
-def _form(visit: Visit, it: Automation, problem: str = "") -> Response:
+def _form(visit: Visit, it: dict[str, object], problem: str = "") -> Response:
     values = {"it": it, "events": get_args(EventKind), "conditions": CONDITIONS, "problem": problem}
     return visit.page("automation.html", 400 if problem else 200, **values)
 

@@ -103,7 +103,7 @@ async def list_repositories(visit: Visit) -> Response:
     return visit.page("repositories.html", repos=served, overridden=overridden)
 
 
-def repository_named(site: str, text: str) -> RepoRef:
+def _repository_named(site: str, text: str) -> RepoRef:
     name = repository_pattern(text.removeprefix(f"{site}/"), "Repository")
     if name.endswith("*"):
         raise UsageError(f"{clip(text, 80)!r} is not one repository. Write owner/repo.")
@@ -115,7 +115,7 @@ def _scope(visit: Visit) -> RepoRef:
     site, name = chosen_site(visit), visit.query("repo")
     if name and not site:
         raise not_found()
-    return repository_named(site, name) if name else RepoRef(site, "")
+    return _repository_named(site, name) if name else RepoRef(site, "")
 
 
 def _is_offered(field: Field, scope: RepoRef) -> bool:
