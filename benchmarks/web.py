@@ -1,0 +1,157 @@
+"""Measure and picture the web app, on loopback and with made-up records.
+
+web.py timings [--postgres] [--days N]     each page with 100,000 reviews, and a session of 5,000 entries in Chromium
+web.py pictures FOLDER                     every page: empty and full, wide and narrow, light and dark
+"""
+
+import os
+import re
+import statistics
+import sys
+import tempfile
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+
+import click
+import httpx2
+
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
+
+from benchmarks import web_data
+from nitless.core.settings import Settings
+from nitless.git.cache import CachedRepo
+from nitless.git.repo import Repo
+from nitless.store import figures, overrides, sign_ins
+from tests.browser import running_chromium
+from tests.fakes.github.site import running_github
+from tests.fakes.model import FakeModel
+from tests.postgres import running_postgres
+from tests.repos import WorkTree
+from tests.service import deployment
+
+SETTINGS = ("", "/repositories", "/automations", "/automation", "/signing", "/audit")
+COMMON = ("/", "/activity", *(f"/settings{page}" for page in SETTINGS))
+STEPS = tuple(f"/setup/{step}" for step in ("forge", "model", "repositories", "test", "sign-in"))
+QUERIES = ("review=5000&skip=10000&session=500", "state=Failed", "q=refund", "q=%23777", "q=absent")
+LOOKS = {
+    f"{size}-{scheme}": (width, scheme)
+    for size, width in (("wide", 1280), ("narrow", 390))
+    for scheme in ("light", "dark")
+}
+
+
+@contextmanager
+def filled(count, repo_count, days, *, steps=0, postgres=False):
+    """The service, the cookies of an operator who reads every repository, and the pages that only it has."""
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        site, model = stack.enter_context(running_github(folder / "github")), stack.enter_context(FakeModel())
+        url = stack.enter_context(running_postgres()).new_database() if postgres else None
+        env = site.env("bot-account") | site.hub.browser.env() | model.env()
+        settings = {"operators": "maintainer", "repositories": "example/*", "database_url": url, "daily_cap_usd": 20}
+        service = stack.enter_context(closing(deployment(folder, env, **settings))).start()
+        repos = web_data.repositories(site.url, repo_count)
+        for repo in repos:
+            site.hub.add_repo(repo.name, True, {"maintainer": "admin", "bot-account": "write"})
+        work = WorkTree.create(folder / "work")
+        base, head = (work.commit({"billing/prices.py": text}) for text in (web_data.PRICES, web_data.NEW_PRICES))
+        work.git(
+            "push", "--quiet", Repo.create(CachedRepo(service.data, repos[0], Settings()).repo.folder).folder, "main"
+        )
+        service.write(web_data.add_history, repos, count, days)
+        service.write(web_data.add_report, count, repos[0], base, head)
+        session = service.write(web_data.add_session, repos[0], work.git("diff", base, head), steps)
+        service.write(lambda db: db.execute(figures.folded.delete()))  # These records came in behind its back.
+        service.write(figures.fold, 365)
+        service.write(overrides.put, repos[0], "mode", "on_request")
+        if postgres:
+            service.write(lambda db: db.exec_driver_sql("ANALYZE"))
+        service.idle_mb = resident_mb(service)
+        assert service.http.get("/sign-in/github", follow_redirects=True).is_success, service.logged("a page failed")
+        cookies = [{"name": "nitless", "value": service.http.cookies["nitless"], "url": service.url}]
+        yield service, cookies, (f"/reviews/{count}", f"/sessions/{session}", f"/settings?repo={repos[0].name}")
+
+
+@contextmanager
+def unset():
+    """Likewise, at a first start."""
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        service = stack.enter_context(closing(deployment(folder, {}, repositories=None, webhook_secret=None))).start()
+        cookie, _ = service.write(sign_ins.add, "", "", 3600)
+        yield service, [{"name": "nitless", "value": cookie, "url": service.url}], ("/welcome", "/reviews/1")
+
+
+def resident_mb(service):
+    return int(re.search(r"VmRSS:\s*(\d+)", Path(f"/proc/{service.child.pid}/status").read_text())[1]) / 1024
+
+
+def cpu_ms(service):
+    user, system = Path(f"/proc/{service.child.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) * 1000 / os.sysconf("SC_CLK_TCK")
+
+
+@click.group()
+def main():
+    pass
+
+
+@main.command()
+@click.option("--postgres", is_flag=True)
+@click.option("--days", default=360, help="The reviews are spread over this many.")
+@click.option("--reviews", default=100_000)
+def timings(postgres, days, reviews):
+    with filled(reviews, 50, days, steps=2500, postgres=postgres) as (service, cookies, (review, session, override)):
+        rare = httpx2.QueryParams(repo=str(web_data.repositories(service.env["GITHUB_SERVER_URL"], 50)[-1]))
+        pages = ("/?days=90", f"/?{rare}", *COMMON, *(f"/activity?{query}" for query in (rare, *QUERIES)), override)
+        print("median slowest   first     CPU  (ms, of 20 requests after the first)")
+        for path in (*pages, review, f"{review}/changes", session, f"{session}/later?after=5015&state=working"):
+            first, used = _fetched(service, path), cpu_ms(service)
+            taken = [_fetched(service, path) for _ in range(20)]
+            used = (cpu_ms(service) - used) / 20
+            print(f"{statistics.median(taken):6.0f} {max(taken):7.0f} {first:7.0f} {used:7.0f}  {path}")
+        with running_chromium() as browser:
+            taken = [_drawn(browser, cookies, service.url + session) for _ in range(5)]
+        print(f"{statistics.median(taken):6.0f} {max(taken):7.0f}  the session loaded and drawn, with an empty cache")
+        print(f"{service.idle_mb:.0f} MB resident before the first page, {resident_mb(service):.0f} MB after the last")
+
+
+def _drawn(browser, cookies, url):
+    with browser.new_context() as context:
+        context.add_cookies(cookies)
+        (page := context.new_page()).goto(url)
+        return page.evaluate("new Promise(done => requestAnimationFrame(() => done(performance.now())))")
+
+
+def _fetched(service, path):
+    reply = service.http.get(path)
+    assert reply.is_success, service.logged("a page failed")
+    return reply.elapsed.total_seconds() * 1000
+
+
+@main.command()
+@click.argument("folder", type=click.Path(path_type=Path))
+@click.option("--only", default="", help="A pattern for the names of the pictures.")
+def pictures(folder, only):
+    def take(page, url, name):
+        if re.search(only, name):
+            assert page.goto(url).status < 500, url
+            page.get_by_text("Reading the diff").wait_for(state="hidden")
+            page.evaluate("scrollTo(0, 0)")
+            page.screenshot(path=folder / f"{name}.png", full_page=True)
+            if page.evaluate("document.documentElement.scrollWidth > innerWidth"):
+                print(f"{name} is wider than the window")
+
+    for label, stage in (("empty", unset()), ("full", filled(1500, 6, 32))):
+        with stage as (service, cookies, own), running_chromium() as browser:
+            for look, (width, scheme) in LOOKS.items():
+                with browser.new_context(viewport={"width": width, "height": 860}, color_scheme=scheme) as context:
+                    context.add_cookies(cookies)
+                    page = context.new_page()
+                    for path in (*COMMON, *STEPS, "/sign-in", *own):
+                        words = re.findall(r"[a-z]+", path)[:3] or ["overview"]
+                        take(page, service.url + path, "-".join((label, *words, look)))
+
+
+if __name__ == "__main__":
+    main()
