@@ -1,4 +1,5 @@
 import asyncio
+import socket
 
 import pytest
 
@@ -38,6 +39,32 @@ async def test_a_plain_request_cannot_name_another_site_on_the_same_server(serve
         await send(client, f"GET {index.url}/simple/?a=1 HTTP/1.1\r\nHost: other\r\n\r\n")
 
     assert index.heard == [f"GET /simple/?a=1 HTTP/1.1\r\nhost: 127.0.0.1:{index.port}\r\nconnection: close\r\n\r\n"]
+
+
+async def test_a_listed_host_is_reached_through_the_hosts_own_proxy(serve, monkeypatch):
+    look_up = socket.getaddrinfo
+
+    def only_addresses(host, port, family=0, type=0, proto=0, flags=0):  # noqa: A002
+        return look_up(host, port, family, type, proto, flags | socket.AI_NUMERICHOST)
+
+    monkeypatch.setattr(socket, "getaddrinfo", only_addresses)
+    async with Listener(b"HTTP/1.1 200 Connected\r\n\r\nhello") as proxy, Listener() as near:
+        monkeypatch.setenv("https_proxy", f"http://team:can%40ary@127.0.0.1:{proxy.port}")
+        monkeypatch.setenv("no_proxy", "inside.test")
+        client = await serve(Broker(["index.test", "inside.test", near.url]))
+        connect = "CONNECT {0} HTTP/1.1\r\nHost: {0}\r\n\r\n".format
+
+        assert (await send(client, connect("index.test:443"))).endswith("hello")
+        assert "not in sandbox_hosts" in await send(client, connect("other.test:443"))
+        assert "has no address" in await send(client, connect("inside.test:443"))
+        assert (await send(client, tunnel(f"127.0.0.1:{near.port}"))).endswith("hello")
+        [heard] = proxy.heard
+        assert heard.startswith("CONNECT index.test:443 ")
+        assert "Basic dGVhbTpjYW5AYXJ5\r\n" in heard
+
+        proxy.reply = b"HTTP/1.1 407 Who?\r\n\r\ncan@ary"
+        refused = await send(client, connect("index.test:443"))
+        assert ("proxy refused index.test:443 (407)" in refused, "can@ary" in refused) == (True, False)
 
 
 @pytest.mark.parametrize(

@@ -10,10 +10,10 @@ from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
 from urllib.parse import urlsplit
 
 from nitless.broker.exchange import Exchange, Refused
+from nitless.broker.proxy import CONNECT_SECONDS, Streams, proxy_for, tunnel
 from nitless.core.errors import UsageError
 
 _WEB_PORTS = (80, 443)
-_CONNECT_SECONDS = 15
 _NAME = re.compile(r"(\*\.)?[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*")
 _CARRY_IPV4 = tuple(map(IPv6Network, ("::/96", "::ffff:0:0/96", "64:ff9b::/96")))
 _HOP_HEADERS = ("connection", "keep-alive", "proxy-connection", "proxy-authorization", "host")
@@ -85,21 +85,24 @@ class Hosts:
             finally:
                 upload.cancel()
 
-    async def _connect(self, name: str, port: int) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
-        """The name is looked up only if it is listed, and only once: the address that we check is the one we use."""
+    async def _connect(self, name: str, port: int) -> Streams:
+        """The name is looked up only if it is listed. With no proxy, the address that we check is the one we use."""
         if len(name) > 253 or not self.lists(name, port):
             raise Refused(f"{name[:253]}:{port} is not in sandbox_hosts.")
-        try:
+        found = []
+        with contextlib.suppress(OSError):  # Behind a proxy, only the proxy may know the name.
             found = await asyncio.get_running_loop().getaddrinfo(name, port, type=socket.SOCK_STREAM)
-        except OSError:
-            raise Refused(f"{name} has no address.", 502) from None
-        addresses = [address for address in dict.fromkeys(str(row[4][0]) for row in found) if self.admits(address)]
-        if not addresses:
+        known = list(dict.fromkeys(str(row[4][0]) for row in found))
+        addresses = list(filter(self.admits, known))
+        if known and not addresses:
             raise Refused(f"{name} has a private address. To allow that, put the address in sandbox_hosts too.")
+        is_local = any(ipaddress.ip_address(address).is_loopback for address in addresses)
+        if not is_local and addresses == known and (proxy := proxy_for(name, port)):
+            return await tunnel(proxy, name, port)
         for address in addresses:
             with contextlib.suppress(OSError):
-                return await asyncio.wait_for(asyncio.open_connection(address, port), _CONNECT_SECONDS)
-        raise Refused(f"{name}:{port} does not answer.", 502)
+                return await asyncio.wait_for(asyncio.open_connection(address, port), CONNECT_SECONDS)
+        raise Refused(f"{name}:{port} does not answer." if addresses else f"{name} has no address.", 502)
 
 
 def _split(text: str) -> tuple[str, int | None]:
