@@ -123,6 +123,19 @@ async def test_files_count_as_memory():
                 await sandbox.run("sleep 30", seconds=60)
 
 
+async def test_memory_cannot_be_hidden_in_a_memfd_or_in_pipes():
+    pipes = """import fcntl, os, resource, time
+resource.setrlimit(resource.RLIMIT_NOFILE, (4096, 4096))
+for _ in range(1500):
+    _, end = os.pipe()
+    os.write(end, bytes(fcntl.fcntl(end, fcntl.F_SETPIPE_SZ, 4096)))
+time.sleep(30)"""
+    memfd = 'import ctypes; print(ctypes.CDLL(None).memfd_create(b"", 0))'
+
+    assert (await run(f"python3 -c '{memfd}'")).output == "-1\n"
+    assert (await run(f"python3 -c '{pipes}'", sandbox_memory_mb=24)).stopped == "memory"
+
+
 async def test_memory_is_seen_after_a_processs_first_thread_has_ended():
     program = """import ctypes, threading, time
 threading.Thread(target=lambda: [time.sleep(0.2), b"x" * 2**27, time.sleep(30)]).start()

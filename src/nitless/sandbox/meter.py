@@ -6,6 +6,9 @@ import threading
 from collections.abc import Sequence
 
 _BYTES_PER_FILE = 1024  # What the kernel keeps for a file, even an empty one.
+_BYTES_PER_DESCRIPTOR = 8192  # What a pipe holds once its user is past the kernel's allowance for pipes.
+_FREE_DESCRIPTORS = 256  # A shell's table is this large.
+_DESCRIPTORS = re.compile(rb"^FDSize:\s+(\d+)", re.MULTILINE)
 _RESIDENT = re.compile(rb"^(?:RssAnon|RssShmem|VmSwap):\s+(\d+)", re.MULTILINE)
 _SHARE = re.compile(rb"^(?:Pss_Anon|Pss_Shmem|SwapPss):\s+(\d+)", re.MULTILINE)
 
@@ -22,11 +25,16 @@ class Meter:
             if self._is_closed:
                 return False
             room = limit - sum(_held_by_files(os.fstatvfs(folder)) for folder in self._folders)
-            resident = {pid: self._resident(pid) for pid in self._numbers_in(".")}
+            statuses = {pid: self._status(pid) for pid in self._numbers_in(".")}
+            room -= sum(map(_held_by_descriptors, statuses.values()))
+            resident = {pid: _size(status, _RESIDENT) for pid, status in statuses.items()}
             if sum(resident.values()) <= room:
                 return False
             # Forked workers share most of their pages. Counting each page once is slow, so it comes second.
-            shares = (self._read(f"{pid}/smaps_rollup", _SHARE) or self._resident(pid) for pid in resident)
+            shares = (
+                _size(self._read(f"{pid}/smaps_rollup"), _SHARE) or _size(self._status(pid), _RESIDENT)
+                for pid in resident
+            )
             return sum(shares) > room
 
     def close(self) -> None:
@@ -35,12 +43,12 @@ class Meter:
             for fd in (self._proc, *self._folders):
                 os.close(fd)
 
-    def _resident(self, pid: str) -> int:
+    def _status(self, pid: str) -> bytes:
         """A process whose first thread has ended shows its memory only through the others."""
-        if size := self._read(f"{pid}/status", _RESIDENT):
-            return size
-        sizes = (self._read(f"{pid}/task/{thread}/status", _RESIDENT) for thread in self._numbers_in(f"{pid}/task"))
-        return next(filter(None, sizes), 0)
+        if _RESIDENT.search(status := self._read(f"{pid}/status")):
+            return status
+        statuses = (self._read(f"{pid}/task/{thread}/status") for thread in self._numbers_in(f"{pid}/task"))
+        return next(filter(_RESIDENT.search, statuses), b"")
 
     def _numbers_in(self, name: str) -> list[str]:
         try:
@@ -52,12 +60,21 @@ class Meter:
         except (FileNotFoundError, ProcessLookupError):
             return []
 
-    def _read(self, name: str, sizes: re.Pattern[bytes]) -> int:
+    def _read(self, name: str) -> bytes:
         try:
             with os.fdopen(os.open(name, os.O_RDONLY, dir_fd=self._proc), "rb") as file:
-                return 1024 * sum(map(int, sizes.findall(file.read())))
+                return file.read()
         except (FileNotFoundError, ProcessLookupError, PermissionError):  # It has ended, or keeps its maps private.
-            return 0
+            return b""
+
+
+def _size(text: bytes, kilobytes: re.Pattern[bytes]) -> int:
+    return 1024 * sum(map(int, kilobytes.findall(text)))
+
+
+def _held_by_descriptors(status: bytes) -> int:
+    """Any of them may be a full pipe. Only the size of their table can always be read."""
+    return sum(max(int(slots) - _FREE_DESCRIPTORS, 0) for slots in _DESCRIPTORS.findall(status)) * _BYTES_PER_DESCRIPTOR
 
 
 def _held_by_files(usage: os.statvfs_result) -> int:

@@ -1,6 +1,7 @@
 """A system-call filter for what namespaces do not separate: the launcher's keyring, and sockets to a hypervisor.
 
-It also closes the parts of the kernel that builds and tests do not need and exploits favour.
+It also closes the parts of the kernel that builds and tests do not need and exploits favour, and memfds, whose
+memory the meter cannot see. Programs then use /dev/shm or /tmp, which it can.
 """
 
 import errno
@@ -19,12 +20,13 @@ _X32_CALLS = 0x40000000
 class _Calls(Struct, frozen=True):
     architecture: int
     socket: int
-    refused: tuple[int, ...]  # add_key, request_key, keyctl, bpf, perf_event_open, userfaultfd, io_uring_setup
+    # add_key, request_key, keyctl, bpf, perf_event_open, userfaultfd, io_uring_setup, memfd_create, memfd_secret
+    refused: tuple[int, ...]
 
 
 _MACHINES = {
-    "x86_64": _Calls(0xC000003E, 41, (248, 249, 250, 321, 298, 323, 425)),
-    "aarch64": _Calls(0xC00000B7, 198, (217, 218, 219, 280, 241, 282, 425)),
+    "x86_64": _Calls(0xC000003E, 41, (248, 249, 250, 321, 298, 323, 425, 319, 447)),
+    "aarch64": _Calls(0xC00000B7, 198, (217, 218, 219, 280, 241, 282, 425, 279, 447)),
 }
 
 
