@@ -162,3 +162,12 @@ def test_a_review_that_is_asked_for_again_is_an_event(site, pr):
     for change in ({"previous": before, "current": after}, [before, after]):
         site.events[-1].payload["changes"] = {"reviewers": change}
         assert parsed(site).reviewer.login == "bot"
+
+
+async def test_a_status_waits_for_another_that_is_being_set(site, forge, pr):
+    check = await forge.open_check(pr.ref.repo, pr.head)
+    site.fail("POST", "/statuses/", 409, message="Another update to this commit status is in progress")
+
+    await forge.close_check(pr.ref.repo, check, CheckOutcome("success", "Done"))
+
+    assert [status["state"] for status in pr.repo.stored.statuses] == ["success"]

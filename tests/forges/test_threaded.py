@@ -52,6 +52,16 @@ def test_five_findings_and_a_verdict_take_at_most_sixteen_calls(site, work, mode
     assert [(check.state, check.title) for check in pr.checks()] == [("success", "Review complete: 5 findings")]
 
 
+def test_so_do_five_findings_and_an_approval(site, work, model):
+    pr = open_pull(site, work)
+    model.will(findings(*(each | {"severity": "medium"} for each in FIVE)))
+
+    review_json(pr.url, "--post", "--verdicts", "--auto-approve", "--no-verify", env=site.env() | model.env())
+
+    assert len(site.calls) <= 16, site.calls
+    assert (len(ours(pr)), pr.verdicts()) == (5, {"bot": "approve"})
+
+
 async def test_a_repositorys_own_token_blocks_lifts_the_block_and_approves(site, work, model, post):
     pr, site.bot = open_pull(site, work), site.login(site.TOKEN_USER)
     model.will(findings(DIVISION | {"replacement": FIX}))

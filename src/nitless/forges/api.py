@@ -37,6 +37,7 @@ class Api(Struct, frozen=True, kw_only=True):
     scheme: str = "Bearer"
     is_rate_limit: Callable[[httpx2.Response], bool] = is_rate_limit
     refusal: Callable[..., ForgeError] = refusal
+    busy: tuple[int, ...] = (408,)  # Tried again like a server error.
 
     async def get(self, path: str, into: type[T], query: Query | None = None, *, needs: str = "read access") -> T:
         return decode(await self.send("GET", path, query=query, needs=needs), into)
@@ -94,7 +95,7 @@ class Api(Struct, frozen=True, kw_only=True):
                     waited += wait
                 elif response.is_success or response.status_code == 304:
                     return response
-                elif response.is_server_error or response.status_code == 408:
+                elif response.is_server_error or response.status_code in self.busy:
                     wait, maybe_done = max(backoff(attempt), min(asked or 0, self.patience.longest_wait / TRIES)), True
                 else:
                     raise self.refusal(response, needs=needs, cure=self.credentials.cure)

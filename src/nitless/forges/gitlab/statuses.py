@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from nitless.core.errors import NotFound, Rejected
 from nitless.core.pulls import CheckOutcome, RepoRef
@@ -41,4 +42,5 @@ class Statuses(GitLabBase):
         commit, _, pipeline = handle.partition(":")
         status: dict[str, object] = {"state": state, "name": CHECK_NAME, "description": status_line(title)}
         status |= {"pipeline_id": int(pipeline)} if pipeline else {}
-        return await self._at(repo).post(f"/statuses/{commit}", status, _Status, needs=self.TO_WRITE, repeatable=True)
+        api = replace(self._at(repo), busy=(408, 409))  # Another status of the commit is being set.
+        return await api.post(f"/statuses/{commit}", status, _Status, needs=self.TO_WRITE, repeatable=True)

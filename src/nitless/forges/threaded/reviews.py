@@ -71,8 +71,11 @@ class Reviews(Conversation):
             await self.edit_comment(ref, note.comment, text)
 
     async def _post_comments(self, ref: PullRef, review: DraftReview) -> list[Comment]:
-        """After a failure they go singly: then the forge says which one it refuses."""
-        may_publish = await self._clear_drafts(ref)
+        """After a failure they go singly: then the forge says which one it refuses.
+
+        So they do with an approval, whose own calls leave no room for the three that a batch adds.
+        """
+        may_publish = review.verdict != "approve" and await self._clear_drafts(ref)
         if self._interrupted.get(ref) == review.head:
             me = await self.me()
             there = [note for note in await self._notes(ref) if note.comment.author.login == me.login]
