@@ -14,7 +14,6 @@ import tempfile
 import threading
 import time
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -35,6 +34,9 @@ from tests.sites import eventually
 
 PRICES = {"input_price": 3, "output_price": 15}
 ROOMY = {"daily_cap_usd": 1000, "repository_daily_cap_usd": 1000}
+
+
+fake_option = click.option("--fake", is_flag=True, help="As an App on the fake GitHub, which needs little CPU.")
 
 
 @contextmanager
@@ -167,13 +169,16 @@ def burst(repo, count, postgres):
 @main.command()
 @click.option("--repo", type=click.Path(exists=True, resolve_path=True), help="Replay its commits as pull requests.")
 @click.option("--count", default=200)
-def waiting(repo, count):
-    with stage() as (gitea, model, service, work):
-        model.always(replace(findings(), after=(answer := threading.Event())))
+@fake_option
+def waiting(repo, count, fake):
+    with stage(fake=fake) as (site, model, service, work):
+        answer = threading.Event()
+        model.always(lambda _: answer.wait(1800) and findings())
         changes = real_changes(work, repo, count) if repo else made_up_changes(work, count)
-        deliveries = recorded_deliveries(gitea, work, changes)
-        pid = service.start().child.pid
-        asyncio.run(send_at_once(service.url, deliveries))
+        hosted, pid = push_changes(site, work, changes), service.start().child.pid
+        service.watch(hosted)
+        for number in range(len(changes)):
+            open_change(hosted, number)
 
         def all_wait():
             time.sleep(0.5)
@@ -191,8 +196,9 @@ def waiting(repo, count):
 @click.option("--count", default=200)
 @click.option("--seed", default=1)
 @click.option("--postgres", is_flag=True, help="With a second worker.")
-@click.option("--fake", is_flag=True, help="As an App on the fake GitHub, which takes far less CPU than Gitea.")
-def faults(count, seed, postgres, fake):
+@click.option("--kills", default=30, help="At most.")
+@fake_option
+def faults(count, seed, postgres, kills, fake):
     with ExitStack() as stack:
         setting = stage(watched=True, postgres=postgres, fake=fake, worker_timeout_seconds=6)
         site, model, service, work = stack.enter_context(setting)
@@ -200,7 +206,7 @@ def faults(count, seed, postgres, fake):
         if postgres:
             processes.append(stack.enter_context(closing(service.worker("second").start())))
         tally = fault_run(
-            site, work, model, processes, pulls=count, seed=seed, pause=(1, 15), kills=count, seconds=1500
+            site, work, model, processes, pulls=count, seed=seed, pause=(1, 25), kills=kills, seconds=1500
         )
     for name, value in vars(tally).items():
         report(name.replace("_", " "), f"{len(value)} {value or ''}" if isinstance(value, list) else value)
