@@ -11,8 +11,8 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import BaseRoute, Route
 
 from nitless.jobs.service import Service
-from nitless.store import reviews, spend
-from nitless.store.database import StoreError
+from nitless.store import reviews, sessions, spend
+from nitless.store.database import StoreError, ping
 
 _PATIENCE_SECONDS = 3
 
@@ -21,7 +21,7 @@ def routes(service: Service) -> list[BaseRoute]:
     async def health(_: Request) -> Response:
         try:
             async with asyncio.timeout(_PATIENCE_SECONDS):
-                await service.quick_store.read(lambda db: db.execute(sa.select(1)).one())
+                await service.quick_store.read(ping)
         except (StoreError, TimeoutError):
             return JSONResponse({"status": "the database does not answer"}, 503)
         return JSONResponse({"status": "ok"})
@@ -37,6 +37,8 @@ def routes(service: Service) -> list[BaseRoute]:
     def read_gauges(db: sa.Connection) -> None:
         for state, number in reviews.count_active(db).items():
             service.metrics.active.labels(state).set(number)
+        for state, number in sessions.count_by_state(db).items():
+            service.metrics.sessions.labels(state).set(number)
         service.metrics.spent_today.set(spend.total_today(db))
         service.metrics.daily_cap.set(service.settings.daily_cap_usd)
 
