@@ -45,7 +45,7 @@ def one_long_line():
 def unparsable():
     pieces = ("import (", "use a::{", "export { ", "class A<", "f((", "#if A", "def f(", "<<<<<<< a")
     names = ("a.py", "a.rs", "a.ts", "a.java", "a.kt", "a.c", "a.rb", "a.go")
-    files = [(name, f"{piece}total_price\n" * 5000) for name, piece in zip(names, pieces, strict=True)]
+    files = [(name, f"{piece}name\n" * 5000 + "total_price(\n") for name, piece in zip(names, pieces, strict=True)]
     return [], [*files, *AFTER.items()]
 
 
