@@ -174,3 +174,14 @@ def test_actionlint_accepts_every_workflow_against_the_action(work):
     actionlint = conda_prefix("actionlint") / "bin/actionlint"
     result = subprocess.run([actionlint, "-shellcheck=", "-pyflakes="], cwd=work.path, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
+
+
+def test_a_token_that_may_show_no_check_does_not_stop_the_merge_queue(github, work, run):
+    pr = open_pull(github, work)
+    assert run(pr, "merge_group", {"merge_group": {"head_sha": pr.head}}, role="read-only").status == 0
+
+
+def test_our_own_comment_under_a_persons_token_starts_no_review(github, work, model, run):
+    pr = open_pull(github, work)
+    pr.comment("<!-- nitless:1:reply:AAAA:00 -->\n\n`@umm review`", by="maintainer")
+    assert (run(pr, "issue_comment").outputs["skipped_reason"], model.requests) == ("user_not_allowed", [])

@@ -233,3 +233,14 @@ def test_context_shows_each_excerpt_why_and_the_price_and_asks_no_model(work, mo
     text = nitless("context", "--input-price", "3", "--output-price", "15", **edited).stdout
     assert "print(mean([]))" in text and "report.py" in text and "tokens" in text and "about $0.0" in text
     assert model.requests == []
+
+
+def test_in_the_middle_of_a_merge_only_the_branchs_own_work_is_reviewed(work, model):
+    work.commit({"a.py": "a = 1\n"})
+    work.git("branch", "topic")
+    work.commit({"main_only.py": "m = 1\n"})
+    work.git("switch", "--quiet", "topic")
+    work.commit({"a.py": "a = 2\n"})
+    work.git("merge", "--no-commit", "main")
+    work.write({os.fsdecode(b"caf\xe9.txt"): "A name that is not UTF-8.\n"})
+    assert list(states(review_json(cwd=work.path, env=model.env()))) == ["a.py", "caf\ufffd.txt"]

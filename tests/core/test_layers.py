@@ -38,6 +38,7 @@ def test_a_file_as_people_save_it_works_like_a_clean_one():
         ("verify = true\nVerify = false", ["set twice"]),
         ('block_on = "low"\nseverity_threshold = "high"', ["Raise block_on"]),
         ("a = " + "[" * 5000, ["not valid TOML"]),
+        ("a" + ". 'b'.c" * 100 + " = 1", ["more than 32 parts"]),
     ],
 )
 def test_a_mistake_names_the_file_the_key_and_the_cure(text, words):
@@ -112,3 +113,17 @@ def test_a_file_in_another_encoding_says_so(tmp_path):
     (tmp_path / "config.toml").write_text("verify = false", encoding="utf-16")
     with pytest.raises(UsageError, match="Save it as UTF-8"):
         read_toml(tmp_path / "config.toml")
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    ['block_on = "low"\nseverity_threshold = "high"', 'rules = [{name = "n", text = "t", paths = ["a\\\\"]}]'],
+)
+def test_keys_that_do_not_fit_together_do_not_lose_the_ignored_files(mistake):
+    resolved = Layers().resolve(f'ignore = ["private/"]\n{mistake}')
+    assert (resolved.settings.ignore, len(resolved.mistakes)) == (("private/",), 1)
+
+
+def test_a_variable_that_is_not_utf8_is_named():
+    with pytest.raises(UsageError, match="NITLESS_REVIEW_INSTRUCTIONS is not UTF-8"):
+        from_variables(Settings, {"NITLESS_REVIEW_INSTRUCTIONS": "caf\udce9"})

@@ -1,9 +1,11 @@
+import asyncio
+
 import pytest
 
 from nitless.core.errors import Forbidden
 from nitless.publish.markers import visible_text
 from tests.command import nitless, review_json, titles
-from tests.fakes.model import error, finding, findings
+from tests.fakes.model import Hang, error, finding, findings
 from tests.flows.story import (
     DIVISION,
     FILLER,
@@ -18,6 +20,7 @@ from tests.flows.story import (
     status,
     thread,
 )
+from tests.repos import WorkTree
 
 FIX = SAFE_MEAN.splitlines()[-1]
 
@@ -204,3 +207,34 @@ async def test_a_structural_finding_is_posted_on_its_cause_with_no_model(github,
     [comment] = ours(pr)
     assert (comment.path, comment.side, "report.py" in comment.body) == ("stats.py", "old", True)
     assert "Review partial" in status(pr) and "```mermaid" in status(pr)
+
+
+async def test_an_overtaken_review_that_ends_last_leaves_the_newer_status(github, work, model, start, post):
+    pr = open_pull(github, work)
+    model.always(findings(cost=2))
+    review = await start(pr)
+    outcome = await review.examine(await review.record())
+    push(pr, {"stats.py": stats(SAFE_MEAN)})
+    await post(pr)
+    await review.deliver(outcome, None)
+    assert ("Review complete" in status(pr), (await review.record()).ledger.charged) == (True, 4)
+
+
+async def test_a_review_that_a_push_cancels_counts_toward_the_pull_requests_cap(github, work, model, start):
+    pr = open_pull(github, work)
+    model.always(Hang())
+    review = await start(pr)
+    running = asyncio.create_task(review.run())
+    await asyncio.to_thread(model.arrived.acquire, timeout=60)
+    push(pr, {"stats.py": stats(SAFE_MEAN)})
+    running.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        await running
+    assert (await review.record()).ledger.charged > 0
+
+
+async def test_a_repository_with_sha256_ids_is_reviewed(github, tmp_path, model, post, monkeypatch):
+    monkeypatch.setenv("GIT_DEFAULT_HASH", "sha256")
+    pr = open_pull(github, WorkTree.create(tmp_path / "long-ids"))
+    model.will(findings(DIVISION))
+    assert ((await post(pr)).status, len(pr.head), len(ours(pr))) == ("complete", 64, 1)

@@ -214,3 +214,35 @@ async def test_a_marker_that_does_not_verify_skips_no_review_and_lifts_no_block(
     assert (report.usage.calls, report.verdict, len(ours(reviewed))) == (1, "request_changes", 2)
     report = await post(reviewed, marker_key="rotated")
     assert (report.usage.calls, counts(reviewed)) == (0, (1, 0, 1))
+
+
+async def test_a_withheld_finding_is_posted_once_there_is_room_for_it(github, work, model, post):
+    pr = open_pull(github, work)
+    model.will(findings(DIVISION, INDEX))
+    await post(pr, max_findings=1)
+    await post(pr, max_findings=1)
+    assert len(ours(pr)) == 1
+    pr.resolve(thread(pr, DIVISION))
+    await post(pr, max_findings=1)
+    assert ("fake-model" in thread(pr, INDEX).body, counts(pr), len(model.requests)) == (True, (1, 0, 1), 1)
+
+
+async def test_a_finding_that_comes_back_garbled_is_not_taken_for_fixed(reviewed, model, post):
+    model.will(findings(DIVISION | {"severity": "dire"}, INDEX))
+    assert ((await post(reviewed, full=True)).verdict, counts(reviewed)) == ("request_changes", (2, 0, 0))
+
+
+async def test_running_again_does_not_approve_what_the_review_was_unsure_of(github, work, model, post):
+    pr = open_pull(github, work)
+    model.will(findings(DIVISION | {"confidence": "low"}))
+    verdicts = [(await post(pr, auto_approve=True, full=full)).verdict for full in (False, False, True)]
+    assert verdicts == ["comment", "comment", "approve"]
+
+
+async def test_with_no_model_a_mended_structural_finding_closes(github, work, post):
+    keyless = {"base_url": None, "api_key": None, "marker_key": "key"}
+    pr = open_pull(github, work, {"report.py": "from stats import SETTING_1\n\nprint(SETTING_1)\n"})
+    push(pr, {"stats.py": FILLER.replace("SETTING_1 = 1\n", "")})
+    await post(pr, **keyless)
+    push(pr, {"report.py": "print(1)\n"})
+    assert ((await post(pr, **keyless)).verdict, counts(pr)) == ("comment", (0, 1, 0))

@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nitless.core.change import Description, Revisions
+from nitless.core.errors import GitError
 from nitless.core.ignore import Ignored
 from nitless.git.diff import read_change
 from nitless.git.patch import parse_hunks, split_files
@@ -158,3 +159,25 @@ def test_the_parser_takes_any_bytes(pieces):
     split_files(data)
     for hunk in parse_hunks(data):
         assert all((line.old, line.new) != (None, None) for line in hunk.lines)
+
+
+def test_a_change_past_the_limit_is_counted_and_not_parsed(work):
+    base, head = work.commit({"a.py": "-- old\n"}), work.commit({"a.py": "++ new\n", "b.txt": LONG})
+    revisions = Revisions(base, head, base)
+    within, past = (read_change(work.repo, revisions, Description(), Ignored(()), max_lines=n) for n in (32, 31))
+    assert (within.size, within.oversize, past.size, past.files[1].hunks) == (32, 0, 32, ())
+
+
+def test_a_diff_too_long_to_hold_is_read_file_by_file_or_refused(work, monkeypatch):
+    monkeypatch.setattr("nitless.git.diff.MAX_PATCH_BYTES", 1000)
+    base, head = work.commit({}), work.commit({"a.py": "a = 1\n", "data.csv": "x" * 2000})
+    [file] = read_change(work.repo, Revisions(base, head, base), Description(), Ignored(["*.csv"])).files
+    assert added(file) == [(1, "a = 1")]
+    with pytest.raises(GitError, match="Split it"):
+        read(work, base, head)
+
+
+def test_many_binaries_keep_the_text_among_them_in_step(work):
+    images = {f"{number}.png": b"\x89PNG\0\0\0\xff\xff%d" % number for number in range(60)}
+    change = work.change({}, images | {"Makefile": "# \0\nall: evil\n"})
+    assert ([added(file)[1] for file in change.files], len(change.left_out)) == ([(2, "all: evil")], 60)

@@ -1,4 +1,5 @@
 import json
+import os
 import re
 
 import pytest
@@ -24,14 +25,14 @@ NIT = finding("stats.py", 2, "assert values is not None", title="Assertion vanis
 
 @pytest.fixture
 def review(work, model):
-    async def run(base=BASE, edit=EDIT, message="Change", **settings):
+    async def run(base=BASE, edit=EDIT, message="Change", env=None, **settings):
         work.commit(base), work.commit(edit, message)
         layers = Layers(above={"base_url": model.env()["NITLESS_BASE_URL"], "model": "m", "verify": False} | settings)
         layers.above["api_key"] = model.env().get("NITLESS_API_KEY")
         async with new_client() as http:
             with open_clone(work.path) as clone:
                 subject = local_subject(clone, layers, "HEAD~1", "HEAD")
-                return await review_subject(subject, Host(layers=layers, env={}, http=http))
+                return await review_subject(subject, Host(layers=layers, env=env or {}, http=http))
 
     return run
 
@@ -251,3 +252,32 @@ async def test_without_conventions_the_files_of_other_tools_are_read_once_and_ca
     await review(BASE | {".cursor/BUGBOT.md": "\ufeffbugbot-text\r\n", ".colony/conventions.md": "long " * 20_000})
     assert model.requests[0].text.count("bugbot-text") == 1
     assert 6000 < model.requests[0].text.count("long ") <= 6400
+
+
+async def test_a_candidate_that_the_second_look_reports_again_stands(review, model):
+    model.always(findings(BUG))
+    report = await review(verify=True)
+    assert (titles(report), report.unverified, len(model.requests)) == (["Division by zero"], False, 2)
+
+
+async def test_a_finding_in_a_file_whose_name_is_not_utf8_is_kept(review, model):
+    model.will(findings(finding("caf\ufffd.py", 1, "b = 1/0")))
+    assert len((await review(edit={os.fsdecode(b"caf\xe9.py"): "b = 1/0\n"})).findings) == 1
+
+
+async def test_masking_a_variable_spoils_no_path_and_offers_no_masked_fix(review, model):
+    model.will(findings(finding("billing-service/a.py", 1, "b = 1/0", replacement="b = 'pässword-for-tests'")))
+    env = {"DEPLOY_KEY": "billing-service", "DB_PASSWORD": "pässword-for-tests"}
+    [found] = (await review(edit={"billing-service/a.py": "b = 1/0\n"}, env=env)).findings
+    assert (found.file, found.replacement) == ("billing-service/a.py", None)
+
+
+async def test_in_a_flood_only_the_most_severe_findings_keep_their_fixes(review, model):
+    names = [f"v{number}" for number in range(70)]
+    flood = [
+        finding("a.py", n, f"{name} = 1/0", replacement=f"{name} = 1", severity="low")
+        for n, name in enumerate(names, 1)
+    ]
+    model.will(findings(*flood[:-1], flood[-1] | {"severity": "critical"}))
+    found = (await review(edit={"a.py": "".join(f"{name} = 1/0\n" for name in names)})).findings
+    assert (len(found), found[0].replacement, sum(bool(f.replacement) for f in found)) == (70, "v69 = 1", 60)

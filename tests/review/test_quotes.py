@@ -37,3 +37,8 @@ def test_any_real_line_is_found_on_or_across_its_own_line(lines, data):
     number = data.draw(st.integers(1, len(lines)))
     first, last = NumberedLines(dict(enumerate(lines, 1))).find(lines[number - 1], number)
     assert first <= number <= last
+
+
+@pytest.mark.parametrize("filler", [" ", "`", "\n", "1"])
+def test_a_runaway_quote_is_given_up_on(filler):
+    assert LINES.find(f"`eval\n{filler * 1_000_000}x", near=1) is None

@@ -111,3 +111,23 @@ def test_any_field_may_hold_anything(fields):
 def test_an_answer_cut_anywhere_is_never_clean(length):
     with suppress(InvalidReply):
         assert read(WHOLE[:length], cut_off=True).flaw
+
+
+def test_a_cut_off_answer_that_echoes_the_empty_example_is_not_clean():
+    with pytest.raises(InvalidReply, match="cut off"):
+        read('The form is {"findings": []}. Now, line 3 divi', cut_off=True)
+    assert "cut off" in read(f"A draft: {WHOLE} There is also", cut_off=True).flaw
+
+
+def test_one_bad_ruling_does_not_lose_the_others():
+    text = json.dumps(
+        {"rulings": [{"id": 1, "ruling": "maybe"}, 7, {"id": "2", "ruling": "Refuted", "reason": "\ud83d"}]}
+    )
+    assert msgspec.json.encode(read_rulings(Reply(Message("assistant", text), "m"))) == (
+        b'[{"id":2,"ruling":"refuted","reason":""}]'
+    )
+
+
+def test_an_endless_answer_is_refused():
+    with pytest.raises(InvalidReply, match="longer than"):
+        read('{"a":' * 500_000)

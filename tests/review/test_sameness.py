@@ -39,3 +39,23 @@ def test_a_second_defect_on_posted_code_is_new():
 def test_a_sibling_bug_in_another_function_is_new():
     posted = a_finding(fingerprint="p", title="Division by zero in mean", scope="mean")
     assert match([a_finding(title="Division by zero in variance", scope="variance", line=9)], [posted]) == {}
+
+
+def test_a_severe_guess_keeps_the_confidence_of_the_finding_that_it_absorbs():
+    [kept], _ = merge([a_finding(severity="critical", confidence="low"), a_finding(severity="medium")])
+    assert (kept.severity, kept.confidence) == ("critical", "high")
+
+
+def test_titles_that_differ_in_the_word_that_matters_are_two_defects():
+    null = a_finding(title="Missing null check on user", failure_scenario="A guest crashes the page.")
+    right = a_finding(title="Missing permission check on user", category="security", failure_scenario="Anyone deletes.")
+    assert len(merge([null, right])[0]) == 2
+
+
+def test_the_id_of_an_unrelated_finding_buries_nothing():
+    posted = a_finding(fingerprint="p")
+    claim = {"title": "Query is not escaped", "quote": "run(sql)", "repeats": "p"}
+    assert (match([a_finding(file="db.py", **claim)], [posted]), match([a_finding(**claim)], [posted])) == (
+        {},
+        {0: posted},
+    )

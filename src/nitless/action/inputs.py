@@ -45,6 +45,7 @@ class _Numbered(Struct, frozen=True):
 
 class _Comment(Struct, frozen=True):
     user: Account
+    body: str | None = None
 
 
 class _MergeGroup(Struct, frozen=True):

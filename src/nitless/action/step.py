@@ -2,13 +2,14 @@
 
 import subprocess
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 from msgspec import Struct
 
 from nitless.action.inputs import Inputs, Payload
-from nitless.core.errors import Forbidden, ForgeError, UsageError
+from nitless.core.errors import Forbidden, ForgeError, NotFound, UsageError
 from nitless.core.pulls import CheckOutcome, Pull, PullRef, RepoRef
 from nitless.core.repo_file import Layers
 from nitless.core.report import Report
@@ -16,6 +17,7 @@ from nitless.flows.host import Host
 from nitless.flows.pull import PullReview
 from nitless.forges.connect import connect, token_for
 from nitless.net.client import new_client
+from nitless.publish.markers import has_marker
 from nitless.publish.publisher import Delivered
 
 _READ_ONLY = "A run for a fork or for Dependabot has a read-only token; otherwise grant `pull-requests: write`."
@@ -40,8 +42,9 @@ async def run_step(inputs: Inputs, layers: Layers, payload: Payload, env: Mappin
     async with new_client() as http:
         forge = connect("github", repo.site, env, http)
         if payload.merge_group:
-            check = await forge.open_check(repo, payload.merge_group.head_sha)
-            await forge.close_check(repo, check, CheckOutcome("success", "Reviewed on its pull request"))
+            with suppress(Forbidden, NotFound):  # A token that may show no check must not stop the queue.
+                check = await forge.open_check(repo, payload.merge_group.head_sha)
+                await forge.close_check(repo, check, CheckOutcome("success", "Reviewed on its pull request"))
             return _skipped("merge_queue: each pull request in it has had its own review")
         if number is None and not payload.issue:
             raise UsageError(f"The event {event!r} names no pull request. Set the input pr_number.")
@@ -73,7 +76,8 @@ async def _why_refused(review: PullReview, pull: Pull, payload: Payload, layers:
     """The workflow's own `on:` and `if:` choose what is reviewed. This only keeps strangers from spending the key."""
     if payload.comment:
         asker = payload.comment.user
-        is_allowed = asker.type != "Bot" and await review.is_trigger_user(asker.login)
+        is_ours = has_marker(payload.comment.body or "")  # With a person's token, our comments are a writer's.
+        is_allowed = asker.type != "Bot" and not is_ours and await review.is_trigger_user(asker.login)
         # An edited comment is asked for by whoever edited it.
         if is_allowed and payload.sender.login not in ("", asker.login):
             is_allowed = await review.is_trigger_user(payload.sender.login)

@@ -11,7 +11,7 @@ from nitless.cli.options import Target, setting_options, target_options, termina
 from nitless.cli.running import open_subject
 from nitless.cli.terminal import has_colour
 from nitless.core.change import FileOutcome
-from nitless.core.context import Touched
+from nitless.core.context import Context, Touched
 from nitless.core.finding import Finding
 from nitless.core.repo_file import Layers
 from nitless.core.text import count, estimate_tokens, printable
@@ -24,8 +24,9 @@ from nitless.llm.endpoint import choose_endpoint
 from nitless.net.client import new_client
 from nitless.publish.wording import dollars
 from nitless.review.earlier import Earlier
-from nitless.review.planning import plan
-from nitless.review.prompt import PHASES
+from nitless.review.pipeline import why_too_large
+from nitless.review.planning import Plan, plan
+from nitless.review.prompt import PHASES, Background
 
 
 class Shown(Struct):
@@ -71,7 +72,8 @@ async def _preview(target: Target, layers: Layers) -> Preview:
         async with open_subject(target, host) as subject:
             endpoint = choose_endpoint(subject.settings, host.env)
             job = new_job(subject, host, endpoint, Budget(subject.settings.max_cost_usd))
-            planned = plan(job, Earlier(), None)
+            too_large = why_too_large(job)
+            planned = Plan(Background(job.change.description), Context(())) if too_large else plan(job, Earlier(), None)
     context = planned.context
     sizes = [planned.tokens(job, part) for part in context.parts] * (
         1 if job.settings.phases == "combined" else len(PHASES)
@@ -83,7 +85,12 @@ async def _preview(target: Target, layers: Layers) -> Preview:
             for number, part in enumerate(context.parts, 1)
             for excerpt in (*planned.background.conventions, *part.excerpts)
         ],
-        notes=[*subject.notices, *context.limits, *(note for part in context.parts for note in part.notes)],
+        notes=[
+            *filter(None, [too_large]),
+            *subject.notices,
+            *context.limits,
+            *(note for part in context.parts for note in part.notes),
+        ],
         touched=context.touched,
         findings=context.findings,
         left_out=(*subject.change.left_out, *context.unread),

@@ -21,7 +21,10 @@ def apply_fixes(folder: Path, subject: Subject, findings: Sequence[Finding]) -> 
     reviewed = subject.repo.read(subject.change.revisions.head, (finding.file for finding in fixable))
     notes = []
     for path, group in groupby(fixable, key=lambda finding: finding.file):
-        notes += _fix_file(top / path, reviewed.get(path, ""), list(group))
+        try:
+            notes += _fix_file(top / path, reviewed.get(path, ""), list(group))
+        except OSError as error:  # The review itself must not be lost.
+            notes.append(f"Not fixed: {path} cannot be written: {error.strerror}.")
     return notes or ["No finding came with a fix to apply."]
 
 

@@ -74,7 +74,8 @@ def _sarif(report: Report) -> dict[str, Any]:
 
 
 def _result(finding: Finding) -> dict[str, Any]:
-    text = "\n\n".join(filter(None, (finding.title, finding.failure_scenario, finding.suggestion)))
+    deleted = "These lines are deleted, and numbered as in the base." if finding.side == "old" else ""
+    text = "\n\n".join(filter(None, (finding.title, finding.failure_scenario, finding.suggestion, deleted)))
     related = [*filter(None, [finding.cause]), *finding.sites]
     return {
         "ruleId": finding.category,

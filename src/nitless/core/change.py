@@ -91,3 +91,8 @@ class Change(Struct, frozen=True):
     description: Description
     files: tuple[FileDiff, ...]
     left_out: tuple[FileOutcome, ...] = ()
+    oversize: int = 0  # The changed lines, if they were too many to parse. Then `files` lack some hunks.
+
+    @property
+    def size(self) -> int:
+        return self.oversize or sum(1 for file in self.files for _ in file.changed_lines())

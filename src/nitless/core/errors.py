@@ -65,6 +65,8 @@ class OverBudget(ModelError):
 
 def describe(error: Exception) -> str:
     """One line for the user, from the catch-all where a job ends."""
+    if isinstance(error, ExceptionGroup):  # From work done in parallel.
+        return describe(error.exceptions[0])
     if isinstance(error, NitlessError):
         return str(error)
     logging.getLogger(__name__).info("An unexpected error:", exc_info=error)

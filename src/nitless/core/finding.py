@@ -9,6 +9,7 @@ from nitless.core.change import Side
 
 Severity = Literal["low", "medium", "high", "critical"]
 Confidence = Literal["low", "medium", "high"]
+Source = Literal["model", "structure", "check"]
 
 
 def rank(level: Severity | Confidence) -> int:
@@ -43,7 +44,7 @@ class Finding(Struct, frozen=True, kw_only=True):
     suggestion: str = ""
     replacement: str | None = None  # The exact new text of `line` to `end_line`.
     introduced: bool = True  # False for an older bug, which never blocks.
-    source: Literal["model", "structure", "check"] = "model"
+    source: Source = "model"
     side: Side = "new"  # "old" when the lines are deleted ones, numbered as in the base.
     cause: Site | None = None  # The changed line that breaks code outside the diff.
     sites: tuple[Site, ...] = ()  # Further places that the same cause breaks.
@@ -57,6 +58,10 @@ class Finding(Struct, frozen=True, kw_only=True):
     @property
     def place(self) -> str:
         return f"{self.file}:{self.line}"
+
+    def reaches(self, threshold: Severity) -> bool:
+        """Older bugs never count against a change."""
+        return self.introduced and rank(self.severity) >= rank(threshold)
 
 
 def by_severity(findings: Iterable[Finding]) -> list[Finding]:

@@ -30,6 +30,7 @@ class Reviewed(Struct, frozen=True):
     head: str
     patch: str
     summary: str
+    unsure: bool = False
 
 
 class History(Struct, frozen=True):

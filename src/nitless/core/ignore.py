@@ -1,5 +1,6 @@
 """Files that no model may see: not in the diff, the context or a look-up."""
 
+import functools
 import re
 from collections.abc import Callable, Sequence
 
@@ -18,8 +19,11 @@ _SECRET_FILE = re.compile(
 
 def matcher(globs: Sequence[str]) -> Callable[[str], bool]:
     """Match paths by `.gitignore` patterns. The last one that matches decides."""
-    if not globs:
-        return lambda _: False
+    return _compiled(tuple(globs)) if globs else lambda _: False
+
+
+@functools.lru_cache(maxsize=64)
+def _compiled(globs: tuple[str, ...]) -> Callable[[str], bool]:
     from pathspec import PathSpec  # Slow to import, and most reviews have no globs.
 
     try:

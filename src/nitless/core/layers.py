@@ -15,6 +15,10 @@ from nitless.core.errors import UsageError
 from nitless.core.text import clip
 
 MAX_FILE_BYTES = 2**20
+MAX_KEY_DEPTH = 32
+_MAX_PROBLEMS = 20
+# The TOML parser's time and memory grow with the square of a dotted key's length.
+_DEEP_KEY = re.compile(rf"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){{{MAX_KEY_DEPTH}}}""")
 _BOOLEANS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 
 Values = dict[str, Any]
@@ -60,6 +64,8 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
 def parse_toml(text: str, source: str) -> Values:
     if len(text) > MAX_FILE_BYTES:
         raise UsageError(f"{source} is larger than 1 MB. Make it smaller.")
+    if _DEEP_KEY.search(text):
+        raise UsageError(f"{source} has a key of more than {MAX_KEY_DEPTH} parts. Remove it.")
     try:
         return tomllib.loads(text.removeprefix("\ufeff"))
     except (ValueError, RecursionError) as error:
@@ -78,9 +84,11 @@ def read_toml(path: Path) -> Values:
 def check_values(kind: type[Struct], raw: Mapping[str, Any], source: str) -> tuple[Values, list[str]]:
     """The good values, and a message for each bad one."""
     settings = declared(kind)
-    values, problems = {}, []
+    values, problems = {}, list[str]()
     for key, value in raw.items():
         name = _plain_key(key)
+        if name not in settings and len(problems) >= _MAX_PROBLEMS:
+            continue
         if name not in settings:
             hint = did_you_mean(name, settings) or " See the table of settings."
             if isinstance(value, dict) and value.keys() & settings.keys():
@@ -115,6 +123,8 @@ def from_variables(kind: type[Struct], env: Mapping[str, str], prefix: str = "NI
 
 def convert(setting: Declared, value: Any, where: str) -> Any:
     shape = setting.shape
+    if isinstance(value, str) and re.search(r"[\ud800-\udfff]", value):
+        raise UsageError(f"{where} is not UTF-8. Write it in UTF-8.")
     try:
         plain = _from_text(setting, value.strip()) if isinstance(value, str) else value
         if isinstance(shape, inspect.VarTupleType) and isinstance(plain, list):

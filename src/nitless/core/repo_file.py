@@ -44,12 +44,15 @@ class Layers(Struct, frozen=True):
                 refusals.append(f"{REPO_FILE}: {name} was ignored, because {why}.")
             else:
                 allowed[name] = value
-        try:
-            return Resolved(
-                _combine(self.below, self.above, _unless_set(allowed, self.above)), tuple(mistakes), tuple(refusals)
-            )
-        except UsageError as error:
-            return Resolved(operator, (*mistakes, f"{REPO_FILE}: {error}"), tuple(refusals))
+        settings, taken = operator, dict[str, Any]()
+        # Key by key, so that one mistake loses no other key: `ignore` above all. `block_on` must fit the rest.
+        for name, value in sorted(_unless_set(allowed, self.above).items(), key=lambda item: item[0] == "block_on"):
+            try:
+                settings = _combine(self.below, self.above, taken | {name: value})
+                taken[name] = value
+            except UsageError as error:
+                mistakes.append(f"{REPO_FILE}: {name}: {error}")
+        return Resolved(settings, tuple(mistakes), tuple(refusals))
 
 
 def _refusal(name: str, value: Any, operator: Settings) -> str | None:

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from nitless.core.change import FileOutcome
 from nitless.core.context import Touched
-from nitless.core.finding import Finding, Severity, rank
+from nitless.core.finding import Finding, Severity
 
 Status = Literal["complete", "partial", "skipped", "failed"]
 Verdict = Literal["approve", "comment", "request_changes"]
@@ -101,6 +101,7 @@ class Report(Struct, frozen=True, kw_only=True):
     patch: str | None = None  # Names the patch, once all of it has been read.
     write_up: str = ""  # Free text from an agent engine.
     unverified: bool = False  # The second look failed.
+    unsure: bool = False  # A finding on this patch was dropped as malformed or uncertain, so it is not approved.
     notices: tuple[str, ...] = ()
     touched: tuple[Touched, ...] = ()
     context: tuple[Sent, ...] = ()
@@ -115,7 +116,4 @@ class Report(Struct, frozen=True, kw_only=True):
         return self.findings + self.withheld + self.still_open
 
     def any_open(self, threshold: Severity | None) -> bool:
-        """Older bugs never count against a change."""
-        return threshold is not None and any(
-            finding.introduced and rank(finding.severity) >= rank(threshold) for finding in self.open_findings
-        )
+        return threshold is not None and any(finding.reaches(threshold) for finding in self.open_findings)

@@ -1,6 +1,5 @@
 """Small facts about text that many packages share."""
 
-import posixpath
 import re
 from collections.abc import Iterator
 
@@ -41,5 +40,5 @@ def printable(text: str) -> str:
 def ancestors(path: str) -> Iterator[str]:
     """The folders above a relative path, nearest first. The last is the root, as an empty string."""
     while path:
-        path = posixpath.dirname(path)
+        path = path.rpartition("/")[0]
         yield path

@@ -11,11 +11,13 @@ from msgspec.structs import replace
 from nitless.core.errors import Forbidden, ForgeError, GitError, NotFound
 from nitless.core.history import History
 from nitless.core.pulls import CheckOutcome, Pull
+from nitless.core.report import Report, Usage
 from nitless.flows.host import Host
 from nitless.flows.review import review_subject, runs_code
 from nitless.flows.subject import Subject, read_subject
 from nitless.forges.protocols import Forge
 from nitless.git.cache import CachedRepo
+from nitless.llm.budget import Budget
 from nitless.llm.endpoint import VENDORS
 from nitless.policy.access import is_trigger_user
 from nitless.publish.anchors import place
@@ -25,15 +27,24 @@ from nitless.publish.publication import Outcome
 from nitless.publish.publisher import Delivered, Publisher
 from nitless.publish.sanitise import prose
 from nitless.publish.status import check_outcome
+from nitless.review.verdict import verdict
 
 log = logging.getLogger(__name__)
+
+_LAST_WORDS_SECONDS = 5  # A runner kills a cancelled job soon after asking it to stop.
 
 
 class PullReview:
     """`secret` signs the markers when there is no model key: the forge token, or whatever else lasts."""
 
     def __init__(self, forge: Forge, pull: Pull, host: Host, secret: str | None = None) -> None:
-        self._forge, self._pull, self._host = forge, pull, host
+        self._budget: Budget | None = None
+
+        def new_budget(limit: float) -> Budget:
+            self._budget = host.new_budget(limit)
+            return self._budget
+
+        self._forge, self._pull, self._host = forge, pull, replace(host, new_budget=new_budget)
         self._operator = host.layers.operator
         self._rights: dict[str, bool] = {}
         self._doubts: dict[str, None] = {}
@@ -77,8 +88,9 @@ class PullReview:
         try:
             subject = await self.subject(record.history)
         except GitError as error:
+            report = replace(record.history.standing("failed", str(error)), head=self._pull.head)
             return Outcome(
-                report=replace(record.history.standing("failed", str(error)), head=self._pull.head), record=record
+                report=replace(report, verdict=verdict(report, self._operator, may_approve=False)), record=record
             )
         settings, author = subject.settings, self._pull.author.login
         subject = replace(
@@ -101,15 +113,13 @@ class PullReview:
 
     async def deliver(self, outcome: Outcome, check: str | None, *, resumed: bool = False) -> Delivered:
         """Pass `resumed` if an earlier try may have posted some of this outcome."""
-        record = await self.record() if resumed else outcome.record
-        publisher = Publisher(self._forge, self._pull, self.markers, outcome, record)
-        if not (await self._forge.pull(self._pull.ref)).head.startswith(self._pull.head):
-            if outcome.report.usage.charged:
-                await publisher.record_spend()
+        if await self._is_overtaken():
+            await self._record_spend(outcome)
             await self.close_check(check, CheckOutcome("neutral", "Superseded by a newer commit"))
             return Delivered(superseded=True)
         self._host.progress("Posting the review")
-        delivered = await publisher.publish()
+        record = await self.record() if resumed else outcome.record
+        delivered = await Publisher(self._forge, self._pull, self.markers, outcome, record).publish()
         await self.close_check(check, check_outcome(outcome.report, fails=outcome.fails))
         return delivered
 
@@ -124,7 +134,7 @@ class PullReview:
         check = await self.open_check()
         stopped = CheckOutcome("failure", "The review failed")
         try:
-            outcome = await self.examine(await self.record())
+            outcome = await self._examine_or_count(await self.record())
             try:
                 delivered = await self.deliver(outcome, check)
             except ForgeError as error:
@@ -145,6 +155,26 @@ class PullReview:
             writes = allowed is None and await self._forge.can_write(self._pull.ref.repo, login)
             self._rights[login] = is_trigger_user(login, allowed, writes)
         return self._rights[login]
+
+    async def _examine_or_count(self, record: Record) -> Outcome:
+        """In CI a push cancels the review before it. Uncounted, a run of pushes would pass `max_pr_cost_usd`."""
+        try:
+            return await self.examine(record)
+        except asyncio.CancelledError:
+            usage = Usage.of(self._budget.attempts if self._budget else [])
+            with suppress(ForgeError, TimeoutError):
+                async with asyncio.timeout(_LAST_WORDS_SECONDS):
+                    if usage.charged and await self._is_overtaken():
+                        await self._record_spend(Outcome(report=Report(status="skipped", usage=usage), record=record))
+            raise
+
+    async def _is_overtaken(self) -> bool:
+        return not (await self._forge.pull(self._pull.ref)).head.startswith(self._pull.head)
+
+    async def _record_spend(self, outcome: Outcome) -> None:
+        """Added to what the pull request holds now, since the newer commit's review may have finished first."""
+        if outcome.report.usage.charged:
+            await Publisher(self._forge, self._pull, self.markers, outcome, await self.record()).record_spend()
 
     async def _has_rights(self, login: str) -> bool:
         """A token that cannot tell grants nothing, and stops no review."""

@@ -1,5 +1,6 @@
 """What is reviewed: a change, with the settings that hold for it."""
 
+import os
 from pathlib import Path
 
 from msgspec import Struct
@@ -11,6 +12,7 @@ from nitless.core.history import History
 from nitless.core.ignore import Ignored
 from nitless.core.repo_file import REPO_FILE, Layers
 from nitless.core.settings import Settings
+from nitless.core.text import decode
 from nitless.git.diff import read_change
 from nitless.git.local import Clone
 from nitless.git.repo import Repo
@@ -37,12 +39,13 @@ def read_subject(
     resolved = layers.resolve(read_repo_file(repo, config))
     if strict and resolved.mistakes:
         raise UsageError(" ".join(resolved.mistakes))
-    change = read_change(repo, revisions, description, Ignored(resolved.settings.ignore))
+    settings = resolved.settings
+    change = read_change(repo, revisions, description, Ignored(settings.ignore), max_lines=settings.max_diff_lines)
     notices = [*resolved.mistakes, *resolved.refusals]
     if not strict and any(file.path == REPO_FILE for file in change.files):
         edited = layers.resolve(read_repo_file(repo, revisions.head))
         notices += (f"Once this change is merged: {problem}" for problem in (*edited.mistakes, *edited.refusals))
-    return Subject(repo=repo, change=change, settings=resolved.settings, notices=tuple(notices))
+    return Subject(repo=repo, change=change, settings=settings, notices=tuple(notices))
 
 
 def read_repo_file(repo: Repo, commit: str) -> str | None:
@@ -61,7 +64,9 @@ def local_subject(clone: Clone, layers: Layers, base: str | None, head: str | No
         return read_subject(clone.repo, Revisions(start, last, tip), clone.describe(start, last), layers, tip)
     last = clone.find("HEAD") or clone.empty_commit()
     is_alone = staged or not clone.find("HEAD")
-    start = last if is_alone and not base else clone.merge_base(clone.commit(base or clone.default_branch()), last)
+    start = last
+    if base or not is_alone:
+        start = clone.merge_base(clone.commit(base or clone.default_branch()), last, *clone.being_merged())
     clone.download_missing(start, last)
     work, untracked = clone.snapshot(staged=staged), clone.untracked()
     instructions = {REPO_FILE, "AGENTS.md", "CLAUDE.md", Path(layers.operator.conventions_file).name}
@@ -76,9 +81,8 @@ def local_subject(clone: Clone, layers: Layers, base: str | None, head: str | No
 def _with_untracked(subject: Subject, untracked: list[str]) -> Subject:
     change = subject.change
     known = {file.path for file in change.files} | {file.path for file in change.left_out}
-    listed = [
-        FileOutcome(path, "skipped", "untracked") for path in untracked[:_MAX_UNTRACKED_LISTED] if path not in known
-    ]
+    names = (decode(os.fsencode(path)) for path in untracked[:_MAX_UNTRACKED_LISTED])  # Not every name is UTF-8.
+    listed = [FileOutcome(name, "skipped", "untracked") for name in names if name not in known]
     notices = subject.notices
     if len(untracked) > _MAX_UNTRACKED_LISTED:
         notices += (f"{len(untracked) - _MAX_UNTRACKED_LISTED:,} more untracked files are skipped and not listed.",)

@@ -81,11 +81,7 @@ def unbundle(repo: Repo, bundle: Path, fetch: Callable[[str], bool]) -> Work:
 
 def first_bytes(repo: Repo, arguments: Sequence[str], limit: int) -> bytes:
     """The start of git's output, for where a sandbox decides how long that is."""
-    with subprocess.Popen(["git", *arguments], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, env=repo.env) as git:
-        assert git.stdout
-        start = git.stdout.read(limit)
-        git.kill()
-    return start
+    return repo.run_up_to(limit, *arguments)[0]
 
 
 def _read_header(bundle: IO[bytes]) -> tuple[str, tuple[str, ...], bool]:

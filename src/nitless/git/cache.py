@@ -115,7 +115,10 @@ class CachedRepo:
             env=remote_environment(remote),
             timeout=self._settings.fetch_timeout_seconds,
         )
-        if result.returncode:
+        if b"mismatched algorithms: client sha1" in result.stderr:  # Only the forge knows which one it uses.
+            Repo.create(folder, "sha256")
+            self._fetch(remote, depth, *refspecs)
+        elif result.returncode:
             problem = complaint(result)
             refused = _ACCESS_REFUSED.search(problem)
             cure = "Check that the token may read the repository's code." if refused else "Try again."

@@ -37,7 +37,7 @@ class Clone:
             raise UsageError(f"{folder} is not a folder. Pass a git repository to --repo.")
         self._folder = folder
         facts = ["--show-object-format", "--is-inside-work-tree"]
-        paths = [arg for name in ("objects", "index", "shallow") for arg in ("--git-path", name)]
+        paths = [arg for name in ("objects", "index", "shallow", "MERGE_HEAD") for arg in ("--git-path", name)]
         result = run_git(["rev-parse", *facts, *paths], os.environ, cwd=folder)
         if b"dubious ownership" in result.stderr:
             raise UsageError(f"{complaint(result)}. Trust it with `git config --global --add safe.directory`.")
@@ -45,7 +45,7 @@ class Clone:
             raise UsageError(f"{folder.absolute()} is not a git repository. Run this inside one, or pass --repo.")
         object_format, inside, *names = os.fsdecode(result.stdout).splitlines()
         self.has_work_tree = inside == "true"
-        self._objects, self._index, self._shallow = ((folder / name).resolve() for name in names)
+        self._objects, self._index, self._shallow, self._merge_head = ((folder / name).resolve() for name in names)
         self.repo = Repo.create(scratch, object_format)
         (scratch / "objects/info/alternates").write_bytes(os.fsencode(self._objects) + b"\n")
         if self._shallow.exists():
@@ -71,8 +71,12 @@ class Clone:
             return name
         raise UsageError("The default branch was not found. Name the branch to compare with: --base BRANCH.")
 
-    def merge_base(self, base: str, head: str) -> str:
-        if commit := self.repo.merge_base(base, head):
+    def being_merged(self) -> list[str]:
+        """The commits of a merge in progress. Their files are in the work tree already."""
+        return self._merge_head.read_text().split() if self._merge_head.exists() else []
+
+    def merge_base(self, base: str, head: str, *merged: str) -> str:
+        if commit := self.repo.merge_base(base, head, *merged):
             return commit
         cure = _DEEPEN if self._shallow.exists() else "Choose another --base."
         raise UsageError(f"{base[:10]} and {head[:10]} share no history. {cure}")

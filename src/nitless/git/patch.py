@@ -42,6 +42,12 @@ def parse_hunks(patch: bytes) -> tuple[Hunk, ...]:
     return tuple(hunks)
 
 
+def count_changes(patch: bytes) -> int:
+    """The added and deleted lines, counted without the memory that parsing them takes."""
+    start = patch.find(b"\n@@ ")
+    return patch.count(b"\n+", start) + patch.count(b"\n-", start) if start >= 0 else 0
+
+
 def is_binary(patch: bytes) -> bool:
     return b"\nBinary files " in patch
 

@@ -94,12 +94,24 @@ class Repo:
             raise GitError(f"git failed: {complaint(result)}.")
         return result.stdout
 
+    def run_up_to(self, limit: int, *args: str) -> tuple[bytes, bool]:
+        """The start of git's output, and whether git ended well within that many bytes."""
+        with subprocess.Popen(
+            ["git", *args], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, env=self.env, cwd=self.folder
+        ) as git:
+            assert git.stdout
+            start = git.stdout.read(limit)
+            if len(start) == limit:
+                git.kill()
+        return start, len(start) < limit and git.returncode == 0
+
     def commit(self, revision: str) -> str | None:
         result = self.attempt("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
         return decode(result.stdout).strip() or None
 
-    def merge_base(self, one: str, other: str) -> str | None:
-        return decode(self.attempt("merge-base", one, other).stdout).strip() or None
+    def merge_base(self, one: str, *others: str) -> str | None:
+        """Several `others` stand for a merge of them."""
+        return decode(self.attempt("merge-base", one, *others).stdout).strip() or None
 
     def entries(self, commit: str, paths: Iterable[str] | None = None) -> dict[str, TreeEntry]:
         """Every file of a commit, or only the named files and folders."""

@@ -3,7 +3,7 @@
 import re
 from pathlib import PurePosixPath
 
-from nitless.core.finding import Finding, Proof, Severity, Site, by_severity, rank
+from nitless.core.finding import Finding, Proof, Severity, Site, by_severity
 from nitless.core.report import CheckResult, Report, Verdict
 from nitless.core.text import clip
 from nitless.publish.anchors import Placement
@@ -96,7 +96,7 @@ _VERDICTS = {
 
 def _action_items(report: Report, block_on: Severity, style: Style, room: int) -> str:
     def label(finding: Finding) -> str:
-        return "Required" if finding.introduced and rank(finding.severity) >= rank(block_on) else "Suggested"
+        return "Required" if finding.reaches(block_on) else "Suggested"
 
     shown = [finding for finding in by_severity(report.findings + report.still_open) if finding.source != "check"]
     rows = [f"- {label(f)}: {line(f.title)} at {style.link(Site(f.file, f.line, f.side))}" for f in shown]

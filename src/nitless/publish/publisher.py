@@ -64,11 +64,12 @@ class Publisher:
 
     async def record_spend(self) -> None:
         """A review that a new head overtook says nothing, but its cost still counts."""
+        if self._record.ledger == self._spent(self._outcome.record.ledger):  # An earlier try counted it.
+            return
         status = self._record.status
         text = visible_text(status.body) if status else "A newer commit overtook the first review."
-        await writes.put_comment(
-            self._forge, self._pull.ref, status, self._markers.write("status", self._spent(), text)
-        )
+        body = self._markers.write("status", self._spent(self._record.ledger), text)
+        await writes.put_comment(self._forge, self._pull.ref, status, body)
 
     async def _post_review(self, publication: Publication) -> list[Finding]:
         """Gives the findings whose anchors the forge refused."""
@@ -149,14 +150,17 @@ class Publisher:
         homeless = [posted for posted in standing if posted.finding.fingerprint not in own]
         homeless.sort(key=lambda posted: (posted.state != "open", -rank(posted.finding.severity)))
         kept = [StoredFinding.of(p.finding, fixed=p.state == "fixed", shown=p.shown) for p in homeless]
-        ledger = self._spent()
+        ledger = self._spent(self._outcome.record.ledger)
         if report.patch and report.base:
-            ledger = replace(ledger, reviewed=Reviewed(report.base, self._head, report.patch, report.summary))
+            reviewed = Reviewed(report.base, self._head, report.patch, report.summary, report.unsure)
+            ledger = replace(ledger, reviewed=reviewed)
         elif any(finding.source == "model" for finding in report.findings):
             ledger = replace(ledger, reviewed=None)  # Only a whole review can settle what a partial one found.
         limit = self._forge.abilities.max_body
         while len(marker := self._markers.write("status", ledger := replace(ledger, kept=tuple(kept)))) > limit // 3:
-            kept = kept[: len(kept) * 3 // 4]
+            kept, forgotten = kept[: len(kept) * 3 // 4], kept[len(kept) * 3 // 4 :]
+            if any(self._blocks(stored) for stored in forgotten):
+                ledger = replace(ledger, reviewed=None)  # Only a whole review can find it again.
         text = status_text(report, standing, ledger, self._style, limit - len(marker) - _FIXED_STATUS_CHARS)
         await writes.put_comment(self._forge, self._pull.ref, self._record.status, f"{marker}\n\n{text}")
 
@@ -172,8 +176,11 @@ class Publisher:
                 now[name] = Posted(finding, state, shown=finding not in report.withheld, url=url)
         return list(now.values())
 
-    def _spent(self) -> Ledger:
-        before, usage = self._outcome.record.ledger, self._report.usage
+    def _blocks(self, stored: StoredFinding) -> bool:
+        return not stored.fixed and stored.finding.reaches(self._outcome.block_on)
+
+    def _spent(self, before: Ledger) -> Ledger:
+        usage = self._report.usage
         runs = before.runs + bool(self._report.base)
         return replace(before, runs=runs, usd=before.usd + (usage.usd or 0), charged=before.charged + usage.charged)
 

@@ -1,11 +1,9 @@
 """What markers hold. Users keep these in their pull requests, so a field may be added but never changed."""
 
-from typing import Literal
-
 from msgspec import Struct
 
 from nitless.core.change import Side
-from nitless.core.finding import Confidence, Finding, Severity, Site
+from nitless.core.finding import Confidence, Finding, Severity, Site, Source
 from nitless.core.history import Reviewed
 from nitless.core.text import clip
 
@@ -26,10 +24,11 @@ class StoredFinding(Struct, frozen=True, kw_only=True, omit_defaults=True):
     quote: str
     scope: str = ""
     introduced: bool = True
-    source: Literal["model", "structure", "check"] = "model"
+    source: Source = "model"
     side: Side = "new"
     cause: Site | None = None
     rule: str | None = None
+    model: str | None = None
     fixed: bool = False
     shown: bool = True
 

@@ -1,8 +1,8 @@
 """The code of one change, read on demand and remembered."""
 
 from nitless.context.outline import Definition, definitions
-from nitless.core.change import Change, Side
-from nitless.core.text import split_lines
+from nitless.core.change import SUBMODULE_MODE, Change, Side
+from nitless.core.text import decode, split_lines
 from nitless.git.repo import Repo
 from nitless.review.quotes import NumberedLines
 
@@ -21,10 +21,7 @@ class Code:
 
     def text(self, path: str, side: Side = "new") -> str:
         if (side, path) not in self._texts:
-            revisions = self.change.revisions
-            name = self.diffs[path].old_path if side == "old" and path in self.diffs else path
-            found = self.repo.read(revisions.base if side == "old" else revisions.head, [name])
-            self._texts[side, path] = found.get(name, "")
+            self._texts[side, path] = self._read(path, side)
         return self._texts[side, path]
 
     def lines(self, path: str, side: Side = "new") -> NumberedLines:
@@ -38,3 +35,13 @@ class Code:
             self._definitions[side, path] = list(definitions(path, self.text(path, side)))
         around = [found for found in self._definitions[side, path] if found.start <= line <= found.end]
         return min(around, key=lambda found: found.end - found.start, default=None)
+
+    def _read(self, path: str, side: Side) -> str:
+        """A changed file is read by its id, because a name that is not UTF-8 finds nothing in a tree."""
+        file, revisions = self.diffs.get(path), self.change.revisions
+        if file is None:
+            return self.repo.read(revisions.base if side == "old" else revisions.head, [path]).get(path, "")
+        blob, mode = (file.old_blob, file.old_mode) if side == "old" else (file.new_blob, file.new_mode)
+        if mode == SUBMODULE_MODE:
+            return f"Subproject commit {blob}\n"  # As the diff shows it.
+        return decode(self.repo.blobs([blob]).get(blob, b"")) if blob else ""

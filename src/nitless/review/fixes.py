@@ -1,5 +1,6 @@
 """A fix is offered only after it was applied in memory and the file parsed no worse than before."""
 
+import functools
 import textwrap
 from collections.abc import Iterator
 
@@ -8,6 +9,7 @@ from nitless.core.text import printable, split_lines
 from nitless.review.quotes import Span
 
 MAX_FIX_CHARS = 10_000
+_errors_before = functools.lru_cache(maxsize=4)(parse_errors)  # The same for every fix in a file.
 
 
 def checked_fix(path: str, text: str, span: Span, replacement: str) -> str | None:
@@ -17,7 +19,7 @@ def checked_fix(path: str, text: str, span: Span, replacement: str) -> str | Non
     # A replacement character means bytes that we could not read, or text that hides something.
     if len(replacement) > MAX_FIX_CHARS or "\ufffd" in printable(replacement) + "".join(old):
         return None
-    errors = parse_errors(path, "\n".join(lines) + "\n")
+    errors = _errors_before(path, "\n".join(lines) + "\n")
     for new in _readings(split_lines(printable(replacement)), before, old, after):
         if new == old:
             return None

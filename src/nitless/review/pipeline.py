@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable, Collection
 from msgspec.structs import replace
 
 from nitless.core.change import FileDiff, FileOutcome
+from nitless.core.finding import Source
 from nitless.core.report import Report, Status
 from nitless.core.text import count
 from nitless.review.code import Code
@@ -30,11 +31,7 @@ NO_MODEL = (
 
 async def review(job: Job, engine: Engine | None = None) -> Report:
     """The verdict is left to the caller, who knows whether this change may be approved."""
-    lines = sum(1 for file in job.change.files for _ in file.changed_lines())
-    if lines > (limit := job.settings.max_diff_lines):
-        reason = (
-            f"diff_too_large: {lines:,} changed lines, and the limit is {limit:,}. Split it, or raise max_diff_lines"
-        )
+    if reason := why_too_large(job):
         return unreviewed(job, "skipped", reason)
     code = Code(job.repo, job.change)
     job.progress("Finding what the change touches")
@@ -55,14 +52,19 @@ async def review(job: Job, engine: Engine | None = None) -> Report:
     gaps = [obstacle] if obstacle and wants_reading else reading.flaws
     if failed := [file for file in files if file.state == "failed"]:
         gaps = gaps or [f"{count(len(failed), 'file')} could not be read: {failed[0].reason}"]
-    sifted = await asyncio.to_thread(sift, reading, earlier, code, job.settings, is_complete=not gaps)
+    settles: tuple[Source, ...] = ("model", "structure")
+    if gaps:  # With no model set, no later review would be more complete than this structural pass.
+        settles = () if job.model or failed else ("structure",)
+    sifted = await asyncio.to_thread(sift, reading, earlier, code, job.settings, settles=settles)
     dropped = (*reading.dropped, *sifted.dropped)
     log.info("Dropped %s: %s", count(len(dropped), "finding"), dict(Counter(entry.reason for entry in dropped)))
+    was_unsure = earlier.pushed == () and job.history.reviewed is not None and job.history.reviewed.unsure
     report = Report(
         status="complete",
         summary=reading.summary or planned.background.summary,
         write_up=reading.write_up,
         unverified=reading.unverified,
+        unsure=was_unsure or any(entry.reason in ("min_confidence", "malformed") for entry in dropped),
         findings=(*map(check_finding, filter(is_broken, job.checks)), *sifted.new),
         still_open=tuple(sifted.still_open),
         fixed=tuple(sifted.fixed),
@@ -77,6 +79,13 @@ async def review(job: Job, engine: Engine | None = None) -> Report:
         priority_docs=job.settings.priority_docs,
     )
     return _with_status(report, [*gaps, *_check_gaps(job)], failed=reading.failed)
+
+
+def why_too_large(job: Job) -> str | None:
+    lines, limit = job.change.size, job.settings.max_diff_lines
+    if lines <= limit:
+        return None
+    return f"diff_too_large: {lines:,} changed lines, and the limit is {limit:,}. Split it, or raise max_diff_lines"
 
 
 def unreviewed(job: Job, status: Status, reason: str) -> Report:

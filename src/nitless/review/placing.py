@@ -4,7 +4,8 @@ import hashlib
 import posixpath
 import re
 import textwrap
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from itertools import islice
 
 from msgspec.structs import replace
 
@@ -48,8 +49,8 @@ def place(finding: Finding, code: Code) -> Finding | None:
 
 def with_cause(finding: Finding, edited: Sequence[FileDiff], code: Code) -> Finding:
     """Name the line among `edited` that breaks this code: by the model's word, else by a name that both share."""
-    own = [site for file in edited if file.path == finding.file for site in _sites(file) if site.side == finding.side]
-    if any(finding.line <= site.line <= finding.end_line for site in own):
+    own = (line.number(finding.side) for file in edited if file.path == finding.file for line in file.changed_lines())
+    if any(number and finding.line <= number <= finding.end_line for number in own):
         return replace(finding, cause=None)
     if claim := finding.cause:
         named = [site for file in edited if known_path(claim.file, (file.path, file.old_path)) for site in _sites(file)]
@@ -83,16 +84,14 @@ def _find_quote(finding: Finding, path: str, code: Code) -> tuple[Side, Span] | 
     return min(options, key=lambda option: distance(option[1], finding.line), default=None)
 
 
-def _sites(file: FileDiff) -> list[Site]:
-    return [
-        Site(file.path, line.new, "new") if line.new else Site(file.path, line.old or 0, "old")
-        for line in file.changed_lines()
-    ]
+def _sites(file: FileDiff) -> Iterator[Site]:
+    for line in file.changed_lines():
+        yield Site(file.path, line.new, "new") if line.new else Site(file.path, line.old or 0, "old")
 
 
 def _shared_name(finding: Finding, edited: Sequence[FileDiff], code: Code) -> Site | None:
     used = set(_WORD.findall(finding.quote))
-    sites = [site for file in edited for site in _sites(file)][:_MAX_EDITS_TRACED]
+    sites = islice((site for file in edited for site in _sites(file)), _MAX_EDITS_TRACED)
     for site in sorted(sites, key=lambda site: site.side):
         around = code.enclosing(site.file, site.line, site.side)
         is_own = around and site.file == finding.file and around.start <= finding.line <= around.end

@@ -5,14 +5,17 @@ from bisect import bisect_right
 from collections.abc import Iterator, Mapping
 from itertools import accumulate, islice
 
+from nitless.core.text import squeeze
+
 Span = tuple[int, int]
 
 MAX_QUOTE_LINES = 200
 _MAX_MATCHES = 5000
-_LONGEST_GAP = 30
+_MAX_QUOTE_CHARS = 40_000
+_LONGEST_GAP, _WIDEST_GAP = 30, 10_000  # In lines, and in characters.
 _GUTTER = re.compile(r"^[ \t]*(?:(?:old|[-+])?[ \t]*\d+[ \t]*[-+:|]?|[-+])", re.MULTILINE)
 _DELETED_LINE = re.compile(r"^[ \t]*(?:old )?\d*[ \t]*-.*$", re.MULTILINE)
-_FENCE = re.compile(r"\A\s*(?:```\w*\n|`)(.*?)`+\s*\Z", re.DOTALL)
+_OPENING_FENCE = re.compile(r"```\w*\n|`")
 _BREAK = re.compile(r"\n|\.\.\.|…")
 
 
@@ -30,7 +33,9 @@ class NumberedLines:
 
     def find(self, quote: str, near: int) -> Span | None:
         """The lines that hold the quote, nearest to `near` if there are several."""
-        quote = _FENCE.sub(r"\1", quote)
+        quote = "\n".join(map(squeeze, quote.strip()[:_MAX_QUOTE_CHARS].split("\n")))
+        if quote.endswith("`") and (fence := _OPENING_FENCE.match(quote)):
+            quote = quote[fence.end() :].rstrip("`")
         # Models copy line numbers and diff signs, or leave out lines in the middle.
         readings = dict.fromkeys([quote, _GUTTER.sub("", quote), _GUTTER.sub("", _DELETED_LINE.sub("", quote))])
         pieces = [[bare(text)] for text in readings] + [list(map(bare, _BREAK.split(text))) for text in readings]
@@ -46,7 +51,7 @@ class NumberedLines:
             end = first.end()
             for piece in pieces[1:]:
                 reach = min(bisect_right(self._ends, end) + _LONGEST_GAP, len(self._ends) - 1)
-                start = self._text.find(piece, end, self._ends[reach])
+                start = self._text.find(piece, end, min(self._ends[reach], end + _WIDEST_GAP + len(piece)))
                 if start < 0:
                     break
                 end = start + len(piece)

@@ -1,6 +1,7 @@
 """Read a model's answer. One bad finding never loses the others, and no bad answer passes for a clean one."""
 
 import json
+import posixpath
 import re
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal, get_args
@@ -16,6 +17,7 @@ from nitless.llm.messages import Reply
 from nitless.llm.schema import NUMBER, TEXT, Schema, list_of, record
 
 MAX_FINDINGS = 500
+MAX_ANSWER_CHARS = 2_000_000
 _MAX_STARTS = 200
 _OBJECT_START = re.compile(r'\{\s*"')
 _LIST_START = re.compile(r'"findings"\s*:\s*\[')
@@ -89,13 +91,13 @@ SCHEMA = record(
 
 
 def read_answer(reply: Reply) -> Answer:
-    text, flaw = reply.message.text, None
+    text = reply.message.text
     whole = find_object(text, "findings")
     items = whole["findings"] if whole else list(_whole_items(text))
-    if not whole:
-        flaw = "the model's answer was cut off; raise max_output_tokens" if reply.cut_off else None
-        if not (flaw and items):
-            raise InvalidReply(flaw or 'the answer held no JSON object with a "findings" list')
+    # A whole object before the cut may be a draft, or an echo of the prompt's example.
+    flaw = "the model's answer was cut off; raise max_output_tokens" if reply.cut_off else None
+    if not (items if flaw else whole):
+        raise InvalidReply(flaw or 'the answer held no JSON object with a "findings" list')
     results = [_finding(item, reply.model) for item in items[:MAX_FINDINGS]]
     findings = tuple(result for result in results if isinstance(result, Finding))
     dropped = tuple(result for result in results if isinstance(result, Dropped))
@@ -112,13 +114,15 @@ def read_answer(reply: Reply) -> Answer:
 
 def read_rulings(reply: Reply) -> tuple[Ruling, ...]:
     whole = find_object(reply.message.text, "rulings") or {}
-    if not (rulings := _optional(whole, "rulings", tuple[Ruling, ...])):
+    if not (rulings := tuple(filter(None, map(_ruling, whole.get("rulings", ()))))):
         raise InvalidReply('the answer held no valid "rulings" list')
-    return tuple(rulings)
+    return rulings
 
 
 def find_object(text: str, key: str) -> dict[str, Any] | None:
     """The JSON object with a list under `key`, wherever it sits in the text. The last one that lists anything wins."""
+    if len(text) > MAX_ANSWER_CHARS:
+        raise InvalidReply(f"the answer was longer than {MAX_ANSWER_CHARS:,} characters")
     found: dict[str, Any] | None = None
     offset = 0
     for _ in range(_MAX_STARTS):
@@ -155,6 +159,14 @@ def _optional(fields: dict[str, Any], key: str, kind: Any) -> Any:
         return None
 
 
+def _ruling(item: Any) -> Ruling | None:
+    fields = item if isinstance(item, dict) else {}
+    number, judgement = _optional(fields, "id", int), (_optional(fields, "ruling", str) or "").strip().lower()
+    known = next((word for word in get_args(Judgement) if word == judgement), None)
+    reason = clip(_optional(fields, "reason", str) or "", 1000)
+    return Ruling(number, known, reason) if known and number is not None else None
+
+
 def _finding(item: Any, model: str) -> Finding | Dropped:
     fields = item if isinstance(item, dict) else {}
     texts = {key: _SURROGATE.sub("", value) for key, value in fields.items() if isinstance(value, str)}
@@ -162,9 +174,10 @@ def _finding(item: Any, model: str) -> Finding | Dropped:
     try:
         core = msgspec.convert(fields | texts | levels, _Required, strict=False)
     except (msgspec.ValidationError, UnicodeError) as error:
-        return Dropped(clip(texts.get("title", ""), 200), "malformed", detail=clip(str(error), 200))
+        title, file = (clip(texts.get(key, ""), 200) for key in ("title", "file"))
+        return Dropped(title, "malformed", posixpath.normpath(file) if file else "", detail=clip(str(error), 200))
     return Finding(
-        file=core.file,
+        file=clip(core.file, 4096),
         line=core.line,
         end_line=max(_optional(fields, "end_line", int) or 0, core.line),
         title=clip(squeeze(core.title), 200),

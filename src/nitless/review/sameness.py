@@ -1,11 +1,12 @@
 """Decide when two findings are one defect."""
 
+import functools
 import re
 from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from nitless.core.finding import Finding, Site, by_severity
+from nitless.core.finding import Finding, Site, by_severity, rank
 from nitless.review.quotes import bare
 
 NEARBY_LINES = 50
@@ -25,6 +26,7 @@ def merge(findings: Iterable[Finding]) -> tuple[list[Finding], list[Finding]]:
             kept[kept.index(twin)] = replace(finding, severity=twin.severity)
             merged.append(twin)
         else:
+            kept[kept.index(twin)] = _as_sure(twin, finding)
             merged.append(finding)
     return kept, merged
 
@@ -46,6 +48,11 @@ def match(findings: Sequence[Finding], earlier: Sequence[Finding]) -> dict[int, 
     return pairs
 
 
+def _as_sure(kept: Finding, twin: Finding) -> Finding:
+    """A severe guess must not take a milder certainty with it when `min_confidence` drops it."""
+    return replace(kept, confidence=max(kept.confidence, twin.confidence, key=rank))
+
+
 def _is_twin(one: Finding, other: Finding) -> bool:
     if {one.source, other.source} == {"model", "structure"}:
         model, structure = (one, other) if one.source == "model" else (other, one)
@@ -54,8 +61,10 @@ def _is_twin(one: Finding, other: Finding) -> bool:
         return False
     if one.line > other.end_line or other.line > one.end_line:
         return False
-    titles = _overlap(one.title, other.title)
-    return titles > 0.6 or (titles >= 0.25 and _similarity(one.failure_scenario, other.failure_scenario) >= 0.6)
+    titles, scenarios = _overlap(one.title, other.title), _similarity(one.failure_scenario, other.failure_scenario)
+    # "Missing null check on user" is not "Missing permission check on user".
+    is_alike = titles == 1 or one.category == other.category or scenarios >= 0.3
+    return (titles > 0.6 and is_alike) or (titles >= 0.25 and scenarios >= 0.6)
 
 
 def _says_structure(model: Finding, structure: Finding) -> bool:
@@ -69,9 +78,10 @@ def _says_structure(model: Finding, structure: Finding) -> bool:
 
 def _likeness(finding: Finding, posted: Finding) -> float:
     """Zero for another defect. Higher is more alike."""
-    if finding.repeats == posted.fingerprint:
-        return 10
     titles = _similarity(finding.title, posted.title)
+    # A wrong id must not bury a new defect under an unrelated one, which may be dismissed.
+    if finding.repeats == posted.fingerprint and (_share_a_file(finding, posted) or titles >= 0.3):
+        return 10
     if finding.source == posted.source == "structure":  # Its first site may be mended while others remain.
         return 5 if finding.title == posted.title else 4 * (finding.fingerprint == posted.fingerprint)
     if (finding.source, posted.source) == ("model", "structure") and _says_structure(finding, posted):
@@ -91,8 +101,14 @@ def _likeness(finding: Finding, posted: Finding) -> float:
     return closeness if apart <= NEARBY_LINES and titles >= needed else 0
 
 
-def _words(text: str) -> set[str]:
-    return {_ENDING.sub("", word) for word in re.findall(r"\w+", text.lower()) if not _FILLER.fullmatch(word)}
+def _share_a_file(one: Finding, other: Finding) -> bool:
+    first, second = ({finding.file, (finding.cause or finding).file} for finding in (one, other))
+    return not first.isdisjoint(second)
+
+
+@functools.lru_cache(maxsize=2048)  # Every pair of findings is compared.
+def _words(text: str) -> frozenset[str]:
+    return frozenset(_ENDING.sub("", word) for word in re.findall(r"\w+", text.lower()) if not _FILLER.fullmatch(word))
 
 
 def _similarity(one: str, other: str) -> float:

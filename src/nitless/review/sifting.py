@@ -1,11 +1,11 @@
 """From candidates to what is said: what is new, what still stands, and what a push has fixed."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from nitless.core.finding import Finding, by_severity, rank
+from nitless.core.finding import Finding, Source, by_severity, rank
 from nitless.core.history import Posted
 from nitless.core.report import Dropped
 from nitless.core.settings import Settings
@@ -25,7 +25,8 @@ class Sifted(Struct, kw_only=True):
     dropped: list[Dropped] = []
 
 
-def sift(reading: Reading, earlier: Earlier, code: Code, settings: Settings, *, is_complete: bool) -> Sifted:
+def sift(reading: Reading, earlier: Earlier, code: Code, settings: Settings, *, settles: Collection[Source]) -> Sifted:
+    """`settles` names the sources that read all they should, so that their silence about a finding means a fix."""
     sifted = Sifted()
     candidates, merged = merge([*(identify(f, code) for f in reading.context.findings), *reading.findings])
     sifted.dropped += (drop(finding, "duplicate") for finding in merged)
@@ -45,7 +46,7 @@ def sift(reading: Reading, earlier: Earlier, code: Code, settings: Settings, *, 
     found_again = {posted.finding.fingerprint for posted in repeats.values()}
     for posted in earlier.posted:
         if posted.state == "open" and posted.trusted and posted.finding.fingerprint not in found_again:
-            if is_complete and _is_fixed(posted.finding, reading, earlier, code):
+            if posted.finding.source in settles and _is_fixed(posted.finding, reading, earlier, code):
                 sifted.fixed.append(posted.finding)
             else:
                 (sifted.still_open if posted.shown else sifted.withheld).append(posted.finding)
@@ -53,6 +54,8 @@ def sift(reading: Reading, earlier: Earlier, code: Code, settings: Settings, *, 
     sifted.new = fresh[: settings.max_findings]
     sifted.withheld += fresh[len(sifted.new) :]
     sifted.dropped += (drop(finding, "max_findings") for finding in fresh[len(sifted.new) :])
+    if "model" in settles:
+        _show_withheld(sifted, settings.max_findings)
     return sifted
 
 
@@ -61,9 +64,18 @@ def worth_verifying(
 ) -> list[Finding]:
     """A second look is wasted on what would not be posted anyway."""
     trial = Reading(context=reading.context, findings=list(candidates))
-    sifted = sift(trial, earlier, code, replace(settings, max_findings=None), is_complete=False)
+    sifted = sift(trial, earlier, code, replace(settings, max_findings=None), settles=())
     posted = {(finding.place, finding.title) for finding in sifted.new}
     return [finding for finding in candidates if (finding.place, finding.title) in posted]
+
+
+def _show_withheld(sifted: Sifted, cap: int | None) -> None:
+    """As shown findings close, withheld ones take their place. Or else one could block, with nothing to answer."""
+    room = None if cap is None else max(cap - len(sifted.new) - len(sifted.still_open), 0)
+    waiting = by_severity(sifted.withheld)
+    shown = waiting[:room]
+    sifted.new += shown
+    sifted.withheld = waiting[len(shown) :]
 
 
 def _repeats(candidates: Sequence[Finding], earlier: Earlier) -> dict[int, Posted]:
@@ -98,6 +110,9 @@ def _is_fixed(finding: Finding, reading: Reading, earlier: Earlier, code: Code) 
     if finding.fingerprint in reading.upheld:
         return False
     if any(file.path == finding.file for file in code.change.left_out):
+        return False
+    is_garbled = any(entry.reason == "malformed" and entry.file in ("", finding.file) for entry in reading.dropped)
+    if is_garbled and finding.fingerprint not in reading.fixed:  # The model may have tried to report it again.
         return False
     origin = finding.cause.file if finding.cause else finding.file
     is_origin_pushed = earlier.pushed is None or any(file.path == origin for file in earlier.pushed)

@@ -1,5 +1,7 @@
 """Code, never a model, decides what a review calls for."""
 
+import hashlib
+
 from nitless.core.finding import Finding
 from nitless.core.repo_file import REPO_FILE
 from nitless.core.report import CheckResult, Report, Verdict
@@ -10,11 +12,7 @@ from nitless.core.text import clip
 def verdict(report: Report, settings: Settings, *, may_approve: bool) -> Verdict:
     if report.any_open(settings.block_on) or any(map(is_broken, report.checks)):
         return "request_changes"
-    is_clear = (
-        report.status == "complete"
-        and all(check.head == "pass" for check in report.checks)
-        and not any(dropped.reason in ("min_confidence", "malformed") for dropped in report.dropped)
-    )
+    is_clear = report.status == "complete" and not report.unsure and all(c.head == "pass" for c in report.checks)
     return "approve" if is_clear and may_approve and settings.auto_approve else "comment"
 
 
@@ -34,4 +32,5 @@ def check_finding(check: CheckResult) -> Finding:
         failure_scenario="The check passes on the base, and failed twice with this change.",
         quote="",
         source="check",
+        fingerprint=hashlib.sha256(check.command.encode()).hexdigest()[:12],
     )
