@@ -14,6 +14,7 @@ from nitless.store import reviews, trail
 from nitless.store.database import database_url, new_engine
 from tests.command import NITLESS
 from tests.fakes.model import finding, findings
+from tests.forked import Forked
 from tests.programs import free_port
 from tests.sites import eventually
 
@@ -28,15 +29,18 @@ class Process:
     def __init__(self, folder, env, arguments):
         self.env, self.arguments, self.port = env, arguments, free_port()
         self.url, self.log_file = f"http://127.0.0.1:{self.port}", folder / f"log-{self.port}"
+        self.is_forked = False
         self.http, self.child = httpx2.Client(base_url=self.url, timeout=60, trust_env=False), None
 
     def start(self, wait=True, **settings):
         self.env |= variables(settings)
+        arguments, env = [*self.arguments, "--port", str(self.port)], os.environ | self.env
         with self.log_file.open("ab") as log:
-            command = [*NITLESS, *self.arguments, "--port", str(self.port)]
-            self.child = subprocess.Popen(
-                command, env=os.environ | self.env, stdout=log, stderr=log, start_new_session=True
-            )
+            if self.is_forked:
+                self.child = Forked(arguments, env, self.log_file)
+            else:
+                options = {"env": env, "stdout": log, "stderr": log, "start_new_session": True}
+                self.child = subprocess.Popen([*NITLESS, *arguments], **options)
         if wait:
             eventually(self.is_up)
         return self
@@ -80,7 +84,9 @@ class Deployment(Process):
     def worker(self, name, **settings):
         """As if on another host: it has its own data folder."""
         env = self.env | variables(settings) | {"NITLESS_DATA_DIR": str(self.data.with_name(name))}
-        return Process(self.data.parent, env, ["worker", *self.arguments[1:]])
+        worker = Process(self.data.parent, env, ["worker", *self.arguments[1:]])
+        worker.is_forked = self.is_forked
+        return worker
 
     def watch(self, repo, name=None):
         repo.add_hook(f"{self.url}/webhooks/{name or repo.site.kind}", SECRET)
@@ -144,6 +150,7 @@ def serve(tmp_path, model):
 
         def start(site, env=None, config=None, **settings):
             made = deployment(tmp_path, (env or site.env()) | model.env(), config, **settings)
+            made.is_forked = True
             return stack.enter_context(closing(made)).start()
 
         yield start
