@@ -25,6 +25,14 @@ def test_a_working_service_passes_and_nothing_is_written(site, work, model, tmp_
     assert repo.pulls() == []
 
 
+def test_a_service_that_polls_needs_no_webhook(github, work, model, tmp_path):
+    env = github.env("bot-account") | model.env() | {"NITLESS_REPOSITORIES": hosted(github, work).name}
+
+    said, failures = doctor(tmp_path, env)
+
+    assert (failures, "mentions are polled" in said) == ("", True)
+
+
 def test_with_nothing_set_it_names_the_variables_to_set(tmp_path):
     said, failures = doctor(tmp_path, {})
 
@@ -36,6 +44,7 @@ def test_each_fault_is_reported_with_its_cure(github, work, model, tmp_path):
     repo = hosted(github, work)
     env = github.env("read-only") | model.env() | {"NITLESS_API_KEY": "canary-wrong", "NITLESS_REPOSITORY": "a/b"}
     env |= {"NITLESS_DATABASE_URL": f"postgres://nitless:canary@127.0.0.1:{free_port()}/x", "NITLESS_CHECKS": "make"}
+    env |= {"NITLESS_POLL_SECONDS": "0"}
 
     _, failures = doctor(tmp_path, env, f"{github.url}/{repo.name}")
 

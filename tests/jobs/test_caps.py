@@ -47,6 +47,15 @@ def test_reviews_at_once_cannot_pass_the_deployments_cap_together(github, work, 
     assert (len(model.requests), service.read(spend.total_today)) == (2, 2)
 
 
+def test_a_cap_below_the_price_of_one_call_is_not_called_used_up(github, work, model, serve):
+    service = serve(github, daily_cap_usd=0.5, **PRICES)
+    pr = open_bug(service.watch(hosted(github, work)))
+
+    service.reaches(pr, "waiting")
+
+    assert ("until that cap is raised" in pr.comments()[0].body, model.requests) == (True, [])
+
+
 def test_a_review_that_meets_the_cap_halfway_keeps_what_it_paid_for(github, work, model, serve):
     model.will(replace(calls("read_file", path="app.py"), cost=0.9), replace(FINDS_THE_BUG, cost=0.1))
     service = serve(github, daily_cap_usd=1.5, **PRICES)

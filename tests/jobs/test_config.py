@@ -86,6 +86,8 @@ def test_two_forges_of_one_kind_each_have_their_own_token_secret_and_users(load)
         ('[forge.lab]\nkind = "gitea"', {}, "Set LAB_GITEA_TOKEN"),
         ("[forge.lab]", {}, "set kind to one of"),
         ('allowed_users = ["author"]', {"GITHUB_TOKEN": "canary"}, "another person on each forge"),
+        ('[repository."acme/*"]\nallowed_users = ["author"]', {"GITHUB_TOKEN": "canary"}, "Move allowed_users"),
+        ('autofix_bots = ["helper"]', {"GITHUB_TOKEN": "canary"}, "Move autofix_bots"),
     ],
 )
 def test_a_mistake_stops_the_start_and_names_the_cure(load, text, env, message):

@@ -9,6 +9,8 @@ from dataclasses import replace
 
 import pytest
 
+from nitless.jobs.stored import store_variables
+from nitless.store.secrets import Vault
 from tests.fakes.model import calls
 from tests.service import FINDS_THE_BUG, hosted, open_bug
 from tests.sites import eventually
@@ -140,6 +142,17 @@ def test_another_worker_takes_over_from_one_that_died_or_froze(github, work, mod
 
     assert status == (3 if fate == signal.SIGSTOP else -signal.SIGKILL)
     assert_posted_once(pr)
+
+
+def test_a_worker_with_the_wrong_storage_key_loses_no_event(github, work, serve):
+    service = serve(github)
+    service.write(store_variables, Vault("the key of another worker", service.data), {})
+    pr = open_bug(service.watch(hosted(github, work)))
+    assert "storage_key" in eventually(lambda: service.logged("job will be tried again"))[0]["error"]
+
+    service.write(store_variables, Vault(None, service.data), {})
+
+    service.reaches(pr, "complete")
 
 
 def test_while_the_database_is_away_nothing_is_accepted_and_nothing_is_lost(gitea, work, model, serve, postgres):

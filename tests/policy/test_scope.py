@@ -58,7 +58,10 @@ def test_the_most_specific_acl_line_wins(repo, login, expected):
     assert acl_line(ACL, repo).admits(login) is expected
 
 
-@pytest.mark.parametrize("line", ["acme", "acme =>", "acme => a => b", "=> *", "acme/a* => *", "acme => !*"])
+@pytest.mark.parametrize(
+    "line",
+    ["acme", "acme =>", "acme => a => b", "=> *", "acme/a* => *", "acme => !*", "acme => *, !a; !b", 'acme => *, !"a"'],
+)
 def test_a_bad_acl_line_is_named(line):
     with pytest.raises(UsageError, match="acl, line 2"):
         parse_acl(["acme => *", line], "acl")

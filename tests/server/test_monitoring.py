@@ -3,6 +3,7 @@ import logging
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from nitless.jobs.config import load_config
 from nitless.server.logs import Formatter
 from tests.service import FINDS_THE_BUG, SECRET, hosted, open_bug
 from tests.sites import eventually
@@ -44,6 +45,8 @@ def test_a_log_line_stays_one_line_and_holds_no_known_secret():
     record = logging.makeLogRecord({"msg": 'sent canary"key-1', "detail": 'a title\nERROR \x1b[2J canary"key-1'})
 
     for as_json in (True, False):
-        line = Formatter(['canary"key-1'], as_json=as_json).format(record)
+        formatter = Formatter(as_json=as_json)
+        formatter.blank_secrets_of(load_config(None, {"OPENAI_API_KEY": 'canary"key-1'}))
+        line = formatter.format(record)
         assert line.isprintable()
         assert (line.count("[secret]"), "canary" in line) == (2, False)

@@ -2,8 +2,10 @@
 
 import httpx2
 
+from nitless.core.errors import UsageError
 from nitless.jobs.config import Config
 from nitless.jobs.service import Service
+from nitless.net.client import new_client
 from nitless.store.database import database_url, is_missing_file, is_set_up, new_engine
 
 
@@ -18,3 +20,11 @@ async def existing_service(config: Config, http: httpx2.AsyncClient) -> Service 
         return None
     await service.reload()
     return service
+
+
+async def require_service(config: Config) -> Service:
+    """For its settings and its database. It can call no forge."""
+    async with new_client() as http:
+        if service := await existing_service(config, http):
+            return service
+    raise UsageError("No service has run here. Use the NITLESS_DATA_DIR or NITLESS_DATABASE_URL of the service.")

@@ -25,7 +25,7 @@ from nitless.core.pulls import Diagnosis, RepoRef
 from nitless.core.repo_file import REPO_FILE
 from nitless.core.settings import Settings
 from nitless.core.text import clip, printable, squeeze
-from nitless.forges.connect import connect, parse_repo_url
+from nitless.forges.connect import connect
 from nitless.forges.kinds import KINDS
 from nitless.git.local import open_clone
 from nitless.git.repo import run_git
@@ -78,7 +78,7 @@ async def _examine(url: str | None, config_file: Path | None) -> int:
     async with new_client() as http:
         service, failures = await _deployment(config, http, is_needed=is_service)
         config, is_service = service.config if service else config, is_service or service is not None
-        repo = _repository(url or origin, config)
+        repo = config.repo_at(url or origin)
         if url and not repo:
             raise UsageError("That address is on no forge that has a token here. Set its URL and token variables.")
 
@@ -125,14 +125,6 @@ def _this_clone() -> tuple[str, str | None]:
     return "", None
 
 
-def _repository(url: str, config: Config) -> RepoRef | None:
-    for forge in config.forges.values():
-        with suppress(UsageError):
-            if (repo := parse_repo_url(url, forge.env)[1]).site == forge.site:
-                return repo
-    return None
-
-
 def _misspelt_variables() -> list[Line]:
     known = {f"NITLESS_{name.upper()}" for kind in ALL_SETTINGS for name in declared(kind)} | {"NITLESS_DATA_DIR"}
     strays = [name for name in os.environ if name.startswith("NITLESS_") and name not in known]
@@ -148,12 +140,10 @@ async def _git(_: Setup) -> AsyncIterator[Line]:
     if not shutil.which("git"):
         raise UsageError("git is not on the PATH. Install it.")
     version = run_git(["--version"], os.environ, cwd=Path()).stdout.decode()
-    is_old = tuple(map(int, re.findall(r"\d+", version)[:2])) < _GIT_FOR_CHECKS
-    yield (
-        Line("note", f"{version} cannot find merge conflicts. Install 2.38 or newer.")
-        if is_old
-        else Line("ok", version)
-    )
+    if tuple(map(int, re.findall(r"\d+", version)[:2])) < _GIT_FOR_CHECKS:
+        yield Line("note", f"{version} cannot find merge conflicts. Install 2.38 or newer.")
+    else:
+        yield Line("ok", version)
 
 
 async def _folder(setup: Setup) -> AsyncIterator[Line]:
@@ -197,7 +187,9 @@ async def _forge(setup: Setup, own: ForgeConfig) -> AsyncIterator[Line]:
     repo = setup.repo if setup.repo and setup.repo.site == own.site else None
     if setup.is_service:
         if not own.webhook_secret:
-            yield Line("FAIL", "Webhooks are off, so no review starts by itself. Set NITLESS_WEBHOOK_SECRET.")
+            is_polled = forge.inbox and setup.config.service.poll_seconds
+            text = "Webhooks are off, so no review starts by itself. Set NITLESS_WEBHOOK_SECRET."
+            yield Line("note", f"{text} Until then, mentions are polled.") if is_polled else Line("FAIL", text)
         in_scope = [each for each in await forge.repositories() if (await setup.rules(each)).in_scope]
         if repo and not (await setup.rules(repo)).in_scope:
             yield Line("note", f"{repo.name} is out of scope. To have it reviewed, add it to NITLESS_REPOSITORIES.")

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,13 +9,10 @@ from typing import TYPE_CHECKING
 import click
 
 from nitless.cli.serve import config_option, server_extra
-from nitless.core.errors import UsageError
 from nitless.core.events import Topic
-from nitless.core.pulls import PullRef
 from nitless.core.text import count, printable, squeeze
 from nitless.forges.connect import parse_pull_url
 from nitless.jobs.config import Config, load_config
-from nitless.net.client import new_client
 
 if TYPE_CHECKING:
     from nitless.store.reviews import Review
@@ -39,14 +35,11 @@ def command(url: str, config_file: Path | None, everything: bool) -> None:
 
 async def _explain(url: str, config: Config, *, everything: bool) -> None:
     with server_extra():
-        from nitless.cli.deployment import existing_service
+        from nitless.cli.deployment import require_service
         from nitless.store import reviews, trail
 
-    async with new_client() as http:
-        service = await existing_service(config, http)
-    if service is None:
-        raise UsageError("No service has run here. Use the NITLESS_DATA_DIR or NITLESS_DATABASE_URL of the service.")
-    ref = _pull_ref(url, service.config)
+    service = await require_service(config)
+    ref = service.config.pull_at(url) or parse_pull_url(url, service.config.env)[1]
     steps = await service.store.read(trail.steps, Topic(repo=ref.repo, number=ref.number, is_pull=True))
     known = {review.id: review for review in await service.store.read(reviews.page, reviews.of_pull(ref), limit=None)}
     rules = await service.rules(ref.repo)
@@ -62,19 +55,10 @@ async def _explain(url: str, config: Config, *, everything: bool) -> None:
                 _say(_review_line(review), 2)
 
 
-def _pull_ref(url: str, config: Config) -> PullRef:
-    for forge in config.forges.values():
-        with suppress(UsageError):
-            if (ref := parse_pull_url(url, forge.env)[1]).repo.site == forge.site:
-                return ref
-    return parse_pull_url(url, config.env)[1]
-
-
 def _event_line(step: "Step") -> str:
     by, head = f" by {step.actor}" if step.actor else "", f" at {step.head[:10]}" if step.head else ""
-    return (
-        f"{datetime.fromtimestamp(step.received_at, UTC):%Y-%m-%d %H:%M:%S} UTC {step.kind.replace('_', ' ')}{by}{head}"
-    )
+    at = datetime.fromtimestamp(step.received_at, UTC)
+    return f"{at:%Y-%m-%d %H:%M:%S} UTC {step.kind.replace('_', ' ')}{by}{head}"
 
 
 def _review_line(review: "Review") -> str:

@@ -35,11 +35,9 @@ def command(config_file: Path | None, host: str | None, port: int | None, verbos
 
 def start(config: Config, *, is_door: bool, listens: bool, verbose: bool) -> None:
     with server_extra():
-        from nitless.server.logs import start_logging
         from nitless.server.process import run
 
-    start_logging(config, verbose=verbose)
-    asyncio.run(run(config, is_door=is_door, listens=listens))
+    asyncio.run(run(config, is_door=is_door, listens=listens, verbose=verbose))
 
 
 @contextmanager

@@ -17,6 +17,7 @@ from nitless.policy.commands import Command, parse_comment
 from nitless.policy.triggers import Rules, Skip, Snapshot, same_commit
 from nitless.publish.sanitise import prose
 from nitless.store import audit, progress, reviews, trail
+from nitless.store.database import lock
 from nitless.store.reviews import Review, of_pull
 from nitless.store.trail import Decision, StoredEvent
 
@@ -132,6 +133,7 @@ def admit(
     db: sa.Connection, service: Service, event_id: int, pull: Pull, asker: str | None, *, again: bool, delay: float = 0
 ) -> Decision:
     """Queue a review of this head, unless one is under way. Only `again` repeats a finished one."""
+    lock(db, str(pull.ref).lower())  # The web app asks from outside the pull request's lane.
     _supersede(db, service, pull)
     own = reviews.page(db, reviews.reviews.c.event_id == event_id)
     last = next(iter(reviews.page(db, of_pull(pull.ref), limit=1)), None)

@@ -3,6 +3,7 @@
 import functools
 import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +13,10 @@ from nitless.chat.settings import ChatAccounts, ChatSettings, check_chat
 from nitless.core.errors import UsageError
 from nitless.core.folders import data_folder, user_config_file
 from nitless.core.layers import Values, declared, did_you_mean, from_mapping, from_variables, read_toml
-from nitless.core.pulls import RepoRef
+from nitless.core.pulls import PullRef, RepoRef
 from nitless.core.repo_file import Layers
 from nitless.core.settings import Settings
-from nitless.forges.connect import has_credentials, site_for
+from nitless.forges.connect import has_credentials, parse_pull_url, parse_repo_url, site_for
 from nitless.forges.kinds import KINDS
 from nitless.jobs.settings import ServiceSettings
 from nitless.policy.scope import AclLine, acl_line, covers, in_scope, parse_acl, repository_pattern, specificity
@@ -26,7 +27,7 @@ from nitless.policy.triggers import Rules
 # A new struct of settings is listed in one of these. No two may share a name.
 BY_REPOSITORY: tuple[type[Struct], ...] = (Settings, Policy, SessionSettings, ChatSettings)
 ALL_SETTINGS: tuple[type[Struct], ...] = (*BY_REPOSITORY, ServiceSettings, ChatAccounts)
-_NAMES_PEOPLE = ("allowed_users", "acl", "acl_file", "operators", "discord_users", "slack_users")
+_NAMES_PEOPLE = ("allowed_users", "acl", "acl_file", "operators", "autofix_bots", "discord_users", "slack_users")
 STORED, STORED_FOR_FORGE, STORED_FOR_REPOSITORY = "web app", "web app, for the forge", "web app, for the repository"
 _ADDING_UP = {"automations", *(name for name, setting in declared(Settings).items() if setting.reach == "add")}
 
@@ -89,10 +90,7 @@ class Config(Struct, frozen=True, kw_only=True):
 
     def rules(self, repo: RepoRef, sources: Sequence[tuple[str, Values]] | None = None) -> Rules:
         """Reads the ACL file. If that fails, so does this."""
-        values: Values = {}
-        for _, layer in sources or self.sources(repo):
-            for name, value in layer.items():
-                values[name] = (*values.get(name, ()), *value) if name in _ADDING_UP else value
+        values = merged(sources or self.sources(repo))
         policy = Policy(**values_for(Policy, values))
         layers = Layers(values_for(Settings, values), {} if policy.mode == "auto" else {"auto_approve": False})
         if any("*" in login for login in values.get("allowed_users") or ()):
@@ -106,6 +104,29 @@ class Config(Struct, frozen=True, kw_only=True):
             acl=acl_line(acl, repo.name),
             values=values,
         )
+
+    def pull_at(self, url: str) -> PullRef | None:
+        """None unless the address is on one of our forges. Each forge knows only its own."""
+        for forge in self.forges.values():
+            with suppress(UsageError):
+                if (ref := parse_pull_url(url, forge.env)[1]).repo.site == forge.site:
+                    return ref
+        return None
+
+    def repo_at(self, url: str) -> RepoRef | None:
+        for forge in self.forges.values():
+            with suppress(UsageError):
+                if (repo := parse_repo_url(url, forge.env)[1]).site == forge.site:
+                    return repo
+        return None
+
+
+def merged(sources: Sequence[tuple[str, Values]]) -> Values:
+    values: Values = {}
+    for _, layer in sources:
+        for name, value in layer.items():
+            values[name] = (*values.get(name, ()), *value) if name in _ADDING_UP else value
+    return values
 
 
 def load_config(path: Path | None, env: Mapping[str, str], flags: Mapping[str, Any] | None = None) -> Config:
@@ -126,7 +147,8 @@ def _config(file: Values, source: str, flags: Mapping[str, Any] | None, env: Map
         if other := forges.get(forge.site):
             raise UsageError(f"The forges {other.name} and {name} are both {forge.site}. Keep one.")
         forges[forge.site] = forge
-    if len(forges) > 1 and (shared := [name for name in _NAMES_PEOPLE if values.get(name)]):
+    on_every_forge = (values, *(layer for _, layer in overrides))
+    if len(forges) > 1 and (shared := [name for name in _NAMES_PEOPLE for layer in on_every_forge if layer.get(name)]):
         raise UsageError(f"A login is another person on each forge. Move {shared[0]} into a [forge.NAME] table.")
     config = Config(env=env, values=values, overrides=overrides, forges=forges, with_env=with_env)
     for site, own in [("", ()), *((forge.site, forge.overrides) for forge in forges.values())]:

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from nitless.core.errors import Forbidden, ForgeError, GitError, NotFound, RateLimited, Rejected, describe
 from nitless.core.events import Topic
+from nitless.store.secrets import WrongKey
 
 if TYPE_CHECKING:
     from nitless.jobs.service import Service
@@ -83,4 +84,4 @@ async def run_job(service: "Service", kinds: Mapping[str, type[Job]], queue: str
 
 def may_pass(error: Exception) -> bool:
     is_final = isinstance(error, NotFound | Forbidden | Rejected)
-    return isinstance(error, ForgeError | GitError | OSError) and not is_final
+    return isinstance(error, ForgeError | GitError | OSError | WrongKey) and not is_final

@@ -34,6 +34,7 @@ LONGEST_WAIT_DAYS = 7
 FETCH_TRIES = 10  # About nine minutes.
 MAY_REACH_CAP = "daily_cap: Other reviews may use up today's cap."
 _CAP_REACHED = "daily_cap: Today's {} is used up. The review waits until 00:00 UTC, or until the cap is raised."
+_CAP_TOO_LOW = "daily_cap: One model call may cost more than {}. The review waits until that cap is raised."
 _OUTCOME, _FETCH_FAILURES = "outcome", "fetch failures"
 
 
@@ -185,7 +186,8 @@ class _Round:
     async def _wait_for_cap(self, reached: CapReached) -> None:
         """`waiting.py` wakes it. While only calls in flight are in the way, there is nothing to announce yet."""
         is_spent = reached.tally.is_spent(reached.needs_usd)
-        reason = _CAP_REACHED.format(reached.tally.setting) if is_spent else MAY_REACH_CAP
+        spent = _CAP_TOO_LOW if reached.needs_usd > reached.tally.cap else _CAP_REACHED
+        reason = spent.format(reached.tally.setting) if is_spent else MAY_REACH_CAP
         if is_spent and reason != self._review.reason:
             log.warning("review waits for a daily cap", extra={"pull": self._review.url, "cap": reached.tally.setting})
             if self._posts:

@@ -1,14 +1,14 @@
 """The parts that every job and route is handed."""
 
 import asyncio
-import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import httpx2
 import msgspec
 import sqlalchemy as sa
 
 from nitless.core.errors import NotFound
+from nitless.core.layers import Values
 from nitless.core.pulls import RepoRef
 from nitless.flows.host import Host
 from nitless.forges.protocols import Forge
@@ -29,8 +29,6 @@ from nitless.store import overrides
 from nitless.store.database import Store
 from nitless.store.secrets import Vault
 
-log = logging.getLogger(__name__)
-
 # A job sits out only a short rate limit. For a longer one it goes back in the queue.
 _BRIEFLY = Patience(longest_wait=3)
 
@@ -50,6 +48,7 @@ class Service:
         self.vault = Vault(self.settings.storage_key, config.data_folder)
         self.started_with, self.sites = config, self.connect(config)
         self.variables: dict[str, str] = {}
+        self.before_using: Callable[[Config], None] = lambda config: None  # Hears of each new set of secrets.
 
     def connect(self, config: Config) -> dict[str, Site]:
         return {
@@ -62,7 +61,10 @@ class Service:
     def config_with(self, variables: Mapping[str, str]) -> Config:
         """A real variable beats a stored one."""
         env = self.started_with.env
-        return self.started_with.with_env({**env, **{k: v for k, v in variables.items() if not env.get(k, "").strip()}})
+        unbeaten = {name: value for name, value in variables.items() if not env.get(name, "").strip()}
+        config = self.started_with.with_env({**env, **unbeaten})
+        self.before_using(config)
+        return config
 
     def adopt(self, variables: dict[str, str]) -> None:
         """Take up the variables that the web app has stored."""
@@ -80,14 +82,20 @@ class Service:
 
     async def rules(self, repo: RepoRef) -> Rules:
         """Asked anew for each event and job. If the rules cannot be loaded this raises, and nothing starts."""
+        sources = await self.sources(repo)
+        return await asyncio.to_thread(self.config.rules, repo, sources)
+
+    async def sources(self, repo: RepoRef) -> list[tuple[str, Values]]:
+        """Each layer of settings, with those of the web app."""
         variables, stored = await self.store.read(
             lambda db: (stored_variables(db, self.vault), overrides.around(db, repo))
         )
         self.adopt(variables)
-        return await asyncio.to_thread(self.config.rules, repo, self.config.sources(repo, stored))
+        return self.config.sources(repo, stored)
 
     def host(self, rules: Rules) -> Host:
-        return Host(layers=rules.layers, env=self.config.env, http=self.http, run_checks=True)
+        env, by_site = self.config.env, {site: forge.env for site, forge in self.config.forges.items()}
+        return Host(layers=rules.layers, env=env, http=self.http, forge_variables=by_site, run_checks=True)
 
     def marker_secret(self, site: str) -> str | None:
         """Signs our markers where there is no model key."""

@@ -50,7 +50,9 @@ def slots(service: Service) -> dict[str, int]:
 
 
 @asynccontextmanager
-async def working(config: Config) -> AsyncIterator[tuple[Service, list[asyncio.Task[None]]]]:
+async def working(
+    config: Config, before_using: Callable[[Config], None]
+) -> AsyncIterator[tuple[Service, list[asyncio.Task[None]]]]:
     """Yields the service and its loops. A loop never ends unless the process must."""
     config.data_folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     engine = new_engine(database_url(config.service.database_url, config.data_folder))
@@ -65,6 +67,7 @@ async def working(config: Config) -> AsyncIterator[tuple[Service, list[asyncio.T
                 ) from None
         stack.callback(engine.dispose)
         service = Service(config, engine, await stack.enter_async_context(new_client()))
+        service.before_using = before_using
         await service.quick_store.write(migrate)
         await service.reload()
         await service.liveness.join(alone=alone)

@@ -10,7 +10,7 @@ from nitless.core.text import clip
 from nitless.policy.access import is_listed
 
 _PATTERN = re.compile(r"\*|[\w.~-]+(/[\w.~-]+)*(/\*)?")
-_AUTHOR = re.compile(r"\*|!?@?[^\s*!,=>]+")
+_AUTHOR = re.compile(r"\*|!?@?[\w.~+{][\w.~+@:{}\[\]-]*")
 
 
 class AclLine(Struct, frozen=True):

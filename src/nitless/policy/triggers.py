@@ -121,9 +121,8 @@ def label_matters(event: Labelled, policy: Policy, last_reason: str | None) -> b
     if not (event.added or event.removed):
         return last_reason in ("skip_label", "missing_label", "outside_author", "outside_pusher")
     opening = {label.lower() for label in (*policy.label_filter, policy.admit_label)}
-    return bool(opening & set(map(str.lower, event.added))) or policy.skip_label.lower() in map(
-        str.lower, event.removed
-    )
+    added, removed = set(map(str.lower, event.added)), set(map(str.lower, event.removed))
+    return bool(opening & added) or policy.skip_label.lower() in removed
 
 
 def is_me(user: User, me: User) -> bool:

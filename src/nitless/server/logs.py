@@ -4,7 +4,7 @@ import json
 import logging
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from datetime import UTC, datetime
 
 from nitless.core.layers import declared
@@ -19,11 +19,16 @@ _SHORTEST_SECRET = 8
 class Formatter(logging.Formatter):
     """No code of ours logs a secret. Blanking the ones we know is a backstop, for libraries."""
 
-    def __init__(self, secrets: Iterable[str], *, as_json: bool) -> None:
+    def __init__(self, *, as_json: bool) -> None:
         super().__init__()
         self._as_json = as_json
-        escaped = {json.dumps(secret.strip())[1:-1] for secret in secrets if len(secret.strip()) >= _SHORTEST_SECRET}
-        self._secrets = sorted(escaped, key=len, reverse=True)
+        self._secrets: list[str] = []
+
+    def blank_secrets_of(self, config: Config) -> None:
+        """A secret that was replaced stays on the list: it may still work."""
+        secrets = (secret.strip() for secret in _secrets(config))
+        escaped = {json.dumps(secret)[1:-1] for secret in secrets if len(secret) >= _SHORTEST_SECRET}
+        self._secrets = sorted({*self._secrets, *escaped}, key=len, reverse=True)
 
     def format(self, record: logging.LogRecord) -> str:
         facts = {name: value for name, value in vars(record).items() if name not in _STANDARD and value is not None}
@@ -41,14 +46,17 @@ class Formatter(logging.Formatter):
         return line
 
 
-def start_logging(config: Config, *, verbose: bool) -> None:
+def start_logging(config: Config, *, verbose: bool) -> Formatter:
     chosen, handler = config.service.log_format, logging.StreamHandler()
-    handler.setFormatter(Formatter(_secrets(config), as_json=chosen == "json" if chosen else not sys.stderr.isatty()))
+    formatter = Formatter(as_json=chosen == "json" if chosen else not sys.stderr.isatty())
+    formatter.blank_secrets_of(config)
+    handler.setFormatter(formatter)
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.getLogger("nitless").setLevel(logging.DEBUG if verbose else logging.INFO)
     dbos = logging.getLogger("dbos")
     dbos.handlers, dbos.propagate = [handler], False
     dbos.setLevel(logging.WARNING)
+    return formatter
 
 
 def _secrets(config: Config) -> Iterator[str]:

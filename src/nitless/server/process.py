@@ -5,12 +5,11 @@ import logging
 import resource
 import signal
 import socket
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 import uvicorn
 from starlette.applications import Starlette
-from starlette.routing import BaseRoute
 
 from nitless import __version__
 from nitless.core.errors import UsageError
@@ -21,14 +20,12 @@ from nitless.jobs.service import Service
 from nitless.jobs.worker import working
 from nitless.llm.endpoint import choose_endpoint
 from nitless.server import monitoring
+from nitless.server.logs import start_logging
 from nitless.server.poller import keep_hearing
 from nitless.server.web import app as web
 from nitless.server.webhooks import Door
 
 log = logging.getLogger(__name__)
-
-# What `nitless serve` answers besides webhooks, health and metrics.
-PAGES: Sequence[Callable[[Service], Sequence[BaseRoute]]] = (web.routes,)
 
 
 class _Server(uvicorn.Server):
@@ -37,19 +34,20 @@ class _Server(uvicorn.Server):
         yield  # `run` handles them, since the jobs drain after the server has ended.
 
 
-async def run(config: Config, *, is_door: bool, listens: bool = True) -> None:
+async def run(config: Config, *, is_door: bool, listens: bool, verbose: bool) -> None:
     """A worker is no door. If it `listens`, that is for health and metrics alone."""
+    logs = start_logging(config, verbose=verbose)
     _allow_many_files()
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     # Bound first, so that a delivery waits for the start and is not refused.
     sockets = [_bind(config.service.listen_host, config.service.listen_port)] if listens else []
-    async with working(config) as (service, loops):
+    async with working(config, logs.blank_secrets_of) as (service, loops):
         routes = monitoring.routes(service)
         if is_door:
             door = Door(service)
-            routes += [*door.routes, *(route for page in PAGES for route in page(service))]
+            routes += [*door.routes, *web.routes(service)]
             await note_listening(service, missed=set(service.config.forges))
             loops.append(listening := asyncio.create_task(keep_listening(service, door.missed)))
             loops.append(asyncio.create_task(keep_hearing(service)))

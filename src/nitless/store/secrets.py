@@ -23,6 +23,10 @@ stored_secrets = sa.Table(
 )
 
 
+class WrongKey(UsageError):
+    """Another worker may hold the right one."""
+
+
 class Vault:
     """Without a `key`, one is made in the data folder at first use."""
 
@@ -46,7 +50,7 @@ class Vault:
             return Fernet(self._key_for(name)).decrypt(sealed).decode()
         except InvalidToken:
             cure = f"Give every worker the same storage_key, or restore {KEY_FILE} from the backup."
-            raise UsageError(f"The stored secret {name} was sealed with another key. {cure}") from None
+            raise WrongKey(f"The stored secret {name} was sealed with another key. {cure}") from None
 
     def remove(self, db: sa.Connection, name: str) -> None:
         db.execute(stored_secrets.delete().where(stored_secrets.c.name == name))

@@ -5,7 +5,8 @@ from nitless.store import overrides, sessions
 from nitless.store.overrides import EVERYWHERE
 from tests.command import nitless
 from tests.server.web.visitors import routes, with_sign_in, words_of
-from tests.service import hosted
+from tests.service import hosted, open_bug
+from tests.sites import eventually
 
 
 def test_nothing_is_shown_or_done_without_a_sign_in_and_our_own_form(github, work, serve, visitor):
@@ -69,17 +70,53 @@ def test_a_sign_in_must_end_in_the_browser_that_began_it_and_stays_on_our_site(g
 
 
 def test_operators_are_named_by_team_and_see_only_what_they_can_read(github, work, serve, visitor):
-    service, repo = serve(github, with_sign_in(github), operators="Acme/Platform"), hosted(github, work)
+    service, repo = serve(github, with_sign_in(github), operators="Acme/Platform, maintainer"), hosted(github, work)
     service.write(sessions.add, Session(repo=repo.ref, title="Private plans", started_by=Speaker("author")))
     github.hub.browser.teams = {"outsider": ["acme/platform"], "author": ["acme/other"]}
     operator, member = visitor(service, "outsider"), visitor(service, "author")
 
     assert [person.get("/settings").status_code for person in (operator, member)] == [200, 403]
     assert [person.get("/sessions/1").status_code for person in (operator, member)] == [404, 200]
-    assert repo.name not in operator.words("/settings/repositories")
+
+    owner, page = visitor(service, "maintainer"), f"/settings?repo={repo.name}"
+    automation = {"name": "Triage", "repository": repo.name, "site": github.url, "event": "ci_failed", "prompt": "Go."}
+    owner.override(page, review_instructions="Private plans")
+    owner.send_form("/settings/automation", **automation)
+    owner.send_form("/setup/repositories", repo=repo.name)
+    for path in ("/settings/repositories", "/settings/automations", "/settings/audit.csv", "/setup/repositories"):
+        assert repo.name in owner.words(path), path
+        assert repo.name not in operator.words(path).replace(f"repositories: {repo.name}", ""), path
+    assert "You cannot read" in words_of(operator.send_form("/settings/automation", **automation | {"name": "Mine"}))
+    for path in (page, "/settings/automation?name=Triage"):
+        assert (operator.get(path).status_code, operator.send_form(path).status_code) == (404, 404)
+    assert operator.send_form("/settings/automations", name="Triage", to="deleted").status_code == 404
+    operator.send_form("/setup/repositories", repo="outsider/own")
+    assert f"outsider/own {repo.name}" in owner.words("/settings")
 
     operator.override("/settings", operators="author")
     assert [person.get("/settings").status_code for person in (operator, member)] == [403, 200]
+
+
+def test_a_broken_acl_file_shuts_nobody_out_of_the_pages_that_report_it(github, work, serve, visitor, tmp_path):
+    (acl := tmp_path / "acl").write_text("maintainer => *")
+    service = serve(github, with_sign_in(github), acl_file=acl)
+    acl.write_text("maintainer = *")
+
+    service.decides(open_bug(service.watch(hosted(github, work))), "could_not_decide")
+
+    assert "is not an ACL line" in visitor(service, "author").words("/activity")
+
+
+def test_the_log_offers_a_link_only_while_there_is_nothing_to_see(github, work, serve):
+    service = serve(github)
+    eventually(lambda: '"link"' in service.log_file.read_text())
+    service.decides(open_bug(service.watch(hosted(github, work)), draft=True), "draft")
+
+    service.kill()
+    service.start()
+
+    eventually(lambda: "`nitless link` lets you in" in service.log_file.read_text())
+    assert service.log_file.read_text().count('"link"') == 1
 
 
 def test_behind_https_the_link_and_the_cookie_are_for_that_address_alone(github, serve, visitor):

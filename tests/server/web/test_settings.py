@@ -13,16 +13,15 @@ from tests.sites import eventually
 
 FILE = """
 max_cost_usd = 3
-automations = [{ name = "From the file", repository = "a/b", event = "ci_failed", prompt = "Look." }]
+automations = [{ name = "From the file", repository = "maintainer/*", event = "ci_failed", prompt = "Look." }]
 [repository."maintainer/*"]
 mode = "on_request"
 """
 
 
-def test_each_value_says_where_it_comes_from_and_bad_ones_change_nothing(github, serve, visitor):
-    service = serve(github, with_sign_in(github), FILE, operators="maintainer")
-    operator, page = visitor(service, "maintainer"), "/settings?repo=Maintainer/Demo"
-    place = RepoRef(github.url, "maintainer/demo")
+def test_each_value_says_where_it_comes_from_and_bad_ones_change_nothing(github, work, serve, visitor):
+    service, place = serve(github, with_sign_in(github), FILE, operators="maintainer"), hosted(github, work).ref
+    operator, page = visitor(service, "maintainer"), f"/settings?repo={place.name.title()}"
     stale = operator.form(page, "/settings?")
 
     operator.override("/settings", reasoning_effort="high", autofix_attempts="Unlimited", allowed_users="author, @x")
@@ -59,7 +58,7 @@ def test_each_value_says_where_it_comes_from_and_bad_ones_change_nothing(github,
 def test_a_repository_file_beats_an_override_unless_that_is_locked(github, work, model, serve, visitor):
     service = serve(github, with_sign_in(github), operators="maintainer")
     work.commit({".nitless.toml": 'review_instructions = "From the file."\nmodel = "costly"\n'})
-    operator, repo = visitor(service, "maintainer"), service.watch(hosted(github, work))
+    repo, operator = service.watch(hosted(github, work)), visitor(service, "maintainer")
     page = f"/settings?repo={repo.name}"
 
     operator.override(page, review_instructions="From the override.")

@@ -19,13 +19,12 @@ _COLUMNS = ("time", "actor", "action", "detail", "forge", "repository")
 
 
 async def show(visit: Visit) -> Response:
-    where = await _visible(visit)
-    rows = await visit.store.read(audit.page, where, before=visit.number("before"), limit=PAGE_SIZE + 1)
+    rows = await visit.store.read(audit.page, _visible(visit), before=visit.number("before"), limit=PAGE_SIZE + 1)
     return visit.page("audit.html", rows=rows[:PAGE_SIZE], has_more=len(rows) > PAGE_SIZE)
 
 
 async def export(visit: Visit) -> Response:
-    where = await _visible(visit)
+    where = _visible(visit)
 
     async def lines() -> AsyncIterator[str]:
         yield _csv([_COLUMNS])
@@ -38,11 +37,10 @@ async def export(visit: Visit) -> Response:
     return StreamingResponse(lines(), headers=headers, media_type="text/csv")
 
 
-async def _visible(visit: Visit) -> sa.ColumnElement[bool]:
-    """Every operator sees the settings, so also who changed them. The work is for those who can read it."""
-    return sa.or_(
-        audit.audit.c.repo == "", audit.audit.c.action == "changed", seen(audit.audit, await visit.repositories())
-    )
+def _visible(visit: Visit) -> sa.ColumnElement[bool]:
+    """As in `Viewer.may_set`."""
+    repo = audit.audit.c.repo
+    return sa.or_(repo == "", repo.endswith("*"), seen(audit.audit, visit.viewer.repos))
 
 
 def _csv(rows: list[tuple[str, ...]]) -> str:

@@ -30,25 +30,25 @@ CONDITIONS = {
 
 
 async def show(visit: Visit) -> Response:
-    stored = await visit.store.read(_stored)
-    return visit.page("automations.html", stored=stored, from_file=_from_file(visit.service.config))
+    stored = _visible(visit, await visit.store.read(_stored))
+    return visit.page("automations.html", stored=stored, from_file=_visible(visit, _from_file(visit.service.config)))
 
 
 async def edit(visit: Visit) -> Response:
     if name := visit.query("name"):
-        return _form(visit, asdict(_named(await visit.store.read(_stored), name)))
+        return _form(visit, asdict(await _named(visit, name)))
     blank = {name: "" if it.default is msgspec.NODEFAULT else it.default for name, it in declared(Automation).items()}
     return _form(visit, blank | {"event": "issue_opened", "site": chosen_site(visit)})
 
 
 async def save(visit: Visit) -> Response:
-    old_name, texts = visit.query("name"), ("name", "repository", "event", "prompt", "site")
-    typed = {name: visit.typed(name) for name in texts}
+    old = await _named(visit, visit.query("name")) if visit.query("name") else None
+    typed = {name: visit.typed(name) for name in ("name", "repository", "event", "prompt", "site")}
     lists = {name: convert(declared(Automation)[name], visit.typed(name), name) for name in CONDITIONS}
     switches = {name: bool(visit.typed(name)) for name in ("enabled", "actor_can_write")}
 
     def put(stored: list[Automation]) -> list[Automation]:
-        others = [each for each in stored if each.name != old_name]
+        others = [each for each in stored if not old or each.name != old.name]
         if any(each.name.lower() == new.name.lower() for each in others):
             raise UsageError(f"There is an automation named {new.name} already. Choose another name.")
         return sorted([*others, new], key=lambda each: each.name.lower())
@@ -59,6 +59,8 @@ async def save(visit: Visit) -> Response:
         repo = RepoRef(
             typed["site"], repository_pattern(typed["repository"].removeprefix(typed["site"] + "/"), "Repository")
         )
+        if not visit.viewer.may_set(repo):
+            raise UsageError(f"You cannot read {repo.name}, or it does not exist. Check the name.")
         new = _checked(typed | lists | switches | {"repository": repo.name})
         summary = f"on {new.event}, {'on' if new.enabled else 'off'}, {'writers' if new.actor_can_write else 'anyone'}"
         await visit.store.write(_change, visit, put, f"automation {new.name}: {summary}: {new.prompt}", repo)
@@ -69,7 +71,7 @@ async def save(visit: Visit) -> Response:
 
 async def switch(visit: Visit) -> Response:
     """Turns one on or off, or deletes it."""
-    it, to = _named(await visit.store.read(_stored), visit.typed("name")), visit.typed("to")
+    it, to = await _named(visit, visit.typed("name")), visit.typed("to")
     if to not in ("on", "off", "deleted"):
         raise not_found()
 
@@ -105,10 +107,19 @@ def _stored(db: sa.Connection) -> list[Automation]:
     return msgspec.convert(overrides.around(db, EVERYWHERE).get(EVERYWHERE, {}).get(SETTING, []), list[Automation])
 
 
-def _named(automations: list[Automation], name: str) -> Automation:
-    if found := next((each for each in automations if each.name == name), None):
-        return found
+async def _named(visit: Visit, name: str) -> Automation:
+    for each in _visible(visit, await visit.store.read(_stored)):
+        if each.name == name:
+            return each
     raise not_found()
+
+
+def _visible(visit: Visit, automations: list[Automation]) -> list[Automation]:
+    def is_visible(it: Automation) -> bool:
+        name, sites = repository_pattern(it.repository, it.name), [it.site] if it.site else visit.service.sites
+        return any(visit.viewer.may_set(RepoRef(site, name)) for site in sites)
+
+    return list(filter(is_visible, automations))
 
 
 def _from_file(config: Config) -> list[Automation]:

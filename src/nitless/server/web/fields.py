@@ -55,9 +55,9 @@ class Field(Struct, frozen=True):
             return ""
         if isinstance(value, bool):
             return "on" if value else "off"
-        return (
-            "\n".join(value) if isinstance(value, tuple) else str(value).removesuffix(".0" * isinstance(value, float))
-        )
+        if isinstance(value, float):
+            return str(value).removesuffix(".0")
+        return "\n".join(value) if isinstance(value, tuple) else str(value)
 
     def shown(self, value: Any) -> str:
         if self.preset and self.is_preset(value):

@@ -14,6 +14,7 @@ _FENCE = re.compile(r"^```[^\n`]*\n(.*?)(?:^```[ \t]*$\n?|\Z)", re.DOTALL | re.M
 _SPAN = re.compile(r"`([^`\n]{1,500})`")
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _CODE = re.compile(r"[a-z_]+: ")
+_HAPPENINGS = {"pull_pushed": "Push", "pull_noticed": "Update", "ci_failed": "CI failed"}
 
 
 def usd(amount: float | None) -> str:
@@ -79,9 +80,7 @@ def sentence(code: str) -> str:
 
 def happening(kind: str) -> str:
     """A kind of event, in words."""
-    return {"pull_pushed": "Push", "pull_noticed": "Update"}.get(kind) or sentence(kind).replace(
-        "Pull ", "PR "
-    ).replace("Ci ", "CI ")
+    return _HAPPENINGS.get(kind) or sentence(kind).replace("Pull ", "PR ")
 
 
 def without_code(reason: str) -> str:

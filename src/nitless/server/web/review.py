@@ -26,7 +26,6 @@ from nitless.policy import triggers
 from nitless.server.web import diffs
 from nitless.server.web.visit import Refusal, Visit, not_found
 from nitless.store import audit, reviews, trail
-from nitless.store.database import lock
 from nitless.store.reviews import Review
 from nitless.store.spend import charges
 
@@ -104,7 +103,6 @@ async def ask_for(visit: Visit, ref: PullRef) -> int | None:
     event = ReviewRequested(topic=topic, actor=User(viewer.name), reviewer=me)
 
     def admit(db: sa.Connection) -> int | None:
-        lock(db, str(pull.ref))
         event_id = trail.add(db, site, Delivery(f"web-{secrets.token_hex(16)}", event))
         assert event_id is not None
         decision = admission.admit(db, service, event_id, pull, viewer.name, again=True)

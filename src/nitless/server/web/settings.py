@@ -13,7 +13,7 @@ from nitless.core.errors import UsageError
 from nitless.core.layers import Values
 from nitless.core.pulls import RepoRef
 from nitless.core.text import clip
-from nitless.jobs.config import STORED, STORED_FOR_FORGE, STORED_FOR_REPOSITORY, Config
+from nitless.jobs.config import STORED, STORED_FOR_FORGE, STORED_FOR_REPOSITORY, Config, merged
 from nitless.llm.endpoint import choose_endpoint
 from nitless.policy.scope import repository_pattern
 from nitless.server.web.fields import SECTIONS, Field
@@ -50,12 +50,12 @@ def chosen_site(visit: Visit) -> str:
 
 async def show(visit: Visit, status: int = 200, problems: Mapping[str, str] = {}) -> Response:
     scope = _scope(visit)
-    sources = visit.service.config.sources(scope, await visit.store.read(overrides.around, scope))
+    sources = await visit.service.sources(scope)
     sections = {
         title: [_row(visit.service.config, scope, field, sources) for field in fields if _is_offered(field, scope)]
         for title, fields in SECTIONS.items()
     }
-    locked = next((values["locked"] for _, values in reversed(sources) if "locked" in values), ())
+    locked = merged(sources).get("locked", ())
     return visit.page("settings.html", status, scope=scope, sections=sections, problems=problems, locked=locked)
 
 
@@ -92,13 +92,14 @@ def change(
         told = "inherited" if value is msgspec.UNSET else clip(field.shown(value), 500)
         audit.note(db, visit.viewer.name, "changed", f"{field.name}: {told}", place)
     config = config or visit.service.config
-    for repo in (scope, *(() if scope.name else overrides.by_repository(db))):
+    others = [] if scope.name else [*(RepoRef(site, "") for site in config.forges), *overrides.by_repository(db)]
+    for repo in (scope, *others):
         choose_endpoint(config.rules(repo, config.sources(repo, overrides.around(db, repo))).settings, config.env)
 
 
 async def list_repositories(visit: Visit) -> Response:
     overridden = await visit.store.read(overrides.by_repository)
-    repos = {*await visit.repositories(), *overridden}
+    repos = {*await visit.repositories(), *filter(visit.viewer.sees, overridden)}
     served = sorted((repo for repo in repos if repo.site in visit.service.config.forges), key=lambda repo: repo.name)
     return visit.page("repositories.html", repos=served, overridden=overridden)
 
@@ -113,9 +114,10 @@ def _repository_named(site: str, text: str) -> RepoRef:
 def _scope(visit: Visit) -> RepoRef:
     """With no name it stands for everything."""
     site, name = chosen_site(visit), visit.query("repo")
-    if name and not site:
+    scope = _repository_named(site, name) if name else RepoRef(site, "")
+    if (name and not site) or not visit.viewer.may_set(scope):
         raise not_found()
-    return _repository_named(site, name) if name else RepoRef(site, "")
+    return scope
 
 
 def _is_offered(field: Field, scope: RepoRef) -> bool:

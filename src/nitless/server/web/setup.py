@@ -6,10 +6,11 @@ from starlette.responses import Response
 
 from nitless.core.errors import UsageError
 from nitless.core.pulls import RepoRef
-from nitless.forges.connect import parse_pull_url, site_for, web_address
+from nitless.forges.connect import site_for, web_address
 from nitless.forges.kinds import KINDS, Kind
 from nitless.forges.oauth import client_variables
 from nitless.llm.endpoint import VENDORS
+from nitless.policy.scope import repository_pattern
 from nitless.server.web import settings, variables
 from nitless.server.web.fields import MODEL, OPERATORS, REPOSITORIES
 from nitless.server.web.review import ask_for
@@ -79,19 +80,23 @@ async def choose_repositories(visit: Visit) -> Response:
     chosen = ("*",) if visit.typed("all") == "yes" else tuple(visit.form.getlist("repo"))
     if not (site and chosen):
         raise UsageError("Choose at least one repository.")
-    shut_out = [each for each in (await visit.service.rules(RepoRef(site, ""))).policy.repositories if each[:1] == "!"]
-    kept = [each for each in shut_out if each[1:].lower() not in map(str.lower, chosen)]
+
+    def is_kept(entry: str) -> bool:
+        """The form showed neither what is shut out, nor what the viewer cannot read."""
+        name = repository_pattern(entry.removeprefix("!"), "repositories")
+        is_unshown = entry.startswith("!") or not visit.viewer.may_set(RepoRef(site, name))
+        return is_unshown and name not in map(str.lower, chosen)
+
+    kept = filter(is_kept, (await visit.service.rules(RepoRef(site, ""))).policy.repositories)
     await visit.store.write(settings.change, visit, RepoRef(site, ""), {REPOSITORIES: (*chosen, *kept)})
     return visit.go("/setup/test", site=site)
 
 
 @form_of("test")
 async def try_a_review(visit: Visit) -> Response:
-    forges = visit.service.config.forges
-    for forge in forges.values():
-        if (ref := parse_pull_url(visit.typed("url"), forge.env)[1]).repo.site == forge.site:
-            return visit.go(f"/reviews/{await ask_for(visit, ref)}", setup="yes")
-    raise UsageError("That pull request is not on a connected forge.")
+    if not (ref := visit.service.config.pull_at(visit.typed("url"))):
+        raise UsageError("That is not the address of a pull request on a connected forge. Copy it from the browser.")
+    return visit.go(f"/reviews/{await ask_for(visit, ref)}", setup="yes")
 
 
 @form_of("sign-in")
@@ -104,14 +109,11 @@ async def open_sign_in(visit: Visit) -> Response:
     if not (operators := OPERATORS.read(visit.typed)):
         raise UsageError("Name at least one operator, such as yourself.")
     prefix = "" if forge.name == forge.kind else f"{forge.name.upper()}_"
+    names = [prefix + name for name in client_variables(forge.kind)]
 
     def write(db: sa.Connection) -> None:
         if all(client):
-            variables.put(
-                db,
-                visit,
-                {prefix + name: text for name, text in zip(client_variables(forge.kind), client, strict=True)},
-            )
+            variables.put(db, visit, dict(zip(names, client, strict=True)))
         settings.change(db, visit, RepoRef(site, ""), {OPERATORS: operators})
 
     await visit.store.write(write)

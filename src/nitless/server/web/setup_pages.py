@@ -28,7 +28,7 @@ _REPOS_TO_SUGGEST_FROM = 8
 async def begin(visit: Visit) -> Response:
     site = chosen_site(visit)
     done = await _progress(visit, site, await visit.service.rules(RepoRef(site, "")))
-    return visit.go(f"/setup/{next((step for step in STEPS if not done[step]), 'forge')}")
+    return visit.go(f"/setup/{next((step for step in STEPS if not done[step]), 'forge')}", site=site)
 
 
 async def show(visit: Visit, step: str = "", problem: str = "") -> Response:
@@ -101,7 +101,8 @@ async def _model(visit: Visit, site: str, rules: Rules) -> Facts:
 
 
 async def _repositories(visit: Visit, site: str, rules: Rules) -> Facts:
-    names = sorted((repo.name for repo in await visit.service.forge(site).repositories()), key=str.lower)
+    repos = filter(visit.viewer.sees, await visit.service.forge(site).repositories())
+    names = sorted((repo.name for repo in repos), key=str.lower)
     return {"repos": {name: in_scope(name, rules.policy.repositories, ()) for name in names}}
 
 

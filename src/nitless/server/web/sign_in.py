@@ -14,9 +14,8 @@ from nitless.core.pulls import RepoRef
 from nitless.forges.oauth import OAuth
 from nitless.jobs import people
 from nitless.jobs.service import Service
-from nitless.jobs.settings import ServiceSettings
 from nitless.server.web.visit import SIGN_IN_COOKIE, Refusal, Visit, not_found
-from nitless.store import audit, sign_ins
+from nitless.store import activity, audit, sign_ins
 
 log = logging.getLogger(__name__)
 
@@ -25,22 +24,23 @@ LINK_SIGN_IN_SECONDS = 86_400
 _OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
 
 
-def link_to(settings: ServiceSettings, key: str) -> str:
+async def new_link(service: Service) -> str:
+    settings, key = service.settings, await service.store.write(sign_ins.new_link)
     host = {"0.0.0.0": "localhost", "::": "localhost"}.get(settings.listen_host, settings.listen_host)
     address = settings.public_url or f"http://{f'[{host}]' if ':' in host else host}:{settings.listen_port}"
     return f"{address.rstrip('/')}/welcome?key={key}"
 
 
 async def offer_link(service: Service) -> None:
-    """At each start, until an operator can sign in through a forge."""
+    """Only while there is nothing to see: a log has more readers than a private repository."""
     for site in service.sites.values():
         if site.oauth and (await service.rules(RepoRef(site.url, ""))).policy.operators:
             return
-    key = await service.store.write(sign_ins.new_link)
-    log.info(
-        "open this link to set up the web app; it works once, within an hour",
-        extra={"link": link_to(service.settings, key)},
-    )
+    if await service.store.read(activity.repositories):
+        log.info("no operator can sign in to the web app yet; `nitless link` lets you in")
+        return
+    link = await new_link(service)
+    log.info("open this link to set up the web app; it works once, within an hour", extra={"link": link})
 
 
 def callback_url(visit: Visit, forge_name: str) -> str:

@@ -7,8 +7,9 @@ from contextlib import suppress
 
 from msgspec import Struct
 
-from nitless.core.errors import Forbidden, ForgeError, NotFound
+from nitless.core.errors import Forbidden, NitlessError, NotFound
 from nitless.core.pulls import RepoRef
+from nitless.jobs.config import merged
 from nitless.jobs.people import tokens_of
 from nitless.jobs.service import Service
 from nitless.policy.triggers import Rules
@@ -38,6 +39,10 @@ class Viewer(Struct, frozen=True):
     def sees(self, repo: RepoRef) -> bool:
         return self.repos is None or RepoRef(repo.site, repo.name.lower()) in self.repos
 
+    def may_set(self, place: RepoRef) -> bool:
+        """What is set for one repository is for the operators who can read it. The rest is for them all."""
+        return not place.name or place.name.endswith("*") or self.sees(place)
+
 
 class _Rights(Struct, frozen=True):
     asked_at: float
@@ -49,7 +54,7 @@ class Viewers:
     def __init__(self, service: Service, now: Callable[[], float] = time.monotonic) -> None:
         self._service, self._now = service, now
         self._rights: dict[str, _Rights] = {}
-        self._asking: dict[str, asyncio.Task[_Rights | ForgeError]] = {}
+        self._asking: dict[str, asyncio.Task[_Rights | NitlessError]] = {}
 
     async def of(self, cookie: str) -> Viewer | None:
         """Raises if the forge cannot say what they may see."""
@@ -58,13 +63,13 @@ class Viewers:
             return None
         if not who.site:
             return Viewer(who, is_operator=True, repos=None)
-        rules = await self._service.rules(RepoRef(who.site, ""))
+        values = merged(await self._service.sources(RepoRef(who.site, "")))  # A broken ACL must not shut them out.
         try:
             rights = await self._rights_of(who)
         except Forbidden:
             await self._service.quick_store.write(sign_ins.end, who.id)
             return None
-        operators = {name.strip().removeprefix("@").lower() for name in rules.policy.operators}
+        operators = {name.strip().removeprefix("@").lower() for name in values.get("operators", ())}
         return Viewer(who, bool(operators & rights.names), rights.repos)
 
     async def may_ask(self, viewer: Viewer, repo: RepoRef, rules: Rules) -> bool:
@@ -78,15 +83,15 @@ class Viewers:
         if known and age < STALE_SECONDS:
             return known
         answer = await asyncio.shield(self._asking[who.id])
-        if isinstance(answer, ForgeError):
+        if isinstance(answer, NitlessError):
             raise answer
         return answer
 
-    async def _renew(self, who: SignIn) -> _Rights | ForgeError:
+    async def _renew(self, who: SignIn) -> _Rights | NitlessError:
         """A failure is a value, since nobody may be waiting for it."""
         try:
             rights = await self._ask(who)
-        except ForgeError as error:
+        except NitlessError as error:
             if isinstance(error, Forbidden):
                 self._rights.pop(who.id, None)
             return error
