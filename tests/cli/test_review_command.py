@@ -244,3 +244,15 @@ def test_in_the_middle_of_a_merge_only_the_branchs_own_work_is_reviewed(work, mo
     work.git("merge", "--no-commit", "main")
     work.write({os.fsdecode(b"caf\xe9.txt"): "A name that is not UTF-8.\n"})
     assert list(states(review_json(cwd=work.path, env=model.env()))) == ["a.py", "caf\ufffd.txt"]
+
+
+def test_an_edit_to_a_file_that_git_encrypts_is_not_sent(work, model, edited):
+    work.commit({".gitattributes": "prod.yml filter=git-crypt\n", "prod.yml": b"\0GITCRYPT\0\xff", "stats.py": BEFORE})
+    work.write({"prod.yml": "mean: canary\n", "stats.py": AFTER})
+    assert states(review_json(**edited)) == {"prod.yml": ("skipped", "secret file"), "stats.py": ("reviewed", None)}
+    assert "canary" not in model.requests[0].text
+
+
+def test_with_nothing_to_review_it_says_how_to_review_the_last_commit(work):
+    work.commit({"a.py": "a = 1\n"})
+    assert "--base HEAD~1" in nitless("review", cwd=work.path).stdout

@@ -246,3 +246,19 @@ async def test_with_no_model_a_mended_structural_finding_closes(github, work, po
     await post(pr, **keyless)
     push(pr, {"report.py": "print(1)\n"})
     assert ((await post(pr, **keyless)).verdict, counts(pr)) == ("comment", (0, 1, 0))
+
+
+@pytest.mark.parametrize(
+    ("skipped", "then"),
+    [
+        ({"yarn.lock": LAST}, {"yarn.lock": None, "hidden.py": LAST}),
+        ({"a.min.js": f"{'x' * 600}\nreturn values[count]\n"}, {"a.min.js": "return values[count]\n"}),
+    ],
+)
+async def test_a_skipped_file_that_a_push_turns_into_code_is_read(github, work, model, post, skipped, then):
+    pr = open_pull(github, work)
+    push(pr, {"stats.py": stats(MEAN), **skipped})
+    await post(pr)
+    push(pr, then)
+    await post(pr)
+    assert ["values[count]" in request.text for request in model.requests] == [False, True]

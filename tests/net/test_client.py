@@ -10,6 +10,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 
 from nitless.core.errors import UsageError
 from nitless.net.client import new_client
+from nitless.net.retry import asked_wait
 from tests.fakes.model import FakeModel
 
 
@@ -64,3 +65,7 @@ def test_an_unusable_proxy_gets_its_cure(monkeypatch, proxy):
 
     with pytest.raises(UsageError, match="ALL_PROXY"):
         new_client()
+
+
+def test_a_retry_date_out_of_range_asks_for_no_wait():
+    assert asked_wait({"retry-after": f"Mon, 01 Jan {'9' * 20} 00:00:00 GMT"}, 0) is None

@@ -1,6 +1,10 @@
 import pytest
 
+from nitless.cli.fix import apply_fixes
+from nitless.core.settings import Settings
+from nitless.flows.subject import Subject
 from nitless.review.fixes import apply_fix, checked_fix
+from tests.findings import a_finding
 
 PYTHON = "def mean(values):\n    total = sum(values)\n    return total / len(values)\n"
 GUARDED = "    if not values:\n        return 0\n    return total / len(values)"
@@ -42,3 +46,14 @@ def test_line_endings_and_the_byte_order_mark_survive():
     fix = checked_fix("a.py", text, (1, 1), "z = 1\na = 1/z")
     assert apply_fix(text, (1, 1), fix) == "\ufeffz = 1\r\na = 1/z\r\nb = 2"
     assert apply_fix(text, (2, 2), "b = 3") == "\ufeffa = 1/0\r\nb = 3"
+
+
+def test_a_file_that_cannot_be_written_loses_only_its_fix(work, monkeypatch):
+    def refuse(*_):
+        raise PermissionError(13, "Permission denied")
+
+    change = work.change({}, {"a.py": "b = 1/0\n"})
+    subject = Subject(repo=work.repo, change=change, settings=Settings())
+    monkeypatch.setattr("pathlib.Path.write_bytes", lambda path, data: refuse() if path.name == "a.py" else 0)
+    notes = apply_fixes(work.path, subject, [a_finding(replacement="b = 1")])
+    assert notes == ["Not fixed: a.py cannot be written: Permission denied."]

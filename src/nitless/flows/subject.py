@@ -75,14 +75,17 @@ def local_subject(clone: Clone, layers: Layers, base: str | None, head: str | No
     subject = read_subject(
         clone.repo, Revisions(start, work, rules), clone.describe(start, last), layers, rules, strict=True
     )
-    return _with_untracked(subject, untracked)
+    if not (base or staged or subject.change.files or subject.change.left_out):
+        subject = replace(subject, notices=(*subject.notices, "To review the last commit, pass --base HEAD~1."))
+    return _with_skipped(subject, untracked, clone.decrypted)
 
 
-def _with_untracked(subject: Subject, untracked: list[str]) -> Subject:
+def _with_skipped(subject: Subject, untracked: list[str], decrypted: list[str]) -> Subject:
     change = subject.change
     known = {file.path for file in change.files} | {file.path for file in change.left_out}
-    names = (decode(os.fsencode(path)) for path in untracked[:_MAX_UNTRACKED_LISTED])  # Not every name is UTF-8.
-    listed = [FileOutcome(name, "skipped", "untracked") for name in names if name not in known]
+    reasons = dict.fromkeys(untracked[:_MAX_UNTRACKED_LISTED], "untracked") | dict.fromkeys(decrypted, "secret file")
+    by_name = {decode(os.fsencode(path)): reason for path, reason in reasons.items()}  # Not every name is UTF-8.
+    listed = [FileOutcome(name, "skipped", reason) for name, reason in by_name.items() if name not in known]
     notices = subject.notices
     if len(untracked) > _MAX_UNTRACKED_LISTED:
         notices += (f"{len(untracked) - _MAX_UNTRACKED_LISTED:,} more untracked files are skipped and not listed.",)

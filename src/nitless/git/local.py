@@ -36,6 +36,7 @@ class Clone:
         if not folder.is_dir():
             raise UsageError(f"{folder} is not a folder. Pass a git repository to --repo.")
         self._folder = folder
+        self.decrypted: list[str] = []  # Edited files that the last snapshot left out.
         facts = ["--show-object-format", "--is-inside-work-tree"]
         paths = [arg for name in ("objects", "index", "shallow", "MERGE_HEAD") for arg in ("--git-path", name)]
         result = run_git(["rev-parse", *facts, *paths], os.environ, cwd=folder)
@@ -95,7 +96,10 @@ class Clone:
         if self._index.exists():
             shutil.copy2(self._index, index)  # Git judges freshness by the index's own time.
         paths = b"" if staged else self._in_work_tree("ls-files", "-z", "--modified")
-        if paths := paths + b"".join(os.fsencode(path) + b"\0" for path in also):
+        edited = paths.split(b"\0")[:-1]
+        self.decrypted = self._encrypted_in_git(paths) if paths else []
+        wanted = [*set(edited).difference(map(os.fsencode, self.decrypted)), *map(os.fsencode, also)]
+        if paths := b"".join(path + b"\0" for path in sorted(wanted)):
             self._in_work_tree("update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=paths)
         tree = self.repo.attempt("write-tree", "--missing-ok")
         if tree.returncode:
@@ -120,6 +124,11 @@ class Clone:
     def _ask(self, *args: str) -> str:
         quiet = ["--no-replace-objects", "--no-optional-locks", "-c", "core.fsmonitor=false"]
         return os.fsdecode(run_git([*quiet, *args], os.environ, cwd=self._folder).stdout).removesuffix("\n")
+
+    def _encrypted_in_git(self, paths: bytes) -> list[str]:
+        """git-crypt and transcrypt keep a secret readable in the work tree, and we run no filter to encrypt it."""
+        fields = self._in_work_tree("check-attr", "-z", "--stdin", "filter", stdin=paths).split(b"\0")
+        return [os.fsdecode(path) for path, name in zip(fields[::3], fields[2::3], strict=False) if b"crypt" in name]
 
     def _commit_tree(self, tree: str) -> str:
         return decode(self.repo.run("commit-tree", "-m", "Local work", tree, env=_IDENTITY)).strip()

@@ -33,6 +33,6 @@ def asked_wait(headers: Mapping[str, str], now: float) -> float | None:
         for prefix in ("x-ratelimit", "ratelimit"):
             if headers.get(f"{prefix}-remaining") == "0" and (reset := headers.get(f"{prefix}-reset")):
                 return max(float(reset) - now, 0)
-    except ValueError:
+    except (ValueError, OverflowError):
         return None
     return None

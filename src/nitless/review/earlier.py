@@ -87,9 +87,17 @@ def _push(job: Job, reviewed: Reviewed) -> Change | None:
         if patch_id(old) != reviewed.patch:  # Settings have changed which files are read.
             return None
         replayed = replay(repo, old, now.base)
-        return read_change(repo, Revisions(replayed, now.head, now.rules), Description(), ignored, evidence=now.base)
+        push = read_change(repo, Revisions(replayed, now.head, now.rules), Description(), ignored, evidence=now.base)
     except GitError:  # The old head is gone.
         return None
+    return None if _uncovers_unread(push, old, job.change) else push
+
+
+def _uncovers_unread(push: Change, old: Change, now: Change) -> bool:
+    """A file that was skipped, say for its name, may be code by now. The push alone would not show all of it."""
+    skipped = {file.path for file in (*old.left_out, *push.left_out)}
+    origins = {file.path: file.old_path for file in push.files}
+    return any(file.path in skipped or origins.get(file.path) in skipped for file in now.files)
 
 
 def _follow(finding: Finding, code: Code) -> Finding | None:
