@@ -24,3 +24,16 @@ def test_the_same_repository_and_login_on_two_servers_share_nothing(gitlab, work
         service.reaches(theirs, "complete")
         assert [len(pull.inline()) for pull in (ours, theirs)] == [1, 1]
         assert len([path for path in (service.data / "repositories").iterdir() if path.is_dir()]) == 2
+
+
+def test_private_prompts_are_read_with_the_app_of_a_named_forge(github, work, tmp_path, model, serve):
+    prompts = WorkTree.create(tmp_path / "prompts")
+    prompts.commit({"default.md": "Mind the locks."})
+    env = {f"CORP_{name}": value for name, value in github.app_env().items()}
+    service = serve(
+        github, env, '[forge.corp]\nkind = "github"', prompts_repository=github.create_repo(prompts).clone_url
+    )
+
+    service.reaches(open_bug(service.watch(hosted(github, work), "corp")), "complete")
+
+    assert "Mind the locks." in model.requests[0].text

@@ -19,6 +19,7 @@ class Host(Struct, frozen=True, kw_only=True):
     layers: Layers
     env: Mapping[str, str]
     http: httpx2.AsyncClient
+    forge_variables: Mapping[str, Mapping[str, str]] = {}  # By site, since a service may have several of one kind.
     full: bool = False  # Read everything, whatever was reviewed before.
     run_checks: bool = False
     remember: bool = False  # Answer an unchanged change from the local cache.

@@ -33,9 +33,10 @@ async def trusted_instructions(name: str, settings: Settings, host: Host) -> str
 
 async def _locate(url: str, host: Host) -> tuple[RepoRef, Remote]:
     """A forge's token is used only for a repository on that forge."""
+    env = next((its for site, its in host.forge_variables.items() if url.startswith(f"{site}/")), host.env)
     try:
-        kind, ref = parse_repo_url(url, host.env)
+        kind, ref = parse_repo_url(url, env)
     except UsageError:
         site, _, name = url.rpartition("/")
         return RepoRef(site, name), Remote(f"{url}.git")
-    return ref, await connect(kind, ref.site, host.env, host.http).remote(ref)
+    return ref, await connect(kind, ref.site, env, host.http).remote(ref)
