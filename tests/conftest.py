@@ -76,12 +76,16 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "every_forge: `site` is each of the five forges, not only GitHub and Gitea")
+    config.addinivalue_line("markers", "any_forge: nothing in it depends on the forge, so it is not repeated on Gitea")
     config.addinivalue_line("markers", "needs(*features): leaves out a `site` that lacks one of these")
 
 
 def pytest_collection_modifyitems(config, items):
     def runs(test):
-        driver = MORE_FORGES.get(test.callspec.params.get("site")) if hasattr(test, "callspec") else None
+        name = test.callspec.params.get("site") if hasattr(test, "callspec") else None
+        if name == "gitea" and test.get_closest_marker("any_forge"):
+            return config.getoption("every_forge")
+        driver = MORE_FORGES.get(name)
         needs = {feature for marker in test.iter_markers("needs") for feature in marker.args}
         is_wanted = config.getoption("every_forge") or test.get_closest_marker("every_forge")
         return driver is None or (is_wanted and not needs & driver.lacks)

@@ -56,8 +56,9 @@ def inbox(site, repo, http):
 
 async def test_a_pull_requests_life_arrives_as_events(site, repo, inbox, work):
     work.commit({"app.py": "two\n"})
-    pr = repo.open_pull()
+    pr = repo.open_pull(body="Why it is needed")
     opened = inbox.next(events.PullOpened)
+    assert opened.body == "Why it is needed"
     assert (opened.topic.pull, opened.topic.is_pull, opened.topic.url) == (pr.ref, True, pr.url)
     assert (opened.actor, opened.head) == (User(site.login("author")), pr.head[: site.hash_length])
 

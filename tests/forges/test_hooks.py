@@ -76,6 +76,18 @@ def test_only_a_failed_workflow_run_is_an_event(examples):
     assert ending("success").kind == ending("cancelled").kind == "unknown"
 
 
+def test_a_run_names_neither_a_forks_branch_nor_a_forks_pull_request():
+    pulls = [{"number": number, "base": {"repo": {"id": repo}}} for number, repo in ((3, 2), (7, 1))]
+    run = {"conclusion": "failure", "head_sha": "a" * 40, "head_branch": "main", "pull_requests": pulls}
+
+    ours, theirs = (
+        parse("workflow_run", OPENED | {"action": "completed", "workflow_run": run | {"head_repository": {"id": repo}}})
+        for repo in (1, 2)
+    )
+
+    assert (ours.branch, ours.pulls, theirs.branch) == ("main", (7,), "")
+
+
 def test_a_hook_left_at_the_form_content_type_works():
     body = urlencode({"payload": json.dumps(OPENED)}).encode()
 

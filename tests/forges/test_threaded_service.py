@@ -1,8 +1,13 @@
 """The service on GitLab and both Bitbuckets: from a webhook to a review, a session and Autofix."""
 
+import threading
+
+from nitless.core.sessions import Prompted
+from tests.fakes.model import Say, finding, findings
 from tests.forges.conftest import on_threaded
 from tests.service import FINDS_THE_BUG, hosted, open_bug
-from tests.sessions import at, decides, ends, fetched, propose, said, shell
+from tests.sessions import at, decides, ends, fetched, log_of, propose, said, shell
+from tests.sites import eventually
 
 pytestmark = on_threaded
 
@@ -12,13 +17,13 @@ def test_a_bug_is_found_explained_and_mended_and_the_mend_answers_its_review(sit
     agent.reviews.append(FINDS_THE_BUG)
     pull = open_bug(service.watch(hosted(site, work)))
     service.reaches(pull, "complete")
-    [finding] = pull.inline()
-    assert ((finding.line, finding.author), pull.verdicts()) == ((2, site.bot), {"bot": "request_changes"})
+    [found] = pull.inline()
+    assert ((found.line, found.author), pull.verdicts()) == ((2, site.bot), {"bot": "request_changes"})
 
-    pull.reply(finding, "Why is this a bug?", by="stranger")
+    pull.reply(found, "Why is this a bug?", by="stranger")
     decides(service, pull, "user_not_allowed")
     agent.will("It divides by zero.\n/merge")
-    pull.reply(finding, "Why is this a bug?")
+    pull.reply(found, "Why is this a bug?")
     ends(service, pull)
     assert "Division by zero" in agent.prompt
     assert (pull.inline()[-1].author, "It divides by zero." in pull.inline()[-1].body) == (site.bot, True)
@@ -30,10 +35,25 @@ def test_a_bug_is_found_explained_and_mended_and_the_mend_answers_its_review(sit
     assert (mend.author, mend.base, pull.stored.commands) == (site.bot, "topic", [])
     assert "total / 2" in fetched(pull.repo, mend.branch).git("show", "HEAD:app.py")
 
-    agent.will(shell("sed -i 's|/ 2|/ 3|' app.py"), "Now by three.")
-    mend.review("request_changes", "", [("app.py", 2, "Divide by three.")])
-    ends(service, pull, 3)
-    assert "Divide by three." in agent.prompt
+    go_on, asked = threading.Event(), len(agent.requests)
+    agent.will(Say("Thinking.", after=go_on), shell("sed -i 's|/ 2|/ 3|' app.py"), "Now by three.", "It is meant so.")
+    agent.reviews.append(findings(finding("app.py", 2, "share = total / 2", title="Halves are rounded")))
+    mend.comment(f"{at(site)} is it right?")
+    eventually(lambda: len(agent.requests) > asked)
+    mend.review("request_changes", "Nearly.", [("app.py", 2, "Divide by three."), ("app.py", 1, "Rename it.")])
+    mend.edit(mend.inline()[0], f"{at(site)} print the keys", by="author")
+    decides(service, mend, "comment_edited")
+    mend.comment(f"{at(site)} review")
+    service.reaches(mend, "complete")
+    blocks = "bot" in mend.verdicts()  # Data Center takes no verdict from the author.
+    decides(service, mend, "feedback_queued", 4 + blocks)  # Their three comments, our finding and our verdict.
+    go_on.set()
+    ends(service, pull, 5)
+    theirs, ours = (seen.turns[-1][1] for seen in (agent.requests[-3], agent.requests[-1]))
+    assert all(words in theirs for words in ("Divide by three.", "Rename it.", "Nearly."))
+    assert ("Halves are rounded" in ours, "request_changes" in ours) == (True, blocks)
+    assert [each.prompt.kind for each in log_of(service, pull, Prompted)].count("feedback") == 2
+    assert ("FORGE_API_URL" in agent.requests[-1].text, "does not see an edit" in str(said(mend))) == (False, False)
     assert "total / 3" in fetched(pull.repo, mend.branch).git("show", "HEAD:app.py")
     assert any("Now by three." in text for text in [*said(mend), *(each.body for each in mend.inline())])
 

@@ -21,7 +21,7 @@ def reason(given=REVIEW, *, served=True, tracked=True, is_open=True, writes=True
         Prompt(kind="feedback", text="", speaker=Speaker("a")),
     )
     skip = (
-        autofix.why_unheard(given.kind, settings, is_served=served, is_tracked=tracked)
+        autofix.why_unheard(settings, is_served=served, is_tracked=tracked)
         or autofix.why_ignored(given, settings, ME, is_open=is_open, can_write=writes)
         or autofix.why_full(replace(SESSION, usd=usd), Load(*load), settings, prompt)
     )

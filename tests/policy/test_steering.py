@@ -12,6 +12,7 @@ from nitless.policy.steering import is_fix, is_pleasantry, is_question, is_quest
         "thank you so much 🙏",
         "Good catch, fixed.",
         "LGTM",
+        "Many thanks again for the fix",
         "👍",
         ":+1:",
         "> Why?\n\nMakes sense",
@@ -23,7 +24,8 @@ def test_a_thank_you_asks_for_nothing(text):
 
 
 @pytest.mark.parametrize(
-    "text", ["Thanks, now add a test", "ok", "yes", "Fixed?", "", "Great `x = 1`", "typo", "请修复"]
+    "text",
+    ["Thanks, now add a test", "ok", "yes", "Fixed?", "", "Great `x = 1`", "typo", "again", "for the tests", "请修复"],
 )
 def test_anything_more_is_for_the_agent(text):
     assert not is_pleasantry(text)

@@ -62,7 +62,7 @@ def test_a_token_that_cannot_poll_is_reported_and_the_service_goes_on(github, se
     [line] = eventually(lambda: service.logged("cannot read notifications, so not polling"))
     assert "fine-grained" in line["error"]
 
-    service.terminate()
+    service.kill()
     service.env["GITHUB_TOKEN"] = "ghp_unknown"
     service.start()
     eventually(lambda: service.logged("cannot tell whose token this is, so not polling"))

@@ -51,6 +51,7 @@ class TopicEvent(_Event, frozen=True, kw_only=True):
 
 class PullOpened(TopicEvent, frozen=True, kw_only=True, tag="pull_opened"):
     head: str
+    body: str = ""  # The description, if the actor wrote it.
 
 
 class PullReady(TopicEvent, frozen=True, kw_only=True, tag="pull_ready"):

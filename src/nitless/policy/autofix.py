@@ -12,6 +12,7 @@ from nitless.policy.triggers import Skip, is_me
 
 MAX_FEEDBACK_BYTES = 200_000
 WINDOW_SECONDS = 86_400
+OWN_REVIEWS_IN_A_ROW = 3  # A CI job with our token reviews each of our pushes.
 _DELETED_ACCOUNT = "ghost"
 
 
@@ -49,20 +50,20 @@ class Load(Struct, frozen=True):
     attempts: int
 
 
-def why_unheard(kind: str, settings: SessionSettings, *, is_served: bool, is_tracked: bool) -> Skip | None:
+def why_unheard(settings: SessionSettings, *, is_served: bool, is_tracked: bool) -> Skip | None:
     """The reasons that need no word from the forge."""
     if not (settings.autofix and is_served):
         return Skip("disabled", "Autofix is off for this repository.")
     if not is_tracked:
         return Skip("untracked_pull_request", "No session opened this pull request.")
-    if kind == "review" and not settings.autofix_reviews:
-        return Skip("reviews_disabled", "`autofix_reviews` is off.")
-    if kind == "comment" and not settings.autofix_comments:
-        return Skip("pr_comments_disabled", "`autofix_comments` is off.")
     return None
 
 
 def why_ignored(given: Given, settings: SessionSettings, me: User, *, is_open: bool, can_write: bool) -> Skip | None:
+    if given.kind == "review" and not settings.autofix_reviews:
+        return Skip("reviews_disabled", "`autofix_reviews` is off.")
+    if given.kind == "comment" and not settings.autofix_comments:
+        return Skip("pr_comments_disabled", "`autofix_comments` is off.")
     if not is_open:
         return Skip("pull_request_not_open", "The pull request is closed or merged.")
     if skip := _why_not_from(given, settings, me, can_write):
@@ -102,6 +103,9 @@ def budget_exhausted(settings: SessionSettings) -> Skip:
 
 
 SESSION_CLOSED = Skip("session_closed", "The session is closed. A mention takes it up again.")
+ONLY_OURSELVES = Skip(
+    "attempt_limit", f"The last {OWN_REVIEWS_IN_A_ROW} turns answered our own reviews. A person must speak next."
+)
 
 
 def _why_not_from(given: Given, settings: SessionSettings, me: User, can_write: bool) -> Skip | None:

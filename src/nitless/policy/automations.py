@@ -55,7 +55,7 @@ def text_of(event: events.TopicEvent | events.CiFailed) -> str:
             return event.comment.body
         case events.ReviewSubmitted():
             return event.body
-        case events.IssueOpened():
+        case events.IssueOpened() | events.PullOpened():
             return f"{event.topic.title}\n\n{event.body}"
         case _:
             return event.topic.title

@@ -9,11 +9,12 @@ from nitless.core.sessions import Session
 
 _LONGEST_READ = 2000
 _PLEASANTRY = re.compile(
-    r"""(?: thank\ you | thanks? | thx | ty | tysm | cheers | merci | danke | gracias | perfect | cool
-      | awesome | excellent | lgtm | (?:looks|sounds)\ good(?:\ to\ me)?
+    r"""(?: (?:(?:many\ )?thanks? (?:\ you)? | thx | ty | tysm | cheers | merci | danke | gracias)
+        (?:\W+(?:a\ lot | (?:so|very)\ much | again | for\ (?:the|your)\ \w+))*+
+      | perfect | cool | awesome | excellent | lgtm | (?:looks|sounds)\ good(?:\ to\ me)?
       | (?:good|nice|great)\ (?:catch|point|work|job|find) | great | nice
-      | got\ it | makes\ sense | understood | fixed | well\ done | much\ appreciated | a\ lot | (?:so|very)\ much | many
-      | again | for\ (?:the|your)\ \w+ | that\ (?:helps|works|helped|worked) | :[\w+-]+: | \+1 | [\W_] )*+""",
+      | got\ it | makes\ sense | understood | fixed | well\ done | much\ appreciated
+      | that\ (?:helps|works|helped|worked) | :[\w+-]+: | \+1 | [\W_] )*+""",
     re.IGNORECASE | re.VERBOSE,
 )
 _WORK = (

@@ -83,6 +83,14 @@ def unattended_since(db: sa.Connection, session_id: int, since: float) -> int:
     return db.scalar(sa.select(sa.func.count()).where(*recent)) or 0
 
 
+def unattended_in_a_row(db: sa.Connection, session_id: int, key_ending: str) -> int:
+    """The unattended turns with such a key, since the last prompt or command with another."""
+    own, is_such = prompts.c.session_id == session_id, prompts.c.key.endswith(key_ending)
+    other = sa.select(sa.func.max(prompts.c.id)).where(own, ~is_such)
+    since = prompts.c.id > (db.scalar(other) or 0)
+    return db.scalar(sa.select(sa.func.count()).where(own, is_such, prompts.c.is_unattended, since)) or 0
+
+
 def _select(db: sa.Connection, which: sa.ColumnElement[bool]) -> list[Queued]:
     rows = db.execute(sa.select(prompts).where(which, prompts.c.state != "done").order_by(prompts.c.id))
     return [Queued(row.id, row.session_id, row.state, msgspec.json.decode(row.prompt, type=Prompt)) for row in rows]

@@ -10,7 +10,7 @@ from msgspec import Struct
 from nitless.core.events import Topic
 from nitless.core.pulls import RepoRef
 from nitless.core.sessions import FORGE, Session
-from nitless.store.schema import Id, Words, from_row, insert, metadata, of_repo, repo_columns
+from nitless.store.schema import Id, Words, insert, metadata, of_repo, repo_columns
 
 sessions = sa.Table(
     "sessions",
@@ -124,19 +124,6 @@ def topic_key(topic: Topic) -> str:
 
 def branch_key(repo: RepoRef, branch: str) -> str:
     return f"{str(repo).lower()} branch {branch}"
-
-
-def without_link(db: sa.Connection, door: str, since: float, limit: int = 100) -> list[Session]:
-    """Those active since then that have no place behind `door` yet, oldest first."""
-    has_one = sa.exists().where(links.c.session_id == sessions.c.id, links.c.door == door)
-    query = sa.select(sessions).where(sessions.c.state.in_(("idle", "working")), sessions.c.active_at >= since)
-    return [session_of(row) for row in db.execute(query.where(~has_one).order_by(sessions.c.id).limit(limit))]
-
-
-def behind(db: sa.Connection, door: str, limit: int = 100) -> list[Link]:
-    """The places behind `door` whose session has logged more than they were shown."""
-    query = sa.select(links).join(sessions).where(links.c.door == door, links.c.seen < sessions.c.last_entry)
-    return [from_row(row, Link) for row in db.execute(query.order_by(sessions.c.active_at).limit(limit))]
 
 
 def mark_seen(db: sa.Connection, door: str, key: str, number: int) -> None:

@@ -131,5 +131,9 @@ def _noted(server, it, what, said, payload):
     attributes = {key: value for key, value in note(it, said).items() if key in ("id", "system", "internal", "type")}
     attributes |= {"note": said.body, "discussion_id": discussion_id(said), "position": note(it, said).get("position")}
     attributes |= {"action": "update" if what == "edited" else "create", "url": f"{server.page_of(it)}#note_{said.id}"}
+    attributes |= {
+        "author_id": user(said.author)["id"],
+        "updated_by_id": payload["user"]["id"] if what == "edited" else None,
+    }
     payload |= {"object_kind": "note", "user": user(said.author), "object_attributes": attributes}
     return None if said.system else Event("Confidential Note Hook" if said.internal else "Note Hook", payload)

@@ -7,7 +7,7 @@ import threading
 
 from nitless.core.sessions import Commanded
 from tests.fakes.model import Say
-from tests.sessions import MENDED, at, ends, fetched, logs, mend, project, said, shell
+from tests.sessions import MENDED, at, decides, ends, fetched, logs, mend, project, propose, said, shell
 from tests.sites import eventually
 
 HOSTILE = "@everyone <@700000000000000001> <!channel> <@U0000000001> ![x](https://evil.test/a) https://evil.test/b"
@@ -163,6 +163,23 @@ def test_a_spent_cap_is_reported_in_chat_and_not_on_the_issue_and_a_new_channel_
     moved = discord.shows(issue.url, channel=discord.other_channel)
     discord.shows("Owner: author", moved)
     assert not any("Owner" in text for text in discord.texts(discord.shows(issue.url)))
+
+
+def test_with_on_empty_only_chat_starts_a_session_and_an_unserved_model_is_reported_there(slack, team, agent, model):
+    service, repo = team(slack, on="", self_review=False)
+    issue = repo.open_issue()
+    issue.comment("@nitless mend this")
+    decides(service, issue, "trigger_off")
+
+    agent.will(mend(), propose(), "Mended.")
+    asked = slack.say("author", "@bot mend the division")
+    slack.shows("Done", asked)
+    [pull] = repo.pulls()
+    model.models = ["another"]
+    pull.comment("@nitless add a test", by="author")
+
+    assert "not know" in slack.shows("Refused", asked).text
+    assert (len(said(pull)), said(issue), slack.posts()) == (1, [], [])
 
 
 def test_without_chat_its_libraries_are_never_loaded():

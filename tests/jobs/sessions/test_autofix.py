@@ -95,3 +95,18 @@ def test_our_reviewer_and_our_autofix_cannot_keep_each_other_going(site, work, a
     ends(service, issue, 3)
     decides(service, pull, "own_review_replies")
     assert (len(agent.review_requests), len(log_of(service, issue, Prompted))) == (1, 3)
+
+
+def test_nor_can_a_ci_job_that_reviews_each_push_with_our_token(github, work, agent, serve):
+    service = serve(github, autofix=True, self_review=False)
+    issue, pull = opened(service, github, work, agent)
+    for number in (2, 3, 4):
+        pull.review("comment", "Found.", [("app.py", 2, f"Fault {number}.")], by="bot")
+        ends(service, issue, number)
+    pull.review("comment", "Found.", [("app.py", 2, "Yet another.")], by="bot")
+    decides(service, pull, "attempt_limit")
+
+    pull.comment("Go on with those.")
+    pull.review("comment", "Found.", [("app.py", 2, "The last.")], by="bot")
+    ends(service, issue, 6)
+    assert "The last." in agent.prompt

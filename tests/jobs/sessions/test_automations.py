@@ -38,9 +38,9 @@ branches = ["release", "nitless/*"]
 """
 
 
-def fail_ci(github, repo, branch, by="maintainer"):
+def fail_ci(github, repo, branch, by="maintainer", commit="HEAD"):
     run = {"name": "tests", "conclusion": "failure", "head_branch": branch, "html_url": "https://ci.invalid/1"}
-    run["head_sha"] = fetched(repo, branch).git("rev-parse", "HEAD")
+    run["head_sha"] = fetched(repo, branch).git("rev-parse", commit)
     github.hub.emit(github.hub.find(repo.name), by, "workflow_run", {"action": "completed", "workflow_run": run})
 
 
@@ -86,3 +86,7 @@ def test_runs_that_keep_failing_on_our_own_pushes_stop_at_the_attempt_limit(gith
     assert ends(service, issue, 2).notes[0].startswith("Pushed")
     fail_ci(github, issue.repo, pull.branch, by=github.bot)
     eventually(lambda: any(line["reason"] == "attempt_limit" for line in service.logged("event decided")))
+
+    fail_ci(github, issue.repo, pull.branch, by=github.bot, commit="HEAD^")  # A late run starts no second session.
+    eventually(lambda: any(line["reason"] == "superseded" for line in service.logged("event decided")))
+    assert service.read(sessions.get, 2) is None

@@ -55,12 +55,15 @@ def test_only_trigger_users_are_heard_and_only_once(github, work, agent, serve):
     ends(service, issue)
     decides(service, issue, "bot_request", 2)  # Our own comment came back, with a command in it.
     assert service.send(*delivery.signed("canary-webhook-secret")).status_code == 200
-    issue.edit(asked, f"@{me} look at that")
+    issue.edit(strangers, f"@{me} mend that")
+    for words in ("at that", "there"):
+        issue.edit(asked, f"@{me} look {words}")
     issue.delete(asked)
     decides(service, issue, "comment_deleted")
-    assert "comment_edited" in service.reasons(issue, is_pull=False)
+    decides(service, issue, "comment_edited", 3)
+    eventually(lambda: "post a new comment" in issue.comments()[-1].body)
     assert len(agent.requests) == 1
-    assert [each.author for each in issue.comments()].count(me) == 1
+    assert [each.author for each in issue.comments()].count(me) == 2
 
 
 def test_the_owner_decides_who_steers_and_anyone_trusted_may_ask(github, work, agent, serve):
@@ -94,12 +97,19 @@ def test_the_owner_decides_who_steers_and_anyone_trusted_may_ask(github, work, a
     assert len(agent.requests) == 4
 
 
-def test_whoever_first_changes_a_file_owns_the_session_however_they_asked(github, work, agent, serve):
-    service = serve(github)
+def test_a_description_can_ask_and_whoever_first_changes_a_file_owns_the_session(github, work, agent, serve):
+    service = serve(github, mode="off")
     agent.will(mend(), "Done.")
     issue = service.watch(project(github, work)).open_issue(body="@nitless wouldn't 0 be better?")
     ends(service, issue)
     assert session_of(service, issue).owner == "author"
+
+    theirs = open_bug(issue.repo, "theirs", body="@nitless mend this", by="stranger")
+    decides(service, theirs, "user_not_allowed")
+    pull = open_bug(issue.repo, body="A draft.\n\n@nitless is the division safe?")
+    ends(service, pull)
+    assert agent.prompt.endswith("author says:\nA draft.\n\nis the division safe?")
+    assert session_of(service, theirs) is None
 
 
 @pytest.mark.parametrize(("on", "starts"), [("assign", True), ("", False)])
@@ -136,13 +146,14 @@ def test_prompts_wait_their_turn_and_can_be_edited_withdrawn_or_refused(github, 
     issue = service.watch(project(github, work)).open_issue()
     go_on = threading.Event()
     agent.will(Say(calls=(("search", {"text": "total"}),), after=go_on), "First.", "Second.")
-    issue.comment("@nitless one")
+    first = issue.comment("@nitless one")
     eventually(lambda: agent.requests)
 
     second, third = issue.comment("two"), issue.comment("three")
     issue.comment("four")
     issue.edit(second, "two, but better")
     issue.delete(third)
+    issue.edit(first, "@nitless one, too late")
     for command in ("!model huge", "!model SMALL", "@nitless status"):
         issue.comment(command)
     refusal, change, status = (logs(service, issue, Commanded, number).answer for number in (1, 2, 3))
@@ -158,11 +169,12 @@ def test_prompts_wait_their_turn_and_can_be_edited_withdrawn_or_refused(github, 
     assert agent.prompt == "maintainer says:\ntwo, but better"
     assert [seen.model for seen in agent.requests] == ["fake-model", "small", "small"]
     assert "First." in agent.requests[-1].text
-    eventually(lambda: len(said(issue)) == 6)
-    assert sum("2 prompts are waiting already" in text for text in said(issue)) == 1
+    eventually(lambda: len(said(issue)) == 8)
+    for words in ("2 prompts are waiting already", "deleted before its turn came", "edited after its turn began"):
+        assert sum(words in text for text in said(issue)) == 1
 
 
-def test_stop_ends_a_command_and_keeps_its_files(github, work, agent, serve):
+def test_stop_or_deleting_the_prompt_ends_a_command_and_keeps_its_files(github, work, agent, serve):
     service = serve(github)
     issue = service.watch(project(github, work)).open_issue()
     with github.pausing("GET", r"/issues/999$") as reached:
@@ -175,10 +187,18 @@ def test_stop_ends_a_command_and_keeps_its_files(github, work, agent, serve):
     assert "maintainer stopped this turn" in comment
     assert "The work so far is kept" in comment
 
+    with github.pausing("GET", r"/issues/999$") as reached:
+        agent.will(shell(f"echo more >> NOTES; {WAIT_AT_THE_FORGE}"))
+        asked = issue.comment("Go on.")
+        assert reached.wait(60)
+        issue.delete(asked)
+        assert ends(service, issue, 2).outcome == "stopped"
+    assert all(words in said(issue)[1] for words in ("was deleted", "The work so far is kept"))
+
     agent.will(shell("cat NOTES"), "Going on.")
     issue.comment("Go on.")
-    ends(service, issue, 2)
-    assert agent.results == ["[Interrupted. The call may have run in part.]", "half"]
+    ends(service, issue, 3)
+    assert agent.results == [*["[Interrupted. The call may have run in part.]"] * 2, "half\nmore"]
 
 
 def test_a_closed_session_keeps_its_work_and_a_mention_takes_it_up(github, work, agent, serve):

@@ -12,7 +12,7 @@ from nitless.jobs.service import Service
 from nitless.jobs.sessions import closing as ageing
 from nitless.jobs.sessions import desk
 from nitless.net.client import new_client
-from nitless.store import session_log, session_work, sessions
+from nitless.store import session_log, session_work
 from nitless.store.spend import DAY
 from tests.fakes.model import Say
 from tests.sessions import WAIT_AT_THE_FORGE, ends, log_of, mend, project, propose, said, session_of, shell
@@ -127,6 +127,3 @@ async def test_a_session_can_begin_in_chat_with_no_issue(github, work, agent, se
     assert [each.number for each in logged] == list(range(1, len(logged) + 1))
     assert service.read(session_log.read, first.session_id, after=len(logged) - 1) == logged[-1:]
     assert {Commanded, TurnEnded} <= {type(each.entry) for each in logged}
-    assert [link.key for link in service.read(sessions.behind, "chat")] == ["t1"]
-    service.write(sessions.mark_seen, "chat", "t1", len(logged))
-    assert service.read(sessions.behind, "chat") == service.read(sessions.without_link, "chat", 0) == []

@@ -4,10 +4,10 @@ import threading
 
 import pytest
 
-from nitless.core.sessions import Closed
+from nitless.core.sessions import Closed, Notice
 from tests.fakes.model import Say, error, finding, findings
 from tests.service import BUG, FINDS_THE_BUG, hosted, open_bug
-from tests.sessions import MENDED, at, decides, ends, fetched, logs, mend, opened, project, propose, said, shell
+from tests.sessions import MENDED, at, decides, ends, fetched, log_of, logs, mend, opened, project, propose, said, shell
 from tests.sites import eventually
 
 FIX = "sed -i 's|/ 0|/ 2|' app.py"
@@ -80,6 +80,7 @@ def test_a_change_to_ci_waits_for_the_owners_word_on_that_very_change(github, wo
 
 
 @pytest.mark.needs("issues")
+@pytest.mark.any_forge
 def test_what_a_person_pushes_meanwhile_is_never_overwritten(site, work, agent, serve):
     service = serve(site, self_review=False)
     issue, pull = opened(service, site, work, agent)
@@ -137,7 +138,14 @@ def test_fix_on_a_finding_comes_back_as_a_suggestion(github, work, agent, serve)
     assert "It divides by two now.\n\n```suggestion\nshare = total / 2\n```" in pull.inline()[-1].body
     assert len(pull.repo.pulls()) == 1
 
+    github.fail("POST", "/replies$", 403, message="The conversation is locked")
+    agent.will(shell(FIX), "Again.")
+    pull.reply(pull.inline()[0], "@nitless fix")
+    ends(service, pull, 2)
+    assert "share = total / 2" in log_of(service, pull, Notice)[-1].text
 
+
+@pytest.mark.any_forge
 def test_a_larger_fix_comes_as_a_pull_request_into_their_branch(site, work, agent, serve):
     service = serve(site)
     agent.reviews.append(FINDS_THE_BUG)
@@ -203,7 +211,7 @@ def test_a_refused_push_says_why_and_keeps_the_work(github, work, agent, serve):
     ends(service, issue)
     assert "there is no key" in said(issue)[-1]
 
-    service.terminate()
+    service.kill()
     service.start(sign_commits=False)
     github.fail("POST", "/git-receive-pack$", 403, times=3)
     issue.comment("!pr")

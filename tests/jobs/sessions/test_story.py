@@ -86,16 +86,17 @@ def test_an_issue_becomes_a_signed_pull_request_that_acts_on_its_review(gitea, w
     assert (len(agent.requests), len(agent.review_requests)) == (5, 1)
 
 
-@pytest.mark.parametrize("moment", ["before", "after"])
-def test_kill_9_in_a_turn_and_in_a_push_loses_and_repeats_nothing(gitea, work, agent, serve, moment):
-    service = serve(gitea, sign_commits=True, autofix=True)
+@pytest.mark.needs("issues")
+def test_kill_9_in_a_turn_and_in_a_push_loses_and_repeats_nothing(site, work, agent, serve):
+    first_arrives = site.kind == "gitea"  # Between the two forges, each push is cut both before and after it arrives.
+    service = serve(site, sign_commits=True, autofix=True)
     public_key = signing_key(service).strip()
-    repo = service.watch(project(gitea, work))
+    repo = service.watch(project(site, work))
     issue = repo.open_issue()
 
     never = threading.Event()
     agent.will(mend(), shell("echo once >> NOTES"), Say("Lost.", after=never))
-    issue.comment(f"{at(gitea)} please mend this", by="author")
+    issue.comment(f"{at(site)} please mend this", by="author")
     eventually(lambda: len(agent.requests) == 3)
     service.kill()
     agent.will(shell("cat NOTES; git status --short"), "It now gives 0.")
@@ -105,7 +106,7 @@ def test_kill_9_in_a_turn_and_in_a_push_loses_and_repeats_nothing(gitea, work, a
     assert [each.resumed for each in log_of(service, issue, TurnStarted)] == [False, True]
     assert len(log_of(service, issue, Called)) == 3
 
-    with gitea.pausing("POST", r"/git-receive-pack$", after=moment == "after") as reached:
+    with site.pausing("POST", r"/git-receive-pack$", after=first_arrives) as reached:
         issue.comment("!pr", by="author")
         assert reached.wait(60)
         service.kill()
@@ -120,7 +121,7 @@ def test_kill_9_in_a_turn_and_in_a_push_loses_and_repeats_nothing(gitea, work, a
     assert len(agent.review_requests) == 1
 
     agent.will(shell("git rm -q NOTES"), "Removed.")
-    with gitea.pausing("POST", r"/git-receive-pack$", after=moment == "after") as reached:
+    with site.pausing("POST", r"/git-receive-pack$", after=not first_arrives) as reached:
         pull.review("request_changes", "Drop the notes.")
         assert reached.wait(60)
         service.kill()

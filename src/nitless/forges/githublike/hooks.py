@@ -72,8 +72,21 @@ class _CommentPayload(TopicPayload, kw_only=True):
     comment: wire.Comment
 
 
-class _Numbered(Struct):
+class _Identified(Struct):
+    id: int
+
+
+class _Target(Struct):
+    repo: _Identified | None = None
+
+
+class _RunsPull(Struct):
     number: Number
+    base: _Target | None = None
+
+    def goes_into(self, repo: wire.Repository) -> bool:
+        """A fork's own pull request from one of our branches is listed too, under its number there."""
+        return not (self.base and self.base.repo) or self.base.repo.id == repo.id
 
 
 class _Run(Struct):
@@ -83,7 +96,8 @@ class _Run(Struct):
     display_title: str = ""
     head_branch: str | None = None
     html_url: str = ""
-    pull_requests: list[_Numbered | None] | None = None
+    pull_requests: list[_RunsPull | None] | None = None
+    head_repository: _Identified | None = None
 
 
 class _RunPayload(Struct):
@@ -144,7 +158,7 @@ class GitHubLikeHooks(ABC):
         about, head = payload.about(self.site), payload.head or ""
         match name, action:
             case "pull_request", "opened":
-                return events.PullOpened(**about, head=head)
+                return events.PullOpened(**about, head=head, body=payload.subject.body or "")
             case "pull_request", "reopened":
                 return events.PullReopened(**about, head=head)
             case "pull_request", "ready_for_review":
@@ -171,12 +185,13 @@ class GitHubLikeHooks(ABC):
         run = payload.workflow_run
         if run.conclusion not in ("failure", "timed_out"):
             return None
+        is_in_fork = run.head_repository is not None and run.head_repository.id != payload.repository.id
         return events.CiFailed(
             repo=self._repo(payload.repository.full_name),
             actor=wire.person(payload.sender),
             name=run.name or run.display_title,
             commit=run.head_sha,
-            branch=run.head_branch or "",
+            branch="" if is_in_fork else run.head_branch or "",  # A fork's `main` is not ours.
             url=run.html_url,
-            pulls=tuple(pull.number for pull in run.pull_requests or () if pull),
+            pulls=tuple(pull.number for pull in run.pull_requests or () if pull and pull.goes_into(payload.repository)),
         )

@@ -77,6 +77,8 @@ class _Note(wire.Note, kw_only=True):
     url: str = ""
     action: str = "create"
     discussion_id: wire.DiscussionId | None = None
+    author_id: int | None = None
+    updated_by_id: int | None = None
 
 
 class _Noted(_Payload, kw_only=True):
@@ -151,7 +153,7 @@ class GitLabHooks:
             case False, "close":
                 return events.IssueClosed(**about)
             case True, "open":
-                return events.PullOpened(**about, head=head or "")
+                return events.PullOpened(**about, head=head or "", body=subject.description or "")
             case True, "reopen":
                 return events.PullReopened(**about, head=head or "")
             case True, "close" | "merge":
@@ -177,6 +179,8 @@ class GitLabHooks:
             thread = note.position.place(note.discussion_id)
         comment = Comment(str(note.id), about["actor"], note.note, note.url, inline=thread is not None)
         is_new = note.action == "create"
+        if not is_new and note.updated_by_id not in (None, note.author_id):  # The user is the author all the same.
+            about["actor"] = wire.person(None)
         return events.Commented(**about, comment=comment, action="created" if is_new else "edited", thread=thread)
 
     def _failed(self, payload: _Pipeline) -> events.CiFailed | None:

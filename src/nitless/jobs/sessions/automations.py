@@ -12,7 +12,7 @@ from nitless.jobs.service import Service
 from nitless.jobs.sessions.queueing import find_or_start, submit, why_not_served
 from nitless.policy.automations import Facts, listening, text_of, unmet_condition
 from nitless.policy.session_settings import Automation, SessionSettings
-from nitless.policy.triggers import Rules, is_me, same_commit
+from nitless.policy.triggers import SESSION_BRANCHES, Rules, is_me, same_commit
 from nitless.store import sessions
 from nitless.store.trail import Decision, StoredEvent
 
@@ -34,9 +34,12 @@ async def automate(service: Service, stored: StoredEvent, rules: Rules) -> Decis
     pull = await _pull_of(service, event)
     if isinstance(event, events.CiFailed) and pull and not same_commit(pull.head, event.commit):
         return Decision("superseded", "The pull request has moved on since that run.")
+    branch = event.branch if isinstance(event, events.CiFailed) else ""
+    if isinstance(event, events.CiFailed) and not (pull or branch):
+        return Decision("no_branch", "The run belongs to no branch of this repository, and to no open pull request.")
     facts = Facts(
         actor_can_write=is_ours or (not event.actor.is_bot and await forge.can_write(repo, event.actor.login)),
-        branch=event.branch if isinstance(event, events.CiFailed) else pull.head_branch if pull else "",
+        branch=("" if pull.from_fork else pull.head_branch) if pull else branch,
         labels=pull.labels if pull else await _labels(service, event, automations),
     )
     decisions = []
@@ -55,7 +58,14 @@ async def _pull_of(service: Service, event: events.TopicEvent | events.CiFailed)
     if event.pulls:
         return await forge.pull(PullRef(event.repo, event.pulls[0]))
     recent = await forge.recent_pulls(event.repo, _RECENT_PULLS)  # Not every forge names a run's pull requests.
-    return next((pull for pull in recent if pull.is_open and same_commit(pull.head, event.commit)), None)
+    at_commit = [pull for pull in recent if same_commit(pull.head, event.commit)]
+    moved_on = [pull for pull in recent if pull.head_branch == event.branch and _is_a_sessions(pull)]
+    return next((pull for pull in (*at_commit, *moved_on) if pull.is_open), None)
+
+
+def _is_a_sessions(pull: Pull) -> bool:
+    """A late run there must not start a second session, with a budget of its own, on the first one's branch."""
+    return pull.head_branch.startswith(SESSION_BRANCHES) and not pull.from_fork
 
 
 async def _labels(

@@ -8,8 +8,8 @@ from nitless.core.pulls import User
 from nitless.core.sessions import Feedback, Notice, Prompt, Session, Speaker
 from nitless.forges.protocols import Forge
 from nitless.jobs.service import Service
-from nitless.jobs.sessions.hearing import comment_key, is_own_pull
-from nitless.jobs.sessions.queueing import submit, why_not_served
+from nitless.jobs.sessions.hearing import is_own_pull
+from nitless.jobs.sessions.queueing import comment_key, submit, why_not_served
 from nitless.jobs.sessions.threads import Thread, addresses_us, find_thread, reviews_behind, thread_of
 from nitless.policy import autofix
 from nitless.policy.autofix import Given, Remark
@@ -23,7 +23,9 @@ from nitless.publish.style import blocks
 from nitless.store import session_log, session_prompts, sessions
 from nitless.store.trail import Decision, StoredEvent
 
+GATHER_SECONDS = 5  # Where a review arrives comment by comment, its turn waits for the rest.
 _HUNK_CHARS = 1500
+_OURS = " by us"  # Ends the key of our own review.
 
 
 async def take_feedback(service: Service, stored: StoredEvent, rules: Rules) -> Decision | None:
@@ -31,7 +33,6 @@ async def take_feedback(service: Service, stored: StoredEvent, rules: Rules) -> 
     if not isinstance(event, events.Commented | events.ReviewSubmitted) or not event.topic.is_pull:
         return None
     forge, settings = service.forge(stored.site), rules.of(SessionSettings)
-    is_comment = isinstance(event, events.Commented) and not event.thread  # An inline one alone is a small review.
     if isinstance(event, events.Commented) and (
         event.action != "created" or (event.thread and forge.abilities.groups_comments)
     ):
@@ -40,8 +41,7 @@ async def take_feedback(service: Service, stored: StoredEvent, rules: Rules) -> 
     is_tracked = session is not None and is_own_pull(session, event.topic)
     if not (is_tracked or settings.autofix):
         return None  # Or every comment on every pull request would count as a skip.
-    kind, is_served = "comment" if is_comment else "review", why_not_served(rules) is None
-    skip = autofix.why_unheard(kind, settings, is_served=is_served, is_tracked=is_tracked)
+    skip = autofix.why_unheard(settings, is_served=why_not_served(rules) is None, is_tracked=is_tracked)
     if skip or not session:
         return Decision(skip.reason, skip.detail) if skip else None
     me, is_open = await forge.me(), (await forge.pull(event.topic.pull)).is_open
@@ -50,6 +50,7 @@ async def take_feedback(service: Service, stored: StoredEvent, rules: Rules) -> 
     decision = None
     for key, given in (await _given(forge, event, stored, me)).items():
         skip = autofix.why_ignored(given, settings, me, is_open=is_open, can_write=can_write)
+        key += _OURS if is_me(given.author, me) else ""
         made = await service.store.write(_queue, service, rules, session, event, key, given, skip, is_bot=not is_person)
         decision = decision if decision and (decision.acted or made.reason == "repeated") else made
     return decision
@@ -61,12 +62,7 @@ async def _given(
     """By the key under which each acts once."""
     topic, author = event.topic, event.actor
     if isinstance(event, events.Commented):
-        thread = await find_thread(forge, event)
-        is_for_us, body = addresses_us(event.comment, thread, me), _asked(event.comment.body, thread, me)
-        body = "" if is_for_us else body
-        given = Given(kind="review" if event.thread else "comment", author=author, body=body, mentions_us=is_for_us)
-        key = comment_key(topic, replace(event.comment, inline=thread is not None))
-        return {f"feedback {key}": replace(given, body="", remarks=(_remark(body, thread),)) if thread else given}
+        return await _given_in_comment(forge, event, me)
     found = {}
     body_is_for_us = not (author.is_bot or is_me(author, me)) and parse_comment(event.body, me.login) is not None
     for review_id in await reviews_behind(forge, event, stored.received_at) or [""]:
@@ -85,6 +81,21 @@ async def _given(
             mentions_us=body_is_for_us or len(others) < len(threads),
         )
     return found
+
+
+async def _given_in_comment(forge: Forge, event: events.Commented, me: User) -> dict[str, Given]:
+    """On a forge with no reviews, an inline comment is a small one, and so is the comment that holds our verdict."""
+    comment, thread, is_loose = event.comment, await find_thread(forge, event), not forge.abilities.groups_comments
+    key = f"feedback {comment_key(event.topic, replace(comment, inline=thread is not None))}"
+    if is_loose and not thread and is_me(event.actor, me):
+        for review in await forge.reviews(event.topic.pull):
+            if (review.id, review.verdict) == (comment.id, "request_changes"):
+                body = _asked(review.body, None, me)
+                return {key: Given(kind="review", author=event.actor, state=review.verdict, body=body)}
+    is_for_us = addresses_us(comment, thread, me)
+    body = "" if is_for_us else _asked(comment.body, thread, me)
+    given = Given(kind="review" if thread and is_loose else "comment", author=event.actor, mentions_us=is_for_us)
+    return {key: replace(given, remarks=(_remark(body, thread),)) if thread else replace(given, body=body)}
 
 
 def _asked(body: str, thread: Thread | None, me: User) -> str:
@@ -134,5 +145,28 @@ def _queue(
         feedback=Feedback(kind=given.kind, is_bot=is_bot, url=url, text=text),
         url=url,
     )
-    receipt = submit(db, service, rules, session, prompt, key)
+    is_loose = not service.forge(session.repo.site).abilities.groups_comments
+    if is_loose and (turn := _join_waiting(db, session, prompt, key, text)):
+        return Decision("feedback_queued", f"It joins turn {turn} of session {session.id}.", acted=True)
+    if (
+        key.endswith(_OURS)
+        and session_prompts.unattended_in_a_row(db, session.id, _OURS) >= autofix.OWN_REVIEWS_IN_A_ROW
+    ):
+        return Decision(autofix.ONLY_OURSELVES.reason, autofix.ONLY_OURSELVES.detail)
+    receipt = submit(db, service, rules, session, prompt, key, GATHER_SECONDS if is_loose else 0)
     return Decision("feedback_queued" if receipt.accepted else receipt.reason, receipt.text, receipt.accepted)
+
+
+def _join_waiting(db: sa.Connection, session: Session, prompt: Prompt, key: str, text: str) -> int | None:
+    """Add to the same author's feedback whose turn has not begun, and give that turn. It is then one attempt."""
+    if session_prompts.is_known(db, key):
+        return None
+    for queued in session_prompts.unfinished(db, session.id):
+        first, data = queued.prompt, f"{queued.prompt.data}\n{prompt.data}"
+        is_alike = (queued.state, first.kind, first.speaker) == ("queued", "feedback", prompt.speaker)
+        if is_alike and len(data.encode()) <= autofix.MAX_FEEDBACK_BYTES:
+            session_prompts.add(db, session.id, key, None)
+            session_prompts.reword(db, queued.turn, replace(first, data=data))
+            session_log.append(db, session.id, Notice(f"More feedback for turn {queued.turn}: {text}"))
+            return queued.turn
+    return None

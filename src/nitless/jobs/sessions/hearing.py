@@ -6,11 +6,19 @@ from msgspec.structs import replace
 
 from nitless.core import events
 from nitless.core.pulls import Comment, User
-from nitless.core.sessions import FORGE, Notice, Prompt, Session, Speaker
+from nitless.core.sessions import FORGE, Prompt, Session, Speaker
 from nitless.jobs.requests import acknowledge, answer, why_not_heard
 from nitless.jobs.service import Service
 from nitless.jobs.sessions import commands
-from nitless.jobs.sessions.queueing import Receipt, find_or_start, submit, why_not_served, withdraw
+from nitless.jobs.sessions.edits import reconsider
+from nitless.jobs.sessions.queueing import (
+    Receipt,
+    comment_key,
+    find_or_start,
+    submit,
+    why_not_served,
+    with_instructions,
+)
 from nitless.jobs.sessions.threads import Thread, addresses_us, find_thread
 from nitless.policy import steering
 from nitless.policy.autofix import budget_exhausted, budget_left
@@ -18,13 +26,14 @@ from nitless.policy.commands import Command, Mention, parse_comment
 from nitless.policy.session_settings import SessionSettings
 from nitless.policy.triggers import Rules, is_me
 from nitless.publish.history import is_rejection
-from nitless.publish.style import blocks
-from nitless.store import session_log, session_prompts, sessions
+from nitless.store import sessions
 from nitless.store.trail import Decision, StoredEvent
 
 ASSIGNED = "This is assigned to you. Do what it asks for."
-ONLY_A_MENTION = "(Only your name. Do what the description or the thread asks for.)"
 NO_SESSION = "There is no session here yet. Mention me with a question or a task to start one."
+
+
+NoComment = events.IssueOpened | events.PullOpened | events.Assigned | events.ReviewSubmitted
 
 
 class Words(Struct, frozen=True, kw_only=True):
@@ -39,11 +48,11 @@ class Words(Struct, frozen=True, kw_only=True):
 
 async def hear(service: Service, stored: StoredEvent, rules: Rules) -> Decision | None:
     event = stored.event
-    if not isinstance(event, events.Commented | events.IssueOpened | events.Assigned | events.ReviewSubmitted):
+    if not isinstance(event, events.Commented | NoComment):
         return None
-    me = await service.forge(stored.site).me()
     if isinstance(event, events.Commented) and event.action != "created":
-        return await service.store.write(_reconsider, event, me, rules)
+        return await reconsider(service, event, rules)
+    me = await service.forge(stored.site).me()
     session = await service.store.read(sessions.on_topic, event.topic)
     if isinstance(event, events.Commented):
         words = await _comment(service, event, session, rules, me)
@@ -99,13 +108,8 @@ def _follows(session: Session, event: events.Commented, settings: SessionSetting
     return is_heard and (is_followed or not event.topic.is_pull)
 
 
-def _other(
-    event: events.IssueOpened | events.Assigned | events.ReviewSubmitted,
-    event_id: int,
-    session: Session | None,
-    me: User,
-) -> Words | None:
-    """A new issue that both names and assigns the bot asks once."""
+def _other(event: NoComment, event_id: int, session: Session | None, me: User) -> Words | None:
+    """A new issue or pull request that both names and assigns the bot asks once."""
     topic = sessions.topic_key(event.topic)
     if isinstance(event, events.Assigned):
         is_ours = any(is_me(user, me) for user in event.assignees)
@@ -113,7 +117,7 @@ def _other(
         return Words(said=Mention(ASSIGNED), key=f"{topic} start{again}", starts_by="assign") if is_ours else None
     if (said := parse_comment(event.body, me.login)) is None:
         return None
-    if isinstance(event, events.IssueOpened):
+    if isinstance(event, events.IssueOpened | events.PullOpened):
         return Words(said=said, key=f"{topic} start") if isinstance(said, Mention) else None
     return Words(said=said, key=f"{topic} review {event.review_id or f'event-{event_id}'}")
 
@@ -134,7 +138,7 @@ def _act(db: sa.Connection, service: Service, rules: Rules, event: events.TopicE
     text = words.said.prompt
     prompt = Prompt(
         kind="fix" if place and steering.is_fix(text) else "question" if steering.is_question(text) else "work",
-        text=_with_instructions(text, rules),
+        text=with_instructions(text, rules),
         speaker=speaker,
         topic=topic,
         thread=place,
@@ -142,35 +146,6 @@ def _act(db: sa.Connection, service: Service, rules: Rules, event: events.TopicE
         url=words.comment.url if words.comment else topic.url,
     )
     return submit(db, service, rules, session, prompt, words.key)
-
-
-def _reconsider(db: sa.Connection, event: events.Commented, me: User, rules: Rules) -> Decision | None:
-    """An edit never starts anything, since any writer can make one. It only counts while its prompt still waits."""
-    comment, verb = event.comment, event.action
-    if (session := sessions.on_topic(db, event.topic)) is not None:
-        sessions.locked(db, session.id)
-    queued = session_prompts.by_key(db, comment_key(event.topic, comment))
-    said = parse_comment(comment.body, me.login)
-    if queued and queued.state == "queued":
-        if verb == "deleted" or isinstance(said, Command) or event.actor.login != queued.prompt.speaker.login:
-            withdraw(db, queued, f"Its comment was {verb} before its turn came.")
-            return Decision("prompt_withdrawn", f"The comment was {verb} before its turn came.", acted=True)
-        if queued.prompt.kind in ("question", "work"):
-            text = _with_instructions(said.prompt if said else comment.body, rules)
-            session_prompts.reword(db, queued.turn, replace(queued.prompt, text=text))
-            session_log.append(db, queued.session_id, Notice(f"The prompt of turn {queued.turn} was edited: {text}"))
-            return Decision("prompt_edited", "Its turn gets the new text.", acted=True)
-    if (said or queued) and not is_me(comment.author, me):
-        return Decision(f"comment_{verb}", f"A comment that was {verb} starts and stops nothing. Post a new one.")
-    return None
-
-
-def _with_instructions(text: str, rules: Rules) -> str:
-    return blocks(text.strip() or ONLY_A_MENTION, rules.of(SessionSettings).comment_instructions)
-
-
-def comment_key(topic: events.Topic, comment: Comment) -> str:
-    return f"{sessions.topic_key(topic)} {'inline' if comment.inline else 'comment'} {comment.id}"
 
 
 def is_own_pull(session: Session, topic: events.Topic) -> bool:

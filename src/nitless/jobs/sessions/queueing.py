@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from nitless.chat.settings import has_chat
 from nitless.core.events import Topic
+from nitless.core.pulls import Comment
 from nitless.core.sessions import Notice, Prompt, Prompted, Session, Speaker, Started, TurnEnded
 from nitless.core.text import clip
 from nitless.jobs.job import lane_of
@@ -20,12 +21,14 @@ from nitless.policy import autofix
 from nitless.policy.session_settings import SessionSettings
 from nitless.policy.steering import may_steer
 from nitless.policy.triggers import OUT_OF_SCOPE, Rules, Skip
+from nitless.publish.style import blocks
 from nitless.store import audit, session_log, session_prompts, sessions
 from nitless.store.database import after_commit, lock
 from nitless.store.session_prompts import Queued
 
 log = logging.getLogger(__name__)
 
+ONLY_A_MENTION = "(Only your name. Do what the description or the thread asks for.)"
 _PLACES = "sessions"
 
 
@@ -47,6 +50,14 @@ def why_not_served(rules: Rules, *, needs_scope: bool = True) -> Skip | None:
     return None
 
 
+def comment_key(topic: Topic, comment: Comment) -> str:
+    return f"{sessions.topic_key(topic)} {'inline' if comment.inline else 'comment'} {comment.id}"
+
+
+def with_instructions(text: str, rules: Rules) -> str:
+    return blocks(text.strip() or ONLY_A_MENTION, rules.of(SessionSettings).comment_instructions)
+
+
 def find_or_start(db: sa.Connection, service: Service, rules: Rules, new: Session, door: str, key: str) -> Session:
     """The session of that place, locked. A new one keeps the model and effort that are set now."""
     lock(db, _PLACES)
@@ -62,7 +73,9 @@ def find_or_start(db: sa.Connection, service: Service, rules: Rules, new: Sessio
     return session
 
 
-def submit(db: sa.Connection, service: Service, rules: Rules, session: Session, prompt: Prompt, key: str) -> Receipt:
+def submit(
+    db: sa.Connection, service: Service, rules: Rules, session: Session, prompt: Prompt, key: str, delay: float = 0
+) -> Receipt:
     """The caller has locked the session, and knows that the speaker is a trigger user."""
     settings, login = rules.of(SessionSettings), prompt.speaker.login
     if session_prompts.is_known(db, key):
@@ -84,7 +97,7 @@ def submit(db: sa.Connection, service: Service, rules: Rules, session: Session, 
     sessions.change(db, session.id, state="working", owner=session.owner or (login if is_work else None))
     session_log.append(db, session.id, Prompted(turn, replace(prompt, data="")))
     audit.note(db, login, "asked", f"session {session.id}, turn {turn}: {prompt.kind}", session.repo)
-    service.put(db, RunTurn.of(session.id, turn))
+    service.put(db, RunTurn.of(session.id, turn), delay)
     return Receipt("prompt_queued", f"Turn {turn} of session {session.id}.", True, session.id, turn)
 
 

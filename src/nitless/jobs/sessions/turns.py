@@ -140,6 +140,8 @@ class _Run:
             raise Stopped(reason)
         if not (rules.policy.sessions and rules.policy.post):
             raise Stopped("The operator has turned sessions off.")
+        if not (rules.in_scope or self._queued.prompt.kind == "automation"):
+            raise Stopped("The operator has taken this repository out of scope.")
         meter = await Meter.resume(service, self._key, session.repo, rules)
         budget = meter.host.new_budget(budget_left(session, self._settings) or 0)
         kit = Kit(
@@ -199,6 +201,8 @@ class _Run:
                 if may_pass(error):
                     raise
                 await self._journal.log(Notice(f"The turn's comment could not be posted. {error}", is_problem=True))
+        if done.attachment and not url:  # An offered change is no longer in the checkout.
+            await self._journal.log(Notice(done.attachment))
         notes, seconds = tuple(filter(None, [done.pushed, *done.notes])), round(time.time() - done.started_at, 1)
         ended = TurnEnded(
             turn=done.turn, outcome=done.outcome, message=done.message, notes=notes, url=url, seconds=seconds

@@ -75,7 +75,7 @@ class CloudHooks:
             return events.Commented(**about, comment=said, action=COMMENT_ACTIONS[name], thread=place)
         match name.removeprefix("pullrequest:"):
             case "created":
-                return events.PullOpened(**about, head=pull.head)
+                return events.PullOpened(**about, head=pull.head, body=pull.description or "")
             case "push":
                 return events.PullPushed(**about, head=pull.head)
             case "updated" if pull.state == "OPEN":  # A push and a new title look the same, so the actor is no pusher.

@@ -55,8 +55,9 @@ class DataCenterHooks:
         if name in COMMENT_ACTIONS and (comment := payload.comment) and comment.state != "PENDING":
             return events.Commented(**about, comment=comment.plain(ref, inline=False), action=COMMENT_ACTIONS[name])
         match name.removeprefix("pr:"):
-            case "opened":  # Also when it is reopened.
-                return events.PullOpened(**about, head=head)
+            case "opened":  # Also when it is reopened, perhaps by someone else.
+                is_own = pull.author is not None and wire.person(pull.author.user) == about["actor"]
+                return events.PullOpened(**about, head=head, body=(is_own and pull.description) or "")
             case "from_ref_updated":
                 return events.PullPushed(**about, head=head)
             case "modified" if target and target.display_id != pull.to_ref.display_id:
