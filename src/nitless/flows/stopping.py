@@ -1,4 +1,4 @@
-"""Run a door's work so that SIGTERM, like Ctrl-C, lets it clean up."""
+"""Run a door's work so that Ctrl-C and SIGTERM let it clean up."""
 
 import asyncio
 import signal
@@ -13,4 +13,5 @@ def run_until_stopped(work: Awaitable[T]) -> T:
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, signal.raise_signal, signal.SIGINT)
         return await work
 
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job starts with it ignored.
     return asyncio.run(run())
