@@ -58,7 +58,7 @@ inputs:
   explore_steps:
     description: "Rounds of look-ups that the model may make; 0 for none."
   verify:
-    description: "Take a second look that tries to refute each finding."
+    description: "Take a second look that tries to refute unsure and blocking findings."
   review_instructions:
     description: "Text added to every review prompt."
   conventions_file:

@@ -186,7 +186,7 @@ async def test_the_cap_holds_across_phases_and_tool_loops(review, model):
 
 
 async def test_the_second_look_drops_what_it_refutes_and_shares_the_first_requests_prefix(review, model):
-    model.will(findings(BUG, NIT), rulings("stands", "refuted"))
+    model.will(findings(BUG, NIT | {"confidence": "medium"}), rulings("stands", "refuted"))
     report = await review(verify=True)
     assert (titles(report), reasons(report), report.unverified) == (["Division by zero"], ["refuted"], False)
     first, second = model.requests
@@ -194,8 +194,13 @@ async def test_the_second_look_drops_what_it_refutes_and_shares_the_first_reques
     assert first.tools == second.tools
 
 
+async def test_a_sure_finding_that_does_not_block_needs_no_second_look(review, model):
+    model.will(findings(NIT))
+    assert (titles(await review(verify=True)), len(model.requests)) == ([NIT["title"]], 1)
+
+
 async def test_the_first_candidate_cannot_be_a_duplicate(review, model):
-    model.will(findings(BUG, NIT), rulings("duplicate", "duplicate"))
+    model.will(findings(BUG, NIT | {"confidence": "medium"}), rulings("duplicate", "duplicate"))
     assert titles(await review(verify=True)) == ["Division by zero"]
 
 

@@ -56,7 +56,7 @@ class Settings(Struct, frozen=True, kw_only=True):
         Literal["combined", "parallel", "sequential"], _about("One call, or three focused ones at once or in turn.")
     ] = "combined"
     explore_steps: Annotated[Count, _about("Rounds of look-ups that the model may make; 0 for none.")] = 4
-    verify: Annotated[bool, _about("Take a second look that tries to refute each finding.")] = True
+    verify: Annotated[bool, _about("Take a second look that tries to refute unsure and blocking findings.")] = True
     review_instructions: Annotated[str, _about("Text added to every review prompt.")] = ""
     conventions_file: Annotated[str, _about("The conventions file; the nearest above each change is read.")] = (
         "AGENTS.md"

@@ -62,11 +62,15 @@ def sift(reading: Reading, earlier: Earlier, code: Code, settings: Settings, *, 
 def worth_verifying(
     candidates: Sequence[Finding], reading: Reading, earlier: Earlier, code: Code, settings: Settings
 ) -> list[Finding]:
-    """A second look is wasted on what would not be posted anyway."""
+    """What would be posted, and is unsure or would block. On the rest, a second look only loses true findings."""
     trial = Reading(context=reading.context, findings=list(candidates))
     sifted = sift(trial, earlier, code, replace(settings, max_findings=None), settles=())
-    posted = {(finding.place, finding.title) for finding in sifted.new}
-    return [finding for finding in candidates if (finding.place, finding.title) in posted]
+    chosen = {
+        (finding.place, finding.title)
+        for finding in sifted.new
+        if finding.confidence != "high" or rank(finding.severity) >= rank(settings.block_on)
+    }
+    return [finding for finding in candidates if (finding.place, finding.title) in chosen]
 
 
 def _show_withheld(sifted: Sifted, cap: int | None) -> None:
