@@ -256,3 +256,15 @@ def test_an_edit_to_a_file_that_git_encrypts_is_not_sent(work, model, edited):
 def test_with_nothing_to_review_it_says_how_to_review_the_last_commit(work):
     work.commit({"a.py": "a = 1\n"})
     assert "--base HEAD~1" in nitless("review", cwd=work.path).stdout
+
+
+def test_context_says_when_a_change_is_too_large_to_review(edited):
+    output = nitless("context", "--max-diff-lines", "1", **edited).stdout
+    assert "diff_too_large: 2 changed lines" in output and "0 requests" in output
+
+
+def test_a_finding_on_a_submodule_survives_a_data_folder_that_cannot_be_written(work, model):
+    work.git("update-index", "--add", "--cacheinfo", f"160000,{'a' * 40},lib")
+    model.always(findings(finding("lib", 1, f"Subproject commit {'a' * 40}")))
+    report = review_json("--staged", cwd=work.path, env=model.env() | {"NITLESS_DATA_DIR": "/dev/null/data"})
+    assert (report["status"], len(report["findings"])) == ("complete", 1)

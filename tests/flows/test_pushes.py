@@ -1,4 +1,5 @@
 import json
+import random
 
 import pytest
 
@@ -262,3 +263,21 @@ async def test_a_skipped_file_that_a_push_turns_into_code_is_read(github, work, 
     push(pr, then)
     await post(pr)
     assert ["values[count]" in request.text for request in model.requests] == [False, True]
+
+
+async def test_a_fetch_that_fails_still_calls_for_the_changes_that_are_open(reviewed, post):
+    report = await post(reviewed, fetch_timeout_seconds=1e-6)
+    assert (report.status, report.verdict) == ("failed", "request_changes")
+
+
+async def test_blocking_findings_that_overflow_the_status_comment_are_looked_for_again(
+    github, work, model, start, post
+):
+    pr = open_pull(github, work)
+    rows = [f"v{number} = 1/0" for number in range(120)]
+    push(pr, {"many.py": "\n".join(rows)})
+    noise = random.Random(0)  # Text that does not compress.
+    found = [finding("many.py", n, row, failure_scenario=noise.randbytes(200).hex()) for n, row in enumerate(rows, 1)]
+    model.will(findings(*found))
+    assert (await post(pr, max_findings=0)).status == "complete"
+    assert (await (await start(pr)).record()).ledger.reviewed is None

@@ -1,0 +1,5 @@
+from nitless.core.errors import GitError, describe
+
+
+def test_a_failure_in_parallel_work_keeps_its_own_message():
+    assert describe(ExceptionGroup("parts", [GitError("Fetch it again.")])) == "Fetch it again."
