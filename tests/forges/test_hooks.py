@@ -20,7 +20,7 @@ SITE = "https://forge.example"
 GITHUB, GITEA = github_hooks(SITE), gitea_hooks(SITE)
 OPENED = {
     "action": "opened",
-    "repository": {"id": 1, "full_name": "acme/tool", "html_url": "https://elsewhere.example/acme/tool"},
+    "repository": {"full_name": "acme/tool", "html_url": "https://elsewhere.example/acme/tool"},
     "sender": {"login": "author"},
     "pull_request": {"number": 7, "title": "1 + 1 & more", "head": {"sha": "a" * 40}},
 }
@@ -79,10 +79,10 @@ def test_only_a_failed_workflow_run_is_an_event(examples):
 def test_a_run_names_neither_a_forks_branch_nor_a_forks_pull_request():
     pulls = [{"number": number, "base": {"repo": {"id": repo}}} for number, repo in ((3, 2), (7, 1))]
     run = {"conclusion": "failure", "head_sha": "a" * 40, "head_branch": "main", "pull_requests": pulls}
+    ended = OPENED | {"action": "completed", "repository": {"id": 1, "full_name": "acme/tool"}}
 
     ours, theirs = (
-        parse("workflow_run", OPENED | {"action": "completed", "workflow_run": run | {"head_repository": {"id": repo}}})
-        for repo in (1, 2)
+        parse("workflow_run", ended | {"workflow_run": run | {"head_repository": {"id": repo}}}) for repo in (1, 2)
     )
 
     assert (ours.branch, ours.pulls, theirs.branch) == ("main", (7,), "")

@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from tests.service import open_bug
 from tests.sessions import ends, project, said, session_of
 from tests.sites import eventually
 
@@ -54,6 +55,7 @@ def test_beside_an_app_people_name_the_account_and_the_app_answers(github, work,
     issue.comment(f"@{me} status")
     eventually(lambda: len(said(issue)) == 2)
     assert f"Each turn gets one for {issue.repo.name} (" in said(issue)[1]
+    assert ends(service, open_bug(issue.repo, body=f"@{me} is this safe?")).outcome == "done"
 
 
 def test_a_token_that_cannot_poll_is_reported_and_the_service_goes_on(github, serve):

@@ -139,7 +139,7 @@ class Poller:
         match event:
             case events.Commented():
                 return replace(event, comment=replace(event.comment, body=text(event.comment.body)))
-            case events.IssueOpened() | events.ReviewSubmitted():
+            case events.IssueOpened() | events.PullOpened() | events.ReviewSubmitted():
                 return replace(event, body=text(event.body))
             case events.Assigned():
                 return replace(event, assignees=tuple(me if is_me(u, self.account) else u for u in event.assignees))

@@ -40,8 +40,12 @@ class Subject(Struct):
     assignees: list[wire.User | None] | None = None
 
 
+class _Repository(Struct):
+    full_name: RepoName
+
+
 class TopicPayload(Struct, kw_only=True):
-    repository: wire.Repository
+    repository: _Repository
     sender: wire.User
     issue: Subject | None = None
     pull_request: Subject | None = None

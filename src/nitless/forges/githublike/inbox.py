@@ -75,10 +75,12 @@ class Notifications(GitHubLike):
         issue = await self._at(ref.repo).get(f"/issues/{ref.number}", wire.Issue)
         topic, body = replace(notice.topic, title=issue.title, url=issue.html_url), issue.body or ""
         found: list[Dated] = [(c.created_at, _commented(topic, c, None)) for c in await self._conversation(ref)]
-        if topic.is_pull:
-            found += await self._review_events(topic)
-        else:
-            found.insert(0, (issue.created_at, events.IssueOpened(topic=topic, actor=issue.plain().author, body=body)))
+        author = issue.plain().author
+        if not topic.is_pull:
+            found.insert(0, (issue.created_at, events.IssueOpened(topic=topic, actor=author, body=body)))
+        elif f"@{(await self.account()).login}".lower() in body.lower():
+            found.insert(0, (issue.created_at, events.PullOpened(topic=topic, actor=author, head="", body=body)))
+        found += await self._review_events(topic) if topic.is_pull else []
         history = await self._history(ref)
         merged = any(step.kind == "merged" for step in history)
         found += [(step.at, event) for step in history if (event := _happened(topic, step, body, merged))]
