@@ -313,6 +313,40 @@ DOUBTS = {
         PROJECTS["go"] | edit(PROJECTS["go"], "cart/app.go", "(1)", "(both())"),
         ("cart/lib.go", "items int", "items, tax int"),
     ),
+    "a default trait method": (
+        {
+            "src/lib.rs": "struct Rows;\nimpl Iterator for Rows {\n    fn size_hint(&self) {}\n}\n"
+            "fn f(rows: Rows) {\n    rows.size_hint();\n}\n"
+        },
+        ("src/lib.rs", "    fn size_hint(&self) {}\n", ""),
+    ),
+    "a protocol adopted in an extension": (
+        {
+            "a.swift": "struct Rows {\n    func map() {}\n}\n",
+            "b.swift": "extension Rows: Collection {}\nfunc f(rows: Rows) {\n    rows.map()\n}\n",
+        },
+        ("a.swift", "    func map() {}\n", ""),
+    ),
+    "a macro with a syntax of its own": (
+        {"src/lib.rs": "fn total_price() {}\nfn f() {\n    quote!(total_price());\n}\n"},
+        ("src/lib.rs", "fn total_price() {}", "fn total_price(a: u8) {}"),
+    ),
+    "a copy constructor": (
+        {"a.hpp": "class Cart {\n  Cart(int a);\n};\n", "b.cpp": "void f(Cart old) {\n  Cart cart(old);\n}\n"},
+        ("a.hpp", "int a", "int a, int b"),
+    ),
+    "keywords that become a hash": (
+        {"m.rb": "class M\n  def self.go(a:)\n  end\nend\n", "app.rb": "M.go(a: 1)\n"},
+        ("m.rb", "(a:)", "(options)"),
+    ),
+    "a constant that Ruby has too": (
+        {"m.rb": "module M\n  class Timeout\n  end\n  def self.go\n    Timeout.new\n  end\nend\n"},
+        ("m.rb", "  class Timeout\n  end\n", ""),
+    ),
+    "a field that is now assigned with another": (
+        {"m.py": "class M:\n    def __init__(self):\n        self.a1 = 1\n", "app.py": "from m import M\nM().a1\n"},
+        ("m.py", "self.a1 = 1", "self.a1, self.b = 1, 2"),
+    ),
     "a definition that no longer parses": (PROJECTS["java"], ("a/lib.java", "class Cart {", "class Cart ({ @")),
 }
 
@@ -343,3 +377,37 @@ def test_a_file_that_moves_may_find_the_name_in_its_new_package(work):
     after = {"docs.go": None, "doc/docs.go": f"package doc\n{body}", "doc/util.go": "package doc\ntype byName int\n"}
 
     assert context_of(work, before, after).findings == ()
+
+
+@pytest.mark.parametrize(
+    ("index", "star", "ending", "function", "app"),
+    [
+        (
+            "index.ts",
+            "export * from './{}'\n",
+            "ts",
+            "export function total() {}\n",
+            "import { total } from './shop'\n",
+        ),
+        ("__init__.py", "from .{} import *\n", "py", "def total(): pass\n", "from shop import total\n"),
+    ],
+)
+def test_a_function_that_moves_behind_the_same_index_is_not_reported(work, index, star, ending, function, app):
+    before = {f"shop/{index}": star.format("a") + star.format("b"), f"app.{ending}": app}
+    before |= {f"shop/a.{ending}": f"{function}one = 1\n", f"shop/b.{ending}": "two = 2\n"}
+    removed = {f"shop/a.{ending}": "one = 1\n"}
+
+    assert context_of(work, before, removed).findings
+    assert context_of(work, before, removed | {f"shop/b.{ending}": f"two = 2\n{function}"}).findings == ()
+
+
+def test_a_method_is_traced_to_a_grandchild_of_its_class(work):
+    files = {
+        "base.rb": "class Base\n  def flush_all\n  end\nend\n",
+        "middle.rb": "class Middle < Base\nend\n",
+        "app.rb": "class App < Middle\n  def run\n    flush_all\n  end\nend\n",
+    }
+
+    (finding,) = context_of(work, files, edit(files, "base.rb", "flush_all", "flush_all(force)")).findings
+
+    assert places(finding) == [("app.rb", 3)]

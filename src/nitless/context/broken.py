@@ -9,9 +9,11 @@ from msgspec.structs import replace
 from nitless.context.code import Code
 from nitless.context.doubts import Doubts
 from nitless.context.languages import family_of, language_of
-from nitless.context.names import is_comment, is_sample
+from nitless.context.makers import is_imported_extension, is_made_as_owner
+from nitless.context.names import SELF, is_comment, is_distinctive, is_sample
 from nitless.context.receivers import is_owner_elsewhere
 from nitless.context.references import Reference
+from nitless.context.rivals import Rivals
 from nitless.context.scope import reaches
 from nitless.context.symbols import Symbol
 from nitless.context.uses import Trace
@@ -34,7 +36,7 @@ class Suspect(Struct, frozen=True):
 
 def suspects(code: Code, trace: Trace) -> Iterator[Suspect]:
     for symbol in trace.symbols:
-        if not (_has_vanished(symbol) or _may_refuse_calls(symbol)) or code.is_late():
+        if not (_has_vanished(symbol) or symbol.is_hidden or _may_refuse_calls(symbol)) or code.is_late():
             continue
         own = {(symbol.origin, definition.line) for definition in symbol.new}
         hits = (hit for hit in trace.hits(symbol.term) if (hit.path, hit.line) not in own and not is_comment(hit.text))
@@ -50,7 +52,8 @@ def suspects(code: Code, trace: Trace) -> Iterator[Suspect]:
 
 
 def broken_uses(code: Code, change: Change, trace: Trace, suspected: Sequence[Suspect]) -> Iterator[Finding]:
-    doubts = Doubts(code, change, trace)
+    rivals = Rivals(code, trace)
+    doubts = Doubts(code, change, trace, rivals)
     groups: dict[int, list[Suspect]] = {}
     for suspect in suspected:
         use = suspect.use
@@ -58,7 +61,9 @@ def broken_uses(code: Code, change: Change, trace: Trace, suspected: Sequence[Su
             groups.setdefault(id(suspect.symbol), []).append(suspect)
     reported: set[Reference] = set()
     for group in groups.values():
-        sure = [s for s in group[:_MAX_SUSPECTS] if s.use not in reported and _is_certain(code, trace, doubts, s)]
+        sure = [
+            s for s in group[:_MAX_SUSPECTS] if s.use not in reported and _is_certain(code, trace, rivals, doubts, s)
+        ]
         # An author who writes a new use of a name that seems gone likely knows where it now comes from.
         if sure and not (group[0].symbol.is_gone and any(_is_new(change, suspect.use) for suspect in sure)):
             reported.update(suspect.use for suspect in sure)
@@ -93,7 +98,7 @@ def _may_use(code: Code, symbol: Symbol, path: str) -> bool:
     return reaches(code, symbol, path, 0, "", deep=False) is not False
 
 
-def _is_certain(code: Code, trace: Trace, doubts: Doubts, suspect: Suspect) -> bool:
+def _is_certain(code: Code, trace: Trace, rivals: Rivals, doubts: Doubts, suspect: Suspect) -> bool:
     symbol, use = suspect.symbol, suspect.use
     if code.is_late():
         return False
@@ -102,9 +107,26 @@ def _is_certain(code: Code, trace: Trace, doubts: Doubts, suspect: Suspect) -> b
         answer: bool | None = any((i.module, i.name) == (home, symbol.term) for i in code.imports(use.path))
     else:
         answer = reaches(code, symbol, use.path, use.line, "" if use.role == "import" else use.qualifier, deep=True)
-    if answer or (answer is None and is_owner_elsewhere(code, trace, symbol, use)):
+    if not answer and is_imported_extension(code, symbol, use):
+        return not doubts.about(symbol, use, is_inferred=True) and not code.is_late()
+    answer = answer or (answer is None and is_made_as_owner(code, symbol, use)) or answer
+    if answer or (
+        answer is None and (_is_inherited(rivals, symbol, use) or is_owner_elsewhere(code, trace, symbol, use))
+    ):
         return not doubts.about(symbol, use, is_inferred=not answer) and not code.is_late()
     return False
+
+
+def _is_inherited(rivals: Rivals, symbol: Symbol, use: Reference) -> bool:
+    is_own = use.qualifier in SELF or (not use.qualifier and symbol.language.implicit_self)
+    is_method = symbol.definition.kind == "function" and not symbol.definition.is_constructor
+    return (
+        is_own
+        and is_method
+        and bool(symbol.definition.owner)
+        and is_distinctive(symbol.term)
+        and rivals.descends(symbol, use)
+    )
 
 
 def _is_new(change: Change, use: Reference) -> bool:
@@ -126,6 +148,11 @@ def _may_refuse_calls(symbol: Symbol) -> bool:
 
 
 def _fault(symbol: Symbol, use: Reference) -> str | None:
+    if symbol.is_hidden:
+        is_taken = use.role == "import" or (use.role == "use" and use.qualifier)
+        return "hidden" if is_taken and use.path != symbol.origin else None
+    if use.qualifier == "?" and use.maker and not symbol.definition.owner and not use.call:
+        return None  # The key of a literal.
     if _has_vanished(symbol):
         is_loaded = use.role == "import" and symbol.language.family != "php"  # There, an import loads nothing.
         return "gone" if use.role == "use" or is_loaded else None
@@ -162,6 +189,9 @@ def _finding(code: Code, group: Sequence[Suspect]) -> Finding:
     if symbol.how == "renamed":
         title, fix = f"`{name}` was renamed but is still used", f"Use `{symbol.new_name}` here."
         scenario = f"The change renames `{name}` to `{symbol.new_name}`. This line has the old name, {outcome}."
+    elif symbol.is_hidden:
+        title, fix = f"`{name}` is no longer exported but is still imported", f"Export `{name}`, or update this use."
+        scenario = f"`{home}` no longer exports `{name}`. This line takes it from there, {outcome}."
     elif symbol.how == "removed":
         title, fix = f"`{name}` was removed but is still used", f"Update this use, or keep `{name}`."
         scenario = f"The change removes `{name}` from `{home}`. This line still uses it, {outcome}."

@@ -1,5 +1,6 @@
 """The code at the head of a change, read and parsed on demand, within one allowance of time and memory."""
 
+import posixpath
 import re
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -7,7 +8,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from nitless.context.imports import Import, read_imports
 from nitless.context.outline import Source, parse
 from nitless.context.references import Reference, references
-from nitless.core.text import count, split_lines
+from nitless.core.text import ancestors, count, split_lines
 from nitless.git.search import Found, Hit, Snapshot
 
 SEARCH_SECONDS = 4
@@ -77,6 +78,10 @@ class Code:
                 self._may_read -= size
                 wanted.append(path)
         self._texts |= self.snapshot.read(wanted)
+
+    def nearest(self, path: str, name: str) -> str | None:
+        """The closest folder above a path that has a file of this name."""
+        return next((folder for folder in ancestors(path) if posixpath.join(folder, name) in self.snapshot.blobs), None)
 
     def has_read(self, path: str) -> bool:
         return path in self._texts

@@ -27,31 +27,40 @@ _MAKES_GLOBALS = re.compile(
 )
 _PLAIN_DECORATOR = re.compile(r"@(?:staticmethod|classmethod|(?:\w+\.)?(?:abstractmethod|override|final|overload))\b")
 _STANDS_IN = re.compile(r"\b(?:[oO]verride|actual|expect|partial)\b|#\[cfg\(|@available")
-_BRINGS_NAMES = re.compile(
-    r"#\s*include\s*<|^\s*#\s*define.*##|^(?:from|import|(?:pub )?use|export) .*\*|^\w+!\s*[({]|^impl\b.* for |^using "
+_IMPORTS_NAMES = re.compile(r"#\s*include\s*<|^(?:from|import|(?:pub )?use|export) .*\*|^using |^import \. ")
+_MAKES_NAMES = re.compile(
+    r"^\s*#\s*define.*##|^\w+!\s*[({]|^impl\b.* for |^(?:import|using) static "
     r"|^\s*(?:@|#?\[)[\w.(]*(?:Getter|Setter|Data\b|Value\b|Builder|derive|Generat|Observable|Delegate|Relay)"
-    r"|^import \. |^\s*(?:attr_\w+|def_\w+|delegate|alias\w*|include|extend|prepend) "
+    r"|^\s*(?!attr_(?:reader|accessor) :)(?:attr_\w+|def_\w+|delegate|alias\w*|include|extend|prepend) "
 )
 _EXAMPLES = re.compile(r"(?:^|/)(?:samples?|examples?|demos?|docs?|templates?)/", re.IGNORECASE)
 _SHIM = re.compile(r"compat|polyfill|shim|backport|missing|fallback|\bport\b|\bstd[a-z]+\.h", re.IGNORECASE)
+_EXPORTS_UNSEEN = re.compile(
+    r"export \*|export =|exports\[|\((?:module\.)?exports\b|exports = (?!\{)|exports = \{[^}]*\.\.\."
+)
+_OWN_NEW = re.compile(r"def (?:self\.)?new\b|\bprepend\b|:new\b")
+_ENUMS = {"Enum", "IntEnum", "StrEnum", "Flag", "IntFlag"}
 _MAX_FORGOTTEN_FILES = 6
 _FIXED_MEMBER = re.compile(r"\b(?:private|static|const)\b")
 
 
 class Doubts:
-    def __init__(self, code: Code, change: Change, trace: Trace) -> None:
+    def __init__(self, code: Code, change: Change, trace: Trace, rivals: Rivals) -> None:
         self._code, self._change, self._trace = code, change, trace
-        self._rivals = Rivals(code, trace)
+        self._rivals = rivals
         self._general: dict[int, str | None] = {}
 
     def about(self, symbol: Symbol, use: Reference, *, is_inferred: bool) -> str | None:
         """`is_inferred` means that the receiver's type is not stated where the use is."""
         if id(symbol) not in self._general:
-            particular = self._still_there if symbol.is_gone else self._takes_more
+            particular = (
+                self._still_there if symbol.is_gone else self._still_exported if symbol.is_hidden else self._takes_more
+            )
             self._general[id(symbol)] = self._unseen(symbol) or particular(symbol)
         return (
             self._general[id(symbol)]
             or _is_built_apart(symbol, use)
+            or _may_mean_another(symbol, use)
             or self._shadowed(symbol, use)
             or self._rivals.against(symbol, use, anywhere=is_inferred)
             or self._inherited(symbol)
@@ -91,6 +100,8 @@ class Doubts:
         """Our definition may have been a stand-in for the platform's. It likely was if its uses are left everywhere."""
         users = {hit.path for hit in self._trace.hits(symbol.term) if family_of(hit.path)}
         is_plain = not is_distinctive(symbol.term) or symbol.term.endswith("_t")
+        if symbol.new_name and symbol.term.lower() not in symbol.new_name.lower():
+            is_plain = False  # To make way for the platform's, a name is removed or gets a prefix.
         return is_plain or bool(_SHIM.search(symbol.path)) or len(users) > _MAX_FORGOTTEN_FILES
 
     def _supplied_by_the_change(self, symbol: Symbol) -> str | None:
@@ -101,7 +112,7 @@ class Doubts:
         for path, text in self._added:
             if may_move_out and is_type_or_free and adds_dependency(path, text):
                 return "a new dependency may supply it"
-            if path == symbol.origin and _BRINGS_NAMES.search(text):
+            if path == symbol.origin and _brings_names(symbol, text):
                 return "its file gained a source of names"
             if family_of(path) != symbol.language.family and re.search(rf"(?:\b|-D){name}\b", text):
                 return "the build or a generator may make it"
@@ -116,7 +127,7 @@ class Doubts:
         language, is_member = symbol.language, bool(symbol.definition.owner)
         text_may_define = language.family in ("c", "rust") or (language.dynamic and is_member)
         for use in self._code.references(symbol.origin, symbol.term):
-            if use.role in ("binding", "import") and not is_member:
+            if use.role in ("binding", "import") and (not is_member or (language.dynamic and use.qualifier)):
                 return "its file still has the name"
             if use.role != "comment" and not use.qualifier and (use.path, use.line) in self._trace.added:
                 return "the change writes the name again"
@@ -124,18 +135,37 @@ class Doubts:
                 return "its file still has the name"
         return None
 
+    def _still_exported(self, symbol: Symbol) -> str | None:
+        text = self._code.text(symbol.origin)
+        if ".d." in symbol.origin or _EXPORTS_UNSEEN.search(text) or any(found.conditional for found in symbol.old):
+            return "its file may export it in another way"
+        source, own = self._code.source(symbol.origin), {found.line for found in symbol.new}
+        if source is None or source.root.find(kind="ERROR"):
+            return "its file cannot be parsed"
+        exports = source.root.find_all(any=[{"kind": "export_clause"}, {"kind": "assignment_expression"}])
+        named = (
+            node.text() for node in exports if node.range().start.line + 1 not in own and symbol.term in node.text()
+        )
+        return (
+            "its file may export it in another way"
+            if any(text[0] == "{" or "exports" in text for text in named)
+            else None
+        )
+
     def _takes_more(self, symbol: Symbol) -> str | None:
         """The signature that we read may not be the one that callers get."""
         language, definition = symbol.language, symbol.definition
         decorators = (_PLAIN_DECORATOR.sub("", found.header.partition("def ")[0]) for found in symbol.new)
         if language.family == "python" and any("@" in text for text in decorators):
             return "a decorator may change what it takes"
+        if language.family == "ruby" and definition.is_constructor and _OWN_NEW.search(self._code.text(symbol.origin)):
+            return "`new` may not pass its arguments on"
         if language.family != "c" and any(found.conditional for found in symbol.new):
             return "it depends on the build"
         is_static = not definition.owner and definition.header.startswith("static")
         if language.grammar == "cpp" and not (is_header(symbol.path) or is_static):
             return "its defaults are in a header"
-        if language.overloads and any(path == symbol.origin and _BRINGS_NAMES.search(t) for path, t in self._added):
+        if language.overloads and any(path == symbol.origin and _brings_names(symbol, t) for path, t in self._added):
             return "its file gained a source of overloads"
         return None
 
@@ -163,7 +193,10 @@ class Doubts:
         is_field = definition.kind == "value" and language.grammar == "java"
         if not language.dynamic and (is_field or _FIXED_MEMBER.search(definition.header.partition("(")[0])):
             return None
-        if language.extensible and not is_distinctive(symbol.term):
+        if symbol.term.isupper() and _ENUMS.intersection(symbol.owner_bases):
+            return None
+        is_own_name = is_distinctive(symbol.term) and (language.family != "rust" or "pub" in definition.header)
+        if language.family in ("rust", "swift") and not is_own_name and self._rivals.is_extended(symbol):
             return "a library may extend the type"
         return "a parent outside the repository may define it" if self._rivals.ancestors(symbol) is None else None
 
@@ -177,6 +210,32 @@ class Doubts:
         files = [file for file in self._change.files if not is_prose(file.path)]
         lines = ((file.path, line.text[:500]) for file in files for line in file.changed_lines() if line.new)
         return [(path, text) for path, text in lines if not is_comment(text)]
+
+
+def _brings_names(symbol: Symbol, line: str) -> bool:
+    """An import gives no type a new member, but it may stand for a nested type, or bring an extension."""
+    definition = symbol.definition
+    is_fixed = (
+        definition.owner
+        and definition.kind != "type"
+        and (not symbol.language.extensible or "static " in definition.header)
+    )
+    return bool(_MAKES_NAMES.search(line) or (not is_fixed and _IMPORTS_NAMES.search(line)))
+
+
+def _may_mean_another(symbol: Symbol, use: Reference) -> str | None:
+    definition, language, call = symbol.definition, symbol.language, use.call
+    if language.grammar == "cpp" and definition.is_constructor and call and call.positional == 1:
+        return "it may be a copy"
+    if not (symbol.is_gone and definition.owner):
+        return None
+    if language.family == "ruby" and definition.kind == "type" and not use.qualifier:
+        is_common = not is_distinctive(symbol.term) or symbol.term.endswith("Error")
+        return "a library may have a constant of the name" if is_common or not symbol.new_name else None
+    if language.extensible and call and use.qualifier.rpartition(".")[2] not in (definition.owner, "Self"):
+        never_fitted = all(found.signature and found.signature.misfit(call) for found in symbol.old)
+        return "it never fitted, so it means an extension" if never_fitted else None
+    return None
 
 
 def _is_built_apart(symbol: Symbol, use: Reference) -> str | None:

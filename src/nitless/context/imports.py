@@ -19,11 +19,14 @@ _RUST = re.compile(r"\n[ \t]*(?:pub(?:\([\w: ]+\))? )?use ((?:(?!\buse )[^;]){1,
 _GO = re.compile(r'\n(?:import |\t)(?:([\w.]+) +)?"([\w./~-]+)"(?=\s*(?://|\n))')
 _DOTTED = re.compile(
     r"\n(?:import|use|[ \t]*(?:global )?using) (?:static |function |const )?(?:(\w+) = )?([\w.\\*]+)(?: as (\w+))?"
+    r"(?:(?<=\\)\{([^{}]{0,4000})\})?"
 )
 _INCLUDE = re.compile(r'\n[ \t]*#[ \t]*include[ \t]*"([^"\n]+)"')
 _NAMESPACE = re.compile(r"^(?:<\?php +)?(?:package|namespace) +([\w.\\]+)", re.MULTILINE)
 _COMMENT = re.compile(r"#.*|//.*|/\*.*?\*/")
 _JS_ENDING = re.compile(r"(?:\.d)?\.[cm]?[jt]sx?$")
+
+_JS_FILES = tuple(f"{index}.{ending}" for index in ("", "/index") for ending in ("ts", "tsx", "js", "jsx", "mjs"))
 
 Row = tuple[str, str, str]
 
@@ -90,6 +93,19 @@ def means(module: str, importer: str, target: str, files: Collection[str]) -> bo
     return is_on_path and (not root or f"{root}__init__.py" not in files)
 
 
+def resolve(module: str, importer: str, files: Collection[str]) -> str | None:
+    """The Python or JavaScript file that an import loads, if it is named by a relative path or from the root."""
+    folder = posixpath.dirname(importer)
+    if family_of(importer) == "js":
+        stems, endings = [posixpath.join(folder, _JS_ENDING.sub("", module))], _JS_FILES
+    else:
+        written = module.lstrip(".").replace(".", "/")
+        ups = [".."] * (len(module) - len(written) - 1)
+        stems, endings = [posixpath.join(folder, *ups, written), written, f"src/{written}"], (".py", "/__init__.py")
+    paths = (posixpath.normpath(f"{stem}{ending}") for stem in stems for ending in endings)
+    return next((path for path in paths if path in files and means(module, importer, path, files)), None)
+
+
 def _pairs(names: str) -> Iterator[tuple[str, str]]:
     for item in _COMMENT.sub("", names).split(","):
         if words := re.findall(r"[\w$.*]+", re.sub(r"^\s*type\s+(?=\w)", "", item)):
@@ -131,6 +147,9 @@ def _go(found: re.Match[str]) -> Iterator[Row]:
 
 def _dotted(found: re.Match[str]) -> Iterator[Row]:
     written = found[2].replace("\\", ".").strip(".")
+    if found[4]:
+        yield from ((written, name, local) for name, local in _pairs(found[4]) if "\\" not in found[4])
+        return
     module, _, name = written.rpartition(".")
     is_namespace = "using " in found[0] and not found[1]
     yield written if is_namespace else module, name, found[1] or found[3] or ""

@@ -30,7 +30,7 @@ def _kinds(functions: str, types: str, values: str, macros: str = "", groups: st
 
 
 _JS_FUNCTIONS = "function_declaration generator_function_declaration method_definition"
-_JS_VALUES = "variable_declarator assignment_expression export_specifier"
+_JS_VALUES = "variable_declarator assignment_expression export_specifier shorthand_property_identifier pair"
 _JAVASCRIPT = Language(
     grammar="javascript",
     family="js",
@@ -78,9 +78,9 @@ _JAVA = Language(
     family="jvm",
     extensions="java",
     definitions=_kinds(
-        "method_declaration constructor_declaration annotation_type_element_declaration",
+        "method_declaration constructor_declaration annotation_type_element_declaration formal_parameters",
         "class_declaration interface_declaration enum_declaration record_declaration annotation_type_declaration",
-        "field_declaration constant_declaration enum_constant",
+        "field_declaration constant_declaration enum_constant formal_parameter",
     ),
     scope="package",
     overloads=True,
@@ -126,13 +126,16 @@ LANGUAGES = (
         ),
         scope="module",
         extensible=True,
-        builtins="Result Option Box Vec String Ok Err Some None drop default clone from into to_string try_from eq",
+        builtins="Result Option Box Vec String Ok Err Some None drop default clone from into to_string try_from eq"
+        " ne cmp partial_cmp lt le gt ge min max clamp hash fmt borrow borrow_mut to_owned try_into serialize"
+        " deserialize",
     ),
     _JAVA,
     replace(
         _JAVA,
         grammar="kotlin",
         extensions="kt kts",
+        builtins=f"{_JAVA.builtins} let also apply run use to with takeIf takeUnless entries javaClass",
         extensible=True,
         definitions=_kinds(
             "function_declaration secondary_constructor primary_constructor",
@@ -147,10 +150,10 @@ LANGUAGES = (
         family="csharp",
         extensions="cs",
         definitions=_kinds(
-            "method_declaration constructor_declaration",
+            "method_declaration constructor_declaration parameter_list",
             "class_declaration interface_declaration struct_declaration enum_declaration record_declaration"
             " delegate_declaration",
-            "field_declaration event_field_declaration property_declaration enum_member_declaration",
+            "field_declaration event_field_declaration property_declaration enum_member_declaration parameter",
         ),
         scope="package",
         overloads=True,
@@ -162,7 +165,7 @@ LANGUAGES = (
         grammar="ruby",
         family="ruby",
         extensions="rb rake gemspec",
-        definitions=_kinds("method singleton_method", "class module", "assignment"),
+        definitions=_kinds("method singleton_method", "class module", "assignment call"),
         scope="global",
         constructor="initialize",
         implicit_self=True,
@@ -197,7 +200,7 @@ LANGUAGES = (
         overloads=True,
         implicit_self=True,
         extensible=True,
-        builtins="Result Error description hashValue rawValue",
+        builtins="Result Error description hashValue rawValue hash encode",
     ),
 )
 _BY_EXTENSION = {extension: language for language in LANGUAGES for extension in language.extensions.split()}

@@ -2,12 +2,12 @@
 
 import re
 import warnings
-from bisect import bisect_left
 from collections.abc import Collection, Iterator, Sequence
 
 from ast_grep_py import SgNode, SgRoot
 from msgspec import Struct
 
+from nitless.context import nodes
 from nitless.context.languages import CPP, HOLDERS, Kind, Language, language_of
 from nitless.context.signatures import Signature, read_signature
 from nitless.core.text import squeeze
@@ -17,14 +17,12 @@ _MAX_LINE = 20_000  # The parser's cost of a position grows with its column.
 _MAX_DEPTH = 60
 _CHECKED = "<checked by nitless>"
 _LOOKS_LIKE_CPP = re.compile(r"\n[ \t]*(?:class \w|namespace[ \n]|template ?<|public:)|\bstd::")
-_NAME = re.compile(r"(?:module\.)?(?:exports\.)?\$?([\w$]+[?!=]?)")
-_NAME_KINDS = {"simple_identifier", "type_identifier", "name", "identifier"}
 _WRAPPERS = {"decorated_definition", "export_statement", "template_declaration", "lexical_declaration"}
 _FUNCTION_VALUES = {"arrow_function", "function_expression", "generator_function"}
 _BRANCHES = {"preproc_if", "preproc_ifdef", "if_statement", "try_statement", "ERROR"}
-_BASES = re.compile(r"superclass|super_interfaces|extends|heritage|base_|delegation_spec|inheritance|trait_bounds")
 _INCLUDE_GUARD = re.compile(r"#ifndef (\w+_H\w*)\s+#define \1\s*\n")
-_CONSTRUCTORS = {"primary_constructor", "secondary_constructor", "init_declaration"}
+_EXPORT = re.compile(r"export (?!default)|(?:module\.)?exports\.")
+ATTRIBUTE = re.compile(r"\s*(?:self|this)\.(\w+)\s*(?::[^=\n]+)?=(?!=)")
 
 warnings.filterwarnings("ignore", module=_CHECKED)
 
@@ -51,6 +49,7 @@ class Definition(Struct, frozen=True, kw_only=True):
     has_body: bool = True
     conditional: bool = False
     is_constructor: bool = False
+    is_exported: bool = False  # By name, from a JavaScript module.
     delegates: bool = False  # Its body calls a method of the same name, as a wrapper does.
 
 
@@ -86,24 +85,27 @@ class Source:
         depth: int,
     ) -> Iterator[Definition]:
         for node in holder.named_children() if depth < _MAX_DEPTH else ():
-            if touching is not None:
-                span = node.range()
-                first = bisect_left(touching, span.start.line + 1)
-                if first == len(touching) or touching[first] > span.end.line + 1:
-                    continue
+            if touching is not None and not nodes.touches(node, touching):
+                continue
             grammar_kind, inner = node.kind(), scope
             kind = self.language.definitions.get(grammar_kind)
             if self.language.grammar == "swift" and any(child.kind() == "extension" for child in node.children()):
                 kind = "group"
+            if grammar_kind in nodes.PRIMARY and holder.kind() not in ("class_declaration", "record_declaration"):
+                continue
             if kind and not (grammar_kind.endswith("_specifier") and kind == "type" and not node.field("body")):
-                for name, owner, name_node in _declared(node, scope, self.language):
+                for name, owner, name_node in nodes.declared(node, scope, self.language):
                     if kind != "group" and (not names or name in names):
                         yield self._define(
                             node, kind, name, (*scope, owner) if owner else scope, name_node, conditional
                         )
                     if kind in ("type", "group") and not self._leaks_members(node):
                         inner = (*scope, name)
-                if kind in ("function", "macro") and grammar_kind != "primary_constructor":
+                if kind == "function" and scope:
+                    yield from self._attributes(node, scope, touching, names)
+                if exports := nodes.exported_object(node):
+                    yield from self._walk(exports, scope, touching, names, conditional=conditional, depth=depth + 1)
+                if kind in ("function", "macro") and not nodes.holds_fields(grammar_kind, holder):
                     continue
                 if grammar_kind == "type_definition" and (tagged := node.field("type")):
                     inner = scope if tagged.field("name") or tagged.kind() == "enum_specifier" else inner
@@ -113,6 +115,18 @@ class Source:
                 continue
             branch = grammar_kind in _BRANCHES and not self._wraps_the_file(node)
             yield from self._walk(node, inner, touching, names, conditional=conditional or branch, depth=depth + 1)
+
+    def _attributes(
+        self, method: SgNode, scope: tuple[str, ...], touching: Sequence[int] | None, names: Collection[str]
+    ) -> Iterator[Definition]:
+        """Python and JavaScript declare a field by assigning it in the constructor."""
+        title = method.field("name") if self.language.grammar in ("python", "javascript") else None
+        body = method.field("body") if title and title.text() == self.language.constructor else None
+        for statement in body.named_children() if body else ():
+            found = ATTRIBUTE.match(statement.text())
+            if found and (not names or found[1] in names) and (touching is None or nodes.touches(statement, touching)):
+                node = (statement.child(0) if statement.kind() == "expression_statement" else None) or statement
+                yield self._define(node, "value", found[1], scope, node, conditional=False)
 
     def _wraps_the_file(self, node: SgNode) -> bool:
         """An include guard, or the switch of a whole feature."""
@@ -131,15 +145,17 @@ class Source:
         whole = node
         while (parent := whole.parent()) and parent.kind() in _WRAPPERS:
             whole = parent
-        value = node.field("value") or node.field("right")
+        value = node.field("value") or node.field("right") or node.field("default_value")
         function = value if value and value.kind() in _FUNCTION_VALUES else node
-        holder = _parameters(function, name_node) if kind != "type" else None
+        holder = nodes.parameters_of(function, name_node) if kind != "type" else None
         if kind == "value" and holder:
             kind = "function"
-        body = _body(function) or (value if kind in ("value", "macro") else None)
+        body = nodes.body_of(function) or (value if kind in ("value", "macro") else None)
         span, text = whole.range(), whole.text()
-        opening = _before_body(body) if body else None
+        opening = nodes.before_body(body) if body else None
         header = squeeze(text[: opening.range().end.index - span.start.index] if opening else text)
+        if node.kind() == "call":  # One line of accessors defines several names.
+            header = f"attr_reader :{name}"
         before = node
         while (earlier := before.prev()) and earlier.kind() in ("attribute_item", "decorator") and whole is node:
             header, before = f"{squeeze(earlier.text())} {header}", earlier
@@ -159,13 +175,14 @@ class Source:
             + 1,
             end=span.end.line + (not text.endswith("\n")),
             header=header,
-            digest=hash(node.text().replace(name, "")),
+            digest=hash((header if node.kind() == "call" else node.text()).replace(name, "")),
             signature=signature,
-            results=_results(node) if grammar == "go" else 0,
-            bases=_bases(node) if kind == "type" else (),
+            results=nodes.results_of(node) if grammar == "go" else 0,
+            bases=nodes.bases_of(node) if kind == "type" else (),
             has_body=body is not None,
             conditional=conditional,
-            delegates=f".{name}(" in text or f"->{name}(" in text,
+            is_exported=bool(_EXPORT.match(text) or (parent and parent.kind() in ("object", "export_clause"))),
+            delegates=any(text.count(call) > header.count(call) for call in (f".{name}(", f"->{name}(")),
             is_constructor=kind == "function" and bool(owner) and name == (self.language.constructor or owner),
         )
 
@@ -202,102 +219,3 @@ def parse_errors(path: str, text: str) -> int | None:
         except (SyntaxError, ValueError, RecursionError, MemoryError):
             errors += 1
     return errors
-
-
-def _declared(node: SgNode, scope: tuple[str, ...], language: Language) -> Iterator[tuple[str, str, SgNode]]:
-    """Each name that a node declares, the owner that it spells out, if any, and the name's node."""
-    if node.kind() in _CONSTRUCTORS and scope:
-        yield language.constructor or scope[-1], "", node
-        return
-    receiver = node.field("receiver") if language.grammar == "go" else None
-    receiver = receiver and receiver.find(kind="type_identifier")
-    for name_node in _name_nodes(node):
-        owner = receiver.text() if receiver else ""
-        while name_node.kind() == "qualified_identifier" and (inner := name_node.field("name")):
-            owner, name_node = name_node.text().partition("::")[0].partition("<")[0], inner
-        text = name_node.text().partition("<")[0].strip("`#")
-        if found := _NAME.fullmatch(text.rpartition("::")[2]):
-            yield found[1], owner, name_node
-
-
-def _name_nodes(node: SgNode) -> list[SgNode]:
-    kind = node.kind()
-    if kind == "impl_item":
-        return [found] if (found := node.field("type")) else []
-    if kind in ("export_specifier", "property_identifier"):
-        return [node.field("alias") or node.field("name") or node]
-    if kind == "class_parameter" and not re.search(r"\bva[lr] ", node.text()):
-        return []
-    for field in ("name", "declarator", "left", "property"):
-        if named := [child for child in node.field_children(field) if child.is_named()]:
-            several = field == "declarator" or kind.endswith(("_spec", "field_declaration", "enum_entry"))
-            return [_innermost(child) for child in named[: None if several else 1]]
-    for child in node.named_children():
-        if child.kind() == "variable_declaration":
-            declarators = [inner for inner in child.named_children() if inner.kind() == "variable_declarator"]
-            return [name for inner in declarators or [child] for name in _name_nodes(inner)]
-        if child.kind() in _NAME_KINDS and not node.field("type") and not kind.endswith("_specifier"):
-            return [child]
-    return []
-
-
-def _innermost(node: SgNode) -> SgNode:
-    while (node.kind().endswith("declarator") or node.kind() == "pattern") and (children := node.named_children()):
-        node = node.field("declarator") or node.field("name") or children[-1]
-    return node
-
-
-def _parameters(node: SgNode, name: SgNode) -> SgNode | None:
-    if found := node.field("parameters"):
-        return found
-    if node.kind() in _CONSTRUCTORS - {"secondary_constructor"}:
-        return node
-    if node.kind().endswith(("function_declaration", "secondary_constructor")):
-        return next((child for child in node.children() if child.kind() == "function_value_parameters"), node)
-    declarator = name.parent()
-    while declarator and declarator.kind() == "qualified_identifier":
-        declarator = declarator.parent()
-    return declarator.field("parameters") if declarator and declarator.kind() == "function_declarator" else None
-
-
-def _body(node: SgNode) -> SgNode | None:
-    if found := node.field("body"):
-        return found
-    if node.kind() in ("type_spec", "type_definition") and (inner := node.field("type")):
-        return inner if inner.kind() in ("struct_type", "interface_type") else inner.field("body")
-    return next((child for child in node.children() if child.kind().endswith(("_body", "accessor_list", "{"))), None)
-
-
-def _before_body(body: SgNode) -> SgNode | None:
-    before = body.prev()
-    while before and "comment" in before.kind():
-        before = before.prev()
-    return before
-
-
-def _results(node: SgNode) -> int:
-    result = node.field("result")
-    several = read_signature(result, "go") if result and result.kind() == "parameter_list" else None
-    return len(several.parameters) if several else int(result is not None)
-
-
-def _bases(node: SgNode) -> tuple[str, ...]:
-    """The types that lend it members: parents, interfaces, mixins and embedded fields."""
-    texts = [
-        child.text()
-        for child in node.named_children()
-        if _BASES.search(child.kind()) or child.kind() == "argument_list"
-    ]
-    body = _body(node)
-    members = body.named_children() if body else []
-    for member in members[0].named_children() if members and members[0].kind() == "field_declaration_list" else members:
-        kind = member.kind()
-        embedded = node.kind() == "type_spec" and "comment" not in kind and not member.field("name")
-        if embedded or kind == "use_declaration" or (kind == "call" and re.match("include|extend|prep", member.text())):
-            texts.append(member.text().partition("`")[0])
-    text = " ".join(text[1:-1] if text.startswith("(") else text for text in texts).removeprefix("<")
-    while (shorter := re.sub(r"<[^<>]*>|\[[^][]*]|\([^()]*\)", "", text)) != text:
-        text = shorter
-    words = re.findall(r"\w+\b(?![.\\=]|::)", text)
-    keywords = ("extends", "implements", "public", "private", "protected", "virtual", "use", "include", "object")
-    return tuple(word for word in words if word not in keywords)

@@ -26,17 +26,33 @@ _BOUND = (
     r"|\bNAME\b[\w, ]*\)\s*(?:=>|->\s)|\b(?:def|function|lambda)\b.*\bNAME\b|\b(?:let|var|val|const)\b[^=]*\bNAME\b"
     r"|\bNAME (?:is|instanceof) |isinstance\(NAME,"
 )
+_CALLED = re.compile(
+    r"\s*(?:(?:let|var|val|const|mut|auto) )*\$?(?P<variable>\w+)(?:, (?:err|_))? :?= "
+    r"(?P<maker>(?:\w+(?:\.|::))*\w+)\([^()]*(?:\([^()]*\)[^()]*)*\);?\s*$"
+)
+_MOCKS = re.compile(r"mock|double|stub|fake|spy|patch|prophes|Namespace|Struct", re.IGNORECASE)
 _NOT_TYPES = re.compile(r"return|new|else|in|of|await|throw|delete|case|yield|not|and|or|if|range|assert|try")
 _UNTYPED = re.compile(r"var|val|let|const|auto|mut|as|for|dynamic")
 
 
 def declared_type(code: Code, path: str, line: int, variable: str) -> str:
     """From the nearest binding above the line, or else a field below it. Empty if that states no type."""
+    return _nearest_binding(code, path, line, variable)[0]
+
+
+def made_by(code: Code, path: str, line: int, variable: str) -> str:
+    """The function whose result the nearest binding of a variable takes as it is."""
+    declared, text = _nearest_binding(code, path, line, variable)
+    found = _CALLED.match(text)
+    return found["maker"] if found and found["variable"] == variable and not declared else ""
+
+
+def _nearest_binding(code: Code, path: str, line: int, variable: str) -> tuple[str, str]:
     lines = code.lines(path)
     for text in (*reversed(lines[max(line - 2000, 0) : line]), *lines[line : line + 500]):
         if variable in text and (declared := _binding(path, text, variable)) is not None:
-            return declared
-    return ""
+            return declared, text
+    return "", ""
 
 
 def is_owner_elsewhere(code: Code, trace: Trace, symbol: Symbol, use: Reference) -> bool:
@@ -52,7 +68,8 @@ def is_owner_elsewhere(code: Code, trace: Trace, symbol: Symbol, use: Reference)
     namesakes = (found for other in trace.symbols if other.term == symbol.term for found in other.old)
     if not is_distinctive(symbol.term) or any(found.delegates for found in namesakes) or len(variable) < 3:
         return False
-    if (symbol.language.dynamic and is_test(use.path)) or ("." not in use.qualifier and _is_local(code, use, variable)):
+    may_be_fake = symbol.language.dynamic and is_test(use.path) and _MOCKS.search(code.text(use.path))
+    if may_be_fake or ("." not in use.qualifier and _is_local(code, use, variable)):
         return False
     hits = code.lines_with(definition.owner, family_of)
     stated = (_binding(h.path, h.text, variable) for h in hits if variable.lstrip("@") in h.text)

@@ -103,13 +103,13 @@ def _worth(symbol: Symbol) -> int:
     if not symbol.changes_contract:
         return 26 if symbol.how == "body" else 14
     old, new = ({d.signature and len(d.signature.parameters) for d in side} for side in (symbol.old, symbol.new))
-    return 70 if symbol.how == "signature" and old <= new else 100
+    return 70 if symbol.how == "signature" and old <= new and not symbol.is_hidden else 100
 
 
 def _exposure(symbol: Symbol, text: str) -> float:
     """An import, or a mention of a type whose constructor changed, shows little."""
     if is_import(text) or re.fullmatch(r"""\s*['"]?\w+['"]?,\s*""", text):
-        return 0.5 if symbol.is_gone else 0.1
+        return 0.5 if symbol.is_gone or symbol.is_hidden else 0.1
     name = re.escape(symbol.term)
     builds = rf"{name}(?:<.*>)?(?:\(|\.new|::new| \w+\(|>\()|(?:extends|:|<|public) {name}|\({name}[,)]"
     return 0.1 if symbol.definition.is_constructor and not re.search(builds, text) else 1

@@ -22,6 +22,12 @@ _MAX_ANCESTRY = 6
 _MAX_FILES = 150
 _TYPE_WORDS = ("class", "interface", "struct", "type", "trait", "enum", "module", "protocol", "record", "object")
 _EMPTY_BASES = {"ABC", "ABCMeta", "Generic", "Protocol", "Serializable", "Cloneable", "IDisposable", "Sendable"}
+_EMPTY_BASES |= {"Equatable", "Hashable", "Codable", "Decodable", "Encodable"}
+_PLAIN_TRAIT = re.compile(
+    r"\b(?:Debug|Display|Drop|Default|Clone|Copy|From|TryFrom|FromStr|(?:Partial)?(?:Eq|Ord)|Hash|Send|Sync|Unpin)\b"
+)
+# Only these take a method's name as a string or symbol without ever defining it.
+_NAMES_ONLY = re.compile(r"(?:&|\b(?:receive|have_received|shouldReceive|expects|method|send)\():?['\"]?\w+")
 _PLAIN_USE = re.compile(r"(?:(?<!self)(?<!exports)\.|\w->|\breturn|\bnew|[=!]|\bif \(|^import .*)\s*$")
 
 Rival = tuple[str, Definition]
@@ -45,17 +51,35 @@ class Rivals:
                 return "another definition may serve"
         if symbol.is_gone and symbol.language.dynamic and symbol.definition.owner:
             name = re.escape(symbol.term)
-            assigns = re.compile(rf"[.>@]{name}\s*(?::[^=]+)?=(?!=)|[:'\"]{name}(?![\w(])")
-            if any(assigns.search(hit.text) for hit in self._hits(symbol)):
+            assigns = re.compile(rf"[.>]{name}\s*(?::[^=]+)?=(?![=>])|(?:(?<!:):|['\"]){name}(?![\w(])")
+            if any(assigns.search(_NAMES_ONLY.sub("", hit.text)) for hit in self._hits(symbol)):
                 return "it may be assigned"
         return None
 
     def ancestors(self, symbol: Symbol) -> set[str] | None:
         """The names of all the types that its owner inherits from, or None if one is not in the repository."""
-        key = symbol.origin, symbol.definition.owner
-        if key not in self._ancestors:
-            self._ancestors[key] = self._climb(symbol)
-        return self._ancestors[key]
+        return self._ancestors_of(symbol, symbol.origin, symbol.definition.owner)
+
+    def is_extended(self, symbol: Symbol) -> bool:
+        """Whether its owner takes on a Rust trait or a Swift protocol away from its own header."""
+        owner = re.escape(symbol.definition.owner)
+        adopts = re.compile(rf"\bimpl\b(.*) for &?(?:\w+::)*{owner}\b|^\s*for {owner}\b|\bextension [\w.]*{owner}\s*:")
+        hits = self._code.lines_with(symbol.definition.owner, family_of)
+        adopted = (found for hit in hits if (found := adopts.search(hit.text)))
+        return any(not _PLAIN_TRAIT.search(re.sub(r"<.*?>", "", found[1] or "")) for found in adopted)
+
+    def descends(self, symbol: Symbol, use: Reference) -> bool:
+        """Whether the type around a use has the symbol's owner among its ancestors, all of which are ours."""
+        around = enclosing_types(self._code, use.path, use.line)
+        if not around or not around[-1].bases:
+            return False
+        ancestors = self._ancestors_of(symbol, use.path, around[-1].name)
+        return ancestors is not None and symbol.definition.owner in ancestors
+
+    def _ancestors_of(self, symbol: Symbol, path: str, name: str) -> set[str] | None:
+        if (path, name) not in self._ancestors:
+            self._ancestors[path, name] = self._climb(symbol, path, name)
+        return self._ancestors[path, name]
 
     def _hits(self, symbol: Symbol) -> list[Hit]:
         hits = self._trace.hits(symbol.term)
@@ -131,9 +155,8 @@ class Rivals:
         ancestors = self.ancestors(symbol)
         return ancestors is None or rival.owner in ancestors
 
-    def _climb(self, symbol: Symbol) -> set[str] | None:
-        family, owner = symbol.language.family, symbol.definition.owner
-        source = self._code.source(symbol.origin)
+    def _climb(self, symbol: Symbol, home: str, owner: str) -> set[str] | None:
+        family, source = symbol.language.family, self._code.source(home)
         own = [found for found in source.named([owner]) if found.kind == "type"] if source else []
         is_whole = bool(own) and not any(re.search(r"\bpartial\b", found.header) for found in own)
         pending = {base for found in own for base in found.bases} if is_whole else {owner}
@@ -166,7 +189,7 @@ def _could_serve(symbol: Symbol, path: str, rival: Definition, use: Reference) -
     if symbol.is_gone or use.call is None:
         return True
     if symbol.definition.is_constructor and rival.kind == "type":
-        declares_one = symbol.language.grammar != "kotlin" and re.search(rf"{rival.name}(?:<.*>)?\(", rival.header)
+        declares_one = path != symbol.origin and re.search(rf"{rival.name}(?:<.*>)?\(", rival.header)
         is_reopened = path != symbol.origin and symbol.language.scope == "global" and rival.has_body
         return bool(declares_one or is_reopened or re.search(r"\bpartial\b|ArgsConstructor|@\w*define", rival.header))
     if rival.signature is None:

@@ -4,10 +4,11 @@ import posixpath
 import re
 
 from nitless.context.code import Code
-from nitless.context.imports import Import, means, module_path, namespace
-from nitless.context.names import SELF, is_distinctive, is_header
+from nitless.context.imports import Import, means, namespace, resolve
+from nitless.context.names import SELF, is_distinctive, is_header, looks_like_definition
 from nitless.context.outline import Definition
 from nitless.context.receivers import declared_type
+from nitless.context.rust import sees_in_rust
 from nitless.context.symbols import Symbol
 from nitless.core.text import ancestors
 
@@ -17,21 +18,24 @@ _INDEXES = ("__init__.py", "index.ts", "index.js", "index.tsx")
 def reaches(code: Code, symbol: Symbol, path: str, line: int, through: str, *, deep: bool) -> bool | None:
     """`through` is the use's qualifier. Only a `deep` look may parse the file."""
     definition = symbol.definition
+    if deep and symbol.language.family in ("python", "js"):  # The modules that may pass the name on.
+        wanted = (found for found in code.imports(path) if found.name in (definition.name, definition.owner or "*"))
+        code.load(filter(None, (resolve(found.module, path, code.snapshot.blobs) for found in wanted)))
     if not definition.owner:
-        return _sees(code, symbol, path, through, definition.name)
+        return sees(code, symbol, path, through, definition.name)
     if definition.is_constructor:
-        return _sees_owner(code, symbol, path, through)
+        return sees_owner(code, symbol, path, through)
     if _is_private(symbol) and path != symbol.origin:
         return False
     *outer, last = through.split(".")
     if through in SELF or (not through and symbol.language.implicit_self):
         return _is_inside(code, symbol, path, line, bool(through)) if deep else (path == symbol.origin or None)
-    if last == definition.owner and (answer := _sees_owner(code, symbol, path, ".".join(outer))):
+    if last == definition.owner and (answer := sees_owner(code, symbol, path, ".".join(outer))):
         return answer
     if not through or last == "?" or (outer and ".".join(outer) not in SELF):
         return None
     *prefix, declared = declared_type(code, path, line, last).split(".")
-    return _sees_owner(code, symbol, path, ".".join(prefix)) if declared == definition.owner else None
+    return sees_owner(code, symbol, path, ".".join(prefix)) if declared == definition.owner else None
 
 
 def enclosing_types(code: Code, path: str, line: int) -> list[Definition]:
@@ -39,7 +43,7 @@ def enclosing_types(code: Code, path: str, line: int) -> list[Definition]:
     return [found for found in source.definitions([line]) if found.kind == "type"] if source else []
 
 
-def _sees(code: Code, symbol: Symbol, path: str, through: str, name: str) -> bool | None:
+def sees(code: Code, symbol: Symbol, path: str, through: str, name: str) -> bool | None:
     """For a top-level name in the symbol's file."""
     family = symbol.language.family
     if not through and path == symbol.origin and family != "php":
@@ -49,7 +53,7 @@ def _sees(code: Code, symbol: Symbol, path: str, through: str, name: str) -> boo
     if family == "go":
         return _sees_in_go(code, symbol, path, through)
     if family == "rust":
-        return _sees_in_rust(code, symbol, path, through, name)
+        return sees_in_rust(code, symbol, path, through, name)
     if symbol.language.scope == "module":
         return _sees_in_module(code, symbol, path, through, name)
     if symbol.language.scope == "package":
@@ -60,7 +64,7 @@ def _sees(code: Code, symbol: Symbol, path: str, through: str, name: str) -> boo
     return not through or bool(re.search(in_namespace, code.text(symbol.origin))) or None
 
 
-def _sees_owner(code: Code, symbol: Symbol, path: str, through: str) -> bool | None:
+def sees_owner(code: Code, symbol: Symbol, path: str, through: str) -> bool | None:
     """Whether the name of the symbol's owner, written here, means that owner."""
     names = symbol.definition.qualified.split(".")[:-1]
     written = [*filter(None, through.split(".")), names[-1]]
@@ -73,7 +77,7 @@ def _sees_owner(code: Code, symbol: Symbol, path: str, through: str) -> bool | N
     if len(names) > 1 and path != symbol.origin:
         nested = ".".join((symbol.namespace, *names[:-1]))
         return any((found.module, found.name) == (nested, names[-1]) for found in code.imports(path)) or None
-    return _sees(code, symbol, path, ".".join(written[:-1]), written[-1])
+    return sees(code, symbol, path, ".".join(written[:-1]), written[-1])
 
 
 def _is_private(symbol: Symbol) -> bool:
@@ -81,8 +85,12 @@ def _is_private(symbol: Symbol) -> bool:
     if symbol.language.family == "c":
         is_local = definition.kind in ("macro", "type") or bool(re.match(r"static\b", definition.header))
         return is_local and not definition.owner and not is_header(symbol.path)
-    is_private = re.search(r"private (?!set)", definition.header.partition("(")[0])
-    return bool(is_private) and symbol.language.family in ("jvm", "js", "swift")
+    headers = (found.header.partition("(")[0] for found in symbol.old or symbol.new)
+    return all(re.search(r"private (?!set)", header) for header in headers) and symbol.language.family in (
+        "jvm",
+        "js",
+        "swift",
+    )
 
 
 def _is_inside(code: Code, symbol: Symbol, path: str, line: int, is_explicit: bool) -> bool | None:
@@ -93,10 +101,12 @@ def _is_inside(code: Code, symbol: Symbol, path: str, line: int, is_explicit: bo
     if definition.owner in (names[-1:] if is_explicit or symbol.language.dynamic else names):
         innermost = around[-1].qualified.split(".")
         is_same = innermost[: definition.qualified.count(".")] == definition.qualified.split(".")[:-1]
-        return (is_same and (path == symbol.origin or _sees_owner(code, symbol, path, ""))) or None
+        return (is_same and (path == symbol.origin or sees_owner(code, symbol, path, ""))) or None
     bases = next((found.bases for found in reversed(around) if found.kind == "type"), ())
     if definition.owner in bases and (len(bases) == 1 or is_distinctive(definition.name)):
-        return _sees_owner(code, symbol, path, "")
+        in_full = "::".join(definition.qualified.split(".")[:-1])
+        is_spelled_out = symbol.language.family == "ruby" and re.search(rf" (?:::)?{in_full}$", code.text(path), re.M)
+        return bool(is_spelled_out) or sees_owner(code, symbol, path, "")
     home = f"{symbol.namespace}.{definition.qualified.rpartition('.')[0]}"
     return (not is_explicit and any(i.module == home for i in _imports_of(code, path, definition.name))) or None
 
@@ -106,7 +116,7 @@ def _imports_of(code: Code, path: str, local: str) -> list[Import]:
 
 
 def _sees_in_module(code: Code, symbol: Symbol, path: str, through: str, name: str, hops: int = 3) -> bool | None:
-    """Follows a re-export in the index of a package above the definition."""
+    """Follows a re-export in the index of a package above the definition, or in a module that has been read."""
     files, is_python = code.snapshot.blobs, symbol.language.family == "python"
     imports = _imports_of(code, path, through or name)
     if not imports and not through:
@@ -114,49 +124,66 @@ def _sees_in_module(code: Code, symbol: Symbol, path: str, through: str, name: s
     if not imports:
         return None if through or not code.imports(path) else False
     answers: set[bool | None] = set()
+    if hops < 3:
+        code.load(filter(None, (resolve(found.module, path, files) for found in imports if found.name == "*")))
     for found in imports:
         module = found.inner_module if through and is_python else found.module
+        if not through and found.name in ("default", "") and _is_default_export(code, symbol, name):
+            return means(module, path, symbol.path, files) or None
         if not (through and is_python) and found.name not in (("",) if through else (name, "*")):
             return None
-        indexes = (posixpath.join(folder, index) for folder in ancestors(symbol.path) for index in _INDEXES)
+
         if means(module, path, symbol.path, files):
             answers.add(True)
-        elif relay := next((i for i in indexes if i in files and i != path and means(module, path, i, files)), None):
-            answers.add(_sees_in_module(code, symbol, relay, "", name, hops - 1) if hops else None)
-        elif found.name != "*" or hops == 3 or not module.startswith("."):
+        elif found.name == "*" and hops < 3 and _lacks(code, resolve(module, path, files), name):
+            continue
+        elif hops and (relay := _relay(code, symbol, path, module)) and not _defines(code, relay, name):
+            answer = _sees_in_module(code, symbol, relay, "", name, hops - 1)
+            answers.add(answer if relay.endswith(_INDEXES) else answer or None)
+        else:
             answers.add(None)
     return answers.pop() if len(answers) == 1 else None
+
+
+def _relay(code: Code, symbol: Symbol, path: str, module: str) -> str | None:
+    files = code.snapshot.blobs
+    indexes = (posixpath.join(folder, index) for folder in ancestors(symbol.path) for index in _INDEXES)
+    if index := next((i for i in indexes if i in files and i != path and means(module, path, i, files)), None):
+        return index
+    other = resolve(module, path, files)
+    return other if other and other != path and code.has_read(other) else None
+
+
+def _lacks(code: Code, path: str | None, name: str) -> bool:
+    """Whether importing all that a file has cannot bring the name, which may have moved there."""
+    if path is None or not code.text(path):
+        return False
+    return name not in code.text(path) and all(found.name != "*" for found in code.imports(path))
+
+
+def _defines(code: Code, path: str, name: str) -> bool:
+    lines = (line for line in code.lines(path) if name in line)
+    return any(looks_like_definition(line, name) or re.search(rf"\b{re.escape(name)}\s*=[^=]", line) for line in lines)
+
+
+def _is_default_export(code: Code, symbol: Symbol, name: str) -> bool:
+    exports = r"^(?:export default|module\.exports =)"
+    whole = rf"{exports} (?:(?:async |abstract )?(?:function|class) {re.escape(name)}\b|{re.escape(name)};?\s*$)"
+    return symbol.language.family == "js" and bool(re.search(whole, code.text(symbol.origin), re.MULTILINE))
 
 
 def _sees_in_go(code: Code, symbol: Symbol, path: str, through: str) -> bool | None:
     folder = posixpath.dirname(symbol.path)
     if not through:
         return posixpath.dirname(path) == folder and namespace(code.text(path)) == symbol.namespace
-    root = _nearest(code, symbol.path, "go.mod")
-    if root != _nearest(code, path, "go.mod"):
+    root = code.nearest(symbol.path, "go.mod")
+    if root != code.nearest(path, "go.mod"):
         return None  # Another module may pin an older version of this one.
     declared = re.search(r"(?m)^module\s+(\S+)", code.text(posixpath.join(root or "", "go.mod")))
     if not declared:
         return any(found.module.endswith(f"/{folder}") for found in _imports_of(code, path, through)) or None
     package = f"{declared[1]}/{folder.removeprefix(root or '').strip('/')}".strip("/")
     return any(found.module == package for found in _imports_of(code, path, through))
-
-
-def _sees_in_rust(code: Code, symbol: Symbol, path: str, through: str, name: str) -> bool | None:
-    first, *rest = (through or name).split(".")
-    imports = _imports_of(code, path, first) or [found for found in code.imports(path) if found.name == first]
-    crate = _nearest(code, symbol.path, "Cargo.toml")
-    if len({found.module for found in imports}) > 1 or crate != _nearest(code, path, "Cargo.toml"):
-        return None
-    written = [*filter(None, imports[0].module.split(".")), imports[0].name, *rest] if imports else [first, *rest]
-    modules = written if through else written[:-1]
-    if not modules:
-        return None
-    home, here = (re.sub(r"/(?:lib|main)$", "", module_path(file)) for file in (symbol.path, path))
-    root = posixpath.join(crate or "", "src")
-    starts = {"crate": [root], "self": [here], "super": [f"{here}/.."]}.get(modules[0])
-    steps = [".." if step == "super" else step for step in modules[bool(starts) :]]
-    return any(posixpath.normpath(posixpath.join(start, *steps)) == home for start in starts or (here, root)) or None
 
 
 def _sees_in_package(code: Code, symbol: Symbol, path: str, through: str, name: str) -> bool | None:
@@ -170,7 +197,3 @@ def _sees_in_package(code: Code, symbol: Symbol, path: str, through: str, name: 
     if symbol.language.family == "csharp" and here.startswith(f"{symbol.namespace}."):
         return True
     return any(found.module == symbol.namespace and found.name in ("*", name) for found in code.imports(path)) or None
-
-
-def _nearest(code: Code, path: str, name: str) -> str | None:
-    return next((folder for folder in ancestors(path) if posixpath.join(folder, name) in code.snapshot.blobs), None)

@@ -10,7 +10,8 @@ from nitless.core.text import count
 
 _VARIADIC = re.compile(r"\.\.\.|variadic|spread|splat|rest_pattern|forward")
 _VARIADIC_WORD = re.compile(r"\b(?:vararg|params) \w")
-_RECEIVER = re.compile(r"(?:&\s*(?:'\w+ )?)?(?:mut )?self\b(?!::)|this\s*:")
+_RECEIVER = re.compile(r"(?:&\s*(?:'\w+ )?)?(?:mut )?self\b(?!::)|this\s*:|this \w")
+_SPELLS_RECEIVER = ("rust", "typescript", "tsx", "csharp")
 _KEYWORD_ARGUMENT = re.compile(r"(?!object\s*: *[A-Z][\w.<>]*(?:\(.*\))? *\{)(\w+)\s*(?:=(?![=>~])|:(?![:=]))")
 _KEYWORD_HOLDERS = {"keyword_argument", "value_argument", "argument", "pair"}
 _NOT_COUNTED = {"block_parameter", "block_argument", "attribute_item", "receiver_parameter", "positional_separator"}
@@ -30,6 +31,7 @@ class Arguments(Struct, frozen=True):
     keywords: tuple[str, ...] = ()
     block: bool = False
     unknown: bool = False
+    may_be_hash: bool = False  # Ruby passes keywords as one last argument to a method that takes none.
 
 
 class Signature(Struct, frozen=True):
@@ -48,7 +50,7 @@ class Signature(Struct, frozen=True):
 
     def misfit(self, call: Arguments, *, extra_is_fine: bool = False) -> str | None:
         """How the call fails to fit, as words that follow "the call"."""
-        if call.unknown:
+        if call.unknown or (call.may_be_hash and not self.misfit(Arguments(call.positional + 1))):
             return None
         waiting = list(self.parameters)
         if call.block and waiting:
@@ -85,7 +87,7 @@ def read_signature(holder: SgNode, grammar: str, *, has_receiver: bool = False) 
         elif _VARIADIC.search(kinds) or (grammar in ("kotlin", "csharp") and _VARIADIC_WORD.search(text)):
             variadic, by_name_only = True, grammar in ("python", "kotlin")
             any_keyword |= grammar not in ("python", "ruby") or kind == "forward_parameter"
-        elif index == 0 and (has_receiver or (grammar in ("rust", "typescript", "tsx") and _RECEIVER.match(text))):
+        elif index == 0 and (has_receiver or (grammar in _SPELLS_RECEIVER and _RECEIVER.match(text))):
             receiver = True
         elif text != "void":
             optional = default_at is not None or "optional" in kind
@@ -99,6 +101,9 @@ def read_signature(holder: SgNode, grammar: str, *, has_receiver: bool = False) 
 def read_arguments(holder: SgNode, grammar: str) -> Arguments:
     if holder.kind() in ("generator_expression", "template_string"):
         return Arguments(1, unknown=holder.kind() == "template_string")
+    if holder.kind() == "token_tree":  # Inside a Rust macro, where the commas of closures and types are not told apart.
+        is_unclear = any(token.text()[0] in "|<" for token in holder.children())
+        return Arguments(len(list(_items(holder))), unknown=is_unclear)
     blocks = [child for child in holder.children() if child.kind() in _BLOCKS]
     if holder.kind() == "call_suffix":
         inner = next((child for child in holder.children() if child.kind() == "value_arguments"), None)
@@ -114,9 +119,10 @@ def read_arguments(holder: SgNode, grammar: str) -> Arguments:
     unknown = len(blocks) > 1 or _is_damaged(holder) or holder.text().startswith("[")
     unknown |= any(re.search(r"splat|spread|variadic|pack_exp|forward", item.kind()) for item in items)
     unknown |= any(item.kind() in _KEYWORD_HOLDERS and item.text().startswith(("*", "...")) for item in items)
-    unknown |= grammar == "ruby" and any(item.kind() == "pair" for item in items)  # They may be one hash.
+    pairs = sum(item.kind() == "pair" for item in items)
+    unknown |= grammar == "ruby" and pairs != len(keywords)
     unknown |= grammar == "go" and len(items) == 1 and items[0].kind() == "call_expression"  # It may give several.
-    return Arguments(len(items) - len(keywords), tuple(keywords), bool(blocks), unknown)
+    return Arguments(len(items) - len(keywords), tuple(keywords), bool(blocks), unknown, bool(pairs))
 
 
 def _items(holder: SgNode) -> Iterator[list[SgNode]]:

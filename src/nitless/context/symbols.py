@@ -12,7 +12,7 @@ from nitless.context.code import Trees
 from nitless.context.imports import namespace
 from nitless.context.languages import Language, language_of
 from nitless.context.names import is_distinctive
-from nitless.context.outline import Definition, Source, parse
+from nitless.context.outline import ATTRIBUTE, Definition, Source, parse
 from nitless.core.change import SYMLINK_MODE, FileDiff, Line
 from nitless.core.finding import Site
 
@@ -52,6 +52,12 @@ class Symbol(Struct, frozen=True, kw_only=True):
     @property
     def is_gone(self) -> bool:
         return self.how in ("removed", "renamed")
+
+    @property
+    def is_hidden(self) -> bool:
+        """Whether a JavaScript module still defines it, but no longer exports it."""
+        was, now = (any(found.is_exported for found in side) for side in (self.old, self.new))
+        return self.how == "signature" and was and not now and not self.definition.owner
 
     @property
     def changes_contract(self) -> bool:
@@ -120,6 +126,8 @@ def _only_bodies(file: FileDiff, around: list[Definition], source: Source) -> li
             return []
         if line.sign == "+" and place == inside.body_line or line.sign == "-" and place <= inside.body_line:  # noqa: RUF021
             return []
+        if line.sign == "-" and inside.is_constructor and source.language.dynamic and ATTRIBUTE.match(line.text):
+            return []
         edited[inside.qualified] = inside
     return list(edited.values())
 
@@ -138,7 +146,8 @@ def _compare(file: FileDiff, before: Source, after: Source, names: set[str]) -> 
     for key, was in old.items():
         now, first = new.get(key, []), was[0]
         owner_was, owner_now = types.get(first.qualified.rpartition(".")[0], (None, None))
-        if owner_was and not owner_now:
+        is_reopened = before.language.family == "ruby" and first.kind == "type"  # Its owner may be a mere namespace.
+        if owner_was and not owner_now and not is_reopened:
             continue  # Its type is gone, which says it all.
         if not now and not any(definition.line in deleted for definition in was):
             continue  # Its line is still there, so the parser has lost its way.
@@ -156,7 +165,9 @@ def _compare(file: FileDiff, before: Source, after: Source, names: set[str]) -> 
         else:
             continue
         new_name = added.pop(successor)[0].name if successor and how == "renamed" else ""
-        owner_changed = bool(owner_was and owner_now) and _headers(owner_was or []) != _headers(owner_now or [])
+        owner_changed = bool(owner_was and owner_now) and _lineage(owner_was or [], before) != _lineage(
+            owner_now or [], after
+        )
         if how != "body" or first.kind != "type":
             yield _symbol(how, file, before, was, now, new_name, owner_changed)
     for group in added.values():
@@ -233,6 +244,13 @@ def _grouped(definitions: Iterable[Definition]) -> dict[Key, list[Definition]]:
     for definition in definitions:
         groups[definition.qualified, definition.kind == "function" and bool(definition.owner)].append(definition)
     return dict(groups)
+
+
+def _lineage(types: list[Definition], source: Source) -> set[str]:
+    """What decides which members a type gets from elsewhere. A header may also hold properties of its own."""
+    if source.language.family not in ("jvm", "csharp"):
+        return _headers(types)
+    return {f"{found.header.partition(found.name)[0]}{found.bases}" for found in types}
 
 
 def _headers(definitions: Iterable[Definition]) -> set[str]:
