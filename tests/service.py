@@ -26,10 +26,9 @@ FINDS_THE_BUG = findings(finding("app.py", 2, BUG, title="Division by zero"), co
 class Process:
     """One `serve` or `worker`. Its log outlasts restarts."""
 
-    def __init__(self, folder, env, arguments):
-        self.env, self.arguments, self.port = env, arguments, free_port()
+    def __init__(self, folder, env, arguments, is_forked):
+        self.env, self.arguments, self.port, self.is_forked = env, arguments, free_port(), is_forked
         self.url, self.log_file = f"http://127.0.0.1:{self.port}", folder / f"log-{self.port}"
-        self.is_forked = False
         self.http, self.child = httpx2.Client(base_url=self.url, timeout=60, trust_env=False), None
 
     def start(self, wait=True, **settings):
@@ -71,8 +70,8 @@ class Process:
 
 
 class Deployment(Process):
-    def __init__(self, folder, env, arguments):
-        super().__init__(folder, env, arguments)
+    def __init__(self, folder, env, arguments, is_forked):
+        super().__init__(folder, env, arguments, is_forked)
         self.data = folder / "data"
         self.env["NITLESS_DATA_DIR"] = str(self.data)
         self.engine = new_engine(database_url(env.get("NITLESS_DATABASE_URL"), self.data))
@@ -84,9 +83,7 @@ class Deployment(Process):
     def worker(self, name, **settings):
         """As if on another host: it has its own data folder."""
         env = self.env | variables(settings) | {"NITLESS_DATA_DIR": str(self.data.with_name(name))}
-        worker = Process(self.data.parent, env, ["worker", *self.arguments[1:]])
-        worker.is_forked = self.is_forked
-        return worker
+        return Process(self.data.parent, env, ["worker", *self.arguments[1:]], self.is_forked)
 
     def watch(self, repo, name=None):
         repo.add_hook(f"{self.url}/webhooks/{name or repo.site.kind}", SECRET)
@@ -132,15 +129,15 @@ def variables(settings):
     return {f"NITLESS_{name.upper()}": str(value) for name, value in settings.items()}
 
 
-def deployment(folder, env, config=None, **settings):
-    """Not yet started. `config` is the text of the operator's file."""
+def deployment(folder, env, config=None, *, forked=False, **settings):
+    """Not yet started. `config` is the text of the operator's file. A `forked` one starts sooner."""
     usual = {"webhook_secret": SECRET, "repositories": "maintainer/*", "push_quiet_seconds": 0, "verify": False}
     arguments = ["serve"]
     if config is not None:
         (folder / "nitless.toml").write_text(config)
         arguments += ["--config", str(folder / "nitless.toml")]
     chosen = {name: value for name, value in (usual | settings).items() if value is not None}
-    return Deployment(folder, env | variables(chosen), arguments)
+    return Deployment(folder, env | variables(chosen), arguments, forked)
 
 
 @pytest.fixture
@@ -149,8 +146,7 @@ def serve(tmp_path, model):
     with ExitStack() as stack:
 
         def start(site, env=None, config=None, **settings):
-            made = deployment(tmp_path, (env or site.env()) | model.env(), config, **settings)
-            made.is_forked = True
+            made = deployment(tmp_path, (env or site.env()) | model.env(), config, forked=True, **settings)
             return stack.enter_context(closing(made)).start()
 
         yield start

@@ -3,7 +3,7 @@
 import threading
 from dataclasses import replace
 
-from nitless.store import spend
+from nitless.store import reviews, spend
 from tests.fakes.model import calls
 from tests.service import FINDS_THE_BUG, hosted, open_bug
 from tests.sites import eventually
@@ -54,6 +54,20 @@ def test_a_cap_below_the_price_of_one_call_is_not_called_used_up(github, work, m
     service.reaches(pr, "waiting")
 
     assert ("until that cap is raised" in pr.comments()[0].body, model.requests) == (True, [])
+
+
+def test_the_cap_for_a_pull_request_holds_although_nothing_is_posted(github, work, model, serve):
+    model.always(replace(FINDS_THE_BUG, cost=1))
+    service = serve(github, post=False, max_pr_cost_usd=1, **PRICES)
+    pr = open_bug(service.watch(hosted(github, work)))
+    service.reaches(pr, "complete")
+
+    work.commit({"other.py": "value = 2\n"})
+    pr.push()
+
+    service.reaches(pr, "complete", "partial")
+    assert "Earlier reviews used $1.00" in service.read(reviews.report_of, service.reviews(pr)[1].id).notices[-1]
+    assert len(model.requests) == 1
 
 
 def test_a_review_that_meets_the_cap_halfway_keeps_what_it_paid_for(github, work, model, serve):

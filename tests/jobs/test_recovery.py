@@ -137,7 +137,8 @@ def test_another_worker_takes_over_from_one_that_died_or_froze(github, work, mod
         os.kill(service.child.pid, fate)
         service.reaches(pr, "complete")
         first.after.set()
-        os.kill(service.child.pid, signal.SIGCONT)
+        if fate == signal.SIGSTOP:
+            os.kill(service.child.pid, signal.SIGCONT)
         status = service.child.wait(60)
 
     assert status == (3 if fate == signal.SIGSTOP else -signal.SIGKILL)

@@ -36,6 +36,7 @@ def test_metrics_name_a_repository_only_to_the_holder_of_the_token(github, work,
     log = service.log_file.read_text()
     assert all(json.loads(line)["level"] for line in log.splitlines())
     assert sorted(line["pull"] for line in service.logged("review ended")) == [pr.url for pr in pulls]
+    assert {file.stat().st_mode & 0o777 for file in service.data.glob("nitless.db*")} == {0o600}
     stored = b"".join(file.read_bytes() for file in service.data.rglob("*") if file.is_file()).decode("latin-1")
     for secret in (SECRET, model.key, github.tokens["bot"]):
         assert secret not in log + full + stored + pulls[0].comments()[0].body

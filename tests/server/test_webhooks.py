@@ -86,8 +86,21 @@ def test_events_out_of_order_review_the_newest_head_once(github, work, model, se
     assert (service.reviews(pr)[0].head, len(model.requests)) == (pr.head, 1)
 
 
+def test_the_events_of_one_pull_request_are_decided_in_the_order_they_came(github, work, serve):
+    service, pr = serve(github), open_bug(hosted(github, work))
+    for _ in range(12):
+        pr.comment("!review", by="stranger")
+
+    for event in github.events[-12:]:
+        service.send(*event.signed(SECRET))
+
+    service.decides(pr, "user_not_allowed", times=12)
+    in_turn = sa.select(trail.decisions.c.event_id).order_by(trail.decisions.c.decided_at)
+    assert service.read(lambda db: db.scalars(in_turn).all()) == list(range(1, 13))
+
+
 def test_an_event_for_a_deleted_pull_request_ends_in_a_reason(gitea, work, serve):
-    service = serve(gitea, push_quiet_seconds=2)
+    service = serve(gitea)
     pr = open_bug(service.watch(hosted(gitea, work)))
     service.reaches(pr, "complete")
     gitea.fail("GET", rf"{pr.path}$", status=404)

@@ -118,7 +118,8 @@ def take_in(db: sa.Connection, service: Service, site: str, delivery: events.Del
     if isinstance(event, events.Unknown):
         record(db, service, event_id, event, "", Decision("unknown_event", event.name))
     else:
-        topic, name = events.topic_of(event), f"event-{event_id}"
+        # On SQLite the queue orders the jobs of one second by name.
+        topic, name = events.topic_of(event), f"event-{event_id:012}"
         service.put(db, HandleEvent(name=name, lane=lane_of(topic) if topic else name, event_id=event_id))
     return True
 

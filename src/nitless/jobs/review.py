@@ -20,6 +20,7 @@ from nitless.jobs.metering import CapReached, Meter
 from nitless.jobs.service import Service
 from nitless.jobs.stops import Stopped
 from nitless.policy.triggers import CLOSED, MODE_OFF, OUT_OF_SCOPE, Rules, same_commit
+from nitless.publish.history import Record
 from nitless.publish.publication import Outcome
 from nitless.publish.publisher import Publisher
 from nitless.publish.sanitise import prose
@@ -150,7 +151,12 @@ class _Round:
             if self._posts and self._review.check_handle is None:
                 await self._update(check_handle=await flow.open_check())
             with self._service.caches.using(pull.ref.repo):
-                return await flow.examine(await flow.record())
+                return await flow.examine(await self._with_all_spend(await flow.record()))
+
+    async def _with_all_spend(self, record: Record) -> Record:
+        """The status comment lacks what was cancelled or never posted, and any writer can delete it."""
+        spent = await self._store.read(reviews.spent_on, self._review.ref)
+        return replace(record, ledger=replace(record.ledger, charged=max(record.ledger.charged, spent)))
 
     async def _connected(self) -> PullReview:
         return self._flow or PullReview(self._forge, await self._pull(), self._service.host(self._rules), self._secret)

@@ -5,7 +5,9 @@ import functools
 import logging
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from pathlib import Path
 
+import sqlalchemy as sa
 from filelock import FileLock, Timeout
 
 from nitless.core.errors import UsageError
@@ -24,7 +26,7 @@ from nitless.jobs.sessions.turns import RunTurn
 from nitless.jobs.waiting import keep_waking
 from nitless.net.client import new_client
 from nitless.store import presence
-from nitless.store.database import StoreError, database_url, migrate, new_engine
+from nitless.store.database import StoreError, database_url, is_missing_file, migrate, new_engine
 
 log = logging.getLogger(__name__)
 
@@ -54,8 +56,7 @@ async def working(
     config: Config, before_using: Callable[[Config], None]
 ) -> AsyncIterator[tuple[Service, list[asyncio.Task[None]]]]:
     """Yields the service and its loops. A loop never ends unless the process must."""
-    config.data_folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    engine = new_engine(database_url(config.service.database_url, config.data_folder))
+    engine = _open_database(config)
     alone = engine.dialect.name == "sqlite"
     async with AsyncExitStack() as stack:
         if alone:
@@ -78,6 +79,14 @@ async def working(
             yield service, loops
         finally:
             await _drain(service, loops)
+
+
+def _open_database(config: Config) -> sa.Engine:
+    config.data_folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    url = database_url(config.service.database_url, config.data_folder)
+    if is_missing_file(url):
+        Path(str(url.database)).touch(mode=0o600)  # It quotes private code, and the folder may be open to all.
+    return new_engine(url)
 
 
 async def _drain(service: Service, loops: list[asyncio.Task[None]]) -> None:

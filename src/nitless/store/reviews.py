@@ -136,6 +136,11 @@ def update(db: sa.Connection, review_id: int, /, **values: Any) -> bool:
     return bool(db.execute(reviews.update().where(reviews.c.id == review_id, active()).values(values)).rowcount)
 
 
+def spent_on(db: sa.Connection, ref: PullRef) -> float:
+    """By the reviews that have ended."""
+    return db.scalar(sa.select(sa.func.sum(reviews.c.usd)).where(of_pull(ref))) or 0.0
+
+
 def count_active(db: sa.Connection) -> dict[str, int]:
     query = sa.select(reviews.c.state, sa.func.count().label("reviews")).where(active()).group_by(reviews.c.state)
     return dict.fromkeys(ACTIVE, 0) | {row.state: row.reviews for row in db.execute(query)}

@@ -57,9 +57,8 @@ def today(db: sa.Connection, repo: RepoRef, caps: Caps) -> tuple[Tally, Tally]:
         for condition in (settled, ~settled, here & settled, here & ~settled)
     ]
     row = db.execute(sa.select(*sums).where(charges.c.made_at >= start_of_day())).one()
-    return Tally("daily_cap_usd", caps.deployment, *row[:2]), Tally(
-        "repository_daily_cap_usd", caps.repository, *row[2:]
-    )
+    deployment = Tally("daily_cap_usd", caps.deployment, *row[:2])
+    return deployment, Tally("repository_daily_cap_usd", caps.repository, *row[2:])
 
 
 def total_today(db: sa.Connection) -> float:

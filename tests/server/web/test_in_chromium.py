@@ -70,7 +70,7 @@ def unstarted(tmp_path):
 
 @pytest.fixture
 def service(gitea, model, unstarted):
-    service = unstarted(gitea.env() | model.env(), operators="maintainer")
+    service = unstarted(gitea.env() | model.env(), forked=True, operators="maintainer")
     service.env["GITEA_CLIENT_ID"], service.env["GITEA_CLIENT_SECRET"] = oauth_client(gitea, service)
     return service.start()
 
@@ -166,7 +166,7 @@ def test_a_first_start_leads_from_the_link_to_a_working_bot(gitea, work, model, 
 
 def test_one_click_on_github_makes_the_app_that_also_signs_people_in(github, work, unstarted, window):
     hosted(github, work)
-    service = unstarted({}, **NOTHING_SET).start()
+    service = unstarted({}, forked=True, **NOTHING_SET).start()
     page = window(service)
     page.goto(first_link(service))
     press(page, "Continue as an operator")

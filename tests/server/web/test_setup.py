@@ -46,7 +46,7 @@ def test_a_login_or_a_name_on_one_forge_gives_nothing_on_another(github, work, s
 
 
 def test_what_is_typed_in_is_known_to_the_commands_and_blanked_in_the_log(github, work, model, visitor, tmp_path):
-    with closing(deployment(tmp_path, {}, repositories=None, webhook_secret=None)) as service:
+    with closing(deployment(tmp_path, {}, forked=True, repositories=None, webhook_secret=None)) as service:
         host, repo = with_link(visitor(service.start()), service), service.watch(hosted(github, work))
         host.send_form("/setup/forge", kind="github", url=github.url, token=github.tokens["bot-account"])
         host.send_form("/setup/webhook", secret=SECRET)
