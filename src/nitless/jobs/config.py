@@ -129,6 +129,10 @@ def merged(sources: Sequence[tuple[str, Values]]) -> Values:
     return values
 
 
+def webhook_variable(forge_name: str) -> str:
+    return f"NITLESS_{forge_name.upper()}_WEBHOOK_SECRET"
+
+
 def load_config(path: Path | None, env: Mapping[str, str], flags: Mapping[str, Any] | None = None) -> Config:
     """A flag beats a variable, which beats the top of the file. Every mistake shows now, not at the first event."""
     return _config(read_toml(path) if path else {}, str(path), flags, env)
@@ -182,7 +186,7 @@ def _forge(name: str, table: Values, env: Mapping[str, str], shared_secret: str 
         raise UsageError(f"The forge {name} has no token. Set {prefix}{row.token_variables[0]}.")
     if (site := site_for(kind, own)) is None:
         raise UsageError(f"The forge {name} has a token but no address. Set {prefix}{row.url_variable}.")
-    secret = env.get(f"NITLESS_{name.upper()}_WEBHOOK_SECRET", "").strip() or shared_secret
+    secret = env.get(webhook_variable(name), "").strip() or shared_secret
     overrides = _overrides(table, source)
     values = _values(table, BY_REPOSITORY, source)
     return ForgeConfig(

@@ -21,7 +21,7 @@ from nitless.jobs.liveness import Liveness
 from nitless.jobs.metrics import Metrics
 from nitless.jobs.queue import Queue
 from nitless.jobs.stops import Stops
-from nitless.jobs.stored import stored_variables
+from nitless.jobs.stored import stored_variables, unbeaten
 from nitless.net.retry import Patience
 from nitless.policy.access import is_trigger_user
 from nitless.policy.triggers import Rules
@@ -59,10 +59,7 @@ class Service:
         }
 
     def config_with(self, variables: Mapping[str, str]) -> Config:
-        """A real variable beats a stored one."""
-        env = self.started_with.env
-        unbeaten = {name: value for name, value in variables.items() if not env.get(name, "").strip()}
-        config = self.started_with.with_env({**env, **unbeaten})
+        config = self.started_with.with_env({**self.started_with.env, **unbeaten(variables, self.started_with)})
         self.before_using(config)
         return config
 

@@ -5,8 +5,12 @@ from collections.abc import Mapping
 import msgspec
 import sqlalchemy as sa
 
+from nitless.forges.connect import has_credentials, site_for
+from nitless.forges.kinds import KINDS, Kind
+from nitless.jobs.config import Config, webhook_variable
 from nitless.store.secrets import Vault
 
+ENDPOINT_SETTINGS = ("base_url", "api_key", "extra_headers")
 _NAME = "variables"
 
 
@@ -16,3 +20,20 @@ def stored_variables(db: sa.Connection, vault: Vault) -> dict[str, str]:
 
 def store_variables(db: sa.Connection, vault: Vault, variables: Mapping[str, str]) -> None:
     vault.put(db, _NAME, msgspec.json.encode(variables).decode())
+
+
+def of_forge(variables: Mapping[str, str], kind: Kind) -> list[str]:
+    return [name for name in variables if name.startswith((f"{kind.name.upper()}_", webhook_variable(kind.name)))]
+
+
+def unbeaten(stored: Mapping[str, str], host: Config) -> dict[str, str]:
+    """A real variable beats a stored one. A stored address and its secrets fall together: no secret changes address."""
+    beaten = [name for name in stored if host.env.get(name, "").strip()]
+    for kind in KINDS.values():
+        is_named = has_credentials(kind.name, host.env) or kind.url_variable in beaten
+        if is_named and stored.get(kind.url_variable) not in (None, site_for(kind.name, host.env)):
+            beaten += of_forge(stored, kind)
+    is_named = any(host.values.get(name) for name in ENDPOINT_SETTINGS)
+    if is_named and stored.get("NITLESS_BASE_URL") not in (None, host.values.get("base_url")):
+        beaten += ["NITLESS_BASE_URL", "NITLESS_API_KEY"]
+    return {name: value for name, value in stored.items() if name not in beaten}

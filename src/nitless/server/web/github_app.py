@@ -13,6 +13,7 @@ from nitless.forges.github.app_key import APP_ID, KEY_TEXT
 from nitless.forges.github.manifest import convert_manifest, manifest, manifest_form_url
 from nitless.forges.kinds import KINDS
 from nitless.forges.oauth import client_variables
+from nitless.jobs.config import webhook_variable
 from nitless.server.web import variables
 from nitless.server.web.setup import fresh_start
 from nitless.server.web.setup_pages import form_of
@@ -52,7 +53,7 @@ async def come_back(visit: Visit) -> Response:
     changes |= {
         APP_ID: str(app.id),
         KEY_TEXT: app.pem,
-        variables.webhook_variable(_KIND.name): app.webhook_secret or "",
+        webhook_variable(_KIND.name): app.webhook_secret or "",
     }
     await variables.save(
         visit, changes | dict(zip(client_variables(_KIND.name), (app.client_id, app.client_secret), strict=True))

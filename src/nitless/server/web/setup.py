@@ -9,6 +9,8 @@ from nitless.core.pulls import RepoRef
 from nitless.forges.connect import site_for, web_address
 from nitless.forges.kinds import KINDS, Kind
 from nitless.forges.oauth import client_variables
+from nitless.jobs.config import webhook_variable
+from nitless.jobs.stored import of_forge
 from nitless.llm.endpoint import VENDORS
 from nitless.policy.scope import repository_pattern
 from nitless.server.web import settings, variables
@@ -42,8 +44,9 @@ def fresh_start(visit: Visit, kind: Kind, site: str) -> dict[str, str]:
     service = visit.service
     if variables.is_forge_fixed(service.started_with, kind):
         raise UsageError(f"{kind.title} is set up by variables where nitless runs. Change it there.")
-    is_same = site_for(kind.name, service.config.env) == site
-    return {} if is_same else variables.of_forge(service.variables, kind) | {kind.url_variable: site}
+    if site_for(kind.name, service.config.env) != site:
+        return dict.fromkeys(of_forge(service.variables, kind), "") | {kind.url_variable: site}
+    return {} if service.config.env.get(kind.url_variable, "").strip() else {kind.url_variable: site}
 
 
 @form_of("forge")
@@ -51,7 +54,7 @@ async def set_webhook_secret(visit: Visit) -> Response:
     site, secret = chosen_site(visit), visit.typed("secret")
     if not site or len(secret) < _SHORTEST_SECRET:
         raise UsageError(f"Connect a forge, and give a secret of at least {_SHORTEST_SECRET} characters.")
-    await variables.save(visit, {variables.webhook_variable(visit.service.config.forges[site].name): secret})
+    await variables.save(visit, {webhook_variable(visit.service.config.forges[site].name): secret})
     return visit.go("/setup/model", site=site)
 
 

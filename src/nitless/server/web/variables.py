@@ -11,17 +11,13 @@ from nitless.core.errors import UsageError
 from nitless.forges.kinds import Kind
 from nitless.forges.oauth import client_variables
 from nitless.jobs.config import Config
-from nitless.jobs.stored import store_variables, stored_variables
+from nitless.jobs.stored import ENDPOINT_SETTINGS, store_variables, stored_variables, unbeaten
 from nitless.llm.endpoint import VENDORS
 from nitless.server.web.visit import Visit
 from nitless.store import audit
 from nitless.store.database import lock
 
 MODEL_VARIABLES = ("NITLESS_BASE_URL", "NITLESS_API_KEY", *(vendor.key_variable for vendor in VENDORS))
-
-
-def webhook_variable(forge_name: str) -> str:
-    return f"NITLESS_{forge_name.upper()}_WEBHOOK_SECRET"
 
 
 def is_forge_fixed(started_with: Config, kind: Kind) -> bool:
@@ -31,15 +27,8 @@ def is_forge_fixed(started_with: Config, kind: Kind) -> bool:
 
 
 def is_model_fixed(started_with: Config) -> bool:
-    in_file = any(
-        values.get(name) for values in started_with.every_layer() for name in ("base_url", "api_key", "extra_headers")
-    )
+    in_file = any(values.get(name) for values in started_with.every_layer() for name in ENDPOINT_SETTINGS)
     return in_file or any(started_with.env.get(name, "").strip() for name in MODEL_VARIABLES)
-
-
-def of_forge(variables: Mapping[str, str], kind: Kind) -> dict[str, str]:
-    """Empties whatever is stored for a kind of forge."""
-    return {name: "" for name in variables if name.startswith((f"{kind.name.upper()}_", webhook_variable(kind.name)))}
 
 
 def put(db: sa.Connection, visit: Visit, changes: Mapping[str, str]) -> Config:
@@ -49,7 +38,7 @@ def put(db: sa.Connection, visit: Visit, changes: Mapping[str, str]) -> Config:
         if value and service.started_with.env.get(name, "").strip() not in ("", value):
             raise UsageError(f"{name} is set where nitless runs, and that wins. Change it there.")
     lock(db, "variables")
-    before = stored_variables(db, service.vault)
+    before = unbeaten(stored_variables(db, service.vault), service.started_with)
     variables = {name: value for name, value in {**before, **changes}.items() if value}
     config = service.config_with(variables)
     service.connect(config)
