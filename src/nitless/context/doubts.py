@@ -36,8 +36,10 @@ _MAKES_NAMES = re.compile(
 _EXAMPLES = re.compile(r"(?:^|/)(?:samples?|examples?|demos?|docs?|templates?)/", re.IGNORECASE)
 _SHIM = re.compile(r"compat|polyfill|shim|backport|missing|fallback|\bport\b|\bstd[a-z]+\.h", re.IGNORECASE)
 _EXPORTS_UNSEEN = re.compile(
-    r"export \*|export =|exports\[|\((?:module\.)?exports\b|exports = (?!\{)|exports = \{[^}]*\.\.\."
+    r"export\n|export (?:\*|=|default \{)|exports\[|\((?:module\.)?exports\b|exports = (?!\{)|(?s:exports = \{.*\.\.\.)"
 )
+_DERIVES_METHODS = re.compile(r"derive\([^)]*(?:[bB]uilder|etters|\bnew|Deref|Parser|Enum|Variant|Accessor|Iter)")
+_LONE_MACRO = re.compile(r"(?:^|[{;])\s*[A-Z_]{4,}(?:\(.*\))?\s*(?:;|$)")
 _OWN_NEW = re.compile(r"def (?:self\.)?new\b|\bprepend\b|:new\b")
 _ENUMS = {"Enum", "IntEnum", "StrEnum", "Flag", "IntFlag"}
 _MAX_FORGOTTEN_FILES = 6
@@ -94,7 +96,20 @@ class Doubts:
             return "a library may define it"
         if language.dynamic and (MAKES_MEMBERS if is_member else _MAKES_GLOBALS).search(self._code.text(symbol.origin)):
             return "it may be made at run time"
-        return self._supplied_by_the_change(symbol) or self._still_named(symbol)
+        return self._supplied_by_its_file(symbol) or self._supplied_by_the_change(symbol) or self._still_named(symbol)
+
+    def _supplied_by_its_file(self, symbol: Symbol) -> str | None:
+        definition, grammar, text = symbol.definition, symbol.language.grammar, self._code.text(symbol.origin)
+        if definition.is_exported and _EXPORTS_UNSEEN.search(text):
+            return "its file may export it in another way"
+        if grammar == "javascript" and definition.owner and definition.kind == "value" and not symbol.new_name:
+            return "a field needs no definition"
+        if grammar == "kotlin" and symbol.term.startswith(("get", "set", "is")) and definition.kind == "function":
+            return "a property stands for it" if _as_property(symbol.term).search(text) else None
+        if grammar == "rust" and definition.owner and definition.kind == "function" and _DERIVES_METHODS.search(text):
+            return "it may be derived"
+        is_generated = grammar == "csharp" and not is_distinctive(symbol.term) and "partial " in text
+        return "a generator may make it" if is_generated and definition.owner else None
 
     def _is_standard(self, symbol: Symbol) -> bool:
         """Our definition may have been a stand-in for the platform's. It likely was if its uses are left everywhere."""
@@ -106,7 +121,7 @@ class Doubts:
 
     def _supplied_by_the_change(self, symbol: Symbol) -> str | None:
         name = re.escape(symbol.term)
-        as_property = re.compile(rf"(?i)\bva[lr] (?:is)?{re.sub('^(?:get|set|is)', '', name)}\b|JvmName\(\"{name}\"")
+
         may_move_out = symbol.language.scope != "module" and symbol.language.family != "go"  # Its uses need no edit.
         is_type_or_free = symbol.definition.kind == "type" or not symbol.definition.owner
         for path, text in self._added:
@@ -116,7 +131,7 @@ class Doubts:
                 return "its file gained a source of names"
             if family_of(path) != symbol.language.family and re.search(rf"(?:\b|-D){name}\b", text):
                 return "the build or a generator may make it"
-            if symbol.language.grammar == "java" and path.endswith(".kt") and as_property.search(text):
+            if symbol.language.grammar == "java" and path.endswith(".kt") and _as_property(symbol.term).search(text):
                 return "a Kotlin property stands for it"
         return None
 
@@ -136,21 +151,14 @@ class Doubts:
         return None
 
     def _still_exported(self, symbol: Symbol) -> str | None:
-        text = self._code.text(symbol.origin)
-        if ".d." in symbol.origin or _EXPORTS_UNSEEN.search(text) or any(found.conditional for found in symbol.old):
-            return "its file may export it in another way"
-        source, own = self._code.source(symbol.origin), {found.line for found in symbol.new}
+        source = self._code.source(symbol.origin)
         if source is None or source.root.find(kind="ERROR"):
             return "its file cannot be parsed"
+        if ".d." in symbol.origin or _EXPORTS_UNSEEN.search(source.text) or any(d.conditional for d in symbol.old):
+            return "its file may export it in another way"
         exports = source.root.find_all(any=[{"kind": "export_clause"}, {"kind": "assignment_expression"}])
-        named = (
-            node.text() for node in exports if node.range().start.line + 1 not in own and symbol.term in node.text()
-        )
-        return (
-            "its file may export it in another way"
-            if any(text[0] == "{" or "exports" in text for text in named)
-            else None
-        )
+        texts = (text for node in exports if symbol.term in (text := node.text()))
+        return "it is exported further on" if any(text[0] == "{" or "exports" in text for text in texts) else None
 
     def _takes_more(self, symbol: Symbol) -> str | None:
         """The signature that we read may not be the one that callers get."""
@@ -188,10 +196,17 @@ class Doubts:
 
     def _inherited(self, symbol: Symbol) -> str | None:
         definition, language = symbol.definition, symbol.language
+        if definition.is_constructor and language.family == "swift":
+            is_alone = self._rivals.ancestors(symbol) == set() and not self._rivals.is_extended(symbol)
+            return None if is_alone else "a protocol may supply an initializer"
         if not definition.owner or definition.is_constructor or not (symbol.is_gone or language.overloads):
             return None
         is_field = definition.kind == "value" and language.grammar == "java"
-        if not language.dynamic and (is_field or _FIXED_MEMBER.search(definition.header.partition("(")[0])):
+        is_fixed = is_field or _FIXED_MEMBER.search(definition.header.partition("(")[0])
+        may_be_foreign = language.family == "swift" and f"extension {definition.owner}" in self._code.text(
+            symbol.origin
+        )
+        if is_fixed and not (language.dynamic or may_be_foreign):
             return None
         if symbol.term.isupper() and _ENUMS.intersection(symbol.owner_bases):
             return None
@@ -212,9 +227,16 @@ class Doubts:
         return [(path, text) for path, text in lines if not is_comment(text)]
 
 
+def _as_property(accessor: str) -> re.Pattern[str]:
+    name = re.escape(accessor)
+    return re.compile(rf"(?i)\bva[lr] (?:is)?{re.sub('^(?:get|set|is)', '', name)}\b|JvmName\(\"{name}\"")
+
+
 def _brings_names(symbol: Symbol, line: str) -> bool:
     """An import gives no type a new member, but it may stand for a nested type, or bring an extension."""
     definition = symbol.definition
+    if symbol.language.family == "c" and definition.owner and _LONE_MACRO.search(line):
+        return True  # A macro may stand for members.
     is_fixed = (
         definition.owner
         and definition.kind != "type"
@@ -229,6 +251,8 @@ def _may_mean_another(symbol: Symbol, use: Reference) -> str | None:
         return "it may be a copy"
     if not (symbol.is_gone and definition.owner):
         return None
+    if language.grammar in ("kotlin", "swift", "cpp") and not (use.qualifier or is_distinctive(symbol.term)):
+        return "a library may have a function of the name"
     if language.family == "ruby" and definition.kind == "type" and not use.qualifier:
         is_common = not is_distinctive(symbol.term) or symbol.term.endswith("Error")
         return "a library may have a constant of the name" if is_common or not symbol.new_name else None

@@ -128,7 +128,7 @@ LANGUAGES = (
         extensible=True,
         builtins="Result Option Box Vec String Ok Err Some None drop default clone from into to_string try_from eq"
         " ne cmp partial_cmp lt le gt ge min max clamp hash fmt borrow borrow_mut to_owned try_into serialize"
-        " deserialize",
+        " deserialize from_str",
     ),
     _JAVA,
     replace(
@@ -159,7 +159,7 @@ LANGUAGES = (
         overloads=True,
         implicit_self=True,
         extensible=True,
-        builtins="ToString Equals GetHashCode GetType Deconstruct",
+        builtins="ToString Equals GetHashCode GetType Deconstruct Should",
     ),
     Language(
         grammar="ruby",
@@ -170,7 +170,11 @@ LANGUAGES = (
         constructor="initialize",
         implicit_self=True,
         dynamic=True,
-        builtins="to_s inspect hash dup clone freeze name new send format open test select print warn raise eql? nil?",
+        builtins="to_s inspect hash dup clone freeze name new send format open test select print warn raise eql? nil?"
+        " abort binding caller catch class display exec exit extend fail fork gets itself lambda load loop method"
+        " methods object_id pp printf proc putc puts rand require sleep spawn sprintf system tap then throw trap"
+        " to_enum enum_for frozen? is_a? kind_of? equal? respond_to? to_json to_yaml as_json blank? present?"
+        " presence try to_param CGI CSV ENV ERB IO JSON URI YAML",
     ),
     Language(
         grammar="php",

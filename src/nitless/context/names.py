@@ -22,6 +22,10 @@ _DEPENDENCY = re.compile(r'(?i)package|depend|artifact|implementation|module|(?:
 _QUALIFIER = re.compile(r"([)\]>}\"'`?!]|\.\.)?((?:[\w$@]+[?!]{0,2}\s*(?:[?&]?\.|->|::|\\)\s*)*)$")
 _SEPARATOR = re.compile(r"[?!]*\s*(?:[?&]?\.|->|::|\\)\s*")
 _MEMBER_SIGN = re.compile(r"(?:(?<!\.)\.|->|::|\\)$")
+_DEFINES = re.compile(r"\b(?:def|fn|fun|func|function|class|interface|trait|enum|define|sub|proc) +(?:self\.|[*&])?$")
+_DEFINES_AT_TOP = re.compile(r"func \([^()]*\) $|(?:export )?(?:type|const|let|var|(?:pub )?struct) $")
+_RETURN_TYPE = re.compile(r"\s*(?:[\w:<>,\[\]?@]+[ *&]+)+(?:\w+::)?")
+_STATEMENT = re.compile(r"\b(?:return|new|else|throw|await|yield|if|not|and|or|in|go|defer|assert|case)\b")
 SELF = frozenset({"self", "this", "cls", "static", "Self"})
 
 
@@ -88,12 +92,8 @@ def qualifier(before: str) -> str:
 def looks_like_definition(line: str, name: str) -> bool:
     """A guess that needs no parser."""
     before, _, after = line.partition(name)
-    if re.search(
-        r"\b(?:def|fn|fun|func|function|class|interface|trait|enum|define|sub|proc) +(?:self\.|[*&])?$", before
-    ):
+    if _DEFINES.search(before) or _DEFINES_AT_TOP.match(before):
         return True
-    if re.match(r"func \([^()]*\) $|(?:export )?(?:type|const|let|var|(?:pub )?struct) $", before):
-        return True
-    declares = re.fullmatch(r"\s*(?:[\w:<>,\[\]?@]+[ *&]+)+(?:\w+::)?", before)
-    is_statement = re.search(r"\b(?:return|new|else|throw|await|yield|if|not|and|or|in|go|defer|assert|case)\b", before)
-    return bool(declares and not is_statement and after.startswith("(") and not before.rstrip().endswith((",", ":")))
+    if not after.startswith("(") or before.rstrip().endswith((",", ":")):
+        return False
+    return bool(_RETURN_TYPE.fullmatch(before) and not _STATEMENT.search(before))

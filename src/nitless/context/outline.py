@@ -18,10 +18,11 @@ _MAX_DEPTH = 60
 _CHECKED = "<checked by nitless>"
 _LOOKS_LIKE_CPP = re.compile(r"\n[ \t]*(?:class \w|namespace[ \n]|template ?<|public:)|\bstd::")
 _WRAPPERS = {"decorated_definition", "export_statement", "template_declaration", "lexical_declaration"}
+_WRAPPERS |= {"variable_declaration", "ambient_declaration"}
 _FUNCTION_VALUES = {"arrow_function", "function_expression", "generator_function"}
 _BRANCHES = {"preproc_if", "preproc_ifdef", "if_statement", "try_statement", "ERROR"}
 _INCLUDE_GUARD = re.compile(r"#ifndef (\w+_H\w*)\s+#define \1\s*\n")
-_EXPORT = re.compile(r"export (?!default)|(?:module\.)?exports\.")
+_EXPORT = re.compile(r"(?:@.*\s+)*export\s+(?!default)|(?:module\.)?exports\.")
 ATTRIBUTE = re.compile(r"\s*(?:self|this)\.(\w+)\s*(?::[^=\n]+)?=(?!=)")
 
 warnings.filterwarnings("ignore", module=_CHECKED)

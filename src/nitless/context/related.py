@@ -134,9 +134,12 @@ def _likelihood(code: Code, trace: Trace, symbol: Symbol, hit: Hit, guess: float
     answers = {reaches(code, symbol, hit.path, hit.line, through, deep=False) for through in throughs}
     if True in answers:
         return 1
-    if None not in answers:
-        return guess * (0.45 if symbol.changes_contract else 0.2)  # A copy may need the same edit.
     receivers = {through.rpartition(".")[2] for through in throughs} - SELF - {""}
+    is_member_use = (
+        owner and receivers - {owner} and not symbol.definition.is_constructor
+    )  # Its type may be an interface.
+    if None not in answers and not (is_member_use and symbol.changes_contract and owner in code.text(hit.path)):
+        return guess * (0.45 if symbol.changes_contract else 0.2)  # A copy may need the same edit.
     if any((receiver, term) in trace.edited_uses for receiver in receivers):
         return 0.9
     kin = [name for name in (owner, *symbol.owner_bases) if name]

@@ -15,7 +15,8 @@ from nitless.context.uses import Trace
 from nitless.git.search import Hit
 
 MAKES_MEMBERS = re.compile(
-    r"def __getattr(?:ibute)?__|\bsetattr\((?:self|cls)|__dict__\.update|method_missing|define_method|class_eval"
+    r"def __getattr(?:ibute)?__|\bsetattr\((?:self|cls)|method_missing|define_method|class_eval"
+    r"|__dict__(?:\.update|\[| =)|\bvars\(self"
     r"|function __(?:call|callStatic|get)\b|\bnew Proxy\b|Object\.(?:assign|defineProperty)|\[\w+: string]"
 )
 _MAX_ANCESTRY = 6
@@ -51,7 +52,9 @@ class Rivals:
                 return "another definition may serve"
         if symbol.is_gone and symbol.language.dynamic and symbol.definition.owner:
             name = re.escape(symbol.term)
-            assigns = re.compile(rf"[.>]{name}\s*(?::[^=]+)?=(?![=>])|(?:(?<!:):|['\"]){name}(?![\w(])")
+            assigns = re.compile(
+                rf"[.>]{name}\s*(?::[^=]+|,[\w., ]*|[|?]{{2}})?=(?![=>])|(?:(?<!:):|['\"]){name}(?![\w(])"
+            )
             if any(assigns.search(_NAMES_ONLY.sub("", hit.text)) for hit in self._hits(symbol)):
                 return "it may be assigned"
         return None
