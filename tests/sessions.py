@@ -118,9 +118,9 @@ def is_signed_by(tree: WorkTree, public_key, commit="HEAD"):
     return subprocess.run(command, cwd=tree.path, capture_output=True).returncode == 0
 
 
-def opened(service, site, work, agent):
+def opened(service, site, work, agent, files=None):
     """An issue, and the pull request that its session has opened in one turn."""
-    repo = service.watch(project(site, work))
+    repo = service.watch(project(site, work, files))
     issue = repo.open_issue()
     agent.will(mend(), propose(), "Mended.")
     issue.comment(f"{at(site)} mend this")

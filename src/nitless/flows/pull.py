@@ -79,7 +79,7 @@ class PullReview:
 
         host.progress("Fetching the pull request")
         subject = await asyncio.to_thread(fetch)
-        is_trusted = runs_code(subject.settings, host) and await self._has_rights(pull.author.login)
+        is_trusted = runs_code(subject.settings, host) and await self._is_trusted(pull)
         notices = (*subject.notices, *self._doubts)
         return replace(subject, history=history, name=pull.ref.repo.name, is_trusted=is_trusted, notices=notices)
 
@@ -175,6 +175,13 @@ class PullReview:
         """Added to what the pull request holds now, since the newer commit's review may have finished first."""
         if outcome.report.usage.charged:
             await Publisher(self._forge, self._pull, self.markers, outcome, await self.record()).record_spend()
+
+    async def _is_trusted(self, pull: Pull) -> bool:
+        """An App is nobody's collaborator, but what it pushed here has run in a session's sandbox already."""
+        with suppress(Forbidden):
+            if not pull.from_fork and pull.author == await self._forge.me():
+                return True
+        return await self._has_rights(pull.author.login)
 
     async def _has_rights(self, login: str) -> bool:
         """A token that cannot tell grants nothing, and stops no review."""

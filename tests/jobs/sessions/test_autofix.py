@@ -99,8 +99,11 @@ def test_our_reviewer_and_our_autofix_cannot_keep_each_other_going(site, work, a
 
 def test_nor_can_a_ci_job_that_reviews_each_push_with_our_token(github, work, agent, serve):
     service = serve(github, autofix=True, self_review=False)
-    issue, pull = opened(service, github, work, agent)
-    for number in (2, 3, 4):
+    issue, pull = opened(service, github, work, agent, {".nitless.toml": 'checks = ["! grep -n else app.py"]'})
+    pull.comment("@nitless review")
+    ends(service, issue, 2)
+    assert "2:    return total / people if" in feedback_in(agent.prompt)["body"]  # A check that our work breaks.
+    for number in (3, 4):
         pull.review("comment", "Found.", [("app.py", 2, f"Fault {number}.")], by="bot")
         ends(service, issue, number)
     pull.review("comment", "Found.", [("app.py", 2, "Yet another.")], by="bot")

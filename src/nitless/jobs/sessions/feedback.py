@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from nitless.core import events
 from nitless.core.pulls import User
+from nitless.core.report import CheckResult
 from nitless.core.sessions import Feedback, Notice, Prompt, Session, Speaker
 from nitless.forges.protocols import Forge
 from nitless.jobs.service import Service
@@ -20,11 +21,13 @@ from nitless.policy.triggers import Rules, Skip, is_me
 from nitless.publish.history import is_rejection
 from nitless.publish.markers import visible_text
 from nitless.publish.style import blocks
+from nitless.publish.wording import check_state
 from nitless.store import session_log, session_prompts, sessions
 from nitless.store.trail import Decision, StoredEvent
 
 GATHER_SECONDS = 5  # Where a review arrives comment by comment, its turn waits for the rest.
 _HUNK_CHARS = 1500
+_BROKEN_CHECK = check_state(CheckResult("", "pass", "fail", ""))
 _OURS = " by us"  # Ends the key of our own review.
 
 
@@ -71,7 +74,7 @@ async def _given(
         threads = [(c, thread_of(c.id, placed) or Thread(place, ())) for c, place in held]
         others = [(c, thread) for c, thread in threads if not addresses_us(c, thread, me)]
         remarks = tuple(_remark(text, thread) for c, thread in others if (text := _asked(c.body, thread, me)))
-        is_clean_bill = is_me(author, me) and not remarks and event.verdict != "request_changes"
+        is_clean_bill = is_me(author, me) and not remarks and not _objects(event.verdict, event.body)
         found[f"feedback {sessions.topic_key(topic)} review {review_id or f'event-{stored.id}'}"] = Given(
             kind="review",
             author=author,
@@ -89,13 +92,18 @@ async def _given_in_comment(forge: Forge, event: events.Commented, me: User) -> 
     key = f"feedback {comment_key(event.topic, replace(comment, inline=thread is not None))}"
     if is_loose and not thread and is_me(event.actor, me):
         for review in await forge.reviews(event.topic.pull):
-            if (review.id, review.verdict) == (comment.id, "request_changes"):
+            if review.id == comment.id and _objects(review.verdict, review.body):
                 body = _asked(review.body, None, me)
                 return {key: Given(kind="review", author=event.actor, state=review.verdict, body=body)}
     is_for_us = addresses_us(comment, thread, me)
     body = "" if is_for_us else _asked(comment.body, thread, me)
     given = Given(kind="review" if thread and is_loose else "comment", author=event.actor, mentions_us=is_for_us)
     return {key: replace(given, remarks=(_remark(body, thread),)) if thread else replace(given, body=body)}
+
+
+def _objects(verdict: str, body: str) -> bool:
+    """Of our own review. With `verdicts` off, or on our own pull request, a broken check comes as a plain comment."""
+    return verdict == "request_changes" or _BROKEN_CHECK in body
 
 
 def _asked(body: str, thread: Thread | None, me: User) -> str:
