@@ -124,9 +124,9 @@ class ChatServer:
         """
         self._faults.append(Fault(pattern, reply, after, times))
 
-    def forget_nonces(self):
-        """As after a few minutes."""
+    def let_minutes_pass(self):
         self._nonces.clear()
+        self._recent.clear()
 
     def allowance(self, bucket, limit, seconds):
         """Counts a call. Gives how many are left, or -1 if this was one too many, and when the window ends."""

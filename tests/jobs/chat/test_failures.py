@@ -29,7 +29,7 @@ def test_repeats_reconnects_and_a_restart(chat, team, agent):
     chat.say("author", "!model", asked)
     assert stuck.wait(60)
     service.kill()
-    chat.forget_nonces()
+    chat.let_minutes_pass()
     eventually(lambda: not chat.sockets)
     unheard = [chat.say("author", "@bot start while down"), chat.say("author", "go on while down", asked)]
     service.start()
