@@ -1,9 +1,9 @@
 # From the top of the repository: docker build --file deploy/Dockerfile --tag nitless .
 FROM python:3.13-slim AS build
-COPY pyproject.toml README.md LICENSE requirements/dev.txt /source/
+COPY pyproject.toml README.md LICENSE requirements/server.txt /source/
 COPY src /source/src
 RUN python -m venv /opt/nitless \
-    && /opt/nitless/bin/pip install --no-cache-dir --constraint /source/dev.txt '/source[server]'
+    && /opt/nitless/bin/pip install --no-cache-dir --constraint /source/server.txt '/source[server]'
 
 FROM python:3.13-slim
 RUN apt-get update \

@@ -23,7 +23,7 @@ def test_without_the_server_extra_only_the_service_is_missing(work, monkeypatch)
     monkeypatch.setenv("NITLESS_DATABASE_URL", "postgres://nitless@127.0.0.1/nitless")
     for arguments in (["serve"], ["worker"], ["explain", "https://github.com/acme/api/pull/1"]):
         result = in_base_install(*arguments, cwd=work.path)
-        assert (result.returncode, "pip install 'nitless[server]'" in result.stderr) == (2, True)
+        assert (result.returncode, "pip install '.[server]'" in result.stderr) == (2, True)
 
 
 @pytest.mark.parametrize(

@@ -47,4 +47,6 @@ def server_extra() -> Iterator[None]:
     except ModuleNotFoundError as error:
         if error.name in ("fcntl", "resource"):
             raise UsageError("The service runs on Linux and macOS. On Windows, use WSL or a container.") from error
-        raise UsageError(f"The service needs {error.name} and more. Run: pip install 'nitless[server]'") from error
+        raise UsageError(
+            f"The service needs {error.name} and more. In the checkout, run: pip install '.[server]'"
+        ) from error

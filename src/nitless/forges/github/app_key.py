@@ -29,7 +29,7 @@ class AppKey:
         try:
             import jwt
         except ImportError as error:
-            raise UsageError("Acting as a GitHub App takes more packages: pip install 'nitless[server]'.") from error
+            raise UsageError("Acting as a GitHub App needs more packages: pip install '.[server]'.") from error
         now = int(self._now())
         # Both ends leave a minute for a clock that differs from GitHub's.
         return jwt.encode({"iat": now - 60, "exp": now + 540, "iss": self._id}, self._key(), "RS256")
