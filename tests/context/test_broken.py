@@ -114,6 +114,14 @@ BREAKS = {
         {"index.ts": "export { add } from './a'\nexport { b } from './b'\n", "app.ts": "import { add } from '.'\n"},
         ("index.ts", "export { add } from './a'\n", ""),
     ),
+    "a helper of Rust's integration tests": (
+        {
+            "Cargo.toml": "[package]\n",
+            "tests/common/mod.rs": "pub fn check(a: u8) {}\n",
+            "tests/app.rs": "mod common;\nfn f() {\n    common::check(1);\n}\n",
+        },
+        ("tests/common/mod.rs", "a: u8", ""),
+    ),
     "a file with a BOM and CRLF": (
         {"m.py": "\ufeffdef send(to):\r\n    pass\r\n", "app.py": "\ufefffrom m import send\r\nsend('é')\r\n"},
         ("m.py", "(to)", "()"),

@@ -36,7 +36,8 @@ _MAKES_NAMES = re.compile(
 _EXAMPLES = re.compile(r"(?:^|/)(?:samples?|examples?|demos?|docs?|templates?)/", re.IGNORECASE)
 _SHIM = re.compile(r"compat|polyfill|shim|backport|missing|fallback|\bport\b|\bstd[a-z]+\.h", re.IGNORECASE)
 _EXPORTS_UNSEEN = re.compile(
-    r"export\n|export (?:\*|=|default \{)|exports\[|\((?:module\.)?exports\b|exports = (?!\{)|(?s:exports = \{.*\.\.\.)"
+    r"export\n|export (?:\*|=|default \{)|exports\[|\((?:module\.)?exports\b|exports = (?!\{)"
+    r"|exports = \{(?:.*|(?s:.*)\n(?: {0,4}|\t))\.\.\."
 )
 _DERIVES_METHODS = re.compile(r"derive\([^)]*(?:[bB]uilder|etters|\bnew|Deref|Parser|Enum|Variant|Accessor|Iter)")
 _LONE_MACRO = re.compile(r"(?:^|[{;])\s*[A-Z_]{4,}(?:\(.*\))?\s*(?:;|$)")

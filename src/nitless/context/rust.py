@@ -44,13 +44,15 @@ def _modules(code: Code, symbol: Symbol, path: str, steps: list[str]) -> list[st
         return []
     crate, own = code.nearest(symbol.path, "Cargo.toml"), code.nearest(path, "Cargo.toml")
     root, here = posixpath.join(crate or "", "src"), _module_of(path)
-    starts = {"crate": [root], "self": [here], "super": [f"{here}/.."]}.get(steps[0])
+    is_apart = not path.startswith(f"{root}/")  # A test or an example is a crate of its own.
+    top = (code.nearest(path, "main.rs") or posixpath.dirname(path)) if is_apart else root
+    starts = {"crate": [top], "self": [here], "super": [f"{here}/.."]}.get(steps[0])
     if not starts and _names_crate(code, steps[0], crate, own):
         starts = [root]
     elif crate != own:
         return []
     rest = [".." if step == "super" else step for step in steps[bool(starts) :]]
-    return [posixpath.normpath(posixpath.join(start, *rest)) for start in starts or (here, root)]
+    return [posixpath.normpath(posixpath.join(start, *rest)) for start in starts or (here, top)]
 
 
 def _names_crate(code: Code, word: str, crate: str | None, user: str | None) -> bool:
