@@ -14,7 +14,7 @@ from nitless.context.names import SELF, is_comment, is_distinctive, is_sample
 from nitless.context.receivers import is_owner_elsewhere
 from nitless.context.references import Reference
 from nitless.context.rivals import Rivals
-from nitless.context.scope import reaches
+from nitless.context.scope import is_private, reaches
 from nitless.context.symbols import Symbol
 from nitless.context.uses import Trace
 from nitless.core.change import Change
@@ -93,8 +93,10 @@ def structural(code: Code, title: str, scenario: str, fix: str, sites: Iterable[
 
 def _may_use(code: Code, symbol: Symbol, path: str) -> bool:
     """Rules out, with no parsing, a file that has its own function of the name or is in another package."""
-    if symbol.definition.owner or symbol.language.family != "c":
+    if symbol.language.family != "c":
         return True
+    if symbol.definition.owner:
+        return path == symbol.origin or not is_private(symbol)
     return reaches(code, symbol, path, 0, "", deep=False) is not False
 
 

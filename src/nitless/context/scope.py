@@ -25,7 +25,7 @@ def reaches(code: Code, symbol: Symbol, path: str, line: int, through: str, *, d
         return sees(code, symbol, path, through, definition.name)
     if definition.is_constructor:
         return sees_owner(code, symbol, path, through)
-    if _is_private(symbol) and path != symbol.origin:
+    if is_private(symbol) and path != symbol.origin:
         return False
     *outer, last = through.split(".")
     if through in SELF or (not through and symbol.language.implicit_self):
@@ -58,7 +58,7 @@ def sees(code: Code, symbol: Symbol, path: str, through: str, name: str) -> bool
         return _sees_in_module(code, symbol, path, through, name)
     if symbol.language.scope == "package":
         return _sees_in_package(code, symbol, path, through, name)
-    if name == symbol.definition.name and _is_private(symbol):
+    if name == symbol.definition.name and is_private(symbol):
         return False
     in_namespace = rf"\b(?:namespace|module) {re.escape(through.rpartition('.')[2])}\b"
     return not through or bool(re.search(in_namespace, code.text(symbol.origin))) or None
@@ -80,11 +80,13 @@ def sees_owner(code: Code, symbol: Symbol, path: str, through: str) -> bool | No
     return sees(code, symbol, path, ".".join(written[:-1]), written[-1])
 
 
-def _is_private(symbol: Symbol) -> bool:
+def is_private(symbol: Symbol) -> bool:
     definition = symbol.definition
     if symbol.language.family == "c":
+        if definition.owner:  # Only its own file knows a struct that no header declares.
+            return symbol.path.endswith(".c") and definition.kind == "value"
         is_local = definition.kind in ("macro", "type") or bool(re.match(r"static\b", definition.header))
-        return is_local and not definition.owner and not is_header(symbol.path)
+        return is_local and not is_header(symbol.path)
     headers = (found.header.partition("(")[0] for found in symbol.old or symbol.new)
     return all(re.search(r"private (?!set)", header) for header in headers) and symbol.language.family in (
         "jvm",
