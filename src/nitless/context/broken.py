@@ -95,8 +95,9 @@ def _may_use(code: Code, symbol: Symbol, path: str) -> bool:
     """Rules out, with no parsing, a file that has its own function of the name or is in another package."""
     if symbol.language.family != "c":
         return True
-    if symbol.definition.owner:
-        return path == symbol.origin or not is_private(symbol)
+    if owner := symbol.definition.owner:  # A common name is certain only where its owner's type is written.
+        may_tell = is_distinctive(symbol.term) or symbol.language.grammar != "c" or owner in code.text(path)
+        return path == symbol.origin or (may_tell and not is_private(symbol))
     return reaches(code, symbol, path, 0, "", deep=False) is not False
 
 

@@ -135,6 +135,12 @@ class Repo:
             return {}
         rows = [row.split() for row in decode(self.run("cat-file", "--batch-check", stdin=wanted)).splitlines()]
         sizes = {row[0]: int(row[2]) for row in rows if row[1] == "blob" and int(row[2]) <= max_bytes}
+        return self.measured_blobs(sizes)
+
+    def measured_blobs(self, sizes: Mapping[str, int]) -> dict[str, bytes]:
+        """Blobs that are known to exist, with these sizes."""
+        if not sizes:
+            return {}
         output = self.run("cat-file", "--batch", "--buffer", stdin="".join(f"{blob}\n" for blob in sizes).encode())
         found, offset = {}, 0
         for blob, size in sizes.items():

@@ -117,8 +117,8 @@ class Snapshot:
     def read(self, paths: Iterable[str]) -> dict[str, str]:
         """The text of files that a search found."""
         ids = {path: self.blobs[path] for path in paths if path in self.sizes}
-        blobs = self._repo.blobs(ids.values())
-        return {path: decode(blobs[blob]) for path, blob in ids.items() if blob in blobs}
+        blobs = self._repo.measured_blobs({blob: self.sizes[path] for path, blob in ids.items()})
+        return {path: decode(blobs[blob]) for path, blob in ids.items()}
 
     def _readable(self, paths: Sequence[str]) -> list[str]:
         if new := [path for path in paths if path not in self._measured]:
