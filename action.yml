@@ -119,7 +119,7 @@ inputs:
   sandbox_tools:
     description: "More host folders that bubblewrap shows, read-only."
   sandbox_hosts:
-    description: "Hosts that a sandbox may reach, such as `pypi.org`."
+    description: "Hosts that a sandbox may reach, such as `index.example`."
   sandbox_env:
     description: "Variables for every sandbox. Never a secret."
   sandbox_memory_mb:

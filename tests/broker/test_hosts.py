@@ -78,11 +78,17 @@ async def test_nonsense_ends_only_its_own_connection(serve, request_text):
 
 
 def test_which_names_are_listed():
-    hosts = Hosts([" PyPI.org ", "*.example.com", "https://mirror.test:8443/simple/", "", "::1"])
-    listed = [("pypi.org", 443), ("pypi.org", 80), ("a.b.example.com", 443), ("mirror.test", 8443), ("::1", 80)]
+    hosts = Hosts([" Index.Example ", "*.example.com", "https://mirror.test:8443/simple/", "", "::1"])
+    listed = [
+        ("index.example", 443),
+        ("index.example", 80),
+        ("a.b.example.com", 443),
+        ("mirror.test", 8443),
+        ("::1", 80),
+    ]
     others = [
-        ("pypi.org", 22),
-        ("pypi.org.test", 443),
+        ("index.example", 22),
+        ("index.example.test", 443),
         ("example.com", 443),
         ("badexample.com", 443),
         ("mirror.test", 443),
@@ -110,7 +116,9 @@ def test_which_addresses_count_as_public():
     assert [address for address in private + disguised + public if Hosts([]).admits(address)] == public
 
 
-@pytest.mark.parametrize("entry", ["*", "pypi.org:https", "a b", "user@pypi.org", "10.0.0.0/40", "pypi.org/simple"])
+@pytest.mark.parametrize(
+    "entry", ["*", "index.example:https", "a b", "user@index.example", "10.0.0.0/40", "index.example/simple"]
+)
 def test_a_bad_entry_is_named(entry):
     with pytest.raises(UsageError, match="sandbox_hosts holds"):
         Hosts([entry])

@@ -33,7 +33,7 @@ class Hosts:
                 self._add(entry)
             except ValueError:
                 raise UsageError(
-                    f"sandbox_hosts holds {entry!r}. Write it like pypi.org, *.npmjs.org, 10.0.0.5:81 or 10.0.0.0/8."
+                    f"sandbox_hosts holds {entry!r}. Write it like a.example, *.example, 10.0.0.5:81 or 10.0.0.0/8."
                 ) from None
 
     def _add(self, entry: str) -> None:

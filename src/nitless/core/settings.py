@@ -106,7 +106,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     ] = False
     sandbox_image: Annotated[str | None, _about("The image for Docker or Podman.", "never")] = None
     sandbox_tools: Annotated[Names, _about("More host folders that bubblewrap shows, read-only.", "never")] = ()
-    sandbox_hosts: Annotated[Names, _about("Hosts that a sandbox may reach, such as `pypi.org`.", "never")] = ()
+    sandbox_hosts: Annotated[Names, _about("Hosts that a sandbox may reach, such as `index.example`.", "never")] = ()
     sandbox_env: Annotated[dict[str, str], _about("Variables for every sandbox. Never a secret.", "never")] = {}
     sandbox_memory_mb: Annotated[Positive, _about("Memory of one sandbox, its files included.", "lower")] = 4096
     sandbox_disk_mb: Annotated[Positive, _about("Room for files in one sandbox.", "lower")] = 3072
