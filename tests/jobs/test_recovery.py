@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import threading
+import time
 from contextlib import closing
 from dataclasses import replace
 
@@ -184,6 +185,7 @@ def test_what_was_opened_while_we_were_down_is_reviewed_but_nothing_older(reques
     site = request.getfixturevalue(forge)
     repo = hosted(site, work)
     old = open_bug(repo, "old")
+    time.sleep(1)  # Forges keep whole seconds, and the start must fall in a later one.
     service = serve(site, env=site.app_env() if forge == "github" else None, repositories=repo.name)
     service.watch(repo)
     service.terminate()
