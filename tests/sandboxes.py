@@ -53,9 +53,9 @@ def podman_env():
             link.type, link.linkname = tarfile.SYMTYPE, f"usr/{name}"
             image.addfile(link)
     policy = ["--signature-policy", prefix / "etc/containers/policy.json"]
-    path = "ENV PATH=/opt/python/bin:/usr/local/bin:/usr/bin"
+    paths = ["-c", "ENV PATH=/opt/python/bin:/usr/local/bin:/usr/bin", "-c", "ENV LD_LIBRARY_PATH=/opt/python/lib"]
     subprocess.run(
-        ["podman", "import", "-q", *policy, "-c", path, folder / "image.tar", IMAGE], env=os.environ | env, check=True
+        ["podman", "import", "-q", *policy, *paths, folder / "image.tar", IMAGE], env=os.environ | env, check=True
     )
     yield env
     subprocess.run(["podman", "rm", "--all", "--force"], env=os.environ | env, check=True)
