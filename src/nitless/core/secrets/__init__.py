@@ -1,0 +1,16 @@
+"""Find secrets, and mask them in whatever leaves: prompts, comments, reports, logs and the database."""
+
+from nitless.core.secrets.files import is_secret_file
+from nitless.core.secrets.known import MASK, masked, secret_settings, secret_variables
+from nitless.core.secrets.masking import masked_report, redact, redact_data
+
+__all__ = [
+    "MASK",
+    "is_secret_file",
+    "masked",
+    "masked_report",
+    "redact",
+    "redact_data",
+    "secret_settings",
+    "secret_variables",
+]

@@ -1,0 +1,74 @@
+"""Replace secrets with a mask. Every line keeps its number."""
+
+import json
+import re
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import msgspec
+from msgspec.structs import asdict, replace
+
+from nitless.core.finding import Finding
+from nitless.core.report import Report
+from nitless.core.secrets.files import is_secret_file, without_values
+from nitless.core.secrets.known import MASK, masked, secret_settings, secret_variables
+from nitless.core.secrets.scanner import scan
+from nitless.core.settings import Settings
+
+_SHORTEST_TEXT = 10  # No rule matches less.
+_SHORTEST_IN_A_REPORT = 12  # A report quotes code, which may hold a short stand-in for a key.
+
+
+def redact(text: str, path: str = "") -> str:
+    """Masks what looks like a secret. Give `path` if the text is lines of that file, with nothing put before them."""
+    if is_secret_file(path):
+        text = "\n".join(without_values(line, path) for line in text.split("\n"))
+    if len(text) < _SHORTEST_TEXT:
+        return text
+    parts, offset = [], 0
+    for secret in scan(text):
+        if secret.start >= offset:
+            parts += [text[offset : secret.start], re.sub(r"[^\r\n]+", MASK, text[secret.start : secret.end])]
+        else:
+            parts.append("\n" * text.count("\n", offset, secret.end))
+        offset = max(offset, secret.end)
+    return "".join(parts) + text[offset:]
+
+
+def redact_data(value: Any, keep: Collection[str] = ()) -> Any:
+    """Masks each string in JSON-like data, but for the fields named in `keep`."""
+    if isinstance(value, str):
+        return _redact_json(value) if value.startswith('{"') else redact(value)
+    if isinstance(value, list | tuple):
+        return [redact_data(item, keep) for item in value]
+    if isinstance(value, dict):
+        return {name: item if name in keep else redact_data(item, keep) for name, item in value.items()}
+    return value
+
+
+def _redact_json(text: str) -> str:
+    """A tool call's arguments are JSON in a string. They must stay valid, and their escapes would hide a secret."""
+    try:
+        data = json.loads(text)
+        safe = redact_data(data)
+    except (ValueError, RecursionError):
+        return redact(text)
+    return redact(text if safe == data else json.dumps(safe, ensure_ascii=False))
+
+
+def masked_report(report: Report, settings: Settings, env: Mapping[str, str]) -> Report:
+    """A commit or a changed path is no secret, whatever variable holds it."""
+    public = "\n".join([report.base or "", report.head or "", *(file.path for file in report.files)])
+    held = (*secret_variables(env), *secret_settings(Settings, asdict(settings)))
+    text = json.dumps(redact_data(msgspec.to_builtins(report)))
+    text = masked(text, (secret for secret in held if secret.strip() not in public), _SHORTEST_IN_A_REPORT)
+    report = msgspec.convert(json.loads(text), Report)
+    groups = ("findings", "still_open", "fixed", "withheld")
+    return replace(report, **{name: tuple(map(_masked_finding, getattr(report, name))) for name in groups})
+
+
+def _masked_finding(finding: Finding) -> Finding:
+    """A fix with a mask in it is no fix."""
+    fix = finding.replacement
+    is_usable = not fix or MASK not in redact(fix, finding.file)
+    return replace(finding, quote=redact(finding.quote, finding.file), replacement=fix if is_usable else None)
