@@ -1,0 +1,1 @@
+from tests.chats import direct, slack  # noqa: F401

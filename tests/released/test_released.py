@@ -1,0 +1,140 @@
+"""What a released version stored still opens. Each folder here was written by that version's `record.py`."""
+
+import json
+from pathlib import Path
+
+import msgspec
+import pytest
+import sqlalchemy as sa
+
+from nitless.core.sessions import TurnEnded
+from nitless.publish.markers import Markers, visible_text
+from nitless.store import reviews, spend
+from nitless.store.database import database_url, migrate, new_engine
+from nitless.store.schema import metadata
+from tests.fakes.model import findings
+from tests.flows.story import DIVISION, INDEX, counts, ours
+from tests.released.restore import SAMPLE_PULL, STORAGE_KEY, Recording, settings_for
+from tests.released.stored_types import STORED_TYPES
+from tests.service import FINDS_THE_BUG
+from tests.sessions import MENDED, ends, fetched, log_of, propose, said, shell
+from tests.sites import HostedTopic
+
+pytestmark = pytest.mark.parametrize("folder", [Path(__file__).with_name("0.1.0")], ids=lambda folder: folder.name)
+
+JSON_COLUMNS = {
+    ("events", "payload"): "event",
+    ("reports", "report"): "report",
+    ("charges", "attempt"): "model call",
+    ("sessions", "details"): "session",
+    ("session_prompts", "prompt"): "session prompt",
+    ("session_entries", "entry"): "session log entry",
+    ("session_memories", "memory"): "session memory",
+}
+
+
+def assert_holds(value, stored):
+    """Decoding skips a field that it does not know, so a renamed field would otherwise be lost in silence."""
+    if isinstance(value, msgspec.Struct):
+        fields = {each.encode_name: getattr(value, each.name) for each in msgspec.structs.fields(value)}
+        config = value.__struct_config__
+        value = [*fields.values()][: len(stored)] if config.array_like else fields | {config.tag_field: config.tag}
+    if isinstance(stored, dict):
+        assert stored.keys() <= value.keys()
+        for key in stored:
+            assert_holds(value[key], stored[key])
+    elif isinstance(stored, list):
+        for item, stored_item in zip(value, stored, strict=True):
+            assert_holds(item, stored_item)
+    else:
+        assert msgspec.to_builtins(value) == stored
+
+
+@pytest.mark.parametrize("place", STORED_TYPES)
+def test_every_field_tag_and_choice_of_a_stored_type_still_loads(folder, place):
+    for sample in Recording(folder).load("samples.json")[place]:
+        assert_holds(msgspec.convert(sample, STORED_TYPES[place]), sample)
+
+
+def test_markers_of_every_kind_are_read_and_trusted(folder):
+    markers = Markers([STORAGE_KEY], SAMPLE_PULL, html=True)
+    for sample in Recording(folder).load("markers.json"):
+        kind, comment = sample["kind"], sample["comment"]
+        marked = markers.read(kind, STORED_TYPES.get(f"{kind} marker", str), comment)
+        assert marked.trusted
+        assert_holds(marked.content, sample["content"])
+        assert visible_text(comment) == "Body"
+
+
+def test_the_database_keeps_every_row_through_the_migrations(folder, tmp_path):
+    recording = Recording(folder)
+    recording.restore_database(tmp_path / "nitless.db")
+    recorded, engine = recording.load("database.json"), new_engine(database_url(None, tmp_path))
+    with engine.begin() as db:
+        migrate(db)
+        rows = {name: db.execute(sa.select(table)).mappings().all() for name, table in metadata.tables.items()}
+    engine.dispose()
+
+    for name in rows.keys() & recorded.keys():
+        assert len(rows[name]) == len(recorded[name]), name
+        assert all(old.keys() <= set(new) for old, new in zip(recorded[name], rows[name], strict=True)), name
+    for (table, column), place in JSON_COLUMNS.items():
+        assert rows[table]
+        for old, new in zip(recorded[table], rows[table], strict=True):
+            if old[column]:
+                loaded = msgspec.json.decode(new[column], type=STORED_TYPES[place])
+                assert_holds(loaded, json.loads(old[column]["utf-8"]))
+
+
+def test_a_killed_service_goes_on_after_the_upgrade(folder, tmp_path, github, work, model, agent, serve, slack):
+    recording = Recording(folder, github.url)
+    recording.restore_database(tmp_path / "data" / "nitless.db")
+    recording.restore_chat(slack)
+    repo = recording.restore_forge(github, work, model.key)
+    reviewed, interrupted = repo.pulls()
+    issue = HostedTopic(repo, github.api("maintainer", "GET", f"{repo.path}/issues/2"))
+    thread, old_comments = slack.posts()[0], [comment.id for comment in ours(reviewed)]
+    one_line_down = findings(*(found | {"line": found["line"] + 1} for found in (DIVISION, INDEX)))
+    agent.will("Noted.", shell("cat NOTES"), propose(), "Opened.")
+    for_agent = agent._answer
+
+    def answer(seen):
+        if not seen.text.startswith("You review"):
+            return for_agent(seen)
+        return one_line_down if "import math" in seen.text else FINDS_THE_BUG
+
+    model.always(answer)
+
+    service = serve(github, **settings_for(slack))
+
+    # The queued review runs with the stored key and overrides, and repeats no finding.
+    service.reaches(reviewed, "complete", "complete")
+    assert [comment.id for comment in ours(reviewed)] == old_comments
+    assert (counts(reviewed), len(reviewed.comments())) == ((2, 0, 0), 1)
+    assert [check.state for check in reviewed.checks()] == ["failure"]
+    assert "Amounts are in cents." in next(seen.text for seen in model.requests if "import math" in seen.text)
+    first = service.reviews(reviewed)[0]
+    assert [found.title for found in service.read(reviews.report_of, first.id).findings] == [
+        DIVISION["title"],
+        INDEX["title"],
+    ]
+    assert [attempt.charged for attempt in service.read(spend.attempts_of, first.key)] == [0.25]
+
+    service.reaches(interrupted, "complete")
+    assert len(interrupted.inline()) == 1
+
+    # The interrupted turn and the queued one go on, with the transcript and the work that was never pushed.
+    ends(service, issue, 3)
+    assert [entry.outcome for entry in log_of(service, issue, TurnEnded)] == ["done"] * 3
+    assert "fix the division" in agent.requests[-1].text
+    assert "It no longer divides by zero." in agent.requests[-1].text
+    tree = fetched(repo, repo.pulls()[-1].branch).path
+    assert ((tree / "app.py").read_text(), (tree / "NOTES").read_text()) == (MENDED, "Shares may be zero.\n")
+    assert len(said(issue)) == 3
+
+    slack.shows("Done", thread, 3)
+    assert slack.posts() == [thread]
+    assert slack.texts(thread).count("It no longer divides by zero.") == 1
+    agent.will("Still here.")
+    slack.say("maintainer", "are you there?", thread)
+    slack.shows("Still here.", thread)
