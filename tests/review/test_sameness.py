@@ -59,3 +59,36 @@ def test_the_id_of_an_unrelated_finding_buries_nothing():
         {},
         {0: posted},
     )
+
+
+def test_one_title_in_another_file_is_another_defect():
+    for source in ("model", "structure"):
+        posted = a_finding(fingerprint="p", source=source)
+        assert match([a_finding(file="b.py", source=source, fingerprint="q")], [posted]) == {}
+    assert match([a_finding(file="b.py", quote="other.acquire()", repeats="p")], [a_finding(fingerprint="p")]) == {}
+
+
+def test_a_structural_finding_is_known_by_its_cause():
+    removed = {"source": "structure", "title": "`load` was removed but is still used"}
+    posted = a_finding(fingerprint="p", cause=Site("files.py", 3, "old"), **removed)
+    next_use = a_finding(file="b.py", cause=Site("files.py", 9, "old"), **removed)
+    namesake = a_finding(line=5, cause=Site("images.py", 3, "old"), **removed)
+    assert (match([next_use], [posted]), match([namesake], [posted])) == ({0: posted}, {})
+    assert match([next_use], [posted], dismissed={"p"}) == {}
+
+
+def test_a_dismissal_covers_its_own_place_only():
+    posted = a_finding(fingerprint="p", scope="run")
+    reworded = a_finding(title="Deadlock on retry", line=80, scope="run")
+    assert match([reworded], [posted], dismissed={"p"}) == {0: posted}
+    for other in (
+        a_finding(quote="other.acquire()", line=2, scope="run"),
+        a_finding(line=9, scope="stop"),
+        a_finding(line=90, scope="stop", repeats="p"),
+    ):
+        assert match([other], [posted], dismissed={"p"}) == {}
+
+
+def test_a_quote_that_was_stored_masked_is_still_the_same_code():
+    posted = a_finding(fingerprint="p", quote='key = "[secret]"')
+    assert match([a_finding(title="Rotate this", quote='key = "0000-1111"')], [posted]) == {0: posted}

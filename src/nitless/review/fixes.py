@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from nitless.context.syntax.outline import parse_errors
 from nitless.core.text import printable, split_lines
-from nitless.review.quotes import Span
+from nitless.review.quotes import Span, adds_a_mask
 
 MAX_FIX_CHARS = 10_000
 _errors_before = functools.lru_cache(maxsize=4)(parse_errors)  # The same for every fix in a file.
@@ -18,6 +18,8 @@ def checked_fix(path: str, text: str, span: Span, replacement: str) -> str | Non
     before, old, after = lines[: span[0] - 1], lines[span[0] - 1 : span[1]], lines[span[1] :]
     # A replacement character means bytes that we could not read, or text that hides something.
     if len(replacement) > MAX_FIX_CHARS or "\ufffd" in printable(replacement) + "".join(old):
+        return None
+    if adds_a_mask(replacement, "\n".join(old)):  # It would overwrite the real value.
         return None
     errors = _errors_before(path, "\n".join(lines) + "\n")
     for new in _readings(split_lines(printable(replacement)), before, old, after):

@@ -2,15 +2,16 @@
 
 import functools
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from msgspec.structs import replace
 
 from nitless.core.finding import Finding, Site, by_severity, rank
-from nitless.review.quotes import bare
+from nitless.review.quotes import is_part_of
 
 NEARBY_LINES = 50
 _FILLER = re.compile(r"an?|and|are|as|at|be|by|can|for|from|if|in|is|its?|may|of|on|or|th(?:e|at|is)|to|when|with")
+_MORE_PLACES = re.compile(r"(\d[\d,]{0,8}) more places?\.")
 _ENDING = re.compile(r"(?<=\w{3})(?:ing|ed|es|s|e)$")
 
 
@@ -31,13 +32,19 @@ def merge(findings: Iterable[Finding]) -> tuple[list[Finding], list[Finding]]:
     return kept, merged
 
 
-def match(findings: Sequence[Finding], earlier: Sequence[Finding]) -> dict[int, Finding]:
-    """The earlier finding that each repeats, by index. Each earlier one is used once, best likeness first."""
+def match(
+    findings: Sequence[Finding], earlier: Sequence[Finding], dismissed: Collection[str] = ()
+) -> dict[int, Finding]:
+    """The earlier finding that each repeats, by index. Each earlier one is used once, best likeness first.
+
+    `dismissed` holds fingerprints. A match with one of those hides a finding, so it must be at the same place.
+    """
     scored = [
         (score, index, posted)
         for index, finding in enumerate(findings)
         for posted in earlier
         if (score := _likeness(finding, posted))
+        and (posted.fingerprint not in dismissed or _is_same_place(finding, posted))
     ]
     pairs: dict[int, Finding] = {}
     taken = set()
@@ -81,10 +88,12 @@ def _likeness(finding: Finding, posted: Finding) -> float:
     """Zero for another defect. Higher is more alike."""
     titles = _similarity(finding.title, posted.title)
     # A wrong id must not bury a new defect under an unrelated one, which may be dismissed.
-    if finding.repeats == posted.fingerprint and (_share_a_file(finding, posted) or titles >= 0.3):
+    if finding.repeats == posted.fingerprint and (
+        _share_a_file(finding, posted) or (titles >= 0.3 and _is_same_code(finding, posted))
+    ):
         return 10
     if finding.source == posted.source == "structure":  # Its first site may be mended while others remain.
-        if finding.title == posted.title:
+        if finding.title == posted.title and _share_a_cause(finding, posted):
             return 5
         return 4 if finding.fingerprint == posted.fingerprint else 0
     if (finding.source, posted.source) == ("model", "structure") and _says_structure(finding, posted):
@@ -95,13 +104,46 @@ def _likeness(finding: Finding, posted: Finding) -> float:
         return 0
     apart = abs(finding.line - posted.line)
     closeness = titles + 1 / (2 + apart)
-    quotes = sorted((bare(finding.quote), bare(posted.quote)), key=len)
-    same_code = quotes[0] in quotes[1] and (apart == 0 or finding.scope == posted.scope)
+    same_code = _is_same_code(finding, posted) and (apart == 0 or finding.scope == posted.scope)
     if same_code and (finding.category == posted.category or titles >= 0.3):
         return 2 + closeness
+    if finding.source != "model" or posted.source != "model":  # Our own titles are the same for every case.
+        return 0
     # Sibling functions often have sibling bugs, with titles that differ in one word.
     needed = 0.55 if finding.scope == posted.scope else 0.85
     return closeness if apart <= NEARBY_LINES and titles >= needed else 0
+
+
+def _is_same_place(finding: Finding, posted: Finding) -> bool:
+    if finding.source == posted.source == "structure":
+        is_there = (finding.file, finding.scope) == (posted.file, posted.scope)
+        is_cut = posted.failure_scenario.endswith("…")  # The marker lost the count.
+        added = 0 if is_cut else _places(finding) - _places(posted)
+        return finding.title == posted.title and (added < 0 or (added == 0 and is_there))
+    if {finding.source, posted.source} == {"model", "structure"} and is_twin(finding, posted):
+        return True
+    if finding.file != posted.file:
+        return False
+    if finding.line <= posted.end_line and posted.line <= finding.end_line:
+        return True
+    is_in_its_definition = bool(finding.scope) and finding.scope == posted.scope
+    return is_in_its_definition and (finding.repeats == posted.fingerprint or _is_same_code(finding, posted))
+
+
+def _places(finding: Finding) -> int:
+    """How many places a structural finding covers. A marker keeps its scenario, which counts them, but no list."""
+    more = _MORE_PLACES.search(finding.failure_scenario)
+    return 1 + (int(more[1].replace(",", "")) if more else 0)
+
+
+def _is_same_code(one: Finding, other: Finding) -> bool:
+    return is_part_of(one.quote, other.quote) or is_part_of(other.quote, one.quote)
+
+
+def _share_a_cause(finding: Finding, posted: Finding) -> bool:
+    if finding.cause and posted.cause:
+        return finding.cause.file == posted.cause.file
+    return posted.file in {finding.file, *(site.file for site in finding.sites)}
 
 
 def _share_a_file(one: Finding, other: Finding) -> bool:
