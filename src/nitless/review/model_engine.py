@@ -3,6 +3,8 @@
 import asyncio
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from nitless.core.context import Part
 from nitless.core.errors import ContextOverflow, ModelError, OverBudget
 from nitless.core.finding import Finding
@@ -13,7 +15,7 @@ from nitless.review.earlier import Earlier
 from nitless.review.intake import admit
 from nitless.review.job import Job, Model
 from nitless.review.planning import Plan, plan
-from nitless.review.prompt import PHASES, task
+from nitless.review.prompt import PHASES, recheck_task, task
 from nitless.review.reading import Reading
 from nitless.review.reply import Answer, read_answer
 
@@ -34,7 +36,7 @@ class ModelEngine:
     async def read(self) -> Reading:
         reading = self._reading
         paths = {path for part in self._planned.context.parts for path in part.changed_paths}
-        self._job.progress(f"Reviewing {count(len(paths), 'file')}")
+        self._job.progress(f"Reviewing {count(len(paths), 'file')}" if paths else "Checking earlier findings again")
         await self._read_parts(self._planned, "", _MAX_SHRINKS)
         if self._summaries:  # That of the first part, which is the riskiest.
             reading.summary = self._summaries[min(self._summaries)]
@@ -51,26 +53,28 @@ class ModelEngine:
 
     async def _read_part(self, planned: Plan, part: Part, label: str, shrinks: int) -> None:
         conversation = Conversation(self._job, self._model, planned.background, part, label)
-        outcomes = await self._run_phases(planned, conversation)
+        outcomes = await self._run_phases(planned, part, conversation)
         is_too_long = any(isinstance(outcome, ContextOverflow) for outcome in outcomes.values())
-        if is_too_long and shrinks and not _answers(outcomes):
+        if is_too_long and shrinks and part.changed_paths and not _answers(outcomes):
             half = sum(estimate_tokens(excerpt.text) for excerpt in part.excerpts) // 2
             smaller = await asyncio.to_thread(plan, self._job, self._earlier, part.changed_paths, half)
             await self._read_parts(smaller, label or ", smaller", shrinks - 1)
             return
         self._reading.note_sent((*planned.background.conventions, *part.excerpts))
         self._note_flaws(outcomes, part)
-        await self._take(outcomes, conversation)
+        await self._take(outcomes, part, conversation)
 
-    async def _run_phases(self, planned: Plan, conversation: Conversation) -> Outcomes:
+    async def _run_phases(self, planned: Plan, part: Part, conversation: Conversation) -> Outcomes:
+        has_diff = bool(part.changed_paths)
+
         async def run(phase: str | None, found: Sequence[Finding] = ()) -> Answer | ModelError:
-            message = task(planned.background, phase, found, conversation.fence)
+            message = task(planned.background, phase, found, conversation.fence) if has_diff else recheck_task()
             try:
                 return await conversation.ask(phase or "review", message, read_answer)
             except ModelError as error:
                 return error
 
-        if self._job.settings.phases == "combined":
+        if self._job.settings.phases == "combined" or not has_diff:
             return {None: await run(None)}
         if self._job.settings.phases == "parallel":
             return dict(zip(PHASES, await asyncio.gather(*map(run, PHASES)), strict=True))
@@ -91,13 +95,14 @@ class ModelEngine:
         if len(flaws) == len(outcomes):
             self._reading.unread |= dict.fromkeys(part.changed_paths, flaws[0])
 
-    async def _take(self, outcomes: Outcomes, conversation: Conversation) -> None:
+    async def _take(self, outcomes: Outcomes, part: Part, conversation: Conversation) -> None:
         reading, seen = self._reading, conversation.seen
         reading.seen |= seen
+        shown = {posted.finding.fingerprint for posted in self._earlier.posted if posted.finding.file in seen}
         for answer in _answers(outcomes):
             self._answered = True
-            reading.note_answer(answer)
-            if answer.summary:
+            reading.note_answer(replace(answer, fixed=tuple(name for name in answer.fixed if name in shown)))
+            if answer.summary and part.changed_paths:
                 self._summaries.setdefault(conversation.label, answer.summary)
         admitted, dropped = await asyncio.to_thread(admit, _findings(outcomes), seen, self._code, self._job.settings)
         reading.findings += admitted

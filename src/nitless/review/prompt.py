@@ -25,7 +25,7 @@ PHASES = {
 }
 _MAX_BODY_CHARS = 6000
 _MAX_PUSH_CHARS = 24_000
-_MAX_EARLIER = 60
+MAX_EARLIER = 60
 
 
 @functools.cache
@@ -98,6 +98,11 @@ def task(background: Background, phase: str | None, found: Sequence[Finding], fe
     return Message("user", "\n\n".join(filter(None, lines)))
 
 
+def recheck_task() -> Message:
+    """For a part that holds no diff, only the code of earlier findings."""
+    return Message("user", f"Judge the earlier findings again, and report no new one.\n\n{prompt_text('earlier')}")
+
+
 def second_look_task(candidates: Sequence[Finding], fence: Fence) -> Message:
     listing = "\n\n".join(
         f"id {number}: {_one_line(finding)}\n{finding.quote}\nScenario: {finding.failure_scenario}"
@@ -123,7 +128,9 @@ def _one_line(finding: Finding) -> str:
 
 def _earlier(earlier: Sequence[Posted], part: Part) -> str:
     shown = {excerpt.path for excerpt in part.excerpts}
-    nearest = sorted(earlier, key=lambda posted: posted.finding.file not in shown)[:_MAX_EARLIER]
+    nearest = sorted(earlier, key=lambda posted: (posted.finding.file not in shown, posted.state != "open"))[
+        :MAX_EARLIER
+    ]
     return "\n".join(
         f"id {posted.finding.fingerprint} ({posted.state}): {_one_line(posted.finding)}"
         + (f". {clip(posted.finding.failure_scenario, 300)}" if posted.state == "open" else "")
