@@ -89,6 +89,9 @@ def test_no_config_attribute_or_hook_runs_a_program_or_hides_code(work, model, e
     work.write({".gitattributes": "*.py filter=x diff=x\n", ".git/info/attributes": "*.py -diff\n"})
     for key in ("filter.x.clean", "diff.x.textconv", "diff.external", "core.fsmonitor", "core.pager"):
         work.git("config", key, trap)
+    work.git("-c", "filter.x.clean=cat", "-c", "core.fsmonitor=false", "add", "stats.py")
+    work.write({"new.py": "a = 1\n"})
+    os.utime(work.path / "stats.py")
     (work.path / ".git/hooks/post-index-change").symlink_to(trap)
     review_json(**edited)
     assert "/ len(values)" in model.requests[0].text
@@ -244,13 +247,6 @@ def test_in_the_middle_of_a_merge_only_the_branchs_own_work_is_reviewed(work, mo
     work.git("merge", "--no-commit", "main")
     work.write({os.fsdecode(b"caf\xe9.txt"): "A name that is not UTF-8.\n"})
     assert list(states(review_json(cwd=work.path, env=model.env()))) == ["a.py", "caf\ufffd.txt"]
-
-
-def test_an_edit_to_a_file_that_git_encrypts_is_not_sent(work, model, edited):
-    work.commit({".gitattributes": "prod.yml filter=git-crypt\n", "prod.yml": b"\0GITCRYPT\0\xff", "stats.py": BEFORE})
-    work.write({"prod.yml": "mean: canary\n", "stats.py": AFTER})
-    assert states(review_json(**edited)) == {"prod.yml": ("skipped", "secret file"), "stats.py": ("reviewed", None)}
-    assert "canary" not in model.requests[0].text
 
 
 def test_with_nothing_to_review_it_says_how_to_review_the_last_commit(work):

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from nitless.context.paths import spellings
 from nitless.core.context import Excerpt
-from nitless.core.ignore import Ignored, matcher
+from nitless.core.ignore import matcher, withheld
 from nitless.core.settings import Rule, Settings
 from nitless.core.text import CHARS_PER_TOKEN, ancestors
 from nitless.git.repo import Repo
@@ -25,7 +25,7 @@ def load_conventions(repo: Repo, commit: str, paths: Sequence[str], settings: Se
     places = {folder: [posixpath.join(folder, name) for name in names] for folder in folders}
     others = [spelling for path in OTHER_TOOLS_FILES for spelling in spellings(path)]
     found = repo.read_through_links(commit, [*others, *(path for place in places.values() for path in place)])
-    ignored = Ignored(settings.ignore)
+    ignored = withheld(settings.ignore)
     found = {path: file for path, file in found.items() if file[1].strip() and not (ignored(path) or ignored(file[0]))}
     chosen = [path for path in places[""] if path in found][:1]
     for chain in chains:

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from nitless.context.syntax.outline import definitions
-from nitless.core.ignore import Ignored
+from nitless.core.ignore import withheld
 from nitless.core.settings import Settings
 from nitless.core.text import clip, split_lines
 from nitless.git.repo import Repo
@@ -84,7 +84,8 @@ class Lookups:
 
     def _read(self, request: _Read) -> str:
         path = posixpath.normpath(request.path)
-        text = None if Ignored(self._settings.ignore)(path) else self._repo.read(self._commit, [path]).get(path)
+        is_withheld = withheld(self._settings.ignore, self._near)(path)
+        text = None if is_withheld else self._repo.read(self._commit, [path]).get(path)
         if text is None or "\0" in text:
             return "That is not a text file that you may read. Paths start at the repository's root."
         first = max(request.start_line or 1, 1)

@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from nitless.core.errors import UsageError
 from nitless.core.text import clip
@@ -14,6 +14,19 @@ _SECRET_FILE = re.compile(
       | [^/]*\.(?:pem|key|p8|p12|pfx|jks|keystore|ppk|kdbx|tfvars|tfvars\.json|tfstate|tfstate\.backup)
       | id_(?:rsa|dsa|ecdsa|ed25519)(?:_sk)?
       | \.netrc | \.pgpass | \.pypirc | \.htpasswd | \.git-credentials | \.aws/credentials
+    )$""",
+    re.VERBOSE | re.IGNORECASE,
+)
+# Files with these names often hold secrets, and often do not. Source code and prose are not among them.
+_DATA = r"(?:\.(?:json|ya?ml|toml|ini|cfg|conf|config|properties|xml|plist|txt|csv|enc|bak))"
+_LIKELY_SECRET_FILE = re.compile(
+    rf"""(?:^|/)(?![^/]*\b(?:example|sample|template|dist|schema)\b[^/]*$)(?:
+        (?:[^/]*[._-])?
+        (?:secrets?|credentials?|creds|passwords?|passwd|vault|(?:api|access|private)[_-]?keys?|service[_-]?account)
+        (?:(?:[._-][^/]*)?{_DATA})?
+      | \.?(?:secrets?|credentials)/(?:.*/)?\.?[^/.]+(?:[^/]*{_DATA})?
+      | [^/.]+[_-](?:key|rsa|ed25519) | \.?token (?:\.json|\.txt)? | [^/]*kubeconfig[^/.]*{_DATA}? | \.kube/config
+      | \.npmrc | \.dockercfg | \.docker/config\.json | \.s3cfg | \.boto | \.my\.cnf | ^auth\.json | wp-config\.php
     )$""",
     re.VERBOSE | re.IGNORECASE,
 )
@@ -45,6 +58,12 @@ class Ignored:
         return self.reason(path) is not None
 
     def reason(self, path: str) -> str | None:
-        if _SECRET_FILE.search(path):
-            return "secret file"
-        return "ignored" if self._matches(path) else None
+        if self._matches(path):
+            return "ignored"
+        return "secret file" if _SECRET_FILE.search(path) else None
+
+
+def withheld(globs: Sequence[str], changed: Collection[str] = ()) -> Callable[[str], bool]:
+    """Match the files that are never context: ignored ones, and those with a secret's name outside the change."""
+    ignored = Ignored(globs)
+    return lambda path: ignored(path) or (bool(_LIKELY_SECRET_FILE.search(path)) and path not in changed)

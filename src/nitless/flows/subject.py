@@ -17,6 +17,7 @@ from nitless.git.diff import read_change
 from nitless.git.local import Clone
 from nitless.git.repo import Repo
 
+FILTERED = "a git filter may encrypt it; stage it with that filter set up"
 _MAX_UNTRACKED_LISTED = 1000
 
 
@@ -77,13 +78,14 @@ def local_subject(clone: Clone, layers: Layers, base: str | None, head: str | No
     )
     if not (base or staged or subject.change.files or subject.change.left_out):
         subject = replace(subject, notices=(*subject.notices, "To review the last commit, pass --base HEAD~1."))
-    return _with_skipped(subject, untracked, clone.decrypted)
+    return _with_skipped(subject, untracked, clone.filtered)
 
 
-def _with_skipped(subject: Subject, untracked: list[str], decrypted: list[str]) -> Subject:
+def _with_skipped(subject: Subject, untracked: list[str], filtered: dict[str, str]) -> Subject:
     change = subject.change
     known = {file.path for file in change.files} | {file.path for file in change.left_out}
-    reasons = dict.fromkeys(untracked[:_MAX_UNTRACKED_LISTED], "untracked") | dict.fromkeys(decrypted, "secret file")
+    reasons = dict.fromkeys(untracked[:_MAX_UNTRACKED_LISTED], "untracked")
+    reasons |= {path: "binary" if name == "lfs" else FILTERED for path, name in filtered.items()}
     by_name = {decode(os.fsencode(path)): reason for path, reason in reasons.items()}  # Not every name is UTF-8.
     listed = [FileOutcome(name, "skipped", reason) for name, reason in by_name.items() if name not in known]
     notices = subject.notices

@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 
 from nitless.core.change import Description
-from nitless.core.errors import UsageError
+from nitless.core.errors import GitError, UsageError
 from nitless.core.text import decode
 from nitless.git.repo import Repo, complaint, run_git
 
@@ -17,6 +17,7 @@ _DEFAULT_BRANCHES = ("origin/HEAD", "origin/main", "origin/master", "main", "mas
 _WORK_TREE_CONFIG = r"^core\.(autocrlf|eol|filemode|symlinks|ignorecase|precomposeunicode)$"
 _DEEPEN = "This clone is shallow: run `git fetch --unshallow`, or set `fetch-depth: 0` in CI."
 _MAX_MESSAGES = 30
+_QUIET = ("--no-replace-objects", "--no-optional-locks", "-c", "core.fsmonitor=false")
 # Fixed, so that the same files always make the same commit.
 FIXED_IDENTITY = {
     f"GIT_{role}_{field}": value
@@ -36,7 +37,7 @@ class Clone:
         if not folder.is_dir():
             raise UsageError(f"{folder} is not a folder. Pass a git repository to --repo.")
         self._folder = folder
-        self.decrypted: list[str] = []  # Edited files that the last snapshot left out.
+        self.filtered: dict[str, str] = {}  # The changed files that snapshots left out, each with its git filter.
         facts = ["--show-object-format", "--is-inside-work-tree"]
         paths = [arg for name in ("objects", "index", "shallow", "MERGE_HEAD") for arg in ("--git-path", name)]
         result = run_git(["rev-parse", *facts, *paths], os.environ, cwd=folder)
@@ -96,9 +97,9 @@ class Clone:
         if self._index.exists():
             shutil.copy2(self._index, index)  # Git judges freshness by the index's own time.
         edited, deleted = (set[str](), set[str]()) if staged else self._unstaged()
-        self.decrypted = self._encrypted_in_git(edited)
+        filtered = self._leave_out_filtered(edited.union(also))
         self._update_index(deleted, "--force-remove")
-        self._update_index(edited.difference(self.decrypted).union(also), "--add", "--remove", "--replace")
+        self._update_index(edited.union(also).difference(filtered), "--add", "--remove", "--replace")
         tree = self.repo.attempt("write-tree", "--missing-ok")
         if tree.returncode:
             raise UsageError("The index has unresolved conflicts. Resolve them and `git add` the files.")
@@ -120,8 +121,7 @@ class Clone:
         return Description(title, body.strip())
 
     def _ask(self, *args: str) -> str:
-        quiet = ["--no-replace-objects", "--no-optional-locks", "-c", "core.fsmonitor=false"]
-        return os.fsdecode(run_git([*quiet, *args], os.environ, cwd=self._folder).stdout).removesuffix("\n")
+        return os.fsdecode(run_git([*_QUIET, *args], os.environ, cwd=self._folder).stdout).removesuffix("\n")
 
     def _unstaged(self) -> tuple[set[str], set[str]]:
         """The edited and the deleted files. Unlike `ls-files`, this looks through no link that replaced a folder."""
@@ -134,10 +134,40 @@ class Clone:
         if paths:
             self._in_work_tree("update-index", *options, "-z", "--stdin", paths=paths)
 
-    def _encrypted_in_git(self, paths: Collection[str]) -> list[str]:
-        """git-crypt and transcrypt keep a secret readable in the work tree, and we run no filter to encrypt it."""
-        fields = self._in_work_tree("check-attr", "-z", "--stdin", "filter", paths=paths) if paths else []
-        return [path for path, name in zip(fields[::3], fields[2::3], strict=True) if "crypt" in name]
+    def _leave_out_filtered(self, unstaged: set[str]) -> dict[str, str]:
+        """Any git filter may encrypt a file or strip its secrets. We run none, so only a filter's output is read.
+
+        That is what `git add` staged, unless the filter is not set up in this clone.
+        """
+        head = self.find("HEAD") or self.empty_commit()
+        fields = self._in_work_tree("diff-index", "-z", "--cached", "--diff-filter=AMT", head)
+        staged = {path: row.removeprefix(":").split() for row, path in zip(fields[::2], fields[1::2], strict=True)}
+        filtered = {}
+        for path, name in self._filters(unstaged | staged.keys()).items():
+            is_staged_as_is = path in staged and not self._has_filter(name)
+            if is_staged_as_is:
+                old_mode, _, old_blob, *_ = staged[path]
+                self._in_work_tree("update-index", "-z", "--index-info", paths=[f"{old_mode} {old_blob}\t{path}"])
+            if is_staged_as_is or path in unstaged:
+                filtered[path] = name
+        self.filtered |= filtered
+        return filtered
+
+    def _filters(self, paths: Collection[str]) -> dict[str, str]:
+        """Asked of the user's git, which knows their global attributes and `info/attributes` too."""
+        found: dict[str, str] = {}
+        for source in ([], ["--cached"]) if paths else ():  # An edit to `.gitattributes` may have dropped a line.
+            args = ["-C", str(self.top), "check-attr", *source, "-z", "--stdin", "filter"]
+            result = run_git([*_QUIET, *args], os.environ, cwd=self._folder, stdin=_joined(paths))
+            if result.returncode:
+                raise GitError(f"Could not tell which files git encrypts: {complaint(result)}.")
+            fields = os.fsdecode(result.stdout).split("\0")[:-1]
+            rows = zip(fields[::3], fields[2::3], strict=True)
+            found |= {path: name for path, name in rows if name not in ("unspecified", "unset", "set")}
+        return found
+
+    def _has_filter(self, name: str) -> bool:
+        return any(self._ask("config", "--get", f"filter.{name}.{key}") for key in ("clean", "process"))
 
     def _commit_tree(self, tree: str) -> str:
         return decode(self.repo.run("commit-tree", "-m", "Local work", tree, env=FIXED_IDENTITY)).strip()
@@ -151,5 +181,8 @@ class Clone:
 
     def _in_work_tree(self, *args: str, paths: Collection[str] = ()) -> list[str]:
         """For commands that take `-z`: `paths` go to their input, and the fields of their output come back."""
-        stdin = os.fsencode("".join(f"{path}\0" for path in sorted(paths)))
-        return os.fsdecode(self.repo.run(*self._work_tree_options, *args, stdin=stdin)).split("\0")[:-1]
+        return os.fsdecode(self.repo.run(*self._work_tree_options, *args, stdin=_joined(paths))).split("\0")[:-1]
+
+
+def _joined(paths: Collection[str]) -> bytes:
+    return os.fsencode("".join(f"{path}\0" for path in sorted(paths)))

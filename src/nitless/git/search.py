@@ -13,7 +13,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from nitless.core.ignore import Ignored
+from nitless.core.ignore import withheld
 from nitless.core.settings import Settings
 from nitless.core.text import decode
 from nitless.git.repo import MAX_FILE_BYTES, Repo
@@ -55,7 +55,7 @@ class Snapshot:
         self._max_bytes, self._near = settings.max_scan_bytes, set(near)
         listing = decode(repo.run("ls-tree", "-r", "-z", commit))
         self.blobs = {row[2]: row[1] for row in _FILE_ROW.finditer(listing)}
-        ignored, changed = Ignored(settings.ignore), self._near
+        ignored, changed = withheld(settings.ignore, self._near), self._near
         excluded = tuple(f"{folder.strip().removeprefix('./').strip('/')}/" for folder in settings.exclude_paths)
         allowed = (p for p in self.blobs if (p in changed or not p.startswith(excluded)) and not _BINARY_NAME.search(p))
         ordered = _nearest_first((path for path in allowed if not ignored(path)), changed)

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import posixpath
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import msgspec
 
@@ -12,7 +12,7 @@ from nitless.broker import opencode
 from nitless.broker.model_route import ModelRoute
 from nitless.broker.server import Broker
 from nitless.core.errors import GitError, InvalidReply
-from nitless.core.ignore import Ignored
+from nitless.core.ignore import withheld
 from nitless.core.text import clip, decode
 from nitless.git.checkout import export
 from nitless.llm.messages import Message, Reply
@@ -62,7 +62,7 @@ class OpencodeEngine:
         return reading
 
     async def _run(self, job: Job, planned: Plan) -> tuple[Result, str]:
-        settings, fence, ignored = job.settings, Fence(), Ignored(job.settings.ignore)
+        settings, fence, ignored = job.settings, Fence(), _withheld(job)
         no_lookups = msgspec.structs.replace(settings, explore_steps=0)  # opencode brings its own tools.
         openings = [opening(planned.background, part, no_lookups, fence) for part in planned.context.parts]
         files = {f"change-{number}.md": data.text for number, (_, data) in enumerate(openings, 1)}
@@ -100,9 +100,13 @@ class OpencodeEngine:
         return None if result.ok else last_line(result.output)
 
 
+def _withheld(job: Job) -> Callable[[str], bool]:
+    return withheld(job.settings.ignore, {file.path for file in job.change.files})
+
+
 def _take(answer: Answer, reading: Reading, job: Job, code: Code) -> None:
     """The agent could read any file that it was given, so a finding may name any of them."""
-    ignored = Ignored(job.settings.ignore)
+    ignored = _withheld(job)
     named = {posixpath.normpath(finding.file) for finding in answer.findings}
     reading.seen |= {path for path in job.repo.entries(job.change.revisions.head, named) if not ignored(path)}
     reading.note_answer(answer)
