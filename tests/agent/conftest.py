@@ -43,6 +43,7 @@ class Bench:
             is_trigger_user=_giving(lambda: True),
             signing_key=_giving(lambda: self.signing_key),
             forge_as=_giving(lambda: self.forge_as),
+            raise_if_stopped=_giving(lambda: None),
         )
         journal = Journal(self.store, await self.store.read(sessions.get, self.id))
         await journal.take()

@@ -43,7 +43,10 @@ from nitless.sandbox.base import SandboxError
 
 
 class Kit(Struct, frozen=True, kw_only=True):
-    """What the service hands to a turn. `budget` holds all that the session has left."""
+    """What the service hands to a turn. `budget` holds all that the session has left.
+
+    `raise_if_stopped` is called before each step that other people would see.
+    """
 
     forge: Forge
     host: Host
@@ -52,6 +55,7 @@ class Kit(Struct, frozen=True, kw_only=True):
     is_trigger_user: Callable[[str], Awaitable[bool]]
     signing_key: Callable[[], Awaitable[SigningKey | None]]
     forge_as: Callable[[str], Awaitable[Forge | None]]
+    raise_if_stopped: Callable[[], Awaitable[None]]
 
 
 class Turn:
@@ -98,6 +102,7 @@ class Turn:
 
     async def hand_over(self) -> None:
         """Leaves the parts of the turn's comment in the journal's progress."""
+        await self._kit.raise_if_stopped()
         if unsaved := self._workshop.unsaved:
             self._progress.notes.append(
                 f"The last changes could not be saved. {unsaved} What came before them is kept."
@@ -235,9 +240,11 @@ class Turn:
         target, proposal = await self._forge.push_target(journal.session.repo), self._proposal()
         if has_changes:
             authorship = await self._authors.authorship(self._kit.settings, await self._kit.signing_key())
+            await self._kit.raise_if_stopped()
             if not await handover.push(target, authorship, self._subject(proposal)):
                 return
         if not journal.session.pull:
+            await self._kit.raise_if_stopped()
             await handover.open(target, proposal, self._as_asker)
 
     def _handover(self) -> Handover:

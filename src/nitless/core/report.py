@@ -54,11 +54,14 @@ class Usage(Struct, frozen=True):
 
 
 class Dropped(Struct, frozen=True):
+    """A finding that is not reported. `serious` marks a severe one that may be real, but could not be used."""
+
     title: str
     reason: str
     file: str = ""
     line: int = 0
     detail: str = ""
+    serious: bool = False
 
 
 class CheckResult(Struct, frozen=True):
@@ -101,7 +104,7 @@ class Report(Struct, frozen=True, kw_only=True):
     patch: str | None = None  # Names the patch, once all of it has been read.
     write_up: str = ""  # Free text from an agent engine.
     unverified: bool = False  # The second look failed.
-    unsure: bool = False  # A finding on this patch was dropped as malformed or uncertain, so it is not approved.
+    unsure: bool = False  # A finding on this patch was dropped, but may be real, so it is not approved.
     notices: tuple[str, ...] = ()
     touched: tuple[Touched, ...] = ()
     context: tuple[Sent, ...] = ()

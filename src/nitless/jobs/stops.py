@@ -35,6 +35,11 @@ class Stops:
             raise alarm.result()
         return task.result()
 
+    async def check(self, job: str) -> None:
+        """Raises if the job was asked to stop. Call it before a write: `guard` only looks twice a second."""
+        if reason := (await self._store.read(progress.asked_to_stop, [job])).get(job):
+            raise Stopped(reason)
+
     def interrupt(self, job: str, error: Exception) -> None:
         if (alarm := self._alarms.get(job)) and not alarm.done():
             alarm.set_result(error)

@@ -8,13 +8,19 @@ from msgspec.structs import replace
 from nitless.core.finding import Finding, rank
 from nitless.core.report import Dropped
 from nitless.core.settings import Settings
+from nitless.core.text import clip
 from nitless.review.code import Code
-from nitless.review.non_findings import is_non_finding
+from nitless.review.non_findings import is_non_finding, says_nothing_is_wrong
 from nitless.review.placing import identify, known_path, place
 
 log = logging.getLogger(__name__)
 
 MAX_FIXES = 60
+_WHY_UNUSABLE = {
+    "non_finding": "it names no defect",
+    "unknown_file": "the model was not shown that file",
+    "quote_not_found": "the code that it quotes is not there",
+}
 
 
 def drop(finding: Finding, reason: str, detail: str = "") -> Dropped:
@@ -30,15 +36,33 @@ def admit(
     for finding in _with_few_fixes(findings):
         path = known_path(finding.file, known)
         if is_non_finding(finding):
-            dropped.append(drop(finding, "non_finding"))
+            is_retracted = says_nothing_is_wrong(finding)
+            dropped.append(
+                drop(finding, "non_finding") if is_retracted else _unusable(finding, "non_finding", settings)
+            )
         elif path is None:
             log.warning("Dropped a %r finding on %r: the model never saw that file.", finding.category, finding.place)
-            dropped.append(drop(finding, "unknown_file"))
+            dropped.append(_unusable(finding, "unknown_file", settings))
         elif placed := place(replace(finding, file=path, rule=finding.rule if finding.rule in rules else None), code):
             kept.append(identify(placed, code))
         else:
-            dropped.append(drop(finding, "quote_not_found"))
+            dropped.append(_unusable(finding, "quote_not_found", settings))
     return kept, dropped
+
+
+def serious_drops(dropped: Sequence[Dropped]) -> list[str]:
+    """A notice for each serious finding that was dropped."""
+    return [
+        f"A serious finding was dropped because {_WHY_UNUSABLE[entry.reason]}. "
+        f'Check it by hand: "{clip(entry.title, 150)}" at {clip(entry.file, 100)}:{entry.line}.'
+        for entry in dropped
+        if entry.serious
+    ]
+
+
+def _unusable(finding: Finding, reason: str, settings: Settings) -> Dropped:
+    is_serious = any(finding.reaches(level) for level in ("high", settings.block_on, settings.fail_on) if level)
+    return replace(drop(finding, reason), serious=is_serious)
 
 
 def _with_few_fixes(findings: Sequence[Finding]) -> list[Finding]:

@@ -11,10 +11,11 @@ from msgspec.structs import replace
 
 from nitless.core.change import FileDiff, Side
 from nitless.core.finding import Finding, Site
-from nitless.core.text import clip
+from nitless.core.secrets import MASK, redact
+from nitless.core.text import clip, split_lines
 from nitless.review.code import Code
 from nitless.review.fixes import checked_fix
-from nitless.review.quotes import MAX_QUOTE_LINES, Span, bare, distance
+from nitless.review.quotes import MAX_QUOTE_LINES, NumberedLines, Span, bare, distance
 
 _SHOWN_LINES = 20
 _SHOWN_WIDTH = 400
@@ -39,7 +40,9 @@ def place(finding: Finding, code: Code) -> Finding | None:
     claimed = (finding.line, finding.end_line)
     holds_quote = claimed[0] <= span[0] and span[1] <= claimed[1] and claimed[0] in lines and claimed[1] in lines
     first, last = claimed if holds_quote and claimed[1] - claimed[0] < MAX_QUOTE_LINES else span
-    shown = [clip(lines[number].rstrip().lstrip("\ufeff"), _SHOWN_WIDTH) for number in range(first, last + 1)]
+    source = _masked_lines(path, side, code).lines if MASK in finding.quote else lines
+    text = redact("\n".join(source.get(number, "") for number in range(first, last + 1)), path)
+    shown = [clip(line.rstrip().lstrip("\ufeff"), _SHOWN_WIDTH) for line in text.split("\n")]
     quote = textwrap.dedent("\n".join(shown[: max(_SHOWN_LINES, span[1] - first + 1)]))
     fix = None
     if finding.replacement and side == "new" and last - first == claimed[1] - claimed[0]:
@@ -65,23 +68,34 @@ def identify(finding: Finding, code: Code) -> Finding:
     around = code.enclosing(finding.file, finding.line, finding.side)
     scope = around.qualified if around else ""
     origin = code.diffs[finding.file].old_path if finding.file in code.diffs else finding.file
-    facts = "\0".join((origin, scope, bare(finding.quote), finding.category))
-    return replace(finding, scope=scope, fingerprint=hashlib.sha256(facts.encode()).hexdigest()[:12])
+    quote = redact(finding.quote, finding.file)
+    facts = "\0".join((origin, scope, bare(quote), finding.category))
+    return replace(finding, quote=quote, scope=scope, fingerprint=hashlib.sha256(facts.encode()).hexdigest()[:12])
 
 
 def _find_quote(finding: Finding, path: str, code: Code) -> tuple[Side, Span] | None:
     """In the new code, or among the deleted lines if they are nearer to where the model points."""
-    new = code.lines(path).find(finding.quote, finding.line)
+    new = _span_of(finding, path, "new", code)
     if new and distance(new, finding.line) <= _SLACK_LINES:
         return "new", new
     changed = list(code.diffs[path].changed_lines()) if path in code.diffs else []
     deleted = [line.old for line in changed if line.old]
     has_moved = new and any(line.new == new[0] for line in changed)  # Then it is discussed where it is now.
-    old = code.lines(path, "old").find(finding.quote, finding.line) if deleted and not has_moved else None
+    old = _span_of(finding, path, "old", code) if deleted and not has_moved else None
     was_deleted = old and any(old[0] <= number <= old[1] for number in deleted)
     if old and was_deleted and (not new or distance(old, finding.line) < distance(new, finding.line)):
         return "old", old
     return ("new", new) if new else None
+
+
+def _span_of(finding: Finding, path: str, side: Side, code: Code) -> Span | None:
+    """A model saw the file with its secrets masked, so a quote that holds our mask is looked for there first."""
+    as_seen = _masked_lines(path, side, code).find(finding.quote, finding.line) if MASK in finding.quote else None
+    return as_seen or code.lines(path, side).find(finding.quote, finding.line)
+
+
+def _masked_lines(path: str, side: Side, code: Code) -> NumberedLines:
+    return NumberedLines(dict(enumerate(split_lines(redact(code.text(path, side), path)), 1)))
 
 
 def _sites(file: FileDiff) -> Iterator[Site]:

@@ -147,8 +147,7 @@ class _Run:
 
     async def _work(self) -> None:
         service, session, rules = self._service, self._journal.session, self._rules
-        if reason := (await service.store.read(progress.asked_to_stop, [self._key])).get(self._key):
-            raise Stopped(reason)
+        await service.stops.check(self._key)
         if not (rules.policy.sessions and rules.policy.post):
             raise Stopped("The operator has turned sessions off.")
         if not (rules.in_scope or self._queued.prompt.kind == "automation"):
@@ -164,6 +163,7 @@ class _Run:
             is_trigger_user=lambda login: service.is_trigger_user(session.repo, login, rules),
             signing_key=self._signing_key,
             forge_as=functools.partial(forge_as, service, session.repo.site),
+            raise_if_stopped=functools.partial(service.stops.check, self._key),
         )
         try:
             with service.caches.using(session.repo):
