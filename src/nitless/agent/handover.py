@@ -11,6 +11,7 @@ from nitless.agent.suggestion import suggestion
 from nitless.core.errors import ForgeError, GitError
 from nitless.core.events import Topic
 from nitless.core.pulls import Pull, PushTarget, Remote
+from nitless.core.secrets import redact_patch
 from nitless.core.sessions import Opened, Prompt, Pushed
 from nitless.core.text import clip, printable, squeeze
 from nitless.forges.protocols import Forge
@@ -49,7 +50,9 @@ class Handover:
         mirror, base, offer = self._mirror, self._mirror.base, await self.suggestion()
         if not offer and base.is_in_fork:
             patch = await asyncio.to_thread(lambda: mirror.patch(mirror.fork_point(), mirror.files))
-            is_exact = printable(patch) == patch and "\nBinary files " not in patch and "\ufffd" not in patch
+            is_exact = (
+                redact_patch(printable(patch)) == patch and "\nBinary files " not in patch and "\ufffd" not in patch
+            )
             offer = exact_block(patch.removesuffix("\n"), "diff") if is_exact and len(patch) <= self._room else None
             where = "below, for `git apply`" if offer else "in the session's timeline"
             self._progress.notes.append(f"This pull request comes from a fork, so the change is {where}.")
@@ -74,7 +77,7 @@ class Handover:
             f"Nothing was pushed: the work changes {', '.join(map(code_span, guarded.paths[:10]))}, and such files run "
             f"with secrets or steer nitless. To allow it, {owner} says `!pr confirm`."
         )
-        self._progress.attachment = code_block(clip(patch, self._room), "diff")
+        self._progress.attachment = code_block(clip(redact_patch(patch), self._room), "diff")
         await self._journal.save(held=guarded.digest)
         return True
 

@@ -7,9 +7,11 @@ from typing import Any, Literal
 import msgspec
 import sqlalchemy as sa
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from nitless.core.events import Topic
 from nitless.core.pulls import Identity
+from nitless.core.secrets import redact, redacted_json
 from nitless.core.sessions import Entry, Pushed, Reach, Session
 from nitless.llm.messages import Message
 from nitless.store import audit, session_log, session_work, sessions
@@ -69,6 +71,12 @@ class Files(Struct, frozen=True):
     diff: str
 
 
+def _stored(memory: Memory) -> bytes:
+    """The model's own messages stay whole: it saw no secret, and its calls may still have to run."""
+    messages = [each if each.role == "assistant" else replace(each, text=redact(each.text)) for each in memory.messages]
+    return redacted_json(replace(memory, messages=messages), keep={"messages"})
+
+
 class Journal:
     """Memory, files and log entries are saved in one transaction, so they always tell the same story."""
 
@@ -99,7 +107,7 @@ class Journal:
         await self._store.write(session_log.append, self.session.id, *entries)
 
     async def save(self, *entries: Entry, **session_fields: Any) -> None:
-        memory, files, session_id = msgspec.json.encode(self.memory), self._files, self.session.id
+        memory, files, session_id = _stored(self.memory), self._files, self.session.id
 
         def save(db: sa.Connection) -> Session:
             session = sessions.change(db, session_id, **session_fields)

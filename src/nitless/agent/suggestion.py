@@ -3,6 +3,7 @@
 from nitless.agent.mirror import Mirror
 from nitless.core.events import ThreadPlace
 from nitless.core.pulls import Abilities
+from nitless.core.secrets import redact
 from nitless.core.text import printable, split_lines
 from nitless.publish.sanitise import exact_block
 
@@ -24,6 +25,8 @@ def suggestion(mirror: Mirror, place: ThreadPlace, abilities: Abilities) -> str 
     text = "\n".join(line.removesuffix("\r") for line in lines)
     is_exact = place.line <= len(old) and new != old and [*before, *lines, *after] == new and lines != [""]
     if not is_exact or len(text) > _MAX_CHARS or printable(text) != text or "\ufffd" in text:
+        return None
+    if redact(text, place.path) != text:
         return None
     offsets = f":-{place.line - first}+0" if abilities.suggestions == "offsets" else ""
     return exact_block(text, f"suggestion{offsets}") if lines else f"```suggestion{offsets}\n```"

@@ -7,9 +7,11 @@ acts on it asks the forge what is true now.
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import force_setattr
 
 from nitless.core.pulls import Comment, PullRef, RepoRef, User
 from nitless.core.report import Verdict
+from nitless.core.secrets import redact_patch
 
 
 class Topic(Struct, frozen=True, kw_only=True):
@@ -34,6 +36,10 @@ class ThreadPlace(Struct, frozen=True, kw_only=True):
     line: int | None = None
     diff_hunk: str = ""
     start_line: int | None = None  # Of a range. Both lines are None on deleted code, and once known to be outdated.
+
+    def __post_init__(self) -> None:
+        # The hunk is stored with its event and quoted in prompts, where its file's name is no longer at hand.
+        force_setattr(self, "diff_hunk", redact_patch(self.diff_hunk, self.path))
 
 
 class _Event(Struct, frozen=True, kw_only=True, tag_field="kind"):

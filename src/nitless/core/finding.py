@@ -9,7 +9,7 @@ from nitless.core.change import Side
 
 Severity = Literal["low", "medium", "high", "critical"]
 Confidence = Literal["low", "medium", "high"]
-Source = Literal["model", "structure", "check"]
+Source = Literal["model", "structure", "check", "secret"]
 
 
 def rank(level: Severity | Confidence) -> int:

@@ -10,6 +10,7 @@ import httpx2
 import msgspec
 from msgspec import Struct
 
+from nitless.core.secrets import redact_data
 from nitless.core.settings import Settings
 from nitless.core.text import decode
 from nitless.llm import anthropic_api, chat_api, openai_api
@@ -24,6 +25,8 @@ MOST_REPLY_BYTES = 16 * 2**20
 OUR_FIELDS = {"model", "messages", "input", "stream", "n", "max_tokens", "max_completion_tokens", "max_output_tokens"}
 WIRES: dict[str, Wire] = {"anthropic": anthropic_api, "openai": openai_api}
 UNSENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError, httpx2.InvalidURL)
+_PROMPT_FIELDS = ("system", "instructions", "messages", "input")
+_MODEL_ITEMS = ("reasoning", "function_call")
 
 
 class Received(Struct, frozen=True):
@@ -53,7 +56,8 @@ class Transport:
     def stream(self, body: Json) -> AbstractAsyncContextManager[httpx2.Response]:
         """The caller keeps the deadline."""
         url, patience = self._endpoint.address(self.wire.ROUTE), httpx2.Timeout(None, connect=15)
-        return self._http.stream("POST", url, content=_encoded(body), headers=self._headers, timeout=patience)
+        content = _encoded(_without_secrets(body))
+        return self._http.stream("POST", url, content=content, headers=self._headers, timeout=patience)
 
     async def post(self, body: Json) -> Received:
         try:
@@ -104,6 +108,18 @@ class Transport:
         if "retry-after" in response.headers:
             failure.wait = asked_wait(response.headers, time.time())
         return failure
+
+
+def _without_secrets(body: Json) -> Json:
+    """Every request to a model passes here: a review's, a session's, and a sandbox's through the broker."""
+
+    def safe(item: Any) -> Any:
+        # What the model said itself must come back as it was, since providers sign it.
+        is_own = isinstance(item, dict) and (item.get("role") == "assistant" or item.get("type") in _MODEL_ITEMS)
+        return item if is_own else redact_data(item)
+
+    said = {name: body[name] for name in _PROMPT_FIELDS if name in body}
+    return body | {name: list(map(safe, it)) if isinstance(it, list) else safe(it) for name, it in said.items()}
 
 
 def _encoded(body: Json) -> bytes:

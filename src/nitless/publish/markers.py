@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Struct
 
 from nitless.core.pulls import PullRef
+from nitless.core.secrets import redacted_json
 
 T = TypeVar("T")
 Kind = Literal["status", "finding", "review", "write-up", "reply"]
@@ -36,7 +37,7 @@ class Markers:
         self._html = html
 
     def write(self, kind: Kind, content: object, body: str = "") -> str:
-        payload = base64.b64encode(zlib.compress(msgspec.json.encode(content), 9)).decode()
+        payload = base64.b64encode(zlib.compress(redacted_json(content), 9)).decode()
         text = f"nitless:{VERSION}:{kind}:{payload}"
         text += f":{self._mac(self._keys[0], text)}"
         marker = f"<!-- {text} -->" if self._html else f"[nitless]: #{text}"

@@ -2,6 +2,7 @@
 
 import re
 
+from nitless.core.secrets import redact
 from nitless.core.text import printable, squeeze
 from nitless.publish.closing import closing_nothing
 
@@ -41,16 +42,21 @@ def code_span(text: str) -> str:
 
 
 def code_block(text: str, language: str = "") -> str:
-    return exact_block(_visible(text), language)
+    return _fenced(_visible(text), language)
 
 
 def exact_block(text: str, language: str) -> str:
+    """For a suggestion or a patch. Offer none that holds a secret, since applying it would write the mask."""
+    return _fenced(redact(text), language)
+
+
+def _fenced(text: str, language: str) -> str:
     fence = "`" * max(_longest_ticks(text) + 1, 3)
     return f"{fence}{language}\n{text}\n{fence}"
 
 
 def _visible(text: str) -> str:
-    return _OUR_MARKER.sub("(marker removed)", printable(text))
+    return _OUR_MARKER.sub("(marker removed)", redact(printable(text)))
 
 
 def _longest_ticks(text: str) -> int:

@@ -7,11 +7,17 @@ from collections.abc import Collection, Iterable, Sequence
 from msgspec.structs import replace
 
 from nitless.core.finding import Finding, Site, by_severity, rank
+from nitless.core.secrets import is_secret_file
 from nitless.review.quotes import is_part_of
 
 NEARBY_LINES = 50
 _FILLER = re.compile(r"an?|and|are|as|at|be|by|can|for|from|if|in|is|its?|may|of|on|or|th(?:e|at|is)|to|when|with")
 _MORE_PLACES = re.compile(r"(\d[\d,]{0,8}) more places?\.")
+_ABOUT_A_SECRET = re.compile(
+    r"""secret | credential | hard.?coded | (?:api|private|access|ssh).key
+      | ^(?=.*(?:key|token|password|\.env)).*(?:commit|checked.in|plain.?text|expos|leak|source|repo)""",
+    re.VERBOSE | re.IGNORECASE,
+)
 _ENDING = re.compile(r"(?<=\w{3})(?:ing|ed|es|s|e)$")
 
 
@@ -23,7 +29,7 @@ def merge(findings: Iterable[Finding]) -> tuple[list[Finding], list[Finding]]:
         twin = next((other for other in kept if is_twin(finding, other)), None)
         if twin is None:
             kept.append(finding)
-        elif finding.source == "structure":  # It is certain, and lists every site.
+        elif finding.source in ("structure", "secret"):  # It is certain, and lists every site.
             kept[kept.index(twin)] = replace(finding, severity=twin.severity)
             merged.append(twin)
         else:
@@ -62,6 +68,8 @@ def _as_sure(kept: Finding, twin: Finding) -> Finding:
 
 def is_twin(one: Finding, other: Finding) -> bool:
     """Stricter than `match`, since both were said of the same code."""
+    if "secret" in (one.source, other.source):
+        return _says_secret(one, other) or _says_secret(other, one)
     if {one.source, other.source} == {"model", "structure"}:
         model, structure = (one, other) if one.source == "model" else (other, one)
         return _says_structure(model, structure)
@@ -84,8 +92,31 @@ def _says_structure(model: Finding, structure: Finding) -> bool:
     return is_there and (bool(names & said) or _overlap(model.title, structure.title) > 0.5)
 
 
+def _says_secret(model: Finding, secret: Finding) -> bool:
+    """The model speaks of a secret at the same place. Another bug on that line is a finding of its own."""
+    if (model.source, secret.source) != ("model", "secret") or (model.file, model.side) != (secret.file, "new"):
+        return False
+    spans = [(secret.line, secret.end_line), *((site.line, site.line) for site in secret.sites)]
+    is_there = is_secret_file(secret.file) or any(
+        model.line <= last and first <= model.end_line for first, last in spans
+    )
+    return is_there and bool(_ABOUT_A_SECRET.search(model.title))
+
+
+def _secret_likeness(finding: Finding, posted: Finding) -> float:
+    if finding.source != posted.source:
+        # Only the scan may keep a secret's finding open: the model sees a mask, and may be slow to notice it gone.
+        return 1 if _says_secret(posted, finding) else 0
+    if (finding.file, finding.title) != (posted.file, posted.title):
+        return 0
+    apart = abs(finding.line - posted.line)
+    return 4 + 1 / (2 + apart) if finding.quote == posted.quote or not apart or is_secret_file(finding.file) else 0
+
+
 def _likeness(finding: Finding, posted: Finding) -> float:
     """Zero for another defect. Higher is more alike."""
+    if "secret" in (finding.source, posted.source):
+        return _secret_likeness(finding, posted)
     titles = _similarity(finding.title, posted.title)
     # A wrong id must not bury a new defect under an unrelated one, which may be dismissed.
     if finding.repeats == posted.fingerprint and (
@@ -115,6 +146,8 @@ def _likeness(finding: Finding, posted: Finding) -> float:
 
 
 def _is_same_place(finding: Finding, posted: Finding) -> bool:
+    if finding.source == posted.source == "secret":  # The same file may have gained another secret.
+        return finding.quote == posted.quote and _places(finding) <= _places(posted)
     if finding.source == posted.source == "structure":
         is_there = (finding.file, finding.scope) == (posted.file, posted.scope)
         is_cut = posted.failure_scenario.endswith("…")  # The marker lost the count.

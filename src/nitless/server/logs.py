@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
-from nitless.core.secrets import masked, secret_settings, secret_variables
+from nitless.core.secrets import masked, redact, redact_data, secret_settings, secret_variables
 from nitless.jobs.config import ALL_SETTINGS, Config
 from nitless.store.database import database_url
 
@@ -14,7 +14,7 @@ _STANDARD = {*vars(logging.makeLogRecord({})), "message", "color_message"}
 
 
 class Formatter(logging.Formatter):
-    """No code of ours logs a secret. Blanking the ones we know is a backstop, for libraries."""
+    """No code of ours logs a secret. Masking is for libraries, and for errors that quote code."""
 
     def __init__(self, *, as_json: bool) -> None:
         super().__init__()
@@ -29,13 +29,15 @@ class Formatter(logging.Formatter):
         facts = {name: value for name, value in vars(record).items() if name not in _STANDARD and value is not None}
         if record.exc_info:
             facts["traceback"] = self.formatException(record.exc_info)
+        facts = {name: redact_data(json.loads(json.dumps(value, default=str))) for name, value in facts.items()}
+        message = redact(record.getMessage())
         time, level = datetime.fromtimestamp(record.created, UTC), record.levelname.lower()
         if self._as_json:
-            opening = {"time": time.isoformat(timespec="milliseconds"), "level": level, "message": record.getMessage()}
-            line = json.dumps(opening | facts, default=str)
+            opening = {"time": time.isoformat(timespec="milliseconds"), "level": level, "message": message}
+            line = json.dumps(opening | facts)
         else:
-            pairs = (f"{name}={json.dumps(value, default=str)}" for name, value in facts.items())
-            line = " ".join((f"{time:%H:%M:%S} {level:7}", json.dumps(record.getMessage())[1:-1], *pairs))
+            pairs = (f"{name}={json.dumps(value)}" for name, value in facts.items())
+            line = " ".join((f"{time:%H:%M:%S} {level:7}", json.dumps(message)[1:-1], *pairs))
         return masked(line, self._secrets)
 
 

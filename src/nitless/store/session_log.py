@@ -5,6 +5,7 @@ import time
 import msgspec
 import sqlalchemy as sa
 
+from nitless.core.secrets import redacted_json
 from nitless.core.sessions import Entry, Logged
 from nitless.store.schema import metadata
 from nitless.store.sessions import session_column, sessions
@@ -30,7 +31,7 @@ def append(db: sa.Connection, session_id: int, *added: Entry) -> None:
     counting = sessions.update().where(sessions.c.id == session_id).returning(sessions.c.last_entry)
     last = db.execute(counting.values(last_entry=sessions.c.last_entry + len(added), active_at=now)).scalar_one()
     rows = [
-        {"session_id": session_id, "number": number, "at": now, "kind": entry.kind, "entry": msgspec.json.encode(entry)}
+        {"session_id": session_id, "number": number, "at": now, "kind": entry.kind, "entry": redacted_json(entry)}
         for number, entry in enumerate(added, last - len(added) + 1)
     ]
     db.execute(entries.insert(), rows)

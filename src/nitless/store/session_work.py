@@ -6,6 +6,7 @@ from typing import IO
 import sqlalchemy as sa
 
 from nitless.core.errors import NitlessError
+from nitless.core.secrets import redact_patch
 from nitless.store.schema import Words, insert, metadata
 from nitless.store.session_log import entries
 from nitless.store.session_prompts import prompts
@@ -51,7 +52,7 @@ def save(db: sa.Connection, session_id: int, holder: str, memory: bytes) -> None
 
 
 def save_work(db: sa.Connection, session_id: int, bundle: Path | None, diff: str) -> None:
-    db.execute(memories.update().where(memories.c.session_id == session_id).values(diff=diff))
+    db.execute(memories.update().where(memories.c.session_id == session_id).values(diff=redact_patch(diff)))
     db.execute(chunks.delete().where(chunks.c.session_id == session_id))
     if bundle:
         with bundle.open("rb") as file:

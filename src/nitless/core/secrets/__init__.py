@@ -2,7 +2,7 @@
 
 from nitless.core.secrets.files import is_secret_file
 from nitless.core.secrets.known import MASK, masked, secret_settings, secret_variables
-from nitless.core.secrets.masking import masked_report, redact, redact_data
+from nitless.core.secrets.masking import masked_report, redact, redact_data, redact_hunks, redact_patch, redacted_json
 
 __all__ = [
     "MASK",
@@ -11,6 +11,9 @@ __all__ = [
     "masked_report",
     "redact",
     "redact_data",
+    "redact_hunks",
+    "redact_patch",
+    "redacted_json",
     "secret_settings",
     "secret_variables",
 ]

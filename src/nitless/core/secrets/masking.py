@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import asdict, replace
 
+from nitless.core.change import Hunk
 from nitless.core.finding import Finding
 from nitless.core.report import Report
 from nitless.core.secrets.files import is_secret_file, without_values
@@ -33,6 +34,41 @@ def redact(text: str, path: str = "") -> str:
             parts.append("\n" * text.count("\n", offset, secret.end))
         offset = max(offset, secret.end)
     return "".join(parts) + text[offset:]
+
+
+def redact_hunks(hunks: tuple[Hunk, ...], *paths: str) -> tuple[Hunk, ...]:
+    """`paths` are the file's names. A secret's name on either side of a rename counts."""
+    path = next(filter(is_secret_file, paths), "")
+
+    def safe(hunk: Hunk) -> Hunk:
+        texts = redact("\n".join(line.text for line in hunk.lines), path).split("\n")
+        return replace(
+            hunk, lines=tuple(replace(line, text=text) for line, text in zip(hunk.lines, texts, strict=False))
+        )
+
+    return tuple(map(safe, hunks))
+
+
+def redact_patch(patch: str, path: str = "") -> str:
+    """A patch as git writes it, or hunks of the file at `path`."""
+    rows, in_hunk = [], bool(path)
+    for row in patch.split("\n"):
+        if row.startswith("diff --git "):
+            names = row.replace('"', "").removeprefix("diff --git a/").split(" b/")
+            path, in_hunk = next(filter(is_secret_file, names), ""), False
+        in_hunk |= row.startswith("@@")
+        if in_hunk and is_secret_file(path):
+            if row.startswith("@@"):  # Git repeats an earlier line of the file after the numbers.
+                row = "".join(row.partition(" @@")[:2])
+            elif row.startswith(("+", "-", " ")):
+                row = row[0] + without_values(row[1:], path)
+        rows.append(row)
+    return redact("\n".join(rows))
+
+
+def redacted_json(value: object, keep: Collection[str] = ()) -> bytes:
+    """A struct as JSON that is safe to store or post."""
+    return msgspec.json.encode(redact_data(msgspec.to_builtins(value), keep))
 
 
 def redact_data(value: Any, keep: Collection[str] = ()) -> Any:

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from nitless.core.change import FileDiff, Hunk, Line
 from nitless.core.finding import Finding, Site
+from nitless.core.secrets import redact_hunks
 from nitless.git.patch import parse_hunks
 
 MAX_LINES = 3000
@@ -28,7 +29,9 @@ def fitted(files: Iterable[tuple[str, tuple[Hunk, ...]]]) -> list[Shown]:
         signs = [line.sign for hunk in hunks for line in hunk.lines]
         fits = len(signs) <= room
         room -= len(signs) if fits else 0
-        shown.append(Shown(path, hunks if fits else (), signs.count("+"), signs.count("-"), not fits))
+        shown.append(
+            Shown(path, redact_hunks(hunks, path) if fits else (), signs.count("+"), signs.count("-"), not fits)
+        )
     return shown
 
 
@@ -50,7 +53,8 @@ def around(site: Site, last: int, files: Sequence[FileDiff]) -> tuple[Line, ...]
     for hunk in (hunk for file in files if file.path == site.file for hunk in file.hunks):
         hits = [n for n, line in enumerate(hunk.lines) if site.line <= (line.number(site.side) or 0) <= last]
         if hits:
-            return hunk.lines[max(hits[0] - _AROUND, 0) : min(hits[-1], hits[0] + 40) + _AROUND + 1]
+            (safe,) = redact_hunks((hunk,), site.file)
+            return safe.lines[max(hits[0] - _AROUND, 0) : min(hits[-1], hits[0] + 40) + _AROUND + 1]
     return ()
 
 
