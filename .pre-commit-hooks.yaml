@@ -1,7 +1,7 @@
 - id: nitless
   name: nitless
   description: Review what is about to be committed.
-  entry: nitless review --staged --fail-on high
+  entry: nitless review --staged --fail-on high --model-optional
   language: python
   pass_filenames: false
   stages: [pre-commit]

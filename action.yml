@@ -22,7 +22,7 @@ inputs:
   full:
     description: "Read everything again, whatever was reviewed before."
   model:
-    description: "Model name. By default the provider's key picks one."
+    description: "Model name, or `none`. By default the provider's key picks one."
   fallback_model:
     description: "Tried when `model` fails twice."
   allowed_models:
@@ -95,7 +95,7 @@ inputs:
   block_on:
     description: "An open finding at or above this calls for changes."
   fail_on:
-    description: "An open finding at or above this fails the check."
+    description: "An open finding this severe, or unread code, fails the check."
   verdicts:
     description: "Post the verdict as the review's state."
   auto_approve:

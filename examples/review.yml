@@ -17,7 +17,8 @@ jobs:
   review:
     if: >-
       (github.event_name == 'pull_request' && !github.event.pull_request.draft) ||
-      (github.event.issue.pull_request && startsWith(github.event.comment.body, '/nitless:review'))
+      (github.event.issue.pull_request && startsWith(github.event.comment.body, '/nitless:review')) ||
+      (github.event.issue.pull_request && startsWith(github.event.comment.body, '/nitless:accept'))
     # On the job, behind the `if:`, so that other comments never enter the group and only a push cancels a review.
     concurrency:
       group: nitless-${{ github.event.pull_request.number || github.event.issue.number }}

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated
 
@@ -47,6 +48,7 @@ class _Numbered(Struct, frozen=True):
 class _Comment(Struct, frozen=True):
     user: Account
     body: str | None = None
+    created_at: datetime | None = None
 
 
 class _MergeGroup(Struct, frozen=True):

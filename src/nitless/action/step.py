@@ -7,17 +7,21 @@ from functools import partial
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from nitless.action.inputs import Inputs, Payload
 from nitless.core.errors import Forbidden, ForgeError, NotFound, UsageError
+from nitless.core.gate import Gate, decide
 from nitless.core.pulls import CheckOutcome, Pull, PullRef, RepoRef
 from nitless.core.repo_file import Layers
 from nitless.core.report import Report
 from nitless.flows.host import Host
-from nitless.flows.pull import PullReview
+from nitless.flows.pull import SUPERSEDED, PullReview
 from nitless.forges.connect import connect, is_gitea_runner, site_for, token_for
 from nitless.forges.protocols import Forge
 from nitless.net.client import new_client
+from nitless.policy.commands import Command, parse_comment
+from nitless.publish import writes
 from nitless.publish.markers import has_marker
 from nitless.publish.publication import Outcome
 from nitless.publish.publisher import Delivered
@@ -30,7 +34,7 @@ class StepResult(Struct, frozen=True):
 
     report: Report
     delivered: Delivered = Delivered()
-    fails: bool = False
+    gate: Gate = "unknown"
     problem: str | None = None
     is_broken: bool = False
 
@@ -61,19 +65,40 @@ async def run_step(inputs: Inputs, layers: Layers, payload: Payload, env: Mappin
         )
         review = PullReview(forge, pull, host, token)
         if reason := await _why_refused(review, pull, payload, layers):
-            return _skipped(reason)
+            skipped = _skipped(reason)
+            # A comment's run is no check on the pull request. Any other must not pass for a review.
+            return skipped if payload.comment else replace(skipped, gate=decide(skipped.report, await review.fail_on()))
+        if accepted := await _accept_if_asked(review, pull, payload):
+            return accepted
         return _result(*await review.run())
 
 
+async def _accept_if_asked(review: PullReview, pull: Pull, payload: Payload) -> StepResult | None:
+    if not (comment := payload.comment):
+        return None
+    said = parse_comment(comment.body or "", (await review.forge.me()).login)
+    if not (isinstance(said, Command) and said.name == "accept"):
+        return None
+    if payload.action != "created":
+        return _skipped("not_accepted: an edited comment accepts nothing")
+    asked_at = comment.created_at.timestamp() if comment.created_at else 0
+    if why := await review.accept(comment.user.login, said.commit, asked_at):
+        body = review.markers.write("reply", f"accept {asked_at}", f"Nothing was accepted. {why}")
+        await writes.post_comment(review.forge, pull.ref, body)
+        return _skipped(f"not_accepted: {why}")
+    return _skipped(f"accepted: {comment.user.login} accepted the unread code of {pull.head[:10]}")
+
+
 def _result(outcome: Outcome, delivered: Delivered | ForgeError) -> StepResult:
+    report = outcome.report
     if isinstance(delivered, Forbidden):
-        return StepResult(outcome.report, fails=outcome.fails, problem=f"{str(delivered).rstrip('.')}. {_READ_ONLY}")
+        problem = f"{str(delivered).rstrip('.')}. {_READ_ONLY}"
+        return StepResult(report, gate=decide(report, outcome.fail_on), problem=problem)
     if isinstance(delivered, ForgeError):
-        return StepResult(outcome.report, fails=outcome.fails, problem=str(delivered), is_broken=True)
+        return StepResult(report, problem=str(delivered), is_broken=True)
     if delivered.superseded:
-        reason = "superseded: a newer commit arrived"
-        return StepResult(Report(status="skipped", reason=reason, usage=outcome.report.usage))
-    return StepResult(outcome.report, delivered, outcome.fails)
+        report = replace(SUPERSEDED, usage=report.usage)
+    return StepResult(report, delivered, delivered.gate)
 
 
 async def _pass_merge_queue(forge: Forge, repo: RepoRef, commit: str) -> StepResult:
@@ -102,7 +127,7 @@ async def _why_refused(review: PullReview, pull: Pull, payload: Payload, layers:
 
 
 def _skipped(reason: str) -> StepResult:
-    return StepResult(Report(status="skipped", reason=reason))
+    return StepResult(Report(status="skipped", reason=reason), gate="passed")
 
 
 def _set_up_sandbox(env: Mapping[str, str]) -> None:

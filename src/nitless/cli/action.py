@@ -9,12 +9,17 @@ from nitless.action.inputs import read_inputs, read_payload
 from nitless.action.runner import add_summary, annotate, commands_off, set_outputs
 from nitless.action.step import StepResult, run_step
 from nitless.action.summary import job_summary
-from nitless.cli.main import EXIT_FAILED, EXIT_FINDINGS, EXIT_USAGE
+from nitless.cli.main import EXIT_FAILED, EXIT_FINDINGS, EXIT_STATUS, EXIT_USAGE
 from nitless.cli.options import log_to
 from nitless.cli.terminal import print_text
 from nitless.core.errors import UsageError, describe
 from nitless.core.report import Report
 from nitless.flows.stopping import run_until_stopped
+
+_UNREAD = (
+    "Code went unread, which fails under fail_on. Remove the cause, or list the files under `ignore`, "
+    "or have a trigger user accept them for this commit with /nitless:accept. See the job summary."
+)
 
 
 @click.command("action")
@@ -45,4 +50,9 @@ def command() -> int:
         return failure
     if result.problem or report.status == "partial":
         annotate("warning", f"{result.problem or f'Partial review: {report.reason}.'} See the job summary.")
-    return EXIT_FINDINGS if result.fails else 0
+    if result.delivered.held_by:  # The job is a check on the shared commit too.
+        annotate("error", result.delivered.held_by)
+        return EXIT_FINDINGS
+    if result.gate == "unknown":
+        annotate("error", _UNREAD)
+    return EXIT_STATUS[result.gate]

@@ -13,6 +13,7 @@ from nitless.core.errors import UsageError, describe
 from nitless.core.text import printable, squeeze
 
 EXIT_FINDINGS, EXIT_USAGE, EXIT_FAILED, EXIT_INTERRUPTED = 1, 2, 3, 130
+EXIT_STATUS = {"passed": 0, "blocked": EXIT_FINDINGS, "unknown": EXIT_FAILED}  # By the state of the gate.
 
 COMMANDS = {
     "review": "Review a branch, staged work or a pull request.",

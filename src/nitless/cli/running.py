@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from nitless.cli.options import Target
 from nitless.core.errors import ForgeError, UsageError
+from nitless.core.gate import Gate, decide
 from nitless.core.history import History
 from nitless.core.repo_file import Layers
 from nitless.core.report import Report
@@ -32,18 +33,21 @@ class Wishes(Struct, frozen=True):
     fix: bool = False
     full: bool = False
     run_checks: bool = False
+    model_optional: bool = False
 
 
 class Result(Struct, frozen=True):
     """`problem` is a failure after the review itself."""
 
     report: Report
-    fails: bool = False
+    gate: Gate = "unknown"
     problem: str | None = None
     notes: tuple[str, ...] = ()
 
 
 def run_review(target: Target, layers: Layers, wishes: Wishes, progress: Callable[[str], None]) -> Result:
+    if wishes.post and wishes.model_optional:
+        raise UsageError("--model-optional does not go with --post. For structural checks alone, pass --model none.")
     if wishes.post and not target.url:
         target = _in_ci(target)
     if wishes.fix and target.url:
@@ -97,14 +101,15 @@ def _in_ci(target: Target) -> Target:
 
 async def _print(target: Target, layers: Layers, wishes: Wishes, progress: Callable[[str], None]) -> Result:
     async with open_subject(target, layers, wishes, progress) as (subject, host):
-        from nitless.flows.review import review_subject
+        from nitless.flows.review import lacks_only_a_model, review_subject
 
         report, notes = await review_subject(subject, host), []
         if wishes.fix:
             from nitless.cli.fix import apply_fixes
 
             notes = apply_fixes(target.repo, subject, report.findings)
-    return Result(report, report.any_open(subject.settings.fail_on), notes=tuple(notes))
+    gate = decide(report, subject.settings.fail_on, accepted=wishes.model_optional and lacks_only_a_model(report))
+    return Result(report, gate, notes=tuple(notes))
 
 
 async def _post(url: str, layers: Layers, wishes: Wishes, progress: Callable[[str], None]) -> Result:
@@ -114,7 +119,7 @@ async def _post(url: str, layers: Layers, wishes: Wishes, progress: Callable[[st
     if isinstance(delivered, ForgeError):
         return Result(outcome.report, problem=f"The review was not posted: {delivered}")
     note = "A newer commit arrived, so nothing was posted." if delivered.superseded else f"Posted to {url}"
-    return Result(outcome.report, outcome.fails, notes=(note,))
+    return Result(outcome.report, delivered.gate, notes=(note,))
 
 
 async def _pull_review(url: str, host: "Host", *, posting: bool) -> "PullReview":

@@ -32,7 +32,9 @@ class Rule(Struct, frozen=True, forbid_unknown_fields=True):
 
 class Settings(Struct, frozen=True, kw_only=True):
     # The model
-    model: Annotated[str | None, _about("Model name. By default the provider's key picks one.", "pick")] = None
+    model: Annotated[str | None, _about("Model name, or `none`. By default the provider's key picks one.", "pick")] = (
+        None
+    )
     fallback_model: Annotated[str | None, _about("Tried when `model` fails twice.", "pick")] = None
     allowed_models: Annotated[Names, _about("Models that a repository's file may pick.", "never")] = ()
     base_url: Annotated[str | None, _about("An OpenAI-compatible endpoint.", "never")] = None
@@ -82,7 +84,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     min_confidence: Annotated[Confidence, _about("Findings less certain than this are dropped.")] = "medium"
     max_findings: Annotated[Count | None, _about("New findings shown in one run, most severe first.")] = None
     block_on: Annotated[Severity, _about("An open finding at or above this calls for changes.")] = "high"
-    fail_on: Annotated[Severity | None, _about("An open finding at or above this fails the check.")] = None
+    fail_on: Annotated[Severity | None, _about("An open finding this severe, or unread code, fails the check.")] = None
     verdicts: Annotated[bool, _about("Post the verdict as the review's state.", "never")] = False
     auto_approve: Annotated[bool, _about("Let a clean, complete review approve.", "never")] = False
 
@@ -150,6 +152,10 @@ class Settings(Struct, frozen=True, kw_only=True):
     marker_key: Annotated[
         str | None, _about("Signs the markers in our comments. By default derived from the model key.", "secret")
     ] = None
+
+    @property
+    def wants_no_model(self) -> bool:
+        return (self.model or "").strip().lower() == "none"
 
     def __repr__(self) -> str:
         return "Settings(…)"  # Some fields are secrets.

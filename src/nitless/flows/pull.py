@@ -8,31 +8,40 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from nitless.core.errors import Forbidden, ForgeError, GitError, NotFound
+from nitless.core.errors import Forbidden, ForgeError, GitError, NitlessError, NotFound
+from nitless.core.finding import Severity
+from nitless.core.gate import decide
 from nitless.core.history import History
 from nitless.core.pulls import CheckOutcome, Pull
 from nitless.core.report import Report, Usage
 from nitless.flows.host import Host
 from nitless.flows.review import review_subject, runs_code
+from nitless.flows.siblings import sibling_failure
 from nitless.flows.subject import Subject, read_subject
 from nitless.forges.protocols import Forge
 from nitless.git.cache import CachedRepo
 from nitless.llm.budget import Budget
 from nitless.llm.endpoint import VENDORS
 from nitless.policy.access import is_trigger_user
+from nitless.policy.triggers import same_commit
+from nitless.publish import writes
 from nitless.publish.anchors import place
+from nitless.publish.check import accepted_outcome, check_outcome, stopped_outcome, with_note
 from nitless.publish.history import Record, has_news, read_record
-from nitless.publish.markers import Markers
+from nitless.publish.markers import Markers, visible_text
 from nitless.publish.publication import Outcome, new_run
 from nitless.publish.publisher import Delivered, Publisher
 from nitless.publish.rivals import join
 from nitless.publish.sanitise import prose
-from nitless.publish.status import check_outcome
+from nitless.publish.stored import Checked
 from nitless.review.verdict import verdict
 
 log = logging.getLogger(__name__)
 
 _LAST_WORDS_SECONDS = 5  # A runner kills a cancelled job soon after asking it to stop.
+_SETTINGS_SECONDS = 20
+_CLOCK_SKEW_SECONDS = 2
+SUPERSEDED = Report(status="skipped", reason="superseded: a newer commit arrived")
 
 
 class PullReview:
@@ -49,7 +58,10 @@ class PullReview:
         self._operator = host.layers.operator
         self._rights: dict[str, bool] = {}
         self._doubts: dict[str, None] = {}
-        self.markers = Markers(marker_keys(host, secret), pull.ref, html=forge.abilities.html)
+        self._keys = marker_keys(host, secret)
+        self.markers = Markers(self._keys, pull.ref, html=forge.abilities.html)
+        self._has_settings = False
+        self._fail_on: Severity | None = self._operator.fail_on or "low"  # The strictest, until the settings are read.
 
     async def open_check(self) -> str | None:
         try:
@@ -80,9 +92,17 @@ class PullReview:
 
         host.progress("Fetching the pull request")
         subject = await asyncio.to_thread(fetch)
+        self._has_settings, self._fail_on = True, subject.settings.fail_on
         is_trusted = runs_code(subject.settings, host) and await self._is_trusted(pull)
         notices = (*subject.notices, *self._doubts)
         return replace(subject, history=history, name=pull.ref.repo.name, is_trusted=is_trusted, notices=notices)
+
+    async def fail_on(self) -> Severity | None:
+        """For a run that ends with no review. If the repository's settings cannot be read, it counts as set."""
+        if not (self._has_settings or self._operator.fail_on):
+            with suppress(NitlessError, OSError):
+                await asyncio.wait_for(self.subject(History()), _SETTINGS_SECONDS)
+        return self._fail_on
 
     async def examine(self, record: Record) -> Outcome:
         """Writes nothing to the forge. Save the result before delivering it, and a crash never pays twice."""
@@ -116,11 +136,28 @@ class PullReview:
         """Pass `resumed` if an earlier try may have posted some of this outcome."""
         return (await self._deliver(outcome, check, resumed=resumed))[1]
 
-    async def announce(self, reason: str) -> None:
-        """Say in the status comment why there is no review for now. `reason` opens with its code."""
+    async def announce(self, reason: str, check: str | None) -> None:
+        """Say in the status comment why there is no review for now, and close `check`. `reason` opens with its code."""
         record = await self.record()
         report = replace(record.history.standing("skipped", reason), head=self._pull.head)
-        await self._publisher(Outcome(report=report, record=record), record).publish()
+        publisher = self._publisher(Outcome(report=report, record=record, fail_on=await self.fail_on()), record)
+        await publisher.publish()
+        await self._close_shared(check, check_outcome(report, publisher.checked), self._fail_on)
+
+    async def accept(self, login: str, commit: str, asked_at: float) -> str | None:
+        """A trigger user answers for this head's unread code. Gives the reason if that is refused."""
+        record = await self.record()
+        checked = record.ledger.checked
+        if not (record.status and checked and checked.covers(self._pull)):
+            return "The latest commit has no review yet. Wait for it, or say `/nitless:review`."
+        if why := _why_not_acceptable(checked, commit, asked_at):
+            return why
+        checked = checked.accept(login)
+        text = with_note(visible_text(record.status.body), checked)
+        body = self.markers.write("status", replace(record.ledger, checked=checked), text)
+        await writes.put_comment(self.forge, self._pull.ref, record.status, body)
+        await self._close_shared(await self.open_check(), accepted_outcome(checked), checked.fail_on)
+        return None
 
     async def record_spend(self, usage: Usage, run: str) -> None:
         """A review that a new head overtook says nothing, but its cost still counts, once for each `run`."""
@@ -143,7 +180,7 @@ class PullReview:
             check = None
             return outcome, delivered
         except asyncio.CancelledError:
-            stopped = CheckOutcome("neutral", "The review was cancelled")
+            stopped = stopped_outcome("The review was cancelled", self._fail_on)
             raise
         finally:
             with suppress(ForgeError):  # The first error is the one to tell.
@@ -175,8 +212,8 @@ class PullReview:
         now, record = await self.forge.pull(self._pull.ref), outcome.record
         if self._is_overtaken(now):
             await self.record_spend(outcome.report.usage, outcome.run)
-            await self.close_check(check, CheckOutcome("neutral", "Superseded by a newer commit"))
-            return outcome, Delivered(superseded=True)
+            await self.close_check(check, stopped_outcome("Superseded by a newer commit", outcome.fail_on))
+            return outcome, Delivered(superseded=True, gate=decide(SUPERSEDED, outcome.fail_on))
         self._host.progress("Posting the review")
         # A run that has finished since has edited the status comment, or added the first.
         may_have_news = record.status or now.comment_count != self._pull.comment_count
@@ -190,8 +227,22 @@ class PullReview:
                 await self._publisher(outcome, record).publish()
         except ForgeError as error:
             log.warning("The review is posted, but a run at the same time may have repeated some of it: %s", error)
-        await self.close_check(check, check_outcome(outcome.report, fails=outcome.fails))
-        return outcome, delivered
+        checked = outcome.checked(self._pull, record)
+        held_by = await self._close_shared(check, check_outcome(outcome.report, checked), outcome.fail_on)
+        return outcome, replace(delivered, gate=checked.gate, held_by=held_by)
+
+    async def _close_shared(self, check: str | None, own: CheckOutcome, fail_on: Severity | None) -> str | None:
+        """Gives the title of the failure that another pull request with this head causes, if any."""
+
+        async def read(other: Pull) -> Record:
+            markers = Markers(self._keys, other.ref, html=self.forge.abilities.html)
+            return await read_record(self.forge, other.ref, markers, self._has_rights)
+
+        worse = None
+        if fail_on and own.conclusion != "failure":
+            worse = await sibling_failure(self.forge, self._pull, fail_on, read)
+        await self.close_check(check, worse or own)
+        return worse.title if worse else None
 
     def _publisher(self, outcome: Outcome, record: Record) -> Publisher:
         return Publisher(self.forge, self._pull, self.markers, outcome, record)
@@ -213,6 +264,18 @@ class PullReview:
         except Forbidden as error:
             self._doubts[f"{login} is treated as an outsider: {error}"] = None
             return False
+
+
+def _why_not_acceptable(checked: Checked, commit: str, asked_at: float) -> str | None:
+    """A push can land between reading the status comment and answering it, and nobody has accepted that."""
+    head = checked.head[:10]
+    if not checked.needs_acceptance:
+        return "The last review of this commit did not fail the check for unread code."
+    if commit and not same_commit(commit, checked.head):
+        return f"The latest commit is {head}. Read its review, then say `/nitless:accept {head}`."
+    if not commit and asked_at + _CLOCK_SKEW_SECONDS < checked.since:
+        return f"The review of {head} came after your comment. Read it, then say `/nitless:accept {head}`."
+    return None
 
 
 def marker_keys(host: Host, secret: str | None) -> Sequence[str]:

@@ -14,8 +14,10 @@ from nitless.llm.budget import Budget
 from nitless.llm.endpoint import Endpoint, choose_endpoint
 from nitless.review.coverage import why_unseen
 from nitless.review.job import Job
-from nitless.review.pipeline import review
+from nitless.review.pipeline import NO_MODEL, review
 from nitless.review.verdict import verdict
+
+_STRUCTURE_ONLY = 'model is "none", so only the structural pass ran'
 
 
 async def review_subject(subject: Subject, host: Host) -> Report:
@@ -28,14 +30,27 @@ async def review_subject(subject: Subject, host: Host) -> Report:
         report = masked_report(await _review(subject, host, endpoint), settings, host.env)
         if memo and report.status == "complete" and report.usage.calls and not report.unverified:
             memo.keep(report)
+    if settings.wants_no_model:
+        report = _with_no_model_meant(report)
     notices = subject.notices + report.notices
     if settings.checks and not host.run_checks:
         notices += ("The repository's checks were not run. From a terminal, pass --run-checks.",)
-    may_approve = subject.may_approve and (host.run_checks or not settings.checks)
+    may_approve = subject.may_approve and not settings.wants_no_model and (host.run_checks or not settings.checks)
     called_for = verdict(report, settings, may_approve=may_approve)
     if called_for == "approve" and (why := await _why_not_approved(subject)):
         called_for, notices = "comment", (*notices, f"It is not approved, because {why}.")
     return replace(report, notices=notices, verdict=called_for)
+
+
+def lacks_only_a_model(report: Report) -> bool:
+    return report.status == "partial" and report.reason == NO_MODEL
+
+
+def _with_no_model_meant(report: Report) -> Report:
+    """A file that even the structural pass could not read still leaves the review partial."""
+    if lacks_only_a_model(report):
+        return replace(report, status="complete", reason=None, notices=(f"The {_STRUCTURE_ONLY}.", *report.notices))
+    return replace(report, reason=report.reason and report.reason.replace(NO_MODEL, _STRUCTURE_ONLY))
 
 
 def runs_code(settings: Settings, host: Host) -> bool:

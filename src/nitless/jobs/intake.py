@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from nitless.core import events
 from nitless.core.pulls import CheckOutcome, RepoRef
-from nitless.jobs import admission, metrics, strays, tallies
+from nitless.jobs import acceptance, admission, metrics, strays, tallies
 from nitless.jobs.job import Job, lane_of
 from nitless.jobs.notices import MarkCheck
 from nitless.jobs.review import stop
@@ -74,6 +74,7 @@ async def unfold_review(service: Service, stored: StoredEvent, rules: Rules) -> 
 
 LISTENERS: dict[str, Listener] = {
     admission.LISTENER: admission.consider_review,
+    "accept": acceptance.consider_acceptance,
     "merge_queue": pass_merge_queue,
     "access": let_go,
     "tally": tallies.count_at_close,

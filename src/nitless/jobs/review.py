@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from nitless.core.errors import Forbidden, ForgeError, GitError, NitlessError, NotFound, describe
 from nitless.core.events import Topic
+from nitless.core.finding import Severity
 from nitless.core.pulls import CheckOutcome, Pull
 from nitless.core.report import Usage
 from nitless.flows.pull import PullReview
@@ -22,6 +23,7 @@ from nitless.jobs.notices import Say
 from nitless.jobs.service import Service
 from nitless.jobs.stops import Stopped
 from nitless.policy.triggers import CLOSED, MODE_OFF, OUT_OF_SCOPE, Rules, same_commit
+from nitless.publish.check import stopped_outcome
 from nitless.publish.history import Record
 from nitless.publish.publication import Outcome
 from nitless.publish.sanitise import prose
@@ -225,9 +227,26 @@ class _Round:
         reason = spent.format(reached.tally.setting) if is_spent else MAY_REACH_CAP
         if is_spent and reason != self._review.reason:
             log.warning("review waits for a daily cap", extra={"pull": self._review.url, "cap": reached.tally.setting})
-            if self._posts:
-                await (await self._connected()).announce(reason)
+        if is_spent and self._posts:
+            await self._announce(reason)
         await self._update(state="waiting", reason=reason, needs_usd=reached.needs_usd)
+
+    async def _announce(self, reason: str) -> None:
+        """Under `fail_on` the check fails meanwhile, and the review opens a new one when it goes on."""
+        flow = await self._connected()
+        if await flow.fail_on():
+            await flow.announce(reason, self._review.check_handle)
+            await self._keep_check(None)
+        elif reason != self._review.reason:
+            await flow.announce(reason, None)
+
+    async def _fail_on(self) -> Severity | None:
+        """It counts as set if the repository's settings are out of reach."""
+        service, ref = self._service, self._review.ref
+        with suppress(Forbidden, NotFound), service.caches.using(ref.repo):
+            host = service.host(self._rules)
+            return await (self._flow or PullReview(self._forge, await self._forge.pull(ref), host)).fail_on()
+        return "low"
 
     async def _end_early(self, reason: str) -> None:
         review, state = self._review, _stopped_state(reason)
@@ -236,7 +255,8 @@ class _Round:
             if state == "superseded" and usage.charged and self._posts:
                 await self._record_spend(usage)
             if review.check_handle:
-                await _close_check(self._service, review, CheckOutcome("neutral", reason.partition(": ")[2]))
+                outcome = stopped_outcome(reason.partition(": ")[2], await self._fail_on())
+                await _close_check(self._service, review, outcome)
         except ForgeError as error:
             if may_pass(error):
                 raise

@@ -9,7 +9,7 @@ from nitless.policy.triggers import Rules
 from nitless.store.trail import Decision, StoredEvent
 
 _NO_FINDING = "Nothing was dismissed. Reply `/nitless:dismiss` in the finding's own thread, or resolve that thread."
-_NO_PULL = "An issue has no change to review. Say `/nitless:review` on a pull request."
+_NO_PULL = "An issue has no change to review. Say `/nitless:{}` on a pull request."
 
 
 async def answer_stray_command(service: Service, stored: StoredEvent, rules: Rules) -> Decision | None:
@@ -22,8 +22,8 @@ async def answer_stray_command(service: Service, stored: StoredEvent, rules: Rul
         return None
     if said.name not in COMMANDS:
         reason, advice = "unknown_command", NO_SUCH_COMMAND
-    elif said.name == "review" and not event.topic.is_pull:
-        reason, advice = "misplaced_command", _NO_PULL
+    elif said.name in ("review", "accept") and not event.topic.is_pull:
+        reason, advice = "misplaced_command", _NO_PULL.format(said.name)
     elif said.name == "dismiss" and not await find_thread(forge, event):
         reason, advice = "misplaced_command", _NO_FINDING
     else:

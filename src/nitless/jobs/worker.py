@@ -13,6 +13,7 @@ from filelock import FileLock, Timeout
 
 from nitless.core.errors import UsageError
 from nitless.jobs import housekeeping, tallies
+from nitless.jobs.acceptance import AcceptUnread
 from nitless.jobs.catch_up import CatchUp, ReadBack, Sweep
 from nitless.jobs.chat.bridge import keep_bridging
 from nitless.jobs.chat.hearing import HearChat
@@ -37,6 +38,7 @@ JOBS: tuple[type[Job], ...] = (
     HandleEvent,
     ReviewPull,
     ShowFailure,
+    AcceptUnread,
     Say,
     MarkCheck,
     CatchUp,

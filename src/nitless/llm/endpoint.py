@@ -78,6 +78,8 @@ class Endpoint(Struct, frozen=True, kw_only=True):
 
 def choose_endpoint(settings: Settings, env: Mapping[str, str]) -> Endpoint | None:
     """A model's name with no key gives None, since a fork's CI run keeps the settings and loses the secrets."""
+    if settings.wants_no_model:
+        return None
     for name, value in settings.extra_headers.items():
         if not (HEADER_NAME.fullmatch(name) and HEADER_VALUE.fullmatch(value.strip())):
             raise UsageError("extra_headers holds a name or value that HTTP cannot carry: use plain ASCII on one line")
@@ -102,6 +104,8 @@ def choose_endpoint(settings: Settings, env: Mapping[str, str]) -> Endpoint | No
 def require_endpoint(settings: Settings, env: Mapping[str, str]) -> Endpoint:
     if endpoint := choose_endpoint(settings, env):
         return endpoint
+    if settings.wants_no_model:
+        raise UsageError('This needs a model, and `model` is "none". Name a model, or remove that setting.')
     keys = ", ".join(vendor.key_variable for vendor in VENDORS)
     raise UsageError(f"This needs a model. Set one of {keys}, or NITLESS_BASE_URL and NITLESS_MODEL.")
 

@@ -15,6 +15,7 @@ MAX_COMMENT_CHARS = 100_000
 # Each command, and what may follow it after a mention. With anything else, the mention is a sentence for the agent.
 _POLITE = r"(?:[\s,.!?]|please\b|pls\b|thanks\b|thank you\b|again\b|now\b)*"
 _THIS_PULL = r"(?:it|(?:this|these|the|my)(?: latest)?(?: (?:pr|mr|pull request|merge request|changes?|commits?))?)"
+_COMMIT = r"\b[0-9a-f]{7,64}\b"
 COMMANDS = {
     "review": rf"(?: {_THIS_PULL}\b)?{_POLITE}",
     "model": r"(?: \S+)?",
@@ -22,6 +23,7 @@ COMMANDS = {
     "stop": _POLITE,
     "status": _POLITE,
     "dismiss": r"\b.*",  # A reply to a finding. The next review reads it from the thread.
+    "accept": rf"(?: `?{_COMMIT}`?)?{_POLITE}",
     "allow": r"(?:,? @\S+)+",
 }
 NO_SUCH_COMMAND = f"There is no such command. Use one of {', '.join(f'`!{name}`' for name in COMMANDS)}, or mention me."
@@ -36,6 +38,12 @@ _MARKDOWN = MarkdownIt("commonmark")
 class Command(Struct, frozen=True):
     name: str
     argument: str = ""
+
+    @property
+    def commit(self) -> str:
+        """The commit that the argument names, if any."""
+        found = re.search(_COMMIT, self.argument.lower())
+        return found[0] if found else ""
 
 
 class Mention(Struct, frozen=True):
@@ -84,7 +92,7 @@ def _after_mention(text: str) -> Command | None:
     found = _OPENING.fullmatch(text)
     if not found or (name := found[1].lower()) not in COMMANDS or not re.fullmatch(COMMANDS[name], found[2], re.I):
         return None
-    return Command(name, found[2].strip().strip("`") if name in ("model", "allow") else "")
+    return Command(name, found[2].strip().strip("`") if name in ("model", "allow", "accept") else "")
 
 
 def _spoken_lines(body: str) -> Iterator[tuple[range, str]]:

@@ -2,15 +2,17 @@
 
 import hashlib
 import secrets
+import time
 
 from msgspec import Struct, field
 
 from nitless.core.finding import Finding, Severity
-from nitless.core.pulls import PostedReview
+from nitless.core.gate import decide, left_unread
+from nitless.core.pulls import PostedReview, Pull
 from nitless.core.report import Report, Verdict
 from nitless.publish.anchors import Placement
 from nitless.publish.history import Entry, Record
-from nitless.publish.stored import Spend, StoredFinding
+from nitless.publish.stored import Checked, Spend, StoredFinding
 
 MAX_INLINE = 60
 MAX_STANDALONE = 10
@@ -31,9 +33,19 @@ class Outcome(Struct, frozen=True, kw_only=True):
     fail_on: Severity | None = None
     run: str = field(default_factory=new_run)
 
-    @property
-    def fails(self) -> bool:
-        return self.report.any_open(self.fail_on)
+    def checked(self, pull: Pull, record: Record) -> Checked:
+        """An acceptance holds for as long as the head and the target branch stay the same."""
+        earlier = record.ledger.checked if record.ledger.checked and record.ledger.checked.covers(pull) else None
+        accepted_by = earlier.accepted_by if earlier else ""
+        return Checked(
+            head=pull.head,
+            base_branch=pull.base_branch,
+            gate=decide(self.report, self.fail_on, accepted=bool(accepted_by)),
+            since=earlier.since if earlier else int(time.time()),
+            fail_on=self.fail_on,
+            needs_acceptance=self.fail_on is not None and left_unread(self.report),
+            accepted_by=accepted_by,
+        )
 
     @property
     def spend(self) -> Spend:

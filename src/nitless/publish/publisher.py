@@ -8,11 +8,13 @@ from msgspec.structs import replace
 
 from nitless.core.errors import Forbidden, NotFound, Rejected
 from nitless.core.finding import Finding, Site, rank
+from nitless.core.gate import Gate
 from nitless.core.history import Posted, Reviewed, State
 from nitless.core.pulls import DraftComment, DraftReview, Pull
 from nitless.core.report import Verdict
 from nitless.forges.protocols import Forge
 from nitless.publish import writes
+from nitless.publish.check import unread_note
 from nitless.publish.comments import (
     STUCK_BANNER,
     finding_comment,
@@ -35,9 +37,13 @@ _NOT_DISMISSED = "Our earlier verdict no longer holds, but the token may not dis
 
 
 class Delivered(Struct, frozen=True):
+    """`gate` is this pull request's own. `held_by` says why the check fails for another with the same head."""
+
     new_findings: int = 0
     review_url: str = ""
     superseded: bool = False
+    gate: Gate = "unknown"
+    held_by: str | None = None
 
 
 class Publisher:
@@ -46,6 +52,7 @@ class Publisher:
     def __init__(self, forge: Forge, pull: Pull, markers: Markers, outcome: Outcome, record: Record) -> None:
         self._forge, self._pull, self._markers, self._outcome, self._record = forge, pull, markers, outcome, record
         self._report = outcome.report
+        self.checked = outcome.checked(pull, record)
         self._head = self._report.head or pull.head
         self._style = Style(forge.abilities, self._url)
         self._urls: dict[str, str] = {}
@@ -181,10 +188,11 @@ class Publisher:
     async def _put_status(self) -> None:
         standing, limit = self._standing(), self._forge.abilities.max_body
         ledger = self._outcome.record.ledger.plus([*self._record.ledger.recent, self._outcome.spend])
-        ledger = replace(ledger, reviewed=self._reviewed(), kept=self._without_comment(standing))
+        ledger = replace(ledger, reviewed=self._reviewed(), kept=self._without_comment(standing), checked=self.checked)
         while len(marker := self._marked("status", ledger)) > limit // 3:
             ledger = self._with_fewer_kept(ledger)
-        text = status_text(self._report, standing, ledger, self._style, limit - len(marker) - 2)
+        room = limit - len(marker) - 2
+        text = status_text(self._report, standing, ledger, self._style, room, unread_note(self.checked))
         await writes.put_comment(self._forge, self._pull.ref, self._record.status, f"{marker}\n\n{text}")
 
     def _reviewed(self) -> Reviewed | None:

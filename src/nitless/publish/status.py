@@ -1,11 +1,10 @@
-"""The status comment, the check's text, and a whole report as Markdown."""
+"""The status comment, and a whole report as Markdown."""
 
 from collections import Counter
 from collections.abc import Sequence
 
 from nitless.core.finding import Finding, by_severity, rank
 from nitless.core.history import Posted
-from nitless.core.pulls import CheckOutcome
 from nitless.core.report import Report
 from nitless.core.text import clip, count
 from nitless.publish.comments import author, checks_text, finding_text
@@ -16,23 +15,25 @@ from nitless.publish.style import Style, blocks, within
 from nitless.publish.wording import cost_line, dollars, headline, without_code
 
 _FRAME_CHARS = 2000  # The titles of folds, the counts of what is left out, and the byline.
-_NOTHING_TO_READ = ("no_changes", "nothing_to_review")
 _FILE_STATES = {"failed": "failed", "skipped": "skipped", "reviewed": "read"}
 
 
-def status_text(report: Report, standing: Sequence[Posted], ledger: Ledger, style: Style, room: int) -> str:
+def status_text(
+    report: Report, standing: Sequence[Posted], ledger: Ledger, style: Style, room: int, note: str = ""
+) -> str:
     """`standing` is every finding on the pull request, after this run. The text is never longer than `room`."""
     states = Counter(posted.state for posted in standing)
     states["open"] += sum(finding.source == "check" for finding in report.findings)  # These get no comment.
     totals = f"**{states['open']} open**, {states['fixed']} fixed, {states['dismissed']} dismissed"
     spent = f"{dollars(ledger.usd)} over {count(ledger.runs, 'run')}" if ledger.usd else count(ledger.runs, "run")
     figures = f"Findings: {totals}. This run: {cost_line(report.usage)}. In all: {spent}."
-    opening = blocks(_opening(report), figures)
+    opening = blocks(_opening(report, note), figures)
     left = room - len(opening) - _FRAME_CHARS
     text = blocks(opening, _open_findings(standing, ledger, style, left // 2), _closing(report, style, left // 2))
     if len(text) <= room:
         return text
-    return blocks(f"### {headline(report)}", figures, "The rest is left out for length.", style.byline(author(report)))
+    byline = style.byline(author(report))
+    return blocks(f"### {headline(report)}", note, figures, "The rest is left out for length.", byline)
 
 
 def report_text(report: Report, style: Style) -> str:
@@ -48,16 +49,6 @@ def report_text(report: Report, style: Style) -> str:
     )
 
 
-def check_outcome(report: Report, *, fails: bool) -> CheckOutcome:
-    title = clip(f"{headline(report)}: {without_code(report.reason)}" if report.reason else headline(report), 250)
-    details = blocks(_reason(report), prose(report.summary), f"This run: {cost_line(report.usage)}.")
-    if fails or report.status == "failed":
-        return CheckOutcome("failure", title, details)
-    if report.status == "complete":
-        return CheckOutcome("success", title, details)
-    return CheckOutcome("neutral", title, details, waived=report.skip_code in _NOTHING_TO_READ)
-
-
 def _open_findings(standing: Sequence[Posted], ledger: Ledger, style: Style, room: int) -> str:
     shown = sorted((p for p in standing if p.state == "open" and p.shown), key=lambda p: -rank(p.finding.severity))
     linked = [style.item(posted.finding, posted.url) for posted in shown if posted.finding.introduced or posted.url]
@@ -71,20 +62,21 @@ def _open_findings(standing: Sequence[Posted], ledger: Ledger, style: Style, roo
     )
 
 
-def _opening(report: Report) -> str:
+def _opening(report: Report, note: str = "") -> str:
     commit = f" at `{report.head[:10]}`" if report.head else ""
     withheld = f"{count(len(report.withheld), 'finding')} past `max_findings` not shown." if report.withheld else ""
     notices = [f"- {line(clip(notice, 400))}" for notice in report.notices]
     return blocks(
         f"### {headline(report)}{commit}",
-        _reason(report),
+        note,
+        reason_text(report),
         prose(report.summary),
         withheld,
         within(notices, 3000, "notice"),
     )
 
 
-def _reason(report: Report) -> str:
+def reason_text(report: Report) -> str:
     if not report.reason:
         return ""
     ask = " Please review this change by hand." if report.status == "failed" else ""

@@ -7,7 +7,9 @@ from msgspec.structs import replace
 
 from nitless.core.change import Side
 from nitless.core.finding import Confidence, Finding, Severity, Site, Source
+from nitless.core.gate import Gate
 from nitless.core.history import Reviewed
+from nitless.core.pulls import Pull
 from nitless.core.text import clip
 
 _QUOTE_CHARS = 1500
@@ -61,6 +63,25 @@ class Spend(Struct, frozen=True, array_like=True):
     charged: float
 
 
+class Checked(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """How the last run left the check. `since` is when a run first reported on this head."""
+
+    head: str
+    base_branch: str
+    gate: Gate
+    since: float
+    fail_on: Severity | None = None
+    needs_acceptance: bool = False  # Code went unread under `fail_on`.
+    accepted_by: str = ""
+
+    def covers(self, pull: Pull) -> bool:
+        """Against another target branch, the same head is another change."""
+        return (self.head, self.base_branch) == (pull.head, pull.base_branch)
+
+    def accept(self, login: str) -> "Checked":
+        return replace(self, accepted_by=login, gate="passed" if self.gate == "unknown" else self.gate)
+
+
 class Ledger(Struct, frozen=True, omit_defaults=True):
     """The status comment's marker. `kept` holds the findings that have no comment of their own."""
 
@@ -70,6 +91,7 @@ class Ledger(Struct, frozen=True, omit_defaults=True):
     reviewed: Reviewed | None = None
     kept: tuple[StoredFinding, ...] = ()
     recent: tuple[Spend, ...] = ()  # In the totals already.
+    checked: Checked | None = None
 
     def plus(self, spends: Iterable[Spend]) -> "Ledger":
         """Each run counts once, though it is delivered twice or two runs each add the other."""

@@ -159,7 +159,8 @@ class Server:
 
     def open_pull(self, repo, source, by, **details):
         pull = Topic(repo, len(repo.pulls) + 1, by, source=source, **details)
-        if any((p.source, p.branch, p.state) == (source, pull.branch, "open") for p in repo.pulls.values()):
+        same = (source, pull.branch, pull.base, "open")
+        if any((p.source, p.branch, p.base, p.state) == same for p in repo.pulls.values()):
             raise Refusal(409, "Another open pull request already exists for this source branch")
         self.measure(pull)
         if not pull.versions:

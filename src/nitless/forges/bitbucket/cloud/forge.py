@@ -1,6 +1,7 @@
 """Bitbucket Cloud as a `Forge`."""
 
 import re
+import zlib
 from contextlib import suppress
 from urllib.parse import quote, urlsplit
 
@@ -79,7 +80,9 @@ class Cloud(CloudComments, Contributing):
 
     async def _set_status(self, repo: RepoRef, handle: str, state: str, title: str) -> None:
         commit, number, branch = handle.split(":", 2)
-        status = {"key": CHECK_NAME, "name": CHECK_NAME, "state": state, "description": status_line(title)}
+        # A commit has one status for each key, so with one key a second branch would take away the first one's.
+        key = f"{CHECK_NAME}-{zlib.crc32(branch.encode(errors='replace')):08x}" if branch else CHECK_NAME
+        status = {"key": key, "name": CHECK_NAME, "state": state, "description": status_line(title)}
         status |= {"url": wire.page_of(PullRef(repo, int(number))), "refname": branch} if number else {"url": str(repo)}
         path = f"/commit/{commit}/statuses/build"
         await self._at(repo).send("POST", path, status, needs="write access to the repository", repeatable=True)

@@ -1,0 +1,34 @@
+"""A check belongs to a commit, so the open pull requests that share a head share one. It shows the worst of them."""
+
+from collections.abc import Awaitable, Callable
+
+from nitless.core.finding import Severity
+from nitless.core.gate import Gate, decide
+from nitless.core.pulls import CheckOutcome, Pull
+from nitless.forges.protocols import Forge
+from nitless.policy.triggers import same_commit
+from nitless.publish.history import Record
+
+
+async def sibling_failure(
+    forge: Forge, pull: Pull, fail_on: Severity, read: Callable[[Pull], Awaitable[Record]]
+) -> CheckOutcome | None:
+    """The check to show if another open pull request with this head must not merge."""
+    for other in await forge.updated_pulls(pull.ref.repo, 0):
+        if other.ref.number == pull.ref.number or not same_commit(other.head, pull.head):
+            continue
+        if (gate := _gate_of(other, await read(other), pull, fail_on)) != "passed":
+            problem = "an open finding" if gate == "blocked" else "unread code"
+            title = f"Pull request {other.ref.number} has the same commit, with {problem}"
+            return CheckOutcome("failure", title, f"Settle {other.url}, or close it and review this one again.")
+    return None
+
+
+def _gate_of(other: Pull, record: Record, pull: Pull, fail_on: Severity) -> Gate:
+    checked, reviewed = record.ledger.checked, record.ledger.reviewed
+    if checked and checked.fail_on and checked.covers(other):
+        return checked.gate
+    is_read = other.base_branch == pull.base_branch or bool(reviewed and same_commit(reviewed.head, other.head))
+    # A draft cannot merge. And anyone can open a pull request from a fork, which must not hold up another person's.
+    is_exempt = other.is_draft or (other.from_fork and other.author != pull.author)
+    return decide(record.history.standing("skipped", "not_reviewed"), fail_on, accepted=is_read or is_exempt)

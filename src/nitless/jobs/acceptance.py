@@ -1,0 +1,65 @@
+"""`/nitless:accept`: a trigger user lets one head pass the check although some of its code went unread."""
+
+from typing import ClassVar
+
+from nitless.core import events
+from nitless.flows.pull import PullReview
+from nitless.jobs.job import Job, lane_of
+from nitless.jobs.notices import Say
+from nitless.jobs.requests import acknowledge, said_in, why_not_heard
+from nitless.jobs.review import ReviewPull
+from nitless.jobs.service import Service
+from nitless.policy.commands import Command
+from nitless.policy.triggers import Rules
+from nitless.store import audit
+from nitless.store.trail import Decision, StoredEvent
+
+
+async def consider_acceptance(service: Service, stored: StoredEvent, rules: Rules) -> Decision | None:
+    """An edit accepts nothing: someone else may have made it."""
+    event = stored.event
+    if not (isinstance(event, events.Commented) and event.action == "created" and event.topic.is_pull):
+        return None
+    me = await service.forge(stored.site).me()
+    said = await said_in(event.comment.body, me.login)
+    if not (isinstance(said, Command) and said.name == "accept"):
+        return None
+    if unheard := await why_not_heard(service, stored.id, event, rules, me):
+        return unheard
+    if not rules.policy.post:
+        return Decision("not_posting", "`post` is off for this repository.", is_request=True)
+    job = AcceptUnread(
+        name=f"accept-{stored.id}",
+        lane=lane_of(event.topic),
+        topic=event.topic,
+        login=event.actor.login,
+        commit=said.commit,
+        asked_at=stored.received_at,
+    )
+    await service.enqueue(job)
+    await acknowledge(service, event, event.comment, rules)
+    return Decision("accept_queued", acted=True, is_request=True)
+
+
+class AcceptUnread(Job, frozen=True, kw_only=True, tag="accept_unread"):
+    """It runs in the lane of the pull request's reviews, since both edit the status comment."""
+
+    queue: ClassVar[str] = ReviewPull.queue
+    topic: events.Topic
+    login: str
+    commit: str
+    asked_at: float
+
+    async def run(self, service: Service) -> None:
+        repo, forge = self.topic.repo, service.forge(self.topic.repo.site)
+        pull, host = await forge.pull(self.topic.pull), service.host(await service.rules(repo))
+        flow = PullReview(forge, pull, host, service.marker_secret(repo.site))
+        if why := await flow.accept(self.login, self.commit, self.asked_at):
+            await self.give_up(service, why)
+            return
+        what = f"the unread code of #{self.topic.number} at {pull.head[:10]}"
+        await service.store.write(audit.note, self.login, "accepted", what, repo)
+
+    async def give_up(self, service: Service, why: str) -> None:
+        text = f"Nothing was accepted. {why}"
+        await service.enqueue(Say(name=f"{self.name}-refused", lane=lane_of(self.topic), topic=self.topic, text=text))

@@ -1,0 +1,68 @@
+"""What the check shows, and the line in the status comment that says how to get past unread code."""
+
+import re
+
+from nitless.core.finding import Severity
+from nitless.core.gate import Gate, decide, left_unread
+from nitless.core.pulls import CheckOutcome
+from nitless.core.report import Report
+from nitless.core.text import clip
+from nitless.publish.sanitise import code_span, prose
+from nitless.publish.status import reason_text
+from nitless.publish.stored import Checked
+from nitless.publish.style import blocks
+from nitless.publish.wording import cost_line, headline, without_code
+
+_NOTE = re.compile(r"^\*\*Unread code\b.*", re.MULTILINE)
+
+
+def check_outcome(report: Report, checked: Checked) -> CheckOutcome:
+    title = f"{headline(report)}: {without_code(report.reason)}" if report.reason else headline(report)
+    cost = f"This run: {cost_line(report.usage)}."
+    details = blocks(unread_note(checked), reason_text(report), prose(report.summary), cost)
+    if checked.needs_acceptance and checked.accepted_by:
+        return accepted_outcome(checked)
+    if checked.needs_acceptance and checked.gate == "unknown":  # A commit status shows only its title's start.
+        title = f"Unread code: use `ignore`, or say /nitless:accept. {title}"
+    return _shown(report, checked.gate, clip(title, 250), details)
+
+
+def accepted_outcome(checked: Checked) -> CheckOutcome:
+    title = f"Unread code accepted by {checked.accepted_by}"
+    if checked.gate == "passed":
+        return CheckOutcome("success", title, unread_note(checked))
+    return CheckOutcome("failure", f"A finding is still open. {title}", unread_note(checked))
+
+
+def stopped_outcome(title: str, fail_on: Severity | None) -> CheckOutcome:
+    """For a review that ended before it had a report."""
+    report = Report(status="skipped", reason=f"stopped: {title}")
+    return _shown(report, decide(report, fail_on), title, "Say `/nitless:review` to review the pull request again.")
+
+
+def unread_note(checked: Checked) -> str:
+    if not checked.needs_acceptance:
+        return ""
+    if checked.accepted_by:
+        rest = " An open finding still fails the check." if checked.gate == "blocked" else ""
+        who = code_span(checked.accepted_by)
+        return f"**Unread code accepted** by {who} for `{checked.head[:10]}`. A new push ends this.{rest}"
+    return (
+        "**Unread code fails the check.** Remove the cause and review again, or list the files under `ignore` in the "
+        f"default branch's `.nitless.toml`. Or a trigger user says `/nitless:accept {checked.head[:10]}` "
+        "to accept them for this commit only."
+    )
+
+
+def with_note(status: str, checked: Checked) -> str:
+    """Ours is the first such line, since it stands above all text from a model."""
+    return _NOTE.sub(lambda _: unread_note(checked), status, count=1)
+
+
+def _shown(report: Report, gate: Gate, title: str, details: str) -> CheckOutcome:
+    """Only a failure holds a merge on every forge: GitHub lets `neutral` pass, and Gitea lets `warning` pass."""
+    if gate != "passed":
+        return CheckOutcome("failure", title, details)
+    if report.status == "complete":
+        return CheckOutcome("success", title, details)
+    return CheckOutcome("neutral", title, details, waived=not left_unread(report))

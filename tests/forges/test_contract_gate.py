@@ -1,0 +1,119 @@
+"""What a required check shows under `fail_on`, on every forge."""
+
+import asyncio
+import threading
+import time
+from dataclasses import replace
+from functools import partial
+
+import pytest
+
+from tests.fakes.model import error, findings
+from tests.flows.story import DIVISION, open_pull, push, status
+
+pytestmark = pytest.mark.every_forge
+
+NO_KEY = {"base_url": None, "api_key": None, "model": None, "marker_key": "lasting"}
+
+
+def states(pr):
+    return {check.state for check in pr.checks()}
+
+
+@pytest.fixture
+def gated(post):
+    return partial(post, fail_on="high")
+
+
+@pytest.fixture
+def accept(start):
+    async def say(pr, commit="", seconds_ago=0):
+        return await (await start(pr)).accept("maintainer", commit, time.time() - seconds_ago)
+
+    return say
+
+
+async def test_unread_code_fails_the_check_and_the_way_out_is_named(site, work, model, gated):
+    pr = open_pull(site, work)
+    model.always(error(400))
+    for cause in ({"max_cost_usd": 0}, {"max_diff_lines": 1}, {}, NO_KEY):
+        await gated(pr, **cause)
+        [check] = pr.checks()
+        assert (check.state, "/nitless:accept" in check.title) == ("failure", True), cause
+        assert "`ignore`" in status(pr) and f"/nitless:accept {pr.head[:10]}" in status(pr)
+
+
+async def test_structural_checks_alone_pass_if_meant_and_never_approve(site, work, model, gated):
+    pr = open_pull(site, work)
+    report = await gated(pr, model="none", verdicts=True, auto_approve=True)
+    assert (states(pr), report.verdict, pr.reviews(), model.requests) == ({"success"}, "comment", [], [])
+    assert "only the structural pass ran" in status(pr)
+    assert (await gated(pr)).usage.calls == 1, "it must not count as read"
+
+
+async def test_an_acceptance_holds_for_one_head_and_earns_no_approval(site, work, model, gated, accept):
+    pr = open_pull(site, work)
+    unread = partial(gated, pr, max_cost_usd=0, verdicts=True, auto_approve=True)
+    assert "no review yet" in await accept(pr)
+    await unread()
+    assert "latest commit is" in await accept(pr, "0123abcd")
+    assert "after your comment" in await accept(pr, seconds_ago=600)
+    assert states(pr) == {"failure"}
+
+    assert await accept(pr, pr.head[:7]) is None
+    assert states(pr) == {"success"}
+    assert "accepted** by `maintainer`" in status(pr) and "fails the check" not in status(pr)
+    await unread()
+    assert (states(pr), pr.reviews(), model.requests) == ({"success"}, [], [])
+
+    push(pr, {"more.py": "value = 1\n"})
+    assert "no review yet" in await accept(pr)
+    await unread()
+    assert states(pr) == {"failure"}
+
+
+async def test_an_acceptance_lifts_no_finding(site, work, model, gated, accept):
+    pr = open_pull(site, work)
+    model.will(findings(DIVISION))
+    await gated(pr)
+    assert "did not fail the check for unread code" in await accept(pr)
+    push(pr, {"more.py": "value = 1\n"})
+    await gated(pr, max_cost_usd=0)
+
+    assert await accept(pr) is None
+    assert states(pr) == {"failure"} and "open finding still fails" in status(pr)
+
+
+async def test_a_review_that_is_cancelled_or_overtaken_fails_the_check(site, work, model, start):
+    pr = open_pull(site, work, {".nitless.toml": 'fail_on = "high"'})
+    model.will(replace(findings(), after=threading.Event()))
+    running = asyncio.create_task((await start(pr)).run())
+    assert await asyncio.to_thread(model.arrived.acquire, timeout=60)
+    running.cancel()
+    await asyncio.wait([running])
+    assert states(pr) == {"failure"}
+
+    review, old_head = await start(pr), pr.head
+    check, outcome = await review.open_check(), await review.examine(await review.record())
+    push(pr, {"more.py": "value = 1\n"})
+    assert (await review.deliver(outcome, check)).gate == "unknown"
+    assert {check.state for check in pr.repo.checks(old_head)} == {"failure"}
+
+
+@pytest.mark.parametrize("branch", ["topic", "copy"])
+async def test_a_second_pull_request_with_the_same_head_does_not_clear_the_first(site, work, model, gated, branch):
+    first = open_pull(site, work)
+    first.repo.push("release")
+    push(first, {"more.py": "value = 1\n"})
+    second = first.repo.open_pull(branch, base="release")
+    await gated(second)
+    assert any("unread code" in check.title for check in first.checks() if check.state == "failure")
+
+    model.will(findings(DIVISION))
+    await gated(first)
+    await gated(second)
+    assert states(first) == {"failure"} and "no findings" in status(second)
+
+    first.close()
+    await gated(second)
+    assert "success" in states(second)
