@@ -104,11 +104,29 @@ async def test_discord_is_read_back_in_order_from_the_channel_and_its_threads(di
     discord.say("author", "elsewhere", discord.say("author", "elsewhere", channel=discord.other_channel))
 
     async with signed_in(discord) as bot:
-        said = await bot.said_since([discord.channel, "800000000000000009"], since)
+        said = await bot.said_since([discord.channel, "800000000000000009"], since, [])
 
     assert [(each.text, each.mentions_us) for each in said] == [("one", False), ("two", True), ("three", False)]
     assert said[0].thread == Place(discord.channel, root.id)
     assert not [call for call in discord.calls if quiet.id in call]
+
+
+async def test_slack_gives_what_was_said_since_also_in_an_old_thread_of_a_session(slack):
+    quiet, recent, old = (slack.say("author", "too old") for _ in range(3))
+    old.id = old.wire["ts"] = f"{time.time() - 90 * 86_400:.6f}"
+    slack.say("author", "too old", quiet)
+    since = float(slack.messages[-1].id)
+    slack.say("author", "one", old)
+    slack.say("author", "@bot two")
+    slack.say("author", "three", recent)
+    slack.say("stranger", "from a bot", recent, as_bot=True)
+
+    async with signed_in(slack) as bot:
+        said = await bot.said_since(["C0000000009", slack.channel], since, [Place(slack.channel, old.id)])
+
+    assert [(each.text, each.mentions_us) for each in said] == [("one", False), ("two", True), ("three", False)]
+    assert said[0].thread == Place(slack.channel, old.id)
+    assert sum("conversations.replies" in call for call in slack.calls) == 2
 
 
 async def test_a_rate_limit_does_not_start_a_search_of_slack_anew(slack):

@@ -34,7 +34,7 @@ async def use_everything(server):
     async with connect(server.door, accounts_in(server.settings())) as bot:
         thread = Place(server.channel, await bot.post(Place(server.channel), "root", text_of("Hello")), "Title")
         await bot.edit(thread, "note", await bot.post(thread, "note", text_of("One")), text_of("Two"))
-        await bot.look_for(thread, "note", 1.5e9)
+        await bot.look_for(thread, "note", 1.5e9, [])
         await bot.attach(thread, "steps.txt", "Three")
         await bot.check(server.channel)
         server.say("author", "<@&900000000000000002>")

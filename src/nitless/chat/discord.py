@@ -73,14 +73,14 @@ class Discord:
                 raise ChatError("Discord's gateway cannot be reached. Check the firewall and proxy.") from error
         raise ChatError("Discord closed the connection.")
 
-    async def said_since(self, channels: Collection[str], since: float) -> list[Message]:
+    async def said_since(self, channels: Collection[str], since: float, threads: Collection[Place]) -> list[Message]:
         after = datetime.fromtimestamp(since, UTC)
         found: list[discord.Message] = []
         with _translated():
             for channel in channels:
                 for place in await self._active_places(int(channel), after):
                     with suppress(discord.Forbidden, discord.NotFound):  # A thread may be private, or just deleted.
-                        found += [each async for each in place.history(limit=_LONGEST_HISTORY, after=after)]
+                        found += [each async for each in place.history(limit=None, after=after)]
             found.sort(key=lambda message: message.id)
             return [await self._read(message) for message in found if _is_from_a_person(message)]
 

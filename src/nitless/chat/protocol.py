@@ -33,6 +33,10 @@ class Place(Struct, frozen=True):
     root: str = ""
     title: str = ""
 
+    @classmethod
+    def of(cls, key: str) -> "Place":
+        return cls(*key.split("/"))
+
     @property
     def key(self) -> str:
         return f"{self.channel}/{self.root}"
@@ -67,8 +71,8 @@ class Chat(Protocol):
         It calls `on_connected` whenever it starts afresh, and so may have missed something.
         """
 
-    async def said_since(self, channels: Collection[str], since: float) -> list[Message]:
-        """What a fresh connection will not deliver from these channels and their threads, oldest first."""
+    async def said_since(self, channels: Collection[str], since: float, threads: Collection[Place]) -> list[Message]:
+        """What people said in these channels and their threads, oldest first. `threads` are those of open sessions."""
 
     def fits(self, text: Text) -> bool: ...
 

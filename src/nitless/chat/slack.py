@@ -29,6 +29,7 @@ log = logging.getLogger(__name__)
 
 _SPOKEN = (None, "thread_broadcast", "file_share")
 _PING_SECONDS, _LONGEST_GAP = 5, 30
+_THREAD_AGE_SECONDS = 7 * 86_400  # After a gap, an older thread is read only if a session is open in it.
 _PASSING = {"ratelimited", "rate_limited", "internal_error", "fatal_error", "service_unavailable", "request_timeout"}
 _GONE = {"thread_not_found", "cannot_reply_to_message", "restricted_action_thread_locked"}
 _MAY_NOT_READ = {"missing_scope", "not_allowed_token_type", "no_permission", "access_denied"}
@@ -80,7 +81,7 @@ class Slack:
 
         @app.event(re.compile(".*"))
         async def on_event(event: dict[str, Any]) -> None:
-            if event["type"] == "message" and event.get("subtype") in _SPOKEN and "bot_id" not in event:
+            if _is_from_a_person(event):
                 await hear(self._read(event))
 
         socket = AsyncSocketModeHandler(app, self._app_token, web_client=self._web, ping_interval=_PING_SECONDS).client
@@ -99,9 +100,19 @@ class Slack:
         finally:
             await socket.close()  # type: ignore[no-untyped-call]
 
-    async def said_since(self, channels: Collection[str], since: float) -> list[Message]:
-        """Slack itself sends an event again for five minutes, until it is acknowledged."""
-        return []
+    async def said_since(self, channels: Collection[str], since: float, threads: Collection[Place]) -> list[Message]:
+        """Slack does not list active threads. They are found by their first messages, which may be far older."""
+        found: dict[tuple[str, str], Message] = {}  # A reply that was also sent to the channel is listed twice.
+        for channel in channels:
+            roots = [float(thread.root) - 1 for thread in threads if thread.channel == channel]
+            try:
+                events = await self._with_new_replies(channel, min([since - _THREAD_AGE_SECONDS, *roots]), since)
+            except NotSetUp as error:
+                log.warning("a Slack channel cannot be read", extra={"channel": channel, "error": str(error)})
+                continue
+            for event in filter(_is_from_a_person, events):
+                found[channel, event["ts"]] = self._read(event | {"channel": channel})
+        return sorted((each for each in found.values() if each.sent_at > since), key=lambda each: each.sent_at)
 
     async def post(self, place: Place, key: str, text: Text) -> str:
         async with _paced(self._posts[place.channel]):
@@ -150,6 +161,15 @@ class Slack:
         if missing := [scope for scope in ("chat:write", "files:write") if scope not in granted]:
             raise NotSetUp(_CURES["missing_scope"].format(needed=" and ".join(missing)))
 
+    async def _with_new_replies(self, channel: str, oldest: float, since: float) -> list[dict[str, Any]]:
+        """The channel's messages from `oldest`, and the replies to them from `since`."""
+        with _translated():
+            messages = await self._history(Place(channel, ""), oldest)
+        for root in [each["ts"] for each in messages if float(each.get("latest_reply", 0)) > since]:
+            with suppress(ThreadGone), _translated():
+                messages += await self._history(Place(channel, root), since)
+        return messages
+
     async def _history(self, place: Place, since: float) -> list[dict[str, Any]]:
         """Empty if we may not read it: a post made twice is better than a thread that never goes on."""
         window: dict[str, Any] = {"channel": place.channel, "oldest": f"{since:.6f}", "limit": 200}
@@ -162,7 +182,7 @@ class Slack:
         except SlackApiError as error:
             if (code := _body_of(error).get("error")) not in _MAY_NOT_READ:
                 raise
-            log.warning("Slack does not show earlier posts, so one may be made twice", extra={"error": code})
+            log.warning("Slack does not show earlier messages; see `nitless doctor`", extra={"error": code})
             return []
 
     def _read(self, event: dict[str, Any]) -> Message:
@@ -176,6 +196,10 @@ class Slack:
             has_files=bool(event.get("files")),
             sent_at=float(event["ts"]),
         )
+
+
+def _is_from_a_person(event: dict[str, Any]) -> bool:
+    return event["type"] == "message" and event.get("subtype") in _SPOKEN and "bot_id" not in event
 
 
 @asynccontextmanager

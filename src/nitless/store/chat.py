@@ -109,6 +109,12 @@ def thread_of(db: sa.Connection, door: str, session_id: int) -> Link | None:
     return from_row(row, Link) if row else None
 
 
+def open_threads(db: sa.Connection, door: str) -> list[str]:
+    """The keys of the threads whose sessions are not closed."""
+    query = sa.select(links.c.key).join(sessions, links.c.session_id == sessions.c.id)
+    return list(db.scalars(query.where(links.c.door == door, sessions.c.state != "closed")))
+
+
 def move_thread(db: sa.Connection, link: Link) -> None:
     db.execute(links.delete().where(links.c.door == link.door, links.c.session_id == link.session_id))
     db.execute(insert(db, links).on_conflict_do_nothing(), msgspec.structs.asdict(link))

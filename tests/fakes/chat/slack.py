@@ -72,6 +72,10 @@ class FakeSlack(ChatServer):
     def ask_to_reconnect(self):
         self.run(self.sockets.pop().socket.send_json({"type": "disconnect", "reason": "refresh_requested"}))
 
+    def give_up_on_events(self):
+        """As after five minutes with no acknowledgement."""
+        self.unacknowledged.clear()
+
     def delete_thread(self, root):
         self.messages[:] = [each for each in self.messages if root.id not in (each.id, each.root)]
 
@@ -200,6 +204,8 @@ class FakeSlack(ChatServer):
         self._last = max(time.time(), self._last + 0.00001)
         wire |= {"type": "message", "user": self.people[role], "ts": f"{self._last:.6f}", "team": TEAM}
         wire |= ({"thread_ts": root} if root else {}) | ({"bot_id": BOT} if role == "bot" else {})
+        if parent := root and self._find(channel, root):
+            parent.wire |= {"thread_ts": root, "latest_reply": wire["ts"]}
         self.messages.append(Posted(wire["ts"], channel, root, role, wire["text"], {}, wire))
         return self.messages[-1]
 

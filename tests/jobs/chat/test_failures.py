@@ -118,6 +118,26 @@ def test_what_is_said_during_a_takeover_is_acted_on_once_and_in_order(chat, team
     assert "count on" in agent.requests[1].text
 
 
+def test_what_slack_has_stopped_sending_again_is_read_from_its_history(slack, team, agent, postgres):
+    service, _ = team(slack, database_url=postgres.new_database(), worker_timeout_seconds=3)
+    with closing(service.worker("second").start()):
+        agent.will("One.", "Two.")
+        asked = slack.say("author", "@bot count")
+        slack.shows("Done", asked)
+
+        slack.is_down = True
+        service.kill()
+        eventually(lambda: not slack.sockets)
+        slack.say("author", "count on", asked)
+        command = slack.say("author", "@bot !status")
+        slack.give_up_on_events()
+        slack.is_down = False
+        slack.shows("Done", asked, 2)
+        slack.shows("in a session's thread", command)
+
+    assert ["count on" in request.text for request in agent.requests] == [False, True]
+
+
 def test_what_is_said_while_discord_starts_a_connection_afresh_is_heard(discord, team, agent):
     team(discord)
     agent.will("One.")

@@ -6,15 +6,16 @@ import time
 
 import sqlalchemy as sa
 
-from nitless.chat.protocol import Chat, Message, NotSetUp, Refused
+from nitless.chat.protocol import Chat, Message, NotSetUp, Place, Refused
 from nitless.chat.settings import channel_of, logins_of
 from nitless.jobs.chat.hearing import HearChat
 from nitless.jobs.service import Service
 from nitless.store import chat as ledger
+from nitless.store.spend import DAY
 
 log = logging.getLogger(__name__)
 
-_LONGEST_GAP = 3600  # Whoever asked longer ago has stopped waiting.
+_LONGEST_GAP = 3 * DAY  # As for a comment on the forge.
 
 
 class Inbox:
@@ -43,8 +44,9 @@ class Inbox:
         known = await self._service.store.read(ledger.hearing, self._door)
         self.up_since = min(self.up_since, known.up_since)
         since = max(self.up_since, known.heard_until, time.time() - _LONGEST_GAP)
+        keys = await self._service.store.read(ledger.open_threads, self._door)
         try:
-            missed = await chat.said_since(self._channels(), since)
+            missed = await chat.said_since(self._channels(), since, [Place.of(key) for key in keys])
         except (NotSetUp, Refused) as error:  # Another try would end alike, and nothing new would be heard meanwhile.
             log.warning("earlier messages cannot be read", extra={"chat": self._door, "error": str(error)})
             missed = []
