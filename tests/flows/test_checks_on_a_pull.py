@@ -77,6 +77,18 @@ def test_without_an_approval_the_block_is_lifted_too(gitea, work, review, role):
     assert standing(pull) == []
 
 
+@pytest.mark.parametrize("left", [{}, {"uv.lock": "version = 1\n"}])
+def test_a_revert_lifts_the_block_and_approves_nothing(gitea, work, review, left):
+    pull = open_pull(gitea, work, {}, {"shop.py": BROKEN})
+    assert review(pull)["verdict"] == "request_changes"
+    work.commit({"shop.py": PRICES} | left)
+    pull.push()
+
+    review(pull)
+
+    assert standing(pull) == []
+
+
 def test_a_base_that_was_red_already_is_not_blamed_nor_approved(gitea, work, model, review):
     pull = open_pull(gitea, work, {"shop.py": BROKEN}, {"other.py": "a = 1\n"})
 

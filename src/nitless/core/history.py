@@ -33,6 +33,7 @@ class Reviewed(Struct, frozen=True):
     patch: str
     summary: str
     unsure: bool = False
+    target_blobs: tuple[str, ...] = ()  # The files of the target branch that open findings were judged with.
 
 
 class History(Struct, frozen=True):

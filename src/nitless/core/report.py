@@ -102,6 +102,7 @@ class Report(Struct, frozen=True, kw_only=True):
     base: str | None = None
     head: str | None = None
     patch: str | None = None  # Names the patch, once all of it has been read.
+    target_blobs: tuple[str, ...] = ()  # The files of the target branch that earlier findings were judged with.
     write_up: str = ""  # Free text from an agent engine.
     unverified: bool = False  # The second look failed.
     unsure: bool = False  # A finding on this patch was dropped, but may be real, so it is not approved.

@@ -106,7 +106,8 @@ def _is_outdated(entry: Entry, finding: Finding) -> bool:
 def _verdict(outcome: Outcome, standing: PostedReview | None) -> tuple[Verdict | None, PostedReview | None]:
     """The verdict to post, or else the standing one that this run confirms."""
     report = outcome.report
-    is_settled = report.status == "complete" or report.verdict == "request_changes"
+    is_empty = report.skip_code in ("no_changes", "nothing_to_review")  # As after a revert: nothing is left to block.
+    is_settled = report.status == "complete" or is_empty or report.verdict == "request_changes"
     if not (outcome.posts_verdict and is_settled):
         return None, None
     if standing is None:

@@ -198,7 +198,7 @@ class Publisher:
     def _reviewed(self) -> Reviewed | None:
         report = self._report
         if report.patch and report.base:
-            return Reviewed(report.base, self._head, report.patch, report.summary, report.unsure)
+            return Reviewed(report.base, self._head, report.patch, report.summary, report.unsure, report.target_blobs)
         if any(finding.source == "model" for finding in report.findings):
             return None  # Only a whole review can settle what a partial one found.
         return self._record.ledger.reviewed
