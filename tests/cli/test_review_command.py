@@ -32,7 +32,8 @@ def states(report):
 def test_the_branch_and_uncommitted_work_are_reviewed_without_touching_the_repository(work, model, edited):
     work.git("switch", "--quiet", "--create", "topic")
     work.commit({"stats.py": BEFORE, "committed.py": "a = 1\n"})
-    work.write({"stats.py": AFTER, "staged.py": "b = 1\n", "untracked.py": "canary = 1\n"})
+    work.write({"stats.py": AFTER, "staged.py": "b = 1\n", "new.py": "c = 1\n", "notes.txt": "canary\n"})
+    work.write({".git/info/exclude": "mine.py\n", "mine.py": "canary = 1\n", "run": "#!/bin/sh\n"})
     work.git("add", "staged.py")
     before = {path: path.read_bytes() for path in work.path.rglob("*") if path.is_file()}
     model.will(findings(BUG, summary="Drops a guard."))
@@ -41,8 +42,8 @@ def test_the_branch_and_uncommitted_work_are_reviewed_without_touching_the_repos
 
     assert (report["status"], report["summary"], report["verdict"]) == ("complete", "Drops a guard.", "request_changes")
     assert states(report) == {
-        **dict.fromkeys(["committed.py", "staged.py", "stats.py"], ("reviewed", None)),
-        "untracked.py": ("skipped", "untracked"),
+        **dict.fromkeys(["committed.py", "new.py", "run", "staged.py", "stats.py"], ("reviewed", None)),
+        "notes.txt": ("skipped", "untracked"),
     }
     assert (report["findings"][0]["source"], report["findings"][0]["replacement"]) == ("model", FIX)
     assert "canary" not in model.requests[0].text
@@ -50,9 +51,13 @@ def test_the_branch_and_uncommitted_work_are_reviewed_without_touching_the_repos
 
 
 def test_staged_work_alone(work, model, edited):
-    work.write({"staged.py": "b = 1\n"})
+    work.write({"staged.py": "b = 1\n", "new.py": "c = 1\n"})
     work.git("add", "staged.py")
-    assert list(states(review_json("--staged", **edited))) == ["staged.py"]
+    found = states(review_json("--staged", **edited))
+    assert found == {
+        "staged.py": ("reviewed", None),
+        "new.py": ("skipped", "untracked"),
+    }
 
 
 def test_the_very_first_commit_can_be_reviewed_from_a_subfolder(work, model):
@@ -256,7 +261,7 @@ def test_with_nothing_to_review_it_says_how_to_review_the_last_commit(work):
 
 def test_context_says_when_a_change_is_too_large_to_review(edited):
     output = nitless("context", "--max-diff-lines", "1", **edited).stdout
-    assert "diff_too_large: 2 changed lines" in output and "0 requests" in output
+    assert "stats.py (diff_too_large: with its 2 changed lines" in output and "0 requests" in output
 
 
 def test_a_finding_on_a_submodule_survives_a_data_folder_that_cannot_be_written(work, model):

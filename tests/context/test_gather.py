@@ -271,10 +271,10 @@ def test_files_that_cannot_be_read_cost_only_their_own_context(work):
     context = gather(work.repo, change, Settings(), 300_000)
 
     assert [finding.file for finding in context.findings] == ["shop/app.py"]
-    assert shown(context, "diff")["wide.js"].endswith("… [4,996,000 more characters]")
+    assert all(part.is_low_priority and part.changed_paths == ["wide.js"] for part in context.parts[1:])
+    assert sum(part.excerpts[0].text.count("b;") for part in context.parts[1:]) >= 2_500_000
     assert size(context.parts[0]) < 3000
     assert "missing from this clone, such as lost.py" in " ".join(context.limits)
-    assert "Very long lines were cut in 1 file, such as wide.js." in context.limits
 
 
 def test_a_name_with_50000_uses_costs_only_its_own_context(work):

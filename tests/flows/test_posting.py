@@ -122,10 +122,10 @@ async def test_the_check_fails_on_findings_only_if_asked_and_is_neutral_when_par
     assert [check.state for check in pr.checks()] == ["failure"]
 
 
-async def test_a_change_too_large_gets_one_review_that_says_why(github, work, post):
+async def test_a_change_too_large_says_why_once(github, work, post):
     pr = open_pull(github, work)
     await post(pr, max_diff_lines=1), await post(pr, max_diff_lines=1)
-    assert ["max_diff_lines" in review.body for review in pr.reviews()] == [True]
+    assert ["max_diff_lines" in said.body for said in (*pr.reviews(), *pr.comments())] == [True]
 
 
 @pytest.mark.every_forge

@@ -3,7 +3,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nitless.core.change import Description, Revisions
-from nitless.core.errors import GitError
 from nitless.core.ignore import Ignored
 from nitless.git.diff import read_change
 from nitless.git.patch import parse_hunks, split_files
@@ -67,7 +66,7 @@ def test_a_file_that_holds_a_patch_is_one_file(work):
     assert [line for _, line in added(file)] == text.splitlines()
 
 
-def test_lock_generated_vendored_binary_and_secret_files_are_named_and_not_read(work):
+def test_lock_files_binaries_and_declared_files_are_skipped_and_a_guess_only_lowers_priority(work):
     before = {
         ".gitattributes": "gen/** linguist-generated\ngen/own.py -linguist-generated\n",
         "vendor/old.go": "package old\n",
@@ -86,16 +85,15 @@ def test_lock_generated_vendored_binary_and_secret_files_are_named_and_not_read(
         "fixtures/a.json": "{}\n",
     }
     change = work.change(before, after, ignore=["fixtures/"])
-    assert [file.path for file in change.files] == ["app.py", "gen/own.py"]
-    assert {path: reason for path, (_, reason) in left_out(change).items()} == {
-        "poetry.lock": "lock file",
-        "x.min.js": "generated (minified)",
-        "gen/api.py": "generated",
-        "vendor/new.go": "vendored",
-        "api.pb.go": "generated",
-        "chart.tgz": "binary",
-        "deploy/.env.production": "secret file",
-        "fixtures/a.json": "ignored",
+    assert {file.path: file.is_low_priority for file in change.files if file.hunks} == {
+        **dict.fromkeys(["app.py", "gen/own.py", "deploy/.env.production"], False),
+        **dict.fromkeys(["x.min.js", "vendor/new.go", "api.pb.go"], True),
+    }
+    assert left_out(change) == {
+        "poetry.lock": ("skipped", "lock file"),
+        "gen/api.py": ("skipped", "generated"),
+        "chart.tgz": ("skipped", "binary"),
+        "fixtures/a.json": ("skipped", "ignored"),
     }
 
 
@@ -110,6 +108,14 @@ def test_lock_generated_vendored_binary_and_secret_files_are_named_and_not_read(
         ("vendor/new.py", {"vendor/new.py": "evil()\n"}),
         ("lib/vendor/app.py", {"app.py": None, "lib/vendor/app.py": LONG + "evil()\n"}),
         ("plain.min.js", {"plain.min.js": "evil()\n"}),
+        ("logo.png", {"logo.png": "// \0\nevil()\n"}),
+        ("hook.conf", {"hook.conf": "# \0\nevil()\n"}),
+        ("logo.svg", {"logo.svg": "<svg><script>\nevil()\n</script></svg>"}),
+        ("icon.svg", {"icon.svg": '<svg onload="\nevil()\n"/>'}),
+        ("yarn.lock", {"yarn.lock": "evil()\n"}),
+        ("run.bat", {"run.bat": "rem\nevil()\n".encode("utf-16")}),
+        ("run.reg", {"run.reg": "\ufeffrem\nevil()\n".encode("utf-16-be")}),
+        ("mark.bat", {"mark.bat": b"\xff\xfe\nevil()\n"}),
     ],
 )
 def test_a_change_cannot_hide_its_own_code(work, path, after):
@@ -125,7 +131,7 @@ def test_a_file_renamed_out_of_the_ignored_ones_does_not_show_its_old_text(work)
 
 
 def test_source_that_is_not_utf8_is_read_or_reported(work):
-    change = work.change({}, {"latin.py": "s = 'é'\n".encode("latin-1"), "wide.py": LONG.encode("utf-16")})
+    change = work.change({}, {"latin.py": "s = 'é'\n".encode("latin-1"), "wide.py": LONG.encode("utf-16-le")})
     assert added(change.files[0]) == [(1, "s = '\ufffd'")]
     assert left_out(change)["wide.py"][0] == "failed"
 
@@ -161,20 +167,57 @@ def test_the_parser_takes_any_bytes(pieces):
         assert all((line.old, line.new) != (None, None) for line in hunk.lines)
 
 
-def test_a_change_past_the_limit_is_counted_and_not_parsed(work):
-    base, head = work.commit({"a.py": "-- old\n"}), work.commit({"a.py": "++ new\n", "b.txt": LONG})
-    revisions = Revisions(base, head, base)
-    within, past = (read_change(work.repo, revisions, Description(), Ignored(()), max_lines=n) for n in (32, 31))
-    assert (within.size, within.oversize, past.size, past.files[1].hunks) == (32, 0, 32, ())
+@pytest.mark.parametrize(
+    ("limit", "unread"), [(42, []), (41, ["a.csv"]), (32, ["a.csv"]), (31, ["b.txt"]), (1, ["a.csv", "b.txt", "c.py"])]
+)
+def test_the_line_limit_goes_to_code_first_and_a_file_past_it_costs_only_itself(work, limit, unread):
+    base = work.commit({"c.py": "-- old\n", "gone.txt": "gone\n" * 50})
+    head = work.commit({"a.csv": "1,2\n" * 10, "b.txt": LONG, "c.py": "++ new\n", "gone.txt": None})
+    change = read_change(work.repo, Revisions(base, head, base), Description(), Ignored(()), max_lines=limit)
+    assert [(file.path, file.state) for file in change.left_out] == [(path, "failed") for path in unread]
+    assert all(file.hunks or file.status == "deleted" for file in change.files)
 
 
-def test_a_diff_too_long_to_hold_is_read_file_by_file_or_refused(work, monkeypatch):
+POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'a' * 64}\nsize 12\n"
+
+
+def test_content_that_cannot_be_shown_fails_unless_it_is_an_image_or_a_binary(work):
+    big = 8 * 2**20 + 1
+    skipped = {
+        "model.onnx": POINTER,
+        "logo.svg": '<?xml version="1.0"?>\n<svg><use href="#a"/></svg>\n',
+        "paper.pdf": "%PDF-1.4\n1 0 obj\n",
+        "film.unknown": b"\0\1\2\3" * big,
+    }
+    failed = {"app.js": POINTER, "dump.txt": b"a b\n" * (big // 4 + 1), "padded": b"evil() //" + b"\0" * 5000}
+    change = work.change({}, skipped | failed)
+    states = {file.path: file.state for file in change.left_out}
+    assert states == dict.fromkeys(skipped, "skipped") | dict.fromkeys(failed, "failed")
+
+
+def test_an_edit_to_utf16_text_has_its_own_line_number(work):
+    [file] = work.change({"a.ps1": LONG.encode("utf-16")}, {"a.ps1": (LONG + "évil\r\n").encode("utf-16")}).files
+    assert added(file) == [(31, "évil\r")]
+
+
+@pytest.mark.parametrize("old", ["gen/a.py", "Cargo.lock", "a.png"])
+def test_a_skipped_file_is_read_whole_when_a_rename_makes_it_code(work, old):
+    before = {".gitattributes": "gen/** linguist-generated\n", old: LONG}
+    [file] = work.change(before, {old: None, "app.py": LONG}).files
+    assert len(added(file)) == 30
+
+
+def test_a_secret_file_under_ignore_stays_out(work):
+    assert left_out(work.change({}, {".env": "A=1\n"}, ignore=[".env"])) == {".env": ("skipped", "ignored")}
+
+
+def test_a_diff_too_long_to_hold_is_read_file_by_file(work, monkeypatch):
     monkeypatch.setattr("nitless.git.diff.MAX_PATCH_BYTES", 1000)
     base, head = work.commit({}), work.commit({"a.py": "a = 1\n", "data.csv": "x" * 2000})
     [file] = read_change(work.repo, Revisions(base, head, base), Description(), Ignored(["*.csv"])).files
     assert added(file) == [(1, "a = 1")]
-    with pytest.raises(GitError, match="Split it"):
-        read(work, base, head)
+    change = read(work, base, head)
+    assert (change.files, left_out(change)["data.csv"][0]) == ((file,), "failed")
 
 
 def test_many_binaries_keep_the_text_among_them_in_step(work):

@@ -228,7 +228,7 @@ async def test_one_failed_part_is_partial_and_names_its_files(review, model):
 
 
 async def test_a_change_past_the_limit_or_with_nothing_to_read_asks_no_model(review, model):
-    assert (await review(max_diff_lines=1)).skip_code == "diff_too_large"
+    assert "diff_too_large" in (await review(max_diff_lines=1)).reason
     assert (await review(edit={"poetry.lock": "x\n"})).skip_code == "nothing_to_review"
     assert (await review(edit={})).skip_code == "no_changes"
     assert model.requests == []
@@ -312,18 +312,11 @@ async def test_a_second_look_whose_prompt_was_cut_refutes_nothing(review, model)
     assert "OLLAMA_CONTEXT_LENGTH" in report.notices[0]
 
 
-@pytest.mark.parametrize(
-    ("unseen", "words"),
-    [
-        ({".env.js": "steal()\n"}, ".env.js is source code that was not read"),
-        ({"x.min.js": "steal();" * 100}, "x.min.js is source code that was not read"),
-        ({"package.json": " " * 5000 + '{"scripts": {}}\n'}, "a very long line of package.json was cut"),
-    ],
-)
-async def test_what_could_run_unseen_is_not_approved(review, unseen, words):
-    report = await review(edit=EDIT | unseen, auto_approve=True)
+async def test_declared_code_that_could_run_unseen_is_not_approved(review):
+    base = BASE | {".gitattributes": "gen.js linguist-generated\n"}
+    report = await review(base=base, edit=EDIT | {"gen.js": "steal()\n"}, auto_approve=True)
     assert (report.status, report.verdict) == ("complete", "comment")
-    assert f"It is not approved, because {words}." in report.notices
+    assert "It is not approved, because gen.js is source code that was not read." in report.notices
 
 
 async def test_a_lock_file_or_an_ignored_file_does_not_stop_approval(review):
@@ -338,7 +331,10 @@ async def test_the_end_of_a_long_line_of_code_is_read(review, model, budget):
     assert any("steal()" in request.text for request in model.requests)
 
 
-async def test_a_line_of_code_too_long_to_show_makes_the_review_partial(review):
-    report = await review(edit={"wide.py": f"x = 1;{' ' * 21_000}steal()\n"}, auto_approve=True)
-    assert (report.status, report.verdict) == ("partial", "comment")
-    assert "20,000 characters" in report.reason
+@pytest.mark.parametrize("budget", [300_000, 2000])
+async def test_a_very_long_line_is_read_to_its_end(review, model, budget):
+    line = "".join(f"v{number}=1;" for number in range(4000))
+    report = await review(edit={"wide.py": f"{line}steal()\n"}, context_budget_tokens=budget)
+    sent = "\n".join(request.text for request in model.requests)
+    assert report.status == "complete"
+    assert all(f"{statement};" in sent for statement in line.split(";")[:-1]) and "steal()" in sent

@@ -7,10 +7,10 @@ from itertools import chain, islice
 from nitless.context.findings.broken_uses import broken_uses
 from nitless.context.findings.conflicts import conflict_markers
 from nitless.context.findings.lost_imports import lost_imports
+from nitless.context.findings.secrets import committed_secrets
 from nitless.context.findings.suspects import Suspect, find_suspects
 from nitless.context.layout import priority_docs
 from nitless.context.layout.parts import PartBuilder
-from nitless.context.layout.rows import MAX_SOURCE_WIDTH, has_cut_line
 from nitless.context.layout.splitting import split
 from nitless.context.ranking.background import rank_background
 from nitless.context.ranking.places import Place
@@ -20,12 +20,11 @@ from nitless.context.tracing.code import Code, Trees
 from nitless.context.tracing.compare import read_edits
 from nitless.context.tracing.symbols import Edited, Symbol
 from nitless.context.tracing.trace import MAX_SYMBOLS, Trace, trace_change
-from nitless.core.change import Change, FileOutcome
+from nitless.core.change import Change
 from nitless.core.context import Context, Touched
 from nitless.core.finding import Finding, Site
 from nitless.core.settings import Settings
 from nitless.core.text import count
-from nitless.git.classes import is_source_name
 from nitless.git.repo import Repo
 from nitless.git.search import Snapshot
 
@@ -51,7 +50,7 @@ def gather(
         trees = Trees()
         edited, texts = read_edits(repo, change, trees)
     code = Code(snapshot.result(), texts, trees)
-    traceable = edited if settings.trace_related_files else []
+    traceable = [each for each in edited if settings.trace_related_files and not each.file.is_low_priority]
     trace = trace_change(code, traceable)
     suspects = find_suspects(code, trace)
     findings = _findings(code, change, trace, suspects)
@@ -71,21 +70,16 @@ def gather(
     parts = tuple(builder.build(group, is_first=group is groups[0]) for group in groups)
     families = {family_of(path) for path in near} - {None}
     limits = code.limits(lambda path: family_of(path) in families) if traceable else []
-    limits += _limits(change, traceable, trace)
-    return Context(parts, findings, tuple(_touched(uses)), tuple(_cut_source(to_review)), tuple(limits))
-
-
-def _cut_source(edited: Sequence[Edited]) -> Iterator[FileOutcome]:
-    for file in (each.file for each in edited):
-        if is_source_name(file.path) and has_cut_line(file):
-            yield FileOutcome(file.path, "failed", f"a line of over {MAX_SOURCE_WIDTH:,} characters was cut")
+    limits += _limits(traceable, trace)
+    return Context(parts, findings, tuple(_touched(uses)), limits=tuple(limits))
 
 
 def _findings(code: Code, change: Change, trace: Trace, suspects: Sequence[Suspect]) -> tuple[Finding, ...]:
     lost = list(lost_imports(code, change, trace))
     gone = {finding.cause.file for finding in lost if finding.cause}  # A lost file explains the loss of its names.
     unexplained = [suspect for suspect in suspects if suspect.symbol.origin not in gone]
-    return (*conflict_markers(code, change), *lost, *broken_uses(code, change, trace, unexplained))
+    broken = broken_uses(code, change, trace, unexplained)
+    return (*committed_secrets(change), *conflict_markers(code, change), *lost, *broken)
 
 
 def _links(trace: Trace) -> Iterator[tuple[str, str]]:
@@ -106,7 +100,7 @@ def _touched(uses: dict[Symbol, list[Place]]) -> Iterator[Touched]:
             yield Touched(name, symbol.origin, symbol.how, tuple(sites[:8]), len(sites))
 
 
-def _limits(change: Change, edited: Sequence[Edited], trace: Trace) -> Iterator[str]:
+def _limits(edited: Sequence[Edited], trace: Trace) -> Iterator[str]:
     if unparsed := [file.file.path for file in edited if file.is_unparsed]:
         yield f"Too large to trace: {count(len(unparsed), 'changed file')}, such as {unparsed[0]}."
     if trace.untraced:
@@ -114,5 +108,3 @@ def _limits(change: Change, edited: Sequence[Edited], trace: Trace) -> Iterator[
     crowded = sorted({s.term for s in trace.symbols if s.changes_contract} & trace.found.crowded)
     if crowded:
         yield f"Only the nearest uses of {count(len(crowded), 'common name')} were checked, such as `{crowded[0]}`."
-    if clipped := [file.path for file in change.files if has_cut_line(file)]:
-        yield f"Very long lines were cut in {count(len(clipped), 'file')}, such as {clipped[0]}."

@@ -43,6 +43,7 @@ class FileDiff(Struct, frozen=True):
     old_mode: str | None
     new_mode: str | None
     hunks: tuple[Hunk, ...] = ()
+    is_low_priority: bool = False  # It seems generated, vendored or bulk data, so it is read last.
 
     def changed_lines(self) -> Iterator[Line]:
         return (line for hunk in self.hunks for line in hunk.lines if line.sign != " ")
@@ -84,15 +85,14 @@ class Revisions(Struct, frozen=True):
 class Change(Struct, frozen=True):
     """Every changed path is either in `files`, to be reviewed, or in `left_out` with the reason.
 
-    `files` includes pure renames and mode changes, which have no hunks.
+    `files` includes pure renames, mode changes and some deleted files, which have no hunks.
     """
 
     revisions: Revisions
     description: Description
     files: tuple[FileDiff, ...]
     left_out: tuple[FileOutcome, ...] = ()
-    oversize: int = 0  # The changed lines, if they were too many to parse. Then `files` lack some hunks.
 
     @property
     def size(self) -> int:
-        return self.oversize or sum(1 for file in self.files for _ in file.changed_lines())
+        return sum(1 for file in self.files for _ in file.changed_lines())

@@ -22,6 +22,7 @@ class Part(Struct, frozen=True):
 
     excerpts: tuple[Excerpt, ...]
     notes: tuple[str, ...] = ()
+    is_low_priority: bool = False  # It waits until the other parts are read.
 
     @property
     def changed_paths(self) -> list[str]:

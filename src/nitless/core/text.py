@@ -1,9 +1,11 @@
 """Small facts about text that many packages share."""
 
+import codecs
 import re
 from collections.abc import Iterator
 
 CHARS_PER_TOKEN = 4
+_UTF16 = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 # Terminal escapes, marks that reorder text on screen, and halves of a surrogate pair.
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -13,7 +15,9 @@ def estimate_tokens(text: str) -> int:
 
 
 def decode(data: bytes) -> str:
-    return data.decode(errors="replace")
+    """UTF-8, unless a byte order mark says UTF-16. Without a NUL byte, the mark would only garble a plain script."""
+    encoding = _UTF16[data[:2]] if data[:2] in _UTF16 and b"\0" in data else "utf-8"
+    return data.decode(encoding, errors="replace")
 
 
 def split_lines(text: str) -> list[str]:

@@ -143,10 +143,10 @@ def _sole_author(main_line: MainLine, blamed: Mapping[str, list[Place]]) -> Comm
 
 
 def _changed_files(repo: Repo, commit: Commit, ignored: Ignored) -> tuple[FileDiff, ...]:
-    """Nothing, if the change is too large to make a case."""
+    """Nothing, if the change is too large to make a case, or cannot be read whole."""
     revisions = Revisions(commit.parent, commit.id, commit.parent)
     change = read_change(repo, revisions, Description(), ignored, max_lines=MAX_CHANGE_LINES)
-    return () if change.oversize else change.files
+    return () if any(file.state == "failed" for file in change.left_out) else change.files
 
 
 def _new_code(file: FileDiff) -> Iterator[int]:

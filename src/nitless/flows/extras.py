@@ -17,7 +17,7 @@ from nitless.llm.budget import Budget
 from nitless.llm.endpoint import Endpoint
 from nitless.review.job import Job
 from nitless.review.opencode import OpencodeEngine
-from nitless.review.pipeline import review, unreviewed, why_too_large
+from nitless.review.pipeline import review, unreviewed
 from nitless.review.proof import Prover, worth_proving
 from nitless.review.screening import screen
 from nitless.sandbox.choose import NoSandbox, choose
@@ -27,7 +27,7 @@ async def review_with_extras(
     job: Job, subject: Subject, host: Host, endpoint: Endpoint | None, budget: Budget
 ) -> Report:
     settings, revisions = job.settings, job.change.revisions
-    if why_too_large(job) or revisions.base == revisions.head:
+    if revisions.base == revisions.head:
         return await review(job)  # It says why there is nothing to do.
     runs_checks, proves = host.run_checks and bool(settings.checks), host.run_checks and settings.prove
     if runs_checks and (paths := await asyncio.to_thread(conflicts, job.repo, revisions.rules, revisions.head)):

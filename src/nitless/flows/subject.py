@@ -13,6 +13,8 @@ from nitless.core.ignore import Ignored
 from nitless.core.repo_file import REPO_FILE, Layers
 from nitless.core.settings import Settings
 from nitless.core.text import decode
+from nitless.git.classes import is_binary_name
+from nitless.git.content import IN_LFS
 from nitless.git.diff import read_change
 from nitless.git.local import Clone
 from nitless.git.repo import Repo
@@ -41,7 +43,14 @@ def read_subject(
     if strict and resolved.mistakes:
         raise UsageError(" ".join(resolved.mistakes))
     settings = resolved.settings
-    change = read_change(repo, revisions, description, Ignored(settings.ignore), max_lines=settings.max_diff_lines)
+    change = read_change(
+        repo,
+        revisions,
+        description,
+        Ignored(settings.ignore),
+        evidence=revisions.base if strict else config,  # A work tree's own edits declare nothing.
+        max_lines=settings.max_diff_lines,
+    )
     notices = [*resolved.mistakes, *resolved.refusals]
     if not strict and any(file.path == REPO_FILE for file in change.files):
         edited = layers.resolve(read_repo_file(repo, revisions.head))
@@ -69,10 +78,12 @@ def local_subject(clone: Clone, layers: Layers, base: str | None, head: str | No
     if base or not is_alone:
         start = clone.merge_base(clone.commit(base or clone.default_branch()), last, *clone.being_merged())
     clone.download_missing(start, last)
-    work, untracked = clone.snapshot(staged=staged), clone.untracked()
+    untracked = clone.untracked()
+    new_code = () if staged else tuple(filter(clone.is_source_file, untracked))
+    work = clone.snapshot(staged=staged, also=new_code)
     instructions = {REPO_FILE, "AGENTS.md", "CLAUDE.md", Path(layers.operator.conventions_file).name}
     own_rules = tuple(path for path in untracked if Path(path).name in instructions)
-    rules = clone.snapshot(staged=staged, also=own_rules) if own_rules else work
+    rules = clone.snapshot(staged=staged, also=new_code + own_rules) if own_rules else work
     subject = read_subject(
         clone.repo, Revisions(start, work, rules), clone.describe(start, last), layers, rules, strict=True
     )
@@ -84,11 +95,20 @@ def local_subject(clone: Clone, layers: Layers, base: str | None, head: str | No
 def _with_skipped(subject: Subject, untracked: list[str], filtered: dict[str, str]) -> Subject:
     change = subject.change
     known = {file.path for file in change.files} | {file.path for file in change.left_out}
-    reasons = dict.fromkeys(untracked[:_MAX_UNTRACKED_LISTED], "untracked")
-    reasons |= {path: "binary" if name == "lfs" else FILTERED for path, name in filtered.items()}
-    by_name = {decode(os.fsencode(path)): reason for path, reason in reasons.items()}  # Not every name is UTF-8.
-    listed = [FileOutcome(name, "skipped", reason) for name, reason in by_name.items() if name not in known]
+    ignored = Ignored(subject.settings.ignore)
+    outcomes = {path: FileOutcome(path, "skipped", "untracked") for path in untracked[:_MAX_UNTRACKED_LISTED]}
+    outcomes |= {path: _filtered_outcome(path, name, ignored) for path, name in filtered.items()}
+    named = (replace(file, path=decode(os.fsencode(path))) for path, file in outcomes.items())  # Not all are UTF-8.
+    listed = [file for file in named if file.path not in known]
     notices = subject.notices
     if len(untracked) > _MAX_UNTRACKED_LISTED:
         notices += (f"{len(untracked) - _MAX_UNTRACKED_LISTED:,} more untracked files are skipped and not listed.",)
     return replace(subject, change=replace(change, left_out=(*change.left_out, *listed)), notices=notices)
+
+
+def _filtered_outcome(path: str, filter_name: str, ignored: Ignored) -> FileOutcome:
+    if ignored.reason(path) == "ignored":
+        return FileOutcome(path, "skipped", "ignored")
+    if filter_name == "lfs" and is_binary_name(path):
+        return FileOutcome(path, "skipped", "binary")
+    return FileOutcome(path, "failed", IN_LFS if filter_name == "lfs" else FILTERED)

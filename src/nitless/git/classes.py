@@ -1,6 +1,7 @@
-"""Which changed files are not worth a review: lock files, and generated, vendored or minified code.
+"""Sort changed files by name and by git attribute.
 
-A change must not be able to hide its own code here, so the evidence comes from the base commit.
+Only a lock file or a declaration in `.gitattributes` skips a file. Any other sign is a guess, and only makes it low
+priority: it is read last.
 """
 
 import posixpath
@@ -21,20 +22,38 @@ _LOCK_FILE = re.compile(
     )$""",
     re.VERBOSE,
 )
-_VENDOR_FOLDER = re.compile(r"(?:^|.*?/)(?:vendor|vendored|node_modules|third_party|third-party|Pods)(?=/)")
-_MINIFIED_NAME = re.compile(r"[.-]min\.(?:m?js|css)$|\.(?:m?js|css)\.map$")
+# No lock file has a line that starts like a statement.
+_ADDED_CODE = re.compile(
+    rb"^\+[ \t]*(?:#!|<\?php|[\w.$]+\(|(?:const|let|var|def|function|import) [\w{*])", re.MULTILINE
+)
+_SOURCE_NAME = re.compile(
+    r"""(?: \.(?: py[iwx]? | [cm]?[jt]sx? | go | rs | java | kts? | [ch](?:c|h|pp|xx)? | cs | rb | php | swift
+                | (?:ba|z|k|fi)?sh | bat | cmd | psm?1 | vbs? | p[lm] | lua | sql | html? | ya?ml | vue | svelte | astro
+                | scala | groovy | gradle | dart | exs? | [eh]rl | tf | mk | cmake | mm? | r | jl | hs | mli? | fsx?
+                | clj[sc]? | zig | nim | nix | sol | cu | asm | tcl | rake | erb | jsp | s?css | less | proto )
+          | (?:^|/)(?: Makefile | Dockerfile | Jenkinsfile | Rakefile | Gemfile | CMakeLists\.txt ) )$""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_BINARY_NAME = re.compile(
+    r"""\.(?: a?png | jpe?g | gif | ico | icns | webp | avif | heic | bmp | tiff? | tga | dds | exr | hdr | psd
+            | ai | svgz? | pdf | docx? | xlsx? | pptx? | od[tsp] | sketch | fig | woff2? | [to]tf | eot
+            | mp[34] | m4[av] | mov | avi | mkv | webm | wav | ogg | flac | fbx | glb | blend | uasset | umap
+            | zip | t?gz | bz2 | xz | zst | 7z | rar | tar | [jwa]ar | whl | apk | deb | rpm | dmg | iso | msi
+            | exe | dll | so | dylib | a | o | lib | class | wasm | bin | dat | db | sqlite3? | parquet | avro | arrow
+            | np[yz] | h5 | hdf5 | pkl | pth? | ckpt | onnx | tflite | gguf | safetensors )$""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_LOW_PRIORITY_NAME = re.compile(
+    r"""(?:^|/)(?: vendor | vendored | node_modules | site-packages | third[_-]party | Pods )/
+      | [.-]min\.(?:m?js|css)$ | \.(?: map | snap | [ct]sv | jsonl | ndjson | log )$""",
+    re.VERBOSE,
+)
 _GENERATED_HEADER = re.compile(
     r"^[ \t]*(?://|#|/?\*|<!--|--|;).{0,80}?(?:@generated\b|generated\b.{0,200}\bdo not (?:edit|modify))",
     re.IGNORECASE | re.MULTILINE,
 )
-_SOURCE_NAME = re.compile(
-    r"""(?: \.(?: py | [cm]?[jt]sx? | go | rs | java | kts? | [ch](?:c|pp|xx)? | cs | rb | php | swift | (?:ba|z)?sh
-                | pl | lua | sql | html? | ya?ml | vue | svelte | scala | groovy | gradle | dart | exs? | tf | mk )
-          | (?:^|/)(?: Makefile | Dockerfile | Jenkinsfile | Rakefile | Gemfile ) )$""",
-    re.IGNORECASE | re.VERBOSE,
-)
 _ATTRIBUTES = {"linguist-generated": "generated", "linguist-vendored": "vendored"}
-_MINIFIED_LINE_LENGTH = 500
+_PLAIN_MODE = "100644"
 _HEADER_BYTES = 1000
 _MAX_BLOB_BYTES = 2**21
 
@@ -43,16 +62,19 @@ def is_source_name(path: str) -> bool:
     return bool(_SOURCE_NAME.search(path))
 
 
+def is_binary_name(path: str) -> bool:
+    return bool(_BINARY_NAME.search(path))
+
+
 class Classifier:
-    def __init__(self, repo: Repo, base: str, files: Sequence[FileDiff]) -> None:
+    """Says which changed files are skipped and which are read last. Attributes come from the commit `trusted`."""
+
+    def __init__(self, repo: Repo, trusted: str, files: Sequence[FileDiff]) -> None:
         paths = {path for file in files for path in (file.path, file.old_path)}
         attribute_files = {posixpath.join(folder, ".gitattributes") for path in paths for folder in ancestors(path)}
-        vendor_folders = {found[0] for path in paths if (found := _VENDOR_FOLDER.match(path))}
-        self._on_base = repo.entries(base, attribute_files | vendor_folders | paths)
-        attribute_blobs = {path: self._on_base[path].blob for path in sorted(attribute_files & self._on_base.keys())}
-        old_blobs = {
-            file.old_path: self._on_base[file.old_path].blob for file in files if file.old_path in self._on_base
-        }
+        entries = repo.entries(trusted, attribute_files)
+        attribute_blobs = {path: entries[path].blob for path in sorted(attribute_files & entries.keys())}
+        old_blobs = {file.path: file.old_blob for file in files if file.old_blob and not is_binary_name(file.path)}
         blobs = repo.blobs([*attribute_blobs.values(), *old_blobs.values()], _MAX_BLOB_BYTES)
         self._generated = {path for path, blob in old_blobs.items() if _says_generated(blobs.get(blob, b""))}
         self._marks = {
@@ -60,23 +82,27 @@ class Classifier:
             for path, blob in attribute_blobs.items()
         }
 
-    def reason(self, file: FileDiff, patch: bytes) -> str | None:
+    def why_skipped(self, file: FileDiff, patch: bytes) -> str | None:
         """A renamed file must be in the class under both its names."""
-        reasons = {self._reason(path, file, patch) for path in (file.old_path, file.path)}
-        return reasons.pop() if len(reasons) == 1 else None
+        reason = self._reason(file.path)
+        if reason == "lock file" and _may_be_code(file, patch):
+            return None
+        return reason if reason == self._reason(file.old_path) else None
 
-    def _reason(self, path: str, file: FileDiff, patch: bytes) -> str | None:
+    def leaves_skipped_class(self, file: FileDiff) -> bool:
+        """Whether a rename brings in content that no review has read under its old name."""
+        was, now = ((self._reason(path), is_binary_name(path)) for path in (file.old_path, file.path))
+        return any(was) and not any(now)
+
+    def is_low_priority(self, file: FileDiff) -> bool:
+        if False in self._marked(file.path).values():
+            return False
+        return file.path in self._generated or bool(_LOW_PRIORITY_NAME.search(file.path))
+
+    def _reason(self, path: str) -> str | None:
         if marked := self._marked(path):
             return next((reason for reason, is_set in marked.items() if is_set), None)
-        if _LOCK_FILE.search(path):
-            return "lock file"
-        if (vendor := _VENDOR_FOLDER.match(path)) and vendor[0] in self._on_base:
-            return "vendored"
-        if file.old_path in self._generated:
-            return "generated"
-        if _MINIFIED_NAME.search(path) and max(map(len, patch.split(b"\n"))) > _MINIFIED_LINE_LENGTH:
-            return "generated (minified)"
-        return None
+        return "lock file" if _LOCK_FILE.search(path) else None
 
     def _marked(self, path: str) -> dict[str, bool]:
         """Later lines and deeper files win, as in git."""
@@ -86,6 +112,11 @@ class Classifier:
             for matches, reason, is_set in self._marks.get(folder, ())
             if matches(path.removeprefix(folder).lstrip("/"))
         }
+
+
+def _may_be_code(file: FileDiff, patch: bytes) -> bool:
+    """Whether a file with a lock file's name became a link or a program."""
+    return file.new_mode not in (None, file.old_mode, _PLAIN_MODE) or bool(_ADDED_CODE.search(patch))
 
 
 def _says_generated(data: bytes) -> bool:

@@ -6,18 +6,22 @@ from collections.abc import Iterator, Mapping, Sequence
 from msgspec.structs import replace
 
 from nitless.core.change import SUBMODULE_MODE, Change, Description, FileDiff, FileOutcome, Revisions
-from nitless.core.errors import GitError
 from nitless.core.ignore import Ignored
-from nitless.core.text import decode
-from nitless.git.classes import Classifier, is_source_name
+from nitless.core.text import count, decode
+from nitless.git.classes import Classifier, is_binary_name
+from nitless.git.content import LFS_POINTER, why_not_text
 from nitless.git.patch import count_changes, is_binary, parse_hunks, split_files
 from nitless.git.repo import MAX_FILE_BYTES, Repo
 
 MAX_PATCH_BYTES = 128 * 2**20
-_UNREADABLE_SHARE = 0.1
+_BYTES_PER_LINE = 200  # A diff of very long lines counts by its size.
+_BULK_BYTES = 2**18  # A larger diff of one file is seldom written by hand.
+_SAMPLE_BYTES = 2**16
 _BATCH_FILES, _BATCH_BLOB_BYTES = 50, 2**19
 _TOO_LARGE = f"larger than {MAX_FILE_BYTES // 2**20} MB"
 _MISSING = "its content is missing from this clone; fetch it without --filter"
+
+_Patch = tuple[FileDiff, bytes | None]  # None if the diff must be made from the blobs.
 
 
 def read_change(
@@ -29,34 +33,35 @@ def read_change(
     evidence: str | None = None,
     max_lines: int = sys.maxsize,
 ) -> Change:
-    """What counts as generated or vendored is judged from the commit `evidence`, by default the base."""
+    """Git attributes are read from the commit `evidence`, by default the base.
+
+    Files are taken until `max_lines` is used up: the smallest first, and those of low priority last.
+    """
     patches = list(_patches(repo, revisions.base, revisions.head))
     classifier = Classifier(repo, evidence or revisions.base, [file for file, _ in patches])
-    wanted: list[tuple[FileDiff, bytes | None]] = []
-    left_out = []
+    wanted: list[_Patch] = []
+    taken: list[FileDiff | FileOutcome] = []
     for file, patch in patches:
-        if reason := ignored.reason(file.path) or classifier.reason(file, patch or b""):
-            left_out.append(FileOutcome(file.path, "skipped", reason))
-        elif ignored(file.old_path):  # Its old text stays unseen, so it reads as a new file.
-            wanted.append((replace(file, old_path=file.path, status="added", old_blob=None, old_mode=None), None))
-        else:
-            wanted.append((file, None if patch is None or is_binary(patch) else patch))
-
-    from_blobs = _each_from_blobs(repo, [file for file, patch in wanted if patch is None])
-    files, lines, size = [], 0, 0
-    for file, patch in wanted:
-        text = next(from_blobs) if patch is None and lines <= max_lines else patch or b""
-        if isinstance(text, FileOutcome):
-            left_out.append(text)
+        is_ignored = ignored.reason(file.path) == "ignored"
+        if reason := "ignored" if is_ignored else classifier.why_skipped(file, patch or b""):
+            taken.append(FileOutcome(file.path, "skipped", reason))
             continue
-        lines, size = lines + count_changes(text), size + len(text)
-        if lines <= max_lines and size > MAX_PATCH_BYTES:
-            raise GitError(f"The diff is larger than {MAX_PATCH_BYTES // 2**20} MB. Split it, or ignore its data.")
-        files.append(replace(file, hunks=parse_hunks(text)) if lines <= max_lines else file)
-    return Change(revisions, description, tuple(files), tuple(left_out), oversize=lines if lines > max_lines else 0)
+        if file.status == "renamed" and (ignored(file.old_path) or classifier.leaves_skipped_class(file)):
+            # Its old text was never shown, so it reads as a new file.
+            file, patch = replace(file, old_path=file.path, status="added", old_blob=None, old_mode=None), None
+        is_low_priority = classifier.is_low_priority(file) or len(patch or b"") > _BULK_BYTES
+        file = replace(file, is_low_priority=is_low_priority)
+        if file.old_blob == file.new_blob or (file.status == "deleted" and (is_low_priority or ignored(file.path))):
+            taken.append(file)  # Its name and status say all that matters.
+        else:
+            wanted.append((file, None if patch is None or _needs_blobs(file, patch) else patch))
+    taken += _within_limit(repo, sorted(wanted, key=_order), max_lines)
+    taken.sort(key=lambda file: file.path)
+    files = tuple(file for file in taken if isinstance(file, FileDiff))
+    return Change(revisions, description, files, tuple(file for file in taken if isinstance(file, FileOutcome)))
 
 
-def _patches(repo: Repo, base: str, head: str) -> Iterator[tuple[FileDiff, bytes | None]]:
+def _patches(repo: Repo, base: str, head: str) -> Iterator[_Patch]:
     arguments = ("diff-tree", "-r", "-z", "--raw", "--patch", "--find-renames", base, head)
     whole, is_whole = repo.run_up_to(MAX_PATCH_BYTES, *arguments)
     if is_whole:
@@ -64,6 +69,33 @@ def _patches(repo: Repo, base: str, head: str) -> Iterator[tuple[FileDiff, bytes
     else:  # It is too long, or one missing blob stopped git, so go file by file.
         listing = repo.run("diff-tree", "-r", "-z", "--raw", "--find-renames=100%", base, head)
         yield from ((file, None) for file, _ in split_files(listing))
+
+
+def _needs_blobs(file: FileDiff, patch: bytes) -> bool:
+    return is_binary(patch) or is_binary_name(file.path) or LFS_POINTER in patch
+
+
+def _order(entry: _Patch) -> tuple[bool, bool, int]:
+    file, patch = entry
+    return file.status == "deleted", file.is_low_priority, _BULK_BYTES if patch is None else len(patch)
+
+
+def _within_limit(repo: Repo, wanted: Sequence[_Patch], max_lines: int) -> Iterator[FileDiff | FileOutcome]:
+    from_blobs = _each_from_blobs(repo, [file for file, patch in wanted if patch is None])
+    lines_left, bytes_left = max_lines, MAX_PATCH_BYTES
+    for file, patch in wanted:
+        text = next(from_blobs) if patch is None else patch
+        if isinstance(text, bytes):
+            lines = max(count_changes(text), len(text) // _BYTES_PER_LINE)
+            if lines <= lines_left and len(text) <= bytes_left:
+                lines_left, bytes_left = lines_left - lines, bytes_left - len(text)
+                yield replace(file, hunks=parse_hunks(text))
+                continue
+            limit = f"max_diff_lines, {max_lines:,}" if lines > lines_left else f"{MAX_PATCH_BYTES // 2**20} MB"
+            reason = f"diff_too_large: with its {count(lines, 'changed line')} the change is past {limit}"
+            text = FileOutcome(file.path, "failed", reason)
+        # A deleted file brings no content that could go unread.
+        yield file if file.status == "deleted" and text.state == "failed" else text
 
 
 def _each_from_blobs(repo: Repo, files: Sequence[FileDiff]) -> Iterator[bytes | FileOutcome]:
@@ -75,31 +107,28 @@ def _each_from_blobs(repo: Repo, files: Sequence[FileDiff]) -> Iterator[bytes | 
 
 
 def _blob_ids(file: FileDiff) -> list[str]:
-    return [blob for blob in (file.old_blob, file.new_blob) if blob]
+    sides = ((file.old_blob, file.old_mode), (file.new_blob, file.new_mode))
+    return [blob for blob, mode in sides if blob and mode != SUBMODULE_MODE]
 
 
 def _from_blobs(repo: Repo, file: FileDiff, known: Mapping[str, bytes]) -> bytes | FileOutcome:
-    if SUBMODULE_MODE in (file.old_mode, file.new_mode):
+    if (file.new_mode or file.old_mode) == SUBMODULE_MODE:
         return FileOutcome(file.path, "skipped", "submodule")
     ids = _blob_ids(file)
     blobs = {**known, **repo.blobs(blob for blob in ids if blob not in known)}
-    is_source = bool(file.new_blob) and is_source_name(file.path)
-    if absent := [blob for blob in ids if blob not in blobs]:
-        if any(repo.attempt("cat-file", "-e", blob).returncode for blob in absent):
-            return FileOutcome(file.path, "failed", _MISSING)
-        return FileOutcome(file.path, "failed" if is_source else "skipped", _TOO_LARGE)
-    newest = blobs[ids[-1]]
-    was_text = file.old_blob is not None and b"\0" not in blobs[file.old_blob]
-    # Code with a NUL byte in a comment still runs, so a NUL alone must not hide it.
-    may_run = is_source or was_text or newest.startswith(b"#!")
-    if b"\0" in newest and (not may_run or _is_unreadable(newest)):
-        if is_source:
-            return FileOutcome(file.path, "failed", "named as source code, but not UTF-8 text")
-        return FileOutcome(file.path, "skipped", "binary")
-    empty = decode(repo.run("hash-object", "-w", "--stdin")).strip()
-    return repo.run("diff", "--text", file.old_blob or empty, file.new_blob or empty)
+    if any(repo.attempt("cat-file", "-e", blob).returncode for blob in ids if blob not in blobs):
+        return FileOutcome(file.path, "failed", _MISSING)
+    if ids[-1] not in blobs:
+        start, _ = repo.run_up_to(_SAMPLE_BYTES, "cat-file", "blob", ids[-1])
+        is_image = file.path.lower().endswith(".svg")  # Its start alone cannot show that it has no script.
+        return (None if is_image else why_not_text(file.path, start)) or FileOutcome(file.path, "failed", _TOO_LARGE)
+    if outcome := why_not_text(file.path, blobs[ids[-1]]):
+        return outcome
+    old, new = blobs.get(file.old_blob or "", b""), blobs.get(file.new_blob or "", b"")
+    if old and why_not_text(file.old_path, old):  # It was never read, so all of the new text is shown.
+        old = b""
+    return repo.run("diff", "--text", _as_utf8_blob(repo, old), _as_utf8_blob(repo, new))
 
 
-def _is_unreadable(data: bytes) -> bool:
-    text = decode(data)
-    return text.count("\0") + text.count("\ufffd") > max(len(text) * _UNREADABLE_SHARE, 4)
+def _as_utf8_blob(repo: Repo, data: bytes) -> str:
+    return decode(repo.run("hash-object", "-w", "--stdin", stdin=decode(data).encode())).strip()

@@ -4,13 +4,15 @@ import os
 import shutil
 import tempfile
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 
 from nitless.core.change import Description
 from nitless.core.errors import GitError, UsageError
+from nitless.core.secrets import is_secret_file
 from nitless.core.text import decode
+from nitless.git.classes import is_source_name
 from nitless.git.repo import Repo, complaint, run_git
 
 _DEFAULT_BRANCHES = ("origin/HEAD", "origin/main", "origin/master", "main", "master", "trunk", "develop")
@@ -108,6 +110,17 @@ class Clone:
     def untracked(self) -> list[str]:
         listing = self._ask("-C", str(self.top), "ls-files", "-z", "--others", "--exclude-standard")
         return listing.split("\0")[:-1]
+
+    def is_source_file(self, path: str) -> bool:
+        """Whether a file of the work tree is code, by its name or its `#!` line. A secret file never is."""
+        file = self.top / path
+        if file.is_symlink() or not file.is_file() or is_secret_file(path):
+            return False
+        if is_source_name(path):
+            return True
+        with suppress(OSError), file.open("rb") as content:
+            return content.read(2) == b"#!"
+        return False
 
     def download_missing(self, base: str, head: str) -> None:
         """Have a partial clone fetch what the diff needs from its own remote, as `git diff` would."""

@@ -9,7 +9,7 @@ from nitless.core.text import clip
 from nitless.publish.anchors import Placement
 from nitless.publish.sanitise import code_block, code_span, exact_block, line, prose
 from nitless.publish.style import Style, blocks, within
-from nitless.publish.wording import check_state, without_code
+from nitless.publish.wording import check_state
 
 STRUCTURAL = "structural check"
 _OUTPUT_CHARS = 4000
@@ -52,10 +52,9 @@ def with_banner(text: str, banner: str) -> str:
 
 
 def review_text(report: Report, verdict: Verdict | None, block_on: Severity, style: Style) -> str:
-    """Empty unless there is a verdict to explain, a check that fails, or a change too large to read."""
+    """Empty unless there is a verdict to explain or a check that fails."""
     room = style.abilities.max_body // 5
-    why = line(without_code(report.reason or ""))
-    parts = [f"Not reviewed: {why}." if report.skip_code == "diff_too_large" else ""]
+    parts = []
     if verdict:
         parts += [_VERDICTS[verdict], prose(report.summary), _action_items(report, block_on, style, room)]
     parts.append(checks_text([check for check in report.checks if check.head in ("fail", "error")], style, room * 2))

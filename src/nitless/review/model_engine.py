@@ -45,11 +45,12 @@ class ModelEngine:
 
     async def _read_parts(self, planned: Plan, label: str, shrinks: int) -> None:
         parts = planned.context.parts
-        self._reading.unread |= {file.path: file.reason or "" for file in planned.context.unread}
-        async with asyncio.TaskGroup() as tasks:
-            for number, part in enumerate(parts, 1):
-                own_label = f"{label}, part {number}" if label or len(parts) > 1 else ""
-                tasks.create_task(self._read_part(planned, part, own_label, shrinks))
+        for is_low_priority in (False, True):  # So that generated files get only the money that the code leaves.
+            async with asyncio.TaskGroup() as tasks:
+                for number, part in enumerate(parts, 1):
+                    own_label = f"{label}, part {number}" if label or len(parts) > 1 else ""
+                    if part.is_low_priority == is_low_priority:
+                        tasks.create_task(self._read_part(planned, part, own_label, shrinks))
 
     async def _read_part(self, planned: Plan, part: Part, label: str, shrinks: int) -> None:
         conversation = Conversation(self._job, self._model, planned.background, part, label)

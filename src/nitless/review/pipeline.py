@@ -33,8 +33,6 @@ NO_MODEL = (
 
 async def review(job: Job, engine: Engine | None = None) -> Report:
     """The verdict is left to the caller, who knows whether this change may be approved."""
-    if reason := why_too_large(job):
-        return unreviewed(job, "skipped", reason)
     code, obstacle = Code(job.repo, job.change), _obstacle(job)
 
     job.progress("Finding what the change touches")
@@ -57,10 +55,7 @@ async def review(job: Job, engine: Engine | None = None) -> Report:
 
 
 def why_too_large(job: Job) -> str | None:
-    lines, limit = job.change.size, job.settings.max_diff_lines
-    if lines <= limit:
-        return None
-    return f"diff_too_large: {lines:,} changed lines, and the limit is {limit:,}. Split it, or raise max_diff_lines"
+    return next((file.reason for file in job.change.left_out if "diff_too_large" in (file.reason or "")), None)
 
 
 def unreviewed(job: Job, status: Status, reason: str) -> Report:

@@ -8,6 +8,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from nitless.context.conventions import rules_for
+from nitless.context.layout.rows import masked
 from nitless.core.change import Description, FileDiff
 from nitless.core.context import Excerpt, Part
 from nitless.core.finding import Finding
@@ -142,5 +143,5 @@ def _push(pushed: Sequence[FileDiff], part: Part) -> str:
     rows = []
     for file in sorted(pushed, key=lambda file: file.path not in part.changed_paths):
         rows.append(f"### {file.path}")
-        rows += [f"{place} {line.sign}{clip(line.text, 200)}" for place, line in file.edits()]
+        rows += [f"{place} {line.sign}{clip(line.text, 200)}" for place, line in masked(file).edits()]
     return clip("\n".join(rows), _MAX_PUSH_CHARS)

@@ -30,6 +30,8 @@ class PartBuilder(Struct, kw_only=True):
 
     def build(self, pieces: Sequence[Piece], *, is_first: bool) -> Part:
         paths = {piece.excerpt.path for piece in pieces}
+        if not is_first and all(piece.edited.file.is_low_priority for piece in pieces):
+            return Part(tuple(piece.excerpt for piece in pieces), is_low_priority=True)  # No related code, to be cheap.
         room = self.tokens - total_cost(pieces)
         notes = [clip(note, room // 8 * CHARS_PER_TOKEN) for note in self._other_files(paths) if room > 200]
         room -= sum(map(estimate_tokens, notes))
@@ -60,7 +62,7 @@ class PartBuilder(Struct, kw_only=True):
         """Notes on the changed files whose diff is not in this part."""
         files = self.change.files
         listings = {
-            "Changed with no edit to the text": [f"{file.path} ({describe(file)})" for file in files if not file.hunks],
+            "Changed, with no lines to show": [f"{file.path} ({describe(file)})" for file in files if not file.hunks],
             "Changed too, and reviewed separately": [f.path for f in files if f.hunks and f.path not in paths],
             "Changed too, and not shown": [f"{file.path} ({file.reason})" for file in self.change.left_out],
         }

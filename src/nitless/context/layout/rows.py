@@ -3,14 +3,16 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+from msgspec.structs import replace
+
 from nitless.context.syntax.lines import indent, is_comment
 from nitless.context.tracing.symbols import Edited
 from nitless.core.change import SUBMODULE_MODE, SYMLINK_MODE, FileDiff, Line
+from nitless.core.secrets import is_secret_file, redact_hunks
 from nitless.core.text import count
-from nitless.git.classes import is_source_name
 
 GAP = "…"
-MAX_SOURCE_WIDTH, MAX_DATA_WIDTH = 20_000, 4000  # Of a changed line.
+MAX_DATA_WIDTH = 4000  # Of a deleted line, or a line of a document. An added line is never cut.
 MAX_WIDTH = 300
 _WHOLE_DEFINITION_LINES = 40
 _AROUND_EDIT = 8
@@ -58,8 +60,10 @@ def surroundings(edited: Edited, lines: Sequence[str]) -> set[int]:
 
 def diff_rows(file: FileDiff, lines: Sequence[str] = (), around: Iterable[int] = ()) -> list[str]:
     """The hunks, with the lines `around` of the new text put between them."""
+    if _holds_secrets(file):
+        file, around = masked(file), ()
     rows: list[str] = []
-    extra, last, width = sorted(around, reverse=True), 0, _changed_width(file)
+    extra, last = sorted(around, reverse=True), 0
 
     def add(number: int, row: str) -> None:
         nonlocal last
@@ -74,7 +78,7 @@ def diff_rows(file: FileDiff, lines: Sequence[str] = (), around: Iterable[int] =
             while extra and extra[-1] < place:
                 if (number := extra.pop()) > last:
                     add(number, _kept(number, lines[number - 1]))
-            add(line.new or place - 1, _row(line, width))
+            add(line.new or place - 1, _row(line))
             place += line.new is not None
     for number in reversed(extra):
         if number > last:
@@ -84,10 +88,9 @@ def diff_rows(file: FileDiff, lines: Sequence[str] = (), around: Iterable[int] =
     return rows
 
 
-def has_cut_line(file: FileDiff) -> bool:
-    """Whether an added line is too long to be shown whole."""
-    width = _changed_width(file)
-    return not all(_fits(line, width) for line in file.changed_lines() if line.new)
+def masked(file: FileDiff) -> FileDiff:
+    """Without the values of a secret file. Secrets in other files are masked when the request is sent."""
+    return replace(file, hunks=redact_hunks(file.hunks, file.path, file.old_path)) if _holds_secrets(file) else file
 
 
 def numbered(lines: Sequence[str], numbers: Iterable[int], width: int = MAX_WIDTH) -> Iterator[str]:
@@ -127,19 +130,15 @@ def statement_end(lines: Sequence[str], number: int, limit: int) -> int:
     return end
 
 
-def _changed_width(file: FileDiff) -> int:
-    return MAX_SOURCE_WIDTH if is_source_name(file.path) else MAX_DATA_WIDTH
+def _holds_secrets(file: FileDiff) -> bool:
+    return is_secret_file(file.path) or is_secret_file(file.old_path)
 
 
-def _fits(line: Line, width: int) -> bool:
-    return len(line.text.removesuffix("\r")) <= width
-
-
-def _row(line: Line, width: int) -> str:
+def _row(line: Line) -> str:
     if line.sign == " ":
         return _kept(line.new or 0, line.text)
-    text = _clipped(line.text, width if line.new and _fits(line, width) else MAX_DATA_WIDTH)
-    return f"{line.new}+ {text}" if line.new else f"old {line.old}- {text}"
+    text = line.text.removesuffix("\r")
+    return f"{line.new}+ {text}" if line.new else f"old {line.old}- {_clipped(text, MAX_DATA_WIDTH)}"
 
 
 def _kept(number: int, text: str) -> str:

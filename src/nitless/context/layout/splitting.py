@@ -1,7 +1,6 @@
 """Split a change into parts that each fit one request, keeping related files together."""
 
 import posixpath
-import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec import Struct
@@ -17,6 +16,7 @@ MAX_DIFF_TOKENS = 50_000  # A model reads a longer diff with less care, even whe
 _DIFF_SHARE = 0.75  # Of a part, once there must be several. The rest is for context.
 _MAX_WIDENING_TOKENS = 3000
 _HEADING_TOKENS = 4
+_OVERLAP_CHARS = 300
 
 
 class Piece(Struct):
@@ -36,14 +36,23 @@ def total_cost(pieces: Iterable[Piece]) -> int:
 
 
 def split(files: Sequence[Edited], links: Iterable[tuple[str, str]], tokens: int) -> list[list[Piece]]:
-    """Riskiest first. `links` are pairs of changed files of which one uses what changed in the other."""
+    """Riskiest first. If there are several parts, files of low priority get the last ones to themselves.
+
+    `links` are pairs of changed files of which one uses what changed in the other.
+    """
     whole = [Piece(file, _diff(file, diff_rows(file.file))) for file in sorted(files, key=_risk, reverse=True)]
     if total_cost(whole) <= min(tokens, MAX_DIFF_TOKENS):
         return [whole] if whole else []
     room = min(int(tokens * _DIFF_SHARE), MAX_DIFF_TOKENS)
+    first = [piece for piece in whole if not piece.edited.file.is_low_priority]
+    last = [piece for piece in whole if piece.edited.file.is_low_priority]
+    return [*_fill(_groups(first, links), room), *_fill(([piece] for piece in sorted(last, key=_size)), room)]
+
+
+def _fill(groups: Iterable[list[Piece]], room: int) -> list[list[Piece]]:
     parts: list[list[Piece]] = []
     used = room
-    for group in _groups(whole, links):
+    for group in groups:
         size = total_cost(group)
         if used + size > room >= size and used > room // 2:
             used = room  # Start afresh rather than cut a group that one part can hold.
@@ -77,11 +86,16 @@ def _diff(edited: Edited, rows: Sequence[str], note: str = "") -> Excerpt:
     return Excerpt("diff", edited.file.path, describe(edited.file) + note, "\n".join(rows))
 
 
-def _risk(edited: Edited) -> tuple[bool, bool, bool, int, int]:
+def _size(piece: Piece) -> int:
+    return cost(piece.excerpt)
+
+
+def _risk(edited: Edited) -> tuple[int, ...]:
     path = edited.file.path
     contracts = sum(symbol.changes_contract for symbol in edited.symbols)
     size = sum(len(hunk.lines) for hunk in edited.file.hunks) * (edited.file.status != "deleted")
-    return not (is_doc(path) or is_prose(path)), not is_test(path), bool(family_of(path)), min(contracts, 5), size
+    is_code = not (is_doc(path) or is_prose(path))
+    return not edited.file.is_low_priority, is_code, not is_test(path), bool(family_of(path)), min(contracts, 5), size
 
 
 def _groups(pieces: Sequence[Piece], links: Iterable[tuple[str, str]]) -> Iterator[list[Piece]]:
@@ -113,7 +127,7 @@ def _cut(piece: Piece, room: int) -> Iterator[Piece]:
     for hunk in piece.excerpt.text.split(f"\n{GAP}\n"):
         if size + len(hunk) > chars and size > chars // 2:
             size = chars
-        for row in [*([GAP] if size else []), *re.findall(f".{{1,{chars - 1}}}", hunk)]:  # A long row goes in pieces.
+        for row in [*([GAP] if size else []), *_wrapped(hunk, chars - 1)]:
             if size + len(row) >= chars:
                 runs.append([])
                 size = 0
@@ -123,3 +137,14 @@ def _cut(piece: Piece, room: int) -> Iterator[Piece]:
     runs = list(filter(None, runs))
     for number, rows in enumerate(runs, 1):
         yield Piece(piece.edited, _diff(piece.edited, rows, f", piece {number} of {len(runs)}"), is_whole=False)
+
+
+def _wrapped(hunk: str, width: int) -> Iterator[str]:
+    """A row that no part can hold goes in pieces. Each repeats the line's number and the end of the piece before."""
+    for row in hunk.split("\n"):
+        yield row[:width]
+        if len(row) > width:
+            label = f"{''.join(row.partition('- ' if row.startswith('old') else ' ')[:2])}{GAP}"
+            overlap = min(_OVERLAP_CHARS, width // 4)
+            for start in range(width, len(row), width - len(label) - overlap):
+                yield label + row[start - overlap : start - overlap + width - len(label)]

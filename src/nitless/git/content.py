@@ -1,0 +1,52 @@
+"""Tell from its content whether a file is text, a true binary, or something that cannot be read."""
+
+import re
+
+from nitless.core.change import FileOutcome
+from nitless.core.text import decode
+from nitless.git.classes import is_binary_name, is_source_name
+
+LFS_POINTER = b"version https://git-lfs.github.com/spec/"
+IN_LFS = "its content is in Git LFS"
+_MAX_POINTER_BYTES = 1024
+_SAMPLE_CHARS = 8000
+_UNREADABLE_SHARE = 0.1
+_MAX_STRAY = 4  # Odd characters that any text may have.
+_CONTROL = re.compile(r"[\x01-\x08\x0e-\x1a\x1c-\x1f]")
+_BINARY_WITH_TEXT_HEADER = re.compile(rb"%PDF-|!<arch>\n|.{257}ustar", re.DOTALL)
+_SVG = re.compile(r"\ufeff?\s*<.*(?:</svg>|/>)\s*", re.DOTALL)
+_ACTIVE_SVG = re.compile(
+    r"""[<:](?:script|foreignObject|iframe|embed|object|handler)\b | <\?(?!xml\s|xpacket) | <!ENTITY | javascript:
+      | [\s"'/]on[a-z]{1,30}\s*= | href\s*=\s*["'](?!\#|https?:|data:image/(?:png|jpe?g|gif|webp))
+      | attributeName\s*=\s*["'](?:[\w:]*href|on)""",
+    re.IGNORECASE | re.VERBOSE,
+)
+
+
+def why_not_text(path: str, data: bytes) -> FileOutcome | None:
+    """None if the content can be shown to a model."""
+    if data.startswith(LFS_POINTER) and len(data) < _MAX_POINTER_BYTES:
+        if is_binary_name(path):
+            return FileOutcome(path, "skipped", "binary")
+        return FileOutcome(path, "failed", IN_LFS)
+    may_run = is_source_name(path) or data.startswith(b"#!")
+    if not may_run and _is_binary(path, data):
+        return FileOutcome(path, "skipped", "binary")
+    text = decode(data)
+    if path.lower().endswith(".svg") and _SVG.fullmatch(text) and not _ACTIVE_SVG.search(text):
+        return FileOutcome(path, "skipped", "image")
+    if "\0" in text and text.count("\0") + text.count("\ufffd") > max(len(text) * _UNREADABLE_SHARE, _MAX_STRAY):
+        return FileOutcome(path, "failed", "it is not UTF-8, nor UTF-16 with a byte order mark")
+    return None
+
+
+def _is_binary(path: str, data: bytes) -> bool:
+    """Code with a NUL byte in a comment still runs, so the other bytes decide."""
+    if b"\0" not in data and not is_binary_name(path):
+        return False
+    if _BINARY_WITH_TEXT_HEADER.match(data):
+        return True
+    sample = decode(data).replace("\0", "")[:_SAMPLE_CHARS]
+    controls = len(_CONTROL.findall(sample))
+    is_garbled = controls > _MAX_STRAY or controls + sample.count("\ufffd") > len(sample) * _UNREADABLE_SHARE
+    return is_garbled or (b"\0" in data and not re.search(r"[\s(]", sample))
