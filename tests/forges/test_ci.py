@@ -79,6 +79,8 @@ def test_gitlabs_recipe_joins_the_projects_jobs_and_its_command_writes_a_code_qu
     assert "GITLAB_TOKEN" in result.stdout
     assert (recipe.read_bytes().startswith(before), recipe.read_bytes().count(b"\nnitless:\r\n")) == (True, 1)
     install, review = yaml.safe_load(recipe.read_bytes())["nitless"]["script"]
+    for_drafts = yaml.safe_load(recipe.read_bytes())["nitless"]["rules"][-1]
+    assert (for_drafts["when"], for_drafts["allow_failure"]) == ("manual", False)  # Else it passes, and is made ready.
     assert install.endswith(f'"git+{gitlab.url}/maintainer/nitless@main"')
 
     def report(*more):

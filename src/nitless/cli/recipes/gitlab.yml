@@ -9,6 +9,10 @@ nitless:
   rules:
     # Run the other jobs in this pipeline too. Otherwise this job alone satisfies "Pipelines must succeed".
     - if: $CI_PIPELINE_SOURCE == "merge_request_event" && $CI_MERGE_REQUEST_DRAFT != "true"
+    # Marking a draft as ready starts no pipeline. So a draft's pipeline waits for this job, and cannot pass unreviewed.
+    - if: $CI_PIPELINE_SOURCE == "merge_request_event"
+      when: manual
+      allow_failure: false
   resource_group: nitless-$CI_MERGE_REQUEST_IID
   variables:
     GIT_STRATEGY: none # nitless fetches what it needs.
