@@ -26,17 +26,17 @@ def examined(start, model):
     return examine
 
 
-async def deliver_blind(first, second):
-    """The second run has looked for news already when the first posts."""
+async def deliver_blind(first, second, before="post_review", checks=(None, None)):
+    """The second run has looked for news already when the first posts: it is about to make the call `before`."""
     review, outcome = second
-    post_review, done = review.forge.post_review, []
+    call, done = getattr(review.forge, before), []
 
     async def after_the_first(*arguments):
-        done.append(done or await first[0].deliver(first[1], None))
-        return await post_review(*arguments)
+        done.append(done or await first[0].deliver(first[1], checks[0]))
+        return await call(*arguments)
 
-    review.forge.post_review = after_the_first
-    return await review.deliver(outcome, None)
+    setattr(review.forge, before, after_the_first)
+    return await review.deliver(outcome, checks[1])
 
 
 async def unreachable(*_):
@@ -73,6 +73,43 @@ async def test_runs_that_post_at_the_same_moment_end_with_one_of_each(site, work
     assert sorted(comment.line for comment in ours(pr)) == [25, 30]
     assert (counts(pr), blocks(pr)) == ((2, 0, 0), ["request_changes"])
     assert not any(REWORDED["title"] in comment.body for comment in ours(pr))
+    assert "$2.00 over" in status(pr)
+
+
+@pytest.mark.every_forge
+@pytest.mark.parametrize("before", ["edit_comment", "close_check"])
+async def test_a_clean_run_does_not_overwrite_what_another_found_a_moment_ago(site, work, post, examined, before):
+    pr = open_pull(site, work)
+    await post(pr)
+    first, second = await examined(pr, DIVISION, fail_on="high"), await examined(pr, fail_on="high")
+    await deliver_blind(first, second, before, [await review.open_check() for review, _ in (first, second)])
+    assert (counts(pr), [check.state for check in pr.checks()]) == ((1, 0, 0), ["failure"])
+
+
+async def test_a_cost_that_a_slower_run_overwrites_is_put_back(github, work, examined):
+    pr = open_pull(github, work)
+    first, slow, last = [await examined(pr, found) for found in (DIVISION, INDEX, DIVISION)]
+    edit_comment, has_read, overwritten = slow[0].forge.edit_comment, asyncio.Event(), asyncio.Event()
+    may_write, last_edit = asyncio.Event(), last[0].forge.edit_comment
+
+    async def write_late(*arguments):
+        has_read.set()
+        await may_write.wait()
+        await edit_comment(*arguments)
+        overwritten.set()
+
+    async def write_first(*arguments):
+        await last_edit(*arguments)
+        may_write.set()
+        await overwritten.wait()
+
+    async def deliver_last():
+        await has_read.wait()
+        await last[0].deliver(last[1], None)
+
+    slow[0].forge.edit_comment, last[0].forge.edit_comment = write_late, write_first
+    await asyncio.gather(deliver_blind(first, slow), deliver_last())
+    assert (counts(pr), "$3.00 over 3 runs" in status(pr)) == ((2, 0, 0), True)
 
 
 async def test_three_runs_at_once_converge_and_each_is_counted(site, work, examined):

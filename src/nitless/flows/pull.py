@@ -27,6 +27,7 @@ from nitless.policy.triggers import same_commit
 from nitless.publish import writes
 from nitless.publish.anchors import place
 from nitless.publish.check import accepted_outcome, check_outcome, stopped_outcome, with_note
+from nitless.publish.concurrent import ConcurrentPublisher
 from nitless.publish.history import Record, has_news, read_record
 from nitless.publish.markers import Markers, visible_text
 from nitless.publish.publication import Outcome, new_run
@@ -219,16 +220,15 @@ class PullReview:
         may_have_news = record.status or now.comment_count != self._pull.comment_count
         if resumed or (may_have_news and await has_news(self.forge, now.ref, record.signatures)):
             outcome, record = join(outcome, await self.record())
-        publisher = self._publisher(outcome, record)
+        publisher = ConcurrentPublisher(outcome, record, self._publisher, self.record)
         delivered = await publisher.publish()
-        try:
-            if await publisher.has_met_a_rival():
-                outcome, record = join(outcome, await self.record())
-                await self._publisher(outcome, record).publish()
-        except ForgeError as error:
-            log.warning("The review is posted, but a run at the same time may have repeated some of it: %s", error)
-        checked = outcome.checked(self._pull, record)
+        outcome, checked = publisher.outcome, publisher.outcome.checked(self._pull, publisher.record)
         held_by = await self._close_shared(check, check_outcome(outcome.report, checked), outcome.fail_on)
+        if outcome.fail_on and checked.gate == "passed":  # Our pass may have replaced another run's failure just now.
+            await publisher.merge_other_runs()
+            outcome, checked = publisher.outcome, publisher.outcome.checked(self._pull, publisher.record)
+            if checked.gate != "passed":
+                await self.close_check(check, check_outcome(outcome.report, checked))
         return outcome, replace(delivered, gate=checked.gate, held_by=held_by)
 
     async def _close_shared(self, check: str | None, own: CheckOutcome, fail_on: Severity | None) -> str | None:

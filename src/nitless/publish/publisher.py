@@ -27,7 +27,7 @@ from nitless.publish.history import Entry, Record, has_news
 from nitless.publish.markers import Kind, Markers, signature, visible_text
 from nitless.publish.publication import MAX_STANDALONE, Outcome, Publication, plan, review_id
 from nitless.publish.status import status_text
-from nitless.publish.stored import Ledger, StoredFinding
+from nitless.publish.stored import Ledger, Spend, StoredFinding
 from nitless.publish.style import Style
 
 log = logging.getLogger(__name__)
@@ -88,8 +88,8 @@ class Publisher:
             return True
         if self._record.status is None:  # Then each has made a status comment.
             return await has_news(self._forge, self._pull.ref, self._signatures)
-        has_posted = self._urls or self._review_url or (self._report.write_up and not self._record.write_up)
-        return bool(has_posted) and await has_news(self._forge, self._pull.ref, self._signatures, in_reviews=True)
+        # Our edit may have replaced theirs, and then only their review shows that they were here.
+        return await has_news(self._forge, self._pull.ref, self._signatures, in_reviews=True)
 
     async def record_spend(self) -> None:
         """Leaves the status comment's text as it is."""
@@ -187,13 +187,23 @@ class Publisher:
 
     async def _put_status(self) -> None:
         standing, limit = self._standing(), self._forge.abilities.max_body
-        ledger = self._outcome.record.ledger.plus([*self._record.ledger.recent, self._outcome.spend])
+        ledger = self._outcome.record.ledger.plus([*await self._recent_spends(), self._outcome.spend])
         ledger = replace(ledger, reviewed=self._reviewed(), kept=self._without_comment(standing), checked=self.checked)
         while len(marker := self._marked("status", ledger)) > limit // 3:
             ledger = self._with_fewer_kept(ledger)
         room = limit - len(marker) - 2
         text = status_text(self._report, standing, ledger, self._style, room, unread_note(self.checked))
         await writes.put_comment(self._forge, self._pull.ref, self._record.status, f"{marker}\n\n{text}")
+
+    async def _recent_spends(self) -> list[Spend]:
+        """Posting takes a while, in which another run may have added its cost to the status comment."""
+        spends = list(self._record.ledger.recent)
+        if self._record.status and (self._urls or self._review_url):
+            for comment in await self._forge.comments(self._pull.ref):
+                marked = self._markers.read("status", Ledger, comment.body)
+                if comment.id == self._record.status.id and marked and marked.trusted and marked.content:
+                    spends += marked.content.recent
+        return spends
 
     def _reviewed(self) -> Reviewed | None:
         report = self._report
@@ -211,10 +221,10 @@ class Publisher:
         return tuple(StoredFinding.of(p.finding, fixed=p.state == "fixed", shown=p.shown) for p in others)
 
     def _with_fewer_kept(self, ledger: Ledger) -> Ledger:
-        """Only a whole review can find a forgotten finding again, so one that blocks calls for that."""
+        """Only a whole review can find a forgotten finding again, so an open one calls for that."""
         cut = len(ledger.kept) * 3 // 4
-        blocks = any(not each.fixed and each.finding.reaches(self._outcome.block_on) for each in ledger.kept[cut:])
-        return replace(ledger, kept=ledger.kept[:cut], reviewed=None if blocks else ledger.reviewed)
+        forgets_open = any(not each.fixed for each in ledger.kept[cut:])
+        return replace(ledger, kept=ledger.kept[:cut], reviewed=None if forgets_open else ledger.reviewed)
 
     def _standing(self) -> list[Posted]:
         report = self._report
