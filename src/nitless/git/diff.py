@@ -8,14 +8,14 @@ from msgspec.structs import replace
 from nitless.core.change import SUBMODULE_MODE, Change, Description, FileDiff, FileOutcome, Revisions
 from nitless.core.ignore import Ignored
 from nitless.core.text import count, decode
-from nitless.git.classes import Classifier, is_binary_name
+from nitless.git.classes import Classifier, is_binary_name, is_source_name
 from nitless.git.content import LFS_POINTER, why_not_text
 from nitless.git.patch import count_changes, is_binary, parse_hunks, split_files
 from nitless.git.repo import MAX_FILE_BYTES, Repo
 
 MAX_PATCH_BYTES = 128 * 2**20
 _BYTES_PER_LINE = 200  # A diff of very long lines counts by its size.
-_BULK_BYTES = 2**18  # A larger diff of one file is seldom written by hand.
+_BULK_BYTES = 2**18
 _SAMPLE_BYTES = 2**16
 _BATCH_FILES, _BATCH_BLOB_BYTES = 50, 2**19
 _TOO_LARGE = f"larger than {MAX_FILE_BYTES // 2**20} MB"
@@ -49,7 +49,7 @@ def read_change(
         if file.status == "renamed" and (ignored(file.old_path) or classifier.leaves_skipped_class(file)):
             # Its old text was never shown, so it reads as a new file.
             file, patch = replace(file, old_path=file.path, status="added", old_blob=None, old_mode=None), None
-        is_low_priority = classifier.is_low_priority(file) or len(patch or b"") > _BULK_BYTES
+        is_low_priority = classifier.is_low_priority(file) or _is_bulk(file, patch or b"")
         file = replace(file, is_low_priority=is_low_priority)
         if file.old_blob == file.new_blob or (file.status == "deleted" and (is_low_priority or ignored(file.path))):
             taken.append(file)  # Its name and status say all that matters.
@@ -69,6 +69,13 @@ def _patches(repo: Repo, base: str, head: str) -> Iterator[_Patch]:
     else:  # It is too long, or one missing blob stopped git, so go file by file.
         listing = repo.run("diff-tree", "-r", "-z", "--raw", "--find-renames=100%", base, head)
         yield from ((file, None) for file, _ in split_files(listing))
+
+
+def _is_bulk(file: FileDiff, patch: bytes) -> bool:
+    """A large diff of data, or of very long lines, is seldom written by hand."""
+    return len(patch) > _BULK_BYTES and (
+        not is_source_name(file.path) or len(patch) > count_changes(patch) * _BYTES_PER_LINE
+    )
 
 
 def _needs_blobs(file: FileDiff, patch: bytes) -> bool:
