@@ -45,7 +45,7 @@ def command() -> int:
         "skipped_reason": report.skip_code,
     }
     set_outputs(env, outputs)
-    if report.status == "failed" or result.is_broken:
+    if (report.status == "failed" and result.gate != "passed") or result.is_broken:
         annotate("error", result.problem or report.reason or "")
         return failure
     if result.problem or report.status == "partial":

@@ -49,7 +49,7 @@ def command(form: str, post: bool, fix: bool, full: bool, run_checks: bool, mode
     print_report(result.report, form)
     for note in result.notes:
         click.echo(printable(note), err=True)
-    if result.problem or result.report.status == "failed":
+    if result.problem or (result.report.status == "failed" and result.gate != "passed"):
         click.echo(f"nitless: {printable(result.problem or result.report.reason or '')}", err=True)
         return EXIT_FAILED
     if result.gate == "unknown":

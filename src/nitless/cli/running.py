@@ -17,6 +17,7 @@ from nitless.cli.options import Target
 from nitless.core.errors import ForgeError, UsageError
 from nitless.core.gate import Gate, decide
 from nitless.core.history import History
+from nitless.core.pulls import Pull
 from nitless.core.repo_file import Layers
 from nitless.core.report import Report
 from nitless.flows.stopping import run_until_stopped
@@ -63,7 +64,7 @@ async def open_subject(
 ) -> AsyncIterator[tuple[Subject, "Host"]]:
     if target.url:
         async with _open_host(layers, wishes, progress) as host:
-            pull_review = await _pull_review(target.url, host, posting=False)
+            pull_review, _ = await _pull_review(target.url, host, posting=False)
             yield await pull_review.subject(History()), host
         return
     with open_clone(target.repo) as clone, ThreadPoolExecutor() as pool:
@@ -113,16 +114,24 @@ async def _print(target: Target, layers: Layers, wishes: Wishes, progress: Calla
 
 
 async def _post(url: str, layers: Layers, wishes: Wishes, progress: Callable[[str], None]) -> Result:
+    from nitless.flows.acceptance import accept_from_comments
+
     async with _open_host(layers, wishes, progress) as host:
-        pull_review = await _pull_review(url, host, posting=True)
+        pull_review, pull = await _pull_review(url, host, posting=True)
         outcome, delivered = await pull_review.run()
-    if isinstance(delivered, ForgeError):
-        return Result(outcome.report, problem=f"The review was not posted: {delivered}")
-    note = "A newer commit arrived, so nothing was posted." if delivered.superseded else f"Posted to {url}"
-    return Result(outcome.report, delivered.gate, notes=(note,))
+        if isinstance(delivered, ForgeError):
+            return Result(outcome.report, problem=f"The review was not posted: {delivered}")
+        if delivered.superseded:
+            return Result(outcome.report, delivered.gate, notes=("A newer commit arrived, so nothing was posted.",))
+        gate, notes = delivered.gate, [f"Posted to {url}"]
+        if gate == "unknown" and outcome.fail_on and await accept_from_comments(pull_review, pull, layers.operator):
+            gate = decide(outcome.report, outcome.fail_on, accepted=True)
+    if delivered.held_by:
+        notes.append(f"The check fails. {delivered.held_by}.")
+    return Result(outcome.report, gate, notes=tuple(notes))
 
 
-async def _pull_review(url: str, host: "Host", *, posting: bool) -> "PullReview":
+async def _pull_review(url: str, host: "Host", *, posting: bool) -> tuple["PullReview", Pull]:
     from nitless.flows.pull import PullReview
     from nitless.forges.connect import connect, parse_pull_url, token_for
 
@@ -133,4 +142,5 @@ async def _pull_review(url: str, host: "Host", *, posting: bool) -> "PullReview"
             await forge.me()
         except ForgeError as error:
             raise UsageError(str(error)) from error
-    return PullReview(forge, await forge.pull(ref), host, token)
+    pull = await forge.pull(ref)
+    return PullReview(forge, pull, host, token), pull

@@ -49,8 +49,8 @@ def unread_note(checked: Checked) -> str:
         return f"**Unread code accepted** by {who} for `{checked.head[:10]}`. A new push ends this.{rest}"
     return (
         "**Unread code fails the check.** Remove the cause and review again, or list the files under `ignore` in the "
-        f"default branch's `.nitless.toml`. Or a trigger user says `/nitless:accept {checked.head[:10]}` "
-        "to accept them for this commit only."
+        f"default branch's `.nitless.toml`. Or a trigger user says `/nitless:accept {checked.head}` "
+        "to accept them for this commit only. If nitless runs as a plain CI job, then run the job again."
     )
 
 

@@ -1,0 +1,83 @@
+"""What `--fail-on` does about unread code: the exit status, and a merge on a real Gitea."""
+
+import shlex
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tests.command import nitless
+from tests.fakes.model import findings
+from tests.flows.story import DIVISION, open_pull, push
+from tests.sites import eventually
+
+[HOOK] = yaml.safe_load((Path(__file__).parents[2] / ".pre-commit-hooks.yaml").read_text())
+RUN_HOOK = shlex.split(HOOK["entry"])[1:]
+
+
+@pytest.fixture
+def review(work):
+    work.commit({"lib.py": "def mean(values):\n    return 0\n", "app.py": "from lib import mean\n\nmean([])\n"})
+    work.write({"lib.py": "def mean(values):\n    return 1\n"})
+    work.git("add", "lib.py")
+    return lambda *arguments, **env: nitless(*arguments, cwd=work.path, env=env)
+
+
+def test_with_no_key_the_gate_fails_unless_structural_checks_alone_are_meant(review, work, model):
+    unread = review("review", "--fail-on", "high")
+    assert (unread.returncode, "--model none" in unread.stderr) == (3, True)
+    assert review("review").returncode == 0
+    assert review("review", "--fail-on", "high", "--model", "none", **model.env()).returncode == 0
+    work.write({"lib.py": "def other():\n    return 1\n"})
+    assert (review("review", "--fail-on", "high", "--model", "none").returncode, model.requests) == (1, [])
+
+
+def test_the_hook_needs_no_key_but_with_one_the_code_must_be_read(review, model):
+    assert review(*RUN_HOOK).returncode == 0
+    assert review(*RUN_HOOK, "--max-cost-usd", "0", **model.env()).returncode == 3
+    assert (review(*RUN_HOOK, **model.env()).returncode, len(model.requests)) == (0, 1)
+
+
+@pytest.fixture
+def protected(gitea, work):
+    pr = open_pull(gitea, work, {".nitless.toml": 'fail_on = "high"'})
+    rule = {"rule_name": "main", "enable_status_check": True, "status_check_contexts": ["nitless"]}
+    gitea.api("maintainer", "POST", f"{pr.repo.path}/branch_protections", rule)
+    return pr
+
+
+@pytest.fixture
+def job(gitea, model):
+    env = gitea.env("bot") | model.env() | {"NITLESS_VERIFY": "false"}
+    return lambda pr, *flags: nitless("review", pr.url, "--post", *flags, env=env).returncode
+
+
+def assert_merge_refused(pr):
+    def refused():
+        reply = pr.site.attempt("author", "POST", f"{pr.path}/merge", {"Do": "merge"})
+        assert not reply.is_success, "it merged"
+        return "status checks" in reply.text  # Until then, Gitea is still looking for conflicts.
+
+    eventually(refused)
+
+
+def test_gitea_merges_unread_code_only_once_a_trigger_user_has_accepted_that_commit(protected, job):
+    pr, unread = protected, ("--max-cost-usd", "0")
+    pr.comment(f"/nitless:accept {pr.head}")
+    push(pr, {"more.py": "value = 1\n"})
+    pr.comment(f"/nitless:accept {pr.head}", by="stranger")
+    assert job(pr, *unread) == 3
+    assert_merge_refused(pr)
+
+    pr.comment(f"/nitless:accept {pr.head}")
+    assert job(pr, *unread) == 0
+    pr.merge(by="author")
+
+
+def test_gitea_refuses_a_finding_although_a_second_pull_request_is_clean(protected, job, model):
+    protected.repo.push("release")
+    push(protected, {"more.py": "value = 1\n"})
+    model.will(findings(DIVISION))
+    assert job(protected) == 1
+    assert job(protected.repo.open_pull(base="release")) == 0
+    assert_merge_refused(protected)
