@@ -16,6 +16,7 @@ from urllib.parse import parse_qsl, urlsplit
 import click
 
 from nitless.core.errors import NitlessError, UsageError
+from nitless.core.files import write_atomically
 from nitless.core.folders import user_config_file
 from nitless.forges.connect import site_for, web_address
 from nitless.forges.github.app_key import APP_ID, KEY_PATH
@@ -126,5 +127,4 @@ def _save(app: CreatedApp, site: str, home: str, folder: Path) -> None:
     }
     lines = "".join(f"{name}={shlex.quote(value)}\n" for name, value in variables.items())
     for file, text in ((KEY_FILE, app.pem), (VARIABLES_FILE, lines)):
-        (folder / file).touch(mode=0o600, exist_ok=False)
-        (folder / file).write_text(text, encoding="utf-8")
+        write_atomically(folder / file, text.encode(), mode=0o600)

@@ -19,6 +19,7 @@ from nitless.cli.options import setting_options, terminal_layers
 from nitless.cli.progress import show_progress
 from nitless.cli.terminal import has_colour
 from nitless.core.errors import UsageError
+from nitless.core.files import write_atomically
 from nitless.core.folders import data_folder
 from nitless.core.text import count, printable, squeeze
 from nitless.evaluation import page
@@ -111,7 +112,7 @@ def _report(evaluation: Evaluation, form: str, html: Path) -> int:
         click.echo(f"nitless: {squeeze(printable(notice))}", err=True)
     if not evaluation.scores:
         return EXIT_FAILED
-    html.write_text(page.render(evaluation), encoding="utf-8")
+    write_atomically(html, page.render(evaluation).encode())
     reused = f", and reused {count(evaluation.reused, 'review')}" if evaluation.reused else ""
     click.echo(f"This run used ${evaluation.spent_usd:.2f} of its cap{reused}. Every finding is in {html}", err=True)
     return EXIT_FAILED if evaluation.unscored else 0

@@ -8,7 +8,8 @@ from string import Template
 
 import click
 
-from nitless.core.errors import UsageError
+from nitless.core.errors import NitlessError, UsageError
+from nitless.core.files import write_atomically
 from nitless.core.pulls import RepoRef
 from nitless.forges.connect import parse_repo_url
 from nitless.forges.kinds import KINDS
@@ -72,7 +73,11 @@ def _write_recipe(repo: Path, kind: str | None, provider: str | None, action: st
     path = top / name
     if path.is_symlink() or not path.resolve().is_relative_to(top.resolve()):
         raise UsageError(f"{path} goes through a link. Remove the link.")
-    click.echo(f"{_place(text, path, how, force=force).format(name)} Next:")
+    try:
+        done = _place(text, path, how, force=force)
+    except OSError as error:
+        raise NitlessError(f"{name} cannot be written: {error.strerror}. Nothing was changed.") from error
+    click.echo(f"{done.format(name)} Next:")
     if not action:
         click.echo(f"- It runs {source}. Push a copy of nitless there, or name another place in the file.")
     click.echo(f"- Add your model key to the repository's CI secrets, as {key}.")
@@ -120,10 +125,10 @@ def _place(text: str, path: Path, how: str, *, force: bool) -> str:
             click.echo(text)
             return "{} is there already, so merge the above into it."
         added = f"\n{text}" if before.endswith(b"\n") else f"\n\n{text}"
-        path.write_bytes(before + added.replace("\n", "\r\n" if b"\r\n" in before else "\n").encode())
+        write_atomically(path, before + added.replace("\n", "\r\n" if b"\r\n" in before else "\n").encode())
         return "Added a job to {}. If its `stages` has no `test`, name one that it has."
     if before.strip() and not force and before.replace(b"\r\n", b"\n") != text.encode():
         raise UsageError(f"{path} is there already, and differs. Pass --force to replace it.")
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(text.encode())
+    write_atomically(path, text.encode())
     return "Wrote {}."

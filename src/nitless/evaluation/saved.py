@@ -2,13 +2,13 @@
 
 import contextlib
 import hashlib
-import uuid
 from pathlib import Path
 from typing import TypeVar
 
 import msgspec
 
 from nitless import __version__
+from nitless.core.files import write_atomically
 
 T = TypeVar("T")
 
@@ -26,9 +26,7 @@ class Saved:
         return None
 
     def put(self, key: object, value: object) -> None:
-        draft = self._folder / f"{uuid.uuid4()}.tmp"
-        draft.write_bytes(msgspec.json.encode(value))
-        draft.replace(self._file(key))
+        write_atomically(self._file(key), msgspec.json.encode(value))
 
     def _file(self, key: object) -> Path:
         return self._folder / f"{hashlib.sha256(msgspec.json.encode([__version__, key])).hexdigest()}.json"

@@ -2,13 +2,13 @@
 
 import hashlib
 import logging
-import tempfile
 from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
 
 from nitless import __version__
+from nitless.core.files import write_atomically
 from nitless.core.report import Report, Usage
 from nitless.flows.subject import Subject
 from nitless.llm.endpoint import Endpoint
@@ -43,9 +43,7 @@ class Memo:
         folder = self._file.parent
         try:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with tempfile.NamedTemporaryFile(dir=folder, delete=False) as draft:
-                draft.write(msgspec.json.encode(report))
-            Path(draft.name).replace(self._file)
+            write_atomically(self._file, msgspec.json.encode(report), mode=0o600)
             for old in sorted(folder.glob("*.json"), key=lambda file: -file.stat().st_mtime)[MAX_KEPT:]:
                 old.unlink()
         except OSError as error:
