@@ -23,7 +23,7 @@ def test_a_working_service_passes_and_nothing_is_written(site, work, model, tmp_
     assert failures == ""
     assert f"1 in scope: {repo.name}" in said
     assert "fake-model at 127.0.0.1" in said
-    assert "Set input_price and output_price" in said
+    assert "input_price = 0" in said
     assert repo.pulls() == []
 
 

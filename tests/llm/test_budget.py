@@ -69,7 +69,9 @@ async def test_a_prompt_that_fills_the_room_is_affordable(model, connect, cap):
 
 
 @pytest.mark.parametrize(
-    "data", [base64.b64encode(bytes(range(256)) * 150).decode(), "31415,92653\n" * 4000], ids=range(2)
+    "data",
+    [base64.b64encode(bytes(range(256)) * 150).decode(), "31415,92653\n" * 4000, "a=b[c](d);" * 5000, "x|~z^Q" * 8000],
+    ids=["base64", "digits", "minified code", "signs"],
 )
 async def test_data_that_takes_a_token_for_nearly_every_byte_keeps_to_the_cap(model, connect, data):
     model.always(lambda seen: Say("more", prompt_tokens=len(data) * 3 // 4, completion_tokens=seen.output_limit))
@@ -109,8 +111,44 @@ async def test_an_unknown_cost_counts_at_an_estimate_unless_a_price_is_set(model
         await client.ask(question(), as_json)
 
     rows = [(c.budget.attempts[0].usd, c.budget.spent) for c in (unknown, priced, free)]
-    assert rows == [(None, 0.315), (1.1, 1.1), (0, 0)]
+    assert rows == [(None, 1.575), (1.1, 1.1), (0, 0)]
     assert [c.estimate_usd(10_000) for c in (unknown, priced, free)] == [None, 0.25, 0]
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "told", "counted"),
+    [
+        ("alias", PRICED, 0, 1.1),
+        ("alias", PRICED, 0.01, 1.1),
+        ("alias", PRICED, 2, 2),
+        ("alias", {}, 0, 1.575),
+        ("claude-opus-4-1", {}, 0.01, 1.575),
+        ("alias", {"input_price": 0}, 2, 2),
+        ("gpt-4", {"input_price": 0}, 0, 0),
+    ],
+)
+async def test_the_highest_known_cost_counts(model, connect, name, settings, told, counted):
+    model.always(findings(prompt_tokens=100_000, completion_tokens=1000, cost=told))
+    client = connect(name=name, **settings)
+
+    await client.ask(question(), as_json)
+
+    assert client.budget.spent == pytest.approx(counted)
+
+
+async def test_a_reply_that_counts_nothing_is_not_free(model, connect):
+    usage = {"prompt_tokens": 0, "completion_tokens": 0, "cost": 0}
+    model.will(Raw({"choices": [{"message": {"content": "x" * 4000}}], "usage": usage}))
+    client = connect(**PRICED)
+
+    await client.ask(question(), as_is)
+
+    assert client.budget.spent == pytest.approx(0.1, abs=0.01)
+
+
+async def test_at_the_cap_an_unknown_price_names_the_setting_for_a_free_model(model, connect):
+    with pytest.raises(OverBudget, match="input_price = 0"):
+        await connect(max_cost_usd=0.01).ask(question(), as_json)
 
 
 async def test_a_reply_with_no_usage_is_charged_by_its_size(model, connect):

@@ -263,7 +263,7 @@ async def test_a_broken_reply_is_a_failure_that_may_have_been_billed(model, conn
 async def test_no_more_requests_run_at_once_than_allowed(model, connect):
     gate = threading.Event()
     model.always(Say("done", after=gate))
-    client = connect(max_parallel_requests=2)
+    client = connect(max_parallel_requests=2, input_price=0)
 
     asking = asyncio.gather(*(client.ask(question(), as_is) for _ in range(6)))
     for _ in range(2):

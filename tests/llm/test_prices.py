@@ -39,7 +39,7 @@ async def spend_it_all(client):
 async def test_on_openrouter_no_price_passes_the_cap(model, connect, name, price):
     model.price, model.tells_price = price, True
     model.always(with_all_it_may)
-    client = connect("openrouter", name, max_cost_usd=10 if price[0] > 1 else 0.2)
+    client = connect("openrouter", name, max_cost_usd=10 if price[0] > 1 else 0.5)
 
     await spend_it_all(client)
 
@@ -110,10 +110,29 @@ def test_a_gateways_name_for_a_closed_model_finds_the_makers_price(name):
     assert rates(name) == rates(name, "http://localhost:4000") == (15, 75, False)
 
 
-def test_an_unlisted_model_is_guessed_by_its_family_or_else_as_a_dear_one():
-    assert rates("meta/llama-9-70b-instruct") < rates("claude-sonnet-99") < rates("gpt-99-pro")
-    assert rates("team-reviewer") == (15, 75, True)
-    assert rates("team-reviewer", "http://localhost:11434/v1") == (3, 15, True)
+@pytest.mark.parametrize("url", ["https://gateway.example/v1", "http://10.0.0.7/v1", "https://openrouter.ai/api/v1"])
+def test_an_unlisted_model_has_the_dear_estimate_everywhere_unless_its_family_is_dearer(url):
+    assert rates("team-reviewer", url) == rates("claude-sonnet-99", url) == (15, 75, True) < rates("gpt-99-pro", url)
+
+
+async def test_a_paid_model_behind_an_alias_on_a_private_address_keeps_to_the_cap(model, connect):
+    model.price = (15, 75)
+    model.always(with_all_it_may)
+
+    await spend_it_all(connect(name="reviewer"))
+
+    assert 3 < model.billed <= 5
+
+
+async def test_a_bill_above_the_users_prices_raises_what_later_calls_reserve(model, connect):
+    model.price, model.tells_price = (10, 50), True
+    model.will(Say("short"))
+    model.always(with_all_it_may)
+    client = connect(input_price=1, output_price=5, max_cost_usd=3, max_parallel_requests=1)
+
+    await spend_it_all(client)
+
+    assert 2 < model.billed <= 3
 
 
 def test_a_usual_review_by_a_model_of_unknown_price_has_room(connect):

@@ -36,6 +36,7 @@ from nitless.llm.budget import Budget
 from nitless.llm.client import ModelClient
 from nitless.llm.endpoint import require_endpoint
 from nitless.llm.messages import Message, Request
+from nitless.llm.price_list import SET_PRICES
 from nitless.net.client import new_client
 from nitless.net.retry import Patience
 from nitless.policy.triggers import Rules
@@ -168,9 +169,7 @@ async def _model(setup: Setup) -> AsyncIterator[Line]:
         await client.ask(Request(purpose="doctor", messages=(Message("user", "Answer with the word: ready"),)), bool)
         yield Line("ok", f"{endpoint.model} at {endpoint.host} answers")
         if client.estimate_usd(1) is None and client.budget.attempts[-1].usd is None:
-            yield Line(
-                "note", "Its price is unknown, so caps use a guess. Set input_price and output_price (0 if local)."
-            )
+            yield Line("note", f"Its price is unknown, so the caps count a high estimate. To end that, {SET_PRICES}.")
 
 
 async def _forges(setup: Setup) -> AsyncIterator[Line]:

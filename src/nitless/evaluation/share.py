@@ -14,12 +14,10 @@ class Share(Budget):
         self._total = total
         self._twins: dict[Reservation, Reservation] = {}
 
-    async def reserve(
-        self, purpose: str, model: str, usd: float, *, least: float | None = None, guessed: bool = False
-    ) -> Reservation:
-        own = await super().reserve(purpose, model, usd, least=least, guessed=guessed)
+    async def reserve(self, purpose: str, model: str, usd: float, *, least: float | None = None) -> Reservation:
+        own = await super().reserve(purpose, model, usd, least=least)
         try:
-            self._twins[own] = await self._total.reserve(purpose, model, own.usd, guessed=guessed)
+            self._twins[own] = await self._total.reserve(purpose, model, own.usd)
         except OverBudget:
             self.starved = True
             raise

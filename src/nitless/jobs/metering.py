@@ -138,12 +138,10 @@ class _MeteredBudget(Budget):
         super().__init__(limit_usd)
         self._meter = meter
 
-    async def reserve(
-        self, purpose: str, model: str, usd: float, *, least: float | None = None, guessed: bool = False
-    ) -> Reservation:
+    async def reserve(self, purpose: str, model: str, usd: float, *, least: float | None = None) -> Reservation:
         self._meter.count_earlier(self)
         await self._meter.flush()
-        reservation = await super().reserve(purpose, model, usd, least=least, guessed=guessed)
+        reservation = await super().reserve(purpose, model, usd, least=least)
         await self._meter.hold(reservation)
         return reservation
 

@@ -11,8 +11,6 @@ from nitless.llm.usage import Tokens
 Result = Literal["ok", "invalid", "error", "timeout"]
 
 ROUNDING = 1e-9
-# Until a model of unknown price has answered once, parallel calls allow for this many times the estimate.
-GUESS_MARGIN = 5
 
 
 class Budget:
@@ -24,7 +22,6 @@ class Budget:
         self.attempts: list[Attempt] = []
         self._held: dict[Reservation, float] = {}
         self._last_by_purpose: dict[tuple[str, str], float] = {}
-        self._last_by_model: dict[str, float] = {}  # Only for models whose price we cannot trust.
         self._freed = asyncio.Event()
 
     @property
@@ -36,28 +33,24 @@ class Budget:
         """What is not yet spent. Calls in flight may still use it."""
         return max(self.limit_usd - self.spent, 0)
 
-    async def reserve(
-        self, purpose: str, model: str, usd: float, *, least: float | None = None, guessed: bool = False
-    ) -> "Reservation":
+    async def reserve(self, purpose: str, model: str, usd: float, *, least: float | None = None) -> "Reservation":
         """Hold `usd`, the call's worst case, or as little as `least` if no more is left.
 
-        Waits while calls in flight hold the money. `guessed` says that the model's price is not known.
+        Waits while calls in flight hold the money.
         """
         while True:
             # No call is expected to cost less than the last one like it.
-            last = max(self._last_by_purpose.get((model, _kind(purpose)), 0), self._last_by_model.get(model, 0))
+            last = self._last_by_purpose.get((model, _kind(purpose)), 0)
             needed, remaining = max(usd if least is None else least, last), self.remaining
             if needed > remaining + ROUNDING:
                 raise OverBudget(
                     f"the next model call could cost ${needed:.4f} and ${remaining:.4f} of the "
                     f"${self.limit_usd:g} cap is left: raise {self.setting}"
-                    + (", or set input_price and output_price (0 for a local model)" if guessed else "")
                 )
             granted = min(max(usd, last), remaining)
-            held = min(granted * GUESS_MARGIN, remaining) if guessed and not last else granted
-            if not self._held or not held or held + sum(self._held.values()) <= remaining + ROUNDING:
-                reservation = Reservation(self, purpose, model, granted, guessed)
-                self._held[reservation] = held
+            if not self._held or not granted or granted + sum(self._held.values()) <= remaining + ROUNDING:
+                reservation = Reservation(self, purpose, model, granted)
+                self._held[reservation] = granted
                 return reservation
             await self._freed.wait()
 
@@ -67,24 +60,19 @@ class Budget:
             return
         if attempt:
             self.attempts.append(attempt)
-            self._remember(reservation, attempt)
+            if attempt.usd or (attempt.charged and attempt.prompt_tokens):  # Unlike a call that timed out.
+                self._last_by_purpose[attempt.model, _kind(attempt.purpose)] = attempt.charged
+        reservation.closed.set()
         self._freed.set()
         self._freed = asyncio.Event()
-
-    def _remember(self, reservation: "Reservation", attempt: Attempt) -> None:
-        is_measured = attempt.usd or (attempt.charged and attempt.prompt_tokens)  # Unlike a call that timed out.
-        if not is_measured:
-            return
-        self._last_by_purpose[attempt.model, _kind(attempt.purpose)] = attempt.charged
-        if reservation.guessed or attempt.charged > reservation.usd or attempt.model in self._last_by_model:
-            self._last_by_model[attempt.model] = attempt.charged
 
 
 class Reservation:
     """Use it in `with`. Left unsettled, as by a cancellation, it is charged in full: the provider may still bill."""
 
-    def __init__(self, budget: Budget, purpose: str, model: str, usd: float, guessed: bool) -> None:
-        self.purpose, self.model, self.usd, self.guessed = purpose, model, usd, guessed
+    def __init__(self, budget: Budget, purpose: str, model: str, usd: float) -> None:
+        self.purpose, self.model, self.usd = purpose, model, usd
+        self.closed = asyncio.Event()
         self._budget = budget
         self._started = time.monotonic()
 

@@ -1,4 +1,4 @@
-"""A model's prices and window: from the settings, else from the genai-prices table, else a guess that errs high."""
+"""A model's prices and window: from the settings, else from the genai-prices table, else an estimate that errs high."""
 
 import contextlib
 import hashlib
@@ -10,13 +10,15 @@ from typing import Any
 import msgspec
 from msgspec import structs
 
+from nitless import __version__
+from nitless.core.files import write_atomically
 from nitless.core.folders import data_folder
 from nitless.core.settings import Settings
 from nitless.llm.endpoint import Endpoint
 from nitless.llm.prices import Rates, Tariff
 
-USUAL = Tariff((Rates.flat(3, 15),), guessed=True)
-DEAR = Tariff((Rates.flat(15, 75),), guessed=True)
+SET_PRICES = "set input_price and output_price, or only input_price = 0 for a free local model"
+ESTIMATE = Tariff((Rates.flat(15, 75),), guessed=True)
 
 # Nobody runs these on their own machine, so a server that offers one is a gateway to its maker.
 _CLOSED_MODEL = re.compile(r"(?:^|(?<=[/.]))(?:claude-|gpt-\d|o\d|gemini-|grok-)[^/]*$", re.IGNORECASE)
@@ -37,18 +39,17 @@ def tariff_for(endpoint: Endpoint, model: str, settings: Settings) -> Tariff:
 
 
 def listed_tariff(endpoint: Endpoint, model: str) -> Tariff:
-    if endpoint.is_local and not _CLOSED_MODEL.search(model):  # Most likely it is free.
-        return USUAL
-    if endpoint.provider != "openrouter":
-        return _remembered(endpoint.url, model)
-    tariff = _remembered(endpoint.url, model.partition(":")[0])  # A variant such as `:nitro` is not listed.
-    return USUAL if tariff.guessed else tariff  # A low guess is safe here, since OpenRouter keeps to our ceiling.
+    if endpoint.is_local and not _CLOSED_MODEL.search(model):  # The table has no such entry, and is slow to load.
+        return ESTIMATE
+    # An OpenRouter variant such as `:nitro` is not listed.
+    return _remembered(endpoint.url, model.partition(":")[0] if endpoint.provider == "openrouter" else model)
 
 
 def _remembered(url: str, model: str) -> Tariff:
     """The table takes a tenth of a second to load, so each answer is kept for the day."""
     today = datetime.now(UTC).date().isoformat()
-    file = data_folder(os.environ) / "prices" / hashlib.sha256(f"{url} {model}".encode()).hexdigest()[:32]
+    key = f"{__version__} {url} {model}"
+    file = data_folder(os.environ) / "prices" / hashlib.sha256(key.encode()).hexdigest()[:32]
     with contextlib.suppress(OSError, msgspec.DecodeError):
         day, tariff = msgspec.json.decode(file.read_bytes(), type=tuple[str, Tariff])
         if day == today:
@@ -56,7 +57,7 @@ def _remembered(url: str, model: str) -> Tariff:
     tariff = _looked_up(url, model)
     with contextlib.suppress(OSError):
         file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_bytes(msgspec.json.encode((today, tariff)))
+        write_atomically(file, msgspec.json.encode((today, tariff)))
     return tariff
 
 
@@ -73,7 +74,7 @@ def _looked_up(url: str, model: str) -> Tariff:
             if tariff := _from_entry(entry):
                 return tariff
     family = _family(model)
-    return _guess([entry for host in table.providers for entry in host.models if _family(entry.id) == family])
+    return _estimate([entry for host in table.providers for entry in host.models if _family(entry.id) == family])
 
 
 def _family(model: str) -> set[str]:
@@ -86,19 +87,11 @@ def _family(model: str) -> set[str]:
     return set(re.findall(r"(?<![a-z\d])(?:[a-z]+|\d+k\b)", name.lower())) - _NO_PART_OF_A_FAMILY
 
 
-def _guess(relatives: list[Any]) -> Tariff:
-    tiers = [tariff.tiers[-1] for tariff in map(_from_entry, relatives) if tariff]
-    if not tiers:
-        return DEAR
-    usual, dear = USUAL.tiers[0], DEAR.tiers[0]
-    prompt = _with_room(max(max(rates.input, rates.cache_write) for rates in tiers), usual.input, dear.input)
-    output = _with_room(max(rates.output for rates in tiers), usual.output, dear.output)
-    return Tariff((Rates.flat(prompt, output),), guessed=True)
-
-
-def _with_room(dearest: float, usual: float, dear: float) -> float:
-    """A new model may cost more than the dearest of its family. Allow double, up to what dear models cost."""
-    return max(dearest, usual, min(dearest * 2, dear))
+def _estimate(relatives: list[Any]) -> Tariff:
+    """The one estimate for an unknown price, raised for a family that has a dearer member."""
+    tiers = [tariff.tiers[-1] for tariff in (ESTIMATE, *map(_from_entry, relatives)) if tariff]
+    prompt = max(max(rates.input, rates.cache_write) for rates in tiers)
+    return Tariff((Rates.flat(prompt, max(rates.output for rates in tiers)),), guessed=True)
 
 
 def _from_entry(entry: Any) -> Tariff | None:

@@ -23,11 +23,15 @@ class Rates(Struct, frozen=True):
 
 
 class Tariff(Struct, frozen=True):
-    """A cost by a `guessed` tariff counts against the cap, and is never shown."""
+    """A cost by a `guessed` tariff counts against the cap, and is never shown.
+
+    `fee` is what a bill showed to be due for each request, whatever its size.
+    """
 
     tiers: tuple[Rates, ...]
     window: int | None = None
     guessed: bool = False
+    fee: float = 0
 
     def rates(self, prompt: int) -> Rates:
         return next((rates for rates in reversed(self.tiers) if prompt > rates.above), self.tiers[0])
@@ -40,7 +44,7 @@ class Tariff(Struct, frozen=True):
 
     def worst_cost(self, prompt: int, output: int) -> float:
         rates = self.rates(prompt)
-        return (prompt * max(rates.input, rates.cache_write) + output * rates.output) / MILLION
+        return (prompt * max(rates.input, rates.cache_write) + output * rates.output) / MILLION + self.fee
 
     def raised(self, factor: float, prompt: float = 0, output: float = 0) -> "Tariff":
         """Every rate times `factor`, plus `prompt` or `output`."""

@@ -38,9 +38,9 @@ def read_usage(reply: Any, headers: Mapping[str, str]) -> Tokens | None:
     if usage.get("is_byok") is True:  # OpenRouter's `cost` is then only its fee.
         upstream = _number(usage.get("cost_details"), "upstream_inference_cost")
         usd = None if upstream is None else upstream + (usd or 0)
-    if usd is None:
-        usd = _gateways_cost(headers)
-    if not prompt and not completion and usd is None:
+    if gateways := _gateways_cost(headers):
+        usd = max(usd or 0, gateways)
+    if not (prompt or completion or usd):
         return None
     model = _at(reply, "model")
     return Tokens(prompt, completion, cached, written, usd, model[:200] if isinstance(model, str) else "")

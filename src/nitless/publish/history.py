@@ -88,7 +88,7 @@ async def read_record(forge: Forge, ref: PullRef, markers: Markers, may_dismiss:
     threads = await forge.threads(ref, all_reviews) if reviews else []
     status, ledgers, spare_statuses = _singular(markers, "status", Ledger, comments)
     write_up, _, spare_write_ups = _singular(markers, "write-up", str, comments)
-    ledger = _merged(ledgers)
+    ledger = _with_unverified_spend(_merged(ledgers), markers, comments)
     found = [Entry(Posted(kept.finding, "fixed" if kept.fixed else "open", shown=kept.shown)) for kept in ledger.kept]
     last_said = max((int(each.id) for each in all_comments if _is_from_a_person(each)), default=0)
     for comment, thread in [*((comment, None) for comment in comments), *((each.first, each) for each in threads)]:
@@ -136,6 +136,13 @@ def _merged(ledgers: Sequence[Ledger]) -> Ledger:
     for other in others:
         merged = replace(merged.plus(other.recent), kept=merged.kept + other.kept)
     return merged
+
+
+def _with_unverified_spend(ledger: Ledger, markers: Markers, comments: Sequence[Comment]) -> Ledger:
+    """A new key must not restart the count toward the cap. A forged figure can only stop reviews sooner."""
+    found = (markers.read("status", Ledger, comment.body) for comment in comments)
+    claimed = [marked.content.charged for marked in found if marked and marked.content]
+    return replace(ledger, charged=max([ledger.charged, *claimed]))
 
 
 def _unique(found: Sequence[Entry]) -> tuple[tuple[Entry, ...], list[Comment]]:
