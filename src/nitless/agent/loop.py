@@ -14,6 +14,7 @@ from nitless.agent.mirror import Mirror
 from nitless.agent.tools import Done, Tools, summary
 from nitless.agent.workshop import Saved, Workshop
 from nitless.core.errors import ContextOverflow, InvalidReply, NitlessError
+from nitless.core.secrets import redact
 from nitless.core.sessions import Called, Notice, Returned, Said
 from nitless.core.tasks import run_to_end
 from nitless.core.text import clip, estimate_tokens
@@ -111,7 +112,7 @@ class Loop:
         self._repeats[step] += 1
         stuck = "[You have had this same result before. Try something else, or say what stops you.]"
         remarks = [saved.warning, stuck if self._repeats[step] >= WARN_AT_REPEATS else ""]
-        text = "\n".join(filter(None, [done.output, *remarks]))
+        text = "\n".join(filter(None, [await asyncio.to_thread(redact, done.output), *remarks]))
         self._journal.memory.messages.append(Message("tool", text, call_id=call.id))
         await self._journal.save(Returned(clip(call.name, 100), text, done.ok), *filter(None, [saved.changed]))
 

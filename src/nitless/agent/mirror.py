@@ -3,14 +3,16 @@
 import asyncio
 import re
 import secrets
+from collections.abc import Callable
 from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from nitless.agent.hidden import changed_paths, require_no_harm
 from nitless.agent.memory import Files, Journal
 from nitless.core.change import Change, Description, Revisions
-from nitless.core.ignore import Ignored
+from nitless.core.ignore import Ignored, withheld
 from nitless.core.pulls import Pull, Remote
 from nitless.core.sessions import Changed, Notice, Session
 from nitless.core.settings import Settings
@@ -24,10 +26,12 @@ from nitless.git.cache import CachedRepo
 from nitless.git.checkout import object_format
 from nitless.git.diff import read_change
 from nitless.git.repo import Repo
+from nitless.git.stubs import files_of
 from nitless.policy.triggers import SESSION_BRANCHES
 
 MAX_DIFF_BYTES = 2**20
 _MAX_PATHS_LOGGED = 100
+_MAX_PATHS_DIFFED = 2000  # They go on a command line.
 
 
 class Base(Struct, frozen=True, kw_only=True):
@@ -59,6 +63,7 @@ class Mirror:
         self.work: Work | None = None
         self.bundle: Path | None = None
         self.lost_patch = ""
+        self.our_tip: str | None = None  # The session's branch on the forge, when the turn began.
 
     @property
     def files(self) -> str:
@@ -74,7 +79,7 @@ class Mirror:
         repo_file = await asyncio.to_thread(read_repo_file, self.repo, self.base.default_tip)
         self.settings = self._host.layers.resolve(repo_file).settings
         memory.branch = memory.branch or _new_branch(journal.session)
-        ours = await self._our_tip(is_new_turn)
+        ours = self.our_tip = await self._find_our_tip(is_new_turn)
         await self._load()
         if self.work and memory.fork_owner:  # It is still their code once their pull request has closed.
             self.base = replace(self.base, fork_owner=memory.fork_owner)
@@ -91,6 +96,7 @@ class Mirror:
         """Make a bundle from the sandbox the session's work. A bad one changes nothing."""
         before, start = await asyncio.to_thread(self.tree, self.files), self._journal.memory.start
         work = await asyncio.to_thread(unbundle, self.repo, bundle, self._fetch)
+        await asyncio.to_thread(self._check, work)
         is_untouched = work.parents == (start,) and work.tree == await asyncio.to_thread(self.tree, start)
         if is_untouched and not work.has_more:
             return await self._set(None, None, before)
@@ -100,6 +106,28 @@ class Mirror:
         """The work is handed over. The session goes on from `start`."""
         self._journal.memory.start = start
         await self._set(None, None, "")
+
+    def hider(self) -> Callable[[str], bool]:
+        """Match the files that the agent may not see. Work that an older release saved may have edited some."""
+        hide, work, start = withheld(self.settings.ignore), self.work, self._journal.memory.start
+        edited = self._own_paths() & files_of(self.repo, start).keys() if work else set()
+        return lambda path: hide(path) and path not in edited
+
+    def _check(self, work: Work) -> None:
+        trusted = [self._journal.memory.start, *work.bases]
+        require_no_harm(self.repo, work.files, trusted, self.hider())
+
+    def _own_paths(self) -> set[str]:
+        trusted = [self._journal.memory.start, *(self.work.bases if self.work else ())]
+        return changed_paths(self.repo, self.files, trusted)
+
+    def _shown_diff(self) -> str:
+        """The session's whole diff, less what other people did to hidden files on its branch."""
+        paths = set(self.paths())
+        if not (hidden := set(filter(withheld(self.settings.ignore), paths))):
+            return self.patch(self.fork_point(), self.files)
+        shown = paths - (hidden - self._own_paths())
+        return self.patch(self.fork_point(), self.files, *sorted(shown)[:_MAX_PATHS_DIFFED]) if shown else ""
 
     def new_bundle_path(self) -> Path:
         return self._folder / f"{secrets.token_hex(8)}.bundle"
@@ -144,7 +172,7 @@ class Mirror:
                 replaced.unlink()
             is_same = self.tree(self.files) == tree_before
             changed = None if is_same else Changed(tuple(self.paths()[:_MAX_PATHS_LOGGED]))
-            return self.patch(self.fork_point(), self.files), changed
+            return self._shown_diff(), changed
 
         diff, changed = await asyncio.to_thread(describe)
         self._journal.stage(Files(bundle, diff))
@@ -174,7 +202,7 @@ class Mirror:
             return Base(branch=default, tip=default_tip, default_tip=default_tip)
         return Base(branch=branch, tip=self.cache.fetch_branch(self.remote, branch), default_tip=default_tip)
 
-    async def _our_tip(self, is_new_turn: bool) -> str | None:
+    async def _find_our_tip(self, is_new_turn: bool) -> str | None:
         """A branch whose pull request is over is never pushed to again."""
         journal, memory = self._journal, self._journal.memory
         if memory.pushed is None:

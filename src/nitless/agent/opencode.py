@@ -15,6 +15,7 @@ from nitless.agent.tools import OUTPUT_BYTES, summary
 from nitless.agent.workshop import Workshop
 from nitless.broker import opencode
 from nitless.broker.model_route import ModelRoute
+from nitless.core.secrets import redact
 from nitless.core.sessions import Called, Entry, Returned, Said
 from nitless.core.text import clip, decode
 from nitless.llm.messages import Message, ToolCall
@@ -145,7 +146,7 @@ class Opencode:
         elif event.type == "tool_use":
             said, self._text, name = clip(self._text, OUTPUT_BYTES), "", clip(part.tool, 100)
             call = ToolCall(f"call_{len(memory.messages)}", name, msgspec.json.encode(part.state.input).decode())
-            output = clip(part.state.output or part.state.error, OUTPUT_BYTES)
+            output = clip(redact(part.state.output or part.state.error), OUTPUT_BYTES)
             memory.messages += [Message("assistant", said, (call,)), Message("tool", output, call_id=call.id)]
             steps = (Called(name, summary(call)), Returned(name, output, part.state.status == "completed"))
             return [*([Said(said)] if said.strip() else []), *steps]

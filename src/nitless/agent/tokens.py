@@ -61,10 +61,19 @@ class Tokens:
                 renewal.cancel()
             await run_to_end(self._revoke_all())
 
-    async def route(self, http: httpx2.AsyncClient) -> ForgeRoute:
+    async def route(self, http: httpx2.AsyncClient, *, shows_code: bool = True) -> ForgeRoute:
         repo, *others = self._repos
         access, remote = await self._forge.api_access(repo), await self._forge.remote(repo)
-        return ForgeRoute(repo, access, self.authorize, http, clone_url=remote.url, others=others, renew=self.replace)
+        return ForgeRoute(
+            repo,
+            access,
+            self.authorize,
+            http,
+            clone_url=remote.url,
+            others=others,
+            renew=self.replace,
+            shows_code=shows_code,
+        )
 
     async def authorize(self, use: Use) -> str | None:
         if self._minter:

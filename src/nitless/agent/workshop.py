@@ -19,7 +19,7 @@ from nitless.core.pulls import Identity
 from nitless.core.sessions import Changed
 from nitless.flows.host import Host
 from nitless.git.bundle import MAX_BUNDLE_BYTES, TOO_LARGE, BadBundle
-from nitless.git.checkout import export
+from nitless.git.checkout import export, stubs_for
 from nitless.sandbox.base import BIN, HOME, ROOT, Sandbox, SandboxError, TooLarge, last_line
 from nitless.sandbox.choose import choose
 
@@ -105,14 +105,17 @@ class Workshop:
         mirror, memory, settings = self._mirror, self._journal.memory, self._mirror.settings
         settings = replace(settings, sandbox_clone_depth=max(settings.sandbox_clone_depth, HISTORY))
         backend = await choose(settings, trusted=self._is_trusted, env=self._host.env)
-        route = await self._tokens.route(self._host.http)
+        refs, hide = self._refs(), await asyncio.to_thread(mirror.hider)
+        stubs = await asyncio.to_thread(stubs_for, mirror.repo, refs.values(), settings, hide)
+        hides_files = bool(stubs.paths or settings.ignore)
+        route = await self._tokens.route(self._host.http, shows_code=not hides_files)
         broker = await self._stack.enter_async_context(
             Broker(settings.sandbox_hosts, model=self.model_route, forge=route)
         )
         sandbox = await self._stack.enter_async_context(backend.open(broker))
         log.info("sandbox launched", extra={"session": self._journal.session.id, "backend": backend.name})
         packing = functools.partial(
-            export, mirror.repo, memory.start, settings, branch=memory.branch, refs=self._refs()
+            export, mirror.repo, memory.start, settings, branch=memory.branch, refs=refs, stubs=stubs
         )
         with await asyncio.to_thread(packing) as archive:
             await sandbox.unpack(archive)
@@ -124,6 +127,7 @@ class Workshop:
         await sandbox.write(f"{BIN}/gh", _script("gh").encode(), executable=True)
         env = {"AUTHOR_NAME": self._author.name, "AUTHOR_EMAIL": self._author.email, "BUNDLE": _BUNDLE}
         env["ORIGIN"] = f"{self._journal.session.repo}.git"
+        env["LOCAL_ORIGIN"] = f"{HOME}/origin.git" if hides_files else ""
         if not (restored := await sandbox.run(_script("restore"), seconds=_GIT_SECONDS, env=env)).ok:
             raise SandboxError(f"The checkout could not be set up: {last_line(restored.output)}.")
         self.broker_token, memory.borrows = broker.token, ""
@@ -139,7 +143,8 @@ class Workshop:
             known.append(base.revisions.base)
         branches = {} if base.is_in_fork else {base.branch: base.tip}
         if memory.pushed:
-            branches[memory.branch] = memory.pushed
+            branches[memory.branch] = self._mirror.our_tip or memory.pushed
+            known.append(memory.pushed)
         refs = {f"refs/nitless/bases/{commit}": commit for commit in known}
         return refs | {f"refs/remotes/origin/{name}": commit for name, commit in branches.items()}
 

@@ -20,6 +20,7 @@ class ForgeApi(Struct, frozen=True, kw_only=True):
     repo_path: Callable[[str], str]  # From the repository's name.
     readable: re.Pattern[str]
     logs: re.Pattern[str] = _NOTHING  # Not JSON, and perhaps kept on another host.
+    code: re.Pattern[str] = _NOTHING  # Gives the content of files, or their diffs.
     parameters: frozenset[str] | None = None  # Named where others could reach further.
     shows_unpublished: bool = False  # Drafts or internal notes come mixed with the rest.
     confidential_parent: re.Pattern[str] = _NOTHING  # Its parts do not say that they are confidential too.
@@ -42,6 +43,11 @@ _GITHUB = ForgeApi(
         )(?:/.*)? | /compare/[^:]+ )?"""
     ),
     logs=_paths(r"/actions/(?:jobs|runs)/\d+ (?:/attempts/\d+)? /logs"),
+    code=_paths(
+        r"""/(?: archive | compare | contents | git | license | media | raw | readme ) (?:/.*)?
+          | /commits/ (?! [0-9a-f]+/(?: check-runs | check-suites | comments | pulls? | status | statuses )$ ) .+
+          | /pulls/ (?: [^/]*\..* | [^/]+/files.* )"""
+    ),
     guide="issues/NUMBER/comments, pulls/NUMBER/reviews and actions/runs. `gh` works too, where it is installed.",
 )
 
@@ -56,6 +62,7 @@ _GITLAB = ForgeApi(
           | /repository/commits/[0-9a-f]+/statuses"""
     ),
     logs=_paths(r"/jobs/\d+/trace"),
+    code=_paths(r"/merge_requests/\d+/diffs"),
     parameters=frozenset(
         {"labels", "order_by", "page", "per_page", "ref", "scope", "sha", "sort", "source_branch", "state", "status"}
     ),

@@ -53,14 +53,16 @@ class ForgeRoute:
         clone_url: str | None = None,
         others: Sequence[RepoRef] = (),
         renew: Callable[[str], Awaitable[bool]] | None = None,
+        shows_code: bool = True,
     ) -> None:
-        """`others` can be read too, but not with GraphQL.
+        """`others` can be read too, but not with GraphQL. Without `shows_code`, no file or diff of `repo` passes.
 
         `renew` is given an authorization that the forge refused, and says whether there is another now.
         """
         self._repo, self._authorize, self._http, self._renew = repo, authorize, http, renew
         self._api, self._api_url, self._graphql_url = APIS[access.dialect], access.url, access.graphql_url
         self._clone_urls = {repo.name: clone_url or f"{repo}.git"} | {other.name: f"{other}.git" for other in others}
+        self._shows_code = shows_code
         self._checking = asyncio.Lock()  # A long query keeps a thread busy, and the threads are the whole service's.
 
     def env(self, token: str) -> dict[str, str]:
@@ -98,6 +100,8 @@ class ForgeRoute:
 
         async with self._checking:
             content = await asyncio.to_thread(checked_request, body, self._repo.name)
+        if re.search(rb"\bBlob\b", content):  # Only that type has a file's text.
+            self._refuse_if_code_is_hidden(self._repo.name)
         headers = pick(exchange.headers, *_REQUEST_HEADERS) | {"content-type": "application/json"}
         async with self._ask("api", "POST", url, headers, content) as response:
             await self._pass_on(exchange, response, self._repo.name)
@@ -107,6 +111,7 @@ class ForgeRoute:
         rest = rest.removeprefix(".git")
         if (exchange.method, rest) not in _FETCHING:
             raise Refused("git may only fetch here. nitless pushes your commits when you ask for a pull request.")
+        self._refuse_if_code_is_hidden(name)
         headers = pick(exchange.headers, *_REQUEST_HEADERS, "content-type", "content-encoding")
         content = body if exchange.method == "POST" else None
         async with self._ask("git", exchange.method, self._clone_urls[name] + rest, headers, content) as response:
@@ -121,6 +126,8 @@ class ForgeRoute:
         if not self._api.readable.fullmatch(path):
             raise Refused(f"That part of {name} cannot be read. What can includes {self._api.guide}")
         self._check_parameters(query)
+        if self._api.code.fullmatch(path) or re.search(r"(?i)diff|patch", exchange.headers.get("accept", "")):
+            self._refuse_if_code_is_hidden(name)
         if parent := self._api.confidential_parent.match(path):
             await self._read_published(repo_url + parent[0])
         is_log = self._api.logs.fullmatch(path)
@@ -151,6 +158,10 @@ class ForgeRoute:
             if found := re.fullmatch(rf"(?i:{re.escape(prefix + name)})((?:[/?]|\.git/).*)?", target):
                 return name, found[1] or ""
         raise Refused(f"Only {self._repo.name} can be read, at $FORGE_API_URL/repos/$GH_REPO or with git.")
+
+    def _refuse_if_code_is_hidden(self, name: str) -> None:
+        if name == self._repo.name and not self._shows_code:
+            raise Refused("Some files of this repository are hidden, so read its code and diffs in your checkout.")
 
     def _check_parameters(self, query: str) -> None:
         names = {name for name, _ in parse_qsl(query.replace(";", "&"), keep_blank_values=True)}

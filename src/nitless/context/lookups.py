@@ -10,6 +10,7 @@ from msgspec import Meta, Struct
 
 from nitless.context.syntax.outline import definitions
 from nitless.core.ignore import withheld
+from nitless.core.secrets import redact
 from nitless.core.settings import Settings
 from nitless.core.text import clip, split_lines
 from nitless.git.repo import Repo
@@ -89,7 +90,7 @@ class Lookups:
         if text is None or "\0" in text:
             return "That is not a text file that you may read. Paths start at the repository's root."
         first = max(request.start_line or 1, 1)
-        return self._lines(path, split_lines(text), first, min(request.end_line or 10**9, first + _MAX_LINES - 1))
+        return self._lines(path, text, first, min(request.end_line or 10**9, first + _MAX_LINES - 1))
 
     def _search(self, request: _Search) -> str:
         folder = posixpath.normpath(request.folder or ".").strip("/")
@@ -100,7 +101,7 @@ class Lookups:
         hits = self._grep(name, whole_words=True)
         paths = list(dict.fromkeys(hit.path for hit in hits))[:_MAX_FILES_PARSED]
         shown = [
-            self._lines(path, split_lines(text), found.start, min(found.end, found.start + _MAX_DEFINITION_LINES))
+            self._lines(path, text, found.start, min(found.end, found.start + _MAX_DEFINITION_LINES))
             for path, text in self._snapshot.read(paths).items()
             for found in definitions(path, text)
             if found.name == name
@@ -112,16 +113,29 @@ class Lookups:
         return found.hits[term]
 
     def _listing(self, hits: list[Hit]) -> str:
-        self.seen.update(hit.path for hit in hits[:_MAX_HITS])
-        rows = [f"{hit.path}:{hit.line}: {clip(hit.text.strip(), _MAX_WIDTH)}" for hit in hits[:_MAX_HITS]]
+        shown = hits[:_MAX_HITS]
+        texts = self._snapshot.read(list({hit.path for hit in shown}))
+        lines = {path: _masked_lines(path, text) for path, text in texts.items()}
+        self.seen.update(lines)
+        rows = [
+            f"{hit.path}:{hit.line}: {clip(line.strip(), _MAX_WIDTH)}"
+            for hit in shown
+            for line in lines.get(hit.path, [])[hit.line - 1 : hit.line]
+        ]
         if len(hits) > _MAX_HITS:
             rows.append(f"At least {len(hits) - _MAX_HITS} more lines are left out.")
         return "\n".join(rows) or "Nothing was found."
 
-    def _lines(self, path: str, lines: list[str], first: int, last: int) -> str:
+    def _lines(self, path: str, text: str, first: int, last: int) -> str:
+        lines = _masked_lines(path, text)
         self.seen.add(path)
-        rows = [f"{number} {clip(text, _MAX_WIDTH)}" for number, text in enumerate(lines[first - 1 : last], first)]
+        rows = [f"{number} {clip(line, _MAX_WIDTH)}" for number, line in enumerate(lines[first - 1 : last], first)]
         return "\n".join([f"{path} ({len(lines)} lines)", *rows])
+
+
+def _masked_lines(path: str, text: str) -> list[str]:
+    """The whole file is masked, since one line from the middle of a key does not look like a secret."""
+    return split_lines(redact(text, path))
 
 
 def _arguments(call: ToolCall, kind: type[Any]) -> Any:

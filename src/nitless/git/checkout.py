@@ -9,7 +9,7 @@ import subprocess
 import tarfile
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
@@ -19,9 +19,12 @@ from nitless.core.errors import GitError
 from nitless.core.settings import Settings
 from nitless.core.text import decode
 from nitless.git.repo import Repo, TreeEntry, complaint, is_inside
+from nitless.git.stubs import Stubs, find_stubs
 
 MAX_FILES = 500_000
 _CONFIG = "[core]\n\trepositoryformatversion = 1\n\thooksPath = /dev/null\n[extensions]\n\tobjectFormat = {}\n"
+_SPARSE = "[core]\n\tsparseCheckout = true\n\tsparseCheckoutCone = false\n"
+_NO_STUBS = Stubs()
 _NOT_UTF8 = "surrogateescape"
 
 
@@ -33,13 +36,15 @@ def export(
     branch: str | None = None,
     refs: Mapping[str, str] | None = None,
     hide: Callable[[str], bool] | None = None,
+    stubs: Stubs = _NO_STUBS,
 ) -> IO[bytes]:
     """A temporary tar file of a clone at `commit`, with no remote. The caller closes it.
 
     `refs` adds more commits by full ref name. With `hide`, those files are left out, and so is `.git`,
-    whose objects would hold them.
+    whose objects would hold them. With `stubs`, the clone keeps its history and lacks only those files' content.
     """
     entries = _list(repo, commit, min(settings.sandbox_disk_mb, settings.max_repository_mb))
+    entries = [entry for entry in entries if entry.path not in stubs.paths]
     archive = tempfile.TemporaryFile()  # noqa: SIM115
     try:
         with tarfile.open(fileobj=archive, mode="w", format=tarfile.GNU_FORMAT) as tar:
@@ -47,12 +52,17 @@ def export(
             if hide is None:
                 named = dict(refs or {}) | ({f"refs/heads/{branch}": commit} if branch else {})
                 _add(tar, ".git/HEAD", f"ref: refs/heads/{branch}\n" if branch else f"{commit}\n")
-                _add_history(tar, repo, commit, named, settings.sandbox_clone_depth)
+                _add_history(tar, repo, commit, named, settings.sandbox_clone_depth, stubs)
     except BaseException:
         archive.close()
         raise
     archive.seek(0)
     return archive
+
+
+def stubs_for(repo: Repo, tips: Collection[str], settings: Settings, hide: Callable[[str], bool]) -> Stubs:
+    """For a clone that holds these commits and their history."""
+    return find_stubs(repo, list(_history(repo, tips, settings.sandbox_clone_depth)), tips, hide)
 
 
 def object_format(object_id: str) -> str:
@@ -111,14 +121,25 @@ def _add_files(tar: tarfile.TarFile, repo: Repo, entries: Sequence[TreeEntry]) -
             _add_folder(tar, entry.path)
 
 
-def _add_history(tar: tarfile.TarFile, repo: Repo, commit: str, refs: Mapping[str, str], depth: int) -> None:
+def _history(repo: Repo, tips: Iterable[str], depth: int) -> dict[str, list[str]]:
+    """Each commit's parents."""
     parents: dict[str, list[str]] = {}
-    for tip in {commit, *refs.values()}:
+    for tip in set(tips):
         rows = decode(repo.run("rev-list", "--parents", "--topo-order", f"--max-count={depth}", tip)).splitlines()
         parents |= {row.split()[0]: row.split()[1:] for row in rows}
+    return parents
+
+
+def _add_history(
+    tar: tarfile.TarFile, repo: Repo, commit: str, refs: Mapping[str, str], depth: int, stubs: Stubs
+) -> None:
+    parents = _history(repo, [commit, *refs.values()], depth)
     # A commit with no parents may be the edge of a shallow clone, so it counts as one.
     edge = [child for child, its in parents.items() if not its or not all(parent in parents for parent in its)]
     objects = repo.run("rev-list", "--objects", "--no-walk", "--stdin", stdin="\n".join([*parents, ""]).encode())
+    if stubs.blobs:
+        rows = objects.split(b"\n")
+        objects = b"\n".join(row for row in rows if decode(row.partition(b" ")[0]) not in stubs.blobs)
     with tempfile.TemporaryDirectory(prefix="nitless-") as scratch:
         pack, index = Path(scratch, "pack-0.pack"), Path(scratch, "index")
         packing = ("-c", "pack.compression=1", "pack-objects", "--quiet", "--stdout", "--window=0")
@@ -131,7 +152,9 @@ def _add_history(tar: tarfile.TarFile, repo: Repo, commit: str, refs: Mapping[st
             with path.open("rb") as content:
                 tar.addfile(_member(name, 0o644, path.stat().st_size), content)
     _add_folder(tar, ".git/refs")
-    _add(tar, ".git/config", _CONFIG.format(object_format(commit)))
+    for name, data in stubs.git_files():
+        tar.addfile(_member(f".git/{name}", 0o644, len(data)), io.BytesIO(data))
+    _add(tar, ".git/config", _CONFIG.format(object_format(commit)) + (_SPARSE if stubs.paths else ""))
     _add(tar, ".git/shallow", "".join(f"{child}\n" for child in edge))
     _add(tar, ".git/packed-refs", "".join(f"{tip} {name}\n" for name, tip in sorted(refs.items())))
 

@@ -1,0 +1,42 @@
+"""The agent's work must not harm what it was not shown: hidden files, and the values that were masked for it."""
+
+from collections.abc import Callable, Sequence
+
+from nitless.core.secrets import MASK, redact
+from nitless.core.text import decode
+from nitless.git.bundle import BadBundle
+from nitless.git.repo import Repo
+from nitless.git.stubs import files_of
+
+
+def changed_paths(repo: Repo, commit: str, trusted: Sequence[str]) -> set[str]:
+    """The paths that differ from every one of `trusted`, so that what a merge brought is not among them."""
+    return _changed(files_of(repo, commit), [files_of(repo, each) for each in set(trusted)])
+
+
+def require_no_harm(repo: Repo, commit: str, trusted: Sequence[str], hide: Callable[[str], bool]) -> None:
+    """`trusted` begins with the commit that the work started from. A new file of the agent's own may have any name."""
+    ours, others = files_of(repo, commit), [files_of(repo, each) for each in dict.fromkeys(trusted)]
+    hidden = {path for path in set[str]().union(*others) if hide(path)}
+    shown = {blob for files in others for path, blob in files.items() if path not in hidden}
+    unseen = {blob for files in others for path, blob in files.items() if path in hidden} - shown
+    changed = sorted(_changed(ours, others))
+    for path in changed:
+        if path in hidden or ours.get(path) in unseen:
+            raise BadBundle(
+                f"{path} is or copies a hidden file, which must stay as it is. "
+                f"Undo that with `git reset {trusted[0][:12]} -- PATH`, and leave the change to a person."
+            )
+    edited = {path: (others[0][path], ours[path]) for path in changed if path in ours and path in others[0]}
+    blobs = repo.blobs(blob for sides in edited.values() for blob in sides)
+    for path, sides in edited.items():
+        old, new = (decode(blobs.get(blob, b"")) for blob in sides)
+        if new.count(MASK) > old.count(MASK) and redact(old, path) != old:
+            raise BadBundle(
+                f"{path} now has {MASK} in place of a real value. Restore the file with "
+                f"`git checkout {trusted[0][:12]} -- PATH`, and edit only the other lines."
+            )
+
+
+def _changed(ours: dict[str, str], others: Sequence[dict[str, str]]) -> set[str]:
+    return {path for path in set(ours).union(*others) if all(each.get(path) != ours.get(path) for each in others)}

@@ -1,0 +1,84 @@
+"""A session cannot read secret or ignored files, and its commits leave them as they are."""
+
+import hashlib
+
+import pytest
+
+from nitless.agent.memory import Journal
+from nitless.core.sessions import Returned
+from nitless.store import sessions
+from tests.agent.conftest import open_bench
+from tests.sessions import MENDED, fetched, mend, project, propose, shell
+
+HIDDEN = {
+    ".env": "KEY=canary-1\n",
+    "config/secrets.yml": "db: canary-2\n",
+    "private/plan [1].txt": "canary-3\n",
+}
+TOKEN = "ghp_" + hashlib.sha256(b"token").hexdigest()[:36]
+API = 'curl -s -H "Authorization: token $FORGE_TOKEN" "$FORGE_API_URL/repos/$GH_REPO/{}"'
+
+
+@pytest.fixture
+async def bench(gitea, work, agent, model, tmp_path):
+    work.commit({"old.pem": "canary-0\n"})
+    work.commit({"old.pem": None})
+    repo = project(gitea, work, HIDDEN | {"ci.py": f'TOKEN = "{TOKEN}"\n', ".nitless.toml": 'ignore = ["private/"]\n'})
+    async with open_bench(gitea, repo, model, tmp_path) as opened:
+        yield opened
+
+
+async def test_no_command_reads_them_and_git_still_works(bench, agent):
+    agent.will(
+        shell("grep -r canary .; cat .env; git grep canary; git cat-file --batch --batch-all-objects | grep -a canary"),
+        shell("set -e; git status --short; git fetch -q origin; git log -p; git stash -q; git gc -q; echo worked"),
+        shell(f"git clone -q {bench.repo.clone_url} /tmp/again; cat /tmp/again/.env"),
+        shell("; ".join(API.format(path) for path in ("raw/.env", "contents/.env", "commits/main", "issues"))),
+        "Looked.",
+    )
+    await bench.turn()
+    assert "canary-" not in agent.requests[-1].text + "".join(agent.results)
+    assert agent.results[1].endswith("worked") and "+def share" in agent.results[1]
+    assert agent.results[3].count('{"message":"nitless: Some files of this repository are hidden') == 3
+
+
+async def test_the_agents_commits_keep_them_even_through_a_merge_that_changes_them(bench, agent, work):
+    agent.will(mend(), shell("echo x >> .env; echo own > old.pem; git add -A; git commit -qam Mine"), "Committed.")
+    await bench.turn()
+    work.commit({".env": "KEY=canary-4\n", "new.key": "canary-5\n", "new.txt": "newer\n"})
+    bench.repo.push()
+    agent.will(
+        shell("git pull -q --no-rebase --no-edit origin main; git log -p origin/main; cat *.* .env"), propose(), "Done."
+    )
+
+    assert (await bench.turn()).notes == []
+
+    assert "newer\nown\n" in agent.results[-2] and "canary-" not in "".join(agent.results)
+    tree = fetched(bench.repo, bench.repo.pulls()[0].branch)
+    assert tree.git("diff", "--name-only", "main").split() == ["app.py", "old.pem"]
+    assert (tree.path / "app.py").read_text() == MENDED
+
+
+@pytest.mark.parametrize(
+    ("command", "path"),
+    [
+        ("git rm -q --sparse .env", ".env"),
+        ("git update-index --add --cacheinfo 100644,$(git rev-parse HEAD:.env),copy; git commit -qm C; "
+         "git update-index --skip-worktree copy", "copy"),
+    ],
+)  # fmt: skip
+async def test_work_that_removes_or_copies_one_is_not_saved_until_that_is_undone(bench, agent, command, path):
+    agent.will(shell(command), shell(f"git reset -q origin/main -- {path}"), "Undone.")
+    await bench.turn()
+    assert f"{path} is or copies a hidden file" in agent.results[0]
+    assert agent.results[1] == "[No output]"
+
+
+async def test_a_secret_in_a_commands_output_is_masked_and_the_mask_is_never_saved_over_it(bench, agent):
+    agent.will(shell("cat ci.py"), shell("""echo 'TOKEN = "[secret]"' > ci.py"""), "Rewrote it.")
+    progress = await bench.turn()
+    journal = Journal(bench.store, await bench.store.read(sessions.get, bench.id))
+    await journal.take()
+    assert agent.results[0] == 'TOKEN = "[secret]"'
+    assert TOKEN not in repr([journal.memory, await bench.log(Returned)])
+    assert "in place of a real value" in agent.results[1] and not progress.has_changed
