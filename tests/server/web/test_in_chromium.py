@@ -108,6 +108,45 @@ def first_link(service):
     return eventually(lambda: re.search(r'"link": "(.*?)"', service.log_file.read_text()))[1]
 
 
+def test_a_new_key_or_token_goes_where_the_old_one_went(github, model, unstarted, window):
+    service = unstarted({}, **NOTHING_SET).start()
+    page = window(service)
+    page.goto(first_link(service))
+    press(page, "Continue as an operator")
+
+    def give_token(address):
+        if not page.get_by_label("Token").is_visible():
+            page.get_by_text("Use a bot account's token").click()
+        page.get_by_role("combobox", name="Forge").select_option("github")
+        page.locator("[action='/setup/forge'] [name=url]").fill(address)
+        page.get_by_label("Token").fill(github.tokens["bot-account"])
+        press(page, "Connect")
+        expect(page).to_have_url(re.compile("done=connected"))
+
+    give_token(github.url)
+    host = github.url.removeprefix("http://")
+    expect(page.locator("option[value=github]")).to_have_text(f"GitHub ({host})")  # Before any token could go astray.
+    page.goto("/setup/forge")
+    give_token("")
+    expect(page.get_by_role("heading", name=f"GitHub at {host}")).to_be_visible()
+
+    page.goto("/setup/model")
+    expect(page.locator("[name=provider]")).to_have_value("")
+    page.locator("[name=provider]").select_option("other")
+    for name, text in {"base_url": model.url, "key": "the-old-key", "model": "fake-model"}.items():
+        page.locator(f"[name={name}]").fill(text)
+    press(page, "Save")
+    page.wait_for_url("**/setup/repositories*")
+    page.goto("/setup/model")
+    expect(page.locator("[name=provider]")).to_have_value("other")
+    page.locator("[name=key]").fill(model.key)
+    press(page, "Save")
+    page.wait_for_url("**/setup/repositories*")
+    page.goto("/setup/model")
+    expect(page.locator("[name=base_url]")).to_have_value(model.url)
+    expect(page.get_by_text("Code is sent to")).to_contain_text(model.url.split("/")[2])
+
+
 def test_a_first_start_leads_from_the_link_to_a_working_bot(gitea, work, model, unstarted, window):
     repo = hosted(gitea, work)
     pull, service = open_bug(repo, title="Share it out"), unstarted({}, **NOTHING_SET).start()

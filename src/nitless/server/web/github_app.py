@@ -8,14 +8,13 @@ import msgspec
 from starlette.responses import Response
 
 from nitless.core.errors import UsageError
-from nitless.forges.connect import web_address
 from nitless.forges.github.app_key import APP_ID, KEY_TEXT
 from nitless.forges.github.manifest import convert_manifest, manifest, manifest_form_url
 from nitless.forges.kinds import KINDS
 from nitless.forges.oauth import client_variables
 from nitless.jobs.config import webhook_variable
 from nitless.server.web import variables
-from nitless.server.web.setup import fresh_start
+from nitless.server.web.setup import fresh_start, typed_site
 from nitless.server.web.setup_pages import form_of
 from nitless.server.web.visit import POLICY, Visit
 
@@ -25,7 +24,7 @@ _COOKIE, _SECONDS = "nitless-app", 3600
 
 @form_of("forge")
 async def leave(visit: Visit) -> Response:
-    site = web_address(visit.typed("url") or _KIND.default_site or "", "The address")
+    site = typed_site(visit, _KIND)
     fresh_start(visit, _KIND, site)
     if visit.is_local and site == _KIND.default_site:
         raise UsageError(f"GitHub refuses an App whose webhook is at {visit.address}. Set NITLESS_PUBLIC_URL first.")

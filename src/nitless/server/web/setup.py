@@ -28,7 +28,7 @@ _SHORTEST_SECRET = 16
 @form_of("forge")
 async def connect_forge(visit: Visit) -> Response:
     service, kind = visit.service, _kind(visit.typed("kind"))
-    site = web_address(visit.typed("url") or kind.default_site or "", "The address")
+    site = typed_site(visit, kind)
     if not visit.typed("token"):
         raise UsageError("Give the token of the bot's account.")
     changes = fresh_start(visit, kind, site) | {kind.token_variables[0]: visit.typed("token")}
@@ -39,6 +39,18 @@ async def connect_forge(visit: Visit) -> Response:
     await sites[site].forge.me()
     await variables.save(visit, changes)
     return visit.go("/setup/forge", site=site, done="connected")
+
+
+def typed_site(visit: Visit, kind: Kind) -> str:
+    """An empty address means the one in use. The public site is assumed only if no other of that kind is connected."""
+    config = visit.service.config
+    if typed := visit.typed("url"):
+        return web_address(typed, "The address")
+    site = site_for(kind.name, config.env)
+    connected = [forge.site for forge in config.forges.values() if forge.kind == kind.name]
+    if not site or (connected and site not in connected):
+        raise UsageError(f"Give the address of your {kind.title}.")
+    return site
 
 
 def fresh_start(visit: Visit, kind: Kind, site: str) -> dict[str, str]:
@@ -64,6 +76,8 @@ async def set_webhook_secret(visit: Visit) -> Response:
 async def connect_model(visit: Visit) -> Response:
     if variables.is_model_fixed(visit.service.started_with):
         raise UsageError("The model is set up where nitless runs. Change it there.")
+    if not visit.typed("provider"):
+        raise UsageError("Choose a provider.")
     vendor = next((vendor for vendor in VENDORS if vendor.provider == visit.typed("provider")), None)
     key, base_url, site = visit.typed("key"), visit.typed("base_url"), chosen_site(visit)
     if not (key if vendor else base_url and visit.typed("model")):

@@ -9,6 +9,7 @@ from starlette.responses import Response
 
 from nitless.core.errors import ForgeError, NitlessError, UsageError
 from nitless.core.pulls import Pull, RepoRef
+from nitless.forges.connect import site_for
 from nitless.forges.kinds import KINDS
 from nitless.forges.oauth import provider_of
 from nitless.llm.endpoint import VENDORS, choose_endpoint
@@ -95,15 +96,20 @@ async def _forge(visit: Visit, site: str, rules: Rules) -> Facts:
     service = visit.service
     return {
         "kinds": [kind for kind in KINDS.values() if not variables.is_forge_fixed(service.started_with, kind)],
+        "addresses": {name: site_for(name, service.config.env) for name in KINDS},
         "title": site and KINDS[service.config.forges[site].kind].title,
         "tests": await service.forge(site).diagnose(None) if site else (),
     }
 
 
 async def _model(visit: Visit, site: str, rules: Rules) -> Facts:
+    """The form starts on the provider in use, so that a new key goes where the old one did."""
+    endpoint, base_url = choose_endpoint(rules.settings, visit.service.config.env), rules.settings.base_url or ""
+    in_use = {"provider": "other" if base_url else endpoint.provider if endpoint else "", "base_url": base_url}
     return {
         "vendors": VENDORS,
-        "endpoint": choose_endpoint(rules.settings, visit.service.config.env),
+        "endpoint": endpoint,
+        "chosen": {name: visit.typed(name) for name in in_use} if visit.form else in_use,
         "is_fixed": variables.is_model_fixed(visit.service.started_with),
     }
 
