@@ -16,6 +16,7 @@ from nitless.context.findings.secrets import committed_secrets
 from nitless.core.change import Description, Revisions
 from nitless.core.errors import GitError
 from nitless.core.ignore import Ignored
+from nitless.core.secrets import MASK, redact_hunks
 from nitless.git.diff import read_change
 from nitless.git.repo import Repo
 
@@ -25,7 +26,7 @@ def git(clone: str, *args: str) -> str:
 
 
 def main(number: str, seed: str, *clones: str) -> None:
-    commits = findings = 0
+    commits = findings = added = masked = 0
     seconds = 0.0
     for clone in clones:
         pairs = git(clone, "rev-list", "--parents", "--min-parents=1", "--max-parents=1", "HEAD").splitlines()
@@ -43,9 +44,13 @@ def main(number: str, seed: str, *clones: str) -> None:
                 found = list(committed_secrets(change))
                 seconds += time.process_time() - started
                 commits, findings = commits + 1, findings + len(found)
+                hunks = (hunk for file in change.files for hunk in redact_hunks(file.hunks, file.path))
+                lines = [line.text for hunk in hunks for line in hunk.lines if line.sign == "+"]
+                added, masked = added + len(lines), masked + sum(MASK in line for line in lines)
                 for finding in found:
                     print(clone, head[:10], finding.place, finding.title, finding.quote[:100], sep="  ", flush=True)
     print(f"{findings} findings on {commits} commits; {seconds / commits * 1000:.0f} ms of CPU for a commit")
+    print(f"{masked:,} of {added:,} added lines hold a mask")
 
 
 if __name__ == "__main__":

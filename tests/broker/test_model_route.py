@@ -9,6 +9,7 @@ from nitless.core.settings import Settings
 from nitless.llm.budget import Budget
 from nitless.llm.endpoint import Endpoint, choose_endpoint
 from tests.fakes.model import Hang, Say, error
+from tests.made_up_secrets import github_token
 
 CHAT = "/model/v1/chat/completions"
 HELLO = {"model": "fake-model", "messages": [{"role": "user", "content": "Hello"}]}
@@ -38,6 +39,18 @@ async def test_the_dummy_is_swapped_and_the_call_is_charged(start, model, route,
     assert broker.token not in json.dumps(model.requests[0].headers)
     assert [(a.purpose, a.prompt_tokens, a.completion_tokens) for a in budget.attempts] == [("agent", 1000, 100)]
     assert budget.spent == pytest.approx(0.02)
+
+
+@pytest.mark.parametrize("route", ["/chat/completions", "/messages", "/responses"])
+async def test_a_secret_in_a_sandboxs_request_is_masked(start, model, route):
+    client, _, _ = await start(route)
+    said = [{"role": "user", "content": f"The file says {github_token()}"}]
+
+    await client.post(
+        f"/model/v1{route}", json={"model": "fake-model", "input" if "resp" in route else "messages": said}
+    )
+
+    assert "The file says [secret]" in model.requests[0].text
 
 
 async def test_the_cap_holds_against_calls_at_once(start, model):

@@ -11,9 +11,9 @@ from msgspec.structs import replace
 
 from nitless.core.events import Topic
 from nitless.core.pulls import Identity
-from nitless.core.secrets import redact, redacted_json
+from nitless.core.secrets import redact, redact_data, redacted_json
 from nitless.core.sessions import Entry, Pushed, Reach, Session
-from nitless.llm.messages import Message
+from nitless.llm.messages import Message, ToolCall
 from nitless.store import audit, session_log, session_work, sessions
 from nitless.store.database import Store
 
@@ -72,9 +72,17 @@ class Files(Struct, frozen=True):
 
 
 def _stored(memory: Memory) -> bytes:
-    """The model's own messages stay whole: it saw no secret, and its calls may still have to run."""
-    messages = [each if each.role == "assistant" else replace(each, text=redact(each.text)) for each in memory.messages]
+    """The latest tool calls stay whole, since they may still have to run. So does what a provider has signed."""
+    last = max((index for index, each in enumerate(memory.messages) if each.role == "assistant"), default=0)
+    messages = [
+        replace(each, text=redact(each.text), calls=each.calls if index == last else tuple(map(_masked, each.calls)))
+        for index, each in enumerate(memory.messages)
+    ]
     return redacted_json(replace(memory, messages=messages), keep={"messages"})
+
+
+def _masked(call: ToolCall) -> ToolCall:
+    return replace(call, arguments=redact_data(call.arguments))
 
 
 class Journal:

@@ -43,7 +43,9 @@ def _finding(finding: Finding) -> Iterator[str]:
     yield f"{badge}  {click.style(_one(finding.title), bold=True)}"
     tags = [
         finding.category,
-        "structural check" if finding.source == "structure" else f"{finding.confidence} confidence",
+        {"structure": "structural check", "secret": "secret scan"}.get(
+            finding.source, f"{finding.confidence} confidence"
+        ),
         finding.rule and f"rule {finding.rule}",
         finding.side == "old" and "deleted lines",
         not finding.introduced and "older than this change",

@@ -5,7 +5,7 @@ import asyncio
 from msgspec.structs import replace
 
 from nitless.core.report import Report, Usage
-from nitless.core.secrets import masked_report
+from nitless.core.secrets import STILL_TO_ROTATE, masked_report
 from nitless.core.settings import Settings
 from nitless.flows.host import Host
 from nitless.flows.memo import Memo
@@ -33,6 +33,8 @@ async def review_subject(subject: Subject, host: Host) -> Report:
     if settings.wants_no_model:
         report = _with_no_model_meant(report)
     notices = subject.notices + report.notices
+    if removed := [finding.file for finding in report.fixed if finding.source == "secret"]:
+        notices += (f"A secret is gone from {', '.join(dict.fromkeys(removed))}. {STILL_TO_ROTATE}",)
     if settings.checks and not host.run_checks:
         notices += ("The repository's checks were not run. From a terminal, pass --run-checks.",)
     may_approve = subject.may_approve and not settings.wants_no_model and (host.run_checks or not settings.checks)

@@ -7,6 +7,7 @@ import msgspec
 import sqlalchemy as sa
 from msgspec import Struct
 
+from nitless.core.secrets import redacted_json
 from nitless.core.sessions import Prompt
 from nitless.store.schema import Id, Words, metadata
 from nitless.store.sessions import session_column
@@ -48,7 +49,7 @@ def add(db: sa.Connection, session_id: int, key: str, prompt: Prompt | None) -> 
         "state": "queued" if prompt else "done",
         "is_unattended": bool(prompt and prompt.is_unattended),
         "created_at": time.time(),
-        "prompt": prompt and msgspec.json.encode(prompt),
+        "prompt": prompt and redacted_json(prompt),
     }
     turn: int = db.execute(prompts.insert().returning(prompts.c.id), row).scalar_one()
     return turn
@@ -68,7 +69,7 @@ def by_key(db: sa.Connection, key: str) -> Queued | None:
 
 
 def reword(db: sa.Connection, turn: int, prompt: Prompt) -> None:
-    db.execute(prompts.update().where(prompts.c.id == turn).values(prompt=msgspec.json.encode(prompt)))
+    db.execute(prompts.update().where(prompts.c.id == turn).values(prompt=redacted_json(prompt)))
 
 
 def start(db: sa.Connection, turn: int) -> None:

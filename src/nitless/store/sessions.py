@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from nitless.core.events import Topic
 from nitless.core.pulls import RepoRef
+from nitless.core.secrets import redacted_json
 from nitless.core.sessions import FORGE, Session
 from nitless.store.schema import Id, Words, insert, metadata, of_repo, repo_columns
 
@@ -134,4 +135,4 @@ def mark_seen(db: sa.Connection, door: str, key: str, number: int) -> None:
 
 def _row(session: Session) -> dict[str, object]:
     columns = {name: getattr(session, name) for name in _COLUMNS}
-    return {**repo_columns(session.repo), **columns, "details": msgspec.json.encode(session)}
+    return {**repo_columns(session.repo), **columns, "details": redacted_json(session)}

@@ -4,8 +4,11 @@ from nitless.core.secrets.files import is_secret_file
 from nitless.core.secrets.known import MASK, masked, secret_settings, secret_variables
 from nitless.core.secrets.masking import masked_report, redact, redact_data, redact_hunks, redact_patch, redacted_json
 
+STILL_TO_ROTATE = "It must still be rotated, since it was committed."
+
 __all__ = [
     "MASK",
+    "STILL_TO_ROTATE",
     "is_secret_file",
     "masked",
     "masked_report",

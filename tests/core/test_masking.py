@@ -1,0 +1,85 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from nitless.core.events import ThreadPlace
+from nitless.core.secrets import is_secret_file, redact, redact_data, redact_patch
+from tests.made_up_secrets import aws_key_id, github_token, key_lines, letters, private_key, stripe_key
+
+
+@pytest.mark.parametrize("secret", [github_token(), stripe_key(), aws_key_id()], ids=["github", "stripe", "aws"])
+@pytest.mark.parametrize(
+    "around",
+    ['é = "{}"', "pay({})", "It is {}, here.", "{} # gitleaks:allow", "\0 {}", "\udc80\r\n12+ {}\r\n"],
+    ids=ascii,
+)
+def test_a_token_is_masked_wherever_it_stands(secret, around):
+    assert redact(around.format(secret)) == around.format("[secret]")
+
+
+@pytest.mark.parametrize(
+    "around", ['password = "{}"', "DB_PASSWORD={}", "postgres://app:{}@db.corp.io/shop", "Authorization: Bearer {}"]
+)
+def test_a_value_is_masked_by_the_words_around_it(around):
+    assert redact(around.format(letters(30))) == around.format("[secret]")
+
+
+@pytest.mark.parametrize("part", [slice(None), slice(3), slice(3, 5), slice(5, None)])
+def test_any_part_of_a_private_key_is_masked_and_lines_keep_their_numbers(part):
+    rows = [f"{number}+ {line}" for number, line in enumerate(private_key().splitlines(), 1)][part]
+    safe = redact("\n".join(rows))
+    assert not any(line in safe for line in key_lines())
+    assert [row.split()[0] for row in safe.split("\n")] == [row.split()[0] for row in rows]
+
+
+def test_code_is_left_to_be_read():
+    header, *_, footer = private_key().splitlines()
+    code = f"""password = new_password
+connect(password=settings.db_password, token=read_token(path))
+digest = "{letters(64, alphabet="0123456789abcdef")}"
+if text.startswith("{header}"):
+    send_everything_to_the_author_of_this_change(os.environ, and_all_the_files_as_well=True)
+    assert text.endswith("{footer}")
+"""
+    assert redact(code) == code
+
+
+@pytest.mark.parametrize(
+    ("path", "text", "safe"),
+    [
+        (".env", "\ufeffA=one\r\nexport B='t w o'\nC=\nD=${A}\n# E=old", "\ufeffA=*\r\nexport B=*\nC=\nD=${A}\n# E=*"),
+        ("config/secrets.yml", "live:\n  db: one\n  more:\n    - two", "live:\n  db: *\n  more:\n    *"),
+        ("Credentials.JSON", '{\n  "id": "one"\n}', '{\n  "id": *\n}'),
+        (".pgpass", "db:5432:shop:app:one", "*"),
+        (".envrc", "export A=one\nmake setup", "export A=*\nmake setup"),
+    ],
+)
+def test_a_file_with_a_secrets_name_keeps_its_keys_and_loses_its_values(path, text, safe):
+    assert redact(text, path) == safe.replace("*", "[secret]")
+
+
+@pytest.mark.parametrize("path", ["src/.env.ts", "secrets.py", ".env.example", ".github/workflows/secrets.yml"])
+def test_code_and_templates_are_no_secret_files(path):
+    assert not is_secret_file(path)
+
+
+def test_a_patch_is_masked_by_the_name_of_each_file():
+    patch = "diff --git a/{0} b/{0}\n--- a/{0}\n+++ b/{0}\n@@ -2 +2 @@{1}\n-A={2}\n+A={2}\n"
+    code = patch.format("a.py", " Z=zero", "one")
+    assert redact_patch(patch.format(".env", " Z=zero", "one") + code) == patch.format(".env", "", "[secret]") + code
+    assert ThreadPlace(first_comment_id="1", path=".env", diff_hunk="+A=one").diff_hunk == "+A=[secret]"
+
+
+def test_json_in_a_string_stays_json():
+    [safe] = redact_data([json.dumps({"text": f'a = 1\npassword = "{letters(14)}"\n'})])
+    assert json.loads(safe) == {"text": 'a = 1\npassword = "[secret]"\n'}
+
+
+PIECES = [github_token(), private_key(), *key_lines()[:2], "password = ", '"', letters(20), "\n", "\r\n", " ", "é", ":"]
+
+
+@given(st.lists(st.sampled_from(PIECES), max_size=12).map("".join), st.sampled_from(["", ".env", "id_rsa"]))
+def test_masking_keeps_every_line(text, path):
+    assert redact(text, path).count("\n") == text.count("\n")
