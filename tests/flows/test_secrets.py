@@ -41,11 +41,12 @@ async def test_a_secret_is_posted_once_never_shown_and_closes_with_a_word_on_rot
     ]
     assert "DB_PASSWORD=[secret]" in model.requests[0].text
 
-    model.always(findings())
+    model.will(findings(said, other))
     push(pr, {"client.py": f"# The client.\n{CLIENT}", ".env": f"A=1\nPORT=80\nDB_PASSWORD={WEAK}\n"})
     await post(pr)
     assert (counts(pr), len(ours(pr))) == ((3, 0, 0), 3)
 
+    model.always(findings())
     push(pr, {"client.py": 'import os\n\nTOKEN = os.environ["TOKEN"]\n', ".env": None})
     report = await post(pr)
     assert [found.source for found in report.fixed].count("secret") == 2
@@ -56,8 +57,8 @@ async def test_a_secret_is_posted_once_never_shown_and_closes_with_a_word_on_rot
 
 
 def test_a_look_up_shows_no_private_key_whatever_its_file_is_named(work, model):
-    work.commit({"deploy_key": private_key(), "a.py": "a = 1\n"}), work.commit({"a.py": "a = 2\n"})
-    model.will(calls("read_file", path="deploy_key", start_line=3, end_line=8), findings())
+    work.commit({"notes.txt": private_key(), "a.py": "a = 1\n"}), work.commit({"a.py": "a = 2\n"})
+    model.will(calls("read_file", path="notes.txt", start_line=3, end_line=8), findings())
     review_json("--base", "HEAD~1", "--head", "HEAD", cwd=work.path, env=model.env())
     assert "[secret]" in model.requests[-1].text
     assert not any(line in model.requests[-1].text for line in key_lines())

@@ -8,7 +8,7 @@ from msgspec import Struct
 from nitless.core.pulls import RepoRef
 from nitless.core.text import clip
 from nitless.store.overrides import EVERYWHERE
-from nitless.store.schema import Id, Words, from_row, metadata, repo_columns
+from nitless.store.schema import Id, Prose, Words, from_row, metadata, repo_columns
 
 audit = sa.Table(
     "audit",
@@ -17,7 +17,7 @@ audit = sa.Table(
     sa.Column("at", sa.Double, nullable=False, index=True),
     sa.Column("actor", Words, nullable=False),
     sa.Column("action", sa.Text, nullable=False),
-    sa.Column("detail", Words, nullable=False),
+    sa.Column("detail", Prose, nullable=False),
     sa.Column("site", sa.Text, nullable=False),
     sa.Column("repo", Words, nullable=False),
     sqlite_autoincrement=True,

@@ -13,7 +13,7 @@ from nitless.core.finding import Finding
 from nitless.core.pulls import Pull, PullRef, RepoRef
 from nitless.core.report import Report
 from nitless.core.text import clip
-from nitless.store.schema import Id, Words, from_row, insert, metadata, of_repo, repo_columns
+from nitless.store.schema import Id, Prose, Words, from_row, insert, metadata, of_repo, repo_columns
 
 State = Literal["queued", "waiting", "running", "complete", "partial", "skipped", "failed", "superseded", "cancelled"]
 ACTIVE = ("queued", "waiting", "running")
@@ -28,12 +28,12 @@ reviews = sa.Table(
     sa.Column("number", sa.BigInteger, nullable=False),
     sa.Column("head", Words, nullable=False),
     sa.Column("base_branch", Words, nullable=False),
-    sa.Column("title", Words, nullable=False),
+    sa.Column("title", Prose, nullable=False),
     sa.Column("url", Words, nullable=False),
     sa.Column("author", Words, nullable=False),
     sa.Column("requested_by", Words),
     sa.Column("state", sa.Text, nullable=False),
-    sa.Column("reason", Words),
+    sa.Column("reason", Prose),
     sa.Column("created_at", sa.Double, nullable=False, index=True),
     sa.Column("finished_at", sa.Double),
     sa.Column("model", Words),

@@ -7,6 +7,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
 from nitless.core.pulls import RepoRef
+from nitless.core.secrets import redact
 
 T = TypeVar("T")
 
@@ -24,6 +25,15 @@ class Words(sa.TypeDecorator[str]):
 
     def process_bind_param(self, value: str | None, dialect: sa.Dialect) -> str | None:
         return value and value.replace("\0", "\ufffd")
+
+
+class Prose(Words):
+    """Text that people or a model wrote, stored with its secrets masked. Nothing is looked up by it."""
+
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: sa.Dialect) -> str | None:
+        return super().process_bind_param(value and redact(value), dialect)
 
 
 def insert(db: sa.Connection, table: sa.Table) -> postgresql.Insert | sqlite.Insert:

@@ -22,7 +22,7 @@ from nitless.core.events import (
 )
 from nitless.core.pulls import User
 from nitless.core.text import clip
-from nitless.store.schema import Id, Words, from_row, insert, metadata, of_repo
+from nitless.store.schema import Id, Prose, Words, from_row, insert, metadata, of_repo
 
 _HAS_PAYLOAD = sa.text("payload IS NOT NULL")
 
@@ -37,7 +37,7 @@ events = sa.Table(
     sa.Column("repo", Words),
     sa.Column("number", sa.BigInteger),
     sa.Column("is_pull", sa.Boolean),
-    sa.Column("title", Words),
+    sa.Column("title", Prose),
     sa.Column("actor", Words),
     sa.Column("actor_is_bot", sa.Boolean),
     sa.Column("head", Words),
@@ -55,7 +55,7 @@ decisions = sa.Table(
     sa.Column("listener", sa.Text, primary_key=True),
     sa.Column("decided_at", sa.Double, nullable=False, index=True),
     sa.Column("reason", sa.Text, nullable=False),
-    sa.Column("detail", Words, nullable=False),
+    sa.Column("detail", Prose, nullable=False),
     sa.Column("acted", sa.Boolean, nullable=False),
     sa.Column("is_request", sa.Boolean, nullable=False),
     sa.Column("review_id", Id),

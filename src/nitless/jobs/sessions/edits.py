@@ -4,6 +4,7 @@ import sqlalchemy as sa
 from msgspec.structs import replace
 
 from nitless.core import events
+from nitless.core.secrets import redact
 from nitless.core.sessions import Notice
 from nitless.jobs.requests import said_in
 from nitless.jobs.service import Service
@@ -73,7 +74,7 @@ def _change_prompt(
 def _reword(db: sa.Connection, queued: Queued, text: str) -> Decision:
     """What is no longer a plain `fix` or `!pr` is an ordinary request."""
     prompt = queued.prompt
-    if text != prompt.text:
+    if redact(text) != prompt.text:
         kind = "question" if prompt.kind == "question" else "work"
         session_prompts.reword(db, queued.turn, replace(prompt, kind=kind, text=text, confirmed=""))
         session_log.append(db, queued.session_id, Notice(f"The prompt of turn {queued.turn} was edited: {text}"))
