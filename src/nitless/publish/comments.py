@@ -5,6 +5,7 @@ from pathlib import PurePosixPath
 
 from nitless.core.finding import Finding, Proof, Severity, Site, by_severity
 from nitless.core.report import CheckResult, Report, Verdict
+from nitless.core.secrets import STILL_TO_ROTATE
 from nitless.core.text import clip
 from nitless.publish.anchors import Placement
 from nitless.publish.sanitise import code_block, code_span, exact_block, line, prose
@@ -16,7 +17,7 @@ _OUTPUT_CHARS = 4000
 _QUOTE_CHARS = 3000
 _LONGEST_SUGGESTION = 100  # Past this, a forge may apply it to fewer lines.
 _SITES_CHARS = 6000
-_BANNER = re.compile(r"\A\*\*(?:Fixed\*\* in `\w+`\.|Open again\*\*, though.*)\s*")
+_BANNER = re.compile(rf"\A\*\*(?:Fixed\*\* in `\w+`\.(?: {STILL_TO_ROTATE})?|Open again\*\*, though.*)\s*")
 STUCK_BANNER = "**Open again**, though nitless may not reopen this thread. To dismiss it, reply `/nitless:dismiss`."
 _HEADING = re.compile(r"^#{1,3} +(.+)\n", re.MULTILINE)
 
@@ -39,11 +40,13 @@ def finding_text(finding: Finding, placement: Placement | None, style: Style) ->
 
 
 def finding_comment(finding: Finding, placement: Placement | None, style: Style) -> str:
-    return blocks(finding_text(finding, placement, style), style.byline(finding.model or STRUCTURAL))
+    found_by = finding.model or ("secret scan" if finding.source == "secret" else STRUCTURAL)
+    return blocks(finding_text(finding, placement, style), style.byline(found_by))
 
 
-def fixed_banner(commit: str) -> str:
-    return f"**Fixed** in `{commit[:10]}`."
+def fixed_banner(finding: Finding, commit: str) -> str:
+    banner = f"**Fixed** in `{commit[:10]}`."
+    return f"{banner} {STILL_TO_ROTATE}" if finding.source == "secret" else banner
 
 
 def with_banner(text: str, banner: str) -> str:

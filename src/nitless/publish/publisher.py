@@ -147,7 +147,8 @@ class Publisher:
                 log.warning("Our earlier verdict could not be dismissed: %s", error)
                 self._report = replace(self._report, notices=(*self._report.notices, _NOT_DISMISSED))
         for entry in publication.fixed:
-            await self._restate(entry, StoredFinding.of(entry.posted.finding, fixed=True), fixed_banner(self._head))
+            finding = entry.posted.finding
+            await self._restate(entry, StoredFinding.of(finding, fixed=True), fixed_banner(finding, self._head))
             await self._set_resolved(entry, resolved=True)
         for entry, finding in publication.restated:
             # The thread was resolved for a fix that did not last, so that must not count as a dismissal.
