@@ -34,10 +34,16 @@ def test_any_part_of_a_private_key_is_masked_and_lines_keep_their_numbers(part):
     assert [row.split()[0] for row in safe.split("\n")] == [row.split()[0] for row in rows]
 
 
+def test_a_plain_word_is_masked_as_a_password_in_yaml():
+    assert redact("db:\n  password: swordfish\n") == "db:\n  password: [secret]\n"
+
+
 def test_code_is_left_to_be_read():
     header, *_, footer = private_key().splitlines()
     code = f"""password = new_password
 connect(password=settings.db_password, token=read_token(path))
+password: SecretStr
+login({{ password: hashed, user }})
 digest = "{letters(64, alphabet="0123456789abcdef")}"
 if text.startswith("{header}"):
     send_everything_to_the_author_of_this_change(os.environ, and_all_the_files_as_well=True)
@@ -52,6 +58,7 @@ if text.startswith("{header}"):
         (".env", "\ufeffA=one\r\nexport B='t w o'\nC=\nD=${A}\n# E=old", "\ufeffA=*\r\nexport B=*\nC=\nD=${A}\n# E=*"),
         ("config/secrets.yml", "live:\n  db: one\n  more:\n    - two", "live:\n  db: *\n  more:\n    *"),
         ("Credentials.JSON", '{\n  "id": "one"\n}', '{\n  "id": *\n}'),
+        ("credentials.json", '{"user":"a:b","pins":[1,"2"]}', '{"user":*,"pins":[*,*]}'),
         (".pgpass", "db:5432:shop:app:one", "*"),
         (".envrc", "export A=one\nmake setup", "export A=*\nmake setup"),
     ],

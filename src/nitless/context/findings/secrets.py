@@ -23,7 +23,7 @@ _EXAMPLE_PATH = re.compile(
 )
 _PLACEHOLDER = re.compile(
     r"""example | sample | dummy | fake | placeholder | change.?(?:me|it|this) | replace | your[_ -] | redacted
-      | insecure | (?<![a-z])(?:test|todo|foo|my|dev|local)(?![a-z]) | x{4} | \*{3} | \.{3} | 0{8}
+      | insecure | (?<![^\W_])(?:test|todo|foo|my|dev|local)(?![a-z]) | x{4} | \*{3} | \.{3} | 0{8}
       | 1234567 | abcdefg | ^<.*>$ | \$[{(] | \{\{ | ^ENC[\[(] | ^(?:encrypted|op|vault|arn): | ^!""",
     re.VERBOSE | re.IGNORECASE,
 )
@@ -39,6 +39,7 @@ _NAMED_IN_CODE = re.compile(
 _LOCAL_HOST = re.compile(
     r"@(?:localhost|127\.|[\w-]+(?:[:/\"'\s]|$)|[\w.-]*(?:example|\.test\b|\.invalid\b|\.local\b))"
 )
+_LOGIN_IN_A_URL = re.compile(r"://[^\s:/@]*:([^\s/@]+)@")
 _PUBLIC_PEM = re.compile(r"-----BEGIN (?![A-Z0-9 ]*PRIVATE)|^(?:ssh|ecdsa)-", re.MULTILINE)
 _SCENARIO = "Anyone who can read the repository or a clone of it can use this, even after a later commit removes it."
 _FIX = "Revoke it and issue a new one. Remove it from the branch's commits, and load it from the environment."
@@ -125,6 +126,8 @@ def _by_name(path: str, lines: Sequence[Line], deleted: str) -> Iterator[_Hit]:
 
 
 def _is_secret_setting(key: str, value: str) -> bool:
+    if login := _LOGIN_IN_A_URL.search(value):
+        key, value = "password", login[1]
     is_stand_in = len(value) < 4 or _PLACEHOLDER.search(value[:200]) or _USUAL_DEFAULT.fullmatch(value)
     return bool(_SECRET_NAME.search(key) and not _PUBLIC_NAME.search(key) and not is_stand_in)
 

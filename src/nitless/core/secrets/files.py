@@ -32,6 +32,7 @@ _SETTING = re.compile(
     re.VERBOSE,
 )
 _JSON_PAIR = re.compile(r'"([\w.-]{1,80})"\s*:\s*("(?:[^"\\]|\\.)*"|[\w.+-]+)')
+_JSON_VALUE = re.compile(r'("(?:[^"\\]|\\.)*"\s*:)|\[secret\]|"(?:[^"\\]|\\.)*"?|[^\s\ufeff{}\[\],:"]+')
 _BASE64_END = re.compile(r"\s*(?=\w*[a-z])(?=\w*[A-Z])[A-Za-z0-9]+=\s*")
 _NO_VALUE = re.compile(
     r"""[\s\ufeff#{}\[\],"'|>-]* | \[[\w .-]+\] | -----[A-Z0-9 ]+-----
@@ -59,6 +60,8 @@ def settings_on(line: str) -> list[tuple[str, str]]:
 
 def without_values(line: str, path: str) -> str:
     """Each line is judged alone, so that a hunk or a search hit is as safe as the whole file."""
+    if path.lower().endswith(".json"):
+        return _JSON_VALUE.sub(lambda found: found[1] or MASK, line)
     setting = None if is_key_file(path) or _BASE64_END.fullmatch(line) else _SETTING.match(line)
     if not setting and path.lower().endswith(".envrc"):  # A shell script, whose commands need a review.
         return line

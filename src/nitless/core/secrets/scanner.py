@@ -21,6 +21,7 @@ _MORE_RULES = {
     "generic-authorization": re.compile(r"(?:Bearer|Basic) (?=[\w.~+/-]{0,40}\d)([\w.~+/-]{20,}=*)"),
 }
 _EXPRESSION = re.compile(r"[$@&*]?[A-Za-z_.]+|[\w.$]*(?i:pass|pwd)[A-Za-z_]*\d?|[$@&*]?[\w.:>-]+[(\[].*")
+_WORD_IN_YAML = re.compile(r"(?!pass|str|bytes|bool)[A-Z]?[a-z]+\r?$", re.MULTILINE)
 _KEY_BLOCK = re.compile(r"-----BEGIN[A-Z0-9 ]{0,30} PRIVATE KEY(?:(?!-----(?:END|BEGIN)).){0,20000}", re.DOTALL)
 _KEY_TEXT = re.compile(r"(?<!\\)[A-Za-z0-9+/]{32,}=*")
 # A line of a key without its header, as a hunk or a search shows it: after a number, a sign or a path.
@@ -61,8 +62,10 @@ def _is_mask(text: str, secret: Secret) -> bool:
 
 
 def _is_code(text: str, secret: Secret) -> bool:
-    """`password = new_password` names a variable, and a reviewer must see which. `PASSWORD=word` is a setting."""
+    """`password = new_password` names a variable, and a reviewer must see which. In YAML, a word is a value."""
     before, value = text[max(secret.start - 4, 0) : secret.start], text[secret.start : secret.end]
+    if before.endswith(": ") and _WORD_IN_YAML.match(text, secret.start):
+        return False
     is_bare = re.search(r"(?:[ \t]|[^A-Z]=)\Z", before) and not before.endswith("-u ")
     return bool(
         is_generic(secret.rule) and is_bare and _EXPRESSION.fullmatch(value.rstrip(",;)")) and not _is_random(value)
