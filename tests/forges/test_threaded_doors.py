@@ -54,7 +54,7 @@ async def test_a_person_signs_in_and_sees_only_their_own_repositories(site, pr, 
     tokens = await served.oauth.refresh(await served.oauth.exchange(sent_back.params["code"], back, "verifier"))
 
     account = served.oauth.account(tokens)
-    assert ((await account.user()).login, await account.readable()) == (site.login("author"), [pr.ref.repo])
+    assert ((await account.user()).login, list(await account.readable())) == (site.login("author"), [pr.ref.repo])
     assert await account.teams() == ([] if site.owner.isupper() else [site.owner])
     assert (await served.oauth.forge(tokens).post_comment(pr.ref, "Mine")).author.login == site.login("author")
 

@@ -188,17 +188,19 @@ Event = (
 class Delivery(Struct, frozen=True):
     """One verified webhook. The forge's `id` stays the same when it sends the delivery again.
 
-    `more` is what else it tells, where a forge puts several changes in one.
+    `more` is what else it tells, where a forge puts several changes in one. `repo_id` is the forge's own id for the
+    repository, or empty if it is not known.
     """
 
     id: str
     event: Event
     more: tuple[Event, ...] = ()
+    repo_id: str = ""
 
     def parts(self) -> "list[Delivery]":
         """One for each event, with an id of its own."""
         others = (Delivery(f"{self.id}+{number}", event) for number, event in enumerate(self.more, 1))
-        return [Delivery(self.id, self.event), *others]
+        return [Delivery(self.id, self.event, repo_id=self.repo_id), *others]
 
 
 def topic_of(event: Event) -> Topic | None:

@@ -42,8 +42,8 @@ class Account(Protocol):
     async def teams(self) -> list[str]:
         """Each as `organisation/team`."""
 
-    async def readable(self) -> list[RepoRef]:
-        """The repositories whose code they may read as a member. That a repository is public is not enough."""
+    async def readable(self) -> dict[RepoRef, str]:
+        """The repositories whose code they may read as a member, with their ids. Being public is not enough."""
 
 
 class Tokens(Struct, frozen=True):

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from nitless.core import events
 from nitless.core.pulls import CheckOutcome, RepoRef
-from nitless.jobs import acceptance, admission, metrics, strays, tallies
+from nitless.jobs import acceptance, admission, metrics, reused_names, strays, tallies
 from nitless.jobs.job import Job, lane_of
 from nitless.jobs.notices import MarkCheck
 from nitless.jobs.review import stop
@@ -123,6 +123,8 @@ def _take_in_one(db: sa.Connection, service: Service, site: str, delivery: event
     event, event_id = delivery.event, trail.add(db, site, delivery)
     if event_id is None:
         return False
+    if delivery.repo_id and (repo := events.repo_of(event)):
+        reused_names.note_id(db, service, repo, delivery.repo_id, event_id)
     if isinstance(event, events.Unknown):
         record(db, service, event_id, event, "", Decision("unknown_event", event.name))
     else:

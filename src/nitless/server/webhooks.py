@@ -86,7 +86,7 @@ class Door:
             delivery = hooks.parse(request.headers, body)
         except Rejected as error:
             raise _Refused(400, "malformed", str(error)) from error
-        return Delivery(delivery.id, _shortened(delivery.event), tuple(map(_shortened, delivery.more)))
+        return replace(delivery, event=_shortened(delivery.event), more=tuple(map(_shortened, delivery.more)))
 
     async def _store(self, forge: ForgeConfig, delivery: Delivery) -> bool:
         try:

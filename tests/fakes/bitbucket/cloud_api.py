@@ -24,7 +24,8 @@ def account(login):
 
 def repository(server, repo):
     links = {"self": {"href": f"{server.url}/2.0/repositories/{repo.name}"}}
-    return {"type": "repository", "full_name": repo.name, "name": repo.name.partition("/")[2], "links": links}
+    names = {"full_name": repo.name, "name": repo.name.partition("/")[2]}
+    return {"type": "repository", "uuid": f"{{00000000-0000-4000-8000-{repo.id:012}}}", "links": links} | names
 
 
 def pull_request(server, pull):

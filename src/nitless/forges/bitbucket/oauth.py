@@ -1,5 +1,7 @@
 """Sign-in with an OAuth consumer on Bitbucket Cloud, or an incoming application link on Data Center."""
 
+from abc import abstractmethod
+
 from nitless.core.pulls import RepoRef, User
 from nitless.forges.bitbucket import is_cloud
 from nitless.forges.bitbucket.cloud.forge import Cloud
@@ -15,8 +17,11 @@ class _Member(Threaded):
     async def user(self) -> User:
         return await self.me()
 
-    async def readable(self) -> list[RepoRef]:
-        return await self.repositories()
+    async def readable(self) -> dict[RepoRef, str]:
+        return await self._repository_ids()
+
+    @abstractmethod
+    async def _repository_ids(self) -> dict[RepoRef, str]: ...
 
 
 class CloudAccount(Cloud, _Member):

@@ -13,6 +13,7 @@ class _Permissions(Struct, frozen=True):
 
 
 class _Repository(Struct):
+    id: int
     full_name: RepoName
     permissions: _Permissions = _Permissions()
 
@@ -21,6 +22,6 @@ class GitHubLikeAccount(GitHubLike):
     async def user(self) -> User:
         return wire.person(await self._api.get("/user", wire.User))
 
-    async def readable(self) -> list[RepoRef]:
+    async def readable(self) -> dict[RepoRef, str]:
         repos = self._each(self._api, "/user/repos", list[_Repository])
-        return [RepoRef(self.site, repo.full_name) async for repo in repos if repo.permissions.pull]
+        return {RepoRef(self.site, repo.full_name): str(repo.id) async for repo in repos if repo.permissions.pull}

@@ -112,6 +112,7 @@ class _RunPayload(Struct):
 
 
 class _Named(Struct):
+    id: int | None = None
     full_name: RepoName | None = None
 
 
@@ -144,7 +145,8 @@ class GitHubLikeHooks(ABC):
         action, repo = envelope.action or "", envelope.repository and envelope.repository.full_name
         event = self._own_event(name, action, body) or self._shared_event(name, action, body)
         whole_name = f"{name}.{action}" if action else name
-        return events.Delivery(delivery, event or webhooks.unknown(whole_name, self.site, repo or None))
+        repo_id = str((envelope.repository and envelope.repository.id) or "")
+        return events.Delivery(delivery, event or webhooks.unknown(whole_name, self.site, repo or None), (), repo_id)
 
     def _repo(self, name: str) -> RepoRef:
         return RepoRef(self.site, name)

@@ -36,9 +36,8 @@ class GitLabHooks:
             told = [self._failed(read(body, payloads.Pipeline))]
         unknown = webhooks.unknown(name, self.site, project.path_with_namespace if project else None)
         first, *more = [event for event in told if event] or [unknown]
-        return events.Delivery(
-            webhooks.delivery_id(headers, ("webhook-id", "idempotency-key"), body), first, tuple(more)
-        )
+        delivery_id = webhooks.delivery_id(headers, ("webhook-id", "idempotency-key"), body)
+        return events.Delivery(delivery_id, first, tuple(more), str((project and project.id) or ""))
 
     def _about(self, payload: payloads.Payload, subject: payloads.Subject, *, is_pull: bool) -> About:
         repo = RepoRef(self.site, payload.project.path_with_namespace)

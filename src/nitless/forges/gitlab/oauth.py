@@ -24,9 +24,9 @@ class GitLabAccount(GitLab):
         groups = each(self._api, "/groups", list[_Group], {"min_access_level": GUEST})
         return [group.full_path async for group in groups]
 
-    async def readable(self) -> list[RepoRef]:
+    async def readable(self) -> dict[RepoRef, str]:
         projects = each(self._api, "/projects", list[wire.Project], {"min_access_level": REPORTER, "simple": "true"})
-        return [RepoRef(self.site, project.path_with_namespace) async for project in projects]
+        return {RepoRef(self.site, project.path_with_namespace): str(project.id or "") async for project in projects}
 
 
 def provider(site: str) -> Provider:

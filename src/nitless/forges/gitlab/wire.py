@@ -30,6 +30,7 @@ def person(user: User | None) -> pulls.User:
 
 class Project(Struct):
     path_with_namespace: ProjectPath
+    id: int | None = None
     default_branch: str | None = None
     visibility: str | None = None  # Left out for a visitor, who sees only public projects.
     resolve_outdated_diff_discussions: bool | None = None

@@ -13,6 +13,7 @@ from nitless.jobs.chat.posting import MAX_FILE_CHARACTERS, Poster
 from nitless.store import chat as ledger
 from nitless.store import session_log, sessions
 from nitless.store.chat import Turn
+from nitless.store.repository_ids import is_former
 from nitless.store.sessions import Link
 from nitless.store.spend import DAY
 
@@ -33,7 +34,9 @@ class Thread:
     async def catch_up(self) -> bool:
         """False if there is more to show in a moment."""
         session = await self._store.read(sessions.get, self._session_id)
-        if not session or not (channel := channel_of(self._door, (await self._service.rules(session.repo)).values)):
+        if not session or is_former(session.repo):
+            return True
+        if not (channel := channel_of(self._door, (await self._service.rules(session.repo)).values)):
             return True
         link = await self._store.read(ledger.thread_of, self._door, session.id)
         if not link or not link.key.startswith(f"{channel}/"):

@@ -9,11 +9,12 @@ from msgspec import Struct
 
 from nitless.core.errors import Forbidden, NitlessError, NotFound
 from nitless.core.pulls import RepoRef
+from nitless.jobs import reused_names
 from nitless.jobs.config import merged
 from nitless.jobs.people import tokens_of
 from nitless.jobs.service import Service
 from nitless.policy.triggers import Rules
-from nitless.store import sign_ins
+from nitless.store import repository_ids, sign_ins
 from nitless.store.sign_ins import SignIn
 
 # The forge is asked again after the first, and nothing is shown on an answer older than the second.
@@ -109,5 +110,8 @@ class Viewers:
             raise Forbidden("The account has another login now.")
         with suppress(Forbidden, NotFound):  # A client need not be allowed to see teams.
             names += [team for team in await account.teams() if "/" in team]
-        repos = frozenset(RepoRef(repo.site, repo.name.lower()) for repo in await account.readable())
+        readable, store = await account.readable(), self._service.quick_store
+        for repo in await store.read(repository_ids.changed, who.site, readable):
+            await store.write(reused_names.note_id, self._service, repo, readable[repo])
+        repos = frozenset(RepoRef(repo.site, repo.name.lower()) for repo in readable)
         return _Rights(asked_at, frozenset(map(str.lower, names)), repos)

@@ -78,12 +78,15 @@ class CloudBase(Threaded):
         return f"{repo}/src/{commit}/{quote(path, errors='surrogateescape')}#lines-{line}"
 
     async def repositories(self) -> list[RepoRef]:
+        return list(await self._repository_ids())
+
+    async def _repository_ids(self) -> dict[RepoRef, str]:
         page, mine = wire.Page[wire.Repository], {"role": "member"}
-        return [
-            RepoRef(self.site, repo.full_name)
+        return {
+            RepoRef(self.site, repo.full_name): repo.uuid
             for slug in await self._workspaces()
             async for repo in each(self._api, f"/repositories/{quote(slug)}", page, mine)
-        ]
+        }
 
     async def _workspaces(self) -> list[str]:
         return [member.workspace.slug async for member in each(self._api, "/user/workspaces", wire.Page[_Membership])]

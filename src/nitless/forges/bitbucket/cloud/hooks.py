@@ -70,6 +70,7 @@ class CloudHooks:
         return events.Delivery(
             webhooks.delivery_id(headers, ("x-request-uuid",), body),
             event or webhooks.unknown(name, self.site, repo.full_name if repo else None),
+            repo_id=repo.uuid if repo else "",
         )
 
     def _on_pull(self, name: str, payload: _Payload) -> events.Event | None:

@@ -39,6 +39,7 @@ class Branch(Struct):
 
 class Repository(Struct):
     full_name: RepoName
+    uuid: str = ""
     is_private: bool = True
     mainbranch: Branch | None = None
 

@@ -57,8 +57,11 @@ class DataCenterBase(Threaded):
         return f"{self.site}{wire.path_of(repo)}/browse/{quote(path, errors='surrogateescape')}?at={commit}#{line}"
 
     async def repositories(self) -> list[RepoRef]:
+        return list(await self._repository_ids())
+
+    async def _repository_ids(self) -> dict[RepoRef, str]:
         repos = each(self._api, "/repos", wire.Page[wire.Repository], {"permission": "REPO_READ"})
-        return [RepoRef(self.site, repo.name) async for repo in repos]
+        return {RepoRef(self.site, repo.name): str(repo.id or "") async for repo in repos}
 
     def _at(self, repo: RepoRef) -> Api:
         return replace(self._api, base=self._api.base + quote(wire.path_of(repo)))

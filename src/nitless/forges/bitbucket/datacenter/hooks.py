@@ -43,7 +43,8 @@ class DataCenterHooks:
         repo = envelope.pull_request.to_ref.repository if envelope.pull_request else envelope.repository
         told = list(self._on_pull(name, read(body, _Payload))) if name.startswith("pr:") else []
         first, *more = told or [webhooks.unknown(name, self.site, repo.name if repo else None)]
-        return events.Delivery(webhooks.delivery_id(headers, ("x-request-id",), body), first, tuple(more))
+        delivery_id = webhooks.delivery_id(headers, ("x-request-id",), body)
+        return events.Delivery(delivery_id, first, tuple(more), str((repo and repo.id) or ""))
 
     def _on_pull(self, name: str, payload: _Payload) -> Iterator[events.Event]:
         pull, ref = payload.pull_request, payload.pull_request.ref(self.site)

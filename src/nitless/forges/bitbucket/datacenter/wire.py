@@ -44,6 +44,7 @@ class Project(Struct):
 class Repository(Struct):
     slug: Segment
     project: Project
+    id: int | None = None
     public: bool = False
 
     @property

@@ -1,0 +1,60 @@
+"""History is stored by repository name. The forge's id tells when another repository has taken that name."""
+
+import secrets
+from collections.abc import Mapping
+
+import sqlalchemy as sa
+
+from nitless.core.pulls import RepoRef
+from nitless.store import sessions
+from nitless.store.audit import audit
+from nitless.store.figures import daily_totals, dismissals
+from nitless.store.reviews import reviews
+from nitless.store.schema import Words, insert, metadata, of_repo, repo_columns
+from nitless.store.session_prompts import prompts
+from nitless.store.spend import charges
+from nitless.store.trail import events
+
+_FORMER = " (former "  # No real name holds a space.
+
+repository_ids = sa.Table(
+    "repository_ids",
+    metadata,
+    sa.Column("site", sa.Text, primary_key=True),
+    sa.Column("repo", Words, primary_key=True),
+    sa.Column("forge_id", Words, nullable=False),
+)
+
+
+def record(db: sa.Connection, repo: RepoRef, forge_id: str) -> bool:
+    """True if the name had another id until now."""
+    db.execute(insert(db, repository_ids).on_conflict_do_nothing(), {**repo_columns(repo), "forge_id": forge_id})
+    other = (of_repo(repository_ids, repo), repository_ids.c.forge_id != forge_id)
+    return bool(db.execute(repository_ids.update().where(*other).values(forge_id=forge_id)).rowcount)
+
+
+def changed(db: sa.Connection, site: str, current: Mapping[RepoRef, str]) -> list[RepoRef]:
+    """Those of `current` that we know under another id."""
+    known = {row.repo: row.forge_id for row in db.execute(repository_ids.select().where(repository_ids.c.site == site))}
+    return [repo for repo, now in current.items() if now and known.get(repo.name.lower(), now) != now]
+
+
+def session_ids(db: sa.Connection, repo: RepoRef) -> list[int]:
+    return list(db.scalars(sa.select(sessions.sessions.c.id).where(of_repo(sessions.sessions, repo))))
+
+
+def move_history(db: sa.Connection, repo: RepoRef, but_event: int | None) -> None:
+    """To a name that no forge gives anyone access to. It then expires as usual."""
+    former = RepoRef(repo.site, f"{repo.name.lower()}{_FORMER}{secrets.token_hex(3)})")
+    for session_id in session_ids(db, repo):
+        sessions.change(db, session_id, repo=former)
+        db.execute(sessions.links.delete().where(sessions.links.c.session_id == session_id))
+        # A key can name an issue by its number, which the new repository will use again.
+        db.execute(prompts.update().where(prompts.c.session_id == session_id).values(key=prompts.c.key + former.name))
+    db.execute(events.update().where(of_repo(events, repo), events.c.id != but_event).values(repo=former.name))
+    for table in (reviews, charges, audit, daily_totals, dismissals):
+        db.execute(table.update().where(of_repo(table, repo)).values(repo=former.name))
+
+
+def is_former(repo: RepoRef) -> bool:
+    return _FORMER in repo.name
