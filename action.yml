@@ -68,7 +68,7 @@ inputs:
   context_budget_tokens:
     description: "Ceiling for the diff and context of one request."
   max_diff_lines:
-    description: "A change with more lines to review is skipped."
+    description: "Lines that one review reads. Files past it go unread."
   trace_related_files:
     description: "Show callers, definitions, tests and docs of what changed."
   max_related_files:

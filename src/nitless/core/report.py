@@ -83,7 +83,7 @@ class Sent(Struct, frozen=True):
 
 
 class Report(Struct, frozen=True, kw_only=True):
-    """The reason for a skip opens with its code, as in `diff_too_large: …`."""
+    """The reason for a skip opens with its code, as in `no_changes: …`."""
 
     status: Status
     reason: str | None = None

@@ -69,7 +69,9 @@ class Settings(Struct, frozen=True, kw_only=True):
     context_budget_tokens: Annotated[
         Annotated[int, Meta(ge=500)], _about("Ceiling for the diff and context of one request.", "lower")
     ] = 300_000
-    max_diff_lines: Annotated[Positive, _about("A change with more lines to review is skipped.", "lower")] = 100_000
+    max_diff_lines: Annotated[Positive, _about("Lines that one review reads. Files past it go unread.", "lower")] = (
+        100_000
+    )
     trace_related_files: Annotated[bool, _about("Show callers, definitions, tests and docs of what changed.")] = True
     max_related_files: Annotated[Count, _about("Files that related excerpts may come from.")] = 40
     max_related_docs: Annotated[Count, _about("Docs that name a changed path or symbol.")] = 4

@@ -30,7 +30,7 @@ def test_a_review_is_cancelled_retried_and_then_shows_all_that_it_did(github, wo
     assert "commands_per_hour" in words_of(author.send_form("/reviews/1/retry"))
 
     shown = reader.words("/reviews/2")
-    for part in ("Division by zero", "Made up nowhere.py:1 Unknown file", ".env secret file", "app.py Diff", "$0.2500"):
+    for part in ("Division by zero", "Made up nowhere.py:1 Unknown file", ".env Diff", "app.py Diff", "$0.2500"):
         assert part in shown
     shutil.rmtree(service.data / "repositories")  # As on a host that did not do the review.
     changes = reader.words("/reviews/2/changes")
