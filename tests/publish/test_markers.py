@@ -9,7 +9,7 @@ from markdown_it import MarkdownIt
 from nitless.core.finding import Site
 from nitless.core.history import Reviewed
 from nitless.core.pulls import PullRef, RepoRef
-from nitless.publish.history import is_rejection
+from nitless.publish.dismissals import is_rejection
 from nitless.publish.markers import Marked, Markers, visible_text
 from nitless.publish.stored import Ledger, StoredFinding
 from tests.findings import a_finding
@@ -72,6 +72,14 @@ def test_no_damaged_marker_lends_trust_to_other_content(index, character):
         "@nitless[bot] dismiss",
         "No, that's by design",
         "👎",
+        "\ufeffRejected.\r\n",
+        "Dismissed as a false positive",
+        "/nitless:dismiss the caller checks it, see?",
+        "!dismiss",
+        "Won't fix: it is good enough for now",
+        "Not a bug (see https://example.org/?q=1) - `a?.b` is safe",
+        "False positive because the size is fixed at compile time",
+        "By design.\n\nCould you review again?",
     ],
 )
 def test_a_reply_that_rejects(reply):
@@ -88,6 +96,26 @@ def test_a_reply_that_rejects(reply):
         "Intended behaviour is a retry",
         "This is not intended, will fix",
         "Rejected requests are lost too",
+        "reject() is now called on error, thanks",
+        "dismiss(true) closes the dialog",
+        "reject.call(this) was missing",
+        "reject-on-error is set",
+        "`reject` is called",
+        "    reject;",
+        "!intended",
+        "It is rejected, thanks",
+        "Rejected as invalid by the parser",
+        "reject: now called on error",
+        "No false positive, sadly",
+        "Not a bug anymore, thanks",
+        "Not a problem, will fix",
+        "Not a problem. Fixed in the next commit",
+        "By design... or so we said",
+        "Intended, but it is wrong",
+        "False positive: no.",
+        "Intended: 0\nActual: a crash",
+        "By design.\nOr is it?",
+        '"Not a bug" is what I hoped',
     ],
 )
 def test_a_reply_that_does_not(reply):

@@ -11,7 +11,7 @@ from nitless.core.pulls import Comment, Pull, PullRef, RepoRef, Thread, User
 from nitless.core.settings import Settings
 from nitless.forges.protocols import Forge
 from nitless.policy.access import is_trigger_user
-from nitless.publish.history import is_rejection
+from nitless.publish.dismissals import is_rejection
 from nitless.publish.markers import Markers, has_marker
 from nitless.publish.stored import StoredFinding
 

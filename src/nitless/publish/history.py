@@ -1,7 +1,6 @@
 """Read back what we have said on a pull request, and how people answered."""
 
 import asyncio
-import re
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import TypeVar
@@ -12,20 +11,12 @@ from msgspec.structs import replace
 from nitless.core.history import History, Posted
 from nitless.core.pulls import Comment, PostedReview, PullRef, Thread, User
 from nitless.forges.protocols import Forge
+from nitless.publish.dismissals import is_rejection
 from nitless.publish.markers import Kind, Markers, has_marker, signature
 from nitless.publish.stored import Ledger, StoredFinding
 
 T = TypeVar("T")
 MayDismiss = Callable[[str], Awaitable[bool]]
-
-_REJECTION = re.compile(
-    r"""\s*(?:@[\w\[\]-]+[\s,:]+|/nitless:|!)?(?:(?:no|nope|thanks)\W+)?(?:(?:this|that|it)(?:\s+is|['\u2019]s)\s+)?
-    (?: dismiss(?:ed)? | reject(?:ed)? | won['\u2019]?t\s*fix | (?:a\s+)?false\s+(?:positive|alarm) | by\s+design
-      | not\s+an?\s+(?:real\s+)?(?:bug|issue|problem) | (?:working\s+|works\s+)?as\s+(?:intended|designed)
-      | intended | intentional | on\s+purpose | \U0001f44e\S? | :-1: )
-    (?:\s*$|\s*[.,:;!(\n\u2013\u2014-]|\s+(?:because|since|as|here)\b)""",
-    re.IGNORECASE | re.VERBOSE,
-)
 
 
 class Entry(Struct, frozen=True):
@@ -64,10 +55,6 @@ class Record(Struct, frozen=True):
     @property
     def history(self) -> History:
         return History(tuple(entry.posted for entry in self.entries), self.ledger.reviewed)
-
-
-def is_rejection(reply: str) -> bool:
-    return bool(_REJECTION.match(reply[:500])) and "?" not in reply.partition("\n")[0]
 
 
 def precedence(entry: Entry) -> tuple[bool, bool, bool, int]:

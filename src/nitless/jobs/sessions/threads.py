@@ -10,7 +10,7 @@ from nitless.forges.protocols import Forge
 from nitless.jobs.requests import said_in
 from nitless.policy.steering import is_pleasantry, is_question_for_anyone
 from nitless.policy.triggers import is_me
-from nitless.publish.history import is_rejection
+from nitless.publish.dismissals import is_rejection
 from nitless.publish.markers import has_marker, visible_text
 
 _MAX_HUNK_CHARS = 6000
