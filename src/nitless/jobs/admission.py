@@ -12,7 +12,7 @@ from nitless.core.text import clip
 from nitless.jobs.job import Later, lane_of
 from nitless.jobs.notices import MarkCheck
 from nitless.jobs.requests import acknowledge, answer, said_in, why_not_heard
-from nitless.jobs.review import SUPERSEDED, ReviewPull, stop
+from nitless.jobs.review import SUPERSEDED, ReviewPull, cancellation, stop
 from nitless.jobs.service import Service
 from nitless.policy import triggers
 from nitless.policy.commands import Command
@@ -150,7 +150,7 @@ async def _closed(service: Service, event: events.PullClosed) -> Decision | None
 def admit(
     db: sa.Connection, service: Service, event_id: int, pull: Pull, asker: str | None, *, again: bool, delay: float = 0
 ) -> Decision:
-    """Queue a review of this head, unless one is under way. Only `again` repeats a finished one."""
+    """Queue a review of this head, unless one is under way. Only `again` repeats a finished or cancelled one."""
     lock(db, str(pull.ref).lower())  # The web app asks from outside the pull request's lane.
     _supersede(db, service, pull)
     own = reviews.latest(db, reviews.reviews.c.event_id == event_id)  # The event's job may have got this far before.
@@ -160,6 +160,8 @@ def admit(
             if asker:
                 service.put(db, ReviewPull.of(last, str(event_id)))
             return Decision("joined", _UNDER_WAY, acted=True, is_request=bool(asker), review_id=last.id)
+        if cancellation(db, last) and not again:
+            return Decision("review_cancelled", "The review of this head was cancelled.", review_id=last.id)
         if last.state in _DONE and not again:
             return Decision("already_reviewed", "This head was reviewed before.", review_id=last.id)
     review = own or reviews.add(db, event_id, pull, asker)
@@ -170,9 +172,11 @@ def admit(
 
 
 def is_seen_to(db: sa.Connection, pull: Pull) -> bool:
-    """A review of this head is under way or done."""
+    """A review of this head is under way, done, or cancelled by a person."""
     last = reviews.latest(db, of_pull(pull.ref))
-    return last is not None and _covers(last, pull) and (last.is_active or last.state in _DONE)
+    if last is None or not _covers(last, pull):
+        return False
+    return last.is_active or last.state in _DONE or bool(cancellation(db, last))
 
 
 def _supersede(db: sa.Connection, service: Service, pull: Pull) -> None:

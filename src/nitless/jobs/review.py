@@ -21,7 +21,7 @@ from nitless.jobs.job import Job, lane_of, may_pass
 from nitless.jobs.metering import CapReached, Meter
 from nitless.jobs.notices import Say
 from nitless.jobs.service import Service
-from nitless.jobs.stops import Stopped
+from nitless.jobs.stops import Stopped, checking
 from nitless.policy.triggers import CLOSED, MODE_OFF, OUT_OF_SCOPE, Rules, same_commit
 from nitless.publish.check import stopped_outcome
 from nitless.publish.history import Record
@@ -37,6 +37,7 @@ SUPERSEDED = "superseded: A newer commit overtook this review."
 LONGEST_WAIT_DAYS = 7
 FETCH_TRIES = 10  # About nine minutes.
 MAY_REACH_CAP = "daily_cap: Other reviews may use up today's cap."
+_CANCELLED = "cancelled: "
 _CAP_REACHED = "daily_cap: Today's {} is used up. The review waits until 00:00 UTC, or until the cap is raised."
 _CAP_TOO_LOW = "daily_cap: One model call may cost more than {}. The review waits until that cap is raised."
 _OUTCOME, _FETCH_FAILURES = "outcome", "fetch failures"
@@ -101,6 +102,16 @@ def stop(db: sa.Connection, service: Service, review: Review, reason: str) -> No
         service.put(db, ReviewPull.of(review, "stop"))
 
 
+def cancel(db: sa.Connection, service: Service, review: Review, by: str) -> None:
+    stop(db, service, review, f"{_CANCELLED}Cancelled in the web app by {by}.")
+
+
+def cancellation(db: sa.Connection, review: Review) -> str | None:
+    """The reason, if a person cancelled this review, whether or not it has ended yet."""
+    reason = progress.asked_to_stop(db, [review.key]).get(review.key) or review.reason
+    return reason if reason and reason.startswith(_CANCELLED) else None
+
+
 def end(db: sa.Connection, service: Service, review: Review, state: State, reason: str | None) -> None:
     usd = sum(attempt.charged for attempt in spend.settle_lost(db, review.key))
     progress.clear(db, review.key)
@@ -122,7 +133,9 @@ class _Round:
     def __init__(self, service: Service, review: Review, rules: Rules) -> None:
         self._service, self._store, self._review, self._rules = service, service.store, review, rules
         self._forge, self._posts = service.forge(review.site), rules.policy.post
+        self._cancellable = checking(self._forge, self._raise_if_cancelled)
         self._flow: PullReview | None = None
+        self._is_ending = False
 
     async def run(self) -> None:
         try:
@@ -155,19 +168,31 @@ class _Round:
                 await meter.flush()
             await self._save(outcome, meter)
         state: State = outcome.report.status
+        await service.stops.check(review.key)
         if self._posts:
             flow = await self._connected()
             await service.liveness.confirm()
             if (await flow.deliver(outcome, self._review.check_handle, resumed=resumed)).superseded:
                 state = "superseded"
-        await self._store.write(
-            end, service, review, state, SUPERSEDED if state == "superseded" else outcome.report.reason
-        )
+        reason = SUPERSEDED if state == "superseded" else outcome.report.reason
+        if cancelled := await self._store.write(self._end_unless_cancelled, state, reason):
+            raise Stopped(cancelled)
+
+    def _end_unless_cancelled(self, db: sa.Connection, state: State, reason: str | None) -> str | None:
+        """A Cancel that came during the last write must still take the green check back."""
+        reviews.update(db, self._review.id, needs_usd=None)  # This holds the row, as `stop` does.
+        if not (cancelled := cancellation(db, self._review)):
+            end(db, self._service, self._review, state, reason)
+        return cancelled
+
+    async def _raise_if_cancelled(self) -> None:
+        """Only a person's Cancel stops a review halfway through posting. After a push or a merge it finishes."""
+        if not self._is_ending and (reason := await self._store.read(cancellation, self._review)):
+            raise Stopped(reason)
 
     async def _check_still_wanted(self) -> None:
         review, rules = self._review, self._rules
-        if reason := (await self._store.read(progress.asked_to_stop, [review.key])).get(review.key):
-            raise Stopped(reason)
+        await self._service.stops.check(review.key)
         if not rules.in_scope or rules.policy.mode == "off":
             raise Stopped(str(MODE_OFF if rules.in_scope else OUT_OF_SCOPE))
         if time.time() - review.created_at > LONGEST_WAIT_DAYS * spend.DAY:
@@ -177,7 +202,7 @@ class _Round:
         async with self._service.gate.place(self._review.ref.repo) as give_up_place:
             meter.on_first_call = give_up_place
             pull = await self._pull()
-            flow = self._flow = PullReview(self._forge, pull, meter.host, self._secret)
+            flow = self._flow = PullReview(self._cancellable, pull, meter.host, self._secret)
             if self._posts and self._review.check_handle in (None, _OPENING):
                 await self._keep_check(_OPENING)
                 await self._keep_check(await flow.open_check())
@@ -190,7 +215,8 @@ class _Round:
         return replace(record, ledger=replace(record.ledger, charged=max(record.ledger.charged, spent)))
 
     async def _connected(self) -> PullReview:
-        return self._flow or PullReview(self._forge, await self._pull(), self._service.host(self._rules), self._secret)
+        host = self._service.host(self._rules)
+        return self._flow or PullReview(self._cancellable, await self._pull(), host, self._secret)
 
     async def _pull(self) -> Pull:
         """Only the head that was admitted is reviewed."""
@@ -250,6 +276,7 @@ class _Round:
 
     async def _end_early(self, reason: str) -> None:
         review, state = self._review, _stopped_state(reason)
+        self._is_ending = True
         usage = Usage.of(await self._store.write(spend.settle_lost, review.key))
         try:
             if state == "superseded" and usage.charged and self._posts:

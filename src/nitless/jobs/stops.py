@@ -1,9 +1,11 @@
 """Stop a job from any process. The job itself cleans up, and keeps its lane until it has."""
 
 import asyncio
-from collections.abc import Coroutine
-from typing import TypeVar
+import inspect
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any, TypeVar, cast
 
+from nitless.forges.protocols import Forge
 from nitless.store import progress
 from nitless.store.database import Store
 
@@ -17,6 +19,8 @@ class Stopped(Exception):
 
 
 class Stops:
+    """Tells the jobs of this process when they are asked to stop."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
         self._alarms: dict[str, asyncio.Future[Exception]] = {}
@@ -50,3 +54,24 @@ class Stops:
             if self._alarms:
                 for job, reason in (await self._store.read(progress.asked_to_stop, list(self._alarms))).items():
                     self.interrupt(job, Stopped(reason))
+
+
+def checking(forge: Forge, check: Callable[[], Awaitable[None]]) -> Forge:
+    """The same forge, but `check` runs before each call. So it covers every write, wherever that is made."""
+    return cast(Forge, _Checking(forge, check))
+
+
+class _Checking:
+    def __init__(self, forge: Forge, check: Callable[[], Awaitable[None]]) -> None:
+        self._forge, self._check = forge, check
+
+    def __getattr__(self, name: str) -> Any:
+        member = getattr(self._forge, name)
+        if not inspect.iscoroutinefunction(member):
+            return member
+
+        async def checked(*args: Any, **kwargs: Any) -> Any:
+            await self._check()
+            return await member(*args, **kwargs)
+
+        return checked

@@ -20,7 +20,7 @@ from nitless.git.diff import read_change
 from nitless.git.repo import Repo
 from nitless.jobs import admission, intake
 from nitless.jobs.requests import HOUR, TOO_MANY
-from nitless.jobs.review import stop
+from nitless.jobs.review import cancel as cancel_review
 from nitless.jobs.service import Service
 from nitless.policy import triggers
 from nitless.server.web import diffs
@@ -81,7 +81,7 @@ async def cancel(visit: Visit) -> Response:
     await require_asker(visit, review.ref)
 
     def write(db: sa.Connection) -> None:
-        stop(db, visit.service, review, f"cancelled: Cancelled in the web app by {name}.")
+        cancel_review(db, visit.service, review, name)
         audit.note(db, name, "cancelled", f"the review of #{review.number}", review.ref.repo)
 
     if review.is_active:
