@@ -1,6 +1,7 @@
 import json
 import os
 import pty
+import resource
 import signal
 import subprocess
 
@@ -223,6 +224,25 @@ def test_fix_keeps_line_endings(work, model, edited):
     model.will(findings(BUG))
     assert "Fixed stats.py:2" in nitless("review", "--fix", **edited).stderr
     assert (work.path / "stats.py").read_bytes() == f"def mean(values):\r\n{FIX}\r\n".encode()
+
+
+def test_a_fix_that_finds_no_room_fails_and_leaves_the_file_whole(work, model, edited):
+    limit = 2**20
+    text = AFTER + "# More of the user's work.\n" * 20
+
+    def fill_the_disk(_):
+        resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (limit, limit))
+        work.write({"stats.py": text + "#" * limit})
+        return findings(BUG)
+
+    work.write({"stats.py": text})
+    model.will(fill_the_disk)
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    env = os.environ | edited["env"]
+    with subprocess.Popen([*NITLESS, "review", "--fix"], cwd=edited["cwd"], env=env, **pipes) as process:
+        said = process.communicate()[1]
+    assert (process.returncode, "stats.py cannot be written: File too large" in said) == (3, True)
+    assert (work.path / "stats.py").read_text() == text + "#" * limit
 
 
 def test_fix_never_writes_over_text_that_has_since_changed(work, model, edited):

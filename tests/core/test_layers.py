@@ -3,7 +3,7 @@ import pytest
 from nitless.core.errors import UsageError
 from nitless.core.ignore import Ignored
 from nitless.core.layers import from_variables, read_toml
-from nitless.core.repo_file import Layers
+from nitless.core.repo_file import Layers, RepoFileError
 from nitless.core.settings import Rule, Settings
 
 
@@ -16,7 +16,6 @@ def test_the_file_sits_between_the_operators_layers():
 def test_a_file_as_people_save_it_works_like_a_clean_one():
     text = '\ufeff\r\nSeverity-Threshold = "MEDIUM"\r\n\r\nmax_cost_usd = "2"\r\npriority_docs = "a.md, b.md"\r\n'
     resolved = Layers().resolve(text + '[[Rules]]\r\nName = "n"\r\ntext = "t"\r\npaths = "src/**"\r\n')
-    assert resolved.mistakes == ()
     assert resolved.settings == Settings(
         severity_threshold="medium",
         max_cost_usd=2,
@@ -42,12 +41,47 @@ def test_a_file_as_people_save_it_works_like_a_clean_one():
     ],
 )
 def test_a_mistake_names_the_file_the_key_and_the_cure(text, words):
-    [mistake] = Layers().resolve(text).mistakes
+    with pytest.raises(RepoFileError) as caught:
+        Layers().resolve(text)
+    [mistake] = caught.value.mistakes
     assert all(word in mistake for word in [".nitless.toml", *words]), mistake
 
 
-def test_one_bad_key_does_not_lose_the_good_ones():
-    assert Layers().resolve('typo = 1\nignore = ["private/"]').settings.ignore == ("private/",)
+RULE = '[[rules]]\nname = "n"\ntext = "t"\n'
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ('conventions_file = "docs\\style.md" # HERE', "single quotes"),
+        ('fail_on = "low"\nfail_on = "high" # HERE', "set twice"),
+        ('fail_on = "low"\nFail-On = "high" # HERE', "set twice"),
+        (f'{RULE}{RULE}fail_on = "high" # HERE', "Move it above"),
+        (f'{RULE}path = "a" # HERE', "unknown key 'path'"),
+        (f'{RULE}[[rules]] # HERE\nname = "n"', "text"),
+        (f"{RULE}paths = ['a\\'] # HERE", "gitignore"),
+        ("typo = 1 # HERE", "unknown key"),
+        ('fail_on = "hihg" # HERE', "Did you mean high?"),
+        ('ignore = [\n"a", # ["b"]\n"*a*b*c*d*e*f", # HERE\n"c"]', "stars"),
+        ('ignore = [\n"a",\n"private\\new", # HERE\n]', "would miss"),
+        ("ignore = ['private\\data'] # HERE", "would miss"),
+        ('ignore = ["./private"] # HERE', "would miss"),
+        ('ignore = [ # HERE\n"a",\n', "not valid TOML"),
+        ('setup = """make # HERE\nverify = false\n', "not valid TOML"),
+        ('severity_threshold = "high"\nblock_on = "low" # HERE', "Raise block_on"),
+    ],
+)
+def test_a_mistake_stops_everything_and_names_its_line(text, words, newline):
+    text = '\ufeff# Ours\nreview_instructions = """\ntypo = 1\n[[rules]]\n"""\n\n' + text
+    line = text.partition("HERE")[0].count("\n") + 1
+    with pytest.raises(RepoFileError, match=rf"^\.nitless\.toml, line {line}\b") as caught:
+        Layers().resolve(text.replace("\n", newline))
+    assert words in str(caught.value)
+
+
+def test_a_repository_may_do_without_a_model():
+    assert Layers(below={"model": "large"}).resolve('model = "none"').settings.wants_no_model
 
 
 @pytest.mark.parametrize(
@@ -113,15 +147,6 @@ def test_a_file_in_another_encoding_says_so(tmp_path):
     (tmp_path / "config.toml").write_text("verify = false", encoding="utf-16")
     with pytest.raises(UsageError, match="Save it as UTF-8"):
         read_toml(tmp_path / "config.toml")
-
-
-@pytest.mark.parametrize(
-    "mistake",
-    ['block_on = "low"\nseverity_threshold = "high"', 'rules = [{name = "n", text = "t", paths = ["a\\\\"]}]'],
-)
-def test_keys_that_do_not_fit_together_do_not_lose_the_ignored_files(mistake):
-    resolved = Layers().resolve(f'ignore = ["private/"]\n{mistake}')
-    assert (resolved.settings.ignore, len(resolved.mistakes)) == (("private/",), 1)
 
 
 def test_a_variable_that_is_not_utf8_is_named():

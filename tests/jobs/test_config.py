@@ -41,10 +41,10 @@ def test_settings_layer_from_global_to_the_repositorys_own_file(load):
     assert [rules.policy.mode for rules in (api, web, other)] == ["on_request", "on_request", "on_ready"]
     assert (api.settings.model, api.settings.ignore) == ("from-variable", ("secrets/", "keys/"))
     assert api.layers.resolve('model = "small"\nmax_cost_usd = 1').settings.model == "small"
-    widened = api.layers.resolve(
-        'model = "large"\nmax_cost_usd = 50\nverify = false\nallowed_users = ["stranger"]\nmode = "auto"'
-    )
+    widened = api.layers.resolve('model = "large"\nmax_cost_usd = 50\nverify = false\nallowed_users = ["stranger"]')
     assert widened.settings == api.settings
+    with pytest.raises(UsageError, match="unknown key 'mode'"):
+        api.layers.resolve('mode = "auto"')
 
 
 def test_only_mode_auto_unlocks_approval(load):

@@ -54,6 +54,6 @@ def test_a_file_that_cannot_be_written_loses_only_its_fix(work, monkeypatch):
 
     change = work.change({}, {"a.py": "b = 1/0\n"})
     subject = Subject(repo=work.repo, change=change, settings=Settings())
-    monkeypatch.setattr("pathlib.Path.write_bytes", lambda path, data: refuse() if path.name == "a.py" else 0)
-    notes = apply_fixes(work.path, subject, [a_finding(replacement="b = 1")])
-    assert notes == ["Not fixed: a.py cannot be written: Permission denied."]
+    monkeypatch.setattr("os.fsync", refuse)
+    notes, problem = apply_fixes(work.path, subject, [a_finding(replacement="b = 1")])
+    assert (notes, "Not fixed: a.py cannot be written: Permission denied." in problem) == ([], True)

@@ -14,11 +14,12 @@ from nitless.agent.memory import Files, Journal
 from nitless.core.change import Change, Description, Revisions
 from nitless.core.ignore import Ignored, withheld
 from nitless.core.pulls import Pull, Remote
+from nitless.core.repo_file import RepoFileError
 from nitless.core.sessions import Changed, Notice, Session
 from nitless.core.settings import Settings
 from nitless.core.text import decode
 from nitless.flows.host import Host
-from nitless.flows.subject import read_repo_file
+from nitless.flows.repo_settings import BrokenSettings, settings_at
 from nitless.forges.protocols import Forge
 from nitless.git import push
 from nitless.git.bundle import BadBundle, Work, borrower, unbundle
@@ -76,8 +77,11 @@ class Mirror:
         self.remote = await self._forge.remote(journal.session.repo)
         self.base = await self._find_base(journal.session)
         self.repo = borrower(self._folder / "git", self.cache.repo, object_format(self.base.tip))
-        repo_file = await asyncio.to_thread(read_repo_file, self.repo, self.base.default_tip)
-        self.settings = self._host.layers.resolve(repo_file).settings
+        try:
+            resolved = await asyncio.to_thread(settings_at, self.repo, self.base.default_tip, self._host.layers)
+        except RepoFileError as error:
+            raise BrokenSettings(error) from error
+        self.settings = resolved.settings
         memory.branch = memory.branch or _new_branch(journal.session)
         ours = self.our_tip = await self._find_our_tip(is_new_turn)
         await self._load()

@@ -19,6 +19,7 @@ from nitless.flows.stopping import run_until_stopped
 from nitless.llm.budget import Budget
 from nitless.llm.client import ModelClient
 from nitless.llm.endpoint import choose_endpoint
+from nitless.llm.price_list import SET_PRICES
 from nitless.publish.wording import dollars
 from nitless.review.earlier import Earlier
 from nitless.review.job import silent
@@ -112,7 +113,7 @@ def _lines(preview: Preview, brief: bool) -> list[str]:
     if preview.model is None:
         price = "no model is set, so there is no price"
     elif preview.usd is None:
-        price = f"the price of {preview.model} at {preview.host} is not known; set input_price and output_price"
+        price = f"the price of {preview.model} at {preview.host} is not known; {SET_PRICES}"
     else:
         price = f"about {dollars(preview.usd)} for {preview.model} at {preview.host}"
     return [*lines, click.style(printable(f"{total}; {price}."), bold=True)]

@@ -23,7 +23,7 @@ from nitless.core.errors import NitlessError, NotFound, UsageError, describe
 from nitless.core.events import Topic
 from nitless.core.layers import declared
 from nitless.core.pulls import Diagnosis, RepoRef
-from nitless.core.repo_file import REPO_FILE
+from nitless.core.repo_file import REPO_FILE, RepoFileError
 from nitless.core.settings import Settings
 from nitless.core.text import clip, printable, squeeze
 from nitless.forges.connect import connect
@@ -90,11 +90,14 @@ async def _examine(url: str | None, config_file: Path | None) -> int:
             return await service.rules(repo) if service else config.rules(repo)
 
         layers = (await rules(repo or RepoRef("", ""))).layers if is_service else terminal_layers({})
-        resolved = layers.resolve(None if is_service or url else repo_file)
-        lines = [Line("FAIL", text) for text in resolved.mistakes] + [Line("note", text) for text in resolved.refusals]
+        try:
+            resolved = layers.resolve(None if is_service or url else repo_file)
+            settings, lines = resolved.settings, [Line("note", text) for text in resolved.refusals]
+        except RepoFileError as error:
+            settings, lines = layers.operator, [Line("FAIL", text) for text in error.mistakes]
         for line in lines + _misspelt_variables() or [Line("ok", "all are valid")]:
             failures += _show("settings", line)
-        setup = Setup(config, rules, resolved.settings, repo, is_service, http)
+        setup = Setup(config, rules, settings, repo, is_service, http)
         for name, test in _TESTS.items():
             try:
                 async for line in test(setup):

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import groupby
 from pathlib import Path
 
+from nitless.core.files import write_atomically
 from nitless.core.finding import Finding
 from nitless.core.text import split_lines
 from nitless.flows.subject import Subject
@@ -11,21 +12,23 @@ from nitless.git.local import open_clone
 from nitless.review.fixes import apply_fix, checked_fix
 
 
-def apply_fixes(folder: Path, subject: Subject, findings: Sequence[Finding]) -> list[str]:
-    """Gives a line about each fix."""
+def apply_fixes(folder: Path, subject: Subject, findings: Sequence[Finding]) -> tuple[list[str], str | None]:
+    """Gives a line about each fix, and the problem if a file could not be written."""
     fixable = sorted((f for f in findings if f.replacement is not None), key=lambda f: (f.file, -f.line))
     with open_clone(folder) as clone:
         if not clone.has_work_tree:
-            return ["No fix was applied: this repository has no work tree."]
+            return ["No fix was applied: this repository has no work tree."], None
         top = clone.top.resolve()
     reviewed = subject.repo.read(subject.change.revisions.head, (finding.file for finding in fixable))
-    notes = []
+    notes, unwritten = list[str](), []
     for path, group in groupby(fixable, key=lambda finding: finding.file):
         try:
             notes += _fix_file(top / path, reviewed.get(path, ""), list(group))
         except OSError as error:  # The review itself must not be lost.
-            notes.append(f"Not fixed: {path} cannot be written: {error.strerror}.")
-    return notes or ["No finding came with a fix to apply."]
+            unwritten.append(f"{path} cannot be written: {error.strerror}. It is unchanged.")
+    if unwritten:
+        return notes, f"Not fixed: {' '.join(unwritten)} Check the disk's free space and the permissions."
+    return notes or ["No finding came with a fix to apply."], None
 
 
 def _fix_file(file: Path, reviewed: str, findings: list[Finding]) -> list[str]:
@@ -43,7 +46,7 @@ def _fix_file(file: Path, reviewed: str, findings: list[Finding]) -> list[str]:
         else:
             notes.append(f"Not fixed: {finding.place} has changed since it was reviewed.")
     if text != before:
-        file.write_bytes(text.encode(errors="surrogateescape"))
+        write_atomically(file, text.encode(errors="surrogateescape"))
     return notes[::-1]
 
 

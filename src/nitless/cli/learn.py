@@ -44,8 +44,6 @@ def command(url: str | None, repo: Path, pulls: int, **flags: Any) -> int:
             raise UsageError("This clone has no remote named origin. Pass the repository's URL.")
         path, before = _read_repo_file(clone.top.resolve())
     resolved = terminal_layers(flags).resolve(before)
-    if resolved.mistakes:
-        raise UsageError(" ".join(resolved.mistakes))
     with show_progress() as progress:
         lessons = run_until_stopped(_learn(url, pulls, resolved.settings, progress))
     outcome = "No rule to propose."

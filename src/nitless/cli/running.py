@@ -104,13 +104,13 @@ async def _print(target: Target, layers: Layers, wishes: Wishes, progress: Calla
     async with open_subject(target, layers, wishes, progress) as (subject, host):
         from nitless.flows.review import lacks_only_a_model, review_subject
 
-        report, notes = await review_subject(subject, host), []
+        report, notes, problem = await review_subject(subject, host), list[str](), None
         if wishes.fix:
             from nitless.cli.fix import apply_fixes
 
-            notes = apply_fixes(target.repo, subject, report.findings)
+            notes, problem = apply_fixes(target.repo, subject, report.findings)
     gate = decide(report, subject.settings.fail_on, accepted=wishes.model_optional and lacks_only_a_model(report))
-    return Result(report, gate, notes=tuple(notes))
+    return Result(report, gate, problem=problem, notes=tuple(notes))
 
 
 async def _post(url: str, layers: Layers, wishes: Wishes, progress: Callable[[str], None]) -> Result:

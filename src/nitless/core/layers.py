@@ -13,6 +13,7 @@ from msgspec import Struct, inspect
 
 from nitless.core.errors import UsageError
 from nitless.core.text import clip
+from nitless.core.toml_lines import statements
 
 MAX_FILE_BYTES = 2**20
 MAX_KEY_DEPTH = 32
@@ -71,15 +72,37 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
     return f" Did you mean {nearest[0]}?" if nearest else ""
 
 
+def is_too_costly(text: str) -> bool:
+    """Whether the TOML parser must not be given this text."""
+    return len(text) > MAX_FILE_BYTES or bool(_DEEP_KEY.search(text))
+
+
 def parse_toml(text: str, source: str) -> Values:
     if len(text) > MAX_FILE_BYTES:
         raise UsageError(f"{source} is larger than 1 MB. Make it smaller.")
-    if _DEEP_KEY.search(text):
-        raise UsageError(f"{source} has a key of more than {MAX_KEY_DEPTH} parts. Remove it.")
+    if deep := _DEEP_KEY.search(text):
+        line = text.count("\n", 0, deep.start()) + 1
+        raise UsageError(f"{source}, line {line}, has a key of more than {MAX_KEY_DEPTH} parts. Remove it.")
     try:
         return tomllib.loads(text.removeprefix("\ufeff"))
     except (ValueError, RecursionError) as error:
-        raise UsageError(f"{source} is not valid TOML: {error}. Mend that line, and save it as UTF-8.") from error
+        raise UsageError(_syntax_error(text, source, error)) from error
+
+
+def _syntax_error(text: str, source: str, error: Exception) -> str:
+    what, _, place = str(error).partition(" (at ")
+    if "\0" in text:
+        return f"{source}, line 1, is not valid TOML: it looks like UTF-16. Save it as UTF-8."
+    if found := re.match(r"line (\d+)", place):
+        line = int(found[1])
+    else:  # The parser ran to the end, looking for a closing quote or bracket.
+        line = max((statement.line for statement in statements(text)), default=1)
+    advice = "Correct that line, and save the file as UTF-8."
+    if what.startswith("Cannot overwrite"):
+        what, advice = "a key is set twice", "Keep one."
+    elif re.search("Unescaped|hex value", what):
+        advice = "Write a path with /, or put the text in 'single quotes'."
+    return f"{source}, line {line}, is not valid TOML: {what}. {advice}"
 
 
 def read_toml(path: Path) -> Values:
@@ -91,33 +114,33 @@ def read_toml(path: Path) -> Values:
         raise UsageError(f"{path} cannot be read: {error.strerror}.") from error
 
 
-def check_values(kind: type[Struct], raw: Mapping[str, Any], source: str) -> tuple[Values, list[str]]:
-    """The good values, and a message for each bad one."""
+def check_values(kind: type[Struct], raw: Mapping[str, Any]) -> tuple[Values, dict[str, str]]:
+    """The good values, and a message for each bad one, by its key as written."""
     settings = declared(kind)
-    values, problems = {}, list[str]()
+    values, problems = {}, dict[str, str]()
     for key, value in raw.items():
-        name = _plain_key(key)
+        name = plain_key(key)
         if name not in settings and len(problems) >= _MAX_PROBLEMS:
             continue
         if name not in settings:
             hint = did_you_mean(name, settings) or " See the table of settings."
             if isinstance(value, dict) and value.keys() & settings.keys():
                 hint = f" Remove the [{clip(key, 60)}] line: settings sit at the top level."
-            problems.append(f"{source}: unknown key {clip(key, 60)!r}.{hint}")
+            problems[key] = f"unknown key {clip(key, 60)!r}.{hint}"
         elif name in values:
-            problems.append(f"{source}: {name} is set twice. Keep one.")
+            problems[key] = f"{name} is set twice. Keep one."
         else:
             try:
-                values[name] = convert(settings[name], value, f"{source}: {name}")
+                values[name] = convert(settings[name], value, name)
             except UsageError as error:
-                problems.append(str(error))
+                problems[key] = str(error)
     return values, problems
 
 
 def from_mapping(kind: type[Struct], raw: Mapping[str, Any], source: str) -> Values:
-    values, problems = check_values(kind, raw, source)
+    values, problems = check_values(kind, raw)
     if problems:
-        raise UsageError(" ".join(problems))
+        raise UsageError(" ".join(f"{source}: {problem}" for problem in problems.values()))
     return values
 
 
@@ -151,7 +174,7 @@ def convert(setting: Declared, value: Any, where: str) -> Any:
         raise UsageError(f"{where} cannot be {shown}. {cure}") from error
 
 
-def _plain_key(key: str) -> str:
+def plain_key(key: str) -> str:
     return key.strip().lower().replace("-", "_")
 
 
@@ -160,7 +183,7 @@ def _plain_table(item: Any, shape: inspect.Type) -> Any:
     if not (isinstance(item, dict) and isinstance(shape, inspect.StructType)):
         return item
     lists = {field.name for field in shape.fields if isinstance(field.type, inspect.VarTupleType)}
-    table = {_plain_key(key): value for key, value in item.items()}
+    table = {plain_key(key): value for key, value in item.items()}
     return {key: [value] if key in lists and isinstance(value, str) else value for key, value in table.items()}
 
 

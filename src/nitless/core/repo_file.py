@@ -1,5 +1,7 @@
 """Fit a repository's `.nitless.toml` between the operator's settings. It tunes reviews, and can widen nothing."""
 
+import re
+from collections.abc import Iterator
 from typing import Any
 
 from msgspec import Struct
@@ -7,18 +9,31 @@ from msgspec import Struct
 from nitless.core.errors import UsageError
 from nitless.core.finding import rank
 from nitless.core.ignore import matcher
-from nitless.core.layers import Values, check_values, declared, parse_toml
-from nitless.core.settings import Settings
+from nitless.core.layers import Values, check_values, declared, parse_toml, plain_key
+from nitless.core.settings import Rule, Settings
+from nitless.core.text import clip
+from nitless.core.toml_lines import Place, lines_of_keys
 
 REPO_FILE = ".nitless.toml"
 _APPROVAL_BARS = ("block_on", "severity_threshold", "min_confidence")
+_MAX_MISTAKES = 20
+_NO_MODEL = ("model", "none")
+# Valid as a pattern, but it matches nothing that was meant: `./a`, a Windows path, or bytes that were not UTF-8.
+_MISTYPED_PATTERN = re.compile(r"^!?\.\.?/|\\[^\W_]|[\x00-\x1f\ufffd]")
+
+
+class RepoFileError(UsageError):
+    """The file has mistakes. None of it is used, since the part that was lost may be `ignore` or `fail_on`."""
+
+    def __init__(self, *mistakes: str) -> None:
+        super().__init__(" ".join(mistakes))
+        self.mistakes = mistakes
 
 
 class Resolved(Struct, frozen=True):
-    """`mistakes` are keys that cannot be understood, `refusals` those that the file may not set."""
+    """`refusals` tell of keys that the file may not set."""
 
     settings: Settings
-    mistakes: tuple[str, ...] = ()
     refusals: tuple[str, ...] = ()
 
 
@@ -33,26 +48,66 @@ class Layers(Struct, frozen=True):
         return _combine(self.below, self.above)
 
     def resolve(self, repo_file: str | None) -> Resolved:
-        operator = self.operator
+        """Raises RepoFileError."""
+        operator, text = self.operator, repo_file or ""
         try:
-            values, mistakes = check_values(Settings, parse_toml(repo_file or "", REPO_FILE), REPO_FILE)
+            raw = parse_toml(text, REPO_FILE)
         except UsageError as error:
-            return Resolved(operator, (str(error),))
+            raise RepoFileError(str(error)) from error
+        values, problems = check_values(Settings, raw)
+        keys = {plain_key(key): key for key in raw if key not in problems}
+        mistakes = [_located(key, raw[key], problem) for key, problem in problems.items()]
+        if mistakes := mistakes + list(_bad_patterns(values, keys)):
+            raise _with_lines(text, mistakes)
         allowed, refusals = {}, []
         for name, value in values.items():
             if why := _refusal(name, value, operator):
                 refusals.append(f"{REPO_FILE}: {name} was ignored, because {why}.")
             else:
                 allowed[name] = value
-        settings, taken = operator, dict[str, Any]()
-        # Key by key, so that one mistake loses no other key: `ignore` above all. `block_on` must fit the rest.
-        for name, value in sorted(_unless_set(allowed, self.above).items(), key=lambda item: item[0] == "block_on"):
+        try:
+            return Resolved(_combine(self.below, self.above, _unless_set(allowed, self.above)), tuple(refusals))
+        except UsageError as error:  # All that is left to go wrong is that these two do not fit.
+            key = keys.get("block_on") or keys.get("severity_threshold", "")
+            raise _with_lines(text, [((key,), str(error))]) from error
+
+
+def _located(key: str, value: Any, problem: str) -> tuple[Place, str]:
+    """In TOML, a key below `[[rules]]` belongs to that rule."""
+    tables = value if plain_key(key) == "rules" and isinstance(value, list) else []
+    for index, table in enumerate(tables):
+        for field in table if isinstance(table, dict) else ():
+            if plain_key(field) in declared(Settings):
+                return (key, index, field), f"{field} is below [[rules]]. Move it above the first [[rules]]."
+            if plain_key(field) not in declared(Rule):
+                return (key, index, field), f"unknown key {clip(field, 60)!r}. A rule has name, text and paths."
+    item = re.search(r"\[(\d+)\][.\w\[\]]*$", problem)  # As in "… at rules[1].paths."
+    return (key, int(item[1])) if item else (key,), problem
+
+
+def _bad_patterns(values: Values, keys: dict[str, str]) -> Iterator[tuple[Place, str]]:
+    lists: dict[Place, tuple[str, ...]] = {(keys["ignore"],): values["ignore"]} if "ignore" in values else {}
+    lists |= {(keys["rules"], index, "paths"): rule.paths for index, rule in enumerate(values.get("rules", ()))}
+    for place, patterns in lists.items():
+        for index, pattern in enumerate(patterns):
             try:
-                settings = _combine(self.below, self.above, taken | {name: value})
-                taken[name] = value
+                matcher([pattern])
             except UsageError as error:
-                mistakes.append(f"{REPO_FILE}: {name}: {error}")
-        return Resolved(settings, tuple(mistakes), tuple(refusals))
+                yield (*place, index), str(error)
+                continue
+            if _MISTYPED_PATTERN.search(pattern):
+                advice = "Write it as in .gitignore, in UTF-8, with / between folders and no ./ in front."
+                yield (*place, index), f"the pattern {clip(pattern, 60)!r} would miss its files. {advice}"
+
+
+def _with_lines(text: str, mistakes: list[tuple[Place, str]]) -> RepoFileError:
+    lines = lines_of_keys(text)
+
+    def line_of(place: Place) -> int:
+        return lines.get(place) or line_of(place[:-1]) if place else 1
+
+    found = sorted((line_of(place), message) for place, message in mistakes)[:_MAX_MISTAKES]
+    return RepoFileError(*(f"{REPO_FILE}, line {line}: {message}" for line, message in found))
 
 
 def _refusal(name: str, value: Any, operator: Settings) -> str | None:
@@ -65,7 +120,7 @@ def _refusal(name: str, value: Any, operator: Settings) -> str | None:
         return "the operator locked it"
     if reach == "lower" and current is not None and value > current:
         return f"a repository may only lower it from {current}"
-    if reach == "pick" and value not in (operator.model, *operator.allowed_models):
+    if reach == "pick" and value not in (operator.model, *operator.allowed_models) and (name, value) != _NO_MODEL:
         return "it is not among the operator's allowed_models"
     if operator.auto_approve and name in _APPROVAL_BARS and rank(value) > rank(current):
         return "it would make approval easier"

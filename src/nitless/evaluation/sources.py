@@ -12,7 +12,7 @@ from nitless.core.pulls import Remote, RepoRef
 from nitless.core.repo_file import Layers
 from nitless.core.settings import Settings
 from nitless.evaluation.cases import Case
-from nitless.flows.subject import read_repo_file
+from nitless.flows.repo_settings import settings_at
 from nitless.git.cache import CachedRepo
 from nitless.git.local import Clone, open_clone
 from nitless.git.repo import Repo
@@ -50,10 +50,7 @@ class Sources:
 
     def settings(self, repo: Repo, commit: str) -> Settings:
         """With no fallback model, whose work would be put down to the model that is measured."""
-        resolved = self._layers.resolve(read_repo_file(repo, commit))
-        if resolved.mistakes:
-            raise UsageError(" ".join(resolved.mistakes))
-        return structs.replace(resolved.settings, fallback_model=None)
+        return structs.replace(settings_at(repo, commit, self._layers).settings, fallback_model=None)
 
     def locate(self, case: Case) -> Located:
         located = self._in_a_clone(case) or self._fetched(case)

@@ -15,6 +15,7 @@ from nitless.core.history import History
 from nitless.core.pulls import CheckOutcome, Pull
 from nitless.core.report import Report, Usage
 from nitless.flows.host import Host
+from nitless.flows.repo_settings import BrokenSettings
 from nitless.flows.review import review_subject, runs_code
 from nitless.flows.siblings import sibling_failure
 from nitless.flows.subject import Subject, read_subject
@@ -109,7 +110,7 @@ class PullReview:
         """Writes nothing to the forge. Save the result before delivering it, and a crash never pays twice."""
         try:
             subject = await self.subject(record.history)
-        except GitError as error:
+        except (GitError, BrokenSettings) as error:
             report = replace(record.history.standing("failed", str(error)), head=self._pull.head)
             return Outcome(
                 report=replace(report, verdict=verdict(report, self._operator, may_approve=False)), record=record

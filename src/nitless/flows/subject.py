@@ -10,9 +10,10 @@ from nitless.core.change import Change, Description, FileOutcome, Revisions
 from nitless.core.errors import UsageError
 from nitless.core.history import History
 from nitless.core.ignore import Ignored
-from nitless.core.repo_file import REPO_FILE, Layers
+from nitless.core.repo_file import REPO_FILE, Layers, RepoFileError
 from nitless.core.settings import Settings
 from nitless.core.text import decode
+from nitless.flows.repo_settings import BrokenSettings, problems_at, settings_at, settings_for_repair
 from nitless.git.classes import is_binary_name
 from nitless.git.content import IN_LFS
 from nitless.git.diff import read_change
@@ -38,11 +39,16 @@ class Subject(Struct, frozen=True, kw_only=True):
 def read_subject(
     repo: Repo, revisions: Revisions, description: Description, layers: Layers, config: str, *, strict: bool = False
 ) -> Subject:
-    """Settings come from the commit `config`. A mistake there stops the review only if `strict`."""
-    resolved = layers.resolve(read_repo_file(repo, config))
-    if strict and resolved.mistakes:
-        raise UsageError(" ".join(resolved.mistakes))
-    settings = resolved.settings
+    """Settings come from the commit `config`. If `strict`, they are the user's own, so a mistake is bad usage."""
+    try:
+        resolved = settings_at(repo, config, layers)
+        settings, notices = resolved.settings, list(resolved.refusals)
+    except RepoFileError as error:
+        if strict:
+            raise
+        if not (repair := settings_for_repair(repo, revisions, config, layers)):
+            raise BrokenSettings(error) from error
+        settings, notices = repair[0], [repair[1]]
     change = read_change(
         repo,
         revisions,
@@ -51,16 +57,9 @@ def read_subject(
         evidence=revisions.base if strict else config,  # A work tree's own edits declare nothing.
         max_lines=settings.max_diff_lines,
     )
-    notices = [*resolved.mistakes, *resolved.refusals]
     if not strict and any(file.path == REPO_FILE for file in change.files):
-        edited = layers.resolve(read_repo_file(repo, revisions.head))
-        notices += (f"Once this change is merged: {problem}" for problem in (*edited.mistakes, *edited.refusals))
+        notices += (f"Once this change is merged: {problem}" for problem in problems_at(repo, revisions.head, layers))
     return Subject(repo=repo, change=change, settings=settings, notices=tuple(notices))
-
-
-def read_repo_file(repo: Repo, commit: str) -> str | None:
-    found = repo.read_through_links(commit, [REPO_FILE])
-    return found[REPO_FILE][1] if found else None
 
 
 def local_subject(clone: Clone, layers: Layers, base: str | None, head: str | None, *, staged: bool = False) -> Subject:

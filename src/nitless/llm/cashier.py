@@ -21,7 +21,7 @@ DENSITY = 4 / 3
 NO_LIMIT = 10_000_000
 
 _LEARNING_MARGIN = 1.6  # One bill tells only the sum. Output may cost eight times the input, where we guess five.
-_DEAREST_INPUT = 160  # USD per million tokens. No model costs as much.
+_DEAREST_INPUT, _DEAREST_OUTPUT = 160, 1000  # USD per million tokens. No model costs as much.
 _ENCODED = re.compile(rb"[A-Za-z0-9+/]{40,}")  # Such as base64 or a hash.
 _CONSONANTS = rb"[b-df-hj-np-tv-xz]{0,2}"
 _PIECE = re.compile(
@@ -144,7 +144,8 @@ class Cashier:
             return
         for_tokens = expected - worst.fee
         factor = (usd - worst.fee) / for_tokens if for_tokens > ROUNDING else None
-        if factor and factor * worst.tiers[0].input < _DEAREST_INPUT:
+        rates = worst.tiers[0]
+        if factor and factor * rates.input < _DEAREST_INPUT and factor * rates.output < _DEAREST_OUTPUT:
             self._worst = worst.raised(factor * _LEARNING_MARGIN)
         else:  # No rate can explain this bill.
             self._worst = structs.replace(worst, fee=usd - for_tokens)

@@ -255,7 +255,7 @@ def test_a_closed_session_keeps_its_work_and_a_mention_takes_it_up(github, work,
 
 
 def test_a_session_cannot_pass_its_budget_and_its_work_can_still_be_proposed(github, work, agent, serve, model):
-    service = serve(github, session_budget_usd=0.25, input_price=1, output_price=1)
+    service = serve(github, session_budget_usd=0.25, input_price=0, output_price=1)
     model.cost, agent.otherwise = 0.1, shell("date +%N >> NOTES")
     repo = service.watch(project(github, work))
     issue = repo.open_issue()
