@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from nitless.core.pulls import RepoRef
 from nitless.core.report import Attempt
+from nitless.core.secrets import redacted_json
 from nitless.core.settings import Settings
 from nitless.flows.host import Host
 from nitless.jobs import metrics
@@ -169,7 +170,7 @@ class _Saving:
             """One that is refused was paid for as well."""
             if not any(reply is earlier for earlier in paid):
                 replies.append(reply)
-                self._meter.keep(name, msgspec.json.encode(replies))
+                self._meter.keep(name, redacted_json(replies, keep={"reasoning", "calls"}))
             return accept(reply)
 
         try:
