@@ -33,6 +33,14 @@ def push(pr, files):
     pr.push()
 
 
+def advance_main(pr, files):
+    work = pr.repo.work
+    work.git("switch", "--quiet", "main")
+    work.commit(files)
+    pr.repo.push()
+    work.git("switch", "--quiet", "topic")
+
+
 def status(pr):
     [comment] = [each for each in pr.comments() if ":status:" in each.body[:40] and each.author == pr.site.bot]
     return visible_text(comment.body)

@@ -13,6 +13,7 @@ from tests.flows.story import (
     MEAN,
     SAFE_LAST,
     SAFE_MEAN,
+    advance_main,
     counts,
     open_pull,
     ours,
@@ -23,14 +24,6 @@ from tests.flows.story import (
 )
 
 REWORDED = [DIVISION | {"title": "An empty list crashes"}, INDEX | {"title": "Off by one"}]
-
-
-def advance_main(pr, files):
-    work = pr.repo.work
-    work.git("switch", "--quiet", "main")
-    work.commit(files)
-    pr.repo.push()
-    work.git("switch", "--quiet", "topic")
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """Carry earlier reviews over to a new head: where their findings are now, and what the author has changed since."""
 
 import hashlib
+import re
 from collections.abc import Collection
 
 from msgspec import Struct
@@ -14,26 +15,39 @@ from nitless.core.ignore import Ignored
 from nitless.git.diff import read_change
 from nitless.git.replay import replay
 from nitless.review.code import Code
+from nitless.review.dependencies import lines_around
 from nitless.review.job import Job
+from nitless.review.quotes import bare
 
-_NEAR_LINES = 5
-_LONGEST_SCOPE = 300
+_COMMENT = re.compile(r"(?:^|\s)(?:#|//|--) .*|/\*.*?\*/", re.MULTILINE)
 _MAX_FILES_SEARCHED = 200
 
 
 class Earlier(Struct, frozen=True):
     """`push` is what the author changed since the last complete review, or None if everything must be read.
 
-    `gone` names the findings whose quoted code is no longer there.
+    The sets hold fingerprints. `gone`: the quoted code is no longer there. `repaired`: a structural finding is proven
+    fixed. `affected`: its code has changed, or a file that it depends on. `asked`: the model is to judge it again.
     """
 
     posted: tuple[Posted, ...] = ()
     gone: frozenset[str] = frozenset()
     push: Change | None = None
+    repaired: frozenset[str] = frozenset()
+    affected: frozenset[str] = frozenset()
+    asked: frozenset[str] = frozenset()
+    target_blobs: tuple[str, ...] = ()  # As in `Reviewed`.
 
     @property
     def pushed(self) -> tuple[FileDiff, ...] | None:
         return tuple(file for file in self.push.files if file.hunks) if self.push else None
+
+    @property
+    def is_recheck_owed(self) -> bool:
+        """No model could be asked about a finding that may be fixed, so the next review must not take it as read."""
+        return any(
+            p.finding.source == "model" and p.finding.fingerprint in self.affected - self.asked for p in self.posted
+        )
 
     def focus(self, change: Change) -> Collection[str] | None:
         """The files to read again. An edit that was taken back may have held up any of the others."""
@@ -42,19 +56,34 @@ class Earlier(Struct, frozen=True):
         paths = {file.path for file in self.pushed}
         return paths if paths <= {file.path for file in change.files if file.hunks} else None
 
-    def is_rewritten(self, finding: Finding) -> bool:
-        """Whether the finding's own code is gone, or the push changed one of its lines."""
+    def is_rewritten(self, finding: Finding, code: Code) -> bool:
+        """Whether the finding's own code is gone, or the push changed more of it than spacing and comments."""
+        if finding.fingerprint in self.gone:
+            return True
         added = (line.new for file in self.pushed or () if file.path == finding.file for line in file.changed_lines())
-        return finding.fingerprint in self.gone or any(n and finding.line <= n <= finding.end_line for n in added)
+        if finding.side == "old" or not any(n and finding.line <= n <= finding.end_line for n in added):
+            return False
+        lines = code.lines(finding.file).lines
+        now = "\n".join(lines[number] for number in range(finding.line, finding.end_line + 1))
+        return bare(_COMMENT.sub("", now)) != bare(_COMMENT.sub("", finding.quote))
+
+    def is_taken_back(self, finding: Finding, code: Code) -> bool:
+        """Whether the change no longer holds the edit that a model's finding was about."""
+        origin = code.current_path(finding.cause.file) if finding.cause else finding.file
+        if finding.source != "model" or any(file.path in (origin, finding.file) for file in code.change.left_out):
+            return False
+        if finding.fingerprint in self.gone and not code.text(finding.file):  # Deleted.
+            return True
+        if origin in code.diffs:
+            return False
+        was_pushed = any(file.path == origin for file in self.pushed or ())
+        return bool(finding.cause) or was_pushed or finding.fingerprint in self.gone or not code.change.files
 
     def is_edited(self, finding: Finding, code: Code) -> bool:
         """Whether the push changed the finding's lines or the definition around them."""
-        first, last = finding.line - _NEAR_LINES, finding.end_line + _NEAR_LINES
-        around = code.enclosing(finding.file, finding.line) if finding.side == "new" else None
-        if around and 0 < around.end - around.start < _LONGEST_SCOPE:
-            first, last = min(around.start, finding.line), max(around.end, finding.end_line) + 1
+        first, last = lines_around(finding, code)
         return any(
-            finding.side == "old" or first <= place <= last
+            finding.side == "old" or first <= place <= last + 1
             for file in self.pushed or ()
             if file.path == finding.file
             for place, _ in file.edits()
@@ -111,5 +140,10 @@ def _follow(finding: Finding, code: Code) -> Finding | None:
         paths = [file.path for file in code.change.files if file.status != "modified"][:_MAX_FILES_SEARCHED]
     for path in paths:
         if span := code.lines(path, finding.side).find(finding.quote, finding.line):
-            return replace(finding, file=path, line=span[0], end_line=span[1])
+            is_restored = finding.side == "old" and not _is_deleted(code.diffs.get(path), span)
+            return None if is_restored else replace(finding, file=path, line=span[0], end_line=span[1])
     return None
+
+
+def _is_deleted(file: FileDiff | None, span: tuple[int, int]) -> bool:
+    return bool(file and any(line.old and span[0] <= line.old <= span[1] for line in file.changed_lines()))

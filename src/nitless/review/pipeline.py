@@ -13,10 +13,12 @@ from nitless.core.text import count
 from nitless.review.code import Code
 from nitless.review.coverage import Coverage, coverage_of
 from nitless.review.earlier import Earlier, patch_id, recall
+from nitless.review.intake import serious_drops
 from nitless.review.job import Job
 from nitless.review.model_engine import ModelEngine
 from nitless.review.planning import Plan, plan
 from nitless.review.reading import Reading
+from nitless.review.recheck import recheck
 from nitless.review.second_look import second_look
 from nitless.review.sifting import Sifted, capped, sift
 from nitless.review.verdict import check_finding, is_broken
@@ -39,6 +41,7 @@ async def review(job: Job, engine: Engine | None = None) -> Report:
     earlier = await asyncio.to_thread(recall, job, code)
     focus = earlier.focus(job.change)
     planned = await asyncio.to_thread(plan, job, earlier, () if obstacle else focus)
+    earlier, planned = await asyncio.to_thread(recheck, job, code, earlier, planned, has_model=not obstacle)
 
     if obstacle or not job.model or not planned.context.parts:
         reading = Reading(context=planned.context)
@@ -78,9 +81,13 @@ def _report(job: Job, earlier: Earlier, reading: Reading, coverage: Coverage, si
     reasons = Counter(entry.reason for entry in dropped)
     log.info("Dropped %s: %s", count(len(dropped), "finding"), dict(reasons))
     is_same_patch = earlier.pushed == ()
-    notices = [*reading.context.limits, *sifted.unverified]
-    if is_same_patch:
+    serious = serious_drops(dropped)
+    notices = [*serious, *reading.context.limits, *sifted.unverified]
+    if is_same_patch and not earlier.asked:
         notices.append("The patch is the same as at the last review, so no model was asked.")
+    if sifted.unanswered:
+        said = f"The model did not say whether this fixes {count(sifted.unanswered, 'earlier finding')}."
+        notices.append(f"{said} A finding stays open until it is seen to be fixed, or a writer dismisses it.")
     if malformed := reasons["malformed"]:
         notices.append(f"{count(malformed, 'finding')} from the model did not fit the schema and went unreported.")
     return Report(
@@ -88,7 +95,7 @@ def _report(job: Job, earlier: Earlier, reading: Reading, coverage: Coverage, si
         summary=reading.summary or (last.summary if last else ""),
         write_up=reading.write_up,
         unverified=bool(sifted.unverified),
-        unsure=bool(malformed or reasons["min_confidence"] or (is_same_patch and last and last.unsure)),
+        unsure=bool(serious or malformed or reasons["min_confidence"] or (is_same_patch and last and last.unsure)),
         findings=(*map(check_finding, filter(is_broken, job.checks)), *sifted.new),
         still_open=tuple(sifted.still_open),
         fixed=tuple(sifted.fixed),
@@ -96,7 +103,8 @@ def _report(job: Job, earlier: Earlier, reading: Reading, coverage: Coverage, si
         dropped=dropped,
         files=coverage.files,
         checks=tuple(job.checks),
-        patch=None if coverage.gaps else patch_id(job.change),
+        patch=None if coverage.gaps or serious or earlier.is_recheck_owed else patch_id(job.change),
+        target_blobs=earlier.target_blobs,
         notices=tuple(dict.fromkeys(notices)),
         touched=reading.context.touched,
         context=tuple(reading.sent),

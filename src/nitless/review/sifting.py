@@ -18,6 +18,8 @@ from nitless.review.placing import identify, with_cause
 from nitless.review.reading import Reading
 from nitless.review.sameness import match, merge
 
+_UNUSABLE = ("malformed", "quote_not_found")
+
 
 class Sifted(Struct, kw_only=True):
     new: list[Finding] = []
@@ -25,11 +27,12 @@ class Sifted(Struct, kw_only=True):
     still_open: list[Finding] = []
     fixed: list[Finding] = []
     dropped: list[Dropped] = []
+    unanswered: int = 0  # Open findings whose code changed, and which the model passed over.
     unverified: list[str] = []  # Why the second look left findings unverified.
 
 
 def sift(reading: Reading, earlier: Earlier, code: Code, settings: Settings, settles: Collection[Source]) -> Sifted:
-    """`new` comes most severe first. `settles` names the sources whose silence about a finding means a fix."""
+    """`new` comes most severe first. `settles` names the sources whose findings this review may close."""
     candidates, merged = merge([*(identify(f, code) for f in reading.context.findings), *reading.findings])
     sifted = Sifted(dropped=[drop(finding, "duplicate") for finding in merged])
     repeats = _repeats(candidates, earlier)
@@ -51,15 +54,16 @@ def sift(reading: Reading, earlier: Earlier, code: Code, settings: Settings, set
         finding = posted.finding
         if not posted.trusted or finding.fingerprint in found_again:
             continue
-        # People resolve a thread as they push its fix. That must not hide the bug if it comes back.
-        was_mended = posted.only_resolved and earlier.is_rewritten(finding)
         is_open = posted.state == "open"
-        if (is_open or was_mended) and finding.source in settles and _is_fixed(finding, reading, earlier, code):
+        if (
+            (is_open or posted.only_resolved)
+            and finding.source in settles
+            and _is_fixed(posted, reading, earlier, code)
+        ):
             sifted.fixed.append(finding)
-        elif is_open and posted.shown:
-            sifted.still_open.append(finding)
         elif is_open:
-            sifted.withheld.append(finding)
+            (sifted.still_open if posted.shown else sifted.withheld).append(finding)
+            sifted.unanswered += "model" in settles and finding.fingerprint in earlier.asked & earlier.affected
     return sifted
 
 
@@ -79,7 +83,8 @@ def capped(sifted: Sifted, earlier: Earlier, cap: int | None, settles: Collectio
 
 def _repeats(candidates: Sequence[Finding], earlier: Earlier) -> dict[int, Posted]:
     by_fingerprint = {posted.finding.fingerprint: posted for posted in earlier.posted}
-    pairs = match(candidates, [posted.finding for posted in by_fingerprint.values()])
+    dismissed = {name for name, posted in by_fingerprint.items() if posted.state == "dismissed"}
+    pairs = match(candidates, [posted.finding for posted in by_fingerprint.values()], dismissed)
     return {index: by_fingerprint[finding.fingerprint] for index, finding in pairs.items()}
 
 
@@ -102,28 +107,23 @@ def _why_unsaid(
     return None if with_cause(finding, earlier.pushed, code).cause else "untouched_code"
 
 
-def _is_fixed(finding: Finding, reading: Reading, earlier: Earlier, code: Code) -> bool:
-    """Silence is a fix only if the code in question was read again."""
-    if finding.source == "structure":
-        return not reading.context.limits or finding.fingerprint in earlier.gone
-    if finding.fingerprint in reading.upheld:
+def _is_fixed(posted: Posted, reading: Reading, earlier: Earlier, code: Code) -> bool:
+    """Only evidence closes a finding. That nothing reported it again is none."""
+    finding, name = posted.finding, posted.finding.fingerprint
+    if name in earlier.repaired or earlier.is_taken_back(finding, code):
+        return True
+    if name in reading.upheld or any(file.path == finding.file for file in code.change.left_out):
         return False
-    if any(file.path == finding.file for file in code.change.left_out):
+    if finding.source == "secret":  # Its scan reads every added line, and has no doubts.
+        return True
+    if posted.only_resolved and name in earlier.affected:
+        return True  # People resolve a thread as they push its fix. As a dismissal, that would hide a relapse.
+    if name not in earlier.asked or finding.file not in reading.seen:
         return False
-    is_garbled = any(entry.reason == "malformed" and entry.file in ("", finding.file) for entry in reading.dropped)
-    if is_garbled and finding.fingerprint not in reading.fixed:  # The model may have tried to report it again.
-        return False
-    origin = finding.cause.file if finding.cause else finding.file
-    is_origin_pushed = earlier.pushed is None or any(file.path == origin for file in earlier.pushed)
-    if finding.file not in reading.seen:
-        is_gone = finding.fingerprint in earlier.gone and finding.file not in code.diffs
-        return is_gone or (is_origin_pushed and origin not in code.diffs)  # Deleted, or taken back.
-    return (
-        earlier.pushed is None
-        or finding.fingerprint in reading.fixed | earlier.gone
-        or (is_origin_pushed and origin != finding.file)
-        or earlier.is_edited(finding, code)
-    )
+    if name in reading.fixed:
+        return True
+    may_be_repeated = any(each.reason in _UNUSABLE and each.file in ("", finding.file) for each in reading.dropped)
+    return finding.source == "model" and earlier.is_rewritten(finding, code) and not may_be_repeated
 
 
 def _with_own_fingerprints(findings: list[Finding], earlier: Earlier) -> list[Finding]:

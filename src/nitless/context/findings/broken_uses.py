@@ -26,7 +26,7 @@ _MAX_SUSPECTS = 200  # For one name.
 
 def broken_uses(code: Code, change: Change, trace: Trace, suspects: Sequence[Suspect]) -> Iterator[Finding]:
     """One finding for each changed definition, with all of its sites."""
-    judge = _Judge(code, change, trace)
+    judge = Judge(code, change, trace)
     groups: dict[Symbol, list[Suspect]] = {}
     for suspect in suspects:
         use = suspect.use
@@ -41,7 +41,7 @@ def broken_uses(code: Code, change: Change, trace: Trace, suspects: Sequence[Sus
             yield _finding(code, sorted(sure, key=lambda s: (s.use.role == "import", s.use.path, s.use.line)))
 
 
-class _Judge:
+class Judge:
     """A use is certainly broken if it means the changed definition, and there is no doubt of any other kind."""
 
     def __init__(self, code: Code, change: Change, trace: Trace) -> None:
@@ -49,14 +49,14 @@ class _Judge:
         self._doubts = Doubts(code, change, trace, self._ancestry)
 
     def is_certain(self, symbol: Symbol, use: Reference) -> bool:
-        link = None if self._code.is_late() else self._link(symbol, use)
+        link = None if self._code.is_late() else self.link(symbol, use)
         if link is None or self._doubts.about(symbol, use, is_inferred=link == "inferred"):
             return False
         return not self._code.is_late()  # A check that was cut short proves nothing.
 
-    def _link(self, symbol: Symbol, use: Reference) -> Literal["stated", "inferred"] | None:
+    def link(self, symbol: Symbol, use: Reference) -> Literal["stated", "inferred"] | None:
         """How we know that the use means the symbol. An inferred link holds only if the name has no other meaning."""
-        code, answer = self._code, self._reaches(symbol, use)
+        code, answer = self._code, self.reaches(symbol, use)
         if answer:
             return "stated"
         if is_imported_extension(code, symbol, use):
@@ -69,7 +69,7 @@ class _Judge:
             return "inferred"
         return None
 
-    def _reaches(self, symbol: Symbol, use: Reference) -> bool | None:
+    def reaches(self, symbol: Symbol, use: Reference) -> bool | None:
         if use.role == "import" and symbol.language.scope == "package":
             home = ".".join((symbol.namespace, *symbol.definition.qualified.split(".")[:-1]))
             return any((found.module, found.name) == (home, symbol.term) for found in self._code.imports(use.path))
@@ -83,10 +83,14 @@ class _Judge:
         return is_own and is_method and is_distinctive(symbol.term) and self._ancestry.descends(symbol, use)
 
 
+def shown_name(symbol: Symbol) -> str:
+    owner = "" if symbol.definition.is_constructor else symbol.definition.owner
+    return f"{owner}.{symbol.term}".lstrip(".")
+
+
 def _finding(code: Code, group: Sequence[Suspect]) -> Finding:
     symbol, first = group[0].symbol, group[0]
-    owner = "" if symbol.definition.is_constructor else symbol.definition.owner
-    name, home = f"{owner}.{symbol.term}".lstrip("."), posixpath.basename(symbol.path)
+    name, home = shown_name(symbol), posixpath.basename(symbol.path)
     is_compiled = not symbol.language.dynamic or first.use.path.endswith(("ts", "tsx"))
     outcome = "so it no longer compiles" if is_compiled else "so it fails when it runs"
     if symbol.how == "renamed":

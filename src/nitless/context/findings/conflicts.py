@@ -10,6 +10,7 @@ from nitless.context.tracing.code import Code
 from nitless.core.change import Change, FileDiff
 from nitless.core.finding import Finding, Site
 
+CONFLICT_TITLE = "A merge conflict was left in the file"
 _HOLDS_EXAMPLES = re.compile(r"\.(?:patch|diff|snap|golden|out|t|test|expected)$|conflict|merge", re.IGNORECASE)
 _FENCE = re.compile(r"\s*(?:```|~~~|-{4}$)")
 
@@ -21,7 +22,7 @@ def conflict_markers(code: Code, change: Change) -> Iterator[Finding]:
         if sites := [Site(file.path, line) for line in starts if not _is_quoted(code, file.path, line)]:
             scenario = "The file still holds both sides of a merge, between `<<<<<<<` and `>>>>>>>`."
             fix = "Resolve the conflict and delete the markers."
-            yield structural(code, "A merge conflict was left in the file", scenario, fix, sites, None)
+            yield structural(code, CONFLICT_TITLE, scenario, fix, sites, None)
 
 
 def _conflicts(file: FileDiff) -> Iterator[int]:

@@ -15,6 +15,7 @@ from nitless.context.tracing.trace import Trace, has_left
 from nitless.core.change import Change, FileDiff
 from nitless.core.finding import Finding, Site
 
+LOST_TITLE = "is gone but is still imported"
 _MAX_FILES_GONE = 200
 _MAX_IMPORTERS = 200
 
@@ -29,17 +30,17 @@ def lost_imports(code: Code, change: Change, trace: Trace) -> Iterator[Finding]:
             Site(path, found.line)
             for path in sorted(paths)
             for found in code.imports(path)
-            if _wants(code, path, found, file.old_path) and _is_live(code, path, found)
+            if wants(code, path, found, file.old_path) and _is_live(code, path, found)
         ]
         if sites and trace.added.isdisjoint((s.file, s.line) for s in sites) and not _is_replaced(code, change, file):
             what = f"moves it to `{file.path}`" if file.status == "renamed" else "deletes it"
             scenario = f"This line imports `{file.old_path}`, but the change {what}, so the import fails."
             cause = next((Site(file.path, line.old, "old") for line in file.changed_lines() if line.old), None)
-            title = f"`{name}` is gone but is still imported"
+            title = f"`{name}` {LOST_TITLE}"
             yield structural(code, title, scenario, "Update or remove the import.", sites, cause)
 
 
-def _wants(code: Code, importer: str, found: Import, target: str) -> bool:
+def wants(code: Code, importer: str, found: Import, target: str) -> bool:
     family, files = family_of(target), code.snapshot.blobs
     if family == "c":
         return posixpath.normpath(posixpath.join(posixpath.dirname(importer), found.module)) == target

@@ -31,9 +31,7 @@ class Namesakes:
 
     def against(self, symbol: Symbol, use: Reference, *, anywhere: bool) -> str | None:
         """Why another definition may serve this use. With `anywhere`, scope rules none out."""
-        if symbol not in self._definitions:
-            self._definitions[symbol] = self._find(symbol)
-        namesakes = self._definitions[symbol]
+        namesakes = self._of(symbol)
         if namesakes is None:
             return "some code with the name could not be parsed"
         for path, other in namesakes:
@@ -47,6 +45,24 @@ class Namesakes:
             if any(assigns.search(_NAMES_ONLY.sub("", hit.text)) for hit in self._trace.code_hits(symbol)):
                 return "it may be assigned"
         return None
+
+    def serve(self, symbol: Symbol, use: Reference) -> bool:
+        """Whether another definition does serve this use, as after a function has moved within its package."""
+        owner = "" if symbol.definition.is_constructor else symbol.definition.owner
+        owners = {owner, *(self._ancestry.ancestors(symbol) or ())} if owner else {symbol.definition.owner, ""}
+        return any(
+            other.owner in owners
+            and (symbol.is_gone or other.signature)
+            and (other.has_body or symbol.language.family != "c")
+            and _could_serve(symbol, path, other, use)
+            and self._in_scope(symbol, path, other, use)
+            for path, other in self._of(symbol) or ()
+        )
+
+    def _of(self, symbol: Symbol) -> list[_Namesake] | None:
+        if symbol not in self._definitions:
+            self._definitions[symbol] = self._find(symbol)
+        return self._definitions[symbol]
 
     def _find(self, symbol: Symbol) -> list[_Namesake] | None:
         """Each other definition of the name with its file, or None if we cannot be sure to have them all."""

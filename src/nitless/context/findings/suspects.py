@@ -57,12 +57,15 @@ def _users(trace: Trace, symbol: Symbol) -> dict[str, list[Hit]]:
     return dict(islice(by_path.items(), _MAX_FILES))
 
 
-def _suspects_in(code: Code, symbol: Symbol, path: str) -> Iterator[Suspect]:
+def uses_of(code: Code, symbol: Symbol, path: str) -> Iterator[Reference]:
+    """Wherever a file spells the symbol's name, or one that it imports it under."""
     aliases = {found.local for found in code.imports(path) if found.name == symbol.term}
     for name in sorted({symbol.term, *aliases}):
-        for use in code.references(path, name):
-            if fault := _fault(symbol, use):
-                yield Suspect(symbol, use, fault)
+        yield from code.references(path, name)
+
+
+def _suspects_in(code: Code, symbol: Symbol, path: str) -> Iterator[Suspect]:
+    return (Suspect(symbol, use, fault) for use in uses_of(code, symbol, path) if (fault := _fault(symbol, use)))
 
 
 def _may_mean(code: Code, symbol: Symbol, hit: Hit, *, is_far: bool) -> bool:
@@ -105,19 +108,21 @@ def _fault(symbol: Symbol, use: Reference) -> str | None:
 
 
 def _call_fault(symbol: Symbol, use: Reference) -> str | None:
-    language, call, definition = language_of(use.path), use.call, symbol.definition
-    if call is None or language is None or language.checks == "neither":
+    language = language_of(use.path)
+    if use.call is None or language is None or language.checks == "neither":
         return None
-    is_through_type = use.qualifier.rpartition(".")[2] in (definition.owner, "Self") and not definition.is_constructor
-
-    def misfit(overload: Definition) -> str | None:
-        assert overload.signature
-        passes_self = is_through_type and overload.signature.receiver and "@classmethod" not in overload.header
-        given = replace(call, positional=call.positional - 1) if passes_self else call  # As in `Type.method(self)`.
-        return overload.signature.misfit(given, extra_is_fine=language.checks == "too few")
-
-    if all(map(misfit, symbol.new)) and not all(map(misfit, symbol.old)):
-        return misfit(symbol.new[0])
-    if use.results and use.results == definition.results != symbol.new[0].results:
+    if all(misfit(symbol, use, now) for now in symbol.new) and not all(misfit(symbol, use, was) for was in symbol.old):
+        return misfit(symbol, use, symbol.new[0])
+    if use.results and use.results == symbol.definition.results != symbol.new[0].results:
         return f"expects {count(use.results, 'result')} where it returns {symbol.new[0].results}"
     return None
+
+
+def misfit(symbol: Symbol, use: Reference, overload: Definition) -> str | None:
+    """How a call's arguments fail to fit one of the symbol's definitions."""
+    language, call, definition = language_of(use.path), use.call, symbol.definition
+    assert language and call and overload.signature
+    is_through_type = use.qualifier.rpartition(".")[2] in (definition.owner, "Self") and not definition.is_constructor
+    passes_self = is_through_type and overload.signature.receiver and "@classmethod" not in overload.header
+    given = replace(call, positional=call.positional - 1) if passes_self else call  # As in `Type.method(self)`.
+    return overload.signature.misfit(given, extra_is_fine=language.checks == "too few")

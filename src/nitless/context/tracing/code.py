@@ -56,13 +56,13 @@ class Code:
         self._hits: dict[tuple[str, object], list[Hit]] = {}
         self._may_read, self._may_parse = _MAX_READ_CHARS, _MAX_PARSED_CHARS
         self._seconds: float = SEARCH_SECONDS
-        self._was_cut = False
+        self.was_cut = False
         self._deadline = time.monotonic() + _WORK_SECONDS
 
     def is_late(self) -> bool:
         """Whether the time for close looks is over. The limits then say so."""
         is_late = time.monotonic() > self._deadline
-        self._was_cut |= is_late
+        self.was_cut |= is_late
         return is_late
 
     def search(
@@ -81,7 +81,7 @@ class Code:
         for path in dict.fromkeys(paths):
             if path not in self._texts and (size := self.snapshot.sizes.get(path)) is not None:
                 if size > self._may_read:
-                    self._was_cut = True
+                    self.was_cut = True
                     continue
                 self._may_read -= size
                 wanted.append(path)
@@ -152,7 +152,7 @@ class Code:
     def _parse(self, path: str, bodies_at: Sequence[int]) -> Source | None:
         text = self.text(path)
         if len(text) > self._may_parse or self.is_late():
-            self._was_cut = True
+            self.was_cut = True
             return None
         source = parse(path, text, bodies_at) if text else None
         self._may_parse -= len(source.text) if source else 0
@@ -175,6 +175,6 @@ class Code:
         for reason, paths in reasons.items():
             if paths := list(filter(is_relevant, paths)):
                 said.append(f"Not searched: {count(len(paths), 'file')} {reason}, such as {paths[0]}.")
-        if self._was_cut:
+        if self.was_cut:
             said.append("The changed names are used in more code than can be read; the farthest uses were not checked.")
         return said
