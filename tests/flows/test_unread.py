@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.command import nitless
 from tests.fakes.model import Say, finding, findings
 from tests.flows.story import DIVISION, LAST, MEAN, SAFE_MEAN, open_pull, ours, push, stats
 
@@ -107,3 +108,11 @@ async def test_a_push_to_a_secret_file_shows_no_value(github, work, model, post)
     push(pr, {".env": "HOST=canary\nWORD=canary\n"})
     assert (await post(pr)).status == "complete"
     assert "WORD=" in model.requests[-1].text and "canary" not in model.requests[-1].text
+
+
+def test_a_preview_shows_the_code_beside_a_huge_file_and_warns_of_a_costly_one(work):
+    work.commit({"a.py": "a = 1\n"})
+    work.commit({"a.py": "a = 2\n", "data.csv": HUGE_CSV, "app.min.js": "a();" * 30_000})
+    output = nitless("context", "--base", "HEAD~1", cwd=work.path).stdout
+    assert "1+ a = 2" in output and "Left out: data.csv" in output
+    assert "such as app.min.js, take about 30,000 tokens" in output

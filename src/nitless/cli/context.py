@@ -10,7 +10,7 @@ from nitless.cli.options import Target, setting_options, target_options, termina
 from nitless.cli.running import Wishes, open_subject
 from nitless.cli.terminal import has_colour
 from nitless.core.change import FileOutcome
-from nitless.core.context import Context, Touched
+from nitless.core.context import Touched
 from nitless.core.finding import Finding
 from nitless.core.repo_file import Layers
 from nitless.core.text import count, estimate_tokens, printable
@@ -23,9 +23,8 @@ from nitless.llm.price_list import SET_PRICES
 from nitless.publish.wording import dollars
 from nitless.review.earlier import Earlier
 from nitless.review.job import silent
-from nitless.review.pipeline import why_too_large
-from nitless.review.planning import Plan, plan
-from nitless.review.prompt import PHASES, Background
+from nitless.review.planning import plan
+from nitless.review.prompt import PHASES
 
 
 class Shown(Struct):
@@ -69,8 +68,7 @@ async def _preview(target: Target, layers: Layers) -> Preview:
     async with open_subject(target, layers, Wishes(), silent) as (subject, host):
         endpoint = choose_endpoint(subject.settings, host.env)
         job = new_job(subject, host, endpoint, Budget(subject.settings.max_cost_usd))
-        too_large = why_too_large(job)
-        planned = Plan(Background(job.change.description), Context(())) if too_large else plan(job, Earlier(), None)
+        planned = plan(job, Earlier(), None)
     context = planned.context
     sizes = [planned.tokens(job, part) for part in context.parts] * (
         1 if job.settings.phases == "combined" else len(PHASES)
@@ -83,14 +81,13 @@ async def _preview(target: Target, layers: Layers) -> Preview:
             for excerpt in (*planned.background.conventions, *part.excerpts)
         ],
         notes=[
-            *filter(None, [too_large]),
             *subject.notices,
             *context.limits,
             *(note for part in context.parts for note in part.notes),
         ],
         touched=context.touched,
         findings=context.findings,
-        left_out=(*subject.change.left_out, *context.unread),
+        left_out=subject.change.left_out,
         requests=len(sizes),
         tokens=sum(sizes),
         usd=None if None in prices else sum(filter(None, prices)),

@@ -4,7 +4,6 @@ from typing import Literal
 
 from msgspec import Struct
 
-from nitless.core.change import FileOutcome
 from nitless.core.finding import Finding, Site
 
 
@@ -40,13 +39,9 @@ class Touched(Struct, frozen=True):
 
 
 class Context(Struct, frozen=True):
-    """`parts` come riskiest first. `unread` names changed files that the parts do not hold whole.
-
-    `limits` says, in words for the user, where a limit cut the scan short.
-    """
+    """`parts` come riskiest first. `limits` says, in words for the user, where a limit cut the scan short."""
 
     parts: tuple[Part, ...]
     findings: tuple[Finding, ...] = ()
     touched: tuple[Touched, ...] = ()
-    unread: tuple[FileOutcome, ...] = ()
     limits: tuple[str, ...] = ()

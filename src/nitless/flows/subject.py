@@ -1,6 +1,7 @@
 """What is reviewed: a change, with the settings that hold for it."""
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 from msgspec import Struct
@@ -12,7 +13,7 @@ from nitless.core.history import History
 from nitless.core.ignore import Ignored
 from nitless.core.repo_file import REPO_FILE, Layers, RepoFileError
 from nitless.core.settings import Settings
-from nitless.core.text import decode
+from nitless.core.text import decode, estimate_tokens
 from nitless.flows.repo_settings import BrokenSettings, problems_at, settings_at, settings_for_repair
 from nitless.git.classes import is_binary_name
 from nitless.git.content import IN_LFS
@@ -22,6 +23,7 @@ from nitless.git.repo import Repo
 
 FILTERED = "a git filter may encrypt it; stage it with that filter set up"
 _MAX_UNTRACKED_LISTED = 1000
+_COSTLY_TOKENS = 20_000
 
 
 class Subject(Struct, frozen=True, kw_only=True):
@@ -59,7 +61,20 @@ def read_subject(
     )
     if not strict and any(file.path == REPO_FILE for file in change.files):
         notices += (f"Once this change is merged: {problem}" for problem in problems_at(repo, revisions.head, layers))
-    return Subject(repo=repo, change=change, settings=settings, notices=tuple(notices))
+    return Subject(repo=repo, change=change, settings=settings, notices=(*notices, *_costly_files(change)))
+
+
+def _costly_files(change: Change) -> Iterator[str]:
+    tokens = {
+        file.path: sum(estimate_tokens(line.text) for line in file.changed_lines() if line.new)
+        for file in change.files
+        if file.is_low_priority
+    }
+    if (total := sum(tokens.values())) > _COSTLY_TOKENS:
+        yield (
+            f"Files that look generated or vendored, such as {max(tokens, key=tokens.__getitem__)}, take about "
+            f"{total:,} tokens. To skip them, list them under `ignore`, or mark them `linguist-generated`."
+        )
 
 
 def local_subject(clone: Clone, layers: Layers, base: str | None, head: str | None, *, staged: bool = False) -> Subject:

@@ -57,10 +57,6 @@ async def review(job: Job, engine: Engine | None = None) -> Report:
     return _with_status(_report(job, earlier, reading, coverage, sifted), coverage, failed=reading.failed)
 
 
-def why_too_large(job: Job) -> str | None:
-    return next((file.reason for file in job.change.left_out if "diff_too_large" in (file.reason or "")), None)
-
-
 def unreviewed(job: Job, status: Status, reason: str) -> Report:
     code = reason.partition(":")[0]
     files = (FileOutcome(file.path, "skipped" if status == "skipped" else "failed", code) for file in job.change.files)
