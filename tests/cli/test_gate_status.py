@@ -38,6 +38,14 @@ def test_the_hook_needs_no_key_but_with_one_the_code_must_be_read(review, model)
     assert (review(*RUN_HOOK, **model.env()).returncode, len(model.requests)) == (0, 1)
 
 
+def test_only_the_default_branch_can_choose_no_model(review, work):
+    work.git("switch", "--quiet", "--create", "topic")
+    work.commit({".nitless.toml": 'model = "none"'})
+    work.commit({"more.py": "value = 1\n"})
+    assert review("review", "--fail-on", "high", "--base", "main", "--head", "topic").returncode == 3
+    assert review("review", "--fail-on", "high", "--base", "topic~1", "--head", "topic").returncode == 0
+
+
 @pytest.fixture
 def protected(gitea, work):
     pr = open_pull(gitea, work, {".nitless.toml": 'fail_on = "high"'})

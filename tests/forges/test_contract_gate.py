@@ -117,3 +117,29 @@ async def test_a_second_pull_request_with_the_same_head_does_not_clear_the_first
     first.close()
     await gated(second)
     assert "success" in states(second)
+
+
+async def test_a_pass_does_not_replace_a_failure_from_the_same_moment(site, work, model, start, gated):
+    first = open_pull(site, work)
+    second = await start(first.repo.open_pull("copy"), fail_on="high")
+    close_check = second.close_check
+
+    async def close_after_the_other_review(check, outcome):
+        if outcome.conclusion == "success":
+            model.will(findings(DIVISION))
+            await gated(first)
+        await close_check(check, outcome)
+
+    second.close_check = close_after_the_other_review
+    await second.run()
+
+    assert states(first) == {"failure"}
+
+
+@pytest.mark.parametrize("site", ["bitbucket_cloud"], indirect=True)
+async def test_each_branch_keeps_its_own_status_where_a_status_names_one(site, work, gated):
+    first = open_pull(site, work)
+    await gated(first)
+    await gated(first.repo.open_pull("copy"))
+    kept = {status["key"]: status for status in first.repo.stored.statuses}.values()
+    assert {(status["name"], status["refname"]) for status in kept} == {("nitless", "topic"), ("nitless", "copy")}

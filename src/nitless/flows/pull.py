@@ -17,7 +17,7 @@ from nitless.core.report import Report, Usage
 from nitless.flows.host import Host
 from nitless.flows.repo_settings import BrokenSettings
 from nitless.flows.review import review_subject, runs_code
-from nitless.flows.siblings import sibling_failure
+from nitless.flows.siblings import sibling_failure, siblings_of
 from nitless.flows.subject import Subject, read_subject
 from nitless.forges.protocols import Forge
 from nitless.git.cache import CachedRepo
@@ -239,10 +239,15 @@ class PullReview:
             markers = Markers(self._keys, other.ref, html=self.forge.abilities.html)
             return await read_record(self.forge, other.ref, markers, self._has_rights)
 
-        worse = None
-        if fail_on and own.conclusion != "failure":
-            worse = await sibling_failure(self.forge, self._pull, fail_on, read)
+        if not fail_on or own.conclusion == "failure":
+            await self.close_check(check, own)
+            return None
+        siblings = await siblings_of(self.forge, self._pull)
+        worse = await sibling_failure(self._pull, siblings, fail_on, read)
         await self.close_check(check, worse or own)
+        # Our pass may have replaced the failure of a review that ended just now.
+        if not worse and (worse := await sibling_failure(self._pull, siblings, fail_on, read)):
+            await self.close_check(check, worse)
         return worse.title if worse else None
 
     def _publisher(self, outcome: Outcome, record: Record) -> Publisher:

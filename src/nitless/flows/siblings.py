@@ -1,6 +1,6 @@
 """A check belongs to a commit, so the open pull requests that share a head share one. It shows the worst of them."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 
 from nitless.core.finding import Severity
 from nitless.core.gate import Gate, decide
@@ -10,13 +10,16 @@ from nitless.policy.triggers import same_commit
 from nitless.publish.history import Record
 
 
+async def siblings_of(forge: Forge, pull: Pull) -> list[Pull]:
+    others = await forge.updated_pulls(pull.ref.repo, 0)
+    return [other for other in others if other.ref.number != pull.ref.number and same_commit(other.head, pull.head)]
+
+
 async def sibling_failure(
-    forge: Forge, pull: Pull, fail_on: Severity, read: Callable[[Pull], Awaitable[Record]]
+    pull: Pull, siblings: Sequence[Pull], fail_on: Severity, read: Callable[[Pull], Awaitable[Record]]
 ) -> CheckOutcome | None:
-    """The check to show if another open pull request with this head must not merge."""
-    for other in await forge.updated_pulls(pull.ref.repo, 0):
-        if other.ref.number == pull.ref.number or not same_commit(other.head, pull.head):
-            continue
+    """The check to show if one of the siblings must not merge."""
+    for other in siblings:
         if (gate := _gate_of(other, await read(other), pull, fail_on)) != "passed":
             problem = "an open finding" if gate == "blocked" else "unread code"
             title = f"Pull request {other.ref.number} has the same commit, with {problem}"
