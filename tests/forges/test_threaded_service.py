@@ -6,7 +6,7 @@ from nitless.core.sessions import Prompted
 from tests.fakes.model import Say, finding, findings
 from tests.forges.conftest import on_threaded
 from tests.service import FINDS_THE_BUG, hosted, open_bug
-from tests.sessions import at, decides, ends, fetched, log_of, propose, said, shell
+from tests.sessions import at, decides, ends, fetched, log_of, propose, said, session_of, shell
 from tests.sites import eventually
 
 pytestmark = on_threaded
@@ -74,3 +74,21 @@ def test_whoever_asks_for_a_mend_learns_that_the_account_may_not_push(site, work
 
     eventually(lambda: "Give it write access" in str(said(pull)))
     assert len(pull.repo.pulls()) == 1
+
+
+def test_the_text_of_an_approval_starts_no_autofix(site, work, agent, serve):
+    service = serve(site, autofix=True, self_review=False, mode="off")
+    pull = open_bug(service.watch(hosted(site, work)))
+    agent.will(shell("sed -i 's|/ 0|/ 2|' app.py"), propose(), "Fixed.")
+    pull.comment(f"{at(site)} please fix this", by="author")
+    ends(service, pull)
+    fix, asked = pull.repo.pulls()[-1], len(agent.requests)
+
+    fix.review("approve", "Fine. One day we should rename it.", [("app.py", 2, "A neat idea.")])
+    decides(service, fix, "review_state_not_actionable")
+    fix.review("approve", "", by="author")
+    fix.comment("This text arrives after its approval.", by="author")
+    decides(service, fix, "review_state_not_actionable", 3)
+
+    eventually(lambda: session_of(service, pull).state == "idle")
+    assert len(agent.requests) == asked

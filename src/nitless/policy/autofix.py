@@ -72,7 +72,7 @@ def why_ignored(given: Given, settings: SessionSettings, me: User, *, is_open: b
     if given.mentions_us and is_empty:
         return Skip("explicit_mention", "It addresses nitless, so it is handled as a mention.")
     if given.state not in ("comment", "request_changes"):
-        return Skip("review_state_not_actionable", "The review neither comments nor asks for changes.")
+        return NOT_ACTIONABLE
     if is_empty:
         return Skip("empty_feedback", "It asks for nothing.")
     if len(given.serialised().encode()) > MAX_FEEDBACK_BYTES:
@@ -102,6 +102,7 @@ def budget_exhausted(settings: SessionSettings) -> Skip:
     return Skip("budget_exhausted", f"{spent} The operator can raise `session_budget_usd`; `!pr` still works.")
 
 
+NOT_ACTIONABLE = Skip("review_state_not_actionable", "The review neither comments nor asks for changes.")
 SESSION_CLOSED = Skip("session_closed", "The session is closed. A mention takes it up again.")
 ONLY_OURSELVES = Skip(
     "attempt_limit", f"The last {OWN_REVIEWS_IN_A_ROW} turns answered our own reviews. A person must speak next."

@@ -59,6 +59,12 @@ def unfinished(db: sa.Connection, session_id: int) -> list[Queued]:
     return _select(db, prompts.c.session_id == session_id)
 
 
+def queued_since(db: sa.Connection, session_id: int, since: float) -> list[Queued]:
+    """Those whose turns have not begun."""
+    is_waiting = (prompts.c.session_id == session_id) & (prompts.c.state == "queued")
+    return _select(db, is_waiting & (prompts.c.created_at >= since))
+
+
 def get(db: sa.Connection, turn: int) -> Queued | None:
     """None once its turn is over."""
     return next(iter(_select(db, prompts.c.id == turn)), None)

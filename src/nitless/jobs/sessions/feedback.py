@@ -11,7 +11,7 @@ from nitless.forges.protocols import Forge
 from nitless.jobs.requests import said_in
 from nitless.jobs.service import Service
 from nitless.jobs.sessions.hearing import is_own_pull
-from nitless.jobs.sessions.queueing import comment_key, submit, why_not_served
+from nitless.jobs.sessions.queueing import comment_key, submit, why_not_served, withdraw
 from nitless.jobs.sessions.threads import Thread, addresses_us, asks_nothing, find_thread, reviews_behind, thread_of
 from nitless.policy import autofix
 from nitless.policy.autofix import Given, Remark
@@ -20,7 +20,7 @@ from nitless.policy.triggers import Rules, Skip, is_me
 from nitless.publish.markers import visible_text
 from nitless.publish.style import blocks
 from nitless.publish.wording import check_state
-from nitless.store import session_log, session_prompts, sessions
+from nitless.store import session_log, session_prompts, sessions, trail
 from nitless.store.trail import Decision, StoredEvent
 
 GATHER_SECONDS = 5  # Where a review arrives comment by comment, its turn waits for the rest.
@@ -49,6 +49,8 @@ async def take_feedback(service: Service, stored: StoredEvent, rules: Rules) -> 
     me, is_open = await forge.me(), (await forge.pull(event.topic.pull)).is_open
     is_person = not (event.actor.is_bot or is_me(event.actor, me))
     can_write = is_open and is_person and await forge.can_write(event.topic.repo, event.actor.login)
+    if not forge.abilities.groups_comments and await service.store.write(_goes_with_approval, session, event, stored):
+        return Decision(autofix.NOT_ACTIONABLE.reason, "It is an approval, or the text that came with one.")
     decision = None
     for key, given in (await _given(forge, event, stored, me)).items():
         skip = autofix.why_ignored(given, settings, me, is_open=is_open, can_write=can_write)
@@ -57,6 +59,28 @@ async def take_feedback(service: Service, stored: StoredEvent, rules: Rules) -> 
         if decision is None or not (decision.acted or made.reason == "repeated"):
             decision = made
     return decision
+
+
+def _goes_with_approval(
+    db: sa.Connection, session: Session, event: events.Commented | events.ReviewSubmitted, stored: StoredEvent
+) -> bool:
+    """Where an approval's text arrives as separate comments, they come just before or just after it."""
+    own = [step for step in trail.steps(db, event.topic) if step.actor == event.actor.login]
+    recent = [step for step in own if abs(stored.received_at - step.received_at) <= GATHER_SECONDS]
+    if isinstance(event, events.Commented):
+        nearby = (trail.get(db, step.event_id) for step in recent if step.kind == "review_submitted")
+        return any(each and _is_approval(each.event) for each in nearby)
+    if not _is_approval(event):
+        return False
+    sessions.locked(db, session.id)
+    for queued in session_prompts.queued_since(db, session.id, stored.received_at - GATHER_SECONDS):
+        if (queued.prompt.kind, queued.prompt.speaker.login) == ("feedback", event.actor.login):
+            withdraw(db, queued, "It came with an approval.")
+    return True
+
+
+def _is_approval(event: events.Event) -> bool:
+    return isinstance(event, events.ReviewSubmitted) and event.verdict == "approve"
 
 
 async def _given(
