@@ -130,13 +130,13 @@ def test_a_shallow_clone_says_how_to_deepen_it(work, tmp_path):
     assert "--unshallow" in nitless("review", "--base", "HEAD~1", cwd=tmp_path / "shallow").stderr
 
 
-def test_a_mistake_in_the_work_trees_file_stops_the_review_and_a_merged_one_does_not(work, edited):
+def test_a_mistake_in_the_work_trees_file_is_bad_usage_and_a_merged_one_fails_the_review(work, edited):
     work.write({".nitless.toml": "max_findigs = 1\n"})
     result = nitless("review", **edited)
     assert (result.returncode, "Did you mean max_findings?" in result.stderr) == (2, True)
     work.commit(), work.commit({"stats.py": BEFORE})
-    report = review_json("--base", "HEAD~1", "--head", "HEAD", **edited)
-    assert (report["status"], "max_findigs" in report["notices"][0]) == ("complete", True)
+    report = review_json("--base", "HEAD~1", "--head", "HEAD", status=3, **edited)
+    assert (report["status"], "line 1: unknown key 'max_findigs'" in report["reason"]) == ("failed", True)
 
 
 def test_a_flag_beats_a_variable_beats_the_repository_beats_the_user(work, model, edited, tmp_path):

@@ -250,6 +250,8 @@ class _Round:
         """`waiting.py` wakes it. While only calls in flight are in the way, there is nothing to announce yet."""
         is_spent = reached.tally.is_spent(reached.needs_usd)
         spent = _CAP_TOO_LOW if reached.needs_usd > reached.tally.cap else _CAP_REACHED
+        if self._rules.settings.base_url and self._rules.settings.input_price is None:
+            spent += " For a free local model, set input_price = 0."
         reason = spent.format(reached.tally.setting) if is_spent else MAY_REACH_CAP
         if is_spent and reason != self._review.reason:
             log.warning("review waits for a daily cap", extra={"pull": self._review.url, "cap": reached.tally.setting})

@@ -254,6 +254,16 @@ def test_a_closed_session_keeps_its_work_and_a_mention_takes_it_up(github, work,
     assert "Just talking." not in agent.requests[-1].text
 
 
+def test_a_mistake_in_the_repositorys_settings_starts_no_agent(github, work, agent, serve, model):
+    service = serve(github)
+    issue = service.watch(project(github, work, {".nitless.toml": 'ignore = ["a"]\nignore = ["b"]\n'})).open_issue()
+
+    issue.comment("@nitless tidy up")
+
+    assert (ends(service, issue).outcome, model.requests) == ("failed", [])
+    assert "line 2" in said(issue)[0]
+
+
 def test_a_session_cannot_pass_its_budget_and_its_work_can_still_be_proposed(github, work, agent, serve, model):
     service = serve(github, session_budget_usd=0.25, input_price=0, output_price=1)
     model.cost, agent.otherwise = 0.1, shell("date +%N >> NOTES")

@@ -62,6 +62,18 @@ def test_what_is_typed_in_is_known_to_the_commands_and_blanked_in_the_log(github
         assert ("typed-model at" in said, f"1 in scope: {repo.name}" in said, "FAIL" in said) == (True, True, False)
 
 
+def test_a_model_is_free_only_until_another_is_chosen(github, model, visitor, tmp_path):
+    with closing(deployment(tmp_path, {}, forked=True, repositories=None, webhook_secret=None)) as service:
+        host = with_link(visitor(service.start()), service)
+        host.send_form("/setup/forge", kind="github", url=github.url, token=github.tokens["bot-account"])
+
+        host.send_form("/setup/model", provider="other", base_url=model.url, model="local", free="on")
+        assert host.form("/settings", "/settings?")["input_price"] == "0"
+
+        host.send_form("/setup/model", provider="other", base_url=model.url, model="paid")
+        assert host.form("/settings", "/settings?")["input_price"] == ""
+
+
 def test_choosing_repositories_keeps_a_pattern(github, work, serve, visitor):
     one, two = hosted(github, work), github.create_repo(work)
     service = serve(github, repositories="maintainer/*,other/tool")

@@ -76,7 +76,7 @@ class Field(Struct, frozen=True):
         if self.preset and typed(f"{self.name}.preset") == "yes":
             return self.preset[1]
         text = typed(self.name)
-        if self.name.endswith("_usd"):
+        if self.name.endswith(("_usd", "_price")):
             return convert(self.setting, _dollars(text, self.label), self.label)
         number = whole_number(text) if isinstance(self.setting.shape, inspect.IntType) else None
         return convert(self.setting, text if number is None else number, self.label)
@@ -101,6 +101,9 @@ REPOSITORIES = Field(
 )
 OPERATORS = Field("operators", "Operators", unset="Nobody", by_forge=True, by_repository=False)
 MODEL = Field("model", "Model", unset="The provider's default")
+INPUT_PRICE = Field(
+    "input_price", "Input price", "USD per million prompt tokens. 0 alone means a free local model.", unset="Looked up"
+)
 
 SECTIONS = {
     "Model": (
@@ -138,6 +141,8 @@ SECTIONS = {
         Field("max_pr_cost_usd", "USD for a pull request"),
         Field("session_budget_usd", "USD for a session"),
         Field("repository_daily_cap_usd", "USD a day for a repository"),
+        INPUT_PRICE,
+        Field("output_price", "Output price", "USD per million answer tokens.", unset="Looked up"),
     ),
     "Sessions": (
         Field("sessions", "Agent sessions"),

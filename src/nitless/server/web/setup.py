@@ -16,7 +16,7 @@ from nitless.jobs.stored import of_forge
 from nitless.llm.endpoint import VENDORS
 from nitless.policy.scope import in_scope
 from nitless.server.web import settings, variables
-from nitless.server.web.fields import MODEL, OPERATORS, REPOSITORIES
+from nitless.server.web.fields import INPUT_PRICE, MODEL, OPERATORS, REPOSITORIES, Field
 from nitless.server.web.review import ask_for
 from nitless.server.web.settings import chosen_site
 from nitless.server.web.setup_pages import form_of, offered_repositories
@@ -83,10 +83,15 @@ async def connect_model(visit: Visit) -> Response:
     if not (key if vendor else base_url and visit.typed("model")):
         raise UsageError("Give the provider's key." if vendor else "Give the server's address, and a model's name.")
     given = {vendor.key_variable: key} if vendor else {"NITLESS_BASE_URL": base_url, "NITLESS_API_KEY": key}
+    changes: dict[Field, object] = {MODEL: visit.typed("model") or msgspec.UNSET}
+    if visit.typed("free") and not vendor:
+        changes[INPUT_PRICE] = 0.0
+    elif (await visit.service.rules(RepoRef(site, ""))).settings.input_price == 0:
+        changes[INPUT_PRICE] = msgspec.UNSET  # Left at 0, it would take every cap off a paid model.
 
     def write(db: sa.Connection) -> None:
         config = variables.put(db, visit, dict.fromkeys(variables.MODEL_VARIABLES, "") | given)
-        settings.change(db, visit, RepoRef(site, ""), {MODEL: visit.typed("model") or msgspec.UNSET}, config)
+        settings.change(db, visit, RepoRef(site, ""), changes, config)
 
     await visit.store.write(write)
     await visit.service.reload()
