@@ -99,7 +99,8 @@ def why_full(session: Session, load: Load, settings: SessionSettings, prompt: Pr
 
 def budget_exhausted(settings: SessionSettings) -> Skip:
     spent = f"This session has used up its budget of ${settings.session_budget_usd:g}."
-    return Skip("budget_exhausted", f"{spent} The operator can raise `session_budget_usd`; `!pr` still works.")
+    advice = "The operator can raise `session_budget_usd`, and set `input_price = 0` if the model is local and free"
+    return Skip("budget_exhausted", f"{spent} {advice}; `!pr` still works.")
 
 
 NOT_ACTIONABLE = Skip("review_state_not_actionable", "The review neither comments nor asks for changes.")
