@@ -29,7 +29,8 @@ class Formatter(logging.Formatter):
         facts = {name: value for name, value in vars(record).items() if name not in _STANDARD and value is not None}
         if record.exc_info:
             facts["traceback"] = self.formatException(record.exc_info)
-        facts = {name: redact_data(json.loads(json.dumps(value, default=str))) for name, value in facts.items()}
+        # The one-time link of a first start is logged on purpose.
+        facts = redact_data(json.loads(json.dumps(facts, default=str)), keep=("link",))
         message = redact(record.getMessage())
         time, level = datetime.fromtimestamp(record.created, UTC), record.levelname.lower()
         if self._as_json:
