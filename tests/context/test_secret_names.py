@@ -20,7 +20,7 @@ EDIT = {"db.py": "def database_password(name):\n    return load(name, 'database_
 
 
 def test_an_untouched_secret_file_is_neither_related_code_nor_a_priority_doc(work):
-    context = context_of(work, FILES, EDIT)
+    context = context_of(work, FILES, EDIT, priority_docs=("credentials.json",))
     excerpts = [excerpt for part in context.parts for excerpt in part.excerpts]
     assert {excerpt.path for excerpt in excerpts} == {"db.py", "main.py"}
 

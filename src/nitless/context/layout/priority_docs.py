@@ -8,7 +8,7 @@ from nitless.context.layout.splitting import cost
 from nitless.context.paths import spellings
 from nitless.core.change import Change
 from nitless.core.context import Excerpt
-from nitless.core.ignore import Ignored
+from nitless.core.ignore import withheld
 from nitless.core.settings import Settings
 from nitless.core.text import CHARS_PER_TOKEN, split_lines
 from nitless.git.repo import Repo
@@ -21,7 +21,7 @@ def load(repo: Repo, change: Change, settings: Settings, shown: Collection[str])
     """`shown` are the documents that the prompt has in full already."""
     wanted = [spellings(name) for name in settings.priority_docs]
     found = repo.read_through_links(change.revisions.head, chain.from_iterable(wanted))
-    ignored = Ignored(settings.ignore)
+    ignored = withheld(settings.ignore, {file.path for file in change.files})
     docs = {}
     for forms in wanted:
         asked = next((form for form in forms if form in found), None)
