@@ -22,7 +22,7 @@ async def test_a_sweep_finds_what_was_said_on_open_issues_and_pull_requests(site
 
     assert (topics[False].number, topics[True].number) == (issue.number, pr.number)
     assert (opened.kind, commented.comment.id) == ("pull_opened", str(said.id))
-    assert opened.body == ("" if site.kind == "gitlab" else "/nitless:review")
+    assert (opened.unconfirmed_body or opened.body) == ("" if site.kind == "gitlab" else "/nitless:review")
     assert int(started) <= at <= time.time()
     assert await forge.updated_topics(repo.ref, time.time() + 60) == []
 

@@ -136,6 +136,8 @@ class Turn:
         background = ""
         if not memory.messages:
             issue = await self._forge.issue(session.topic) if session.topic else None
+            if issue and prompt.topic and prompt.description is not None:  # Someone else may have edited it since.
+                issue = replace(issue, title=prompt.topic.title or issue.title, body=prompt.description)
             comments = await self._forge.topic_comments(session.topic) if session.topic else []
             above = list(itertools.takewhile(lambda comment: comment.url != prompt.url, comments))
             background = await asyncio.to_thread(briefing.background, session, issue, above, self._mirror)

@@ -58,6 +58,7 @@ class TopicEvent(_Event, frozen=True, kw_only=True):
 class PullOpened(TopicEvent, frozen=True, kw_only=True, tag="pull_opened"):
     head: str
     body: str = ""  # The description, if the actor wrote it.
+    unconfirmed_body: str | None = None  # In place of `body`, if someone else may have edited it before we read it.
 
 
 class PullReady(TopicEvent, frozen=True, kw_only=True, tag="pull_ready"):
@@ -89,6 +90,7 @@ class PullClosed(TopicEvent, frozen=True, kw_only=True, tag="pull_closed"):
 
 class IssueOpened(TopicEvent, frozen=True, kw_only=True, tag="issue_opened"):
     body: str = ""  # The description, if the actor wrote it.
+    unconfirmed_body: str | None = None  # In place of `body`, if someone else may have edited it before we read it.
 
 
 class IssueClosed(TopicEvent, frozen=True, kw_only=True, tag="issue_closed"):
@@ -106,6 +108,7 @@ class Labelled(TopicEvent, frozen=True, kw_only=True, tag="labelled"):
 class Assigned(TopicEvent, frozen=True, kw_only=True, tag="assigned"):
     assignees: tuple[User, ...]
     body: str = ""  # The description of the issue or pull request.
+    unconfirmed_body: str | None = None  # In place of `body`, if someone else may have edited it before we read it.
 
 
 class ReviewRequested(TopicEvent, frozen=True, kw_only=True, tag="review_requested"):
@@ -163,6 +166,8 @@ class Unknown(_Event, frozen=True, kw_only=True, tag="unknown"):
     name: str
     repo: RepoRef | None = None
 
+
+Described = PullOpened | IssueOpened | Assigned
 
 Event = (
     PullOpened

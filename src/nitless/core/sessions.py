@@ -43,6 +43,7 @@ class Prompt(Struct, frozen=True, kw_only=True):
     feedback: Feedback | None = None
     url: str = ""
     confirmed: str = ""  # What the session `held` when its owner gave the word.
+    description: str | None = None  # Of `topic`, as the speaker saw it when they opened or assigned that.
 
     @property
     def is_unattended(self) -> bool:

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from nitless.core.events import Commented, ThreadPlace, Topic
 from nitless.core.pulls import Abilities, Comment
 
-_SAME_MOMENT = 1  # A forge may save a new comment in two steps.
+SAME_MOMENT = 1  # A forge may save a new text in two steps.
 
 
 def as_event(
@@ -14,4 +14,4 @@ def as_event(
     """With its time. Others may edit a person's comment, so one that has changed does not pass for their words."""
     comment = replace(comment, inline=place is not None and abilities.names_threads)
     event = Commented(topic=topic, actor=comment.author, comment=comment, thread=place)
-    return (changed, replace(event, action="altered")) if changed > written + _SAME_MOMENT else (written, event)
+    return (changed, replace(event, action="altered")) if changed > written + SAME_MOMENT else (written, event)

@@ -75,7 +75,12 @@ def _repository(hub, token, _info, owner, name, **_):
 
 def _text(written, url):
     author, editor = (login and {"__typename": "User", "login": login} for login in (written.author, written.editor))
-    return {"url": url, "author": author, "editor": editor, "lastEditedAt": editor and stamp(written.created)}
+    return {
+        "url": url,
+        "author": author,
+        "editor": editor,
+        "lastEditedAt": editor and stamp(written.edited or written.created),
+    }
 
 
 def _resolve(hub, token, resolver, _info, **arguments):

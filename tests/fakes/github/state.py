@@ -131,6 +131,7 @@ class Review(Struct, kw_only=True):
     commit: str
     created: float
     editor: str | None = None
+    edited: float = 0
     id: int = field(default_factory=new_id)
 
     def shown(self, topic):
@@ -159,6 +160,7 @@ class Topic(Struct, kw_only=True):
     created: float
     updated: float = 0
     editor: str | None = None
+    edited: float = 0
     id: int = field(default_factory=new_id)
     unread_by: set = set()
     head: Branch | None = None

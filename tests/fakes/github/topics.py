@@ -33,7 +33,18 @@ def get_issue(call):
 @route("PATCH ~/issues/{issue_number}", needs="issues=write")
 def edit_issue(call):
     _set_state(call)
+    _set_text(call)
     return call.topic.as_issue()
+
+
+def _set_text(call):
+    topic = call.topic
+    for name in call.body.keys() & {"title", "body"}:
+        before = getattr(topic, name)
+        setattr(topic, name, call.body[name])
+        if name == "body":
+            topic.editor, topic.edited = call.login, call.hub.now()
+        call.hub.announce(topic, call.login, "edited", changes={name: {"from": before}})
 
 
 def _set_state(call):
@@ -87,11 +98,7 @@ def list_pulls(call):
 def edit_pull(call):
     topic = call.topic
     _set_state(call)
-    for name in call.body.keys() & {"title", "body"}:
-        before = getattr(topic, name)
-        setattr(topic, name, call.body[name])
-        topic.editor = call.login if name == "body" else topic.editor
-        call.hub.announce(topic, call.login, "edited", changes={name: {"from": before}})
+    _set_text(call)
     if base := call.body.get("base"):
         before, topic.base = topic.base, Branch(call.repo, base, call.repo.commit(f"refs/heads/{base}"))
         call.hub.announce(topic, call.login, "edited", changes={"base": {"ref": {"from": before.name}}})

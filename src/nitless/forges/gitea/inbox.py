@@ -4,10 +4,12 @@ from datetime import datetime
 
 from msgspec import Struct
 
+from nitless.core.events import ReviewSubmitted
 from nitless.core.pulls import PullRef
 from nitless.forges.gitea.reviews import GiteaReviews
 from nitless.forges.githublike import wire
-from nitless.forges.githublike.inbox import Notification, Notifications, Step, StepKind
+from nitless.forges.githublike.inbox import IsConfirmed, Notification, Notifications, Step, StepKind
+from nitless.forges.read_back import SAME_MOMENT
 
 STEPS: dict[str, StepKind] = {
     "assignees": "assigned",
@@ -40,6 +42,11 @@ class GiteaInbox(GiteaReviews, Notifications):
         query = {"status-types": "unread"}
         unread = self._each(self._api, "/notifications", list[Notification], query, needs=self.TO_POLL)
         return [each async for each in unread]
+
+    async def _edit_check(self, ref: PullRef, issue: wire.Issue) -> IsConfirmed:
+        """Gitea dates only the last change of any kind to an issue. A listed review keeps its first text."""
+        changed = issue.updated_at.timestamp() if issue.updated_at else float("inf")
+        return lambda event, at: isinstance(event, ReviewSubmitted) or changed <= at + SAME_MOMENT
 
     async def _history(self, ref: PullRef) -> list[Step]:
         """The timeline's total is only that of the page."""

@@ -1,14 +1,17 @@
 """Whose words a description or a review holds by now. Any writer can edit them, and only GraphQL tells who did."""
 
 import logging
+from datetime import datetime
 
 from msgspec import Struct
 
 from nitless.core.errors import Forbidden, NotFound
+from nitless.core.events import Assigned, ReviewSubmitted
 from nitless.core.pulls import PullRef
 from nitless.forges.api import Api
 from nitless.forges.github import graphql
 from nitless.forges.githublike import wire
+from nitless.forges.githublike.inbox import IsConfirmed, Written
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +29,7 @@ query($owner: String!, $name: String!, $number: Int!) {
 
 class _Text(Struct, rename="camel"):
     url: str
-    last_edited_at: str | None
+    last_edited_at: datetime | None
     author: wire.User | None
     editor: wire.User | None
 
@@ -47,14 +50,23 @@ class _Reply(Struct):
     repository: _Repository
 
 
-async def in_own_words(api: Api, ref: PullRef) -> set[str]:
-    """The addresses of the description and the reviews that their authors were the last to write."""
+async def edit_check(api: Api, ref: PullRef) -> IsConfirmed:
+    """A description or a review counts if its author was the last to write it."""
     owner, _, name = ref.repo.name.partition("/")
     try:
         reply = await graphql.ask(api, EDITORS, {"owner": owner, "name": name, "number": ref.number}, _Reply)
     except (Forbidden, NotFound) as error:
         log.warning("Cannot tell who edited a description or a review, so neither counts. %s", error)
-        return set()
+        return lambda event, at: False
     topic = reply.repository.topic
-    texts = [topic, *(topic.reviews.nodes if topic.reviews else ())]
-    return {text.url for text in texts if not text.last_edited_at or text.editor == text.author}
+    texts = {text.url: text for text in (topic, *(topic.reviews.nodes if topic.reviews else ()))}
+
+    def is_confirmed(event: Written, at: float) -> bool:
+        text = texts.get(event.url if isinstance(event, ReviewSubmitted) else event.topic.url)
+        if text is None or text.last_edited_at is None:
+            return text is not None
+        if isinstance(event, Assigned):  # Whoever assigns it vouches for the text as it is then.
+            return text.last_edited_at.timestamp() < at or wire.person(text.editor).login == event.actor.login
+        return text.editor == text.author
+
+    return is_confirmed

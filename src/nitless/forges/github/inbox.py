@@ -6,13 +6,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from nitless.core.errors import Forbidden
-from nitless.core.events import Event, IssueOpened, PullOpened, ReviewSubmitted, Topic
 from nitless.core.pulls import PullRef
 from nitless.forges.api import decode, linked_page
-from nitless.forges.github.authorship import in_own_words
+from nitless.forges.github.authorship import edit_check
 from nitless.forges.github.threads import GitHubThreads
 from nitless.forges.githublike import wire
-from nitless.forges.githublike.inbox import Dated, Notification, Notifications, Step, StepKind
+from nitless.forges.githublike.inbox import IsConfirmed, Notification, Notifications, Step, StepKind
 from nitless.forges.protocols import Notice
 
 CLASSIC = "the scope notifications or repo, and is a classic one: GitHub shows fine-grained tokens no notifications"
@@ -24,8 +23,6 @@ STEPS: dict[str, StepKind] = {
     "merged": "merged",
     "closed": "closed",
 }
-
-_Written = IssueOpened | PullOpened | ReviewSubmitted
 
 
 class _IssueEvent(Struct):
@@ -46,12 +43,8 @@ class GitHubInbox(GitHubThreads, Notifications):
         await super().mark_read(notice)
         self._unread = tuple(each for each in self._unread if str(each.id) != notice.id)
 
-    async def events_on(self, topic: Topic, since: float) -> list[Dated]:
-        found = await super().events_on(topic, since)
-        if not any(isinstance(event, _Written) and event.body for _, event in found):
-            return found
-        own = await in_own_words(self._graphql_at(topic.repo), topic.pull)
-        return [(at, _without_others_words(event, own)) for at, event in found]
+    async def _edit_check(self, ref: PullRef, issue: wire.Issue) -> IsConfirmed:
+        return await edit_check(self._graphql_at(ref.repo), ref)
 
     async def _notifications(self) -> list[Notification]:
         """A 304 costs nothing of the rate limit. What was not marked read is then still unread."""
@@ -78,10 +71,3 @@ class GitHubInbox(GitHubThreads, Notifications):
                 actor = wire.person(each.assigner if kind == "assigned" else each.actor)
                 steps.append(Step(kind, each.created_at, actor, each.assignee or each.requested_reviewer, each.label))
         return steps
-
-
-def _without_others_words(event: Event, own: set[str]) -> Event:
-    if not isinstance(event, _Written):
-        return event
-    url = event.url if isinstance(event, ReviewSubmitted) else event.topic.url
-    return event if url in own else replace(event, body="")

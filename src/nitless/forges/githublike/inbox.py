@@ -1,6 +1,7 @@
 """Events without webhooks. A notification or a sweep says only that a topic changed, so they are read from it."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Literal
 
@@ -17,6 +18,9 @@ from nitless.forges.read_back import as_event
 
 StepKind = Literal["labelled", "unlabelled", "assigned", "review_requested", "merged", "closed"]
 Dated = tuple[float, Event]
+Written = events.Described | events.ReviewSubmitted
+# Whether an event's text is surely still what its actor wrote or saw at that time.
+IsConfirmed = Callable[[Written, float], bool]
 
 
 class _Subject(Struct):
@@ -52,6 +56,9 @@ class Notifications(GitHubLike):
     @abstractmethod
     async def _history(self, ref: PullRef) -> list[Step]: ...
 
+    @abstractmethod
+    async def _edit_check(self, ref: PullRef, issue: wire.Issue) -> IsConfirmed: ...
+
     async def label_adder(self, ref: PullRef, label: str) -> User | None:
         steps = [step for step in await self._history(ref) if step.label and step.label.name.lower() == label.lower()]
         return steps[-1].actor if steps and steps[-1].kind == "labelled" else None
@@ -77,7 +84,11 @@ class Notifications(GitHubLike):
         """A notification does not say that a pull request was opened, only that its description names us."""
         mention = f"@{(await self.account()).login}".lower()
         found = [event for _, event in await self.events_on(notice.topic, since)]
-        return [event for event in found if not isinstance(event, events.PullOpened) or mention in event.body.lower()]
+        return [
+            event
+            for event in found
+            if not isinstance(event, events.PullOpened) or mention in (event.unconfirmed_body or event.body).lower()
+        ]
 
     async def updated_topics(self, repo: RepoRef, since: float) -> list[Topic]:
         query = {"state": "open", "since": f"{datetime.fromtimestamp(since, UTC):%Y-%m-%dT%H:%M:%SZ}"}
@@ -101,7 +112,11 @@ class Notifications(GitHubLike):
         history = await self._history(ref)
         merged = any(step.kind == "merged" for step in history)
         found += [(_seconds(step.at), event) for step in history if (event := _happened(topic, step, body, merged))]
-        return sorted([(at, event) for at, event in found if at >= int(since)], key=lambda pair: pair[0])
+        found = sorted([(at, event) for at, event in found if at >= int(since)], key=lambda pair: pair[0])
+        if not any(isinstance(event, Written) and event.body for _, event in found):
+            return found
+        is_confirmed = await self._edit_check(ref, issue)
+        return [(at, _checked(event, at, is_confirmed)) for at, event in found]
 
     async def _review_events(self, topic: Topic) -> list[Dated]:
         """A comment is heard when its review is submitted, however long before it was written."""
@@ -128,6 +143,15 @@ class Notifications(GitHubLike):
     ) -> Dated:
         written = max(_seconds(comment.created_at), submitted)
         return as_event(self.abilities, topic, comment.plain(), place, written, _seconds(comment.updated_at))
+
+
+def _checked(event: Event, at: float, is_confirmed: IsConfirmed) -> Event:
+    """Any writer can edit a description or a review, so one that may have been edited is not its author's word."""
+    if not isinstance(event, Written) or not event.body or is_confirmed(event, at):
+        return event
+    if isinstance(event, events.ReviewSubmitted):
+        return replace(event, body="")
+    return replace(event, body="", unconfirmed_body=event.body)
 
 
 def _seconds(at: datetime | None) -> float:

@@ -107,6 +107,7 @@ class Issue(Struct):
     html_url: str
     state: str
     created_at: datetime
+    updated_at: datetime | None = None
     user: User | None = None
     body: str | None = None
     labels: list[Label] | None = None

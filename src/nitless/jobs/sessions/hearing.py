@@ -29,6 +29,10 @@ from nitless.store import sessions
 from nitless.store.trail import Decision, StoredEvent
 
 ASSIGNED = "This is assigned to you. Do what it asks for."
+UNCONFIRMED = (
+    "Nothing was started, since someone else may have edited the description before I read it. "
+    "To ask again, mention me in a comment."
+)
 NO_SESSION = "There is no session here yet. Mention me with a question or a task to start one."
 
 Heard = events.Commented | events.IssueOpened | events.PullOpened | events.Assigned | events.ReviewSubmitted
@@ -73,6 +77,9 @@ async def hear(service: Service, stored: StoredEvent, rules: Rules) -> Decision 
         return Decision("own_pull_request", "A session wrote this description.")
     if not session and words.starts_by not in rules.of(SessionSettings).on:
         return Decision("trigger_off", f"`on` does not list {words.starts_by}, and there is no session here.")
+    if isinstance(event, events.Described) and event.unconfirmed_body is not None:
+        await answer(service, stored.id, event, rules, UNCONFIRMED)
+        return Decision("description_altered", UNCONFIRMED, is_request=True)
     if not session and isinstance(words.said, Command) and words.said.name in ("pr", "stop", "status"):
         await answer(service, stored.id, event, rules, NO_SESSION)
         return Decision("no_session", NO_SESSION, is_request=True)
@@ -127,7 +134,7 @@ def _in_assignment(event: events.Assigned, session: Session | None, me: User) ->
 
 async def _in_description(event: events.IssueOpened | events.PullOpened, me: User) -> Words | None:
     """A mention shares its key with an assignment, so a new issue that has both asks once."""
-    if (said := await said_in(event.body, me.login)) is None:
+    if (said := await said_in(event.body or event.unconfirmed_body or "", me.login)) is None:
         return None
     place = "start" if isinstance(said, Mention) else "description"
     return Words(said=said, key=f"{sessions.topic_key(event.topic)} {place}")
@@ -163,6 +170,7 @@ def _act(db: sa.Connection, service: Service, rules: Rules, event: events.TopicE
         thread=place,
         data=words.thread.text if words.thread else "",
         url=words.comment.url if words.comment else topic.url,
+        description=event.body if isinstance(event, events.Described) else None,
     )
     return submit(db, service, rules, session, prompt, words.key)
 
