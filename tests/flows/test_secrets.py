@@ -4,7 +4,7 @@ import zlib
 
 import pytest
 
-from tests.command import review_json
+from tests.command import nitless, review_json
 from tests.fakes.model import calls, finding, findings
 from tests.flows.story import counts, open_pull, ours, push, status
 from tests.made_up_secrets import aws_key_id, github_token, key_lines, letters, private_key
@@ -98,3 +98,9 @@ def test_a_fingerprint_tells_nothing_of_the_value(work, path):
     [one] = secrets_in(work, {path: line.format(letters(14, 1) + "4a7b")})
     [other] = secrets_in(work, {path: line.format(letters(14, 2) + "4a7b")})
     assert one["fingerprint"] == other["fingerprint"]
+
+
+def test_the_preview_shows_what_the_model_would_see(work):
+    work.commit({"a.py": "a = 1\n"}), work.commit({"client.py": CLIENT})
+    shown = nitless("context", "--base", "HEAD~1", cwd=work.path).stdout
+    assert 'TOKEN = "[secret]"' in shown and TOKEN not in shown

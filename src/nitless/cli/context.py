@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 from msgspec import Struct
+from msgspec.structs import replace
 
 from nitless.cli.formats import print_json
 from nitless.cli.options import Target, setting_options, target_options, terminal_layers
@@ -13,6 +14,7 @@ from nitless.core.change import FileOutcome
 from nitless.core.context import Touched
 from nitless.core.finding import Finding
 from nitless.core.repo_file import Layers
+from nitless.core.secrets import redact
 from nitless.core.text import count, estimate_tokens, printable
 from nitless.flows.review import new_job
 from nitless.flows.stopping import run_until_stopped
@@ -76,7 +78,7 @@ async def _preview(target: Target, layers: Layers) -> Preview:
     prices = [job.model.estimate_usd(size) if isinstance(job.model, ModelClient) else None for size in sizes]
     return Preview(
         excerpts=[
-            Shown(number, excerpt.kind, excerpt.path, excerpt.why, estimate_tokens(excerpt.text), excerpt.text)
+            Shown(number, excerpt.kind, excerpt.path, excerpt.why, estimate_tokens(excerpt.text), redact(excerpt.text))
             for number, part in enumerate(context.parts, 1)
             for excerpt in (*planned.background.conventions, *part.excerpts)
         ],
@@ -86,7 +88,7 @@ async def _preview(target: Target, layers: Layers) -> Preview:
             *(note for part in context.parts for note in part.notes),
         ],
         touched=context.touched,
-        findings=context.findings,
+        findings=tuple(replace(each, quote=redact(each.quote, each.file)) for each in context.findings),
         left_out=subject.change.left_out,
         requests=len(sizes),
         tokens=sum(sizes),
