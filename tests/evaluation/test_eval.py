@@ -68,13 +68,14 @@ def test_a_team_compares_two_models_on_its_own_history(evaluate, model, tmp_path
 
 
 def test_a_run_stops_at_its_cap_and_the_next_pays_only_for_the_rest(evaluate, model):
-    first = evaluate("--models", "sharp,noisy", "--total-cost-usd", "0.9", "--format", "json")
+    options = ("--models", "sharp,noisy", "--input-price", "3", "--output-price", "15", "--format", "json")
+    first = evaluate(*options, "--total-cost-usd", "0.9")
 
     assert len(model.requests) == 3
     assert "Stopped at the cap of $0.9" in first.stderr
     assert [score["changes"] for score in scores(first).values()] == [1, 1]
 
-    second = evaluate("--models", "sharp,noisy", "--format", "json")
+    second = evaluate(*options)
 
     assert len(model.requests) == 6
     assert (json.loads(second.stdout)["reused"], scores(second)["sharp"]["found"]) == (3, 3)
