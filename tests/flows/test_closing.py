@@ -80,6 +80,14 @@ async def test_a_silent_model_closes_nothing(gitea, work, model, post):
     assert ((await post(pr)).verdict, counts(pr)) == ("comment", (0, 1, 0))
 
 
+async def test_moving_a_function_to_another_file_closes_nothing(gitea, work, model, post):
+    pr = open_pull(gitea, work)
+    model.will(findings(DIVISION))
+    await post(pr)
+    push(pr, {"stats.py": stats(LAST), "far.py": stats(MEAN)})
+    assert [finding.file for finding in (await post(pr)).still_open] == ["far.py"]
+
+
 async def test_a_thread_resolved_with_a_fix_above_its_line_hides_no_relapse(gitea, work, model, post):
     pr = open_pull(gitea, work)
     model.will(findings(DIVISION))

@@ -23,6 +23,7 @@ from tests.flows.story import (
     thread,
 )
 
+PICTURE = "<svg>values[count]\n" + "<g/>\n" * 9
 REWORDED = [DIVISION | {"title": "An empty list crashes"}, INDEX | {"title": "Off by one"}]
 
 
@@ -245,8 +246,8 @@ async def test_with_no_model_a_mended_structural_finding_closes(github, work, po
 @pytest.mark.parametrize(
     ("skipped", "then"),
     [
-        ({"yarn.lock": LAST}, {"yarn.lock": None, "hidden.py": LAST}),
-        ({"a.min.js": f"{'x' * 600}\nreturn values[count]\n"}, {"a.min.js": "return values[count]\n"}),
+        ({"yarn.lock": "values[count]\n"}, {"yarn.lock": None, "hidden.py": "values[count]\n"}),
+        ({"a.svg": f"{PICTURE}</svg>"}, {"a.svg": f"{PICTURE}<script/></svg>"}),
     ],
 )
 async def test_a_skipped_file_that_a_push_turns_into_code_is_read(github, work, model, post, skipped, then):

@@ -74,8 +74,10 @@ class Dependencies:
             return not is_source  # Without definitions, we cannot tell which of its edits matter.
         if self.names(file.path) or self.names(file.old_path) or (finding.cause and finding.cause.file == file.path):
             return True
-        if is_source and {module_name(file.path), posixpath.basename(posixpath.dirname(file.path))} & self._modules:
-            return module_name(file.path) in self._modules or family_of(file.path) == "go"
+        is_go = family_of(file.path) == "go"  # There, an import names a folder.
+        module = posixpath.basename(posixpath.dirname(file.path)) if is_go else module_name(file.path)
+        if is_source and module and module in self._modules:
+            return True
         return (file.status != "modified" or not is_source) and self.describes(file.path)
 
     def _is_mentioned(self, file: FileDiff) -> bool:

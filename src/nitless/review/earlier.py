@@ -79,6 +79,10 @@ class Earlier(Struct, frozen=True):
         was_pushed = any(file.path == origin for file in self.pushed or ())
         return bool(finding.cause) or was_pushed or finding.fingerprint in self.gone or not code.change.files
 
+    def touches(self, finding: Finding, code: Code) -> bool:
+        """Whether the author has changed the finding's code since the last review."""
+        return self.is_edited(finding, code) or (self.pushed != () and finding.fingerprint in self.gone)
+
     def is_edited(self, finding: Finding, code: Code) -> bool:
         """Whether the push changed the finding's lines or the definition around them."""
         first, last = lines_around(finding, code)
@@ -142,6 +146,18 @@ def _follow(finding: Finding, code: Code) -> Finding | None:
         if span := code.lines(path, finding.side).find(finding.quote, finding.line):
             is_restored = finding.side == "old" and not _is_deleted(code.diffs.get(path), span)
             return None if is_restored else replace(finding, file=path, line=span[0], end_line=span[1])
+    return _follow_definition(finding, code)
+
+
+def _follow_definition(finding: Finding, code: Code) -> Finding | None:
+    """A function that moves to another file takes its bug along."""
+    name = finding.scope.rpartition(".")[2]
+    for file in code.change.files[:_MAX_FILES_SEARCHED] if name and finding.side == "new" else ():
+        is_added = any(line.new and name in line.text for line in file.changed_lines())
+        if is_added and (span := code.lines(file.path).find(finding.quote, finding.line)):
+            around = code.enclosing(file.path, span[0])
+            if around and around.qualified == finding.scope:
+                return replace(finding, file=file.path, line=span[0], end_line=span[1])
     return None
 
 

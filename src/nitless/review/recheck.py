@@ -48,7 +48,7 @@ def recheck(job: Job, code: Code, earlier: Earlier, planned: Plan, *, has_model:
     for posted in live:
         finding = posted.finding
         related, has_moved = moves.related(Dependencies(finding, code))
-        if has_moved or earlier.is_edited(finding, code):
+        if has_moved or earlier.touches(finding, code):
             affected.add(finding.fingerprint)
         if finding.fingerprint in affected or (posted.state == "open" and earlier.pushed != ()):
             due[finding] = [*_own_code(finding, doubts.get(finding.fingerprint, ()), code, is_withheld), *related]

@@ -116,7 +116,7 @@ def _is_fixed(posted: Posted, reading: Reading, earlier: Earlier, code: Code) ->
         return False
     if finding.source == "secret":  # Its scan reads every added line, and has no doubts.
         return True
-    if posted.only_resolved and name in earlier.affected:
+    if posted.only_resolved and earlier.touches(finding, code):
         return True  # People resolve a thread as they push its fix. As a dismissal, that would hide a relapse.
     if name not in earlier.asked or finding.file not in reading.seen:
         return False

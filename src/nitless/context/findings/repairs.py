@@ -58,8 +58,8 @@ class _Search:
     def sites(self, finding: Finding) -> tuple[Site, ...]:
         code = self._code
         if finding.title == CONFLICT_TITLE:
-            sites = list(self._conflict_markers(finding.file))
-        elif finding.title.endswith(LOST_TITLE):
+            return tuple(self._conflict_markers(finding.file))
+        if finding.title.endswith(LOST_TITLE):
             sites = list(self._imports(_first_name(finding.failure_scenario), finding))
         else:
             sites = list(self._uses(_first_name(finding.title), finding))
