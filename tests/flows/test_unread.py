@@ -1,5 +1,7 @@
 """A changed file is read, or the review says that it was not."""
 
+import json
+
 import pytest
 
 from tests.command import nitless
@@ -54,6 +56,7 @@ async def test_a_bug_beside_a_huge_data_file_is_found_and_closes_when_fixed(gite
     assert "data.csv" in report.reason
 
     push(pr, {"stats.py": stats(SAFE_MEAN, LAST)})
+    model.will(Say(json.dumps({"findings": [], "fixed": [report.findings[0].fingerprint]})))
     report = await post(pr)
     assert (report.status, unread(report), len(report.fixed)) == ("partial", ["data.csv"], 1)
 
