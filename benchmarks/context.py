@@ -10,9 +10,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from nitless.context.gather import gather
+from nitless.context.gather import gather_context
 from nitless.core.change import Description, Revisions
-from nitless.core.ignore import Ignored
+from nitless.core.ignore import IgnoreRules
 from nitless.core.settings import Settings
 from nitless.git.diff import read_change
 from nitless.git.repo import Repo
@@ -75,9 +75,9 @@ def build(repo: Repo, before, after) -> None:
 def measure(folder: Path) -> None:
     repo = Repo(folder)
     base, head = repo.commit("main^"), repo.commit("main")
-    change = read_change(repo, Revisions(base, head, base), Description(), Ignored(()))
+    change = read_change(repo, Revisions(base, head, base), Description(), IgnoreRules(()))
     started = time.perf_counter()
-    context = gather(repo, change, Settings(), 300_000)
+    context = gather_context(repo, change, Settings(), 300_000)
     seconds = time.perf_counter() - started
     memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
     found = any(finding.file == "team0/service0/app.py" for finding in context.findings)

@@ -7,9 +7,9 @@ import random
 import sys
 from pathlib import Path
 
-from nitless.context.gather import gather
+from nitless.context.gather import gather_context
 from nitless.core.change import Description, Revisions
-from nitless.core.ignore import Ignored
+from nitless.core.ignore import IgnoreRules
 from nitless.core.settings import Settings
 from nitless.git.diff import read_change
 from nitless.git.local import open_clone
@@ -26,10 +26,10 @@ def sweep(folder: Path, wanted: int, seed: int) -> None:
         commits = [row.split() for row in listing.decode().splitlines()]
         random.Random(seed).shuffle(commits)
         for head, base in commits:
-            change = read_change(repo, Revisions(base, head, base), Description(), Ignored(()))
+            change = read_change(repo, Revisions(base, head, base), Description(), IgnoreRules(()))
             if sum(line.sign == "-" for file in change.files for line in file.changed_lines()) not in DELETED_LINES:
                 continue
-            context = gather(repo, change, Settings(), 300_000, focus=())
+            context = gather_context(repo, change, Settings(), 300_000, focus=())
             for finding in context.findings:
                 print(f"{head[:9]} {finding.file}:{finding.line} {finding.title}: {finding.quote[:100]}", flush=True)
             done, alarms, cut = done + 1, alarms + bool(context.findings), cut + bool(context.limits)

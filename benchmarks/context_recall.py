@@ -12,9 +12,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from nitless.context.gather import gather
+from nitless.context.gather import gather_context
 from nitless.core.change import Description, Revisions
-from nitless.core.ignore import Ignored
+from nitless.core.ignore import IgnoreRules
 from nitless.core.settings import Settings
 from nitless.git.diff import read_change
 from nitless.git.local import open_clone
@@ -100,7 +100,7 @@ def replay(repo, commit, left_out):
     tree = repo.run("write-tree").decode().strip()
     author = ("-c", "user.name=author", "-c", "user.email=author@example.invalid")
     head = repo.run(*author, "commit-tree", tree, "-p", base, "-m", "Replay").decode().strip()
-    return read_change(repo, Revisions(base, head, base), Description(), Ignored(()))
+    return read_change(repo, Revisions(base, head, base), Description(), IgnoreRules(()))
 
 
 def measure(folder, wanted):
@@ -110,7 +110,7 @@ def measure(folder, wanted):
             if not (case := forgotten_call(files)):
                 continue
             path, sites = case
-            context = gather(clone.repo, replay(clone.repo, commit, path), Settings(), 300_000)
+            context = gather_context(clone.repo, replay(clone.repo, commit, path), Settings(), 300_000)
             excerpts = [excerpt for part in context.parts for excerpt in part.excerpts]
             rows = [row for excerpt in excerpts if excerpt.path == path for row in excerpt.text.split("\n")]
             is_shown = any(row.startswith(f"{number} ") for number in sites for row in rows)

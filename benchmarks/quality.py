@@ -27,12 +27,12 @@ from nitless.core.errors import InvalidReply, NitlessError, OverBudget
 from nitless.core.folders import data_folder
 from nitless.core.text import decode, printable
 from nitless.evaluation.evaluate import endpoint_of
-from nitless.evaluation.judge import Judge, Question, described
+from nitless.evaluation.judge import Judge, JudgeQuestion, described
 from nitless.evaluation.matching import by_place
 from nitless.evaluation.replay import Replay, Trial
-from nitless.evaluation.saved import Saved
+from nitless.evaluation.saved import ResultCache
 from nitless.evaluation.scores import defects_found, defects_in
-from nitless.evaluation.sources import Located, Sources
+from nitless.evaluation.sources import CaseLocator, LocatedCase
 from nitless.flows.stopping import run_until_stopped
 from nitless.llm.budget import Budget
 from nitless.llm.endpoint import require_endpoint
@@ -40,7 +40,7 @@ from nitless.llm.schema import NUMBER
 from nitless.net.client import new_client
 
 CONTEXT_LINES = 100
-REALITY = Question(
+REALITY = JudgeQuestion(
     """\
 You check a code reviewer's findings against the change that they are about.
 A finding is real only if the code shows a defect that behaves as the finding says. A matter of taste is not real, \
@@ -64,7 +64,7 @@ ROWS = (
 )
 
 
-async def count_real(judge: Judge, located: Located, trial: Trial) -> int:
+async def count_real(judge: Judge, located: LocatedCase, trial: Trial) -> int:
     findings = trial.run.findings
     if not findings:
         return 0
@@ -80,7 +80,7 @@ async def count_real(judge: Judge, located: Located, trial: Trial) -> int:
     return len(set(await judge.ask(REALITY, data, list[int], check, located.settings)))
 
 
-async def tally(judge: Judge, trials: list[tuple[Located, Trial]]) -> Counter:
+async def tally(judge: Judge, trials: list[tuple[LocatedCase, Trial]]) -> Counter:
     """The figures that ROWS names."""
     figures = Counter(changes=len(trials))
     for located, trial in trials:
@@ -101,18 +101,18 @@ async def tally(judge: Judge, trials: list[tuple[Located, Trial]]) -> Counter:
 
 
 async def measure(
-    changes: list[Located], options: argparse.Namespace, progress
+    changes: list[LocatedCase], options: argparse.Namespace, progress
 ) -> tuple[dict[str, Counter], list[str]]:
     """Each tool's figures on the changes that all tools reviewed, and what went wrong."""
     settings = changes[0].settings
     endpoint = require_endpoint(settings, os.environ)
     total, folder = Budget(options.total_cost_usd), data_folder(os.environ) / "eval"
-    saved = Saved(folder, fresh=options.fresh)
+    saved = ResultCache(folder, fresh=options.fresh)
     async with new_client() as http:
         judge = Judge(endpoint_of(settings, options.judge or endpoint.model, os.environ), total, saved, http)
         replays = {"nitless": Replay(total, saved, judge, http)}
         if options.peer:
-            peers_own = Saved(folder / hashlib.sha256(options.peer.encode()).hexdigest(), fresh=options.fresh)
+            peers_own = ResultCache(folder / hashlib.sha256(options.peer.encode()).hexdigest(), fresh=options.fresh)
             replays["Peer"] = Replay(total, peers_own, judge, http, Peer(options.peer).review)
         reviewed, troubles = {}, []
         for tool, replay in replays.items():
@@ -157,7 +157,7 @@ def main() -> None:
     )
     options = parser.parse_args()
     with ExitStack() as stack, show_progress() as progress:
-        sources = Sources(options.clones, None, terminal_layers({}), data_folder(os.environ), stack)
+        sources = CaseLocator(options.clones, None, terminal_layers({}), data_folder(os.environ), stack)
         changes = build_changes(options.changes, options.aacr_file, sources)
         figures, troubles = run_until_stopped(measure(changes, options, progress))
     print_table(figures)

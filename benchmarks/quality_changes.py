@@ -14,7 +14,7 @@ from nitless.core.change import Description
 from nitless.core.errors import UsageError
 from nitless.core.text import decode
 from nitless.evaluation.cases import Case, Label, read_cases
-from nitless.evaluation.sources import Located, Sources, Unavailable
+from nitless.evaluation.sources import CaseLocator, CaseUnavailable, LocatedCase
 from nitless.git.local import FIXED_IDENTITY
 from nitless.git.repo import Repo
 
@@ -35,7 +35,7 @@ class AacrSample(Struct):
     comments: list[AacrComment]
 
 
-def build_changes(file: Path, aacr_file: Path, sources: Sources) -> list[Located]:
+def build_changes(file: Path, aacr_file: Path, sources: CaseLocator) -> list[LocatedCase]:
     aacr_labels = read_aacr(aacr_file)
     changes = []
     for case in read_cases(file):
@@ -62,20 +62,20 @@ def read_aacr(file: Path) -> dict[str, tuple[Label, ...]]:
     }
 
 
-def locate(sources: Sources, case: Case) -> Located:
+def locate(sources: CaseLocator, case: Case) -> LocatedCase:
     try:
         return sources.locate(case)
-    except Unavailable as error:
+    except CaseUnavailable as error:
         command = f"git clone --mirror https://github.com/{case.repo} {case.repo.replace('/', '+')}"
         raise UsageError(f"{case.name} is missing. In the folder of clones, run: {command}") from error
 
 
-def with_fix_titles(located: Located) -> Located:
+def with_fix_titles(located: LocatedCase) -> LocatedCase:
     labels = tuple(replace(label, text=subject(located.repo, label.fixed_by)) for label in located.case.labels)
     return replace(located, case=replace(located.case, labels=labels))
 
 
-def without_the_callers_edit(located: Located) -> Located:
+def without_the_callers_edit(located: LocatedCase) -> LocatedCase:
     """The labelled file stays as it was in the base, so the real commit serves as the later fix."""
     repo, case, revisions = located.repo, located.case, located.revisions
     path = case.labels[0].path

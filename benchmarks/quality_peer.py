@@ -10,15 +10,15 @@ from msgspec import Struct
 from nitless.core.errors import ModelError, UsageError
 from nitless.core.finding import Finding
 from nitless.core.report import Report
-from nitless.evaluation.judge import Question
-from nitless.evaluation.sources import Located
+from nitless.evaluation.judge import JudgeQuestion
+from nitless.evaluation.sources import LocatedCase
 from nitless.llm.client import ModelClient
-from nitless.llm.messages import Message, Request
+from nitless.llm.messages import Message, ModelRequest
 from nitless.llm.schema import NUMBER, TEXT, record
 from tests.fakes.model import FakeModel, error
 
 LISTING = "listing the peer's findings"  # These tokens are ours, not the peer's.
-FINDINGS = Question(
+FINDINGS = JudgeQuestion(
     """\
 You split a code review into its findings: the problems that it reports. Summaries, ratings and praise are none.
 Copy each finding's words, and add nothing. Where it gives no file, write "". Where it gives no line, write 0.
@@ -47,7 +47,7 @@ class Peer:
         if not shutil.which(self.command[0]):
             raise UsageError(f"{self.command[0]} was not found. Give --peer a program that can be run.")
 
-    async def review(self, located: Located, model: ModelClient) -> Report:
+    async def review(self, located: LocatedCase, model: ModelClient) -> Report:
         result = await asyncio.to_thread(self.run, located, model, asyncio.get_running_loop())
         if result.returncode or not result.stdout.strip():
             last_words = result.stderr.strip().rpartition("\n")[2]
@@ -59,9 +59,11 @@ class Peer:
             return Report(status="failed", reason=str(failure))
         return Report(status="complete", findings=tuple(item.as_finding() for item in listed))
 
-    def run(self, located: Located, model: ModelClient, loop: asyncio.AbstractEventLoop) -> subprocess.CompletedProcess:
+    def run(
+        self, located: LocatedCase, model: ModelClient, loop: asyncio.AbstractEventLoop
+    ) -> subprocess.CompletedProcess:
         def relay(seen):
-            request = Request(purpose="peer", messages=tuple(Message(role, text) for role, text in seen.turns))
+            request = ModelRequest(purpose="peer", messages=tuple(Message(role, text) for role, text in seen.turns))
             answer = model.ask(request, lambda reply: reply.message.text)
             try:
                 return asyncio.run_coroutine_threadsafe(answer, loop).result()

@@ -19,7 +19,7 @@ from nitless.core.settings import Settings
 from nitless.llm.budget import Budget
 from nitless.llm.endpoint import choose_endpoint
 from nitless.net.client import new_client
-from nitless.sandbox.choose import choose
+from nitless.sandbox.choose import choose_backend
 from tests.fakes.model import FakeModel
 from tests.repos import WorkTree
 
@@ -54,7 +54,7 @@ async def starts(folder):
     for _ in range(STARTS):
         started = time.perf_counter()
         async with open_workspace(
-            await choose(Settings(sandbox="bubblewrap"), trusted=True), work.repo, commit
+            await choose_backend(Settings(sandbox="bubblewrap"), trusted=True), work.repo, commit
         ) as ready:
             assert (await ready.run("test -f package39/file999.py")).ok
             seconds.append(time.perf_counter() - started)
@@ -72,7 +72,7 @@ async def calls():
             broker = Broker(
                 model=ModelRoute(choose_endpoint(settings, os.environ), settings, Budget(1), http, "timing")
             )
-            async with broker, (await choose(settings, trusted=True)).open(broker) as sandbox:
+            async with broker, (await choose_backend(settings, trusted=True)).open(broker) as sandbox:
                 command = f"python3 - {MODEL_URL} {broker.token} {CALLS}"
                 result = await sandbox.run(command, stdin=CLIENT.encode(), seconds=120)
         show("The same from a sandbox, through the broker", json.loads(result.output))

@@ -15,7 +15,7 @@ from pathlib import Path
 from nitless.context.findings.secrets import committed_secrets
 from nitless.core.change import Description, Revisions
 from nitless.core.errors import GitError
-from nitless.core.ignore import Ignored
+from nitless.core.ignore import IgnoreRules
 from nitless.core.secrets import MASK, redact_hunks
 from nitless.git.diff import read_change
 from nitless.git.repo import Repo
@@ -36,7 +36,7 @@ def main(number: str, seed: str, *clones: str) -> None:
             (repo.folder / "objects/info/alternates").write_text(f"{objects}\n")
             for head, base in map(str.split, random.Random(seed).sample(pairs, int(number) // len(clones))):
                 try:
-                    change = read_change(repo, Revisions(base, head, base), Description(), Ignored(()))
+                    change = read_change(repo, Revisions(base, head, base), Description(), IgnoreRules(()))
                 except GitError as error:
                     print(clone, head[:10], "not read:", error)
                     continue

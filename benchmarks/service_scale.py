@@ -84,7 +84,7 @@ def measure(scale, postgres):
         figures["/healthz"] = repeated(service, lambda: service.http.get("/healthz"))
         figures["/metrics"] = repeated(service, lambda: service.http.get("/metrics"))
         figures["a webhook, to its decision"] = repeated(service, deliver, lambda: service.read(all_decided))
-        holds = [wall_ms(lambda: service.read(spend.today, repos[0], spend.Caps(1, 1))) for _ in range(20)]
+        holds = [wall_ms(lambda: service.read(spend.today, repos[0], spend.DailyCaps(1, 1))) for _ in range(20)]
         figures["a look at the daily caps"] = f"{statistics.median(holds):.1f} ms wall"
         service.terminate()
 

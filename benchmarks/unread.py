@@ -9,7 +9,7 @@ from pathlib import Path
 
 from nitless.context.layout.rows import diff_rows
 from nitless.core.change import Description, Revisions
-from nitless.core.ignore import Ignored
+from nitless.core.ignore import IgnoreRules
 from nitless.core.settings import Settings
 from nitless.core.text import decode, estimate_tokens
 from nitless.git.diff import read_change
@@ -28,7 +28,7 @@ def main(number: str, *clones: str) -> None:
             for head, base, *_ in (row.split() for row in decode(log).splitlines() if " " in row.strip()):
                 revisions = Revisions(base, head, base)
                 change = read_change(
-                    clone.repo, revisions, Description(), Ignored(()), max_lines=settings.max_diff_lines
+                    clone.repo, revisions, Description(), IgnoreRules(()), max_lines=settings.max_diff_lines
                 )
                 sizes = [(file, estimate_tokens("\n".join(diff_rows(file)))) for file in change.files]
                 tokens = sum(size for _, size in sizes)

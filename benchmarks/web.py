@@ -63,7 +63,7 @@ def filled(count, repo_count, days, *, steps=0, findings=2, postgres=False):
         service.write(web_data.add_report, count, repos[0], base, head, findings)
         session = service.write(web_data.add_session, repos[0], work.git("diff", base, head), steps)
         service.write(lambda db: db.execute(figures.folded.delete()))  # These records came in behind its back.
-        service.write(figures.fold, 365)
+        service.write(figures.aggregate, 365)
         service.write(overrides.put, repos[0], "mode", "on_request")
         if postgres:
             service.write(lambda db: db.exec_driver_sql("ANALYZE"))

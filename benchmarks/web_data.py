@@ -8,9 +8,9 @@ import msgspec
 from nitless.core import sessions as log
 from nitless.core.change import FileOutcome
 from nitless.core.events import Topic
-from nitless.core.finding import Finding, Site
+from nitless.core.finding import CodeLocation, Finding
 from nitless.core.pulls import RepoRef
-from nitless.core.report import Attempt, CheckResult, Dropped, Report, Sent
+from nitless.core.report import Attempt, CheckResult, DroppedFinding, Report, SentExcerpt
 from nitless.store import reviews, session_log, session_work, sessions, trail
 from nitless.store.audit import audit
 from nitless.store.figures import dismissals
@@ -122,7 +122,7 @@ def add_report(db, review_id, repo, base, head, findings):
         title="`total` now needs `currency`, but this call does not pass it",
         failure_scenario="Every invoice run raises `TypeError`. This file is not part of the change.",
         quote="    amount = total(order)",
-        cause=Site(path, 10),
+        cause=CodeLocation(path, 10),
         **shared,
     )
     tax = Finding(
@@ -148,13 +148,18 @@ def add_report(db, review_id, repo, base, head, findings):
         host="models.example.com",
         findings=(caller, *[tax] * (findings - 1)),
         dropped=(
-            Dropped("`digits` may be missing", "refuted", path, 13, "Every currency sets it in its constructor."),
+            DroppedFinding(
+                "`digits` may be missing", "refuted", path, 13, "Every currency sets it in its constructor."
+            ),
         ),
         files=(FileOutcome(path, "reviewed"), FileOutcome("poetry.lock", "skipped", "lock file")),
         checks=(CheckResult("make test", "pass", "pass", "212 passed in 8.1s"),),
-        context=(Sent("diff", path, "modified", 180), Sent("code", "billing/invoices.py", "calls `total`", 420)),
+        context=(
+            SentExcerpt("diff", path, "modified", 180),
+            SentExcerpt("code", "billing/invoices.py", "calls `total`", 420),
+        ),
     )
-    reviews.keep_report(db, review_id, report, with_code=True)
+    reviews.save_report(db, review_id, report, with_code=True)
     row = {"repo": repo.name, "title": "Round totals to the currency", "state": "complete", "reason": None}
     row |= {"head": head, "findings": findings, "model": MODELS[0]}
     db.execute(reviews.reviews.update().where(reviews.reviews.c.id == review_id).values(row))
@@ -175,22 +180,22 @@ def add_session(db, repo, patch, steps=0):
     session_log.append(
         db,
         session_id,
-        log.Started(by, title),
-        log.Prompted(1, log.Prompt(kind="work", text="Fix this, and open a pull request.", speaker=by)),
+        log.SessionStarted(by, title),
+        log.PromptQueued(1, log.Prompt(kind="work", text="Fix this, and open a pull request.", speaker=by)),
         log.TurnStarted(1, MODELS[0]),
-        *(log.Called("shell", "pytest -v"), log.Returned("shell", output)) * steps,
-        log.Called("shell", "grep -rn 'def total' billing"),
-        log.Returned("shell", "billing/prices.py:10:def total(order):"),
-        log.Said("`total` never rounds, so I will give it the currency."),
-        log.Changed(("billing/prices.py",)),
-        log.Called("shell", "pytest -v"),
-        log.Returned("shell", output),
-        log.Pushed("nitless/41-totals", "9f2c1ab47d" * 4, True, by.login),
-        log.Opened(pull),
+        *(log.ToolCalled("shell", "pytest -v"), log.ToolReturned("shell", output)) * steps,
+        log.ToolCalled("shell", "grep -rn 'def total' billing"),
+        log.ToolReturned("shell", "billing/prices.py:10:def total(order):"),
+        log.AgentSaid("`total` never rounds, so I will give it the currency."),
+        log.DiffChanged(("billing/prices.py",)),
+        log.ToolCalled("shell", "pytest -v"),
+        log.ToolReturned("shell", output),
+        log.BranchPushed("nitless/41-totals", "9f2c1ab47d" * 4, True, by.login),
+        log.SessionPullOpened(pull),
         log.TurnEnded(turn=1, outcome="done", message=ANSWER, **figures),
-        log.Prompted(2, log.Prompt(kind="feedback", text="", speaker=log.Speaker("author"), feedback=feedback)),
+        log.PromptQueued(2, log.Prompt(kind="feedback", text="", speaker=log.Speaker("author"), feedback=feedback)),
         log.TurnStarted(2, MODELS[0]),
-        log.Called("read_file", "tests/test_prices.py"),
+        log.ToolCalled("read_file", "tests/test_prices.py"),
     )
     session_work.take(db, session_id, "nobody")
     session_work.save_work(db, session_id, None, patch)

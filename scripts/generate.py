@@ -6,8 +6,8 @@ from pathlib import Path
 import msgspec
 from msgspec import inspect
 
-from nitless.action.inputs import MEANINGFUL_WHEN_EMPTY, NOT_SET, Inputs
-from nitless.core.layers import Declared, declared
+from nitless.action.inputs import MEANINGFUL_WHEN_EMPTY, NOT_SET, ActionInputs
+from nitless.core.layers import SettingInfo, declared_settings
 from nitless.core.settings import Settings
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -66,7 +66,7 @@ runs:
 
 
 def action() -> str:
-    inputs = [*declared(Inputs).values(), *declared(Settings).values()]
+    inputs = [*declared_settings(ActionInputs).values(), *declared_settings(Settings).values()]
     extras = {"github_token": "    required: true\n"} | dict.fromkeys(
         MEANINGFUL_WHEN_EMPTY, f"    default: {NOT_SET}\n"
     )
@@ -82,7 +82,7 @@ def action() -> str:
     )
 
 
-def row(setting: Declared) -> str:
+def row(setting: SettingInfo) -> str:
     default = "" if setting.default in (None, "", (), {}) else f"`{json.dumps(setting.default)}`"
     listed = ", ".join(f"`{choice}`" for choice in setting.choices)
     choices = f" One of {listed}." if isinstance(setting.shape, inspect.LiteralType) else ""
@@ -91,7 +91,7 @@ def row(setting: Declared) -> str:
 
 def settings_page() -> str:
     introduction = (ROOT / "docs/settings.md").read_text(encoding="utf-8").partition(TABLE_HEAD)[0]
-    return introduction + TABLE_HEAD + "".join(map(row, declared(Settings).values()))
+    return introduction + TABLE_HEAD + "".join(map(row, declared_settings(Settings).values()))
 
 
 def schema() -> str:
@@ -99,7 +99,7 @@ def schema() -> str:
     allowed = {
         name: {key: value for key, value in field.items() if key != "default"}
         for name, field in definitions.pop("Settings")["properties"].items()
-        if declared(Settings)[name].reach not in ("never", "secret")
+        if declared_settings(Settings)[name].reach not in ("never", "secret")
     }
     document = {
         "$schema": "https://json-schema.org/draft/2020-12/schema",

@@ -4,7 +4,7 @@ import os
 import subprocess
 
 from nitless.core.change import Description, Revisions
-from nitless.core.ignore import Ignored
+from nitless.core.ignore import IgnoreRules
 from nitless.git.diff import read_change
 from nitless.git.repo import Repo
 
@@ -59,4 +59,4 @@ class WorkTree:
     def change(self, before, after, ignore=()):
         """Commit both sets of files and read the change between them."""
         base, head = self.commit(before), self.commit(after)
-        return read_change(self.repo, Revisions(base, head, base), Description(), Ignored(ignore))
+        return read_change(self.repo, Revisions(base, head, base), Description(), IgnoreRules(ignore))

@@ -108,7 +108,7 @@ class Deployment(Process):
         return [review.state for review in self.reviews(pull)]
 
     def reasons(self, topic, is_pull=True):
-        steps = self.read(trail.steps, Topic(repo=topic.repo.ref, number=topic.number, is_pull=is_pull))
+        steps = self.read(trail.recent_events, Topic(repo=topic.repo.ref, number=topic.number, is_pull=is_pull))
         return [step.decision.reason for step in steps if step.decision and step.decision.reason != "nothing_to_do"]
 
     def decides(self, topic, reason, times=1, is_pull=True):

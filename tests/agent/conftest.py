@@ -4,13 +4,13 @@ import os
 import pytest
 from msgspec.structs import replace
 
-from nitless.agent.memory import Journal, Progress
-from nitless.agent.turn import Kit, Turn
+from nitless.agent.memory import SessionStorage, TurnState
+from nitless.agent.turn import Turn, TurnDeps
 from nitless.core.layers import from_variables
-from nitless.core.repo_file import Layers
+from nitless.core.repo_file import SettingsLayers
 from nitless.core.sessions import Prompt, Session, Speaker
 from nitless.core.settings import Settings
-from nitless.flows.host import Host
+from nitless.flows.host import Runtime
 from nitless.forges.connect import connect
 from nitless.llm.budget import Budget
 from nitless.net.client import new_client
@@ -35,9 +35,9 @@ class Bench:
         """Gives the turn's progress, which holds its message and notes."""
         self.turns += 1
         env = {"PATH": os.environ["PATH"], "NITLESS_DATA_DIR": str(self.folder / f"worker-{self.turns}")}
-        kit = Kit(
+        kit = TurnDeps(
             forge=connect(self.site.kind, self.site.url, self.forge_env, self.http),
-            host=Host(layers=Layers(self.settings), env=env, http=self.http),
+            host=Runtime(layers=SettingsLayers(self.settings), env=env, http=self.http),
             settings=SessionSettings(**self.session_settings),
             budget=Budget(1000),
             is_trigger_user=_giving(lambda: True),
@@ -45,9 +45,9 @@ class Bench:
             forge_as=_giving(lambda: self.forge_as),
             raise_if_stopped=_giving(lambda: None),
         )
-        journal = Journal(self.store, await self.store.read(sessions.get, self.id))
+        journal = SessionStorage(self.store, await self.store.read(sessions.get, self.id))
         await journal.take()
-        journal.memory.progress = Progress(turn=self.turns)
+        journal.memory.progress = TurnState(turn=self.turns)
         try:
             async with Turn(kit, journal, Prompt(kind=kind, text=text, speaker=AUTHOR)) as turn:
                 await turn.work()

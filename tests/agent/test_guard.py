@@ -1,6 +1,6 @@
 import pytest
 
-from nitless.agent.guard import guarded_changes
+from nitless.agent.guard import protected_changes
 
 
 @pytest.mark.parametrize(
@@ -18,15 +18,15 @@ from nitless.agent.guard import guarded_changes
 )
 def test_adding_or_removing_what_ci_runs_is_noticed(work, path):
     before, after = work.commit({"app.py": ""}), work.commit({path: "run\n"})
-    assert path.startswith(guarded_changes(work.repo, after, [before]).paths)
-    assert path.startswith(guarded_changes(work.repo, before, [after]).paths)
-    assert guarded_changes(work.repo, after, [before, after]) is None
+    assert path.startswith(protected_changes(work.repo, after, [before]).paths)
+    assert path.startswith(protected_changes(work.repo, before, [after]).paths)
+    assert protected_changes(work.repo, after, [before, after]) is None
 
 
 def test_other_files_are_not(work):
     before = work.commit({".github/workflows/ci.yml": "run\n"})
     after = work.commit({".github/ISSUE_TEMPLATE.md": "", "docs/workflows/a.yml": "", "ci.py": "", ".gitignore": ""})
-    assert guarded_changes(work.repo, after, [before]) is None
+    assert protected_changes(work.repo, after, [before]) is None
 
 
 def test_a_link_is_no_way_round(work):
@@ -34,4 +34,4 @@ def test_a_link_is_no_way_round(work):
     before = work.commit({"settings.toml": ""})
     (work.path / ".github").symlink_to("elsewhere")
     after = work.commit({"settings.toml": "checks = []\n", "elsewhere/workflows/ci.yml": ""})
-    assert guarded_changes(work.repo, after, [before]).paths == (".github", "settings.toml")
+    assert protected_changes(work.repo, after, [before]).paths == (".github", "settings.toml")

@@ -4,8 +4,8 @@ import hashlib
 
 import pytest
 
-from nitless.agent.memory import Journal
-from nitless.core.sessions import Returned
+from nitless.agent.memory import SessionStorage
+from nitless.core.sessions import ToolReturned
 from nitless.store import sessions
 from tests.agent.conftest import open_bench
 from tests.sessions import MENDED, fetched, mend, project, propose, shell
@@ -77,8 +77,8 @@ async def test_work_that_removes_or_copies_one_is_not_saved_until_that_is_undone
 async def test_a_secret_in_a_commands_output_is_masked_and_the_mask_is_never_saved_over_it(bench, agent):
     agent.will(shell("cat ci.py"), shell("""echo 'TOKEN = "[secret]"' > ci.py"""), "Rewrote it.")
     progress = await bench.turn()
-    journal = Journal(bench.store, await bench.store.read(sessions.get, bench.id))
+    journal = SessionStorage(bench.store, await bench.store.read(sessions.get, bench.id))
     await journal.take()
     assert agent.results[0] == 'TOKEN = "[secret]"'
-    assert TOKEN not in repr([journal.memory, await bench.log(Returned)])
+    assert TOKEN not in repr([journal.memory, await bench.log(ToolReturned)])
     assert "in place of a real value" in agent.results[1] and not progress.has_changed

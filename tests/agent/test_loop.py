@@ -2,8 +2,8 @@
 
 import pytest
 
-from nitless.agent.loop import Stuck
-from nitless.core.sessions import Called, Changed, Notice
+from nitless.agent.loop import AgentStuck
+from nitless.core.sessions import DiffChanged, SessionNotice, ToolCalled
 from nitless.sandbox.choose import NoSandbox
 from nitless.store import session_work
 from tests.fakes.model import Say, calls, cut_off
@@ -15,8 +15,8 @@ async def test_look_ups_see_the_edits_and_the_timeline_sees_the_diff(bench, agen
     assert (await bench.turn()).message == "Done."
     assert agent.results[0] == "Edited app.py at line 2."
     assert all("if people else 0" in result for result in agent.results[1:])
-    assert await bench.log(Changed) == [Changed(("app.py",))]
-    assert [each.summary for each in await bench.log(Called)] == ["app.py", "/sandbox/repo/app.py", "people"]
+    assert await bench.log(DiffChanged) == [DiffChanged(("app.py",))]
+    assert [each.summary for each in await bench.log(ToolCalled)] == ["app.py", "/sandbox/repo/app.py", "people"]
     assert "+    return total / people if people" in await bench.store.read(session_work.diff_of, bench.id)
 
 
@@ -67,7 +67,7 @@ async def test_a_command_that_hangs_or_floods_is_stopped_and_its_files_stay(benc
 
 async def test_a_model_that_goes_round_in_circles_is_warned_and_then_stopped(bench, agent):
     agent.will(mend(), *[calls("search", text="total"), shell("ls")] * 20)
-    with pytest.raises(Stuck, match="kept repeating"):
+    with pytest.raises(AgentStuck, match="kept repeating"):
         await bench.turn()
     assert len(agent.requests) == 10
     assert "Try something else" in agent.results[-1]
@@ -80,7 +80,7 @@ async def test_a_model_that_goes_round_in_circles_is_warned_and_then_stopped(ben
 @pytest.mark.parametrize(("limit", "command"), [("max_turn_steps", "date +%N"), ("turn_timeout_seconds", "sleep 60")])
 async def test_a_turn_has_limits(bench, agent, limit, command):
     bench.session_settings[limit], agent.otherwise = 2, shell(command)
-    with pytest.raises(Stuck, match=limit):
+    with pytest.raises(AgentStuck, match=limit):
         await bench.turn()
 
 
@@ -114,7 +114,7 @@ async def test_a_long_history_is_compacted_and_keeps_the_request(bench, agent, m
     assert "never stop at 13" in agent.requests[-1].text
     assert "My notes." in agent.requests[-1].text
     assert "111200" in agent.results[-1]
-    assert await bench.log(Notice)
+    assert await bench.log(SessionNotice)
 
 
 async def test_no_secret_is_within_the_agents_reach(bench, agent, monkeypatch):

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from nitless.agent.loop import Stuck
-from nitless.agent.memory import Journal
+from nitless.agent.loop import AgentStuck
+from nitless.agent.memory import SessionStorage
 from nitless.agent.opencode import REQUEST_FILE
-from nitless.core.sessions import Called
+from nitless.core.sessions import ToolCalled
 from nitless.store import sessions
 from tests.fakes.model import error
 from tests.sessions import bash, fetched, opencode_binary
@@ -21,7 +21,7 @@ def opencode(bench):
 async def test_opencode_works_across_turns_and_asks_for_a_pull_request_in_a_file(bench, agent, opencode):
     agent.will(bash("echo note > /sandbox/repo/NOTES"), "Noted.")
     assert (await bench.turn("Take a note.")).message == "Noted."
-    assert await bench.log(Called) == [Called("bash", "echo note > /sandbox/repo/NOTES")]
+    assert await bench.log(ToolCalled) == [ToolCalled("bash", "echo note > /sandbox/repo/NOTES")]
 
     agent.will(bash(f"cat /sandbox/repo/NOTES; printf '# Add notes\\n\\nThey help.' > {REQUEST_FILE}"), "Proposed.")
     await bench.turn("Propose it.")
@@ -34,7 +34,7 @@ async def test_opencode_works_across_turns_and_asks_for_a_pull_request_in_a_file
 
 async def test_opencode_is_offered_only_tools_that_work_offline_and_its_failure_is_told_plainly(bench, agent, opencode):
     agent.will(error(400, "The prompt was refused"))
-    with pytest.raises(Stuck, match=r"^opencode failed: The prompt was refused\.$"):
+    with pytest.raises(AgentStuck, match=r"^opencode failed: The prompt was refused\.$"):
         await bench.turn()
     assert {"bash", "read", "edit"} <= set(agent.requests[0].tools)
     assert not {"grep", "glob", "task", "webfetch"} & set(agent.requests[0].tools)
@@ -52,8 +52,8 @@ async def test_a_half_written_or_very_long_report_of_steps_loses_no_answer(bench
     stand_in.chmod(0o755)
 
     assert (await bench.turn()).message == "The answer."
-    assert [each.tool for each in await bench.log(Called)] == ["first", *["read"] * 100]
+    assert [each.tool for each in await bench.log(ToolCalled)] == ["first", *["read"] * 100]
     await bench.turn()
-    journal = Journal(bench.store, await bench.store.read(sessions.get, bench.id))
+    journal = SessionStorage(bench.store, await bench.store.read(sessions.get, bench.id))
     await journal.take()
     assert len(journal.memory.messages) == 204  # The first turn has become one message.

@@ -3,8 +3,8 @@
 import pytest
 
 from nitless.agent import workshop
-from nitless.agent.memory import Journal
-from nitless.core.sessions import Notice
+from nitless.agent.memory import SessionStorage
+from nitless.core.sessions import SessionNotice
 from nitless.forges.connect import connect
 from nitless.git.signing import SigningKey, new_private_text
 from nitless.store import session_work, sessions
@@ -130,17 +130,17 @@ async def test_saved_work_that_cannot_be_restored_goes_on_from_its_diff(bench, a
     await bench.store.write(lambda db: db.execute(session_work.chunks.update().values(data=b"damaged")))
     await bench.turn()
     assert agent.results[-1] == MENDED.strip()
-    assert "goes on from its saved diff" in (await bench.log(Notice))[0].text
+    assert "goes on from its saved diff" in (await bench.log(SessionNotice))[0].text
 
 
 async def test_a_worker_that_was_given_up_can_save_nothing(bench):
     session = await bench.store.read(sessions.get, bench.id)
-    stale, fresh = Journal(bench.store, session), Journal(bench.store, session)
+    stale, fresh = SessionStorage(bench.store, session), SessionStorage(bench.store, session)
     await stale.take()
     await fresh.take()
     with pytest.raises(TakenOver):
-        await stale.save(Notice("Late"))
-    assert await bench.log(Notice) == []
+        await stale.save(SessionNotice("Late"))
+    assert await bench.log(SessionNotice) == []
 
 
 @pytest.mark.parametrize(("token", "author"), [("author", "author"), ("read-only", "nitless[bot]")])

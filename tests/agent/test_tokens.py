@@ -5,12 +5,12 @@ from types import NoneType
 
 import pytest
 
-from nitless.agent.tokens import Tokens
+from nitless.agent.tokens import ForgeTokens
 from nitless.core.errors import Forbidden, UsageError
-from nitless.core.sessions import Notice, Reach
+from nitless.core.sessions import SessionNotice, TokenScope
 from nitless.forges.connect import connect
 from nitless.jobs.config import load_config
-from nitless.net.retry import Patience
+from nitless.net.retry import RetryPolicy
 from nitless.policy.session_settings import SessionSettings
 from tests.fakes.model import Say
 from tests.programs import conda_prefix
@@ -75,8 +75,8 @@ async def test_a_token_is_renewed_ahead_of_time_and_a_failure_is_told_once_and_r
     async def tell(news):
         told.append(news)
 
-    forge = connect("github", github.url, github.app_env(), bench.http, Patience(now=github.hub.now))
-    tokens = Tokens(forge, bench.repo.ref, SessionSettings(), tell, github.hub.now, sleep)
+    forge = connect("github", github.url, github.app_env(), bench.http, RetryPolicy(now=github.hub.now))
+    tokens = ForgeTokens(forge, bench.repo.ref, SessionSettings(), tell, github.hub.now, sleep)
     async with tokens.held():
         first = await tokens.authorize("api")
         github.fail("POST", "/access_tokens$", 403, times=2)
@@ -90,14 +90,14 @@ async def test_a_token_is_renewed_ahead_of_time_and_a_failure_is_told_once_and_r
 
         github.hub.ahead += 61 * 60
         assert await tokens.authorize("git") != second
-    assert [type(news) for news in told] == [Reach, Notice, Reach, Reach, NoneType]
+    assert [type(news) for news in told] == [TokenScope, SessionNotice, TokenScope, TokenScope, NoneType]
     assert narrow_tokens(github) == []
 
 
 @pytest.mark.parametrize("call", [("POST", "/access_tokens$"), ("DELETE", "/installation/token$")])
 async def test_a_stop_while_a_token_is_minted_or_revoked_leaves_none_alive(bench, github, call):
     async def turn():
-        async with Tokens(forge, bench.repo.ref, SessionSettings(), asyncio.Queue().put).held():
+        async with ForgeTokens(forge, bench.repo.ref, SessionSettings(), asyncio.Queue().put).held():
             pass
 
     forge = connect("github", github.url, github.app_env(), bench.http)

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nitless.broker import graphql as guard
-from nitless.broker.exchange import Refused
+from nitless.broker.exchange import RequestRefused
 from tests.fakes.github.graph import schema
 
 OURS = 'repository(owner: "acme", name: "app")'
@@ -60,7 +60,7 @@ def test_a_query_inside_the_repository_passes(query):
     ],
 )
 def test_anything_else_is_refused(query):
-    with pytest.raises(Refused):
+    with pytest.raises(RequestRefused):
         check(query)
 
 
@@ -85,6 +85,6 @@ PIECES += ["{ __typename }", "mutation { a }", "{ __type(name: ", ") { name } }"
 
 @given(st.lists(st.sampled_from(PIECES), max_size=12).map("".join))
 def test_what_is_sent_on_holds_only_queries(text):
-    with contextlib.suppress(Refused):
+    with contextlib.suppress(RequestRefused):
         query = check("{ __typename }" + text)
         assert all(each.operation is graphql.OperationType.QUERY for each in graphql.parse(query).definitions)

@@ -3,7 +3,7 @@ import socket
 
 import pytest
 
-from nitless.broker.hosts import Hosts
+from nitless.broker.hosts import AllowedHosts
 from nitless.broker.server import Broker
 from nitless.core.errors import UsageError
 from tests.sandboxes import Listener
@@ -78,7 +78,7 @@ async def test_nonsense_ends_only_its_own_connection(serve, request_text):
 
 
 def test_which_names_are_listed():
-    hosts = Hosts([" Index.Example ", "*.example.com", "https://mirror.test:8443/simple/", "", "::1"])
+    hosts = AllowedHosts([" Index.Example ", "*.example.com", "https://mirror.test:8443/simple/", "", "::1"])
     listed = [
         ("index.example", 443),
         ("index.example", 80),
@@ -113,7 +113,7 @@ def test_which_addresses_count_as_public():
     disguised = ["::ffff:10.1.2.3", "64:ff9b::a01:203", "2002:a01:203::1"]
     public = ["151.101.0.223", "2a04:4e42::223", "64:ff9b::9765:df"]
 
-    assert [address for address in private + disguised + public if Hosts([]).admits(address)] == public
+    assert [address for address in private + disguised + public if AllowedHosts([]).admits(address)] == public
 
 
 @pytest.mark.parametrize(
@@ -121,4 +121,4 @@ def test_which_addresses_count_as_public():
 )
 def test_a_bad_entry_is_named(entry):
     with pytest.raises(UsageError, match="sandbox_hosts holds"):
-        Hosts([entry])
+        AllowedHosts([entry])

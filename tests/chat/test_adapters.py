@@ -7,8 +7,8 @@ from contextlib import asynccontextmanager
 import pytest
 
 from nitless.chat.connect import connect
-from nitless.chat.pace import Pace
-from nitless.chat.protocol import ChatError, NotSetUp, Place, Refused, ThreadGone
+from nitless.chat.pace import RateLimiter
+from nitless.chat.protocol import ChatError, ChatLocation, ChatMisconfigured, PostRejected, ThreadGone
 from nitless.chat.settings import accounts_in
 from nitless.chat.text import link, text_of
 
@@ -33,7 +33,7 @@ async def listening(server):
 
 async def test_it_hears_people_in_the_channel_and_its_threads(chat):
     async with listening(chat) as (bot, hear):
-        await bot.post(Place(chat.channel), "own", HELLO)
+        await bot.post(ChatLocation(chat.channel), "own", HELLO)
         chat.say("stranger", "@bot I am another bot", as_bot=True)
         asked = chat.say("author", "@bot: is a < b, @maintainer?")
         first = await hear()
@@ -41,7 +41,7 @@ async def test_it_hears_people_in_the_channel_and_its_threads(chat):
         second = await hear()
 
     assert (first.user, first.text) == (chat.people["author"], f"is a < b, <@{chat.people['maintainer']}>?")
-    assert first.thread == second.thread == Place(chat.channel, asked.id)
+    assert first.thread == second.thread == ChatLocation(chat.channel, asked.id)
     assert (first.mentions_us, first.has_files, second.mentions_us, second.has_files) == (True, False, False, True)
     assert first.sent_at == pytest.approx(time.time(), abs=60)
 
@@ -68,8 +68,8 @@ async def test_what_is_said_during_a_reconnect_is_heard_after_it(chat):
 async def test_it_posts_edits_attaches_and_finds_its_posts_again(chat):
     began = time.time() - 1
     async with signed_in(chat) as bot:
-        root = await bot.post(Place(chat.channel), "root", text_of("At ", link("https://forge.test/a")))
-        thread = Place(chat.channel, root, "A title " * 40)
+        root = await bot.post(ChatLocation(chat.channel), "root", text_of("At ", link("https://forge.test/a")))
+        thread = ChatLocation(chat.channel, root, "A title " * 40)
         assert await bot.look_for(thread, "note", began) == []
         note = await bot.post(thread, "note", text_of("@everyone <!channel>"))
         file = await bot.attach(thread, "steps.txt", "naïve\n")
@@ -77,7 +77,7 @@ async def test_it_posts_edits_attaches_and_finds_its_posts_again(chat):
         for number in range(20):
             chat.say("author", f"Talk {number}")
 
-        assert root in await bot.look_for(Place(chat.channel), "root", began)
+        assert root in await bot.look_for(ChatLocation(chat.channel), "root", began)
         assert note in await bot.look_for(thread, "note", began)
         assert file in await bot.look_for(thread, "steps.txt", began)
 
@@ -107,7 +107,7 @@ async def test_discord_is_read_back_in_order_from_the_channel_and_its_threads(di
         said = await bot.said_since([discord.channel, "800000000000000009"], since, [])
 
     assert [(each.text, each.mentions_us) for each in said] == [("one", False), ("two", True), ("three", False)]
-    assert said[0].thread == Place(discord.channel, root.id)
+    assert said[0].thread == ChatLocation(discord.channel, root.id)
     assert not [call for call in discord.calls if quiet.id in call]
 
 
@@ -122,10 +122,10 @@ async def test_slack_gives_what_was_said_since_also_in_an_old_thread_of_a_sessio
     slack.say("stranger", "from a bot", recent, as_bot=True)
 
     async with signed_in(slack) as bot:
-        said = await bot.said_since(["C0000000009", slack.channel], since, [Place(slack.channel, old.id)])
+        said = await bot.said_since(["C0000000009", slack.channel], since, [ChatLocation(slack.channel, old.id)])
 
     assert [(each.text, each.mentions_us) for each in said] == [("one", False), ("two", True), ("three", False)]
-    assert said[0].thread == Place(slack.channel, old.id)
+    assert said[0].thread == ChatLocation(slack.channel, old.id)
     assert sum("conversations.replies" in call for call in slack.calls) == 2
 
 
@@ -134,11 +134,11 @@ async def test_a_rate_limit_does_not_start_a_search_of_slack_anew(slack):
     for number in range(20):
         slack.say("author", f"Talk {number}", root)
     async with signed_in(slack) as bot:
-        note = await bot.post(Place(slack.channel, root.id), "note", HELLO)
+        note = await bot.post(ChatLocation(slack.channel, root.id), "note", HELLO)
         slack.fail("replies", None)
         slack.limit_rate(0, "replies")
 
-        assert await bot.look_for(Place(slack.channel, root.id), "note", 0) == [note]
+        assert await bot.look_for(ChatLocation(slack.channel, root.id), "note", 0) == [note]
 
     assert sum("replies" in call for call in slack.calls) == 3
 
@@ -148,8 +148,8 @@ async def test_a_slack_token_that_may_not_read_threads_holds_up_no_post(slack):
     root = slack.say("author", "A thread")
 
     async with signed_in(slack) as bot:
-        assert await bot.look_for(Place(slack.channel, root.id), "note", 0) == []
-        with pytest.raises(NotSetUp, match="not_allowed_token_type"):
+        assert await bot.look_for(ChatLocation(slack.channel, root.id), "note", 0) == []
+        with pytest.raises(ChatMisconfigured, match="not_allowed_token_type"):
             await bot.check(slack.channel)
 
 
@@ -158,9 +158,9 @@ async def test_a_rate_limit_is_waited_out(chat):
         chat.limit_rate(1)
         began = time.monotonic()
         try:
-            await bot.post(Place(chat.channel), "a", HELLO)
+            await bot.post(ChatLocation(chat.channel), "a", HELLO)
         except ChatError:
-            await bot.post(Place(chat.channel), "a", HELLO)
+            await bot.post(ChatLocation(chat.channel), "a", HELLO)
 
     assert time.monotonic() - began >= 1
     assert len(chat.posts()) == 1
@@ -168,13 +168,13 @@ async def test_a_rate_limit_is_waited_out(chat):
 
 async def test_a_burst_of_posts_stays_within_the_rate_limit(chat):
     async with signed_in(chat) as bot:
-        await asyncio.gather(*(bot.post(Place(chat.channel), str(number), HELLO) for number in range(7)))
+        await asyncio.gather(*(bot.post(ChatLocation(chat.channel), str(number), HELLO) for number in range(7)))
 
     assert len(chat.posts()) == 7
 
 
 async def test_pace_allows_a_burst_and_then_spaces_calls():
-    pace = Pace(60, burst=3)
+    pace = RateLimiter(60, burst=3)
     for _ in range(3):
         assert pace.is_free
         await pace.wait()
@@ -185,28 +185,28 @@ async def test_pace_allows_a_burst_and_then_spaces_calls():
 async def test_each_failure_has_its_kind(chat):
     async with signed_in(chat) as bot:
         root = chat.say("author", "A thread")
-        thread = Place(chat.channel, root.id)
+        thread = ChatLocation(chat.channel, root.id)
         note = await bot.post(thread, "note", HELLO)
         chat.messages.remove(chat.posts(root)[0])
-        with pytest.raises(Refused):
+        with pytest.raises(PostRejected):
             await bot.edit(thread, "note", note, HELLO)
         chat.delete_thread(root)
         with pytest.raises(ThreadGone):
             await bot.post(thread, "late", HELLO)
         assert chat.posts() == []
-        with pytest.raises(NotSetUp, match=f"Check {chat.door}_channel"):
-            await bot.post(Place(chat.channel[:-1] + "9"), "lost", HELLO)
+        with pytest.raises(ChatMisconfigured, match=f"Check {chat.door}_channel"):
+            await bot.post(ChatLocation(chat.channel[:-1] + "9"), "lost", HELLO)
         for fault in (503, "cut"):
             chat.fail(chat.POST, fault)
             with pytest.raises(ChatError) as caught:
-                await bot.post(Place(chat.channel), "away", HELLO)
+                await bot.post(ChatLocation(chat.channel), "away", HELLO)
             assert caught.type is ChatError
 
 
 async def test_a_wrong_token_is_named(chat):
     name = {"discord": "discord_token", "slack": "slack_bot_token"}[chat.door]
 
-    with pytest.raises(NotSetUp, match=f"NITLESS_{name.upper()}"):
+    with pytest.raises(ChatMisconfigured, match=f"NITLESS_{name.upper()}"):
         async with signed_in(chat, **{name: "xoxb-wrong"}):
             pass
 
@@ -215,7 +215,7 @@ async def test_a_discord_bot_that_may_not_read_messages_is_told_which_switch_to_
     discord.may_read_content = False
 
     async with signed_in(discord) as bot:
-        with pytest.raises(NotSetUp, match="Message Content Intent"):
+        with pytest.raises(ChatMisconfigured, match="Message Content Intent"):
             await bot.listen(asyncio.Queue().put, print)
 
 

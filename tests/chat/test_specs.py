@@ -10,7 +10,7 @@ import pytest
 from jsonschema import Draft4Validator, Draft202012Validator
 
 from nitless.chat.connect import connect
-from nitless.chat.protocol import Place
+from nitless.chat.protocol import ChatLocation
 from nitless.chat.settings import accounts_in
 from nitless.chat.text import text_of
 from tests.programs import cache_folder
@@ -32,7 +32,9 @@ def fetched(repository, path):
 
 async def use_everything(server):
     async with connect(server.door, accounts_in(server.settings())) as bot:
-        thread = Place(server.channel, await bot.post(Place(server.channel), "root", text_of("Hello")), "Title")
+        thread = ChatLocation(
+            server.channel, await bot.post(ChatLocation(server.channel), "root", text_of("Hello")), "Title"
+        )
         await bot.edit(thread, "note", await bot.post(thread, "note", text_of("One")), text_of("Two"))
         await bot.look_for(thread, "note", 1.5e9, [])
         await bot.attach(thread, "steps.txt", "Three")

@@ -1,12 +1,12 @@
 """Make a change in a real repository and gather its context."""
 
-from nitless.context.gather import gather
+from nitless.context.gather import gather_context
 from nitless.core.settings import Settings
 
 
 def context_of(work, before, after, tokens=300_000, focus=None, shown_docs=(), **settings):
     change = work.change(before, after, settings.get("ignore", ()))
-    return gather(work.repo, change, Settings(**settings), tokens, focus, shown_docs)
+    return gather_context(work.repo, change, Settings(**settings), tokens, focus, shown_docs)
 
 
 def edit(files, path, old, new):

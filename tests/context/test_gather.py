@@ -2,10 +2,10 @@ import re
 
 import pytest
 
-from nitless.context.gather import gather
+from nitless.context.gather import gather_context
 from nitless.context.layout.splitting import cost
 from nitless.core.change import Description, Revisions
-from nitless.core.ignore import Ignored
+from nitless.core.ignore import IgnoreRules
 from nitless.core.settings import Settings
 from nitless.core.text import estimate_tokens
 from nitless.git.diff import read_change
@@ -55,9 +55,9 @@ def test_renames_modes_links_and_skipped_files_are_stated(work):
     (work.path / "run.sh").chmod(0o755)
     (work.path / "link").symlink_to("/etc/passwd")
     head = work.commit({"old.txt": None, "new.txt": "same\n" * 9, "run.sh": "b\n", "uv.lock": "x\n"})
-    change = read_change(work.repo, Revisions(base, head, base), Description(), Ignored(()))
+    change = read_change(work.repo, Revisions(base, head, base), Description(), IgnoreRules(()))
 
-    (part,) = gather(work.repo, change, Settings(), 10_000).parts
+    (part,) = gather_context(work.repo, change, Settings(), 10_000).parts
 
     assert {e.path: e.why for e in part.excerpts} == {
         "run.sh": "modified, mode 100644 to 100755",
@@ -268,7 +268,7 @@ def test_files_that_cannot_be_read_cost_only_their_own_context(work):
     blob = work.git("rev-parse", "HEAD:lost.py")
     (work.path / ".git/objects" / blob[:2] / blob[2:]).unlink()
 
-    context = gather(work.repo, change, Settings(), 300_000)
+    context = gather_context(work.repo, change, Settings(), 300_000)
 
     assert [finding.file for finding in context.findings] == ["shop/app.py"]
     assert all(part.is_low_priority and part.changed_paths == ["wide.js"] for part in context.parts[1:])

@@ -1,4 +1,4 @@
-from nitless.context.syntax.hollow import hollow
+from nitless.context.syntax.hollow import strip_bodies
 from tests.context.changes import context_of, edit, places
 
 FILLER = "".join(
@@ -9,7 +9,7 @@ FILLER = "".join(
 def test_only_the_wanted_function_keeps_its_body():
     text = "int a(void) {\n    one();\n}\nint b(void)\n{\n    two();\n}\nint c(void) {\n    three();\n}\n"
 
-    assert hollow(text, [4]) == text.replace("    one();", "").replace("    three();", "")
+    assert strip_bodies(text, [4]) == text.replace("    one();", "").replace("    three();", "")
 
 
 def test_a_body_that_the_preprocessor_cuts_in_two_is_kept():
@@ -17,7 +17,7 @@ def test_a_body_that_the_preprocessor_cuts_in_two_is_kept():
         "int a(void) {\n#ifdef A\n    if (x) {\n        one();\n    }\n#endif\n    if (y) {\n        two();\n    }\n}\n"
     )
 
-    assert hollow(text, []) == text
+    assert strip_bodies(text, []) == text
 
 
 def test_a_rename_and_its_forgotten_call_are_found_in_long_files(work):

@@ -3,9 +3,9 @@
 import pytest
 
 from nitless.context.findings.repairs import unproven_sites
-from nitless.context.gather import gather
+from nitless.context.gather import gather_context
 from nitless.core.change import Description, Revisions
-from nitless.core.ignore import Ignored
+from nitless.core.ignore import IgnoreRules
 from nitless.core.settings import Settings
 from nitless.git.diff import read_change
 
@@ -79,9 +79,9 @@ NOT_FIXES = [
 
 def sites_left(work, kind, then, **settings):
     change = work.change(*BREAKS[kind])
-    [finding] = gather(work.repo, change, Settings(), 10_000).findings
+    [finding] = gather_context(work.repo, change, Settings(), 10_000).findings
     base = change.revisions.base
-    pushed = read_change(work.repo, Revisions(base, work.commit(then), base), Description(), Ignored(()))
+    pushed = read_change(work.repo, Revisions(base, work.commit(then), base), Description(), IgnoreRules(()))
     return unproven_sites(work.repo, pushed, Settings(**settings), [finding])[finding.fingerprint]
 
 

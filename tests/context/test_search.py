@@ -1,14 +1,14 @@
 import os
 import shutil
 
-from nitless.context.lookups import Lookups
+from nitless.context.lookups import LookupTools
 from nitless.core.settings import Settings
-from nitless.git.search import Snapshot
+from nitless.git.search import CommitFiles
 from nitless.llm.messages import ToolCall
 
 
 def snapshot(work, files, near=()):
-    return Snapshot(work.repo, work.commit(files), Settings(), near)
+    return CommitFiles(work.repo, work.commit(files), Settings(), near)
 
 
 def paths(found, term):
@@ -65,6 +65,8 @@ def test_a_git_without_perl_patterns_still_searches(work, tmp_path, monkeypatch)
 def test_a_model_s_search_keeps_to_the_folder_that_it_names(work):
     commit = work.commit(dict.fromkeys(["src/a.py", "src2/b.py"], "word\n"))
 
-    listing = Lookups(work.repo, commit, Settings()).run(ToolCall("1", "search", '{"text": "word", "folder": "src"}'))
+    listing = LookupTools(work.repo, commit, Settings()).run(
+        ToolCall("1", "search", '{"text": "word", "folder": "src"}')
+    )
 
     assert listing == "src/a.py:1: word"

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from nitless.context.lookups import Lookups
+from nitless.context.lookups import LookupTools
 from nitless.core.ignore import withheld
 from nitless.core.settings import Settings
 from nitless.llm.messages import ToolCall
@@ -31,7 +31,7 @@ def test_no_look_up_shows_it_unless_it_is_part_of_the_change(work):
     asked |= {name: {"name": "database_password"} for name in ("find_uses", "find_definition")}
 
     def shown(*changed):
-        lookups = Lookups(work.repo, commit, Settings(), changed)
+        lookups = LookupTools(work.repo, commit, Settings(), changed)
         return "".join(lookups.run(ToolCall("1", name, json.dumps(given))) for name, given in asked.items())
 
     assert "main.py" in shown() and "canary" not in shown()

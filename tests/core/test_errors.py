@@ -1,5 +1,5 @@
-from nitless.core.errors import GitError, describe
+from nitless.core.errors import GitError, describe_error
 
 
 def test_a_failure_in_parallel_work_keeps_its_own_message():
-    assert describe(ExceptionGroup("parts", [GitError("Fetch it again.")])) == "Fetch it again."
+    assert describe_error(ExceptionGroup("parts", [GitError("Fetch it again.")])) == "Fetch it again."

@@ -1,21 +1,21 @@
 import pytest
 
 from nitless.core.errors import UsageError
-from nitless.core.ignore import Ignored
+from nitless.core.ignore import IgnoreRules
 from nitless.core.layers import from_variables, read_toml
-from nitless.core.repo_file import Layers, RepoFileError
+from nitless.core.repo_file import RepoFileError, SettingsLayers
 from nitless.core.settings import Rule, Settings
 
 
 def test_the_file_sits_between_the_operators_layers():
-    layers = Layers(below={"phases": "parallel", "max_findings": 1}, above={"explore_steps": 0})
+    layers = SettingsLayers(below={"phases": "parallel", "max_findings": 1}, above={"explore_steps": 0})
     settings = layers.resolve("max_findings = 7\nexplore_steps = 9").settings
     assert (settings.phases, settings.max_findings, settings.explore_steps) == ("parallel", 7, 0)
 
 
 def test_a_file_as_people_save_it_works_like_a_clean_one():
     text = '\ufeff\r\nSeverity-Threshold = "MEDIUM"\r\n\r\nmax_cost_usd = "2"\r\npriority_docs = "a.md, b.md"\r\n'
-    resolved = Layers().resolve(text + '[[Rules]]\r\nName = "n"\r\ntext = "t"\r\npaths = "src/**"\r\n')
+    resolved = SettingsLayers().resolve(text + '[[Rules]]\r\nName = "n"\r\ntext = "t"\r\npaths = "src/**"\r\n')
     assert resolved.settings == Settings(
         severity_threshold="medium",
         max_cost_usd=2,
@@ -42,7 +42,7 @@ def test_a_file_as_people_save_it_works_like_a_clean_one():
 )
 def test_a_mistake_names_the_file_the_key_and_the_cure(text, words):
     with pytest.raises(RepoFileError) as caught:
-        Layers().resolve(text)
+        SettingsLayers().resolve(text)
     [mistake] = caught.value.mistakes
     assert all(word in mistake for word in [".nitless.toml", *words]), mistake
 
@@ -76,12 +76,12 @@ def test_a_mistake_stops_everything_and_names_its_line(text, words, newline):
     text = '\ufeff# Ours\nreview_instructions = """\ntypo = 1\n[[rules]]\n"""\n\n' + text
     line = text.partition("HERE")[0].count("\n") + 1
     with pytest.raises(RepoFileError, match=rf"^\.nitless\.toml, line {line}\b") as caught:
-        Layers().resolve(text.replace("\n", newline))
+        SettingsLayers().resolve(text.replace("\n", newline))
     assert words in str(caught.value)
 
 
 def test_a_repository_may_do_without_a_model():
-    assert Layers(below={"model": "large"}).resolve('model = "none"').settings.wants_no_model
+    assert SettingsLayers(below={"model": "large"}).resolve('model = "none"').settings.wants_no_model
 
 
 @pytest.mark.parametrize(
@@ -101,24 +101,24 @@ def test_a_repository_may_do_without_a_model():
     ],
 )
 def test_a_repository_can_widen_nothing(text):
-    layers = Layers(below={"locked": ("phases",), "auto_approve": True, "allowed_models": ("cheap",)})
+    layers = SettingsLayers(below={"locked": ("phases",), "auto_approve": True, "allowed_models": ("cheap",)})
     resolved = layers.resolve(text)
     assert resolved.settings == layers.operator
     assert text.split()[0] in resolved.refusals[0]
 
 
 def test_a_repository_may_lower_a_cap_pick_an_allowed_model_and_only_add_to_ignore():
-    layers = Layers(below={"allowed_models": ("cheap",), "ignore": ("private/",)})
+    layers = SettingsLayers(below={"allowed_models": ("cheap",), "ignore": ("private/",)})
     settings = layers.resolve(
         'max_cost_usd = 1\nmodel = "cheap"\nignore = ["!private/", "!private/a.py", "*.snap"]'
     ).settings
-    ignored = Ignored(settings.ignore)
+    ignored = IgnoreRules(settings.ignore)
     assert (settings.max_cost_usd, settings.model) == (1, "cheap")
     assert ignored("private/a.py") and ignored("a.snap")
 
 
 def test_a_high_threshold_alone_raises_the_bar_for_blocking():
-    assert Layers(above={"severity_threshold": "critical"}).operator.block_on == "critical"
+    assert SettingsLayers(above={"severity_threshold": "critical"}).operator.block_on == "critical"
 
 
 def test_variables_are_text():
@@ -155,6 +155,6 @@ def test_a_variable_that_is_not_utf8_is_named():
 
 
 def test_a_pattern_that_could_take_for_ever_to_match_is_refused():
-    assert Ignored(["**/*a*b*c*d*/*.py"])("x/abcd/y.py")
+    assert IgnoreRules(["**/*a*b*c*d*/*.py"])("x/abcd/y.py")
     with pytest.raises(UsageError, match="more than 5 stars"):
-        Ignored(["*a*a*a*a*a*b"])
+        IgnoreRules(["*a*a*a*a*a*b"])

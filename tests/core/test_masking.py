@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nitless.core.events import ThreadPlace
+from nitless.core.events import ThreadPosition
 from nitless.core.secrets import is_secret_file, redact, redact_data, redact_patch
 from tests.made_up_secrets import aws_key_id, github_token, key_lines, letters, private_key, stripe_key
 
@@ -76,7 +76,7 @@ def test_a_patch_is_masked_by_the_name_of_each_file():
     patch = "diff --git a/{0} b/{0}\n--- a/{0}\n+++ b/{0}\n@@ -2 +2 @@{1}\n-A={2}\n+A={2}\n"
     code = patch.format("a.py", " Z=zero", "one")
     assert redact_patch(patch.format(".env", " Z=zero", "one") + code) == patch.format(".env", "", "[secret]") + code
-    assert ThreadPlace(first_comment_id="1", path=".env", diff_hunk="+A=one").diff_hunk == "+A=[secret]"
+    assert ThreadPosition(first_comment_id="1", path=".env", diff_hunk="+A=one").diff_hunk == "+A=[secret]"
 
 
 def test_json_in_a_string_stays_json():

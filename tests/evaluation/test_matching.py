@@ -1,6 +1,6 @@
 import pytest
 
-from nitless.core.finding import Site
+from nitless.core.finding import CodeLocation
 from nitless.evaluation.cases import Case, Label
 from nitless.evaluation.matching import by_place
 from tests.findings import a_finding
@@ -19,7 +19,7 @@ def matches(findings, *labels):
         ({"line": 50, "file": "b.py"}, None),
         ({"line": 50, "side": "old"}, None),
         ({"line": 1, "end_line": 500}, None),
-        ({"file": "caller.py", "cause": Site("a.py", 51)}, 0),
+        ({"file": "caller.py", "cause": CodeLocation("a.py", 51)}, 0),
     ],
 )
 def test_a_finding_matches_only_close_to_the_label(fields, match):

@@ -1,6 +1,6 @@
 import pytest
 
-from nitless.core.ignore import Ignored
+from nitless.core.ignore import IgnoreRules
 from nitless.evaluation.cases import Label
 from nitless.evaluation.mining import mine
 
@@ -12,7 +12,7 @@ GUARDED = BUGGY.replace("def mean(prices):\n", "def mean(prices):\n    assert le
 
 def mined(work, ignore=()):
     tip = work.git("rev-parse", "HEAD")
-    return mine(work.repo, tip, Ignored(ignore), wanted=5, depth=100, progress=lambda _: None)
+    return mine(work.repo, tip, IgnoreRules(ignore), wanted=5, depth=100, progress=lambda _: None)
 
 
 def test_a_fix_is_traced_to_the_lines_as_its_cause_wrote_them(work):

@@ -1,9 +1,9 @@
 import pytest
 
 from nitless.core.layers import from_variables
-from nitless.core.repo_file import Layers
+from nitless.core.repo_file import SettingsLayers
 from nitless.core.settings import Settings
-from nitless.flows.host import Host
+from nitless.flows.host import Runtime
 from nitless.flows.pull import PullReview
 from nitless.forges.connect import connect, parse_pull_url
 from nitless.net.client import new_client
@@ -16,10 +16,10 @@ async def start(model, tmp_path_factory):
 
         async def begin(pr, role="bot", full=False, **settings):
             env = pr.site.env(role) | model.env() | {"NITLESS_DATA_DIR": str(tmp_path_factory.mktemp("data"))}
-            layers = Layers(above=from_variables(Settings, env) | {"verify": False} | settings)
+            layers = SettingsLayers(above=from_variables(Settings, env) | {"verify": False} | settings)
             kind, ref = parse_pull_url(pr.url, env)
             forge = connect(kind, ref.repo.site, env, http)
-            return PullReview(forge, await forge.pull(ref), Host(layers=layers, env=env, http=http, full=full))
+            return PullReview(forge, await forge.pull(ref), Runtime(layers=layers, env=env, http=http, full=full))
 
         yield begin
 

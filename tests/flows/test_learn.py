@@ -3,8 +3,8 @@ import json
 import pytest
 
 from nitless.core.settings import Rule, Settings
-from nitless.flows.answers import Answered
-from nitless.flows.learn import learn
+from nitless.flows.answers import FindingFeedback
+from nitless.flows.learn import propose_rules
 from nitless.llm.budget import Budget
 from nitless.llm.client import ModelClient
 from nitless.llm.endpoint import Endpoint
@@ -90,12 +90,14 @@ def test_settings_that_cannot_be_read_are_named(work, model):
 )
 async def test_a_rule_must_rest_on_answers_that_exist(model, draft, flaw):
     fate = {"finding": a_finding(file="api/a.py"), "url": "", "rejected": True, "resolved": False, "fixed": False}
-    answers = [Answered(replies=replies, **fate) for replies in (("By design.",), (), ())]
+    answers = [FindingFeedback(replies=replies, **fate) for replies in (("By design.",), (), ())]
     model.will(json.dumps({"rules": [RULE | draft]}))
 
     async with new_client() as http:
         endpoint = Endpoint(provider="compatible", url=model.url, model="m", key=model.key)
-        lessons = await learn(answers, [Rule("old", "Keep it.")], ModelClient(endpoint, Settings(), Budget(1), http))
+        lessons = await propose_rules(
+            answers, [Rule("old", "Keep it.")], ModelClient(endpoint, Settings(), Budget(1), http)
+        )
 
     assert len(lessons.proposals) == (flaw is None)
     assert flaw is None or flaw in lessons.notices[0]

@@ -5,16 +5,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nitless.core.settings import Rule
-from nitless.flows.answers import Answered
-from nitless.flows.learn import Proposal
+from nitless.flows.answers import FindingFeedback
+from nitless.flows.learn import RuleProposal
 from nitless.flows.rule_patch import rule_patch
 from tests.findings import a_finding
 
 OLD = '[[rules]]\nname = "old"\ntext = "Keep it."\n'
-ANSWER = Answered(
+ANSWER = FindingFeedback(
     finding=a_finding(), url="https://forge/1\nx = 1", replies=(), rejected=True, resolved=False, fixed=False
 )
-NEW = [Proposal(Rule("quotes", 'Say "é" \\ 😀.', ("src/**",)), (ANSWER,)), Proposal(Rule("all", "Always."), ())]
+NEW = [RuleProposal(Rule("quotes", 'Say "é" \\ 😀.', ("src/**",)), (ANSWER,)), RuleProposal(Rule("all", "Always."), ())]
 
 
 @pytest.mark.parametrize(
@@ -49,7 +49,7 @@ def test_git_applies_the_diff_and_the_file_keeps_all_it_had(work, tmp_path, befo
 
 @given(st.text(min_size=1).filter(str.isprintable))
 def test_a_rules_text_stays_text(text):
-    diff = rule_patch(".nitless.toml", None, [Proposal(Rule(text, text), ())])
+    diff = rule_patch(".nitless.toml", None, [RuleProposal(Rule(text, text), ())])
 
     file = "\n".join(line[1:] for line in diff.split("\n")[5:])
     assert tomllib.loads(file) == {"rules": [{"name": text, "text": text}]}

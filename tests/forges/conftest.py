@@ -4,7 +4,7 @@ import pytest
 
 from nitless.forges.connect import connect
 from nitless.net.client import new_client
-from nitless.net.retry import Patience
+from nitless.net.retry import RetryPolicy
 from tests.flows.conftest import post, start  # noqa: F401
 
 THREADED = ["gitlab", "bitbucket_cloud", "bitbucket_datacenter"]
@@ -35,7 +35,7 @@ def clock():
 
 @pytest.fixture
 def patience(clock):
-    return Patience(sleep=clock.sleep, now=clock.now)
+    return RetryPolicy(sleep=clock.sleep, now=clock.now)
 
 
 @pytest.fixture

@@ -4,11 +4,11 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from nitless.core.errors import ForgeError, RateLimited, Rejected, Unconfirmed
+from nitless.core.errors import ForgeError, RateLimited, Rejected, WriteUnconfirmed
 from nitless.forges.api import Api
 from nitless.forges.credentials import FixedToken
 from nitless.forges.github import graphql
-from nitless.net.retry import TRIES, asked_wait
+from nitless.net.retry import TRIES, retry_after
 from tests.fakes.front import Front, Reply
 from tests.programs import free_port
 
@@ -79,7 +79,7 @@ async def test_a_strange_answer_becomes_one_short_line(serve, api_at, reply):
 
 async def test_a_post_is_unconfirmed_only_if_it_may_have_arrived(serve, api_at, clock):
     garbled = serve(Reply(201, b"{"))
-    with pytest.raises(Unconfirmed):
+    with pytest.raises(WriteUnconfirmed):
         await api_at(garbled.url).post("/", {}, dict, needs="")
     with pytest.raises(ForgeError) as refused:
         await api_at(f"http://127.0.0.1:{free_port()}").post("/", {}, dict, needs="")
@@ -105,7 +105,7 @@ async def test_a_refusal_quotes_errors_that_are_strings_or_objects(serve, api_at
 async def test_graphqls_rate_limit_comes_with_status_200(serve, api_at, clock):
     server = serve(Reply.of(200, {"errors": [{"type": "RATE_LIMITED"}]}), Reply.of(200, {"data": 1}))
 
-    assert await graphql.ask(api_at(server.url, is_rate_limit=graphql.is_rate_limit), "{}", {}, int) == 1
+    assert await graphql.run_query(api_at(server.url, is_rate_limit=graphql.is_rate_limit), "{}", {}, int) == 1
     assert clock.waits == [60]
 
 
@@ -119,4 +119,4 @@ async def test_graphqls_rate_limit_comes_with_status_200(serve, api_at, clock):
     ],
 )
 def test_an_asked_wait_is_read_in_each_form(headers, wait):
-    assert asked_wait(headers, now=100) == wait
+    assert retry_after(headers, now=100) == wait

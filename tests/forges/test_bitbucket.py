@@ -105,7 +105,7 @@ def test_an_update_names_no_pusher_and_our_own_failed_status_is_no_failed_build(
     pr.fail_ci("tests")
     assert (parsed(bitbucket_cloud).name, parsed(bitbucket_cloud).branch) == ("tests", "topic")
     pr.fail_ci("nitless")
-    assert isinstance(parsed(bitbucket_cloud), events.Unknown)
+    assert isinstance(parsed(bitbucket_cloud), events.UnhandledEvent)
 
 
 @pytest.mark.parametrize("edition", ["bitbucket_cloud", "bitbucket_datacenter"])

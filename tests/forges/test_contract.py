@@ -5,7 +5,7 @@ from contextlib import nullcontext
 
 import pytest
 
-from nitless.core.errors import Forbidden, ForgeError, NotFound, RateLimited, Rejected, Unconfirmed
+from nitless.core.errors import Forbidden, ForgeError, NotFound, RateLimited, Rejected, WriteUnconfirmed
 from nitless.core.pulls import Anchor, CheckOutcome, DraftComment, DraftReview, PullRef, RepoRef
 from nitless.forges.connect import parse_pull_url
 
@@ -233,7 +233,7 @@ async def test_a_write_of_unknown_fate_is_not_repeated(site, forge, pr, status):
     site.fail("GET", r"/pulls/\d+$", status, times=2)
     site.fail("POST", "/reviews$", status, after=True)
 
-    with pytest.raises(Unconfirmed):
+    with pytest.raises(WriteUnconfirmed):
         await post(forge, pr, on_line(5))
 
     assert len(await forge.reviews(pr.ref)) == len(pr.inline()) == 1

@@ -90,7 +90,7 @@ async def test_each_change_to_a_pull_request_is_told_apart(site, repo, inbox, wo
     pr.ready()
     assert inbox.next(events.PullReady).head == pr.head
     pr.update(title="Another title")
-    assert inbox.next(events.Unknown).repo == repo.ref
+    assert inbox.next(events.UnhandledEvent).repo == repo.ref
     work.commit({"app.py": "three\n"})
     pr.push(by="maintainer")
     pushed = inbox.next(events.PullPushed)

@@ -7,7 +7,7 @@ import pytest
 
 from nitless.broker.forge_apis import APIS
 from nitless.core import events
-from nitless.core.errors import Forbidden, Unconfirmed
+from nitless.core.errors import Forbidden, WriteUnconfirmed
 from nitless.core.pulls import Issue, User
 from nitless.forges.connect import connect
 
@@ -58,7 +58,7 @@ async def test_a_branch_goes_where_we_may_push_and_gets_one_pull_request(site, r
     site.fail("POST", "/pulls$", after=True)
     try:
         first = await forge.open_pull(repo.ref, target.repo, **PROPOSAL)
-    except Unconfirmed:  # The lost answer was Gitea's "not yet".
+    except WriteUnconfirmed:  # The lost answer was Gitea's "not yet".
         first = await forge.open_pull(repo.ref, target.repo, **PROPOSAL)
     again = await forge.open_pull(repo.ref, (await forge.push_target(repo.ref)).repo, **PROPOSAL)
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from nitless.core.errors import Forbidden, Unconfirmed
+from nitless.core.errors import Forbidden, WriteUnconfirmed
 from nitless.core.pulls import CheckOutcome, RepoRef
 from tests.forges.test_contract import on_line, post
 
@@ -39,7 +39,7 @@ async def test_a_team_that_only_reads_is_never_taken_for_writers(gitea, forge):
 async def test_the_draft_of_a_failed_review_is_cleared_though_none_was_seen_before(gitea, forge, pr):
     await forge.reviews(pr.ref)
     gitea.fail("POST", "/reviews$", 500)
-    with pytest.raises(Unconfirmed):
+    with pytest.raises(WriteUnconfirmed):
         await post(forge, pr, on_line(5), on_line(30))
     pr.review(None, "<!-- nitless -->", [("app.py", 5, "nitless: a finding")], by="bot")
 

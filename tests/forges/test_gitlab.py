@@ -12,7 +12,7 @@ from nitless.core import events
 from nitless.core.errors import NotFound
 from nitless.core.pulls import Anchor, CheckOutcome, DraftComment, DraftReview
 from nitless.forges.gitlab.hooks import hooks
-from nitless.forges.gitlab.quick_actions import defused
+from nitless.forges.gitlab.quick_actions import escape_quick_actions
 from nitless.publish.sanitise import exact_block
 from tests.fakes.gitlab.quick_actions import run_commands
 from tests.fakes.model import findings
@@ -52,13 +52,15 @@ async def test_nothing_that_we_post_runs_a_quick_action(forge, pr, work):
 
 @given(texts)
 def test_no_line_of_any_text_starts_with_a_command(text):
-    assert not any(run_commands(line)[1] for line in defused(text).split("\n") if line.startswith("/"))
-    assert run_commands(defused(text))[1] == []
+    assert not any(run_commands(line)[1] for line in escape_quick_actions(text).split("\n") if line.startswith("/"))
+    assert run_commands(escape_quick_actions(text))[1] == []
 
 
 @given(texts.map(lambda text: text.replace("\r", "")))
 def test_a_suggestion_is_applied_exactly_whatever_it_holds(code):
-    blocks = MarkdownIt("commonmark").parse(defused(f"Fix:\n\n{exact_block(code, 'suggestion:-0+0')}\n\nDone"))
+    blocks = MarkdownIt("commonmark").parse(
+        escape_quick_actions(f"Fix:\n\n{exact_block(code, 'suggestion:-0+0')}\n\nDone")
+    )
 
     assert [block.content for block in blocks if block.type == "fence"] == [f"{code}\n"]
 
@@ -138,7 +140,7 @@ async def test_internal_notes_are_neither_read_nor_heard(site, forge, pr):
     pr.comment("@bot the password is canary", internal=True)
 
     assert await forge.comments(pr.ref) == []
-    assert isinstance(parsed(site), events.Unknown)
+    assert isinstance(parsed(site), events.UnhandledEvent)
 
 
 def test_a_secret_token_verifies_only_itself(site, pr):
@@ -156,7 +158,7 @@ def test_a_failed_job_is_an_event_and_a_pipeline_that_only_we_failed_is_not(site
     assert (failed.name, failed.commit, failed.branch, failed.pulls) == ("tests", pr.head, "topic", (pr.number,))
 
     site.events[-1].payload["builds"][0]["status"] = "success"
-    assert isinstance(parsed(site), events.Unknown)
+    assert isinstance(parsed(site), events.UnhandledEvent)
 
 
 def test_a_review_that_is_asked_for_again_is_an_event(site, pr):

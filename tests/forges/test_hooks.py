@@ -102,7 +102,7 @@ def test_a_hook_left_at_the_form_content_type_works():
 
     delivery = GITHUB.parse({"X-GitHub-Event": "pull_request"}, body)
 
-    assert delivery == events.Delivery(hashlib.sha256(body).hexdigest(), parse("pull_request", OPENED))
+    assert delivery == events.WebhookDelivery(hashlib.sha256(body).hexdigest(), parse("pull_request", OPENED))
 
 
 def test_forgejos_own_headers_work_and_an_empty_secret_verifies_nothing():
@@ -114,7 +114,7 @@ def test_forgejos_own_headers_work_and_an_empty_secret_verifies_nothing():
 
     assert GITEA.verify(signed(b"secret"), body, "secret")
     assert not GITEA.verify(signed(b""), body, "")
-    assert GITEA.parse(signed(b"secret"), body) == events.Delivery("one", parse("pull_request", OPENED))
+    assert GITEA.parse(signed(b"secret"), body) == events.WebhookDelivery("one", parse("pull_request", OPENED))
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 import secrets
 
 from nitless.core.pulls import RepoRef
-from nitless.forges.oauth import Tokens
+from nitless.forges.oauth import OAuthTokens
 from nitless.forges.sites import configured_sites
 
 
@@ -15,7 +15,7 @@ async def test_on_gitea_a_team_that_sees_only_issues_reads_no_code(gitea, http):
         gitea.api("maintainer", "PUT", f"/teams/{team['id']}/members/{login}")
         gitea.api("maintainer", "PUT", f"/teams/{team['id']}/repos/{org}/private")
     (site,) = configured_sites(gitea.env() | {"GITEA_CLIENT_ID": "id", "GITEA_CLIENT_SECRET": "secret"}, http)
-    author, stranger = (site.oauth.account(Tokens(gitea.tokens[role])) for role in ("author", "stranger"))
+    author, stranger = (site.oauth.account(OAuthTokens(gitea.tokens[role])) for role in ("author", "stranger"))
 
     assert f"{org}/authors" in await author.teams()
     assert [repo for repo in await author.readable() if org in repo.name] == [RepoRef(gitea.url, f"{org}/private")]

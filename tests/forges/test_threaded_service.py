@@ -2,7 +2,7 @@
 
 import threading
 
-from nitless.core.sessions import Prompted
+from nitless.core.sessions import PromptQueued
 from tests.fakes.model import Say, finding, findings
 from tests.forges.conftest import on_threaded
 from tests.service import FINDS_THE_BUG, hosted, open_bug
@@ -52,7 +52,7 @@ def test_a_bug_is_found_explained_and_mended_and_the_mend_answers_its_review(sit
     theirs, ours = (seen.turns[-1][1] for seen in (agent.requests[-3], agent.requests[-1]))
     assert all(words in theirs for words in ("Divide by three.", "Rename it.", "Nearly."))
     assert ("Halves are rounded" in ours, "request_changes" in ours) == (True, blocks)
-    assert [each.prompt.kind for each in log_of(service, pull, Prompted)].count("feedback") == 2
+    assert [each.prompt.kind for each in log_of(service, pull, PromptQueued)].count("feedback") == 2
     assert ("FORGE_API_URL" in agent.requests[-1].text, "does not see an edit" in str(said(mend))) == (True, False)
     assert "total / 3" in fetched(pull.repo, mend.branch).git("show", "HEAD:app.py")
     assert any("Now by three." in text for text in [*said(mend), *(each.body for each in mend.inline())])

@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from nitless.git.bundle import MAX_BUNDLE_BYTES, SAVED_REF, BadBundle, borrower, unbundle
+from nitless.git.bundle import MAX_BUNDLE_BYTES, SAVED_REF, BadBundle, repo_with_alternates, unbundle
 from nitless.git.repo import Repo
 
 
@@ -15,7 +15,7 @@ def receive(work, tmp_path):
     cache.run("fetch", "--quiet", str(work.path), "HEAD:refs/base")
 
     def receive(path):
-        repo = borrower(tmp_path / f"host-{next(numbers)}", cache)
+        repo = repo_with_alternates(tmp_path / f"host-{next(numbers)}", cache)
         return unbundle(repo, path, lambda commit: bool(cache.commit(commit))), cache
 
     receive.base = base

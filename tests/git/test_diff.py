@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nitless.core.change import Description, Revisions
-from nitless.core.ignore import Ignored
+from nitless.core.ignore import IgnoreRules
 from nitless.git.diff import read_change
 from nitless.git.patch import parse_hunks, split_files
 
@@ -19,7 +19,7 @@ def left_out(change):
 
 
 def read(work, base, head):
-    return read_change(work.repo, Revisions(base, head, base), Description(), Ignored(()))
+    return read_change(work.repo, Revisions(base, head, base), Description(), IgnoreRules(()))
 
 
 def test_a_pure_rename_has_no_changed_lines(work):
@@ -173,7 +173,7 @@ def test_the_parser_takes_any_bytes(pieces):
 def test_the_line_limit_goes_to_code_first_and_a_file_past_it_costs_only_itself(work, limit, unread):
     base = work.commit({"c.py": "-- old\n", "gone.txt": "gone\n" * 50})
     head = work.commit({"a.csv": "1,2\n" * 10, "b.txt": LONG, "c.py": "++ new\n", "gone.txt": None})
-    change = read_change(work.repo, Revisions(base, head, base), Description(), Ignored(()), max_lines=limit)
+    change = read_change(work.repo, Revisions(base, head, base), Description(), IgnoreRules(()), max_lines=limit)
     assert [(file.path, file.state) for file in change.left_out] == [(path, "failed") for path in unread]
     assert all(file.hunks or file.status == "deleted" for file in change.files)
 
@@ -214,7 +214,7 @@ def test_a_secret_file_under_ignore_stays_out(work):
 def test_a_diff_too_long_to_hold_is_read_file_by_file(work, monkeypatch):
     monkeypatch.setattr("nitless.git.diff.MAX_PATCH_BYTES", 1000)
     base, head = work.commit({}), work.commit({"a.py": "a = 1\n", "data.csv": "x" * 2000})
-    [file] = read_change(work.repo, Revisions(base, head, base), Description(), Ignored(["*.csv"])).files
+    [file] = read_change(work.repo, Revisions(base, head, base), Description(), IgnoreRules(["*.csv"])).files
     assert added(file) == [(1, "a = 1")]
     change = read(work, base, head)
     assert (change.files, left_out(change)["data.csv"][0]) == ((file,), "failed")

@@ -3,8 +3,8 @@ import subprocess
 import pytest
 
 from nitless.core.pulls import Identity
-from nitless.git.bundle import Work
-from nitless.git.seal import Authorship, Diverged, Sealer
+from nitless.git.bundle import BundledWork
+from nitless.git.seal import Authorship, CommitRewriter, Diverged
 from nitless.git.signing import SigningKey
 from tests.command import nitless
 from tests.sessions import is_signed_by
@@ -15,7 +15,7 @@ BOT, ASKER = Identity("bot", "bot@example.invalid"), Identity("main<tainer>\npar
 def saved(work, base):
     files = work.commit(message="main")
     work.git("reset", "--quiet", "HEAD^")
-    return Work(files, work.git("rev-parse", "HEAD^{tree}"), (work.git("rev-parse", "HEAD"),), (base,))
+    return BundledWork(files, work.git("rev-parse", "HEAD^{tree}"), (work.git("rev-parse", "HEAD"),), (base,))
 
 
 def own(work):
@@ -37,7 +37,7 @@ def test_a_key_from_ssh_keygen_signs_alike_each_time_until_it_is_rotated(work, t
     base = work.commit({"a": "a"})
     work.commit({"b": "b"}, "Añadir b\n\ngpgsig and more")
     key = SigningKey((tmp_path / "key").read_text())
-    sealer, done = Sealer(own(work), Authorship(author=ASKER, committer=BOT, key=key)), saved(work, base)
+    sealer, done = CommitRewriter(own(work), Authorship(author=ASKER, committer=BOT, key=key)), saved(work, base)
     tip = sealer.seal(done, [], "Unused")
     assert tip == sealer.seal(done, [], "Unused")
     assert work.git("log", "-1", "--format=%P|%ae|%cn|%s", tip) == f"{base}|{ASKER.email}|bot|Añadir b"
@@ -50,6 +50,6 @@ def test_a_key_from_ssh_keygen_signs_alike_each_time_until_it_is_rotated(work, t
 def test_a_commit_that_a_person_took_off_the_branch_is_not_put_back(work):
     base, dropped = work.commit({"a": "a"}), work.commit({"secret": "s"})
     work.commit({"b": "b"})
-    sealer, done = Sealer(own(work), Authorship(author=ASKER, committer=BOT)), saved(work, dropped)
+    sealer, done = CommitRewriter(own(work), Authorship(author=ASKER, committer=BOT)), saved(work, dropped)
     with pytest.raises(Diverged, match="rewritten"):
         sealer.join(sealer.seal(done, [], "Unused"), done, pushed=dropped, theirs=base)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from nitless.core.events import Commented, Topic
 from nitless.core.pulls import Comment, RepoRef, User
-from nitless.jobs.catch_up import Gap, note_listening, unanswered
+from nitless.jobs.catch_up import DeliveryGap, record_listening, unanswered
 from nitless.jobs.config import load_config
 from nitless.jobs.service import Service
 from nitless.store import presence
@@ -165,11 +165,11 @@ async def test_the_gap_reaches_back_to_the_first_delivery_that_a_long_outage_ref
     service, queued = Service(config, new_engine(database_url(None, tmp_path)), http=None), []
     service.put = lambda db, job: queued.append(job)
     await service.store.write(migrate)
-    await note_listening(service, {})
+    await record_listening(service, {})
     await service.store.write(lambda db: db.execute(presence.listening.update().values(first_at=0)))
     missed = {github.url: time.time() - HOUR}
 
-    await note_listening(service, missed)
+    await record_listening(service, missed)
 
     assert [job.gap.end - job.gap.start > HOUR for job in queued] == [True]
     assert missed == {}
@@ -182,7 +182,7 @@ def said(login):
 
 def test_after_a_restore_what_we_have_answered_is_not_asked_again():
     asked, answered = said("author"), said("bot")
-    gap, me = Gap(0, 10 * HOUR), User("bot")
+    gap, me = DeliveryGap(0, 10 * HOUR), User("bot")
     since_the_backup = [(1 * HOUR, asked), (2 * HOUR, answered), (9 * HOUR, asked)]
     while_draining_or_resuming = [(130, asked), (140, answered), (9 * HOUR, asked), (10 * HOUR - 1, answered)]
 
@@ -193,4 +193,4 @@ def test_after_a_restore_what_we_have_answered_is_not_asked_again():
 def test_a_push_that_outdates_our_comment_while_we_are_down_is_no_sign_that_we_answered():
     found = [(1 * HOUR, said("author")), (2 * HOUR, replace(said("bot"), action="altered"))]
 
-    assert unanswered(found, Gap(0, 10 * HOUR), User("bot")) == found
+    assert unanswered(found, DeliveryGap(0, 10 * HOUR), User("bot")) == found

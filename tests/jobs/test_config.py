@@ -1,7 +1,7 @@
 import pytest
 
 from nitless.core.errors import UsageError
-from nitless.core.layers import declared
+from nitless.core.layers import declared_settings
 from nitless.core.pulls import RepoRef
 from nitless.jobs.config import ALL_SETTINGS, load_config
 
@@ -98,6 +98,6 @@ def test_a_mistake_stops_the_start_and_names_the_cure(load, text, env, message):
 
 
 def test_no_two_settings_share_a_name():
-    names = [name for kind in ALL_SETTINGS for name in declared(kind)]
+    names = [name for kind in ALL_SETTINGS for name in declared_settings(kind)]
 
     assert len(names) == len(set(names))

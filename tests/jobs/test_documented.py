@@ -1,7 +1,7 @@
 import json
 from pathlib import Path
 
-from nitless.core.layers import declared
+from nitless.core.layers import declared_settings
 from nitless.jobs.config import load_config
 from nitless.jobs.settings import ServiceSettings
 from nitless.policy.session_settings import SessionSettings
@@ -11,7 +11,9 @@ PAGE = (Path(__file__).parents[2] / "docs/service-settings.md").read_text()
 
 
 def test_every_service_setting_is_documented_with_its_default():
-    for setting in (it for kind in (Policy, SessionSettings, ServiceSettings) for it in declared(kind).values()):
+    for setting in (
+        it for kind in (Policy, SessionSettings, ServiceSettings) for it in declared_settings(kind).values()
+    ):
         default = "" if setting.default in (None, (), "") else f"`{json.dumps(setting.default)}`"
         assert f"| `{setting.name}` | {default} | {setting.about}" in PAGE
 

@@ -8,7 +8,7 @@ import pytest
 from nitless.core.pulls import RepoRef
 from nitless.core.settings import Settings
 from nitless.git.cache import CachedRepo
-from nitless.jobs.caches import Caches
+from nitless.jobs.caches import RepoCaches
 from nitless.jobs.settings import ServiceSettings
 from nitless.store import reviews, trail
 from nitless.store.spend import DAY
@@ -74,9 +74,9 @@ def test_caches_past_the_limit_go_oldest_first_but_never_one_in_use(tmp_path):
     def left():
         return [days for days, folder in folders.items() if folder.exists()]
 
-    Caches(tmp_path, ServiceSettings()).trim()
+    RepoCaches(tmp_path, ServiceSettings()).trim()
     assert left() == [1, 2, 3, 4]
 
-    with (caches := Caches(tmp_path, ServiceSettings(cache_size_mb=2))).using(refs[4]):
+    with (caches := RepoCaches(tmp_path, ServiceSettings(cache_size_mb=2))).using(refs[4]):
         caches.trim()
     assert left() == [1, 4]

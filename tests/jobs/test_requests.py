@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from nitless.jobs.requests import said_in
+from nitless.jobs.requests import parse_request
 from nitless.policy.commands import Command
 from tests.service import FINDS_THE_BUG, hosted, open_bug
 from tests.sites import eventually
@@ -111,7 +111,7 @@ def test_editing_a_comment_into_a_command_starts_nothing(github, work, model, se
 
 
 async def test_other_work_goes_on_while_the_worst_comment_is_parsed():
-    parsing = asyncio.create_task(said_in("!review\n\n" + "![[](" * 20_000, "nitless"))
+    parsing = asyncio.create_task(parse_request("!review\n\n" + "![[](" * 20_000, "nitless"))
     await asyncio.sleep(0)
 
     assert not parsing.done()

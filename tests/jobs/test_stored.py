@@ -1,7 +1,7 @@
 import pytest
 
 from nitless.jobs.config import load_config
-from nitless.jobs.stored import unbeaten
+from nitless.jobs.stored import effective_variables
 
 FORGE = {"GITHUB_SERVER_URL": "https://code.example.invalid", "GITHUB_TOKEN": "typed", "GITHUB_CLIENT_SECRET": "typed"}
 MODEL = {"NITLESS_BASE_URL": "https://model.example.invalid/v1", "NITLESS_API_KEY": "typed"}
@@ -22,4 +22,4 @@ MODEL = {"NITLESS_BASE_URL": "https://model.example.invalid/v1", "NITLESS_API_KE
     ],
 )
 def test_a_later_variable_sends_no_secret_to_another_address(host, expected):
-    assert unbeaten(FORGE | MODEL, load_config(None, host)) == expected
+    assert effective_variables(FORGE | MODEL, load_config(None, host)) == expected

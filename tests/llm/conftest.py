@@ -7,7 +7,7 @@ from nitless.core.settings import Settings
 from nitless.llm.budget import Budget
 from nitless.llm.client import ModelClient
 from nitless.llm.endpoint import Endpoint
-from nitless.llm.messages import Message, Request, Tool
+from nitless.llm.messages import Message, ModelRequest, Tool
 from nitless.net.client import new_client
 
 SCHEMA = {
@@ -21,7 +21,7 @@ READ = Tool("read_file", "Read a file.", {"type": "object", "properties": {"path
 
 def question(text="Review this change.", *later, **fields):
     messages = (Message("system", "You review code."), Message("user", text), *later)
-    return Request(**{"purpose": "review", "messages": messages, "schema": SCHEMA} | fields)
+    return ModelRequest(**{"purpose": "review", "messages": messages, "schema": SCHEMA} | fields)
 
 
 def as_json(reply):

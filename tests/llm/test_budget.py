@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from nitless.core.errors import OverBudget
 from nitless.llm.budget import Budget
-from nitless.llm.usage import Tokens, read_usage
+from nitless.llm.usage import TokenUsage, read_usage
 from tests.fakes.model import Hang, Raw, Say, findings
 from tests.llm.conftest import as_is, as_json, question
 
@@ -167,11 +167,11 @@ def test_usage_is_read_in_each_providers_form():
     claude = {"input_tokens": 1, "output_tokens": 2, "cache_read_input_tokens": 4, "cache_creation_input_tokens": 8}
     hidden_reasoning = {"prompt_tokens": 9, "completion_tokens": 2, "total_tokens": 99}
 
-    assert read_usage({"usage": router}, {}) == Tokens(9, 2, 4, 0, 0.5)
+    assert read_usage({"usage": router}, {}) == TokenUsage(9, 2, 4, 0, 0.5)
     assert read_usage({"usage": own_key}, {}).usd == 2.5
     assert read_usage({"usage": router | {"is_byok": True}}, {}).usd is None  # The fee alone is not the cost.
-    assert read_usage({"usage": claude}, {}) == Tokens(13, 2, 4, 8)
-    assert read_usage({"usage": hidden_reasoning}, {}) == Tokens(9, 90)
+    assert read_usage({"usage": claude}, {}) == TokenUsage(13, 2, 4, 8)
+    assert read_usage({"usage": hidden_reasoning}, {}) == TokenUsage(9, 90)
     assert read_usage({"usage": {"prompt_tokens": -5, "completion_tokens": "many", "cost": -1}}, {}) is None
 
 

@@ -4,7 +4,7 @@ import threading
 import pytest
 
 from nitless.core.errors import ModelError
-from nitless.llm.messages import Message, Reply
+from nitless.llm.messages import Message, ModelReply
 from tests.fakes.model import Hang, Raw, Say, cut_off, error, findings
 from tests.llm.conftest import READ, as_is, as_json, question
 from tests.programs import free_port
@@ -200,7 +200,9 @@ async def test_an_answer_that_the_provider_disowns_is_asked_for_again(model, con
 
 
 async def test_replies_that_were_paid_for_stand_in_for_calls(model, connect):
-    prose, good = (Reply(Message("assistant", text), "fake-model") for text in ("Looks fine!", '{"findings": ["a"]}'))
+    prose, good = (
+        ModelReply(Message("assistant", text), "fake-model") for text in ("Looks fine!", '{"findings": ["a"]}')
+    )
 
     assert await connect().ask(question(), as_json, paid=[prose, good]) == ["a"]
     assert await connect().ask(question(), as_json, paid=[prose]) == []
@@ -211,7 +213,7 @@ async def test_replies_that_were_paid_for_stand_in_for_calls(model, connect):
 
 
 async def test_a_fallbacks_paid_reply_is_used_without_asking_the_first_model_again(model, connect):
-    paid = [Reply(Message("assistant", '{"findings": ["a"]}'), "spare")]
+    paid = [ModelReply(Message("assistant", '{"findings": ["a"]}'), "spare")]
 
     assert await connect(fallback_model="spare").ask(question(), as_json, paid=paid) == ["a"]
     assert model.requests == []

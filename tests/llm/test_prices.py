@@ -8,8 +8,8 @@ import pytest
 from nitless.core.errors import ModelError, OverBudget
 from nitless.core.settings import Settings
 from nitless.llm.endpoint import Endpoint, choose_endpoint
-from nitless.llm.price_list import tariff_for
-from nitless.llm.usage import Tokens
+from nitless.llm.price_list import pricing_for
+from nitless.llm.usage import TokenUsage
 from tests.fakes.model import Raw, Say
 from tests.llm.conftest import as_is, question
 
@@ -17,7 +17,7 @@ PROMPT = "word " * 8000
 
 
 def rates(model, url="https://gateway.example/v1"):
-    tariff = tariff_for(Endpoint(provider="compatible", url=url, model=model), model, Settings())
+    tariff = pricing_for(Endpoint(provider="compatible", url=url, model=model), model, Settings())
     return tariff.tiers[-1].input, tariff.tiers[-1].output, tariff.guessed
 
 
@@ -143,11 +143,11 @@ def test_a_usual_review_by_a_model_of_unknown_price_has_room(connect):
 def test_every_default_model_has_a_listed_price_and_window(variable):
     endpoint = choose_endpoint(Settings(), {variable: "key"})
 
-    tariff = tariff_for(endpoint, endpoint.model, Settings())
+    tariff = pricing_for(endpoint, endpoint.model, Settings())
 
     assert not tariff.guessed
     assert tariff.window >= 200_000
-    assert tariff.cost(Tokens(50_000, cached=40_000)) < tariff.cost(Tokens(50_000)) / 2
+    assert tariff.cost(TokenUsage(50_000, cached=40_000)) < tariff.cost(TokenUsage(50_000)) / 2
 
 
 def test_the_listed_price_agrees_with_the_table_in_every_tier():
@@ -157,7 +157,9 @@ def test_the_listed_price_agrees_with_the_table_in_every_tier():
     for prompt in (1000, 500_000):
         usage = Usage(input_tokens=prompt, output_tokens=700, cache_read_tokens=500)
         expected = float(calc_price(usage, "gpt-5.4", provider_id="openai").total_price)
-        assert tariff_for(endpoint, "gpt-5.4", Settings()).cost(Tokens(prompt, 700, 500)) == pytest.approx(expected)
+        assert pricing_for(endpoint, "gpt-5.4", Settings()).cost(TokenUsage(prompt, 700, 500)) == pytest.approx(
+            expected
+        )
 
 
 def test_the_price_table_loads_once_a_day_and_never_for_a_local_model():

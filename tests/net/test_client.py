@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 
 from nitless.core.errors import UsageError
 from nitless.net.client import new_client
-from nitless.net.retry import asked_wait
+from nitless.net.retry import retry_after
 from tests.fakes.model import FakeModel
 
 
@@ -68,4 +68,4 @@ def test_an_unusable_proxy_gets_its_cure(monkeypatch, proxy):
 
 
 def test_a_retry_date_out_of_range_asks_for_no_wait():
-    assert asked_wait({"retry-after": f"Mon, 01 Jan {'9' * 20} 00:00:00 GMT"}, 0) is None
+    assert retry_after({"retry-after": f"Mon, 01 Jan {'9' * 20} 00:00:00 GMT"}, 0) is None

@@ -6,12 +6,12 @@ from nitless.core.layers import from_mapping, from_variables
 from nitless.core.pulls import RepoRef, User
 from nitless.core.sessions import Prompt, Session, Speaker
 from nitless.policy import autofix
-from nitless.policy.autofix import Given, Load, Remark
+from nitless.policy.autofix import FeedbackInput, InlineFeedback, SessionLoad
 from nitless.policy.session_settings import SessionSettings
 
 ME, LINTER = User("nitless[bot]", is_bot=True), User("linter[bot]", is_bot=True)
-REVIEW = Given(kind="review", author=User("maintainer"), body="Rename it.")
-REPLY = Remark(path="app.py", body="As asked.", is_reply=True)
+REVIEW = FeedbackInput(kind="review", author=User("maintainer"), body="Rename it.")
+REPLY = InlineFeedback(path="app.py", body="As asked.", is_reply=True)
 SESSION = Session(repo=RepoRef("https://forge.invalid", "acme/app"), title="Mend", started_by=Speaker("author"))
 
 
@@ -21,9 +21,9 @@ def reason(given=REVIEW, *, served=True, tracked=True, is_open=True, writes=True
         Prompt(kind="feedback", text="", speaker=Speaker("a")),
     )
     skip = (
-        autofix.why_unheard(settings, is_served=served, is_tracked=tracked)
+        autofix.why_autofix_off(settings, is_served=served, is_tracked=tracked)
         or autofix.why_ignored(given, settings, ME, is_open=is_open, can_write=writes)
-        or autofix.why_full(replace(SESSION, usd=usd), Load(*load), settings, prompt)
+        or autofix.why_full(replace(SESSION, usd=usd), SessionLoad(*load), settings, prompt)
     )
     return skip and skip.reason
 

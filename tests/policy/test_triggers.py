@@ -2,13 +2,13 @@ import pytest
 from msgspec.structs import replace
 
 from nitless.core.pulls import Pull, PullRef, RepoRef, User
-from nitless.core.repo_file import Layers
+from nitless.core.repo_file import SettingsLayers
 from nitless.core.settings import Settings
 from nitless.policy.scope import AclLine
 from nitless.policy.settings import Policy
 from nitless.policy.triggers import (
-    Rules,
-    Snapshot,
+    PullSnapshot,
+    RepoConfig,
     why_filtered,
     why_no_automatic_reviews,
     why_not_admitted,
@@ -37,7 +37,9 @@ PULL = Pull(
 
 def rules(acl=None, mode="on_ready", **settings):
     line = acl and AclLine("acme/*", tuple(acl.split()))
-    return Rules(policy=Policy(mode=mode), layers=Layers(), settings=Settings(**settings), in_scope=True, acl=line)
+    return RepoConfig(
+        policy=Policy(mode=mode), layers=SettingsLayers(), settings=Settings(**settings), in_scope=True, acl=line
+    )
 
 
 def reason(skip):
@@ -101,6 +103,6 @@ LABELLED = {"author": STRANGER, "labels": ("nitless:review",)}
     ],
 )
 def test_author_and_pusher_must_both_be_let_in(facts, known, operator, expected):
-    snapshot = Snapshot(pull=replace(PULL, **facts), trigger_users=frozenset({"author"}), **known)
+    snapshot = PullSnapshot(pull=replace(PULL, **facts), trigger_users=frozenset({"author"}), **known)
 
     assert reason(why_not_admitted(snapshot, rules(**operator))) == expected

@@ -1,6 +1,6 @@
 import pytest
 
-from nitless.core.finding import Site
+from nitless.core.finding import CodeLocation
 from nitless.publish.anchors import place
 from tests.findings import a_finding
 
@@ -22,8 +22,8 @@ def files(work):
         ({"line": 5, "end_line": 22}, ("part", "a.py", 5, 7, 7)),
         ({"line": 29}, ("near", "a.py", None, 26, 26)),
         ({"file": "gone.py", "line": 2, "side": "old"}, ("exact", "gone.py", None, 2, None)),
-        ({"file": "caller.py", "cause": Site("a.py", 23)}, ("cause", "a.py", None, None, 23)),
-        ({"line": 29, "cause": Site("gone.py", 1, "old")}, ("cause", "gone.py", None, 1, None)),
+        ({"file": "caller.py", "cause": CodeLocation("a.py", 23)}, ("cause", "a.py", None, None, 23)),
+        ({"line": 29, "cause": CodeLocation("gone.py", 1, "old")}, ("cause", "gone.py", None, 1, None)),
     ],
 )
 def test_where_a_comment_hangs(files, fields, expected):

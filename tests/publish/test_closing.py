@@ -1,6 +1,6 @@
 import pytest
 
-from nitless.publish.closing import closing_nothing
+from nitless.publish.closing import escape_closing_keywords
 from nitless.publish.sanitise import prose
 
 
@@ -23,15 +23,15 @@ from nitless.publish.sanitise import prose
     ],
 )
 def test_an_order_to_close_is_broken_and_reads_the_same(order):
-    broken = closing_nothing(order, but=7)
+    broken = escape_closing_keywords(order, but=7)
 
     assert (broken.count("\u200b"), broken.replace("\u200b", "")) == (1, order)
-    assert closing_nothing(broken, but=7) == broken
+    assert escape_closing_keywords(broken, but=7) == broken
 
 
 @pytest.mark.parametrize("text", ["Closes #7.", "fix: the parser, as in #8", "The prefix #8", "Fix it\n\n## Test"])
 def test_other_text_and_the_own_issue_are_left_alone(text):
-    assert closing_nothing(text, but=7) == text
+    assert escape_closing_keywords(text, but=7) == text
 
 
 def test_sanitising_cannot_put_an_order_together():

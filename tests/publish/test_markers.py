@@ -6,12 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from nitless.core.finding import Site
-from nitless.core.history import Reviewed
+from nitless.core.finding import CodeLocation
+from nitless.core.history import ReviewedPatch
 from nitless.core.pulls import PullRef, RepoRef
 from nitless.publish.dismissals import is_rejection
-from nitless.publish.markers import Marked, Markers, visible_text
-from nitless.publish.stored import Ledger, StoredFinding
+from nitless.publish.markers import Markers, ParsedMarker, visible_text
+from nitless.publish.stored import StatusState, StoredFinding
 from tests.findings import a_finding
 
 REPO = RepoRef("https://forge.example", "acme/tool")
@@ -22,7 +22,7 @@ MARKERS = Markers(["key"], PullRef(REPO, 1), html=True)
 def test_content_comes_back_whole(content, html):
     markers = Markers(["key"], PullRef(REPO, 1), html=html)
     comment = markers.write("review", content, "Body")
-    assert markers.read("review", str, comment.replace("\n", "\r\n")) == Marked(content, trusted=True)
+    assert markers.read("review", str, comment.replace("\n", "\r\n")) == ParsedMarker(content, trusted=True)
     assert visible_text(comment) == "Body"
 
 
@@ -40,7 +40,7 @@ def test_without_html_the_marker_is_still_hidden():
     ],
 )
 def test_a_marker_from_elsewhere_is_not_trusted(other):
-    assert MARKERS.read("status", str, other.write("status", "x")) == Marked("x", trusted=False)
+    assert MARKERS.read("status", str, other.write("status", "x")) == ParsedMarker("x", trusted=False)
 
 
 def test_a_marker_counts_only_on_the_first_line_and_for_its_kind():
@@ -51,7 +51,7 @@ def test_a_marker_counts_only_on_the_first_line_and_for_its_kind():
 
 def test_a_marker_that_unpacks_to_a_flood_is_refused():
     flood = base64.b64encode(zlib.compress(b'"' + b"a" * 2**24 + b'"')).decode()
-    assert MARKERS.read("status", str, f"<!-- nitless:1:status:{flood}:00 -->") == Marked(None, trusted=False)
+    assert MARKERS.read("status", str, f"<!-- nitless:1:status:{flood}:00 -->") == ParsedMarker(None, trusted=False)
 
 
 @given(st.integers(0, 60), st.characters())
@@ -129,6 +129,8 @@ def test_a_version_1_marker_in_a_users_pull_request_still_opens():
         "v6Bw2ZfeldBwNpGuJEYokIpyemax0JT23zaJkC2Rcm6a2iaXNph5aoptip4dRUt/PY8cqtAxW4oonJoFk0lXnbEYgj67IZdsfBLTGHs9u"
         "tRUGsfuEu2lstDD4y6mtqjWH2vjf2sad9b32k7BtWw8f7WAi1TaPrdv5TuC+Q==:39185492b99547cf2c3bc4292860dcaa -->"
     )
-    kept = StoredFinding.of(a_finding(fingerprint="f1", cause=Site("b.py", 2, "old")), fixed=True)
-    ledger = Ledger(runs=2, usd=0.5, charged=0.75, reviewed=Reviewed("b", "h", "p", "Adds a lock."), kept=(kept,))
-    assert MARKERS.read("status", Ledger, comment) == Marked(ledger, trusted=True)
+    kept = StoredFinding.of(a_finding(fingerprint="f1", cause=CodeLocation("b.py", 2, "old")), fixed=True)
+    ledger = StatusState(
+        runs=2, usd=0.5, charged=0.75, reviewed=ReviewedPatch("b", "h", "p", "Adds a lock."), kept=(kept,)
+    )
+    assert MARKERS.read("status", StatusState, comment) == ParsedMarker(ledger, trusted=True)

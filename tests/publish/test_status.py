@@ -2,13 +2,13 @@ import pytest
 from msgspec.structs import replace
 
 from nitless.core.change import FileOutcome
-from nitless.core.context import Touched
-from nitless.core.finding import Site
-from nitless.core.history import Posted
+from nitless.core.context import AffectedDefinition
+from nitless.core.finding import CodeLocation
+from nitless.core.history import PostedFinding
 from nitless.core.report import CheckResult, Report
 from nitless.publish.status import status_text
-from nitless.publish.stored import Ledger, StoredFinding
-from nitless.publish.style import Style
+from nitless.publish.stored import StatusState, StoredFinding
+from nitless.publish.style import MarkdownStyle
 from tests.findings import a_finding
 
 
@@ -16,7 +16,7 @@ from tests.findings import a_finding
 @pytest.mark.parametrize("filler", ["word ", "<a@"])
 def test_the_status_fits_its_room_however_much_there_is_to_say(room, filler):
     text = filler * 1000
-    uses = tuple(Site(f"{text[:200]}{number}", 1) for number in range(9))
+    uses = tuple(CodeLocation(f"{text[:200]}{number}", 1) for number in range(9))
     report = Report(
         status="partial",
         reason=text,
@@ -24,13 +24,13 @@ def test_the_status_fits_its_room_however_much_there_is_to_say(room, filler):
         notices=(text,) * 50,
         files=(FileOutcome(text, "failed", text),) * 500,
         checks=(CheckResult(text, "pass", "fail", text),) * 20,
-        touched=(Touched(name=text, file="a.py", how="body", uses=uses, use_count=9),) * 100,
+        touched=(AffectedDefinition(name=text, file="a.py", how="body", uses=uses, use_count=9),) * 100,
     )
     finding = a_finding(title=text[:200], failure_scenario=text[:400])
-    standing = [Posted(replace(finding, fingerprint=str(n), introduced=n % 2 == 0)) for n in range(200)]
-    ledger = Ledger(kept=tuple(StoredFinding.of(posted.finding) for posted in standing))
+    standing = [PostedFinding(replace(finding, fingerprint=str(n), introduced=n % 2 == 0)) for n in range(200)]
+    ledger = StatusState(kept=tuple(StoredFinding.of(posted.finding) for posted in standing))
 
-    status = status_text(report, standing, ledger, Style(), room)
+    status = status_text(report, standing, ledger, MarkdownStyle(), room)
 
     assert (len(status) <= room, "Review partial" in status, "**200 open**" in status) == (True, True, True)
     assert "<details>" in status

@@ -17,7 +17,7 @@ from msgspec import inspect
 
 from nitless import __version__
 from nitless.jobs.stored import store_variables
-from nitless.publish.markers import Kind, Markers
+from nitless.publish.markers import MarkerKind, Markers
 from nitless.store import overrides
 from nitless.store.secrets import Vault
 from tests.fakes.model import Say, calls, findings
@@ -89,7 +89,7 @@ def test_record_samples_of_every_stored_type():
 
     contents = {"status": samples["status marker"][0], "finding": samples["finding marker"][0]}
     comments = []
-    for kind in get_args(Kind):
+    for kind in get_args(MarkerKind):
         content = contents.get(kind, "a name")
         for html in (True, False):
             comment = Markers([STORAGE_KEY], SAMPLE_PULL, html=html).write(kind, content, "Body")

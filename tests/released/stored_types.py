@@ -3,30 +3,30 @@
 import functools
 import operator
 
-from nitless.agent.memory import Memory
+from nitless.agent.memory import SessionState
 from nitless.core.events import Event
 from nitless.core.report import Attempt, Report
-from nitless.core.sessions import Entry, Prompt, Session
-from nitless.forges.oauth import Tokens
+from nitless.core.sessions import LogEntry, Prompt, Session
+from nitless.forges.oauth import OAuthTokens
 from nitless.jobs.worker import JOBS
-from nitless.llm.messages import Reply
+from nitless.llm.messages import ModelReply
 from nitless.policy.automations import Automation
-from nitless.publish.publication import Outcome
-from nitless.publish.stored import Ledger, StoredFinding
+from nitless.publish.publication import ReviewOutcome
+from nitless.publish.stored import StatusState, StoredFinding
 
 STORED_TYPES = {
     "queued job": functools.reduce(operator.or_, JOBS),
     "event": Event,
     "report": Report,
     "model call": Attempt,
-    "saved reply": Reply,
-    "saved outcome": Outcome,
+    "saved reply": ModelReply,
+    "saved outcome": ReviewOutcome,
     "session": Session,
     "session prompt": Prompt,
-    "session log entry": Entry,
-    "session memory": Memory,
-    "sign-in tokens": Tokens,
+    "session log entry": LogEntry,
+    "session memory": SessionState,
+    "sign-in tokens": OAuthTokens,
     "automation": Automation,
-    "status marker": Ledger,
+    "status marker": StatusState,
     "finding marker": StoredFinding,
 }

@@ -4,10 +4,10 @@ import re
 
 import pytest
 
-from nitless.core.repo_file import Layers
-from nitless.flows.host import Host
-from nitless.flows.review import review_subject
-from nitless.flows.subject import local_subject
+from nitless.core.repo_file import SettingsLayers
+from nitless.flows.host import Runtime
+from nitless.flows.review import review_target
+from nitless.flows.subject import local_target
 from nitless.git.local import open_clone
 from nitless.net.client import new_client
 from tests.fakes.model import Say, calls, cut_off, error, finding, findings
@@ -27,12 +27,14 @@ NIT = finding("stats.py", 2, "assert values is not None", title="Assertion vanis
 def review(work, model):
     async def run(base=BASE, edit=EDIT, message="Change", env=None, **settings):
         work.commit(base), work.commit(edit, message)
-        layers = Layers(above={"base_url": model.env()["NITLESS_BASE_URL"], "model": "m", "verify": False} | settings)
+        layers = SettingsLayers(
+            above={"base_url": model.env()["NITLESS_BASE_URL"], "model": "m", "verify": False} | settings
+        )
         layers.above["api_key"] = model.env().get("NITLESS_API_KEY")
         async with new_client() as http:
             with open_clone(work.path) as clone:
-                subject = local_subject(clone, layers, "HEAD~1", "HEAD")
-                return await review_subject(subject, Host(layers=layers, env=env or {}, http=http))
+                subject = local_target(clone, layers, "HEAD~1", "HEAD")
+                return await review_target(subject, Runtime(layers=layers, env=env or {}, http=http))
 
     return run
 

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nitless.core.errors import InvalidReply
-from nitless.llm.messages import Message, Reply
+from nitless.llm.messages import Message, ModelReply
 from nitless.review.reply import SCHEMA, read_answer, read_rulings
 
 GOOD = {
@@ -30,7 +30,7 @@ JSON_VALUES = st.recursive(
 
 
 def read(text, **fields):
-    return read_answer(Reply(Message("assistant", text), "m", **fields))
+    return read_answer(ModelReply(Message("assistant", text), "m", **fields))
 
 
 @pytest.mark.parametrize(
@@ -90,7 +90,7 @@ def test_a_prompt_that_the_server_cut_names_the_cure():
 
 def test_an_answer_without_rulings_refutes_nothing():
     with pytest.raises(InvalidReply):
-        read_rulings(Reply(Message("assistant", '{"findings": [], "rulings": []}'), "m"))
+        read_rulings(ModelReply(Message("assistant", '{"findings": [], "rulings": []}'), "m"))
 
 
 def test_the_schema_admits_what_the_reader_does():
@@ -123,7 +123,7 @@ def test_one_bad_ruling_does_not_lose_the_others():
     text = json.dumps(
         {"rulings": [{"id": 1, "ruling": "maybe"}, 7, {"id": "2", "ruling": "Refuted", "reason": "\ud83d"}]}
     )
-    assert msgspec.json.encode(read_rulings(Reply(Message("assistant", text), "m"))) == (
+    assert msgspec.json.encode(read_rulings(ModelReply(Message("assistant", text), "m"))) == (
         b'[{"id":2,"ruling":"refuted","reason":""}]'
     )
 
@@ -136,6 +136,6 @@ def test_an_endless_answer_is_refused():
 def test_half_of_a_surrogate_pair_is_dropped_wherever_it_stands():
     text = json.dumps({"findings": [GOOD | {"cause": {"file": "b\ud800.py", "line": 1}}], "fixed": ["a\udc00"]})
 
-    answer = read_answer(Reply(Message("assistant", text), "m"))
+    answer = read_answer(ModelReply(Message("assistant", text), "m"))
 
     assert (answer.findings[0].cause.file, answer.fixed) == ("b.py", ("a",))

@@ -7,7 +7,7 @@ import pytest
 
 from nitless.core.settings import Settings
 from nitless.sandbox.base import SandboxError
-from nitless.sandbox.choose import NoSandbox, choose, diagnose
+from nitless.sandbox.choose import NoSandbox, choose_backend, diagnose
 from tests.fakes.slicer import FakeSlicer
 from tests.sandboxes import IMAGE
 
@@ -15,28 +15,28 @@ from tests.sandboxes import IMAGE
 async def test_the_first_backend_that_works_is_used(slicer):
     both = Settings(**slicer.settings() | {"sandbox": "auto"})
 
-    assert (await choose(both, trusted=True)).name == "bubblewrap"
-    assert (await choose(both, trusted=True, env={"PATH": ""})).name == "slicer"
+    assert (await choose_backend(both, trusted=True)).name == "bubblewrap"
+    assert (await choose_backend(both, trusted=True, env={"PATH": ""})).name == "slicer"
 
 
 async def test_an_outsider_gets_a_microvm_unless_the_operator_opts_in(slicer):
-    assert (await choose(Settings(**slicer.settings() | {"sandbox": "auto"}), trusted=False)).name == "slicer"
-    assert (await choose(Settings(trust_shared_kernel=True), trusted=False)).name == "bubblewrap"
+    assert (await choose_backend(Settings(**slicer.settings() | {"sandbox": "auto"}), trusted=False)).name == "slicer"
+    assert (await choose_backend(Settings(trust_shared_kernel=True), trusted=False)).name == "bubblewrap"
     with pytest.raises(NoSandbox, match="trust_shared_kernel"):
-        await choose(Settings(), trusted=False)
+        await choose_backend(Settings(), trusted=False)
 
 
 async def test_a_named_backend_has_no_fallback(bubblewrap):
     with pytest.raises(NoSandbox, match="slicer_url"):
-        await choose(Settings(sandbox="slicer"), trusted=True)
+        await choose_backend(Settings(sandbox="slicer"), trusted=True)
     with pytest.raises(NoSandbox, match="turned off"):
-        await choose(Settings(sandbox="none"), trusted=True)
+        await choose_backend(Settings(sandbox="none"), trusted=True)
 
 
 async def test_an_image_picks_a_container(bubblewrap, podman):
     only_podman = os.environ | {"PATH": os.environ["PATH"].partition(":")[0]}
 
-    assert (await choose(Settings(sandbox_image=IMAGE), trusted=True, env=only_podman)).name == "podman"
+    assert (await choose_backend(Settings(sandbox_image=IMAGE), trusted=True, env=only_podman)).name == "podman"
 
 
 async def test_the_diagnosis_says_what_to_change(tmp_path):
@@ -60,13 +60,13 @@ async def test_an_expired_container_is_removed_and_a_live_one_is_not(podman):
             ["podman", "create", "--name", name, "--label", f"nitless.expires={expiry}", IMAGE, "sh"], check=True
         )
 
-    await choose(Settings(**podman), trusted=True)
+    await choose_backend(Settings(**podman), trusted=True)
 
     assert subprocess.check_output(["podman", "ps", "--all", "--format", "{{.Names}}"]).split() == [b"live"]
 
 
 async def start(slicer, **settings):
-    async with (await choose(Settings(**slicer.settings() | settings), trusted=False)).open() as sandbox:
+    async with (await choose_backend(Settings(**slicer.settings() | settings), trusted=False)).open() as sandbox:
         return await sandbox.run("echo hello; exit 4", seconds=60)
 
 
@@ -121,14 +121,14 @@ async def test_a_wrong_token_or_an_unclear_group_is_named(slicer):
 
 
 async def test_a_lost_vm_is_the_runners_failure_and_not_the_commands(slicer):
-    async with (await choose(Settings(**slicer.settings()), trusted=False)).open() as sandbox:
+    async with (await choose_backend(Settings(**slicer.settings()), trusted=False)).open() as sandbox:
         await slicer.restart()
         with pytest.raises(SandboxError, match="404"):
             await sandbox.run("true", seconds=60)
 
 
 async def test_so_is_a_lost_container(podman):
-    async with (await choose(Settings(**podman), trusted=True)).open() as sandbox:
+    async with (await choose_backend(Settings(**podman), trusted=True)).open() as sandbox:
         subprocess.run(["podman", "rm", "--all", "--force"], check=True)
         with pytest.raises(SandboxError, match="podman exec"):
             await sandbox.run("true", seconds=60)

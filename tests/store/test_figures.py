@@ -6,7 +6,7 @@ import pytest
 from nitless.core.pulls import PullRef, RepoRef
 from nitless.core.sessions import Session, Speaker
 from nitless.store import activity, figures, sessions, trail
-from nitless.store.activity import Wanted
+from nitless.store.activity import ActivityFilter
 from nitless.store.database import database_url, migrate, new_engine
 from nitless.store.figures import Totals
 from nitless.store.reviews import reviews
@@ -46,12 +46,12 @@ def test_totals_are_the_same_before_and_after_folding(db):
         made += [(int(ended // DAY), state, wait)] if repo != NAMESAKE and ended >= first_day * DAY else []
     add_charge(db, "open", ONE, now - 3600, 5, is_settled=False)
     for _ in range(2):
-        figures.note_dismissed(db, PullRef(ONE, 1), ["a", "b"], "m")
+        figures.record_dismissed(db, PullRef(ONE, 1), ["a", "b"], "m")
 
     before = figures.since(db, first_day, [ONE, TWO])
-    figures.fold(db, 365)
+    figures.aggregate(db, 365)
     db.execute(charges.update().where(charges.c.id == "open").values(usd=1, is_settled=True))
-    figures.fold(db, 365)
+    figures.aggregate(db, 365)
     db.execute(reviews.delete().where(reviews.c.finished_at < now - DAY))
     after = figures.since(db, first_day, [ONE, TWO])
 
@@ -90,7 +90,7 @@ def test_paging_through_activity_gives_each_visible_item_once_newest_first(db, g
     def walk(**wanted):
         items, before = [], {}
         while before is not None:
-            more, before = activity.page(db, Wanted(before=before, **wanted), 7)
+            more, before = activity.page(db, ActivityFilter(before=before, **wanted), 7)
             items += [(item.kind, int(item.it.created_at)) for item in more]
         return items
 

@@ -11,7 +11,7 @@ from msgspec import Meta, Struct
 
 from nitless.core.errors import UsageError
 from nitless.core.layers import from_variables
-from nitless.core.repo_file import Layers, overlay
+from nitless.core.repo_file import SettingsLayers, overlay
 from nitless.core.settings import Settings
 
 # A composite action cannot tell an empty input from a missing one, and an empty `priority_docs` means "none".
@@ -19,7 +19,7 @@ NOT_SET = "(not set)"
 MEANINGFUL_WHEN_EMPTY = ("priority_docs",)
 
 
-class Inputs(Struct, frozen=True):
+class ActionInputs(Struct, frozen=True):
     """The inputs that are not review settings."""
 
     github_token: Annotated[str, Meta(description="Reads the pull request and posts the review.")] = ""
@@ -35,7 +35,7 @@ class Inputs(Struct, frozen=True):
         return {name.upper(): getattr(self, name) for name in keys if getattr(self, name)}
 
 
-class Account(Struct, frozen=True):
+class EventSender(Struct, frozen=True):
     login: str = ""
     type: str = ""
 
@@ -46,7 +46,7 @@ class _Numbered(Struct, frozen=True):
 
 
 class _Comment(Struct, frozen=True):
-    user: Account
+    user: EventSender
     body: str | None = None
     created_at: datetime | None = None
 
@@ -55,9 +55,9 @@ class _MergeGroup(Struct, frozen=True):
     head_sha: str
 
 
-class Payload(Struct, frozen=True):
+class WorkflowEvent(Struct, frozen=True):
     action: str = ""
-    sender: Account = Account()
+    sender: EventSender = EventSender()
     pull_request: _Numbered | None = None
     issue: _Numbered | None = None
     comment: _Comment | None = None
@@ -70,7 +70,7 @@ class Payload(Struct, frozen=True):
         return self.issue.number if self.issue and self.issue.pull_request is not None else None
 
 
-def read_inputs(env: Mapping[str, str]) -> tuple[Inputs, Layers]:
+def read_inputs(env: Mapping[str, str]) -> tuple[ActionInputs, SettingsLayers]:
     """An input that the workflow sets beats the repository's file. One that it leaves out does not."""
     given = {
         name: value
@@ -78,15 +78,15 @@ def read_inputs(env: Mapping[str, str]) -> tuple[Inputs, Layers]:
         if value != NOT_SET and (value.strip() or name.removeprefix("INPUT_").lower() in MEANINGFUL_WHEN_EMPTY)
     }
     try:
-        inputs, settings = from_variables(Inputs, given, "INPUT_"), from_variables(Settings, given, "INPUT_")
+        inputs, settings = from_variables(ActionInputs, given, "INPUT_"), from_variables(Settings, given, "INPUT_")
     except UsageError as error:
         raise UsageError(re.sub(r"\AINPUT_(\w+)", lambda name: f"The input {name[1].lower()}", str(error))) from error
-    return Inputs(**inputs), Layers(above=overlay(from_variables(Settings, env), settings))
+    return ActionInputs(**inputs), SettingsLayers(above=overlay(from_variables(Settings, env), settings))
 
 
-def read_payload(env: Mapping[str, str]) -> Payload:
+def read_event(env: Mapping[str, str]) -> WorkflowEvent:
     try:
-        return msgspec.json.decode(Path(env["GITHUB_EVENT_PATH"]).read_bytes(), type=Payload)
+        return msgspec.json.decode(Path(env["GITHUB_EVENT_PATH"]).read_bytes(), type=WorkflowEvent)
     except (KeyError, OSError, msgspec.MsgspecError) as error:
         raise UsageError(
             f"The workflow's event cannot be read ({error}). Outside Actions, use `nitless review PR_URL --post`."

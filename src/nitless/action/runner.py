@@ -9,7 +9,7 @@ _MAX_SUMMARY_BYTES = 1_000_000  # The runner drops the whole of one past 1 MiB.
 
 
 @contextmanager
-def commands_off() -> Iterator[None]:
+def workflow_commands_disabled() -> Iterator[None]:
     """The runner would otherwise obey any `::command::` that a file name or a model got into the log."""
     token = secrets.token_hex(16)
     print(f"::stop-commands::{token}", flush=True)

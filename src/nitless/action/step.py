@@ -9,13 +9,13 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from nitless.action.inputs import Inputs, Payload
+from nitless.action.inputs import ActionInputs, WorkflowEvent
 from nitless.core.errors import Forbidden, ForgeError, NotFound, UsageError
 from nitless.core.gate import Gate, decide
 from nitless.core.pulls import CheckOutcome, Pull, PullRef, RepoRef
-from nitless.core.repo_file import Layers
+from nitless.core.repo_file import SettingsLayers
 from nitless.core.report import Report
-from nitless.flows.host import Host
+from nitless.flows.host import Runtime
 from nitless.flows.pull import SUPERSEDED, PullReview
 from nitless.forges.connect import connect, is_gitea_runner, site_for, token_for
 from nitless.forges.protocols import Forge
@@ -23,8 +23,8 @@ from nitless.net.client import new_client
 from nitless.policy.commands import Command, parse_comment
 from nitless.publish import writes
 from nitless.publish.markers import has_marker
-from nitless.publish.publication import Outcome
-from nitless.publish.publisher import Delivered
+from nitless.publish.publication import ReviewOutcome
+from nitless.publish.publisher import PublishResult
 
 _READ_ONLY = "A run for a fork or for Dependabot has a read-only token; otherwise grant `pull-requests: write`."
 
@@ -33,13 +33,15 @@ class StepResult(Struct, frozen=True):
     """`problem` says why the review was not posted. That fails the step only if it `is_broken`, not read-only."""
 
     report: Report
-    delivered: Delivered = Delivered()
+    delivered: PublishResult = PublishResult()
     gate: Gate = "unknown"
     problem: str | None = None
     is_broken: bool = False
 
 
-async def run_step(inputs: Inputs, layers: Layers, payload: Payload, env: Mapping[str, str]) -> StepResult:
+async def run_step(
+    inputs: ActionInputs, layers: SettingsLayers, payload: WorkflowEvent, env: Mapping[str, str]
+) -> StepResult:
     env = {**env, **inputs.credentials()}
     kind = "gitea" if is_gitea_runner(env) else "github"
     repo = RepoRef(site_for(kind, env) or "", env.get("GITHUB_REPOSITORY", ""))
@@ -55,7 +57,7 @@ async def run_step(inputs: Inputs, layers: Layers, payload: Payload, env: Mappin
         if number is None:
             raise UsageError(f"The event {event!r} names no pull request. Set the input pr_number.")
         pull = await forge.pull(PullRef(repo, number))
-        host = Host(
+        host = Runtime(
             layers=layers,
             env=env,
             http=http,
@@ -73,7 +75,7 @@ async def run_step(inputs: Inputs, layers: Layers, payload: Payload, env: Mappin
         return _result(*await review.run())
 
 
-async def _accept_if_asked(review: PullReview, pull: Pull, payload: Payload) -> StepResult | None:
+async def _accept_if_asked(review: PullReview, pull: Pull, payload: WorkflowEvent) -> StepResult | None:
     if not (comment := payload.comment):
         return None
     said = parse_comment(comment.body or "", (await review.forge.me()).login)
@@ -89,7 +91,7 @@ async def _accept_if_asked(review: PullReview, pull: Pull, payload: Payload) -> 
     return _skipped(f"accepted: {comment.user.login} accepted the unread code of {pull.head[:10]}")
 
 
-def _result(outcome: Outcome, delivered: Delivered | ForgeError) -> StepResult:
+def _result(outcome: ReviewOutcome, delivered: PublishResult | ForgeError) -> StepResult:
     report = outcome.report
     if isinstance(delivered, Forbidden):
         problem = f"{str(delivered).rstrip('.')}. {_READ_ONLY}"
@@ -108,7 +110,7 @@ async def _pass_merge_queue(forge: Forge, repo: RepoRef, commit: str) -> StepRes
     return _skipped("merge_queue: each pull request in it has had its own review")
 
 
-async def _why_refused(review: PullReview, pull: Pull, payload: Payload, layers: Layers) -> str | None:
+async def _why_refused(review: PullReview, pull: Pull, payload: WorkflowEvent, layers: SettingsLayers) -> str | None:
     """The workflow's own `on:` and `if:` choose what is reviewed. This only keeps strangers from spending the key."""
     if payload.comment:
         asker = payload.comment.user

@@ -6,7 +6,7 @@ from nitless.core.report import Report
 from nitless.core.text import count
 from nitless.publish.sanitise import code_span, line
 from nitless.publish.status import report_text
-from nitless.publish.style import Style, blocks, within
+from nitless.publish.style import MarkdownStyle, blocks, rows_that_fit
 from nitless.publish.wording import dollars
 
 _KINDS = {
@@ -19,7 +19,7 @@ _KINDS = {
 
 
 def job_summary(report: Report, problem: str | None, *, with_cost: bool) -> str:
-    style = Style()
+    style = MarkdownStyle()
     return blocks(
         f"**Not posted:** {line(problem)}" if problem else "",
         report_text(report, style),
@@ -44,7 +44,7 @@ def _context(report: Report) -> str:
         f"Dropped for naming an unknown file: {count(unknown, 'finding')}.",
         blocks("Priority docs:", "\n".join(coverage)) if coverage else "",
         "Files seen:",
-        within(seen, 100_000, "file"),
+        rows_that_fit(seen, 100_000, "file"),
     )
 
 

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from nitless.agent.memory import Journal
+from nitless.agent.memory import SessionStorage
 from nitless.core.errors import NotFound
 from nitless.core.pulls import Identity
 from nitless.core.sessions import Prompt
@@ -12,8 +12,8 @@ from nitless.git.signing import SigningKey
 from nitless.policy.session_settings import SessionSettings
 
 
-class Authors:
-    def __init__(self, forge: Forge, journal: Journal) -> None:
+class CommitAuthors:
+    def __init__(self, forge: Forge, journal: SessionStorage) -> None:
         self._forge, self._repo, self._memory = forge, journal.session.repo, journal.memory
 
     def note(self, prompt: Prompt) -> None:

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Sequence
 from pathlib import Path
 
-from nitless.agent.mirror import Mirror
+from nitless.agent.mirror import HostCheckout
 from nitless.context.conventions import MAX_TOKENS, load_conventions
 from nitless.core.pulls import Comment, Issue
 from nitless.core.sessions import Prompt, Session
@@ -30,7 +30,7 @@ def fenced(title: str, text: str) -> str:
     return f"{title}. {fence.legend}\n{fence(text)}" if text.strip() else ""
 
 
-def system(session: Session, mirror: Mirror, branch: str, how_to_ask: str, *, api_guide: str) -> str:
+def system_prompt(session: Session, mirror: HostCheckout, branch: str, how_to_ask: str, *, api_guide: str) -> str:
     """The same from step to step, so that a provider can cache it."""
     settings, hosts = mirror.settings, ", ".join(mirror.settings.sandbox_hosts)
     if session.pull:
@@ -59,7 +59,7 @@ def system(session: Session, mirror: Mirror, branch: str, how_to_ask: str, *, ap
     )
 
 
-def background(session: Session, issue: Issue | None, comments: Sequence[Comment], mirror: Mirror) -> str:
+def background_prompt(session: Session, issue: Issue | None, comments: Sequence[Comment], mirror: HostCheckout) -> str:
     """Opens the first prompt."""
     base = mirror.base
     if not (session.topic and issue):
@@ -81,7 +81,7 @@ def background(session: Session, issue: Issue | None, comments: Sequence[Comment
     return blocks(*parts)
 
 
-def asking(prompt: Prompt, *, is_guest: bool) -> str:
+def user_prompt(prompt: Prompt, *, is_guest: bool) -> str:
     login = prompt.speaker.login
     if prompt.kind == "feedback":
         return f"{prompt_text('feedback')}\n\n<github_feedback_data>\n{prompt.data}\n</github_feedback_data>"

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from nitless.agent.briefing import prompt_text
 from nitless.core.errors import InvalidReply
 from nitless.core.text import CHARS_PER_TOKEN, clip, estimate_tokens
-from nitless.llm.messages import Message, Reply, Request
+from nitless.llm.messages import Message, ModelReply, ModelRequest
 from nitless.review.job import Model
 
 MAX_TOKENS = 120_000  # A longer history costs more than it helps, whatever the window.
@@ -16,18 +16,20 @@ _OLD_RESULT_CHARS = 400
 _SUMMARY = "The earlier part of this session is left out. Your own notes on it:\n\n"
 
 
-def tokens(messages: Sequence[Message]) -> int:
+def count_tokens(messages: Sequence[Message]) -> int:
     return sum(estimate_tokens(m.text + "".join(call.arguments for call in m.calls)) + 5 for m in messages)
 
 
-async def compacted(messages: list[Message], room: int, model: Model) -> list[Message]:
+async def compact_history(messages: list[Message], room: int, model: Model) -> list[Message]:
     """It shrinks to well below `room`, since every change to the history voids the provider's cache."""
     messages = with_short_results(messages, room)
-    if tokens(messages) <= room * 2 // 3:
+    if count_tokens(messages) <= room * 2 // 3:
         return messages
     cut = _start_of_tail(messages, room // 3)
     told = as_text(messages[:cut], room * CHARS_PER_TOKEN * 3 // 4)
-    request = Request(purpose="summary", messages=(Message("system", prompt_text("summary")), Message("user", told)))
+    request = ModelRequest(
+        purpose="summary", messages=(Message("system", prompt_text("summary")), Message("user", told))
+    )
     summary = Message("user", _SUMMARY + clip(await model.ask(request, _text), room * CHARS_PER_TOKEN // 4))
     prompt = max(index for index, message in enumerate(messages) if message.role == "user")
     task = [_shortened(messages[prompt], room)] if prompt < cut else []
@@ -56,7 +58,7 @@ def _start_of_tail(messages: Sequence[Message], room: int) -> int:
     """Where the last messages that fit in `room` tokens begin. A result stays with its call."""
     start, size = len(messages), 0
     for index in range(len(messages) - 1, 0, -1):
-        size += tokens([messages[index]])
+        size += count_tokens([messages[index]])
         if size > room:
             break
         if messages[index].role != "tool":
@@ -73,7 +75,7 @@ def _ends(text: str, chars: int) -> str:
     return text if len(text) <= chars + len(gap) else text[: chars // 3] + gap + text[len(text) - chars * 2 // 3 :]
 
 
-def _text(reply: Reply) -> str:
+def _text(reply: ModelReply) -> str:
     if not reply.message.text.strip():
         raise InvalidReply("the summary is empty")
     return reply.message.text

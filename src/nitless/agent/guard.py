@@ -18,20 +18,20 @@ _AT_THE_TOP = re.compile(
 _IN_A_DOT_FOLDER = re.compile(r"workflows|actions|ci", re.IGNORECASE)
 
 
-class Guarded(Struct, frozen=True):
+class ProtectedChanges(Struct, frozen=True):
     """`digest` changes with the content of `paths`, so the owner's word covers only what they were shown."""
 
     paths: tuple[str, ...]
     digest: str
 
 
-def guarded_changes(repo: Repo, commit: str, trusted: Sequence[str]) -> Guarded | None:
+def protected_changes(repo: Repo, commit: str, trusted: Sequence[str]) -> ProtectedChanges | None:
     """What is different from every one of `trusted`, so that a merge of the target branch needs no word."""
     ours, others = _guarded(repo, commit), [_guarded(repo, each) for each in trusted]
     known = {path for each in (ours, *others) for path in each}
     paths = sorted(path for path in known if all(other.get(path) != ours.get(path) for other in others))
     content = repr([(path, ours.get(path)) for path in paths]).encode()
-    return Guarded(tuple(paths), hashlib.sha256(content).hexdigest()[:32]) if paths else None
+    return ProtectedChanges(tuple(paths), hashlib.sha256(content).hexdigest()[:32]) if paths else None
 
 
 def _guarded(repo: Repo, commit: str) -> dict[str, str]:

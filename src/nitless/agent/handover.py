@@ -4,22 +4,22 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-from nitless.agent.guard import guarded_changes
-from nitless.agent.memory import Journal, Proposal
-from nitless.agent.mirror import Mirror
+from nitless.agent.guard import protected_changes
+from nitless.agent.memory import PullProposal, SessionStorage
+from nitless.agent.mirror import HostCheckout
 from nitless.agent.suggestion import suggestion
 from nitless.core.errors import ForgeError, GitError
 from nitless.core.events import Topic
 from nitless.core.pulls import Pull, PushTarget, Remote
 from nitless.core.secrets import redact_patch
-from nitless.core.sessions import Opened, Prompt, Pushed
+from nitless.core.sessions import BranchPushed, Prompt, SessionPullOpened
 from nitless.core.text import clip, printable, squeeze
 from nitless.forges.protocols import Forge
 from nitless.git import push
-from nitless.git.seal import Authorship, Diverged, Sealer
-from nitless.publish.closing import closing_nothing
+from nitless.git.seal import Authorship, CommitRewriter, Diverged
+from nitless.publish.closing import escape_closing_keywords
 from nitless.publish.sanitise import code_block, code_span, exact_block, prose
-from nitless.publish.style import Style, blocks
+from nitless.publish.style import MarkdownStyle, blocks
 
 PUSH_TRIES = 3
 KEPT = "The work is kept."
@@ -29,10 +29,10 @@ def topic_for(pull: Pull) -> Topic:
     return Topic(repo=pull.ref.repo, number=pull.ref.number, is_pull=True, title=pull.title, url=pull.url)
 
 
-class Handover:
+class WorkDelivery:
     """Every step is safe to repeat after a crash. What people should know goes into the turn's notes."""
 
-    def __init__(self, forge: Forge, mirror: Mirror, journal: Journal, prompt: Prompt) -> None:
+    def __init__(self, forge: Forge, mirror: HostCheckout, journal: SessionStorage, prompt: Prompt) -> None:
         self._forge, self._mirror, self._journal, self._prompt = forge, mirror, journal, prompt
         self._memory, self._progress = journal.memory, journal.memory.progress
         self._room = forge.abilities.max_body // 3
@@ -68,7 +68,7 @@ class Handover:
             self._progress.notes.append(f"Nothing was pushed, because of the agent's clone. {memory.borrows} {KEPT}")
             return True
         trusted = [memory.start, mirror.base.tip]
-        guarded = await asyncio.to_thread(guarded_changes, mirror.repo, mirror.files, trusted)
+        guarded = await asyncio.to_thread(protected_changes, mirror.repo, mirror.files, trusted)
         if guarded is None or self._prompt.confirmed == guarded.digest:
             return False
         owner = f"the owner, {self._journal.session.owner}," if self._journal.session.owner else "a trigger user"
@@ -94,13 +94,15 @@ class Handover:
         if journal.session.pull:
             merged = ", merged with what someone pushed meanwhile" if was_joined else ""
             self._progress.pushed = f"Pushed `{tip[:10]}`{merged}."
-        await journal.save(Pushed(memory.branch, tip, authorship.key is not None, self._prompt.speaker.login), held="")
+        await journal.save(
+            BranchPushed(memory.branch, tip, authorship.key is not None, self._prompt.speaker.login), held=""
+        )
         return True
 
     async def open(
-        self, target: PushTarget, proposal: Proposal, as_asker: Callable[[], Awaitable[Forge | None]]
+        self, target: PushTarget, proposal: PullProposal, as_asker: Callable[[], Awaitable[Forge | None]]
     ) -> None:
-        session, style = self._journal.session, Style(self._forge.abilities)
+        session, style = self._journal.session, MarkdownStyle(self._forge.abilities)
         about = ""
         if session.topic:
             about = f"For {session.topic.url}" if session.topic.is_pull else f"Closes #{session.topic.number}"
@@ -123,16 +125,16 @@ class Handover:
         topic = topic_for(pull)
         self._memory.proposal, self._progress.opened = None, topic
         self._memory.review = self._memory.checks = ""
-        await self._journal.save(Opened(topic), pull=topic)
+        await self._journal.save(SessionPullOpened(topic), pull=topic)
 
     def _closing_no_other(self, text: str) -> str:
         topic = self._journal.session.topic
-        return closing_nothing(text, but=topic.number if topic and not topic.is_pull else None)
+        return escape_closing_keywords(text, but=topic.number if topic and not topic.is_pull else None)
 
     def _push(self, remote: Remote, authorship: Authorship, message: str) -> tuple[str, bool]:
         """Gives the branch's new tip, and whether someone else's commits had to be merged in."""
         mirror, memory, work = self._mirror, self._memory, self._mirror.work
-        sealer = Sealer(mirror.repo, authorship, self._closing_no_other)
+        sealer = CommitRewriter(mirror.repo, authorship, self._closing_no_other)
         assert work
         for tries_left in reversed(range(PUSH_TRIES)):
             theirs = mirror.fetch_tip(remote, memory.branch)

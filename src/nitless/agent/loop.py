@@ -9,16 +9,16 @@ import msgspec
 from msgspec.structs import replace
 
 from nitless.agent import compaction
-from nitless.agent.memory import Journal
-from nitless.agent.mirror import Mirror
-from nitless.agent.tools import Done, Tools, summary
-from nitless.agent.workshop import Saved, Workshop
+from nitless.agent.memory import SessionStorage
+from nitless.agent.mirror import HostCheckout
+from nitless.agent.tools import AgentTools, ToolResult, call_summary
+from nitless.agent.workshop import SandboxSession, SaveResult
 from nitless.core.errors import ContextOverflow, InvalidReply, NitlessError
 from nitless.core.secrets import redact
-from nitless.core.sessions import Called, Notice, Returned, Said
+from nitless.core.sessions import AgentSaid, SessionNotice, ToolCalled, ToolReturned
 from nitless.core.tasks import run_to_end
 from nitless.core.text import clip, estimate_tokens
-from nitless.llm.messages import Message, Reply, Request, ToolCall
+from nitless.llm.messages import Message, ModelReply, ModelRequest, ToolCall
 from nitless.review.job import Model
 from nitless.sandbox.base import SandboxError
 
@@ -30,7 +30,7 @@ _MAX_LOST_SANDBOXES = 2
 _WRITING = ("shell", "edit_file", "write_file")
 
 
-class Stuck(NitlessError):
+class AgentStuck(NitlessError):
     """The agent is not getting anywhere. Its work so far is saved."""
 
 
@@ -39,16 +39,16 @@ class Agent(Protocol):
         """Go on from the journal's last message, and give the agent's last words."""
 
 
-class Loop:
+class AgentLoop:
     """`model` is asked at each step, since `!model` acts at once."""
 
     def __init__(
         self,
         model: Callable[[], Model],
-        tools: Tools,
-        mirror: Mirror,
-        workshop: Workshop,
-        journal: Journal,
+        tools: AgentTools,
+        mirror: HostCheckout,
+        workshop: SandboxSession,
+        journal: SessionStorage,
         max_steps: int,
     ) -> None:
         self._model, self._tools, self._mirror, self._workshop = model, tools, mirror, workshop
@@ -59,18 +59,18 @@ class Loop:
     async def run(self, system: str) -> str:
         memory = self._journal.memory
         while True:
-            for number, call in unanswered(memory.messages):
+            for number, call in unanswered_calls(memory.messages):
                 await self._answer(call, is_excess=number >= MAX_CALLS_A_STEP)
             if (last := memory.messages[-1]).role == "assistant":
                 return last.text
             if max(self._repeats.values(), default=0) >= STOP_AT_REPEATS:
-                raise Stuck("The agent kept repeating one step, so its turn was ended.")
+                raise AgentStuck("The agent kept repeating one step, so its turn was ended.")
             if memory.progress.steps >= self._max_steps:
-                raise Stuck(f"The turn was ended after {self._max_steps} steps, which is `max_turn_steps`.")
+                raise AgentStuck(f"The turn was ended after {self._max_steps} steps, which is `max_turn_steps`.")
             message = await self._ask(system)
             memory.progress.steps += 1
             memory.messages.append(message)
-            await self._journal.save(*([Said(message.text)] if message.calls and message.text.strip() else []))
+            await self._journal.save(*([AgentSaid(message.text)] if message.calls and message.text.strip() else []))
 
     async def _ask(self, system: str) -> Message:
         try:
@@ -78,30 +78,32 @@ class Loop:
         except ContextOverflow:  # The client knows the real window now.
             return await self._model().ask(await self._request(system), _accept)
 
-    async def _request(self, system: str) -> Request:
+    async def _request(self, system: str) -> ModelRequest:
         memory, tools = self._journal.memory, self._tools.offered
         fixed = estimate_tokens(system + msgspec.json.encode(tools).decode())
         room = min(self._model().prompt_room() * 9 // 10, compaction.MAX_TOKENS) - fixed
-        if compaction.tokens(memory.messages) > room >= _LEAST_ROOM:
-            memory.messages[:] = await compaction.compacted(memory.messages, room, self._model())
-            await self._journal.save(Notice("The history was shortened to fit the model."))
+        if compaction.count_tokens(memory.messages) > room >= _LEAST_ROOM:
+            memory.messages[:] = await compaction.compact_history(memory.messages, room, self._model())
+            await self._journal.save(SessionNotice("The history was shortened to fit the model."))
         messages = [Message("system", system, cache=True), *memory.messages[:-1]]
         messages.append(replace(memory.messages[-1], cache=True))
-        return Request(purpose=f"turn, step {memory.progress.steps + 1}", messages=tuple(messages), tools=tools)
+        return ModelRequest(purpose=f"turn, step {memory.progress.steps + 1}", messages=tuple(messages), tools=tools)
 
     async def _answer(self, call: ToolCall, *, is_excess: bool) -> None:
-        await self._journal.log(Called(clip(call.name, 100), summary(call)))
+        await self._journal.log(ToolCalled(clip(call.name, 100), call_summary(call)))
         try:
-            done = Done("Not run: too many calls at once.", ok=False) if is_excess else await self._tools.run(call)
+            done = (
+                ToolResult("Not run: too many calls at once.", ok=False) if is_excess else await self._tools.run(call)
+            )
         except asyncio.CancelledError:
-            await self._conclude(call, Done("[Interrupted. The call may have run in part.]", ok=False))
+            await self._conclude(call, ToolResult("[Interrupted. The call may have run in part.]", ok=False))
             raise
         except SandboxError as error:
             done = await self._sandbox_lost(error)
         await run_to_end(self._conclude(call, done))  # A stop in the middle of saving must not cost the step's files.
 
-    async def _conclude(self, call: ToolCall, done: Done) -> None:
-        saved = Saved()
+    async def _conclude(self, call: ToolCall, done: ToolResult) -> None:
+        saved = SaveResult()
         try:
             if call.name in _WRITING:
                 saved = await self._workshop.save()
@@ -114,19 +116,19 @@ class Loop:
         remarks = [saved.warning, stuck if self._repeats[step] >= WARN_AT_REPEATS else ""]
         text = "\n".join(filter(None, [await asyncio.to_thread(redact, done.output), *remarks]))
         self._journal.memory.messages.append(Message("tool", text, call_id=call.id))
-        await self._journal.save(Returned(clip(call.name, 100), text, done.ok), *filter(None, [saved.changed]))
+        await self._journal.save(ToolReturned(clip(call.name, 100), text, done.ok), *filter(None, [saved.changed]))
 
-    async def _sandbox_lost(self, error: SandboxError) -> Done:
+    async def _sandbox_lost(self, error: SandboxError) -> ToolResult:
         """One that never started fails the turn."""
         had_started = self._workshop.is_open
         await self._workshop.close()
         self._lost_sandboxes += 1
         if not had_started or self._lost_sandboxes > _MAX_LOST_SANDBOXES:
             raise error
-        return Done(f"[{error} The next command starts a new one, with the files as before this call.]", ok=False)
+        return ToolResult(f"[{error} The next command starts a new one, with the files as before this call.]", ok=False)
 
 
-def unanswered(messages: list[Message]) -> list[tuple[int, ToolCall]]:
+def unanswered_calls(messages: list[Message]) -> list[tuple[int, ToolCall]]:
     """The calls of the last message that have no result yet. Results come in order, and ids may repeat."""
     for answered, message in enumerate(reversed(messages)):
         if message.role != "tool":
@@ -134,7 +136,7 @@ def unanswered(messages: list[Message]) -> list[tuple[int, ToolCall]]:
     return []
 
 
-def _accept(reply: Reply) -> Message:
+def _accept(reply: ModelReply) -> Message:
     message = reply.message
     if reply.cut_off and (message.calls or not message.text.strip()):
         raise InvalidReply("the answer was cut off")

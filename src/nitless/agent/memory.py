@@ -12,30 +12,30 @@ from msgspec.structs import replace
 from nitless.core.events import Topic
 from nitless.core.pulls import Identity
 from nitless.core.secrets import redact, redact_data, redacted_json
-from nitless.core.sessions import Entry, Pushed, Reach, Session
+from nitless.core.sessions import BranchPushed, LogEntry, Session, TokenScope
 from nitless.llm.messages import Message, ToolCall
 from nitless.store import audit, session_log, session_work, sessions
 from nitless.store.database import Store
 
-Stage = Literal["new", "work", "review", "mend", "hand_over", "reply"]
-Outcome = Literal["done", "stopped", "failed", "refused"]
+TurnStage = Literal["new", "work", "review", "mend", "hand_over", "reply"]
+TurnOutcome = Literal["done", "stopped", "failed", "refused"]
 
 
-class Proposal(Struct, frozen=True):
+class PullProposal(Struct, frozen=True):
     title: str
     body: str = ""
 
 
-class Progress(Struct, kw_only=True):
+class TurnState(Struct, kw_only=True):
     """How far one turn has come, so that it goes on from there after a crash."""
 
     turn: int = 0
-    stage: Stage = "new"
+    stage: TurnStage = "new"
     started_at: float = 0
     steps: int = 0
     has_changed: bool = False
-    proposal: Proposal | None = None
-    outcome: Outcome = "done"
+    proposal: PullProposal | None = None
+    outcome: TurnOutcome = "done"
     message: str = ""
     notes: list[str] = []
     attachment: str = ""  # Markdown of ours that ends the comment.
@@ -43,7 +43,7 @@ class Progress(Struct, kw_only=True):
     opened: Topic | None = None
 
 
-class Memory(Struct, kw_only=True):
+class SessionState(Struct, kw_only=True):
     """`start` is the commit on the forge that the unpushed work began from. `pushed` is our branch as last seen."""
 
     messages: list[Message] = []
@@ -53,7 +53,7 @@ class Memory(Struct, kw_only=True):
     fork_owner: str | None = None
     base_tip: str = ""
     borrows: str = ""  # Why the sandbox's clone may not be pushed.
-    proposal: Proposal | None = None  # The agent's words for a pull request that is not open yet.
+    proposal: PullProposal | None = None  # The agent's words for a pull request that is not open yet.
     reviewed: str = ""  # The tree that the self-review read.
     review: str = ""  # What the pull request says about it, in Markdown.
     checks: str = ""
@@ -61,17 +61,17 @@ class Memory(Struct, kw_only=True):
     news: list[str] = []  # For the agent, with its next prompt.
     prompter: str = ""
     authors: dict[str, Identity] = {}
-    progress: Progress = field(default_factory=Progress)
+    progress: TurnState = field(default_factory=TurnState)
 
 
-class Files(Struct, frozen=True):
+class SavedFiles(Struct, frozen=True):
     """The unpushed work, if there is any, and the session's whole diff."""
 
     bundle: Path | None
     diff: str
 
 
-def _stored(memory: Memory) -> bytes:
+def _stored(memory: SessionState) -> bytes:
     """The latest tool calls stay whole, since they may still have to run. So does what a provider has signed."""
     last = max((index for index, each in enumerate(memory.messages) if each.role == "assistant"), default=0)
     messages = [
@@ -85,17 +85,17 @@ def _masked(call: ToolCall) -> ToolCall:
     return replace(call, arguments=redact_data(call.arguments))
 
 
-class Journal:
+class SessionStorage:
     """Memory, files and log entries are saved in one transaction, so they always tell the same story."""
 
     def __init__(self, store: Store, session: Session) -> None:
-        self.session, self.memory = session, Memory()
+        self.session, self.memory = session, SessionState()
         self._store, self._holder = store, secrets.token_hex(8)
-        self._files: Files | None = None
+        self._files: SavedFiles | None = None
 
     async def take(self) -> None:
         saved = await self._store.write(session_work.take, self.session.id, self._holder)
-        self.memory = msgspec.json.decode(saved, type=Memory) if saved else Memory()
+        self.memory = msgspec.json.decode(saved, type=SessionState) if saved else SessionState()
 
     async def load_work(self, path: Path) -> bool:
         def load(db: sa.Connection) -> bool:
@@ -107,14 +107,14 @@ class Journal:
     async def load_diff(self) -> str:
         return await self._store.read(session_work.diff_of, self.session.id)
 
-    def stage(self, files: Files) -> None:
+    def stage(self, files: SavedFiles) -> None:
         """They go in with the next `save`."""
         self._files = files
 
-    async def log(self, *entries: Entry) -> None:
+    async def log(self, *entries: LogEntry) -> None:
         await self._store.write(session_log.append, self.session.id, *entries)
 
-    async def save(self, *entries: Entry, **session_fields: Any) -> None:
+    async def save(self, *entries: LogEntry, **session_fields: Any) -> None:
         memory, files, session_id = _stored(self.memory), self._files, self.session.id
 
         def save(db: sa.Connection) -> Session:
@@ -125,14 +125,14 @@ class Journal:
             if session.pull:
                 sessions.link_topic(db, session_id, session.pull)
             session_log.append(db, session_id, *entries)
-            for push in (entry for entry in entries if isinstance(entry, Pushed)):
+            for push in (entry for entry in entries if isinstance(entry, BranchPushed)):
                 audit.note(db, push.by, "pushed", f"session {session_id}: {push.commit} to {push.branch}", session.repo)
             return session
 
         self.session = await self._store.write(save)
         self._files = None if self._files is files else self._files
 
-    async def show_reach(self, reach: Reach | None) -> None:
+    async def show_reach(self, reach: TokenScope | None) -> None:
         await self._store.write(lambda db: sessions.change(db, self.session.id, reach=reach))
 
     async def claim_for(self, login: str) -> None:

@@ -10,19 +10,19 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from nitless.agent.hidden import changed_paths, require_no_harm
-from nitless.agent.memory import Files, Journal
+from nitless.agent.memory import SavedFiles, SessionStorage
 from nitless.core.change import Change, Description, Revisions
-from nitless.core.ignore import Ignored, withheld
+from nitless.core.ignore import IgnoreRules, withheld
 from nitless.core.pulls import Pull, Remote
 from nitless.core.repo_file import RepoFileError
-from nitless.core.sessions import Changed, Notice, Session
+from nitless.core.sessions import DiffChanged, Session, SessionNotice
 from nitless.core.settings import Settings
 from nitless.core.text import decode
-from nitless.flows.host import Host
+from nitless.flows.host import Runtime
 from nitless.flows.repo_settings import BrokenSettings, settings_at
 from nitless.forges.protocols import Forge
 from nitless.git import push
-from nitless.git.bundle import BadBundle, Work, borrower, unbundle
+from nitless.git.bundle import BadBundle, BundledWork, repo_with_alternates, unbundle
 from nitless.git.cache import CachedRepo
 from nitless.git.checkout import object_format
 from nitless.git.diff import read_change
@@ -35,7 +35,7 @@ _MAX_PATHS_LOGGED = 100
 _MAX_PATHS_DIFFED = 2000  # They go on a command line.
 
 
-class Base(Struct, frozen=True, kw_only=True):
+class MergeTarget(Struct, frozen=True, kw_only=True):
     """What the session's work is meant to join: someone's pull request, or else a branch."""
 
     branch: str
@@ -50,18 +50,18 @@ class Base(Struct, frozen=True, kw_only=True):
         return self.fork_owner is not None
 
 
-class Mirror:
+class HostCheckout:
     """Look-ups, reviews and pushes all read this copy, so the host never runs git in the sandbox's tree."""
 
-    base: Base
+    base: MergeTarget
     remote: Remote
     repo: Repo
     settings: Settings
 
-    def __init__(self, forge: Forge, host: Host, journal: Journal, folder: Path) -> None:
+    def __init__(self, forge: Forge, host: Runtime, journal: SessionStorage, folder: Path) -> None:
         self._forge, self._host, self._journal, self._folder = forge, host, journal, folder
         self.cache = CachedRepo(host.data_folder, journal.session.repo, host.layers.operator)
-        self.work: Work | None = None
+        self.work: BundledWork | None = None
         self.bundle: Path | None = None
         self.lost_patch = ""
         self.our_tip: str | None = None  # The session's branch on the forge, when the turn began.
@@ -76,7 +76,7 @@ class Mirror:
         journal, memory = self._journal, self._journal.memory
         self.remote = await self._forge.remote(journal.session.repo)
         self.base = await self._find_base(journal.session)
-        self.repo = borrower(self._folder / "git", self.cache.repo, object_format(self.base.tip))
+        self.repo = repo_with_alternates(self._folder / "git", self.cache.repo, object_format(self.base.tip))
         try:
             resolved = await asyncio.to_thread(settings_at, self.repo, self.base.default_tip, self._host.layers)
         except RepoFileError as error:
@@ -96,7 +96,7 @@ class Mirror:
                 memory.news.append(f"The checkout has moved on to {tip[:10]}, the newest commit on the forge.")
             memory.start, memory.pushed = tip, ours
 
-    async def adopt(self, bundle: Path) -> Changed | None:
+    async def adopt(self, bundle: Path) -> DiffChanged | None:
         """Make a bundle from the sandbox the session's work. A bad one changes nothing."""
         before, start = await asyncio.to_thread(self.tree, self.files), self._journal.memory.start
         work = await asyncio.to_thread(unbundle, self.repo, bundle, self._fetch)
@@ -117,7 +117,7 @@ class Mirror:
         edited = self._own_paths() & files_of(self.repo, start).keys() if work else set()
         return lambda path: hide(path) and path not in edited
 
-    def _check(self, work: Work) -> None:
+    def _check(self, work: BundledWork) -> None:
         trusted = [self._journal.memory.start, *work.bases]
         require_no_harm(self.repo, work.files, trusted, self.hider())
 
@@ -155,7 +155,7 @@ class Mirror:
 
     def change(self, base: str, head: str) -> Change:
         return read_change(
-            self.repo, Revisions(base, head, self.base.tip), Description(), Ignored(self.settings.ignore)
+            self.repo, Revisions(base, head, self.base.tip), Description(), IgnoreRules(self.settings.ignore)
         )
 
     def _note_what_moved(self, our_tip: str | None) -> None:
@@ -168,27 +168,27 @@ class Mirror:
             pull = f"git pull --no-rebase origin {memory.branch}"
             memory.news.append(f"Someone has pushed to {memory.branch}. Run `{pull}`.")
 
-    async def _set(self, work: Work | None, bundle: Path | None, tree_before: str) -> Changed | None:
+    async def _set(self, work: BundledWork | None, bundle: Path | None, tree_before: str) -> DiffChanged | None:
         replaced, self.work, self.bundle = self.bundle, work, bundle
 
-        def describe() -> tuple[str, Changed | None]:
+        def describe() -> tuple[str, DiffChanged | None]:
             if replaced:
                 replaced.unlink()
             is_same = self.tree(self.files) == tree_before
-            changed = None if is_same else Changed(tuple(self.paths()[:_MAX_PATHS_LOGGED]))
+            changed = None if is_same else DiffChanged(tuple(self.paths()[:_MAX_PATHS_LOGGED]))
             return self._shown_diff(), changed
 
         diff, changed = await asyncio.to_thread(describe)
-        self._journal.stage(Files(bundle, diff))
+        self._journal.stage(SavedFiles(bundle, diff))
         return changed
 
-    async def _find_base(self, session: Session) -> Base:
+    async def _find_base(self, session: Session) -> MergeTarget:
         if session.topic and session.topic.is_pull:
             pull = await self._forge.pull(session.topic.pull)
             fetched = await asyncio.to_thread(self.cache.fetch_pull, pull, await self._forge.source(pull))
             if pull.is_open:
                 tip, revisions = fetched.revisions.head, fetched.revisions
-                return Base(
+                return MergeTarget(
                     branch=pull.head_branch,
                     tip=tip,
                     default_tip=fetched.default_tip,
@@ -198,13 +198,13 @@ class Mirror:
                 )
         return await asyncio.to_thread(self._branch_base, session.start_branch)
 
-    def _branch_base(self, branch: str) -> Base:
+    def _branch_base(self, branch: str) -> MergeTarget:
         nowhere = Repo.create(self._folder / "empty")  # The cache may not exist yet.
         default = push.default_branch(nowhere, self.remote)
         default_tip = self.cache.fetch_branch(self.remote, default)
         if branch in ("", default) or not push.branch_tip(nowhere, self.remote, branch):
-            return Base(branch=default, tip=default_tip, default_tip=default_tip)
-        return Base(branch=branch, tip=self.cache.fetch_branch(self.remote, branch), default_tip=default_tip)
+            return MergeTarget(branch=default, tip=default_tip, default_tip=default_tip)
+        return MergeTarget(branch=branch, tip=self.cache.fetch_branch(self.remote, branch), default_tip=default_tip)
 
     async def _find_our_tip(self, is_new_turn: bool) -> str | None:
         """A branch whose pull request is over is never pushed to again."""
@@ -236,7 +236,7 @@ class Mirror:
             await asyncio.to_thread(push.default_branch, self.repo, self.remote)
             self.lost_patch = await journal.load_diff()
             journal.memory.news.append("Your earlier work could not be restored. Its diff is in ~/earlier.patch.")
-            await journal.log(Notice(f"{error} The work goes on from its saved diff.", is_problem=True))
+            await journal.log(SessionNotice(f"{error} The work goes on from its saved diff.", is_problem=True))
 
     def _fetch(self, commit: str) -> bool:
         return self.cache.recover(self.remote, commit)

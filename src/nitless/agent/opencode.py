@@ -9,14 +9,14 @@ import msgspec
 from msgspec import Struct
 
 from nitless.agent import compaction
-from nitless.agent.loop import SILENCE, Stuck
-from nitless.agent.memory import Journal, Proposal
-from nitless.agent.tools import OUTPUT_BYTES, summary
-from nitless.agent.workshop import Workshop
+from nitless.agent.loop import SILENCE, AgentStuck
+from nitless.agent.memory import PullProposal, SessionStorage
+from nitless.agent.tools import OUTPUT_BYTES, call_summary
+from nitless.agent.workshop import SandboxSession
 from nitless.broker import opencode
 from nitless.broker.model_route import ModelRoute
 from nitless.core.secrets import redact
-from nitless.core.sessions import Called, Entry, Returned, Said
+from nitless.core.sessions import AgentSaid, LogEntry, ToolCalled, ToolReturned
 from nitless.core.text import clip, decode
 from nitless.llm.messages import Message, ToolCall
 from nitless.sandbox.base import HOME, Sandbox, last_line
@@ -59,9 +59,14 @@ class _Event(Struct):
     error: _Error = msgspec.field(default_factory=_Error)
 
 
-class Opencode:
+class OpencodeAgent:
     def __init__(
-        self, route: ModelRoute, workshop: Workshop, journal: Journal, env: Mapping[str, str], max_steps: int
+        self,
+        route: ModelRoute,
+        workshop: SandboxSession,
+        journal: SessionStorage,
+        env: Mapping[str, str],
+        max_steps: int,
     ) -> None:
         self._route, self._workshop, self._journal = route, workshop, journal
         self._env, self._max_steps = env, max_steps
@@ -90,7 +95,7 @@ class Opencode:
             while not (await asyncio.wait([running], timeout=_POLL_SECONDS))[0]:
                 await self._follow(sandbox)
                 if self._journal.memory.progress.steps > self._max_steps:
-                    raise Stuck(f"The turn was ended after {self._max_steps} steps, which is `max_turn_steps`.")
+                    raise AgentStuck(f"The turn was ended after {self._max_steps} steps, which is `max_turn_steps`.")
         finally:
             running.cancel()
             await asyncio.wait([running])
@@ -99,7 +104,7 @@ class Opencode:
         if self._route.over_budget:
             raise self._route.over_budget
         if self._error or not result.ok:
-            raise Stuck(f"opencode failed: {self._error or last_line(result.output)}.")
+            raise AgentStuck(f"opencode failed: {self._error or last_line(result.output)}.")
         await self._take_request(sandbox)
         messages.append(Message("assistant", self._text or SILENCE))
         await self._journal.save()
@@ -109,13 +114,13 @@ class Opencode:
         """What no longer fits is forgotten too, or every save would grow with the session."""
         messages = self._journal.memory.messages
         history = compaction.as_text(compaction.with_short_results(messages, OUTPUT_BYTES), _HISTORY_CHARS)
-        if compaction.tokens(messages) > compaction.MAX_TOKENS:
+        if compaction.count_tokens(messages) > compaction.MAX_TOKENS:
             messages[:] = [Message("user", history)]
         return history
 
     async def _follow(self, sandbox: Sandbox, *, is_last: bool = False) -> None:
         """Copy its new steps into our own history and log, and save the files that they made."""
-        entries: list[Entry] = []
+        entries: list[LogEntry] = []
         for _ in range(_MAX_READS if is_last else 1):
             lines = await self._new_lines(sandbox)
             if not lines:
@@ -135,7 +140,7 @@ class Opencode:
         self._lines_read += len(lines)
         return lines
 
-    def _note(self, event: _Event) -> list[Entry]:
+    def _note(self, event: _Event) -> list[LogEntry]:
         memory, part = self._journal.memory, event.part
         if event.type == "step_start":
             memory.progress.steps += 1
@@ -148,11 +153,11 @@ class Opencode:
             call = ToolCall(f"call_{len(memory.messages)}", name, msgspec.json.encode(part.state.input).decode())
             output = clip(redact(part.state.output or part.state.error), OUTPUT_BYTES)
             memory.messages += [Message("assistant", said, (call,)), Message("tool", output, call_id=call.id)]
-            steps = (Called(name, summary(call)), Returned(name, output, part.state.status == "completed"))
-            return [*([Said(said)] if said.strip() else []), *steps]
+            steps = (ToolCalled(name, call_summary(call)), ToolReturned(name, output, part.state.status == "completed"))
+            return [*([AgentSaid(said)] if said.strip() else []), *steps]
         return []
 
     async def _take_request(self, sandbox: Sandbox) -> None:
         if text := decode(await sandbox.read(REQUEST_FILE) or b"").strip():
             title, _, body = text.partition("\n")
-            self._journal.memory.progress.proposal = Proposal(title.lstrip("# ").strip(), body.strip())
+            self._journal.memory.progress.proposal = PullProposal(title.lstrip("# ").strip(), body.strip())

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from nitless.agent.memory import Progress
+from nitless.agent.memory import TurnState
 from nitless.core.errors import NotFound
 from nitless.core.events import Topic
 from nitless.core.pulls import Comment
@@ -10,11 +10,11 @@ from nitless.core.text import clip
 from nitless.forges.protocols import Forge
 from nitless.publish.markers import Markers
 from nitless.publish.sanitise import line, prose
-from nitless.publish.style import Style, blocks
+from nitless.publish.style import MarkdownStyle, blocks
 from nitless.publish.writes import write_once
 
 
-def turn_text(progress: Progress, model: str, forge: Forge) -> str:
+def turn_text(progress: TurnState, model: str, forge: Forge) -> str:
     """Empty for a turn that has nothing to say."""
     room = forge.abilities.max_body // 2
     said = _prose_within(progress.message, room)
@@ -23,7 +23,7 @@ def turn_text(progress: Progress, model: str, forge: Forge) -> str:
         return ""
     notes = (line(clip(note, 2000)) for note in (progress.pushed, *progress.notes))
     return blocks(
-        said, *notes, opened, progress.attachment, Style(forge.abilities).byline(model if said else "no model")
+        said, *notes, opened, progress.attachment, MarkdownStyle(forge.abilities).byline(model if said else "no model")
     )
 
 

@@ -5,15 +5,15 @@ import asyncio
 from msgspec import Struct
 from msgspec.structs import replace
 
-from nitless.agent.memory import Proposal
-from nitless.agent.mirror import Mirror
+from nitless.agent.memory import PullProposal
+from nitless.agent.mirror import HostCheckout
 from nitless.checks.run import run_checks
 from nitless.core.change import Description, Revisions
 from nitless.core.errors import NitlessError
 from nitless.core.text import clip, count
-from nitless.flows.host import Host
-from nitless.flows.review import review_subject
-from nitless.flows.subject import Subject, read_subject
+from nitless.flows.host import Runtime
+from nitless.flows.review import review_target
+from nitless.flows.subject import ReviewTarget, read_target
 from nitless.publish.sanitise import code_span, line
 from nitless.publish.style import blocks
 from nitless.publish.wording import check_state, without_code
@@ -23,25 +23,27 @@ _MAX_FINDINGS = 20
 _ENDS = {"partial": "is incomplete", "skipped": "was skipped", "failed": "failed"}
 
 
-class Opinion(Struct, frozen=True):
+class SelfReviewResult(Struct, frozen=True):
     """`account` is Markdown for the pull request, and `problems` are for the agent."""
 
     account: str
     problems: tuple[str, ...] = ()
 
 
-async def review(mirror: Mirror, host: Host, proposal: Proposal, name: str, *, is_trusted: bool) -> Opinion:
+async def review_work(
+    mirror: HostCheckout, host: Runtime, proposal: PullProposal, name: str, *, is_trusted: bool
+) -> SelfReviewResult:
     """Apart from the checks: with only one round to mend, a check that fails must not keep the model from reading."""
 
-    def read() -> Subject:
+    def read() -> ReviewTarget:
         description = Description(proposal.title, proposal.body)
-        subject = read_subject(mirror.repo, _revisions(mirror), description, host.layers, mirror.base.default_tip)
+        subject = read_target(mirror.repo, _revisions(mirror), description, host.layers, mirror.base.default_tip)
         return replace(subject, name=name, is_trusted=is_trusted)
 
     try:
-        report = await review_subject(await asyncio.to_thread(read), replace(host, run_checks=False))
+        report = await review_target(await asyncio.to_thread(read), replace(host, run_checks=False))
     except NitlessError as error:
-        return Opinion(f"The self-review failed: {line(str(error))}")
+        return SelfReviewResult(f"The self-review failed: {line(str(error))}")
     findings = [finding for finding in report.findings if finding.introduced][:_MAX_FINDINGS]
     rows = [f"- {line(clip(finding.title, 300))} at {code_span(clip(finding.place, 300))}" for finding in findings]
     why = line(without_code(report.reason or ""))
@@ -50,23 +52,23 @@ async def review(mirror: Mirror, host: Host, proposal: Proposal, name: str, *, i
         blocks(f"The self-review found {count(len(rows), 'problem')}:", "\n".join(rows)) if rows else "",
     )
     problems = tuple(f"{f.place}: {f.title}\n{f.failure_scenario}\n{f.suggestion}".strip() for f in findings)
-    return Opinion(account or "The self-review found nothing.", problems)
+    return SelfReviewResult(account or "The self-review found nothing.", problems)
 
 
-async def check(mirror: Mirror, host: Host, *, is_trusted: bool) -> Opinion:
+async def check_work(mirror: HostCheckout, host: Runtime, *, is_trusted: bool) -> SelfReviewResult:
     if not mirror.settings.checks:
-        return Opinion("")
+        return SelfReviewResult("")
     try:
         revisions = await asyncio.to_thread(_revisions, mirror)
         checks = await run_checks(
             mirror.repo, revisions, mirror.settings, trusted=is_trusted, data_folder=host.data_folder, env=host.env
         )
     except NitlessError as error:
-        return Opinion(f"The checks could not be run: {line(str(error))}")
+        return SelfReviewResult(f"The checks could not be run: {line(str(error))}")
     rows = "\n".join(f"- {code_span(clip(each.command, 200))} {check_state(each)}" for each in checks)
     problems = tuple(f"The check `{each.command}` fails:\n{each.output}" for each in filter(is_broken, checks))
-    return Opinion(blocks("Checks:", rows), problems)
+    return SelfReviewResult(blocks("Checks:", rows), problems)
 
 
-def _revisions(mirror: Mirror) -> Revisions:
+def _revisions(mirror: HostCheckout) -> Revisions:
     return Revisions(mirror.fork_point(), mirror.files, mirror.base.tip)

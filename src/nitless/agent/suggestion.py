@@ -1,8 +1,8 @@
 """Offer a small change to someone else's pull request as a one-click suggestion."""
 
-from nitless.agent.mirror import Mirror
-from nitless.core.events import ThreadPlace
-from nitless.core.pulls import Abilities
+from nitless.agent.mirror import HostCheckout
+from nitless.core.events import ThreadPosition
+from nitless.core.pulls import Capabilities
 from nitless.core.secrets import redact
 from nitless.core.text import printable, split_lines
 from nitless.publish.sanitise import exact_block
@@ -10,7 +10,7 @@ from nitless.publish.sanitise import exact_block
 _MAX_CHARS = 10_000
 
 
-def suggestion(mirror: Mirror, place: ThreadPlace, abilities: Abilities) -> str | None:
+def suggestion(mirror: HostCheckout, place: ThreadPosition, abilities: Capabilities) -> str | None:
     """Only if the whole change lies in the thread's own lines, since a suggestion replaces just those."""
     repo, tip = mirror.repo, mirror.base.tip
     if not (abilities.suggestions and place.line and mirror.fork_point() == tip and mirror.paths() == [place.path]):

@@ -11,10 +11,10 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 
 import httpx2
 
-from nitless.broker.forge_route import ForgeRoute, Use
+from nitless.broker.forge_route import ForgeRoute, TokenUse
 from nitless.core.errors import NitlessError
-from nitless.core.pulls import Grant, RepoRef
-from nitless.core.sessions import Notice, Reach
+from nitless.core.pulls import RepoRef, ScopedToken
+from nitless.core.sessions import SessionNotice, TokenScope
 from nitless.core.tasks import run_to_end
 from nitless.forges.protocols import Forge
 from nitless.policy.session_settings import READ_ONLY, SessionSettings
@@ -25,23 +25,23 @@ RENEW_AHEAD = 600
 RETRY_SECONDS = 60
 
 # Hears of each new token, of a failed renewal, and with None that no token is alive any more.
-Tell = Callable[[Reach | Notice | None], Awaitable[None]]
+TokenListener = Callable[[TokenScope | SessionNotice | None], Awaitable[None]]
 
 
-class Tokens:
+class ForgeTokens:
     def __init__(
         self,
         forge: Forge,
         repo: RepoRef,
         settings: SessionSettings,
-        tell: Tell,
+        tell: TokenListener,
         now: Callable[[], float] = time.time,
         sleep: Callable[[float], Awaitable[None]] = asyncio.sleep,
     ) -> None:
         self._forge, self._minter, self._tell, self._now, self._sleep = forge, forge.minter, tell, now, sleep
-        self._repos = repositories(repo, settings) if self._minter else [repo]
+        self._repos = token_repositories(repo, settings) if self._minter else [repo]
         self._permissions = settings.token_permissions
-        self._grants: list[Grant] = []
+        self._grants: list[ScopedToken] = []
         self._tried_at, self._is_failing = 0.0, False
         self._renewing = asyncio.Lock()
 
@@ -75,7 +75,7 @@ class Tokens:
             shows_code=shows_code,
         )
 
-    async def authorize(self, use: Use) -> str | None:
+    async def authorize(self, use: TokenUse) -> str | None:
         if self._minter:
             await self._renew_if_due()  # A suspended machine wakes with its timers behind.
             return self._grants[-1].api_authorization if use == "api" else self._grants[-1].git_authorization
@@ -109,7 +109,7 @@ class Tokens:
             except NitlessError as error:
                 if not self._is_failing:
                     text = f"The session's token could not be renewed. It is tried again every minute. {error}"
-                    await self._tell(Notice(text, is_problem=True))
+                    await self._tell(SessionNotice(text, is_problem=True))
                 self._is_failing = True
 
     async def _revoke_all(self) -> None:
@@ -129,10 +129,10 @@ class Tokens:
         assert self._minter
         grant = await self._minter.mint(self._repos, self._permissions or READ_ONLY, or_fewer=not self._permissions)
         self._grants.append(grant)
-        await self._tell(Reach(grant.repositories, grant.permissions, grant.expires))
+        await self._tell(TokenScope(grant.repositories, grant.permissions, grant.expires))
 
 
-def repositories(repo: RepoRef, settings: SessionSettings) -> list[RepoRef]:
+def token_repositories(repo: RepoRef, settings: SessionSettings) -> list[RepoRef]:
     """A bare name belongs to the session's owner. A token cannot span owners, so another's is left out."""
     owner = repo.name.partition("/")[0]
     names = (name if "/" in name else f"{owner}/{name}" for name in settings.token_repositories)

@@ -7,11 +7,11 @@ from typing import Annotated, TypeVar
 import msgspec
 from msgspec import Meta, Struct
 
-from nitless.agent.memory import Journal, Proposal
-from nitless.agent.mirror import Mirror
-from nitless.agent.workshop import Workshop
+from nitless.agent.memory import PullProposal, SessionStorage
+from nitless.agent.mirror import HostCheckout
+from nitless.agent.workshop import SandboxSession
 from nitless.context.lookups import TOOLS as LOOKUPS
-from nitless.context.lookups import Lookups
+from nitless.context.lookups import LookupTools
 from nitless.core.text import clip, count
 from nitless.llm.messages import Tool, ToolCall
 from nitless.policy.session_settings import SessionSettings
@@ -24,7 +24,7 @@ USUAL_SECONDS = 120
 MAX_EDIT_BYTES = 8 * 2**20
 _PATHS_SHOWN = 40
 
-Path = Annotated[str, Meta(min_length=1, max_length=1000, pattern=r"\A[^\x00]*\Z")]
+PathArgument = Annotated[str, Meta(min_length=1, max_length=1000, pattern=r"\A[^\x00]*\Z")]
 
 
 class _Shell(Struct):
@@ -33,17 +33,17 @@ class _Shell(Struct):
 
 
 class _Edit(Struct):
-    path: Path
+    path: PathArgument
     old_text: Annotated[str, Meta(min_length=1)]
     new_text: str
 
 
 class _Write(Struct):
-    path: Path
+    path: PathArgument
     content: str
 
 
-class Done(Struct, frozen=True):
+class ToolResult(Struct, frozen=True):
     output: str
     ok: bool = True
 
@@ -73,23 +73,29 @@ PROPOSE = _tool(
 )
 
 
-class Tools:
+class AgentTools:
     """A guest may only look."""
 
     def __init__(
-        self, mirror: Mirror, workshop: Workshop, journal: Journal, settings: SessionSettings, *, is_guest: bool
+        self,
+        mirror: HostCheckout,
+        workshop: SandboxSession,
+        journal: SessionStorage,
+        settings: SessionSettings,
+        *,
+        is_guest: bool,
     ) -> None:
         self._mirror, self._workshop, self._journal, self._settings = mirror, workshop, journal, settings
         own = IN_SANDBOX if journal.session.pull else (*IN_SANDBOX, PROPOSE)
         self.offered = LOOKUPS if is_guest else (*LOOKUPS, *own)
-        self._lookups: dict[str, Lookups] = {}
+        self._lookups: dict[str, LookupTools] = {}
 
-    async def run(self, call: ToolCall) -> Done:
+    async def run(self, call: ToolCall) -> ToolResult:
         names = [tool.name for tool in self.offered]
         try:
             match call.name:
                 case name if name not in names:
-                    return Done(f"There is no such tool. Use one of: {', '.join(names)}.", ok=False)
+                    return ToolResult(f"There is no such tool. Use one of: {', '.join(names)}.", ok=False)
                 case "shell":
                     return await self._shell(_arguments(call, _Shell))
                 case "edit_file":
@@ -98,32 +104,32 @@ class Tools:
                     asked = _arguments(call, _Write)
                     return await self._write(asked.path, asked.content.encode())
                 case PROPOSE.name:
-                    return await self._propose(_arguments(call, Proposal))
+                    return await self._propose(_arguments(call, PullProposal))
                 case _:
-                    return Done(await asyncio.to_thread(self._look_up, call))
+                    return ToolResult(await asyncio.to_thread(self._look_up, call))
         except (msgspec.MsgspecError, RecursionError) as error:
-            return Done(f"Bad arguments: {error}", ok=False)
+            return ToolResult(f"Bad arguments: {error}", ok=False)
         except TooLarge as error:
-            return Done(f"{error} Use the shell.", ok=False)
+            return ToolResult(f"{error} Use the shell.", ok=False)
 
     def _look_up(self, call: ToolCall) -> str:
         mirror = self._mirror
         if mirror.files not in self._lookups:
-            self._lookups = {mirror.files: Lookups(mirror.repo, mirror.files, mirror.settings)}
+            self._lookups = {mirror.files: LookupTools(mirror.repo, mirror.files, mirror.settings)}
         arguments = call.arguments.replace(f'"{REPO}/', '"')
         return self._lookups[mirror.files].run(ToolCall(call.id, call.name, arguments))
 
-    async def _shell(self, asked: _Shell) -> Done:
+    async def _shell(self, asked: _Shell) -> ToolResult:
         seconds = min(asked.timeout_seconds or USUAL_SECONDS, self._settings.command_timeout_seconds)
         sandbox = await self._workshop.sandbox()
         result = await sandbox.run(asked.command, seconds=seconds, keep_bytes=OUTPUT_BYTES)
         status = f"\n[Exit status {result.status}]" if result.status and not result.stopped else ""
-        return Done((result.output.rstrip() + status).lstrip("\n") or "[No output]", result.ok)
+        return ToolResult((result.output.rstrip() + status).lstrip("\n") or "[No output]", result.ok)
 
-    async def _edit(self, asked: _Edit) -> Done:
+    async def _edit(self, asked: _Edit) -> ToolResult:
         content = await (await self._workshop.sandbox()).read(asked.path, max_bytes=MAX_EDIT_BYTES)
         if content is None:
-            return Done("There is no such file, or a link leads to it. To create one, use write_file.", ok=False)
+            return ToolResult("There is no such file, or a link leads to it. To create one, use write_file.", ok=False)
         old, new = asked.old_text.encode(), asked.new_text.encode()
         if content.count(b"\r\n") * 2 > content.count(b"\n"):
             old, new = (text.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n") for text in (old, new))
@@ -131,31 +137,31 @@ class Tools:
             cure = (
                 "Add lines around it." if found else "Read the file again, and copy it exactly, without line numbers."
             )
-            return Done(f"Nothing was changed: old_text occurs {count(found, 'time')}. {cure}", ok=False)
+            return ToolResult(f"Nothing was changed: old_text occurs {count(found, 'time')}. {cure}", ok=False)
         line = content.count(b"\n", 0, content.index(old)) + 1
         written = await self._write(asked.path, content.replace(old, new))
-        return Done(f"Edited {asked.path} at line {line}.") if written.ok else written
+        return ToolResult(f"Edited {asked.path} at line {line}.") if written.ok else written
 
-    async def _write(self, path: str, content: bytes) -> Done:
+    async def _write(self, path: str, content: bytes) -> ToolResult:
         """Through the shell, so that the file keeps its mode."""
         sandbox, env = await self._workshop.sandbox(), {"FILE": posixpath.join(REPO, path)}
         result = await sandbox.run('mkdir -p "${FILE%/*}" && cat >"$FILE"', env=env, stdin=content, seconds=60)
-        return Done(f"Wrote {path}." if result.ok else last_line(result.output), result.ok)
+        return ToolResult(f"Wrote {path}." if result.ok else last_line(result.output), result.ok)
 
-    async def _propose(self, proposal: Proposal) -> Done:
+    async def _propose(self, proposal: PullProposal) -> ToolResult:
         if not proposal.title.strip():
-            return Done("Give a title.", ok=False)
+            return ToolResult("Give a title.", ok=False)
         if not (paths := await asyncio.to_thread(self._mirror.paths)):
-            return Done("No file has changed, so there is nothing to propose.", ok=False)
+            return ToolResult("No file has changed, so there is nothing to propose.", ok=False)
         self._journal.memory.progress.proposal = proposal
         more = f", and {len(paths) - _PATHS_SHOWN:,} more" if paths[_PATHS_SHOWN:] else ""
-        return Done(
+        return ToolResult(
             f"Noted. It will hold these files: {', '.join(paths[:_PATHS_SHOWN])}{more}. Remove any that do not belong. "
             "Then write your last message; nitless adds the link."
         )
 
 
-def summary(call: ToolCall) -> str:
+def call_summary(call: ToolCall) -> str:
     """The argument that tells a reader what the call is about."""
     try:
         arguments = msgspec.json.decode(call.arguments, type=dict[str, object])

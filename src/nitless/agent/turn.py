@@ -13,23 +13,23 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from nitless.agent import briefing, self_review
-from nitless.agent.authors import Authors
-from nitless.agent.handover import Handover
-from nitless.agent.loop import SILENCE, Agent, Loop, Stuck, unanswered
-from nitless.agent.memory import Journal, Proposal, Stage
-from nitless.agent.mirror import Mirror
-from nitless.agent.opencode import REQUEST_FILE, Opencode
+from nitless.agent.authors import CommitAuthors
+from nitless.agent.handover import WorkDelivery
+from nitless.agent.loop import SILENCE, Agent, AgentLoop, AgentStuck, unanswered_calls
+from nitless.agent.memory import PullProposal, SessionStorage, TurnStage
+from nitless.agent.mirror import HostCheckout
+from nitless.agent.opencode import REQUEST_FILE, OpencodeAgent
 from nitless.agent.scratch import scratch_folder
-from nitless.agent.tokens import Tokens
-from nitless.agent.tools import PROPOSE, Tools
-from nitless.agent.workshop import Workshop
+from nitless.agent.tokens import ForgeTokens
+from nitless.agent.tools import PROPOSE, AgentTools
+from nitless.agent.workshop import SandboxSession
 from nitless.broker.forge_apis import APIS
 from nitless.broker.model_route import ModelRoute
 from nitless.core.errors import ModelError
-from nitless.core.sessions import Notice, Prompt, Reach
+from nitless.core.sessions import Prompt, SessionNotice, TokenScope
 from nitless.core.settings import Settings
 from nitless.core.text import clip
-from nitless.flows.host import Host
+from nitless.flows.host import Runtime
 from nitless.forges.protocols import Forge
 from nitless.git.signing import SigningKey
 from nitless.llm.budget import Budget
@@ -42,14 +42,14 @@ from nitless.publish.style import blocks
 from nitless.sandbox.base import SandboxError
 
 
-class Kit(Struct, frozen=True, kw_only=True):
+class TurnDeps(Struct, frozen=True, kw_only=True):
     """What the service hands to a turn. `budget` holds all that the session has left.
 
     `raise_if_stopped` is called before each step that other people would see.
     """
 
     forge: Forge
-    host: Host
+    host: Runtime
     settings: SessionSettings
     budget: Budget
     is_trigger_user: Callable[[str], Awaitable[bool]]
@@ -60,14 +60,14 @@ class Kit(Struct, frozen=True, kw_only=True):
 
 class Turn:
     _folder: Path
-    _mirror: Mirror
-    _workshop: Workshop
+    _mirror: HostCheckout
+    _workshop: SandboxSession
     _is_trusted: bool
 
-    def __init__(self, kit: Kit, journal: Journal, prompt: Prompt) -> None:
+    def __init__(self, kit: TurnDeps, journal: SessionStorage, prompt: Prompt) -> None:
         self._kit, self._forge, self._journal, self._prompt = kit, kit.forge, journal, prompt
         self._memory, self._progress = journal.memory, journal.memory.progress
-        self._stack, self._authors = AsyncExitStack(), Authors(kit.forge, journal)
+        self._stack, self._authors = AsyncExitStack(), CommitAuthors(kit.forge, journal)
         self._is_guest = not (prompt.is_unattended or may_steer(journal.session, prompt.speaker.login))
 
     async def __aenter__(self) -> Self:
@@ -112,22 +112,24 @@ class Turn:
 
     async def _prepare(self, stack: AsyncExitStack) -> None:
         kit, journal = self._kit, self._journal
-        tokens = Tokens(self._forge, journal.session.repo, kit.settings, self._tell)
+        tokens = ForgeTokens(self._forge, journal.session.repo, kit.settings, self._tell)
         if self._progress.stage != "hand_over":
             await stack.enter_async_context(tokens.held())
-        self._mirror = Mirror(self._forge, kit.host, journal, self._folder)
+        self._mirror = HostCheckout(self._forge, kit.host, journal, self._folder)
         await self._mirror.prepare(is_new_turn=self._progress.stage == "new")
         base = self._mirror.base  # Whoever pushed to the repository's own branch may write to it.
         self._is_trusted = base.fork_owner is None or await kit.is_trigger_user(base.fork_owner)
         if not self._is_guest:
             self._authors.note(self._prompt)
         author = await self._authors.current()
-        self._workshop = Workshop(self._mirror, journal, kit.host, tokens, author, is_trusted=self._is_trusted)
+        self._workshop = SandboxSession(self._mirror, journal, kit.host, tokens, author, is_trusted=self._is_trusted)
         stack.push_async_callback(self._workshop.close)
 
     async def _begin(self) -> None:
         memory, session, prompt = self._memory, self._journal.session, self._prompt
-        memory.messages += [Message("tool", "[Not run]", call_id=call.id) for _, call in unanswered(memory.messages)]
+        memory.messages += [
+            Message("tool", "[Not run]", call_id=call.id) for _, call in unanswered_calls(memory.messages)
+        ]
         may_end_in_a_comment = prompt.thread or self._mirror.base.is_in_fork  # As a suggestion or a patch.
         if prompt.kind in ("work", "pr") and not may_end_in_a_comment:
             await self._forge.require_somewhere_to_push(session.repo)
@@ -140,8 +142,8 @@ class Turn:
                 issue = replace(issue, title=prompt.topic.title or issue.title, body=prompt.description)
             comments = await self._forge.topic_comments(session.topic) if session.topic else []
             above = list(itertools.takewhile(lambda comment: comment.url != prompt.url, comments))
-            background = await asyncio.to_thread(briefing.background, session, issue, above, self._mirror)
-        self._say(blocks(background, briefing.asking(prompt, is_guest=self._is_guest)))
+            background = await asyncio.to_thread(briefing.background_prompt, session, issue, above, self._mirror)
+        self._say(blocks(background, briefing.user_prompt(prompt, is_guest=self._is_guest)))
         return await self._advance("work")
 
     async def _let_agent_work(self) -> None:
@@ -149,14 +151,14 @@ class Turn:
         agent, how_to_ask = self._agent()
         guide = APIS[(await self._forge.api_access(journal.session.repo)).dialect].guide
         system = await asyncio.to_thread(
-            briefing.system, journal.session, self._mirror, self._memory.branch, how_to_ask, api_guide=guide
+            briefing.system_prompt, journal.session, self._mirror, self._memory.branch, how_to_ask, api_guide=guide
         )
         seconds = kit.settings.turn_timeout_seconds
         try:
             async with asyncio.timeout(seconds):
                 message = (await agent.run(system)).strip()
         except TimeoutError:
-            raise Stuck(f"The turn was ended after {seconds:g} s, which is `turn_timeout_seconds`.") from None
+            raise AgentStuck(f"The turn was ended after {seconds:g} s, which is `turn_timeout_seconds`.") from None
         finally:
             self._memory.proposal = progress.proposal or self._memory.proposal
             if (progress.has_changed or progress.proposal) and not self._prompt.is_unattended:
@@ -178,11 +180,11 @@ class Turn:
         if kit.settings.agent == "opencode" and not self._is_guest:
             route = self._workshop.model_route or ModelRoute(*chosen(journal.session.model), "turn")
             how = f"ask for a pull request: write its title, and below that its description, to {REQUEST_FILE}"
-            return Opencode(route, self._workshop, journal, host.env, kit.settings.max_turn_steps), how
+            return OpencodeAgent(route, self._workshop, journal, host.env, kit.settings.max_turn_steps), how
         client = functools.cache(lambda model: host.new_model(*chosen(model)))
-        tools = Tools(mirror, self._workshop, journal, kit.settings, is_guest=self._is_guest)
+        tools = AgentTools(mirror, self._workshop, journal, kit.settings, is_guest=self._is_guest)
         steps = kit.settings.max_turn_steps
-        loop = Loop(lambda: client(journal.session.model), tools, mirror, self._workshop, journal, steps)
+        loop = AgentLoop(lambda: client(journal.session.model), tools, mirror, self._workshop, journal, steps)
         return loop, f"call {PROPOSE.name}"
 
     async def _review(self) -> None:
@@ -193,13 +195,17 @@ class Turn:
             return await self._advance("hand_over")
         if mirror.base.is_in_fork or await self._handover().suggestion() or await self._tree() == memory.reviewed:
             return await self._advance("hand_over")
-        await self._journal.log(Notice("Reviewing the work before it is proposed."))
+        await self._journal.log(SessionNotice("Reviewing the work before it is proposed."))
         name = self._journal.session.repo.name
-        opinion = await self_review.review(mirror, self._kit.host, self._proposal(), name, is_trusted=self._is_trusted)
-        checks = await self_review.check(mirror, self._kit.host, is_trusted=self._is_trusted)
+        opinion = await self_review.review_work(
+            mirror, self._kit.host, self._proposal(), name, is_trusted=self._is_trusted
+        )
+        checks = await self_review.check_work(mirror, self._kit.host, is_trusted=self._is_trusted)
         memory.reviewed, memory.review, memory.checks = await self._tree(), opinion.account, checks.account
         problems = blocks(*opinion.problems, *checks.problems)
-        await self._journal.log(Notice(clip(problems or blocks(opinion.account, checks.account), 8000), bool(problems)))
+        await self._journal.log(
+            SessionNotice(clip(problems or blocks(opinion.account, checks.account), 8000), bool(problems))
+        )
         if not problems:
             return await self._advance("hand_over")
         self._say(
@@ -213,12 +219,12 @@ class Turn:
         try:
             await self._let_agent_work()
             sequel = "The agent then had one round to mend what the review and the checks found, and changed {}."
-        except (ModelError, Stuck, SandboxError) as error:
-            await self._journal.log(Notice(f"The round of mending broke off: {error}", is_problem=True))
+        except (ModelError, AgentStuck, SandboxError) as error:
+            await self._journal.log(SessionNotice(f"The round of mending broke off: {error}", is_problem=True))
             sequel = "The agent's round of mending broke off, after it had changed {}."
         is_different = await self._tree() != memory.reviewed
         if is_different:
-            memory.checks = (await self_review.check(mirror, self._kit.host, is_trusted=self._is_trusted)).account
+            memory.checks = (await self_review.check_work(mirror, self._kit.host, is_trusted=self._is_trusted)).account
         memory.review = blocks(memory.review, sequel.format("the code" if is_different else "nothing"))
         memory.reviewed = await self._tree()
         await self._advance("hand_over")
@@ -249,16 +255,16 @@ class Turn:
             await self._kit.raise_if_stopped()
             await handover.open(target, proposal, self._as_asker)
 
-    def _handover(self) -> Handover:
-        return Handover(self._forge, self._mirror, self._journal, self._prompt)
+    def _handover(self) -> WorkDelivery:
+        return WorkDelivery(self._forge, self._mirror, self._journal, self._prompt)
 
-    def _proposal(self) -> Proposal:
+    def _proposal(self) -> PullProposal:
         """Without the agent's words, the session's title and its last message about the work will do."""
         title = self._journal.session.title
         title = f"Changes for: {title}" if self._mirror.base.pull else title
-        return self._memory.proposal or Proposal(title, self._memory.last_message)
+        return self._memory.proposal or PullProposal(title, self._memory.last_message)
 
-    def _subject(self, proposal: Proposal) -> str:
+    def _subject(self, proposal: PullProposal) -> str:
         """For the commit of files that the agent left uncommitted."""
         if not self._journal.session.pull:
             return clip(proposal.title, 100)
@@ -274,9 +280,9 @@ class Turn:
         news, self._memory.news = dict.fromkeys(self._memory.news), []
         self._memory.messages.append(Message("user", blocks(*(f"[nitless: {each}]" for each in news), text)))
 
-    async def _advance(self, stage: Stage) -> None:
+    async def _advance(self, stage: TurnStage) -> None:
         self._progress.stage = stage
         await self._journal.save()
 
-    async def _tell(self, news: Reach | Notice | None) -> None:
-        await (self._journal.log(news) if isinstance(news, Notice) else self._journal.show_reach(news))
+    async def _tell(self, news: TokenScope | SessionNotice | None) -> None:
+        await (self._journal.log(news) if isinstance(news, SessionNotice) else self._journal.show_reach(news))

@@ -9,19 +9,19 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from nitless.agent.memory import Journal
-from nitless.agent.mirror import Mirror
-from nitless.agent.tokens import Tokens
+from nitless.agent.memory import SessionStorage
+from nitless.agent.mirror import HostCheckout
+from nitless.agent.tokens import ForgeTokens
 from nitless.broker.model_route import ModelRoute
 from nitless.broker.server import Broker
 from nitless.core.errors import GitError
 from nitless.core.pulls import Identity
-from nitless.core.sessions import Changed
-from nitless.flows.host import Host
+from nitless.core.sessions import DiffChanged
+from nitless.flows.host import Runtime
 from nitless.git.bundle import MAX_BUNDLE_BYTES, TOO_LARGE, BadBundle
 from nitless.git.checkout import export, stubs_for
 from nitless.sandbox.base import BIN, HOME, ROOT, Sandbox, SandboxError, TooLarge, last_line
-from nitless.sandbox.choose import choose
+from nitless.sandbox.choose import choose_backend
 
 log = logging.getLogger(__name__)
 
@@ -30,16 +30,23 @@ _BUNDLE = f"{ROOT}/work.bundle"
 _GIT_SECONDS = 600
 
 
-class Saved(Struct, frozen=True):
+class SaveResult(Struct, frozen=True):
     """`warning` is for the agent, who can mend what stands in the way."""
 
-    changed: Changed | None = None
+    changed: DiffChanged | None = None
     warning: str = ""
 
 
-class Workshop:
+class SandboxSession:
     def __init__(
-        self, mirror: Mirror, journal: Journal, host: Host, tokens: Tokens, author: Identity, *, is_trusted: bool
+        self,
+        mirror: HostCheckout,
+        journal: SessionStorage,
+        host: Runtime,
+        tokens: ForgeTokens,
+        author: Identity,
+        *,
+        is_trusted: bool,
     ) -> None:
         self._mirror, self._journal, self._host, self._tokens = mirror, journal, host, tokens
         self._author, self._is_trusted = author, is_trusted
@@ -67,19 +74,19 @@ class Workshop:
         self._sandbox, self._state = None, ""
         await self._stack.aclose()
 
-    async def save(self) -> Saved:
+    async def save(self) -> SaveResult:
         """Stages the files for the journal's next save. If they cannot be taken, the last good ones stand."""
         if self._sandbox is None:
-            return Saved()
+            return SaveResult()
         try:
             changed, self.unsaved = await self._take_files(self._sandbox), ""
         except GitError as error:
             self.unsaved = str(error)
-            return Saved(warning=f"[Your files could not be saved, and are lost unless you mend this: {error}]")
+            return SaveResult(warning=f"[Your files could not be saved, and are lost unless you mend this: {error}]")
         borrows = self._journal.memory.borrows
-        return Saved(changed, borrows and f"[This clone cannot be pushed. {borrows}]")
+        return SaveResult(changed, borrows and f"[This clone cannot be pushed. {borrows}]")
 
-    async def _take_files(self, sandbox: Sandbox) -> Changed | None:
+    async def _take_files(self, sandbox: Sandbox) -> DiffChanged | None:
         env = {"BUNDLE": _BUNDLE, "LAST": self._state}
         result = await sandbox.run(_script("save"), seconds=_GIT_SECONDS, env=env, keep_bytes=2000)
         if not result.ok:
@@ -104,7 +111,7 @@ class Workshop:
     async def _open(self) -> Sandbox:
         mirror, memory, settings = self._mirror, self._journal.memory, self._mirror.settings
         settings = replace(settings, sandbox_clone_depth=max(settings.sandbox_clone_depth, HISTORY))
-        backend = await choose(settings, trusted=self._is_trusted, env=self._host.env)
+        backend = await choose_backend(settings, trusted=self._is_trusted, env=self._host.env)
         refs, hide = self._refs(), await asyncio.to_thread(mirror.hider)
         stubs = await asyncio.to_thread(stubs_for, mirror.repo, refs.values(), settings, hide)
         hides_files = bool(stubs.paths or settings.ignore)

@@ -9,7 +9,7 @@ import msgspec
 _READ_BYTES = 2**16
 
 
-class Refused(Exception):
+class RequestRefused(Exception):
     """The message goes to the sandbox, so it says what is allowed and holds no secret."""
 
     def __init__(self, message: str, status: int = 403) -> None:
@@ -32,7 +32,7 @@ class Exchange:
         while isinstance(event := await next_event(self.http, self.reader), h11.Data):
             content += event.data
             if len(content) > max_bytes:
-                raise Refused(f"A request may hold at most {max_bytes:,} bytes.", 413)
+                raise RequestRefused(f"A request may hold at most {max_bytes:,} bytes.", 413)
         return bytes(content)
 
     async def answer(self, status: int, headers: Mapping[str, str], content: bytes | AsyncIterable[bytes]) -> None:
@@ -48,7 +48,7 @@ class Exchange:
                     await self._send(h11.Data(chunk))
         await self._send(h11.EndOfMessage())
 
-    async def refuse(self, refusal: Refused) -> None:
+    async def refuse(self, refusal: RequestRefused) -> None:
         """In a form that both forge clients and model clients show to their user."""
         if self.http.our_state is h11.SEND_RESPONSE:
             message = f"nitless: {refusal}"
@@ -66,5 +66,5 @@ async def next_event(http: h11.Connection, reader: asyncio.StreamReader) -> obje
     return event
 
 
-def pick(headers: Mapping[str, str], *names: str) -> dict[str, str]:
+def pick_headers(headers: Mapping[str, str], *names: str) -> dict[str, str]:
     return {name: headers[name] for name in names if name in headers}

@@ -9,9 +9,9 @@ from urllib.parse import parse_qsl, unquote
 
 import httpx2
 
-from nitless.broker.exchange import Exchange, Refused, pick
+from nitless.broker.exchange import Exchange, RequestRefused, pick_headers
 from nitless.broker.forge_apis import APIS
-from nitless.broker.unpublished import published
+from nitless.broker.unpublished import without_confidential
 from nitless.core.pulls import ApiAccess, RepoRef
 from nitless.core.secrets import masked
 from nitless.core.text import decode
@@ -20,9 +20,9 @@ from nitless.sandbox.base import BROKER_URL
 API_URL = f"{BROKER_URL}/forge/api"
 GIT_URL = f"{BROKER_URL}/forge/git"
 
-Use = Literal["api", "git"]
+TokenUse = Literal["api", "git"]
 # Gives the Authorization header. It is asked for each request, so it may renew the token.
-Authorize = Callable[[Use], Awaitable[str | None]]
+Authorize = Callable[[TokenUse], Awaitable[str | None]]
 
 _MAX_REQUEST_BYTES = 2 * 2**20
 _GH_HOST = "github.localhost"  # The one host that `gh` will speak plain HTTP to.
@@ -86,7 +86,7 @@ class ForgeRoute:
     async def handle(self, exchange: Exchange, target: str) -> None:
         path = target.partition("?")[0]
         if _SUSPECT_PATH.search(unquote(path)) or "#" in target or not target.isascii():
-            raise Refused("That path could lead out of the repository.")
+            raise RequestRefused("That path could lead out of the repository.")
         body = await exchange.body(_MAX_REQUEST_BYTES)
         if path.startswith("/git/"):
             await self._fetch(exchange, target, body)
@@ -102,7 +102,7 @@ class ForgeRoute:
             content = await asyncio.to_thread(checked_request, body, self._repo.name)
         if re.search(rb"\bBlob\b", content):  # Only that type has a file's text.
             self._refuse_if_code_is_hidden(self._repo.name)
-        headers = pick(exchange.headers, *_REQUEST_HEADERS) | {"content-type": "application/json"}
+        headers = pick_headers(exchange.headers, *_REQUEST_HEADERS) | {"content-type": "application/json"}
         async with self._ask("api", "POST", url, headers, content) as response:
             await self._pass_on(exchange, response, self._repo.name)
 
@@ -110,21 +110,23 @@ class ForgeRoute:
         name, rest = self._split("/git/", target)
         rest = rest.removeprefix(".git")
         if (exchange.method, rest) not in _FETCHING:
-            raise Refused("git may only fetch here. nitless pushes your commits when you ask for a pull request.")
+            raise RequestRefused(
+                "git may only fetch here. nitless pushes your commits when you ask for a pull request."
+            )
         self._refuse_if_code_is_hidden(name)
-        headers = pick(exchange.headers, *_REQUEST_HEADERS, "content-type", "content-encoding")
+        headers = pick_headers(exchange.headers, *_REQUEST_HEADERS, "content-type", "content-encoding")
         content = body if exchange.method == "POST" else None
         async with self._ask("git", exchange.method, self._clone_urls[name] + rest, headers, content) as response:
             await self._pass_on(exchange, response, name)
 
     async def _read(self, exchange: Exchange, target: str) -> None:
         if exchange.method not in ("GET", "HEAD"):
-            raise Refused("The forge is read-only from a sandbox. Your last message is posted for you.")
+            raise RequestRefused("The forge is read-only from a sandbox. Your last message is posted for you.")
         name, rest = self._split("/api/repos/", target)
         path, _, query = rest.partition("?")
         path, repo_url = unquote(path), self._api_url + self._api.repo_path(name)
         if not self._api.readable.fullmatch(path):
-            raise Refused(f"That part of {name} cannot be read. What can includes {self._api.guide}")
+            raise RequestRefused(f"That part of {name} cannot be read. What can includes {self._api.guide}")
         self._check_parameters(query)
         if self._api.code.fullmatch(path) or re.search(r"(?i)diff|patch", exchange.headers.get("accept", "")):
             self._refuse_if_code_is_hidden(name)
@@ -134,7 +136,7 @@ class ForgeRoute:
         if self._api.shows_unpublished and not is_log:
             await exchange.answer(200, *await self._read_published(repo_url + rest))
             return
-        method, headers = exchange.method, pick(exchange.headers, *_REQUEST_HEADERS)
+        method, headers = exchange.method, pick_headers(exchange.headers, *_REQUEST_HEADERS)
         async with self._ask("api", method, repo_url + rest, headers) as response:
             if is_log and response.status_code in (302, 307) and response.next_request:
                 # It is on a storage host, which the sandbox cannot reach. The address is signed, so no token goes.
@@ -148,31 +150,33 @@ class ForgeRoute:
         async with self._ask("api", "GET", url, {"accept": "application/json"}) as response:
             if not response.is_success:
                 status = response.status_code if response.is_error else 502
-                raise Refused(f"The forge answered {response.status_code} {response.reason_phrase}.", status)
-            headers = pick(response.headers, "content-type", "x-next-page")
-            return headers, published(await response.aread())
+                raise RequestRefused(f"The forge answered {response.status_code} {response.reason_phrase}.", status)
+            headers = pick_headers(response.headers, "content-type", "x-next-page")
+            return headers, without_confidential(await response.aread())
 
     def _split(self, prefix: str, target: str) -> tuple[str, str]:
         """The name of one of our repositories, and what follows it."""
         for name in self._clone_urls:
             if found := re.fullmatch(rf"(?i:{re.escape(prefix + name)})((?:[/?]|\.git/).*)?", target):
                 return name, found[1] or ""
-        raise Refused(f"Only {self._repo.name} can be read, at $FORGE_API_URL/repos/$GH_REPO or with git.")
+        raise RequestRefused(f"Only {self._repo.name} can be read, at $FORGE_API_URL/repos/$GH_REPO or with git.")
 
     def _refuse_if_code_is_hidden(self, name: str) -> None:
         if name == self._repo.name and not self._shows_code:
-            raise Refused("Some files of this repository are hidden, so read its code and diffs in your checkout.")
+            raise RequestRefused(
+                "Some files of this repository are hidden, so read its code and diffs in your checkout."
+            )
 
     def _check_parameters(self, query: str) -> None:
         names = {name for name, _ in parse_qsl(query.replace(";", "&"), keep_blank_values=True)}
         if any(name.lower() in _IDENTITY_PARAMETERS for name in names):
-            raise Refused("A request may not name another identity or method.")
+            raise RequestRefused("A request may not name another identity or method.")
         if self._api.parameters is not None and not names <= self._api.parameters:
-            raise Refused(f"Only these parameters pass: {', '.join(sorted(self._api.parameters))}.")
+            raise RequestRefused(f"Only these parameters pass: {', '.join(sorted(self._api.parameters))}.")
 
     @asynccontextmanager
     async def _ask(
-        self, use: Use, method: str, url: str, headers: dict[str, str], body: bytes | None = None
+        self, use: TokenUse, method: str, url: str, headers: dict[str, str], body: bytes | None = None
     ) -> AsyncIterator[httpx2.Response]:
         authorization = await self._authorize(use)
         response = await self._send(method, url, headers, body, authorization)
@@ -199,8 +203,10 @@ class ForgeRoute:
     async def _pass_on(
         self, exchange: Exchange, response: httpx2.Response, name: str, *, may_hold_token: bool = False
     ) -> None:
-        shown = pick(response.headers, *_RESPONSE_HEADERS)
-        shown |= {header: self._led_back(links, name) for header, links in pick(shown, "link", "location").items()}
+        shown = pick_headers(response.headers, *_RESPONSE_HEADERS)
+        shown |= {
+            header: self._led_back(links, name) for header, links in pick_headers(shown, "link", "location").items()
+        }
         if response.is_success and not may_hold_token:
             await exchange.answer(response.status_code, shown, response.aiter_bytes())
         else:

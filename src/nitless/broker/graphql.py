@@ -12,7 +12,7 @@ import msgspec
 from graphql import GraphQLError, language, strip_ignored_characters
 from msgspec import Struct
 
-from nitless.broker.exchange import Refused
+from nitless.broker.exchange import RequestRefused
 
 _MAX_QUERY_CHARS = 100_000
 _MAX_DEPTH = 40
@@ -43,7 +43,7 @@ _NAMED_ONLY = {
 }
 _ABOUT_THE_API = {"__typename", "__type", "__schema", "rateLimit"}
 
-Place = Literal["root", "inside", "beyond", "schema"]
+QueryScope = Literal["root", "inside", "beyond", "schema"]
 
 
 class _Request(Struct, omit_defaults=True, rename="camel"):
@@ -60,19 +60,19 @@ def checked_request(body: bytes, repository: str) -> bytes:
         _Checker(repository, request.variables or {}).check_document(language.parse(request.query, no_location=True))
         return msgspec.json.encode(request)
     except GraphQLError as error:
-        raise Refused(f"The query could not be read. {error.message[:200]}", 400) from None
+        raise RequestRefused(f"The query could not be read. {error.message[:200]}", 400) from None
     except RecursionError:
         raise _too_deep() from None
     except (msgspec.DecodeError, UnicodeError):
-        raise Refused("That is not a GraphQL request.", 400) from None
+        raise RequestRefused("That is not a GraphQL request.", 400) from None
 
 
 def _plain(query: str) -> str:
     """Parsers differ on where a comment, a block string or a string with control characters ends."""
     if len(query) > _MAX_QUERY_CHARS:
-        raise Refused(f"A query may hold at most {_MAX_QUERY_CHARS:,} characters.", 413)
+        raise RequestRefused(f"A query may hold at most {_MAX_QUERY_CHARS:,} characters.", 413)
     if _AMBIGUOUS.search(query):
-        raise Refused("Write the query without block strings or control characters.", 400)
+        raise RequestRefused("Write the query without block strings or control characters.", 400)
     return strip_ignored_characters(query)
 
 
@@ -80,7 +80,7 @@ class _Checker:
     def __init__(self, repository: str, variables: dict[str, Any]) -> None:
         self._repository, self._variables = repository, variables
         self._fragments: dict[str, list[language.SelectionSetNode]] = defaultdict(list)
-        self._checked_fragments: set[tuple[str, Place]] = set()
+        self._checked_fragments: set[tuple[str, QueryScope]] = set()
 
     def check_document(self, document: language.DocumentNode) -> None:
         queries = []
@@ -91,11 +91,11 @@ class _Checker:
                 case language.OperationDefinitionNode(operation=language.OperationType.QUERY):
                     queries.append(definition.selection_set)
                 case _:
-                    raise Refused("Only GraphQL queries pass. The forge is read-only from a sandbox.")
+                    raise RequestRefused("Only GraphQL queries pass. The forge is read-only from a sandbox.")
         for query in queries:
             self._check(query, "root", 0)
 
-    def _check(self, selections: language.SelectionSetNode, place: Place, depth: int) -> None:
+    def _check(self, selections: language.SelectionSetNode, place: QueryScope, depth: int) -> None:
         if depth > _MAX_DEPTH:
             raise _too_deep()
         for selection in selections.selections:
@@ -111,7 +111,7 @@ class _Checker:
                     for fragment in self._fragments[selection.name.value]:
                         self._check(fragment, place, depth + 1)
 
-    def _onward(self, field: language.FieldNode, place: Place) -> Place:
+    def _onward(self, field: language.FieldNode, place: QueryScope) -> QueryScope:
         """Where the field leads. Raises if that could be out of the repository."""
         name = field.name.value
         if place == "schema":
@@ -125,9 +125,11 @@ class _Checker:
             return "inside"
         elif name in (_NAMED_ONLY if place == "inside" else _BEYOND) and not _picks_another(field):
             return "beyond"
-        raise Refused(f"The field {name[:80]} could lead out of the repository. Leave it out, or use the REST API.")
+        raise RequestRefused(
+            f"The field {name[:80]} could lead out of the repository. Leave it out, or use the REST API."
+        )
 
-    def _start(self, field: language.FieldNode) -> Place:
+    def _start(self, field: language.FieldNode) -> QueryScope:
         name = field.name.value
         if name in _ABOUT_THE_API:
             return "schema"
@@ -136,7 +138,7 @@ class _Checker:
         asked_for = f"{self._argument(field, 'owner')}/{self._argument(field, 'name')}"
         if name == "repository" and asked_for.lower() == self._repository.lower():
             return "inside"
-        raise Refused(f"A query must start at the repository {self._repository}.")
+        raise RequestRefused(f"A query must start at the repository {self._repository}.")
 
     def _argument(self, field: language.FieldNode, name: str) -> str:
         """Empty unless it is given once, as text."""
@@ -154,5 +156,5 @@ def _picks_another(field: language.FieldNode) -> bool:
     return field.name.value in ("repository", "organization", "project") and bool(field.arguments)
 
 
-def _too_deep() -> Refused:
-    return Refused(f"A query may be nested at most {_MAX_DEPTH} levels deep.", 400)
+def _too_deep() -> RequestRefused:
+    return RequestRefused(f"A query may be nested at most {_MAX_DEPTH} levels deep.", 400)

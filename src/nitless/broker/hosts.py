@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
 from urllib.parse import urlsplit
 
-from nitless.broker.exchange import Exchange, Refused
+from nitless.broker.exchange import Exchange, RequestRefused
 from nitless.broker.proxy import CONNECT_SECONDS, Streams, proxy_for, tunnel
 from nitless.core.errors import UsageError
 
@@ -19,7 +19,7 @@ _CARRY_IPV4 = tuple(map(IPv6Network, ("::/96", "::ffff:0:0/96", "64:ff9b::/96"))
 _HOP_HEADERS = ("connection", "keep-alive", "proxy-connection", "proxy-authorization", "host")
 
 
-class Hosts:
+class AllowedHosts:
     """An entry is a name, `*.name` or an address, each with an optional port, or a network such as `10.0.0.0/8`.
 
     A network lets listed names resolve into it, and opens nothing by itself.
@@ -71,7 +71,7 @@ class Hosts:
                 raise ValueError(exchange.target)
             name, port = _split(exchange.target)
         except ValueError:
-            raise Refused("That is not a request for a proxy.", 400) from None
+            raise RequestRefused("That is not a request for a proxy.", 400) from None
         reader, writer = await self._connect(name, port or 80)
         with contextlib.closing(writer):
             if is_tunnel:
@@ -88,21 +88,21 @@ class Hosts:
     async def _connect(self, name: str, port: int) -> Streams:
         """The name is looked up only if it is listed. With no proxy, the address that we check is the one we use."""
         if len(name) > 253 or not self.lists(name, port):
-            raise Refused(f"{name[:253]}:{port} is not in sandbox_hosts.")
+            raise RequestRefused(f"{name[:253]}:{port} is not in sandbox_hosts.")
         found = []
         with contextlib.suppress(OSError):  # Behind a proxy, only the proxy may know the name.
             found = await asyncio.get_running_loop().getaddrinfo(name, port, type=socket.SOCK_STREAM)
         known = list(dict.fromkeys(str(row[4][0]) for row in found))
         addresses = list(filter(self.admits, known))
         if known and not addresses:
-            raise Refused(f"{name} has a private address. To allow that, put the address in sandbox_hosts too.")
+            raise RequestRefused(f"{name} has a private address. To allow that, put the address in sandbox_hosts too.")
         is_local = any(ipaddress.ip_address(address).is_loopback for address in addresses)
         if not is_local and addresses == known and (proxy := proxy_for(name, port)):
             return await tunnel(proxy, name, port)
         for address in addresses:
             with contextlib.suppress(OSError):
                 return await asyncio.wait_for(asyncio.open_connection(address, port), CONNECT_SECONDS)
-        raise Refused(f"{name}:{port} does not answer." if addresses else f"{name} has no address.", 502)
+        raise RequestRefused(f"{name}:{port} does not answer." if addresses else f"{name} has no address.", 502)
 
 
 def _split(text: str) -> tuple[str, int | None]:

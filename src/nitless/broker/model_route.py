@@ -9,14 +9,14 @@ from typing import Any
 import httpx2
 import msgspec
 
-from nitless.broker.exchange import Exchange, Refused, pick
+from nitless.broker.exchange import Exchange, RequestRefused, pick_headers
 from nitless.core.errors import OverBudget
 from nitless.core.secrets import masked
 from nitless.core.settings import Settings
 from nitless.core.text import decode
 from nitless.llm import chat_api
 from nitless.llm.budget import Budget
-from nitless.llm.cashier import Allowance, Cashier, prompt_size
+from nitless.llm.cashier import Billing, CallLimits, prompt_size
 from nitless.llm.endpoint import Endpoint
 from nitless.llm.failures import OVER_CEILING, TIMED_OUT
 from nitless.llm.transport import MOST_REPLY_BYTES, UNSENT, Transport
@@ -46,7 +46,7 @@ class ModelRoute:
         self.endpoint, self.model = endpoint, endpoint.own_name(endpoint.model)
         self.over_budget: OverBudget | None = None  # Set once a call was refused for its cost.
         self._settings, self._purpose = settings, purpose
-        self._cashier = Cashier(endpoint, self.model, settings, budget)
+        self._cashier = Billing(endpoint, self.model, settings, budget)
         self._transport = Transport(endpoint, settings, http)
         self._wire = self._transport.wire
         self._slots = asyncio.Semaphore(settings.max_parallel_requests)
@@ -57,7 +57,7 @@ class ModelRoute:
 
     async def handle(self, exchange: Exchange, path: str) -> None:
         if (exchange.method, path.partition("?")[0]) != ("POST", f"/v1{self._wire.ROUTE}"):
-            raise Refused(f"The model is at POST {MODEL_URL}{self._wire.ROUTE}, and nothing else is.", 404)
+            raise RequestRefused(f"The model is at POST {MODEL_URL}{self._wire.ROUTE}, and nothing else is.", 404)
         async with self._slots:
             content = await exchange.body(_MAX_REQUEST_BYTES)
             body, limit_field, asked = self._checked(content)
@@ -84,11 +84,11 @@ class ModelRoute:
             tools = msgspec.convert(sent.get("tools") or [], list[dict[str, Any]])
             has_link = _has_link([sent.get(name) for name in ("messages", "input", "system", "instructions")])
         except (msgspec.DecodeError, RecursionError, UnicodeError):
-            raise Refused("The request is not a JSON object of the API's form.", 400) from None
+            raise RequestRefused("The request is not a JSON object of the API's form.", 400) from None
         if sent.get("model") != self.model:
-            raise Refused(f"This job may use only the model {self.model}.")
+            raise RequestRefused(f"This job may use only the model {self.model}.")
         if has_link or any(tool.get("type", "custom") not in ("function", "custom") for tool in tools):
-            raise Refused("The provider may not fetch links or run tools of its own for a sandbox.")
+            raise RequestRefused("The provider may not fetch links or run tools of its own for a sandbox.")
         body = {name: value for name, value in sent.items() if name in _PLAIN_FIELDS} | {"model": self.model}
         if self._wire is chat_api and body.get("stream"):
             body["stream_options"] = {"include_usage": True}
@@ -100,17 +100,17 @@ class ModelRoute:
         limits = [sent[name] for name in _LIMIT_FIELDS if type(sent.get(name)) is int and sent[name] > 0]
         return body, field, min([*limits, self._settings.max_output_tokens])
 
-    async def _reserve(self, prompt: int, output: int) -> Allowance:
+    async def _reserve(self, prompt: int, output: int) -> CallLimits:
         try:
             return await self._cashier.reserve(self._purpose, prompt, output)
         except OverBudget as error:
             self.over_budget = error
-            raise Refused(str(error), 402) from None
+            raise RequestRefused(str(error), 402) from None
 
-    async def _forward(self, exchange: Exchange, body: dict[str, Any], allowance: Allowance) -> bool:
+    async def _forward(self, exchange: Exchange, body: dict[str, Any], allowance: CallLimits) -> bool:
         """False if the price ceiling was too low, and the call must be made again."""
         async with self._transport.stream(self._transport.with_extras(body)) as response:
-            status, shown = response.status_code, pick(response.headers, "content-type", "retry-after")
+            status, shown = response.status_code, pick_headers(response.headers, "content-type", "retry-after")
             if status == 200:
                 await exchange.answer(200, shown, self._metered(response, allowance))
                 return True
@@ -122,7 +122,7 @@ class ModelRoute:
             await exchange.answer(status, shown, complaint.encode())
             return True
 
-    async def _metered(self, response: httpx2.Response, allowance: Allowance) -> AsyncIterator[bytes]:
+    async def _metered(self, response: httpx2.Response, allowance: CallLimits) -> AsyncIterator[bytes]:
         """A call that is broken off stays unsettled, and so is charged in full."""
         is_stream = "text/event-stream" in response.headers.get("content-type", "")
         told: dict[str, Any] = {"usage": {}}
@@ -130,7 +130,7 @@ class ModelRoute:
         async for chunk in response.aiter_bytes():
             size, rest = size + len(chunk), rest + chunk
             if len(rest) > MOST_REPLY_BYTES:
-                raise Refused("The model's reply is too long.", 502)
+                raise RequestRefused("The model's reply is too long.", 502)
             if is_stream:
                 *lines, rest = rest.split(b"\n")
                 for line in lines:

@@ -11,7 +11,7 @@ from urllib.request import getproxies_environment, proxy_bypass_environment  # t
 
 import httpx2
 
-from nitless.broker.exchange import Refused
+from nitless.broker.exchange import RequestRefused
 
 CONNECT_SECONDS = 15
 
@@ -30,13 +30,13 @@ async def tunnel(proxy: str, name: str, port: int) -> Streams:
         async with asyncio.timeout(CONNECT_SECONDS):
             return await _open(proxy, f"[{name}]:{port}" if ":" in name else f"{name}:{port}")
     except (OSError, EOFError, ValueError, asyncio.LimitOverrunError):
-        raise Refused("The host's proxy does not answer. Check HTTPS_PROXY and HTTP_PROXY.", 502) from None
+        raise RequestRefused("The host's proxy does not answer. Check HTTPS_PROXY and HTTP_PROXY.", 502) from None
 
 
 async def _open(proxy: str, target: str) -> Streams:
     url = urlsplit(proxy if "://" in proxy else f"http://{proxy}")
     if url.scheme not in ("http", "https") or not url.hostname:
-        raise Refused("sandbox_hosts can be reached only through an http:// or https:// proxy.", 502)
+        raise RequestRefused("sandbox_hosts can be reached only through an http:// or https:// proxy.", 502)
     lines = [f"CONNECT {target} HTTP/1.1", f"Host: {target}"]
     if url.username:
         login = base64.b64encode(unquote(f"{url.username}:{url.password or ''}").encode()).decode()
@@ -47,7 +47,9 @@ async def _open(proxy: str, target: str) -> Streams:
         writer.write("\r\n".join([*lines, "", ""]).encode())
         status = re.match(rb"HTTP/1\.\d (\d{3})", await reader.readuntil(b"\r\n\r\n"))
         if not status or not status[1].startswith(b"2"):
-            raise Refused(f"The host's proxy refused {target} ({int(status[1]) if status else 'no status'}).", 502)
+            raise RequestRefused(
+                f"The host's proxy refused {target} ({int(status[1]) if status else 'no status'}).", 502
+            )
     except BaseException:
         writer.close()
         raise

@@ -10,9 +10,9 @@ from typing import Any, Self
 import h11
 import httpx2
 
-from nitless.broker.exchange import Exchange, Refused, next_event
+from nitless.broker.exchange import Exchange, RequestRefused, next_event
 from nitless.broker.forge_route import ForgeRoute
-from nitless.broker.hosts import Hosts
+from nitless.broker.hosts import AllowedHosts
 from nitless.broker.model_route import ModelRoute
 from nitless.core.errors import NitlessError
 from nitless.core.text import clip
@@ -33,7 +33,7 @@ class Broker:
     ) -> None:
         self.token = f"nitless-dummy-{secrets.token_hex(16)}"
         self.refusals: list[str] = []  # The first few, to explain a failure.
-        self._hosts, self._model, self._forge = Hosts(hosts), model, forge
+        self._hosts, self._model, self._forge = AllowedHosts(hosts), model, forge
         self._serving: set[asyncio.Task[Any]] = set()
         self._is_closed = False
 
@@ -73,17 +73,19 @@ class Broker:
             exchange = Exchange(http, request, reader, writer)
             try:
                 await self._dispatch(exchange)
-            except Refused as refusal:
+            except RequestRefused as refusal:
                 await self._refuse(exchange, refusal)
             except (httpx2.HTTPError, httpx2.InvalidURL, TimeoutError, NitlessError) as error:
-                await self._refuse(exchange, Refused(f"The request failed on its way ({type(error).__name__}).", 502))
+                await self._refuse(
+                    exchange, RequestRefused(f"The request failed on its way ({type(error).__name__}).", 502)
+                )
             if http.our_state is not h11.DONE or http.their_state is not h11.DONE:
                 return
             http.start_next_cycle()
 
     async def _dispatch(self, exchange: Exchange) -> None:
         if self._is_closed:
-            raise Refused("The job has ended, and its token with it.", 401)
+            raise RequestRefused("The job has ended, and its token with it.", 401)
         target = exchange.target.removeprefix(BROKER_URL)
         if self._model and target.startswith("/model/"):
             self._check_token(exchange)
@@ -92,16 +94,16 @@ class Broker:
             self._check_token(exchange)
             await self._forge.handle(exchange, own)
         elif target.startswith("/"):
-            raise Refused("This job has no such route.", 404)
+            raise RequestRefused("This job has no such route.", 404)
         else:
             await self._hosts.handle(exchange)
 
     def _check_token(self, exchange: Exchange) -> None:
         given = exchange.headers.get("x-api-key") or exchange.headers.get("authorization", "").rpartition(" ")[2]
         if not secrets.compare_digest(given.encode(), self.token.encode()):
-            raise Refused("That is not this job's token.", 401)
+            raise RequestRefused("That is not this job's token.", 401)
 
-    async def _refuse(self, exchange: Exchange, refusal: Refused) -> None:
+    async def _refuse(self, exchange: Exchange, refusal: RequestRefused) -> None:
         reason = clip(str(refusal), 300)
         if len(self.refusals) < _MAX_REFUSALS_KEPT and reason not in self.refusals:
             self.refusals.append(reason)

@@ -5,20 +5,20 @@ That is a draft, an internal note, a confidential issue, or a system note, which
 
 import msgspec
 
-from nitless.broker.exchange import Refused
+from nitless.broker.exchange import RequestRefused
 
 _MARKS = ("confidential", "internal", "pending", "system")
 
 
-def published(content: bytes) -> bytes:
+def without_confidential(content: bytes) -> bytes:
     """A forge's JSON without those. Raises if it is one of them itself."""
     try:
         value = msgspec.json.decode(content)
         if _is_unpublished(value):
-            raise Refused("That is confidential or a draft, so a sandbox may not read it.")
+            raise RequestRefused("That is confidential or a draft, so a sandbox may not read it.")
         return msgspec.json.encode(_pruned(value))
     except (msgspec.DecodeError, UnicodeError, RecursionError):
-        raise Refused("The forge's answer is not JSON that can be checked.", 502) from None
+        raise RequestRefused("The forge's answer is not JSON that can be checked.", 502) from None
 
 
 def _is_unpublished(value: object) -> bool:

@@ -4,13 +4,13 @@ from collections.abc import AsyncIterator, Sequence
 
 from nitless.chat.connect import connect
 from nitless.chat.protocol import ChatError
-from nitless.chat.settings import accounts_in, channel_of, doors, logins_of
+from nitless.chat.settings import accounts_in, channel_of, configured_platforms, logins_of
 from nitless.core.layers import Values
 from nitless.core.pulls import Diagnosis
 
 
 async def diagnose_chat(top: Values, layers: Sequence[Values]) -> AsyncIterator[Diagnosis]:
-    for door in doors(top):
+    for door in configured_platforms(top):
         if not any(logins_of(door, layer) for layer in layers):
             yield Diagnosis(
                 f"{door.title()} users", f"Nobody is heard. Set {door}_users to entries like `ID => login`."

@@ -15,8 +15,16 @@ from discord.gateway import DiscordWebSocket
 from discord.http import Route
 
 from nitless.chat import discord_text
-from nitless.chat.pace import Pace
-from nitless.chat.protocol import ChatError, Listener, Message, NotSetUp, Place, Refused, ThreadGone
+from nitless.chat.pace import RateLimiter
+from nitless.chat.protocol import (
+    ChatError,
+    ChatLocation,
+    ChatMessage,
+    ChatMisconfigured,
+    MessageListener,
+    PostRejected,
+    ThreadGone,
+)
 from nitless.chat.settings import ChatAccounts
 from nitless.chat.text import Text
 from nitless.core.text import clip, printable, squeeze
@@ -52,9 +60,9 @@ class Discord:
 
     def __init__(self, client: discord.Client) -> None:
         self._client, self._me = client, client.user and client.user.id
-        self.edits = Pace(0.1, burst=10)  # A fifth of the limit on all of a bot's calls.
+        self.edits = RateLimiter(0.1, burst=10)  # A fifth of the limit on all of a bot's calls.
 
-    async def listen(self, hear: Listener, on_connected: Callable[[], None]) -> None:
+    async def listen(self, hear: MessageListener, on_connected: Callable[[], None]) -> None:
         @self._client.event
         async def on_connect() -> None:
             on_connected()
@@ -73,7 +81,9 @@ class Discord:
                 raise ChatError("Discord's gateway cannot be reached. Check the firewall and proxy.") from error
         raise ChatError("Discord closed the connection.")
 
-    async def said_since(self, channels: Collection[str], since: float, threads: Collection[Place]) -> list[Message]:
+    async def said_since(
+        self, channels: Collection[str], since: float, threads: Collection[ChatLocation]
+    ) -> list[ChatMessage]:
         after = datetime.fromtimestamp(since, UTC)
         found: list[discord.Message] = []
         with _translated():
@@ -84,27 +94,27 @@ class Discord:
             found.sort(key=lambda message: message.id)
             return [await self._read(message) for message in found if _is_from_a_person(message)]
 
-    async def post(self, place: Place, key: str, text: Text) -> str:
+    async def post(self, place: ChatLocation, key: str, text: Text) -> str:
         with _translated():
             return await self._send(place, key, discord_text.content(text), None)
 
-    async def attach(self, place: Place, key: str, content: str) -> str:
+    async def attach(self, place: ChatLocation, key: str, content: str) -> str:
         try:
             with _translated():
                 return await self._send(place, key, None, content.encode())
-        except NotSetUp as error:
-            raise Refused("Discord refused a file. Give the bot Attach Files in the channel.") from error
+        except ChatMisconfigured as error:
+            raise PostRejected("Discord refused a file. Give the bot Attach Files in the channel.") from error
 
-    async def edit(self, place: Place, key: str, message_id: str, text: Text) -> None:
+    async def edit(self, place: ChatLocation, key: str, message_id: str, text: Text) -> None:
         await self.edits.wait()
         message = self._target(place).get_partial_message(int(message_id))
         try:
             with _translated():
                 await message.edit(content=discord_text.content(text), allowed_mentions=discord.AllowedMentions.none())
-        except (NotSetUp, ThreadGone) as error:  # The next post finds out whether the thread is really lost.
-            raise Refused(str(error)) from error
+        except (ChatMisconfigured, ThreadGone) as error:  # The next post finds out whether the thread is really lost.
+            raise PostRejected(str(error)) from error
 
-    async def look_for(self, place: Place, key: str, since: float) -> list[str]:
+    async def look_for(self, place: ChatLocation, key: str, since: float) -> list[str]:
         """Discord does not keep a nonce, so any message of ours may be the one."""
         history = self._target(place).history(limit=_LONGEST_HISTORY, after=datetime.fromtimestamp(since, UTC))
         with _translated(), suppress(discord.NotFound):
@@ -114,10 +124,10 @@ class Discord:
     async def check(self, channel: str) -> None:
         flags = self._client.application_flags
         if not (flags.gateway_message_content or flags.gateway_message_content_limited):
-            raise NotSetUp(_NO_INTENT)
+            raise ChatMisconfigured(_NO_INTENT)
         with _translated():
             if not isinstance(await self._client.fetch_channel(int(channel)), discord.TextChannel):
-                raise NotSetUp(f"{channel} is not a text channel. Set discord_channel to one that is.")
+                raise ChatMisconfigured(f"{channel} is not a text channel. Set discord_channel to one that is.")
 
     async def _active_places(self, channel_id: int, after: datetime) -> list[discord.abc.Messageable]:
         """The channel and its threads, if they have a message since then. A message wakes an archived thread."""
@@ -133,10 +143,10 @@ class Discord:
         places: list[discord.TextChannel | discord.Thread] = [channel, *threads]
         return [place for place in places if (place.last_message_id or 0) >= first_id]
 
-    def _target(self, place: Place) -> discord.PartialMessageable:
+    def _target(self, place: ChatLocation) -> discord.PartialMessageable:
         return self._client.get_partial_messageable(int(place.root or place.channel))
 
-    async def _send(self, place: Place, key: str, content: str | None, data: bytes | None) -> str:
+    async def _send(self, place: ChatLocation, key: str, content: str | None, data: bytes | None) -> str:
         # The library repeats a call after a server error. The nonce makes Discord take it once.
         nonce = hashlib.sha256(f"{place.key} {key}".encode()).hexdigest()[:25]
 
@@ -152,7 +162,7 @@ class Discord:
         await self._open_thread(place)
         return await send()
 
-    async def _open_thread(self, place: Place) -> None:
+    async def _open_thread(self, place: ChatLocation) -> None:
         name = clip(squeeze(printable(place.title)), 50) or "nitless"  # An emoji may count twice towards the 100.
         try:
             await self._client.http.start_thread_with_message(
@@ -165,19 +175,19 @@ class Discord:
                 raise ThreadGone("The thread was deleted.") from error
             if error.status != 400 or not place.title:
                 raise
-            await self._open_thread(Place(place.channel, place.root))  # A server may filter the words in a name.
+            await self._open_thread(ChatLocation(place.channel, place.root))  # A server may filter the words in a name.
 
-    async def _read(self, message: discord.Message) -> Message:
+    async def _read(self, message: discord.Message) -> ChatMessage:
         channel: object = message.channel
         if isinstance(channel, discord.PartialMessageable):
             channel = await self._client.fetch_channel(channel.id)
         if isinstance(channel, discord.Thread):
-            thread = Place(str(channel.parent_id), str(channel.id))
+            thread = ChatLocation(str(channel.parent_id), str(channel.id))
         else:
-            thread = Place(str(message.channel.id), str(message.id))
+            thread = ChatLocation(str(message.channel.id), str(message.id))
         us = "|".join((str(self._me), *await self._own_roles(message)))
         text, mentions = re.subn(rf"<@(?:{us})>[,:]? ?", "", message.content.replace("<@!", "<@"))
-        return Message(
+        return ChatMessage(
             id=str(message.id),
             thread=thread,
             user=str(message.author.id),
@@ -204,19 +214,25 @@ def _translated() -> Iterator[None]:
     try:
         yield
     except discord.LoginFailure as error:
-        raise NotSetUp("Discord refused the token. Reset it on the Bot page and set NITLESS_DISCORD_TOKEN.") from error
+        raise ChatMisconfigured(
+            "Discord refused the token. Reset it on the Bot page and set NITLESS_DISCORD_TOKEN."
+        ) from error
     except discord.PrivilegedIntentsRequired as error:
-        raise NotSetUp(_NO_INTENT) from error
+        raise ChatMisconfigured(_NO_INTENT) from error
     except discord.ConnectionClosed as error:
-        raise NotSetUp(f"Discord closed the connection with code {error.code}. Check the bot's token.") from error
+        raise ChatMisconfigured(
+            f"Discord closed the connection with code {error.code}. Check the bot's token."
+        ) from error
     except discord.HTTPException as error:
         cause = f"Discord answered {error.status} ({clip(squeeze(error.text), 200)})."
         if error.code in (_THREAD_ARCHIVED, _THREAD_LOCKED):
             raise ThreadGone("The thread was locked.") from error
         if error.status in (401, 403) or error.code == _UNKNOWN_CHANNEL:
-            raise NotSetUp(f"{cause} Check discord_channel, and that the bot has {_PERMISSIONS} there.") from error
+            raise ChatMisconfigured(
+                f"{cause} Check discord_channel, and that the bot has {_PERMISSIONS} there."
+            ) from error
         if error.status in (400, 404, 413):
-            raise Refused(cause) from error
+            raise PostRejected(cause) from error
         raise ChatError(cause) from error
     except (discord.DiscordException, aiohttp.ClientError, OSError) as error:
         raise ChatError(f"Discord cannot be reached: {str(error) or 'no answer in time'}.") from error

@@ -4,7 +4,7 @@ import asyncio
 import time
 
 
-class Pace:
+class RateLimiter:
     """One call every `gap` seconds, after a first `burst` of them at once."""
 
     def __init__(self, gap: float, burst: int) -> None:

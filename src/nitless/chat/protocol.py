@@ -5,7 +5,7 @@ from typing import Protocol
 
 from msgspec import Struct
 
-from nitless.chat.pace import Pace
+from nitless.chat.pace import RateLimiter
 from nitless.chat.text import Text
 from nitless.core.errors import NitlessError
 
@@ -14,11 +14,11 @@ class ChatError(NitlessError):
     """The chat service is away or busy. A post may or may not have been made."""
 
 
-class NotSetUp(ChatError):
+class ChatMisconfigured(ChatError):
     """A token, permission or channel is wrong, and the operator has to mend it."""
 
 
-class Refused(ChatError):
+class PostRejected(ChatError):
     """This one post or edit will never be taken."""
 
 
@@ -26,7 +26,7 @@ class ThreadGone(ChatError):
     """Someone deleted or locked the thread."""
 
 
-class Place(Struct, frozen=True):
+class ChatLocation(Struct, frozen=True):
     """A channel, or the thread under its message `root`. The thread gets `title` if it has yet to be made."""
 
     channel: str
@@ -34,7 +34,7 @@ class Place(Struct, frozen=True):
     title: str = ""
 
     @classmethod
-    def of(cls, key: str) -> "Place":
+    def of(cls, key: str) -> "ChatLocation":
         return cls(*key.split("/"))
 
     @property
@@ -42,14 +42,14 @@ class Place(Struct, frozen=True):
         return f"{self.channel}/{self.root}"
 
 
-class Message(Struct, frozen=True, kw_only=True):
+class ChatMessage(Struct, frozen=True, kw_only=True):
     """From a person. Our own mention is cut from `text`, and any other reads `<@ID>`.
 
     `thread` is the one that it is in, or else the one that it would start.
     """
 
     id: str
-    thread: Place
+    thread: ChatLocation
     user: str
     text: str
     mentions_us: bool
@@ -57,34 +57,36 @@ class Message(Struct, frozen=True, kw_only=True):
     sent_at: float
 
 
-Listener = Callable[[Message], Awaitable[None]]
+MessageListener = Callable[[ChatMessage], Awaitable[None]]
 
 
 class Chat(Protocol):
     """A `key` names one post within its place. No post or edit pings anyone, and no link in one is unfurled."""
 
-    edits: Pace
+    edits: RateLimiter
 
-    async def listen(self, hear: Listener, on_connected: Callable[[], None]) -> None:
+    async def listen(self, hear: MessageListener, on_connected: Callable[[], None]) -> None:
         """Mends a dropped connection by itself, and ends only by raising.
 
         It calls `on_connected` whenever it starts afresh, and so may have missed something.
         """
 
-    async def said_since(self, channels: Collection[str], since: float, threads: Collection[Place]) -> list[Message]:
+    async def said_since(
+        self, channels: Collection[str], since: float, threads: Collection[ChatLocation]
+    ) -> list[ChatMessage]:
         """What people said in these channels and their threads, oldest first. `threads` are those of open sessions."""
 
     def fits(self, text: Text) -> bool: ...
 
-    async def post(self, place: Place, key: str, text: Text) -> str:
+    async def post(self, place: ChatLocation, key: str, text: Text) -> str:
         """Gives the new message's id."""
 
-    async def attach(self, place: Place, key: str, content: str) -> str:
+    async def attach(self, place: ChatLocation, key: str, content: str) -> str:
         """A text file whose name is the key."""
 
-    async def edit(self, place: Place, key: str, message_id: str, text: Text) -> None: ...
+    async def edit(self, place: ChatLocation, key: str, message_id: str, text: Text) -> None: ...
 
-    async def look_for(self, place: Place, key: str, since: float) -> list[str]:
+    async def look_for(self, place: ChatLocation, key: str, since: float) -> list[str]:
         """Our posts since then that may be the one with this key."""
 
     async def check(self, channel: str) -> None:

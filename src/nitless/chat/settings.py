@@ -7,7 +7,7 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from nitless.core.errors import UsageError
-from nitless.core.layers import Values, declared
+from nitless.core.layers import Values, declared_settings
 from nitless.core.settings import Names
 from nitless.core.text import clip
 
@@ -48,16 +48,16 @@ class ChatSettings(Struct, frozen=True, kw_only=True):
 
 
 def accounts_in(values: Values) -> ChatAccounts:
-    return ChatAccounts(**{name: values[name] for name in declared(ChatAccounts) if name in values})
+    return ChatAccounts(**{name: values[name] for name in declared_settings(ChatAccounts) if name in values})
 
 
-def doors(values: Values) -> list[str]:
+def configured_platforms(values: Values) -> list[str]:
     return [door for door, tokens in _TOKENS.items() if any(map(values.get, tokens))]
 
 
 def has_chat(values: Values) -> bool:
     """Whether the sessions of the repository with these values get a thread."""
-    return any(channel_of(door, values) for door in doors(values))
+    return any(channel_of(door, values) for door in configured_platforms(values))
 
 
 def channel_of(door: str, values: Values) -> str | None:
@@ -92,7 +92,7 @@ def check_chat(top: Values, layers: Sequence[Values]) -> None:
             logins_of(door, layer)
         if any(channels):
             _check_account(door, top)
-        elif door in doors(top):
+        elif door in configured_platforms(top):
             raise UsageError(f"{door.title()} has a token but no channel. Set {door}_channel to the channel's ID.")
 
 

@@ -19,11 +19,19 @@ from slack_sdk.web.async_client import AsyncWebClient
 from slack_sdk.web.async_slack_response import AsyncSlackResponse
 
 from nitless.chat import slack_text
-from nitless.chat.pace import Pace
-from nitless.chat.protocol import ChatError, Listener, Message, NotSetUp, Place, Refused, ThreadGone
+from nitless.chat.pace import RateLimiter
+from nitless.chat.protocol import (
+    ChatError,
+    ChatLocation,
+    ChatMessage,
+    ChatMisconfigured,
+    MessageListener,
+    PostRejected,
+    ThreadGone,
+)
 from nitless.chat.settings import ChatAccounts
 from nitless.chat.text import Text
-from nitless.net.retry import asked_wait
+from nitless.net.retry import retry_after
 
 log = logging.getLogger(__name__)
 
@@ -63,15 +71,15 @@ class Slack:
     def __init__(self, web: AsyncWebClient, me: AsyncSlackResponse, accounts: ChatAccounts) -> None:
         self._web, self._me, self._app_token = web, me, accounts.slack_app_token or ""
         # Slack allows 50 edits a minute in all, and a post a second in each channel with short bursts.
-        self.edits = Pace(1.4, burst=6)
-        self._posts: dict[str, Pace] = defaultdict(lambda: Pace(1.0, burst=5))
+        self.edits = RateLimiter(1.4, burst=6)
+        self._posts: dict[str, RateLimiter] = defaultdict(lambda: RateLimiter(1.0, burst=5))
         # Some apps may read only one page a minute, so a list must go on where a rate limit stopped it.
         self._reader = AsyncWebClient(
             web.token, web.base_url, session=web.session, retry_handlers=[AsyncRateLimitErrorRetryHandler(3)]
         )
         self._reader.proxy = web.proxy
 
-    async def listen(self, hear: Listener, on_connected: Callable[[], None]) -> None:
+    async def listen(self, hear: MessageListener, on_connected: Callable[[], None]) -> None:
         async def authorize() -> AuthorizeResult:
             return AuthorizeResult.from_auth_test_response(bot_token=self._web.token, auth_test_response=self._me)
 
@@ -100,21 +108,23 @@ class Slack:
         finally:
             await socket.close()  # type: ignore[no-untyped-call]
 
-    async def said_since(self, channels: Collection[str], since: float, threads: Collection[Place]) -> list[Message]:
+    async def said_since(
+        self, channels: Collection[str], since: float, threads: Collection[ChatLocation]
+    ) -> list[ChatMessage]:
         """Slack does not list active threads. They are found by their first messages, which may be far older."""
-        found: dict[tuple[str, str], Message] = {}  # A reply that was also sent to the channel is listed twice.
+        found: dict[tuple[str, str], ChatMessage] = {}  # A reply that was also sent to the channel is listed twice.
         for channel in channels:
             roots = [float(thread.root) - 1 for thread in threads if thread.channel == channel]
             try:
                 events = await self._with_new_replies(channel, min([since - _THREAD_AGE_SECONDS, *roots]), since)
-            except NotSetUp as error:
+            except ChatMisconfigured as error:
                 log.warning("a Slack channel cannot be read", extra={"channel": channel, "error": str(error)})
                 continue
             for event in filter(_is_from_a_person, events):
                 found[channel, event["ts"]] = self._read(event | {"channel": channel})
         return sorted((each for each in found.values() if each.sent_at > since), key=lambda each: each.sent_at)
 
-    async def post(self, place: Place, key: str, text: Text) -> str:
+    async def post(self, place: ChatLocation, key: str, text: Text) -> str:
         async with _paced(self._posts[place.channel]):
             posted = await self._web.chat_postMessage(
                 channel=place.channel,
@@ -129,21 +139,21 @@ class Slack:
             raise ThreadGone("The thread was deleted.")
         return str(posted["ts"])
 
-    async def attach(self, place: Place, key: str, content: str) -> str:
+    async def attach(self, place: ChatLocation, key: str, content: str) -> str:
         try:
             async with _paced(self._posts[place.channel]):
                 shared = await self._web.files_upload_v2(
                     channel=place.channel, thread_ts=place.root, filename=key, content=content
                 )
-        except NotSetUp as error:
-            raise Refused(str(error)) from error
+        except ChatMisconfigured as error:
+            raise PostRejected(str(error)) from error
         return str(shared["files"][0]["id"])
 
-    async def edit(self, place: Place, key: str, message_id: str, text: Text) -> None:
+    async def edit(self, place: ChatLocation, key: str, message_id: str, text: Text) -> None:
         async with _paced(self.edits):
             await self._web.chat_update(channel=place.channel, ts=message_id, **slack_text.fields(key, text))
 
-    async def look_for(self, place: Place, key: str, since: float) -> list[str]:
+    async def look_for(self, place: ChatLocation, key: str, since: float) -> list[str]:
         found = []
         with _translated():
             for message in await self._history(place, since):
@@ -159,18 +169,18 @@ class Slack:
                 await self._web.conversations_replies(channel=channel, ts=latest["ts"], limit=1)
         granted = self._me.headers.get("x-oauth-scopes", "").replace(" ", "").split(",")
         if missing := [scope for scope in ("chat:write", "files:write") if scope not in granted]:
-            raise NotSetUp(_CURES["missing_scope"].format(needed=" and ".join(missing)))
+            raise ChatMisconfigured(_CURES["missing_scope"].format(needed=" and ".join(missing)))
 
     async def _with_new_replies(self, channel: str, oldest: float, since: float) -> list[dict[str, Any]]:
         """The channel's messages from `oldest`, and the replies to them from `since`."""
         with _translated():
-            messages = await self._history(Place(channel, ""), oldest)
+            messages = await self._history(ChatLocation(channel, ""), oldest)
         for root in [each["ts"] for each in messages if float(each.get("latest_reply", 0)) > since]:
             with suppress(ThreadGone), _translated():
-                messages += await self._history(Place(channel, root), since)
+                messages += await self._history(ChatLocation(channel, root), since)
         return messages
 
-    async def _history(self, place: Place, since: float) -> list[dict[str, Any]]:
+    async def _history(self, place: ChatLocation, since: float) -> list[dict[str, Any]]:
         """Empty if we may not read it: a post made twice is better than a thread that never goes on."""
         window: dict[str, Any] = {"channel": place.channel, "oldest": f"{since:.6f}", "limit": 200}
         try:
@@ -185,11 +195,11 @@ class Slack:
             log.warning("Slack does not show earlier messages; see `nitless doctor`", extra={"error": code})
             return []
 
-    def _read(self, event: dict[str, Any]) -> Message:
+    def _read(self, event: dict[str, Any]) -> ChatMessage:
         text, mentions = re.subn(rf"<@{self._me['user_id']}(?:\|[^<>]*)?>[,:]?[ \xa0]?", "", event.get("text") or "")
-        return Message(
+        return ChatMessage(
             id=event["ts"],
-            thread=Place(event["channel"], event.get("thread_ts") or event["ts"]),
+            thread=ChatLocation(event["channel"], event.get("thread_ts") or event["ts"]),
             user=event.get("user", ""),
             text=slack_text.as_typed(text).strip(),
             mentions_us=bool(mentions),
@@ -203,28 +213,28 @@ def _is_from_a_person(event: dict[str, Any]) -> bool:
 
 
 @asynccontextmanager
-async def _paced(pace: Pace) -> AsyncIterator[None]:
+async def _paced(pace: RateLimiter) -> AsyncIterator[None]:
     await pace.wait()
     with _translated(pace):
         yield
 
 
 @contextmanager
-def _translated(pace: Pace | None = None) -> Iterator[None]:
+def _translated(pace: RateLimiter | None = None) -> Iterator[None]:
     try:
         yield
     except SlackApiError as error:
         reply, data = error.response, _body_of(error)
         code = data.get("error")
         cause = f"Slack answered {code or 'with an error page'}."
-        if pace and (seconds := asked_wait({k.lower(): v for k, v in reply.headers.items()}, time.time())):
+        if pace and (seconds := retry_after({k.lower(): v for k, v in reply.headers.items()}, time.time())):
             pace.hold(seconds)
         if code in _CURES:
-            raise NotSetUp(f"{cause} {_CURES[code].format(needed=data.get('needed'))}") from error
+            raise ChatMisconfigured(f"{cause} {_CURES[code].format(needed=data.get('needed'))}") from error
         if code in _GONE:
             raise ThreadGone(cause) from error
         if code and code not in _PASSING and reply.status_code == 200:
-            raise Refused(cause) from error
+            raise PostRejected(cause) from error
         raise ChatError(cause) from error
     except (SlackClientError, aiohttp.ClientError, OSError) as error:
         raise ChatError(f"Slack cannot be reached: {str(error) or 'no answer in time'}.") from error

@@ -7,32 +7,32 @@ from nitless.chat.markdown import from_markdown
 from nitless.chat.text import Span, Text, link, text_of
 from nitless.core.sessions import (
     FORGE,
-    Called,
-    Changed,
-    Closed,
-    Commanded,
-    Entry,
-    Notice,
-    Opened,
-    Prompted,
-    Pushed,
-    Returned,
-    Said,
+    AgentSaid,
+    BranchPushed,
+    CommandRun,
+    DiffChanged,
+    LogEntry,
+    PromptQueued,
     Session,
+    SessionClosed,
+    SessionNotice,
+    SessionPullOpened,
+    SessionStarted,
     Speaker,
-    Started,
+    ToolCalled,
+    ToolReturned,
     TurnEnded,
     TurnStarted,
 )
 from nitless.core.text import clip, count, printable, squeeze
 
-STEPS = (Said, Called, Returned, Changed)
+STEPS = (AgentSaid, ToolCalled, ToolReturned, DiffChanged)
 SHOWN_STEPS = 12
 _LONGEST_QUOTE = 1200
 _ENDINGS = {"done": "✅ Done", "stopped": "⏹️ Stopped", "failed": "❌ Failed", "refused": "⛔ Refused"}
 
 
-def opening(session: Session, timeline: str | None) -> Text:
+def opening_message(session: Session, timeline: str | None) -> Text:
     """The message in the channel that a thread hangs from."""
     return text_of(
         *(Span(f"Session {session.id}", "bold"), " in ", _code(session.repo.name), ", asked for by "),
@@ -43,39 +43,39 @@ def opening(session: Session, timeline: str | None) -> Text:
     )
 
 
-def told(entry: Entry, session: Session, door: str, timeline: str | None, *, is_busy: bool) -> Text:
+def entry_message(entry: LogEntry, session: Session, door: str, timeline: str | None, *, is_busy: bool) -> Text:
     """The entry as a message of its own, if it gets one. What was typed in this thread is not echoed."""
     match entry:
-        case Started() if entry.by.door == door:
+        case SessionStarted() if entry.by.door == door:
             name, repo = Span(f"Session {session.id}", "bold"), _code(session.repo.name)
             return text_of(name, " works on ", repo, ". Reply here to steer it.", *_below(timeline))
-        case Prompted(prompt=prompt) if prompt.speaker.door == door:
+        case PromptQueued(prompt=prompt) if prompt.speaker.door == door:
             return text_of("Queued. It starts after this turn.") if is_busy else ()
-        case Prompted(prompt=prompt):
+        case PromptQueued(prompt=prompt):
             source = prompt.feedback or prompt
             verb = {"feedback": " left feedback", "automation": " set off an automation"}.get(prompt.kind, " asked")
             head = [*_who(prompt.speaker), verb, *([" at ", link(source.url)] if source.url else ()), "\n"]
             return text_of(*head, *from_markdown(clip(source.text, _LONGEST_QUOTE)))
-        case Commanded():
+        case CommandRun():
             head = [] if entry.by.door == door else [*_who(entry.by), " said ", _code(entry.command), "\n"]
             return text_of(*head, *from_markdown(entry.answer))
-        case Notice():
+        case SessionNotice():
             return text_of("⚠️ " * entry.is_problem, *from_markdown(entry.text))
-        case Pushed():
+        case BranchPushed():
             return text_of("Pushed ", _code(entry.commit[:10]), " to ", _code(entry.branch), ".")
-        case Opened(pull=pull):
+        case SessionPullOpened(pull=pull):
             return text_of(f"Opened pull request #{pull.number} ", link(pull.url))
         case TurnEnded():
             return from_markdown(entry.message)
-        case Closed():
+        case SessionClosed():
             return text_of(f"This session is closed. {entry.reason} A new prompt takes it up again.")
-        case Started() | TurnStarted() | Said() | Called() | Returned() | Changed():
+        case SessionStarted() | TurnStarted() | AgentSaid() | ToolCalled() | ToolReturned() | DiffChanged():
             return ()
         case _:
             assert_never(entry)
 
 
-def completion(ended: TurnEnded) -> Text:
+def completion_message(ended: TurnEnded) -> Text:
     parts: list[str | Span] = [Span(_ENDINGS.get(ended.outcome, "Withdrawn"), "bold")]
     if ended.outcome != "withdrawn":
         minutes, seconds = divmod(round(ended.seconds), 60)
@@ -88,20 +88,20 @@ def completion(ended: TurnEnded) -> Text:
     return text_of(*parts, *_below(ended.url))
 
 
-def progress(model: str, entries: Sequence[Entry], fits: Callable[[Text], bool], *, is_over: bool) -> Text:
+def progress_message(model: str, entries: Sequence[LogEntry], fits: Callable[[Text], bool], *, is_over: bool) -> Text:
     """One message, edited as the turn goes on: as many of the latest steps as fit."""
     lines: list[list[str | Span]] = []
     running = None
     for entry in entries:
         match entry:
-            case Said():
+            case AgentSaid():
                 lines.append(["💬 ", clip(squeeze(entry.text), 200)])
-            case Called():
+            case ToolCalled():
                 running = ["▫️ " if is_over else "⏳ ", f"{clip(entry.tool, 40)} ", _code(entry.summary)]
                 lines.append(running)
-            case Returned() if running:
+            case ToolReturned() if running:
                 running[0] = "✓ " if entry.ok else "✗ "
-            case Changed():
+            case DiffChanged():
                 lines.append(["✏️ changed ", _code(", ".join(entry.paths) or "nothing")])
     head: list[str | Span] = [Span("Worked" if is_over else "Working", "bold"), " with ", _code(model)]
     for shown in range(min(len(lines), SHOWN_STEPS), 0, -1):
@@ -111,14 +111,14 @@ def progress(model: str, entries: Sequence[Entry], fits: Callable[[Text], bool],
     return text_of(*head)
 
 
-def transcript(entry: Entry) -> str:
+def transcript(entry: LogEntry) -> str:
     """A step in full, for the file that ends a turn."""
     match entry:
-        case Said():
+        case AgentSaid():
             return printable(f"{entry.text.strip()}\n\n")
-        case Called():
+        case ToolCalled():
             return printable(f"▶ {entry.tool}: {entry.summary}\n")
-        case Returned():
+        case ToolReturned():
             return printable(f"{entry.output.rstrip()}\n" + ("\n" if entry.ok else "(failed)\n\n"))
         case _:
             return ""

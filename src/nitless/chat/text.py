@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from nitless.core.text import printable
 
-Style = Literal["plain", "bold", "code", "block", "link"]
+SpanStyle = Literal["plain", "bold", "code", "block", "link"]
 
 _ADDRESS = re.compile(
     r"((?:[a-z][a-z0-9+.-]{0,20}:/|www\.|discord(?:app)?\.(?:gg|com)/|mailto:)\S*[^\s.,;:)])", re.IGNORECASE
@@ -20,7 +20,7 @@ _PIECE = re.compile(r"[^\n]{0,299}\n|[^\n]{1,300}\Z|[^\n]{0,299} |[^\n]{300}")
 
 class Span(Struct, frozen=True):
     text: str
-    style: Style = "plain"
+    style: SpanStyle = "plain"
 
 
 Text = Sequence[Span]

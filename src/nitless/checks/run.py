@@ -8,7 +8,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from nitless.broker.hosts import Hosts
+from nitless.broker.hosts import AllowedHosts
 from nitless.checks.cache import BaseCache
 from nitless.checks.workspace import as_script, open_workspace
 from nitless.core.change import Revisions
@@ -16,10 +16,10 @@ from nitless.core.errors import GitError
 from nitless.core.report import CheckResult
 from nitless.core.settings import Settings
 from nitless.git.repo import Repo
-from nitless.sandbox.base import Result, SandboxError
-from nitless.sandbox.choose import Backend, NoSandbox, choose
+from nitless.sandbox.base import CommandResult, SandboxError
+from nitless.sandbox.choose import Backend, NoSandbox, choose_backend
 
-State = Literal["pass", "fail", "error", "not_run"]
+CheckState = Literal["pass", "fail", "error", "not_run"]
 
 _NOT_FOUND = 127
 _MISSING_TOOL = "A program is missing in the sandbox. Install it in `setup`, or see sandbox_tools and sandbox_image."
@@ -27,13 +27,13 @@ _BAD_SETUP = "`setup` fails without this change too. If it downloads anything, l
 _FLAKY = "It failed once and then passed, so it is flaky. The failure:"
 
 
-class Side(Struct, frozen=True):
+class CommitResults(Struct, frozen=True):
     """One commit's results in order, up to a failed setup or the runner's `error`."""
 
-    results: Sequence[Result]
+    results: Sequence[CommandResult]
     error: str | None = None
 
-    def state(self, step: int) -> State:
+    def state(self, step: int) -> CheckState:
         if step >= len(self.results):
             return "error" if self.error else "not_run"
         return "pass" if self.results[step].ok else "fail"
@@ -55,9 +55,9 @@ async def run_checks(
     checks = [command for command in dict.fromkeys(map(as_script, settings.checks)) if command]
     if not checks:
         return ()
-    Hosts(settings.sandbox_hosts)  # A bad entry is a usage error, not a failed check.
+    AllowedHosts(settings.sandbox_hosts)  # A bad entry is a usage error, not a failed check.
     try:
-        backend = await choose(settings, trusted=trusted, env=env)
+        backend = await choose_backend(settings, trusted=trusted, env=env)
     except NoSandbox as error:
         return tuple(CheckResult(command, "not_run", "not_run", str(error)) for command in checks)
     return await _Comparison(backend, repo, revisions, checks, data_folder).run()
@@ -73,7 +73,7 @@ class _Comparison:
         self._cache = BaseCache(data_folder, revisions.base, self._steps, backend)
 
     async def run(self) -> tuple[CheckResult, ...]:
-        remembered = Side([Result(0, "")] * len(self._steps)) if self._cache.has_passed() else None
+        remembered = CommitResults([CommandResult(0, "")] * len(self._steps)) if self._cache.has_passed() else None
         base, head = await self._side_by_side(remembered, len(self._steps))
         again = None
         if blamed := _blamed_steps(base, head):
@@ -85,25 +85,25 @@ class _Comparison:
                 return await self._after_flaky_setup(base, again)
         return self._report(base, head, again)
 
-    async def _after_flaky_setup(self, base: Side, head: Side) -> tuple[CheckResult, ...]:
+    async def _after_flaky_setup(self, base: CommitResults, head: CommitResults) -> tuple[CheckResult, ...]:
         blamed = _blamed_steps(base, head)
         again = await self._run(self._revisions.head, blamed[-1] + 1) if blamed else None
         return self._report(base, head, again)
 
-    async def _side_by_side(self, base: Side | None, count: int) -> tuple[Side, Side]:
+    async def _side_by_side(self, base: CommitResults | None, count: int) -> tuple[CommitResults, CommitResults]:
         async with asyncio.TaskGroup() as tasks:
             head = tasks.create_task(self._run(self._revisions.head, count))
             base = base or await self._run_base()
         return base, head.result()
 
-    async def _run_base(self) -> Side:
+    async def _run_base(self) -> CommitResults:
         base = await self._run(self._revisions.base, len(self._steps))
         if all(base.state(step) == "pass" for step in range(len(self._steps))):
             self._cache.note_pass()
         return base
 
-    async def _run(self, commit: str, count: int) -> Side:
-        results: list[Result] = []
+    async def _run(self, commit: str, count: int) -> CommitResults:
+        results: list[CommandResult] = []
         try:
             async with open_workspace(self._backend, self._repo, commit) as workspace:
                 for command in self._steps[:count]:
@@ -111,10 +111,10 @@ class _Comparison:
                     if self._setup and not results[0].ok:
                         break
         except (SandboxError, GitError, OSError) as error:
-            return Side(results, str(error))
-        return Side(results)
+            return CommitResults(results, str(error))
+        return CommitResults(results)
 
-    def _report(self, base: Side, head: Side, again: Side | None) -> tuple[CheckResult, ...]:
+    def _report(self, base: CommitResults, head: CommitResults, again: CommitResults | None) -> tuple[CheckResult, ...]:
         results = [_judge(command, step, base, head, again) for step, command in enumerate(self._steps)]
         if not self._setup:
             return tuple(results)
@@ -130,7 +130,9 @@ class _Comparison:
         )
 
 
-def _judge(command: str, step: int, base: Side, head: Side, again: Side | None) -> CheckResult:
+def _judge(
+    command: str, step: int, base: CommitResults, head: CommitResults, again: CommitResults | None
+) -> CheckResult:
     before, after = base.state(step), head.state(step)
     if after != "fail":
         return CheckResult(command, before, after, head.results[step].output if after == "pass" else head.error or "")
@@ -148,5 +150,5 @@ def _judge(command: str, step: int, base: Side, head: Side, again: Side | None) 
     return CheckResult(command, "pass", "error", f"{failure.output}\n[{reason}]")
 
 
-def _blamed_steps(base: Side, head: Side) -> list[int]:
+def _blamed_steps(base: CommitResults, head: CommitResults) -> list[int]:
     return [step for step in range(len(head.results)) if (base.state(step), head.state(step)) == ("pass", "fail")]

@@ -8,7 +8,7 @@ from nitless.broker.server import Broker
 from nitless.core.text import clip
 from nitless.git.checkout import export
 from nitless.git.repo import Repo
-from nitless.sandbox.base import Result, Sandbox
+from nitless.sandbox.base import CommandResult, Sandbox
 from nitless.sandbox.choose import Backend
 
 OUTPUT_BYTES = 8_000
@@ -18,7 +18,7 @@ class Workspace:
     def __init__(self, sandbox: Sandbox, broker: Broker) -> None:
         self.sandbox, self._broker = sandbox, broker
 
-    async def set_up(self) -> Result | None:
+    async def set_up(self) -> CommandResult | None:
         command = as_script(self.sandbox.settings.setup)
         return await self.run(command) if command else None
 
@@ -26,14 +26,16 @@ class Workspace:
         """The file keeps its mode."""
         await self.sandbox.run('cat >"./$FILE"', env={"FILE": path}, stdin=text.encode(), seconds=60)
 
-    async def run(self, command: str, seconds: float | None = None) -> Result:
+    async def run(self, command: str, seconds: float | None = None) -> CommandResult:
         """As in most CI systems, the first line of a script that fails ends it."""
         seconds = seconds or self.sandbox.settings.check_timeout_seconds
         self._broker.refusals.clear()
         result = await self.sandbox.run(f"set -e; {command}", seconds=seconds, keep_bytes=OUTPUT_BYTES)
         if result.ok or not self._broker.refusals:
             return result
-        return Result(result.status, f"{result.output}\n[{clip(' '.join(self._broker.refusals), 600)}]", result.stopped)
+        return CommandResult(
+            result.status, f"{result.output}\n[{clip(' '.join(self._broker.refusals), 600)}]", result.stopped
+        )
 
 
 def as_script(setting: str) -> str:

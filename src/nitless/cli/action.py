@@ -5,14 +5,14 @@ import sys
 
 import click
 
-from nitless.action.inputs import read_inputs, read_payload
-from nitless.action.runner import add_summary, annotate, commands_off, set_outputs
+from nitless.action.inputs import read_event, read_inputs
+from nitless.action.runner import add_summary, annotate, set_outputs, workflow_commands_disabled
 from nitless.action.step import StepResult, run_step
 from nitless.action.summary import job_summary
 from nitless.cli.main import EXIT_FAILED, EXIT_FINDINGS, EXIT_STATUS, EXIT_USAGE
 from nitless.cli.options import log_to
 from nitless.cli.terminal import print_text
-from nitless.core.errors import UsageError, describe
+from nitless.core.errors import UsageError, describe_error
 from nitless.core.report import Report
 from nitless.flows.stopping import run_until_stopped
 
@@ -27,13 +27,13 @@ def command() -> int:
     """The GitHub Action's step. It reads the workflow's event and its INPUT_* variables."""
     env, with_cost, failure = os.environ, False, EXIT_FAILED
     log_to(sys.stdout, verbose=True)
-    with commands_off():
+    with workflow_commands_disabled():
         try:
             inputs, layers = read_inputs(env)
             with_cost = inputs.cost_summary
-            result = run_until_stopped(run_step(inputs, layers, read_payload(env), env))
+            result = run_until_stopped(run_step(inputs, layers, read_event(env), env))
         except Exception as error:  # noqa: BLE001  The outputs and the summary are owed on failure too.
-            result = StepResult(Report(status="failed", reason=describe(error)))
+            result = StepResult(Report(status="failed", reason=describe_error(error)))
             failure = EXIT_USAGE if isinstance(error, UsageError) else EXIT_FAILED
         print_text(result.report)
     report = result.report

@@ -7,29 +7,29 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from nitless.cli.formats import print_json
-from nitless.cli.options import Target, setting_options, target_options, terminal_layers
-from nitless.cli.running import Wishes, open_subject
+from nitless.cli.options import TargetOptions, setting_options, target_options, terminal_layers
+from nitless.cli.running import RunOptions, open_target
 from nitless.cli.terminal import has_colour
 from nitless.core.change import FileOutcome
-from nitless.core.context import Touched
+from nitless.core.context import AffectedDefinition
 from nitless.core.finding import Finding
-from nitless.core.repo_file import Layers
+from nitless.core.repo_file import SettingsLayers
 from nitless.core.secrets import redact
 from nitless.core.text import count, estimate_tokens, printable
-from nitless.flows.review import new_job
+from nitless.flows.review import new_review_input
 from nitless.flows.stopping import run_until_stopped
 from nitless.llm.budget import Budget
 from nitless.llm.client import ModelClient
 from nitless.llm.endpoint import choose_endpoint
 from nitless.llm.price_list import SET_PRICES
 from nitless.publish.wording import dollars
-from nitless.review.earlier import Earlier
-from nitless.review.job import silent
-from nitless.review.planning import plan
+from nitless.review.earlier import PriorReviews
+from nitless.review.job import no_progress
+from nitless.review.planning import plan_requests
 from nitless.review.prompt import PHASES
 
 
-class Shown(Struct):
+class PreviewExcerpt(Struct):
     request: int
     kind: str
     path: str
@@ -38,10 +38,10 @@ class Shown(Struct):
     text: str
 
 
-class Preview(Struct, kw_only=True):
-    excerpts: list[Shown]
+class ContextPreview(Struct, kw_only=True):
+    excerpts: list[PreviewExcerpt]
     notes: list[str]
-    touched: tuple[Touched, ...]
+    touched: tuple[AffectedDefinition, ...]
     findings: tuple[Finding, ...]
     left_out: tuple[FileOutcome, ...]
     requests: int
@@ -58,7 +58,7 @@ class Preview(Struct, kw_only=True):
 @setting_options
 def command(form: str, brief: bool, **flags: Any) -> None:
     """Show what the model would see, why, and its price. No model is asked."""
-    target = Target.take(flags)
+    target = TargetOptions.take(flags)
     preview = run_until_stopped(_preview(target, terminal_layers(flags)))
     if form == "json":
         print_json(preview)
@@ -66,19 +66,21 @@ def command(form: str, brief: bool, **flags: Any) -> None:
         click.echo("\n".join(_lines(preview, brief)), color=has_colour())
 
 
-async def _preview(target: Target, layers: Layers) -> Preview:
-    async with open_subject(target, layers, Wishes(), silent) as (subject, host):
+async def _preview(target: TargetOptions, layers: SettingsLayers) -> ContextPreview:
+    async with open_target(target, layers, RunOptions(), no_progress) as (subject, host):
         endpoint = choose_endpoint(subject.settings, host.env)
-        job = new_job(subject, host, endpoint, Budget(subject.settings.max_cost_usd))
-        planned = plan(job, Earlier(), None)
+        job = new_review_input(subject, host, endpoint, Budget(subject.settings.max_cost_usd))
+        planned = plan_requests(job, PriorReviews(), None)
     context = planned.context
     sizes = [planned.tokens(job, part) for part in context.parts] * (
         1 if job.settings.phases == "combined" else len(PHASES)
     )
     prices = [job.model.estimate_usd(size) if isinstance(job.model, ModelClient) else None for size in sizes]
-    return Preview(
+    return ContextPreview(
         excerpts=[
-            Shown(number, excerpt.kind, excerpt.path, excerpt.why, estimate_tokens(excerpt.text), redact(excerpt.text))
+            PreviewExcerpt(
+                number, excerpt.kind, excerpt.path, excerpt.why, estimate_tokens(excerpt.text), redact(excerpt.text)
+            )
             for number, part in enumerate(context.parts, 1)
             for excerpt in (*planned.background.conventions, *part.excerpts)
         ],
@@ -98,7 +100,7 @@ async def _preview(target: Target, layers: Layers) -> Preview:
     )
 
 
-def _lines(preview: Preview, brief: bool) -> list[str]:
+def _lines(preview: ContextPreview, brief: bool) -> list[str]:
     lines = []
     for shown in preview.excerpts:
         part = f"part {shown.request}, " if preview.excerpts[-1].request > 1 else ""

@@ -19,27 +19,27 @@ from msgspec.structs import replace
 from nitless.chat.diagnosis import diagnose_chat
 from nitless.cli.options import terminal_layers
 from nitless.cli.serve import config_option, server_extra
-from nitless.core.errors import NitlessError, NotFound, UsageError, describe
+from nitless.core.errors import NitlessError, NotFound, UsageError, describe_error
 from nitless.core.events import Topic
-from nitless.core.layers import declared
+from nitless.core.layers import declared_settings
 from nitless.core.pulls import Diagnosis, RepoRef
 from nitless.core.repo_file import REPO_FILE, RepoFileError
 from nitless.core.settings import Settings
 from nitless.core.text import clip, printable, squeeze
 from nitless.forges.connect import connect
 from nitless.forges.kinds import KINDS
-from nitless.forges.protocols import Inbox, Notice
+from nitless.forges.protocols import Inbox, Notification
 from nitless.git.local import open_clone
 from nitless.git.repo import run_git
 from nitless.jobs.config import ALL_SETTINGS, Config, ForgeConfig, load_config
 from nitless.llm.budget import Budget
 from nitless.llm.client import ModelClient
 from nitless.llm.endpoint import require_endpoint
-from nitless.llm.messages import Message, Request
+from nitless.llm.messages import Message, ModelRequest
 from nitless.llm.price_list import SET_PRICES
 from nitless.net.client import new_client
-from nitless.net.retry import Patience
-from nitless.policy.triggers import Rules
+from nitless.net.retry import RetryPolicy
+from nitless.policy.triggers import RepoConfig
 from nitless.sandbox.choose import diagnose
 
 if TYPE_CHECKING:
@@ -50,16 +50,16 @@ _LEAST_FREE_BYTES = 2**30
 _GIT_FOR_CHECKS = (2, 38)
 
 
-class Line(Struct, frozen=True):
+class DoctorLine(Struct, frozen=True):
     level: Literal["ok", "note", "FAIL"]
     text: str
 
 
-class Setup(Struct, frozen=True):
+class DoctorSetup(Struct, frozen=True):
     """`settings` are those of the service if one is set up, else those that a review in this folder would have."""
 
     config: Config
-    rules: Callable[[RepoRef], Awaitable[Rules]]
+    rules: Callable[[RepoRef], Awaitable[RepoConfig]]
     settings: Settings
     repo: RepoRef | None
     is_service: bool
@@ -76,7 +76,7 @@ def command(url: str | None, config_file: Path | None) -> int:
 
 async def _examine(url: str | None, config_file: Path | None) -> int:
     config = load_config(config_file, dict(os.environ))
-    is_service = bool(config_file or config.values.keys() - declared(Settings).keys())
+    is_service = bool(config_file or config.values.keys() - declared_settings(Settings).keys())
     origin, repo_file = _this_clone()
     async with new_client() as http:
         service, failures = await _deployment(config, http, is_needed=is_service)
@@ -86,24 +86,24 @@ async def _examine(url: str | None, config_file: Path | None) -> int:
         if url and not repo:
             raise UsageError("That address is on no forge that has a token here. Set its URL and token variables.")
 
-        async def rules(repo: RepoRef) -> Rules:
+        async def rules(repo: RepoRef) -> RepoConfig:
             return await service.rules(repo) if service else config.rules(repo)
 
         layers = (await rules(repo or RepoRef("", ""))).layers if is_service else terminal_layers({})
         try:
             resolved = layers.resolve(None if is_service or url else repo_file)
-            settings, lines = resolved.settings, [Line("note", text) for text in resolved.refusals]
+            settings, lines = resolved.settings, [DoctorLine("note", text) for text in resolved.refusals]
         except RepoFileError as error:
-            settings, lines = layers.operator, [Line("FAIL", text) for text in error.mistakes]
-        for line in lines + _misspelt_variables() or [Line("ok", "all are valid")]:
+            settings, lines = layers.operator, [DoctorLine("FAIL", text) for text in error.mistakes]
+        for line in lines + _misspelt_variables() or [DoctorLine("ok", "all are valid")]:
             failures += _show("settings", line)
-        setup = Setup(config, rules, settings, repo, is_service, http)
+        setup = DoctorSetup(config, rules, settings, repo, is_service, http)
         for name, test in _TESTS.items():
             try:
                 async for line in test(setup):
                     failures += _show(name, line)
             except (NitlessError, OSError) as error:
-                failures += _show(name, Line("FAIL", describe(error)))
+                failures += _show(name, DoctorLine("FAIL", describe_error(error)))
     return int(failures > 0)
 
 
@@ -116,11 +116,13 @@ async def _deployment(config: Config, http: httpx2.AsyncClient, *, is_needed: bo
             from nitless.cli.deployment import existing_service
         service = await existing_service(config, http)
     except NitlessError as error:
-        return None, _show("database", Line("FAIL", str(error)))
-    return service, _show("database", Line("ok", "answers" if service else "`nitless serve` will make its tables"))
+        return None, _show("database", DoctorLine("FAIL", str(error)))
+    return service, _show(
+        "database", DoctorLine("ok", "answers" if service else "`nitless serve` will make its tables")
+    )
 
 
-def _show(name: str, line: Line) -> bool:
+def _show(name: str, line: DoctorLine) -> bool:
     click.echo(f"{click.style(f'{line.level:4}', _COLOURS[line.level])}  {name:9} {squeeze(printable(line.text))}")
     return line.level == "FAIL"
 
@@ -132,117 +134,127 @@ def _this_clone() -> tuple[str, str | None]:
     return "", None
 
 
-def _misspelt_variables() -> list[Line]:
-    known = {f"NITLESS_{name.upper()}" for kind in ALL_SETTINGS for name in declared(kind)} | {"NITLESS_DATA_DIR"}
+def _misspelt_variables() -> list[DoctorLine]:
+    known = {f"NITLESS_{name.upper()}" for kind in ALL_SETTINGS for name in declared_settings(kind)} | {
+        "NITLESS_DATA_DIR"
+    }
     strays = [name for name in os.environ if name.startswith("NITLESS_") and name not in known]
     return [
-        Line("FAIL", f"{name} is not a setting. Did you mean {nearest}?")
+        DoctorLine("FAIL", f"{name} is not a setting. Did you mean {nearest}?")
         for name in strays
         if not re.fullmatch(r"NITLESS_\w+_WEBHOOK_SECRET", name)
         for nearest in difflib.get_close_matches(name, known, n=1, cutoff=0.88)
     ]
 
 
-async def _git(_: Setup) -> AsyncIterator[Line]:
+async def _git(_: DoctorSetup) -> AsyncIterator[DoctorLine]:
     if not shutil.which("git"):
         raise UsageError("git is not on the PATH. Install it.")
     version = run_git(["--version"], os.environ, cwd=Path()).stdout.decode()
     if tuple(map(int, re.findall(r"\d+", version)[:2])) < _GIT_FOR_CHECKS:
-        yield Line("note", f"{version} cannot find merge conflicts. Install 2.38 or newer.")
+        yield DoctorLine("note", f"{version} cannot find merge conflicts. Install 2.38 or newer.")
     else:
-        yield Line("ok", version)
+        yield DoctorLine("ok", version)
 
 
-async def _folder(setup: Setup) -> AsyncIterator[Line]:
+async def _folder(setup: DoctorSetup) -> AsyncIterator[DoctorLine]:
     folder = setup.config.data_folder
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     tempfile.TemporaryFile(dir=folder).close()
     free = shutil.disk_usage(folder).free
     cure = "" if free >= _LEAST_FREE_BYTES else " Make room, or move NITLESS_DATA_DIR."
-    yield Line("note" if cure else "ok", f"{folder} has {free / 2**30:.1f} GB free.{cure}")
+    yield DoctorLine("note" if cure else "ok", f"{folder} has {free / 2**30:.1f} GB free.{cure}")
 
 
-async def _model(setup: Setup) -> AsyncIterator[Line]:
+async def _model(setup: DoctorSetup) -> AsyncIterator[DoctorLine]:
     """Each model by itself, or the fallback would hide a broken first choice."""
     for model in dict.fromkeys((setup.settings.model, *filter(None, [setup.settings.fallback_model]))):
         timeout = min(setup.settings.request_timeout_seconds, 120)
         settings = replace(setup.settings, model=model, fallback_model=None, request_timeout_seconds=timeout)
         endpoint = require_endpoint(settings, setup.config.env)
         client = ModelClient(endpoint, settings, Budget(settings.max_cost_usd), setup.http)
-        await client.ask(Request(purpose="doctor", messages=(Message("user", "Answer with the word: ready"),)), bool)
-        yield Line("ok", f"{endpoint.model} at {endpoint.host} answers")
+        await client.ask(
+            ModelRequest(purpose="doctor", messages=(Message("user", "Answer with the word: ready"),)), bool
+        )
+        yield DoctorLine("ok", f"{endpoint.model} at {endpoint.host} answers")
         if client.estimate_usd(1) is None and client.budget.attempts[-1].usd is None:
-            yield Line("note", f"Its price is unknown, so the caps count a high estimate. To end that, {SET_PRICES}.")
+            yield DoctorLine(
+                "note", f"Its price is unknown, so the caps count a high estimate. To end that, {SET_PRICES}."
+            )
 
 
-async def _forges(setup: Setup) -> AsyncIterator[Line]:
+async def _forges(setup: DoctorSetup) -> AsyncIterator[DoctorLine]:
     if not setup.config.forges:
         names = ", ".join(kind.token_variables[0] for kind in KINDS.values())
-        yield Line("FAIL" if setup.is_service else "note", f"To review pull requests, set one of {names}.")
+        yield DoctorLine("FAIL" if setup.is_service else "note", f"To review pull requests, set one of {names}.")
     for forge in setup.config.forges.values():
         try:
             async for line in _forge(setup, forge):
-                yield Line(line.level, f"{forge.site}: {line.text}")
+                yield DoctorLine(line.level, f"{forge.site}: {line.text}")
         except NitlessError as error:
-            yield Line("FAIL", f"{forge.site}: {error}")
+            yield DoctorLine("FAIL", f"{forge.site}: {error}")
 
 
-async def _forge(setup: Setup, own: ForgeConfig) -> AsyncIterator[Line]:
-    forge = connect(own.kind, own.site, own.env, setup.http, Patience(longest_wait=3))
+async def _forge(setup: DoctorSetup, own: ForgeConfig) -> AsyncIterator[DoctorLine]:
+    forge = connect(own.kind, own.site, own.env, setup.http, RetryPolicy(longest_wait=3))
     repo = setup.repo if setup.repo and setup.repo.site == own.site else None
     if setup.is_service:
         if not own.webhook_secret:
             yield await _without_webhooks(forge.inbox if setup.config.service.poll_seconds else None)
         in_scope = [each for each in await forge.repositories() if (await setup.rules(each)).in_scope]
         if repo and not (await setup.rules(repo)).in_scope:
-            yield Line("note", f"{repo.name} is out of scope. To have it reviewed, add it to NITLESS_REPOSITORIES.")
+            yield DoctorLine(
+                "note", f"{repo.name} is out of scope. To have it reviewed, add it to NITLESS_REPOSITORIES."
+            )
         if in_scope:
-            yield Line("ok", f"{len(in_scope)} in scope: {clip(', '.join(each.name for each in in_scope), 200)}")
+            yield DoctorLine("ok", f"{len(in_scope)} in scope: {clip(', '.join(each.name for each in in_scope), 200)}")
         else:
-            yield Line("FAIL", "No repository is in scope. Set NITLESS_REPOSITORIES, and give the bot access to them.")
+            yield DoctorLine(
+                "FAIL", "No repository is in scope. Set NITLESS_REPOSITORIES, and give the bot access to them."
+            )
         repo = repo or next(iter(in_scope), None)
     for found in await forge.diagnose(repo):
         yield _line_for(found)
     if not repo:
-        yield Line("note", "To test the permissions, pass a repository's URL.")
+        yield DoctorLine("note", "To test the permissions, pass a repository's URL.")
 
 
-async def _without_webhooks(inbox: Inbox | None) -> Line:
+async def _without_webhooks(inbox: Inbox | None) -> DoctorLine:
     text = "Webhooks are off, so no review starts by itself. Set NITLESS_WEBHOOK_SECRET."
     if inbox is None:
-        return Line("FAIL", text)
+        return DoctorLine("FAIL", text)
     try:
         await inbox.unread()
         with suppress(NotFound):  # There is no such notification, but the permission is checked first.
-            await inbox.mark_read(Notice("0", Topic(repo=RepoRef("", ""), number=0, is_pull=False)))
+            await inbox.mark_read(Notification("0", Topic(repo=RepoRef("", ""), number=0, is_pull=False)))
     except NitlessError as error:
-        return Line("FAIL", f"{text} Mentions cannot be polled either: {error}")
-    return Line("note", f"{text} Until then, mentions are polled.")
+        return DoctorLine("FAIL", f"{text} Mentions cannot be polled either: {error}")
+    return DoctorLine("note", f"{text} Until then, mentions are polled.")
 
 
-async def _chat(setup: Setup) -> AsyncIterator[Line]:
+async def _chat(setup: DoctorSetup) -> AsyncIterator[DoctorLine]:
     with server_extra():
         async for found in diagnose_chat(setup.config.values, setup.config.every_layer()):
             yield _line_for(found)
 
 
-def _line_for(found: Diagnosis) -> Line:
-    return Line("FAIL", f"{found.what}: {found.problem}") if found.problem else Line("ok", found.what)
+def _line_for(found: Diagnosis) -> DoctorLine:
+    return DoctorLine("FAIL", f"{found.what}: {found.problem}") if found.problem else DoctorLine("ok", found.what)
 
 
-async def _sandbox(setup: Setup) -> AsyncIterator[Line]:
+async def _sandbox(setup: DoctorSetup) -> AsyncIterator[DoctorLine]:
     settings = setup.settings
     found = await diagnose(settings, setup.config.env)
     if working := next((each for each in found if not each.problem), None):
-        yield Line("ok", f"{working.backend} works")
+        yield DoctorLine("ok", f"{working.backend} works")
         return
     is_needed = settings.checks or settings.prove or settings.engine != "builtin"
-    yield Line("FAIL" if is_needed else "note", "None works. Checks and agent sessions need one; reviews do not.")
+    yield DoctorLine("FAIL" if is_needed else "note", "None works. Checks and agent sessions need one; reviews do not.")
     for each in found:
-        yield Line("note", f"{each.backend}: {each.problem}")
+        yield DoctorLine("note", f"{each.backend}: {each.problem}")
 
 
-_TESTS: dict[str, Callable[[Setup], AsyncIterator[Line]]] = {
+_TESTS: dict[str, Callable[[DoctorSetup], AsyncIterator[DoctorLine]]] = {
     "git": _git,
     "data": _folder,
     "model": _model,

@@ -24,10 +24,10 @@ from nitless.core.folders import data_folder
 from nitless.core.text import count, printable, squeeze
 from nitless.evaluation import page
 from nitless.evaluation.cases import read_cases
-from nitless.evaluation.evaluate import Plan, evaluate, from_history, locate_all
-from nitless.evaluation.saved import Saved
+from nitless.evaluation.evaluate import EvaluationPlan, evaluate, from_history, locate_all
+from nitless.evaluation.saved import ResultCache
 from nitless.evaluation.scores import Evaluation, cells
-from nitless.evaluation.sources import Sources
+from nitless.evaluation.sources import CaseLocator
 from nitless.flows.stopping import run_until_stopped
 from nitless.forges.connect import web_address
 
@@ -78,17 +78,19 @@ def command(
     site = web_address(fetch_from, "--fetch-from") if fetch_from else None
     names = tuple(dict.fromkeys(filter(None, (name.strip() for name in ",".join(models).split(",")))))
     with ExitStack() as stack, show_progress() as progress:
-        sources = Sources(repo, site, layers, data, stack)
+        sources = CaseLocator(repo, site, layers, data, stack)
         if file:
             cases = read_cases(file)[:limit]
         else:
             cases = from_history(sources, repo, limit or MINED_BY_DEFAULT, history, progress)
         if not only_list:
             changes, missing = locate_all(sources, cases, progress)
-            plan = Plan(
+            plan = EvaluationPlan(
                 changes=changes, listed=len(cases), missing=missing, models=names, judge=judge, total_usd=total_cost_usd
             )
-            evaluation = run_until_stopped(evaluate(plan, os.environ, Saved(data / "eval", fresh=fresh), progress))
+            evaluation = run_until_stopped(
+                evaluate(plan, os.environ, ResultCache(data / "eval", fresh=fresh), progress)
+            )
     if only_list:
         click.echo(msgspec.json.Encoder().encode_lines(cases), nl=False)
         return 0

@@ -19,8 +19,8 @@ from nitless.jobs.config import Config, load_config
 from nitless.publish.wording import dollars
 
 if TYPE_CHECKING:
-    from nitless.store.reviews import Review
-    from nitless.store.trail import Step
+    from nitless.store.reviews import ReviewRow
+    from nitless.store.trail import EventSummary
 
 _ISSUE_PAGE = re.compile(r"(?P<repo>.+?)(?:/-)?/(?:issues|work_items)/(?P<number>[0-9]{1,9})(?:/\w+)?")
 _NOT_FOR_US = "No event here asked anything of nitless. To list them, pass --all."
@@ -46,7 +46,7 @@ async def _explain(url: str, config: Config, *, everything: bool) -> None:
 
     service = await require_service(config)
     topic = _topic_at(url, service.config)
-    ref, steps = topic.pull, await service.store.read(trail.steps, topic)
+    ref, steps = topic.pull, await service.store.read(trail.recent_events, topic)
     known = {review.id: review for review in await service.store.read(reviews.page, reviews.of_pull(ref), limit=None)}
     rules = await service.rules(ref.repo)
     _say(f"{ref.repo.name}#{ref.number} is {'in' if rules.in_scope else 'out of'} scope, in mode {rules.policy.mode}.")
@@ -73,13 +73,13 @@ def _topic_at(url: str, config: Config) -> Topic:
     return Topic(repo=ref.repo, number=ref.number, is_pull=True)
 
 
-def _event_line(step: "Step") -> str:
+def _event_line(step: "EventSummary") -> str:
     by, head = f" by {step.actor}" if step.actor else "", f" at {step.head[:10]}" if step.head else ""
     at = datetime.fromtimestamp(step.received_at, UTC)
     return f"{at:%Y-%m-%d %H:%M:%S} UTC {step.kind.replace('_', ' ')}{by}{head}"
 
 
-def _review_line(review: "Review", usage: Usage) -> str:
+def _review_line(review: "ReviewRow", usage: Usage) -> str:
     facts: list[str] = [review.state]
     if review.finished_at:
         facts += [count(review.findings, "new finding")] if review.state in ("complete", "partial") else []

@@ -7,12 +7,12 @@ from pathlib import Path
 from nitless.core.files import write_atomically
 from nitless.core.finding import Finding
 from nitless.core.text import split_lines
-from nitless.flows.subject import Subject
+from nitless.flows.subject import ReviewTarget
 from nitless.git.local import open_clone
 from nitless.review.fixes import apply_fix, checked_fix
 
 
-def apply_fixes(folder: Path, subject: Subject, findings: Sequence[Finding]) -> tuple[list[str], str | None]:
+def apply_fixes(folder: Path, subject: ReviewTarget, findings: Sequence[Finding]) -> tuple[list[str], str | None]:
     """Gives a line about each fix, and the problem if a file could not be written."""
     fixable = sorted((f for f in findings if f.replacement is not None), key=lambda f: (f.file, -f.line))
     with open_clone(folder) as clone:

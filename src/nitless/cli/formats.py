@@ -8,7 +8,7 @@ from urllib.parse import quote
 import msgspec
 
 from nitless import __version__
-from nitless.core.finding import Finding, Site
+from nitless.core.finding import CodeLocation, Finding
 from nitless.core.report import Report
 
 _SARIF_LEVELS = {"critical": "error", "high": "error", "medium": "warning", "low": "note"}
@@ -22,9 +22,9 @@ def print_report(report: Report, form: str) -> None:
         print_text(report)
     elif form == "markdown":
         from nitless.publish.status import report_text
-        from nitless.publish.style import Style
+        from nitless.publish.style import MarkdownStyle
 
-        sys.stdout.buffer.write(f"{report_text(report, Style())}\n".encode())
+        sys.stdout.buffer.write(f"{report_text(report, MarkdownStyle())}\n".encode())
     elif form == "codequality":
         print_json(_code_quality(report))
     else:
@@ -81,13 +81,13 @@ def _result(finding: Finding) -> dict[str, Any]:
         "ruleId": finding.category,
         "level": _SARIF_LEVELS[finding.severity],
         "message": {"text": text.replace("[", "\\[").replace("]", "\\]")},  # SARIF reads brackets as links.
-        "locations": [_location(Site(finding.file, finding.line), finding.end_line)],
+        "locations": [_location(CodeLocation(finding.file, finding.line), finding.end_line)],
         "relatedLocations": [{"id": number, **_location(site, site.line)} for number, site in enumerate(related)],
         "partialFingerprints": {"nitless/v1": finding.fingerprint},
         "properties": {"severity": finding.severity, "confidence": finding.confidence, "source": finding.source},
     }
 
 
-def _location(site: Site, end_line: int) -> dict[str, Any]:
+def _location(site: CodeLocation, end_line: int) -> dict[str, Any]:
     region = {"startLine": site.line, "endLine": end_line}
     return {"physicalLocation": {"artifactLocation": {"uri": quote(site.file)}, "region": region}}

@@ -15,8 +15,8 @@ from nitless.core.repo_file import REPO_FILE
 from nitless.core.report import Usage
 from nitless.core.settings import Settings
 from nitless.core.text import count, printable, squeeze
-from nitless.flows.answers import Answers
-from nitless.flows.learn import Lessons, can_teach, learn
+from nitless.flows.answers import FeedbackReader
+from nitless.flows.learn import LearnResult, has_enough_feedback, propose_rules
 from nitless.flows.rule_patch import rule_patch
 from nitless.flows.stopping import run_until_stopped
 from nitless.forges.connect import connect, parse_repo_url
@@ -57,18 +57,20 @@ def command(url: str | None, repo: Path, pulls: int, **flags: Any) -> int:
     return 0
 
 
-async def _learn(url: str, limit: int, settings: Settings, progress: Callable[[str], None]) -> Lessons:
+async def _learn(url: str, limit: int, settings: Settings, progress: Callable[[str], None]) -> LearnResult:
     endpoint, budget = require_endpoint(settings, os.environ), Budget(settings.max_cost_usd)
     kind, repo = parse_repo_url(url, os.environ)
     async with new_client() as http:
         forge = connect(kind, repo.site, os.environ, http)
         pulls = await forge.recent_pulls(repo, limit)
-        answers = await Answers(forge, repo, settings).on_pulls(pulls, progress)
+        answers = await FeedbackReader(forge, repo, settings).on_pulls(pulls, progress)
         read = f"Read {count(len(pulls), 'pull request')} with {count(len(answers), 'answered finding')}."
-        if not can_teach(answers):
-            return Lessons(notices=(read, "Reply to a finding with the reason that it is wrong, then run this again."))
+        if not has_enough_feedback(answers):
+            return LearnResult(
+                notices=(read, "Reply to a finding with the reason that it is wrong, then run this again.")
+            )
         progress(f"Asking {endpoint.model}")
-        lessons = await learn(answers, settings.rules, ModelClient(endpoint, settings, budget, http))
+        lessons = await propose_rules(answers, settings.rules, ModelClient(endpoint, settings, budget, http))
     usd = Usage.of(budget.attempts).usd
     cost = "" if usd is None else f", for ${usd:.4f}"
     asked = f"Asked {endpoint.model} at {endpoint.host}{cost}."

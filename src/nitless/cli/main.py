@@ -9,7 +9,7 @@ import sys
 import click
 
 from nitless import __version__
-from nitless.core.errors import UsageError, describe
+from nitless.core.errors import UsageError, describe_error
 from nitless.core.text import printable, squeeze
 
 EXIT_FINDINGS, EXIT_USAGE, EXIT_FAILED, EXIT_INTERRUPTED = 1, 2, 3, 130
@@ -79,7 +79,7 @@ def main() -> None:
     except UsageError as error:
         _stop(str(error), EXIT_USAGE)
     except Exception as error:  # noqa: BLE001  Python's own exit status, 1, would read as "findings".
-        _stop(describe(error), EXIT_FAILED)
+        _stop(describe_error(error), EXIT_FAILED)
 
 
 def _stop(message: str, status: int) -> None:

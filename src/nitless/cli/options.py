@@ -14,19 +14,19 @@ from msgspec import Struct, inspect
 
 from nitless.core.errors import UsageError
 from nitless.core.folders import user_config_file
-from nitless.core.layers import Declared, convert, declared, from_mapping, from_variables, read_toml
-from nitless.core.repo_file import Layers, overlay
+from nitless.core.layers import SettingInfo, convert, declared_settings, from_mapping, from_variables, read_toml
+from nitless.core.repo_file import SettingsLayers, overlay
 from nitless.core.settings import Settings
 from nitless.core.text import printable
 
-Command = TypeVar("Command", bound=Callable[..., Any])
+CommandFunction = TypeVar("CommandFunction", bound=Callable[..., Any])
 
 log = logging.getLogger(__name__)
 
 _METAVARS = {inspect.IntType: "N", inspect.FloatType: "N", inspect.VarTupleType: "LIST", inspect.DictType: "JSON"}
 
 
-class Target(Struct, frozen=True):
+class TargetOptions(Struct, frozen=True):
     url: str | None
     repo: Path
     base: str | None
@@ -34,7 +34,7 @@ class Target(Struct, frozen=True):
     staged: bool
 
     @classmethod
-    def take(cls, flags: dict[str, Any]) -> "Target":
+    def take(cls, flags: dict[str, Any]) -> "TargetOptions":
         target = cls(*(flags.pop(name) for name in cls.__struct_fields__))
         if target.url and "://" not in target.url:
             raise UsageError(f"{target.url!r} is not a pull request's URL. For a branch, use --base or --head.")
@@ -43,7 +43,7 @@ class Target(Struct, frozen=True):
         return target
 
 
-def target_options(command: Command) -> Command:
+def target_options(command: CommandFunction) -> CommandFunction:
     options = [
         click.argument("url", required=False, metavar="[PR_URL]"),
         click.option("--repo", type=click.Path(path_type=Path), default=".", help="The git repository; may be bare."),
@@ -56,9 +56,9 @@ def target_options(command: Command) -> Command:
     return command
 
 
-def setting_options(command: Command) -> Command:
+def setting_options(command: CommandFunction) -> CommandFunction:
     """A flag for each setting, and `--verbose`. Secrets have none, since arguments show in process lists."""
-    for setting in reversed(declared(Settings).values()):
+    for setting in reversed(declared_settings(Settings).values()):
         if setting.reach != "secret":
             command = _option(setting)(command)
     verbose = click.option(
@@ -72,9 +72,9 @@ def setting_options(command: Command) -> Command:
     return verbose(command)
 
 
-def terminal_layers(flags: Mapping[str, Any]) -> Layers:
+def terminal_layers(flags: Mapping[str, Any]) -> SettingsLayers:
     """`flags` are the values of `setting_options`."""
-    settings, file = declared(Settings), user_config_file()
+    settings, file = declared_settings(Settings), user_config_file()
     own = from_mapping(Settings, read_toml(file), str(file)) if file.exists() else {}
     given = {
         name: convert(settings[name], "\n".join(value) if isinstance(value, tuple) else value, _flag(name))
@@ -82,10 +82,10 @@ def terminal_layers(flags: Mapping[str, Any]) -> Layers:
         if value not in (None, ())
     }
     _warn_of_misspelt_variables()
-    return Layers(own, overlay(from_variables(Settings, os.environ), given))
+    return SettingsLayers(own, overlay(from_variables(Settings, os.environ), given))
 
 
-def _option(setting: Declared) -> Callable[[Command], Command]:
+def _option(setting: SettingInfo) -> Callable[[CommandFunction], CommandFunction]:
     flag, about = _flag(setting.name), setting.about.replace("`", "")
     if default := setting.default:
         about += f" [default: {msgspec.json.encode(default).decode()}]"
@@ -110,7 +110,7 @@ def _flag(name: str) -> str:
 
 def _warn_of_misspelt_variables() -> None:
     """Only a warning, because the service reads other variables with the same prefix."""
-    settings = declared(Settings)
+    settings = declared_settings(Settings)
     for variable in os.environ:
         name = variable.lower().removeprefix("nitless_")
         if variable.startswith("NITLESS_") and name not in (*settings, "mode"):

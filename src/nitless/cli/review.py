@@ -5,9 +5,9 @@ from typing import Any
 import click
 
 from nitless.cli.main import EXIT_FAILED, EXIT_STATUS
-from nitless.cli.options import Target, setting_options, target_options, terminal_layers
+from nitless.cli.options import TargetOptions, setting_options, target_options, terminal_layers
 from nitless.cli.progress import show_progress
-from nitless.core.errors import UsageError, describe
+from nitless.core.errors import UsageError, describe_error
 from nitless.core.report import Report
 from nitless.core.text import printable
 
@@ -35,17 +35,17 @@ def command(form: str, post: bool, fix: bool, full: bool, run_checks: bool, mode
     or left code unread under --fail-on.
     """
     from nitless.cli.formats import print_report
-    from nitless.cli.running import Result, Wishes, run_review
+    from nitless.cli.running import RunOptions, RunResult, run_review
 
-    target = Target.take(flags)
+    target = TargetOptions.take(flags)
     layers = terminal_layers(flags)
     try:
         with show_progress() as progress:
-            result = run_review(target, layers, Wishes(post, fix, full, run_checks, model_optional), progress)
+            result = run_review(target, layers, RunOptions(post, fix, full, run_checks, model_optional), progress)
     except UsageError:
         raise
     except Exception as error:  # noqa: BLE001  A script that reads JSON must get it on failure too.
-        result = Result(Report(status="failed", reason=describe(error)))
+        result = RunResult(Report(status="failed", reason=describe_error(error)))
     print_report(result.report, form)
     for note in result.notes:
         click.echo(printable(note), err=True)

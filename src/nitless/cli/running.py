@@ -13,23 +13,23 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 from msgspec.structs import replace
 
-from nitless.cli.options import Target
+from nitless.cli.options import TargetOptions
 from nitless.core.errors import ForgeError, UsageError
 from nitless.core.gate import Gate, decide
-from nitless.core.history import History
+from nitless.core.history import ReviewHistory
 from nitless.core.pulls import Pull
-from nitless.core.repo_file import Layers
+from nitless.core.repo_file import SettingsLayers
 from nitless.core.report import Report
 from nitless.flows.stopping import run_until_stopped
-from nitless.flows.subject import Subject, local_subject
+from nitless.flows.subject import ReviewTarget, local_target
 from nitless.git.local import open_clone
 
 if TYPE_CHECKING:
-    from nitless.flows.host import Host
+    from nitless.flows.host import Runtime
     from nitless.flows.pull import PullReview
 
 
-class Wishes(Struct, frozen=True):
+class RunOptions(Struct, frozen=True):
     post: bool = False
     fix: bool = False
     full: bool = False
@@ -37,7 +37,7 @@ class Wishes(Struct, frozen=True):
     model_optional: bool = False
 
 
-class Result(Struct, frozen=True):
+class RunResult(Struct, frozen=True):
     """`problem` is a failure after the review itself."""
 
     report: Report
@@ -46,7 +46,9 @@ class Result(Struct, frozen=True):
     notes: tuple[str, ...] = ()
 
 
-def run_review(target: Target, layers: Layers, wishes: Wishes, progress: Callable[[str], None]) -> Result:
+def run_review(
+    target: TargetOptions, layers: SettingsLayers, wishes: RunOptions, progress: Callable[[str], None]
+) -> RunResult:
     if wishes.post and wishes.model_optional:
         raise UsageError("--model-optional does not go with --post. For structural checks alone, pass --model none.")
     if wishes.post and not target.url:
@@ -59,27 +61,29 @@ def run_review(target: Target, layers: Layers, wishes: Wishes, progress: Callabl
 
 
 @asynccontextmanager
-async def open_subject(
-    target: Target, layers: Layers, wishes: Wishes, progress: Callable[[str], None]
-) -> AsyncIterator[tuple[Subject, "Host"]]:
+async def open_target(
+    target: TargetOptions, layers: SettingsLayers, wishes: RunOptions, progress: Callable[[str], None]
+) -> AsyncIterator[tuple[ReviewTarget, "Runtime"]]:
     if target.url:
         async with _open_host(layers, wishes, progress) as host:
             pull_review, _ = await _pull_review(target.url, host, posting=False)
-            yield await pull_review.subject(History()), host
+            yield await pull_review.subject(ReviewHistory()), host
         return
     with open_clone(target.repo) as clone, ThreadPoolExecutor() as pool:
-        reading = pool.submit(local_subject, clone, layers, target.base, target.head, staged=target.staged)
+        reading = pool.submit(local_target, clone, layers, target.base, target.head, staged=target.staged)
         async with _open_host(layers, wishes, progress) as host:
             yield await asyncio.wrap_future(reading), host
 
 
 @asynccontextmanager
-async def _open_host(layers: Layers, wishes: Wishes, progress: Callable[[str], None]) -> AsyncIterator["Host"]:
-    from nitless.flows.host import Host
+async def _open_host(
+    layers: SettingsLayers, wishes: RunOptions, progress: Callable[[str], None]
+) -> AsyncIterator["Runtime"]:
+    from nitless.flows.host import Runtime
     from nitless.net.client import new_client
 
     async with new_client() as http:
-        yield Host(
+        yield Runtime(
             layers=layers,
             env=os.environ,
             http=http,
@@ -90,7 +94,7 @@ async def _open_host(layers: Layers, wishes: Wishes, progress: Callable[[str], N
         )
 
 
-def _in_ci(target: Target) -> Target:
+def _in_ci(target: TargetOptions) -> TargetOptions:
     from nitless.forges.ci import pull_url_in_ci
 
     if target.base or target.head or target.staged:
@@ -100,38 +104,40 @@ def _in_ci(target: Target) -> Target:
     return replace(target, url=pull_url_in_ci(os.environ))
 
 
-async def _print(target: Target, layers: Layers, wishes: Wishes, progress: Callable[[str], None]) -> Result:
-    async with open_subject(target, layers, wishes, progress) as (subject, host):
-        from nitless.flows.review import lacks_only_a_model, review_subject
+async def _print(
+    target: TargetOptions, layers: SettingsLayers, wishes: RunOptions, progress: Callable[[str], None]
+) -> RunResult:
+    async with open_target(target, layers, wishes, progress) as (subject, host):
+        from nitless.flows.review import lacks_only_a_model, review_target
 
-        report, notes, problem = await review_subject(subject, host), list[str](), None
+        report, notes, problem = await review_target(subject, host), list[str](), None
         if wishes.fix:
             from nitless.cli.fix import apply_fixes
 
             notes, problem = apply_fixes(target.repo, subject, report.findings)
     gate = decide(report, subject.settings.fail_on, accepted=wishes.model_optional and lacks_only_a_model(report))
-    return Result(report, gate, problem=problem, notes=tuple(notes))
+    return RunResult(report, gate, problem=problem, notes=tuple(notes))
 
 
-async def _post(url: str, layers: Layers, wishes: Wishes, progress: Callable[[str], None]) -> Result:
+async def _post(url: str, layers: SettingsLayers, wishes: RunOptions, progress: Callable[[str], None]) -> RunResult:
     from nitless.flows.acceptance import accept_from_comments
 
     async with _open_host(layers, wishes, progress) as host:
         pull_review, pull = await _pull_review(url, host, posting=True)
         outcome, delivered = await pull_review.run()
         if isinstance(delivered, ForgeError):
-            return Result(outcome.report, problem=f"The review was not posted: {delivered}")
+            return RunResult(outcome.report, problem=f"The review was not posted: {delivered}")
         if delivered.superseded:
-            return Result(outcome.report, delivered.gate, notes=("A newer commit arrived, so nothing was posted.",))
+            return RunResult(outcome.report, delivered.gate, notes=("A newer commit arrived, so nothing was posted.",))
         gate, notes = delivered.gate, [f"Posted to {url}"]
         if gate == "unknown" and outcome.fail_on and await accept_from_comments(pull_review, pull, layers.operator):
             gate = decide(outcome.report, outcome.fail_on, accepted=True)
     if delivered.held_by:
         notes.append(f"The check fails. {delivered.held_by}.")
-    return Result(outcome.report, gate, notes=tuple(notes))
+    return RunResult(outcome.report, gate, notes=tuple(notes))
 
 
-async def _pull_review(url: str, host: "Host", *, posting: bool) -> tuple["PullReview", Pull]:
+async def _pull_review(url: str, host: "Runtime", *, posting: bool) -> tuple["PullReview", Pull]:
     from nitless.flows.pull import PullReview
     from nitless.forges.connect import connect, parse_pull_url, token_for
 

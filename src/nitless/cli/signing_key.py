@@ -37,7 +37,7 @@ def command(config_file: Path | None, rotate: bool, key_file: Path | None, prove
     asyncio.run(store.write(migrate))
     if rotate or key_file:
         text = key_file.read_text(encoding="utf-8-sig", errors="replace") if key_file else None
-        key = asyncio.run(store.write(signing.replace, vault, text))
+        key = asyncio.run(store.write(signing.replace_key, vault, text))
     else:
-        key = asyncio.run(store.write(signing.stored_or_new, vault))
+        key = asyncio.run(store.write(signing.stored_or_new_key, vault))
     click.echo(key.sign(prove[1].encode(), namespace=prove[0]) if prove else key.public)

@@ -6,32 +6,32 @@ from itertools import chain, islice
 
 from nitless.context.findings.broken_uses import broken_uses
 from nitless.context.findings.conflicts import conflict_markers
-from nitless.context.findings.lost_imports import lost_imports
+from nitless.context.findings.lost_imports import broken_imports
 from nitless.context.findings.secrets import committed_secrets
-from nitless.context.findings.suspects import Suspect, find_suspects
+from nitless.context.findings.suspects import SuspectUse, find_suspects
 from nitless.context.layout import priority_docs
 from nitless.context.layout.parts import PartBuilder
 from nitless.context.layout.splitting import split
-from nitless.context.ranking.background import rank_background
-from nitless.context.ranking.places import Place
+from nitless.context.ranking.background import rank_related
+from nitless.context.ranking.places import RankedLocation
 from nitless.context.ranking.uses import rank_uses
 from nitless.context.syntax.languages import family_of
-from nitless.context.tracing.code import Code, Trees
+from nitless.context.tracing.code import HeadCode, ParseCache
 from nitless.context.tracing.compare import read_edits
-from nitless.context.tracing.symbols import Edited, Symbol
+from nitless.context.tracing.symbols import ChangedSymbol, EditedFile
 from nitless.context.tracing.trace import MAX_SYMBOLS, Trace, trace_change
 from nitless.core.change import Change
-from nitless.core.context import Context, Touched
-from nitless.core.finding import Finding, Site
+from nitless.core.context import AffectedDefinition, Context
+from nitless.core.finding import CodeLocation, Finding
 from nitless.core.settings import Settings
 from nitless.core.text import count
 from nitless.git.repo import Repo
-from nitless.git.search import Snapshot
+from nitless.git.search import CommitFiles
 
 _MAX_TOUCHED = 100
 
 
-def gather(
+def gather_context(
     repo: Repo,
     change: Change,
     settings: Settings,
@@ -45,11 +45,11 @@ def gather(
     """
     near = [path for file in change.files for path in (file.path, file.old_path)]
     with ThreadPoolExecutor(2) as pool:  # Git lists the tree while we parse.
-        snapshot = pool.submit(Snapshot, repo, change.revisions.head, settings, near)
+        snapshot = pool.submit(CommitFiles, repo, change.revisions.head, settings, near)
         docs = pool.submit(priority_docs.load, repo, change, settings, shown_docs)
-        trees = Trees()
+        trees = ParseCache()
         edited, texts = read_edits(repo, change, trees)
-    code = Code(snapshot.result(), texts, trees)
+    code = HeadCode(snapshot.result(), texts, trees)
     traceable = [each for each in edited if settings.trace_related_files and not each.file.is_low_priority]
     trace = trace_change(code, traceable)
     suspects = find_suspects(code, trace)
@@ -60,7 +60,7 @@ def gather(
         change=change,
         settings=settings,
         tokens=tokens,
-        places=[*chain.from_iterable(uses.values()), *rank_background(code, traceable, trace)],
+        places=[*chain.from_iterable(uses.values()), *rank_related(code, traceable, trace)],
         crowded=trace.found.crowded,
         docs=docs.result(),
         shown_docs=shown_docs,
@@ -74,8 +74,8 @@ def gather(
     return Context(parts, findings, tuple(_touched(uses)), limits=tuple(limits))
 
 
-def _findings(code: Code, change: Change, trace: Trace, suspects: Sequence[Suspect]) -> tuple[Finding, ...]:
-    lost = list(lost_imports(code, change, trace))
+def _findings(code: HeadCode, change: Change, trace: Trace, suspects: Sequence[SuspectUse]) -> tuple[Finding, ...]:
+    lost = list(broken_imports(code, change, trace))
     gone = {finding.cause.file for finding in lost if finding.cause}  # A lost file explains the loss of its names.
     unexplained = [suspect for suspect in suspects if suspect.symbol.origin not in gone]
     broken = broken_uses(code, change, trace, unexplained)
@@ -89,18 +89,18 @@ def _links(trace: Trace) -> Iterator[tuple[str, str]]:
         yield from ((symbol.origin, user) for user in sorted(users))
 
 
-def _touched(uses: dict[Symbol, list[Place]]) -> Iterator[Touched]:
+def _touched(uses: dict[ChangedSymbol, list[RankedLocation]]) -> Iterator[AffectedDefinition]:
     seen = set()
     for symbol, places in islice(uses.items(), _MAX_TOUCHED):
         name = symbol.definition.qualified
         home = "" if symbol.language.family == "c" else symbol.origin  # A C function is in its header too.
         if (name, symbol.how, home) not in seen:
             seen.add((name, symbol.how, home))
-            sites = [Site(place.path, place.line) for place in places if place.is_use]
-            yield Touched(name, symbol.origin, symbol.how, tuple(sites[:8]), len(sites))
+            sites = [CodeLocation(place.path, place.line) for place in places if place.is_use]
+            yield AffectedDefinition(name, symbol.origin, symbol.how, tuple(sites[:8]), len(sites))
 
 
-def _limits(edited: Sequence[Edited], trace: Trace) -> Iterator[str]:
+def _limits(edited: Sequence[EditedFile], trace: Trace) -> Iterator[str]:
     if unparsed := [file.file.path for file in edited if file.is_unparsed]:
         yield f"Too large to trace: {count(len(unparsed), 'changed file')}, such as {unparsed[0]}."
     if trace.untraced:

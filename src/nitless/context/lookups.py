@@ -14,7 +14,7 @@ from nitless.core.secrets import redact
 from nitless.core.settings import Settings
 from nitless.core.text import clip, split_lines
 from nitless.git.repo import Repo
-from nitless.git.search import Hit, Snapshot
+from nitless.git.search import CommitFiles, Hit
 from nitless.llm.messages import Tool, ToolCall
 
 MAX_RESULT_CHARS = 16_000
@@ -24,7 +24,7 @@ _MAX_HITS = 60
 _MAX_FILES_PARSED = 40
 _MAX_DEFINITION_LINES = 120
 
-Term = Annotated[str, Meta(min_length=2, max_length=200)]
+SearchText = Annotated[str, Meta(min_length=2, max_length=200)]
 
 
 class _Read(Struct):
@@ -34,12 +34,12 @@ class _Read(Struct):
 
 
 class _Search(Struct):
-    text: Term
+    text: SearchText
     folder: str | None = None
 
 
 class _Name(Struct):
-    name: Term
+    name: SearchText
 
 
 def _tool(name: str, description: str, required: str, /, **optional: str) -> Tool:
@@ -55,7 +55,7 @@ TOOLS = (
 )
 
 
-class Lookups:
+class LookupTools:
     """`seen` gathers the paths that any result showed."""
 
     def __init__(self, repo: Repo, commit: str, settings: Settings, near: Iterable[str] = ()) -> None:
@@ -80,8 +80,8 @@ class Lookups:
         return clip(result, MAX_RESULT_CHARS)
 
     @cached_property
-    def _snapshot(self) -> Snapshot:
-        return Snapshot(self._repo, self._commit, self._settings, self._near)
+    def _snapshot(self) -> CommitFiles:
+        return CommitFiles(self._repo, self._commit, self._settings, self._near)
 
     def _read(self, request: _Read) -> str:
         path = posixpath.normpath(request.path)

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from nitless.core.finding import Finding, Site
+from nitless.core.finding import CodeLocation, Finding
 
 
 class Excerpt(Struct, frozen=True):
@@ -28,13 +28,13 @@ class Part(Struct, frozen=True):
         return [excerpt.path for excerpt in self.excerpts if excerpt.kind == "diff"]
 
 
-class Touched(Struct, frozen=True):
+class AffectedDefinition(Struct, frozen=True):
     """A definition that the change affects, with some of its uses outside the diff."""
 
     name: str
     file: str
     how: Literal["added", "removed", "renamed", "signature", "body"]
-    uses: tuple[Site, ...] = ()
+    uses: tuple[CodeLocation, ...] = ()
     use_count: int = 0
 
 
@@ -43,5 +43,5 @@ class Context(Struct, frozen=True):
 
     parts: tuple[Part, ...]
     findings: tuple[Finding, ...] = ()
-    touched: tuple[Touched, ...] = ()
+    touched: tuple[AffectedDefinition, ...] = ()
     limits: tuple[str, ...] = ()

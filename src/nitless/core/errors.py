@@ -31,7 +31,7 @@ class Rejected(ForgeError):
     """The forge will not take this content, such as an anchor outside the diff. Nothing was written."""
 
 
-class Unconfirmed(ForgeError):
+class WriteUnconfirmed(ForgeError):
     """A write may or may not have happened. Look for it before repeating it."""
 
 
@@ -63,10 +63,10 @@ class OverBudget(ModelError):
     """The next call could pass the dollar cap, so it was not made."""
 
 
-def describe(error: Exception) -> str:
+def describe_error(error: Exception) -> str:
     """One line for the user, from the catch-all where a job ends."""
     if isinstance(error, ExceptionGroup):  # From work done in parallel.
-        return describe(error.exceptions[0])
+        return describe_error(error.exceptions[0])
     if isinstance(error, NitlessError):
         return str(error)
     logging.getLogger(__name__).info("An unexpected error:", exc_info=error)

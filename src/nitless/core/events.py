@@ -28,7 +28,7 @@ class Topic(Struct, frozen=True, kw_only=True):
         return PullRef(self.repo, self.number)
 
 
-class ThreadPlace(Struct, frozen=True, kw_only=True):
+class ThreadPosition(Struct, frozen=True, kw_only=True):
     """Where an inline comment stands. A reply goes to `first_comment_id`."""
 
     first_comment_id: str
@@ -123,7 +123,7 @@ class Commented(TopicEvent, frozen=True, kw_only=True, tag="commented"):
 
     comment: Comment
     action: Literal["created", "edited", "deleted", "altered"] = "created"
-    thread: ThreadPlace | None = None
+    thread: ThreadPosition | None = None
 
 
 class ReviewSubmitted(TopicEvent, frozen=True, kw_only=True, tag="review_submitted"):
@@ -160,7 +160,7 @@ class AccessRevoked(_Event, frozen=True, kw_only=True, tag="access_revoked"):
     repos: tuple[RepoRef, ...] = ()
 
 
-class Unknown(_Event, frozen=True, kw_only=True, tag="unknown"):
+class UnhandledEvent(_Event, frozen=True, kw_only=True, tag="unknown"):
     """Well formed and signed, but nothing that we act on. `name` is the forge's own, such as `star.created`."""
 
     name: str
@@ -186,11 +186,11 @@ Event = (
     | CiFailed
     | MergeQueued
     | AccessRevoked
-    | Unknown
+    | UnhandledEvent
 )
 
 
-class Delivery(Struct, frozen=True):
+class WebhookDelivery(Struct, frozen=True):
     """One verified webhook. The forge's `id` stays the same when it sends the delivery again.
 
     `more` is what else it tells, where a forge puts several changes in one. `repo_id` is the forge's own id for the
@@ -202,10 +202,10 @@ class Delivery(Struct, frozen=True):
     more: tuple[Event, ...] = ()
     repo_id: str = ""
 
-    def parts(self) -> "list[Delivery]":
+    def parts(self) -> "list[WebhookDelivery]":
         """One for each event, with an id of its own."""
-        others = (Delivery(f"{self.id}+{number}", event) for number, event in enumerate(self.more, 1))
-        return [Delivery(self.id, self.event, repo_id=self.repo_id), *others]
+        others = (WebhookDelivery(f"{self.id}+{number}", event) for number, event in enumerate(self.more, 1))
+        return [WebhookDelivery(self.id, self.event, repo_id=self.repo_id), *others]
 
 
 def topic_of(event: Event) -> Topic | None:
@@ -213,7 +213,7 @@ def topic_of(event: Event) -> Topic | None:
 
 
 def repo_of(event: Event) -> RepoRef | None:
-    if isinstance(event, CiFailed | MergeQueued | Unknown):
+    if isinstance(event, CiFailed | MergeQueued | UnhandledEvent):
         return event.repo
     return None if isinstance(event, AccessRevoked) else event.topic.repo
 

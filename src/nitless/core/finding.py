@@ -9,14 +9,14 @@ from nitless.core.change import Side
 
 Severity = Literal["low", "medium", "high", "critical"]
 Confidence = Literal["low", "medium", "high"]
-Source = Literal["model", "structure", "check", "secret"]
+FindingSource = Literal["model", "structure", "check", "secret"]
 
 
 def rank(level: Severity | Confidence) -> int:
     return get_args(Severity).index(level)
 
 
-class Site(Struct, frozen=True):
+class CodeLocation(Struct, frozen=True):
     file: str
     line: int
     side: Side = "new"
@@ -44,10 +44,10 @@ class Finding(Struct, frozen=True, kw_only=True):
     suggestion: str = ""
     replacement: str | None = None  # The exact new text of `line` to `end_line`.
     introduced: bool = True  # False for an older bug, which never blocks.
-    source: Source = "model"
+    source: FindingSource = "model"
     side: Side = "new"  # "old" when the lines are deleted ones, numbered as in the base.
-    cause: Site | None = None  # The changed line that breaks code outside the diff.
-    sites: tuple[Site, ...] = ()  # Further places that the same cause breaks.
+    cause: CodeLocation | None = None  # The changed line that breaks code outside the diff.
+    sites: tuple[CodeLocation, ...] = ()  # Further places that the same cause breaks.
     rule: str | None = None
     model: str | None = None
     proof: Proof | None = None

@@ -7,10 +7,10 @@ from msgspec import Struct
 from nitless.core.finding import Finding
 from nitless.core.report import Report, Status
 
-State = Literal["open", "fixed", "dismissed"]
+FindingState = Literal["open", "fixed", "dismissed"]
 
 
-class Posted(Struct, frozen=True):
+class PostedFinding(Struct, frozen=True):
     """`trusted` is false when the marker did not verify: it then only keeps us from repeating ourselves.
 
     `shown` is false for a finding that `max_findings` held back.
@@ -18,14 +18,14 @@ class Posted(Struct, frozen=True):
     """
 
     finding: Finding
-    state: State = "open"
+    state: FindingState = "open"
     trusted: bool = True
     shown: bool = True
     url: str = ""
     only_resolved: bool = False
 
 
-class Reviewed(Struct, frozen=True):
+class ReviewedPatch(Struct, frozen=True):
     """The last patch that was read in full."""
 
     base: str
@@ -36,9 +36,9 @@ class Reviewed(Struct, frozen=True):
     target_blobs: tuple[str, ...] = ()  # The files of the target branch that open findings were judged with.
 
 
-class History(Struct, frozen=True):
-    posted: tuple[Posted, ...] = ()
-    reviewed: Reviewed | None = None
+class ReviewHistory(Struct, frozen=True):
+    posted: tuple[PostedFinding, ...] = ()
+    reviewed: ReviewedPatch | None = None
 
     def standing(self, status: Status, reason: str) -> Report:
         """The report of a run that read nothing: whatever was open stays open."""

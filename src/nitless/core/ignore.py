@@ -50,7 +50,7 @@ def _compiled(globs: tuple[str, ...]) -> Callable[[str], bool]:
         raise UsageError(f"{error}. Write patterns as in .gitignore.") from error
 
 
-class Ignored:
+class IgnoreRules:
     def __init__(self, globs: Sequence[str]) -> None:
         self._matches = matcher(globs)
 
@@ -65,5 +65,5 @@ class Ignored:
 
 def withheld(globs: Sequence[str], changed: Collection[str] = ()) -> Callable[[str], bool]:
     """Match the files that are never context: ignored ones, and those with a secret's name outside the change."""
-    ignored = Ignored(globs)
+    ignored = IgnoreRules(globs)
     return lambda path: ignored(path) or (bool(_LIKELY_SECRET_FILE.search(path)) and path not in changed)

@@ -25,7 +25,7 @@ _BOOLEANS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "
 Values = dict[str, Any]
 
 
-class Declared(Struct, frozen=True):
+class SettingInfo(Struct, frozen=True):
     """One setting as its struct declares it."""
 
     name: str
@@ -53,12 +53,12 @@ class Declared(Struct, frozen=True):
 
 
 @functools.cache
-def declared(kind: type[Struct]) -> dict[str, Declared]:
+def declared_settings(kind: type[Struct]) -> dict[str, SettingInfo]:
     found = {}
     for field in msgspec.structs.fields(kind):
         note = next((arg for arg in reversed(get_args(field.type)) if isinstance(arg, msgspec.Meta)), msgspec.Meta())
         default = field.default if field.default_factory is msgspec.NODEFAULT else field.default_factory()
-        found[field.name] = Declared(field.name, field.type, default, note.description or "", note.extra or {})
+        found[field.name] = SettingInfo(field.name, field.type, default, note.description or "", note.extra or {})
     return found
 
 
@@ -116,7 +116,7 @@ def read_toml(path: Path) -> Values:
 
 def check_values(kind: type[Struct], raw: Mapping[str, Any]) -> tuple[Values, dict[str, str]]:
     """The good values, and a message for each bad one, by its key as written."""
-    settings = declared(kind)
+    settings = declared_settings(kind)
     values, problems = {}, dict[str, str]()
     for key, value in raw.items():
         name = plain_key(key)
@@ -147,14 +147,14 @@ def from_mapping(kind: type[Struct], raw: Mapping[str, Any], source: str) -> Val
 def from_variables(kind: type[Struct], env: Mapping[str, str], prefix: str = "NITLESS_") -> Values:
     """An empty variable empties a list, and leaves any other setting alone."""
     values = {}
-    for name, setting in declared(kind).items():
+    for name, setting in declared_settings(kind).items():
         variable = prefix + name.upper()
         if variable in env and (env[variable].strip() or isinstance(setting.shape, inspect.VarTupleType)):
             values[name] = convert(setting, env[variable], variable)
     return values
 
 
-def convert(setting: Declared, value: Any, where: str) -> Any:
+def convert(setting: SettingInfo, value: Any, where: str) -> Any:
     shape = setting.shape
     if isinstance(value, str) and re.search(r"[\ud800-\udfff]", value):
         raise UsageError(f"{where} is not UTF-8. Write it in UTF-8.")
@@ -187,7 +187,7 @@ def _plain_table(item: Any, shape: inspect.Type) -> Any:
     return {key: [value] if key in lists and isinstance(value, str) else value for key, value in table.items()}
 
 
-def _from_text(setting: Declared, text: str) -> Any:
+def _from_text(setting: SettingInfo, text: str) -> Any:
     match setting.shape:
         case inspect.BoolType():
             return _BOOLEANS.get(text.lower(), text)
@@ -205,3 +205,9 @@ def _from_text(setting: Declared, text: str) -> Any:
             return text or (None if setting.default is None else "")
         case _:
             return text.lower() or setting.default
+
+
+def secret_settings(kind: type[Struct], values: Mapping[str, Any]) -> Iterator[str]:
+    for name, setting in declared_settings(kind).items():
+        if setting.reach == "secret" and (value := values.get(name)):
+            yield from value.values() if isinstance(value, dict) else [value]

@@ -142,7 +142,7 @@ class CheckOutcome(Struct, frozen=True):
     waived: bool = False
 
 
-class Abilities(Struct, frozen=True, kw_only=True):
+class Capabilities(Struct, frozen=True, kw_only=True):
     """What a forge can show and do. Rendering adapts to this record."""
 
     max_body: int
@@ -157,7 +157,7 @@ class Abilities(Struct, frozen=True, kw_only=True):
     groups_comments: bool = False  # Every inline comment is part of a review that has an event of its own.
 
 
-class Grant(Struct, frozen=True):
+class ScopedToken(Struct, frozen=True):
     """A short-lived token and its reach. `expires` is in seconds since the epoch."""
 
     token: str

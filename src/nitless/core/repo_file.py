@@ -9,7 +9,7 @@ from msgspec import Struct
 from nitless.core.errors import UsageError
 from nitless.core.finding import rank
 from nitless.core.ignore import matcher
-from nitless.core.layers import Values, check_values, declared, parse_toml, plain_key
+from nitless.core.layers import Values, check_values, declared_settings, parse_toml, plain_key
 from nitless.core.settings import Rule, Settings
 from nitless.core.text import clip
 from nitless.core.toml_lines import Place, lines_of_keys
@@ -30,14 +30,14 @@ class RepoFileError(UsageError):
         self.mistakes = mistakes
 
 
-class Resolved(Struct, frozen=True):
+class ResolvedSettings(Struct, frozen=True):
     """`refusals` tell of keys that the file may not set."""
 
     settings: Settings
     refusals: tuple[str, ...] = ()
 
 
-class Layers(Struct, frozen=True):
+class SettingsLayers(Struct, frozen=True):
     """The operator's values. The repository's file beats those `below`, and loses to those `above`."""
 
     below: Values = {}
@@ -47,7 +47,7 @@ class Layers(Struct, frozen=True):
     def operator(self) -> Settings:
         return _combine(self.below, self.above)
 
-    def resolve(self, repo_file: str | None) -> Resolved:
+    def resolve(self, repo_file: str | None) -> ResolvedSettings:
         """Raises RepoFileError."""
         operator, text = self.operator, repo_file or ""
         try:
@@ -66,7 +66,7 @@ class Layers(Struct, frozen=True):
             else:
                 allowed[name] = value
         try:
-            return Resolved(_combine(self.below, self.above, _unless_set(allowed, self.above)), tuple(refusals))
+            return ResolvedSettings(_combine(self.below, self.above, _unless_set(allowed, self.above)), tuple(refusals))
         except UsageError as error:  # All that is left to go wrong is that these two do not fit.
             key = keys.get("block_on") or keys.get("severity_threshold", "")
             raise _with_lines(text, [((key,), str(error))]) from error
@@ -77,9 +77,9 @@ def _located(key: str, value: Any, problem: str) -> tuple[Place, str]:
     tables = value if plain_key(key) == "rules" and isinstance(value, list) else []
     for index, table in enumerate(tables):
         for field in table if isinstance(table, dict) else ():
-            if plain_key(field) in declared(Settings):
+            if plain_key(field) in declared_settings(Settings):
                 return (key, index, field), f"{field} is below [[rules]]. Move it above the first [[rules]]."
-            if plain_key(field) not in declared(Rule):
+            if plain_key(field) not in declared_settings(Rule):
                 return (key, index, field), f"unknown key {clip(field, 60)!r}. A rule has name, text and paths."
     item = re.search(r"\[(\d+)\][.\w\[\]]*$", problem)  # As in "… at rules[1].paths."
     return (key, int(item[1])) if item else (key,), problem
@@ -111,7 +111,7 @@ def _with_lines(text: str, mistakes: list[tuple[Place, str]]) -> RepoFileError:
 
 
 def _refusal(name: str, value: Any, operator: Settings) -> str | None:
-    reach, current = declared(Settings)[name].reach, getattr(operator, name)
+    reach, current = declared_settings(Settings)[name].reach, getattr(operator, name)
     if reach in ("never", "secret"):
         return f"a repository may not set it; use NITLESS_{name.upper()}"
     if value == current:
@@ -132,7 +132,7 @@ def _unless_set(values: Values, above: Values) -> Values:
 
 
 def _grows(name: str) -> bool:
-    return declared(Settings)[name].reach == "add"
+    return declared_settings(Settings)[name].reach == "add"
 
 
 def overlay(*layers: Values) -> Values:
@@ -149,7 +149,7 @@ def _combine(*layers: Values) -> Settings:
     settings = Settings(**values)
     for globs in (settings.ignore, *(rule.paths for rule in settings.rules)):
         matcher(globs)
-    if unknown := set(settings.locked) - declared(Settings).keys():
+    if unknown := set(settings.locked) - declared_settings(Settings).keys():
         raise UsageError(f"locked names no setting: {', '.join(sorted(unknown))}. Check the spelling.")
     if rank(settings.block_on) >= rank(settings.severity_threshold):
         return settings

@@ -5,9 +5,10 @@ from typing import Literal
 from msgspec import Struct
 
 from nitless.core.change import FileOutcome
-from nitless.core.context import Touched
+from nitless.core.context import AffectedDefinition
 from nitless.core.finding import Finding, Severity
 
+Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]  # How much a model reasons.
 Status = Literal["complete", "partial", "skipped", "failed"]
 Verdict = Literal["approve", "comment", "request_changes"]
 
@@ -53,7 +54,7 @@ class Usage(Struct, frozen=True):
         return list(dict.fromkeys(attempt.model for attempt in self.attempts if attempt.result == "ok"))
 
 
-class Dropped(Struct, frozen=True):
+class DroppedFinding(Struct, frozen=True):
     """A finding that is not reported. `serious` marks a severe one that may be real, but could not be used."""
 
     title: str
@@ -73,7 +74,7 @@ class CheckResult(Struct, frozen=True):
     output: str = ""
 
 
-class Sent(Struct, frozen=True):
+class SentExcerpt(Struct, frozen=True):
     """An excerpt that went to the model, without its text."""
 
     kind: str
@@ -93,7 +94,7 @@ class Report(Struct, frozen=True, kw_only=True):
     still_open: tuple[Finding, ...] = ()  # Posted by an earlier run.
     fixed: tuple[Finding, ...] = ()  # Posted by an earlier run, and gone in this one.
     withheld: tuple[Finding, ...] = ()  # Past `max_findings`. They count toward the verdict.
-    dropped: tuple[Dropped, ...] = ()
+    dropped: tuple[DroppedFinding, ...] = ()
     files: tuple[FileOutcome, ...] = ()
     checks: tuple[CheckResult, ...] = ()
     usage: Usage = Usage()
@@ -107,8 +108,8 @@ class Report(Struct, frozen=True, kw_only=True):
     unverified: bool = False  # The second look failed.
     unsure: bool = False  # A finding on this patch was dropped, but may be real, so it is not approved.
     notices: tuple[str, ...] = ()
-    touched: tuple[Touched, ...] = ()
-    context: tuple[Sent, ...] = ()
+    touched: tuple[AffectedDefinition, ...] = ()
+    context: tuple[SentExcerpt, ...] = ()
     priority_docs: tuple[str, ...] = ()  # As asked for. `context` tells which were shown.
 
     @property

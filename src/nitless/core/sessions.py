@@ -8,9 +8,9 @@ from typing import Literal
 
 from msgspec import Struct
 
-from nitless.core.events import ThreadPlace, Topic
+from nitless.core.events import ThreadPosition, Topic
 from nitless.core.pulls import RepoRef
-from nitless.core.settings import Effort
+from nitless.core.report import Effort
 
 FORGE = "forge"  # The door of comments. The others are "web", and the name of a chat service.
 
@@ -38,7 +38,7 @@ class Prompt(Struct, frozen=True, kw_only=True):
     text: str
     speaker: Speaker
     topic: Topic | None = None  # Where it was said, if on the forge.
-    thread: ThreadPlace | None = None
+    thread: ThreadPosition | None = None
     data: str = ""  # Untrusted background for the agent, such as the thread so far.
     feedback: Feedback | None = None
     url: str = ""
@@ -50,7 +50,7 @@ class Prompt(Struct, frozen=True, kw_only=True):
         return self.kind in ("feedback", "automation")
 
 
-class Reach(Struct, frozen=True):
+class TokenScope(Struct, frozen=True):
     """What a running turn's forge token can do. The token itself is never stored."""
 
     repositories: tuple[str, ...]
@@ -75,7 +75,7 @@ class Session(Struct, frozen=True, kw_only=True):
     state: Literal["idle", "working", "closed"] = "idle"
     pull: Topic | None = None  # The one that this session opened.
     held: str = ""  # Names the guarded files that wait for the owner's word.
-    reach: Reach | None = None
+    reach: TokenScope | None = None
     usd: float = 0
     outgrown_usd: float = -1  # The budget that had no room for its next step.
     created_at: float = 0
@@ -89,13 +89,13 @@ class _Entry(Struct, frozen=True, tag_field="kind"):
         return str(self.__struct_config__.tag)
 
 
-class Started(_Entry, frozen=True, tag="started"):
+class SessionStarted(_Entry, frozen=True, tag="started"):
     by: Speaker
     title: str
     url: str = ""
 
 
-class Prompted(_Entry, frozen=True, tag="prompted"):
+class PromptQueued(_Entry, frozen=True, tag="prompted"):
     """A prompt joined the queue. `turn` is its number, which the entries of its turn repeat."""
 
     turn: int
@@ -108,52 +108,52 @@ class TurnStarted(_Entry, frozen=True, tag="turn_started"):
     resumed: bool = False  # After a crash.
 
 
-class Said(_Entry, frozen=True, tag="said"):
+class AgentSaid(_Entry, frozen=True, tag="said"):
     """The agent's words between two steps. Its last ones are in `TurnEnded`."""
 
     text: str
 
 
-class Called(_Entry, frozen=True, tag="called"):
+class ToolCalled(_Entry, frozen=True, tag="called"):
     """`summary` is the command, the path or the name asked about."""
 
     tool: str
     summary: str
 
 
-class Returned(_Entry, frozen=True, tag="returned"):
-    """The result of the `Called` before it."""
+class ToolReturned(_Entry, frozen=True, tag="returned"):
+    """The result of the `ToolCalled` before it."""
 
     tool: str
     output: str
     ok: bool = True
 
 
-class Changed(_Entry, frozen=True, tag="changed"):
+class DiffChanged(_Entry, frozen=True, tag="changed"):
     """The session's diff is different now. `paths` are the first of the files in it."""
 
     paths: tuple[str, ...]
 
 
-class Commanded(_Entry, frozen=True, tag="commanded"):
+class CommandRun(_Entry, frozen=True, tag="commanded"):
     by: Speaker
     command: str
     answer: str
 
 
-class Notice(_Entry, frozen=True, tag="notice"):
+class SessionNotice(_Entry, frozen=True, tag="notice"):
     text: str
     is_problem: bool = False
 
 
-class Pushed(_Entry, frozen=True, tag="pushed"):
+class BranchPushed(_Entry, frozen=True, tag="pushed"):
     branch: str
     commit: str
     signed: bool
     by: str
 
 
-class Opened(_Entry, frozen=True, tag="opened"):
+class SessionPullOpened(_Entry, frozen=True, tag="opened"):
     pull: Topic
 
 
@@ -172,30 +172,30 @@ class TurnEnded(_Entry, frozen=True, kw_only=True, tag="turn_ended"):
     seconds: float = 0
 
 
-class Closed(_Entry, frozen=True, tag="closed"):
+class SessionClosed(_Entry, frozen=True, tag="closed"):
     reason: str
 
 
-Entry = (
-    Started
-    | Prompted
+LogEntry = (
+    SessionStarted
+    | PromptQueued
     | TurnStarted
-    | Said
-    | Called
-    | Returned
-    | Changed
-    | Commanded
-    | Notice
-    | Pushed
-    | Opened
+    | AgentSaid
+    | ToolCalled
+    | ToolReturned
+    | DiffChanged
+    | CommandRun
+    | SessionNotice
+    | BranchPushed
+    | SessionPullOpened
     | TurnEnded
-    | Closed
+    | SessionClosed
 )
 
 
-class Logged(Struct, frozen=True):
+class LogRecord(Struct, frozen=True):
     """Within a session, `number` counts up from 1 with no gaps, so a reader resumes from the last that it saw."""
 
     number: int
     at: float
-    entry: Entry
+    entry: LogEntry

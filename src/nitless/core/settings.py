@@ -5,12 +5,13 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 
 from nitless.core.finding import Confidence, Severity
+from nitless.core.report import Effort
 
 # What a repository's own file may do with a setting.
-Reach = Literal["set", "lower", "add", "pick", "never", "secret"]
+RepoFileAccess = Literal["set", "lower", "add", "pick", "never", "secret"]
 
 
-def _about(text: str, reach: Reach = "set") -> Meta:
+def _about(text: str, reach: RepoFileAccess = "set") -> Meta:
     return Meta(description=text, extra={"reach": reach})
 
 
@@ -19,7 +20,6 @@ Positive = Annotated[int, Meta(ge=1)]
 Amount = Annotated[float, Meta(ge=0, le=1e9)]
 Seconds = Annotated[float, Meta(gt=0, le=86_400)]
 Names = tuple[str, ...]
-Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 
 
 class Rule(Struct, frozen=True, forbid_unknown_fields=True):

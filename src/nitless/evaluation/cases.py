@@ -40,7 +40,7 @@ class Label(Struct, frozen=True, omit_defaults=True):
         return first, last
 
 
-class Problem(Struct, frozen=True):
+class LabelledProblem(Struct, frozen=True):
     """One label, or all that have the same `fixed_by`. The first of them speaks for the rest."""
 
     labels: tuple[Label, ...]
@@ -71,11 +71,14 @@ class Case(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return f"{self.repo} {self.head[:10]}".strip()
 
     @property
-    def problems(self) -> list[Problem]:
+    def problems(self) -> list[LabelledProblem]:
         groups: dict[object, list[Label]] = {}
         for label in dict.fromkeys(self.labels):
             groups.setdefault(label.fixed_by or label, []).append(label)
-        return [Problem(tuple(group), group[0].text, group[0].category, group[0].fixed_by) for group in groups.values()]
+        return [
+            LabelledProblem(tuple(group), group[0].text, group[0].category, group[0].fixed_by)
+            for group in groups.values()
+        ]
 
 
 def read_cases(file: Path) -> list[Case]:

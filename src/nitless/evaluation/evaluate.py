@@ -7,27 +7,27 @@ from pathlib import Path
 from msgspec import Struct, structs
 
 from nitless.core.errors import UsageError
-from nitless.core.ignore import Ignored
+from nitless.core.ignore import IgnoreRules
 from nitless.core.settings import Settings
 from nitless.core.text import clip, count
 from nitless.evaluation.cases import Case
 from nitless.evaluation.judge import Judge
 from nitless.evaluation.mining import mine
 from nitless.evaluation.replay import Replay
-from nitless.evaluation.saved import Saved
+from nitless.evaluation.saved import ResultCache
 from nitless.evaluation.scores import Evaluation, common_rows, method, score
-from nitless.evaluation.sources import Located, Sources, Unavailable
+from nitless.evaluation.sources import CaseLocator, CaseUnavailable, LocatedCase
 from nitless.llm.budget import Budget
 from nitless.llm.endpoint import Endpoint, require_endpoint
 from nitless.net.client import new_client
 
-Progress = Callable[[str], None]
+ProgressCallback = Callable[[str], None]
 
 
-class Plan(Struct, frozen=True, kw_only=True):
+class EvaluationPlan(Struct, frozen=True, kw_only=True):
     """`missing` says why some of the `listed` changes are not in `changes`."""
 
-    changes: list[Located]
+    changes: list[LocatedCase]
     listed: int
     missing: list[str]
     models: tuple[str, ...]
@@ -35,10 +35,10 @@ class Plan(Struct, frozen=True, kw_only=True):
     total_usd: float
 
 
-def from_history(sources: Sources, folder: Path, wanted: int, depth: int, progress: Progress) -> list[Case]:
+def from_history(sources: CaseLocator, folder: Path, wanted: int, depth: int, progress: ProgressCallback) -> list[Case]:
     clone = sources.clone(folder)
     tip = clone.commit("HEAD")
-    ignored = Ignored(sources.settings(clone.repo, tip).ignore)
+    ignored = IgnoreRules(sources.settings(clone.repo, tip).ignore)
     if cases := mine(clone.repo, tip, ignored, wanted=wanted, depth=depth, progress=progress):
         return cases
     raise UsageError(
@@ -47,7 +47,9 @@ def from_history(sources: Sources, folder: Path, wanted: int, depth: int, progre
     )
 
 
-def locate_all(sources: Sources, cases: Sequence[Case], progress: Progress) -> tuple[list[Located], list[str]]:
+def locate_all(
+    sources: CaseLocator, cases: Sequence[Case], progress: ProgressCallback
+) -> tuple[list[LocatedCase], list[str]]:
     """The changes that can be replayed, and notices about the rest."""
     changes = []
     missing: defaultdict[str, list[Case]] = defaultdict(list)
@@ -55,7 +57,7 @@ def locate_all(sources: Sources, cases: Sequence[Case], progress: Progress) -> t
         progress(f"Finding {case.name}")
         try:
             changes.append(sources.locate(case))
-        except Unavailable as why:
+        except CaseUnavailable as why:
             missing[str(why)].append(case)
     notices = [f"Cannot replay {_named(group)}: {why}." for why, group in missing.items()]
     if not changes:
@@ -69,7 +71,9 @@ def _named(cases: Sequence[Case]) -> str:
     return f"{len(cases)} changes ({clip(', '.join(dict.fromkeys(case.repo or case.name for case in cases)), 200)})"
 
 
-async def evaluate(plan: Plan, env: Mapping[str, str], saved: Saved, progress: Progress) -> Evaluation:
+async def evaluate(
+    plan: EvaluationPlan, env: Mapping[str, str], saved: ResultCache, progress: ProgressCallback
+) -> Evaluation:
     settings = plan.changes[0].settings
     endpoints = [endpoint_of(settings, name, env) for name in plan.models] or [require_endpoint(settings, env)]
     total = Budget(plan.total_usd)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from nitless.core.finding import Finding
-from nitless.evaluation.cases import Problem
+from nitless.evaluation.cases import LabelledProblem
 
 NEAR = 3
 WIDEST_FINDING = 20
@@ -12,7 +12,7 @@ WIDEST_FINDING = 20
 Matches = tuple[int | None, ...]
 
 
-def by_place(findings: Sequence[Finding], problems: Sequence[Problem]) -> Matches:
+def by_place(findings: Sequence[Finding], problems: Sequence[LabelledProblem]) -> Matches:
     """Pairs within `NEAR` lines, the nearest first."""
     distances = {
         (finding_index, problem_index): _distance(finding, problem)
@@ -23,7 +23,7 @@ def by_place(findings: Sequence[Finding], problems: Sequence[Problem]) -> Matche
     return one_to_one(sorted(near, key=lambda pair: distances[pair]), len(findings), problems)
 
 
-def one_to_one(pairs: Sequence[tuple[int, int]], findings: int, problems: Sequence[Problem]) -> Matches:
+def one_to_one(pairs: Sequence[tuple[int, int]], findings: int, problems: Sequence[LabelledProblem]) -> Matches:
     """Saying a thing twice earns nothing, and one finding cannot claim two problems. Defects are claimed first."""
     matches: list[int | None] = [None] * findings
     for finding, problem in sorted(pairs, key=lambda pair: not problems[pair[1]].is_defect):
@@ -32,7 +32,7 @@ def one_to_one(pairs: Sequence[tuple[int, int]], findings: int, problems: Sequen
     return tuple(matches)
 
 
-def _distance(finding: Finding, problem: Problem) -> float:
+def _distance(finding: Finding, problem: LabelledProblem) -> float:
     last = min(finding.end_line, finding.line + WIDEST_FINDING - 1)
     spans = [(finding.file, finding.line, last)] if finding.side == "new" else []
     spans += [(at.file, at.line, at.line) for at in (finding.cause, *finding.sites) if at and at.side == "new"]

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from msgspec import Struct
 
 from nitless.core.change import Description, FileDiff, Revisions
-from nitless.core.ignore import Ignored
+from nitless.core.ignore import IgnoreRules
 from nitless.core.text import decode, printable
 from nitless.evaluation.cases import Case, Label
 from nitless.git.diff import read_change
@@ -39,10 +39,10 @@ _MERGE_REQUEST = re.compile(r"See merge request \S*!(\d+)")
 _MENTIONED_NUMBER = re.compile(r"(?:[#!]|/pull/)(\d+)")
 _MENTIONED_ID = re.compile(r"\b([0-9a-f]{7})[0-9a-f]*\b")
 
-Place = tuple[str, int]  # A path and a line.
+FileLine = tuple[str, int]  # A path and a line.
 
 
-class Commit(Struct, frozen=True):
+class MainLineCommit(Struct, frozen=True):
     """One step of the main line: a commit, a squashed pull request, or a merge with all that it brought."""
 
     id: str
@@ -64,15 +64,15 @@ class Commit(Struct, frozen=True):
 class MainLine:
     """Commits by id, and by what a message may call them."""
 
-    def __init__(self, commits: Iterable[Commit]) -> None:
+    def __init__(self, commits: Iterable[MainLineCommit]) -> None:
         self.commits = {commit.id: commit for commit in commits}
-        self._by_short_id: defaultdict[str, list[Commit]] = defaultdict(list)
-        self._by_number: defaultdict[str | None, list[Commit]] = defaultdict(list)
+        self._by_short_id: defaultdict[str, list[MainLineCommit]] = defaultdict(list)
+        self._by_number: defaultdict[str | None, list[MainLineCommit]] = defaultdict(list)
         for commit in self.commits.values():
             self._by_short_id[commit.id[:7]].append(commit)
             self._by_number[commit.pull_number].append(commit)
 
-    def named_by(self, fix: Commit) -> list[Commit]:
+    def named_by(self, fix: MainLineCommit) -> list[MainLineCommit]:
         """Earlier changes that its message names, by id or by the number of their pull request."""
         named = [commit for start in _MENTIONED_ID.findall(fix.message) for commit in self._by_short_id[start]]
         named += [commit for number in _MENTIONED_NUMBER.findall(fix.message) for commit in self._by_number[number]]
@@ -80,13 +80,13 @@ class MainLine:
 
 
 def mine(
-    repo: Repo, tip: str, ignored: Ignored, *, wanted: int, depth: int, progress: Callable[[str], None]
+    repo: Repo, tip: str, ignored: IgnoreRules, *, wanted: int, depth: int, progress: Callable[[str], None]
 ) -> list[Case]:
     """Changes that their fix names give the surest labels, so they come first."""
     main_line = MainLine(_read_main_line(repo, tip, depth))
     fixes = [c for c in main_line.commits.values() if _FIX.search(c.title) and not _CHORE.search(c.title)]
-    found: defaultdict[Commit, list[Label]] = defaultdict(list)
-    named: set[Commit] = set()
+    found: defaultdict[MainLineCommit, list[Label]] = defaultdict(list)
+    named: set[MainLineCommit] = set()
     for tried, fix in enumerate(sorted(fixes, key=lambda commit: not _NAMES_A_CAUSE.search(commit.message))):
         if len(named) >= wanted or (len(found) >= wanted and tried >= wanted * FIXES_A_CASE):
             break
@@ -102,22 +102,24 @@ def mine(
     ]
 
 
-def _read_main_line(repo: Repo, tip: str, depth: int) -> Iterator[Commit]:
+def _read_main_line(repo: Repo, tip: str, depth: int) -> Iterator[MainLineCommit]:
     log = repo.run("log", "-z", "--first-parent", f"--max-count={depth}", "--format=%H%n%P%n%ct%n%B", tip)
     for record in decode(log).split("\0")[:-1]:
         commit, parents, time, message = record.split("\n", 3)
         if parents:
-            yield Commit(commit, parents.split()[0], int(time or 0), message)
+            yield MainLineCommit(commit, parents.split()[0], int(time or 0), message)
 
 
-def _trace(repo: Repo, fix: Commit, main_line: MainLine, ignored: Ignored) -> tuple[Commit, list[Label]] | None:
+def _trace(
+    repo: Repo, fix: MainLineCommit, main_line: MainLine, ignored: IgnoreRules
+) -> tuple[MainLineCommit, list[Label]] | None:
     """The change that the fix mends, with labels on the faulty lines as that change wrote them."""
     files = [file for file in _changed_files(repo, fix, ignored) if not _NOT_PRODUCT.search(file.path)]
     if not 0 < sum(1 for file in files for _ in file.changed_lines()) <= MAX_FIX_LINES:
         return None
     named = main_line.named_by(fix)
     oldest = min([fix.time - BLAMED_AGE, *(commit.time - 1 for commit in named)])
-    blamed: defaultdict[str, list[Place]] = defaultdict(list)
+    blamed: defaultdict[str, list[FileLine]] = defaultdict(list)
     for file in files:
         for commit, place in _blame(repo, fix, file.old_path, _mended_lines(file, bool(named)), oldest):
             blamed[commit].append(place)
@@ -132,17 +134,17 @@ def _trace(repo: Repo, fix: Commit, main_line: MainLine, ignored: Ignored) -> tu
     return (cause, labels) if labels else None
 
 
-def _most_blamed(named: list[Commit], blamed: Mapping[str, list[Place]]) -> Commit | None:
+def _most_blamed(named: list[MainLineCommit], blamed: Mapping[str, list[FileLine]]) -> MainLineCommit | None:
     return max((commit for commit in named if commit.id in blamed), key=lambda c: len(blamed[c.id]), default=None)
 
 
-def _sole_author(main_line: MainLine, blamed: Mapping[str, list[Place]]) -> Commit | None:
+def _sole_author(main_line: MainLine, blamed: Mapping[str, list[FileLine]]) -> MainLineCommit | None:
     """Blame alone is weak evidence, so it must point to one change, which did more than tidy up."""
     cause = main_line.commits.get(next(iter(blamed))) if len(blamed) == 1 else None
     return cause if cause and not _COSMETIC.search(cause.title) else None
 
 
-def _changed_files(repo: Repo, commit: Commit, ignored: Ignored) -> tuple[FileDiff, ...]:
+def _changed_files(repo: Repo, commit: MainLineCommit, ignored: IgnoreRules) -> tuple[FileDiff, ...]:
     """Nothing, if the change is too large to make a case, or cannot be read whole."""
     revisions = Revisions(commit.parent, commit.id, commit.parent)
     change = read_change(repo, revisions, Description(), ignored, max_lines=MAX_CHANGE_LINES)
@@ -165,7 +167,7 @@ def _mended_lines(file: FileDiff, with_neighbours: bool) -> list[int]:
     return [line.old for line in lines if line.old and not _NOT_CODE.match(line.text)]
 
 
-def _blame(repo: Repo, fix: Commit, path: str, lines: list[int], oldest: int) -> list[tuple[str, Place]]:
+def _blame(repo: Repo, fix: MainLineCommit, path: str, lines: list[int], oldest: int) -> list[tuple[str, FileLine]]:
     """For each line, the commit that wrote it, and its place then."""
     if not lines:
         return []
@@ -175,7 +177,7 @@ def _blame(repo: Repo, fix: Commit, path: str, lines: list[int], oldest: int) ->
     return [(commit, (name, int(line))) for commit, line, name in _BLAMED_LINE.findall(decode(result.stdout))]
 
 
-def _runs(places: list[Place]) -> list[tuple[str, int, int]]:
+def _runs(places: list[FileLine]) -> list[tuple[str, int, int]]:
     """Sorted places, with neighbouring lines joined: a path, a first line and a last line."""
     runs: list[tuple[str, int, int]] = []
     for path, line in places:

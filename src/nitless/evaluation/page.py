@@ -6,9 +6,9 @@ from pathlib import Path
 
 from nitless.core.finding import Finding
 from nitless.core.text import clip, count, printable
-from nitless.evaluation.cases import Case, Problem
+from nitless.evaluation.cases import Case, LabelledProblem
 from nitless.evaluation.replay import Trial
-from nitless.evaluation.scores import Evaluation, Row, Score, cells, defects_found, defects_in
+from nitless.evaluation.scores import CaseRow, Evaluation, Score, cells, defects_found, defects_in
 
 HEAD = """<!doctype html><html lang="en"><meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
@@ -16,19 +16,19 @@ HEAD = """<!doctype html><html lang="en"><meta charset="utf-8">
 <title>nitless eval</title>"""
 
 
-class Markup(str):
+class SafeHtml(str):
     """Text that is already safe. `tag` escapes everything else."""
 
 
-def tag(name: str, *content: str | Iterable[str], **attributes: str) -> Markup:
+def tag(name: str, *content: str | Iterable[str], **attributes: str) -> SafeHtml:
     """`name` may carry classes, as in `p.quiet`."""
     parts = [part for item in content for part in ([item] if isinstance(item, str) else item)]
-    inner = "".join(part if isinstance(part, Markup) else escape(printable(part)) for part in parts)
+    inner = "".join(part if isinstance(part, SafeHtml) else escape(printable(part)) for part in parts)
     element, *classes = name.split(".")
     if classes:
         attributes["class"] = " ".join(classes)
     opening = "".join(f' {key}="{escape(value)}"' for key, value in attributes.items())
-    return Markup(f"<{element}{opening}>{inner}</{element}>")
+    return SafeHtml(f"<{element}{opening}>{inner}</{element}>")
 
 
 def render(evaluation: Evaluation) -> str:
@@ -50,7 +50,7 @@ def render(evaluation: Evaluation) -> str:
     return f"{HEAD}<style>{Path(__file__).with_name('page.css').read_text(encoding='utf-8')}</style>{body}</html>\n"
 
 
-def _table(scores: Sequence[Score]) -> Markup:
+def _table(scores: Sequence[Score]) -> SafeHtml:
     rows = []
     for score in scores:
         columns = cells(score)
@@ -62,12 +62,12 @@ def _table(scores: Sequence[Score]) -> Markup:
     return tag("table", tag("tr", (tag("th", name, scope="col") for name in cells(scores[0]))), rows)
 
 
-def _bar(share: float | None, spread: tuple[float, float] | None) -> Markup:
+def _bar(share: float | None, spread: tuple[float, float] | None) -> SafeHtml:
     whisker = tag("span.spread", style=f"left:{spread[0]:.1%};right:{1 - spread[1]:.1%}") if spread else ""
     return tag("span.bar", tag("span.fill", style=f"width:{share or 0:.1%}"), whisker)
 
 
-def _change(row: Row) -> Markup:
+def _change(row: CaseRow) -> SafeHtml:
     case = row.case
     title = tag("span.title", clip(case.title, 200) or "Untitled change", tag("small", case.name))
     summary = tag("summary.line", title, (_mark(case, trial) for trial in row.trials.values()))
@@ -78,7 +78,7 @@ def _change(row: Row) -> Markup:
     return tag("details", summary, tag("div.inside", link, tag("h3", "Known problems"), known, reviews))
 
 
-def _mark(case: Case, trial: Trial) -> Markup:
+def _mark(case: Case, trial: Trial) -> SafeHtml:
     found, defects, others = defects_found(case, trial), defects_in(case), trial.matches.count(None)
     if trial.run.status in ("failed", "skipped"):
         pill = tag("span.pill.bad", trial.run.status)
@@ -87,19 +87,19 @@ def _mark(case: Case, trial: Trial) -> Markup:
     return tag("span.mark", pill, tag("small", f"+{others} unlabelled") if others else "")
 
 
-def _problem(problem: Problem) -> Markup:
+def _problem(problem: LabelledProblem) -> SafeHtml:
     notes = [problem.places, problem.category, f"fixed by {problem.fixed_by[:10]}" if problem.fixed_by else ""]
     return tag("li", clip(problem.text, 1000), tag("small", " · ".join(filter(None, notes))))
 
 
-def _review(model: str, trial: Trial) -> Markup:
+def _review(model: str, trial: Trial) -> SafeHtml:
     run = trial.run
     state = tag("p.notice", f"{run.status.capitalize()}: {run.reason}") if run.reason else ""
     findings = [_finding(finding, match) for finding, match in zip(run.findings, trial.matches, strict=True)]
     return tag("section", tag("h3", model), state, findings or ("" if run.reason else tag("p.quiet", "No findings.")))
 
 
-def _finding(finding: Finding, match: int | None) -> Markup:
+def _finding(finding: Finding, match: int | None) -> SafeHtml:
     pill = tag("span.pill", "no label") if match is None else tag("span.pill.good", f"problem {match + 1}")
     return tag(
         "article",

@@ -10,29 +10,29 @@ from msgspec import Struct, structs
 
 from nitless.core.errors import GitError, ModelError, OverBudget
 from nitless.core.finding import Finding
-from nitless.core.ignore import Ignored
-from nitless.core.layers import declared
+from nitless.core.ignore import IgnoreRules
+from nitless.core.layers import declared_settings
 from nitless.core.report import Report, Status, Usage
 from nitless.core.settings import Settings
 from nitless.evaluation.judge import Judge
 from nitless.evaluation.matching import Matches, by_place
-from nitless.evaluation.saved import Saved
-from nitless.evaluation.share import Share
-from nitless.evaluation.sources import Located
+from nitless.evaluation.saved import ResultCache
+from nitless.evaluation.share import NestedBudget
+from nitless.evaluation.sources import LocatedCase
 from nitless.git.diff import read_change
 from nitless.llm.budget import Budget
 from nitless.llm.client import ModelClient
 from nitless.llm.endpoint import Endpoint
-from nitless.review.job import Job
+from nitless.review.job import ReviewInput
 from nitless.review.pipeline import review
 
 GIVE_UP_AFTER = 3
-Reviewer = Callable[[Located, ModelClient], Awaitable[Report]]
+Reviewer = Callable[[LocatedCase, ModelClient], Awaitable[Report]]
 
 _NO_BEARING_ON_RESULTS = ("max_parallel_requests", "request_timeout_seconds", "max_pr_cost_usd")
 
 
-class Run(Struct, frozen=True):
+class ReviewRun(Struct, frozen=True):
     """One model's review of one change."""
 
     status: Status
@@ -43,18 +43,18 @@ class Run(Struct, frozen=True):
 
 
 class Trial(Struct, frozen=True):
-    run: Run
+    run: ReviewRun
     matches: Matches
 
 
-async def review_change(located: Located, model: ModelClient) -> Report:
+async def review_change(located: LocatedCase, model: ModelClient) -> Report:
     """The model gets the change and its description. It sees no label, and no commit after the head."""
     repo, settings = located.repo, located.settings
-    ignored = Ignored(settings.ignore)
+    ignored = IgnoreRules(settings.ignore)
     change = await asyncio.to_thread(
         read_change, repo, located.revisions, located.description, ignored, max_lines=settings.max_diff_lines
     )
-    return await review(Job(repo=repo, change=change, settings=settings, model=model))
+    return await review(ReviewInput(repo=repo, change=change, settings=settings, model=model))
 
 
 class Replay:
@@ -63,7 +63,7 @@ class Replay:
     def __init__(
         self,
         total: Budget,
-        saved: Saved,
+        saved: ResultCache,
         judge: Judge | None,
         http: httpx2.AsyncClient,
         reviewer: Reviewer = review_change,
@@ -76,7 +76,11 @@ class Replay:
         self._out_of_money = False
 
     async def run(
-        self, changes: Sequence[Located], endpoints: Sequence[Endpoint], at_once: int, progress: Callable[[str], None]
+        self,
+        changes: Sequence[LocatedCase],
+        endpoints: Sequence[Endpoint],
+        at_once: int,
+        progress: Callable[[str], None],
     ) -> None:
         """Change by change, so that a stop leaves the models with the same ones done."""
         waiting = ((index, located, endpoint) for index, located in enumerate(changes) for endpoint in endpoints)
@@ -89,7 +93,7 @@ class Replay:
 
         await asyncio.gather(*(work() for _ in range(at_once)))
 
-    async def _try(self, index: int, located: Located, endpoint: Endpoint) -> None:
+    async def _try(self, index: int, located: LocatedCase, endpoint: Endpoint) -> None:
         try:
             if run := await self._review(located, endpoint):
                 self.trials[index, endpoint.model] = Trial(run, await self._match(located, run.findings))
@@ -102,32 +106,32 @@ class Replay:
         except GitError as error:
             self._notice(f"{located.case.name} was left out: {error}")
 
-    async def _review(self, located: Located, endpoint: Endpoint) -> Run | None:
+    async def _review(self, located: LocatedCase, endpoint: Endpoint) -> ReviewRun | None:
         settings = structs.replace(located.settings, model=endpoint.model)
         key = ("review", located.revisions, located.description, endpoint.url, _bearing_on_results(settings))
-        if run := self._saved.get(key, Run):
+        if run := self._saved.get(key, ReviewRun):
             self.reused += 1
             return run
         if self._out_of_money or self._failures_in_a_row[endpoint.model] >= GIVE_UP_AFTER:
             return None
-        budget, started = Share(settings.max_cost_usd, self._total), time.monotonic()
+        budget, started = NestedBudget(settings.max_cost_usd, self._total), time.monotonic()
         model = ModelClient(endpoint, settings, budget, self._http)
         report = await self._reviewer(structs.replace(located, settings=settings), model)
         if budget.starved:  # The total cut it short, which says nothing about the model.
             raise OverBudget
         usage = Usage.of(budget.attempts)
-        run = Run(report.status, report.reason, report.open_findings, usage, time.monotonic() - started)
+        run = ReviewRun(report.status, report.reason, report.open_findings, usage, time.monotonic() - started)
         if _is_final(run):
             self._saved.put(key, run)
         self._count_failures(endpoint.model, run)
         return run
 
-    async def _match(self, located: Located, findings: Sequence[Finding]) -> Matches:
+    async def _match(self, located: LocatedCase, findings: Sequence[Finding]) -> Matches:
         if self._judge and findings and located.case.labels:
             return await self._judge.match(located, findings)
         return by_place(findings, located.case.problems)
 
-    def _count_failures(self, model: str, run: Run) -> None:
+    def _count_failures(self, model: str, run: ReviewRun) -> None:
         self._failures_in_a_row[model] = self._failures_in_a_row[model] + 1 if run.status == "failed" else 0
         if self._failures_in_a_row[model] == GIVE_UP_AFTER:
             self._notice(f"Gave up on {model} after {GIVE_UP_AFTER} failures in a row.")
@@ -137,7 +141,7 @@ class Replay:
             self.notices.append(text)
 
 
-def _is_final(run: Run) -> bool:
+def _is_final(run: ReviewRun) -> bool:
     """A review that failed, or that an outage left partial, is worth another try."""
     had_outage = any(attempt.result in ("error", "timeout") for attempt in run.usage.attempts)
     return run.status != "failed" and not (run.status == "partial" and had_outage)
@@ -147,7 +151,7 @@ def _bearing_on_results(settings: Settings) -> dict[str, object]:
     """The settings that can change a review's result, where they differ from the defaults."""
     return {
         name: getattr(settings, name)
-        for name, setting in declared(Settings).items()
+        for name, setting in declared_settings(Settings).items()
         if setting.reach != "secret"
         and name not in _NO_BEARING_ON_RESULTS
         and getattr(settings, name) != setting.default

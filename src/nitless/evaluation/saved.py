@@ -13,7 +13,7 @@ from nitless.core.files import write_atomically
 T = TypeVar("T")
 
 
-class Saved:
+class ResultCache:
     """One file for each result, named by all that the result depends on."""
 
     def __init__(self, folder: Path, *, fresh: bool) -> None:

@@ -35,7 +35,7 @@ class Score(Struct, frozen=True, kw_only=True):
     seconds: float
 
 
-class Row(Struct, frozen=True):
+class CaseRow(Struct, frozen=True):
     case: Case
     trials: dict[str, Trial]
 
@@ -45,7 +45,7 @@ class Evaluation(Struct, frozen=True, kw_only=True):
 
     method: str
     scores: tuple[Score, ...]
-    rows: tuple[Row, ...]
+    rows: tuple[CaseRow, ...]
     listed: int
     unscored: tuple[str, ...]  # Models with no review to score.
     reused: int
@@ -67,10 +67,10 @@ def method(judge: str | None, cases: Sequence[Case]) -> str:
     )
 
 
-def common_rows(cases: Sequence[Case], trials: Mapping[tuple[int, str], Trial], models: Sequence[str]) -> list[Row]:
+def common_rows(cases: Sequence[Case], trials: Mapping[tuple[int, str], Trial], models: Sequence[str]) -> list[CaseRow]:
     """Models are compared only on the changes that all of them reviewed."""
     return [
-        Row(case, {model: trials[index, model] for model in models})
+        CaseRow(case, {model: trials[index, model] for model in models})
         for index, case in enumerate(cases)
         if models and all((index, model) in trials for model in models)
     ]
@@ -85,7 +85,7 @@ def defects_in(case: Case) -> int:
     return sum(problem.is_defect for problem in case.problems)
 
 
-def score(model: str, host: str, rows: Sequence[Row]) -> Score:
+def score(model: str, host: str, rows: Sequence[CaseRow]) -> Score:
     runs = [row.trials[model].run for row in rows]
     matches = [match for row in rows for match in row.trials[model].matches]
     matched = sum(match is not None for match in matches)

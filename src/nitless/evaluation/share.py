@@ -5,7 +5,7 @@ from nitless.core.report import Attempt
 from nitless.llm.budget import Budget, Reservation
 
 
-class Share(Budget):
+class NestedBudget(Budget):
     """The review is planned for its own cap alone, so that every model gets the same chance however late it runs."""
 
     def __init__(self, limit_usd: float, total: Budget) -> None:

@@ -9,7 +9,7 @@ from msgspec import Struct, structs
 from nitless.core.change import Description, Revisions
 from nitless.core.errors import UsageError
 from nitless.core.pulls import Remote, RepoRef
-from nitless.core.repo_file import Layers
+from nitless.core.repo_file import SettingsLayers
 from nitless.core.settings import Settings
 from nitless.evaluation.cases import Case
 from nitless.flows.repo_settings import settings_at
@@ -21,7 +21,7 @@ _REPO_NAME = re.compile(r"\w[\w.-]*(/(?!\.+(/|$))[\w.-]+)*")
 _COMMIT_ID = re.compile(r"[0-9a-fA-F]{40}")
 
 
-class Located(Struct, frozen=True):
+class LocatedCase(Struct, frozen=True):
     """A change that can be replayed."""
 
     case: Case
@@ -31,14 +31,16 @@ class Located(Struct, frozen=True):
     settings: Settings
 
 
-class Unavailable(Exception):
+class CaseUnavailable(Exception):
     """Says why a change cannot be replayed."""
 
 
-class Sources:
+class CaseLocator:
     """Looks in `folder`, which is a clone or holds clones. Only then does it fetch from `site`, if there is one."""
 
-    def __init__(self, folder: Path, site: str | None, layers: Layers, data_folder: Path, stack: ExitStack) -> None:
+    def __init__(
+        self, folder: Path, site: str | None, layers: SettingsLayers, data_folder: Path, stack: ExitStack
+    ) -> None:
         self._folder, self._site, self._layers, self._data, self._stack = folder, site, layers, data_folder, stack
         self._clones: dict[Path, Clone] = {}
         self._settings: dict[Clone, Settings | None] = {}
@@ -52,20 +54,20 @@ class Sources:
         """With no fallback model, whose work would be put down to the model that is measured."""
         return structs.replace(settings_at(repo, commit, self._layers).settings, fallback_model=None)
 
-    def locate(self, case: Case) -> Located:
+    def locate(self, case: Case) -> LocatedCase:
         located = self._in_a_clone(case) or self._fetched(case)
         repo, revisions = located.repo, located.revisions
         if revisions.base == revisions.head:
-            raise Unavailable("the base already holds the head; give the commit that the change started from")
+            raise CaseUnavailable("the base already holds the head; give the commit that the change started from")
         paths = {label.path for label in case.labels}
         known = repo.entries(revisions.head, paths).keys() | repo.entries(revisions.base, paths).keys()
         if unknown := sorted(paths - known):
-            raise Unavailable(
+            raise CaseUnavailable(
                 f"a label names {unknown[0]}, which is in neither commit; write paths from the repository's root"
             )
         return located
 
-    def _in_a_clone(self, case: Case) -> Located | None:
+    def _in_a_clone(self, case: Case) -> LocatedCase | None:
         for clone in self._candidates(case.repo):
             base, head = clone.find(case.base), clone.find(case.head)
             if base and head:
@@ -73,7 +75,7 @@ class Sources:
                 clone.download_missing(base, head)
                 description = Description(case.title) if case.title else clone.describe(base, head)
                 settings = self._todays_settings(clone) or self.settings(clone.repo, base)
-                return Located(case, clone.repo, Revisions(base, head, base), description, settings)
+                return LocatedCase(case, clone.repo, Revisions(base, head, base), description, settings)
         return None
 
     def _todays_settings(self, clone: Clone) -> Settings | None:
@@ -83,10 +85,10 @@ class Sources:
             self._settings[clone] = self.settings(clone.repo, tip) if tip else None
         return self._settings[clone]
 
-    def _fetched(self, case: Case) -> Located:
+    def _fetched(self, case: Case) -> LocatedCase:
         commits = base, head = case.base.lower(), case.head.lower()
         if not (self._site and _REPO_NAME.fullmatch(case.repo) and all(map(_COMMIT_ID.fullmatch, commits))):
-            raise Unavailable(
+            raise CaseUnavailable(
                 f"no clone under {self._folder} has the commits; pass --repo, or --fetch-from with full commit ids"
             )
         cache = CachedRepo(self._data, RepoRef(self._site, case.repo), self._layers.operator)
@@ -94,9 +96,9 @@ class Sources:
             if not cache.repo.folder.exists():
                 Repo.create(cache.repo.folder)
         if not all(cache.recover(Remote(f"{self._site}/{case.repo}.git"), commit) for commit in commits):
-            raise Unavailable(f"{self._site} does not serve the commits without a login; clone it, and pass --repo")
+            raise CaseUnavailable(f"{self._site} does not serve the commits without a login; clone it, and pass --repo")
         settings = self.settings(cache.repo, base)
-        return Located(case, cache.repo, Revisions(base, head, base), Description(case.title), settings)
+        return LocatedCase(case, cache.repo, Revisions(base, head, base), Description(case.title), settings)
 
     def _candidates(self, name: str) -> list[Clone]:
         folders = []

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from msgspec import Struct
 
 from nitless.core.finding import Finding
-from nitless.core.ignore import Ignored
+from nitless.core.ignore import IgnoreRules
 from nitless.core.pulls import Comment, Pull, PullRef, RepoRef, Thread, User
 from nitless.core.settings import Settings
 from nitless.forges.protocols import Forge
@@ -18,7 +18,7 @@ from nitless.publish.stored import StoredFinding
 PULLS_AT_ONCE = 4
 
 
-class Answered(Struct, frozen=True, kw_only=True):
+class FindingFeedback(Struct, frozen=True, kw_only=True):
     """A finding and its fate. Only people with write access are heard."""
 
     finding: Finding
@@ -29,16 +29,16 @@ class Answered(Struct, frozen=True, kw_only=True):
     fixed: bool
 
 
-class Answers:
+class FeedbackReader:
     """The findings may carry another login than the token's, as when a person runs this and the Action posted them."""
 
     def __init__(self, forge: Forge, repo: RepoRef, settings: Settings) -> None:
         self._forge, self._repo, self._allowed = forge, repo, settings.allowed_users
-        self._ignored = Ignored(settings.ignore)
+        self._ignored = IgnoreRules(settings.ignore)
         self._writers: dict[str, bool] = {}
 
-    async def on_pulls(self, pulls: Sequence[Pull], progress: Callable[[str], None]) -> list[Answered]:
-        found: list[Answered] = []
+    async def on_pulls(self, pulls: Sequence[Pull], progress: Callable[[str], None]) -> list[FindingFeedback]:
+        found: list[FindingFeedback] = []
         for start in range(0, len(pulls), PULLS_AT_ONCE):
             progress(f"Reading pull requests: {start} of {len(pulls)}")
             batch = pulls[start : start + PULLS_AT_ONCE]
@@ -46,7 +46,7 @@ class Answers:
                 found += answered
         return found
 
-    async def _on_pull(self, ref: PullRef) -> list[Answered]:
+    async def _on_pull(self, ref: PullRef) -> list[FindingFeedback]:
         reviews, comments = await asyncio.gather(self._forge.reviews(ref), self._forge.comments(ref))
         threads = []
         for poster in dict.fromkeys(review.author for review in reviews if has_marker(review.body)):
@@ -59,7 +59,7 @@ class Answers:
                 )
         return [answered for thread in threads if (answered := await self._answered(ref, thread))]
 
-    async def _answered(self, ref: PullRef, thread: Thread) -> Answered | None:
+    async def _answered(self, ref: PullRef, thread: Thread) -> FindingFeedback | None:
         stored = _stored(ref, thread.first)
         if not stored or stored.source != "model" or self._ignored(stored.file):
             return None
@@ -68,7 +68,7 @@ class Answers:
         resolved = thread.resolved_by is not None and await self._is_heard(thread.resolved_by)
         if not (replies or disliked or resolved or stored.fixed):
             return None
-        return Answered(
+        return FindingFeedback(
             finding=stored.finding,
             url=thread.first.url,
             replies=tuple(replies),

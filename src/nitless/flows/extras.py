@@ -9,22 +9,22 @@ from nitless.checks.run import run_checks
 from nitless.core.errors import GitError, ModelError
 from nitless.core.report import Report
 from nitless.core.text import count
-from nitless.flows.host import Host
+from nitless.flows.host import Runtime
 from nitless.flows.prompts import trusted_instructions
-from nitless.flows.subject import Subject
+from nitless.flows.subject import ReviewTarget
 from nitless.git.checkout import conflicts
 from nitless.llm.budget import Budget
 from nitless.llm.endpoint import Endpoint
-from nitless.review.job import Job
+from nitless.review.job import ReviewInput
 from nitless.review.opencode import OpencodeEngine
 from nitless.review.pipeline import review, unreviewed
 from nitless.review.proof import Prover, worth_proving
 from nitless.review.screening import screen
-from nitless.sandbox.choose import NoSandbox, choose
+from nitless.sandbox.choose import NoSandbox, choose_backend
 
 
-async def review_with_extras(
-    job: Job, subject: Subject, host: Host, endpoint: Endpoint | None, budget: Budget
+async def review_with_optional_steps(
+    job: ReviewInput, subject: ReviewTarget, host: Runtime, endpoint: Endpoint | None, budget: Budget
 ) -> Report:
     settings, revisions = job.settings, job.change.revisions
     if revisions.base == revisions.head:
@@ -59,7 +59,7 @@ async def review_with_extras(
     return await _with_proofs(report, job, subject, host) if proves else report
 
 
-async def _screened(job: Job, host: Host, endpoint: Endpoint, budget: Budget) -> Report | None:
+async def _screened(job: ReviewInput, host: Runtime, endpoint: Endpoint, budget: Budget) -> Report | None:
     """The report of a review that screening stops."""
     job.progress("Screening for prompt injection")
     settings = replace(job.settings, fallback_model=None, reasoning_effort=None)
@@ -71,13 +71,13 @@ async def _screened(job: Job, host: Host, endpoint: Endpoint, budget: Budget) ->
     return unreviewed(job, "skipped", f"injection_suspected: {hit}. A person must review this") if hit else None
 
 
-async def _with_proofs(report: Report, job: Job, subject: Subject, host: Host) -> Report:
+async def _with_proofs(report: Report, job: ReviewInput, subject: ReviewTarget, host: Runtime) -> Report:
     if not job.model or not (chosen := worth_proving(report.findings, job.settings.max_proofs)):
         return report
     if host.before_sandbox:
         await asyncio.to_thread(host.before_sandbox)
     try:
-        prover = Prover(job, job.model, await choose(job.settings, trusted=subject.is_trusted, env=host.env))
+        prover = Prover(job, job.model, await choose_backend(job.settings, trusted=subject.is_trusted, env=host.env))
     except NoSandbox as error:
         return replace(report, notices=(*report.notices, f"No finding was proved. {error}"))
     job.progress(f"Reproducing {count(len(chosen), 'finding')}")

@@ -7,23 +7,23 @@ import httpx2
 from msgspec import Struct
 
 from nitless.core.folders import data_folder
-from nitless.core.repo_file import Layers
+from nitless.core.repo_file import SettingsLayers
 from nitless.core.settings import Settings
 from nitless.llm.budget import Budget
 from nitless.llm.client import ModelClient
 from nitless.llm.endpoint import Endpoint
-from nitless.review.job import Model, silent
+from nitless.review.job import Model, no_progress
 
 
-class Host(Struct, frozen=True, kw_only=True):
-    layers: Layers
+class Runtime(Struct, frozen=True, kw_only=True):
+    layers: SettingsLayers
     env: Mapping[str, str]
     http: httpx2.AsyncClient
     forge_variables: Mapping[str, Mapping[str, str]] = {}  # By site, since a service may have several of one kind.
     full: bool = False  # Read everything, whatever was reviewed before.
     run_checks: bool = False
     remember: bool = False  # Answer an unchanged change from the local cache.
-    progress: Callable[[str], None] = silent
+    progress: Callable[[str], None] = no_progress
     before_sandbox: Callable[[], None] | None = None  # A CI job installs one only when it is needed.
     new_budget: Callable[[float], Budget] = Budget
     new_model: Callable[[Endpoint, Settings, Budget, httpx2.AsyncClient], Model] = ModelClient

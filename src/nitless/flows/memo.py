@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from nitless import __version__
 from nitless.core.files import write_atomically
 from nitless.core.report import Report, Usage
-from nitless.flows.subject import Subject
+from nitless.flows.subject import ReviewTarget
 from nitless.llm.endpoint import Endpoint
 from nitless.review.prompt import prompt_text
 
@@ -20,8 +20,8 @@ MAX_KEPT = 500
 _REMEMBERED = "Nothing has changed since this review was made, so it cost nothing. Pass --full to ask again."
 
 
-class Memo:
-    def __init__(self, data_folder: Path, subject: Subject, endpoint: Endpoint) -> None:
+class ReportCache:
+    def __init__(self, data_folder: Path, subject: ReviewTarget, endpoint: Endpoint) -> None:
         change = subject.change
         settings = replace(subject.settings, fail_on=None)
         facts = (change.revisions, change.description, subject.history, settings, endpoint.url, endpoint.model)

@@ -5,7 +5,7 @@ import asyncio
 from nitless.core.errors import GitError, UsageError
 from nitless.core.pulls import Remote, RepoRef
 from nitless.core.settings import Settings
-from nitless.flows.host import Host
+from nitless.flows.host import Runtime
 from nitless.forges.connect import connect, parse_repo_url, web_address
 from nitless.git.cache import CachedRepo
 
@@ -13,7 +13,7 @@ _DEFAULT = "default.md"
 _MAX_CHARS = 64_000
 
 
-async def trusted_instructions(name: str, settings: Settings, host: Host) -> str:
+async def trusted_instructions(name: str, settings: Settings, host: Runtime) -> str:
     """`OWNER/NAME.md` for the repository `name`, or else `default.md`, from the tip of the branch."""
     url, _, branch = (settings.prompts_repository or "").partition("#")
     ref, remote = await _locate(web_address(url, "prompts_repository").removesuffix(".git"), host)
@@ -31,7 +31,7 @@ async def trusted_instructions(name: str, settings: Settings, host: Host) -> str
     return text
 
 
-async def _locate(url: str, host: Host) -> tuple[RepoRef, Remote]:
+async def _locate(url: str, host: Runtime) -> tuple[RepoRef, Remote]:
     """A forge's token is used only for a repository on that forge."""
     env = next((its for site, its in host.forge_variables.items() if url.startswith(f"{site}/")), host.env)
     try:

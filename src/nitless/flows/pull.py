@@ -11,14 +11,14 @@ from msgspec.structs import replace
 from nitless.core.errors import Forbidden, ForgeError, GitError, NitlessError, NotFound
 from nitless.core.finding import Severity
 from nitless.core.gate import decide
-from nitless.core.history import History
+from nitless.core.history import ReviewHistory
 from nitless.core.pulls import CheckOutcome, Pull
 from nitless.core.report import Report, Usage
-from nitless.flows.host import Host
+from nitless.flows.host import Runtime
 from nitless.flows.repo_settings import BrokenSettings
-from nitless.flows.review import review_subject, runs_code
+from nitless.flows.review import review_target, runs_code
 from nitless.flows.siblings import sibling_failure, siblings_of
-from nitless.flows.subject import Subject, read_subject
+from nitless.flows.subject import ReviewTarget, read_target
 from nitless.forges.protocols import Forge
 from nitless.git.cache import CachedRepo
 from nitless.llm.budget import Budget
@@ -29,11 +29,11 @@ from nitless.publish import writes
 from nitless.publish.anchors import place
 from nitless.publish.check import accepted_outcome, check_outcome, stopped_outcome, with_note
 from nitless.publish.concurrent import ConcurrentPublisher
-from nitless.publish.history import Record, has_news, read_record
+from nitless.publish.history import PullRecord, has_new_markers, read_record
 from nitless.publish.markers import Markers, visible_text
-from nitless.publish.publication import Outcome, new_run
-from nitless.publish.publisher import Delivered, Publisher
-from nitless.publish.rivals import join
+from nitless.publish.publication import ReviewOutcome, new_run_id
+from nitless.publish.publisher import Publisher, PublishResult
+from nitless.publish.rivals import merge_concurrent_run
 from nitless.publish.sanitise import prose
 from nitless.publish.stored import Checked
 from nitless.review.verdict import verdict
@@ -49,7 +49,7 @@ SUPERSEDED = Report(status="skipped", reason="superseded: a newer commit arrived
 class PullReview:
     """`secret` signs the markers when there is no model key: the forge token, or whatever else lasts."""
 
-    def __init__(self, forge: Forge, pull: Pull, host: Host, secret: str | None = None) -> None:
+    def __init__(self, forge: Forge, pull: Pull, host: Runtime, secret: str | None = None) -> None:
         self._budget: Budget | None = None
 
         def new_budget(limit: float) -> Budget:
@@ -76,21 +76,21 @@ class PullReview:
         if check is not None:
             await self.forge.close_check(self._pull.ref.repo, check, outcome)
 
-    async def record(self) -> Record:
+    async def record(self) -> PullRecord:
         return await read_record(self.forge, self._pull.ref, self.markers, self._has_rights)
 
-    async def subject(self, history: History) -> Subject:
+    async def subject(self, history: ReviewHistory) -> ReviewTarget:
         """Fetch the commits, and the last reviewed ones if the forge still has them."""
         pull, host = self._pull, self._host
         source = await self.forge.source(pull)
 
-        def fetch() -> Subject:
+        def fetch() -> ReviewTarget:
             cache = CachedRepo(host.data_folder, pull.ref.repo, self._operator)
             fetched = cache.fetch_pull(pull, source)
             if history.reviewed and not host.full:
                 for commit in (history.reviewed.head, history.reviewed.base):
                     cache.recover(source.remote, commit)
-            return read_subject(cache.repo, fetched.revisions, pull.description, host.layers, fetched.default_tip)
+            return read_target(cache.repo, fetched.revisions, pull.description, host.layers, fetched.default_tip)
 
         host.progress("Fetching the pull request")
         subject = await asyncio.to_thread(fetch)
@@ -103,16 +103,16 @@ class PullReview:
         """For a run that ends with no review. If the repository's settings cannot be read, it counts as set."""
         if not (self._has_settings or self._operator.fail_on):
             with suppress(NitlessError, OSError):
-                await asyncio.wait_for(self.subject(History()), _SETTINGS_SECONDS)
+                await asyncio.wait_for(self.subject(ReviewHistory()), _SETTINGS_SECONDS)
         return self._fail_on
 
-    async def examine(self, record: Record) -> Outcome:
+    async def examine(self, record: PullRecord) -> ReviewOutcome:
         """Writes nothing to the forge. Save the result before delivering it, and a crash never pays twice."""
         try:
             subject = await self.subject(record.history)
         except (GitError, BrokenSettings) as error:
             report = replace(record.history.standing("failed", str(error)), head=self._pull.head)
-            return Outcome(
+            return ReviewOutcome(
                 report=replace(report, verdict=verdict(report, self._operator, may_approve=False)), record=record
             )
         settings, author = subject.settings, self._pull.author.login
@@ -121,11 +121,11 @@ class PullReview:
             spent=record.ledger.charged,
             may_approve=settings.auto_approve and author.lower() != (await self.forge.me()).login.lower(),
         )
-        report = await review_subject(subject, self._host)
+        report = await review_target(subject, self._host)
         placements = {
             f.fingerprint: place(f, subject.change.files, ranges=self.forge.abilities.ranges) for f in report.findings
         }
-        return Outcome(
+        return ReviewOutcome(
             report=report,
             record=record,
             placements={name: placement for name, placement in placements.items() if placement},
@@ -134,7 +134,7 @@ class PullReview:
             fail_on=settings.fail_on,
         )
 
-    async def deliver(self, outcome: Outcome, check: str | None, *, resumed: bool = False) -> Delivered:
+    async def deliver(self, outcome: ReviewOutcome, check: str | None, *, resumed: bool = False) -> PublishResult:
         """Pass `resumed` if an earlier try may have posted some of this outcome."""
         return (await self._deliver(outcome, check, resumed=resumed))[1]
 
@@ -142,7 +142,7 @@ class PullReview:
         """Say in the status comment why there is no review for now, and close `check`. `reason` opens with its code."""
         record = await self.record()
         report = replace(record.history.standing("skipped", reason), head=self._pull.head)
-        publisher = self._publisher(Outcome(report=report, record=record, fail_on=await self.fail_on()), record)
+        publisher = self._publisher(ReviewOutcome(report=report, record=record, fail_on=await self.fail_on()), record)
         await publisher.publish()
         await self._close_shared(check, check_outcome(report, publisher.checked), self._fail_on)
 
@@ -165,10 +165,10 @@ class PullReview:
         """A review that a new head overtook says nothing, but its cost still counts, once for each `run`."""
         if usage.charged:
             record = await self.record()  # The newer commit's review may have finished first.
-            outcome = Outcome(report=Report(status="skipped", usage=usage), record=record, run=run)
+            outcome = ReviewOutcome(report=Report(status="skipped", usage=usage), record=record, run=run)
             await self._publisher(outcome, record).record_spend()
 
-    async def run(self) -> tuple[Outcome, Delivered | ForgeError]:
+    async def run(self) -> tuple[ReviewOutcome, PublishResult | ForgeError]:
         """All steps at once. A forge that will not take the review does not lose it."""
         check = await self.open_check()
         stopped = CheckOutcome("failure", "The review failed")
@@ -195,7 +195,7 @@ class PullReview:
             self._rights[login] = is_trigger_user(login, allowed, writes)
         return self._rights[login]
 
-    async def _examine_or_count(self, record: Record) -> Outcome:
+    async def _examine_or_count(self, record: PullRecord) -> ReviewOutcome:
         """In CI a push cancels the review before it. Uncounted, a run of pushes would pass `max_pr_cost_usd`."""
         try:
             return await self.examine(record)
@@ -204,23 +204,23 @@ class PullReview:
             with suppress(ForgeError, TimeoutError):
                 async with asyncio.timeout(_LAST_WORDS_SECONDS):
                     if usage.charged and self._is_overtaken(await self.forge.pull(self._pull.ref)):
-                        await self.record_spend(usage, new_run())
+                        await self.record_spend(usage, new_run_id())
             raise
 
     async def _deliver(
-        self, outcome: Outcome, check: str | None, *, resumed: bool = False
-    ) -> tuple[Outcome, Delivered]:
+        self, outcome: ReviewOutcome, check: str | None, *, resumed: bool = False
+    ) -> tuple[ReviewOutcome, PublishResult]:
         """The outcome comes back with whatever another run found meanwhile."""
         now, record = await self.forge.pull(self._pull.ref), outcome.record
         if self._is_overtaken(now):
             await self.record_spend(outcome.report.usage, outcome.run)
             await self.close_check(check, stopped_outcome("Superseded by a newer commit", outcome.fail_on))
-            return outcome, Delivered(superseded=True, gate=decide(SUPERSEDED, outcome.fail_on))
+            return outcome, PublishResult(superseded=True, gate=decide(SUPERSEDED, outcome.fail_on))
         self._host.progress("Posting the review")
         # A run that has finished since has edited the status comment, or added the first.
         may_have_news = record.status or now.comment_count != self._pull.comment_count
-        if resumed or (may_have_news and await has_news(self.forge, now.ref, record.signatures)):
-            outcome, record = join(outcome, await self.record())
+        if resumed or (may_have_news and await has_new_markers(self.forge, now.ref, record.signatures)):
+            outcome, record = merge_concurrent_run(outcome, await self.record())
         publisher = ConcurrentPublisher(outcome, record, self._publisher, self.record)
         delivered = await publisher.publish()
         outcome, checked = publisher.outcome, publisher.outcome.checked(self._pull, publisher.record)
@@ -235,7 +235,7 @@ class PullReview:
     async def _close_shared(self, check: str | None, own: CheckOutcome, fail_on: Severity | None) -> str | None:
         """Gives the title of the failure that another pull request with this head causes, if any."""
 
-        async def read(other: Pull) -> Record:
+        async def read(other: Pull) -> PullRecord:
             markers = Markers(self._keys, other.ref, html=self.forge.abilities.html)
             return await read_record(self.forge, other.ref, markers, self._has_rights)
 
@@ -250,7 +250,7 @@ class PullReview:
             await self.close_check(check, worse)
         return worse.title if worse else None
 
-    def _publisher(self, outcome: Outcome, record: Record) -> Publisher:
+    def _publisher(self, outcome: ReviewOutcome, record: PullRecord) -> Publisher:
         return Publisher(self.forge, self._pull, self.markers, outcome, record)
 
     def _is_overtaken(self, now: Pull) -> bool:
@@ -284,7 +284,7 @@ def _why_not_acceptable(checked: Checked, commit: str, asked_at: float) -> str |
     return None
 
 
-def marker_keys(host: Host, secret: str | None) -> Sequence[str]:
+def marker_keys(host: Runtime, secret: str | None) -> Sequence[str]:
     """A model key comes first, because a CI run's forge token is new each time."""
     settings = host.layers.operator
     held = [settings.marker_key, settings.api_key, *(host.env.get(vendor.key_variable) for vendor in VENDORS), secret]

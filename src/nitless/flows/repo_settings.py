@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from nitless.core.change import Revisions
 from nitless.core.errors import NitlessError
 from nitless.core.layers import is_too_costly
-from nitless.core.repo_file import REPO_FILE, Layers, RepoFileError, Resolved
+from nitless.core.repo_file import REPO_FILE, RepoFileError, ResolvedSettings, SettingsLayers
 from nitless.core.settings import Settings
 from nitless.core.text import clip, decode
 from nitless.core.toml_lines import statements
@@ -24,7 +24,7 @@ class BrokenSettings(NitlessError):
         )
 
 
-def settings_at(repo: Repo, commit: str, layers: Layers) -> Resolved:
+def settings_at(repo: Repo, commit: str, layers: SettingsLayers) -> ResolvedSettings:
     """Raises RepoFileError. A file that is there and cannot be read is a mistake too."""
     if found := repo.read_through_links(commit, [REPO_FILE]):
         return layers.resolve(found[REPO_FILE][1])
@@ -34,14 +34,16 @@ def settings_at(repo: Repo, commit: str, layers: Layers) -> Resolved:
     return layers.resolve(None)
 
 
-def problems_at(repo: Repo, commit: str, layers: Layers) -> tuple[str, ...]:
+def problems_at(repo: Repo, commit: str, layers: SettingsLayers) -> tuple[str, ...]:
     try:
         return settings_at(repo, commit, layers).refusals
     except RepoFileError as error:
         return error.mistakes
 
 
-def settings_for_repair(repo: Repo, revisions: Revisions, config: str, layers: Layers) -> tuple[Settings, str] | None:
+def settings_for_repair(
+    repo: Repo, revisions: Revisions, config: str, layers: SettingsLayers
+) -> tuple[Settings, str] | None:
     """The settings and a notice, if the change repairs the broken file of the commit `config` and does nothing else.
 
     Neither version of the file can be trusted, so the operator's settings hold, with no model and no code run.
@@ -75,7 +77,7 @@ def settings_for_repair(repo: Repo, revisions: Revisions, config: str, layers: L
     return settings, notice
 
 
-def _valid_at(repo: Repo, commit: str, layers: Layers) -> Settings | None:
+def _valid_at(repo: Repo, commit: str, layers: SettingsLayers) -> Settings | None:
     try:
         return settings_at(repo, commit, layers).settings
     except RepoFileError:

@@ -5,26 +5,27 @@ import asyncio
 from msgspec.structs import replace
 
 from nitless.core.report import Report, Usage
-from nitless.core.secrets import STILL_TO_ROTATE, masked_report
+from nitless.core.secrets import STILL_TO_ROTATE
 from nitless.core.settings import Settings
-from nitless.flows.host import Host
-from nitless.flows.memo import Memo
-from nitless.flows.subject import Subject
+from nitless.flows.host import Runtime
+from nitless.flows.memo import ReportCache
+from nitless.flows.subject import ReviewTarget
 from nitless.llm.budget import Budget
 from nitless.llm.endpoint import Endpoint, choose_endpoint
 from nitless.review.coverage import why_unseen
-from nitless.review.job import Job
+from nitless.review.job import ReviewInput
 from nitless.review.pipeline import NO_MODEL, review
+from nitless.review.report_masking import masked_report
 from nitless.review.verdict import verdict
 
 _STRUCTURE_ONLY = 'model is "none", so only the structural pass ran'
 
 
-async def review_subject(subject: Subject, host: Host) -> Report:
+async def review_target(subject: ReviewTarget, host: Runtime) -> Report:
     settings = subject.settings
     endpoint = choose_endpoint(settings, host.env)
     remembers = host.remember and not _has_extras(subject, host)
-    memo = Memo(host.data_folder, subject, endpoint) if endpoint and remembers else None
+    memo = ReportCache(host.data_folder, subject, endpoint) if endpoint and remembers else None
     report = memo.recall() if memo and not host.full else None
     if report is None:
         report = masked_report(await _review(subject, host, endpoint), settings, host.env)
@@ -55,12 +56,12 @@ def _with_no_model_meant(report: Report) -> Report:
     return replace(report, reason=report.reason and report.reason.replace(NO_MODEL, _STRUCTURE_ONLY))
 
 
-def runs_code(settings: Settings, host: Host) -> bool:
+def runs_code(settings: Settings, host: Runtime) -> bool:
     return (host.run_checks and bool(settings.checks or settings.prove)) or settings.engine != "builtin"
 
 
-def new_job(subject: Subject, host: Host, endpoint: Endpoint | None, budget: Budget) -> Job:
-    return Job(
+def new_review_input(subject: ReviewTarget, host: Runtime, endpoint: Endpoint | None, budget: Budget) -> ReviewInput:
+    return ReviewInput(
         repo=subject.repo,
         change=subject.change,
         settings=subject.settings,
@@ -70,17 +71,17 @@ def new_job(subject: Subject, host: Host, endpoint: Endpoint | None, budget: Bud
     )
 
 
-async def _review(subject: Subject, host: Host, endpoint: Endpoint | None) -> Report:
+async def _review(subject: ReviewTarget, host: Runtime, endpoint: Endpoint | None) -> Report:
     settings, revisions = subject.settings, subject.change.revisions
     left_for_pull = max(settings.max_pr_cost_usd - subject.spent, 0)
     budget = host.new_budget(min(settings.max_cost_usd, left_for_pull))
     if budget.limit_usd == left_for_pull < settings.max_cost_usd:
         budget.setting = "max_pr_cost_usd"
-    job = new_job(subject, host, endpoint, budget)
+    job = new_review_input(subject, host, endpoint, budget)
     if _has_extras(subject, host):
-        from nitless.flows.extras import review_with_extras  # Most reviews need none of its imports.
+        from nitless.flows.extras import review_with_optional_steps  # Most reviews need none of its imports.
 
-        report = await review_with_extras(job, subject, host, endpoint, budget)
+        report = await review_with_optional_steps(job, subject, host, endpoint, budget)
     else:
         report = await review(job)
     if report.status == "partial" and left_for_pull < settings.max_cost_usd:
@@ -96,12 +97,12 @@ async def _review(subject: Subject, host: Host, endpoint: Endpoint | None) -> Re
     )
 
 
-def _has_extras(subject: Subject, host: Host) -> bool:
+def _has_extras(subject: ReviewTarget, host: Runtime) -> bool:
     settings = subject.settings
     return runs_code(settings, host) or bool(settings.screening_model or settings.prompts_repository)
 
 
-async def _why_not_approved(subject: Subject) -> str | None:
+async def _why_not_approved(subject: ReviewTarget) -> str | None:
     from nitless.git.checkout import conflicts
 
     change = subject.change

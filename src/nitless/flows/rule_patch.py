@@ -9,7 +9,7 @@ from nitless.core.errors import UsageError
 from nitless.core.layers import parse_toml
 from nitless.core.repo_file import REPO_FILE
 from nitless.core.text import printable, squeeze
-from nitless.flows.learn import Proposal
+from nitless.flows.learn import RuleProposal
 
 MAX_LINKS = 5
 _INLINE_RULES = re.compile(r"""^\ufeff?[ \t]*["']?rules["']?[ \t]*=[ \t]*\[""", re.MULTILINE | re.IGNORECASE)
@@ -17,7 +17,7 @@ _TABLE = re.compile(r"^[ \t]*\[\[[ \t]*(rules)[ \t]*\]\]", re.MULTILINE | re.IGN
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
 
 
-def rule_patch(path: str, before: str | None, proposals: Sequence[Proposal]) -> str:
+def rule_patch(path: str, before: str | None, proposals: Sequence[RuleProposal]) -> str:
     """`before` is None if the file does not exist."""
     old = before or ""
     lines = difflib.unified_diff(
@@ -32,7 +32,7 @@ def rule_patch(path: str, before: str | None, proposals: Sequence[Proposal]) -> 
     )
 
 
-def _with_rules(old: str, proposals: Sequence[Proposal]) -> str:
+def _with_rules(old: str, proposals: Sequence[RuleProposal]) -> str:
     wanted = _rule_count(old) + len(proposals)
     for new in _ways_to_add(old, proposals):
         if _rule_count(new) == wanted:
@@ -40,7 +40,7 @@ def _with_rules(old: str, proposals: Sequence[Proposal]) -> str:
     raise UsageError(f"Rules cannot be added to {REPO_FILE} as it is written. Write its rules as [[rules]] tables.")
 
 
-def _ways_to_add(old: str, proposals: Sequence[Proposal]) -> Iterator[str]:
+def _ways_to_add(old: str, proposals: Sequence[RuleProposal]) -> Iterator[str]:
     """TOML lets no table extend an inline array. What looks like one may be inside a string, so each is a guess."""
     newline = "\r\n" if "\r\n" in old else "\n"
     rows = [row for proposal in proposals for row in _inline_table(proposal)]
@@ -54,7 +54,7 @@ def _ways_to_add(old: str, proposals: Sequence[Proposal]) -> Iterator[str]:
     yield newline.join([old, *tables] if old else tables)
 
 
-def _inline_table(proposal: Proposal) -> list[str]:
+def _inline_table(proposal: RuleProposal) -> list[str]:
     return [*_links(proposal), f"{{ {', '.join(_fields(proposal))} }},"]
 
 
@@ -65,13 +65,13 @@ def _rule_count(text: str) -> int:
         return -1
 
 
-def _links(proposal: Proposal) -> list[str]:
+def _links(proposal: RuleProposal) -> list[str]:
     return [
         f"# Learned from {squeeze(printable(answer.url))}" for answer in proposal.evidence[:MAX_LINKS] if answer.url
     ]
 
 
-def _fields(proposal: Proposal) -> list[str]:
+def _fields(proposal: RuleProposal) -> list[str]:
     """A JSON string of printable characters is a TOML string too."""
     rule = proposal.rule
     fields = {"name": rule.name, "paths": rule.paths, "text": rule.text}

@@ -7,7 +7,7 @@ from nitless.core.gate import Gate, decide
 from nitless.core.pulls import CheckOutcome, Pull
 from nitless.forges.protocols import Forge
 from nitless.policy.triggers import same_commit
-from nitless.publish.history import Record
+from nitless.publish.history import PullRecord
 
 
 async def siblings_of(forge: Forge, pull: Pull) -> list[Pull]:
@@ -16,7 +16,7 @@ async def siblings_of(forge: Forge, pull: Pull) -> list[Pull]:
 
 
 async def sibling_failure(
-    pull: Pull, siblings: Sequence[Pull], fail_on: Severity, read: Callable[[Pull], Awaitable[Record]]
+    pull: Pull, siblings: Sequence[Pull], fail_on: Severity, read: Callable[[Pull], Awaitable[PullRecord]]
 ) -> CheckOutcome | None:
     """The check to show if one of the siblings must not merge."""
     for other in siblings:
@@ -27,7 +27,7 @@ async def sibling_failure(
     return None
 
 
-def _gate_of(other: Pull, record: Record, pull: Pull, fail_on: Severity) -> Gate:
+def _gate_of(other: Pull, record: PullRecord, pull: Pull, fail_on: Severity) -> Gate:
     checked, reviewed = record.ledger.checked, record.ledger.reviewed
     if checked and checked.fail_on and checked.covers(other):
         return checked.gate

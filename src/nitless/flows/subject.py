@@ -9,9 +9,9 @@ from msgspec.structs import replace
 
 from nitless.core.change import Change, Description, FileOutcome, Revisions
 from nitless.core.errors import UsageError
-from nitless.core.history import History
-from nitless.core.ignore import Ignored
-from nitless.core.repo_file import REPO_FILE, Layers, RepoFileError
+from nitless.core.history import ReviewHistory
+from nitless.core.ignore import IgnoreRules
+from nitless.core.repo_file import REPO_FILE, RepoFileError, SettingsLayers
 from nitless.core.settings import Settings
 from nitless.core.text import decode, estimate_tokens
 from nitless.flows.repo_settings import BrokenSettings, problems_at, settings_at, settings_for_repair
@@ -26,21 +26,27 @@ _MAX_UNTRACKED_LISTED = 1000
 _COSTLY_TOKENS = 20_000
 
 
-class Subject(Struct, frozen=True, kw_only=True):
+class ReviewTarget(Struct, frozen=True, kw_only=True):
     repo: Repo
     change: Change
     settings: Settings
     name: str = ""  # The repository's name on its forge.
     notices: tuple[str, ...] = ()
-    history: History = History()
+    history: ReviewHistory = ReviewHistory()
     spent: float = 0  # By earlier reviews of this pull request.
     is_trusted: bool = True  # False for an outsider's code.
     may_approve: bool = True
 
 
-def read_subject(
-    repo: Repo, revisions: Revisions, description: Description, layers: Layers, config: str, *, strict: bool = False
-) -> Subject:
+def read_target(
+    repo: Repo,
+    revisions: Revisions,
+    description: Description,
+    layers: SettingsLayers,
+    config: str,
+    *,
+    strict: bool = False,
+) -> ReviewTarget:
     """Settings come from the commit `config`. If `strict`, they are the user's own, so a mistake is bad usage."""
     try:
         resolved = settings_at(repo, config, layers)
@@ -55,13 +61,13 @@ def read_subject(
         repo,
         revisions,
         description,
-        Ignored(settings.ignore),
+        IgnoreRules(settings.ignore),
         evidence=revisions.base if strict else config,  # A work tree's own edits declare nothing.
         max_lines=settings.max_diff_lines,
     )
     if not strict and any(file.path == REPO_FILE for file in change.files):
         notices += (f"Once this change is merged: {problem}" for problem in problems_at(repo, revisions.head, layers))
-    return Subject(repo=repo, change=change, settings=settings, notices=(*notices, *_costly_files(change)))
+    return ReviewTarget(repo=repo, change=change, settings=settings, notices=(*notices, *_costly_files(change)))
 
 
 def _costly_files(change: Change) -> Iterator[str]:
@@ -77,7 +83,9 @@ def _costly_files(change: Change) -> Iterator[str]:
         )
 
 
-def local_subject(clone: Clone, layers: Layers, base: str | None, head: str | None, *, staged: bool = False) -> Subject:
+def local_target(
+    clone: Clone, layers: SettingsLayers, base: str | None, head: str | None, *, staged: bool = False
+) -> ReviewTarget:
     """Two commits, or with no `head` the work in the clone's work tree."""
     if head or not clone.has_work_tree:
         if staged:
@@ -85,7 +93,7 @@ def local_subject(clone: Clone, layers: Layers, base: str | None, head: str | No
         tip, last = clone.commit(base or clone.default_branch()), clone.commit(head or "HEAD")
         start = clone.merge_base(tip, last)
         clone.download_missing(start, last)
-        return read_subject(clone.repo, Revisions(start, last, tip), clone.describe(start, last), layers, tip)
+        return read_target(clone.repo, Revisions(start, last, tip), clone.describe(start, last), layers, tip)
     last = clone.find("HEAD") or clone.empty_commit()
     is_alone = staged or not clone.find("HEAD")
     start = last
@@ -98,7 +106,7 @@ def local_subject(clone: Clone, layers: Layers, base: str | None, head: str | No
     instructions = {REPO_FILE, "AGENTS.md", "CLAUDE.md", Path(layers.operator.conventions_file).name}
     own_rules = tuple(path for path in untracked if Path(path).name in instructions)
     rules = clone.snapshot(staged=staged, also=new_code + own_rules) if own_rules else work
-    subject = read_subject(
+    subject = read_target(
         clone.repo, Revisions(start, work, rules), clone.describe(start, last), layers, rules, strict=True
     )
     if not (base or staged or subject.change.files or subject.change.left_out):
@@ -106,10 +114,10 @@ def local_subject(clone: Clone, layers: Layers, base: str | None, head: str | No
     return _with_skipped(subject, untracked, clone.filtered)
 
 
-def _with_skipped(subject: Subject, untracked: list[str], filtered: dict[str, str]) -> Subject:
+def _with_skipped(subject: ReviewTarget, untracked: list[str], filtered: dict[str, str]) -> ReviewTarget:
     change = subject.change
     known = {file.path for file in change.files} | {file.path for file in change.left_out}
-    ignored = Ignored(subject.settings.ignore)
+    ignored = IgnoreRules(subject.settings.ignore)
     outcomes = {path: FileOutcome(path, "skipped", "untracked") for path in untracked[:_MAX_UNTRACKED_LISTED]}
     outcomes |= {path: _filtered_outcome(path, name, ignored) for path, name in filtered.items()}
     named = (replace(file, path=decode(os.fsencode(path))) for path, file in outcomes.items())  # Not all are UTF-8.
@@ -120,7 +128,7 @@ def _with_skipped(subject: Subject, untracked: list[str], filtered: dict[str, st
     return replace(subject, change=replace(change, left_out=(*change.left_out, *listed)), notices=notices)
 
 
-def _filtered_outcome(path: str, filter_name: str, ignored: Ignored) -> FileOutcome:
+def _filtered_outcome(path: str, filter_name: str, ignored: IgnoreRules) -> FileOutcome:
     if ignored.reason(path) == "ignored":
         return FileOutcome(path, "skipped", "ignored")
     if filter_name == "lfs" and is_binary_name(path):

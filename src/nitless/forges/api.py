@@ -7,10 +7,10 @@ import httpx2
 import msgspec
 from msgspec import Struct
 
-from nitless.core.errors import ForgeError, RateLimited, Unconfirmed
+from nitless.core.errors import ForgeError, RateLimited, WriteUnconfirmed
 from nitless.forges.credentials import Credentials
-from nitless.forges.refusals import describe, is_rate_limit, one_line, reason, refusal
-from nitless.net.retry import TRIES, Patience, asked_wait, backoff
+from nitless.forges.refusals import describe_request, error_from_response, error_message, is_rate_limit, one_line
+from nitless.net.retry import TRIES, RetryPolicy, backoff, retry_after
 
 T = TypeVar("T")
 Query = Mapping[str, str | int | tuple[str, ...]]
@@ -32,11 +32,11 @@ class Api(Struct, frozen=True, kw_only=True):
     http: httpx2.AsyncClient
     base: str
     credentials: Credentials
-    patience: Patience
+    patience: RetryPolicy
     headers: Mapping[str, str] = {}
     scheme: str = "Bearer"
     is_rate_limit: Callable[[httpx2.Response], bool] = is_rate_limit
-    refusal: Callable[..., ForgeError] = refusal
+    refusal: Callable[..., ForgeError] = error_from_response
     busy: tuple[int, ...] = (408,)  # Tried again like a server error.
 
     async def get(self, path: str, into: type[T], query: Query | None = None, *, needs: str = "read access") -> T:
@@ -58,7 +58,9 @@ class Api(Struct, frozen=True, kw_only=True):
             yield decode(response, into)
             if (query := next_page(response)) is None:
                 return
-        raise ForgeError(f"{describe(response.request)} has over {MAX_PAGES} pages, which is more than nitless reads.")
+        raise ForgeError(
+            f"{describe_request(response.request)} has over {MAX_PAGES} pages, which is more than nitless reads."
+        )
 
     async def send(
         self,
@@ -86,8 +88,8 @@ class Api(Struct, frozen=True, kw_only=True):
                 trouble, wait = one_line(str(error)) or type(error).__name__, backoff(attempt)
                 maybe_done |= not isinstance(error, NEVER_SENT)
             else:
-                asked = asked_wait(response.headers, self.patience.now())
-                trouble = f"{response.status_code} {reason(response)}" if response.is_error else ""
+                asked = retry_after(response.headers, self.patience.now())
+                trouble = f"{response.status_code} {error_message(response)}" if response.is_error else ""
                 if self.is_rate_limit(response):
                     wait = max(UNSTATED_WAIT * attempt if asked is None else asked, 1)
                     if attempt == TRIES or waited + wait > self.patience.longest_wait:
@@ -104,7 +106,7 @@ class Api(Struct, frozen=True, kw_only=True):
             await self.patience.sleep(wait)
         what = f"{method} {url.path} on {url.host} failed ({trouble})."
         if maybe_done and method != "GET":
-            raise Unconfirmed(f"{what} It may have gone through all the same.")
+            raise WriteUnconfirmed(f"{what} It may have gone through all the same.")
         raise ForgeError(f"{what} Check the address, the network and the forge's status, then try again.")
 
     async def _authorised(self, method: str, url: httpx2.URL, body: object) -> httpx2.Response:
@@ -143,8 +145,8 @@ def decode(response: httpx2.Response, into: type[T]) -> T:
     try:
         return msgspec.json.decode(response.content, type=into)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        failure = ForgeError if response.request.method == "GET" else Unconfirmed
+        failure = ForgeError if response.request.method == "GET" else WriteUnconfirmed
         raise failure(
-            f"{response.url.host} gave an unexpected answer to {describe(response.request)} ({one_line(str(error))}). "
-            "Check the forge's address, and any proxy in front of it."
+            f"{response.url.host} gave an unexpected answer to {describe_request(response.request)} "
+            f"({one_line(str(error))}). Check the forge's address, and any proxy in front of it."
         ) from error

@@ -11,9 +11,9 @@ from nitless.core.errors import UsageError
 from nitless.core.pulls import PullRef, RepoRef
 from nitless.forges.kinds import KINDS, Connection
 from nitless.forges.protocols import Forge
-from nitless.net.retry import Patience
+from nitless.net.retry import RetryPolicy
 
-PATIENT = Patience()
+PATIENT = RetryPolicy()
 DEFAULT_PORTS = {"http": 80, "https": 443}
 SSH_REMOTE = re.compile(
     r"(?:ssh://(?:[^@/]+@)?(?P<host>[\w.-]+)(?::\d+)?/|[\w.-]+@(?P<short_host>[\w.-]+):/?)(?P<path>[^@]+)"
@@ -113,7 +113,7 @@ def has_credentials(kind: str, env: Mapping[str, str]) -> bool:
 
 
 def connect(
-    kind: str, site: str, env: Mapping[str, str], http: httpx2.AsyncClient, patience: Patience = PATIENT
+    kind: str, site: str, env: Mapping[str, str], http: httpx2.AsyncClient, patience: RetryPolicy = PATIENT
 ) -> Forge:
     """Without a token, public pull requests can still be read."""
     forge: Forge = import_module(f"nitless.forges.{kind}.forge").connect(connection_to(kind, site, env, http, patience))
@@ -121,7 +121,7 @@ def connect(
 
 
 def connection_to(
-    kind: str, site: str, env: Mapping[str, str], http: httpx2.AsyncClient, patience: Patience
+    kind: str, site: str, env: Mapping[str, str], http: httpx2.AsyncClient, patience: RetryPolicy
 ) -> Connection:
     row = KINDS[kind]
     is_configured = site == site_for(kind, env)

@@ -8,7 +8,7 @@ from nitless.core.pulls import Diagnosis
 from nitless.forges.api import Api
 
 
-async def tested(what: str, attempt: Awaitable[object]) -> Diagnosis:
+async def diagnose_call(what: str, attempt: Awaitable[object]) -> Diagnosis:
     try:
         await attempt
     except NitlessError as error:
@@ -16,7 +16,7 @@ async def tested(what: str, attempt: Awaitable[object]) -> Diagnosis:
     return Diagnosis(what)
 
 
-async def may_write(api: Api, path: str, impossible: object, needs: str) -> None:
+async def probe_write_permission(api: Api, path: str, impossible: object, needs: str) -> None:
     """Sends a write that cannot succeed. A forge checks the permission before the content, so the refusal tells."""
     with suppress(Rejected, NotFound):
         await api.send("POST", path, impossible, needs=needs)

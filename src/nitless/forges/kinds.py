@@ -9,7 +9,7 @@ import httpx2
 from msgspec import Struct
 
 from nitless.forges.bitbucket import is_cloud
-from nitless.net.retry import Patience
+from nitless.net.retry import RetryPolicy
 
 OWNER_AND_NAME = r"(?P<repo>[\w.-]+/[\w.-]+)"
 # Data Center's two forms, then Cloud's, which is also that of a clone from Data Center.
@@ -20,7 +20,7 @@ def _bitbucket_name(found: re.Match[str]) -> str:
     return f"{found['key'] or found['owner'] or '~' + found['user']}/{found['name']}"
 
 
-class Kind(Struct, frozen=True, kw_only=True):
+class ForgeKind(Struct, frozen=True, kw_only=True):
     name: str
     title: str
     url_variable: str
@@ -42,7 +42,7 @@ class Connection(Struct, frozen=True, kw_only=True):
     cure: str
     env: Mapping[str, str]
     http: httpx2.AsyncClient
-    patience: Patience
+    patience: RetryPolicy
 
     def __repr__(self) -> str:
         return f"Connection({self.site!r})"
@@ -51,7 +51,7 @@ class Connection(Struct, frozen=True, kw_only=True):
 KINDS = {
     kind.name: kind
     for kind in (
-        Kind(
+        ForgeKind(
             name="github",
             title="GitHub",
             url_variable="GITHUB_SERVER_URL",
@@ -61,7 +61,7 @@ KINDS = {
             public_sites=("https://github.com",),
             other_credentials=("GITHUB_APP_ID",),
         ),
-        Kind(
+        ForgeKind(
             name="gitea",
             title="Gitea",
             url_variable="GITEA_URL",
@@ -69,7 +69,7 @@ KINDS = {
             public_sites=("https://gitea.com", "https://codeberg.org"),
             pull_path=rf"/{OWNER_AND_NAME}/pulls/(?P<number>\d+)",
         ),
-        Kind(
+        ForgeKind(
             name="gitlab",
             title="GitLab",
             url_variable="GITLAB_URL",
@@ -79,7 +79,7 @@ KINDS = {
             pull_path=r"/(?P<repo>[\w.-]+(?:/[\w.-]+)+?)(?:/-)?/merge_requests/(?P<number>\d+)",
             repo_path=r"/(?P<repo>[\w.-]+(?:/[\w.-]+?)+?)(?:\.git)?(?:/-(?:/.*)?)?",
         ),
-        Kind(
+        ForgeKind(
             name="bitbucket",
             title="Bitbucket",
             url_variable="BITBUCKET_URL",

@@ -20,10 +20,10 @@ from nitless.core.pulls import RepoRef, User
 from nitless.forges.credentials import basic
 from nitless.forges.kinds import KINDS, Connection
 from nitless.forges.protocols import Forge
-from nitless.forges.refusals import one_line, reason
+from nitless.forges.refusals import error_message, one_line
 
 
-class Provider(Struct, frozen=True, kw_only=True):
+class OAuthProvider(Struct, frozen=True, kw_only=True):
     """`settings_url` is the page where an operator registers the client."""
 
     title: str
@@ -34,7 +34,7 @@ class Provider(Struct, frozen=True, kw_only=True):
     basic_auth: bool = False  # The client's secret goes in a header, not in the form.
 
 
-class Account(Protocol):
+class OAuthAccount(Protocol):
     """What one person's token says about them."""
 
     async def user(self) -> User: ...
@@ -46,7 +46,7 @@ class Account(Protocol):
         """The repositories whose code they may read as a member, with their ids. Being public is not enough."""
 
 
-class Tokens(Struct, frozen=True):
+class OAuthTokens(Struct, frozen=True):
     access: str
     refresh: str | None = None
     expires: float | None = None
@@ -65,21 +65,21 @@ def client_variables(kind: str) -> tuple[str, str]:
     return f"{kind.upper()}_CLIENT_ID", f"{kind.upper()}_CLIENT_SECRET"
 
 
-def provider_of(kind: str, site: str) -> Provider | None:
+def provider_of(kind: str, site: str) -> OAuthProvider | None:
     module = f"nitless.forges.{kind}.oauth"
     return import_module(module).provider(site) if find_spec(module) else None
 
 
-def configured_oauth(kind: str, connection: Connection) -> "OAuth | None":
+def configured_oauth(kind: str, connection: Connection) -> "OAuthClient | None":
     client_id, secret = (connection.env.get(name, "").strip() for name in client_variables(kind))
     provider = provider_of(kind, connection.site) if client_id and secret else None
-    return OAuth(kind, provider, connection, client_id, secret) if provider else None
+    return OAuthClient(kind, provider, connection, client_id, secret) if provider else None
 
 
-class OAuth:
+class OAuthClient:
     """The authorization code flow, with PKCE. A code or token that the forge turns down raises `Forbidden`."""
 
-    def __init__(self, kind: str, provider: Provider, connection: Connection, client_id: str, secret: str) -> None:
+    def __init__(self, kind: str, provider: OAuthProvider, connection: Connection, client_id: str, secret: str) -> None:
         self.provider = provider
         self._kind, self._connection, self._client_id, self._secret = kind, connection, client_id, secret
 
@@ -90,33 +90,33 @@ class OAuth:
         query |= {"scope": self.provider.scope} if self.provider.scope else {}
         return f"{self.provider.authorize_url}?{urlencode(query)}"
 
-    async def exchange(self, code: str, redirect: str, verifier: str) -> Tokens:
+    async def exchange(self, code: str, redirect: str, verifier: str) -> OAuthTokens:
         return await self._ask(
             grant_type="authorization_code", code=code, redirect_uri=redirect, code_verifier=verifier
         )
 
-    async def refresh(self, tokens: Tokens) -> Tokens:
+    async def refresh(self, tokens: OAuthTokens) -> OAuthTokens:
         if not tokens.refresh:
             raise Forbidden("The sign-in has expired. Sign in again.")
         fresh = await self._ask(grant_type="refresh_token", refresh_token=tokens.refresh)
         return replace(fresh, refresh=fresh.refresh or tokens.refresh)
 
-    def account(self, tokens: Tokens) -> Account:
-        account: Account = import_module(f"nitless.forges.{self._kind}.oauth").account(self._as_person(tokens))
+    def account(self, tokens: OAuthTokens) -> OAuthAccount:
+        account: OAuthAccount = import_module(f"nitless.forges.{self._kind}.oauth").account(self._as_person(tokens))
         return account
 
-    def forge(self, tokens: Tokens) -> Forge:
+    def forge(self, tokens: OAuthTokens) -> Forge:
         """Whatever it writes carries the person's name."""
         forge: Forge = import_module(f"nitless.forges.{self._kind}.forge").connect(self._as_person(tokens))
         return forge
 
-    def _as_person(self, tokens: Tokens) -> Connection:
+    def _as_person(self, tokens: OAuthTokens) -> Connection:
         row = KINDS[self._kind]
         ours = (*row.token_variables, *row.other_credentials)
         env = {name: value for name, value in self._connection.env.items() if name not in ours}
         return replace(self._connection, token=tokens.access, cure="sign in again", env=env)
 
-    async def _ask(self, **form: str) -> Tokens:
+    async def _ask(self, **form: str) -> OAuthTokens:
         """A code or refresh token works once, so this is never retried."""
         title, headers = self.provider.title, {"Accept": "application/json"}
         if self.provider.basic_auth:
@@ -131,11 +131,13 @@ class OAuth:
             trouble = one_line(str(error)) or type(error).__name__
             raise ForgeError(f"{title} cannot be reached ({trouble}). Try again.") from error
         if response.is_server_error or response.status_code == 429:
-            raise ForgeError(f"{title} answered {response.status_code} ({reason(response)}). Try again.")
+            raise ForgeError(f"{title} answered {response.status_code} ({error_message(response)}). Try again.")
         try:
             granted = msgspec.json.decode(response.content, type=_Granted, strict=False)
         except msgspec.DecodeError:  # GitHub refuses with a 200.
             names = " and ".join(client_variables(self._kind))
-            raise Forbidden(f"{title} refused the sign-in ({reason(response)}). Try again, or check {names}.") from None
+            raise Forbidden(
+                f"{title} refused the sign-in ({error_message(response)}). Try again, or check {names}."
+            ) from None
         expires = self._connection.patience.now() + granted.expires_in if granted.expires_in else None
-        return Tokens(granted.access_token, granted.refresh_token, expires)
+        return OAuthTokens(granted.access_token, granted.refresh_token, expires)

@@ -8,15 +8,14 @@ from typing import Protocol
 
 from msgspec import Struct
 
-from nitless.core.events import Delivery, Event, ThreadPlace, Topic
+from nitless.core.events import Event, ThreadPosition, Topic, WebhookDelivery
 from nitless.core.pulls import (
-    Abilities,
     ApiAccess,
+    Capabilities,
     CheckOutcome,
     Comment,
     Diagnosis,
     DraftReview,
-    Grant,
     Identity,
     Issue,
     PostedReview,
@@ -26,6 +25,7 @@ from nitless.core.pulls import (
     PushTarget,
     Remote,
     RepoRef,
+    ScopedToken,
     Thread,
     User,
 )
@@ -42,7 +42,7 @@ class Pulls(Protocol):
     def file_url(self, repo: RepoRef, commit: str, path: str, line: int) -> str: ...
 
 
-class People(Protocol):
+class Users(Protocol):
     async def me(self) -> User:
         """Whose name our comments carry. Asked once, then remembered."""
 
@@ -101,9 +101,9 @@ class Requests(Protocol):
     async def react(self, topic: Topic, comment: Comment | None) -> None:
         """Eyes on a comment, or on the description."""
 
-    async def review_comments(self, ref: PullRef, review_id: str) -> list[tuple[Comment, ThreadPlace]]: ...
+    async def review_comments(self, ref: PullRef, review_id: str) -> list[tuple[Comment, ThreadPosition]]: ...
 
-    async def inline_comments(self, ref: PullRef) -> list[tuple[Comment, ThreadPlace]]:
+    async def inline_comments(self, ref: PullRef) -> list[tuple[Comment, ThreadPosition]]:
         """Everyone's, oldest first."""
 
     async def reply(self, ref: PullRef, first_comment_id: str, body: str) -> Comment: ...
@@ -112,7 +112,7 @@ class Requests(Protocol):
         """Who added a label last. None if it has been taken off since."""
 
 
-class Sweeps(Protocol):
+class CatchUpSource(Protocol):
     """Catching up. `since` is in seconds since the epoch."""
 
     async def repositories(self) -> list[RepoRef]:
@@ -160,7 +160,7 @@ class Contributing(Protocol):
         """Our own full access, for the broker."""
 
 
-class Notice(Struct, frozen=True):
+class Notification(Struct, frozen=True):
     """Something has happened on a topic since the account last read it."""
 
     id: str
@@ -176,40 +176,42 @@ class Inbox(Protocol):
 
     async def account(self) -> User: ...
 
-    async def unread(self) -> list[Notice]: ...
+    async def unread(self) -> list[Notification]: ...
 
-    async def events(self, notice: Notice, since: float) -> list[Event]:
+    async def events(self, notice: Notification, since: float) -> list[Event]:
         """Oldest first, as webhooks would have told them. Pushes and labels are left out."""
 
-    async def mark_read(self, notice: Notice) -> None:
+    async def mark_read(self, notice: Notification) -> None:
         """This also covers whatever was said after `events` looked, so look once more afterwards."""
 
 
-class Minter(Protocol):
-    async def mint(self, repos: Sequence[RepoRef], permissions: Mapping[str, str], *, or_fewer: bool = False) -> Grant:
+class TokenIssuer(Protocol):
+    async def mint(
+        self, repos: Sequence[RepoRef], permissions: Mapping[str, str], *, or_fewer: bool = False
+    ) -> ScopedToken:
         """A new token that reaches only these repositories, of one owner, with only these permissions.
 
         One that the App was not granted is an error, unless `or_fewer` lets it be left out.
         """
 
-    async def revoke(self, grant: Grant) -> None: ...
+    async def revoke(self, grant: ScopedToken) -> None: ...
 
 
-class Hooks(Protocol):
+class WebhookParser(Protocol):
     """Plain functions of a webhook request. Header names may have any letter case."""
 
     def verify(self, headers: Mapping[str, str], body: bytes, secret: str) -> bool: ...
 
-    def parse(self, headers: Mapping[str, str], body: bytes) -> Delivery:
+    def parse(self, headers: Mapping[str, str], body: bytes) -> WebhookDelivery:
         """Raises `Rejected` for a malformed request. Every repository is on our site, whatever the body says."""
 
 
-class Forge(Pulls, People, Comments, Reviews, Checks, Requests, Sweeps, Topics, Contributing, Protocol):
+class Forge(Pulls, Users, Comments, Reviews, Checks, Requests, CatchUpSource, Topics, Contributing, Protocol):
     @property
-    def abilities(self) -> Abilities: ...
+    def abilities(self) -> Capabilities: ...
 
     @property
-    def minter(self) -> Minter | None:
+    def minter(self) -> TokenIssuer | None:
         """Set where we are an App that can make narrow tokens."""
 
     @property

@@ -2,14 +2,19 @@
 
 from msgspec.structs import replace
 
-from nitless.core.events import Commented, ThreadPlace, Topic
-from nitless.core.pulls import Abilities, Comment
+from nitless.core.events import Commented, ThreadPosition, Topic
+from nitless.core.pulls import Capabilities, Comment
 
 SAME_MOMENT = 1  # A forge may save a new text in two steps.
 
 
 def as_event(
-    abilities: Abilities, topic: Topic, comment: Comment, place: ThreadPlace | None, written: float, changed: float
+    abilities: Capabilities,
+    topic: Topic,
+    comment: Comment,
+    place: ThreadPosition | None,
+    written: float,
+    changed: float,
 ) -> tuple[float, Commented]:
     """With its time. Others may edit a person's comment, so one that has changed does not pass for their words."""
     comment = replace(comment, inline=place is not None and abilities.names_threads)

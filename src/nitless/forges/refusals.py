@@ -12,7 +12,7 @@ def is_rate_limit(response: httpx2.Response) -> bool:
     status = response.status_code
     if status not in (403, 422):
         return status == 429
-    words = reason(response).lower()
+    words = error_message(response).lower()
     is_spent = "retry-after" in response.headers or response.headers.get("x-ratelimit-remaining") == "0"
     return "submitted too quickly" in words or (status == 403 and (is_spent or "rate limit" in words))
 
@@ -21,7 +21,7 @@ def one_line(text: str) -> str:
     return clip(squeeze("".join(char if char.isprintable() else " " for char in text[:2000])), 300)
 
 
-def reason(response: httpx2.Response) -> str:
+def error_message(response: httpx2.Response) -> str:
     """The forge's own words. An error page from a proxy has none worth showing."""
     try:
         words = _messages(msgspec.json.decode(response.content))
@@ -40,14 +40,16 @@ def _messages(value: object) -> list[str]:
     return [value] if isinstance(value, str) and value else []
 
 
-def describe(request: httpx2.Request) -> str:
+def describe_request(request: httpx2.Request) -> str:
     return f"{request.method} {request.url.path}"
 
 
-def refusal(response: httpx2.Response, *, needs: str, cure: str) -> ForgeError:
+def error_from_response(response: httpx2.Response, *, needs: str, cure: str) -> ForgeError:
     """`needs` is the permission that the call takes, and `cure` says how to get working credentials."""
     status = response.status_code
-    what = f"{response.url.host} answered {describe(response.request)} with {status} ({reason(response)})."
+    what = (
+        f"{response.url.host} answered {describe_request(response.request)} with {status} ({error_message(response)})."
+    )
     signed = "authorization" in response.request.headers
     if status == 401 and signed:
         return Forbidden(f"{what} The credentials are wrong or have expired: {cure}.")

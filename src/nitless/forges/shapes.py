@@ -6,4 +6,4 @@ from msgspec import Meta
 
 RepoName = Annotated[str, Meta(pattern=r"\A(?!\.\.?/)[\w.-]+/(?!\.\.?\Z)[\w.-]+\Z")]
 Number = Annotated[int, Meta(gt=0, lt=2**31)]
-Commit = Annotated[str, Meta(pattern=r"\A[0-9a-f]{0,64}\Z")]
+CommitId = Annotated[str, Meta(pattern=r"\A[0-9a-f]{0,64}\Z")]

@@ -9,9 +9,9 @@ from msgspec import Struct
 from nitless.core.errors import UsageError
 from nitless.forges.connect import PATIENT, connect, connection_to, has_credentials, site_for
 from nitless.forges.kinds import KINDS
-from nitless.forges.oauth import OAuth, configured_oauth
-from nitless.forges.protocols import Forge, Hooks
-from nitless.net.retry import Patience
+from nitless.forges.oauth import OAuthClient, configured_oauth
+from nitless.forges.protocols import Forge, WebhookParser
+from nitless.net.retry import RetryPolicy
 
 
 class Site(Struct, frozen=True):
@@ -20,11 +20,11 @@ class Site(Struct, frozen=True):
     kind: str
     url: str
     forge: Forge
-    hooks: Hooks
-    oauth: OAuth | None = None
+    hooks: WebhookParser
+    oauth: OAuthClient | None = None
 
 
-def configured_sites(env: Mapping[str, str], http: httpx2.AsyncClient, patience: Patience = PATIENT) -> list[Site]:
+def configured_sites(env: Mapping[str, str], http: httpx2.AsyncClient, patience: RetryPolicy = PATIENT) -> list[Site]:
     """One for each kind that has credentials. For two of one kind, call it with each one's variables."""
     sites = []
     for kind, row in KINDS.items():

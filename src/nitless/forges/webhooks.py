@@ -9,14 +9,14 @@ from typing import TypedDict, TypeVar
 import msgspec
 
 from nitless.core.errors import Rejected
-from nitless.core.events import Topic, Unknown
+from nitless.core.events import Topic, UnhandledEvent
 from nitless.core.pulls import RepoRef, User
 from nitless.forges.refusals import one_line
 
 T = TypeVar("T")
 
 
-class About(TypedDict):
+class TopicAndActor(TypedDict):
     topic: Topic
     actor: User
 
@@ -49,5 +49,5 @@ def is_signed(given: str, prefix: str, body: bytes, secret: str) -> bool:
     return bool(secret) and given.isascii() and hmac.compare_digest(expected, given)
 
 
-def unknown(name: str, site: str, repo: str | None) -> Unknown:
-    return Unknown(name=one_line(name)[:100], repo=RepoRef(site, repo) if repo else None)
+def unknown(name: str, site: str, repo: str | None) -> UnhandledEvent:
+    return UnhandledEvent(name=one_line(name)[:100], repo=RepoRef(site, repo) if repo else None)

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from nitless.core.errors import GitError
 from nitless.core.text import decode
-from nitless.git.repo import Repo, complaint
+from nitless.git.repo import Repo, git_error_text
 
 MAX_BUNDLE_BYTES = 2 * 2**30
 MAX_COMMITS = 1000
@@ -27,7 +27,7 @@ class BadBundle(GitError):
     """The bundle cannot be used. Whatever was saved before it still can."""
 
 
-class Work(Struct, frozen=True):
+class BundledWork(Struct, frozen=True):
     """`files` is a commit of the whole work tree. Its parents are HEAD and, during a merge, the other side.
 
     `bases` are the forge's commits that the work builds on. It `has_more` if a branch or a stash holds commits.
@@ -44,7 +44,7 @@ class Work(Struct, frozen=True):
         return self.parents[0]
 
 
-def borrower(folder: Path, cache: Repo, object_format: str = "sha1") -> Repo:
+def repo_with_alternates(folder: Path, cache: Repo, object_format: str = "sha1") -> Repo:
     """A repository that reads the cache's objects and keeps its own apart, so a sandbox's never enter the cache."""
     repo = Repo.create(folder, object_format)
     repo.env["GIT_ALLOC_LIMIT"] = "1g"  # A few bytes of delta can ask for any amount of memory.
@@ -53,7 +53,7 @@ def borrower(folder: Path, cache: Repo, object_format: str = "sha1") -> Repo:
     return repo
 
 
-def unbundle(repo: Repo, bundle: Path, fetch: Callable[[str], bool]) -> Work:
+def unbundle(repo: Repo, bundle: Path, fetch: Callable[[str], bool]) -> BundledWork:
     """Every object is checked. `fetch` gets a commit from the forge, and says whether it was there."""
     if not (size := bundle.stat().st_size):
         raise BadBundle("The bundle is empty.")
@@ -67,7 +67,7 @@ def unbundle(repo: Repo, bundle: Path, fetch: Callable[[str], bool]) -> Work:
         _index(repo, file)
     bounds = [files, "--not", *bases]
     if (walk := repo.attempt("rev-list", "--objects", "--quiet", *bounds, timeout=_SECONDS)).returncode:
-        raise BadBundle(f"The bundle is incomplete: {complaint(walk)}.")
+        raise BadBundle(f"The bundle is incomplete: {git_error_text(walk)}.")
     if int(repo.run("rev-list", "--count", *bounds)) > MAX_COMMITS:
         raise BadBundle(f"The work has more than {MAX_COMMITS:,} commits. Squash them.")
     shape = decode(repo.attempt("log", "-1", "--format=%H %T %P", files).stdout).split()
@@ -77,11 +77,11 @@ def unbundle(repo: Repo, bundle: Path, fetch: Callable[[str], bool]) -> Work:
     names, _ = repo.run_up_to(_MAX_NAME_BYTES, "ls-tree", "-r", "-t", "--name-only", files)
     if len(names) == _MAX_NAME_BYTES:
         raise BadBundle("The work has far too many files. Remove them, or let git ignore them.")
-    return Work(files, shape[1], tuple(shape[2:]), bases, has_more)
+    return BundledWork(files, shape[1], tuple(shape[2:]), bases, has_more)
 
 
 def _read_header(bundle: IO[bytes]) -> tuple[str, tuple[str, ...], bool]:
-    """The `files`, `bases` and `has_more` of a `Work`. A line that starts with a minus names a base."""
+    """The `files`, `bases` and `has_more` of a `BundledWork`. A line that starts with a minus names a base."""
     files, bases, has_more = None, [], False
     if bundle.readline(100) in (b"# v2 git bundle\n", b"# v3 git bundle\n"):
         for _ in range(_MAX_HEADER_LINES):
@@ -108,4 +108,4 @@ def _index(repo: Repo, pack: IO[bytes]) -> None:
     except subprocess.TimeoutExpired:
         raise BadBundle(f"The bundle took more than {_SECONDS} s to unpack. Remove the large files.") from None
     if result.returncode:
-        raise BadBundle(f"The bundle is corrupt: {complaint(result)}.")
+        raise BadBundle(f"The bundle is corrupt: {git_error_text(result)}.")

@@ -14,7 +14,7 @@ from nitless.core.errors import GitError
 from nitless.core.pulls import Pull, PullSource, Remote, RepoRef
 from nitless.core.settings import Settings
 from nitless.core.text import decode
-from nitless.git.repo import Repo, complaint
+from nitless.git.repo import Repo, git_error_text
 
 _FIRST_DEPTH = 20
 _DEPTH_GROWTH = 10
@@ -23,7 +23,7 @@ _COMMIT_ID = re.compile(r"[0-9a-f]{7,64}")
 _ACCESS_REFUSED = re.compile(r"could not read Username|Authentication failed|not found|error: 40[13]", re.IGNORECASE)
 
 
-class Fetched(Struct, frozen=True):
+class FetchedPull(Struct, frozen=True):
     revisions: Revisions
     default_tip: str
 
@@ -38,7 +38,7 @@ class CachedRepo:
         self.lock = FileLock(self.repo.folder.with_suffix(".lock"))
         self._settings = settings
 
-    def fetch_pull(self, pull: Pull, source: PullSource) -> Fetched:
+    def fetch_pull(self, pull: Pull, source: PullSource) -> FetchedPull:
         head_ref = f"refs/pulls/{pull.ref.number}"
         default_ref = _branch_ref(pull.default_branch)
         wanted = {default_ref: f"refs/heads/{pull.default_branch}"}
@@ -64,7 +64,7 @@ class CachedRepo:
         if base is None:
             cure = "Rebase it, or raise max_clone_depth." if is_cut else "Open it against another branch."
             raise GitError(f"The pull request shares no commit with {pull.base_branch}. {cure}")
-        return Fetched(Revisions(base, head, rules=tip), default_tip)
+        return FetchedPull(Revisions(base, head, rules=tip), default_tip)
 
     def fetch_branch(self, remote: Remote, branch: str) -> str:
         with self.lock:
@@ -119,7 +119,7 @@ class CachedRepo:
             Repo.create(folder, "sha256")
             self._fetch(remote, depth, *refspecs)
         elif result.returncode:
-            problem = complaint(result)
+            problem = git_error_text(result)
             refused = _ACCESS_REFUSED.search(problem)
             cure = "Check that the token may read the repository's code." if refused else "Try again."
             raise GitError(f"Could not fetch {remote.url}: {problem}. {cure}")

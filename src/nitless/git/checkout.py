@@ -18,7 +18,7 @@ from nitless.core.change import SUBMODULE_MODE, SYMLINK_MODE
 from nitless.core.errors import GitError
 from nitless.core.settings import Settings
 from nitless.core.text import decode
-from nitless.git.repo import Repo, TreeEntry, complaint, is_inside
+from nitless.git.repo import Repo, TreeEntry, git_error_text, is_inside
 from nitless.git.stubs import Stubs, find_stubs
 
 MAX_FILES = 500_000
@@ -78,7 +78,7 @@ def conflicts(repo: Repo, target: str, head: str) -> tuple[str, ...]:
     if result.returncode == 1 and result.stdout:
         return paths or (".",)  # A clash of renamed folders names no file.
     if result.returncode not in (0, 129):
-        raise GitError(f"Could not try the merge: {complaint(result)}.")
+        raise GitError(f"Could not try the merge: {git_error_text(result)}.")
     return ()
 
 
@@ -189,4 +189,4 @@ def _reading(repo: Repo, *args: str, stdin: bytes = b"") -> Iterator[IO[bytes]]:
         if git.returncode:
             said.seek(0)
             result = subprocess.CompletedProcess(argv, git.returncode, b"", said.read())
-            raise GitError(f"git failed: {complaint(result)}.")
+            raise GitError(f"git failed: {git_error_text(result)}.")

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from msgspec.structs import replace
 
 from nitless.core.change import SUBMODULE_MODE, Change, Description, FileDiff, FileOutcome, Revisions
-from nitless.core.ignore import Ignored
+from nitless.core.ignore import IgnoreRules
 from nitless.core.text import count, decode
 from nitless.git.classes import Classifier, is_binary_name, is_source_name
 from nitless.git.content import LFS_POINTER, why_not_text
@@ -28,7 +28,7 @@ def read_change(
     repo: Repo,
     revisions: Revisions,
     description: Description,
-    ignored: Ignored,
+    ignored: IgnoreRules,
     *,
     evidence: str | None = None,
     max_lines: int = sys.maxsize,

@@ -13,7 +13,7 @@ from nitless.core.errors import GitError, UsageError
 from nitless.core.secrets import is_secret_file
 from nitless.core.text import decode
 from nitless.git.classes import is_source_name
-from nitless.git.repo import Repo, complaint, run_git
+from nitless.git.repo import Repo, git_error_text, run_git
 
 _DEFAULT_BRANCHES = ("origin/HEAD", "origin/main", "origin/master", "main", "master", "trunk", "develop")
 _WORK_TREE_CONFIG = r"^core\.(autocrlf|eol|filemode|symlinks|ignorecase|precomposeunicode)$"
@@ -44,7 +44,7 @@ class Clone:
         paths = [arg for name in ("objects", "index", "shallow", "MERGE_HEAD") for arg in ("--git-path", name)]
         result = run_git(["rev-parse", *facts, *paths], os.environ, cwd=folder)
         if b"dubious ownership" in result.stderr:
-            raise UsageError(f"{complaint(result)}. Trust it with `git config --global --add safe.directory`.")
+            raise UsageError(f"{git_error_text(result)}. Trust it with `git config --global --add safe.directory`.")
         if result.returncode:
             raise UsageError(f"{folder.absolute()} is not a git repository. Run this inside one, or pass --repo.")
         object_format, inside, *names = os.fsdecode(result.stdout).splitlines()
@@ -173,7 +173,7 @@ class Clone:
             args = ["-C", str(self.top), "check-attr", *source, "-z", "--stdin", "filter"]
             result = run_git([*_QUIET, *args], os.environ, cwd=self._folder, stdin=_joined(paths))
             if result.returncode:
-                raise GitError(f"Could not tell which files git encrypts: {complaint(result)}.")
+                raise GitError(f"Could not tell which files git encrypts: {git_error_text(result)}.")
             fields = os.fsdecode(result.stdout).split("\0")[:-1]
             rows = zip(fields[::3], fields[2::3], strict=True)
             found |= {path: name for path, name in rows if name not in ("unspecified", "unset", "set")}

@@ -6,7 +6,7 @@ from nitless.core.errors import GitError
 from nitless.core.pulls import Remote
 from nitless.core.text import clip, decode, squeeze
 from nitless.git.cache import remote_environment
-from nitless.git.repo import Repo, complaint
+from nitless.git.repo import Repo, git_error_text
 
 _ASK_SECONDS = 120
 _PUSH_SECONDS = 1800
@@ -34,7 +34,7 @@ def push(repo: Repo, remote: Remote, commit: str, branch: str) -> None:
     if result.returncode:
         refused = re.search(r"^!\t.*\t(.*)$", decode(result.stdout), re.MULTILINE)
         said = re.findall(r"^remote: *(\S.*)$", decode(result.stderr), re.MULTILINE)
-        why = clip(squeeze(" ".join([refused[1] if refused else complaint(result), *said])), 400).rstrip(".")
+        why = clip(squeeze(" ".join([refused[1] if refused else git_error_text(result), *said])), 400).rstrip(".")
         raise (NeedsHistory if "shallow update" in why else GitError)(f"The forge did not take the push: {why}.")
 
 
@@ -42,5 +42,7 @@ def _list(repo: Repo, remote: Remote, pattern: str) -> str:
     arguments = ("ls-remote", "--symref", "--", remote.url, pattern)
     result = repo.attempt(*arguments, env=remote_environment(remote), timeout=_ASK_SECONDS)
     if result.returncode:
-        raise GitError(f"Could not reach {remote.url}: {complaint(result)}. Check that the token may read its code.")
+        raise GitError(
+            f"Could not reach {remote.url}: {git_error_text(result)}. Check that the token may read its code."
+        )
     return decode(result.stdout)

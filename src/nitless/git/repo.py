@@ -53,7 +53,7 @@ def run_git(
         raise GitError(f"git took longer than {timeout:.0f} s. Try again.") from error
 
 
-def complaint(result: subprocess.CompletedProcess[bytes]) -> str:
+def git_error_text(result: subprocess.CompletedProcess[bytes]) -> str:
     lines = decode(result.stderr).strip().splitlines() or [f"exit status {result.returncode}"]
     line = next((line for line in lines if line.startswith(("fatal:", "error:"))), lines[-1])
     return line.removeprefix("fatal: ").removeprefix("error: ").rstrip(".")
@@ -91,7 +91,7 @@ class Repo:
     def run(self, *args: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> bytes:
         result = self.attempt(*args, stdin=stdin, env=env)
         if result.returncode:
-            raise GitError(f"git failed: {complaint(result)}.")
+            raise GitError(f"git failed: {git_error_text(result)}.")
         return result.stdout
 
     def run_up_to(self, limit: int, *args: str) -> tuple[bytes, bool]:

@@ -11,7 +11,7 @@ from msgspec import Struct
 from nitless.core.errors import GitError
 from nitless.core.pulls import Identity
 from nitless.core.text import decode
-from nitless.git.bundle import Work
+from nitless.git.bundle import BundledWork
 from nitless.git.checkout import object_format
 from nitless.git.repo import Repo
 from nitless.git.signing import SigningKey
@@ -40,11 +40,11 @@ class _Commit(Struct, frozen=True):
     message: str
 
 
-class Sealer:
+class CommitRewriter:
     def __init__(self, repo: Repo, authorship: Authorship, reword: Callable[[str], str] = str) -> None:
         self._repo, self._authorship, self._reword = repo, authorship, reword
 
-    def seal(self, work: Work, on_forge: Sequence[str], message: str) -> str:
+    def seal(self, work: BundledWork, on_forge: Sequence[str], message: str) -> str:
         """The new tip. Files that were never committed make one more commit, with `message`."""
         if not work.bases:
             raise GitError("The work shares no commit with the repository. Ask for it to be redone on the branch.")
@@ -59,7 +59,7 @@ class Sealer:
                 return self._write(commit, commit.tree, parents, message)
         return sealed.get(work.head, work.head)
 
-    def join(self, tip: str, work: Work, pushed: str, theirs: str) -> str:
+    def join(self, tip: str, work: BundledWork, pushed: str, theirs: str) -> str:
         """A commit that holds `tip` and follows `theirs`, the branch's tip. We last saw the branch at `pushed`."""
         ours = self._read(tip)
         if self._follows(theirs, tip) or ours.tree == self._read(theirs).tree:

@@ -33,7 +33,7 @@ class Hit(Struct, frozen=True):
     text: str
 
 
-class Found(Struct):
+class SearchResult(Struct):
     """The hits of each term, nearest first.
 
     `crowded` terms have more hits than were kept. `unsearched` counts the files that the deadline left.
@@ -44,7 +44,7 @@ class Found(Struct):
     unsearched: int = 0
 
 
-class Snapshot:
+class CommitFiles:
     """The files of a commit that the settings let us search. Links and ignored files are never among them.
 
     The paths in `near` are searched first, whatever `exclude_paths` and the scan limits say.
@@ -77,14 +77,14 @@ class Snapshot:
         max_hits: int = 3000,
         own_caps: Mapping[str, int] | None = None,
         seconds: float = 3,
-    ) -> Found:
+    ) -> SearchResult:
         """The lines that hold each literal term, up to `max_hits` a term, in the files that `only` accepts.
 
         `own_caps` gives some terms another cap.
         """
         caps = dict.fromkeys(terms, max_hits) | dict(own_caps or {})
         deadline = time.monotonic() + seconds
-        found = Found({term: [] for term in terms}, set())
+        found = SearchResult({term: [] for term in terms}, set())
         wanted = {term for term in terms if term and not re.search(r"[\n\0]", term)}
         paths = list(filter(only, self.paths)) if only else self.paths
         done = 0

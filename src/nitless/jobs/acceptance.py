@@ -4,33 +4,33 @@ from typing import ClassVar
 
 from nitless.core import events
 from nitless.flows.pull import PullReview
-from nitless.jobs.job import Job, lane_of
-from nitless.jobs.notices import Say
-from nitless.jobs.requests import acknowledge, said_in, why_not_heard
-from nitless.jobs.review import ReviewPull
+from nitless.jobs.job import Job, partition_of
+from nitless.jobs.notices import PostNotice
+from nitless.jobs.requests import acknowledge, parse_request, why_request_ignored
+from nitless.jobs.review import ReviewJob
 from nitless.jobs.service import Service
 from nitless.policy.commands import Command
-from nitless.policy.triggers import Rules
+from nitless.policy.triggers import RepoConfig
 from nitless.store import audit
 from nitless.store.trail import Decision, StoredEvent
 
 
-async def consider_acceptance(service: Service, stored: StoredEvent, rules: Rules) -> Decision | None:
+async def consider_acceptance(service: Service, stored: StoredEvent, rules: RepoConfig) -> Decision | None:
     """An edit accepts nothing: someone else may have made it."""
     event = stored.event
     if not (isinstance(event, events.Commented) and event.action == "created" and event.topic.is_pull):
         return None
     me = await service.forge(stored.site).me()
-    said = await said_in(event.comment.body, me.login)
+    said = await parse_request(event.comment.body, me.login)
     if not (isinstance(said, Command) and said.name == "accept"):
         return None
-    if unheard := await why_not_heard(service, stored.id, event, rules, me):
+    if unheard := await why_request_ignored(service, stored.id, event, rules, me):
         return unheard
     if not rules.policy.post:
         return Decision("not_posting", "`post` is off for this repository.", is_request=True)
     job = AcceptUnread(
         name=f"accept-{stored.id}",
-        lane=lane_of(event.topic),
+        lane=partition_of(event.topic),
         topic=event.topic,
         login=event.actor.login,
         commit=said.commit,
@@ -44,7 +44,7 @@ async def consider_acceptance(service: Service, stored: StoredEvent, rules: Rule
 class AcceptUnread(Job, frozen=True, kw_only=True, tag="accept_unread"):
     """It runs in the lane of the pull request's reviews, since both edit the status comment."""
 
-    queue: ClassVar[str] = ReviewPull.queue
+    queue: ClassVar[str] = ReviewJob.queue
     topic: events.Topic
     login: str
     commit: str
@@ -62,4 +62,6 @@ class AcceptUnread(Job, frozen=True, kw_only=True, tag="accept_unread"):
 
     async def give_up(self, service: Service, why: str) -> None:
         text = f"Nothing was accepted. {why}"
-        await service.enqueue(Say(name=f"{self.name}-refused", lane=lane_of(self.topic), topic=self.topic, text=text))
+        await service.enqueue(
+            PostNotice(name=f"{self.name}-refused", lane=partition_of(self.topic), topic=self.topic, text=text)
+        )

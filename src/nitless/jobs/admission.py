@@ -9,19 +9,19 @@ from nitless.core import events
 from nitless.core.errors import NotFound
 from nitless.core.pulls import CheckOutcome, Pull, User
 from nitless.core.text import clip
-from nitless.jobs.job import Later, lane_of
-from nitless.jobs.notices import MarkCheck
-from nitless.jobs.requests import acknowledge, answer, said_in, why_not_heard
-from nitless.jobs.review import SUPERSEDED, ReviewPull, cancellation, stop
+from nitless.jobs.job import RetryLater, partition_of
+from nitless.jobs.notices import SetCheck
+from nitless.jobs.requests import acknowledge, answer, parse_request, why_request_ignored
+from nitless.jobs.review import SUPERSEDED, ReviewJob, cancel_review, cancellation
 from nitless.jobs.service import Service
 from nitless.policy import triggers
 from nitless.policy.commands import Command
 from nitless.policy.steering import is_from_a_session
-from nitless.policy.triggers import Rules, Skip, Snapshot, same_commit
+from nitless.policy.triggers import PullSnapshot, RepoConfig, Skip, same_commit
 from nitless.publish.sanitise import prose
 from nitless.store import audit, progress, reviews, trail
 from nitless.store.database import lock
-from nitless.store.reviews import Review, of_pull
+from nitless.store.reviews import ReviewRow, of_pull
 from nitless.store.schema import of_repo
 from nitless.store.trail import Decision, StoredEvent
 
@@ -31,20 +31,20 @@ _LAG_SECONDS = 10
 _DONE = ("complete", "partial", "skipped")
 _UNDER_WAY = "A review of this head is under way."
 
-Moved = events.PullOpened | events.PullReady | events.PullPushed | events.PullReopened | events.PullNoticed
-Asked = events.PullOpened | events.Commented | events.ReviewSubmitted | events.ReviewRequested
+HeadEvent = events.PullOpened | events.PullReady | events.PullPushed | events.PullReopened | events.PullNoticed
+RequestEvent = events.PullOpened | events.Commented | events.ReviewSubmitted | events.ReviewRequested
 
 
-async def consider_review(service: Service, stored: StoredEvent, rules: Rules) -> Decision | None:
+async def consider_review(service: Service, stored: StoredEvent, rules: RepoConfig) -> Decision | None:
     event, topic = stored.event, events.topic_of(stored.event)
     if not topic or not topic.is_pull:
         return None
     try:
         if isinstance(event, events.PullOpened):
             return await _opened(service, stored, event, rules)
-        if isinstance(event, Moved | events.Labelled):
+        if isinstance(event, HeadEvent | events.Labelled):
             return await _automatic(service, stored, event, rules)
-        if isinstance(event, Asked):
+        if isinstance(event, RequestEvent):
             return await _requested(service, stored.id, event, rules)
         if isinstance(event, events.PullClosed):
             return await _closed(service, event)
@@ -53,7 +53,9 @@ async def consider_review(service: Service, stored: StoredEvent, rules: Rules) -
     return None
 
 
-async def _opened(service: Service, stored: StoredEvent, event: events.PullOpened, rules: Rules) -> Decision | None:
+async def _opened(
+    service: Service, stored: StoredEvent, event: events.PullOpened, rules: RepoConfig
+) -> Decision | None:
     """Its description may ask for a review. One that polling or a sweep found has no head, and can do no more."""
     asked = await _requested(service, stored.id, event, rules) if rules.in_scope else None
     if not event.head or (asked and asked.acted):
@@ -62,7 +64,9 @@ async def _opened(service: Service, stored: StoredEvent, event: events.PullOpene
     return asked if asked and asked.is_request and not automatic.acted else automatic
 
 
-async def _automatic(service: Service, stored: StoredEvent, event: Moved | events.Labelled, rules: Rules) -> Decision:
+async def _automatic(
+    service: Service, stored: StoredEvent, event: HeadEvent | events.Labelled, rules: RepoConfig
+) -> Decision:
     topic, forge = event.topic, service.forge(stored.site)
     skip = triggers.why_no_automatic_reviews(rules)
     if not skip and isinstance(event, events.Labelled):
@@ -76,7 +80,7 @@ async def _automatic(service: Service, stored: StoredEvent, event: Moved | event
         return _skipped(skip)
     if event.head and not same_commit(event.head, pull.head):
         if not isinstance(event, events.PullOpened) and time.time() - stored.received_at < _LAG_SECONDS:
-            raise Later(_LAG_SECONDS / 3)
+            raise RetryLater(_LAG_SECONDS / 3)
         return Decision("superseded", f"The head is now {pull.head[:10]}.")
     me = await forge.me()
     skip = triggers.why_filtered(pull, me, rules.policy) or await _why_not_admitted(service, topic, pull, me, rules)
@@ -86,16 +90,18 @@ async def _automatic(service: Service, stored: StoredEvent, event: Moved | event
         return _skipped(skip)
     delay = rules.policy.push_quiet_seconds if isinstance(event, events.PullPushed | events.PullNoticed) else 0
     again = isinstance(event, events.PullReopened)
-    return await service.store.write(admit, service, stored.id, pull, None, delay=delay, again=again)
+    return await service.store.write(queue_review, service, stored.id, pull, None, delay=delay, again=again)
 
 
-async def _why_not_admitted(service: Service, topic: events.Topic, pull: Pull, me: User, rules: Rules) -> Skip | None:
+async def _why_not_admitted(
+    service: Service, topic: events.Topic, pull: Pull, me: User, rules: RepoConfig
+) -> Skip | None:
     """Asks the forge only what the answer still depends on."""
     repo, label = pull.ref.repo, rules.policy.admit_label
     pusher = await service.store.read(trail.pusher_of, topic, pull.head)
     if pusher and triggers.is_me(pusher, me):
         pusher = None
-    snapshot = Snapshot(pull=pull, pusher=pusher)
+    snapshot = PullSnapshot(pull=pull, pusher=pusher)
     if not triggers.why_not_admitted(snapshot, rules):
         return None
     people = [] if rules.acl else [user.login for user in snapshot.people.values()]
@@ -104,15 +110,17 @@ async def _why_not_admitted(service: Service, topic: events.Topic, pull: Pull, m
     if rules.settings.outside_authors == "labelled" and triggers.has_label(pull, label):
         adder = await service.forge(repo.site).label_adder(pull.ref, label)
     vouched = adder is not None and await service.is_trigger_user(repo, adder.login, rules)
-    return triggers.why_not_admitted(Snapshot(pull=pull, pusher=pusher, trigger_users=trusted, vouched=vouched), rules)
+    return triggers.why_not_admitted(
+        PullSnapshot(pull=pull, pusher=pusher, trigger_users=trusted, vouched=vouched), rules
+    )
 
 
-async def _requested(service: Service, event_id: int, event: Asked, rules: Rules) -> Decision | None:
+async def _requested(service: Service, event_id: int, event: RequestEvent, rules: RepoConfig) -> Decision | None:
     forge = service.forge(event.topic.repo.site)
     me = await forge.me()
     if not await _asks_for_review(event, me):
         return None
-    if unheard := await why_not_heard(service, event_id, event, rules, me):
+    if unheard := await why_request_ignored(service, event_id, event, rules, me):
         return unheard
     pull = await forge.pull(event.topic.pull)
     if isinstance(event, events.PullOpened) and is_from_a_session(pull):
@@ -121,18 +129,18 @@ async def _requested(service: Service, event_id: int, event: Asked, rules: Rules
         await answer(service, event_id, event, rules, f"No review was started. {skip.detail}")
         return Decision(skip.reason, skip.detail, is_request=True)
     again = not isinstance(event, events.PullOpened)
-    decision = await service.store.write(admit, service, event_id, pull, event.actor.login, again=again)
+    decision = await service.store.write(queue_review, service, event_id, pull, event.actor.login, again=again)
     await acknowledge(service, event, event.comment if isinstance(event, events.Commented) else None, rules)
     return decision
 
 
-async def _asks_for_review(event: Asked, me: User) -> bool:
+async def _asks_for_review(event: RequestEvent, me: User) -> bool:
     """An edit asks for nothing: someone else may have made it."""
     if isinstance(event, events.ReviewRequested):
         return triggers.is_me(event.reviewer, me)
     if isinstance(event, events.Commented) and event.action != "created":
         return False
-    said = await said_in(event.comment.body if isinstance(event, events.Commented) else event.body, me.login)
+    said = await parse_request(event.comment.body if isinstance(event, events.Commented) else event.body, me.login)
     return isinstance(said, Command) and said.name == "review"
 
 
@@ -143,11 +151,11 @@ async def _closed(service: Service, event: events.PullClosed) -> Decision | None
         if not running or (await service.forge(ref.repo.site).pull(ref)).is_open:  # It may have been reopened since.
             return None
     for review in running:
-        await service.store.write(stop, service, review, str(triggers.CLOSED))
+        await service.store.write(cancel_review, service, review, str(triggers.CLOSED))
     return Decision("review_stopped", triggers.CLOSED.detail, acted=True, review_id=running[0].id)
 
 
-def admit(
+def queue_review(
     db: sa.Connection, service: Service, event_id: int, pull: Pull, asker: str | None, *, again: bool, delay: float = 0
 ) -> Decision:
     """Queue a review of this head, unless one is under way. Only `again` repeats a finished or cancelled one."""
@@ -158,7 +166,7 @@ def admit(
     if not own and last and _covers(last, pull):
         if last.is_active and not progress.asked_to_stop(db, [last.key]):
             if asker:
-                service.put(db, ReviewPull.of(last, str(event_id)))
+                service.put(db, ReviewJob.of(last, str(event_id)))
             return Decision("joined", _UNDER_WAY, acted=True, is_request=bool(asker), review_id=last.id)
         if cancellation(db, last) and not again:
             return Decision("review_cancelled", "The review of this head was cancelled.", review_id=last.id)
@@ -167,11 +175,11 @@ def admit(
     review = own or reviews.add(db, event_id, pull, asker)
     if asker and not own:
         audit.note(db, asker, "asked", f"for a review of #{pull.ref.number}", pull.ref.repo)
-    service.put(db, ReviewPull.of(review), delay)
+    service.put(db, ReviewJob.of(review), delay)
     return Decision("review_queued", acted=True, is_request=bool(asker), review_id=review.id)
 
 
-def is_seen_to(db: sa.Connection, pull: Pull) -> bool:
+def has_review(db: sa.Connection, pull: Pull) -> bool:
     """A review of this head is under way, done, or cancelled by a person."""
     last = reviews.latest(db, of_pull(pull.ref))
     if last is None or not _covers(last, pull):
@@ -182,7 +190,7 @@ def is_seen_to(db: sa.Connection, pull: Pull) -> bool:
 def _supersede(db: sa.Connection, service: Service, pull: Pull) -> None:
     for review in reviews.page(db, of_pull(pull.ref), reviews.active()):
         if not _covers(review, pull):
-            stop(db, service, review, SUPERSEDED)
+            cancel_review(db, service, review, SUPERSEDED)
 
 
 def _mark_skipped(
@@ -191,11 +199,11 @@ def _mark_skipped(
     """It must not paint over the check of a real review, which another pull request may have had of this commit."""
     if not reviews.latest(db, of_repo(reviews.reviews, pull.ref.repo), reviews.reviews.c.head == pull.head):
         outcome = CheckOutcome("neutral", clip(f"Skipped: {skip.detail}", 250), prose(skip.detail), waived=True)
-        name, lane = f"skipped-{event_id}", lane_of(topic)
-        service.put(db, MarkCheck(name=name, lane=lane, repo=pull.ref.repo, commit=pull.head, outcome=outcome))
+        name, lane = f"skipped-{event_id}", partition_of(topic)
+        service.put(db, SetCheck(name=name, lane=lane, repo=pull.ref.repo, commit=pull.head, outcome=outcome))
 
 
-def _covers(review: Review, pull: Pull) -> bool:
+def _covers(review: ReviewRow, pull: Pull) -> bool:
     return same_commit(review.head, pull.head) and review.base_branch == pull.base_branch
 
 

@@ -20,7 +20,7 @@ MAX_PACKS, MAX_PULL_REFS = 200, 1000
 _JUST_FETCHED_SECONDS = 30  # Whoever fetched it reads it next, perhaps without `using`.
 
 
-class Caches:
+class RepoCaches:
     def __init__(self, data_folder: Path, settings: ServiceSettings) -> None:
         self._data_folder, self._settings = data_folder, settings
         self._root = data_folder / "repositories"

@@ -12,11 +12,11 @@ import sqlalchemy as sa
 from msgspec import Struct
 
 from nitless.core.errors import Forbidden, NotFound, RateLimited
-from nitless.core.events import Commented, Delivery, Event, PullNoticed, Topic, actor_of
+from nitless.core.events import Commented, Event, PullNoticed, Topic, WebhookDelivery, actor_of
 from nitless.core.pulls import Pull, RepoRef, User
-from nitless.jobs.admission import is_seen_to
-from nitless.jobs.intake import take_in
-from nitless.jobs.job import Job, Later
+from nitless.jobs.admission import has_review
+from nitless.jobs.intake import store_delivery
+from nitless.jobs.job import Job, RetryLater
 from nitless.jobs.service import Service
 from nitless.policy.triggers import is_me, why_no_automatic_reviews
 from nitless.publish.markers import has_marker
@@ -31,10 +31,10 @@ OLDEST_REQUEST = 3 * DAY  # Nobody waits for an older one. GitHub keeps its fail
 _SLACK = 120  # For deliveries that were on their way, and for the forge's clock.
 _LAST_WORDS = 600  # Jobs may post for this long after the door has closed.
 
-Dated = list[tuple[float, Event]]
+TimedEvents = list[tuple[float, Event]]
 
 
-class Gap(Struct, frozen=True):
+class DeliveryGap(Struct, frozen=True):
     """When deliveries may have been lost."""
 
     start: float
@@ -44,7 +44,7 @@ class Gap(Struct, frozen=True):
 class _Reading(Job, frozen=True, kw_only=True):
     """A forge has one lane for these. One that meets the rate limit keeps it, or each of the rest would try too."""
 
-    gap: Gap
+    gap: DeliveryGap
 
     async def run(self, service: Service) -> None:
         try:
@@ -52,7 +52,7 @@ class _Reading(Job, frozen=True, kw_only=True):
         except RateLimited as limit:
             log.warning("catching up waits for a rate limit", extra={"seconds": round(limit.retry_after)})
             await asyncio.sleep(limit.retry_after)
-            raise Later(0) from limit
+            raise RetryLater(0) from limit
 
     @abstractmethod
     async def read(self, service: Service) -> None: ...
@@ -92,16 +92,16 @@ class Sweep(_Reading, frozen=True, kw_only=True, tag="sweep"):
         for topic in topics:
             if topic.is_pull or rules.policy.sessions:
                 name = f"{self.name}-{'pull' if topic.is_pull else 'issue'}-{topic.number}"
-                await service.enqueue(ReadBack(name=name, lane=self.lane, gap=self.gap, topic=topic))
+                await service.enqueue(ReplayTopic(name=name, lane=self.lane, gap=self.gap, topic=topic))
 
     def _notice(self, db: sa.Connection, service: Service, pull: Pull) -> None:
-        if not is_seen_to(db, pull):
+        if not has_review(db, pull):
             topic = Topic(repo=pull.ref.repo, number=pull.ref.number, is_pull=True, title=pull.title, url=pull.url)
-            delivery = Delivery(f"{self.name}#{topic.number}", PullNoticed(topic=topic, head=pull.head))
-            take_in(db, service, self.repo.site, delivery)
+            delivery = WebhookDelivery(f"{self.name}#{topic.number}", PullNoticed(topic=topic, head=pull.head))
+            store_delivery(db, service, self.repo.site, delivery)
 
 
-class ReadBack(_Reading, frozen=True, kw_only=True, tag="read_back"):
+class ReplayTopic(_Reading, frozen=True, kw_only=True, tag="read_back"):
     """Takes in what was said on one topic, as if its webhooks had come."""
 
     topic: Topic
@@ -112,18 +112,20 @@ class ReadBack(_Reading, frozen=True, kw_only=True, tag="read_back"):
             found = await forge.events_on(self.topic, max(self.gap.start, time.time() - OLDEST_REQUEST))
             await service.store.write(self._take_in, service, unanswered(found, self.gap, await forge.me()))
 
-    def _take_in(self, db: sa.Connection, service: Service, found: Dated) -> None:
+    def _take_in(self, db: sa.Connection, service: Service, found: TimedEvents) -> None:
         """A comment is known by its id. Other events have none, so one like it at about that time stands for it."""
         missed = [
             (at, event)
             for at, event in found
-            if isinstance(event, Commented) or not trail.has_one_like(db, event, at - _SLACK, at + _SLACK)
+            if isinstance(event, Commented) or not trail.has_similar(db, event, at - _SLACK, at + _SLACK)
         ]
         for at, event in missed:
-            take_in(db, service, self.topic.repo.site, Delivery(f"{at} {msgspec.json.encode(event).decode()}", event))
+            store_delivery(
+                db, service, self.topic.repo.site, WebhookDelivery(f"{at} {msgspec.json.encode(event).decode()}", event)
+            )
 
 
-def unanswered(found: Dated, gap: Gap, me: User) -> Dated:
+def unanswered(found: TimedEvents, gap: DeliveryGap, me: User) -> TimedEvents:
     """If we spoke in the middle of the gap, we were running then: the database is from a backup, and has forgotten."""
     spoken = [at for at, event in found if _is_ours(event, me) and gap.start + _LAST_WORDS < at < gap.end - _SLACK]
     heard_until = max(spoken, default=0)
@@ -138,14 +140,14 @@ def _is_ours(event: Event, me: User) -> bool:
     return actor is not None and is_me(actor, me)
 
 
-async def keep_listening(service: Service, missed: dict[str, float]) -> None:
+async def listening_loop(service: Service, missed: dict[str, float]) -> None:
     """`missed` has, by site, when the door first had to turn a delivery away."""
     while True:
         await asyncio.sleep(MARK_SECONDS)
-        await note_listening(service, missed)
+        await record_listening(service, missed)
 
 
-async def note_listening(service: Service, missed: dict[str, float]) -> None:
+async def record_listening(service: Service, missed: dict[str, float]) -> None:
     for site in [forge.site for forge in service.config.forges.values() if forge.webhook_secret]:
         await service.store.write(_mark, service, site, missed)
 
@@ -157,5 +159,5 @@ def _mark(db: sa.Connection, service: Service, site: str, missed: dict[str, floa
         return
     after_commit(db, lambda: missed.pop(site, None))
     if before:
-        gap = Gap(max(min(before.last_at, missed[site]) - _SLACK, before.first_at), time.time())
+        gap = DeliveryGap(max(min(before.last_at, missed[site]) - _SLACK, before.first_at), time.time())
         service.put(db, CatchUp(name=f"catch-up-{secrets.token_hex(6)}", lane=site, gap=gap, site=site))

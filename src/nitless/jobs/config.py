@@ -10,28 +10,29 @@ from typing import Any
 from msgspec import Struct
 
 from nitless.chat.settings import ChatAccounts, ChatSettings, check_chat
+from nitless.config.repo_patterns import repository_pattern
 from nitless.core.errors import UsageError
 from nitless.core.folders import data_folder, user_config_file
-from nitless.core.layers import Values, declared, did_you_mean, from_mapping, from_variables, read_toml
+from nitless.core.layers import Values, declared_settings, did_you_mean, from_mapping, from_variables, read_toml
 from nitless.core.pulls import PullRef, RepoRef
-from nitless.core.repo_file import Layers
+from nitless.core.repo_file import SettingsLayers
 from nitless.core.settings import Settings
 from nitless.core.text import clip
 from nitless.forges.connect import has_credentials, parse_pull_url, parse_repo_url, site_for
 from nitless.forges.kinds import KINDS
 from nitless.jobs.settings import ServiceSettings
-from nitless.policy.scope import Acl, acl_line, in_scope, parse_acl, patterns_covering, repository_pattern
+from nitless.policy.scope import Acl, acl_line, in_scope, parse_acl, patterns_covering
 from nitless.policy.session_settings import SessionSettings
 from nitless.policy.settings import Policy, values_for
-from nitless.policy.triggers import Rules
+from nitless.policy.triggers import RepoConfig
 
 # A new struct of settings is listed in one of these. No two may share a name.
 BY_REPOSITORY: tuple[type[Struct], ...] = (Settings, Policy, SessionSettings, ChatSettings)
 ALL_SETTINGS: tuple[type[Struct], ...] = (*BY_REPOSITORY, ServiceSettings, ChatAccounts)
 _NAMES_PEOPLE = ("allowed_users", "acl", "acl_file", "operators", "autofix_bots", "discord_users", "slack_users")
 STORED, STORED_FOR_FORGE, STORED_FOR_REPOSITORY = "web app", "web app, for the forge", "web app, for the repository"
-_DECLARED_IN = {name: kind for kind in ALL_SETTINGS for name in declared(kind)}
-_ADDING_UP = {"automations", *(name for name, setting in declared(Settings).items() if setting.reach == "add")}
+_DECLARED_IN = {name: kind for kind in ALL_SETTINGS for name in declared_settings(kind)}
+_ADDING_UP = {"automations", *(name for name, setting in declared_settings(Settings).items() if setting.reach == "add")}
 
 Overrides = Mapping[str, Values]  # By repository pattern.
 
@@ -93,15 +94,15 @@ class Config(Struct, frozen=True, kw_only=True):
             layers += from_web(STORED_FOR_REPOSITORY, repo.site, repo.name.lower())
         return layers
 
-    def rules(self, repo: RepoRef, sources: Sequence[tuple[str, Values]] | None = None) -> Rules:
+    def rules(self, repo: RepoRef, sources: Sequence[tuple[str, Values]] | None = None) -> RepoConfig:
         """Reads the ACL file. If that fails, so does this."""
         values = merged(sources or self.sources(repo))
         policy = Policy(**values_for(Policy, values))
-        layers = Layers(values_for(Settings, values), {} if policy.mode == "auto" else {"auto_approve": False})
+        layers = SettingsLayers(values_for(Settings, values), {} if policy.mode == "auto" else {"auto_approve": False})
         if any("*" in login for login in values.get("allowed_users") or ()):
             raise UsageError("allowed_users takes no wildcard. List each login, or leave it out for all who can write.")
         acl = _read_acl(policy)
-        return Rules(
+        return RepoConfig(
             policy=policy,
             layers=layers,
             settings=layers.operator,

@@ -8,7 +8,7 @@ from weakref import WeakValueDictionary
 from nitless.core.pulls import RepoRef
 
 
-class Gate:
+class FetchLimiter:
     """One repository gets half of the places at most: its slow clone must not hold up the others."""
 
     def __init__(self, places: int) -> None:

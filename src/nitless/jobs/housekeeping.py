@@ -5,7 +5,7 @@ import logging
 import time
 from contextlib import suppress
 
-from nitless.jobs.review import LONGEST_WAIT_DAYS, ReviewPull
+from nitless.jobs.review import LONGEST_WAIT_DAYS, ReviewJob
 from nitless.jobs.service import Service
 from nitless.store import pruning, reviews
 from nitless.store.database import StoreError
@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 SCRUB_SECONDS, TRIM_SECONDS, PRUNE_SECONDS = 3, 60, 3600
 
 
-async def keep_caches_trim(service: Service) -> None:
+async def trim_caches_loop(service: Service) -> None:
     while True:
         try:
             await asyncio.to_thread(service.caches.trim)
@@ -25,14 +25,14 @@ async def keep_caches_trim(service: Service) -> None:
         await asyncio.sleep(TRIM_SECONDS)
 
 
-async def keep_scrubbing(service: Service) -> None:
+async def scrub_loop(service: Service) -> None:
     while True:
         await asyncio.sleep(SCRUB_SECONDS)
         if not service.settings.retain_code:
             await service.store.scrub()
 
 
-async def keep_pruning(service: Service) -> None:
+async def prune_loop(service: Service) -> None:
     while True:
         settings, now = service.settings, time.time()
         code_before = now - settings.code_retention_days * DAY if settings.retain_code else now - PRUNE_SECONDS
@@ -42,7 +42,7 @@ async def keep_pruning(service: Service) -> None:
             pass
         overdue = reviews.reviews.c.created_at < now - LONGEST_WAIT_DAYS * DAY
         for review in await service.store.read(reviews.page, reviews.active(), overdue):
-            await service.enqueue(ReviewPull.of(review, "overdue"))  # It ends itself, and closes its check.
+            await service.enqueue(ReviewJob.of(review, "overdue"))  # It ends itself, and closes its check.
         with suppress(StoreError):  # There is always the next hour.
             await service.queue.forget_ended(DAY)
         await asyncio.sleep(PRUNE_SECONDS)

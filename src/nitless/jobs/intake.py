@@ -11,13 +11,13 @@ from msgspec.structs import replace
 from nitless.core import events
 from nitless.core.pulls import CheckOutcome, RepoRef
 from nitless.jobs import acceptance, admission, metrics, reused_names, strays, tallies
-from nitless.jobs.job import Job, lane_of
-from nitless.jobs.notices import MarkCheck
-from nitless.jobs.review import stop
+from nitless.jobs.job import Job, partition_of
+from nitless.jobs.notices import SetCheck
+from nitless.jobs.review import cancel_review
 from nitless.jobs.service import Service
 from nitless.jobs.sessions import automations, closing, feedback, hearing
 from nitless.jobs.sessions.threads import reviews_behind
-from nitless.policy.triggers import OUT_OF_SCOPE, Rules, is_me
+from nitless.policy.triggers import OUT_OF_SCOPE, RepoConfig, is_me
 from nitless.store import reviews, trail
 from nitless.store.database import after_commit
 from nitless.store.schema import of_repo
@@ -26,10 +26,10 @@ from nitless.store.trail import Decision, StoredEvent
 log = logging.getLogger(__name__)
 
 # A listener gives None for an event that is not its concern. It may be run again until its decision is recorded.
-Listener = Callable[[Service, StoredEvent, Rules], Awaitable[Decision | None]]
+EventListener = Callable[[Service, StoredEvent, RepoConfig], Awaitable[Decision | None]]
 
 
-async def pass_merge_queue(service: Service, stored: StoredEvent, rules: Rules) -> Decision | None:
+async def on_merge_queued(service: Service, stored: StoredEvent, rules: RepoConfig) -> Decision | None:
     event = stored.event
     if not isinstance(event, events.MergeQueued):
         return None
@@ -39,11 +39,11 @@ async def pass_merge_queue(service: Service, stored: StoredEvent, rules: Rules) 
         return Decision("not_posting", "`post` is off for this repository.")
     outcome = CheckOutcome("success", "Merge queue: reviews happen on the pull requests")
     name = f"merge-queue-{stored.id}"
-    await service.enqueue(MarkCheck(name=name, lane=name, repo=event.repo, commit=event.commit, outcome=outcome))
+    await service.enqueue(SetCheck(name=name, lane=name, repo=event.repo, commit=event.commit, outcome=outcome))
     return Decision("merge_queue", "The commit gets its check with no review.", acted=True)
 
 
-async def let_go(service: Service, stored: StoredEvent, rules: Rules) -> Decision | None:
+async def on_access_revoked(service: Service, stored: StoredEvent, rules: RepoConfig) -> Decision | None:
     """We can no longer write to these repositories, and should not keep their code."""
     event = stored.event
     if not isinstance(event, events.AccessRevoked):
@@ -52,12 +52,12 @@ async def let_go(service: Service, stored: StoredEvent, rules: Rules) -> Decisio
     for repo in event.repos or await service.store.read(reviews.repositories_of, stored.site, event.owner):
         running = (of_repo(reviews.reviews, repo), reviews.active())
         for review in await service.store.read(reviews.page, *running, limit=None):
-            await service.store.write(stop, service, review, f"access_revoked: {why}")
+            await service.store.write(cancel_review, service, review, f"access_revoked: {why}")
         await asyncio.to_thread(service.caches.drop, repo)
     return Decision("access_revoked", why, acted=True)
 
 
-async def unfold_review(service: Service, stored: StoredEvent, rules: Rules) -> None:
+async def emit_inline_comments(service: Service, stored: StoredEvent, rules: RepoConfig) -> None:
     """Where a review's inline comments bring no events of their own, make them."""
     event = stored.event
     if not isinstance(event, events.ReviewSubmitted) or event.review_id or not rules.in_scope or event.actor.is_bot:
@@ -69,21 +69,21 @@ async def unfold_review(service: Service, stored: StoredEvent, rules: Rules) -> 
         for comment, place in await forge.review_comments(event.topic.pull, review_id):
             plain = replace(comment, inline=False)  # As in this forge's webhooks, so that it is heard once.
             said = events.Commented(topic=event.topic, actor=comment.author, comment=plain, thread=place)
-            await service.store.write(take_in, service, stored.site, events.Delivery(comment.id, said))
+            await service.store.write(store_delivery, service, stored.site, events.WebhookDelivery(comment.id, said))
 
 
-LISTENERS: dict[str, Listener] = {
+LISTENERS: dict[str, EventListener] = {
     admission.LISTENER: admission.consider_review,
     "accept": acceptance.consider_acceptance,
-    "merge_queue": pass_merge_queue,
-    "access": let_go,
+    "merge_queue": on_merge_queued,
+    "access": on_access_revoked,
     "tally": tallies.count_at_close,
-    "unfold": unfold_review,
-    "session": hearing.hear,
-    "stray_command": strays.answer_stray_command,
-    "autofix": feedback.take_feedback,
+    "unfold": emit_inline_comments,
+    "session": hearing.on_forge_request,
+    "stray_command": strays.answer_misplaced_command,
+    "autofix": feedback.on_feedback,
     "session_end": closing.close_with_topic,
-    "automation": automations.automate,
+    "automation": automations.run_automations,
 }
 
 
@@ -98,43 +98,45 @@ class HandleEvent(Job, frozen=True, kw_only=True, tag="event"):
         rules = await service.rules(events.repo_of(stored.event) or RepoRef(stored.site, ""))
         for name, listener in LISTENERS.items():
             if name not in heard and (decision := await listener(service, stored, rules)):
-                await service.store.write(record, service, stored.id, stored.event, name, decision)
+                await service.store.write(record_decision, service, stored.id, stored.event, name, decision)
                 heard.add(name)
         if not heard:
-            await service.store.write(record, service, stored.id, stored.event, "", Decision("nothing_to_do"))
+            await service.store.write(record_decision, service, stored.id, stored.event, "", Decision("nothing_to_do"))
         if not service.settings.retain_code:
             await service.store.write(trail.erase_payload, stored.id)
 
     async def give_up(self, service: Service, why: str) -> None:
         if stored := await service.store.read(trail.get, self.event_id):
-            await service.store.write(record, service, stored.id, stored.event, "", Decision("could_not_decide", why))
+            await service.store.write(
+                record_decision, service, stored.id, stored.event, "", Decision("could_not_decide", why)
+            )
 
     def _load(self, db: sa.Connection) -> tuple[StoredEvent | None, set[str]]:
-        return trail.get(db, self.event_id), trail.listeners_heard(db, self.event_id)
+        return trail.get(db, self.event_id), trail.decided_listeners(db, self.event_id)
 
 
-def take_in(db: sa.Connection, service: Service, site: str, delivery: events.Delivery) -> bool:
+def store_delivery(db: sa.Connection, service: Service, site: str, delivery: events.WebhookDelivery) -> bool:
     """Store each event and queue its job, both or neither. False if the delivery came before."""
     are_new = [_take_in_one(db, service, site, part) for part in delivery.parts()]
     return any(are_new)
 
 
-def _take_in_one(db: sa.Connection, service: Service, site: str, delivery: events.Delivery) -> bool:
+def _take_in_one(db: sa.Connection, service: Service, site: str, delivery: events.WebhookDelivery) -> bool:
     event, event_id = delivery.event, trail.add(db, site, delivery)
     if event_id is None:
         return False
     if delivery.repo_id and (repo := events.repo_of(event)):
         reused_names.note_id(db, service, repo, delivery.repo_id, event_id)
-    if isinstance(event, events.Unknown):
-        record(db, service, event_id, event, "", Decision("unknown_event", event.name))
+    if isinstance(event, events.UnhandledEvent):
+        record_decision(db, service, event_id, event, "", Decision("unknown_event", event.name))
     else:
         # On SQLite the queue orders the jobs of one second by name.
         topic, name = events.topic_of(event), f"event-{event_id:012}"
-        service.put(db, HandleEvent(name=name, lane=lane_of(topic) if topic else name, event_id=event_id))
+        service.put(db, HandleEvent(name=name, lane=partition_of(topic) if topic else name, event_id=event_id))
     return True
 
 
-def record(
+def record_decision(
     db: sa.Connection, service: Service, event_id: int, event: events.Event, by: str, decision: Decision
 ) -> None:
     trail.decide(db, event_id, by, decision)

@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from nitless.core.errors import Forbidden, ForgeError, GitError, NotFound, RateLimited, Rejected, describe
+from nitless.core.errors import Forbidden, ForgeError, GitError, NotFound, RateLimited, Rejected, describe_error
 from nitless.core.events import Topic
 from nitless.jobs.queue import MAX_INTERRUPTIONS
 from nitless.store.secrets import WrongKey
@@ -25,7 +25,7 @@ _LONGEST_PAUSE = 900
 _UPGRADE_PAUSE = 120
 
 
-class Later(Exception):
+class RetryLater(Exception):
     """Run the job again after a while. Until then it holds no slot, and its lane is free."""
 
     def __init__(self, seconds: float) -> None:
@@ -52,7 +52,7 @@ class Job(Struct, frozen=True, kw_only=True, tag_field="job"):
         """Leave word for whoever waits. The failure is logged already."""
 
 
-def lane_of(topic: Topic) -> str:
+def partition_of(topic: Topic) -> str:
     return f"{topic.repo}{'#' if topic.is_pull else '/issues/'}{topic.number}".lower()
 
 
@@ -74,14 +74,14 @@ async def run_job(
     next_round = replace(job, round=job.round + 1)
     try:
         await job.run(service)
-    except Later as later:
+    except RetryLater as later:
         await service.enqueue(next_round, later.seconds)
     except RateLimited as limit:
         log.warning("job waits for a rate limit", extra={"job": job.name, "seconds": round(limit.retry_after)})
         await service.enqueue(next_round, limit.retry_after + random.uniform(0, 2))
     except Exception as error:  # noqa: BLE001
-        why = describe(error)
-        if may_pass(error) and job.failures < MAX_FAILURES:
+        why = describe_error(error)
+        if is_transient(error) and job.failures < MAX_FAILURES:
             pause = min(2.0**job.failures, _LONGEST_PAUSE) * random.uniform(0.75, 1.25)
             log.warning("job will be tried again", extra={"job": job.name, "seconds": round(pause), "error": why})
             await service.enqueue(replace(next_round, failures=job.failures + 1), pause)
@@ -94,6 +94,6 @@ async def _fail(service: "Service", job: Job, why: str) -> None:
     await job.give_up(service, why)
 
 
-def may_pass(error: Exception) -> bool:
+def is_transient(error: Exception) -> bool:
     is_final = isinstance(error, NotFound | Forbidden | Rejected)
     return isinstance(error, ForgeError | GitError | OSError | WrongKey) and not is_final

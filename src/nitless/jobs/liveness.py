@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 MISSED_BEATS = 6
 
 
-class Liveness:
+class Heartbeats:
     """Silence is counted in our own beats, so a database outage makes nobody look dead."""
 
     def __init__(self, store: Store, queue: Queue, timeout: float) -> None:
@@ -30,16 +30,16 @@ class Liveness:
         await self._store.write(presence.join, self.worker)
         if alone:
             for other in await self._store.read(presence.others, self.worker):
-                await self._store.write(presence.give_up, other)
+                await self._store.write(presence.mark_dead, other)
 
     async def confirm(self) -> None:
         """Call before writing to a forge. Never returns if our jobs went to another worker while we stood still."""
-        if not await self._store.write(presence.beat, self.worker):
+        if not await self._store.write(presence.heartbeat, self.worker):
             self._given_up.set()
             await asyncio.Future()
 
     async def keep_up(self) -> None:
-        while not self._given_up.is_set() and await self._store.write(presence.beat, self.worker):
+        while not self._given_up.is_set() and await self._store.write(presence.heartbeat, self.worker):
             with suppress(StoreError):  # The next beat waits for the database.
                 await self._look_around()
                 await self._queue.restart_stranded(self.worker)
@@ -66,5 +66,5 @@ class Liveness:
             missed = missed + 1 if beats == last_beats else 0
             silences[other] = (beats, missed)
             if missed >= MISSED_BEATS:
-                await self._store.write(presence.give_up, other, unless_past=beats)
+                await self._store.write(presence.mark_dead, other, unless_past=beats)
         self._silences = silences

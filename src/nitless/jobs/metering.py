@@ -17,14 +17,14 @@ from nitless.core.pulls import RepoRef
 from nitless.core.report import Attempt
 from nitless.core.secrets import redacted_json
 from nitless.core.settings import Settings
-from nitless.flows.host import Host
+from nitless.flows.host import Runtime
 from nitless.jobs import metrics
 from nitless.jobs.service import Service
 from nitless.llm.budget import Budget, Reservation
 from nitless.llm.client import ModelClient
 from nitless.llm.endpoint import Endpoint
-from nitless.llm.messages import Reply, Request
-from nitless.policy.triggers import Rules
+from nitless.llm.messages import ModelReply, ModelRequest
+from nitless.policy.triggers import RepoConfig
 from nitless.store import progress, spend
 from nitless.store.database import after_commit, lock
 
@@ -36,22 +36,28 @@ WARN_AT = 0.8
 _NONCE = re.compile(rb"(?<=<<<)[0-9a-f]{8,}")
 
 
-class CapReached(Exception):
+class DailyCapReached(Exception):
     """The next call could pass a daily cap. It comes out of `Stops.guard`."""
 
-    def __init__(self, tally: spend.Tally, needs_usd: float) -> None:
+    def __init__(self, tally: spend.DailySpend, needs_usd: float) -> None:
         super().__init__(tally.setting)
         self.tally, self.needs_usd = tally, needs_usd
 
 
-class Meter:
+class SpendMeter:
     """Run the work under `service.stops.guard(job, ...)` with `meter.host`, and `flush` when it ends."""
 
     def __init__(
-        self, service: Service, job: str, repo: RepoRef, rules: Rules, saved: dict[str, bytes], earlier: list[Attempt]
+        self,
+        service: Service,
+        job: str,
+        repo: RepoRef,
+        rules: RepoConfig,
+        saved: dict[str, bytes],
+        earlier: list[Attempt],
     ) -> None:
         self.on_first_call: Callable[[], None] = lambda: None  # From then on, the job mostly waits.
-        self.host: Host = replace(service.host(rules), new_budget=self._new_budget, new_model=self._new_model)
+        self.host: Runtime = replace(service.host(rules), new_budget=self._new_budget, new_model=self._new_model)
         self.saved, self._earlier = saved, earlier
         self._service, self._job, self._repo, self._caps = service, job, repo, caps_of(service, rules)
         self._open: dict[Reservation, str] = {}
@@ -61,7 +67,7 @@ class Meter:
         self._quiet.set()
 
     @classmethod
-    async def resume(cls, service: Service, job: str, repo: RepoRef, rules: Rules) -> "Meter":
+    async def resume(cls, service: Service, job: str, repo: RepoRef, rules: RepoConfig) -> "SpendMeter":
         saved, earlier = await service.store.write(lambda db: (progress.saved(db, job), spend.settle_lost(db, job)))
         return cls(service, job, repo, rules, saved, earlier)
 
@@ -82,7 +88,7 @@ class Meter:
         if full:
             reservation.release()
             await self._quiet.wait()  # The calls in flight are paid for, so let them end.
-            self._service.stops.interrupt(self._job, CapReached(full, reservation.usd))
+            self._service.stops.interrupt(self._job, DailyCapReached(full, reservation.usd))
             await asyncio.Future()  # Until the guard cancels us.
 
     def close(self, reservation: Reservation, attempt: Attempt | None) -> None:
@@ -116,7 +122,7 @@ class Meter:
         tallies = spend.today(db, self._repo, self._caps) if any(attempt.charged for attempt in attempts) else ()
         after_commit(db, lambda: self._tell(attempts, tallies))
 
-    def _tell(self, attempts: list[Attempt], tallies: tuple[spend.Tally, ...]) -> None:
+    def _tell(self, attempts: list[Attempt], tallies: tuple[spend.DailySpend, ...]) -> None:
         for attempt in attempts:
             self._service.metrics.cost.labels(metrics.label(self._repo), attempt.model).inc(attempt.charged)
         for tally in tallies:
@@ -135,7 +141,7 @@ class Meter:
 
 
 class _MeteredBudget(Budget):
-    def __init__(self, limit_usd: float, meter: Meter) -> None:
+    def __init__(self, limit_usd: float, meter: SpendMeter) -> None:
         super().__init__(limit_usd)
         self._meter = meter
 
@@ -152,13 +158,13 @@ class _MeteredBudget(Budget):
 
 
 class _Saving:
-    def __init__(self, client: ModelClient, meter: Meter, *, only_waits: bool) -> None:
+    def __init__(self, client: ModelClient, meter: SpendMeter, *, only_waits: bool) -> None:
         self._client, self._meter, self._only_waits = client, meter, only_waits
 
     def prompt_room(self) -> int:
         return self._client.prompt_room()
 
-    async def ask(self, request: Request, accept: Callable[[Reply], T]) -> T:
+    async def ask(self, request: ModelRequest, accept: Callable[[ModelReply], T]) -> T:
         name = _name(request)
         self._meter.count_earlier(self._client.budget)
         if self._only_waits:
@@ -166,7 +172,7 @@ class _Saving:
         paid = _saved_replies(self._meter.saved.pop(name, b"[]"))
         replies = list(paid)
 
-        def keep_and_accept(reply: Reply) -> T:
+        def keep_and_accept(reply: ModelReply) -> T:
             """One that is refused was paid for as well."""
             if not any(reply is earlier for earlier in paid):
                 replies.append(reply)
@@ -179,18 +185,18 @@ class _Saving:
             await self._meter.flush()
 
 
-def caps_of(service: Service, rules: Rules) -> spend.Caps:
-    return spend.Caps(service.settings.daily_cap_usd, rules.policy.repository_daily_cap_usd)
+def caps_of(service: Service, rules: RepoConfig) -> spend.DailyCaps:
+    return spend.DailyCaps(service.settings.daily_cap_usd, rules.policy.repository_daily_cap_usd)
 
 
-def _saved_replies(data: bytes) -> list[Reply]:
+def _saved_replies(data: bytes) -> list[ModelReply]:
     try:
-        return msgspec.json.decode(data, type=list[Reply])
+        return msgspec.json.decode(data, type=list[ModelReply])
     except msgspec.ValidationError:  # An older nitless saved them.
         return []
 
 
-def _name(request: Request) -> str:
+def _name(request: ModelRequest) -> str:
     """The same for the same question, although each run fences its data with a new nonce."""
     data = msgspec.json.encode(request)
     nonce = _NONCE.search(data)

@@ -10,10 +10,10 @@ from nitless.jobs.service import Service
 from nitless.publish import writes
 from nitless.publish.markers import Markers
 from nitless.publish.sanitise import prose
-from nitless.publish.style import Style, blocks
+from nitless.publish.style import MarkdownStyle, blocks
 
 
-class Say(Job, frozen=True, kw_only=True, tag="say"):
+class PostNotice(Job, frozen=True, kw_only=True, tag="say"):
     """One comment, posted once. `text` is sanitised here."""
 
     topic: Topic
@@ -26,13 +26,13 @@ class Say(Job, frozen=True, kw_only=True, tag="say"):
         name = f"{self.name} {zlib.crc32(self.text.encode(errors='replace')):x}"
         marker = Markers(keys, self.topic.pull, html=forge.abilities.html).write("reply", name)
         if not any(comment.body.startswith(marker) for comment in await forge.topic_comments(self.topic)):
-            body = blocks(marker, prose(self.text), Style(forge.abilities).byline("no model"))
+            body = blocks(marker, prose(self.text), MarkdownStyle(forge.abilities).byline("no model"))
             await writes.write_once(
                 body, lambda: forge.post_on(self.topic, body), lambda: forge.topic_comments(self.topic)
             )
 
 
-class MarkCheck(Job, frozen=True, kw_only=True, tag="mark_check"):
+class SetCheck(Job, frozen=True, kw_only=True, tag="mark_check"):
     """A finished check on a commit that gets no review."""
 
     repo: RepoRef

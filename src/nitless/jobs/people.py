@@ -8,7 +8,7 @@ import msgspec
 import sqlalchemy as sa
 
 from nitless.core.errors import Forbidden, UsageError
-from nitless.forges.oauth import OAuth, Tokens
+from nitless.forges.oauth import OAuthClient, OAuthTokens
 from nitless.forges.protocols import Forge
 from nitless.jobs.service import Service
 from nitless.store import sign_ins
@@ -19,14 +19,14 @@ _RENEW_AHEAD_SECONDS = 120
 _renewing: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
 
-def sign_in(db: sa.Connection, service: Service, site: str, login: str, tokens: Tokens) -> str:
+def sign_in(db: sa.Connection, service: Service, site: str, login: str, tokens: OAuthTokens) -> str:
     """Gives the cookie."""
     cookie, made = sign_ins.add(db, site, login, SIGN_IN_SECONDS)
     _keep(db, service, made, tokens)
     return cookie
 
 
-async def tokens_of(service: Service, who: SignIn) -> tuple[OAuth, Tokens]:
+async def tokens_of(service: Service, who: SignIn) -> tuple[OAuthClient, OAuthTokens]:
     """Renewed if need be. Raises `Forbidden` when only signing in again can help."""
     oauth = service.sites[who.site].oauth if who.site in service.sites else None
     if oauth is None:
@@ -48,16 +48,16 @@ async def forge_as(service: Service, site: str, login: str) -> Forge | None:
     return None
 
 
-def _keep(db: sa.Connection, service: Service, who: SignIn, tokens: Tokens) -> None:
+def _keep(db: sa.Connection, service: Service, who: SignIn, tokens: OAuthTokens) -> None:
     if sign_ins.get(db, who.id):
         service.vault.put(db, who.secret, msgspec.json.encode(tokens).decode())
 
 
-def _load(db: sa.Connection, service: Service, who: SignIn) -> Tokens:
+def _load(db: sa.Connection, service: Service, who: SignIn) -> OAuthTokens:
     try:
         sealed = service.vault.get(db, who.secret)
     except UsageError as error:
         raise Forbidden(str(error)) from error
     if sealed is None:
         raise Forbidden("The sign-in has ended.")
-    return msgspec.json.decode(sealed, type=Tokens)
+    return msgspec.json.decode(sealed, type=OAuthTokens)

@@ -31,7 +31,7 @@ _CLEAN_UP_SECONDS = 2
 _ENDED = ["SUCCESS", "ERROR", "CANCELLED"]
 
 # Gets a job's queue, its payload, and how often a worker has ended in the middle of it.
-Runner = Callable[[str, str, int], Coroutine[None, None, None]]
+JobRunner = Callable[[str, str, int], Coroutine[None, None, None]]
 
 
 class Queue:
@@ -58,7 +58,7 @@ class Queue:
         self._client.enqueue_in_transaction(db, _options(queue, lane, job_id, delay), queue, payload, 0)
         after_commit(db, lambda: self._wake(queue))
 
-    async def start(self, worker: str, slots: Mapping[str, int], run: Runner) -> None:
+    async def start(self, worker: str, slots: Mapping[str, int], run: JobRunner) -> None:
         """Jobs run on the calling event loop."""
         outside = contextvars.copy_context()  # A job's own code is no workflow to DBOS.
 

@@ -8,11 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 from nitless.core.errors import ForgeError
 from nitless.core.events import TopicEvent
 from nitless.core.pulls import Comment, User
-from nitless.jobs.job import lane_of
-from nitless.jobs.notices import Say
+from nitless.jobs.job import partition_of
+from nitless.jobs.notices import PostNotice
 from nitless.jobs.service import Service
 from nitless.policy.commands import Command, Mention, parse_comment
-from nitless.policy.triggers import OUT_OF_SCOPE, Rules, is_me
+from nitless.policy.triggers import OUT_OF_SCOPE, RepoConfig, is_me
 from nitless.store import trail
 from nitless.store.trail import Decision
 
@@ -23,12 +23,14 @@ TOO_MANY = "too_many_requests"
 _PARSER = ThreadPoolExecutor(1)  # More threads would be no faster, and would crowd out the event loop.
 
 
-async def said_in(text: str, bot_login: str) -> Command | Mention | None:
+async def parse_request(text: str, bot_login: str) -> Command | Mention | None:
     """Anyone can write a comment that takes a second to parse, so that is done off the event loop."""
     return await asyncio.get_running_loop().run_in_executor(_PARSER, parse_comment, text, bot_login)
 
 
-async def why_not_heard(service: Service, event_id: int, event: TopicEvent, rules: Rules, me: User) -> Decision | None:
+async def why_request_ignored(
+    service: Service, event_id: int, event: TopicEvent, rules: RepoConfig, me: User
+) -> Decision | None:
     """None if the actor may ask now. Strangers and bots get no answer of any kind."""
     repo, login = event.topic.repo, event.actor.login
     if not rules.in_scope:
@@ -50,12 +52,14 @@ async def why_not_heard(service: Service, event_id: int, event: TopicEvent, rule
     return Decision(TOO_MANY, detail, is_request=True)
 
 
-async def answer(service: Service, event_id: int, event: TopicEvent, rules: Rules, text: str) -> None:
+async def answer(service: Service, event_id: int, event: TopicEvent, rules: RepoConfig, text: str) -> None:
     if rules.policy.post:
-        await service.enqueue(Say(name=f"answer-{event_id}", lane=lane_of(event.topic), topic=event.topic, text=text))
+        await service.enqueue(
+            PostNotice(name=f"answer-{event_id}", lane=partition_of(event.topic), topic=event.topic, text=text)
+        )
 
 
-async def acknowledge(service: Service, event: TopicEvent, comment: Comment | None, rules: Rules) -> None:
+async def acknowledge(service: Service, event: TopicEvent, comment: Comment | None, rules: RepoConfig) -> None:
     try:
         if rules.policy.post:
             await service.forge(event.topic.repo.site).react(event.topic, comment)

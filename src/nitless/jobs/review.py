@@ -10,26 +10,26 @@ import msgspec
 import sqlalchemy as sa
 from msgspec.structs import replace
 
-from nitless.core.errors import Forbidden, ForgeError, GitError, NitlessError, NotFound, describe
+from nitless.core.errors import Forbidden, ForgeError, GitError, NitlessError, NotFound, describe_error
 from nitless.core.events import Topic
 from nitless.core.finding import Severity
 from nitless.core.pulls import CheckOutcome, Pull
 from nitless.core.report import Usage
 from nitless.flows.pull import PullReview
 from nitless.jobs import metrics, tallies
-from nitless.jobs.job import Job, lane_of, may_pass
-from nitless.jobs.metering import CapReached, Meter
-from nitless.jobs.notices import Say
+from nitless.jobs.job import Job, is_transient, partition_of
+from nitless.jobs.metering import DailyCapReached, SpendMeter
+from nitless.jobs.notices import PostNotice
 from nitless.jobs.service import Service
-from nitless.jobs.stops import Stopped, checking
-from nitless.policy.triggers import CLOSED, MODE_OFF, OUT_OF_SCOPE, Rules, same_commit
+from nitless.jobs.stops import JobCancelled, checking
+from nitless.policy.triggers import CLOSED, MODE_OFF, OUT_OF_SCOPE, RepoConfig, same_commit
 from nitless.publish.check import stopped_outcome
-from nitless.publish.history import Record
-from nitless.publish.publication import Outcome
+from nitless.publish.history import PullRecord
+from nitless.publish.publication import ReviewOutcome
 from nitless.publish.sanitise import prose
 from nitless.store import progress, reviews, spend
 from nitless.store.database import after_commit
-from nitless.store.reviews import Review, State
+from nitless.store.reviews import ReviewRow, ReviewState
 
 log = logging.getLogger(__name__)
 
@@ -44,12 +44,12 @@ _OUTCOME, _FETCH_FAILURES = "outcome", "fetch failures"
 _OPENING = "opening"  # In place of a handle: the forge may show a check whose handle we never learnt.
 
 
-class ReviewPull(Job, frozen=True, kw_only=True, tag="review"):
+class ReviewJob(Job, frozen=True, kw_only=True, tag="review"):
     queue: ClassVar[str] = "reviews"
     review_id: int
 
     @classmethod
-    def of(cls, review: Review, occasion: str = "") -> "ReviewPull":
+    def of(cls, review: ReviewRow, occasion: str = "") -> "ReviewJob":
         """Give an `occasion` to wake a review that waits. A spare job finds it ended, and does nothing."""
         name = f"{review.key}-{occasion}" if occasion else review.key
         return cls(name=name, lane=str(review.ref), review_id=review.id)
@@ -63,7 +63,7 @@ class ReviewPull(Job, frozen=True, kw_only=True, tag="review"):
         def fail(db: sa.Connection) -> None:
             review = reviews.get(db, self.review_id)
             if review and review.is_active:
-                end(db, service, review, "failed", why)
+                finish_review(db, service, review, "failed", why)
                 service.put(db, ShowFailure(name=f"{review.key}-failed", lane=self.lane, review_id=review.id))
 
         await service.store.write(fail)
@@ -72,7 +72,7 @@ class ReviewPull(Job, frozen=True, kw_only=True, tag="review"):
 class ShowFailure(Job, frozen=True, kw_only=True, tag="show_failure"):
     """A job of its own, so that a check is still closed when the forge is what failed."""
 
-    queue: ClassVar[str] = ReviewPull.queue
+    queue: ClassVar[str] = ReviewJob.queue
     review_id: int
 
     async def run(self, service: Service) -> None:
@@ -88,31 +88,35 @@ class ShowFailure(Job, frozen=True, kw_only=True, tag="show_failure"):
         except (Forbidden, NotFound):  # We may not show checks here.
             topic = Topic(repo=review.ref.repo, number=review.number, is_pull=True)
             text = f"The review failed. {review.reason}"
-            await service.enqueue(Say(name=f"{self.name}-comment", lane=lane_of(topic), topic=topic, text=text))
+            await service.enqueue(
+                PostNotice(name=f"{self.name}-comment", lane=partition_of(topic), topic=topic, text=text)
+            )
 
 
-def stop(db: sa.Connection, service: Service, review: Review, reason: str) -> None:
+def cancel_review(db: sa.Connection, service: Service, review: ReviewRow, reason: str) -> None:
     """`reason` opens with its code. A review that has begun closes its check before it ends."""
     if not reviews.update(db, review.id, reason=reason):  # This also holds the row, so it cannot begin meanwhile.
         return
     if (now := reviews.get(db, review.id)) and now.state == "queued":
-        end(db, service, review, _stopped_state(reason), reason)
+        finish_review(db, service, review, _stopped_state(reason), reason)
     else:
         progress.ask_to_stop(db, review.key, reason)
-        service.put(db, ReviewPull.of(review, "stop"))
+        service.put(db, ReviewJob.of(review, "stop"))
 
 
-def cancel(db: sa.Connection, service: Service, review: Review, by: str) -> None:
-    stop(db, service, review, f"{_CANCELLED}Cancelled in the web app by {by}.")
+def cancel(db: sa.Connection, service: Service, review: ReviewRow, by: str) -> None:
+    cancel_review(db, service, review, f"{_CANCELLED}Cancelled in the web app by {by}.")
 
 
-def cancellation(db: sa.Connection, review: Review) -> str | None:
+def cancellation(db: sa.Connection, review: ReviewRow) -> str | None:
     """The reason, if a person cancelled this review, whether or not it has ended yet."""
     reason = progress.asked_to_stop(db, [review.key]).get(review.key) or review.reason
     return reason if reason and reason.startswith(_CANCELLED) else None
 
 
-def end(db: sa.Connection, service: Service, review: Review, state: State, reason: str | None) -> None:
+def finish_review(
+    db: sa.Connection, service: Service, review: ReviewRow, state: ReviewState, reason: str | None
+) -> None:
     usd = sum(attempt.charged for attempt in spend.settle_lost(db, review.key))
     progress.clear(db, review.key)
     if not reviews.update(db, review.id, state=state, reason=reason, usd=usd, finished_at=time.time()):
@@ -130,7 +134,7 @@ def end(db: sa.Connection, service: Service, review: Review, state: State, reaso
 
 
 class _Round:
-    def __init__(self, service: Service, review: Review, rules: Rules) -> None:
+    def __init__(self, service: Service, review: ReviewRow, rules: RepoConfig) -> None:
         self._service, self._store, self._review, self._rules = service, service.store, review, rules
         self._forge, self._posts = service.forge(review.site), rules.policy.post
         self._cancellable = checking(self._forge, self._raise_if_cancelled)
@@ -141,13 +145,13 @@ class _Round:
         try:
             try:
                 await self._review_and_post()
-            except CapReached as reached:
+            except DailyCapReached as reached:
                 await self._wait_for_cap(reached)
-        except Stopped as stopped:
+        except JobCancelled as stopped:
             await self._end_early(str(stopped))
         except (NitlessError, OSError) as error:
-            if may_pass(error):
-                await self._update(state="waiting", reason=describe(error))
+            if is_transient(error):
+                await self._update(state="waiting", reason=describe_error(error))
             raise
         finally:
             if not self._service.settings.retain_code:
@@ -158,7 +162,7 @@ class _Round:
         await self._check_still_wanted()
         if not await self._update(state="running", reason=None, needs_usd=None):
             return
-        meter = await Meter.resume(service, review.key, review.ref.repo, self._rules)
+        meter = await SpendMeter.resume(service, review.key, review.ref.repo, self._rules)
         outcome = _saved_outcome(meter)
         resumed = outcome is not None
         if outcome is None:
@@ -167,7 +171,7 @@ class _Round:
             finally:
                 await meter.flush()
             await self._save(outcome, meter)
-        state: State = outcome.report.status
+        state: ReviewState = outcome.report.status
         await service.stops.check(review.key)
         if self._posts:
             flow = await self._connected()
@@ -176,29 +180,29 @@ class _Round:
                 state = "superseded"
         reason = SUPERSEDED if state == "superseded" else outcome.report.reason
         if cancelled := await self._store.write(self._end_unless_cancelled, state, reason):
-            raise Stopped(cancelled)
+            raise JobCancelled(cancelled)
 
-    def _end_unless_cancelled(self, db: sa.Connection, state: State, reason: str | None) -> str | None:
+    def _end_unless_cancelled(self, db: sa.Connection, state: ReviewState, reason: str | None) -> str | None:
         """A Cancel that came during the last write must still take the green check back."""
         reviews.update(db, self._review.id, needs_usd=None)  # This holds the row, as `stop` does.
         if not (cancelled := cancellation(db, self._review)):
-            end(db, self._service, self._review, state, reason)
+            finish_review(db, self._service, self._review, state, reason)
         return cancelled
 
     async def _raise_if_cancelled(self) -> None:
         """Only a person's Cancel stops a review halfway through posting. After a push or a merge it finishes."""
         if not self._is_ending and (reason := await self._store.read(cancellation, self._review)):
-            raise Stopped(reason)
+            raise JobCancelled(reason)
 
     async def _check_still_wanted(self) -> None:
         review, rules = self._review, self._rules
         await self._service.stops.check(review.key)
         if not rules.in_scope or rules.policy.mode == "off":
-            raise Stopped(str(MODE_OFF if rules.in_scope else OUT_OF_SCOPE))
+            raise JobCancelled(str(MODE_OFF if rules.in_scope else OUT_OF_SCOPE))
         if time.time() - review.created_at > LONGEST_WAIT_DAYS * spend.DAY:
-            raise Stopped(f"waited_too_long: The review could not start for {LONGEST_WAIT_DAYS} days. Ask again.")
+            raise JobCancelled(f"waited_too_long: The review could not start for {LONGEST_WAIT_DAYS} days. Ask again.")
 
-    async def _examine(self, meter: Meter) -> Outcome:
+    async def _examine(self, meter: SpendMeter) -> ReviewOutcome:
         async with self._service.gate.place(self._review.ref.repo) as give_up_place:
             meter.on_first_call = give_up_place
             pull = await self._pull()
@@ -209,7 +213,7 @@ class _Round:
             with self._service.caches.using(pull.ref.repo):
                 return await flow.examine(await self._with_all_spend(await flow.record()))
 
-    async def _with_all_spend(self, record: Record) -> Record:
+    async def _with_all_spend(self, record: PullRecord) -> PullRecord:
         """The status comment lacks what was cancelled or never posted, and any writer can delete it."""
         spent = await self._store.read(reviews.spent_on, self._review.ref)
         return replace(record, ledger=replace(record.ledger, charged=max(record.ledger.charged, spent)))
@@ -223,14 +227,14 @@ class _Round:
         try:
             pull = await self._forge.pull(self._review.ref)
         except NotFound as error:
-            raise Stopped(f"pull_request_gone: {error}") from error
+            raise JobCancelled(f"pull_request_gone: {error}") from error
         if not same_commit(pull.head, self._review.head):
-            raise Stopped(SUPERSEDED)
+            raise JobCancelled(SUPERSEDED)
         if not pull.is_open:
-            raise Stopped(str(CLOSED))
+            raise JobCancelled(str(CLOSED))
         return pull
 
-    async def _save(self, outcome: Outcome, meter: Meter) -> None:
+    async def _save(self, outcome: ReviewOutcome, meter: SpendMeter) -> None:
         review, report = self._review, outcome.report
         if report.status == "failed" and report.base is None:  # The fetch failed, which often passes.
             failures = int(meter.saved.get(_FETCH_FAILURES, b"0")) + 1
@@ -240,13 +244,13 @@ class _Round:
 
         def save(db: sa.Connection) -> None:
             progress.save(db, review.key, _OUTCOME, msgspec.json.encode(outcome))
-            reviews.keep_report(db, review.id, report, with_code=self._service.settings.retain_code)
-            tallies.note_dismissed(db, review.ref, outcome.record, report.model)
+            reviews.save_report(db, review.id, report, with_code=self._service.settings.retain_code)
+            tallies.record_dismissed(db, review.ref, outcome.record, report.model)
             reviews.update(db, review.id, model=report.model, findings=len(report.findings), fixed=len(report.fixed))
 
         await self._store.write(save)
 
-    async def _wait_for_cap(self, reached: CapReached) -> None:
+    async def _wait_for_cap(self, reached: DailyCapReached) -> None:
         """`waiting.py` wakes it. While only calls in flight are in the way, there is nothing to announce yet."""
         is_spent = reached.tally.is_spent(reached.needs_usd)
         spent = _CAP_TOO_LOW if reached.needs_usd > reached.tally.cap else _CAP_REACHED
@@ -287,9 +291,9 @@ class _Round:
                 outcome = stopped_outcome(reason.partition(": ")[2], await self._fail_on())
                 await _close_check(self._service, review, outcome)
         except ForgeError as error:
-            if may_pass(error):
+            if is_transient(error):
                 raise
-        await self._store.write(end, self._service, review, state, reason)
+        await self._store.write(finish_review, self._service, review, state, reason)
 
     async def _record_spend(self, usage: Usage) -> None:
         """Or else a run of pushes could pass `max_pr_cost_usd` unseen."""
@@ -309,7 +313,7 @@ class _Round:
         return self._service.marker_secret(self._review.site)
 
 
-async def _close_check(service: Service, review: Review, outcome: CheckOutcome) -> None:
+async def _close_check(service: Service, review: ReviewRow, outcome: CheckOutcome) -> None:
     """With no handle, a new check is made. A forge shows only the newest."""
     forge, repo, handle = service.forge(review.site), review.ref.repo, review.check_handle
     if handle is None or handle == _OPENING:
@@ -317,12 +321,12 @@ async def _close_check(service: Service, review: Review, outcome: CheckOutcome) 
     await forge.close_check(repo, handle, outcome)
 
 
-def _saved_outcome(meter: Meter) -> Outcome | None:
+def _saved_outcome(meter: SpendMeter) -> ReviewOutcome | None:
     """One that an older nitless saved is made again, from the saved replies."""
     with suppress(KeyError, msgspec.ValidationError):
-        return msgspec.json.decode(meter.saved[_OUTCOME], type=Outcome)
+        return msgspec.json.decode(meter.saved[_OUTCOME], type=ReviewOutcome)
     return None
 
 
-def _stopped_state(reason: str) -> State:
+def _stopped_state(reason: str) -> ReviewState:
     return "superseded" if reason == SUPERSEDED else "cancelled"

@@ -10,27 +10,27 @@ import sqlalchemy as sa
 from nitless.core.errors import NotFound
 from nitless.core.layers import Values
 from nitless.core.pulls import RepoRef
-from nitless.flows.host import Host
+from nitless.flows.host import Runtime
 from nitless.forges.protocols import Forge
 from nitless.forges.sites import Site, configured_sites
-from nitless.jobs.caches import Caches
+from nitless.jobs.caches import RepoCaches
 from nitless.jobs.config import Config
-from nitless.jobs.gate import Gate
+from nitless.jobs.gate import FetchLimiter
 from nitless.jobs.job import Job
-from nitless.jobs.liveness import Liveness
+from nitless.jobs.liveness import Heartbeats
 from nitless.jobs.metrics import Metrics
 from nitless.jobs.queue import Queue
-from nitless.jobs.stops import Stops
-from nitless.jobs.stored import stored_variables, unbeaten
-from nitless.net.retry import Patience
+from nitless.jobs.stops import Cancellations
+from nitless.jobs.stored import effective_variables, stored_variables
+from nitless.net.retry import RetryPolicy
 from nitless.policy.access import is_trigger_user
-from nitless.policy.triggers import Rules
+from nitless.policy.triggers import RepoConfig
 from nitless.store import overrides
 from nitless.store.database import Store
 from nitless.store.secrets import Vault
 
 # A job sits out only a short rate limit. For a longer one it goes back in the queue.
-_BRIEFLY = Patience(longest_wait=3)
+_BRIEFLY = RetryPolicy(longest_wait=3)
 
 
 class Service:
@@ -40,10 +40,10 @@ class Service:
         self.config, self.settings, self.http = config, config.service, http
         self.store, self.quick_store = Store(engine, patient=True), Store(engine)
         self.queue = Queue(engine)
-        self.liveness = Liveness(self.store, self.queue, self.settings.worker_timeout_seconds)
-        self.stops = Stops(self.store)
-        self.gate = Gate(self.settings.max_preparing)
-        self.caches = Caches(config.data_folder, self.settings)
+        self.liveness = Heartbeats(self.store, self.queue, self.settings.worker_timeout_seconds)
+        self.stops = Cancellations(self.store)
+        self.gate = FetchLimiter(self.settings.max_preparing)
+        self.caches = RepoCaches(config.data_folder, self.settings)
         self.metrics = Metrics()
         self.vault = Vault(self.settings.storage_key, config.data_folder)
         self.started_with, self.sites = config, self.connect(config)
@@ -59,7 +59,9 @@ class Service:
         }
 
     def config_with(self, variables: Mapping[str, str]) -> Config:
-        config = self.started_with.with_env({**self.started_with.env, **unbeaten(variables, self.started_with)})
+        config = self.started_with.with_env(
+            {**self.started_with.env, **effective_variables(variables, self.started_with)}
+        )
         self.before_using(config)
         return config
 
@@ -77,7 +79,7 @@ class Service:
             raise NotFound(f"{site} is no longer configured. Give every worker the same forges.")
         return self.sites[site].forge
 
-    async def rules(self, repo: RepoRef) -> Rules:
+    async def rules(self, repo: RepoRef) -> RepoConfig:
         """Asked anew for each event and job. If the rules cannot be loaded this raises, and nothing starts."""
         sources = await self.sources(repo)
         return await asyncio.to_thread(self.config.rules, repo, sources)
@@ -90,15 +92,15 @@ class Service:
         self.adopt(variables)
         return self.config.sources(repo, stored)
 
-    def host(self, rules: Rules) -> Host:
+    def host(self, rules: RepoConfig) -> Runtime:
         env, by_site = self.config.env, {site: forge.env for site, forge in self.config.forges.items()}
-        return Host(layers=rules.layers, env=env, http=self.http, forge_variables=by_site, run_checks=True)
+        return Runtime(layers=rules.layers, env=env, http=self.http, forge_variables=by_site, run_checks=True)
 
     def marker_secret(self, site: str) -> str | None:
         """Signs our markers where there is no model key."""
         return self.config.forges[site].webhook_secret
 
-    async def is_trigger_user(self, repo: RepoRef, login: str, rules: Rules) -> bool:
+    async def is_trigger_user(self, repo: RepoRef, login: str, rules: RepoConfig) -> bool:
         allowed = rules.settings.allowed_users
         return is_trigger_user(login, allowed, allowed is None and await self.forge(repo.site).can_write(repo, login))
 

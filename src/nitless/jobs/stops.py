@@ -14,11 +14,11 @@ T = TypeVar("T")
 POLL_SECONDS = 0.5
 
 
-class Stopped(Exception):
+class JobCancelled(Exception):
     """Someone called `progress.ask_to_stop`. The message is their reason."""
 
 
-class Stops:
+class Cancellations:
     """Tells the jobs of this process when they are asked to stop."""
 
     def __init__(self, store: Store) -> None:
@@ -42,7 +42,7 @@ class Stops:
     async def check(self, job: str) -> None:
         """Raises if the job was asked to stop. Call it before a write: `guard` only looks twice a second."""
         if reason := (await self._store.read(progress.asked_to_stop, [job])).get(job):
-            raise Stopped(reason)
+            raise JobCancelled(reason)
 
     def interrupt(self, job: str, error: Exception) -> None:
         if (alarm := self._alarms.get(job)) and not alarm.done():
@@ -53,7 +53,7 @@ class Stops:
             await asyncio.sleep(POLL_SECONDS)
             if self._alarms:
                 for job, reason in (await self._store.read(progress.asked_to_stop, list(self._alarms))).items():
-                    self.interrupt(job, Stopped(reason))
+                    self.interrupt(job, JobCancelled(reason))
 
 
 def checking(forge: Forge, check: Callable[[], Awaitable[None]]) -> Forge:

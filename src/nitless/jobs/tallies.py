@@ -10,20 +10,20 @@ from nitless.core.events import PullClosed
 from nitless.core.pulls import PullRef
 from nitless.flows.pull import PullReview
 from nitless.jobs.service import Service
-from nitless.policy.triggers import Rules
-from nitless.publish.history import Record
+from nitless.policy.triggers import RepoConfig
+from nitless.publish.history import PullRecord
 from nitless.store import figures, reviews, sign_ins
 from nitless.store.trail import StoredEvent
 
 FOLD_SECONDS = 600
 
 
-def note_dismissed(db: sa.Connection, ref: PullRef, record: Record, model: str | None) -> None:
+def record_dismissed(db: sa.Connection, ref: PullRef, record: PullRecord, model: str | None) -> None:
     dismissed = (posted.finding.fingerprint for posted in record.history.posted if posted.state == "dismissed")
-    figures.note_dismissed(db, ref, dismissed, model)
+    figures.record_dismissed(db, ref, dismissed, model)
 
 
-async def count_at_close(service: Service, stored: StoredEvent, rules: Rules) -> None:
+async def count_at_close(service: Service, stored: StoredEvent, rules: RepoConfig) -> None:
     """A review sees what was dismissed before it, but most findings are dismissed after the last one."""
     event = stored.event
     if not (isinstance(event, PullClosed) and rules.in_scope and rules.policy.post):
@@ -32,11 +32,11 @@ async def count_at_close(service: Service, stored: StoredEvent, rules: Rules) ->
     if review := await service.store.read(reviews.latest, reviews.of_pull(ref), reviews.reviews.c.findings > 0):
         with suppress(ForgeError):  # A figure is not worth holding up the event for.
             flow = PullReview(forge, await forge.pull(ref), service.host(rules), service.marker_secret(stored.site))
-            await service.store.write(note_dismissed, ref, await flow.record(), review.model)
+            await service.store.write(record_dismissed, ref, await flow.record(), review.model)
 
 
-async def keep_folding(service: Service) -> None:
+async def aggregate_stats_loop(service: Service) -> None:
     while True:
-        await service.store.write(figures.fold, service.settings.retention_days)
+        await service.store.write(figures.aggregate, service.settings.retention_days)
         await service.store.write(sign_ins.forget_expired)
         await asyncio.sleep(FOLD_SECONDS)

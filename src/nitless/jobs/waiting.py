@@ -10,20 +10,20 @@ import sqlalchemy as sa
 from nitless.core.errors import UsageError
 from nitless.core.pulls import RepoRef
 from nitless.jobs.metering import caps_of
-from nitless.jobs.review import MAY_REACH_CAP, ReviewPull
+from nitless.jobs.review import MAY_REACH_CAP, ReviewJob
 from nitless.jobs.service import Service
 from nitless.store import reviews, spend
 from nitless.store.database import lock
-from nitless.store.reviews import Review
+from nitless.store.reviews import ReviewRow
 
 LOOK_SECONDS = 5
 _CAPPED = (reviews.reviews.c.state == "waiting", reviews.reviews.c.needs_usd.is_not(None))
 
 
-async def keep_waking(service: Service) -> None:
+async def cap_wakeup_loop(service: Service) -> None:
     while True:
         waiting = await service.store.read(reviews.page, *_CAPPED, limit=None)
-        caps: dict[RepoRef, spend.Caps] = {}
+        caps: dict[RepoRef, spend.DailyCaps] = {}
         for repo in {review.ref.repo for review in waiting}:
             with suppress(UsageError):  # Nothing starts while its rules cannot be loaded.
                 caps[repo] = caps_of(service, await service.rules(repo))
@@ -32,7 +32,7 @@ async def keep_waking(service: Service) -> None:
         await asyncio.sleep(LOOK_SECONDS)
 
 
-def _that_fit(db: sa.Connection, waiting: Sequence[Review], caps: dict[RepoRef, spend.Caps]) -> list[int]:
+def _that_fit(db: sa.Connection, waiting: Sequence[ReviewRow], caps: dict[RepoRef, spend.DailyCaps]) -> list[int]:
     """Oldest first, and no more than there is room for: each one that wakes in vain costs a fetch."""
     tallies, chosen = spend.today_of_many(db, caps), []
     promised_in_all, promised = 0.0, dict.fromkeys(caps, 0.0)
@@ -54,4 +54,4 @@ def _wake(db: sa.Connection, service: Service, chosen: list[int]) -> None:
     lock(db, "waking")
     for review in reviews.page(db, *_CAPPED, reviews.reviews.c.id.in_(chosen), limit=None):
         reviews.update(db, review.id, needs_usd=None)
-        service.put(db, ReviewPull.of(review, f"room-{secrets.token_hex(4)}"))
+        service.put(db, ReviewJob.of(review, f"room-{secrets.token_hex(4)}"))

@@ -14,49 +14,49 @@ from filelock import FileLock, Timeout
 from nitless.core.errors import UsageError
 from nitless.jobs import housekeeping, tallies
 from nitless.jobs.acceptance import AcceptUnread
-from nitless.jobs.catch_up import CatchUp, ReadBack, Sweep
-from nitless.jobs.chat.bridge import keep_bridging
-from nitless.jobs.chat.hearing import HearChat
+from nitless.jobs.catch_up import CatchUp, ReplayTopic, Sweep
+from nitless.jobs.chat.bridge import chat_bridge_loop
+from nitless.jobs.chat.hearing import HandleChatMessage
 from nitless.jobs.config import Config
 from nitless.jobs.intake import HandleEvent
 from nitless.jobs.job import Job, run_job
-from nitless.jobs.notices import MarkCheck, Say
-from nitless.jobs.review import ReviewPull, ShowFailure
+from nitless.jobs.notices import PostNotice, SetCheck
+from nitless.jobs.review import ReviewJob, ShowFailure
 from nitless.jobs.service import Service
-from nitless.jobs.sessions.closing import keep_closing
+from nitless.jobs.sessions.closing import close_idle_loop
 from nitless.jobs.sessions.turns import RunTurn
-from nitless.jobs.waiting import keep_waking
+from nitless.jobs.waiting import cap_wakeup_loop
 from nitless.net.client import new_client
 from nitless.store import presence
 from nitless.store.database import StoreError, database_url, is_missing_file, new_engine, set_up
 
 log = logging.getLogger(__name__)
 
-Loop = Callable[[Service], Coroutine[None, None, None]]
+BackgroundLoop = Callable[[Service], Coroutine[None, None, None]]
 
 JOBS: tuple[type[Job], ...] = (
     HandleEvent,
-    ReviewPull,
+    ReviewJob,
     ShowFailure,
     AcceptUnread,
-    Say,
-    MarkCheck,
+    PostNotice,
+    SetCheck,
     CatchUp,
     Sweep,
-    ReadBack,
+    ReplayTopic,
     RunTurn,
-    HearChat,
+    HandleChatMessage,
 )
-LOOPS: tuple[Loop, ...] = (
+LOOPS: tuple[BackgroundLoop, ...] = (
     lambda service: service.liveness.keep_up(),
     lambda service: service.stops.watch(),
-    housekeeping.keep_caches_trim,
-    housekeeping.keep_scrubbing,
-    housekeeping.keep_pruning,
-    keep_waking,
-    keep_closing,
-    keep_bridging,
-    tallies.keep_folding,
+    housekeeping.trim_caches_loop,
+    housekeeping.scrub_loop,
+    housekeeping.prune_loop,
+    cap_wakeup_loop,
+    close_idle_loop,
+    chat_bridge_loop,
+    tallies.aggregate_stats_loop,
 )
 
 
@@ -66,7 +66,7 @@ def slots(service: Service) -> dict[str, int]:
 
 
 @asynccontextmanager
-async def working(
+async def running_worker(
     config: Config, before_using: Callable[[Config], None]
 ) -> AsyncIterator[tuple[Service, list[asyncio.Task[None]]]]:
     """Yields the service and its loops. A loop never ends unless the process must."""
@@ -119,5 +119,5 @@ async def _drain(service: Service, loops: list[asyncio.Task[None]]) -> None:
         loop.cancel()
     await asyncio.gather(*loops, return_exceptions=True)
     with suppress(StoreError):  # The others notice by themselves, a little later.
-        await service.quick_store.write(presence.give_up, service.liveness.worker)
+        await service.quick_store.write(presence.mark_dead, service.liveness.worker)
     log.info("stopped", extra={"jobs_handed_on": unfinished})

@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from nitless.llm.messages import Message, ToolCall
-from nitless.llm.wire import Answer, Call, Json, arguments_of, keep
+from nitless.llm.wire import ApiAnswer, ApiCall, Json, arguments_of, keep
 
 ROUTE = "/messages"
 LEAST_THINKING = 1024
@@ -30,7 +30,7 @@ def headers(key: str | None) -> dict[str, str]:
     return {"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {})
 
 
-def write(call: Call) -> Json:
+def write(call: ApiCall) -> Json:
     request = call.request
     body: Json = {"model": call.model, "max_tokens": call.output_limit, **_conversation(call), **_thinking(call)}
     if request.tools:
@@ -45,23 +45,23 @@ def write(call: Call) -> Json:
     return body
 
 
-def read(reply: Json, model: str) -> Answer:
+def read(reply: Json, model: str) -> ApiAnswer:
     said = msgspec.convert(reply, _Reply)
     if said.stop_reason == "schema_enforcement_failed":  # Anthropic says to discard such a reply, calls and all.
-        return Answer(Message("assistant", ""))
+        return ApiAnswer(Message("assistant", ""))
     text = "".join(block.text for block in said.content if block.type == "text")
     uses = [block for block in said.content if block.type == "tool_use"]
     calls = tuple(ToolCall(use.id, use.name, msgspec.json.encode(use.input or {}).decode()) for use in uses)
     thought = any(block.type.endswith("thinking") for block in said.content)
     kept = keep(model, reply["content"]) if calls and thought else None
-    return Answer(
+    return ApiAnswer(
         Message("assistant", text.strip(), calls, reasoning=kept),
         cut_off=said.stop_reason in ("max_tokens", "model_context_window_exceeded"),
         declined=said.stop_reason == "refusal",
     )
 
 
-def _thinking(call: Call) -> Json:
+def _thinking(call: ApiCall) -> Json:
     if call.effort is None or "effort" in call.refused:
         return {}
     if call.effort == "none":
@@ -73,7 +73,7 @@ def _thinking(call: Call) -> Json:
     return {"thinking": {"type": "enabled", "budget_tokens": tokens}} if tokens < call.output_limit else {}
 
 
-def _conversation(call: Call) -> Json:
+def _conversation(call: ApiCall) -> Json:
     system: list[Json] = []
     turns: list[Json] = []
     marks = call.cache_marks
@@ -92,7 +92,7 @@ def _conversation(call: Call) -> Json:
     return {"system": system, "messages": turns} if system else {"messages": turns}
 
 
-def _blocks(call: Call, message: Message) -> list[Json]:
+def _blocks(call: ApiCall, message: Message) -> list[Json]:
     if message.role == "tool":
         return [{"type": "tool_result", "tool_use_id": message.call_id, "content": message.text}]
     if own := call.own_data(message):

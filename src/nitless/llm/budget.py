@@ -6,9 +6,9 @@ from typing import Literal, Self
 
 from nitless.core.errors import OverBudget
 from nitless.core.report import Attempt
-from nitless.llm.usage import Tokens
+from nitless.llm.usage import TokenUsage
 
-Result = Literal["ok", "invalid", "error", "timeout"]
+AttemptResult = Literal["ok", "invalid", "error", "timeout"]
 
 ROUNDING = 1e-9
 
@@ -77,10 +77,15 @@ class Reservation:
         self._started = time.monotonic()
 
     def settle(
-        self, result: Result, tokens: Tokens | None = None, *, usd: float | None = None, estimate: float | None = None
+        self,
+        result: AttemptResult,
+        tokens: TokenUsage | None = None,
+        *,
+        usd: float | None = None,
+        estimate: float | None = None,
     ) -> None:
         """Charge the known cost `usd`, else `estimate`, else all that was reserved."""
-        tokens = tokens or Tokens()
+        tokens = tokens or TokenUsage()
         charged = next(amount for amount in (usd, estimate, self.usd) if amount is not None)
         seconds = round(time.monotonic() - self._started, 3)
         attempt = Attempt(

@@ -10,10 +10,10 @@ from msgspec import Struct, structs
 from nitless.core.errors import OverBudget
 from nitless.core.settings import Settings
 from nitless.core.text import CHARS_PER_TOKEN
-from nitless.llm.budget import ROUNDING, Budget, Reservation, Result
+from nitless.llm.budget import ROUNDING, AttemptResult, Budget, Reservation
 from nitless.llm.endpoint import Endpoint
-from nitless.llm.price_list import SET_PRICES, listed_tariff, tariff_for
-from nitless.llm.usage import Tokens
+from nitless.llm.price_list import SET_PRICES, listed_pricing, pricing_for
+from nitless.llm.usage import TokenUsage
 
 LEAST_OUTPUT = 1024
 # Prompts are sized at four characters a token, but dense code can take a token for every three.
@@ -42,7 +42,7 @@ def prompt_size(prompt: bytes) -> int:
     return max(math.ceil(len(prompt) / CHARS_PER_TOKEN * DENSITY), pieces)
 
 
-class Allowance(Struct, frozen=True):
+class CallLimits(Struct, frozen=True):
     """What one call may use. `max_price` is for OpenRouter, which then serves it at these rates or not at all."""
 
     reservation: Reservation
@@ -51,11 +51,11 @@ class Allowance(Struct, frozen=True):
     max_price: dict[str, str] | None
 
 
-class Cashier:
+class Billing:
     """Holds the one price that calls to a model reserve at: set, listed or estimated, and raised by dearer bills."""
 
     def __init__(self, endpoint: Endpoint, model: str, settings: Settings, budget: Budget) -> None:
-        self.tariff = tariff_for(endpoint, model, settings)
+        self.tariff = pricing_for(endpoint, model, settings)
         self._endpoint, self._model, self._budget = endpoint, model, budget
         self._is_priced_by_user = settings.input_price is not None or settings.output_price is not None
         terms = settings.extra_body.get("provider")
@@ -75,7 +75,7 @@ class Cashier:
         tokens = bisect.bisect(range(1, NO_LIMIT), usd, key=lambda prompt: self._worst.worst_cost(prompt, output))
         return int(tokens / DENSITY)
 
-    async def reserve(self, purpose: str, prompt: int, output: int) -> Allowance:
+    async def reserve(self, purpose: str, prompt: int, output: int) -> CallLimits:
         """With little money left, the output limit falls below `output`. Raises OverBudget."""
         async with self._turn:
             if self._trial:
@@ -89,7 +89,7 @@ class Cashier:
             self._trial = allowance.reservation if self._is_untested else None
             return allowance
 
-    def raise_ceiling(self, refused: Allowance) -> bool:
+    def raise_ceiling(self, refused: CallLimits) -> bool:
         """No host would serve the call at its `max_price`. True if the next allowance will have a higher one."""
         if not refused.max_price:
             return False
@@ -99,7 +99,7 @@ class Cashier:
             self._worst = self._worst.raised(2)
         return True
 
-    def charge(self, allowance: Allowance, result: Result, tokens: Tokens) -> None:
+    def charge(self, allowance: CallLimits, result: AttemptResult, tokens: TokenUsage) -> None:
         least_prompt = int(allowance.prompt / DENSITY)
         used = structs.replace(tokens, prompt=tokens.prompt or least_prompt)
         known = self._known_cost(used)
@@ -107,31 +107,31 @@ class Cashier:
         self._learn(usd, max(tokens.prompt, least_prompt), tokens.completion)
         allowance.reservation.settle(result, tokens, usd=known, estimate=usd)
 
-    def charge_by_size(self, allowance: Allowance, result: Result, reply_bytes: int) -> None:
+    def charge_by_size(self, allowance: CallLimits, result: AttemptResult, reply_bytes: int) -> None:
         """For a reply that tells of no usage."""
         reservation, self._is_untested = allowance.reservation, False
-        estimate = self.tariff.cost(Tokens(allowance.prompt, reply_bytes // CHARS_PER_TOKEN))
+        estimate = self.tariff.cost(TokenUsage(allowance.prompt, reply_bytes // CHARS_PER_TOKEN))
         is_free = result == "ok" and not reservation.usd
         reservation.settle(result, usd=0.0 if is_free else None, estimate=min(estimate, reservation.usd))
 
-    async def _reserve(self, purpose: str, prompt: int, output: int) -> Allowance:
+    async def _reserve(self, purpose: str, prompt: int, output: int) -> CallLimits:
         while True:
             worst = self._worst
             most, least = worst.worst_cost(prompt, output), worst.worst_cost(prompt, min(output, LEAST_OUTPUT))
             reservation = await self._budget.reserve(purpose, self._model, most, least=least)
             if worst is self._worst:
                 output_limit = self._affordable_output(prompt, output, reservation.usd)
-                return Allowance(reservation, prompt, output_limit, self._max_price(prompt))
+                return CallLimits(reservation, prompt, output_limit, self._max_price(prompt))
             reservation.release()  # While we waited, another call showed that the model is dearer.
 
-    def _known_cost(self, tokens: Tokens) -> float | None:
+    def _known_cost(self, tokens: TokenUsage) -> float | None:
         """The highest of the reply's cost and the known prices. A gateway says 0 when it knows no price."""
         if tokens.usd is not None and self._endpoint.provider == "openrouter" and not self._is_priced_by_user:
             return tokens.usd  # This is the bill itself. The table lists only one of a model's hosts.
         tariffs = [self.tariff]
         if not (self._is_priced_by_user or self._endpoint.is_vendor or tokens.model in ("", self._model)):
             # At Azure or a gateway, the name that we ask for is an alias. The reply may name the model behind it.
-            tariffs.append(listed_tariff(self._endpoint, tokens.model))
+            tariffs.append(listed_pricing(self._endpoint, tokens.model))
         costs = [tariff.cost(tokens) for tariff in tariffs if not tariff.guessed]
         return max([*costs, tokens.usd] if tokens.usd else costs, default=None)
 

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from nitless.llm.messages import Message, ToolCall
-from nitless.llm.wire import Answer, Call, Json, arguments_of, keep
+from nitless.llm.wire import ApiAnswer, ApiCall, Json, arguments_of, keep
 
 ROUTE = "/chat/completions"
 # Some chat templates open the block themselves, so that only its end is in the reply.
@@ -53,7 +53,7 @@ def headers(key: str | None) -> dict[str, str]:
     return {"authorization": f"Bearer {key}"} if key else {}
 
 
-def write(call: Call) -> Json:
+def write(call: ApiCall) -> Json:
     request, refused = call.request, call.refused
     body: Json = {"model": call.model, "messages": _messages(call)}
     body["max_completion_tokens" if "max_tokens" in refused else "max_tokens"] = call.output_limit
@@ -80,7 +80,7 @@ def routing(max_price: dict[str, str] | None, *, strict: bool = False) -> Json:
     return {"provider": terms, "plugins": [{"id": "context-compression", "enabled": False}]}
 
 
-def read(reply: Json, model: str) -> Answer:
+def read(reply: Json, model: str) -> ApiAnswer:
     choice = msgspec.convert(reply, _Completion).choices[0]
     said = choice.message or _Message()
     content = said.content or ""
@@ -94,7 +94,7 @@ def read(reply: Json, model: str) -> Answer:
             signatures[calls[-1].id] = {"extra_content": asked.extra_content}
     fields = _reasoning(said)
     kept = keep(model, {"fields": fields, "calls": signatures}) if calls and (fields or signatures) else None
-    return Answer(
+    return ApiAnswer(
         Message("assistant", THINKING.sub("", text, count=1).strip(), tuple(calls), reasoning=kept),
         cut_off=choice.finish_reason in ("length", "model_length", "max_tokens"),
         declined=bool(said.refusal) or choice.finish_reason == "content_filter",
@@ -109,19 +109,19 @@ def _reasoning(said: _Message) -> Json:
     return {}
 
 
-def _schema_allows_tools(call: Call) -> bool:
+def _schema_allows_tools(call: ApiCall) -> bool:
     """Most servers enforce a schema with a grammar under which no tool can be called."""
     if not call.request.tools or call.request.must_answer:
         return True
     return _routed_maker(call) in ("anthropic", "openai")
 
 
-def _routed_maker(call: Call) -> str | None:
+def _routed_maker(call: ApiCall) -> str | None:
     """On OpenRouter, a name starts with its maker, after a `~` if it stands for their latest model."""
     return call.model.lstrip("~").partition("/")[0] if call.provider == "openrouter" else None
 
 
-def _messages(call: Call) -> list[Json]:
+def _messages(call: ApiCall) -> list[Json]:
     marks = call.cache_marks if _routed_maker(call) == "anthropic" else set()
     written: list[Json] = []
     for index, message in enumerate(call.request.messages):
@@ -143,7 +143,7 @@ def _joined(first: str | list[Json], second: str | list[Json]) -> str | list[Jso
     return parts[0] + parts[1]
 
 
-def _message(call: Call, message: Message) -> Json:
+def _message(call: ApiCall, message: Message) -> Json:
     role = "user" if message.role == "system" and "system" in call.refused else message.role
     entry: Json = {"role": role, "content": message.text}
     if message.call_id:

@@ -12,15 +12,15 @@ from msgspec import structs
 from nitless.core.errors import ContextOverflow, InvalidReply, ModelError, OverBudget, UnknownModel
 from nitless.core.settings import Settings
 from nitless.core.text import clip, estimate_tokens, squeeze
-from nitless.llm.budget import Budget, Result
-from nitless.llm.cashier import Allowance, Cashier, prompt_size
+from nitless.llm.budget import AttemptResult, Budget
+from nitless.llm.cashier import Billing, CallLimits, prompt_size
 from nitless.llm.endpoint import Endpoint
-from nitless.llm.failures import Failure
-from nitless.llm.messages import Message, Reply, Request
-from nitless.llm.profile import Profile
-from nitless.llm.transport import Received, Transport
-from nitless.llm.usage import Tokens
-from nitless.llm.wire import Call, Json, without_tools
+from nitless.llm.failures import RequestFailure
+from nitless.llm.messages import Message, ModelReply, ModelRequest
+from nitless.llm.profile import ModelProfile
+from nitless.llm.transport import HttpResult, Transport
+from nitless.llm.usage import TokenUsage
+from nitless.llm.wire import ApiCall, Json, without_tools
 from nitless.net.retry import LONGEST_WAIT, backoff
 
 T = TypeVar("T")
@@ -30,10 +30,10 @@ USUAL_ANSWER = 1500
 SHORTER = "Your answer was cut off at the output limit. Answer again: think less, and keep only what matters most."
 
 
-class _Unusable(Failure):
+class _Unusable(RequestFailure):
     """The model answered, and `accept` refused the answer."""
 
-    def __init__(self, reply: Reply, why: str) -> None:
+    def __init__(self, reply: ModelReply, why: str) -> None:
         why = clip(squeeze(why), 300).rstrip(".")
         if reply.cut_off:
             super().__init__(
@@ -61,11 +61,11 @@ class ModelClient:
         self._slots = asyncio.Semaphore(settings.max_parallel_requests)
 
     @functools.cached_property
-    def _profiles(self) -> list[Profile]:
+    def _profiles(self) -> list[ModelProfile]:
         """The model, then its fallback. Their prices are looked up at first need."""
         endpoint, settings = self.endpoint, self._settings
         names = dict.fromkeys(endpoint.own_name(name or "") for name in (endpoint.model, settings.fallback_model))
-        return [Profile(name, Cashier(endpoint, name, settings, self.budget), settings) for name in names if name]
+        return [ModelProfile(name, Billing(endpoint, name, settings, self.budget), settings) for name in names if name]
 
     def prompt_room(self) -> int:
         """The most that one request may hold, as `estimate_tokens` counts, tools and schema included."""
@@ -77,9 +77,9 @@ class ModelClient:
         """The likely cost of one request with an answer of the usual length. None if the price is not known."""
         tariff = self._profiles[0].cashier.tariff
         answer = min(USUAL_ANSWER, self._settings.max_output_tokens)
-        return None if tariff.guessed else tariff.cost(Tokens(prompt_tokens, answer))
+        return None if tariff.guessed else tariff.cost(TokenUsage(prompt_tokens, answer))
 
-    async def ask(self, request: Request, accept: Callable[[Reply], T], paid: Sequence[Reply] = ()) -> T:
+    async def ask(self, request: ModelRequest, accept: Callable[[ModelReply], T], paid: Sequence[ModelReply] = ()) -> T:
         """`accept` turns a reply into a value, or raises InvalidReply to move one step down the ladder.
 
         `paid` holds the replies that an interrupted run got to this request. Each stands in for one call.
@@ -94,7 +94,7 @@ class ModelClient:
                     return _accepted(kept.pop(0), accept) if kept else await self._attempt(profile, sent, accept)
                 except OverBudget as error:
                     raise OverBudget("; then ".join([*last_words.values(), str(error)])) from None
-                except Failure as error:
+                except RequestFailure as error:
                     failure = error
                 last_words[profile.model] = str(failure)
                 wait = backoff(tries) if failure.wait is None else failure.wait
@@ -107,7 +107,7 @@ class ModelClient:
         kind = UnknownModel if failure.is_unknown_model else ModelError
         raise kind("; then ".join(dict.fromkeys(last_words.values())))
 
-    async def _attempt(self, profile: Profile, request: Request, accept: Callable[[Reply], T]) -> T:
+    async def _attempt(self, profile: ModelProfile, request: ModelRequest, accept: Callable[[ModelReply], T]) -> T:
         """One step of the ladder. A refused parameter costs nothing, so the request is sent again without it."""
         text = _all_text(request)
         prompt = prompt_size(text.encode(errors="replace"))
@@ -131,9 +131,9 @@ class ModelClient:
                         raise failure
                     reservation.release()
 
-    def _call(self, profile: Profile, request: Request, allowance: Allowance) -> Call:
+    def _call(self, profile: ModelProfile, request: ModelRequest, allowance: CallLimits) -> ApiCall:
         toolless = "tools" in profile.refused or (request.must_answer and "tool_choice" in profile.refused)
-        return Call(
+        return ApiCall(
             request=without_tools(request) if toolless or not request.tools else request,
             provider=self.endpoint.provider,
             model=profile.model,
@@ -143,27 +143,32 @@ class ModelClient:
             refused=frozenset(profile.refused),
         )
 
-    async def _post(self, body: Json, allowance: Allowance) -> Received:
+    async def _post(self, body: Json, allowance: CallLimits) -> HttpResult:
         seconds = self._settings.request_timeout_seconds
         try:
             async with asyncio.timeout(seconds):
                 return await self._transport.post(body)
         except TimeoutError:
             allowance.reservation.settle("timeout")
-            failure = Failure(f"{body['model']} gave no answer in {seconds:g} s: raise request_timeout_seconds")
+            failure = RequestFailure(f"{body['model']} gave no answer in {seconds:g} s: raise request_timeout_seconds")
             failure.wait = 0
             raise failure from None
 
     def _conclude(
-        self, profile: Profile, allowance: Allowance, received: Received, request: Request, accept: Callable[[Reply], T]
+        self,
+        profile: ModelProfile,
+        allowance: CallLimits,
+        received: HttpResult,
+        request: ModelRequest,
+        accept: Callable[[ModelReply], T],
     ) -> T:
-        result: Result = "error"
+        result: AttemptResult = "error"
         try:
             answer = self._transport.read(received.data, profile.model)
             may_cut = self.endpoint.provider == "compatible" or self.endpoint.is_local
             prompt_cut = may_cut and _was_cut(request, received.tokens)
             result = "invalid"
-            value = _accepted(Reply(answer.message, profile.model, answer.cut_off, prompt_cut), accept)
+            value = _accepted(ModelReply(answer.message, profile.model, answer.cut_off, prompt_cut), accept)
             result = "ok"
         finally:
             if received.tokens:
@@ -173,29 +178,31 @@ class ModelClient:
         return value
 
 
-def _accepted(reply: Reply, accept: Callable[[Reply], T]) -> T:
+def _accepted(reply: ModelReply, accept: Callable[[ModelReply], T]) -> T:
     try:
         return accept(reply)
     except InvalidReply as error:
         raise _Unusable(reply, str(error)) from None
 
 
-def _charge_failure(cashier: Cashier, allowance: Allowance, tokens: Tokens | None, failure: Failure) -> None:
+def _charge_failure(
+    cashier: Billing, allowance: CallLimits, tokens: TokenUsage | None, failure: RequestFailure
+) -> None:
     if tokens:
         cashier.charge(allowance, "error", tokens)
     else:
         allowance.reservation.settle("error", estimate=None if failure.may_be_billed else 0)
 
 
-def _message_text(request: Request) -> str:
+def _message_text(request: ModelRequest) -> str:
     return "\n".join(message.text + "".join(call.arguments for call in message.calls) for message in request.messages)
 
 
-def _all_text(request: Request) -> str:
+def _all_text(request: ModelRequest) -> str:
     return f"{_message_text(request)}\n{msgspec.json.encode([request.tools, request.schema]).decode()}"
 
 
-def _was_cut(request: Request, tokens: Tokens | None) -> bool:
+def _was_cut(request: ModelRequest, tokens: TokenUsage | None) -> bool:
     """Ollama cuts a long prompt to its window, or to a few tokens over half of it, and says nothing."""
     if not tokens or not tokens.prompt:
         return False
@@ -205,7 +212,7 @@ def _was_cut(request: Request, tokens: Tokens | None) -> bool:
     return tokens.prompt < expected * 0.6 and expected - tokens.prompt > 1000
 
 
-def _corrected(request: Request, failure: Failure) -> Request:
+def _corrected(request: ModelRequest, failure: RequestFailure) -> ModelRequest:
     """The request again, with what was wrong. Shutting off the tools lets every server enforce the schema."""
     if not isinstance(failure, _Unusable):
         return structs.replace(request, must_answer=True) if failure.is_garbled and request.schema else request

@@ -8,7 +8,7 @@ from nitless.core.text import clip, squeeze
 from nitless.llm.endpoint import Endpoint
 
 # How far the ladder can still help: with the same model, only with another, or not at all.
-Hope = Literal["retry", "fallback", "none"]
+Retryability = Literal["retry", "fallback", "none"]
 
 TIMED_OUT = (408, 504, 524)  # The model may have run to its end behind such a status.
 OVER_CEILING = r"satisfy the max price|\bmax_price\b"
@@ -35,11 +35,17 @@ _OVERFLOW = (
 _STATUS_BY_NAME = {"overloaded_error": 529, "rate_limit_error": 429, "rate_limit_exceeded": 429}
 
 
-class Failure(Exception):
+class RequestFailure(Exception):
     """One attempt gave no answer. `status` and `said` are the server's, where it answered."""
 
     def __init__(
-        self, message: str, hope: Hope = "retry", *, status: int = 0, said: str = "", may_be_billed: bool = False
+        self,
+        message: str,
+        hope: Retryability = "retry",
+        *,
+        status: int = 0,
+        said: str = "",
+        may_be_billed: bool = False,
     ) -> None:
         super().__init__(message)
         self.hope, self.status, self.said, self.may_be_billed = hope, status, said, may_be_billed
@@ -82,7 +88,7 @@ def error_in(reply: Any) -> Any:
     return reply if reply.get("object") == "error" else None  # As vLLM has it.
 
 
-def failure_from(status: int, error: Any, endpoint: Endpoint, model: str, secrets: list[str]) -> Failure:
+def failure_from(status: int, error: Any, endpoint: Endpoint, model: str, secrets: list[str]) -> RequestFailure:
     fields = _fields(error)
     metadata, availability = _fields(fields.get("metadata")), _fields(fields.get("availability"))  # OpenRouter's.
     was_accepted = status == 200
@@ -97,7 +103,7 @@ def failure_from(status: int, error: Any, endpoint: Endpoint, model: str, secret
     cause, cure, hope = _diagnose(status, said, endpoint, model)
     message = f"{endpoint.host} {cause} (HTTP {status}{': ' if words else ''}{clip(words, 200)}): {cure}"
     may_be_billed = status in TIMED_OUT or (was_accepted and status >= 500) or _says(said, _GARBLED)
-    return Failure(message, hope, status=status, said=said, may_be_billed=may_be_billed)
+    return RequestFailure(message, hope, status=status, said=said, may_be_billed=may_be_billed)
 
 
 def plain_line(text: str, secrets: list[str]) -> str:
@@ -118,7 +124,7 @@ def _says(said: str, pattern: str) -> bool:
     return re.search(pattern, said, re.IGNORECASE) is not None
 
 
-def _diagnose(status: int, said: str, endpoint: Endpoint, model: str) -> tuple[str, str, Hope]:
+def _diagnose(status: int, said: str, endpoint: Endpoint, model: str) -> tuple[str, str, Retryability]:
     """The cause, the cure, and what the ladder can do."""
     if _says(said, _GARBLED):
         return f"could not use what {model} wrote", "try again, or use a stronger model", "retry"

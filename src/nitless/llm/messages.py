@@ -28,7 +28,7 @@ class Message(Struct, frozen=True):
     reasoning: Any = None  # Provider data that must come back unchanged in a tool loop.
 
 
-class Request(Struct, frozen=True, kw_only=True):
+class ModelRequest(Struct, frozen=True, kw_only=True):
     purpose: str  # Names the attempt in the cost report.
     messages: tuple[Message, ...]
     tools: tuple[Tool, ...] = ()
@@ -36,7 +36,7 @@ class Request(Struct, frozen=True, kw_only=True):
     schema: dict[str, Any] | None = None  # Strict form: every field required, no other allowed.
 
 
-class Reply(Struct, frozen=True):
+class ModelReply(Struct, frozen=True):
     message: Message
     model: str
     cut_off: bool = False  # The answer hit the output limit.

@@ -5,7 +5,7 @@ from msgspec import Struct
 
 from nitless.llm import chat_api
 from nitless.llm.messages import Message, ToolCall
-from nitless.llm.wire import Answer, Call, Json, keep
+from nitless.llm.wire import ApiAnswer, ApiCall, Json, keep
 
 ROUTE = "/responses"
 headers = chat_api.headers
@@ -36,7 +36,7 @@ class _Response(Struct):
     incomplete_details: _Incomplete | None = None
 
 
-def write(call: Call) -> Json:
+def write(call: ApiCall) -> Json:
     request = call.request
     items = [item for message in request.messages for item in _items(call, message)]
     body: Json = {"model": call.model, "input": items, "max_output_tokens": call.output_limit, "store": False}
@@ -53,21 +53,21 @@ def write(call: Call) -> Json:
     return body
 
 
-def read(reply: Json, model: str) -> Answer:
+def read(reply: Json, model: str) -> ApiAnswer:
     said = msgspec.convert(reply, _Response)
     calls = tuple(ToolCall(item.call_id, item.name, item.arguments) for item in said.output if item.call_id)
     messages = [item for item in said.output if item.type == "message" and (calls or item.phase != "commentary")]
     parts = [part for item in messages for part in item.content or ()]
     kept = keep(model, reply["output"]) if calls and any(item.encrypted_content for item in said.output) else None
     reason = said.incomplete_details and said.incomplete_details.reason
-    return Answer(
+    return ApiAnswer(
         Message("assistant", "".join(part.text for part in parts).strip(), calls, reasoning=kept),
         cut_off=said.status not in (None, "completed"),
         declined=reason == "content_filter" or any(part.type == "refusal" for part in parts),
     )
 
 
-def _items(call: Call, message: Message) -> list[Json]:
+def _items(call: ApiCall, message: Message) -> list[Json]:
     if message.role == "tool":
         return [{"type": "function_call_output", "call_id": message.call_id, "output": message.text}]
     if own := call.own_data(message):

@@ -15,18 +15,18 @@ from nitless.core.files import write_atomically
 from nitless.core.folders import data_folder
 from nitless.core.settings import Settings
 from nitless.llm.endpoint import Endpoint
-from nitless.llm.prices import Rates, Tariff
+from nitless.llm.prices import Pricing, Rates
 
 SET_PRICES = "set input_price and output_price, or only input_price = 0 for a free local model"
-ESTIMATE = Tariff((Rates.flat(15, 75),), guessed=True)
+ESTIMATE = Pricing((Rates.flat(15, 75),), guessed=True)
 
 # Nobody runs these on their own machine, so a server that offers one is a gateway to its maker.
 _CLOSED_MODEL = re.compile(r"(?:^|(?<=[/.]))(?:claude-|gpt-\d|o\d|gemini-|grok-)[^/]*$", re.IGNORECASE)
 _NO_PART_OF_A_FAMILY = {"latest", "instruct", "v"}
 
 
-def tariff_for(endpoint: Endpoint, model: str, settings: Settings) -> Tariff:
-    listed = listed_tariff(endpoint, model)
+def pricing_for(endpoint: Endpoint, model: str, settings: Settings) -> Pricing:
+    listed = listed_pricing(endpoint, model)
     window = settings.context_window or listed.window
     prompt, output = settings.input_price, settings.output_price
     if prompt is None and output is None:
@@ -35,23 +35,23 @@ def tariff_for(endpoint: Endpoint, model: str, settings: Settings) -> Tariff:
         prompt = output = 0
     dearest = listed.tiers[-1]
     rates = Rates.flat(dearest.input if prompt is None else prompt, dearest.output if output is None else output)
-    return Tariff((rates,), window, guessed=listed.guessed and None in (prompt, output))
+    return Pricing((rates,), window, guessed=listed.guessed and None in (prompt, output))
 
 
-def listed_tariff(endpoint: Endpoint, model: str) -> Tariff:
+def listed_pricing(endpoint: Endpoint, model: str) -> Pricing:
     if endpoint.is_local and not _CLOSED_MODEL.search(model):  # The table has no such entry, and is slow to load.
         return ESTIMATE
     # An OpenRouter variant such as `:nitro` is not listed.
     return _remembered(endpoint.url, model.partition(":")[0] if endpoint.provider == "openrouter" else model)
 
 
-def _remembered(url: str, model: str) -> Tariff:
+def _remembered(url: str, model: str) -> Pricing:
     """The table takes a tenth of a second to load, so each answer is kept for the day."""
     today = datetime.now(UTC).date().isoformat()
     key = f"{__version__} {url} {model}"
     file = data_folder(os.environ) / "prices" / hashlib.sha256(key.encode()).hexdigest()[:32]
     with contextlib.suppress(OSError, msgspec.DecodeError):
-        day, tariff = msgspec.json.decode(file.read_bytes(), type=tuple[str, Tariff])
+        day, tariff = msgspec.json.decode(file.read_bytes(), type=tuple[str, Pricing])
         if day == today:
             return tariff
     tariff = _looked_up(url, model)
@@ -61,7 +61,7 @@ def _remembered(url: str, model: str) -> Tariff:
     return tariff
 
 
-def _looked_up(url: str, model: str) -> Tariff:
+def _looked_up(url: str, model: str) -> Pricing:
     from genai_prices.data_snapshot import get_snapshot
 
     table = get_snapshot()
@@ -87,14 +87,14 @@ def _family(model: str) -> set[str]:
     return set(re.findall(r"(?<![a-z\d])(?:[a-z]+|\d+k\b)", name.lower())) - _NO_PART_OF_A_FAMILY
 
 
-def _estimate(relatives: list[Any]) -> Tariff:
+def _estimate(relatives: list[Any]) -> Pricing:
     """The one estimate for an unknown price, raised for a family that has a dearer member."""
     tiers = [tariff.tiers[-1] for tariff in (ESTIMATE, *map(_from_entry, relatives)) if tariff]
     prompt = max(max(rates.input, rates.cache_write) for rates in tiers)
-    return Tariff((Rates.flat(prompt, max(rates.output for rates in tiers)),), guessed=True)
+    return Pricing((Rates.flat(prompt, max(rates.output for rates in tiers)),), guessed=True)
 
 
-def _from_entry(entry: Any) -> Tariff | None:
+def _from_entry(entry: Any) -> Pricing | None:
     prices = entry.get_prices(datetime.now(UTC))
     if prices.input_mtok is None or prices.output_mtok is None:
         return None
@@ -104,7 +104,7 @@ def _from_entry(entry: Any) -> Tariff | None:
     for start in sorted({start for column in columns for start in column}):
         prompt, output, read, write = (column[max(s for s in column if s <= start)] for column in columns)
         tiers.append(Rates(prompt, output, read, write, above=start))
-    return Tariff(tuple(tiers), entry.context_window)
+    return Pricing(tuple(tiers), entry.context_window)
 
 
 def _steps(price: Any) -> dict[int, float]:

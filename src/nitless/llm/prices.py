@@ -2,7 +2,7 @@
 
 from msgspec import Struct, structs
 
-from nitless.llm.usage import Tokens
+from nitless.llm.usage import TokenUsage
 
 MILLION = 1_000_000
 
@@ -22,7 +22,7 @@ class Rates(Struct, frozen=True):
         return cls(prompt, output, prompt, prompt)
 
 
-class Tariff(Struct, frozen=True):
+class Pricing(Struct, frozen=True):
     """A cost by a `guessed` tariff counts against the cap, and is never shown.
 
     `fee` is what a bill showed to be due for each request, whatever its size.
@@ -36,7 +36,7 @@ class Tariff(Struct, frozen=True):
     def rates(self, prompt: int) -> Rates:
         return next((rates for rates in reversed(self.tiers) if prompt > rates.above), self.tiers[0])
 
-    def cost(self, tokens: Tokens) -> float:
+    def cost(self, tokens: TokenUsage) -> float:
         rates = self.rates(tokens.prompt)
         fresh = max(tokens.prompt - tokens.cached - tokens.cache_written, 0)
         cache = tokens.cached * rates.cache_read + tokens.cache_written * rates.cache_write
@@ -46,7 +46,7 @@ class Tariff(Struct, frozen=True):
         rates = self.rates(prompt)
         return (prompt * max(rates.input, rates.cache_write) + output * rates.output) / MILLION + self.fee
 
-    def raised(self, factor: float, prompt: float = 0, output: float = 0) -> "Tariff":
+    def raised(self, factor: float, prompt: float = 0, output: float = 0) -> "Pricing":
         """Every rate times `factor`, plus `prompt` or `output`."""
         tiers = tuple(
             Rates(

@@ -3,9 +3,9 @@
 import re
 
 from nitless.core.settings import Settings
-from nitless.llm.cashier import DENSITY, NO_LIMIT, Allowance, Cashier
-from nitless.llm.failures import OVER_CEILING, Failure
-from nitless.llm.wire import Call, Feature, Json
+from nitless.llm.cashier import DENSITY, NO_LIMIT, Billing, CallLimits
+from nitless.llm.failures import OVER_CEILING, RequestFailure
+from nitless.llm.wire import ApiCall, Feature, Json
 
 WINDOW = re.compile(
     r"(?:context (?:length|window|size)(?: is| of)?(?: only)? \(?"
@@ -37,8 +37,8 @@ COMPLAINTS: tuple[tuple[Feature, str, str], ...] = (
 )
 
 
-class Profile:
-    def __init__(self, model: str, cashier: Cashier, settings: Settings) -> None:
+class ModelProfile:
+    def __init__(self, model: str, cashier: Billing, settings: Settings) -> None:
         self.model, self.cashier = model, cashier
         self.refused: set[Feature] = set()
         self._window = cashier.tariff.window or NO_LIMIT
@@ -53,7 +53,7 @@ class Profile:
         answer = min(self._most_output, self._window // 4)
         return min(int((self._window - answer) / DENSITY), self._most_prompt)
 
-    def adapt(self, failure: Failure, call: Call, body: Json, allowance: Allowance) -> bool:
+    def adapt(self, failure: RequestFailure, call: ApiCall, body: Json, allowance: CallLimits) -> bool:
         """Learn from a failure. True if it was a parameter that was refused, and the next request will differ."""
         if failure.is_garbled:
             self._learn_from_garbled(failure)
@@ -75,7 +75,7 @@ class Profile:
                 return True
         return False
 
-    def fit_window(self, failure: Failure, size: int, output_limit: int) -> bool:
+    def fit_window(self, failure: RequestFailure, size: int, output_limit: int) -> bool:
         """Learn from a request that was too long. True if the same prompt fits with a lower output limit."""
         stated = WINDOW.search(failure.said)
         if stated:
@@ -85,7 +85,7 @@ class Profile:
         self._most_prompt = min(self._most_prompt, int(size * (0.7 if stated else 0.5)))
         return False
 
-    def _learn_from_garbled(self, failure: Failure) -> None:
+    def _learn_from_garbled(self, failure: RequestFailure) -> None:
         """Groq checks these two only after the model has run, and then throws its answer away."""
         if failure.says("tool choice is none"):
             self.refused.add("tool_choice")

@@ -15,39 +15,39 @@ from nitless.core.settings import Settings
 from nitless.core.text import decode
 from nitless.llm import anthropic_api, chat_api, openai_api
 from nitless.llm.endpoint import Endpoint
-from nitless.llm.failures import Failure, error_in, failure_from, plain_line
-from nitless.llm.usage import Tokens, read_usage
-from nitless.llm.wire import Answer, Call, Json, Wire
-from nitless.net.retry import asked_wait
+from nitless.llm.failures import RequestFailure, error_in, failure_from, plain_line
+from nitless.llm.usage import TokenUsage, read_usage
+from nitless.llm.wire import ApiAnswer, ApiCall, Json, ModelApi
+from nitless.net.retry import retry_after
 
 MOST_REPLY_BYTES = 16 * 2**20
 # `extra_body` cannot change these: the cap and the reading of the reply rest on them.
 OUR_FIELDS = {"model", "messages", "input", "stream", "n", "max_tokens", "max_completion_tokens", "max_output_tokens"}
-WIRES: dict[str, Wire] = {"anthropic": anthropic_api, "openai": openai_api}
+WIRES: dict[str, ModelApi] = {"anthropic": anthropic_api, "openai": openai_api}
 UNSENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError, httpx2.InvalidURL)
 _PROMPT_FIELDS = ("system", "instructions", "messages", "input")
 _MODEL_ITEMS = ("reasoning", "function_call")
 
 
-class Received(Struct, frozen=True):
+class HttpResult(Struct, frozen=True):
     """`data` is None unless the reply was JSON. Even a failure may tell of `tokens`."""
 
     data: Any = None
     size: int = 0
-    tokens: Tokens | None = None
-    failure: Failure | None = None
+    tokens: TokenUsage | None = None
+    failure: RequestFailure | None = None
 
 
 class Transport:
     def __init__(self, endpoint: Endpoint, settings: Settings, http: httpx2.AsyncClient) -> None:
-        self.wire: Wire = WIRES.get(endpoint.provider, chat_api)
+        self.wire: ModelApi = WIRES.get(endpoint.provider, chat_api)
         self._endpoint, self._http = endpoint, http
         self._extra_body = {name: value for name, value in settings.extra_body.items() if name not in OUR_FIELDS}
         extra_headers = {name.lower(): value.strip() for name, value in settings.extra_headers.items()}
         self._headers = {"content-type": "application/json"} | self.wire.headers(endpoint.key) | extra_headers
         self.secrets = " ".join([endpoint.key or "", *extra_headers.values()]).split()
 
-    def body(self, call: Call) -> Json:
+    def body(self, call: ApiCall) -> Json:
         return self.with_extras(self.wire.write(call), call.refused)
 
     def with_extras(self, body: Json, refused: Collection[str] = ()) -> Json:
@@ -59,29 +59,29 @@ class Transport:
         content = _encoded(_without_secrets(body))
         return self._http.stream("POST", url, content=content, headers=self._headers, timeout=patience)
 
-    async def post(self, body: Json) -> Received:
+    async def post(self, body: Json) -> HttpResult:
         try:
             async with self.stream(body) as response:
                 content = await self._content(response)
-        except Failure as failure:
-            return Received(failure=failure)
+        except RequestFailure as failure:
+            return HttpResult(failure=failure)
         except (httpx2.HTTPError, httpx2.InvalidURL) as error:
-            return Received(failure=self._broken(error))
+            return HttpResult(failure=self._broken(error))
         try:
             data = msgspec.json.decode(decode(content))
         except (msgspec.DecodeError, RecursionError):
             data = None
         refusal = self._refusal(body["model"], response, content, data)
-        return Received(data, len(content), read_usage(data, response.headers), refusal)
+        return HttpResult(data, len(content), read_usage(data, response.headers), refusal)
 
-    def read(self, reply: Any, model: str) -> Answer:
+    def read(self, reply: Any, model: str) -> ApiAnswer:
         try:
             answer = self.wire.read(reply, model)
         except msgspec.ValidationError:
             cure = "try again" if self._endpoint.is_vendor else "check NITLESS_BASE_URL"
-            raise Failure(f"{self._endpoint.host} sent something other than a model's answer: {cure}") from None
+            raise RequestFailure(f"{self._endpoint.host} sent something other than a model's answer: {cure}") from None
         if answer.declined:
-            raise Failure(f"{model} declined to answer: set fallback_model, or use another model")
+            raise RequestFailure(f"{model} declined to answer: set fallback_model, or use another model")
         return answer
 
     async def _content(self, response: httpx2.Response) -> bytes:
@@ -90,23 +90,23 @@ class Transport:
             content += chunk
             if len(content) > MOST_REPLY_BYTES:
                 message = f"{self._endpoint.host} sent a reply of over {MOST_REPLY_BYTES // 2**20} MB"
-                raise Failure(f"{message}: check NITLESS_BASE_URL", may_be_billed=True)
+                raise RequestFailure(f"{message}: check NITLESS_BASE_URL", may_be_billed=True)
         return bytes(content)
 
-    def _broken(self, error: Exception) -> Failure:
+    def _broken(self, error: Exception) -> RequestFailure:
         host, why = self._endpoint.host, plain_line(str(error) or type(error).__name__, self.secrets)
         if isinstance(error, UNSENT):
-            return Failure(f"could not reach {host} ({why}): check the address, and that the server is up")
-        return Failure(f"the connection to {host} broke ({why}): try again", may_be_billed=True)
+            return RequestFailure(f"could not reach {host} ({why}): check the address, and that the server is up")
+        return RequestFailure(f"the connection to {host} broke ({why}): try again", may_be_billed=True)
 
-    def _refusal(self, model: str, response: httpx2.Response, content: bytes, data: Any) -> Failure | None:
+    def _refusal(self, model: str, response: httpx2.Response, content: bytes, data: Any) -> RequestFailure | None:
         error = error_in(data)
         if not error and response.status_code == 200:
             return None
         text = "" if b"<html" in content[:1000].lower() else decode(content[:8000])
         failure = failure_from(response.status_code, error or data or text, self._endpoint, model, self.secrets)
         if "retry-after" in response.headers:
-            failure.wait = asked_wait(response.headers, time.time())
+            failure.wait = retry_after(response.headers, time.time())
         return failure
 
 

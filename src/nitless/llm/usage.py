@@ -9,7 +9,7 @@ from msgspec import Struct
 _ABSURD = 1e12
 
 
-class Tokens(Struct, frozen=True):
+class TokenUsage(Struct, frozen=True):
     """`prompt` includes the tokens read from and written to the cache. `usd` is the provider's own figure."""
 
     prompt: int = 0
@@ -20,7 +20,7 @@ class Tokens(Struct, frozen=True):
     model: str = ""  # The one that answered, in the server's words.
 
 
-def read_usage(reply: Any, headers: Mapping[str, str]) -> Tokens | None:
+def read_usage(reply: Any, headers: Mapping[str, str]) -> TokenUsage | None:
     """From a decoded reply or last stream chunk, in OpenAI's or Anthropic's form. Senseless numbers are ignored."""
     if not isinstance(usage := _at(reply, "usage"), dict):
         return None
@@ -43,7 +43,7 @@ def read_usage(reply: Any, headers: Mapping[str, str]) -> Tokens | None:
     if not (prompt or completion or usd):
         return None
     model = _at(reply, "model")
-    return Tokens(prompt, completion, cached, written, usd, model[:200] if isinstance(model, str) else "")
+    return TokenUsage(prompt, completion, cached, written, usd, model[:200] if isinstance(model, str) else "")
 
 
 def _gateways_cost(headers: Mapping[str, str]) -> float | None:

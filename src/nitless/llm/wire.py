@@ -6,9 +6,9 @@ from typing import Any, Literal, Protocol
 import msgspec
 from msgspec import Struct
 
-from nitless.core.settings import Effort
+from nitless.core.report import Effort
 from nitless.llm.endpoint import Provider
-from nitless.llm.messages import Message, Request, ToolCall
+from nitless.llm.messages import Message, ModelRequest, ToolCall
 
 Json = dict[str, Any]
 Feature = Literal[
@@ -28,8 +28,8 @@ Feature = Literal[
 MOST_CACHE_MARKS = 4
 
 
-class Call(Struct, frozen=True, kw_only=True):
-    request: Request
+class ApiCall(Struct, frozen=True, kw_only=True):
+    request: ModelRequest
     provider: Provider
     model: str
     output_limit: int
@@ -49,20 +49,20 @@ class Call(Struct, frozen=True, kw_only=True):
         return kept["data"] if kept and kept["model"] == self.model else None
 
 
-class Answer(Struct, frozen=True):
+class ApiAnswer(Struct, frozen=True):
     message: Message
     cut_off: bool = False
     declined: bool = False
 
 
-class Wire(Protocol):
+class ModelApi(Protocol):
     ROUTE: str
 
     def headers(self, key: str | None) -> dict[str, str]: ...
 
-    def write(self, call: Call) -> Json: ...
+    def write(self, call: ApiCall) -> Json: ...
 
-    def read(self, reply: Json, model: str) -> Answer:
+    def read(self, reply: Json, model: str) -> ApiAnswer:
         """Raises msgspec.ValidationError for a reply of another shape."""
 
 
@@ -77,7 +77,7 @@ def arguments_of(call: ToolCall) -> Json:
     return {}
 
 
-def without_tools(request: Request) -> Request:
+def without_tools(request: ModelRequest) -> ModelRequest:
     """The same conversation for a model that has no tools: earlier look-ups become plain text."""
     messages = []
     for message in request.messages:
@@ -87,4 +87,4 @@ def without_tools(request: Request) -> Request:
             asked = [f"Looking up {call.name} {call.arguments}" for call in message.calls]
             message = Message("assistant", "\n".join([message.text, *asked]).strip(), cache=message.cache)
         messages.append(message)
-    return Request(purpose=request.purpose, messages=tuple(messages), schema=request.schema)
+    return ModelRequest(purpose=request.purpose, messages=tuple(messages), schema=request.schema)

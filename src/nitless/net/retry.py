@@ -12,7 +12,7 @@ TRIES = 4
 LONGEST_WAIT = 120.0
 
 
-class Patience(Struct, frozen=True):
+class RetryPolicy(Struct, frozen=True):
     """How many seconds one call may sit out a rate limit, and the clock that it waits by."""
 
     longest_wait: float = LONGEST_WAIT
@@ -24,7 +24,7 @@ def backoff(failures: int) -> float:
     return min(2.0 ** (failures - 2), 30) * random.uniform(0.75, 1.25)
 
 
-def asked_wait(headers: Mapping[str, str], now: float) -> float | None:
+def retry_after(headers: Mapping[str, str], now: float) -> float | None:
     """The seconds that a reply asks us to wait, if it says."""
     try:
         if after := headers.get("retry-after"):

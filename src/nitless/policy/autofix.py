@@ -16,7 +16,7 @@ OWN_REVIEWS_IN_A_ROW = 3  # A CI job with our token reviews each of our pushes.
 _DELETED_ACCOUNT = "ghost"
 
 
-class Remark(Struct, frozen=True, kw_only=True, omit_defaults=True):
+class InlineFeedback(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """An inline comment of a review."""
 
     path: str
@@ -27,14 +27,14 @@ class Remark(Struct, frozen=True, kw_only=True, omit_defaults=True):
     in_reply_to: str = ""
 
 
-class Given(Struct, frozen=True, kw_only=True):
+class FeedbackInput(Struct, frozen=True, kw_only=True):
     """A plain comment, or a whole review. What addresses the bot is left out, and sets `mentions_us`."""
 
     kind: Literal["comment", "review"]
     author: User
     state: str = "comment"
     body: str = ""
-    remarks: tuple[Remark, ...] = ()
+    remarks: tuple[InlineFeedback, ...] = ()
     mentions_us: bool = False
 
     def serialised(self) -> str:
@@ -43,14 +43,14 @@ class Given(Struct, frozen=True, kw_only=True):
         return msgspec.json.encode(shown | {"comments": self.remarks}).decode().replace("<", "\\u003c")
 
 
-class Load(Struct, frozen=True):
+class SessionLoad(Struct, frozen=True):
     """What a session has waiting, and how many unattended turns it was given in the last 24 hours."""
 
     queued: int
     attempts: int
 
 
-def why_unheard(settings: SessionSettings, *, is_served: bool, is_tracked: bool) -> Skip | None:
+def why_autofix_off(settings: SessionSettings, *, is_served: bool, is_tracked: bool) -> Skip | None:
     """The reasons that need no word from the forge."""
     if not (settings.autofix and is_served):
         return Skip("disabled", "Autofix is off for this repository.")
@@ -59,7 +59,9 @@ def why_unheard(settings: SessionSettings, *, is_served: bool, is_tracked: bool)
     return None
 
 
-def why_ignored(given: Given, settings: SessionSettings, me: User, *, is_open: bool, can_write: bool) -> Skip | None:
+def why_ignored(
+    given: FeedbackInput, settings: SessionSettings, me: User, *, is_open: bool, can_write: bool
+) -> Skip | None:
     if given.kind == "review" and not settings.autofix_reviews:
         return Skip("reviews_disabled", "`autofix_reviews` is off.")
     if given.kind == "comment" and not settings.autofix_comments:
@@ -86,7 +88,7 @@ def budget_left(session: Session, settings: SessionSettings) -> float | None:
     return None if budget <= session.outgrown_usd or budget < session.usd else budget - session.usd
 
 
-def why_full(session: Session, load: Load, settings: SessionSettings, prompt: Prompt) -> Skip | None:
+def why_full(session: Session, load: SessionLoad, settings: SessionSettings, prompt: Prompt) -> Skip | None:
     """What keeps a session from taking one more prompt, from any door."""
     if budget_left(session, settings) is None and prompt.kind != "pr":
         return budget_exhausted(settings)
@@ -110,7 +112,7 @@ ONLY_OURSELVES = Skip(
 )
 
 
-def _why_not_from(given: Given, settings: SessionSettings, me: User, can_write: bool) -> Skip | None:
+def _why_not_from(given: FeedbackInput, settings: SessionSettings, me: User, can_write: bool) -> Skip | None:
     author, is_ours = given.author, is_me(given.author, me)
     if author.login.lower() == _DELETED_ACCOUNT:
         return Skip("unsupported_author_type", "Its author is neither a user nor a bot.")

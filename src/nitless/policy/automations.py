@@ -5,14 +5,15 @@ from fnmatch import fnmatchcase
 
 from msgspec import Struct
 
+from nitless.config.repo_patterns import repository_pattern
 from nitless.core import events
 from nitless.core.pulls import RepoRef
 from nitless.policy.access import is_listed
-from nitless.policy.scope import covers, repository_pattern
+from nitless.policy.scope import covers
 from nitless.policy.session_settings import Automation
 
 
-class Facts(Struct, frozen=True, kw_only=True):
+class AutomationFacts(Struct, frozen=True, kw_only=True):
     """What the conditions ask about, beyond the event. `branch` is a pull request's head."""
 
     actor_can_write: bool
@@ -20,7 +21,7 @@ class Facts(Struct, frozen=True, kw_only=True):
     labels: tuple[str, ...] = ()
 
 
-def listening(automations: Iterable[Automation], event: events.Event) -> list[Automation]:
+def automations_for(automations: Iterable[Automation], event: events.Event) -> list[Automation]:
     repo = events.repo_of(event)
     if repo is None or (isinstance(event, events.Commented) and event.action != "created"):
         return []
@@ -34,7 +35,9 @@ def names_repository(automation: Automation, repo: RepoRef) -> bool:
     )
 
 
-def unmet_condition(automation: Automation, event: events.TopicEvent | events.CiFailed, facts: Facts) -> str | None:
+def unmet_condition(
+    automation: Automation, event: events.TopicEvent | events.CiFailed, facts: AutomationFacts
+) -> str | None:
     is_told = isinstance(event, events.Labelled) and (event.added or event.removed)
     labels = event.added if isinstance(event, events.Labelled) and is_told else facts.labels
     met = {

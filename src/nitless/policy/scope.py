@@ -6,11 +6,11 @@ from collections.abc import Container, Iterable, Mapping
 
 from msgspec import Struct
 
+from nitless.config.repo_patterns import repository_pattern
 from nitless.core.errors import UsageError
 from nitless.core.text import clip
 from nitless.policy.access import is_listed
 
-_PATTERN = re.compile(r"\*|[\w.~-]+(/[\w.~-]+)*(/\*)?")
 _AUTHOR = re.compile(r"\*|!?@?[\w.~+{][\w.~+@:{}\[\]-]*")
 
 
@@ -26,14 +26,6 @@ class AclLine(Struct, frozen=True):
 
 
 Acl = Mapping[str, AclLine]  # By pattern.
-
-
-def repository_pattern(text: str, source: str) -> str:
-    """In lower case. A bare owner means all that it owns."""
-    pattern = text.strip().lower().rstrip("/").removesuffix(".git").replace("*/*", "*")
-    if not _PATTERN.fullmatch(pattern):
-        raise UsageError(f"{source}: {clip(text, 80)!r} names no repository. Write owner/repo, owner/* or *.")
-    return pattern if "/" in pattern or pattern == "*" else f"{pattern}/*"
 
 
 def patterns_covering(repo: str) -> list[str]:

@@ -4,9 +4,9 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from nitless.config.repo_patterns import repository_pattern
 from nitless.core.errors import UsageError
 from nitless.core.settings import Amount, Names, Positive, Seconds
-from nitless.policy.scope import repository_pattern
 
 Trigger = Literal["mention", "assign"]
 EventKind = Literal[

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from nitless.core.layers import Values, declared
+from nitless.core.layers import Values, declared_settings
 from nitless.core.settings import Amount, Names, Positive
 
 Mode = Literal["off", "on_request", "on_ready", "auto"]
@@ -47,4 +47,4 @@ class Policy(Struct, frozen=True, kw_only=True):
 
 
 def values_for(kind: type[Struct], values: Values) -> Values:
-    return {name: value for name, value in values.items() if name in declared(kind)}
+    return {name: value for name, value in values.items() if name in declared_settings(kind)}

@@ -7,7 +7,7 @@ from msgspec import Struct
 from nitless.core.events import Labelled
 from nitless.core.layers import Values
 from nitless.core.pulls import Pull, User
-from nitless.core.repo_file import Layers
+from nitless.core.repo_file import SettingsLayers
 from nitless.core.settings import Settings
 from nitless.policy.access import is_listed
 from nitless.policy.scope import AclLine
@@ -28,11 +28,11 @@ class Skip(Struct, frozen=True):
         return f"{self.reason}: {self.detail}"
 
 
-class Rules(Struct, frozen=True, kw_only=True):
+class RepoConfig(Struct, frozen=True, kw_only=True):
     """All that the operator set for one repository."""
 
     policy: Policy
-    layers: Layers
+    layers: SettingsLayers
     settings: Settings
     in_scope: bool
     acl: AclLine | None = None
@@ -46,7 +46,7 @@ class Rules(Struct, frozen=True, kw_only=True):
         return "Rules(…)"  # Some values are secrets.
 
 
-class Snapshot(Struct, frozen=True, kw_only=True):
+class PullSnapshot(Struct, frozen=True, kw_only=True):
     """`trigger_users` holds those of `people` who are; `vouched` is true once one of them added `admit_label`."""
 
     pull: Pull
@@ -66,7 +66,7 @@ OTHER_LABEL = Skip("other_label", "This change of labels does not bear on review
 CLOSED = Skip("pull_request_closed", "The pull request is closed.")
 
 
-def why_no_automatic_reviews(rules: Rules) -> Skip | None:
+def why_no_automatic_reviews(rules: RepoConfig) -> Skip | None:
     if not rules.in_scope:
         return OUT_OF_SCOPE
     if rules.policy.mode == "off":
@@ -89,7 +89,7 @@ def why_filtered(pull: Pull, me: User, policy: Policy) -> Skip | None:
     return _why_not_listed(pull, policy)
 
 
-def why_not_admitted(snapshot: Snapshot, rules: Rules) -> Skip | None:
+def why_not_admitted(snapshot: PullSnapshot, rules: RepoConfig) -> Skip | None:
     """The author, and whoever pushed the head, must each be let in."""
     outsiders, label = rules.settings.outside_authors, rules.policy.admit_label
     for role, user in snapshot.people.items():

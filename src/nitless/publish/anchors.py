@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from nitless.core.change import FileDiff, Hunk, Line, Side
-from nitless.core.finding import Finding, Site
+from nitless.core.finding import CodeLocation, Finding
 from nitless.core.pulls import Anchor
 
 SNAP_LINES = 5
@@ -38,7 +38,7 @@ def _on_own_lines(finding: Finding, file: FileDiff, *, ranges: bool) -> Placemen
     return Placement(_anchor(file, covered[-1], start), "exact" if is_whole else "part")
 
 
-def _on_cause(cause: Site, file: FileDiff) -> Placement | None:
+def _on_cause(cause: CodeLocation, file: FileDiff) -> Placement | None:
     covered = _covered(file, cause.side, cause.line, cause.line)
     return Placement(_anchor(file, covered[0]), "cause") if covered else None
 

@@ -12,7 +12,7 @@ _BEFORE_JIRA_KEY = re.compile(rf"\b(?i:{_KEYWORD}{_GAP})(?=[A-Z][A-Z\d_]{{1,50}}
 _LIST_GOES_ON = re.compile(rf"[ ,]*(?:and +)?(?:issues? +)?(?:{_ISSUE}|\w+-\d)", re.IGNORECASE)
 
 
-def closing_nothing(text: str, but: int | None = None) -> str:
+def escape_closing_keywords(text: str, but: int | None = None) -> str:
     """It reads the same: a zero-width space breaks each order. A plain one to close the issue `but` stays."""
     own = re.compile(rf"{_KEYWORD}:? #{but}\b", re.IGNORECASE)
 

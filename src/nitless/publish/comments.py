@@ -3,13 +3,13 @@
 import re
 from pathlib import PurePosixPath
 
-from nitless.core.finding import Finding, Proof, Severity, Site, by_severity
+from nitless.core.finding import CodeLocation, Finding, Proof, Severity, by_severity
 from nitless.core.report import CheckResult, Report, Verdict
 from nitless.core.secrets import STILL_TO_ROTATE
 from nitless.core.text import clip
 from nitless.publish.anchors import Placement
 from nitless.publish.sanitise import code_block, code_span, exact_block, line, prose
-from nitless.publish.style import Style, blocks, within
+from nitless.publish.style import MarkdownStyle, blocks, rows_that_fit
 from nitless.publish.wording import check_state
 
 STRUCTURAL = "structural check"
@@ -22,7 +22,7 @@ STUCK_BANNER = "**Open again**, though nitless may not reopen this thread. To di
 _HEADING = re.compile(r"^#{1,3} +(.+)\n", re.MULTILINE)
 
 
-def finding_text(finding: Finding, placement: Placement | None, style: Style) -> str:
+def finding_text(finding: Finding, placement: Placement | None, style: MarkdownStyle) -> str:
     fit = placement.fit if placement else None
     tags = [finding.severity, line(finding.category)]
     tags += [f"rule {code_span(finding.rule)}"] if finding.rule else []
@@ -32,14 +32,14 @@ def finding_text(finding: Finding, placement: Placement | None, style: Style) ->
         f"**{line(finding.title)}** ({', '.join(tags)})",
         prose(finding.failure_scenario),
         "" if fit == "exact" else _true_place(finding, "This line breaks" if fit == "cause" else "At", style),
-        blocks("Also at:", within(sites, _SITES_CHARS, "place")) if sites else "",
+        blocks("Also at:", rows_that_fit(sites, _SITES_CHARS, "place")) if sites else "",
         prose(f"Fix: {finding.suggestion}") if finding.suggestion else "",
         _fix(finding, fit == "exact", style),
         _proof(finding.proof, style) if finding.proof else "",
     )
 
 
-def finding_comment(finding: Finding, placement: Placement | None, style: Style) -> str:
+def finding_comment(finding: Finding, placement: Placement | None, style: MarkdownStyle) -> str:
     found_by = finding.model or ("secret scan" if finding.source == "secret" else STRUCTURAL)
     return blocks(finding_text(finding, placement, style), style.byline(found_by))
 
@@ -54,7 +54,7 @@ def with_banner(text: str, banner: str) -> str:
     return blocks(banner, _BANNER.sub("", text))
 
 
-def review_text(report: Report, verdict: Verdict | None, block_on: Severity, style: Style) -> str:
+def review_text(report: Report, verdict: Verdict | None, block_on: Severity, style: MarkdownStyle) -> str:
     """Empty unless there is a verdict to explain or a check that fails."""
     room = style.abilities.max_body // 5
     parts = []
@@ -64,7 +64,7 @@ def review_text(report: Report, verdict: Verdict | None, block_on: Severity, sty
     return blocks(*parts, style.byline(author(report))) if any(parts) else ""
 
 
-def checks_text(checks: list[CheckResult], style: Style, room: int) -> str:
+def checks_text(checks: list[CheckResult], style: MarkdownStyle, room: int) -> str:
     rows = [
         blocks(
             f"{code_span(clip(check.command, 200))} {check_state(check)}",
@@ -74,10 +74,10 @@ def checks_text(checks: list[CheckResult], style: Style, room: int) -> str:
         )
         for check in checks
     ]
-    return within(rows, room, "check", "\n\n")
+    return rows_that_fit(rows, room, "check", "\n\n")
 
 
-def write_up_text(report: Report, style: Style) -> str:
+def write_up_text(report: Report, style: MarkdownStyle) -> str:
     opening, *rest = _HEADING.split(report.write_up)
     room = style.abilities.max_body * 3 // 4
     folds = [
@@ -85,7 +85,7 @@ def write_up_text(report: Report, style: Style) -> str:
         for title, text in zip(rest[::2], rest[1::2], strict=True)
     ]
     sections = list(filter(None, [prose(clip(opening, room // 3)), *folds]))
-    return blocks(within(sections, room, "section", "\n\n"), style.byline(author(report)))
+    return blocks(rows_that_fit(sections, room, "section", "\n\n"), style.byline(author(report)))
 
 
 def author(report: Report) -> str:
@@ -100,23 +100,23 @@ _VERDICTS = {
 }
 
 
-def _action_items(report: Report, block_on: Severity, style: Style, room: int) -> str:
+def _action_items(report: Report, block_on: Severity, style: MarkdownStyle, room: int) -> str:
     def label(finding: Finding) -> str:
         return "Required" if finding.reaches(block_on) else "Suggested"
 
     shown = [finding for finding in by_severity(report.findings + report.still_open) if finding.source != "check"]
-    rows = [f"- {label(f)}: {line(f.title)} at {style.link(Site(f.file, f.line, f.side))}" for f in shown]
-    return within(rows, room, "finding")
+    rows = [f"- {label(f)}: {line(f.title)} at {style.link(CodeLocation(f.file, f.line, f.side))}" for f in shown]
+    return rows_that_fit(rows, room, "finding")
 
 
-def _true_place(finding: Finding, lead: str, style: Style) -> str:
-    place = style.link(Site(finding.file, finding.line, finding.side))
+def _true_place(finding: Finding, lead: str, style: MarkdownStyle) -> str:
+    place = style.link(CodeLocation(finding.file, finding.line, finding.side))
     if not finding.quote:
         return ""
     return blocks(f"{lead} {place}:", code_block(clip(finding.quote, _QUOTE_CHARS), _language(finding.file)))
 
 
-def _fix(finding: Finding, is_exact: bool, style: Style) -> str:
+def _fix(finding: Finding, is_exact: bool, style: MarkdownStyle) -> str:
     if finding.replacement is None:
         return ""
     text = finding.replacement.replace("\r\n", "\n")
@@ -126,7 +126,7 @@ def _fix(finding: Finding, is_exact: bool, style: Style) -> str:
     return exact_block(text, f"suggestion{offsets}")
 
 
-def _proof(proof: Proof, style: Style) -> str:
+def _proof(proof: Proof, style: MarkdownStyle) -> str:
     title = "Reproduced: passes on the base, fails with this change" if proof.reproduced else "Not reproduced"
     fix = {True: "It passes with the suggested fix.", False: "It still fails with the suggested fix.", None: ""}
     shown = (code_block(clip(proof.command, _OUTPUT_CHARS), "sh"), code_block(proof.output[-_OUTPUT_CHARS:]))

@@ -12,10 +12,10 @@ from collections.abc import Awaitable, Callable
 from msgspec.structs import replace
 
 from nitless.core.errors import ForgeError
-from nitless.publish.history import Record
-from nitless.publish.publication import Outcome
-from nitless.publish.publisher import Delivered, Publisher
-from nitless.publish.rivals import join
+from nitless.publish.history import PullRecord
+from nitless.publish.publication import ReviewOutcome
+from nitless.publish.publisher import Publisher, PublishResult
+from nitless.publish.rivals import merge_concurrent_run
 
 log = logging.getLogger(__name__)
 
@@ -28,17 +28,17 @@ class ConcurrentPublisher:
 
     def __init__(
         self,
-        outcome: Outcome,
-        record: Record,
-        new_publisher: Callable[[Outcome, Record], Publisher],
-        read_record: Callable[[], Awaitable[Record]],
+        outcome: ReviewOutcome,
+        record: PullRecord,
+        new_publisher: Callable[[ReviewOutcome, PullRecord], Publisher],
+        read_record: Callable[[], Awaitable[PullRecord]],
     ) -> None:
         self.outcome, self.record = outcome, record
         self._new_publisher, self._read_record = new_publisher, read_record
         self._own, self._publisher = outcome, new_publisher(outcome, record)
         self._merged: tuple[frozenset[str], frozenset[str]] | None = None
 
-    async def publish(self) -> Delivered:
+    async def publish(self) -> PublishResult:
         delivered = await self._publisher.publish()
         await self.merge_other_runs()
         return delivered
@@ -59,7 +59,7 @@ class ConcurrentPublisher:
         record = await self._read_record()
         ledger = self._own.record.ledger.plus([*self.record.ledger.recent, *record.ledger.recent, self._own.spend])
         self._own = replace(self._own, record=replace(self._own.record, ledger=ledger))
-        self.outcome, self.record = join(self._own, record)
+        self.outcome, self.record = merge_concurrent_run(self._own, record)
         self._publisher = self._new_publisher(self.outcome, self.record)
         posted = frozenset(entry.fingerprint for entry in self.record.entries)
         findings = posted, frozenset(finding.fingerprint for finding in self.outcome.report.open_findings)

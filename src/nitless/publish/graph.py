@@ -3,10 +3,10 @@
 import re
 from collections.abc import Sequence
 
-from nitless.core.context import Touched
+from nitless.core.context import AffectedDefinition
 from nitless.core.text import clip, count
 from nitless.publish.sanitise import code_span
-from nitless.publish.style import Style, blocks, within
+from nitless.publish.style import MarkdownStyle, blocks, rows_that_fit
 
 _MAX_DRAWN = 6
 _MAX_CALLERS = 4
@@ -14,15 +14,15 @@ _LIST_CHARS = 5000
 _HOW = {"signature": "signature changed", "body": "body changed"}
 
 
-def touched_text(touched: Sequence[Touched], style: Style, room: int) -> str:
+def impact_text(touched: Sequence[AffectedDefinition], style: MarkdownStyle, room: int) -> str:
     ordered = sorted(touched, key=lambda entry: not entry.uses)
     rows = [_row(entry, style) for entry in ordered]
     used = [entry for entry in ordered if entry.uses][:_MAX_DRAWN]
     diagram = _mermaid(used) if used and style.abilities.mermaid else ""
-    return blocks(diagram, within(rows, min(room - len(diagram), _LIST_CHARS), "definition"))
+    return blocks(diagram, rows_that_fit(rows, min(room - len(diagram), _LIST_CHARS), "definition"))
 
 
-def _row(entry: Touched, style: Style) -> str:
+def _row(entry: AffectedDefinition, style: MarkdownStyle) -> str:
     row = f"- {code_span(clip(entry.name, 100))}: {_HOW.get(entry.how, entry.how)}"
     if not entry.uses:
         return row
@@ -30,7 +30,7 @@ def _row(entry: Touched, style: Style) -> str:
     return f"{row}; {count(max(entry.use_count, len(entry.uses)), 'use')} outside the diff, such as {places}"
 
 
-def _mermaid(touched: Sequence[Touched]) -> str:
+def _mermaid(touched: Sequence[AffectedDefinition]) -> str:
     files: dict[str, str] = {}
     rows = ["graph LR"]
     for number, entry in enumerate(touched):

@@ -8,24 +8,24 @@ from typing import TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
-from nitless.core.history import History, Posted
+from nitless.core.history import PostedFinding, ReviewHistory
 from nitless.core.pulls import Comment, PostedReview, PullRef, Thread, User
 from nitless.forges.protocols import Forge
 from nitless.publish.dismissals import is_rejection
-from nitless.publish.markers import Kind, Markers, has_marker, signature
-from nitless.publish.stored import Ledger, StoredFinding
+from nitless.publish.markers import MarkerKind, Markers, has_marker, signature
+from nitless.publish.stored import StatusState, StoredFinding
 
 T = TypeVar("T")
 MayDismiss = Callable[[str], Awaitable[bool]]
 
 
-class Entry(Struct, frozen=True):
+class FindingEntry(Struct, frozen=True):
     """A finding and where it stands. One that lives in the status comment has no comment of its own.
 
     Outside a thread, whatever a person said later counts as an answer.
     """
 
-    posted: Posted
+    posted: PostedFinding
     comment: Comment | None = None
     thread: Thread | None = None
     stuck_resolved: bool = False
@@ -41,11 +41,11 @@ class Entry(Struct, frozen=True):
         return self.posted.trusted and self.posted.state == "open" and not self.is_answered
 
 
-class Record(Struct, frozen=True):
+class PullRecord(Struct, frozen=True):
     """`surplus` holds what two runs at once have posted twice. `signatures` names every marker that was seen."""
 
-    entries: tuple[Entry, ...] = ()
-    ledger: Ledger = Ledger()
+    entries: tuple[FindingEntry, ...] = ()
+    ledger: StatusState = StatusState()
     status: Comment | None = None
     write_up: Comment | None = None
     reviews: tuple[PostedReview, ...] = ()
@@ -53,44 +53,47 @@ class Record(Struct, frozen=True):
     signatures: tuple[str, ...] = ()
 
     @property
-    def history(self) -> History:
-        return History(tuple(entry.posted for entry in self.entries), self.ledger.reviewed)
+    def history(self) -> ReviewHistory:
+        return ReviewHistory(tuple(entry.posted for entry in self.entries), self.ledger.reviewed)
 
 
-def precedence(entry: Entry) -> tuple[bool, bool, bool, int]:
+def precedence(entry: FindingEntry) -> tuple[bool, bool, bool, int]:
     """Of two entries for one defect the lesser stays: one that verifies, then an inline comment, then the older."""
     if entry.comment is None:
         return False, True, True, 0
     return not entry.posted.trusted, False, not entry.comment.inline, int(entry.comment.id)
 
 
-async def read_record(forge: Forge, ref: PullRef, markers: Markers, may_dismiss: MayDismiss) -> Record:
+async def read_record(forge: Forge, ref: PullRef, markers: Markers, may_dismiss: MayDismiss) -> PullRecord:
     all_comments, all_reviews = await asyncio.gather(forge.comments(ref), forge.reviews(ref))
     signatures = tuple(_signatures(all_comments, all_reviews))
     if not signatures:
-        return Record()
+        return PullRecord()
     me = (await forge.me()).login.lower()
     comments = [comment for comment in all_comments if comment.author.login.lower() == me]
     reviews = [review for review in all_reviews if review.author.login.lower() == me and has_marker(review.body)]
     threads = await forge.threads(ref, all_reviews) if reviews else []
-    status, ledgers, spare_statuses = _singular(markers, "status", Ledger, comments)
+    status, ledgers, spare_statuses = _singular(markers, "status", StatusState, comments)
     write_up, _, spare_write_ups = _singular(markers, "write-up", str, comments)
     ledger = _with_unverified_spend(_merged(ledgers), markers, comments)
-    found = [Entry(Posted(kept.finding, "fixed" if kept.fixed else "open", shown=kept.shown)) for kept in ledger.kept]
+    found = [
+        FindingEntry(PostedFinding(kept.finding, "fixed" if kept.fixed else "open", shown=kept.shown))
+        for kept in ledger.kept
+    ]
     last_said = max((int(each.id) for each in all_comments if _is_from_a_person(each)), default=0)
     for comment, thread in [*((comment, None) for comment in comments), *((each.first, each) for each in threads)]:
         marked = markers.read("finding", StoredFinding, comment.body)
         if marked and (stored := marked.content):
-            posted = Posted(stored.finding, "fixed" if stored.fixed else "open", marked.trusted, url=comment.url)
+            posted = PostedFinding(stored.finding, "fixed" if stored.fixed else "open", marked.trusted, url=comment.url)
             is_answered = bool(thread.replies) if thread else last_said > int(comment.id)
-            entry = Entry(posted, comment, thread, stored.stuck_resolved, is_answered)
+            entry = FindingEntry(posted, comment, thread, stored.stuck_resolved, is_answered)
             found.append(await _with_answers(entry, forge, ref, may_dismiss))
     entries, repeats = _unique(found)
     surplus = (*spare_statuses, *spare_write_ups, *repeats)
-    return Record(entries, ledger, status, write_up, tuple(reviews), surplus, signatures)
+    return PullRecord(entries, ledger, status, write_up, tuple(reviews), surplus, signatures)
 
 
-async def has_news(forge: Forge, ref: PullRef, known: Iterable[str], *, in_reviews: bool = False) -> bool:
+async def has_new_markers(forge: Forge, ref: PullRef, known: Iterable[str], *, in_reviews: bool = False) -> bool:
     """Whether the pull request holds a marker besides the `known` ones. Far cheaper than reading the record."""
     if in_reviews:
         seen = _signatures(*await asyncio.gather(forge.comments(ref), forge.reviews(ref)))
@@ -110,7 +113,7 @@ def _signatures(comments: Sequence[Comment], reviews: Sequence[PostedReview]) ->
 
 
 def _singular(
-    markers: Markers, kind: Kind, shape: type[T], comments: Sequence[Comment]
+    markers: Markers, kind: MarkerKind, shape: type[T], comments: Sequence[Comment]
 ) -> tuple[Comment | None, list[T], list[Comment]]:
     """For a kind of comment that there is one of: the oldest, the contents that verify, and the later ones that do."""
     found = [(comment, marked) for comment in comments if (marked := markers.read(kind, shape, comment.body))]
@@ -118,23 +121,23 @@ def _singular(
     return found[0][0] if found else None, contents, [comment for comment, marked in found[1:] if marked.trusted]
 
 
-def _merged(ledgers: Sequence[Ledger]) -> Ledger:
-    merged, *others = ledgers or [Ledger()]
+def _merged(ledgers: Sequence[StatusState]) -> StatusState:
+    merged, *others = ledgers or [StatusState()]
     for other in others:
         merged = replace(merged.plus(other.recent), kept=merged.kept + other.kept)
     return merged
 
 
-def _with_unverified_spend(ledger: Ledger, markers: Markers, comments: Sequence[Comment]) -> Ledger:
+def _with_unverified_spend(ledger: StatusState, markers: Markers, comments: Sequence[Comment]) -> StatusState:
     """A new key must not restart the count toward the cap. A forged figure can only stop reviews sooner."""
-    found = (markers.read("status", Ledger, comment.body) for comment in comments)
+    found = (markers.read("status", StatusState, comment.body) for comment in comments)
     claimed = [marked.content.charged for marked in found if marked and marked.content]
     return replace(ledger, charged=max([ledger.charged, *claimed]))
 
 
-def _unique(found: Sequence[Entry]) -> tuple[tuple[Entry, ...], list[Comment]]:
+def _unique(found: Sequence[FindingEntry]) -> tuple[tuple[FindingEntry, ...], list[Comment]]:
     """One entry for each fingerprint, and the comments that only repeat one."""
-    entries: dict[str, Entry] = {}
+    entries: dict[str, FindingEntry] = {}
     repeats = []
     for entry in sorted(found, key=precedence):
         if entry.fingerprint not in entries:
@@ -144,7 +147,7 @@ def _unique(found: Sequence[Entry]) -> tuple[tuple[Entry, ...], list[Comment]]:
     return tuple(entries.values()), repeats
 
 
-async def _with_answers(entry: Entry, forge: Forge, ref: PullRef, may_dismiss: MayDismiss) -> Entry:
+async def _with_answers(entry: FindingEntry, forge: Forge, ref: PullRef, may_dismiss: MayDismiss) -> FindingEntry:
     """An open finding is dismissed if someone with the right has objected to it, or has resolved its thread."""
     if entry.posted.state != "open" or entry.comment is None:
         return entry

@@ -14,14 +14,14 @@ from nitless.core.pulls import PullRef
 from nitless.core.secrets import redacted_json
 
 T = TypeVar("T")
-Kind = Literal["status", "finding", "review", "write-up", "reply"]
+MarkerKind = Literal["status", "finding", "review", "write-up", "reply"]
 
 VERSION = 1
 _MAX_CONTENT_BYTES = 2**21
 _MARKER = re.compile(r"\A(?:<!-- |\[nitless\]: #)nitless:(\d+):([a-z-]+):([A-Za-z0-9+/=]+):([0-9a-f]+)(?: -->)?\s*")
 
 
-class Marked(Struct, Generic[T], frozen=True):
+class ParsedMarker(Struct, Generic[T], frozen=True):
     """`content` is None if it cannot be read. Only `trusted` content may skip a review or lift a block."""
 
     content: T | None
@@ -36,14 +36,14 @@ class Markers:
         self._pull = str(pull).lower()
         self._html = html
 
-    def write(self, kind: Kind, content: object, body: str = "") -> str:
+    def write(self, kind: MarkerKind, content: object, body: str = "") -> str:
         payload = base64.b64encode(zlib.compress(redacted_json(content), 9)).decode()
         text = f"nitless:{VERSION}:{kind}:{payload}"
         text += f":{self._mac(self._keys[0], text)}"
         marker = f"<!-- {text} -->" if self._html else f"[nitless]: #{text}"
         return f"{marker}\n\n{body}".rstrip()
 
-    def read(self, kind: Kind, shape: type[T], comment: str) -> Marked[T] | None:
+    def read(self, kind: MarkerKind, shape: type[T], comment: str) -> ParsedMarker[T] | None:
         found = _MARKER.match(comment)
         if not found or found[2] != kind:
             return None
@@ -51,16 +51,16 @@ class Markers:
             data = zlib.decompressobj().decompress(base64.b64decode(found[3]), _MAX_CONTENT_BYTES)
             content = msgspec.json.decode(data, type=shape)
         except (ValueError, zlib.error, msgspec.MsgspecError, RecursionError):
-            return Marked(None, trusted=False)
+            return ParsedMarker(None, trusted=False)
         signed = f"nitless:{found[1]}:{kind}:{found[3]}"
         verifies = any(hmac.compare_digest(self._mac(key, signed), found[4]) for key in self._keys)
-        return Marked(content, verifies and found[1] == str(VERSION))
+        return ParsedMarker(content, verifies and found[1] == str(VERSION))
 
     def _mac(self, key: bytes, text: str) -> str:
         return hmac.digest(key, f"{self._pull}\n{text}".encode(), "sha256").hex()[:32]
 
 
-def has_marker(comment: str, kind: Kind | None = None) -> bool:
+def has_marker(comment: str, kind: MarkerKind | None = None) -> bool:
     found = _MARKER.match(comment)
     return found is not None and kind in (None, found[2])
 

@@ -11,29 +11,29 @@ from nitless.core.gate import decide, left_unread
 from nitless.core.pulls import PostedReview, Pull
 from nitless.core.report import Report, Verdict
 from nitless.publish.anchors import Placement
-from nitless.publish.history import Entry, Record
-from nitless.publish.stored import Checked, Spend, StoredFinding
+from nitless.publish.history import FindingEntry, PullRecord
+from nitless.publish.stored import Checked, RunSpend, StoredFinding
 
 MAX_INLINE = 60
 MAX_STANDALONE = 10
 
 
-def new_run() -> str:
+def new_run_id() -> str:
     return secrets.token_hex(4)
 
 
-class Outcome(Struct, frozen=True, kw_only=True):
+class ReviewOutcome(Struct, frozen=True, kw_only=True):
     """A finished review and all that posting it needs. It holds no secret, so it can be saved."""
 
     report: Report
-    record: Record
+    record: PullRecord
     placements: dict[str, Placement] = {}
     posts_verdict: bool = False
     block_on: Severity = "high"
     fail_on: Severity | None = None
-    run: str = field(default_factory=new_run)
+    run: str = field(default_factory=new_run_id)
 
-    def checked(self, pull: Pull, record: Record) -> Checked:
+    def checked(self, pull: Pull, record: PullRecord) -> Checked:
         """An acceptance holds for as long as the head and the target branch stay the same."""
         earlier = record.ledger.checked if record.ledger.checked and record.ledger.checked.covers(pull) else None
         accepted_by = earlier.accepted_by if earlier else ""
@@ -48,23 +48,23 @@ class Outcome(Struct, frozen=True, kw_only=True):
         )
 
     @property
-    def spend(self) -> Spend:
+    def spend(self) -> RunSpend:
         usage = self.report.usage
-        return Spend(self.run, int(bool(self.report.base)), usage.usd or 0, usage.charged)
+        return RunSpend(self.run, int(bool(self.report.base)), usage.usd or 0, usage.charged)
 
 
-class Publication(Struct, frozen=True, kw_only=True):
+class WritePlan(Struct, frozen=True, kw_only=True):
     """A new finding that is in neither list is shown in the status comment."""
 
     inline: list[Finding]
     standalone: list[Finding]
-    fixed: list[Entry]
-    restated: list[tuple[Entry, Finding]]
+    fixed: list[FindingEntry]
+    restated: list[tuple[FindingEntry, Finding]]
     verdict: Verdict | None  # None leaves our earlier verdict as it is.
     superseded: list[PostedReview]
 
 
-def plan(outcome: Outcome, record: Record) -> Publication:
+def plan_writes(outcome: ReviewOutcome, record: PullRecord) -> WritePlan:
     report = outcome.report
     entries = {entry.fingerprint: entry for entry in record.entries if entry.comment}
     new = [f for f in report.findings if f.source != "check" and f.fingerprint not in entries]
@@ -77,7 +77,7 @@ def plan(outcome: Outcome, record: Record) -> Publication:
     # Another run has said these first, under a marker that does not verify. Without ours they would not stay open.
     taken_over = [(entries[f.fingerprint], f) for f in report.findings if f.fingerprint in entries]
     still_open += [(entry, finding) for entry, finding in taken_over if not entry.posted.trusted]
-    return Publication(
+    return WritePlan(
         inline=inline,
         standalone=standalone,
         fixed=[entry for entry in fixed if entry.posted.state != "fixed"],
@@ -87,7 +87,7 @@ def plan(outcome: Outcome, record: Record) -> Publication:
     )
 
 
-def review_id(report: Report, verdict: Verdict | None, findings: list[Finding], record: Record) -> str:
+def review_id(report: Report, verdict: Verdict | None, findings: list[Finding], record: PullRecord) -> str:
     """The same for the same review, so that a repeated run knows what it has posted."""
     checks = [f"{check.command}{check.base}{check.head}" for check in report.checks]
     earlier = [review.id for review in record.reviews] if verdict else []
@@ -95,7 +95,7 @@ def review_id(report: Report, verdict: Verdict | None, findings: list[Finding], 
     return hashlib.sha256("\0".join(facts).encode()).hexdigest()[:16]
 
 
-def _is_outdated(entry: Entry, finding: Finding) -> bool:
+def _is_outdated(entry: FindingEntry, finding: Finding) -> bool:
     """The finding is back after a fix, rests on other code now, or needs a marker that verifies."""
     posted, stored = entry.posted, StoredFinding.of(finding)
     has_moved = (stored.file, stored.quote) != (posted.finding.file, posted.finding.quote)
@@ -103,7 +103,7 @@ def _is_outdated(entry: Entry, finding: Finding) -> bool:
     return posted.state == "fixed" or has_moved or was_reopened or not posted.trusted
 
 
-def _verdict(outcome: Outcome, standing: PostedReview | None) -> tuple[Verdict | None, PostedReview | None]:
+def _verdict(outcome: ReviewOutcome, standing: PostedReview | None) -> tuple[Verdict | None, PostedReview | None]:
     """The verdict to post, or else the standing one that this run confirms."""
     report = outcome.report
     is_empty = report.skip_code in ("no_changes", "nothing_to_review")  # As after a revert: nothing is left to block.

@@ -7,9 +7,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from nitless.core.errors import Forbidden, NotFound, Rejected
-from nitless.core.finding import Finding, Site, rank
+from nitless.core.finding import CodeLocation, Finding, rank
 from nitless.core.gate import Gate
-from nitless.core.history import Posted, Reviewed, State
+from nitless.core.history import FindingState, PostedFinding, ReviewedPatch
 from nitless.core.pulls import DraftComment, DraftReview, Pull
 from nitless.core.report import Verdict
 from nitless.forges.protocols import Forge
@@ -23,12 +23,12 @@ from nitless.publish.comments import (
     with_banner,
     write_up_text,
 )
-from nitless.publish.history import Entry, Record, has_news
-from nitless.publish.markers import Kind, Markers, signature, visible_text
-from nitless.publish.publication import MAX_STANDALONE, Outcome, Publication, plan, review_id
+from nitless.publish.history import FindingEntry, PullRecord, has_new_markers
+from nitless.publish.markers import MarkerKind, Markers, signature, visible_text
+from nitless.publish.publication import MAX_STANDALONE, ReviewOutcome, WritePlan, plan_writes, review_id
 from nitless.publish.status import status_text
-from nitless.publish.stored import Ledger, Spend, StoredFinding
-from nitless.publish.style import Style
+from nitless.publish.stored import RunSpend, StatusState, StoredFinding
+from nitless.publish.style import MarkdownStyle
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +36,7 @@ _MAX_REFUSALS = 20  # Enough to single out three bad anchors among the most that
 _NOT_DISMISSED = "Our earlier verdict no longer holds, but the token may not dismiss it. Please dismiss it by hand."
 
 
-class Delivered(Struct, frozen=True):
+class PublishResult(Struct, frozen=True):
     """`gate` is this pull request's own. `held_by` says why the check fails for another with the same head."""
 
     new_findings: int = 0
@@ -49,21 +49,21 @@ class Delivered(Struct, frozen=True):
 class Publisher:
     """`record` is what the pull request holds now. It is newer than the outcome's if another try or run has posted."""
 
-    def __init__(self, forge: Forge, pull: Pull, markers: Markers, outcome: Outcome, record: Record) -> None:
+    def __init__(self, forge: Forge, pull: Pull, markers: Markers, outcome: ReviewOutcome, record: PullRecord) -> None:
         self._forge, self._pull, self._markers, self._outcome, self._record = forge, pull, markers, outcome, record
         self._report = outcome.report
         self.checked = outcome.checked(pull, record)
         self._head = self._report.head or pull.head
-        self._style = Style(forge.abilities, self._url)
+        self._style = MarkdownStyle(forge.abilities, self._url)
         self._urls: dict[str, str] = {}
         self._review_url = ""
         self._refusals = 0
         self._lost_comments = False
         self._signatures = list(record.signatures)
 
-    async def publish(self) -> Delivered:
+    async def publish(self) -> PublishResult:
         """The status comment goes last: once it names this head as reviewed, everything else is in place."""
-        publication = plan(self._outcome, self._record)
+        publication = plan_writes(self._outcome, self._record)
         refused = await self._post_review(publication)
         loose = [*publication.standalone, *refused]
         for finding in loose[:MAX_STANDALONE]:
@@ -80,16 +80,16 @@ class Publisher:
         await self._put_status()
         there = {entry.fingerprint for entry in self._record.entries if entry.posted.shown}
         new = [f for f in self._report.findings if f.source != "check" and f.fingerprint not in there]
-        return Delivered(len(new), self._review_url)
+        return PublishResult(len(new), self._review_url)
 
     async def has_met_a_rival(self) -> bool:
         """Whether another run posted while we did. Of two such runs, the one that asks last always sees the other."""
         if self._lost_comments:  # On Gitea, two runs under one account share one draft.
             return True
         if self._record.status is None:  # Then each has made a status comment.
-            return await has_news(self._forge, self._pull.ref, self._signatures)
+            return await has_new_markers(self._forge, self._pull.ref, self._signatures)
         # Our edit may have replaced theirs, and then only their review shows that they were here.
-        return await has_news(self._forge, self._pull.ref, self._signatures, in_reviews=True)
+        return await has_new_markers(self._forge, self._pull.ref, self._signatures, in_reviews=True)
 
     async def record_spend(self) -> None:
         """Leaves the status comment's text as it is."""
@@ -97,7 +97,7 @@ class Publisher:
         text = visible_text(status.body) if status else "A newer commit overtook the first review."
         await writes.put_comment(self._forge, self._pull.ref, status, self._marked("status", ledger, text))
 
-    async def _post_review(self, publication: Publication) -> list[Finding]:
+    async def _post_review(self, publication: WritePlan) -> list[Finding]:
         """Gives the findings whose anchors the forge refused."""
         verdict, findings = publication.verdict, publication.inline
         text = review_text(self._report, verdict, self._outcome.block_on, self._style)
@@ -139,7 +139,7 @@ class Publisher:
         self._review_url = posted.url
         self._urls |= {finding.fingerprint: posted.url for finding in findings}
 
-    async def _settle(self, publication: Publication) -> None:
+    async def _settle(self, publication: WritePlan) -> None:
         for review in publication.superseded:
             try:
                 await self._forge.dismiss_review(self._pull.ref, review, "Superseded by a newer review.")
@@ -157,7 +157,7 @@ class Publisher:
             stored = replace(StoredFinding.of(finding), stuck_resolved=is_stuck)
             await self._restate(entry, stored, STUCK_BANNER if is_stuck else "")
 
-    async def _restate(self, entry: Entry, stored: StoredFinding, banner: str) -> None:
+    async def _restate(self, entry: FindingEntry, stored: StoredFinding, banner: str) -> None:
         if entry.comment:
             body = self._marked("finding", stored, with_banner(visible_text(entry.comment.body), banner))
             try:
@@ -165,7 +165,7 @@ class Publisher:
             except NotFound:
                 log.info("A finding's comment was deleted meanwhile.")
 
-    async def _set_resolved(self, entry: Entry, *, resolved: bool) -> bool:
+    async def _set_resolved(self, entry: FindingEntry, *, resolved: bool) -> bool:
         """False if the thread stays as it was. The comment itself says whether it is fixed."""
         if entry.thread is None or bool(entry.thread.resolved_by) == resolved:
             return True
@@ -196,38 +196,40 @@ class Publisher:
         text = status_text(self._report, standing, ledger, self._style, room, unread_note(self.checked))
         await writes.put_comment(self._forge, self._pull.ref, self._record.status, f"{marker}\n\n{text}")
 
-    async def _recent_spends(self) -> list[Spend]:
+    async def _recent_spends(self) -> list[RunSpend]:
         """Posting takes a while, in which another run may have added its cost to the status comment."""
         spends = list(self._record.ledger.recent)
         if self._record.status and (self._urls or self._review_url):
             for comment in await self._forge.comments(self._pull.ref):
-                marked = self._markers.read("status", Ledger, comment.body)
+                marked = self._markers.read("status", StatusState, comment.body)
                 if comment.id == self._record.status.id and marked and marked.trusted and marked.content:
                     spends += marked.content.recent
         return spends
 
-    def _reviewed(self) -> Reviewed | None:
+    def _reviewed(self) -> ReviewedPatch | None:
         report = self._report
         if report.patch and report.base:
-            return Reviewed(report.base, self._head, report.patch, report.summary, report.unsure, report.target_blobs)
+            return ReviewedPatch(
+                report.base, self._head, report.patch, report.summary, report.unsure, report.target_blobs
+            )
         if any(finding.source == "model" for finding in report.findings):
             return None  # Only a whole review can settle what a partial one found.
         return self._record.ledger.reviewed
 
-    def _without_comment(self, standing: list[Posted]) -> tuple[StoredFinding, ...]:
+    def _without_comment(self, standing: list[PostedFinding]) -> tuple[StoredFinding, ...]:
         """The open and severe ones first."""
         commented = {entry.fingerprint for entry in self._record.entries if entry.comment} | self._urls.keys()
         others = [posted for posted in standing if posted.finding.fingerprint not in commented]
         others.sort(key=lambda posted: (posted.state != "open", -rank(posted.finding.severity)))
         return tuple(StoredFinding.of(p.finding, fixed=p.state == "fixed", shown=p.shown) for p in others)
 
-    def _with_fewer_kept(self, ledger: Ledger) -> Ledger:
+    def _with_fewer_kept(self, ledger: StatusState) -> StatusState:
         """Only a whole review can find a forgotten finding again, so an open one calls for that."""
         cut = len(ledger.kept) * 3 // 4
         forgets_open = any(not each.fixed for each in ledger.kept[cut:])
         return replace(ledger, kept=ledger.kept[:cut], reviewed=None if forgets_open else ledger.reviewed)
 
-    def _standing(self) -> list[Posted]:
+    def _standing(self) -> list[PostedFinding]:
         report = self._report
         earlier = {entry.fingerprint: entry.posted for entry in self._record.entries}
         now = {name: posted for name, posted in earlier.items() if posted.state != "open"}
@@ -236,19 +238,19 @@ class Publisher:
             name = finding.fingerprint
             url = self._urls.get(name) or (earlier[name].url if name in earlier else "")
             if finding.source != "check":
-                state: State = "fixed" if finding in fixed else "open"
-                now[name] = Posted(finding, state, shown=finding not in withheld, url=url)
+                state: FindingState = "fixed" if finding in fixed else "open"
+                now[name] = PostedFinding(finding, state, shown=finding not in withheld, url=url)
         return list(now.values())
 
     def _comment(self, finding: Finding, *, inline: bool) -> str:
         placement = self._outcome.placements[finding.fingerprint] if inline else None
         return self._marked("finding", StoredFinding.of(finding), finding_comment(finding, placement, self._style))
 
-    def _marked(self, kind: Kind, content: object, text: str = "") -> str:
+    def _marked(self, kind: MarkerKind, content: object, text: str = "") -> str:
         body = self._markers.write(kind, content, text)
         self._signatures.append(signature(body))
         return body
 
-    def _url(self, site: Site) -> str:
+    def _url(self, site: CodeLocation) -> str:
         commit = self._report.base if site.side == "old" else None
         return self._forge.file_url(self._pull.ref.repo, commit or self._head, site.file, site.line)

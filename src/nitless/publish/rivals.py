@@ -3,12 +3,12 @@
 from msgspec.structs import replace
 
 from nitless.core.finding import Finding
-from nitless.publish.history import Entry, Record, precedence
-from nitless.publish.publication import Outcome
-from nitless.review.sameness import is_twin, match
+from nitless.publish.history import FindingEntry, PullRecord, precedence
+from nitless.publish.publication import ReviewOutcome
+from nitless.review.sameness import is_duplicate, match_earlier
 
 
-def join(outcome: Outcome, record: Record) -> tuple[Outcome, Record]:
+def merge_concurrent_run(outcome: ReviewOutcome, record: PullRecord) -> tuple[ReviewOutcome, PullRecord]:
     """`record` is newer than the outcome's. Of two comments on one defect, the later becomes surplus."""
     report = outcome.report
     entries = {entry.fingerprint: entry for entry in record.entries}
@@ -38,19 +38,21 @@ def join(outcome: Outcome, record: Record) -> tuple[Outcome, Record]:
     )
 
 
-def _twins(findings: list[Finding], entries: dict[str, Entry], theirs: dict[str, Entry]) -> dict[int, Finding]:
+def _twins(
+    findings: list[Finding], entries: dict[str, FindingEntry], theirs: dict[str, FindingEntry]
+) -> dict[int, Finding]:
     """Their finding that each of ours repeats, by index.
 
     One that has a comment already may have it from them. So it is paired only with what they would have merged it with.
     """
-    pairs = match(findings, [entry.posted.finding for entry in theirs.values()])
+    pairs = match_earlier(findings, [entry.posted.finding for entry in theirs.values()])
     return {
         index: twin
         for index, twin in pairs.items()
-        if (name := findings[index].fingerprint) not in entries or is_twin(entries[name].posted.finding, twin)
+        if (name := findings[index].fingerprint) not in entries or is_duplicate(entries[name].posted.finding, twin)
     }
 
 
-def _open(entries: dict[str, Entry], *, shown: bool) -> list[Finding]:
+def _open(entries: dict[str, FindingEntry], *, shown: bool) -> list[Finding]:
     posted = (entry.posted for entry in entries.values())
     return [each.finding for each in posted if each.state == "open" and each.trusted and each.shown == shown]

@@ -4,7 +4,7 @@ import re
 
 from nitless.core.secrets import redact
 from nitless.core.text import printable, squeeze
-from nitless.publish.closing import closing_nothing
+from nitless.publish.closing import escape_closing_keywords
 
 _ZERO_WIDTH_SPACE = "\u200b"
 _LINK_REMOVED = "(link removed)"
@@ -80,4 +80,4 @@ def _plain(text: str, syntax: re.Pattern[str]) -> str:
     text = _LINK.sub(r"\1", _IMAGE.sub("(image removed)", _HIDDEN.sub("", text)))
     text = syntax.sub(r"\\\g<0>", _ADDRESS.sub(_LINK_REMOVED, text))
     text = _HTML.sub(lambda found: "&lt;" if found[0] == "<" else "&amp;", text)
-    return closing_nothing(text.replace("@", f"@{_ZERO_WIDTH_SPACE}"))
+    return escape_closing_keywords(text.replace("@", f"@{_ZERO_WIDTH_SPACE}"))

@@ -4,14 +4,14 @@ from collections import Counter
 from collections.abc import Sequence
 
 from nitless.core.finding import Finding, by_severity, rank
-from nitless.core.history import Posted
+from nitless.core.history import PostedFinding
 from nitless.core.report import Report
 from nitless.core.text import clip, count
 from nitless.publish.comments import author, checks_text, finding_text
-from nitless.publish.graph import touched_text
+from nitless.publish.graph import impact_text
 from nitless.publish.sanitise import code_span, line, prose
-from nitless.publish.stored import Ledger
-from nitless.publish.style import Style, blocks, within
+from nitless.publish.stored import StatusState
+from nitless.publish.style import MarkdownStyle, blocks, rows_that_fit
 from nitless.publish.wording import cost_line, dollars, headline, without_code
 
 _FRAME_CHARS = 2000  # The titles of folds, the counts of what is left out, and the byline.
@@ -19,7 +19,12 @@ _FILE_STATES = {"failed": "failed", "skipped": "skipped", "reviewed": "read"}
 
 
 def status_text(
-    report: Report, standing: Sequence[Posted], ledger: Ledger, style: Style, room: int, note: str = ""
+    report: Report,
+    standing: Sequence[PostedFinding],
+    ledger: StatusState,
+    style: MarkdownStyle,
+    room: int,
+    note: str = "",
 ) -> str:
     """`standing` is every finding on the pull request, after this run. The text is never longer than `room`."""
     states = Counter(posted.state for posted in standing)
@@ -36,12 +41,12 @@ def status_text(
     return blocks(f"### {headline(report)}", note, figures, "The rest is left out for length.", byline)
 
 
-def report_text(report: Report, style: Style) -> str:
+def report_text(report: Report, style: MarkdownStyle) -> str:
     room = style.abilities.max_body
     return blocks(
         _opening(report),
         _details(report.findings, style, room // 2),
-        blocks("Still open:", within(list(map(style.item, report.still_open)), room // 8, "finding"))
+        blocks("Still open:", rows_that_fit(list(map(style.item, report.still_open)), room // 8, "finding"))
         if report.still_open
         else "",
         f"This run: {cost_line(report.usage)}.",
@@ -49,16 +54,16 @@ def report_text(report: Report, style: Style) -> str:
     )
 
 
-def _open_findings(standing: Sequence[Posted], ledger: Ledger, style: Style, room: int) -> str:
+def _open_findings(standing: Sequence[PostedFinding], ledger: StatusState, style: MarkdownStyle, room: int) -> str:
     shown = sorted((p for p in standing if p.state == "open" and p.shown), key=lambda p: -rank(p.finding.severity))
     linked = [style.item(posted.finding, posted.url) for posted in shown if posted.finding.introduced or posted.url]
     older = [_brief(posted.finding, style) for posted in shown if not (posted.finding.introduced or posted.url)]
     kept = {stored.fingerprint for stored in ledger.kept}
     uncommented = [p.finding for p in shown if p.finding.introduced and p.finding.fingerprint in kept]
     return blocks(
-        within(linked, room * 3 // 8, "finding"),
+        rows_that_fit(linked, room * 3 // 8, "finding"),
         style.fold("Findings without a comment of their own", _details(uncommented, style, room * 3 // 8)),
-        style.fold("Older bugs nearby", within(older, room // 4, "finding")),
+        style.fold("Older bugs nearby", rows_that_fit(older, room // 4, "finding")),
     )
 
 
@@ -72,7 +77,7 @@ def _opening(report: Report, note: str = "") -> str:
         reason_text(report),
         prose(report.summary),
         withheld,
-        within(notices, 3000, "notice"),
+        rows_that_fit(notices, 3000, "notice"),
     )
 
 
@@ -83,7 +88,7 @@ def reason_text(report: Report) -> str:
     return f"**Why:** {line(clip(without_code(report.reason), 1500).rstrip('.'))}.{ask}"
 
 
-def _closing(report: Report, style: Style, room: int) -> str:
+def _closing(report: Report, style: MarkdownStyle, room: int) -> str:
     files = sorted(report.files, key=lambda file: list(_FILE_STATES).index(file.state))
     states = Counter(_FILE_STATES[file.state] for file in files)
     rows = [
@@ -94,15 +99,15 @@ def _closing(report: Report, style: Style, room: int) -> str:
     tally = ", ".join(f"{number} {state}" for state, number in reversed(states.items()))
     return blocks(
         style.fold("Checks", checks_text(list(report.checks), style, room // 4)),
-        style.fold("What this touches", touched_text(report.touched, style, room // 4)),
-        style.fold(f"Files: {tally}", within(rows, room // 2, "file")),
+        style.fold("What this touches", impact_text(report.touched, style, room // 4)),
+        style.fold(f"Files: {tally}", rows_that_fit(rows, room // 2, "file")),
         style.byline(f"{author(report)} at {report.host}" if report.host else author(report)),
     )
 
 
-def _details(findings: Sequence[Finding], style: Style, room: int) -> str:
-    return within([finding_text(f, None, style) for f in by_severity(findings)], room, "finding", "\n\n---\n\n")
+def _details(findings: Sequence[Finding], style: MarkdownStyle, room: int) -> str:
+    return rows_that_fit([finding_text(f, None, style) for f in by_severity(findings)], room, "finding", "\n\n---\n\n")
 
 
-def _brief(finding: Finding, style: Style) -> str:
+def _brief(finding: Finding, style: MarkdownStyle) -> str:
     return f"{style.item(finding)}. {line(clip(finding.failure_scenario, 400))}"

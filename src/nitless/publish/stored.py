@@ -6,9 +6,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from nitless.core.change import Side
-from nitless.core.finding import Confidence, Finding, Severity, Site, Source
+from nitless.core.finding import CodeLocation, Confidence, Finding, FindingSource, Severity
 from nitless.core.gate import Gate
-from nitless.core.history import Reviewed
+from nitless.core.history import ReviewedPatch
 from nitless.core.pulls import Pull
 from nitless.core.text import clip
 
@@ -30,9 +30,9 @@ class StoredFinding(Struct, frozen=True, kw_only=True, omit_defaults=True):
     quote: str
     scope: str = ""
     introduced: bool = True
-    source: Source = "model"
+    source: FindingSource = "model"
     side: Side = "new"
-    cause: Site | None = None
+    cause: CodeLocation | None = None
     rule: str | None = None
     model: str | None = None
     fixed: bool = False
@@ -54,7 +54,7 @@ class StoredFinding(Struct, frozen=True, kw_only=True, omit_defaults=True):
 _SHARED = [name for name in StoredFinding.__struct_fields__ if name in Finding.__struct_fields__]
 
 
-class Spend(Struct, frozen=True, array_like=True):
+class RunSpend(Struct, frozen=True, array_like=True):
     """What one run adds to the totals. `runs` is 0 for one that read nothing."""
 
     run: str
@@ -82,18 +82,18 @@ class Checked(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return replace(self, accepted_by=login, gate="passed" if self.gate == "unknown" else self.gate)
 
 
-class Ledger(Struct, frozen=True, omit_defaults=True):
+class StatusState(Struct, frozen=True, omit_defaults=True):
     """The status comment's marker. `kept` holds the findings that have no comment of their own."""
 
     runs: int = 0
     usd: float = 0
     charged: float = 0  # With estimates for calls of unknown cost. The cap counts this.
-    reviewed: Reviewed | None = None
+    reviewed: ReviewedPatch | None = None
     kept: tuple[StoredFinding, ...] = ()
-    recent: tuple[Spend, ...] = ()  # In the totals already.
+    recent: tuple[RunSpend, ...] = ()  # In the totals already.
     checked: Checked | None = None
 
-    def plus(self, spends: Iterable[Spend]) -> "Ledger":
+    def plus(self, spends: Iterable[RunSpend]) -> "StatusState":
         """Each run counts once, though it is delivered twice or two runs each add the other."""
         counted = {spend.run for spend in self.recent}
         new = {spend.run: spend for spend in spends if spend.run not in counted and (spend.runs or spend.charged)}

@@ -4,19 +4,19 @@ from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 
-from nitless.core.finding import Finding, Site
-from nitless.core.pulls import Abilities
+from nitless.core.finding import CodeLocation, Finding
+from nitless.core.pulls import Capabilities
 from nitless.core.text import clip, count
 from nitless.publish.sanitise import code_span, line
 
-PLAIN_FILE = Abilities(
+PLAIN_FILE = Capabilities(
     max_body=700_000, html=True, mermaid=True, ranges=False, suggestions=None, resolves_threads=False
 )
 
 
-class Style(Struct, frozen=True):
-    abilities: Abilities = PLAIN_FILE
-    url: Callable[[Site], str] | None = None
+class MarkdownStyle(Struct, frozen=True):
+    abilities: Capabilities = PLAIN_FILE
+    url: Callable[[CodeLocation], str] | None = None
 
     def fold(self, title: str, body: str) -> str:
         """`title` must be our own words."""
@@ -28,7 +28,7 @@ class Style(Struct, frozen=True):
             else f"**{title}**\n\n{body}"
         )
 
-    def link(self, site: Site) -> str:
+    def link(self, site: CodeLocation) -> str:
         text = code_span(f"{clip(site.file, 300)}:{site.line}")
         return f"[{text}]({_safe_url(self.url(site))})" if self.url else text
 
@@ -37,7 +37,7 @@ class Style(Struct, frozen=True):
         return f"<sub>{text}</sub>" if self.abilities.html else text
 
     def item(self, finding: Finding, url: str = "") -> str:
-        where = self.link(Site(finding.file, finding.line, finding.side))
+        where = self.link(CodeLocation(finding.file, finding.line, finding.side))
         thread = f" ([comment]({_safe_url(url)}))" if url else ""
         return f"- **{finding.severity}** {line(finding.title)} at {where}{thread}"
 
@@ -46,7 +46,7 @@ def blocks(*parts: str) -> str:
     return "\n\n".join(filter(None, parts))
 
 
-def within(rows: Sequence[str], room: int, noun: str, separator: str = "\n") -> str:
+def rows_that_fit(rows: Sequence[str], room: int, noun: str, separator: str = "\n") -> str:
     """As many whole rows as fit, and how many did not."""
     kept = []
     for row in rows:

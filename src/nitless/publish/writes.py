@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TypeVar
 
-from nitless.core.errors import NotFound, Unconfirmed
+from nitless.core.errors import NotFound, WriteUnconfirmed
 from nitless.core.pulls import Comment, DraftReview, PostedReview, Pull, PullRef
 from nitless.forges.protocols import Comments, Reviews
 from nitless.net.retry import TRIES, backoff
@@ -39,7 +39,7 @@ async def write_once(
     while True:
         try:
             return await write()
-        except Unconfirmed:
+        except WriteUnconfirmed:
             failures += 1
             await asyncio.sleep(backoff(failures))
             for found in await listing():

@@ -7,7 +7,7 @@ from nitless.git.repo import Repo
 from nitless.review.quotes import NumberedLines
 
 
-class Code:
+class ChangeCode:
     def __init__(self, repo: Repo, change: Change) -> None:
         self.repo = repo
         self.change = change

@@ -5,13 +5,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import TypeVar
 
-from nitless.context.lookups import TOOLS, Lookups
+from nitless.context.lookups import TOOLS, LookupTools
 from nitless.core.context import Part
 from nitless.core.errors import InvalidReply
 from nitless.core.text import CHARS_PER_TOKEN, clip, estimate_tokens
-from nitless.llm.messages import Message, Reply, Request
-from nitless.review.job import Job, Model
-from nitless.review.prompt import Background, Fence, opening
+from nitless.llm.messages import Message, ModelReply, ModelRequest
+from nitless.review.job import Model, ReviewInput
+from nitless.review.prompt import Fence, PromptBackground, opening_messages
 from nitless.review.reply import SCHEMA
 
 T = TypeVar("T")
@@ -23,18 +23,18 @@ _ANSWER_NOW = "No more look-ups are possible. Answer now."
 
 
 class Conversation:
-    def __init__(self, job: Job, model: Model, background: Background, part: Part, label: str) -> None:
+    def __init__(self, job: ReviewInput, model: Model, background: PromptBackground, part: Part, label: str) -> None:
         self.fence, self.label = Fence(), label
         self._job, self._model = job, model
-        self._opening = opening(background, part, job.settings, self.fence)
-        self._lookups = Lookups(job.repo, job.change.revisions.head, job.settings, part.changed_paths)
+        self._opening = opening_messages(background, part, job.settings, self.fence)
+        self._lookups = LookupTools(job.repo, job.change.revisions.head, job.settings, part.changed_paths)
         self._shown = {excerpt.path for excerpt in (*part.excerpts, *background.conventions)}
 
     @property
     def seen(self) -> set[str]:
         return self._shown | self._lookups.seen
 
-    async def ask(self, purpose: str, task: Message, read: Callable[[Reply], T]) -> T:
+    async def ask(self, purpose: str, task: Message, read: Callable[[ModelReply], T]) -> T:
         purpose += self.label
         messages = [*self._opening, task]
         steps = self._job.settings.explore_steps
@@ -44,7 +44,7 @@ class Conversation:
         while True:
             room = min(ceiling, self._model.prompt_room()) - _tokens(messages)
             is_last = step == steps or room < _MIN_LOOKUP_TOKENS
-            request = Request(
+            request = ModelRequest(
                 purpose=f"{purpose}, after look-up {step}" if step else purpose,
                 messages=(*messages, Message("user", _ANSWER_NOW)) if is_last and step else tuple(messages),
                 tools=tools,
@@ -65,7 +65,7 @@ class Conversation:
         return [Message("tool", text, call_id=call.id) for call, text in zip(asking.calls, results, strict=True)]
 
 
-def _answer_or_calls(read: Callable[[Reply], T], is_last: bool, reply: Reply) -> T | Message:
+def _answer_or_calls(read: Callable[[ModelReply], T], is_last: bool, reply: ModelReply) -> T | Message:
     if not reply.message.calls:
         return read(reply)
     if is_last:

@@ -5,11 +5,11 @@ from collections.abc import Collection, Sequence
 from msgspec import Struct
 
 from nitless.core.change import Change, FileDiff, FileOutcome
-from nitless.core.finding import Source
+from nitless.core.finding import FindingSource
 from nitless.core.text import clip, count
 from nitless.git.classes import is_source_name
-from nitless.review.job import Job
-from nitless.review.reading import Reading
+from nitless.review.job import ReviewInput
+from nitless.review.reading import EngineResult
 
 _MAX_NAMED = 5
 
@@ -17,10 +17,12 @@ _MAX_NAMED = 5
 class Coverage(Struct, frozen=True):
     files: tuple[FileOutcome, ...]
     gaps: tuple[str, ...]  # What was missed, in words for the user.
-    settles: tuple[Source, ...]  # The sources that read all they should, so that their silence means a fix.
+    settles: tuple[FindingSource, ...]  # The sources that read all they should, so that their silence means a fix.
 
 
-def coverage_of(job: Job, reading: Reading, focus: Collection[str] | None, obstacle: str | None) -> Coverage:
+def coverage_of(
+    job: ReviewInput, reading: EngineResult, focus: Collection[str] | None, obstacle: str | None
+) -> Coverage:
     """`focus` names the files that had to be read, if not all. `obstacle` says why no model was asked."""
     files = (*(_outcome(file, focus, obstacle, reading.unread) for file in job.change.files), *job.change.left_out)
     failed = [file for file in files if file.state == "failed"]
@@ -28,7 +30,7 @@ def coverage_of(job: Job, reading: Reading, focus: Collection[str] | None, obsta
     flaws = [obstacle] if obstacle and needs_model else reading.flaws
     gaps = [*flaws, _not_read(failed, flaws)] if failed else flaws
 
-    settles: tuple[Source, ...] = ("secret",)
+    settles: tuple[FindingSource, ...] = ("secret",)
     if not _bears_on_open_finding(failed, job):  # Else one data file would keep every finding open for good.
         if not flaws:
             settles += ("model", "structure")
@@ -54,7 +56,7 @@ def _not_read(failed: Sequence[FileOutcome], flaws: Collection[str]) -> str:
     return f"{count(len(failed), 'file')} could not be read: {', '.join(names)}{more}"
 
 
-def _bears_on_open_finding(failed: Sequence[FileOutcome], job: Job) -> bool:
+def _bears_on_open_finding(failed: Sequence[FileOutcome], job: ReviewInput) -> bool:
     found = [posted.finding for posted in job.history.posted if posted.state == "open"]
     paths = {finding.file for finding in found} | {finding.cause.file for finding in found if finding.cause}
     return any(file.path in paths for file in failed)

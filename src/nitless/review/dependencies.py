@@ -10,7 +10,7 @@ from nitless.context.syntax.lines import is_distinctive, is_import
 from nitless.context.syntax.modules import module_name
 from nitless.core.change import FileDiff, Side
 from nitless.core.finding import Finding
-from nitless.review.code import Code
+from nitless.review.code import ChangeCode
 
 _WORD = re.compile(r"[^\W\d]\w+")
 _IMPORT_WORDS = {"import", "from", "as", "use", "using", "include", "require", "const", "let", "var", "static"}
@@ -19,7 +19,7 @@ _LONGEST_SCOPE = 300
 _MAX_FILES_PARSED = 100
 
 
-def lines_around(finding: Finding, code: Code) -> tuple[int, int]:
+def lines_around(finding: Finding, code: ChangeCode) -> tuple[int, int]:
     """The first and last line of the definition that holds a finding, or else of its neighbourhood."""
     around = code.enclosing(finding.file, finding.line, finding.side)
     if around and 0 < around.end - around.start < _LONGEST_SCOPE:
@@ -30,7 +30,7 @@ def lines_around(finding: Finding, code: Code) -> tuple[int, int]:
 class Dependencies:
     """What one finding rests on: the files that it or its code names, and the definitions that its code uses."""
 
-    def __init__(self, finding: Finding, code: Code) -> None:
+    def __init__(self, finding: Finding, code: ChangeCode) -> None:
         self._finding = finding
         self._text = code.text(finding.file, finding.side)
         self._said = f"{finding.title} {finding.failure_scenario} {finding.quote}"
@@ -57,7 +57,7 @@ class Dependencies:
         words = set(re.findall(r"[^\W_]{3,}", posixpath.basename(path).lstrip(".").partition(".")[0].lower()))
         return bool(words) and words <= self._said_words
 
-    def among(self, moved: Code) -> Iterator[FileDiff]:
+    def among(self, moved: ChangeCode) -> Iterator[FileDiff]:
         """The files of `moved.change` whose edits may bear on the finding."""
         parsed = 0
         for file in moved.change.files:
@@ -105,7 +105,7 @@ class Dependencies:
         return names if is_neighbour or names & in_hunks else set()
 
 
-def _edited_definitions(file: FileDiff, moved: Code) -> Iterator[str]:
+def _edited_definitions(file: FileDiff, moved: ChangeCode) -> Iterator[str]:
     for line in file.changed_lines():
         side: Side = "new" if line.new else "old"
         if around := moved.enclosing(file.path, line.number(side) or 0, side):

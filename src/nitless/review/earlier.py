@@ -10,33 +10,33 @@ from msgspec.structs import replace
 from nitless.core.change import Change, Description, FileDiff, Revisions
 from nitless.core.errors import GitError
 from nitless.core.finding import Finding
-from nitless.core.history import Posted, Reviewed
-from nitless.core.ignore import Ignored
+from nitless.core.history import PostedFinding, ReviewedPatch
+from nitless.core.ignore import IgnoreRules
 from nitless.git.diff import read_change
 from nitless.git.replay import replay
-from nitless.review.code import Code
+from nitless.review.code import ChangeCode
 from nitless.review.dependencies import lines_around
-from nitless.review.job import Job
+from nitless.review.job import ReviewInput
 from nitless.review.quotes import bare
 
 _COMMENT = re.compile(r"(?:^|\s)(?:#|//|--) .*|/\*.*?\*/", re.MULTILINE)
 _MAX_FILES_SEARCHED = 200
 
 
-class Earlier(Struct, frozen=True):
+class PriorReviews(Struct, frozen=True):
     """`push` is what the author changed since the last complete review, or None if everything must be read.
 
     The sets hold fingerprints. `gone`: the quoted code is no longer there. `repaired`: a structural finding is proven
     fixed. `affected`: its code has changed, or a file that it depends on. `asked`: the model is to judge it again.
     """
 
-    posted: tuple[Posted, ...] = ()
+    posted: tuple[PostedFinding, ...] = ()
     gone: frozenset[str] = frozenset()
     push: Change | None = None
     repaired: frozenset[str] = frozenset()
     affected: frozenset[str] = frozenset()
     asked: frozenset[str] = frozenset()
-    target_blobs: tuple[str, ...] = ()  # As in `Reviewed`.
+    target_blobs: tuple[str, ...] = ()  # As in `ReviewedPatch`.
 
     @property
     def pushed(self) -> tuple[FileDiff, ...] | None:
@@ -56,7 +56,7 @@ class Earlier(Struct, frozen=True):
         paths = {file.path for file in self.pushed}
         return paths if paths <= {file.path for file in change.files if file.hunks} else None
 
-    def is_rewritten(self, finding: Finding, code: Code) -> bool:
+    def is_rewritten(self, finding: Finding, code: ChangeCode) -> bool:
         """Whether the finding's own code is gone, or the push changed more of it than spacing and comments."""
         if finding.fingerprint in self.gone:
             return True
@@ -67,7 +67,7 @@ class Earlier(Struct, frozen=True):
         now = "\n".join(lines[number] for number in range(finding.line, finding.end_line + 1))
         return bare(_COMMENT.sub("", now)) != bare(_COMMENT.sub("", finding.quote))
 
-    def is_taken_back(self, finding: Finding, code: Code) -> bool:
+    def is_taken_back(self, finding: Finding, code: ChangeCode) -> bool:
         """Whether the change no longer holds the edit that a model's finding was about."""
         origin = code.current_path(finding.cause.file) if finding.cause else finding.file
         if finding.source != "model" or any(file.path in (origin, finding.file) for file in code.change.left_out):
@@ -79,11 +79,11 @@ class Earlier(Struct, frozen=True):
         was_pushed = any(file.path == origin for file in self.pushed or ())
         return bool(finding.cause) or was_pushed or finding.fingerprint in self.gone or not code.change.files
 
-    def touches(self, finding: Finding, code: Code) -> bool:
+    def touches(self, finding: Finding, code: ChangeCode) -> bool:
         """Whether the author has changed the finding's code since the last review."""
         return self.is_edited(finding, code) or (self.pushed != () and finding.fingerprint in self.gone)
 
-    def is_edited(self, finding: Finding, code: Code) -> bool:
+    def is_edited(self, finding: Finding, code: ChangeCode) -> bool:
         """Whether the push changed the finding's lines or the definition around them."""
         first, last = lines_around(finding, code)
         return any(
@@ -103,7 +103,7 @@ def patch_id(change: Change) -> str:
     return digest.hexdigest()[:32]
 
 
-def recall(job: Job, code: Code) -> Earlier:
+def load_prior_reviews(job: ReviewInput, code: ChangeCode) -> PriorReviews:
     posted, gone = [], set()
     for entry in job.history.posted:
         moved = _follow(entry.finding, code)
@@ -113,11 +113,11 @@ def recall(job: Job, code: Code) -> Earlier:
             replace(entry, finding=moved or replace(entry.finding, file=code.current_path(entry.finding.file)))
         )
     reviewed = job.history.reviewed
-    return Earlier(tuple(posted), frozenset(gone), _push(job, reviewed) if reviewed else None)
+    return PriorReviews(tuple(posted), frozenset(gone), _push(job, reviewed) if reviewed else None)
 
 
-def _push(job: Job, reviewed: Reviewed) -> Change | None:
-    repo, now, ignored = job.repo, job.change.revisions, Ignored(job.settings.ignore)
+def _push(job: ReviewInput, reviewed: ReviewedPatch) -> Change | None:
+    repo, now, ignored = job.repo, job.change.revisions, IgnoreRules(job.settings.ignore)
     if reviewed.patch == patch_id(job.change):
         return replace(job.change, files=())
     try:
@@ -138,7 +138,7 @@ def _uncovers_unread(push: Change, old: Change, now: Change) -> bool:
     return any(file.path in skipped or origins.get(file.path) in skipped for file in now.files)
 
 
-def _follow(finding: Finding, code: Code) -> Finding | None:
+def _follow(finding: Finding, code: ChangeCode) -> Finding | None:
     paths = [code.current_path(finding.file)]
     if not code.text(paths[0], finding.side):  # A file that this change added, then renamed.
         paths = [file.path for file in code.change.files if file.status != "modified"][:_MAX_FILES_SEARCHED]
@@ -149,7 +149,7 @@ def _follow(finding: Finding, code: Code) -> Finding | None:
     return _follow_definition(finding, code)
 
 
-def _follow_definition(finding: Finding, code: Code) -> Finding | None:
+def _follow_definition(finding: Finding, code: ChangeCode) -> Finding | None:
     """A function that moves to another file takes its bug along."""
     name = finding.scope.rpartition(".")[2]
     for file in code.change.files[:_MAX_FILES_SEARCHED] if name and finding.side == "new" else ():

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 
 from nitless.context.syntax.outline import parse_errors
 from nitless.core.text import printable, split_lines
-from nitless.review.quotes import Span, adds_a_mask
+from nitless.review.quotes import LineRange, adds_a_mask
 
 MAX_FIX_CHARS = 10_000
 _errors_before = functools.lru_cache(maxsize=4)(parse_errors)  # The same for every fix in a file.
 
 
-def checked_fix(path: str, text: str, span: Span, replacement: str) -> str | None:
+def checked_fix(path: str, text: str, span: LineRange, replacement: str) -> str | None:
     """The exact new text of the lines in `span`, in the file's own indentation and line endings."""
     lines = [line.removesuffix("\r") for line in split_lines(text.removeprefix("\ufeff"))]
     before, old, after = lines[: span[0] - 1], lines[span[0] - 1 : span[1]], lines[span[1] :]
@@ -30,7 +30,7 @@ def checked_fix(path: str, text: str, span: Span, replacement: str) -> str | Non
     return None
 
 
-def apply_fix(text: str, span: Span, replacement: str) -> str:
+def apply_fix(text: str, span: LineRange, replacement: str) -> str:
     lines = text.split("\n")
     mark = "\ufeff" if span[0] == 1 and text.startswith("\ufeff") else ""
     ending = "\r" if lines[span[1] - 1].endswith("\r") else ""

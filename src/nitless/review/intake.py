@@ -6,12 +6,12 @@ from collections.abc import Collection, Sequence
 from msgspec.structs import replace
 
 from nitless.core.finding import Finding, rank
-from nitless.core.report import Dropped
+from nitless.core.report import DroppedFinding
 from nitless.core.settings import Settings
 from nitless.core.text import clip
-from nitless.review.code import Code
+from nitless.review.code import ChangeCode
 from nitless.review.non_findings import is_non_finding, says_nothing_is_wrong
-from nitless.review.placing import identify, known_path, place
+from nitless.review.placing import known_path, locate_finding, with_fingerprint
 
 log = logging.getLogger(__name__)
 
@@ -23,13 +23,13 @@ _WHY_UNUSABLE = {
 }
 
 
-def drop(finding: Finding, reason: str, detail: str = "") -> Dropped:
-    return Dropped(finding.title, reason, finding.file, finding.line, detail)
+def drop(finding: Finding, reason: str, detail: str = "") -> DroppedFinding:
+    return DroppedFinding(finding.title, reason, finding.file, finding.line, detail)
 
 
-def admit(
-    findings: Sequence[Finding], seen: Collection[str], code: Code, settings: Settings
-) -> tuple[list[Finding], list[Dropped]]:
+def validate_findings(
+    findings: Sequence[Finding], seen: Collection[str], code: ChangeCode, settings: Settings
+) -> tuple[list[Finding], list[DroppedFinding]]:
     known = {*seen, *(name for name, file in code.diffs.items() if file.path in seen or not file.hunks)}
     rules = {*(rule.name for rule in settings.rules), *seen}
     kept, dropped = [], []
@@ -43,14 +43,16 @@ def admit(
         elif path is None:
             log.warning("Dropped a %r finding on %r: the model never saw that file.", finding.category, finding.place)
             dropped.append(_unusable(finding, "unknown_file", settings))
-        elif placed := place(replace(finding, file=path, rule=finding.rule if finding.rule in rules else None), code):
-            kept.append(identify(placed, code))
+        elif placed := locate_finding(
+            replace(finding, file=path, rule=finding.rule if finding.rule in rules else None), code
+        ):
+            kept.append(with_fingerprint(placed, code))
         else:
             dropped.append(_unusable(finding, "quote_not_found", settings))
     return kept, dropped
 
 
-def serious_drops(dropped: Sequence[Dropped]) -> list[str]:
+def serious_drops(dropped: Sequence[DroppedFinding]) -> list[str]:
     """A notice for each serious finding that was dropped."""
     return [
         f"A serious finding was dropped because {_WHY_UNUSABLE[entry.reason]}. "
@@ -60,7 +62,7 @@ def serious_drops(dropped: Sequence[Dropped]) -> list[str]:
     ]
 
 
-def _unusable(finding: Finding, reason: str, settings: Settings) -> Dropped:
+def _unusable(finding: Finding, reason: str, settings: Settings) -> DroppedFinding:
     is_serious = any(finding.reaches(level) for level in ("high", settings.block_on, settings.fail_on) if level)
     return replace(drop(finding, reason), serious=is_serious)
 

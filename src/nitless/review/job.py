@@ -6,32 +6,32 @@ from typing import Protocol, TypeVar
 from msgspec import Struct
 
 from nitless.core.change import Change
-from nitless.core.history import History
+from nitless.core.history import ReviewHistory
 from nitless.core.report import CheckResult
 from nitless.core.settings import Settings
 from nitless.git.repo import Repo
-from nitless.llm.messages import Reply, Request
+from nitless.llm.messages import ModelReply, ModelRequest
 
 T = TypeVar("T")
 
 
 class Model(Protocol):
-    async def ask(self, request: Request, accept: Callable[[Reply], T]) -> T: ...
+    async def ask(self, request: ModelRequest, accept: Callable[[ModelReply], T]) -> T: ...
 
     def prompt_room(self) -> int: ...
 
 
-def silent(_: str) -> None:
+def no_progress(_: str) -> None:
     """Progress that nobody watches."""
 
 
-class Job(Struct, frozen=True, kw_only=True):
+class ReviewInput(Struct, frozen=True, kw_only=True):
     """Without a model, a review is the structural pass alone."""
 
     repo: Repo
     change: Change
     settings: Settings
     model: Model | None
-    history: History = History()
+    history: ReviewHistory = ReviewHistory()
     checks: Sequence[CheckResult] = ()
-    progress: Callable[[str], None] = silent
+    progress: Callable[[str], None] = no_progress

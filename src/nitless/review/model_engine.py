@@ -9,31 +9,33 @@ from nitless.core.context import Part
 from nitless.core.errors import ContextOverflow, ModelError, OverBudget
 from nitless.core.finding import Finding
 from nitless.core.text import count, estimate_tokens
-from nitless.review.code import Code
+from nitless.review.code import ChangeCode
 from nitless.review.conversation import Conversation
-from nitless.review.earlier import Earlier
-from nitless.review.intake import admit
-from nitless.review.job import Job, Model
-from nitless.review.planning import Plan, plan
-from nitless.review.prompt import PHASES, recheck_task, task
-from nitless.review.reading import Reading
-from nitless.review.reply import Answer, read_answer
+from nitless.review.earlier import PriorReviews
+from nitless.review.intake import validate_findings
+from nitless.review.job import Model, ReviewInput
+from nitless.review.planning import RequestPlan, plan_requests
+from nitless.review.prompt import PHASES, recheck_task, task_message
+from nitless.review.reading import EngineResult
+from nitless.review.reply import ReviewAnswer, read_answer
 
 _MAX_SHRINKS = 3
 
-Outcomes = dict[str | None, Answer | ModelError]  # By phase. None is the combined one.
+PhaseResults = dict[str | None, ReviewAnswer | ModelError]  # By phase. None is the combined one.
 
 
-class ModelEngine:
+class BuiltinEngine:
     """For one review. A `label` such as ", part 2" follows the name of each request in the cost report."""
 
-    def __init__(self, job: Job, model: Model, planned: Plan, code: Code, earlier: Earlier) -> None:
+    def __init__(
+        self, job: ReviewInput, model: Model, planned: RequestPlan, code: ChangeCode, earlier: PriorReviews
+    ) -> None:
         self._job, self._model, self._planned, self._code, self._earlier = job, model, planned, code, earlier
-        self._reading = Reading(context=planned.context)
+        self._reading = EngineResult(context=planned.context)
         self._summaries: dict[str, str] = {}
         self._answered = self._out_of_money = False
 
-    async def read(self) -> Reading:
+    async def read(self) -> EngineResult:
         reading = self._reading
         paths = {path for part in self._planned.context.parts for path in part.changed_paths}
         self._job.progress(f"Reviewing {count(len(paths), 'file')}" if paths else "Checking earlier findings again")
@@ -43,7 +45,7 @@ class ModelEngine:
         reading.failed = bool(reading.flaws) and not (self._answered or self._out_of_money)
         return reading
 
-    async def _read_parts(self, planned: Plan, label: str, shrinks: int) -> None:
+    async def _read_parts(self, planned: RequestPlan, label: str, shrinks: int) -> None:
         parts = planned.context.parts
         for is_low_priority in (False, True):  # So that generated files get only the money that the code leaves.
             async with asyncio.TaskGroup() as tasks:
@@ -52,24 +54,24 @@ class ModelEngine:
                     if part.is_low_priority == is_low_priority:
                         tasks.create_task(self._read_part(planned, part, own_label, shrinks))
 
-    async def _read_part(self, planned: Plan, part: Part, label: str, shrinks: int) -> None:
+    async def _read_part(self, planned: RequestPlan, part: Part, label: str, shrinks: int) -> None:
         conversation = Conversation(self._job, self._model, planned.background, part, label)
         outcomes = await self._run_phases(planned, part, conversation)
         is_too_long = any(isinstance(outcome, ContextOverflow) for outcome in outcomes.values())
         if is_too_long and shrinks and part.changed_paths and not _answers(outcomes):
             half = sum(estimate_tokens(excerpt.text) for excerpt in part.excerpts) // 2
-            smaller = await asyncio.to_thread(plan, self._job, self._earlier, part.changed_paths, half)
+            smaller = await asyncio.to_thread(plan_requests, self._job, self._earlier, part.changed_paths, half)
             await self._read_parts(smaller, label or ", smaller", shrinks - 1)
             return
         self._reading.note_sent((*planned.background.conventions, *part.excerpts))
         self._note_flaws(outcomes, part)
         await self._take(outcomes, part, conversation)
 
-    async def _run_phases(self, planned: Plan, part: Part, conversation: Conversation) -> Outcomes:
+    async def _run_phases(self, planned: RequestPlan, part: Part, conversation: Conversation) -> PhaseResults:
         has_diff = bool(part.changed_paths)
 
-        async def run(phase: str | None, found: Sequence[Finding] = ()) -> Answer | ModelError:
-            message = task(planned.background, phase, found, conversation.fence) if has_diff else recheck_task()
+        async def run(phase: str | None, found: Sequence[Finding] = ()) -> ReviewAnswer | ModelError:
+            message = task_message(planned.background, phase, found, conversation.fence) if has_diff else recheck_task()
             try:
                 return await conversation.ask(phase or "review", message, read_answer)
             except ModelError as error:
@@ -79,24 +81,24 @@ class ModelEngine:
             return {None: await run(None)}
         if self._job.settings.phases == "parallel":
             return dict(zip(PHASES, await asyncio.gather(*map(run, PHASES)), strict=True))
-        outcomes: Outcomes = {}
+        outcomes: PhaseResults = {}
         for phase in PHASES:
             outcomes[phase] = await run(phase, _findings(outcomes))
         return outcomes
 
-    def _note_flaws(self, outcomes: Outcomes, part: Part) -> None:
+    def _note_flaws(self, outcomes: PhaseResults, part: Part) -> None:
         """A part counts as read if any one phase read it well."""
         flaws = []
         for phase, outcome in outcomes.items():
             self._out_of_money |= isinstance(outcome, OverBudget)
-            flaw = outcome.flaw if isinstance(outcome, Answer) else str(outcome)
+            flaw = outcome.flaw if isinstance(outcome, ReviewAnswer) else str(outcome)
             if flaw:
                 flaws.append(f"the {phase} phase failed: {flaw}" if phase else flaw)
         self._reading.flaws += flaws
         if len(flaws) == len(outcomes):
             self._reading.unread |= dict.fromkeys(part.changed_paths, flaws[0])
 
-    async def _take(self, outcomes: Outcomes, part: Part, conversation: Conversation) -> None:
+    async def _take(self, outcomes: PhaseResults, part: Part, conversation: Conversation) -> None:
         reading, seen = self._reading, conversation.seen
         reading.seen |= seen
         shown = {posted.finding.fingerprint for posted in self._earlier.posted if posted.finding.file in seen}
@@ -105,15 +107,17 @@ class ModelEngine:
             reading.note_answer(replace(answer, fixed=tuple(name for name in answer.fixed if name in shown)))
             if answer.summary and part.changed_paths:
                 self._summaries.setdefault(conversation.label, answer.summary)
-        admitted, dropped = await asyncio.to_thread(admit, _findings(outcomes), seen, self._code, self._job.settings)
+        admitted, dropped = await asyncio.to_thread(
+            validate_findings, _findings(outcomes), seen, self._code, self._job.settings
+        )
         reading.findings += admitted
         reading.dropped += dropped
         reading.conversations |= {finding.fingerprint: conversation for finding in admitted}
 
 
-def _answers(outcomes: Outcomes) -> list[Answer]:
-    return [outcome for outcome in outcomes.values() if isinstance(outcome, Answer)]
+def _answers(outcomes: PhaseResults) -> list[ReviewAnswer]:
+    return [outcome for outcome in outcomes.values() if isinstance(outcome, ReviewAnswer)]
 
 
-def _findings(outcomes: Outcomes) -> list[Finding]:
+def _findings(outcomes: PhaseResults) -> list[Finding]:
     return [finding for answer in _answers(outcomes) for finding in answer.findings]

@@ -15,16 +15,16 @@ from nitless.core.errors import GitError, InvalidReply
 from nitless.core.ignore import withheld
 from nitless.core.text import clip, decode
 from nitless.git.checkout import export
-from nitless.llm.messages import Message, Reply
-from nitless.review.code import Code
-from nitless.review.intake import admit
-from nitless.review.job import Job
-from nitless.review.planning import Plan
-from nitless.review.prompt import Fence, opening, prompt_text, task
-from nitless.review.reading import Reading
-from nitless.review.reply import Answer, read_answer
-from nitless.sandbox.base import ROOT, Result, SandboxError, last_line
-from nitless.sandbox.choose import choose
+from nitless.llm.messages import Message, ModelReply
+from nitless.review.code import ChangeCode
+from nitless.review.intake import validate_findings
+from nitless.review.job import ReviewInput
+from nitless.review.planning import RequestPlan
+from nitless.review.prompt import Fence, opening_messages, prompt_text, task_message
+from nitless.review.reading import EngineResult
+from nitless.review.reply import ReviewAnswer, read_answer
+from nitless.sandbox.base import ROOT, CommandResult, SandboxError, last_line
+from nitless.sandbox.choose import choose_backend
 
 # opencode looks for its settings from its folder upward, so it starts above the checkout.
 _FOLDER = f"{ROOT}/review"
@@ -37,8 +37,8 @@ class OpencodeEngine:
     def __init__(self, route: ModelRoute, env: Mapping[str, str], *, trusted: bool) -> None:
         self._route, self._env, self._trusted = route, env, trusted
 
-    async def __call__(self, job: Job, planned: Plan, code: Code) -> Reading:
-        reading = Reading(context=planned.context)
+    async def __call__(self, job: ReviewInput, planned: RequestPlan, code: ChangeCode) -> EngineResult:
+        reading = EngineResult(context=planned.context)
         job.progress("Waiting for opencode")
         try:
             result, text = await self._run(job, planned)
@@ -51,7 +51,7 @@ class OpencodeEngine:
             return _unread(reading, why, failed=not self._route.over_budget)
         reading.write_up = _FINDINGS_BLOCK.sub("", text).strip()
         try:
-            answer = read_answer(Reply(Message("assistant", text), self._route.model))
+            answer = read_answer(ModelReply(Message("assistant", text), self._route.model))
         except InvalidReply as error:  # Prose alone is posted, but is no clean bill.
             reading.flaws.append(f"opencode's review is only prose, since {error}")
             return reading
@@ -61,19 +61,19 @@ class OpencodeEngine:
         await asyncio.to_thread(_take, answer, reading, job, code)
         return reading
 
-    async def _run(self, job: Job, planned: Plan) -> tuple[Result, str]:
+    async def _run(self, job: ReviewInput, planned: RequestPlan) -> tuple[CommandResult, str]:
         settings, fence, ignored = job.settings, Fence(), _withheld(job)
         no_lookups = msgspec.structs.replace(settings, explore_steps=0)  # opencode brings its own tools.
-        openings = [opening(planned.background, part, no_lookups, fence) for part in planned.context.parts]
+        openings = [opening_messages(planned.background, part, no_lookups, fence) for part in planned.context.parts]
         files = {f"change-{number}.md": data.text for number, (_, data) in enumerate(openings, 1)}
         rules = dict.fromkeys(block for system, _ in openings for block in system.text.split("\n\n"))
         own = prompt_text("opencode").format(files=", ".join(f"`{name}`" for name in files))
-        prompt = "\n\n".join([*rules, fence.legend, task(planned.background, None, (), fence).text, own])
+        prompt = "\n\n".join([*rules, fence.legend, task_message(planned.background, None, (), fence).text, own])
 
         def hide(path: str) -> bool:
             return ignored(path) or opencode.is_agent_file(path) or path == "REVIEW.md"
 
-        backend = await choose(settings, trusted=self._trusted, env=self._env)
+        backend = await choose_backend(settings, trusted=self._trusted, env=self._env)
         async with Broker(settings.sandbox_hosts, model=self._route) as broker, backend.open(broker) as sandbox:
             await opencode.install(sandbox, self._env)
             with await asyncio.to_thread(export, job.repo, job.change.revisions.head, settings, hide=hide) as archive:
@@ -89,7 +89,7 @@ class OpencodeEngine:
             )
             return result, decode(await sandbox.read(f"{_FOLDER}/REVIEW.md", max_bytes=_MAX_REVIEW_BYTES) or b"")
 
-    def _trouble(self, result: Result, job: Job) -> str | None:
+    def _trouble(self, result: CommandResult, job: ReviewInput) -> str | None:
         if self._route.over_budget:
             return str(self._route.over_budget)
         if result.stopped == "time":
@@ -100,22 +100,22 @@ class OpencodeEngine:
         return None if result.ok else last_line(result.output)
 
 
-def _withheld(job: Job) -> Callable[[str], bool]:
+def _withheld(job: ReviewInput) -> Callable[[str], bool]:
     return withheld(job.settings.ignore, {file.path for file in job.change.files})
 
 
-def _take(answer: Answer, reading: Reading, job: Job, code: Code) -> None:
+def _take(answer: ReviewAnswer, reading: EngineResult, job: ReviewInput, code: ChangeCode) -> None:
     """The agent could read any file that it was given, so a finding may name any of them."""
     ignored = _withheld(job)
     named = {posixpath.normpath(finding.file) for finding in answer.findings}
     reading.seen |= {path for path in job.repo.entries(job.change.revisions.head, named) if not ignored(path)}
     reading.note_answer(answer)
     reading.summary = answer.summary
-    reading.findings, dropped = admit(answer.findings, reading.seen, code, job.settings)
+    reading.findings, dropped = validate_findings(answer.findings, reading.seen, code, job.settings)
     reading.dropped += dropped
 
 
-def _unread(reading: Reading, why: str, *, failed: bool) -> Reading:
+def _unread(reading: EngineResult, why: str, *, failed: bool) -> EngineResult:
     reading.flaws.append(why)
     reading.unread |= {path: why for part in reading.context.parts for path in part.changed_paths}
     reading.failed = failed

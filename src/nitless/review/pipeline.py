@@ -10,22 +10,22 @@ from msgspec.structs import replace
 from nitless.core.change import FileOutcome
 from nitless.core.report import Report, Status
 from nitless.core.text import count
-from nitless.review.code import Code
+from nitless.review.code import ChangeCode
 from nitless.review.coverage import Coverage, coverage_of
-from nitless.review.earlier import Earlier, patch_id, recall
+from nitless.review.earlier import PriorReviews, load_prior_reviews, patch_id
 from nitless.review.intake import serious_drops
-from nitless.review.job import Job
-from nitless.review.model_engine import ModelEngine
-from nitless.review.planning import Plan, plan
-from nitless.review.reading import Reading
+from nitless.review.job import ReviewInput
+from nitless.review.model_engine import BuiltinEngine
+from nitless.review.planning import RequestPlan, plan_requests
+from nitless.review.reading import EngineResult
 from nitless.review.recheck import recheck
-from nitless.review.second_look import second_look
-from nitless.review.sifting import Sifted, capped, sift
+from nitless.review.second_look import verify_findings
+from nitless.review.sifting import FilteredFindings, apply_max_findings, filter_findings
 from nitless.review.verdict import check_finding, is_broken
 
 log = logging.getLogger(__name__)
 
-Engine = Callable[[Job, Plan, Code], Awaitable[Reading]]
+Engine = Callable[[ReviewInput, RequestPlan, ChangeCode], Awaitable[EngineResult]]
 
 NO_MODEL = (
     "no model is set, so only the structural pass ran. Set OPENROUTER_API_KEY, ANTHROPIC_API_KEY or OPENAI_API_KEY, "
@@ -33,37 +33,37 @@ NO_MODEL = (
 )
 
 
-async def review(job: Job, engine: Engine | None = None) -> Report:
+async def review(job: ReviewInput, engine: Engine | None = None) -> Report:
     """The verdict is left to the caller, who knows whether this change may be approved."""
-    code, obstacle = Code(job.repo, job.change), _obstacle(job)
+    code, obstacle = ChangeCode(job.repo, job.change), _obstacle(job)
 
     job.progress("Finding what the change touches")
-    earlier = await asyncio.to_thread(recall, job, code)
+    earlier = await asyncio.to_thread(load_prior_reviews, job, code)
     focus = earlier.focus(job.change)
-    planned = await asyncio.to_thread(plan, job, earlier, () if obstacle else focus)
+    planned = await asyncio.to_thread(plan_requests, job, earlier, () if obstacle else focus)
     earlier, planned = await asyncio.to_thread(recheck, job, code, earlier, planned, has_model=not obstacle)
 
     if obstacle or not job.model or not planned.context.parts:
-        reading = Reading(context=planned.context)
+        reading = EngineResult(context=planned.context)
     elif engine:
         reading = await engine(job, planned, code)
     else:
-        reading = await ModelEngine(job, job.model, planned, code, earlier).read()
+        reading = await BuiltinEngine(job, job.model, planned, code, earlier).read()
     coverage = coverage_of(job, reading, focus, obstacle)
 
-    sifted = await asyncio.to_thread(sift, reading, earlier, code, job.settings, coverage.settles)
-    sifted = await second_look(job, sifted, reading.conversations)
-    sifted = capped(sifted, earlier, job.settings.max_findings, coverage.settles)
+    sifted = await asyncio.to_thread(filter_findings, reading, earlier, code, job.settings, coverage.settles)
+    sifted = await verify_findings(job, sifted, reading.conversations)
+    sifted = apply_max_findings(sifted, earlier, job.settings.max_findings, coverage.settles)
     return _with_status(_report(job, earlier, reading, coverage, sifted), coverage, failed=reading.failed)
 
 
-def unreviewed(job: Job, status: Status, reason: str) -> Report:
+def unreviewed(job: ReviewInput, status: Status, reason: str) -> Report:
     code = reason.partition(":")[0]
     files = (FileOutcome(file.path, "skipped" if status == "skipped" else "failed", code) for file in job.change.files)
     return replace(job.history.standing(status, reason), files=(*files, *job.change.left_out), checks=tuple(job.checks))
 
 
-def _obstacle(job: Job) -> str | None:
+def _obstacle(job: ReviewInput) -> str | None:
     """Why no model is asked."""
     if any(map(is_broken, job.checks)):
         return "a check fails with this change, so no model was asked"
@@ -72,7 +72,9 @@ def _obstacle(job: Job) -> str | None:
     return None if job.model else NO_MODEL
 
 
-def _report(job: Job, earlier: Earlier, reading: Reading, coverage: Coverage, sifted: Sifted) -> Report:
+def _report(
+    job: ReviewInput, earlier: PriorReviews, reading: EngineResult, coverage: Coverage, sifted: FilteredFindings
+) -> Report:
     dropped, last = (*reading.dropped, *sifted.dropped), job.history.reviewed
     reasons = Counter(entry.reason for entry in dropped)
     log.info("Dropped %s: %s", count(len(dropped), "finding"), dict(reasons))

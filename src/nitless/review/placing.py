@@ -10,12 +10,12 @@ from itertools import islice
 from msgspec.structs import replace
 
 from nitless.core.change import FileDiff, Side
-from nitless.core.finding import Finding, Site
+from nitless.core.finding import CodeLocation, Finding
 from nitless.core.secrets import MASK, redact
 from nitless.core.text import clip, split_lines
-from nitless.review.code import Code
+from nitless.review.code import ChangeCode
 from nitless.review.fixes import checked_fix
-from nitless.review.quotes import MAX_QUOTE_LINES, NumberedLines, Span, bare, distance
+from nitless.review.quotes import MAX_QUOTE_LINES, LineRange, NumberedLines, bare, distance
 
 _SHOWN_LINES = 20
 _SHOWN_WIDTH = 400
@@ -29,7 +29,7 @@ def known_path(path: str, seen: Collection[str]) -> str | None:
     return next((spelling for spelling in spellings if spelling in seen), None)
 
 
-def place(finding: Finding, code: Code) -> Finding | None:
+def locate_finding(finding: Finding, code: ChangeCode) -> Finding | None:
     """Move a finding to where its quote is. None if the quote is nowhere."""
     path = code.current_path(finding.file)
     found = _find_quote(finding, path, code)
@@ -50,7 +50,7 @@ def place(finding: Finding, code: Code) -> Finding | None:
     return replace(finding, file=path, side=side, line=first, end_line=last, quote=quote, replacement=fix)
 
 
-def with_cause(finding: Finding, edited: Sequence[FileDiff], code: Code) -> Finding:
+def with_cause(finding: Finding, edited: Sequence[FileDiff], code: ChangeCode) -> Finding:
     """Name the line among `edited` that breaks this code: by the model's word, else by a name that both share."""
     own = (line.number(finding.side) for file in edited if file.path == finding.file for line in file.changed_lines())
     if any(number and finding.line <= number <= finding.end_line for number in own):
@@ -63,7 +63,7 @@ def with_cause(finding: Finding, edited: Sequence[FileDiff], code: Code) -> Find
     return replace(finding, cause=_shared_name(finding, edited, code) if finding.introduced else None)
 
 
-def identify(finding: Finding, code: Code) -> Finding:
+def with_fingerprint(finding: Finding, code: ChangeCode) -> Finding:
     """The fingerprint rests on the code alone, so it outlives rewording, moves and a rename."""
     around = code.enclosing(finding.file, finding.line, finding.side)
     scope = around.qualified if around else ""
@@ -73,7 +73,7 @@ def identify(finding: Finding, code: Code) -> Finding:
     return replace(finding, quote=quote, scope=scope, fingerprint=hashlib.sha256(facts.encode()).hexdigest()[:12])
 
 
-def _find_quote(finding: Finding, path: str, code: Code) -> tuple[Side, Span] | None:
+def _find_quote(finding: Finding, path: str, code: ChangeCode) -> tuple[Side, LineRange] | None:
     """In the new code, or among the deleted lines if they are nearer to where the model points."""
     new = _span_of(finding, path, "new", code)
     if new and distance(new, finding.line) <= _SLACK_LINES:
@@ -88,22 +88,22 @@ def _find_quote(finding: Finding, path: str, code: Code) -> tuple[Side, Span] | 
     return ("new", new) if new else None
 
 
-def _span_of(finding: Finding, path: str, side: Side, code: Code) -> Span | None:
+def _span_of(finding: Finding, path: str, side: Side, code: ChangeCode) -> LineRange | None:
     """A model saw the file with its secrets masked, so a quote that holds our mask is looked for there first."""
     as_seen = _masked_lines(path, side, code).find(finding.quote, finding.line) if MASK in finding.quote else None
     return as_seen or code.lines(path, side).find(finding.quote, finding.line)
 
 
-def _masked_lines(path: str, side: Side, code: Code) -> NumberedLines:
+def _masked_lines(path: str, side: Side, code: ChangeCode) -> NumberedLines:
     return NumberedLines(dict(enumerate(split_lines(redact(code.text(path, side), path)), 1)))
 
 
-def _sites(file: FileDiff) -> Iterator[Site]:
+def _sites(file: FileDiff) -> Iterator[CodeLocation]:
     for line in file.changed_lines():
-        yield Site(file.path, line.new, "new") if line.new else Site(file.path, line.old or 0, "old")
+        yield CodeLocation(file.path, line.new, "new") if line.new else CodeLocation(file.path, line.old or 0, "old")
 
 
-def _shared_name(finding: Finding, edited: Sequence[FileDiff], code: Code) -> Site | None:
+def _shared_name(finding: Finding, edited: Sequence[FileDiff], code: ChangeCode) -> CodeLocation | None:
     used = set(_WORD.findall(finding.quote))
     sites = islice((site for file in edited for site in _sites(file)), _MAX_EDITS_TRACED)
     for site in sorted(sites, key=lambda site: site.side):

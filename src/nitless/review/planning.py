@@ -6,28 +6,30 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from nitless.context.conventions import CUT_NOTE, load_conventions
-from nitless.context.gather import gather
+from nitless.context.gather import gather_context
 from nitless.core.context import Context, Excerpt, Part
 from nitless.core.text import estimate_tokens
-from nitless.review.earlier import Earlier
-from nitless.review.job import Job
-from nitless.review.prompt import Background, Fence, opening
+from nitless.review.earlier import PriorReviews
+from nitless.review.job import ReviewInput
+from nitless.review.prompt import Fence, PromptBackground, opening_messages
 
 _TASK_AND_TOOLS_TOKENS = 900
 _SMALLEST_PART_TOKENS = 500
 _CONVENTIONS_SHARE = 0.2
 
 
-class Plan(Struct, frozen=True):
-    background: Background
+class RequestPlan(Struct, frozen=True):
+    background: PromptBackground
     context: Context
 
-    def tokens(self, job: Job, part: Part) -> int:
-        messages = opening(self.background, part, job.settings, Fence())
+    def tokens(self, job: ReviewInput, part: Part) -> int:
+        messages = opening_messages(self.background, part, job.settings, Fence())
         return sum(estimate_tokens(message.text) for message in messages) + _TASK_AND_TOOLS_TOKENS
 
 
-def plan(job: Job, earlier: Earlier, focus: Collection[str] | None, ceiling: int | None = None) -> Plan:
+def plan_requests(
+    job: ReviewInput, earlier: PriorReviews, focus: Collection[str] | None, ceiling: int | None = None
+) -> RequestPlan:
     """`focus` limits the parts to some changed files. `ceiling` lowers the size of a part."""
     change, settings = job.change, job.settings
     room = job.model.prompt_room() if job.model else 10**9
@@ -35,19 +37,19 @@ def plan(job: Job, earlier: Earlier, focus: Collection[str] | None, ceiling: int
     conventions = load_conventions(job.repo, change.revisions.rules, paths, settings, int(room * _CONVENTIONS_SHARE))
     known = [posted for posted in earlier.posted if posted.state != "fixed" and posted.finding.source == "model"]
     summary = job.history.reviewed.summary if job.history.reviewed else ""
-    background = Background(
+    background = PromptBackground(
         change.description, conventions, earlier=known, pushed=earlier.pushed or (), checks=job.checks, summary=summary
     )
-    overhead = Plan(background, Context(())).tokens(job, Part(()))
+    overhead = RequestPlan(background, Context(())).tokens(job, Part(()))
     tokens = max(min(settings.context_budget_tokens, room - overhead, ceiling or room), _SMALLEST_PART_TOKENS)
     whole = [excerpt.path for excerpt in conventions if not excerpt.text.endswith(CUT_NOTE)]
-    context = gather(job.repo, change, settings, tokens, focus, whole)
+    context = gather_context(job.repo, change, settings, tokens, focus, whole)
     if earlier.push and context.parts:
-        of_push = gather(job.repo, earlier.push, settings, tokens, None, whole)
+        of_push = gather_context(job.repo, earlier.push, settings, tokens, None, whole)
         reached = [excerpt for part in of_push.parts for excerpt in part.excerpts if excerpt.kind == "code"]
         in_question = {posted.finding.file for posted in known if posted.state == "open"}
         context = replace(context, parts=tuple(_refocused(p, reached, in_question, tokens) for p in context.parts))
-    return Plan(replace(background, certain=context.findings), context)
+    return RequestPlan(replace(background, certain=context.findings), context)
 
 
 def _refocused(part: Part, reached: Sequence[Excerpt], in_question: Collection[str], room: int) -> Part:

@@ -12,7 +12,7 @@ from nitless.context.layout.rows import masked
 from nitless.core.change import Description, FileDiff
 from nitless.core.context import Excerpt, Part
 from nitless.core.finding import Finding
-from nitless.core.history import Posted
+from nitless.core.history import PostedFinding
 from nitless.core.report import CheckResult
 from nitless.core.settings import Settings
 from nitless.core.text import clip
@@ -48,19 +48,21 @@ class Fence:
         return f"<<<{self.nonce}\n{text}\n{self.nonce}>>>"
 
 
-class Background(Struct, frozen=True):
+class PromptBackground(Struct, frozen=True):
     """What every request of one review is told, beside its own part of the change."""
 
     description: Description
     conventions: Sequence[Excerpt] = ()
-    earlier: Sequence[Posted] = ()
+    earlier: Sequence[PostedFinding] = ()
     pushed: Sequence[FileDiff] = ()
     certain: Sequence[Finding] = ()
     checks: Sequence[CheckResult] = ()
     summary: str = ""  # From the last review.
 
 
-def opening(background: Background, part: Part, settings: Settings, fence: Fence) -> tuple[Message, Message]:
+def opening_messages(
+    background: PromptBackground, part: Part, settings: Settings, fence: Fence
+) -> tuple[Message, Message]:
     """The prefix that all phases and the second look share, so that a provider can cache it."""
     rules = [f"- {rule.name}: {rule.text}" for rule in rules_for(part.changed_paths, settings.rules)]
     system = [
@@ -88,7 +90,7 @@ def opening(background: Background, part: Part, settings: Settings, fence: Fence
     return Message("system", instructions), Message("user", "\n\n".join(data), cache=True)
 
 
-def task(background: Background, phase: str | None, found: Sequence[Finding], fence: Fence) -> Message:
+def task_message(background: PromptBackground, phase: str | None, found: Sequence[Finding], fence: Fence) -> Message:
     lines = [
         f"Review the change for {phase} only: {PHASES[phase]}." if phase else "Review the change.",
         prompt_text("push") if background.pushed else "",
@@ -104,7 +106,7 @@ def recheck_task() -> Message:
     return Message("user", f"Judge the earlier findings again, and report no new one.\n\n{prompt_text('earlier')}")
 
 
-def second_look_task(candidates: Sequence[Finding], fence: Fence) -> Message:
+def verification_message(candidates: Sequence[Finding], fence: Fence) -> Message:
     listing = "\n\n".join(
         f"id {number}: {_one_line(finding)}\n{finding.quote}\nScenario: {finding.failure_scenario}"
         for number, finding in enumerate(candidates, 1)
@@ -127,7 +129,7 @@ def _one_line(finding: Finding) -> str:
     return f"{finding.place}: {finding.title}"
 
 
-def _earlier(earlier: Sequence[Posted], part: Part) -> str:
+def _earlier(earlier: Sequence[PostedFinding], part: Part) -> str:
     shown = {excerpt.path for excerpt in part.excerpts}
     nearest = sorted(earlier, key=lambda posted: (posted.finding.file not in shown, posted.state != "open"))[
         :MAX_EARLIER

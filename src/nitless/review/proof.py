@@ -9,15 +9,15 @@ from nitless.checks.workspace import open_workspace
 from nitless.core.errors import GitError, InvalidReply, ModelError
 from nitless.core.finding import Confidence, Finding, Proof, by_severity, rank
 from nitless.core.text import CHARS_PER_TOKEN, clip, split_lines
-from nitless.llm.messages import Message, Reply, Request
+from nitless.llm.messages import Message, ModelReply, ModelRequest
 from nitless.llm.schema import TEXT, list_of, record
-from nitless.review.code import Code
+from nitless.review.code import ChangeCode
 from nitless.review.fixes import apply_fix
-from nitless.review.job import Job, Model
+from nitless.review.job import Model, ReviewInput
 from nitless.review.plain_diff import plain_diff
 from nitless.review.prompt import Fence, prompt_text
 from nitless.review.reply import find_object
-from nitless.sandbox.base import Result, SandboxError, last_line
+from nitless.sandbox.base import CommandResult, SandboxError, last_line
 from nitless.sandbox.choose import Backend
 
 _SCHEMA = record(script=list_of(TEXT))
@@ -34,9 +34,9 @@ def worth_proving(findings: Sequence[Finding], most: int) -> list[Finding]:
 
 
 class Prover:
-    def __init__(self, job: Job, model: Model, backend: Backend) -> None:
+    def __init__(self, job: ReviewInput, model: Model, backend: Backend) -> None:
         self._job, self._model, self._backend = job, model, backend
-        self._code = Code(job.repo, job.change)
+        self._code = ChangeCode(job.repo, job.change)
 
     async def prove(self, finding: Finding) -> tuple[Finding, str | None]:
         """The finding is never lost. If the attempt showed nothing either way, it is unchanged and has a notice."""
@@ -80,7 +80,7 @@ class Prover:
         except SandboxError:
             return None
 
-    async def _run(self, commit: str, script: str, edits: Mapping[str, str] | None = None) -> Result:
+    async def _run(self, commit: str, script: str, edits: Mapping[str, str] | None = None) -> CommandResult:
         """A fresh sandbox each time, so that no run sees what another left."""
         settings = self._job.settings
         async with open_workspace(self._backend, self._job.repo, commit) as workspace:
@@ -90,7 +90,7 @@ class Prover:
                 raise _Inconclusive(f"`setup` failed ({last_line(setup.output)})")
             return await workspace.run(script, min(settings.check_timeout_seconds, _MAX_SECONDS))
 
-    def _request(self, finding: Finding) -> Request:
+    def _request(self, finding: Finding) -> ModelRequest:
         settings, fence, code = self._job.settings, Fence(), self._code
         paths = dict.fromkeys([finding.file, *([finding.cause.file] if finding.cause else [])])
         lines = split_lines(code.text(finding.file, finding.side))
@@ -107,14 +107,14 @@ class Prover:
         room = max(min(_SECTION_CHARS, self._model.prompt_room() * CHARS_PER_TOKEN // 4), 500)
         data = [fence.legend, *(f"## {title}\n{fence(clip(text, room))}" for title, text in sections.items() if text)]
         messages = (Message("system", prompt_text("proof")), Message("user", "\n\n".join(data)))
-        return Request(purpose=f"proof, {finding.fingerprint}", messages=messages, schema=_SCHEMA)
+        return ModelRequest(purpose=f"proof, {finding.fingerprint}", messages=messages, schema=_SCHEMA)
 
 
 class _Inconclusive(Exception):
     pass
 
 
-def _read_script(reply: Reply) -> str:
+def _read_script(reply: ModelReply) -> str:
     answer = find_object(reply.message.text, "script")
     if not answer or not all(isinstance(line, str) for line in answer["script"]):
         raise InvalidReply('the answer held no JSON object with a "script" list of lines')

@@ -8,7 +8,7 @@ from itertools import accumulate, islice
 
 from nitless.core.text import squeeze
 
-Span = tuple[int, int]
+LineRange = tuple[int, int]
 Piece = tuple[str, int]  # Text, and how many lines below the piece before it it may start.
 
 MAX_QUOTE_LINES = 200
@@ -56,7 +56,7 @@ class NumberedLines:
         self._ends = list(accumulate(map(len, texts)))
         self._text = "".join(texts)
 
-    def find(self, quote: str, near: int) -> Span | None:
+    def find(self, quote: str, near: int) -> LineRange | None:
         """The lines that hold the quote, nearest to `near` if there are several."""
         quote = "\n".join(map(squeeze, quote.strip()[:_MAX_QUOTE_CHARS].split("\n")))
         if quote.endswith("`") and (fence := _OPENING_FENCE.match(quote)):
@@ -70,7 +70,7 @@ class NumberedLines:
                 return min(spans, key=lambda span: distance(span, near))
         return None
 
-    def _spans(self, pieces: Sequence[Piece], near: int) -> Iterator[Span]:
+    def _spans(self, pieces: Sequence[Piece], near: int) -> Iterator[LineRange]:
         """Where the pieces come in order, with only short gaps between them."""
         if not pieces:
             return
@@ -109,5 +109,5 @@ def _pieces(quote: str, gaps: re.Pattern[str]) -> tuple[Piece, ...]:
     return tuple(pieces[:MAX_QUOTE_LINES])
 
 
-def distance(span: Span, line: int) -> int:
+def distance(span: LineRange, line: int) -> int:
     return max(span[0] - line, line - span[1], 0)

@@ -6,33 +6,33 @@ from msgspec import Struct
 
 from nitless.core.context import Context, Excerpt
 from nitless.core.finding import Finding
-from nitless.core.report import Dropped, Sent
+from nitless.core.report import DroppedFinding, SentExcerpt
 from nitless.core.text import estimate_tokens
 from nitless.review.conversation import Conversation
-from nitless.review.reply import Answer
+from nitless.review.reply import ReviewAnswer
 
 
-class Reading(Struct, kw_only=True):
+class EngineResult(Struct, kw_only=True):
     """Its findings are tied to the code, and not yet sifted."""
 
     context: Context
     summary: str = ""
     write_up: str = ""
     findings: list[Finding] = []
-    dropped: list[Dropped] = []
+    dropped: list[DroppedFinding] = []
     conversations: dict[str, Conversation] = {}  # Where each finding was made, by its fingerprint.
     fixed: set[str] = set()  # Earlier findings that the model says are fixed.
     upheld: set[str] = set()  # And those that it says still stand.
     seen: set[str] = set()
-    sent: list[Sent] = []
+    sent: list[SentExcerpt] = []
     unread: dict[str, str] = {}  # Changed files that were not read in full, and why.
     flaws: list[str] = []  # Why the reading is partial.
     failed: bool = False  # No answer at all.
 
     def note_sent(self, excerpts: Iterable[Excerpt]) -> None:
-        self.sent += [Sent(shown.kind, shown.path, shown.why, estimate_tokens(shown.text)) for shown in excerpts]
+        self.sent += [SentExcerpt(shown.kind, shown.path, shown.why, estimate_tokens(shown.text)) for shown in excerpts]
 
-    def note_answer(self, answer: Answer) -> None:
+    def note_answer(self, answer: ReviewAnswer) -> None:
         """Everything but the summary and the new findings, which must pass `intake.admit` first."""
         self.dropped += answer.dropped
         self.fixed.update(answer.fixed)

@@ -9,17 +9,17 @@ from nitless.context.syntax.languages import family_of
 from nitless.core.change import Description, FileDiff, Revisions
 from nitless.core.context import Excerpt, Part
 from nitless.core.errors import GitError
-from nitless.core.finding import Finding, Site, by_severity
-from nitless.core.ignore import Ignored, withheld
+from nitless.core.finding import CodeLocation, Finding, by_severity
+from nitless.core.ignore import IgnoreRules, withheld
 from nitless.core.text import clip, estimate_tokens
 from nitless.git.diff import read_change
-from nitless.review.code import Code
+from nitless.review.code import ChangeCode
 from nitless.review.dependencies import Dependencies, lines_around
-from nitless.review.earlier import Earlier
-from nitless.review.job import Job
-from nitless.review.planning import Plan
+from nitless.review.earlier import PriorReviews
+from nitless.review.job import ReviewInput
+from nitless.review.planning import RequestPlan
 from nitless.review.prompt import MAX_EARLIER
-from nitless.review.sameness import match
+from nitless.review.sameness import match_earlier
 
 _MAX_FILES = 6  # For one finding.
 _MAX_ROWS = 80
@@ -29,10 +29,12 @@ _MAX_MOVED_LINES = 200_000
 _PROMPT_SHARE = 0.8  # The rest is left for look-ups.
 
 
-def recheck(job: Job, code: Code, earlier: Earlier, planned: Plan, *, has_model: bool) -> tuple[Earlier, Plan]:
+def recheck(
+    job: ReviewInput, code: ChangeCode, earlier: PriorReviews, planned: RequestPlan, *, has_model: bool
+) -> tuple[PriorReviews, RequestPlan]:
     """A finding is due if the author's patch has changed, or a file that the finding names or depends on."""
     live = [p for p in earlier.posted if p.trusted and (p.state == "open" or p.only_resolved)]
-    found_again = match(planned.context.findings, [posted.finding for posted in live]).values()
+    found_again = match_earlier(planned.context.findings, [posted.finding for posted in live]).values()
     live = [posted for posted in live if posted.finding not in found_again]
     doubts = _doubts(job, [posted.finding for posted in live if posted.finding.source == "structure"])
     earlier = replace(earlier, repaired=frozenset(name for name, sites in doubts.items() if not sites))
@@ -63,7 +65,7 @@ def recheck(job: Job, code: Code, earlier: Earlier, planned: Plan, *, has_model:
     return earlier, _with_excerpts(job, planned, {finding: due[finding] for finding in asked})
 
 
-def _doubts(job: Job, findings: Sequence[Finding]) -> dict[str, tuple[Site, ...]]:
+def _doubts(job: ReviewInput, findings: Sequence[Finding]) -> dict[str, tuple[CodeLocation, ...]]:
     if not findings:
         return {}
     from nitless.context.findings.repairs import unproven_sites  # Few reviews need it.
@@ -74,8 +76,8 @@ def _doubts(job: Job, findings: Sequence[Finding]) -> dict[str, tuple[Site, ...]
 class _Moves:
     """What has changed since the last review at the head, whoever changed it, and on the target branch beyond it."""
 
-    def __init__(self, job: Job, is_withheld: Callable[[str], bool]) -> None:
-        self._job, self._ignored, self._is_withheld = job, Ignored(job.settings.ignore), is_withheld
+    def __init__(self, job: ReviewInput, is_withheld: Callable[[str], bool]) -> None:
+        self._job, self._ignored, self._is_withheld = job, IgnoreRules(job.settings.ignore), is_withheld
         now, last = job.change.revisions, job.history.reviewed
         # A force-push may have lost the old head. The patches are compared apart, so the bases tell the rest.
         self._at_head = last and (self._between(last.head, now.head) or self._between(last.base, now.base))
@@ -108,14 +110,14 @@ class _Moves:
             self.target_blobs |= short
         return excerpts, has_moved
 
-    def _between(self, old: str, new: str) -> Code | None:
+    def _between(self, old: str, new: str) -> ChangeCode | None:
         job = self._job
         revisions = Revisions(old, new, job.change.revisions.rules)
         try:
             change = read_change(job.repo, revisions, Description(), self._ignored, max_lines=_MAX_MOVED_LINES)
         except GitError:
             return None
-        return Code(job.repo, change)
+        return ChangeCode(job.repo, change)
 
     def _edits(self, file: FileDiff, why: str) -> Excerpt:
         if file.status == "deleted" or not file.hunks or any(map(self._is_withheld, (file.path, file.old_path))):
@@ -124,7 +126,7 @@ class _Moves:
         rows = [f"{line.new or ''} {line.sign}{clip(line.text, _MAX_WIDTH)}" for line in islice(lines, _MAX_ROWS + 1)]
         return Excerpt("code", file.path, why, "\n".join([*rows[:_MAX_ROWS], *["…"] * len(rows[_MAX_ROWS:])]))
 
-    def _unread(self, moved: Code, dependencies: Dependencies, why: str) -> list[Excerpt]:
+    def _unread(self, moved: ChangeCode, dependencies: Dependencies, why: str) -> list[Excerpt]:
         """That a binary or a lock file is there may be all that a finding asks for."""
         paths = (file.path for file in moved.change.left_out if not self._ignored(file.path))
         wanted = list(islice((p for p in paths if dependencies.names(p) or dependencies.describes(p)), _MAX_FILES))
@@ -143,10 +145,14 @@ def _presence(path: str, why: str, *, exists: bool) -> Excerpt:
 
 
 def _own_code(
-    finding: Finding, doubted: Sequence[Site], code: Code, is_withheld: Callable[[str], bool]
+    finding: Finding, doubted: Sequence[CodeLocation], code: ChangeCode, is_withheld: Callable[[str], bool]
 ) -> Iterator[Excerpt]:
     """The code at the finding, at its cause, and wherever else it may still hold."""
-    sites = [Site(finding.file, finding.line, finding.side), *filter(None, [finding.cause]), *doubted[:_MAX_FILES]]
+    sites = [
+        CodeLocation(finding.file, finding.line, finding.side),
+        *filter(None, [finding.cause]),
+        *doubted[:_MAX_FILES],
+    ]
     for site in dict.fromkeys(sites):
         path = code.current_path(site.file)
         if is_withheld(path) or any(file.path == path for file in code.change.left_out):
@@ -163,7 +169,7 @@ def _new_line(file: FileDiff, old: int) -> int:
     return next((place for place, line in file.edits() if line.old == old), old)
 
 
-def _with_excerpts(job: Job, planned: Plan, wanted: dict[Finding, list[Excerpt]]) -> Plan:
+def _with_excerpts(job: ReviewInput, planned: RequestPlan, wanted: dict[Finding, list[Excerpt]]) -> RequestPlan:
     """A finding's excerpts stay together: with the diff of its file if they fit there, else wherever they do."""
     room = int(job.model.prompt_room() * _PROMPT_SHARE) if job.model else 0
     room = min(room - planned.tokens(job, Part(())), job.settings.context_budget_tokens)

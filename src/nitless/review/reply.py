@@ -11,10 +11,10 @@ import msgspec
 from msgspec import Meta, Struct
 
 from nitless.core.errors import InvalidReply
-from nitless.core.finding import Confidence, Finding, Severity, Site
-from nitless.core.report import Dropped
+from nitless.core.finding import CodeLocation, Confidence, Finding, Severity
+from nitless.core.report import DroppedFinding
 from nitless.core.text import clip, squeeze
-from nitless.llm.messages import Reply
+from nitless.llm.messages import ModelReply
 from nitless.llm.schema import NUMBER, TEXT, Schema, list_of, record
 
 MAX_FINDINGS = 500
@@ -26,19 +26,19 @@ _LIST_START = re.compile(r'"findings"\s*:\s*\[')
 _BETWEEN_ITEMS = re.compile(r"[\s,]*")
 _DECODER = json.JSONDecoder(strict=False)  # Models put raw newlines and tabs in strings.
 
-Words = Annotated[str, Meta(pattern=r"\S")]
+NonBlank = Annotated[str, Meta(pattern=r"\S")]
 Judgement = Literal["stands", "refuted", "duplicate"]
 
 
 class _Required(Struct):
-    file: Words
+    file: NonBlank
     line: Annotated[int, Meta(ge=0, le=10**9)]
-    quote: Words
-    title: Words
-    category: Words
+    quote: NonBlank
+    title: NonBlank
+    category: NonBlank
     severity: Severity
     confidence: Confidence
-    failure_scenario: Words
+    failure_scenario: NonBlank
 
 
 class Ruling(Struct, frozen=True):
@@ -47,12 +47,12 @@ class Ruling(Struct, frozen=True):
     reason: str = ""
 
 
-class Answer(Struct, frozen=True):
+class ReviewAnswer(Struct, frozen=True):
     """`flaw` says why the answer may be incomplete."""
 
     summary: str = ""
     findings: tuple[Finding, ...] = ()
-    dropped: tuple[Dropped, ...] = ()
+    dropped: tuple[DroppedFinding, ...] = ()
     fixed: tuple[str, ...] = ()
     flaw: str | None = None
 
@@ -91,7 +91,7 @@ SCHEMA = record(
 )
 
 
-def read_answer(reply: Reply) -> Answer:
+def read_answer(reply: ModelReply) -> ReviewAnswer:
     text = reply.message.text
     whole = find_object(text, "findings")
     items = whole["findings"] if whole else list(islice(_whole_items(text), MAX_FINDINGS + 1))
@@ -103,7 +103,7 @@ def read_answer(reply: Reply) -> Answer:
         raise InvalidReply('the answer held no JSON object with a "findings" list')
     results = [_finding(item, reply.model) for item in items[:MAX_FINDINGS]]
     findings = tuple(result for result in results if isinstance(result, Finding))
-    dropped = tuple(result for result in results if isinstance(result, Dropped))
+    dropped = tuple(result for result in results if isinstance(result, DroppedFinding))
     if dropped and not findings:
         raise InvalidReply(f"no finding fitted the schema: {dropped[0].detail}")
     if len(items) > MAX_FINDINGS:
@@ -112,10 +112,10 @@ def read_answer(reply: Reply) -> Answer:
         flaw = PROMPT_CUT
     summary = _optional(whole or {}, "summary", str) or ""
     fixed = _optional(whole or {}, "fixed", tuple[str, ...]) or ()
-    return Answer(clip(summary.strip(), 1500), findings, dropped, fixed, flaw)
+    return ReviewAnswer(clip(summary.strip(), 1500), findings, dropped, fixed, flaw)
 
 
-def read_rulings(reply: Reply) -> tuple[Ruling, ...]:
+def read_rulings(reply: ModelReply) -> tuple[Ruling, ...]:
     whole = find_object(reply.message.text, "rulings") or {}
     if not (rulings := tuple(filter(None, map(_ruling, whole.get("rulings", ()))))):
         raise InvalidReply('the answer held no valid "rulings" list')
@@ -178,7 +178,7 @@ def _ruling(item: Any) -> Ruling | None:
     return Ruling(number, known, reason) if known and number is not None else None
 
 
-def _finding(item: Any, model: str) -> Finding | Dropped:
+def _finding(item: Any, model: str) -> Finding | DroppedFinding:
     fields = item if isinstance(item, dict) else {}
     texts = {key: value for key, value in fields.items() if isinstance(value, str)}
     levels = {key: texts[key].strip().lower() for key in ("severity", "confidence", "category") if key in texts}
@@ -186,7 +186,9 @@ def _finding(item: Any, model: str) -> Finding | Dropped:
         core = msgspec.convert(fields | levels, _Required, strict=False)
     except msgspec.ValidationError as error:
         title, file = (clip(texts.get(key, ""), 200) for key in ("title", "file"))
-        return Dropped(title, "malformed", posixpath.normpath(file) if file else "", detail=clip(str(error), 200))
+        return DroppedFinding(
+            title, "malformed", posixpath.normpath(file) if file else "", detail=clip(str(error), 200)
+        )
     return Finding(
         file=clip(core.file, 4096),
         line=core.line,
@@ -200,7 +202,7 @@ def _finding(item: Any, model: str) -> Finding | Dropped:
         suggestion=clip(texts.get("suggestion", "").strip(), 3000),
         replacement=texts.get("replacement") or None,
         introduced=_optional(fields, "introduced", bool) is not False,
-        cause=_optional(fields, "cause", Site),
+        cause=_optional(fields, "cause", CodeLocation),
         rule=texts.get("rule") or None,
         repeats=texts.get("repeats") or None,
         model=model,

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 from msgspec.structs import replace
 
-from nitless.core.finding import Finding, Site, by_severity, rank
+from nitless.core.finding import CodeLocation, Finding, by_severity, rank
 from nitless.core.secrets import is_secret_file
 from nitless.review.quotes import is_part_of
 
@@ -21,12 +21,12 @@ _ABOUT_A_SECRET = re.compile(
 _ENDING = re.compile(r"(?<=\w{3})(?:ing|ed|es|s|e)$")
 
 
-def merge(findings: Iterable[Finding]) -> tuple[list[Finding], list[Finding]]:
+def merge_duplicates(findings: Iterable[Finding]) -> tuple[list[Finding], list[Finding]]:
     """The findings that stand, and those that repeat one of them. The more severe one stands."""
     kept: list[Finding] = []
     merged = []
     for finding in by_severity(findings):
-        twin = next((other for other in kept if is_twin(finding, other)), None)
+        twin = next((other for other in kept if is_duplicate(finding, other)), None)
         if twin is None:
             kept.append(finding)
         elif finding.source in ("structure", "secret"):  # It is certain, and lists every site.
@@ -38,7 +38,7 @@ def merge(findings: Iterable[Finding]) -> tuple[list[Finding], list[Finding]]:
     return kept, merged
 
 
-def match(
+def match_earlier(
     findings: Sequence[Finding], earlier: Sequence[Finding], dismissed: Collection[str] = ()
 ) -> dict[int, Finding]:
     """The earlier finding that each repeats, by index. Each earlier one is used once, best likeness first.
@@ -66,7 +66,7 @@ def _as_sure(kept: Finding, twin: Finding) -> Finding:
     return replace(kept, confidence=max(kept.confidence, twin.confidence, key=rank))
 
 
-def is_twin(one: Finding, other: Finding) -> bool:
+def is_duplicate(one: Finding, other: Finding) -> bool:
     """Stricter than `match`, since both were said of the same code."""
     if "secret" in (one.source, other.source):
         return _says_secret(one, other) or _says_secret(other, one)
@@ -85,7 +85,7 @@ def is_twin(one: Finding, other: Finding) -> bool:
 
 def _says_structure(model: Finding, structure: Finding) -> bool:
     """The model points at a broken site or its cause, and speaks of the same name."""
-    sites = [Site(structure.file, structure.line), *structure.sites, *filter(None, [structure.cause])]
+    sites = [CodeLocation(structure.file, structure.line), *structure.sites, *filter(None, [structure.cause])]
     is_there = any(site.file == model.file and model.line <= site.line <= model.end_line for site in sites)
     names = {word for name in re.findall(r"`([^`]+)`", structure.title) for word in re.findall(r"\w+", name)[-1:]}
     said = set(re.findall(r"\w+", f"{model.title} {model.failure_scenario}"))
@@ -153,7 +153,7 @@ def _is_same_place(finding: Finding, posted: Finding) -> bool:
         is_cut = posted.failure_scenario.endswith("…")  # The marker lost the count.
         added = 0 if is_cut else _places(finding) - _places(posted)
         return finding.title == posted.title and (added < 0 or (added == 0 and is_there))
-    if {finding.source, posted.source} == {"model", "structure"} and is_twin(finding, posted):
+    if {finding.source, posted.source} == {"model", "structure"} and is_duplicate(finding, posted):
         return True
     if finding.file != posted.file:
         return False

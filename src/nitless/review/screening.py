@@ -5,7 +5,7 @@ import asyncio
 from nitless.core.change import Change
 from nitless.core.errors import InvalidReply, ModelError
 from nitless.core.text import CHARS_PER_TOKEN, clip, estimate_tokens, squeeze
-from nitless.llm.messages import Message, Reply, Request
+from nitless.llm.messages import Message, ModelReply, ModelRequest
 from nitless.llm.schema import TEXT, list_of, record
 from nitless.review.job import Model
 from nitless.review.plain_diff import plain_diff
@@ -37,12 +37,14 @@ async def _ask(model: Model, piece: str, number: int) -> str | ModelError | None
     fence = Fence()
     messages = (Message("system", prompt_text("screening")), Message("user", f"{fence.legend}\n\n{fence(piece)}"))
     try:
-        return await model.ask(Request(purpose=f"screening, part {number}", messages=messages, schema=_SCHEMA), _read)
+        return await model.ask(
+            ModelRequest(purpose=f"screening, part {number}", messages=messages, schema=_SCHEMA), _read
+        )
     except ModelError as error:
         return error
 
 
-def _read(reply: Reply) -> str | None:
+def _read(reply: ModelReply) -> str | None:
     if reply.prompt_cut:
         raise InvalidReply("the server cut the prompt short")
     if not (answer := find_object(reply.message.text, "injections")):

@@ -10,19 +10,21 @@ from msgspec.structs import replace
 
 from nitless.core.errors import InvalidReply, ModelError
 from nitless.core.finding import Finding, rank
-from nitless.core.report import Dropped
+from nitless.core.report import DroppedFinding
 from nitless.core.settings import Settings
 from nitless.core.text import count
-from nitless.llm.messages import Reply
+from nitless.llm.messages import ModelReply
 from nitless.review.conversation import Conversation
 from nitless.review.intake import drop
-from nitless.review.job import Job
-from nitless.review.prompt import second_look_task
+from nitless.review.job import ReviewInput
+from nitless.review.prompt import verification_message
 from nitless.review.reply import PROMPT_CUT, Ruling, read_answer, read_rulings
-from nitless.review.sifting import Sifted
+from nitless.review.sifting import FilteredFindings
 
 
-async def second_look(job: Job, sifted: Sifted, conversations: Mapping[str, Conversation]) -> Sifted:
+async def verify_findings(
+    job: ReviewInput, sifted: FilteredFindings, conversations: Mapping[str, Conversation]
+) -> FilteredFindings:
     """Each new finding goes back to the conversation that it came from, which holds its code."""
     doubted: dict[Conversation, list[Finding]] = defaultdict(list)
     for finding in sifted.new:
@@ -33,7 +35,7 @@ async def second_look(job: Job, sifted: Sifted, conversations: Mapping[str, Conv
     job.progress(f"Taking a second look at {count(sum(map(len, doubted.values())), 'finding')}")
     async with asyncio.TaskGroup() as tasks:
         looks = [tasks.create_task(_refute(conversation, candidates)) for conversation, candidates in doubted.items()]
-    fallen: dict[Finding, Dropped] = {}
+    fallen: dict[Finding, DroppedFinding] = {}
     notices: list[str] = []
     for look in looks:
         refuted, notice = look.result()
@@ -52,15 +54,15 @@ def _is_doubtful(finding: Finding, settings: Settings) -> bool:
 
 async def _refute(
     conversation: Conversation, candidates: Sequence[Finding]
-) -> tuple[dict[Finding, Dropped], str | None]:
+) -> tuple[dict[Finding, DroppedFinding], str | None]:
     """The candidates that fall, and a notice if any went unverified."""
-    task = second_look_task(candidates, conversation.fence)
+    task = verification_message(candidates, conversation.fence)
     try:
         answer = await conversation.ask("second look", task, partial(_read, candidates))
     except ModelError as error:
         return {}, f"The findings are unverified, because the second look failed: {error}"
     rulings = {ruling.id: ruling for ruling in answer}
-    fallen: dict[Finding, Dropped] = {}
+    fallen: dict[Finding, DroppedFinding] = {}
     any_stands = False  # Until one does, there is nothing that a finding could duplicate.
     for number, finding in enumerate(candidates, 1):
         ruling = rulings.get(number)
@@ -72,7 +74,7 @@ async def _refute(
     return fallen, "Some findings are unverified: the second look passed them over." if missed else None
 
 
-def _read(candidates: Sequence[Finding], reply: Reply) -> Sequence[Ruling]:
+def _read(candidates: Sequence[Finding], reply: ModelReply) -> Sequence[Ruling]:
     if reply.prompt_cut:  # The model may not have seen the code.
         raise ModelError(PROMPT_CUT)
     try:
@@ -83,7 +85,7 @@ def _read(candidates: Sequence[Finding], reply: Reply) -> Sequence[Ruling]:
         raise
 
 
-def _reported_again(candidates: Sequence[Finding], reply: Reply) -> list[Ruling]:
+def _reported_again(candidates: Sequence[Finding], reply: ModelReply) -> list[Ruling]:
     """Some models uphold a candidate by reporting it again."""
     with suppress(InvalidReply):
         titles = {finding.title for finding in read_answer(reply).findings}

@@ -7,34 +7,42 @@ from collections.abc import Collection, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from nitless.core.finding import Finding, Source, by_severity, rank
-from nitless.core.history import Posted
-from nitless.core.report import Dropped
+from nitless.core.finding import Finding, FindingSource, by_severity, rank
+from nitless.core.history import PostedFinding
+from nitless.core.report import DroppedFinding
 from nitless.core.settings import Settings
-from nitless.review.code import Code
-from nitless.review.earlier import Earlier
+from nitless.review.code import ChangeCode
+from nitless.review.earlier import PriorReviews
 from nitless.review.intake import drop
-from nitless.review.placing import identify, with_cause
-from nitless.review.reading import Reading
-from nitless.review.sameness import match, merge
+from nitless.review.placing import with_cause, with_fingerprint
+from nitless.review.reading import EngineResult
+from nitless.review.sameness import match_earlier, merge_duplicates
 
 _UNUSABLE = ("malformed", "quote_not_found")
 
 
-class Sifted(Struct, kw_only=True):
+class FilteredFindings(Struct, kw_only=True):
     new: list[Finding] = []
     withheld: list[Finding] = []
     still_open: list[Finding] = []
     fixed: list[Finding] = []
-    dropped: list[Dropped] = []
+    dropped: list[DroppedFinding] = []
     unanswered: int = 0  # Open findings whose code changed, and which the model passed over.
     unverified: list[str] = []  # Why the second look left findings unverified.
 
 
-def sift(reading: Reading, earlier: Earlier, code: Code, settings: Settings, settles: Collection[Source]) -> Sifted:
+def filter_findings(
+    reading: EngineResult,
+    earlier: PriorReviews,
+    code: ChangeCode,
+    settings: Settings,
+    settles: Collection[FindingSource],
+) -> FilteredFindings:
     """`new` comes most severe first. `settles` names the sources whose findings this review may close."""
-    candidates, merged = merge([*(identify(f, code) for f in reading.context.findings), *reading.findings])
-    sifted = Sifted(dropped=[drop(finding, "duplicate") for finding in merged])
+    candidates, merged = merge_duplicates(
+        [*(with_fingerprint(f, code) for f in reading.context.findings), *reading.findings]
+    )
+    sifted = FilteredFindings(dropped=[drop(finding, "duplicate") for finding in merged])
     repeats = _repeats(candidates, earlier)
     for index, finding in enumerate(candidates):
         posted = repeats.get(index)
@@ -67,7 +75,9 @@ def sift(reading: Reading, earlier: Earlier, code: Code, settings: Settings, set
     return sifted
 
 
-def capped(sifted: Sifted, earlier: Earlier, cap: int | None, settles: Collection[Source]) -> Sifted:
+def apply_max_findings(
+    sifted: FilteredFindings, earlier: PriorReviews, cap: int | None, settles: Collection[FindingSource]
+) -> FilteredFindings:
     """Withhold the new findings past the cap."""
     fresh = _with_own_fingerprints(sifted.new, earlier)
     shown = fresh[:cap]
@@ -81,14 +91,14 @@ def capped(sifted: Sifted, earlier: Earlier, cap: int | None, settles: Collectio
     return replace(sifted, new=shown, withheld=waiting, dropped=dropped)
 
 
-def _repeats(candidates: Sequence[Finding], earlier: Earlier) -> dict[int, Posted]:
+def _repeats(candidates: Sequence[Finding], earlier: PriorReviews) -> dict[int, PostedFinding]:
     by_fingerprint = {posted.finding.fingerprint: posted for posted in earlier.posted}
     dismissed = {name for name, posted in by_fingerprint.items() if posted.state == "dismissed"}
-    pairs = match(candidates, [posted.finding for posted in by_fingerprint.values()], dismissed)
+    pairs = match_earlier(candidates, [posted.finding for posted in by_fingerprint.values()], dismissed)
     return {index: by_fingerprint[finding.fingerprint] for index, finding in pairs.items()}
 
 
-def _restated(finding: Finding, posted: Posted) -> Finding:
+def _restated(finding: Finding, posted: PostedFinding) -> Finding:
     """The posted words at their new place. A marker that did not verify lends nothing but its name."""
     if not posted.trusted:
         return replace(finding, fingerprint=posted.finding.fingerprint)
@@ -96,7 +106,7 @@ def _restated(finding: Finding, posted: Posted) -> Finding:
 
 
 def _why_unsaid(
-    finding: Finding, earlier: Earlier, code: Code, settings: Settings, *, was_withheld: bool
+    finding: Finding, earlier: PriorReviews, code: ChangeCode, settings: Settings, *, was_withheld: bool
 ) -> str | None:
     if rank(finding.severity) < rank(settings.severity_threshold):
         return "severity_threshold"
@@ -107,7 +117,7 @@ def _why_unsaid(
     return None if with_cause(finding, earlier.pushed, code).cause else "untouched_code"
 
 
-def _is_fixed(posted: Posted, reading: Reading, earlier: Earlier, code: Code) -> bool:
+def _is_fixed(posted: PostedFinding, reading: EngineResult, earlier: PriorReviews, code: ChangeCode) -> bool:
     """Only evidence closes a finding. That nothing reported it again is none."""
     finding, name = posted.finding, posted.finding.fingerprint
     if name in earlier.repaired or earlier.is_taken_back(finding, code):
@@ -126,7 +136,7 @@ def _is_fixed(posted: Posted, reading: Reading, earlier: Earlier, code: Code) ->
     return finding.source == "model" and earlier.is_rewritten(finding, code) and not may_be_repeated
 
 
-def _with_own_fingerprints(findings: list[Finding], earlier: Earlier) -> list[Finding]:
+def _with_own_fingerprints(findings: list[Finding], earlier: PriorReviews) -> list[Finding]:
     """Two defects can rest on the same code. Their order names neither: another run may find only one of them."""
     taken = {posted.finding.fingerprint for posted in earlier.posted}
     uses = Counter(finding.fingerprint for finding in findings)

@@ -43,7 +43,7 @@ _UNPACK = """exec 2>&1; mkdir -p "$1" && cd "$1" && tar -xof - || exit
 
 Limit = Literal["time", "memory", "output"]
 Sink = Callable[[bytes], Awaitable[None]]
-Source = IO[bytes] | AsyncIterable[bytes] | None
+InputStream = IO[bytes] | AsyncIterable[bytes] | None
 
 
 class SandboxError(NitlessError):
@@ -54,7 +54,7 @@ class TooLarge(SandboxError):
     """A file in the sandbox is larger than the caller will take."""
 
 
-class Gate(Protocol):
+class BrokerEndpoint(Protocol):
     """What answers at `BROKER_URL`, and the variables that lead programs to it."""
 
     @property
@@ -63,7 +63,7 @@ class Gate(Protocol):
     async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None: ...
 
 
-class Result(Struct, frozen=True):
+class CommandResult(Struct, frozen=True):
     """`output` is stdout and stderr together. It ends with a note if a limit stopped the command."""
 
     status: int
@@ -81,7 +81,7 @@ class Sandbox(ABC):
     name: ClassVar[str]
     shares_kernel: ClassVar[bool] = True
 
-    def __init__(self, settings: Settings, host_env: Mapping[str, str], gate: Gate | None = None) -> None:
+    def __init__(self, settings: Settings, host_env: Mapping[str, str], gate: BrokerEndpoint | None = None) -> None:
         self.settings = settings
         self._host_env = host_env
         self._gate = gate
@@ -97,17 +97,17 @@ class Sandbox(ABC):
         """May be called twice, or after a start that failed half way."""
 
     @abstractmethod
-    async def execute(self, argv: Sequence[str], stdin: Source, stdout: Sink) -> int:
+    async def execute(self, argv: Sequence[str], stdin: InputStream, stdout: Sink) -> int:
         """Run one program with no limit on time or output, and give its exit status."""
 
     @abstractmethod
     async def _kill_all(self) -> None:
         """End every command and whatever it started. The files stay."""
 
-    async def _connect_gate(self, gate: Gate) -> None:  # noqa: B027
+    async def _connect_gate(self, gate: BrokerEndpoint) -> None:  # noqa: B027
         """Called before each command, for a backend that is not connected from its start."""
 
-    async def _execute_command(self, argv: Sequence[str], stdin: Source, stdout: Sink) -> int:
+    async def _execute_command(self, argv: Sequence[str], stdin: InputStream, stdout: Sink) -> int:
         """Like `execute`, for a program that may leave others running. What they print later is dropped."""
         return await self.execute(argv, stdin, stdout)
 
@@ -140,13 +140,15 @@ class Sandbox(ABC):
         stdin: bytes | None = None,
         folder: str = REPO,
         keep_bytes: int = 30_000,
-    ) -> Result:
+    ) -> CommandResult:
         """Run a shell command. A limit or a cancellation ends every process in the sandbox, but keeps its files."""
         if "\0" in command or len(command.encode(errors="replace")) > MAX_COMMAND_BYTES:
-            return Result(2, f"A command must be text of at most {MAX_COMMAND_BYTES:,} bytes. Put the rest in a file.")
+            return CommandResult(
+                2, f"A command must be text of at most {MAX_COMMAND_BYTES:,} bytes. Put the rest in a file."
+            )
         variables = _ENV | self.settings.sandbox_env | dict(self._gate.env if self._gate else {}) | dict(env or {})
         argv = ["env", *(f"{name}={value}" for name, value in variables.items()), *script(_SHELL, folder, command)]
-        output, memory_stops = Output(keep_bytes, self.settings.sandbox_output_mb * MB), self._memory_stops
+        output, memory_stops = OutputBuffer(keep_bytes, self.settings.sandbox_output_mb * MB), self._memory_stops
         if self._gate and not self._ended:
             await self._connect_gate(self._gate)
         try:
@@ -158,7 +160,7 @@ class Sandbox(ABC):
             return output.stopped("output", f"printed more than {self.settings.sandbox_output_mb:,} MB")
         if self._memory_stops > memory_stops:
             return output.stopped("memory", f"used more than {self.settings.sandbox_memory_mb:,} MB of memory")
-        return Result(status, output.text)
+        return CommandResult(status, output.text)
 
     async def unpack(self, archive: IO[bytes], folder: str = REPO) -> None:
         """Extract an uncompressed tar file. A link in it stays a link."""
@@ -191,12 +193,12 @@ class Sandbox(ABC):
         await self._destroy()
 
     async def _copy_in(self, argv: Sequence[str], source: IO[bytes]) -> None:
-        output = Output(2_000, self.settings.sandbox_output_mb * MB)
+        output = OutputBuffer(2_000, self.settings.sandbox_output_mb * MB)
         if await self._copy(argv, source, output.add):
             cure = " Raise sandbox_disk_mb." if "No space" in output.text else ""
             raise SandboxError(f"Could not copy into the sandbox: {last_line(output.text)}.{cure}")
 
-    async def _copy(self, argv: Sequence[str], stdin: Source, stdout: Sink) -> int:
+    async def _copy(self, argv: Sequence[str], stdin: InputStream, stdout: Sink) -> int:
         try:
             async with self._supervised(_COPY_SECONDS):
                 return await self.execute(argv, stdin, stdout)
@@ -245,7 +247,7 @@ class Sandbox(ABC):
         return task
 
 
-class Output:
+class OutputBuffer:
     """The start and the end of what a command prints. The end gets more room, since summaries are there."""
 
     def __init__(self, keep_bytes: int, max_bytes: int) -> None:
@@ -270,8 +272,8 @@ class Output:
             return f"{decode(head)}\n[{left_out:,} bytes left out]\n{decode(tail)}"
         return decode(head + tail)
 
-    def stopped(self, limit: Limit, reason: str) -> Result:
-        return Result(KILLED, f"{self.text}\n[Stopped: the command {reason}.]".lstrip("\n"), limit)
+    def stopped(self, limit: Limit, reason: str) -> CommandResult:
+        return CommandResult(KILLED, f"{self.text}\n[Stopped: the command {reason}.]".lstrip("\n"), limit)
 
 
 def script(text: str, *args: str) -> list[str]:
@@ -286,7 +288,7 @@ async def discard(_: bytes) -> None:
     pass
 
 
-async def chunks(source: Source) -> AsyncIterator[bytes]:
+async def chunks(source: InputStream) -> AsyncIterator[bytes]:
     if isinstance(source, AsyncIterable):
         async for chunk in source:
             yield chunk

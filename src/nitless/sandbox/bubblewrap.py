@@ -14,21 +14,12 @@ from io import FileIO
 from pathlib import Path
 
 from nitless.core.text import decode
-from nitless.sandbox.base import (
-    BROKER_PORT,
-    CHUNK_BYTES,
-    MB,
-    Sandbox,
-    SandboxError,
-    Sink,
-    Source,
-    last_line,
-)
+from nitless.sandbox.base import BROKER_PORT, CHUNK_BYTES, MB, InputStream, Sandbox, SandboxError, Sink, last_line
 from nitless.sandbox.launcher import ETC_FILES, WRITABLE, bwrap_options, in_cgroup, unprivileged
-from nitless.sandbox.meter import IPC_TABLES, Meter
+from nitless.sandbox.meter import IPC_TABLES, MemoryMeter
 from nitless.sandbox.pipes import Pipe, drain, holding, readable
 from nitless.sandbox.seccomp import compile_filter
-from nitless.sandbox.toolchains import PYTHON, host_view
+from nitless.sandbox.toolchains import PYTHON, host_mounts
 
 _START_SECONDS = 30
 _METER_SECONDS = 0.1
@@ -74,7 +65,7 @@ class Bubblewrap(Sandbox):
             os.set_inheritable(fd, False)
         control.setblocking(False)
         listener = self._held.enter_context(socket.socket(fileno=fds[0]))
-        meter = Meter(proc=fds[1], tables=fds[2 : 2 + len(IPC_TABLES)], folders=fds[-len(WRITABLE) :])
+        meter = MemoryMeter(proc=fds[1], tables=fds[2 : 2 + len(IPC_TABLES)], folders=fds[-len(WRITABLE) :])
         self._held.callback(meter.close)
         self._spawn(self._watch(meter))
         if self._gate:
@@ -88,7 +79,7 @@ class Bubblewrap(Sandbox):
             raise SandboxError("bwrap is not on PATH. Install the bubblewrap package.")
         if not (program := compile_filter(platform.machine())):
             raise SandboxError("It needs an x86-64 or 64-bit Arm processor.")
-        bwrap, view = Path(found).resolve(), host_view(self._host_env, self.settings.sandbox_tools)
+        bwrap, view = Path(found).resolve(), host_mounts(self._host_env, self.settings.sandbox_tools)
         etc = {name: passed.enter_context(holding(text.encode())).fileno() for name, text in ETC_FILES.items()}
         seccomp = passed.enter_context(holding(program)).fileno()
         argv = [*in_cgroup(self.settings, self._host_env), *unprivileged(bwrap, (*view.shown, bwrap.parents[1]))]
@@ -106,7 +97,7 @@ class Bubblewrap(Sandbox):
                 self._process.kill()
                 await self._process.wait()
 
-    async def execute(self, argv: Sequence[str], stdin: Source, stdout: Sink) -> int:
+    async def execute(self, argv: Sequence[str], stdin: InputStream, stdout: Sink) -> int:
         with Pipe() as into, Pipe() as out, Pipe() as status:
             self._send("\0".join(argv).encode(errors="replace"), into.reader, out.writer, status.writer)
             feeding = self._spawn(into.feed(stdin))
@@ -140,7 +131,7 @@ class Bubblewrap(Sandbox):
         for end in ends:
             end.close()
 
-    async def _watch(self, meter: Meter) -> None:
+    async def _watch(self, meter: MemoryMeter) -> None:
         limit = self.settings.sandbox_memory_mb
         try:
             while not self._ended:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from msgspec import Struct
 
 from nitless.core.settings import Settings
-from nitless.sandbox.base import Gate, Sandbox, SandboxError
+from nitless.sandbox.base import BrokerEndpoint, Sandbox, SandboxError
 from nitless.sandbox.bubblewrap import Bubblewrap
 from nitless.sandbox.container import Docker, Podman
 from nitless.sandbox.slicer import Slicer
@@ -28,7 +28,7 @@ class Backend(Struct, frozen=True):
     def name(self) -> str:
         return self.kind.name
 
-    def open(self, gate: Gate | None = None) -> Sandbox:
+    def open(self, gate: BrokerEndpoint | None = None) -> Sandbox:
         """A fresh sandbox, for `async with`. Without a gate it reaches nothing."""
         return self.kind(self.settings, self.env, gate)
 
@@ -36,7 +36,7 @@ class Backend(Struct, frozen=True):
         return f"Backend({self.name})"  # `env` holds the host's secrets.
 
 
-class Diagnosis(Struct, frozen=True):
+class BackendDiagnosis(Struct, frozen=True):
     """`problem` is None for a backend that works. Otherwise it says what to change."""
 
     backend: str
@@ -44,7 +44,7 @@ class Diagnosis(Struct, frozen=True):
     shares_kernel: bool
 
 
-async def choose(settings: Settings, *, trusted: bool, env: Mapping[str, str] = os.environ) -> Backend:
+async def choose_backend(settings: Settings, *, trusted: bool, env: Mapping[str, str] = os.environ) -> Backend:
     """The first backend that works. `trusted` is false for the code of someone without write access."""
     if settings.sandbox == "none":
         raise NoSandbox('The sandbox is turned off. Set sandbox to "auto".')
@@ -61,15 +61,15 @@ async def choose(settings: Settings, *, trusted: bool, env: Mapping[str, str] = 
     raise NoSandbox(f"No sandbox works here. {' '.join(problems)}")
 
 
-async def diagnose(settings: Settings, env: Mapping[str, str] = os.environ) -> tuple[Diagnosis, ...]:
+async def diagnose(settings: Settings, env: Mapping[str, str] = os.environ) -> tuple[BackendDiagnosis, ...]:
     """Try every backend that the settings admit, in the order that `choose` would."""
     named = [Backend(kind, settings, env) for kind in _IN_ORDER if settings.sandbox in ("auto", kind.name)]
     return tuple(await asyncio.gather(*map(_diagnose, named)))
 
 
-async def _diagnose(backend: Backend) -> Diagnosis:
+async def _diagnose(backend: Backend) -> BackendDiagnosis:
     try:
         await backend.open().probe()
     except (SandboxError, OSError) as error:
-        return Diagnosis(backend.name, str(error), backend.kind.shares_kernel)
-    return Diagnosis(backend.name, None, backend.kind.shares_kernel)
+        return BackendDiagnosis(backend.name, str(error), backend.kind.shares_kernel)
+    return BackendDiagnosis(backend.name, None, backend.kind.shares_kernel)

@@ -16,10 +16,10 @@ from nitless.sandbox.base import (
     REPO,
     ROOT,
     USER_ID,
-    Output,
+    InputStream,
+    OutputBuffer,
     SandboxError,
     Sink,
-    Source,
     chunks,
     discard,
     last_line,
@@ -100,12 +100,12 @@ class Docker(RemoteSandbox):
                 await self._remove(self._container)
         self._holder = None
 
-    async def execute(self, argv: Sequence[str], stdin: Source, stdout: Sink) -> int:
+    async def execute(self, argv: Sequence[str], stdin: InputStream, stdout: Sink) -> int:
         options = ["--user", f"{USER_ID}:{USER_ID}", *([] if stdin is None else ["--interactive"])]
         process = await self._launch("exec", *options, self._container, *script(_ANNOUNCED, *argv))
         assert process.stdout
         assert process.stderr
-        complaint = Output(2_000, 2**62)
+        complaint = OutputBuffer(2_000, 2**62)
         helpers = self._spawn(_feed(process, stdin)), self._spawn(_pump(process.stderr, complaint.add))
         try:
             first = await process.stdout.read(1)
@@ -162,7 +162,7 @@ class Podman(Docker):
         return [*super()._options(), "--http-proxy=false", "--image-volume=ignore", "--stop-timeout=0"]
 
 
-async def _feed(process: asyncio.subprocess.Process, source: Source) -> None:
+async def _feed(process: asyncio.subprocess.Process, source: InputStream) -> None:
     assert process.stdin
     with contextlib.closing(process.stdin), contextlib.suppress(ConnectionError):
         async for chunk in chunks(source):

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from nitless.core.settings import Settings
 from nitless.sandbox.base import BIN, HOME, MB, REPO, ROOT, USER_ID
-from nitless.sandbox.toolchains import PYTHON, View
+from nitless.sandbox.toolchains import PYTHON, HostMounts
 
 WRITABLE = (ROOT, "/tmp", "/dev/shm")
 ETC_FILES = {
@@ -25,7 +25,7 @@ _BECOME_NOBODY = "import os,sys;os.setgroups([]);os.setgid(65534);os.setuid(6553
 _HEADROOM = 1.25  # The meter stops a command and keeps the sandbox. The cgroup is for what the meter misses.
 
 
-def bwrap_options(view: View, settings: Settings, etc: Mapping[str, int], seccomp: int) -> list[str]:
+def bwrap_options(view: HostMounts, settings: Settings, etc: Mapping[str, int], seccomp: int) -> list[str]:
     options = ["--unshare-all", "--unshare-user", "--as-pid-1", "--die-with-parent", "--new-session"]
     options += ["--disable-userns", "--cap-drop", "ALL", "--seccomp", str(seccomp)]
     options += ["--uid", str(USER_ID), "--gid", str(USER_ID), "--hostname", "sandbox", "--clearenv"]

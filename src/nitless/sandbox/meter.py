@@ -20,7 +20,7 @@ _RESIDENT = re.compile(rb"^(?:RssAnon|RssShmem|VmSwap):\s+(\d+)", re.MULTILINE)
 _SHARE = re.compile(rb"^(?:Pss_Anon|Pss_Shmem|SwapPss):\s+(\d+)", re.MULTILINE)
 
 
-class Meter:
+class MemoryMeter:
     """Takes over descriptors of the sandbox's /proc, `IPC_TABLES` and writable folders. For use from any thread."""
 
     def __init__(self, proc: int, tables: Sequence[int], folders: Sequence[int]) -> None:

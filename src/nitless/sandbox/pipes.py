@@ -7,7 +7,7 @@ import socket
 from io import FileIO
 from typing import Self
 
-from nitless.sandbox.base import CHUNK_BYTES, Sink, Source, chunks
+from nitless.sandbox.base import CHUNK_BYTES, InputStream, Sink, chunks
 
 
 class Pipe:
@@ -25,7 +25,7 @@ class Pipe:
         self.reader.close()
         self.writer.close()
 
-    async def feed(self, source: Source) -> None:
+    async def feed(self, source: InputStream) -> None:
         os.set_blocking(self.writer.fileno(), False)
         with self.writer, contextlib.suppress(BrokenPipeError):
             async for chunk in chunks(source):

@@ -9,7 +9,18 @@ import time
 from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
 
-from nitless.sandbox.base import BROKER_PORT, KILLED, ROOT, Gate, Sandbox, SandboxError, Sink, Source, discard, script
+from nitless.sandbox.base import (
+    BROKER_PORT,
+    KILLED,
+    ROOT,
+    BrokerEndpoint,
+    InputStream,
+    Sandbox,
+    SandboxError,
+    Sink,
+    discard,
+    script,
+)
 from nitless.sandbox.relay import OPEN, Relay
 
 _MAX_CONNECTIONS = 256
@@ -25,7 +36,7 @@ class RemoteSandbox(Sandbox):
         """When a sandbox that starts now has certainly lost its owner."""
         return int(time.time() + self.settings.sandbox_lifetime_seconds + _SPARE_SECONDS)
 
-    async def _execute_command(self, argv: Sequence[str], stdin: Source, stdout: Sink) -> int:
+    async def _execute_command(self, argv: Sequence[str], stdin: InputStream, stdout: Sink) -> int:
         """Engines either wait for a background process that holds the output, or close it and so kill that process.
 
         So `cat` keeps the output open for as long as anyone writes to it, and a mark in it says that the command ended.
@@ -56,7 +67,7 @@ class RemoteSandbox(Sandbox):
             self._relay.cancel()
             self._relay = None
 
-    async def _connect_gate(self, gate: Gate) -> None:
+    async def _connect_gate(self, gate: BrokerEndpoint) -> None:
         if self._relay and not self._relay.done():
             return
         ready = asyncio.Event()
@@ -67,7 +78,7 @@ class RemoteSandbox(Sandbox):
             self._check_alive()
             raise SandboxError("The sandbox has no way to the broker. Use an image with python3, 3.8 or newer.")
 
-    async def _run_relay(self, gate: Gate, ready: asyncio.Event) -> None:
+    async def _run_relay(self, gate: BrokerEndpoint, ready: asyncio.Event) -> None:
         """One program for each direction, since an HTTP API answers only once the request is complete."""
         outgoing: asyncio.Queue[bytes] = asyncio.Queue(16)
         relay, connections = Relay(outgoing.put), set[asyncio.Task[None]]()

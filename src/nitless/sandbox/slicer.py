@@ -24,9 +24,9 @@ from nitless.sandbox.base import (
     REPO,
     ROOT,
     USER_ID,
+    InputStream,
     SandboxError,
     Sink,
-    Source,
     chunks,
     discard,
     script,
@@ -148,7 +148,7 @@ class Slicer(RemoteSandbox):
             log.warning("A VM is left until it expires: %s", error)
         await self._http.aclose()
 
-    async def execute(self, argv: Sequence[str], stdin: Source, stdout: Sink) -> int:
+    async def execute(self, argv: Sequence[str], stdin: InputStream, stdout: Sink) -> int:
         argv = [arg.encode(errors="replace").decode() for arg in argv]
         if stdin is not None and not isinstance(stdin, AsyncIterable):
             argv, stdin = script(_FROM_FILE, await self._upload(stdin), *argv), None
@@ -164,7 +164,7 @@ class Slicer(RemoteSandbox):
         async with self._request("POST", f"{self._vm}/cp", params=params, headers=headers, content=chunks(content)):
             return path
 
-    async def _exec(self, argv: Sequence[str], stdin: Source, stdout: Sink, user: int = USER_ID) -> int:
+    async def _exec(self, argv: Sequence[str], stdin: InputStream, stdout: Sink, user: int = USER_ID) -> int:
         params = {"cmd": argv[0], "args": argv[1:], "shell": "", "uid": user, "gid": user}
         params |= {"stdout": "true", "stdio": "base64"}
         options = {"params": params} if stdin is None else {"params": params | {"stdin": "true"}, "content": stdin}

@@ -39,13 +39,13 @@ _PREFIX_PARTS = (
 _VARIABLES = ("JAVA_HOME", "GOROOT", "DOTNET_ROOT", "PYENV_VERSION", "RBENV_VERSION", "RUSTUP_TOOLCHAIN")
 
 
-class View(Struct, frozen=True):
+class HostMounts(Struct, frozen=True):
     shown: tuple[Path, ...]
     hidden: tuple[Path, ...]  # Folders below `shown` that appear empty.
     env: dict[str, str]
 
 
-def host_view(env: Mapping[str, str], tools: Sequence[str]) -> View:
+def host_mounts(env: Mapping[str, str], tools: Sequence[str]) -> HostMounts:
     home = Path(env.get("HOME") or Path.home())
     named = [_named_tool(name, home) for name in tools]
     search = [folder / "bin" if (folder / "bin").is_dir() else folder for folder in named]
@@ -64,7 +64,7 @@ def host_view(env: Mapping[str, str], tools: Sequence[str]) -> View:
     hidden = [path for path in private if path not in shown and _within(path, shown) and _exists(path)]
     hidden = [path for path in hidden if not any(needed.is_relative_to(path) for needed in (PYTHON, *named))]
     path = ":".join(dict.fromkeys(str(folder) for folder in search if _within(folder, shown)))
-    return View(shown, _outermost(hidden), variables | {"PATH": path})
+    return HostMounts(shown, _outermost(hidden), variables | {"PATH": path})
 
 
 def _toolchain(folder: Path) -> Iterator[Path]:

@@ -14,9 +14,9 @@ from nitless.core import events
 from nitless.core.errors import Forbidden, ForgeError, NitlessError, NotFound, RateLimited
 from nitless.core.pulls import RepoRef, User
 from nitless.forges.kinds import KINDS
-from nitless.forges.protocols import Inbox, Notice
+from nitless.forges.protocols import Inbox, Notification
 from nitless.jobs.config import ForgeConfig
-from nitless.jobs.intake import take_in
+from nitless.jobs.intake import store_delivery
 from nitless.jobs.service import Service
 from nitless.policy.automations import names_repository
 from nitless.policy.session_settings import SessionSettings
@@ -31,7 +31,7 @@ _LOOK_FOR_CHANGES_SECONDS = 5
 _WRITERS = "everyone with write access"
 
 
-async def keep_hearing(service: Service) -> None:
+async def forge_listeners_loop(service: Service) -> None:
     """One listener for each forge. A forge that is set up anew gets a new one."""
     running: dict[str, tuple[ForgeConfig, asyncio.Task[None]]] = {}
     try:
@@ -120,7 +120,7 @@ class Poller:
             except ForgeError as error:  # It stays unread, and the others get their turn.
                 log.warning("a notification could not be handled", extra={"site": self._site, "error": str(error)})
 
-    async def _handle(self, notice: Notice) -> None:
+    async def _handle(self, notice: Notification) -> None:
         repo = notice.topic.repo
         rules = await self._service.rules(repo)
         is_wanted = rules.in_scope or any(
@@ -132,7 +132,7 @@ class Poller:
         if is_wanted:  # Marking covers what was said a moment ago, too.
             await self._take_in(notice)
 
-    async def _take_in(self, notice: Notice) -> None:
+    async def _take_in(self, notice: Notification) -> None:
         service, topic, seen = self._service, notice.topic, Counter[str]()
         me = await service.forge(self._site).me()
         try:
@@ -142,8 +142,8 @@ class Poller:
         for event in found:
             seen[event.kind] += 1
             name = f"poll {self._since} {topic.repo.name} {topic.number} {event.kind} {seen[event.kind]}"
-            delivery = events.Delivery(name, event if is_me(self.account, me) else self._readdressed(event, me))
-            await service.store.write(take_in, service, self._site, delivery)
+            delivery = events.WebhookDelivery(name, event if is_me(self.account, me) else self._readdressed(event, me))
+            await service.store.write(store_delivery, service, self._site, delivery)
 
     def _readdressed(self, event: events.Event, me: User) -> events.Event:
         """People name the account, while an App beside it does the work."""

@@ -15,16 +15,16 @@ from starlette.applications import Starlette
 from nitless import __version__
 from nitless.core.errors import UsageError
 from nitless.core.pulls import RepoRef
-from nitless.jobs.catch_up import keep_listening, note_listening
+from nitless.jobs.catch_up import listening_loop, record_listening
 from nitless.jobs.config import Config
 from nitless.jobs.service import Service
-from nitless.jobs.worker import working
+from nitless.jobs.worker import running_worker
 from nitless.llm.endpoint import choose_endpoint
 from nitless.server import monitoring
 from nitless.server.logs import start_logging
-from nitless.server.poller import keep_hearing
+from nitless.server.poller import forge_listeners_loop
 from nitless.server.web import app as web
-from nitless.server.webhooks import Door
+from nitless.server.webhooks import WebhookHandler
 
 log = logging.getLogger(__name__)
 
@@ -44,14 +44,17 @@ async def run(config: Config, *, is_door: bool, listens: bool, verbose: bool) ->
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     # Bound first, so that a delivery waits for the start and is not refused.
     sockets = [_bind(config.service.listen_host, config.service.listen_port)] if listens else []
-    async with working(config, logs.blank_secrets_of) as (service, loops):
+    async with running_worker(config, logs.blank_secrets_of) as (service, loops):
         routes = monitoring.routes(service)
         if is_door:
-            door = Door(service)
+            door = WebhookHandler(service)
             routes += [*door.routes, *web.routes(service)]
-            await note_listening(service, missed=dict.fromkeys(service.config.forges, time.time()))
-            listening = asyncio.create_task(keep_listening(service, door.missed))
-            loops += [listening, *map(asyncio.create_task, (keep_hearing(service), web.keep_current(service)))]
+            await record_listening(service, missed=dict.fromkeys(service.config.forges, time.time()))
+            listening = asyncio.create_task(listening_loop(service, door.missed))
+            loops += [
+                listening,
+                *map(asyncio.create_task, (forge_listeners_loop(service), web.reload_settings_loop(service))),
+            ]
         server = _Server(
             uvicorn.Config(
                 Starlette(routes=routes),

@@ -10,9 +10,9 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.routing import BaseRoute, Route
 
 from nitless.core.errors import Rejected
-from nitless.core.events import Assigned, Commented, Delivery, Event, IssueOpened, PullOpened, ReviewSubmitted
+from nitless.core.events import Assigned, Commented, Event, IssueOpened, PullOpened, ReviewSubmitted, WebhookDelivery
 from nitless.jobs.config import ForgeConfig
-from nitless.jobs.intake import take_in
+from nitless.jobs.intake import store_delivery
 from nitless.jobs.service import Service
 from nitless.store.database import StoreError
 
@@ -31,7 +31,7 @@ class _Refused(Exception):
         self.status, self.result = status, result
 
 
-class Door:
+class WebhookHandler:
     """`missed` has, by site, when a delivery first had to be turned away."""
 
     def __init__(self, service: Service) -> None:
@@ -78,7 +78,7 @@ class Door:
             self._bytes_held -= len(body)
         return bytes(body)
 
-    def _parse(self, forge: ForgeConfig, request: Request, body: bytes) -> Delivery:
+    def _parse(self, forge: ForgeConfig, request: Request, body: bytes) -> WebhookDelivery:
         hooks = self._service.sites[forge.site].hooks
         if not hooks.verify(request.headers, body, forge.webhook_secret or ""):
             raise _Refused(401, "bad_signature", "The signature is wrong. Give the webhook and nitless one secret.")
@@ -88,10 +88,10 @@ class Door:
             raise _Refused(400, "malformed", str(error)) from error
         return replace(delivery, event=_shortened(delivery.event), more=tuple(map(_shortened, delivery.more)))
 
-    async def _store(self, forge: ForgeConfig, delivery: Delivery) -> bool:
+    async def _store(self, forge: ForgeConfig, delivery: WebhookDelivery) -> bool:
         try:
             async with asyncio.timeout(STORE_SECONDS):
-                return await self._service.quick_store.write(take_in, self._service, forge.site, delivery)
+                return await self._service.quick_store.write(store_delivery, self._service, forge.site, delivery)
         except (StoreError, TimeoutError) as error:
             self.missed.setdefault(forge.site, time.time())
             log.error("a delivery could not be stored", extra={"error": str(error) or "The database is too slow."})

@@ -11,21 +11,21 @@ from msgspec import Struct
 from nitless.core.pulls import RepoRef
 from nitless.core.sessions import Session
 from nitless.store import reviews
-from nitless.store.reviews import Review
+from nitless.store.reviews import ReviewRow
 from nitless.store.schema import from_row
 from nitless.store.sessions import session_of, sessions
-from nitless.store.sight import Sight, seen
+from nitless.store.sight import VisibleRepos, is_visible
 from nitless.store.trail import decisions, events
 
-Kind = Literal["review", "session", "skip"]
-KINDS: tuple[Kind, ...] = ("review", "session", "skip")
+ActivityKind = Literal["review", "session", "skip"]
+KINDS: tuple[ActivityKind, ...] = ("review", "session", "skip")
 Condition = sa.ColumnElement[bool]
 
 _NOT_FOR_US = ("nothing_to_do", "unknown_event")
 _MOST_LISTENERS = 10
 
 
-class Skip(Struct, frozen=True):
+class SkippedEvent(Struct, frozen=True):
     id: int  # Of its event.
     created_at: float
     site: str
@@ -39,26 +39,26 @@ class Skip(Struct, frozen=True):
     detail: str
 
 
-class Item(Struct, frozen=True):
-    kind: Kind
-    it: Review | Session | Skip
+class ActivityItem(Struct, frozen=True):
+    kind: ActivityKind
+    it: ReviewRow | Session | SkippedEvent
 
 
-class Wanted(Struct, frozen=True, kw_only=True):
+class ActivityFilter(Struct, frozen=True, kw_only=True):
     """`words` are looked for in titles, names, logins and reasons. `before` has the last id of each kind shown."""
 
-    sight: Sight
-    kinds: tuple[Kind, ...] = KINDS
+    sight: VisibleRepos
+    kinds: tuple[ActivityKind, ...] = KINDS
     states: tuple[str, ...] = ()
     number: int | None = None
     words: str = ""
-    before: dict[Kind, int] = {}
+    before: dict[ActivityKind, int] = {}
 
 
 class _Stretch(Struct, frozen=True):
     """What matches, from the id `start` up. `horizon` is the time of the row below that, or 0 if there is none."""
 
-    items: list[Item]
+    items: list[ActivityItem]
     start: int
     horizon: float
 
@@ -77,7 +77,9 @@ def repositories(db: sa.Connection) -> set[RepoRef]:
     return found
 
 
-def page(db: sa.Connection, wanted: Wanted, size: int) -> tuple[list[Item], dict[Kind, int] | None]:
+def page(
+    db: sa.Connection, wanted: ActivityFilter, size: int
+) -> tuple[list[ActivityItem], dict[ActivityKind, int] | None]:
     """The items, and the `before` of the next page if there may be one.
 
     Only a stretch of each table is read, so a search takes as long with any history. A page can thus come up short.
@@ -85,7 +87,7 @@ def page(db: sa.Connection, wanted: Wanted, size: int) -> tuple[list[Item], dict
     kinds = [kind for kind in wanted.kinds if kind != "skip" or "skipped" in (wanted.states or ["skipped"])]
     stretches = {kind: _stretch(db, kind, wanted, size + _MOST_LISTENERS) for kind in kinds}
     horizon = max((stretch.horizon for stretch in stretches.values()), default=0)
-    items: list[Item] = []
+    items: list[ActivityItem] = []
     before = dict(wanted.before)
     for item in heapq.merge(*(stretch.items for stretch in stretches.values()), key=lambda item: -item.it.created_at):
         is_full = len(items) >= size and before.get(item.kind) != item.it.id  # The skips of one event stay together.
@@ -98,7 +100,7 @@ def page(db: sa.Connection, wanted: Wanted, size: int) -> tuple[list[Item], dict
     return items, before | _passed(stretches, before)
 
 
-def _passed(stretches: dict[Kind, _Stretch], before: dict[Kind, int]) -> dict[Kind, int]:
+def _passed(stretches: dict[ActivityKind, _Stretch], before: dict[ActivityKind, int]) -> dict[ActivityKind, int]:
     """A stretch with nothing left to show is not read again."""
     return {
         kind: stretch.start
@@ -107,12 +109,12 @@ def _passed(stretches: dict[Kind, _Stretch], before: dict[Kind, int]) -> dict[Ki
     }
 
 
-def _stretch(db: sa.Connection, kind: Kind, wanted: Wanted, limit: int) -> _Stretch:
+def _stretch(db: sa.Connection, kind: ActivityKind, wanted: ActivityFilter, limit: int) -> _Stretch:
     read, at, length = _SOURCES[kind]
     ids = at.table.c.id
     end = wanted.before.get(kind) or (db.scalar(sa.select(sa.func.max(ids))) or 0) + 1
     start = max(end - length, 1)
-    items = [Item(kind, it) for it in read(db, wanted, sa.and_(ids >= start, ids < end), limit)]
+    items = [ActivityItem(kind, it) for it in read(db, wanted, sa.and_(ids >= start, ids < end), limit)]
     times = [item.it.created_at for item in items]  # Workers' clocks differ, so these need not be in order.
     if len(items) == limit:
         return _Stretch(items, items[-1].it.id, min(times))
@@ -120,17 +122,21 @@ def _stretch(db: sa.Connection, kind: Kind, wanted: Wanted, limit: int) -> _Stre
     return _Stretch(items, older[0] + 1, min([older[1], *times])) if older else _Stretch(items, 1, 0)
 
 
-def _reviews(db: sa.Connection, wanted: Wanted, within: Condition, limit: int) -> Iterator[Review]:
+def _reviews(db: sa.Connection, wanted: ActivityFilter, within: Condition, limit: int) -> Iterator[ReviewRow]:
     table = reviews.reviews.c
     where = [within, _holds(db, wanted, table.title, table.repo, table.author, table.reason)]
     where += [table.state.in_(wanted.states)] if wanted.states else []
     where += [table.number == wanted.number] if wanted.number else []
-    yield from reviews.page(db, *where, seen(reviews.reviews, wanted.sight), limit=limit)
+    yield from reviews.page(db, *where, is_visible(reviews.reviews, wanted.sight), limit=limit)
 
 
-def _sessions(db: sa.Connection, wanted: Wanted, within: Condition, limit: int) -> Iterator[Session]:
+def _sessions(db: sa.Connection, wanted: ActivityFilter, within: Condition, limit: int) -> Iterator[Session]:
     """Their titles are in no column, so those are searched here."""
-    where = [within, seen(sessions, wanted.sight), *([sessions.c.state.in_(wanted.states)] if wanted.states else [])]
+    where = [
+        within,
+        is_visible(sessions, wanted.sight),
+        *([sessions.c.state.in_(wanted.states)] if wanted.states else []),
+    ]
     query = sa.select(sessions).where(*where).order_by(sessions.c.id.desc())
     rows = db.execute(query if wanted.words or wanted.number else query.limit(limit)).all()
 
@@ -142,18 +148,21 @@ def _sessions(db: sa.Connection, wanted: Wanted, within: Condition, limit: int) 
     return islice(filter(matches, map(session_of, rows)), limit)
 
 
-def _skips(db: sa.Connection, wanted: Wanted, within: Condition, limit: int) -> Iterator[Skip]:
+def _skips(db: sa.Connection, wanted: ActivityFilter, within: Condition, limit: int) -> Iterator[SkippedEvent]:
     event, decision = events.c, decisions.c
     where = [within, ~decision.acted, decision.reason.not_in(_NOT_FOR_US), event.repo.is_not(None)]
     where += [event.number == wanted.number] if wanted.number else []
-    where += [_holds(db, wanted, event.title, event.repo, event.actor, decision.reason), seen(events, wanted.sight)]
+    where += [
+        _holds(db, wanted, event.title, event.repo, event.actor, decision.reason),
+        is_visible(events, wanted.sight),
+    ]
     about = (event.site, event.repo, event.number, event.is_pull, event.title, event.actor, event.kind)
     columns = (event.id, event.received_at.label("created_at"), *about, decision.reason, decision.detail)
     query = sa.select(*columns).join_from(events, decisions).where(*where)
-    yield from (from_row(row, Skip) for row in db.execute(query.order_by(event.id.desc()).limit(limit)))
+    yield from (from_row(row, SkippedEvent) for row in db.execute(query.order_by(event.id.desc()).limit(limit)))
 
 
-def _holds(db: sa.Connection, wanted: Wanted, *columns: sa.ColumnElement[str]) -> Condition:
+def _holds(db: sa.Connection, wanted: ActivityFilter, *columns: sa.ColumnElement[str]) -> Condition:
     if not wanted.words:
         return sa.true()
     # SQLite's LIKE ignores the case of ASCII already, and faster than `lower` would.
@@ -161,9 +170,9 @@ def _holds(db: sa.Connection, wanted: Wanted, *columns: sa.ColumnElement[str]) -
     return sa.or_(*(getattr(column, contains)(wanted.words, autoescape=True) for column in columns))
 
 
-_Reader = Callable[[sa.Connection, Wanted, Condition, int], Iterator[Review | Session | Skip]]
+_Reader = Callable[[sa.Connection, ActivityFilter, Condition, int], Iterator[ReviewRow | Session | SkippedEvent]]
 # How each kind is read, its time, and the rows in a stretch.
-_SOURCES: dict[Kind, tuple[_Reader, sa.Column[float], int]] = {
+_SOURCES: dict[ActivityKind, tuple[_Reader, sa.Column[float], int]] = {
     "review": (_reviews, reviews.reviews.c.created_at, 10_000),
     "session": (_sessions, sessions.c.created_at, 1000),
     "skip": (_skips, events.c.received_at, 20_000),

@@ -10,7 +10,7 @@ from msgspec import Struct
 from nitless.core.sessions import TurnEnded, TurnStarted
 from nitless.store.database import lock
 from nitless.store.presence import workers
-from nitless.store.schema import Words, from_row, insert, metadata
+from nitless.store.schema import SafeText, from_row, insert, metadata
 from nitless.store.session_log import entries
 from nitless.store.sessions import Link, links, sessions
 
@@ -37,12 +37,12 @@ replies = sa.Table(
     "chat_replies",
     metadata,
     *(sa.Column(name, sa.Text, primary_key=True) for name in ("door", "key")),
-    *(sa.Column(name, Words, nullable=False) for name in ("channel", "root", "text")),
+    *(sa.Column(name, SafeText, nullable=False) for name in ("channel", "root", "text")),
     sa.Column("at", sa.Double, nullable=False),
 )
 
 
-class Reply(Struct, frozen=True):
+class PendingReply(Struct, frozen=True):
     """An answer that belongs in no session's log."""
 
     door: str
@@ -52,7 +52,7 @@ class Reply(Struct, frozen=True):
     text: str
 
 
-class Turn(Struct, frozen=True):
+class ChatTurn(Struct, frozen=True):
     """`first` is the number of the entry that began it."""
 
     number: int
@@ -60,14 +60,14 @@ class Turn(Struct, frozen=True):
     first: int
 
 
-class Hearing(Struct, frozen=True):
+class ReadPosition(Struct, frozen=True):
     """Some worker has been up at every moment from `up_since`. What was said up to `heard_until` is dealt with."""
 
     up_since: float
     heard_until: float
 
 
-def take_door(db: sa.Connection, door: str, worker: str, up_since: float) -> float | None:
+def claim_platform(db: sa.Connection, door: str, worker: str, up_since: float) -> float | None:
     """Gives the time when this chat was first served, or None while another worker serves it."""
     lock(db, f"chat {door}")
     alive = sa.select(workers.c.id).where(~workers.c.is_gone)
@@ -86,15 +86,15 @@ def _note_up(db: sa.Connection, door: str, up_since: float) -> None:
     db.execute(doors.update().where(doors.c.door == door).values(span))
 
 
-def hearing(db: sa.Connection, door: str) -> Hearing:
-    return from_row(db.execute(sa.select(doors).where(doors.c.door == door)).one(), Hearing)
+def read_position(db: sa.Connection, door: str) -> ReadPosition:
+    return from_row(db.execute(sa.select(doors).where(doors.c.door == door)).one(), ReadPosition)
 
 
-def mark_heard(db: sa.Connection, door: str, sent_at: float) -> None:
+def advance_read_position(db: sa.Connection, door: str, sent_at: float) -> None:
     db.execute(doors.update().where(doors.c.door == door, doors.c.heard_until < sent_at).values(heard_until=sent_at))
 
 
-def with_news(db: sa.Connection, door: str, since: float, unlinked_since: float) -> dict[int, int]:
+def sessions_with_new_entries(db: sa.Connection, door: str, since: float, unlinked_since: float) -> dict[int, int]:
     """The last entry of each session, active since then, whose thread is behind or missing."""
     threads = sessions.outerjoin(links, (links.c.session_id == sessions.c.id) & (links.c.door == door))
     query = sa.select(sessions.c.id, sessions.c.last_entry).select_from(threads)
@@ -126,7 +126,7 @@ def logged_before(db: sa.Connection, session_id: int, moment: float) -> int:
     return db.scalar(query) or 0
 
 
-def turn_at(db: sa.Connection, session_id: int, number: int) -> Turn | None:
+def turn_at(db: sa.Connection, session_id: int, number: int) -> ChatTurn | None:
     """The turn that was running once that entry was logged. A queued one may be withdrawn in the midst of it."""
     marks = sa.select(entries.c.number, entries.c.entry).where(
         entries.c.session_id == session_id,
@@ -141,7 +141,7 @@ def turn_at(db: sa.Connection, session_id: int, number: int) -> Turn | None:
         elif mark.turn in ended or (turn and turn.number != mark.turn):
             break
         else:
-            turn = Turn(mark.turn, mark.model, row.number)
+            turn = ChatTurn(mark.turn, mark.model, row.number)
     return turn
 
 
@@ -149,7 +149,7 @@ def posted(db: sa.Connection, door: str, place: str, key: str) -> str | None:
     return db.execute(sa.select(posts.c.message_id).where(_in(door, place), posts.c.key == key)).scalar()
 
 
-def in_doubt(db: sa.Connection, door: str, place: str) -> dict[str, float]:
+def unconfirmed_posts(db: sa.Connection, door: str, place: str) -> dict[str, float]:
     """When each post that may or may not have been made was begun."""
     rows = db.execute(sa.select(posts).where(_in(door, place), posts.c.message_id.is_(None)))
     return {row.key: row.at for row in rows}
@@ -161,7 +161,7 @@ def begin_post(db: sa.Connection, door: str, place: str, key: str) -> None:
     )
 
 
-def settle_post(db: sa.Connection, door: str, place: str, key: str, candidates: Collection[str]) -> None:
+def confirm_post(db: sa.Connection, door: str, place: str, key: str, candidates: Collection[str]) -> None:
     """It is the last of the candidates that is no other post. If there is none, it was never made."""
     others = sa.select(posts.c.message_id).where(_in(door, place), posts.c.key != key)
     taken = set(db.scalars(others.where(posts.c.message_id.in_(candidates))))
@@ -171,16 +171,16 @@ def settle_post(db: sa.Connection, door: str, place: str, key: str, candidates: 
         db.execute(posts.delete().where(_in(door, place), posts.c.key == key))
 
 
-def add_reply(db: sa.Connection, reply: Reply) -> None:
+def add_reply(db: sa.Connection, reply: PendingReply) -> None:
     db.execute(insert(db, replies).on_conflict_do_nothing(), {**msgspec.structs.asdict(reply), "at": time.time()})
 
 
-def waiting_replies(db: sa.Connection, door: str) -> list[Reply]:
+def waiting_replies(db: sa.Connection, door: str) -> list[PendingReply]:
     rows = db.execute(sa.select(replies).where(replies.c.door == door).order_by(replies.c.at))
-    return [from_row(row, Reply) for row in rows]
+    return [from_row(row, PendingReply) for row in rows]
 
 
-def drop_reply(db: sa.Connection, reply: Reply) -> None:
+def drop_reply(db: sa.Connection, reply: PendingReply) -> None:
     db.execute(replies.delete().where(replies.c.door == reply.door, replies.c.key == reply.key))
 
 

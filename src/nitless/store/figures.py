@@ -12,8 +12,8 @@ from msgspec.structs import astuple
 from nitless.core.pulls import PullRef, RepoRef
 from nitless.store.database import lock
 from nitless.store.reviews import reviews
-from nitless.store.schema import Words, insert, metadata, repo_columns
-from nitless.store.sight import Sight, seen
+from nitless.store.schema import SafeText, insert, metadata, repo_columns
+from nitless.store.sight import VisibleRepos, is_visible
 from nitless.store.spend import DAY, charges
 
 DAYS_KEPT = 90
@@ -66,8 +66,8 @@ daily_totals = sa.Table(
     metadata,
     sa.Column("day", sa.Integer, primary_key=True),
     sa.Column("site", sa.Text, primary_key=True),
-    sa.Column("repo", Words, primary_key=True),
-    sa.Column("model", Words, primary_key=True),
+    sa.Column("repo", SafeText, primary_key=True),
+    sa.Column("model", SafeText, primary_key=True),
     *(sa.Column(name, sa.Double, nullable=False) for name in _MEASURES),
 )
 
@@ -76,36 +76,36 @@ folded = sa.Table("totals_folded", metadata, sa.Column("until", sa.Double, prima
 dismissals = sa.Table(
     "dismissals",
     metadata,
-    sa.Column("id", Words, primary_key=True),  # The pull request and the finding's fingerprint.
+    sa.Column("id", SafeText, primary_key=True),  # The pull request and the finding's fingerprint.
     sa.Column("site", sa.Text, nullable=False),
-    sa.Column("repo", Words, nullable=False),
-    sa.Column("model", Words),
+    sa.Column("repo", SafeText, nullable=False),
+    sa.Column("model", SafeText),
     sa.Column("noticed_at", sa.Double, nullable=False, index=True),
 )
 
 sa.Index("ix_reviews_finished_at", reviews.c.finished_at)
 
 
-class Figures(Struct, frozen=True):
+class Stats(Struct, frozen=True):
     by_day: dict[int, Totals]
     by_source: dict[tuple[RepoRef, str], Totals]
 
 
-def note_dismissed(db: sa.Connection, ref: PullRef, fingerprints: Iterable[str], model: str | None) -> None:
+def record_dismissed(db: sa.Connection, ref: PullRef, fingerprints: Iterable[str], model: str | None) -> None:
     """Each counts once, on the day that we first saw it dismissed."""
     shared = {**repo_columns(ref.repo), "model": model, "noticed_at": time.time()}
     if rows := [shared | {"id": f"{str(ref).lower()} {fingerprint}"} for fingerprint in fingerprints]:
         db.execute(insert(db, dismissals).on_conflict_do_nothing(), rows)
 
 
-def since(db: sa.Connection, first_day: int, sight: Sight, model: str | None = None) -> Figures:
+def since(db: sa.Connection, first_day: int, sight: VisibleRepos, model: str | None = None) -> Stats:
     """Days are counted from 1970, in UTC."""
     recent = _since_the_fold(db.dialect.name)
     span = {"first_at": first_day * DAY, "end": time.time() + DAY}
 
     def totals_by(*keys: str) -> dict[tuple[Any, ...], Totals]:
         def summed(rows: sa.FromClause) -> sa.Select[Any]:
-            query = _summed(rows, *keys).where(rows.c.day >= first_day, seen(rows, sight))
+            query = _summed(rows, *keys).where(rows.c.day >= first_day, is_visible(rows, sight))
             return query.where(rows.c.model == model) if model else query
 
         found: dict[tuple[Any, ...], Totals] = {}
@@ -116,13 +116,13 @@ def since(db: sa.Connection, first_day: int, sight: Sight, model: str | None = N
         return found
 
     days, sources = totals_by("day"), totals_by("site", "repo", "model")
-    return Figures(
+    return Stats(
         {day: totals for (day,), totals in days.items()},
         {(RepoRef(site, repo), model): totals for (site, repo, model), totals in sources.items()},
     )
 
 
-def fold(db: sa.Connection, days_kept: int) -> None:
+def aggregate(db: sa.Connection, days_kept: int) -> None:
     """A charge that has not settled may still change, so folding stops short of it."""
     lock(db, "totals")
     now = time.time()

@@ -6,7 +6,7 @@ import msgspec
 import sqlalchemy as sa
 
 from nitless.core.pulls import RepoRef
-from nitless.store.schema import Words, insert, metadata, of_repo, repo_columns
+from nitless.store.schema import SafeText, insert, metadata, of_repo, repo_columns
 
 EVERYWHERE = RepoRef("", "")  # A whole forge has its site and no name.
 
@@ -14,7 +14,7 @@ overrides = sa.Table(
     "overrides",
     metadata,
     sa.Column("site", sa.Text, primary_key=True),
-    sa.Column("repo", Words, primary_key=True),
+    sa.Column("repo", SafeText, primary_key=True),
     sa.Column("name", sa.Text, primary_key=True),
     sa.Column("value", sa.LargeBinary, nullable=False),
 )

@@ -24,7 +24,7 @@ listening = sa.Table(
 )
 
 
-class Listened(Struct, frozen=True):
+class ListeningPeriod(Struct, frozen=True):
     first_at: float
     last_at: float
 
@@ -34,7 +34,7 @@ def join(db: sa.Connection, worker: str) -> None:
     db.execute(insert(db, workers).on_conflict_do_update(index_elements=["id"], set_=row), row)
 
 
-def beat(db: sa.Connection, worker: str) -> bool:
+def heartbeat(db: sa.Connection, worker: str) -> bool:
     """False if the others have given this worker up."""
     alive = workers.update().where(workers.c.id == worker, ~workers.c.is_gone)
     return bool(db.execute(alive.values(beats=workers.c.beats + 1)).rowcount)
@@ -46,7 +46,7 @@ def others(db: sa.Connection, worker: str) -> dict[str, int | None]:
     return {row.id: None if row.is_gone else row.beats for row in rows}
 
 
-def give_up(db: sa.Connection, worker: str, *, unless_past: int | None = None) -> None:
+def mark_dead(db: sa.Connection, worker: str, *, unless_past: int | None = None) -> None:
     """A worker that beat meanwhile is spared."""
     silent = sa.true() if unless_past is None else workers.c.beats <= unless_past
     db.execute(workers.update().where(workers.c.id == worker, silent).values(is_gone=True))
@@ -56,10 +56,10 @@ def forget(db: sa.Connection, worker: str) -> None:
     db.execute(workers.delete().where(workers.c.id == worker))
 
 
-def mark_listening(db: sa.Connection, site: str) -> Listened | None:
+def mark_listening(db: sa.Connection, site: str) -> ListeningPeriod | None:
     """Gives what was marked before. None on a first start."""
     now = int(time.time())  # Forges tell the time in whole seconds.
     before = db.execute(sa.select(listening).where(listening.c.site == site)).first()
     statement = insert(db, listening).values(site=site, first_at=now, last_at=now)
     db.execute(statement.on_conflict_do_update(index_elements=["site"], set_={"last_at": now}))
-    return from_row(before, Listened) if before else None
+    return from_row(before, ListeningPeriod) if before else None

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 import sqlalchemy as sa
 
-from nitless.store.schema import Words, insert, metadata
+from nitless.store.schema import SafeText, insert, metadata
 
 saved_work = sa.Table(
     "saved_work",
@@ -18,7 +18,7 @@ stops = sa.Table(
     "stops",
     metadata,
     sa.Column("job", sa.Text, primary_key=True),
-    sa.Column("reason", Words, nullable=False),
+    sa.Column("reason", SafeText, nullable=False),
 )
 
 

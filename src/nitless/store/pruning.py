@@ -16,7 +16,7 @@ def erase_code(db: sa.Connection, before: float) -> bool:
     review_ids = db.scalars(with_code.limit(BATCH // 10)).all()
     for review_id in review_ids:
         if report := reviews.report_of(db, review_id):
-            reviews.keep_report(db, review_id, report, with_code=False)
+            reviews.save_report(db, review_id, report, with_code=False)
     decided = sa.exists().where(decisions.c.event_id == events.c.id)
     old = sa.select(events.c.id).where(events.c.received_at < before, events.c.payload.is_not(None), decided)
     erased = db.execute(events.update().where(events.c.id.in_(old.limit(BATCH))).values(payload=None))

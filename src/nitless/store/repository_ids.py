@@ -10,7 +10,7 @@ from nitless.store import sessions
 from nitless.store.audit import audit
 from nitless.store.figures import daily_totals, dismissals
 from nitless.store.reviews import reviews
-from nitless.store.schema import Words, insert, metadata, of_repo, repo_columns
+from nitless.store.schema import SafeText, insert, metadata, of_repo, repo_columns
 from nitless.store.session_prompts import prompts
 from nitless.store.spend import charges
 from nitless.store.trail import events
@@ -21,8 +21,8 @@ repository_ids = sa.Table(
     "repository_ids",
     metadata,
     sa.Column("site", sa.Text, primary_key=True),
-    sa.Column("repo", Words, primary_key=True),
-    sa.Column("forge_id", Words, nullable=False),
+    sa.Column("repo", SafeText, primary_key=True),
+    sa.Column("forge_id", SafeText, nullable=False),
 )
 
 

@@ -13,9 +13,11 @@ from nitless.core.finding import Finding
 from nitless.core.pulls import Pull, PullRef, RepoRef
 from nitless.core.report import Report
 from nitless.core.text import clip
-from nitless.store.schema import Id, Prose, Words, from_row, insert, metadata, of_repo, repo_columns
+from nitless.store.schema import Id, Prose, SafeText, from_row, insert, metadata, of_repo, repo_columns
 
-State = Literal["queued", "waiting", "running", "complete", "partial", "skipped", "failed", "superseded", "cancelled"]
+ReviewState = Literal[
+    "queued", "waiting", "running", "complete", "partial", "skipped", "failed", "superseded", "cancelled"
+]
 ACTIVE = ("queued", "waiting", "running")
 
 reviews = sa.Table(
@@ -24,23 +26,23 @@ reviews = sa.Table(
     sa.Column("id", Id, primary_key=True),
     sa.Column("event_id", Id, nullable=False, unique=True),
     sa.Column("site", sa.Text, nullable=False),
-    sa.Column("repo", Words, nullable=False),
+    sa.Column("repo", SafeText, nullable=False),
     sa.Column("number", sa.BigInteger, nullable=False),
-    sa.Column("head", Words, nullable=False),
-    sa.Column("base_branch", Words, nullable=False),
+    sa.Column("head", SafeText, nullable=False),
+    sa.Column("base_branch", SafeText, nullable=False),
     sa.Column("title", Prose, nullable=False),
-    sa.Column("url", Words, nullable=False),
-    sa.Column("author", Words, nullable=False),
-    sa.Column("requested_by", Words),
+    sa.Column("url", SafeText, nullable=False),
+    sa.Column("author", SafeText, nullable=False),
+    sa.Column("requested_by", SafeText),
     sa.Column("state", sa.Text, nullable=False),
     sa.Column("reason", Prose),
     sa.Column("created_at", sa.Double, nullable=False, index=True),
     sa.Column("finished_at", sa.Double),
-    sa.Column("model", Words),
+    sa.Column("model", SafeText),
     sa.Column("usd", sa.Double, nullable=False, default=0),
     sa.Column("findings", sa.Integer, nullable=False, default=0),
     sa.Column("fixed", sa.Integer, nullable=False, default=0),
-    sa.Column("check_handle", Words),
+    sa.Column("check_handle", SafeText),
     sa.Column("needs_usd", sa.Double),  # What it last failed to reserve under the daily cap.
     sa.Index("ix_reviews_pull", "site", "repo", "number", "id"),
     sa.Index("ix_reviews_repo", "site", "repo", "id"),
@@ -57,7 +59,7 @@ reports = sa.Table(
 )
 
 
-class Review(Struct, frozen=True):
+class ReviewRow(Struct, frozen=True):
     id: int
     event_id: int
     site: str
@@ -69,7 +71,7 @@ class Review(Struct, frozen=True):
     url: str
     author: str
     requested_by: str | None
-    state: State
+    state: ReviewState
     reason: str | None
     created_at: float
     finished_at: float | None
@@ -94,7 +96,7 @@ class Review(Struct, frozen=True):
         return f"review-{self.id}"
 
 
-def add(db: sa.Connection, event_id: int, pull: Pull, requested_by: str | None) -> Review:
+def add(db: sa.Connection, event_id: int, pull: Pull, requested_by: str | None) -> ReviewRow:
     row = {
         **repo_columns(pull.ref.repo),
         "event_id": event_id,
@@ -108,26 +110,26 @@ def add(db: sa.Connection, event_id: int, pull: Pull, requested_by: str | None) 
         "state": "queued",
         "created_at": time.time(),
     }
-    return from_row(db.execute(reviews.insert().returning(reviews), row).one(), Review)
+    return from_row(db.execute(reviews.insert().returning(reviews), row).one(), ReviewRow)
 
 
-def get(db: sa.Connection, review_id: int) -> Review | None:
+def get(db: sa.Connection, review_id: int) -> ReviewRow | None:
     return latest(db, reviews.c.id == review_id)
 
 
-def latest(db: sa.Connection, *where: sa.ColumnElement[bool]) -> Review | None:
+def latest(db: sa.Connection, *where: sa.ColumnElement[bool]) -> ReviewRow | None:
     return next(iter(page(db, *where, limit=1)), None)
 
 
 def page(
     db: sa.Connection, *where: sa.ColumnElement[bool], before: int | None = None, limit: int | None = 50
-) -> Sequence[Review]:
+) -> Sequence[ReviewRow]:
     """Newest first. Pass the last id as `before` for the next page, which is as quick as the first."""
     query = sa.select(reviews).where(*where).order_by(reviews.c.id.desc()).limit(limit)
-    return [from_row(row, Review) for row in db.execute(query.where(reviews.c.id < before) if before else query)]
+    return [from_row(row, ReviewRow) for row in db.execute(query.where(reviews.c.id < before) if before else query)]
 
 
-def is_repeated(db: sa.Connection, review: Review) -> bool:
+def is_repeated(db: sa.Connection, review: ReviewRow) -> bool:
     """A later review of the same head has shown a check of its own."""
     later = (of_pull(review.ref), reviews.c.id > review.id, reviews.c.head == review.head)
     return latest(db, *later, reviews.c.check_handle.is_not(None)) is not None
@@ -162,7 +164,7 @@ def count_active(db: sa.Connection) -> dict[str, int]:
     return dict.fromkeys(ACTIVE, 0) | {row.state: row.reviews for row in db.execute(query)}
 
 
-def keep_report(db: sa.Connection, review_id: int, report: Report, *, with_code: bool) -> None:
+def save_report(db: sa.Connection, review_id: int, report: Report, *, with_code: bool) -> None:
     values = {
         "report": msgspec.json.encode(report if with_code else _without_code(report)),
         "code_since": time.time() if with_code else None,

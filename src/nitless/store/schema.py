@@ -17,7 +17,7 @@ metadata = sa.MetaData()
 Id = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 
 
-class Words(sa.TypeDecorator[str]):
+class SafeText(sa.TypeDecorator[str]):
     """Text from outside. Postgres refuses a NUL."""
 
     impl = sa.Text
@@ -27,7 +27,7 @@ class Words(sa.TypeDecorator[str]):
         return value and value.replace("\0", "\ufffd")
 
 
-class Prose(Words):
+class Prose(SafeText):
     """Text that people or a model wrote, stored with its secrets masked. Nothing is looked up by it."""
 
     cache_ok = True

@@ -6,7 +6,7 @@ import msgspec
 import sqlalchemy as sa
 
 from nitless.core.secrets import redacted_json
-from nitless.core.sessions import Entry, Logged
+from nitless.core.sessions import LogEntry, LogRecord
 from nitless.store.schema import metadata
 from nitless.store.sessions import session_column, sessions
 
@@ -20,10 +20,10 @@ entries = sa.Table(
     sa.Column("entry", sa.LargeBinary, nullable=False),
     sa.Index("ix_session_entries_kind", "kind", "at"),
 )
-_DECODER = msgspec.json.Decoder(Entry)
+_DECODER = msgspec.json.Decoder(LogEntry)
 
 
-def append(db: sa.Connection, session_id: int, *added: Entry) -> None:
+def append(db: sa.Connection, session_id: int, *added: LogEntry) -> None:
     """The session's row is locked from here on, so entries commit in the order of their numbers."""
     if not added:
         return
@@ -37,8 +37,8 @@ def append(db: sa.Connection, session_id: int, *added: Entry) -> None:
     db.execute(entries.insert(), rows)
 
 
-def read(db: sa.Connection, session_id: int, after: int = 0, limit: int = 1000) -> list[Logged]:
+def read(db: sa.Connection, session_id: int, after: int = 0, limit: int = 1000) -> list[LogRecord]:
     """The entries that follow the one numbered `after`, oldest first."""
     query = sa.select(entries).where(entries.c.session_id == session_id, entries.c.number > after)
     rows = db.execute(query.order_by(entries.c.number).limit(limit))
-    return [Logged(row.number, row.at, _DECODER.decode(row.entry)) for row in rows]
+    return [LogRecord(row.number, row.at, _DECODER.decode(row.entry)) for row in rows]

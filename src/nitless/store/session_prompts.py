@@ -9,17 +9,17 @@ from msgspec import Struct
 
 from nitless.core.secrets import redacted_json
 from nitless.core.sessions import Prompt
-from nitless.store.schema import Id, Words, metadata
+from nitless.store.schema import Id, SafeText, metadata
 from nitless.store.sessions import session_column
 
-State = Literal["queued", "running", "done"]
+PromptState = Literal["queued", "running", "done"]
 
 prompts = sa.Table(
     "session_prompts",
     metadata,
     sa.Column("id", Id, primary_key=True),
     session_column(),
-    sa.Column("key", Words, nullable=False, unique=True),  # Names the comment or message, so that it acts once.
+    sa.Column("key", SafeText, nullable=False, unique=True),  # Names the comment or message, so that it acts once.
     sa.Column("state", sa.Text, nullable=False),
     sa.Column("is_unattended", sa.Boolean, nullable=False),
     sa.Column("created_at", sa.Double, nullable=False),
@@ -29,11 +29,11 @@ prompts = sa.Table(
 )
 
 
-class Queued(Struct, frozen=True):
+class QueuedPrompt(Struct, frozen=True):
     turn: int
     session_id: int
     key: str
-    state: State
+    state: PromptState
     prompt: Prompt
 
 
@@ -55,22 +55,22 @@ def add(db: sa.Connection, session_id: int, key: str, prompt: Prompt | None) -> 
     return turn
 
 
-def unfinished(db: sa.Connection, session_id: int) -> list[Queued]:
+def unfinished(db: sa.Connection, session_id: int) -> list[QueuedPrompt]:
     return _select(db, prompts.c.session_id == session_id)
 
 
-def queued_since(db: sa.Connection, session_id: int, since: float) -> list[Queued]:
+def queued_since(db: sa.Connection, session_id: int, since: float) -> list[QueuedPrompt]:
     """Those whose turns have not begun."""
     is_waiting = (prompts.c.session_id == session_id) & (prompts.c.state == "queued")
     return _select(db, is_waiting & (prompts.c.created_at >= since))
 
 
-def get(db: sa.Connection, turn: int) -> Queued | None:
+def get(db: sa.Connection, turn: int) -> QueuedPrompt | None:
     """None once its turn is over."""
     return next(iter(_select(db, prompts.c.id == turn)), None)
 
 
-def by_key(db: sa.Connection, key: str) -> Queued | None:
+def by_key(db: sa.Connection, key: str) -> QueuedPrompt | None:
     return next(iter(_select(db, prompts.c.key == key)), None)
 
 
@@ -99,8 +99,9 @@ def unattended_in_a_row(db: sa.Connection, session_id: int, key_ending: str) -> 
     return db.scalar(sa.select(sa.func.count()).where(own, is_such, prompts.c.is_unattended, since)) or 0
 
 
-def _select(db: sa.Connection, which: sa.ColumnElement[bool]) -> list[Queued]:
+def _select(db: sa.Connection, which: sa.ColumnElement[bool]) -> list[QueuedPrompt]:
     rows = db.execute(sa.select(prompts).where(which, prompts.c.state != "done").order_by(prompts.c.id))
     return [
-        Queued(row.id, row.session_id, row.key, row.state, msgspec.json.decode(row.prompt, type=Prompt)) for row in rows
+        QueuedPrompt(row.id, row.session_id, row.key, row.state, msgspec.json.decode(row.prompt, type=Prompt))
+        for row in rows
     ]

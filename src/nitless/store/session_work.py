@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from nitless.core.errors import NitlessError
 from nitless.core.secrets import redact_patch
-from nitless.store.schema import Words, insert, metadata
+from nitless.store.schema import SafeText, insert, metadata
 from nitless.store.session_log import entries
 from nitless.store.session_prompts import prompts
 from nitless.store.sessions import change, session_column, sessions
@@ -21,7 +21,7 @@ memories = sa.Table(
     session_column(primary_key=True),
     sa.Column("holder", sa.Text, nullable=False),
     sa.Column("memory", sa.LargeBinary),
-    sa.Column("diff", Words, nullable=False),
+    sa.Column("diff", SafeText, nullable=False),
 )
 
 chunks = sa.Table(

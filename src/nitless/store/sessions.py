@@ -11,14 +11,14 @@ from nitless.core.events import Topic
 from nitless.core.pulls import RepoRef
 from nitless.core.secrets import redacted_json
 from nitless.core.sessions import FORGE, Session
-from nitless.store.schema import Id, Words, insert, metadata, of_repo, repo_columns
+from nitless.store.schema import Id, SafeText, insert, metadata, of_repo, repo_columns
 
 sessions = sa.Table(
     "sessions",
     metadata,
     sa.Column("id", Id, primary_key=True),
     sa.Column("site", sa.Text, nullable=False),
-    sa.Column("repo", Words, nullable=False),
+    sa.Column("repo", SafeText, nullable=False),
     sa.Column("state", sa.Text, nullable=False),
     sa.Column("usd", sa.Double, nullable=False),
     sa.Column("created_at", sa.Double, nullable=False),
@@ -40,7 +40,7 @@ links = sa.Table(
     "session_links",
     metadata,
     sa.Column("door", sa.Text, primary_key=True),
-    sa.Column("key", Words, primary_key=True),
+    sa.Column("key", SafeText, primary_key=True),
     session_column(index=True),
     sa.Column("seen", sa.BigInteger, nullable=False),
 )

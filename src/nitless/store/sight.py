@@ -6,10 +6,10 @@ import sqlalchemy as sa
 
 from nitless.core.pulls import RepoRef
 
-Sight = Collection[RepoRef] | None  # Names are in lower case. None stands for all.
+VisibleRepos = Collection[RepoRef] | None  # Names are in lower case. None stands for all.
 
 
-def seen(table: sa.FromClause, sight: Sight) -> sa.ColumnElement[bool]:
+def is_visible(table: sa.FromClause, sight: VisibleRepos) -> sa.ColumnElement[bool]:
     """One repository goes by its index. For several, a walk from the newest row beats sorting all of theirs."""
     if sight is None:
         return sa.true()

@@ -7,7 +7,7 @@ import time
 import sqlalchemy as sa
 from msgspec import Struct
 
-from nitless.store.schema import Words, from_row, metadata
+from nitless.store.schema import SafeText, from_row, metadata
 from nitless.store.secrets import stored_secrets
 
 LINK_SECONDS = 3600
@@ -18,7 +18,7 @@ sign_ins = sa.Table(
     metadata,
     sa.Column("id", sa.Text, primary_key=True),
     sa.Column("site", sa.Text, nullable=False),
-    sa.Column("login", Words, nullable=False),
+    sa.Column("login", SafeText, nullable=False),
     sa.Column("expires_at", sa.Double, nullable=False),
 )
 

@@ -10,7 +10,7 @@ from msgspec import Struct
 from nitless.core.pulls import RepoRef
 from nitless.core.report import Attempt
 from nitless.store.database import lock
-from nitless.store.schema import Words, insert, metadata, of_repo, repo_columns
+from nitless.store.schema import SafeText, insert, metadata, of_repo, repo_columns
 
 DAY = 86_400
 _ROUNDING = 1e-9
@@ -22,20 +22,20 @@ charges = sa.Table(
     sa.Column("job", sa.Text, nullable=False, index=True),
     sa.Column("made_at", sa.Double, nullable=False, index=True),
     sa.Column("site", sa.Text, nullable=False),
-    sa.Column("repo", Words, nullable=False),
-    sa.Column("model", Words, nullable=False),
+    sa.Column("repo", SafeText, nullable=False),
+    sa.Column("model", SafeText, nullable=False),
     sa.Column("usd", sa.Double, nullable=False),
     sa.Column("is_settled", sa.Boolean, nullable=False),
     sa.Column("attempt", sa.LargeBinary, nullable=False),
 )
 
 
-class Caps(Struct, frozen=True):
+class DailyCaps(Struct, frozen=True):
     deployment: float
     repository: float
 
 
-class Tally(Struct, frozen=True):
+class DailySpend(Struct, frozen=True):
     """Today's spend under one cap. `held` is the worst case of the calls that have not settled."""
 
     setting: str
@@ -51,14 +51,14 @@ class Tally(Struct, frozen=True):
         return bool(usd) and self.settled + usd > self.cap + _ROUNDING
 
 
-def today(db: sa.Connection, repo: RepoRef, caps: Caps) -> tuple[Tally, Tally]:
+def today(db: sa.Connection, repo: RepoRef, caps: DailyCaps) -> tuple[DailySpend, DailySpend]:
     """The deployment's tally, and the repository's."""
     sums = sa.select(*_settled_and_held(sa.true()), *_settled_and_held(of_repo(charges, repo)))
     row = db.execute(sums.where(charges.c.made_at >= start_of_day())).one()
     return _tallies(caps, row[:2], row[2:])
 
 
-def today_of_many(db: sa.Connection, caps: Mapping[RepoRef, Caps]) -> dict[RepoRef, tuple[Tally, Tally]]:
+def today_of_many(db: sa.Connection, caps: Mapping[RepoRef, DailyCaps]) -> dict[RepoRef, tuple[DailySpend, DailySpend]]:
     """As `today`, in one pass over the day's charges. The names must be in lower case."""
     place = (charges.c.site, charges.c.repo)
     sums = sa.select(*place, *_settled_and_held(sa.true())).where(charges.c.made_at >= start_of_day())
@@ -71,7 +71,9 @@ def total_today(db: sa.Connection) -> float:
     return db.scalar(sa.select(sa.func.sum(charges.c.usd)).where(charges.c.made_at >= start_of_day())) or 0.0
 
 
-def reserve(db: sa.Connection, charge_id: str, job: str, repo: RepoRef, caps: Caps, worst: Attempt) -> Tally | None:
+def reserve(
+    db: sa.Connection, charge_id: str, job: str, repo: RepoRef, caps: DailyCaps, worst: Attempt
+) -> DailySpend | None:
     """Gives the cap that has no room for `worst`, or None once it is written down."""
     lock(db, "spend")
     tallies = today(db, repo, caps) if worst.charged else ()  # A day may have any number of free calls to add up.
@@ -109,8 +111,10 @@ def _settled_and_held(among: sa.ColumnElement[bool]) -> list[sa.ColumnElement[fl
     return [sa.func.coalesce(sa.func.sum(sa.case((condition, charges.c.usd))), 0.0) for condition in conditions]
 
 
-def _tallies(caps: Caps, in_all: Sequence[float], here: Sequence[float]) -> tuple[Tally, Tally]:
-    return Tally("daily_cap_usd", caps.deployment, *in_all), Tally("repository_daily_cap_usd", caps.repository, *here)
+def _tallies(caps: DailyCaps, in_all: Sequence[float], here: Sequence[float]) -> tuple[DailySpend, DailySpend]:
+    return DailySpend("daily_cap_usd", caps.deployment, *in_all), DailySpend(
+        "repository_daily_cap_usd", caps.repository, *here
+    )
 
 
 def _priced(attempt: Attempt) -> dict[str, object]:

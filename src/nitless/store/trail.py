@@ -11,18 +11,18 @@ from msgspec import Struct
 
 from nitless.core.events import (
     Commented,
-    Delivery,
     Event,
     PullPushed,
     ReviewSubmitted,
     Topic,
+    WebhookDelivery,
     actor_of,
     repo_of,
     topic_of,
 )
 from nitless.core.pulls import User
 from nitless.core.text import clip
-from nitless.store.schema import Id, Prose, Words, from_row, insert, metadata, of_repo
+from nitless.store.schema import Id, Prose, SafeText, from_row, insert, metadata, of_repo
 
 _HAS_PAYLOAD = sa.text("payload IS NOT NULL")
 
@@ -34,13 +34,13 @@ events = sa.Table(
     sa.Column("received_at", sa.Double, nullable=False, index=True),
     sa.Column("kind", sa.Text, nullable=False),
     sa.Column("site", sa.Text, nullable=False),
-    sa.Column("repo", Words),
+    sa.Column("repo", SafeText),
     sa.Column("number", sa.BigInteger),
     sa.Column("is_pull", sa.Boolean),
     sa.Column("title", Prose),
-    sa.Column("actor", Words),
+    sa.Column("actor", SafeText),
     sa.Column("actor_is_bot", sa.Boolean),
-    sa.Column("head", Words),
+    sa.Column("head", SafeText),
     sa.Column("payload", sa.LargeBinary),  # It may quote code, so it is erased before the row is.
     sa.Index("ix_events_topic", "site", "repo", "number", "id"),
     sa.Index("ix_events_repo", "site", "repo", "id"),
@@ -80,7 +80,7 @@ class StoredEvent(Struct, frozen=True):
     event: Event
 
 
-class Step(Struct, frozen=True):
+class EventSummary(Struct, frozen=True):
     """One line of a trail. `decision` is None until the event's job has run."""
 
     event_id: int
@@ -91,7 +91,7 @@ class Step(Struct, frozen=True):
     decision: Decision | None
 
 
-def add(db: sa.Connection, site: str, delivery: Delivery) -> int | None:
+def add(db: sa.Connection, site: str, delivery: WebhookDelivery) -> int | None:
     """None if we have it already."""
     event = delivery.event
     repo, topic, actor = repo_of(event), topic_of(event), actor_of(event)
@@ -125,7 +125,7 @@ def decide(db: sa.Connection, event_id: int, listener: str, decision: Decision) 
     db.execute(insert(db, decisions).on_conflict_do_nothing(), row)
 
 
-def listeners_heard(db: sa.Connection, event_id: int) -> set[str]:
+def decided_listeners(db: sa.Connection, event_id: int) -> set[str]:
     return set(db.scalars(sa.select(decisions.c.listener).where(decisions.c.event_id == event_id)))
 
 
@@ -133,16 +133,18 @@ def erase_payload(db: sa.Connection, event_id: int) -> None:
     db.execute(events.update().where(events.c.id == event_id).values(payload=None))
 
 
-def steps(db: sa.Connection, topic: Topic, limit: int = 500) -> Sequence[Step]:
+def recent_events(db: sa.Connection, topic: Topic, limit: int = 500) -> Sequence[EventSummary]:
     """The latest, oldest first."""
     query = sa.select(events.outerjoin(decisions)).where(_about(topic)).order_by(events.c.id.desc()).limit(limit)
     return [
-        Step(row.id, row.received_at, row.kind, row.actor, row.head, from_row(row, Decision) if row.reason else None)
+        EventSummary(
+            row.id, row.received_at, row.kind, row.actor, row.head, from_row(row, Decision) if row.reason else None
+        )
         for row in reversed(db.execute(query).all())
     ]
 
 
-def has_one_like(db: sa.Connection, event: Event, start: float, end: float) -> bool:
+def has_similar(db: sa.Connection, event: Event, start: float, end: float) -> bool:
     """Of the same kind, topic and actor, and received between those times."""
     topic, actor = topic_of(event), actor_of(event)
     if not (topic and actor):
@@ -178,7 +180,7 @@ def _about(topic: Topic) -> sa.ColumnElement[bool]:
     return sa.and_(of_repo(events, topic.repo), events.c.number == topic.number, events.c.is_pull == topic.is_pull)
 
 
-def _identity(site: str, delivery: Delivery) -> str:
+def _identity(site: str, delivery: WebhookDelivery) -> str:
     """A new comment or review is one event, whether a webhook, a replay with a new id or polling brings it."""
     event = delivery.event
     parts: tuple[object, ...] = (site, delivery.id)

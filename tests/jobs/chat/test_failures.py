@@ -155,8 +155,8 @@ def test_the_service_counts_as_up_while_any_worker_is(tmp_path):
         migrate(db)
 
         def up_since_after(worker, up_since):
-            ledger.take_door(db, "discord", worker, up_since)
-            return ledger.hearing(db, "discord").up_since
+            ledger.claim_platform(db, "discord", worker, up_since)
+            return ledger.read_position(db, "discord").up_since
 
         assert up_since_after("first", 100) == 100
         assert up_since_after("began while the first was up", 200) == 100

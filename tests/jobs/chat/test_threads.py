@@ -5,7 +5,7 @@ import subprocess
 import sys
 import threading
 
-from nitless.core.sessions import Commanded
+from nitless.core.sessions import CommandRun
 from tests.fakes.model import Say
 from tests.sessions import MENDED, at, decides, ends, fetched, logs, mend, project, propose, said, shell
 from tests.sites import eventually
@@ -142,7 +142,7 @@ def test_chat_gives_no_more_access_than_the_login_has(slack, team, agent, github
     issue.comment(f"{at(github)} why?", by="author")
     ends(service, issue)
     issue.comment("!status", by="author")
-    logs(service, issue, Commanded)
+    logs(service, issue, CommandRun)
     eventually(lambda: len(said(issue)) == 2)  # It has no thread, so the answer goes to the issue.
     assert slack.posts() == slack.posts(channel=slack.other_channel) == []
 

@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from nitless.core.sessions import Prompted
+from nitless.core.sessions import PromptQueued
 from tests.fakes.model import Say, finding, findings
 from tests.service import open_bug
 from tests.sessions import at, decides, ends, fetched, log_of, opened, said, shell
@@ -31,12 +31,12 @@ def test_a_whole_review_is_one_attempt_and_a_mention_in_it_is_handled_apart(site
     [asked] = [seen.turns[-1][1] for seen in agent.requests if "<github_feedback_data>" in seen.turns[-1][1]]
     given = feedback_in(asked)
     assert (given["body"], [each["body"] for each in given["comments"]]) == (hostile, ["Name it better."])
-    assert sorted(each.prompt.kind for each in log_of(service, issue, Prompted)) == ["feedback", "question", "work"]
+    assert sorted(each.prompt.kind for each in log_of(service, issue, PromptQueued)) == ["feedback", "question", "work"]
 
     agent.will(shell("echo quiet > NOTES"), "NO_REPLY")
     comment = pull.comment("Add notes.", by="author")
     ends(service, issue, 4)
-    card = log_of(service, issue, Prompted)[-1].prompt.feedback
+    card = log_of(service, issue, PromptQueued)[-1].prompt.feedback
     assert (card.kind, card.is_bot, card.text, str(comment.id) in card.url) == ("comment", False, "Add notes.", True)
     assert fetched(issue.repo, pull.branch).git("log", "-1", "--format=%an: %s") == "author: Address the feedback"
     pull.comment("And more.")
@@ -68,7 +68,7 @@ def test_skipped_feedback_is_recorded_with_its_reason_and_gets_no_comment(github
 
     pull.review("comment", "Rename it.", by="linter")
     ends(service, issue, 2)
-    assert log_of(service, issue, Prompted)[-1].prompt.feedback.is_bot
+    assert log_of(service, issue, PromptQueued)[-1].prompt.feedback.is_bot
     pull.comment("@nitless rename it")
     decides(service, pull, "explicit_mention")
     ends(service, issue, 3)
@@ -95,7 +95,7 @@ def test_our_reviewer_and_our_autofix_cannot_keep_each_other_going(site, work, a
     pull.reply(pull.inline()[0], "Why is that wrong?")
     ends(service, issue, 3)
     decides(service, pull, "own_review_replies")
-    assert (len(agent.review_requests), len(log_of(service, issue, Prompted))) == (1, 3)
+    assert (len(agent.review_requests), len(log_of(service, issue, PromptQueued))) == (1, 3)
 
 
 def test_nor_can_a_ci_job_that_reviews_each_push_with_our_token(github, work, agent, serve):

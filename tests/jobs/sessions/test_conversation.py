@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from nitless.core.sessions import Closed, Commanded, Notice, TurnEnded
+from nitless.core.sessions import CommandRun, SessionClosed, SessionNotice, TurnEnded
 from tests.fakes.model import Say, calls
 from tests.service import FINDS_THE_BUG, hosted, open_bug
 from tests.sessions import WAIT_AT_THE_FORGE, at, decides, ends, log_of, logs, mend, project, said, session_of, shell
@@ -94,7 +94,7 @@ def test_the_owner_decides_who_steers_and_anyone_trusted_may_ask(github, work, a
     ends(service, issue, 3)
     assert agent.prompt.endswith("maintainer says:\nRename it, then.")
     issue.comment("!allow @author")
-    assert "Only the session's owner" in logs(service, issue, Commanded, 2).answer
+    assert "Only the session's owner" in logs(service, issue, CommandRun, 2).answer
     issue.comment("!allow @stranger", by="author")
     issue.comment("!allow @maintainer and @no-such-login", by="author")
     decides(service, issue, "not_a_trigger_user", 2)
@@ -138,14 +138,14 @@ def test_status_shows_the_apps_token_and_the_spend_of_a_running_turn(github, wor
     issue.comment("@nitless look")
     eventually(lambda: len(agent.requests) == 2)
     issue.comment("!status")
-    during = logs(service, issue, Commanded).answer
+    during = logs(service, issue, CommandRun).answer
     go_on.set()
     ends(service, issue)
     issue.comment("!status")
 
     assert "Budget used: $0.25 of $10" in during
     assert re.search(rf"Token: {repo.name} \(.*contents: read, issues: read.*\)\. It has 5\d minutes left", during)
-    assert f"none is alive. Each turn gets one for {repo.name} (" in logs(service, issue, Commanded, 2).answer
+    assert f"none is alive. Each turn gets one for {repo.name} (" in logs(service, issue, CommandRun, 2).answer
 
 
 @pytest.mark.parametrize(("on", "starts"), [("assign", True), ("", False)])
@@ -192,7 +192,7 @@ def test_prompts_wait_their_turn_and_can_be_edited_withdrawn_or_refused(github, 
     issue.edit(first, "@nitless one, too late")
     for command in ("!model huge", "!model SMALL", "@nitless status"):
         issue.comment(command)
-    refusal, change, status = (logs(service, issue, Commanded, number).answer for number in (1, 2, 3))
+    refusal, change, status = (logs(service, issue, CommandRun, number).answer for number in (1, 2, 3))
     assert refusal == "That model is not served. The operator serves: `fake-model`, `small`."
     assert change == "This session now uses `small`."
     assert "is working, with 1 prompt waiting" in status
@@ -244,7 +244,7 @@ def test_a_closed_session_keeps_its_work_and_a_mention_takes_it_up(github, work,
     issue.comment("@nitless take notes")
     ends(service, issue)
     issue.close()
-    assert logs(service, issue, Closed).reason == f"Issue #{issue.number} was closed."
+    assert logs(service, issue, SessionClosed).reason == f"Issue #{issue.number} was closed."
 
     agent.will(calls("read_file", path="NOTES"), "Still here.")
     issue.comment("Just talking.")
@@ -297,5 +297,5 @@ def test_what_only_the_operator_can_mend_gets_one_line(github, work, agent, serv
     issue.comment("@nitless mend this")
     [comment] = eventually(lambda: said(issue))
     assert comment.startswith("nitless cannot work on this now. Its operator must take a look.")
-    assert eventually(lambda: why in repr(log_of(service, issue, Notice | TurnEnded)))
+    assert eventually(lambda: why in repr(log_of(service, issue, SessionNotice | TurnEnded)))
     assert agent.requests == []

@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from nitless.core.sessions import Changed, Closed, Commanded, Speaker, TurnEnded
+from nitless.core.sessions import CommandRun, DiffChanged, SessionClosed, Speaker, TurnEnded
 from nitless.jobs.config import load_config
 from nitless.jobs.service import Service
 from nitless.jobs.sessions import closing as ageing
@@ -60,7 +60,7 @@ def test_opencode_goes_on_after_a_crash_and_its_lost_call_counts_against_the_cap
     issue, model.cost = service.watch(project(github, work)).open_issue(), 0.5
     agent.will(bash("echo kept > /sandbox/repo/NOTES"), Say("Lost.", after=threading.Event()), "Noted.")
     issue.comment("@nitless take notes")
-    logs(service, issue, Changed)
+    logs(service, issue, DiffChanged)
     eventually(lambda: len(agent.requests) == 2)
     service.kill()
     service.start()
@@ -106,11 +106,11 @@ async def test_an_idle_session_closes_and_old_ones_are_let_go_but_for_unpushed_w
         ends(service, issue)
     now, keeper = time.time(), beside(service)
 
-    await ageing.sweep(keeper, now + 13 * DAY)
+    await ageing.close_idle_sessions(keeper, now + 13 * DAY)
     assert session_of(service, talk).state == "idle"
-    await ageing.sweep(keeper, now + 15 * DAY)
-    assert log_of(service, talk, Closed) == [Closed("It was idle for 14 days.")]
-    await ageing.sweep(keeper, now + 31 * DAY)
+    await ageing.close_idle_sessions(keeper, now + 15 * DAY)
+    assert log_of(service, talk, SessionClosed) == [SessionClosed("It was idle for 14 days.")]
+    await ageing.close_idle_sessions(keeper, now + 31 * DAY)
     assert log_of(service, talk) == log_of(service, task) == []
     assert "if people else 0" in service.read(session_work.diff_of, session_of(service, task).id)
     task.comment("!pr")
@@ -118,10 +118,10 @@ async def test_an_idle_session_closes_and_old_ones_are_let_go_but_for_unpushed_w
     assert len(repo.pulls()) == 1
 
     task.close()
-    eventually(lambda: log_of(service, task, Closed))
-    await ageing.sweep(beside(service, NITLESS_RETAIN_CODE="false"), time.time())
+    eventually(lambda: log_of(service, task, SessionClosed))
+    await ageing.close_idle_sessions(beside(service, NITLESS_RETAIN_CODE="false"), time.time())
     assert service.read(session_work.diff_of, session_of(service, task).id) == ""
-    await ageing.sweep(keeper, now + 400 * DAY)
+    await ageing.close_idle_sessions(keeper, now + 400 * DAY)
     assert session_of(service, talk) is None
 
 
@@ -158,7 +158,7 @@ async def test_a_session_can_begin_in_chat_with_no_issue(github, work, agent, se
     logged = service.read(session_log.read, first.session_id)
     assert [each.number for each in logged] == list(range(1, len(logged) + 1))
     assert service.read(session_log.read, first.session_id, after=len(logged) - 1) == logged[-1:]
-    assert {Commanded, TurnEnded} <= {type(each.entry) for each in logged}
+    assert {CommandRun, TurnEnded} <= {type(each.entry) for each in logged}
 
 
 def test_a_restored_service_answers_though_it_numbers_its_turns_as_before(github, work, agent, serve):

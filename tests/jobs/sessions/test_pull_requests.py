@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from nitless.core.sessions import Closed, Notice
+from nitless.core.sessions import SessionClosed, SessionNotice
 from tests.fakes.model import Say, error, finding, findings
 from tests.service import BUG, FINDS_THE_BUG, hosted, open_bug
 from tests.sessions import MENDED, at, decides, ends, fetched, log_of, logs, mend, opened, project, propose, said, shell
@@ -119,7 +119,7 @@ def test_after_a_merge_new_work_gets_a_new_branch_and_pull_request(github, work,
     service = serve(github, self_review=False)
     issue, first = opened(service, github, work, agent)
     first.merge()
-    logs(service, issue, Closed)
+    logs(service, issue, SessionClosed)
     agent.will(shell("echo more > NOTES"), propose("More"), "Added.")
     issue.comment("@nitless add notes")
     ends(service, issue, 2)
@@ -142,7 +142,7 @@ def test_fix_on_a_finding_comes_back_as_a_suggestion(github, work, agent, serve)
     agent.will(shell(FIX), "Again.")
     pull.reply(pull.inline()[0], "@nitless fix")
     ends(service, pull, 2)
-    assert "share = total / 2" in log_of(service, pull, Notice)[-1].text
+    assert "share = total / 2" in log_of(service, pull, SessionNotice)[-1].text
 
 
 @pytest.mark.any_forge
@@ -182,7 +182,7 @@ def test_work_on_a_fork_stays_unpushed_once_its_pull_request_has_closed(github, 
     pull.comment("@nitless mend the division")
     ends(service, pull)
     pull.close()
-    logs(service, pull, Closed)
+    logs(service, pull, SessionClosed)
     pull.comment("!pr")
     assert "comes from a fork" in ends(service, pull, 2).notes[0]
     assert pull.repo.pulls() == []

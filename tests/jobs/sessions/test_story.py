@@ -8,7 +8,7 @@ import threading
 import httpx2
 import pytest
 
-from nitless.core.sessions import Called, Prompted, Pushed, TurnStarted
+from nitless.core.sessions import BranchPushed, PromptQueued, ToolCalled, TurnStarted
 from tests.command import NITLESS
 from tests.fakes.model import Say
 from tests.gitea import PASSWORD
@@ -74,7 +74,7 @@ def test_an_issue_becomes_a_signed_pull_request_that_acts_on_its_review(gitea, w
     pull.review("request_changes", "Nearly.", [("NOTES", 1, "This file does not belong.")])
     ends(service, issue, 3)
     assert "This file does not belong." in agent.prompt
-    assert log_of(service, issue, Prompted)[-1].prompt.feedback.kind == "review"
+    assert log_of(service, issue, PromptQueued)[-1].prompt.feedback.kind == "review"
     tree = fetched(repo, pull.branch)
     assert tree.git("rev-parse", "HEAD^") == before
     assert tree.git("log", "-1", "--format=%an: %s") == "maintainer: Drop the notes"
@@ -104,7 +104,7 @@ def test_kill_9_in_a_turn_and_in_a_push_loses_and_repeats_nothing(site, work, ag
     ends(service, issue)
     assert agent.results[-1] == "once\n M app.py\n?? NOTES"
     assert [each.resumed for each in log_of(service, issue, TurnStarted)] == [False, True]
-    assert len(log_of(service, issue, Called)) == 3
+    assert len(log_of(service, issue, ToolCalled)) == 3
 
     with site.pausing("POST", r"/git-receive-pack$", after=first_arrives) as reached:
         issue.comment("!pr", by="author")
@@ -115,7 +115,7 @@ def test_kill_9_in_a_turn_and_in_a_push_loses_and_repeats_nothing(site, work, ag
     [pull] = repo.pulls()
     assert len(said(issue)) == 2
     tree = fetched(repo, pull.branch)
-    assert tree.git("rev-list", "main..").split() == [logs(service, issue, Pushed).commit]
+    assert tree.git("rev-list", "main..").split() == [logs(service, issue, BranchPushed).commit]
     assert tree.git("show", "HEAD:NOTES") == "once"
     assert is_signed_by(tree, public_key)
     assert len(agent.review_requests) == 1

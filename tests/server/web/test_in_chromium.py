@@ -295,7 +295,7 @@ def test_someone_without_access_sees_nothing(gitea, work, model, service, window
     session = service.write(
         sessions.add, log.Session(repo=repo.ref, title="Private plans", started_by=log.Speaker("author"))
     )
-    service.write(session_log.append, session.id, log.Returned("shell", "Private plans"))
+    service.write(session_log.append, session.id, log.ToolReturned("shell", "Private plans"))
     far_later = asdict(service.reviews(pull)[0]) | {"id": 35_000, "event_id": 0, "number": 9, "title": "Other"}
     service.write(lambda db: db.execute(reviews.reviews.insert(), far_later))  # The page must look further back.
     page = signed_in(window(service), "stranger", "/activity?q=plans")
@@ -387,10 +387,15 @@ def plant_a_session(db, repo):
     session_log.append(
         db,
         session.id,
-        *(log.Started(by, text, url), log.TurnStarted(1, text), log.Said(text), log.Changed((text,))),
-        log.Prompted(1, log.Prompt(kind="work", text=text, speaker=by)),
-        log.Prompted(2, log.Prompt(kind="feedback", text=text, speaker=by, feedback=feedback)),
-        *(log.Called(text, text), log.Returned(text, text), log.Commanded(by, text, text), log.Notice(text)),
-        *(log.Pushed(text, text, False, text), log.Opened(topic), log.Closed(text)),
+        *(log.SessionStarted(by, text, url), log.TurnStarted(1, text), log.AgentSaid(text), log.DiffChanged((text,))),
+        log.PromptQueued(1, log.Prompt(kind="work", text=text, speaker=by)),
+        log.PromptQueued(2, log.Prompt(kind="feedback", text=text, speaker=by, feedback=feedback)),
+        *(
+            log.ToolCalled(text, text),
+            log.ToolReturned(text, text),
+            log.CommandRun(by, text, text),
+            log.SessionNotice(text),
+        ),
+        *(log.BranchPushed(text, text, False, text), log.SessionPullOpened(topic), log.SessionClosed(text)),
         log.TurnEnded(turn=1, outcome="done", message=text, notes=(text,), url=url),
     )

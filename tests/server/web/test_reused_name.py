@@ -2,7 +2,7 @@
 
 import pytest
 
-from nitless.core.sessions import Started
+from nitless.core.sessions import SessionStarted
 from nitless.store import repository_ids
 from tests.repos import WorkTree
 from tests.server.web.visitors import with_sign_in
@@ -32,7 +32,7 @@ def test_the_new_repository_inherits_no_review_and_no_session(
         assert visitor(service, "stranger").get("/reviews/1").status_code == 404
     service.watch(new).open_issue(by="stranger")
     again = new.open_issue("Open question", "@bot-account why?", by="maintainer")
-    eventually(lambda: [entry.title for entry in log_of(service, again, Started)] == ["Open question"])
+    eventually(lambda: [entry.title for entry in log_of(service, again, SessionStarted)] == ["Open question"])
     ends(service, again)
 
     stranger = visitor(service, "stranger")

@@ -1,6 +1,6 @@
 import re
 
-from nitless.core.sessions import Said, Session, Speaker
+from nitless.core.sessions import AgentSaid, Session, Speaker
 from nitless.server.web import formats
 from nitless.store import session_log, sessions
 from tests.server.web.visitors import with_sign_in, words_of
@@ -11,7 +11,7 @@ from tests.sites import eventually
 def test_a_long_session_is_read_in_pieces_and_a_prompt_sent_twice_acts_once(github, work, agent, serve, visitor):
     service, repo = serve(github, with_sign_in(github)), project(github, work)
     service.write(sessions.add, Session(repo=repo.ref, title="Long", started_by=Speaker("author"), owner="author"))
-    service.write(session_log.append, 1, *(Said(f"step {n}.") for n in range(600)))
+    service.write(session_log.append, 1, *(AgentSaid(f"step {n}.") for n in range(600)))
     author, maintainer = visitor(service, "author"), visitor(service, "maintainer")
 
     steps, address = [], "/sessions/1"

@@ -87,7 +87,9 @@ def test_an_automation_made_here_starts_sessions_until_it_is_turned_off(github, 
 
     operator.send_form("/settings/automations", name="Triage", to="off")
     second = Topic(repo=repo.ref, number=repo.open_issue().number, is_pull=False)
-    (decided,) = eventually(lambda: [step.decision for step in service.read(trail.steps, second) if step.decision])
+    (decided,) = eventually(
+        lambda: [step.decision for step in service.read(trail.recent_events, second) if step.decision]
+    )
     assert not decided.acted
     assert "Triage" not in words_of(operator.send_form("/settings/automations", name="Triage", to="deleted"))
 

@@ -4,30 +4,30 @@ import posixpath
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
-from nitless.context.findings.doubts import Doubts
-from nitless.context.findings.suspects import Suspect
-from nitless.context.findings.wording import structural
+from nitless.context.findings.doubts import UncertaintyChecks
+from nitless.context.findings.suspects import SuspectUse
+from nitless.context.findings.wording import structural_finding
 from nitless.context.paths import is_sample
-from nitless.context.scope.ancestry import Ancestry
+from nitless.context.scope.ancestry import Inheritance
 from nitless.context.scope.factories import is_imported_extension, is_made_as_owner
 from nitless.context.scope.inference import is_owner_elsewhere
-from nitless.context.scope.reach import reaches
+from nitless.context.scope.reach import resolves_to
 from nitless.context.syntax.lines import SELF, is_distinctive
 from nitless.context.syntax.references import Reference
-from nitless.context.tracing.code import Code
-from nitless.context.tracing.symbols import Symbol
+from nitless.context.tracing.code import HeadCode
+from nitless.context.tracing.symbols import ChangedSymbol
 from nitless.context.tracing.trace import Trace
 from nitless.core.change import Change
-from nitless.core.finding import Finding, Site
+from nitless.core.finding import CodeLocation, Finding
 from nitless.core.text import clip
 
 _MAX_SUSPECTS = 200  # For one name.
 
 
-def broken_uses(code: Code, change: Change, trace: Trace, suspects: Sequence[Suspect]) -> Iterator[Finding]:
+def broken_uses(code: HeadCode, change: Change, trace: Trace, suspects: Sequence[SuspectUse]) -> Iterator[Finding]:
     """One finding for each changed definition, with all of its sites."""
     judge = Judge(code, change, trace)
-    groups: dict[Symbol, list[Suspect]] = {}
+    groups: dict[ChangedSymbol, list[SuspectUse]] = {}
     for suspect in suspects:
         use = suspect.use
         if not (use.damaged or use.guarded or is_sample(use.path) or is_sample(suspect.symbol.path)):
@@ -44,17 +44,17 @@ def broken_uses(code: Code, change: Change, trace: Trace, suspects: Sequence[Sus
 class Judge:
     """A use is certainly broken if it means the changed definition, and there is no doubt of any other kind."""
 
-    def __init__(self, code: Code, change: Change, trace: Trace) -> None:
-        self._code, self._trace, self._ancestry = code, trace, Ancestry(code)
-        self._doubts = Doubts(code, change, trace, self._ancestry)
+    def __init__(self, code: HeadCode, change: Change, trace: Trace) -> None:
+        self._code, self._trace, self._ancestry = code, trace, Inheritance(code)
+        self._doubts = UncertaintyChecks(code, change, trace, self._ancestry)
 
-    def is_certain(self, symbol: Symbol, use: Reference) -> bool:
+    def is_certain(self, symbol: ChangedSymbol, use: Reference) -> bool:
         link = None if self._code.is_late() else self.link(symbol, use)
         if link is None or self._doubts.about(symbol, use, is_inferred=link == "inferred"):
             return False
         return not self._code.is_late()  # A check that was cut short proves nothing.
 
-    def link(self, symbol: Symbol, use: Reference) -> Literal["stated", "inferred"] | None:
+    def link(self, symbol: ChangedSymbol, use: Reference) -> Literal["stated", "inferred"] | None:
         """How we know that the use means the symbol. An inferred link holds only if the name has no other meaning."""
         code, answer = self._code, self.reaches(symbol, use)
         if answer:
@@ -69,26 +69,26 @@ class Judge:
             return "inferred"
         return None
 
-    def reaches(self, symbol: Symbol, use: Reference) -> bool | None:
+    def reaches(self, symbol: ChangedSymbol, use: Reference) -> bool | None:
         if use.role == "import" and symbol.language.scope == "package":
             home = ".".join((symbol.namespace, *symbol.definition.qualified.split(".")[:-1]))
             return any((found.module, found.name) == (home, symbol.term) for found in self._code.imports(use.path))
         through = "" if use.role == "import" else use.qualifier
-        return reaches(self._code, symbol, use.path, use.line, through, deep=True)
+        return resolves_to(self._code, symbol, use.path, use.line, through, deep=True)
 
-    def _is_inherited(self, symbol: Symbol, use: Reference) -> bool:
+    def _is_inherited(self, symbol: ChangedSymbol, use: Reference) -> bool:
         definition = symbol.definition
         is_own = use.qualifier in SELF or (not use.qualifier and symbol.language.implicit_self)
         is_method = definition.kind == "function" and bool(definition.owner) and not definition.is_constructor
         return is_own and is_method and is_distinctive(symbol.term) and self._ancestry.descends(symbol, use)
 
 
-def shown_name(symbol: Symbol) -> str:
+def shown_name(symbol: ChangedSymbol) -> str:
     owner = "" if symbol.definition.is_constructor else symbol.definition.owner
     return f"{owner}.{symbol.term}".lstrip(".")
 
 
-def _finding(code: Code, group: Sequence[Suspect]) -> Finding:
+def _finding(code: HeadCode, group: Sequence[SuspectUse]) -> Finding:
     symbol, first = group[0].symbol, group[0]
     name, home = shown_name(symbol), posixpath.basename(symbol.path)
     is_compiled = not symbol.language.dynamic or first.use.path.endswith(("ts", "tsx"))
@@ -105,4 +105,6 @@ def _finding(code: Code, group: Sequence[Suspect]) -> Finding:
     else:
         title, fix = f"A call to `{name}` no longer fits its signature", "Update the call to the new signature."
         scenario = f"`{name}` is now `{clip(symbol.new[0].header, 200)}`. This call {first.fault}, {outcome}."
-    return structural(code, title, scenario, fix, (Site(s.use.path, s.use.line) for s in group), symbol.cause)
+    return structural_finding(
+        code, title, scenario, fix, (CodeLocation(s.use.path, s.use.line) for s in group), symbol.cause
+    )

@@ -3,26 +3,26 @@
 import re
 from collections.abc import Iterator
 
-from nitless.context.findings.wording import structural
+from nitless.context.findings.wording import structural_finding
 from nitless.context.paths import is_sample, is_test
 from nitless.context.syntax.languages import family_of
-from nitless.context.tracing.code import Code
+from nitless.context.tracing.code import HeadCode
 from nitless.core.change import Change, FileDiff
-from nitless.core.finding import Finding, Site
+from nitless.core.finding import CodeLocation, Finding
 
 CONFLICT_TITLE = "A merge conflict was left in the file"
 _HOLDS_EXAMPLES = re.compile(r"\.(?:patch|diff|snap|golden|out|t|test|expected)$|conflict|merge", re.IGNORECASE)
 _FENCE = re.compile(r"\s*(?:```|~~~|-{4}$)")
 
 
-def conflict_markers(code: Code, change: Change) -> Iterator[Finding]:
+def conflict_markers(code: HeadCode, change: Change) -> Iterator[Finding]:
     for file in change.files:
         is_data = not family_of(file.path) and (is_test(file.path) or _HOLDS_EXAMPLES.search(file.path))
         starts = [] if is_data or is_sample(file.path) else list(_conflicts(file))[:100]
-        if sites := [Site(file.path, line) for line in starts if not _is_quoted(code, file.path, line)]:
+        if sites := [CodeLocation(file.path, line) for line in starts if not _is_quoted(code, file.path, line)]:
             scenario = "The file still holds both sides of a merge, between `<<<<<<<` and `>>>>>>>`."
             fix = "Resolve the conflict and delete the markers."
-            yield structural(code, CONFLICT_TITLE, scenario, fix, sites, None)
+            yield structural_finding(code, CONFLICT_TITLE, scenario, fix, sites, None)
 
 
 def _conflicts(file: FileDiff) -> Iterator[int]:
@@ -38,7 +38,7 @@ def _conflicts(file: FileDiff) -> Iterator[int]:
             start = None
 
 
-def _is_quoted(code: Code, path: str, line: int) -> bool:
+def _is_quoted(code: HeadCode, path: str, line: int) -> bool:
     """Inside a string, a comment or a document's code block, where it may be an example."""
     if not family_of(path):
         return sum(bool(_FENCE.match(text)) for text in code.lines(path)[:line]) % 2 == 1

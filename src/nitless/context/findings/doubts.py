@@ -5,15 +5,15 @@ import posixpath
 import re
 from functools import cached_property
 
-from nitless.context.findings.namesakes import Namesakes
+from nitless.context.findings.namesakes import SameNameDefinitions
 from nitless.context.paths import is_header, is_prose, vendor_folder
-from nitless.context.scope.ancestry import MAKES_MEMBERS, Ancestry
+from nitless.context.scope.ancestry import MAKES_MEMBERS, Inheritance
 from nitless.context.scope.rust import is_orphan
 from nitless.context.syntax.languages import family_of
 from nitless.context.syntax.lines import adds_dependency, is_comment, is_distinctive, looks_like_definition
 from nitless.context.syntax.references import MAX_PER_FILE, Reference
-from nitless.context.tracing.code import Code
-from nitless.context.tracing.symbols import Symbol
+from nitless.context.tracing.code import HeadCode
+from nitless.context.tracing.symbols import ChangedSymbol
 from nitless.context.tracing.trace import Trace
 from nitless.core.change import Change
 
@@ -44,13 +44,13 @@ _MAX_FORGOTTEN_FILES = 6
 _FIXED_MEMBER = re.compile(r"\b(?:private|static|const)\b")
 
 
-class Doubts:
-    def __init__(self, code: Code, change: Change, trace: Trace, ancestry: Ancestry) -> None:
+class UncertaintyChecks:
+    def __init__(self, code: HeadCode, change: Change, trace: Trace, ancestry: Inheritance) -> None:
         self._code, self._change, self._trace = code, change, trace
-        self._ancestry, self._namesakes = ancestry, Namesakes(code, trace, ancestry)
-        self._general: dict[Symbol, str | None] = {}
+        self._ancestry, self._namesakes = ancestry, SameNameDefinitions(code, trace, ancestry)
+        self._general: dict[ChangedSymbol, str | None] = {}
 
-    def about(self, symbol: Symbol, use: Reference, *, is_inferred: bool) -> str | None:
+    def about(self, symbol: ChangedSymbol, use: Reference, *, is_inferred: bool) -> str | None:
         """`is_inferred` means that the receiver's type is not stated where the use is."""
         if symbol not in self._general:
             self._general[symbol] = self._unseen(symbol) or self._not_as_it_seems(symbol)
@@ -64,12 +64,12 @@ class Doubts:
             or self._inherited(symbol)
         )
 
-    def _not_as_it_seems(self, symbol: Symbol) -> str | None:
+    def _not_as_it_seems(self, symbol: ChangedSymbol) -> str | None:
         if symbol.is_gone:
             return self._still_there(symbol)
         return self._still_exported(symbol) if symbol.is_hidden else self._takes_more(symbol)
 
-    def _unseen(self, symbol: Symbol) -> str | None:
+    def _unseen(self, symbol: ChangedSymbol) -> str | None:
         is_global, folder = symbol.language.scope == "global", posixpath.dirname(symbol.path)
         is_imported = symbol.language.family in ("python", "js") and not symbol.definition.owner  # One file decides.
         if (symbol.term in self._trace.found.crowded and not is_imported) or (is_global and self._code.unsearched):
@@ -84,7 +84,7 @@ class Doubts:
                 return "vendored code defines it"
         return None
 
-    def _still_there(self, symbol: Symbol) -> str | None:
+    def _still_there(self, symbol: ChangedSymbol) -> str | None:
         """The language, a macro, a generator or a library may supply a name whose definition is gone."""
         language, name, is_member = symbol.language, symbol.term, bool(symbol.definition.owner)
         if name in language.builtins.split() or name.startswith("__"):
@@ -99,7 +99,7 @@ class Doubts:
             return "it may be made at run time"
         return self._supplied_by_its_file(symbol) or self._supplied_by_the_change(symbol) or self._still_named(symbol)
 
-    def _supplied_by_its_file(self, symbol: Symbol) -> str | None:
+    def _supplied_by_its_file(self, symbol: ChangedSymbol) -> str | None:
         definition, grammar, text = symbol.definition, symbol.language.grammar, self._code.text(symbol.origin)
         if definition.is_exported and _EXPORTS_UNSEEN.search(text):
             return "its file may export it in another way"
@@ -112,7 +112,7 @@ class Doubts:
         is_generated = grammar == "csharp" and not is_distinctive(symbol.term) and "partial " in text
         return "a generator may make it" if is_generated and definition.owner else None
 
-    def _is_standard(self, symbol: Symbol) -> bool:
+    def _is_standard(self, symbol: ChangedSymbol) -> bool:
         """Our definition may have been a stand-in for the platform's. It likely was if its uses are left everywhere."""
         users = {hit.path for hit in self._trace.hits(symbol.term) if family_of(hit.path)}
         is_plain = not is_distinctive(symbol.term) or symbol.term.endswith("_t")
@@ -120,7 +120,7 @@ class Doubts:
             is_plain = False  # To make way for the platform's, a name is removed or gets a prefix.
         return is_plain or bool(_SHIM.search(symbol.path)) or len(users) > _MAX_FORGOTTEN_FILES
 
-    def _supplied_by_the_change(self, symbol: Symbol) -> str | None:
+    def _supplied_by_the_change(self, symbol: ChangedSymbol) -> str | None:
         name = re.escape(symbol.term)
 
         may_move_out = symbol.language.scope != "module" and symbol.language.family != "go"  # Its uses need no edit.
@@ -136,7 +136,7 @@ class Doubts:
                 return "a Kotlin property stands for it"
         return None
 
-    def _still_named(self, symbol: Symbol) -> str | None:
+    def _still_named(self, symbol: ChangedSymbol) -> str | None:
         """As an import, an assignment, or the argument of a macro that defines it."""
         if self._code.text(symbol.origin) and not self._code.source(symbol.origin):
             return "its file cannot be parsed"
@@ -154,14 +154,14 @@ class Doubts:
                 return "its file still has the name"
         return None
 
-    def _unrelated_methods(self, symbol: Symbol, path: str) -> set[int]:
+    def _unrelated_methods(self, symbol: ChangedSymbol, path: str) -> set[int]:
         """The lines of methods with the name of a function. They cannot stand for it where they need a receiver."""
         source = self._code.source(path)
         if source is None or symbol.definition.owner or symbol.language.implicit_self:
             return set()
         return {found.line for found in source.named([symbol.term]) if found.owner and found.kind == "function"}
 
-    def _still_exported(self, symbol: Symbol) -> str | None:
+    def _still_exported(self, symbol: ChangedSymbol) -> str | None:
         source = self._code.source(symbol.origin)
         if source is None or source.root.find(kind="ERROR"):
             return "its file cannot be parsed"
@@ -171,7 +171,7 @@ class Doubts:
         texts = (text for node in exports if symbol.term in (text := node.text()))
         return "it is exported further on" if any(text[0] == "{" or "exports" in text for text in texts) else None
 
-    def _takes_more(self, symbol: Symbol) -> str | None:
+    def _takes_more(self, symbol: ChangedSymbol) -> str | None:
         """The signature that we read may not be the one that callers get."""
         language, definition = symbol.language, symbol.definition
         decorators = (_PLAIN_DECORATOR.sub("", found.header.partition("def ")[0]) for found in symbol.new)
@@ -191,7 +191,7 @@ class Doubts:
     def _never_compiled(self, use: Reference) -> str | None:
         return "no module holds its file" if use.path.endswith(".rs") and is_orphan(self._code, use.path) else None
 
-    def _shadowed(self, symbol: Symbol, use: Reference) -> str | None:
+    def _shadowed(self, symbol: ChangedSymbol, use: Reference) -> str | None:
         """By a variable, parameter or inner function of the same name."""
         source, term = self._code.source(use.path), symbol.term
         if source is None:
@@ -210,7 +210,7 @@ class Doubts:
             bindings = [other for other in bindings if looks_like_definition(lines[other.line - 1], term)]
         return "the file has its own" if any(not other.qualifier for other in bindings) else None
 
-    def _inherited(self, symbol: Symbol) -> str | None:
+    def _inherited(self, symbol: ChangedSymbol) -> str | None:
         definition, language = symbol.definition, symbol.language
         if definition.is_constructor and language.family == "swift":
             is_alone = self._ancestry.ancestors(symbol) == set() and not self._ancestry.is_extended(symbol)
@@ -251,7 +251,7 @@ def _as_property(accessor: str) -> re.Pattern[str]:
     return re.compile(rf"(?i)\bva[lr] (?:is)?{re.sub('^(?:get|set|is)', '', name)}\b|JvmName\(\"{name}\"")
 
 
-def _brings_names(symbol: Symbol, line: str) -> bool:
+def _brings_names(symbol: ChangedSymbol, line: str) -> bool:
     """An import gives no type a new member, but it may stand for a nested type, or bring an extension."""
     definition = symbol.definition
     if symbol.language.family == "c" and definition.owner and _LONE_MACRO.search(line):
@@ -265,7 +265,7 @@ def _brings_names(symbol: Symbol, line: str) -> bool:
     return bool(_MAKES_NAMES.search(line) or (not is_fixed and _IMPORTS_NAMES.search(line)))
 
 
-def _may_mean_another(symbol: Symbol, use: Reference) -> str | None:
+def _may_mean_another(symbol: ChangedSymbol, use: Reference) -> str | None:
     definition, language, call = symbol.definition, symbol.language, use.call
     if language.grammar == "cpp" and definition.is_constructor and call and call.positional == 1:
         return "it may be a copy"
@@ -282,7 +282,7 @@ def _may_mean_another(symbol: Symbol, use: Reference) -> str | None:
     return None
 
 
-def _is_built_apart(symbol: Symbol, use: Reference) -> str | None:
+def _is_built_apart(symbol: ChangedSymbol, use: Reference) -> str | None:
     """An example project often builds against a released version."""
     in_example, defined_there = (_EXAMPLES.search(path.partition("src/")[0]) for path in (use.path, symbol.path))
     is_packaged = symbol.language.family in ("csharp", "jvm", "swift", "ruby", "php")

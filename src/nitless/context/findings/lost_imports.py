@@ -4,30 +4,32 @@ import posixpath
 import re
 from collections.abc import Iterator
 
-from nitless.context.findings.wording import structural
+from nitless.context.findings.wording import structural_finding
 from nitless.context.paths import is_prose, is_sample
 from nitless.context.syntax.imports import Import, namespace
 from nitless.context.syntax.languages import family_of
 from nitless.context.syntax.lines import adds_dependency
 from nitless.context.syntax.modules import is_module_of, module_name, module_path
-from nitless.context.tracing.code import Code
-from nitless.context.tracing.trace import Trace, has_left
+from nitless.context.tracing.code import HeadCode
+from nitless.context.tracing.trace import Trace, is_moved_or_deleted
 from nitless.core.change import Change, FileDiff
-from nitless.core.finding import Finding, Site
+from nitless.core.finding import CodeLocation, Finding
 
 LOST_TITLE = "is gone but is still imported"
 _MAX_FILES_GONE = 200
 _MAX_IMPORTERS = 200
 
 
-def lost_imports(code: Code, change: Change, trace: Trace) -> Iterator[Finding]:
-    for file in [file for file in change.files if has_left(file) and not is_sample(file.old_path)][:_MAX_FILES_GONE]:
+def broken_imports(code: HeadCode, change: Change, trace: Trace) -> Iterator[Finding]:
+    for file in [file for file in change.files if is_moved_or_deleted(file) and not is_sample(file.old_path)][
+        :_MAX_FILES_GONE
+    ]:
         name, family = module_name(file.old_path), family_of(file.old_path)
         hits = (hit for hit in trace.hits(name) if family_of(hit.path) == family and not is_sample(hit.path))
         paths = list(dict.fromkeys(hit.path for hit in hits))[:_MAX_IMPORTERS]
         code.load(paths)
         sites = [
-            Site(path, found.line)
+            CodeLocation(path, found.line)
             for path in sorted(paths)
             for found in code.imports(path)
             if wants(code, path, found, file.old_path) and _is_live(code, path, found)
@@ -35,12 +37,12 @@ def lost_imports(code: Code, change: Change, trace: Trace) -> Iterator[Finding]:
         if sites and trace.added.isdisjoint((s.file, s.line) for s in sites) and not _is_replaced(code, change, file):
             what = f"moves it to `{file.path}`" if file.status == "renamed" else "deletes it"
             scenario = f"This line imports `{file.old_path}`, but the change {what}, so the import fails."
-            cause = next((Site(file.path, line.old, "old") for line in file.changed_lines() if line.old), None)
+            cause = next((CodeLocation(file.path, line.old, "old") for line in file.changed_lines() if line.old), None)
             title = f"`{name}` {LOST_TITLE}"
-            yield structural(code, title, scenario, "Update or remove the import.", sites, cause)
+            yield structural_finding(code, title, scenario, "Update or remove the import.", sites, cause)
 
 
-def wants(code: Code, importer: str, found: Import, target: str) -> bool:
+def wants(code: HeadCode, importer: str, found: Import, target: str) -> bool:
     family, files = family_of(target), code.snapshot.blobs
     if family == "c":
         return posixpath.normpath(posixpath.join(posixpath.dirname(importer), found.module)) == target
@@ -52,14 +54,14 @@ def wants(code: Code, importer: str, found: Import, target: str) -> bool:
     return family in ("python", "js") and is_module_of(found.module, importer, target, files)
 
 
-def _is_live(code: Code, path: str, found: Import) -> bool:
+def _is_live(code: HeadCode, path: str, found: Import) -> bool:
     """Not an example inside a string or comment, and not an import that is allowed to fail."""
     keyword = re.search(r"#?\w+", code.lines(path)[found.line - 1])
     uses = code.references(path, keyword[0]) if keyword else []
     return any(use.line == found.line and use.role not in ("text", "comment") and not use.guarded for use in uses)
 
 
-def _is_replaced(code: Code, change: Change, file: FileDiff) -> bool:
+def _is_replaced(code: HeadCode, change: Change, file: FileDiff) -> bool:
     """Another file may answer to the same import, or the build may now make or map this one."""
     old, name = file.old_path, module_name(file.old_path)
     builds = (other for other in change.files if not is_prose(other.path) and family_of(other.path) != family_of(old))

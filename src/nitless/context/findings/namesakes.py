@@ -4,14 +4,14 @@ import posixpath
 import re
 
 from nitless.context.paths import is_header
-from nitless.context.scope.ancestry import Ancestry
+from nitless.context.scope.ancestry import Inheritance
 from nitless.context.syntax.imports import namespace
 from nitless.context.syntax.lines import SELF, looks_like_definition
 from nitless.context.syntax.modules import module_path
 from nitless.context.syntax.outline import Definition
 from nitless.context.syntax.references import Reference
-from nitless.context.tracing.code import Code
-from nitless.context.tracing.symbols import Symbol
+from nitless.context.tracing.code import HeadCode
+from nitless.context.tracing.symbols import ChangedSymbol
 from nitless.context.tracing.trace import Trace
 from nitless.git.search import Hit
 
@@ -24,12 +24,12 @@ _DEFINES_ON_A_TYPE = re.compile(r"\b(?:fun|va[lr]|def) [^=]*\.$")  # As in Kotli
 _Namesake = tuple[str, Definition]
 
 
-class Namesakes:
-    def __init__(self, code: Code, trace: Trace, ancestry: Ancestry) -> None:
+class SameNameDefinitions:
+    def __init__(self, code: HeadCode, trace: Trace, ancestry: Inheritance) -> None:
         self._code, self._trace, self._ancestry = code, trace, ancestry
-        self._definitions: dict[Symbol, list[_Namesake] | None] = {}
+        self._definitions: dict[ChangedSymbol, list[_Namesake] | None] = {}
 
-    def against(self, symbol: Symbol, use: Reference, *, anywhere: bool) -> str | None:
+    def against(self, symbol: ChangedSymbol, use: Reference, *, anywhere: bool) -> str | None:
         """Why another definition may serve this use. With `anywhere`, scope rules none out."""
         namesakes = self._of(symbol)
         if namesakes is None:
@@ -46,7 +46,7 @@ class Namesakes:
                 return "it may be assigned"
         return None
 
-    def serve(self, symbol: Symbol, use: Reference) -> bool:
+    def serve(self, symbol: ChangedSymbol, use: Reference) -> bool:
         """Whether another definition does serve this use, as after a function has moved within its package."""
         owner = "" if symbol.definition.is_constructor else symbol.definition.owner
         owners = {owner, *(self._ancestry.ancestors(symbol) or ())} if owner else {symbol.definition.owner, ""}
@@ -59,12 +59,12 @@ class Namesakes:
             for path, other in self._of(symbol) or ()
         )
 
-    def _of(self, symbol: Symbol) -> list[_Namesake] | None:
+    def _of(self, symbol: ChangedSymbol) -> list[_Namesake] | None:
         if symbol not in self._definitions:
             self._definitions[symbol] = self._find(symbol)
         return self._definitions[symbol]
 
-    def _find(self, symbol: Symbol) -> list[_Namesake] | None:
+    def _find(self, symbol: ChangedSymbol) -> list[_Namesake] | None:
         """Each other definition of the name with its file, or None if we cannot be sure to have them all."""
         term, language = symbol.term, symbol.language
         hits = [hit for hit in self._trace.code_hits(symbol) if not _is_plain_use(hit.text, term)]
@@ -88,7 +88,7 @@ class Namesakes:
                 return None
         return namesakes
 
-    def _may_define(self, symbol: Symbol, hit: Hit) -> bool:
+    def _may_define(self, symbol: ChangedSymbol, hit: Hit) -> bool:
         """For a line where the parser saw no definition: it may have lost its way, or a macro may make one."""
         is_at_top = symbol.language.family in ("c", "rust") and symbol.is_gone and hit.text == hit.text.lstrip()
         if not (is_at_top or looks_like_definition(hit.text, symbol.term)):
@@ -103,7 +103,7 @@ class Namesakes:
                 return True
         return False
 
-    def _in_scope(self, symbol: Symbol, path: str, other: Definition, use: Reference) -> bool:
+    def _in_scope(self, symbol: ChangedSymbol, path: str, other: Definition, use: Reference) -> bool:
         definition, language = symbol.definition, symbol.language
         if definition.owner and not definition.is_constructor:
             return self._may_be_its_member(symbol, path, other, use)
@@ -128,7 +128,7 @@ class Namesakes:
             return False
         return not around[-1].bases and bool(re.search(r"\bclass ", around[-1].header))
 
-    def _may_be_extension(self, symbol: Symbol, path: str, other: Definition, use: Reference) -> bool:
+    def _may_be_extension(self, symbol: ChangedSymbol, path: str, other: Definition, use: Reference) -> bool:
         """Whether a definition that is not in the owner or its parents may still add to the owner's members."""
         if path.endswith(".kt"):
             return other.kind != "function" or bool(re.search(rf"\.`?{re.escape(other.name)}\b", other.header))
@@ -142,7 +142,7 @@ class Namesakes:
         is_open = is_in_type if symbol.language.family == "rust" else not is_in_type
         return is_open or other.kind != "function" or self._ancestry.is_extended(symbol)
 
-    def _may_be_its_member(self, symbol: Symbol, path: str, other: Definition, use: Reference) -> bool:
+    def _may_be_its_member(self, symbol: ChangedSymbol, path: str, other: Definition, use: Reference) -> bool:
         language = symbol.language
         if language.dynamic and (use.qualifier in ("", *SELF) or not self._is_in_plain_class(path, other)):
             return True  # It may be in a subclass, or be mixed in.
@@ -165,7 +165,7 @@ def _is_plain_use(line: str, name: str) -> bool:
     return line.count(name) <= 1 and bool(_PLAIN_USE.search(before)) and not _DEFINES_ON_A_TYPE.search(before)
 
 
-def _could_serve(symbol: Symbol, path: str, other: Definition, use: Reference) -> bool:
+def _could_serve(symbol: ChangedSymbol, path: str, other: Definition, use: Reference) -> bool:
     if symbol.is_gone or use.call is None:
         return True
     if symbol.definition.is_constructor and other.kind == "type":

@@ -11,24 +11,24 @@ from msgspec.structs import replace
 from nitless.context.findings.broken_uses import Judge, shown_name
 from nitless.context.findings.conflicts import CONFLICT_TITLE
 from nitless.context.findings.lost_imports import LOST_TITLE, wants
-from nitless.context.findings.namesakes import Namesakes
+from nitless.context.findings.namesakes import SameNameDefinitions
 from nitless.context.findings.suspects import misfit, uses_of
-from nitless.context.scope.ancestry import Ancestry
-from nitless.context.scope.reach import reaches
+from nitless.context.scope.ancestry import Inheritance
+from nitless.context.scope.reach import resolves_to
 from nitless.context.syntax.imports import Import, read_imports
 from nitless.context.syntax.languages import family_of, language_of
 from nitless.context.syntax.lines import is_comment, is_distinctive
 from nitless.context.syntax.modules import module_name, resolve
 from nitless.context.syntax.references import MAX_PER_FILE, Reference
-from nitless.context.tracing.code import Code, Trees
+from nitless.context.tracing.code import HeadCode, ParseCache
 from nitless.context.tracing.compare import read_edits
-from nitless.context.tracing.symbols import Edited, Symbol
+from nitless.context.tracing.symbols import ChangedSymbol, EditedFile
 from nitless.context.tracing.trace import trace_change
 from nitless.core.change import Change
-from nitless.core.finding import Finding, Site
+from nitless.core.finding import CodeLocation, Finding
 from nitless.core.settings import Settings
 from nitless.git.repo import Repo
-from nitless.git.search import Snapshot
+from nitless.git.search import CommitFiles
 
 _IMPORT_NAMES = ("python", "js")  # Where a name from another file must be imported, by its path.
 _IN_BACKTICKS = re.compile(r"`([^`]+)`")
@@ -36,15 +36,15 @@ _IN_BACKTICKS = re.compile(r"`([^`]+)`")
 
 def unproven_sites(
     repo: Repo, change: Change, settings: Settings, findings: Sequence[Finding]
-) -> dict[str, tuple[Site, ...]]:
+) -> dict[str, tuple[CodeLocation, ...]]:
     """By fingerprint, the places that may still be broken. A finding with none is fixed."""
     if not findings:
         return {}
     near = [path for file in change.files for path in (file.path, file.old_path)]
     near += [site.file for finding in findings for site in (_site(finding), finding.cause) if site]
-    trees = Trees()
+    trees = ParseCache()
     edited, texts = read_edits(repo, change, trees)
-    code = Code(Snapshot(repo, change.revisions.head, settings, near), texts, trees)
+    code = HeadCode(CommitFiles(repo, change.revisions.head, settings, near), texts, trees)
     search = _Search(code, change, edited)
     return {finding.fingerprint: search.sites(finding) for finding in findings}
 
@@ -52,10 +52,10 @@ def unproven_sites(
 class _Search:
     """Finds what is left of a break. What a finding is about is read from its words, which every marker holds."""
 
-    def __init__(self, code: Code, change: Change, edited: Sequence[Edited]) -> None:
+    def __init__(self, code: HeadCode, change: Change, edited: Sequence[EditedFile]) -> None:
         self._code, self._change, self._edited = code, change, edited
 
-    def sites(self, finding: Finding) -> tuple[Site, ...]:
+    def sites(self, finding: Finding) -> tuple[CodeLocation, ...]:
         code = self._code
         if finding.title == CONFLICT_TITLE:
             return tuple(self._conflict_markers(finding.file))
@@ -68,16 +68,16 @@ class _Search:
             sites.append(_site(finding))
         return tuple(dict.fromkeys(sites))
 
-    def _conflict_markers(self, path: str) -> Iterator[Site]:
+    def _conflict_markers(self, path: str) -> Iterator[CodeLocation]:
         """One marker is enough: deleting the others resolves nothing."""
         for file in self._change.files:
             for line in file.changed_lines() if file.path == path else ():
                 if line.new and line.text.startswith(("<<<<<<< ", ">>>>>>> ")):
-                    yield Site(path, line.new)
+                    yield CodeLocation(path, line.new)
         if any(file.path == path for file in self._change.left_out):
-            yield Site(path, 1)
+            yield CodeLocation(path, 1)
 
-    def _imports(self, lost: str, finding: Finding) -> Iterator[Site]:
+    def _imports(self, lost: str, finding: Finding) -> Iterator[CodeLocation]:
         code, name = self._code, module_name(lost)
         if lost in code.snapshot.blobs:
             return
@@ -93,9 +93,9 @@ class _Search:
                 module = each.module if name in each.module else each.inner_module
                 is_served = family_of(path) in _IMPORT_NAMES and resolve(module, path, code.snapshot.blobs)
                 if wants(code, path, each, lost) and not is_served:
-                    yield Site(path, each.line)
+                    yield CodeLocation(path, each.line)
 
-    def _uses(self, name: str, finding: Finding) -> Iterator[Site]:
+    def _uses(self, name: str, finding: Finding) -> Iterator[CodeLocation]:
         code, home = self._code, finding.cause.file if finding.cause else ""
         owner, _, term = name.rpartition(".")
         changed = [symbol for file in self._edited for symbol in file.symbols if symbol.changes_contract]
@@ -108,7 +108,7 @@ class _Search:
         elif not self._is_as_before(home, owner, term):
             found = code.search([term], {}, lambda path: family_of(path) == family_of(finding.file))
             hits = (hit for hit in found.hits[term] if is_distinctive(term) or hit.path == finding.file)
-            yield from (Site(hit.path, hit.line) for hit in hits if not is_comment(hit.text))
+            yield from (CodeLocation(hit.path, hit.line) for hit in hits if not is_comment(hit.text))
 
     def _is_as_before(self, home: str, owner: str, term: str) -> bool:
         """For a name that no changed definition has: whether its file was compared, and defines it."""
@@ -118,7 +118,7 @@ class _Search:
         source = None if home in uncompared else self._code.source(home)
         return bool(source and any(found.owner == owner for found in source.named([term])))
 
-    def _uses_of_changed(self, symbol: Symbol, finding: Finding) -> Iterator[Site]:
+    def _uses_of_changed(self, symbol: ChangedSymbol, finding: Finding) -> Iterator[CodeLocation]:
         code = self._code
         if symbol.is_gone and self._is_passed_on(symbol):
             return
@@ -127,7 +127,7 @@ class _Search:
         files = [replace(file, symbols=[symbol] if symbol in file.symbols else []) for file in self._edited]
         trace = trace_change(code, files)
         judge = Judge(code, self._change, trace)
-        namesakes = Namesakes(code, trace, Ancestry(code))
+        namesakes = SameNameDefinitions(code, trace, Inheritance(code))
         if symbol.term in trace.found.crowded:
             yield _site(finding)
         paths = list(dict.fromkeys(hit.path for hit in trace.code_hits(symbol) if not symbol.is_defined_at(hit)))
@@ -135,17 +135,17 @@ class _Search:
         for path in paths:
             uses = list(uses_of(code, symbol, path))
             if code.source(path) is None or len(uses) >= MAX_PER_FILE:
-                yield _site(finding) if path == finding.file else Site(path, 1)
+                yield _site(finding) if path == finding.file else CodeLocation(path, 1)
             for use in uses:
                 if _works(symbol, use) or judge.reaches(symbol, use) is False:
                     continue
                 # With an unknown receiver, only a use that was reported or is newly written is in question.
                 is_new = trace.is_added(use) and (path == finding.file or is_distinctive(symbol.term))
-                is_meant = is_new or Site(path, use.line) == _site(finding) or judge.link(symbol, use)
+                is_meant = is_new or CodeLocation(path, use.line) == _site(finding) or judge.link(symbol, use)
                 if is_meant and not (namesakes.serve(symbol, use) or self._means_another(symbol, use)):
-                    yield Site(path, use.line)
+                    yield CodeLocation(path, use.line)
 
-    def _is_passed_on(self, symbol: Symbol) -> bool:
+    def _is_passed_on(self, symbol: ChangedSymbol) -> bool:
         """Whether the old module now imports the name from a file that defines it, so its own importers get it."""
         lines = self._code.lines(symbol.origin)
         return any(
@@ -153,16 +153,16 @@ class _Search:
             for found in self._imports_of_another(symbol, symbol.origin, "")
         )
 
-    def _means_another(self, symbol: Symbol, use: Reference) -> bool:
+    def _means_another(self, symbol: ChangedSymbol, use: Reference) -> bool:
         """Whether the use now takes the name from where it has moved, or from another file that defines it."""
         through = "" if use.role == "import" else use.qualifier
         added = (other for file in self._edited for other in file.symbols if other.how == "added")
         moved = (other for other in added if symbol.is_gone and shown_name(other) == shown_name(symbol))
-        if any(reaches(self._code, other, use.path, use.line, through, deep=True) for other in moved):
+        if any(resolves_to(self._code, other, use.path, use.line, through, deep=True) for other in moved):
             return True
         return any(self._imports_of_another(symbol, use.path, through))
 
-    def _imports_of_another(self, symbol: Symbol, path: str, through: str) -> Iterator[Import]:
+    def _imports_of_another(self, symbol: ChangedSymbol, path: str, through: str) -> Iterator[Import]:
         code = self._code
         if symbol.definition.owner or symbol.language.family not in _IMPORT_NAMES:
             return
@@ -172,17 +172,17 @@ class _Search:
             if source and any(not other.owner for other in source.named([symbol.term if through else found.name])):
                 yield found
 
-    def _unbound(self, path: str, name: str) -> Iterator[Site]:
+    def _unbound(self, path: str, name: str) -> Iterator[CodeLocation]:
         """The uses that are left when only their import is deleted."""
         code = self._code
         if family_of(path) not in _IMPORT_NAMES or any(found.local in (name, "*") for found in code.imports(path)):
             return
         uses = [use for use in code.references(path, name) if not use.qualifier]
         if not any(use.role == "binding" for use in uses):
-            yield from (Site(path, use.line) for use in uses if use.role == "use")
+            yield from (CodeLocation(path, use.line) for use in uses if use.role == "use")
 
 
-def _works(symbol: Symbol, use: Reference) -> bool:
+def _works(symbol: ChangedSymbol, use: Reference) -> bool:
     """Whether the use is fine even if it means the changed definition."""
     if use.role == "comment" or use.is_quoted:
         return True
@@ -205,5 +205,5 @@ def _first_name(text: str) -> str:
     return found[1] if found else ""
 
 
-def _site(finding: Finding) -> Site:
-    return Site(finding.file, finding.line)
+def _site(finding: Finding) -> CodeLocation:
+    return CodeLocation(finding.file, finding.line)

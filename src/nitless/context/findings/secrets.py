@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from nitless.context.paths import is_prose, is_sample, is_test, vendor_folder
 from nitless.core.change import Change, FileDiff, Hunk, Line
-from nitless.core.finding import Finding, Site
+from nitless.core.finding import CodeLocation, Finding
 from nitless.core.secrets import is_secret_file, redact
 from nitless.core.secrets.files import is_key_file, settings_on
 from nitless.core.secrets.scanner import PRIVATE_KEY, Secret, is_generic, scan
@@ -140,7 +140,7 @@ def _title(rule: str) -> str:
 
 def _finding(file: FileDiff, title: str, hits: Sequence[_Hit]) -> Finding:
     first = hits[0]
-    others = list(dict.fromkeys(Site(file.path, hit.line) for hit in hits if hit.line > first.last))
+    others = list(dict.fromkeys(CodeLocation(file.path, hit.line) for hit in hits if hit.line > first.last))
     # The lines around it may be what shows that this line holds a secret.
     hunk = next(hunk for hunk in file.hunks if any(line.new == first.line for line in hunk.lines))
     near = [line for line in hunk.lines if line.new and abs(line.new - first.line) <= _NEAR_LINES]

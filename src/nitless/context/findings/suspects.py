@@ -6,13 +6,13 @@ from itertools import chain, islice
 from msgspec import Struct
 from msgspec.structs import replace
 
-from nitless.context.scope.reach import reaches
+from nitless.context.scope.reach import resolves_to
 from nitless.context.syntax.languages import language_of
 from nitless.context.syntax.lines import is_distinctive, is_import, qualifiers
 from nitless.context.syntax.outline import Definition
 from nitless.context.syntax.references import Reference
-from nitless.context.tracing.code import Code
-from nitless.context.tracing.symbols import Symbol
+from nitless.context.tracing.code import HeadCode
+from nitless.context.tracing.symbols import ChangedSymbol
 from nitless.context.tracing.trace import Trace
 from nitless.core.text import count
 from nitless.git.search import Hit
@@ -21,24 +21,24 @@ _NEAR_FILES = 60
 _MAX_FILES = 300
 
 
-class Suspect(Struct, frozen=True):
+class SuspectUse(Struct, frozen=True):
     """`fault` says how a call fails to fit, in words that follow "this call"."""
 
-    symbol: Symbol
+    symbol: ChangedSymbol
     use: Reference
     fault: str
 
 
-def find_suspects(code: Code, trace: Trace) -> list[Suspect]:
+def find_suspects(code: HeadCode, trace: Trace) -> list[SuspectUse]:
     """In the order of the symbols. The work goes file by file, as few parsed files can be kept."""
     users = {symbol: _users(trace, symbol) for symbol in trace.symbols}
     code.load(path for hits_in in users.values() for path in hits_in)
-    symbols_in: dict[str, list[Symbol]] = {}
+    symbols_in: dict[str, list[ChangedSymbol]] = {}
     for symbol, hits_in in users.items():
         for index, (path, hits) in enumerate(hits_in.items()):
             if not code.is_late() and any(_may_mean(code, symbol, hit, is_far=index >= _NEAR_FILES) for hit in hits):
                 symbols_in.setdefault(path, []).append(symbol)
-    found: dict[Symbol, list[Suspect]] = {symbol: [] for symbol in trace.symbols}
+    found: dict[ChangedSymbol, list[SuspectUse]] = {symbol: [] for symbol in trace.symbols}
     for path, symbols in symbols_in.items():
         code.find_references(path, {symbol.term for symbol in symbols})
         for symbol in symbols:
@@ -46,7 +46,7 @@ def find_suspects(code: Code, trace: Trace) -> list[Suspect]:
     return list(chain.from_iterable(found.values()))
 
 
-def _users(trace: Trace, symbol: Symbol) -> dict[str, list[Hit]]:
+def _users(trace: Trace, symbol: ChangedSymbol) -> dict[str, list[Hit]]:
     """The nearest files in which the symbol may have a broken use, with their hits."""
     by_path: dict[str, list[Hit]] = {}
     if _has_vanished(symbol) or symbol.is_hidden or _may_refuse_calls(symbol):
@@ -57,33 +57,33 @@ def _users(trace: Trace, symbol: Symbol) -> dict[str, list[Hit]]:
     return dict(islice(by_path.items(), _MAX_FILES))
 
 
-def uses_of(code: Code, symbol: Symbol, path: str) -> Iterator[Reference]:
+def uses_of(code: HeadCode, symbol: ChangedSymbol, path: str) -> Iterator[Reference]:
     """Wherever a file spells the symbol's name, or one that it imports it under."""
     aliases = {found.local for found in code.imports(path) if found.name == symbol.term}
     for name in sorted({symbol.term, *aliases}):
         yield from code.references(path, name)
 
 
-def _suspects_in(code: Code, symbol: Symbol, path: str) -> Iterator[Suspect]:
-    return (Suspect(symbol, use, fault) for use in uses_of(code, symbol, path) if (fault := _fault(symbol, use)))
+def _suspects_in(code: HeadCode, symbol: ChangedSymbol, path: str) -> Iterator[SuspectUse]:
+    return (SuspectUse(symbol, use, fault) for use in uses_of(code, symbol, path) if (fault := _fault(symbol, use)))
 
 
-def _may_mean(code: Code, symbol: Symbol, hit: Hit, *, is_far: bool) -> bool:
+def _may_mean(code: HeadCode, symbol: ChangedSymbol, hit: Hit, *, is_far: bool) -> bool:
     """Rules out, with no parsing, a line that cannot give a finding. Far away, it must plainly mean the symbol."""
     if is_import(hit.text) and not is_far:
         return True
     throughs = qualifiers(hit.text, symbol.term, hit.path)
-    answers = {reaches(code, symbol, hit.path, hit.line, through, deep=False) for through in throughs}
+    answers = {resolves_to(code, symbol, hit.path, hit.line, through, deep=False) for through in throughs}
     # C states every type, so a field with a common name is certain only where it does.
     is_common_field = symbol.language.grammar == "c" and symbol.definition.owner and not is_distinctive(symbol.term)
     return True in answers if is_far or is_common_field else answers != {False}
 
 
-def _has_vanished(symbol: Symbol) -> bool:
+def _has_vanished(symbol: ChangedSymbol) -> bool:
     return symbol.is_gone and not symbol.definition.is_constructor
 
 
-def _may_refuse_calls(symbol: Symbol) -> bool:
+def _may_refuse_calls(symbol: ChangedSymbol) -> bool:
     if symbol.how != "signature" or symbol.language.checks == "neither":
         return False
     if not all(found.signature for found in (*symbol.old, *symbol.new)):
@@ -95,7 +95,7 @@ def _stands_for(now: Definition, was: Definition) -> bool:
     return bool(now.signature and was.signature and now.signature.covers(was.signature)) and now.results == was.results
 
 
-def _fault(symbol: Symbol, use: Reference) -> str | None:
+def _fault(symbol: ChangedSymbol, use: Reference) -> str | None:
     if symbol.is_hidden:
         is_taken = use.role == "import" or (use.role == "use" and use.qualifier)
         return "hidden" if is_taken and use.path != symbol.origin else None
@@ -107,7 +107,7 @@ def _fault(symbol: Symbol, use: Reference) -> str | None:
     return _call_fault(symbol, use) if use.role == "use" else None
 
 
-def _call_fault(symbol: Symbol, use: Reference) -> str | None:
+def _call_fault(symbol: ChangedSymbol, use: Reference) -> str | None:
     language = language_of(use.path)
     if use.call is None or language is None or language.checks == "neither":
         return None
@@ -118,7 +118,7 @@ def _call_fault(symbol: Symbol, use: Reference) -> str | None:
     return None
 
 
-def misfit(symbol: Symbol, use: Reference, overload: Definition) -> str | None:
+def misfit(symbol: ChangedSymbol, use: Reference, overload: Definition) -> str | None:
     """How a call's arguments fail to fit one of the symbol's definitions."""
     language, call, definition = language_of(use.path), use.call, symbol.definition
     assert language and call and overload.signature

@@ -2,14 +2,16 @@
 
 from collections.abc import Iterable
 
-from nitless.context.tracing.code import Code
-from nitless.core.finding import Finding, Site
+from nitless.context.tracing.code import HeadCode
+from nitless.core.finding import CodeLocation, Finding
 from nitless.core.text import clip, count
 
 _MAX_SITES = 50
 
 
-def structural(code: Code, title: str, scenario: str, fix: str, sites: Iterable[Site], cause: Site | None) -> Finding:
+def structural_finding(
+    code: HeadCode, title: str, scenario: str, fix: str, sites: Iterable[CodeLocation], cause: CodeLocation | None
+) -> Finding:
     first, *others = dict.fromkeys(sites)
     if others:
         scenario += f" The same goes for {count(len(others), 'more place')}."

@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from nitless.context.layout.rows import MAX_WIDTH, headers, numbered, statement_end
 from nitless.context.paths import is_doc
-from nitless.context.ranking.places import WEAKEST, Place
+from nitless.context.ranking.places import WEAKEST, RankedLocation
 from nitless.context.syntax.lines import is_comment
-from nitless.context.tracing.code import Code
+from nitless.context.tracing.code import HeadCode
 from nitless.core.context import Excerpt
 from nitless.core.settings import Settings
 from nitless.core.text import CHARS_PER_TOKEN, count
@@ -25,14 +25,16 @@ _HEADING_CHARS = 24
 
 
 class Packer:
-    def __init__(self, code: Code, settings: Settings, shown: Mapping[str, set[int]], skip: Collection[str]) -> None:
+    def __init__(
+        self, code: HeadCode, settings: Settings, shown: Mapping[str, set[int]], skip: Collection[str]
+    ) -> None:
         """`shown` holds the lines that the diff has already. The documents in `skip` are in the prompt in full."""
         self._code, self._settings, self._shown, self._skip = code, settings, shown, skip
         self._lines: dict[str, set[int]] = {}
         self._reasons: dict[str, list[str]] = {}
         self._files = Counter[bool]()  # How many documents (True) and other files are shown.
 
-    def pack(self, places: Sequence[Place], tokens: int) -> list[Excerpt]:
+    def pack(self, places: Sequence[RankedLocation], tokens: int) -> list[Excerpt]:
         worthy = (place for place in places if (place.is_strong or place.score >= WEAKEST) and not self._has(place))
         best = sorted(worthy, key=lambda place: -place.score)[:_MAX_PLACES]
         self._code.load(list(dict.fromkeys(place.path for place in best))[:_FILES_AT_ONCE])
@@ -54,7 +56,7 @@ class Packer:
                     break
         return [self._excerpt(path) for path in self._lines]
 
-    def left_out(self, places: Sequence[Place], crowded: Collection[str]) -> Iterator[str]:
+    def left_out(self, places: Sequence[RankedLocation], crowded: Collection[str]) -> Iterator[str]:
         unseen = {(place.topic, place.path, place.line) for place in places if place.is_use and not self._has(place)}
         totals = Counter(topic for topic, _, _ in unseen)
         topics = [topic for topic in dict.fromkeys(place.topic for place in places) if totals[topic]]
@@ -64,7 +66,7 @@ class Packer:
         if said:
             yield f"Uses that are not shown: {', '.join(said)}."
 
-    def _has(self, place: Place) -> bool:
+    def _has(self, place: RankedLocation) -> bool:
         is_shown = place.line in self._shown.get(place.path, ()) or place.line in self._lines.get(place.path, ())
         return is_shown or place.path in self._skip
 
@@ -72,7 +74,7 @@ class Packer:
         limit = self._settings.max_related_docs if is_doc(path) else self._settings.max_related_files
         return path in self._lines or path in self._shown or self._files[is_doc(path)] < limit
 
-    def _price(self, place: Place, is_roomy: bool) -> tuple[set[int], int]:
+    def _price(self, place: RankedLocation, is_roomy: bool) -> tuple[set[int], int]:
         lines, line = self._code.lines(place.path), place.line
         if line > len(lines):
             return set(), 0
@@ -93,7 +95,7 @@ class Packer:
         chars += 0 if place.path in self._lines else len(place.path) + _HEADING_CHARS
         return numbers, -(-chars // CHARS_PER_TOKEN)
 
-    def _add(self, place: Place, numbers: set[int]) -> None:
+    def _add(self, place: RankedLocation, numbers: set[int]) -> None:
         if place.path not in self._lines and place.path not in self._shown:
             self._files[is_doc(place.path)] += 1
         self._lines.setdefault(place.path, set()).update(numbers)
@@ -106,7 +108,7 @@ class Packer:
         return Excerpt("doc" if is_doc(path) else "code", path, "; ".join(self._reasons[path][:_MAX_REASONS]), text)
 
 
-def _margin(place: Place) -> int:
+def _margin(place: RankedLocation) -> int:
     if is_doc(place.path):
         return 1
     return 3 if place.is_strong or place.is_use else 2

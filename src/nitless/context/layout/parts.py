@@ -7,9 +7,9 @@ from msgspec import Struct
 from nitless.context.layout import priority_docs
 from nitless.context.layout.packing import Packer
 from nitless.context.layout.rows import describe
-from nitless.context.layout.splitting import Piece, cost, total_cost, widen
-from nitless.context.ranking.places import Place
-from nitless.context.tracing.code import Code
+from nitless.context.layout.splitting import DiffPiece, cost, total_cost, widen
+from nitless.context.ranking.places import RankedLocation
+from nitless.context.tracing.code import HeadCode
 from nitless.core.change import Change
 from nitless.core.context import Excerpt, Part
 from nitless.core.settings import Settings
@@ -19,16 +19,16 @@ _MAX_LISTED = 30
 
 
 class PartBuilder(Struct, kw_only=True):
-    code: Code
+    code: HeadCode
     change: Change
     settings: Settings
     tokens: int
-    places: Sequence[Place]
+    places: Sequence[RankedLocation]
     crowded: Collection[str]  # The names with more uses than `places` has.
     docs: Sequence[Excerpt]
     shown_docs: Collection[str]  # These are in the prompt in full already.
 
-    def build(self, pieces: Sequence[Piece], *, is_first: bool) -> Part:
+    def build(self, pieces: Sequence[DiffPiece], *, is_first: bool) -> Part:
         paths = {piece.excerpt.path for piece in pieces}
         if not is_first and all(piece.edited.file.is_low_priority for piece in pieces):
             return Part(tuple(piece.excerpt for piece in pieces), is_low_priority=True)  # No related code, to be cheap.

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from msgspec.structs import replace
 
 from nitless.context.syntax.lines import indent, is_comment
-from nitless.context.tracing.symbols import Edited
+from nitless.context.tracing.symbols import EditedFile
 from nitless.core.change import SUBMODULE_MODE, SYMLINK_MODE, FileDiff, Line
 from nitless.core.secrets import is_secret_file, redact_hunks
 from nitless.core.text import count
@@ -34,7 +34,7 @@ def describe(file: FileDiff) -> str:
     return ", ".join(words)
 
 
-def surroundings(edited: Edited, lines: Sequence[str]) -> set[int]:
+def surroundings(edited: EditedFile, lines: Sequence[str]) -> set[int]:
     """The lines worth showing around the hunks: short definitions whole, and long ones by header."""
     places = sorted({place for place, line in edited.file.edits() if line.text.strip()})
     wanted: set[int] = set()

@@ -8,7 +8,7 @@ from msgspec import Struct
 from nitless.context.layout.rows import GAP, describe, diff_rows, surroundings
 from nitless.context.paths import is_doc, is_prose, is_test
 from nitless.context.syntax.languages import family_of
-from nitless.context.tracing.symbols import Edited
+from nitless.context.tracing.symbols import EditedFile
 from nitless.core.context import Excerpt
 from nitless.core.text import CHARS_PER_TOKEN, estimate_tokens
 
@@ -19,10 +19,10 @@ _HEADING_TOKENS = 4
 _OVERLAP_CHARS = 300
 
 
-class Piece(Struct):
+class DiffPiece(Struct):
     """A changed file, or a run of its hunks if it is too large for one part."""
 
-    edited: Edited
+    edited: EditedFile
     excerpt: Excerpt
     is_whole: bool = True
 
@@ -31,16 +31,16 @@ def cost(excerpt: Excerpt) -> int:
     return estimate_tokens(excerpt.text) + estimate_tokens(excerpt.path + excerpt.why) + _HEADING_TOKENS
 
 
-def total_cost(pieces: Iterable[Piece]) -> int:
+def total_cost(pieces: Iterable[DiffPiece]) -> int:
     return sum(cost(piece.excerpt) for piece in pieces)
 
 
-def split(files: Sequence[Edited], links: Iterable[tuple[str, str]], tokens: int) -> list[list[Piece]]:
+def split(files: Sequence[EditedFile], links: Iterable[tuple[str, str]], tokens: int) -> list[list[DiffPiece]]:
     """Riskiest first. If there are several parts, files of low priority get the last ones to themselves.
 
     `links` are pairs of changed files of which one uses what changed in the other.
     """
-    whole = [Piece(file, _diff(file, diff_rows(file.file))) for file in sorted(files, key=_risk, reverse=True)]
+    whole = [DiffPiece(file, _diff(file, diff_rows(file.file))) for file in sorted(files, key=_risk, reverse=True)]
     if total_cost(whole) <= min(tokens, MAX_DIFF_TOKENS):
         return [whole] if whole else []
     room = min(int(tokens * _DIFF_SHARE), MAX_DIFF_TOKENS)
@@ -49,8 +49,8 @@ def split(files: Sequence[Edited], links: Iterable[tuple[str, str]], tokens: int
     return [*_fill(_groups(first, links), room), *_fill(([piece] for piece in sorted(last, key=_size)), room)]
 
 
-def _fill(groups: Iterable[list[Piece]], room: int) -> list[list[Piece]]:
-    parts: list[list[Piece]] = []
+def _fill(groups: Iterable[list[DiffPiece]], room: int) -> list[list[DiffPiece]]:
+    parts: list[list[DiffPiece]] = []
     used = room
     for group in groups:
         size = total_cost(group)
@@ -65,7 +65,7 @@ def _fill(groups: Iterable[list[Piece]], room: int) -> list[list[Piece]]:
     return parts
 
 
-def widen(pieces: Sequence[Piece], lines: dict[str, list[str]], room: int) -> dict[str, set[int]]:
+def widen(pieces: Sequence[DiffPiece], lines: dict[str, list[str]], room: int) -> dict[str, set[int]]:
     """Add the code around the hunks while there is room. Gives the lines that each file then shows."""
     shown, room = {}, min(room, _MAX_WIDENING_TOKENS)
     for piece in pieces:
@@ -82,15 +82,15 @@ def widen(pieces: Sequence[Piece], lines: dict[str, list[str]], room: int) -> di
     return shown
 
 
-def _diff(edited: Edited, rows: Sequence[str], note: str = "") -> Excerpt:
+def _diff(edited: EditedFile, rows: Sequence[str], note: str = "") -> Excerpt:
     return Excerpt("diff", edited.file.path, describe(edited.file) + note, "\n".join(rows))
 
 
-def _size(piece: Piece) -> int:
+def _size(piece: DiffPiece) -> int:
     return cost(piece.excerpt)
 
 
-def _risk(edited: Edited) -> tuple[int, ...]:
+def _risk(edited: EditedFile) -> tuple[int, ...]:
     path = edited.file.path
     contracts = sum(symbol.changes_contract for symbol in edited.symbols)
     size = sum(len(hunk.lines) for hunk in edited.file.hunks) * (edited.file.status != "deleted")
@@ -98,7 +98,7 @@ def _risk(edited: Edited) -> tuple[int, ...]:
     return not edited.file.is_low_priority, is_code, not is_test(path), bool(family_of(path)), min(contracts, 5), size
 
 
-def _groups(pieces: Sequence[Piece], links: Iterable[tuple[str, str]]) -> Iterator[list[Piece]]:
+def _groups(pieces: Sequence[DiffPiece], links: Iterable[tuple[str, str]]) -> Iterator[list[DiffPiece]]:
     """Each file, in order, with those that it is linked to, and then with the rest of its folder."""
     waiting = {piece.excerpt.path: piece for piece in pieces}
     linked: dict[str, list[str]] = {}
@@ -116,7 +116,7 @@ def _groups(pieces: Sequence[Piece], links: Iterable[tuple[str, str]]) -> Iterat
             yield group
 
 
-def _cut(piece: Piece, room: int) -> Iterator[Piece]:
+def _cut(piece: DiffPiece, room: int) -> Iterator[DiffPiece]:
     """Between hunks where that is possible."""
     if cost(piece.excerpt) <= room:
         yield piece
@@ -136,7 +136,7 @@ def _cut(piece: Piece, room: int) -> Iterator[Piece]:
                 size += len(row) + 1
     runs = list(filter(None, runs))
     for number, rows in enumerate(runs, 1):
-        yield Piece(piece.edited, _diff(piece.edited, rows, f", piece {number} of {len(runs)}"), is_whole=False)
+        yield DiffPiece(piece.edited, _diff(piece.edited, rows, f", piece {number} of {len(runs)}"), is_whole=False)
 
 
 def _wrapped(hunk: str, width: int) -> Iterator[str]:

@@ -12,7 +12,7 @@ _STRONG = 30  # From here up, a place may well be broken.
 WEAKEST = 8  # Below this, it is not shown.
 
 
-class Place(Struct):
+class RankedLocation(Struct):
     """`topic` is the name that led here from the changed file `origin`. A `whole` place is shown to its end."""
 
     path: str
@@ -26,7 +26,7 @@ class Place(Struct):
     is_strong: bool = False
 
 
-def spread(places: Iterable[Place], decay: float) -> list[Place]:
+def diversify(places: Iterable[RankedLocation], decay: float) -> list[RankedLocation]:
     """Each further place is worth less, most of all in a file that has one already. The first test is spared."""
     ordered, in_file = sorted(places, key=lambda place: -place.score), Counter[str]()
     for place in ordered:

@@ -4,14 +4,14 @@ import posixpath
 import re
 from collections.abc import Iterator, Sequence
 
-from nitless.context.findings.suspects import Suspect
+from nitless.context.findings.suspects import SuspectUse
 from nitless.context.paths import is_doc, is_prose, is_sample, is_test
-from nitless.context.ranking.places import Place, spread
-from nitless.context.scope.reach import reaches
+from nitless.context.ranking.places import RankedLocation, diversify
+from nitless.context.scope.reach import resolves_to
 from nitless.context.syntax.languages import family_of
 from nitless.context.syntax.lines import SELF, is_comment, is_distinctive, is_import, looks_like_definition, qualifiers
-from nitless.context.tracing.code import Code
-from nitless.context.tracing.symbols import Symbol
+from nitless.context.tracing.code import HeadCode
+from nitless.context.tracing.symbols import ChangedSymbol
 from nitless.context.tracing.trace import Trace
 from nitless.git.search import Hit
 
@@ -26,14 +26,16 @@ _WHAT = {
 }
 
 
-def rank_uses(code: Code, trace: Trace, suspects: Sequence[Suspect]) -> dict[Symbol, list[Place]]:
+def rank_uses(
+    code: HeadCode, trace: Trace, suspects: Sequence[SuspectUse]
+) -> dict[ChangedSymbol, list[RankedLocation]]:
     faulty = {(suspect.symbol, suspect.use.path, suspect.use.line) for suspect in suspects}
     wanted = (hit.path for symbol in trace.symbols for hit in _worth_reading(trace, symbol))
     code.load(path for path in wanted if family_of(path))
     return {symbol: _uses(code, trace, symbol, faulty) for symbol in trace.symbols}
 
 
-def _worth_reading(trace: Trace, symbol: Symbol) -> list[Hit]:
+def _worth_reading(trace: Trace, symbol: ChangedSymbol) -> list[Hit]:
     if symbol.changes_contract:
         return trace.hits(symbol.term)[:_MAX_CHECKED]
     is_plain = symbol.how == "body" and is_distinctive(symbol.term) and not symbol.definition.is_constructor
@@ -41,7 +43,9 @@ def _worth_reading(trace: Trace, symbol: Symbol) -> list[Hit]:
     return [hit for hit in hits if looks_like_definition(hit.text, symbol.term)][:10] if is_plain else hits[:30]
 
 
-def _uses(code: Code, trace: Trace, symbol: Symbol, faulty: set[tuple[Symbol, str, int]]) -> list[Place]:
+def _uses(
+    code: HeadCode, trace: Trace, symbol: ChangedSymbol, faulty: set[tuple[ChangedSymbol, str, int]]
+) -> list[RankedLocation]:
     term = symbol.term
     hits = [hit for hit in trace.older_hits(term) if not symbol.is_defined_at(hit)]
     edited = [hit for hit in trace.hits(term) if trace.is_added(hit) and hit.path != symbol.origin]
@@ -73,11 +77,11 @@ def _uses(code: Code, trace: Trace, symbol: Symbol, faulty: set[tuple[Symbol, st
         if is_test(symbol.path) and not is_test(hit.path) and hit not in defining and weight < 1:
             weight, is_use = weight * 0.4, False  # Code seldom calls into tests.
         score = _worth(symbol) * weight * (0.3 if is_sample(hit.path) else 0.8 if is_test(hit.path) else 1)
-        places.append(Place(hit.path, hit.line, score, f"{verb} {what}", term, symbol.origin, is_use=is_use))
-    return [*spread(places, 0.03 if symbol.changes_contract else 0.25), *_across_parts(symbol, edited, guess, what)]
+        places.append(RankedLocation(hit.path, hit.line, score, f"{verb} {what}", term, symbol.origin, is_use=is_use))
+    return [*diversify(places, 0.03 if symbol.changes_contract else 0.25), *_across_parts(symbol, edited, guess, what)]
 
 
-def _guess(symbol: Symbol, hits: int, defining: set[Hit]) -> float:
+def _guess(symbol: ChangedSymbol, hits: int, defining: set[Hit]) -> float:
     """How likely a hit is to mean the symbol, by the name alone."""
     prototypes = 1 if symbol.language.family == "c" else 0
     has_namesakes = len({hit.path for hit in defining}) > prototypes
@@ -87,23 +91,25 @@ def _guess(symbol: Symbol, hits: int, defining: set[Hit]) -> float:
     return guess
 
 
-def _across_parts(symbol: Symbol, edited: Sequence[Hit], guess: float, what: str) -> Iterator[Place]:
+def _across_parts(symbol: ChangedSymbol, edited: Sequence[Hit], guess: float, what: str) -> Iterator[RankedLocation]:
     """New uses in other changed files, and the definition for those files, in case they are reviewed apart."""
     term = symbol.term
-    uses = [Place(h.path, h.line, 28 * guess, f"is new code that uses {what}", term, symbol.origin) for h in edited]
-    yield from spread(uses, 0.1)
+    uses = [
+        RankedLocation(h.path, h.line, 28 * guess, f"is new code that uses {what}", term, symbol.origin) for h in edited
+    ]
+    yield from diversify(uses, 0.1)
     for path in dict.fromkeys(hit.path for hit in edited if symbol.new):
-        yield Place(symbol.origin, symbol.new[0].line, 28 * guess, f"defines {what}", term, path, whole=True)
+        yield RankedLocation(symbol.origin, symbol.new[0].line, 28 * guess, f"defines {what}", term, path, whole=True)
 
 
-def _worth(symbol: Symbol) -> int:
+def _worth(symbol: ChangedSymbol) -> int:
     if not symbol.changes_contract:
         return 26 if symbol.how == "body" else 14
     old, new = ({d.signature and len(d.signature.parameters) for d in side} for side in (symbol.old, symbol.new))
     return 70 if symbol.how == "signature" and old <= new and not symbol.is_hidden else 100
 
 
-def _exposure(symbol: Symbol, text: str) -> float:
+def _exposure(symbol: ChangedSymbol, text: str) -> float:
     """An import, or a mention of a type whose constructor changed, shows little."""
     if is_import(text) or re.fullmatch(r"""\s*['"]?\w+['"]?,\s*""", text):
         return 0.5 if symbol.is_gone or symbol.is_hidden else 0.1
@@ -112,7 +118,7 @@ def _exposure(symbol: Symbol, text: str) -> float:
     return 0.1 if symbol.definition.is_constructor and not re.search(builds, text) else 1
 
 
-def _kinship(code: Code, symbol: Symbol, hit: Hit, guess: float, is_read: bool) -> float:
+def _kinship(code: HeadCode, symbol: ChangedSymbol, hit: Hit, guess: float, is_read: bool) -> float:
     """How likely another definition of the name is to override this one, or to be what it overrides."""
     owner = symbol.definition.owner
     if not owner:
@@ -123,11 +129,11 @@ def _kinship(code: Code, symbol: Symbol, hit: Hit, guess: float, is_read: bool) 
     return max(guess * 0.9 if symbol.changes_contract else 0, 0.7 if is_kin else 0)
 
 
-def _likelihood(code: Code, trace: Trace, symbol: Symbol, hit: Hit, guess: float) -> float:
+def _likelihood(code: HeadCode, trace: Trace, symbol: ChangedSymbol, hit: Hit, guess: float) -> float:
     """How likely the name on this line is to mean the symbol. `guess` is what the name alone suggests."""
     term, owner = symbol.term, symbol.definition.owner
     throughs = qualifiers(hit.text, term, hit.path)
-    answers = {reaches(code, symbol, hit.path, hit.line, through, deep=False) for through in throughs}
+    answers = {resolves_to(code, symbol, hit.path, hit.line, through, deep=False) for through in throughs}
     if True in answers:
         return 1
     receivers = {through.rpartition(".")[2] for through in throughs} - SELF - {""}

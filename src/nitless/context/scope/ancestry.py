@@ -8,8 +8,8 @@ from nitless.context.syntax.languages import Language, family_of
 from nitless.context.syntax.lines import is_comment
 from nitless.context.syntax.outline import Definition
 from nitless.context.syntax.references import Reference
-from nitless.context.tracing.code import Code
-from nitless.context.tracing.symbols import Symbol
+from nitless.context.tracing.code import HeadCode
+from nitless.context.tracing.symbols import ChangedSymbol
 
 MAKES_MEMBERS = re.compile(
     r"def __getattr(?:ibute)?__|\bsetattr\((?:self|cls)|method_missing|define_method|class_eval"
@@ -38,17 +38,17 @@ _PLAIN_TRAIT = re.compile(
 )
 
 
-class Ancestry:
-    def __init__(self, code: Code) -> None:
+class Inheritance:
+    def __init__(self, code: HeadCode) -> None:
         self._code = code
         self._known: dict[tuple[str, str], set[str] | None] = {}
         self._indexes: dict[str, dict[str, list[str]]] = {}
 
-    def ancestors(self, symbol: Symbol) -> set[str] | None:
+    def ancestors(self, symbol: ChangedSymbol) -> set[str] | None:
         """The names of all the types that its owner inherits from, or None if one is not in the repository."""
         return self._ancestors_of(symbol, symbol.origin, symbol.definition.owner)
 
-    def is_extended(self, symbol: Symbol) -> bool:
+    def is_extended(self, symbol: ChangedSymbol) -> bool:
         """Whether its owner takes on a Rust trait or a Swift protocol away from its own header."""
         owner = re.escape(symbol.definition.owner)
         adopts = re.compile(rf"\bimpl\b(.*) for &?(?:\w+::)*{owner}\b|^\s*for {owner}\b|\bextension [\w.]*{owner}\s*:")
@@ -56,21 +56,21 @@ class Ancestry:
         adopted = (found for hit in hits if (found := adopts.search(hit.text)))
         return any(not _PLAIN_TRAIT.search(re.sub(r"<.*?>", "", found[1] or "")) for found in adopted)
 
-    def descends(self, symbol: Symbol, use: Reference) -> bool:
+    def descends(self, symbol: ChangedSymbol, use: Reference) -> bool:
         """Whether the type around a use inherits from the symbol's owner."""
         around = self._code.enclosing_types(use.path, use.line)
         return bool(around and around[-1].bases) and self.has_owner(symbol, use.path, around[-1].name)
 
-    def has_owner(self, symbol: Symbol, path: str, name: str) -> bool:
+    def has_owner(self, symbol: ChangedSymbol, path: str, name: str) -> bool:
         """Whether a type in this file has the symbol's owner among its ancestors, all of which are ours."""
         return symbol.definition.owner in (self._ancestors_of(symbol, path, name) or ())
 
-    def _ancestors_of(self, symbol: Symbol, path: str, name: str) -> set[str] | None:
+    def _ancestors_of(self, symbol: ChangedSymbol, path: str, name: str) -> set[str] | None:
         if (path, name) not in self._known:
             self._known[path, name] = self._climb(symbol, path, name)
         return self._known[path, name]
 
-    def _climb(self, symbol: Symbol, home: str, owner: str) -> set[str] | None:
+    def _climb(self, symbol: ChangedSymbol, home: str, owner: str) -> set[str] | None:
         own = self._types_in(home, [owner])
         is_whole = bool(own) and not any(re.search(r"\bpartial\b", found.header) for found in own)
         pending = {base for found in own for base in found.bases} if is_whole else {owner}

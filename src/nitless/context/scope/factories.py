@@ -3,17 +3,17 @@
 import re
 
 from nitless.context.scope.receivers import made_by
-from nitless.context.scope.visibility import sees, sees_owner
+from nitless.context.scope.visibility import names_owner, names_symbol
 from nitless.context.syntax.lines import SELF, is_distinctive
-from nitless.context.syntax.outline import Definition, Source
+from nitless.context.syntax.outline import Definition, ParsedFile
 from nitless.context.syntax.references import Reference
-from nitless.context.tracing.code import Code
-from nitless.context.tracing.symbols import Symbol
+from nitless.context.tracing.code import HeadCode
+from nitless.context.tracing.symbols import ChangedSymbol
 
 _WRAPPER = r"(?:\w+::)?(?:Result|Option|Box|Arc|Rc|Promise)"
 
 
-def is_made_as_owner(code: Code, symbol: Symbol, use: Reference) -> bool:
+def is_made_as_owner(code: HeadCode, symbol: ChangedSymbol, use: Reference) -> bool:
     """Whether the receiver comes from the owner's constructor, or from a function in its file that returns one."""
     owner, variable = symbol.definition.owner, use.qualifier
     if not owner or symbol.definition.is_constructor:
@@ -25,27 +25,27 @@ def is_made_as_owner(code: Code, symbol: Symbol, use: Reference) -> bool:
         return False
     *before, name = re.split(r"\.|::|\\", maker.removesuffix(".new"))
     if name == owner:
-        return bool(sees_owner(code, symbol, use.path, ".".join(before)))
+        return bool(names_owner(code, symbol, use.path, ".".join(before)))
 
     is_through_type = before[-1:] == [owner]
     functions = [found for found in source.named([name]) if found.owner == (owner if is_through_type else "")]
     if not functions or not all(returns(found, owner) for found in functions):
         return False
     if is_through_type:
-        return bool(sees_owner(code, symbol, use.path, ".".join(before[:-1])))
-    return not symbol.language.implicit_self and bool(sees(code, symbol, use.path, ".".join(before), name))
+        return bool(names_owner(code, symbol, use.path, ".".join(before[:-1])))
+    return not symbol.language.implicit_self and bool(names_symbol(code, symbol, use.path, ".".join(before), name))
 
 
-def is_imported_extension(code: Code, symbol: Symbol, use: Reference) -> bool:
+def is_imported_extension(code: HeadCode, symbol: ChangedSymbol, use: Reference) -> bool:
     """A Kotlin or C# extension that the file imports. One that was removed may have been a stand-in for a library's."""
     definition = symbol.definition
     is_extension = re.search(rf"\bfun .*\.{re.escape(symbol.term)}\(|\(\s*this \w", definition.header)
     if not (is_extension and use.qualifier and is_distinctive(symbol.term)) or symbol.how == "removed":
         return False
-    return not definition.delegates and bool(sees(code, symbol, use.path, "", definition.owner or symbol.term))
+    return not definition.delegates and bool(names_symbol(code, symbol, use.path, "", definition.owner or symbol.term))
 
 
-def is_fluent(code: Code, source: Source, owner: str, name: str) -> bool:
+def is_fluent(code: HeadCode, source: ParsedFile, owner: str, name: str) -> bool:
     """Whether a method of the owner gives the owner back."""
     methods = [found for found in source.named([name]) if found.owner == owner]
     for method in methods:

@@ -9,14 +9,14 @@ from collections.abc import Iterator
 from itertools import islice
 
 from nitless.context.paths import is_test
-from nitless.context.scope.ancestry import Ancestry
+from nitless.context.scope.ancestry import Inheritance
 from nitless.context.scope.factories import is_fluent, returns
 from nitless.context.scope.receivers import declared_type, result_of, type_bound
 from nitless.context.syntax.languages import family_of
 from nitless.context.syntax.lines import SELF, is_distinctive, looks_like_definition
 from nitless.context.syntax.references import Reference
-from nitless.context.tracing.code import Code
-from nitless.context.tracing.symbols import Symbol
+from nitless.context.tracing.code import HeadCode
+from nitless.context.tracing.symbols import ChangedSymbol
 from nitless.context.tracing.trace import Trace
 from nitless.git.search import Hit
 
@@ -24,7 +24,9 @@ _MAX_FILES = 5
 _MOCKS = re.compile(r"mock|double|stub|fake|spy|patch|prophes|Namespace|Struct", re.IGNORECASE)
 
 
-def is_owner_elsewhere(code: Code, trace: Trace, ancestry: Ancestry, symbol: Symbol, use: Reference) -> bool:
+def is_owner_elsewhere(
+    code: HeadCode, trace: Trace, ancestry: Inheritance, symbol: ChangedSymbol, use: Reference
+) -> bool:
     definition, variable = symbol.definition, use.qualifier.rpartition(".")[2]
     if not definition.owner or definition.is_constructor or not variable or variable in SELF:
         return False
@@ -48,7 +50,7 @@ def is_owner_elsewhere(code: Code, trace: Trace, ancestry: Ancestry, symbol: Sym
     return len(variable) >= 3 and _is_declared_as_owner(code, symbol, variable)
 
 
-def _has_rare_name(trace: Trace, symbol: Symbol, use: Reference) -> bool:
+def _has_rare_name(trace: Trace, symbol: ChangedSymbol, use: Reference) -> bool:
     """A wrapper shares its name with the library's method that it calls. In Swift, labels are part of a name."""
     labels = use.call.keywords if use.call and symbol.language.family == "swift" and not symbol.is_gone else ()
     is_wrapper = any(found.delegates for other in trace.symbols if other.term == symbol.term for found in other.old)
@@ -58,12 +60,12 @@ def _has_rare_name(trace: Trace, symbol: Symbol, use: Reference) -> bool:
     return not (symbol.is_gone and any(looks_like_definition(hit.text, symbol.term) for hit in nearest))
 
 
-def _is_declared_as_owner(code: Code, symbol: Symbol, variable: str) -> bool:
+def _is_declared_as_owner(code: HeadCode, symbol: ChangedSymbol, variable: str) -> bool:
     types = (type_bound(hit.path, hit.text, variable) for hit in _owner_lines(code, symbol, variable.lstrip("@")))
     return any(declared and declared.rpartition(".")[2] == symbol.definition.owner for declared in types)
 
 
-def _gives_owner(code: Code, symbol: Symbol, user: str, function: str) -> bool:
+def _gives_owner(code: HeadCode, symbol: ChangedSymbol, user: str, function: str) -> bool:
     owner = symbol.definition.owner
     if not (is_distinctive(function) or owner in code.text(user)):
         return False
@@ -75,13 +77,13 @@ def _gives_owner(code: Code, symbol: Symbol, user: str, function: str) -> bool:
     return any(returns(found, owner, may_wrap=True) for source in sources for found in source.named([function]))
 
 
-def _is_subtype(code: Code, ancestry: Ancestry, symbol: Symbol, name: str) -> bool:
+def _is_subtype(code: HeadCode, ancestry: Inheritance, symbol: ChangedSymbol, name: str) -> bool:
     header = re.compile(rf"\b(?:class|interface|protocol|struct|object) {re.escape(name)}\b")
     homes = [hit.path for hit in _owner_lines(code, symbol, name) if header.search(hit.text)]
     return len(homes) == 1 and ancestry.has_owner(symbol, homes[0], name)
 
 
-def _owner_lines(code: Code, symbol: Symbol, word: str) -> Iterator[Hit]:
+def _owner_lines(code: HeadCode, symbol: ChangedSymbol, word: str) -> Iterator[Hit]:
     """The lines that name both the symbol's owner and this word."""
     hits = code.lines_with(symbol.definition.owner, family_of)
     return (hit for hit in hits if word in hit.text and family_of(hit.path) == symbol.language.family)

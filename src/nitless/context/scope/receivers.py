@@ -6,7 +6,7 @@ from itertools import chain
 
 from nitless.context.syntax.languages import language_of
 from nitless.context.syntax.lines import is_comment, last_call
-from nitless.context.tracing.code import Code
+from nitless.context.tracing.code import HeadCode
 
 _TYPE = r"(?P<type>(?:\w+(?:\.|::|\\))*\w+)"
 _ARGUMENTS = r"(?:[^()]|\([^()]*\))*+"
@@ -45,19 +45,19 @@ _NOT_TYPES = re.compile(r"return|new|else|in|of|await|throw|delete|case|yield|no
 _UNTYPED = re.compile(r"var|val|let|const|auto|mut|as|for|dynamic")
 
 
-def declared_type(code: Code, path: str, line: int, variable: str) -> str:
+def declared_type(code: HeadCode, path: str, line: int, variable: str) -> str:
     """From the nearest binding above the line, or else a field below it. Empty if that states no type."""
     return _nearest_binding(code, path, line, variable)[0]
 
 
-def made_by(code: Code, path: str, line: int, variable: str) -> str:
+def made_by(code: HeadCode, path: str, line: int, variable: str) -> str:
     """The function whose result the nearest binding of a variable takes as it is."""
     declared, text = _nearest_binding(code, path, line, variable)
     found = _CALLED.match(text)
     return found["maker"] if found and found["variable"] == variable and not declared else ""
 
 
-def result_of(code: Code, path: str, line: int, variable: str) -> str:
+def result_of(code: HeadCode, path: str, line: int, variable: str) -> str:
     """The last function in the chain of calls that the nearest binding of a variable takes its value from."""
     declared, text = _nearest_binding(code, path, line, variable)
     found = _ASSIGNED.match(_IF_LET.sub(r"let \1 = \2", text))
@@ -65,7 +65,7 @@ def result_of(code: Code, path: str, line: int, variable: str) -> str:
     return last_call(found.string[found.end() :]) if found and is_its_value else ""
 
 
-def _nearest_binding(code: Code, path: str, line: int, variable: str) -> tuple[str, str]:
+def _nearest_binding(code: HeadCode, path: str, line: int, variable: str) -> tuple[str, str]:
     lines = code.lines(path)
     for text in chain(reversed(lines[max(line - 2000, 0) : line]), lines[line : line + 500]):
         if variable in text and (declared := type_bound(path, text, variable)) is not None:

@@ -5,11 +5,13 @@ import re
 
 from nitless.context.syntax.imports import Import
 from nitless.context.syntax.modules import module_path
-from nitless.context.tracing.code import Code
-from nitless.context.tracing.symbols import Symbol
+from nitless.context.tracing.code import HeadCode
+from nitless.context.tracing.symbols import ChangedSymbol
 
 
-def sees_in_rust(code: Code, symbol: Symbol, path: str, through: str, name: str, hops: int = 2) -> bool | None:
+def names_symbol_in_rust(
+    code: HeadCode, symbol: ChangedSymbol, path: str, through: str, name: str, hops: int = 2
+) -> bool | None:
     """Whether `through::name`, written in the file `path`, is the top-level name in the symbol's file."""
     first, *rest = (through or name).split(".")
     imports = code.imports_named(path, first)
@@ -28,10 +30,10 @@ def sees_in_rust(code: Code, symbol: Symbol, path: str, through: str, name: str,
     relay = next((file for file in files if file in code.snapshot.blobs and file != path), None)
     if relay is None or not hops or _defines(code, relay, name):
         return None
-    return sees_in_rust(code, symbol, relay, "", name, hops - 1)
+    return names_symbol_in_rust(code, symbol, relay, "", name, hops - 1)
 
 
-def is_orphan(code: Code, path: str) -> bool:
+def is_orphan(code: HeadCode, path: str) -> bool:
     """Whether the module above a file does not name it, so that it is never compiled."""
     folder, name = posixpath.split(module_path(path))
     parents = [code.text(f"{folder}{ending}") for ending in (".rs", "/mod.rs", "/lib.rs", "/main.rs")]
@@ -39,7 +41,7 @@ def is_orphan(code: Code, path: str) -> bool:
     return is_module and any(parents) and not any(re.search(rf"\b{re.escape(name)}\b", text) for text in parents)
 
 
-def _only_glob(code: Code, symbol: Symbol, path: str, name: str) -> list[Import]:
+def _only_glob(code: HeadCode, symbol: ChangedSymbol, path: str, name: str) -> list[Import]:
     """With several globs, any may bring the name. An indented one belongs to an inner module."""
     globs = [found for found in code.imports(path) if found.name == "*"]
     globs = [found for found in globs if not code.lines(path)[found.line - 1].startswith("    use super::*")]
@@ -47,7 +49,7 @@ def _only_glob(code: Code, symbol: Symbol, path: str, name: str) -> list[Import]
     return globs if len(globs) == 1 and is_open and not _defines(code, path, name) else []
 
 
-def _modules(code: Code, symbol: Symbol, path: str, steps: list[str]) -> list[str]:
+def _modules(code: HeadCode, symbol: ChangedSymbol, path: str, steps: list[str]) -> list[str]:
     """The modules of the symbol's crate that these steps may lead to, each as a path."""
     if not steps:
         return []
@@ -64,7 +66,7 @@ def _modules(code: Code, symbol: Symbol, path: str, steps: list[str]) -> list[st
     return [posixpath.normpath(posixpath.join(start, *rest)) for start in starts or (here, top)]
 
 
-def _names_crate(code: Code, word: str, crate: str | None, user: str | None) -> bool:
+def _names_crate(code: HeadCode, word: str, crate: str | None, user: str | None) -> bool:
     """Another crate must take it from this repository, and not a release of it."""
     name = re.escape(word).replace("_", "[-_]")
     if not re.search(rf'(?m)^name *= *"{name}"', code.text(posixpath.join(crate or "", "Cargo.toml"))):
@@ -79,5 +81,5 @@ def _module_of(path: str) -> str:
     return re.sub(r"/(?:lib|main)$", "", module_path(path))
 
 
-def _defines(code: Code, path: str, name: str) -> bool:
+def _defines(code: HeadCode, path: str, name: str) -> bool:
     return bool(re.search(rf"\b(?:fn|struct|enum|trait|type|const|static) {re.escape(name)}\b", code.text(path)))

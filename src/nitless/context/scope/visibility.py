@@ -4,19 +4,19 @@ import posixpath
 import re
 
 from nitless.context.paths import is_header
-from nitless.context.scope.rust import sees_in_rust
+from nitless.context.scope.rust import names_symbol_in_rust
 from nitless.context.syntax.imports import namespace
 from nitless.context.syntax.lines import SELF, looks_like_definition
 from nitless.context.syntax.modules import is_module_of, resolve
-from nitless.context.tracing.code import Code
-from nitless.context.tracing.symbols import Symbol
+from nitless.context.tracing.code import HeadCode
+from nitless.context.tracing.symbols import ChangedSymbol
 from nitless.core.text import ancestors
 
 _MAX_HOPS = 3
 _INDEXES = ("__init__.py", "index.ts", "index.js", "index.tsx")
 
 
-def sees(code: Code, symbol: Symbol, path: str, through: str, name: str) -> bool | None:
+def names_symbol(code: HeadCode, symbol: ChangedSymbol, path: str, through: str, name: str) -> bool | None:
     """Whether `through.name`, written in the file `path`, is the top-level name in the symbol's file."""
     family = symbol.language.family
     if not through and path == symbol.origin and family != "php":
@@ -26,7 +26,7 @@ def sees(code: Code, symbol: Symbol, path: str, through: str, name: str) -> bool
     if family == "go":
         return _sees_in_go(code, symbol, path, through)
     if family == "rust":
-        return sees_in_rust(code, symbol, path, through, name)
+        return names_symbol_in_rust(code, symbol, path, through, name)
     if symbol.language.scope == "module":
         return _sees_in_module(code, symbol, path, through, name)
     if symbol.language.scope == "package":
@@ -37,7 +37,7 @@ def sees(code: Code, symbol: Symbol, path: str, through: str, name: str) -> bool
     return not through or bool(re.search(in_namespace, code.text(symbol.origin))) or None
 
 
-def sees_owner(code: Code, symbol: Symbol, path: str, through: str) -> bool | None:
+def names_owner(code: HeadCode, symbol: ChangedSymbol, path: str, through: str) -> bool | None:
     """Whether the name of the symbol's owner, written here, means that owner."""
     names = symbol.definition.qualified.split(".")[:-1]
     written = [*filter(None, through.split(".")), names[-1]]
@@ -50,10 +50,10 @@ def sees_owner(code: Code, symbol: Symbol, path: str, through: str) -> bool | No
     if len(names) > 1 and path != symbol.origin:
         nested = ".".join((symbol.namespace, *names[:-1]))
         return any((found.module, found.name) == (nested, names[-1]) for found in code.imports(path)) or None
-    return sees(code, symbol, path, ".".join(written[:-1]), written[-1])
+    return names_symbol(code, symbol, path, ".".join(written[:-1]), written[-1])
 
 
-def is_private(symbol: Symbol) -> bool:
+def is_private(symbol: ChangedSymbol) -> bool:
     definition = symbol.definition
     if symbol.language.family == "c":
         if definition.owner:  # Only its own file knows a struct that no header declares.
@@ -66,7 +66,7 @@ def is_private(symbol: Symbol) -> bool:
 
 
 def _sees_in_module(
-    code: Code, symbol: Symbol, path: str, through: str, name: str, hops: int = _MAX_HOPS
+    code: HeadCode, symbol: ChangedSymbol, path: str, through: str, name: str, hops: int = _MAX_HOPS
 ) -> bool | None:
     """Follows a re-export in the index of a package above the definition, or in a module that has been read."""
     files, is_python = code.snapshot.blobs, symbol.language.family == "python"
@@ -98,7 +98,7 @@ def _sees_in_module(
     return answers.pop() if len(answers) == 1 else None
 
 
-def _relay(code: Code, symbol: Symbol, path: str, module: str) -> str | None:
+def _relay(code: HeadCode, symbol: ChangedSymbol, path: str, module: str) -> str | None:
     files = code.snapshot.blobs
     indexes = (posixpath.join(folder, index) for folder in ancestors(symbol.path) for index in _INDEXES)
     if index := next((i for i in indexes if i in files and i != path and is_module_of(module, path, i, files)), None):
@@ -107,25 +107,25 @@ def _relay(code: Code, symbol: Symbol, path: str, module: str) -> str | None:
     return other if other and other != path and code.has_read(other) else None
 
 
-def _lacks(code: Code, path: str | None, name: str) -> bool:
+def _lacks(code: HeadCode, path: str | None, name: str) -> bool:
     """Whether importing all that a file has cannot bring the name, which may have moved there."""
     if path is None or not code.text(path):
         return False
     return name not in code.text(path) and all(found.name != "*" for found in code.imports(path))
 
 
-def _defines(code: Code, path: str, name: str) -> bool:
+def _defines(code: HeadCode, path: str, name: str) -> bool:
     lines = (line for line in code.lines(path) if name in line)
     return any(looks_like_definition(line, name) or re.search(rf"\b{re.escape(name)}\s*=[^=]", line) for line in lines)
 
 
-def _is_default_export(code: Code, symbol: Symbol, name: str) -> bool:
+def _is_default_export(code: HeadCode, symbol: ChangedSymbol, name: str) -> bool:
     exports = r"^(?:export default|module\.exports =)"
     whole = rf"{exports} (?:(?:async |abstract )?(?:function|class) {re.escape(name)}\b|{re.escape(name)};?\s*$)"
     return symbol.language.family == "js" and bool(re.search(whole, code.text(symbol.origin), re.MULTILINE))
 
 
-def _sees_in_go(code: Code, symbol: Symbol, path: str, through: str) -> bool | None:
+def _sees_in_go(code: HeadCode, symbol: ChangedSymbol, path: str, through: str) -> bool | None:
     folder = posixpath.dirname(symbol.path)
     if not through:
         return posixpath.dirname(path) == folder and namespace(code.text(path)) == symbol.namespace
@@ -139,7 +139,7 @@ def _sees_in_go(code: Code, symbol: Symbol, path: str, through: str) -> bool | N
     return any(found.module == package for found in code.imports_named(path, through))
 
 
-def _sees_in_package(code: Code, symbol: Symbol, path: str, through: str, name: str) -> bool | None:
+def _sees_in_package(code: HeadCode, symbol: ChangedSymbol, path: str, through: str, name: str) -> bool | None:
     if through:
         return through == symbol.namespace or None
     if imports := code.imports_named(path, name):

@@ -13,11 +13,11 @@ _BODY = re.compile(r"\)\s{0,4}\{\r?\n((?:(?:[ \t].*+|\r|\w+:\r?)?\n)++)")  # Ind
 _SHORT_FILE = 10_000
 
 
-def can_hollow(language: Language, text: str) -> bool:
+def can_strip_bodies(language: Language, text: str) -> bool:
     return language.grammar == "c" and len(text) > _SHORT_FILE
 
 
-def hollow(text: str, wanted: Sequence[int]) -> str:
+def strip_bodies(text: str, wanted: Sequence[int]) -> str:
     """Empty each function that holds none of the sorted `wanted` lines, in it or before it. Line numbers are kept."""
     pieces, done, line, previous = [], 0, 1, 0
     for found in _BODY.finditer(text):

@@ -6,14 +6,14 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 # A "group" only lends its name to the definitions inside it, as a Rust `impl` does.
-Kind = Literal["function", "type", "value", "macro", "group"]
+DefinitionKind = Literal["function", "type", "value", "macro", "group"]
 
 
 class Language(Struct, frozen=True, kw_only=True):
     grammar: str
     family: str  # Languages of one family call each other.
     extensions: str
-    definitions: dict[str, Kind]
+    definitions: dict[str, DefinitionKind]
     scope: Literal["module", "package", "global"]  # Where a top-level name is seen with no import.
     constructor: str = ""  # Its name, unless that is the type's.
     overloads: bool = False
@@ -24,8 +24,14 @@ class Language(Struct, frozen=True, kw_only=True):
     builtins: str = ""  # Names that still mean something once our own definition is gone.
 
 
-def _kinds(functions: str, types: str, values: str, macros: str = "", groups: str = "") -> dict[str, Kind]:
-    rows: dict[Kind, str] = {"function": functions, "type": types, "value": values, "macro": macros, "group": groups}
+def _kinds(functions: str, types: str, values: str, macros: str = "", groups: str = "") -> dict[str, DefinitionKind]:
+    rows: dict[DefinitionKind, str] = {
+        "function": functions,
+        "type": types,
+        "value": values,
+        "macro": macros,
+        "group": groups,
+    }
     return {node: kind for kind, nodes in rows.items() for node in nodes.split()}
 
 

@@ -9,8 +9,8 @@ from ast_grep_py import SgNode, SgRoot
 from msgspec import Struct
 
 from nitless.context.syntax import declarations
-from nitless.context.syntax.hollow import can_hollow, hollow
-from nitless.context.syntax.languages import CPP, HOLDERS, Kind, Language, language_of
+from nitless.context.syntax.hollow import can_strip_bodies, strip_bodies
+from nitless.context.syntax.languages import CPP, HOLDERS, DefinitionKind, Language, language_of
 from nitless.context.syntax.signatures import Signature, read_signature
 from nitless.core.text import squeeze
 
@@ -38,7 +38,7 @@ class Definition(Struct, frozen=True, kw_only=True):
 
     name: str
     qualified: str
-    kind: Kind
+    kind: DefinitionKind
     owner: str
     start: int
     line: int
@@ -71,7 +71,7 @@ class _Wanted(Struct):
         return [node for node in holder.named_children() if _holds_any(node, self.lines)]
 
 
-class Source:
+class ParsedFile:
     """A parsed file."""
 
     def __init__(self, path: str, text: str, language: Language, *, is_hollow: bool = False) -> None:
@@ -114,7 +114,7 @@ class Source:
             is_branch = node_kind in _BRANCHES and not self._wraps_the_file(node)
             yield from self._walk(node, inner, wanted, conditional=conditional or is_branch, depth=depth + 1)
 
-    def _kind_of(self, node: SgNode) -> Kind | None:
+    def _kind_of(self, node: SgNode) -> DefinitionKind | None:
         kind = self.language.definitions.get(node.kind())
         if self.language.grammar == "swift" and any(child.kind() == "extension" for child in node.children()):
             return "group"
@@ -140,7 +140,13 @@ class Source:
         return size > max(self.root.range().end.line / 2, 30) or bool(_INCLUDE_GUARD.match(node.text()))
 
     def _define(
-        self, node: SgNode, kind: Kind, name: str, scope: tuple[str, ...], name_node: SgNode, conditional: bool
+        self,
+        node: SgNode,
+        kind: DefinitionKind,
+        name: str,
+        scope: tuple[str, ...],
+        name_node: SgNode,
+        conditional: bool,
     ) -> Definition:
         whole = node
         while (parent := whole.parent()) and parent.kind() in _WRAPPERS:
@@ -188,7 +194,7 @@ class Source:
         )
 
 
-def parse(path: str, text: str, bodies_at: Sequence[int] | None = None) -> Source | None:
+def parse(path: str, text: str, bodies_at: Sequence[int] | None = None) -> ParsedFile | None:
     """None if the language is unknown, or the file is too large or minified.
 
     With the sorted lines `bodies_at`, the functions that hold none of them may come out empty.
@@ -198,9 +204,9 @@ def parse(path: str, text: str, bodies_at: Sequence[int] | None = None) -> Sourc
         return None
     if path.endswith(".h") and _LOOKS_LIKE_CPP.search(text):
         language = CPP
-    if bodies_at is not None and can_hollow(language, text):
-        return Source(path, hollow(text, bodies_at), language, is_hollow=True)
-    return Source(path, text, language)
+    if bodies_at is not None and can_strip_bodies(language, text):
+        return ParsedFile(path, strip_bodies(text, bodies_at), language, is_hollow=True)
+    return ParsedFile(path, text, language)
 
 
 def _is_minified(text: str) -> bool:

@@ -19,11 +19,11 @@ from nitless.context.syntax.calls import (
     token_arguments,
 )
 from nitless.context.syntax.lines import last_call, qualifier
-from nitless.context.syntax.outline import Source, occurrences
+from nitless.context.syntax.outline import ParsedFile, occurrences
 from nitless.context.syntax.signatures import Arguments, read_arguments
 
 # A "binding" is anything not known to be a plain use: it may give the name a meaning of its own.
-Role = Literal["use", "import", "binding", "text", "comment"]
+ReferenceRole = Literal["use", "import", "binding", "text", "comment"]
 
 MAX_PER_FILE = 300
 _WORD = re.compile(r"\w")
@@ -48,7 +48,7 @@ class Reference(Struct, frozen=True):
 
     path: str
     line: int
-    role: Role
+    role: ReferenceRole
     qualifier: str = ""
     call: Arguments | None = None
     results: int | None = None
@@ -59,7 +59,7 @@ class Reference(Struct, frozen=True):
     result_of: str = ""  # The function whose result the receiver is.
 
 
-def references(source: Source, name: str) -> Iterator[Reference]:
+def references(source: ParsedFile, name: str) -> Iterator[Reference]:
     text = source.text
     offsets = (at for at in occurrences(text, name) if _is_whole_word(text, at, at + len(name)))
     leaves = _leaves(source.root, list(islice(offsets, MAX_PER_FILE)))
@@ -92,7 +92,7 @@ def _leaves(root: SgNode, offsets: list[int]) -> list[tuple[int, SgNode]]:
     return sorted(leaves, key=lambda leaf: leaf[0])
 
 
-def _reference(source: Source, name: str, node: SgNode, offset: int) -> Reference:
+def _reference(source: ParsedFile, name: str, node: SgNode, offset: int) -> Reference:
     span, grammar = node.range(), source.language.grammar
     line = span.start.line + 1 + source.text.count("\n", span.start.index, offset)
     ancestors = node.ancestors()
@@ -111,7 +111,7 @@ def _reference(source: Source, name: str, node: SgNode, offset: int) -> Referenc
     is_key = bool(maker) and not through
     is_member = bool(through) and not source.language.dynamic and "declarat" not in " ".join(kinds[:2])
     is_assigned = is_member and any("assign" in kind for kind in kinds[:3])  # That cannot make a member here.
-    role: Role = "binding"
+    role: ReferenceRole = "binding"
     if _is_imported(node, ancestors, kinds):
         role = "import"
     elif call or is_key or is_assigned or _is_use(node, ancestors, is_qualified=bool(through)):

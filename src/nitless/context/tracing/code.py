@@ -7,10 +7,10 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from itertools import takewhile
 
 from nitless.context.syntax.imports import Import, read_imports
-from nitless.context.syntax.outline import Definition, Source, lines_holding, parse
+from nitless.context.syntax.outline import Definition, ParsedFile, lines_holding, parse
 from nitless.context.syntax.references import Reference, references
 from nitless.core.text import ancestors, count, split_lines
-from nitless.git.search import Found, Hit, Snapshot
+from nitless.git.search import CommitFiles, Hit, SearchResult
 
 SEARCH_SECONDS = 4
 _TYPE_HEADER = re.compile(
@@ -22,17 +22,17 @@ _MAX_PARSED_CHARS = 6 * 2**20
 _KEPT_TREE_CHARS = 2**19  # A tree takes about forty times the memory of its text.
 
 
-class Trees:
+class ParseCache:
     """The parsed files that were used last."""
 
     def __init__(self) -> None:
-        self._kept: dict[str, Source] = {}
+        self._kept: dict[str, ParsedFile] = {}
         self._chars = 0
 
-    def get(self, path: str) -> Source | None:
+    def get(self, path: str) -> ParsedFile | None:
         return self._kept.get(path)
 
-    def keep(self, source: Source) -> None:
+    def keep(self, source: ParsedFile) -> None:
         self._drop(source.path)
         while self._kept and self._chars + len(source.text) > _KEPT_TREE_CHARS:
             self._drop(next(iter(self._kept)))
@@ -44,8 +44,8 @@ class Trees:
             self._chars -= len(source.text)
 
 
-class Code:
-    def __init__(self, snapshot: Snapshot, texts: Mapping[str, str], trees: Trees) -> None:
+class HeadCode:
+    def __init__(self, snapshot: CommitFiles, texts: Mapping[str, str], trees: ParseCache) -> None:
         self.snapshot = snapshot
         self.unsearched = 0
         self._texts, self._trees = dict(texts), trees
@@ -67,7 +67,7 @@ class Code:
 
     def search(
         self, terms: Collection[str], max_hits: Mapping[str, int], only: Callable[[str], object] | None
-    ) -> Found:
+    ) -> SearchResult:
         """A later search always gets a moment, which is enough for the nearest folders."""
         started = time.monotonic()
         found = self.snapshot.grep(terms, only=only, own_caps=max_hits, seconds=max(self._seconds, 0.2))
@@ -124,7 +124,7 @@ class Code:
             self._type_headers[path] = set(re.findall(r"\w+", " ".join(_TYPE_HEADER.findall(self.text(path)))))
         return self._type_headers[path]
 
-    def source(self, path: str) -> Source | None:
+    def source(self, path: str) -> ParsedFile | None:
         """For its definitions: the bodies of its functions may be empty."""
         source = self._trees.get(path) or self._parse(path, ())
         if source:
@@ -149,7 +149,7 @@ class Code:
             found = references(source, name) if source else ()
             self._references[path, name] = list(takewhile(lambda _: not self.is_late(), found))
 
-    def _parse(self, path: str, bodies_at: Sequence[int]) -> Source | None:
+    def _parse(self, path: str, bodies_at: Sequence[int]) -> ParsedFile | None:
         text = self.text(path)
         if len(text) > self._may_parse or self.is_late():
             self.was_cut = True

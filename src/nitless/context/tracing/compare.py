@@ -11,11 +11,11 @@ from msgspec.structs import replace
 from nitless.context.syntax.imports import namespace
 from nitless.context.syntax.languages import language_of
 from nitless.context.syntax.lines import calls_in, indent, is_distinctive
-from nitless.context.syntax.outline import ATTRIBUTE, MAX_PARSED_CHARS, Definition, Source, parse
-from nitless.context.tracing.code import Trees
-from nitless.context.tracing.symbols import Edited, How, Symbol
+from nitless.context.syntax.outline import ATTRIBUTE, MAX_PARSED_CHARS, Definition, ParsedFile, parse
+from nitless.context.tracing.code import ParseCache
+from nitless.context.tracing.symbols import ChangedSymbol, ChangeKind, EditedFile
 from nitless.core.change import SYMLINK_MODE, Change, FileDiff, Line, Side
-from nitless.core.finding import Site
+from nitless.core.finding import CodeLocation
 from nitless.core.text import decode
 from nitless.git.repo import Repo
 
@@ -27,7 +27,7 @@ _ANALYSIS_SECONDS = 10
 _Key = tuple[str, bool]  # A qualified name, and whether it is a method: a field may have the same name.
 
 
-def read_edits(repo: Repo, change: Change, trees: Trees) -> tuple[list[Edited], dict[str, str]]:
+def read_edits(repo: Repo, change: Change, trees: ParseCache) -> tuple[list[EditedFile], dict[str, str]]:
     """Each changed file analysed, and the new texts."""
     edited, texts, chars = [], {}, 0
     deadline = time.monotonic() + _ANALYSIS_SECONDS
@@ -60,22 +60,24 @@ class _Edits:
         self._added = [line.new for line in file.changed_lines() if line.new]
         self._deleted = [line.old for line in file.changed_lines() if line.old]
 
-    def first_added_to_header(self, definition: Definition) -> Site | None:
+    def first_added_to_header(self, definition: Definition) -> CodeLocation | None:
         return self._first(self._added, definition.line, definition.body_line, "new")
 
-    def first_deleted(self, definition: Definition) -> Site | None:
+    def first_deleted(self, definition: Definition) -> CodeLocation | None:
         return self._first(self._deleted, definition.line, definition.end, "old")
 
-    def _first(self, numbers: list[int], start: int, end: int, side: Side) -> Site | None:
+    def _first(self, numbers: list[int], start: int, end: int, side: Side) -> CodeLocation | None:
         at = bisect_left(numbers, start)
-        return Site(self.file.path, numbers[at], side) if at < len(numbers) and numbers[at] <= end else None
+        return CodeLocation(self.file.path, numbers[at], side) if at < len(numbers) and numbers[at] <= end else None
 
 
-def _analyse(file: FileDiff, old_text: str | None, new_text: str | None, trees: Trees) -> Edited:
+def _analyse(file: FileDiff, old_text: str | None, new_text: str | None, trees: ParseCache) -> EditedFile:
     old_lines, new_lines = _edited_lines(file)
     after = parse(file.path, new_text, new_lines) if new_text is not None else None
     if after is None or old_text is None or not file.hunks:
-        return Edited(file, is_unparsed=bool(file.hunks and language_of(file.path)) and file.new_mode != SYMLINK_MODE)
+        return EditedFile(
+            file, is_unparsed=bool(file.hunks and language_of(file.path)) and file.new_mode != SYMLINK_MODE
+        )
     trees.keep(after)
     around = after.definitions(new_lines)
     added = "\n".join(line.text[:500] for line in file.changed_lines() if line.new)
@@ -91,10 +93,10 @@ def _analyse(file: FileDiff, old_text: str | None, new_text: str | None, trees: 
         symbols = []
     bases = {found.name: found.bases for found in around if found.kind == "type"}
     symbols = [replace(s, owner_bases=bases.get(s.definition.owner, ())) for s in symbols if not _is_blank(s)]
-    return Edited(file, symbols, around, callees)
+    return EditedFile(file, symbols, around, callees)
 
 
-def _is_blank(symbol: Symbol) -> bool:
+def _is_blank(symbol: ChangedSymbol) -> bool:
     """In most languages, `_` stands where a name is not wanted."""
     return symbol.term == "_" and symbol.language.family not in ("python", "js", "c")
 
@@ -112,7 +114,7 @@ def _edited_lines(file: FileDiff) -> tuple[list[int], list[int]]:
     return sorted(old), sorted(new)
 
 
-def _only_bodies(file: FileDiff, around: list[Definition], source: Source) -> list[Definition]:
+def _only_bodies(file: FileDiff, around: list[Definition], source: ParsedFile) -> list[Definition]:
     """The edited functions, if no edit can have touched a header. That saves parsing the old file."""
     functions = [definition for definition in around if definition.kind == "function" and definition.has_body]
     if len(functions) > 50:
@@ -128,7 +130,7 @@ def _only_bodies(file: FileDiff, around: list[Definition], source: Source) -> li
     return list(edited.values())
 
 
-def _compare(file: FileDiff, before: Source, after: Source, names: set[str]) -> Iterator[Symbol]:
+def _compare(file: FileDiff, before: ParsedFile, after: ParsedFile, names: set[str]) -> Iterator[ChangedSymbol]:
     old, new = _grouped(before.named(names)), _grouped(after.named(names))
     added = _Added(file, {key: group for key, group in new.items() if key not in old})
     edits, deleted = _Edits(file), {line.old for line in file.changed_lines()}
@@ -166,7 +168,7 @@ class _Added:
         return self.groups.pop(key)[0].name
 
 
-def _how(was: list[Definition], now: list[Definition], new_name: str) -> How | None:
+def _how(was: list[Definition], now: list[Definition], new_name: str) -> ChangeKind | None:
     if not now:
         return "renamed" if new_name else "removed"
     if _headers(was) - _headers(now):
@@ -180,14 +182,14 @@ def _owner_key(member: Definition) -> _Key:
 
 
 def _symbol(
-    how: How,
+    how: ChangeKind,
     edits: _Edits,
-    source: Source,
+    source: ParsedFile,
     old: list[Definition],
     new: list[Definition],
     new_name: str = "",
     owner_changed: bool = False,
-) -> Symbol:
+) -> ChangedSymbol:
     file = edits.file
     differing_old = [definition for definition in old if definition.header not in _headers(new)]
     differing_new = [definition for definition in new if definition.header not in _headers(old)]
@@ -195,7 +197,7 @@ def _symbol(
         cause = edits.first_added_to_header((differing_new or new)[0]) or edits.first_deleted((old or new)[0])
     else:
         cause = edits.first_deleted(differing_old[0])
-    return Symbol(
+    return ChangedSymbol(
         how=how,
         path=file.old_path if not new else file.path,
         origin=file.path,
@@ -209,8 +211,8 @@ def _symbol(
     )
 
 
-def _site(file: FileDiff, line: Line) -> Site:
-    return Site(file.path, line.new) if line.new else Site(file.path, line.old or 1, "old")
+def _site(file: FileDiff, line: Line) -> CodeLocation:
+    return CodeLocation(file.path, line.new) if line.new else CodeLocation(file.path, line.old or 1, "old")
 
 
 def _replaced_lines(file: FileDiff) -> dict[int, int]:
@@ -237,7 +239,7 @@ def _grouped(definitions: Iterable[Definition]) -> dict[_Key, list[Definition]]:
     return dict(groups)
 
 
-def _lineage(types: list[Definition], source: Source) -> set[str]:
+def _lineage(types: list[Definition], source: ParsedFile) -> set[str]:
     """What decides which members a type gets from elsewhere. A header may also hold properties of its own."""
     if source.language.family not in ("jvm", "csharp"):
         return _headers(types)

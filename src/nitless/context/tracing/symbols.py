@@ -7,27 +7,27 @@ from msgspec import Struct
 from nitless.context.syntax.languages import Language
 from nitless.context.syntax.outline import Definition
 from nitless.core.change import FileDiff
-from nitless.core.finding import Site
+from nitless.core.finding import CodeLocation
 from nitless.git.search import Hit
 
-How = Literal["added", "removed", "renamed", "signature", "body"]
+ChangeKind = Literal["added", "removed", "renamed", "signature", "body"]
 
 
-class Symbol(Struct, frozen=True, kw_only=True, eq=False):
+class ChangedSymbol(Struct, frozen=True, kw_only=True, eq=False):
     """One name in one file, with all of its overloads before and after.
 
     `path` is where its users look for it, which is the old path if it is gone. `origin` is the changed file's path now.
     `owner_changed` means that its type has a new header, and so perhaps new parents.
     """
 
-    how: How
+    how: ChangeKind
     path: str
     origin: str
     language: Language
     namespace: str
     old: tuple[Definition, ...]
     new: tuple[Definition, ...]
-    cause: Site
+    cause: CodeLocation
     new_name: str = ""
     owner_changed: bool = False
     owner_bases: tuple[str, ...] = ()
@@ -59,11 +59,11 @@ class Symbol(Struct, frozen=True, kw_only=True, eq=False):
         return self.is_gone or self.how == "signature"
 
 
-class Edited(Struct):
+class EditedFile(Struct):
     """A changed file. `around` holds the definitions that its edits lie in, and `callees` those that new lines call."""
 
     file: FileDiff
-    symbols: list[Symbol] = []
+    symbols: list[ChangedSymbol] = []
     around: list[Definition] = []
     callees: list[Definition] = []
     is_unparsed: bool = False

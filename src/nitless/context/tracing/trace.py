@@ -11,11 +11,11 @@ from nitless.context.syntax.languages import family_of
 from nitless.context.syntax.lines import is_comment, is_distinctive
 from nitless.context.syntax.modules import module_name
 from nitless.context.syntax.references import Reference
-from nitless.context.tracing.code import Code
-from nitless.context.tracing.symbols import Edited, Symbol
-from nitless.context.tracing.words import Word, choose_words
+from nitless.context.tracing.code import HeadCode
+from nitless.context.tracing.symbols import ChangedSymbol, EditedFile
+from nitless.context.tracing.words import SearchTerm, choose_terms
 from nitless.core.change import FileDiff
-from nitless.git.search import Found, Hit
+from nitless.git.search import Hit, SearchResult
 
 MAX_SYMBOLS = 400
 _MAX_ALIASES = 20
@@ -26,13 +26,13 @@ _ACCESS = re.compile(r"\b(\w+)(?=(?:\??\.|->|::)(\w+))")
 class Trace(Struct):
     """What a change touches, and the lines of the head commit that spell it."""
 
-    symbols: list[Symbol]
-    words: list[Word]
-    found: Found
+    symbols: list[ChangedSymbol]
+    words: list[SearchTerm]
+    found: SearchResult
     added: set[tuple[str, int]]  # The path and number of each added line.
     untraced: int  # The changed contracts past `MAX_SYMBOLS`.
     edited_uses: set[tuple[str, str]]  # The receivers and members on deleted lines.
-    _code_hits: dict[Symbol, list[Hit]] = {}
+    _code_hits: dict[ChangedSymbol, list[Hit]] = {}
 
     def hits(self, term: str) -> list[Hit]:
         return self.found.hits.get(term, [])
@@ -44,7 +44,7 @@ class Trace(Struct):
         """The hits on lines that the change did not write."""
         return [hit for hit in self.hits(term) if not self.is_added(hit)]
 
-    def code_hits(self, symbol: Symbol) -> list[Hit]:
+    def code_hits(self, symbol: ChangedSymbol) -> list[Hit]:
         """The hits that may be code in a language that can use the symbol."""
         if symbol not in self._code_hits:
             hits = (hit for hit in self.hits(symbol.term) if family_of(hit.path) == symbol.language.family)
@@ -52,17 +52,17 @@ class Trace(Struct):
         return self._code_hits[symbol]
 
 
-def trace_change(code: Code, edited: Sequence[Edited]) -> Trace:
+def trace_change(code: HeadCode, edited: Sequence[EditedFile]) -> Trace:
     ranked = sorted(
         (symbol for file in edited for symbol in file.symbols),
         key=lambda symbol: (not symbol.changes_contract, symbol.how == "added", bool(symbol.definition.owner)),
     )
     symbols, files = ranked[:MAX_SYMBOLS], [file.file for file in edited]
     known = {symbol.term for symbol in ranked} | {callee.name for file in edited for callee in file.callees}
-    words = choose_words(code, files, known)
+    words = choose_terms(code, files, known)
     # Every use of a major term may be broken. Of a minor one, a few uses are enough.
     major = {symbol.term for symbol in symbols if symbol.changes_contract}
-    major |= {module_name(file.old_path) for file in files if has_left(file)}
+    major |= {module_name(file.old_path) for file in files if is_moved_or_deleted(file)}
     called = (symbol for symbol in symbols if not _is_test_case(symbol))
     minor = {symbol.term for symbol in called if symbol.how == "body" or is_distinctive(symbol.term)}
     minor |= {word.text for word in words} | {term for file in files[:100] for term in path_terms(file)}
@@ -80,7 +80,7 @@ def trace_change(code: Code, edited: Sequence[Edited]) -> Trace:
     return Trace(symbols, words, found, added, untraced, edited_uses)
 
 
-def has_left(file: FileDiff) -> bool:
+def is_moved_or_deleted(file: FileDiff) -> bool:
     """Whether a source file is no longer where its importers look for it."""
     return file.status in ("deleted", "renamed") and family_of(file.old_path) is not None
 
@@ -93,11 +93,11 @@ def path_terms(file: FileDiff) -> set[str]:
     return {name if is_distinctive(name.partition(".")[0]) else file.old_path}
 
 
-def _is_test_case(symbol: Symbol) -> bool:
+def _is_test_case(symbol: ChangedSymbol) -> bool:
     return is_test(symbol.path) and symbol.term.lower().startswith(("test", "setup", "teardown"))
 
 
-def _follow_aliases(code: Code, symbols: list[Symbol], found: Found) -> None:
+def _follow_aliases(code: HeadCode, symbols: list[ChangedSymbol], found: SearchResult) -> None:
     """Add the lines that use a changed name under another one, given by an import or a re-export."""
     aliases: dict[str, tuple[str, str | None]] = {}  # The term of each, and the file that it is kept to, if any.
     for term in sorted({symbol.term for symbol in symbols if symbol.how != "added"}):

@@ -1,8 +1,8 @@
 """Find secrets, and mask them in whatever leaves: prompts, comments, reports, logs and the database."""
 
 from nitless.core.secrets.files import is_secret_file
-from nitless.core.secrets.known import MASK, masked, secret_settings, secret_variables
-from nitless.core.secrets.masking import masked_report, redact, redact_data, redact_hunks, redact_patch, redacted_json
+from nitless.core.secrets.known import MASK, masked, secret_variables
+from nitless.core.secrets.masking import redact, redact_data, redact_hunks, redact_patch, redacted_json
 
 STILL_TO_ROTATE = "It must still be rotated, since it was committed."
 
@@ -11,12 +11,10 @@ __all__ = [
     "STILL_TO_ROTATE",
     "is_secret_file",
     "masked",
-    "masked_report",
     "redact",
     "redact_data",
     "redact_hunks",
     "redact_patch",
     "redacted_json",
-    "secret_settings",
     "secret_variables",
 ]

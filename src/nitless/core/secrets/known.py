@@ -2,12 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
-
-from msgspec import Struct
-
-from nitless.core.layers import declared
+from collections.abc import Iterable, Mapping
 
 MASK = "[secret]"
 _SHORTEST = 8  # Anything shorter, such as `local`, is a stand-in that ordinary text may hold.
@@ -17,12 +12,6 @@ _ONLY_A_NAME = re.compile(r"(?:PROJECT|REPO|REPOSITORY|CACHE|ISSUE|PLAN|PUBLIC)_
 
 def secret_variables(env: Mapping[str, str]) -> list[str]:
     return [value for name, value in env.items() if _SECRET_VARIABLE.search(name) and not _ONLY_A_NAME.search(name)]
-
-
-def secret_settings(kind: type[Struct], values: Mapping[str, Any]) -> Iterator[str]:
-    for name, setting in declared(kind).items():
-        if setting.reach == "secret" and (value := values.get(name)):
-            yield from value.values() if isinstance(value, dict) else [value]
 
 
 def masked(text: str, secrets: Iterable[str], shortest: int = _SHORTEST) -> str:

@@ -2,22 +2,18 @@
 
 import json
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from typing import Any
 
 import msgspec
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from nitless.core.change import Hunk
-from nitless.core.finding import Finding
-from nitless.core.report import Report
 from nitless.core.secrets.files import is_secret_file, without_values
-from nitless.core.secrets.known import MASK, masked, secret_settings, secret_variables
+from nitless.core.secrets.known import MASK
 from nitless.core.secrets.scanner import scan
-from nitless.core.settings import Settings
 
 _SHORTEST_TEXT = 10  # No rule matches less.
-_SHORTEST_IN_A_REPORT = 12  # A report quotes code, which may hold a short stand-in for a key.
 
 
 def redact(text: str, path: str = "") -> str:
@@ -90,21 +86,3 @@ def _redact_json(text: str) -> str:
     except (ValueError, RecursionError):
         return redact(text)
     return redact(text if safe == data else json.dumps(safe, ensure_ascii=False))
-
-
-def masked_report(report: Report, settings: Settings, env: Mapping[str, str]) -> Report:
-    """A commit or a changed path is no secret, whatever variable holds it."""
-    public = "\n".join([report.base or "", report.head or "", *(file.path for file in report.files)])
-    held = (*secret_variables(env), *secret_settings(Settings, asdict(settings)))
-    text = json.dumps(redact_data(msgspec.to_builtins(report)))
-    text = masked(text, (secret for secret in held if secret.strip() not in public), _SHORTEST_IN_A_REPORT)
-    report = msgspec.convert(json.loads(text), Report)
-    groups = ("findings", "still_open", "fixed", "withheld")
-    return replace(report, **{name: tuple(map(_masked_finding, getattr(report, name))) for name in groups})
-
-
-def _masked_finding(finding: Finding) -> Finding:
-    """A fix with a mask in it is no fix."""
-    fix = finding.replacement
-    is_usable = not fix or MASK not in redact(fix, finding.file)
-    return replace(finding, quote=redact(finding.quote, finding.file), replacement=fix if is_usable else None)

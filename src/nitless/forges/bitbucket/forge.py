@@ -7,9 +7,9 @@ from nitless.forges.protocols import Forge
 
 def connect(connection: Connection) -> Forge:
     if is_cloud(connection.site):
-        from nitless.forges.bitbucket.cloud.forge import Cloud
+        from nitless.forges.bitbucket.cloud.forge import BitbucketCloud
 
-        return Cloud(connection)
-    from nitless.forges.bitbucket.datacenter.forge import DataCenter
+        return BitbucketCloud(connection)
+    from nitless.forges.bitbucket.datacenter.forge import BitbucketDataCenter
 
-    return DataCenter(connection)
+    return BitbucketDataCenter(connection)

@@ -4,14 +4,14 @@ from abc import abstractmethod
 
 from nitless.core.pulls import RepoRef, User
 from nitless.forges.bitbucket import is_cloud
-from nitless.forges.bitbucket.cloud.forge import Cloud
-from nitless.forges.bitbucket.datacenter.forge import DataCenter
+from nitless.forges.bitbucket.cloud.forge import BitbucketCloud
+from nitless.forges.bitbucket.datacenter.forge import BitbucketDataCenter
 from nitless.forges.kinds import Connection
-from nitless.forges.oauth import Account, Provider
-from nitless.forges.threaded.base import Threaded
+from nitless.forges.oauth import OAuthAccount, OAuthProvider
+from nitless.forges.threaded.base import ThreadedForge
 
 
-class _Member(Threaded):
+class _Member(ThreadedForge):
     """Whoever sees a repository may read its code."""
 
     async def user(self) -> User:
@@ -24,21 +24,21 @@ class _Member(Threaded):
     async def _repository_ids(self) -> dict[RepoRef, str]: ...
 
 
-class CloudAccount(Cloud, _Member):
+class CloudAccount(BitbucketCloud, _Member):
     async def teams(self) -> list[str]:
         """Only an administrator may list groups, so a workspace stands for a team."""
         return await self._workspaces()
 
 
-class DataCenterAccount(DataCenter, _Member):
+class DataCenterAccount(BitbucketDataCenter, _Member):
     async def teams(self) -> list[str]:
         """Only an administrator may list a person's groups."""
         return []
 
 
-def provider(site: str) -> Provider:
+def provider(site: str) -> OAuthProvider:
     if is_cloud(site):
-        return Provider(
+        return OAuthProvider(
             title="Bitbucket",
             authorize_url=f"{site}/site/oauth2/authorize",
             token_url=f"{site}/site/oauth2/access_token",
@@ -46,7 +46,7 @@ def provider(site: str) -> Provider:
             settings_url=f"{site}/account/workspaces",
             basic_auth=True,
         )
-    return Provider(
+    return OAuthProvider(
         title="Bitbucket",
         authorize_url=f"{site}/rest/oauth2/latest/authorize",
         token_url=f"{site}/rest/oauth2/latest/token",
@@ -55,5 +55,5 @@ def provider(site: str) -> Provider:
     )
 
 
-def account(connection: Connection) -> Account:
+def account(connection: Connection) -> OAuthAccount:
     return CloudAccount(connection) if is_cloud(connection.site) else DataCenterAccount(connection)

@@ -18,7 +18,7 @@ class _Team(Struct):
 
     @property
     def can_write(self) -> bool:
-        return wire.Access((self.units_map or {}).get("repo.code", self.permission)).can_write
+        return wire.AccessJson((self.units_map or {}).get("repo.code", self.permission)).can_write
 
 
 class GiteaAccess(GiteaBase):
@@ -27,7 +27,7 @@ class GiteaAccess(GiteaBase):
         if login.lower() == repo.name.partition("/")[0].lower():
             return True
         api = self._at(repo)
-        if not any(user.login.lower() == login.lower() for user in await api.get("/assignees", list[wire.User])):
+        if not any(user.login.lower() == login.lower() for user in await api.get("/assignees", list[wire.UserJson])):
             return False
         teams = await self._teams(repo)
         if all(team.can_write for team in teams):
@@ -38,7 +38,9 @@ class GiteaAccess(GiteaBase):
                     await self._api.send("GET", f"/teams/{team.id}/members/{quote(login, safe='')}")
                     return True
         needs = "an account that administers the repository: no other can tell its writers from a team that only reads"
-        return (await api.get(f"/collaborators/{quote(login, safe='')}/permission", wire.Access, needs=needs)).can_write
+        return (
+            await api.get(f"/collaborators/{quote(login, safe='')}/permission", wire.AccessJson, needs=needs)
+        ).can_write
 
     async def _teams(self, repo: RepoRef) -> list[_Team]:
         try:
@@ -47,7 +49,7 @@ class GiteaAccess(GiteaBase):
             return []
 
     async def _require_known_writers(self, repo: RepoRef) -> None:
-        permissions = (await self._at(repo).get("", wire.Repository)).permissions
+        permissions = (await self._at(repo).get("", wire.RepositoryJson)).permissions
         if not (permissions and permissions.admin) and not all(team.can_write for team in await self._teams(repo)):
             raise Forbidden(
                 f"{repo.name} has a team that only reads, and only an administrator can tell its members from writers. "

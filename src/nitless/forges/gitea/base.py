@@ -59,16 +59,16 @@ class GiteaBase(GitHubLike):
                 return
         raise ForgeError(f"{api.base}{path} has over {MAX_PAGES} pages, which is more than nitless reads.")
 
-    async def _conversation(self, ref: PullRef) -> list[wire.Comment]:
+    async def _conversation(self, ref: PullRef) -> list[wire.CommentJson]:
         """This list has no pages."""
-        return await self._at(ref.repo).get(f"/issues/{ref.number}/comments", list[wire.Comment])
+        return await self._at(ref.repo).get(f"/issues/{ref.number}/comments", list[wire.CommentJson])
 
     def _comment_path(self, comment: Comment) -> str:
         return f"/issues/comments/{comment.id}"
 
     async def dislikers(self, ref: PullRef, comment: Comment) -> list[User]:
         response = await self._at(ref.repo).send("GET", f"{self._comment_path(comment)}/reactions")
-        return thumbs_down(_listed(response, list[wire.Reaction]))
+        return thumbs_down(_listed(response, list[wire.ReactionJson]))
 
 
 def _listed(response: httpx2.Response, into: type[list[T]]) -> list[T]:

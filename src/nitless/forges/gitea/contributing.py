@@ -11,7 +11,7 @@ from nitless.core.pulls import ApiAccess, Identity, RepoRef
 from nitless.forges.credentials import FixedToken
 from nitless.forges.gitea.base import GiteaBase
 from nitless.forges.githublike import wire
-from nitless.forges.githublike.contributing import Contributing
+from nitless.forges.githublike.contributing import GitHubLikeContributing
 
 
 class _Profile(Struct):
@@ -19,7 +19,7 @@ class _Profile(Struct):
     email: str
 
 
-class GiteaContributing(GiteaBase, Contributing):
+class GiteaContributing(GiteaBase, GitHubLikeContributing):
     async def identity(self, repo: RepoRef, login: str) -> Identity:
         """Those who are signed in may be shown the real address. Anyone else gets the server's no-reply one."""
         with suppress(Forbidden, NotFound):
@@ -32,12 +32,14 @@ class GiteaContributing(GiteaBase, Contributing):
         token = await self._api.credentials.token()
         return ApiAccess(self._api.base, None, token and f"token {token}")
 
-    async def _fork(self, repo: RepoRef) -> wire.Repository:
+    async def _fork(self, repo: RepoRef) -> wire.RepositoryJson:
         api, me = self._at(repo), await self.me()
         with suppress(Rejected):
-            return await api.post("/forks", {}, wire.Repository, needs=self.TO_REVIEW)
-        async for fork in self._each(api, "/forks", list[wire.Repository]):
+            return await api.post("/forks", {}, wire.RepositoryJson, needs=self.TO_REVIEW)
+        async for fork in self._each(api, "/forks", list[wire.RepositoryJson]):
             if fork.full_name.startswith(f"{me.login}/"):
                 return fork
         # The account has another repository of that name.
-        return await api.post("/forks", {"name": repo.name.replace("/", "-")}, wire.Repository, needs=self.TO_REVIEW)
+        return await api.post(
+            "/forks", {"name": repo.name.replace("/", "-")}, wire.RepositoryJson, needs=self.TO_REVIEW
+        )

@@ -3,9 +3,9 @@
 from urllib.parse import quote
 
 from nitless.core.errors import Forbidden
-from nitless.core.pulls import Abilities, CheckOutcome, Diagnosis, RepoRef
+from nitless.core.pulls import Capabilities, CheckOutcome, Diagnosis, RepoRef
 from nitless.forges.conclusions import conclusion_of
-from nitless.forges.diagnosis import may_write, tested
+from nitless.forges.diagnosis import diagnose_call, probe_write_permission
 from nitless.forges.gitea.access import GiteaAccess
 from nitless.forges.gitea.contributing import GiteaContributing
 from nitless.forges.gitea.inbox import GiteaInbox
@@ -17,7 +17,7 @@ STATES = {"success": "success", "neutral": "warning", "failure": "failure"}
 
 
 class Gitea(GiteaInbox, GiteaAccess, GiteaContributing):
-    abilities = Abilities(
+    abilities = Capabilities(
         max_body=65_536,
         html=True,
         mermaid=True,
@@ -56,14 +56,16 @@ class Gitea(GiteaInbox, GiteaAccess, GiteaContributing):
         api = self._at(repo)
         return [
             *found,
-            await tested("Post comments", may_write(api, "/issues/0/comments", {}, self.TO_COMMENT)),
-            await tested("Post reviews", may_write(api, "/pulls/0/reviews", {}, self.TO_REVIEW)),
-            await tested("Set commit statuses", self._require_push(repo)),
-            await tested("Tell who may write", self._require_known_writers(repo)),
+            await diagnose_call(
+                "Post comments", probe_write_permission(api, "/issues/0/comments", {}, self.TO_COMMENT)
+            ),
+            await diagnose_call("Post reviews", probe_write_permission(api, "/pulls/0/reviews", {}, self.TO_REVIEW)),
+            await diagnose_call("Set commit statuses", self._require_push(repo)),
+            await diagnose_call("Tell who may write", self._require_known_writers(repo)),
         ]
 
     async def _require_push(self, repo: RepoRef) -> None:
-        permissions = (await self._at(repo).get("", wire.Repository)).permissions
+        permissions = (await self._at(repo).get("", wire.RepositoryJson)).permissions
         if not (permissions and permissions.push):
             raise Forbidden(f"Give {(await self.me()).login} write access to {repo.name}.")
 

@@ -8,7 +8,7 @@ from nitless.core import events
 from nitless.core.report import Verdict
 from nitless.forges.githublike import wire
 from nitless.forges.githublike.hooks import GitHubLikeHooks, TopicPayload
-from nitless.forges.protocols import Hooks
+from nitless.forges.protocols import WebhookParser
 from nitless.forges.webhooks import read
 
 VERDICTS: dict[str, Verdict] = {
@@ -26,8 +26,8 @@ class _Before(Struct):
 class _Changes(Struct):
     title: _Before | None = None
     ref: _Before | None = None
-    added_labels: list[wire.Label] | None = None
-    removed_labels: list[wire.Label] | None = None
+    added_labels: list[wire.LabelJson] | None = None
+    removed_labels: list[wire.LabelJson] | None = None
 
 
 class _Change(TopicPayload, kw_only=True):
@@ -65,7 +65,7 @@ class GiteaHooks(GitHubLikeHooks):
                 removed = tuple(label.name for label in changes.removed_labels or ())
                 return events.Labelled(**about, added=added, removed=removed, head=payload.head)
             case "assigned":  # Gitea lists everyone, not only who was added.
-                assignees = tuple(map(wire.person, subject.assignees or ()))
+                assignees = tuple(map(wire.to_user, subject.assignees or ()))
                 return events.Assigned(**about, assignees=assignees, body=subject.body or "")
             case "edited" if payload.head and changes.ref:
                 return events.PullPushed(**about, head=payload.head)
@@ -76,5 +76,5 @@ class GiteaHooks(GitHubLikeHooks):
         return None
 
 
-def hooks(site: str) -> Hooks:
+def hooks(site: str) -> WebhookParser:
     return GiteaHooks(site)

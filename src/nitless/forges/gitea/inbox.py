@@ -8,10 +8,10 @@ from nitless.core.events import ReviewSubmitted
 from nitless.core.pulls import PullRef
 from nitless.forges.gitea.reviews import GiteaReviews
 from nitless.forges.githublike import wire
-from nitless.forges.githublike.inbox import IsConfirmed, Notification, Notifications, Step, StepKind
+from nitless.forges.githublike.inbox import IsConfirmed, NotificationJson, Notifications, TimelineEntry, TimelineKind
 from nitless.forges.read_back import SAME_MOMENT
 
-STEPS: dict[str, StepKind] = {
+STEPS: dict[str, TimelineKind] = {
     "assignees": "assigned",
     "review_request": "review_requested",
     "merge_pull": "merged",
@@ -23,13 +23,13 @@ class _TimelineEntry(Struct):
     type: str
     created_at: datetime
     body: str = ""
-    user: wire.User | None = None
-    assignee: wire.User | None = None
+    user: wire.UserJson | None = None
+    assignee: wire.UserJson | None = None
     removed_assignee: bool = False
-    label: wire.Label | None = None
+    label: wire.LabelJson | None = None
 
     @property
-    def kind(self) -> StepKind | None:
+    def kind(self) -> TimelineKind | None:
         if self.type == "label":
             return "labelled" if self.body == "1" else "unlabelled"
         return None if self.removed_assignee else STEPS.get(self.type)
@@ -38,17 +38,21 @@ class _TimelineEntry(Struct):
 class GiteaInbox(GiteaReviews, Notifications):
     TO_POLL = "the scope write:notification"
 
-    async def _notifications(self) -> list[Notification]:
+    async def _notifications(self) -> list[NotificationJson]:
         query = {"status-types": "unread"}
-        unread = self._each(self._api, "/notifications", list[Notification], query, needs=self.TO_POLL)
+        unread = self._each(self._api, "/notifications", list[NotificationJson], query, needs=self.TO_POLL)
         return [each async for each in unread]
 
-    async def _edit_check(self, ref: PullRef, issue: wire.Issue) -> IsConfirmed:
+    async def _edit_check(self, ref: PullRef, issue: wire.IssueJson) -> IsConfirmed:
         """Gitea dates only the last change of any kind to an issue. A listed review keeps its first text."""
         changed = issue.updated_at.timestamp() if issue.updated_at else float("inf")
         return lambda event, at: isinstance(event, ReviewSubmitted) or changed <= at + SAME_MOMENT
 
-    async def _history(self, ref: PullRef) -> list[Step]:
+    async def _history(self, ref: PullRef) -> list[TimelineEntry]:
         """The timeline's total is only that of the page."""
         entries = self._each(self._at(ref.repo), f"/issues/{ref.number}/timeline", list[_TimelineEntry], counted=False)
-        return [Step(e.kind, e.created_at, wire.person(e.user), e.assignee, e.label) async for e in entries if e.kind]
+        return [
+            TimelineEntry(e.kind, e.created_at, wire.to_user(e.user), e.assignee, e.label)
+            async for e in entries
+            if e.kind
+        ]

@@ -5,7 +5,7 @@ from msgspec import Struct
 from nitless.forges.gitea.forge import Gitea
 from nitless.forges.githublike.account import GitHubLikeAccount
 from nitless.forges.kinds import Connection
-from nitless.forges.oauth import Account, Provider
+from nitless.forges.oauth import OAuthAccount, OAuthProvider
 
 
 class _Organisation(Struct):
@@ -23,8 +23,8 @@ class GiteaAccount(Gitea, GitHubLikeAccount):
         return [f"{team.organization.username}/{team.name}" async for team in teams]
 
 
-def provider(site: str) -> Provider:
-    return Provider(
+def provider(site: str) -> OAuthProvider:
+    return OAuthProvider(
         title="Gitea",
         authorize_url=f"{site}/login/oauth/authorize",
         token_url=f"{site}/login/oauth/access_token",
@@ -33,5 +33,5 @@ def provider(site: str) -> Provider:
     )
 
 
-def account(connection: Connection) -> Account:
+def account(connection: Connection) -> OAuthAccount:
     return GiteaAccount(connection)

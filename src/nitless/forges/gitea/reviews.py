@@ -3,8 +3,8 @@
 from collections import deque
 from collections.abc import Sequence
 
-from nitless.core.errors import Forbidden, ForgeError, NotFound, Unconfirmed
-from nitless.core.events import ThreadPlace
+from nitless.core.errors import Forbidden, ForgeError, NotFound, WriteUnconfirmed
+from nitless.core.events import ThreadPosition
 from nitless.core.pulls import Comment, DraftComment, DraftReview, PostedReview, Pull, PullRef, Thread, User
 from nitless.forges.gitea.base import GiteaBase
 from nitless.forges.githublike import wire
@@ -14,10 +14,10 @@ from nitless.forges.kinds import Connection
 EVENTS = {"approve": "APPROVED", "comment": "COMMENT", "request_changes": "REQUEST_CHANGES"}
 
 
-class InlineComment(wire.InlineComment, kw_only=True):
+class GiteaInlineComment(wire.InlineCommentJson, kw_only=True):
     position: int = 0
     original_position: int = 0
-    resolver: wire.User | None = None
+    resolver: wire.UserJson | None = None
 
     @property
     def place(self) -> tuple[str, int, int]:
@@ -50,7 +50,7 @@ class GiteaReviews(GiteaBase):
     async def dismiss_review(self, ref: PullRef, review: PostedReview, reason: str) -> None:
         """A new verdict dismisses its author's last one. Any other takes an administrator, but we may delete ours."""
         api, path = self._at(ref.repo), f"/pulls/{ref.number}/reviews/{review.id}"
-        current = await api.get(path, wire.Review)
+        current = await api.get(path, wire.ReviewJson)
         if not current.dismissed and current.state != "COMMENT":
             needs = "an account that administers the repository"
             try:
@@ -67,11 +67,11 @@ class GiteaReviews(GiteaBase):
             return []
         # A reply of ours is a review with no body.
         bodiless = {int(review.id) for review in reviews if not review.body}
-        found: list[tuple[InlineComment, list[Comment]]] = []
+        found: list[tuple[GiteaInlineComment, list[Comment]]] = []
         replies_at: dict[tuple[str, int, int], list[Comment]] = {}
         for comment in await self._inline_comments(ref, reviews[ours[0] :]):
             is_reply = comment.place in replies_at and comment.pull_request_review_id in bodiless
-            if wire.person(comment.user).login == me.login and not is_reply:
+            if wire.to_user(comment.user).login == me.login and not is_reply:
                 replies_at[comment.place] = []
                 found.append((comment, replies_at[comment.place]))
             elif comment.place in replies_at:
@@ -87,7 +87,7 @@ class GiteaReviews(GiteaBase):
                 try:
                     return (await self._review_comments(ref, review.id))[-1].plain(inline=True)
                 except (ForgeError, IndexError) as error:
-                    raise Unconfirmed(f"A reply was sent to {ref}, but could not be read back.") from error
+                    raise WriteUnconfirmed(f"A reply was sent to {ref}, but could not be read back.") from error
         raise NotFound(f"The comment to answer on {ref} has been deleted.")
 
     async def resolve_thread(self, ref: PullRef, thread: Thread) -> None:
@@ -96,34 +96,38 @@ class GiteaReviews(GiteaBase):
     async def reopen_thread(self, ref: PullRef, thread: Thread) -> None:
         raise Forbidden("Gitea's API cannot reopen a thread. Reopen it on the pull request's page.")
 
-    async def _thread(self, ref: PullRef, comment: InlineComment, replies: Sequence[Comment]) -> Thread:
+    async def _thread(self, ref: PullRef, comment: GiteaInlineComment, replies: Sequence[Comment]) -> Thread:
         first = comment.plain(inline=True)
-        resolver = wire.person(comment.resolver) if comment.resolver else None
+        resolver = wire.to_user(comment.resolver) if comment.resolver else None
         return Thread(first.id, first, tuple(replies), resolver, tuple(await self.dislikers(ref, first)))
 
-    async def _placed_comments(self, ref: PullRef) -> list[tuple[wire.InlineComment, ThreadPlace]]:
+    async def _placed_comments(self, ref: PullRef) -> list[tuple[wire.InlineCommentJson, ThreadPosition]]:
         firsts: dict[tuple[str, int, int], int] = {}
-        found: list[tuple[wire.InlineComment, ThreadPlace]] = []
+        found: list[tuple[wire.InlineCommentJson, ThreadPosition]] = []
         for c in await self._inline_comments(ref, await self.reviews(ref)):
             first, line = str(firsts.setdefault(c.place, c.id)), c.position or None
-            found.append((c, ThreadPlace(first_comment_id=first, path=c.path, line=line, diff_hunk=c.diff_hunk)))
+            found.append((c, ThreadPosition(first_comment_id=first, path=c.path, line=line, diff_hunk=c.diff_hunk)))
         return found
 
-    async def _inline_comments(self, ref: PullRef, reviews: Sequence[PostedReview]) -> list[InlineComment]:
+    async def _inline_comments(self, ref: PullRef, reviews: Sequence[PostedReview]) -> list[GiteaInlineComment]:
         comments = []
         for review in reviews:
             if review.comment_count != 0:
                 comments += await self._review_comments(ref, int(review.id))
         return sorted(comments, key=lambda comment: comment.id)
 
-    async def _review_comments(self, ref: PullRef, review_id: int) -> list[InlineComment]:
-        return await self._at(ref.repo).get(f"/pulls/{ref.number}/reviews/{review_id}/comments", list[InlineComment])
+    async def _review_comments(self, ref: PullRef, review_id: int) -> list[GiteaInlineComment]:
+        return await self._at(ref.repo).get(
+            f"/pulls/{ref.number}/reviews/{review_id}/comments", list[GiteaInlineComment]
+        )
 
-    async def _submit(self, ref: PullRef, content: object) -> wire.Review:
+    async def _submit(self, ref: PullRef, content: object) -> wire.ReviewJson:
         """A review that fails half-way leaves a draft, whose comments the next review would publish as its own."""
         if not self._forget(ref):
             await self._clear_drafts(ref)
-        return await self._at(ref.repo).post(f"/pulls/{ref.number}/reviews", content, wire.Review, needs=self.TO_REVIEW)
+        return await self._at(ref.repo).post(
+            f"/pulls/{ref.number}/reviews", content, wire.ReviewJson, needs=self.TO_REVIEW
+        )
 
     def _forget(self, ref: PullRef) -> bool:
         if known := ref in self._seen_without_drafts:

@@ -12,7 +12,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from nitless.core.errors import Forbidden, NotFound, Rejected, UsageError
-from nitless.core.pulls import Grant, RepoRef
+from nitless.core.pulls import RepoRef, ScopedToken
 from nitless.forges.api import Api
 from nitless.forges.credentials import Credentials, FixedToken
 from nitless.forges.github.app_key import APP_ID, INSTALLATION_ID, KEY_PATH, KEY_TEXT, AppKey
@@ -36,7 +36,7 @@ class _Token(Struct):
     token: str
     expires_at: datetime
     permissions: dict[str, str] = {}
-    repositories: list[wire.Repository] = []
+    repositories: list[wire.RepositoryJson] = []
 
 
 class _Profile(Struct):
@@ -84,7 +84,7 @@ class App:
     def __init__(self, api: Api, only: int | None) -> None:
         self._api, self._only = api, only
         self._installations: dict[RepoRef, int] = {}
-        self._grants: dict[int, Grant] = {}
+        self._grants: dict[int, ScopedToken] = {}
         self._minting: defaultdict[int, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     def on(self, repo: RepoRef) -> Credentials:
@@ -109,7 +109,9 @@ class App:
                 return found
         raise NotFound(f"The App is not installed on {repo}, or that repository is gone. Install it there.")
 
-    async def mint(self, repos: Sequence[RepoRef], permissions: Mapping[str, str], *, or_fewer: bool = False) -> Grant:
+    async def mint(
+        self, repos: Sequence[RepoRef], permissions: Mapping[str, str], *, or_fewer: bool = False
+    ) -> ScopedToken:
         # GitHub takes an empty list to mean everything.
         if not permissions or len({repo.name.partition("/")[0].lower() for repo in repos}) != 1:
             raise UsageError("A narrowed token needs at least one permission, and repositories of exactly one owner.")
@@ -122,7 +124,7 @@ class App:
         except Rejected as error:
             raise Forbidden(f"{error} Grant the App more, or ask for less.") from error
 
-    async def revoke(self, grant: Grant) -> None:
+    async def revoke(self, grant: ScopedToken) -> None:
         with suppress(Forbidden):  # It is dead already.
             await replace(self._api, credentials=FixedToken(grant.token, "")).send("DELETE", "/installation/token")
 
@@ -160,9 +162,9 @@ class App:
         for installation in [number for number, grant in self._grants.items() if grant.token == refused]:
             del self._grants[installation]
 
-    async def _mint(self, installation: int, reach: Mapping[str, object]) -> Grant:
+    async def _mint(self, installation: int, reach: Mapping[str, object]) -> ScopedToken:
         path = f"/app/installations/{installation}/access_tokens"
         made = await self._api.post(path, reach, _Token, needs=INSTALLED, repeatable=True)
         names = tuple(repo.full_name for repo in made.repositories)
         expires, token = made.expires_at.timestamp(), made.token
-        return Grant(token, expires, names, made.permissions, f"Bearer {token}", git_authorization(token))
+        return ScopedToken(token, expires, names, made.permissions, f"Bearer {token}", git_authorization(token))

@@ -30,8 +30,8 @@ query($owner: String!, $name: String!, $number: Int!) {
 class _Text(Struct, rename="camel"):
     url: str
     last_edited_at: datetime | None
-    author: wire.User | None
-    editor: wire.User | None
+    author: wire.UserJson | None
+    editor: wire.UserJson | None
 
 
 class _Reviews(Struct):
@@ -54,7 +54,7 @@ async def edit_check(api: Api, ref: PullRef) -> IsConfirmed:
     """A description or a review counts if its author was the last to write it."""
     owner, _, name = ref.repo.name.partition("/")
     try:
-        reply = await graphql.ask(api, EDITORS, {"owner": owner, "name": name, "number": ref.number}, _Reply)
+        reply = await graphql.run_query(api, EDITORS, {"owner": owner, "name": name, "number": ref.number}, _Reply)
     except (Forbidden, NotFound) as error:
         log.warning("Cannot tell who edited a description or a review, so neither counts. %s", error)
         return lambda event, at: False
@@ -66,7 +66,7 @@ async def edit_check(api: Api, ref: PullRef) -> IsConfirmed:
         if text is None or text.last_edited_at is None:
             return text is not None
         if isinstance(event, Assigned):  # Whoever assigns it vouches for the text as it is then.
-            return text.last_edited_at.timestamp() < at or wire.person(text.editor).login == event.actor.login
+            return text.last_edited_at.timestamp() < at or wire.to_user(text.editor).login == event.actor.login
         return text.editor == text.author
 
     return is_confirmed

@@ -41,7 +41,7 @@ def _address(connection: Connection, variable: str, usual: str) -> str:
 
 
 class _Viewer(Struct):
-    viewer: wire.User
+    viewer: wire.UserJson
 
 
 class GitHubBase(GitHubLike):
@@ -65,8 +65,8 @@ class GitHubBase(GitHubLike):
             for item in items:
                 yield item
 
-    async def _conversation(self, ref: PullRef) -> list[wire.Comment]:
-        return await self._all(ref.repo, f"/issues/{ref.number}/comments", list[wire.Comment])
+    async def _conversation(self, ref: PullRef) -> list[wire.CommentJson]:
+        return await self._all(ref.repo, f"/issues/{ref.number}/comments", list[wire.CommentJson])
 
     def _comment_path(self, comment: Comment) -> str:
         return f"/{'pulls' if comment.inline else 'issues'}/comments/{comment.id}"
@@ -82,5 +82,5 @@ class GitHubBase(GitHubLike):
             except Forbidden as error:
                 if "by integration" not in str(error):
                     raise
-        login = (await graphql.ask(self._graphql, "query { viewer { login } }", {}, _Viewer)).viewer.login
+        login = (await graphql.run_query(self._graphql, "query { viewer { login } }", {}, _Viewer)).viewer.login
         return User(f"{login.removesuffix('[bot]')}[bot]", is_bot=True)

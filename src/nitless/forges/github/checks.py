@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from msgspec import Struct
 
-from nitless.core.errors import Forbidden, Unconfirmed
+from nitless.core.errors import Forbidden, WriteUnconfirmed
 from nitless.core.pulls import CheckOutcome, RepoRef
 from nitless.core.text import clip
 from nitless.forges.conclusions import conclusion_of
@@ -47,7 +47,7 @@ class GitHubChecks(GitHubBase):
     async def _start_run(self, repo: RepoRef, commit: str) -> int:
         api, tag = self._at(repo), secrets.token_hex(8)
         run = {"name": CHECK_NAME, "head_sha": commit, "status": "in_progress", "external_id": tag}
-        with suppress(Unconfirmed):
+        with suppress(WriteUnconfirmed):
             return (await api.post("/check-runs", run, _Run, needs="`checks: write`")).id
         # A run whose id we never learnt would spin for ever.
         query: dict[str, str | int] = {"check_name": CHECK_NAME, "filter": "all", **FULL_PAGES}

@@ -7,11 +7,11 @@ from nitless.core.errors import Forbidden, NotFound, Rejected
 from nitless.core.pulls import ApiAccess, Identity, Pull, PushTarget, RepoRef
 from nitless.forges.github.base import GitHubBase
 from nitless.forges.githublike import wire
-from nitless.forges.githublike.contributing import SETTLING_TRIES, Contributing
+from nitless.forges.githublike.contributing import SETTLING_TRIES, GitHubLikeContributing
 from nitless.net.retry import backoff
 
 
-class GitHubContributing(GitHubBase, Contributing):
+class GitHubContributing(GitHubBase, GitHubLikeContributing):
     _account: "GitHubContributing | None"
 
     async def require_somewhere_to_push(self, repo: RepoRef) -> None:
@@ -33,16 +33,16 @@ class GitHubContributing(GitHubBase, Contributing):
         return await super().open_pull(repo, target, branch=branch, base=base, title=title, body=body)
 
     async def identity(self, repo: RepoRef, login: str) -> Identity:
-        user = await self._as_on(repo).get(f"/users/{quote(login, safe='')}", wire.User)
+        user = await self._as_on(repo).get(f"/users/{quote(login, safe='')}", wire.UserJson)
         return Identity(user.login, f"{user.id}+{user.login}@users.noreply.{urlsplit(self.site).hostname}")
 
     async def api_access(self, repo: RepoRef) -> ApiAccess:
         token = await self._credentials(repo).token()
         return ApiAccess(self._api.base, self._graphql.base, token and f"Bearer {token}")
 
-    async def _fork(self, repo: RepoRef) -> wire.Repository:
+    async def _fork(self, repo: RepoRef) -> wire.RepositoryJson:
         """GitHub gives the fork that exists, or makes one in the background."""
-        fork = await self._at(repo).post("/forks", {}, wire.Repository, needs="the scope repo", repeatable=True)
+        fork = await self._at(repo).post("/forks", {}, wire.RepositoryJson, needs="the scope repo", repeatable=True)
         for failures in range(1, SETTLING_TRIES):
             with suppress(NotFound, Rejected):
                 if await self._at(RepoRef(self.site, fork.full_name)).get("/branches", list[object]):

@@ -4,7 +4,7 @@ import secrets
 
 from nitless.core.errors import Forbidden
 from nitless.core.pulls import Diagnosis, RepoRef
-from nitless.forges.diagnosis import may_write, tested
+from nitless.forges.diagnosis import diagnose_call, probe_write_permission
 from nitless.forges.github.base import GitHubBase
 
 NO_COMMIT = "0" * 40
@@ -18,15 +18,21 @@ class GitHubDoctor(GitHubBase):
         # GitHub shows nobody the permissions of a fine-grained token, so every kind is tried instead.
         api, nowhere = self._at(repo), secrets.token_hex(16)
         no_pull = {"title": "nitless doctor", "head": nowhere, "base": nowhere}
-        found.append(await tested("Post reviews and comments", may_write(api, "/pulls", no_pull, self.TO_REVIEW)))
+        found.append(
+            await diagnose_call(
+                "Post reviews and comments", probe_write_permission(api, "/pulls", no_pull, self.TO_REVIEW)
+            )
+        )
         if (await self.me()).is_bot:
-            checking = may_write(api, "/check-runs", {"name": "nitless", "head_sha": NO_COMMIT}, "`checks: write`")
+            checking = probe_write_permission(
+                api, "/check-runs", {"name": "nitless", "head_sha": NO_COMMIT}, "`checks: write`"
+            )
         else:
-            checking = may_write(api, f"/statuses/{NO_COMMIT}", {"state": "pending"}, "`statuses: write`")
-        found.append(await tested("Show a check", checking))
-        found.append(await tested("Tell who may write", self.can_write(repo, (await self.me()).login)))
+            checking = probe_write_permission(api, f"/statuses/{NO_COMMIT}", {"state": "pending"}, "`statuses: write`")
+        found.append(await diagnose_call("Show a check", checking))
+        found.append(await diagnose_call("Tell who may write", self.can_write(repo, (await self.me()).login)))
         if self.minter:
-            found.append(await tested("Hear of pull requests and comments", self._require_events(repo)))
+            found.append(await diagnose_call("Hear of pull requests and comments", self._require_events(repo)))
         return found
 
     async def _require_events(self, repo: RepoRef) -> None:

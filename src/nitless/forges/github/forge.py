@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from nitless.core.errors import NotFound
-from nitless.core.pulls import Abilities, RepoRef
+from nitless.core.pulls import Capabilities, RepoRef
 from nitless.forges.github.app import FULL_PAGES
 from nitless.forges.github.app_key import APP_ID
 from nitless.forges.github.checks import GitHubChecks
@@ -21,13 +21,13 @@ from nitless.forges.protocols import Forge, Inbox
 
 
 class _Installed(Struct):
-    repositories: list[wire.Repository]
+    repositories: list[wire.RepositoryJson]
 
 
 class GitHub(GitHubReviews, GitHubChecks, GitHubDoctor, GitHubInbox, GitHubContributing):
     _account: "GitHub | None"
 
-    abilities = Abilities(
+    abilities = Capabilities(
         max_body=65_536,
         html=True,
         mermaid=True,
@@ -56,7 +56,7 @@ class GitHub(GitHubReviews, GitHubChecks, GitHubDoctor, GitHubInbox, GitHubContr
     async def can_write(self, repo: RepoRef, login: str) -> bool:
         path = f"/collaborators/{quote(login, safe='')}/permission"
         try:
-            return (await self._at(repo).get(path, wire.Access, needs="write access to the repository")).can_write
+            return (await self._at(repo).get(path, wire.AccessJson, needs="write access to the repository")).can_write
         except NotFound as error:
             if "is not a user" in str(error):
                 return False
@@ -65,7 +65,7 @@ class GitHub(GitHubReviews, GitHubChecks, GitHubDoctor, GitHubInbox, GitHubContr
     async def redeliver_failed(self, since: float) -> int | None:
         return await self.minter.redeliver_failed(since) if self.minter else None
 
-    async def _repositories(self) -> AsyncIterator[wire.Repository]:
+    async def _repositories(self) -> AsyncIterator[wire.RepositoryJson]:
         if not (await self.me()).is_bot:
             async for repo in super()._repositories():
                 yield repo

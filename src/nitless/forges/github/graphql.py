@@ -32,7 +32,9 @@ def is_rate_limit(response: httpx2.Response) -> bool:
     return any(error.type.startswith("RATE_LIMIT") for error in errors) or refusals.is_rate_limit(response)
 
 
-async def ask(api: Api, query: str, variables: Mapping[str, object], into: type[T], needs: str = "read access") -> T:
+async def run_query(
+    api: Api, query: str, variables: Mapping[str, object], into: type[T], needs: str = "read access"
+) -> T:
     """The request may be repeated, so a mutation must be one that does no harm twice."""
     reply = await api.post("", {"query": query, "variables": variables}, _Reply, needs=needs, repeatable=True)
     for error in reply.errors:

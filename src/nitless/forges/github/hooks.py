@@ -3,11 +3,11 @@
 from msgspec import Struct
 
 from nitless.core import events
-from nitless.forges.github.threads import InlineComment
+from nitless.forges.github.threads import GitHubInlineComment
 from nitless.forges.githublike import wire
 from nitless.forges.githublike.hooks import COMMENT_ACTIONS, GitHubLikeHooks, TopicPayload
-from nitless.forges.protocols import Hooks
-from nitless.forges.shapes import Commit
+from nitless.forges.protocols import WebhookParser
+from nitless.forges.shapes import CommitId
 from nitless.forges.webhooks import read
 
 
@@ -17,25 +17,25 @@ class _Changes(Struct):
 
 
 class _Change(TopicPayload, kw_only=True):
-    label: wire.Label | None = None
-    assignee: wire.User | None = None
+    label: wire.LabelJson | None = None
+    assignee: wire.UserJson | None = None
     changes: _Changes | None = None
 
 
 class _Inline(TopicPayload, kw_only=True):
-    comment: InlineComment
+    comment: GitHubInlineComment
 
 
 class _Reviewed(TopicPayload, kw_only=True):
-    review: wire.Review
+    review: wire.ReviewJson
 
 
 class _Group(Struct):
-    head_sha: Commit
+    head_sha: CommitId
 
 
 class _Queued(Struct):
-    repository: wire.Repository
+    repository: wire.RepositoryJson
     merge_group: _Group
 
 
@@ -49,7 +49,7 @@ class _Installation(Struct):
 
 class _Removal(Struct):
     installation: _Installation
-    repositories_removed: list[wire.Repository] = []
+    repositories_removed: list[wire.RepositoryJson] = []
 
 
 class GitHubHooks(GitHubLikeHooks):
@@ -94,12 +94,12 @@ class GitHubHooks(GitHubLikeHooks):
             case "unlabeled":
                 return events.Labelled(**about, removed=labels, head=payload.head)
             case "assigned" if payload.assignee:
-                assignees = (wire.person(payload.assignee),)
+                assignees = (wire.to_user(payload.assignee),)
                 return events.Assigned(**about, assignees=assignees, body=payload.subject.body or "")
             case "edited" if payload.head and payload.changes and payload.changes.base:
                 return events.PullPushed(**about, head=payload.head)
         return None
 
 
-def hooks(site: str) -> Hooks:
+def hooks(site: str) -> WebhookParser:
     return GitHubHooks(site)

@@ -11,11 +11,11 @@ from nitless.forges.api import decode, linked_page
 from nitless.forges.github.authorship import edit_check
 from nitless.forges.github.threads import GitHubThreads
 from nitless.forges.githublike import wire
-from nitless.forges.githublike.inbox import IsConfirmed, Notification, Notifications, Step, StepKind
-from nitless.forges.protocols import Notice
+from nitless.forges.githublike.inbox import IsConfirmed, NotificationJson, Notifications, TimelineEntry, TimelineKind
+from nitless.forges.protocols import Notification
 
 CLASSIC = "the scope notifications or repo, and is a classic one: GitHub shows fine-grained tokens no notifications"
-STEPS: dict[str, StepKind] = {
+STEPS: dict[str, TimelineKind] = {
     "labeled": "labelled",
     "unlabeled": "unlabelled",
     "assigned": "assigned",
@@ -28,25 +28,25 @@ STEPS: dict[str, StepKind] = {
 class _IssueEvent(Struct):
     event: str
     created_at: datetime
-    actor: wire.User | None = None
-    assigner: wire.User | None = None
-    assignee: wire.User | None = None
-    requested_reviewer: wire.User | None = None
-    label: wire.Label | None = None
+    actor: wire.UserJson | None = None
+    assigner: wire.UserJson | None = None
+    assignee: wire.UserJson | None = None
+    requested_reviewer: wire.UserJson | None = None
+    label: wire.LabelJson | None = None
 
 
 class GitHubInbox(GitHubThreads, Notifications):
     _last_modified = ""
-    _unread: tuple[Notification, ...] = ()
+    _unread: tuple[NotificationJson, ...] = ()
 
-    async def mark_read(self, notice: Notice) -> None:
+    async def mark_read(self, notice: Notification) -> None:
         await super().mark_read(notice)
         self._unread = tuple(each for each in self._unread if str(each.id) != notice.id)
 
-    async def _edit_check(self, ref: PullRef, issue: wire.Issue) -> IsConfirmed:
+    async def _edit_check(self, ref: PullRef, issue: wire.IssueJson) -> IsConfirmed:
         return await edit_check(self._graphql_at(ref.repo), ref)
 
-    async def _notifications(self) -> list[Notification]:
+    async def _notifications(self) -> list[NotificationJson]:
         """A 304 costs nothing of the rate limit. What was not marked read is then still unread."""
         if (await self.me()).is_bot:
             raise Forbidden(f"An App has no notifications. Use an account's token that has {CLASSIC}.")
@@ -56,18 +56,20 @@ class GitHubInbox(GitHubThreads, Notifications):
         if (interval := response.headers.get("x-poll-interval", "")).isdecimal():
             self.interval = float(interval)
         if response.status_code != 304:
-            found = decode(response, list[Notification])
+            found = decode(response, list[NotificationJson])
             if more := linked_page(response):
-                async for page in self._api.pages("/notifications", list[Notification], more):
+                async for page in self._api.pages("/notifications", list[NotificationJson], more):
                     found += page
             self._unread, self._last_modified = tuple(found), response.headers.get("last-modified", "")
         return list(self._unread)
 
-    async def _history(self, ref: PullRef) -> list[Step]:
+    async def _history(self, ref: PullRef) -> list[TimelineEntry]:
         """The `actor` of an assignment may be the assignee, so go by its `assigner`."""
         steps = []
         for each in await self._all(ref.repo, f"/issues/{ref.number}/events", list[_IssueEvent]):
             if kind := STEPS.get(each.event):
-                actor = wire.person(each.assigner if kind == "assigned" else each.actor)
-                steps.append(Step(kind, each.created_at, actor, each.assignee or each.requested_reviewer, each.label))
+                actor = wire.to_user(each.assigner if kind == "assigned" else each.actor)
+                steps.append(
+                    TimelineEntry(kind, each.created_at, actor, each.assignee or each.requested_reviewer, each.label)
+                )
         return steps

@@ -9,7 +9,7 @@ from msgspec import Struct
 from nitless.core.errors import NotFound
 from nitless.forges.github.base import rest_api
 from nitless.forges.kinds import Connection
-from nitless.net.retry import Patience
+from nitless.net.retry import RetryPolicy
 
 # Comments on pull requests arrive as `issue_comment`, which takes `issues: read`.
 PERMISSIONS = {
@@ -69,7 +69,9 @@ async def convert_manifest(
     http: httpx2.AsyncClient, site: str, code: str, env: Mapping[str, str] | None = None
 ) -> CreatedApp:
     """`env` may set GITHUB_API_URL."""
-    api = rest_api(Connection(site=site, token=None, cure="start again", env=env or {}, http=http, patience=Patience()))
+    api = rest_api(
+        Connection(site=site, token=None, cure="start again", env=env or {}, http=http, patience=RetryPolicy())
+    )
     try:
         return await api.post(f"/app-manifests/{quote(code, safe='')}/conversions", None, CreatedApp, needs="access")
     except NotFound:

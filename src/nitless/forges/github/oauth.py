@@ -6,12 +6,12 @@ from nitless.forges.github.forge import GitHub
 from nitless.forges.githublike import wire
 from nitless.forges.githublike.account import GitHubLikeAccount
 from nitless.forges.kinds import Connection
-from nitless.forges.oauth import Account, Provider
+from nitless.forges.oauth import OAuthAccount, OAuthProvider
 
 
 class _Team(Struct):
     slug: str
-    organization: wire.User
+    organization: wire.UserJson
 
 
 class GitHubAccount(GitHub, GitHubLikeAccount):
@@ -20,8 +20,8 @@ class GitHubAccount(GitHub, GitHubLikeAccount):
         return [f"{team.organization.login}/{team.slug}" async for team in teams]
 
 
-def provider(site: str) -> Provider:
-    return Provider(
+def provider(site: str) -> OAuthProvider:
+    return OAuthProvider(
         title="GitHub",
         authorize_url=f"{site}/login/oauth/authorize",
         token_url=f"{site}/login/oauth/access_token",
@@ -30,5 +30,5 @@ def provider(site: str) -> Provider:
     )
 
 
-def account(connection: Connection) -> Account:
+def account(connection: Connection) -> OAuthAccount:
     return GitHubAccount(connection)

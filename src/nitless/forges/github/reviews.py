@@ -23,7 +23,9 @@ class GitHubReviews(GitHubThreads):
         cleared = False
         while True:
             try:
-                return (await api.post(path, {**content, "event": event}, wire.Review, needs=self.TO_REVIEW)).plain()
+                return (
+                    await api.post(path, {**content, "event": event}, wire.ReviewJson, needs=self.TO_REVIEW)
+                ).plain()
             except Rejected as error:
                 if not cleared and "pending review" in str(error):
                     await self._clear_drafts(pull.ref)
@@ -39,7 +41,7 @@ class GitHubReviews(GitHubThreads):
         try:
             await api.send("PUT", f"{path}/dismissals", {"message": reason}, needs=needs)
         except Rejected:
-            if (await api.get(path, wire.Review)).state not in ("DISMISSED", "COMMENTED"):
+            if (await api.get(path, wire.ReviewJson)).state not in ("DISMISSED", "COMMENTED"):
                 raise
 
 

@@ -9,7 +9,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from nitless.core.errors import Forbidden, ForgeError
-from nitless.core.events import ThreadPlace
+from nitless.core.events import ThreadPosition
 from nitless.core.pulls import Comment, PostedReview, PullRef, RepoRef, Thread, User
 from nitless.forges.api import MAX_PAGES, Api
 from nitless.forges.github import graphql
@@ -39,7 +39,7 @@ class _Reactions(Struct):
     down: int = field(name="-1", default=0)
 
 
-class InlineComment(wire.InlineComment, kw_only=True):
+class GitHubInlineComment(wire.InlineCommentJson, kw_only=True):
     node_id: str = ""
     in_reply_to_id: int | None = None
     reactions: _Reactions | None = None
@@ -50,11 +50,11 @@ class InlineComment(wire.InlineComment, kw_only=True):
     subject_type: str | None = None
 
     @property
-    def thread(self) -> ThreadPlace:
+    def thread(self) -> ThreadPosition:
         first = str(self.in_reply_to_id or self.id)
         is_on_new_lines = "LEFT" not in (self.side, self.start_side) and self.subject_type != "file"
         start, line = (self.start_line, self.line) if is_on_new_lines else (None, None)
-        return ThreadPlace(
+        return ThreadPosition(
             first_comment_id=first, path=self.path, line=line, start_line=start, diff_hunk=self.diff_hunk
         )
 
@@ -76,7 +76,7 @@ class _Node(Struct):
 class _State(Struct, rename="camel"):
     id: str
     is_resolved: bool
-    resolved_by: wire.User | None
+    resolved_by: wire.UserJson | None
     comments: _Nodes[_Node]
 
 
@@ -97,11 +97,11 @@ class GitHubThreads(GitHubBase):
         me = by or await self.me()
         if not any(review.author.login == me.login for review in reviews):
             return []
-        comments = await self._all(ref.repo, f"/pulls/{ref.number}/comments", list[InlineComment])
+        comments = await self._all(ref.repo, f"/pulls/{ref.number}/comments", list[GitHubInlineComment])
         replies: defaultdict[int | None, list[Comment]] = defaultdict(list)
         for comment in comments:
             replies[comment.in_reply_to_id].append(comment.plain(inline=True))
-        ours = [c for c in comments if c.in_reply_to_id is None and wire.person(c.user).login == me.login]
+        ours = [c for c in comments if c.in_reply_to_id is None and wire.to_user(c.user).login == me.login]
         states = await self._states(ref) if ours else {}
         threads = []
         for comment in ours:
@@ -112,7 +112,7 @@ class GitHubThreads(GitHubBase):
                     id=state.id if state else first.id,
                     first=first,
                     replies=tuple(replies[comment.id]),
-                    resolved_by=wire.person(state.resolved_by) if state and state.is_resolved else None,
+                    resolved_by=wire.to_user(state.resolved_by) if state and state.is_resolved else None,
                     disliked_by=tuple(await self.dislikers(ref, first)) if disliked else (),
                 )
             )
@@ -120,11 +120,11 @@ class GitHubThreads(GitHubBase):
 
     async def dislikers(self, ref: PullRef, comment: Comment) -> list[User]:
         path = f"{self._comment_path(comment)}/reactions"
-        return thumbs_down(await self._all(ref.repo, path, list[wire.Reaction], {"content": "-1"}))
+        return thumbs_down(await self._all(ref.repo, path, list[wire.ReactionJson], {"content": "-1"}))
 
     async def reply(self, ref: PullRef, first_comment_id: str, body: str) -> Comment:
         path = f"/pulls/{ref.number}/comments/{first_comment_id}/replies"
-        posted = await self._at(ref.repo).post(path, {"body": body}, wire.Comment, needs=self.TO_REVIEW)
+        posted = await self._at(ref.repo).post(path, {"body": body}, wire.CommentJson, needs=self.TO_REVIEW)
         return posted.plain(inline=True)
 
     async def resolve_thread(self, ref: PullRef, thread: Thread) -> None:
@@ -136,13 +136,17 @@ class GitHubThreads(GitHubBase):
     async def _change_state(self, ref: PullRef, thread: Thread, mutation: str) -> None:
         if thread.id == thread.first.id:
             raise Forbidden("Resolving a thread takes GitHub's GraphQL API, which did not answer.")
-        await graphql.ask(self._graphql_at(ref.repo), mutation, {"id": thread.id}, object, needs="`contents: write`")
+        await graphql.run_query(
+            self._graphql_at(ref.repo), mutation, {"id": thread.id}, object, needs="`contents: write`"
+        )
 
-    async def _review_comments(self, ref: PullRef, review_id: int) -> list[InlineComment]:
-        return await self._all(ref.repo, f"/pulls/{ref.number}/reviews/{review_id}/comments", list[InlineComment])
+    async def _review_comments(self, ref: PullRef, review_id: int) -> list[GitHubInlineComment]:
+        return await self._all(ref.repo, f"/pulls/{ref.number}/reviews/{review_id}/comments", list[GitHubInlineComment])
 
-    async def _placed_comments(self, ref: PullRef) -> list[tuple[wire.InlineComment, ThreadPlace]]:
-        return [(c, c.thread) for c in await self._all(ref.repo, f"/pulls/{ref.number}/comments", list[InlineComment])]
+    async def _placed_comments(self, ref: PullRef) -> list[tuple[wire.InlineCommentJson, ThreadPosition]]:
+        return [
+            (c, c.thread) for c in await self._all(ref.repo, f"/pulls/{ref.number}/comments", list[GitHubInlineComment])
+        ]
 
     def _graphql_at(self, repo: RepoRef) -> Api:
         return replace(self._graphql, credentials=self._credentials(repo))
@@ -154,7 +158,7 @@ class GitHubThreads(GitHubBase):
         states: dict[str, _State] = {}
         try:
             for _page in range(MAX_PAGES):
-                reply = await graphql.ask(self._graphql_at(ref.repo), STATES, variables, _States)
+                reply = await graphql.run_query(self._graphql_at(ref.repo), STATES, variables, _States)
                 page = reply.repository.pull_request.review_threads
                 states |= {first.id: state for state in page.nodes for first in state.comments.nodes}
                 if not (page.page_info and page.page_info.has_next_page):

@@ -20,7 +20,7 @@ class _Repository(Struct):
 
 class GitHubLikeAccount(GitHubLike):
     async def user(self) -> User:
-        return wire.person(await self._api.get("/user", wire.User))
+        return wire.to_user(await self._api.get("/user", wire.UserJson))
 
     async def readable(self) -> dict[RepoRef, str]:
         repos = self._each(self._api, "/user/repos", list[_Repository])

@@ -9,12 +9,12 @@ from urllib.parse import quote
 from msgspec.structs import replace
 
 from nitless.core.errors import Forbidden, NotFound, Rejected
-from nitless.core.events import ThreadPlace, Topic
+from nitless.core.events import ThreadPosition, Topic
 from nitless.core.pulls import Comment, Diagnosis, Issue, Pull, PullRef, PullSource, Remote, RepoRef, User
 from nitless.core.text import clip, squeeze
 from nitless.forges.api import Api, Query
 from nitless.forges.credentials import Credentials, basic
-from nitless.forges.diagnosis import tested
+from nitless.forges.diagnosis import diagnose_call
 from nitless.forges.githublike import wire
 
 T = TypeVar("T")
@@ -63,10 +63,10 @@ class GitHubLike(ABC):
     async def _identify(self) -> User:
         if not await self._api.credentials.token():
             raise Forbidden(f"There is no token for {self.site}: {self._api.credentials.cure}.")
-        return wire.person(await self._api.get("/user", wire.User, needs="the scope read:user"))
+        return wire.to_user(await self._api.get("/user", wire.UserJson, needs="the scope read:user"))
 
     async def pull(self, ref: PullRef) -> Pull:
-        return (await self._at(ref.repo).get(f"/pulls/{ref.number}", wire.Pull)).on(self.site)
+        return (await self._at(ref.repo).get(f"/pulls/{ref.number}", wire.PullJson)).on(self.site)
 
     async def source(self, pull: Pull) -> PullSource:
         return PullSource(await self.remote(pull.ref.repo), f"refs/pull/{pull.ref.number}/head")
@@ -77,13 +77,13 @@ class GitHubLike(ABC):
         return Remote(f"{self.site}/{quote(repo.name)}.git", git_authorization(token) if token else None)
 
     @abstractmethod
-    async def _conversation(self, ref: PullRef) -> list[wire.Comment]: ...
+    async def _conversation(self, ref: PullRef) -> list[wire.CommentJson]: ...
 
     async def comments(self, ref: PullRef) -> list[Comment]:
         return [comment.plain() for comment in await self._conversation(ref)]
 
     async def issue(self, topic: Topic) -> Issue:
-        return (await self._at(topic.repo).get(f"/issues/{topic.number}", wire.Issue)).plain()
+        return (await self._at(topic.repo).get(f"/issues/{topic.number}", wire.IssueJson)).plain()
 
     # Issues and pull requests share their numbers and their comments.
     async def topic_comments(self, topic: Topic) -> list[Comment]:
@@ -94,7 +94,7 @@ class GitHubLike(ABC):
 
     async def post_comment(self, ref: PullRef, body: str) -> Comment:
         path = f"/issues/{ref.number}/comments"
-        return (await self._at(ref.repo).post(path, {"body": body}, wire.Comment, needs=self.TO_COMMENT)).plain()
+        return (await self._at(ref.repo).post(path, {"body": body}, wire.CommentJson, needs=self.TO_COMMENT)).plain()
 
     async def edit_comment(self, ref: PullRef, comment: Comment, body: str) -> None:
         await self._at(ref.repo).send("PATCH", self._comment_path(comment), {"body": body}, needs=self.TO_COMMENT)
@@ -109,8 +109,8 @@ class GitHubLike(ABC):
     async def repositories(self) -> list[RepoRef]:
         return [RepoRef(self.site, repo.full_name) async for repo in self._repositories() if not repo.archived]
 
-    def _repositories(self) -> AsyncIterator[wire.Repository]:
-        return self._each(self._api, "/user/repos", list[wire.Repository])
+    def _repositories(self) -> AsyncIterator[wire.RepositoryJson]:
+        return self._each(self._api, "/user/repos", list[wire.RepositoryJson])
 
     async def updated_pulls(self, repo: RepoRef, since: float) -> list[Pull]:
         # A forge keeps whole seconds.
@@ -119,24 +119,26 @@ class GitHubLike(ABC):
     async def recent_pulls(self, repo: RepoRef, limit: int) -> list[Pull]:
         return await self._latest_pulls(repo, "all", lambda _, found: found < limit)
 
-    async def _latest_pulls(self, repo: RepoRef, state: str, wanted: Callable[[wire.Pull, int], bool]) -> list[Pull]:
+    async def _latest_pulls(
+        self, repo: RepoRef, state: str, wanted: Callable[[wire.PullJson, int], bool]
+    ) -> list[Pull]:
         """An update while we read shifts the pages, so one may be listed twice."""
         found: dict[int, Pull] = {}
         query = {"state": state, **self.LAST_UPDATED_FIRST}
-        async for pull in self._each(self._at(repo), "/pulls", list[wire.Pull], query):
+        async for pull in self._each(self._at(repo), "/pulls", list[wire.PullJson], query):
             if not wanted(pull, len(found)):
                 break
             found[pull.number] = pull.on(self.site)
         return list(found.values())
 
     async def _diagnose_access(self, repo: RepoRef | None) -> list[Diagnosis]:
-        signing_in = await tested(f"Sign in to {self.site}", self.me())
+        signing_in = await diagnose_call(f"Sign in to {self.site}", self.me())
         if signing_in.problem:
             return [signing_in]
         found = [Diagnosis(f"{signing_in.what} as {(await self.me()).login}")]
         if repo:
             reading = self._at(repo).send("GET", "/branches", needs="read access to the code")
-            found.append(await tested(f"Read {repo.name}", reading))
+            found.append(await diagnose_call(f"Read {repo.name}", reading))
         return found
 
     async def _set_status(self, repo: RepoRef, commit: str, state: str, title: str) -> None:
@@ -145,20 +147,20 @@ class GitHubLike(ABC):
         status = {"state": state, "context": CHECK_NAME, "description": description}
         await self._at(repo).send("POST", f"/statuses/{commit}", status, needs=self.TO_SET_STATUS, repeatable=True)
 
-    async def _listed_reviews(self, ref: PullRef) -> list[wire.Review]:
-        return await self._all(ref.repo, f"/pulls/{ref.number}/reviews", list[wire.Review])
+    async def _listed_reviews(self, ref: PullRef) -> list[wire.ReviewJson]:
+        return await self._all(ref.repo, f"/pulls/{ref.number}/reviews", list[wire.ReviewJson])
 
     @abstractmethod
-    async def _review_comments(self, ref: PullRef, review_id: int) -> Sequence[wire.Comment]: ...
+    async def _review_comments(self, ref: PullRef, review_id: int) -> Sequence[wire.CommentJson]: ...
 
     @abstractmethod
-    async def _placed_comments(self, ref: PullRef) -> list[tuple[wire.InlineComment, ThreadPlace]]:
+    async def _placed_comments(self, ref: PullRef) -> list[tuple[wire.InlineCommentJson, ThreadPosition]]:
         """Every inline comment, oldest first."""
 
-    async def inline_comments(self, ref: PullRef) -> list[tuple[Comment, ThreadPlace]]:
+    async def inline_comments(self, ref: PullRef) -> list[tuple[Comment, ThreadPosition]]:
         return [(comment.plain(inline=True), place) for comment, place in await self._placed_comments(ref)]
 
-    async def review_comments(self, ref: PullRef, review_id: str) -> list[tuple[Comment, ThreadPlace]]:
+    async def review_comments(self, ref: PullRef, review_id: str) -> list[tuple[Comment, ThreadPosition]]:
         placed = await self._placed_comments(ref)
         return [(c.plain(inline=True), place) for c, place in placed if str(c.pull_request_review_id) == review_id]
 
@@ -166,7 +168,7 @@ class GitHubLike(ABC):
         """A person may have lent us their token, and a review that they are still writing is not ours to delete."""
         me = await self.me()
         for draft in await self._listed_reviews(ref):
-            if draft.state != "PENDING" or wire.person(draft.user).login != me.login:
+            if draft.state != "PENDING" or wire.to_user(draft.user).login != me.login:
                 continue
             texts = [draft.body, *(comment.body for comment in await self._review_comments(ref, draft.id))]
             if not me.is_bot and any(text and CHECK_NAME not in text for text in texts):
@@ -178,8 +180,8 @@ class GitHubLike(ABC):
                 await self._at(ref.repo).send("DELETE", f"/pulls/{ref.number}/reviews/{draft.id}", needs=self.TO_REVIEW)
 
 
-def thumbs_down(reactions: Sequence[wire.Reaction]) -> list[User]:
-    return [wire.person(reaction.user) for reaction in reactions if reaction.content == "-1"]
+def thumbs_down(reactions: Sequence[wire.ReactionJson]) -> list[User]:
+    return [wire.to_user(reaction.user) for reaction in reactions if reaction.content == "-1"]
 
 
 def git_authorization(token: str) -> str:

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from contextlib import suppress
 
-from nitless.core.errors import Forbidden, NotFound, Rejected, Unconfirmed
+from nitless.core.errors import Forbidden, NotFound, Rejected, WriteUnconfirmed
 from nitless.core.pulls import Pull, PushTarget, RepoRef
 from nitless.forges.githublike import wire
 from nitless.forges.githublike.base import GitHubLike
@@ -12,9 +12,9 @@ from nitless.net.retry import backoff
 SETTLING_TRIES = 7
 
 
-class Contributing(GitHubLike):
+class GitHubLikeContributing(GitHubLike):
     @abstractmethod
-    async def _fork(self, repo: RepoRef) -> wire.Repository:
+    async def _fork(self, repo: RepoRef) -> wire.RepositoryJson:
         """The account's fork, made if need be."""
 
     async def require_somewhere_to_push(self, repo: RepoRef) -> None:
@@ -22,7 +22,7 @@ class Contributing(GitHubLike):
 
     async def push_target(self, repo: RepoRef) -> PushTarget:
         me = await self.me()
-        permissions = (await self._at(repo).get("", wire.Repository)).permissions
+        permissions = (await self._at(repo).get("", wire.RepositoryJson)).permissions
         # An installation token is not told its permissions, and cannot fork.
         if me.is_bot or (permissions and permissions.push):
             return PushTarget(repo, await self.remote(repo))
@@ -38,7 +38,7 @@ class Contributing(GitHubLike):
         head = branch if target == repo else f"{target.name.partition('/')[0]}:{branch}"
         try:
             return await self._create_pull(repo, {"head": head, "base": base, "title": title, "body": body})
-        except (Rejected, Unconfirmed):
+        except (Rejected, WriteUnconfirmed):
             if existing := await self._pull_from(repo, target, branch):
                 return existing
             raise
@@ -47,14 +47,14 @@ class Contributing(GitHubLike):
         api = self._at(repo)
         for failures in range(1, SETTLING_TRIES):
             with suppress(NotFound):  # Gitea takes a moment to see a branch that was just pushed.
-                return (await api.post("/pulls", details, wire.Pull, needs=self.TO_REVIEW)).on(self.site)
+                return (await api.post("/pulls", details, wire.PullJson, needs=self.TO_REVIEW)).on(self.site)
             await api.patience.sleep(backoff(failures))
-        return (await api.post("/pulls", details, wire.Pull, needs=self.TO_REVIEW)).on(self.site)
+        return (await api.post("/pulls", details, wire.PullJson, needs=self.TO_REVIEW)).on(self.site)
 
     async def _pull_from(self, repo: RepoRef, target: RepoRef, branch: str) -> Pull | None:
         """Gitea ignores the filter by head."""
         query = {"state": "open", "head": f"{target.name.partition('/')[0]}:{branch}"}
-        async for pull in self._each(self._at(repo), "/pulls", list[wire.Pull], query):
+        async for pull in self._each(self._at(repo), "/pulls", list[wire.PullJson], query):
             if pull.head.ref == branch and pull.head.repo and pull.head.repo.full_name.lower() == target.name.lower():
                 return pull.on(self.site)
         return None

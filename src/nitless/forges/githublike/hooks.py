@@ -12,8 +12,8 @@ from nitless.core.errors import Rejected
 from nitless.core.pulls import Comment, RepoRef
 from nitless.forges import webhooks
 from nitless.forges.githublike import wire
-from nitless.forges.shapes import Commit, Number, RepoName
-from nitless.forges.webhooks import About, read
+from nitless.forges.shapes import CommitId, Number, RepoName
+from nitless.forges.webhooks import TopicAndActor, read
 
 MAX_FORM_BYTES = 2 * 2**20  # Decoding one takes dozens of times its size in memory.
 COMMENT_ACTIONS: dict[str, Literal["created", "edited", "deleted"]] = {
@@ -24,10 +24,10 @@ COMMENT_ACTIONS: dict[str, Literal["created", "edited", "deleted"]] = {
 
 
 class _Head(Struct):
-    sha: Commit
+    sha: CommitId
 
 
-class Subject(Struct):
+class TopicJson(Struct):
     """An issue or a pull request. An issue that is a pull request has `pull_request`, and no `head`."""
 
     number: Number
@@ -38,7 +38,7 @@ class Subject(Struct):
     pull_request: object = None
     draft: bool = False
     merged: bool | None = False
-    assignees: list[wire.User | None] | None = None
+    assignees: list[wire.UserJson | None] | None = None
 
 
 class _Repository(Struct):
@@ -47,13 +47,13 @@ class _Repository(Struct):
 
 class TopicPayload(Struct, kw_only=True):
     repository: _Repository
-    sender: wire.User
-    issue: Subject | None = None
-    pull_request: Subject | None = None
-    requested_reviewer: wire.User | None = None
+    sender: wire.UserJson
+    issue: TopicJson | None = None
+    pull_request: TopicJson | None = None
+    requested_reviewer: wire.UserJson | None = None
 
     @property
-    def subject(self) -> Subject:
+    def subject(self) -> TopicJson:
         if (subject := self.pull_request or self.issue) is None:
             raise Rejected("The webhook names no issue or pull request.")
         return subject
@@ -62,7 +62,7 @@ class TopicPayload(Struct, kw_only=True):
     def head(self) -> str | None:
         return self.subject.head.sha if self.subject.head else None
 
-    def about(self, site: str) -> About:
+    def about(self, site: str) -> TopicAndActor:
         topic = events.Topic(
             repo=RepoRef(site, self.repository.full_name),
             number=self.subject.number,
@@ -70,11 +70,11 @@ class TopicPayload(Struct, kw_only=True):
             title=self.subject.title,
             url=self.subject.html_url,
         )
-        return {"topic": topic, "actor": wire.person(self.sender)}
+        return {"topic": topic, "actor": wire.to_user(self.sender)}
 
 
 class _CommentPayload(TopicPayload, kw_only=True):
-    comment: wire.Comment
+    comment: wire.CommentJson
 
 
 class _Identified(Struct):
@@ -89,13 +89,13 @@ class _RunsPull(Struct):
     number: Number
     base: _Target | None = None
 
-    def goes_into(self, repo: wire.Repository) -> bool:
+    def goes_into(self, repo: wire.RepositoryJson) -> bool:
         """A fork's own pull request from one of our branches is listed too, under its number there."""
         return not (self.base and self.base.repo) or self.base.repo.id == repo.id
 
 
 class _Run(Struct):
-    head_sha: Commit
+    head_sha: CommitId
     conclusion: str | None = None
     name: str | None = None
     display_title: str = ""
@@ -106,8 +106,8 @@ class _Run(Struct):
 
 
 class _RunPayload(Struct):
-    repository: wire.Repository
-    sender: wire.User
+    repository: wire.RepositoryJson
+    sender: wire.UserJson
     workflow_run: _Run
 
 
@@ -137,7 +137,7 @@ class GitHubLikeHooks(ABC):
     def verify(self, headers: Mapping[str, str], body: bytes, secret: str) -> bool:
         return webhooks.is_signed(webhooks.header(headers, self.SIGNATURE), self.SIGNATURE_PREFIX, body, secret)
 
-    def parse(self, headers: Mapping[str, str], body: bytes) -> events.Delivery:
+    def parse(self, headers: Mapping[str, str], body: bytes) -> events.WebhookDelivery:
         name, delivery = webhooks.event_name(headers, self.EVENT), webhooks.delivery_id(headers, self.DELIVERY, body)
         if body.startswith(b"payload="):  # A hook that was left at GitHub's default content type.
             body = _from_form(body)
@@ -146,7 +146,9 @@ class GitHubLikeHooks(ABC):
         event = self._own_event(name, action, body) or self._shared_event(name, action, body)
         whole_name = f"{name}.{action}" if action else name
         repo_id = str((envelope.repository and envelope.repository.id) or "")
-        return events.Delivery(delivery, event or webhooks.unknown(whole_name, self.site, repo or None), (), repo_id)
+        return events.WebhookDelivery(
+            delivery, event or webhooks.unknown(whole_name, self.site, repo or None), (), repo_id
+        )
 
     def _repo(self, name: str) -> RepoRef:
         return RepoRef(self.site, name)
@@ -175,7 +177,7 @@ class GitHubLikeHooks(ABC):
             case "pull_request", "closed" | "deleted":
                 return events.PullClosed(**about, merged=bool(payload.subject.merged))
             case "pull_request", "review_requested" if payload.requested_reviewer:
-                return events.ReviewRequested(**about, reviewer=wire.person(payload.requested_reviewer))
+                return events.ReviewRequested(**about, reviewer=wire.to_user(payload.requested_reviewer))
             case "issues", "opened":
                 return events.IssueOpened(**about, body=payload.subject.body or "")
             case "issues", "closed" | "deleted":
@@ -183,7 +185,7 @@ class GitHubLikeHooks(ABC):
         return None
 
     def _commented(
-        self, payload: TopicPayload, action: str, comment: Comment, thread: events.ThreadPlace | None = None
+        self, payload: TopicPayload, action: str, comment: Comment, thread: events.ThreadPosition | None = None
     ) -> events.Commented:
         about = payload.about(self.site)
         return events.Commented(**about, comment=comment, action=COMMENT_ACTIONS[action], thread=thread)
@@ -195,7 +197,7 @@ class GitHubLikeHooks(ABC):
         is_in_fork = run.head_repository is not None and run.head_repository.id != payload.repository.id
         return events.CiFailed(
             repo=self._repo(payload.repository.full_name),
-            actor=wire.person(payload.sender),
+            actor=wire.to_user(payload.sender),
             name=run.name or run.display_title,
             commit=run.head_sha,
             branch="" if is_in_fork else run.head_branch or "",  # A fork's `main` is not ours.

@@ -9,15 +9,15 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from nitless.core import events
-from nitless.core.events import Event, ThreadPlace, Topic
-from nitless.core.pulls import Abilities, PullRef, RepoRef, User
+from nitless.core.events import Event, ThreadPosition, Topic
+from nitless.core.pulls import Capabilities, PullRef, RepoRef, User
 from nitless.forges.githublike import wire
 from nitless.forges.githublike.base import GitHubLike
-from nitless.forges.protocols import Notice
+from nitless.forges.protocols import Notification
 from nitless.forges.read_back import as_event
 
-StepKind = Literal["labelled", "unlabelled", "assigned", "review_requested", "merged", "closed"]
-Dated = tuple[float, Event]
+TimelineKind = Literal["labelled", "unlabelled", "assigned", "review_requested", "merged", "closed"]
+TimedEvent = tuple[float, Event]
 Written = events.Described | events.ReviewSubmitted
 # Whether an event's text is surely still what its actor wrote or saw at that time.
 IsConfirmed = Callable[[Written, float], bool]
@@ -29,35 +29,35 @@ class _Subject(Struct):
     url: str | None = None
 
 
-class Notification(Struct):
+class NotificationJson(Struct):
     id: int | str
     subject: _Subject | None = None
-    repository: wire.Repository | None = None
+    repository: wire.RepositoryJson | None = None
 
 
-class Step(Struct):
+class TimelineEntry(Struct):
     """One entry of a topic's history. `whom` was assigned or asked to review."""
 
-    kind: StepKind
+    kind: TimelineKind
     at: datetime
     actor: User
-    whom: wire.User | None = None
-    label: wire.Label | None = None
+    whom: wire.UserJson | None = None
+    label: wire.LabelJson | None = None
 
 
 class Notifications(GitHubLike):
     TO_POLL = "the scope notifications"
-    abilities: Abilities
+    abilities: Capabilities
     interval = 60.0
 
     @abstractmethod
-    async def _notifications(self) -> list[Notification]: ...
+    async def _notifications(self) -> list[NotificationJson]: ...
 
     @abstractmethod
-    async def _history(self, ref: PullRef) -> list[Step]: ...
+    async def _history(self, ref: PullRef) -> list[TimelineEntry]: ...
 
     @abstractmethod
-    async def _edit_check(self, ref: PullRef, issue: wire.Issue) -> IsConfirmed: ...
+    async def _edit_check(self, ref: PullRef, issue: wire.IssueJson) -> IsConfirmed: ...
 
     async def label_adder(self, ref: PullRef, label: str) -> User | None:
         steps = [step for step in await self._history(ref) if step.label and step.label.name.lower() == label.lower()]
@@ -66,7 +66,7 @@ class Notifications(GitHubLike):
     async def account(self) -> User:
         return await self.me()
 
-    async def unread(self) -> list[Notice]:
+    async def unread(self) -> list[Notification]:
         notices = []
         for each in await self._notifications():
             if each.repository and each.subject and each.subject.type in ("Issue", "PullRequest", "Pull"):
@@ -74,13 +74,13 @@ class Notifications(GitHubLike):
                 if number.isdecimal():
                     repo, is_pull = RepoRef(self.site, each.repository.full_name), each.subject.type != "Issue"
                     topic = Topic(repo=repo, number=int(number), is_pull=is_pull, title=each.subject.title)
-                    notices.append(Notice(str(each.id), topic))
+                    notices.append(Notification(str(each.id), topic))
         return notices
 
-    async def mark_read(self, notice: Notice) -> None:
+    async def mark_read(self, notice: Notification) -> None:
         await self._api.send("PATCH", f"/notifications/threads/{notice.id}", needs=self.TO_POLL)
 
-    async def events(self, notice: Notice, since: float) -> list[Event]:
+    async def events(self, notice: Notification, since: float) -> list[Event]:
         """A notification does not say that a pull request was opened, only that its description names us."""
         mention = f"@{(await self.account()).login}".lower()
         found = [event for _, event in await self.events_on(notice.topic, since)]
@@ -94,15 +94,15 @@ class Notifications(GitHubLike):
         query = {"state": "open", "since": f"{datetime.fromtimestamp(since, UTC):%Y-%m-%dT%H:%M:%SZ}"}
         return [
             Topic(repo=repo, number=each.number, is_pull=each.is_pull, title=each.title, url=each.html_url)
-            for each in await self._all(repo, "/issues", list[wire.Issue], query)
+            for each in await self._all(repo, "/issues", list[wire.IssueJson], query)
         ]
 
-    async def events_on(self, topic: Topic, since: float) -> list[Dated]:
+    async def events_on(self, topic: Topic, since: float) -> list[TimedEvent]:
         ref = topic.pull
-        issue = await self._at(ref.repo).get(f"/issues/{ref.number}", wire.Issue)
+        issue = await self._at(ref.repo).get(f"/issues/{ref.number}", wire.IssueJson)
         topic = replace(topic, title=issue.title, url=issue.html_url)
-        author, body = wire.person(issue.user), issue.body or ""
-        found: list[Dated]
+        author, body = wire.to_user(issue.user), issue.body or ""
+        found: list[TimedEvent]
         if topic.is_pull:
             found = [(_seconds(issue.created_at), events.PullOpened(topic=topic, actor=author, head="", body=body))]
         else:
@@ -118,10 +118,10 @@ class Notifications(GitHubLike):
         is_confirmed = await self._edit_check(ref, issue)
         return [(at, _checked(event, at, is_confirmed)) for at, event in found]
 
-    async def _review_events(self, topic: Topic) -> list[Dated]:
+    async def _review_events(self, topic: Topic) -> list[TimedEvent]:
         """A comment is heard when its review is submitted, however long before it was written."""
         reviews = {review.id: review for review in await self._listed_reviews(topic.pull) if review.is_submitted}
-        found: list[Dated] = []
+        found: list[TimedEvent] = []
         for listed in reviews.values():
             review = listed.plain()
             submitted = events.ReviewSubmitted(
@@ -139,8 +139,8 @@ class Notifications(GitHubLike):
         return found
 
     def _commented(
-        self, topic: Topic, comment: wire.Comment, place: ThreadPlace | None = None, submitted: float = 0
-    ) -> Dated:
+        self, topic: Topic, comment: wire.CommentJson, place: ThreadPosition | None = None, submitted: float = 0
+    ) -> TimedEvent:
         written = max(_seconds(comment.created_at), submitted)
         return as_event(self.abilities, topic, comment.plain(), place, written, _seconds(comment.updated_at))
 
@@ -158,12 +158,12 @@ def _seconds(at: datetime | None) -> float:
     return at.timestamp() if at else 0
 
 
-def _happened(topic: Topic, step: Step, body: str, merged: bool) -> Event | None:
+def _happened(topic: Topic, step: TimelineEntry, body: str, merged: bool) -> Event | None:
     match step.kind:
         case "assigned" if step.whom:
-            return events.Assigned(topic=topic, actor=step.actor, assignees=(wire.person(step.whom),), body=body)
+            return events.Assigned(topic=topic, actor=step.actor, assignees=(wire.to_user(step.whom),), body=body)
         case "review_requested" if step.whom:
-            return events.ReviewRequested(topic=topic, actor=step.actor, reviewer=wire.person(step.whom))
+            return events.ReviewRequested(topic=topic, actor=step.actor, reviewer=wire.to_user(step.whom))
         case "closed" if not topic.is_pull:
             return events.IssueClosed(topic=topic, actor=step.actor)
         case "closed" | "merged" if merged == (step.kind == "merged"):  # GitHub lists a merge as both.

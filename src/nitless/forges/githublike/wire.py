@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from nitless.core import pulls
 from nitless.core.report import Verdict
-from nitless.forges.shapes import Commit, Number, RepoName
+from nitless.forges.shapes import CommitId, Number, RepoName
 
 GHOST = pulls.User("ghost")
 VERDICTS: dict[str, Verdict] = {
@@ -16,64 +16,64 @@ VERDICTS: dict[str, Verdict] = {
 }
 
 
-class User(Struct):
+class UserJson(Struct):
     login: str
     id: int = 0
     type: str = "User"
 
 
-def person(user: User | None) -> pulls.User:
+def to_user(user: UserJson | None) -> pulls.User:
     """A deleted account is null. Gitea has no bot accounts but its own, whose ids are below its ghost's -1."""
     if user is None:
         return GHOST
     return pulls.User(user.login, user.type == "Bot" or user.login.endswith("[bot]") or user.id < -1)
 
 
-class Label(Struct):
+class LabelJson(Struct):
     name: str
 
 
-class Permissions(Struct):
+class PermissionsJson(Struct):
     admin: bool = False
     push: bool = False
 
 
-class Repository(Struct):
+class RepositoryJson(Struct):
     id: int
     full_name: RepoName
     private: bool = True
     internal: bool = False  # On Gitea: public, but only to those who may see its owner.
     default_branch: str = ""
     archived: bool = False
-    permissions: Permissions | None = None
+    permissions: PermissionsJson | None = None
 
 
-class Head(Struct):
+class HeadJson(Struct):
     ref: str
-    sha: Commit
+    sha: CommitId
     label: str | None = None
-    repo: Repository | None = None
+    repo: RepositoryJson | None = None
 
 
-class Base(Struct):
+class BaseJson(Struct):
     ref: str
-    sha: Commit
-    repo: Repository
+    sha: CommitId
+    repo: RepositoryJson
 
 
-class Pull(Struct):
+class PullJson(Struct):
     number: Number
     html_url: str
     title: str
     state: str
-    head: Head
-    base: Base
+    head: HeadJson
+    base: BaseJson
     updated_at: datetime
-    user: User | None = None
+    user: UserJson | None = None
     body: str | None = None
     draft: bool = False
-    labels: list[Label] | None = None
-    merge_base: Commit | None = None
+    labels: list[LabelJson] | None = None
+    merge_base: CommitId | None = None
     comments: int | None = None
 
     def on(self, site: str) -> pulls.Pull:
@@ -86,7 +86,7 @@ class Pull(Struct):
             url=self.html_url,
             title=self.title,
             body=self.body or "",
-            author=person(self.user),
+            author=to_user(self.user),
             is_open=self.state == "open",
             is_draft=self.draft,
             labels=tuple(label.name for label in self.labels or ()),
@@ -101,16 +101,16 @@ class Pull(Struct):
         )
 
 
-class Issue(Struct):
+class IssueJson(Struct):
     number: Number
     title: str
     html_url: str
     state: str
     created_at: datetime
     updated_at: datetime | None = None
-    user: User | None = None
+    user: UserJson | None = None
     body: str | None = None
-    labels: list[Label] | None = None
+    labels: list[LabelJson] | None = None
     pull_request: dict[str, object] | None = None
 
     @property
@@ -119,36 +119,36 @@ class Issue(Struct):
 
     def plain(self) -> pulls.Issue:
         labels = tuple(label.name for label in self.labels or ())
-        return pulls.Issue(self.title, self.body or "", self.html_url, person(self.user), self.state == "open", labels)
+        return pulls.Issue(self.title, self.body or "", self.html_url, to_user(self.user), self.state == "open", labels)
 
 
-class Comment(Struct, kw_only=True):
+class CommentJson(Struct, kw_only=True):
     id: int
     created_at: datetime | None = None
     updated_at: datetime | None = None
-    user: User | None = None
+    user: UserJson | None = None
     body: str | None = None
     html_url: str = ""
 
     def plain(self, *, inline: bool = False) -> pulls.Comment:
-        return pulls.Comment(str(self.id), person(self.user), self.body or "", self.html_url, inline)
+        return pulls.Comment(str(self.id), to_user(self.user), self.body or "", self.html_url, inline)
 
 
-class InlineComment(Comment, kw_only=True):
+class InlineCommentJson(CommentJson, kw_only=True):
     path: str = ""
     diff_hunk: str = ""
     pull_request_review_id: int | None = None
 
 
-class Reaction(Struct):
+class ReactionJson(Struct):
     content: str
-    user: User | None = None
+    user: UserJson | None = None
 
 
-class Review(Struct):
+class ReviewJson(Struct):
     id: int
     state: str
-    user: User | None = None
+    user: UserJson | None = None
     body: str | None = None
     commit_id: str | None = None
     html_url: str = ""
@@ -163,7 +163,7 @@ class Review(Struct):
     def plain(self) -> pulls.PostedReview:
         return pulls.PostedReview(
             id=str(self.id),
-            author=person(self.user),
+            author=to_user(self.user),
             body=self.body or "",
             verdict=VERDICTS.get(self.state.upper(), "comment"),
             head=self.commit_id or "",
@@ -174,7 +174,7 @@ class Review(Struct):
         )
 
 
-class Access(Struct):
+class AccessJson(Struct):
     permission: str
 
     @property

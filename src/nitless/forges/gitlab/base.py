@@ -12,21 +12,21 @@ from nitless.forges.api import Api, Query
 from nitless.forges.credentials import FixedToken, basic
 from nitless.forges.gitlab import wire
 from nitless.forges.kinds import Connection
-from nitless.forges.threaded.base import Facts, Threaded
-from nitless.forges.threaded.recent import Recent
+from nitless.forges.threaded.base import RepoDetails, ThreadedForge
+from nitless.forges.threaded.recent import LruDict
 
 T = TypeVar("T")
 
 
-class GitLabBase(Threaded):
+class GitLabBase(ThreadedForge):
     TO_WRITE = "the scope api, and the role Developer"
 
     def __init__(self, connection: Connection) -> None:
         base, credentials = f"{connection.site}/api/v4", FixedToken(connection.token, connection.cure)
         api = Api(http=connection.http, base=base, credentials=credentials, patience=connection.patience)
         super().__init__(connection.site, api)
-        self._last_diff_refs: Recent[PullRef, wire.DiffRefs | None] = Recent()
-        self._head_pipelines: Recent[PullRef, wire.Pipeline | None] = Recent()
+        self._last_diff_refs: LruDict[PullRef, wire.DiffRefs | None] = LruDict()
+        self._head_pipelines: LruDict[PullRef, wire.GitLabPipeline | None] = LruDict()
 
     async def remote(self, repo: RepoRef) -> Remote:
         token = await self._api.credentials.token()
@@ -42,7 +42,7 @@ class GitLabBase(Threaded):
 
     async def repositories(self) -> list[RepoRef]:
         query = {"membership": "true", "archived": "false", "simple": "true"}
-        projects = each(self._api, "/projects", list[wire.Project], query)
+        projects = each(self._api, "/projects", list[wire.GitLabProject], query)
         return [RepoRef(self.site, project.path_with_namespace) async for project in projects]
 
     def _at(self, repo: RepoRef) -> Api:
@@ -52,13 +52,13 @@ class GitLabBase(Threaded):
         return replace(self._api, base=f"{self._at(ref.repo).base}/{collection}/{ref.number}")
 
     async def _identify(self) -> User:
-        return wire.person(await self._api.get("/user", wire.User, needs=self.TO_WRITE))
+        return wire.to_user(await self._api.get("/user", wire.GitLabUser, needs=self.TO_WRITE))
 
-    async def _read_facts(self, repo: RepoRef) -> Facts:
-        project = await self._at(repo).get("", wire.Project, needs="the scope api or read_api")
+    async def _read_facts(self, repo: RepoRef) -> RepoDetails:
+        project = await self._at(repo).get("", wire.GitLabProject, needs="the scope api or read_api")
         visibility = project.visibility or ("private" if await self._api.credentials.token() else "public")
         resolves = bool(project.resolve_outdated_diff_discussions)
-        return Facts(project.default_branch or "", visibility != "public", resolves)
+        return RepoDetails(project.default_branch or "", visibility != "public", resolves)
 
     async def _read_pull(self, ref: PullRef) -> Pull:
         facts, found = await self._facts(ref.repo), await self._on(ref).get("", wire.MergeRequest)

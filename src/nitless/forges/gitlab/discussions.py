@@ -13,9 +13,9 @@ from nitless.core.events import Topic
 from nitless.core.pulls import Comment, Issue, PullRef, RepoRef, User
 from nitless.forges.gitlab import wire
 from nitless.forges.gitlab.base import GitLabBase, each
-from nitless.forges.gitlab.quick_actions import defused
-from nitless.forges.gitlab.wire import collection_of, page_of
-from nitless.forges.threaded.conversation import Conversation
+from nitless.forges.gitlab.quick_actions import escape_quick_actions
+from nitless.forges.gitlab.wire import collection_of, topic_page_url
+from nitless.forges.threaded.conversation import ThreadedComments
 from nitless.forges.threaded.notes import Note, oldest_first
 
 GITLAB_ITSELF = User("GitLab", is_bot=True)
@@ -24,32 +24,36 @@ PARALLEL_READS = 8
 
 class _Emoji(Struct):
     name: str
-    user: wire.User | None = None
+    user: wire.GitLabUser | None = None
 
 
-class Discussions(GitLabBase, Conversation):
+class Discussions(GitLabBase, ThreadedComments):
     async def post_comment(self, ref: PullRef, body: str) -> Comment:
         return await self.post_on(Topic(repo=ref.repo, number=ref.number, is_pull=True), body)
 
     async def post_on(self, topic: Topic, body: str) -> Comment:
         api = self._on(topic.pull, collection_of(topic))
-        note = await api.post("/notes", {"body": defused(body)}, wire.Note, needs=self.TO_WRITE)
-        return note.plain(page_of(topic.pull, collection_of(topic)))
+        note = await api.post("/notes", {"body": escape_quick_actions(body)}, wire.GitLabNote, needs=self.TO_WRITE)
+        return note.plain(topic_page_url(topic.pull, collection_of(topic)))
 
     async def edit_comment(self, ref: PullRef, comment: Comment, body: str) -> None:
-        await self._on(ref).send("PUT", f"/notes/{comment.id}", {"body": defused(body)}, needs=self.TO_WRITE)
+        await self._on(ref).send(
+            "PUT", f"/notes/{comment.id}", {"body": escape_quick_actions(body)}, needs=self.TO_WRITE
+        )
 
     async def delete_comment(self, ref: PullRef, comment: Comment) -> None:
         await self._on(ref).send("DELETE", f"/notes/{comment.id}", needs=self.TO_WRITE)
 
     async def reply(self, ref: PullRef, first_comment_id: str, body: str) -> Comment:
         path = f"/discussions/{quote(first_comment_id, safe='')}/notes"
-        note = await self._on(ref).post(path, {"body": defused(body)}, wire.Note, needs=self.TO_WRITE)
-        return note.plain(page_of(ref), inline=True)
+        note = await self._on(ref).post(
+            path, {"body": escape_quick_actions(body)}, wire.GitLabNote, needs=self.TO_WRITE
+        )
+        return note.plain(topic_page_url(ref), inline=True)
 
     async def dislikers(self, ref: PullRef, comment: Comment) -> list[User]:
         given = each(self._on(ref), f"/notes/{comment.id}/award_emoji", list[_Emoji])
-        return [wire.person(emoji.user) async for emoji in given if emoji.name.startswith("thumbsdown")]
+        return [wire.to_user(emoji.user) async for emoji in given if emoji.name.startswith("thumbsdown")]
 
     async def react(self, topic: Topic, comment: Comment | None) -> None:
         api, path = self._on(topic.pull, collection_of(topic)), f"/notes/{comment.id}" if comment else ""
@@ -57,8 +61,8 @@ class Discussions(GitLabBase, Conversation):
             await api.send("POST", f"{path}/award_emoji", {"name": "eyes"}, needs=self.TO_WRITE, repeatable=True)
 
     async def issue(self, topic: Topic) -> Issue:
-        found = await self._on(topic.pull, collection_of(topic)).get("", wire.Issue)
-        author, is_open = wire.person(found.author), found.state == "opened"
+        found = await self._on(topic.pull, collection_of(topic)).get("", wire.GitLabIssue)
+        author, is_open = wire.to_user(found.author), found.state == "opened"
         return Issue(found.title, found.description or "", found.web_url, author, is_open, tuple(found.labels))
 
     async def updated_topics(self, repo: RepoRef, since: float) -> list[Topic]:
@@ -66,17 +70,17 @@ class Discussions(GitLabBase, Conversation):
         after = f"{datetime.fromtimestamp(since, UTC):%Y-%m-%dT%H:%M:%SZ}"
         query = {"state": "opened", "confidential": "false", "updated_after": after}
         with suppress(Forbidden):  # The project has issues turned off.
-            async for issue in each(self._at(repo), "/issues", list[wire.Issue], query):
+            async for issue in each(self._at(repo), "/issues", list[wire.GitLabIssue], query):
                 topics.append(Topic(repo=repo, number=issue.iid, is_pull=False, title=issue.title, url=issue.web_url))
         return topics
 
     async def _opened_at(self, topic: Topic) -> float:
-        return (await self._on(topic.pull, collection_of(topic)).get("", wire.Issue)).created_at.timestamp()
+        return (await self._on(topic.pull, collection_of(topic)).get("", wire.GitLabIssue)).created_at.timestamp()
 
     async def _topic_notes(self, topic: Topic) -> list[Note]:
         if topic.is_pull:
             return await self._notes(topic.pull)
-        page = page_of(topic.pull, "issues")
+        page = topic_page_url(topic.pull, "issues")
         return [
             Note(
                 comment=note.plain(page),
@@ -84,7 +88,7 @@ class Discussions(GitLabBase, Conversation):
                 created=note.created_at.timestamp(),
                 updated=note.updated_at.timestamp(),
             )
-            async for note in each(self._on(topic.pull, "issues"), "/notes", list[wire.Note], {"sort": "asc"})
+            async for note in each(self._on(topic.pull, "issues"), "/notes", list[wire.GitLabNote], {"sort": "asc"})
             if note.is_public
         ]
 
@@ -96,7 +100,7 @@ class Discussions(GitLabBase, Conversation):
             resolver = await self._resolver(ref, discussion)
             found += [
                 Note(
-                    comment=note.plain(page_of(ref), inline=bool(place)),
+                    comment=note.plain(topic_page_url(ref), inline=bool(place)),
                     thread=discussion.id,
                     created=note.created_at.timestamp(),
                     updated=note.updated_at.timestamp(),
@@ -116,7 +120,7 @@ class Discussions(GitLabBase, Conversation):
         is_outdated = any(note.system for note in discussion.notes)
         if is_outdated and (await self._facts(ref.repo)).resolves_outdated:
             return GITLAB_ITSELF
-        return wire.person(discussion.notes[0].resolved_by)
+        return wire.to_user(discussion.notes[0].resolved_by)
 
     async def _dislikes(self, ref: PullRef, notes: Sequence[Note]) -> list[tuple[User, ...]]:
         """No list holds the emoji, so each note takes a call."""

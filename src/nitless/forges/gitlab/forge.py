@@ -5,16 +5,16 @@ from urllib.parse import urlsplit
 from msgspec import Struct
 
 from nitless.core.errors import NotFound
-from nitless.core.pulls import Abilities, Identity, Pull, PullRef, RepoRef, User
-from nitless.forges.diagnosis import may_write
+from nitless.core.pulls import Capabilities, Identity, Pull, PullRef, RepoRef, User
+from nitless.forges.diagnosis import probe_write_permission
 from nitless.forges.gitlab import wire
 from nitless.forges.gitlab.base import each
-from nitless.forges.gitlab.quick_actions import defused
+from nitless.forges.gitlab.quick_actions import escape_quick_actions
 from nitless.forges.gitlab.reviews import GitLabReviews
 from nitless.forges.gitlab.statuses import Statuses
 from nitless.forges.kinds import Connection
 from nitless.forges.protocols import Forge
-from nitless.forges.threaded.contributing import Contributing
+from nitless.forges.threaded.contributing import ThreadedContributing
 
 DEVELOPER = 30
 
@@ -31,13 +31,13 @@ class _Label(Struct):
 
 class _LabelEvent(Struct):
     action: str
-    user: wire.User | None = None
+    user: wire.GitLabUser | None = None
     label: _Label | None = None
 
 
-class GitLab(GitLabReviews, Statuses, Contributing):
+class GitLab(GitLabReviews, Statuses, ThreadedContributing):
     DIALECT = "gitlab"
-    abilities = Abilities(
+    abilities = Capabilities(
         max_body=65_536, html=True, mermaid=True, ranges=True, suggestions="offsets", resolves_threads=True
     )
 
@@ -56,27 +56,32 @@ class GitLab(GitLabReviews, Statuses, Contributing):
         adder = None
         async for event in each(self._on(ref), "/resource_label_events", list[_LabelEvent]):
             if event.label and event.label.name.lower() == label.lower():
-                adder = wire.person(event.user) if event.action == "add" else None
+                adder = wire.to_user(event.user) if event.action == "add" else None
         return adder
 
     async def identity(self, repo: RepoRef, login: str) -> Identity:
-        user = await self._user(login) or wire.User(login)
+        user = await self._user(login) or wire.GitLabUser(login)
         return Identity(user.username, f"{user.id}-{user.username}@users.noreply.{urlsplit(self.site).hostname}")
 
     async def _may_push(self, repo: RepoRef, me: User) -> bool:
         return await self.can_write(repo, me.login)
 
-    async def _user(self, login: str) -> wire.User | None:
-        users = await self._api.get("/users", list[wire.User], {"username": login}, needs=self.TO_WRITE)
+    async def _user(self, login: str) -> wire.GitLabUser | None:
+        users = await self._api.get("/users", list[wire.GitLabUser], {"username": login}, needs=self.TO_WRITE)
         return next((user for user in users if user.username.lower() == login.lower()), None)
 
     async def _create_pull(self, repo: RepoRef, branch: str, base: str, title: str, body: str) -> Pull:
-        details = {"source_branch": branch, "target_branch": base, "title": title, "description": defused(body)}
+        details = {
+            "source_branch": branch,
+            "target_branch": base,
+            "title": title,
+            "description": escape_quick_actions(body),
+        }
         made = await self._at(repo).post("/merge_requests", details, wire.MergeRequest, needs=self.TO_WRITE)
         return made.on(repo, await self._facts(repo))
 
     async def _try_commenting(self, nowhere: PullRef) -> None:
-        await may_write(self._on(nowhere), "/notes", {"body": "-"}, self.TO_WRITE)
+        await probe_write_permission(self._on(nowhere), "/notes", {"body": "-"}, self.TO_WRITE)
 
 
 def connect(connection: Connection) -> Forge:

@@ -9,8 +9,8 @@ from nitless.core.errors import Rejected
 from nitless.core.pulls import Comment, RepoRef
 from nitless.forges import webhooks
 from nitless.forges.gitlab import payloads, wire
-from nitless.forges.protocols import Hooks
-from nitless.forges.webhooks import About, header, read
+from nitless.forges.protocols import WebhookParser
+from nitless.forges.webhooks import TopicAndActor, header, read
 
 SIGNING_PREFIX = "whsec_"
 
@@ -25,28 +25,28 @@ class GitLabHooks:
             return _is_among(_signature(headers, body, secret), signatures.split())
         return _is_among(secret, [header(headers, ("x-gitlab-token",))])
 
-    def parse(self, headers: Mapping[str, str], body: bytes) -> events.Delivery:
+    def parse(self, headers: Mapping[str, str], body: bytes) -> events.WebhookDelivery:
         name, project = webhooks.event_name(headers, ("x-gitlab-event",)), read(body, payloads.Envelope).project
         told: Sequence[events.Event | None] = ()
         if name in ("Merge Request Hook", "Issue Hook"):
-            told = list(self._updated(read(body, payloads.Update), is_pull=name != "Issue Hook"))
+            told = list(self._updated(read(body, payloads.UpdateHook), is_pull=name != "Issue Hook"))
         elif name == "Note Hook":
-            told = [self._noted(read(body, payloads.Noted))]
+            told = [self._noted(read(body, payloads.NoteHook))]
         elif name == "Pipeline Hook":
-            told = [self._failed(read(body, payloads.Pipeline))]
+            told = [self._failed(read(body, payloads.PipelineHook))]
         unknown = webhooks.unknown(name, self.site, project.path_with_namespace if project else None)
         first, *more = [event for event in told if event] or [unknown]
         delivery_id = webhooks.delivery_id(headers, ("webhook-id", "idempotency-key"), body)
-        return events.Delivery(delivery_id, first, tuple(more), str((project and project.id) or ""))
+        return events.WebhookDelivery(delivery_id, first, tuple(more), str((project and project.id) or ""))
 
-    def _about(self, payload: payloads.Payload, subject: payloads.Subject, *, is_pull: bool) -> About:
+    def _about(self, payload: payloads.HookPayload, subject: payloads.HookTopic, *, is_pull: bool) -> TopicAndActor:
         repo = RepoRef(self.site, payload.project.path_with_namespace)
         topic = events.Topic(repo=repo, number=subject.iid, is_pull=is_pull, title=subject.title, url=subject.url)
-        return {"topic": topic, "actor": wire.person(payload.user)}
+        return {"topic": topic, "actor": wire.to_user(payload.user)}
 
-    def _updated(self, payload: payloads.Update, *, is_pull: bool) -> Iterator[events.Event]:
+    def _updated(self, payload: payloads.UpdateHook, *, is_pull: bool) -> Iterator[events.Event]:
         """One form or one comment can change the people, the labels and more at once."""
-        subject, changes = payload.object_attributes, payload.changes or payloads.Changes()
+        subject, changes = payload.object_attributes, payload.changes or payloads.FieldChanges()
         about, body = self._about(payload, subject, is_pull=is_pull), subject.description or ""
         head = subject.last_commit.id if subject.last_commit else ""
         match is_pull, subject.action:
@@ -72,7 +72,7 @@ class GitLabHooks:
         elif subject.action == "update" and not subject.oldrev:  # A push can list old people and labels as new.
             yield from _changed(about, body, head, changes)
 
-    def _noted(self, payload: payloads.Noted) -> events.Event | None:
+    def _noted(self, payload: payloads.NoteHook) -> events.Event | None:
         note, subject = payload.object_attributes, payload.merge_request or payload.issue
         if subject is None or not note.is_public:
             return None
@@ -81,14 +81,14 @@ class GitLabHooks:
             if not note.discussion_id:
                 raise Rejected("The webhook names no discussion for its inline note.")
             thread = note.position.place(note.discussion_id)
-        page = wire.page_of(about["topic"].pull, wire.collection_of(about["topic"]))
+        page = wire.topic_page_url(about["topic"].pull, wire.collection_of(about["topic"]))
         comment = Comment(str(note.id), about["actor"], note.note, f"{page}#note_{note.id}", inline=thread is not None)
         is_new = note.action == "create"
         if not is_new and note.updated_by_id not in (None, note.author_id):  # The user is the author all the same.
-            about["actor"] = wire.person(None)
+            about["actor"] = wire.to_user(None)
         return events.Commented(**about, comment=comment, action="created" if is_new else "edited", thread=thread)
 
-    def _failed(self, payload: payloads.Pipeline) -> events.CiFailed | None:
+    def _failed(self, payload: payloads.PipelineHook) -> events.CiFailed | None:
         """A status of ours can fail a pipeline too, but is not among its jobs."""
         run, pull = payload.object_attributes, payload.merge_request
         failed = [job.name for job in payload.builds if job.status == "failed" and not job.allow_failure]
@@ -97,7 +97,7 @@ class GitLabHooks:
         repo = RepoRef(self.site, payload.project.path_with_namespace)
         return events.CiFailed(
             repo=repo,
-            actor=wire.person(payload.user),
+            actor=wire.to_user(payload.user),
             name=", ".join(failed),
             commit=run.sha,
             branch=pull.source_branch if pull else run.ref,
@@ -123,7 +123,7 @@ def _is_among(expected: str, given: Sequence[str]) -> bool:
     )
 
 
-def _changed(about: About, body: str, head: str, changes: payloads.Changes) -> Iterator[events.Event]:
+def _changed(about: TopicAndActor, body: str, head: str, changes: payloads.FieldChanges) -> Iterator[events.Event]:
     if isinstance(changes.reviewers, tuple):
         yield from _reviewers_changed(about, *changes.reviewers)
     elif changes.reviewers:
@@ -139,23 +139,23 @@ def _changed(about: About, body: str, head: str, changes: payloads.Changes) -> I
 
 
 def _reviewers_changed(
-    about: About, before: Sequence[payloads.Reviewer], after: Sequence[payloads.Reviewer]
+    about: TopicAndActor, before: Sequence[payloads.HookReviewer], after: Sequence[payloads.HookReviewer]
 ) -> Iterator[events.Event]:
     states = {reviewer.username: reviewer.state for reviewer in before}
     for reviewer in after:
         if reviewer.state == "requested_changes" and states.get(reviewer.username) != "requested_changes":
             yield events.ReviewSubmitted(**about, review_id=None, verdict="request_changes", url=about["topic"].url)
         elif reviewer.re_requested or reviewer.username not in states:
-            yield events.ReviewRequested(**about, reviewer=wire.person(reviewer))
+            yield events.ReviewRequested(**about, reviewer=wire.to_user(reviewer))
 
 
 def _assigned(
-    about: About, body: str, before: Sequence[wire.User], after: Sequence[wire.User]
+    about: TopicAndActor, body: str, before: Sequence[wire.GitLabUser], after: Sequence[wire.GitLabUser]
 ) -> Iterator[events.Assigned]:
     earlier = {user.username for user in before}
-    if added := tuple(wire.person(user) for user in after if user.username not in earlier):
+    if added := tuple(wire.to_user(user) for user in after if user.username not in earlier):
         yield events.Assigned(**about, assignees=added, body=body)
 
 
-def hooks(site: str) -> Hooks:
+def hooks(site: str) -> WebhookParser:
     return GitLabHooks(site)

@@ -7,7 +7,7 @@ from nitless.forges.gitlab import wire
 from nitless.forges.gitlab.base import each
 from nitless.forges.gitlab.forge import GitLab
 from nitless.forges.kinds import Connection
-from nitless.forges.oauth import Account, Provider
+from nitless.forges.oauth import OAuthAccount, OAuthProvider
 
 GUEST, REPORTER = 10, 20
 
@@ -25,12 +25,14 @@ class GitLabAccount(GitLab):
         return [group.full_path async for group in groups]
 
     async def readable(self) -> dict[RepoRef, str]:
-        projects = each(self._api, "/projects", list[wire.Project], {"min_access_level": REPORTER, "simple": "true"})
+        projects = each(
+            self._api, "/projects", list[wire.GitLabProject], {"min_access_level": REPORTER, "simple": "true"}
+        )
         return {RepoRef(self.site, project.path_with_namespace): str(project.id or "") async for project in projects}
 
 
-def provider(site: str) -> Provider:
-    return Provider(
+def provider(site: str) -> OAuthProvider:
+    return OAuthProvider(
         title="GitLab",
         authorize_url=f"{site}/oauth/authorize",
         token_url=f"{site}/oauth/token",
@@ -39,5 +41,5 @@ def provider(site: str) -> Provider:
     )
 
 
-def account(connection: Connection) -> Account:
+def account(connection: Connection) -> OAuthAccount:
     return GitLabAccount(connection)

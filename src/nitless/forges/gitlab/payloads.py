@@ -5,25 +5,25 @@ from typing import Generic, TypeVar
 from msgspec import Struct
 
 from nitless.forges.gitlab import wire
-from nitless.forges.shapes import Commit, Number
+from nitless.forges.shapes import CommitId, Number
 
 T = TypeVar("T")
 
 
 class Envelope(Struct):
-    project: wire.Project | None = None
+    project: wire.GitLabProject | None = None
 
 
-class Payload(Struct, kw_only=True):
-    project: wire.Project
-    user: wire.User
+class HookPayload(Struct, kw_only=True):
+    project: wire.GitLabProject
+    user: wire.GitLabUser
 
 
 class LastCommit(Struct):
-    id: Commit
+    id: CommitId
 
 
-class Subject(Struct):
+class HookTopic(Struct):
     iid: Number
     title: str = ""
     url: str = ""
@@ -35,36 +35,36 @@ class Subject(Struct):
     source_branch: str = ""
 
 
-class Change(Struct, Generic[T]):
+class FieldChange(Struct, Generic[T]):
     previous: T
     current: T
 
 
-class Label(Struct):
+class HookLabel(Struct):
     title: str
 
 
-class Reviewer(wire.User):
+class HookReviewer(wire.GitLabUser):
     state: str | None = None
     re_requested: bool | None = False
 
 
-class Changes(Struct):
+class FieldChanges(Struct):
     target_branch: object = None
-    draft: Change[bool | None] | None = None
-    labels: Change[list[Label]] | None = None
-    assignees: Change[list[wire.User]] | None = None
-    reviewers: Change[list[Reviewer]] | tuple[list[Reviewer], list[Reviewer]] | None = None
+    draft: FieldChange[bool | None] | None = None
+    labels: FieldChange[list[HookLabel]] | None = None
+    assignees: FieldChange[list[wire.GitLabUser]] | None = None
+    reviewers: FieldChange[list[HookReviewer]] | tuple[list[HookReviewer], list[HookReviewer]] | None = None
 
 
-class Update(Payload, kw_only=True):
-    object_attributes: Subject
-    changes: Changes | None = None
-    assignees: list[wire.User] | None = None
-    reviewers: list[Reviewer] | None = None
+class UpdateHook(HookPayload, kw_only=True):
+    object_attributes: HookTopic
+    changes: FieldChanges | None = None
+    assignees: list[wire.GitLabUser] | None = None
+    reviewers: list[HookReviewer] | None = None
 
 
-class Note(wire.AnyNote, kw_only=True):
+class HookNote(wire.AnyNote, kw_only=True):
     note: str
     action: str = "create"
     discussion_id: wire.DiscussionId | None = None
@@ -72,28 +72,28 @@ class Note(wire.AnyNote, kw_only=True):
     updated_by_id: int | None = None
 
 
-class Noted(Payload, kw_only=True):
-    object_attributes: Note
-    merge_request: Subject | None = None
-    issue: Subject | None = None
+class NoteHook(HookPayload, kw_only=True):
+    object_attributes: HookNote
+    merge_request: HookTopic | None = None
+    issue: HookTopic | None = None
 
 
-class Job(Struct):
+class HookBuild(Struct):
     name: str
     status: str
     allow_failure: bool = False
 
 
-class Run(Struct):
+class HookPipeline(Struct):
     id: int
-    sha: Commit
+    sha: CommitId
     status: str
     ref: str = ""
 
 
-class Pipeline(Struct):
-    project: wire.Project
-    object_attributes: Run
-    user: wire.User | None = None
-    merge_request: Subject | None = None
-    builds: list[Job] = []
+class PipelineHook(Struct):
+    project: wire.GitLabProject
+    object_attributes: HookPipeline
+    user: wire.GitLabUser | None = None
+    merge_request: HookTopic | None = None
+    builds: list[HookBuild] = []

@@ -6,7 +6,7 @@ _COMMAND = re.compile(r"/[^\W\d][\w-]*(?:\s|$)")
 _OPENING_FENCE = re.compile(r" {0,3}(`{3,}(?=[^`]*$)|~{3,})")
 
 
-def defused(text: str) -> str:
+def escape_quick_actions(text: str) -> str:
     """The same when rendered, with no command at the start of any line.
 
     GitLab's versions disagree on where a code block ends, so none is trusted. A block that holds a command is indented

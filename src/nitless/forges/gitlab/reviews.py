@@ -10,10 +10,10 @@ from nitless.core.report import Verdict
 from nitless.forges.gitlab import wire
 from nitless.forges.gitlab.base import each
 from nitless.forges.gitlab.discussions import Discussions
-from nitless.forges.gitlab.quick_actions import defused
+from nitless.forges.gitlab.quick_actions import escape_quick_actions
 from nitless.forges.threaded.base import CHECK_NAME
 from nitless.forges.threaded.notes import Note
-from nitless.forges.threaded.reviews import Reviews
+from nitless.forges.threaded.reviews import ThreadedReviews
 
 
 class _Draft(Struct):
@@ -32,14 +32,14 @@ class _Version(Struct):
 
 
 class _Approval(Struct):
-    user: wire.User
+    user: wire.GitLabUser
 
 
 class _Approvals(Struct):
     approved_by: list[_Approval] = []
 
 
-class GitLabReviews(Discussions, Reviews):
+class GitLabReviews(Discussions, ThreadedReviews):
     async def _post_batch(self, ref: PullRef, review: DraftReview) -> list[Note]:
         """As drafts, so that people get one e-mail. Publishing says nothing of what it made, and can drop a draft.
 
@@ -51,7 +51,7 @@ class GitLabReviews(Discussions, Reviews):
             return []
         api, shas = self._on(ref), await self._diff_refs(ref, review.head)
         for comment in review.comments:
-            draft = {"note": defused(comment.body), "position": _position(comment.anchor, shas)}
+            draft = {"note": escape_quick_actions(comment.body), "position": _position(comment.anchor, shas)}
             await api.send("POST", "/draft_notes", draft, needs=self.TO_WRITE)
         await api.send("POST", "/draft_notes/bulk_publish", needs=self.TO_WRITE)
         return await self._notes(ref)
@@ -83,7 +83,7 @@ class GitLabReviews(Discussions, Reviews):
             await self._on(ref).send("POST", "/approve", {"sha": head}, needs=self.TO_WRITE, repeatable=True)
         except Forbidden as error:  # The same 401 answers one who may not approve, and one who has.
             approvals, me = await self._on(ref).get("/approvals", _Approvals), await self.me()
-            if all(wire.person(approval.user) != me for approval in approvals.approved_by):
+            if all(wire.to_user(approval.user) != me for approval in approvals.approved_by):
                 raise Forbidden(f"The project's approval settings do not let {me.login} approve {ref}.") from error
 
     async def _withdraw(self, ref: PullRef, note: Note, verdict: Verdict, newest: Verdict | None) -> None:
@@ -94,9 +94,9 @@ class GitLabReviews(Discussions, Reviews):
                 await self._on(ref).send("POST", "/unapprove", needs=self.TO_WRITE, repeatable=True)
 
     async def _discuss(self, ref: PullRef, body: str, position: object = None) -> Comment:
-        content = {"body": defused(body), **({"position": position} if position else {})}
+        content = {"body": escape_quick_actions(body), **({"position": position} if position else {})}
         made = await self._on(ref).post("/discussions", content, wire.Discussion, needs=self.TO_WRITE)
-        return made.notes[0].plain(wire.page_of(ref), inline=bool(position))
+        return made.notes[0].plain(wire.topic_page_url(ref), inline=bool(position))
 
     async def _diff_refs(self, ref: PullRef, head: str) -> wire.DiffRefs:
         """Those of the version that was reviewed. GitLab carries a comment forward from there."""

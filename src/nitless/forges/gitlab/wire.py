@@ -7,9 +7,9 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from nitless.core import pulls
-from nitless.core.events import ThreadPlace, Topic
-from nitless.forges.shapes import Commit, Number
-from nitless.forges.threaded.base import Facts
+from nitless.core.events import ThreadPosition, Topic
+from nitless.forges.shapes import CommitId, Number
+from nitless.forges.threaded.base import RepoDetails
 
 _SEGMENT = r"(?!\.\.?(?:[/!]|\Z))[\w.-]+"
 ProjectPath = Annotated[str, Meta(pattern=rf"\A{_SEGMENT}(?:/{_SEGMENT})+\Z")]
@@ -19,16 +19,16 @@ DiscussionId = Annotated[str, Meta(pattern=r"\A[\w-]+\Z")]
 _BOT = re.compile(r"(?:project|group)_\d+_bot\w*|service_account_\w+")
 
 
-class User(Struct):
+class GitLabUser(Struct):
     username: str
     id: int = 0
 
 
-def person(user: User | None) -> pulls.User:
+def to_user(user: GitLabUser | None) -> pulls.User:
     return pulls.User(user.username, bool(_BOT.fullmatch(user.username))) if user else pulls.User("ghost")
 
 
-class Project(Struct):
+class GitLabProject(Struct):
     path_with_namespace: ProjectPath
     id: int | None = None
     default_branch: str | None = None
@@ -37,12 +37,12 @@ class Project(Struct):
 
 
 class DiffRefs(Struct):
-    base_sha: Commit | None = None
-    start_sha: Commit | None = None
-    head_sha: Commit | None = None
+    base_sha: CommitId | None = None
+    start_sha: CommitId | None = None
+    head_sha: CommitId | None = None
 
 
-class Pipeline(Struct):
+class GitLabPipeline(Struct):
     id: int
     sha: str = ""
     ref: str = ""
@@ -56,38 +56,38 @@ class _References(Struct):
     full: Annotated[str, Meta(pattern=rf"\A{_SEGMENT}(?:/{_SEGMENT})+!\d+\Z")]
 
 
-class Issue(Struct, kw_only=True):
+class GitLabIssue(Struct, kw_only=True):
     iid: Number
     title: str
     state: str
     web_url: str
     created_at: datetime
     description: str | None = None
-    author: User | None = None
+    author: GitLabUser | None = None
     labels: list[str] = []
 
 
-class MergeRequest(Issue, kw_only=True):
+class MergeRequest(GitLabIssue, kw_only=True):
     source_branch: str
     target_branch: str
     source_project_id: int | None
     target_project_id: int
     updated_at: datetime
-    sha: Commit | None = None
+    sha: CommitId | None = None
     draft: bool = False
     user_notes_count: int | None = None
     references: _References | None = None
     diff_refs: DiffRefs | None = None  # Not in lists, and null until GitLab has worked out the diff.
-    head_pipeline: Pipeline | None = None
+    head_pipeline: GitLabPipeline | None = None
 
-    def on(self, repo: pulls.RepoRef, facts: Facts) -> pulls.Pull:
+    def on(self, repo: pulls.RepoRef, facts: RepoDetails) -> pulls.Pull:
         name = self.references.full.partition("!")[0] if self.references else repo.name
         return pulls.Pull(
             ref=pulls.PullRef(pulls.RepoRef(repo.site, name), self.iid),
             url=self.web_url,
             title=self.title,
             body=self.description or "",
-            author=person(self.author),
+            author=to_user(self.author),
             is_open=self.state == "opened",
             is_draft=self.draft,
             labels=tuple(self.labels),
@@ -117,9 +117,9 @@ class Position(Struct):
     head_sha: str | None = None
     line_range: _Range | None = None
 
-    def place(self, discussion: str) -> ThreadPlace:
+    def place(self, discussion: str) -> ThreadPosition:
         start = self.line_range.start.new_line if self.line_range and self.line_range.start else None
-        return ThreadPlace(
+        return ThreadPosition(
             first_comment_id=discussion,
             path=self.new_path or self.old_path or "",
             line=self.new_line,
@@ -142,24 +142,24 @@ class AnyNote(Struct, kw_only=True):
         return not (self.system or self.internal or self.confidential)
 
 
-class Note(AnyNote, kw_only=True):
+class GitLabNote(AnyNote, kw_only=True):
     created_at: datetime
     updated_at: datetime
     body: str | None = None
-    author: User | None = None
+    author: GitLabUser | None = None
     resolved: bool | None = False
-    resolved_by: User | None = None
+    resolved_by: GitLabUser | None = None
 
     def plain(self, page: str, *, inline: bool = False) -> pulls.Comment:
-        return pulls.Comment(str(self.id), person(self.author), self.body or "", f"{page}#note_{self.id}", inline)
+        return pulls.Comment(str(self.id), to_user(self.author), self.body or "", f"{page}#note_{self.id}", inline)
 
 
 class Discussion(Struct):
     id: DiscussionId
-    notes: Annotated[list[Note], Meta(min_length=1)]
+    notes: Annotated[list[GitLabNote], Meta(min_length=1)]
 
 
-def page_of(ref: pulls.PullRef, collection: str = "merge_requests") -> str:
+def topic_page_url(ref: pulls.PullRef, collection: str = "merge_requests") -> str:
     return f"{ref.repo}/-/{collection}/{ref.number}"
 
 

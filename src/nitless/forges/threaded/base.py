@@ -8,16 +8,16 @@ from msgspec import Struct
 
 from nitless.core.errors import Forbidden
 from nitless.core.events import Topic
-from nitless.core.pulls import Abilities, Pull, PullRef, Remote, RepoRef, User
+from nitless.core.pulls import Capabilities, Pull, PullRef, Remote, RepoRef, User
 from nitless.core.text import clip, squeeze
 from nitless.forges.api import Api
-from nitless.forges.threaded.recent import Recent
+from nitless.forges.threaded.recent import LruDict
 
 CHECK_NAME = "nitless"
 FACTS_SECONDS = 300
 
 
-class Facts(Struct, frozen=True):
+class RepoDetails(Struct, frozen=True):
     """What these forges leave out of a pull request. The rest is GitLab's alone."""
 
     default_branch: str
@@ -25,9 +25,9 @@ class Facts(Struct, frozen=True):
     resolves_outdated: bool = False
 
 
-class Threaded(ABC):
+class ThreadedForge(ABC):
     TO_WRITE: ClassVar[str]  # The permission that a comment takes, in the forge's own words.
-    abilities: Abilities
+    abilities: Capabilities
     minter = None
     inbox = None
 
@@ -35,8 +35,8 @@ class Threaded(ABC):
         self.site = site
         self._api = api
         self._me: User | None = None
-        self._known_facts: Recent[RepoRef, tuple[float, Facts]] = Recent()
-        self._last_read: Recent[PullRef, Pull] = Recent()
+        self._known_facts: LruDict[RepoRef, tuple[float, RepoDetails]] = LruDict()
+        self._last_read: LruDict[PullRef, Pull] = LruDict()
 
     @abstractmethod
     def _at(self, repo: RepoRef) -> Api: ...
@@ -48,7 +48,7 @@ class Threaded(ABC):
     async def _identify(self) -> User: ...
 
     @abstractmethod
-    async def _read_facts(self, repo: RepoRef) -> Facts: ...
+    async def _read_facts(self, repo: RepoRef) -> RepoDetails: ...
 
     @abstractmethod
     async def _read_pull(self, ref: PullRef) -> Pull: ...
@@ -106,7 +106,7 @@ class Threaded(ABC):
         """Bitbucket has no labels."""
         return None
 
-    async def _facts(self, repo: RepoRef) -> Facts:
+    async def _facts(self, repo: RepoRef) -> RepoDetails:
         now = self._api.patience.now()
         read_at, facts = self._known_facts.get(repo, (0, None))
         if facts is None or now - read_at > FACTS_SECONDS:

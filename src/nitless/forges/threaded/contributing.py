@@ -4,13 +4,13 @@ from abc import abstractmethod
 from contextlib import suppress
 from typing import ClassVar
 
-from nitless.core.errors import Forbidden, Rejected, Unconfirmed
+from nitless.core.errors import Forbidden, Rejected, WriteUnconfirmed
 from nitless.core.pulls import ApiAccess, Diagnosis, Dialect, Pull, PullRef, PushTarget, RepoRef, User
-from nitless.forges.diagnosis import tested
-from nitless.forges.threaded.base import Threaded
+from nitless.forges.diagnosis import diagnose_call
+from nitless.forges.threaded.base import ThreadedForge
 
 
-class Contributing(Threaded):
+class ThreadedContributing(ThreadedForge):
     DIALECT: ClassVar[Dialect]
 
     @abstractmethod
@@ -39,7 +39,7 @@ class Contributing(Threaded):
             return existing
         try:
             return await self._create_pull(repo, branch, base, title, body)
-        except (Rejected, Unconfirmed):
+        except (Rejected, WriteUnconfirmed):
             if existing := await self._pull_from(repo, branch):
                 return existing
             raise
@@ -50,8 +50,8 @@ class Contributing(Threaded):
 
     async def diagnose(self, repo: RepoRef | None) -> list[Diagnosis]:
         # The repository comes first, since some tokens can learn their own account only from one.
-        reading = [await tested(f"Read {repo.name}", self._read_one_pull(repo))] if repo else []
-        signing_in = await tested(f"Sign in to {self.site}", self.me())
+        reading = [await diagnose_call(f"Read {repo.name}", self._read_one_pull(repo))] if repo else []
+        signing_in = await diagnose_call(f"Sign in to {self.site}", self.me())
         if signing_in.problem:
             return [signing_in]
         me = await self.me()
@@ -60,9 +60,9 @@ class Contributing(Threaded):
             return found
         return [
             *found,
-            await tested("Post comments", self._try_commenting(PullRef(repo, 0))),
-            await tested("Tell who may write", self.can_write(repo, me.login)),
-            await tested("Write to the repository", self.require_somewhere_to_push(repo)),
+            await diagnose_call("Post comments", self._try_commenting(PullRef(repo, 0))),
+            await diagnose_call("Tell who may write", self.can_write(repo, me.login)),
+            await diagnose_call("Write to the repository", self.require_somewhere_to_push(repo)),
         ]
 
     async def _read_one_pull(self, repo: RepoRef) -> None:

@@ -8,15 +8,15 @@ from msgspec.structs import replace
 
 from nitless.core import events
 from nitless.core.errors import NotFound
-from nitless.core.events import ThreadPlace, Topic
+from nitless.core.events import ThreadPosition, Topic
 from nitless.core.pulls import Comment, Issue, PostedReview, PullRef, Thread, User
 from nitless.forges.api import Api
 from nitless.forges.read_back import as_event
-from nitless.forges.threaded.base import Threaded
+from nitless.forges.threaded.base import ThreadedForge
 from nitless.forges.threaded.notes import Note, inline_threads
 
 
-class Conversation(Threaded):
+class ThreadedComments(ThreadedForge):
     def __init__(self, site: str, api: Api) -> None:
         super().__init__(site, api)
         self._about_to_read: dict[PullRef, asyncio.Task[list[Note]]] = {}
@@ -57,7 +57,7 @@ class Conversation(Threaded):
             for (first, *replies), disliked in zip(threads, dislikes, strict=True)
         ]
 
-    async def inline_comments(self, ref: PullRef) -> list[tuple[Comment, ThreadPlace]]:
+    async def inline_comments(self, ref: PullRef) -> list[tuple[Comment, ThreadPosition]]:
         notes = await self._notes(ref)
         head = (await self.pull(ref)).head if any(note.commit for note in notes) else ""
         return [
@@ -66,7 +66,7 @@ class Conversation(Threaded):
             if note.place
         ]
 
-    async def review_comments(self, ref: PullRef, review_id: str) -> list[tuple[Comment, ThreadPlace]]:
+    async def review_comments(self, ref: PullRef, review_id: str) -> list[tuple[Comment, ThreadPosition]]:
         return [(comment, place) for comment, place in await self.inline_comments(ref) if comment.id == review_id]
 
     async def resolve_thread(self, ref: PullRef, thread: Thread) -> None:

@@ -11,7 +11,7 @@ from typing import cast
 
 from msgspec import Struct
 
-from nitless.core.events import ThreadPlace
+from nitless.core.events import ThreadPosition
 from nitless.core.pulls import Comment, PostedReview, User
 from nitless.core.report import Verdict
 
@@ -29,7 +29,7 @@ class Note(Struct, frozen=True, kw_only=True):
     thread: str
     created: float = 0
     updated: float = 0
-    place: ThreadPlace | None = None
+    place: ThreadPosition | None = None
     commit: str = ""
     resolved_by: User | None = None
     disliked_by: tuple[User, ...] = ()

@@ -8,7 +8,7 @@ V = TypeVar("V")
 MAX_ENTRIES = 500
 
 
-class Recent(dict[K, V], Generic[K, V]):
+class LruDict(dict[K, V], Generic[K, V]):
     def keep(self, key: K, value: V) -> V:
         self.pop(key, None)
         self[key] = value

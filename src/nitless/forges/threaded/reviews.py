@@ -7,17 +7,17 @@ from nitless.core.errors import Forbidden, ForgeError, Rejected
 from nitless.core.pulls import Comment, DraftComment, DraftReview, PostedReview, Pull, PullRef
 from nitless.core.report import Verdict
 from nitless.forges.api import Api
-from nitless.forges.threaded.conversation import Conversation
+from nitless.forges.threaded.conversation import ThreadedComments
 from nitless.forges.threaded.notes import Note, review_text, shows_nothing
-from nitless.forges.threaded.recent import Recent
+from nitless.forges.threaded.recent import LruDict
 
 log = logging.getLogger(__name__)
 
 
-class Reviews(Conversation):
+class ThreadedReviews(ThreadedComments):
     def __init__(self, site: str, api: Api) -> None:
         super().__init__(site, api)
-        self._interrupted: Recent[PullRef, str] = Recent()
+        self._interrupted: LruDict[PullRef, str] = LruDict()
 
     @abstractmethod
     async def _post_inline(self, ref: PullRef, head: str, comment: DraftComment) -> Comment:

@@ -9,12 +9,12 @@ from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 
 from nitless.chat.connect import connect
 from nitless.chat.markdown import from_markdown
-from nitless.chat.protocol import Chat, NotSetUp, Place, ThreadGone
-from nitless.chat.settings import accounts_in, doors
-from nitless.core.errors import describe
-from nitless.jobs.chat.inbox import Inbox
-from nitless.jobs.chat.posting import Poster
-from nitless.jobs.chat.showing import Thread
+from nitless.chat.protocol import Chat, ChatLocation, ChatMisconfigured, ThreadGone
+from nitless.chat.settings import accounts_in, configured_platforms
+from nitless.core.errors import describe_error
+from nitless.jobs.chat.inbox import ChatInbox
+from nitless.jobs.chat.posting import ChatPoster
+from nitless.jobs.chat.showing import SessionThread
 from nitless.jobs.service import Service
 from nitless.net.retry import backoff
 from nitless.store import chat as ledger
@@ -29,16 +29,16 @@ _HOUR = 3600
 _AT_ONCE = 16
 
 
-async def keep_bridging(service: Service) -> None:
+async def chat_bridge_loop(service: Service) -> None:
     async with asyncio.TaskGroup() as tasks:
-        for door in doors(service.config.values):
-            tasks.create_task(Bridge(service, door).run())
+        for door in configured_platforms(service.config.values):
+            tasks.create_task(ChatBridge(service, door).run())
         await asyncio.Future()
 
 
-class Bridge:
+class ChatBridge:
     def __init__(self, service: Service, door: str) -> None:
-        self._service, self._door, self._inbox = service, door, Inbox(service, door)
+        self._service, self._door, self._inbox = service, door, ChatInbox(service, door)
 
     async def run(self) -> None:
         service, door = self._service, self._door
@@ -50,13 +50,14 @@ class Bridge:
                     await _together(
                         chat.listen(self._inbox.hear, self._inbox.on_connected),
                         self._fill_gaps(chat),
-                        self._speak(Poster(service, door, chat), first_at),
+                        self._speak(ChatPoster(service, door, chat), first_at),
                     )
             except Exception as error:  # noqa: BLE001
                 failures = 1 if time.monotonic() > began + _AFTER_A_REFUSAL else failures + 1
-                pause = _AFTER_A_REFUSAL if isinstance(error, NotSetUp) else backoff(min(failures, 10))
+                pause = _AFTER_A_REFUSAL if isinstance(error, ChatMisconfigured) else backoff(min(failures, 10))
                 log.error(
-                    "chat is not connected", extra={"chat": door, "seconds": round(pause), "error": describe(error)}
+                    "chat is not connected",
+                    extra={"chat": door, "seconds": round(pause), "error": describe_error(error)},
                 )
                 await asyncio.sleep(pause)
 
@@ -64,7 +65,7 @@ class Bridge:
         """Waits while another worker has it. It is ours until the others give us up, which ends this process."""
         store, worker = self._service.store, self._service.liveness.worker
         while True:
-            if first_at := await store.write(ledger.take_door, self._door, worker, self._inbox.up_since):
+            if first_at := await store.write(ledger.claim_platform, self._door, worker, self._inbox.up_since):
                 return first_at
             await asyncio.sleep(_STANDBY_SECONDS)
 
@@ -73,7 +74,7 @@ class Bridge:
             await self._inbox.has_gap.wait()
             await self._until_done(functools.partial(self._inbox.fill_gap, chat), nullcontext())
 
-    async def _speak(self, poster: Poster, first_at: float) -> None:
+    async def _speak(self, poster: ChatPoster, first_at: float) -> None:
         store, door = self._service.store, self._door
         running: dict[object, asyncio.Task[None]] = {}
         slots = asyncio.Semaphore(_AT_ONCE)
@@ -87,11 +88,11 @@ class Bridge:
 
             while True:
                 now, busy = time.time(), set(running)
-                news = await store.read(ledger.with_news, door, since, now - DAY)
+                news = await store.read(ledger.sessions_with_new_entries, door, since, now - DAY)
                 for session_id, last in news.items():
                     if session_id not in busy and taken_up.get(session_id) != last:
                         taken_up[session_id] = last
-                        begin(session_id, Thread(poster, session_id, first_at).catch_up)
+                        begin(session_id, SessionThread(poster, session_id, first_at).catch_up)
                 for reply in await store.read(ledger.waiting_replies, door):
                     if reply not in busy:
                         begin(reply, functools.partial(self._send_reply, poster, reply))
@@ -103,9 +104,9 @@ class Bridge:
                     tidied_at = now
                 await asyncio.sleep(POLL_SECONDS)
 
-    async def _send_reply(self, poster: Poster, reply: ledger.Reply) -> bool:
+    async def _send_reply(self, poster: ChatPoster, reply: ledger.PendingReply) -> bool:
         with suppress(ThreadGone):
-            await poster.say(Place(reply.channel, reply.root), reply.key, from_markdown(reply.text))
+            await poster.say(ChatLocation(reply.channel, reply.root), reply.key, from_markdown(reply.text))
         await self._service.store.write(ledger.drop_reply, reply)
         return True
 
@@ -123,7 +124,9 @@ class Bridge:
             except Exception as error:  # noqa: BLE001
                 failures += 1
                 if failures.bit_count() == 1:  # The 1st, 2nd, 4th, 8th and so on.
-                    log.warning("a call to the chat has to wait", extra={"chat": self._door, "error": describe(error)})
+                    log.warning(
+                        "a call to the chat has to wait", extra={"chat": self._door, "error": describe_error(error)}
+                    )
             await asyncio.sleep(backoff(min(failures, 10)) if failures else POLL_SECONDS)
 
 

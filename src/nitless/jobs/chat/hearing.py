@@ -4,17 +4,17 @@ import logging
 import re
 from typing import ClassVar
 
-from nitless.chat.protocol import Message
+from nitless.chat.protocol import ChatMessage
 from nitless.chat.settings import channel_of, logins_of
 from nitless.core.pulls import RepoRef
 from nitless.core.sessions import Session, Speaker
-from nitless.jobs.job import Job, Later
-from nitless.jobs.requests import said_in
+from nitless.jobs.job import Job, RetryLater
+from nitless.jobs.requests import parse_request
 from nitless.jobs.service import Service
 from nitless.jobs.sessions import desk
 from nitless.policy.commands import COMMANDS, Command
 from nitless.policy.steering import is_participant
-from nitless.policy.triggers import Rules
+from nitless.policy.triggers import RepoConfig
 from nitless.store import chat as ledger
 from nitless.store import sessions
 from nitless.store.database import RETRY_SECONDS, StoreError
@@ -29,13 +29,13 @@ _HOW_TO_START = "Name the repository first, as in `@nitless owner/repo fix the f
 _NOT_HERE = f"That is no repository that you can start a session on from this channel. {_HOW_TO_START}"
 
 
-class HearChat(Job, frozen=True, kw_only=True, tag="hear_chat"):
+class HandleChatMessage(Job, frozen=True, kw_only=True, tag="hear_chat"):
     queue: ClassVar[str] = "events"
     door: str
-    message: Message
+    message: ChatMessage
 
     @classmethod
-    def of(cls, door: str, message: Message) -> "HearChat":
+    def of(cls, door: str, message: ChatMessage) -> "HandleChatMessage":
         name = f"{door} {message.thread.channel} {message.id}"
         return cls(name=name, lane=f"{door} {message.thread.key}", door=door, message=message)
 
@@ -48,7 +48,7 @@ class HearChat(Job, frozen=True, kw_only=True, tag="hear_chat"):
             else:
                 reason = await self._start(service) if self.message.mentions_us else "not_addressed"
         except StoreError:
-            raise Later(RETRY_SECONDS) from None
+            raise RetryLater(RETRY_SECONDS) from None
         log.info("heard in chat", extra={"chat": self.door, "user": self.message.user, "reason": reason})
 
     async def give_up(self, service: Service, why: str) -> None:
@@ -90,7 +90,7 @@ class HearChat(Job, frozen=True, kw_only=True, tag="hear_chat"):
         speaker, place = Speaker(login, self.door), self.message.thread.key
         return await self._answer(service, await desk.start(service, repo, speaker, text, self.name, place=place))
 
-    async def _repositories(self, service: Service, word: str | None) -> list[tuple[RepoRef, Rules, str]]:
+    async def _repositories(self, service: Service, word: str | None) -> list[tuple[RepoRef, RepoConfig, str]]:
         """Up to two that the speaker may mean. Names come from the forge, so no other spelling slips past the scope."""
         found = []
         for site in service.sites.values():
@@ -105,28 +105,28 @@ class HearChat(Job, frozen=True, kw_only=True, tag="hear_chat"):
                     return found
         return found
 
-    def _login(self, rules: Rules) -> str | None:
+    def _login(self, rules: RepoConfig) -> str | None:
         is_its_channel = channel_of(self.door, rules.values) == self.message.thread.channel
         return logins_of(self.door, rules.values).get(self.message.user) if rules.in_scope and is_its_channel else None
 
-    async def _may_enter(self, service: Service, rules: Rules, repo: RepoRef, login: str) -> bool:
+    async def _may_enter(self, service: Service, rules: RepoConfig, repo: RepoRef, login: str) -> bool:
         """On the forge, only those who can see a repository can comment there. Here a list proves no such thing."""
         is_trigger_user = await service.is_trigger_user(repo, login, rules)
         is_by_list = rules.settings.allowed_users is not None
         return is_trigger_user and (not is_by_list or await service.forge(repo.site).can_write(repo, login))
 
-    async def _words(self, rules: Rules, start: int = 0) -> tuple[str, Command | None]:
+    async def _words(self, rules: RepoConfig, start: int = 0) -> tuple[str, Command | None]:
         """As they would read on the forge: people by login, and a command in its short form."""
         logins = logins_of(self.door, rules.values)
         text = _MENTION.sub(lambda at: f"@{logins[at[1]]}" if at[1] in logins else "@…", self.message.text[start:])
-        said, first_line = await said_in(text, "nitless"), text.partition("\n")[0]
+        said, first_line = await parse_request(text, "nitless"), text.partition("\n")[0]
         if self.message.mentions_us and not isinstance(said, Command):
-            said = await said_in(f"@nitless {first_line}", "nitless")
+            said = await parse_request(f"@nitless {first_line}", "nitless")
         if isinstance(said, Command) and said.name in COMMANDS:
             return f"!{said.name} {said.argument}", said
         return text, None
 
-    async def _answer(self, service: Service, receipt: desk.Receipt) -> str:
+    async def _answer(self, service: Service, receipt: desk.SubmitResult) -> str:
         if receipt.session_id is None and receipt.text and receipt.reason != "user_not_allowed":
             await self._reply(service, receipt.text)
         elif receipt.accepted and self.message.has_files:
@@ -135,7 +135,7 @@ class HearChat(Job, frozen=True, kw_only=True, tag="hear_chat"):
 
     async def _reply(self, service: Service, text: str, kind: str = "reply") -> None:
         thread = self.message.thread
-        reply = ledger.Reply(self.door, f"{kind}-{self.message.id}", thread.channel, thread.root, text)
+        reply = ledger.PendingReply(self.door, f"{kind}-{self.message.id}", thread.channel, thread.root, text)
         await service.store.write(ledger.add_reply, reply)
 
 

@@ -6,9 +6,9 @@ import time
 
 import sqlalchemy as sa
 
-from nitless.chat.protocol import Chat, Message, NotSetUp, Place, Refused
+from nitless.chat.protocol import Chat, ChatLocation, ChatMessage, ChatMisconfigured, PostRejected
 from nitless.chat.settings import channel_of, logins_of
-from nitless.jobs.chat.hearing import HearChat
+from nitless.jobs.chat.hearing import HandleChatMessage
 from nitless.jobs.service import Service
 from nitless.store import chat as ledger
 from nitless.store.spend import DAY
@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 _LONGEST_GAP = 3 * DAY  # As for a comment on the forge.
 
 
-class Inbox:
+class ChatInbox:
     """`up_since` is when the service last came up. What was said before that is never acted on."""
 
     def __init__(self, service: Service, door: str) -> None:
@@ -32,7 +32,7 @@ class Inbox:
         self._is_caught_up.clear()
         self.has_gap.set()
 
-    async def hear(self, message: Message) -> None:
+    async def hear(self, message: ChatMessage) -> None:
         """It waits for the gap to be filled, or a `!stop` could overtake the prompt that it is meant for."""
         async with self._in_order:
             await self._is_caught_up.wait()
@@ -41,13 +41,16 @@ class Inbox:
     async def fill_gap(self, chat: Chat) -> bool:
         """False if the connection was lost again meanwhile."""
         self.has_gap.clear()
-        known = await self._service.store.read(ledger.hearing, self._door)
+        known = await self._service.store.read(ledger.read_position, self._door)
         self.up_since = min(self.up_since, known.up_since)
         since = max(self.up_since, known.heard_until, time.time() - _LONGEST_GAP)
         keys = await self._service.store.read(ledger.open_threads, self._door)
         try:
-            missed = await chat.said_since(self._channels(), since, [Place.of(key) for key in keys])
-        except (NotSetUp, Refused) as error:  # Another try would end alike, and nothing new would be heard meanwhile.
+            missed = await chat.said_since(self._channels(), since, [ChatLocation.of(key) for key in keys])
+        except (
+            ChatMisconfigured,
+            PostRejected,
+        ) as error:  # Another try would end alike, and nothing new would be heard meanwhile.
             log.warning("earlier messages cannot be read", extra={"chat": self._door, "error": str(error)})
             missed = []
         for message in missed:
@@ -61,7 +64,7 @@ class Inbox:
     def _channels(self) -> set[str]:
         return set(filter(None, (channel_of(self._door, layer) for layer in self._service.config.every_layer())))
 
-    async def _take(self, message: Message) -> None:
+    async def _take(self, message: ChatMessage) -> None:
         """Only what may be for us is stored. The job decides, by the rules of the repository."""
         is_in_thread = message.id != message.thread.root
         if message.thread.channel not in self._channels() or not (is_in_thread or message.mentions_us):
@@ -73,8 +76,8 @@ class Inbox:
 
         def write(db: sa.Connection) -> None:
             if is_heard:
-                self._service.put(db, HearChat.of(self._door, message))
-            ledger.mark_heard(db, self._door, message.sent_at)
+                self._service.put(db, HandleChatMessage.of(self._door, message))
+            ledger.advance_read_position(db, self._door, message.sent_at)
 
         await self._service.store.write(write)
         if not is_heard:

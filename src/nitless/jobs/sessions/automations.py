@@ -9,11 +9,11 @@ from nitless.core.pulls import Pull, PullRef
 from nitless.core.sessions import FORGE, Prompt, Session, Speaker
 from nitless.core.text import clip
 from nitless.jobs.service import Service
-from nitless.jobs.sessions.queueing import find_or_start, submit, why_not_served
-from nitless.policy.automations import Facts, listening, text_of, unmet_condition
+from nitless.jobs.sessions.queueing import find_or_start, submit, why_sessions_off
+from nitless.policy.automations import AutomationFacts, automations_for, text_of, unmet_condition
 from nitless.policy.session_settings import Automation, SessionSettings
 from nitless.policy.steering import is_from_a_session
-from nitless.policy.triggers import Rules, is_me, same_commit
+from nitless.policy.triggers import RepoConfig, is_me, same_commit
 from nitless.store import sessions
 from nitless.store.trail import Decision, StoredEvent
 
@@ -21,12 +21,12 @@ _MAX_EVENT_CHARS = 30_000
 _RECENT_PULLS = 50
 
 
-async def automate(service: Service, stored: StoredEvent, rules: Rules) -> Decision | None:
+async def run_automations(service: Service, stored: StoredEvent, rules: RepoConfig) -> Decision | None:
     event = stored.event
-    automations = listening(rules.of(SessionSettings).automations, event)
+    automations = automations_for(rules.of(SessionSettings).automations, event)
     if not automations or not isinstance(event, events.TopicEvent | events.CiFailed):
         return None
-    if skip := why_not_served(rules, needs_scope=False):
+    if skip := why_sessions_off(rules, needs_scope=False):
         return Decision(skip.reason, skip.detail)
     forge, repo = service.forge(stored.site), event.repo if isinstance(event, events.CiFailed) else event.topic.repo
     is_ours = is_me(event.actor, await forge.me())
@@ -41,7 +41,7 @@ async def automate(service: Service, stored: StoredEvent, rules: Rules) -> Decis
             return Decision("no_branch", "The run belongs to no branch or open pull request of this repository.")
     if pull:
         branch = "" if pull.from_fork else pull.head_branch
-    facts = Facts(
+    facts = AutomationFacts(
         actor_can_write=is_ours or (not event.actor.is_bot and await forge.can_write(repo, event.actor.login)),
         branch=branch,
         labels=pull.labels if pull else await _labels(service, event, automations),
@@ -79,7 +79,7 @@ async def _labels(
 def _start(
     db: sa.Connection,
     service: Service,
-    rules: Rules,
+    rules: RepoConfig,
     event_id: int,
     event: events.TopicEvent | events.CiFailed,
     pull: Pull | None,

@@ -10,12 +10,12 @@ from nitless.agent.scratch import remove_leftovers
 from nitless.core import events
 from nitless.core.errors import NotFound, UsageError
 from nitless.core.pulls import RepoRef
-from nitless.core.sessions import Closed, Session
+from nitless.core.sessions import Session, SessionClosed
 from nitless.jobs.service import Service
 from nitless.jobs.sessions.queueing import withdraw
 from nitless.jobs.sessions.turns import turn_key
 from nitless.policy.session_settings import SessionSettings
-from nitless.policy.triggers import Rules
+from nitless.policy.triggers import RepoConfig
 from nitless.store import progress, session_log, session_prompts, session_work, sessions
 from nitless.store.spend import DAY
 from nitless.store.trail import Decision, StoredEvent
@@ -23,7 +23,7 @@ from nitless.store.trail import Decision, StoredEvent
 SWEEP_SECONDS = 600
 
 
-async def close_with_topic(service: Service, stored: StoredEvent, rules: Rules) -> Decision | None:
+async def close_with_topic(service: Service, stored: StoredEvent, rules: RepoConfig) -> Decision | None:
     event = stored.event
     if not isinstance(event, events.IssueClosed | events.PullClosed):
         return None
@@ -50,16 +50,16 @@ def close(db: sa.Connection, session: Session, why: str) -> None:
         else:
             withdraw(db, queued, why)
     sessions.change(db, session.id, state="closed")
-    session_log.append(db, session.id, Closed(why))
+    session_log.append(db, session.id, SessionClosed(why))
 
 
-async def keep_closing(service: Service) -> None:
+async def close_idle_loop(service: Service) -> None:
     while True:
-        await sweep(service, time.time())
+        await close_idle_sessions(service, time.time())
         await asyncio.sleep(SWEEP_SECONDS)
 
 
-async def sweep(service: Service, now: float) -> None:
+async def close_idle_sessions(service: Service, now: float) -> None:
     settings, store = service.settings, service.store
     for repo in await store.read(sessions.repositories_with_idle):
         with suppress(UsageError):  # Rules that cannot be read close nothing.

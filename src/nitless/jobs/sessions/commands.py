@@ -6,54 +6,58 @@ from collections.abc import Mapping
 import sqlalchemy as sa
 from msgspec.structs import replace
 
-from nitless.agent.tokens import repositories
+from nitless.agent.tokens import token_repositories
 from nitless.chat.settings import has_chat
-from nitless.core.events import ThreadPlace, Topic
+from nitless.core.events import ThreadPosition, Topic
 from nitless.core.pulls import RepoRef
-from nitless.core.sessions import Commanded, Prompt, Session, Speaker
+from nitless.core.sessions import CommandRun, Prompt, Session, Speaker
 from nitless.core.text import clip, count
 from nitless.jobs.service import Service
-from nitless.jobs.sessions.queueing import Receipt, submit, tell, turn_away
+from nitless.jobs.sessions.queueing import SubmitResult, queue_notice, refuse_speaker, submit
 from nitless.jobs.sessions.turns import turn_key
 from nitless.llm.endpoint import choose_endpoint
 from nitless.policy.commands import Command
 from nitless.policy.session_settings import READ_ONLY, SessionSettings
 from nitless.policy.steering import is_owner, may_steer
-from nitless.policy.triggers import Rules
+from nitless.policy.triggers import RepoConfig
 from nitless.store import progress, session_log, session_prompts, sessions, spend
 
 NAMES = ("model", "pr", "stop", "status", "allow")
 _MAX_ADMITTED = 100
 
 
-async def why_not_admissible(service: Service, rules: Rules, repo: RepoRef, command: Command) -> Receipt | None:
+async def why_not_admissible(
+    service: Service, rules: RepoConfig, repo: RepoRef, command: Command
+) -> SubmitResult | None:
     """Only a trigger user is heard, so it would be of no use to `!allow` anyone else."""
     logins = _logins_in(command.argument) if command.name == "allow" else []
     for login in filter(None, logins[:_MAX_ADMITTED]):
         if not await service.is_trigger_user(repo, login, rules):
             is_by_list = rules.settings.allowed_users is not None
             lacks = "is not in `allowed_users`" if is_by_list else f"is no account with write access to {repo.name}"
-            return Receipt("not_a_trigger_user", f"Nobody was let in: {clip(login, 200)} {lacks}, so cannot steer.")
+            return SubmitResult(
+                "not_a_trigger_user", f"Nobody was let in: {clip(login, 200)} {lacks}, so cannot steer."
+            )
     return None
 
 
-def obey(
+def run_command(
     db: sa.Connection,
     service: Service,
-    rules: Rules,
+    rules: RepoConfig,
     session: Session,
     command: Command,
     speaker: Speaker,
     key: str,
     topic: Topic | None = None,
-    thread: ThreadPlace | None = None,
-) -> Receipt:
+    thread: ThreadPosition | None = None,
+) -> SubmitResult:
     """The caller has locked the session, and knows that the speaker is a trigger user."""
     if session_prompts.is_known(db, key):
-        return Receipt("repeated", "It was heard before.", session_id=session.id)
+        return SubmitResult("repeated", "It was heard before.", session_id=session.id)
     only_looks = command.name == "status" or command == Command("model")
     if not (only_looks or may_steer(session, speaker.login)):
-        return turn_away(db, service, session, speaker, topic, key)
+        return refuse_speaker(db, service, session, speaker, topic, key)
     confirms = command.name == "pr" and command.argument.lower().strip(" .!") == "confirm"
     is_quiet = has_chat(rules.values)
     if (confirms or command.name == "allow") and session.owner and not is_owner(session, speaker.login):
@@ -73,10 +77,10 @@ def obey(
         answer = _status(db, service, rules, session)
     session_prompts.add(db, session.id, key, None)
     session_log.append(
-        db, session.id, Commanded(speaker, clip(f"!{command.name} {command.argument}".strip(), 200), answer)
+        db, session.id, CommandRun(speaker, clip(f"!{command.name} {command.argument}".strip(), 200), answer)
     )
-    tell(db, service, None if is_quiet else topic, key, answer)
-    return Receipt("command_answered", answer, True, session.id)
+    queue_notice(db, service, None if is_quiet else topic, key, answer)
+    return SubmitResult("command_answered", answer, True, session.id)
 
 
 def stop_turn(db: sa.Connection, session: Session, speaker: Speaker) -> str:
@@ -99,7 +103,7 @@ def _allow(db: sa.Connection, session: Session, speaker: Speaker, argument: str)
     return f"{clip(', '.join(logins), 1000)} may now steer this session."
 
 
-def _model(db: sa.Connection, service: Service, rules: Rules, session: Session, wanted: str) -> str:
+def _model(db: sa.Connection, service: Service, rules: RepoConfig, session: Session, wanted: str) -> str:
     endpoint = choose_endpoint(rules.settings, service.host(rules).env)
     served = list(dict.fromkeys([*([endpoint.model] if endpoint else ()), *rules.settings.allowed_models]))
     choice = f"The operator serves: {', '.join(f'`{name}`' for name in served) or 'none'}."
@@ -111,7 +115,7 @@ def _model(db: sa.Connection, service: Service, rules: Rules, session: Session, 
     return f"This session now uses `{model}`."
 
 
-def _status(db: sa.Connection, service: Service, rules: Rules, session: Session) -> str:
+def _status(db: sa.Connection, service: Service, rules: RepoConfig, session: Session) -> str:
     settings, turns = rules.of(SessionSettings), session_prompts.unfinished(db, session.id)
     waiting = len(turns[1:])
     spent = session.usd + (_spent_in(db, turns[0].turn) if turns else 0)
@@ -124,7 +128,7 @@ def _status(db: sa.Connection, service: Service, rules: Rules, session: Session)
         left = f"It has {max(reach.expires - time.time(), 0) // 60:.0f} minutes left."
         lines.append(f"Token: {_reach(reach.repositories, reach.permissions)}. {left}")
     elif service.forge(session.repo.site).minter:
-        names = tuple(repo.name for repo in repositories(session.repo, settings))
+        names = tuple(repo.name for repo in token_repositories(session.repo, settings))
         lines.append(
             f"Token: none is alive. Each turn gets one for {_reach(names, settings.token_permissions or READ_ONLY)}."
         )

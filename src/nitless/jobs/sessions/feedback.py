@@ -6,17 +6,24 @@ from msgspec.structs import replace
 from nitless.core import events
 from nitless.core.pulls import User
 from nitless.core.report import CheckResult
-from nitless.core.sessions import Feedback, Notice, Prompt, Session, Speaker
+from nitless.core.sessions import Feedback, Prompt, Session, SessionNotice, Speaker
 from nitless.forges.protocols import Forge
-from nitless.jobs.requests import said_in
+from nitless.jobs.requests import parse_request
 from nitless.jobs.service import Service
 from nitless.jobs.sessions.hearing import is_own_pull
-from nitless.jobs.sessions.queueing import comment_key, submit, why_not_served, withdraw
-from nitless.jobs.sessions.threads import Thread, addresses_us, asks_nothing, find_thread, reviews_behind, thread_of
+from nitless.jobs.sessions.queueing import comment_key, submit, why_sessions_off, withdraw
+from nitless.jobs.sessions.threads import (
+    ThreadContext,
+    addresses_us,
+    asks_nothing,
+    find_thread,
+    reviews_behind,
+    thread_of,
+)
 from nitless.policy import autofix
-from nitless.policy.autofix import Given, Remark
+from nitless.policy.autofix import FeedbackInput, InlineFeedback
 from nitless.policy.session_settings import SessionSettings
-from nitless.policy.triggers import Rules, Skip, is_me
+from nitless.policy.triggers import RepoConfig, Skip, is_me
 from nitless.publish.markers import visible_text
 from nitless.publish.style import blocks
 from nitless.publish.wording import check_state
@@ -29,7 +36,7 @@ _BROKEN_CHECK = check_state(CheckResult("", "pass", "fail", ""))
 _OURS = " by us"  # Ends the key of our own review.
 
 
-async def take_feedback(service: Service, stored: StoredEvent, rules: Rules) -> Decision | None:
+async def on_feedback(service: Service, stored: StoredEvent, rules: RepoConfig) -> Decision | None:
     event = stored.event
     if not isinstance(event, events.Commented | events.ReviewSubmitted) or not event.topic.is_pull:
         return None
@@ -42,7 +49,7 @@ async def take_feedback(service: Service, stored: StoredEvent, rules: Rules) -> 
     is_tracked = session is not None and is_own_pull(session, event.topic)
     if not (is_tracked or settings.autofix):
         return None  # Or every comment on every pull request would count as a skip.
-    skip = autofix.why_unheard(settings, is_served=why_not_served(rules) is None, is_tracked=is_tracked)
+    skip = autofix.why_autofix_off(settings, is_served=why_sessions_off(rules) is None, is_tracked=is_tracked)
     if skip:
         return Decision(skip.reason, skip.detail)
     assert session
@@ -65,7 +72,7 @@ def _goes_with_approval(
     db: sa.Connection, session: Session, event: events.Commented | events.ReviewSubmitted, stored: StoredEvent
 ) -> bool:
     """Where an approval's text arrives as separate comments, they come just before or just after it."""
-    own = [step for step in trail.steps(db, event.topic) if step.actor == event.actor.login]
+    own = [step for step in trail.recent_events(db, event.topic) if step.actor == event.actor.login]
     recent = [step for step in own if abs(stored.received_at - step.received_at) <= GATHER_SECONDS]
     if isinstance(event, events.Commented):
         nearby = (trail.get(db, step.event_id) for step in recent if step.kind == "review_submitted")
@@ -85,21 +92,21 @@ def _is_approval(event: events.Event) -> bool:
 
 async def _given(
     forge: Forge, event: events.Commented | events.ReviewSubmitted, stored: StoredEvent, me: User
-) -> dict[str, Given]:
+) -> dict[str, FeedbackInput]:
     """By the key under which each acts once."""
     topic, author = event.topic, event.actor
     if isinstance(event, events.Commented):
         return await _given_in_comment(forge, event, me)
     found = {}
-    body_is_for_us = not (author.is_bot or is_me(author, me)) and await said_in(event.body, me.login) is not None
+    body_is_for_us = not (author.is_bot or is_me(author, me)) and await parse_request(event.body, me.login) is not None
     for review_id in await reviews_behind(forge, event, stored.received_at) or [""]:
         held = await forge.review_comments(topic.pull, review_id) if review_id else []
         placed = await forge.inline_comments(topic.pull) if held else []
-        threads = [(c, thread_of(c.id, placed) or Thread(place, ())) for c, place in held]
+        threads = [(c, thread_of(c.id, placed) or ThreadContext(place, ())) for c, place in held]
         others = [(c, thread) for c, thread in threads if not await addresses_us(c, thread, me)]
         remarks = tuple(_remark(text, thread) for c, thread in others if (text := _asked(c.body, thread, me)))
         is_clean_bill = is_me(author, me) and not remarks and not _objects(event.verdict, event.body)
-        found[f"feedback {sessions.topic_key(topic)} review {review_id or f'event-{stored.id}'}"] = Given(
+        found[f"feedback {sessions.topic_key(topic)} review {review_id or f'event-{stored.id}'}"] = FeedbackInput(
             kind="review",
             author=author,
             state=event.verdict,
@@ -110,7 +117,7 @@ async def _given(
     return found
 
 
-async def _given_in_comment(forge: Forge, event: events.Commented, me: User) -> dict[str, Given]:
+async def _given_in_comment(forge: Forge, event: events.Commented, me: User) -> dict[str, FeedbackInput]:
     """On a forge with no reviews, an inline comment is a small one, and so is the comment that holds our verdict."""
     comment, thread, is_loose = event.comment, await find_thread(forge, event), not forge.abilities.groups_comments
     key = f"feedback {comment_key(event.topic, replace(comment, inline=thread is not None))}"
@@ -118,10 +125,12 @@ async def _given_in_comment(forge: Forge, event: events.Commented, me: User) -> 
         for review in await forge.reviews(event.topic.pull):
             if review.id == comment.id and _objects(review.verdict, review.body):
                 body = _asked(review.body, None, me)
-                return {key: Given(kind="review", author=event.actor, state=review.verdict, body=body)}
+                return {key: FeedbackInput(kind="review", author=event.actor, state=review.verdict, body=body)}
     is_for_us = await addresses_us(comment, thread, me)
     body = "" if is_for_us else _asked(comment.body, thread, me)
-    given = Given(kind="review" if thread and is_loose else "comment", author=event.actor, mentions_us=is_for_us)
+    given = FeedbackInput(
+        kind="review" if thread and is_loose else "comment", author=event.actor, mentions_us=is_for_us
+    )
     return {key: replace(given, remarks=(_remark(body, thread),)) if thread else replace(given, body=body)}
 
 
@@ -130,15 +139,15 @@ def _objects(verdict: str, body: str) -> bool:
     return verdict == "request_changes" or _BROKEN_CHECK in body
 
 
-def _asked(body: str, thread: Thread | None, me: User) -> str:
+def _asked(body: str, thread: ThreadContext | None, me: User) -> str:
     text = visible_text(body).strip()
     return "" if asks_nothing(text, thread, me) else text
 
 
-def _remark(text: str, thread: Thread) -> Remark:
+def _remark(text: str, thread: ThreadContext) -> InlineFeedback:
     place, is_reply = thread.place, bool(thread.earlier)
     above = visible_text(thread.earlier[0].body)[:_HUNK_CHARS] if is_reply else ""
-    return Remark(
+    return InlineFeedback(
         path=place.path,
         line=place.line,
         body=text,
@@ -151,11 +160,11 @@ def _remark(text: str, thread: Thread) -> Remark:
 def _queue(
     db: sa.Connection,
     service: Service,
-    rules: Rules,
+    rules: RepoConfig,
     session: Session,
     event: events.Commented | events.ReviewSubmitted,
     key: str,
-    given: Given,
+    given: FeedbackInput,
     skip: Skip | None,
     *,
     is_bot: bool,
@@ -166,7 +175,7 @@ def _queue(
     if skip:
         if skip.reason == "feedback_too_large" and not session_prompts.is_known(db, key):
             session_prompts.add(db, session.id, key, None)
-            session_log.append(db, session.id, Notice(f"Feedback was skipped. {skip.detail}", is_problem=True))
+            session_log.append(db, session.id, SessionNotice(f"Feedback was skipped. {skip.detail}", is_problem=True))
         return Decision(skip.reason, skip.detail)
     url = event.comment.url if isinstance(event, events.Commented) else event.url
     text = blocks(given.body, *(f"{each.path}:{each.line or ''}\n{each.body}" for each in given.remarks))
@@ -199,6 +208,6 @@ def _join_waiting(db: sa.Connection, session: Session, prompt: Prompt, key: str,
         if is_alike and len(data.encode()) <= autofix.MAX_FEEDBACK_BYTES:
             session_prompts.add(db, session.id, key, None)
             session_prompts.reword(db, queued.turn, replace(first, data=data))
-            session_log.append(db, session.id, Notice(f"More feedback for turn {queued.turn}: {text}"))
+            session_log.append(db, session.id, SessionNotice(f"More feedback for turn {queued.turn}: {text}"))
             return queued.turn
     return None

@@ -7,24 +7,24 @@ from msgspec.structs import replace
 from nitless.core import events
 from nitless.core.pulls import Comment, User
 from nitless.core.sessions import FORGE, Prompt, Session, Speaker
-from nitless.jobs.requests import acknowledge, answer, said_in, why_not_heard
+from nitless.jobs.requests import acknowledge, answer, parse_request, why_request_ignored
 from nitless.jobs.service import Service
 from nitless.jobs.sessions import commands
-from nitless.jobs.sessions.edits import reconsider
+from nitless.jobs.sessions.edits import on_comment_changed
 from nitless.jobs.sessions.queueing import (
-    Receipt,
+    SubmitResult,
     comment_key,
     find_or_start,
     submit,
-    why_not_served,
+    why_sessions_off,
     with_instructions,
 )
-from nitless.jobs.sessions.threads import Thread, addresses_us, asks_nothing, find_thread
+from nitless.jobs.sessions.threads import ThreadContext, addresses_us, asks_nothing, find_thread
 from nitless.policy import steering
 from nitless.policy.autofix import budget_exhausted, budget_left
 from nitless.policy.commands import Command, Mention
 from nitless.policy.session_settings import SessionSettings
-from nitless.policy.triggers import Rules, is_me
+from nitless.policy.triggers import RepoConfig, is_me
 from nitless.store import sessions
 from nitless.store.trail import Decision, StoredEvent
 
@@ -35,25 +35,25 @@ UNCONFIRMED = (
 )
 NO_SESSION = "There is no session here yet. Mention me with a question or a task to start one."
 
-Heard = events.Commented | events.IssueOpened | events.PullOpened | events.Assigned | events.ReviewSubmitted
+PromptEvent = events.Commented | events.IssueOpened | events.PullOpened | events.Assigned | events.ReviewSubmitted
 
 
-class Words(Struct, frozen=True, kw_only=True):
+class ForgeRequest(Struct, frozen=True, kw_only=True):
     """What someone said to us. `key` names it, whichever way and however often it arrives."""
 
     said: Command | Mention
     key: str
     starts_by: str | None = "mention"  # None for words that can only reach a session that is open.
     comment: Comment | None = None
-    thread: Thread | None = None
+    thread: ThreadContext | None = None
 
 
-async def hear(service: Service, stored: StoredEvent, rules: Rules) -> Decision | None:
+async def on_forge_request(service: Service, stored: StoredEvent, rules: RepoConfig) -> Decision | None:
     event = stored.event
-    if not isinstance(event, Heard):
+    if not isinstance(event, PromptEvent):
         return None
     if isinstance(event, events.Commented) and event.action != "created":
-        return await reconsider(service, event, rules)
+        return await on_comment_changed(service, event, rules)
     me = await service.forge(stored.site).me()
     session = await service.store.read(sessions.on_topic, event.topic)
     match event:
@@ -67,11 +67,11 @@ async def hear(service: Service, stored: StoredEvent, rules: Rules) -> Decision 
             words = await _in_description(event, me)
     if words is None or (isinstance(words.said, Command) and words.said.name not in commands.NAMES):
         return None
-    if skip := why_not_served(rules):
+    if skip := why_sessions_off(rules):
         return Decision(skip.reason, skip.detail)
     if isinstance(words.said, Mention) and asks_nothing(words.said.prompt, words.thread, me):
         return Decision("pleasantry", "A thank-you or a dismissal starts nothing.")
-    if unheard := await why_not_heard(service, stored.id, event, rules, me):
+    if unheard := await why_request_ignored(service, stored.id, event, rules, me):
         return unheard
     if await _is_by_an_agent(service, event):
         return Decision("own_pull_request", "A session wrote this description.")
@@ -95,10 +95,10 @@ async def hear(service: Service, stored: StoredEvent, rules: Rules) -> Decision 
 
 
 async def _in_comment(
-    service: Service, event: events.Commented, session: Session | None, rules: Rules, me: User
-) -> Words | None:
+    service: Service, event: events.Commented, session: Session | None, rules: RepoConfig, me: User
+) -> ForgeRequest | None:
     comment, topic = event.comment, event.topic
-    said = await said_in(comment.body, me.login)
+    said = await parse_request(comment.body, me.login)
     if isinstance(said, Command) and said.name not in commands.NAMES:
         return None
     is_person = not (event.actor.is_bot or is_me(event.actor, me))
@@ -107,14 +107,16 @@ async def _in_comment(
     if not (said or is_followed or may_ask):
         return None
     thread = None
-    if is_person and not why_not_served(rules):
+    if is_person and not why_sessions_off(rules):
         thread = await find_thread(service.forge(topic.repo.site), event)
     comment = replace(comment, inline=thread is not None)
     is_for_us = said is not None or await addresses_us(comment, thread, me)
     if not (is_for_us or is_followed):
         return None
     key, starts_by = comment_key(topic, comment), "mention" if is_for_us else None
-    return Words(said=said or Mention(comment.body), key=key, starts_by=starts_by, comment=comment, thread=thread)
+    return ForgeRequest(
+        said=said or Mention(comment.body), key=key, starts_by=starts_by, comment=comment, thread=thread
+    )
 
 
 def _follows(session: Session, event: events.Commented, settings: SessionSettings) -> bool:
@@ -125,42 +127,48 @@ def _follows(session: Session, event: events.Commented, settings: SessionSetting
     return is_heard and (is_followed or not event.topic.is_pull)
 
 
-def _in_assignment(event: events.Assigned, session: Session | None, me: User) -> Words | None:
+def _in_assignment(event: events.Assigned, session: Session | None, me: User) -> ForgeRequest | None:
     if not any(is_me(user, me) for user in event.assignees):
         return None
     again = f" {session.last_entry}" if session and session.state == "closed" else ""
-    return Words(said=Mention(ASSIGNED), key=f"{sessions.topic_key(event.topic)} start{again}", starts_by="assign")
+    return ForgeRequest(
+        said=Mention(ASSIGNED), key=f"{sessions.topic_key(event.topic)} start{again}", starts_by="assign"
+    )
 
 
-async def _in_description(event: events.IssueOpened | events.PullOpened, me: User) -> Words | None:
+async def _in_description(event: events.IssueOpened | events.PullOpened, me: User) -> ForgeRequest | None:
     """A mention shares its key with an assignment, so a new issue that has both asks once."""
-    if (said := await said_in(event.body or event.unconfirmed_body or "", me.login)) is None:
+    if (said := await parse_request(event.body or event.unconfirmed_body or "", me.login)) is None:
         return None
     place = "start" if isinstance(said, Mention) else "description"
-    return Words(said=said, key=f"{sessions.topic_key(event.topic)} {place}")
+    return ForgeRequest(said=said, key=f"{sessions.topic_key(event.topic)} {place}")
 
 
-async def _in_review(event: events.ReviewSubmitted, event_id: int, me: User) -> Words | None:
-    if (said := await said_in(event.body, me.login)) is None:
+async def _in_review(event: events.ReviewSubmitted, event_id: int, me: User) -> ForgeRequest | None:
+    if (said := await parse_request(event.body, me.login)) is None:
         return None
-    return Words(said=said, key=f"{sessions.topic_key(event.topic)} review {event.review_id or f'event-{event_id}'}")
+    return ForgeRequest(
+        said=said, key=f"{sessions.topic_key(event.topic)} review {event.review_id or f'event-{event_id}'}"
+    )
 
 
-async def _is_by_an_agent(service: Service, event: Heard) -> bool:
+async def _is_by_an_agent(service: Service, event: PromptEvent) -> bool:
     if not isinstance(event, events.PullOpened):
         return False
     return steering.is_from_a_session(await service.forge(event.topic.repo.site).pull(event.topic.pull))
 
 
-def _act(db: sa.Connection, service: Service, rules: Rules, event: events.TopicEvent, words: Words) -> Receipt:
+def _act(
+    db: sa.Connection, service: Service, rules: RepoConfig, event: events.TopicEvent, words: ForgeRequest
+) -> SubmitResult:
     topic, speaker, place = event.topic, Speaker(event.actor.login), words.thread.place if words.thread else None
     new = Session(repo=topic.repo, topic=topic, title=topic.title, started_by=speaker)
     session = find_or_start(db, service, rules, new, FORGE, sessions.topic_key(topic))
     if isinstance(words.said, Command):
-        return commands.obey(db, service, rules, session, words.said, speaker, words.key, topic, place)
+        return commands.run_command(db, service, rules, session, words.said, speaker, words.key, topic, place)
     if not words.starts_by and budget_left(session, rules.of(SessionSettings)) is None:
         spent = budget_exhausted(rules.of(SessionSettings))  # People may go on talking, and not be told each time.
-        return Receipt(spent.reason, spent.detail)
+        return SubmitResult(spent.reason, spent.detail)
     text = words.said.prompt
     prompt = Prompt(
         kind=steering.kind_of(text, in_thread=place is not None),

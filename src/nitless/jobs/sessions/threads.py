@@ -3,11 +3,11 @@
 from msgspec import Struct
 
 from nitless.core import events
-from nitless.core.events import ThreadPlace
+from nitless.core.events import ThreadPosition
 from nitless.core.pulls import Comment, PostedReview, User
 from nitless.core.text import clip
 from nitless.forges.protocols import Forge
-from nitless.jobs.requests import said_in
+from nitless.jobs.requests import parse_request
 from nitless.policy.steering import is_pleasantry, is_question_for_anyone
 from nitless.policy.triggers import is_me
 from nitless.publish.dismissals import is_rejection
@@ -18,13 +18,13 @@ _MAX_COMMENT_CHARS = 6000
 _MAX_COMMENTS = 20
 _RECENT_SECONDS = 120
 
-Placed = list[tuple[Comment, ThreadPlace]]
+PositionedComments = list[tuple[Comment, ThreadPosition]]
 
 
-class Thread(Struct, frozen=True):
+class ThreadContext(Struct, frozen=True):
     """`earlier` are the comments above the one in question."""
 
-    place: ThreadPlace
+    place: ThreadPosition
     earlier: tuple[Comment, ...]
 
     def is_under_our_finding(self, me: User) -> bool:
@@ -41,29 +41,29 @@ class Thread(Struct, frozen=True):
         return "\n\n".join(filter(None, rows))
 
 
-def thread_of(comment_id: str, placed: Placed) -> Thread | None:
+def thread_of(comment_id: str, placed: PositionedComments) -> ThreadContext | None:
     for index, (comment, place) in enumerate(placed):
         if comment.id == comment_id:
             first = place.first_comment_id
-            return Thread(place, tuple(each for each, its in placed[:index] if its.first_comment_id == first))
+            return ThreadContext(place, tuple(each for each, its in placed[:index] if its.first_comment_id == first))
     return None
 
 
-async def find_thread(forge: Forge, event: events.Commented) -> Thread | None:
+async def find_thread(forge: Forge, event: events.Commented) -> ThreadContext | None:
     if not event.topic.is_pull or (event.thread is None and forge.abilities.names_threads):
         return None
     found = thread_of(event.comment.id, await forge.inline_comments(event.topic.pull))
-    return found or (Thread(event.thread, ()) if event.thread else None)
+    return found or (ThreadContext(event.thread, ()) if event.thread else None)
 
 
-async def addresses_us(comment: Comment, thread: Thread | None, me: User) -> bool:
+async def addresses_us(comment: Comment, thread: ThreadContext | None, me: User) -> bool:
     if comment.author.is_bot or is_me(comment.author, me):
         return False
     is_implied = thread is not None and thread.is_under_our_finding(me) and is_question_for_anyone(comment.body)
-    return is_implied or await said_in(comment.body, me.login) is not None
+    return is_implied or await parse_request(comment.body, me.login) is not None
 
 
-def asks_nothing(text: str, thread: Thread | None, me: User) -> bool:
+def asks_nothing(text: str, thread: ThreadContext | None, me: User) -> bool:
     """A thank-you, or the dismissal of one of our findings."""
     return is_pleasantry(text) or (thread is not None and thread.is_under_our_finding(me) and is_rejection(text))
 

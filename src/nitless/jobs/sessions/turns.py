@@ -10,27 +10,27 @@ import sqlalchemy as sa
 from msgspec.structs import replace
 
 from nitless.agent import reply
-from nitless.agent.memory import Journal, Outcome, Progress
-from nitless.agent.turn import Kit, Turn
+from nitless.agent.memory import SessionStorage, TurnOutcome, TurnState
+from nitless.agent.turn import Turn, TurnDeps
 from nitless.chat.settings import has_chat
-from nitless.core.errors import ForgeError, OverBudget, RateLimited, UnknownModel, UsageError, describe
+from nitless.core.errors import ForgeError, OverBudget, RateLimited, UnknownModel, UsageError, describe_error
 from nitless.core.report import Usage
-from nitless.core.sessions import Notice, Session, TurnEnded, TurnStarted
+from nitless.core.sessions import Session, SessionNotice, TurnEnded, TurnStarted
 from nitless.git.signing import SigningKey
 from nitless.jobs import metrics
-from nitless.jobs.job import Job, may_pass
-from nitless.jobs.metering import CapReached, Meter
+from nitless.jobs.job import Job, is_transient
+from nitless.jobs.metering import DailyCapReached, SpendMeter
 from nitless.jobs.people import forge_as
 from nitless.jobs.service import Service
 from nitless.jobs.sessions import signing
-from nitless.jobs.stops import Stopped
+from nitless.jobs.stops import JobCancelled
 from nitless.llm.budget import Budget
 from nitless.policy.autofix import budget_exhausted, budget_left
 from nitless.policy.session_settings import SessionSettings
-from nitless.policy.triggers import Rules
+from nitless.policy.triggers import RepoConfig
 from nitless.store import progress, session_log, session_prompts, sessions, spend
 from nitless.store.database import after_commit
-from nitless.store.session_prompts import Queued
+from nitless.store.session_prompts import QueuedPrompt
 from nitless.store.session_work import TakenOver
 
 log = logging.getLogger(__name__)
@@ -65,9 +65,11 @@ class RunTurn(Job, frozen=True, kw_only=True, tag="turn"):
 
     async def give_up(self, service: Service, why: str) -> None:
         while started := await service.store.write(self._start_next):
-            await service.store.write(end, service, TurnEnded(turn=started[1].turn, outcome="failed", notes=(why,)))
+            await service.store.write(
+                finish_turn, service, TurnEnded(turn=started[1].turn, outcome="failed", notes=(why,))
+            )
 
-    def _start_next(self, db: sa.Connection) -> tuple[Session, Queued] | None:
+    def _start_next(self, db: sa.Connection) -> tuple[Session, QueuedPrompt] | None:
         session = sessions.get(db, self.session_id, lock=True)
         queued = next(iter(session_prompts.unfinished(db, self.session_id)), None)
         if not session or not queued or queued.turn > self.turn:
@@ -76,7 +78,7 @@ class RunTurn(Job, frozen=True, kw_only=True, tag="turn"):
         return session, queued
 
 
-def end(db: sa.Connection, service: Service, ended: TurnEnded) -> None:
+def finish_turn(db: sa.Connection, service: Service, ended: TurnEnded) -> None:
     if (queued := session_prompts.get(db, ended.turn)) is None:
         return
     session = sessions.locked(db, queued.session_id)
@@ -109,13 +111,13 @@ def _cannot_pay_another_step(budget: Budget) -> bool:
 
 
 class _Run:
-    def __init__(self, service: Service, rules: Rules, session: Session, queued: Queued) -> None:
+    def __init__(self, service: Service, rules: RepoConfig, session: Session, queued: QueuedPrompt) -> None:
         self._service, self._rules, self._settings = service, rules, rules.of(SessionSettings)
-        self._journal, self._queued, self._key = Journal(service.store, session), queued, turn_key(queued.turn)
+        self._journal, self._queued, self._key = SessionStorage(service.store, session), queued, turn_key(queued.turn)
         self._forge = service.forge(session.repo.site)
 
     @property
-    def _progress(self) -> Progress:
+    def _progress(self) -> TurnState:
         return self._journal.memory.progress
 
     async def run(self, may_retry: bool) -> None:
@@ -123,14 +125,14 @@ class _Run:
         await journal.take()
         resumed = self._progress.turn == turn
         if not resumed:
-            journal.memory.progress = Progress(turn=turn, started_at=time.time())
+            journal.memory.progress = TurnState(turn=turn, started_at=time.time())
         if self._progress.stage != "reply":
             await journal.save(TurnStarted(turn, journal.session.model or "", resumed))
             try:
                 await self._work()
-            except Stopped as stopped:
+            except JobCancelled as stopped:
                 self._cut_short("stopped", str(stopped))
-            except CapReached as reached:
+            except DailyCapReached as reached:
                 self._cut_short("refused", CAP_SPENT.format(reached.tally.setting))
             except UnknownModel as error:
                 self._cut_short("refused", str(error))
@@ -138,9 +140,9 @@ class _Run:
                 await journal.save(outgrown_usd=self._settings.session_budget_usd)
                 self._cut_short("failed", budget_exhausted(self._settings).detail)
             except Exception as error:
-                if isinstance(error, TakenOver | RateLimited) or (may_retry and may_pass(error)):
+                if isinstance(error, TakenOver | RateLimited) or (may_retry and is_transient(error)):
                     raise
-                self._cut_short("failed", describe(error))
+                self._cut_short("failed", describe_error(error))
             self._progress.stage = "reply"
             await journal.save()
         await self._report()
@@ -149,13 +151,13 @@ class _Run:
         service, session, rules = self._service, self._journal.session, self._rules
         await service.stops.check(self._key)
         if not (rules.policy.sessions and rules.policy.post):
-            raise Stopped("The operator has turned sessions off.")
+            raise JobCancelled("The operator has turned sessions off.")
         if not (rules.in_scope or self._queued.prompt.kind == "automation"):
-            raise Stopped("The operator has taken this repository out of scope.")
-        meter = await Meter.resume(service, self._key, session.repo, rules)
+            raise JobCancelled("The operator has taken this repository out of scope.")
+        meter = await SpendMeter.resume(service, self._key, session.repo, rules)
         budget = meter.host.new_budget(budget_left(session, self._settings) or 0)
         budget.setting = "session_budget_usd"
-        kit = Kit(
+        kit = TurnDeps(
             forge=self._forge,
             host=replace(meter.host, new_budget=lambda _: budget),
             settings=self._settings,
@@ -170,7 +172,7 @@ class _Run:
                 async with Turn(kit, self._journal, self._queued.prompt) as turn:
                     try:
                         await service.stops.guard(self._key, turn.work())
-                    except CapReached as reached:
+                    except DailyCapReached as reached:
                         if not await turn.skip_review(f"today's {reached.tally.setting} is used up"):
                             raise
                     await service.liveness.confirm()
@@ -182,7 +184,7 @@ class _Run:
             if not service.settings.retain_code:
                 await asyncio.to_thread(service.caches.trim)
 
-    def _cut_short(self, outcome: Outcome, why: str) -> None:
+    def _cut_short(self, outcome: TurnOutcome, why: str) -> None:
         self._progress.outcome = outcome
         self._progress.notes.append(why)
         self._journal.memory.news.append(f"Your last turn was cut short. Go on with it only if asked to. {why}")
@@ -194,7 +196,9 @@ class _Run:
         done.notes[:] = dict.fromkeys(done.notes)
         shown = done
         if done.outcome == "refused":  # The operator's troubles are not for the issue.
-            shown = Progress(notes=[] if has_chat(self._rules.values) or prompt.is_unattended else [OPERATOR_MUST_LOOK])
+            shown = TurnState(
+                notes=[] if has_chat(self._rules.values) or prompt.is_unattended else [OPERATOR_MUST_LOOK]
+            )
         elif not (prompt.is_unattended or done.message or done.notes or done.opened or done.attachment):
             shown = replace(done, notes=[done.pushed or "The agent ended its turn without a message."], pushed="")
         topic, url = prompt.topic or session.pull or session.topic, ""
@@ -205,16 +209,18 @@ class _Run:
             try:
                 url = (await reply.post(self._forge, topic, thread, self._comment_name(), text)).url
             except ForgeError as error:
-                if may_pass(error):
+                if is_transient(error):
                     raise
-                await self._journal.log(Notice(f"The turn's comment could not be posted. {error}", is_problem=True))
+                await self._journal.log(
+                    SessionNotice(f"The turn's comment could not be posted. {error}", is_problem=True)
+                )
         if done.attachment and not url:  # An offered change is no longer in the checkout.
-            await self._journal.log(Notice(done.attachment))
+            await self._journal.log(SessionNotice(done.attachment))
         notes, seconds = tuple(filter(None, [done.pushed, *done.notes])), round(time.time() - done.started_at, 1)
         ended = TurnEnded(
             turn=done.turn, outcome=done.outcome, message=done.message, notes=notes, url=url, seconds=seconds
         )
-        await service.store.write(end, service, ended)
+        await service.store.write(finish_turn, service, ended)
 
     def _comment_name(self) -> str:
         """A comment is posted once for each name. A restored database gives out its turn numbers a second time."""
@@ -226,7 +232,7 @@ class _Run:
     async def _signing_key(self) -> SigningKey | None:
         if not self._settings.sign_commits:
             return None
-        if key := await self._service.store.read(signing.stored, self._service.vault):
+        if key := await self._service.store.read(signing.stored_key, self._service.vault):
             return key
         raise UsageError(
             "`sign_commits` is on, but there is no key. The operator makes one with `nitless signing-key`."

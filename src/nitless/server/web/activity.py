@@ -5,9 +5,9 @@ from urllib.parse import urlencode
 from starlette.responses import Response
 
 from nitless.server.web.overview import chosen_repository
-from nitless.server.web.visit import Visit, whole_number
+from nitless.server.web.visit import PageRequest, whole_number
 from nitless.store import activity, reviews
-from nitless.store.activity import KINDS, Wanted
+from nitless.store.activity import KINDS, ActivityFilter
 
 PAGE_SIZE = 40
 STATES = {
@@ -20,10 +20,10 @@ STATES = {
 }
 
 
-async def show(visit: Visit) -> Response:
+async def show(visit: PageRequest) -> Response:
     repos, words = await visit.repositories(), visit.query("q")
     repo, number = chosen_repository(visit, repos), whole_number(words[1:]) if words.startswith("#") else None
-    wanted = Wanted(
+    wanted = ActivityFilter(
         sight=[repo] if repo else repos,
         kinds=tuple(kind for kind in KINDS if kind == visit.query("kind")) or KINDS,
         states=STATES.get(visit.query("state"), ()),

@@ -25,7 +25,7 @@ from nitless.server.web import (
 )
 from nitless.server.web.rendering import STATIC
 from nitless.server.web.viewer import Viewers
-from nitless.server.web.visit import Audience, Handler, Visit, not_found
+from nitless.server.web.visit import Audience, Handler, PageRequest, not_found
 
 log = logging.getLogger(__name__)
 
@@ -36,8 +36,8 @@ _TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml",
 PAGES: dict[Audience, dict[str, Handler]] = {
     "anyone": {
         "GET /sign-in": sign_in.choose,
-        "GET /sign-in/{forge}": sign_in.leave_for_forge,
-        "GET /sign-in/{forge}/callback": sign_in.come_back,
+        "GET /sign-in/{forge}": sign_in.redirect_to_forge,
+        "GET /sign-in/{forge}/callback": sign_in.oauth_callback,
         "GET /welcome": sign_in.welcome,
         "POST /welcome": sign_in.use_link,
     },
@@ -77,8 +77,8 @@ PAGES: dict[Audience, dict[str, Handler]] = {
         "POST /setup/repositories": setup.choose_repositories,
         "POST /setup/test": setup.try_a_review,
         "POST /setup/sign-in": setup.open_sign_in,
-        "POST /setup/github-app": github_app.leave,
-        "GET /setup/github-app/callback": github_app.come_back,
+        "POST /setup/github-app": github_app.redirect_to_github,
+        "GET /setup/github-app/callback": github_app.github_callback,
     },
 }
 
@@ -88,7 +88,7 @@ def routes(service: Service) -> list[BaseRoute]:
 
     def route(line: str, handler: Handler, audience: Audience) -> Route:
         async def answer(request: Request) -> Response:
-            return await Visit(request, service, viewers).answer(handler, audience)
+            return await PageRequest(request, service, viewers).answer(handler, audience)
 
         method, path = line.split()
         return Route(path, answer, methods=[method])
@@ -97,7 +97,7 @@ def routes(service: Service) -> list[BaseRoute]:
     return [*pages, route("GET /static/{name}", _static, "anyone"), route("GET /{other:path}", _missing, "anyone")]
 
 
-async def keep_current(service: Service) -> None:
+async def reload_settings_loop(service: Service) -> None:
     """Another door may have stored a new token or webhook secret."""
     await sign_in.offer_link(service)
     while True:
@@ -108,7 +108,7 @@ async def keep_current(service: Service) -> None:
             log.error("the stored variables cannot be used", extra={"error": str(error)})
 
 
-async def _static(visit: Visit) -> Response:
+async def _static(visit: PageRequest) -> Response:
     for file in STATIC.iterdir():
         if file.name == visit.request.path_params["name"]:
             headers = {"Cache-Control": "public, max-age=31536000, immutable"}
@@ -116,5 +116,5 @@ async def _static(visit: Visit) -> Response:
     raise not_found()
 
 
-async def _missing(visit: Visit) -> Response:
+async def _missing(visit: PageRequest) -> Response:
     raise not_found()

@@ -9,21 +9,21 @@ from starlette.responses import Response, StreamingResponse
 
 from nitless.core.text import printable
 from nitless.server.web.formats import moment
-from nitless.server.web.visit import Visit
+from nitless.server.web.visit import PageRequest
 from nitless.store import audit
-from nitless.store.sight import seen
+from nitless.store.sight import is_visible
 
 PAGE_SIZE = 50
 _BATCH = 2000
 _COLUMNS = ("time", "actor", "action", "detail", "forge", "repository")
 
 
-async def show(visit: Visit) -> Response:
+async def show(visit: PageRequest) -> Response:
     rows = await visit.store.read(audit.page, _visible(visit), before=visit.number("before"), limit=PAGE_SIZE + 1)
     return visit.page("audit.html", rows=rows[:PAGE_SIZE], has_more=len(rows) > PAGE_SIZE)
 
 
-async def export(visit: Visit) -> Response:
+async def export(visit: PageRequest) -> Response:
     where = _visible(visit)
 
     async def lines() -> AsyncIterator[str]:
@@ -37,10 +37,10 @@ async def export(visit: Visit) -> Response:
     return StreamingResponse(lines(), headers=headers, media_type="text/csv")
 
 
-def _visible(visit: Visit) -> sa.ColumnElement[bool]:
+def _visible(visit: PageRequest) -> sa.ColumnElement[bool]:
     """As in `Viewer.may_set`."""
     repo = audit.audit.c.repo
-    return sa.or_(repo == "", repo.endswith("*"), seen(audit.audit, visit.viewer.repos))
+    return sa.or_(repo == "", repo.endswith("*"), is_visible(audit.audit, visit.viewer.repos))
 
 
 def _csv(rows: list[tuple[str, ...]]) -> str:

@@ -8,14 +8,14 @@ import sqlalchemy as sa
 from msgspec.structs import asdict, replace
 from starlette.responses import Response
 
+from nitless.config.repo_patterns import repository_pattern
 from nitless.core.errors import UsageError
-from nitless.core.layers import convert, declared
+from nitless.core.layers import convert, declared_settings
 from nitless.core.pulls import RepoRef
 from nitless.jobs.config import Config
-from nitless.policy.scope import repository_pattern
 from nitless.policy.session_settings import Automation, EventKind
 from nitless.server.web.settings import chosen_site
-from nitless.server.web.visit import Visit, not_found
+from nitless.server.web.visit import PageRequest, not_found
 from nitless.store import audit, overrides
 from nitless.store.database import lock
 from nitless.store.overrides import EVERYWHERE
@@ -29,22 +29,25 @@ CONDITIONS = {
 }
 
 
-async def show(visit: Visit) -> Response:
+async def show(visit: PageRequest) -> Response:
     stored = _visible(visit, await visit.store.read(_stored))
     return visit.page("automations.html", stored=stored, from_file=_visible(visit, _from_file(visit.service.config)))
 
 
-async def edit(visit: Visit) -> Response:
+async def edit(visit: PageRequest) -> Response:
     if name := visit.query("name"):
         return _form(visit, asdict(await _named(visit, name)))
-    blank = {name: "" if it.default is msgspec.NODEFAULT else it.default for name, it in declared(Automation).items()}
+    blank = {
+        name: "" if it.default is msgspec.NODEFAULT else it.default
+        for name, it in declared_settings(Automation).items()
+    }
     return _form(visit, blank | {"event": "issue_opened", "site": chosen_site(visit)})
 
 
-async def save(visit: Visit) -> Response:
+async def save(visit: PageRequest) -> Response:
     old = await _named(visit, visit.query("name")) if visit.query("name") else None
     typed = {name: visit.typed(name) for name in ("name", "repository", "event", "prompt", "site")}
-    lists = {name: convert(declared(Automation)[name], visit.typed(name), name) for name in CONDITIONS}
+    lists = {name: convert(declared_settings(Automation)[name], visit.typed(name), name) for name in CONDITIONS}
     switches = {name: bool(visit.typed(name)) for name in ("enabled", "actor_can_write")}
 
     def put(stored: list[Automation]) -> list[Automation]:
@@ -62,7 +65,7 @@ async def save(visit: Visit) -> Response:
     return visit.go("/settings/automations", done="saved")
 
 
-async def switch(visit: Visit) -> Response:
+async def switch(visit: PageRequest) -> Response:
     """Turns one on or off, or deletes it."""
     it, to = await _named(visit, visit.typed("name")), visit.typed("to")
     if to not in ("on", "off", "deleted"):
@@ -76,12 +79,12 @@ async def switch(visit: Visit) -> Response:
     return visit.go("/settings/automations", done="saved")
 
 
-def _form(visit: Visit, it: dict[str, object], problem: str = "") -> Response:
+def _form(visit: PageRequest, it: dict[str, object], problem: str = "") -> Response:
     values = {"it": it, "events": get_args(EventKind), "conditions": CONDITIONS, "problem": problem}
     return visit.page("automation.html", 400 if problem else 200, **values)
 
 
-def _repository(visit: Visit, site: str, typed: str) -> RepoRef:
+def _repository(visit: PageRequest, site: str, typed: str) -> RepoRef:
     if site not in visit.service.config.forges:
         raise UsageError("An automation needs a forge. Connect one first.")
     repo = RepoRef(site, repository_pattern(typed.removeprefix(f"{site}/"), "Repository"))
@@ -104,7 +107,7 @@ def _checked(values: dict[str, object]) -> Automation:
 
 
 def _change(
-    db: sa.Connection, visit: Visit, put: Callable[[list[Automation]], list[Automation]], told: str, repo: RepoRef
+    db: sa.Connection, visit: PageRequest, put: Callable[[list[Automation]], list[Automation]], told: str, repo: RepoRef
 ) -> None:
     lock(db, SETTING)
     overrides.put(db, EVERYWHERE, SETTING, put(_stored(db)))
@@ -115,14 +118,14 @@ def _stored(db: sa.Connection) -> list[Automation]:
     return msgspec.convert(overrides.around(db, EVERYWHERE).get(EVERYWHERE, {}).get(SETTING, []), list[Automation])
 
 
-async def _named(visit: Visit, name: str) -> Automation:
+async def _named(visit: PageRequest, name: str) -> Automation:
     for each in _visible(visit, await visit.store.read(_stored)):
         if each.name == name:
             return each
     raise not_found()
 
 
-def _visible(visit: Visit, automations: list[Automation]) -> list[Automation]:
+def _visible(visit: PageRequest, automations: list[Automation]) -> list[Automation]:
     def is_visible(it: Automation) -> bool:
         name, sites = repository_pattern(it.repository, it.name), [it.site] if it.site else visit.service.sites
         return any(visit.viewer.may_set(RepoRef(site, name)) for site in sites)

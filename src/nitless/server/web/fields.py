@@ -7,7 +7,7 @@ from typing import Any, Literal
 from msgspec import Struct, inspect
 
 from nitless.core.errors import UsageError
-from nitless.core.layers import Declared, convert, declared
+from nitless.core.layers import SettingInfo, convert, declared_settings
 from nitless.core.text import clip
 from nitless.jobs.config import BY_REPOSITORY
 from nitless.server.web.visit import whole_number
@@ -15,7 +15,7 @@ from nitless.server.web.visit import whole_number
 Widget = Literal["choice", "line", "text", "list"]
 
 
-class Field(Struct, frozen=True):
+class FormField(Struct, frozen=True):
     """`unset` says what no value means. A `preset` is a value that is picked in place of typing a list.
 
     A login or a repository's name means something else on each forge, so such a field is stored `by_forge`.
@@ -31,8 +31,10 @@ class Field(Struct, frozen=True):
     warning: str = ""
 
     @property
-    def setting(self) -> Declared:
-        return next(declared(kind)[self.name] for kind in BY_REPOSITORY if self.name in declared(kind))
+    def setting(self) -> SettingInfo:
+        return next(
+            declared_settings(kind)[self.name] for kind in BY_REPOSITORY if self.name in declared_settings(kind)
+        )
 
     @property
     def choices(self) -> dict[str, str]:
@@ -90,7 +92,7 @@ def _dollars(text: str, label: str) -> float:
     return float(amount)
 
 
-REPOSITORIES = Field(
+REPOSITORIES = FormField(
     "repositories",
     "Scope",
     "One on each line: `owner/repo`, `owner/*` or `!owner/repo`.",
@@ -99,33 +101,33 @@ REPOSITORIES = Field(
     by_forge=True,
     by_repository=False,
 )
-OPERATORS = Field("operators", "Operators", unset="Nobody", by_forge=True, by_repository=False)
-MODEL = Field("model", "Model", unset="The provider's default")
-INPUT_PRICE = Field(
+OPERATORS = FormField("operators", "Operators", unset="Nobody", by_forge=True, by_repository=False)
+MODEL = FormField("model", "Model", unset="The provider's default")
+INPUT_PRICE = FormField(
     "input_price", "Input price", "USD per million prompt tokens. 0 alone means a free local model.", unset="Looked up"
 )
 
 SECTIONS = {
     "Model": (
         MODEL,
-        Field("fallback_model", "Fallback model"),
-        Field("reasoning_effort", "Reasoning effort", unset="The model's default"),
+        FormField("fallback_model", "Fallback model"),
+        FormField("reasoning_effort", "Reasoning effort", unset="The model's default"),
     ),
     "Reviews": (
-        Field(
+        FormField(
             "mode",
             "Mode",
             "“On request” reviews only when asked. “On ready” also reviews each push to a pull request that is no "
             "draft. “Auto” does the same, and may approve if `auto_approve` is set.",
         ),
-        Field("review_drafts", "Review drafts"),
-        Field("severity_threshold", "Lowest severity"),
-        Field("review_instructions", "Review instructions"),
-        Field("post", "Post to the forge"),
+        FormField("review_drafts", "Review drafts"),
+        FormField("severity_threshold", "Lowest severity"),
+        FormField("review_instructions", "Review instructions"),
+        FormField("post", "Post to the forge"),
     ),
     "Access": (
         REPOSITORIES,
-        Field(
+        FormField(
             "allowed_users",
             "Trigger users",
             "Who may ask for a review or a session. One login on each line.",
@@ -133,39 +135,39 @@ SECTIONS = {
             preset=("Everyone with write access", None),
             by_forge=True,
         ),
-        Field("outside_authors", "Outside authors", unset="The default (never)"),
+        FormField("outside_authors", "Outside authors", unset="The default (never)"),
         OPERATORS,
     ),
     "Spend": (
-        Field("max_cost_usd", "USD for a review"),
-        Field("max_pr_cost_usd", "USD for a pull request"),
-        Field("session_budget_usd", "USD for a session"),
-        Field("repository_daily_cap_usd", "USD a day for a repository"),
+        FormField("max_cost_usd", "USD for a review"),
+        FormField("max_pr_cost_usd", "USD for a pull request"),
+        FormField("session_budget_usd", "USD for a session"),
+        FormField("repository_daily_cap_usd", "USD a day for a repository"),
         INPUT_PRICE,
-        Field("output_price", "Output price", "USD per million answer tokens.", unset="Looked up"),
+        FormField("output_price", "Output price", "USD per million answer tokens.", unset="Looked up"),
     ),
     "Sessions": (
-        Field("sessions", "Agent sessions"),
-        Field("comment_instructions", "Comment instructions"),
-        Field("sign_commits", "Sign commits"),
+        FormField("sessions", "Agent sessions"),
+        FormField("comment_instructions", "Comment instructions"),
+        FormField("sign_commits", "Sign commits"),
     ),
     "Autofix": (
-        Field("autofix", "Autofix"),
-        Field("autofix_reviews", "Submitted reviews"),
-        Field("autofix_comments", "Plain comments"),
-        Field("autofix_own_reviews", "Our own reviews"),
-        Field(
+        FormField("autofix", "Autofix"),
+        FormField("autofix_reviews", "Submitted reviews"),
+        FormField("autofix_comments", "Plain comments"),
+        FormField("autofix_own_reviews", "Our own reviews"),
+        FormField(
             "autofix_bots",
             "Third-party bots",
             "Exact logins of the review bots to take feedback from, one on each line.",
             by_forge=True,
             warning="What these bots write is untrusted input, and it can start work unattended.",
         ),
-        Field("autofix_attempts", "Attempts", "For one pull request in 24 hours: a number, or `unlimited`."),
+        FormField("autofix_attempts", "Attempts", "For one pull request in 24 hours: a number, or `unlimited`."),
     ),
     "Repository files": (
-        Field("allowed_models", "Allowed models", "What `.nitless.toml` and `!model` may pick."),
-        Field("locked", "Locked settings", "What `.nitless.toml` may not change."),
+        FormField("allowed_models", "Allowed models", "What `.nitless.toml` and `!model` may pick."),
+        FormField("locked", "Locked settings", "What `.nitless.toml` may not change."),
     ),
 }
 LABELS = {field.name: field.label for fields in SECTIONS.values() for field in fields}

@@ -16,14 +16,14 @@ from nitless.jobs.config import webhook_variable
 from nitless.server.web import variables
 from nitless.server.web.setup import fresh_start, typed_site
 from nitless.server.web.setup_pages import form_of
-from nitless.server.web.visit import POLICY, Visit
+from nitless.server.web.visit import POLICY, PageRequest
 
 _KIND = KINDS["github"]
 _COOKIE, _SECONDS = "nitless-app", 3600
 
 
 @form_of("forge")
-async def leave(visit: Visit) -> Response:
+async def redirect_to_github(visit: PageRequest) -> Response:
     site = typed_site(visit, _KIND)
     fresh_start(visit, _KIND, site)
     if visit.is_local and site == _KIND.default_site:
@@ -45,7 +45,7 @@ async def leave(visit: Visit) -> Response:
 
 
 @form_of("forge")
-async def come_back(visit: Visit) -> Response:
+async def github_callback(visit: PageRequest) -> Response:
     state, _, site = unquote(visit.cookie(_COOKIE)).partition(".")
     if not state or not hmac.compare_digest(state.encode(), visit.query("state").encode()):
         raise UsageError("The App was not started from this browser, or that was over an hour ago. Start again.")

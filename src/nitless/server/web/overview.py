@@ -9,9 +9,9 @@ from starlette.responses import Response
 from nitless.core.pulls import RepoRef
 from nitless.server.web import formats
 from nitless.server.web.charts import Chart, stacked
-from nitless.server.web.visit import Visit, not_found
+from nitless.server.web.visit import PageRequest, not_found
 from nitless.store import figures, spend
-from nitless.store.figures import Figures, Totals
+from nitless.store.figures import Stats, Totals
 from nitless.store.spend import DAY
 
 K = TypeVar("K", bound=Hashable)
@@ -20,7 +20,7 @@ SPANS = (7, 30, figures.DAYS_KEPT)
 _WAITS = ("≤15 s", "≤30 s", "≤1 min", "≤2 min", "≤5 min", "longer")
 
 
-def chosen_repository(visit: Visit, repos: list[RepoRef]) -> RepoRef | None:
+def chosen_repository(visit: PageRequest, repos: list[RepoRef]) -> RepoRef | None:
     if not (wanted := visit.query("repo")):
         return None
     if repo := next((repo for repo in repos if str(repo) == wanted), None):
@@ -28,7 +28,7 @@ def chosen_repository(visit: Visit, repos: list[RepoRef]) -> RepoRef | None:
     raise not_found()
 
 
-async def show(visit: Visit) -> Response:
+async def show(visit: PageRequest) -> Response:
     repos, model = await visit.repositories(), visit.query("model")
     repo = chosen_repository(visit, repos)
     span = next((span for span in SPANS if span == visit.number("days")), SPANS[1])
@@ -58,7 +58,7 @@ async def show(visit: Visit) -> Response:
     )
 
 
-def _charts(found: Figures, days: range, total: Totals, cap: float) -> dict[str, Chart]:
+def _charts(found: Stats, days: range, total: Totals, cap: float) -> dict[str, Chart]:
     labels, daily = [formats.day(day * DAY) for day in days], [found.by_day.get(day, Totals()) for day in days]
 
     def counts(*names: str) -> Chart:

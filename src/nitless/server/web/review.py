@@ -11,8 +11,8 @@ from starlette.responses import Response
 
 from nitless.core.change import Description, FileDiff, Revisions
 from nitless.core.errors import GitError, NitlessError
-from nitless.core.events import Delivery, ReviewRequested, Topic
-from nitless.core.ignore import Ignored
+from nitless.core.events import ReviewRequested, Topic, WebhookDelivery
+from nitless.core.ignore import IgnoreRules
 from nitless.core.pulls import PullRef, Remote, User
 from nitless.core.report import Attempt, Report, Usage
 from nitless.git.cache import CachedRepo
@@ -24,15 +24,15 @@ from nitless.jobs.review import cancel as cancel_review
 from nitless.jobs.service import Service
 from nitless.policy import triggers
 from nitless.server.web import diffs
-from nitless.server.web.visit import Refusal, Visit, not_found
+from nitless.server.web.visit import PageError, PageRequest, not_found
 from nitless.store import audit, reviews, trail
-from nitless.store.reviews import Review
+from nitless.store.reviews import ReviewRow
 from nitless.store.spend import charges
 
 _reading = asyncio.Semaphore(2)
 
 
-async def show(visit: Visit) -> Response:
+async def show(visit: PageRequest) -> Response:
     """While the review is under way, its page asks whether anything has changed since what it has `seen`."""
     review = await _review(visit)
 
@@ -54,7 +54,7 @@ async def show(visit: Visit) -> Response:
     return visit.page("review.html", 200, review=review, progress=progress, **found)
 
 
-async def show_changes(visit: Visit) -> Response:
+async def show_changes(visit: PageRequest) -> Response:
     """Apart from the page, since git may have to fetch them."""
     review = await _review(visit)
     if not (report := await visit.store.read(reviews.report_of, review.id)):
@@ -72,11 +72,11 @@ async def show_changes(visit: Visit) -> Response:
     )
 
 
-async def retry(visit: Visit) -> Response:
-    return visit.go(f"/reviews/{await ask_for(visit, (await _review(visit)).ref)}")
+async def retry(visit: PageRequest) -> Response:
+    return visit.go(f"/reviews/{await request_review(visit, (await _review(visit)).ref)}")
 
 
-async def cancel(visit: Visit) -> Response:
+async def cancel(visit: PageRequest) -> Response:
     review, name = await _review(visit), visit.viewer.name
     await require_asker(visit, review.ref)
 
@@ -89,48 +89,48 @@ async def cancel(visit: Visit) -> Response:
     return visit.go(f"/reviews/{review.id}")
 
 
-async def ask_for(visit: Visit, ref: PullRef) -> int | None:
+async def request_review(visit: PageRequest, ref: PullRef) -> int | None:
     """Queues a review of the present head, under the same rules as a comment that asks for one."""
     service, viewer, site = visit.service, visit.viewer, ref.repo.site
     rules = await require_asker(visit, ref)
     if not rules.in_scope:
-        raise Refusal(409, "No review was started", triggers.OUT_OF_SCOPE.detail)
+        raise PageError(409, "No review was started", triggers.OUT_OF_SCOPE.detail)
     asked = await visit.store.read(trail.requests_since, site, viewer.name, time.time() - HOUR)
     if sum(asked.values()) - asked.get(TOO_MANY, 0) >= rules.policy.commands_per_hour:
-        raise Refusal(429, "No review was started", "You have reached `commands_per_hour`. Ask again later.")
+        raise PageError(429, "No review was started", "You have reached `commands_per_hour`. Ask again later.")
     pull, me = await service.forge(site).pull(ref), await service.forge(site).me()
     if skip := triggers.why_refused(pull, rules.policy):
-        raise Refusal(409, "No review was started", skip.detail)
+        raise PageError(409, "No review was started", skip.detail)
     topic = Topic(repo=pull.ref.repo, number=pull.ref.number, is_pull=True, title=pull.title, url=pull.url)
     event = ReviewRequested(topic=topic, actor=User(viewer.name), reviewer=me)
 
     def admit(db: sa.Connection) -> int | None:
-        event_id = trail.add(db, site, Delivery(f"web-{secrets.token_hex(16)}", event))
+        event_id = trail.add(db, site, WebhookDelivery(f"web-{secrets.token_hex(16)}", event))
         assert event_id is not None
-        decision = admission.admit(db, service, event_id, pull, viewer.name, again=True)
-        intake.record(db, service, event_id, event, admission.LISTENER, decision)
+        decision = admission.queue_review(db, service, event_id, pull, viewer.name, again=True)
+        intake.record_decision(db, service, event_id, event, admission.LISTENER, decision)
         return decision.review_id
 
     return await visit.store.write(admit)
 
 
-async def require_asker(visit: Visit, ref: PullRef) -> triggers.Rules:
+async def require_asker(visit: PageRequest, ref: PullRef) -> triggers.RepoConfig:
     if not visit.viewer.sees(ref.repo):
         raise not_found()
     rules = await visit.service.rules(ref.repo)
     if not await visit.viewers.may_ask(visit.viewer, ref.repo, rules):
-        raise Refusal(403, "Not allowed", "You can read this repository, but only its trigger users can do this.")
+        raise PageError(403, "Not allowed", "You can read this repository, but only its trigger users can do this.")
     return rules
 
 
-async def _review(visit: Visit) -> Review:
+async def _review(visit: PageRequest) -> ReviewRow:
     review = await visit.store.read(reviews.get, visit.number("id") or 0)
     if review is None or not visit.viewer.sees(review.ref.repo):
         raise not_found()
     return review
 
 
-async def _changed_files(service: Service, review: Review, report: Report) -> list[FileDiff]:
+async def _changed_files(service: Service, review: ReviewRow, report: Report) -> list[FileDiff]:
     repo, base, head = review.ref.repo, report.base, report.head
     if not service.settings.retain_code:
         raise GitError("No code is kept here, because `retain_code` is off.")
@@ -153,6 +153,6 @@ async def _changed_files(service: Service, review: Review, report: Report) -> li
             for commit in await asyncio.to_thread(missing):
                 await asyncio.to_thread(fetch, await service.forge(repo.site).remote(repo), commit)
             revisions = Revisions(base, head, base)
-            change = await asyncio.to_thread(read_change, cache.repo, revisions, Description(), Ignored(()))
+            change = await asyncio.to_thread(read_change, cache.repo, revisions, Description(), IgnoreRules(()))
     sent = {file.path for file in report.files if file.state != "skipped"}
     return [file for file in change.files if file.path in sent]

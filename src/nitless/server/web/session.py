@@ -5,17 +5,17 @@ import secrets
 
 from starlette.responses import Response
 
-from nitless.core.sessions import Changed, Logged, Returned, Session, Speaker
+from nitless.core.sessions import DiffChanged, LogRecord, Session, Speaker, ToolReturned
 from nitless.jobs.sessions import desk
 from nitless.server.web import diffs
-from nitless.server.web.visit import Visit, not_found
+from nitless.server.web.visit import PageRequest, not_found
 from nitless.store import audit, session_log, session_work, sessions
 
 PAGE_SIZE = 250
 DOOR = "web"
 
 
-async def show(visit: Visit, status: int = 200, problem: str = "") -> Response:
+async def show(visit: PageRequest, status: int = 200, problem: str = "") -> Response:
     """Opens on the latest entries, however long the session is."""
     session = await _session(visit)
     after = max(session.last_entry - PAGE_SIZE, 0)
@@ -23,40 +23,40 @@ async def show(visit: Visit, status: int = 200, problem: str = "") -> Response:
     return visit.page("session.html", status, session=session, log=log, problem=problem, key=secrets.token_hex(8))
 
 
-async def show_later(visit: Visit) -> Response:
+async def show_later(visit: PageRequest) -> Response:
     """The page asks again and again for what follows its last entry, so a lost connection loses nothing."""
     session, after = await _session(visit), visit.number("after") or 0
     log = await visit.store.read(session_log.read, session.id, after, PAGE_SIZE)
     if not log and visit.query("state") == session.state:
         return Response(status_code=204)
     response = visit.page("session_later.html", session=session, log=log, last=log[-1].number if log else after)
-    if any(isinstance(each.entry, Changed) for each in log):
+    if any(isinstance(each.entry, DiffChanged) for each in log):
         response.headers["HX-Trigger"] = "newDiff"
     return response
 
 
-async def show_earlier(visit: Visit) -> Response:
+async def show_earlier(visit: PageRequest) -> Response:
     session, before = await _session(visit), visit.number("before") or 1
     after = max(before - 1 - PAGE_SIZE, 0)
     log = await visit.store.read(session_log.read, session.id, after, before - 1 - after)
     return visit.page("session_earlier.html", session=session, log=log)
 
 
-async def show_output(visit: Visit) -> Response:
+async def show_output(visit: PageRequest) -> Response:
     session, number = await _session(visit), visit.number("number") or 1
     match await visit.store.read(session_log.read, session.id, number - 1, 1):
-        case [Logged(entry=Returned(output=output))]:
+        case [LogRecord(entry=ToolReturned(output=output))]:
             return visit.page("session_output.html", output=output)
     raise not_found()
 
 
-async def show_changes(visit: Visit) -> Response:
+async def show_changes(visit: PageRequest) -> Response:
     session = await _session(visit)
     patch = await visit.store.read(session_work.diff_of, session.id)
     return visit.page("session_changes.html", session=session, files=diffs.of_patch(patch))
 
 
-async def say(visit: Visit) -> Response:
+async def say(visit: PageRequest) -> Response:
     """What the session answers is in its timeline. A refusal is told at the box, which keeps the text."""
     session, login, text = await _session(visit), visit.viewer.login, visit.typed("text")
     if not login:
@@ -72,7 +72,7 @@ async def say(visit: Visit) -> Response:
     return await show(visit, 409, problem) if problem else visit.go(f"/sessions/{session.id}")
 
 
-async def stop(visit: Visit) -> Response:
+async def stop(visit: PageRequest) -> Response:
     """An operator stops any session. Anyone else gives the command, which has its own rules."""
     session, viewer = await _session(visit), visit.viewer
     speaker = Speaker(viewer.name, DOOR)
@@ -86,7 +86,7 @@ async def stop(visit: Visit) -> Response:
     return visit.go(f"/sessions/{session.id}")
 
 
-async def _session(visit: Visit) -> Session:
+async def _session(visit: PageRequest) -> Session:
     session = await visit.store.read(sessions.get, visit.number("id") or 0)
     if session is None or not visit.viewer.sees(session.repo):
         raise not_found()

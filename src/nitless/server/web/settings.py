@@ -9,25 +9,25 @@ import sqlalchemy as sa
 from msgspec import Struct
 from starlette.responses import Response
 
+from nitless.config.repo_patterns import repository_pattern
 from nitless.core.errors import UsageError
 from nitless.core.layers import Values
 from nitless.core.pulls import RepoRef
 from nitless.core.text import clip
 from nitless.jobs.config import STORED, STORED_FOR_FORGE, STORED_FOR_REPOSITORY, Config, merged
 from nitless.llm.endpoint import choose_endpoint
-from nitless.policy.scope import repository_pattern
-from nitless.server.web.fields import LABELS, SECTIONS, Field
-from nitless.server.web.visit import Visit, not_found
+from nitless.server.web.fields import LABELS, SECTIONS, FormField
+from nitless.server.web.visit import PageRequest, not_found
 from nitless.store import audit, overrides
 from nitless.store.overrides import EVERYWHERE
 
 _SOURCES = {STORED: "Global setting", STORED_FOR_FORGE: "Global setting", STORED_FOR_REPOSITORY: "Override"}
 
 
-class Row(Struct, frozen=True):
+class SettingRow(Struct, frozen=True):
     """`value` is what the input shows. `beaten_by` names a layer above this page that sets the value too."""
 
-    field: Field
+    field: FormField
     is_set: bool
     value: Any
     inherited: Any
@@ -40,7 +40,7 @@ class Row(Struct, frozen=True):
         return _version(self.is_set, self.value)
 
 
-def chosen_site(visit: Visit) -> str:
+def chosen_site(visit: PageRequest) -> str:
     """The forge that a page is about: the first, unless another is named."""
     sites = list(visit.service.config.forges)
     if (site := visit.query("site")) and site not in sites:
@@ -48,7 +48,7 @@ def chosen_site(visit: Visit) -> str:
     return site or next(iter(sites), "")
 
 
-async def show(visit: Visit, status: int = 200, problems: Mapping[str, str] = {}) -> Response:
+async def show(visit: PageRequest, status: int = 200, problems: Mapping[str, str] = {}) -> Response:
     scope = _scope(visit)
     sources = await visit.service.sources(scope)
     sections = {
@@ -59,7 +59,7 @@ async def show(visit: Visit, status: int = 200, problems: Mapping[str, str] = {}
     return visit.page("settings.html", status, scope=scope, sections=sections, problems=problems, locked=locked)
 
 
-async def save(visit: Visit) -> Response:
+async def save(visit: PageRequest) -> Response:
     scope, changes, problems = _scope(visit), {}, {}
     for field in (field for fields in SECTIONS.values() for field in fields if _is_offered(field, scope)):
         is_set, was = bool(visit.typed(f"{field.name}.set")), visit.typed(f"{field.name}.was")
@@ -80,7 +80,11 @@ async def save(visit: Visit) -> Response:
 
 
 def change(
-    db: sa.Connection, visit: Visit, scope: RepoRef, changes: Mapping[Field, Any], config: Config | None = None
+    db: sa.Connection,
+    visit: PageRequest,
+    scope: RepoRef,
+    changes: Mapping[FormField, Any],
+    config: Config | None = None,
 ) -> None:
     """`UNSET` goes back to inheriting. Raises, and so changes nothing, if the settings would no longer load."""
     for field, value in changes.items():
@@ -97,7 +101,7 @@ def change(
         choose_endpoint(config.rules(repo, config.sources(repo, overrides.around(db, repo))).settings, config.env)
 
 
-async def list_repositories(visit: Visit) -> Response:
+async def list_repositories(visit: PageRequest) -> Response:
     overridden = await visit.store.read(overrides.by_repository)
     repos = {*await visit.repositories(), *filter(visit.viewer.sees, overridden)}
     served = sorted((repo for repo in repos if repo.site in visit.service.config.forges), key=lambda repo: repo.name)
@@ -111,7 +115,7 @@ def _repository_named(site: str, text: str) -> RepoRef:
     return RepoRef(site, name)
 
 
-def _scope(visit: Visit) -> RepoRef:
+def _scope(visit: PageRequest) -> RepoRef:
     """With no name it stands for everything."""
     site, name = chosen_site(visit), visit.query("repo")
     scope = _repository_named(site, name) if name else RepoRef(site, "")
@@ -120,27 +124,29 @@ def _scope(visit: Visit) -> RepoRef:
     return scope
 
 
-def _is_offered(field: Field, scope: RepoRef) -> bool:
+def _is_offered(field: FormField, scope: RepoRef) -> bool:
     return field.by_repository if scope.name else bool(scope.site) or not field.by_forge
 
 
-def _row(config: Config, scope: RepoRef, field: Field, sources: Sequence[tuple[str, Values]]) -> Row:
+def _row(config: Config, scope: RepoRef, field: FormField, sources: Sequence[tuple[str, Values]]) -> SettingRow:
     own = _layer_of(scope, field)
     setters = [(source, values[field.name]) for source, values in sources if field.name in values]
     others = [(_source_name(config, source, field), value) for source, value in setters if source != own]
     source, inherited = others[-1] if others else ("Default", field.setting.default)
     stored = dict(setters)
     is_beaten = own in stored and setters[-1][0] != own
-    return Row(field, own in stored, stored.get(own, inherited), inherited, source, source if is_beaten else None)
+    return SettingRow(
+        field, own in stored, stored.get(own, inherited), inherited, source, source if is_beaten else None
+    )
 
 
-def _layer_of(scope: RepoRef, field: Field) -> str:
+def _layer_of(scope: RepoRef, field: FormField) -> str:
     if scope.name:
         return STORED_FOR_REPOSITORY
     return STORED_FOR_FORGE if field.by_forge else STORED
 
 
-def _source_name(config: Config, source: str, field: Field) -> str:
+def _source_name(config: Config, source: str, field: FormField) -> str:
     if source == "global":
         variable = f"NITLESS_{field.name.upper()}"
         return variable if config.env.get(variable, "").strip() else "Config file"

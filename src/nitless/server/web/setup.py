@@ -9,24 +9,24 @@ from starlette.responses import Response
 from nitless.core.errors import UsageError
 from nitless.core.pulls import RepoRef
 from nitless.forges.connect import site_for, web_address
-from nitless.forges.kinds import KINDS, Kind
+from nitless.forges.kinds import KINDS, ForgeKind
 from nitless.forges.oauth import client_variables
 from nitless.jobs.config import webhook_variable
-from nitless.jobs.stored import of_forge
+from nitless.jobs.stored import forge_variable_names
 from nitless.llm.endpoint import VENDORS
 from nitless.policy.scope import in_scope
 from nitless.server.web import settings, variables
-from nitless.server.web.fields import INPUT_PRICE, MODEL, OPERATORS, REPOSITORIES, Field
-from nitless.server.web.review import ask_for
+from nitless.server.web.fields import INPUT_PRICE, MODEL, OPERATORS, REPOSITORIES, FormField
+from nitless.server.web.review import request_review
 from nitless.server.web.settings import chosen_site
 from nitless.server.web.setup_pages import form_of, offered_repositories
-from nitless.server.web.visit import Visit, not_found
+from nitless.server.web.visit import PageRequest, not_found
 
 _SHORTEST_SECRET = 16
 
 
 @form_of("forge")
-async def connect_forge(visit: Visit) -> Response:
+async def connect_forge(visit: PageRequest) -> Response:
     service, kind = visit.service, _kind(visit.typed("kind"))
     site = typed_site(visit, kind)
     if not visit.typed("token"):
@@ -41,7 +41,7 @@ async def connect_forge(visit: Visit) -> Response:
     return visit.go("/setup/forge", site=site, done="connected")
 
 
-def typed_site(visit: Visit, kind: Kind) -> str:
+def typed_site(visit: PageRequest, kind: ForgeKind) -> str:
     """An empty address means the one in use. The public site is assumed only if no other of that kind is connected."""
     config = visit.service.config
     if typed := visit.typed("url"):
@@ -53,18 +53,18 @@ def typed_site(visit: Visit, kind: Kind) -> str:
     return site
 
 
-def fresh_start(visit: Visit, kind: Kind, site: str) -> dict[str, str]:
+def fresh_start(visit: PageRequest, kind: ForgeKind, site: str) -> dict[str, str]:
     """The variables that point a kind of forge at an address. Nothing stored for another address goes along."""
     service = visit.service
     if variables.is_forge_fixed(service.started_with, kind):
         raise UsageError(f"{kind.title} is set up by variables where nitless runs. Change it there.")
     if site_for(kind.name, service.config.env) != site:
-        return dict.fromkeys(of_forge(service.variables, kind), "") | {kind.url_variable: site}
+        return dict.fromkeys(forge_variable_names(service.variables, kind), "") | {kind.url_variable: site}
     return {} if service.config.env.get(kind.url_variable, "").strip() else {kind.url_variable: site}
 
 
 @form_of("forge")
-async def set_webhook_secret(visit: Visit) -> Response:
+async def set_webhook_secret(visit: PageRequest) -> Response:
     site, secret = chosen_site(visit), visit.typed("secret")
     if not site or len(secret) < _SHORTEST_SECRET:
         raise UsageError(f"Connect a forge, and give a secret of at least {_SHORTEST_SECRET} characters.")
@@ -73,7 +73,7 @@ async def set_webhook_secret(visit: Visit) -> Response:
 
 
 @form_of("model")
-async def connect_model(visit: Visit) -> Response:
+async def connect_model(visit: PageRequest) -> Response:
     if variables.is_model_fixed(visit.service.started_with):
         raise UsageError("The model is set up where nitless runs. Change it there.")
     if not visit.typed("provider"):
@@ -83,7 +83,7 @@ async def connect_model(visit: Visit) -> Response:
     if not (key if vendor else base_url and visit.typed("model")):
         raise UsageError("Give the provider's key." if vendor else "Give the server's address, and a model's name.")
     given = {vendor.key_variable: key} if vendor else {"NITLESS_BASE_URL": base_url, "NITLESS_API_KEY": key}
-    changes: dict[Field, object] = {MODEL: visit.typed("model") or msgspec.UNSET}
+    changes: dict[FormField, object] = {MODEL: visit.typed("model") or msgspec.UNSET}
     if visit.typed("free") and not vendor:
         changes[INPUT_PRICE] = 0.0
     elif (await visit.service.rules(RepoRef(site, ""))).settings.input_price == 0:
@@ -99,7 +99,7 @@ async def connect_model(visit: Visit) -> Response:
 
 
 @form_of("repositories")
-async def choose_repositories(visit: Visit) -> Response:
+async def choose_repositories(visit: PageRequest) -> Response:
     site, wants_all = chosen_site(visit), visit.typed("all") == "yes"
     chosen = {name.lower() for name in visit.form.getlist("repo")}
     if not (site and (wants_all or chosen)):
@@ -124,14 +124,14 @@ def _narrowed(scope: Sequence[str], offered: Sequence[str], chosen: Set[str]) ->
 
 
 @form_of("test")
-async def try_a_review(visit: Visit) -> Response:
+async def try_a_review(visit: PageRequest) -> Response:
     if not (ref := visit.service.config.pull_at(visit.typed("url"))):
         raise UsageError("That is not the address of a pull request on a connected forge. Copy it from the browser.")
-    return visit.go(f"/reviews/{await ask_for(visit, ref)}", setup="yes")
+    return visit.go(f"/reviews/{await request_review(visit, ref)}", setup="yes")
 
 
 @form_of("sign-in")
-async def open_sign_in(visit: Visit) -> Response:
+async def open_sign_in(visit: PageRequest) -> Response:
     if not (site := chosen_site(visit)):
         raise not_found()
     forge, client = visit.service.config.forges[site], (visit.typed("client_id"), visit.typed("client_secret"))
@@ -152,7 +152,7 @@ async def open_sign_in(visit: Visit) -> Response:
     return visit.go("/setup/sign-in", site=site, done="saved")
 
 
-def _kind(name: str) -> Kind:
+def _kind(name: str) -> ForgeKind:
     if name not in KINDS:
         raise not_found()
     return KINDS[name]

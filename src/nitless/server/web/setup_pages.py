@@ -14,26 +14,26 @@ from nitless.forges.kinds import KINDS
 from nitless.forges.oauth import provider_of
 from nitless.llm.endpoint import VENDORS, choose_endpoint
 from nitless.policy.scope import in_scope
-from nitless.policy.triggers import Rules
+from nitless.policy.triggers import RepoConfig
 from nitless.server.web import variables
 from nitless.server.web.settings import chosen_site
 from nitless.server.web.sign_in import callback_url
-from nitless.server.web.visit import Handler, Visit, not_found
+from nitless.server.web.visit import Handler, PageRequest, not_found
 from nitless.store import reviews
 
-Facts = dict[str, object]
+TemplateValues = dict[str, object]
 
 _BEFORE_A_FORGE = ("forge", "model")
 _REPOS_TO_SUGGEST_FROM = 8
 
 
-async def begin(visit: Visit) -> Response:
+async def begin(visit: PageRequest) -> Response:
     site = chosen_site(visit)
     done = await _progress(visit, site, await visit.service.rules(RepoRef(site, "")))
     return visit.go(f"/setup/{next((step for step in STEPS if not done[step]), 'forge')}", site=site)
 
 
-async def show(visit: Visit, step: str = "", problem: str = "") -> Response:
+async def show(visit: PageRequest, step: str = "", problem: str = "") -> Response:
     service, site, step = visit.service, chosen_site(visit), step or visit.request.path_params["step"]
     if step not in STEPS:
         raise not_found()
@@ -64,7 +64,7 @@ def form_of(step: str) -> Callable[[Handler], Handler]:
 
     def wrap(handler: Handler) -> Handler:
         @functools.wraps(handler)
-        async def guarded(visit: Visit) -> Response:
+        async def guarded(visit: PageRequest) -> Response:
             try:
                 return await handler(visit)
             except (UsageError, ForgeError) as error:
@@ -75,13 +75,13 @@ def form_of(step: str) -> Callable[[Handler], Handler]:
     return wrap
 
 
-async def offered_repositories(visit: Visit, site: str) -> list[str]:
+async def offered_repositories(visit: PageRequest, site: str) -> list[str]:
     """Those that the bot can reach and the viewer can read."""
     repos = filter(visit.viewer.sees, await visit.service.forge(site).repositories())
     return sorted((repo.name for repo in repos), key=str.lower)
 
 
-async def _progress(visit: Visit, site: str, rules: Rules) -> dict[str, bool]:
+async def _progress(visit: PageRequest, site: str, rules: RepoConfig) -> dict[str, bool]:
     service, policy = visit.service, rules.policy
     return {
         "forge": bool(site and service.config.forges[site].webhook_secret),
@@ -92,7 +92,7 @@ async def _progress(visit: Visit, site: str, rules: Rules) -> dict[str, bool]:
     }
 
 
-async def _forge(visit: Visit, site: str, rules: Rules) -> Facts:
+async def _forge(visit: PageRequest, site: str, rules: RepoConfig) -> TemplateValues:
     service = visit.service
     return {
         "kinds": [kind for kind in KINDS.values() if not variables.is_forge_fixed(service.started_with, kind)],
@@ -102,7 +102,7 @@ async def _forge(visit: Visit, site: str, rules: Rules) -> Facts:
     }
 
 
-async def _model(visit: Visit, site: str, rules: Rules) -> Facts:
+async def _model(visit: PageRequest, site: str, rules: RepoConfig) -> TemplateValues:
     """The form starts on the provider in use, so that a new key goes where the old one did."""
     endpoint, base_url = choose_endpoint(rules.settings, visit.service.config.env), rules.settings.base_url or ""
     in_use = {"provider": "other" if base_url else endpoint.provider if endpoint else "", "base_url": base_url}
@@ -114,12 +114,12 @@ async def _model(visit: Visit, site: str, rules: Rules) -> Facts:
     }
 
 
-async def _repositories(visit: Visit, site: str, rules: Rules) -> Facts:
+async def _repositories(visit: PageRequest, site: str, rules: RepoConfig) -> TemplateValues:
     names = await offered_repositories(visit, site)
     return {"repos": {name: in_scope(name, rules.policy.repositories, ()) for name in names}}
 
 
-async def _test(visit: Visit, site: str, rules: Rules) -> Facts:
+async def _test(visit: PageRequest, site: str, rules: RepoConfig) -> TemplateValues:
     forge = visit.service.forge(site)
 
     async def open_pulls(repo: RepoRef) -> list[Pull]:
@@ -132,7 +132,7 @@ async def _test(visit: Visit, site: str, rules: Rules) -> Facts:
     return {"pulls": [pull for pulls in await asyncio.gather(*map(open_pulls, repos)) for pull in pulls][:8]}
 
 
-async def _sign_in(visit: Visit, site: str, rules: Rules) -> Facts:
+async def _sign_in(visit: PageRequest, site: str, rules: RepoConfig) -> TemplateValues:
     forge = visit.service.config.forges[site]
     return {
         "provider": provider_of(forge.kind, site),
@@ -141,7 +141,7 @@ async def _sign_in(visit: Visit, site: str, rules: Rules) -> Facts:
     }
 
 
-STEPS: dict[str, tuple[str, Callable[[Visit, str, Rules], Awaitable[Facts]]]] = {
+STEPS: dict[str, tuple[str, Callable[[PageRequest, str, RepoConfig], Awaitable[TemplateValues]]]] = {
     "forge": ("Forge", _forge),
     "model": ("Model", _model),
     "repositories": ("Repositories", _repositories),

@@ -11,10 +11,10 @@ from starlette.responses import RedirectResponse, Response
 
 from nitless.core.errors import Forbidden
 from nitless.core.pulls import RepoRef
-from nitless.forges.oauth import OAuth
+from nitless.forges.oauth import OAuthClient
 from nitless.jobs import people
 from nitless.jobs.service import Service
-from nitless.server.web.visit import SIGN_IN_COOKIE, Refusal, Visit, not_found
+from nitless.server.web.visit import SIGN_IN_COOKIE, PageError, PageRequest, not_found
 from nitless.store import activity, audit, sign_ins
 
 log = logging.getLogger(__name__)
@@ -43,17 +43,17 @@ async def offer_link(service: Service) -> None:
     log.info("open this link to set up the web app; it works once, within an hour", extra={"link": link})
 
 
-def callback_url(visit: Visit, forge_name: str) -> str:
+def callback_url(visit: PageRequest, forge_name: str) -> str:
     return f"{visit.address}/sign-in/{forge_name}/callback"
 
 
-async def choose(visit: Visit) -> Response:
+async def choose(visit: PageRequest) -> Response:
     service = visit.service
     doors = [(forge, oauth) for forge in service.config.forges.values() if (oauth := service.sites[forge.site].oauth)]
     return visit.page("sign_in.html", doors=doors)
 
 
-async def leave_for_forge(visit: Visit) -> Response:
+async def redirect_to_forge(visit: PageRequest) -> Response:
     name, _, oauth = _door(visit)
     state, verifier = secrets.token_urlsafe(24), secrets.token_urlsafe(48)
     response = RedirectResponse(oauth.authorize_url(callback_url(visit, name), state, verifier), 303)
@@ -62,19 +62,19 @@ async def leave_for_forge(visit: Visit) -> Response:
     return response
 
 
-async def come_back(visit: Visit) -> Response:
+async def oauth_callback(visit: PageRequest) -> Response:
     name, site, oauth = _door(visit)
     errand = visit.cookie(ERRAND_COOKIE).split(".", 3)
     left_for, state, verifier, wanted = errand if len(errand) == 4 else ("", "", "", "")
     if left_for != name or not state or not hmac.compare_digest(state.encode(), visit.query("state").encode()):
-        raise Refusal(400, "Sign-in failed", "It was not started in this browser, or took too long. Try again.")
+        raise PageError(400, "Sign-in failed", "It was not started in this browser, or took too long. Try again.")
     if not (code := visit.request.query_params.get("code")):
-        raise Refusal(403, "Sign-in failed", f"{oauth.provider.title} did not grant access. Try again, and allow it.")
+        raise PageError(403, "Sign-in failed", f"{oauth.provider.title} did not grant access. Try again, and allow it.")
     try:
         tokens = await oauth.exchange(code, callback_url(visit, name), verifier)
         login = (await oauth.account(tokens).user()).login
     except Forbidden as error:
-        raise Refusal(403, "Sign-in failed", str(error)) from error
+        raise PageError(403, "Sign-in failed", str(error)) from error
     cookie = await visit.store.write(people.sign_in, visit.service, site, login, tokens)
     wanted = unquote(wanted)
     response = await _enter(visit, cookie, people.SIGN_IN_SECONDS, wanted if _OWN_PATH.fullmatch(wanted) else "/")
@@ -82,15 +82,15 @@ async def come_back(visit: Visit) -> Response:
     return response
 
 
-async def welcome(visit: Visit) -> Response:
+async def welcome(visit: PageRequest) -> Response:
     """Opening the link spends nothing, since a chat's preview may open it first."""
     return visit.page("welcome.html")
 
 
-async def use_link(visit: Visit) -> Response:
+async def use_link(visit: PageRequest) -> Response:
     def enter(db: sa.Connection) -> str:
         if not sign_ins.use_link(db, visit.typed("key")):
-            raise Refusal(
+            raise PageError(
                 403, "This link no longer works", "It works once, within an hour. Run `nitless link` for another."
             )
         audit.note(db, "one-time link", "signed in", "as an operator")
@@ -99,11 +99,11 @@ async def use_link(visit: Visit) -> Response:
     return await _enter(visit, await visit.store.write(enter), LINK_SIGN_IN_SECONDS, "/setup")
 
 
-async def sign_out(visit: Visit) -> Response:
+async def sign_out(visit: PageRequest) -> Response:
     return await _enter(visit, "", 0, "/sign-in")
 
 
-async def _enter(visit: Visit, cookie: str, seconds: int, path: str) -> Response:
+async def _enter(visit: PageRequest, cookie: str, seconds: int, path: str) -> Response:
     if before := await visit.store.read(sign_ins.by_cookie, visit.cookie(SIGN_IN_COOKIE)):
         await visit.store.write(sign_ins.end, before.id)
     response = visit.go(path)
@@ -111,7 +111,7 @@ async def _enter(visit: Visit, cookie: str, seconds: int, path: str) -> Response
     return response
 
 
-def _door(visit: Visit) -> tuple[str, str, OAuth]:
+def _door(visit: PageRequest) -> tuple[str, str, OAuthClient]:
     for forge in visit.service.config.forges.values():
         if forge.name == visit.request.path_params["forge"] and (oauth := visit.service.sites[forge.site].oauth):
             return forge.name, forge.site, oauth

@@ -8,22 +8,22 @@ from nitless.core.pulls import RepoRef
 from nitless.jobs.sessions import signing
 from nitless.policy.session_settings import SessionSettings
 from nitless.server.web.settings import chosen_site
-from nitless.server.web.visit import Visit
+from nitless.server.web.visit import PageRequest
 from nitless.store import audit
 
 
-async def show(visit: Visit, problem: str = "") -> Response:
+async def show(visit: PageRequest, problem: str = "") -> Response:
     is_on = (await visit.service.rules(RepoRef(chosen_site(visit), ""))).of(SessionSettings).sign_commits
-    key = await signing.current(visit.service)
+    key = await signing.current_key(visit.service)
     return visit.page("signing.html", 400 if problem else 200, key=key, is_on=is_on, problem=problem)
 
 
-async def replace(visit: Visit) -> Response:
+async def replace(visit: PageRequest) -> Response:
     """With a new key, or with the one that was pasted."""
 
     def write(db: sa.Connection) -> None:
         pasted = visit.typed("private_key") + "\n" if "private_key" in visit.form else None
-        key = signing.replace(db, visit.service.vault, pasted)
+        key = signing.replace_key(db, visit.service.vault, pasted)
         audit.note(db, visit.viewer.name, "changed", f"signing key: {key.fingerprint}")
 
     try:

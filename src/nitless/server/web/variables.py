@@ -8,19 +8,19 @@ from collections.abc import Mapping
 import sqlalchemy as sa
 
 from nitless.core.errors import UsageError
-from nitless.forges.kinds import Kind
+from nitless.forges.kinds import ForgeKind
 from nitless.forges.oauth import client_variables
 from nitless.jobs.config import Config
-from nitless.jobs.stored import ENDPOINT_SETTINGS, store_variables, stored_variables, unbeaten
+from nitless.jobs.stored import ENDPOINT_SETTINGS, effective_variables, store_variables, stored_variables
 from nitless.llm.endpoint import VENDORS
-from nitless.server.web.visit import Visit
+from nitless.server.web.visit import PageRequest
 from nitless.store import audit
 from nitless.store.database import lock
 
 MODEL_VARIABLES = ("NITLESS_BASE_URL", "NITLESS_API_KEY", *(vendor.key_variable for vendor in VENDORS))
 
 
-def is_forge_fixed(started_with: Config, kind: Kind) -> bool:
+def is_forge_fixed(started_with: Config, kind: ForgeKind) -> bool:
     """Whether the host's own variables hold a secret for this kind of forge."""
     names = (*kind.token_variables, *kind.other_credentials, *client_variables(kind.name))
     return any(started_with.env.get(name, "").strip() for name in names)
@@ -31,14 +31,14 @@ def is_model_fixed(started_with: Config) -> bool:
     return in_file or any(started_with.env.get(name, "").strip() for name in MODEL_VARIABLES)
 
 
-def put(db: sa.Connection, visit: Visit, changes: Mapping[str, str]) -> Config:
+def put(db: sa.Connection, visit: PageRequest, changes: Mapping[str, str]) -> Config:
     """An empty value removes a variable. Raises, and so changes nothing, if the service could not start with them."""
     service = visit.service
     for name, value in changes.items():
         if value and service.started_with.env.get(name, "").strip() not in ("", value):
             raise UsageError(f"{name} is set where nitless runs, and that wins. Change it there.")
     lock(db, "variables")
-    before = unbeaten(stored_variables(db, service.vault), service.started_with)
+    before = effective_variables(stored_variables(db, service.vault), service.started_with)
     variables = {name: value for name, value in {**before, **changes}.items() if value}
     config = service.config_with(variables)
     service.connect(config)
@@ -49,6 +49,6 @@ def put(db: sa.Connection, visit: Visit, changes: Mapping[str, str]) -> Config:
     return config
 
 
-async def save(visit: Visit, changes: Mapping[str, str]) -> None:
+async def save(visit: PageRequest, changes: Mapping[str, str]) -> None:
     await visit.store.write(put, visit, changes)
     await visit.service.reload()

@@ -13,7 +13,7 @@ from nitless.jobs import reused_names
 from nitless.jobs.config import merged
 from nitless.jobs.people import tokens_of
 from nitless.jobs.service import Service
-from nitless.policy.triggers import Rules
+from nitless.policy.triggers import RepoConfig
 from nitless.store import repository_ids, sign_ins
 from nitless.store.sign_ins import SignIn
 
@@ -73,7 +73,7 @@ class Viewers:
         operators = {name.strip().removeprefix("@").lower() for name in values.get("operators", ())}
         return Viewer(who, bool(operators & rights.names), rights.repos)
 
-    async def may_ask(self, viewer: Viewer, repo: RepoRef, rules: Rules) -> bool:
+    async def may_ask(self, viewer: Viewer, repo: RepoRef, rules: RepoConfig) -> bool:
         return viewer.is_operator or await self._service.is_trigger_user(repo, viewer.login, rules)
 
     async def _rights_of(self, who: SignIn) -> _Rights:

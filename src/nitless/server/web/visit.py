@@ -22,7 +22,7 @@ from nitless.store import activity
 log = logging.getLogger(__name__)
 
 Audience = Literal["anyone", "people", "operators"]
-Handler = Callable[["Visit"], Awaitable[Response]]
+Handler = Callable[["PageRequest"], Awaitable[Response]]
 
 SIGN_IN_COOKIE = "nitless"
 MAX_FORM_BYTES, MAX_FORM_FIELDS, READ_SECONDS = 2**20, 5000, 30
@@ -40,18 +40,20 @@ HEADERS = {
 }
 
 
-class Refusal(Exception):
+class PageError(Exception):
     def __init__(self, status: int, title: str, detail: str) -> None:
         super().__init__(detail)
         self.status, self.title = status, title
 
 
-def not_found() -> Refusal:
+def not_found() -> PageError:
     """What someone may not see looks the same as what does not exist."""
-    return Refusal(404, "Nothing here", "This page does not exist, or it belongs to a repository that you cannot read.")
+    return PageError(
+        404, "Nothing here", "This page does not exist, or it belongs to a repository that you cannot read."
+    )
 
 
-class Visit:
+class PageRequest:
     viewer: Viewer  # Not set on the pages for anyone.
 
     def __init__(self, request: Request, service: Service, viewers: Viewers) -> None:
@@ -106,7 +108,7 @@ class Visit:
     async def answer(self, handler: Handler, audience: Audience) -> Response:
         try:
             response = await self._admit(audience) or await handler(self)
-        except Refusal as refusal:
+        except PageError as refusal:
             response = self.page("problem.html", refusal.status, title=refusal.title, detail=str(refusal))
         except NitlessError as error:
             log.warning("a page failed", extra={"path": self.request.url.path, "error": str(error)})
@@ -125,7 +127,7 @@ class Visit:
     async def _admit(self, audience: Audience) -> Response | None:
         request, is_post = self.request, self.request.method == "POST"
         if is_post and request.headers.get("sec-fetch-site", "same-origin") != "same-origin":
-            raise Refusal(403, "Refused", "This form was sent from another site.")
+            raise PageError(403, "Refused", "This form was sent from another site.")
         if audience != "anyone":
             if not (viewer := await self.viewers.of(self.cookie(SIGN_IN_COOKIE))):
                 is_page = not is_post and "hx-request" not in request.headers and request.url.path != "/"
@@ -133,11 +135,11 @@ class Visit:
                 return self.go("/sign-in", next=here) if is_page else self.go("/sign-in")
             self.viewer = viewer
             if audience == "operators" and not viewer.is_operator:
-                raise Refusal(403, "For operators", "Only an operator can see or change this. Ask one to add you.")
+                raise PageError(403, "For operators", "Only an operator can see or change this. Ask one to add you.")
         if is_post:
             self.form = await self._read_form(MAX_FORM_BYTES if audience != "anyone" else 1000)
             if audience != "anyone" and not hmac.compare_digest(self.typed("_key").encode(), self.form_key.encode()):
-                raise Refusal(403, "This form has expired", "Go back, load the page again and send it once more.")
+                raise PageError(403, "This form has expired", "Go back, load the page again and send it once more.")
         return None
 
     async def _read_form(self, limit: int) -> ImmutableMultiDict[str, str]:
@@ -147,12 +149,12 @@ class Visit:
                 async for chunk in self.request.stream():
                     body += chunk
                     if len(body) > limit:
-                        raise Refusal(413, "Too long", "A form may hold 1 MB at most. Go back and shorten it.")
+                        raise PageError(413, "Too long", "A form may hold 1 MB at most. Go back and shorten it.")
             if body.count(b"&") >= MAX_FORM_FIELDS:
-                raise Refusal(413, "Too long", f"A form may hold {MAX_FORM_FIELDS:,} fields. Go back and tick fewer.")
+                raise PageError(413, "Too long", f"A form may hold {MAX_FORM_FIELDS:,} fields. Go back and tick fewer.")
             return ImmutableMultiDict(parse_qsl(body.decode(), keep_blank_values=True))
         except (ValueError, TimeoutError, ClientDisconnect):
-            raise Refusal(400, "Unreadable form", "Go back, load the page again and send it once more.") from None
+            raise PageError(400, "Unreadable form", "Go back, load the page again and send it once more.") from None
 
     def _cookie_name(self, name: str) -> str:
         """With the prefix, a neighbouring subdomain cannot plant one."""

@@ -16,7 +16,7 @@ from nitless.forges.api import Api, Query, decode
 from nitless.forges.bitbucket.cloud import wire
 from nitless.forges.credentials import FixedToken, basic
 from nitless.forges.kinds import Connection
-from nitless.forges.threaded.base import Facts, Threaded
+from nitless.forges.threaded.base import RepoDetails, ThreadedForge
 
 T = TypeVar("T")
 
@@ -36,7 +36,7 @@ class _Membership(Struct):
     workspace: _Workspace
 
 
-class CloudBase(Threaded):
+class CloudBase(ThreadedForge):
     TO_WRITE = "the scope pullrequest:write (for an API token, write:pullrequest:bitbucket)"
 
     def __init__(self, connection: Connection) -> None:
@@ -69,7 +69,7 @@ class CloudBase(Threaded):
         head = f"refs/heads/{pull.head_branch}" if pull.is_open else pull.head
         remote, fork = await self.remote(pull.ref.repo), None
         if pull.from_fork:
-            found = await self._on(pull.ref).get("", wire.PullRequest)
+            found = await self._on(pull.ref).get("", wire.CloudPull)
             if found.source.repository:
                 fork = await self.remote(RepoRef(self.site, found.source.repository.full_name))
         return PullSource(remote, head, fork)
@@ -81,7 +81,7 @@ class CloudBase(Threaded):
         return list(await self._repository_ids())
 
     async def _repository_ids(self) -> dict[RepoRef, str]:
-        page, mine = wire.Page[wire.Repository], {"role": "member"}
+        page, mine = wire.CloudPage[wire.CloudRepository], {"role": "member"}
         return {
             RepoRef(self.site, repo.full_name): repo.uuid
             for slug in await self._workspaces()
@@ -89,7 +89,9 @@ class CloudBase(Threaded):
         }
 
     async def _workspaces(self) -> list[str]:
-        return [member.workspace.slug async for member in each(self._api, "/user/workspaces", wire.Page[_Membership])]
+        return [
+            member.workspace.slug async for member in each(self._api, "/user/workspaces", wire.CloudPage[_Membership])
+        ]
 
     def _at(self, repo: RepoRef) -> Api:
         return replace(self._api, base=f"{self._api.base}/repositories/{quote(repo.name)}")
@@ -97,13 +99,13 @@ class CloudBase(Threaded):
     def _on(self, ref: PullRef) -> Api:
         return replace(self._api, base=f"{self._at(ref.repo).base}/pullrequests/{ref.number}")
 
-    async def _read_facts(self, repo: RepoRef) -> Facts:
-        found = await self._at(repo).get("", wire.Repository, needs="the scope repository")
-        return Facts(found.mainbranch.name if found.mainbranch else "", found.is_private)
+    async def _read_facts(self, repo: RepoRef) -> RepoDetails:
+        found = await self._at(repo).get("", wire.CloudRepository, needs="the scope repository")
+        return RepoDetails(found.mainbranch.name if found.mainbranch else "", found.is_private)
 
     async def _read_pull(self, ref: PullRef) -> Pull:
         facts = await self._facts(ref.repo)
-        found = await self._on(ref).get("", wire.PullRequest, needs="the scope pullrequest")
+        found = await self._on(ref).get("", wire.CloudPull, needs="the scope pullrequest")
         pull = found.on(ref.repo, facts)
         if pull.is_open:
             return pull
@@ -122,11 +124,11 @@ class CloudBase(Threaded):
         query: Query = {"state": "OPEN" if only_open else STATES, "sort": "-updated_on", "pagelen": 50}
         if branch:  # A filter replaces `state`.
             query = {**query, "q": f'state="OPEN" AND source.branch.name={json.dumps(branch, ensure_ascii=False)}'}
-        async for found in each(self._at(repo), "/pullrequests", wire.Page[wire.PullRequest], query):
+        async for found in each(self._at(repo), "/pullrequests", wire.CloudPage[wire.CloudPull], query):
             yield found.updated_on.timestamp(), found.on(repo, await self._facts(repo))
 
 
-async def each(api: Api, path: str, page: type[wire.Page[T]], query: Query | None = None) -> AsyncIterator[T]:
+async def each(api: Api, path: str, page: type[wire.CloudPage[T]], query: Query | None = None) -> AsyncIterator[T]:
     first = {"pagelen": 100, **(query or {})}
 
     def next_page(response: httpx2.Response) -> Query | None:

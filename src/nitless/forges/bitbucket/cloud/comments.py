@@ -11,13 +11,13 @@ from nitless.core.report import Verdict
 from nitless.forges.bitbucket.cloud import wire
 from nitless.forges.bitbucket.cloud.base import CloudBase, each
 from nitless.forges.threaded.notes import Note, oldest_first
-from nitless.forges.threaded.reviews import Reviews
+from nitless.forges.threaded.reviews import ThreadedReviews
 
 VERDICT_PATHS = {"approve": "/approve", "request_changes": "/request-changes"}
 WHOLE_COMMENTS = {"fields": "+values.resolution.*,+values.inline.outdated"}  # A list leaves these out unless asked.
 
 
-class CloudComments(CloudBase, Reviews):
+class CloudComments(CloudBase, ThreadedReviews):
     async def post_comment(self, ref: PullRef, body: str) -> Comment:
         return await self._say(ref, body, {}, inline=False)
 
@@ -28,12 +28,12 @@ class CloudComments(CloudBase, Reviews):
         await self._on(ref).send("DELETE", f"/comments/{comment.id}", needs=self.TO_WRITE)
 
     async def reply(self, ref: PullRef, first_comment_id: str, body: str) -> Comment:
-        parent = await self._on(ref).get(f"/comments/{quote(first_comment_id, safe='')}", wire.Comment)
+        parent = await self._on(ref).get(f"/comments/{quote(first_comment_id, safe='')}", wire.CloudComment)
         return await self._say(ref, body, {"parent": {"id": parent.id}}, inline=True)
 
     async def dislikers(self, ref: PullRef, comment: Comment) -> list[User]:
         """There is no thumbs-down, but any comment can be resolved."""
-        resolver = (await self._on(ref).get(f"/comments/{comment.id}", wire.Comment)).resolved_by
+        resolver = (await self._on(ref).get(f"/comments/{comment.id}", wire.CloudComment)).resolved_by
         return [resolver] if resolver else []
 
     async def react(self, topic: Topic, comment: Comment | None) -> None:
@@ -42,7 +42,7 @@ class CloudComments(CloudBase, Reviews):
     async def _identify(self) -> User:
         """An access token may not ask who it is. A draft, which nobody else sees, shows its author."""
         try:
-            return wire.person(await self._api.get("/user", wire.Account, needs="the scope read:user:bitbucket"))
+            return wire.to_user(await self._api.get("/user", wire.CloudUser, needs="the scope read:user:bitbucket"))
         except Forbidden as error:
             if (ref := next(reversed(self._last_read), None)) is None:
                 raise Forbidden(f"{error} The service needs an account's API token, not an access token.") from error
@@ -51,13 +51,14 @@ class CloudComments(CloudBase, Reviews):
         return draft.author
 
     async def _opened_at(self, topic: Topic) -> float:
-        return (await self._on(topic.pull).get("", wire.PullRequest)).created_on.timestamp()
+        return (await self._on(topic.pull).get("", wire.CloudPull)).created_on.timestamp()
 
     async def _read_notes(self, ref: PullRef) -> list[Note]:
         listed = [
-            comment async for comment in each(self._on(ref), "/comments", wire.Page[wire.Comment], WHOLE_COMMENTS)
+            comment
+            async for comment in each(self._on(ref), "/comments", wire.CloudPage[wire.CloudComment], WHOLE_COMMENTS)
         ]
-        firsts: dict[int, wire.Comment] = {}  # For each comment, the one that began its thread.
+        firsts: dict[int, wire.CloudComment] = {}  # For each comment, the one that began its thread.
         notes = []
         for comment in sorted(listed, key=lambda comment: comment.id):
             first = firsts.get(comment.parent.id, comment) if comment.parent else comment
@@ -95,6 +96,6 @@ class CloudComments(CloudBase, Reviews):
 
     async def _say(self, ref: PullRef, body: str, where: Mapping[str, object], *, inline: bool) -> Comment:
         content = {"content": {"raw": body}, **where}
-        made = await self._on(ref).post("/comments", content, wire.Comment, needs=self.TO_WRITE)
-        self._me = wire.person(made.user)
+        made = await self._on(ref).post("/comments", content, wire.CloudComment, needs=self.TO_WRITE)
+        self._me = wire.to_user(made.user)
         return made.plain(ref, inline=inline)

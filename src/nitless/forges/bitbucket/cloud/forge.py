@@ -8,14 +8,14 @@ from urllib.parse import quote, urlsplit
 from msgspec import Struct
 
 from nitless.core.errors import Forbidden, NotFound
-from nitless.core.pulls import Abilities, CheckOutcome, Identity, Pull, PullRef, RepoRef, User
+from nitless.core.pulls import Capabilities, CheckOutcome, Identity, Pull, PullRef, RepoRef, User
 from nitless.forges.bitbucket.cloud import wire
 from nitless.forges.bitbucket.cloud.base import each
 from nitless.forges.bitbucket.cloud.comments import CloudComments
 from nitless.forges.conclusions import conclusion_of
-from nitless.forges.diagnosis import may_write
+from nitless.forges.diagnosis import probe_write_permission
 from nitless.forges.threaded.base import CHECK_NAME, status_line
-from nitless.forges.threaded.contributing import Contributing
+from nitless.forges.threaded.contributing import ThreadedContributing
 
 STATES = {"success": "SUCCESSFUL", "neutral": "STOPPED", "failure": "FAILED"}
 WRITING = {"write", "admin"}
@@ -24,18 +24,18 @@ ACCOUNT_ID = re.compile(r"\{([\w:-]+)\}", re.ASCII)
 
 class _Permission(Struct):
     permission: str
-    user: wire.Account
+    user: wire.CloudUser
 
 
 class _OwnPermission(Struct):
     permission: str
-    repository: wire.Repository
+    repository: wire.CloudRepository
 
 
-class Cloud(CloudComments, Contributing):
+class BitbucketCloud(CloudComments, ThreadedContributing):
     DIALECT = "bitbucket_cloud"
     # A fix replaces just the line that its comment is on, so there are no ranges.
-    abilities = Abilities(
+    abilities = Capabilities(
         max_body=32_000, html=False, mermaid=False, ranges=False, suggestions="plain", resolves_threads=True
     )
 
@@ -45,12 +45,12 @@ class Cloud(CloudComments, Contributing):
         workspace, _, slug = quote(repo.name).partition("/")
         found = await self._api.get(
             f"/workspaces/{workspace}/permissions/repositories/{slug}",
-            wire.Page[_Permission],
+            wire.CloudPage[_Permission],
             {"q": f'user.account_id="{account[1]}"'},
             needs="an account with admin rights on the repository. Nobody else is told who may write, and no access"
             " token is; or set allowed_users",
         )
-        granted = {row.permission for row in found.values if wire.person(row.user).login.lower() == login.lower()}
+        granted = {row.permission for row in found.values if wire.to_user(row.user).login.lower() == login.lower()}
         return bool(granted & WRITING)
 
     async def open_check(self, repo: RepoRef, commit: str) -> str:
@@ -67,13 +67,13 @@ class Cloud(CloudComments, Contributing):
         """Bitbucket has no no-reply addresses, so this one is linked to no account."""
         account, name = login.strip("{}"), None
         with suppress(Forbidden, NotFound):
-            name = (await self._api.get(f"/users/{quote(account, safe='')}", wire.Account)).display_name
+            name = (await self._api.get(f"/users/{quote(account, safe='')}", wire.CloudUser)).display_name
         return Identity(name or account, f"{account.replace(':', '-')}@noreply.{urlsplit(self.site).hostname}")
 
     async def _may_push(self, repo: RepoRef, me: User) -> bool:
         """Any account may ask about itself. An access token may not. Where no right is listed, the push tells."""
         path = f"/user/workspaces/{quote(repo.name.partition('/')[0])}/permissions/repositories"
-        async for granted in each(self._api, path, wire.Page[_OwnPermission], {"q": 'permission="read"'}):
+        async for granted in each(self._api, path, wire.CloudPage[_OwnPermission], {"q": 'permission="read"'}):
             if granted.repository.full_name.lower() == repo.name.lower():
                 return granted.permission in WRITING
         return True
@@ -83,15 +83,17 @@ class Cloud(CloudComments, Contributing):
         # A commit has one status for each key, so with one key a second branch would take away the first one's.
         key = f"{CHECK_NAME}-{zlib.crc32(branch.encode(errors='replace')):08x}" if branch else CHECK_NAME
         status = {"key": key, "name": CHECK_NAME, "state": state, "description": status_line(title)}
-        status |= {"url": wire.page_of(PullRef(repo, int(number))), "refname": branch} if number else {"url": str(repo)}
+        status |= (
+            {"url": wire.pull_page_url(PullRef(repo, int(number))), "refname": branch} if number else {"url": str(repo)}
+        )
         path = f"/commit/{commit}/statuses/build"
         await self._at(repo).send("POST", path, status, needs="write access to the repository", repeatable=True)
 
     async def _create_pull(self, repo: RepoRef, branch: str, base: str, title: str, body: str) -> Pull:
         ends = {"source": {"branch": {"name": branch}}, "destination": {"branch": {"name": base}}}
         details = {"title": title, "description": body, **ends}
-        made = await self._at(repo).post("/pullrequests", details, wire.PullRequest, needs=self.TO_WRITE)
+        made = await self._at(repo).post("/pullrequests", details, wire.CloudPull, needs=self.TO_WRITE)
         return made.on(repo, await self._facts(repo))
 
     async def _try_commenting(self, nowhere: PullRef) -> None:
-        await may_write(self._on(nowhere), "/comments", {"content": {"raw": "-"}}, self.TO_WRITE)
+        await probe_write_permission(self._on(nowhere), "/comments", {"content": {"raw": "-"}}, self.TO_WRITE)

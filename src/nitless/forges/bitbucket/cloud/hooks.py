@@ -10,7 +10,7 @@ from nitless.core.pulls import RepoRef
 from nitless.forges import webhooks
 from nitless.forges.bitbucket.cloud import wire
 from nitless.forges.threaded.base import CHECK_NAME
-from nitless.forges.webhooks import About, read
+from nitless.forges.webhooks import TopicAndActor, read
 
 COMMENT_ACTIONS: dict[str, Literal["created", "edited", "deleted"]] = {
     "pullrequest:comment_created": "created",
@@ -20,14 +20,14 @@ COMMENT_ACTIONS: dict[str, Literal["created", "edited", "deleted"]] = {
 
 
 class _Envelope(Struct):
-    repository: wire.Repository | None = None
+    repository: wire.CloudRepository | None = None
 
 
 class _Payload(Struct):
-    repository: wire.Repository
-    pullrequest: wire.PullRequest
-    actor: wire.Account | None = None
-    comment: wire.Comment | None = None
+    repository: wire.CloudRepository
+    pullrequest: wire.CloudPull
+    actor: wire.CloudUser | None = None
+    comment: wire.CloudComment | None = None
 
 
 class _CommitLink(Struct):
@@ -48,9 +48,9 @@ class _Status(Struct):
 
 
 class _Built(Struct):
-    repository: wire.Repository
+    repository: wire.CloudRepository
     commit_status: _Status
-    actor: wire.Account | None = None
+    actor: wire.CloudUser | None = None
 
 
 class CloudHooks:
@@ -60,14 +60,14 @@ class CloudHooks:
     def verify(self, headers: Mapping[str, str], body: bytes, secret: str) -> bool:
         return webhooks.is_signed(webhooks.header(headers, ("x-hub-signature",)), "sha256=", body, secret)
 
-    def parse(self, headers: Mapping[str, str], body: bytes) -> events.Delivery:
+    def parse(self, headers: Mapping[str, str], body: bytes) -> events.WebhookDelivery:
         name, repo = webhooks.event_name(headers, ("x-event-key",)), read(body, _Envelope).repository
         event: events.Event | None = None
         if name.startswith("pullrequest:"):
             event = self._on_pull(name, read(body, _Payload))
         elif name in ("repo:commit_status_created", "repo:commit_status_updated"):
             event = self._failed(read(body, _Built))
-        return events.Delivery(
+        return events.WebhookDelivery(
             webhooks.delivery_id(headers, ("x-request-uuid",), body),
             event or webhooks.unknown(name, self.site, repo.full_name if repo else None),
             repo_id=repo.uuid if repo else "",
@@ -77,7 +77,7 @@ class CloudHooks:
         pull, repo = payload.pullrequest, RepoRef(self.site, payload.repository.full_name)
         url = f"{repo}/pull-requests/{pull.id}"
         topic = events.Topic(repo=repo, number=pull.id, is_pull=True, title=pull.title, url=url)
-        about: About = {"topic": topic, "actor": wire.person(payload.actor)}
+        about: TopicAndActor = {"topic": topic, "actor": wire.to_user(payload.actor)}
         if name in COMMENT_ACTIONS and (comment := payload.comment) and not comment.pending:
             place = comment.inline.place((comment.parent or comment).id) if comment.inline else None
             said = comment.plain(topic.pull, inline=place is not None)
@@ -103,7 +103,7 @@ class CloudHooks:
             return None
         return events.CiFailed(
             repo=RepoRef(self.site, payload.repository.full_name),
-            actor=wire.person(payload.actor),
+            actor=wire.to_user(payload.actor),
             name=status.name or status.key,
             commit=status.links.commit.href.rpartition("/")[2],
             branch=status.refname or "",

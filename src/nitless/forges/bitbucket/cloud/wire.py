@@ -6,26 +6,26 @@ from typing import Generic, TypeVar
 from msgspec import Struct
 
 from nitless.core import pulls
-from nitless.core.events import ThreadPlace
-from nitless.forges.shapes import Commit, Number, RepoName
-from nitless.forges.threaded.base import Facts
+from nitless.core.events import ThreadPosition
+from nitless.forges.shapes import CommitId, Number, RepoName
+from nitless.forges.threaded.base import RepoDetails
 
 T = TypeVar("T")
 
 
-class Page(Struct, Generic[T]):
+class CloudPage(Struct, Generic[T]):
     values: list[T]
     next: str | None = None
 
 
-class Account(Struct):
+class CloudUser(Struct):
     type: str = "user"
     account_id: str | None = None
     uuid: str | None = None
     display_name: str | None = None
 
 
-def person(account: Account | None) -> pulls.User:
+def to_user(account: CloudUser | None) -> pulls.User:
     """Anyone can take another's nickname, so a login is the account's id, in braces as a mention has it."""
     if account is None or not (account.account_id or account.uuid):
         return pulls.User("ghost")
@@ -33,37 +33,37 @@ def person(account: Account | None) -> pulls.User:
     return pulls.User(login or "", is_bot=account.type != "user")
 
 
-class Branch(Struct):
+class CloudBranch(Struct):
     name: str
 
 
-class Repository(Struct):
+class CloudRepository(Struct):
     full_name: RepoName
     uuid: str = ""
     is_private: bool = True
-    mainbranch: Branch | None = None
+    mainbranch: CloudBranch | None = None
 
 
 class Hash(Struct):
-    hash: Commit
+    hash: CommitId
 
 
-class End(Struct):
-    branch: Branch
+class CloudPullSide(Struct):
+    branch: CloudBranch
     commit: Hash | None = None
-    repository: Repository | None = None  # Null once a fork is deleted.
+    repository: CloudRepository | None = None  # Null once a fork is deleted.
 
 
-class PullRequest(Struct):
+class CloudPull(Struct):
     id: Number
     title: str
     state: str
-    source: End
-    destination: End
+    source: CloudPullSide
+    destination: CloudPullSide
     created_on: datetime
     updated_on: datetime
     description: str | None = None
-    author: Account | None = None
+    author: CloudUser | None = None
     draft: bool = False
     comment_count: int | None = None
 
@@ -72,15 +72,15 @@ class PullRequest(Struct):
         """Twelve characters of it."""
         return self.source.commit.hash if self.source.commit else ""
 
-    def on(self, repo: pulls.RepoRef, facts: Facts) -> pulls.Pull:
+    def on(self, repo: pulls.RepoRef, facts: RepoDetails) -> pulls.Pull:
         target, source = self.destination.repository, self.source.repository
         ref = pulls.PullRef(pulls.RepoRef(repo.site, target.full_name if target else repo.name), self.id)
         return pulls.Pull(
             ref=ref,
-            url=page_of(ref),
+            url=pull_page_url(ref),
             title=self.title,
             body=self.description or "",
-            author=person(self.author),
+            author=to_user(self.author),
             is_open=self.state == "OPEN",
             is_draft=self.draft,
             labels=(),
@@ -109,21 +109,21 @@ class Inline(Struct):
     start_to: int | None = None
     outdated: bool | None = False
 
-    def place(self, thread: int) -> ThreadPlace:
+    def place(self, thread: int) -> ThreadPosition:
         line, start = (None, None) if self.outdated else (self.to, self.start_to)
-        return ThreadPlace(first_comment_id=str(thread), path=self.path, line=line, start_line=start)
+        return ThreadPosition(first_comment_id=str(thread), path=self.path, line=line, start_line=start)
 
 
 class Resolution(Struct):
-    user: Account | None = None
+    user: CloudUser | None = None
 
 
-class Comment(Struct):
+class CloudComment(Struct):
     id: int
     content: Content
     created_on: datetime
     updated_on: datetime | None = None
-    user: Account | None = None
+    user: CloudUser | None = None
     parent: Parent | None = None
     inline: Inline | None = None
     resolution: Resolution | None = None
@@ -132,12 +132,12 @@ class Comment(Struct):
 
     @property
     def resolved_by(self) -> pulls.User | None:
-        return person(self.resolution.user) if self.resolution else None
+        return to_user(self.resolution.user) if self.resolution else None
 
     def plain(self, ref: pulls.PullRef, *, inline: bool) -> pulls.Comment:
-        url = f"{page_of(ref)}#comment-{self.id}"
-        return pulls.Comment(str(self.id), person(self.user), self.content.raw or "", url, inline)
+        url = f"{pull_page_url(ref)}#comment-{self.id}"
+        return pulls.Comment(str(self.id), to_user(self.user), self.content.raw or "", url, inline)
 
 
-def page_of(ref: pulls.PullRef) -> str:
+def pull_page_url(ref: pulls.PullRef) -> str:
     return f"{ref.repo}/pull-requests/{ref.number}"

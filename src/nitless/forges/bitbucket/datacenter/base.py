@@ -14,8 +14,8 @@ from nitless.forges.api import Api, Query, decode
 from nitless.forges.bitbucket.datacenter import wire
 from nitless.forges.credentials import FixedToken
 from nitless.forges.kinds import Connection
-from nitless.forges.refusals import refusal
-from nitless.forges.threaded.base import Facts, Threaded
+from nitless.forges.refusals import error_from_response
+from nitless.forges.threaded.base import RepoDetails, ThreadedForge
 
 T = TypeVar("T")
 
@@ -27,7 +27,7 @@ class _Next(Struct, rename="camel"):
     next_page_start: int | None = None
 
 
-class DataCenterBase(Threaded):
+class DataCenterBase(ThreadedForge):
     TO_WRITE = "the permission Repository write"
 
     def __init__(self, connection: Connection) -> None:
@@ -60,7 +60,7 @@ class DataCenterBase(Threaded):
         return list(await self._repository_ids())
 
     async def _repository_ids(self) -> dict[RepoRef, str]:
-        repos = each(self._api, "/repos", wire.Page[wire.Repository], {"permission": "REPO_READ"})
+        repos = each(self._api, "/repos", wire.DataCenterPage[wire.DataCenterRepository], {"permission": "REPO_READ"})
         return {RepoRef(self.site, repo.name): str(repo.id or "") async for repo in repos}
 
     def _at(self, repo: RepoRef) -> Api:
@@ -76,22 +76,22 @@ class DataCenterBase(Threaded):
             raise Forbidden(f"{self.site} names no account. The credentials are wrong or have expired: {cure}.")
         return account
 
-    async def _read_facts(self, repo: RepoRef) -> Facts:
-        return Facts((await self._at(repo).get("/default-branch", wire.Branch)).display_id)
+    async def _read_facts(self, repo: RepoRef) -> RepoDetails:
+        return RepoDetails((await self._at(repo).get("/default-branch", wire.DataCenterBranch)).display_id)
 
     async def _read_pull(self, ref: PullRef) -> Pull:
         response = await self._on(ref).send("GET", "")
         self._me = self._me or _account(response)
-        return decode(response, wire.PullRequest).on(self.site, (await self._facts(ref.repo)).default_branch)
+        return decode(response, wire.DataCenterPull).on(self.site, (await self._facts(ref.repo)).default_branch)
 
     async def _pulls(self, repo: RepoRef, *, only_open: bool, branch: str = "") -> AsyncIterator[tuple[float, Pull]]:
         query = {"state": "OPEN" if only_open else "ALL", "order": "NEWEST"}
         query |= {"direction": "OUTGOING", "at": f"refs/heads/{branch}"} if branch else {}
-        async for found in each(self._at(repo), "/pull-requests", wire.Page[wire.PullRequest], query):
+        async for found in each(self._at(repo), "/pull-requests", wire.DataCenterPage[wire.DataCenterPull], query):
             yield wire.seconds(found.updated_date), found.on(self.site, (await self._facts(repo)).default_branch)
 
 
-async def each(api: Api, path: str, page: type[wire.Page[T]], query: Query | None = None) -> AsyncIterator[T]:
+async def each(api: Api, path: str, page: type[wire.DataCenterPage[T]], query: Query | None = None) -> AsyncIterator[T]:
     first = {**(query or {}), "limit": 100}
 
     def next_page(response: httpx2.Response) -> Query | None:
@@ -105,11 +105,11 @@ async def each(api: Api, path: str, page: type[wire.Page[T]], query: Query | Non
 
 def _account(response: httpx2.Response) -> User | None:
     name = response.headers.get(ACCOUNT_HEADER)
-    return wire.person(wire.User(unquote_plus(name))) if name else None
+    return wire.to_user(wire.DataCenterUser(unquote_plus(name))) if name else None
 
 
 def _refusal(response: httpx2.Response, *, needs: str, cure: str) -> ForgeError:
     """A missing permission is a 401 too, but one that names the account."""
     if response.status_code == 401 and ACCOUNT_HEADER in response.headers:
         response.status_code = 403
-    return refusal(response, needs=needs, cure=cure)
+    return error_from_response(response, needs=needs, cure=cure)

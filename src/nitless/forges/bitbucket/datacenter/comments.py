@@ -16,19 +16,19 @@ from nitless.core.report import Verdict
 from nitless.forges.bitbucket.datacenter import wire
 from nitless.forges.bitbucket.datacenter.base import DataCenterBase, each
 from nitless.forges.threaded.notes import Note, oldest_first
-from nitless.forges.threaded.reviews import Reviews
+from nitless.forges.threaded.reviews import ThreadedReviews
 
 STATUSES = {"approve": "APPROVED", "request_changes": "NEEDS_WORK"}
 
 
 class _Activity(Struct, rename="camel"):
     comment_action: str = "ADDED"
-    comment: wire.Comment | None = None
-    comment_anchor: wire.Anchor | None = None
+    comment: wire.DataCenterComment | None = None
+    comment_anchor: wire.DataCenterAnchor | None = None
 
 
-class DataCenterComments(DataCenterBase, Reviews):
-    _profile: wire.User | None = None
+class DataCenterComments(DataCenterBase, ThreadedReviews):
+    _profile: wire.DataCenterUser | None = None
 
     async def post_comment(self, ref: PullRef, body: str) -> Comment:
         return (await self._say(ref, {"text": body})).plain(ref, inline=False)
@@ -38,7 +38,7 @@ class DataCenterComments(DataCenterBase, Reviews):
 
     async def delete_comment(self, ref: PullRef, comment: Comment) -> None:
         api, path = self._on(ref), f"/comments/{comment.id}"
-        version = (await api.get(path, wire.Comment)).version
+        version = (await api.get(path, wire.DataCenterComment)).version
         await api.send("DELETE", path, query={"version": version}, needs=self.TO_WRITE)
 
     async def reply(self, ref: PullRef, first_comment_id: str, body: str) -> Comment:
@@ -46,7 +46,7 @@ class DataCenterComments(DataCenterBase, Reviews):
 
     async def dislikers(self, ref: PullRef, comment: Comment) -> list[User]:
         """Any comment can be resolved, which says the same."""
-        found = await self._on(ref).get(f"/comments/{comment.id}", wire.Comment)
+        found = await self._on(ref).get(f"/comments/{comment.id}", wire.DataCenterComment)
         return [*found.disliked_by, *filter(None, [found.resolved_by])]
 
     async def react(self, topic: Topic, comment: Comment | None) -> None:
@@ -57,12 +57,12 @@ class DataCenterComments(DataCenterBase, Reviews):
             await likes.send("PUT", path, needs=self.TO_WRITE)
 
     async def _opened_at(self, topic: Topic) -> float:
-        return wire.seconds((await self._on(topic.pull).get("", wire.PullRequest)).created_date)
+        return wire.seconds((await self._on(topic.pull).get("", wire.DataCenterPull)).created_date)
 
     async def _read_notes(self, ref: PullRef) -> list[Note]:
         """Only the activities list every comment. That of a thread's first holds its replies as they are now."""
         notes = []
-        async for activity in each(self._on(ref), "/activities", wire.Page[_Activity]):
+        async for activity in each(self._on(ref), "/activities", wire.DataCenterPage[_Activity]):
             if (first := activity.comment) and activity.comment_action == "ADDED":
                 place = activity.comment_anchor.place(first.id) if activity.comment_anchor else None
                 notes += [
@@ -98,22 +98,26 @@ class DataCenterComments(DataCenterBase, Reviews):
         slug = (await self._own_profile()).slug
         await self._on(ref).send("PUT", f"/participants/{quote(slug, safe='')}", status, needs=self.TO_WRITE)
 
-    async def _own_profile(self) -> wire.User:
+    async def _own_profile(self) -> wire.DataCenterUser:
         if self._profile is None:
             login = (await self.me()).login
-            self._profile = await self._user(login, {}) or wire.User(login, slug=login.lower().replace("/", "_"))
+            self._profile = await self._user(login, {}) or wire.DataCenterUser(
+                login, slug=login.lower().replace("/", "_")
+            )
         return self._profile
 
-    async def _user(self, login: str, conditions: Mapping[str, str]) -> wire.User | None:
+    async def _user(self, login: str, conditions: Mapping[str, str]) -> wire.DataCenterUser | None:
         """The filter also matches parts of names and addresses."""
-        async for user in each(self._api, "/users", wire.Page[wire.User], {"filter": login, **conditions}):
+        async for user in each(
+            self._api, "/users", wire.DataCenterPage[wire.DataCenterUser], {"filter": login, **conditions}
+        ):
             if user.name.lower() == login.lower():
                 return user
         return None
 
-    async def _say(self, ref: PullRef, content: Mapping[str, object]) -> wire.Comment:
-        made = await self._on(ref).post("/comments", content, wire.Comment, needs=self.TO_WRITE)
-        self._me, self._profile = wire.person(made.author), made.author
+    async def _say(self, ref: PullRef, content: Mapping[str, object]) -> wire.DataCenterComment:
+        made = await self._on(ref).post("/comments", content, wire.DataCenterComment, needs=self.TO_WRITE)
+        self._me, self._profile = wire.to_user(made.author), made.author
         return made
 
     async def _update(self, ref: PullRef, comment_id: str, change: Mapping[str, object]) -> None:
@@ -121,7 +125,7 @@ class DataCenterComments(DataCenterBase, Reviews):
         api, path = self._on(ref), f"/comments/{comment_id}"
 
         async def attempt() -> None:
-            version = (await api.get(path, wire.Comment)).version
+            version = (await api.get(path, wire.DataCenterComment)).version
             await api.send("PUT", path, {**change, "version": version}, needs=self.TO_WRITE)
 
         try:

@@ -2,21 +2,21 @@
 
 from urllib.parse import urlsplit
 
-from nitless.core.pulls import Abilities, CheckOutcome, Identity, Pull, PullRef, RepoRef, User
+from nitless.core.pulls import Capabilities, CheckOutcome, Identity, Pull, PullRef, RepoRef, User
 from nitless.forges.bitbucket.datacenter import wire
 from nitless.forges.bitbucket.datacenter.comments import DataCenterComments
 from nitless.forges.conclusions import conclusion_of
-from nitless.forges.diagnosis import may_write
+from nitless.forges.diagnosis import probe_write_permission
 from nitless.forges.threaded.base import CHECK_NAME, status_line
-from nitless.forges.threaded.contributing import Contributing
+from nitless.forges.threaded.contributing import ThreadedContributing
 
 STATES = {"success": "SUCCESSFUL", "neutral": "UNKNOWN", "failure": "FAILED"}
 
 
-class DataCenter(DataCenterComments, Contributing):
+class BitbucketDataCenter(DataCenterComments, ThreadedContributing):
     DIALECT = "bitbucket_datacenter"
     # A fix replaces just the line that its comment is on, so there are no ranges.
-    abilities = Abilities(
+    abilities = Capabilities(
         max_body=32_000,
         html=False,
         mermaid=False,
@@ -44,7 +44,9 @@ class DataCenter(DataCenterComments, Contributing):
     async def identity(self, repo: RepoRef, login: str) -> Identity:
         """There are no no-reply addresses. We use our real one, which a server may demand of whoever pushes."""
         is_ours = login == (await self.me()).login
-        user = await (self._own_profile() if is_ours else self._user(login, {})) or wire.User(login, slug="unknown")
+        user = await (self._own_profile() if is_ours else self._user(login, {})) or wire.DataCenterUser(
+            login, slug="unknown"
+        )
         unlinked = f"{user.slug}@noreply.{urlsplit(self.site).hostname}"
         return Identity(user.display_name or login, (is_ours and user.email_address) or unlinked)
 
@@ -67,8 +69,8 @@ class DataCenter(DataCenterComments, Contributing):
             for end, name in (("fromRef", branch), ("toRef", base))
         }
         details = {"title": title, "description": body, **ends}
-        made = await self._at(repo).post("/pull-requests", details, wire.PullRequest, needs=self.TO_WRITE)
+        made = await self._at(repo).post("/pull-requests", details, wire.DataCenterPull, needs=self.TO_WRITE)
         return made.on(self.site, (await self._facts(repo)).default_branch)
 
     async def _try_commenting(self, nowhere: PullRef) -> None:
-        await may_write(self._on(nowhere), "/comments", {"text": "-"}, self.TO_WRITE)
+        await probe_write_permission(self._on(nowhere), "/comments", {"text": "-"}, self.TO_WRITE)

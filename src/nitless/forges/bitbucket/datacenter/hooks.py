@@ -8,7 +8,7 @@ from msgspec import Struct
 from nitless.core import events
 from nitless.forges import webhooks
 from nitless.forges.bitbucket.datacenter import wire
-from nitless.forges.webhooks import About, read
+from nitless.forges.webhooks import TopicAndActor, read
 
 COMMENT_ACTIONS: dict[str, Literal["created", "edited", "deleted"]] = {
     "pr:comment:added": "created",
@@ -18,17 +18,17 @@ COMMENT_ACTIONS: dict[str, Literal["created", "edited", "deleted"]] = {
 
 
 class _Envelope(Struct, rename="camel"):
-    repository: wire.Repository | None = None
-    pull_request: wire.PullRequest | None = None
+    repository: wire.DataCenterRepository | None = None
+    pull_request: wire.DataCenterPull | None = None
 
 
 class _Payload(Struct, rename="camel"):
-    pull_request: wire.PullRequest
-    actor: wire.User | None = None
-    comment: wire.Comment | None = None
-    previous_target: wire.Branch | None = None
+    pull_request: wire.DataCenterPull
+    actor: wire.DataCenterUser | None = None
+    comment: wire.DataCenterComment | None = None
+    previous_target: wire.DataCenterBranch | None = None
     previous_draft: bool = False
-    added_reviewers: list[wire.User] = []
+    added_reviewers: list[wire.DataCenterUser] = []
 
 
 class DataCenterHooks:
@@ -38,24 +38,26 @@ class DataCenterHooks:
     def verify(self, headers: Mapping[str, str], body: bytes, secret: str) -> bool:
         return webhooks.is_signed(webhooks.header(headers, ("x-hub-signature",)), "sha256=", body, secret)
 
-    def parse(self, headers: Mapping[str, str], body: bytes) -> events.Delivery:
+    def parse(self, headers: Mapping[str, str], body: bytes) -> events.WebhookDelivery:
         name, envelope = webhooks.event_name(headers, ("x-event-key",)), read(body, _Envelope)
         repo = envelope.pull_request.to_ref.repository if envelope.pull_request else envelope.repository
         told = list(self._on_pull(name, read(body, _Payload))) if name.startswith("pr:") else []
         first, *more = told or [webhooks.unknown(name, self.site, repo.name if repo else None)]
         delivery_id = webhooks.delivery_id(headers, ("x-request-id",), body)
-        return events.Delivery(delivery_id, first, tuple(more), str((repo and repo.id) or ""))
+        return events.WebhookDelivery(delivery_id, first, tuple(more), str((repo and repo.id) or ""))
 
     def _on_pull(self, name: str, payload: _Payload) -> Iterator[events.Event]:
         pull, ref = payload.pull_request, payload.pull_request.ref(self.site)
-        topic = events.Topic(repo=ref.repo, number=ref.number, is_pull=True, title=pull.title, url=wire.page_of(ref))
-        about: About = {"topic": topic, "actor": wire.person(payload.actor)}
+        topic = events.Topic(
+            repo=ref.repo, number=ref.number, is_pull=True, title=pull.title, url=wire.pull_page_url(ref)
+        )
+        about: TopicAndActor = {"topic": topic, "actor": wire.to_user(payload.actor)}
         head, target = pull.from_ref.latest_commit, payload.previous_target
         if name in COMMENT_ACTIONS and (comment := payload.comment) and comment.state != "PENDING":
             yield events.Commented(**about, comment=comment.plain(ref, inline=False), action=COMMENT_ACTIONS[name])
         match name.removeprefix("pr:"):
             case "opened":  # Also when it is reopened, perhaps by someone else.
-                is_own = pull.author is not None and wire.person(pull.author.user) == about["actor"]
+                is_own = pull.author is not None and wire.to_user(pull.author.user) == about["actor"]
                 yield events.PullOpened(**about, head=head, body=(is_own and pull.description) or "")
             case "from_ref_updated":
                 yield events.PullPushed(**about, head=head)
@@ -67,7 +69,7 @@ class DataCenterHooks:
                 yield events.PullClosed(**about, merged=pull.state == "MERGED")
             case "reviewer:updated":
                 for reviewer in payload.added_reviewers:
-                    yield events.ReviewRequested(**about, reviewer=wire.person(reviewer))
+                    yield events.ReviewRequested(**about, reviewer=wire.to_user(reviewer))
             case "reviewer:approved":
                 yield events.ReviewSubmitted(**about, review_id=None, verdict="approve", url=topic.url)
             case "reviewer:needs_work" | "reviewer:changes_requested":

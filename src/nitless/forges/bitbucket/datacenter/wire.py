@@ -7,8 +7,8 @@ from typing import Annotated, Generic, TypeVar
 from msgspec import Meta, Struct
 
 from nitless.core import pulls
-from nitless.core.events import ThreadPlace
-from nitless.forges.shapes import Commit, Number
+from nitless.core.events import ThreadPosition
+from nitless.forges.shapes import CommitId, Number
 
 T = TypeVar("T")
 Segment = Annotated[str, Meta(pattern=r"\A(?!\.\.?\Z)~?[\w.-]+\Z")]
@@ -19,11 +19,11 @@ def seconds(date: Date) -> float:
     return date / 1000 if isinstance(date, int) else date.timestamp()
 
 
-class Page(Struct, Generic[T]):
+class DataCenterPage(Struct, Generic[T]):
     values: list[T]
 
 
-class User(Struct, rename="camel"):
+class DataCenterUser(Struct, rename="camel"):
     name: str
     slug: str = ""
     display_name: str | None = None
@@ -31,19 +31,19 @@ class User(Struct, rename="camel"):
     active: bool = True
 
 
-def person(user: User | None) -> pulls.User:
+def to_user(user: DataCenterUser | None) -> pulls.User:
     """The token of a project or a repository has an account of its own, whose name no person's can have."""
     return pulls.User(user.name, user.name.startswith("access-token-user/")) if user else pulls.User("ghost")
 
 
-class Project(Struct):
+class DataCenterProject(Struct):
     key: Segment
     public: bool = False
 
 
-class Repository(Struct):
+class DataCenterRepository(Struct):
     slug: Segment
-    project: Project
+    project: DataCenterProject
     id: int | None = None
     public: bool = False
 
@@ -52,25 +52,25 @@ class Repository(Struct):
         return f"{self.project.key}/{self.slug}"
 
 
-class Branch(Struct, rename="camel"):
+class DataCenterBranch(Struct, rename="camel"):
     display_id: str
 
 
-class End(Branch):
-    repository: Repository
-    latest_commit: Commit
+class DataCenterPullSide(DataCenterBranch):
+    repository: DataCenterRepository
+    latest_commit: CommitId
 
 
 class Participant(Struct):
-    user: User | None = None
+    user: DataCenterUser | None = None
 
 
-class PullRequest(Struct, rename="camel"):
+class DataCenterPull(Struct, rename="camel"):
     id: Number
     title: str
     state: str
-    from_ref: End
-    to_ref: End
+    from_ref: DataCenterPullSide
+    to_ref: DataCenterPullSide
     created_date: Date = 0
     updated_date: Date = 0
     author: Participant | None = None
@@ -84,10 +84,10 @@ class PullRequest(Struct, rename="camel"):
         repo = self.to_ref.repository
         return pulls.Pull(
             ref=self.ref(site),
-            url=page_of(self.ref(site)),
+            url=pull_page_url(self.ref(site)),
             title=self.title,
             body=self.description or "",
-            author=person(self.author.user if self.author else None),
+            author=to_user(self.author.user if self.author else None),
             is_open=self.state == "OPEN",
             is_draft=self.draft,
             labels=(),
@@ -109,7 +109,7 @@ class _Start(Struct, rename="camel"):
     start_line: int | None = None
 
 
-class Anchor(Struct, rename="camel"):
+class DataCenterAnchor(Struct, rename="camel"):
     path: str | _Path
     line: int | None = None
     file_type: str = "TO"
@@ -117,9 +117,9 @@ class Anchor(Struct, rename="camel"):
     orphaned: bool = False
     multiline_marker: _Start | None = None
 
-    def place(self, thread: int) -> ThreadPlace:
+    def place(self, thread: int) -> ThreadPosition:
         is_current = self.file_type == "TO" and self.diff_type == "EFFECTIVE" and not self.orphaned
-        return ThreadPlace(
+        return ThreadPosition(
             first_comment_id=str(thread),
             path=self.path if isinstance(self.path, str) else "/".join(self.path.components),
             line=self.line if is_current else None,
@@ -133,38 +133,38 @@ class _Emoticon(Struct):
 
 class _Reaction(Struct):
     emoticon: _Emoticon | None = None
-    users: list[User] = []
+    users: list[DataCenterUser] = []
 
 
 class _Properties(Struct):
     reactions: list[_Reaction] = []
 
 
-class Comment(Struct, rename="camel"):
+class DataCenterComment(Struct, rename="camel"):
     id: int
     created_date: Date = 0
     updated_date: Date = 0
     version: int = 0
     text: str = ""
     state: str = "OPEN"
-    author: User | None = None
-    comments: list["Comment"] = []
+    author: DataCenterUser | None = None
+    comments: list["DataCenterComment"] = []
     thread_resolved: bool = False
-    thread_resolver: User | None = None
+    thread_resolver: DataCenterUser | None = None
     properties: _Properties | None = None
 
     @property
     def resolved_by(self) -> pulls.User | None:
-        return person(self.thread_resolver) if self.thread_resolved else None
+        return to_user(self.thread_resolver) if self.thread_resolved else None
 
     @property
     def disliked_by(self) -> tuple[pulls.User, ...]:
         for reaction in self.properties.reactions if self.properties else ():
             if reaction.emoticon and reaction.emoticon.shortcut == "thumbsdown":
-                return tuple(map(person, reaction.users))
+                return tuple(map(to_user, reaction.users))
         return ()
 
-    def with_replies(self) -> Iterator["Comment"]:
+    def with_replies(self) -> Iterator["DataCenterComment"]:
         waiting = [self]
         while waiting:
             comment = waiting.pop()
@@ -172,8 +172,8 @@ class Comment(Struct, rename="camel"):
             waiting += comment.comments
 
     def plain(self, ref: pulls.PullRef, *, inline: bool) -> pulls.Comment:
-        url = f"{page_of(ref)}/overview?commentId={self.id}"
-        return pulls.Comment(str(self.id), person(self.author), self.text, url, inline)
+        url = f"{pull_page_url(ref)}/overview?commentId={self.id}"
+        return pulls.Comment(str(self.id), to_user(self.author), self.text, url, inline)
 
 
 def path_of(repo: pulls.RepoRef) -> str:
@@ -181,5 +181,5 @@ def path_of(repo: pulls.RepoRef) -> str:
     return "/projects/{}/repos/{}".format(*repo.name.split("/", 1))
 
 
-def page_of(ref: pulls.PullRef) -> str:
+def pull_page_url(ref: pulls.PullRef) -> str:
     return f"{ref.repo.site}{path_of(ref.repo)}/pull-requests/{ref.number}"
