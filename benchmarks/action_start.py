@@ -13,7 +13,7 @@ from pathlib import Path
 from tests.act import ROOT, Act
 from tests.fakes.github.site import running_github
 from tests.fakes.model import FakeModel, findings
-from tests.flows.story import DIVISION, open_pull
+from tests.pull_stories import DIVISION, open_pull
 from tests.repos import WorkTree
 
 RUNS = 3

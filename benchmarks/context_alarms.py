@@ -7,10 +7,10 @@ import random
 import sys
 from pathlib import Path
 
+from nitless.config.settings import Settings
 from nitless.context.gather import gather_context
 from nitless.core.change import Description, Revisions
 from nitless.core.ignore import IgnoreRules
-from nitless.core.settings import Settings
 from nitless.git.diff import read_change
 from nitless.git.local import open_clone
 

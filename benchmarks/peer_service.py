@@ -20,7 +20,7 @@ import httpx2
 from benchmarks.review_speed import PEER_REPLY
 from benchmarks.service import real_changes, recorded_deliveries, report, send_at_once, stage, wait_until_quiet
 from tests.programs import free_port
-from tests.service import SECRET
+from tests.running_service import SECRET
 from tests.sites import eventually
 
 CHANGES = 50

@@ -15,8 +15,8 @@ from tests.fakes.bitbucket.datacenter import DataCenterSite
 from tests.fakes.github.site import running_github
 from tests.fakes.gitlab.site import GitLabSite
 from tests.fakes.model import FakeModel, finding, findings
-from tests.flows.story import open_pull, push
 from tests.gitea import running_gitea
+from tests.pull_stories import open_pull, push
 from tests.repos import WorkTree
 
 FORGES = {

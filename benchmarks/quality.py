@@ -23,17 +23,17 @@ from benchmarks.quality_changes import BUG, CALLER, CHANGES_FILE, PULL, build_ch
 from benchmarks.quality_peer import LISTING, Peer
 from nitless.cli.options import terminal_layers
 from nitless.cli.progress import show_progress
+from nitless.config.folders import data_folder
 from nitless.core.errors import InvalidReply, NitlessError, OverBudget
-from nitless.core.folders import data_folder
+from nitless.core.signals import run_until_stopped
 from nitless.core.text import decode, printable
 from nitless.evaluation.evaluate import endpoint_of
 from nitless.evaluation.judge import Judge, JudgeQuestion, described
 from nitless.evaluation.matching import by_place
 from nitless.evaluation.replay import Replay, Trial
-from nitless.evaluation.saved import ResultCache
+from nitless.evaluation.result_cache import ResultCache
 from nitless.evaluation.scores import defects_found, defects_in
 from nitless.evaluation.sources import CaseLocator, LocatedCase
-from nitless.flows.stopping import run_until_stopped
 from nitless.llm.budget import Budget
 from nitless.llm.endpoint import require_endpoint
 from nitless.llm.schema import NUMBER

@@ -15,7 +15,7 @@ from pathlib import Path
 from nitless.broker.model_route import MODEL_URL, ModelRoute
 from nitless.broker.server import Broker
 from nitless.checks.workspace import open_workspace
-from nitless.core.settings import Settings
+from nitless.config.settings import Settings
 from nitless.llm.budget import Budget
 from nitless.llm.endpoint import choose_endpoint
 from nitless.net.client import new_client

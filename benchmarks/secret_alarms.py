@@ -12,7 +12,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from nitless.context.findings.secrets import committed_secrets
+from nitless.analysis.findings.secrets import committed_secrets
 from nitless.core.change import Description, Revisions
 from nitless.core.errors import GitError
 from nitless.core.ignore import IgnoreRules

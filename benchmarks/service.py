@@ -27,7 +27,7 @@ from tests.faults import fault_run, made_up_changes, open_change, push_changes
 from tests.gitea import running_gitea
 from tests.postgres import running_postgres
 from tests.repos import WorkTree
-from tests.service import FINDS_THE_BUG, SECRET, deployment
+from tests.running_service import FINDS_THE_BUG, SECRET, deployment
 from tests.sites import eventually
 
 PRICES = {"input_price": 3, "output_price": 15}

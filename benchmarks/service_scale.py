@@ -12,10 +12,10 @@ import sqlalchemy as sa
 from benchmarks.service import cpu_seconds, stage
 from benchmarks.web_data import add_history, repositories
 from nitless.core.report import Attempt
-from nitless.store import reviews, spend, trail
+from nitless.store import event_log, reviews, spend
 from nitless.store.database import migrate
 from tests.fakes.github.webhooks import Event
-from tests.service import SECRET, hosted, open_bug
+from tests.running_service import SECRET, hosted, open_bug
 from tests.sites import eventually
 
 USUAL = {"reviews": 10_000, "calls today": 2000, "repositories": 30, "ACL lines": 1000, "payload kB": 25}
@@ -62,8 +62,8 @@ def repeated(service, action, done=lambda: True):
 
 
 def all_decided(db):
-    latest = sa.select(sa.func.max(trail.events.c.id)).scalar_subquery()
-    return db.scalar(sa.select(sa.exists().where(trail.decisions.c.event_id == latest)))
+    latest = sa.select(sa.func.max(event_log.events.c.id)).scalar_subquery()
+    return db.scalar(sa.select(sa.exists().where(event_log.decisions.c.event_id == latest)))
 
 
 def measure(scale, postgres):

@@ -12,8 +12,8 @@ import tempfile
 from pathlib import Path
 
 from nitless.checks.run import run_checks
+from nitless.config.settings import Settings
 from nitless.core.change import Revisions
-from nitless.core.settings import Settings
 from tests.agent.conftest import open_bench
 from tests.fakes.github.site import running_github
 from tests.fakes.model import FakeModel

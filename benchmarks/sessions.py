@@ -17,7 +17,7 @@ from pathlib import Path
 from tests.fakes.model import FakeModel
 from tests.gitea import running_gitea
 from tests.repos import WorkTree
-from tests.service import deployment
+from tests.running_service import deployment
 from tests.sessions import ends, shell
 
 WARM_UP, IDLE, WITH_SANDBOX_EVERY = 10, 100, 5

@@ -7,10 +7,10 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from nitless.context.layout.rows import diff_rows
+from nitless.config.settings import Settings
+from nitless.context.layout.numbered_lines import diff_rows
 from nitless.core.change import Description, Revisions
 from nitless.core.ignore import IgnoreRules
-from nitless.core.settings import Settings
 from nitless.core.text import decode, estimate_tokens
 from nitless.git.diff import read_change
 from nitless.git.local import open_clone

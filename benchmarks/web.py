@@ -15,16 +15,16 @@ import click
 import httpx2
 
 from benchmarks import web_data
-from nitless.core.settings import Settings
+from nitless.config.settings import Settings
 from nitless.git.cache import CachedRepo
 from nitless.git.repo import Repo
-from nitless.store import figures, overrides, sign_ins
+from nitless.store import overrides, sign_ins, stats
 from tests.browser import running_chromium
 from tests.fakes.github.site import running_github
 from tests.fakes.model import FakeModel
 from tests.postgres import running_postgres
 from tests.repos import WorkTree
-from tests.service import deployment
+from tests.running_service import deployment
 
 SETTINGS = ("", "/repositories", "/automations", "/automation", "/signing", "/audit")
 COMMON = ("/", "/activity", *(f"/settings{page}" for page in SETTINGS))
@@ -62,8 +62,8 @@ def filled(count, repo_count, days, *, steps=0, findings=2, postgres=False):
         service.write(web_data.add_history, repos, count, days)
         service.write(web_data.add_report, count, repos[0], base, head, findings)
         session = service.write(web_data.add_session, repos[0], work.git("diff", base, head), steps)
-        service.write(lambda db: db.execute(figures.folded.delete()))  # These records came in behind its back.
-        service.write(figures.aggregate, 365)
+        service.write(lambda db: db.execute(stats.folded.delete()))  # These records came in behind its back.
+        service.write(stats.aggregate, 365)
         service.write(overrides.put, repos[0], "mode", "on_request")
         if postgres:
             service.write(lambda db: db.exec_driver_sql("ANALYZE"))

@@ -11,10 +11,10 @@ from nitless.core.events import Topic
 from nitless.core.finding import CodeLocation, Finding
 from nitless.core.pulls import RepoRef
 from nitless.core.report import Attempt, CheckResult, DroppedFinding, Report, SentExcerpt
-from nitless.store import reviews, session_log, session_work, sessions, trail
+from nitless.store import event_log, reviews, session_log, session_work, sessions
 from nitless.store.audit import audit
-from nitless.store.figures import dismissals
 from nitless.store.spend import DAY, charges
+from nitless.store.stats import dismissals
 
 NAMES = ("billing", "storefront", "gateway", "mobile", "infra", "search")
 MODELS = ("example/large-model", "example/large-model", "example/small-model")
@@ -68,7 +68,7 @@ def add_history(db, repos, count, days):
     dice, now = random.Random(1), time.time()
     times = (now - 900 - dice.random() * days * DAY for _ in range(2 * count))
     times = sorted(dice.sample([at for at in times if at // DAY % 7 not in (2, 3) or dice.random() < 0.25], count))
-    rows = {table: [] for table in (trail.events, trail.decisions, reviews.reviews, charges, dismissals, audit)}
+    rows = {table: [] for table in (event_log.events, event_log.decisions, reviews.reviews, charges, dismissals, audit)}
     for n, at in enumerate(times, 1):
         repo, model, author = repos[int(dice.random() ** 2 * len(repos))], dice.choice(MODELS), dice.choice(PEOPLE)
         place, title = {"site": repo.site, "repo": repo.name}, f"{dice.choice(VERBS)} {dice.choice(THINGS)}"
@@ -77,9 +77,9 @@ def add_history(db, repos, count, days):
         about = place | {"number": n // 3 + 1, "title": title}
         for event_id, reason in ((2 * n, "review_queued"), (2 * n + 1, skip if n % 5 == 0 else "nothing_to_do")):
             event = {"id": event_id, "identity": str(event_id), "received_at": at, "kind": "pull_pushed"}
-            rows[trail.events].append(about | event | {"is_pull": True, "actor": author})
+            rows[event_log.events].append(about | event | {"is_pull": True, "actor": author})
             decided = {"event_id": event_id, "listener": "review", "decided_at": at, "reason": reason}
-            rows[trail.decisions].append(
+            rows[event_log.decisions].append(
                 decided | {"detail": SKIPS.get(reason, ""), "acted": reason == "review_queued", "is_request": False}
             )
         pull = {"head": f"{dice.getrandbits(160):040x}", "base_branch": "main", "url": str(repo), "author": author}

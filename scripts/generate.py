@@ -7,8 +7,8 @@ import msgspec
 from msgspec import inspect
 
 from nitless.action.inputs import MEANINGFUL_WHEN_EMPTY, NOT_SET, ActionInputs
-from nitless.core.layers import SettingInfo, declared_settings
-from nitless.core.settings import Settings
+from nitless.config.loader import SettingInfo, declared_settings
+from nitless.config.settings import Settings
 
 ROOT = Path(__file__).resolve().parent.parent
 TABLE_HEAD = "| Setting | Default | Meaning | In `.nitless.toml` |\n|---|---|---|---|\n"

@@ -8,7 +8,14 @@ from tests.fakes.bitbucket.datacenter import DataCenterSite
 from tests.fakes.gitlab.site import GitLabSite
 from tests.repos import WorkTree
 
-pytest_plugins = ["tests.fakes.model", "tests.postgres", "tests.service", "tests.sessions", "tests.sandboxes"]
+pytest_plugins = [
+    "tests.fakes.model",
+    "tests.postgres",
+    "tests.running_service",
+    "tests.sessions",
+    "tests.sandboxes",
+    "tests.pull_reviews",
+]
 
 settings.register_profile("seeded", derandomize=True, max_examples=150, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 
 import sqlalchemy as sa
 
-from nitless.store import progress, reviews
+from nitless.store import checkpoints, reviews
 from tests.fakes.model import calls
-from tests.service import BUG, FINDS_THE_BUG
+from tests.running_service import BUG, FINDS_THE_BUG
 from tests.sites import HostedPull, eventually
 
 STEPS = 2  # A look-up, then the findings.
@@ -107,7 +107,9 @@ def open_change(repo, number):
 
 
 def _replies_saved(db):
-    jobs = db.scalars(sa.select(progress.saved_work.c.job).where(progress.saved_work.c.name.startswith("reply"))).all()
+    jobs = db.scalars(
+        sa.select(checkpoints.saved_work.c.job).where(checkpoints.saved_work.c.name.startswith("reply"))
+    ).all()
     return {
         review.title: jobs.count(review.key) if review.is_active else STEPS for review in reviews.page(db, limit=None)
     }

@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from tests.command import nitless
 from tests.fakes.model import error, findings
-from tests.flows.story import DIVISION, INDEX, open_pull, ours, status
+from tests.pull_stories import DIVISION, INDEX, open_pull, ours, status
 
 ROOT = Path(__file__).parents[2]
 ACTION = yaml.safe_load((ROOT / "action.yml").read_text())

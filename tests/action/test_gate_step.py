@@ -2,7 +2,7 @@
 
 from tests.action.test_action import run  # noqa: F401
 from tests.fakes.model import findings
-from tests.flows.story import DIVISION, open_pull, push
+from tests.pull_stories import DIVISION, open_pull, push
 
 # ruff: noqa: F811
 

@@ -9,8 +9,8 @@ import pytest
 from tests.act import ROOT, Act
 from tests.command import nitless
 from tests.fakes.model import findings
-from tests.flows.story import DIVISION, open_pull
 from tests.programs import conda_prefix
+from tests.pull_stories import DIVISION, open_pull
 
 SHOW_OUTPUT = """\
         id: nitless

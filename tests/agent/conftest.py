@@ -4,17 +4,17 @@ import os
 import pytest
 from msgspec.structs import replace
 
-from nitless.agent.memory import SessionStorage, TurnState
+from nitless.agent.state import SessionStorage, TurnState
 from nitless.agent.turn import Turn, TurnDeps
-from nitless.core.layers import from_variables
-from nitless.core.repo_file import SettingsLayers
+from nitless.config.layers import SettingsLayers
+from nitless.config.loader import from_variables
+from nitless.config.sessions import SessionSettings
+from nitless.config.settings import Settings
 from nitless.core.sessions import Prompt, Session, Speaker
-from nitless.core.settings import Settings
-from nitless.flows.host import Runtime
 from nitless.forges.connect import connect
 from nitless.llm.budget import Budget
 from nitless.net.client import new_client
-from nitless.policy.session_settings import SessionSettings
+from nitless.review.runtime import Runtime
 from nitless.store import session_log, sessions
 from nitless.store.database import Store, database_url, migrate, new_engine
 from tests.sessions import project

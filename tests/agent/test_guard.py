@@ -1,6 +1,6 @@
 import pytest
 
-from nitless.agent.guard import protected_changes
+from nitless.agent.protected_files import protected_changes
 
 
 @pytest.mark.parametrize(

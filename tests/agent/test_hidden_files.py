@@ -4,7 +4,7 @@ import hashlib
 
 import pytest
 
-from nitless.agent.memory import SessionStorage
+from nitless.agent.state import SessionStorage
 from nitless.core.sessions import ToolReturned
 from nitless.store import sessions
 from tests.agent.conftest import open_bench

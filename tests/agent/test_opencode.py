@@ -5,8 +5,8 @@ import json
 import pytest
 
 from nitless.agent.loop import AgentStuck
-from nitless.agent.memory import SessionStorage
 from nitless.agent.opencode import REQUEST_FILE
+from nitless.agent.state import SessionStorage
 from nitless.core.sessions import ToolCalled
 from nitless.store import sessions
 from tests.fakes.model import error

@@ -2,8 +2,8 @@
 
 import pytest
 
-from nitless.agent import workshop
-from nitless.agent.memory import SessionStorage
+from nitless.agent import sandbox_session
+from nitless.agent.state import SessionStorage
 from nitless.core.sessions import SessionNotice
 from nitless.forges.connect import connect
 from nitless.git.signing import SigningKey, new_private_text
@@ -98,7 +98,7 @@ async def test_a_clone_that_borrows_is_refused_with_the_cure(bench, agent, borro
     ],
 )
 async def test_a_bad_bundle_costs_only_the_last_step(bench, agent, monkeypatch, spoiling, complaint):
-    monkeypatch.setattr(workshop, "MAX_BUNDLE_BYTES", 100_000)
+    monkeypatch.setattr(sandbox_session, "MAX_BUNDLE_BYTES", 100_000)
     git = f'#!/bin/sh\nPATH=${{PATH#*:}} git "$@" || exit\n[ "$1" != bundle ] || {{ {spoiling}; }}'
     agent.will(
         mend(),

@@ -5,13 +5,13 @@ from types import NoneType
 
 import pytest
 
-from nitless.agent.tokens import ForgeTokens
+from nitless.agent.forge_tokens import ForgeTokens
+from nitless.config.sessions import SessionSettings
 from nitless.core.errors import Forbidden, UsageError
 from nitless.core.sessions import SessionNotice, TokenScope
 from nitless.forges.connect import connect
-from nitless.jobs.config import load_config
 from nitless.net.retry import RetryPolicy
-from nitless.policy.session_settings import SessionSettings
+from nitless.service.config import load_config
 from tests.fakes.model import Say
 from tests.programs import conda_prefix
 from tests.sessions import shell

@@ -7,8 +7,8 @@ import pytest
 from nitless.broker.forge_apis import APIS
 from nitless.broker.forge_route import ForgeRoute
 from nitless.broker.server import Broker
+from nitless.config.settings import Settings
 from nitless.core.pulls import ApiAccess, RepoRef
-from nitless.core.settings import Settings
 from nitless.forges.connect import connect
 from nitless.sandbox.bubblewrap import Bubblewrap
 from tests.broker.test_forge_route import json_reply

@@ -5,8 +5,8 @@ import pytest
 
 from nitless.broker.forge_route import ForgeRoute
 from nitless.broker.server import Broker
+from nitless.config.settings import Settings
 from nitless.core.pulls import ApiAccess, RepoRef
-from nitless.core.settings import Settings
 from nitless.sandbox.bubblewrap import Bubblewrap
 from tests.broker.test_hosts import send
 from tests.programs import conda_prefix

@@ -3,7 +3,7 @@ import socket
 
 import pytest
 
-from nitless.broker.hosts import AllowedHosts
+from nitless.broker.allowed_hosts import AllowedHosts
 from nitless.broker.server import Broker
 from nitless.core.errors import UsageError
 from tests.sandboxes import Listener

@@ -5,7 +5,7 @@ import pytest
 
 from nitless.broker.model_route import ModelRoute
 from nitless.broker.server import Broker
-from nitless.core.settings import Settings
+from nitless.config.settings import Settings
 from nitless.llm.budget import Budget
 from nitless.llm.endpoint import Endpoint, choose_endpoint
 from tests.fakes.model import Hang, Say, error

@@ -7,10 +7,10 @@ from contextlib import asynccontextmanager
 import pytest
 
 from nitless.chat.connect import connect
-from nitless.chat.pace import RateLimiter
 from nitless.chat.protocol import ChatError, ChatLocation, ChatMisconfigured, PostRejected, ThreadGone
-from nitless.chat.settings import accounts_in
+from nitless.chat.rate_limit import RateLimiter
 from nitless.chat.text import link, text_of
+from nitless.config.chat import accounts_in
 
 HELLO = text_of("Hello")
 

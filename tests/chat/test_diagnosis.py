@@ -1,5 +1,5 @@
 from tests.command import nitless
-from tests.service import variables
+from tests.running_service import variables
 
 
 def doctor(folder, settings):

@@ -11,8 +11,8 @@ from jsonschema import Draft4Validator, Draft202012Validator
 
 from nitless.chat.connect import connect
 from nitless.chat.protocol import ChatLocation
-from nitless.chat.settings import accounts_in
 from nitless.chat.text import text_of
+from nitless.config.chat import accounts_in
 from tests.programs import cache_folder
 
 pytestmark = pytest.mark.opt_in

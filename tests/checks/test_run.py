@@ -1,9 +1,9 @@
 import pytest
 
 from nitless.checks.run import run_checks
+from nitless.config.settings import Settings
 from nitless.core.change import Revisions
 from nitless.core.errors import UsageError
-from nitless.core.settings import Settings
 from tests.sandboxes import Listener
 
 pytestmark = pytest.mark.usefixtures("bubblewrap")

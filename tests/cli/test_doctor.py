@@ -2,7 +2,7 @@ import pytest
 
 from tests.command import nitless
 from tests.programs import free_port
-from tests.service import hosted
+from tests.running_service import hosted
 
 SERVICE = {"NITLESS_WEBHOOK_SECRET": "canary-secret", "NITLESS_REPOSITORIES": "maintainer/*"}
 

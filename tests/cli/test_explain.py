@@ -1,6 +1,6 @@
 from tests.command import nitless
 from tests.fakes.model import findings
-from tests.service import FINDS_THE_BUG, hosted, open_bug
+from tests.running_service import FINDS_THE_BUG, hosted, open_bug
 
 
 def test_explain_tells_each_event_and_what_came_of_it(gitea, work, model, serve):

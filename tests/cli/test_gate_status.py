@@ -8,7 +8,7 @@ import yaml
 
 from tests.command import nitless
 from tests.fakes.model import findings
-from tests.flows.story import DIVISION, open_pull, push
+from tests.pull_stories import DIVISION, open_pull, push
 from tests.sites import eventually
 
 [HOOK] = yaml.safe_load((Path(__file__).parents[2] / ".pre-commit-hooks.yaml").read_text())

@@ -2,14 +2,14 @@ import re
 
 import pytest
 
+from nitless.config.settings import Settings
 from nitless.context.gather import gather_context
 from nitless.context.layout.splitting import cost
 from nitless.core.change import Description, Revisions
 from nitless.core.ignore import IgnoreRules
-from nitless.core.settings import Settings
 from nitless.core.text import estimate_tokens
 from nitless.git.diff import read_change
-from tests.context.changes import context_of, edit, shown
+from tests.analysis.changes import context_of, edit, shown
 
 SHOP = {
     "shop/prices.py": "def total_price(items):\n    return sum(items)\n",

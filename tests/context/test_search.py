@@ -1,8 +1,8 @@
 import os
 import shutil
 
-from nitless.context.lookups import LookupTools
-from nitless.core.settings import Settings
+from nitless.config.settings import Settings
+from nitless.context.lookup_tools import LookupTools
 from nitless.git.search import CommitFiles
 from nitless.llm.messages import ToolCall
 

@@ -4,11 +4,11 @@ import json
 
 import pytest
 
-from nitless.context.lookups import LookupTools
+from nitless.config.settings import Settings
+from nitless.context.lookup_tools import LookupTools
 from nitless.core.ignore import withheld
-from nitless.core.settings import Settings
 from nitless.llm.messages import ToolCall
-from tests.context.changes import context_of
+from tests.analysis.changes import context_of
 
 FILES = {
     "db.py": "def database_password():\n    return load('database_password')\n",

@@ -12,7 +12,7 @@ from urllib.parse import parse_qs, urlsplit
 import h11
 
 from nitless.broker.exchange import Exchange, next_event
-from nitless.core.settings import Settings
+from nitless.config.settings import Settings
 from nitless.sandbox.base import SandboxError, discard
 from nitless.sandbox.bubblewrap import Bubblewrap
 

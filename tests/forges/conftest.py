@@ -5,7 +5,7 @@ import pytest
 from nitless.forges.connect import connect
 from nitless.net.client import new_client
 from nitless.net.retry import RetryPolicy
-from tests.flows.conftest import post, start  # noqa: F401
+from tests.pull_reviews import post, start  # noqa: F401
 
 THREADED = ["gitlab", "bitbucket_cloud", "bitbucket_datacenter"]
 on_threaded = [pytest.mark.every_forge, pytest.mark.parametrize("site", THREADED, indirect=True)]

@@ -9,7 +9,7 @@ from nitless.core.pulls import DraftReview, PullRef, RepoRef
 from nitless.forges.bitbucket.hooks import hooks
 from nitless.forges.connect import connect
 from tests.fakes.model import findings
-from tests.flows.story import DIVISION, counts, open_pull, ours, push, status, thread
+from tests.pull_stories import DIVISION, counts, open_pull, ours, push, status, thread
 
 
 def parsed(site):

@@ -10,7 +10,7 @@ from nitless.core.errors import UsageError
 from nitless.forges.ci import pull_url_in_ci
 from tests.command import nitless
 from tests.fakes.model import error, findings
-from tests.flows.story import DIVISION, open_pull, ours
+from tests.pull_stories import DIVISION, open_pull, ours
 
 
 def job_variables(site, pr, folder):

@@ -9,7 +9,7 @@ from functools import partial
 import pytest
 
 from tests.fakes.model import error, findings
-from tests.flows.story import DIVISION, open_pull, push, status
+from tests.pull_stories import DIVISION, open_pull, push, status
 
 pytestmark = pytest.mark.every_forge
 

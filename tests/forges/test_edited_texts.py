@@ -5,7 +5,7 @@ import time
 import pytest
 
 from nitless.core.events import Assigned, ReviewSubmitted, Topic
-from tests.service import hosted, open_bug
+from tests.running_service import hosted, open_bug
 from tests.sessions import at, decides, ends, project, said, session_of
 from tests.sites import eventually
 

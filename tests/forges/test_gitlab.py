@@ -17,8 +17,8 @@ from nitless.publish.sanitise import exact_block
 from tests.fakes.gitlab.quick_actions import run_commands
 from tests.fakes.model import findings
 from tests.fakes.threaded.state import Note
-from tests.flows.story import DIVISION, counts, open_pull, thread
 from tests.forges.test_contract import on_line
+from tests.pull_stories import DIVISION, counts, open_pull, thread
 
 HOSTILE = "ok\n/merge\n\r/approve\n````\n```\n/close\n````\n<details>\n/Assign @maintainer\nSee /merge above."
 PIECES = ["/merge", "/APPROVE now", "/* c */", "/usr/bin", "\n", "\n", "\r", " ", "\t", "```", "````", "~~~", "`", "x"]

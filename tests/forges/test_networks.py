@@ -13,7 +13,7 @@ import pytest
 from tests.command import nitless, review_json
 from tests.fakes.front import Front
 from tests.fakes.model import findings
-from tests.flows.story import DIVISION, open_pull, ours
+from tests.pull_stories import DIVISION, open_pull, ours
 
 
 @pytest.fixture(autouse=True)

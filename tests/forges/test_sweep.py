@@ -3,7 +3,7 @@ import time
 import pytest
 
 from nitless.core.events import Topic
-from tests.service import hosted, open_bug
+from tests.running_service import hosted, open_bug
 
 
 @pytest.mark.every_forge

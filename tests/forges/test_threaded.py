@@ -10,7 +10,9 @@ from nitless.core.pulls import CheckOutcome, DraftReview
 from nitless.publish.markers import visible_text
 from tests.command import nitless, review_json
 from tests.fakes.model import finding, findings
-from tests.flows.story import (
+from tests.forges.conftest import on_threaded
+from tests.forges.test_contract import on_line
+from tests.pull_stories import (
     DIVISION,
     INDEX,
     LAST,
@@ -24,8 +26,6 @@ from tests.flows.story import (
     status,
     thread,
 )
-from tests.forges.conftest import on_threaded
-from tests.forges.test_contract import on_line
 
 pytestmark = on_threaded
 

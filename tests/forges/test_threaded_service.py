@@ -5,7 +5,7 @@ import threading
 from nitless.core.sessions import PromptQueued
 from tests.fakes.model import Say, finding, findings
 from tests.forges.conftest import on_threaded
-from tests.service import FINDS_THE_BUG, hosted, open_bug
+from tests.running_service import FINDS_THE_BUG, hosted, open_bug
 from tests.sessions import at, decides, ends, fetched, log_of, propose, said, session_of, shell
 from tests.sites import eventually
 

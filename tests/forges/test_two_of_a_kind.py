@@ -2,7 +2,7 @@
 
 from tests.fakes.gitlab.site import GitLabSite
 from tests.repos import WorkTree
-from tests.service import FINDS_THE_BUG, SECRET, hosted, open_bug
+from tests.running_service import FINDS_THE_BUG, SECRET, hosted, open_bug
 
 
 def test_the_same_repository_and_login_on_two_servers_share_nothing(gitlab, work, tmp_path, model, serve):

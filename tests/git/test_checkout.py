@@ -4,8 +4,8 @@ import tarfile
 
 import pytest
 
+from nitless.config.settings import Settings
 from nitless.core.errors import GitError
-from nitless.core.settings import Settings
 from nitless.git.checkout import conflicts, export
 from tests.repos import GIT_ENV, WorkTree
 

@@ -4,7 +4,7 @@ import pytest
 
 from nitless.core.pulls import Identity
 from nitless.git.bundle import BundledWork
-from nitless.git.seal import Authorship, CommitRewriter, Diverged
+from nitless.git.rewrite_commits import Authorship, CommitRewriter, Diverged
 from nitless.git.signing import SigningKey
 from tests.command import nitless
 from tests.sessions import is_signed_by

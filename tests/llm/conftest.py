@@ -2,8 +2,8 @@ import json
 
 import pytest
 
+from nitless.config.settings import Settings
 from nitless.core.errors import InvalidReply
-from nitless.core.settings import Settings
 from nitless.llm.budget import Budget
 from nitless.llm.client import ModelClient
 from nitless.llm.endpoint import Endpoint

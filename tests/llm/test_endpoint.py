@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
+from nitless.config.settings import Settings
 from nitless.core.errors import UsageError
-from nitless.core.settings import Settings
 from nitless.llm.endpoint import choose_endpoint
 
 KEYS = {"OPENROUTER_API_KEY": "router-key", "ANTHROPIC_API_KEY": "claude-key", "OPENAI_API_KEY": "gpt-key"}

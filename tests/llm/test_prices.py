@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
+from nitless.config.settings import Settings
 from nitless.core.errors import ModelError, OverBudget
-from nitless.core.settings import Settings
 from nitless.llm.endpoint import Endpoint, choose_endpoint
 from nitless.llm.price_list import pricing_for
 from nitless.llm.usage import TokenUsage
@@ -165,7 +165,7 @@ def test_the_listed_price_agrees_with_the_table_in_every_tier():
 def test_the_price_table_loads_once_a_day_and_never_for_a_local_model():
     code = """if True:
         import sys
-        from nitless.core.settings import Settings
+        from nitless.config.settings import Settings
         from nitless.llm.endpoint import Endpoint
         from nitless.llm.price_list import tariff_for
         endpoint = Endpoint(provider="compatible", url="http://127.0.0.1/v1", model=sys.argv[1])

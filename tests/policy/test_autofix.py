@@ -1,13 +1,13 @@
 import pytest
 from msgspec.structs import replace
 
+from nitless.config.loader import from_mapping, from_variables
+from nitless.config.sessions import SessionSettings
 from nitless.core.errors import UsageError
-from nitless.core.layers import from_mapping, from_variables
 from nitless.core.pulls import RepoRef, User
 from nitless.core.sessions import Prompt, Session, Speaker
 from nitless.policy import autofix
 from nitless.policy.autofix import FeedbackInput, InlineFeedback, SessionLoad
-from nitless.policy.session_settings import SessionSettings
 
 ME, LINTER = User("nitless[bot]", is_bot=True), User("linter[bot]", is_bot=True)
 REVIEW = FeedbackInput(kind="review", author=User("maintainer"), body="Rename it.")

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nitless.policy.steering import is_fix, is_pleasantry, is_question, is_question_for_anyone
+from nitless.policy.session_access import is_fix, is_pleasantry, is_question, is_question_for_anyone
 
 
 @pytest.mark.parametrize(

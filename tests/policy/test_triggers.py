@@ -1,11 +1,11 @@
 import pytest
 from msgspec.structs import replace
 
+from nitless.config.layers import SettingsLayers
+from nitless.config.policy import Policy
+from nitless.config.settings import Settings
 from nitless.core.pulls import Pull, PullRef, RepoRef, User
-from nitless.core.repo_file import SettingsLayers
-from nitless.core.settings import Settings
 from nitless.policy.scope import AclLine
-from nitless.policy.settings import Policy
 from nitless.policy.triggers import (
     PullSnapshot,
     RepoConfig,

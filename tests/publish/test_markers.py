@@ -10,8 +10,8 @@ from nitless.core.finding import CodeLocation
 from nitless.core.history import ReviewedPatch
 from nitless.core.pulls import PullRef, RepoRef
 from nitless.publish.dismissals import is_rejection
+from nitless.publish.marker_formats import StatusState, StoredFinding
 from nitless.publish.markers import Markers, ParsedMarker, visible_text
-from nitless.publish.stored import StatusState, StoredFinding
 from tests.findings import a_finding
 
 REPO = RepoRef("https://forge.example", "acme/tool")

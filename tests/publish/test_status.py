@@ -6,9 +6,9 @@ from nitless.core.context import AffectedDefinition
 from nitless.core.finding import CodeLocation
 from nitless.core.history import PostedFinding
 from nitless.core.report import CheckResult, Report
-from nitless.publish.status import status_text
-from nitless.publish.stored import StatusState, StoredFinding
-from nitless.publish.style import MarkdownStyle
+from nitless.publish.markdown import MarkdownStyle
+from nitless.publish.marker_formats import StatusState, StoredFinding
+from nitless.publish.status_comment import status_text
 from tests.findings import a_finding
 
 

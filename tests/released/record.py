@@ -16,15 +16,15 @@ import msgspec
 from msgspec import inspect
 
 from nitless import __version__
-from nitless.jobs.stored import store_variables
 from nitless.publish.markers import MarkerKind, Markers
+from nitless.service.stored_env import store_variables
 from nitless.store import overrides
-from nitless.store.secrets import Vault
+from nitless.store.vault import Vault
 from tests.fakes.model import Say, calls, findings
-from tests.flows.story import BASE, DIVISION, INDEX, LAST, MEAN, push, stats
+from tests.pull_stories import BASE, DIVISION, INDEX, LAST, MEAN, push, stats
 from tests.released.restore import SAMPLE_PULL, STORAGE_KEY, settings_for
 from tests.released.stored_types import STORED_TYPES
-from tests.service import FINDS_THE_BUG, open_bug
+from tests.running_service import FINDS_THE_BUG, open_bug
 from tests.sessions import decides, ends, mend, project, shell
 from tests.sites import eventually
 

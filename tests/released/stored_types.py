@@ -3,16 +3,16 @@
 import functools
 import operator
 
-from nitless.agent.memory import SessionState
+from nitless.agent.state import SessionState
 from nitless.core.events import Event
 from nitless.core.report import Attempt, Report
 from nitless.core.sessions import LogEntry, Prompt, Session
 from nitless.forges.oauth import OAuthTokens
-from nitless.jobs.worker import JOBS
 from nitless.llm.messages import ModelReply
 from nitless.policy.automations import Automation
-from nitless.publish.publication import ReviewOutcome
-from nitless.publish.stored import StatusState, StoredFinding
+from nitless.publish.marker_formats import StatusState, StoredFinding
+from nitless.publish.plan import ReviewOutcome
+from nitless.service.worker import JOBS
 
 STORED_TYPES = {
     "queued job": functools.reduce(operator.or_, JOBS),

@@ -13,10 +13,10 @@ from nitless.store import reviews, spend
 from nitless.store.database import database_url, migrate, new_engine
 from nitless.store.schema import metadata
 from tests.fakes.model import findings
-from tests.flows.story import DIVISION, INDEX, counts, ours
+from tests.pull_stories import DIVISION, INDEX, counts, ours
 from tests.released.restore import SAMPLE_PULL, STORAGE_KEY, Recording, settings_for
 from tests.released.stored_types import STORED_TYPES
-from tests.service import FINDS_THE_BUG
+from tests.running_service import FINDS_THE_BUG
 from tests.sessions import MENDED, ends, fetched, log_of, propose, said, shell
 from tests.sites import HostedTopic
 

@@ -4,12 +4,12 @@ import re
 
 import pytest
 
-from nitless.core.repo_file import SettingsLayers
-from nitless.flows.host import Runtime
-from nitless.flows.review import review_target
-from nitless.flows.subject import local_target
+from nitless.config.layers import SettingsLayers
 from nitless.git.local import open_clone
 from nitless.net.client import new_client
+from nitless.review.run import review_target
+from nitless.review.runtime import Runtime
+from nitless.review.target import local_target
 from tests.fakes.model import Say, calls, cut_off, error, finding, findings
 
 BASE = {

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from nitless.core.settings import Settings
+from nitless.config.settings import Settings
 from nitless.sandbox.bubblewrap import Bubblewrap
 from nitless.sandbox.choose import Backend
 from nitless.sandbox.container import Docker, Podman

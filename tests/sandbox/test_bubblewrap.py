@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from nitless.core.settings import Settings
+from nitless.config.settings import Settings
 from nitless.sandbox.base import SandboxError
 from nitless.sandbox.bubblewrap import Bubblewrap
 from tests.programs import IS_ROOT, UNPRIVILEGED
@@ -68,7 +68,7 @@ async def test_a_user_without_root_can_launch_it():
     """Under root the launcher becomes `nobody` once it has imported us, since our files may be out of its reach."""
     program = f"""
 import asyncio, concurrent.futures.thread, os, shutil, sys
-from nitless.core.settings import Settings
+from nitless.config.settings import Settings
 from nitless.sandbox import bubblewrap, toolchains
 bubblewrap.__file__ = shutil.copy(os.path.dirname(bubblewrap.__file__) + "/init.py", sys.argv[1])
 if {UNPRIVILEGED}:

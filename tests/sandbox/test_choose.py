@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from nitless.core.settings import Settings
+from nitless.config.settings import Settings
 from nitless.sandbox.base import SandboxError
 from nitless.sandbox.choose import NoSandbox, choose_backend, diagnose
 from tests.fakes.slicer import FakeSlicer

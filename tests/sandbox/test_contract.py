@@ -11,7 +11,7 @@ import sys
 import pytest
 
 from nitless.broker.server import Broker
-from nitless.core.settings import Settings
+from nitless.config.settings import Settings
 from nitless.git.checkout import export
 from nitless.sandbox.base import SandboxError, TooLarge
 from tests.sandboxes import Listener, eventually, running
@@ -146,7 +146,7 @@ async def test_a_sandbox_ends_at_its_lifetime(new_sandbox):
 async def test_nothing_outlives_a_crash(chosen, mark):
     program = f"""
 import asyncio, json, sys
-from nitless.core.settings import Settings
+from nitless.config.settings import Settings
 from nitless.sandbox.choose import choose
 async def main():
     async with (await choose(Settings(**json.loads(sys.argv[1])), trusted=True)).open() as sandbox:

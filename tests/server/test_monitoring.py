@@ -3,9 +3,9 @@ import logging
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from nitless.jobs.config import load_config
 from nitless.server.logs import Formatter
-from tests.service import FINDS_THE_BUG, SECRET, hosted, open_bug
+from nitless.service.config import load_config
+from tests.running_service import FINDS_THE_BUG, SECRET, hosted, open_bug
 from tests.sites import eventually
 
 

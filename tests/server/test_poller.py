@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from tests.service import open_bug
+from tests.running_service import open_bug
 from tests.sessions import ends, project, said, session_of
 from tests.sites import eventually
 

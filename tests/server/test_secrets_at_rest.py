@@ -5,7 +5,7 @@ import pytest
 from nitless.server.logs import Formatter
 from tests.fakes.model import finding, findings
 from tests.made_up_secrets import github_token
-from tests.service import hosted
+from tests.running_service import hosted
 
 TOKEN, WEAK = github_token(), "tulip42"
 

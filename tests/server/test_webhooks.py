@@ -6,13 +6,13 @@ import socket
 import sqlalchemy as sa
 
 from nitless.server.webhooks import MAX_TEXT_CHARS
-from nitless.store import trail
+from nitless.store import event_log
 from tests.fakes.github.webhooks import Event
-from tests.service import FINDS_THE_BUG, SECRET, hosted, open_bug
+from tests.running_service import FINDS_THE_BUG, SECRET, hosted, open_bug
 
 
 def stored(service):
-    return service.read(lambda db: db.scalar(sa.select(sa.func.count()).select_from(trail.events)))
+    return service.read(lambda db: db.scalar(sa.select(sa.func.count()).select_from(event_log.events)))
 
 
 def signed(body, event="pull_request"):
@@ -59,7 +59,7 @@ def test_bad_deliveries_get_the_right_answer_and_are_not_stored(github, work, se
     assert stored(service) == 0
 
     assert service.send(*signed(b'{"zen": "Hello"}', "ping"), forge="github/").status_code == 202
-    assert service.read(lambda db: db.scalar(sa.select(trail.decisions.c.reason))) == "unknown_event"
+    assert service.read(lambda db: db.scalar(sa.select(event_log.decisions.c.reason))) == "unknown_event"
     assert "traceback" not in service.log_file.read_text()
 
 
@@ -72,7 +72,7 @@ def test_a_comment_of_many_megabytes_is_heard_but_not_kept_whole(github, work, s
     assert service.send(*signed(json.dumps(payload).encode(), "issue_comment")).status_code == 202
 
     service.reaches(pr, "complete")
-    assert len(service.read(trail.get, 1).event.comment.body) == MAX_TEXT_CHARS
+    assert len(service.read(event_log.get, 1).event.comment.body) == MAX_TEXT_CHARS
 
 
 def test_without_a_secret_the_endpoint_is_off(github, work, serve):
@@ -109,7 +109,7 @@ def test_the_events_of_one_pull_request_are_decided_in_the_order_they_came(githu
         service.send(*event.signed(SECRET))
 
     service.decides(pr, "user_not_allowed", times=12)
-    in_turn = sa.select(trail.decisions.c.event_id).order_by(trail.decisions.c.decided_at)
+    in_turn = sa.select(event_log.decisions.c.event_id).order_by(event_log.decisions.c.decided_at)
     assert service.read(lambda db: db.scalars(in_turn).all()) == list(range(1, 13))
 
 

@@ -13,11 +13,11 @@ import nitless.store
 from nitless.core.errors import UsageError
 from nitless.core.events import PullOpened, Topic, WebhookDelivery
 from nitless.core.pulls import RepoRef, User
-from nitless.store import trail
+from nitless.store import event_log
 from nitless.store.database import database_url, migrate, new_engine
 from nitless.store.schema import metadata
-from nitless.store.secrets import Vault, stored_secrets
-from tests.service import FINDS_THE_BUG, SECRET, deployment, hosted, open_bug
+from nitless.store.vault import Vault, stored_secrets
+from tests.running_service import FINDS_THE_BUG, SECRET, deployment, hosted, open_bug
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
@@ -55,9 +55,9 @@ def test_one_name_on_two_forges_is_two_repositories_and_odd_text_is_stored(db):
     ]
     for topic in topics:
         event = PullOpened(topic=topic, actor=User("author"), head="a" * 40)
-        assert trail.get(db, trail.add(db, topic.repo.site, WebhookDelivery("same id", event))).event == event
+        assert event_log.get(db, event_log.add(db, topic.repo.site, WebhookDelivery("same id", event))).event == event
 
-    assert [len(trail.recent_events(db, topic)) for topic in topics] == [1, 1]
+    assert [len(event_log.recent_events(db, topic)) for topic in topics] == [1, 1]
 
 
 def test_a_stored_secret_is_unreadable_without_its_key(db, tmp_path):

@@ -9,10 +9,10 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Struct
 
+from nitless.config.layers import SettingsLayers, overlay
+from nitless.config.loader import from_variables
+from nitless.config.settings import Settings
 from nitless.core.errors import UsageError
-from nitless.core.layers import from_variables
-from nitless.core.repo_file import SettingsLayers, overlay
-from nitless.core.settings import Settings
 
 # A composite action cannot tell an empty input from a missing one, and an empty `priority_docs` means "none".
 NOT_SET = "(not set)"

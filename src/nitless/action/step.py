@@ -10,21 +10,21 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from nitless.action.inputs import ActionInputs, WorkflowEvent
+from nitless.config.layers import SettingsLayers
 from nitless.core.errors import Forbidden, ForgeError, NotFound, UsageError
 from nitless.core.gate import Gate, decide
 from nitless.core.pulls import CheckOutcome, Pull, PullRef, RepoRef
-from nitless.core.repo_file import SettingsLayers
 from nitless.core.report import Report
-from nitless.flows.host import Runtime
-from nitless.flows.pull import SUPERSEDED, PullReview
 from nitless.forges.connect import connect, is_gitea_runner, site_for, token_for
 from nitless.forges.protocols import Forge
 from nitless.net.client import new_client
 from nitless.policy.commands import Command, parse_comment
 from nitless.publish import writes
 from nitless.publish.markers import has_marker
-from nitless.publish.publication import ReviewOutcome
+from nitless.publish.plan import ReviewOutcome
 from nitless.publish.publisher import PublishResult
+from nitless.publish.pull_review import SUPERSEDED, PullReview
+from nitless.review.runtime import Runtime
 
 _READ_ONLY = "A run for a fork or for Dependabot has a read-only token; otherwise grant `pull-requests: write`."
 

@@ -4,9 +4,9 @@ from collections import Counter
 
 from nitless.core.report import Report
 from nitless.core.text import count
+from nitless.publish.markdown import MarkdownStyle, blocks, rows_that_fit
 from nitless.publish.sanitise import code_span, line
-from nitless.publish.status import report_text
-from nitless.publish.style import MarkdownStyle, blocks, rows_that_fit
+from nitless.publish.status_comment import report_text
 from nitless.publish.wording import dollars
 
 _KINDS = {

@@ -2,14 +2,14 @@
 
 from contextlib import suppress
 
-from nitless.agent.memory import SessionStorage
+from nitless.agent.state import SessionStorage
+from nitless.config.sessions import SessionSettings
 from nitless.core.errors import NotFound
 from nitless.core.pulls import Identity
 from nitless.core.sessions import Prompt
 from nitless.forges.protocols import Forge
-from nitless.git.seal import Authorship
+from nitless.git.rewrite_commits import Authorship
 from nitless.git.signing import SigningKey
-from nitless.policy.session_settings import SessionSettings
 
 
 class CommitAuthors:

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from nitless.agent.briefing import prompt_text
+from nitless.agent.prompting import prompt_text
 from nitless.core.errors import InvalidReply
 from nitless.core.text import CHARS_PER_TOKEN, clip, estimate_tokens
 from nitless.llm.messages import Message, ModelReply, ModelRequest
-from nitless.review.job import Model
+from nitless.review.input import Model
 
 MAX_TOKENS = 120_000  # A longer history costs more than it helps, whatever the window.
 _KEPT_RESULTS = 6

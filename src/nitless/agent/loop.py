@@ -9,17 +9,17 @@ import msgspec
 from msgspec.structs import replace
 
 from nitless.agent import compaction
-from nitless.agent.memory import SessionStorage
-from nitless.agent.mirror import HostCheckout
+from nitless.agent.host_checkout import HostCheckout
+from nitless.agent.sandbox_session import SandboxSession, SaveResult
+from nitless.agent.state import SessionStorage
 from nitless.agent.tools import AgentTools, ToolResult, call_summary
-from nitless.agent.workshop import SandboxSession, SaveResult
 from nitless.core.errors import ContextOverflow, InvalidReply, NitlessError
 from nitless.core.secrets import redact
 from nitless.core.sessions import AgentSaid, SessionNotice, ToolCalled, ToolReturned
 from nitless.core.tasks import run_to_end
 from nitless.core.text import clip, estimate_tokens
 from nitless.llm.messages import Message, ModelReply, ModelRequest, ToolCall
-from nitless.review.job import Model
+from nitless.review.input import Model
 from nitless.sandbox.base import SandboxError
 
 SILENCE = "NO_REPLY"

@@ -10,9 +10,9 @@ from msgspec import Struct
 
 from nitless.agent import compaction
 from nitless.agent.loop import SILENCE, AgentStuck
-from nitless.agent.memory import PullProposal, SessionStorage
+from nitless.agent.sandbox_session import SandboxSession
+from nitless.agent.state import PullProposal, SessionStorage
 from nitless.agent.tools import OUTPUT_BYTES, call_summary
-from nitless.agent.workshop import SandboxSession
 from nitless.broker import opencode
 from nitless.broker.model_route import ModelRoute
 from nitless.core.secrets import redact

@@ -5,18 +5,18 @@ import asyncio
 from msgspec import Struct
 from msgspec.structs import replace
 
-from nitless.agent.memory import PullProposal
-from nitless.agent.mirror import HostCheckout
+from nitless.agent.host_checkout import HostCheckout
+from nitless.agent.state import PullProposal
 from nitless.checks.run import run_checks
 from nitless.core.change import Description, Revisions
 from nitless.core.errors import NitlessError
 from nitless.core.text import clip, count
-from nitless.flows.host import Runtime
-from nitless.flows.review import review_target
-from nitless.flows.subject import ReviewTarget, read_target
+from nitless.publish.markdown import blocks
 from nitless.publish.sanitise import code_span, line
-from nitless.publish.style import blocks
 from nitless.publish.wording import check_state, without_code
+from nitless.review.run import review_target
+from nitless.review.runtime import Runtime
+from nitless.review.target import ReviewTarget, read_target
 from nitless.review.verdict import is_broken
 
 _MAX_FINDINGS = 20

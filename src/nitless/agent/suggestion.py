@@ -1,6 +1,6 @@
 """Offer a small change to someone else's pull request as a one-click suggestion."""
 
-from nitless.agent.mirror import HostCheckout
+from nitless.agent.host_checkout import HostCheckout
 from nitless.core.events import ThreadPosition
 from nitless.core.pulls import Capabilities
 from nitless.core.secrets import redact

@@ -7,14 +7,14 @@ from typing import Annotated, TypeVar
 import msgspec
 from msgspec import Meta, Struct
 
-from nitless.agent.memory import PullProposal, SessionStorage
-from nitless.agent.mirror import HostCheckout
-from nitless.agent.workshop import SandboxSession
-from nitless.context.lookups import TOOLS as LOOKUPS
-from nitless.context.lookups import LookupTools
+from nitless.agent.host_checkout import HostCheckout
+from nitless.agent.sandbox_session import SandboxSession
+from nitless.agent.state import PullProposal, SessionStorage
+from nitless.config.sessions import SessionSettings
+from nitless.context.lookup_tools import TOOLS as LOOKUPS
+from nitless.context.lookup_tools import LookupTools
 from nitless.core.text import clip, count
 from nitless.llm.messages import Tool, ToolCall
-from nitless.policy.session_settings import SessionSettings
 from nitless.sandbox.base import REPO, TooLarge, last_line
 
 T = TypeVar("T")

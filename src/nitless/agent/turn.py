@@ -12,33 +12,33 @@ import httpx2
 from msgspec import Struct
 from msgspec.structs import replace
 
-from nitless.agent import briefing, self_review
+from nitless.agent import prompting, self_review
 from nitless.agent.authors import CommitAuthors
-from nitless.agent.handover import WorkDelivery
+from nitless.agent.delivery import WorkDelivery
+from nitless.agent.forge_tokens import ForgeTokens
+from nitless.agent.host_checkout import HostCheckout
 from nitless.agent.loop import SILENCE, Agent, AgentLoop, AgentStuck, unanswered_calls
-from nitless.agent.memory import PullProposal, SessionStorage, TurnStage
-from nitless.agent.mirror import HostCheckout
 from nitless.agent.opencode import REQUEST_FILE, OpencodeAgent
+from nitless.agent.sandbox_session import SandboxSession
 from nitless.agent.scratch import scratch_folder
-from nitless.agent.tokens import ForgeTokens
+from nitless.agent.state import PullProposal, SessionStorage, TurnStage
 from nitless.agent.tools import PROPOSE, AgentTools
-from nitless.agent.workshop import SandboxSession
 from nitless.broker.forge_apis import APIS
 from nitless.broker.model_route import ModelRoute
+from nitless.config.sessions import SessionSettings
+from nitless.config.settings import Settings
 from nitless.core.errors import ModelError
 from nitless.core.sessions import Prompt, SessionNotice, TokenScope
-from nitless.core.settings import Settings
 from nitless.core.text import clip
-from nitless.flows.host import Runtime
 from nitless.forges.protocols import Forge
 from nitless.git.signing import SigningKey
 from nitless.llm.budget import Budget
 from nitless.llm.endpoint import Endpoint, require_endpoint
 from nitless.llm.messages import Message
-from nitless.policy.session_settings import SessionSettings
-from nitless.policy.steering import may_steer
+from nitless.policy.session_access import may_steer
+from nitless.publish.markdown import blocks
 from nitless.publish.sanitise import line
-from nitless.publish.style import blocks
+from nitless.review.runtime import Runtime
 from nitless.sandbox.base import SandboxError
 
 
@@ -142,8 +142,8 @@ class Turn:
                 issue = replace(issue, title=prompt.topic.title or issue.title, body=prompt.description)
             comments = await self._forge.topic_comments(session.topic) if session.topic else []
             above = list(itertools.takewhile(lambda comment: comment.url != prompt.url, comments))
-            background = await asyncio.to_thread(briefing.background_prompt, session, issue, above, self._mirror)
-        self._say(blocks(background, briefing.user_prompt(prompt, is_guest=self._is_guest)))
+            background = await asyncio.to_thread(prompting.background_prompt, session, issue, above, self._mirror)
+        self._say(blocks(background, prompting.user_prompt(prompt, is_guest=self._is_guest)))
         return await self._advance("work")
 
     async def _let_agent_work(self) -> None:
@@ -151,7 +151,7 @@ class Turn:
         agent, how_to_ask = self._agent()
         guide = APIS[(await self._forge.api_access(journal.session.repo)).dialect].guide
         system = await asyncio.to_thread(
-            briefing.system_prompt, journal.session, self._mirror, self._memory.branch, how_to_ask, api_guide=guide
+            prompting.system_prompt, journal.session, self._mirror, self._memory.branch, how_to_ask, api_guide=guide
         )
         seconds = kit.settings.turn_timeout_seconds
         try:
@@ -209,7 +209,7 @@ class Turn:
         if not problems:
             return await self._advance("hand_over")
         self._say(
-            blocks(briefing.prompt_text("mend"), briefing.fenced("What was found", blocks(problems, checks.account)))
+            blocks(prompting.prompt_text("mend"), prompting.fenced("What was found", blocks(problems, checks.account)))
         )
         progress.steps = 0
         return await self._advance("mend")

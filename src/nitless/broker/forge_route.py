@@ -9,9 +9,9 @@ from urllib.parse import parse_qsl, unquote
 
 import httpx2
 
+from nitless.broker.confidential import without_confidential
 from nitless.broker.exchange import Exchange, RequestRefused, pick_headers
 from nitless.broker.forge_apis import APIS
-from nitless.broker.unpublished import without_confidential
 from nitless.core.pulls import ApiAccess, RepoRef
 from nitless.core.secrets import masked
 from nitless.core.text import decode

@@ -10,13 +10,13 @@ import httpx2
 import msgspec
 
 from nitless.broker.exchange import Exchange, RequestRefused, pick_headers
+from nitless.config.settings import Settings
 from nitless.core.errors import OverBudget
 from nitless.core.secrets import masked
-from nitless.core.settings import Settings
 from nitless.core.text import decode
 from nitless.llm import chat_api
+from nitless.llm.billing import Billing, CallLimits, prompt_size
 from nitless.llm.budget import Budget
-from nitless.llm.cashier import Billing, CallLimits, prompt_size
 from nitless.llm.endpoint import Endpoint
 from nitless.llm.failures import OVER_CEILING, TIMED_OUT
 from nitless.llm.transport import MOST_REPLY_BYTES, UNSENT, Transport

@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 
 from nitless.broker.model_route import MODEL_URL, ModelRoute
-from nitless.core.settings import Settings
+from nitless.config.settings import Settings
 from nitless.sandbox.base import BIN, Sandbox, SandboxError
 
 # opencode runs plugins and obeys instructions from files of these names, some in spite of its own switches.

@@ -10,9 +10,9 @@ from typing import Any, Self
 import h11
 import httpx2
 
+from nitless.broker.allowed_hosts import AllowedHosts
 from nitless.broker.exchange import Exchange, RequestRefused, next_event
 from nitless.broker.forge_route import ForgeRoute
-from nitless.broker.hosts import AllowedHosts
 from nitless.broker.model_route import ModelRoute
 from nitless.core.errors import NitlessError
 from nitless.core.text import clip

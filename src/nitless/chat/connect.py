@@ -5,7 +5,7 @@ import urllib.request
 from contextlib import AbstractAsyncContextManager
 
 from nitless.chat.protocol import Chat
-from nitless.chat.settings import ChatAccounts
+from nitless.config.chat import ChatAccounts
 
 
 def connect(door: str, accounts: ChatAccounts) -> AbstractAsyncContextManager[Chat]:

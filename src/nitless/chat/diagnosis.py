@@ -4,8 +4,8 @@ from collections.abc import AsyncIterator, Sequence
 
 from nitless.chat.connect import connect
 from nitless.chat.protocol import ChatError
-from nitless.chat.settings import accounts_in, channel_of, configured_platforms, logins_of
-from nitless.core.layers import Values
+from nitless.config.chat import accounts_in, channel_of, configured_platforms, logins_of
+from nitless.config.loader import Values
 from nitless.core.pulls import Diagnosis
 
 

@@ -15,7 +15,6 @@ from discord.gateway import DiscordWebSocket
 from discord.http import Route
 
 from nitless.chat import discord_text
-from nitless.chat.pace import RateLimiter
 from nitless.chat.protocol import (
     ChatError,
     ChatLocation,
@@ -25,8 +24,9 @@ from nitless.chat.protocol import (
     PostRejected,
     ThreadGone,
 )
-from nitless.chat.settings import ChatAccounts
+from nitless.chat.rate_limit import RateLimiter
 from nitless.chat.text import Text
+from nitless.config.chat import ChatAccounts
 from nitless.core.text import clip, printable, squeeze
 
 log = logging.getLogger(__name__)

@@ -5,7 +5,7 @@ from typing import Protocol
 
 from msgspec import Struct
 
-from nitless.chat.pace import RateLimiter
+from nitless.chat.rate_limit import RateLimiter
 from nitless.chat.text import Text
 from nitless.core.errors import NitlessError
 

@@ -19,7 +19,6 @@ from slack_sdk.web.async_client import AsyncWebClient
 from slack_sdk.web.async_slack_response import AsyncSlackResponse
 
 from nitless.chat import slack_text
-from nitless.chat.pace import RateLimiter
 from nitless.chat.protocol import (
     ChatError,
     ChatLocation,
@@ -29,8 +28,9 @@ from nitless.chat.protocol import (
     PostRejected,
     ThreadGone,
 )
-from nitless.chat.settings import ChatAccounts
+from nitless.chat.rate_limit import RateLimiter
 from nitless.chat.text import Text
+from nitless.config.chat import ChatAccounts
 from nitless.net.retry import retry_after
 
 log = logging.getLogger(__name__)

@@ -1,0 +1,1 @@
+"""Run the repository's own commands on base and head."""

@@ -8,13 +8,13 @@ from typing import Literal
 
 from msgspec import Struct
 
-from nitless.broker.hosts import AllowedHosts
+from nitless.broker.allowed_hosts import AllowedHosts
 from nitless.checks.cache import BaseCache
 from nitless.checks.workspace import as_script, open_workspace
+from nitless.config.settings import Settings
 from nitless.core.change import Revisions
 from nitless.core.errors import GitError
 from nitless.core.report import CheckResult
-from nitless.core.settings import Settings
 from nitless.git.repo import Repo
 from nitless.sandbox.base import CommandResult, SandboxError
 from nitless.sandbox.choose import Backend, NoSandbox, choose_backend

@@ -14,7 +14,7 @@ from nitless.cli.options import log_to
 from nitless.cli.terminal import print_text
 from nitless.core.errors import UsageError, describe_error
 from nitless.core.report import Report
-from nitless.flows.stopping import run_until_stopped
+from nitless.core.signals import run_until_stopped
 
 _UNREAD = (
     "Code went unread, which fails under fail_on. Remove the cause, or list the files under `ignore`, "

@@ -15,9 +15,9 @@ from urllib.parse import parse_qsl, urlsplit
 
 import click
 
+from nitless.config.folders import user_config_file
 from nitless.core.errors import NitlessError, UsageError
 from nitless.core.files import write_atomically
-from nitless.core.folders import user_config_file
 from nitless.forges.connect import site_for, web_address
 from nitless.forges.github.app_key import APP_ID, KEY_PATH
 from nitless.forges.github.manifest import CreatedApp, convert_manifest, manifest, manifest_form_url

@@ -8,25 +8,25 @@ from msgspec.structs import replace
 
 from nitless.cli.formats import print_json
 from nitless.cli.options import TargetOptions, setting_options, target_options, terminal_layers
-from nitless.cli.running import RunOptions, open_target
+from nitless.cli.run_review import RunOptions, open_target
 from nitless.cli.terminal import has_colour
+from nitless.config.layers import SettingsLayers
 from nitless.core.change import FileOutcome
 from nitless.core.context import AffectedDefinition
 from nitless.core.finding import Finding
-from nitless.core.repo_file import SettingsLayers
 from nitless.core.secrets import redact
+from nitless.core.signals import run_until_stopped
 from nitless.core.text import count, estimate_tokens, printable
-from nitless.flows.review import new_review_input
-from nitless.flows.stopping import run_until_stopped
 from nitless.llm.budget import Budget
 from nitless.llm.client import ModelClient
 from nitless.llm.endpoint import choose_endpoint
 from nitless.llm.price_list import SET_PRICES
 from nitless.publish.wording import dollars
-from nitless.review.earlier import PriorReviews
-from nitless.review.job import no_progress
-from nitless.review.planning import plan_requests
-from nitless.review.prompt import PHASES
+from nitless.review.engine.planning import plan_requests
+from nitless.review.engine.prompt import PHASES
+from nitless.review.findings.incremental import PriorReviews
+from nitless.review.input import no_progress
+from nitless.review.run import new_review_input
 
 
 class PreviewExcerpt(Struct):

@@ -3,9 +3,9 @@
 import httpx2
 
 from nitless.core.errors import UsageError
-from nitless.jobs.config import Config
-from nitless.jobs.service import Service
 from nitless.net.client import new_client
+from nitless.service.config import Config
+from nitless.service.state import Service
 from nitless.store.database import database_url, is_missing_file, is_set_up, new_engine
 
 

@@ -19,19 +19,18 @@ from msgspec.structs import replace
 from nitless.chat.diagnosis import diagnose_chat
 from nitless.cli.options import terminal_layers
 from nitless.cli.serve import config_option, server_extra
+from nitless.config.layers import REPO_FILE, RepoFileError
+from nitless.config.loader import declared_settings
+from nitless.config.settings import Settings
 from nitless.core.errors import NitlessError, NotFound, UsageError, describe_error
 from nitless.core.events import Topic
-from nitless.core.layers import declared_settings
 from nitless.core.pulls import Diagnosis, RepoRef
-from nitless.core.repo_file import REPO_FILE, RepoFileError
-from nitless.core.settings import Settings
 from nitless.core.text import clip, printable, squeeze
 from nitless.forges.connect import connect
 from nitless.forges.kinds import KINDS
 from nitless.forges.protocols import Inbox, Notification
 from nitless.git.local import open_clone
 from nitless.git.repo import run_git
-from nitless.jobs.config import ALL_SETTINGS, Config, ForgeConfig, load_config
 from nitless.llm.budget import Budget
 from nitless.llm.client import ModelClient
 from nitless.llm.endpoint import require_endpoint
@@ -41,9 +40,10 @@ from nitless.net.client import new_client
 from nitless.net.retry import RetryPolicy
 from nitless.policy.triggers import RepoConfig
 from nitless.sandbox.choose import diagnose
+from nitless.service.config import ALL_SETTINGS, Config, ForgeConfig, load_config
 
 if TYPE_CHECKING:
-    from nitless.jobs.service import Service
+    from nitless.service.state import Service
 
 _COLOURS = {"ok": "green", "note": "yellow", "FAIL": "red"}
 _LEAST_FREE_BYTES = 2**30

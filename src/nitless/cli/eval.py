@@ -18,17 +18,17 @@ from nitless.cli.main import EXIT_FAILED
 from nitless.cli.options import setting_options, terminal_layers
 from nitless.cli.progress import show_progress
 from nitless.cli.terminal import has_colour
+from nitless.config.folders import data_folder
 from nitless.core.errors import UsageError
 from nitless.core.files import write_atomically
-from nitless.core.folders import data_folder
+from nitless.core.signals import run_until_stopped
 from nitless.core.text import count, printable, squeeze
 from nitless.evaluation import page
 from nitless.evaluation.cases import read_cases
 from nitless.evaluation.evaluate import EvaluationPlan, evaluate, from_history, locate_all
-from nitless.evaluation.saved import ResultCache
+from nitless.evaluation.result_cache import ResultCache
 from nitless.evaluation.scores import Evaluation, cells
 from nitless.evaluation.sources import CaseLocator
-from nitless.flows.stopping import run_until_stopped
 from nitless.forges.connect import web_address
 
 MINED_BY_DEFAULT = 20

@@ -15,12 +15,12 @@ from nitless.core.events import Topic
 from nitless.core.report import Usage
 from nitless.core.text import count, printable, squeeze
 from nitless.forges.connect import parse_pull_url, parse_repo_url, web_address
-from nitless.jobs.config import Config, load_config
 from nitless.publish.wording import dollars
+from nitless.service.config import Config, load_config
 
 if TYPE_CHECKING:
+    from nitless.store.event_log import EventSummary
     from nitless.store.reviews import ReviewRow
-    from nitless.store.trail import EventSummary
 
 _ISSUE_PAGE = re.compile(r"(?P<repo>.+?)(?:/-)?/(?:issues|work_items)/(?P<number>[0-9]{1,9})(?:/\w+)?")
 _NOT_FOR_US = "No event here asked anything of nitless. To list them, pass --all."
@@ -42,11 +42,11 @@ def command(url: str, config_file: Path | None, everything: bool) -> None:
 async def _explain(url: str, config: Config, *, everything: bool) -> None:
     with server_extra():
         from nitless.cli.deployment import require_service
-        from nitless.store import reviews, spend, trail
+        from nitless.store import event_log, reviews, spend
 
     service = await require_service(config)
     topic = _topic_at(url, service.config)
-    ref, steps = topic.pull, await service.store.read(trail.recent_events, topic)
+    ref, steps = topic.pull, await service.store.read(event_log.recent_events, topic)
     known = {review.id: review for review in await service.store.read(reviews.page, reviews.of_pull(ref), limit=None)}
     rules = await service.rules(ref.repo)
     _say(f"{ref.repo.name}#{ref.number} is {'in' if rules.in_scope else 'out of'} scope, in mode {rules.policy.mode}.")

@@ -7,9 +7,9 @@ from pathlib import Path
 from nitless.core.files import write_atomically
 from nitless.core.finding import Finding
 from nitless.core.text import split_lines
-from nitless.flows.subject import ReviewTarget
 from nitless.git.local import open_clone
-from nitless.review.fixes import apply_fix, checked_fix
+from nitless.review.findings.fixes import apply_fix, checked_fix
+from nitless.review.target import ReviewTarget
 
 
 def apply_fixes(folder: Path, subject: ReviewTarget, findings: Sequence[Finding]) -> tuple[list[str], str | None]:

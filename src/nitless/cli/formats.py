@@ -21,8 +21,8 @@ def print_report(report: Report, form: str) -> None:
 
         print_text(report)
     elif form == "markdown":
-        from nitless.publish.status import report_text
-        from nitless.publish.style import MarkdownStyle
+        from nitless.publish.markdown import MarkdownStyle
+        from nitless.publish.status_comment import report_text
 
         sys.stdout.buffer.write(f"{report_text(report, MarkdownStyle())}\n".encode())
     elif form == "codequality":

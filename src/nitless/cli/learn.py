@@ -10,17 +10,17 @@ from msgspec import structs
 
 from nitless.cli.options import setting_options, terminal_layers
 from nitless.cli.progress import show_progress
+from nitless.config.layers import REPO_FILE
+from nitless.config.settings import Settings
 from nitless.core.errors import UsageError
-from nitless.core.repo_file import REPO_FILE
 from nitless.core.report import Usage
-from nitless.core.settings import Settings
+from nitless.core.signals import run_until_stopped
 from nitless.core.text import count, printable, squeeze
-from nitless.flows.answers import FeedbackReader
-from nitless.flows.learn import LearnResult, has_enough_feedback, propose_rules
-from nitless.flows.rule_patch import rule_patch
-from nitless.flows.stopping import run_until_stopped
 from nitless.forges.connect import connect, parse_repo_url
 from nitless.git.local import open_clone
+from nitless.learn.feedback import FeedbackReader
+from nitless.learn.proposals import LearnResult, has_enough_feedback, propose_rules
+from nitless.learn.rule_patch import rule_patch
 from nitless.llm.budget import Budget
 from nitless.llm.client import ModelClient
 from nitless.llm.endpoint import require_endpoint

@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from nitless.cli.serve import config_option, server_extra
-from nitless.jobs.config import Config, load_config
+from nitless.service.config import Config, load_config
 
 
 @click.command("link")

@@ -45,7 +45,7 @@ class _Commands(click.Group):
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
         if args[0] not in COMMANDS and not ctx.resilient_parsing:
-            from nitless.core.layers import did_you_mean
+            from nitless.config.loader import did_you_mean
 
             raise UsageError(f"No such command {args[0]!r}.{did_you_mean(args[0], COMMANDS) or ' See nitless --help.'}")
         return super().resolve_command(ctx, args)

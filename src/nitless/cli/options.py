@@ -12,11 +12,11 @@ import click
 import msgspec
 from msgspec import Struct, inspect
 
+from nitless.config.folders import user_config_file
+from nitless.config.layers import SettingsLayers, overlay
+from nitless.config.loader import SettingInfo, convert, declared_settings, from_mapping, from_variables, read_toml
+from nitless.config.settings import Settings
 from nitless.core.errors import UsageError
-from nitless.core.folders import user_config_file
-from nitless.core.layers import SettingInfo, convert, declared_settings, from_mapping, from_variables, read_toml
-from nitless.core.repo_file import SettingsLayers, overlay
-from nitless.core.settings import Settings
 from nitless.core.text import printable
 
 CommandFunction = TypeVar("CommandFunction", bound=Callable[..., Any])

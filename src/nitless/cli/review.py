@@ -35,7 +35,7 @@ def command(form: str, post: bool, fix: bool, full: bool, run_checks: bool, mode
     or left code unread under --fail-on.
     """
     from nitless.cli.formats import print_report
-    from nitless.cli.running import RunOptions, RunResult, run_review
+    from nitless.cli.run_review import RunOptions, RunResult, run_review
 
     target = TargetOptions.take(flags)
     layers = terminal_layers(flags)

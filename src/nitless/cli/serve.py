@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 
 from nitless.core.errors import UsageError
-from nitless.jobs.config import Config, load_config
+from nitless.service.config import Config, load_config
 
 config_option = click.option(
     "--config",

@@ -8,7 +8,7 @@ import click
 
 from nitless.cli.serve import config_option, server_extra
 from nitless.core.errors import UsageError
-from nitless.jobs.config import load_config
+from nitless.service.config import load_config
 
 
 @click.command("signing-key")
@@ -27,9 +27,9 @@ def command(config_file: Path | None, rotate: bool, key_file: Path | None, prove
         raise UsageError("Give only one of --rotate, --import and --prove.")
     config = load_config(config_file, dict(os.environ))
     with server_extra():
-        from nitless.jobs.sessions import signing
+        from nitless.service.sessions import signing_key
         from nitless.store.database import Store, database_url, migrate, new_engine
-        from nitless.store.secrets import Vault
+        from nitless.store.vault import Vault
 
     config.data_folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     store = Store(new_engine(database_url(config.service.database_url, config.data_folder)))
@@ -37,7 +37,7 @@ def command(config_file: Path | None, rotate: bool, key_file: Path | None, prove
     asyncio.run(store.write(migrate))
     if rotate or key_file:
         text = key_file.read_text(encoding="utf-8-sig", errors="replace") if key_file else None
-        key = asyncio.run(store.write(signing.replace_key, vault, text))
+        key = asyncio.run(store.write(signing_key.replace_key, vault, text))
     else:
-        key = asyncio.run(store.write(signing.stored_or_new_key, vault))
+        key = asyncio.run(store.write(signing_key.stored_or_new_key, vault))
     click.echo(key.sign(prove[1].encode(), namespace=prove[0]) if prove else key.public)

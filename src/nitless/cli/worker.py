@@ -7,7 +7,7 @@ import click
 
 from nitless.cli.serve import config_option, host_option, start, verbose_option
 from nitless.core.errors import UsageError
-from nitless.jobs.config import load_config
+from nitless.service.config import load_config
 
 
 @click.command("worker")

@@ -1,0 +1,1 @@
+"""Every setting, the layers that they come from, and their loaders."""

@@ -3,10 +3,10 @@
 import posixpath
 from collections.abc import Iterable, Sequence
 
-from nitless.context.paths import spellings
+from nitless.analysis.paths import spellings
+from nitless.config.settings import Rule, Settings
 from nitless.core.context import Excerpt
 from nitless.core.ignore import matcher, withheld
-from nitless.core.settings import Rule, Settings
 from nitless.core.text import CHARS_PER_TOKEN, ancestors
 from nitless.git.repo import Repo
 

@@ -4,26 +4,26 @@ from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, islice
 
-from nitless.context.findings.broken_uses import broken_uses
-from nitless.context.findings.conflicts import conflict_markers
-from nitless.context.findings.lost_imports import broken_imports
-from nitless.context.findings.secrets import committed_secrets
-from nitless.context.findings.suspects import SuspectUse, find_suspects
+from nitless.analysis.findings.broken_imports import broken_imports
+from nitless.analysis.findings.broken_uses import broken_uses
+from nitless.analysis.findings.conflict_markers import conflict_markers
+from nitless.analysis.findings.secrets import committed_secrets
+from nitless.analysis.findings.suspects import SuspectUse, find_suspects
+from nitless.analysis.languages.table import family_of
+from nitless.analysis.tracing.changed_definitions import read_edits
+from nitless.analysis.tracing.head_code import HeadCode, ParseCache
+from nitless.analysis.tracing.symbols import ChangedSymbol, EditedFile
+from nitless.analysis.tracing.trace import MAX_SYMBOLS, Trace, trace_change
+from nitless.config.settings import Settings
 from nitless.context.layout import priority_docs
 from nitless.context.layout.parts import PartBuilder
 from nitless.context.layout.splitting import split
-from nitless.context.ranking.background import rank_related
-from nitless.context.ranking.places import RankedLocation
+from nitless.context.ranking.locations import RankedLocation
+from nitless.context.ranking.related import rank_related
 from nitless.context.ranking.uses import rank_uses
-from nitless.context.syntax.languages import family_of
-from nitless.context.tracing.code import HeadCode, ParseCache
-from nitless.context.tracing.compare import read_edits
-from nitless.context.tracing.symbols import ChangedSymbol, EditedFile
-from nitless.context.tracing.trace import MAX_SYMBOLS, Trace, trace_change
 from nitless.core.change import Change
 from nitless.core.context import AffectedDefinition, Context
 from nitless.core.finding import CodeLocation, Finding
-from nitless.core.settings import Settings
 from nitless.core.text import count
 from nitless.git.repo import Repo
 from nitless.git.search import CommitFiles

@@ -6,15 +6,15 @@ from pathlib import Path
 
 from msgspec import Struct, structs
 
+from nitless.config.settings import Settings
 from nitless.core.errors import UsageError
 from nitless.core.ignore import IgnoreRules
-from nitless.core.settings import Settings
 from nitless.core.text import clip, count
 from nitless.evaluation.cases import Case
 from nitless.evaluation.judge import Judge
 from nitless.evaluation.mining import mine
 from nitless.evaluation.replay import Replay
-from nitless.evaluation.saved import ResultCache
+from nitless.evaluation.result_cache import ResultCache
 from nitless.evaluation.scores import Evaluation, common_rows, method, score
 from nitless.evaluation.sources import CaseLocator, CaseUnavailable, LocatedCase
 from nitless.llm.budget import Budget

@@ -8,22 +8,22 @@ import httpx2
 import msgspec
 from msgspec import Struct
 
+from nitless.config.settings import Settings
 from nitless.core.errors import InvalidReply
 from nitless.core.finding import Finding
 from nitless.core.ignore import IgnoreRules
-from nitless.core.settings import Settings
 from nitless.core.text import clip, decode
 from nitless.evaluation.cases import LabelledProblem
 from nitless.evaluation.matching import Matches, one_to_one
-from nitless.evaluation.saved import ResultCache
+from nitless.evaluation.result_cache import ResultCache
 from nitless.evaluation.sources import LocatedCase
 from nitless.llm.budget import Budget
 from nitless.llm.client import ModelClient
 from nitless.llm.endpoint import Endpoint
 from nitless.llm.messages import Message, ModelReply, ModelRequest
 from nitless.llm.schema import NUMBER, Schema, list_of, record
-from nitless.review.prompt import Fence
-from nitless.review.reply import find_object
+from nitless.review.engine.parse_answer import find_object
+from nitless.review.engine.prompt import Fence
 
 T = TypeVar("T")
 

@@ -8,22 +8,22 @@ from collections.abc import Awaitable, Callable, Sequence
 import httpx2
 from msgspec import Struct, structs
 
+from nitless.config.loader import declared_settings
+from nitless.config.settings import Settings
 from nitless.core.errors import GitError, ModelError, OverBudget
 from nitless.core.finding import Finding
 from nitless.core.ignore import IgnoreRules
-from nitless.core.layers import declared_settings
 from nitless.core.report import Report, Status, Usage
-from nitless.core.settings import Settings
+from nitless.evaluation.budget import NestedBudget
 from nitless.evaluation.judge import Judge
 from nitless.evaluation.matching import Matches, by_place
-from nitless.evaluation.saved import ResultCache
-from nitless.evaluation.share import NestedBudget
+from nitless.evaluation.result_cache import ResultCache
 from nitless.evaluation.sources import LocatedCase
 from nitless.git.diff import read_change
 from nitless.llm.budget import Budget
 from nitless.llm.client import ModelClient
 from nitless.llm.endpoint import Endpoint
-from nitless.review.job import ReviewInput
+from nitless.review.input import ReviewInput
 from nitless.review.pipeline import review
 
 GIVE_UP_AFTER = 3

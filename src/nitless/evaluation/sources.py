@@ -6,16 +6,16 @@ from pathlib import Path
 
 from msgspec import Struct, structs
 
+from nitless.config.layers import SettingsLayers
+from nitless.config.settings import Settings
 from nitless.core.change import Description, Revisions
 from nitless.core.errors import UsageError
 from nitless.core.pulls import Remote, RepoRef
-from nitless.core.repo_file import SettingsLayers
-from nitless.core.settings import Settings
 from nitless.evaluation.cases import Case
-from nitless.flows.repo_settings import settings_at
 from nitless.git.cache import CachedRepo
 from nitless.git.local import Clone, open_clone
 from nitless.git.repo import Repo
+from nitless.review.repo_settings import settings_at
 
 _REPO_NAME = re.compile(r"\w[\w.-]*(/(?!\.+(/|$))[\w.-]+)*")
 _COMMIT_ID = re.compile(r"[0-9a-fA-F]{40}")

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from nitless.core.errors import ForgeError, RateLimited, WriteUnconfirmed
 from nitless.forges.credentials import Credentials
-from nitless.forges.refusals import describe_request, error_from_response, error_message, is_rate_limit, one_line
+from nitless.forges.http_errors import describe_request, error_from_response, error_message, is_rate_limit, one_line
 from nitless.net.retry import TRIES, RetryPolicy, backoff, retry_after
 
 T = TypeVar("T")

@@ -18,9 +18,9 @@ from msgspec.structs import replace
 from nitless.core.errors import Forbidden, ForgeError
 from nitless.core.pulls import RepoRef, User
 from nitless.forges.credentials import basic
+from nitless.forges.http_errors import error_message, one_line
 from nitless.forges.kinds import KINDS, Connection
 from nitless.forges.protocols import Forge
-from nitless.forges.refusals import error_message, one_line
 
 
 class OAuthProvider(Struct, frozen=True, kw_only=True):

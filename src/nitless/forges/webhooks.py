@@ -11,7 +11,7 @@ import msgspec
 from nitless.core.errors import Rejected
 from nitless.core.events import Topic, UnhandledEvent
 from nitless.core.pulls import RepoRef, User
-from nitless.forges.refusals import one_line
+from nitless.forges.http_errors import one_line
 
 T = TypeVar("T")
 

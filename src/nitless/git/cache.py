@@ -9,10 +9,10 @@ from pathlib import Path
 from filelock import FileLock
 from msgspec import Struct
 
+from nitless.config.settings import Settings
 from nitless.core.change import Revisions
 from nitless.core.errors import GitError
 from nitless.core.pulls import Pull, PullSource, Remote, RepoRef
-from nitless.core.settings import Settings
 from nitless.core.text import decode
 from nitless.git.repo import Repo, git_error_text
 

@@ -14,9 +14,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
+from nitless.config.settings import Settings
 from nitless.core.change import SUBMODULE_MODE, SYMLINK_MODE
 from nitless.core.errors import GitError
-from nitless.core.settings import Settings
 from nitless.core.text import decode
 from nitless.git.repo import Repo, TreeEntry, git_error_text, is_inside
 from nitless.git.stubs import Stubs, find_stubs

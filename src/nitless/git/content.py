@@ -4,7 +4,7 @@ import re
 
 from nitless.core.change import FileOutcome
 from nitless.core.text import decode
-from nitless.git.classes import is_binary_name, is_source_name
+from nitless.git.file_kinds import is_binary_name, is_source_name
 
 LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 IN_LFS = "its content is in Git LFS"

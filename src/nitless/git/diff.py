@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from nitless.core.change import SUBMODULE_MODE, Change, Description, FileDiff, FileOutcome, Revisions
 from nitless.core.ignore import IgnoreRules
 from nitless.core.text import count, decode
-from nitless.git.classes import Classifier, is_binary_name, is_source_name
 from nitless.git.content import LFS_POINTER, why_not_text
+from nitless.git.file_kinds import Classifier, is_binary_name, is_source_name
 from nitless.git.patch import count_changes, is_binary, parse_hunks, split_files
 from nitless.git.repo import MAX_FILE_BYTES, Repo
 

@@ -12,7 +12,7 @@ from nitless.core.change import Description
 from nitless.core.errors import GitError, UsageError
 from nitless.core.secrets import is_secret_file
 from nitless.core.text import decode
-from nitless.git.classes import is_source_name
+from nitless.git.file_kinds import is_source_name
 from nitless.git.repo import Repo, git_error_text, run_git
 
 _DEFAULT_BRANCHES = ("origin/HEAD", "origin/main", "origin/master", "main", "master", "trunk", "develop")

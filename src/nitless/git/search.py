@@ -13,8 +13,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from nitless.config.settings import Settings
 from nitless.core.ignore import withheld
-from nitless.core.settings import Settings
 from nitless.core.text import decode
 from nitless.git.repo import MAX_FILE_BYTES, Repo
 

@@ -9,15 +9,15 @@ import httpx2
 import msgspec
 from msgspec import structs
 
+from nitless.config.settings import Settings
 from nitless.core.errors import ContextOverflow, InvalidReply, ModelError, OverBudget, UnknownModel
-from nitless.core.settings import Settings
 from nitless.core.text import clip, estimate_tokens, squeeze
+from nitless.llm.billing import Billing, CallLimits, prompt_size
 from nitless.llm.budget import AttemptResult, Budget
-from nitless.llm.cashier import Billing, CallLimits, prompt_size
 from nitless.llm.endpoint import Endpoint
 from nitless.llm.failures import RequestFailure
 from nitless.llm.messages import Message, ModelReply, ModelRequest
-from nitless.llm.profile import ModelProfile
+from nitless.llm.model_profile import ModelProfile
 from nitless.llm.transport import HttpResult, Transport
 from nitless.llm.usage import TokenUsage
 from nitless.llm.wire import ApiCall, Json, without_tools

@@ -8,8 +8,8 @@ from urllib.parse import SplitResult, urlsplit
 
 from msgspec import Struct
 
+from nitless.config.settings import Settings
 from nitless.core.errors import UsageError
-from nitless.core.settings import Settings
 
 Provider = Literal["openrouter", "anthropic", "openai", "compatible"]
 

@@ -11,9 +11,9 @@ import msgspec
 from msgspec import structs
 
 from nitless import __version__
+from nitless.config.folders import data_folder
+from nitless.config.settings import Settings
 from nitless.core.files import write_atomically
-from nitless.core.folders import data_folder
-from nitless.core.settings import Settings
 from nitless.llm.endpoint import Endpoint
 from nitless.llm.prices import Pricing, Rates
 

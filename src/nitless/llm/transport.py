@@ -10,8 +10,8 @@ import httpx2
 import msgspec
 from msgspec import Struct
 
+from nitless.config.settings import Settings
 from nitless.core.secrets import redact_data
-from nitless.core.settings import Settings
 from nitless.core.text import decode
 from nitless.llm import anthropic_api, chat_api, openai_api
 from nitless.llm.endpoint import Endpoint

@@ -5,9 +5,9 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
+from nitless.config.sessions import SessionSettings
 from nitless.core.pulls import User
 from nitless.core.sessions import Prompt, Session
-from nitless.policy.session_settings import SessionSettings
 from nitless.policy.triggers import Skip, is_me
 
 MAX_FEEDBACK_BYTES = 200_000

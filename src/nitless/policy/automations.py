@@ -6,11 +6,11 @@ from fnmatch import fnmatchcase
 from msgspec import Struct
 
 from nitless.config.repo_patterns import repository_pattern
+from nitless.config.sessions import Automation
 from nitless.core import events
 from nitless.core.pulls import RepoRef
 from nitless.policy.access import is_listed
 from nitless.policy.scope import covers
-from nitless.policy.session_settings import Automation
 
 
 class AutomationFacts(Struct, frozen=True, kw_only=True):

@@ -4,14 +4,14 @@ from typing import TypeVar
 
 from msgspec import Struct
 
+from nitless.config.layers import SettingsLayers
+from nitless.config.loader import Values
+from nitless.config.policy import Policy, values_for
+from nitless.config.settings import Settings
 from nitless.core.events import Labelled
-from nitless.core.layers import Values
 from nitless.core.pulls import Pull, User
-from nitless.core.repo_file import SettingsLayers
-from nitless.core.settings import Settings
 from nitless.policy.access import is_listed
 from nitless.policy.scope import AclLine
-from nitless.policy.settings import Policy, values_for
 
 S = TypeVar("S", bound=Struct)
 

@@ -7,10 +7,10 @@ from nitless.core.gate import Gate, decide, left_unread
 from nitless.core.pulls import CheckOutcome
 from nitless.core.report import Report
 from nitless.core.text import clip
+from nitless.publish.markdown import blocks
+from nitless.publish.marker_formats import Checked
 from nitless.publish.sanitise import code_span, prose
-from nitless.publish.status import reason_text
-from nitless.publish.stored import Checked
-from nitless.publish.style import blocks
+from nitless.publish.status_comment import reason_text
 from nitless.publish.wording import cost_line, headline, without_code
 
 _NOTE = re.compile(r"^\*\*Unread code\b.*", re.MULTILINE)

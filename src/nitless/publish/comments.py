@@ -8,8 +8,8 @@ from nitless.core.report import CheckResult, Report, Verdict
 from nitless.core.secrets import STILL_TO_ROTATE
 from nitless.core.text import clip
 from nitless.publish.anchors import Placement
+from nitless.publish.markdown import MarkdownStyle, blocks, rows_that_fit
 from nitless.publish.sanitise import code_block, code_span, exact_block, line, prose
-from nitless.publish.style import MarkdownStyle, blocks, rows_that_fit
 from nitless.publish.wording import check_state
 
 STRUCTURAL = "structural check"

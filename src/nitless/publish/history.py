@@ -12,8 +12,8 @@ from nitless.core.history import PostedFinding, ReviewHistory
 from nitless.core.pulls import Comment, PostedReview, PullRef, Thread, User
 from nitless.forges.protocols import Forge
 from nitless.publish.dismissals import is_rejection
+from nitless.publish.marker_formats import StatusState, StoredFinding
 from nitless.publish.markers import MarkerKind, Markers, has_marker, signature
-from nitless.publish.stored import StatusState, StoredFinding
 
 T = TypeVar("T")
 MayDismiss = Callable[[str], Awaitable[bool]]

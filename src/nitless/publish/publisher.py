@@ -24,11 +24,11 @@ from nitless.publish.comments import (
     write_up_text,
 )
 from nitless.publish.history import FindingEntry, PullRecord, has_new_markers
+from nitless.publish.markdown import MarkdownStyle
+from nitless.publish.marker_formats import RunSpend, StatusState, StoredFinding
 from nitless.publish.markers import MarkerKind, Markers, signature, visible_text
-from nitless.publish.publication import MAX_STANDALONE, ReviewOutcome, WritePlan, plan_writes, review_id
-from nitless.publish.status import status_text
-from nitless.publish.stored import RunSpend, StatusState, StoredFinding
-from nitless.publish.style import MarkdownStyle
+from nitless.publish.plan import MAX_STANDALONE, ReviewOutcome, WritePlan, plan_writes, review_id
+from nitless.publish.status_comment import status_text
 
 log = logging.getLogger(__name__)
 

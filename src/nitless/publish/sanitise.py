@@ -4,7 +4,7 @@ import re
 
 from nitless.core.secrets import redact
 from nitless.core.text import printable, squeeze
-from nitless.publish.closing import escape_closing_keywords
+from nitless.publish.closing_keywords import escape_closing_keywords
 
 _ZERO_WIDTH_SPACE = "\u200b"
 _LINK_REMOVED = "(link removed)"

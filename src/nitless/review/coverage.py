@@ -7,9 +7,9 @@ from msgspec import Struct
 from nitless.core.change import Change, FileDiff, FileOutcome
 from nitless.core.finding import FindingSource
 from nitless.core.text import clip, count
-from nitless.git.classes import is_source_name
-from nitless.review.job import ReviewInput
-from nitless.review.reading import EngineResult
+from nitless.git.file_kinds import is_source_name
+from nitless.review.engine.result import EngineResult
+from nitless.review.input import ReviewInput
 
 _MAX_NAMED = 5
 

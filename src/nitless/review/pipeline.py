@@ -10,17 +10,17 @@ from msgspec.structs import replace
 from nitless.core.change import FileOutcome
 from nitless.core.report import Report, Status
 from nitless.core.text import count
-from nitless.review.code import ChangeCode
+from nitless.review.change_code import ChangeCode
 from nitless.review.coverage import Coverage, coverage_of
-from nitless.review.earlier import PriorReviews, load_prior_reviews, patch_id
-from nitless.review.intake import serious_drops
-from nitless.review.job import ReviewInput
-from nitless.review.model_engine import BuiltinEngine
-from nitless.review.planning import RequestPlan, plan_requests
-from nitless.review.reading import EngineResult
-from nitless.review.recheck import recheck
-from nitless.review.second_look import verify_findings
-from nitless.review.sifting import FilteredFindings, apply_max_findings, filter_findings
+from nitless.review.engine.builtin import BuiltinEngine
+from nitless.review.engine.planning import RequestPlan, plan_requests
+from nitless.review.engine.result import EngineResult
+from nitless.review.engine.verification import verify_findings
+from nitless.review.findings.filter import FilteredFindings, apply_max_findings, filter_findings
+from nitless.review.findings.incremental import PriorReviews, load_prior_reviews, patch_id
+from nitless.review.findings.recheck import recheck
+from nitless.review.findings.validate import serious_drops
+from nitless.review.input import ReviewInput
 from nitless.review.verdict import check_finding, is_broken
 
 log = logging.getLogger(__name__)

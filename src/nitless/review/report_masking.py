@@ -6,11 +6,11 @@ from collections.abc import Mapping
 import msgspec
 from msgspec.structs import asdict, replace
 
+from nitless.config.loader import secret_settings
+from nitless.config.settings import Settings
 from nitless.core.finding import Finding
-from nitless.core.layers import secret_settings
 from nitless.core.report import Report
 from nitless.core.secrets import MASK, masked, redact, redact_data, secret_variables
-from nitless.core.settings import Settings
 
 _SHORTEST_IN_A_REPORT = 12  # A report quotes code, which may hold a short stand-in for a key.
 

@@ -2,10 +2,10 @@
 
 import hashlib
 
+from nitless.config.layers import REPO_FILE
+from nitless.config.settings import Settings
 from nitless.core.finding import Finding
-from nitless.core.repo_file import REPO_FILE
 from nitless.core.report import CheckResult, Report, Verdict
-from nitless.core.settings import Settings
 from nitless.core.text import clip
 
 

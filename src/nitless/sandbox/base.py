@@ -14,8 +14,8 @@ from typing import IO, Any, ClassVar, Literal, Protocol, Self
 
 from msgspec import Struct
 
+from nitless.config.settings import Settings
 from nitless.core.errors import NitlessError
-from nitless.core.settings import Settings
 from nitless.core.tasks import run_to_end
 from nitless.core.text import clip, decode, squeeze
 

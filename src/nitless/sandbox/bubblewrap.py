@@ -15,11 +15,11 @@ from pathlib import Path
 
 from nitless.core.text import decode
 from nitless.sandbox.base import BROKER_PORT, CHUNK_BYTES, MB, InputStream, Sandbox, SandboxError, Sink, last_line
+from nitless.sandbox.host_mounts import PYTHON, host_mounts
 from nitless.sandbox.launcher import ETC_FILES, WRITABLE, bwrap_options, in_cgroup, unprivileged
-from nitless.sandbox.meter import IPC_TABLES, MemoryMeter
+from nitless.sandbox.memory_meter import IPC_TABLES, MemoryMeter
 from nitless.sandbox.pipes import Pipe, drain, holding, readable
 from nitless.sandbox.seccomp import compile_filter
-from nitless.sandbox.toolchains import PYTHON, host_mounts
 
 _START_SECONDS = 30
 _METER_SECONDS = 0.1

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
-from nitless.core.settings import Settings
+from nitless.config.settings import Settings
 from nitless.sandbox.base import BrokerEndpoint, Sandbox, SandboxError
 from nitless.sandbox.bubblewrap import Bubblewrap
 from nitless.sandbox.container import Docker, Podman

@@ -9,9 +9,9 @@ import subprocess
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from nitless.core.settings import Settings
+from nitless.config.settings import Settings
 from nitless.sandbox.base import BIN, HOME, MB, REPO, ROOT, USER_ID
-from nitless.sandbox.toolchains import PYTHON, HostMounts
+from nitless.sandbox.host_mounts import PYTHON, HostMounts
 
 WRITABLE = (ROOT, "/tmp", "/dev/shm")
 ETC_FILES = {

@@ -6,9 +6,9 @@ import sys
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
-from nitless.core.layers import secret_settings
+from nitless.config.loader import secret_settings
 from nitless.core.secrets import masked, redact, redact_data, secret_variables
-from nitless.jobs.config import ALL_SETTINGS, Config
+from nitless.service.config import ALL_SETTINGS, Config
 from nitless.store.database import database_url
 
 _STANDARD = {*vars(logging.makeLogRecord({})), "message", "color_message"}

@@ -10,7 +10,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import BaseRoute, Route
 
-from nitless.jobs.service import Service
+from nitless.service.state import Service
 from nitless.store import reviews, sessions, spend
 from nitless.store.database import StoreError, ping
 

@@ -10,17 +10,17 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
+from nitless.config.sessions import SessionSettings
 from nitless.core import events
 from nitless.core.errors import Forbidden, ForgeError, NitlessError, NotFound, RateLimited
 from nitless.core.pulls import RepoRef, User
 from nitless.forges.kinds import KINDS
 from nitless.forges.protocols import Inbox, Notification
-from nitless.jobs.config import ForgeConfig
-from nitless.jobs.intake import store_delivery
-from nitless.jobs.service import Service
 from nitless.policy.automations import names_repository
-from nitless.policy.session_settings import SessionSettings
 from nitless.policy.triggers import is_me
+from nitless.service.config import ForgeConfig
+from nitless.service.events.intake import store_delivery
+from nitless.service.state import Service
 
 log = logging.getLogger(__name__)
 

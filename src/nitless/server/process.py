@@ -15,16 +15,16 @@ from starlette.applications import Starlette
 from nitless import __version__
 from nitless.core.errors import UsageError
 from nitless.core.pulls import RepoRef
-from nitless.jobs.catch_up import listening_loop, record_listening
-from nitless.jobs.config import Config
-from nitless.jobs.service import Service
-from nitless.jobs.worker import running_worker
 from nitless.llm.endpoint import choose_endpoint
 from nitless.server import monitoring
 from nitless.server.logs import start_logging
 from nitless.server.poller import forge_listeners_loop
 from nitless.server.web import app as web
 from nitless.server.webhooks import WebhookHandler
+from nitless.service.config import Config
+from nitless.service.events.catch_up import listening_loop, record_listening
+from nitless.service.state import Service
+from nitless.service.worker import running_worker
 
 log = logging.getLogger(__name__)
 

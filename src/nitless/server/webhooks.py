@@ -11,9 +11,9 @@ from starlette.routing import BaseRoute, Route
 
 from nitless.core.errors import Rejected
 from nitless.core.events import Assigned, Commented, Event, IssueOpened, PullOpened, ReviewSubmitted, WebhookDelivery
-from nitless.jobs.config import ForgeConfig
-from nitless.jobs.intake import store_delivery
-from nitless.jobs.service import Service
+from nitless.service.config import ForgeConfig
+from nitless.service.events.intake import store_delivery
+from nitless.service.state import Service
 from nitless.store.database import StoreError
 
 log = logging.getLogger(__name__)

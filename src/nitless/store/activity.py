@@ -11,11 +11,11 @@ from msgspec import Struct
 from nitless.core.pulls import RepoRef
 from nitless.core.sessions import Session
 from nitless.store import reviews
+from nitless.store.event_log import decisions, events
 from nitless.store.reviews import ReviewRow
 from nitless.store.schema import from_row
 from nitless.store.sessions import session_of, sessions
-from nitless.store.sight import VisibleRepos, is_visible
-from nitless.store.trail import decisions, events
+from nitless.store.visibility import VisibleRepos, is_visible
 
 ActivityKind = Literal["review", "session", "skip"]
 KINDS: tuple[ActivityKind, ...] = ("review", "session", "skip")

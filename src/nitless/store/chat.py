@@ -9,10 +9,10 @@ from msgspec import Struct
 
 from nitless.core.sessions import TurnEnded, TurnStarted
 from nitless.store.database import lock
-from nitless.store.presence import workers
 from nitless.store.schema import SafeText, from_row, insert, metadata
 from nitless.store.session_log import entries
 from nitless.store.sessions import Link, links, sessions
+from nitless.store.workers import workers
 
 doors = sa.Table(
     "chat_doors",

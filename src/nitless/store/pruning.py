@@ -4,9 +4,9 @@ import sqlalchemy as sa
 
 from nitless.store import reviews
 from nitless.store.audit import audit
-from nitless.store.figures import dismissals
+from nitless.store.event_log import decisions, events
 from nitless.store.spend import charges
-from nitless.store.trail import decisions, events
+from nitless.store.stats import dismissals
 
 BATCH = 500
 

@@ -8,12 +8,12 @@ import sqlalchemy as sa
 from nitless.core.pulls import RepoRef
 from nitless.store import sessions
 from nitless.store.audit import audit
-from nitless.store.figures import daily_totals, dismissals
+from nitless.store.event_log import events
 from nitless.store.reviews import reviews
 from nitless.store.schema import SafeText, insert, metadata, of_repo, repo_columns
 from nitless.store.session_prompts import prompts
 from nitless.store.spend import charges
-from nitless.store.trail import events
+from nitless.store.stats import daily_totals, dismissals
 
 _FORMER = " (former "  # No real name holds a space.
 

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from msgspec import Struct
 
 from nitless.store.schema import SafeText, from_row, metadata
-from nitless.store.secrets import stored_secrets
+from nitless.store.vault import stored_secrets
 
 LINK_SECONDS = 3600
 _SECRET = "sign-in "

@@ -4,8 +4,8 @@ from nitless.core.sessions import Session, Speaker
 from nitless.store import overrides, sessions
 from nitless.store.overrides import EVERYWHERE
 from tests.command import nitless
+from tests.running_service import hosted, open_bug
 from tests.server.web.visitors import routes, with_sign_in, words_of
-from tests.service import hosted, open_bug
 from tests.sites import eventually
 
 

@@ -14,8 +14,8 @@ from nitless.store import reviews, session_log, sessions
 from tests.browser import running_chromium
 from tests.fakes.model import finding, findings
 from tests.gitea import PASSWORD
+from tests.running_service import BUG, FINDS_THE_BUG, SECRET, deployment, hosted, open_bug
 from tests.server.web.visitors import routes
-from tests.service import BUG, FINDS_THE_BUG, SECRET, deployment, hosted, open_bug
 from tests.sessions import at, ends, mend, project, propose, session_of, shell
 from tests.sites import eventually
 

@@ -5,8 +5,8 @@ import pytest
 from nitless.core.sessions import SessionStarted
 from nitless.store import repository_ids
 from tests.repos import WorkTree
+from tests.running_service import FINDS_THE_BUG, hosted, open_bug
 from tests.server.web.visitors import with_sign_in
-from tests.service import FINDS_THE_BUG, hosted, open_bug
 from tests.sessions import ends, log_of
 from tests.sites import HostedRepo, eventually
 

@@ -3,8 +3,8 @@ import threading
 
 from nitless.server.web import diffs
 from tests.fakes.model import finding, findings
+from tests.running_service import BUG, FINDS_THE_BUG, hosted, open_bug
 from tests.server.web.visitors import with_sign_in, words_of
-from tests.service import BUG, FINDS_THE_BUG, hosted, open_bug
 from tests.sites import eventually
 
 

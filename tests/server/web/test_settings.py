@@ -5,9 +5,9 @@ import re
 from nitless.core.events import Topic
 from nitless.core.pulls import RepoRef
 from nitless.git.signing import SigningKey, new_private_text
-from nitless.store import audit, overrides, trail
+from nitless.store import audit, event_log, overrides
+from tests.running_service import hosted, open_bug
 from tests.server.web.visitors import with_sign_in, words_of
-from tests.service import hosted, open_bug
 from tests.sessions import ends, project
 from tests.sites import eventually
 
@@ -88,7 +88,7 @@ def test_an_automation_made_here_starts_sessions_until_it_is_turned_off(github, 
     operator.send_form("/settings/automations", name="Triage", to="off")
     second = Topic(repo=repo.ref, number=repo.open_issue().number, is_pull=False)
     (decided,) = eventually(
-        lambda: [step.decision for step in service.read(trail.recent_events, second) if step.decision]
+        lambda: [step.decision for step in service.read(event_log.recent_events, second) if step.decision]
     )
     assert not decided.acted
     assert "Triage" not in words_of(operator.send_form("/settings/automations", name="Triage", to="deleted"))

@@ -2,8 +2,8 @@ from contextlib import closing
 
 from tests.command import nitless
 from tests.fakes.github.site import running_github
+from tests.running_service import SECRET, deployment, hosted, open_bug
 from tests.server.web.visitors import with_sign_in, words_of
-from tests.service import SECRET, deployment, hosted, open_bug
 from tests.sites import eventually
 
 TWO_FORGES = """

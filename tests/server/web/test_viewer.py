@@ -6,15 +6,15 @@ from urllib.parse import parse_qsl, urlsplit
 import pytest
 
 from nitless.core.errors import ForgeError
-from nitless.jobs import people
-from nitless.jobs.config import load_config
-from nitless.jobs.service import Service
 from nitless.net.client import new_client
 from nitless.server.web.viewer import FRESH_SECONDS, STALE_SECONDS, Viewers
+from nitless.service import oauth_tokens
+from nitless.service.config import load_config
+from nitless.service.state import Service
 from nitless.store.database import database_url, migrate, new_engine
-from nitless.store.secrets import stored_secrets
+from nitless.store.vault import stored_secrets
+from tests.running_service import hosted
 from tests.server.web.visitors import with_sign_in
-from tests.service import hosted
 
 
 @pytest.fixture
@@ -29,7 +29,7 @@ async def author(github):
         oauth, back = service.sites[github.url].oauth, "http://127.0.0.1/back"
         sent_back = (await http.get(oauth.authorize_url(back, "state", "verifier"))).headers["location"]
         tokens = await oauth.exchange(dict(parse_qsl(urlsplit(sent_back).query))["code"], back, "verifier")
-        cookie = await service.store.write(people.sign_in, service, github.url, "author", tokens)
+        cookie = await service.store.write(oauth_tokens.sign_in, service, github.url, "author", tokens)
         viewers = Viewers(service, lambda: clock[0])
 
         async def after(seconds):
@@ -64,9 +64,9 @@ async def test_an_old_answer_shows_nothing_while_the_forge_is_down(github, work,
 
 
 async def test_revoking_the_app_signs_a_person_out_and_erases_their_tokens(github, author):
-    assert (await (await people.forge_as(author.service, github.url, "Author")).me()).login == "author"
+    assert (await (await oauth_tokens.forge_as(author.service, github.url, "Author")).me()).login == "author"
     github.hub.browser.revoke("author")
 
     assert await author.after(STALE_SECONDS) is None
-    assert await people.forge_as(author.service, github.url, "author") is None
+    assert await oauth_tokens.forge_as(author.service, github.url, "author") is None
     assert await author.service.store.read(lambda db: db.execute(stored_secrets.select()).all()) == []

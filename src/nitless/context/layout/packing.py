@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from nitless.context.layout.rows import MAX_WIDTH, headers, numbered, statement_end
-from nitless.context.paths import is_doc
-from nitless.context.ranking.places import WEAKEST, RankedLocation
-from nitless.context.syntax.lines import is_comment
-from nitless.context.tracing.code import HeadCode
+from nitless.analysis.paths import is_doc
+from nitless.analysis.syntax.line_patterns import is_comment
+from nitless.analysis.tracing.head_code import HeadCode
+from nitless.config.settings import Settings
+from nitless.context.layout.numbered_lines import MAX_WIDTH, headers, numbered, statement_end
+from nitless.context.ranking.locations import WEAKEST, RankedLocation
 from nitless.core.context import Excerpt
-from nitless.core.settings import Settings
 from nitless.core.text import CHARS_PER_TOKEN, count
 
 # Tokens after which a kind of place is shown with less around it, or no longer shown.

@@ -4,15 +4,15 @@ from collections.abc import Collection, Iterator, Sequence
 
 from msgspec import Struct
 
+from nitless.analysis.tracing.head_code import HeadCode
+from nitless.config.settings import Settings
 from nitless.context.layout import priority_docs
+from nitless.context.layout.numbered_lines import describe
 from nitless.context.layout.packing import Packer
-from nitless.context.layout.rows import describe
 from nitless.context.layout.splitting import DiffPiece, cost, total_cost, widen
-from nitless.context.ranking.places import RankedLocation
-from nitless.context.tracing.code import HeadCode
+from nitless.context.ranking.locations import RankedLocation
 from nitless.core.change import Change
 from nitless.core.context import Excerpt, Part
-from nitless.core.settings import Settings
 from nitless.core.text import CHARS_PER_TOKEN, clip, estimate_tokens
 
 _MAX_LISTED = 30

@@ -3,13 +3,13 @@
 from collections.abc import Collection, Iterator, Sequence
 from itertools import chain
 
-from nitless.context.layout.rows import GAP, MAX_DATA_WIDTH, numbered
+from nitless.analysis.paths import spellings
+from nitless.config.settings import Settings
+from nitless.context.layout.numbered_lines import GAP, MAX_DATA_WIDTH, numbered
 from nitless.context.layout.splitting import cost
-from nitless.context.paths import spellings
 from nitless.core.change import Change
 from nitless.core.context import Excerpt
 from nitless.core.ignore import withheld
-from nitless.core.settings import Settings
 from nitless.core.text import CHARS_PER_TOKEN, split_lines
 from nitless.git.repo import Repo
 

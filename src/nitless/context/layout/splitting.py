@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec import Struct
 
-from nitless.context.layout.rows import GAP, describe, diff_rows, surroundings
-from nitless.context.paths import is_doc, is_prose, is_test
-from nitless.context.syntax.languages import family_of
-from nitless.context.tracing.symbols import EditedFile
+from nitless.analysis.languages.table import family_of
+from nitless.analysis.paths import is_doc, is_prose, is_test
+from nitless.analysis.tracing.symbols import EditedFile
+from nitless.context.layout.numbered_lines import GAP, describe, diff_rows, surroundings
 from nitless.core.context import Excerpt
 from nitless.core.text import CHARS_PER_TOKEN, estimate_tokens
 

@@ -4,15 +4,22 @@ import posixpath
 import re
 from collections.abc import Iterator, Sequence
 
-from nitless.context.findings.suspects import SuspectUse
-from nitless.context.paths import is_doc, is_prose, is_sample, is_test
-from nitless.context.ranking.places import RankedLocation, diversify
-from nitless.context.scope.reach import resolves_to
-from nitless.context.syntax.languages import family_of
-from nitless.context.syntax.lines import SELF, is_comment, is_distinctive, is_import, looks_like_definition, qualifiers
-from nitless.context.tracing.code import HeadCode
-from nitless.context.tracing.symbols import ChangedSymbol
-from nitless.context.tracing.trace import Trace
+from nitless.analysis.findings.suspects import SuspectUse
+from nitless.analysis.languages.table import family_of
+from nitless.analysis.paths import is_doc, is_prose, is_sample, is_test
+from nitless.analysis.scope.resolve import resolves_to
+from nitless.analysis.syntax.line_patterns import (
+    SELF,
+    is_comment,
+    is_distinctive,
+    is_import,
+    looks_like_definition,
+    qualifiers,
+)
+from nitless.analysis.tracing.head_code import HeadCode
+from nitless.analysis.tracing.symbols import ChangedSymbol
+from nitless.analysis.tracing.trace import Trace
+from nitless.context.ranking.locations import RankedLocation, diversify
 from nitless.git.search import Hit
 
 _MAX_CHECKED = 400

@@ -6,10 +6,10 @@ from msgspec import Struct
 
 from nitless.core.events import ReviewSubmitted
 from nitless.core.pulls import PullRef
+from nitless.forges.comment_events import SAME_MOMENT
 from nitless.forges.gitea.reviews import GiteaReviews
 from nitless.forges.githublike import wire
 from nitless.forges.githublike.inbox import IsConfirmed, NotificationJson, Notifications, TimelineEntry, TimelineKind
-from nitless.forges.read_back import SAME_MOMENT
 
 STEPS: dict[str, TimelineKind] = {
     "assignees": "assigned",

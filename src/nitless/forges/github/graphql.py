@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from nitless.core.errors import Forbidden, ForgeError, NotFound
-from nitless.forges import refusals
+from nitless.forges import http_errors
 from nitless.forges.api import Api
 
 T = TypeVar("T")
@@ -29,7 +29,7 @@ def is_rate_limit(response: httpx2.Response) -> bool:
         errors = msgspec.json.decode(response.content, type=_Reply).errors
     except msgspec.DecodeError:
         errors = []
-    return any(error.type.startswith("RATE_LIMIT") for error in errors) or refusals.is_rate_limit(response)
+    return any(error.type.startswith("RATE_LIMIT") for error in errors) or http_errors.is_rate_limit(response)
 
 
 async def run_query(
@@ -38,7 +38,7 @@ async def run_query(
     """The request may be repeated, so a mutation must be one that does no harm twice."""
     reply = await api.post("", {"query": query, "variables": variables}, _Reply, needs=needs, repeatable=True)
     for error in reply.errors:
-        what = f"GitHub's GraphQL API refused a request ({refusals.one_line(error.message)})."
+        what = f"GitHub's GraphQL API refused a request ({http_errors.one_line(error.message)})."
         if error.type in ("FORBIDDEN", "INSUFFICIENT_SCOPES"):
             raise Forbidden(f"{what} Check that the token has {needs}.")
         raise NotFound(what) if error.type == "NOT_FOUND" else ForgeError(what)

@@ -3,11 +3,11 @@
 from msgspec import Struct
 
 from nitless.core import events
+from nitless.forges.field_types import CommitId
 from nitless.forges.github.threads import GitHubInlineComment
 from nitless.forges.githublike import wire
 from nitless.forges.githublike.hooks import COMMENT_ACTIONS, GitHubLikeHooks, TopicPayload
 from nitless.forges.protocols import WebhookParser
-from nitless.forges.shapes import CommitId
 from nitless.forges.webhooks import read
 
 

@@ -3,9 +3,9 @@
 from msgspec import Struct
 
 from nitless.core.pulls import RepoRef, User
+from nitless.forges.field_types import RepoName
 from nitless.forges.githublike import wire
 from nitless.forges.githublike.base import GitHubLike
-from nitless.forges.shapes import RepoName
 
 
 class _Permissions(Struct, frozen=True):

@@ -11,8 +11,8 @@ from nitless.core import events
 from nitless.core.errors import Rejected
 from nitless.core.pulls import Comment, RepoRef
 from nitless.forges import webhooks
+from nitless.forges.field_types import CommitId, Number, RepoName
 from nitless.forges.githublike import wire
-from nitless.forges.shapes import CommitId, Number, RepoName
 from nitless.forges.webhooks import TopicAndActor, read
 
 MAX_FORM_BYTES = 2 * 2**20  # Decoding one takes dozens of times its size in memory.

@@ -11,10 +11,10 @@ from msgspec.structs import replace
 from nitless.core import events
 from nitless.core.events import Event, ThreadPosition, Topic
 from nitless.core.pulls import Capabilities, PullRef, RepoRef, User
+from nitless.forges.comment_events import as_event
 from nitless.forges.githublike import wire
 from nitless.forges.githublike.base import GitHubLike
 from nitless.forges.protocols import Notification
-from nitless.forges.read_back import as_event
 
 TimelineKind = Literal["labelled", "unlabelled", "assigned", "review_requested", "merged", "closed"]
 TimedEvent = tuple[float, Event]

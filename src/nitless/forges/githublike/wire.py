@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from nitless.core import pulls
 from nitless.core.report import Verdict
-from nitless.forges.shapes import CommitId, Number, RepoName
+from nitless.forges.field_types import CommitId, Number, RepoName
 
 GHOST = pulls.User("ghost")
 VERDICTS: dict[str, Verdict] = {

@@ -13,7 +13,7 @@ from nitless.forges.credentials import FixedToken, basic
 from nitless.forges.gitlab import wire
 from nitless.forges.kinds import Connection
 from nitless.forges.threaded.base import RepoDetails, ThreadedForge
-from nitless.forges.threaded.recent import LruDict
+from nitless.forges.threaded.lru import LruDict
 
 T = TypeVar("T")
 

@@ -4,8 +4,8 @@ from typing import Generic, TypeVar
 
 from msgspec import Struct
 
+from nitless.forges.field_types import CommitId, Number
 from nitless.forges.gitlab import wire
-from nitless.forges.shapes import CommitId, Number
 
 T = TypeVar("T")
 

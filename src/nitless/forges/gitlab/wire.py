@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 
 from nitless.core import pulls
 from nitless.core.events import ThreadPosition, Topic
-from nitless.forges.shapes import CommitId, Number
+from nitless.forges.field_types import CommitId, Number
 from nitless.forges.threaded.base import RepoDetails
 
 _SEGMENT = r"(?!\.\.?(?:[/!]|\Z))[\w.-]+"

@@ -11,7 +11,7 @@ from nitless.core.events import Topic
 from nitless.core.pulls import Capabilities, Pull, PullRef, Remote, RepoRef, User
 from nitless.core.text import clip, squeeze
 from nitless.forges.api import Api
-from nitless.forges.threaded.recent import LruDict
+from nitless.forges.threaded.lru import LruDict
 
 CHECK_NAME = "nitless"
 FACTS_SECONDS = 300

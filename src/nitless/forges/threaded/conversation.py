@@ -11,7 +11,7 @@ from nitless.core.errors import NotFound
 from nitless.core.events import ThreadPosition, Topic
 from nitless.core.pulls import Comment, Issue, PostedReview, PullRef, Thread, User
 from nitless.forges.api import Api
-from nitless.forges.read_back import as_event
+from nitless.forges.comment_events import as_event
 from nitless.forges.threaded.base import ThreadedForge
 from nitless.forges.threaded.notes import Note, inline_threads
 

@@ -8,8 +8,8 @@ from nitless.core.pulls import Comment, DraftComment, DraftReview, PostedReview,
 from nitless.core.report import Verdict
 from nitless.forges.api import Api
 from nitless.forges.threaded.conversation import ThreadedComments
+from nitless.forges.threaded.lru import LruDict
 from nitless.forges.threaded.notes import Note, review_text, shows_nothing
-from nitless.forges.threaded.recent import LruDict
 
 log = logging.getLogger(__name__)
 

@@ -5,7 +5,7 @@ from urllib.parse import urlencode
 from starlette.responses import Response
 
 from nitless.server.web.overview import chosen_repository
-from nitless.server.web.visit import PageRequest, whole_number
+from nitless.server.web.request import PageRequest, whole_number
 from nitless.store import activity, reviews
 from nitless.store.activity import KINDS, ActivityFilter
 

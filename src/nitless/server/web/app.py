@@ -8,7 +8,6 @@ from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
 
 from nitless.core.errors import UsageError
-from nitless.jobs.service import Service
 from nitless.server.web import (
     activity,
     audit,
@@ -24,8 +23,9 @@ from nitless.server.web import (
     signing,
 )
 from nitless.server.web.rendering import STATIC
+from nitless.server.web.request import Audience, Handler, PageRequest, not_found
 from nitless.server.web.viewer import Viewers
-from nitless.server.web.visit import Audience, Handler, PageRequest, not_found
+from nitless.service.state import Service
 
 log = logging.getLogger(__name__)
 

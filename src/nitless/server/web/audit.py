@@ -9,9 +9,9 @@ from starlette.responses import Response, StreamingResponse
 
 from nitless.core.text import printable
 from nitless.server.web.formats import moment
-from nitless.server.web.visit import PageRequest
+from nitless.server.web.request import PageRequest
 from nitless.store import audit
-from nitless.store.sight import is_visible
+from nitless.store.visibility import is_visible
 
 PAGE_SIZE = 50
 _BATCH = 2000

@@ -8,14 +8,14 @@ import sqlalchemy as sa
 from msgspec.structs import asdict, replace
 from starlette.responses import Response
 
+from nitless.config.loader import convert, declared_settings
 from nitless.config.repo_patterns import repository_pattern
+from nitless.config.sessions import Automation, EventKind
 from nitless.core.errors import UsageError
-from nitless.core.layers import convert, declared_settings
 from nitless.core.pulls import RepoRef
-from nitless.jobs.config import Config
-from nitless.policy.session_settings import Automation, EventKind
+from nitless.server.web.request import PageRequest, not_found
 from nitless.server.web.settings import chosen_site
-from nitless.server.web.visit import PageRequest, not_found
+from nitless.service.config import Config
 from nitless.store import audit, overrides
 from nitless.store.database import lock
 from nitless.store.overrides import EVERYWHERE

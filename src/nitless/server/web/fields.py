@@ -6,11 +6,11 @@ from typing import Any, Literal
 
 from msgspec import Struct, inspect
 
+from nitless.config.loader import SettingInfo, convert, declared_settings
 from nitless.core.errors import UsageError
-from nitless.core.layers import SettingInfo, convert, declared_settings
 from nitless.core.text import clip
-from nitless.jobs.config import BY_REPOSITORY
-from nitless.server.web.visit import whole_number
+from nitless.server.web.request import whole_number
+from nitless.service.config import BY_REPOSITORY
 
 Widget = Literal["choice", "line", "text", "list"]
 

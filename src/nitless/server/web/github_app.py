@@ -12,11 +12,11 @@ from nitless.forges.github.app_key import APP_ID, KEY_TEXT
 from nitless.forges.github.manifest import convert_manifest, manifest, manifest_form_url
 from nitless.forges.kinds import KINDS
 from nitless.forges.oauth import client_variables
-from nitless.jobs.config import webhook_variable
-from nitless.server.web import variables
+from nitless.server.web import stored_env
+from nitless.server.web.request import POLICY, PageRequest
 from nitless.server.web.setup import fresh_start, typed_site
 from nitless.server.web.setup_pages import form_of
-from nitless.server.web.visit import POLICY, PageRequest
+from nitless.service.config import webhook_variable
 
 _KIND = KINDS["github"]
 _COOKIE, _SECONDS = "nitless-app", 3600
@@ -56,7 +56,7 @@ async def github_callback(visit: PageRequest) -> Response:
         KEY_TEXT: app.pem,
         webhook_variable(_KIND.name): app.webhook_secret or "",
     }
-    await variables.save(
+    await stored_env.save(
         visit, changes | dict(zip(client_variables(_KIND.name), (app.client_id, app.client_secret), strict=True))
     )
     response = visit.page("setup_app_made.html", app=app.slug, install=f"{app.html_url}/installations/new")

@@ -9,14 +9,14 @@ from starlette.responses import Response
 from nitless.core.pulls import RepoRef
 from nitless.server.web import formats
 from nitless.server.web.charts import Chart, stacked
-from nitless.server.web.visit import PageRequest, not_found
-from nitless.store import figures, spend
-from nitless.store.figures import Stats, Totals
+from nitless.server.web.request import PageRequest, not_found
+from nitless.store import spend, stats
 from nitless.store.spend import DAY
+from nitless.store.stats import Stats, Totals
 
 K = TypeVar("K", bound=Hashable)
 
-SPANS = (7, 30, figures.DAYS_KEPT)
+SPANS = (7, 30, stats.DAYS_KEPT)
 _WAITS = ("≤15 s", "≤30 s", "≤1 min", "≤2 min", "≤5 min", "longer")
 
 
@@ -34,7 +34,7 @@ async def show(visit: PageRequest) -> Response:
     span = next((span for span in SPANS if span == visit.number("days")), SPANS[1])
     today = int(time.time() // DAY)
     days = range(today - span + 1, today + 1)
-    found = await visit.store.read(figures.since, days[0], [repo] if repo else repos, model)
+    found = await visit.store.read(stats.since, days[0], [repo] if repo else repos, model)
     cap = visit.service.settings.daily_cap_usd
     if repo:
         cap = min(cap, (await visit.service.rules(repo)).policy.repository_daily_cap_usd)

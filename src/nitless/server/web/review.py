@@ -18,14 +18,15 @@ from nitless.core.report import Attempt, Report, Usage
 from nitless.git.cache import CachedRepo
 from nitless.git.diff import read_change
 from nitless.git.repo import Repo
-from nitless.jobs import admission, intake
-from nitless.jobs.requests import HOUR, TOO_MANY
-from nitless.jobs.review import cancel as cancel_review
-from nitless.jobs.service import Service
 from nitless.policy import triggers
 from nitless.server.web import diffs
-from nitless.server.web.visit import PageError, PageRequest, not_found
-from nitless.store import audit, reviews, trail
+from nitless.server.web.request import PageError, PageRequest, not_found
+from nitless.service.events import intake
+from nitless.service.events.requests import HOUR, TOO_MANY
+from nitless.service.reviews import admission
+from nitless.service.reviews.job import cancel as cancel_review
+from nitless.service.state import Service
+from nitless.store import audit, event_log, reviews
 from nitless.store.reviews import ReviewRow
 from nitless.store.spend import charges
 
@@ -43,7 +44,7 @@ async def show(visit: PageRequest) -> Response:
             "calls": calls,
             "usage": Usage.of([attempt for _, is_settled, attempt in calls if is_settled]),
             "report": reviews.report_of(db, review.id),
-            "event": db.execute(sa.select(trail.events).where(trail.events.c.id == review.event_id)).first(),
+            "event": db.execute(sa.select(event_log.events).where(event_log.events.c.id == review.event_id)).first(),
             "siblings": reviews.page(db, reviews.of_pull(review.ref), limit=8),
         }
 
@@ -95,7 +96,7 @@ async def request_review(visit: PageRequest, ref: PullRef) -> int | None:
     rules = await require_asker(visit, ref)
     if not rules.in_scope:
         raise PageError(409, "No review was started", triggers.OUT_OF_SCOPE.detail)
-    asked = await visit.store.read(trail.requests_since, site, viewer.name, time.time() - HOUR)
+    asked = await visit.store.read(event_log.requests_since, site, viewer.name, time.time() - HOUR)
     if sum(asked.values()) - asked.get(TOO_MANY, 0) >= rules.policy.commands_per_hour:
         raise PageError(429, "No review was started", "You have reached `commands_per_hour`. Ask again later.")
     pull, me = await service.forge(site).pull(ref), await service.forge(site).me()
@@ -105,7 +106,7 @@ async def request_review(visit: PageRequest, ref: PullRef) -> int | None:
     event = ReviewRequested(topic=topic, actor=User(viewer.name), reviewer=me)
 
     def admit(db: sa.Connection) -> int | None:
-        event_id = trail.add(db, site, WebhookDelivery(f"web-{secrets.token_hex(16)}", event))
+        event_id = event_log.add(db, site, WebhookDelivery(f"web-{secrets.token_hex(16)}", event))
         assert event_id is not None
         decision = admission.queue_review(db, service, event_id, pull, viewer.name, again=True)
         intake.record_decision(db, service, event_id, event, admission.LISTENER, decision)

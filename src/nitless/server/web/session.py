@@ -6,9 +6,9 @@ import secrets
 from starlette.responses import Response
 
 from nitless.core.sessions import DiffChanged, LogRecord, Session, Speaker, ToolReturned
-from nitless.jobs.sessions import desk
 from nitless.server.web import diffs
-from nitless.server.web.visit import PageRequest, not_found
+from nitless.server.web.request import PageRequest, not_found
+from nitless.service.sessions import api
 from nitless.store import audit, session_log, session_work, sessions
 
 PAGE_SIZE = 250
@@ -65,7 +65,7 @@ async def say(visit: PageRequest) -> Response:
         problem = "Type a prompt or a command first."
     else:
         key = hashlib.sha256(f"{login} {visit.typed('key')} {text}".encode()).hexdigest()  # Sent twice, it acts once.
-        receipt = await desk.say(visit.service, session.id, Speaker(login, DOOR), text, key)
+        receipt = await api.say(visit.service, session.id, Speaker(login, DOOR), text, key)
         problem = "" if receipt.accepted or receipt.reason == "repeated" else receipt.text or "That asks for no work."
     if "hx-request" in visit.request.headers:
         return visit.page("session_prompt.html", session=session, problem=problem, key=secrets.token_hex(8))
@@ -77,9 +77,9 @@ async def stop(visit: PageRequest) -> Response:
     session, viewer = await _session(visit), visit.viewer
     speaker = Speaker(viewer.name, DOOR)
     if viewer.is_operator:
-        await desk.stop(visit.service, session.id, speaker)
+        await api.stop(visit.service, session.id, speaker)
     else:
-        receipt = await desk.say(visit.service, session.id, speaker, "!stop", secrets.token_hex(16))
+        receipt = await api.say(visit.service, session.id, speaker, "!stop", secrets.token_hex(16))
         if not receipt.accepted:
             return await show(visit, 403, receipt.text)
     await visit.store.write(audit.note, viewer.name, "stopped", f"session {session.id}", session.repo)

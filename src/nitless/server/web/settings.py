@@ -9,15 +9,15 @@ import sqlalchemy as sa
 from msgspec import Struct
 from starlette.responses import Response
 
+from nitless.config.loader import Values
 from nitless.config.repo_patterns import repository_pattern
 from nitless.core.errors import UsageError
-from nitless.core.layers import Values
 from nitless.core.pulls import RepoRef
 from nitless.core.text import clip
-from nitless.jobs.config import STORED, STORED_FOR_FORGE, STORED_FOR_REPOSITORY, Config, merged
 from nitless.llm.endpoint import choose_endpoint
 from nitless.server.web.fields import LABELS, SECTIONS, FormField
-from nitless.server.web.visit import PageRequest, not_found
+from nitless.server.web.request import PageRequest, not_found
+from nitless.service.config import STORED, STORED_FOR_FORGE, STORED_FOR_REPOSITORY, Config, merged
 from nitless.store import audit, overrides
 from nitless.store.overrides import EVERYWHERE
 

@@ -11,16 +11,16 @@ from nitless.core.pulls import RepoRef
 from nitless.forges.connect import site_for, web_address
 from nitless.forges.kinds import KINDS, ForgeKind
 from nitless.forges.oauth import client_variables
-from nitless.jobs.config import webhook_variable
-from nitless.jobs.stored import forge_variable_names
 from nitless.llm.endpoint import VENDORS
 from nitless.policy.scope import in_scope
-from nitless.server.web import settings, variables
+from nitless.server.web import settings, stored_env
 from nitless.server.web.fields import INPUT_PRICE, MODEL, OPERATORS, REPOSITORIES, FormField
+from nitless.server.web.request import PageRequest, not_found
 from nitless.server.web.review import request_review
 from nitless.server.web.settings import chosen_site
 from nitless.server.web.setup_pages import form_of, offered_repositories
-from nitless.server.web.visit import PageRequest, not_found
+from nitless.service.config import webhook_variable
+from nitless.service.stored_env import forge_variable_names
 
 _SHORTEST_SECRET = 16
 
@@ -37,7 +37,7 @@ async def connect_forge(visit: PageRequest) -> Response:
     if site not in (sites := service.connect(trial)):
         raise UsageError(f"{kind.url_variable} is set where nitless runs, and names another address. Change it there.")
     await sites[site].forge.me()
-    await variables.save(visit, changes)
+    await stored_env.save(visit, changes)
     return visit.go("/setup/forge", site=site, done="connected")
 
 
@@ -56,7 +56,7 @@ def typed_site(visit: PageRequest, kind: ForgeKind) -> str:
 def fresh_start(visit: PageRequest, kind: ForgeKind, site: str) -> dict[str, str]:
     """The variables that point a kind of forge at an address. Nothing stored for another address goes along."""
     service = visit.service
-    if variables.is_forge_fixed(service.started_with, kind):
+    if stored_env.is_forge_fixed(service.started_with, kind):
         raise UsageError(f"{kind.title} is set up by variables where nitless runs. Change it there.")
     if site_for(kind.name, service.config.env) != site:
         return dict.fromkeys(forge_variable_names(service.variables, kind), "") | {kind.url_variable: site}
@@ -68,13 +68,13 @@ async def set_webhook_secret(visit: PageRequest) -> Response:
     site, secret = chosen_site(visit), visit.typed("secret")
     if not site or len(secret) < _SHORTEST_SECRET:
         raise UsageError(f"Connect a forge, and give a secret of at least {_SHORTEST_SECRET} characters.")
-    await variables.save(visit, {webhook_variable(visit.service.config.forges[site].name): secret})
+    await stored_env.save(visit, {webhook_variable(visit.service.config.forges[site].name): secret})
     return visit.go("/setup/model", site=site)
 
 
 @form_of("model")
 async def connect_model(visit: PageRequest) -> Response:
-    if variables.is_model_fixed(visit.service.started_with):
+    if stored_env.is_model_fixed(visit.service.started_with):
         raise UsageError("The model is set up where nitless runs. Change it there.")
     if not visit.typed("provider"):
         raise UsageError("Choose a provider.")
@@ -90,7 +90,7 @@ async def connect_model(visit: PageRequest) -> Response:
         changes[INPUT_PRICE] = msgspec.UNSET  # Left at 0, it would take every cap off a paid model.
 
     def write(db: sa.Connection) -> None:
-        config = variables.put(db, visit, dict.fromkeys(variables.MODEL_VARIABLES, "") | given)
+        config = stored_env.put(db, visit, dict.fromkeys(stored_env.MODEL_VARIABLES, "") | given)
         settings.change(db, visit, RepoRef(site, ""), changes, config)
 
     await visit.store.write(write)
@@ -144,7 +144,7 @@ async def open_sign_in(visit: PageRequest) -> Response:
 
     def write(db: sa.Connection) -> None:
         if all(client):
-            variables.put(db, visit, dict(zip(names, client, strict=True)))
+            stored_env.put(db, visit, dict(zip(names, client, strict=True)))
         settings.change(db, visit, RepoRef(site, ""), {OPERATORS: operators})
 
     await visit.store.write(write)

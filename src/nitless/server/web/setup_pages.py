@@ -15,10 +15,10 @@ from nitless.forges.oauth import provider_of
 from nitless.llm.endpoint import VENDORS, choose_endpoint
 from nitless.policy.scope import in_scope
 from nitless.policy.triggers import RepoConfig
-from nitless.server.web import variables
+from nitless.server.web import stored_env
+from nitless.server.web.request import Handler, PageRequest, not_found
 from nitless.server.web.settings import chosen_site
 from nitless.server.web.sign_in import callback_url
-from nitless.server.web.visit import Handler, PageRequest, not_found
 from nitless.store import reviews
 
 TemplateValues = dict[str, object]
@@ -95,7 +95,7 @@ async def _progress(visit: PageRequest, site: str, rules: RepoConfig) -> dict[st
 async def _forge(visit: PageRequest, site: str, rules: RepoConfig) -> TemplateValues:
     service = visit.service
     return {
-        "kinds": [kind for kind in KINDS.values() if not variables.is_forge_fixed(service.started_with, kind)],
+        "kinds": [kind for kind in KINDS.values() if not stored_env.is_forge_fixed(service.started_with, kind)],
         "addresses": {name: site_for(name, service.config.env) for name in KINDS},
         "title": site and KINDS[service.config.forges[site].kind].title,
         "tests": await service.forge(site).diagnose(None) if site else (),
@@ -110,7 +110,7 @@ async def _model(visit: PageRequest, site: str, rules: RepoConfig) -> TemplateVa
         "vendors": VENDORS,
         "endpoint": endpoint,
         "chosen": {name: visit.typed(name) for name in in_use} if visit.form else in_use,
-        "is_fixed": variables.is_model_fixed(visit.service.started_with),
+        "is_fixed": stored_env.is_model_fixed(visit.service.started_with),
     }
 
 

@@ -12,9 +12,9 @@ from starlette.responses import RedirectResponse, Response
 from nitless.core.errors import Forbidden
 from nitless.core.pulls import RepoRef
 from nitless.forges.oauth import OAuthClient
-from nitless.jobs import people
-from nitless.jobs.service import Service
-from nitless.server.web.visit import SIGN_IN_COOKIE, PageError, PageRequest, not_found
+from nitless.server.web.request import SIGN_IN_COOKIE, PageError, PageRequest, not_found
+from nitless.service import oauth_tokens
+from nitless.service.state import Service
 from nitless.store import activity, audit, sign_ins
 
 log = logging.getLogger(__name__)
@@ -75,9 +75,9 @@ async def oauth_callback(visit: PageRequest) -> Response:
         login = (await oauth.account(tokens).user()).login
     except Forbidden as error:
         raise PageError(403, "Sign-in failed", str(error)) from error
-    cookie = await visit.store.write(people.sign_in, visit.service, site, login, tokens)
+    cookie = await visit.store.write(oauth_tokens.sign_in, visit.service, site, login, tokens)
     wanted = unquote(wanted)
-    response = await _enter(visit, cookie, people.SIGN_IN_SECONDS, wanted if _OWN_PATH.fullmatch(wanted) else "/")
+    response = await _enter(visit, cookie, oauth_tokens.SIGN_IN_SECONDS, wanted if _OWN_PATH.fullmatch(wanted) else "/")
     visit.set_cookie(response, ERRAND_COOKIE, "", 0)
     return response
 

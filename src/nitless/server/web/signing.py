@@ -3,18 +3,18 @@
 import sqlalchemy as sa
 from starlette.responses import Response
 
+from nitless.config.sessions import SessionSettings
 from nitless.core.errors import UsageError
 from nitless.core.pulls import RepoRef
-from nitless.jobs.sessions import signing
-from nitless.policy.session_settings import SessionSettings
+from nitless.server.web.request import PageRequest
 from nitless.server.web.settings import chosen_site
-from nitless.server.web.visit import PageRequest
+from nitless.service.sessions import signing_key
 from nitless.store import audit
 
 
 async def show(visit: PageRequest, problem: str = "") -> Response:
     is_on = (await visit.service.rules(RepoRef(chosen_site(visit), ""))).of(SessionSettings).sign_commits
-    key = await signing.current_key(visit.service)
+    key = await signing_key.current_key(visit.service)
     return visit.page("signing.html", 400 if problem else 200, key=key, is_on=is_on, problem=problem)
 
 
@@ -23,7 +23,7 @@ async def replace(visit: PageRequest) -> Response:
 
     def write(db: sa.Connection) -> None:
         pasted = visit.typed("private_key") + "\n" if "private_key" in visit.form else None
-        key = signing.replace_key(db, visit.service.vault, pasted)
+        key = signing_key.replace_key(db, visit.service.vault, pasted)
         audit.note(db, visit.viewer.name, "changed", f"signing key: {key.fingerprint}")
 
     try:

@@ -9,11 +9,11 @@ from msgspec import Struct
 
 from nitless.core.errors import Forbidden, NitlessError, NotFound
 from nitless.core.pulls import RepoRef
-from nitless.jobs import reused_names
-from nitless.jobs.config import merged
-from nitless.jobs.people import tokens_of
-from nitless.jobs.service import Service
 from nitless.policy.triggers import RepoConfig
+from nitless.service.config import merged
+from nitless.service.events import reused_repo_names
+from nitless.service.oauth_tokens import tokens_of
+from nitless.service.state import Service
 from nitless.store import repository_ids, sign_ins
 from nitless.store.sign_ins import SignIn
 
@@ -112,6 +112,6 @@ class Viewers:
             names += [team for team in await account.teams() if "/" in team]
         readable, store = await account.readable(), self._service.quick_store
         for repo in await store.read(repository_ids.changed, who.site, readable):
-            await store.write(reused_names.note_id, self._service, repo, readable[repo])
+            await store.write(reused_repo_names.note_id, self._service, repo, readable[repo])
         repos = frozenset(RepoRef(repo.site, repo.name.lower()) for repo in readable)
         return _Rights(asked_at, frozenset(map(str.lower, names)), repos)

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from nitless.core import pulls
 from nitless.core.events import ThreadPosition
-from nitless.forges.shapes import CommitId, Number, RepoName
+from nitless.forges.field_types import CommitId, Number, RepoName
 from nitless.forges.threaded.base import RepoDetails
 
 T = TypeVar("T")

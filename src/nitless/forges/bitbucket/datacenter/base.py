@@ -13,8 +13,8 @@ from nitless.core.pulls import Pull, PullRef, PullSource, Remote, RepoRef, User
 from nitless.forges.api import Api, Query, decode
 from nitless.forges.bitbucket.datacenter import wire
 from nitless.forges.credentials import FixedToken
+from nitless.forges.http_errors import error_from_response
 from nitless.forges.kinds import Connection
-from nitless.forges.refusals import error_from_response
 from nitless.forges.threaded.base import RepoDetails, ThreadedForge
 
 T = TypeVar("T")

@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 
 from nitless.core import pulls
 from nitless.core.events import ThreadPosition
-from nitless.forges.shapes import CommitId, Number
+from nitless.forges.field_types import CommitId, Number
 
 T = TypeVar("T")
 Segment = Annotated[str, Meta(pattern=r"\A(?!\.\.?\Z)~?[\w.-]+\Z")]

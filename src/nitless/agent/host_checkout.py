@@ -1,0 +1,248 @@
+"""The host's own copy of a session's code: the forge's branches as they are now, with the saved work on top."""
+
+import asyncio
+import re
+import secrets
+from collections.abc import Callable
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from nitless.agent.hidden_files import changed_paths, require_no_harm
+from nitless.agent.state import SavedFiles, SessionStorage
+from nitless.config.layers import RepoFileError
+from nitless.config.settings import Settings
+from nitless.core.change import Change, Description, Revisions
+from nitless.core.ignore import IgnoreRules, withheld
+from nitless.core.pulls import Pull, Remote
+from nitless.core.sessions import DiffChanged, Session, SessionNotice
+from nitless.core.text import decode
+from nitless.forges.protocols import Forge
+from nitless.git import push
+from nitless.git.bundle import BadBundle, BundledWork, repo_with_alternates, unbundle
+from nitless.git.cache import CachedRepo
+from nitless.git.checkout import object_format
+from nitless.git.diff import read_change
+from nitless.git.repo import Repo
+from nitless.git.stubs import files_of
+from nitless.policy.triggers import SESSION_BRANCHES
+from nitless.review.repo_settings import BrokenSettings, settings_at
+from nitless.review.runtime import Runtime
+
+MAX_DIFF_BYTES = 2**20
+_MAX_PATHS_LOGGED = 100
+_MAX_PATHS_DIFFED = 2000  # They go on a command line.
+
+
+class MergeTarget(Struct, frozen=True, kw_only=True):
+    """What the session's work is meant to join: someone's pull request, or else a branch."""
+
+    branch: str
+    tip: str
+    default_tip: str
+    pull: Pull | None = None
+    revisions: Revisions | None = None  # Of that pull request.
+    fork_owner: str | None = None  # Whose fork the checkout's code came from.
+
+    @property
+    def is_in_fork(self) -> bool:
+        return self.fork_owner is not None
+
+
+class HostCheckout:
+    """Look-ups, reviews and pushes all read this copy, so the host never runs git in the sandbox's tree."""
+
+    base: MergeTarget
+    remote: Remote
+    repo: Repo
+    settings: Settings
+
+    def __init__(self, forge: Forge, host: Runtime, journal: SessionStorage, folder: Path) -> None:
+        self._forge, self._host, self._journal, self._folder = forge, host, journal, folder
+        self.cache = CachedRepo(host.data_folder, journal.session.repo, host.layers.operator)
+        self.work: BundledWork | None = None
+        self.bundle: Path | None = None
+        self.lost_patch = ""
+        self.our_tip: str | None = None  # The session's branch on the forge, when the turn began.
+
+    @property
+    def files(self) -> str:
+        """A commit of the files as they are now."""
+        return self.work.files if self.work else self._journal.memory.start
+
+    async def prepare(self, *, is_new_turn: bool) -> None:
+        """Between turns, a session with no unpushed work moves on to the newest commit."""
+        journal, memory = self._journal, self._journal.memory
+        self.remote = await self._forge.remote(journal.session.repo)
+        self.base = await self._find_base(journal.session)
+        self.repo = repo_with_alternates(self._folder / "git", self.cache.repo, object_format(self.base.tip))
+        try:
+            resolved = await asyncio.to_thread(settings_at, self.repo, self.base.default_tip, self._host.layers)
+        except RepoFileError as error:
+            raise BrokenSettings(error) from error
+        self.settings = resolved.settings
+        memory.branch = memory.branch or _new_branch(journal.session)
+        ours = self.our_tip = await self._find_our_tip(is_new_turn)
+        await self._load()
+        if self.work and memory.fork_owner:  # It is still their code once their pull request has closed.
+            self.base = replace(self.base, fork_owner=memory.fork_owner)
+        memory.fork_owner = self.base.fork_owner
+        if is_new_turn:
+            self._note_what_moved(ours)
+        if not self.work and (is_new_turn or not await asyncio.to_thread(self._fetch, memory.start)):
+            tip = ours or self.base.tip
+            if memory.start not in ("", tip):
+                memory.news.append(f"The checkout has moved on to {tip[:10]}, the newest commit on the forge.")
+            memory.start, memory.pushed = tip, ours
+
+    async def adopt(self, bundle: Path) -> DiffChanged | None:
+        """Make a bundle from the sandbox the session's work. A bad one changes nothing."""
+        before, start = await asyncio.to_thread(self.tree, self.files), self._journal.memory.start
+        work = await asyncio.to_thread(unbundle, self.repo, bundle, self._fetch)
+        await asyncio.to_thread(self._check, work)
+        is_untouched = work.parents == (start,) and work.tree == await asyncio.to_thread(self.tree, start)
+        if is_untouched and not work.has_more:
+            return await self._set(None, None, before)
+        return await self._set(work, bundle, before)
+
+    async def restart_from(self, start: str) -> None:
+        """The work is handed over. The session goes on from `start`."""
+        self._journal.memory.start = start
+        await self._set(None, None, "")
+
+    def hider(self) -> Callable[[str], bool]:
+        """Match the files that the agent may not see. Work that an older release saved may have edited some."""
+        hide, work, start = withheld(self.settings.ignore), self.work, self._journal.memory.start
+        edited = self._own_paths() & files_of(self.repo, start).keys() if work else set()
+        return lambda path: hide(path) and path not in edited
+
+    def _check(self, work: BundledWork) -> None:
+        trusted = [self._journal.memory.start, *work.bases]
+        require_no_harm(self.repo, work.files, trusted, self.hider())
+
+    def _own_paths(self) -> set[str]:
+        trusted = [self._journal.memory.start, *(self.work.bases if self.work else ())]
+        return changed_paths(self.repo, self.files, trusted)
+
+    def _shown_diff(self) -> str:
+        """The session's whole diff, less what other people did to hidden files on its branch."""
+        paths = set(self.paths())
+        if not (hidden := set(filter(withheld(self.settings.ignore), paths))):
+            return self.patch(self.fork_point(), self.files)
+        shown = paths - (hidden - self._own_paths())
+        return self.patch(self.fork_point(), self.files, *sorted(shown)[:_MAX_PATHS_DIFFED]) if shown else ""
+
+    def new_bundle_path(self) -> Path:
+        return self._folder / f"{secrets.token_hex(8)}.bundle"
+
+    def tree(self, commit: str) -> str:
+        return decode(self.repo.run("rev-parse", f"{commit}^{{tree}}")).strip()
+
+    def fork_point(self) -> str:
+        return self.repo.merge_base(self.base.tip, self.files) or self._journal.memory.start
+
+    def has_unpushed_changes(self) -> bool:
+        return self.tree(self.files) != self.tree(self._journal.memory.start)
+
+    def patch(self, since: str, until: str, *paths: str) -> str:
+        arguments = ("--literal-pathspecs", "diff-tree", "-r", "--patch", "--find-renames", since, until, "--", *paths)
+        return decode(self.repo.run_up_to(MAX_DIFF_BYTES, *arguments)[0])
+
+    def paths(self) -> list[str]:
+        listing = self.repo.attempt("diff-tree", "-r", "-z", "--name-only", self.fork_point(), self.files, timeout=60)
+        return decode(listing.stdout).split("\0")[:-1]
+
+    def change(self, base: str, head: str) -> Change:
+        return read_change(
+            self.repo, Revisions(base, head, self.base.tip), Description(), IgnoreRules(self.settings.ignore)
+        )
+
+    def _note_what_moved(self, our_tip: str | None) -> None:
+        """Tell the agent of new commits on the forge that its checkout will lack."""
+        memory, base = self._journal.memory, self.base
+        if (self.work or our_tip) and memory.base_tip != base.tip:
+            memory.news.append(f"{base.branch} has moved on to {base.tip[:12]}. Your branch does not have that.")
+        memory.base_tip = base.tip
+        if self.work and our_tip and our_tip != memory.pushed:
+            pull = f"git pull --no-rebase origin {memory.branch}"
+            memory.news.append(f"Someone has pushed to {memory.branch}. Run `{pull}`.")
+
+    async def _set(self, work: BundledWork | None, bundle: Path | None, tree_before: str) -> DiffChanged | None:
+        replaced, self.work, self.bundle = self.bundle, work, bundle
+
+        def describe() -> tuple[str, DiffChanged | None]:
+            if replaced:
+                replaced.unlink()
+            is_same = self.tree(self.files) == tree_before
+            changed = None if is_same else DiffChanged(tuple(self.paths()[:_MAX_PATHS_LOGGED]))
+            return self._shown_diff(), changed
+
+        diff, changed = await asyncio.to_thread(describe)
+        self._journal.stage(SavedFiles(bundle, diff))
+        return changed
+
+    async def _find_base(self, session: Session) -> MergeTarget:
+        if session.topic and session.topic.is_pull:
+            pull = await self._forge.pull(session.topic.pull)
+            fetched = await asyncio.to_thread(self.cache.fetch_pull, pull, await self._forge.source(pull))
+            if pull.is_open:
+                tip, revisions = fetched.revisions.head, fetched.revisions
+                return MergeTarget(
+                    branch=pull.head_branch,
+                    tip=tip,
+                    default_tip=fetched.default_tip,
+                    pull=pull,
+                    revisions=revisions,
+                    fork_owner=pull.author.login if pull.from_fork else None,
+                )
+        return await asyncio.to_thread(self._branch_base, session.start_branch)
+
+    def _branch_base(self, branch: str) -> MergeTarget:
+        nowhere = Repo.create(self._folder / "empty")  # The cache may not exist yet.
+        default = push.default_branch(nowhere, self.remote)
+        default_tip = self.cache.fetch_branch(self.remote, default)
+        if branch in ("", default) or not push.branch_tip(nowhere, self.remote, branch):
+            return MergeTarget(branch=default, tip=default_tip, default_tip=default_tip)
+        return MergeTarget(branch=branch, tip=self.cache.fetch_branch(self.remote, branch), default_tip=default_tip)
+
+    async def _find_our_tip(self, is_new_turn: bool) -> str | None:
+        """A branch whose pull request is over is never pushed to again."""
+        journal, memory = self._journal, self._journal.memory
+        if memory.pushed is None:
+            return None
+        if is_new_turn and journal.session.pull and not (await self._forge.pull(journal.session.pull.pull)).is_open:
+            memory.branch, memory.pushed = _new_branch(journal.session), None
+            memory.news.append("Your pull request is closed or merged. Further work needs a new one.")
+            await journal.save(pull=None)
+            return None
+        remote = (await self._forge.push_target(journal.session.repo)).remote
+        return await asyncio.to_thread(self.fetch_tip, remote, memory.branch)
+
+    def fetch_tip(self, remote: Remote, branch: str) -> str | None:
+        tip = push.branch_tip(self.repo, remote, branch)
+        return tip and (self.cache.repo.commit(tip) or self.cache.fetch_branch(remote, branch))
+
+    async def _load(self) -> None:
+        path, journal = self.new_bundle_path(), self._journal
+        if not await journal.load_work(path):
+            return
+        try:
+            if not await asyncio.to_thread(self._fetch, journal.memory.start):
+                raise BadBundle(f"The forge no longer has commit {journal.memory.start[:10]}.")
+            self.work, self.bundle = await asyncio.to_thread(unbundle, self.repo, path, self._fetch), path
+        except BadBundle as error:
+            # This raises if the forge is down, which is no reason to start over.
+            await asyncio.to_thread(push.default_branch, self.repo, self.remote)
+            self.lost_patch = await journal.load_diff()
+            journal.memory.news.append("Your earlier work could not be restored. Its diff is in ~/earlier.patch.")
+            await journal.log(SessionNotice(f"{error} The work goes on from its saved diff.", is_problem=True))
+
+    def _fetch(self, commit: str) -> bool:
+        return self.cache.recover(self.remote, commit)
+
+
+def _new_branch(session: Session) -> str:
+    words = re.findall(r"[a-z0-9]+", session.title.lower())[:5]
+    number = [str(session.topic.number)] if session.topic else []
+    return SESSION_BRANCHES + "-".join([*number, *(word[:20] for word in words), secrets.token_hex(3)])

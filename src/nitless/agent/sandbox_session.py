@@ -1,0 +1,161 @@
+"""The sandbox of one turn. It starts at the first command, from the saved work, and is saved after each step."""
+
+import asyncio
+import functools
+import logging
+from contextlib import AsyncExitStack
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from nitless.agent.forge_tokens import ForgeTokens
+from nitless.agent.host_checkout import HostCheckout
+from nitless.agent.state import SessionStorage
+from nitless.broker.model_route import ModelRoute
+from nitless.broker.server import Broker
+from nitless.core.errors import GitError
+from nitless.core.pulls import Identity
+from nitless.core.sessions import DiffChanged
+from nitless.git.bundle import MAX_BUNDLE_BYTES, TOO_LARGE, BadBundle
+from nitless.git.checkout import export, stubs_for
+from nitless.review.runtime import Runtime
+from nitless.sandbox.base import BIN, HOME, ROOT, Sandbox, SandboxError, TooLarge, last_line
+from nitless.sandbox.choose import choose_backend
+
+log = logging.getLogger(__name__)
+
+HISTORY = 20  # Commits, unless `sandbox_clone_depth` asks for more.
+_BUNDLE = f"{ROOT}/work.bundle"
+_GIT_SECONDS = 600
+
+
+class SaveResult(Struct, frozen=True):
+    """`warning` is for the agent, who can mend what stands in the way."""
+
+    changed: DiffChanged | None = None
+    warning: str = ""
+
+
+class SandboxSession:
+    def __init__(
+        self,
+        mirror: HostCheckout,
+        journal: SessionStorage,
+        host: Runtime,
+        tokens: ForgeTokens,
+        author: Identity,
+        *,
+        is_trusted: bool,
+    ) -> None:
+        self._mirror, self._journal, self._host, self._tokens = mirror, journal, host, tokens
+        self._author, self._is_trusted = author, is_trusted
+        self.model_route: ModelRoute | None = None  # Only an agent that lives inside gets one.
+        self.broker_token = ""
+        self.unsaved = ""  # Why the files in the sandbox are newer than the saved ones.
+        self._sandbox: Sandbox | None = None
+        self._stack = AsyncExitStack()
+        self._state = ""
+
+    @property
+    def is_open(self) -> bool:
+        return self._sandbox is not None
+
+    async def sandbox(self) -> Sandbox:
+        if self._sandbox is None:
+            try:
+                self._sandbox = await self._open()
+            finally:
+                if self._sandbox is None:
+                    await self.close()
+        return self._sandbox
+
+    async def close(self) -> None:
+        self._sandbox, self._state = None, ""
+        await self._stack.aclose()
+
+    async def save(self) -> SaveResult:
+        """Stages the files for the journal's next save. If they cannot be taken, the last good ones stand."""
+        if self._sandbox is None:
+            return SaveResult()
+        try:
+            changed, self.unsaved = await self._take_files(self._sandbox), ""
+        except GitError as error:
+            self.unsaved = str(error)
+            return SaveResult(warning=f"[Your files could not be saved, and are lost unless you mend this: {error}]")
+        borrows = self._journal.memory.borrows
+        return SaveResult(changed, borrows and f"[This clone cannot be pushed. {borrows}]")
+
+    async def _take_files(self, sandbox: Sandbox) -> DiffChanged | None:
+        env = {"BUNDLE": _BUNDLE, "LAST": self._state}
+        result = await sandbox.run(_script("save"), seconds=_GIT_SECONDS, env=env, keep_bytes=2000)
+        if not result.ok:
+            raise BadBundle(f"{last_line(result.output)}.")
+        state, _, self._journal.memory.borrows = result.output.strip().partition("\n")
+        if state == self._state:
+            return None
+        path = self._mirror.new_bundle_path()
+        try:
+            with path.open("wb") as file:
+                await sandbox.copy_out(_BUNDLE, file, max_bytes=MAX_BUNDLE_BYTES)
+            changed = await self._mirror.adopt(path)
+        except TooLarge:
+            raise BadBundle(TOO_LARGE) from None
+        finally:
+            if self._mirror.bundle != path:
+                path.unlink()
+        self._state = state
+        self._journal.memory.progress.has_changed |= changed is not None
+        return changed
+
+    async def _open(self) -> Sandbox:
+        mirror, memory, settings = self._mirror, self._journal.memory, self._mirror.settings
+        settings = replace(settings, sandbox_clone_depth=max(settings.sandbox_clone_depth, HISTORY))
+        backend = await choose_backend(settings, trusted=self._is_trusted, env=self._host.env)
+        refs, hide = self._refs(), await asyncio.to_thread(mirror.hider)
+        stubs = await asyncio.to_thread(stubs_for, mirror.repo, refs.values(), settings, hide)
+        hides_files = bool(stubs.paths or settings.ignore)
+        route = await self._tokens.route(self._host.http, shows_code=not hides_files)
+        broker = await self._stack.enter_async_context(
+            Broker(settings.sandbox_hosts, model=self.model_route, forge=route)
+        )
+        sandbox = await self._stack.enter_async_context(backend.open(broker))
+        log.info("sandbox launched", extra={"session": self._journal.session.id, "backend": backend.name})
+        packing = functools.partial(
+            export, mirror.repo, memory.start, settings, branch=memory.branch, refs=refs, stubs=stubs
+        )
+        with await asyncio.to_thread(packing) as archive:
+            await sandbox.unpack(archive)
+        if mirror.bundle:
+            with mirror.bundle.open("rb") as bundle:
+                await sandbox.write(_BUNDLE, bundle)
+        if mirror.lost_patch:
+            await sandbox.write(f"{HOME}/earlier.patch", mirror.lost_patch.encode())
+        await sandbox.write(f"{BIN}/gh", _script("gh").encode(), executable=True)
+        env = {"AUTHOR_NAME": self._author.name, "AUTHOR_EMAIL": self._author.email, "BUNDLE": _BUNDLE}
+        env["ORIGIN"] = f"{self._journal.session.repo}.git"
+        env["LOCAL_ORIGIN"] = f"{HOME}/origin.git" if hides_files else ""
+        if not (restored := await sandbox.run(_script("restore"), seconds=_GIT_SECONDS, env=env)).ok:
+            raise SandboxError(f"The checkout could not be set up: {last_line(restored.output)}.")
+        self.broker_token, memory.borrows = broker.token, ""
+        return sandbox
+
+    def _refs(self) -> dict[str, str]:
+        """Each names a commit that the forge has, so a bundle leaves it out."""
+        base, memory, work = self._mirror.base, self._journal.memory, self._mirror.work
+        known = [memory.start, base.tip]
+        if work:
+            known += work.bases
+        if base.revisions:
+            known.append(base.revisions.base)
+        branches = {} if base.is_in_fork else {base.branch: base.tip}
+        if memory.pushed:
+            branches[memory.branch] = self._mirror.our_tip or memory.pushed
+            known.append(memory.pushed)
+        refs = {f"refs/nitless/bases/{commit}": commit for commit in known}
+        return refs | {f"refs/remotes/origin/{name}": commit for name, commit in branches.items()}
+
+
+@functools.cache
+def _script(name: str) -> str:
+    return Path(__file__).with_name("scripts").joinpath(f"{name}.sh").read_text(encoding="utf-8")

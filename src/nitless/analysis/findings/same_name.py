@@ -1,0 +1,182 @@
+"""Other definitions that a use may mean: overloads, overrides, inherited members and unrelated ones."""
+
+import posixpath
+import re
+
+from nitless.analysis.paths import is_header
+from nitless.analysis.scope.inheritance import Inheritance
+from nitless.analysis.syntax.imports import namespace
+from nitless.analysis.syntax.line_patterns import SELF, looks_like_definition
+from nitless.analysis.syntax.modules import module_path
+from nitless.analysis.syntax.outline import Definition
+from nitless.analysis.syntax.references import Reference
+from nitless.analysis.tracing.head_code import HeadCode
+from nitless.analysis.tracing.symbols import ChangedSymbol
+from nitless.analysis.tracing.trace import Trace
+from nitless.git.search import Hit
+
+_MAX_FILES = 150
+# Only these take a method's name as a string or symbol without ever defining it.
+_NAMES_ONLY = re.compile(r"(?:&|\b(?:receive|have_received|shouldReceive|expects|method|send)\():?['\"]?\w+")
+_PLAIN_USE = re.compile(r"(?:(?<!self)(?<!exports)\.|\w->|\breturn|\bnew|[=!]|\bif \(|^import .*)\s*$")
+_DEFINES_ON_A_TYPE = re.compile(r"\b(?:fun|va[lr]|def) [^=]*\.$")  # As in Kotlin's `fun Cart.add()`.
+
+_Namesake = tuple[str, Definition]
+
+
+class SameNameDefinitions:
+    def __init__(self, code: HeadCode, trace: Trace, ancestry: Inheritance) -> None:
+        self._code, self._trace, self._ancestry = code, trace, ancestry
+        self._definitions: dict[ChangedSymbol, list[_Namesake] | None] = {}
+
+    def against(self, symbol: ChangedSymbol, use: Reference, *, anywhere: bool) -> str | None:
+        """Why another definition may serve this use. With `anywhere`, scope rules none out."""
+        namesakes = self._of(symbol)
+        if namesakes is None:
+            return "some code with the name could not be parsed"
+        for path, other in namesakes:
+            if _could_serve(symbol, path, other, use) and (anywhere or self._in_scope(symbol, path, other, use)):
+                return "another definition may serve"
+        if symbol.is_gone and symbol.language.dynamic and symbol.definition.owner:
+            name = re.escape(symbol.term)
+            assigns = re.compile(
+                rf"[.>]{name}\s*(?::[^=]+|,[\w., ]*|[|?]{{2}})?=(?![=>])|(?:(?<!:):|['\"]){name}(?![\w(])"
+            )
+            if any(assigns.search(_NAMES_ONLY.sub("", hit.text)) for hit in self._trace.code_hits(symbol)):
+                return "it may be assigned"
+        return None
+
+    def serve(self, symbol: ChangedSymbol, use: Reference) -> bool:
+        """Whether another definition does serve this use, as after a function has moved within its package."""
+        owner = "" if symbol.definition.is_constructor else symbol.definition.owner
+        owners = {owner, *(self._ancestry.ancestors(symbol) or ())} if owner else {symbol.definition.owner, ""}
+        return any(
+            other.owner in owners
+            and (symbol.is_gone or other.signature)
+            and (other.has_body or symbol.language.family != "c")
+            and _could_serve(symbol, path, other, use)
+            and self._in_scope(symbol, path, other, use)
+            for path, other in self._of(symbol) or ()
+        )
+
+    def _of(self, symbol: ChangedSymbol) -> list[_Namesake] | None:
+        if symbol not in self._definitions:
+            self._definitions[symbol] = self._find(symbol)
+        return self._definitions[symbol]
+
+    def _find(self, symbol: ChangedSymbol) -> list[_Namesake] | None:
+        """Each other definition of the name with its file, or None if we cannot be sure to have them all."""
+        term, language = symbol.term, symbol.language
+        hits = [hit for hit in self._trace.code_hits(symbol) if not _is_plain_use(hit.text, term)]
+        if language.family in ("python", "js") and not symbol.definition.owner:
+            hits = [hit for hit in hits if module_path(hit.path) == module_path(symbol.path)]
+        paths = list(dict.fromkeys(hit.path for hit in hits))
+        if len(paths) > _MAX_FILES:
+            return None
+        self._code.load(paths)
+        namesakes = []
+        for path in paths:
+            source = self._code.source(path)
+            if source is None:
+                return None
+            named = source.named([term])
+            own = {(found.qualified, found.line) for found in symbol.new if path == symbol.origin}
+            namesakes += [(path, found) for found in named if (found.qualified, found.line) not in own]
+            lines = {found.line for found in named}
+            unexplained = [hit for hit in hits if hit.path == path and hit.line not in lines]
+            if any(self._may_define(symbol, hit) for hit in unexplained):
+                return None
+        return namesakes
+
+    def _may_define(self, symbol: ChangedSymbol, hit: Hit) -> bool:
+        """For a line where the parser saw no definition: it may have lost its way, or a macro may make one."""
+        is_at_top = symbol.language.family in ("c", "rust") and symbol.is_gone and hit.text == hit.text.lstrip()
+        if not (is_at_top or looks_like_definition(hit.text, symbol.term)):
+            return False
+        uses = [use for use in self._code.references(hit.path, symbol.term) if use.line == hit.line]
+        is_local = hit.path != symbol.origin and symbol.language.scope != "global"
+        for use in uses:
+            is_macro_argument = is_at_top and use.role == "use" and re.match(r"[A-Z_]+\(", hit.text)
+            if use.damaged or is_macro_argument or (use.role == "text" and not use.is_quoted):
+                return True
+            if not is_local and (use.role == "binding" or (use.role == "use" and not is_at_top)):
+                return True
+        return False
+
+    def _in_scope(self, symbol: ChangedSymbol, path: str, other: Definition, use: Reference) -> bool:
+        definition, language = symbol.definition, symbol.language
+        if definition.owner and not definition.is_constructor:
+            return self._may_be_its_member(symbol, path, other, use)
+        if path in (use.path, symbol.origin):
+            return not other.owner or language.implicit_self or other.is_constructor
+        if language.family == "go":
+            return not other.owner and posixpath.dirname(path) in map(posixpath.dirname, (symbol.path, symbol.origin))
+        if language.scope == "module":
+            is_reexported = language.family == "rust" and symbol.is_gone and not other.owner
+            return is_reexported or module_path(path) == module_path(symbol.path)
+        if language.scope == "package" and (definition.kind == "type" or definition.is_constructor):
+            is_imported = self._code.imports_named(use.path, symbol.term)
+            homes = symbol.namespace, namespace(self._code.text(symbol.origin))  # They differ if its file has moved.
+            return namespace(self._code.text(path)) in homes or (symbol.is_gone and not is_imported)
+        is_static = other.header.startswith("static ") and not is_header(path)
+        return not (language.grammar == "c" and (other.owner or is_static))
+
+    def _is_in_plain_class(self, path: str, member: Definition) -> bool:
+        """Whether its owner is a class that inherits from nothing."""
+        around = self._code.enclosing_types(path, member.line)
+        if not around or around[-1].name != member.owner:
+            return False
+        return not around[-1].bases and bool(re.search(r"\bclass ", around[-1].header))
+
+    def _may_be_extension(self, symbol: ChangedSymbol, path: str, other: Definition, use: Reference) -> bool:
+        """Whether a definition that is not in the owner or its parents may still add to the owner's members."""
+        if path.endswith(".kt"):
+            return other.kind != "function" or bool(re.search(rf"\.`?{re.escape(other.name)}\b", other.header))
+        if symbol.language.family == "csharp":
+            is_static_call = use.qualifier == symbol.definition.owner and "static " in symbol.definition.header
+            return not is_static_call and bool(re.search(r"\(\s*this ", other.header))
+        if symbol.language.family not in ("rust", "swift"):
+            return False
+        # Only a Rust trait holds its methods itself. In Swift, whatever is not inside a type may extend one.
+        is_in_type = bool(self._code.enclosing_types(path, other.line))
+        is_open = is_in_type if symbol.language.family == "rust" else not is_in_type
+        return is_open or other.kind != "function" or self._ancestry.is_extended(symbol)
+
+    def _may_be_its_member(self, symbol: ChangedSymbol, path: str, other: Definition, use: Reference) -> bool:
+        language = symbol.language
+        if language.dynamic and (use.qualifier in ("", *SELF) or not self._is_in_plain_class(path, other)):
+            return True  # It may be in a subclass, or be mixed in.
+        if language.grammar == "cpp" or self._may_be_extension(symbol, path, other, use):
+            return True
+        if not use.qualifier and (symbol.is_gone or use.path != symbol.origin):
+            return True
+        around = () if use.qualifier else self._code.enclosing_types(use.path, use.line)
+        owners = {symbol.definition.owner, *(found.name for found in around)}
+        if other.owner in owners:
+            return True
+        if language.dynamic and not symbol.is_gone:
+            return False  # With no overloads, its own method hides any parent's.
+        ancestors = self._ancestry.ancestors(symbol)
+        return ancestors is None or other.owner in ancestors
+
+
+def _is_plain_use(line: str, name: str) -> bool:
+    before = line.partition(name)[0]
+    return line.count(name) <= 1 and bool(_PLAIN_USE.search(before)) and not _DEFINES_ON_A_TYPE.search(before)
+
+
+def _could_serve(symbol: ChangedSymbol, path: str, other: Definition, use: Reference) -> bool:
+    if symbol.is_gone or use.call is None:
+        return True
+    if symbol.definition.is_constructor and other.kind == "type":
+        declares_one = path != symbol.origin and re.search(rf"{other.name}(?:<.*>)?\(", other.header)
+        is_reopened = path != symbol.origin and symbol.language.scope == "global" and other.has_body
+        return bool(declares_one or is_reopened or re.search(r"\bpartial\b|ArgsConstructor|@\w*define", other.header))
+    if other.signature is None:
+        return True
+    if use.results and other.results == use.results:
+        return not other.signature.misfit(use.call)
+    is_stale_prototype = symbol.language.grammar == "c" and other.kind == "function" and not other.has_body
+    if is_stale_prototype and any(found.has_body for found in symbol.new):
+        return False
+    return not other.signature.misfit(use.call, extra_is_fine=symbol.language.checks != "both")

@@ -1,0 +1,161 @@
+"""Secrets that a change commits. Masking covers every guess, but a finding needs good evidence."""
+
+import re
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, islice
+
+from msgspec import Struct
+
+from nitless.analysis.paths import is_prose, is_sample, is_test, vendor_folder
+from nitless.core.change import Change, FileDiff, Hunk, Line
+from nitless.core.finding import CodeLocation, Finding
+from nitless.core.secrets import is_secret_file, redact
+from nitless.core.secrets.files import is_key_file, settings_on
+from nitless.core.secrets.scanner import PRIVATE_KEY, Secret, is_generic, scan
+from nitless.core.text import clip, count
+
+_MAX_IN_A_FILE, _MAX_SITES = 20, 50
+_NEAR_LINES = 50
+_EXAMPLE_PATH = re.compile(
+    r"(?:^|[/._-])(?:examples?|samples?|demos?|docs?|playground|e2e|mocks?|templates?|tests?|\w+test)(?:[/._-]|$)", re.I
+)
+_PLACEHOLDER = re.compile(
+    r"""example | sample | dummy | fake | placeholder | change.?(?:me|it|this) | replace | your[_ -] | redacted
+      | insecure | (?<![^\W_])(?:test|todo|foo|my|dev|local)(?![a-z]) | x{4} | \*{3} | \.{3} | 0{8}
+      | 1234567 | abcdefg | ^<.*>$ | \$[{(] | \{\{ | ^ENC[\[(] | ^(?:encrypted|op|vault|arn): | ^!""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_USUAL_DEFAULT = re.compile(r"true|false|null|none|\d{1,6}|(?:pass(?:word)?|secret|postgres|root|admin|guest)", re.I)
+_SECRET_NAME = re.compile(r"(?:pass(?:word|wd|phrase)?|pwd|secret|token|key(?:_?base)?|credentials?|auth|salt)$", re.I)
+_PUBLIC_NAME = re.compile(r"public|publishable|site_?key|cache_?key", re.IGNORECASE)
+# Too many things are called a key or a token, so in code only these names make a random string a secret.
+_NAMED_IN_CODE = re.compile(
+    r"""(?:pass(?:word|wd)?|secret|(?:api|access|auth|secret|private|signing)[_-]?(?:key|token))["']?
+        \s*(?::\s*\w+\s*)?(?:=>?|:=?)\s*["']?\Z""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_LOCAL_HOST = re.compile(
+    r"@(?:localhost|127\.|[\w-]+(?:[:/\"'\s]|$)|[\w.-]*(?:example|\.test\b|\.invalid\b|\.local\b))"
+)
+_LOGIN_IN_A_URL = re.compile(r"://[^\s:/@]*:([^\s/@]+)@")
+_PUBLIC_PEM = re.compile(r"-----BEGIN (?![A-Z0-9 ]*PRIVATE)|^(?:ssh|ecdsa)-", re.MULTILINE)
+_SCENARIO = "Anyone who can read the repository or a clone of it can use this, even after a later commit removes it."
+_FIX = "Revoke it and issue a new one. Remove it from the branch's commits, and load it from the environment."
+
+
+class _Hit(Struct, frozen=True):
+    """`rule` is empty if only the file's name tells."""
+
+    rule: str
+    line: int
+    last: int
+
+
+def committed_secrets(change: Change) -> Iterator[Finding]:
+    """A secret that the change only moves was committed before it."""
+    deleted = "\n".join(line.text for file in change.files for line in file.changed_lines() if line.old)
+    for file in change.files:
+        hits = [hit for hunk in file.hunks for hit in _hits(file.path, hunk, deleted)]
+        if hits and is_secret_file(file.path):
+            yield _finding(file, "A file of secrets is committed", sorted(hits, key=lambda hit: hit.line))
+            continue
+        by_line = defaultdict(list)
+        for hit in hits:
+            by_line[hit.line].append(hit)
+        for on_line in islice(by_line.values(), _MAX_IN_A_FILE):
+            rule = min((hit.rule for hit in on_line), key=is_generic)
+            yield _finding(file, _title(rule), on_line)
+
+
+def _hits(path: str, hunk: Hunk, deleted: str) -> Iterator[_Hit]:
+    lines = [line for line in hunk.lines if line.new]
+    if not any(line.sign == "+" for line in lines):
+        return
+    is_example = bool(is_test(path) or is_sample(path) or vendor_folder(path) or _EXAMPLE_PATH.search(path))
+    yield from _by_content(lines, deleted, is_example=is_example, is_text=is_prose(path) and "." in path)
+    if is_secret_file(path) and not is_example:
+        yield from _by_name(path, lines, deleted)
+
+
+def _by_content(lines: Sequence[Line], deleted: str, *, is_example: bool, is_text: bool) -> Iterator[_Hit]:
+    text = "\n".join(line.text for line in lines)
+    starts = list(accumulate(len(line.text) + 1 for line in lines))
+    secrets = scan(text)
+    for secret in secrets:
+        index, value = bisect_right(starts, secret.start), text[secret.start : secret.end]
+        if lines[index].sign != "+" or _PLACEHOLDER.search(value[:200]) or value in deleted:
+            continue
+        first = last = index
+        if secret.rule == PRIVATE_KEY:
+            if is_example or not secret.is_sure:  # Tests and examples make keys of their own.
+                continue
+            first = bisect_right(starts, text.rfind("-----BEGIN", 0, secret.start))
+            last = max(bisect_right(starts, text.find("-----END", secret.end)), index)
+        elif is_generic(secret.rule) or secret.rule.startswith("jwt"):
+            if is_example or is_text or not _is_likely(secret, text):
+                continue
+        elif not secret.is_sure or (is_example and secret.rule == "aws-access-token" and len(secrets) == 1):
+            continue
+        yield _Hit(secret.rule, lines[first].new or 0, lines[last].new or 0)
+
+
+def _is_likely(secret: Secret, text: str) -> bool:
+    """For a value that has no provider's prefix."""
+    value = text[secret.start : secret.end]
+    if secret.rule == "generic-credential-uri":
+        return not (_LOCAL_HOST.match(text, secret.end) or _USUAL_DEFAULT.fullmatch(value))
+    is_random = len(value) >= 12 and len(re.findall(r"[A-Za-z]\d|\d[A-Za-z]", value)) >= 2
+    is_named = _NAMED_IN_CODE.search(text, max(secret.start - 60, 0), secret.start)
+    return is_random and bool(is_named or secret.rule in ("jwt", "generic-authorization"))
+
+
+def _by_name(path: str, lines: Sequence[Line], deleted: str) -> Iterator[_Hit]:
+    added = [line for line in lines if line.sign == "+" and line.text.strip() and not line.text.startswith("#")]
+    if is_key_file(path):
+        text = "\n".join(line.text for line in added)
+        # A `.pem` or `.key` file is as often a certificate or a public key, so there the content must tell.
+        is_private = not re.search(r"\.(?:pem|key)$", path, re.I) or re.fullmatch(r"[0-9a-f]{32,}\s*", text)
+        if added and is_private and not _PUBLIC_PEM.search(text) and text not in deleted:
+            yield _Hit("", added[0].new or 0, added[0].new or 0)
+        return
+    for line in added:
+        if line.text not in deleted and any(_is_secret_setting(*pair) for pair in settings_on(line.text)):
+            yield _Hit("", line.new or 0, line.new or 0)
+
+
+def _is_secret_setting(key: str, value: str) -> bool:
+    if login := _LOGIN_IN_A_URL.search(value):
+        key, value = "password", login[1]
+    is_stand_in = len(value) < 4 or _PLACEHOLDER.search(value[:200]) or _USUAL_DEFAULT.fullmatch(value)
+    return bool(_SECRET_NAME.search(key) and not _PUBLIC_NAME.search(key) and not is_stand_in)
+
+
+def _title(rule: str) -> str:
+    if rule == PRIVATE_KEY:
+        return "A private key is committed"
+    return "A secret is committed" if is_generic(rule) else f"A secret is committed (`{rule}`)"
+
+
+def _finding(file: FileDiff, title: str, hits: Sequence[_Hit]) -> Finding:
+    first = hits[0]
+    others = list(dict.fromkeys(CodeLocation(file.path, hit.line) for hit in hits if hit.line > first.last))
+    # The lines around it may be what shows that this line holds a secret.
+    hunk = next(hunk for hunk in file.hunks if any(line.new == first.line for line in hunk.lines))
+    near = [line for line in hunk.lines if line.new and abs(line.new - first.line) <= _NEAR_LINES]
+    safe = redact("\n".join(line.text for line in near), file.path).split("\n")
+    return Finding(
+        file=file.path,
+        line=first.line,
+        end_line=first.last,
+        title=title,
+        category="security",
+        severity="critical" if any(hit.rule and not is_generic(hit.rule) for hit in hits) else "high",
+        confidence="high",
+        failure_scenario=_SCENARIO + (f" The same goes for {count(len(others), 'more place')}." if others else ""),
+        quote=clip(safe[first.line - (near[0].new or 0)].strip(), 300),
+        suggestion=_FIX,
+        source="secret",
+        sites=tuple(others[:_MAX_SITES]),
+    )

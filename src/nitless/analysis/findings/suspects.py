@@ -1,0 +1,128 @@
+"""Uses that no longer fit a changed definition, if the name there means it."""
+
+from collections.abc import Iterator
+from itertools import chain, islice
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from nitless.analysis.languages.table import language_of
+from nitless.analysis.scope.resolve import resolves_to
+from nitless.analysis.syntax.line_patterns import is_distinctive, is_import, qualifiers
+from nitless.analysis.syntax.outline import Definition
+from nitless.analysis.syntax.references import Reference
+from nitless.analysis.tracing.head_code import HeadCode
+from nitless.analysis.tracing.symbols import ChangedSymbol
+from nitless.analysis.tracing.trace import Trace
+from nitless.core.text import count
+from nitless.git.search import Hit
+
+_NEAR_FILES = 60
+_MAX_FILES = 300
+
+
+class SuspectUse(Struct, frozen=True):
+    """`fault` says how a call fails to fit, in words that follow "this call"."""
+
+    symbol: ChangedSymbol
+    use: Reference
+    fault: str
+
+
+def find_suspects(code: HeadCode, trace: Trace) -> list[SuspectUse]:
+    """In the order of the symbols. The work goes file by file, as few parsed files can be kept."""
+    users = {symbol: _users(trace, symbol) for symbol in trace.symbols}
+    code.load(path for hits_in in users.values() for path in hits_in)
+    symbols_in: dict[str, list[ChangedSymbol]] = {}
+    for symbol, hits_in in users.items():
+        for index, (path, hits) in enumerate(hits_in.items()):
+            if not code.is_late() and any(_may_mean(code, symbol, hit, is_far=index >= _NEAR_FILES) for hit in hits):
+                symbols_in.setdefault(path, []).append(symbol)
+    found: dict[ChangedSymbol, list[SuspectUse]] = {symbol: [] for symbol in trace.symbols}
+    for path, symbols in symbols_in.items():
+        code.find_references(path, {symbol.term for symbol in symbols})
+        for symbol in symbols:
+            found[symbol] += _suspects_in(code, symbol, path)
+    return list(chain.from_iterable(found.values()))
+
+
+def _users(trace: Trace, symbol: ChangedSymbol) -> dict[str, list[Hit]]:
+    """The nearest files in which the symbol may have a broken use, with their hits."""
+    by_path: dict[str, list[Hit]] = {}
+    if _has_vanished(symbol) or symbol.is_hidden or _may_refuse_calls(symbol):
+        for hit in trace.code_hits(symbol):
+            is_adapted = trace.is_added(hit) and not symbol.is_gone
+            if not (is_adapted or symbol.is_defined_at(hit)):
+                by_path.setdefault(hit.path, []).append(hit)
+    return dict(islice(by_path.items(), _MAX_FILES))
+
+
+def uses_of(code: HeadCode, symbol: ChangedSymbol, path: str) -> Iterator[Reference]:
+    """Wherever a file spells the symbol's name, or one that it imports it under."""
+    aliases = {found.local for found in code.imports(path) if found.name == symbol.term}
+    for name in sorted({symbol.term, *aliases}):
+        yield from code.references(path, name)
+
+
+def _suspects_in(code: HeadCode, symbol: ChangedSymbol, path: str) -> Iterator[SuspectUse]:
+    return (SuspectUse(symbol, use, fault) for use in uses_of(code, symbol, path) if (fault := _fault(symbol, use)))
+
+
+def _may_mean(code: HeadCode, symbol: ChangedSymbol, hit: Hit, *, is_far: bool) -> bool:
+    """Rules out, with no parsing, a line that cannot give a finding. Far away, it must plainly mean the symbol."""
+    if is_import(hit.text) and not is_far:
+        return True
+    throughs = qualifiers(hit.text, symbol.term, hit.path)
+    answers = {resolves_to(code, symbol, hit.path, hit.line, through, deep=False) for through in throughs}
+    # C states every type, so a field with a common name is certain only where it does.
+    is_common_field = symbol.language.grammar == "c" and symbol.definition.owner and not is_distinctive(symbol.term)
+    return True in answers if is_far or is_common_field else answers != {False}
+
+
+def _has_vanished(symbol: ChangedSymbol) -> bool:
+    return symbol.is_gone and not symbol.definition.is_constructor
+
+
+def _may_refuse_calls(symbol: ChangedSymbol) -> bool:
+    if symbol.how != "signature" or symbol.language.checks == "neither":
+        return False
+    if not all(found.signature for found in (*symbol.old, *symbol.new)):
+        return False
+    return not all(any(_stands_for(now, was) for now in symbol.new) for was in symbol.old)
+
+
+def _stands_for(now: Definition, was: Definition) -> bool:
+    return bool(now.signature and was.signature and now.signature.covers(was.signature)) and now.results == was.results
+
+
+def _fault(symbol: ChangedSymbol, use: Reference) -> str | None:
+    if symbol.is_hidden:
+        is_taken = use.role == "import" or (use.role == "use" and use.qualifier)
+        return "hidden" if is_taken and use.path != symbol.origin else None
+    if use.qualifier == "?" and use.maker and not symbol.definition.owner and not use.call:
+        return None  # The key of a literal.
+    if _has_vanished(symbol):
+        is_loaded = use.role == "import" and symbol.language.family != "php"  # There, an import loads nothing.
+        return "gone" if use.role == "use" or is_loaded else None
+    return _call_fault(symbol, use) if use.role == "use" else None
+
+
+def _call_fault(symbol: ChangedSymbol, use: Reference) -> str | None:
+    language = language_of(use.path)
+    if use.call is None or language is None or language.checks == "neither":
+        return None
+    if all(misfit(symbol, use, now) for now in symbol.new) and not all(misfit(symbol, use, was) for was in symbol.old):
+        return misfit(symbol, use, symbol.new[0])
+    if use.results and use.results == symbol.definition.results != symbol.new[0].results:
+        return f"expects {count(use.results, 'result')} where it returns {symbol.new[0].results}"
+    return None
+
+
+def misfit(symbol: ChangedSymbol, use: Reference, overload: Definition) -> str | None:
+    """How a call's arguments fail to fit one of the symbol's definitions."""
+    language, call, definition = language_of(use.path), use.call, symbol.definition
+    assert language and call and overload.signature
+    is_through_type = use.qualifier.rpartition(".")[2] in (definition.owner, "Self") and not definition.is_constructor
+    passes_self = is_through_type and overload.signature.receiver and "@classmethod" not in overload.header
+    given = replace(call, positional=call.positional - 1) if passes_self else call  # As in `Type.method(self)`.
+    return overload.signature.misfit(given, extra_is_fine=language.checks == "too few")

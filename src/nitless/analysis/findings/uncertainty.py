@@ -1,0 +1,289 @@
+"""Reasons why a use that looks broken may still work. Each check gives its reason, or None."""
+
+import builtins
+import posixpath
+import re
+from functools import cached_property
+
+from nitless.analysis.findings.same_name import SameNameDefinitions
+from nitless.analysis.languages.rust import is_orphan
+from nitless.analysis.languages.table import family_of
+from nitless.analysis.paths import is_header, is_prose, vendor_folder
+from nitless.analysis.scope.inheritance import MAKES_MEMBERS, Inheritance
+from nitless.analysis.syntax.line_patterns import adds_dependency, is_comment, is_distinctive, looks_like_definition
+from nitless.analysis.syntax.references import MAX_PER_FILE, Reference
+from nitless.analysis.tracing.head_code import HeadCode
+from nitless.analysis.tracing.symbols import ChangedSymbol
+from nitless.analysis.tracing.trace import Trace
+from nitless.core.change import Change
+
+_MAKES_GLOBALS = re.compile(
+    r"^def __getattr__|globals\(\)[\[.]|sys\.modules\[__name__|^Object\.assign|const_missing", re.M
+)
+_PLAIN_DECORATOR = re.compile(r"@(?:staticmethod|classmethod|(?:\w+\.)?(?:abstractmethod|override|final|overload))\b")
+_STANDS_IN = re.compile(r"\b(?:[oO]verride|actual|expect|partial)\b|#\[cfg\(|@available|^declare ")
+_IMPORTS_NAMES = re.compile(
+    r"#\s*include\s*<|^(?:from|import|(?:pub )?use) .*\*|^export (?:type )?\*|^using |^import \. "
+)
+_MAKES_NAMES = re.compile(
+    r"^\s*#\s*define.*##|^\w+!\s*[({]|^impl\b.* for |^(?:import|using) static "
+    r"|^\s*(?:@|#?\[)[\w.(]*(?:Getter|Setter|Data\b|Value\b|Builder|derive|Generat|Observable|Delegate|Relay)"
+    r"|^\s*(?!attr_(?:reader|accessor) :)(?:attr_\w+|def_\w+|delegate|alias\w*|include|extend|prepend) "
+)
+_EXAMPLES = re.compile(r"(?:^|/)(?:samples?|examples?|demos?|docs?|templates?)/", re.IGNORECASE)
+_SHIM = re.compile(r"compat|polyfill|shim|backport|missing|fallback|\bport\b|\bstd[a-z]+\.h", re.IGNORECASE)
+_EXPORTS_UNSEEN = re.compile(
+    r"export\n|export (?:\*|=|default \{)|exports\[|\((?:module\.)?exports\b|exports = (?!\{)"
+    r"|exports = \{(?:.*|(?s:.*)\n(?: {0,4}|\t))\.\.\."
+)
+_DERIVES_METHODS = re.compile(r"derive\([^)]*(?:[bB]uilder|etters|\bnew|Deref|Parser|Enum|Variant|Accessor|Iter)")
+_LONE_MACRO = re.compile(r"(?:^|[{;])\s*[A-Z_]{4,}(?:\(.*\))?\s*(?:;|$)")
+_OWN_NEW = re.compile(r"def (?:self\.)?new\b|\bprepend\b|:new\b")
+_ENUMS = {"Enum", "IntEnum", "StrEnum", "Flag", "IntFlag"}
+_MAX_FORGOTTEN_FILES = 6
+_FIXED_MEMBER = re.compile(r"\b(?:private|static|const)\b")
+
+
+class UncertaintyChecks:
+    def __init__(self, code: HeadCode, change: Change, trace: Trace, ancestry: Inheritance) -> None:
+        self._code, self._change, self._trace = code, change, trace
+        self._ancestry, self._namesakes = ancestry, SameNameDefinitions(code, trace, ancestry)
+        self._general: dict[ChangedSymbol, str | None] = {}
+
+    def about(self, symbol: ChangedSymbol, use: Reference, *, is_inferred: bool) -> str | None:
+        """`is_inferred` means that the receiver's type is not stated where the use is."""
+        if symbol not in self._general:
+            self._general[symbol] = self._unseen(symbol) or self._not_as_it_seems(symbol)
+        return (
+            self._general[symbol]
+            or _is_built_apart(symbol, use)
+            or self._never_compiled(use)
+            or _may_mean_another(symbol, use)
+            or self._shadowed(symbol, use)
+            or self._namesakes.against(symbol, use, anywhere=is_inferred)
+            or self._inherited(symbol)
+        )
+
+    def _not_as_it_seems(self, symbol: ChangedSymbol) -> str | None:
+        if symbol.is_gone:
+            return self._still_there(symbol)
+        return self._still_exported(symbol) if symbol.is_hidden else self._takes_more(symbol)
+
+    def _unseen(self, symbol: ChangedSymbol) -> str | None:
+        is_global, folder = symbol.language.scope == "global", posixpath.dirname(symbol.path)
+        is_imported = symbol.language.family in ("python", "js") and not symbol.definition.owner  # One file decides.
+        if (symbol.term in self._trace.found.crowded and not is_imported) or (is_global and self._code.unsearched):
+            return "the search was cut short"
+        changed = {file.path for file in self._change.files} | {file.path for file in self._change.left_out}
+        unread = (path for path in self._unread if family_of(path) == symbol.language.family)
+        if any(is_global or path in changed or posixpath.dirname(path) == folder for path in unread):
+            return "a file that was not searched may define it"
+        if is_global and symbol.is_gone and not symbol.definition.owner:
+            vendored = (hit for hit in self._code.lines_with(symbol.term, vendor_folder) if not is_comment(hit.text))
+            if any(looks_like_definition(hit.text, symbol.term) and hit.path != symbol.origin for hit in vendored):
+                return "vendored code defines it"
+        return None
+
+    def _still_there(self, symbol: ChangedSymbol) -> str | None:
+        """The language, a macro, a generator or a library may supply a name whose definition is gone."""
+        language, name, is_member = symbol.language, symbol.term, bool(symbol.definition.owner)
+        if name in language.builtins.split() or name.startswith("__"):
+            return "the language defines it"
+        if language.family == "python" and not is_member and hasattr(builtins, name):
+            return "the language defines it"
+        if symbol.owner_changed or any(found.conditional or _STANDS_IN.search(found.header) for found in symbol.old):
+            return "it stood in for another definition"
+        if (language.scope == "global" or language.family == "php") and not is_member and self._is_standard(symbol):
+            return "a library may define it"
+        if language.dynamic and (MAKES_MEMBERS if is_member else _MAKES_GLOBALS).search(self._code.text(symbol.origin)):
+            return "it may be made at run time"
+        return self._supplied_by_its_file(symbol) or self._supplied_by_the_change(symbol) or self._still_named(symbol)
+
+    def _supplied_by_its_file(self, symbol: ChangedSymbol) -> str | None:
+        definition, grammar, text = symbol.definition, symbol.language.grammar, self._code.text(symbol.origin)
+        if definition.is_exported and _EXPORTS_UNSEEN.search(text):
+            return "its file may export it in another way"
+        if grammar == "javascript" and definition.owner and definition.kind == "value" and not symbol.new_name:
+            return "a field needs no definition"
+        if grammar == "kotlin" and symbol.term.startswith(("get", "set", "is")) and definition.kind == "function":
+            return "a property stands for it" if _as_property(symbol.term).search(text) else None
+        if grammar == "rust" and definition.owner and definition.kind == "function" and _DERIVES_METHODS.search(text):
+            return "it may be derived"
+        is_generated = grammar == "csharp" and not is_distinctive(symbol.term) and "partial " in text
+        return "a generator may make it" if is_generated and definition.owner else None
+
+    def _is_standard(self, symbol: ChangedSymbol) -> bool:
+        """Our definition may have been a stand-in for the platform's. It likely was if its uses are left everywhere."""
+        users = {hit.path for hit in self._trace.hits(symbol.term) if family_of(hit.path)}
+        is_plain = not is_distinctive(symbol.term) or symbol.term.endswith("_t")
+        if symbol.new_name and symbol.term.lower() not in symbol.new_name.lower():
+            is_plain = False  # To make way for the platform's, a name is removed or gets a prefix.
+        return is_plain or bool(_SHIM.search(symbol.path)) or len(users) > _MAX_FORGOTTEN_FILES
+
+    def _supplied_by_the_change(self, symbol: ChangedSymbol) -> str | None:
+        name = re.escape(symbol.term)
+
+        may_move_out = symbol.language.scope != "module" and symbol.language.family != "go"  # Its uses need no edit.
+        is_type_or_free = symbol.definition.kind == "type" or not symbol.definition.owner
+        for path, text in self._added:
+            if may_move_out and is_type_or_free and adds_dependency(path, text):
+                return "a new dependency may supply it"
+            if path == symbol.origin and _brings_names(symbol, text):
+                return "its file gained a source of names"
+            if family_of(path) != symbol.language.family and re.search(rf"(?:\b|-D){name}\b", text):
+                return "the build or a generator may make it"
+            if symbol.language.grammar == "java" and path.endswith(".kt") and _as_property(symbol.term).search(text):
+                return "a Kotlin property stands for it"
+        return None
+
+    def _still_named(self, symbol: ChangedSymbol) -> str | None:
+        """As an import, an assignment, or the argument of a macro that defines it."""
+        if self._code.text(symbol.origin) and not self._code.source(symbol.origin):
+            return "its file cannot be parsed"
+        language, is_member = symbol.language, bool(symbol.definition.owner)
+        text_may_define = language.family in ("c", "rust") or (language.dynamic and is_member)
+        methods = self._unrelated_methods(symbol, symbol.origin)
+        for use in self._code.references(symbol.origin, symbol.term):
+            if use.role == "binding" and use.line in methods:
+                continue
+            if use.role in ("binding", "import") and (not is_member or (language.dynamic and use.qualifier)):
+                return "its file still has the name"
+            if use.role != "comment" and not use.qualifier and self._trace.is_added(use):
+                return "the change writes the name again"
+            if use.role == "text" and text_may_define and not (use.is_quoted and language.family == "c"):
+                return "its file still has the name"
+        return None
+
+    def _unrelated_methods(self, symbol: ChangedSymbol, path: str) -> set[int]:
+        """The lines of methods with the name of a function. They cannot stand for it where they need a receiver."""
+        source = self._code.source(path)
+        if source is None or symbol.definition.owner or symbol.language.implicit_self:
+            return set()
+        return {found.line for found in source.named([symbol.term]) if found.owner and found.kind == "function"}
+
+    def _still_exported(self, symbol: ChangedSymbol) -> str | None:
+        source = self._code.source(symbol.origin)
+        if source is None or source.root.find(kind="ERROR"):
+            return "its file cannot be parsed"
+        if ".d." in symbol.origin or _EXPORTS_UNSEEN.search(source.text) or any(d.conditional for d in symbol.old):
+            return "its file may export it in another way"
+        exports = source.root.find_all(any=[{"kind": "export_clause"}, {"kind": "assignment_expression"}])
+        texts = (text for node in exports if symbol.term in (text := node.text()))
+        return "it is exported further on" if any(text[0] == "{" or "exports" in text for text in texts) else None
+
+    def _takes_more(self, symbol: ChangedSymbol) -> str | None:
+        """The signature that we read may not be the one that callers get."""
+        language, definition = symbol.language, symbol.definition
+        decorators = (_PLAIN_DECORATOR.sub("", found.header.partition("def ")[0]) for found in symbol.new)
+        if language.family == "python" and any("@" in text for text in decorators):
+            return "a decorator may change what it takes"
+        if language.family == "ruby" and definition.is_constructor and _OWN_NEW.search(self._code.text(symbol.origin)):
+            return "`new` may not pass its arguments on"
+        if language.family != "c" and any(found.conditional for found in symbol.new):
+            return "it depends on the build"
+        is_static = not definition.owner and definition.header.startswith("static")
+        if language.grammar == "cpp" and not (is_header(symbol.path) or is_static):
+            return "its defaults are in a header"
+        if language.overloads and any(path == symbol.origin and _brings_names(symbol, t) for path, t in self._added):
+            return "its file gained a source of overloads"
+        return None
+
+    def _never_compiled(self, use: Reference) -> str | None:
+        return "no module holds its file" if use.path.endswith(".rs") and is_orphan(self._code, use.path) else None
+
+    def _shadowed(self, symbol: ChangedSymbol, use: Reference) -> str | None:
+        """By a variable, parameter or inner function of the same name."""
+        source, term = self._code.source(use.path), symbol.term
+        if source is None:
+            return "the file cannot be parsed"
+        declared = (
+            self._unrelated_methods(symbol, use.path) if symbol.is_gone else {f.line for f in source.named([term])}
+        )
+        others = self._code.references(use.path, term)
+        bindings = [other for other in others if other.role == "binding" and other.line not in declared]
+        if len(others) == MAX_PER_FILE:
+            return "the file was not read to its end"
+        if use.qualifier:
+            return "it is assigned" if symbol.language.dynamic and any(other.qualifier for other in bindings) else None
+        if use.call and symbol.language.grammar == "java":  # Methods and variables do not share names.
+            lines = self._code.lines(use.path)
+            bindings = [other for other in bindings if looks_like_definition(lines[other.line - 1], term)]
+        return "the file has its own" if any(not other.qualifier for other in bindings) else None
+
+    def _inherited(self, symbol: ChangedSymbol) -> str | None:
+        definition, language = symbol.definition, symbol.language
+        if definition.is_constructor and language.family == "swift":
+            is_alone = self._ancestry.ancestors(symbol) == set() and not self._ancestry.is_extended(symbol)
+            return None if is_alone else "a protocol may supply an initializer"
+        if not definition.owner or definition.is_constructor or not (symbol.is_gone or language.overloads):
+            return None
+        text = self._code.text(symbol.origin)
+        is_field = definition.kind == "value" and language.grammar == "java"
+        is_fixed = is_field or _FIXED_MEMBER.search(definition.header.partition("(")[0])
+        may_be_foreign = language.family == "swift" and f"extension {definition.owner}" in text
+        if is_fixed and not (language.dynamic or may_be_foreign):
+            return None
+        # There, a member that stood in for a parent's would have said so.
+        is_marked = language.grammar in ("kotlin", "csharp") and not re.search(r"\bnew\b", definition.header)
+        if is_marked and symbol.is_gone and is_distinctive(symbol.term):
+            return None
+        if symbol.term.isupper() and _ENUMS.intersection(symbol.owner_bases):
+            return None
+        is_own_name = is_distinctive(symbol.term) and (language.family != "rust" or "pub" in definition.header)
+        if language.family in ("rust", "swift") and not is_own_name and self._ancestry.is_extended(symbol):
+            return "a library may extend the type"
+        return "a parent outside the repository may define it" if self._ancestry.ancestors(symbol) is None else None
+
+    @cached_property
+    def _unread(self) -> set[str]:
+        snapshot = self._code.snapshot
+        return (snapshot.blobs.keys() - set(snapshot.paths)) | {*snapshot.too_large, *snapshot.missing}
+
+    @cached_property
+    def _added(self) -> list[tuple[str, str]]:
+        files = [file for file in self._change.files if not is_prose(file.path)]
+        lines = ((file.path, line.text[:500]) for file in files for line in file.changed_lines() if line.new)
+        return [(path, text) for path, text in lines if not is_comment(text)]
+
+
+def _as_property(accessor: str) -> re.Pattern[str]:
+    name = re.escape(accessor)
+    return re.compile(rf"(?i)\bva[lr] (?:is)?{re.sub('^(?:get|set|is)', '', name)}\b|JvmName\(\"{name}\"")
+
+
+def _brings_names(symbol: ChangedSymbol, line: str) -> bool:
+    """An import gives no type a new member, but it may stand for a nested type, or bring an extension."""
+    definition = symbol.definition
+    if symbol.language.family == "c" and definition.owner and _LONE_MACRO.search(line):
+        return True  # A macro may stand for members.
+    if symbol.language.family == "rust" and definition.owner and line.startswith("impl") and "Deref" not in line:
+        is_field = definition.kind == "value" and definition.name.islower()
+        return not is_field and bool(_MAKES_NAMES.search(line))  # A trait has no fields.
+    is_cs_constructor = definition.is_constructor and symbol.language.family == "csharp"
+    may_extend = symbol.language.extensible and "static " not in definition.header and not is_cs_constructor
+    is_fixed = definition.owner and definition.kind != "type" and not may_extend
+    return bool(_MAKES_NAMES.search(line) or (not is_fixed and _IMPORTS_NAMES.search(line)))
+
+
+def _may_mean_another(symbol: ChangedSymbol, use: Reference) -> str | None:
+    definition, language, call = symbol.definition, symbol.language, use.call
+    if language.grammar == "cpp" and definition.is_constructor and call and call.positional == 1:
+        return "it may be a copy"
+    if not (symbol.is_gone and definition.owner):
+        return None
+    if language.grammar in ("kotlin", "swift", "cpp") and not (use.qualifier or is_distinctive(symbol.term)):
+        return "a library may have a function of the name"
+    if language.family == "ruby" and definition.kind == "type" and not use.qualifier:
+        is_common = not is_distinctive(symbol.term) or symbol.term.endswith("Error")
+        return "a library may have a constant of the name" if is_common or not symbol.new_name else None
+    if language.extensible and call and use.qualifier.rpartition(".")[2] not in (definition.owner, "Self"):
+        never_fitted = all(found.signature and found.signature.misfit(call) for found in symbol.old)
+        return "it never fitted, so it means an extension" if never_fitted else None
+    return None
+
+
+def _is_built_apart(symbol: ChangedSymbol, use: Reference) -> str | None:
+    """An example project often builds against a released version."""
+    in_example, defined_there = (_EXAMPLES.search(path.partition("src/")[0]) for path in (use.path, symbol.path))
+    is_packaged = symbol.language.family in ("csharp", "jvm", "swift", "ruby", "php")
+    return "it may use a release" if is_packaged and in_example and not defined_there else None

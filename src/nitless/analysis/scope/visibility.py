@@ -1,0 +1,152 @@
+"""Whether a top-level name in some file means the one in the symbol's file: yes, no, or None for "cannot tell"."""
+
+import posixpath
+import re
+
+from nitless.analysis.languages.rust import names_symbol_in_rust
+from nitless.analysis.paths import is_header
+from nitless.analysis.syntax.imports import namespace
+from nitless.analysis.syntax.line_patterns import SELF, looks_like_definition
+from nitless.analysis.syntax.modules import is_module_of, resolve
+from nitless.analysis.tracing.head_code import HeadCode
+from nitless.analysis.tracing.symbols import ChangedSymbol
+from nitless.core.text import ancestors
+
+_MAX_HOPS = 3
+_INDEXES = ("__init__.py", "index.ts", "index.js", "index.tsx")
+
+
+def names_symbol(code: HeadCode, symbol: ChangedSymbol, path: str, through: str, name: str) -> bool | None:
+    """Whether `through.name`, written in the file `path`, is the top-level name in the symbol's file."""
+    family = symbol.language.family
+    if not through and path == symbol.origin and family != "php":
+        return not code.imports_named(path, name) or None
+    if through.startswith("?") or (through in SELF and family != "rust"):
+        return None if symbol.language.extensible or family in ("c", "js", "ruby") else False
+    if family == "go":
+        return _sees_in_go(code, symbol, path, through)
+    if family == "rust":
+        return names_symbol_in_rust(code, symbol, path, through, name)
+    if symbol.language.scope == "module":
+        return _sees_in_module(code, symbol, path, through, name)
+    if symbol.language.scope == "package":
+        return _sees_in_package(code, symbol, path, through, name)
+    if name == symbol.definition.name and is_private(symbol):
+        return False
+    in_namespace = rf"\b(?:namespace|module) {re.escape(through.rpartition('.')[2])}\b"
+    return not through or bool(re.search(in_namespace, code.text(symbol.origin))) or None
+
+
+def names_owner(code: HeadCode, symbol: ChangedSymbol, path: str, through: str) -> bool | None:
+    """Whether the name of the symbol's owner, written here, means that owner."""
+    names = symbol.definition.qualified.split(".")[:-1]
+    written = [*filter(None, through.split(".")), names[-1]]
+    if symbol.language.family == "ruby":
+        opened = re.findall(r"\w+", " ".join(re.findall(r"(?:module|class) +([\w:]+)", code.text(path))))
+        return (names[-len(written) :] == written and set(names[: -len(written)]) <= set(opened)) or None
+    while len(written) > 1 and len(names) > 1 and written[-2] == names[-2]:
+        written.pop()
+        names.pop()
+    if len(names) > 1 and path != symbol.origin:
+        nested = ".".join((symbol.namespace, *names[:-1]))
+        return any((found.module, found.name) == (nested, names[-1]) for found in code.imports(path)) or None
+    return names_symbol(code, symbol, path, ".".join(written[:-1]), written[-1])
+
+
+def is_private(symbol: ChangedSymbol) -> bool:
+    definition = symbol.definition
+    if symbol.language.family == "c":
+        if definition.owner:  # Only its own file knows a struct that no header declares.
+            return symbol.path.endswith(".c") and definition.kind == "value"
+        is_local = definition.kind in ("macro", "type") or bool(re.match(r"static\b", definition.header))
+        return is_local and not is_header(symbol.path)
+    headers = (found.header.partition("(")[0] for found in symbol.old or symbol.new)
+    is_marked = all(re.search(r"private (?!set)", header) for header in headers)
+    return is_marked and symbol.language.family in ("jvm", "js", "swift")
+
+
+def _sees_in_module(
+    code: HeadCode, symbol: ChangedSymbol, path: str, through: str, name: str, hops: int = _MAX_HOPS
+) -> bool | None:
+    """Follows a re-export in the index of a package above the definition, or in a module that has been read."""
+    files, is_python = code.snapshot.blobs, symbol.language.family == "python"
+    imports = code.imports_named(path, through or name)
+    if not imports and not through:
+        imports = [found for found in code.imports(path) if found.name in ("*", name)]
+    if not imports:
+        return None if through or not code.imports(path) else False
+    answers: set[bool | None] = set()
+    is_relay = hops < _MAX_HOPS
+    if is_relay:
+        code.load(filter(None, (resolve(found.module, path, files) for found in imports if found.name == "*")))
+    for found in imports:
+        module = found.inner_module if through and is_python else found.module
+        if not through and found.name in ("default", "") and _is_default_export(code, symbol, name):
+            return is_module_of(module, path, symbol.path, files) or None
+        if not (through and is_python) and found.name not in (("",) if through else (name, "*")):
+            return None
+
+        if is_module_of(module, path, symbol.path, files):
+            answers.add(True)
+        elif found.name == "*" and is_relay and _lacks(code, resolve(module, path, files), name):
+            continue
+        elif hops and (relay := _relay(code, symbol, path, module)) and not _defines(code, relay, name):
+            answer = _sees_in_module(code, symbol, relay, "", name, hops - 1)
+            answers.add(answer if relay.endswith(_INDEXES) else answer or None)
+        else:
+            answers.add(None)
+    return answers.pop() if len(answers) == 1 else None
+
+
+def _relay(code: HeadCode, symbol: ChangedSymbol, path: str, module: str) -> str | None:
+    files = code.snapshot.blobs
+    indexes = (posixpath.join(folder, index) for folder in ancestors(symbol.path) for index in _INDEXES)
+    if index := next((i for i in indexes if i in files and i != path and is_module_of(module, path, i, files)), None):
+        return index
+    other = resolve(module, path, files)
+    return other if other and other != path and code.has_read(other) else None
+
+
+def _lacks(code: HeadCode, path: str | None, name: str) -> bool:
+    """Whether importing all that a file has cannot bring the name, which may have moved there."""
+    if path is None or not code.text(path):
+        return False
+    return name not in code.text(path) and all(found.name != "*" for found in code.imports(path))
+
+
+def _defines(code: HeadCode, path: str, name: str) -> bool:
+    lines = (line for line in code.lines(path) if name in line)
+    return any(looks_like_definition(line, name) or re.search(rf"\b{re.escape(name)}\s*=[^=]", line) for line in lines)
+
+
+def _is_default_export(code: HeadCode, symbol: ChangedSymbol, name: str) -> bool:
+    exports = r"^(?:export default|module\.exports =)"
+    whole = rf"{exports} (?:(?:async |abstract )?(?:function|class) {re.escape(name)}\b|{re.escape(name)};?\s*$)"
+    return symbol.language.family == "js" and bool(re.search(whole, code.text(symbol.origin), re.MULTILINE))
+
+
+def _sees_in_go(code: HeadCode, symbol: ChangedSymbol, path: str, through: str) -> bool | None:
+    folder = posixpath.dirname(symbol.path)
+    if not through:
+        return posixpath.dirname(path) == folder and namespace(code.text(path)) == symbol.namespace
+    root = code.nearest(symbol.path, "go.mod")
+    if root != code.nearest(path, "go.mod"):
+        return None  # Another module may pin an older version of this one.
+    declared = re.search(r"(?m)^module\s+(\S+)", code.text(posixpath.join(root or "", "go.mod")))
+    if not declared:
+        return any(found.module.endswith(f"/{folder}") for found in code.imports_named(path, through)) or None
+    package = f"{declared[1]}/{folder.removeprefix(root or '').strip('/')}".strip("/")
+    return any(found.module == package for found in code.imports_named(path, through))
+
+
+def _sees_in_package(code: HeadCode, symbol: ChangedSymbol, path: str, through: str, name: str) -> bool | None:
+    if through:
+        return through == symbol.namespace or None
+    if imports := code.imports_named(path, name):
+        return any(found.module == symbol.namespace and found.name == name for found in imports)
+    here = namespace(code.text(path))
+    if here == symbol.namespace:
+        return bool(here) or posixpath.dirname(path) == posixpath.dirname(symbol.path) or None
+    if symbol.language.family == "csharp" and here.startswith(f"{symbol.namespace}."):
+        return True
+    return any(found.module == symbol.namespace and found.name in ("*", name) for found in code.imports(path)) or None

@@ -1,0 +1,266 @@
+"""The definitions in a file."""
+
+import re
+import warnings
+from bisect import bisect_left
+from collections.abc import Collection, Iterator, Sequence
+
+from ast_grep_py import SgNode, SgRoot
+from msgspec import Struct
+
+from nitless.analysis.languages.table import CPP, HOLDERS, DefinitionKind, Language, language_of
+from nitless.analysis.syntax import declarations
+from nitless.analysis.syntax.signatures import Signature, read_signature
+from nitless.analysis.syntax.strip_bodies import can_strip_bodies, strip_bodies
+from nitless.core.text import squeeze
+
+MAX_PARSED_CHARS = 2**20
+_MAX_LINE = 20_000  # The parser's cost of a position grows with its column.
+_MAX_DEPTH = 60
+_CHECKED = "<checked by nitless>"
+_LOOKS_LIKE_CPP = re.compile(r"\n[ \t]*(?:class \w|namespace[ \n]|template ?<|public:)|\bstd::")
+_WRAPPERS = {"decorated_definition", "export_statement", "template_declaration", "lexical_declaration"}
+_WRAPPERS |= {"variable_declaration", "ambient_declaration"}
+_FUNCTION_VALUES = {"arrow_function", "function_expression", "generator_function"}
+_BRANCHES = {"preproc_if", "preproc_ifdef", "if_statement", "try_statement", "ERROR"}
+_INCLUDE_GUARD = re.compile(r"#ifndef (\w+_H\w*)\s+#define \1\s*\n")
+_EXPORT = re.compile(r"(?:@.*\s+)*export\s+(?!default)|(?:module\.)?exports\.")
+ATTRIBUTE = re.compile(r"\s*(?:self|this)\.(\w+)\s*(?::[^=\n]+)?=(?!=)")
+
+warnings.filterwarnings("ignore", module=_CHECKED)
+
+
+class Definition(Struct, frozen=True, kw_only=True):
+    """`start` and `end` take in decorators; `line` holds the name. `owner` is the type that it is a member of.
+
+    `header` is the text before the body. `digest` is equal for two definitions that differ only in name.
+    """
+
+    name: str
+    qualified: str
+    kind: DefinitionKind
+    owner: str
+    start: int
+    line: int
+    body_line: int
+    end: int
+    header: str
+    digest: int
+    signature: Signature | None = None
+    results: int = 0  # How many values a Go function returns.
+    bases: tuple[str, ...] = ()
+    has_body: bool = True
+    conditional: bool = False
+    is_constructor: bool = False
+    is_exported: bool = False  # By name, from a JavaScript module.
+    delegates: bool = False  # Its body calls a method of the same name, as a wrapper does.
+
+
+class _Wanted(Struct):
+    """Narrows a walk to the nodes that hold one of the sorted `lines`, and to some `names`."""
+
+    lines: Sequence[int] | None
+    names: Collection[str]
+
+    def has(self, name: str) -> bool:
+        return not self.names or name in self.names
+
+    def children(self, holder: SgNode) -> list[SgNode]:
+        if self.lines is None:
+            return holder.named_children()
+        return [node for node in holder.named_children() if _holds_any(node, self.lines)]
+
+
+class ParsedFile:
+    """A parsed file."""
+
+    def __init__(self, path: str, text: str, language: Language, *, is_hollow: bool = False) -> None:
+        self.path, self.text, self.language, self.is_hollow = path, text, language, is_hollow
+        self.root = SgRoot(text, language.grammar).root()
+
+    def definitions(self, touching: Sequence[int] | None = None, names: Collection[str] = ()) -> list[Definition]:
+        """Outer ones first. Only those that hold one of the sorted lines `touching`, and have one of `names`."""
+        return list(self._walk(self.root, (), _Wanted(touching, names), conditional=False, depth=0))
+
+    def named(self, names: Collection[str]) -> list[Definition]:
+        if len(names) > 40 or self.language.grammar == "kotlin":  # A Kotlin constructor does not spell its name.
+            return self.definitions(None, names)
+        return self.definitions(lines_holding(self.text, names), names)
+
+    def _walk(
+        self, holder: SgNode, scope: tuple[str, ...], wanted: _Wanted, *, conditional: bool, depth: int
+    ) -> Iterator[Definition]:
+        for node in wanted.children(holder) if depth < _MAX_DEPTH else ():
+            node_kind, inner = node.kind(), scope
+            if node_kind in declarations.PRIMARY and holder.kind() not in ("class_declaration", "record_declaration"):
+                continue
+            if kind := self._kind_of(node):
+                for name, owner, name_node in declarations.declared(node, scope, self.language):
+                    if kind != "group" and wanted.has(name):
+                        owners = (*scope, owner) if owner else scope
+                        yield self._define(node, kind, name, owners, name_node, conditional)
+                    if kind in ("type", "group") and not _leaks_members(node):
+                        inner = (*scope, name)
+                if kind == "function" and scope:
+                    yield from self._attributes(node, scope, wanted)
+                if exports := declarations.exported_object(node):
+                    yield from self._walk(exports, scope, wanted, conditional=conditional, depth=depth + 1)
+                if kind in ("function", "macro") and not declarations.holds_fields(node_kind, holder):
+                    continue
+                if kind == "value" and self.language.family != "c":  # In C, `struct a {...} b;` holds a type.
+                    continue
+            elif node_kind not in HOLDERS:
+                continue
+            is_branch = node_kind in _BRANCHES and not self._wraps_the_file(node)
+            yield from self._walk(node, inner, wanted, conditional=conditional or is_branch, depth=depth + 1)
+
+    def _kind_of(self, node: SgNode) -> DefinitionKind | None:
+        kind = self.language.definitions.get(node.kind())
+        if self.language.grammar == "swift" and any(child.kind() == "extension" for child in node.children()):
+            return "group"
+        is_mere_mention = kind == "type" and node.kind().endswith("_specifier") and not node.field("body")
+        return None if is_mere_mention else kind
+
+    def _attributes(self, method: SgNode, scope: tuple[str, ...], wanted: _Wanted) -> Iterator[Definition]:
+        """Python and JavaScript declare a field by assigning it in the constructor."""
+        title = method.field("name") if self.language.grammar in ("python", "javascript") else None
+        body = method.field("body") if title and title.text() == self.language.constructor else None
+        for statement in wanted.children(body) if body else ():
+            found = ATTRIBUTE.match(statement.text())
+            if found and wanted.has(found[1]):
+                node = (statement.child(0) if statement.kind() == "expression_statement" else None) or statement
+                yield self._define(node, "value", found[1], scope, node, conditional=False)
+
+    def _wraps_the_file(self, node: SgNode) -> bool:
+        """An include guard, or the switch of a whole feature."""
+        if not node.kind().startswith("preproc"):
+            return False
+        span = node.range()
+        size = span.end.line - span.start.line
+        return size > max(self.root.range().end.line / 2, 30) or bool(_INCLUDE_GUARD.match(node.text()))
+
+    def _define(
+        self,
+        node: SgNode,
+        kind: DefinitionKind,
+        name: str,
+        scope: tuple[str, ...],
+        name_node: SgNode,
+        conditional: bool,
+    ) -> Definition:
+        whole = node
+        while (parent := whole.parent()) and parent.kind() in _WRAPPERS:
+            whole = parent
+        value = node.field("value") or node.field("right") or node.field("default_value")
+        function = value if value and value.kind() in _FUNCTION_VALUES else node
+        holder = declarations.parameters_of(function, name_node) if kind != "type" else None
+        if kind == "value" and holder:
+            kind = "function"
+        body = declarations.body_of(function) or (value if kind in ("value", "macro") else None)
+        span, text = whole.range(), whole.text()
+        opening = declarations.before_body(body) if body else None
+        header = squeeze(text[: opening.range().end.index - span.start.index] if opening else text)
+        if node.kind() == "call":  # One line of accessors defines several names.
+            header = f"attr_reader :{name}"
+        first = node
+        while (earlier := first.prev()) and earlier.kind() in ("attribute_item", "decorator") and whole is node:
+            header, first = f"{squeeze(earlier.text())} {header}", earlier
+        has_brace = body is not None and body.text().startswith("{")
+        body_start = body.range().start if body and has_brace else (opening or whole).range().end
+        owner, grammar = scope[-1] if scope else "", self.language.grammar
+        signature = Signature(()) if grammar == "ruby" and kind == "function" else None
+        if holder:
+            is_method = grammar == "python" and bool(owner) and "@staticmethod" not in header
+            signature = read_signature(holder, grammar, has_receiver=is_method)
+        return Definition(
+            name=name,
+            qualified=".".join((*scope, name)),
+            kind=kind,
+            owner=owner,
+            start=min(span.start.line, first.range().start.line) + 1,
+            line=name_node.range().start.line + 1,
+            body_line=body_start.line + 1,
+            end=span.end.line + (not text.endswith("\n")),
+            header=header,
+            digest=hash((header if node.kind() == "call" else node.text()).replace(name, "")),
+            signature=signature,
+            results=declarations.results_of(node) if grammar == "go" else 0,
+            bases=declarations.bases_of(node) if kind == "type" else (),
+            has_body=body is not None,
+            conditional=conditional,
+            is_exported=bool(_EXPORT.match(text) or (parent and parent.kind() in ("object", "export_clause"))),
+            delegates=any(text.count(call) > header.count(call) for call in (f".{name}(", f"->{name}(")),
+            is_constructor=kind == "function" and bool(owner) and name == (self.language.constructor or owner),
+        )
+
+
+def parse(path: str, text: str, bodies_at: Sequence[int] | None = None) -> ParsedFile | None:
+    """None if the language is unknown, or the file is too large or minified.
+
+    With the sorted lines `bodies_at`, the functions that hold none of them may come out empty.
+    """
+    language = language_of(path)
+    if language is None or len(text) > MAX_PARSED_CHARS or _is_minified(text):
+        return None
+    if path.endswith(".h") and _LOOKS_LIKE_CPP.search(text):
+        language = CPP
+    if bodies_at is not None and can_strip_bodies(language, text):
+        return ParsedFile(path, strip_bodies(text, bodies_at), language, is_hollow=True)
+    return ParsedFile(path, text, language)
+
+
+def _is_minified(text: str) -> bool:
+    """Whether a line is over `_MAX_LINE`. Each step leaps to the last newline in reach."""
+    start = 0
+    while len(text) - start > _MAX_LINE:
+        start = text.rfind("\n", start, start + _MAX_LINE + 1) + 1
+        if not start:
+            return True
+    return False
+
+
+def _holds_any(node: SgNode, lines: Sequence[int]) -> bool:
+    span = node.range()
+    first = bisect_left(lines, span.start.line + 1)
+    return first < len(lines) and lines[first] <= span.end.line + 1
+
+
+def _leaks_members(node: SgNode) -> bool:
+    """The members of a C enum are global names, and a `typedef` is not the owner of a struct that has a name."""
+    if node.kind() == "type_definition" and (tagged := node.field("type")):
+        return bool(tagged.field("name")) or tagged.kind() == "enum_specifier"
+    return node.kind() == "enum_specifier" and not re.match(r"enum\s+(?:class|struct)\b", node.text())
+
+
+def occurrences(text: str, name: str) -> Iterator[int]:
+    """Cheaper than compiling a pattern for each name."""
+    offset = -1
+    while (offset := text.find(name, offset + 1)) >= 0:
+        yield offset
+
+
+def lines_holding(text: str, names: Collection[str]) -> list[int]:
+    lines, last = [1], 0
+    for offset in sorted(offset for name in names for offset in occurrences(text, name)):
+        lines.append(lines[-1] + text.count("\n", last, offset))
+        last = offset
+    return lines[1:]
+
+
+def definitions(path: str, text: str) -> list[Definition]:
+    source = parse(path, text)
+    return source.definitions() if source else []
+
+
+def parse_errors(path: str, text: str) -> int | None:
+    """How many places do not parse. Compare counts before and after an edit: grammars lag behind languages."""
+    source = parse(path, text)
+    if source is None:
+        return None
+    errors = len(source.root.find_all(any=[{"kind": "ERROR"}, {"regex": r"\A\z"}])) if text.strip() else 0
+    if source.language.grammar == "python":
+        try:
+            compile(text.encode(), _CHECKED, "exec", dont_inherit=True)
+        except (SyntaxError, ValueError, RecursionError, MemoryError):
+            errors += 1
+    return errors

@@ -1,0 +1,188 @@
+"""How a parsed file uses a name."""
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+from typing import Literal
+
+from ast_grep_py import SgNode
+from msgspec import Struct
+
+from nitless.analysis.syntax.calls import (
+    argument_list,
+    arguments_of_new,
+    assigned_results,
+    is_macro_expression,
+    literal_type,
+    receiver_maker,
+    receiver_text,
+    token_arguments,
+)
+from nitless.analysis.syntax.line_patterns import last_call, qualifier
+from nitless.analysis.syntax.outline import ParsedFile, occurrences
+from nitless.analysis.syntax.signatures import Arguments, read_arguments
+
+# A "binding" is anything not known to be a plain use: it may give the name a meaning of its own.
+ReferenceRole = Literal["use", "import", "binding", "text", "comment"]
+
+MAX_PER_FILE = 300
+_WORD = re.compile(r"\w")
+_TEXT = re.compile(r"comment|string|symbol|heredoc|regex|preproc_arg|token_tree|jsx_text|^text$")
+_IMPORT = re.compile(r"^import_|^use_declaration|^using_directive|^namespace_use|^export_clause")
+_EXPRESSION = re.compile(
+    r"argument|expression$|operator$|^return_|^attribute$|^subscript|_access$|^(?:expression_|initializer_)?list$"
+    r"|^(?:scoped|qualified|generic|user|pointer|slice|array)_|^method_(?:invocation|reference)$|^case_statement$"
+    r"|^(?:call|binary|type|decorator|tuple|array|pair|scope_resolution|superclass|base_\w+|named_type)$"
+    r"|^navigation_suffix$|^jsx_\w+_element$|^extends_clause$|^class_heritage$|^interpolation$"
+    r"|^(?:body_statement|block_body|then|else|(?:if|unless)_modifier)$"
+)
+_USE_FIELDS = ("value", "right", "type", "condition", "result", "returns")
+
+
+class Reference(Struct, frozen=True):
+    """`results` is how many values a Go call is assigned to. `damaged` means that the code around it did not parse.
+
+    `maker` is the type or function that builds the receiver on the spot, then the methods chained to it, as in
+    `new Cart().open().add()` or `Cart{size: 1}`.
+    """
+
+    path: str
+    line: int
+    role: ReferenceRole
+    qualifier: str = ""
+    call: Arguments | None = None
+    results: int | None = None
+    damaged: bool = False
+    guarded: bool = False
+    is_quoted: bool = False
+    maker: tuple[str, ...] = ()
+    result_of: str = ""  # The function whose result the receiver is.
+
+
+def references(source: ParsedFile, name: str) -> Iterator[Reference]:
+    text = source.text
+    offsets = (at for at in occurrences(text, name) if _is_whole_word(text, at, at + len(name)))
+    leaves = _leaves(source.root, list(islice(offsets, MAX_PER_FILE)))
+    if source.language.grammar == "ruby":
+        leaves = [(at, node) for at, node in leaves if node.text() not in (f"@{name}", f"{name}?", f"{name}!")]
+    return (_reference(source, name, node, at) for at, node in leaves)
+
+
+def _is_whole_word(text: str, start: int, end: int) -> bool:
+    return not _WORD.search(text[start - 1 : start] + text[end : end + 1])
+
+
+def _leaves(root: SgNode, offsets: list[int]) -> list[tuple[int, SgNode]]:
+    """The smallest node at each of the sorted offsets, in one descent."""
+    leaves, pending = [], [(root, offsets)]
+    while pending:
+        node, inside = pending.pop()
+        at = 0
+        for child in node.children():
+            if at == len(inside):
+                break
+            span, first = child.range(), at
+            start, end = span.start.index, span.end.index
+            while at < len(inside) and inside[at] < end:
+                at += 1
+            leaves += [(offset, node) for offset in inside[first:at] if offset < start]
+            if within := [offset for offset in inside[first:at] if offset >= start]:
+                pending.append((child, within))
+        leaves += [(offset, node) for offset in inside[at:]]
+    return sorted(leaves, key=lambda leaf: leaf[0])
+
+
+def _reference(source: ParsedFile, name: str, node: SgNode, offset: int) -> Reference:
+    span, grammar = node.range(), source.language.grammar
+    line = span.start.line + 1 + source.text.count("\n", span.start.index, offset)
+    ancestors = node.ancestors()
+    kinds = [ancestor.kind() for ancestor in ancestors]
+    through = qualifier(source.text[max(offset - 120, 0) : offset], source.path)
+    is_token = kinds[:1] == ["token_tree"]
+    is_code = node.text() == name and not _TEXT.search(node.kind()) and bool(ancestors)
+    if not is_code or (is_token and not is_macro_expression(node, through)):
+        is_quoted = bool(re.search("string|heredoc|text$", node.kind()))
+        return Reference(source.path, line, "comment" if "comment" in node.kind() else "text", is_quoted=is_quoted)
+
+    arguments = token_arguments(node) if is_token else argument_list(node)
+    call = read_arguments(arguments, grammar) if arguments else None
+    receiver = receiver_text(node) if through else ""
+    maker = receiver_maker(receiver) if through else literal_type(node, ancestors, kinds)
+    is_key = bool(maker) and not through
+    is_member = bool(through) and not source.language.dynamic and "declarat" not in " ".join(kinds[:2])
+    is_assigned = is_member and any("assign" in kind for kind in kinds[:3])  # That cannot make a member here.
+    role: ReferenceRole = "binding"
+    if _is_imported(node, ancestors, kinds):
+        role = "import"
+    elif call or is_key or is_assigned or _is_use(node, ancestors, is_qualified=bool(through)):
+        role = "use"
+    if grammar == "ruby" and node.kind() == "constant":
+        call = arguments_of_new(node)
+    elif grammar == "ruby" and role == "use" and not call and node.kind() == "identifier":
+        call = Arguments(0)
+    return Reference(
+        source.path,
+        line,
+        role,
+        qualifier="?" if is_key else through,
+        call=call,
+        results=assigned_results(arguments),
+        damaged="ERROR" in kinds[:4],
+        guarded=_is_excused(source.text, offset) or any(_guards(ancestor, name) for ancestor in ancestors),
+        maker=maker,
+        result_of=last_call(receiver),
+    )
+
+
+def _is_imported(node: SgNode, ancestors: list[SgNode], kinds: list[str]) -> bool:
+    if node.kind() == "shorthand_property_identifier_pattern":  # As in `const { name } = require("./a")`.
+        value = ancestors[1].field("value")
+        if value and re.fullmatch(r"require\([^()]*\)", value.text()):
+            return True
+    return any(_IMPORT.search(kind) for kind in kinds[:5]) and "declaration_list" not in kinds[:2]
+
+
+def _is_use(node: SgNode, ancestors: list[SgNode], *, is_qualified: bool) -> bool:
+    for inner, outer in zip([node, *ancestors[:2]], ancestors[:3], strict=False):
+        kind = outer.kind()
+        if re.search(r"assignment|short_var|^for_|range_clause", kind) and _is_field(inner, outer, "left"):
+            return False
+        if "pattern" in kind and not is_qualified:
+            return False
+        if not (kind in ("expression_list", "variable_name", "expression_statement") or is_qualified):
+            break
+    parent = ancestors[0]
+    if any(_is_field(node, parent, field) for field in ("declarator", "parameter", "key", "alias")):
+        return False
+    if parent.kind() == "qualified_identifier" and "declarat" in ancestors[1].kind():
+        return _is_field(parent, ancestors[1], "type") or _is_field(node, parent, "scope")
+    if is_qualified or any(_is_field(node, parent, field) for field in _USE_FIELDS):
+        return True
+    if _is_field(node, parent, "name"):
+        return bool(re.search(r"^(?:generic|template|jsx)_|annotation$", parent.kind()))
+    if node.kind() == "type_identifier":
+        return not re.search(r"_declaration$|type_alias|type_parameter$", parent.kind())
+    return bool(_EXPRESSION.search(parent.kind())) and not node.text().startswith("$")
+
+
+def _is_field(node: SgNode, parent: SgNode, field: str) -> bool:
+    """Only the first is tried, as listing a field walks all of a parent's children, which may be very many."""
+    child = parent.field(field)
+    return child is not None and child.range().start.index == node.range().start.index
+
+
+def _is_excused(text: str, offset: int) -> bool:
+    """Whether the line above tells TypeScript's compiler to pass over an error."""
+    above = text[max(offset - 400, 0) : offset].split("\n")[-2:-1]
+    return any("@ts-expect-error" in line or "@ts-ignore" in line for line in above)
+
+
+def _guards(node: SgNode, name: str) -> bool:
+    """Whether the code inside may never be compiled, or is expected to fail."""
+    kind = node.kind()
+    if kind in ("preproc_if", "preproc_ifdef", "preproc_elif"):
+        condition = node.child(1)
+        return condition is None or condition.text() in ("0", "false") or name in condition.text()
+    if kind == "try_statement":
+        return bool(re.search(r"except\b.*(?:Import|Attribute|Name|Type|ModuleNotFound)Error", node.text()))
+    return kind == "with_statement" and bool(re.match(r"with .*[rR]aises", node.text()))

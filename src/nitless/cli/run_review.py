@@ -1,0 +1,152 @@
+"""Build the parts of a review for a terminal or a CI job, and run it.
+
+The slow imports are inside the functions, so that git can start on a local change before them.
+"""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from nitless.cli.options import TargetOptions
+from nitless.config.layers import SettingsLayers
+from nitless.core.errors import ForgeError, UsageError
+from nitless.core.gate import Gate, decide
+from nitless.core.history import ReviewHistory
+from nitless.core.pulls import Pull
+from nitless.core.report import Report
+from nitless.core.signals import run_until_stopped
+from nitless.git.local import open_clone
+from nitless.review.target import ReviewTarget, local_target
+
+if TYPE_CHECKING:
+    from nitless.publish.pull_review import PullReview
+    from nitless.review.runtime import Runtime
+
+
+class RunOptions(Struct, frozen=True):
+    post: bool = False
+    fix: bool = False
+    full: bool = False
+    run_checks: bool = False
+    model_optional: bool = False
+
+
+class RunResult(Struct, frozen=True):
+    """`problem` is a failure after the review itself."""
+
+    report: Report
+    gate: Gate = "unknown"
+    problem: str | None = None
+    notes: tuple[str, ...] = ()
+
+
+def run_review(
+    target: TargetOptions, layers: SettingsLayers, wishes: RunOptions, progress: Callable[[str], None]
+) -> RunResult:
+    if wishes.post and wishes.model_optional:
+        raise UsageError("--model-optional does not go with --post. For structural checks alone, pass --model none.")
+    if wishes.post and not target.url:
+        target = _in_ci(target)
+    if wishes.fix and target.url:
+        raise UsageError("--fix works on a work tree. Check the branch out, and run it there without the URL.")
+    if target.url and wishes.post:
+        return run_until_stopped(_post(target.url, layers, wishes, progress))
+    return run_until_stopped(_print(target, layers, wishes, progress))
+
+
+@asynccontextmanager
+async def open_target(
+    target: TargetOptions, layers: SettingsLayers, wishes: RunOptions, progress: Callable[[str], None]
+) -> AsyncIterator[tuple[ReviewTarget, "Runtime"]]:
+    if target.url:
+        async with _open_host(layers, wishes, progress) as host:
+            pull_review, _ = await _pull_review(target.url, host, posting=False)
+            yield await pull_review.subject(ReviewHistory()), host
+        return
+    with open_clone(target.repo) as clone, ThreadPoolExecutor() as pool:
+        reading = pool.submit(local_target, clone, layers, target.base, target.head, staged=target.staged)
+        async with _open_host(layers, wishes, progress) as host:
+            yield await asyncio.wrap_future(reading), host
+
+
+@asynccontextmanager
+async def _open_host(
+    layers: SettingsLayers, wishes: RunOptions, progress: Callable[[str], None]
+) -> AsyncIterator["Runtime"]:
+    from nitless.net.client import new_client
+    from nitless.review.runtime import Runtime
+
+    async with new_client() as http:
+        yield Runtime(
+            layers=layers,
+            env=os.environ,
+            http=http,
+            full=wishes.full,
+            run_checks=wishes.run_checks,
+            remember=True,
+            progress=progress,
+        )
+
+
+def _in_ci(target: TargetOptions) -> TargetOptions:
+    from nitless.forges.ci import pull_url_in_ci
+
+    if target.base or target.head or target.staged:
+        raise UsageError(
+            "--post needs a pull request, which has its own commits. Leave out --base, --head and --staged."
+        )
+    return replace(target, url=pull_url_in_ci(os.environ))
+
+
+async def _print(
+    target: TargetOptions, layers: SettingsLayers, wishes: RunOptions, progress: Callable[[str], None]
+) -> RunResult:
+    async with open_target(target, layers, wishes, progress) as (subject, host):
+        from nitless.review.run import lacks_only_a_model, review_target
+
+        report, notes, problem = await review_target(subject, host), list[str](), None
+        if wishes.fix:
+            from nitless.cli.fix import apply_fixes
+
+            notes, problem = apply_fixes(target.repo, subject, report.findings)
+    gate = decide(report, subject.settings.fail_on, accepted=wishes.model_optional and lacks_only_a_model(report))
+    return RunResult(report, gate, problem=problem, notes=tuple(notes))
+
+
+async def _post(url: str, layers: SettingsLayers, wishes: RunOptions, progress: Callable[[str], None]) -> RunResult:
+    from nitless.publish.ci_acceptance import accept_from_comments
+
+    async with _open_host(layers, wishes, progress) as host:
+        pull_review, pull = await _pull_review(url, host, posting=True)
+        outcome, delivered = await pull_review.run()
+        if isinstance(delivered, ForgeError):
+            return RunResult(outcome.report, problem=f"The review was not posted: {delivered}")
+        if delivered.superseded:
+            return RunResult(outcome.report, delivered.gate, notes=("A newer commit arrived, so nothing was posted.",))
+        gate, notes = delivered.gate, [f"Posted to {url}"]
+        if gate == "unknown" and outcome.fail_on and await accept_from_comments(pull_review, pull, layers.operator):
+            gate = decide(outcome.report, outcome.fail_on, accepted=True)
+    if delivered.held_by:
+        notes.append(f"The check fails. {delivered.held_by}.")
+    return RunResult(outcome.report, gate, notes=tuple(notes))
+
+
+async def _pull_review(url: str, host: "Runtime", *, posting: bool) -> tuple["PullReview", Pull]:
+    from nitless.forges.connect import connect, parse_pull_url, token_for
+    from nitless.publish.pull_review import PullReview
+
+    kind, ref = parse_pull_url(url, host.env)
+    forge, token = connect(kind, ref.repo.site, host.env, host.http), token_for(kind, ref.repo.site, host.env)
+    if posting and not token:
+        try:
+            await forge.me()
+        except ForgeError as error:
+            raise UsageError(str(error)) from error
+    pull = await forge.pull(ref)
+    return PullReview(forge, pull, host, token), pull

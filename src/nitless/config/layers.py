@@ -1,0 +1,158 @@
+"""Fit a repository's `.nitless.toml` between the operator's settings. It tunes reviews, and can widen nothing."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec import Struct
+
+from nitless.config.loader import Values, check_values, declared_settings, parse_toml, plain_key
+from nitless.config.settings import Rule, Settings
+from nitless.config.toml_lines import Place, lines_of_keys
+from nitless.core.errors import UsageError
+from nitless.core.finding import rank
+from nitless.core.ignore import matcher
+from nitless.core.text import clip
+
+REPO_FILE = ".nitless.toml"
+_APPROVAL_BARS = ("block_on", "severity_threshold", "min_confidence")
+_MAX_MISTAKES = 20
+_NO_MODEL = ("model", "none")
+# Valid as a pattern, but it matches nothing that was meant: `./a`, a Windows path, or bytes that were not UTF-8.
+_MISTYPED_PATTERN = re.compile(r"^!?\.\.?/|\\[^\W_]|[\x00-\x1f\ufffd]")
+
+
+class RepoFileError(UsageError):
+    """The file has mistakes. None of it is used, since the part that was lost may be `ignore` or `fail_on`."""
+
+    def __init__(self, *mistakes: str) -> None:
+        super().__init__(" ".join(mistakes))
+        self.mistakes = mistakes
+
+
+class ResolvedSettings(Struct, frozen=True):
+    """`refusals` tell of keys that the file may not set."""
+
+    settings: Settings
+    refusals: tuple[str, ...] = ()
+
+
+class SettingsLayers(Struct, frozen=True):
+    """The operator's values. The repository's file beats those `below`, and loses to those `above`."""
+
+    below: Values = {}
+    above: Values = {}
+
+    @property
+    def operator(self) -> Settings:
+        return _combine(self.below, self.above)
+
+    def resolve(self, repo_file: str | None) -> ResolvedSettings:
+        """Raises RepoFileError."""
+        operator, text = self.operator, repo_file or ""
+        try:
+            raw = parse_toml(text, REPO_FILE)
+        except UsageError as error:
+            raise RepoFileError(str(error)) from error
+        values, problems = check_values(Settings, raw)
+        keys = {plain_key(key): key for key in raw if key not in problems}
+        mistakes = [_located(key, raw[key], problem) for key, problem in problems.items()]
+        if mistakes := mistakes + list(_bad_patterns(values, keys)):
+            raise _with_lines(text, mistakes)
+        allowed, refusals = {}, []
+        for name, value in values.items():
+            if why := _refusal(name, value, operator):
+                refusals.append(f"{REPO_FILE}: {name} was ignored, because {why}.")
+            else:
+                allowed[name] = value
+        try:
+            return ResolvedSettings(_combine(self.below, self.above, _unless_set(allowed, self.above)), tuple(refusals))
+        except UsageError as error:  # All that is left to go wrong is that these two do not fit.
+            key = keys.get("block_on") or keys.get("severity_threshold", "")
+            raise _with_lines(text, [((key,), str(error))]) from error
+
+
+def _located(key: str, value: Any, problem: str) -> tuple[Place, str]:
+    """In TOML, a key below `[[rules]]` belongs to that rule."""
+    tables = value if plain_key(key) == "rules" and isinstance(value, list) else []
+    for index, table in enumerate(tables):
+        for field in table if isinstance(table, dict) else ():
+            if plain_key(field) in declared_settings(Settings):
+                return (key, index, field), f"{field} is below [[rules]]. Move it above the first [[rules]]."
+            if plain_key(field) not in declared_settings(Rule):
+                return (key, index, field), f"unknown key {clip(field, 60)!r}. A rule has name, text and paths."
+    item = re.search(r"\[(\d+)\][.\w\[\]]*$", problem)  # As in "… at rules[1].paths."
+    return (key, int(item[1])) if item else (key,), problem
+
+
+def _bad_patterns(values: Values, keys: dict[str, str]) -> Iterator[tuple[Place, str]]:
+    lists: dict[Place, tuple[str, ...]] = {(keys["ignore"],): values["ignore"]} if "ignore" in values else {}
+    lists |= {(keys["rules"], index, "paths"): rule.paths for index, rule in enumerate(values.get("rules", ()))}
+    for place, patterns in lists.items():
+        for index, pattern in enumerate(patterns):
+            try:
+                matcher([pattern])
+            except UsageError as error:
+                yield (*place, index), str(error)
+                continue
+            if _MISTYPED_PATTERN.search(pattern):
+                advice = "Write it as in .gitignore, in UTF-8, with / between folders and no ./ in front."
+                yield (*place, index), f"the pattern {clip(pattern, 60)!r} would miss its files. {advice}"
+
+
+def _with_lines(text: str, mistakes: list[tuple[Place, str]]) -> RepoFileError:
+    lines = lines_of_keys(text)
+
+    def line_of(place: Place) -> int:
+        return lines.get(place) or line_of(place[:-1]) if place else 1
+
+    found = sorted((line_of(place), message) for place, message in mistakes)[:_MAX_MISTAKES]
+    return RepoFileError(*(f"{REPO_FILE}, line {line}: {message}" for line, message in found))
+
+
+def _refusal(name: str, value: Any, operator: Settings) -> str | None:
+    reach, current = declared_settings(Settings)[name].reach, getattr(operator, name)
+    if reach in ("never", "secret"):
+        return f"a repository may not set it; use NITLESS_{name.upper()}"
+    if value == current:
+        return None
+    if name in operator.locked:
+        return "the operator locked it"
+    if reach == "lower" and current is not None and value > current:
+        return f"a repository may only lower it from {current}"
+    if reach == "pick" and value not in (operator.model, *operator.allowed_models) and (name, value) != _NO_MODEL:
+        return "it is not among the operator's allowed_models"
+    if operator.auto_approve and name in _APPROVAL_BARS and rank(value) > rank(current):
+        return "it would make approval easier"
+    return None
+
+
+def _unless_set(values: Values, above: Values) -> Values:
+    return {name: value for name, value in values.items() if name not in above or _grows(name)}
+
+
+def _grows(name: str) -> bool:
+    return declared_settings(Settings)[name].reach == "add"
+
+
+def overlay(*layers: Values) -> Values:
+    """Later values win, except in lists that can only grow. There they go first, so a `!` undoes nothing."""
+    values: Values = {}
+    for layer in layers:
+        for name, value in layer.items():
+            values[name] = tuple(value) + values.get(name, ()) if _grows(name) else value
+    return values
+
+
+def _combine(*layers: Values) -> Settings:
+    values = overlay(*layers)
+    settings = Settings(**values)
+    for globs in (settings.ignore, *(rule.paths for rule in settings.rules)):
+        matcher(globs)
+    if unknown := set(settings.locked) - declared_settings(Settings).keys():
+        raise UsageError(f"locked names no setting: {', '.join(sorted(unknown))}. Check the spelling.")
+    if rank(settings.block_on) >= rank(settings.severity_threshold):
+        return settings
+    if "block_on" in values:
+        raise UsageError("block_on is below severity_threshold, so a hidden finding could block. Raise block_on.")
+    return Settings(**values, block_on=settings.severity_threshold)

@@ -1,0 +1,113 @@
+"""What else a reviewer should see: callees, other users of a field or string, importers, documents and tests."""
+
+import posixpath
+import re
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+from nitless.analysis.languages.table import family_of
+from nitless.analysis.paths import is_doc, is_prose, is_sample, is_test
+from nitless.analysis.syntax.line_patterns import is_comment, is_distinctive, is_import, looks_like_definition
+from nitless.analysis.syntax.modules import module_name
+from nitless.analysis.tracing.head_code import HeadCode
+from nitless.analysis.tracing.search_terms import SearchTerm
+from nitless.analysis.tracing.symbols import EditedFile
+from nitless.analysis.tracing.trace import Trace, is_moved_or_deleted, path_terms
+from nitless.context.ranking.locations import RankedLocation, diversify
+from nitless.core.change import FileDiff
+from nitless.git.search import Hit
+
+_MAX_TEST_SEARCH = 10_000
+_TEST_AFFIX = re.compile(r"^test_|(?:[._](?:test|spec)|Tests?|Spec)(?=\.\w+$)")
+_TEST_CASE = re.compile(r"\s*(?:(?:\w+ )+[tT]est\w*\(|(?:it|test|TEST\w*)[ (]|@Test|\[(?:Fact|Test)|#\[test)")
+_WORDS = {
+    "redefined": (70, "uses `{}`, whose definition changed"),
+    "dropped": (36, "still has `{}`, which the change drops"),
+    "written": (24, "also uses `{}`, which the change assigns"),
+    "shared": (16, "also uses `{}`"),
+}
+
+
+def rank_related(code: HeadCode, edited: Sequence[EditedFile], trace: Trace) -> Iterator[RankedLocation]:
+    for word in trace.words:
+        yield from _definition(trace, word) if word.kind == "called" else _other_users(trace, word)
+    tests = _tests_by_subject(code)
+    for file in edited:
+        yield from _importers(trace, file.file)
+        yield from _mentions(trace, file.file)
+        yield from _own_tests(code, tests, file)
+        yield from _own_callees(file)
+
+
+def _own_callees(edited: EditedFile) -> Iterator[RankedLocation]:
+    path = edited.file.path
+    for callee in edited.callees[:30]:
+        if callee.kind != "type" and (callee.has_body or callee.kind == "value"):
+            score = 18 if callee.kind == "value" else 22
+            yield RankedLocation(path, callee.line, score, f"defines `{callee.name}`", callee.name, path, whole=True)
+
+
+def _definition(trace: Trace, word: SearchTerm) -> Iterator[RankedLocation]:
+    hits = (hit for hit in trace.older_hits(word.text) if family_of(hit.path) == family_of(word.origin))
+    found = [hit for hit in hits if not is_comment(hit.text) and looks_like_definition(hit.text, word.text)]
+    if found:
+        best = min(found, key=lambda hit: hit.text.rstrip().endswith(";"))  # A body says more than a prototype.
+        score = 22 if len(found) <= 2 else 22 / len(found)
+        yield RankedLocation(best.path, best.line, score, f"defines `{word.text}`", word.text, word.origin, whole=True)
+
+
+def _other_users(trace: Trace, word: SearchTerm) -> list[RankedLocation]:
+    hits = [hit for hit in trace.older_hits(word.text) if not is_comment(hit.text)]
+    base, why = _WORDS[word.kind]
+    rarity = 0 if word.text in trace.found.crowded else min(1, (6 / max(len(hits), 1)) ** 0.5)
+    places = [
+        RankedLocation(
+            hit.path, hit.line, base * rarity * _weight(hit, word), why.format(word.text), word.text, word.origin
+        )
+        for hit in hits
+    ]
+    return diversify(places, 0.15)
+
+
+def _weight(hit: Hit, word: SearchTerm) -> float:
+    if is_doc(hit.path) or is_prose(hit.path):
+        return 0.6 if word.kind == "dropped" else 0
+    if is_import(hit.text) or is_sample(hit.path):
+        return 0.2
+    return 0.6 if is_test(hit.path) or is_test(word.origin) else 1
+
+
+def _importers(trace: Trace, file: FileDiff) -> list[RankedLocation]:
+    if not is_moved_or_deleted(file):
+        return []
+    name = module_name(file.old_path)
+    hits = (hit for hit in trace.older_hits(name) if is_import(hit.text))
+    score = 60 if is_distinctive(name.partition(".")[0]) else 25
+    why = f"imports `{name}`, which has moved or gone"
+    return diversify([RankedLocation(hit.path, hit.line, score, why, name, file.path) for hit in hits], 0.2)
+
+
+def _mentions(trace: Trace, file: FileDiff) -> Iterator[RankedLocation]:
+    """Documents that name a changed file, and scripts too if it has moved or gone."""
+    for term in path_terms(file):
+        hits = (hit for hit in trace.older_hits(term) if is_doc(hit.path) or file.status != "modified")
+        score = 14 if file.status == "modified" else 40
+        yield from diversify(
+            [RankedLocation(hit.path, hit.line, score, f"names `{term}`", term, file.path) for hit in hits], 0.2
+        )
+
+
+def _tests_by_subject(code: HeadCode) -> dict[str, str]:
+    """The nearest test file for each name that it seems to test."""
+    named = (path for path in reversed(code.snapshot.paths[:_MAX_TEST_SEARCH]) if "est" in path or "pec" in path)
+    return {_TEST_AFFIX.sub("", name): path for path in named if _TEST_AFFIX.search(name := posixpath.basename(path))}
+
+
+def _own_tests(code: HeadCode, tests: dict[str, str], edited: EditedFile) -> Iterator[RankedLocation]:
+    """The first cases of a changed file's test file, so that a reviewer knows it exists."""
+    path = edited.file.path
+    test = tests.get(posixpath.basename(path))
+    if test and edited.symbols and not is_test(path):
+        cases = (number for number, text in enumerate(code.lines(test), 1) if _TEST_CASE.match(text))
+        for number in islice(cases, 1):
+            yield RankedLocation(test, number, 15, f"tests {posixpath.basename(path)}", path, path, whole=True)

@@ -1,1 +1,0 @@
-"""The work of the service: one file for each kind of job, and what they share."""

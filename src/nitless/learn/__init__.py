@@ -1,0 +1,1 @@
+"""Propose review rules from how people answered findings."""

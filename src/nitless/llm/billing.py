@@ -1,0 +1,159 @@
+"""Pay for the calls to one model: reserve the worst case first, then charge the highest cost that is known."""
+
+import asyncio
+import bisect
+import math
+import re
+
+from msgspec import Struct, structs
+
+from nitless.config.settings import Settings
+from nitless.core.errors import OverBudget
+from nitless.core.text import CHARS_PER_TOKEN
+from nitless.llm.budget import ROUNDING, AttemptResult, Budget, Reservation
+from nitless.llm.endpoint import Endpoint
+from nitless.llm.price_list import SET_PRICES, listed_pricing, pricing_for
+from nitless.llm.usage import TokenUsage
+
+LEAST_OUTPUT = 1024
+# Prompts are sized at four characters a token, but dense code can take a token for every three.
+DENSITY = 4 / 3
+NO_LIMIT = 10_000_000
+
+_LEARNING_MARGIN = 1.6  # One bill tells only the sum. Output may cost eight times the input, where we guess five.
+_DEAREST_INPUT, _DEAREST_OUTPUT = 160, 1000  # USD per million tokens. No model costs as much.
+_ENCODED = re.compile(rb"[A-Za-z0-9+/]{40,}")  # Such as base64 or a hash.
+_CONSONANTS = rb"[b-df-hj-np-tv-xz]{0,2}"
+_PIECE = re.compile(
+    rb"""[ ]?[A-Z]?(?:%b[aeiouy]{1,2}){1,4}%b  # A word of a few syllables.
+       | [ ]?[A-Z]{2} | [ ]?[a-z]{1,2}         # Letters that form no word.
+       | \s{2,16}(?=[ ]) | ([-=#*_.])\1{1,7}   # An indent, or a ruled line.
+       | [\xc2-\xdf]. | [ ]?.                  # A two-byte letter, or any other byte.
+    """
+    % (_CONSONANTS, _CONSONANTS),
+    re.VERBOSE | re.DOTALL,
+)
+
+
+def prompt_size(prompt: bytes) -> int:
+    """The tokens to allow for. In data, minified code or a rare script, nearly every byte can take one."""
+    plain = _ENCODED.sub(b"", prompt)
+    pieces = len(prompt) - len(plain) + _PIECE.subn(b"", plain)[1]
+    return max(math.ceil(len(prompt) / CHARS_PER_TOKEN * DENSITY), pieces)
+
+
+class CallLimits(Struct, frozen=True):
+    """What one call may use. `max_price` is for OpenRouter, which then serves it at these rates or not at all."""
+
+    reservation: Reservation
+    prompt: int
+    output_limit: int
+    max_price: dict[str, str] | None
+
+
+class Billing:
+    """Holds the one price that calls to a model reserve at: set, listed or estimated, and raised by dearer bills."""
+
+    def __init__(self, endpoint: Endpoint, model: str, settings: Settings, budget: Budget) -> None:
+        self.tariff = pricing_for(endpoint, model, settings)
+        self._endpoint, self._model, self._budget = endpoint, model, budget
+        self._is_priced_by_user = settings.input_price is not None or settings.output_price is not None
+        terms = settings.extra_body.get("provider")
+        has_own_ceiling = isinstance(terms, dict) and "max_price" in terms
+        self._has_ceiling = endpoint.provider == "openrouter" and not (self._is_priced_by_user or has_own_ceiling)
+        # The rates that we reserve at. OpenRouter has several hosts for a model, some well above its listed price.
+        self._worst = self.tariff.raised(1.25, prompt=0.5, output=2) if self._has_ceiling else self.tariff
+        # An estimate may be too low, so calls go one at a time until a reply has had the chance to correct it.
+        self._is_untested = self.tariff.guessed and not self._has_ceiling
+        self._trial: Reservation | None = None
+        self._turn = asyncio.Lock()
+
+    def prompt_room(self, most_output: int) -> int:
+        """The largest prompt that the money left can pay for. The answer takes at most half of that money."""
+        usd = self._budget.remaining
+        output = max(self._affordable_output(0, most_output, usd / 2), min(LEAST_OUTPUT, most_output))
+        tokens = bisect.bisect(range(1, NO_LIMIT), usd, key=lambda prompt: self._worst.worst_cost(prompt, output))
+        return int(tokens / DENSITY)
+
+    async def reserve(self, purpose: str, prompt: int, output: int) -> CallLimits:
+        """With little money left, the output limit falls below `output`. Raises OverBudget."""
+        async with self._turn:
+            if self._trial:
+                await self._trial.closed.wait()
+            try:
+                allowance = await self._reserve(purpose, prompt, output)
+            except OverBudget as error:
+                if not self.tariff.guessed:
+                    raise
+                raise OverBudget(f"{error}. The price is an estimate: {SET_PRICES}") from None
+            self._trial = allowance.reservation if self._is_untested else None
+            return allowance
+
+    def raise_ceiling(self, refused: CallLimits) -> bool:
+        """No host would serve the call at its `max_price`. True if the next allowance will have a higher one."""
+        if not refused.max_price:
+            return False
+        if refused.max_price == self._max_price(refused.prompt):
+            if self._worst.tiers[0].input >= _DEAREST_INPUT:
+                return False
+            self._worst = self._worst.raised(2)
+        return True
+
+    def charge(self, allowance: CallLimits, result: AttemptResult, tokens: TokenUsage) -> None:
+        least_prompt = int(allowance.prompt / DENSITY)
+        used = structs.replace(tokens, prompt=tokens.prompt or least_prompt)
+        known = self._known_cost(used)
+        usd = self.tariff.cost(used) if known is None else known
+        self._learn(usd, max(tokens.prompt, least_prompt), tokens.completion)
+        allowance.reservation.settle(result, tokens, usd=known, estimate=usd)
+
+    def charge_by_size(self, allowance: CallLimits, result: AttemptResult, reply_bytes: int) -> None:
+        """For a reply that tells of no usage."""
+        reservation, self._is_untested = allowance.reservation, False
+        estimate = self.tariff.cost(TokenUsage(allowance.prompt, reply_bytes // CHARS_PER_TOKEN))
+        is_free = result == "ok" and not reservation.usd
+        reservation.settle(result, usd=0.0 if is_free else None, estimate=min(estimate, reservation.usd))
+
+    async def _reserve(self, purpose: str, prompt: int, output: int) -> CallLimits:
+        while True:
+            worst = self._worst
+            most, least = worst.worst_cost(prompt, output), worst.worst_cost(prompt, min(output, LEAST_OUTPUT))
+            reservation = await self._budget.reserve(purpose, self._model, most, least=least)
+            if worst is self._worst:
+                output_limit = self._affordable_output(prompt, output, reservation.usd)
+                return CallLimits(reservation, prompt, output_limit, self._max_price(prompt))
+            reservation.release()  # While we waited, another call showed that the model is dearer.
+
+    def _known_cost(self, tokens: TokenUsage) -> float | None:
+        """The highest of the reply's cost and the known prices. A gateway says 0 when it knows no price."""
+        if tokens.usd is not None and self._endpoint.provider == "openrouter" and not self._is_priced_by_user:
+            return tokens.usd  # This is the bill itself. The table lists only one of a model's hosts.
+        tariffs = [self.tariff]
+        if not (self._is_priced_by_user or self._endpoint.is_vendor or tokens.model in ("", self._model)):
+            # At Azure or a gateway, the name that we ask for is an alias. The reply may name the model behind it.
+            tariffs.append(listed_pricing(self._endpoint, tokens.model))
+        costs = [tariff.cost(tokens) for tariff in tariffs if not tariff.guessed]
+        return max([*costs, tokens.usd] if tokens.usd else costs, default=None)
+
+    def _learn(self, usd: float, prompt: int, output: int) -> None:
+        """A call that cost more than its worst case shows that our rates are too low."""
+        self._is_untested = False
+        worst = self._worst
+        expected = worst.worst_cost(prompt, output)
+        if usd <= expected + ROUNDING:
+            return
+        for_tokens = expected - worst.fee
+        factor = (usd - worst.fee) / for_tokens if for_tokens > ROUNDING else None
+        rates = worst.tiers[0]
+        if factor and factor * rates.input < _DEAREST_INPUT and factor * rates.output < _DEAREST_OUTPUT:
+            self._worst = worst.raised(factor * _LEARNING_MARGIN)
+        else:  # No rate can explain this bill.
+            self._worst = structs.replace(worst, fee=usd - for_tokens)
+
+    def _affordable_output(self, prompt: int, most: int, usd: float) -> int:
+        tokens = bisect.bisect(range(1, most + 1), usd + ROUNDING, key=lambda out: self._worst.worst_cost(prompt, out))
+        return max(tokens, 1)
+
+    def _max_price(self, prompt: int) -> dict[str, str] | None:
+        rates = self._worst.rates(prompt)
+        return {"prompt": f"{rates.input:g}", "completion": f"{rates.output:g}"} if self._has_ceiling else None

@@ -1,0 +1,93 @@
+"""What we know of one model on one server, and what its refusals teach us."""
+
+import re
+
+from nitless.config.settings import Settings
+from nitless.llm.billing import DENSITY, NO_LIMIT, Billing, CallLimits
+from nitless.llm.failures import OVER_CEILING, RequestFailure
+from nitless.llm.wire import ApiCall, Feature, Json
+
+WINDOW = re.compile(
+    r"(?:context (?:length|window|size)(?: is| of)?(?: only)? \(?"
+    r"|prompt length is |configured limit of |(?:tokens|\d) > |\): Limit )(\d{3,})",
+    re.I,
+)
+OUTPUT_RANGE = r"max_(completion_|output_)?tokens.*(too large|at most|less than|range|>|exceed|<=)"
+
+# In order: a complaint that names two things is about the first. Each row has the request field that must be present.
+COMPLAINTS: tuple[tuple[Feature, str, str], ...] = (
+    ("max_tokens", "max_tokens", r"max_tokens.*(unsupported|not supported|max_completion)|unsupported.*max_tokens"),
+    ("encrypted_reasoning", "include", r"encrypted"),
+    ("routing", "provider", r"requested parameters|require_parameters"),
+    ("tools", "tools", r"tools with reasoning_effort"),  # Reasoning adds more to a review than look-ups do.
+    ("schema", "response_format", r"response[_ ]format|schema|json mode|structured.output|grammar|mime type"),
+    ("schema", "text", r"text.format|schema"),
+    ("adaptive_thinking", "thinking", r"adaptive|effort"),
+    ("schema", "output_config", r"output.format|output_config|schema|structured.output|grammar"),
+    ("effort", "thinking", r"thinking"),
+    ("effort", "reasoning_effort", r"reasoning|think"),
+    ("effort", "reasoning", r"reasoning|think"),
+    ("temperature", "temperature", r"temperature"),
+    ("top_p", "top_p", r"top_p"),
+    ("cache", "messages", r"cache_control"),
+    ("tool_choice", "tool_choice", r"tool.choice"),
+    ("tools", "tools", r"\btools?\b|function.call|tool_choice"),
+    ("system", "messages", r"system (role|message|prompt)|role.*'system'|developer instruction"),
+    ("max_tokens", "max_tokens", r"max_tokens"),
+)
+
+
+class ModelProfile:
+    def __init__(self, model: str, cashier: Billing, settings: Settings) -> None:
+        self.model, self.cashier = model, cashier
+        self.refused: set[Feature] = set()
+        self._window = cashier.tariff.window or NO_LIMIT
+        self._most_output = settings.max_output_tokens
+        self._most_prompt = NO_LIMIT
+
+    def output_limit(self, prompt: int) -> int:
+        """Some servers refuse a request whose prompt and output limit together pass the window."""
+        return min(self._most_output, max(self._window - prompt, self._window // 8, 1))
+
+    def window_room(self) -> int:
+        answer = min(self._most_output, self._window // 4)
+        return min(int((self._window - answer) / DENSITY), self._most_prompt)
+
+    def adapt(self, failure: RequestFailure, call: ApiCall, body: Json, allowance: CallLimits) -> bool:
+        """Learn from a failure. True if it was a parameter that was refused, and the next request will differ."""
+        if failure.is_garbled:
+            self._learn_from_garbled(failure)
+            return False
+        if failure.status not in (400, 404, 422, 500, 501) or failure.hope == "none":
+            return False
+        if failure.says(OVER_CEILING):
+            return self.cashier.raise_ceiling(allowance)
+        if failure.says(OUTPUT_RANGE):
+            numbers = [int(number) for number in re.findall(r"(?<![\w.-])\d{3,7}(?![\w-])", failure.said)]
+            if allowed := max((number for number in numbers if 512 <= number < call.output_limit), default=0):
+                self._most_output = min(allowed, self._most_output)
+                return True
+        if failure.status >= 500 and not failure.says("support|requires"):
+            return False
+        for feature, field, words in COMPLAINTS:
+            if field in body and feature not in call.refused and failure.says(words):
+                self.refused.add(feature)
+                return True
+        return False
+
+    def fit_window(self, failure: RequestFailure, size: int, output_limit: int) -> bool:
+        """Learn from a request that was too long. True if the same prompt fits with a lower output limit."""
+        stated = WINDOW.search(failure.said)
+        if stated:
+            self._window = min(self._window, int(stated[1]))
+            if size <= self.window_room() and self.output_limit(int(size * DENSITY)) < output_limit:
+                return True
+        self._most_prompt = min(self._most_prompt, int(size * (0.7 if stated else 0.5)))
+        return False
+
+    def _learn_from_garbled(self, failure: RequestFailure) -> None:
+        """Groq checks these two only after the model has run, and then throws its answer away."""
+        if failure.says("tool choice is none"):
+            self.refused.add("tool_choice")
+        elif failure.says("json_validate_failed"):
+            self.refused.add("schema")

@@ -1,0 +1,116 @@
+"""Decide what to write, from a report and what the pull request already holds. No I/O."""
+
+import hashlib
+import secrets
+import time
+
+from msgspec import Struct, field
+
+from nitless.core.finding import Finding, Severity
+from nitless.core.gate import decide, left_unread
+from nitless.core.pulls import PostedReview, Pull
+from nitless.core.report import Report, Verdict
+from nitless.publish.anchors import Placement
+from nitless.publish.history import FindingEntry, PullRecord
+from nitless.publish.marker_formats import Checked, RunSpend, StoredFinding
+
+MAX_INLINE = 60
+MAX_STANDALONE = 10
+
+
+def new_run_id() -> str:
+    return secrets.token_hex(4)
+
+
+class ReviewOutcome(Struct, frozen=True, kw_only=True):
+    """A finished review and all that posting it needs. It holds no secret, so it can be saved."""
+
+    report: Report
+    record: PullRecord
+    placements: dict[str, Placement] = {}
+    posts_verdict: bool = False
+    block_on: Severity = "high"
+    fail_on: Severity | None = None
+    run: str = field(default_factory=new_run_id)
+
+    def checked(self, pull: Pull, record: PullRecord) -> Checked:
+        """An acceptance holds for as long as the head and the target branch stay the same."""
+        earlier = record.ledger.checked if record.ledger.checked and record.ledger.checked.covers(pull) else None
+        accepted_by = earlier.accepted_by if earlier else ""
+        return Checked(
+            head=pull.head,
+            base_branch=pull.base_branch,
+            gate=decide(self.report, self.fail_on, accepted=bool(accepted_by)),
+            since=earlier.since if earlier else int(time.time()),
+            fail_on=self.fail_on,
+            needs_acceptance=self.fail_on is not None and left_unread(self.report),
+            accepted_by=accepted_by,
+        )
+
+    @property
+    def spend(self) -> RunSpend:
+        usage = self.report.usage
+        return RunSpend(self.run, int(bool(self.report.base)), usage.usd or 0, usage.charged)
+
+
+class WritePlan(Struct, frozen=True, kw_only=True):
+    """A new finding that is in neither list is shown in the status comment."""
+
+    inline: list[Finding]
+    standalone: list[Finding]
+    fixed: list[FindingEntry]
+    restated: list[tuple[FindingEntry, Finding]]
+    verdict: Verdict | None  # None leaves our earlier verdict as it is.
+    superseded: list[PostedReview]
+
+
+def plan_writes(outcome: ReviewOutcome, record: PullRecord) -> WritePlan:
+    report = outcome.report
+    entries = {entry.fingerprint: entry for entry in record.entries if entry.comment}
+    new = [f for f in report.findings if f.source != "check" and f.fingerprint not in entries]
+    inline = [finding for finding in new if finding.fingerprint in outcome.placements][:MAX_INLINE]
+    standalone = [finding for finding in new if finding not in inline and finding.introduced][:MAX_STANDALONE]
+    standing = [review for review in record.reviews if review.verdict != "comment" and not review.dismissed]
+    verdict, kept = _verdict(outcome, standing[-1] if standing else None)
+    fixed = [entries[finding.fingerprint] for finding in report.fixed if finding.fingerprint in entries]
+    still_open = [(entries[f.fingerprint], f) for f in report.still_open if f.fingerprint in entries]
+    # Another run has said these first, under a marker that does not verify. Without ours they would not stay open.
+    taken_over = [(entries[f.fingerprint], f) for f in report.findings if f.fingerprint in entries]
+    still_open += [(entry, finding) for entry, finding in taken_over if not entry.posted.trusted]
+    return WritePlan(
+        inline=inline,
+        standalone=standalone,
+        fixed=[entry for entry in fixed if entry.posted.state != "fixed"],
+        restated=[(entry, finding) for entry, finding in still_open if _is_outdated(entry, finding)],
+        verdict=verdict,
+        superseded=[review for review in standing if review is not kept] if verdict or kept else [],
+    )
+
+
+def review_id(report: Report, verdict: Verdict | None, findings: list[Finding], record: PullRecord) -> str:
+    """The same for the same review, so that a repeated run knows what it has posted."""
+    checks = [f"{check.command}{check.base}{check.head}" for check in report.checks]
+    earlier = [review.id for review in record.reviews] if verdict else []
+    facts = [report.head or "", verdict or "", *(finding.fingerprint for finding in findings), *checks, *earlier]
+    return hashlib.sha256("\0".join(facts).encode()).hexdigest()[:16]
+
+
+def _is_outdated(entry: FindingEntry, finding: Finding) -> bool:
+    """The finding is back after a fix, rests on other code now, or needs a marker that verifies."""
+    posted, stored = entry.posted, StoredFinding.of(finding)
+    has_moved = (stored.file, stored.quote) != (posted.finding.file, posted.finding.quote)
+    was_reopened = entry.stuck_resolved and not (entry.thread and entry.thread.resolved_by)
+    return posted.state == "fixed" or has_moved or was_reopened or not posted.trusted
+
+
+def _verdict(outcome: ReviewOutcome, standing: PostedReview | None) -> tuple[Verdict | None, PostedReview | None]:
+    """The verdict to post, or else the standing one that this run confirms."""
+    report = outcome.report
+    is_empty = report.skip_code in ("no_changes", "nothing_to_review")  # As after a revert: nothing is left to block.
+    is_settled = report.status == "complete" or is_empty or report.verdict == "request_changes"
+    if not (outcome.posts_verdict and is_settled):
+        return None, None
+    if standing is None:
+        return (None if report.verdict == "comment" else report.verdict), None
+    is_same = standing.verdict == report.verdict and (report.verdict != "approve" or standing.head == report.head)
+    return (None, standing) if is_same else (report.verdict, None)

@@ -1,0 +1,113 @@
+"""The status comment, and a whole report as Markdown."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from nitless.core.finding import Finding, by_severity, rank
+from nitless.core.history import PostedFinding
+from nitless.core.report import Report
+from nitless.core.text import clip, count
+from nitless.publish.comments import author, checks_text, finding_text
+from nitless.publish.impact import impact_text
+from nitless.publish.markdown import MarkdownStyle, blocks, rows_that_fit
+from nitless.publish.marker_formats import StatusState
+from nitless.publish.sanitise import code_span, line, prose
+from nitless.publish.wording import cost_line, dollars, headline, without_code
+
+_FRAME_CHARS = 2000  # The titles of folds, the counts of what is left out, and the byline.
+_FILE_STATES = {"failed": "failed", "skipped": "skipped", "reviewed": "read"}
+
+
+def status_text(
+    report: Report,
+    standing: Sequence[PostedFinding],
+    ledger: StatusState,
+    style: MarkdownStyle,
+    room: int,
+    note: str = "",
+) -> str:
+    """`standing` is every finding on the pull request, after this run. The text is never longer than `room`."""
+    states = Counter(posted.state for posted in standing)
+    states["open"] += sum(finding.source == "check" for finding in report.findings)  # These get no comment.
+    totals = f"**{states['open']} open**, {states['fixed']} fixed, {states['dismissed']} dismissed"
+    spent = f"{dollars(ledger.usd)} over {count(ledger.runs, 'run')}" if ledger.usd else count(ledger.runs, "run")
+    figures = f"Findings: {totals}. This run: {cost_line(report.usage)}. In all: {spent}."
+    opening = blocks(_opening(report, note), figures)
+    left = room - len(opening) - _FRAME_CHARS
+    text = blocks(opening, _open_findings(standing, ledger, style, left // 2), _closing(report, style, left // 2))
+    if len(text) <= room:
+        return text
+    byline = style.byline(author(report))
+    return blocks(f"### {headline(report)}", note, figures, "The rest is left out for length.", byline)
+
+
+def report_text(report: Report, style: MarkdownStyle) -> str:
+    room = style.abilities.max_body
+    return blocks(
+        _opening(report),
+        _details(report.findings, style, room // 2),
+        blocks("Still open:", rows_that_fit(list(map(style.item, report.still_open)), room // 8, "finding"))
+        if report.still_open
+        else "",
+        f"This run: {cost_line(report.usage)}.",
+        _closing(report, style, room // 4),
+    )
+
+
+def _open_findings(standing: Sequence[PostedFinding], ledger: StatusState, style: MarkdownStyle, room: int) -> str:
+    shown = sorted((p for p in standing if p.state == "open" and p.shown), key=lambda p: -rank(p.finding.severity))
+    linked = [style.item(posted.finding, posted.url) for posted in shown if posted.finding.introduced or posted.url]
+    older = [_brief(posted.finding, style) for posted in shown if not (posted.finding.introduced or posted.url)]
+    kept = {stored.fingerprint for stored in ledger.kept}
+    uncommented = [p.finding for p in shown if p.finding.introduced and p.finding.fingerprint in kept]
+    return blocks(
+        rows_that_fit(linked, room * 3 // 8, "finding"),
+        style.fold("Findings without a comment of their own", _details(uncommented, style, room * 3 // 8)),
+        style.fold("Older bugs nearby", rows_that_fit(older, room // 4, "finding")),
+    )
+
+
+def _opening(report: Report, note: str = "") -> str:
+    commit = f" at `{report.head[:10]}`" if report.head else ""
+    withheld = f"{count(len(report.withheld), 'finding')} past `max_findings` not shown." if report.withheld else ""
+    notices = [f"- {line(clip(notice, 400))}" for notice in report.notices]
+    return blocks(
+        f"### {headline(report)}{commit}",
+        note,
+        reason_text(report),
+        prose(report.summary),
+        withheld,
+        rows_that_fit(notices, 3000, "notice"),
+    )
+
+
+def reason_text(report: Report) -> str:
+    if not report.reason:
+        return ""
+    ask = " Please review this change by hand." if report.status == "failed" else ""
+    return f"**Why:** {line(clip(without_code(report.reason), 1500).rstrip('.'))}.{ask}"
+
+
+def _closing(report: Report, style: MarkdownStyle, room: int) -> str:
+    files = sorted(report.files, key=lambda file: list(_FILE_STATES).index(file.state))
+    states = Counter(_FILE_STATES[file.state] for file in files)
+    rows = [
+        f"- {code_span(clip(file.path, 300))}: {_FILE_STATES[file.state]}"
+        + (f" ({line(clip(file.reason, 200))})" if file.reason else "")
+        for file in files
+    ]
+    tally = ", ".join(f"{number} {state}" for state, number in reversed(states.items()))
+    return blocks(
+        style.fold("Checks", checks_text(list(report.checks), style, room // 4)),
+        style.fold("What this touches", impact_text(report.touched, style, room // 4)),
+        style.fold(f"Files: {tally}", rows_that_fit(rows, room // 2, "file")),
+        style.byline(f"{author(report)} at {report.host}" if report.host else author(report)),
+    )
+
+
+def _details(findings: Sequence[Finding], style: MarkdownStyle, room: int) -> str:
+    return rows_that_fit([finding_text(f, None, style) for f in by_severity(findings)], room, "finding", "\n\n---\n\n")
+
+
+def _brief(finding: Finding, style: MarkdownStyle) -> str:
+    return f"{style.item(finding)}. {line(clip(finding.failure_scenario, 400))}"

@@ -1,0 +1,49 @@
+"""The code of one change, read on demand and remembered."""
+
+from nitless.analysis.syntax.outline import Definition, definitions
+from nitless.core.change import SUBMODULE_MODE, Change, Side
+from nitless.core.text import decode, split_lines
+from nitless.git.repo import Repo
+from nitless.review.findings.quotes import NumberedLines
+
+
+class ChangeCode:
+    def __init__(self, repo: Repo, change: Change) -> None:
+        self.repo = repo
+        self.change = change
+        self.diffs = {file.old_path: file for file in change.files} | {file.path: file for file in change.files}
+        self._texts: dict[tuple[Side, str], str] = {}
+        self._lines: dict[tuple[Side, str], NumberedLines] = {}
+        self._innermost: dict[tuple[Side, str], dict[int, Definition]] = {}
+
+    def current_path(self, path: str) -> str:
+        return self.diffs[path].path if path in self.diffs else path
+
+    def text(self, path: str, side: Side = "new") -> str:
+        if (side, path) not in self._texts:
+            self._texts[side, path] = self._read(path, side)
+        return self._texts[side, path]
+
+    def lines(self, path: str, side: Side = "new") -> NumberedLines:
+        if (side, path) not in self._lines:
+            self._lines[side, path] = NumberedLines(dict(enumerate(split_lines(self.text(path, side)), 1)))
+        return self._lines[side, path]
+
+    def enclosing(self, path: str, line: int, side: Side = "new") -> Definition | None:
+        """The innermost definition around a line."""
+        if (side, path) not in self._innermost:
+            smallest_first = sorted(definitions(path, self.text(path, side)), key=lambda found: found.end - found.start)
+            self._innermost[side, path] = {
+                number: found for found in reversed(smallest_first) for number in range(found.start, found.end + 1)
+            }
+        return self._innermost[side, path].get(line)
+
+    def _read(self, path: str, side: Side) -> str:
+        """A changed file is read by its id, because a name that is not UTF-8 finds nothing in a tree."""
+        file, revisions = self.diffs.get(path), self.change.revisions
+        if file is None:
+            return self.repo.read(revisions.base if side == "old" else revisions.head, [path]).get(path, "")
+        blob, mode = (file.old_blob, file.old_mode) if side == "old" else (file.new_blob, file.new_mode)
+        if mode == SUBMODULE_MODE:
+            return f"Subproject commit {blob}\n"  # As the diff shows it.
+        return decode(self.repo.blobs([blob]).get(blob, b"")) if blob else ""

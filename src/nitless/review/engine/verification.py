@@ -1,0 +1,93 @@
+"""One more request for each part, which tries to refute its doubtful findings. If it fails, they all stand."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+
+from msgspec.structs import replace
+
+from nitless.config.settings import Settings
+from nitless.core.errors import InvalidReply, ModelError
+from nitless.core.finding import Finding, rank
+from nitless.core.report import DroppedFinding
+from nitless.core.text import count
+from nitless.llm.messages import ModelReply
+from nitless.review.engine.conversation import Conversation
+from nitless.review.engine.parse_answer import PROMPT_CUT, Ruling, read_answer, read_rulings
+from nitless.review.engine.prompt import verification_message
+from nitless.review.findings.filter import FilteredFindings
+from nitless.review.findings.validate import drop
+from nitless.review.input import ReviewInput
+
+
+async def verify_findings(
+    job: ReviewInput, sifted: FilteredFindings, conversations: Mapping[str, Conversation]
+) -> FilteredFindings:
+    """Each new finding goes back to the conversation that it came from, which holds its code."""
+    doubted: dict[Conversation, list[Finding]] = defaultdict(list)
+    for finding in sifted.new:
+        if _is_doubtful(finding, job.settings) and finding.fingerprint in conversations:
+            doubted[conversations[finding.fingerprint]].append(finding)
+    if not job.settings.verify or not doubted:
+        return sifted
+    job.progress(f"Taking a second look at {count(sum(map(len, doubted.values())), 'finding')}")
+    async with asyncio.TaskGroup() as tasks:
+        looks = [tasks.create_task(_refute(conversation, candidates)) for conversation, candidates in doubted.items()]
+    fallen: dict[Finding, DroppedFinding] = {}
+    notices: list[str] = []
+    for look in looks:
+        refuted, notice = look.result()
+        fallen |= refuted
+        if notice:
+            notices.append(notice)
+    standing = [finding for finding in sifted.new if finding not in fallen]
+    return replace(sifted, new=standing, dropped=[*sifted.dropped, *fallen.values()], unverified=notices)
+
+
+def _is_doubtful(finding: Finding, settings: Settings) -> bool:
+    """Unsure, or would block. On the rest, a second look only loses true findings."""
+    is_serious = rank(finding.severity) >= rank(settings.block_on)
+    return finding.source == "model" and (finding.confidence != "high" or is_serious)
+
+
+async def _refute(
+    conversation: Conversation, candidates: Sequence[Finding]
+) -> tuple[dict[Finding, DroppedFinding], str | None]:
+    """The candidates that fall, and a notice if any went unverified."""
+    task = verification_message(candidates, conversation.fence)
+    try:
+        answer = await conversation.ask("second look", task, partial(_read, candidates))
+    except ModelError as error:
+        return {}, f"The findings are unverified, because the second look failed: {error}"
+    rulings = {ruling.id: ruling for ruling in answer}
+    fallen: dict[Finding, DroppedFinding] = {}
+    any_stands = False  # Until one does, there is nothing that a finding could duplicate.
+    for number, finding in enumerate(candidates, 1):
+        ruling = rulings.get(number)
+        if ruling and (ruling.ruling == "refuted" or (ruling.ruling == "duplicate" and any_stands)):
+            fallen[finding] = drop(finding, ruling.ruling, ruling.reason)
+        else:
+            any_stands = True
+    missed = any(number not in rulings for number in range(1, len(candidates) + 1))
+    return fallen, "Some findings are unverified: the second look passed them over." if missed else None
+
+
+def _read(candidates: Sequence[Finding], reply: ModelReply) -> Sequence[Ruling]:
+    if reply.prompt_cut:  # The model may not have seen the code.
+        raise ModelError(PROMPT_CUT)
+    try:
+        return read_rulings(reply)
+    except InvalidReply:
+        if upheld := _reported_again(candidates, reply):
+            return upheld
+        raise
+
+
+def _reported_again(candidates: Sequence[Finding], reply: ModelReply) -> list[Ruling]:
+    """Some models uphold a candidate by reporting it again."""
+    with suppress(InvalidReply):
+        titles = {finding.title for finding in read_answer(reply).findings}
+        return [Ruling(number, "stands") for number, finding in enumerate(candidates, 1) if finding.title in titles]
+    return []

@@ -1,0 +1,1 @@
+"""From a model's candidates to reported findings: locate, validate, deduplicate and filter."""

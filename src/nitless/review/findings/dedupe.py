@@ -1,0 +1,199 @@
+"""Decide when two findings are one defect."""
+
+import functools
+import re
+from collections.abc import Collection, Iterable, Sequence
+
+from msgspec.structs import replace
+
+from nitless.core.finding import CodeLocation, Finding, by_severity, rank
+from nitless.core.secrets import is_secret_file
+from nitless.review.findings.quotes import is_part_of
+
+NEARBY_LINES = 50
+_FILLER = re.compile(r"an?|and|are|as|at|be|by|can|for|from|if|in|is|its?|may|of|on|or|th(?:e|at|is)|to|when|with")
+_MORE_PLACES = re.compile(r"(\d[\d,]{0,8}) more places?\.")
+_ABOUT_A_SECRET = re.compile(
+    r"""secret | credential | hard.?coded | (?:api|private|access|ssh).key
+      | ^(?=.*(?:key|token|password|\.env)).*(?:commit|checked.in|plain.?text|expos|leak|source|repo)""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_ENDING = re.compile(r"(?<=\w{3})(?:ing|ed|es|s|e)$")
+
+
+def merge_duplicates(findings: Iterable[Finding]) -> tuple[list[Finding], list[Finding]]:
+    """The findings that stand, and those that repeat one of them. The more severe one stands."""
+    kept: list[Finding] = []
+    merged = []
+    for finding in by_severity(findings):
+        twin = next((other for other in kept if is_duplicate(finding, other)), None)
+        if twin is None:
+            kept.append(finding)
+        elif finding.source in ("structure", "secret"):  # It is certain, and lists every site.
+            kept[kept.index(twin)] = replace(finding, severity=twin.severity)
+            merged.append(twin)
+        else:
+            kept[kept.index(twin)] = _as_sure(twin, finding)
+            merged.append(finding)
+    return kept, merged
+
+
+def match_earlier(
+    findings: Sequence[Finding], earlier: Sequence[Finding], dismissed: Collection[str] = ()
+) -> dict[int, Finding]:
+    """The earlier finding that each repeats, by index. Each earlier one is used once, best likeness first.
+
+    `dismissed` holds fingerprints. A match with one of those hides a finding, so it must be at the same place.
+    """
+    scored = [
+        (score, index, posted)
+        for index, finding in enumerate(findings)
+        for posted in earlier
+        if (score := _likeness(finding, posted))
+        and (posted.fingerprint not in dismissed or _is_same_place(finding, posted))
+    ]
+    pairs: dict[int, Finding] = {}
+    taken = set()
+    for _, index, posted in sorted(scored, key=lambda row: -row[0]):
+        if index not in pairs and posted.fingerprint not in taken:
+            pairs[index] = posted
+            taken.add(posted.fingerprint)
+    return pairs
+
+
+def _as_sure(kept: Finding, twin: Finding) -> Finding:
+    """A severe guess must not take a milder certainty with it when `min_confidence` drops it."""
+    return replace(kept, confidence=max(kept.confidence, twin.confidence, key=rank))
+
+
+def is_duplicate(one: Finding, other: Finding) -> bool:
+    """Stricter than `match`, since both were said of the same code."""
+    if "secret" in (one.source, other.source):
+        return _says_secret(one, other) or _says_secret(other, one)
+    if {one.source, other.source} == {"model", "structure"}:
+        model, structure = (one, other) if one.source == "model" else (other, one)
+        return _says_structure(model, structure)
+    if one.source == "structure" or (one.file, one.side) != (other.file, other.side):
+        return False
+    if one.line > other.end_line or other.line > one.end_line:
+        return False
+    titles, scenarios = _overlap(one.title, other.title), _similarity(one.failure_scenario, other.failure_scenario)
+    # "Missing null check on user" is not "Missing permission check on user".
+    is_alike = titles == 1 or one.category == other.category or scenarios >= 0.3
+    return (titles > 0.6 and is_alike) or (titles >= 0.25 and scenarios >= 0.6)
+
+
+def _says_structure(model: Finding, structure: Finding) -> bool:
+    """The model points at a broken site or its cause, and speaks of the same name."""
+    sites = [CodeLocation(structure.file, structure.line), *structure.sites, *filter(None, [structure.cause])]
+    is_there = any(site.file == model.file and model.line <= site.line <= model.end_line for site in sites)
+    names = {word for name in re.findall(r"`([^`]+)`", structure.title) for word in re.findall(r"\w+", name)[-1:]}
+    said = set(re.findall(r"\w+", f"{model.title} {model.failure_scenario}"))
+    return is_there and (bool(names & said) or _overlap(model.title, structure.title) > 0.5)
+
+
+def _says_secret(model: Finding, secret: Finding) -> bool:
+    """The model speaks of a secret at the same place. Another bug on that line is a finding of its own."""
+    if (model.source, secret.source) != ("model", "secret") or (model.file, model.side) != (secret.file, "new"):
+        return False
+    spans = [(secret.line, secret.end_line), *((site.line, site.line) for site in secret.sites)]
+    is_there = is_secret_file(secret.file) or any(
+        model.line <= last and first <= model.end_line for first, last in spans
+    )
+    return is_there and bool(_ABOUT_A_SECRET.search(model.title))
+
+
+def _secret_likeness(finding: Finding, posted: Finding) -> float:
+    if finding.source != posted.source:
+        # Only the scan may keep a secret's finding open: the model sees a mask, and may be slow to notice it gone.
+        return 1 if _says_secret(posted, finding) else 0
+    if (finding.file, finding.title) != (posted.file, posted.title):
+        return 0
+    apart = abs(finding.line - posted.line)
+    return 4 + 1 / (2 + apart) if finding.quote == posted.quote or not apart or is_secret_file(finding.file) else 0
+
+
+def _likeness(finding: Finding, posted: Finding) -> float:
+    """Zero for another defect. Higher is more alike."""
+    if "secret" in (finding.source, posted.source):
+        return _secret_likeness(finding, posted)
+    titles = _similarity(finding.title, posted.title)
+    # A wrong id must not bury a new defect under an unrelated one, which may be dismissed.
+    if finding.repeats == posted.fingerprint and (
+        _share_a_file(finding, posted) or (titles >= 0.3 and _is_same_code(finding, posted))
+    ):
+        return 10
+    if finding.source == posted.source == "structure":  # Its first site may be mended while others remain.
+        if finding.title == posted.title and _share_a_cause(finding, posted):
+            return 5
+        return 4 if finding.fingerprint == posted.fingerprint else 0
+    if (finding.source, posted.source) == ("model", "structure") and _says_structure(finding, posted):
+        return 1
+    if (finding.source, posted.source) == ("structure", "model") and _says_structure(posted, finding):
+        return 1
+    if finding.file != posted.file:
+        return 0
+    apart = abs(finding.line - posted.line)
+    closeness = titles + 1 / (2 + apart)
+    same_code = _is_same_code(finding, posted) and (apart == 0 or finding.scope == posted.scope)
+    if same_code and (finding.category == posted.category or titles >= 0.3):
+        return 2 + closeness
+    if finding.source != "model" or posted.source != "model":  # Our own titles are the same for every case.
+        return 0
+    # Sibling functions often have sibling bugs, with titles that differ in one word.
+    needed = 0.55 if finding.scope == posted.scope else 0.85
+    return closeness if apart <= NEARBY_LINES and titles >= needed else 0
+
+
+def _is_same_place(finding: Finding, posted: Finding) -> bool:
+    if finding.source == posted.source == "secret":  # The same file may have gained another secret.
+        return finding.quote == posted.quote and _places(finding) <= _places(posted)
+    if finding.source == posted.source == "structure":
+        is_there = (finding.file, finding.scope) == (posted.file, posted.scope)
+        is_cut = posted.failure_scenario.endswith("…")  # The marker lost the count.
+        added = 0 if is_cut else _places(finding) - _places(posted)
+        return finding.title == posted.title and (added < 0 or (added == 0 and is_there))
+    if {finding.source, posted.source} == {"model", "structure"} and is_duplicate(finding, posted):
+        return True
+    if finding.file != posted.file:
+        return False
+    if finding.line <= posted.end_line and posted.line <= finding.end_line:
+        return True
+    is_in_its_definition = bool(finding.scope) and finding.scope == posted.scope
+    return is_in_its_definition and (finding.repeats == posted.fingerprint or _is_same_code(finding, posted))
+
+
+def _places(finding: Finding) -> int:
+    """How many places a structural finding covers. A marker keeps its scenario, which counts them, but no list."""
+    more = _MORE_PLACES.search(finding.failure_scenario)
+    return 1 + (int(more[1].replace(",", "")) if more else 0)
+
+
+def _is_same_code(one: Finding, other: Finding) -> bool:
+    return is_part_of(one.quote, other.quote) or is_part_of(other.quote, one.quote)
+
+
+def _share_a_cause(finding: Finding, posted: Finding) -> bool:
+    if finding.cause and posted.cause:
+        return finding.cause.file == posted.cause.file
+    return posted.file in {finding.file, *(site.file for site in finding.sites)}
+
+
+def _share_a_file(one: Finding, other: Finding) -> bool:
+    first, second = ({finding.file, (finding.cause or finding).file} for finding in (one, other))
+    return not first.isdisjoint(second)
+
+
+@functools.lru_cache(maxsize=2048)  # Every pair of findings is compared.
+def _words(text: str) -> frozenset[str]:
+    return frozenset(_ENDING.sub("", word) for word in re.findall(r"\w+", text.lower()) if not _FILLER.fullmatch(word))
+
+
+def _similarity(one: str, other: str) -> float:
+    first, second = _words(one), _words(other)
+    return 2 * len(first & second) / (len(first) + len(second) or 1)
+
+
+def _overlap(one: str, other: str) -> float:
+    first, second = _words(one), _words(other)
+    return len(first & second) / (min(len(first), len(second)) or 1)

@@ -1,0 +1,165 @@
+"""Carry earlier reviews over to a new head: where their findings are now, and what the author has changed since."""
+
+import hashlib
+import re
+from collections.abc import Collection
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from nitless.core.change import Change, Description, FileDiff, Revisions
+from nitless.core.errors import GitError
+from nitless.core.finding import Finding
+from nitless.core.history import PostedFinding, ReviewedPatch
+from nitless.core.ignore import IgnoreRules
+from nitless.git.diff import read_change
+from nitless.git.replay import replay
+from nitless.review.change_code import ChangeCode
+from nitless.review.findings.dependencies import lines_around
+from nitless.review.findings.quotes import bare
+from nitless.review.input import ReviewInput
+
+_COMMENT = re.compile(r"(?:^|\s)(?:#|//|--) .*|/\*.*?\*/", re.MULTILINE)
+_MAX_FILES_SEARCHED = 200
+
+
+class PriorReviews(Struct, frozen=True):
+    """`push` is what the author changed since the last complete review, or None if everything must be read.
+
+    The sets hold fingerprints. `gone`: the quoted code is no longer there. `repaired`: a structural finding is proven
+    fixed. `affected`: its code has changed, or a file that it depends on. `asked`: the model is to judge it again.
+    """
+
+    posted: tuple[PostedFinding, ...] = ()
+    gone: frozenset[str] = frozenset()
+    push: Change | None = None
+    repaired: frozenset[str] = frozenset()
+    affected: frozenset[str] = frozenset()
+    asked: frozenset[str] = frozenset()
+    target_blobs: tuple[str, ...] = ()  # As in `ReviewedPatch`.
+
+    @property
+    def pushed(self) -> tuple[FileDiff, ...] | None:
+        return tuple(file for file in self.push.files if file.hunks) if self.push else None
+
+    @property
+    def is_recheck_owed(self) -> bool:
+        """No model could be asked about a finding that may be fixed, so the next review must not take it as read."""
+        return any(
+            p.finding.source == "model" and p.finding.fingerprint in self.affected - self.asked for p in self.posted
+        )
+
+    def focus(self, change: Change) -> Collection[str] | None:
+        """The files to read again. An edit that was taken back may have held up any of the others."""
+        if self.pushed is None:
+            return None
+        paths = {file.path for file in self.pushed}
+        return paths if paths <= {file.path for file in change.files if file.hunks} else None
+
+    def is_rewritten(self, finding: Finding, code: ChangeCode) -> bool:
+        """Whether the finding's own code is gone, or the push changed more of it than spacing and comments."""
+        if finding.fingerprint in self.gone:
+            return True
+        added = (line.new for file in self.pushed or () if file.path == finding.file for line in file.changed_lines())
+        if finding.side == "old" or not any(n and finding.line <= n <= finding.end_line for n in added):
+            return False
+        lines = code.lines(finding.file).lines
+        now = "\n".join(lines[number] for number in range(finding.line, finding.end_line + 1))
+        return bare(_COMMENT.sub("", now)) != bare(_COMMENT.sub("", finding.quote))
+
+    def is_taken_back(self, finding: Finding, code: ChangeCode) -> bool:
+        """Whether the change no longer holds the edit that a model's finding was about."""
+        origin = code.current_path(finding.cause.file) if finding.cause else finding.file
+        if finding.source != "model" or any(file.path in (origin, finding.file) for file in code.change.left_out):
+            return False
+        if finding.fingerprint in self.gone and not code.text(finding.file):  # Deleted.
+            return True
+        if origin in code.diffs:
+            return False
+        was_pushed = any(file.path == origin for file in self.pushed or ())
+        return bool(finding.cause) or was_pushed or finding.fingerprint in self.gone or not code.change.files
+
+    def touches(self, finding: Finding, code: ChangeCode) -> bool:
+        """Whether the author has changed the finding's code since the last review."""
+        return self.is_edited(finding, code) or (self.pushed != () and finding.fingerprint in self.gone)
+
+    def is_edited(self, finding: Finding, code: ChangeCode) -> bool:
+        """Whether the push changed the finding's lines or the definition around them."""
+        first, last = lines_around(finding, code)
+        return any(
+            finding.side == "old" or first <= place <= last + 1
+            for file in self.pushed or ()
+            if file.path == finding.file
+            for place, _ in file.edits()
+        )
+
+
+def patch_id(change: Change) -> str:
+    """Names a patch by its text alone, so it outlives a rebase that only moves lines."""
+    digest = hashlib.sha256()
+    for file in change.files:
+        lines = (f"{line.sign}{line.text}" for hunk in file.hunks for line in hunk.lines)
+        digest.update("\n".join((f"\0{file.old_path}\0{file.path}\0{file.new_mode}", *lines)).encode())
+    return digest.hexdigest()[:32]
+
+
+def load_prior_reviews(job: ReviewInput, code: ChangeCode) -> PriorReviews:
+    posted, gone = [], set()
+    for entry in job.history.posted:
+        moved = _follow(entry.finding, code)
+        if moved is None:
+            gone.add(entry.finding.fingerprint)
+        posted.append(
+            replace(entry, finding=moved or replace(entry.finding, file=code.current_path(entry.finding.file)))
+        )
+    reviewed = job.history.reviewed
+    return PriorReviews(tuple(posted), frozenset(gone), _push(job, reviewed) if reviewed else None)
+
+
+def _push(job: ReviewInput, reviewed: ReviewedPatch) -> Change | None:
+    repo, now, ignored = job.repo, job.change.revisions, IgnoreRules(job.settings.ignore)
+    if reviewed.patch == patch_id(job.change):
+        return replace(job.change, files=())
+    try:
+        old = read_change(repo, Revisions(reviewed.base, reviewed.head, now.rules), Description(), ignored)
+        if patch_id(old) != reviewed.patch:  # Settings have changed which files are read.
+            return None
+        replayed = replay(repo, old, now.base)
+        push = read_change(repo, Revisions(replayed, now.head, now.rules), Description(), ignored, evidence=now.base)
+    except GitError:  # The old head is gone.
+        return None
+    return None if _uncovers_unread(push, old, job.change) else push
+
+
+def _uncovers_unread(push: Change, old: Change, now: Change) -> bool:
+    """A file that was skipped, say for its name, may be code by now. The push alone would not show all of it."""
+    skipped = {file.path for file in (*old.left_out, *push.left_out)}
+    origins = {file.path: file.old_path for file in push.files}
+    return any(file.path in skipped or origins.get(file.path) in skipped for file in now.files)
+
+
+def _follow(finding: Finding, code: ChangeCode) -> Finding | None:
+    paths = [code.current_path(finding.file)]
+    if not code.text(paths[0], finding.side):  # A file that this change added, then renamed.
+        paths = [file.path for file in code.change.files if file.status != "modified"][:_MAX_FILES_SEARCHED]
+    for path in paths:
+        if span := code.lines(path, finding.side).find(finding.quote, finding.line):
+            is_restored = finding.side == "old" and not _is_deleted(code.diffs.get(path), span)
+            return None if is_restored else replace(finding, file=path, line=span[0], end_line=span[1])
+    return _follow_definition(finding, code)
+
+
+def _follow_definition(finding: Finding, code: ChangeCode) -> Finding | None:
+    """A function that moves to another file takes its bug along."""
+    name = finding.scope.rpartition(".")[2]
+    for file in code.change.files[:_MAX_FILES_SEARCHED] if name and finding.side == "new" else ():
+        is_added = any(line.new and name in line.text for line in file.changed_lines())
+        if is_added and (span := code.lines(file.path).find(finding.quote, finding.line)):
+            around = code.enclosing(file.path, span[0])
+            if around and around.qualified == finding.scope:
+                return replace(finding, file=file.path, line=span[0], end_line=span[1])
+    return None
+
+
+def _is_deleted(file: FileDiff | None, span: tuple[int, int]) -> bool:
+    return bool(file and any(line.old and span[0] <= line.old <= span[1] for line in file.changed_lines()))

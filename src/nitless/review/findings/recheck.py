@@ -1,0 +1,185 @@
+"""Decide which earlier findings are judged again, and put the code that decides them before the model."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+
+from msgspec.structs import replace
+
+from nitless.analysis.languages.table import family_of
+from nitless.core.change import Description, FileDiff, Revisions
+from nitless.core.context import Excerpt, Part
+from nitless.core.errors import GitError
+from nitless.core.finding import CodeLocation, Finding, by_severity
+from nitless.core.ignore import IgnoreRules, withheld
+from nitless.core.text import clip, estimate_tokens
+from nitless.git.diff import read_change
+from nitless.review.change_code import ChangeCode
+from nitless.review.engine.planning import RequestPlan
+from nitless.review.engine.prompt import MAX_EARLIER
+from nitless.review.findings.dedupe import match_earlier
+from nitless.review.findings.dependencies import Dependencies, lines_around
+from nitless.review.findings.incremental import PriorReviews
+from nitless.review.input import ReviewInput
+
+_MAX_FILES = 6  # For one finding.
+_MAX_ROWS = 80
+_MAX_WIDTH = 200
+_LINES_EACH_WAY = 25
+_MAX_MOVED_LINES = 200_000
+_PROMPT_SHARE = 0.8  # The rest is left for look-ups.
+
+
+def recheck(
+    job: ReviewInput, code: ChangeCode, earlier: PriorReviews, planned: RequestPlan, *, has_model: bool
+) -> tuple[PriorReviews, RequestPlan]:
+    """A finding is due if the author's patch has changed, or a file that the finding names or depends on."""
+    live = [p for p in earlier.posted if p.trusted and (p.state == "open" or p.only_resolved)]
+    found_again = match_earlier(planned.context.findings, [posted.finding for posted in live]).values()
+    live = [posted for posted in live if posted.finding not in found_again]
+    doubts = _doubts(job, [posted.finding for posted in live if posted.finding.source == "structure"])
+    earlier = replace(earlier, repaired=frozenset(name for name, sites in doubts.items() if not sites))
+    live = [p for p in live if p.finding.source == "model" or doubts.get(p.finding.fingerprint)]
+    live = [posted for posted in live if not earlier.is_taken_back(posted.finding, code)]
+    if not live:
+        return earlier, planned
+
+    is_withheld = withheld(job.settings.ignore, code.diffs)
+    moves = _Moves(job, is_withheld)
+    due: dict[Finding, list[Excerpt]] = {}
+    affected = set()
+    for posted in live:
+        finding = posted.finding
+        related, has_moved = moves.related(Dependencies(finding, code))
+        if has_moved or earlier.touches(finding, code):
+            affected.add(finding.fingerprint)
+        if finding.fingerprint in affected or (posted.state == "open" and earlier.pushed != ()):
+            due[finding] = [*_own_code(finding, doubts.get(finding.fingerprint, ()), code, is_withheld), *related]
+    earlier = replace(earlier, affected=frozenset(affected), target_blobs=tuple(sorted(moves.target_blobs)))
+    if not (due and has_model):
+        return earlier, planned
+    asked = sorted(by_severity(due), key=lambda finding: finding.fingerprint not in affected)[:MAX_EARLIER]
+    earlier = replace(earlier, asked=frozenset(finding.fingerprint for finding in asked))
+    listed = [replace(posted, state="open") for posted in live if posted.finding.fingerprint in earlier.asked]
+    listed += [posted for posted in planned.background.earlier if posted.finding.fingerprint not in earlier.asked]
+    planned = replace(planned, background=replace(planned.background, earlier=listed))
+    return earlier, _with_excerpts(job, planned, {finding: due[finding] for finding in asked})
+
+
+def _doubts(job: ReviewInput, findings: Sequence[Finding]) -> dict[str, tuple[CodeLocation, ...]]:
+    if not findings:
+        return {}
+    from nitless.analysis.findings.fix_evidence import unproven_sites  # Few reviews need it.
+
+    return unproven_sites(job.repo, job.change, job.settings, findings)
+
+
+class _Moves:
+    """What has changed since the last review at the head, whoever changed it, and on the target branch beyond it."""
+
+    def __init__(self, job: ReviewInput, is_withheld: Callable[[str], bool]) -> None:
+        self._job, self._ignored, self._is_withheld = job, IgnoreRules(job.settings.ignore), is_withheld
+        now, last = job.change.revisions, job.history.reviewed
+        # A force-push may have lost the old head. The patches are compared apart, so the bases tell the rest.
+        self._at_head = last and (self._between(last.head, now.head) or self._between(last.base, now.base))
+        self._on_target = self._between(now.base, now.rules) if now.rules != now.base else None
+        self._shown_before = last.target_blobs if last else ()
+        self.target_blobs: set[str] = set()
+
+    def related(self, dependencies: Dependencies) -> tuple[list[Excerpt], bool]:
+        """The files to show with a finding, and whether any has changed since the last review."""
+        excerpts: list[Excerpt] = []
+        has_moved = False
+        if moved := self._at_head:
+            why = "changed since the last review"
+            excerpts += (self._edits(file, why) for file in islice(dependencies.among(moved), _MAX_FILES))
+            excerpts += self._unread(moved, dependencies, why)
+            is_unknown = any(file.state == "failed" and family_of(file.path) for file in moved.change.left_out)
+            has_moved = bool(excerpts) or is_unknown
+        else:
+            excerpts += self._named(dependencies)
+            has_moved = self._job.history.reviewed is not None  # What changed is unknown.
+        if ahead := self._on_target:
+            why = "as on the target branch; the merge will bring this in"
+            files = list(islice(dependencies.among(ahead), _MAX_FILES))
+            unread = self._unread(ahead, dependencies, why)
+            excerpts += (*(self._edits(file, why) for file in files), *unread)
+            entries = self._job.repo.entries(ahead.change.revisions.head, [excerpt.path for excerpt in unread])
+            blobs = [*(file.new_blob or file.old_blob or "" for file in files), *(e.blob for e in entries.values())]
+            short = {blob[:12] for blob in blobs}
+            has_moved |= not short.issubset(self._shown_before)
+            self.target_blobs |= short
+        return excerpts, has_moved
+
+    def _between(self, old: str, new: str) -> ChangeCode | None:
+        job = self._job
+        revisions = Revisions(old, new, job.change.revisions.rules)
+        try:
+            change = read_change(job.repo, revisions, Description(), self._ignored, max_lines=_MAX_MOVED_LINES)
+        except GitError:
+            return None
+        return ChangeCode(job.repo, change)
+
+    def _edits(self, file: FileDiff, why: str) -> Excerpt:
+        if file.status == "deleted" or not file.hunks or any(map(self._is_withheld, (file.path, file.old_path))):
+            return _presence(file.path, why, exists=file.status != "deleted")
+        lines = (line for hunk in file.hunks for line in hunk.lines)
+        rows = [f"{line.new or ''} {line.sign}{clip(line.text, _MAX_WIDTH)}" for line in islice(lines, _MAX_ROWS + 1)]
+        return Excerpt("code", file.path, why, "\n".join([*rows[:_MAX_ROWS], *["…"] * len(rows[_MAX_ROWS:])]))
+
+    def _unread(self, moved: ChangeCode, dependencies: Dependencies, why: str) -> list[Excerpt]:
+        """That a binary or a lock file is there may be all that a finding asks for."""
+        paths = (file.path for file in moved.change.left_out if not self._ignored(file.path))
+        wanted = list(islice((p for p in paths if dependencies.names(p) or dependencies.describes(p)), _MAX_FILES))
+        there = self._job.repo.entries(moved.change.revisions.head, wanted)
+        return [_presence(path, why, exists=path in there) for path in wanted]
+
+    def _named(self, dependencies: Dependencies) -> list[Excerpt]:
+        """With nothing to compare the head to, the model is told which of the files that a finding names exist."""
+        paths = (path for path in self._job.repo.entries(self._job.change.revisions.head) if dependencies.names(path))
+        wanted = islice((path for path in paths if not self._ignored(path)), _MAX_FILES)
+        return [_presence(path, "named by an earlier finding", exists=True) for path in wanted]
+
+
+def _presence(path: str, why: str, *, exists: bool) -> Excerpt:
+    return Excerpt("code", path, why, "This file exists. Its content is not shown." if exists else "It was deleted.")
+
+
+def _own_code(
+    finding: Finding, doubted: Sequence[CodeLocation], code: ChangeCode, is_withheld: Callable[[str], bool]
+) -> Iterator[Excerpt]:
+    """The code at the finding, at its cause, and wherever else it may still hold."""
+    sites = [
+        CodeLocation(finding.file, finding.line, finding.side),
+        *filter(None, [finding.cause]),
+        *doubted[:_MAX_FILES],
+    ]
+    for site in dict.fromkeys(sites):
+        path = code.current_path(site.file)
+        if is_withheld(path) or any(file.path == path for file in code.change.left_out):
+            continue
+        line = _new_line(code.diffs[path], site.line) if site.side == "old" and path in code.diffs else site.line
+        first, last = lines_around(replace(finding, file=path, side="new", line=line, end_line=line), code)
+        lines = code.lines(path).lines
+        numbers = range(max(first, line - _LINES_EACH_WAY), min(last, line + _LINES_EACH_WAY) + 1)
+        if rows := [f"{number} {clip(lines[number], _MAX_WIDTH)}" for number in numbers if number in lines]:
+            yield Excerpt("code", path, "the code of an earlier finding", "\n".join(rows))
+
+
+def _new_line(file: FileDiff, old: int) -> int:
+    return next((place for place, line in file.edits() if line.old == old), old)
+
+
+def _with_excerpts(job: ReviewInput, planned: RequestPlan, wanted: dict[Finding, list[Excerpt]]) -> RequestPlan:
+    """A finding's excerpts stay together: with the diff of its file if they fit there, else wherever they do."""
+    room = int(job.model.prompt_room() * _PROMPT_SHARE) if job.model else 0
+    room = min(room - planned.tokens(job, Part(())), job.settings.context_budget_tokens)
+    parts = list(planned.context.parts)
+    for finding, excerpts in wanted.items():
+        for index in sorted(range(len(parts)), key=lambda index: finding.file not in parts[index].changed_paths):
+            joined = tuple(dict.fromkeys((*parts[index].excerpts, *excerpts)))
+            if sum(estimate_tokens(excerpt.text) for excerpt in joined) <= room:
+                parts[index] = replace(parts[index], excerpts=joined)
+                break
+        else:
+            parts += [Part(tuple(dict.fromkeys(excerpts)))] if excerpts else []
+    return replace(planned, context=replace(planned.context, parts=tuple(parts)))

@@ -1,0 +1,74 @@
+"""The first filters on what a model reports: it must be a finding, in a file it saw, on code that exists."""
+
+import logging
+from collections.abc import Collection, Sequence
+
+from msgspec.structs import replace
+
+from nitless.config.settings import Settings
+from nitless.core.finding import Finding, rank
+from nitless.core.report import DroppedFinding
+from nitless.core.text import clip
+from nitless.review.change_code import ChangeCode
+from nitless.review.findings.locate import known_path, locate_finding, with_fingerprint
+from nitless.review.findings.non_findings import is_non_finding, says_nothing_is_wrong
+
+log = logging.getLogger(__name__)
+
+MAX_FIXES = 60
+_WHY_UNUSABLE = {
+    "non_finding": "it names no defect",
+    "unknown_file": "the model was not shown that file",
+    "quote_not_found": "the code that it quotes is not there",
+}
+
+
+def drop(finding: Finding, reason: str, detail: str = "") -> DroppedFinding:
+    return DroppedFinding(finding.title, reason, finding.file, finding.line, detail)
+
+
+def validate_findings(
+    findings: Sequence[Finding], seen: Collection[str], code: ChangeCode, settings: Settings
+) -> tuple[list[Finding], list[DroppedFinding]]:
+    known = {*seen, *(name for name, file in code.diffs.items() if file.path in seen or not file.hunks)}
+    rules = {*(rule.name for rule in settings.rules), *seen}
+    kept, dropped = [], []
+    for finding in _with_few_fixes(findings):
+        path = known_path(finding.file, known)
+        if is_non_finding(finding):
+            is_retracted = says_nothing_is_wrong(finding)
+            dropped.append(
+                drop(finding, "non_finding") if is_retracted else _unusable(finding, "non_finding", settings)
+            )
+        elif path is None:
+            log.warning("Dropped a %r finding on %r: the model never saw that file.", finding.category, finding.place)
+            dropped.append(_unusable(finding, "unknown_file", settings))
+        elif placed := locate_finding(
+            replace(finding, file=path, rule=finding.rule if finding.rule in rules else None), code
+        ):
+            kept.append(with_fingerprint(placed, code))
+        else:
+            dropped.append(_unusable(finding, "quote_not_found", settings))
+    return kept, dropped
+
+
+def serious_drops(dropped: Sequence[DroppedFinding]) -> list[str]:
+    """A notice for each serious finding that was dropped."""
+    return [
+        f"A serious finding was dropped because {_WHY_UNUSABLE[entry.reason]}. "
+        f'Check it by hand: "{clip(entry.title, 150)}" at {clip(entry.file, 100)}:{entry.line}.'
+        for entry in dropped
+        if entry.serious
+    ]
+
+
+def _unusable(finding: Finding, reason: str, settings: Settings) -> DroppedFinding:
+    is_serious = any(finding.reaches(level) for level in ("high", settings.block_on, settings.fail_on) if level)
+    return replace(drop(finding, reason), serious=is_serious)
+
+
+def _with_few_fixes(findings: Sequence[Finding]) -> list[Finding]:
+    """Each fix costs a parse of its whole file, so only the most severe findings keep theirs."""
+    fixable = sorted((f for f in findings if f.replacement), key=lambda finding: -rank(finding.severity))
+    surplus = set(fixable[MAX_FIXES:]) - set(fixable[:MAX_FIXES])
+    return [replace(finding, replacement=None) if finding in surplus else finding for finding in findings]

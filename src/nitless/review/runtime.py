@@ -1,0 +1,33 @@
+"""What a door hands to a review."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+import httpx2
+from msgspec import Struct
+
+from nitless.config.folders import data_folder
+from nitless.config.layers import SettingsLayers
+from nitless.config.settings import Settings
+from nitless.llm.budget import Budget
+from nitless.llm.client import ModelClient
+from nitless.llm.endpoint import Endpoint
+from nitless.review.input import Model, no_progress
+
+
+class Runtime(Struct, frozen=True, kw_only=True):
+    layers: SettingsLayers
+    env: Mapping[str, str]
+    http: httpx2.AsyncClient
+    forge_variables: Mapping[str, Mapping[str, str]] = {}  # By site, since a service may have several of one kind.
+    full: bool = False  # Read everything, whatever was reviewed before.
+    run_checks: bool = False
+    remember: bool = False  # Answer an unchanged change from the local cache.
+    progress: Callable[[str], None] = no_progress
+    before_sandbox: Callable[[], None] | None = None  # A CI job installs one only when it is needed.
+    new_budget: Callable[[float], Budget] = Budget
+    new_model: Callable[[Endpoint, Settings, Budget, httpx2.AsyncClient], Model] = ModelClient
+
+    @property
+    def data_folder(self) -> Path:
+        return data_folder(self.env)

@@ -1,0 +1,165 @@
+"""One request: its guards, its form and its answer."""
+
+import asyncio
+import hashlib
+import hmac
+import logging
+from collections.abc import Awaitable, Callable
+from typing import Literal
+from urllib.parse import parse_qsl, urlencode, urlsplit
+
+from starlette.datastructures import ImmutableMultiDict
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import HTMLResponse, RedirectResponse, Response
+
+from nitless.core.errors import NitlessError, UsageError
+from nitless.core.pulls import RepoRef
+from nitless.server.web.rendering import render
+from nitless.server.web.viewer import Viewer, Viewers
+from nitless.service.state import Service
+from nitless.store import activity
+
+log = logging.getLogger(__name__)
+
+Audience = Literal["anyone", "people", "operators"]
+Handler = Callable[["PageRequest"], Awaitable[Response]]
+
+SIGN_IN_COOKIE = "nitless"
+MAX_FORM_BYTES, MAX_FORM_FIELDS, READ_SECONDS = 2**20, 5000, 30
+POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+    "base-uri 'none'; frame-ancestors 'none'; form-action 'self'"
+)
+HEADERS = {
+    "Content-Security-Policy": POLICY,
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+
+
+class PageError(Exception):
+    def __init__(self, status: int, title: str, detail: str) -> None:
+        super().__init__(detail)
+        self.status, self.title = status, title
+
+
+def not_found() -> PageError:
+    """What someone may not see looks the same as what does not exist."""
+    return PageError(
+        404, "Nothing here", "This page does not exist, or it belongs to a repository that you cannot read."
+    )
+
+
+class PageRequest:
+    viewer: Viewer  # Not set on the pages for anyone.
+
+    def __init__(self, request: Request, service: Service, viewers: Viewers) -> None:
+        self.request, self.service, self.viewers, self.store = request, service, viewers, service.quick_store
+        self.form: ImmutableMultiDict[str, str] = ImmutableMultiDict()
+
+    @property
+    def address(self) -> str:
+        """Where the browser finds us, with no final slash."""
+        return (self.service.settings.public_url or str(self.request.base_url)).rstrip("/")
+
+    @property
+    def is_local(self) -> bool:
+        """Whether only this computer knows us by that address."""
+        host = urlsplit(self.address).hostname or ""
+        return host in ("localhost", "0.0.0.0", "::1") or host.startswith("127.")
+
+    @property
+    def form_key(self) -> str:
+        """Proves that a form came from one of our pages."""
+        return hashlib.sha256(f"form {self.cookie(SIGN_IN_COOKIE)}".encode()).hexdigest()
+
+    def query(self, name: str) -> str:
+        return self.request.query_params.get(name, "")[:500].replace("\0", "").strip()
+
+    def number(self, name: str) -> int | None:
+        return whole_number(self.request.path_params.get(name) or self.query(name))
+
+    def typed(self, name: str) -> str:
+        return self.form.get(name, "").replace("\r\n", "\n").replace("\0", "").strip()
+
+    def cookie(self, name: str) -> str:
+        return self.request.cookies.get(self._cookie_name(name), "")
+
+    def set_cookie(self, response: Response, name: str, value: str, seconds: int) -> None:
+        secure = self.address.startswith("https:")
+        response.set_cookie(self._cookie_name(name), value, seconds, secure=secure, httponly=True, samesite="lax")
+
+    async def repositories(self) -> list[RepoRef]:
+        """Those with any activity that the viewer may see."""
+        return sorted(filter(self.viewer.sees, await self.store.read(activity.repositories)), key=lambda r: r.name)
+
+    def page(self, template: str, status: int = 200, /, **values: object) -> Response:
+        return HTMLResponse(render(template, visit=self, viewer=getattr(self, "viewer", None), **values), status)
+
+    def go(self, path: str, **query: object) -> Response:
+        target = f"{path}?{urlencode(query)}" if query else path
+        if "hx-request" in self.request.headers:
+            return Response(headers={"HX-Redirect": target})
+        return RedirectResponse(target, 303)
+
+    async def answer(self, handler: Handler, audience: Audience) -> Response:
+        try:
+            response = await self._admit(audience) or await handler(self)
+        except PageError as refusal:
+            response = self.page("problem.html", refusal.status, title=refusal.title, detail=str(refusal))
+        except NitlessError as error:
+            log.warning("a page failed", extra={"path": self.request.url.path, "error": str(error)})
+            detail = str(error) if hasattr(self, "viewer") else "The forge or the database did not answer. Try again."
+            response = self.page(
+                "problem.html", 400 if isinstance(error, UsageError) else 503, title="That did not work", detail=detail
+            )
+        except Exception:
+            log.exception("a page failed", extra={"path": self.request.url.path})
+            detail = "This is a fault in nitless. The service's log has the details; please report it."
+            response = self.page("problem.html", 500, title="That did not work", detail=detail)
+        for name, value in HEADERS.items():
+            response.headers.setdefault(name, value)
+        return response
+
+    async def _admit(self, audience: Audience) -> Response | None:
+        request, is_post = self.request, self.request.method == "POST"
+        if is_post and request.headers.get("sec-fetch-site", "same-origin") != "same-origin":
+            raise PageError(403, "Refused", "This form was sent from another site.")
+        if audience != "anyone":
+            if not (viewer := await self.viewers.of(self.cookie(SIGN_IN_COOKIE))):
+                is_page = not is_post and "hx-request" not in request.headers and request.url.path != "/"
+                here = f"{request.url.path}?{request.url.query}".removesuffix("?")
+                return self.go("/sign-in", next=here) if is_page else self.go("/sign-in")
+            self.viewer = viewer
+            if audience == "operators" and not viewer.is_operator:
+                raise PageError(403, "For operators", "Only an operator can see or change this. Ask one to add you.")
+        if is_post:
+            self.form = await self._read_form(MAX_FORM_BYTES if audience != "anyone" else 1000)
+            if audience != "anyone" and not hmac.compare_digest(self.typed("_key").encode(), self.form_key.encode()):
+                raise PageError(403, "This form has expired", "Go back, load the page again and send it once more.")
+        return None
+
+    async def _read_form(self, limit: int) -> ImmutableMultiDict[str, str]:
+        body = bytearray()
+        try:
+            async with asyncio.timeout(READ_SECONDS):
+                async for chunk in self.request.stream():
+                    body += chunk
+                    if len(body) > limit:
+                        raise PageError(413, "Too long", "A form may hold 1 MB at most. Go back and shorten it.")
+            if body.count(b"&") >= MAX_FORM_FIELDS:
+                raise PageError(413, "Too long", f"A form may hold {MAX_FORM_FIELDS:,} fields. Go back and tick fewer.")
+            return ImmutableMultiDict(parse_qsl(body.decode(), keep_blank_values=True))
+        except (ValueError, TimeoutError, ClientDisconnect):
+            raise PageError(400, "Unreadable form", "Go back, load the page again and send it once more.") from None
+
+    def _cookie_name(self, name: str) -> str:
+        """With the prefix, a neighbouring subdomain cannot plant one."""
+        return f"__Host-{name}" if self.address.startswith("https:") else name
+
+
+def whole_number(text: str) -> int | None:
+    return int(text) if text.isascii() and text.isdecimal() and len(text) < 16 else None

@@ -1,0 +1,54 @@
+"""Store the variables that connect a forge and a model. None of their secrets is ever shown again.
+
+An address and the secret that goes to it are set together. Otherwise a new address would be a way to read the secret.
+"""
+
+from collections.abc import Mapping
+
+import sqlalchemy as sa
+
+from nitless.core.errors import UsageError
+from nitless.forges.kinds import ForgeKind
+from nitless.forges.oauth import client_variables
+from nitless.llm.endpoint import VENDORS
+from nitless.server.web.request import PageRequest
+from nitless.service.config import Config
+from nitless.service.stored_env import ENDPOINT_SETTINGS, effective_variables, store_variables, stored_variables
+from nitless.store import audit
+from nitless.store.database import lock
+
+MODEL_VARIABLES = ("NITLESS_BASE_URL", "NITLESS_API_KEY", *(vendor.key_variable for vendor in VENDORS))
+
+
+def is_forge_fixed(started_with: Config, kind: ForgeKind) -> bool:
+    """Whether the host's own variables hold a secret for this kind of forge."""
+    names = (*kind.token_variables, *kind.other_credentials, *client_variables(kind.name))
+    return any(started_with.env.get(name, "").strip() for name in names)
+
+
+def is_model_fixed(started_with: Config) -> bool:
+    in_file = any(values.get(name) for values in started_with.every_layer() for name in ENDPOINT_SETTINGS)
+    return in_file or any(started_with.env.get(name, "").strip() for name in MODEL_VARIABLES)
+
+
+def put(db: sa.Connection, visit: PageRequest, changes: Mapping[str, str]) -> Config:
+    """An empty value removes a variable. Raises, and so changes nothing, if the service could not start with them."""
+    service = visit.service
+    for name, value in changes.items():
+        if value and service.started_with.env.get(name, "").strip() not in ("", value):
+            raise UsageError(f"{name} is set where nitless runs, and that wins. Change it there.")
+    lock(db, "variables")
+    before = effective_variables(stored_variables(db, service.vault), service.started_with)
+    variables = {name: value for name, value in {**before, **changes}.items() if value}
+    config = service.config_with(variables)
+    service.connect(config)
+    store_variables(db, service.vault, variables)
+    if changed := [name for name in changes if before.get(name) != variables.get(name)]:
+        told = (f"{name}: {'set' if name in variables else 'removed'}" for name in changed)
+        audit.note(db, visit.viewer.name, "changed", ", ".join(told))
+    return config
+
+
+async def save(visit: PageRequest, changes: Mapping[str, str]) -> None:
+    await visit.store.write(put, visit, changes)
+    await visit.service.reload()

@@ -1,0 +1,1 @@
+"""The service's durable work. Only this package knows DBOS."""

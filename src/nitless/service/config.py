@@ -1,0 +1,265 @@
+"""Read the operator's file and variables. Needs nothing from the server extra, so `doctor` can use it."""
+
+import functools
+import re
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+from nitless.config.chat import ChatAccounts, ChatSettings, check_chat
+from nitless.config.folders import data_folder, user_config_file
+from nitless.config.layers import SettingsLayers
+from nitless.config.loader import Values, declared_settings, did_you_mean, from_mapping, from_variables, read_toml
+from nitless.config.policy import Policy, values_for
+from nitless.config.repo_patterns import repository_pattern
+from nitless.config.service import ServiceSettings
+from nitless.config.sessions import SessionSettings
+from nitless.config.settings import Settings
+from nitless.core.errors import UsageError
+from nitless.core.pulls import PullRef, RepoRef
+from nitless.core.text import clip
+from nitless.forges.connect import has_credentials, parse_pull_url, parse_repo_url, site_for
+from nitless.forges.kinds import KINDS
+from nitless.policy.scope import Acl, acl_line, in_scope, parse_acl, patterns_covering
+from nitless.policy.triggers import RepoConfig
+
+# A new struct of settings is listed in one of these. No two may share a name.
+BY_REPOSITORY: tuple[type[Struct], ...] = (Settings, Policy, SessionSettings, ChatSettings)
+ALL_SETTINGS: tuple[type[Struct], ...] = (*BY_REPOSITORY, ServiceSettings, ChatAccounts)
+_NAMES_PEOPLE = ("allowed_users", "acl", "acl_file", "operators", "autofix_bots", "discord_users", "slack_users")
+STORED, STORED_FOR_FORGE, STORED_FOR_REPOSITORY = "web app", "web app, for the forge", "web app, for the repository"
+_DECLARED_IN = {name: kind for kind in ALL_SETTINGS for name in declared_settings(kind)}
+_ADDING_UP = {"automations", *(name for name, setting in declared_settings(Settings).items() if setting.reach == "add")}
+
+Overrides = Mapping[str, Values]  # By repository pattern.
+
+
+class ForgeConfig(Struct, frozen=True, kw_only=True):
+    """`name` ends its webhook address. `env` holds its variables under their usual names."""
+
+    name: str
+    kind: str
+    site: str
+    env: Mapping[str, str]
+    webhook_secret: str | None
+    values: Values
+    overrides: Overrides
+
+    def __repr__(self) -> str:
+        return f"ForgeConfig({self.name!r})"
+
+
+class Config(Struct, frozen=True, kw_only=True):
+    env: Mapping[str, str]
+    values: Values
+    overrides: Overrides
+    forges: Mapping[str, ForgeConfig]  # By site.
+    with_env: Callable[[Mapping[str, str]], "Config"]  # The same file and flags, with other variables.
+
+    def __repr__(self) -> str:
+        return "Config(…)"
+
+    @property
+    def service(self) -> ServiceSettings:
+        return ServiceSettings(**values_for(ServiceSettings, self.values))
+
+    @property
+    def data_folder(self) -> Path:
+        return data_folder(self.env)
+
+    def every_layer(self) -> list[Values]:
+        """Whichever repository it is for."""
+        tables: list[Config | ForgeConfig] = [self, *self.forges.values()]
+        return [layer for table in tables for layer in (table.values, *table.overrides.values())]
+
+    def sources(self, repo: RepoRef, stored: Mapping[RepoRef, Values] = {}) -> list[tuple[str, Values]]:
+        """Each layer that bears on a repository, by name. A later one wins. `stored` is what the web app set."""
+
+        def from_web(name: str, site: str, repo_name: str) -> list[tuple[str, Values]]:
+            raw = stored.get(RepoRef(site, repo_name))
+            return [(name, _values(raw, BY_REPOSITORY, "The web app's settings"))] if raw else []
+
+        forge = self.forges.get(repo.site)
+        layers = [("global", self.values), *from_web(STORED, "", "")]
+        if forge:
+            layers += [(f"forge {forge.name}", forge.values), *from_web(STORED_FOR_FORGE, repo.site, "")]
+        for pattern in patterns_covering(repo.name):
+            for overrides in (self.overrides, forge.overrides if forge else {}):
+                if pattern in overrides:
+                    layers.append((pattern, overrides[pattern]))
+        if repo.name:
+            layers += from_web(STORED_FOR_REPOSITORY, repo.site, repo.name.lower())
+        return layers
+
+    def rules(self, repo: RepoRef, sources: Sequence[tuple[str, Values]] | None = None) -> RepoConfig:
+        """Reads the ACL file. If that fails, so does this."""
+        values = merged(sources or self.sources(repo))
+        policy = Policy(**values_for(Policy, values))
+        layers = SettingsLayers(values_for(Settings, values), {} if policy.mode == "auto" else {"auto_approve": False})
+        if any("*" in login for login in values.get("allowed_users") or ()):
+            raise UsageError("allowed_users takes no wildcard. List each login, or leave it out for all who can write.")
+        acl = _read_acl(policy)
+        return RepoConfig(
+            policy=policy,
+            layers=layers,
+            settings=layers.operator,
+            in_scope=in_scope(repo.name, policy.repositories, acl),
+            acl=acl_line(acl, repo.name),
+            values=values,
+        )
+
+    def pull_at(self, url: str) -> PullRef | None:
+        """None unless the address is on one of our forges. Each forge knows only its own."""
+        for forge in self.forges.values():
+            with suppress(UsageError):
+                if (ref := parse_pull_url(url, forge.env)[1]).repo.site == forge.site:
+                    return ref
+        return None
+
+    def repo_at(self, url: str) -> RepoRef | None:
+        for forge in self.forges.values():
+            with suppress(UsageError):
+                if (repo := parse_repo_url(url, forge.env)[1]).site == forge.site:
+                    return repo
+        return None
+
+
+def merged(sources: Sequence[tuple[str, Values]]) -> Values:
+    values: Values = {}
+    for _, layer in sources:
+        for name, value in layer.items():
+            values[name] = (*values.get(name, ()), *value) if name in _ADDING_UP else value
+    return values
+
+
+def webhook_variable(forge_name: str) -> str:
+    return f"NITLESS_{forge_name.upper()}_WEBHOOK_SECRET"
+
+
+def load_config(path: Path | None, env: Mapping[str, str], flags: Mapping[str, Any] | None = None) -> Config:
+    """A flag beats a variable, which beats the top of the file. Every mistake shows now, not at the first event."""
+    return _config(read_toml(path) if path else {}, str(path), flags, env)
+
+
+def _config(file: Values, source: str, flags: Mapping[str, Any] | None, env: Mapping[str, str]) -> Config:
+    raw, with_env = dict(file), functools.partial(_config, file, source, flags)
+    tables, overrides = _tables(raw, "forge", source), _overrides(raw, source)
+    values = _values(raw, ALL_SETTINGS, source)
+    for kind in ALL_SETTINGS:
+        values |= from_variables(kind, env)
+    values |= from_mapping(ServiceSettings, {k: v for k, v in (flags or {}).items() if v is not None}, "The flags")
+    forges: dict[str, ForgeConfig] = {}
+    for name in dict.fromkeys([*(kind for kind in KINDS if has_credentials(kind, env)), *tables]):
+        forge = _forge(name, dict(tables.get(name, {})), env, values.get("webhook_secret"), f"{source} [forge.{name}]")
+        if other := forges.get(forge.site):
+            raise UsageError(f"The forges {other.name} and {name} are both {forge.site}. Keep one.")
+        forges[forge.site] = forge
+    config = Config(env=env, values=values, overrides=overrides, forges=forges, with_env=with_env)
+    _check_logins(config)
+    _check_rules(config)
+    _check_key_paths(config)
+    check_chat(values, config.every_layer())
+    return config
+
+
+def _check_logins(config: Config) -> None:
+    on_every_forge = (config.values, *config.overrides.values())
+    shared = [name for name in _NAMES_PEOPLE if any(layer.get(name) for layer in on_every_forge)]
+    if shared and len(config.forges) > 1:
+        raise UsageError(f"A login is another person on each forge. Move {shared[0]} into a [forge.NAME] table.")
+
+
+def _check_rules(config: Config) -> None:
+    """Each table is tried, on each forge that it holds for."""
+    for pattern in ("*", *config.overrides):
+        config.rules(RepoRef("", pattern))
+    for forge in config.forges.values():
+        for pattern in ("*", *config.overrides, *forge.overrides):
+            config.rules(RepoRef(forge.site, pattern))
+
+
+def _check_key_paths(config: Config) -> None:
+    """Sessions work in the data folder, and a sandbox sees `sandbox_tools`."""
+    own = [] if config.data_folder == user_config_file().parent else [config.data_folder]  # On macOS they are one.
+    shown = [folder for layer in config.every_layer() for folder in layer.get("sandbox_tools", ())]
+    for name, path in config.env.items():
+        if not (name.endswith("_APP_PRIVATE_KEY_PATH") and path.strip()):
+            continue
+        for folder in (*own, *shown):
+            if Path(path.strip()).expanduser().resolve().is_relative_to(Path(folder).expanduser().resolve()):
+                raise UsageError(f"{name} lies inside {folder}, where sessions work. Move the key elsewhere.")
+
+
+def _forge(name: str, table: Values, env: Mapping[str, str], shared_secret: str | None, source: str) -> ForgeConfig:
+    """A forge that is named after its kind reads the usual variables. Any other reads them with its name in front."""
+    if not re.fullmatch(r"[a-z][a-z0-9_]*", name):
+        raise UsageError(f"{source}: a forge's name takes only small letters, digits and _.")
+    kind = str(table.pop("kind", name)).lower()
+    if kind not in KINDS:
+        raise UsageError(f"{source}: set kind to one of: {', '.join(KINDS)}.{did_you_mean(kind, KINDS)}")
+    prefix, row = "" if name == kind else f"{name.upper()}_", KINDS[kind]
+    own = {key.removeprefix(prefix): value for key, value in env.items() if key.startswith(prefix)}
+    if not has_credentials(kind, own):
+        raise UsageError(f"The forge {name} has no token. Set {prefix}{row.token_variables[0]}.")
+    if (site := site_for(kind, own)) is None:
+        raise UsageError(f"The forge {name} has a token but no address. Set {prefix}{row.url_variable}.")
+    secret = env.get(webhook_variable(name), "").strip() or shared_secret
+    overrides = _overrides(table, source)
+    values = _values(table, BY_REPOSITORY, source)
+    return ForgeConfig(
+        name=name, kind=kind, site=site, env=own, webhook_secret=secret, values=values, overrides=overrides
+    )
+
+
+def _tables(raw: Values, key: str, source: str) -> dict[str, Values]:
+    tables = raw.pop(key, {})
+    if not isinstance(tables, dict) or not all(isinstance(table, dict) for table in tables.values()):
+        example = '[repository."owner/repo"]' if key == "repository" else "[forge.NAME]"
+        raise UsageError(f"{source}: {key} holds tables. Write it like {example}.")
+    return tables
+
+
+def _overrides(raw: Values, source: str) -> Overrides:
+    overrides = {}
+    for written, table in _tables(raw, "repository", source).items():
+        pattern, where = repository_pattern(written, source), f"{source} [repository.{written!r}]"
+        if pattern in overrides:
+            raise UsageError(f"{where}: there are two tables for {pattern}. Join them.")
+        overrides[pattern] = _values(table, BY_REPOSITORY, where)
+    return overrides
+
+
+def _values(raw: Values, kinds: Sequence[type[Struct]], source: str) -> Values:
+    by_kind: dict[type[Struct], Values] = {}
+    for key, value in raw.items():
+        kind = _DECLARED_IN.get(key.strip().lower().replace("-", "_"))
+        if kind is None:
+            hint = did_you_mean(key.lower(), [*_DECLARED_IN, "repository", "forge"])
+            raise UsageError(f"{source}: unknown key {clip(key, 60)!r}.{hint}")
+        if kind not in kinds:
+            raise UsageError(f"{source}: {key} holds for the whole deployment. Move it above the first table.")
+        by_kind.setdefault(kind, {})[key] = value
+    values: Values = {}
+    for kind, own in by_kind.items():
+        values |= from_mapping(kind, own, source)
+    return values
+
+
+def _read_acl(policy: Policy) -> Acl:
+    try:
+        data = Path(policy.acl_file).expanduser().read_bytes() if policy.acl_file else b""
+        return _joined_acl(policy.acl, data, policy.acl_file or "")
+    except OSError as error:
+        raise UsageError(f"acl_file {policy.acl_file} cannot be read: {error.strerror}. Check the path.") from error
+    except UnicodeDecodeError as error:
+        raise UsageError(f"acl_file {policy.acl_file} is not UTF-8. Save it as UTF-8.") from error
+
+
+@functools.lru_cache(maxsize=16)
+def _joined_acl(lines: tuple[str, ...], file_data: bytes, file_name: str) -> Acl:
+    """The file is read for each event, but parsed only when it has changed."""
+    parse_acl(lines, "acl")  # So that a mistake in these lines is not laid on the file.
+    return parse_acl([*file_data.decode().splitlines(), *lines], file_name)

@@ -1,0 +1,158 @@
+"""Take in an event, and later hand it to each listener. Every event ends in a job or a recorded reason."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from typing import ClassVar
+
+import sqlalchemy as sa
+from msgspec.structs import replace
+
+from nitless.core import events
+from nitless.core.pulls import CheckOutcome, RepoRef
+from nitless.policy.triggers import OUT_OF_SCOPE, RepoConfig, is_me
+from nitless.service.events import misplaced_commands, reused_repo_names
+from nitless.service.events.notices import SetCheck
+from nitless.service.reviews import acceptance, admission, stats
+from nitless.service.reviews.job import cancel_review
+from nitless.service.runtime import metrics
+from nitless.service.runtime.job import Job, partition_of
+from nitless.service.sessions import autofix, automations, closing, from_forge
+from nitless.service.sessions.review_threads import reviews_behind
+from nitless.service.state import Service
+from nitless.store import event_log, reviews
+from nitless.store.database import after_commit
+from nitless.store.event_log import Decision, StoredEvent
+from nitless.store.schema import of_repo
+
+log = logging.getLogger(__name__)
+
+# A listener gives None for an event that is not its concern. It may be run again until its decision is recorded.
+EventListener = Callable[[Service, StoredEvent, RepoConfig], Awaitable[Decision | None]]
+
+
+async def on_merge_queued(service: Service, stored: StoredEvent, rules: RepoConfig) -> Decision | None:
+    event = stored.event
+    if not isinstance(event, events.MergeQueued):
+        return None
+    if not rules.in_scope:
+        return Decision(OUT_OF_SCOPE.reason, OUT_OF_SCOPE.detail)
+    if not rules.policy.post:
+        return Decision("not_posting", "`post` is off for this repository.")
+    outcome = CheckOutcome("success", "Merge queue: reviews happen on the pull requests")
+    name = f"merge-queue-{stored.id}"
+    await service.enqueue(SetCheck(name=name, lane=name, repo=event.repo, commit=event.commit, outcome=outcome))
+    return Decision("merge_queue", "The commit gets its check with no review.", acted=True)
+
+
+async def on_access_revoked(service: Service, stored: StoredEvent, rules: RepoConfig) -> Decision | None:
+    """We can no longer write to these repositories, and should not keep their code."""
+    event = stored.event
+    if not isinstance(event, events.AccessRevoked):
+        return None
+    why = "nitless was removed from the repository."
+    for repo in event.repos or await service.store.read(reviews.repositories_of, stored.site, event.owner):
+        running = (of_repo(reviews.reviews, repo), reviews.active())
+        for review in await service.store.read(reviews.page, *running, limit=None):
+            await service.store.write(cancel_review, service, review, f"access_revoked: {why}")
+        await asyncio.to_thread(service.caches.drop, repo)
+    return Decision("access_revoked", why, acted=True)
+
+
+async def emit_inline_comments(service: Service, stored: StoredEvent, rules: RepoConfig) -> None:
+    """Where a review's inline comments bring no events of their own, make them."""
+    event = stored.event
+    if not isinstance(event, events.ReviewSubmitted) or event.review_id or not rules.in_scope or event.actor.is_bot:
+        return
+    forge = service.forge(stored.site)
+    if is_me(event.actor, await forge.me()):
+        return
+    for review_id in await reviews_behind(forge, event, stored.received_at):
+        for comment, place in await forge.review_comments(event.topic.pull, review_id):
+            plain = replace(comment, inline=False)  # As in this forge's webhooks, so that it is heard once.
+            said = events.Commented(topic=event.topic, actor=comment.author, comment=plain, thread=place)
+            await service.store.write(store_delivery, service, stored.site, events.WebhookDelivery(comment.id, said))
+
+
+LISTENERS: dict[str, EventListener] = {
+    admission.LISTENER: admission.consider_review,
+    "accept": acceptance.consider_acceptance,
+    "merge_queue": on_merge_queued,
+    "access": on_access_revoked,
+    "tally": stats.count_at_close,
+    "unfold": emit_inline_comments,
+    "session": from_forge.on_forge_request,
+    "stray_command": misplaced_commands.answer_misplaced_command,
+    "autofix": autofix.on_feedback,
+    "session_end": closing.close_with_topic,
+    "automation": automations.run_automations,
+}
+
+
+class HandleEvent(Job, frozen=True, kw_only=True, tag="event"):
+    queue: ClassVar[str] = "events"
+    event_id: int
+
+    async def run(self, service: Service) -> None:
+        stored, heard = await service.store.read(self._load)
+        if stored is None:
+            return
+        rules = await service.rules(events.repo_of(stored.event) or RepoRef(stored.site, ""))
+        for name, listener in LISTENERS.items():
+            if name not in heard and (decision := await listener(service, stored, rules)):
+                await service.store.write(record_decision, service, stored.id, stored.event, name, decision)
+                heard.add(name)
+        if not heard:
+            await service.store.write(record_decision, service, stored.id, stored.event, "", Decision("nothing_to_do"))
+        if not service.settings.retain_code:
+            await service.store.write(event_log.erase_payload, stored.id)
+
+    async def give_up(self, service: Service, why: str) -> None:
+        if stored := await service.store.read(event_log.get, self.event_id):
+            await service.store.write(
+                record_decision, service, stored.id, stored.event, "", Decision("could_not_decide", why)
+            )
+
+    def _load(self, db: sa.Connection) -> tuple[StoredEvent | None, set[str]]:
+        return event_log.get(db, self.event_id), event_log.decided_listeners(db, self.event_id)
+
+
+def store_delivery(db: sa.Connection, service: Service, site: str, delivery: events.WebhookDelivery) -> bool:
+    """Store each event and queue its job, both or neither. False if the delivery came before."""
+    are_new = [_take_in_one(db, service, site, part) for part in delivery.parts()]
+    return any(are_new)
+
+
+def _take_in_one(db: sa.Connection, service: Service, site: str, delivery: events.WebhookDelivery) -> bool:
+    event, event_id = delivery.event, event_log.add(db, site, delivery)
+    if event_id is None:
+        return False
+    if delivery.repo_id and (repo := events.repo_of(event)):
+        reused_repo_names.note_id(db, service, repo, delivery.repo_id, event_id)
+    if isinstance(event, events.UnhandledEvent):
+        record_decision(db, service, event_id, event, "", Decision("unknown_event", event.name))
+    else:
+        # On SQLite the queue orders the jobs of one second by name.
+        topic, name = events.topic_of(event), f"event-{event_id:012}"
+        service.put(db, HandleEvent(name=name, lane=partition_of(topic) if topic else name, event_id=event_id))
+    return True
+
+
+def record_decision(
+    db: sa.Connection, service: Service, event_id: int, event: events.Event, by: str, decision: Decision
+) -> None:
+    event_log.decide(db, event_id, by, decision)
+
+    def tell() -> None:
+        repo, topic, actor = events.repo_of(event), events.topic_of(event), events.actor_of(event)
+        if not decision.acted:
+            service.metrics.skips.labels(metrics.label(repo), decision.reason).inc()
+        facts = {
+            "event": event.kind,
+            "about": topic.url if topic else repo and str(repo),
+            "actor": actor and actor.login,
+        }
+        level = logging.DEBUG if decision.reason in ("nothing_to_do", "unknown_event") else logging.INFO
+        log.log(level, "event decided", extra={**facts, "reason": decision.reason, "detail": decision.detail or None})
+
+    after_commit(db, tell)

@@ -1,0 +1,44 @@
+"""Small writes that follow from a decision. Each is a job of its own, so a forge's trouble only delays it."""
+
+import zlib
+
+from nitless.core.events import Topic
+from nitless.core.pulls import CheckOutcome, RepoRef
+from nitless.publish import writes
+from nitless.publish.markdown import MarkdownStyle, blocks
+from nitless.publish.markers import Markers
+from nitless.publish.pull_review import marker_keys
+from nitless.publish.sanitise import prose
+from nitless.service.runtime.job import Job
+from nitless.service.state import Service
+
+
+class PostNotice(Job, frozen=True, kw_only=True, tag="say"):
+    """One comment, posted once. `text` is sanitised here."""
+
+    topic: Topic
+    text: str
+
+    async def run(self, service: Service) -> None:
+        repo, forge = self.topic.repo, service.forge(self.topic.repo.site)
+        keys = marker_keys(service.host(await service.rules(repo)), service.marker_secret(repo.site))
+        # A restored database gives out the numbers in job names a second time, so the name alone would hide new words.
+        name = f"{self.name} {zlib.crc32(self.text.encode(errors='replace')):x}"
+        marker = Markers(keys, self.topic.pull, html=forge.abilities.html).write("reply", name)
+        if not any(comment.body.startswith(marker) for comment in await forge.topic_comments(self.topic)):
+            body = blocks(marker, prose(self.text), MarkdownStyle(forge.abilities).byline("no model"))
+            await writes.write_once(
+                body, lambda: forge.post_on(self.topic, body), lambda: forge.topic_comments(self.topic)
+            )
+
+
+class SetCheck(Job, frozen=True, kw_only=True, tag="mark_check"):
+    """A finished check on a commit that gets no review."""
+
+    repo: RepoRef
+    commit: str
+    outcome: CheckOutcome
+
+    async def run(self, service: Service) -> None:
+        forge = service.forge(self.repo.site)
+        await forge.close_check(self.repo, await forge.open_check(self.repo, self.commit), self.outcome)

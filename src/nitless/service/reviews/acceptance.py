@@ -1,0 +1,67 @@
+"""`/nitless:accept`: a trigger user lets one head pass the check although some of its code went unread."""
+
+from typing import ClassVar
+
+from nitless.core import events
+from nitless.policy.commands import Command
+from nitless.policy.triggers import RepoConfig
+from nitless.publish.pull_review import PullReview
+from nitless.service.events.notices import PostNotice
+from nitless.service.events.requests import acknowledge, parse_request, why_request_ignored
+from nitless.service.reviews.job import ReviewJob
+from nitless.service.runtime.job import Job, partition_of
+from nitless.service.state import Service
+from nitless.store import audit
+from nitless.store.event_log import Decision, StoredEvent
+
+
+async def consider_acceptance(service: Service, stored: StoredEvent, rules: RepoConfig) -> Decision | None:
+    """An edit accepts nothing: someone else may have made it."""
+    event = stored.event
+    if not (isinstance(event, events.Commented) and event.action == "created" and event.topic.is_pull):
+        return None
+    me = await service.forge(stored.site).me()
+    said = await parse_request(event.comment.body, me.login)
+    if not (isinstance(said, Command) and said.name == "accept"):
+        return None
+    if unheard := await why_request_ignored(service, stored.id, event, rules, me):
+        return unheard
+    if not rules.policy.post:
+        return Decision("not_posting", "`post` is off for this repository.", is_request=True)
+    job = AcceptUnread(
+        name=f"accept-{stored.id}",
+        lane=partition_of(event.topic),
+        topic=event.topic,
+        login=event.actor.login,
+        commit=said.commit,
+        asked_at=stored.received_at,
+    )
+    await service.enqueue(job)
+    await acknowledge(service, event, event.comment, rules)
+    return Decision("accept_queued", acted=True, is_request=True)
+
+
+class AcceptUnread(Job, frozen=True, kw_only=True, tag="accept_unread"):
+    """It runs in the lane of the pull request's reviews, since both edit the status comment."""
+
+    queue: ClassVar[str] = ReviewJob.queue
+    topic: events.Topic
+    login: str
+    commit: str
+    asked_at: float
+
+    async def run(self, service: Service) -> None:
+        repo, forge = self.topic.repo, service.forge(self.topic.repo.site)
+        pull, host = await forge.pull(self.topic.pull), service.host(await service.rules(repo))
+        flow = PullReview(forge, pull, host, service.marker_secret(repo.site))
+        if why := await flow.accept(self.login, self.commit, self.asked_at):
+            await self.give_up(service, why)
+            return
+        what = f"the unread code of #{self.topic.number} at {pull.head[:10]}"
+        await service.store.write(audit.note, self.login, "accepted", what, repo)
+
+    async def give_up(self, service: Service, why: str) -> None:
+        text = f"Nothing was accepted. {why}"
+        await service.enqueue(
+            PostNotice(name=f"{self.name}-refused", lane=partition_of(self.topic), topic=self.topic, text=text)
+        )

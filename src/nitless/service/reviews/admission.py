@@ -1,0 +1,211 @@
+"""Gather the facts about an event, let the policy decide, and queue the review."""
+
+import time
+from contextlib import suppress
+
+import sqlalchemy as sa
+
+from nitless.core import events
+from nitless.core.errors import NotFound
+from nitless.core.pulls import CheckOutcome, Pull, User
+from nitless.core.text import clip
+from nitless.policy import triggers
+from nitless.policy.commands import Command
+from nitless.policy.session_access import is_from_a_session
+from nitless.policy.triggers import PullSnapshot, RepoConfig, Skip, same_commit
+from nitless.publish.sanitise import prose
+from nitless.service.events.notices import SetCheck
+from nitless.service.events.requests import acknowledge, answer, parse_request, why_request_ignored
+from nitless.service.reviews.job import SUPERSEDED, ReviewJob, cancel_review, cancellation
+from nitless.service.runtime.job import RetryLater, partition_of
+from nitless.service.state import Service
+from nitless.store import audit, checkpoints, event_log, reviews
+from nitless.store.database import lock
+from nitless.store.event_log import Decision, StoredEvent
+from nitless.store.reviews import ReviewRow, of_pull
+from nitless.store.schema import of_repo
+
+LISTENER = "review"
+# A forge's API can show the old head for a moment after it told us of the new one.
+_LAG_SECONDS = 10
+_DONE = ("complete", "partial", "skipped")
+_UNDER_WAY = "A review of this head is under way."
+
+HeadEvent = events.PullOpened | events.PullReady | events.PullPushed | events.PullReopened | events.PullNoticed
+RequestEvent = events.PullOpened | events.Commented | events.ReviewSubmitted | events.ReviewRequested
+
+
+async def consider_review(service: Service, stored: StoredEvent, rules: RepoConfig) -> Decision | None:
+    event, topic = stored.event, events.topic_of(stored.event)
+    if not topic or not topic.is_pull:
+        return None
+    try:
+        if isinstance(event, events.PullOpened):
+            return await _opened(service, stored, event, rules)
+        if isinstance(event, HeadEvent | events.Labelled):
+            return await _automatic(service, stored, event, rules)
+        if isinstance(event, RequestEvent):
+            return await _requested(service, stored.id, event, rules)
+        if isinstance(event, events.PullClosed):
+            return await _closed(service, event)
+    except NotFound as error:
+        return Decision("pull_request_gone", str(error))
+    return None
+
+
+async def _opened(
+    service: Service, stored: StoredEvent, event: events.PullOpened, rules: RepoConfig
+) -> Decision | None:
+    """Its description may ask for a review. One that polling or a sweep found has no head, and can do no more."""
+    asked = await _requested(service, stored.id, event, rules) if rules.in_scope else None
+    if not event.head or (asked and asked.acted):
+        return asked
+    automatic = await _automatic(service, stored, event, rules)
+    return asked if asked and asked.is_request and not automatic.acted else automatic
+
+
+async def _automatic(
+    service: Service, stored: StoredEvent, event: HeadEvent | events.Labelled, rules: RepoConfig
+) -> Decision:
+    topic, forge = event.topic, service.forge(stored.site)
+    skip = triggers.why_no_automatic_reviews(rules)
+    if not skip and isinstance(event, events.Labelled):
+        last_reason = await service.store.read(event_log.last_reason, topic, LISTENER, triggers.OTHER_LABEL.reason)
+        skip = None if triggers.label_matters(event, rules.policy, last_reason) else triggers.OTHER_LABEL
+    if skip and not await service.store.read(reviews.page, of_pull(topic.pull), reviews.active()):
+        return _skipped(skip)
+    pull = await forge.pull(topic.pull)
+    await service.store.write(_supersede, service, pull)
+    if skip:
+        return _skipped(skip)
+    if event.head and not same_commit(event.head, pull.head):
+        if not isinstance(event, events.PullOpened) and time.time() - stored.received_at < _LAG_SECONDS:
+            raise RetryLater(_LAG_SECONDS / 3)
+        return Decision("superseded", f"The head is now {pull.head[:10]}.")
+    me = await forge.me()
+    skip = triggers.why_filtered(pull, me, rules.policy) or await _why_not_admitted(service, topic, pull, me, rules)
+    if skip:
+        if skip.reason in triggers.FILTERED and rules.policy.post:
+            await service.store.write(_mark_skipped, service, stored.id, topic, pull, skip)
+        return _skipped(skip)
+    delay = rules.policy.push_quiet_seconds if isinstance(event, events.PullPushed | events.PullNoticed) else 0
+    again = isinstance(event, events.PullReopened)
+    return await service.store.write(queue_review, service, stored.id, pull, None, delay=delay, again=again)
+
+
+async def _why_not_admitted(
+    service: Service, topic: events.Topic, pull: Pull, me: User, rules: RepoConfig
+) -> Skip | None:
+    """Asks the forge only what the answer still depends on."""
+    repo, label = pull.ref.repo, rules.policy.admit_label
+    pusher = await service.store.read(event_log.pusher_of, topic, pull.head)
+    if pusher and triggers.is_me(pusher, me):
+        pusher = None
+    snapshot = PullSnapshot(pull=pull, pusher=pusher)
+    if not triggers.why_not_admitted(snapshot, rules):
+        return None
+    people = [] if rules.acl else [user.login for user in snapshot.people.values()]
+    trusted = frozenset([login for login in people if await service.is_trigger_user(repo, login, rules)])
+    adder = None
+    if rules.settings.outside_authors == "labelled" and triggers.has_label(pull, label):
+        adder = await service.forge(repo.site).label_adder(pull.ref, label)
+    vouched = adder is not None and await service.is_trigger_user(repo, adder.login, rules)
+    return triggers.why_not_admitted(
+        PullSnapshot(pull=pull, pusher=pusher, trigger_users=trusted, vouched=vouched), rules
+    )
+
+
+async def _requested(service: Service, event_id: int, event: RequestEvent, rules: RepoConfig) -> Decision | None:
+    forge = service.forge(event.topic.repo.site)
+    me = await forge.me()
+    if not await _asks_for_review(event, me):
+        return None
+    if unheard := await why_request_ignored(service, event_id, event, rules, me):
+        return unheard
+    pull = await forge.pull(event.topic.pull)
+    if isinstance(event, events.PullOpened) and is_from_a_session(pull):
+        return None  # An agent wrote this description, though it may bear a person's name.
+    if skip := triggers.why_refused(pull, rules.policy):
+        await answer(service, event_id, event, rules, f"No review was started. {skip.detail}")
+        return Decision(skip.reason, skip.detail, is_request=True)
+    again = not isinstance(event, events.PullOpened)
+    decision = await service.store.write(queue_review, service, event_id, pull, event.actor.login, again=again)
+    await acknowledge(service, event, event.comment if isinstance(event, events.Commented) else None, rules)
+    return decision
+
+
+async def _asks_for_review(event: RequestEvent, me: User) -> bool:
+    """An edit asks for nothing: someone else may have made it."""
+    if isinstance(event, events.ReviewRequested):
+        return triggers.is_me(event.reviewer, me)
+    if isinstance(event, events.Commented) and event.action != "created":
+        return False
+    said = await parse_request(event.comment.body if isinstance(event, events.Commented) else event.body, me.login)
+    return isinstance(said, Command) and said.name == "review"
+
+
+async def _closed(service: Service, event: events.PullClosed) -> Decision | None:
+    ref = event.topic.pull
+    running = await service.store.read(reviews.page, of_pull(ref), reviews.active())
+    with suppress(NotFound):
+        if not running or (await service.forge(ref.repo.site).pull(ref)).is_open:  # It may have been reopened since.
+            return None
+    for review in running:
+        await service.store.write(cancel_review, service, review, str(triggers.CLOSED))
+    return Decision("review_stopped", triggers.CLOSED.detail, acted=True, review_id=running[0].id)
+
+
+def queue_review(
+    db: sa.Connection, service: Service, event_id: int, pull: Pull, asker: str | None, *, again: bool, delay: float = 0
+) -> Decision:
+    """Queue a review of this head, unless one is under way. Only `again` repeats a finished or cancelled one."""
+    lock(db, str(pull.ref).lower())  # The web app asks from outside the pull request's lane.
+    _supersede(db, service, pull)
+    own = reviews.latest(db, reviews.reviews.c.event_id == event_id)  # The event's job may have got this far before.
+    last = reviews.latest(db, of_pull(pull.ref))
+    if not own and last and _covers(last, pull):
+        if last.is_active and not checkpoints.asked_to_stop(db, [last.key]):
+            if asker:
+                service.put(db, ReviewJob.of(last, str(event_id)))
+            return Decision("joined", _UNDER_WAY, acted=True, is_request=bool(asker), review_id=last.id)
+        if cancellation(db, last) and not again:
+            return Decision("review_cancelled", "The review of this head was cancelled.", review_id=last.id)
+        if last.state in _DONE and not again:
+            return Decision("already_reviewed", "This head was reviewed before.", review_id=last.id)
+    review = own or reviews.add(db, event_id, pull, asker)
+    if asker and not own:
+        audit.note(db, asker, "asked", f"for a review of #{pull.ref.number}", pull.ref.repo)
+    service.put(db, ReviewJob.of(review), delay)
+    return Decision("review_queued", acted=True, is_request=bool(asker), review_id=review.id)
+
+
+def has_review(db: sa.Connection, pull: Pull) -> bool:
+    """A review of this head is under way, done, or cancelled by a person."""
+    last = reviews.latest(db, of_pull(pull.ref))
+    if last is None or not _covers(last, pull):
+        return False
+    return last.is_active or last.state in _DONE or bool(cancellation(db, last))
+
+
+def _supersede(db: sa.Connection, service: Service, pull: Pull) -> None:
+    for review in reviews.page(db, of_pull(pull.ref), reviews.active()):
+        if not _covers(review, pull):
+            cancel_review(db, service, review, SUPERSEDED)
+
+
+def _mark_skipped(
+    db: sa.Connection, service: Service, event_id: int, topic: events.Topic, pull: Pull, skip: Skip
+) -> None:
+    """It must not paint over the check of a real review, which another pull request may have had of this commit."""
+    if not reviews.latest(db, of_repo(reviews.reviews, pull.ref.repo), reviews.reviews.c.head == pull.head):
+        outcome = CheckOutcome("neutral", clip(f"Skipped: {skip.detail}", 250), prose(skip.detail), waived=True)
+        name, lane = f"skipped-{event_id}", partition_of(topic)
+        service.put(db, SetCheck(name=name, lane=lane, repo=pull.ref.repo, commit=pull.head, outcome=outcome))
+
+
+def _covers(review: ReviewRow, pull: Pull) -> bool:
+    return same_commit(review.head, pull.head) and review.base_branch == pull.base_branch
+
+
+def _skipped(skip: Skip) -> Decision:
+    return Decision(skip.reason, skip.detail)

@@ -1,0 +1,1 @@
+"""What every job relies on: the queue, heartbeats, cancellation, metering, caches and metrics."""

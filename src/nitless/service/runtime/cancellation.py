@@ -1,0 +1,77 @@
+"""Stop a job from any process. The job itself cleans up, and keeps its lane until it has."""
+
+import asyncio
+import inspect
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any, TypeVar, cast
+
+from nitless.forges.protocols import Forge
+from nitless.store import checkpoints
+from nitless.store.database import Store
+
+T = TypeVar("T")
+
+POLL_SECONDS = 0.5
+
+
+class JobCancelled(Exception):
+    """Someone called `progress.ask_to_stop`. The message is their reason."""
+
+
+class Cancellations:
+    """Tells the jobs of this process when they are asked to stop."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._alarms: dict[str, asyncio.Future[Exception]] = {}
+
+    async def guard(self, job: str, work: Coroutine[None, None, T]) -> T:
+        """The result of `work`. If the job is stopped or interrupted first, `work` is cancelled and this raises."""
+        alarm = self._alarms[job] = asyncio.get_running_loop().create_future()
+        task = asyncio.create_task(work)
+        try:
+            await asyncio.wait((task, alarm), return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            del self._alarms[job]
+            task.cancel()
+            await asyncio.wait((task,))
+        if task.cancelled():
+            raise alarm.result()
+        return task.result()
+
+    async def check(self, job: str) -> None:
+        """Raises if the job was asked to stop. Call it before a write: `guard` only looks twice a second."""
+        if reason := (await self._store.read(checkpoints.asked_to_stop, [job])).get(job):
+            raise JobCancelled(reason)
+
+    def interrupt(self, job: str, error: Exception) -> None:
+        if (alarm := self._alarms.get(job)) and not alarm.done():
+            alarm.set_result(error)
+
+    async def watch(self) -> None:
+        while True:
+            await asyncio.sleep(POLL_SECONDS)
+            if self._alarms:
+                for job, reason in (await self._store.read(checkpoints.asked_to_stop, list(self._alarms))).items():
+                    self.interrupt(job, JobCancelled(reason))
+
+
+def checking(forge: Forge, check: Callable[[], Awaitable[None]]) -> Forge:
+    """The same forge, but `check` runs before each call. So it covers every write, wherever that is made."""
+    return cast(Forge, _Checking(forge, check))
+
+
+class _Checking:
+    def __init__(self, forge: Forge, check: Callable[[], Awaitable[None]]) -> None:
+        self._forge, self._check = forge, check
+
+    def __getattr__(self, name: str) -> Any:
+        member = getattr(self._forge, name)
+        if not inspect.iscoroutinefunction(member):
+            return member
+
+        async def checked(*args: Any, **kwargs: Any) -> Any:
+            await self._check()
+            return await member(*args, **kwargs)
+
+        return checked

@@ -1,0 +1,80 @@
+"""Keep the repository caches within their limits. They are only copies, so any that is not in use may go."""
+
+import fcntl
+import os
+import secrets
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from nitless.config.service import ServiceSettings
+from nitless.config.settings import Settings
+from nitless.core.pulls import RepoRef
+from nitless.git.cache import CachedRepo
+from nitless.store.spend import DAY
+
+# Fetches leave packs and refs behind and grow slow. Past these, a fresh shallow copy is cheaper.
+MAX_PACKS, MAX_PULL_REFS = 200, 1000
+_JUST_FETCHED_SECONDS = 30  # Whoever fetched it reads it next, perhaps without `using`.
+
+
+class RepoCaches:
+    def __init__(self, data_folder: Path, settings: ServiceSettings) -> None:
+        self._data_folder, self._settings = data_folder, settings
+        self._root = data_folder / "repositories"
+
+    @contextmanager
+    def using(self, repo: RepoRef) -> Iterator[None]:
+        """Hold this while reading a cache, and no process will evict it."""
+        with self._folder(repo).with_suffix(".use").open("a") as mark:
+            fcntl.flock(mark, fcntl.LOCK_SH)
+            yield
+
+    def drop(self, repo: RepoRef) -> None:
+        _evict(self._folder(repo))
+
+    def trim(self) -> None:
+        """The least recently used go first."""
+        for leftover in self._root.glob("*.gone"):
+            shutil.rmtree(leftover, ignore_errors=True)
+        caches = []
+        for folder in self._root.glob("*/"):
+            with suppress(FileNotFoundError):  # Another process may be trimming too.
+                caches.append((folder.stat().st_mtime, _size(folder), folder))
+        excess = sum(size for _, size, _ in caches) - self._settings.cache_size_mb * 2**20
+        oldest = time.time() - self._settings.code_retention_days * DAY
+        for used_at, size, folder in sorted(caches):
+            is_unwanted = excess > 0 or used_at < oldest or not self._settings.retain_code or _is_cluttered(folder)
+            if is_unwanted and used_at < time.time() - _JUST_FETCHED_SECONDS and _evict(folder):
+                excess -= size
+
+    def _folder(self, repo: RepoRef) -> Path:
+        return CachedRepo(self._data_folder, repo, Settings()).repo.folder
+
+
+def _evict(folder: Path) -> bool:
+    gone = folder.with_name(f"{secrets.token_hex(8)}.gone")
+    with folder.with_suffix(".use").open("a") as mark:
+        try:
+            fcntl.flock(mark, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            folder.rename(gone)
+        except (BlockingIOError, FileNotFoundError):
+            return False
+    shutil.rmtree(gone, ignore_errors=True)
+    return True
+
+
+def _is_cluttered(folder: Path) -> bool:
+    packs, refs = list(folder.glob("objects/pack/*.pack")), list(folder.glob("refs/pulls/*"))
+    return len(packs) > MAX_PACKS or len(refs) > MAX_PULL_REFS
+
+
+def _size(folder: Path) -> int:
+    size = 0
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            with suppress(FileNotFoundError):  # A fetch renames files as it goes.
+                size += Path(parent, name).lstat().st_blocks * 512
+    return size

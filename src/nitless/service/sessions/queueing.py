@@ -1,0 +1,139 @@
+"""Put a prompt in a session's queue, or say why not. Each function is part of its caller's transaction."""
+
+import logging
+import time
+
+import sqlalchemy as sa
+from msgspec import Struct
+from msgspec.structs import replace
+
+from nitless.config.chat import has_chat
+from nitless.config.sessions import SessionSettings
+from nitless.core.events import Topic
+from nitless.core.pulls import Comment
+from nitless.core.sessions import Prompt, PromptQueued, Session, SessionNotice, SessionStarted, Speaker, TurnEnded
+from nitless.core.text import clip
+from nitless.llm.endpoint import choose_endpoint
+from nitless.policy import autofix
+from nitless.policy.session_access import may_steer
+from nitless.policy.triggers import OUT_OF_SCOPE, RepoConfig, Skip
+from nitless.publish.markdown import blocks
+from nitless.service.events.notices import PostNotice
+from nitless.service.runtime.job import partition_of
+from nitless.service.sessions.turns import OPERATOR_MUST_LOOK, RunTurn, idle_if_done
+from nitless.service.state import Service
+from nitless.store import audit, session_log, session_prompts, sessions
+from nitless.store.database import after_commit, lock
+from nitless.store.session_prompts import QueuedPrompt
+
+log = logging.getLogger(__name__)
+
+ONLY_A_MENTION = "(Only your name. Do what the description or the thread asks for.)"
+_PLACES = "sessions"
+
+
+class SubmitResult(Struct, frozen=True):
+    """With a `session_id`, whatever people should read of `text` is in that session's log too."""
+
+    reason: str
+    text: str = ""
+    accepted: bool = False
+    session_id: int | None = None
+    turn: int | None = None
+
+
+def why_sessions_off(rules: RepoConfig, *, needs_scope: bool = True) -> Skip | None:
+    if needs_scope and not rules.in_scope:
+        return OUT_OF_SCOPE
+    if not (rules.policy.sessions and rules.policy.post):
+        return Skip("sessions_off", "Sessions are off for this repository: `sessions` and `post` must both be on.")
+    return None
+
+
+def comment_key(topic: Topic, comment: Comment) -> str:
+    return f"{sessions.topic_key(topic)} {'inline' if comment.inline else 'comment'} {comment.id}"
+
+
+def with_instructions(text: str, rules: RepoConfig) -> str:
+    return blocks(text.strip() or ONLY_A_MENTION, rules.of(SessionSettings).comment_instructions)
+
+
+def find_or_start(db: sa.Connection, service: Service, rules: RepoConfig, new: Session, door: str, key: str) -> Session:
+    """The session of that place, locked. A new one keeps the model and effort that are set now."""
+    lock(db, _PLACES)
+    if found := sessions.linked(db, door, key):
+        return sessions.locked(db, found.id)
+    endpoint = choose_endpoint(rules.settings, service.host(rules).env)
+    model, effort = endpoint.model if endpoint else None, rules.settings.reasoning_effort
+    session = sessions.add(db, replace(new, title=clip(new.title, 300), model=model, effort=effort))
+    sessions.link(db, session.id, door, key)
+    session_log.append(
+        db, session.id, SessionStarted(new.started_by, session.title, new.topic.url if new.topic else "")
+    )
+    facts = {"session": session.id, "about": new.topic.url if new.topic else str(new.repo), "by": new.started_by.login}
+    after_commit(db, lambda: log.info("session started", extra=facts))
+    return session
+
+
+def submit(
+    db: sa.Connection, service: Service, rules: RepoConfig, session: Session, prompt: Prompt, key: str, delay: float = 0
+) -> SubmitResult:
+    """The caller has locked the session, and knows that the speaker is a trigger user."""
+    settings, login = rules.of(SessionSettings), prompt.speaker.login
+    if session_prompts.is_known(db, key):
+        return SubmitResult("repeated", "It was heard before.", session_id=session.id)
+    is_work = prompt.kind in ("work", "fix", "pr")
+    if is_work and not may_steer(session, login):
+        return refuse_speaker(db, service, session, prompt.speaker, prompt.topic, key)
+    waiting = sum(each.state == "queued" for each in session_prompts.unfinished(db, session.id))
+    load = autofix.SessionLoad(
+        waiting, session_prompts.unattended_since(db, session.id, time.time() - autofix.WINDOW_SECONDS)
+    )
+    skip = autofix.why_full(session, load, settings, prompt)
+    for_operator = None if skip or prompt.kind == "pr" else _why_no_model(service, rules, session)
+    if refusal := skip or for_operator:
+        session_prompts.add(db, session.id, key, None)
+        session_log.append(db, session.id, SessionNotice(f"A prompt from {login} was refused. {refusal.detail}", True))
+        if not prompt.is_unattended and (skip or not has_chat(rules.values)):
+            queue_notice(db, service, prompt.topic, key, refusal.detail if skip else OPERATOR_MUST_LOOK)
+        return SubmitResult(refusal.reason, refusal.detail, session_id=session.id)
+    turn = session_prompts.add(db, session.id, key, prompt)
+    sessions.change(db, session.id, state="working", owner=session.owner or (login if is_work else None))
+    session_log.append(db, session.id, PromptQueued(turn, replace(prompt, data="")))
+    audit.note(db, login, "asked", f"session {session.id}, turn {turn}: {prompt.kind}", session.repo)
+    service.put(db, RunTurn.of(session.id, turn), delay)
+    return SubmitResult("prompt_queued", f"Turn {turn} of session {session.id}.", True, session.id, turn)
+
+
+def refuse_speaker(
+    db: sa.Connection, service: Service, session: Session, speaker: Speaker, topic: Topic | None, key: str
+) -> SubmitResult:
+    """Each person is told once."""
+    login = speaker.login
+    text = f"{login} has not been let in to steer this session, but may ask questions. "
+    text += f"Its owner, {session.owner}, can say `!allow @{login}`."
+    session_prompts.add(db, session.id, key, None)
+    if login.lower() not in session.turned_away:
+        sessions.change(db, session.id, turned_away=(*session.turned_away, login.lower()))
+        session_log.append(db, session.id, SessionNotice(text))
+        queue_notice(db, service, topic, key, text)
+    return SubmitResult("not_admitted", text, session_id=session.id)
+
+
+def withdraw(db: sa.Connection, queued: QueuedPrompt, why: str) -> None:
+    session_prompts.finish(db, queued.turn)
+    session_log.append(db, queued.session_id, TurnEnded(turn=queued.turn, outcome="withdrawn", notes=(why,)))
+    idle_if_done(db, queued.session_id)
+
+
+def queue_notice(db: sa.Connection, service: Service, topic: Topic | None, key: str, text: str) -> None:
+    """One comment, if the words that it answers were said on the forge."""
+    if topic:
+        service.put(db, PostNotice(name=f"answer {key}", lane=partition_of(topic), topic=topic, text=text))
+
+
+def _why_no_model(service: Service, rules: RepoConfig, session: Session) -> Skip | None:
+    settings = replace(rules.settings, model=session.model or rules.settings.model)
+    if not choose_endpoint(settings, service.host(rules).env):
+        return Skip("no_model", "No model is set up. Give the service a model key.")
+    return None

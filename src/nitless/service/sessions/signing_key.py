@@ -1,0 +1,39 @@
+"""The deployment's one signing key. It is stored encrypted, and only the host ever reads it."""
+
+import sqlalchemy as sa
+
+from nitless.git.signing import SigningKey, new_private_text
+from nitless.service.state import Service
+from nitless.store.database import lock
+from nitless.store.vault import Vault
+
+NAME = "signing key"
+
+
+def stored_key(db: sa.Connection, vault: Vault) -> SigningKey | None:
+    text = vault.get(db, NAME)
+    return SigningKey(text) if text else None
+
+
+def replace_key(db: sa.Connection, vault: Vault, private_text: str | None = None) -> SigningKey:
+    text = new_private_text() if private_text is None else private_text
+    key = SigningKey(text)
+    vault.put(db, NAME, text)
+    return key
+
+
+def stored_or_new_key(db: sa.Connection, vault: Vault) -> SigningKey:
+    lock(db, NAME)
+    return stored_key(db, vault) or replace_key(db, vault)
+
+
+async def current_key(service: Service) -> SigningKey | None:
+    return await service.quick_store.read(stored_key, service.vault)
+
+
+async def rotate_key(service: Service) -> SigningKey:
+    return await service.quick_store.write(replace_key, service.vault)
+
+
+async def remove_key(service: Service) -> None:
+    await service.quick_store.write(service.vault.remove, NAME)

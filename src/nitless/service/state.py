@@ -1,0 +1,112 @@
+"""The parts that every job and route is handed."""
+
+import asyncio
+from collections.abc import Callable, Mapping
+
+import httpx2
+import msgspec
+import sqlalchemy as sa
+
+from nitless.config.loader import Values
+from nitless.core.errors import NotFound
+from nitless.core.pulls import RepoRef
+from nitless.forges.protocols import Forge
+from nitless.forges.sites import Site, configured_sites
+from nitless.net.retry import RetryPolicy
+from nitless.policy.access import is_trigger_user
+from nitless.policy.triggers import RepoConfig
+from nitless.review.runtime import Runtime
+from nitless.service.config import Config
+from nitless.service.reviews.fetch_limiter import FetchLimiter
+from nitless.service.runtime.cancellation import Cancellations
+from nitless.service.runtime.heartbeats import Heartbeats
+from nitless.service.runtime.job import Job
+from nitless.service.runtime.metrics import Metrics
+from nitless.service.runtime.queue import Queue
+from nitless.service.runtime.repo_caches import RepoCaches
+from nitless.service.stored_env import effective_variables, stored_variables
+from nitless.store import overrides
+from nitless.store.database import Store
+from nitless.store.vault import Vault
+
+# A job sits out only a short rate limit. For a longer one it goes back in the queue.
+_BRIEFLY = RetryPolicy(longest_wait=3)
+
+
+class Service:
+    """Jobs use `store`, which waits out a database outage. Routes use `quick_store`, which fails at once."""
+
+    def __init__(self, config: Config, engine: sa.Engine, http: httpx2.AsyncClient) -> None:
+        self.config, self.settings, self.http = config, config.service, http
+        self.store, self.quick_store = Store(engine, patient=True), Store(engine)
+        self.queue = Queue(engine)
+        self.liveness = Heartbeats(self.store, self.queue, self.settings.worker_timeout_seconds)
+        self.stops = Cancellations(self.store)
+        self.gate = FetchLimiter(self.settings.max_preparing)
+        self.caches = RepoCaches(config.data_folder, self.settings)
+        self.metrics = Metrics()
+        self.vault = Vault(self.settings.storage_key, config.data_folder)
+        self.started_with, self.sites = config, self.connect(config)
+        self.variables: dict[str, str] = {}
+        self.before_using: Callable[[Config], None] = lambda config: None  # Hears of each new set of secrets.
+
+    def connect(self, config: Config) -> dict[str, Site]:
+        return {
+            site.url: site
+            for forge in config.forges.values()
+            for site in configured_sites(forge.env, self.http, _BRIEFLY)
+            if site.url == forge.site
+        }
+
+    def config_with(self, variables: Mapping[str, str]) -> Config:
+        config = self.started_with.with_env(
+            {**self.started_with.env, **effective_variables(variables, self.started_with)}
+        )
+        self.before_using(config)
+        return config
+
+    def adopt(self, variables: dict[str, str]) -> None:
+        """Take up the variables that the web app has stored."""
+        if variables != self.variables:
+            config = self.config_with(variables)
+            self.config, self.sites, self.variables = config, self.connect(config), variables
+
+    async def reload(self) -> None:
+        self.adopt(await self.store.read(stored_variables, self.vault))
+
+    def forge(self, site: str) -> Forge:
+        if site not in self.sites:
+            raise NotFound(f"{site} is no longer configured. Give every worker the same forges.")
+        return self.sites[site].forge
+
+    async def rules(self, repo: RepoRef) -> RepoConfig:
+        """Asked anew for each event and job. If the rules cannot be loaded this raises, and nothing starts."""
+        sources = await self.sources(repo)
+        return await asyncio.to_thread(self.config.rules, repo, sources)
+
+    async def sources(self, repo: RepoRef) -> list[tuple[str, Values]]:
+        """Each layer of settings, with those of the web app."""
+        variables, stored = await self.store.read(
+            lambda db: (stored_variables(db, self.vault), overrides.around(db, repo))
+        )
+        self.adopt(variables)
+        return self.config.sources(repo, stored)
+
+    def host(self, rules: RepoConfig) -> Runtime:
+        env, by_site = self.config.env, {site: forge.env for site, forge in self.config.forges.items()}
+        return Runtime(layers=rules.layers, env=env, http=self.http, forge_variables=by_site, run_checks=True)
+
+    def marker_secret(self, site: str) -> str | None:
+        """Signs our markers where there is no model key."""
+        return self.config.forges[site].webhook_secret
+
+    async def is_trigger_user(self, repo: RepoRef, login: str, rules: RepoConfig) -> bool:
+        allowed = rules.settings.allowed_users
+        return is_trigger_user(login, allowed, allowed is None and await self.forge(repo.site).can_write(repo, login))
+
+    def put(self, db: sa.Connection, job: Job, delay: float = 0) -> None:
+        """Queue a job as part of a transaction."""
+        self.queue.put(db, job.queue, job.lane, f"{job.name}/{job.round}", msgspec.json.encode(job).decode(), delay)
+
+    async def enqueue(self, job: Job, delay: float = 0) -> None:
+        await self.store.write(self.put, job, delay)

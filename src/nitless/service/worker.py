@@ -1,0 +1,124 @@
+"""Start a process's share of the work, and end it cleanly. A new kind of job, queue or loop is listed here."""
+
+import asyncio
+import functools
+import logging
+import tempfile
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import AbstractContextManager, AsyncExitStack, asynccontextmanager, suppress
+from pathlib import Path
+
+import sqlalchemy as sa
+from filelock import FileLock, Timeout
+
+from nitless.core.errors import UsageError
+from nitless.net.client import new_client
+from nitless.service.chat.bridge import chat_bridge_loop
+from nitless.service.chat.incoming import HandleChatMessage
+from nitless.service.config import Config
+from nitless.service.events.catch_up import CatchUp, ReplayTopic, Sweep
+from nitless.service.events.intake import HandleEvent
+from nitless.service.events.notices import PostNotice, SetCheck
+from nitless.service.reviews import stats
+from nitless.service.reviews.acceptance import AcceptUnread
+from nitless.service.reviews.cap_wakeup import cap_wakeup_loop
+from nitless.service.reviews.job import ReviewJob, ShowFailure
+from nitless.service.runtime import housekeeping
+from nitless.service.runtime.job import Job, run_job
+from nitless.service.sessions.closing import close_idle_loop
+from nitless.service.sessions.turns import RunTurn
+from nitless.service.state import Service
+from nitless.store import workers
+from nitless.store.database import StoreError, database_url, is_missing_file, new_engine, set_up
+
+log = logging.getLogger(__name__)
+
+BackgroundLoop = Callable[[Service], Coroutine[None, None, None]]
+
+JOBS: tuple[type[Job], ...] = (
+    HandleEvent,
+    ReviewJob,
+    ShowFailure,
+    AcceptUnread,
+    PostNotice,
+    SetCheck,
+    CatchUp,
+    Sweep,
+    ReplayTopic,
+    RunTurn,
+    HandleChatMessage,
+)
+LOOPS: tuple[BackgroundLoop, ...] = (
+    lambda service: service.liveness.keep_up(),
+    lambda service: service.stops.watch(),
+    housekeeping.trim_caches_loop,
+    housekeeping.scrub_loop,
+    housekeeping.prune_loop,
+    cap_wakeup_loop,
+    close_idle_loop,
+    chat_bridge_loop,
+    stats.aggregate_stats_loop,
+)
+
+
+def slots(service: Service) -> dict[str, int]:
+    """How many jobs of each queue one worker runs at once."""
+    return {"events": 16, "chores": 8, "reviews": service.settings.max_reviews, "turns": service.settings.max_turns}
+
+
+@asynccontextmanager
+async def running_worker(
+    config: Config, before_using: Callable[[Config], None]
+) -> AsyncIterator[tuple[Service, list[asyncio.Task[None]]]]:
+    """Yields the service and its loops. A loop never ends unless the process must."""
+    engine = _open_database(config)
+    alone = engine.dialect.name == "sqlite"
+    async with AsyncExitStack() as stack:
+        if alone:
+            stack.enter_context(_sole_use_of(config.data_folder))
+        stack.callback(engine.dispose)
+        service = Service(config, engine, await stack.enter_async_context(new_client()))
+        service.before_using = before_using
+        await set_up(service.quick_store, service.queue.prepare)
+        await service.reload()
+        await service.liveness.join(alone=alone)
+        kinds = {str(kind.__struct_config__.tag): kind for kind in JOBS}
+        await service.queue.start(service.liveness.worker, slots(service), functools.partial(run_job, service, kinds))
+        loops = [asyncio.create_task(loop(service)) for loop in LOOPS]
+        try:
+            yield service, loops
+        finally:
+            await _drain(service, loops)
+
+
+def _open_database(config: Config) -> sa.Engine:
+    url = database_url(config.service.database_url, config.data_folder)
+    try:
+        config.data_folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=config.data_folder).close()
+        if is_missing_file(url):
+            Path(str(url.database)).touch(mode=0o600)  # It quotes private code, and the folder may be open to all.
+    except OSError as error:
+        cure = "Set NITLESS_DATA_DIR to a folder of this user."
+        raise UsageError(f"{config.data_folder} cannot be written: {error.strerror}. {cure}") from error
+    return new_engine(url)
+
+
+def _sole_use_of(folder: Path) -> AbstractContextManager[object]:
+    try:
+        return FileLock(folder / "serve.lock").acquire(timeout=0)
+    except Timeout:
+        raise UsageError(f"Another nitless serves from {folder}. Stop it, or use Postgres.") from None
+
+
+async def _drain(service: Service, loops: list[asyncio.Task[None]]) -> None:
+    """The loops go on meanwhile: a worker that drains is still alive."""
+    seconds = 0 if any(loop.done() for loop in loops) else service.settings.drain_seconds
+    log.info("stopping", extra={"drain_seconds": seconds})
+    unfinished = await service.queue.stop(seconds)
+    for loop in loops:
+        loop.cancel()
+    await asyncio.gather(*loops, return_exceptions=True)
+    with suppress(StoreError):  # The others notice by themselves, a little later.
+        await service.quick_store.write(workers.mark_dead, service.liveness.worker)
+    log.info("stopped", extra={"jobs_handed_on": unfinished})
