@@ -4,11 +4,11 @@ import threading
 from dataclasses import replace
 
 import pytest
-from tests.service.test_caps import PRICES
 
 from nitless.store import spend
 from tests.pull_stories import status
 from tests.running_service import FINDS_THE_BUG, hosted, open_bug
+from tests.service.reviews.test_caps import PRICES
 from tests.sites import eventually
 
 
