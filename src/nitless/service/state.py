@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Callable, Mapping
 
 import httpx2
-import msgspec
 import sqlalchemy as sa
 
 from nitless.config.loader import Values
@@ -20,9 +19,8 @@ from nitless.service.config import Config
 from nitless.service.reviews.fetch_limiter import FetchLimiter
 from nitless.service.runtime.cancellation import Cancellations
 from nitless.service.runtime.heartbeats import Heartbeats
-from nitless.service.runtime.job import Job
 from nitless.service.runtime.metrics import Metrics
-from nitless.service.runtime.queue import Queue
+from nitless.service.runtime.queue import Queue, QueuedJob
 from nitless.service.runtime.repo_caches import RepoCaches
 from nitless.service.stored_env import effective_variables, stored_variables
 from nitless.store import overrides
@@ -104,9 +102,5 @@ class Service:
         allowed = rules.settings.allowed_users
         return is_trigger_user(login, allowed, allowed is None and await self.forge(repo.site).can_write(repo, login))
 
-    def put(self, db: sa.Connection, job: Job, delay: float = 0) -> None:
-        """Queue a job as part of a transaction."""
-        self.queue.put(db, job.queue, job.lane, f"{job.name}/{job.round}", msgspec.json.encode(job).decode(), delay)
-
-    async def enqueue(self, job: Job, delay: float = 0) -> None:
-        await self.store.write(self.put, job, delay)
+    async def enqueue(self, job: QueuedJob, delay: float = 0) -> None:
+        await self.store.write(self.queue.put, job, delay)

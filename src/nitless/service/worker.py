@@ -13,18 +13,18 @@ from filelock import FileLock, Timeout
 
 from nitless.core.errors import UsageError
 from nitless.net.client import new_client
+from nitless.service import housekeeping
 from nitless.service.chat.bridge import chat_bridge_loop
 from nitless.service.chat.incoming import HandleChatMessage
 from nitless.service.config import Config
 from nitless.service.events.catch_up import CatchUp, ReplayTopic, Sweep
 from nitless.service.events.intake import HandleEvent
 from nitless.service.events.notices import PostNotice, SetCheck
+from nitless.service.job import Job, run_job
 from nitless.service.reviews import stats
 from nitless.service.reviews.acceptance import AcceptUnread
 from nitless.service.reviews.cap_wakeup import cap_wakeup_loop
 from nitless.service.reviews.job import ReviewJob, ShowFailure
-from nitless.service.runtime import housekeeping
-from nitless.service.runtime.job import Job, run_job
 from nitless.service.sessions.closing import close_idle_loop
 from nitless.service.sessions.turns import RunTurn
 from nitless.service.state import Service

@@ -163,7 +163,7 @@ async def test_the_gap_reaches_back_to_the_first_delivery_that_a_long_outage_ref
     """Another door, or our own mark that waited for the database, has since written that we listen."""
     config = load_config(None, github.env() | {"NITLESS_WEBHOOK_SECRET": "canary", "NITLESS_DATA_DIR": str(tmp_path)})
     service, queued = Service(config, new_engine(database_url(None, tmp_path)), http=None), []
-    service.put = lambda db, job: queued.append(job)
+    service.queue.put = lambda db, job: queued.append(job)
     await service.store.write(migrate)
     await record_listening(service, {})
     await service.store.write(lambda db: db.execute(workers.listening.update().values(first_at=0)))

@@ -76,7 +76,7 @@ class ChatInbox:
 
         def write(db: sa.Connection) -> None:
             if is_heard:
-                self._service.put(db, HandleChatMessage.of(self._door, message))
+                self._service.queue.put(db, HandleChatMessage.of(self._door, message))
             ledger.advance_read_position(db, self._door, message.sent_at)
 
         await self._service.store.write(write)

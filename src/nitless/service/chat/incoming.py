@@ -12,7 +12,7 @@ from nitless.policy.commands import COMMANDS, Command
 from nitless.policy.session_access import is_participant
 from nitless.policy.triggers import RepoConfig
 from nitless.service.events.requests import parse_request
-from nitless.service.runtime.job import Job, RetryLater
+from nitless.service.job import Job, RetryLater
 from nitless.service.sessions import api
 from nitless.service.state import Service
 from nitless.store import chat as ledger

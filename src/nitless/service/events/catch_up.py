@@ -17,8 +17,8 @@ from nitless.core.pulls import Pull, RepoRef, User
 from nitless.policy.triggers import is_me, why_no_automatic_reviews
 from nitless.publish.markers import has_marker
 from nitless.service.events.intake import store_delivery
+from nitless.service.job import Job, RetryLater
 from nitless.service.reviews.admission import has_review
-from nitless.service.runtime.job import Job, RetryLater
 from nitless.service.state import Service
 from nitless.store import event_log, workers
 from nitless.store.database import after_commit
@@ -160,4 +160,4 @@ def _mark(db: sa.Connection, service: Service, site: str, missed: dict[str, floa
     after_commit(db, lambda: missed.pop(site, None))
     if before:
         gap = DeliveryGap(max(min(before.last_at, missed[site]) - _SLACK, before.first_at), time.time())
-        service.put(db, CatchUp(name=f"catch-up-{secrets.token_hex(6)}", lane=site, gap=gap, site=site))
+        service.queue.put(db, CatchUp(name=f"catch-up-{secrets.token_hex(6)}", lane=site, gap=gap, site=site))

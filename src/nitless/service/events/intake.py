@@ -13,10 +13,10 @@ from nitless.core.pulls import CheckOutcome, RepoRef
 from nitless.policy.triggers import OUT_OF_SCOPE, RepoConfig, is_me
 from nitless.service.events import misplaced_commands, reused_repo_names
 from nitless.service.events.notices import SetCheck
+from nitless.service.job import Job, partition_of
 from nitless.service.reviews import acceptance, admission, stats
 from nitless.service.reviews.job import cancel_review
 from nitless.service.runtime import metrics
-from nitless.service.runtime.job import Job, partition_of
 from nitless.service.sessions import autofix, automations, closing, from_forge
 from nitless.service.sessions.review_threads import reviews_behind
 from nitless.service.state import Service
@@ -134,7 +134,7 @@ def _take_in_one(db: sa.Connection, service: Service, site: str, delivery: event
     else:
         # On SQLite the queue orders the jobs of one second by name.
         topic, name = events.topic_of(event), f"event-{event_id:012}"
-        service.put(db, HandleEvent(name=name, lane=partition_of(topic) if topic else name, event_id=event_id))
+        service.queue.put(db, HandleEvent(name=name, lane=partition_of(topic) if topic else name, event_id=event_id))
     return True
 
 

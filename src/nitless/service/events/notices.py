@@ -9,7 +9,7 @@ from nitless.publish.markdown import MarkdownStyle, blocks
 from nitless.publish.markers import Markers
 from nitless.publish.pull_review import marker_keys
 from nitless.publish.sanitise import prose
-from nitless.service.runtime.job import Job
+from nitless.service.job import Job
 from nitless.service.state import Service
 
 

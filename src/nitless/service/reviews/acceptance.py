@@ -8,8 +8,8 @@ from nitless.policy.triggers import RepoConfig
 from nitless.publish.pull_review import PullReview
 from nitless.service.events.notices import PostNotice
 from nitless.service.events.requests import acknowledge, parse_request, why_request_ignored
+from nitless.service.job import Job, partition_of
 from nitless.service.reviews.job import ReviewJob
-from nitless.service.runtime.job import Job, partition_of
 from nitless.service.state import Service
 from nitless.store import audit
 from nitless.store.event_log import Decision, StoredEvent

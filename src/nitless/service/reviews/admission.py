@@ -16,8 +16,8 @@ from nitless.policy.triggers import PullSnapshot, RepoConfig, Skip, same_commit
 from nitless.publish.sanitise import prose
 from nitless.service.events.notices import SetCheck
 from nitless.service.events.requests import acknowledge, answer, parse_request, why_request_ignored
+from nitless.service.job import RetryLater, partition_of
 from nitless.service.reviews.job import SUPERSEDED, ReviewJob, cancel_review, cancellation
-from nitless.service.runtime.job import RetryLater, partition_of
 from nitless.service.state import Service
 from nitless.store import audit, checkpoints, event_log, reviews
 from nitless.store.database import lock
@@ -166,7 +166,7 @@ def queue_review(
     if not own and last and _covers(last, pull):
         if last.is_active and not checkpoints.asked_to_stop(db, [last.key]):
             if asker:
-                service.put(db, ReviewJob.of(last, str(event_id)))
+                service.queue.put(db, ReviewJob.of(last, str(event_id)))
             return Decision("joined", _UNDER_WAY, acted=True, is_request=bool(asker), review_id=last.id)
         if cancellation(db, last) and not again:
             return Decision("review_cancelled", "The review of this head was cancelled.", review_id=last.id)
@@ -175,7 +175,7 @@ def queue_review(
     review = own or reviews.add(db, event_id, pull, asker)
     if asker and not own:
         audit.note(db, asker, "asked", f"for a review of #{pull.ref.number}", pull.ref.repo)
-    service.put(db, ReviewJob.of(review), delay)
+    service.queue.put(db, ReviewJob.of(review), delay)
     return Decision("review_queued", acted=True, is_request=bool(asker), review_id=review.id)
 
 
@@ -200,7 +200,7 @@ def _mark_skipped(
     if not reviews.latest(db, of_repo(reviews.reviews, pull.ref.repo), reviews.reviews.c.head == pull.head):
         outcome = CheckOutcome("neutral", clip(f"Skipped: {skip.detail}", 250), prose(skip.detail), waived=True)
         name, lane = f"skipped-{event_id}", partition_of(topic)
-        service.put(db, SetCheck(name=name, lane=lane, repo=pull.ref.repo, commit=pull.head, outcome=outcome))
+        service.queue.put(db, SetCheck(name=name, lane=lane, repo=pull.ref.repo, commit=pull.head, outcome=outcome))
 
 
 def _covers(review: ReviewRow, pull: Pull) -> bool:

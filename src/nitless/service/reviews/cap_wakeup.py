@@ -54,4 +54,4 @@ def _wake(db: sa.Connection, service: Service, chosen: list[int]) -> None:
     lock(db, "waking")
     for review in reviews.page(db, *_CAPPED, reviews.reviews.c.id.in_(chosen), limit=None):
         reviews.update(db, review.id, needs_usd=None)
-        service.put(db, ReviewJob.of(review, f"room-{secrets.token_hex(4)}"))
+        service.queue.put(db, ReviewJob.of(review, f"room-{secrets.token_hex(4)}"))

@@ -22,10 +22,10 @@ from nitless.publish.plan import ReviewOutcome
 from nitless.publish.pull_review import PullReview
 from nitless.publish.sanitise import prose
 from nitless.service.events.notices import PostNotice
+from nitless.service.job import Job, is_transient, partition_of
 from nitless.service.reviews import stats
 from nitless.service.runtime import metrics
 from nitless.service.runtime.cancellation import JobCancelled, checking
-from nitless.service.runtime.job import Job, is_transient, partition_of
 from nitless.service.runtime.metering import DailyCapReached, SpendMeter
 from nitless.service.state import Service
 from nitless.store import checkpoints, reviews, spend
@@ -65,7 +65,7 @@ class ReviewJob(Job, frozen=True, kw_only=True, tag="review"):
             review = reviews.get(db, self.review_id)
             if review and review.is_active:
                 finish_review(db, service, review, "failed", why)
-                service.put(db, ShowFailure(name=f"{review.key}-failed", lane=self.lane, review_id=review.id))
+                service.queue.put(db, ShowFailure(name=f"{review.key}-failed", lane=self.lane, review_id=review.id))
 
         await service.store.write(fail)
 
@@ -102,7 +102,7 @@ def cancel_review(db: sa.Connection, service: Service, review: ReviewRow, reason
         finish_review(db, service, review, _stopped_state(reason), reason)
     else:
         checkpoints.ask_to_stop(db, review.key, reason)
-        service.put(db, ReviewJob.of(review, "stop"))
+        service.queue.put(db, ReviewJob.of(review, "stop"))
 
 
 def cancel(db: sa.Connection, service: Service, review: ReviewRow, by: str) -> None:

@@ -13,7 +13,9 @@ from collections.abc import Callable, Coroutine, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from typing import Any, ClassVar
 
+import msgspec
 import sqlalchemy as sa
 from dbos import DBOS, DBOSClient, DBOSConfig, DBOSPortableJSONSerializer, EnqueueOptions, WorkflowStatus
 from dbos import error as dbos_errors
@@ -34,7 +36,19 @@ _ENDED = ["SUCCESS", "ERROR", "CANCELLED"]
 JobRunner = Callable[[str, str, int], Coroutine[None, None, None]]
 
 
+class QueuedJob(msgspec.Struct, frozen=True, kw_only=True, tag_field="job"):
+    """The stored form of a job. It outlives an upgrade: a tag never changes, and a new field needs a default."""
+
+    queue: ClassVar[str] = "chores"
+    name: str  # Unique to this piece of work. The same name and round are never queued twice.
+    lane: str  # The queue partition: its jobs run one at a time, in order.
+    round: int = 0  # How often the job has been put back in the queue.
+    failures: int = 0
+
+
 class Queue:
+    """The job queues that all workers share."""
+
     def __init__(self, engine: sa.Engine) -> None:
         self._url = engine.url
         self._client = DBOSClient(
@@ -53,9 +67,14 @@ class Queue:
         if db.dialect.name != "sqlite" and not sa.inspect(db).has_schema("dbos"):
             db.execute(sa.schema.CreateSchema("dbos"))
 
-    def put(self, db: sa.Connection, queue: str, lane: str, job_id: str, payload: str, delay: float = 0) -> None:
-        """Part of the caller's transaction. An id that was put before is ignored, and a lane runs one job at a time."""
-        self._client.enqueue_in_transaction(db, _options(queue, lane, job_id, delay), queue, payload, 0)
+    def put(self, db: sa.Connection, job: QueuedJob, delay: float = 0) -> None:
+        """Queue a job as part of the caller's transaction."""
+        self.put_fields(db, job.queue, msgspec.to_builtins(job), delay)
+
+    def put_fields(self, db: sa.Connection, queue: str, fields: Mapping[str, Any], delay: float) -> None:
+        """Like `put`, for a job that has no class in this version."""
+        options = _options(queue, fields["lane"], f"{fields['name']}/{fields['round']}", delay)
+        self._client.enqueue_in_transaction(db, options, queue, msgspec.json.encode(fields).decode(), 0)
         after_commit(db, lambda: self._wake(queue))
 
     async def start(self, worker: str, slots: Mapping[str, int], run: JobRunner) -> None:

@@ -19,7 +19,7 @@ from nitless.policy.session_access import may_steer
 from nitless.policy.triggers import OUT_OF_SCOPE, RepoConfig, Skip
 from nitless.publish.markdown import blocks
 from nitless.service.events.notices import PostNotice
-from nitless.service.runtime.job import partition_of
+from nitless.service.job import partition_of
 from nitless.service.sessions.turns import OPERATOR_MUST_LOOK, RunTurn, idle_if_done
 from nitless.service.state import Service
 from nitless.store import audit, session_log, session_prompts, sessions
@@ -101,7 +101,7 @@ def submit(
     sessions.change(db, session.id, state="working", owner=session.owner or (login if is_work else None))
     session_log.append(db, session.id, PromptQueued(turn, replace(prompt, data="")))
     audit.note(db, login, "asked", f"session {session.id}, turn {turn}: {prompt.kind}", session.repo)
-    service.put(db, RunTurn.of(session.id, turn), delay)
+    service.queue.put(db, RunTurn.of(session.id, turn), delay)
     return SubmitResult("prompt_queued", f"Turn {turn} of session {session.id}.", True, session.id, turn)
 
 
@@ -129,7 +129,7 @@ def withdraw(db: sa.Connection, queued: QueuedPrompt, why: str) -> None:
 def queue_notice(db: sa.Connection, service: Service, topic: Topic | None, key: str, text: str) -> None:
     """One comment, if the words that it answers were said on the forge."""
     if topic:
-        service.put(db, PostNotice(name=f"answer {key}", lane=partition_of(topic), topic=topic, text=text))
+        service.queue.put(db, PostNotice(name=f"answer {key}", lane=partition_of(topic), topic=topic, text=text))
 
 
 def _why_no_model(service: Service, rules: RepoConfig, session: Session) -> Skip | None:

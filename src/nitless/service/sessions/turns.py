@@ -21,10 +21,10 @@ from nitless.git.signing import SigningKey
 from nitless.llm.budget import Budget
 from nitless.policy.autofix import budget_exhausted, budget_left
 from nitless.policy.triggers import RepoConfig
+from nitless.service.job import Job, is_transient
 from nitless.service.oauth_tokens import forge_as
 from nitless.service.runtime import metrics
 from nitless.service.runtime.cancellation import JobCancelled
-from nitless.service.runtime.job import Job, is_transient
 from nitless.service.runtime.metering import DailyCapReached, SpendMeter
 from nitless.service.sessions import signing_key
 from nitless.service.state import Service

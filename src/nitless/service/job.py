@@ -4,19 +4,15 @@ import json
 import logging
 import random
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, ClassVar
 
 import msgspec
-from msgspec import Struct
 from msgspec.structs import replace
 
 from nitless.core.errors import Forbidden, ForgeError, GitError, NotFound, RateLimited, Rejected, describe_error
 from nitless.core.events import Topic
-from nitless.service.runtime.queue import MAX_INTERRUPTIONS
+from nitless.service.runtime.queue import MAX_INTERRUPTIONS, QueuedJob
+from nitless.service.state import Service
 from nitless.store.vault import WrongKey
-
-if TYPE_CHECKING:
-    from nitless.service.state import Service
 
 log = logging.getLogger(__name__)
 
@@ -33,22 +29,13 @@ class RetryLater(Exception):
         self.seconds = seconds
 
 
-class Job(Struct, frozen=True, kw_only=True, tag_field="job"):
-    """A job may run again from the top at any moment, so all that it does must bear repeating.
+class Job(QueuedJob, frozen=True, kw_only=True):
+    """A piece of durable work. It may run again from the top at any moment, so `run` must be idempotent."""
 
-    Queued jobs outlive an upgrade: a tag never changes, and a new field needs a default.
-    """
-
-    queue: ClassVar[str] = "chores"
-    name: str  # Unique to this piece of work. The same name is never queued twice.
-    lane: str  # Jobs of one queue and lane run one at a time, in order.
-    round: int = 0
-    failures: int = 0
-
-    async def run(self, service: "Service") -> None:
+    async def run(self, service: Service) -> None:
         raise NotImplementedError
 
-    async def give_up(self, service: "Service", why: str) -> None:
+    async def give_up(self, service: Service, why: str) -> None:
         """Leave word for whoever waits. The failure is logged already."""
 
 
@@ -57,14 +44,13 @@ def partition_of(topic: Topic) -> str:
 
 
 async def run_job(
-    service: "Service", kinds: Mapping[str, type[Job]], queue: str, payload: str, interruptions: int
+    service: Service, kinds: Mapping[str, type[Job]], queue: str, payload: str, interruptions: int
 ) -> None:
     fields = json.loads(payload)
     if fields["job"] not in kinds:
         log.warning("a newer nitless queued this job; upgrade every worker", extra={"job": fields["name"]})
         again = fields | {"round": fields.get("round", 0) + 1}
-        job_id = f"{again['name']}/{again['round']}"
-        await service.store.write(service.queue.put, queue, again["lane"], job_id, json.dumps(again), _UPGRADE_PAUSE)
+        await service.store.write(service.queue.put_fields, queue, again, _UPGRADE_PAUSE)
         return
     job = msgspec.convert(fields, kinds[fields["job"]])
     if interruptions >= MAX_INTERRUPTIONS:
@@ -89,7 +75,7 @@ async def run_job(
             await _fail(service, job, why)
 
 
-async def _fail(service: "Service", job: Job, why: str) -> None:
+async def _fail(service: Service, job: Job, why: str) -> None:
     log.error("job failed", extra={"job": job.name, "error": why})
     await job.give_up(service, why)
 
