@@ -2,12 +2,15 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from typing import TypeVar
 
 from nitless.core.errors import NotFound, WriteUnconfirmed
+from nitless.core.events import Topic
 from nitless.core.pulls import Comment, DraftReview, PostedReview, Pull, PullRef
-from nitless.forges.protocols import Comments, Reviews
+from nitless.forges.protocols import Comments, Forge, Reviews
 from nitless.net.retry import TRIES, backoff
+from nitless.publish.markers import Markers
 
 Written = TypeVar("Written", Comment, PostedReview)
 
@@ -29,6 +32,31 @@ async def put_comment(forge: Comments, ref: PullRef, existing: Comment | None, b
             pass
     await post_comment(forge, ref, body)
     return None
+
+
+async def post_reply_once(
+    forge: Forge, topic: Topic, text: str, *, name: str, keys: Sequence[str], thread: str | None = None
+) -> Comment:
+    """Post unless we already have a comment with this `name`. `keys` sign its marker.
+
+    `thread` is the first comment of a review thread. If that thread is gone, the reply goes on the topic.
+    """
+    me = (await forge.me()).login.lower()
+    marker = Markers(keys, topic.pull, html=forge.abilities.html).write("reply", name)
+    body = f"{marker}\n\n{text}"
+
+    async def ours() -> list[Comment]:
+        inline = [comment for comment, _ in await forge.inline_comments(topic.pull)] if thread else []
+        return [each for each in (*inline, *await forge.topic_comments(topic)) if each.author.login.lower() == me]
+
+    async def write() -> Comment:
+        if thread:
+            with suppress(NotFound):
+                return await forge.reply(topic.pull, thread, body)
+        return await forge.post_on(topic, body)
+
+    posted = next((comment for comment in await ours() if comment.body.startswith(marker)), None)
+    return posted or await write_once(body, write, ours)
 
 
 async def write_once(

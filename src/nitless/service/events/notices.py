@@ -6,7 +6,6 @@ from nitless.core.events import Topic
 from nitless.core.pulls import CheckOutcome, RepoRef
 from nitless.publish import writes
 from nitless.publish.markdown import MarkdownStyle, blocks
-from nitless.publish.markers import Markers
 from nitless.publish.pull_review import marker_keys
 from nitless.publish.sanitise import prose
 from nitless.service.job import Job
@@ -24,12 +23,8 @@ class PostNotice(Job, frozen=True, kw_only=True, tag="say"):
         keys = marker_keys(service.host(await service.rules(repo)), service.marker_secret(repo.site))
         # A restored database gives out the numbers in job names a second time, so the name alone would hide new words.
         name = f"{self.name} {zlib.crc32(self.text.encode(errors='replace')):x}"
-        marker = Markers(keys, self.topic.pull, html=forge.abilities.html).write("reply", name)
-        if not any(comment.body.startswith(marker) for comment in await forge.topic_comments(self.topic)):
-            body = blocks(marker, prose(self.text), MarkdownStyle(forge.abilities).byline("no model"))
-            await writes.write_once(
-                body, lambda: forge.post_on(self.topic, body), lambda: forge.topic_comments(self.topic)
-            )
+        text = blocks(prose(self.text), MarkdownStyle(forge.abilities).byline("no model"))
+        await writes.post_reply_once(forge, self.topic, text, name=name, keys=keys)
 
 
 class SetCheck(Job, frozen=True, kw_only=True, tag="mark_check"):
