@@ -2,10 +2,9 @@ import contextlib
 import os
 
 import pytest
-from msgspec.structs import replace
 
-from nitless.agent.state import SessionStorage, TurnState
-from nitless.agent.turn import Turn, TurnDeps
+from nitless.agent.state import SessionStorage
+from nitless.agent.turn import Turn, TurnDeps, start_turn
 from nitless.config.layers import SettingsLayers
 from nitless.config.loader import from_variables
 from nitless.config.sessions import SessionSettings
@@ -32,12 +31,12 @@ class Bench:
         self.forge_as = self.signing_key = None
 
     async def turn(self, text="Go on.", kind="work"):
-        """Gives the turn's progress, which holds its message and notes."""
+        """Gives the turn's result, which holds its message and notes."""
         self.turns += 1
         env = {"PATH": os.environ["PATH"], "NITLESS_DATA_DIR": str(self.folder / f"worker-{self.turns}")}
-        kit = TurnDeps(
+        deps = TurnDeps(
             forge=connect(self.site.kind, self.site.url, self.forge_env, self.http),
-            host=Runtime(layers=SettingsLayers(self.settings), env=env, http=self.http),
+            runtime=Runtime(layers=SettingsLayers(self.settings), env=env, http=self.http),
             settings=SessionSettings(**self.session_settings),
             budget=Budget(1000),
             is_trigger_user=_giving(lambda: True),
@@ -45,16 +44,14 @@ class Bench:
             forge_as=_giving(lambda: self.forge_as),
             raise_if_stopped=_giving(lambda: None),
         )
-        journal = SessionStorage(self.store, await self.store.read(sessions.get, self.id))
-        await journal.take()
-        journal.memory.progress = TurnState(turn=self.turns)
+        storage = SessionStorage(self.store, await self.store.read(sessions.get, self.id))
+        await start_turn(storage, self.turns)
         try:
-            async with Turn(kit, journal, Prompt(kind=kind, text=text, speaker=AUTHOR)) as turn:
+            async with Turn(deps, storage, Prompt(kind=kind, text=text, speaker=AUTHOR)) as turn:
                 await turn.work()
-                await turn.hand_over()
+                return await turn.hand_over()
         finally:
-            await journal.save()
-        return replace(journal.memory.progress)
+            await storage.save()
 
     async def log(self, kind):
         return [each.entry for each in await self.store.read(session_log.read, self.id) if isinstance(each.entry, kind)]

@@ -13,25 +13,25 @@ from nitless.git.signing import SigningKey
 
 
 class CommitAuthors:
-    def __init__(self, forge: Forge, journal: SessionStorage) -> None:
-        self._forge, self._repo, self._memory = forge, journal.session.repo, journal.memory
+    def __init__(self, forge: Forge, storage: SessionStorage) -> None:
+        self._forge, self._repo, self._state = forge, storage.session.repo, storage.state
 
     def note(self, prompt: Prompt) -> None:
         """The author is whoever last asked for work. For a bot or an automation, it is nitless."""
         if prompt.kind != "pr":
             is_person = prompt.kind != "automation" and not (prompt.feedback and prompt.feedback.is_bot)
-            self._memory.prompter = prompt.speaker.login if is_person else ""
+            self._state.prompter = prompt.speaker.login if is_person else ""
 
     async def current(self) -> Identity:
         with suppress(NotFound):  # The account may be gone.
-            if self._memory.prompter:
-                return await self._identity(self._memory.prompter)
+            if self._state.prompter:
+                return await self._identity(self._state.prompter)
         return await self._bot()
 
     async def authorship(self, settings: SessionSettings, key: SigningKey | None) -> Authorship:
         bot, asker = await self._bot(), await self.current()
         committer = Identity(settings.user_name or bot.name, settings.user_email or bot.email)
-        prompters = tuple(each for each in self._memory.authors.values() if each != bot)
+        prompters = tuple(each for each in self._state.authors.values() if each != bot)
         return Authorship(
             author=committer if asker == bot else asker, prompters=prompters, committer=committer, key=key
         )
@@ -40,6 +40,6 @@ class CommitAuthors:
         return await self._identity((await self._forge.me()).login)
 
     async def _identity(self, login: str) -> Identity:
-        if login not in self._memory.authors:
-            self._memory.authors[login] = await self._forge.identity(self._repo, login)
-        return self._memory.authors[login]
+        if login not in self._state.authors:
+            self._state.authors[login] = await self._forge.identity(self._repo, login)
+        return self._state.authors[login]

@@ -1,8 +1,10 @@
-"""Hand a session's work to people: as a pull request, as a push to one, or as a suggestion."""
+"""Deliver a session's work: as a pull request, as a push to one, or as a suggestion."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+
+from msgspec import Struct
 
 from nitless.agent.host_checkout import HostCheckout
 from nitless.agent.protected_files import protected_changes
@@ -12,11 +14,11 @@ from nitless.core.errors import ForgeError, GitError
 from nitless.core.events import Topic
 from nitless.core.pulls import Pull, PushTarget, Remote
 from nitless.core.secrets import redact_patch
-from nitless.core.sessions import BranchPushed, Prompt, SessionPullOpened
+from nitless.core.sessions import Prompt
 from nitless.core.text import clip, printable, squeeze
 from nitless.forges.protocols import Forge
 from nitless.git import push
-from nitless.git.rewrite_commits import Authorship, CommitRewriter, Diverged
+from nitless.git.rewrite_commits import Authorship, CommitRewriter
 from nitless.publish.closing_keywords import escape_closing_keywords
 from nitless.publish.markdown import MarkdownStyle, blocks
 from nitless.publish.sanitise import code_block, code_span, exact_block, prose
@@ -29,126 +31,103 @@ def topic_for(pull: Pull) -> Topic:
     return Topic(repo=pull.ref.repo, number=pull.ref.number, is_pull=True, title=pull.title, url=pull.url)
 
 
-class WorkDelivery:
-    """Every step is safe to repeat after a crash. What people should know goes into the turn's notes."""
+class NotPushed(Struct, frozen=True):
+    """What the turn's comment shows in place of a push."""
 
-    def __init__(self, forge: Forge, mirror: HostCheckout, journal: SessionStorage, prompt: Prompt) -> None:
-        self._forge, self._mirror, self._journal, self._prompt = forge, mirror, journal, prompt
-        self._memory, self._progress = journal.memory, journal.memory.progress
-        self._room = forge.abilities.max_body // 3
+    note: str = ""
+    attachment: str = ""
+    protected_digest: str = ""  # Identifies the protected files that wait for `!pr confirm`.
+
+
+class WorkDelivery:
+    """The steps that put a session's work on the forge. Each is safe to repeat, and none changes the saved state."""
+
+    def __init__(self, forge: Forge, checkout: HostCheckout, storage: SessionStorage, prompt: Prompt) -> None:
+        self._forge, self._checkout, self._storage, self._prompt = forge, checkout, storage, prompt
+        self._state, self._max_chars = storage.state, forge.abilities.max_body // 3
 
     async def suggestion(self) -> str | None:
-        pull, thread, abilities = self._mirror.base.pull, self._prompt.thread, self._forge.abilities
-        if not (pull and thread and abilities.suggestions) or self._memory.pushed:
+        pull, thread, abilities = self._checkout.base.pull, self._prompt.thread, self._forge.abilities
+        if not (pull and thread and abilities.suggestions) or self._state.pushed:
             return None
         places = {comment.id: place for comment, place in await self._forge.inline_comments(pull.ref)}
         place = places.get(thread.first_comment_id)  # As it is now: a push may have moved it.
-        return await asyncio.to_thread(suggestion, self._mirror, place, abilities) if place else None
+        return await asyncio.to_thread(suggestion, self._checkout, place, abilities) if place else None
 
-    async def offer_in_comment(self) -> bool:
-        """A fork's code is never pushed here, where CI would run it with this repository's secrets."""
-        mirror, base, offer = self._mirror, self._mirror.base, await self.suggestion()
-        if not offer and base.is_in_fork:
-            patch = await asyncio.to_thread(lambda: mirror.patch(mirror.fork_point(), mirror.files))
-            is_exact = (
-                redact_patch(printable(patch)) == patch and "\nBinary files " not in patch and "\ufffd" not in patch
-            )
-            offer = exact_block(patch.removesuffix("\n"), "diff") if is_exact and len(patch) <= self._room else None
-            where = "below, for `git apply`" if offer else "in the session's timeline"
-            self._progress.notes.append(f"This pull request comes from a fork, so the change is {where}.")
-        if offer:
-            self._progress.attachment, self._memory.proposal = offer, None
-            await mirror.restart_from(base.tip)
-            self._memory.news.append("Your change was posted for the author to apply, and taken out of the checkout.")
-        return bool(offer) or base.is_in_fork
+    async def offer_in_comment(self) -> NotPushed | None:
+        """A suggestion or a patch. A fork's code is never pushed, since CI would run it with the secrets here."""
+        checkout = self._checkout
+        if suggested := await self.suggestion():
+            return NotPushed(attachment=suggested)
+        if not checkout.base.is_in_fork:
+            return None
+        patch = await asyncio.to_thread(lambda: checkout.patch(checkout.fork_point(), checkout.files))
+        is_exact = redact_patch(printable(patch)) == patch and "\nBinary files " not in patch and "\ufffd" not in patch
+        block = exact_block(patch.removesuffix("\n"), "diff") if is_exact and len(patch) <= self._max_chars else None
+        where = "below, for `git apply`" if block else "in the session's timeline"
+        return NotPushed(f"This pull request comes from a fork, so the change is {where}.", block or "")
 
-    async def is_held(self) -> bool:
-        mirror, memory = self._mirror, self._memory
-        if memory.borrows:
-            self._progress.notes.append(f"Nothing was pushed, because of the agent's clone. {memory.borrows} {KEPT}")
-            return True
-        trusted = [memory.start, mirror.base.tip]
-        guarded = await asyncio.to_thread(protected_changes, mirror.repo, mirror.files, trusted)
-        if guarded is None or self._prompt.confirmed == guarded.digest:
-            return False
-        owner = f"the owner, {self._journal.session.owner}," if self._journal.session.owner else "a trigger user"
-        patch = await asyncio.to_thread(mirror.patch, memory.start, mirror.files, *guarded.paths)
-        self._progress.notes.append(
-            f"Nothing was pushed: the work changes {', '.join(map(code_span, guarded.paths[:10]))}, and such files run "
-            f"with secrets or steer nitless. To allow it, {owner} says `!pr confirm`."
+    async def why_push_is_blocked(self) -> NotPushed | None:
+        checkout, state, session = self._checkout, self._state, self._storage.session
+        if state.why_unpushable:
+            return NotPushed(f"Nothing was pushed, because of the agent's clone. {state.why_unpushable} {KEPT}")
+        trusted = [state.start, checkout.base.tip]
+        protected = await asyncio.to_thread(protected_changes, checkout.repo, checkout.files, trusted)
+        if protected is None or self._prompt.confirmed == protected.digest:
+            return None
+        owner = f"the owner, {session.owner}," if session.owner else "a trigger user"
+        patch = await asyncio.to_thread(checkout.patch, state.start, checkout.files, *protected.paths)
+        note = (
+            f"Nothing was pushed: the work changes {', '.join(map(code_span, protected.paths[:10]))}, and such files "
+            f"run with secrets or steer nitless. To allow it, {owner} says `!pr confirm`."
         )
-        self._progress.attachment = code_block(clip(redact_patch(patch), self._room), "diff")
-        await self._journal.save(held=guarded.digest)
-        return True
-
-    async def push(self, target: PushTarget, authorship: Authorship, message: str) -> bool:
-        memory, journal = self._memory, self._journal
-        try:
-            tip, was_joined = await asyncio.to_thread(self._push, target.remote, authorship, message)
-        except Diverged as error:
-            self._progress.notes.append(f"{error}, so nothing was pushed. {KEPT} Ask me to bring the two together.")
-            return False
-        memory.pushed = tip
-        await self._mirror.restart_from(tip)
-        memory.news.append(f"Your work was pushed as {tip[:10]}, with new commit ids. The checkout is there now.")
-        if journal.session.pull:
-            merged = ", merged with what someone pushed meanwhile" if was_joined else ""
-            self._progress.pushed = f"Pushed `{tip[:10]}`{merged}."
-        await journal.save(
-            BranchPushed(memory.branch, tip, authorship.key is not None, self._prompt.speaker.login), held=""
-        )
-        return True
+        return NotPushed(note, code_block(clip(redact_patch(patch), self._max_chars), "diff"), protected.digest)
 
     async def open(
-        self, target: PushTarget, proposal: PullProposal, as_asker: Callable[[], Awaitable[Forge | None]]
-    ) -> None:
-        session, style = self._journal.session, MarkdownStyle(self._forge.abilities)
+        self, target: PushTarget, proposal: PullProposal, prompter_forge: Callable[[], Awaitable[Forge | None]]
+    ) -> Topic:
+        session, style = self._storage.session, MarkdownStyle(self._forge.abilities)
         about = ""
         if session.topic:
             about = f"For {session.topic.url}" if session.topic.is_pull else f"Closes #{session.topic.number}"
-        described = prose(clip(proposal.body, self._room // 3), formatted=True)
-        review = blocks(self._memory.review, self._memory.checks)
+        description = prose(clip(proposal.body, self._max_chars // 3), formatted=True)
+        review = blocks(self._state.review, self._state.checks)
         # Code counts too: a squash merge can make a commit message of the whole body.
-        body = self._closing_no_other(blocks(described, about, review, style.byline(session.model or "")))
-        title = self._closing_no_other(clip(squeeze(printable(proposal.title)), 200).replace("@", "@\u200b"))
+        body = self._escape_closing_keywords(blocks(description, about, review, style.byline(session.model or "")))
+        title = self._escape_closing_keywords(clip(squeeze(printable(proposal.title)), 200).replace("@", "@\u200b"))
 
         async def open_with(forge: Forge) -> Pull:
-            branch, base = self._memory.branch, self._mirror.base.branch
+            branch, base = self._state.branch, self._checkout.base.branch
             return await forge.open_pull(session.repo, target.repo, branch=branch, base=base, title=title, body=body)
 
-        pull = None
-        with suppress(ForgeError):  # Their sign-in may have lapsed.
-            # In their name and from a fork, it would not be recognised as a session's.
-            if target.repo == session.repo and (theirs := await as_asker()):
-                pull = await open_with(theirs)
-        pull = pull or await open_with(self._forge)
-        topic = topic_for(pull)
-        self._memory.proposal, self._progress.opened = None, topic
-        self._memory.review = self._memory.checks = ""
-        await self._journal.save(SessionPullOpened(topic), pull=topic)
+        with suppress(ForgeError):  # The prompter's sign-in may have expired.
+            # Opened in their name and from a fork, it would not be recognised as a session's.
+            if target.repo == session.repo and (theirs := await prompter_forge()):
+                return topic_for(await open_with(theirs))
+        return topic_for(await open_with(self._forge))
 
-    def _closing_no_other(self, text: str) -> str:
-        topic = self._journal.session.topic
+    def _escape_closing_keywords(self, text: str) -> str:
+        topic = self._storage.session.topic
         return escape_closing_keywords(text, but=topic.number if topic and not topic.is_pull else None)
 
-    def _push(self, remote: Remote, authorship: Authorship, message: str) -> tuple[str, bool]:
-        """Gives the branch's new tip, and whether someone else's commits had to be merged in."""
-        mirror, memory, work = self._mirror, self._memory, self._mirror.work
-        sealer = CommitRewriter(mirror.repo, authorship, self._closing_no_other)
+    def push(self, remote: Remote, authorship: Authorship, message: str) -> tuple[str, bool]:
+        """Return the branch's new tip, and whether someone else's commits were merged in. May raise `Diverged`."""
+        checkout, state, work = self._checkout, self._state, self._checkout.work
+        rewriter = CommitRewriter(checkout.repo, authorship, self._escape_closing_keywords)
         assert work
         for tries_left in reversed(range(PUSH_TRIES)):
-            theirs = mirror.fetch_tip(remote, memory.branch)
-            ours = sealer.seal(work, [mirror.base.tip, theirs or mirror.base.tip], message)
-            tip = sealer.join(ours, work, memory.start, theirs) if theirs else ours
+            theirs = checkout.fetch_tip(remote, state.branch)
+            ours = rewriter.seal(work, [checkout.base.tip, theirs or checkout.base.tip], message)
+            tip = rewriter.join(ours, work, state.start, theirs) if theirs else ours
             try:
                 if tip != theirs:
-                    push.push(mirror.repo, remote, tip, memory.branch)
+                    push.push(checkout.repo, remote, tip, state.branch)
                 break
             except push.NeedsHistory:
                 if not tries_left:
                     raise
-                mirror.cache.deepen(mirror.remote, work.bases)
+                checkout.cache.deepen(checkout.remote, work.bases)
             except GitError:
-                if not tries_left or push.branch_tip(mirror.repo, remote, memory.branch) == theirs:
+                if not tries_left or push.branch_tip(checkout.repo, remote, state.branch) == theirs:
                     raise
-        return tip, theirs not in (None, memory.start, tip) and tip != ours
+        return tip, theirs not in (None, state.start, tip) and tip != ours

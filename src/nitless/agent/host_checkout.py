@@ -58,9 +58,9 @@ class HostCheckout:
     repo: Repo
     settings: Settings
 
-    def __init__(self, forge: Forge, host: Runtime, journal: SessionStorage, folder: Path) -> None:
-        self._forge, self._host, self._journal, self._folder = forge, host, journal, folder
-        self.cache = CachedRepo(host.data_folder, journal.session.repo, host.layers.operator)
+    def __init__(self, forge: Forge, runtime: Runtime, storage: SessionStorage, folder: Path) -> None:
+        self._forge, self._runtime, self._storage, self._folder = forge, runtime, storage, folder
+        self.cache = CachedRepo(runtime.data_folder, storage.session.repo, runtime.layers.operator)
         self.work: BundledWork | None = None
         self.bundle: Path | None = None
         self.lost_patch = ""
@@ -69,36 +69,36 @@ class HostCheckout:
     @property
     def files(self) -> str:
         """A commit of the files as they are now."""
-        return self.work.files if self.work else self._journal.memory.start
+        return self.work.files if self.work else self._storage.state.start
 
     async def prepare(self, *, is_new_turn: bool) -> None:
         """Between turns, a session with no unpushed work moves on to the newest commit."""
-        journal, memory = self._journal, self._journal.memory
-        self.remote = await self._forge.remote(journal.session.repo)
-        self.base = await self._find_base(journal.session)
+        storage, state = self._storage, self._storage.state
+        self.remote = await self._forge.remote(storage.session.repo)
+        self.base = await self._find_base(storage.session)
         self.repo = repo_with_alternates(self._folder / "git", self.cache.repo, object_format(self.base.tip))
         try:
-            resolved = await asyncio.to_thread(settings_at, self.repo, self.base.default_tip, self._host.layers)
+            resolved = await asyncio.to_thread(settings_at, self.repo, self.base.default_tip, self._runtime.layers)
         except RepoFileError as error:
             raise BrokenSettings(error) from error
         self.settings = resolved.settings
-        memory.branch = memory.branch or _new_branch(journal.session)
+        state.branch = state.branch or _new_branch(storage.session)
         ours = self.our_tip = await self._find_our_tip(is_new_turn)
         await self._load()
-        if self.work and memory.fork_owner:  # It is still their code once their pull request has closed.
-            self.base = replace(self.base, fork_owner=memory.fork_owner)
-        memory.fork_owner = self.base.fork_owner
+        if self.work and state.fork_owner:  # It is still their code once their pull request has closed.
+            self.base = replace(self.base, fork_owner=state.fork_owner)
+        state.fork_owner = self.base.fork_owner
         if is_new_turn:
             self._note_what_moved(ours)
-        if not self.work and (is_new_turn or not await asyncio.to_thread(self._fetch, memory.start)):
+        if not self.work and (is_new_turn or not await asyncio.to_thread(self._fetch, state.start)):
             tip = ours or self.base.tip
-            if memory.start not in ("", tip):
-                memory.news.append(f"The checkout has moved on to {tip[:10]}, the newest commit on the forge.")
-            memory.start, memory.pushed = tip, ours
+            if state.start not in ("", tip):
+                state.news.append(f"The checkout has moved on to {tip[:10]}, the newest commit on the forge.")
+            state.start, state.pushed = tip, ours
 
     async def adopt(self, bundle: Path) -> DiffChanged | None:
         """Make a bundle from the sandbox the session's work. A bad one changes nothing."""
-        before, start = await asyncio.to_thread(self.tree, self.files), self._journal.memory.start
+        before, start = await asyncio.to_thread(self.tree, self.files), self._storage.state.start
         work = await asyncio.to_thread(unbundle, self.repo, bundle, self._fetch)
         await asyncio.to_thread(self._check, work)
         is_untouched = work.parents == (start,) and work.tree == await asyncio.to_thread(self.tree, start)
@@ -107,22 +107,26 @@ class HostCheckout:
         return await self._set(work, bundle, before)
 
     async def restart_from(self, start: str) -> None:
-        """The work is handed over. The session goes on from `start`."""
-        self._journal.memory.start = start
+        """Drop the work, which has been delivered, and continue from the commit `start`."""
+        self._storage.state.start = start
         await self._set(None, None, "")
 
-    def hider(self) -> Callable[[str], bool]:
+    async def restart_from_push(self, tip: str) -> None:
+        self._storage.state.pushed = tip
+        await self.restart_from(tip)
+
+    def hidden_file_matcher(self) -> Callable[[str], bool]:
         """Match the files that the agent may not see. Work that an older release saved may have edited some."""
-        hide, work, start = withheld(self.settings.ignore), self.work, self._journal.memory.start
+        hide, work, start = withheld(self.settings.ignore), self.work, self._storage.state.start
         edited = self._own_paths() & files_of(self.repo, start).keys() if work else set()
         return lambda path: hide(path) and path not in edited
 
     def _check(self, work: BundledWork) -> None:
-        trusted = [self._journal.memory.start, *work.bases]
-        require_no_harm(self.repo, work.files, trusted, self.hider())
+        trusted = [self._storage.state.start, *work.bases]
+        require_no_harm(self.repo, work.files, trusted, self.hidden_file_matcher())
 
     def _own_paths(self) -> set[str]:
-        trusted = [self._journal.memory.start, *(self.work.bases if self.work else ())]
+        trusted = [self._storage.state.start, *(self.work.bases if self.work else ())]
         return changed_paths(self.repo, self.files, trusted)
 
     def _shown_diff(self) -> str:
@@ -140,10 +144,10 @@ class HostCheckout:
         return decode(self.repo.run("rev-parse", f"{commit}^{{tree}}")).strip()
 
     def fork_point(self) -> str:
-        return self.repo.merge_base(self.base.tip, self.files) or self._journal.memory.start
+        return self.repo.merge_base(self.base.tip, self.files) or self._storage.state.start
 
     def has_unpushed_changes(self) -> bool:
-        return self.tree(self.files) != self.tree(self._journal.memory.start)
+        return self.tree(self.files) != self.tree(self._storage.state.start)
 
     def patch(self, since: str, until: str, *paths: str) -> str:
         arguments = ("--literal-pathspecs", "diff-tree", "-r", "--patch", "--find-renames", since, until, "--", *paths)
@@ -160,13 +164,13 @@ class HostCheckout:
 
     def _note_what_moved(self, our_tip: str | None) -> None:
         """Tell the agent of new commits on the forge that its checkout will lack."""
-        memory, base = self._journal.memory, self.base
-        if (self.work or our_tip) and memory.base_tip != base.tip:
-            memory.news.append(f"{base.branch} has moved on to {base.tip[:12]}. Your branch does not have that.")
-        memory.base_tip = base.tip
-        if self.work and our_tip and our_tip != memory.pushed:
-            pull = f"git pull --no-rebase origin {memory.branch}"
-            memory.news.append(f"Someone has pushed to {memory.branch}. Run `{pull}`.")
+        state, base = self._storage.state, self.base
+        if (self.work or our_tip) and state.base_tip != base.tip:
+            state.news.append(f"{base.branch} has moved on to {base.tip[:12]}. Your branch does not have that.")
+        state.base_tip = base.tip
+        if self.work and our_tip and our_tip != state.pushed:
+            pull = f"git pull --no-rebase origin {state.branch}"
+            state.news.append(f"Someone has pushed to {state.branch}. Run `{pull}`.")
 
     async def _set(self, work: BundledWork | None, bundle: Path | None, tree_before: str) -> DiffChanged | None:
         replaced, self.work, self.bundle = self.bundle, work, bundle
@@ -179,7 +183,7 @@ class HostCheckout:
             return self._shown_diff(), changed
 
         diff, changed = await asyncio.to_thread(describe)
-        self._journal.stage(SavedFiles(bundle, diff))
+        self._storage.stage(SavedFiles(bundle, diff))
         return changed
 
     async def _find_base(self, session: Session) -> MergeTarget:
@@ -208,35 +212,35 @@ class HostCheckout:
 
     async def _find_our_tip(self, is_new_turn: bool) -> str | None:
         """A branch whose pull request is over is never pushed to again."""
-        journal, memory = self._journal, self._journal.memory
-        if memory.pushed is None:
+        storage, state = self._storage, self._storage.state
+        if state.pushed is None:
             return None
-        if is_new_turn and journal.session.pull and not (await self._forge.pull(journal.session.pull.pull)).is_open:
-            memory.branch, memory.pushed = _new_branch(journal.session), None
-            memory.news.append("Your pull request is closed or merged. Further work needs a new one.")
-            await journal.save(pull=None)
+        if is_new_turn and storage.session.pull and not (await self._forge.pull(storage.session.pull.pull)).is_open:
+            state.branch, state.pushed = _new_branch(storage.session), None
+            state.news.append("Your pull request is closed or merged. Further work needs a new one.")
+            await storage.save(pull=None)
             return None
-        remote = (await self._forge.push_target(journal.session.repo)).remote
-        return await asyncio.to_thread(self.fetch_tip, remote, memory.branch)
+        remote = (await self._forge.push_target(storage.session.repo)).remote
+        return await asyncio.to_thread(self.fetch_tip, remote, state.branch)
 
     def fetch_tip(self, remote: Remote, branch: str) -> str | None:
         tip = push.branch_tip(self.repo, remote, branch)
         return tip and (self.cache.repo.commit(tip) or self.cache.fetch_branch(remote, branch))
 
     async def _load(self) -> None:
-        path, journal = self.new_bundle_path(), self._journal
-        if not await journal.load_work(path):
+        path, storage = self.new_bundle_path(), self._storage
+        if not await storage.load_work(path):
             return
         try:
-            if not await asyncio.to_thread(self._fetch, journal.memory.start):
-                raise BadBundle(f"The forge no longer has commit {journal.memory.start[:10]}.")
+            if not await asyncio.to_thread(self._fetch, storage.state.start):
+                raise BadBundle(f"The forge no longer has commit {storage.state.start[:10]}.")
             self.work, self.bundle = await asyncio.to_thread(unbundle, self.repo, path, self._fetch), path
         except BadBundle as error:
             # This raises if the forge is down, which is no reason to start over.
             await asyncio.to_thread(push.default_branch, self.repo, self.remote)
-            self.lost_patch = await journal.load_diff()
-            journal.memory.news.append("Your earlier work could not be restored. Its diff is in ~/earlier.patch.")
-            await journal.log(SessionNotice(f"{error} The work goes on from its saved diff.", is_problem=True))
+            self.lost_patch = await storage.load_diff()
+            storage.state.news.append("Your earlier work could not be restored. Its diff is in ~/earlier.patch.")
+            await storage.log(SessionNotice(f"{error} The work goes on from its saved diff.", is_problem=True))
 
     def _fetch(self, commit: str) -> bool:
         return self.cache.recover(self.remote, commit)

@@ -46,31 +46,31 @@ class AgentLoop:
         self,
         model: Callable[[], Model],
         tools: AgentTools,
-        mirror: HostCheckout,
-        workshop: SandboxSession,
-        journal: SessionStorage,
+        checkout: HostCheckout,
+        sandbox_session: SandboxSession,
+        storage: SessionStorage,
         max_steps: int,
     ) -> None:
-        self._model, self._tools, self._mirror, self._workshop = model, tools, mirror, workshop
-        self._journal, self._max_steps = journal, max_steps
+        self._model, self._tools, self._checkout, self._sandbox_session = model, tools, checkout, sandbox_session
+        self._storage, self._max_steps = storage, max_steps
         self._repeats: Counter[int] = Counter()
         self._lost_sandboxes = 0
 
     async def run(self, system: str) -> str:
-        memory = self._journal.memory
+        state = self._storage.state
         while True:
-            for number, call in unanswered_calls(memory.messages):
+            for number, call in unanswered_calls(state.messages):
                 await self._answer(call, is_excess=number >= MAX_CALLS_A_STEP)
-            if (last := memory.messages[-1]).role == "assistant":
+            if (last := state.messages[-1]).role == "assistant":
                 return last.text
             if max(self._repeats.values(), default=0) >= STOP_AT_REPEATS:
                 raise AgentStuck("The agent kept repeating one step, so its turn was ended.")
-            if memory.progress.steps >= self._max_steps:
+            if state.progress.steps >= self._max_steps:
                 raise AgentStuck(f"The turn was ended after {self._max_steps} steps, which is `max_turn_steps`.")
             message = await self._ask(system)
-            memory.progress.steps += 1
-            memory.messages.append(message)
-            await self._journal.save(*([AgentSaid(message.text)] if message.calls and message.text.strip() else []))
+            state.progress.steps += 1
+            state.messages.append(message)
+            await self._storage.save(*([AgentSaid(message.text)] if message.calls and message.text.strip() else []))
 
     async def _ask(self, system: str) -> Message:
         try:
@@ -79,18 +79,18 @@ class AgentLoop:
             return await self._model().ask(await self._request(system), _accept)
 
     async def _request(self, system: str) -> ModelRequest:
-        memory, tools = self._journal.memory, self._tools.offered
+        state, tools = self._storage.state, self._tools.offered
         fixed = estimate_tokens(system + msgspec.json.encode(tools).decode())
         room = min(self._model().prompt_room() * 9 // 10, compaction.MAX_TOKENS) - fixed
-        if compaction.count_tokens(memory.messages) > room >= _LEAST_ROOM:
-            memory.messages[:] = await compaction.compact_history(memory.messages, room, self._model())
-            await self._journal.save(SessionNotice("The history was shortened to fit the model."))
-        messages = [Message("system", system, cache=True), *memory.messages[:-1]]
-        messages.append(replace(memory.messages[-1], cache=True))
-        return ModelRequest(purpose=f"turn, step {memory.progress.steps + 1}", messages=tuple(messages), tools=tools)
+        if compaction.count_tokens(state.messages) > room >= _LEAST_ROOM:
+            state.messages[:] = await compaction.compact_history(state.messages, room, self._model())
+            await self._storage.save(SessionNotice("The history was shortened to fit the model."))
+        messages = [Message("system", system, cache=True), *state.messages[:-1]]
+        messages.append(replace(state.messages[-1], cache=True))
+        return ModelRequest(purpose=f"turn, step {state.progress.steps + 1}", messages=tuple(messages), tools=tools)
 
     async def _answer(self, call: ToolCall, *, is_excess: bool) -> None:
-        await self._journal.log(ToolCalled(clip(call.name, 100), call_summary(call)))
+        await self._storage.log(ToolCalled(clip(call.name, 100), call_summary(call)))
         try:
             done = (
                 ToolResult("Not run: too many calls at once.", ok=False) if is_excess else await self._tools.run(call)
@@ -106,22 +106,24 @@ class AgentLoop:
         saved = SaveResult()
         try:
             if call.name in _WRITING:
-                saved = await self._workshop.save()
+                saved = await self._sandbox_session.save()
         except SandboxError as error:
             done = await self._sandbox_lost(error)
-        work = self._mirror.work
+        work = self._checkout.work
         step = hash((call.name, call.arguments, done.output, work and work.tree))
         self._repeats[step] += 1
         stuck = "[You have had this same result before. Try something else, or say what stops you.]"
         remarks = [saved.warning, stuck if self._repeats[step] >= WARN_AT_REPEATS else ""]
         text = "\n".join(filter(None, [await asyncio.to_thread(redact, done.output), *remarks]))
-        self._journal.memory.messages.append(Message("tool", text, call_id=call.id))
-        await self._journal.save(ToolReturned(clip(call.name, 100), text, done.ok), *filter(None, [saved.changed]))
+        state = self._storage.state
+        state.messages.append(Message("tool", text, call_id=call.id))
+        state.progress.proposal = done.proposal or state.progress.proposal
+        await self._storage.save(ToolReturned(clip(call.name, 100), text, done.ok), *filter(None, [saved.changed]))
 
     async def _sandbox_lost(self, error: SandboxError) -> ToolResult:
         """One that never started fails the turn."""
-        had_started = self._workshop.is_open
-        await self._workshop.close()
+        had_started = self._sandbox_session.is_open
+        await self._sandbox_session.close()
         self._lost_sandboxes += 1
         if not had_started or self._lost_sandboxes > _MAX_LOST_SANDBOXES:
             raise error

@@ -63,21 +63,21 @@ class OpencodeAgent:
     def __init__(
         self,
         route: ModelRoute,
-        workshop: SandboxSession,
-        journal: SessionStorage,
+        sandbox_session: SandboxSession,
+        storage: SessionStorage,
         env: Mapping[str, str],
         max_steps: int,
     ) -> None:
-        self._route, self._workshop, self._journal = route, workshop, journal
+        self._route, self._sandbox_session, self._storage = route, sandbox_session, storage
         self._env, self._max_steps = env, max_steps
-        workshop.model_route = route
+        sandbox_session.model_route = route
         self._lines_read, self._text, self._error = 0, "", ""
 
     async def run(self, system: str) -> str:
-        messages = self._journal.memory.messages
+        messages = self._storage.state.messages
         if messages[-1].role == "assistant":
             return messages[-1].text
-        sandbox = await self._workshop.sandbox()
+        sandbox = await self._sandbox_session.sandbox()
         await opencode.install(sandbox, self._env)
         await sandbox.write(_EVENTS, b"")
         self._lines_read, self._text, self._error = 0, "", ""
@@ -86,7 +86,7 @@ class OpencodeAgent:
             sandbox.run(
                 f"opencode run --format json --title session >>{_EVENTS}",
                 stdin=prompt.encode(errors="replace"),
-                env=opencode.variables(self._route, self._workshop.broker_token, sandbox.settings),
+                env=opencode.variables(self._route, self._sandbox_session.broker_token, sandbox.settings),
                 folder=FOLDER,
                 seconds=sandbox.settings.sandbox_lifetime_seconds,
             )
@@ -94,7 +94,7 @@ class OpencodeAgent:
         try:
             while not (await asyncio.wait([running], timeout=_POLL_SECONDS))[0]:
                 await self._follow(sandbox)
-                if self._journal.memory.progress.steps > self._max_steps:
+                if self._storage.state.progress.steps > self._max_steps:
                     raise AgentStuck(f"The turn was ended after {self._max_steps} steps, which is `max_turn_steps`.")
         finally:
             running.cancel()
@@ -107,12 +107,12 @@ class OpencodeAgent:
             raise AgentStuck(f"opencode failed: {self._error or last_line(result.output)}.")
         await self._take_request(sandbox)
         messages.append(Message("assistant", self._text or SILENCE))
-        await self._journal.save()
+        await self._storage.save()
         return messages[-1].text
 
     def _history(self) -> str:
         """What no longer fits is forgotten too, or every save would grow with the session."""
-        messages = self._journal.memory.messages
+        messages = self._storage.state.messages
         history = compaction.as_text(compaction.with_short_results(messages, OUTPUT_BYTES), _HISTORY_CHARS)
         if compaction.count_tokens(messages) > compaction.MAX_TOKENS:
             messages[:] = [Message("user", history)]
@@ -129,8 +129,8 @@ class OpencodeAgent:
                 with contextlib.suppress(msgspec.DecodeError, RecursionError):  # One that was too long is cut.
                     entries += self._note(msgspec.json.decode(line, type=_Event))
         if entries or is_last:
-            changed = (await self._workshop.save()).changed
-            await self._journal.save(*entries, *([changed] if changed else []))
+            changed = (await self._sandbox_session.save()).changed
+            await self._storage.save(*entries, *([changed] if changed else []))
 
     async def _new_lines(self, sandbox: Sandbox) -> list[str]:
         """Only whole lines, since opencode may be in the middle of writing one."""
@@ -141,18 +141,18 @@ class OpencodeAgent:
         return lines
 
     def _note(self, event: _Event) -> list[LogEntry]:
-        memory, part = self._journal.memory, event.part
+        state, part = self._storage.state, event.part
         if event.type == "step_start":
-            memory.progress.steps += 1
+            state.progress.steps += 1
         elif event.type == "text":
             self._text = part.text
         elif event.type == "error":
             self._error = last_line(event.error.data.message or event.error.name)
         elif event.type == "tool_use":
             said, self._text, name = clip(self._text, OUTPUT_BYTES), "", clip(part.tool, 100)
-            call = ToolCall(f"call_{len(memory.messages)}", name, msgspec.json.encode(part.state.input).decode())
+            call = ToolCall(f"call_{len(state.messages)}", name, msgspec.json.encode(part.state.input).decode())
             output = clip(redact(part.state.output or part.state.error), OUTPUT_BYTES)
-            memory.messages += [Message("assistant", said, (call,)), Message("tool", output, call_id=call.id)]
+            state.messages += [Message("assistant", said, (call,)), Message("tool", output, call_id=call.id)]
             steps = (ToolCalled(name, call_summary(call)), ToolReturned(name, output, part.state.status == "completed"))
             return [*([AgentSaid(said)] if said.strip() else []), *steps]
         return []
@@ -160,4 +160,4 @@ class OpencodeAgent:
     async def _take_request(self, sandbox: Sandbox) -> None:
         if text := decode(await sandbox.read(REQUEST_FILE) or b"").strip():
             title, _, body = text.partition("\n")
-            self._journal.memory.progress.proposal = PullProposal(title.lstrip("# ").strip(), body.strip())
+            self._storage.state.progress.proposal = PullProposal(title.lstrip("# ").strip(), body.strip())

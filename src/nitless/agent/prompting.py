@@ -30,9 +30,9 @@ def fenced(title: str, text: str) -> str:
     return f"{title}. {fence.legend}\n{fence(text)}" if text.strip() else ""
 
 
-def system_prompt(session: Session, mirror: HostCheckout, branch: str, how_to_ask: str, *, api_guide: str) -> str:
+def system_prompt(session: Session, checkout: HostCheckout, branch: str, how_to_ask: str, *, api_guide: str) -> str:
     """The same from step to step, so that a provider can cache it."""
-    settings, hosts = mirror.settings, ", ".join(mirror.settings.sandbox_hosts)
+    settings, hosts = checkout.settings, ", ".join(checkout.settings.sandbox_hosts)
     if session.pull:
         handing_over = (
             f"Your pull request, number {session.pull.number}, is open. Changes are pushed when your turn ends."
@@ -50,7 +50,7 @@ def system_prompt(session: Session, mirror: HostCheckout, branch: str, how_to_as
         handing_over=handing_over,
     )
     # From the default branch, where a pull request cannot have rewritten them.
-    conventions = load_conventions(mirror.repo, mirror.base.default_tip, ["any"], settings, MAX_TOKENS)
+    conventions = load_conventions(checkout.repo, checkout.base.default_tip, ["any"], settings, MAX_TOKENS)
     return blocks(
         text,
         settings.setup and f"The project is set up with:\n{settings.setup}",
@@ -59,9 +59,11 @@ def system_prompt(session: Session, mirror: HostCheckout, branch: str, how_to_as
     )
 
 
-def background_prompt(session: Session, issue: Issue | None, comments: Sequence[Comment], mirror: HostCheckout) -> str:
+def background_prompt(
+    session: Session, issue: Issue | None, comments: Sequence[Comment], checkout: HostCheckout
+) -> str:
     """Opens the first prompt."""
-    base = mirror.base
+    base = checkout.base
     if not (session.topic and issue):
         return f"The checkout starts at the tip of {base.branch}."
     kind = "pull request" if session.topic.is_pull else "issue"
@@ -73,7 +75,7 @@ def background_prompt(session: Session, issue: Issue | None, comments: Sequence[
     )
     parts.append(fenced("The latest comments there", blocks(*said)))
     if base.revisions:
-        diff = "\n".join(map(plain_diff, mirror.change(base.revisions.base, base.tip).files))
+        diff = "\n".join(map(plain_diff, checkout.change(base.revisions.base, base.tip).files))
         parts.append(
             f"The checkout starts at its head. `git diff {base.revisions.base[:12]} {base.tip[:12]}` shows it."
         )

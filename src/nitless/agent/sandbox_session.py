@@ -40,22 +40,22 @@ class SaveResult(Struct, frozen=True):
 class SandboxSession:
     def __init__(
         self,
-        mirror: HostCheckout,
-        journal: SessionStorage,
-        host: Runtime,
+        checkout: HostCheckout,
+        storage: SessionStorage,
+        runtime: Runtime,
         tokens: ForgeTokens,
         author: Identity,
         *,
         is_trusted: bool,
     ) -> None:
-        self._mirror, self._journal, self._host, self._tokens = mirror, journal, host, tokens
+        self._checkout, self._storage, self._runtime, self._tokens = checkout, storage, runtime, tokens
         self._author, self._is_trusted = author, is_trusted
         self.model_route: ModelRoute | None = None  # Only an agent that lives inside gets one.
         self.broker_token = ""
-        self.unsaved = ""  # Why the files in the sandbox are newer than the saved ones.
+        self.save_error = ""  # Why the files in the sandbox are newer than the saved ones.
         self._sandbox: Sandbox | None = None
         self._stack = AsyncExitStack()
-        self._state = ""
+        self._snapshot_id = ""
 
     @property
     def is_open(self) -> bool:
@@ -71,7 +71,7 @@ class SandboxSession:
         return self._sandbox
 
     async def close(self) -> None:
-        self._sandbox, self._state = None, ""
+        self._sandbox, self._snapshot_id = None, ""
         await self._stack.aclose()
 
     async def save(self) -> SaveResult:
@@ -79,79 +79,79 @@ class SandboxSession:
         if self._sandbox is None:
             return SaveResult()
         try:
-            changed, self.unsaved = await self._take_files(self._sandbox), ""
+            changed, self.save_error = await self._take_files(self._sandbox), ""
         except GitError as error:
-            self.unsaved = str(error)
+            self.save_error = str(error)
             return SaveResult(warning=f"[Your files could not be saved, and are lost unless you mend this: {error}]")
-        borrows = self._journal.memory.borrows
-        return SaveResult(changed, borrows and f"[This clone cannot be pushed. {borrows}]")
+        why_unpushable = self._storage.state.why_unpushable
+        return SaveResult(changed, why_unpushable and f"[This clone cannot be pushed. {why_unpushable}]")
 
     async def _take_files(self, sandbox: Sandbox) -> DiffChanged | None:
-        env = {"BUNDLE": _BUNDLE, "LAST": self._state}
+        env = {"BUNDLE": _BUNDLE, "LAST": self._snapshot_id}
         result = await sandbox.run(_script("save"), seconds=_GIT_SECONDS, env=env, keep_bytes=2000)
         if not result.ok:
             raise BadBundle(f"{last_line(result.output)}.")
-        state, _, self._journal.memory.borrows = result.output.strip().partition("\n")
-        if state == self._state:
+        snapshot_id, _, self._storage.state.why_unpushable = result.output.strip().partition("\n")
+        if snapshot_id == self._snapshot_id:
             return None
-        path = self._mirror.new_bundle_path()
+        path = self._checkout.new_bundle_path()
         try:
             with path.open("wb") as file:
                 await sandbox.copy_out(_BUNDLE, file, max_bytes=MAX_BUNDLE_BYTES)
-            changed = await self._mirror.adopt(path)
+            changed = await self._checkout.adopt(path)
         except TooLarge:
             raise BadBundle(TOO_LARGE) from None
         finally:
-            if self._mirror.bundle != path:
+            if self._checkout.bundle != path:
                 path.unlink()
-        self._state = state
-        self._journal.memory.progress.has_changed |= changed is not None
+        self._snapshot_id = snapshot_id
+        self._storage.state.progress.has_changed |= changed is not None
         return changed
 
     async def _open(self) -> Sandbox:
-        mirror, memory, settings = self._mirror, self._journal.memory, self._mirror.settings
+        checkout, state, settings = self._checkout, self._storage.state, self._checkout.settings
         settings = replace(settings, sandbox_clone_depth=max(settings.sandbox_clone_depth, HISTORY))
-        backend = await choose_backend(settings, trusted=self._is_trusted, env=self._host.env)
-        refs, hide = self._refs(), await asyncio.to_thread(mirror.hider)
-        stubs = await asyncio.to_thread(stubs_for, mirror.repo, refs.values(), settings, hide)
+        backend = await choose_backend(settings, trusted=self._is_trusted, env=self._runtime.env)
+        refs, hide = self._refs(), await asyncio.to_thread(checkout.hidden_file_matcher)
+        stubs = await asyncio.to_thread(stubs_for, checkout.repo, refs.values(), settings, hide)
         hides_files = bool(stubs.paths or settings.ignore)
-        route = await self._tokens.route(self._host.http, shows_code=not hides_files)
+        route = await self._tokens.route(self._runtime.http, shows_code=not hides_files)
         broker = await self._stack.enter_async_context(
             Broker(settings.sandbox_hosts, model=self.model_route, forge=route)
         )
         sandbox = await self._stack.enter_async_context(backend.open(broker))
-        log.info("sandbox launched", extra={"session": self._journal.session.id, "backend": backend.name})
+        log.info("sandbox launched", extra={"session": self._storage.session.id, "backend": backend.name})
         packing = functools.partial(
-            export, mirror.repo, memory.start, settings, branch=memory.branch, refs=refs, stubs=stubs
+            export, checkout.repo, state.start, settings, branch=state.branch, refs=refs, stubs=stubs
         )
         with await asyncio.to_thread(packing) as archive:
             await sandbox.unpack(archive)
-        if mirror.bundle:
-            with mirror.bundle.open("rb") as bundle:
+        if checkout.bundle:
+            with checkout.bundle.open("rb") as bundle:
                 await sandbox.write(_BUNDLE, bundle)
-        if mirror.lost_patch:
-            await sandbox.write(f"{HOME}/earlier.patch", mirror.lost_patch.encode())
+        if checkout.lost_patch:
+            await sandbox.write(f"{HOME}/earlier.patch", checkout.lost_patch.encode())
         await sandbox.write(f"{BIN}/gh", _script("gh").encode(), executable=True)
         env = {"AUTHOR_NAME": self._author.name, "AUTHOR_EMAIL": self._author.email, "BUNDLE": _BUNDLE}
-        env["ORIGIN"] = f"{self._journal.session.repo}.git"
+        env["ORIGIN"] = f"{self._storage.session.repo}.git"
         env["LOCAL_ORIGIN"] = f"{HOME}/origin.git" if hides_files else ""
         if not (restored := await sandbox.run(_script("restore"), seconds=_GIT_SECONDS, env=env)).ok:
             raise SandboxError(f"The checkout could not be set up: {last_line(restored.output)}.")
-        self.broker_token, memory.borrows = broker.token, ""
+        self.broker_token, state.why_unpushable = broker.token, ""
         return sandbox
 
     def _refs(self) -> dict[str, str]:
         """Each names a commit that the forge has, so a bundle leaves it out."""
-        base, memory, work = self._mirror.base, self._journal.memory, self._mirror.work
-        known = [memory.start, base.tip]
+        base, state, work = self._checkout.base, self._storage.state, self._checkout.work
+        known = [state.start, base.tip]
         if work:
             known += work.bases
         if base.revisions:
             known.append(base.revisions.base)
         branches = {} if base.is_in_fork else {base.branch: base.tip}
-        if memory.pushed:
-            branches[memory.branch] = self._mirror.our_tip or memory.pushed
-            known.append(memory.pushed)
+        if state.pushed:
+            branches[state.branch] = self._checkout.our_tip or state.pushed
+            known.append(state.pushed)
         refs = {f"refs/nitless/bases/{commit}": commit for commit in known}
         return refs | {f"refs/remotes/origin/{name}": commit for name, commit in branches.items()}
 

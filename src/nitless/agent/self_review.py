@@ -24,44 +24,51 @@ _ENDS = {"partial": "is incomplete", "skipped": "was skipped", "failed": "failed
 
 
 class SelfReviewResult(Struct, frozen=True):
-    """`account` is Markdown for the pull request, and `problems` are for the agent."""
+    """`summary` is Markdown for the pull request, and `problems` are for the agent."""
 
-    account: str
+    summary: str
     problems: tuple[str, ...] = ()
 
 
 async def review_work(
-    mirror: HostCheckout, host: Runtime, proposal: PullProposal, name: str, *, is_trusted: bool
+    checkout: HostCheckout, runtime: Runtime, proposal: PullProposal, name: str, *, is_trusted: bool
 ) -> SelfReviewResult:
     """Apart from the checks: with only one round to mend, a check that fails must not keep the model from reading."""
 
     def read() -> ReviewTarget:
         description = Description(proposal.title, proposal.body)
-        subject = read_target(mirror.repo, _revisions(mirror), description, host.layers, mirror.base.default_tip)
+        subject = read_target(
+            checkout.repo, _revisions(checkout), description, runtime.layers, checkout.base.default_tip
+        )
         return replace(subject, name=name, is_trusted=is_trusted)
 
     try:
-        report = await review_target(await asyncio.to_thread(read), replace(host, run_checks=False))
+        report = await review_target(await asyncio.to_thread(read), replace(runtime, run_checks=False))
     except NitlessError as error:
         return SelfReviewResult(f"The self-review failed: {line(str(error))}")
     findings = [finding for finding in report.findings if finding.introduced][:_MAX_FINDINGS]
     rows = [f"- {line(clip(finding.title, 300))} at {code_span(clip(finding.place, 300))}" for finding in findings]
     why = line(without_code(report.reason or ""))
-    account = blocks(
+    summary = blocks(
         "" if report.status == "complete" else f"The self-review {_ENDS[report.status]}: {why}",
         blocks(f"The self-review found {count(len(rows), 'problem')}:", "\n".join(rows)) if rows else "",
     )
     problems = tuple(f"{f.place}: {f.title}\n{f.failure_scenario}\n{f.suggestion}".strip() for f in findings)
-    return SelfReviewResult(account or "The self-review found nothing.", problems)
+    return SelfReviewResult(summary or "The self-review found nothing.", problems)
 
 
-async def check_work(mirror: HostCheckout, host: Runtime, *, is_trusted: bool) -> SelfReviewResult:
-    if not mirror.settings.checks:
+async def check_work(checkout: HostCheckout, runtime: Runtime, *, is_trusted: bool) -> SelfReviewResult:
+    if not checkout.settings.checks:
         return SelfReviewResult("")
     try:
-        revisions = await asyncio.to_thread(_revisions, mirror)
+        revisions = await asyncio.to_thread(_revisions, checkout)
         checks = await run_checks(
-            mirror.repo, revisions, mirror.settings, trusted=is_trusted, data_folder=host.data_folder, env=host.env
+            checkout.repo,
+            revisions,
+            checkout.settings,
+            trusted=is_trusted,
+            data_folder=runtime.data_folder,
+            env=runtime.env,
         )
     except NitlessError as error:
         return SelfReviewResult(f"The checks could not be run: {line(str(error))}")
@@ -70,5 +77,5 @@ async def check_work(mirror: HostCheckout, host: Runtime, *, is_trusted: bool) -
     return SelfReviewResult(blocks("Checks:", rows), problems)
 
 
-def _revisions(mirror: HostCheckout) -> Revisions:
-    return Revisions(mirror.fork_point(), mirror.files, mirror.base.tip)
+def _revisions(checkout: HostCheckout) -> Revisions:
+    return Revisions(checkout.fork_point(), checkout.files, checkout.base.tip)

@@ -1,4 +1,4 @@
-"""What a session remembers from step to step, and how that is saved."""
+"""The stored state of a session and of its current turn, and how it is saved."""
 
 import secrets
 from pathlib import Path
@@ -22,45 +22,56 @@ TurnOutcome = Literal["done", "stopped", "failed", "refused"]
 
 
 class PullProposal(Struct, frozen=True):
+    """The title and description that the agent wrote for a pull request."""
+
     title: str
     body: str = ""
 
 
-class TurnState(Struct, kw_only=True):
-    """How far one turn has come, so that it goes on from there after a crash."""
+class TurnResult(Struct, kw_only=True):
+    """How a turn ended, and the parts of its comment. Only `turn.py` writes these fields."""
 
-    turn: int = 0
-    stage: TurnStage = "new"
     started_at: float = 0
-    steps: int = 0
-    has_changed: bool = False
-    proposal: PullProposal | None = None
     outcome: TurnOutcome = "done"
-    message: str = ""
-    notes: list[str] = []
-    attachment: str = ""  # Markdown of ours that ends the comment.
-    pushed: str = ""  # A note that is no reason to comment.
+    message: str = ""  # The agent's last message.
+    notes: list[str] = []  # From nitless itself.
+    attachment: str = ""  # A suggestion or a patch, in Markdown.
+    push_note: str = field(default="", name="pushed")  # Shown only if there is another reason to comment.
     opened: Topic | None = None
 
 
+class TurnState(TurnResult, kw_only=True):
+    """A turn's result so far and how far it has come, so that it can resume after a crash."""
+
+    turn: int = 0
+    stage: TurnStage = "new"
+    # These are saved with the agent's step that changed them.
+    steps: int = 0
+    has_changed: bool = False
+    proposal: PullProposal | None = None
+
+
 class SessionState(Struct, kw_only=True):
-    """`start` is the commit on the forge that the unpushed work began from. `pushed` is our branch as last seen."""
+    """What a session keeps between steps and between turns."""
 
     messages: list[Message] = []
+    news: list[str] = []  # What to tell the agent with its next prompt.
+    why_unpushable: str = field(default="", name="borrows")  # Set by `SandboxSession`.
+    # Written only by `HostCheckout`.
     branch: str = ""
-    start: str = ""
-    pushed: str | None = None
+    start: str = ""  # The commit on the forge that the unpushed work began from.
+    pushed: str | None = None  # The tip of `branch` on the forge, when last seen.
     fork_owner: str | None = None
     base_tip: str = ""
-    borrows: str = ""  # Why the sandbox's clone may not be pushed.
-    proposal: PullProposal | None = None  # The agent's words for a pull request that is not open yet.
-    reviewed: str = ""  # The tree that the self-review read.
-    review: str = ""  # What the pull request says about it, in Markdown.
-    checks: str = ""
-    last_message: str = ""
-    news: list[str] = []  # For the agent, with its next prompt.
+    # Written only by `CommitAuthors`.
     prompter: str = ""
     authors: dict[str, Identity] = {}
+    # Written only by `turn.py`.
+    proposal: PullProposal | None = None  # For a pull request that is not open yet.
+    reviewed_tree: str = field(default="", name="reviewed")  # What the self-review last read.
+    review: str = ""  # This and `checks` are Markdown for the pull request's description.
+    checks: str = ""
+    last_message: str = ""
     progress: TurnState = field(default_factory=TurnState)
 
 
@@ -71,14 +82,14 @@ class SavedFiles(Struct, frozen=True):
     diff: str
 
 
-def _stored(memory: SessionState) -> bytes:
-    """The latest tool calls stay whole, since they may still have to run. So does what a provider has signed."""
-    last = max((index for index, each in enumerate(memory.messages) if each.role == "assistant"), default=0)
+def _encoded(state: SessionState) -> bytes:
+    """Mask secrets, but not in signed reasoning or in the latest tool calls, which may still have to run."""
+    last = max((index for index, each in enumerate(state.messages) if each.role == "assistant"), default=0)
     messages = [
         replace(each, text=redact(each.text), calls=each.calls if index == last else tuple(map(_masked, each.calls)))
-        for index, each in enumerate(memory.messages)
+        for index, each in enumerate(state.messages)
     ]
-    return redacted_json(replace(memory, messages=messages), keep={"messages"})
+    return redacted_json(replace(state, messages=messages), keep={"messages"})
 
 
 def _masked(call: ToolCall) -> ToolCall:
@@ -86,16 +97,17 @@ def _masked(call: ToolCall) -> ToolCall:
 
 
 class SessionStorage:
-    """Memory, files and log entries are saved in one transaction, so they always tell the same story."""
+    """Loads and saves one session. State, files and log entries share a transaction, so they always agree."""
 
     def __init__(self, store: Store, session: Session) -> None:
-        self.session, self.memory = session, SessionState()
+        self.session, self.state = session, SessionState()
         self._store, self._holder = store, secrets.token_hex(8)
         self._files: SavedFiles | None = None
 
     async def take(self) -> None:
+        """Load the state and become its only writer. An earlier writer's next save raises `TakenOver`."""
         saved = await self._store.write(session_work.take, self.session.id, self._holder)
-        self.memory = msgspec.json.decode(saved, type=SessionState) if saved else SessionState()
+        self.state = msgspec.json.decode(saved, type=SessionState) if saved else SessionState()
 
     async def load_work(self, path: Path) -> bool:
         def load(db: sa.Connection) -> bool:
@@ -108,18 +120,18 @@ class SessionStorage:
         return await self._store.read(session_work.diff_of, self.session.id)
 
     def stage(self, files: SavedFiles) -> None:
-        """They go in with the next `save`."""
+        """The next `save` stores these files."""
         self._files = files
 
     async def log(self, *entries: LogEntry) -> None:
         await self._store.write(session_log.append, self.session.id, *entries)
 
     async def save(self, *entries: LogEntry, **session_fields: Any) -> None:
-        memory, files, session_id = _stored(self.memory), self._files, self.session.id
+        encoded, files, session_id = _encoded(self.state), self._files, self.session.id
 
         def save(db: sa.Connection) -> Session:
             session = sessions.change(db, session_id, **session_fields)
-            session_work.save(db, session_id, self._holder, memory)
+            session_work.save(db, session_id, self._holder, encoded)
             if files:
                 session_work.save_work(db, session_id, files.bundle, files.diff)
             if session.pull:
@@ -132,11 +144,11 @@ class SessionStorage:
         self.session = await self._store.write(save)
         self._files = None if self._files is files else self._files
 
-    async def show_reach(self, reach: TokenScope | None) -> None:
-        await self._store.write(lambda db: sessions.change(db, self.session.id, reach=reach))
+    async def save_token_scope(self, scope: TokenScope | None) -> None:
+        await self._store.write(lambda db: sessions.change(db, self.session.id, reach=scope))
 
     async def claim_for(self, login: str) -> None:
-        """The first whose prompt changes anything owns the session."""
+        """Make `login` the session's owner, unless it has one."""
 
         def claim(db: sa.Connection) -> Session:
             return sessions.change(db, self.session.id, owner=sessions.locked(db, self.session.id).owner or login)

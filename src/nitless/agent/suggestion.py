@@ -10,15 +10,15 @@ from nitless.publish.sanitise import exact_block
 _MAX_CHARS = 10_000
 
 
-def suggestion(mirror: HostCheckout, place: ThreadPosition, abilities: Capabilities) -> str | None:
+def suggestion(checkout: HostCheckout, place: ThreadPosition, abilities: Capabilities) -> str | None:
     """Only if the whole change lies in the thread's own lines, since a suggestion replaces just those."""
-    repo, tip = mirror.repo, mirror.base.tip
-    if not (abilities.suggestions and place.line and mirror.fork_point() == tip and mirror.paths() == [place.path]):
+    repo, tip = checkout.repo, checkout.base.tip
+    if not (abilities.suggestions and place.line and checkout.fork_point() == tip and checkout.paths() == [place.path]):
         return None
-    entries = [repo.entries(commit, [place.path]).get(place.path) for commit in (tip, mirror.files)]
+    entries = [repo.entries(commit, [place.path]).get(place.path) for commit in (tip, checkout.files)]
     if len({entry and entry.mode for entry in entries}) != 1:
         return None
-    old, new = (split_lines(repo.read(commit, [place.path]).get(place.path, "")) for commit in (tip, mirror.files))
+    old, new = (split_lines(repo.read(commit, [place.path]).get(place.path, "")) for commit in (tip, checkout.files))
     first = place.start_line or place.line
     before, after = old[: first - 1], old[place.line :]
     lines = new[len(before) : len(new) - len(after)]

@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 
 from nitless.agent.host_checkout import HostCheckout
 from nitless.agent.sandbox_session import SandboxSession
-from nitless.agent.state import PullProposal, SessionStorage
+from nitless.agent.state import PullProposal
 from nitless.config.sessions import SessionSettings
 from nitless.context.lookup_tools import TOOLS as LOOKUPS
 from nitless.context.lookup_tools import LookupTools
@@ -46,6 +46,7 @@ class _Write(Struct):
 class ToolResult(Struct, frozen=True):
     output: str
     ok: bool = True
+    proposal: PullProposal | None = None
 
 
 def _tool(name: str, description: str, *required: str, **optional: str) -> Tool:
@@ -78,15 +79,15 @@ class AgentTools:
 
     def __init__(
         self,
-        mirror: HostCheckout,
-        workshop: SandboxSession,
-        journal: SessionStorage,
+        checkout: HostCheckout,
+        sandbox_session: SandboxSession,
         settings: SessionSettings,
         *,
         is_guest: bool,
+        has_pull: bool,
     ) -> None:
-        self._mirror, self._workshop, self._journal, self._settings = mirror, workshop, journal, settings
-        own = IN_SANDBOX if journal.session.pull else (*IN_SANDBOX, PROPOSE)
+        self._checkout, self._sandbox_session, self._settings = checkout, sandbox_session, settings
+        own = IN_SANDBOX if has_pull else (*IN_SANDBOX, PROPOSE)
         self.offered = LOOKUPS if is_guest else (*LOOKUPS, *own)
         self._lookups: dict[str, LookupTools] = {}
 
@@ -113,21 +114,21 @@ class AgentTools:
             return ToolResult(f"{error} Use the shell.", ok=False)
 
     def _look_up(self, call: ToolCall) -> str:
-        mirror = self._mirror
-        if mirror.files not in self._lookups:
-            self._lookups = {mirror.files: LookupTools(mirror.repo, mirror.files, mirror.settings)}
+        checkout = self._checkout
+        if checkout.files not in self._lookups:
+            self._lookups = {checkout.files: LookupTools(checkout.repo, checkout.files, checkout.settings)}
         arguments = call.arguments.replace(f'"{REPO}/', '"')
-        return self._lookups[mirror.files].run(ToolCall(call.id, call.name, arguments))
+        return self._lookups[checkout.files].run(ToolCall(call.id, call.name, arguments))
 
     async def _shell(self, asked: _Shell) -> ToolResult:
         seconds = min(asked.timeout_seconds or USUAL_SECONDS, self._settings.command_timeout_seconds)
-        sandbox = await self._workshop.sandbox()
+        sandbox = await self._sandbox_session.sandbox()
         result = await sandbox.run(asked.command, seconds=seconds, keep_bytes=OUTPUT_BYTES)
         status = f"\n[Exit status {result.status}]" if result.status and not result.stopped else ""
         return ToolResult((result.output.rstrip() + status).lstrip("\n") or "[No output]", result.ok)
 
     async def _edit(self, asked: _Edit) -> ToolResult:
-        content = await (await self._workshop.sandbox()).read(asked.path, max_bytes=MAX_EDIT_BYTES)
+        content = await (await self._sandbox_session.sandbox()).read(asked.path, max_bytes=MAX_EDIT_BYTES)
         if content is None:
             return ToolResult("There is no such file, or a link leads to it. To create one, use write_file.", ok=False)
         old, new = asked.old_text.encode(), asked.new_text.encode()
@@ -144,20 +145,20 @@ class AgentTools:
 
     async def _write(self, path: str, content: bytes) -> ToolResult:
         """Through the shell, so that the file keeps its mode."""
-        sandbox, env = await self._workshop.sandbox(), {"FILE": posixpath.join(REPO, path)}
+        sandbox, env = await self._sandbox_session.sandbox(), {"FILE": posixpath.join(REPO, path)}
         result = await sandbox.run('mkdir -p "${FILE%/*}" && cat >"$FILE"', env=env, stdin=content, seconds=60)
         return ToolResult(f"Wrote {path}." if result.ok else last_line(result.output), result.ok)
 
     async def _propose(self, proposal: PullProposal) -> ToolResult:
         if not proposal.title.strip():
             return ToolResult("Give a title.", ok=False)
-        if not (paths := await asyncio.to_thread(self._mirror.paths)):
+        if not (paths := await asyncio.to_thread(self._checkout.paths)):
             return ToolResult("No file has changed, so there is nothing to propose.", ok=False)
-        self._journal.memory.progress.proposal = proposal
         more = f", and {len(paths) - _PATHS_SHOWN:,} more" if paths[_PATHS_SHOWN:] else ""
         return ToolResult(
             f"Noted. It will hold these files: {', '.join(paths[:_PATHS_SHOWN])}{more}. Remove any that do not belong. "
-            "Then write your last message; nitless adds the link."
+            "Then write your last message; nitless adds the link.",
+            proposal=proposal,
         )
 
 

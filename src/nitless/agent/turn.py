@@ -1,8 +1,14 @@
-"""One turn, stage by stage: work, review, mend, hand over. Each stage is saved, so a crash resumes in it."""
+"""One turn of a session. Every change of stage is made here and saved, so a turn resumes after a crash.
+
+    new -> work -> review -> mend (fix what the review found) -> hand_over -> reply
+
+A stage may skip ahead. At "reply" the result is final, and the caller posts it.
+"""
 
 import asyncio
 import functools
 import itertools
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from pathlib import Path
@@ -14,23 +20,25 @@ from msgspec.structs import replace
 
 from nitless.agent import prompting, self_review
 from nitless.agent.authors import CommitAuthors
-from nitless.agent.delivery import WorkDelivery
+from nitless.agent.delivery import KEPT, NotPushed, WorkDelivery
 from nitless.agent.forge_tokens import ForgeTokens
 from nitless.agent.host_checkout import HostCheckout
 from nitless.agent.loop import SILENCE, Agent, AgentLoop, AgentStuck, unanswered_calls
 from nitless.agent.opencode import REQUEST_FILE, OpencodeAgent
 from nitless.agent.sandbox_session import SandboxSession
 from nitless.agent.scratch import scratch_folder
-from nitless.agent.state import PullProposal, SessionStorage, TurnStage
+from nitless.agent.state import PullProposal, SessionStorage, TurnOutcome, TurnResult, TurnStage, TurnState
 from nitless.agent.tools import PROPOSE, AgentTools
 from nitless.broker.forge_apis import APIS
 from nitless.broker.model_route import ModelRoute
 from nitless.config.sessions import SessionSettings
 from nitless.config.settings import Settings
 from nitless.core.errors import ModelError
-from nitless.core.sessions import Prompt, SessionNotice, TokenScope
+from nitless.core.pulls import PushTarget
+from nitless.core.sessions import BranchPushed, Prompt, SessionNotice, SessionPullOpened, TokenScope, TurnStarted
 from nitless.core.text import clip
 from nitless.forges.protocols import Forge
+from nitless.git.rewrite_commits import Diverged
 from nitless.git.signing import SigningKey
 from nitless.llm.budget import Budget
 from nitless.llm.endpoint import Endpoint, require_endpoint
@@ -43,246 +51,307 @@ from nitless.sandbox.base import SandboxError
 
 
 class TurnDeps(Struct, frozen=True, kw_only=True):
-    """What the service hands to a turn. `budget` holds all that the session has left.
-
-    `raise_if_stopped` is called before each step that other people would see.
-    """
+    """What a turn needs from the service."""
 
     forge: Forge
-    host: Runtime
+    runtime: Runtime
     settings: SessionSettings
-    budget: Budget
+    budget: Budget  # All that the session has left.
     is_trigger_user: Callable[[str], Awaitable[bool]]
     signing_key: Callable[[], Awaitable[SigningKey | None]]
     forge_as: Callable[[str], Awaitable[Forge | None]]
-    raise_if_stopped: Callable[[], Awaitable[None]]
+    raise_if_stopped: Callable[[], Awaitable[None]]  # Called before each step that other people would see.
+
+
+async def start_turn(storage: SessionStorage, number: int) -> TurnResult | None:
+    """Load the session, and start or resume this turn. Return its result if it had already ended."""
+    await storage.take()
+    is_resumed = storage.state.progress.turn == number
+    if not is_resumed:
+        storage.state.progress = TurnState(turn=number, started_at=time.time())
+    if storage.state.progress.stage == "reply":
+        return storage.state.progress
+    await storage.save(TurnStarted(number, storage.session.model or "", is_resumed))
+    return None
+
+
+async def abort_turn(storage: SessionStorage, outcome: TurnOutcome, why: str) -> TurnResult:
+    progress = storage.state.progress
+    progress.outcome = outcome
+    progress.notes.append(why)
+    storage.state.news.append(f"Your last turn was cut short. Go on with it only if asked to. {why}")
+    if progress.has_changed or progress.stage == "hand_over":
+        progress.notes.append("The work so far is kept: mention me to go on, or say `!pr` to propose it.")
+    return await _end_turn(storage)
+
+
+async def _end_turn(storage: SessionStorage) -> TurnResult:
+    progress = storage.state.progress
+    progress.stage, progress.notes = "reply", list(dict.fromkeys(progress.notes))
+    await storage.save()
+    return progress
 
 
 class Turn:
+    """The stages of a started turn. Inside `async with`, call `work` and then `hand_over`."""
+
     _folder: Path
-    _mirror: HostCheckout
-    _workshop: SandboxSession
+    _checkout: HostCheckout
+    _sandbox_session: SandboxSession
+    _delivery: WorkDelivery
     _is_trusted: bool
 
-    def __init__(self, kit: TurnDeps, journal: SessionStorage, prompt: Prompt) -> None:
-        self._kit, self._forge, self._journal, self._prompt = kit, kit.forge, journal, prompt
-        self._memory, self._progress = journal.memory, journal.memory.progress
-        self._stack, self._authors = AsyncExitStack(), CommitAuthors(kit.forge, journal)
-        self._is_guest = not (prompt.is_unattended or may_steer(journal.session, prompt.speaker.login))
+    def __init__(self, deps: TurnDeps, storage: SessionStorage, prompt: Prompt) -> None:
+        self._deps, self._forge, self._storage, self._prompt = deps, deps.forge, storage, prompt
+        self._state, self._progress = storage.state, storage.state.progress
+        self._stack, self._authors = AsyncExitStack(), CommitAuthors(deps.forge, storage)
+        self._is_guest = not (prompt.is_unattended or may_steer(storage.session, prompt.speaker.login))
 
     async def __aenter__(self) -> Self:
-        self._folder = self._stack.enter_context(scratch_folder(self._kit.host.data_folder, self._journal.session.id))
+        self._folder = self._stack.enter_context(
+            scratch_folder(self._deps.runtime.data_folder, self._storage.session.id)
+        )
         return self
 
     async def __aexit__(self, *_: object) -> None:
         await self._stack.aclose()
 
     async def work(self) -> None:
-        """All that may be stopped. The sandbox and its token end with it."""
-        progress = self._progress
+        """Run the stages that may be cancelled at any point. The sandbox and its token end with them."""
+        stages = {"new": self._begin, "work": self._work, "review": self._review, "mend": self._fix}
         async with AsyncExitStack() as stack:
             await self._prepare(stack)
-            if progress.stage == "new":
-                await self._begin()
-            if progress.stage == "work":
-                await self._let_agent_work()
-                await self._advance("review")
-            if progress.stage == "review":
-                await self._review()
-            if progress.stage == "mend":
-                await self._mend()
+            while stage := stages.get(self._progress.stage):
+                await self._advance(await stage())
 
     async def skip_review(self, why: str) -> bool:
-        """False unless the work was done, and only its review was cut short."""
+        """After `work` was interrupted: move on to delivery if only the self-review was left, else return False."""
         if self._progress.stage not in ("review", "mend"):
             return False
-        self._memory.review = blocks(self._memory.review, f"The self-review broke off: {line(why)}.")
+        self._state.review = blocks(self._state.review, f"The self-review broke off: {line(why)}.")
         await self._advance("hand_over")
         return True
 
-    async def hand_over(self) -> None:
-        """Leaves the parts of the turn's comment in the journal's progress."""
-        await self._kit.raise_if_stopped()
-        if unsaved := self._workshop.unsaved:
-            self._progress.notes.append(
-                f"The last changes could not be saved. {unsaved} What came before them is kept."
-            )
-        elif self._is_to_be_handed_over():
-            await self._hand_over()
+    async def hand_over(self) -> TurnResult:
+        """Deliver the work, if that is due, and end the turn."""
+        await self._deps.raise_if_stopped()
+        if why := self._sandbox_session.save_error:
+            self._progress.notes.append(f"The last changes could not be saved. {why} What came before them is kept.")
+        elif self._should_deliver():
+            await self._deliver()
+        return await _end_turn(self._storage)
 
     async def _prepare(self, stack: AsyncExitStack) -> None:
-        kit, journal = self._kit, self._journal
-        tokens = ForgeTokens(self._forge, journal.session.repo, kit.settings, self._tell)
+        deps, storage = self._deps, self._storage
+        tokens = ForgeTokens(self._forge, storage.session.repo, deps.settings, self._on_token_event)
         if self._progress.stage != "hand_over":
             await stack.enter_async_context(tokens.held())
-        self._mirror = HostCheckout(self._forge, kit.host, journal, self._folder)
-        await self._mirror.prepare(is_new_turn=self._progress.stage == "new")
-        base = self._mirror.base  # Whoever pushed to the repository's own branch may write to it.
-        self._is_trusted = base.fork_owner is None or await kit.is_trigger_user(base.fork_owner)
+        self._checkout = HostCheckout(self._forge, deps.runtime, storage, self._folder)
+        await self._checkout.prepare(is_new_turn=self._progress.stage == "new")
+        self._delivery = WorkDelivery(self._forge, self._checkout, storage, self._prompt)
+        base = self._checkout.base  # Code that is not from a fork was pushed by someone with write access.
+        self._is_trusted = base.fork_owner is None or await deps.is_trigger_user(base.fork_owner)
         if not self._is_guest:
             self._authors.note(self._prompt)
         author = await self._authors.current()
-        self._workshop = SandboxSession(self._mirror, journal, kit.host, tokens, author, is_trusted=self._is_trusted)
-        stack.push_async_callback(self._workshop.close)
+        self._sandbox_session = SandboxSession(
+            self._checkout, storage, deps.runtime, tokens, author, is_trusted=self._is_trusted
+        )
+        stack.push_async_callback(self._sandbox_session.close)
 
-    async def _begin(self) -> None:
-        memory, session, prompt = self._memory, self._journal.session, self._prompt
-        memory.messages += [
-            Message("tool", "[Not run]", call_id=call.id) for _, call in unanswered_calls(memory.messages)
+    async def _begin(self) -> TurnStage:
+        state, session, prompt = self._state, self._storage.session, self._prompt
+        state.messages += [
+            Message("tool", "[Not run]", call_id=call.id) for _, call in unanswered_calls(state.messages)
         ]
-        may_end_in_a_comment = prompt.thread or self._mirror.base.is_in_fork  # As a suggestion or a patch.
+        may_end_in_a_comment = prompt.thread or self._checkout.base.is_in_fork  # As a suggestion or a patch.
         if prompt.kind in ("work", "pr") and not may_end_in_a_comment:
             await self._forge.require_somewhere_to_push(session.repo)
         if prompt.kind == "pr":
-            return await self._advance("review")
+            return "review"
         background = ""
-        if not memory.messages:
+        if not state.messages:
             issue = await self._forge.issue(session.topic) if session.topic else None
             if issue and prompt.topic and prompt.description is not None:  # Someone else may have edited it since.
                 issue = replace(issue, title=prompt.topic.title or issue.title, body=prompt.description)
             comments = await self._forge.topic_comments(session.topic) if session.topic else []
             above = list(itertools.takewhile(lambda comment: comment.url != prompt.url, comments))
-            background = await asyncio.to_thread(prompting.background_prompt, session, issue, above, self._mirror)
-        self._say(blocks(background, prompting.user_prompt(prompt, is_guest=self._is_guest)))
-        return await self._advance("work")
+            background = await asyncio.to_thread(prompting.background_prompt, session, issue, above, self._checkout)
+        self._add_prompt(blocks(background, prompting.user_prompt(prompt, is_guest=self._is_guest)))
+        return "work"
 
-    async def _let_agent_work(self) -> None:
-        kit, journal, progress = self._kit, self._journal, self._progress
+    async def _work(self) -> TurnStage:
+        await self._run_agent()
+        return "review"
+
+    async def _run_agent(self) -> None:
+        deps, storage, progress = self._deps, self._storage, self._progress
         agent, how_to_ask = self._agent()
-        guide = APIS[(await self._forge.api_access(journal.session.repo)).dialect].guide
+        guide = APIS[(await self._forge.api_access(storage.session.repo)).dialect].guide
         system = await asyncio.to_thread(
-            prompting.system_prompt, journal.session, self._mirror, self._memory.branch, how_to_ask, api_guide=guide
+            prompting.system_prompt, storage.session, self._checkout, self._state.branch, how_to_ask, api_guide=guide
         )
-        seconds = kit.settings.turn_timeout_seconds
+        seconds = deps.settings.turn_timeout_seconds
         try:
             async with asyncio.timeout(seconds):
                 message = (await agent.run(system)).strip()
         except TimeoutError:
             raise AgentStuck(f"The turn was ended after {seconds:g} s, which is `turn_timeout_seconds`.") from None
         finally:
-            self._memory.proposal = progress.proposal or self._memory.proposal
+            self._state.proposal = progress.proposal or self._state.proposal
             if (progress.has_changed or progress.proposal) and not self._prompt.is_unattended:
-                await journal.claim_for(self._prompt.speaker.login)
+                await storage.claim_for(self._prompt.speaker.login)
         progress.message = "" if message.strip("`.") == SILENCE else message
         if progress.has_changed:
-            self._memory.last_message = progress.message
+            self._state.last_message = progress.message
 
     def _agent(self) -> tuple[Agent, str]:
-        """The agent, and how it asks for a pull request. A guest gets our own, which can be held to looking."""
-        kit, journal, mirror, host = self._kit, self._journal, self._mirror, self._kit.host
+        """The agent, and how it asks for a pull request. A guest gets the built-in one, which can be read-only."""
+        deps, storage, checkout, runtime = self._deps, self._storage, self._checkout, self._deps.runtime
 
-        def chosen(model: str | None) -> tuple[Endpoint, Settings, Budget, httpx2.AsyncClient]:
+        def model_args(model: str | None) -> tuple[Endpoint, Settings, Budget, httpx2.AsyncClient]:
             settings = replace(
-                mirror.settings, model=model or mirror.settings.model, reasoning_effort=journal.session.effort
+                checkout.settings, model=model or checkout.settings.model, reasoning_effort=storage.session.effort
             )
-            return require_endpoint(settings, host.env), settings, kit.budget, host.http
+            return require_endpoint(settings, runtime.env), settings, deps.budget, runtime.http
 
-        if kit.settings.agent == "opencode" and not self._is_guest:
-            route = self._workshop.model_route or ModelRoute(*chosen(journal.session.model), "turn")
+        if deps.settings.agent == "opencode" and not self._is_guest:
+            route = self._sandbox_session.model_route or ModelRoute(*model_args(storage.session.model), "turn")
             how = f"ask for a pull request: write its title, and below that its description, to {REQUEST_FILE}"
-            return OpencodeAgent(route, self._workshop, journal, host.env, kit.settings.max_turn_steps), how
-        client = functools.cache(lambda model: host.new_model(*chosen(model)))
-        tools = AgentTools(mirror, self._workshop, journal, kit.settings, is_guest=self._is_guest)
-        steps = kit.settings.max_turn_steps
-        loop = AgentLoop(lambda: client(journal.session.model), tools, mirror, self._workshop, journal, steps)
+            return OpencodeAgent(route, self._sandbox_session, storage, runtime.env, deps.settings.max_turn_steps), how
+        client = functools.cache(lambda model: runtime.new_model(*model_args(model)))
+        has_pull = storage.session.pull is not None
+        tools = AgentTools(checkout, self._sandbox_session, deps.settings, is_guest=self._is_guest, has_pull=has_pull)
+        steps = deps.settings.max_turn_steps
+        loop = AgentLoop(lambda: client(storage.session.model), tools, checkout, self._sandbox_session, storage, steps)
         return loop, f"call {PROPOSE.name}"
 
-    async def _review(self) -> None:
-        """Only before a first push, and not again for work that was reviewed and then held."""
-        mirror, memory, progress = self._mirror, self._memory, self._progress
-        is_due = self._kit.settings.self_review and self._is_to_be_handed_over() and not memory.pushed
-        if not is_due or self._workshop.unsaved or not await asyncio.to_thread(mirror.has_unpushed_changes):
-            return await self._advance("hand_over")
-        if mirror.base.is_in_fork or await self._handover().suggestion() or await self._tree() == memory.reviewed:
-            return await self._advance("hand_over")
-        await self._journal.log(SessionNotice("Reviewing the work before it is proposed."))
-        name = self._journal.session.repo.name
-        opinion = await self_review.review_work(
-            mirror, self._kit.host, self._proposal(), name, is_trusted=self._is_trusted
+    async def _review(self) -> TurnStage:
+        if not await self._needs_review():
+            return "hand_over"
+        storage, state = self._storage, self._state
+        await storage.log(SessionNotice("Reviewing the work before it is proposed."))
+        review = await self_review.review_work(
+            self._checkout, self._deps.runtime, self._proposal(), storage.session.repo.name, is_trusted=self._is_trusted
         )
-        checks = await self_review.check_work(mirror, self._kit.host, is_trusted=self._is_trusted)
-        memory.reviewed, memory.review, memory.checks = await self._tree(), opinion.account, checks.account
-        problems = blocks(*opinion.problems, *checks.problems)
-        await self._journal.log(
-            SessionNotice(clip(problems or blocks(opinion.account, checks.account), 8000), bool(problems))
-        )
+        checks = await self._run_checks()
+        state.reviewed_tree, state.review, state.checks = await self._tree(), review.summary, checks.summary
+        problems = blocks(*review.problems, *checks.problems)
+        await storage.log(SessionNotice(clip(problems or blocks(review.summary, checks.summary), 8000), bool(problems)))
         if not problems:
-            return await self._advance("hand_over")
-        self._say(
-            blocks(prompting.prompt_text("mend"), prompting.fenced("What was found", blocks(problems, checks.account)))
-        )
-        progress.steps = 0
-        return await self._advance("mend")
+            return "hand_over"
+        found = prompting.fenced("What was found", blocks(problems, checks.summary))
+        self._add_prompt(blocks(prompting.prompt_text("fix_review"), found))
+        self._progress.steps = 0
+        return "mend"
 
-    async def _mend(self) -> None:
-        memory, mirror = self._memory, self._mirror
+    async def _needs_review(self) -> bool:
+        """Only before the first push, and only once for the same files."""
+        is_due = self._deps.settings.self_review and self._should_deliver() and not self._state.pushed
+        if not is_due or self._sandbox_session.save_error or self._checkout.base.is_in_fork:
+            return False
+        if not await asyncio.to_thread(self._checkout.has_unpushed_changes) or await self._delivery.suggestion():
+            return False
+        return await self._tree() != self._state.reviewed_tree
+
+    async def _fix(self) -> TurnStage:
+        state = self._state
         try:
-            await self._let_agent_work()
-            sequel = "The agent then had one round to mend what the review and the checks found, and changed {}."
+            await self._run_agent()
+            summary = "The agent then had one round to fix what the review and the checks found, and changed"
         except (ModelError, AgentStuck, SandboxError) as error:
-            await self._journal.log(SessionNotice(f"The round of mending broke off: {error}", is_problem=True))
-            sequel = "The agent's round of mending broke off, after it had changed {}."
-        is_different = await self._tree() != memory.reviewed
-        if is_different:
-            memory.checks = (await self_review.check_work(mirror, self._kit.host, is_trusted=self._is_trusted)).account
-        memory.review = blocks(memory.review, sequel.format("the code" if is_different else "nothing"))
-        memory.reviewed = await self._tree()
-        await self._advance("hand_over")
+            await self._storage.log(SessionNotice(f"The round of fixes broke off: {error}", is_problem=True))
+            summary = "The agent's round of fixes broke off, after it had changed"
+        tree = await self._tree()
+        if is_different := tree != state.reviewed_tree:
+            state.checks = (await self._run_checks()).summary
+        state.review = blocks(state.review, f"{summary} {'the code' if is_different else 'nothing'}.")
+        state.reviewed_tree = tree
+        return "hand_over"
 
-    def _is_to_be_handed_over(self) -> bool:
+    async def _run_checks(self) -> self_review.SelfReviewResult:
+        return await self_review.check_work(self._checkout, self._deps.runtime, is_trusted=self._is_trusted)
+
+    def _should_deliver(self) -> bool:
         progress, kind = self._progress, self._prompt.kind
-        is_expected = kind == "fix" or self._journal.session.pull is not None
+        is_expected = kind == "fix" or self._storage.session.pull is not None
         return kind == "pr" or progress.proposal is not None or (is_expected and progress.has_changed)
 
-    async def _hand_over(self) -> None:
-        mirror, journal, memory, handover = self._mirror, self._journal, self._memory, self._handover()
-        has_changes = await asyncio.to_thread(mirror.has_unpushed_changes)
-        if not has_changes and (journal.session.pull or not memory.pushed):
-            if self._prompt.kind == "pr" and not (self._progress.opened or self._progress.pushed):
-                pull = journal.session.pull
+    async def _deliver(self) -> None:
+        state, progress, pull = self._state, self._progress, self._storage.session.pull
+        has_changes = await asyncio.to_thread(self._checkout.has_unpushed_changes)
+        if not has_changes and (pull or not state.pushed):
+            if self._prompt.kind == "pr" and not (progress.opened or progress.push_note):
                 note = f"Pull request #{pull.number} has all the work already." if pull else "No file has changed yet."
-                self._progress.notes.append(note)
-            return
-        if await handover.offer_in_comment() or (has_changes and await handover.is_held()):
-            return
-        target, proposal = await self._forge.push_target(journal.session.repo), self._proposal()
-        if has_changes:
-            authorship = await self._authors.authorship(self._kit.settings, await self._kit.signing_key())
-            await self._kit.raise_if_stopped()
-            if not await handover.push(target, authorship, self._subject(proposal)):
+                progress.notes.append(note)
+        elif offer := await self._delivery.offer_in_comment():
+            await self._record(offer)
+            if offer.attachment:
+                state.proposal = None
+                await self._checkout.restart_from(self._checkout.base.tip)
+                state.news.append("Your change was posted for the author to apply, and taken out of the checkout.")
+        elif has_changes and (blocked := await self._delivery.why_push_is_blocked()):
+            await self._record(blocked)
+        else:
+            target = await self._forge.push_target(self._storage.session.repo)
+            try:
+                if has_changes:
+                    await self._push(target)
+            except Diverged as error:
+                progress.notes.append(f"{error}, so nothing was pushed. {KEPT} Ask me to bring the two together.")
                 return
-        if not journal.session.pull:
-            await self._kit.raise_if_stopped()
-            await handover.open(target, proposal, self._as_asker)
+            if not self._storage.session.pull:
+                await self._open_pull(target)
 
-    def _handover(self) -> WorkDelivery:
-        return WorkDelivery(self._forge, self._mirror, self._journal, self._prompt)
+    async def _record(self, not_pushed: NotPushed) -> None:
+        self._progress.notes += filter(None, [not_pushed.note])
+        self._progress.attachment = not_pushed.attachment or self._progress.attachment
+        if not_pushed.protected_digest:
+            await self._storage.save(held=not_pushed.protected_digest)
+
+    async def _push(self, target: PushTarget) -> None:
+        authorship = await self._authors.authorship(self._deps.settings, await self._deps.signing_key())
+        await self._deps.raise_if_stopped()
+        tip, merged = await asyncio.to_thread(self._delivery.push, target.remote, authorship, self._commit_message())
+        await self._checkout.restart_from_push(tip)
+        self._state.news.append(f"Your work was pushed as {tip[:10]}, with new commit ids. The checkout is there now.")
+        if self._storage.session.pull:
+            how = ", merged with what someone pushed meanwhile" if merged else ""
+            self._progress.push_note = f"Pushed `{tip[:10]}`{how}."
+        pushed = BranchPushed(self._state.branch, tip, authorship.key is not None, self._prompt.speaker.login)
+        await self._storage.save(pushed, held="")
+
+    async def _open_pull(self, target: PushTarget) -> None:
+        await self._deps.raise_if_stopped()
+        pull = self._progress.opened = await self._delivery.open(target, self._proposal(), self._prompter_forge)
+        self._state.proposal, self._state.review, self._state.checks = None, "", ""
+        await self._storage.save(SessionPullOpened(pull), pull=pull)
 
     def _proposal(self) -> PullProposal:
-        """Without the agent's words, the session's title and its last message about the work will do."""
-        title = self._journal.session.title
-        title = f"Changes for: {title}" if self._mirror.base.pull else title
-        return self._memory.proposal or PullProposal(title, self._memory.last_message)
+        """If the agent wrote none, use the session's title and the agent's last message about the work."""
+        title = self._storage.session.title
+        title = f"Changes for: {title}" if self._checkout.base.pull else title
+        return self._state.proposal or PullProposal(title, self._state.last_message)
 
-    def _subject(self, proposal: PullProposal) -> str:
+    def _commit_message(self) -> str:
         """For the commit of files that the agent left uncommitted."""
-        if not self._journal.session.pull:
-            return clip(proposal.title, 100)
+        if not self._storage.session.pull:
+            return clip(self._proposal().title, 100)
         return "Address the feedback" if self._prompt.kind == "feedback" else "Follow up on the conversation"
 
-    async def _as_asker(self) -> Forge | None:
-        return None if self._prompt.is_unattended else await self._kit.forge_as(self._prompt.speaker.login)
+    async def _prompter_forge(self) -> Forge | None:
+        return None if self._prompt.is_unattended else await self._deps.forge_as(self._prompt.speaker.login)
 
     async def _tree(self) -> str:
-        return await asyncio.to_thread(self._mirror.tree, self._mirror.files)
+        return await asyncio.to_thread(self._checkout.tree, self._checkout.files)
 
-    def _say(self, text: str) -> None:
-        news, self._memory.news = dict.fromkeys(self._memory.news), []
-        self._memory.messages.append(Message("user", blocks(*(f"[nitless: {each}]" for each in news), text)))
+    def _add_prompt(self, text: str) -> None:
+        news, self._state.news = dict.fromkeys(self._state.news), []
+        self._state.messages.append(Message("user", blocks(*(f"[nitless: {each}]" for each in news), text)))
 
     async def _advance(self, stage: TurnStage) -> None:
         self._progress.stage = stage
-        await self._journal.save()
+        await self._storage.save()
 
-    async def _tell(self, news: TokenScope | SessionNotice | None) -> None:
-        await (self._journal.log(news) if isinstance(news, SessionNotice) else self._journal.show_reach(news))
+    async def _on_token_event(self, event: TokenScope | SessionNotice | None) -> None:
+        await (self._storage.log(event) if isinstance(event, SessionNotice) else self._storage.save_token_scope(event))

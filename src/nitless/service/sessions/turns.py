@@ -9,18 +9,19 @@ from typing import ClassVar
 import sqlalchemy as sa
 from msgspec.structs import replace
 
-from nitless.agent import turn_comment
-from nitless.agent.state import SessionStorage, TurnOutcome, TurnState
-from nitless.agent.turn import Turn, TurnDeps
+from nitless.agent.state import SessionStorage, TurnResult
+from nitless.agent.turn import Turn, TurnDeps, abort_turn, start_turn
+from nitless.agent.turn_comment import turn_text
 from nitless.config.chat import has_chat
 from nitless.config.sessions import SessionSettings
 from nitless.core.errors import ForgeError, OverBudget, RateLimited, UnknownModel, UsageError, describe_error
 from nitless.core.report import Usage
-from nitless.core.sessions import Session, SessionNotice, TurnEnded, TurnStarted
+from nitless.core.sessions import Session, SessionNotice, TurnEnded
 from nitless.git.signing import SigningKey
 from nitless.llm.budget import Budget
 from nitless.policy.autofix import budget_exhausted, budget_left
 from nitless.policy.triggers import RepoConfig
+from nitless.publish.writes import post_reply_once
 from nitless.service.job import Job, is_transient
 from nitless.service.oauth_tokens import forge_as
 from nitless.service.runtime import metrics
@@ -113,42 +114,33 @@ def _cannot_pay_another_step(budget: Budget) -> bool:
 class _Run:
     def __init__(self, service: Service, rules: RepoConfig, session: Session, queued: QueuedPrompt) -> None:
         self._service, self._rules, self._settings = service, rules, rules.of(SessionSettings)
-        self._journal, self._queued, self._key = SessionStorage(service.store, session), queued, turn_key(queued.turn)
+        self._storage, self._queued, self._key = SessionStorage(service.store, session), queued, turn_key(queued.turn)
         self._forge = service.forge(session.repo.site)
 
-    @property
-    def _progress(self) -> TurnState:
-        return self._journal.memory.progress
-
     async def run(self, may_retry: bool) -> None:
-        journal, turn = self._journal, self._queued.turn
-        await journal.take()
-        resumed = self._progress.turn == turn
-        if not resumed:
-            journal.memory.progress = TurnState(turn=turn, started_at=time.time())
-        if self._progress.stage != "reply":
-            await journal.save(TurnStarted(turn, journal.session.model or "", resumed))
-            try:
-                await self._work()
-            except JobCancelled as stopped:
-                self._cut_short("stopped", str(stopped))
-            except DailyCapReached as reached:
-                self._cut_short("refused", CAP_SPENT.format(reached.tally.setting))
-            except UnknownModel as error:
-                self._cut_short("refused", str(error))
-            except OverBudget:
-                await journal.save(outgrown_usd=self._settings.session_budget_usd)
-                self._cut_short("failed", budget_exhausted(self._settings).detail)
-            except Exception as error:
-                if isinstance(error, TakenOver | RateLimited) or (may_retry and is_transient(error)):
-                    raise
-                self._cut_short("failed", describe_error(error))
-            self._progress.stage = "reply"
-            await journal.save()
-        await self._report()
+        result = await start_turn(self._storage, self._queued.turn) or await self._run_or_abort(may_retry)
+        await self._report(result)
 
-    async def _work(self) -> None:
-        service, session, rules = self._service, self._journal.session, self._rules
+    async def _run_or_abort(self, may_retry: bool) -> TurnResult:
+        storage = self._storage
+        try:
+            return await self._run()
+        except JobCancelled as stopped:
+            return await abort_turn(storage, "stopped", str(stopped))
+        except DailyCapReached as reached:
+            return await abort_turn(storage, "refused", CAP_SPENT.format(reached.tally.setting))
+        except UnknownModel as error:
+            return await abort_turn(storage, "refused", str(error))
+        except OverBudget:
+            await storage.save(outgrown_usd=self._settings.session_budget_usd)
+            return await abort_turn(storage, "failed", budget_exhausted(self._settings).detail)
+        except Exception as error:
+            if isinstance(error, TakenOver | RateLimited) or (may_retry and is_transient(error)):
+                raise
+            return await abort_turn(storage, "failed", describe_error(error))
+
+    async def _run(self) -> TurnResult:
+        service, session, rules = self._service, self._storage.session, self._rules
         await service.stops.check(self._key)
         if not (rules.policy.sessions and rules.policy.post):
             raise JobCancelled("The operator has turned sessions off.")
@@ -157,9 +149,9 @@ class _Run:
         meter = await SpendMeter.resume(service, self._key, session.repo, rules)
         budget = meter.host.new_budget(budget_left(session, self._settings) or 0)
         budget.setting = "session_budget_usd"
-        kit = TurnDeps(
+        deps = TurnDeps(
             forge=self._forge,
-            host=replace(meter.host, new_budget=lambda _: budget),
+            runtime=replace(meter.host, new_budget=lambda _: budget),
             settings=self._settings,
             budget=budget,
             is_trigger_user=lambda login: service.is_trigger_user(session.repo, login, rules),
@@ -169,65 +161,62 @@ class _Run:
         )
         try:
             with service.caches.using(session.repo):
-                async with Turn(kit, self._journal, self._queued.prompt) as turn:
+                async with Turn(deps, self._storage, self._queued.prompt) as turn:
                     try:
                         await service.stops.guard(self._key, turn.work())
                     except DailyCapReached as reached:
                         if not await turn.skip_review(f"today's {reached.tally.setting} is used up"):
                             raise
                     await service.liveness.confirm()
-                    await turn.hand_over()
+                    return await turn.hand_over()
         finally:
             await meter.flush()
             if _cannot_pay_another_step(budget):
-                await self._journal.save(outgrown_usd=self._settings.session_budget_usd)
+                await self._storage.save(outgrown_usd=self._settings.session_budget_usd)
             if not service.settings.retain_code:
                 await asyncio.to_thread(service.caches.trim)
 
-    def _cut_short(self, outcome: TurnOutcome, why: str) -> None:
-        self._progress.outcome = outcome
-        self._progress.notes.append(why)
-        self._journal.memory.news.append(f"Your last turn was cut short. Go on with it only if asked to. {why}")
-        if self._progress.has_changed or self._progress.stage == "hand_over":
-            self._progress.notes.append("The work so far is kept: mention me to go on, or say `!pr` to propose it.")
-
-    async def _report(self) -> None:
-        service, session, prompt, done = self._service, self._journal.session, self._queued.prompt, self._progress
-        done.notes[:] = dict.fromkeys(done.notes)
-        shown = done
-        if done.outcome == "refused":  # The operator's troubles are not for the issue.
-            shown = TurnState(
-                notes=[] if has_chat(self._rules.values) or prompt.is_unattended else [OPERATOR_MUST_LOOK]
-            )
-        elif not (prompt.is_unattended or done.message or done.notes or done.opened or done.attachment):
-            shown = replace(done, notes=[done.pushed or "The agent ended its turn without a message."], pushed="")
-        topic, url = prompt.topic or session.pull or session.topic, ""
-        text = turn_comment.turn_text(shown, session.model or "", self._forge)
-        if topic and text and self._rules.policy.post:
-            await service.liveness.confirm()
-            thread = prompt.thread.first_comment_id if prompt.thread else None
-            try:
-                url = (await turn_comment.post(self._forge, topic, thread, self._comment_name(), text)).url
-            except ForgeError as error:
-                if is_transient(error):
-                    raise
-                await self._journal.log(
-                    SessionNotice(f"The turn's comment could not be posted. {error}", is_problem=True)
-                )
-        if done.attachment and not url:  # An offered change is no longer in the checkout.
-            await self._journal.log(SessionNotice(done.attachment))
-        notes, seconds = tuple(filter(None, [done.pushed, *done.notes])), round(time.time() - done.started_at, 1)
+    async def _report(self, result: TurnResult) -> None:
+        url = await self._post_comment(result)
+        if result.attachment and not url:  # The change has left the checkout, so the log is its only copy.
+            await self._storage.log(SessionNotice(result.attachment))
         ended = TurnEnded(
-            turn=done.turn, outcome=done.outcome, message=done.message, notes=notes, url=url, seconds=seconds
+            turn=self._queued.turn,
+            outcome=result.outcome,
+            message=result.message,
+            notes=tuple(filter(None, [result.push_note, *result.notes])),
+            url=url,
+            seconds=round(time.time() - result.started_at, 1),
         )
-        await service.store.write(finish_turn, service, ended)
+        await self._service.store.write(finish_turn, self._service, ended)
 
-    def _comment_name(self) -> str:
-        """A comment is posted once for each name. A restored database gives out its turn numbers a second time."""
-        began, spent = self._journal.session.created_at, budget_exhausted(self._settings).detail
-        if self._queued.prompt.is_unattended and self._progress.notes == [spent]:
-            return f"budget {self._settings.session_budget_usd} {began}"  # Each prompt still waiting ends this way.
-        return f"{self._key} {self._queued.key} {began}"
+    async def _post_comment(self, result: TurnResult) -> str:
+        """Return the comment's URL, or "" if none was posted."""
+        session, prompt, name = self._storage.session, self._queued.prompt, self._comment_name(result)
+        if result.outcome == "refused":  # The reason is the operator's business, so it is not posted.
+            is_silent = has_chat(self._rules.values) or prompt.is_unattended
+            result = TurnResult(notes=[] if is_silent else [OPERATOR_MUST_LOOK])
+        elif not (prompt.is_unattended or result.message or result.notes or result.opened or result.attachment):
+            result = TurnResult(notes=[result.push_note or "The agent ended its turn without a message."])
+        topic, text = prompt.topic or session.pull or session.topic, turn_text(result, session.model or "", self._forge)
+        if not (topic and text and self._rules.policy.post):
+            return ""
+        await self._service.liveness.confirm()
+        thread = prompt.thread.first_comment_id if prompt.thread else None
+        try:
+            return (await post_reply_once(self._forge, topic, text, name=name, keys=[name], thread=thread)).url
+        except ForgeError as error:
+            if is_transient(error):
+                raise
+            await self._storage.log(SessionNotice(f"The turn's comment could not be posted. {error}", is_problem=True))
+            return ""
+
+    def _comment_name(self, result: TurnResult) -> str:
+        """A comment is posted once per name. The name holds a time, since a restored database reuses turn numbers."""
+        created_at, budget_note = self._storage.session.created_at, budget_exhausted(self._settings).detail
+        if self._queued.prompt.is_unattended and result.notes == [budget_note]:  # One comment for all such turns.
+            return f"budget {self._settings.session_budget_usd} {created_at}"
+        return f"{self._key} {self._queued.key} {created_at}"
 
     async def _signing_key(self) -> SigningKey | None:
         if not self._settings.sign_commits:
