@@ -1,4 +1,4 @@
-"""What can be told from a path."""
+"""Classify a file by its path: test, sample, vendored, document and so on."""
 
 import posixpath
 import re
@@ -23,7 +23,7 @@ def is_test(path: str) -> bool:
 
 
 def is_sample(path: str) -> bool:
-    """Code kept as data. It need not work."""
+    """Whether this is test data or a fixture, whose code need not work."""
     return bool(_SAMPLE.search(path))
 
 
@@ -31,7 +31,7 @@ def vendor_folder(path: str) -> str | None:
     return _vendor_folder(path[: path.rfind("/") + 1])
 
 
-@lru_cache(maxsize=256)  # A search asks about every path, folder by folder.
+@lru_cache(maxsize=256)  # A search calls this for every file, so each folder repeats.
 def _vendor_folder(folder: str) -> str | None:
     found = _VENDORED.match(folder)
     return found[0] if found else None
@@ -50,12 +50,12 @@ def is_prose(path: str) -> bool:
 
 
 def is_noise(path: str) -> bool:
-    """Histories name old things on purpose, and nobody reads the output of a tool."""
+    """Whether this is a changelog, which names old things on purpose, or generated, like a lock file."""
     return bool(_NOISE.search(path))
 
 
 def spellings(name: str) -> list[str]:
-    """The paths that a file named in the settings may have, as people differ in letter case. The likeliest is first."""
+    """The paths to try for a file named in the settings, in several letter cases. The likeliest is first."""
     path = posixpath.normpath(name.strip().replace("\\", "/")).lstrip("/")
     folder, file = posixpath.split(path)
     stem, suffix = posixpath.splitext(file)

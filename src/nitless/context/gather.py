@@ -28,7 +28,7 @@ from nitless.core.text import count
 from nitless.git.repo import Repo
 from nitless.git.search import CommitFiles
 
-_MAX_TOUCHED = 100
+_MAX_AFFECTED = 100
 
 
 def gather_context(
@@ -45,11 +45,11 @@ def gather_context(
     """
     near = [path for file in change.files for path in (file.path, file.old_path)]
     with ThreadPoolExecutor(2) as pool:  # Git lists the tree while we parse.
-        snapshot = pool.submit(CommitFiles, repo, change.revisions.head, settings, near)
+        files = pool.submit(CommitFiles, repo, change.revisions.head, settings, near)
         docs = pool.submit(priority_docs.load, repo, change, settings, shown_docs)
-        trees = ParseCache()
-        edited, texts = read_edits(repo, change, trees)
-    code = HeadCode(snapshot.result(), texts, trees)
+        parse_cache = ParseCache()
+        edited, texts = read_edits(repo, change, parse_cache)
+    code = HeadCode(files.result(), texts, parse_cache)
     traceable = [each for each in edited if settings.trace_related_files and not each.file.is_low_priority]
     trace = trace_change(code, traceable)
     suspects = find_suspects(code, trace)
@@ -60,7 +60,7 @@ def gather_context(
         change=change,
         settings=settings,
         tokens=tokens,
-        places=[*chain.from_iterable(uses.values()), *rank_related(code, traceable, trace)],
+        locations=[*chain.from_iterable(uses.values()), *rank_related(code, traceable, trace)],
         crowded=trace.found.crowded,
         docs=docs.result(),
         shown_docs=shown_docs,
@@ -71,12 +71,12 @@ def gather_context(
     families = {family_of(path) for path in near} - {None}
     limits = code.limits(lambda path: family_of(path) in families) if traceable else []
     limits += _limits(traceable, trace)
-    return Context(parts, findings, tuple(_touched(uses)), limits=tuple(limits))
+    return Context(parts, findings, tuple(_affected_definitions(uses)), limits=tuple(limits))
 
 
 def _findings(code: HeadCode, change: Change, trace: Trace, suspects: Sequence[SuspectUse]) -> tuple[Finding, ...]:
     lost = list(broken_imports(code, change, trace))
-    gone = {finding.cause.file for finding in lost if finding.cause}  # A lost file explains the loss of its names.
+    gone = {finding.cause.file for finding in lost if finding.cause}  # Report the file, not each of its names.
     unexplained = [suspect for suspect in suspects if suspect.symbol.origin not in gone]
     broken = broken_uses(code, change, trace, unexplained)
     return (*committed_secrets(change), *conflict_markers(code, change), *lost, *broken)
@@ -89,15 +89,15 @@ def _links(trace: Trace) -> Iterator[tuple[str, str]]:
         yield from ((symbol.origin, user) for user in sorted(users))
 
 
-def _touched(uses: dict[ChangedSymbol, list[RankedLocation]]) -> Iterator[AffectedDefinition]:
+def _affected_definitions(uses: dict[ChangedSymbol, list[RankedLocation]]) -> Iterator[AffectedDefinition]:
     seen = set()
-    for symbol, places in islice(uses.items(), _MAX_TOUCHED):
+    for symbol, locations in islice(uses.items(), _MAX_AFFECTED):
         name = symbol.definition.qualified
-        home = "" if symbol.language.family == "c" else symbol.origin  # A C function is in its header too.
-        if (name, symbol.how, home) not in seen:
-            seen.add((name, symbol.how, home))
-            sites = [CodeLocation(place.path, place.line) for place in places if place.is_use]
-            yield AffectedDefinition(name, symbol.origin, symbol.how, tuple(sites[:8]), len(sites))
+        origin = "" if symbol.language.family == "c" else symbol.origin  # A C function is in its header too.
+        if (name, symbol.change_kind, origin) not in seen:
+            seen.add((name, symbol.change_kind, origin))
+            sites = [CodeLocation(location.path, location.line) for location in locations if location.is_use]
+            yield AffectedDefinition(name, symbol.origin, symbol.change_kind, tuple(sites[:8]), len(sites))
 
 
 def _limits(edited: Sequence[EditedFile], trace: Trace) -> Iterator[str]:

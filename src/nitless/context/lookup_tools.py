@@ -56,7 +56,7 @@ TOOLS = (
 
 
 class LookupTools:
-    """`seen` gathers the paths that any result showed."""
+    """Runs a model's tool calls against one commit. `seen` collects the paths that the results showed."""
 
     def __init__(self, repo: Repo, commit: str, settings: Settings, near: Iterable[str] = ()) -> None:
         self._repo, self._commit, self._settings, self._near = repo, commit, settings, list(near)
@@ -80,7 +80,7 @@ class LookupTools:
         return clip(result, MAX_RESULT_CHARS)
 
     @cached_property
-    def _snapshot(self) -> CommitFiles:
+    def _files(self) -> CommitFiles:
         return CommitFiles(self._repo, self._commit, self._settings, self._near)
 
     def _read(self, request: _Read) -> str:
@@ -102,19 +102,19 @@ class LookupTools:
         paths = list(dict.fromkeys(hit.path for hit in hits))[:_MAX_FILES_PARSED]
         shown = [
             self._lines(path, text, found.start, min(found.end, found.start + _MAX_DEFINITION_LINES))
-            for path, text in self._snapshot.read(paths).items()
+            for path, text in self._files.read(paths).items()
             for found in definitions(path, text)
             if found.name == name
         ]
         return "\n\n".join(shown[:5]) or f"No definition was found. The name appears here:\n{self._listing(hits)}"
 
     def _grep(self, term: str, *, whole_words: bool, prefix: str = "") -> list[Hit]:
-        found = self._snapshot.grep([term], whole_words=whole_words, only=lambda path: f"{path}/".startswith(prefix))
+        found = self._files.grep([term], whole_words=whole_words, only=lambda path: f"{path}/".startswith(prefix))
         return found.hits[term]
 
     def _listing(self, hits: list[Hit]) -> str:
         shown = hits[:_MAX_HITS]
-        texts = self._snapshot.read(list({hit.path for hit in shown}))
+        texts = self._files.read(list({hit.path for hit in shown}))
         lines = {path: _masked_lines(path, text) for path, text in texts.items()}
         self.seen.update(lines)
         rows = [

@@ -39,7 +39,7 @@ def _conflicts(file: FileDiff) -> Iterator[int]:
 
 
 def _is_quoted(code: HeadCode, path: str, line: int) -> bool:
-    """Inside a string, a comment or a document's code block, where it may be an example."""
+    """Whether the marker is in a string, a comment or a document's code block, where it may be an example."""
     if not family_of(path):
         return sum(bool(_FENCE.match(text)) for text in code.lines(path)[:line]) % 2 == 1
     markers = [use for use in code.references(path, "<<<<<<<") if use.line == line]

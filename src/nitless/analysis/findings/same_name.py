@@ -1,4 +1,4 @@
-"""Other definitions that a use may mean: overloads, overrides, inherited members and unrelated ones."""
+"""Other definitions that a use may refer to: overloads, overrides, inherited members and unrelated ones."""
 
 import posixpath
 import re
@@ -21,22 +21,24 @@ _NAMES_ONLY = re.compile(r"(?:&|\b(?:receive|have_received|shouldReceive|expects
 _PLAIN_USE = re.compile(r"(?:(?<!self)(?<!exports)\.|\w->|\breturn|\bnew|[=!]|\bif \(|^import .*)\s*$")
 _DEFINES_ON_A_TYPE = re.compile(r"\b(?:fun|va[lr]|def) [^=]*\.$")  # As in Kotlin's `fun Cart.add()`.
 
-_Namesake = tuple[str, Definition]
+_FileDefinition = tuple[str, Definition]
 
 
 class SameNameDefinitions:
-    def __init__(self, code: HeadCode, trace: Trace, ancestry: Inheritance) -> None:
-        self._code, self._trace, self._ancestry = code, trace, ancestry
-        self._definitions: dict[ChangedSymbol, list[_Namesake] | None] = {}
+    """The other definitions with a changed symbol's name, and whether one of them satisfies a use."""
 
-    def against(self, symbol: ChangedSymbol, use: Reference, *, anywhere: bool) -> str | None:
-        """Why another definition may serve this use. With `anywhere`, scope rules none out."""
-        namesakes = self._of(symbol)
-        if namesakes is None:
+    def __init__(self, code: HeadCode, trace: Trace, inheritance: Inheritance) -> None:
+        self._code, self._trace, self._inheritance = code, trace, inheritance
+        self._definitions: dict[ChangedSymbol, list[_FileDefinition] | None] = {}
+
+    def may_satisfy(self, symbol: ChangedSymbol, use: Reference, *, anywhere: bool) -> str | None:
+        """Why another definition may satisfy this use, or None. With `anywhere`, those out of scope count too."""
+        same_named = self._others(symbol)
+        if same_named is None:
             return "some code with the name could not be parsed"
-        for path, other in namesakes:
-            if _could_serve(symbol, path, other, use) and (anywhere or self._in_scope(symbol, path, other, use)):
-                return "another definition may serve"
+        for path, other in same_named:
+            if _could_satisfy(symbol, path, other, use) and (anywhere or self._in_scope(symbol, path, other, use)):
+                return "another definition may satisfy it"
         if symbol.is_gone and symbol.language.dynamic and symbol.definition.owner:
             name = re.escape(symbol.term)
             assigns = re.compile(
@@ -46,25 +48,25 @@ class SameNameDefinitions:
                 return "it may be assigned"
         return None
 
-    def serve(self, symbol: ChangedSymbol, use: Reference) -> bool:
-        """Whether another definition does serve this use, as after a function has moved within its package."""
+    def satisfy(self, symbol: ChangedSymbol, use: Reference) -> bool:
+        """Whether another definition certainly satisfies this use, as after a function moved within its package."""
         owner = "" if symbol.definition.is_constructor else symbol.definition.owner
-        owners = {owner, *(self._ancestry.ancestors(symbol) or ())} if owner else {symbol.definition.owner, ""}
+        owners = {owner, *(self._inheritance.ancestors(symbol) or ())} if owner else {symbol.definition.owner, ""}
         return any(
             other.owner in owners
             and (symbol.is_gone or other.signature)
             and (other.has_body or symbol.language.family != "c")
-            and _could_serve(symbol, path, other, use)
+            and _could_satisfy(symbol, path, other, use)
             and self._in_scope(symbol, path, other, use)
-            for path, other in self._of(symbol) or ()
+            for path, other in self._others(symbol) or ()
         )
 
-    def _of(self, symbol: ChangedSymbol) -> list[_Namesake] | None:
+    def _others(self, symbol: ChangedSymbol) -> list[_FileDefinition] | None:
         if symbol not in self._definitions:
             self._definitions[symbol] = self._find(symbol)
         return self._definitions[symbol]
 
-    def _find(self, symbol: ChangedSymbol) -> list[_Namesake] | None:
+    def _find(self, symbol: ChangedSymbol) -> list[_FileDefinition] | None:
         """Each other definition of the name with its file, or None if we cannot be sure to have them all."""
         term, language = symbol.term, symbol.language
         hits = [hit for hit in self._trace.code_hits(symbol) if not _is_plain_use(hit.text, term)]
@@ -74,22 +76,22 @@ class SameNameDefinitions:
         if len(paths) > _MAX_FILES:
             return None
         self._code.load(paths)
-        namesakes = []
+        same_named = []
         for path in paths:
-            source = self._code.source(path)
-            if source is None:
+            parsed = self._code.parsed(path)
+            if parsed is None:
                 return None
-            named = source.named([term])
+            named = parsed.named([term])
             own = {(found.qualified, found.line) for found in symbol.new if path == symbol.origin}
-            namesakes += [(path, found) for found in named if (found.qualified, found.line) not in own]
+            same_named += [(path, found) for found in named if (found.qualified, found.line) not in own]
             lines = {found.line for found in named}
             unexplained = [hit for hit in hits if hit.path == path and hit.line not in lines]
             if any(self._may_define(symbol, hit) for hit in unexplained):
                 return None
-        return namesakes
+        return same_named
 
     def _may_define(self, symbol: ChangedSymbol, hit: Hit) -> bool:
-        """For a line where the parser saw no definition: it may have lost its way, or a macro may make one."""
+        """Whether a line where the parser saw no definition may hold one, through a parse error or a macro."""
         is_at_top = symbol.language.family in ("c", "rust") and symbol.is_gone and hit.text == hit.text.lstrip()
         if not (is_at_top or looks_like_definition(hit.text, symbol.term)):
             return False
@@ -97,7 +99,7 @@ class SameNameDefinitions:
         is_local = hit.path != symbol.origin and symbol.language.scope != "global"
         for use in uses:
             is_macro_argument = is_at_top and use.role == "use" and re.match(r"[A-Z_]+\(", hit.text)
-            if use.damaged or is_macro_argument or (use.role == "text" and not use.is_quoted):
+            if use.has_parse_error or is_macro_argument or (use.role == "text" and not use.is_quoted):
                 return True
             if not is_local and (use.role == "binding" or (use.role == "use" and not is_at_top)):
                 return True
@@ -140,7 +142,7 @@ class SameNameDefinitions:
         # Only a Rust trait holds its methods itself. In Swift, whatever is not inside a type may extend one.
         is_in_type = bool(self._code.enclosing_types(path, other.line))
         is_open = is_in_type if symbol.language.family == "rust" else not is_in_type
-        return is_open or other.kind != "function" or self._ancestry.is_extended(symbol)
+        return is_open or other.kind != "function" or self._inheritance.is_extended(symbol)
 
     def _may_be_its_member(self, symbol: ChangedSymbol, path: str, other: Definition, use: Reference) -> bool:
         language = symbol.language
@@ -156,7 +158,7 @@ class SameNameDefinitions:
             return True
         if language.dynamic and not symbol.is_gone:
             return False  # With no overloads, its own method hides any parent's.
-        ancestors = self._ancestry.ancestors(symbol)
+        ancestors = self._inheritance.ancestors(symbol)
         return ancestors is None or other.owner in ancestors
 
 
@@ -165,7 +167,7 @@ def _is_plain_use(line: str, name: str) -> bool:
     return line.count(name) <= 1 and bool(_PLAIN_USE.search(before)) and not _DEFINES_ON_A_TYPE.search(before)
 
 
-def _could_serve(symbol: ChangedSymbol, path: str, other: Definition, use: Reference) -> bool:
+def _could_satisfy(symbol: ChangedSymbol, path: str, other: Definition, use: Reference) -> bool:
     if symbol.is_gone or use.call is None:
         return True
     if symbol.definition.is_constructor and other.kind == "type":
@@ -175,8 +177,8 @@ def _could_serve(symbol: ChangedSymbol, path: str, other: Definition, use: Refer
     if other.signature is None:
         return True
     if use.results and other.results == use.results:
-        return not other.signature.misfit(use.call)
+        return not other.signature.mismatch(use.call)
     is_stale_prototype = symbol.language.grammar == "c" and other.kind == "function" and not other.has_body
     if is_stale_prototype and any(found.has_body for found in symbol.new):
         return False
-    return not other.signature.misfit(use.call, extra_is_fine=symbol.language.checks != "both")
+    return not other.signature.mismatch(use.call, allow_extra=symbol.language.arity_errors != "both")

@@ -1,4 +1,4 @@
-"""Secrets that a change commits. Masking covers every guess, but a finding needs good evidence."""
+"""Report committed secrets. Anything that may be a secret is masked, but a finding needs more evidence."""
 
 import re
 from bisect import bisect_right
@@ -46,7 +46,7 @@ _FIX = "Revoke it and issue a new one. Remove it from the branch's commits, and 
 
 
 class _Hit(Struct, frozen=True):
-    """`rule` is empty if only the file's name tells."""
+    """A secret on the lines `line` to `last`. `rule` is empty if the evidence is the file's name."""
 
     rule: str
     line: int
@@ -54,7 +54,7 @@ class _Hit(Struct, frozen=True):
 
 
 def committed_secrets(change: Change) -> Iterator[Finding]:
-    """A secret that the change only moves was committed before it."""
+    """A secret that is also on a deleted line was only moved, and is not reported."""
     deleted = "\n".join(line.text for file in change.files for line in file.changed_lines() if line.old)
     for file in change.files:
         hits = [hit for hunk in file.hunks for hit in _hits(file.path, hunk, deleted)]
@@ -102,7 +102,7 @@ def _by_content(lines: Sequence[Line], deleted: str, *, is_example: bool, is_tex
 
 
 def _is_likely(secret: Secret, text: str) -> bool:
-    """For a value that has no provider's prefix."""
+    """Whether a value with no provider's prefix is likely to be a real secret."""
     value = text[secret.start : secret.end]
     if secret.rule == "generic-credential-uri":
         return not (_LOCAL_HOST.match(text, secret.end) or _USUAL_DEFAULT.fullmatch(value))
@@ -115,7 +115,7 @@ def _by_name(path: str, lines: Sequence[Line], deleted: str) -> Iterator[_Hit]:
     added = [line for line in lines if line.sign == "+" and line.text.strip() and not line.text.startswith("#")]
     if is_key_file(path):
         text = "\n".join(line.text for line in added)
-        # A `.pem` or `.key` file is as often a certificate or a public key, so there the content must tell.
+        # A `.pem` or `.key` file is as often a certificate or a public key, so its content decides.
         is_private = not re.search(r"\.(?:pem|key)$", path, re.I) or re.fullmatch(r"[0-9a-f]{32,}\s*", text)
         if added and is_private and not _PUBLIC_PEM.search(text) and text not in deleted:
             yield _Hit("", added[0].new or 0, added[0].new or 0)

@@ -1,4 +1,4 @@
-"""Uses that no longer fit a changed definition, if the name there means it."""
+"""Find the uses that would be broken if their name refers to a changed definition. `broken_uses` decides that."""
 
 from collections.abc import Iterator
 from itertools import chain, islice
@@ -22,34 +22,35 @@ _MAX_FILES = 300
 
 
 class SuspectUse(Struct, frozen=True):
-    """`fault` says how a call fails to fit, in words that follow "this call"."""
+    """A use that does not match the changed symbol. For a call, `problem` completes the sentence "This call ..."."""
 
     symbol: ChangedSymbol
     use: Reference
-    fault: str
+    problem: str
 
 
 def find_suspects(code: HeadCode, trace: Trace) -> list[SuspectUse]:
-    """In the order of the symbols. The work goes file by file, as few parsed files can be kept."""
+    """In the order of the symbols. It works file by file, because few parsed files fit in the cache."""
     users = {symbol: _users(trace, symbol) for symbol in trace.symbols}
     code.load(path for hits_in in users.values() for path in hits_in)
     symbols_in: dict[str, list[ChangedSymbol]] = {}
     for symbol, hits_in in users.items():
         for index, (path, hits) in enumerate(hits_in.items()):
-            if not code.is_late() and any(_may_mean(code, symbol, hit, is_far=index >= _NEAR_FILES) for hit in hits):
+            if not code.timed_out() and any(_may_mean(code, symbol, hit, is_far=index >= _NEAR_FILES) for hit in hits):
                 symbols_in.setdefault(path, []).append(symbol)
     found: dict[ChangedSymbol, list[SuspectUse]] = {symbol: [] for symbol in trace.symbols}
     for path, symbols in symbols_in.items():
         code.find_references(path, {symbol.term for symbol in symbols})
         for symbol in symbols:
-            found[symbol] += _suspects_in(code, symbol, path)
+            uses = uses_of(code, symbol, path)
+            found[symbol] += (SuspectUse(symbol, use, problem) for use in uses if (problem := _problem(symbol, use)))
     return list(chain.from_iterable(found.values()))
 
 
 def _users(trace: Trace, symbol: ChangedSymbol) -> dict[str, list[Hit]]:
     """The nearest files in which the symbol may have a broken use, with their hits."""
     by_path: dict[str, list[Hit]] = {}
-    if _has_vanished(symbol) or symbol.is_hidden or _may_refuse_calls(symbol):
+    if _is_name_gone(symbol) or symbol.is_unexported or _may_reject_calls(symbol):
         for hit in trace.code_hits(symbol):
             is_adapted = trace.is_added(hit) and not symbol.is_gone
             if not (is_adapted or symbol.is_defined_at(hit)):
@@ -58,71 +59,68 @@ def _users(trace: Trace, symbol: ChangedSymbol) -> dict[str, list[Hit]]:
 
 
 def uses_of(code: HeadCode, symbol: ChangedSymbol, path: str) -> Iterator[Reference]:
-    """Wherever a file spells the symbol's name, or one that it imports it under."""
+    """A file's references to the symbol's name, or to an alias that it imports the symbol under."""
     aliases = {found.local for found in code.imports(path) if found.name == symbol.term}
     for name in sorted({symbol.term, *aliases}):
         yield from code.references(path, name)
 
 
-def _suspects_in(code: HeadCode, symbol: ChangedSymbol, path: str) -> Iterator[SuspectUse]:
-    return (SuspectUse(symbol, use, fault) for use in uses_of(code, symbol, path) if (fault := _fault(symbol, use)))
-
-
 def _may_mean(code: HeadCode, symbol: ChangedSymbol, hit: Hit, *, is_far: bool) -> bool:
-    """Rules out, with no parsing, a line that cannot give a finding. Far away, it must plainly mean the symbol."""
+    """Whether a hit may refer to the symbol, judged without parsing. In a distant file, it must certainly do so."""
     if is_import(hit.text) and not is_far:
         return True
-    throughs = qualifiers(hit.text, symbol.term, hit.path)
-    answers = {resolves_to(code, symbol, hit.path, hit.line, through, deep=False) for through in throughs}
-    # C states every type, so a field with a common name is certain only where it does.
+    prefixes = qualifiers(hit.text, symbol.term, hit.path)
+    answers = {resolves_to(code, symbol, hit.path, hit.line, qualifier, deep=False) for qualifier in prefixes}
+    # C declares every type, so a field with a common name counts only if its receiver's type is found.
     is_common_field = symbol.language.grammar == "c" and symbol.definition.owner and not is_distinctive(symbol.term)
     return True in answers if is_far or is_common_field else answers != {False}
 
 
-def _has_vanished(symbol: ChangedSymbol) -> bool:
+def _is_name_gone(symbol: ChangedSymbol) -> bool:
     return symbol.is_gone and not symbol.definition.is_constructor
 
 
-def _may_refuse_calls(symbol: ChangedSymbol) -> bool:
-    if symbol.how != "signature" or symbol.language.checks == "neither":
+def _may_reject_calls(symbol: ChangedSymbol) -> bool:
+    if symbol.change_kind != "signature" or symbol.language.arity_errors == "neither":
         return False
     if not all(found.signature for found in (*symbol.old, *symbol.new)):
         return False
-    return not all(any(_stands_for(now, was) for now in symbol.new) for was in symbol.old)
+    return not all(any(_is_compatible(now, was) for now in symbol.new) for was in symbol.old)
 
 
-def _stands_for(now: Definition, was: Definition) -> bool:
+def _is_compatible(now: Definition, was: Definition) -> bool:
     return bool(now.signature and was.signature and now.signature.covers(was.signature)) and now.results == was.results
 
 
-def _fault(symbol: ChangedSymbol, use: Reference) -> str | None:
-    if symbol.is_hidden:
-        is_taken = use.role == "import" or (use.role == "use" and use.qualifier)
-        return "hidden" if is_taken and use.path != symbol.origin else None
-    if use.qualifier == "?" and use.maker and not symbol.definition.owner and not use.call:
+def _problem(symbol: ChangedSymbol, use: Reference) -> str | None:
+    if symbol.is_unexported:
+        is_imported = use.role == "import" or (use.role == "use" and use.qualifier)
+        return "hidden" if is_imported and use.path != symbol.origin else None
+    if use.qualifier == "?" and use.factory and not symbol.definition.owner and not use.call:
         return None  # The key of a literal.
-    if _has_vanished(symbol):
-        is_loaded = use.role == "import" and symbol.language.family != "php"  # There, an import loads nothing.
+    if _is_name_gone(symbol):
+        is_loaded = use.role == "import" and symbol.language.family != "php"  # A PHP import loads nothing.
         return "gone" if use.role == "use" or is_loaded else None
-    return _call_fault(symbol, use) if use.role == "use" else None
+    return _call_problem(symbol, use) if use.role == "use" else None
 
 
-def _call_fault(symbol: ChangedSymbol, use: Reference) -> str | None:
+def _call_problem(symbol: ChangedSymbol, use: Reference) -> str | None:
     language = language_of(use.path)
-    if use.call is None or language is None or language.checks == "neither":
+    if use.call is None or language is None or language.arity_errors == "neither":
         return None
-    if all(misfit(symbol, use, now) for now in symbol.new) and not all(misfit(symbol, use, was) for was in symbol.old):
-        return misfit(symbol, use, symbol.new[0])
+    matches_none = all(mismatch(symbol, use, now) for now in symbol.new)
+    if matches_none and not all(mismatch(symbol, use, was) for was in symbol.old):
+        return mismatch(symbol, use, symbol.new[0])
     if use.results and use.results == symbol.definition.results != symbol.new[0].results:
         return f"expects {count(use.results, 'result')} where it returns {symbol.new[0].results}"
     return None
 
 
-def misfit(symbol: ChangedSymbol, use: Reference, overload: Definition) -> str | None:
+def mismatch(symbol: ChangedSymbol, use: Reference, overload: Definition) -> str | None:
     """How a call's arguments fail to fit one of the symbol's definitions."""
     language, call, definition = language_of(use.path), use.call, symbol.definition
     assert language and call and overload.signature
-    is_through_type = use.qualifier.rpartition(".")[2] in (definition.owner, "Self") and not definition.is_constructor
-    passes_self = is_through_type and overload.signature.receiver and "@classmethod" not in overload.header
+    is_called_on_type = use.qualifier.rpartition(".")[2] in (definition.owner, "Self") and not definition.is_constructor
+    passes_self = is_called_on_type and overload.signature.receiver and "@classmethod" not in overload.header
     given = replace(call, positional=call.positional - 1) if passes_self else call  # As in `Type.method(self)`.
-    return overload.signature.misfit(given, extra_is_fine=language.checks == "too few")
+    return overload.signature.mismatch(given, allow_extra=language.arity_errors == "too few")

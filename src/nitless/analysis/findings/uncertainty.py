@@ -6,10 +6,10 @@ import re
 from functools import cached_property
 
 from nitless.analysis.findings.same_name import SameNameDefinitions
-from nitless.analysis.languages.rust import is_orphan
 from nitless.analysis.languages.table import family_of
 from nitless.analysis.paths import is_header, is_prose, vendor_folder
 from nitless.analysis.scope.inheritance import MAKES_MEMBERS, Inheritance
+from nitless.analysis.scope.rust import is_orphan
 from nitless.analysis.syntax.line_patterns import adds_dependency, is_comment, is_distinctive, looks_like_definition
 from nitless.analysis.syntax.references import MAX_PER_FILE, Reference
 from nitless.analysis.tracing.head_code import HeadCode
@@ -21,7 +21,7 @@ _MAKES_GLOBALS = re.compile(
     r"^def __getattr__|globals\(\)[\[.]|sys\.modules\[__name__|^Object\.assign|const_missing", re.M
 )
 _PLAIN_DECORATOR = re.compile(r"@(?:staticmethod|classmethod|(?:\w+\.)?(?:abstractmethod|override|final|overload))\b")
-_STANDS_IN = re.compile(r"\b(?:[oO]verride|actual|expect|partial)\b|#\[cfg\(|@available|^declare ")
+_OVERRIDES = re.compile(r"\b(?:[oO]verride|actual|expect|partial)\b|#\[cfg\(|@available|^declare ")
 _IMPORTS_NAMES = re.compile(
     r"#\s*include\s*<|^(?:from|import|(?:pub )?use) .*\*|^export (?:type )?\*|^using |^import \. "
 )
@@ -32,7 +32,7 @@ _MAKES_NAMES = re.compile(
 )
 _EXAMPLES = re.compile(r"(?:^|/)(?:samples?|examples?|demos?|docs?|templates?)/", re.IGNORECASE)
 _SHIM = re.compile(r"compat|polyfill|shim|backport|missing|fallback|\bport\b|\bstd[a-z]+\.h", re.IGNORECASE)
-_EXPORTS_UNSEEN = re.compile(
+_INDIRECT_EXPORTS = re.compile(
     r"export\n|export (?:\*|=|default \{)|exports\[|\((?:module\.)?exports\b|exports = (?!\{)"
     r"|exports = \{(?:.*|(?s:.*)\n(?: {0,4}|\t))\.\.\."
 )
@@ -40,39 +40,41 @@ _DERIVES_METHODS = re.compile(r"derive\([^)]*(?:[bB]uilder|etters|\bnew|Deref|Pa
 _LONE_MACRO = re.compile(r"(?:^|[{;])\s*[A-Z_]{4,}(?:\(.*\))?\s*(?:;|$)")
 _OWN_NEW = re.compile(r"def (?:self\.)?new\b|\bprepend\b|:new\b")
 _ENUMS = {"Enum", "IntEnum", "StrEnum", "Flag", "IntFlag"}
-_MAX_FORGOTTEN_FILES = 6
+_MAX_STALE_FILES = 6
 _FIXED_MEMBER = re.compile(r"\b(?:private|static|const)\b")
 
 
 class UncertaintyChecks:
-    def __init__(self, code: HeadCode, change: Change, trace: Trace, ancestry: Inheritance) -> None:
-        self._code, self._change, self._trace = code, change, trace
-        self._ancestry, self._namesakes = ancestry, SameNameDefinitions(code, trace, ancestry)
-        self._general: dict[ChangedSymbol, str | None] = {}
+    """The checks that keep a suspect use from being reported. Any one reason is enough."""
 
-    def about(self, symbol: ChangedSymbol, use: Reference, *, is_inferred: bool) -> str | None:
-        """`is_inferred` means that the receiver's type is not stated where the use is."""
-        if symbol not in self._general:
-            self._general[symbol] = self._unseen(symbol) or self._not_as_it_seems(symbol)
+    def __init__(self, code: HeadCode, change: Change, trace: Trace, inheritance: Inheritance) -> None:
+        self._code, self._change, self._trace = code, change, trace
+        self._inheritance, self._same_named = inheritance, SameNameDefinitions(code, trace, inheritance)
+        self._by_symbol: dict[ChangedSymbol, str | None] = {}
+
+    def reason(self, symbol: ChangedSymbol, use: Reference, *, is_inferred: bool) -> str | None:
+        """Why this use may still work, or None. `is_inferred`: the receiver's type is not declared near the use."""
+        if symbol not in self._by_symbol:
+            self._by_symbol[symbol] = self._incomplete_search(symbol) or self._misread_change(symbol)
         return (
-            self._general[symbol]
-            or _is_built_apart(symbol, use)
+            self._by_symbol[symbol]
+            or _built_separately(symbol, use)
             or self._never_compiled(use)
             or _may_mean_another(symbol, use)
             or self._shadowed(symbol, use)
-            or self._namesakes.against(symbol, use, anywhere=is_inferred)
+            or self._same_named.may_satisfy(symbol, use, anywhere=is_inferred)
             or self._inherited(symbol)
         )
 
-    def _not_as_it_seems(self, symbol: ChangedSymbol) -> str | None:
+    def _misread_change(self, symbol: ChangedSymbol) -> str | None:
         if symbol.is_gone:
             return self._still_there(symbol)
-        return self._still_exported(symbol) if symbol.is_hidden else self._takes_more(symbol)
+        return self._still_exported(symbol) if symbol.is_unexported else self._hidden_signature(symbol)
 
-    def _unseen(self, symbol: ChangedSymbol) -> str | None:
+    def _incomplete_search(self, symbol: ChangedSymbol) -> str | None:
         is_global, folder = symbol.language.scope == "global", posixpath.dirname(symbol.path)
-        is_imported = symbol.language.family in ("python", "js") and not symbol.definition.owner  # One file decides.
-        if (symbol.term in self._trace.found.crowded and not is_imported) or (is_global and self._code.unsearched):
+        is_module_level = symbol.language.family in ("python", "js") and not symbol.definition.owner
+        if (symbol.term in self._trace.found.crowded and not is_module_level) or (is_global and self._code.unsearched):
             return "the search was cut short"
         changed = {file.path for file in self._change.files} | {file.path for file in self._change.left_out}
         unread = (path for path in self._unread if family_of(path) == symbol.language.family)
@@ -87,13 +89,12 @@ class UncertaintyChecks:
     def _still_there(self, symbol: ChangedSymbol) -> str | None:
         """The language, a macro, a generator or a library may supply a name whose definition is gone."""
         language, name, is_member = symbol.language, symbol.term, bool(symbol.definition.owner)
-        if name in language.builtins.split() or name.startswith("__"):
+        is_python_builtin = language.family == "python" and not is_member and hasattr(builtins, name)
+        if is_python_builtin or name in language.builtins.split() or name.startswith("__"):
             return "the language defines it"
-        if language.family == "python" and not is_member and hasattr(builtins, name):
-            return "the language defines it"
-        if symbol.owner_changed or any(found.conditional or _STANDS_IN.search(found.header) for found in symbol.old):
+        if symbol.owner_changed or any(found.conditional or _OVERRIDES.search(found.header) for found in symbol.old):
             return "it stood in for another definition"
-        if (language.scope == "global" or language.family == "php") and not is_member and self._is_standard(symbol):
+        if (language.scope == "global" or language.family == "php") and not is_member and self._may_be_polyfill(symbol):
             return "a library may define it"
         if language.dynamic and (MAKES_MEMBERS if is_member else _MAKES_GLOBALS).search(self._code.text(symbol.origin)):
             return "it may be made at run time"
@@ -101,7 +102,7 @@ class UncertaintyChecks:
 
     def _supplied_by_its_file(self, symbol: ChangedSymbol) -> str | None:
         definition, grammar, text = symbol.definition, symbol.language.grammar, self._code.text(symbol.origin)
-        if definition.is_exported and _EXPORTS_UNSEEN.search(text):
+        if definition.is_exported and _INDIRECT_EXPORTS.search(text):
             return "its file may export it in another way"
         if grammar == "javascript" and definition.owner and definition.kind == "value" and not symbol.new_name:
             return "a field needs no definition"
@@ -112,23 +113,22 @@ class UncertaintyChecks:
         is_generated = grammar == "csharp" and not is_distinctive(symbol.term) and "partial " in text
         return "a generator may make it" if is_generated and definition.owner else None
 
-    def _is_standard(self, symbol: ChangedSymbol) -> bool:
-        """Our definition may have been a stand-in for the platform's. It likely was if its uses are left everywhere."""
+    def _may_be_polyfill(self, symbol: ChangedSymbol) -> bool:
+        """Whether the removed definition may have been a polyfill. It likely was if many files still use the name."""
         users = {hit.path for hit in self._trace.hits(symbol.term) if family_of(hit.path)}
         is_plain = not is_distinctive(symbol.term) or symbol.term.endswith("_t")
         if symbol.new_name and symbol.term.lower() not in symbol.new_name.lower():
-            is_plain = False  # To make way for the platform's, a name is removed or gets a prefix.
-        return is_plain or bool(_SHIM.search(symbol.path)) or len(users) > _MAX_FORGOTTEN_FILES
+            is_plain = False  # A polyfill is removed or gets a prefix. It gets no unrelated name.
+        return is_plain or bool(_SHIM.search(symbol.path)) or len(users) > _MAX_STALE_FILES
 
     def _supplied_by_the_change(self, symbol: ChangedSymbol) -> str | None:
         name = re.escape(symbol.term)
-
-        may_move_out = symbol.language.scope != "module" and symbol.language.family != "go"  # Its uses need no edit.
+        may_move_out = symbol.language.scope != "module" and symbol.language.family != "go"  # With no edit to its uses.
         is_type_or_free = symbol.definition.kind == "type" or not symbol.definition.owner
         for path, text in self._added:
             if may_move_out and is_type_or_free and adds_dependency(path, text):
                 return "a new dependency may supply it"
-            if path == symbol.origin and _brings_names(symbol, text):
+            if path == symbol.origin and _may_supply_name(symbol, text):
                 return "its file gained a source of names"
             if family_of(path) != symbol.language.family and re.search(rf"(?:\b|-D){name}\b", text):
                 return "the build or a generator may make it"
@@ -137,8 +137,8 @@ class UncertaintyChecks:
         return None
 
     def _still_named(self, symbol: ChangedSymbol) -> str | None:
-        """As an import, an assignment, or the argument of a macro that defines it."""
-        if self._code.text(symbol.origin) and not self._code.source(symbol.origin):
+        """The symbol's file may still bind the name: by an import, an assignment, or a macro that defines it."""
+        if self._code.text(symbol.origin) and not self._code.parsed(symbol.origin):
             return "its file cannot be parsed"
         language, is_member = symbol.language, bool(symbol.definition.owner)
         text_may_define = language.family in ("c", "rust") or (language.dynamic and is_member)
@@ -155,23 +155,23 @@ class UncertaintyChecks:
         return None
 
     def _unrelated_methods(self, symbol: ChangedSymbol, path: str) -> set[int]:
-        """The lines of methods with the name of a function. They cannot stand for it where they need a receiver."""
-        source = self._code.source(path)
-        if source is None or symbol.definition.owner or symbol.language.implicit_self:
+        """The lines of methods named like a removed function. They need a receiver, so they cannot replace it."""
+        parsed = self._code.parsed(path)
+        if parsed is None or symbol.definition.owner or symbol.language.implicit_self:
             return set()
-        return {found.line for found in source.named([symbol.term]) if found.owner and found.kind == "function"}
+        return {found.line for found in parsed.named([symbol.term]) if found.owner and found.kind == "function"}
 
     def _still_exported(self, symbol: ChangedSymbol) -> str | None:
-        source = self._code.source(symbol.origin)
-        if source is None or source.root.find(kind="ERROR"):
+        parsed = self._code.parsed(symbol.origin)
+        if parsed is None or parsed.root.find(kind="ERROR"):
             return "its file cannot be parsed"
-        if ".d." in symbol.origin or _EXPORTS_UNSEEN.search(source.text) or any(d.conditional for d in symbol.old):
+        if ".d." in symbol.origin or _INDIRECT_EXPORTS.search(parsed.text) or any(d.conditional for d in symbol.old):
             return "its file may export it in another way"
-        exports = source.root.find_all(any=[{"kind": "export_clause"}, {"kind": "assignment_expression"}])
+        exports = parsed.root.find_all(any=[{"kind": "export_clause"}, {"kind": "assignment_expression"}])
         texts = (text for node in exports if symbol.term in (text := node.text()))
         return "it is exported further on" if any(text[0] == "{" or "exports" in text for text in texts) else None
 
-    def _takes_more(self, symbol: ChangedSymbol) -> str | None:
+    def _hidden_signature(self, symbol: ChangedSymbol) -> str | None:
         """The signature that we read may not be the one that callers get."""
         language, definition = symbol.language, symbol.definition
         decorators = (_PLAIN_DECORATOR.sub("", found.header.partition("def ")[0]) for found in symbol.new)
@@ -184,7 +184,7 @@ class UncertaintyChecks:
         is_static = not definition.owner and definition.header.startswith("static")
         if language.grammar == "cpp" and not (is_header(symbol.path) or is_static):
             return "its defaults are in a header"
-        if language.overloads and any(path == symbol.origin and _brings_names(symbol, t) for path, t in self._added):
+        if language.overloads and any(path == symbol.origin and _may_supply_name(symbol, t) for path, t in self._added):
             return "its file gained a source of overloads"
         return None
 
@@ -192,12 +192,12 @@ class UncertaintyChecks:
         return "no module holds its file" if use.path.endswith(".rs") and is_orphan(self._code, use.path) else None
 
     def _shadowed(self, symbol: ChangedSymbol, use: Reference) -> str | None:
-        """By a variable, parameter or inner function of the same name."""
-        source, term = self._code.source(use.path), symbol.term
-        if source is None:
+        """A variable, parameter or inner function of the same name may hide the symbol."""
+        parsed, term = self._code.parsed(use.path), symbol.term
+        if parsed is None:
             return "the file cannot be parsed"
         declared = (
-            self._unrelated_methods(symbol, use.path) if symbol.is_gone else {f.line for f in source.named([term])}
+            self._unrelated_methods(symbol, use.path) if symbol.is_gone else {f.line for f in parsed.named([term])}
         )
         others = self._code.references(use.path, term)
         bindings = [other for other in others if other.role == "binding" and other.line not in declared]
@@ -213,7 +213,7 @@ class UncertaintyChecks:
     def _inherited(self, symbol: ChangedSymbol) -> str | None:
         definition, language = symbol.definition, symbol.language
         if definition.is_constructor and language.family == "swift":
-            is_alone = self._ancestry.ancestors(symbol) == set() and not self._ancestry.is_extended(symbol)
+            is_alone = self._inheritance.ancestors(symbol) == set() and not self._inheritance.is_extended(symbol)
             return None if is_alone else "a protocol may supply an initializer"
         if not definition.owner or definition.is_constructor or not (symbol.is_gone or language.overloads):
             return None
@@ -223,21 +223,21 @@ class UncertaintyChecks:
         may_be_foreign = language.family == "swift" and f"extension {definition.owner}" in text
         if is_fixed and not (language.dynamic or may_be_foreign):
             return None
-        # There, a member that stood in for a parent's would have said so.
+        # In Kotlin and C#, a member that replaced a parent's would be marked `override` or `new`.
         is_marked = language.grammar in ("kotlin", "csharp") and not re.search(r"\bnew\b", definition.header)
         if is_marked and symbol.is_gone and is_distinctive(symbol.term):
             return None
         if symbol.term.isupper() and _ENUMS.intersection(symbol.owner_bases):
             return None
         is_own_name = is_distinctive(symbol.term) and (language.family != "rust" or "pub" in definition.header)
-        if language.family in ("rust", "swift") and not is_own_name and self._ancestry.is_extended(symbol):
+        if language.family in ("rust", "swift") and not is_own_name and self._inheritance.is_extended(symbol):
             return "a library may extend the type"
-        return "a parent outside the repository may define it" if self._ancestry.ancestors(symbol) is None else None
+        return "a parent outside the repository may define it" if self._inheritance.ancestors(symbol) is None else None
 
     @cached_property
     def _unread(self) -> set[str]:
-        snapshot = self._code.snapshot
-        return (snapshot.blobs.keys() - set(snapshot.paths)) | {*snapshot.too_large, *snapshot.missing}
+        files = self._code.files
+        return (files.blobs.keys() - set(files.paths)) | {*files.too_large, *files.missing}
 
     @cached_property
     def _added(self) -> list[tuple[str, str]]:
@@ -251,8 +251,8 @@ def _as_property(accessor: str) -> re.Pattern[str]:
     return re.compile(rf"(?i)\bva[lr] (?:is)?{re.sub('^(?:get|set|is)', '', name)}\b|JvmName\(\"{name}\"")
 
 
-def _brings_names(symbol: ChangedSymbol, line: str) -> bool:
-    """An import gives no type a new member, but it may stand for a nested type, or bring an extension."""
+def _may_supply_name(symbol: ChangedSymbol, line: str) -> bool:
+    """Whether an added line may supply the name. An import adds no member, but may add a nested type or extension."""
     definition = symbol.definition
     if symbol.language.family == "c" and definition.owner and _LONE_MACRO.search(line):
         return True  # A macro may stand for members.
@@ -277,12 +277,12 @@ def _may_mean_another(symbol: ChangedSymbol, use: Reference) -> str | None:
         is_common = not is_distinctive(symbol.term) or symbol.term.endswith("Error")
         return "a library may have a constant of the name" if is_common or not symbol.new_name else None
     if language.extensible and call and use.qualifier.rpartition(".")[2] not in (definition.owner, "Self"):
-        never_fitted = all(found.signature and found.signature.misfit(call) for found in symbol.old)
+        never_fitted = all(found.signature and found.signature.mismatch(call) for found in symbol.old)
         return "it never fitted, so it means an extension" if never_fitted else None
     return None
 
 
-def _is_built_apart(symbol: ChangedSymbol, use: Reference) -> str | None:
+def _built_separately(symbol: ChangedSymbol, use: Reference) -> str | None:
     """An example project often builds against a released version."""
     in_example, defined_there = (_EXAMPLES.search(path.partition("src/")[0]) for path in (use.path, symbol.path))
     is_packaged = symbol.language.family in ("csharp", "jvm", "swift", "ruby", "php")

@@ -1,4 +1,4 @@
-"""The form that all structural findings have."""
+"""Build a structural finding: one that the analysis proves, with no model."""
 
 from collections.abc import Iterable
 

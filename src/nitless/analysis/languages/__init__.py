@@ -1,1 +1,1 @@
-"""What differs between programming languages."""
+"""The table of languages. Rules that need code are in `syntax`, `scope` and `findings`."""

@@ -1,38 +1,34 @@
 """What differs between languages, as data."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-# A "group" only lends its name to the definitions inside it, as a Rust `impl` does.
+# A "group" defines nothing itself, but is the owner of the definitions inside it, like a Rust `impl`.
 DefinitionKind = Literal["function", "type", "value", "macro", "group"]
 
 
 class Language(Struct, frozen=True, kw_only=True):
+    """One programming language: its parser, the nodes that define names, and how names are looked up."""
+
     grammar: str
     family: str  # Languages of one family call each other.
     extensions: str
     definitions: dict[str, DefinitionKind]
-    scope: Literal["module", "package", "global"]  # Where a top-level name is seen with no import.
-    constructor: str = ""  # Its name, unless that is the type's.
+    scope: Literal["module", "package", "global"]  # Where a top-level name is visible without an import.
+    constructor: str = ""  # The constructor's name. Empty if it is named after its type.
     overloads: bool = False
     implicit_self: bool = False  # A bare name may be a member.
     dynamic: bool = False  # Members can appear at run time.
     extensible: bool = False  # Other code can add methods to a type.
-    checks: Literal["both", "too few", "neither"] = "both"  # Which wrong numbers of arguments fail.
-    builtins: str = ""  # Names that still mean something once our own definition is gone.
+    arity_errors: Literal["both", "too few", "neither"] = "both"  # Which wrong numbers of arguments fail.
+    builtins: str = ""  # Names that the language still supplies after the project's own definition is removed.
 
 
 def _kinds(functions: str, types: str, values: str, macros: str = "", groups: str = "") -> dict[str, DefinitionKind]:
-    rows: dict[DefinitionKind, str] = {
-        "function": functions,
-        "type": types,
-        "value": values,
-        "macro": macros,
-        "group": groups,
-    }
-    return {node: kind for kind, nodes in rows.items() for node in nodes.split()}
+    rows = zip(get_args(DefinitionKind), (functions, types, values, macros, groups), strict=True)
+    return {node: kind for kind, nodes in rows for node in nodes.split()}
 
 
 _JS_FUNCTIONS = "function_declaration generator_function_declaration method_definition"
@@ -45,7 +41,7 @@ _JAVASCRIPT = Language(
     scope="module",
     constructor="constructor",
     dynamic=True,
-    checks="neither",
+    arity_errors="neither",
     builtins="toString valueOf hasOwnProperty name length call apply bind",
 )
 _TYPESCRIPT = replace(
@@ -58,7 +54,7 @@ _TYPESCRIPT = replace(
         f"{_JS_VALUES} public_field_definition property_signature enum_assignment property_identifier",
         groups="internal_module module",
     ),
-    checks="both",
+    arity_errors="both",
 )
 _C_TYPES = "struct_specifier union_specifier enum_specifier type_definition"
 _C_VALUES = "declaration field_declaration enumerator"
@@ -194,7 +190,7 @@ LANGUAGES = (
         scope="package",
         constructor="__construct",
         dynamic=True,
-        checks="too few",
+        arity_errors="too few",
     ),
     Language(
         grammar="swift",
@@ -215,8 +211,8 @@ LANGUAGES = (
 )
 _BY_EXTENSION = {extension: language for language in LANGUAGES for extension in language.extensions.split()}
 
-# Nodes that may hold definitions, in any of the grammars. A function's body is never entered.
-_HOLDERS = """
+# The kinds of node that may contain definitions, in any of the grammars. A function's body is never entered.
+_CONTAINERS = """
     ERROR ambient_declaration annotation_type_body block body_statement class_body companion_object compound_statement
     const_declaration declaration_list decorated_definition elif_clause else_clause enum_body enum_body_declarations
     enum_class_body enum_declaration_list enum_member_declaration_list enum_variant_list enumerator_list except_clause
@@ -226,7 +222,7 @@ _HOLDERS = """
     protocol_body singleton_class statement_block struct_type template_declaration try_statement type_declaration
     var_declaration var_spec_list variable_declaration
 """
-HOLDERS = frozenset(_HOLDERS.split())
+CONTAINERS = frozenset(_CONTAINERS.split())
 
 
 def language_of(path: str) -> Language | None:

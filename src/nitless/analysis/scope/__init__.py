@@ -1,1 +1,1 @@
-"""Tell whether a name at some place means a changed definition."""
+"""Decide whether a name at some location refers to a changed definition."""

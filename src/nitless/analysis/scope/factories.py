@@ -1,9 +1,9 @@
-"""Receivers whose type is not written down, but follows from the call that makes them or from an import."""
+"""Infer a receiver's undeclared type from the call that creates it, or from an import."""
 
 import re
 
 from nitless.analysis.scope.receivers import made_by
-from nitless.analysis.scope.visibility import names_owner, names_symbol
+from nitless.analysis.scope.visibility import refers_to_owner, refers_to_symbol
 from nitless.analysis.syntax.line_patterns import SELF, is_distinctive
 from nitless.analysis.syntax.outline import Definition, ParsedFile
 from nitless.analysis.syntax.references import Reference
@@ -19,37 +19,38 @@ def is_made_as_owner(code: HeadCode, symbol: ChangedSymbol, use: Reference) -> b
     if not owner or symbol.definition.is_constructor:
         return False
     is_variable = variable.isidentifier() and variable not in SELF
-    maker, *chained = use.maker or (made_by(code, use.path, use.line, variable) if is_variable else "",)
-    source = code.source(symbol.origin) if maker else None
-    if source is None or not all(is_fluent(code, source, owner, step) for step in chained):
+    factory, *chained = use.factory or (made_by(code, use.path, use.line, variable) if is_variable else "",)
+    parsed = code.parsed(symbol.origin) if factory else None
+    if parsed is None or not all(is_fluent(code, parsed, owner, step) for step in chained):
         return False
-    *before, name = re.split(r"\.|::|\\", maker.removesuffix(".new"))
+    *before, name = re.split(r"\.|::|\\", factory.removesuffix(".new"))
     if name == owner:
-        return bool(names_owner(code, symbol, use.path, ".".join(before)))
+        return bool(refers_to_owner(code, symbol, use.path, ".".join(before)))
 
-    is_through_type = before[-1:] == [owner]
-    functions = [found for found in source.named([name]) if found.owner == (owner if is_through_type else "")]
+    is_called_on_type = before[-1:] == [owner]
+    functions = [found for found in parsed.named([name]) if found.owner == (owner if is_called_on_type else "")]
     if not functions or not all(returns(found, owner) for found in functions):
         return False
-    if is_through_type:
-        return bool(names_owner(code, symbol, use.path, ".".join(before[:-1])))
-    return not symbol.language.implicit_self and bool(names_symbol(code, symbol, use.path, ".".join(before), name))
+    if is_called_on_type:
+        return bool(refers_to_owner(code, symbol, use.path, ".".join(before[:-1])))
+    return not symbol.language.implicit_self and bool(refers_to_symbol(code, symbol, use.path, ".".join(before), name))
 
 
 def is_imported_extension(code: HeadCode, symbol: ChangedSymbol, use: Reference) -> bool:
-    """A Kotlin or C# extension that the file imports. One that was removed may have been a stand-in for a library's."""
+    """Whether the use calls an imported Kotlin or C# extension. A removed one is not counted: a library may have it."""
     definition = symbol.definition
     is_extension = re.search(rf"\bfun .*\.{re.escape(symbol.term)}\(|\(\s*this \w", definition.header)
-    if not (is_extension and use.qualifier and is_distinctive(symbol.term)) or symbol.how == "removed":
+    if not (is_extension and use.qualifier and is_distinctive(symbol.term)) or symbol.change_kind == "removed":
         return False
-    return not definition.delegates and bool(names_symbol(code, symbol, use.path, "", definition.owner or symbol.term))
+    imported = definition.owner or symbol.term
+    return not definition.delegates and bool(refers_to_symbol(code, symbol, use.path, "", imported))
 
 
-def is_fluent(code: HeadCode, source: ParsedFile, owner: str, name: str) -> bool:
-    """Whether a method of the owner gives the owner back."""
-    methods = [found for found in source.named([name]) if found.owner == owner]
+def is_fluent(code: HeadCode, parsed: ParsedFile, owner: str, name: str) -> bool:
+    """Whether a method of `owner` returns that same type."""
+    methods = [found for found in parsed.named([name]) if found.owner == owner]
     for method in methods:
-        text = "\n".join(code.lines(source.path)[method.line - 1 : method.end])
+        text = "\n".join(code.lines(parsed.path)[method.line - 1 : method.end])
         returned = set(re.findall(r"\breturn\b *(.*?);?$", text, re.MULTILINE))
         if not (
             returns(method, owner) or returned in ({"this"}, {"$this"}, {"self"}) or re.search(r"\) =\s+apply \{", text)
@@ -59,7 +60,7 @@ def is_fluent(code: HeadCode, source: ParsedFile, owner: str, name: str) -> bool
 
 
 def returns(function: Definition, owner: str, *, may_wrap: bool = False) -> bool:
-    """With `may_wrap`, the owner may come in an option, a result or a promise."""
+    """Whether a function is declared to return `owner`. With `may_wrap`, also inside an option, result or promise."""
     names = f"(?:{owner}|Self|self|static)" if function.owner == owner else owner
     wanted = rf"{names}(?:<.*>)?"
     if may_wrap:

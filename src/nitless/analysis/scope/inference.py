@@ -1,6 +1,6 @@
-"""Receivers whose type is written only in other files.
+"""Infer a receiver's type from declarations in other files.
 
-That is weaker proof, so the member must have a rare name, and the caller must rule out every other definition of it.
+That is weak evidence, so the member must have a rare name, and the caller must rule out every other definition of it.
 """
 
 import posixpath
@@ -25,7 +25,7 @@ _MOCKS = re.compile(r"mock|double|stub|fake|spy|patch|prophes|Namespace|Struct",
 
 
 def is_owner_elsewhere(
-    code: HeadCode, trace: Trace, ancestry: Inheritance, symbol: ChangedSymbol, use: Reference
+    code: HeadCode, trace: Trace, inheritance: Inheritance, symbol: ChangedSymbol, use: Reference
 ) -> bool:
     definition, variable = symbol.definition, use.qualifier.rpartition(".")[2]
     if not definition.owner or definition.is_constructor or not variable or variable in SELF:
@@ -37,13 +37,13 @@ def is_owner_elsewhere(
     if symbol.language.dynamic and is_test(use.path) and _MOCKS.search(code.text(use.path)):
         return False
     if use.result_of:
-        return _gives_owner(code, symbol, use.path, use.result_of)
+        return _returns_owner(code, symbol, use.path, use.result_of)
     if "." not in use.qualifier.removeprefix("self.").removeprefix("this.") and variable != "?":
         declared = declared_type(code, use.path, use.line, variable).rpartition(".")[2]
-        if declared and _is_subtype(code, ancestry, symbol, declared):
+        if declared and _is_subtype(code, inheritance, symbol, declared):
             return True
         function = result_of(code, use.path, use.line, variable)
-        if function and _gives_owner(code, symbol, use.path, function):
+        if function and _returns_owner(code, symbol, use.path, function):
             return True
         if "." not in use.qualifier and (declared or code.imports_named(use.path, variable)):
             return False
@@ -56,7 +56,7 @@ def _has_rare_name(trace: Trace, symbol: ChangedSymbol, use: Reference) -> bool:
     is_wrapper = any(found.delegates for other in trace.symbols if other.term == symbol.term for found in other.old)
     if is_wrapper or not is_distinctive("_".join((symbol.term, *labels))):
         return False
-    nearest = trace.code_hits(symbol)[:200]  # The caller would find a namesake too, but only after our searches.
+    nearest = trace.code_hits(symbol)[:200]  # Finding another definition now saves the searches that follow.
     return not (symbol.is_gone and any(looks_like_definition(hit.text, symbol.term) for hit in nearest))
 
 
@@ -65,22 +65,22 @@ def _is_declared_as_owner(code: HeadCode, symbol: ChangedSymbol, variable: str) 
     return any(declared and declared.rpartition(".")[2] == symbol.definition.owner for declared in types)
 
 
-def _gives_owner(code: HeadCode, symbol: ChangedSymbol, user: str, function: str) -> bool:
+def _returns_owner(code: HeadCode, symbol: ChangedSymbol, path: str, function: str) -> bool:
     owner = symbol.definition.owner
-    if not (is_distinctive(function) or owner in code.text(user)):
+    if not (is_distinctive(function) or owner in code.text(path)):
         return False
-    source = code.source(symbol.origin)
-    if source and is_fluent(code, source, owner, function):
+    parsed = code.parsed(symbol.origin)
+    if parsed and is_fluent(code, parsed, owner, function):
         return True
-    homes = (hit.path for hit in _owner_lines(code, symbol, function) if looks_like_definition(hit.text, function))
-    sources = filter(None, map(code.source, islice(dict.fromkeys((symbol.origin, *homes)), _MAX_FILES)))
-    return any(returns(found, owner, may_wrap=True) for source in sources for found in source.named([function]))
+    paths = (hit.path for hit in _owner_lines(code, symbol, function) if looks_like_definition(hit.text, function))
+    sources = filter(None, map(code.parsed, islice(dict.fromkeys((symbol.origin, *paths)), _MAX_FILES)))
+    return any(returns(found, owner, may_wrap=True) for parsed in sources for found in parsed.named([function]))
 
 
-def _is_subtype(code: HeadCode, ancestry: Inheritance, symbol: ChangedSymbol, name: str) -> bool:
+def _is_subtype(code: HeadCode, inheritance: Inheritance, symbol: ChangedSymbol, name: str) -> bool:
     header = re.compile(rf"\b(?:class|interface|protocol|struct|object) {re.escape(name)}\b")
-    homes = [hit.path for hit in _owner_lines(code, symbol, name) if header.search(hit.text)]
-    return len(homes) == 1 and ancestry.has_owner(symbol, homes[0], name)
+    paths = [hit.path for hit in _owner_lines(code, symbol, name) if header.search(hit.text)]
+    return len(paths) == 1 and inheritance.has_owner(symbol, paths[0], name)
 
 
 def _owner_lines(code: HeadCode, symbol: ChangedSymbol, word: str) -> Iterator[Hit]:

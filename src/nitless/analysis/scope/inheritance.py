@@ -16,32 +16,28 @@ MAKES_MEMBERS = re.compile(
     r"|__dict__(?:\.update|\[| =)|\bvars\(self"
     r"|function __(?:call|callStatic|get)\b|\bnew Proxy\b|Object\.(?:assign|defineProperty)|\[\w+: string]"
 )
-_MAX_ANCESTRY = 6
-_MAX_HOMES = 40
+_MAX_DEPTH = 6
+_MAX_FILES_PER_TYPE = 40
 _MAX_TYPE_LINES = 40_000
 _TYPE_WORDS = ("class", "interface", "struct", "type", "trait", "enum", "module", "protocol", "record", "object")
 _TYPE_NAME = re.compile(rf"\b(?:{'|'.join(_TYPE_WORDS)}) (?=(\w+))")
-# These lend no member that a project would define itself.
+# These supply no member that a project would define itself.
 _EMPTY_BASES = {"ABC", "ABCMeta", "Generic", "Protocol", "Serializable", "Cloneable", "IDisposable", "Sendable"}
 _EMPTY_BASES |= {"Equatable", "Hashable", "Codable", "Decodable", "Encodable"}
 # In Swift, these have no member that a type could hide without `override`, or that it could do without.
-_EMPTY_IN_SWIFT = {
-    "AnyObject",
-    "NSObject",
-    "Error",
-    "CustomStringConvertible",
-    "CustomDebugStringConvertible",
-    "unchecked",
-}
+_EMPTY_IN_SWIFT = {"AnyObject", "NSObject", "Error", "unchecked"}
+_EMPTY_IN_SWIFT |= {"CustomStringConvertible", "CustomDebugStringConvertible"}
 _PLAIN_TRAIT = re.compile(
     r"\b(?:Debug|Display|Drop|Default|Clone|Copy|From|TryFrom|FromStr|(?:Partial)?(?:Eq|Ord)|Hash|Send|Sync|Unpin)\b"
 )
 
 
 class Inheritance:
+    """A cached look-up of the types that a type inherits from, by name, across the repository."""
+
     def __init__(self, code: HeadCode) -> None:
         self._code = code
-        self._known: dict[tuple[str, str], set[str] | None] = {}
+        self._ancestors: dict[tuple[str, str], set[str] | None] = {}
         self._indexes: dict[str, dict[str, list[str]]] = {}
 
     def ancestors(self, symbol: ChangedSymbol) -> set[str] | None:
@@ -49,7 +45,7 @@ class Inheritance:
         return self._ancestors_of(symbol, symbol.origin, symbol.definition.owner)
 
     def is_extended(self, symbol: ChangedSymbol) -> bool:
-        """Whether its owner takes on a Rust trait or a Swift protocol away from its own header."""
+        """Whether the symbol's owner implements a Rust trait or Swift protocol outside its own declaration."""
         owner = re.escape(symbol.definition.owner)
         adopts = re.compile(rf"\bimpl\b(.*) for &?(?:\w+::)*{owner}\b|^\s*for {owner}\b|\bextension [\w.]*{owner}\s*:")
         hits = self._code.lines_with(symbol.definition.owner, family_of)
@@ -62,25 +58,25 @@ class Inheritance:
         return bool(around and around[-1].bases) and self.has_owner(symbol, use.path, around[-1].name)
 
     def has_owner(self, symbol: ChangedSymbol, path: str, name: str) -> bool:
-        """Whether a type in this file has the symbol's owner among its ancestors, all of which are ours."""
+        """Whether the type `name` in `path` inherits from the symbol's owner, and all its ancestors are known."""
         return symbol.definition.owner in (self._ancestors_of(symbol, path, name) or ())
 
     def _ancestors_of(self, symbol: ChangedSymbol, path: str, name: str) -> set[str] | None:
-        if (path, name) not in self._known:
-            self._known[path, name] = self._climb(symbol, path, name)
-        return self._known[path, name]
+        if (path, name) not in self._ancestors:
+            self._ancestors[path, name] = self._find_ancestors(symbol, path, name)
+        return self._ancestors[path, name]
 
-    def _climb(self, symbol: ChangedSymbol, home: str, owner: str) -> set[str] | None:
-        own = self._types_in(home, [owner])
-        is_whole = bool(own) and not any(re.search(r"\bpartial\b", found.header) for found in own)
-        pending = {base for found in own for base in found.bases} if is_whole else {owner}
+    def _find_ancestors(self, symbol: ChangedSymbol, path: str, owner: str) -> set[str] | None:
+        own = self._types_in(path, [owner])
+        is_complete = bool(own) and not any(re.search(r"\bpartial\b", found.header) for found in own)
+        pending = {base for found in own for base in found.bases} if is_complete else {owner}
         empty = _EMPTY_BASES | _EMPTY_IN_SWIFT if symbol.language.family == "swift" else _EMPTY_BASES
         seen: set[str] = set()
-        for _ in range(_MAX_ANCESTRY):
+        for _ in range(_MAX_DEPTH):
             pending -= seen | empty
             if not pending:
                 return seen
-            if is_whole and owner in pending:
+            if is_complete and owner in pending:
                 return None  # It extends another type of the same name.
             seen |= pending
             types = self._find_types(symbol.language, pending)
@@ -90,16 +86,16 @@ class Inheritance:
         return None
 
     def _find_types(self, language: Language, names: set[str]) -> list[Definition]:
-        """Empty if one of them may make members at run time."""
-        homes = self._homes(language.family)
-        paths = sorted({path for name in names for path in homes.get(name, ())[:_MAX_HOMES]})
+        """The definitions of these types. Empty if one of them may create members at run time."""
+        files_by_type = self._files_by_type(language.family)
+        paths = sorted({path for name in names for path in files_by_type.get(name, ())[:_MAX_FILES_PER_TYPE]})
         self._code.load(paths)
         if language.dynamic and any(MAKES_MEMBERS.search(self._code.text(path)) for path in paths):
             return []
         return [found for path in paths for found in self._types_in(path, names)]
 
-    def _homes(self, family: str) -> dict[str, list[str]]:
-        """The files that may define each type, nearest first. One search for all costs less than one for each step."""
+    def _files_by_type(self, family: str) -> dict[str, list[str]]:
+        """The files that may define each type, nearest first. One search for all types is faster than one each."""
         if family not in self._indexes:
             terms = dict.fromkeys((f"{word} " for word in _TYPE_WORDS), _MAX_TYPE_LINES)
             found = self._code.search(terms, terms, lambda path: family_of(path) == family)
@@ -110,5 +106,5 @@ class Inheritance:
         return self._indexes[family]
 
     def _types_in(self, path: str, names: Collection[str]) -> list[Definition]:
-        source = self._code.source(path)
-        return [found for found in source.named(names) if found.kind == "type"] if source else []
+        parsed = self._code.parsed(path)
+        return [found for found in parsed.named(names) if found.kind == "type"] if parsed else []

@@ -1,4 +1,4 @@
-"""The type of the variable that a member is reached through, read from its declaration."""
+"""Read the type of a receiver variable, the `cart` of `cart.add()`, from its declaration."""
 
 import re
 from functools import cache, lru_cache
@@ -11,7 +11,7 @@ from nitless.analysis.tracing.head_code import HeadCode
 _TYPE = r"(?P<type>(?:\w+(?:\.|::|\\))*\w+)"
 _ARGUMENTS = r"(?:[^()]|\([^()]*\))*+"
 # NAME stands for the variable. It is given a new object, has its type stated, or is bound in some other way.
-_MADE = (
+_CONSTRUCTED = (
     rf"\bNAME\s*:?=\s*(?:new\s+|&(?=[\w.]+\{{)){_TYPE}\s*(?:<.*>)?(?:\({_ARGUMENTS}\)?|\{{[^{{}}]*\}}?);?\s*$",
     r"\bNAME\s*(?::|\|\|)?=\s*(?:::)?(?P<type>(?:\w+(?:\.|::))*[A-Z]\w+)"
     rf"(?:\{{|(?:\.new|::new|::default|(?P<called>))\({_ARGUMENTS}\)?;?\s*$|\.new(?:$| [\w@:'\"]))",
@@ -22,7 +22,7 @@ _TYPE_AFTER = (
 )
 _TYPE_BEFORE = rf"(?<![\w.]){_TYPE}(?:<[^;=()]*>)?(?:\?? +|\s*[*&]+\s*)\$?NAME\s*(?:[=;,)({{:]|$)"
 _TYPE_IN_GO = rf"(?:[(,]\s*|\bvar\s+|^\s+)NAME(?:, \w+)*\s+\*?{_TYPE}\s*(?:[,)=`\[]|//|$)"
-_STATED = {
+_DECLARED = {
     **dict.fromkeys(("python", "js", "rust", "swift"), (_TYPE_AFTER,)),
     **dict.fromkeys(("c", "csharp", "php"), (_TYPE_BEFORE,)),
     "jvm": (_TYPE_AFTER, _TYPE_BEFORE),
@@ -37,28 +37,28 @@ _BOUND = (
 _ASSIGNED = re.compile(r"\s*(?:(?:let|var|val|const|mut|auto) )*\$?(?P<variable>\w+)(?:, (?:err|_))? :?= ")
 _CALLED = re.compile(rf"{_ASSIGNED.pattern}(?P<maker>(?:\w+(?:\.|::))*\w+)\({_ARGUMENTS}\);?\s*$")
 _IF_LET = re.compile(r"^\s*(?:if|guard) let (?:Some\(|Ok\()?(\w+)\)? = (.*?)(?: else \{.*| \{\s*)$")
-_MARK = "_variable_"
+_VARIABLE = "_variable_"
 _WORDS = re.compile(r"(\w+)")
-_REASSIGNED = re.compile(rf"\s*(?:this\.|self\.)?{_MARK}\s*=[^=]")
-_UNWRAPPED = re.compile(rf"\b(?:if|guard) let {_MARK}(?: = (?:self\.)?{_MARK})?(?:,| else| \{{)")
+_REASSIGNED = re.compile(rf"\s*(?:this\.|self\.)?{_VARIABLE}\s*=[^=]")
+_UNWRAPPED = re.compile(rf"\b(?:if|guard) let {_VARIABLE}(?: = (?:self\.)?{_VARIABLE})?(?:,| else| \{{)")
 _NOT_TYPES = re.compile(r"return|new|else|in|of|await|throw|delete|case|yield|not|and|or|if|range|assert|try")
 _UNTYPED = re.compile(r"var|val|let|const|auto|mut|as|for|dynamic")
 
 
 def declared_type(code: HeadCode, path: str, line: int, variable: str) -> str:
-    """From the nearest binding above the line, or else a field below it. Empty if that states no type."""
+    """The type in the nearest binding above the line, or else in a field below it. Empty if that has none."""
     return _nearest_binding(code, path, line, variable)[0]
 
 
 def made_by(code: HeadCode, path: str, line: int, variable: str) -> str:
-    """The function whose result the nearest binding of a variable takes as it is."""
+    """The function that is called in the variable's nearest binding, if that is one plain call."""
     declared, text = _nearest_binding(code, path, line, variable)
     found = _CALLED.match(text)
     return found["maker"] if found and found["variable"] == variable and not declared else ""
 
 
 def result_of(code: HeadCode, path: str, line: int, variable: str) -> str:
-    """The last function in the chain of calls that the nearest binding of a variable takes its value from."""
+    """The last function that is called in the variable's nearest binding, which may be a chain of calls."""
     declared, text = _nearest_binding(code, path, line, variable)
     found = _ASSIGNED.match(_IF_LET.sub(r"let \1 = \2", text))
     is_its_value = found and found["variable"] == variable and not declared
@@ -78,7 +78,7 @@ def type_bound(path: str, line: str, variable: str) -> str | None:
     return _type_bound(path, line, variable) if len(line) <= 400 else None  # The cache must not hold long lines.
 
 
-@lru_cache(maxsize=4096)  # Each use of a variable passes over the same lines.
+@lru_cache(maxsize=4096)  # Each use of a variable scans the same lines.
 def _type_bound(path: str, line: str, variable: str) -> str | None:
     language, name = language_of(path), variable.lstrip("@")
     if language is None or is_comment(line):
@@ -86,17 +86,17 @@ def _type_bound(path: str, line: str, variable: str) -> str | None:
     words = _WORDS.split(line)
     if name not in words:
         return None
-    text = "".join(_MARK if word == name else word for word in words)  # So one compiled pattern serves all names.
+    text = "".join(_VARIABLE if word == name else word for word in words)  # So one compiled pattern serves all names.
     is_typed = not language.dynamic or language.grammar in ("typescript", "tsx")
     if (is_typed and _REASSIGNED.match(text)) or (language.family == "swift" and _UNWRAPPED.search(text)):
         return None  # Neither can change the declared type.
     declared = _stated_type(language.family, text)
-    return declared and declared.replace(_MARK, name)
+    return declared and declared.replace(_VARIABLE, name)
 
 
 def _stated_type(family: str, text: str) -> str | None:
-    for shape in _shapes(family):
-        if found := shape.search(text):
+    for pattern in _binding_patterns(family):
+        if found := pattern.search(text):
             declared = found.groupdict().get("type") or ""
             if _NOT_TYPES.fullmatch(declared) or _UNTYPED.fullmatch(declared):
                 continue
@@ -106,5 +106,5 @@ def _stated_type(family: str, text: str) -> str | None:
 
 
 @cache
-def _shapes(family: str) -> list[re.Pattern[str]]:
-    return [re.compile(shape.replace("NAME", _MARK)) for shape in (*_STATED[family], *_MADE, _BOUND)]
+def _binding_patterns(family: str) -> list[re.Pattern[str]]:
+    return [re.compile(pattern.replace("NAME", _VARIABLE)) for pattern in (*_DECLARED[family], *_CONSTRUCTED, _BOUND)]

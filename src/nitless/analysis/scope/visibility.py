@@ -1,10 +1,10 @@
-"""Whether a top-level name in some file means the one in the symbol's file: yes, no, or None for "cannot tell"."""
+"""Whether a top-level name in some file refers to the one in the symbol's file: True, False, or None for "unknown"."""
 
 import posixpath
 import re
 
-from nitless.analysis.languages.rust import names_symbol_in_rust
 from nitless.analysis.paths import is_header
+from nitless.analysis.scope.rust import resolves_in_rust
 from nitless.analysis.syntax.imports import namespace
 from nitless.analysis.syntax.line_patterns import SELF, looks_like_definition
 from nitless.analysis.syntax.modules import is_module_of, resolve
@@ -16,31 +16,31 @@ _MAX_HOPS = 3
 _INDEXES = ("__init__.py", "index.ts", "index.js", "index.tsx")
 
 
-def names_symbol(code: HeadCode, symbol: ChangedSymbol, path: str, through: str, name: str) -> bool | None:
-    """Whether `through.name`, written in the file `path`, is the top-level name in the symbol's file."""
+def refers_to_symbol(code: HeadCode, symbol: ChangedSymbol, path: str, qualifier: str, name: str) -> bool | None:
+    """Whether `qualifier.name`, written in the file `path`, is the top-level name in the symbol's file."""
     family = symbol.language.family
-    if not through and path == symbol.origin and family != "php":
+    if not qualifier and path == symbol.origin and family != "php":
         return not code.imports_named(path, name) or None
-    if through.startswith("?") or (through in SELF and family != "rust"):
+    if qualifier.startswith("?") or (qualifier in SELF and family != "rust"):
         return None if symbol.language.extensible or family in ("c", "js", "ruby") else False
     if family == "go":
-        return _sees_in_go(code, symbol, path, through)
+        return _resolves_in_go(code, symbol, path, qualifier)
     if family == "rust":
-        return names_symbol_in_rust(code, symbol, path, through, name)
+        return resolves_in_rust(code, symbol, path, qualifier, name)
     if symbol.language.scope == "module":
-        return _sees_in_module(code, symbol, path, through, name)
+        return _resolves_in_module(code, symbol, path, qualifier, name)
     if symbol.language.scope == "package":
-        return _sees_in_package(code, symbol, path, through, name)
+        return _resolves_in_package(code, symbol, path, qualifier, name)
     if name == symbol.definition.name and is_private(symbol):
         return False
-    in_namespace = rf"\b(?:namespace|module) {re.escape(through.rpartition('.')[2])}\b"
-    return not through or bool(re.search(in_namespace, code.text(symbol.origin))) or None
+    in_namespace = rf"\b(?:namespace|module) {re.escape(qualifier.rpartition('.')[2])}\b"
+    return not qualifier or bool(re.search(in_namespace, code.text(symbol.origin))) or None
 
 
-def names_owner(code: HeadCode, symbol: ChangedSymbol, path: str, through: str) -> bool | None:
+def refers_to_owner(code: HeadCode, symbol: ChangedSymbol, path: str, qualifier: str) -> bool | None:
     """Whether the name of the symbol's owner, written here, means that owner."""
     names = symbol.definition.qualified.split(".")[:-1]
-    written = [*filter(None, through.split(".")), names[-1]]
+    written = [*filter(None, qualifier.split(".")), names[-1]]
     if symbol.language.family == "ruby":
         opened = re.findall(r"\w+", " ".join(re.findall(r"(?:module|class) +([\w:]+)", code.text(path))))
         return (names[-len(written) :] == written and set(names[: -len(written)]) <= set(opened)) or None
@@ -50,7 +50,7 @@ def names_owner(code: HeadCode, symbol: ChangedSymbol, path: str, through: str) 
     if len(names) > 1 and path != symbol.origin:
         nested = ".".join((symbol.namespace, *names[:-1]))
         return any((found.module, found.name) == (nested, names[-1]) for found in code.imports(path)) or None
-    return names_symbol(code, symbol, path, ".".join(written[:-1]), written[-1])
+    return refers_to_symbol(code, symbol, path, ".".join(written[:-1]), written[-1])
 
 
 def is_private(symbol: ChangedSymbol) -> bool:
@@ -65,41 +65,41 @@ def is_private(symbol: ChangedSymbol) -> bool:
     return is_marked and symbol.language.family in ("jvm", "js", "swift")
 
 
-def _sees_in_module(
-    code: HeadCode, symbol: ChangedSymbol, path: str, through: str, name: str, hops: int = _MAX_HOPS
+def _resolves_in_module(
+    code: HeadCode, symbol: ChangedSymbol, path: str, qualifier: str, name: str, hops: int = _MAX_HOPS
 ) -> bool | None:
     """Follows a re-export in the index of a package above the definition, or in a module that has been read."""
-    files, is_python = code.snapshot.blobs, symbol.language.family == "python"
-    imports = code.imports_named(path, through or name)
-    if not imports and not through:
+    files, is_python = code.files.blobs, symbol.language.family == "python"
+    imports = code.imports_named(path, qualifier or name)
+    if not imports and not qualifier:
         imports = [found for found in code.imports(path) if found.name in ("*", name)]
     if not imports:
-        return None if through or not code.imports(path) else False
+        return None if qualifier or not code.imports(path) else False
     answers: set[bool | None] = set()
-    is_relay = hops < _MAX_HOPS
-    if is_relay:
+    is_reexport = hops < _MAX_HOPS
+    if is_reexport:
         code.load(filter(None, (resolve(found.module, path, files) for found in imports if found.name == "*")))
     for found in imports:
-        module = found.inner_module if through and is_python else found.module
-        if not through and found.name in ("default", "") and _is_default_export(code, symbol, name):
+        module = found.inner_module if qualifier and is_python else found.module
+        if not qualifier and found.name in ("default", "") and _is_default_export(code, symbol, name):
             return is_module_of(module, path, symbol.path, files) or None
-        if not (through and is_python) and found.name not in (("",) if through else (name, "*")):
+        if not (qualifier and is_python) and found.name not in (("",) if qualifier else (name, "*")):
             return None
 
         if is_module_of(module, path, symbol.path, files):
             answers.add(True)
-        elif found.name == "*" and is_relay and _lacks(code, resolve(module, path, files), name):
+        elif found.name == "*" and is_reexport and _lacks(code, resolve(module, path, files), name):
             continue
-        elif hops and (relay := _relay(code, symbol, path, module)) and not _defines(code, relay, name):
-            answer = _sees_in_module(code, symbol, relay, "", name, hops - 1)
-            answers.add(answer if relay.endswith(_INDEXES) else answer or None)
+        elif hops and (reexporter := _reexporter(code, symbol, path, module)) and not _defines(code, reexporter, name):
+            answer = _resolves_in_module(code, symbol, reexporter, "", name, hops - 1)
+            answers.add(answer if reexporter.endswith(_INDEXES) else answer or None)
         else:
             answers.add(None)
     return answers.pop() if len(answers) == 1 else None
 
 
-def _relay(code: HeadCode, symbol: ChangedSymbol, path: str, module: str) -> str | None:
-    files = code.snapshot.blobs
+def _reexporter(code: HeadCode, symbol: ChangedSymbol, path: str, module: str) -> str | None:
+    files = code.files.blobs
     indexes = (posixpath.join(folder, index) for folder in ancestors(symbol.path) for index in _INDEXES)
     if index := next((i for i in indexes if i in files and i != path and is_module_of(module, path, i, files)), None):
         return index
@@ -108,7 +108,7 @@ def _relay(code: HeadCode, symbol: ChangedSymbol, path: str, module: str) -> str
 
 
 def _lacks(code: HeadCode, path: str | None, name: str) -> bool:
-    """Whether importing all that a file has cannot bring the name, which may have moved there."""
+    """Whether `import *` from this file certainly does not supply the name."""
     if path is None or not code.text(path):
         return False
     return name not in code.text(path) and all(found.name != "*" for found in code.imports(path))
@@ -125,23 +125,23 @@ def _is_default_export(code: HeadCode, symbol: ChangedSymbol, name: str) -> bool
     return symbol.language.family == "js" and bool(re.search(whole, code.text(symbol.origin), re.MULTILINE))
 
 
-def _sees_in_go(code: HeadCode, symbol: ChangedSymbol, path: str, through: str) -> bool | None:
+def _resolves_in_go(code: HeadCode, symbol: ChangedSymbol, path: str, qualifier: str) -> bool | None:
     folder = posixpath.dirname(symbol.path)
-    if not through:
+    if not qualifier:
         return posixpath.dirname(path) == folder and namespace(code.text(path)) == symbol.namespace
     root = code.nearest(symbol.path, "go.mod")
     if root != code.nearest(path, "go.mod"):
         return None  # Another module may pin an older version of this one.
     declared = re.search(r"(?m)^module\s+(\S+)", code.text(posixpath.join(root or "", "go.mod")))
     if not declared:
-        return any(found.module.endswith(f"/{folder}") for found in code.imports_named(path, through)) or None
+        return any(found.module.endswith(f"/{folder}") for found in code.imports_named(path, qualifier)) or None
     package = f"{declared[1]}/{folder.removeprefix(root or '').strip('/')}".strip("/")
-    return any(found.module == package for found in code.imports_named(path, through))
+    return any(found.module == package for found in code.imports_named(path, qualifier))
 
 
-def _sees_in_package(code: HeadCode, symbol: ChangedSymbol, path: str, through: str, name: str) -> bool | None:
-    if through:
-        return through == symbol.namespace or None
+def _resolves_in_package(code: HeadCode, symbol: ChangedSymbol, path: str, qualifier: str, name: str) -> bool | None:
+    if qualifier:
+        return qualifier == symbol.namespace or None
     if imports := code.imports_named(path, name):
         return any(found.module == symbol.namespace and found.name == name for found in imports)
     here = namespace(code.text(path))

@@ -1,4 +1,4 @@
-"""The call that a name is part of, and what makes its receiver."""
+"""Read the call that a name is part of: its arguments, and the expression that creates its receiver."""
 
 import re
 
@@ -13,7 +13,7 @@ _CHAIN = re.compile(r"(?:new )?\\?((?:\w+(?:\.|::|\\))*\w+)#((?:(?:\.|->)\w+#)*)
 
 
 def argument_list(node: SgNode) -> SgNode | None:
-    """Climb while the name is the last thing in its node; a call has the arguments next."""
+    """The arguments that a name is called with. Goes up the tree until something follows the name."""
     for _ in range(5):
         following = node.next()
         if following and following.kind() in ("type_arguments", "type_argument_list", "template_argument_list"):
@@ -47,9 +47,9 @@ def token_arguments(token: SgNode) -> SgNode | None:
     return following if following and following.kind() == "token_tree" and following.text()[0] == "(" else None
 
 
-def is_macro_expression(token: SgNode, through: str) -> bool:
+def is_macro_expression(token: SgNode, qualifier: str) -> bool:
     """Whether a token is a call or a path in the arguments of Rust macros that treat them as expressions."""
-    if not (through or token_arguments(token)):
+    if not (qualifier or token_arguments(token)):
         return False
     for tree in token.ancestors():
         if tree.kind() != "token_tree":
@@ -78,8 +78,8 @@ def receiver_text(node: SgNode) -> str:
     return receiver.text() if receiver else ""
 
 
-def receiver_maker(text: str) -> tuple[str, ...]:
-    """For `new Cart().open()`, this is `Cart` and `open`."""
+def receiver_factory(text: str) -> tuple[str, ...]:
+    """The constructor or function that creates a receiver, then the calls chained to it: `new Cart().open()`."""
     if len(text) > 2000 or "#" in text:
         return ()
     text = re.sub(r"^\((new [\w\\]+)(?:\([^()]*\))?\)|^([\w:]+\.new)\b(?!\()", r"\1\2()", text)

@@ -11,7 +11,7 @@ from nitless.analysis.syntax.signatures import read_signature
 _NAME = re.compile(r"(?:module\.)?(?:exports\.)?\$?([\w$]+[?!=]?)")
 _NAME_KINDS = {"simple_identifier", "type_identifier", "name", "identifier"}
 _BASES = re.compile(r"superclass|super_interfaces|extends|heritage|base_|delegation_spec|inheritance|trait_bounds")
-PRIMARY = {"primary_constructor", "parameter_list", "formal_parameters"}  # In the header of its type.
+PRIMARY = {"primary_constructor", "parameter_list", "formal_parameters"}  # Constructors in a type's header.
 _CONSTRUCTORS = {*PRIMARY, "secondary_constructor", "init_declaration"}
 
 
@@ -27,7 +27,7 @@ def exported_object(node: SgNode) -> SgNode | None:
 
 
 def declared(node: SgNode, scope: tuple[str, ...], language: Language) -> Iterator[tuple[str, str, SgNode]]:
-    """Each name that a node declares, the owner that it spells out, if any, and the name's node."""
+    """For each name that a node declares: the name, the owner written with it (as in `Cart::add`), and its node."""
     if node.kind() in _CONSTRUCTORS and scope:
         yield language.constructor or scope[-1], "", node
         return
@@ -107,7 +107,7 @@ def results_of(node: SgNode) -> int:
 
 
 def bases_of(node: SgNode) -> tuple[str, ...]:
-    """The types that lend it members: parents, interfaces, mixins and embedded fields."""
+    """The types that a type gets members from: parents, interfaces, mixins and embedded fields."""
     texts = [
         child.text()
         for child in node.named_children()

@@ -27,7 +27,7 @@ _Row = tuple[str, str, str]  # The module, the name, and the local name.
 
 
 class Import(Struct, frozen=True):
-    """`name` is empty when the module itself is imported, and `*` for all that it has. `local` is the name it gets."""
+    """One imported name. `name` is empty for the module itself and `*` for all its names. `local` is its name here."""
 
     module: str
     name: str

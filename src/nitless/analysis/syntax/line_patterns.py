@@ -1,4 +1,4 @@
-"""What can be told from a name or one line of code, in any language and with no parser."""
+"""Guesses from a name or one line of code, in any language and with no parser."""
 
 import re
 from itertools import islice
@@ -37,16 +37,16 @@ def is_import(line: str) -> bool:
 
 
 def qualifiers(line: str, name: str, path: str) -> set[str]:
-    """What the first few uses of a name on a line are reached through."""
+    """The qualifiers of the first few uses of a name on a line."""
     uses = islice(re.finditer(rf"\b{re.escape(name)}(?!\w)", line), 3)
-    return {qualifier(line[: use.start()], path) for use in uses} or {""}
+    return {read_qualifier(line[: use.start()], path) for use in uses} or {""}
 
 
-def qualifier(before: str, path: str) -> str:
-    """What a name is reached through, from the text before it: `a.b` for `a->b.`, and `?` for a computed value."""
+def read_qualifier(before: str, path: str) -> str:
+    """The qualifier at the end of the text before a name: `a.b` for `a->b.`, and `?` for a computed value."""
     before = before[-120:].removesuffix("$")
     if path.endswith(".php"):
-        before = before.rpartition(".")[2]  # There, a dot joins text.
+        before = before.rpartition(".")[2]  # In PHP, a dot joins strings.
     if not _MEMBER_SIGN.search(before):
         return ""
     found = _QUALIFIER.search(before)
@@ -57,7 +57,6 @@ def qualifier(before: str, path: str) -> str:
 
 
 def looks_like_definition(line: str, name: str) -> bool:
-    """A guess that needs no parser."""
     before, _, after = line.partition(name)
     if _DEFINES.search(before) or _DEFINES_AT_TOP.match(before):
         return True
@@ -75,7 +74,7 @@ def calls_in(text: str) -> list[str]:
 
 
 def fold_arguments(expression: str) -> str:
-    """Put `#` for each pair of parentheses with all that it holds."""
+    """Replace each pair of parentheses, with its content, by `#`."""
     while (shorter := re.sub(r"\([^()]*\)", "#", expression)) != expression:
         expression = shorter
     return expression

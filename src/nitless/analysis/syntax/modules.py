@@ -1,4 +1,4 @@
-"""Which file an import means."""
+"""Resolve an import to a file."""
 
 import posixpath
 import re
@@ -39,7 +39,7 @@ def resolve(module: str, importer: str, files: Collection[str]) -> str | None:
 
 
 def module_name(path: str) -> str:
-    """The word that an import of the file spells."""
+    """The name by which an import refers to the file."""
     return posixpath.basename(path if family_of(path) == "c" else module_path(path))
 
 
@@ -61,7 +61,7 @@ def _is_python_module(module: str, importer: str, wanted: str, files: Collection
     if not f"/{wanted}".endswith(f"/{written}") or module.partition(".")[0] in sys.stdlib_module_names:
         return False
     root = wanted.removesuffix(written)  # The folder that would have to be on Python's path.
-    has_neighbour = any(f"{folder}/{written}{ending}" in files for ending in _PYTHON_FILES)
-    if root and ((has_neighbour and root != f"{folder}/") or f"{root}__init__.py" in files):
+    has_sibling = any(f"{folder}/{written}{ending}" in files for ending in _PYTHON_FILES)
+    if root and ((has_sibling and root != f"{folder}/") or f"{root}__init__.py" in files):
         return False
     return importer.startswith(root) or root in ("src/", "lib/") or "/" in written

@@ -1,4 +1,4 @@
-"""The definitions in a file."""
+"""Parse a file, and list the definitions in it."""
 
 import re
 import warnings
@@ -8,32 +8,34 @@ from collections.abc import Collection, Iterator, Sequence
 from ast_grep_py import SgNode, SgRoot
 from msgspec import Struct
 
-from nitless.analysis.languages.table import CPP, HOLDERS, DefinitionKind, Language, language_of
+from nitless.analysis.languages.table import CONTAINERS, CPP, DefinitionKind, Language, language_of
 from nitless.analysis.syntax import declarations
 from nitless.analysis.syntax.signatures import Signature, read_signature
 from nitless.analysis.syntax.strip_bodies import can_strip_bodies, strip_bodies
 from nitless.core.text import squeeze
 
 MAX_PARSED_CHARS = 2**20
-_MAX_LINE = 20_000  # The parser's cost of a position grows with its column.
+_MAX_LINE = 20_000  # A longer line is minified code, on which the parser is slow.
 _MAX_DEPTH = 60
-_CHECKED = "<checked by nitless>"
+_COMPILE_FILENAME = "<checked by nitless>"
 _LOOKS_LIKE_CPP = re.compile(r"\n[ \t]*(?:class \w|namespace[ \n]|template ?<|public:)|\bstd::")
 _WRAPPERS = {"decorated_definition", "export_statement", "template_declaration", "lexical_declaration"}
 _WRAPPERS |= {"variable_declaration", "ambient_declaration"}
+_HAVE_PRIMARY = {"class_declaration", "record_declaration"}
 _FUNCTION_VALUES = {"arrow_function", "function_expression", "generator_function"}
 _BRANCHES = {"preproc_if", "preproc_ifdef", "if_statement", "try_statement", "ERROR"}
 _INCLUDE_GUARD = re.compile(r"#ifndef (\w+_H\w*)\s+#define \1\s*\n")
 _EXPORT = re.compile(r"(?:@.*\s+)*export\s+(?!default)|(?:module\.)?exports\.")
 ATTRIBUTE = re.compile(r"\s*(?:self|this)\.(\w+)\s*(?::[^=\n]+)?=(?!=)")
 
-warnings.filterwarnings("ignore", module=_CHECKED)
+warnings.filterwarnings("ignore", module=_COMPILE_FILENAME)
 
 
 class Definition(Struct, frozen=True, kw_only=True):
-    """`start` and `end` take in decorators; `line` holds the name. `owner` is the type that it is a member of.
+    """A function, type, value or macro that a file defines. `owner` is the type that it is a member of.
 
-    `header` is the text before the body. `digest` is equal for two definitions that differ only in name.
+    `start` and `end` include decorators; `line` holds the name. `header` is the text before the body.
+    `digest` is equal for two definitions that differ only in name.
     """
 
     name: str
@@ -56,7 +58,7 @@ class Definition(Struct, frozen=True, kw_only=True):
     delegates: bool = False  # Its body calls a method of the same name, as a wrapper does.
 
 
-class _Wanted(Struct):
+class _Filter(Struct):
     """Narrows a walk to the nodes that hold one of the sorted `lines`, and to some `names`."""
 
     lines: Sequence[int] | None
@@ -68,38 +70,38 @@ class _Wanted(Struct):
     def children(self, holder: SgNode) -> list[SgNode]:
         if self.lines is None:
             return holder.named_children()
-        return [node for node in holder.named_children() if _holds_any(node, self.lines)]
+        return [node for node in holder.named_children() if _contains_any(node, self.lines)]
 
 
 class ParsedFile:
-    """A parsed file."""
+    """A file's text and syntax tree. With `is_stripped`, some function bodies were emptied before parsing."""
 
-    def __init__(self, path: str, text: str, language: Language, *, is_hollow: bool = False) -> None:
-        self.path, self.text, self.language, self.is_hollow = path, text, language, is_hollow
+    def __init__(self, path: str, text: str, language: Language, *, is_stripped: bool = False) -> None:
+        self.path, self.text, self.language, self.is_stripped = path, text, language, is_stripped
         self.root = SgRoot(text, language.grammar).root()
 
     def definitions(self, touching: Sequence[int] | None = None, names: Collection[str] = ()) -> list[Definition]:
-        """Outer ones first. Only those that hold one of the sorted lines `touching`, and have one of `names`."""
-        return list(self._walk(self.root, (), _Wanted(touching, names), conditional=False, depth=0))
+        """Outer ones first. If given, only those that contain one of the sorted lines `touching` and are in `names`."""
+        return list(self._walk(self.root, (), _Filter(touching, names), conditional=False, depth=0))
 
     def named(self, names: Collection[str]) -> list[Definition]:
-        if len(names) > 40 or self.language.grammar == "kotlin":  # A Kotlin constructor does not spell its name.
+        if len(names) > 40 or self.language.grammar == "kotlin":  # A Kotlin constructor has no name to search for.
             return self.definitions(None, names)
-        return self.definitions(lines_holding(self.text, names), names)
+        return self.definitions(lines_containing(self.text, names), names)
 
     def _walk(
-        self, holder: SgNode, scope: tuple[str, ...], wanted: _Wanted, *, conditional: bool, depth: int
+        self, holder: SgNode, scope: tuple[str, ...], wanted: _Filter, *, conditional: bool, depth: int
     ) -> Iterator[Definition]:
         for node in wanted.children(holder) if depth < _MAX_DEPTH else ():
             node_kind, inner = node.kind(), scope
-            if node_kind in declarations.PRIMARY and holder.kind() not in ("class_declaration", "record_declaration"):
+            if node_kind in declarations.PRIMARY and holder.kind() not in _HAVE_PRIMARY:
                 continue
             if kind := self._kind_of(node):
                 for name, owner, name_node in declarations.declared(node, scope, self.language):
                     if kind != "group" and wanted.has(name):
                         owners = (*scope, owner) if owner else scope
                         yield self._define(node, kind, name, owners, name_node, conditional)
-                    if kind in ("type", "group") and not _leaks_members(node):
+                    if kind in ("type", "group") and not _has_unscoped_members(node):
                         inner = (*scope, name)
                 if kind == "function" and scope:
                     yield from self._attributes(node, scope, wanted)
@@ -109,7 +111,7 @@ class ParsedFile:
                     continue
                 if kind == "value" and self.language.family != "c":  # In C, `struct a {...} b;` holds a type.
                     continue
-            elif node_kind not in HOLDERS:
+            elif node_kind not in CONTAINERS:
                 continue
             is_branch = node_kind in _BRANCHES and not self._wraps_the_file(node)
             yield from self._walk(node, inner, wanted, conditional=conditional or is_branch, depth=depth + 1)
@@ -118,13 +120,13 @@ class ParsedFile:
         kind = self.language.definitions.get(node.kind())
         if self.language.grammar == "swift" and any(child.kind() == "extension" for child in node.children()):
             return "group"
-        is_mere_mention = kind == "type" and node.kind().endswith("_specifier") and not node.field("body")
-        return None if is_mere_mention else kind
+        is_only_mentioned = kind == "type" and node.kind().endswith("_specifier") and not node.field("body")
+        return None if is_only_mentioned else kind
 
-    def _attributes(self, method: SgNode, scope: tuple[str, ...], wanted: _Wanted) -> Iterator[Definition]:
+    def _attributes(self, method: SgNode, scope: tuple[str, ...], wanted: _Filter) -> Iterator[Definition]:
         """Python and JavaScript declare a field by assigning it in the constructor."""
-        title = method.field("name") if self.language.grammar in ("python", "javascript") else None
-        body = method.field("body") if title and title.text() == self.language.constructor else None
+        method_name = method.field("name") if self.language.grammar in ("python", "javascript") else None
+        body = method.field("body") if method_name and method_name.text() == self.language.constructor else None
         for statement in wanted.children(body) if body else ():
             found = ATTRIBUTE.match(statement.text())
             if found and wanted.has(found[1]):
@@ -132,7 +134,7 @@ class ParsedFile:
                 yield self._define(node, "value", found[1], scope, node, conditional=False)
 
     def _wraps_the_file(self, node: SgNode) -> bool:
-        """An include guard, or the switch of a whole feature."""
+        """Whether a preprocessor branch is an include guard, or otherwise covers most of the file."""
         if not node.kind().startswith("preproc"):
             return False
         span = node.range()
@@ -197,35 +199,25 @@ class ParsedFile:
 def parse(path: str, text: str, bodies_at: Sequence[int] | None = None) -> ParsedFile | None:
     """None if the language is unknown, or the file is too large or minified.
 
-    With the sorted lines `bodies_at`, the functions that hold none of them may come out empty.
+    If the sorted lines `bodies_at` are given, function bodies that contain none of them may be emptied, for speed.
     """
     language = language_of(path)
-    if language is None or len(text) > MAX_PARSED_CHARS or _is_minified(text):
+    if language is None or len(text) > MAX_PARSED_CHARS or max(map(len, text.split("\n"))) > _MAX_LINE:
         return None
     if path.endswith(".h") and _LOOKS_LIKE_CPP.search(text):
         language = CPP
     if bodies_at is not None and can_strip_bodies(language, text):
-        return ParsedFile(path, strip_bodies(text, bodies_at), language, is_hollow=True)
+        return ParsedFile(path, strip_bodies(text, bodies_at), language, is_stripped=True)
     return ParsedFile(path, text, language)
 
 
-def _is_minified(text: str) -> bool:
-    """Whether a line is over `_MAX_LINE`. Each step leaps to the last newline in reach."""
-    start = 0
-    while len(text) - start > _MAX_LINE:
-        start = text.rfind("\n", start, start + _MAX_LINE + 1) + 1
-        if not start:
-            return True
-    return False
-
-
-def _holds_any(node: SgNode, lines: Sequence[int]) -> bool:
+def _contains_any(node: SgNode, lines: Sequence[int]) -> bool:
     span = node.range()
     first = bisect_left(lines, span.start.line + 1)
     return first < len(lines) and lines[first] <= span.end.line + 1
 
 
-def _leaks_members(node: SgNode) -> bool:
+def _has_unscoped_members(node: SgNode) -> bool:
     """The members of a C enum are global names, and a `typedef` is not the owner of a struct that has a name."""
     if node.kind() == "type_definition" and (tagged := node.field("type")):
         return bool(tagged.field("name")) or tagged.kind() == "enum_specifier"
@@ -233,13 +225,13 @@ def _leaks_members(node: SgNode) -> bool:
 
 
 def occurrences(text: str, name: str) -> Iterator[int]:
-    """Cheaper than compiling a pattern for each name."""
+    """The offsets of a name in a text. This is faster than compiling a pattern for each name."""
     offset = -1
     while (offset := text.find(name, offset + 1)) >= 0:
         yield offset
 
 
-def lines_holding(text: str, names: Collection[str]) -> list[int]:
+def lines_containing(text: str, names: Collection[str]) -> list[int]:
     lines, last = [1], 0
     for offset in sorted(offset for name in names for offset in occurrences(text, name)):
         lines.append(lines[-1] + text.count("\n", last, offset))
@@ -248,19 +240,19 @@ def lines_holding(text: str, names: Collection[str]) -> list[int]:
 
 
 def definitions(path: str, text: str) -> list[Definition]:
-    source = parse(path, text)
-    return source.definitions() if source else []
+    parsed = parse(path, text)
+    return parsed.definitions() if parsed else []
 
 
 def parse_errors(path: str, text: str) -> int | None:
     """How many places do not parse. Compare counts before and after an edit: grammars lag behind languages."""
-    source = parse(path, text)
-    if source is None:
+    parsed = parse(path, text)
+    if parsed is None:
         return None
-    errors = len(source.root.find_all(any=[{"kind": "ERROR"}, {"regex": r"\A\z"}])) if text.strip() else 0
-    if source.language.grammar == "python":
+    errors = len(parsed.root.find_all(any=[{"kind": "ERROR"}, {"regex": r"\A\z"}])) if text.strip() else 0
+    if parsed.language.grammar == "python":
         try:
-            compile(text.encode(), _CHECKED, "exec", dont_inherit=True)
+            compile(text.encode(), _COMPILE_FILENAME, "exec", dont_inherit=True)
         except (SyntaxError, ValueError, RecursionError, MemoryError):
             errors += 1
     return errors

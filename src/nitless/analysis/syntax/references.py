@@ -1,4 +1,4 @@
-"""How a parsed file uses a name."""
+"""Find the references to a name in a parsed file."""
 
 import re
 from collections.abc import Iterator
@@ -8,21 +8,12 @@ from typing import Literal
 from ast_grep_py import SgNode
 from msgspec import Struct
 
-from nitless.analysis.syntax.calls import (
-    argument_list,
-    arguments_of_new,
-    assigned_results,
-    is_macro_expression,
-    literal_type,
-    receiver_maker,
-    receiver_text,
-    token_arguments,
-)
-from nitless.analysis.syntax.line_patterns import last_call, qualifier
+from nitless.analysis.syntax import calls
+from nitless.analysis.syntax.line_patterns import last_call, read_qualifier
 from nitless.analysis.syntax.outline import ParsedFile, occurrences
 from nitless.analysis.syntax.signatures import Arguments, read_arguments
 
-# A "binding" is anything not known to be a plain use: it may give the name a meaning of its own.
+# A "binding" is anything not known to be a plain use: it may declare or assign the name.
 ReferenceRole = Literal["use", "import", "binding", "text", "comment"]
 
 MAX_PER_FILE = 300
@@ -40,10 +31,10 @@ _USE_FIELDS = ("value", "right", "type", "condition", "result", "returns")
 
 
 class Reference(Struct, frozen=True):
-    """`results` is how many values a Go call is assigned to. `damaged` means that the code around it did not parse.
+    """One occurrence of a name in a file, with how it is used.
 
-    `maker` is the type or function that builds the receiver on the spot, then the methods chained to it, as in
-    `new Cart().open().add()` or `Cart{size: 1}`.
+    `factory` is the type or function that creates the receiver in the same expression, then the methods chained to it,
+    as in `new Cart().open().add()` or `Cart{size: 1}`.
     """
 
     path: str
@@ -51,21 +42,21 @@ class Reference(Struct, frozen=True):
     role: ReferenceRole
     qualifier: str = ""
     call: Arguments | None = None
-    results: int | None = None
-    damaged: bool = False
-    guarded: bool = False
+    results: int | None = None  # How many variables a Go call is assigned to.
+    has_parse_error: bool = False
+    guarded: bool = False  # It may never be compiled, or is expected to fail.
     is_quoted: bool = False
-    maker: tuple[str, ...] = ()
+    factory: tuple[str, ...] = ()
     result_of: str = ""  # The function whose result the receiver is.
 
 
-def references(source: ParsedFile, name: str) -> Iterator[Reference]:
-    text = source.text
+def references(parsed: ParsedFile, name: str) -> Iterator[Reference]:
+    text = parsed.text
     offsets = (at for at in occurrences(text, name) if _is_whole_word(text, at, at + len(name)))
-    leaves = _leaves(source.root, list(islice(offsets, MAX_PER_FILE)))
-    if source.language.grammar == "ruby":
+    leaves = _leaves(parsed.root, list(islice(offsets, MAX_PER_FILE)))
+    if parsed.language.grammar == "ruby":
         leaves = [(at, node) for at, node in leaves if node.text() not in (f"@{name}", f"{name}?", f"{name}!")]
-    return (_reference(source, name, node, at) for at, node in leaves)
+    return (_reference(parsed, name, node, at) for at, node in leaves)
 
 
 def _is_whole_word(text: str, start: int, end: int) -> bool:
@@ -92,44 +83,44 @@ def _leaves(root: SgNode, offsets: list[int]) -> list[tuple[int, SgNode]]:
     return sorted(leaves, key=lambda leaf: leaf[0])
 
 
-def _reference(source: ParsedFile, name: str, node: SgNode, offset: int) -> Reference:
-    span, grammar = node.range(), source.language.grammar
-    line = span.start.line + 1 + source.text.count("\n", span.start.index, offset)
+def _reference(parsed: ParsedFile, name: str, node: SgNode, offset: int) -> Reference:
+    span, grammar = node.range(), parsed.language.grammar
+    line = span.start.line + 1 + parsed.text.count("\n", span.start.index, offset)
     ancestors = node.ancestors()
     kinds = [ancestor.kind() for ancestor in ancestors]
-    through = qualifier(source.text[max(offset - 120, 0) : offset], source.path)
+    qualifier = read_qualifier(parsed.text[max(offset - 120, 0) : offset], parsed.path)
     is_token = kinds[:1] == ["token_tree"]
     is_code = node.text() == name and not _TEXT.search(node.kind()) and bool(ancestors)
-    if not is_code or (is_token and not is_macro_expression(node, through)):
+    if not is_code or (is_token and not calls.is_macro_expression(node, qualifier)):
         is_quoted = bool(re.search("string|heredoc|text$", node.kind()))
-        return Reference(source.path, line, "comment" if "comment" in node.kind() else "text", is_quoted=is_quoted)
+        return Reference(parsed.path, line, "comment" if "comment" in node.kind() else "text", is_quoted=is_quoted)
 
-    arguments = token_arguments(node) if is_token else argument_list(node)
+    arguments = calls.token_arguments(node) if is_token else calls.argument_list(node)
     call = read_arguments(arguments, grammar) if arguments else None
-    receiver = receiver_text(node) if through else ""
-    maker = receiver_maker(receiver) if through else literal_type(node, ancestors, kinds)
-    is_key = bool(maker) and not through
-    is_member = bool(through) and not source.language.dynamic and "declarat" not in " ".join(kinds[:2])
-    is_assigned = is_member and any("assign" in kind for kind in kinds[:3])  # That cannot make a member here.
+    receiver = calls.receiver_text(node) if qualifier else ""
+    factory = calls.receiver_factory(receiver) if qualifier else calls.literal_type(node, ancestors, kinds)
+    is_key = bool(factory) and not qualifier
+    is_member = bool(qualifier) and not parsed.language.dynamic and "declarat" not in " ".join(kinds[:2])
+    is_assigned = is_member and any("assign" in kind for kind in kinds[:3])  # That declares no member.
     role: ReferenceRole = "binding"
     if _is_imported(node, ancestors, kinds):
         role = "import"
-    elif call or is_key or is_assigned or _is_use(node, ancestors, is_qualified=bool(through)):
+    elif call or is_key or is_assigned or _is_use(node, ancestors, is_qualified=bool(qualifier)):
         role = "use"
     if grammar == "ruby" and node.kind() == "constant":
-        call = arguments_of_new(node)
+        call = calls.arguments_of_new(node)
     elif grammar == "ruby" and role == "use" and not call and node.kind() == "identifier":
         call = Arguments(0)
     return Reference(
-        source.path,
+        parsed.path,
         line,
         role,
-        qualifier="?" if is_key else through,
+        qualifier="?" if is_key else qualifier,
         call=call,
-        results=assigned_results(arguments),
-        damaged="ERROR" in kinds[:4],
-        guarded=_is_excused(source.text, offset) or any(_guards(ancestor, name) for ancestor in ancestors),
-        maker=maker,
+        results=calls.assigned_results(arguments),
+        has_parse_error="ERROR" in kinds[:4],
+        guarded=_has_ts_ignore(parsed.text, offset) or any(_guards(ancestor, name) for ancestor in ancestors),
+        factory=factory,
         result_of=last_call(receiver),
     )
 
@@ -171,8 +162,8 @@ def _is_field(node: SgNode, parent: SgNode, field: str) -> bool:
     return child is not None and child.range().start.index == node.range().start.index
 
 
-def _is_excused(text: str, offset: int) -> bool:
-    """Whether the line above tells TypeScript's compiler to pass over an error."""
+def _has_ts_ignore(text: str, offset: int) -> bool:
+    """Whether the line above tells TypeScript's compiler to ignore an error."""
     above = text[max(offset - 400, 0) : offset].split("\n")[-2:-1]
     return any("@ts-expect-error" in line or "@ts-ignore" in line for line in above)
 

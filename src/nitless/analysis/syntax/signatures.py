@@ -1,4 +1,4 @@
-"""What a function takes, what a call gives, and whether the two fit."""
+"""Read a function's parameters and a call's arguments, and check that they match."""
 
 import re
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from nitless.core.text import count
 _VARIADIC = re.compile(r"\.\.\.|variadic|spread|splat|rest_pattern|forward")
 _VARIADIC_WORD = re.compile(r"\b(?:vararg|params) \w")
 _RECEIVER = re.compile(r"(?:&\s*(?:'\w+ )?)?(?:mut )?self\b(?!::)|this\s*:|this \w")
-_SPELLS_RECEIVER = ("rust", "typescript", "tsx", "csharp")
+_EXPLICIT_RECEIVER = ("rust", "typescript", "tsx", "csharp")
 _KEYWORD_ARGUMENT = re.compile(r"(?!object\s*: *[A-Z][\w.<>]*(?:\(.*\))? *\{)(\w+)\s*(?:=(?![=>~])|:(?![:=]))")
 _KEYWORD_HOLDERS = {"keyword_argument", "value_argument", "argument", "pair"}
 _NOT_COUNTED = {"block_parameter", "block_argument", "attribute_item", "receiver_parameter", "positional_separator"}
@@ -19,13 +19,15 @@ _BLOCKS = {"annotated_lambda", "lambda_literal"}
 
 
 class Parameter(Struct, frozen=True):
+    """One parameter of a function. If not `positional`, it can only be passed by name."""
+
     name: str
     required: bool = True
     positional: bool = True
 
 
 class Arguments(Struct, frozen=True):
-    """`block` is a trailing closure. `unknown` means that the true number cannot be read, as with `*args`."""
+    """The arguments of a call. `block` is a trailing closure. `unknown`: they cannot be counted, as with `*args`."""
 
     positional: int
     keywords: tuple[str, ...] = ()
@@ -35,7 +37,7 @@ class Arguments(Struct, frozen=True):
 
 
 class Signature(Struct, frozen=True):
-    """`receiver` is true if an explicit `self` was left out of `parameters`."""
+    """The parameters of a function. `receiver` is true if an explicit `self` was left out of `parameters`."""
 
     parameters: tuple[Parameter, ...]
     variadic: bool = False
@@ -45,25 +47,25 @@ class Signature(Struct, frozen=True):
     def covers(self, other: "Signature") -> bool:
         """Whether every call that fits `other` plainly fits this too."""
         shared, extra = self.parameters[: len(other.parameters)], self.parameters[len(other.parameters) :]
-        is_as_open = (self.variadic, self.any_keyword) == (other.variadic, other.any_keyword)
-        return shared == other.parameters and is_as_open and not any(parameter.required for parameter in extra)
+        has_same_variadics = (self.variadic, self.any_keyword) == (other.variadic, other.any_keyword)
+        return shared == other.parameters and has_same_variadics and not any(parameter.required for parameter in extra)
 
-    def misfit(self, call: Arguments, *, extra_is_fine: bool = False) -> str | None:
-        """How the call fails to fit, as words that follow "the call"."""
-        if call.unknown or (call.may_be_hash and not self.misfit(Arguments(call.positional + 1))):
+    def mismatch(self, call: Arguments, *, allow_extra: bool = False) -> str | None:
+        """Why the call does not match, as a phrase such as "passes too few arguments". None if it matches."""
+        if call.unknown or (call.may_be_hash and not self.mismatch(Arguments(call.positional + 1))):
             return None
-        waiting = list(self.parameters)
-        if call.block and waiting:
-            waiting.pop()
+        remaining = list(self.parameters)
+        if call.block and remaining:
+            remaining.pop()
         elif call.block and not self.variadic:
             return "passes a closure that it does not take"
-        slots = [parameter for parameter in waiting if parameter.positional]
-        if call.positional > len(slots) and not (self.variadic or extra_is_fine):
+        slots = [parameter for parameter in remaining if parameter.positional]
+        if call.positional > len(slots) and not (self.variadic or allow_extra):
             return f"passes {count(call.positional, 'argument')} by position where it takes {len(slots)}"
         names = {parameter.name for parameter in self.parameters}
-        if not self.any_keyword and (strangers := [name for name in call.keywords if name not in names]):
-            return f"passes `{strangers[0]}`, which it does not take"
-        unfilled = slots[call.positional :] + [parameter for parameter in waiting if not parameter.positional]
+        if not self.any_keyword and (unexpected := [name for name in call.keywords if name not in names]):
+            return f"passes `{unexpected[0]}`, which it does not take"
+        unfilled = slots[call.positional :] + [parameter for parameter in remaining if not parameter.positional]
         if missing := [p.name for p in unfilled if p.required and p.name not in call.keywords]:
             return f"leaves out `{missing[0]}`" if missing[0] else "passes too few arguments"
         return None
@@ -71,7 +73,7 @@ class Signature(Struct, frozen=True):
 
 def read_signature(holder: SgNode, grammar: str, *, has_receiver: bool = False) -> Signature | None:
     """`holder` is the node whose children are the parameters. `has_receiver` makes the first one `self`."""
-    if _is_damaged(holder):
+    if _has_parse_error(holder):
         return None
     parameters: list[Parameter] = []
     variadic = any_keyword = receiver = by_name_only = False
@@ -87,7 +89,7 @@ def read_signature(holder: SgNode, grammar: str, *, has_receiver: bool = False) 
         elif _VARIADIC.search(kinds) or (grammar in ("kotlin", "csharp") and _VARIADIC_WORD.search(text)):
             variadic, by_name_only = True, grammar in ("python", "kotlin")
             any_keyword |= grammar not in ("python", "ruby") or kind == "forward_parameter"
-        elif index == 0 and (has_receiver or (grammar in _SPELLS_RECEIVER and _RECEIVER.match(text))):
+        elif index == 0 and (has_receiver or (grammar in _EXPLICIT_RECEIVER and _RECEIVER.match(text))):
             receiver = True
         elif text != "void":
             optional = default_at is not None or "optional" in kind
@@ -116,12 +118,12 @@ def read_arguments(holder: SgNode, grammar: str) -> Arguments:
         for item in items
         if item.kind() in _KEYWORD_HOLDERS and (found := _KEYWORD_ARGUMENT.match(item.text()))
     ]
-    unknown = len(blocks) > 1 or _is_damaged(holder) or holder.text().startswith("[")
+    unknown = len(blocks) > 1 or _has_parse_error(holder) or holder.text().startswith("[")
     unknown |= any(re.search(r"splat|spread|variadic|pack_exp|forward", item.kind()) for item in items)
     unknown |= any(item.kind() in _KEYWORD_HOLDERS and item.text().startswith(("*", "...")) for item in items)
     pairs = sum(item.kind() == "pair" for item in items)
     unknown |= grammar == "ruby" and pairs != len(keywords)
-    unknown |= grammar == "go" and len(items) == 1 and items[0].kind() == "call_expression"  # It may give several.
+    unknown |= grammar == "go" and len(items) == 1 and items[0].kind() == "call_expression"  # It may return several.
     return Arguments(len(items) - len(keywords), tuple(keywords), bool(blocks), unknown, bool(pairs))
 
 
@@ -141,7 +143,7 @@ def _items(holder: SgNode) -> Iterator[list[SgNode]]:
             item.append(child)
 
 
-def _is_damaged(holder: SgNode) -> bool:
+def _has_parse_error(holder: SgNode) -> bool:
     return any(child.kind() == "ERROR" or child.kind().startswith("preproc_") for child in holder.children())
 
 

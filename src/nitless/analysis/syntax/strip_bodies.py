@@ -1,6 +1,6 @@
-"""Leave out the function bodies that nobody will look at. C files are long, and parsing is most of our time.
+"""Empty the function bodies that are not needed, before parsing. C files are long, and parsing is the slowest step.
 
-C alone allows this with a pattern: it has no strings of many lines, and its functions close in the first column.
+A regular expression can do this only for C: it has no multi-line strings, and its functions close in the first column.
 """
 
 import re

@@ -21,24 +21,24 @@ from nitless.git.repo import Repo
 
 # A member of the same object, a bare call, or a constant.
 _OWN_NAME = re.compile(r"(?:(?<=self\.)|(?<=this\.)|(?<=this->))\w{3,}|(?<![\w.>:])(?:[a-z_]\w{2,}(?=\()|[A-Z_]{5,}\b)")
-_FILES_AT_ONCE = 50
+_BATCH_SIZE = 50
 _MAX_ANALYSED_CHARS = 24 * 2**20
 _ANALYSIS_SECONDS = 10
 _Key = tuple[str, bool]  # A qualified name, and whether it is a method: a field may have the same name.
 
 
-def read_edits(repo: Repo, change: Change, trees: ParseCache) -> tuple[list[EditedFile], dict[str, str]]:
-    """Each changed file analysed, and the new texts."""
+def read_edits(repo: Repo, change: Change, parse_cache: ParseCache) -> tuple[list[EditedFile], dict[str, str]]:
+    """Each changed file with its changed definitions, and the files' new texts by path."""
     edited, texts, chars = [], {}, 0
     deadline = time.monotonic() + _ANALYSIS_SECONDS
-    for start in range(0, len(change.files), _FILES_AT_ONCE):
-        files = change.files[start : start + _FILES_AT_ONCE]
+    for start in range(0, len(change.files), _BATCH_SIZE):
+        files = change.files[start : start + _BATCH_SIZE]
         readable = [file for file in files if file.hunks and SYMLINK_MODE not in (file.old_mode, file.new_mode)]
         ids = [blob for file in readable for blob in (file.old_blob, file.new_blob) if blob]
         blobs = repo.blobs(ids if chars < _MAX_ANALYSED_CHARS else (), MAX_PARSED_CHARS)
         for file in files:
             old, new = _text(file.old_blob, blobs), _text(file.new_blob, blobs)
-            edited.append(_analyse(file, old, new if time.monotonic() < deadline else None, trees))
+            edited.append(_analyse(file, old, new if time.monotonic() < deadline else None, parse_cache))
             if new:
                 texts[file.path] = new
             chars += len(old or "") + len(new or "")
@@ -66,24 +66,26 @@ class _Edits:
     def first_deleted(self, definition: Definition) -> CodeLocation | None:
         return self._first(self._deleted, definition.line, definition.end, "old")
 
+    def is_name_deleted(self, definition: Definition) -> bool:
+        return self._first(self._deleted, definition.line, definition.line, "old") is not None
+
     def _first(self, numbers: list[int], start: int, end: int, side: Side) -> CodeLocation | None:
         at = bisect_left(numbers, start)
         return CodeLocation(self.file.path, numbers[at], side) if at < len(numbers) and numbers[at] <= end else None
 
 
-def _analyse(file: FileDiff, old_text: str | None, new_text: str | None, trees: ParseCache) -> EditedFile:
+def _analyse(file: FileDiff, old_text: str | None, new_text: str | None, parse_cache: ParseCache) -> EditedFile:
     old_lines, new_lines = _edited_lines(file)
     after = parse(file.path, new_text, new_lines) if new_text is not None else None
     if after is None or old_text is None or not file.hunks:
-        return EditedFile(
-            file, is_unparsed=bool(file.hunks and language_of(file.path)) and file.new_mode != SYMLINK_MODE
-        )
-    trees.keep(after)
+        is_code = bool(file.hunks and language_of(file.path)) and file.new_mode != SYMLINK_MODE
+        return EditedFile(file, is_unparsed=is_code)
+    parse_cache.put(after)
     around = after.definitions(new_lines)
     added = "\n".join(line.text[:500] for line in file.changed_lines() if line.new)
     called = {name for name in calls_in(added) if is_distinctive(name)} | set(_OWN_NAME.findall(added))
     callees = after.named(called) if called and file.old_blob else []
-    if bodies := _only_bodies(file, around, after):
+    if bodies := _body_only_edits(file, around, after):
         edits = _Edits(file)
         symbols = [_symbol("body", edits, after, [inside], [inside]) for inside in bodies]
     elif before := parse(file.old_path, old_text, old_lines):
@@ -97,7 +99,7 @@ def _analyse(file: FileDiff, old_text: str | None, new_text: str | None, trees: 
 
 
 def _is_blank(symbol: ChangedSymbol) -> bool:
-    """In most languages, `_` stands where a name is not wanted."""
+    """Whether the name is `_`, which in most languages is a placeholder and defines nothing."""
     return symbol.term == "_" and symbol.language.family not in ("python", "js", "c")
 
 
@@ -114,17 +116,17 @@ def _edited_lines(file: FileDiff) -> tuple[list[int], list[int]]:
     return sorted(old), sorted(new)
 
 
-def _only_bodies(file: FileDiff, around: list[Definition], source: ParsedFile) -> list[Definition]:
+def _body_only_edits(file: FileDiff, around: list[Definition], parsed: ParsedFile) -> list[Definition]:
     """The edited functions, if no edit can have touched a header. That saves parsing the old file."""
     functions = [definition for definition in around if definition.kind == "function" and definition.has_body]
     if len(functions) > 50:
         return []
-    lines, edited = source.text.split("\n"), {}
-    for place, line in file.edits():
-        inside = next((found for found in functions if found.body_line < place <= found.end), None)
+    lines, edited = parsed.text.split("\n"), {}
+    for position, line in file.edits():
+        inside = next((found for found in functions if found.body_line < position <= found.end), None)
         if inside is None or (line.text.strip() and indent(line.text) <= indent(lines[inside.line - 1])):
             return []
-        if line.sign == "-" and inside.is_constructor and source.language.dynamic and ATTRIBUTE.match(line.text):
+        if line.sign == "-" and inside.is_constructor and parsed.language.dynamic and ATTRIBUTE.match(line.text):
             return []
         edited[inside.qualified] = inside
     return list(edited.values())
@@ -133,19 +135,19 @@ def _only_bodies(file: FileDiff, around: list[Definition], source: ParsedFile) -
 def _compare(file: FileDiff, before: ParsedFile, after: ParsedFile, names: set[str]) -> Iterator[ChangedSymbol]:
     old, new = _grouped(before.named(names)), _grouped(after.named(names))
     added = _Added(file, {key: group for key, group in new.items() if key not in old})
-    edits, deleted = _Edits(file), {line.old for line in file.changed_lines()}
+    edits = _Edits(file)
     for key, was in old.items():
         now, first = new.get(key, []), was[0]
         owner_was, owner_now = old.get(_owner_key(first), []), new.get(_owner_key(first), [])
-        is_reopened = before.language.family == "ruby" and first.kind == "type"  # Its owner may be a mere namespace.
+        is_reopened = before.language.family == "ruby" and first.kind == "type"  # Its owner may be just a namespace.
         if owner_was and not owner_now and not is_reopened:
-            continue  # Its type is gone, which says it all.
-        if not now and not any(definition.line in deleted for definition in was):
-            continue  # Its line is still there, so the parser has lost its way.
-        new_name = "" if now else added.take_successor(first)
-        if how := _how(was, now, new_name):
-            owner_changed = bool(owner_was and owner_now) and _lineage(owner_was, before) != _lineage(owner_now, after)
-            yield _symbol(how, edits, before, was, now, new_name, owner_changed)
+            continue  # Its type was removed, and only that is reported.
+        if not now and not any(map(edits.is_name_deleted, was)):
+            continue  # Its line is still there, so the parser missed it.
+        new_name = "" if now else added.take_new_name(first)
+        if change_kind := _change_kind(was, now, new_name):
+            owner_changed = bool(owner_was and owner_now) and _parents(owner_was, before) != _parents(owner_now, after)
+            yield replace(_symbol(change_kind, edits, before, was, now), new_name=new_name, owner_changed=owner_changed)
     for group in added.groups.values():
         if _owner_key(group[0]) not in added.groups:
             yield _symbol("added", edits, after, [], group)
@@ -160,15 +162,15 @@ class _Added:
         self._by_line = {group[0].line: key for key, group in groups.items()}
         self._replaced = _replaced_lines(file)
 
-    def take_successor(self, gone: Definition) -> str:
-        """The name of the one that has the same body or took the same line, which then no longer counts as added."""
+    def take_new_name(self, gone: Definition) -> str:
+        """The new name of a removed definition: that of an added one with its body or line, which leaves `groups`."""
         key = self._by_body.get((gone.owner, gone.digest)) or self._by_line.get(self._replaced.get(gone.line, 0))
         if key not in self.groups or (self.groups[key][0].kind, self.groups[key][0].owner) != (gone.kind, gone.owner):
             return ""
         return self.groups.pop(key)[0].name
 
 
-def _how(was: list[Definition], now: list[Definition], new_name: str) -> ChangeKind | None:
+def _change_kind(was: list[Definition], now: list[Definition], new_name: str) -> ChangeKind | None:
     if not now:
         return "renamed" if new_name else "removed"
     if _headers(was) - _headers(now):
@@ -182,15 +184,9 @@ def _owner_key(member: Definition) -> _Key:
 
 
 def _symbol(
-    how: ChangeKind,
-    edits: _Edits,
-    source: ParsedFile,
-    old: list[Definition],
-    new: list[Definition],
-    new_name: str = "",
-    owner_changed: bool = False,
+    change_kind: ChangeKind, edits: _Edits, parsed: ParsedFile, old: list[Definition], new: list[Definition]
 ) -> ChangedSymbol:
-    file = edits.file
+    file, first = edits.file, next(edits.file.changed_lines())
     differing_old = [definition for definition in old if definition.header not in _headers(new)]
     differing_new = [definition for definition in new if definition.header not in _headers(old)]
     if differing_new or not differing_old:
@@ -198,21 +194,15 @@ def _symbol(
     else:
         cause = edits.first_deleted(differing_old[0])
     return ChangedSymbol(
-        how=how,
+        change_kind=change_kind,
         path=file.old_path if not new else file.path,
         origin=file.path,
-        language=source.language,
-        namespace=namespace(source.text[:20_000]),
+        language=parsed.language,
+        namespace=namespace(parsed.text[:20_000]),
         old=(*differing_old, *(definition for definition in old if definition not in differing_old)),
         new=tuple(new),
-        cause=cause or _site(file, next(file.changed_lines())),
-        new_name=new_name,
-        owner_changed=owner_changed,
+        cause=cause or CodeLocation(file.path, first.new or first.old or 1, "new" if first.new else "old"),
     )
-
-
-def _site(file: FileDiff, line: Line) -> CodeLocation:
-    return CodeLocation(file.path, line.new) if line.new else CodeLocation(file.path, line.old or 1, "old")
 
 
 def _replaced_lines(file: FileDiff) -> dict[int, int]:
@@ -239,9 +229,9 @@ def _grouped(definitions: Iterable[Definition]) -> dict[_Key, list[Definition]]:
     return dict(groups)
 
 
-def _lineage(types: list[Definition], source: ParsedFile) -> set[str]:
-    """What decides which members a type gets from elsewhere. A header may also hold properties of its own."""
-    if source.language.family not in ("jvm", "csharp"):
+def _parents(types: list[Definition], parsed: ParsedFile) -> set[str]:
+    """The parts of these types' headers that decide what they inherit. A JVM or C# header may also hold fields."""
+    if parsed.language.family not in ("jvm", "csharp"):
         return _headers(types)
     return {f"{found.header.partition(found.name)[0]}{found.bases}" for found in types}
 

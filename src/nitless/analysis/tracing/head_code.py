@@ -1,4 +1,4 @@
-"""The code at the head of a change, read and parsed on demand, within one allowance of time and memory."""
+"""Read and parse the head commit on demand, within limits of time and memory."""
 
 import posixpath
 import re
@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from itertools import takewhile
 
 from nitless.analysis.syntax.imports import Import, read_imports
-from nitless.analysis.syntax.outline import Definition, ParsedFile, lines_holding, parse
+from nitless.analysis.syntax.outline import Definition, ParsedFile, lines_containing, parse
 from nitless.analysis.syntax.references import Reference, references
 from nitless.core.text import ancestors, count, split_lines
 from nitless.git.search import CommitFiles, Hit, SearchResult
@@ -19,77 +19,80 @@ _TYPE_HEADER = re.compile(
 _WORK_SECONDS = 8
 _MAX_READ_CHARS = 16 * 2**20
 _MAX_PARSED_CHARS = 6 * 2**20
-_KEPT_TREE_CHARS = 2**19  # A tree takes about forty times the memory of its text.
+_MAX_CACHED_CHARS = 2**19  # A tree takes about forty times the memory of its text.
+_TOO_MANY_USES = "The changed names are used in more code than can be read; the farthest uses were not checked."
 
 
 class ParseCache:
-    """The parsed files that were used last."""
+    """The most recently used parsed files, up to a total size."""
 
     def __init__(self) -> None:
-        self._kept: dict[str, ParsedFile] = {}
+        self._files: dict[str, ParsedFile] = {}
         self._chars = 0
 
     def get(self, path: str) -> ParsedFile | None:
-        return self._kept.get(path)
+        return self._files.get(path)
 
-    def keep(self, source: ParsedFile) -> None:
-        self._drop(source.path)
-        while self._kept and self._chars + len(source.text) > _KEPT_TREE_CHARS:
-            self._drop(next(iter(self._kept)))
-        self._kept[source.path] = source
-        self._chars += len(source.text)
+    def put(self, parsed: ParsedFile) -> None:
+        self._evict(parsed.path)
+        while self._files and self._chars + len(parsed.text) > _MAX_CACHED_CHARS:
+            self._evict(next(iter(self._files)))
+        self._files[parsed.path] = parsed
+        self._chars += len(parsed.text)
 
-    def _drop(self, path: str) -> None:
-        if source := self._kept.pop(path, None):
-            self._chars -= len(source.text)
+    def _evict(self, path: str) -> None:
+        if parsed := self._files.pop(path, None):
+            self._chars -= len(parsed.text)
 
 
 class HeadCode:
-    def __init__(self, snapshot: CommitFiles, texts: Mapping[str, str], trees: ParseCache) -> None:
-        self.snapshot = snapshot
+    """The code at the head commit: cached texts, imports, syntax trees and searches, under shared limits."""
+
+    def __init__(self, files: CommitFiles, texts: Mapping[str, str], parse_cache: ParseCache) -> None:
+        self.files = files
         self.unsearched = 0
-        self._texts, self._trees = dict(texts), trees
+        self._texts, self._parse_cache = dict(texts), parse_cache
         self._imports: dict[str, list[Import]] = {}
         self._type_headers: dict[str, set[str]] = {}
         self._lines: dict[str, list[str]] = {}
         self._references: dict[tuple[str, str], list[Reference]] = {}
         self._hits: dict[tuple[str, object], list[Hit]] = {}
-        self._may_read, self._may_parse = _MAX_READ_CHARS, _MAX_PARSED_CHARS
-        self._seconds: float = SEARCH_SECONDS
-        self.was_cut = False
+        self._read_budget, self._parse_budget = _MAX_READ_CHARS, _MAX_PARSED_CHARS
+        self._search_seconds: float = SEARCH_SECONDS
+        self.hit_limit = False
         self._deadline = time.monotonic() + _WORK_SECONDS
 
-    def is_late(self) -> bool:
-        """Whether the time for close looks is over. The limits then say so."""
-        is_late = time.monotonic() > self._deadline
-        self.was_cut |= is_late
-        return is_late
+    def timed_out(self) -> bool:
+        """Whether the time for parsing and checking is used up. If so, `limits` will report it."""
+        timed_out = time.monotonic() > self._deadline
+        self.hit_limit |= timed_out
+        return timed_out
 
     def search(
         self, terms: Collection[str], max_hits: Mapping[str, int], only: Callable[[str], object] | None
     ) -> SearchResult:
-        """A later search always gets a moment, which is enough for the nearest folders."""
+        """Once the search time is used up, each search still gets 0.2 s, which covers the nearest folders."""
         started = time.monotonic()
-        found = self.snapshot.grep(terms, only=only, own_caps=max_hits, seconds=max(self._seconds, 0.2))
-        self._seconds -= time.monotonic() - started
+        found = self.files.grep(terms, only=only, own_caps=max_hits, seconds=max(self._search_seconds, 0.2))
+        self._search_seconds -= time.monotonic() - started
         self.unsearched = max(self.unsearched, found.unsearched)
         return found
 
     def load(self, paths: Iterable[str]) -> None:
-        """Read in one go as many as the allowance permits, in the order given."""
+        """Read these files in one batch, in order, skipping those that exceed the limit on characters read."""
         wanted = []
         for path in dict.fromkeys(paths):
-            if path not in self._texts and (size := self.snapshot.sizes.get(path)) is not None:
-                if size > self._may_read:
-                    self.was_cut = True
+            if path not in self._texts and (size := self.files.sizes.get(path)) is not None:
+                if size > self._read_budget:
+                    self.hit_limit = True
                     continue
-                self._may_read -= size
+                self._read_budget -= size
                 wanted.append(path)
-        self._texts |= self.snapshot.read(wanted)
+        self._texts |= self.files.read(wanted)
 
     def nearest(self, path: str, name: str) -> str | None:
         """The closest folder above a path that has a file of this name."""
-        return next((folder for folder in ancestors(path) if posixpath.join(folder, name) in self.snapshot.blobs), None)
+        return next((folder for folder in ancestors(path) if posixpath.join(folder, name) in self.files.blobs), None)
 
     def has_read(self, path: str) -> bool:
         return path in self._texts
@@ -115,8 +118,8 @@ class HeadCode:
 
     def enclosing_types(self, path: str, line: int) -> list[Definition]:
         """Outer ones first."""
-        source = self.source(path)
-        return [found for found in source.definitions([line]) if found.kind == "type"] if source else []
+        parsed = self.parsed(path)
+        return [found for found in parsed.definitions([line]) if found.kind == "type"] if parsed else []
 
     def type_headers(self, path: str) -> set[str]:
         """The words in the headers of a file's types, which include their parents."""
@@ -124,39 +127,39 @@ class HeadCode:
             self._type_headers[path] = set(re.findall(r"\w+", " ".join(_TYPE_HEADER.findall(self.text(path)))))
         return self._type_headers[path]
 
-    def source(self, path: str) -> ParsedFile | None:
-        """For its definitions: the bodies of its functions may be empty."""
-        source = self._trees.get(path) or self._parse(path, ())
-        if source:
-            self._trees.keep(source)
-        return source
+    def parsed(self, path: str) -> ParsedFile | None:
+        """The parsed file, good for listing definitions only: function bodies may have been emptied."""
+        parsed = self._parse_cache.get(path) or self._parse(path, ())
+        if parsed:
+            self._parse_cache.put(parsed)
+        return parsed
 
     def references(self, path: str, name: str) -> list[Reference]:
         self.find_references(path, [name])
         return self._references[path, name]
 
     def find_references(self, path: str, names: Iterable[str]) -> None:
-        """With one parse for all the names."""
+        """Cache the references to all these names, parsing the file once."""
         new = [name for name in names if (path, name) not in self._references]
         if not new:
             return
-        source, text = self._trees.get(path), self.text(path)
-        if any(name in text for name in new) and (source is None or source.is_hollow):
-            source = self._parse(path, lines_holding(text, new))
-        if source:
-            self._trees.keep(source)
+        parsed, text = self._parse_cache.get(path), self.text(path)
+        if any(name in text for name in new) and (parsed is None or parsed.is_stripped):
+            parsed = self._parse(path, lines_containing(text, new))
+        if parsed:
+            self._parse_cache.put(parsed)
         for name in new:
-            found = references(source, name) if source else ()
-            self._references[path, name] = list(takewhile(lambda _: not self.is_late(), found))
+            found = references(parsed, name) if parsed else ()
+            self._references[path, name] = list(takewhile(lambda _: not self.timed_out(), found))
 
     def _parse(self, path: str, bodies_at: Sequence[int]) -> ParsedFile | None:
         text = self.text(path)
-        if len(text) > self._may_parse or self.is_late():
-            self.was_cut = True
+        if len(text) > self._parse_budget or self.timed_out():
+            self.hit_limit = True
             return None
-        source = parse(path, text, bodies_at) if text else None
-        self._may_parse -= len(source.text) if source else 0
-        return source
+        parsed = parse(path, text, bodies_at) if text else None
+        self._parse_budget -= len(parsed.text) if parsed else 0
+        return parsed
 
     def lines_with(self, name: str, only: Callable[[str], object]) -> list[Hit]:
         if (name, only) not in self._hits:
@@ -164,17 +167,17 @@ class HeadCode:
         return self._hits[name, only]
 
     def limits(self, is_relevant: Callable[[str], bool]) -> list[str]:
-        """Where a limit cut the search short, in words for the user."""
-        snapshot, said = self.snapshot, []
+        """A notice for the user about each limit that cut the search short."""
+        notes = []
         if self.unsearched:
             files = count(self.unsearched, "file")
-            said.append(f"The search for uses stopped after {SEARCH_SECONDS} s, short of the farthest {files}.")
-        if snapshot.past_limit:
-            said.append(f"`max_scan_files` left the farthest {count(snapshot.past_limit, 'file')} unsearched.")
-        reasons = {"over `max_scan_bytes`": snapshot.too_large, "missing from this clone": snapshot.missing}
+            notes.append(f"The search for uses stopped after {SEARCH_SECONDS} s, short of the farthest {files}.")
+        if self.files.past_limit:
+            notes.append(f"`max_scan_files` left the farthest {count(self.files.past_limit, 'file')} unsearched.")
+        reasons = {"over `max_scan_bytes`": self.files.too_large, "missing from this clone": self.files.missing}
         for reason, paths in reasons.items():
             if paths := list(filter(is_relevant, paths)):
-                said.append(f"Not searched: {count(len(paths), 'file')} {reason}, such as {paths[0]}.")
-        if self.was_cut:
-            said.append("The changed names are used in more code than can be read; the farthest uses were not checked.")
-        return said
+                notes.append(f"Not searched: {count(len(paths), 'file')} {reason}, such as {paths[0]}.")
+        if self.hit_limit:
+            notes.append(_TOO_MANY_USES)
+        return notes

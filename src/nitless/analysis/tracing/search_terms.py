@@ -14,12 +14,12 @@ from nitless.core.change import FileDiff
 
 _MAX_FILES = 200
 _MAX_OF_A_KIND = 20
-_FAMILIAR = 12  # A name that its file repeats this often is everywhere, and needs no introduction.
+_MAX_REPEATS = 12  # A name that occurs more often in its own file is too common to be worth a search.
 _WORD = re.compile(r"[A-Za-z_]\w{4,60}")
 _STRING = re.compile(r"""["'`]([A-Za-z_/-][\w./:-]{3,60})["'`]""")
 _MEMBER = re.compile(r"(?:\.|->|@)([A-Za-z_]\w{4,60})\b(?!\()(\s*[-+|&]?=(?!=))?")
 
-# "dropped": the file no longer spells it. "written": a field that an edit assigns. "shared": any other on its lines.
+# "dropped": the file no longer contains it. "written": a field that an edit assigns. "shared": any other changed word.
 # "redefined": an edit to what looks like its definition, where no parser found one.
 TermKind = Literal["redefined", "dropped", "written", "called", "shared"]
 _ORDER: tuple[TermKind, ...] = ("redefined", "dropped", "written", "called", "shared")
@@ -34,23 +34,23 @@ class SearchTerm(Struct, frozen=True):
 
 
 def choose_terms(code: HeadCode, files: Sequence[FileDiff], known: set[str]) -> list[SearchTerm]:
-    """The longest of each kind, but for the `known` names."""
+    """The longest terms of each kind, leaving out the `known` names."""
     files = files[:_MAX_FILES]
     added = "\n".join(line.text[:500] for file in files for line in file.changed_lines() if line.new)
-    candidates = (word for file in files if file.hunks and not is_prose(file.path) for word in _words_in(code, file))
-    words: dict[str, SearchTerm] = {}
-    for word in sorted(candidates, key=lambda word: (_ORDER.index(word.kind), -len(word.text))):
-        has_moved = word.kind == "dropped" and word.text in added
-        if word.text not in known and not has_moved:
-            words.setdefault(word.text, word)
-    by_kind = ([word for word in words.values() if word.kind == kind] for kind in _ORDER)
-    return [word for group in by_kind for word in group[:_MAX_OF_A_KIND]]
+    candidates = (term for file in files if file.hunks and not is_prose(file.path) for term in _terms_in(code, file))
+    terms: dict[str, SearchTerm] = {}
+    for term in sorted(candidates, key=lambda term: (_ORDER.index(term.kind), -len(term.text))):
+        has_moved = term.kind == "dropped" and term.text in added
+        if term.text not in known and not has_moved:
+            terms.setdefault(term.text, term)
+    by_kind = ([term for term in terms.values() if term.kind == kind] for kind in _ORDER)
+    return [term for group in by_kind for term in group[:_MAX_OF_A_KIND]]
 
 
-def _words_in(code: HeadCode, file: FileDiff) -> Iterator[SearchTerm]:
+def _terms_in(code: HeadCode, file: FileDiff) -> Iterator[SearchTerm]:
     remaining = code.text(file.path) if file.new_blob else ""
     for text, kind in sorted(_kinds(file, remaining).items())[:500]:
-        if kind in ("called", "shared") and remaining.count(text) > _FAMILIAR:
+        if kind in ("called", "shared") and remaining.count(text) > _MAX_REPEATS:
             continue
         is_imported = kind == "called" and code.imports_named(file.path, text)
         if is_distinctive(text) or kind == "redefined" or is_imported:
@@ -58,7 +58,7 @@ def _words_in(code: HeadCode, file: FileDiff) -> Iterator[SearchTerm]:
 
 
 def _kinds(file: FileDiff, remaining: str) -> dict[str, TermKind]:
-    """`remaining` is the file's new text. A word of several kinds gets the most telling, which is set last."""
+    """The kind of each word. If several apply, the last one assigned wins. `remaining` is the file's new text."""
     lines = [line for line in file.changed_lines() if not is_comment(line.text)][:2000]
     gone, new = ("\n".join(line.text[:500] for line in lines if line.sign == sign) for sign in "-+")
     was, now = ({*_WORD.findall(text), *_STRING.findall(text)} for text in (gone, new))

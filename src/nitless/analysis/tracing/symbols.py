@@ -14,13 +14,13 @@ ChangeKind = Literal["added", "removed", "renamed", "signature", "body"]
 
 
 class ChangedSymbol(Struct, frozen=True, kw_only=True, eq=False):
-    """One name in one file, with all of its overloads before and after.
+    """A name whose definition the change added, removed, renamed or edited, with its overloads before and after.
 
     `path` is where its users look for it, which is the old path if it is gone. `origin` is the changed file's path now.
-    `owner_changed` means that its type has a new header, and so perhaps new parents.
+    `owner_changed` means that its type has a new header, and so perhaps new parents. `cause` is the changed line.
     """
 
-    how: ChangeKind
+    change_kind: ChangeKind
     path: str
     origin: str
     language: Language
@@ -38,7 +38,7 @@ class ChangedSymbol(Struct, frozen=True, kw_only=True, eq=False):
 
     @property
     def term(self) -> str:
-        """The word that its uses spell."""
+        """The word to search for to find its uses."""
         return self.definition.owner if self.definition.is_constructor else self.definition.name
 
     def is_defined_at(self, hit: Hit) -> bool:
@@ -46,17 +46,17 @@ class ChangedSymbol(Struct, frozen=True, kw_only=True, eq=False):
 
     @property
     def is_gone(self) -> bool:
-        return self.how in ("removed", "renamed")
+        return self.change_kind in ("removed", "renamed")
 
     @property
-    def is_hidden(self) -> bool:
+    def is_unexported(self) -> bool:
         """Whether a JavaScript module still defines it, but no longer exports it."""
         was, now = (any(found.is_exported for found in side) for side in (self.old, self.new))
-        return self.how == "signature" and was and not now and not self.definition.owner
+        return self.change_kind == "signature" and was and not now and not self.definition.owner
 
     @property
     def changes_contract(self) -> bool:
-        return self.is_gone or self.how == "signature"
+        return self.is_gone or self.change_kind == "signature"
 
 
 class EditedFile(Struct):

@@ -24,13 +24,13 @@ _ACCESS = re.compile(r"\b(\w+)(?=(?:\??\.|->|::)(\w+))")
 
 
 class Trace(Struct):
-    """What a change touches, and the lines of the head commit that spell it."""
+    """The result of the search: the changed symbols and other terms, and the lines of the head that contain them."""
 
     symbols: list[ChangedSymbol]
-    words: list[SearchTerm]
+    terms: list[SearchTerm]
     found: SearchResult
     added: set[tuple[str, int]]  # The path and number of each added line.
-    untraced: int  # The changed contracts past `MAX_SYMBOLS`.
+    untraced: int  # How many symbols with `changes_contract` were left out by `MAX_SYMBOLS`.
     edited_uses: set[tuple[str, str]]  # The receivers and members on deleted lines.
     _code_hits: dict[ChangedSymbol, list[Hit]] = {}
 
@@ -55,18 +55,18 @@ class Trace(Struct):
 def trace_change(code: HeadCode, edited: Sequence[EditedFile]) -> Trace:
     ranked = sorted(
         (symbol for file in edited for symbol in file.symbols),
-        key=lambda symbol: (not symbol.changes_contract, symbol.how == "added", bool(symbol.definition.owner)),
+        key=lambda symbol: (not symbol.changes_contract, symbol.change_kind == "added", bool(symbol.definition.owner)),
     )
     symbols, files = ranked[:MAX_SYMBOLS], [file.file for file in edited]
     known = {symbol.term for symbol in ranked} | {callee.name for file in edited for callee in file.callees}
-    words = choose_terms(code, files, known)
+    terms = choose_terms(code, files, known)
     # Every use of a major term may be broken. Of a minor one, a few uses are enough.
     major = {symbol.term for symbol in symbols if symbol.changes_contract}
     major |= {module_name(file.old_path) for file in files if is_moved_or_deleted(file)}
     called = (symbol for symbol in symbols if not _is_test_case(symbol))
-    minor = {symbol.term for symbol in called if symbol.how == "body" or is_distinctive(symbol.term)}
-    minor |= {word.text for word in words} | {term for file in files[:100] for term in path_terms(file)}
-    vendors = {None, *(vendor_folder(file.path) for file in files)}  # Vendored code does not call ours.
+    minor = {symbol.term for symbol in called if symbol.change_kind == "body" or is_distinctive(symbol.term)}
+    minor |= {term.text for term in terms} | {term for file in files[:100] for term in path_terms(file)}
+    vendors = {None, *(vendor_folder(file.path) for file in files)}  # Vendored code does not call the project's.
 
     def is_searched(path: str) -> bool:
         return vendor_folder(path) in vendors and (family_of(path) is not None or not is_noise(path))
@@ -77,7 +77,7 @@ def trace_change(code: HeadCode, edited: Sequence[EditedFile]) -> Trace:
     untraced = sum(symbol.changes_contract for symbol in ranked[MAX_SYMBOLS:])
     deleted = (line.text[:500] for file in files for line in file.changed_lines() if line.old)
     edited_uses = {pair for text in deleted for pair in _ACCESS.findall(text) if pair[1] in major}
-    return Trace(symbols, words, found, added, untraced, edited_uses)
+    return Trace(symbols, terms, found, added, untraced, edited_uses)
 
 
 def is_moved_or_deleted(file: FileDiff) -> bool:
@@ -99,8 +99,8 @@ def _is_test_case(symbol: ChangedSymbol) -> bool:
 
 def _follow_aliases(code: HeadCode, symbols: list[ChangedSymbol], found: SearchResult) -> None:
     """Add the lines that use a changed name under another one, given by an import or a re-export."""
-    aliases: dict[str, tuple[str, str | None]] = {}  # The term of each, and the file that it is kept to, if any.
-    for term in sorted({symbol.term for symbol in symbols if symbol.how != "added"}):
+    aliases: dict[str, tuple[str, str | None]] = {}  # By alias: the original name, and its one file, if it is local.
+    for term in sorted({symbol.term for symbol in symbols if symbol.change_kind != "added"}):
         hits = [hit for hit in found.hits.get(term, ()) if _may_rename(hit, term)][:_MAX_ALIASES]
         code.load(hit.path for hit in hits)
         for hit in hits:

@@ -1,1 +1,1 @@
-"""Fit the diff and the best places into requests."""
+"""Fit the diff and the best related code into requests."""

@@ -17,7 +17,7 @@ MAX_WIDTH = 300
 _WHOLE_DEFINITION_LINES = 40
 _AROUND_EDIT = 8
 _MAX_DELETED_LINES = 200
-_MAX_CLIMB = 1500
+_MAX_LINES_UP = 1500
 _SPECIAL_MODES = {SYMLINK_MODE: "symbolic link", SUBMODULE_MODE: "submodule"}
 _NOT_A_HEADER = re.compile(
     r"\s*(?:[#{}()\]@]|\w+:\s*$|(?:if|else|elif|elsif|for|foreach|while|do|switch|case|default|try|catch|except"
@@ -36,23 +36,22 @@ def describe(file: FileDiff) -> str:
 
 def surroundings(edited: EditedFile, lines: Sequence[str]) -> set[int]:
     """The lines worth showing around the hunks: short definitions whole, and long ones by header."""
-    places = sorted({place for place, line in edited.file.edits() if line.text.strip()})
+    edits = sorted({edit for edit, line in edited.file.edits() if line.text.strip()})
     wanted: set[int] = set()
     at = 0
     for definition in edited.around:
-        while at < len(places) and places[at] < definition.start:
+        while at < len(edits) and edits[at] < definition.start:
             at += 1
-        if at == len(places) or places[at] > definition.end:
+        if at == len(edits) or edits[at] > definition.end:
             continue
         if definition.kind != "type" and definition.end - definition.start < _WHOLE_DEFINITION_LINES:
             wanted.update(range(definition.start, definition.end + 1))
             continue
         wanted.update(range(definition.line, min(definition.body_line, definition.line + 8) + 1))
         if definition.kind == "function":
-            for place in (place for place in places[at:] if place <= definition.end):
-                wanted.update(
-                    range(max(place - _AROUND_EDIT, definition.start), min(place + _AROUND_EDIT, definition.end))
-                )
+            for edit in (edit for edit in edits[at:] if edit <= definition.end):
+                first, end = max(edit - _AROUND_EDIT, definition.start), min(edit + _AROUND_EDIT, definition.end)
+                wanted.update(range(first, end))
     if not edited.around:
         wanted.update(number for hunk in edited.file.hunks[:100] for number in headers(lines, hunk.new_start + 3))
     return {number for number in wanted if number <= len(lines)}
@@ -73,23 +72,23 @@ def diff_rows(file: FileDiff, lines: Sequence[str] = (), around: Iterable[int] =
         last = max(last, number)
 
     for hunk in file.hunks:
-        place = hunk.new_start + all(line.new is None for line in hunk.lines)
+        position = hunk.new_start + all(line.new is None for line in hunk.lines)
         for line in hunk.lines:
-            while extra and extra[-1] < place:
+            while extra and extra[-1] < position:
                 if (number := extra.pop()) > last:
-                    add(number, _kept(number, lines[number - 1]))
-            add(line.new or place - 1, _row(line))
-            place += line.new is not None
+                    add(number, _context_row(number, lines[number - 1]))
+            add(line.new or position - 1, _row(line))
+            position += line.new is not None
     for number in reversed(extra):
         if number > last:
-            add(number, _kept(number, lines[number - 1]))
+            add(number, _context_row(number, lines[number - 1]))
     if file.status == "deleted" and len(rows) > _MAX_DELETED_LINES:
         rows[_MAX_DELETED_LINES:] = [f"{GAP} {count(len(rows) - _MAX_DELETED_LINES, 'more deleted line')}"]
     return rows
 
 
 def masked(file: FileDiff) -> FileDiff:
-    """Without the values of a secret file. Secrets in other files are masked when the request is sent."""
+    """The diff without its values, if it is a secret file. Secrets in other files are masked when sent."""
     return replace(file, hunks=redact_hunks(file.hunks, file.path, file.old_path)) if _holds_secrets(file) else file
 
 
@@ -105,10 +104,10 @@ def numbered(lines: Sequence[str], numbers: Iterable[int], width: int = MAX_WIDT
 
 
 def headers(lines: Sequence[str], number: int) -> list[int]:
-    """The first lines of the definitions around a line, told by indentation, which needs no parser."""
+    """The first lines of the definitions around a line, found by indentation, which needs no parser."""
     found: list[int] = []
     depth = indent(lines[number - 1]) if number <= len(lines) else 0
-    for above in range(min(number, len(lines)) - 1, max(number - _MAX_CLIMB, 0), -1):
+    for above in range(min(number, len(lines)) - 1, max(number - _MAX_LINES_UP, 0), -1):
         if not depth:
             break
         text = lines[above - 1]
@@ -136,12 +135,12 @@ def _holds_secrets(file: FileDiff) -> bool:
 
 def _row(line: Line) -> str:
     if line.sign == " ":
-        return _kept(line.new or 0, line.text)
+        return _context_row(line.new or 0, line.text)
     text = line.text.removesuffix("\r")
     return f"{line.new}+ {text}" if line.new else f"old {line.old}- {_clipped(text, MAX_DATA_WIDTH)}"
 
 
-def _kept(number: int, text: str) -> str:
+def _context_row(number: int, text: str) -> str:
     return f"{number}  {_clipped(text, MAX_WIDTH)}".rstrip()
 
 

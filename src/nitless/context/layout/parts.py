@@ -1,4 +1,4 @@
-"""Build one request's part: the diff, then a floor for priority docs, then related code, then the rest of the docs."""
+"""Build one request's part. Tokens go to the diff, a reserve for priority docs, related code, then the docs again."""
 
 from collections.abc import Collection, Iterator, Sequence
 
@@ -19,12 +19,14 @@ _MAX_LISTED = 30
 
 
 class PartBuilder(Struct, kw_only=True):
+    """Builds the parts of one review from its diff pieces, ranked locations and priority docs."""
+
     code: HeadCode
     change: Change
     settings: Settings
     tokens: int
-    places: Sequence[RankedLocation]
-    crowded: Collection[str]  # The names with more uses than `places` has.
+    locations: Sequence[RankedLocation]
+    crowded: Collection[str]  # The names with more uses than `locations` has.
     docs: Sequence[Excerpt]
     shown_docs: Collection[str]  # These are in the prompt in full already.
 
@@ -38,22 +40,22 @@ class PartBuilder(Struct, kw_only=True):
 
         new_files = {p.excerpt.path for p in pieces if p.is_whole and p.edited.file.status == "added"}
         docs = [doc for doc in self.docs if doc.path not in new_files]
-        floor = min(sum(map(cost, docs)), int(self.tokens * priority_docs.FLOOR), room)
-        whole_docs = [doc.path for doc in priority_docs.fit(docs, floor) if doc in docs]
+        reserved = min(sum(map(cost, docs)), int(self.tokens * priority_docs.RESERVED_SHARE), room)
+        whole_docs = [doc.path for doc in priority_docs.fit(docs, reserved) if doc in docs]
 
         lines = {path: self.code.lines(path) for path in paths if self.code.has_read(path)}
         before = total_cost(pieces)
-        shown = widen(pieces, lines, (room - floor) // 2)
+        shown = widen(pieces, lines, (room - reserved) // 2)
         room -= total_cost(pieces) - before
 
-        # A file that was only moved has no part of its own, so what it leads to goes in the first.
+        # A file that was only moved has no part of its own, so its related code goes in the first part.
         origins = paths | {file.path for file in self.change.files if is_first and not file.hunks}
-        places = [place for place in self.places if place.origin in origins]
+        locations = [location for location in self.locations if location.origin in origins]
         packer = Packer(self.code, self.settings, shown, {*self.shown_docs, *whole_docs})
-        related = packer.pack(places, room - floor - min(100, room // 8))
+        related = packer.pack(locations, room - reserved - min(100, room // 8))
         room -= sum(map(cost, related))
-        for note in packer.left_out(places, self.crowded):
-            if estimate_tokens(note) <= room - floor:
+        for note in packer.left_out(locations, self.crowded):
+            if estimate_tokens(note) <= room - reserved:
                 notes.append(note)
                 room -= estimate_tokens(note)
         return Part((*(piece.excerpt for piece in pieces), *related, *priority_docs.fit(docs, room)), tuple(notes))

@@ -13,8 +13,8 @@ from nitless.core.ignore import withheld
 from nitless.core.text import CHARS_PER_TOKEN, split_lines
 from nitless.git.repo import Repo
 
-FLOOR = 0.1  # Their share of a part, which related files cannot take.
-CUT = f"\n{GAP} The rest does not fit."
+RESERVED_SHARE = 0.1  # Their share of a part, which related files cannot take.
+_CUT_NOTE = f"\n{GAP} The rest does not fit."
 
 
 def load(repo: Repo, change: Change, settings: Settings, shown: Collection[str]) -> list[Excerpt]:
@@ -23,8 +23,8 @@ def load(repo: Repo, change: Change, settings: Settings, shown: Collection[str])
     found = repo.read_through_links(change.revisions.head, chain.from_iterable(wanted))
     ignored = withheld(settings.ignore, {file.path for file in change.files})
     docs = {}
-    for forms in wanted:
-        asked = next((form for form in forms if form in found), None)
+    for paths in wanted:
+        asked = next((form for form in paths if form in found), None)
         if asked is None:
             continue
         path, text = found[asked]
@@ -41,10 +41,10 @@ def fit(docs: Sequence[Excerpt], tokens: int) -> Iterator[Excerpt]:
         share = tokens // (len(docs) - index)
         if cost(doc) > share:
             why = f"{doc.why}, cut short"
-            chars = (share - cost(Excerpt(doc.kind, doc.path, why, CUT))) * CHARS_PER_TOKEN
+            chars = (share - cost(Excerpt(doc.kind, doc.path, why, _CUT_NOTE))) * CHARS_PER_TOKEN
             start = doc.text[: max(chars, 0)].rpartition("\n")[0]
             if not start:
                 continue
-            doc = Excerpt(doc.kind, doc.path, why, start + CUT)
+            doc = Excerpt(doc.kind, doc.path, why, start + _CUT_NOTE)
         tokens -= cost(doc)
         yield doc

@@ -45,8 +45,8 @@ def split(files: Sequence[EditedFile], links: Iterable[tuple[str, str]], tokens:
         return [whole] if whole else []
     room = min(int(tokens * _DIFF_SHARE), MAX_DIFF_TOKENS)
     first = [piece for piece in whole if not piece.edited.file.is_low_priority]
-    last = [piece for piece in whole if piece.edited.file.is_low_priority]
-    return [*_fill(_groups(first, links), room), *_fill(([piece] for piece in sorted(last, key=_size)), room)]
+    last = sorted((p for p in whole if p.edited.file.is_low_priority), key=lambda piece: cost(piece.excerpt))
+    return [*_fill(_groups(first, links), room), *_fill(([piece] for piece in last), room)]
 
 
 def _fill(groups: Iterable[list[DiffPiece]], room: int) -> list[list[DiffPiece]]:
@@ -55,7 +55,7 @@ def _fill(groups: Iterable[list[DiffPiece]], room: int) -> list[list[DiffPiece]]
     for group in groups:
         size = total_cost(group)
         if used + size > room >= size and used > room // 2:
-            used = room  # Start afresh rather than cut a group that one part can hold.
+            used = room  # Start a new part rather than cut a group that one part can hold.
         for piece in (piece for large in group for piece in _cut(large, room)):
             if used + cost(piece.excerpt) > room:
                 parts.append([])
@@ -66,7 +66,7 @@ def _fill(groups: Iterable[list[DiffPiece]], room: int) -> list[list[DiffPiece]]
 
 
 def widen(pieces: Sequence[DiffPiece], lines: dict[str, list[str]], room: int) -> dict[str, set[int]]:
-    """Add the code around the hunks while there is room. Gives the lines that each file then shows."""
+    """Add the code around the hunks while there is room. Returns the lines that each file then shows."""
     shown, room = {}, min(room, _MAX_WIDENING_TOKENS)
     for piece in pieces:
         file = piece.edited.file
@@ -84,10 +84,6 @@ def widen(pieces: Sequence[DiffPiece], lines: dict[str, list[str]], room: int) -
 
 def _diff(edited: EditedFile, rows: Sequence[str], note: str = "") -> Excerpt:
     return Excerpt("diff", edited.file.path, describe(edited.file) + note, "\n".join(rows))
-
-
-def _size(piece: DiffPiece) -> int:
-    return cost(piece.excerpt)
 
 
 def _risk(edited: EditedFile) -> tuple[int, ...]:
@@ -111,13 +107,13 @@ def _groups(pieces: Sequence[DiffPiece], links: Iterable[tuple[str, str]]) -> It
     for first in list(waiting):
         for start in folders.pop(posixpath.dirname(first), ()):
             group = [waiting.pop(start)] if start in waiting else []
-            for piece in group:  # It grows as we go.
+            for piece in group:  # The loop also visits the pieces that it appends.
                 group += [waiting.pop(path) for path in linked.get(piece.excerpt.path, ()) if path in waiting]
             yield group
 
 
 def _cut(piece: DiffPiece, room: int) -> Iterator[DiffPiece]:
-    """Between hunks where that is possible."""
+    """Cut a piece that is too large for one part, between hunks where possible."""
     if cost(piece.excerpt) <= room:
         yield piece
         return
@@ -140,7 +136,7 @@ def _cut(piece: DiffPiece, room: int) -> Iterator[DiffPiece]:
 
 
 def _wrapped(hunk: str, width: int) -> Iterator[str]:
-    """A row that no part can hold goes in pieces. Each repeats the line's number and the end of the piece before."""
+    """A hunk's rows, with those over `width` wrapped. Each continuation repeats the line number and some text."""
     for row in hunk.split("\n"):
         yield row[:width]
         if len(row) > width:

@@ -1,1 +1,1 @@
-"""Score the places outside the diff that a model might be shown."""
+"""Score the locations outside the diff that a model might be shown."""

@@ -20,7 +20,7 @@ from nitless.git.search import Hit
 _MAX_TEST_SEARCH = 10_000
 _TEST_AFFIX = re.compile(r"^test_|(?:[._](?:test|spec)|Tests?|Spec)(?=\.\w+$)")
 _TEST_CASE = re.compile(r"\s*(?:(?:\w+ )+[tT]est\w*\(|(?:it|test|TEST\w*)[ (]|@Test|\[(?:Fact|Test)|#\[test)")
-_WORDS = {
+_SCORE_AND_REASON = {
     "redefined": (70, "uses `{}`, whose definition changed"),
     "dropped": (36, "still has `{}`, which the change drops"),
     "written": (24, "also uses `{}`, which the change assigns"),
@@ -29,9 +29,9 @@ _WORDS = {
 
 
 def rank_related(code: HeadCode, edited: Sequence[EditedFile], trace: Trace) -> Iterator[RankedLocation]:
-    for word in trace.words:
-        yield from _definition(trace, word) if word.kind == "called" else _other_users(trace, word)
-    tests = _tests_by_subject(code)
+    for term in trace.terms:
+        yield from _definition(trace, term) if term.kind == "called" else _other_users(trace, term)
+    tests = _tests_by_filename(code)
     for file in edited:
         yield from _importers(trace, file.file)
         yield from _mentions(trace, file.file)
@@ -47,34 +47,30 @@ def _own_callees(edited: EditedFile) -> Iterator[RankedLocation]:
             yield RankedLocation(path, callee.line, score, f"defines `{callee.name}`", callee.name, path, whole=True)
 
 
-def _definition(trace: Trace, word: SearchTerm) -> Iterator[RankedLocation]:
-    hits = (hit for hit in trace.older_hits(word.text) if family_of(hit.path) == family_of(word.origin))
-    found = [hit for hit in hits if not is_comment(hit.text) and looks_like_definition(hit.text, word.text)]
+def _definition(trace: Trace, term: SearchTerm) -> Iterator[RankedLocation]:
+    hits = (hit for hit in trace.older_hits(term.text) if family_of(hit.path) == family_of(term.origin))
+    found = [hit for hit in hits if not is_comment(hit.text) and looks_like_definition(hit.text, term.text)]
     if found:
         best = min(found, key=lambda hit: hit.text.rstrip().endswith(";"))  # A body says more than a prototype.
         score = 22 if len(found) <= 2 else 22 / len(found)
-        yield RankedLocation(best.path, best.line, score, f"defines `{word.text}`", word.text, word.origin, whole=True)
+        yield RankedLocation(best.path, best.line, score, f"defines `{term.text}`", term.text, term.origin, whole=True)
 
 
-def _other_users(trace: Trace, word: SearchTerm) -> list[RankedLocation]:
-    hits = [hit for hit in trace.older_hits(word.text) if not is_comment(hit.text)]
-    base, why = _WORDS[word.kind]
-    rarity = 0 if word.text in trace.found.crowded else min(1, (6 / max(len(hits), 1)) ** 0.5)
-    places = [
-        RankedLocation(
-            hit.path, hit.line, base * rarity * _weight(hit, word), why.format(word.text), word.text, word.origin
-        )
-        for hit in hits
-    ]
-    return diversify(places, 0.15)
+def _other_users(trace: Trace, term: SearchTerm) -> list[RankedLocation]:
+    hits = [hit for hit in trace.older_hits(term.text) if not is_comment(hit.text)]
+    base, why = _SCORE_AND_REASON[term.kind]
+    rarity = 0 if term.text in trace.found.crowded else min(1, (6 / max(len(hits), 1)) ** 0.5)
+    score, why = base * rarity, why.format(term.text)
+    locations = [RankedLocation(h.path, h.line, score * _weight(h, term), why, term.text, term.origin) for h in hits]
+    return diversify(locations, 0.15)
 
 
-def _weight(hit: Hit, word: SearchTerm) -> float:
+def _weight(hit: Hit, term: SearchTerm) -> float:
     if is_doc(hit.path) or is_prose(hit.path):
-        return 0.6 if word.kind == "dropped" else 0
+        return 0.6 if term.kind == "dropped" else 0
     if is_import(hit.text) or is_sample(hit.path):
         return 0.2
-    return 0.6 if is_test(hit.path) or is_test(word.origin) else 1
+    return 0.6 if is_test(hit.path) or is_test(term.origin) else 1
 
 
 def _importers(trace: Trace, file: FileDiff) -> list[RankedLocation]:
@@ -92,19 +88,18 @@ def _mentions(trace: Trace, file: FileDiff) -> Iterator[RankedLocation]:
     for term in path_terms(file):
         hits = (hit for hit in trace.older_hits(term) if is_doc(hit.path) or file.status != "modified")
         score = 14 if file.status == "modified" else 40
-        yield from diversify(
-            [RankedLocation(hit.path, hit.line, score, f"names `{term}`", term, file.path) for hit in hits], 0.2
-        )
+        locations = [RankedLocation(hit.path, hit.line, score, f"names `{term}`", term, file.path) for hit in hits]
+        yield from diversify(locations, 0.2)
 
 
-def _tests_by_subject(code: HeadCode) -> dict[str, str]:
-    """The nearest test file for each name that it seems to test."""
-    named = (path for path in reversed(code.snapshot.paths[:_MAX_TEST_SEARCH]) if "est" in path or "pec" in path)
+def _tests_by_filename(code: HeadCode) -> dict[str, str]:
+    """The nearest test file for each source file name, as `cart.py` for `test_cart.py`."""
+    named = (path for path in reversed(code.files.paths[:_MAX_TEST_SEARCH]) if "est" in path or "pec" in path)
     return {_TEST_AFFIX.sub("", name): path for path in named if _TEST_AFFIX.search(name := posixpath.basename(path))}
 
 
 def _own_tests(code: HeadCode, tests: dict[str, str], edited: EditedFile) -> Iterator[RankedLocation]:
-    """The first cases of a changed file's test file, so that a reviewer knows it exists."""
+    """The first case in a changed file's test file, so that a reviewer knows it exists."""
     path = edited.file.path
     test = tests.get(posixpath.basename(path))
     if test and edited.symbols and not is_test(path):

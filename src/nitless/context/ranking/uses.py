@@ -24,7 +24,7 @@ from nitless.git.search import Hit
 
 _MAX_CHECKED = 400
 _FEW = 12
-_WHAT = {
+_CHANGE_PHRASES = {
     "removed": "was removed",
     "renamed": "was renamed",
     "signature": "has a new signature",
@@ -36,63 +36,64 @@ _WHAT = {
 def rank_uses(
     code: HeadCode, trace: Trace, suspects: Sequence[SuspectUse]
 ) -> dict[ChangedSymbol, list[RankedLocation]]:
-    faulty = {(suspect.symbol, suspect.use.path, suspect.use.line) for suspect in suspects}
+    suspect_lines = {(suspect.symbol, suspect.use.path, suspect.use.line) for suspect in suspects}
     wanted = (hit.path for symbol in trace.symbols for hit in _worth_reading(trace, symbol))
     code.load(path for path in wanted if family_of(path))
-    return {symbol: _uses(code, trace, symbol, faulty) for symbol in trace.symbols}
+    return {symbol: _uses(code, trace, symbol, suspect_lines) for symbol in trace.symbols}
 
 
 def _worth_reading(trace: Trace, symbol: ChangedSymbol) -> list[Hit]:
     if symbol.changes_contract:
         return trace.hits(symbol.term)[:_MAX_CHECKED]
-    is_plain = symbol.how == "body" and is_distinctive(symbol.term) and not symbol.definition.is_constructor
+    is_plain = symbol.change_kind == "body" and is_distinctive(symbol.term) and not symbol.definition.is_constructor
     hits = trace.hits(symbol.term)
     return [hit for hit in hits if looks_like_definition(hit.text, symbol.term)][:10] if is_plain else hits[:30]
 
 
 def _uses(
-    code: HeadCode, trace: Trace, symbol: ChangedSymbol, faulty: set[tuple[ChangedSymbol, str, int]]
+    code: HeadCode, trace: Trace, symbol: ChangedSymbol, suspect_lines: set[tuple[ChangedSymbol, str, int]]
 ) -> list[RankedLocation]:
     term = symbol.term
     hits = [hit for hit in trace.older_hits(term) if not symbol.is_defined_at(hit)]
     edited = [hit for hit in trace.hits(term) if trace.is_added(hit) and hit.path != symbol.origin]
     defining = {hit for hit in hits if family_of(hit.path) and looks_like_definition(hit.text, term)}
     guess = _guess(symbol, len(hits), defining)
-    read = set() if code.is_late() else set(_worth_reading(trace, symbol))
-    what = f"`{term}`, which {_WHAT[symbol.how]}"
-    places = []
+    read = set() if code.timed_out() else set(_worth_reading(trace, symbol))
+    what = f"`{term}`, which {_CHANGE_PHRASES[symbol.change_kind]}"
+    ranked = []
     for hit in hits:
         verb, is_use = "uses", False
         if is_doc(hit.path) or is_prose(hit.path):
-            verb, weight = "names", 0.3 if is_distinctive(term) and symbol.how != "added" else 0
+            verb, weight = "names", 0.3 if is_distinctive(term) and symbol.change_kind != "added" else 0
         elif family_of(hit.path) != symbol.language.family:
             is_quoted = symbol.is_gone and len(term) > 7 and f'"{term}"' in hit.text  # As reflection would name it.
             weight = 0.4 if is_distinctive(term) or is_quoted else 0.02
         elif is_comment(hit.text):
             verb, weight = "names", 0.2 if is_distinctive(term) and symbol.is_gone else 0
         elif hit in defining and not symbol.definition.is_constructor:
-            verb, weight = "also defines", _kinship(code, symbol, hit, guess, hit in read)
+            verb, weight = "also defines", _override_likelihood(code, symbol, hit, guess, hit in read)
         else:
             likelihood = _likelihood(code, trace, symbol, hit, guess) if hit in read else guess
-            if (symbol, hit.path, hit.line) in faulty:
+            if (symbol, hit.path, hit.line) in suspect_lines:
                 weight = min(likelihood * 4, 0.6 + likelihood)
-            elif symbol.how == "added" and likelihood < 1:
+            elif symbol.change_kind == "added" and likelihood < 1:
                 weight = 0
             else:
-                weight = likelihood * _exposure(symbol, hit.text)
+                weight = likelihood * _line_weight(symbol, hit.text)
             is_use = weight >= 0.5
         if is_test(symbol.path) and not is_test(hit.path) and hit not in defining and weight < 1:
             weight, is_use = weight * 0.4, False  # Code seldom calls into tests.
-        score = _worth(symbol) * weight * (0.3 if is_sample(hit.path) else 0.8 if is_test(hit.path) else 1)
-        places.append(RankedLocation(hit.path, hit.line, score, f"{verb} {what}", term, symbol.origin, is_use=is_use))
-    return [*diversify(places, 0.03 if symbol.changes_contract else 0.25), *_across_parts(symbol, edited, guess, what)]
+        score = _base_score(symbol) * weight * (0.3 if is_sample(hit.path) else 0.8 if is_test(hit.path) else 1)
+        ranked.append(RankedLocation(hit.path, hit.line, score, f"{verb} {what}", term, symbol.origin, is_use=is_use))
+    decay = 0.03 if symbol.changes_contract else 0.25
+    return [*diversify(ranked, decay), *_across_parts(symbol, edited, guess, what)]
 
 
 def _guess(symbol: ChangedSymbol, hits: int, defining: set[Hit]) -> float:
     """How likely a hit is to mean the symbol, by the name alone."""
     prototypes = 1 if symbol.language.family == "c" else 0
-    has_namesakes = len({hit.path for hit in defining}) > prototypes
-    guess = 0.1 if not is_distinctive(symbol.term) else 0.5 if has_namesakes else 0.85
+    is_ambiguous = len({hit.path for hit in defining}) > prototypes
+    guess = 0.1 if not is_distinctive(symbol.term) else 0.5 if is_ambiguous else 0.85
     if symbol.changes_contract:
         return max(guess, min(0.5, _FEW / max(hits, 1)))  # A few can all be shown.
     return guess
@@ -109,55 +110,55 @@ def _across_parts(symbol: ChangedSymbol, edited: Sequence[Hit], guess: float, wh
         yield RankedLocation(symbol.origin, symbol.new[0].line, 28 * guess, f"defines {what}", term, path, whole=True)
 
 
-def _worth(symbol: ChangedSymbol) -> int:
+def _base_score(symbol: ChangedSymbol) -> int:
     if not symbol.changes_contract:
-        return 26 if symbol.how == "body" else 14
+        return 26 if symbol.change_kind == "body" else 14
     old, new = ({d.signature and len(d.signature.parameters) for d in side} for side in (symbol.old, symbol.new))
-    return 70 if symbol.how == "signature" and old <= new and not symbol.is_hidden else 100
+    return 70 if symbol.change_kind == "signature" and old <= new and not symbol.is_unexported else 100
 
 
-def _exposure(symbol: ChangedSymbol, text: str) -> float:
-    """An import, or a mention of a type whose constructor changed, shows little."""
+def _line_weight(symbol: ChangedSymbol, text: str) -> float:
+    """A weight that is low for an import, or for a mention of a type that does not call its changed constructor."""
     if is_import(text) or re.fullmatch(r"""\s*['"]?\w+['"]?,\s*""", text):
-        return 0.5 if symbol.is_gone or symbol.is_hidden else 0.1
+        return 0.5 if symbol.is_gone or symbol.is_unexported else 0.1
     name = re.escape(symbol.term)
     builds = rf"{name}(?:<.*>)?(?:\(|\.new|::new| \w+\(|>\()|(?:extends|:|<|public) {name}|\({name}[,)]"
     return 0.1 if symbol.definition.is_constructor and not re.search(builds, text) else 1
 
 
-def _kinship(code: HeadCode, symbol: ChangedSymbol, hit: Hit, guess: float, is_read: bool) -> float:
+def _override_likelihood(code: HeadCode, symbol: ChangedSymbol, hit: Hit, guess: float, is_read: bool) -> float:
     """How likely another definition of the name is to override this one, or to be what it overrides."""
     owner = symbol.definition.owner
     if not owner:
         return guess * 0.5 if symbol.changes_contract else 0
     if any(base == posixpath.basename(hit.path).partition(".")[0] for base in symbol.owner_bases):
         return 1
-    is_kin = is_read and not code.type_headers(hit.path).isdisjoint((owner, *symbol.owner_bases))
-    return max(guess * 0.9 if symbol.changes_contract else 0, 0.7 if is_kin else 0)
+    is_related = is_read and not code.type_headers(hit.path).isdisjoint((owner, *symbol.owner_bases))
+    return max(guess * 0.9 if symbol.changes_contract else 0, 0.7 if is_related else 0)
 
 
 def _likelihood(code: HeadCode, trace: Trace, symbol: ChangedSymbol, hit: Hit, guess: float) -> float:
     """How likely the name on this line is to mean the symbol. `guess` is what the name alone suggests."""
     term, owner = symbol.term, symbol.definition.owner
-    throughs = qualifiers(hit.text, term, hit.path)
-    answers = {resolves_to(code, symbol, hit.path, hit.line, through, deep=False) for through in throughs}
+    prefixes = qualifiers(hit.text, term, hit.path)
+    answers = {resolves_to(code, symbol, hit.path, hit.line, qualifier, deep=False) for qualifier in prefixes}
     if True in answers:
         return 1
-    receivers = {through.rpartition(".")[2] for through in throughs} - SELF - {""}
+    receivers = {qualifier.rpartition(".")[2] for qualifier in prefixes} - SELF - {""}
     # A receiver of another type may still be an interface that the owner implements.
     is_member_use = owner and receivers - {owner} and not symbol.definition.is_constructor
     if None not in answers and not (is_member_use and symbol.changes_contract and owner in code.text(hit.path)):
         return guess * (0.45 if symbol.changes_contract else 0.2)  # A copy may need the same edit.
     if any((receiver, term) in trace.edited_uses for receiver in receivers):
         return 0.9
-    kin = [name for name in (owner, *symbol.owner_bases) if name]
-    if any(len(word) > 3 and word.lower() in name.lower() for word in receivers for name in kin):
+    type_names = [name for name in (owner, *symbol.owner_bases) if name]
+    if any(len(word) > 3 and word.lower() in name.lower() for word in receivers for name in type_names):
         return max(guess, 0.7)
     modules = {found.local for found in code.imports(hit.path)}
     if owner and receivers and all(name in modules or name.isupper() for name in receivers):
         return guess * 0.6
     text = code.text(hit.path)
-    if any(name in text for name in kin):
+    if any(name in text for name in type_names):
         guess = max(guess, 0.5 if owner and owner in text else 0.35)
     is_near = posixpath.dirname(hit.path) == posixpath.dirname(symbol.path)
     return max(guess, 0.25) + 0.05 if is_near else guess

@@ -9,32 +9,32 @@ from nitless.analysis.tracing.head_code import HeadCode
 from nitless.analysis.tracing.symbols import ChangedSymbol
 
 
-def names_symbol_in_rust(
-    code: HeadCode, symbol: ChangedSymbol, path: str, through: str, name: str, hops: int = 2
+def resolves_in_rust(
+    code: HeadCode, symbol: ChangedSymbol, path: str, qualifier: str, name: str, hops: int = 2
 ) -> bool | None:
-    """Whether `through::name`, written in the file `path`, is the top-level name in the symbol's file."""
-    first, *rest = (through or name).split(".")
+    """Whether `qualifier::name`, written in the file `path`, is the top-level name in the symbol's file."""
+    first, *rest = (qualifier or name).split(".")
     imports = code.imports_named(path, first)
     imports = imports or [found for found in code.imports(path) if found.name == first]
-    if not imports and not through:
+    if not imports and not qualifier:
         imports = _only_glob(code, symbol, path, name)
     if len({found.module for found in imports}) > 1:
         return None
     written = [*filter(None, imports[0].module.split(".")), imports[0].name, *rest] if imports else [first, *rest]
-    if not through and imports and imports[0].name not in (name, "*"):
+    if not qualifier and imports and imports[0].name not in (name, "*"):
         return None
-    places = _modules(code, symbol, path, written if through else written[:-1])
-    if _module_of(symbol.path) in places:
+    modules = _modules(code, symbol, path, written if qualifier else written[:-1])
+    if _module_of(symbol.path) in modules:
         return True
-    files = (f"{place}{ending}" for place in places for ending in (".rs", "/mod.rs", "/lib.rs"))
-    relay = next((file for file in files if file in code.snapshot.blobs and file != path), None)
-    if relay is None or not hops or _defines(code, relay, name):
+    files = (f"{module}{ending}" for module in modules for ending in (".rs", "/mod.rs", "/lib.rs"))
+    reexporter = next((file for file in files if file in code.files.blobs and file != path), None)
+    if reexporter is None or not hops or _defines(code, reexporter, name):
         return None
-    return names_symbol_in_rust(code, symbol, relay, "", name, hops - 1)
+    return resolves_in_rust(code, symbol, reexporter, "", name, hops - 1)
 
 
 def is_orphan(code: HeadCode, path: str) -> bool:
-    """Whether the module above a file does not name it, so that it is never compiled."""
+    """Whether no parent module declares this file, so that it is never compiled."""
     folder, name = posixpath.split(module_path(path))
     parents = [code.text(f"{folder}{ending}") for ending in (".rs", "/mod.rs", "/lib.rs", "/main.rs")]
     is_module = "src" in folder.split("/") and name not in ("lib", "main")
@@ -42,32 +42,32 @@ def is_orphan(code: HeadCode, path: str) -> bool:
 
 
 def _only_glob(code: HeadCode, symbol: ChangedSymbol, path: str, name: str) -> list[Import]:
-    """With several globs, any may bring the name. An indented one belongs to an inner module."""
+    """The file's one `use ...::*`, if the name must come from it. An indented one belongs to an inner module."""
     globs = [found for found in code.imports(path) if found.name == "*"]
     globs = [found for found in globs if not code.lines(path)[found.line - 1].startswith("    use super::*")]
-    is_open = "pub" in symbol.definition.header or bool(symbol.definition.owner)
-    return globs if len(globs) == 1 and is_open and not _defines(code, path, name) else []
+    is_public = "pub" in symbol.definition.header or bool(symbol.definition.owner)
+    return globs if len(globs) == 1 and is_public and not _defines(code, path, name) else []
 
 
-def _modules(code: HeadCode, symbol: ChangedSymbol, path: str, steps: list[str]) -> list[str]:
-    """The modules of the symbol's crate that these steps may lead to, each as a path."""
-    if not steps:
+def _modules(code: HeadCode, symbol: ChangedSymbol, path: str, segments: list[str]) -> list[str]:
+    """The modules of the symbol's crate, as file paths, that the segments of a Rust path may lead to."""
+    if not segments:
         return []
-    crate, own = code.nearest(symbol.path, "Cargo.toml"), code.nearest(path, "Cargo.toml")
+    crate, user_crate = code.nearest(symbol.path, "Cargo.toml"), code.nearest(path, "Cargo.toml")
     root, here = posixpath.join(crate or "", "src"), _module_of(path)
-    is_apart = not path.startswith(f"{root}/")  # A test or an example is a crate of its own.
-    top = (code.nearest(path, "main.rs") or posixpath.dirname(path)) if is_apart else root
-    starts = {"crate": [top], "self": [here], "super": [f"{here}/.."]}.get(steps[0])
-    if not starts and _names_crate(code, steps[0], crate, own):
+    is_outside_src = not path.startswith(f"{root}/")  # A test or an example is a crate of its own.
+    top = (code.nearest(path, "main.rs") or posixpath.dirname(path)) if is_outside_src else root
+    starts = {"crate": [top], "self": [here], "super": [f"{here}/.."]}.get(segments[0])
+    if not starts and _names_crate(code, segments[0], crate, user_crate):
         starts = [root]
-    elif crate != own:
+    elif crate != user_crate:
         return []
-    rest = [".." if step == "super" else step for step in steps[bool(starts) :]]
+    rest = [".." if segment == "super" else segment for segment in segments[bool(starts) :]]
     return [posixpath.normpath(posixpath.join(start, *rest)) for start in starts or (here, top)]
 
 
 def _names_crate(code: HeadCode, word: str, crate: str | None, user: str | None) -> bool:
-    """Another crate must take it from this repository, and not a release of it."""
+    """Whether `word` is the name of `crate`, and the crate `user` takes it from this repository, not a registry."""
     name = re.escape(word).replace("_", "[-_]")
     if not re.search(rf'(?m)^name *= *"{name}"', code.text(posixpath.join(crate or "", "Cargo.toml"))):
         return False
