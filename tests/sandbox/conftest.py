@@ -28,7 +28,7 @@ def chosen(request):
 
 @pytest.fixture
 def new_sandbox(chosen):
-    def new(gate=None, **settings):
-        return Backend(KINDS[chosen["sandbox"]], Settings(**chosen | settings), os.environ).open(gate)
+    def new(broker=None, **settings):
+        return Backend(KINDS[chosen["sandbox"]], Settings(**chosen | settings), os.environ).open(broker)
 
     return new

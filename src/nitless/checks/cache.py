@@ -1,4 +1,4 @@
-"""Which base commits pass all their checks. A failure is not kept: a flaky one would excuse a change that breaks it."""
+"""Remember base commits that pass all checks. Failures are not cached: a flaky one would hide a real regression."""
 
 import contextlib
 import hashlib
@@ -10,11 +10,13 @@ import msgspec
 
 from nitless.sandbox.choose import Backend
 
-# Dependencies and toolchains move under a commit that stays the same.
+# Entries expire because dependencies and toolchains change even when the commit does not.
 MAX_AGE_SECONDS = 24 * 3600
 
 
 class BaseCache:
+    """The cache entry for one base commit, list of commands and sandbox configuration."""
+
     def __init__(self, data_folder: Path, commit: str, commands: Sequence[str], backend: Backend) -> None:
         settings = msgspec.structs.asdict(backend.settings)
         conditions = {name: value for name, value in settings.items() if name.startswith(("sandbox", "check", "setup"))}
@@ -26,7 +28,7 @@ class BaseCache:
             return not _is_stale(self._file)
         return False
 
-    def note_pass(self) -> None:
+    def record_pass(self) -> None:
         with contextlib.suppress(OSError):  # Without the cache, the base runs again.
             self._file.parent.mkdir(parents=True, exist_ok=True)
             self._file.touch()

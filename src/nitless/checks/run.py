@@ -28,7 +28,7 @@ _FLAKY = "It failed once and then passed, so it is flaky. The failure:"
 
 
 class CommitResults(Struct, frozen=True):
-    """One commit's results in order, up to a failed setup or the runner's `error`."""
+    """The results of the steps on one commit. They end early if setup failed or the sandbox had an `error`."""
 
     results: Sequence[CommandResult]
     error: str | None = None
@@ -48,7 +48,7 @@ async def run_checks(
     data_folder: Path,
     env: Mapping[str, str] = os.environ,
 ) -> tuple[CheckResult, ...]:
-    """One result a check. Only `base="pass", head="fail"` is the change's fault, and it has failed twice.
+    """One result for each check. Only `base="pass", head="fail"` is the change's fault, and it has failed twice.
 
     `setup` gets a result of its own, in place of the checks', when the change breaks it.
     """
@@ -73,24 +73,24 @@ class _Comparison:
         self._cache = BaseCache(data_folder, revisions.base, self._steps, backend)
 
     async def run(self) -> tuple[CheckResult, ...]:
-        remembered = CommitResults([CommandResult(0, "")] * len(self._steps)) if self._cache.has_passed() else None
-        base, head = await self._side_by_side(remembered, len(self._steps))
-        again = None
-        if blamed := _blamed_steps(base, head):
-            # A fresh sandbox, since a formatter passes on what it has just rewritten. A remembered pass is no
-            # ground for blame either: the package index may have changed since.
-            count = len(self._steps) if remembered or (self._setup and blamed == [0]) else blamed[-1] + 1
-            base, again = await self._side_by_side(None if remembered else base, count)
-            if self._setup and head.state(0) == "fail" and again.state(0) == "pass":
-                return await self._after_flaky_setup(base, again)
-        return self._report(base, head, again)
+        cached_base = CommitResults([CommandResult(0, "")] * len(self._steps)) if self._cache.has_passed() else None
+        base, head = await self._run_base_and_head(cached_base, len(self._steps))
+        rerun = None
+        if regressed := _regressed_steps(base, head):
+            # Rerun in a fresh sandbox, since a formatter would pass on files that it has just rewritten.
+            # A cached base runs again too: the package index may have changed since it passed.
+            count = len(self._steps) if cached_base or (self._setup and regressed == [0]) else regressed[-1] + 1
+            base, rerun = await self._run_base_and_head(None if cached_base else base, count)
+            if self._setup and head.state(0) == "fail" and rerun.state(0) == "pass":
+                return await self._after_flaky_setup(base, rerun)
+        return self._report(base, head, rerun)
 
     async def _after_flaky_setup(self, base: CommitResults, head: CommitResults) -> tuple[CheckResult, ...]:
-        blamed = _blamed_steps(base, head)
-        again = await self._run(self._revisions.head, blamed[-1] + 1) if blamed else None
-        return self._report(base, head, again)
+        regressed = _regressed_steps(base, head)
+        rerun = await self._run(self._revisions.head, regressed[-1] + 1) if regressed else None
+        return self._report(base, head, rerun)
 
-    async def _side_by_side(self, base: CommitResults | None, count: int) -> tuple[CommitResults, CommitResults]:
+    async def _run_base_and_head(self, base: CommitResults | None, count: int) -> tuple[CommitResults, CommitResults]:
         async with asyncio.TaskGroup() as tasks:
             head = tasks.create_task(self._run(self._revisions.head, count))
             base = base or await self._run_base()
@@ -99,7 +99,7 @@ class _Comparison:
     async def _run_base(self) -> CommitResults:
         base = await self._run(self._revisions.base, len(self._steps))
         if all(base.state(step) == "pass" for step in range(len(self._steps))):
-            self._cache.note_pass()
+            self._cache.record_pass()
         return base
 
     async def _run(self, commit: str, count: int) -> CommitResults:
@@ -114,8 +114,8 @@ class _Comparison:
             return CommitResults(results, str(error))
         return CommitResults(results)
 
-    def _report(self, base: CommitResults, head: CommitResults, again: CommitResults | None) -> tuple[CheckResult, ...]:
-        results = [_judge(command, step, base, head, again) for step, command in enumerate(self._steps)]
+    def _report(self, base: CommitResults, head: CommitResults, rerun: CommitResults | None) -> tuple[CheckResult, ...]:
+        results = [_check_result(command, step, base, head, rerun) for step, command in enumerate(self._steps)]
         if not self._setup:
             return tuple(results)
         setup, *checks = results
@@ -130,8 +130,8 @@ class _Comparison:
         )
 
 
-def _judge(
-    command: str, step: int, base: CommitResults, head: CommitResults, again: CommitResults | None
+def _check_result(
+    command: str, step: int, base: CommitResults, head: CommitResults, rerun: CommitResults | None
 ) -> CheckResult:
     before, after = base.state(step), head.state(step)
     if after != "fail":
@@ -141,14 +141,14 @@ def _judge(
         return CheckResult(command, "error", "error", f"{failure.output}\n[{_MISSING_TOOL}]")
     if before != "pass":
         return CheckResult(command, before, "fail", failure.output)
-    second = again.state(step) if again else "not_run"
+    second = rerun.state(step) if rerun else "not_run"
     if second == "pass":
         return CheckResult(command, "pass", "pass", f"[{_FLAKY}]\n{failure.output}")
     if second == "fail":
         return CheckResult(command, "pass", "fail", failure.output)
-    reason = (again and again.error) or "The check failed once, and could not be run again."
+    reason = (rerun and rerun.error) or "The check failed once, and could not be run again."
     return CheckResult(command, "pass", "error", f"{failure.output}\n[{reason}]")
 
 
-def _blamed_steps(base: CommitResults, head: CommitResults) -> list[int]:
+def _regressed_steps(base: CommitResults, head: CommitResults) -> list[int]:
     return [step for step in range(len(head.results)) if (base.state(step), head.state(step)) == ("pass", "fail")]

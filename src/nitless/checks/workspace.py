@@ -15,6 +15,8 @@ OUTPUT_BYTES = 8_000
 
 
 class Workspace:
+    """A sandbox with a checkout. When a command fails, its output also names the hosts that the broker refused."""
+
     def __init__(self, sandbox: Sandbox, broker: Broker) -> None:
         self.sandbox, self._broker = sandbox, broker
 

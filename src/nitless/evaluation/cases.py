@@ -14,7 +14,7 @@ from nitless.core.errors import UsageError
 from nitless.core.text import clip, printable
 
 MAX_FILE_BYTES = 64 * 2**20
-SHAPE = 'Write one change a line: {"base": COMMIT, "head": COMMIT, "labels": [{"path": …, "line": …, "text": …}]}'
+FORMAT_HINT = 'Write one change a line: {"base": COMMIT, "head": COMMIT, "labels": [{"path": …, "line": …, "text": …}]}'
 _NOT_A_DEFECT = re.compile(r"maintainab|readab|(?<![a-z])(styl(e|ing|istic)|nit(pick)?s?)(?![a-z])", re.IGNORECASE)
 _RECORD_START = re.compile(r"[^\s,\ufeff]")
 _WORD_BREAK = re.compile(r"[ -]|(?<=[a-z])(?=[A-Z])")
@@ -41,7 +41,7 @@ class Label(Struct, frozen=True, omit_defaults=True):
 
 
 class LabelledProblem(Struct, frozen=True):
-    """One label, or all that have the same `fixed_by`. The first of them speaks for the rest."""
+    """A known problem: one label, or all that have the same `fixed_by`. The first gives the text and category."""
 
     labels: tuple[Label, ...]
     text: str
@@ -53,11 +53,13 @@ class LabelledProblem(Struct, frozen=True):
         return not _NOT_A_DEFECT.search(self.category)
 
     @property
-    def places(self) -> str:
+    def locations(self) -> str:
         return ", ".join(f"{label.path}:{label.line}" for label in self.labels)
 
 
 class Case(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """A change to replay, with labels on its known problems."""
+
     repo: str = ""
     base: Name
     head: Name
@@ -96,14 +98,14 @@ def read_cases(file: Path) -> list[Case]:
     cases: dict[tuple[str, str, str], Case] = {}
     for place, raw in _records(text, file):
         try:
-            case = msgspec.convert(_tidied(raw), Case, strict=False)
+            case = msgspec.convert(_normalised(raw), Case, strict=False)
         except (msgspec.ValidationError, RecursionError) as error:
             problem = clip(str(error).replace("`", "").replace("$.", ""), 200)
-            raise UsageError(f"{file}, {place}: {problem}. {SHAPE}") from error
+            raise UsageError(f"{file}, {place}: {problem}. {FORMAT_HINT}") from error
         if cases.setdefault((case.repo, case.base, case.head), case) != case:
             raise UsageError(f"{file}, {place}: {case.name} is listed twice. Put all its labels in one entry.")
     if not cases:
-        raise UsageError(f"{file} holds no change. {SHAPE}")
+        raise UsageError(f"{file} holds no change. {FORMAT_HINT}")
     return list(cases.values())
 
 
@@ -119,20 +121,20 @@ def _records(text: str, file: Path) -> Iterator[tuple[str, Any]]:
         except (ValueError, RecursionError) as error:
             where = getattr(error, "lineno", line)
             problem = "this is not valid JSON, which has no comments, code fences or trailing commas"
-            raise UsageError(f"{file}, line {where}: {problem}. {SHAPE}") from error
+            raise UsageError(f"{file}, line {where}: {problem}. {FORMAT_HINT}") from error
         if isinstance(value, list):
             yield from ((f"entry {number}", item) for number, item in enumerate(value, 1))
         else:
             yield f"line {line}", value
 
 
-def _tidied(value: Any, key: str = "") -> Any:
+def _normalised(value: Any, key: str = "") -> Any:
     """Keys in any case or spelling, no nulls, no padding, and paths as git writes them."""
     if isinstance(value, dict):
         fields = {_WORD_BREAK.sub("_", printable(name).strip()).lower(): item for name, item in value.items()}
-        return {name: _tidied(item, name) for name, item in fields.items() if item not in (None, "")}
+        return {name: _normalised(item, name) for name, item in fields.items() if item not in (None, "")}
     if isinstance(value, list):
-        return [_tidied(item) for item in value]
+        return [_normalised(item) for item in value]
     if isinstance(value, str):
         text = printable(value).strip()
         return posixpath.normpath(text.replace("\\", "/")).lstrip("/") if key == "path" else text

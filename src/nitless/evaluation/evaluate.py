@@ -25,7 +25,7 @@ ProgressCallback = Callable[[str], None]
 
 
 class EvaluationPlan(Struct, frozen=True, kw_only=True):
-    """`missing` says why some of the `listed` changes are not in `changes`."""
+    """The changes and models to evaluate. `missing` says why some of the `listed` changes cannot be replayed."""
 
     changes: list[LocatedCase]
     listed: int
@@ -35,10 +35,10 @@ class EvaluationPlan(Struct, frozen=True, kw_only=True):
     total_usd: float
 
 
-def from_history(sources: CaseLocator, folder: Path, wanted: int, depth: int, progress: ProgressCallback) -> list[Case]:
-    clone = sources.clone(folder)
+def from_history(locator: CaseLocator, folder: Path, wanted: int, depth: int, progress: ProgressCallback) -> list[Case]:
+    clone = locator.clone(folder)
     tip = clone.commit("HEAD")
-    ignored = IgnoreRules(sources.settings(clone.repo, tip).ignore)
+    ignored = IgnoreRules(locator.settings(clone.repo, tip).ignore)
     if cases := mine(clone.repo, tip, ignored, wanted=wanted, depth=depth, progress=progress):
         return cases
     raise UsageError(
@@ -48,7 +48,7 @@ def from_history(sources: CaseLocator, folder: Path, wanted: int, depth: int, pr
 
 
 def locate_all(
-    sources: CaseLocator, cases: Sequence[Case], progress: ProgressCallback
+    locator: CaseLocator, cases: Sequence[Case], progress: ProgressCallback
 ) -> tuple[list[LocatedCase], list[str]]:
     """The changes that can be replayed, and notices about the rest."""
     changes = []
@@ -56,30 +56,30 @@ def locate_all(
     for case in cases:
         progress(f"Finding {case.name}")
         try:
-            changes.append(sources.locate(case))
+            changes.append(locator.locate(case))
         except CaseUnavailable as why:
             missing[str(why)].append(case)
-    notices = [f"Cannot replay {_named(group)}: {why}." for why, group in missing.items()]
+    notices = [f"Cannot replay {_case_names(group)}: {why}." for why, group in missing.items()]
     if not changes:
         raise UsageError(notices[0])
     return changes, notices
 
 
-def _named(cases: Sequence[Case]) -> str:
+def _case_names(cases: Sequence[Case]) -> str:
     if len(cases) == 1:
         return cases[0].name
     return f"{len(cases)} changes ({clip(', '.join(dict.fromkeys(case.repo or case.name for case in cases)), 200)})"
 
 
 async def evaluate(
-    plan: EvaluationPlan, env: Mapping[str, str], saved: ResultCache, progress: ProgressCallback
+    plan: EvaluationPlan, env: Mapping[str, str], cache: ResultCache, progress: ProgressCallback
 ) -> Evaluation:
     settings = plan.changes[0].settings
     endpoints = [endpoint_of(settings, name, env) for name in plan.models] or [require_endpoint(settings, env)]
     total = Budget(plan.total_usd)
     async with new_client() as http:
-        judge = Judge(endpoint_of(settings, plan.judge, env), total, saved, http) if plan.judge else None
-        replay = Replay(total, saved, judge, http)
+        judge = Judge(endpoint_of(settings, plan.judge, env), total, cache, http) if plan.judge else None
+        replay = Replay(total, cache, judge, http)
         await replay.run(plan.changes, endpoints, settings.max_parallel_requests, progress)
     cases = [located.case for located in plan.changes]
     # A model that never answered must not shrink the comparison of the others.

@@ -1,4 +1,4 @@
-"""A model that reads findings for their meaning. It is never told who wrote them, nor asked the same thing twice."""
+"""Match findings to labelled problems by their meaning, with a model as the judge."""
 
 import asyncio
 from collections.abc import Callable, Sequence
@@ -31,7 +31,7 @@ MAX_FIX_CHARS = 6000
 
 
 class JudgeQuestion(Struct, frozen=True):
-    """The answer is a JSON object that holds one list, named `key`."""
+    """A task for the judge, whose answer is a JSON object that holds one list, named `key`."""
 
     task: str
     key: str
@@ -68,8 +68,10 @@ class _Pair(Struct, frozen=True):
 
 
 class Judge:
-    def __init__(self, endpoint: Endpoint, budget: Budget, saved: ResultCache, http: httpx2.AsyncClient) -> None:
-        self._endpoint, self._budget, self._saved, self._http = endpoint, budget, saved, http
+    """The judging model. It is not told which model wrote a finding, and its answers are cached."""
+
+    def __init__(self, endpoint: Endpoint, budget: Budget, cache: ResultCache, http: httpx2.AsyncClient) -> None:
+        self._endpoint, self._budget, self._cache, self._http = endpoint, budget, cache, http
 
     async def match(self, located: LocatedCase, findings: Sequence[Finding]) -> Matches:
         problems = located.case.problems
@@ -87,7 +89,7 @@ class Judge:
     ) -> T:
         """`check` raises InvalidReply to have the model answer again."""
         key = ("judge", self._endpoint.url, self._endpoint.model, question, data)
-        if (answer := self._saved.get(key, shape)) is not None:
+        if (answer := self._cache.get(key, shape)) is not None:
             return answer
 
         def accept(reply: ModelReply) -> T:
@@ -97,7 +99,7 @@ class Judge:
 
         model = ModelClient(self._endpoint, settings, self._budget, self._http)
         answer = await model.ask(question.request("judge", data), accept)
-        self._saved.put(key, answer)
+        self._cache.put(key, answer)
         return answer
 
 
@@ -107,13 +109,13 @@ def described(findings: Sequence[Finding]) -> str:
 
 def _described_finding(number: int, finding: Finding) -> str:
     sites = [f"{site.file}:{site.line}" for site in finding.sites]
-    places = ", ".join([finding.place, *sites]) if finding.file else "no named place"
-    return f"Finding {number}: {finding.title}\nAt {places}: {clip(finding.quote, 500)}\n{finding.failure_scenario}"
+    locations = ", ".join([finding.place, *sites]) if finding.file else "no named place"
+    return f"Finding {number}: {finding.title}\nAt {locations}: {clip(finding.quote, 500)}\n{finding.failure_scenario}"
 
 
 def _described_problems(located: LocatedCase) -> str:
     return "\n\n".join(
-        f"Problem {number}: {problem.text}\nAt {problem.places}{_later_fix(located, problem)}"
+        f"Problem {number}: {problem.text}\nAt {problem.locations}{_later_fix(located, problem)}"
         for number, problem in enumerate(located.case.problems, 1)
     )
 

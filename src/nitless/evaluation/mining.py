@@ -1,4 +1,4 @@
-"""Find merged changes that a later fix had to mend, by blaming the lines that the fix rewrote."""
+"""Find merged changes whose bugs were fixed later, by blaming the lines that the fix rewrote."""
 
 import re
 from collections import defaultdict
@@ -15,9 +15,9 @@ from nitless.git.repo import Repo
 
 MAX_FIX_LINES = 40
 MAX_CHANGE_LINES = 1000
-FIXES_A_CASE = 10  # With enough changes found, the search for surer labels ends after this many fixes for each.
+FIXES_PER_CASE = 10  # Once enough cases are found, stop after tracing this many fixes for each wanted case.
 DAY = 86_400
-# How long before its fix a change may be: if the fix names it, and if only blame points to it.
+# The longest time from a change to its fix: when the fix's message names it, and when only blame points to it.
 NAMED_AGE, BLAMED_AGE = 730 * DAY, 90 * DAY
 
 _FIX = re.compile(r"\b(fix(e[sd])?|(bug|hot)fix|bug|regression|crash(es)?|panic|leak|deadlock|race)\b", re.I)
@@ -39,7 +39,7 @@ _MERGE_REQUEST = re.compile(r"See merge request \S*!(\d+)")
 _MENTIONED_NUMBER = re.compile(r"(?:[#!]|/pull/)(\d+)")
 _MENTIONED_ID = re.compile(r"\b([0-9a-f]{7})[0-9a-f]*\b")
 
-FileLine = tuple[str, int]  # A path and a line.
+FileLine = tuple[str, int]  # A path and a line number.
 
 
 class MainLineCommit(Struct, frozen=True):
@@ -62,7 +62,7 @@ class MainLineCommit(Struct, frozen=True):
 
 
 class MainLine:
-    """Commits by id, and by what a message may call them."""
+    """The first-parent history, indexed by commit id, short id and pull request number."""
 
     def __init__(self, commits: Iterable[MainLineCommit]) -> None:
         self.commits = {commit.id: commit for commit in commits}
@@ -88,7 +88,7 @@ def mine(
     found: defaultdict[MainLineCommit, list[Label]] = defaultdict(list)
     named: set[MainLineCommit] = set()
     for tried, fix in enumerate(sorted(fixes, key=lambda commit: not _NAMES_A_CAUSE.search(commit.message))):
-        if len(named) >= wanted or (len(found) >= wanted and tried >= wanted * FIXES_A_CASE):
+        if len(named) >= wanted or (len(found) >= wanted and tried >= wanted * FIXES_PER_CASE):
             break
         progress(f"Tracing fix {tried + 1} to its cause: {len(found)} found")
         if traced := _trace(repo, fix, main_line, ignored):
@@ -113,7 +113,7 @@ def _read_main_line(repo: Repo, tip: str, depth: int) -> Iterator[MainLineCommit
 def _trace(
     repo: Repo, fix: MainLineCommit, main_line: MainLine, ignored: IgnoreRules
 ) -> tuple[MainLineCommit, list[Label]] | None:
-    """The change that the fix mends, with labels on the faulty lines as that change wrote them."""
+    """The change that caused the fixed bug, with labels on the faulty lines as that change wrote them."""
     files = [file for file in _changed_files(repo, fix, ignored) if not _NOT_PRODUCT.search(file.path)]
     if not 0 < sum(1 for file in files for _ in file.changed_lines()) <= MAX_FIX_LINES:
         return None
@@ -121,7 +121,7 @@ def _trace(
     oldest = min([fix.time - BLAMED_AGE, *(commit.time - 1 for commit in named)])
     blamed: defaultdict[str, list[FileLine]] = defaultdict(list)
     for file in files:
-        for commit, place in _blame(repo, fix, file.old_path, _mended_lines(file, bool(named)), oldest):
+        for commit, place in _blame(repo, fix, file.old_path, _fixed_lines(file, bool(named)), oldest):
             blamed[commit].append(place)
     cause = _most_blamed(named, blamed) if named else _sole_author(main_line, blamed)
     if cause is None or cause.time <= oldest:
@@ -129,7 +129,7 @@ def _trace(
     written = {(file.path, line) for file in _changed_files(repo, cause, ignored) for line in _new_code(file)}
     labels = [
         Label(path, first, last, "Code Defect", fix.title, fix.id, "named" if named else "blame")
-        for path, first, last in _runs(sorted(written.intersection(blamed[cause.id])))
+        for path, first, last in _line_ranges(sorted(written.intersection(blamed[cause.id])))
     ]
     return (cause, labels) if labels else None
 
@@ -152,12 +152,12 @@ def _changed_files(repo: Repo, commit: MainLineCommit, ignored: IgnoreRules) -> 
 
 
 def _new_code(file: FileDiff) -> Iterator[int]:
-    """The added lines, but for those that the change only moved or indented: their bug is older."""
+    """The added lines, except those that the change only moved or indented: their bug is older."""
     before = {line.text.strip() for line in file.changed_lines() if line.old}
     return (line.new for line in file.changed_lines() if line.new and line.text.strip() not in before)
 
 
-def _mended_lines(file: FileDiff, with_neighbours: bool) -> list[int]:
+def _fixed_lines(file: FileDiff, with_neighbours: bool) -> list[int]:
     """Old lines of code that the fix rewrote. A fix that only adds lines points at the code around them."""
     lines = []
     for hunk in file.hunks:
@@ -177,10 +177,10 @@ def _blame(repo: Repo, fix: MainLineCommit, path: str, lines: list[int], oldest:
     return [(commit, (name, int(line))) for commit, line, name in _BLAMED_LINE.findall(decode(result.stdout))]
 
 
-def _runs(places: list[FileLine]) -> list[tuple[str, int, int]]:
+def _line_ranges(locations: list[FileLine]) -> list[tuple[str, int, int]]:
     """Sorted places, with neighbouring lines joined: a path, a first line and a last line."""
     runs: list[tuple[str, int, int]] = []
-    for path, line in places:
+    for path, line in locations:
         if runs and runs[-1][0] == path and runs[-1][2] == line - 1:
             runs[-1] = (path, runs[-1][1], line)
         else:

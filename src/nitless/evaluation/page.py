@@ -53,10 +53,10 @@ def render(evaluation: Evaluation) -> str:
 def _table(scores: Sequence[Score]) -> SafeHtml:
     rows = []
     for score in scores:
-        columns = cells(score)
         bars = {"Recall": _bar(score.recall, score.recall_range), "Precision": _bar(score.precision, None)}
         row = (
-            tag("td", tag("b", big), bars.get(name, ""), tag("small", small)) for name, (big, small) in columns.items()
+            tag("td", tag("b", value), bars.get(name, ""), tag("small", detail))
+            for name, (value, detail) in cells(score).items()
         )
         rows.append(tag("tr", row))
     return tag("table", tag("tr", (tag("th", name, scope="col") for name in cells(scores[0]))), rows)
@@ -88,7 +88,7 @@ def _mark(case: Case, trial: Trial) -> SafeHtml:
 
 
 def _problem(problem: LabelledProblem) -> SafeHtml:
-    notes = [problem.places, problem.category, f"fixed by {problem.fixed_by[:10]}" if problem.fixed_by else ""]
+    notes = [problem.locations, problem.category, f"fixed by {problem.fixed_by[:10]}" if problem.fixed_by else ""]
     return tag("li", clip(problem.text, 1000), tag("small", " · ".join(filter(None, notes))))
 
 

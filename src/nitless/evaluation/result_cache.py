@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 
 class ResultCache:
-    """One file for each result, named by all that the result depends on."""
+    """A folder with one file for each result, named by a hash of its inputs. `fresh` ignores existing files."""
 
     def __init__(self, folder: Path, *, fresh: bool) -> None:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)

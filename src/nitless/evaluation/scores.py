@@ -7,14 +7,14 @@ from statistics import fmean, median
 from msgspec import Struct
 
 from nitless.evaluation.cases import Case
-from nitless.evaluation.matching import NEAR
+from nitless.evaluation.matching import NEAR_LINES
 from nitless.evaluation.replay import Trial
 
 Z_95 = 1.96
 
 
 class Score(Struct, frozen=True, kw_only=True):
-    """Comments, tokens and dollars are means for one change, and seconds the median. `usd` is None if not known."""
+    """One model's results. Comments, tokens and `usd` (None if unknown) are means per change; seconds is the median."""
 
     model: str
     host: str
@@ -36,12 +36,14 @@ class Score(Struct, frozen=True, kw_only=True):
 
 
 class CaseRow(Struct, frozen=True):
+    """One change, with each model's trial on it."""
+
     case: Case
     trials: dict[str, Trial]
 
 
 class Evaluation(Struct, frozen=True, kw_only=True):
-    """`spent_usd` is what this run counted against its cap, estimates included."""
+    """The result of `nitless eval`. `spent_usd` is what this run counted against its cap, estimates included."""
 
     method: str
     scores: tuple[Score, ...]
@@ -57,7 +59,7 @@ def method(judge: str | None, cases: Sequence[Case]) -> str:
     matching = (
         f"{judge} judged whether each finding describes a labelled problem, so the matches are model-labelled."
         if judge
-        else f"A finding matches a label within {NEAR} lines of it, whatever it says; --judge compares their meaning."
+        else f"A finding matches a label within {NEAR_LINES} lines of it, whatever it says; --judge compares meaning."
     )
     mined = any(label.origin in ("named", "blame") for case in cases for label in case.labels)
     return (
@@ -115,12 +117,12 @@ def score(model: str, host: str, rows: Sequence[CaseRow]) -> Score:
 
 
 def cells(score: Score) -> dict[str, tuple[str, str]]:
-    """Each column's figure and the small print under it, for the terminal and the page alike."""
+    """Each column's value and the detail shown under it, for both the terminal and the HTML page."""
     spread = "{:.0%} to {:.0%}".format(*score.recall_range) if score.recall_range else ""
     unfinished = {"failed": score.failed, "partial": score.partial, "skipped": score.skipped}
-    trouble = [f"{number} {status}" for status, number in unfinished.items() if number]
+    status_counts = [f"{number} {status}" for status, number in unfinished.items() if number]
     return {
-        "Model": (score.model, ", ".join([score.host, *trouble])),
+        "Model": (score.model, ", ".join([score.host, *status_counts])),
         "Recall": (_share(score.found, score.defects), spread),
         "Precision": (_share(score.matched, score.findings), "at least" if score.findings else ""),
         "Comments": (f"{score.comments:.1f}", "a change"),
@@ -136,5 +138,5 @@ def _share(part: int, whole: int) -> str:
 
 def _wilson(hits: int, tries: int) -> tuple[float, float]:
     centre = hits + Z_95**2 / 2
-    reach = Z_95 * math.sqrt(hits * (tries - hits) / tries + Z_95**2 / 4)
-    return max((centre - reach) / (tries + Z_95**2), 0), min((centre + reach) / (tries + Z_95**2), 1)
+    margin = Z_95 * math.sqrt(hits * (tries - hits) / tries + Z_95**2 / 4)
+    return max((centre - margin) / (tries + Z_95**2), 0), min((centre + margin) / (tries + Z_95**2), 1)

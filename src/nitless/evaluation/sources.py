@@ -22,7 +22,7 @@ _COMMIT_ID = re.compile(r"[0-9a-fA-F]{40}")
 
 
 class LocatedCase(Struct, frozen=True):
-    """A change that can be replayed."""
+    """A case whose commits are available, so that it can be replayed."""
 
     case: Case
     repo: Repo
@@ -32,11 +32,11 @@ class LocatedCase(Struct, frozen=True):
 
 
 class CaseUnavailable(Exception):
-    """Says why a change cannot be replayed."""
+    """A case cannot be replayed. The message says why."""
 
 
 class CaseLocator:
-    """Looks in `folder`, which is a clone or holds clones. Only then does it fetch from `site`, if there is one."""
+    """A finder of commits. It looks in `folder` (a clone, or a folder of clones), then fetches from `site`."""
 
     def __init__(
         self, folder: Path, site: str | None, layers: SettingsLayers, data_folder: Path, stack: ExitStack
@@ -51,7 +51,7 @@ class CaseLocator:
         return self._clones[folder]
 
     def settings(self, repo: Repo, commit: str) -> Settings:
-        """With no fallback model, whose work would be put down to the model that is measured."""
+        """The settings at a commit, without the fallback model, whose findings would count for the measured one."""
         return structs.replace(settings_at(repo, commit, self._layers).settings, fallback_model=None)
 
     def locate(self, case: Case) -> LocatedCase:
@@ -74,12 +74,12 @@ class CaseLocator:
                 base = clone.repo.merge_base(base, head) or base
                 clone.download_missing(base, head)
                 description = Description(case.title) if case.title else clone.describe(base, head)
-                settings = self._todays_settings(clone) or self.settings(clone.repo, base)
+                settings = self._current_settings(clone) or self.settings(clone.repo, base)
                 return LocatedCase(case, clone.repo, Revisions(base, head, base), description, settings)
         return None
 
-    def _todays_settings(self, clone: Clone) -> Settings | None:
-        """Today's `ignore` list must hold for old changes too."""
+    def _current_settings(self, clone: Clone) -> Settings | None:
+        """The settings at HEAD, since the current `ignore` list must hold for old changes too."""
         if clone not in self._settings:
             tip = clone.find("HEAD")
             self._settings[clone] = self.settings(clone.repo, tip) if tip else None

@@ -15,11 +15,11 @@ from nitless.publish.dismissals import is_rejection
 from nitless.publish.marker_formats import StoredFinding
 from nitless.publish.markers import Markers, has_marker
 
-PULLS_AT_ONCE = 4
+PULLS_PER_BATCH = 4
 
 
 class FindingFeedback(Struct, frozen=True, kw_only=True):
-    """A finding and its fate. Only people with write access are heard."""
+    """A posted finding and how people responded. Only responses from trigger users count."""
 
     finding: Finding
     url: str
@@ -30,7 +30,7 @@ class FindingFeedback(Struct, frozen=True, kw_only=True):
 
 
 class FeedbackReader:
-    """The findings may carry another login than the token's, as when a person runs this and the Action posted them."""
+    """A reader of feedback on posted findings, also those that another login (such as the Action's) posted."""
 
     def __init__(self, forge: Forge, repo: RepoRef, settings: Settings) -> None:
         self._forge, self._repo, self._allowed = forge, repo, settings.allowed_users
@@ -39,33 +39,33 @@ class FeedbackReader:
 
     async def on_pulls(self, pulls: Sequence[Pull], progress: Callable[[str], None]) -> list[FindingFeedback]:
         found: list[FindingFeedback] = []
-        for start in range(0, len(pulls), PULLS_AT_ONCE):
+        for start in range(0, len(pulls), PULLS_PER_BATCH):
             progress(f"Reading pull requests: {start} of {len(pulls)}")
-            batch = pulls[start : start + PULLS_AT_ONCE]
-            for answered in await asyncio.gather(*(self._on_pull(pull.ref) for pull in batch)):
-                found += answered
+            batch = pulls[start : start + PULLS_PER_BATCH]
+            for feedback in await asyncio.gather(*(self._on_pull(pull.ref) for pull in batch)):
+                found += feedback
         return found
 
     async def _on_pull(self, ref: PullRef) -> list[FindingFeedback]:
         reviews, comments = await asyncio.gather(self._forge.reviews(ref), self._forge.comments(ref))
         threads = []
         for poster in dict.fromkeys(review.author for review in reviews if has_marker(review.body)):
-            if await self._may_post(poster):
+            if await self._is_trusted_poster(poster):
                 threads += await self._forge.threads(ref, reviews, by=poster)
         for comment in comments:
-            if _stored(ref, comment) and await self._may_post(comment.author):
+            if _stored_finding(ref, comment) and await self._is_trusted_poster(comment.author):
                 threads.append(
                     Thread(comment.id, comment, disliked_by=tuple(await self._forge.dislikers(ref, comment)))
                 )
-        return [answered for thread in threads if (answered := await self._answered(ref, thread))]
+        return [feedback for thread in threads if (feedback := await self._feedback_in(ref, thread))]
 
-    async def _answered(self, ref: PullRef, thread: Thread) -> FindingFeedback | None:
-        stored = _stored(ref, thread.first)
+    async def _feedback_in(self, ref: PullRef, thread: Thread) -> FindingFeedback | None:
+        stored = _stored_finding(ref, thread.first)
         if not stored or stored.source != "model" or self._ignored(stored.file):
             return None
-        replies = [r.body for r in thread.replies if not has_marker(r.body) and await self._is_heard(r.author)]
-        disliked = any([await self._is_heard(user) for user in thread.disliked_by])
-        resolved = thread.resolved_by is not None and await self._is_heard(thread.resolved_by)
+        replies = [r.body for r in thread.replies if not has_marker(r.body) and await self._is_trigger_user(r.author)]
+        disliked = any([await self._is_trigger_user(user) for user in thread.disliked_by])
+        resolved = thread.resolved_by is not None and await self._is_trigger_user(thread.resolved_by)
         if not (replies or disliked or resolved or stored.fixed):
             return None
         return FindingFeedback(
@@ -77,11 +77,11 @@ class FeedbackReader:
             fixed=stored.fixed,
         )
 
-    async def _may_post(self, user: User) -> bool:
-        """A stranger can copy a marker, and so put words in our mouth."""
+    async def _is_trusted_poster(self, user: User) -> bool:
+        """Anyone can copy a marker, so only those from bots, ourselves and writers count as findings."""
         return user.is_bot or user == await self._forge.me() or await self._can_write(user.login)
 
-    async def _is_heard(self, user: User) -> bool:
+    async def _is_trigger_user(self, user: User) -> bool:
         if user.is_bot:
             return False
         return is_trigger_user(user.login, self._allowed, self._allowed is None and await self._can_write(user.login))
@@ -92,7 +92,7 @@ class FeedbackReader:
         return self._writers[login]
 
 
-def _stored(ref: PullRef, comment: Comment) -> StoredFinding | None:
-    """A person's terminal lacks the key that signed the marker, so its author vouches for it."""
-    marked = Markers((), ref, html=True).read("finding", StoredFinding, comment.body)
-    return marked.content if marked else None
+def _stored_finding(ref: PullRef, comment: Comment) -> StoredFinding | None:
+    """The signature is not checked, since a terminal lacks the key. Callers check the comment's author instead."""
+    marker = Markers((), ref, html=True).read("finding", StoredFinding, comment.body)
+    return marker.content if marker else None

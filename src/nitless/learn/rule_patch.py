@@ -34,14 +34,14 @@ def rule_patch(path: str, before: str | None, proposals: Sequence[RuleProposal])
 
 def _with_rules(old: str, proposals: Sequence[RuleProposal]) -> str:
     wanted = _rule_count(old) + len(proposals)
-    for new in _ways_to_add(old, proposals):
+    for new in _candidate_texts(old, proposals):
         if _rule_count(new) == wanted:
             return new
     raise UsageError(f"Rules cannot be added to {REPO_FILE} as it is written. Write its rules as [[rules]] tables.")
 
 
-def _ways_to_add(old: str, proposals: Sequence[RuleProposal]) -> Iterator[str]:
-    """TOML lets no table extend an inline array. What looks like one may be inside a string, so each is a guess."""
+def _candidate_texts(old: str, proposals: Sequence[RuleProposal]) -> Iterator[str]:
+    """Ways to add the rules: inside each `rules = [`, then as tables. A match may be in a string, so verify each."""
     newline = "\r\n" if "\r\n" in old else "\n"
     rows = [row for proposal in proposals for row in _inline_table(proposal)]
     for opening in _INLINE_RULES.finditer(old):

@@ -51,11 +51,11 @@ class SandboxError(NitlessError):
 
 
 class TooLarge(SandboxError):
-    """A file in the sandbox is larger than the caller will take."""
+    """A file in the sandbox or a command's output is over the caller's size limit."""
 
 
 class BrokerEndpoint(Protocol):
-    """What answers at `BROKER_URL`, and the variables that lead programs to it."""
+    """The server that a sandbox reaches at `BROKER_URL`, and the variables that point programs to it."""
 
     @property
     def env(self) -> Mapping[str, str]: ...
@@ -64,7 +64,7 @@ class BrokerEndpoint(Protocol):
 
 
 class CommandResult(Struct, frozen=True):
-    """`output` is stdout and stderr together. It ends with a note if a limit stopped the command."""
+    """A command's exit status and output (stdout and stderr together). `stopped` names the limit that killed it."""
 
     status: int
     output: str
@@ -76,18 +76,18 @@ class CommandResult(Struct, frozen=True):
 
 
 class Sandbox(ABC):
-    """Use with `async with`. Files and background processes last from one command to the next, and no longer."""
+    """An isolated place to run commands. Files and background processes last until its `async with` ends."""
 
     name: ClassVar[str]
     shares_kernel: ClassVar[bool] = True
 
-    def __init__(self, settings: Settings, host_env: Mapping[str, str], gate: BrokerEndpoint | None = None) -> None:
+    def __init__(self, settings: Settings, host_env: Mapping[str, str], broker: BrokerEndpoint | None = None) -> None:
         self.settings = settings
         self._host_env = host_env
-        self._gate = gate
+        self._broker = broker
         self._tasks: set[asyncio.Task[Any]] = set()
-        self._ended: str | None = None
-        self._memory_stops = 0
+        self._end_reason: str | None = None
+        self._memory_kills = 0
 
     @abstractmethod
     async def _start(self) -> None: ...
@@ -104,8 +104,8 @@ class Sandbox(ABC):
     async def _kill_all(self) -> None:
         """End every command and whatever it started. The files stay."""
 
-    async def _connect_gate(self, gate: BrokerEndpoint) -> None:  # noqa: B027
-        """Called before each command, for a backend that is not connected from its start."""
+    async def _connect_broker(self, broker: BrokerEndpoint) -> None:  # noqa: B027
+        """Called before each command. Backends that connect to the broker on demand override it."""
 
     async def _execute_command(self, argv: Sequence[str], stdin: InputStream, stdout: Sink) -> int:
         """Like `execute`, for a program that may leave others running. What they print later is dropped."""
@@ -126,10 +126,10 @@ class Sandbox(ABC):
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        self._ended = "The sandbox is closed."
+        self._end_reason = "The sandbox is closed."
         for task in self._tasks:
             task.cancel()
-        await run_to_end(self._clean_up())  # A job is not over before its sandbox is.
+        await run_to_end(self._clean_up())  # Even when cancelled, so that no sandbox outlives its job.
 
     async def run(
         self,
@@ -146,11 +146,11 @@ class Sandbox(ABC):
             return CommandResult(
                 2, f"A command must be text of at most {MAX_COMMAND_BYTES:,} bytes. Put the rest in a file."
             )
-        variables = _ENV | self.settings.sandbox_env | dict(self._gate.env if self._gate else {}) | dict(env or {})
+        variables = _ENV | self.settings.sandbox_env | dict(self._broker.env if self._broker else {}) | dict(env or {})
         argv = ["env", *(f"{name}={value}" for name, value in variables.items()), *script(_SHELL, folder, command)]
-        output, memory_stops = OutputBuffer(keep_bytes, self.settings.sandbox_output_mb * MB), self._memory_stops
-        if self._gate and not self._ended:
-            await self._connect_gate(self._gate)
+        output, memory_kills = OutputBuffer(keep_bytes, self.settings.sandbox_output_mb * MB), self._memory_kills
+        if self._broker and not self._end_reason:
+            await self._connect_broker(self._broker)
         try:
             async with self._supervised(seconds):
                 status = await self._execute_command(argv, None if stdin is None else BytesIO(stdin), output.add)
@@ -158,7 +158,7 @@ class Sandbox(ABC):
             return output.stopped("time", f"ran for more than {seconds:g} s")
         except TooLarge:
             return output.stopped("output", f"printed more than {self.settings.sandbox_output_mb:,} MB")
-        if self._memory_stops > memory_stops:
+        if self._memory_kills > memory_kills:
             return output.stopped("memory", f"used more than {self.settings.sandbox_memory_mb:,} MB of memory")
         return CommandResult(status, output.text)
 
@@ -167,22 +167,22 @@ class Sandbox(ABC):
         await self._copy_in(script(_UNPACK, folder), archive)
 
     async def write(self, path: str, content: bytes | IO[bytes], *, executable: bool = False) -> None:
-        """A relative path is in the checkout. A link of that name is replaced."""
+        """Write a file. A relative path starts at the checkout, and a symlink there is replaced, not followed."""
         source = BytesIO(content) if isinstance(content, bytes) else content
         await self._copy_in(script(_WRITE, _absolute(path), "755" if executable else "644"), source)
 
     async def copy_out(self, path: str, target: IO[bytes], *, max_bytes: int) -> bool:
-        """False unless `path` is a plain file with no link on the way to it."""
+        """Copy a file to `target`. Returns False if it is not a regular file, or its path holds a symlink."""
         size = 0
 
-        async def keep(chunk: bytes) -> None:
+        async def write_chunk(chunk: bytes) -> None:
             nonlocal size
             size += len(chunk)
             if size > max_bytes:
                 raise TooLarge(f"{path} is larger than {max_bytes:,} bytes.")
             target.write(chunk)
 
-        return await self._copy(script(_READ, _absolute(path)), None, keep) == 0
+        return await self._copy(script(_READ, _absolute(path)), None, write_chunk) == 0
 
     async def read(self, path: str, *, max_bytes: int = 8 * MB) -> bytes | None:
         content = BytesIO()
@@ -195,8 +195,8 @@ class Sandbox(ABC):
     async def _copy_in(self, argv: Sequence[str], source: IO[bytes]) -> None:
         output = OutputBuffer(2_000, self.settings.sandbox_output_mb * MB)
         if await self._copy(argv, source, output.add):
-            cure = " Raise sandbox_disk_mb." if "No space" in output.text else ""
-            raise SandboxError(f"Could not copy into the sandbox: {last_line(output.text)}.{cure}")
+            hint = " Raise sandbox_disk_mb." if "No space" in output.text else ""
+            raise SandboxError(f"Could not copy into the sandbox: {last_line(output.text)}.{hint}")
 
     async def _copy(self, argv: Sequence[str], stdin: InputStream, stdout: Sink) -> int:
         try:
@@ -232,15 +232,15 @@ class Sandbox(ABC):
         await self._end(f"The sandbox reached its limit of {seconds:g} s. Raise sandbox_lifetime_seconds.")
 
     async def _end(self, reason: str) -> None:
-        self._ended = self._ended or reason
+        self._end_reason = self._end_reason or reason
         await self._destroy()
 
     def _check_alive(self) -> None:
-        if self._ended:
-            raise SandboxError(self._ended)
+        if self._end_reason:
+            raise SandboxError(self._end_reason)
 
     def _spawn(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
-        """A task that ends with the sandbox."""
+        """Start a task that is cancelled when the sandbox closes."""
         task = asyncio.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
@@ -248,7 +248,7 @@ class Sandbox(ABC):
 
 
 class OutputBuffer:
-    """The start and the end of what a command prints. The end gets more room, since summaries are there."""
+    """The start and the end of a command's output. The end gets more room, since summaries are there."""
 
     def __init__(self, keep_bytes: int, max_bytes: int) -> None:
         self._head_size = keep_bytes // 5

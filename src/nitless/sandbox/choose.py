@@ -12,14 +12,14 @@ from nitless.sandbox.bubblewrap import Bubblewrap
 from nitless.sandbox.container import Docker, Podman
 from nitless.sandbox.slicer import Slicer
 
-_IN_ORDER: tuple[type[Sandbox], ...] = (Bubblewrap, Docker, Podman, Slicer)
-
 
 class NoSandbox(SandboxError):
     """No backend both works and is allowed to run this code."""
 
 
 class Backend(Struct, frozen=True):
+    """A kind of sandbox with its settings, from which sandboxes are opened."""
+
     kind: type[Sandbox]
     settings: Settings
     env: Mapping[str, str]
@@ -28,16 +28,16 @@ class Backend(Struct, frozen=True):
     def name(self) -> str:
         return self.kind.name
 
-    def open(self, gate: BrokerEndpoint | None = None) -> Sandbox:
-        """A fresh sandbox, for `async with`. Without a gate it reaches nothing."""
-        return self.kind(self.settings, self.env, gate)
+    def open(self, broker: BrokerEndpoint | None = None) -> Sandbox:
+        """A fresh sandbox, for `async with`. Without a broker it has no network."""
+        return self.kind(self.settings, self.env, broker)
 
     def __repr__(self) -> str:
         return f"Backend({self.name})"  # `env` holds the host's secrets.
 
 
 class BackendDiagnosis(Struct, frozen=True):
-    """`problem` is None for a backend that works. Otherwise it says what to change."""
+    """The result of trying one backend. `problem` says what to change, or is None if it works."""
 
     backend: str
     problem: str | None
@@ -48,9 +48,9 @@ async def choose_backend(settings: Settings, *, trusted: bool, env: Mapping[str,
     """The first backend that works. `trusted` is false for the code of someone without write access."""
     if settings.sandbox == "none":
         raise NoSandbox('The sandbox is turned off. Set sandbox to "auto".')
-    named = [kind for kind in _IN_ORDER if settings.sandbox in ("auto", kind.name)]
-    allowed = [kind for kind in named if trusted or settings.trust_shared_kernel or not kind.shares_kernel]
-    if allowed != named and not (allowed and settings.slicer_url):
+    configured = _configured_kinds(settings)
+    allowed = [kind for kind in configured if trusted or settings.trust_shared_kernel or not kind.shares_kernel]
+    if allowed != configured and not (allowed and settings.slicer_url):
         raise NoSandbox("An outsider's code runs only in a microVM. Set up Slicer, or turn on trust_shared_kernel.")
     problems = []
     for kind in allowed:
@@ -62,9 +62,14 @@ async def choose_backend(settings: Settings, *, trusted: bool, env: Mapping[str,
 
 
 async def diagnose(settings: Settings, env: Mapping[str, str] = os.environ) -> tuple[BackendDiagnosis, ...]:
-    """Try every backend that the settings admit, in the order that `choose` would."""
-    named = [Backend(kind, settings, env) for kind in _IN_ORDER if settings.sandbox in ("auto", kind.name)]
-    return tuple(await asyncio.gather(*map(_diagnose, named)))
+    """Try every backend that the settings allow, in order of preference."""
+    backends = [Backend(kind, settings, env) for kind in _configured_kinds(settings)]
+    return tuple(await asyncio.gather(*map(_diagnose, backends)))
+
+
+def _configured_kinds(settings: Settings) -> list[type[Sandbox]]:
+    """In order of preference."""
+    return [kind for kind in (Bubblewrap, Docker, Podman, Slicer) if settings.sandbox in ("auto", kind.name)]
 
 
 async def _diagnose(backend: Backend) -> BackendDiagnosis:

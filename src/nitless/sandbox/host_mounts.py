@@ -1,6 +1,6 @@
 """The parts of the host that a bubblewrap sandbox sees, read-only: the system, and the toolchains on PATH.
 
-A folder on PATH is not shown for that alone, since its neighbours are often secrets (`~/.cargo/credentials.toml`).
+Only known toolchains on PATH are mounted, since other folders often sit beside secrets (`~/.cargo/credentials.toml`).
 """
 
 import re
@@ -31,7 +31,7 @@ _TOOLCHAIN = re.compile(
     )(?=/|$)""",
     re.VERBOSE,
 )
-_PREFIX_MARKS = ("pyvenv.cfg", "conda-meta", "include/node", "pkg/tool", "jmods")
+_PREFIX_MARKERS = ("pyvenv.cfg", "conda-meta", "include/node", "pkg/tool", "jmods")
 _PREFIX_PARTS = (
     *("bin", "conf", "go.env", "include", "jmods", "lib", "lib64", "libexec", "pkg", "pyvenv.cfg", "release"),
     *("ssl/cacert.pem", "ssl/cert.pem", "VERSION"),
@@ -40,18 +40,20 @@ _VARIABLES = ("JAVA_HOME", "GOROOT", "DOTNET_ROOT", "PYENV_VERSION", "RBENV_VERS
 
 
 class HostMounts(Struct, frozen=True):
-    shown: tuple[Path, ...]
-    hidden: tuple[Path, ...]  # Folders below `shown` that appear empty.
+    """The host paths that are mounted read-only in a sandbox, and the variables that programs need to find them."""
+
+    visible: tuple[Path, ...]
+    hidden: tuple[Path, ...]  # Folders below `visible` that appear empty.
     env: dict[str, str]
 
 
 def host_mounts(env: Mapping[str, str], tools: Sequence[str]) -> HostMounts:
     home = Path(env.get("HOME") or Path.home())
-    named = [_named_tool(name, home) for name in tools]
-    search = [folder / "bin" if (folder / "bin").is_dir() else folder for folder in named]
+    configured = [_configured_tool(name, home) for name in tools]
+    search = [folder / "bin" if (folder / "bin").is_dir() else folder for folder in configured]
     search += [Path(entry) for entry in (*env.get("PATH", "").split(":"), *_SYSTEM_PATH) if entry.startswith("/")]
 
-    found = [*map(Path, _SYSTEM), *(path for name in _HARMLESS_ETC for path in Path("/etc").glob(name)), *named]
+    found = [*map(Path, _SYSTEM), *(path for name in _HARMLESS_ETC for path in Path("/etc").glob(name)), *configured]
     found += [path for folder in search for path in _toolchain(folder)]
     found += [*_toolchain(PYTHON.parent), PYTHON, Path(sys.base_prefix, "lib"), PYTHON.parent.parent / "lib"]
     variables = {name: env[name] for name in _VARIABLES if name in env}
@@ -59,18 +61,18 @@ def host_mounts(env: Mapping[str, str], tools: Sequence[str]) -> HostMounts:
         found.append(rustup)
         variables["RUSTUP_HOME"] = str(rustup)
 
-    shown = _outermost([path for path in found if _exists(path)])
+    visible = _outermost([path for path in found if _exists(path)])
     private = [*map(Path, _PRIVATE_IN_USR), home, Path.cwd(), data_folder(env), user_config_file().parent]
-    hidden = [path for path in private if path not in shown and _within(path, shown) and _exists(path)]
-    hidden = [path for path in hidden if not any(needed.is_relative_to(path) for needed in (PYTHON, *named))]
-    path = ":".join(dict.fromkeys(str(folder) for folder in search if _within(folder, shown)))
-    return HostMounts(shown, _outermost(hidden), variables | {"PATH": path})
+    hidden = [path for path in private if path not in visible and _within(path, visible) and _exists(path)]
+    hidden = [path for path in hidden if not any(needed.is_relative_to(path) for needed in (PYTHON, *configured))]
+    path = ":".join(dict.fromkeys(str(folder) for folder in search if _within(folder, visible)))
+    return HostMounts(visible, _outermost(hidden), variables | {"PATH": path})
 
 
 def _toolchain(folder: Path) -> Iterator[Path]:
     if known := _TOOLCHAIN.match(str(folder)):
         yield Path(known[0])
-    elif folder.name == "bin" and any(_exists(folder.parent / mark) for mark in _PREFIX_MARKS):
+    elif folder.name == "bin" and any(_exists(folder.parent / mark) for mark in _PREFIX_MARKERS):
         yield from (folder.parent / part for part in _PREFIX_PARTS)
         if _exists(folder.parent / "pkg/tool"):  # Go compiles its library from source.
             yield folder.parent / "src"
@@ -78,7 +80,7 @@ def _toolchain(folder: Path) -> Iterator[Path]:
             yield from _toolchain(real)  # A virtual environment links to its interpreter.
 
 
-def _named_tool(name: str, home: Path) -> Path:
+def _configured_tool(name: str, home: Path) -> Path:
     folder = home / name.removeprefix("~/") if name.startswith("~/") else Path(name)
     if not folder.is_absolute() or not _exists(folder):
         raise SandboxError(f"sandbox_tools names {name}, which is not there. Give the full path of a folder.")

@@ -16,7 +16,7 @@ import sys
 
 _PR_SET_DUMPABLE = 4
 _MAX_MESSAGE_BYTES = 2**18
-_ROOM_FOR_A_SHELL = 4
+_PROCESSES_FOR_A_SHELL = 4
 _NICENESS = 10  # A busy sandbox yields to the host, which has to meter and stop it.
 
 
@@ -24,7 +24,7 @@ def main(control_fd: int, port: int, max_processes: int, metered: list[str]) -> 
     if os.getpid() != 1:
         sys.exit("This program runs only as a sandbox's first process.")
     with open("/proc/self/oom_score_adj", "w") as score:  # noqa: PTH123
-        score.write("1000")  # If the host runs short, the sandbox goes first.
+        score.write("1000")  # If the host runs out of memory, the kernel kills the sandbox first.
     ctypes.CDLL(None).prctl(_PR_SET_DUMPABLE, 0, 0, 0, 0)  # No command may trace us or take our sockets.
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     with contextlib.suppress(ValueError):  # The limit is lower already.
@@ -41,7 +41,7 @@ def main(control_fd: int, port: int, max_processes: int, metered: list[str]) -> 
 
 
 def open_for_meter(path: str) -> int:
-    """A kernel without System V IPC lacks its tables."""
+    """A kernel without System V IPC has no /proc/sysvipc, so /dev/null stands in."""
     return os.open(path if os.path.exists(path) else os.devnull, os.O_RDONLY)  # noqa: PTH110
 
 
@@ -50,13 +50,13 @@ def serve(control: socket.socket, max_processes: int) -> None:
     signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
     signal.signal(signal.SIGCHLD, lambda *_: None)
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Process 1 gets no signal that it has no handler for.
-    waiting: dict[int, int] = {}  # Where each command's exit status goes.
+    status_fds: dict[int, int] = {}  # By process id: the pipe for that command's exit status.
     control_fd = control.fileno()
     while True:
         ready, _, _ = select.select([control_fd, woken], [], [])
         if woken in ready:
             os.read(woken, 4096)
-            reap(waiting, os.WNOHANG)
+            reap(status_fds, os.WNOHANG)
         if control_fd not in ready:
             continue
         message, fds, _, _ = socket.recv_fds(control, _MAX_MESSAGE_BYTES, 3)
@@ -65,14 +65,14 @@ def serve(control: socket.socket, max_processes: int) -> None:
         for fd in fds:
             os.set_inheritable(fd, False)
         if message == b"kill":
-            kill_all(waiting)
+            kill_all(status_fds)
             report(fds[0], 0)
             continue
         stdin, stdout, status = fds
-        if not waiting and len(glob.glob("/proc/[0-9]*/task/*")) > max_processes - _ROOM_FOR_A_SHELL:  # noqa: PTH207
-            kill_all(waiting)  # What earlier commands left behind would keep every later one from starting.
+        if not status_fds and len(glob.glob("/proc/[0-9]*/task/*")) > max_processes - _PROCESSES_FOR_A_SHELL:  # noqa: PTH207
+            kill_all(status_fds)  # Leftover background processes have used up the process limit.
         try:
-            waiting[start(message.split(b"\0"), stdin, stdout)] = status
+            status_fds[start(message.split(b"\0"), stdin, stdout)] = status
         except OSError:
             report(status, 127)
         os.close(stdin)
@@ -88,21 +88,21 @@ def start(argv: list[bytes], stdin: int, stdout: int) -> int:
     )
 
 
-def kill_all(waiting: dict[int, int]) -> None:
+def kill_all(status_fds: dict[int, int]) -> None:
     with contextlib.suppress(ProcessLookupError):
         os.kill(-1, signal.SIGKILL)
-    reap(waiting, 0)
+    reap(status_fds, 0)
 
 
-def reap(waiting: dict[int, int], options: int) -> None:
+def reap(status_fds: dict[int, int], options: int) -> None:
     with contextlib.suppress(ChildProcessError):
         while True:
             pid, status = os.waitpid(-1, options)
             if not pid:
                 return
-            if pid in waiting:
+            if pid in status_fds:
                 code = os.waitstatus_to_exitcode(status)
-                report(waiting.pop(pid), code if code >= 0 else 128 - code)
+                report(status_fds.pop(pid), code if code >= 0 else 128 - code)
 
 
 def report(fd: int, status: int) -> None:

@@ -22,10 +22,10 @@ ETC_FILES = {
 }
 
 _BECOME_NOBODY = "import os,sys;os.setgroups([]);os.setgid(65534);os.setuid(65534);os.execv(sys.argv[1],sys.argv[1:])"
-_HEADROOM = 1.25  # The meter stops a command and keeps the sandbox. The cgroup is for what the meter misses.
+_HEADROOM = 1.25  # The cgroup's limit is higher, so that the MemoryMeter acts first and the sandbox survives.
 
 
-def bwrap_options(view: HostMounts, settings: Settings, etc: Mapping[str, int], seccomp: int) -> list[str]:
+def bwrap_options(mounts: HostMounts, settings: Settings, etc: Mapping[str, int], seccomp: int) -> list[str]:
     options = ["--unshare-all", "--unshare-user", "--as-pid-1", "--die-with-parent", "--new-session"]
     options += ["--disable-userns", "--cap-drop", "ALL", "--seccomp", str(seccomp)]
     options += ["--uid", str(USER_ID), "--gid", str(USER_ID), "--hostname", "sandbox", "--clearenv"]
@@ -35,17 +35,17 @@ def bwrap_options(view: HostMounts, settings: Settings, etc: Mapping[str, int], 
         options += ["--size", str(size), "--tmpfs", folder]
     for folder in (REPO, HOME, BIN):
         options += ["--dir", folder]
-    for path in view.shown:
+    for path in mounts.visible:
         is_alias = path.parent == Path("/") and path.is_symlink() and path.resolve().is_relative_to("/usr")
         options += ["--symlink", str(path.readlink())] if is_alias else ["--ro-bind", str(path)]
         options.append(str(path))
-    for path in view.hidden:
-        below = [above for above in path.parents if any(map(above.is_relative_to, view.shown))]
-        if os.geteuid() != 0 or not any(map(_is_closed, below)):  # Else `nobody` could not get there anyway.
+    for path in mounts.hidden:
+        mounted_parents = [parent for parent in path.parents if any(map(parent.is_relative_to, mounts.visible))]
+        if os.geteuid() != 0 or not any(map(_is_private, mounted_parents)):  # Else `nobody` could not get there anyway.
             options += ["--tmpfs", str(path), "--remount-ro", str(path)]
     for name, fd in etc.items():
         options += ["--perms", "0644", "--file", str(fd), name]
-    for name, value in (view.env | {"HOME": HOME}).items():
+    for name, value in (mounts.env | {"HOME": HOME}).items():
         options += ["--setenv", name, value]
     return [*options, "--remount-ro", "/dev", "--remount-ro", "/", "--chdir", ROOT]
 
@@ -55,13 +55,13 @@ def unprivileged(bwrap: Path, needed: Iterable[Path]) -> list[str]:
     if os.geteuid() != 0:
         return []
     become_nobody = [str(PYTHON), "-I", "-S", "-c", _BECOME_NOBODY]
-    blocked = {path: closed for path in needed if (closed := _closed_ancestor(path))}
+    blocked = {path: private_folder for path in needed if (private_folder := _private_ancestor(path))}
     if not blocked:
         return become_nobody
-    # `nobody` cannot reach a toolchain in root's home. A first bwrap puts it at the same path, with the way open.
+    # `nobody` cannot reach a toolchain in root's home. An outer bwrap mounts it again below readable folders.
     stage = [str(bwrap), "--die-with-parent", "--dev-bind", "/", "/"]
-    for closed in sorted(set(blocked.values())):
-        stage += ["--tmpfs", str(closed)]
+    for private_folder in sorted(set(blocked.values())):
+        stage += ["--tmpfs", str(private_folder)]
     for path in blocked:
         stage += ["--dir", str(path.parent), "--ro-bind", str(path), str(path)]
     return [*stage, *become_nobody]
@@ -87,9 +87,9 @@ def _succeeds(argv: tuple[str, ...]) -> bool:
     return False
 
 
-def _closed_ancestor(path: Path) -> Path | None:
-    return next(filter(_is_closed, reversed(path.parents)), None)
+def _private_ancestor(path: Path) -> Path | None:
+    return next(filter(_is_private, reversed(path.parents)), None)
 
 
-def _is_closed(folder: Path) -> bool:
+def _is_private(folder: Path) -> bool:
     return not folder.stat().st_mode & stat.S_IXOTH

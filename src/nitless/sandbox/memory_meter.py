@@ -17,11 +17,11 @@ _SOCKETS = re.compile(rb"^sockets: used (\d+)", re.MULTILINE)
 _IPC_COLUMNS = {"rss": 1, "swap": 1, "cbytes": 1, "qnum": 128, "nsems": 64}
 _DESCRIPTORS = re.compile(rb"^FDSize:\s+(\d+)", re.MULTILINE)
 _RESIDENT = re.compile(rb"^(?:RssAnon|RssShmem|VmSwap):\s+(\d+)", re.MULTILINE)
-_SHARE = re.compile(rb"^(?:Pss_Anon|Pss_Shmem|SwapPss):\s+(\d+)", re.MULTILINE)
+_PROPORTIONAL = re.compile(rb"^(?:Pss_Anon|Pss_Shmem|SwapPss):\s+(\d+)", re.MULTILINE)
 
 
 class MemoryMeter:
-    """Takes over descriptors of the sandbox's /proc, `IPC_TABLES` and writable folders. For use from any thread."""
+    """A thread-safe gauge of one sandbox's memory use. It owns the descriptors that it is given."""
 
     def __init__(self, proc: int, tables: Sequence[int], folders: Sequence[int]) -> None:
         self._proc, self._tables, self._folders = proc, tables, folders
@@ -31,19 +31,19 @@ class MemoryMeter:
         with self._lock:
             if self._is_closed:
                 return False
-            room = limit - sum(_held_by_files(os.fstatvfs(folder)) for folder in self._folders)
-            room -= sum(map(_held_by_ipc, self._tables)) + _held_by_sockets(self._read("1/net/sockstat"))
-            statuses = {pid: self._status(pid) for pid in self._numbers_in(".")}
-            room -= sum(map(_held_by_descriptors, statuses.values()))
+            remaining = limit - sum(_held_by_files(os.fstatvfs(folder)) for folder in self._folders)
+            remaining -= sum(map(_held_by_ipc, self._tables)) + _held_by_sockets(self._read("1/net/sockstat"))
+            statuses = {pid: self._status(pid) for pid in self._ids_in(".")}
+            remaining -= sum(map(_held_by_descriptors, statuses.values()))
             resident = {pid: _size(status, _RESIDENT) for pid, status in statuses.items()}
-            if sum(resident.values()) <= room:
+            if sum(resident.values()) <= remaining:
                 return False
             # Forked workers share most of their pages. Counting each page once is slow, so it comes second.
             shares = (
-                _size(self._read(f"{pid}/smaps_rollup"), _SHARE) or _size(self._status(pid), _RESIDENT)
+                _size(self._read(f"{pid}/smaps_rollup"), _PROPORTIONAL) or _size(self._status(pid), _RESIDENT)
                 for pid in resident
             )
-            return sum(shares) > room
+            return sum(shares) > remaining
 
     def close(self) -> None:
         with self._lock:
@@ -55,10 +55,10 @@ class MemoryMeter:
         """A process whose first thread has ended shows its memory only through the others."""
         if _RESIDENT.search(status := self._read(f"{pid}/status")):
             return status
-        statuses = (self._read(f"{pid}/task/{thread}/status") for thread in self._numbers_in(f"{pid}/task"))
+        statuses = (self._read(f"{pid}/task/{thread}/status") for thread in self._ids_in(f"{pid}/task"))
         return next(filter(_RESIDENT.search, statuses), b"")
 
-    def _numbers_in(self, name: str) -> list[str]:
+    def _ids_in(self, name: str) -> list[str]:
         try:
             folder = os.open(name, os.O_RDONLY, dir_fd=self._proc)
             try:
@@ -81,12 +81,12 @@ def _size(text: bytes, kilobytes: re.Pattern[bytes]) -> int:
 
 
 def _held_by_descriptors(status: bytes) -> int:
-    """Any of them may be a full pipe. Only the size of their table can always be read."""
+    """Count each descriptor slot as a full pipe, since only the size of the table can always be read."""
     return sum(max(int(slots) - _FREE_DESCRIPTORS, 0) for slots in _DESCRIPTORS.findall(status)) * _BYTES_PER_DESCRIPTOR
 
 
 def _held_by_sockets(sockstat: bytes) -> int:
-    """Any of them may be full."""
+    """Count each socket's buffer as full."""
     return sum(max(int(used) - _FREE_SOCKETS, 0) for used in _SOCKETS.findall(sockstat)) * _BYTES_PER_SOCKET
 
 

@@ -11,7 +11,7 @@ from nitless.sandbox.base import CHUNK_BYTES, InputStream, Sink, chunks
 
 
 class Pipe:
-    """One end is handed to the sandbox."""
+    """An OS pipe, one end of which is passed to the sandbox."""
 
     def __init__(self) -> None:
         reader, writer = os.pipe()
@@ -34,28 +34,28 @@ class Pipe:
                     await _writable(self.writer)
                     sent += self.writer.write(chunk[sent:]) or 0
 
-    async def pass_on(self, sink: Sink) -> bool:
-        """Hand over what has arrived, without waiting. False once the other end is closed."""
+    async def forward(self, sink: Sink) -> bool:
+        """Send what has arrived to `sink`, without waiting. Returns False once the other end is closed."""
         os.set_blocking(self.reader.fileno(), False)
         if chunk := self.reader.read(CHUNK_BYTES):
             await sink(chunk)
         return chunk != b""
 
-    def release_reader(self) -> FileIO:
+    def dup_reader(self) -> FileIO:
         return FileIO(os.dup(self.reader.fileno()), "r")
 
 
-def holding(content: bytes) -> FileIO:
-    """A pipe to read a few bytes from."""
+def pipe_with(content: bytes) -> FileIO:
+    """The read end of a pipe that already holds `content`, which must fit the pipe's buffer."""
     with Pipe() as pipe:
         pipe.writer.write(content)
-        return pipe.release_reader()
+        return pipe.dup_reader()
 
 
 async def drain(reader: FileIO) -> None:
     with reader:
         while reader.read(CHUNK_BYTES) != b"":
-            await asyncio.sleep(0.01)  # A flood that nobody wants must not keep us busy.
+            await asyncio.sleep(0.01)  # Throttle output that is only discarded.
             await readable(reader)
 
 
@@ -63,13 +63,13 @@ async def readable(*files: FileIO | socket.socket) -> FileIO | socket.socket:
     """Wait until one of the files can be read. The earliest named wins a tie."""
     loop, ready, woken = asyncio.get_running_loop(), set(), asyncio.Event()
 
-    def note(index: int) -> None:
+    def on_readable(index: int) -> None:
         ready.add(index)
         woken.set()
 
     fds = [file.fileno() for file in files]
     for index, fd in enumerate(fds):
-        loop.add_reader(fd, note, index)
+        loop.add_reader(fd, on_readable, index)
     try:
         await woken.wait()
     finally:

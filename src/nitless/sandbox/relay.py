@@ -18,6 +18,8 @@ _MAX_DATA = 2**15
 
 
 class Relay:
+    """One end of the multiplexer. Each frame has a kind, a connection number and data."""
+
     def __init__(self, send: Callable[[bytes], Awaitable[None]]) -> None:
         self._send = send
         self._writers: dict[int, asyncio.StreamWriter] = {}
@@ -30,7 +32,7 @@ class Relay:
         self._writers[number] = writer
 
     async def carry(self, number: int, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        """Send what a local connection says, until either side closes it."""
+        """Forward a local connection's data, until either side closes it."""
         try:
             with contextlib.suppress(OSError):
                 while data := await reader.read(_MAX_DATA):

@@ -26,15 +26,17 @@ from nitless.sandbox.relay import OPEN, Relay
 _MAX_CONNECTIONS = 256
 _RELAY_START_SECONDS = 30
 _WITH_END_MARK = 'mark=$1; shift; { "$@"; echo "$mark $?"; } | cat'
-_SPARE_SECONDS = 600  # For the start, and for clocks that differ between workers.
+_EXPIRY_MARGIN_SECONDS = 600  # For the start, and for clocks that differ between workers.
 
 
 class RemoteSandbox(Sandbox):
+    """A sandbox that shares no socket with the host, so the broker's traffic goes through a `Relay`."""
+
     _relay: asyncio.Task[None] | None = None
 
     def _expiry(self) -> int:
-        """When a sandbox that starts now has certainly lost its owner."""
-        return int(time.time() + self.settings.sandbox_lifetime_seconds + _SPARE_SECONDS)
+        """The time after which any worker may delete a sandbox that starts now."""
+        return int(time.time() + self.settings.sandbox_lifetime_seconds + _EXPIRY_MARGIN_SECONDS)
 
     async def _execute_command(self, argv: Sequence[str], stdin: InputStream, stdout: Sink) -> int:
         """Engines either wait for a background process that holds the output, or close it and so kill that process.
@@ -62,23 +64,23 @@ class RemoteSandbox(Sandbox):
         return outcome
 
     async def _kill_all(self) -> None:
-        await self.execute(script("kill -9 -1"), None, discard)  # All of this user's but the shell itself.
+        await self.execute(script("kill -9 -1"), None, discard)  # Kills all of this user's processes but the shell.
         if self._relay:
             self._relay.cancel()
             self._relay = None
 
-    async def _connect_gate(self, gate: BrokerEndpoint) -> None:
+    async def _connect_broker(self, broker: BrokerEndpoint) -> None:
         if self._relay and not self._relay.done():
             return
         ready = asyncio.Event()
-        self._relay = self._spawn(self._run_relay(gate, ready))
+        self._relay = self._spawn(self._run_relay(broker, ready))
         waiting = self._spawn(ready.wait())
         await asyncio.wait([self._relay, waiting], timeout=_RELAY_START_SECONDS, return_when=asyncio.FIRST_COMPLETED)
         if not ready.is_set():
             self._check_alive()
             raise SandboxError("The sandbox has no way to the broker. Use an image with python3, 3.8 or newer.")
 
-    async def _run_relay(self, gate: BrokerEndpoint, ready: asyncio.Event) -> None:
+    async def _run_relay(self, broker: BrokerEndpoint, ready: asyncio.Event) -> None:
         """One program for each direction, since an HTTP API answers only once the request is complete."""
         outgoing: asyncio.Queue[bytes] = asyncio.Queue(16)
         relay, connections = Relay(outgoing.put), set[asyncio.Task[None]]()
@@ -93,11 +95,14 @@ class RemoteSandbox(Sandbox):
             elif len(connections) >= 2 * _MAX_CONNECTIONS:
                 raise SandboxError("The sandbox opened too many connections.")
             else:
-                relay_end, gate_end = socket.socketpair()
+                relay_end, broker_end = socket.socketpair()
                 reader, writer = await asyncio.open_connection(sock=relay_end)
                 relay.attach(number, writer)
-                gate_streams = await asyncio.open_connection(sock=gate_end)
-                for task in (self._spawn(relay.carry(number, reader, writer)), self._spawn(gate.serve(*gate_streams))):
+                streams = await asyncio.open_connection(sock=broker_end)
+                for task in (
+                    self._spawn(relay.carry(number, reader, writer)),
+                    self._spawn(broker.serve(*streams)),
+                ):
                     connections.add(task)
                     task.add_done_callback(connections.discard)
 
@@ -123,7 +128,7 @@ class _MarkedOutput:
     def __init__(self, sink: Sink) -> None:
         self.mark = f"\x01{secrets.token_hex(8)}"
         self.outcome: asyncio.Future[int | Exception] = asyncio.get_running_loop().create_future()
-        self._sink, self._held = sink, b""
+        self._sink, self._pending = sink, b""
 
     def end(self, outcome: int | Exception) -> None:
         if not self.outcome.done():
@@ -131,15 +136,15 @@ class _MarkedOutput:
 
     async def add(self, chunk: bytes) -> None:
         if self.outcome.done():
-            await asyncio.sleep(0.01)  # A flood that nobody wants must not keep us busy.
+            await asyncio.sleep(0.01)  # Throttle output that is only discarded.
             return
-        data = self._held + chunk
+        data = self._pending + chunk
         if found := re.search(self.mark.encode() + rb" (\d{1,3})\n", data):
             await self._sink(data[: found.start()])
             self.end(int(found[1]))
             return
         start = data.find(b"\x01", -len(self.mark) - 4)  # The mark may be split between two chunks.
-        passed, self._held = (data, b"") if start < 0 else (data[:start], data[start:])
+        passed, self._pending = (data, b"") if start < 0 else (data[:start], data[start:])
         await self._sink(passed)
 
 

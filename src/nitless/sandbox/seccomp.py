@@ -1,7 +1,7 @@
 """A system-call filter for what namespaces do not separate: the launcher's keyring, and sockets to a hypervisor.
 
 It also closes the parts of the kernel that builds and tests do not need and exploits favour, and memfds, whose
-memory the meter cannot see. Programs then use /dev/shm or /tmp, which it can.
+memory the MemoryMeter cannot see. Programs then use /dev/shm or /tmp, which it can.
 """
 
 import errno

@@ -37,7 +37,7 @@ log = logging.getLogger(__name__)
 
 _TAG = "nitless"
 _EXPIRES = "nitless-expires-"
-_EVERYWHERE = "0.0.0.0/0"
+_ANY_ADDRESS = "0.0.0.0/0"
 _MAX_FRAME_BYTES = 16 * MB
 _MAX_QUERY_CHARS = 7000  # A command goes in the URL, and proxies take about 8 kB of that.
 _FROM_FILE = 'exec <"$1"; rm -f "$1"; shift; exec "$@"'
@@ -81,6 +81,8 @@ class _Frame(Struct):
 
 
 class Slicer(RemoteSandbox):
+    """The Slicer backend: one microVM with its own kernel and no network."""
+
     name = "slicer"
     shares_kernel = False
 
@@ -104,19 +106,19 @@ class Slicer(RemoteSandbox):
             headers={"Authorization": f"Bearer {token}"} if token else {},
             timeout=httpx2.Timeout(180, connect=15),
         )
-        groups: list[_Group] = await self._ask("GET", "/hostgroup", list[_Group] | None) or []
-        wanted = [group for group in groups if self.settings.slicer_group in (None, group.name)]
-        if len(wanted) != 1:
+        groups: list[_Group] = await self._call("GET", "/hostgroup", list[_Group] | None) or []
+        matching = [group for group in groups if self.settings.slicer_group in (None, group.name)]
+        if len(matching) != 1:
             raise SandboxError(f"Set slicer_group to one of: {', '.join(group.name for group in groups) or 'none'}.")
-        if await self._ask("GET", "/secrets", list[Any] | None, if_missing=[]):
+        if await self._call("GET", "/secrets", list[Any] | None, if_missing=[]):
             # Slicer copies them all into a VM that names none, and the VM can ask for them again.
             raise SandboxError("This Slicer holds secrets, which its VMs can read. Use one that holds none.")
-        return wanted[0]
+        return matching[0]
 
     async def _start(self) -> None:
         group = await self._connect()
         self._nodes = f"/hostgroup/{quote(group.name, safe='')}/nodes"
-        for node in await self._tagged(_TAG):
+        for node in await self._nodes_tagged(_TAG):
             if any(tag.startswith(_EXPIRES) and has_expired(tag.removeprefix(_EXPIRES)) for tag in node.tags or ()):
                 await self._delete(node)
 
@@ -125,14 +127,14 @@ class Slicer(RemoteSandbox):
         request = {
             "ram_bytes": min(memory, group.ram_bytes or memory),
             "tags": [_TAG, self._launch_tag, f"{_EXPIRES}{self._expiry()}"],
-            "network": {"allow": [], "drop": [_EVERYWHERE]},  # With no list at all, everything would pass.
+            "network": {"allow": [], "drop": [_ANY_ADDRESS]},  # With no list at all, everything would pass.
         }
-        node = await self._ask("POST", self._nodes, _Node, json=request, params={"wait": "agent", "timeout": "120s"})
+        node = await self._call("POST", self._nodes, _Node, json=request, params={"wait": "agent", "timeout": "120s"})
         self._vm = f"/vm/{quote(node.hostname, safe='')}"
-        network = (await self._ask("GET", self._vm, _Node, if_missing=node)).network
+        network = (await self._call("GET", self._vm, _Node, if_missing=node)).network
         if not network.mode:
             raise SandboxError("This Slicer does not say what a VM can reach. Update it.")
-        if network.mode != "isolated" or network.effective.allow or _EVERYWHERE not in (network.effective.drop or ()):
+        if network.mode != "isolated" or network.effective.allow or _ANY_ADDRESS not in (network.effective.drop or ()):
             raise SandboxError(f"Slicer's group {group.name} lets a VM reach the network. Set its mode to isolated.")
         prepare = script(f'mkdir -p "$@" && chown {USER_ID}:{USER_ID} "$@"', ROOT, REPO, HOME, BIN)
         if await self._exec(prepare, None, discard, user=0):
@@ -142,7 +144,7 @@ class Slicer(RemoteSandbox):
         if not self._http or self._http.is_closed:
             return
         try:  # By tag, since a launch that was cut short never told us the VM's name.
-            for node in await self._tagged(self._launch_tag) if self._launch_tag else ():
+            for node in await self._nodes_tagged(self._launch_tag) if self._launch_tag else ():
                 await self._delete(node)
         except SandboxError as error:
             log.warning("A VM is left until it expires: %s", error)
@@ -180,17 +182,17 @@ class Slicer(RemoteSandbox):
             raise SandboxError(f"Slicer lost the command: {clip(squeeze(last.error), 300) or 'the VM went away'}.")
         return last.exit_code
 
-    async def _tagged(self, tag: str) -> list[_Node]:
-        nodes = await self._ask("GET", self._nodes, list[_Node] | None, params={"tag": tag}) or []
+    async def _nodes_tagged(self, tag: str) -> list[_Node]:
+        nodes = await self._call("GET", self._nodes, list[_Node] | None, params={"tag": tag}) or []
         return [node for node in nodes if tag in (node.tags or ())]  # An older Slicer ignores the filter.
 
     async def _delete(self, node: _Node) -> None:
         path = f"{self._nodes}/{quote(node.hostname, safe='')}"
-        if error := (await self._ask("DELETE", path, _Deletion, if_missing=_Deletion())).error:
+        if error := (await self._call("DELETE", path, _Deletion, if_missing=_Deletion())).error:
             log.warning("Slicer could not delete %s: %s", node.hostname, clip(squeeze(error), 300))
 
-    async def _ask(self, method: str, path: str, shape: Any, if_missing: Any = None, **options: Any) -> Any:
-        """`if_missing` is the answer to a 404, which is otherwise an error."""
+    async def _call(self, method: str, path: str, shape: Any, if_missing: Any = None, **options: Any) -> Any:
+        """`if_missing` is returned for a 404, which is otherwise an error."""
         async with self._request(method, path, may_be_missing=if_missing is not None, **options) as response:
             if response.status_code == 404:
                 return if_missing
