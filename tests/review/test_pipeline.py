@@ -7,7 +7,7 @@ import pytest
 from nitless.config.layers import SettingsLayers
 from nitless.git.local import open_clone
 from nitless.net.client import new_client
-from nitless.review.run import review_target
+from nitless.review.pipeline import review_change
 from nitless.review.runtime import Runtime
 from nitless.review.target import local_target
 from tests.fakes.model import Say, calls, cut_off, error, finding, findings
@@ -34,7 +34,7 @@ def review(work, model):
         async with new_client() as http:
             with open_clone(work.path) as clone:
                 subject = local_target(clone, layers, "HEAD~1", "HEAD")
-                return await review_target(subject, Runtime(layers=layers, env=env or {}, http=http))
+                return await review_change(subject, Runtime(layers=layers, env=env or {}, http=http))
 
     return run
 

@@ -11,12 +11,14 @@ from nitless.checks.run import run_checks
 from nitless.core.change import Description, Revisions
 from nitless.core.errors import NitlessError
 from nitless.core.text import clip, count
+from nitless.llm.budget import Budget
 from nitless.publish.markdown import blocks
 from nitless.publish.sanitise import code_span, line
 from nitless.publish.wording import check_state, without_code
-from nitless.review.run import review_target
+from nitless.review.input import ReviewInput
+from nitless.review.pipeline import review_change
 from nitless.review.runtime import Runtime
-from nitless.review.target import ReviewTarget, read_target
+from nitless.review.target import read_target
 from nitless.review.verdict import is_broken
 
 _MAX_FINDINGS = 20
@@ -31,11 +33,11 @@ class SelfReviewResult(Struct, frozen=True):
 
 
 async def review_work(
-    checkout: HostCheckout, runtime: Runtime, proposal: PullProposal, name: str, *, is_trusted: bool
+    checkout: HostCheckout, runtime: Runtime, budget: Budget, proposal: PullProposal, name: str, *, is_trusted: bool
 ) -> SelfReviewResult:
     """Apart from the checks: with only one round to mend, a check that fails must not keep the model from reading."""
 
-    def read() -> ReviewTarget:
+    def read() -> ReviewInput:
         description = Description(proposal.title, proposal.body)
         subject = read_target(
             checkout.repo, _revisions(checkout), description, runtime.layers, checkout.base.default_tip
@@ -43,7 +45,7 @@ async def review_work(
         return replace(subject, name=name, is_trusted=is_trusted)
 
     try:
-        report = await review_target(await asyncio.to_thread(read), replace(runtime, run_checks=False))
+        report = await review_change(await asyncio.to_thread(read), replace(runtime, run_checks=False), budget)
     except NitlessError as error:
         return SelfReviewResult(f"The self-review failed: {line(str(error))}")
     findings = [finding for finding in report.findings if finding.introduced][:_MAX_FINDINGS]

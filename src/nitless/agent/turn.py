@@ -231,8 +231,9 @@ class Turn:
             return "hand_over"
         storage, state = self._storage, self._state
         await storage.log(SessionNotice("Reviewing the work before it is proposed."))
+        deps, name = self._deps, storage.session.repo.name
         review = await self_review.review_work(
-            self._checkout, self._deps.runtime, self._proposal(), storage.session.repo.name, is_trusted=self._is_trusted
+            self._checkout, deps.runtime, deps.budget, self._proposal(), name, is_trusted=self._is_trusted
         )
         checks = await self._run_checks()
         state.reviewed_tree, state.review, state.checks = await self._tree(), review.summary, checks.summary

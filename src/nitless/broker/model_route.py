@@ -16,7 +16,7 @@ from nitless.core.secrets import masked
 from nitless.core.text import decode
 from nitless.llm import chat_api
 from nitless.llm.billing import Billing, CallLimits, prompt_size
-from nitless.llm.budget import Budget
+from nitless.llm.budget import Budget, SpendingBlocked
 from nitless.llm.endpoint import Endpoint
 from nitless.llm.failures import OVER_CEILING, TIMED_OUT
 from nitless.llm.transport import MOST_REPLY_BYTES, UNSENT, Transport
@@ -44,7 +44,7 @@ class ModelRoute:
         self, endpoint: Endpoint, settings: Settings, budget: Budget, http: httpx2.AsyncClient, purpose: str
     ) -> None:
         self.endpoint, self.model = endpoint, endpoint.own_name(endpoint.model)
-        self.over_budget: OverBudget | None = None  # Set once a call was refused for its cost.
+        self.over_budget: OverBudget | SpendingBlocked | None = None  # Set once a call was refused for its cost.
         self._settings, self._purpose = settings, purpose
         self._cashier = Billing(endpoint, self.model, settings, budget)
         self._transport = Transport(endpoint, settings, http)
@@ -103,7 +103,7 @@ class ModelRoute:
     async def _reserve(self, prompt: int, output: int) -> CallLimits:
         try:
             return await self._cashier.reserve(self._purpose, prompt, output)
-        except OverBudget as error:
+        except (OverBudget, SpendingBlocked) as error:
             self.over_budget = error
             raise RequestRefused(str(error), 402) from None
 

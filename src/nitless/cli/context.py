@@ -26,7 +26,6 @@ from nitless.review.engine.planning import plan_requests
 from nitless.review.engine.prompt import PHASES
 from nitless.review.findings.incremental import PriorReviews
 from nitless.review.input import no_progress
-from nitless.review.run import new_review_input
 
 
 class PreviewExcerpt(Struct):
@@ -67,15 +66,17 @@ def command(form: str, brief: bool, **flags: Any) -> None:
 
 
 async def _preview(target: TargetOptions, layers: SettingsLayers) -> ContextPreview:
-    async with open_target(target, layers, RunOptions(), no_progress) as (subject, host):
-        endpoint = choose_endpoint(subject.settings, host.env)
-        job = new_review_input(subject, host, endpoint, Budget(subject.settings.max_cost_usd))
-        planned = plan_requests(job, PriorReviews(), None)
+    async with open_target(target, layers, RunOptions(), no_progress) as (review, runtime):
+        endpoint = choose_endpoint(review.settings, runtime.env)
+        budget = Budget(review.settings.max_cost_usd)
+        model = ModelClient(endpoint, review.settings, budget, runtime.http) if endpoint else None
+        review = replace(review, model=model)
+        planned = plan_requests(review, PriorReviews(), None)
     context = planned.context
-    sizes = [planned.tokens(job, part) for part in context.parts] * (
-        1 if job.settings.phases == "combined" else len(PHASES)
+    sizes = [planned.tokens(review, part) for part in context.parts] * (
+        1 if review.settings.phases == "combined" else len(PHASES)
     )
-    prices = [job.model.estimate_usd(size) if isinstance(job.model, ModelClient) else None for size in sizes]
+    prices = [model.estimate_usd(size) if model else None for size in sizes]
     return ContextPreview(
         excerpts=[
             PreviewExcerpt(
@@ -85,13 +86,13 @@ async def _preview(target: TargetOptions, layers: SettingsLayers) -> ContextPrev
             for excerpt in (*planned.background.conventions, *part.excerpts)
         ],
         notes=[
-            *subject.notices,
+            *review.notices,
             *context.limits,
             *(note for part in context.parts for note in part.notes),
         ],
         touched=context.touched,
         findings=tuple(replace(each, quote=redact(each.quote, each.file)) for each in context.findings),
-        left_out=subject.change.left_out,
+        left_out=review.change.left_out,
         requests=len(sizes),
         tokens=sum(sizes),
         usd=None if None in prices else sum(filter(None, prices)),

@@ -9,17 +9,17 @@ from nitless.core.finding import Finding
 from nitless.core.text import split_lines
 from nitless.git.local import open_clone
 from nitless.review.findings.fixes import apply_fix, checked_fix
-from nitless.review.target import ReviewTarget
+from nitless.review.input import ReviewInput
 
 
-def apply_fixes(folder: Path, subject: ReviewTarget, findings: Sequence[Finding]) -> tuple[list[str], str | None]:
+def apply_fixes(folder: Path, review: ReviewInput, findings: Sequence[Finding]) -> tuple[list[str], str | None]:
     """Gives a line about each fix, and the problem if a file could not be written."""
     fixable = sorted((f for f in findings if f.replacement is not None), key=lambda f: (f.file, -f.line))
     with open_clone(folder) as clone:
         if not clone.has_work_tree:
             return ["No fix was applied: this repository has no work tree."], None
         top = clone.top.resolve()
-    reviewed = subject.repo.read(subject.change.revisions.head, (finding.file for finding in fixable))
+    reviewed = review.repo.read(review.change.revisions.head, (finding.file for finding in fixable))
     notes, unwritten = list[str](), []
     for path, group in groupby(fixable, key=lambda finding: finding.file):
         try:

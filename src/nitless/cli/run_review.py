@@ -18,11 +18,11 @@ from nitless.config.layers import SettingsLayers
 from nitless.core.errors import ForgeError, UsageError
 from nitless.core.gate import Gate, decide
 from nitless.core.history import ReviewHistory
-from nitless.core.pulls import Pull
 from nitless.core.report import Report
 from nitless.core.signals import run_until_stopped
 from nitless.git.local import open_clone
-from nitless.review.target import ReviewTarget, local_target
+from nitless.review.input import ReviewInput
+from nitless.review.target import local_target
 
 if TYPE_CHECKING:
     from nitless.publish.pull_review import PullReview
@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 
 
 class RunOptions(Struct, frozen=True):
+    """The flags of `nitless review` that are not settings."""
+
     post: bool = False
     fix: bool = False
     full: bool = False
@@ -38,7 +40,7 @@ class RunOptions(Struct, frozen=True):
 
 
 class RunResult(Struct, frozen=True):
-    """`problem` is a failure after the review itself."""
+    """What `nitless review` prints. `problem` is a failure after the review itself, such as in posting."""
 
     report: Report
     gate: Gate = "unknown"
@@ -47,37 +49,37 @@ class RunResult(Struct, frozen=True):
 
 
 def run_review(
-    target: TargetOptions, layers: SettingsLayers, wishes: RunOptions, progress: Callable[[str], None]
+    target: TargetOptions, layers: SettingsLayers, options: RunOptions, progress: Callable[[str], None]
 ) -> RunResult:
-    if wishes.post and wishes.model_optional:
+    if options.post and options.model_optional:
         raise UsageError("--model-optional does not go with --post. For structural checks alone, pass --model none.")
-    if wishes.post and not target.url:
+    if options.post and not target.url:
         target = _in_ci(target)
-    if wishes.fix and target.url:
+    if options.fix and target.url:
         raise UsageError("--fix works on a work tree. Check the branch out, and run it there without the URL.")
-    if target.url and wishes.post:
-        return run_until_stopped(_post(target.url, layers, wishes, progress))
-    return run_until_stopped(_print(target, layers, wishes, progress))
+    if target.url and options.post:
+        return run_until_stopped(_post(target.url, layers, options, progress))
+    return run_until_stopped(_print(target, layers, options, progress))
 
 
 @asynccontextmanager
 async def open_target(
-    target: TargetOptions, layers: SettingsLayers, wishes: RunOptions, progress: Callable[[str], None]
-) -> AsyncIterator[tuple[ReviewTarget, "Runtime"]]:
+    target: TargetOptions, layers: SettingsLayers, options: RunOptions, progress: Callable[[str], None]
+) -> AsyncIterator[tuple[ReviewInput, "Runtime"]]:
     if target.url:
-        async with _open_host(layers, wishes, progress) as host:
-            pull_review, _ = await _pull_review(target.url, host, posting=False)
-            yield await pull_review.subject(ReviewHistory()), host
+        async with _open_runtime(layers, options, progress) as runtime:
+            pull_review = await _pull_review(target.url, runtime, posting=False)
+            yield await pull_review.fetch(ReviewHistory()), runtime
         return
     with open_clone(target.repo) as clone, ThreadPoolExecutor() as pool:
-        reading = pool.submit(local_target, clone, layers, target.base, target.head, staged=target.staged)
-        async with _open_host(layers, wishes, progress) as host:
-            yield await asyncio.wrap_future(reading), host
+        future = pool.submit(local_target, clone, layers, target.base, target.head, staged=target.staged)
+        async with _open_runtime(layers, options, progress) as runtime:
+            yield await asyncio.wrap_future(future), runtime
 
 
 @asynccontextmanager
-async def _open_host(
-    layers: SettingsLayers, wishes: RunOptions, progress: Callable[[str], None]
+async def _open_runtime(
+    layers: SettingsLayers, options: RunOptions, progress: Callable[[str], None]
 ) -> AsyncIterator["Runtime"]:
     from nitless.net.client import new_client
     from nitless.review.runtime import Runtime
@@ -87,9 +89,9 @@ async def _open_host(
             layers=layers,
             env=os.environ,
             http=http,
-            full=wishes.full,
-            run_checks=wishes.run_checks,
-            remember=True,
+            full=options.full,
+            run_checks=options.run_checks,
+            cache_reports=True,
             progress=progress,
         )
 
@@ -105,48 +107,48 @@ def _in_ci(target: TargetOptions) -> TargetOptions:
 
 
 async def _print(
-    target: TargetOptions, layers: SettingsLayers, wishes: RunOptions, progress: Callable[[str], None]
+    target: TargetOptions, layers: SettingsLayers, options: RunOptions, progress: Callable[[str], None]
 ) -> RunResult:
-    async with open_target(target, layers, wishes, progress) as (subject, host):
-        from nitless.review.run import lacks_only_a_model, review_target
+    async with open_target(target, layers, options, progress) as (review, runtime):
+        from nitless.review.pipeline import review_change
+        from nitless.review.report import lacks_only_a_model
 
-        report, notes, problem = await review_target(subject, host), list[str](), None
-        if wishes.fix:
+        report, notes, problem = await review_change(review, runtime), list[str](), None
+        if options.fix:
             from nitless.cli.fix import apply_fixes
 
-            notes, problem = apply_fixes(target.repo, subject, report.findings)
-    gate = decide(report, subject.settings.fail_on, accepted=wishes.model_optional and lacks_only_a_model(report))
+            notes, problem = apply_fixes(target.repo, review, report.findings)
+    gate = decide(report, review.settings.fail_on, accepted=options.model_optional and lacks_only_a_model(report))
     return RunResult(report, gate, problem=problem, notes=tuple(notes))
 
 
-async def _post(url: str, layers: SettingsLayers, wishes: RunOptions, progress: Callable[[str], None]) -> RunResult:
+async def _post(url: str, layers: SettingsLayers, options: RunOptions, progress: Callable[[str], None]) -> RunResult:
     from nitless.publish.ci_acceptance import accept_from_comments
 
-    async with _open_host(layers, wishes, progress) as host:
-        pull_review, pull = await _pull_review(url, host, posting=True)
+    async with _open_runtime(layers, options, progress) as runtime:
+        pull_review = await _pull_review(url, runtime, posting=True)
         outcome, delivered = await pull_review.run()
         if isinstance(delivered, ForgeError):
             return RunResult(outcome.report, problem=f"The review was not posted: {delivered}")
         if delivered.superseded:
             return RunResult(outcome.report, delivered.gate, notes=("A newer commit arrived, so nothing was posted.",))
         gate, notes = delivered.gate, [f"Posted to {url}"]
-        if gate == "unknown" and outcome.fail_on and await accept_from_comments(pull_review, pull, layers.operator):
+        if gate == "unknown" and outcome.fail_on and await accept_from_comments(pull_review, layers.operator):
             gate = decide(outcome.report, outcome.fail_on, accepted=True)
     if delivered.held_by:
         notes.append(f"The check fails. {delivered.held_by}.")
     return RunResult(outcome.report, gate, notes=tuple(notes))
 
 
-async def _pull_review(url: str, host: "Runtime", *, posting: bool) -> tuple["PullReview", Pull]:
+async def _pull_review(url: str, runtime: "Runtime", *, posting: bool) -> "PullReview":
     from nitless.forges.connect import connect, parse_pull_url, token_for
     from nitless.publish.pull_review import PullReview
 
-    kind, ref = parse_pull_url(url, host.env)
-    forge, token = connect(kind, ref.repo.site, host.env, host.http), token_for(kind, ref.repo.site, host.env)
+    kind, ref = parse_pull_url(url, runtime.env)
+    forge, token = connect(kind, ref.repo.site, runtime.env, runtime.http), token_for(kind, ref.repo.site, runtime.env)
     if posting and not token:
         try:
             await forge.me()
         except ForgeError as error:
             raise UsageError(str(error)) from error
-    pull = await forge.pull(ref)
-    return PullReview(forge, pull, host, token), pull
+    return PullReview(forge, await forge.pull(ref), runtime, token)

@@ -24,7 +24,7 @@ from nitless.llm.budget import Budget
 from nitless.llm.client import ModelClient
 from nitless.llm.endpoint import Endpoint
 from nitless.review.input import ReviewInput
-from nitless.review.pipeline import review
+from nitless.review.pipeline import find_defects
 
 GIVE_UP_AFTER = 3
 Reviewer = Callable[[LocatedCase, ModelClient], Awaitable[Report]]
@@ -54,7 +54,7 @@ async def review_change(located: LocatedCase, model: ModelClient) -> Report:
     change = await asyncio.to_thread(
         read_change, repo, located.revisions, located.description, ignored, max_lines=settings.max_diff_lines
     )
-    return await review(ReviewInput(repo=repo, change=change, settings=settings, model=model))
+    return await find_defects(ReviewInput(repo=repo, change=change, settings=settings, model=model))
 
 
 class Replay:

@@ -13,6 +13,10 @@ AttemptResult = Literal["ok", "invalid", "error", "timeout"]
 ROUNDING = 1e-9
 
 
+class SpendingBlocked(Exception):
+    """A cap outside the job forbids the next model call. Unlike `OverBudget`, it ends the job with no result."""
+
+
 class Budget:
     """For use from one event loop."""
 

@@ -1,32 +1,31 @@
-"""Take up `/nitless:accept` in a CI job, which no comment can start."""
+"""Honour an earlier `/nitless:accept` comment in CI systems where a comment cannot start a job."""
 
 import time
 
 from nitless.config.settings import Settings
 from nitless.core.errors import Forbidden
-from nitless.core.pulls import Pull
 from nitless.policy.commands import Command, parse_comment
 from nitless.publish.markers import has_marker
 from nitless.publish.pull_review import PullReview
 
 
-async def accept_from_comments(review: PullReview, pull: Pull, operator: Settings) -> bool:
+async def accept_from_comments(review: PullReview, operator: Settings) -> bool:
     """Whether a writer has accepted this head. An old comment counts, so it must name the whole commit.
 
     With `allowed_users`, none counts: a writer who is not listed could have edited it.
     """
     if operator.allowed_users is not None:
         return False
-    me = await review.forge.me()
+    pull, me = review.pull, await review.forge.me()
     for comment in reversed(await review.forge.comments(pull.ref)):
         if comment.author.is_bot or has_marker(comment.body):
             continue
-        said = parse_comment(comment.body, me.login)
-        if not (isinstance(said, Command) and said.name == "accept" and said.commit.startswith(pull.head)):
+        command = parse_comment(comment.body, me.login)
+        if not (isinstance(command, Command) and command.name == "accept" and command.commit.startswith(pull.head)):
             continue
         try:
             if await review.is_trigger_user(comment.author.login):
-                return await review.accept(comment.author.login, said.commit, time.time()) is None
+                return await review.accept(comment.author.login, command.commit, time.time()) is None
         except Forbidden:  # The token cannot tell who may write.
             return False
     return False

@@ -1,29 +1,93 @@
-"""Take in what another run has posted since this one began, so that the two end with one of each. No I/O."""
+"""Post a review while other runs may be posting on the same pull request.
+
+No forge can edit a comment on the condition that it is unchanged. So each run looks again after it writes, and
+repairs what was overwritten.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable
 
 from msgspec.structs import replace
 
+from nitless.core.errors import ForgeError
 from nitless.core.finding import Finding
 from nitless.publish.history import FindingEntry, PullRecord, precedence
 from nitless.publish.plan import ReviewOutcome
+from nitless.publish.publisher import Publisher, PublishResult
 from nitless.review.findings.dedupe import is_duplicate, match_earlier
+
+log = logging.getLogger(__name__)
+
+_MAX_MERGES = 5
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.25, 5
+
+
+class ConcurrentPublisher:
+    """Publishes one outcome. `outcome` and `record` then also hold what other runs have posted."""
+
+    def __init__(
+        self,
+        outcome: ReviewOutcome,
+        record: PullRecord,
+        new_publisher: Callable[[ReviewOutcome, PullRecord], Publisher],
+        read_record: Callable[[], Awaitable[PullRecord]],
+    ) -> None:
+        self.outcome, self.record = outcome, record
+        self._new_publisher, self._read_record = new_publisher, read_record
+        self._own, self._publisher = outcome, new_publisher(outcome, record)
+        self._merged: tuple[frozenset[str], frozenset[str]] | None = None
+
+    async def publish(self) -> PublishResult:
+        delivered = await self._publisher.publish()
+        await self.merge_other_runs()
+        return delivered
+
+    async def merge_other_runs(self) -> None:
+        try:
+            for _ in range(_MAX_MERGES):
+                began = time.monotonic()
+                if not (await self._publisher.has_met_a_rival() and await self._merge()):
+                    return
+                # Another run may have read before our write, and needs about as long as we did to overwrite it.
+                await asyncio.sleep(min(max(time.monotonic() - began, _SHORTEST_PAUSE), _LONGEST_PAUSE))
+        except ForgeError as error:
+            log.warning("The review is posted, but a run at the same time may have repeated some of it: %s", error)
+
+    async def _merge(self) -> bool:
+        """False if the pull request already shows all that this run knows. Otherwise two runs would write in turns."""
+        record = await self._read_record()
+        ledger = self._own.record.ledger.plus([*self.record.ledger.recent, *record.ledger.recent, self._own.spend])
+        self._own = replace(self._own, record=replace(self._own.record, ledger=ledger))
+        self.outcome, self.record = merge_concurrent_run(self._own, record)
+        self._publisher = self._new_publisher(self.outcome, self.record)
+        posted = frozenset(entry.fingerprint for entry in self.record.entries)
+        findings = posted, frozenset(finding.fingerprint for finding in self.outcome.report.open_findings)
+        has_every_cost = set(ledger.recent) <= set(record.ledger.recent)
+        if findings == self._merged and has_every_cost and not self.record.surplus:
+            return False
+        self._merged = findings
+        await self._publisher.publish()
+        return True
 
 
 def merge_concurrent_run(outcome: ReviewOutcome, record: PullRecord) -> tuple[ReviewOutcome, PullRecord]:
-    """`record` is newer than the outcome's. Of two comments on one defect, the later becomes surplus."""
+    """Adds what other runs posted, as the newer `record` shows. Of two comments on a defect, the later is surplus."""
     report = outcome.report
     entries = {entry.fingerprint: entry for entry in record.entries}
     known = {entry.fingerprint for entry in outcome.record.entries} | {f.fingerprint for f in report.open_findings}
     theirs = {name: entry for name, entry in entries.items() if name not in known}
     findings, placements, surplus = list(report.findings), dict(outcome.placements), list(record.surplus)
-    for index, twin in _twins(findings, entries, theirs).items():
-        name, their_entry = findings[index].fingerprint, theirs.pop(twin.fingerprint)
+    for index, duplicate in _duplicates(findings, entries, theirs).items():
+        name, their_entry = findings[index].fingerprint, theirs.pop(duplicate.fingerprint)
         if name in entries:
             later = max(entries[name], their_entry, key=precedence)
             del entries[later.fingerprint]
             surplus += [later.comment] if later.comment and later.is_disposable else []
-        if twin.fingerprint in entries:
-            findings[index] = replace(findings[index], fingerprint=twin.fingerprint)
-            placements |= {twin.fingerprint: placements[name]} if name in placements else {}
+        if duplicate.fingerprint in entries:
+            findings[index] = replace(findings[index], fingerprint=duplicate.fingerprint)
+            placements |= {duplicate.fingerprint: placements[name]} if name in placements else {}
     report = replace(
         report,
         findings=tuple(findings),
@@ -38,18 +102,18 @@ def merge_concurrent_run(outcome: ReviewOutcome, record: PullRecord) -> tuple[Re
     )
 
 
-def _twins(
+def _duplicates(
     findings: list[Finding], entries: dict[str, FindingEntry], theirs: dict[str, FindingEntry]
 ) -> dict[int, Finding]:
-    """Their finding that each of ours repeats, by index.
+    """The other run's finding that each of ours repeats, by our index.
 
-    One that has a comment already may have it from them. So it is paired only with what they would have merged it with.
+    If ours has a comment already, the other run may have posted it, so only a strict duplicate counts.
     """
     pairs = match_earlier(findings, [entry.posted.finding for entry in theirs.values()])
     return {
-        index: twin
-        for index, twin in pairs.items()
-        if (name := findings[index].fingerprint) not in entries or is_duplicate(entries[name].posted.finding, twin)
+        index: duplicate
+        for index, duplicate in pairs.items()
+        if (name := findings[index].fingerprint) not in entries or is_duplicate(entries[name].posted.finding, duplicate)
     }
 
 

@@ -1,4 +1,4 @@
-"""Review a pull request in steps that can each be repeated: open the check, examine, deliver."""
+"""Handle a pull request: fetch it, call `review_change`, and post the result. Each step can be repeated."""
 
 import asyncio
 import logging
@@ -23,8 +23,7 @@ from nitless.policy.triggers import same_commit
 from nitless.publish import writes
 from nitless.publish.anchors import place
 from nitless.publish.check import accepted_outcome, check_outcome, stopped_outcome, with_note
-from nitless.publish.concurrent_posting import ConcurrentPublisher
-from nitless.publish.concurrent_runs import merge_concurrent_run
+from nitless.publish.concurrent_runs import ConcurrentPublisher, merge_concurrent_run
 from nitless.publish.history import PullRecord, has_new_markers, read_record
 from nitless.publish.marker_formats import Checked
 from nitless.publish.markers import Markers, visible_text
@@ -32,98 +31,97 @@ from nitless.publish.plan import ReviewOutcome, new_run_id
 from nitless.publish.publisher import Publisher, PublishResult
 from nitless.publish.sanitise import prose
 from nitless.publish.shared_head import sibling_failure, siblings_of
+from nitless.review.input import ReviewInput
+from nitless.review.pipeline import limit_budget, review_change, runs_code
 from nitless.review.repo_settings import BrokenSettings
-from nitless.review.run import review_target, runs_code
 from nitless.review.runtime import Runtime
-from nitless.review.target import ReviewTarget, read_target
+from nitless.review.target import read_target
 from nitless.review.verdict import verdict
 
 log = logging.getLogger(__name__)
 
-_LAST_WORDS_SECONDS = 5  # A runner kills a cancelled job soon after asking it to stop.
+_CLEANUP_SECONDS = 5  # A runner kills a cancelled job soon after asking it to stop.
 _SETTINGS_SECONDS = 20
 _CLOCK_SKEW_SECONDS = 2
 SUPERSEDED = Report(status="skipped", reason="superseded: a newer commit arrived")
 
 
 class PullReview:
-    """`secret` signs the markers when there is no model key: the forge token, or whatever else lasts."""
+    """The review of one head of a pull request.
 
-    def __init__(self, forge: Forge, pull: Pull, host: Runtime, secret: str | None = None) -> None:
-        self._budget: Budget | None = None
+    `run` takes all steps. The service takes them one by one, and saves in between: `open_check`, `record`, `examine`,
+    `deliver`. `secret`, such as the forge token, signs the markers when there is no model key.
+    """
 
-        def new_budget(limit: float) -> Budget:
-            self._budget = host.new_budget(limit)
-            return self._budget
-
-        self.forge, self._pull, self._host = forge, pull, replace(host, new_budget=new_budget)
-        self._operator = host.layers.operator
-        self._rights: dict[str, bool] = {}
-        self._doubts: dict[str, None] = {}
-        self._keys = marker_keys(host, secret)
+    def __init__(self, forge: Forge, pull: Pull, runtime: Runtime, secret: str | None = None) -> None:
+        self.forge, self.pull, self._runtime = forge, pull, runtime
+        self._operator = runtime.layers.operator
+        self._access: dict[str, bool] = {}
+        self._access_notices: dict[str, None] = {}
+        self._keys = marker_keys(runtime, secret)
         self.markers = Markers(self._keys, pull.ref, html=forge.abilities.html)
         self._has_settings = False
         self._fail_on: Severity | None = self._operator.fail_on or "low"  # The strictest, until the settings are read.
 
     async def open_check(self) -> str | None:
         try:
-            return await self.forge.open_check(self._pull.ref.repo, self._pull.head)
+            return await self.forge.open_check(self.pull.ref.repo, self.pull.head)
         except (Forbidden, NotFound) as error:
             log.info("No check is shown: %s", error)
             return None
 
     async def close_check(self, check: str | None, outcome: CheckOutcome) -> None:
         if check is not None:
-            await self.forge.close_check(self._pull.ref.repo, check, outcome)
+            await self.forge.close_check(self.pull.ref.repo, check, outcome)
 
     async def record(self) -> PullRecord:
-        return await read_record(self.forge, self._pull.ref, self.markers, self._has_rights)
+        return await read_record(self.forge, self.pull.ref, self.markers, self._has_access)
 
-    async def subject(self, history: ReviewHistory) -> ReviewTarget:
+    async def fetch(self, history: ReviewHistory) -> ReviewInput:
         """Fetch the commits, and the last reviewed ones if the forge still has them."""
-        pull, host = self._pull, self._host
+        pull, runtime = self.pull, self._runtime
         source = await self.forge.source(pull)
 
-        def fetch() -> ReviewTarget:
-            cache = CachedRepo(host.data_folder, pull.ref.repo, self._operator)
+        def read() -> ReviewInput:
+            cache = CachedRepo(runtime.data_folder, pull.ref.repo, self._operator)
             fetched = cache.fetch_pull(pull, source)
-            if history.reviewed and not host.full:
+            if history.reviewed and not runtime.full:
                 for commit in (history.reviewed.head, history.reviewed.base):
                     cache.recover(source.remote, commit)
-            return read_target(cache.repo, fetched.revisions, pull.description, host.layers, fetched.default_tip)
+            return read_target(cache.repo, fetched.revisions, pull.description, runtime.layers, fetched.default_tip)
 
-        host.progress("Fetching the pull request")
-        subject = await asyncio.to_thread(fetch)
-        self._has_settings, self._fail_on = True, subject.settings.fail_on
-        is_trusted = runs_code(subject.settings, host) and await self._is_trusted(pull)
-        notices = (*subject.notices, *self._doubts)
-        return replace(subject, history=history, name=pull.ref.repo.name, is_trusted=is_trusted, notices=notices)
+        runtime.progress("Fetching the pull request")
+        review = await asyncio.to_thread(read)
+        self._has_settings, self._fail_on = True, review.settings.fail_on
+        is_trusted = runs_code(review.settings, runtime) and await self._is_trusted(pull)
+        notices = (*review.notices, *self._access_notices)
+        return replace(review, history=history, name=pull.ref.repo.name, is_trusted=is_trusted, notices=notices)
 
     async def fail_on(self) -> Severity | None:
         """For a run that ends with no review. If the repository's settings cannot be read, it counts as set."""
         if not (self._has_settings or self._operator.fail_on):
             with suppress(NitlessError, OSError):
-                await asyncio.wait_for(self.subject(ReviewHistory()), _SETTINGS_SECONDS)
+                await asyncio.wait_for(self.fetch(ReviewHistory()), _SETTINGS_SECONDS)
         return self._fail_on
 
-    async def examine(self, record: PullRecord) -> ReviewOutcome:
-        """Writes nothing to the forge. Save the result before delivering it, and a crash never pays twice."""
+    async def examine(self, record: PullRecord, budget: Budget | None = None) -> ReviewOutcome:
+        """Fetch and review the head, writing nothing to the forge. The limit of `budget` is set from the settings."""
         try:
-            subject = await self.subject(record.history)
+            review = await self.fetch(record.history)
         except (GitError, BrokenSettings) as error:
-            report = replace(record.history.standing("failed", str(error)), head=self._pull.head)
+            report = replace(record.history.standing("failed", str(error)), head=self.pull.head)
             return ReviewOutcome(
                 report=replace(report, verdict=verdict(report, self._operator, may_approve=False)), record=record
             )
-        settings, author = subject.settings, self._pull.author.login
-        subject = replace(
-            subject,
+        settings, author = review.settings, self.pull.author.login
+        review = replace(
+            review,
             spent=record.ledger.charged,
             may_approve=settings.auto_approve and author.lower() != (await self.forge.me()).login.lower(),
         )
-        report = await review_target(subject, self._host)
+        report = await review_change(review, self._runtime, limit_budget(budget or Budget(0), review))
         placements = {
-            f.fingerprint: place(f, subject.change.files, ranges=self.forge.abilities.ranges) for f in report.findings
+            f.fingerprint: place(f, review.change.files, ranges=self.forge.abilities.ranges) for f in report.findings
         }
         return ReviewOutcome(
             report=report,
@@ -141,39 +139,39 @@ class PullReview:
     async def announce(self, reason: str, check: str | None) -> None:
         """Say in the status comment why there is no review for now, and close `check`. `reason` opens with its code."""
         record = await self.record()
-        report = replace(record.history.standing("skipped", reason), head=self._pull.head)
+        report = replace(record.history.standing("skipped", reason), head=self.pull.head)
         publisher = self._publisher(ReviewOutcome(report=report, record=record, fail_on=await self.fail_on()), record)
         await publisher.publish()
-        await self._close_shared(check, check_outcome(report, publisher.checked), self._fail_on)
+        await self._close_shared_check(check, check_outcome(report, publisher.checked), self._fail_on)
 
     async def accept(self, login: str, commit: str, asked_at: float) -> str | None:
-        """A trigger user answers for this head's unread code. Gives the reason if that is refused."""
+        """Pass the check despite this head's unread code, as `login` asks. Returns the reason if that is refused."""
         record = await self.record()
         checked = record.ledger.checked
-        if not (record.status and checked and checked.covers(self._pull)):
+        if not (record.status and checked and checked.covers(self.pull)):
             return "The latest commit has no review yet. Wait for it, or say `/nitless:review`."
         if why := _why_not_acceptable(checked, commit, asked_at):
             return why
         checked = checked.accept(login)
         text = with_note(visible_text(record.status.body), checked)
         body = self.markers.write("status", replace(record.ledger, checked=checked), text)
-        await writes.put_comment(self.forge, self._pull.ref, record.status, body)
-        await self._close_shared(await self.open_check(), accepted_outcome(checked), checked.fail_on)
+        await writes.put_comment(self.forge, self.pull.ref, record.status, body)
+        await self._close_shared_check(await self.open_check(), accepted_outcome(checked), checked.fail_on)
         return None
 
     async def record_spend(self, usage: Usage, run: str) -> None:
-        """A review that a new head overtook says nothing, but its cost still counts, once for each `run`."""
+        """A superseded review posts no findings, but its cost still counts, once for each `run`."""
         if usage.charged:
             record = await self.record()  # The newer commit's review may have finished first.
             outcome = ReviewOutcome(report=Report(status="skipped", usage=usage), record=record, run=run)
             await self._publisher(outcome, record).record_spend()
 
     async def run(self) -> tuple[ReviewOutcome, PublishResult | ForgeError]:
-        """All steps at once. A forge that will not take the review does not lose it."""
+        """Takes all steps. If posting fails, the error is returned with the outcome, so the review is not lost."""
         check = await self.open_check()
         stopped = CheckOutcome("failure", "The review failed")
         try:
-            outcome = await self._examine_or_count(await self.record())
+            outcome = await self._examine_counting_cancelled(await self.record())
             try:
                 outcome, delivered = await self._deliver(outcome, check)
             except ForgeError as error:
@@ -185,25 +183,26 @@ class PullReview:
             stopped = stopped_outcome("The review was cancelled", self._fail_on)
             raise
         finally:
-            with suppress(ForgeError):  # The first error is the one to tell.
+            with suppress(ForgeError):  # Do not hide the first error.
                 await self.close_check(check, stopped)
 
     async def is_trigger_user(self, login: str) -> bool:
-        if login not in self._rights:
+        if login not in self._access:
             allowed = self._operator.allowed_users
-            writes = allowed is None and await self.forge.can_write(self._pull.ref.repo, login)
-            self._rights[login] = is_trigger_user(login, allowed, writes)
-        return self._rights[login]
+            writes = allowed is None and await self.forge.can_write(self.pull.ref.repo, login)
+            self._access[login] = is_trigger_user(login, allowed, writes)
+        return self._access[login]
 
-    async def _examine_or_count(self, record: PullRecord) -> ReviewOutcome:
+    async def _examine_counting_cancelled(self, record: PullRecord) -> ReviewOutcome:
         """In CI a push cancels the review before it. Uncounted, a run of pushes would pass `max_pr_cost_usd`."""
+        budget = Budget(0)
         try:
-            return await self.examine(record)
+            return await self.examine(record, budget)
         except asyncio.CancelledError:
-            usage = Usage.of(self._budget.attempts if self._budget else [])
+            usage = Usage.of(budget.attempts)
             with suppress(ForgeError, TimeoutError):
-                async with asyncio.timeout(_LAST_WORDS_SECONDS):
-                    if usage.charged and self._is_overtaken(await self.forge.pull(self._pull.ref)):
+                async with asyncio.timeout(_CLEANUP_SECONDS):
+                    if usage.charged and self._is_superseded(await self.forge.pull(self.pull.ref)):
                         await self.record_spend(usage, new_run_id())
             raise
 
@@ -211,69 +210,69 @@ class PullReview:
         self, outcome: ReviewOutcome, check: str | None, *, resumed: bool = False
     ) -> tuple[ReviewOutcome, PublishResult]:
         """The outcome comes back with whatever another run found meanwhile."""
-        now, record = await self.forge.pull(self._pull.ref), outcome.record
-        if self._is_overtaken(now):
+        now, record = await self.forge.pull(self.pull.ref), outcome.record
+        if self._is_superseded(now):
             await self.record_spend(outcome.report.usage, outcome.run)
             await self.close_check(check, stopped_outcome("Superseded by a newer commit", outcome.fail_on))
             return outcome, PublishResult(superseded=True, gate=decide(SUPERSEDED, outcome.fail_on))
-        self._host.progress("Posting the review")
+        self._runtime.progress("Posting the review")
         # A run that has finished since has edited the status comment, or added the first.
-        may_have_news = record.status or now.comment_count != self._pull.comment_count
-        if resumed or (may_have_news and await has_new_markers(self.forge, now.ref, record.signatures)):
+        may_have_changed = record.status or now.comment_count != self.pull.comment_count
+        if resumed or (may_have_changed and await has_new_markers(self.forge, now.ref, record.signatures)):
             outcome, record = merge_concurrent_run(outcome, await self.record())
         publisher = ConcurrentPublisher(outcome, record, self._publisher, self.record)
         delivered = await publisher.publish()
-        outcome, checked = publisher.outcome, publisher.outcome.checked(self._pull, publisher.record)
-        held_by = await self._close_shared(check, check_outcome(outcome.report, checked), outcome.fail_on)
+        outcome, checked = publisher.outcome, publisher.outcome.checked(self.pull, publisher.record)
+        held_by = await self._close_shared_check(check, check_outcome(outcome.report, checked), outcome.fail_on)
         if outcome.fail_on and checked.gate == "passed":  # Our pass may have replaced another run's failure just now.
             await publisher.merge_other_runs()
-            outcome, checked = publisher.outcome, publisher.outcome.checked(self._pull, publisher.record)
+            outcome, checked = publisher.outcome, publisher.outcome.checked(self.pull, publisher.record)
             if checked.gate != "passed":
                 await self.close_check(check, check_outcome(outcome.report, checked))
         return outcome, replace(delivered, gate=checked.gate, held_by=held_by)
 
-    async def _close_shared(self, check: str | None, own: CheckOutcome, fail_on: Severity | None) -> str | None:
-        """Gives the title of the failure that another pull request with this head causes, if any."""
+    async def _close_shared_check(self, check: str | None, own: CheckOutcome, fail_on: Severity | None) -> str | None:
+        """Closes the check. If another pull request with this head makes it fail, returns that failure's title."""
 
         async def read(other: Pull) -> PullRecord:
             markers = Markers(self._keys, other.ref, html=self.forge.abilities.html)
-            return await read_record(self.forge, other.ref, markers, self._has_rights)
+            return await read_record(self.forge, other.ref, markers, self._has_access)
 
         if not fail_on or own.conclusion == "failure":
             await self.close_check(check, own)
             return None
-        siblings = await siblings_of(self.forge, self._pull)
-        worse = await sibling_failure(self._pull, siblings, fail_on, read)
+        siblings = await siblings_of(self.forge, self.pull)
+        worse = await sibling_failure(self.pull, siblings, fail_on, read)
         await self.close_check(check, worse or own)
         # Our pass may have replaced the failure of a review that ended just now.
-        if not worse and (worse := await sibling_failure(self._pull, siblings, fail_on, read)):
+        if not worse and (worse := await sibling_failure(self.pull, siblings, fail_on, read)):
             await self.close_check(check, worse)
         return worse.title if worse else None
 
     def _publisher(self, outcome: ReviewOutcome, record: PullRecord) -> Publisher:
-        return Publisher(self.forge, self._pull, self.markers, outcome, record)
+        return Publisher(self.forge, self.pull, self.markers, outcome, record)
 
-    def _is_overtaken(self, now: Pull) -> bool:
-        return not now.head.startswith(self._pull.head)
+    def _is_superseded(self, now: Pull) -> bool:
+        return not now.head.startswith(self.pull.head)
 
     async def _is_trusted(self, pull: Pull) -> bool:
-        """An App is nobody's collaborator, but what it pushed here has run in a session's sandbox already."""
+        """Our own pull requests are trusted although an App has no write role: their code has run in a sandbox."""
         with suppress(Forbidden):
             if not pull.from_fork and pull.author == await self.forge.me():
                 return True
-        return await self._has_rights(pull.author.login)
+        return await self._has_access(pull.author.login)
 
-    async def _has_rights(self, login: str) -> bool:
-        """A token that cannot tell grants nothing, and stops no review."""
+    async def _has_access(self, login: str) -> bool:
+        """If the token cannot read permissions, the user counts as an outsider and the review goes on."""
         try:
             return await self.is_trigger_user(login)
         except Forbidden as error:
-            self._doubts[f"{login} is treated as an outsider: {error}"] = None
+            self._access_notices[f"{login} is treated as an outsider: {error}"] = None
             return False
 
 
 def _why_not_acceptable(checked: Checked, commit: str, asked_at: float) -> str | None:
-    """A push can land between reading the status comment and answering it, and nobody has accepted that."""
+    """Among other things, refuses a commit that was pushed after the user read the status comment."""
     head = checked.head[:10]
     if not checked.needs_acceptance:
         return "The last review of this commit did not fail the check for unread code."
@@ -284,11 +283,16 @@ def _why_not_acceptable(checked: Checked, commit: str, asked_at: float) -> str |
     return None
 
 
-def marker_keys(host: Runtime, secret: str | None) -> Sequence[str]:
+def marker_keys(runtime: Runtime, secret: str | None) -> Sequence[str]:
     """A model key comes first, because a CI run's forge token is new each time."""
-    settings = host.layers.operator
-    held = [settings.marker_key, settings.api_key, *(host.env.get(vendor.key_variable) for vendor in VENDORS), secret]
-    keys = [key.strip() for key in held if key and key.strip()]
+    settings = runtime.layers.operator
+    candidates = [
+        settings.marker_key,
+        settings.api_key,
+        *(runtime.env.get(vendor.key_variable) for vendor in VENDORS),
+        secret,
+    ]
+    keys = [key.strip() for key in candidates if key and key.strip()]
     if not keys:
         return [secrets.token_hex()]
     return keys[:1] if settings.marker_key else keys

@@ -1,4 +1,4 @@
-"""The code of one change, read on demand and remembered."""
+"""The code of one change, read on demand and cached."""
 
 from nitless.analysis.syntax.outline import Definition, definitions
 from nitless.core.change import SUBMODULE_MODE, Change, Side
@@ -8,6 +8,8 @@ from nitless.review.findings.quotes import NumberedLines
 
 
 class ChangeCode:
+    """The text of files at the base and the head of a change."""
+
     def __init__(self, repo: Repo, change: Change) -> None:
         self.repo = repo
         self.change = change

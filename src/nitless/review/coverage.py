@@ -15,32 +15,38 @@ _MAX_NAMED = 5
 
 
 class Coverage(Struct, frozen=True):
+    """What a review read, and what it missed."""
+
     files: tuple[FileOutcome, ...]
     gaps: tuple[str, ...]  # What was missed, in words for the user.
-    settles: tuple[FindingSource, ...]  # The sources that read all they should, so that their silence means a fix.
+    # Sources that covered the whole change. If one no longer reports a finding, it is fixed.
+    complete_sources: tuple[FindingSource, ...]
 
 
 def coverage_of(
-    job: ReviewInput, reading: EngineResult, focus: Collection[str] | None, obstacle: str | None
+    review: ReviewInput, result: EngineResult, focus: Collection[str] | None, why_no_model: str | None
 ) -> Coverage:
-    """`focus` names the files that had to be read, if not all. `obstacle` says why no model was asked."""
-    files = (*(_outcome(file, focus, obstacle, reading.unread) for file in job.change.files), *job.change.left_out)
+    """`focus` names the files that had to be read, if not all. `why_no_model` is set if no model was asked."""
+    files = (
+        *(_outcome(file, focus, why_no_model, result.unread) for file in review.change.files),
+        *review.change.left_out,
+    )
     failed = [file for file in files if file.state == "failed"]
-    needs_model = any(file.hunks and (focus is None or file.path in focus) for file in job.change.files)
-    flaws = [obstacle] if obstacle and needs_model else reading.flaws
+    needs_model = any(file.hunks and (focus is None or file.path in focus) for file in review.change.files)
+    flaws = [why_no_model] if why_no_model and needs_model else result.flaws
     gaps = [*flaws, _not_read(failed, flaws)] if failed else flaws
 
-    settles: tuple[FindingSource, ...] = ("secret",)
-    if not _bears_on_open_finding(failed, job):  # Else one data file would keep every finding open for good.
+    complete_sources: tuple[FindingSource, ...] = ("secret",)
+    if not _affects_open_finding(failed, review):  # Else one data file would keep every finding open for good.
         if not flaws:
-            settles += ("model", "structure")
-        elif not job.model:  # No later review would be more complete than this structural pass.
-            settles += ("structure",)
-    return Coverage(tuple(sorted(files, key=lambda file: file.path)), tuple(gaps), settles)
+            complete_sources += ("model", "structure")
+        elif not review.model:  # No later review would be more complete than this structural pass.
+            complete_sources += ("structure",)
+    return Coverage(tuple(sorted(files, key=lambda file: file.path)), tuple(gaps), complete_sources)
 
 
 def why_unseen(change: Change) -> str | None:
-    """What a complete review leaves unseen that could still run. What `ignore` names was left out on purpose."""
+    """Why even a complete review has read too little to approve. Files under `ignore` do not count."""
     skipped = [file.path for file in change.left_out if file.reason not in ("ignored", "untracked")]
     if source := next(filter(is_source_name, skipped), None):
         return f"{source} is source code that was not read"
@@ -56,21 +62,21 @@ def _not_read(failed: Sequence[FileOutcome], flaws: Collection[str]) -> str:
     return f"{count(len(failed), 'file')} could not be read: {', '.join(names)}{more}"
 
 
-def _bears_on_open_finding(failed: Sequence[FileOutcome], job: ReviewInput) -> bool:
-    found = [posted.finding for posted in job.history.posted if posted.state == "open"]
+def _affects_open_finding(failed: Sequence[FileOutcome], review: ReviewInput) -> bool:
+    found = [posted.finding for posted in review.history.posted if posted.state == "open"]
     paths = {finding.file for finding in found} | {finding.cause.file for finding in found if finding.cause}
     return any(file.path in paths for file in failed)
 
 
 def _outcome(
-    file: FileDiff, focus: Collection[str] | None, obstacle: str | None, unread: dict[str, str]
+    file: FileDiff, focus: Collection[str] | None, why_no_model: str | None, unread: dict[str, str]
 ) -> FileOutcome:
     if not file.hunks:
         return FileOutcome(file.path, "skipped", _why_no_lines(file))
     if focus is not None and file.path not in focus:
         return FileOutcome(file.path, "reviewed", "unchanged since the last review")
-    if obstacle:
-        return FileOutcome(file.path, "skipped", obstacle.partition(",")[0])
+    if why_no_model:
+        return FileOutcome(file.path, "skipped", why_no_model.partition(",")[0])
     if file.path in unread:
         return FileOutcome(file.path, "failed", unread[file.path])
     return FileOutcome(file.path, "reviewed")

@@ -1,4 +1,4 @@
-"""What a review needs."""
+"""The one input type of a review."""
 
 from collections.abc import Callable, Sequence
 from typing import Protocol, TypeVar
@@ -16,22 +16,31 @@ T = TypeVar("T")
 
 
 class Model(Protocol):
+    """What a review needs from a model client."""
+
     async def ask(self, request: ModelRequest, accept: Callable[[ModelReply], T]) -> T: ...
 
     def prompt_room(self) -> int: ...
 
 
 def no_progress(_: str) -> None:
-    """Progress that nobody watches."""
+    """Ignores a progress message."""
 
 
 class ReviewInput(Struct, frozen=True, kw_only=True):
-    """Without a model, a review is the structural pass alone."""
+    """A change to review, with its settings and what is known about it. `target.py` builds one."""
 
     repo: Repo
     change: Change
     settings: Settings
-    model: Model | None
+    name: str = ""  # The repository's name on its forge.
+    notices: tuple[str, ...] = ()  # Shown in the report.
     history: ReviewHistory = ReviewHistory()
+    spent: float = 0  # Dollars used by earlier reviews of this pull request.
+    is_trusted: bool = True  # False for an outsider's code.
+    may_approve: bool = True
+
+    # `review_change` fills in the rest.
+    model: Model | None = None  # Without one, only the structural pass runs.
     checks: Sequence[CheckResult] = ()
     progress: Callable[[str], None] = no_progress

@@ -1,126 +1,142 @@
-"""One review, from a change to a report. Every door runs this."""
+"""Review one change. The terminal, pull requests and a session's self-review all call `review_change`."""
 
 import asyncio
-import logging
-from collections import Counter
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from nitless.core.change import FileOutcome
-from nitless.core.report import Report, Status
-from nitless.core.text import count
+from nitless.config.settings import Settings
+from nitless.core.report import Report, Usage
+from nitless.core.secrets import STILL_TO_ROTATE
+from nitless.llm.budget import Budget
+from nitless.llm.endpoint import Endpoint, choose_endpoint
 from nitless.review.change_code import ChangeCode
-from nitless.review.coverage import Coverage, coverage_of
+from nitless.review.coverage import coverage_of
 from nitless.review.engine.builtin import BuiltinEngine
-from nitless.review.engine.planning import RequestPlan, plan_requests
+from nitless.review.engine.planning import plan_requests
 from nitless.review.engine.result import EngineResult
 from nitless.review.engine.verification import verify_findings
-from nitless.review.findings.filter import FilteredFindings, apply_max_findings, filter_findings
-from nitless.review.findings.incremental import PriorReviews, load_prior_reviews, patch_id
+from nitless.review.findings.filter import apply_max_findings, filter_findings
+from nitless.review.findings.incremental import load_prior_reviews
 from nitless.review.findings.recheck import recheck
-from nitless.review.findings.validate import serious_drops
 from nitless.review.input import ReviewInput
-from nitless.review.verdict import check_finding, is_broken
+from nitless.review.report import NO_MODEL, build_report, with_model_turned_off
+from nitless.review.report_cache import ReportCache
+from nitless.review.report_masking import masked_report
+from nitless.review.runtime import Runtime
+from nitless.review.verdict import is_broken, with_verdict
 
-log = logging.getLogger(__name__)
-
-Engine = Callable[[ReviewInput, RequestPlan, ChangeCode], Awaitable[EngineResult]]
-
-NO_MODEL = (
-    "no model is set, so only the structural pass ran. Set OPENROUTER_API_KEY, ANTHROPIC_API_KEY or OPENAI_API_KEY, "
-    "or NITLESS_BASE_URL and NITLESS_MODEL"
-)
+if TYPE_CHECKING:
+    from nitless.review.engine.opencode import OpencodeEngine
 
 
-async def review(job: ReviewInput, engine: Engine | None = None) -> Report:
-    """The verdict is left to the caller, who knows whether this change may be approved."""
-    code, obstacle = ChangeCode(job.repo, job.change), _obstacle(job)
+async def review_change(review: ReviewInput, runtime: Runtime, budget: Budget | None = None) -> Report:
+    """The finished report, with secrets masked and a verdict. `budget` pays for every model call."""
+    settings = review.settings
+    endpoint = choose_endpoint(settings, runtime.env)
+    is_cacheable = runtime.cache_reports and not _has_optional_steps(settings, runtime)
+    cache = ReportCache(runtime.data_folder, review, endpoint) if endpoint and is_cacheable else None
+    report = cache.load() if cache and not runtime.full else None
+    if report is None:
+        report = await _run_steps(review, runtime, endpoint, budget or limit_budget(Budget(0), review))
+        report = masked_report(report, settings, runtime.env)
+        if cache and report.status == "complete" and report.usage.calls and not report.unverified:
+            cache.save(report)
+    if settings.wants_no_model:
+        report = with_model_turned_off(report)
+    notices = review.notices + report.notices
+    if removed := [finding.file for finding in report.fixed if finding.source == "secret"]:
+        notices += (f"A secret is gone from {', '.join(dict.fromkeys(removed))}. {STILL_TO_ROTATE}",)
+    if skips_checks := bool(settings.checks) and not runtime.run_checks:
+        notices += ("The repository's checks were not run. From a terminal, pass --run-checks.",)
+    may_approve = review.may_approve and not (settings.wants_no_model or skips_checks)
+    return await with_verdict(replace(report, notices=notices), review, may_approve=may_approve)
 
-    job.progress("Finding what the change touches")
-    earlier = await asyncio.to_thread(load_prior_reviews, job, code)
-    focus = earlier.focus(job.change)
-    planned = await asyncio.to_thread(plan_requests, job, earlier, () if obstacle else focus)
-    earlier, planned = await asyncio.to_thread(recheck, job, code, earlier, planned, has_model=not obstacle)
 
-    if obstacle or not job.model or not planned.context.parts:
-        reading = EngineResult(context=planned.context)
-    elif engine:
-        reading = await engine(job, planned, code)
+async def _run_steps(review: ReviewInput, runtime: Runtime, endpoint: Endpoint | None, budget: Budget) -> Report:
+    settings, revisions = review.settings, review.change.revisions
+    model = runtime.new_model(endpoint, settings, budget, runtime.http) if endpoint else None
+    history = replace(review.history, reviewed=None) if runtime.full else review.history
+    review = replace(review, model=model, history=history, progress=runtime.progress)
+
+    if revisions.base == revisions.head or not _has_optional_steps(settings, runtime):
+        report = await find_defects(review, on_planned=runtime.release_slot)
     else:
-        reading = await BuiltinEngine(job, job.model, planned, code, earlier).read()
-    coverage = coverage_of(job, reading, focus, obstacle)
+        from nitless.review import optional_steps  # Most reviews need none of its imports.
 
-    sifted = await asyncio.to_thread(filter_findings, reading, earlier, code, job.settings, coverage.settles)
-    sifted = await verify_findings(job, sifted, reading.conversations)
-    sifted = apply_max_findings(sifted, earlier, job.settings.max_findings, coverage.settles)
-    return _with_status(_report(job, earlier, reading, coverage, sifted), coverage, failed=reading.failed)
+        prepared = await optional_steps.prepare(review, runtime, endpoint, budget)
+        if isinstance(prepared, Report):
+            report = prepared
+        else:
+            review, engine = prepared
+            needs_sandbox_later = settings.prove or engine
+            report = await find_defects(review, engine, None if needs_sandbox_later else runtime.release_slot)
+            report = await optional_steps.prove(report, review, runtime)
 
-
-def unreviewed(job: ReviewInput, status: Status, reason: str) -> Report:
-    code = reason.partition(":")[0]
-    files = (FileOutcome(file.path, "skipped" if status == "skipped" else "failed", code) for file in job.change.files)
-    return replace(job.history.standing(status, reason), files=(*files, *job.change.left_out), checks=tuple(job.checks))
-
-
-def _obstacle(job: ReviewInput) -> str | None:
-    """Why no model is asked."""
-    if any(map(is_broken, job.checks)):
-        return "a check fails with this change, so no model was asked"
-    if any(check.head == "error" for check in job.checks):
-        return "the runner of the checks failed, so no model was asked"
-    return None if job.model else NO_MODEL
-
-
-def _report(
-    job: ReviewInput, earlier: PriorReviews, reading: EngineResult, coverage: Coverage, sifted: FilteredFindings
-) -> Report:
-    dropped, last = (*reading.dropped, *sifted.dropped), job.history.reviewed
-    reasons = Counter(entry.reason for entry in dropped)
-    log.info("Dropped %s: %s", count(len(dropped), "finding"), dict(reasons))
-    is_same_patch = earlier.pushed == ()
-    serious = serious_drops(dropped)
-    notices = [*serious, *reading.context.limits, *sifted.unverified]
-    if is_same_patch and not earlier.asked:
-        notices.append("The patch is the same as at the last review, so no model was asked.")
-    if sifted.unanswered:
-        said = f"The model did not say whether this fixes {count(sifted.unanswered, 'earlier finding')}."
-        notices.append(f"{said} A finding stays open until it is seen to be fixed, or a writer dismisses it.")
-    if malformed := reasons["malformed"]:
-        notices.append(f"{count(malformed, 'finding')} from the model did not fit the schema and went unreported.")
-    return Report(
-        status="complete",
-        summary=reading.summary or (last.summary if last else ""),
-        write_up=reading.write_up,
-        unverified=bool(sifted.unverified),
-        unsure=bool(serious or malformed or reasons["min_confidence"] or (is_same_patch and last and last.unsure)),
-        findings=(*map(check_finding, filter(is_broken, job.checks)), *sifted.new),
-        still_open=tuple(sifted.still_open),
-        fixed=tuple(sifted.fixed),
-        withheld=tuple(sifted.withheld),
-        dropped=dropped,
-        files=coverage.files,
-        checks=tuple(job.checks),
-        patch=None if coverage.gaps or serious or earlier.is_recheck_owed else patch_id(job.change),
-        target_blobs=earlier.target_blobs,
-        notices=tuple(dict.fromkeys(notices)),
-        touched=reading.context.touched,
-        context=tuple(reading.sent),
-        priority_docs=job.settings.priority_docs,
+    if report.status == "partial" and _left_for_pull(review) < settings.max_cost_usd:
+        notice = f"Earlier reviews used ${review.spent:.2f} of this pull request's max_pr_cost_usd."
+        report = replace(report, notices=(*report.notices, notice))
+    return replace(
+        report,
+        usage=Usage.of(budget.attempts),
+        model=endpoint.model if endpoint else None,
+        host=endpoint.host if endpoint else None,
+        base=revisions.base,
+        head=revisions.head,
     )
 
 
-def _with_status(report: Report, coverage: Coverage, *, failed: bool) -> Report:
-    gaps = list(coverage.gaps)
-    if not_run := [check for check in report.checks if check.head == "not_run"]:
-        gaps.append(f"{count(len(not_run), 'check')} did not run: {not_run[0].output}")
-    if gaps:
-        reason = "; ".join(gap.rstrip(".") for gap in dict.fromkeys(gaps))
-        return replace(report, status="failed" if failed else "partial", reason=reason)
-    if report.fixed:  # A push that takes the faulty code out settles it, even if nothing is left to read.
-        return report
-    if not report.files:
-        return replace(report, status="skipped", reason="no_changes: the two revisions have the same files")
-    if not report.findings and all(file.state == "skipped" for file in report.files):
-        return replace(report, status="skipped", reason="nothing_to_review: every changed file was skipped")
-    return report
+async def find_defects(
+    review: ReviewInput, engine: "OpencodeEngine | None" = None, on_planned: Callable[[], None] | None = None
+) -> Report:
+    """The steps that every review has: plan the requests, ask the model, filter, verify. It gives no verdict."""
+    code, why_no_model = ChangeCode(review.repo, review.change), _why_no_model(review)
+
+    review.progress("Finding what the change touches")
+    prior = await asyncio.to_thread(load_prior_reviews, review, code)
+    focus = prior.focus(review.change)
+    plan = await asyncio.to_thread(plan_requests, review, prior, () if why_no_model else focus)
+    prior, plan = await asyncio.to_thread(recheck, review, code, prior, plan, has_model=not why_no_model)
+    if on_planned:
+        on_planned()
+
+    if why_no_model or not review.model or not plan.context.parts:
+        result = EngineResult(context=plan.context)
+    elif engine:
+        result = await engine(review, plan, code)
+    else:
+        result = await BuiltinEngine(review, review.model, plan, code, prior).read()
+    coverage = coverage_of(review, result, focus, why_no_model)
+
+    findings = await asyncio.to_thread(filter_findings, result, prior, code, review.settings, coverage.complete_sources)
+    findings = await verify_findings(review, findings, result.conversations)
+    findings = apply_max_findings(findings, prior, review.settings.max_findings, coverage.complete_sources)
+    return build_report(review, prior, result, coverage, findings)
+
+
+def limit_budget(budget: Budget, review: ReviewInput) -> Budget:
+    """Sets the limit to `max_cost_usd`, or to what is left of `max_pr_cost_usd` if that is less."""
+    budget.limit_usd = min(review.settings.max_cost_usd, _left_for_pull(review))
+    budget.setting = "max_pr_cost_usd" if budget.limit_usd < review.settings.max_cost_usd else "max_cost_usd"
+    return budget
+
+
+def runs_code(settings: Settings, runtime: Runtime) -> bool:
+    return (runtime.run_checks and bool(settings.checks or settings.prove)) or settings.engine != "builtin"
+
+
+def _left_for_pull(review: ReviewInput) -> float:
+    return max(review.settings.max_pr_cost_usd - review.spent, 0)
+
+
+def _has_optional_steps(settings: Settings, runtime: Runtime) -> bool:
+    return runs_code(settings, runtime) or bool(settings.screening_model or settings.prompts_repository)
+
+
+def _why_no_model(review: ReviewInput) -> str | None:
+    if any(map(is_broken, review.checks)):
+        return "a check fails with this change, so no model was asked"
+    if any(check.head == "error" for check in review.checks):
+        return "the runner of the checks failed, so no model was asked"
+    return None if review.model else NO_MODEL

@@ -12,34 +12,36 @@ from nitless.core.files import write_atomically
 from nitless.core.report import Report, Usage
 from nitless.llm.endpoint import Endpoint
 from nitless.review.engine.prompt import prompt_text
-from nitless.review.target import ReviewTarget
+from nitless.review.input import ReviewInput
 
 log = logging.getLogger(__name__)
 
 MAX_KEPT = 500
-_REMEMBERED = "Nothing has changed since this review was made, so it cost nothing. Pass --full to ask again."
+_FROM_CACHE = "Nothing has changed since this review was made, so it cost nothing. Pass --full to ask again."
 
 
 class ReportCache:
-    def __init__(self, data_folder: Path, subject: ReviewTarget, endpoint: Endpoint) -> None:
-        change = subject.change
-        settings = replace(subject.settings, fail_on=None)
-        facts = (change.revisions, change.description, subject.history, settings, endpoint.url, endpoint.model)
-        key = msgspec.json.encode((__version__, prompt_text("system"), *facts))
+    """The cache entry for one change, with its settings and model."""
+
+    def __init__(self, data_folder: Path, review: ReviewInput, endpoint: Endpoint) -> None:
+        change = review.change
+        settings = replace(review.settings, fail_on=None)
+        inputs = (change.revisions, change.description, review.history, settings, endpoint.url, endpoint.model)
+        key = msgspec.json.encode((__version__, prompt_text("system"), *inputs))
         self._file = data_folder / "reviews" / f"{hashlib.sha256(key).hexdigest()[:32]}.json"
         self._left_out = change.left_out
         self._paths = {file.path for file in change.files}
 
-    def recall(self) -> Report | None:
+    def load(self) -> Report | None:
         try:
             report = msgspec.json.decode(self._file.read_bytes(), type=Report)
         except (OSError, msgspec.MsgspecError):
             return None
         files = [*(file for file in report.files if file.path in self._paths), *self._left_out]
         files.sort(key=lambda file: file.path)
-        return replace(report, usage=Usage(), files=tuple(files), notices=(*report.notices, _REMEMBERED))
+        return replace(report, usage=Usage(), files=tuple(files), notices=(*report.notices, _FROM_CACHE))
 
-    def keep(self, report: Report) -> None:
+    def save(self, report: Report) -> None:
         folder = self._file.parent
         try:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -12,22 +12,22 @@ from nitless.core.finding import Finding
 from nitless.core.report import Report
 from nitless.core.secrets import MASK, masked, redact, redact_data, secret_variables
 
-_SHORTEST_IN_A_REPORT = 12  # A report quotes code, which may hold a short stand-in for a key.
+_SHORTEST_IN_A_REPORT = 12  # A report quotes code, which may hold a short placeholder key.
 
 
 def masked_report(report: Report, settings: Settings, env: Mapping[str, str]) -> Report:
-    """A commit or a changed path is no secret, whatever variable holds it."""
+    """Commit ids and changed paths are never masked, even if a secret variable has the same value."""
     public = "\n".join([report.base or "", report.head or "", *(file.path for file in report.files)])
-    held = (*secret_variables(env), *secret_settings(Settings, asdict(settings)))
+    secrets = (*secret_variables(env), *secret_settings(Settings, asdict(settings)))
     text = json.dumps(redact_data(msgspec.to_builtins(report)))
-    text = masked(text, (secret for secret in held if secret.strip() not in public), _SHORTEST_IN_A_REPORT)
+    text = masked(text, (secret for secret in secrets if secret.strip() not in public), _SHORTEST_IN_A_REPORT)
     report = msgspec.convert(json.loads(text), Report)
     groups = ("findings", "still_open", "fixed", "withheld")
     return replace(report, **{name: tuple(map(_masked_finding, getattr(report, name))) for name in groups})
 
 
 def _masked_finding(finding: Finding) -> Finding:
-    """A fix with a mask in it is no fix."""
+    """Drops a replacement that holds a secret, since applying it would write the mask into the code."""
     fix = finding.replacement
     is_usable = not fix or MASK not in redact(fix, finding.file)
     return replace(finding, quote=redact(finding.quote, finding.file), replacement=fix if is_usable else None)

@@ -1,4 +1,4 @@
-"""What a door hands to a review."""
+"""What an entry point provides to a review."""
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -16,16 +16,18 @@ from nitless.review.input import Model, no_progress
 
 
 class Runtime(Struct, frozen=True, kw_only=True):
+    """The environment that a review runs in: the operator's settings, variables, HTTP client and options."""
+
     layers: SettingsLayers
     env: Mapping[str, str]
     http: httpx2.AsyncClient
     forge_variables: Mapping[str, Mapping[str, str]] = {}  # By site, since a service may have several of one kind.
     full: bool = False  # Read everything, whatever was reviewed before.
     run_checks: bool = False
-    remember: bool = False  # Answer an unchanged change from the local cache.
+    cache_reports: bool = False  # Answer an unchanged change from the local cache.
     progress: Callable[[str], None] = no_progress
-    before_sandbox: Callable[[], None] | None = None  # A CI job installs one only when it is needed.
-    new_budget: Callable[[float], Budget] = Budget
+    before_sandbox: Callable[[], None] | None = None  # Lets a CI job install a sandbox only when one is needed.
+    release_slot: Callable[[], None] | None = None  # Called once only model calls remain. See `FetchLimiter`.
     new_model: Callable[[Endpoint, Settings, Budget, httpx2.AsyncClient], Model] = ModelClient
 
     @property

@@ -1,17 +1,14 @@
-"""What is reviewed: a change, with the settings that hold for it."""
+"""Build the `ReviewInput` for two commits or a work tree: read the diff and the settings that apply."""
 
 import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from nitless.config.layers import REPO_FILE, RepoFileError, SettingsLayers
-from nitless.config.settings import Settings
 from nitless.core.change import Change, Description, FileOutcome, Revisions
 from nitless.core.errors import UsageError
-from nitless.core.history import ReviewHistory
 from nitless.core.ignore import IgnoreRules
 from nitless.core.text import decode, estimate_tokens
 from nitless.git.content import IN_LFS
@@ -19,23 +16,12 @@ from nitless.git.diff import read_change
 from nitless.git.file_kinds import is_binary_name
 from nitless.git.local import Clone
 from nitless.git.repo import Repo
+from nitless.review.input import ReviewInput
 from nitless.review.repo_settings import BrokenSettings, problems_at, settings_at, settings_for_repair
 
 FILTERED = "a git filter may encrypt it; stage it with that filter set up"
 _MAX_UNTRACKED_LISTED = 1000
 _COSTLY_TOKENS = 20_000
-
-
-class ReviewTarget(Struct, frozen=True, kw_only=True):
-    repo: Repo
-    change: Change
-    settings: Settings
-    name: str = ""  # The repository's name on its forge.
-    notices: tuple[str, ...] = ()
-    history: ReviewHistory = ReviewHistory()
-    spent: float = 0  # By earlier reviews of this pull request.
-    is_trusted: bool = True  # False for an outsider's code.
-    may_approve: bool = True
 
 
 def read_target(
@@ -46,7 +32,7 @@ def read_target(
     config: str,
     *,
     strict: bool = False,
-) -> ReviewTarget:
+) -> ReviewInput:
     """Settings come from the commit `config`. If `strict`, they are the user's own, so a mistake is bad usage."""
     try:
         resolved = settings_at(repo, config, layers)
@@ -62,12 +48,12 @@ def read_target(
         revisions,
         description,
         IgnoreRules(settings.ignore),
-        evidence=revisions.base if strict else config,  # A work tree's own edits declare nothing.
+        evidence=revisions.base if strict else config,  # Uncommitted edits cannot mark files as generated.
         max_lines=settings.max_diff_lines,
     )
     if not strict and any(file.path == REPO_FILE for file in change.files):
         notices += (f"Once this change is merged: {problem}" for problem in problems_at(repo, revisions.head, layers))
-    return ReviewTarget(repo=repo, change=change, settings=settings, notices=(*notices, *_costly_files(change)))
+    return ReviewInput(repo=repo, change=change, settings=settings, notices=(*notices, *_costly_files(change)))
 
 
 def _costly_files(change: Change) -> Iterator[str]:
@@ -85,7 +71,7 @@ def _costly_files(change: Change) -> Iterator[str]:
 
 def local_target(
     clone: Clone, layers: SettingsLayers, base: str | None, head: str | None, *, staged: bool = False
-) -> ReviewTarget:
+) -> ReviewInput:
     """Two commits, or with no `head` the work in the clone's work tree."""
     if head or not clone.has_work_tree:
         if staged:
@@ -106,26 +92,26 @@ def local_target(
     instructions = {REPO_FILE, "AGENTS.md", "CLAUDE.md", Path(layers.operator.conventions_file).name}
     own_rules = tuple(path for path in untracked if Path(path).name in instructions)
     rules = clone.snapshot(staged=staged, also=new_code + own_rules) if own_rules else work
-    subject = read_target(
+    review = read_target(
         clone.repo, Revisions(start, work, rules), clone.describe(start, last), layers, rules, strict=True
     )
-    if not (base or staged or subject.change.files or subject.change.left_out):
-        subject = replace(subject, notices=(*subject.notices, "To review the last commit, pass --base HEAD~1."))
-    return _with_skipped(subject, untracked, clone.filtered)
+    if not (base or staged or review.change.files or review.change.left_out):
+        review = replace(review, notices=(*review.notices, "To review the last commit, pass --base HEAD~1."))
+    return _with_skipped(review, untracked, clone.filtered)
 
 
-def _with_skipped(subject: ReviewTarget, untracked: list[str], filtered: dict[str, str]) -> ReviewTarget:
-    change = subject.change
+def _with_skipped(review: ReviewInput, untracked: list[str], filtered: dict[str, str]) -> ReviewInput:
+    change = review.change
     known = {file.path for file in change.files} | {file.path for file in change.left_out}
-    ignored = IgnoreRules(subject.settings.ignore)
+    ignored = IgnoreRules(review.settings.ignore)
     outcomes = {path: FileOutcome(path, "skipped", "untracked") for path in untracked[:_MAX_UNTRACKED_LISTED]}
     outcomes |= {path: _filtered_outcome(path, name, ignored) for path, name in filtered.items()}
     named = (replace(file, path=decode(os.fsencode(path))) for path, file in outcomes.items())  # Not all are UTF-8.
     listed = [file for file in named if file.path not in known]
-    notices = subject.notices
+    notices = review.notices
     if len(untracked) > _MAX_UNTRACKED_LISTED:
         notices += (f"{len(untracked) - _MAX_UNTRACKED_LISTED:,} more untracked files are skipped and not listed.",)
-    return replace(subject, change=replace(change, left_out=(*change.left_out, *listed)), notices=notices)
+    return replace(review, change=replace(change, left_out=(*change.left_out, *listed)), notices=notices)
 
 
 def _filtered_outcome(path: str, filter_name: str, ignored: IgnoreRules) -> FileOutcome:

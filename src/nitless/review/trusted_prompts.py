@@ -13,13 +13,13 @@ _DEFAULT = "default.md"
 _MAX_CHARS = 64_000
 
 
-async def trusted_instructions(name: str, settings: Settings, host: Runtime) -> str:
+async def trusted_instructions(name: str, settings: Settings, runtime: Runtime) -> str:
     """`OWNER/NAME.md` for the repository `name`, or else `default.md`, from the tip of the branch."""
     url, _, branch = (settings.prompts_repository or "").partition("#")
-    ref, remote = await _locate(web_address(url, "prompts_repository").removesuffix(".git"), host)
+    ref, remote = await _locate(web_address(url, "prompts_repository").removesuffix(".git"), runtime)
 
     def read() -> str:
-        cache = CachedRepo(host.data_folder, ref, settings)
+        cache = CachedRepo(runtime.data_folder, ref, settings)
         tip = cache.fetch_branch(remote, branch.strip() or "main")
         paths = {path.lower(): path for path in cache.repo.entries(tip)}
         path = paths.get(f"{name.lower()}.md") or paths.get(_DEFAULT)
@@ -31,12 +31,14 @@ async def trusted_instructions(name: str, settings: Settings, host: Runtime) -> 
     return text
 
 
-async def _locate(url: str, host: Runtime) -> tuple[RepoRef, Remote]:
+async def _locate(url: str, runtime: Runtime) -> tuple[RepoRef, Remote]:
     """A forge's token is used only for a repository on that forge."""
-    env = next((its for site, its in host.forge_variables.items() if url.startswith(f"{site}/")), host.env)
+    env = next(
+        (variables for site, variables in runtime.forge_variables.items() if url.startswith(f"{site}/")), runtime.env
+    )
     try:
         kind, ref = parse_repo_url(url, env)
     except UsageError:
         site, _, name = url.rpartition("/")
         return RepoRef(site, name), Remote(f"{url}.git")
-    return ref, await connect(kind, ref.site, env, host.http).remote(ref)
+    return ref, await connect(kind, ref.site, env, runtime.http).remote(ref)

@@ -1,12 +1,35 @@
-"""Code, never a model, decides what a review calls for."""
+"""Code, never a model, decides a review's verdict."""
 
+import asyncio
 import hashlib
+
+from msgspec.structs import replace
 
 from nitless.config.layers import REPO_FILE
 from nitless.config.settings import Settings
 from nitless.core.finding import Finding
 from nitless.core.report import CheckResult, Report, Verdict
 from nitless.core.text import clip
+from nitless.review.coverage import why_unseen
+from nitless.review.input import ReviewInput
+
+
+async def with_verdict(report: Report, review: ReviewInput, *, may_approve: bool) -> Report:
+    """Adds the verdict. A change with unread source or merge conflicts is never approved."""
+    decided = verdict(report, review.settings, may_approve=may_approve)
+    if decided == "approve" and (why := await _why_not_approved(review)):
+        return replace(report, verdict="comment", notices=(*report.notices, f"It is not approved, because {why}."))
+    return replace(report, verdict=decided)
+
+
+async def _why_not_approved(review: ReviewInput) -> str | None:
+    from nitless.git.checkout import conflicts
+
+    change = review.change
+    if why := why_unseen(change):
+        return why
+    has_conflicts = await asyncio.to_thread(conflicts, review.repo, change.revisions.rules, change.revisions.head)
+    return "it has merge conflicts" if has_conflicts else None
 
 
 def verdict(report: Report, settings: Settings, *, may_approve: bool) -> Verdict:

@@ -16,8 +16,8 @@ from nitless.policy.access import is_trigger_user
 from nitless.policy.triggers import RepoConfig
 from nitless.review.runtime import Runtime
 from nitless.service.config import Config
-from nitless.service.reviews.fetch_limiter import FetchLimiter
 from nitless.service.runtime.cancellation import Cancellations
+from nitless.service.runtime.fetch_limiter import FetchLimiter
 from nitless.service.runtime.heartbeats import Heartbeats
 from nitless.service.runtime.metrics import Metrics
 from nitless.service.runtime.queue import Queue, QueuedJob

@@ -3,7 +3,7 @@ import pytest
 from nitless.cli.fix import apply_fixes
 from nitless.config.settings import Settings
 from nitless.review.findings.fixes import apply_fix, checked_fix
-from nitless.review.target import ReviewTarget
+from nitless.review.input import ReviewInput
 from tests.findings import a_finding
 
 PYTHON = "def mean(values):\n    total = sum(values)\n    return total / len(values)\n"
@@ -53,7 +53,7 @@ def test_a_file_that_cannot_be_written_loses_only_its_fix(work, monkeypatch):
         raise PermissionError(13, "Permission denied")
 
     change = work.change({}, {"a.py": "b = 1/0\n"})
-    subject = ReviewTarget(repo=work.repo, change=change, settings=Settings())
+    subject = ReviewInput(repo=work.repo, change=change, settings=Settings())
     monkeypatch.setattr("os.fsync", refuse)
     notes, problem = apply_fixes(work.path, subject, [a_finding(replacement="b = 1")])
     assert (notes, "Not fixed: a.py cannot be written: Permission denied." in problem) == ([], True)

@@ -26,7 +26,7 @@ async def cap_wakeup_loop(service: Service) -> None:
         caps: dict[RepoRef, spend.DailyCaps] = {}
         for repo in {review.ref.repo for review in waiting}:
             with suppress(UsageError):  # Nothing starts while its rules cannot be loaded.
-                caps[repo] = caps_of(service, await service.rules(repo))
+                caps[repo] = caps_of(service.settings, await service.rules(repo))
         if caps and (chosen := await service.store.read(_that_fit, waiting, caps)):
             await service.store.write(_wake, service, chosen)
         await asyncio.sleep(LOOK_SECONDS)

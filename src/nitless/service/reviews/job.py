@@ -26,7 +26,7 @@ from nitless.service.job import Job, is_transient, partition_of
 from nitless.service.reviews import stats
 from nitless.service.runtime import metrics
 from nitless.service.runtime.cancellation import JobCancelled, checking
-from nitless.service.runtime.metering import DailyCapReached, SpendMeter
+from nitless.service.runtime.metering import DailyCapReached, SpendMeter, caps_of
 from nitless.service.state import Service
 from nitless.store import checkpoints, reviews, spend
 from nitless.store.database import after_commit
@@ -163,14 +163,13 @@ class _Round:
         await self._check_still_wanted()
         if not await self._update(state="running", reason=None, needs_usd=None):
             return
-        meter = await SpendMeter.resume(service, review.key, review.ref.repo, self._rules)
+        caps = caps_of(service.settings, self._rules)
+        meter = SpendMeter(self._store, service.metrics, review.key, review.ref.repo, caps)
+        await meter.resume()
         outcome = _saved_outcome(meter)
         resumed = outcome is not None
         if outcome is None:
-            try:
-                outcome = await service.stops.guard(review.key, self._examine(meter))
-            finally:
-                await meter.flush()
+            outcome = await meter.run(service.stops.guard(review.key, self._examine(meter)))
             await self._save(outcome, meter)
         state: ReviewState = outcome.report.status
         await service.stops.check(review.key)
@@ -204,15 +203,15 @@ class _Round:
             raise JobCancelled(f"waited_too_long: The review could not start for {LONGEST_WAIT_DAYS} days. Ask again.")
 
     async def _examine(self, meter: SpendMeter) -> ReviewOutcome:
-        async with self._service.gate.place(self._review.ref.repo) as give_up_place:
-            meter.on_first_call = give_up_place
+        async with self._service.gate.slot(self._review.ref.repo) as release_slot:
+            runtime = replace(self._service.host(self._rules), new_model=meter.new_model, release_slot=release_slot)
             pull = await self._pull()
-            flow = self._flow = PullReview(self._cancellable, pull, meter.host, self._secret)
+            flow = self._flow = PullReview(self._cancellable, pull, runtime, self._secret)
             if self._posts and self._review.check_handle in (None, _OPENING):
                 await self._keep_check(_OPENING)
                 await self._keep_check(await flow.open_check())
             with self._service.caches.using(pull.ref.repo):
-                return await flow.examine(await self._with_all_spend(await flow.record()))
+                return await flow.examine(await self._with_all_spend(await flow.record()), meter)
 
     async def _with_all_spend(self, record: PullRecord) -> PullRecord:
         """The status comment lacks what was cancelled or never posted, and any writer can delete it."""

@@ -1,4 +1,4 @@
-"""Stop a job from any process. The job itself cleans up, and keeps its lane until it has."""
+"""Stop a job from any process. The job itself cleans up, and keeps its partition until it has."""
 
 import asyncio
 import inspect
@@ -15,7 +15,7 @@ POLL_SECONDS = 0.5
 
 
 class JobCancelled(Exception):
-    """Someone called `progress.ask_to_stop`. The message is their reason."""
+    """The job must stop, as after `checkpoints.ask_to_stop`. The message is the reason."""
 
 
 class Cancellations:
@@ -23,20 +23,20 @@ class Cancellations:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._alarms: dict[str, asyncio.Future[Exception]] = {}
+        self._stop_requests: dict[str, asyncio.Future[str]] = {}
 
     async def guard(self, job: str, work: Coroutine[None, None, T]) -> T:
-        """The result of `work`. If the job is stopped or interrupted first, `work` is cancelled and this raises."""
-        alarm = self._alarms[job] = asyncio.get_running_loop().create_future()
+        """The result of `work`. If the job is stopped first, `work` is cancelled and this raises."""
+        stop_request = self._stop_requests[job] = asyncio.get_running_loop().create_future()
         task = asyncio.create_task(work)
         try:
-            await asyncio.wait((task, alarm), return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait((task, stop_request), return_when=asyncio.FIRST_COMPLETED)
         finally:
-            del self._alarms[job]
+            del self._stop_requests[job]
             task.cancel()
             await asyncio.wait((task,))
         if task.cancelled():
-            raise alarm.result()
+            raise JobCancelled(stop_request.result())
         return task.result()
 
     async def check(self, job: str) -> None:
@@ -44,24 +44,23 @@ class Cancellations:
         if reason := (await self._store.read(checkpoints.asked_to_stop, [job])).get(job):
             raise JobCancelled(reason)
 
-    def interrupt(self, job: str, error: Exception) -> None:
-        if (alarm := self._alarms.get(job)) and not alarm.done():
-            alarm.set_result(error)
-
     async def watch(self) -> None:
         while True:
             await asyncio.sleep(POLL_SECONDS)
-            if self._alarms:
-                for job, reason in (await self._store.read(checkpoints.asked_to_stop, list(self._alarms))).items():
-                    self.interrupt(job, JobCancelled(reason))
+            if self._stop_requests:
+                for job, reason in (
+                    await self._store.read(checkpoints.asked_to_stop, list(self._stop_requests))
+                ).items():
+                    if (stop_request := self._stop_requests.get(job)) and not stop_request.done():
+                        stop_request.set_result(reason)
 
 
 def checking(forge: Forge, check: Callable[[], Awaitable[None]]) -> Forge:
     """The same forge, but `check` runs before each call. So it covers every write, wherever that is made."""
-    return cast(Forge, _Checking(forge, check))
+    return cast(Forge, _CheckedForge(forge, check))
 
 
-class _Checking:
+class _CheckedForge:
     def __init__(self, forge: Forge, check: Callable[[], Awaitable[None]]) -> None:
         self._forge, self._check = forge, check
 

@@ -26,7 +26,7 @@ from nitless.service.job import Job, is_transient
 from nitless.service.oauth_tokens import forge_as
 from nitless.service.runtime import metrics
 from nitless.service.runtime.cancellation import JobCancelled
-from nitless.service.runtime.metering import DailyCapReached, SpendMeter
+from nitless.service.runtime.metering import DailyCapReached, SpendMeter, caps_of
 from nitless.service.sessions import signing_key
 from nitless.service.state import Service
 from nitless.store import checkpoints, session_log, session_prompts, sessions, spend
@@ -146,14 +146,14 @@ class _Run:
             raise JobCancelled("The operator has turned sessions off.")
         if not (rules.in_scope or self._queued.prompt.kind == "automation"):
             raise JobCancelled("The operator has taken this repository out of scope.")
-        meter = await SpendMeter.resume(service, self._key, session.repo, rules)
-        budget = meter.host.new_budget(budget_left(session, self._settings) or 0)
-        budget.setting = "session_budget_usd"
+        meter = SpendMeter(service.store, service.metrics, self._key, session.repo, caps_of(service.settings, rules))
+        meter.limit_usd, meter.setting = budget_left(session, self._settings) or 0, "session_budget_usd"
+        await meter.resume()
         deps = TurnDeps(
             forge=self._forge,
-            runtime=replace(meter.host, new_budget=lambda _: budget),
+            runtime=replace(service.host(rules), new_model=meter.new_model),
             settings=self._settings,
-            budget=budget,
+            budget=meter,
             is_trigger_user=lambda login: service.is_trigger_user(session.repo, login, rules),
             signing_key=self._signing_key,
             forge_as=functools.partial(forge_as, service, session.repo.site),
@@ -163,7 +163,7 @@ class _Run:
             with service.caches.using(session.repo):
                 async with Turn(deps, self._storage, self._queued.prompt) as turn:
                     try:
-                        await service.stops.guard(self._key, turn.work())
+                        await meter.run(service.stops.guard(self._key, turn.work()))
                     except DailyCapReached as reached:
                         if not await turn.skip_review(f"today's {reached.tally.setting} is used up"):
                             raise
@@ -171,7 +171,7 @@ class _Run:
                     return await turn.hand_over()
         finally:
             await meter.flush()
-            if _cannot_pay_another_step(budget):
+            if _cannot_pay_another_step(meter):
                 await self._storage.save(outgrown_usd=self._settings.session_budget_usd)
             if not service.settings.retain_code:
                 await asyncio.to_thread(service.caches.trim)

@@ -1,0 +1,102 @@
+"""Put a review's results together into a `Report`, and decide its status."""
+
+import logging
+from collections import Counter
+
+from msgspec.structs import replace
+
+from nitless.core.change import FileOutcome
+from nitless.core.report import Report, Status
+from nitless.core.text import count
+from nitless.review.coverage import Coverage
+from nitless.review.engine.result import EngineResult
+from nitless.review.findings.filter import FilteredFindings
+from nitless.review.findings.incremental import PriorReviews, patch_id
+from nitless.review.findings.validate import serious_drops
+from nitless.review.input import ReviewInput
+from nitless.review.verdict import check_finding, is_broken
+
+log = logging.getLogger(__name__)
+
+NO_MODEL = (
+    "no model is set, so only the structural pass ran. Set OPENROUTER_API_KEY, ANTHROPIC_API_KEY or OPENAI_API_KEY, "
+    "or NITLESS_BASE_URL and NITLESS_MODEL"
+)
+_STRUCTURE_ONLY = 'model is "none", so only the structural pass ran'
+
+
+def build_report(
+    review: ReviewInput, prior: PriorReviews, result: EngineResult, coverage: Coverage, filtered: FilteredFindings
+) -> Report:
+    dropped, last = (*result.dropped, *filtered.dropped), review.history.reviewed
+    reasons = Counter(entry.reason for entry in dropped)
+    log.info("Dropped %s: %s", count(len(dropped), "finding"), dict(reasons))
+    is_same_patch = prior.pushed == ()
+    serious = serious_drops(dropped)
+    notices = [*serious, *result.context.limits, *filtered.unverified]
+    if is_same_patch and not prior.asked:
+        notices.append("The patch is the same as at the last review, so no model was asked.")
+    if filtered.unanswered:
+        notice = f"The model did not say whether this fixes {count(filtered.unanswered, 'earlier finding')}."
+        notices.append(f"{notice} A finding stays open until it is seen to be fixed, or a writer dismisses it.")
+    if malformed := reasons["malformed"]:
+        notices.append(f"{count(malformed, 'finding')} from the model did not fit the schema and went unreported.")
+    report = Report(
+        status="complete",
+        summary=result.summary or (last.summary if last else ""),
+        write_up=result.write_up,
+        unverified=bool(filtered.unverified),
+        unsure=bool(serious or malformed or reasons["min_confidence"] or (is_same_patch and last and last.unsure)),
+        findings=(*map(check_finding, filter(is_broken, review.checks)), *filtered.new),
+        still_open=tuple(filtered.still_open),
+        fixed=tuple(filtered.fixed),
+        withheld=tuple(filtered.withheld),
+        dropped=dropped,
+        files=coverage.files,
+        checks=tuple(review.checks),
+        patch=None if coverage.gaps or serious or prior.is_recheck_owed else patch_id(review.change),
+        target_blobs=prior.target_blobs,
+        notices=tuple(dict.fromkeys(notices)),
+        touched=result.context.touched,
+        context=tuple(result.sent),
+        priority_docs=review.settings.priority_docs,
+    )
+    return _with_status(report, coverage, failed=result.failed)
+
+
+def _with_status(report: Report, coverage: Coverage, *, failed: bool) -> Report:
+    gaps = list(coverage.gaps)
+    if not_run := [check for check in report.checks if check.head == "not_run"]:
+        gaps.append(f"{count(len(not_run), 'check')} did not run: {not_run[0].output}")
+    if gaps:
+        reason = "; ".join(gap.rstrip(".") for gap in dict.fromkeys(gaps))
+        return replace(report, status="failed" if failed else "partial", reason=reason)
+    if report.fixed:  # A push that deletes the faulty code fixes the finding, even if nothing is left to read.
+        return report
+    if not report.files:
+        return replace(report, status="skipped", reason="no_changes: the two revisions have the same files")
+    if not report.findings and all(file.state == "skipped" for file in report.files):
+        return replace(report, status="skipped", reason="nothing_to_review: every changed file was skipped")
+    return report
+
+
+def unreviewed(review: ReviewInput, status: Status, reason: str) -> Report:
+    """The report of a review that stopped before it read any file."""
+    code = reason.partition(":")[0]
+    files = (
+        FileOutcome(file.path, "skipped" if status == "skipped" else "failed", code) for file in review.change.files
+    )
+    return replace(
+        review.history.standing(status, reason), files=(*files, *review.change.left_out), checks=tuple(review.checks)
+    )
+
+
+def lacks_only_a_model(report: Report) -> bool:
+    return report.status == "partial" and report.reason == NO_MODEL
+
+
+def with_model_turned_off(report: Report) -> Report:
+    """With `model = "none"`, having no model is not a gap. A file that could not be read still is."""
+    if lacks_only_a_model(report):
+        return replace(report, status="complete", reason=None, notices=(f"The {_STRUCTURE_ONLY}.", *report.notices))
+    return replace(report, reason=report.reason and report.reason.replace(NO_MODEL, _STRUCTURE_ONLY))
