@@ -94,7 +94,7 @@ def test_which_names_are_listed():
         ("mirror.test", 443),
     ]
 
-    assert [pair for pair in listed + others if hosts.lists(*pair)] == listed
+    assert [pair for pair in listed + others if hosts.is_listed(*pair)] == listed
 
 
 def test_which_addresses_count_as_public():
@@ -113,7 +113,7 @@ def test_which_addresses_count_as_public():
     disguised = ["::ffff:10.1.2.3", "64:ff9b::a01:203", "2002:a01:203::1"]
     public = ["151.101.0.223", "2a04:4e42::223", "64:ff9b::9765:df"]
 
-    assert [address for address in private + disguised + public if AllowedHosts([]).admits(address)] == public
+    assert [address for address in private + disguised + public if AllowedHosts([]).allows_address(address)] == public
 
 
 @pytest.mark.parametrize(

@@ -1,1 +1,1 @@
-"""One turn of an agent session: the loop, its sandbox and saved work, and the way out to a pull request."""
+"""One turn of an agent session: the agent, its sandbox, its saved work, and delivery as a pull request."""

@@ -13,6 +13,8 @@ from nitless.git.signing import SigningKey
 
 
 class CommitAuthors:
+    """The author and committer of a session's commits. Identities are looked up once and saved with the session."""
+
     def __init__(self, forge: Forge, storage: SessionStorage) -> None:
         self._forge, self._repo, self._state = forge, storage.session.repo, storage.state
 
@@ -29,11 +31,11 @@ class CommitAuthors:
         return await self._bot()
 
     async def authorship(self, settings: SessionSettings, key: SigningKey | None) -> Authorship:
-        bot, asker = await self._bot(), await self.current()
+        bot, prompter = await self._bot(), await self.current()
         committer = Identity(settings.user_name or bot.name, settings.user_email or bot.email)
         prompters = tuple(each for each in self._state.authors.values() if each != bot)
         return Authorship(
-            author=committer if asker == bot else asker, prompters=prompters, committer=committer, key=key
+            author=committer if prompter == bot else prompter, prompters=prompters, committer=committer, key=key
         )
 
     async def _bot(self) -> Identity:

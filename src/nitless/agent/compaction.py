@@ -1,4 +1,4 @@
-"""Keep a long history within the model's window: first drop old output, then have the model sum up the rest."""
+"""Keep a long history within the model's window: first cut old tool output, then have the model summarise."""
 
 from collections.abc import Sequence
 
@@ -20,24 +20,26 @@ def count_tokens(messages: Sequence[Message]) -> int:
     return sum(estimate_tokens(m.text + "".join(call.arguments for call in m.calls)) + 5 for m in messages)
 
 
-async def compact_history(messages: list[Message], room: int, model: Model) -> list[Message]:
-    """It shrinks to well below `room`, since every change to the history voids the provider's cache."""
-    messages = with_short_results(messages, room)
-    if count_tokens(messages) <= room * 2 // 3:
+async def compact_history(messages: list[Message], max_tokens: int, model: Model) -> list[Message]:
+    """Shrink to well below `max_tokens`, since every change to the history invalidates the provider's cache."""
+    messages = with_short_results(messages, max_tokens)
+    if count_tokens(messages) <= max_tokens * 2 // 3:
         return messages
-    cut = _start_of_tail(messages, room // 3)
-    told = as_text(messages[:cut], room * CHARS_PER_TOKEN * 3 // 4)
+    cut = _start_of_tail(messages, max_tokens // 3)
+    transcript = as_text(messages[:cut], max_tokens * CHARS_PER_TOKEN * 3 // 4)
     request = ModelRequest(
-        purpose="summary", messages=(Message("system", prompt_text("summary")), Message("user", told))
+        purpose="summary", messages=(Message("system", prompt_text("summary")), Message("user", transcript))
     )
-    summary = Message("user", _SUMMARY + clip(await model.ask(request, _text), room * CHARS_PER_TOKEN // 4))
+    summary = Message(
+        "user", _SUMMARY + clip(await model.ask(request, _require_text), max_tokens * CHARS_PER_TOKEN // 4)
+    )
     prompt = max(index for index, message in enumerate(messages) if message.role == "user")
-    task = [_shortened(messages[prompt], room)] if prompt < cut else []
+    task = [_shortened(messages[prompt], max_tokens)] if prompt < cut else []
     return [summary, *task, *messages[cut:]]
 
 
 def with_short_results(messages: Sequence[Message], newest_chars: int) -> list[Message]:
-    """Only the newest few keep more than their first and last lines."""
+    """Cut the newest tool results to `newest_chars`, and older ones to their first and last lines."""
     short = list(messages)
     results = [index for index, message in enumerate(messages) if message.role == "tool"]
     for age, index in enumerate(reversed(results)):
@@ -45,21 +47,21 @@ def with_short_results(messages: Sequence[Message], newest_chars: int) -> list[M
     return short
 
 
-def as_text(messages: Sequence[Message], room: int) -> str:
-    """Past `room` characters, the middle goes: the task is at the start, and the state of things at the end."""
+def as_text(messages: Sequence[Message], max_chars: int) -> str:
+    """Cut the middle if it is too long: the task is at the start, and the current state at the end."""
     rows = []
     for message in messages:
         rows += [f"[{message.role}] {message.text}"] if message.text else []
         rows += [f"[call] {call.name} {clip(call.arguments, 1000)}" for call in message.calls]
-    return _ends("\n\n".join(rows), room)
+    return _cut_middle("\n\n".join(rows), max_chars)
 
 
-def _start_of_tail(messages: Sequence[Message], room: int) -> int:
-    """Where the last messages that fit in `room` tokens begin. A result stays with its call."""
+def _start_of_tail(messages: Sequence[Message], max_tokens: int) -> int:
+    """Where the last messages that fit in `max_tokens` tokens begin. A result stays with its call."""
     start, size = len(messages), 0
     for index in range(len(messages) - 1, 0, -1):
         size += count_tokens([messages[index]])
-        if size > room:
+        if size > max_tokens:
             break
         if messages[index].role != "tool":
             start = index
@@ -67,15 +69,15 @@ def _start_of_tail(messages: Sequence[Message], room: int) -> int:
 
 
 def _shortened(message: Message, chars: int) -> Message:
-    return replace(message, text=_ends(message.text, chars))
+    return replace(message, text=_cut_middle(message.text, chars))
 
 
-def _ends(text: str, chars: int) -> str:
+def _cut_middle(text: str, chars: int) -> str:
     gap = "\n[Left out for length]\n"
     return text if len(text) <= chars + len(gap) else text[: chars // 3] + gap + text[len(text) - chars * 2 // 3 :]
 
 
-def _text(reply: ModelReply) -> str:
+def _require_text(reply: ModelReply) -> str:
     if not reply.message.text.strip():
         raise InvalidReply("the summary is empty")
     return reply.message.text

@@ -1,7 +1,4 @@
-"""A turn's way to read the forge. With an App it has a narrow token of its own, and never falls back to another.
-
-No token is kept between turns, so an idle session holds nothing that could leak.
-"""
+"""The forge token that a turn's sandbox reads with. No token is kept between turns, so none can leak then."""
 
 import asyncio
 import contextlib
@@ -21,40 +18,42 @@ from nitless.forges.protocols import Forge
 
 log = logging.getLogger(__name__)
 
-RENEW_AHEAD = 600
+RENEW_AHEAD_SECONDS = 600
 RETRY_SECONDS = 60
 
-# Hears of each new token, of a failed renewal, and with None that no token is alive any more.
+# Called with each new token's scope, with a notice if renewal fails, and with None once all are revoked.
 TokenListener = Callable[[TokenScope | SessionNotice | None], Awaitable[None]]
 
 
 class ForgeTokens:
+    """One turn's forge credentials. With an App, it mints narrow tokens and never falls back to the App's own."""
+
     def __init__(
         self,
         forge: Forge,
         repo: RepoRef,
         settings: SessionSettings,
-        tell: TokenListener,
+        listener: TokenListener,
         now: Callable[[], float] = time.time,
         sleep: Callable[[float], Awaitable[None]] = asyncio.sleep,
     ) -> None:
-        self._forge, self._minter, self._tell, self._now, self._sleep = forge, forge.minter, tell, now, sleep
-        self._repos = token_repositories(repo, settings) if self._minter else [repo]
+        self._forge, self._issuer, self._listener, self._now, self._sleep = forge, forge.minter, listener, now, sleep
+        self._repos = token_repositories(repo, settings) if self._issuer else [repo]
         self._permissions = settings.token_permissions
-        self._grants: list[ScopedToken] = []
+        self._tokens: list[ScopedToken] = []
         self._tried_at, self._is_failing = 0.0, False
         self._renewing = asyncio.Lock()
 
     @contextlib.asynccontextmanager
     async def held(self) -> AsyncIterator[None]:
         """Raises if no token can be minted. At the end, every token that is still alive is revoked."""
-        if not self._minter:
+        if not self._issuer:
             yield
             return
         renewal = None
         try:
             await run_to_end(self._mint())
-            renewal = asyncio.create_task(self._keep_fresh())
+            renewal = asyncio.create_task(self._renew_forever())
             yield
         finally:
             if renewal:
@@ -71,35 +70,35 @@ class ForgeTokens:
             http,
             clone_url=remote.url,
             others=others,
-            renew=self.replace,
+            renew=self.renew_refused,
             shows_code=shows_code,
         )
 
     async def authorize(self, use: TokenUse) -> str | None:
-        if self._minter:
-            await self._renew_if_due()  # A suspended machine wakes with its timers behind.
-            return self._grants[-1].api_authorization if use == "api" else self._grants[-1].git_authorization
+        if self._issuer:
+            await self._renew_if_due()  # The renewal timer runs late after the machine was suspended.
+            return self._tokens[-1].api_authorization if use == "api" else self._tokens[-1].git_authorization
         if use == "git":
             return (await self._forge.remote(self._repos[0])).authorization
         return (await self._forge.api_access(self._repos[0])).authorization
 
-    async def replace(self, refused: str) -> bool:
-        """The forge may end a token sooner than our clock says."""
-        if self._minter:
+    async def renew_refused(self, refused: str) -> bool:
+        """Renew a token that the forge refused before its expiry time. Return whether there is a new one."""
+        if self._issuer:
             await self._renew_if_due(refused)
-        return bool(self._minter) and not self._is_newest(refused)
+        return bool(self._issuer) and not self._is_newest(refused)
 
     def _is_newest(self, authorization: str | None) -> bool:
-        return authorization in (self._grants[-1].api_authorization, self._grants[-1].git_authorization)
+        return authorization in (self._tokens[-1].api_authorization, self._tokens[-1].git_authorization)
 
-    async def _keep_fresh(self) -> None:
+    async def _renew_forever(self) -> None:
         while True:
-            await self._sleep(max(self._grants[-1].expires - RENEW_AHEAD - self._now(), RETRY_SECONDS))
+            await self._sleep(max(self._tokens[-1].expires - RENEW_AHEAD_SECONDS - self._now(), RETRY_SECONDS))
             await self._renew_if_due()
 
     async def _renew_if_due(self, refused: str | None = None) -> None:
         async with self._renewing:
-            is_due = self._grants[-1].expires - self._now() <= RENEW_AHEAD or self._is_newest(refused)
+            is_due = self._tokens[-1].expires - self._now() <= RENEW_AHEAD_SECONDS or self._is_newest(refused)
             if not is_due or self._now() - self._tried_at < RETRY_SECONDS:
                 return
             self._tried_at = self._now()
@@ -109,27 +108,27 @@ class ForgeTokens:
             except NitlessError as error:
                 if not self._is_failing:
                     text = f"The session's token could not be renewed. It is tried again every minute. {error}"
-                    await self._tell(SessionNotice(text, is_problem=True))
+                    await self._listener(SessionNotice(text, is_problem=True))
                 self._is_failing = True
 
     async def _revoke_all(self) -> None:
-        assert self._minter
+        assert self._issuer
         async with self._renewing:  # A renewal under way may still add one.
-            grants, self._grants = self._grants, []
-        for grant in grants:
+            tokens, self._tokens = self._tokens, []
+        for token in tokens:
             try:
-                if grant.expires > self._now():
-                    await self._minter.revoke(grant)
+                if token.expires > self._now():
+                    await self._issuer.revoke(token)
             except NitlessError as error:
                 log.warning("a session's token could not be revoked", extra={"error": str(error)})
-        await self._tell(None)
+        await self._listener(None)
 
     async def _mint(self) -> None:
-        """Must not be cut short, or the forge would hold a token that we cannot revoke."""
-        assert self._minter
-        grant = await self._minter.mint(self._repos, self._permissions or READ_ONLY, or_fewer=not self._permissions)
-        self._grants.append(grant)
-        await self._tell(TokenScope(grant.repositories, grant.permissions, grant.expires))
+        """Must not be cancelled, or the forge would hold a token that we cannot revoke."""
+        assert self._issuer
+        token = await self._issuer.mint(self._repos, self._permissions or READ_ONLY, or_fewer=not self._permissions)
+        self._tokens.append(token)
+        await self._listener(TokenScope(token.repositories, token.permissions, token.expires))
 
 
 def token_repositories(repo: RepoRef, settings: SessionSettings) -> list[RepoRef]:

@@ -1,4 +1,4 @@
-"""The agent's work must not harm what it was not shown: hidden files, and the values that were masked for it."""
+"""Refuse work that changes what the agent was not shown: hidden files, and values that were masked for it."""
 
 from collections.abc import Callable, Sequence
 
@@ -10,17 +10,17 @@ from nitless.git.stubs import files_of
 
 
 def changed_paths(repo: Repo, commit: str, trusted: Sequence[str]) -> set[str]:
-    """The paths that differ from every one of `trusted`, so that what a merge brought is not among them."""
-    return _changed(files_of(repo, commit), [files_of(repo, each) for each in set(trusted)])
+    """The paths that differ from every `trusted` commit. That leaves out what a merge brought in."""
+    return differing_paths(files_of(repo, commit), [files_of(repo, each) for each in set(trusted)])
 
 
-def require_no_harm(repo: Repo, commit: str, trusted: Sequence[str], hide: Callable[[str], bool]) -> None:
-    """`trusted` begins with the commit that the work started from. A new file of the agent's own may have any name."""
+def check_hidden_files(repo: Repo, commit: str, trusted: Sequence[str], hide: Callable[[str], bool]) -> None:
+    """`trusted[0]` is the commit that the work started from. A file that the agent creates may have any name."""
     ours, others = files_of(repo, commit), [files_of(repo, each) for each in dict.fromkeys(trusted)]
     hidden = {path for path in set[str]().union(*others) if hide(path)}
     shown = {blob for files in others for path, blob in files.items() if path not in hidden}
     unseen = {blob for files in others for path, blob in files.items() if path in hidden} - shown
-    changed = sorted(_changed(ours, others))
+    changed = sorted(differing_paths(ours, others))
     for path in changed:
         if path in hidden or ours.get(path) in unseen:
             raise BadBundle(
@@ -38,5 +38,5 @@ def require_no_harm(repo: Repo, commit: str, trusted: Sequence[str], hide: Calla
             )
 
 
-def _changed(ours: dict[str, str], others: Sequence[dict[str, str]]) -> set[str]:
+def differing_paths(ours: dict[str, str], others: Sequence[dict[str, str]]) -> set[str]:
     return {path for path in set(ours).union(*others) if all(each.get(path) != ours.get(path) for each in others)}

@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from nitless.agent.hidden_files import changed_paths, require_no_harm
+from nitless.agent.hidden_files import changed_paths, check_hidden_files
 from nitless.agent.state import SavedFiles, SessionStorage
 from nitless.config.layers import RepoFileError
 from nitless.config.settings import Settings
@@ -36,7 +36,7 @@ _MAX_PATHS_DIFFED = 2000  # They go on a command line.
 
 
 class MergeTarget(Struct, frozen=True, kw_only=True):
-    """What the session's work is meant to join: someone's pull request, or else a branch."""
+    """What the session's work will be merged into: someone's pull request, or else a branch."""
 
     branch: str
     tip: str
@@ -51,7 +51,7 @@ class MergeTarget(Struct, frozen=True, kw_only=True):
 
 
 class HostCheckout:
-    """Look-ups, reviews and pushes all read this copy, so the host never runs git in the sandbox's tree."""
+    """The session's code on the host. Look-ups, reviews and pushes read it, so git never runs on the sandbox's tree."""
 
     base: MergeTarget
     remote: Remote
@@ -60,20 +60,21 @@ class HostCheckout:
 
     def __init__(self, forge: Forge, runtime: Runtime, storage: SessionStorage, folder: Path) -> None:
         self._forge, self._runtime, self._storage, self._folder = forge, runtime, storage, folder
+        self._state = storage.state
         self.cache = CachedRepo(runtime.data_folder, storage.session.repo, runtime.layers.operator)
         self.work: BundledWork | None = None
         self.bundle: Path | None = None
-        self.lost_patch = ""
+        self.lost_patch = ""  # The diff of saved work that could not be restored.
         self.our_tip: str | None = None  # The session's branch on the forge, when the turn began.
 
     @property
     def files(self) -> str:
         """A commit of the files as they are now."""
-        return self.work.files if self.work else self._storage.state.start
+        return self.work.files if self.work else self._state.start
 
     async def prepare(self, *, is_new_turn: bool) -> None:
         """Between turns, a session with no unpushed work moves on to the newest commit."""
-        storage, state = self._storage, self._storage.state
+        storage, state = self._storage, self._state
         self.remote = await self._forge.remote(storage.session.repo)
         self.base = await self._find_base(storage.session)
         self.repo = repo_with_alternates(self._folder / "git", self.cache.repo, object_format(self.base.tip))
@@ -84,12 +85,12 @@ class HostCheckout:
         self.settings = resolved.settings
         state.branch = state.branch or _new_branch(storage.session)
         ours = self.our_tip = await self._find_our_tip(is_new_turn)
-        await self._load()
+        await self._load_work()
         if self.work and state.fork_owner:  # It is still their code once their pull request has closed.
             self.base = replace(self.base, fork_owner=state.fork_owner)
         state.fork_owner = self.base.fork_owner
         if is_new_turn:
-            self._note_what_moved(ours)
+            self._report_new_commits(ours)
         if not self.work and (is_new_turn or not await asyncio.to_thread(self._fetch, state.start)):
             tip = ours or self.base.tip
             if state.start not in ("", tip):
@@ -98,39 +99,36 @@ class HostCheckout:
 
     async def adopt(self, bundle: Path) -> DiffChanged | None:
         """Make a bundle from the sandbox the session's work. A bad one changes nothing."""
-        before, start = await asyncio.to_thread(self.tree, self.files), self._storage.state.start
+        before, start = await asyncio.to_thread(self.tree, self.files), self._state.start
         work = await asyncio.to_thread(unbundle, self.repo, bundle, self._fetch)
-        await asyncio.to_thread(self._check, work)
+        hide = await asyncio.to_thread(self.hidden_file_matcher)
+        await asyncio.to_thread(check_hidden_files, self.repo, work.files, [start, *work.bases], hide)
         is_untouched = work.parents == (start,) and work.tree == await asyncio.to_thread(self.tree, start)
         if is_untouched and not work.has_more:
-            return await self._set(None, None, before)
-        return await self._set(work, bundle, before)
+            return await self._set_work(None, None, before)
+        return await self._set_work(work, bundle, before)
 
     async def restart_from(self, start: str) -> None:
         """Drop the work, which has been delivered, and continue from the commit `start`."""
-        self._storage.state.start = start
-        await self._set(None, None, "")
+        self._state.start = start
+        await self._set_work(None, None, "")
 
     async def restart_from_push(self, tip: str) -> None:
-        self._storage.state.pushed = tip
+        self._state.pushed = tip
         await self.restart_from(tip)
 
     def hidden_file_matcher(self) -> Callable[[str], bool]:
-        """Match the files that the agent may not see. Work that an older release saved may have edited some."""
-        hide, work, start = withheld(self.settings.ignore), self.work, self._storage.state.start
+        """Match the files that the agent may not see, except any that its saved work has already edited."""
+        hide, work, start = withheld(self.settings.ignore), self.work, self._state.start
         edited = self._own_paths() & files_of(self.repo, start).keys() if work else set()
         return lambda path: hide(path) and path not in edited
 
-    def _check(self, work: BundledWork) -> None:
-        trusted = [self._storage.state.start, *work.bases]
-        require_no_harm(self.repo, work.files, trusted, self.hidden_file_matcher())
-
     def _own_paths(self) -> set[str]:
-        trusted = [self._storage.state.start, *(self.work.bases if self.work else ())]
+        trusted = [self._state.start, *(self.work.bases if self.work else ())]
         return changed_paths(self.repo, self.files, trusted)
 
     def _shown_diff(self) -> str:
-        """The session's whole diff, less what other people did to hidden files on its branch."""
+        """The session's whole diff, without other people's changes to hidden files."""
         paths = set(self.paths())
         if not (hidden := set(filter(withheld(self.settings.ignore), paths))):
             return self.patch(self.fork_point(), self.files)
@@ -144,10 +142,10 @@ class HostCheckout:
         return decode(self.repo.run("rev-parse", f"{commit}^{{tree}}")).strip()
 
     def fork_point(self) -> str:
-        return self.repo.merge_base(self.base.tip, self.files) or self._storage.state.start
+        return self.repo.merge_base(self.base.tip, self.files) or self._state.start
 
     def has_unpushed_changes(self) -> bool:
-        return self.tree(self.files) != self.tree(self._storage.state.start)
+        return self.tree(self.files) != self.tree(self._state.start)
 
     def patch(self, since: str, until: str, *paths: str) -> str:
         arguments = ("--literal-pathspecs", "diff-tree", "-r", "--patch", "--find-renames", since, until, "--", *paths)
@@ -162,9 +160,9 @@ class HostCheckout:
             self.repo, Revisions(base, head, self.base.tip), Description(), IgnoreRules(self.settings.ignore)
         )
 
-    def _note_what_moved(self, our_tip: str | None) -> None:
+    def _report_new_commits(self, our_tip: str | None) -> None:
         """Tell the agent of new commits on the forge that its checkout will lack."""
-        state, base = self._storage.state, self.base
+        state, base = self._state, self.base
         if (self.work or our_tip) and state.base_tip != base.tip:
             state.news.append(f"{base.branch} has moved on to {base.tip[:12]}. Your branch does not have that.")
         state.base_tip = base.tip
@@ -172,7 +170,7 @@ class HostCheckout:
             pull = f"git pull --no-rebase origin {state.branch}"
             state.news.append(f"Someone has pushed to {state.branch}. Run `{pull}`.")
 
-    async def _set(self, work: BundledWork | None, bundle: Path | None, tree_before: str) -> DiffChanged | None:
+    async def _set_work(self, work: BundledWork | None, bundle: Path | None, tree_before: str) -> DiffChanged | None:
         replaced, self.work, self.bundle = self.bundle, work, bundle
 
         def describe() -> tuple[str, DiffChanged | None]:
@@ -203,16 +201,16 @@ class HostCheckout:
         return await asyncio.to_thread(self._branch_base, session.start_branch)
 
     def _branch_base(self, branch: str) -> MergeTarget:
-        nowhere = Repo.create(self._folder / "empty")  # The cache may not exist yet.
-        default = push.default_branch(nowhere, self.remote)
+        empty_repo = Repo.create(self._folder / "empty")  # The cache may not exist yet.
+        default = push.default_branch(empty_repo, self.remote)
         default_tip = self.cache.fetch_branch(self.remote, default)
-        if branch in ("", default) or not push.branch_tip(nowhere, self.remote, branch):
+        if branch in ("", default) or not push.branch_tip(empty_repo, self.remote, branch):
             return MergeTarget(branch=default, tip=default_tip, default_tip=default_tip)
         return MergeTarget(branch=branch, tip=self.cache.fetch_branch(self.remote, branch), default_tip=default_tip)
 
     async def _find_our_tip(self, is_new_turn: bool) -> str | None:
-        """A branch whose pull request is over is never pushed to again."""
-        storage, state = self._storage, self._storage.state
+        """The tip of the session's branch on the forge. Once its pull request has closed, start a new branch."""
+        storage, state = self._storage, self._state
         if state.pushed is None:
             return None
         if is_new_turn and storage.session.pull and not (await self._forge.pull(storage.session.pull.pull)).is_open:
@@ -227,19 +225,19 @@ class HostCheckout:
         tip = push.branch_tip(self.repo, remote, branch)
         return tip and (self.cache.repo.commit(tip) or self.cache.fetch_branch(remote, branch))
 
-    async def _load(self) -> None:
+    async def _load_work(self) -> None:
         path, storage = self.new_bundle_path(), self._storage
         if not await storage.load_work(path):
             return
         try:
-            if not await asyncio.to_thread(self._fetch, storage.state.start):
-                raise BadBundle(f"The forge no longer has commit {storage.state.start[:10]}.")
+            if not await asyncio.to_thread(self._fetch, self._state.start):
+                raise BadBundle(f"The forge no longer has commit {self._state.start[:10]}.")
             self.work, self.bundle = await asyncio.to_thread(unbundle, self.repo, path, self._fetch), path
         except BadBundle as error:
             # This raises if the forge is down, which is no reason to start over.
             await asyncio.to_thread(push.default_branch, self.repo, self.remote)
             self.lost_patch = await storage.load_diff()
-            storage.state.news.append("Your earlier work could not be restored. Its diff is in ~/earlier.patch.")
+            self._state.news.append("Your earlier work could not be restored. Its diff is in ~/earlier.patch.")
             await storage.log(SessionNotice(f"{error} The work goes on from its saved diff.", is_problem=True))
 
     def _fetch(self, commit: str) -> bool:

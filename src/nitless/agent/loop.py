@@ -1,4 +1,4 @@
-"""Our own agent: ask the model, run its calls, and save after each, until it answers with none."""
+"""The built-in agent: ask the model, run its tool calls, and save after each, until it makes no more calls."""
 
 import asyncio
 from collections import Counter
@@ -23,24 +23,30 @@ from nitless.review.input import Model
 from nitless.sandbox.base import SandboxError
 
 SILENCE = "NO_REPLY"
-MAX_CALLS_A_STEP = 20
+MAX_CALLS_PER_STEP = 20
 WARN_AT_REPEATS, STOP_AT_REPEATS = 3, 5
-_LEAST_ROOM = 1500
+_MIN_HISTORY_TOKENS = 1500
 _MAX_LOST_SANDBOXES = 2
-_WRITING = ("shell", "edit_file", "write_file")
+_WRITING_TOOLS = ("shell", "edit_file", "write_file")
 
 
 class AgentStuck(NitlessError):
-    """The agent is not getting anywhere. Its work so far is saved."""
+    """The agent hit a limit or stopped making progress. Its work so far is saved."""
+
+
+def too_many_steps(max_steps: int) -> AgentStuck:
+    return AgentStuck(f"The turn was ended after {max_steps} steps, which is `max_turn_steps`.")
 
 
 class Agent(Protocol):
+    """A coding agent: the built-in one, or opencode."""
+
     async def run(self, system: str) -> str:
-        """Go on from the journal's last message, and give the agent's last words."""
+        """Continue from the session's last message, and return the agent's final message."""
 
 
 class AgentLoop:
-    """`model` is asked at each step, since `!model` acts at once."""
+    """The built-in agent. It calls `model` at each step, so that `!model` takes effect at once."""
 
     def __init__(
         self,
@@ -60,13 +66,13 @@ class AgentLoop:
         state = self._storage.state
         while True:
             for number, call in unanswered_calls(state.messages):
-                await self._answer(call, is_excess=number >= MAX_CALLS_A_STEP)
+                await self._run_call(call, is_excess=number >= MAX_CALLS_PER_STEP)
             if (last := state.messages[-1]).role == "assistant":
                 return last.text
             if max(self._repeats.values(), default=0) >= STOP_AT_REPEATS:
                 raise AgentStuck("The agent kept repeating one step, so its turn was ended.")
             if state.progress.steps >= self._max_steps:
-                raise AgentStuck(f"The turn was ended after {self._max_steps} steps, which is `max_turn_steps`.")
+                raise too_many_steps(self._max_steps)
             message = await self._ask(system)
             state.progress.steps += 1
             state.messages.append(message)
@@ -80,48 +86,48 @@ class AgentLoop:
 
     async def _request(self, system: str) -> ModelRequest:
         state, tools = self._storage.state, self._tools.offered
-        fixed = estimate_tokens(system + msgspec.json.encode(tools).decode())
-        room = min(self._model().prompt_room() * 9 // 10, compaction.MAX_TOKENS) - fixed
-        if compaction.count_tokens(state.messages) > room >= _LEAST_ROOM:
-            state.messages[:] = await compaction.compact_history(state.messages, room, self._model())
+        fixed_tokens = estimate_tokens(system + msgspec.json.encode(tools).decode())
+        history_tokens = min(self._model().prompt_room() * 9 // 10, compaction.MAX_TOKENS) - fixed_tokens
+        if compaction.count_tokens(state.messages) > history_tokens >= _MIN_HISTORY_TOKENS:
+            state.messages[:] = await compaction.compact_history(state.messages, history_tokens, self._model())
             await self._storage.save(SessionNotice("The history was shortened to fit the model."))
         messages = [Message("system", system, cache=True), *state.messages[:-1]]
         messages.append(replace(state.messages[-1], cache=True))
         return ModelRequest(purpose=f"turn, step {state.progress.steps + 1}", messages=tuple(messages), tools=tools)
 
-    async def _answer(self, call: ToolCall, *, is_excess: bool) -> None:
+    async def _run_call(self, call: ToolCall, *, is_excess: bool) -> None:
         await self._storage.log(ToolCalled(clip(call.name, 100), call_summary(call)))
         try:
-            done = (
+            result = (
                 ToolResult("Not run: too many calls at once.", ok=False) if is_excess else await self._tools.run(call)
             )
         except asyncio.CancelledError:
-            await self._conclude(call, ToolResult("[Interrupted. The call may have run in part.]", ok=False))
+            await self._save_result(call, ToolResult("[Interrupted. The call may have run in part.]", ok=False))
             raise
         except SandboxError as error:
-            done = await self._sandbox_lost(error)
-        await run_to_end(self._conclude(call, done))  # A stop in the middle of saving must not cost the step's files.
+            result = await self._sandbox_lost(error)
+        await run_to_end(self._save_result(call, result))  # Not cancellable, or the step's files could be lost.
 
-    async def _conclude(self, call: ToolCall, done: ToolResult) -> None:
+    async def _save_result(self, call: ToolCall, result: ToolResult) -> None:
         saved = SaveResult()
         try:
-            if call.name in _WRITING:
+            if call.name in _WRITING_TOOLS:
                 saved = await self._sandbox_session.save()
         except SandboxError as error:
-            done = await self._sandbox_lost(error)
+            result = await self._sandbox_lost(error)
         work = self._checkout.work
-        step = hash((call.name, call.arguments, done.output, work and work.tree))
+        step = hash((call.name, call.arguments, result.output, work and work.tree))
         self._repeats[step] += 1
         stuck = "[You have had this same result before. Try something else, or say what stops you.]"
-        remarks = [saved.warning, stuck if self._repeats[step] >= WARN_AT_REPEATS else ""]
-        text = "\n".join(filter(None, [await asyncio.to_thread(redact, done.output), *remarks]))
+        warnings = [saved.warning, stuck if self._repeats[step] >= WARN_AT_REPEATS else ""]
+        text = "\n".join(filter(None, [await asyncio.to_thread(redact, result.output), *warnings]))
         state = self._storage.state
         state.messages.append(Message("tool", text, call_id=call.id))
-        state.progress.proposal = done.proposal or state.progress.proposal
-        await self._storage.save(ToolReturned(clip(call.name, 100), text, done.ok), *filter(None, [saved.changed]))
+        state.progress.proposal = result.proposal or state.progress.proposal
+        await self._storage.save(ToolReturned(clip(call.name, 100), text, result.ok), *filter(None, [saved.changed]))
 
     async def _sandbox_lost(self, error: SandboxError) -> ToolResult:
-        """One that never started fails the turn."""
+        """Tell the agent that the sandbox died. Raise if it never started, or has died too often."""
         had_started = self._sandbox_session.is_open
         await self._sandbox_session.close()
         self._lost_sandboxes += 1

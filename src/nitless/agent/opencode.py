@@ -1,4 +1,4 @@
-"""opencode as a session's agent. It lives in the sandbox, and is told the session so far with each prompt."""
+"""Use opencode as a session's agent."""
 
 import asyncio
 import contextlib
@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from nitless.agent import compaction
-from nitless.agent.loop import SILENCE, AgentStuck
+from nitless.agent.loop import SILENCE, AgentStuck, too_many_steps
 from nitless.agent.sandbox_session import SandboxSession
 from nitless.agent.state import PullProposal, SessionStorage
 from nitless.agent.tools import OUTPUT_BYTES, call_summary
@@ -31,7 +31,7 @@ _READ_BYTES = 4 * 2**20
 _MAX_READS = 16
 
 
-class _State(Struct):
+class _ToolState(Struct):
     status: str = ""
     input: dict[str, Any] = {}
     output: str = ""
@@ -41,16 +41,16 @@ class _State(Struct):
 class _Part(Struct):
     text: str = ""
     tool: str = ""
-    state: _State = msgspec.field(default_factory=_State)
+    state: _ToolState = msgspec.field(default_factory=_ToolState)
 
 
-class _Detail(Struct):
+class _ErrorData(Struct):
     message: str = ""
 
 
 class _Error(Struct):
     name: str = "no reason was given"
-    data: _Detail = msgspec.field(default_factory=_Detail)
+    data: _ErrorData = msgspec.field(default_factory=_ErrorData)
 
 
 class _Event(Struct):
@@ -60,6 +60,8 @@ class _Event(Struct):
 
 
 class OpencodeAgent:
+    """An agent that runs opencode inside the sandbox. Each run gets the whole session so far as its prompt."""
+
     def __init__(
         self,
         route: ModelRoute,
@@ -93,44 +95,44 @@ class OpencodeAgent:
         )
         try:
             while not (await asyncio.wait([running], timeout=_POLL_SECONDS))[0]:
-                await self._follow(sandbox)
+                await self._import_steps(sandbox)
                 if self._storage.state.progress.steps > self._max_steps:
-                    raise AgentStuck(f"The turn was ended after {self._max_steps} steps, which is `max_turn_steps`.")
+                    raise too_many_steps(self._max_steps)
         finally:
             running.cancel()
             await asyncio.wait([running])
-            await self._follow(sandbox, is_last=True)
+            await self._import_steps(sandbox, is_last=True)
         result = running.result()
         if self._route.over_budget:
             raise self._route.over_budget
         if self._error or not result.ok:
             raise AgentStuck(f"opencode failed: {self._error or last_line(result.output)}.")
-        await self._take_request(sandbox)
+        await self._read_proposal(sandbox)
         messages.append(Message("assistant", self._text or SILENCE))
         await self._storage.save()
         return messages[-1].text
 
     def _history(self) -> str:
-        """What no longer fits is forgotten too, or every save would grow with the session."""
+        """The history as text. A long one is shortened in the saved state too, or that would grow without limit."""
         messages = self._storage.state.messages
         history = compaction.as_text(compaction.with_short_results(messages, OUTPUT_BYTES), _HISTORY_CHARS)
         if compaction.count_tokens(messages) > compaction.MAX_TOKENS:
             messages[:] = [Message("user", history)]
         return history
 
-    async def _follow(self, sandbox: Sandbox, *, is_last: bool = False) -> None:
-        """Copy its new steps into our own history and log, and save the files that they made."""
+    async def _import_steps(self, sandbox: Sandbox, *, is_last: bool = False) -> None:
+        """Copy opencode's new steps into the session's history and log, and save the files that they changed."""
         entries: list[LogEntry] = []
         for _ in range(_MAX_READS if is_last else 1):
             lines = await self._new_lines(sandbox)
             if not lines:
                 break
             for line in lines:
-                with contextlib.suppress(msgspec.DecodeError, RecursionError):  # One that was too long is cut.
-                    entries += self._note(msgspec.json.decode(line, type=_Event))
+                with contextlib.suppress(msgspec.DecodeError, RecursionError):  # A very long line arrives truncated.
+                    entries += self._import_event(msgspec.json.decode(line, type=_Event))
         if entries or is_last:
             changed = (await self._sandbox_session.save()).changed
-            await self._storage.save(*entries, *([changed] if changed else []))
+            await self._storage.save(*entries, *filter(None, [changed]))
 
     async def _new_lines(self, sandbox: Sandbox) -> list[str]:
         """Only whole lines, since opencode may be in the middle of writing one."""
@@ -140,7 +142,7 @@ class OpencodeAgent:
         self._lines_read += len(lines)
         return lines
 
-    def _note(self, event: _Event) -> list[LogEntry]:
+    def _import_event(self, event: _Event) -> list[LogEntry]:
         state, part = self._storage.state, event.part
         if event.type == "step_start":
             state.progress.steps += 1
@@ -149,15 +151,15 @@ class OpencodeAgent:
         elif event.type == "error":
             self._error = last_line(event.error.data.message or event.error.name)
         elif event.type == "tool_use":
-            said, self._text, name = clip(self._text, OUTPUT_BYTES), "", clip(part.tool, 100)
+            text, self._text, name = clip(self._text, OUTPUT_BYTES), "", clip(part.tool, 100)
             call = ToolCall(f"call_{len(state.messages)}", name, msgspec.json.encode(part.state.input).decode())
             output = clip(redact(part.state.output or part.state.error), OUTPUT_BYTES)
-            state.messages += [Message("assistant", said, (call,)), Message("tool", output, call_id=call.id)]
+            state.messages += [Message("assistant", text, (call,)), Message("tool", output, call_id=call.id)]
             steps = (ToolCalled(name, call_summary(call)), ToolReturned(name, output, part.state.status == "completed"))
-            return [*([AgentSaid(said)] if said.strip() else []), *steps]
+            return [*([AgentSaid(text)] if text.strip() else []), *steps]
         return []
 
-    async def _take_request(self, sandbox: Sandbox) -> None:
+    async def _read_proposal(self, sandbox: Sandbox) -> None:
         if text := decode(await sandbox.read(REQUEST_FILE) or b"").strip():
             title, _, body = text.partition("\n")
             self._storage.state.progress.proposal = PullProposal(title.lstrip("# ").strip(), body.strip())

@@ -1,4 +1,4 @@
-"""Write what the agent is told. Whatever a stranger could have written sits inside a fence."""
+"""Build the agent's prompts. Untrusted text is always fenced."""
 
 import functools
 from collections.abc import Sequence
@@ -62,18 +62,18 @@ def system_prompt(session: Session, checkout: HostCheckout, branch: str, how_to_
 def background_prompt(
     session: Session, issue: Issue | None, comments: Sequence[Comment], checkout: HostCheckout
 ) -> str:
-    """Opens the first prompt."""
+    """The issue or pull request and its comments. This goes before the session's first prompt."""
     base = checkout.base
     if not (session.topic and issue):
         return f"The checkout starts at the tip of {base.branch}."
     kind = "pull request" if session.topic.is_pull else "issue"
     text = f"Title: {issue.title}\nAuthor: {issue.author.login}\n\n{clip(issue.body, _MAX_BODY_CHARS)}"
     parts = [f"This session is about {kind} number {session.topic.number}, {issue.url}", fenced(f"The {kind}", text)]
-    said = (
+    comment_texts = (
         f"{each.author.login} wrote:\n{clip(visible_text(each.body), _MAX_COMMENT_CHARS)}"
         for each in comments[-_MAX_COMMENTS:]
     )
-    parts.append(fenced("The latest comments there", blocks(*said)))
+    parts.append(fenced("The latest comments there", blocks(*comment_texts)))
     if base.revisions:
         diff = "\n".join(map(plain_diff, checkout.change(base.revisions.base, base.tip).files))
         parts.append(

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
+from nitless.agent.hidden_files import differing_paths
 from nitless.config.layers import REPO_FILE
 from nitless.core.text import decode
 from nitless.git.repo import Repo
@@ -19,30 +20,29 @@ _IN_A_DOT_FOLDER = re.compile(r"workflows|actions|ci", re.IGNORECASE)
 
 
 class ProtectedChanges(Struct, frozen=True):
-    """`digest` changes with the content of `paths`, so the owner's word covers only what they were shown."""
+    """Changed protected files. `digest` covers their content, so the owner confirms only what they were shown."""
 
     paths: tuple[str, ...]
     digest: str
 
 
 def protected_changes(repo: Repo, commit: str, trusted: Sequence[str]) -> ProtectedChanges | None:
-    """What is different from every one of `trusted`, so that a merge of the target branch needs no word."""
-    ours, others = _guarded(repo, commit), [_guarded(repo, each) for each in trusted]
-    known = {path for each in (ours, *others) for path in each}
-    paths = sorted(path for path in known if all(other.get(path) != ours.get(path) for other in others))
+    """Those that differ from every `trusted` commit, so that merging the target branch needs no confirmation."""
+    ours = _protected_entries(repo, commit)
+    paths = sorted(differing_paths(ours, [_protected_entries(repo, each) for each in trusted]))
     content = repr([(path, ours.get(path)) for path in paths]).encode()
     return ProtectedChanges(tuple(paths), hashlib.sha256(content).hexdigest()[:32]) if paths else None
 
 
-def _guarded(repo: Repo, commit: str) -> dict[str, str]:
-    """Folders count whole, by the id of their tree."""
+def _protected_entries(repo: Repo, commit: str) -> dict[str, str]:
+    """Map each protected path to an id of its content. A folder is one entry, with the id of its tree."""
     top = _listing(repo, commit)
     found = {name: entry for name, entry in top.items() if _AT_THE_TOP.fullmatch(name)}
     for folder, entry in top.items():
         mode, _, tree = entry.split()
         if folder.startswith(".") and mode == "040000":
             found |= {f"{folder}/{n}": e for n, e in _listing(repo, tree).items() if _IN_A_DOT_FOLDER.fullmatch(n)}
-        elif folder.startswith(".") and mode == "120000":  # It could stand for such a folder.
+        elif folder.startswith(".") and mode == "120000":  # A symlink could point to a folder of workflows.
             found[folder] = entry
     for real, text in repo.read_through_links(commit, [REPO_FILE]).values():
         found[real] = hashlib.sha256(text.encode()).hexdigest()

@@ -1,4 +1,4 @@
-"""The sandbox of one turn. It starts at the first command, from the saved work, and is saved after each step."""
+"""Open a turn's sandbox from the saved work, and copy its files back out."""
 
 import asyncio
 import functools
@@ -25,19 +25,21 @@ from nitless.sandbox.choose import choose_backend
 
 log = logging.getLogger(__name__)
 
-HISTORY = 20  # Commits, unless `sandbox_clone_depth` asks for more.
+_MIN_CLONE_DEPTH = 20
 _BUNDLE = f"{ROOT}/work.bundle"
 _GIT_SECONDS = 600
 
 
 class SaveResult(Struct, frozen=True):
-    """`warning` is for the agent, who can mend what stands in the way."""
+    """What saving the sandbox's files found. `warning` tells the agent of a problem that it can fix."""
 
     changed: DiffChanged | None = None
     warning: str = ""
 
 
 class SandboxSession:
+    """The sandbox of one turn. It starts at the first command, and is saved after each step."""
+
     def __init__(
         self,
         checkout: HostCheckout,
@@ -50,7 +52,7 @@ class SandboxSession:
     ) -> None:
         self._checkout, self._storage, self._runtime, self._tokens = checkout, storage, runtime, tokens
         self._author, self._is_trusted = author, is_trusted
-        self.model_route: ModelRoute | None = None  # Only an agent that lives inside gets one.
+        self.model_route: ModelRoute | None = None  # Only for an agent that runs inside the sandbox.
         self.broker_token = ""
         self.save_error = ""  # Why the files in the sandbox are newer than the saved ones.
         self._sandbox: Sandbox | None = None
@@ -75,18 +77,18 @@ class SandboxSession:
         await self._stack.aclose()
 
     async def save(self) -> SaveResult:
-        """Stages the files for the journal's next save. If they cannot be taken, the last good ones stand."""
+        """Stage the files for the storage's next save. If they cannot be copied, the last good ones are kept."""
         if self._sandbox is None:
             return SaveResult()
         try:
-            changed, self.save_error = await self._take_files(self._sandbox), ""
+            changed, self.save_error = await self._copy_files_out(self._sandbox), ""
         except GitError as error:
             self.save_error = str(error)
-            return SaveResult(warning=f"[Your files could not be saved, and are lost unless you mend this: {error}]")
+            return SaveResult(warning=f"[Your files could not be saved, and are lost unless you fix this: {error}]")
         why_unpushable = self._storage.state.why_unpushable
         return SaveResult(changed, why_unpushable and f"[This clone cannot be pushed. {why_unpushable}]")
 
-    async def _take_files(self, sandbox: Sandbox) -> DiffChanged | None:
+    async def _copy_files_out(self, sandbox: Sandbox) -> DiffChanged | None:
         env = {"BUNDLE": _BUNDLE, "LAST": self._snapshot_id}
         result = await sandbox.run(_script("save"), seconds=_GIT_SECONDS, env=env, keep_bytes=2000)
         if not result.ok:
@@ -110,7 +112,7 @@ class SandboxSession:
 
     async def _open(self) -> Sandbox:
         checkout, state, settings = self._checkout, self._storage.state, self._checkout.settings
-        settings = replace(settings, sandbox_clone_depth=max(settings.sandbox_clone_depth, HISTORY))
+        settings = replace(settings, sandbox_clone_depth=max(settings.sandbox_clone_depth, _MIN_CLONE_DEPTH))
         backend = await choose_backend(settings, trusted=self._is_trusted, env=self._runtime.env)
         refs, hide = self._refs(), await asyncio.to_thread(checkout.hidden_file_matcher)
         stubs = await asyncio.to_thread(stubs_for, checkout.repo, refs.values(), settings, hide)
@@ -121,10 +123,10 @@ class SandboxSession:
         )
         sandbox = await self._stack.enter_async_context(backend.open(broker))
         log.info("sandbox launched", extra={"session": self._storage.session.id, "backend": backend.name})
-        packing = functools.partial(
+        make_archive = functools.partial(
             export, checkout.repo, state.start, settings, branch=state.branch, refs=refs, stubs=stubs
         )
-        with await asyncio.to_thread(packing) as archive:
+        with await asyncio.to_thread(make_archive) as archive:
             await sandbox.unpack(archive)
         if checkout.bundle:
             with checkout.bundle.open("rb") as bundle:
@@ -141,7 +143,7 @@ class SandboxSession:
         return sandbox
 
     def _refs(self) -> dict[str, str]:
-        """Each names a commit that the forge has, so a bundle leaves it out."""
+        """The refs for the sandbox's clone. The forge has their commits, so a saved bundle leaves those out."""
         base, state, work = self._checkout.base, self._storage.state, self._checkout.work
         known = [state.start, base.tip]
         if work:

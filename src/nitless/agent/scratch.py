@@ -1,4 +1,4 @@
-"""The host's folder for one turn. It holds code, so one that a crash leaves behind must not stay."""
+"""A turn's temporary folder on the host. It holds code, so it must be removed even after a crash."""
 
 import shutil
 import tempfile
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-_LONGEST_TURN = 3 * 86_400
+_MAX_TURN_SECONDS = 3 * 86_400
 
 
 @contextmanager
@@ -20,8 +20,8 @@ def scratch_folder(data_folder: Path, session_id: int) -> Iterator[Path]:
 
 
 def remove_leftovers(data_folder: Path, now: float) -> None:
-    """Those of turns that another worker finished."""
+    """Remove the folders of turns that crashed here and were finished by another worker."""
     for folder in data_folder.glob("turns/*"):
         with suppress(FileNotFoundError):
-            if folder.stat().st_mtime < now - _LONGEST_TURN:
+            if folder.stat().st_mtime < now - _MAX_TURN_SECONDS:
                 shutil.rmtree(folder, ignore_errors=True)

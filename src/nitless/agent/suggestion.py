@@ -10,23 +10,30 @@ from nitless.publish.sanitise import exact_block
 _MAX_CHARS = 10_000
 
 
-def suggestion(checkout: HostCheckout, place: ThreadPosition, abilities: Capabilities) -> str | None:
+def suggestion(checkout: HostCheckout, position: ThreadPosition, capabilities: Capabilities) -> str | None:
     """Only if the whole change lies in the thread's own lines, since a suggestion replaces just those."""
     repo, tip = checkout.repo, checkout.base.tip
-    if not (abilities.suggestions and place.line and checkout.fork_point() == tip and checkout.paths() == [place.path]):
+    if not (
+        capabilities.suggestions
+        and position.line
+        and checkout.fork_point() == tip
+        and checkout.paths() == [position.path]
+    ):
         return None
-    entries = [repo.entries(commit, [place.path]).get(place.path) for commit in (tip, checkout.files)]
+    entries = [repo.entries(commit, [position.path]).get(position.path) for commit in (tip, checkout.files)]
     if len({entry and entry.mode for entry in entries}) != 1:
         return None
-    old, new = (split_lines(repo.read(commit, [place.path]).get(place.path, "")) for commit in (tip, checkout.files))
-    first = place.start_line or place.line
-    before, after = old[: first - 1], old[place.line :]
+    old, new = (
+        split_lines(repo.read(commit, [position.path]).get(position.path, "")) for commit in (tip, checkout.files)
+    )
+    first = position.start_line or position.line
+    before, after = old[: first - 1], old[position.line :]
     lines = new[len(before) : len(new) - len(after)]
     text = "\n".join(line.removesuffix("\r") for line in lines)
-    is_exact = place.line <= len(old) and new != old and [*before, *lines, *after] == new and lines != [""]
+    is_exact = position.line <= len(old) and new != old and [*before, *lines, *after] == new and lines != [""]
     if not is_exact or len(text) > _MAX_CHARS or printable(text) != text or "\ufffd" in text:
         return None
-    if redact(text, place.path) != text:
+    if redact(text, position.path) != text:
         return None
-    offsets = f":-{place.line - first}+0" if abilities.suggestions == "offsets" else ""
+    offsets = f":-{position.line - first}+0" if capabilities.suggestions == "offsets" else ""
     return exact_block(text, f"suggestion{offsets}") if lines else f"```suggestion{offsets}\n```"

@@ -1,4 +1,4 @@
-"""What our own agent can do: look at code, run commands, edit files and ask for a pull request."""
+"""The built-in agent's tools: look at code, run commands, edit files and ask for a pull request."""
 
 import asyncio
 import posixpath
@@ -20,7 +20,7 @@ from nitless.sandbox.base import REPO, TooLarge, last_line
 T = TypeVar("T")
 
 OUTPUT_BYTES = 12_000
-USUAL_SECONDS = 120
+DEFAULT_SECONDS = 120
 MAX_EDIT_BYTES = 8 * 2**20
 _PATHS_SHOWN = 40
 
@@ -44,6 +44,8 @@ class _Write(Struct):
 
 
 class ToolResult(Struct, frozen=True):
+    """The result of one tool call. `output` is shown to the model."""
+
     output: str
     ok: bool = True
     proposal: PullProposal | None = None
@@ -54,10 +56,10 @@ def _tool(name: str, description: str, *required: str, **optional: str) -> Tool:
     return Tool(name, description, {"type": "object", "properties": properties, "required": list(required)})
 
 
-IN_SANDBOX = (
+SANDBOX_TOOLS = (
     _tool(
         "shell",
-        f"Run a bash command. Each starts in the checkout, with no input, and is stopped after {USUAL_SECONDS} s "
+        f"Run a bash command. Each starts in the checkout, with no input, and is stopped after {DEFAULT_SECONDS} s "
         "unless you give timeout_seconds. The middle of long output is left out.",
         "command",
         timeout_seconds="integer",
@@ -75,7 +77,7 @@ PROPOSE = _tool(
 
 
 class AgentTools:
-    """A guest may only look."""
+    """The tools offered in one turn. A guest, who may not steer the session, gets only the read-only ones."""
 
     def __init__(
         self,
@@ -87,8 +89,8 @@ class AgentTools:
         has_pull: bool,
     ) -> None:
         self._checkout, self._sandbox_session, self._settings = checkout, sandbox_session, settings
-        own = IN_SANDBOX if has_pull else (*IN_SANDBOX, PROPOSE)
-        self.offered = LOOKUPS if is_guest else (*LOOKUPS, *own)
+        writing = SANDBOX_TOOLS if has_pull else (*SANDBOX_TOOLS, PROPOSE)
+        self.offered = LOOKUPS if is_guest else (*LOOKUPS, *writing)
         self._lookups: dict[str, LookupTools] = {}
 
     async def run(self, call: ToolCall) -> ToolResult:
@@ -102,8 +104,8 @@ class AgentTools:
                 case "edit_file":
                     return await self._edit(_arguments(call, _Edit))
                 case "write_file":
-                    asked = _arguments(call, _Write)
-                    return await self._write(asked.path, asked.content.encode())
+                    arguments = _arguments(call, _Write)
+                    return await self._write(arguments.path, arguments.content.encode())
                 case PROPOSE.name:
                     return await self._propose(_arguments(call, PullProposal))
                 case _:
@@ -120,28 +122,28 @@ class AgentTools:
         arguments = call.arguments.replace(f'"{REPO}/', '"')
         return self._lookups[checkout.files].run(ToolCall(call.id, call.name, arguments))
 
-    async def _shell(self, asked: _Shell) -> ToolResult:
-        seconds = min(asked.timeout_seconds or USUAL_SECONDS, self._settings.command_timeout_seconds)
+    async def _shell(self, arguments: _Shell) -> ToolResult:
+        seconds = min(arguments.timeout_seconds or DEFAULT_SECONDS, self._settings.command_timeout_seconds)
         sandbox = await self._sandbox_session.sandbox()
-        result = await sandbox.run(asked.command, seconds=seconds, keep_bytes=OUTPUT_BYTES)
+        result = await sandbox.run(arguments.command, seconds=seconds, keep_bytes=OUTPUT_BYTES)
         status = f"\n[Exit status {result.status}]" if result.status and not result.stopped else ""
         return ToolResult((result.output.rstrip() + status).lstrip("\n") or "[No output]", result.ok)
 
-    async def _edit(self, asked: _Edit) -> ToolResult:
-        content = await (await self._sandbox_session.sandbox()).read(asked.path, max_bytes=MAX_EDIT_BYTES)
+    async def _edit(self, arguments: _Edit) -> ToolResult:
+        content = await (await self._sandbox_session.sandbox()).read(arguments.path, max_bytes=MAX_EDIT_BYTES)
         if content is None:
             return ToolResult("There is no such file, or a link leads to it. To create one, use write_file.", ok=False)
-        old, new = asked.old_text.encode(), asked.new_text.encode()
+        old, new = arguments.old_text.encode(), arguments.new_text.encode()
         if content.count(b"\r\n") * 2 > content.count(b"\n"):
             old, new = (text.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n") for text in (old, new))
         if (found := content.count(old)) != 1:
-            cure = (
+            hint = (
                 "Add lines around it." if found else "Read the file again, and copy it exactly, without line numbers."
             )
-            return ToolResult(f"Nothing was changed: old_text occurs {count(found, 'time')}. {cure}", ok=False)
+            return ToolResult(f"Nothing was changed: old_text occurs {count(found, 'time')}. {hint}", ok=False)
         line = content.count(b"\n", 0, content.index(old)) + 1
-        written = await self._write(asked.path, content.replace(old, new))
-        return ToolResult(f"Edited {asked.path} at line {line}.") if written.ok else written
+        written = await self._write(arguments.path, content.replace(old, new))
+        return ToolResult(f"Edited {arguments.path} at line {line}.") if written.ok else written
 
     async def _write(self, path: str, content: bytes) -> ToolResult:
         """Through the shell, so that the file keeps its mode."""
@@ -168,8 +170,8 @@ def call_summary(call: ToolCall) -> str:
         arguments = msgspec.json.decode(call.arguments, type=dict[str, object])
     except (msgspec.MsgspecError, RecursionError):
         return clip(call.arguments, 200)
-    telling = (arguments[name] for name in ("command", "path", "filePath", "title") if name in arguments)
-    return clip(str(next(telling, next(iter(arguments.values()), ""))), 4000)
+    preferred = (arguments[name] for name in ("command", "path", "filePath", "title") if name in arguments)
+    return clip(str(next(preferred, next(iter(arguments.values()), ""))), 4000)
 
 
 def _arguments(call: ToolCall, kind: type[T]) -> T:

@@ -1,4 +1,4 @@
-"""The hosts that the operator lists, reached through an ordinary HTTP proxy."""
+"""Proxy a sandbox's requests to the hosts in `sandbox_hosts`."""
 
 import asyncio
 import contextlib
@@ -15,14 +15,14 @@ from nitless.core.errors import UsageError
 
 _WEB_PORTS = (80, 443)
 _NAME = re.compile(r"(\*\.)?[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*")
-_CARRY_IPV4 = tuple(map(IPv6Network, ("::/96", "::ffff:0:0/96", "64:ff9b::/96")))
+_IPV4_IN_IPV6 = tuple(map(IPv6Network, ("::/96", "::ffff:0:0/96", "64:ff9b::/96")))
 _HOP_HEADERS = ("connection", "keep-alive", "proxy-connection", "proxy-authorization", "host")
 
 
 class AllowedHosts:
-    """An entry is a name, `*.name` or an address, each with an optional port, or a network such as `10.0.0.0/8`.
+    """An HTTP proxy for listed hosts: a name, `*.name` or an address, each with an optional port.
 
-    A network lets listed names resolve into it, and opens nothing by itself.
+    An entry may also be a network such as `10.0.0.0/8`. That only lets listed names resolve to addresses in it.
     """
 
     def __init__(self, entries: Sequence[str]) -> None:
@@ -47,19 +47,19 @@ class AllowedHosts:
             raise ValueError(entry)
         self._names.update((name, each) for each in ([port] if port else _WEB_PORTS))
 
-    def lists(self, name: str, port: int) -> bool:
+    def is_listed(self, name: str, port: int) -> bool:
         if not (_address(name) or (_NAME.fullmatch(name) and "*" not in name)):
             return False
         parents = [] if _address(name) else [f"*{name[dot.start() :]}" for dot in re.finditer(r"\.", name)]
         return any((pattern, port) in self._names for pattern in (name, *parents))
 
-    def admits(self, text: str) -> bool:
+    def allows_address(self, text: str) -> bool:
         address = ipaddress.ip_address(text)
         if any(address in network for network in self._networks):
             return True
         if isinstance(address, IPv6Address):
-            if any(address in network for network in _CARRY_IPV4):
-                return self.admits(str(IPv4Address(address.packed[-4:])))
+            if any(address in network for network in _IPV4_IN_IPV6):
+                return self.allows_address(str(IPv4Address(address.packed[-4:])))
             if address.sixtofour or address.is_site_local:
                 return False
         return address.is_global and not address.is_multicast
@@ -87,13 +87,13 @@ class AllowedHosts:
 
     async def _connect(self, name: str, port: int) -> Streams:
         """The name is looked up only if it is listed. With no proxy, the address that we check is the one we use."""
-        if len(name) > 253 or not self.lists(name, port):
+        if len(name) > 253 or not self.is_listed(name, port):
             raise RequestRefused(f"{name[:253]}:{port} is not in sandbox_hosts.")
         found = []
         with contextlib.suppress(OSError):  # Behind a proxy, only the proxy may know the name.
             found = await asyncio.get_running_loop().getaddrinfo(name, port, type=socket.SOCK_STREAM)
         known = list(dict.fromkeys(str(row[4][0]) for row in found))
-        addresses = list(filter(self.admits, known))
+        addresses = list(filter(self.allows_address, known))
         if known and not addresses:
             raise RequestRefused(f"{name} has a private address. To allow that, put the address in sandbox_hosts too.")
         is_local = any(ipaddress.ip_address(address).is_loopback for address in addresses)

@@ -1,4 +1,4 @@
-"""Keep from a sandbox what our account sees and the readers of its answer may not.
+"""Hide from a sandbox what the bot account can read but the readers of the agent's reply may not.
 
 That is a draft, an internal note, a confidential issue, or a system note, which can name other projects' issues.
 """
@@ -7,11 +7,11 @@ import msgspec
 
 from nitless.broker.exchange import RequestRefused
 
-_MARKS = ("confidential", "internal", "pending", "system")
+_FLAGS = ("confidential", "internal", "pending", "system")
 
 
 def without_confidential(content: bytes) -> bytes:
-    """A forge's JSON without those. Raises if it is one of them itself."""
+    """Remove confidential items from a forge's JSON. Raise if the top-level item is confidential."""
     try:
         value = msgspec.json.decode(content)
         if _is_unpublished(value):
@@ -24,7 +24,7 @@ def without_confidential(content: bytes) -> bytes:
 def _is_unpublished(value: object) -> bool:
     if not isinstance(value, dict):
         return False
-    return value.get("state") == "PENDING" or any(value.get(mark) is True for mark in _MARKS)
+    return value.get("state") == "PENDING" or any(value.get(flag) is True for flag in _FLAGS)
 
 
 def _pruned(value: object) -> object:

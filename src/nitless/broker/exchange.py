@@ -1,4 +1,4 @@
-"""One HTTP request from a sandbox, and its answer."""
+"""Read a sandbox's HTTP requests, and write the responses."""
 
 import asyncio
 from collections.abc import AsyncIterable, Mapping
@@ -10,7 +10,7 @@ _READ_BYTES = 2**16
 
 
 class RequestRefused(Exception):
-    """The message goes to the sandbox, so it says what is allowed and holds no secret."""
+    """A request that the broker will not forward. The sandbox sees the message, so it must hold no secret."""
 
     def __init__(self, message: str, status: int = 403) -> None:
         super().__init__(message)
@@ -18,6 +18,8 @@ class RequestRefused(Exception):
 
 
 class Exchange:
+    """One HTTP request from a sandbox, with the means to read its body and answer it."""
+
     def __init__(
         self, http: h11.Connection, request: h11.Request, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
     ) -> None:

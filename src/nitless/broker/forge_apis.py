@@ -1,6 +1,6 @@
 """What a sandbox may read from each forge's API.
 
-A token may also read hooks, keys, variables and other repositories, so what passes is named, not what does not.
+These are allowlists, since a token may also read hooks, keys, variables and other repositories.
 """
 
 import re
@@ -15,16 +15,16 @@ _NOTHING = re.compile(r"(?!)")
 
 
 class ForgeApi(Struct, frozen=True, kw_only=True):
-    """The patterns are for what follows the repository's path."""
+    """The readable part of one forge's API. The patterns match what follows the repository's path."""
 
     repo_path: Callable[[str], str]  # From the repository's name.
     readable: re.Pattern[str]
     logs: re.Pattern[str] = _NOTHING  # Not JSON, and perhaps kept on another host.
     code: re.Pattern[str] = _NOTHING  # Gives the content of files, or their diffs.
-    parameters: frozenset[str] | None = None  # Named where others could reach further.
+    parameters: frozenset[str] | None = None  # The allowed query parameters. None allows all.
     shows_unpublished: bool = False  # Drafts or internal notes come mixed with the rest.
-    confidential_parent: re.Pattern[str] = _NOTHING  # Its parts do not say that they are confidential too.
-    guide: str  # For the agent.
+    confidential_parent: re.Pattern[str] = _NOTHING  # Checked first: its children carry no flag of their own.
+    guide: str  # Example paths, for the agent's prompt.
 
 
 def _paths(pattern: str) -> re.Pattern[str]:

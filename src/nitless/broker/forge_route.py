@@ -32,8 +32,8 @@ _PREFIXES = {
     f"http://api.{_GH_HOST}/": "/api/",
     f"http://{_GH_HOST}/": "/git/",
 }
-_FETCHING = {("GET", "/info/refs?service=git-upload-pack"), ("POST", "/git-upload-pack")}
-_SUSPECT_PATH = re.compile(r"[\x00-\x1f\x7f\\]|//|/\.\.?(?:[/;]|$)|%(?:2e|2f|5c|25)", re.IGNORECASE)
+_GIT_FETCH_REQUESTS = {("GET", "/info/refs?service=git-upload-pack"), ("POST", "/git-upload-pack")}
+_UNSAFE_PATH = re.compile(r"[\x00-\x1f\x7f\\]|//|/\.\.?(?:[/;]|$)|%(?:2e|2f|5c|25)", re.IGNORECASE)
 _IDENTITY_PARAMETERS = {"sudo", "token", "access_token", "_method"}
 _REQUEST_HEADERS = ("accept", "git-protocol", "graphql-features", "if-none-match", "range", "x-github-api-version")
 _RESPONSE_HEADERS = ("content-range", "content-type", "etag", "link", "location", "retry-after", "x-total-count")
@@ -41,7 +41,7 @@ _CLONE_TOKEN = re.compile(r'("temp_clone_token"\s*:\s*)"[^"]*"')
 
 
 class ForgeRoute:
-    """On every forge, a sandbox finds the repository's API at `API_URL/repos/NAME`."""
+    """The broker's read-only route to the forge. On every forge, the repository's API is at `API_URL/repos/NAME`."""
 
     def __init__(
         self,
@@ -63,10 +63,10 @@ class ForgeRoute:
         self._api, self._api_url, self._graphql_url = APIS[access.dialect], access.url, access.graphql_url
         self._clone_urls = {repo.name: clone_url or f"{repo}.git"} | {other.name: f"{other}.git" for other in others}
         self._shows_code = shows_code
-        self._checking = asyncio.Lock()  # A long query keeps a thread busy, and the threads are the whole service's.
+        self._graphql_lock = asyncio.Lock()  # Checks one query at a time: all jobs share the thread pool.
 
     def env(self, token: str) -> dict[str, str]:
-        """Leads `git` and `gh` here. With these, the repository's real URL works inside the sandbox."""
+        """Variables that send `git` and `gh` to the broker, so the repository's real URL works in the sandbox."""
         git = [(f"url.{GIT_URL}/.insteadOf", f"{site}/") for site in (self._repo.site, f"http://{_GH_HOST}")]
         git.append((f"url.{GIT_URL}/{self._repo.name}.git.insteadOf", self._clone_urls[self._repo.name]))
         git.append((f"http.{GIT_URL}/.extraHeader", f"Authorization: Bearer {token}"))
@@ -77,7 +77,7 @@ class ForgeRoute:
         return env | {"GH_NO_UPDATE_NOTIFIER": "1", "GH_TELEMETRY": "false", "DO_NOT_TRACK": "1"}
 
     def own_path(self, target: str) -> str | None:
-        """What to give `handle`, if the request is for this route."""
+        """The path to pass to `handle`, or None if the request is not for this route."""
         for prefix, own in _PREFIXES.items():
             if target.startswith(prefix):
                 return own + target.removeprefix(prefix)
@@ -85,7 +85,7 @@ class ForgeRoute:
 
     async def handle(self, exchange: Exchange, target: str) -> None:
         path = target.partition("?")[0]
-        if _SUSPECT_PATH.search(unquote(path)) or "#" in target or not target.isascii():
+        if _UNSAFE_PATH.search(unquote(path)) or "#" in target or not target.isascii():
             raise RequestRefused("That path could lead out of the repository.")
         body = await exchange.body(_MAX_REQUEST_BYTES)
         if path.startswith("/git/"):
@@ -98,26 +98,26 @@ class ForgeRoute:
     async def _query(self, exchange: Exchange, url: str, body: bytes) -> None:
         from nitless.broker.graphql import checked_request  # Slow to load, and only the server extra has its parser.
 
-        async with self._checking:
+        async with self._graphql_lock:
             content = await asyncio.to_thread(checked_request, body, self._repo.name)
         if re.search(rb"\bBlob\b", content):  # Only that type has a file's text.
             self._refuse_if_code_is_hidden(self._repo.name)
         headers = pick_headers(exchange.headers, *_REQUEST_HEADERS) | {"content-type": "application/json"}
-        async with self._ask("api", "POST", url, headers, content) as response:
-            await self._pass_on(exchange, response, self._repo.name)
+        async with self._request("api", "POST", url, headers, content) as response:
+            await self._relay(exchange, response, self._repo.name)
 
     async def _fetch(self, exchange: Exchange, target: str, body: bytes) -> None:
         name, rest = self._split("/git/", target)
         rest = rest.removeprefix(".git")
-        if (exchange.method, rest) not in _FETCHING:
+        if (exchange.method, rest) not in _GIT_FETCH_REQUESTS:
             raise RequestRefused(
                 "git may only fetch here. nitless pushes your commits when you ask for a pull request."
             )
         self._refuse_if_code_is_hidden(name)
         headers = pick_headers(exchange.headers, *_REQUEST_HEADERS, "content-type", "content-encoding")
         content = body if exchange.method == "POST" else None
-        async with self._ask("git", exchange.method, self._clone_urls[name] + rest, headers, content) as response:
-            await self._pass_on(exchange, response, name)
+        async with self._request("git", exchange.method, self._clone_urls[name] + rest, headers, content) as response:
+            await self._relay(exchange, response, name)
 
     async def _read(self, exchange: Exchange, target: str) -> None:
         if exchange.method not in ("GET", "HEAD"):
@@ -137,17 +137,17 @@ class ForgeRoute:
             await exchange.answer(200, *await self._read_published(repo_url + rest))
             return
         method, headers = exchange.method, pick_headers(exchange.headers, *_REQUEST_HEADERS)
-        async with self._ask("api", method, repo_url + rest, headers) as response:
+        async with self._request("api", method, repo_url + rest, headers) as response:
             if is_log and response.status_code in (302, 307) and response.next_request:
                 # It is on a storage host, which the sandbox cannot reach. The address is signed, so no token goes.
                 async with aclosing(await self._send(method, str(response.next_request.url), headers)) as stored:
-                    await self._pass_on(exchange, stored, name)
+                    await self._relay(exchange, stored, name)
             else:
-                await self._pass_on(exchange, response, name, may_hold_token=not path)
+                await self._relay(exchange, response, name, may_hold_token=not path)
 
     async def _read_published(self, url: str) -> tuple[dict[str, str], bytes]:
-        """Asked for whole, with no header of the sandbox's, so that all of it can be checked."""
-        async with self._ask("api", "GET", url, {"accept": "application/json"}) as response:
+        """Fetch without the sandbox's headers, such as Range, so that the whole response can be filtered."""
+        async with self._request("api", "GET", url, {"accept": "application/json"}) as response:
             if not response.is_success:
                 status = response.status_code if response.is_error else 502
                 raise RequestRefused(f"The forge answered {response.status_code} {response.reason_phrase}.", status)
@@ -175,7 +175,7 @@ class ForgeRoute:
             raise RequestRefused(f"Only these parameters pass: {', '.join(sorted(self._api.parameters))}.")
 
     @asynccontextmanager
-    async def _ask(
+    async def _request(
         self, use: TokenUse, method: str, url: str, headers: dict[str, str], body: bytes | None = None
     ) -> AsyncIterator[httpx2.Response]:
         authorization = await self._authorize(use)
@@ -196,25 +196,24 @@ class ForgeRoute:
     ) -> httpx2.Response:
         headers = {"user-agent": "nitless"} | headers | ({"authorization": authorization} if authorization else {})
         fields = [(name.encode(), value.encode("latin-1")) for name, value in headers.items()]
-        request = httpx2.Request(method, url, headers=fields, content=body)  # Built apart, so it takes no cookie.
+        request = httpx2.Request(method, url, headers=fields, content=body)  # Not via the client, which adds cookies.
         request.extensions["timeout"] = httpx2.Timeout(300, connect=15).as_dict()
         return await self._http.send(request, stream=True, follow_redirects=False)
 
-    async def _pass_on(
+    async def _relay(
         self, exchange: Exchange, response: httpx2.Response, name: str, *, may_hold_token: bool = False
     ) -> None:
-        shown = pick_headers(response.headers, *_RESPONSE_HEADERS)
-        shown |= {
-            header: self._led_back(links, name) for header, links in pick_headers(shown, "link", "location").items()
-        }
+        headers = pick_headers(response.headers, *_RESPONSE_HEADERS)
+        for header in headers.keys() & {"link", "location"}:
+            headers[header] = self._rewrite_links(headers[header], name)
         if response.is_success and not may_hold_token:
-            await exchange.answer(response.status_code, shown, response.aiter_bytes())
+            await exchange.answer(response.status_code, headers, response.aiter_bytes())
         else:
-            # Some servers repeat a bad credential in their complaint.
+            # Some servers repeat a bad credential in their error message.
             text = masked(decode(await response.aread()), response.request.headers.get("authorization", "").split())
-            await exchange.answer(response.status_code, shown, _CLONE_TOKEN.sub(r'\1""', text).encode())
+            await exchange.answer(response.status_code, headers, _CLONE_TOKEN.sub(r'\1""', text).encode())
 
-    def _led_back(self, links: str, name: str) -> str:
-        """Links to the next page lead back here. GitHub writes them with the repository's number."""
+    def _rewrite_links(self, links: str, name: str) -> str:
+        """Point links, such as the next page's, at the broker. GitHub writes them with the repository's id."""
         links = re.sub(rf"{re.escape(self._api_url)}/repositories/\d+", f"{API_URL}/repos/{name}", links)
         return links.replace(self._api_url, API_URL)

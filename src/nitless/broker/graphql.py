@@ -1,7 +1,7 @@
-"""Admit a GraphQL request only if it is a query that stays inside one repository.
+"""Allow a GraphQL request only if it is a query that stays inside one repository.
 
-The graph leads everywhere: from a repository to its owner, and from there to all that the token can read.
-So a query may descend only through fields that are known to stay inside, and sees only the names of the rest.
+From a repository, a query could reach its owner, and from there all that the token can read. So it may descend
+only through fields known to stay inside. Of objects outside, it may read only identifying fields such as names.
 """
 
 import re
@@ -18,8 +18,8 @@ _MAX_QUERY_CHARS = 100_000
 _MAX_DEPTH = 40
 _AMBIGUOUS = re.compile(r'"""|[\x00-\x08\x0b\x0c\x0e-\x1f]')
 
-_LISTS = {"nodes", "edges", "node", "pageInfo"}
-_INSIDE = _LISTS | {
+_PAGING_FIELDS = {"nodes", "edges", "node", "pageInfo"}
+_INSIDE_FIELDS = _PAGING_FIELDS | {
     *("annotations", "autoMergeRequest", "baseRef", "blame", "branchProtectionRule", "checkRunCountsByState"),
     *("checkRuns", "checkSuite", "checkSuites", "comments", "commit", "commits", "contexts", "defaultBranchRef"),
     *("discussion", "discussions", "entries", "file", "files", "history", "issue", "issueOrPullRequest", "issues"),
@@ -29,21 +29,30 @@ _INSIDE = _LISTS | {
     *("replyTo", "reviewRequests", "reviews", "reviewThreads", "statusCheckRollup", "statusContextCountsByState"),
     *("steps", "target", "tree", "workflow", "workflowRun", "subIssuesSummary", "issueDependenciesSummary"),
 }
-_BEYOND = _LISTS | {"owner", "user", "organization", "repository", "project", "column", "status", "fieldValueByName"}
-_NAMES = {
+_OUTSIDE_FIELDS = _PAGING_FIELDS | {
+    "owner",
+    "user",
+    "organization",
+    "repository",
+    "project",
+    "column",
+    "status",
+    "fieldValueByName",
+}
+_IDENTIFYING_FIELDS = {
     *("__typename", "avatarUrl", "databaseId", "date", "email", "endCursor", "hasNextPage", "id", "login", "name"),
     *("nameWithOwner", "number", "optionId", "slug", "state", "title", "totalCount", "url", "aheadBy", "behindBy"),
     *("color", "description"),
 }
-_NAMED_ONLY = {
+_EXIT_FIELDS = {
     *("app", "assignedActors", "assignees", "author", "authors", "closedByPullRequestsReferences", "committer"),
     *("closingIssuesReferences", "compare", "editor", "enabledBy", "headRef", "headRepository", "mergedBy", "owner"),
     *("headRepositoryOwner", "issueType", "parent", "projectCards", "projectItems", "requestedReviewer", "resolvedBy"),
     *("subIssues", "blockedBy", "blocking", "users"),
 }
-_ABOUT_THE_API = {"__typename", "__type", "__schema", "rateLimit"}
+_META_FIELDS = {"__typename", "__type", "__schema", "rateLimit"}
 
-QueryScope = Literal["root", "inside", "beyond", "schema"]
+QueryScope = Literal["root", "inside", "outside", "schema"]
 
 
 class _Request(Struct, omit_defaults=True, rename="camel"):
@@ -53,10 +62,10 @@ class _Request(Struct, omit_defaults=True, rename="camel"):
 
 
 def checked_request(body: bytes, repository: str) -> bytes:
-    """Send on what this returns, not `body`, so that the forge reads what we read."""
+    """Forward the result, not `body`, so that the forge parses exactly what was checked."""
     try:
         request = msgspec.json.decode(body, type=_Request)
-        request.query = _plain(request.query)
+        request.query = _normalised(request.query)
         _Checker(repository, request.variables or {}).check_document(language.parse(request.query, no_location=True))
         return msgspec.json.encode(request)
     except GraphQLError as error:
@@ -67,7 +76,7 @@ def checked_request(body: bytes, repository: str) -> bytes:
         raise RequestRefused("That is not a GraphQL request.", 400) from None
 
 
-def _plain(query: str) -> str:
+def _normalised(query: str) -> str:
     """Parsers differ on where a comment, a block string or a string with control characters ends."""
     if len(query) > _MAX_QUERY_CHARS:
         raise RequestRefused(f"A query may hold at most {_MAX_QUERY_CHARS:,} characters.", 413)
@@ -95,46 +104,46 @@ class _Checker:
         for query in queries:
             self._check(query, "root", 0)
 
-    def _check(self, selections: language.SelectionSetNode, place: QueryScope, depth: int) -> None:
+    def _check(self, selections: language.SelectionSetNode, scope: QueryScope, depth: int) -> None:
         if depth > _MAX_DEPTH:
             raise _too_deep()
         for selection in selections.selections:
             match selection:
                 case language.FieldNode():
-                    onward = self._onward(selection, place)
+                    child_scope = self._child_scope(selection, scope)
                     if selection.selection_set:
-                        self._check(selection.selection_set, onward, depth + 1)
+                        self._check(selection.selection_set, child_scope, depth + 1)
                 case language.InlineFragmentNode():
-                    self._check(selection.selection_set, place, depth + 1)
-                case language.FragmentSpreadNode() if (selection.name.value, place) not in self._checked_fragments:
-                    self._checked_fragments.add((selection.name.value, place))
+                    self._check(selection.selection_set, scope, depth + 1)
+                case language.FragmentSpreadNode() if (selection.name.value, scope) not in self._checked_fragments:
+                    self._checked_fragments.add((selection.name.value, scope))
                     for fragment in self._fragments[selection.name.value]:
-                        self._check(fragment, place, depth + 1)
+                        self._check(fragment, scope, depth + 1)
 
-    def _onward(self, field: language.FieldNode, place: QueryScope) -> QueryScope:
-        """Where the field leads. Raises if that could be out of the repository."""
+    def _child_scope(self, field: language.FieldNode, scope: QueryScope) -> QueryScope:
+        """The scope of the field's children. Raise if the field could expose data outside the repository."""
         name = field.name.value
-        if place == "schema":
+        if scope == "schema":
             return "schema"
-        if place == "root":
-            return self._start(field)
+        if scope == "root":
+            return self._root_scope(field)
         if not field.selection_set:
-            if name in _NAMES or (place == "inside" and name != "tempCloneToken"):
-                return place
-        elif place == "inside" and name in _INSIDE:
+            if name in _IDENTIFYING_FIELDS or (scope == "inside" and name != "tempCloneToken"):
+                return scope
+        elif scope == "inside" and name in _INSIDE_FIELDS:
             return "inside"
-        elif name in (_NAMED_ONLY if place == "inside" else _BEYOND) and not _picks_another(field):
-            return "beyond"
+        elif name in (_EXIT_FIELDS if scope == "inside" else _OUTSIDE_FIELDS) and not _selects_by_argument(field):
+            return "outside"
         raise RequestRefused(
             f"The field {name[:80]} could lead out of the repository. Leave it out, or use the REST API."
         )
 
-    def _start(self, field: language.FieldNode) -> QueryScope:
+    def _root_scope(self, field: language.FieldNode) -> QueryScope:
         name = field.name.value
-        if name in _ABOUT_THE_API:
+        if name in _META_FIELDS:
             return "schema"
         if name == "viewer":
-            return "beyond"
+            return "outside"
         asked_for = f"{self._argument(field, 'owner')}/{self._argument(field, 'name')}"
         if name == "repository" and asked_for.lower() == self._repository.lower():
             return "inside"
@@ -151,7 +160,7 @@ class _Checker:
         return ""
 
 
-def _picks_another(field: language.FieldNode) -> bool:
+def _selects_by_argument(field: language.FieldNode) -> bool:
     """`owner { repository(name: …) }` is a way to another repository. `issue { repository }` only names one."""
     return field.name.value in ("repository", "organization", "project") and bool(field.arguments)
 

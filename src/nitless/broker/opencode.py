@@ -20,12 +20,12 @@ _DISABLED = (
     *("AUTOUPDATE", "CLAUDE_CODE", "DEFAULT_PLUGINS", "EXTERNAL_SKILLS", "LSP_DOWNLOAD", "MODELS_FETCH"),
     *("PROJECT_CONFIG", "SHARE"),
 )
-_DENIED = (
+_DENIED_TOOLS = (
     *("webfetch", "websearch", "question", "doom_loop"),
     *("grep", "glob"),  # They would have to download ripgrep. The shell does their work.
     "task",  # A sub-agent's steps are not reported, so they could be neither shown nor counted.
 )
-_USUAL_WINDOW = 128_000
+_DEFAULT_WINDOW = 128_000
 
 
 async def install(sandbox: Sandbox, host_env: Mapping[str, str]) -> None:
@@ -38,7 +38,7 @@ async def install(sandbox: Sandbox, host_env: Mapping[str, str]) -> None:
 
 
 def variables(route: ModelRoute, token: str, settings: Settings) -> dict[str, str]:
-    limit = {"context": route.window or _USUAL_WINDOW, "output": settings.max_output_tokens}
+    limit = {"context": route.window or _DEFAULT_WINDOW, "output": settings.max_output_tokens}
     provider = {
         "npm": _PACKAGES.get(route.endpoint.provider, "@ai-sdk/openai-compatible"),
         "options": {"baseURL": MODEL_URL, "apiKey": token},
@@ -50,7 +50,7 @@ def variables(route: ModelRoute, token: str, settings: Settings) -> dict[str, st
         "share": "disabled",
         "enabled_providers": ["broker"],
         "provider": {"broker": provider},
-        "permission": {"*": "allow", **dict.fromkeys(_DENIED, "deny")},  # One left at "ask" would end the run.
+        "permission": {"*": "allow", **dict.fromkeys(_DENIED_TOOLS, "deny")},  # One left at "ask" would end the run.
     }
     env = {f"OPENCODE_DISABLE_{name}": "1" for name in _DISABLED} | {"OPENCODE_PURE": "1", "npm_config_offline": "true"}
     return env | {"OPENCODE_CONFIG_CONTENT": msgspec.json.encode(config).decode()}

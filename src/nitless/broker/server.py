@@ -1,4 +1,4 @@
-"""A sandbox's only way out. It holds the real credentials, and the sandbox holds a dummy that dies with the job."""
+"""A sandbox's only network access. The broker holds the real credentials, and the sandbox a per-job dummy."""
 
 import asyncio
 import contextlib
@@ -26,7 +26,7 @@ _LINGER_SECONDS = 2
 
 
 class Broker:
-    """Use with `async with`, and pass it to `Backend.open`. A route that is not given does not exist."""
+    """The HTTP proxy of one sandbox. Use `async with`, and pass it to `Backend.open`. It serves only given routes."""
 
     def __init__(
         self, hosts: Sequence[str] = (), *, model: ModelRoute | None = None, forge: ForgeRoute | None = None
@@ -60,14 +60,14 @@ class Broker:
         try:
             if len(self._serving) < _MAX_CONNECTIONS:
                 self._serving.add(task)
-                await self._converse(reader, writer)
+                await self._serve_requests(reader, writer)
         except (h11.ProtocolError, OSError):
             pass  # The sandbox hung up, or does not speak HTTP.
         finally:
             self._serving.discard(task)
             writer.close()
 
-    async def _converse(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    async def _serve_requests(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         http = h11.Connection(h11.SERVER)
         while isinstance(request := await next_event(http, reader), h11.Request):
             exchange = Exchange(http, request, reader, writer)
@@ -90,9 +90,9 @@ class Broker:
         if self._model and target.startswith("/model/"):
             self._check_token(exchange)
             await self._model.handle(exchange, target.removeprefix("/model"))
-        elif self._forge and (own := self._forge.own_path(target)):
+        elif self._forge and (path := self._forge.own_path(target)):
             self._check_token(exchange)
-            await self._forge.handle(exchange, own)
+            await self._forge.handle(exchange, path)
         elif target.startswith("/"):
             raise RequestRefused("This job has no such route.", 404)
         else:
