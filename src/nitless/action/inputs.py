@@ -36,6 +36,8 @@ class ActionInputs(Struct, frozen=True):
 
 
 class EventSender(Struct, frozen=True):
+    """A user or bot in the event's payload."""
+
     login: str = ""
     type: str = ""
 
@@ -56,6 +58,8 @@ class _MergeGroup(Struct, frozen=True):
 
 
 class WorkflowEvent(Struct, frozen=True):
+    """The parts of the triggering event's payload that the Action reads."""
+
     action: str = ""
     sender: EventSender = EventSender()
     pull_request: _Numbered | None = None

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-_MAX_SUMMARY_BYTES = 1_000_000  # The runner drops the whole of one past 1 MiB.
+_MAX_SUMMARY_BYTES = 1_000_000  # The runner discards a summary that is over 1 MiB.
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Choose the line of the diff that a finding's comment hangs on."""
+"""Choose the line of the diff that a finding's comment is attached to."""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -13,7 +13,10 @@ SNAP_LINES = 5
 
 
 class Placement(Struct, frozen=True):
-    """Only an `exact` anchor covers just the finding's own lines."""
+    """Where a finding's inline comment goes.
+
+    `fit` is what the anchor covers: exactly the finding's lines, part of them, the line that causes it, or one nearby.
+    """
 
     anchor: Anchor
     fit: Literal["exact", "part", "cause", "near"]

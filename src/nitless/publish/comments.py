@@ -31,7 +31,7 @@ def finding_text(finding: Finding, placement: Placement | None, style: MarkdownS
     return blocks(
         f"**{line(finding.title)}** ({', '.join(tags)})",
         prose(finding.failure_scenario),
-        "" if fit == "exact" else _true_place(finding, "This line breaks" if fit == "cause" else "At", style),
+        "" if fit == "exact" else _quoted_location(finding, "This line breaks" if fit == "cause" else "At", style),
         blocks("Also at:", rows_that_fit(sites, _SITES_CHARS, "place")) if sites else "",
         prose(f"Fix: {finding.suggestion}") if finding.suggestion else "",
         _fix(finding, fit == "exact", style),
@@ -89,8 +89,8 @@ def write_up_text(report: Report, style: MarkdownStyle) -> str:
 
 
 def author(report: Report) -> str:
-    has_looked = report.status in ("complete", "partial") or report.findings
-    return ", ".join(report.usage.models_used) or report.model or (STRUCTURAL if has_looked else "no model")
+    has_run = report.status in ("complete", "partial") or report.findings
+    return ", ".join(report.usage.models_used) or report.model or (STRUCTURAL if has_run else "no model")
 
 
 _VERDICTS = {
@@ -109,7 +109,7 @@ def _action_items(report: Report, block_on: Severity, style: MarkdownStyle, room
     return rows_that_fit(rows, room, "finding")
 
 
-def _true_place(finding: Finding, lead: str, style: MarkdownStyle) -> str:
+def _quoted_location(finding: Finding, lead: str, style: MarkdownStyle) -> str:
     place = style.link(CodeLocation(finding.file, finding.line, finding.side))
     if not finding.quote:
         return ""

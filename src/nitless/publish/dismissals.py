@@ -18,7 +18,7 @@ _OPENS_WITH_DISMISSAL = re.compile(
     )""",
     re.IGNORECASE | re.VERBOSE,
 )
-# The rest of the paragraph asks, doubts, takes the opening back, agrees with the finding, or reports a fix.
+# The rest of the paragraph asks, doubts, retracts the dismissal, agrees with the finding, or reports a fix.
 _SAYS_OTHERWISE = re.compile(
     r"""\? | [.,:;!-]\s*(?:no|not|nope|never|it\s+is(?:\s+not|n't))\W*$
     | \b(?: but | however | actual | maybe | perhaps | unless | not\s+sure | i\s+(?:thought|doubt|wish)

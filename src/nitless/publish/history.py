@@ -1,4 +1,4 @@
-"""Read back what we have said on a pull request, and how people answered."""
+"""Read our earlier comments and reviews on a pull request, and people's replies to them."""
 
 import asyncio
 from collections import Counter
@@ -20,9 +20,9 @@ MayDismiss = Callable[[str], Awaitable[bool]]
 
 
 class FindingEntry(Struct, frozen=True):
-    """A finding and where it stands. One that lives in the status comment has no comment of its own.
+    """A posted finding with its comment and thread. One stored in the status comment has neither.
 
-    Outside a thread, whatever a person said later counts as an answer.
+    Outside a thread, any later comment by a person counts as an answer.
     """
 
     posted: PostedFinding
@@ -42,7 +42,10 @@ class FindingEntry(Struct, frozen=True):
 
 
 class PullRecord(Struct, frozen=True):
-    """`surplus` holds what two runs at once have posted twice. `signatures` names every marker that was seen."""
+    """Everything that we have posted on a pull request.
+
+    `surplus` holds the duplicates that concurrent runs posted. `signatures` identifies every marker that was seen.
+    """
 
     entries: tuple[FindingEntry, ...] = ()
     ledger: StatusState = StatusState()
@@ -58,7 +61,7 @@ class PullRecord(Struct, frozen=True):
 
 
 def precedence(entry: FindingEntry) -> tuple[bool, bool, bool, int]:
-    """Of two entries for one defect the lesser stays: one that verifies, then an inline comment, then the older."""
+    """Sort key for duplicates. The first is kept: a verified marker, then an inline comment, then the older."""
     if entry.comment is None:
         return False, True, True, 0
     return not entry.posted.trusted, False, not entry.comment.inline, int(entry.comment.id)
@@ -73,24 +76,24 @@ async def read_record(forge: Forge, ref: PullRef, markers: Markers, may_dismiss:
     comments = [comment for comment in all_comments if comment.author.login.lower() == me]
     reviews = [review for review in all_reviews if review.author.login.lower() == me and has_marker(review.body)]
     threads = await forge.threads(ref, all_reviews) if reviews else []
-    status, ledgers, spare_statuses = _singular(markers, "status", StatusState, comments)
-    write_up, _, spare_write_ups = _singular(markers, "write-up", str, comments)
-    ledger = _with_unverified_spend(_merged(ledgers), markers, comments)
+    status, states, extra_statuses = _read_single(markers, "status", StatusState, comments)
+    write_up, _, extra_write_ups = _read_single(markers, "write-up", str, comments)
+    state = _with_unverified_spend(_merged(states), markers, comments)
     found = [
         FindingEntry(PostedFinding(kept.finding, "fixed" if kept.fixed else "open", shown=kept.shown))
-        for kept in ledger.kept
+        for kept in state.kept
     ]
-    last_said = max((int(each.id) for each in all_comments if _is_from_a_person(each)), default=0)
+    last_human_comment = max((int(each.id) for each in all_comments if _is_from_a_person(each)), default=0)
     for comment, thread in [*((comment, None) for comment in comments), *((each.first, each) for each in threads)]:
         marked = markers.read("finding", StoredFinding, comment.body)
         if marked and (stored := marked.content):
             posted = PostedFinding(stored.finding, "fixed" if stored.fixed else "open", marked.trusted, url=comment.url)
-            is_answered = bool(thread.replies) if thread else last_said > int(comment.id)
+            is_answered = bool(thread.replies) if thread else last_human_comment > int(comment.id)
             entry = FindingEntry(posted, comment, thread, stored.stuck_resolved, is_answered)
             found.append(await _with_answers(entry, forge, ref, may_dismiss))
     entries, repeats = _unique(found)
-    surplus = (*spare_statuses, *spare_write_ups, *repeats)
-    return PullRecord(entries, ledger, status, write_up, tuple(reviews), surplus, signatures)
+    surplus = (*extra_statuses, *extra_write_ups, *repeats)
+    return PullRecord(entries, state, status, write_up, tuple(reviews), surplus, signatures)
 
 
 async def has_new_markers(forge: Forge, ref: PullRef, known: Iterable[str], *, in_reviews: bool = False) -> bool:
@@ -103,7 +106,7 @@ async def has_new_markers(forge: Forge, ref: PullRef, known: Iterable[str], *, i
 
 
 def _is_from_a_person(comment: Comment) -> bool:
-    """Someone who lends us their token writes under our login."""
+    """The login cannot tell, because we may be posting with a person's token."""
     return not (comment.author.is_bot or has_marker(comment.body))
 
 
@@ -112,27 +115,27 @@ def _signatures(comments: Sequence[Comment], reviews: Sequence[PostedReview]) ->
     return [signature(body) for body in bodies if has_marker(body)]
 
 
-def _singular(
+def _read_single(
     markers: Markers, kind: MarkerKind, shape: type[T], comments: Sequence[Comment]
 ) -> tuple[Comment | None, list[T], list[Comment]]:
-    """For a kind of comment that there is one of: the oldest, the contents that verify, and the later ones that do."""
+    """For a kind of comment that should exist once: the oldest, all verified contents, and verified duplicates."""
     found = [(comment, marked) for comment in comments if (marked := markers.read(kind, shape, comment.body))]
     contents = [marked.content for _, marked in found if marked.trusted and marked.content is not None]
     return found[0][0] if found else None, contents, [comment for comment, marked in found[1:] if marked.trusted]
 
 
-def _merged(ledgers: Sequence[StatusState]) -> StatusState:
-    merged, *others = ledgers or [StatusState()]
+def _merged(states: Sequence[StatusState]) -> StatusState:
+    merged, *others = states or [StatusState()]
     for other in others:
         merged = replace(merged.plus(other.recent), kept=merged.kept + other.kept)
     return merged
 
 
-def _with_unverified_spend(ledger: StatusState, markers: Markers, comments: Sequence[Comment]) -> StatusState:
+def _with_unverified_spend(state: StatusState, markers: Markers, comments: Sequence[Comment]) -> StatusState:
     """A new key must not restart the count toward the cap. A forged figure can only stop reviews sooner."""
     found = (markers.read("status", StatusState, comment.body) for comment in comments)
     claimed = [marked.content.charged for marked in found if marked and marked.content]
-    return replace(ledger, charged=max([ledger.charged, *claimed]))
+    return replace(state, charged=max([state.charged, *claimed]))
 
 
 def _unique(found: Sequence[FindingEntry]) -> tuple[tuple[FindingEntry, ...], list[Comment]]:
@@ -148,7 +151,7 @@ def _unique(found: Sequence[FindingEntry]) -> tuple[tuple[FindingEntry, ...], li
 
 
 async def _with_answers(entry: FindingEntry, forge: Forge, ref: PullRef, may_dismiss: MayDismiss) -> FindingEntry:
-    """An open finding is dismissed if someone with the right has objected to it, or has resolved its thread."""
+    """An open finding is dismissed if a trigger user has objected to it, or has resolved its thread."""
     if entry.posted.state != "open" or entry.comment is None:
         return entry
 

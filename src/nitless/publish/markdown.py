@@ -15,11 +15,13 @@ PLAIN_FILE = Capabilities(
 
 
 class MarkdownStyle(Struct, frozen=True):
+    """Renders folds, links and bylines in the Markdown that one forge supports."""
+
     abilities: Capabilities = PLAIN_FILE
     url: Callable[[CodeLocation], str] | None = None
 
     def fold(self, title: str, body: str) -> str:
-        """`title` must be our own words."""
+        """A collapsible section. `title` is not escaped, so it must be trusted text."""
         if not body:
             return ""
         return (

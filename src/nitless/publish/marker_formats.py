@@ -18,6 +18,8 @@ _RECENT_RUNS = 20
 
 
 class StoredFinding(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """A finding as a marker stores it."""
+
     fingerprint: str
     file: str
     line: int
@@ -64,7 +66,7 @@ class RunSpend(Struct, frozen=True, array_like=True):
 
 
 class Checked(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """How the last run left the check. `since` is when a run first reported on this head."""
+    """The state of the check after the last run. `since` is when a run first reported on this head."""
 
     head: str
     base_branch: str
@@ -90,11 +92,11 @@ class StatusState(Struct, frozen=True, omit_defaults=True):
     charged: float = 0  # With estimates for calls of unknown cost. The cap counts this.
     reviewed: ReviewedPatch | None = None
     kept: tuple[StoredFinding, ...] = ()
-    recent: tuple[RunSpend, ...] = ()  # In the totals already.
+    recent: tuple[RunSpend, ...] = ()  # Already counted in the totals.
     checked: Checked | None = None
 
     def plus(self, spends: Iterable[RunSpend]) -> "StatusState":
-        """Each run counts once, though it is delivered twice or two runs each add the other."""
+        """Adds to the totals. A run counts once, even if it is delivered twice or a concurrent run adds it too."""
         counted = {spend.run for spend in self.recent}
         new = {spend.run: spend for spend in spends if spend.run not in counted and (spend.runs or spend.charged)}
         return replace(

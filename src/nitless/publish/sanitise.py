@@ -1,4 +1,4 @@
-"""Turn untrusted text into Markdown that can only show text: no pings, links, images, HTML, markers or orders."""
+"""Turn untrusted text into Markdown that can only show text: no pings, links, images, HTML, markers or commands."""
 
 import re
 
@@ -21,7 +21,7 @@ _HTML = re.compile(r"<(?=[^\s=])|&(?=#?\w+;)")
 
 
 def prose(text: str, *, formatted: bool = False) -> str:
-    """Paragraphs, with their code kept as code. If `formatted`, headings and what asterisks mark are kept too."""
+    """Paragraphs, with their code kept as code. If `formatted`, headings and emphasis are kept too."""
     syntax = re.compile(_ALWAYS_ESCAPED, re.MULTILINE) if formatted else _SYNTAX
     text, parts, offset = _visible(text), [], 0
     for block in _FENCED.finditer(text):

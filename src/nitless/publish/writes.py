@@ -26,12 +26,10 @@ async def post_review(forge: Reviews, pull: Pull, review: DraftReview) -> Posted
 async def put_comment(forge: Comments, ref: PullRef, existing: Comment | None, body: str) -> None:
     """Edit our comment in place, or post it if there is none."""
     if existing:
-        try:
-            return await forge.edit_comment(ref, existing, body)
-        except NotFound:  # Someone deleted it meanwhile.
-            pass
+        with suppress(NotFound):  # Someone deleted it meanwhile.
+            await forge.edit_comment(ref, existing, body)
+            return
     await post_comment(forge, ref, body)
-    return None
 
 
 async def post_reply_once(
