@@ -25,7 +25,7 @@ def reason(given=REVIEW, *, served=True, tracked=True, is_open=True, writes=True
         or autofix.why_ignored(given, settings, ME, is_open=is_open, can_write=writes)
         or autofix.why_full(replace(SESSION, usd=usd), SessionLoad(*load), settings, prompt)
     )
-    return skip and skip.reason
+    return skip and skip.code
 
 
 @pytest.mark.parametrize(

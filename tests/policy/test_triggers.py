@@ -43,7 +43,7 @@ def rules(acl=None, mode="on_ready", **settings):
 
 
 def reason(skip):
-    return skip and skip.reason
+    return skip and skip.code
 
 
 def test_modes():

@@ -12,6 +12,7 @@ import click
 from nitless.cli.serve import config_option, server_extra
 from nitless.core.errors import UsageError
 from nitless.core.events import Topic
+from nitless.core.reason import Reason
 from nitless.core.report import Usage
 from nitless.core.text import count, printable, squeeze
 from nitless.forges.connect import parse_pull_url, parse_repo_url, web_address
@@ -56,7 +57,7 @@ async def _explain(url: str, config: Config, *, everything: bool) -> None:
     for step in shown:
         decision = step.decision
         _say(_event_line(step))
-        _say(f"{decision.reason}: {decision.detail}".removesuffix(": ") if decision else "not yet decided", 2)
+        _say(str(Reason(decision.reason, decision.detail)) if decision else "not yet decided", 2)
         if decision and (review := known.get(decision.review_id or 0)) and review.event_id == step.event_id:
             _say(_review_line(review, Usage.of(await service.store.read(spend.attempts_of, review.key))), 2)
 

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from nitless.core.change import SUBMODULE_MODE, Change, Description, FileDiff, FileOutcome, Revisions
 from nitless.core.ignore import IgnoreRules
+from nitless.core.reason import Reason
 from nitless.core.text import count, decode
 from nitless.git.content import LFS_POINTER, why_not_text
 from nitless.git.file_kinds import Classifier, is_binary_name, is_source_name
@@ -99,8 +100,8 @@ def _within_limit(repo: Repo, wanted: Sequence[_Patch], max_lines: int) -> Itera
                 yield replace(file, hunks=parse_hunks(text))
                 continue
             limit = f"max_diff_lines, {max_lines:,}" if lines > lines_left else f"{MAX_PATCH_BYTES // 2**20} MB"
-            reason = f"diff_too_large: with its {count(lines, 'changed line')} the change is past {limit}"
-            text = FileOutcome(file.path, "failed", reason)
+            reason = Reason("diff_too_large", f"with its {count(lines, 'changed line')} the change is past {limit}")
+            text = FileOutcome(file.path, "failed", str(reason))
         # A deleted file brings no content that could go unread.
         yield file if file.status == "deleted" and text.state == "failed" else text
 

@@ -7,8 +7,9 @@ from msgspec import Struct
 
 from nitless.config.sessions import SessionSettings
 from nitless.core.pulls import User
+from nitless.core.reason import Reason
 from nitless.core.sessions import Prompt, Session
-from nitless.policy.triggers import Skip, is_me
+from nitless.policy.triggers import is_me
 
 MAX_FEEDBACK_BYTES = 200_000
 WINDOW_SECONDS = 86_400
@@ -50,35 +51,35 @@ class SessionLoad(Struct, frozen=True):
     attempts: int
 
 
-def why_autofix_off(settings: SessionSettings, *, is_served: bool, is_tracked: bool) -> Skip | None:
+def why_autofix_off(settings: SessionSettings, *, is_served: bool, is_tracked: bool) -> Reason | None:
     """The reasons that need no word from the forge."""
     if not (settings.autofix and is_served):
-        return Skip("disabled", "Autofix is off for this repository.")
+        return Reason("disabled", "Autofix is off for this repository.")
     if not is_tracked:
-        return Skip("untracked_pull_request", "No session opened this pull request.")
+        return Reason("untracked_pull_request", "No session opened this pull request.")
     return None
 
 
 def why_ignored(
     given: FeedbackInput, settings: SessionSettings, me: User, *, is_open: bool, can_write: bool
-) -> Skip | None:
+) -> Reason | None:
     if given.kind == "review" and not settings.autofix_reviews:
-        return Skip("reviews_disabled", "`autofix_reviews` is off.")
+        return Reason("reviews_disabled", "`autofix_reviews` is off.")
     if given.kind == "comment" and not settings.autofix_comments:
-        return Skip("pr_comments_disabled", "`autofix_comments` is off.")
+        return Reason("pr_comments_disabled", "`autofix_comments` is off.")
     if not is_open:
-        return Skip("pull_request_not_open", "The pull request is closed or merged.")
+        return Reason("pull_request_not_open", "The pull request is closed or merged.")
     if skip := _why_not_from(given, settings, me, can_write):
         return skip
     is_empty = not (given.body.strip() or any(remark.body.strip() for remark in given.remarks))
     if given.mentions_us and is_empty:
-        return Skip("explicit_mention", "It addresses nitless, so it is handled as a mention.")
+        return Reason("explicit_mention", "It addresses nitless, so it is handled as a mention.")
     if given.state not in ("comment", "request_changes"):
         return NOT_ACTIONABLE
     if is_empty:
-        return Skip("empty_feedback", "It asks for nothing.")
+        return Reason("empty_feedback", "It asks for nothing.")
     if len(given.serialised().encode()) > MAX_FEEDBACK_BYTES:
-        return Skip("feedback_too_large", f"It is over {MAX_FEEDBACK_BYTES:,} bytes. Send it in smaller reviews.")
+        return Reason("feedback_too_large", f"It is over {MAX_FEEDBACK_BYTES:,} bytes. Send it in smaller reviews.")
     return None
 
 
@@ -88,42 +89,42 @@ def budget_left(session: Session, settings: SessionSettings) -> float | None:
     return None if budget <= session.outgrown_usd or budget < session.usd else budget - session.usd
 
 
-def why_full(session: Session, load: SessionLoad, settings: SessionSettings, prompt: Prompt) -> Skip | None:
+def why_full(session: Session, load: SessionLoad, settings: SessionSettings, prompt: Prompt) -> Reason | None:
     """What keeps a session from taking one more prompt, from any door."""
     if budget_left(session, settings) is None and prompt.kind != "pr":
         return budget_exhausted(settings)
     if load.queued >= settings.max_queued_prompts:
-        return Skip("queue_full", f"{load.queued} prompts are waiting already. Ask again once they are done.")
+        return Reason("queue_full", f"{load.queued} prompts are waiting already. Ask again once they are done.")
     if prompt.is_unattended and settings.autofix_attempts != "unlimited" and load.attempts >= settings.autofix_attempts:
-        return Skip("attempt_limit", f"The session has had {load.attempts} unattended turns in 24 hours.")
+        return Reason("attempt_limit", f"The session has had {load.attempts} unattended turns in 24 hours.")
     return None
 
 
-def budget_exhausted(settings: SessionSettings) -> Skip:
+def budget_exhausted(settings: SessionSettings) -> Reason:
     spent = f"This session has used up its budget of ${settings.session_budget_usd:g}."
     advice = "The operator can raise `session_budget_usd`, and set `input_price = 0` if the model is local and free"
-    return Skip("budget_exhausted", f"{spent} {advice}; `!pr` still works.")
+    return Reason("budget_exhausted", f"{spent} {advice}; `!pr` still works.")
 
 
-NOT_ACTIONABLE = Skip("review_state_not_actionable", "The review neither comments nor asks for changes.")
-SESSION_CLOSED = Skip("session_closed", "The session is closed. A mention takes it up again.")
-ONLY_OURSELVES = Skip(
+NOT_ACTIONABLE = Reason("review_state_not_actionable", "The review neither comments nor asks for changes.")
+SESSION_CLOSED = Reason("session_closed", "The session is closed. A mention takes it up again.")
+ONLY_OURSELVES = Reason(
     "attempt_limit", f"The last {OWN_REVIEWS_IN_A_ROW} turns answered our own reviews. A person must speak next."
 )
 
 
-def _why_not_from(given: FeedbackInput, settings: SessionSettings, me: User, can_write: bool) -> Skip | None:
+def _why_not_from(given: FeedbackInput, settings: SessionSettings, me: User, can_write: bool) -> Reason | None:
     author, is_ours = given.author, is_me(given.author, me)
     if author.login.lower() == _DELETED_ACCOUNT:
-        return Skip("unsupported_author_type", "Its author is neither a user nor a bot.")
+        return Reason("unsupported_author_type", "Its author is neither a user nor a bot.")
     if (author.is_bot or is_ours) and given.kind == "comment":
-        return Skip("bot_pr_comment", "A bot's plain comment is never feedback.")
+        return Reason("bot_pr_comment", "A bot's plain comment is never feedback.")
     if is_ours and not settings.autofix_own_reviews:
-        return Skip("own_reviews_disabled", "`autofix_own_reviews` is off.")
+        return Reason("own_reviews_disabled", "`autofix_own_reviews` is off.")
     if is_ours and not given.body.strip() and given.remarks and all(remark.is_reply for remark in given.remarks):
-        return Skip("own_review_replies", "It holds only our own replies.")
+        return Reason("own_review_replies", "It holds only our own replies.")
     if author.is_bot and not is_ours and author.login.lower() not in map(str.lower, settings.autofix_bots):
-        return Skip("bot_not_allowed", f"{author.login} is not in `autofix_bots`.")
+        return Reason("bot_not_allowed", f"{author.login} is not in `autofix_bots`.")
     if not (author.is_bot or is_ours or can_write):
-        return Skip("author_lacks_write_permission", f"{author.login} may not write to the repository.")
+        return Reason("author_lacks_write_permission", f"{author.login} may not write to the repository.")
     return None

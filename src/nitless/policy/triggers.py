@@ -10,6 +10,7 @@ from nitless.config.policy import Policy, values_for
 from nitless.config.settings import Settings
 from nitless.core.events import Labelled
 from nitless.core.pulls import Pull, User
+from nitless.core.reason import Reason
 from nitless.policy.access import is_listed
 from nitless.policy.scope import AclLine
 
@@ -18,14 +19,6 @@ S = TypeVar("S", bound=Struct)
 SESSION_BRANCHES = "nitless/"
 # The operator chose to leave these out, so a required check must not hold them up.
 FILTERED = frozenset({"own_pull_request", "skip_label", "bot_author", "author_not_allowed", "missing_label"})
-
-
-class Skip(Struct, frozen=True):
-    reason: str
-    detail: str
-
-    def __str__(self) -> str:
-        return f"{self.reason}: {self.detail}"
 
 
 class RepoConfig(Struct, frozen=True, kw_only=True):
@@ -60,56 +53,58 @@ class PullSnapshot(Struct, frozen=True, kw_only=True):
         return {"author": self.pull.author} | ({"pusher": self.pusher} if self.pusher and pushed else {})
 
 
-OUT_OF_SCOPE = Skip("out_of_scope", "The repository is in neither `repositories` nor the ACL.")
-MODE_OFF = Skip("mode_off", "Reviews are turned off for this repository.")
-OTHER_LABEL = Skip("other_label", "This change of labels does not bear on reviews.")
-CLOSED = Skip("pull_request_closed", "The pull request is closed.")
+OUT_OF_SCOPE = Reason("out_of_scope", "The repository is in neither `repositories` nor the ACL.")
+MODE_OFF = Reason("mode_off", "Reviews are turned off for this repository.")
+OTHER_LABEL = Reason("other_label", "This change of labels does not bear on reviews.")
+CLOSED = Reason("pull_request_closed", "The pull request is closed.")
 
 
-def why_no_automatic_reviews(rules: RepoConfig) -> Skip | None:
+def why_no_automatic_reviews(rules: RepoConfig) -> Reason | None:
     if not rules.in_scope:
         return OUT_OF_SCOPE
     if rules.policy.mode == "off":
         return MODE_OFF
     if rules.policy.mode == "on_request":
-        return Skip("on_request", "This repository is reviewed only when someone asks.")
+        return Reason("on_request", "This repository is reviewed only when someone asks.")
     return None
 
 
-def why_filtered(pull: Pull, me: User, policy: Policy) -> Skip | None:
+def why_filtered(pull: Pull, me: User, policy: Policy) -> Reason | None:
     """What keeps a pull request from an automatic review, whoever may write where."""
     if not pull.is_open:
         return CLOSED
     if is_me(pull.author, me) or (pull.head_branch.startswith(SESSION_BRANCHES) and not pull.from_fork):
-        return Skip("own_pull_request", "nitless reviews its own work only on request.")
+        return Reason("own_pull_request", "nitless reviews its own work only on request.")
     if pull.is_draft and not policy.review_drafts:
-        return Skip("draft", "The pull request is a draft.")
+        return Reason("draft", "The pull request is a draft.")
     if pull.author.is_bot and not policy.review_bots:
-        return Skip("bot_author", "A bot opened the pull request, and `review_bots` is off.")
+        return Reason("bot_author", "A bot opened the pull request, and `review_bots` is off.")
     return _why_not_listed(pull, policy)
 
 
-def why_not_admitted(snapshot: PullSnapshot, rules: RepoConfig) -> Skip | None:
+def why_not_admitted(snapshot: PullSnapshot, rules: RepoConfig) -> Reason | None:
     """The author, and whoever pushed the head, must each be let in."""
     outsiders, label = rules.settings.outside_authors, rules.policy.admit_label
     for role, user in snapshot.people.items():
         if rules.acl and rules.acl.denies(user.login):
-            return Skip(f"outside_{role}", f"The ACL line for {rules.acl.pattern} shuts out the {role}, {user.login}.")
+            return Reason(
+                f"outside_{role}", f"The ACL line for {rules.acl.pattern} shuts out the {role}, {user.login}."
+            )
         if outsiders == "all" or (outsiders == "labelled" and snapshot.vouched and has_label(snapshot.pull, label)):
             continue
         cure = f"A trigger user can add the label {label}." if outsiders == "labelled" else "A trigger user can ask."
         if rules.acl and not rules.acl.admits(user.login):
-            return Skip(
+            return Reason(
                 f"outside_{role}", f"The {role}, {user.login}, is not in the ACL for {rules.acl.pattern}. {cure}"
             )
         # An app is nobody's collaborator, but one that pushed to the repository's own branch can write to it.
         is_writing_app = user.is_bot and not snapshot.pull.from_fork and rules.settings.allowed_users is None
         if not (rules.acl or is_writing_app or user.login in snapshot.trigger_users):
-            return Skip(f"outside_{role}", f"The {role}, {user.login}, is not a trigger user. {cure}")
+            return Reason(f"outside_{role}", f"The {role}, {user.login}, is not a trigger user. {cure}")
     return None
 
 
-def why_refused(pull: Pull, policy: Policy) -> Skip | None:
+def why_refused(pull: Pull, policy: Policy) -> Reason | None:
     """What stands against a trigger user's request. A draft, a bot's, an outsider's and our own do not."""
     if policy.mode == "off":
         return MODE_OFF
@@ -138,11 +133,11 @@ def same_commit(one: str, other: str) -> bool:
     return bool(one and other) and (one.startswith(other) or other.startswith(one))
 
 
-def _why_not_listed(pull: Pull, policy: Policy) -> Skip | None:
+def _why_not_listed(pull: Pull, policy: Policy) -> Reason | None:
     if has_label(pull, policy.skip_label):
-        return Skip("skip_label", f"The pull request has the label {policy.skip_label}.")
+        return Reason("skip_label", f"The pull request has the label {policy.skip_label}.")
     if policy.allowed_authors is not None and not is_listed(pull.author.login, policy.allowed_authors):
-        return Skip("author_not_allowed", f"The author, {pull.author.login}, is not in `allowed_authors`.")
+        return Reason("author_not_allowed", f"The author, {pull.author.login}, is not in `allowed_authors`.")
     if missing := [label for label in policy.label_filter if not has_label(pull, label)]:
-        return Skip("missing_label", f"The pull request needs these labels: {', '.join(missing)}.")
+        return Reason("missing_label", f"The pull request needs these labels: {', '.join(missing)}.")
     return None

@@ -14,7 +14,8 @@ from nitless.core.pulls import PullRef
 from nitless.core.secrets import redacted_json
 
 T = TypeVar("T")
-MarkerKind = Literal["status", "finding", "review", "write-up", "reply"]
+# "broken-check" takes the place of "review" on a review that reports a check which the change broke.
+MarkerKind = Literal["status", "finding", "review", "broken-check", "write-up", "reply"]
 
 VERSION = 1
 _MAX_CONTENT_BYTES = 2**21

@@ -29,6 +29,7 @@ from nitless.publish.marker_formats import RunSpend, StatusState, StoredFinding
 from nitless.publish.markers import MarkerKind, Markers, signature, visible_text
 from nitless.publish.plan import MAX_STANDALONE, ReviewOutcome, WritePlan, plan_writes, review_id
 from nitless.publish.status_comment import status_text
+from nitless.review.verdict import is_broken
 
 log = logging.getLogger(__name__)
 
@@ -125,9 +126,11 @@ class Publisher:
 
     async def _send(self, verdict: Verdict | None, text: str, findings: list[Finding]) -> None:
         name = review_id(self._report, verdict, findings, self._outcome.record)
-        body = self._marked("review", name, text)
-        marker = body.partition("\n")[0]
-        posted = next((review for review in self._record.reviews if review.body.startswith(marker)), None)
+        body = self._marked(
+            "broken-check" if text and any(map(is_broken, self._report.checks)) else "review", name, text
+        )
+        markers = (self._markers.write("review", name), self._markers.write("broken-check", name))
+        posted = next((review for review in self._record.reviews if review.body.startswith(markers)), None)
         if posted is None or findings:
             anchors = self._outcome.placements
             comments = tuple(

@@ -95,13 +95,13 @@ async def request_review(visit: PageRequest, ref: PullRef) -> int | None:
     service, viewer, site = visit.service, visit.viewer, ref.repo.site
     rules = await require_asker(visit, ref)
     if not rules.in_scope:
-        raise PageError(409, "No review was started", triggers.OUT_OF_SCOPE.detail)
+        raise PageError(409, "No review was started", triggers.OUT_OF_SCOPE.message)
     asked = await visit.store.read(event_log.requests_since, site, viewer.name, time.time() - HOUR)
     if sum(asked.values()) - asked.get(TOO_MANY, 0) >= rules.policy.commands_per_hour:
         raise PageError(429, "No review was started", "You have reached `commands_per_hour`. Ask again later.")
     pull, me = await service.forge(site).pull(ref), await service.forge(site).me()
     if skip := triggers.why_refused(pull, rules.policy):
-        raise PageError(409, "No review was started", skip.detail)
+        raise PageError(409, "No review was started", skip.message)
     topic = Topic(repo=pull.ref.repo, number=pull.ref.number, is_pull=True, title=pull.title, url=pull.url)
     event = ReviewRequested(topic=topic, actor=User(viewer.name), reviewer=me)
 

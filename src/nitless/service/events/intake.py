@@ -36,7 +36,7 @@ async def on_merge_queued(service: Service, stored: StoredEvent, rules: RepoConf
     if not isinstance(event, events.MergeQueued):
         return None
     if not rules.in_scope:
-        return Decision(OUT_OF_SCOPE.reason, OUT_OF_SCOPE.detail)
+        return Decision(OUT_OF_SCOPE.code, OUT_OF_SCOPE.message)
     if not rules.policy.post:
         return Decision("not_posting", "`post` is off for this repository.")
     outcome = CheckOutcome("success", "Merge queue: reviews happen on the pull requests")

@@ -34,7 +34,7 @@ async def why_request_ignored(
     """None if the actor may ask now. Strangers and bots get no answer of any kind."""
     repo, login = event.topic.repo, event.actor.login
     if not rules.in_scope:
-        return Decision(OUT_OF_SCOPE.reason, OUT_OF_SCOPE.detail)
+        return Decision(OUT_OF_SCOPE.code, OUT_OF_SCOPE.message)
     if event.actor.is_bot or is_me(event.actor, me):
         return Decision("bot_request", "Bots cannot make requests.")
     if not await service.is_trigger_user(repo, login, rules):

@@ -8,11 +8,12 @@ import sqlalchemy as sa
 from nitless.core import events
 from nitless.core.errors import NotFound
 from nitless.core.pulls import CheckOutcome, Pull, User
+from nitless.core.reason import Reason
 from nitless.core.text import clip
 from nitless.policy import triggers
 from nitless.policy.commands import Command
 from nitless.policy.session_access import is_from_a_session
-from nitless.policy.triggers import PullSnapshot, RepoConfig, Skip, same_commit
+from nitless.policy.triggers import PullSnapshot, RepoConfig, same_commit
 from nitless.publish.sanitise import prose
 from nitless.service.events.notices import SetCheck
 from nitless.service.events.requests import acknowledge, answer, parse_request, why_request_ignored
@@ -70,7 +71,7 @@ async def _automatic(
     topic, forge = event.topic, service.forge(stored.site)
     skip = triggers.why_no_automatic_reviews(rules)
     if not skip and isinstance(event, events.Labelled):
-        last_reason = await service.store.read(event_log.last_reason, topic, LISTENER, triggers.OTHER_LABEL.reason)
+        last_reason = await service.store.read(event_log.last_reason, topic, LISTENER, triggers.OTHER_LABEL.code)
         skip = None if triggers.label_matters(event, rules.policy, last_reason) else triggers.OTHER_LABEL
     if skip and not await service.store.read(reviews.page, of_pull(topic.pull), reviews.active()):
         return _skipped(skip)
@@ -85,7 +86,7 @@ async def _automatic(
     me = await forge.me()
     skip = triggers.why_filtered(pull, me, rules.policy) or await _why_not_admitted(service, topic, pull, me, rules)
     if skip:
-        if skip.reason in triggers.FILTERED and rules.policy.post:
+        if skip.code in triggers.FILTERED and rules.policy.post:
             await service.store.write(_mark_skipped, service, stored.id, topic, pull, skip)
         return _skipped(skip)
     delay = rules.policy.push_quiet_seconds if isinstance(event, events.PullPushed | events.PullNoticed) else 0
@@ -95,7 +96,7 @@ async def _automatic(
 
 async def _why_not_admitted(
     service: Service, topic: events.Topic, pull: Pull, me: User, rules: RepoConfig
-) -> Skip | None:
+) -> Reason | None:
     """Asks the forge only what the answer still depends on."""
     repo, label = pull.ref.repo, rules.policy.admit_label
     pusher = await service.store.read(event_log.pusher_of, topic, pull.head)
@@ -126,8 +127,8 @@ async def _requested(service: Service, event_id: int, event: RequestEvent, rules
     if isinstance(event, events.PullOpened) and is_from_a_session(pull):
         return None  # An agent wrote this description, though it may bear a person's name.
     if skip := triggers.why_refused(pull, rules.policy):
-        await answer(service, event_id, event, rules, f"No review was started. {skip.detail}")
-        return Decision(skip.reason, skip.detail, is_request=True)
+        await answer(service, event_id, event, rules, f"No review was started. {skip.message}")
+        return Decision(skip.code, skip.message, is_request=True)
     again = not isinstance(event, events.PullOpened)
     decision = await service.store.write(queue_review, service, event_id, pull, event.actor.login, again=again)
     await acknowledge(service, event, event.comment if isinstance(event, events.Commented) else None, rules)
@@ -152,7 +153,7 @@ async def _closed(service: Service, event: events.PullClosed) -> Decision | None
             return None
     for review in running:
         await service.store.write(cancel_review, service, review, str(triggers.CLOSED))
-    return Decision("review_stopped", triggers.CLOSED.detail, acted=True, review_id=running[0].id)
+    return Decision("review_stopped", triggers.CLOSED.message, acted=True, review_id=running[0].id)
 
 
 def queue_review(
@@ -194,11 +195,11 @@ def _supersede(db: sa.Connection, service: Service, pull: Pull) -> None:
 
 
 def _mark_skipped(
-    db: sa.Connection, service: Service, event_id: int, topic: events.Topic, pull: Pull, skip: Skip
+    db: sa.Connection, service: Service, event_id: int, topic: events.Topic, pull: Pull, skip: Reason
 ) -> None:
     """It must not paint over the check of a real review, which another pull request may have had of this commit."""
     if not reviews.latest(db, of_repo(reviews.reviews, pull.ref.repo), reviews.reviews.c.head == pull.head):
-        outcome = CheckOutcome("neutral", clip(f"Skipped: {skip.detail}", 250), prose(skip.detail), waived=True)
+        outcome = CheckOutcome("neutral", clip(f"Skipped: {skip.message}", 250), prose(skip.message), waived=True)
         name, lane = f"skipped-{event_id}", partition_of(topic)
         service.queue.put(db, SetCheck(name=name, lane=lane, repo=pull.ref.repo, commit=pull.head, outcome=outcome))
 
@@ -207,5 +208,5 @@ def _covers(review: ReviewRow, pull: Pull) -> bool:
     return same_commit(review.head, pull.head) and review.base_branch == pull.base_branch
 
 
-def _skipped(skip: Skip) -> Decision:
-    return Decision(skip.reason, skip.detail)
+def _skipped(skip: Reason) -> Decision:
+    return Decision(skip.code, skip.message)

@@ -65,7 +65,7 @@ async def _heard(
     service: Service, rules: RepoConfig, repo: RepoRef, speaker: Speaker, text: str
 ) -> SubmitResult | Command | Prompt:
     if skip := why_sessions_off(rules):
-        return SubmitResult(skip.reason, skip.detail)
+        return SubmitResult(skip.code, skip.message)
     if not await service.is_trigger_user(repo, speaker.login, rules):
         return SubmitResult("user_not_allowed", f"{speaker.login} may not ask nitless for work in {repo.name}.")
     if len(text) > MAX_COMMENT_CHARS:

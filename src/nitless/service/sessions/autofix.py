@@ -6,15 +6,14 @@ from msgspec.structs import replace
 from nitless.config.sessions import SessionSettings
 from nitless.core import events
 from nitless.core.pulls import User
-from nitless.core.report import CheckResult
+from nitless.core.reason import Reason
 from nitless.core.sessions import Feedback, Prompt, Session, SessionNotice, Speaker
 from nitless.forges.protocols import Forge
 from nitless.policy import autofix
 from nitless.policy.autofix import FeedbackInput, InlineFeedback
-from nitless.policy.triggers import RepoConfig, Skip, is_me
+from nitless.policy.triggers import RepoConfig, is_me
 from nitless.publish.markdown import blocks
-from nitless.publish.markers import visible_text
-from nitless.publish.wording import check_state
+from nitless.publish.markers import has_marker, visible_text
 from nitless.service.events.requests import parse_request
 from nitless.service.sessions.from_forge import is_own_pull
 from nitless.service.sessions.queueing import comment_key, submit, why_sessions_off, withdraw
@@ -32,7 +31,6 @@ from nitless.store.event_log import Decision, StoredEvent
 
 GATHER_SECONDS = 5  # Where a review arrives comment by comment, its turn waits for the rest.
 _HUNK_CHARS = 1500
-_BROKEN_CHECK = check_state(CheckResult("", "pass", "fail", ""))
 _OURS = " by us"  # Ends the key of our own review.
 
 
@@ -51,13 +49,13 @@ async def on_feedback(service: Service, stored: StoredEvent, rules: RepoConfig) 
         return None  # Or every comment on every pull request would count as a skip.
     skip = autofix.why_autofix_off(settings, is_served=why_sessions_off(rules) is None, is_tracked=is_tracked)
     if skip:
-        return Decision(skip.reason, skip.detail)
+        return Decision(skip.code, skip.message)
     assert session
     me, is_open = await forge.me(), (await forge.pull(event.topic.pull)).is_open
     is_person = not (event.actor.is_bot or is_me(event.actor, me))
     can_write = is_open and is_person and await forge.can_write(event.topic.repo, event.actor.login)
     if not forge.abilities.groups_comments and await service.store.write(_goes_with_approval, session, event, stored):
-        return Decision(autofix.NOT_ACTIONABLE.reason, "It is an approval, or the text that came with one.")
+        return Decision(autofix.NOT_ACTIONABLE.code, "It is an approval, or the text that came with one.")
     decision = None
     for key, given in (await _given(forge, event, stored, me)).items():
         skip = autofix.why_ignored(given, settings, me, is_open=is_open, can_write=can_write)
@@ -136,7 +134,7 @@ async def _given_in_comment(forge: Forge, event: events.Commented, me: User) -> 
 
 def _objects(verdict: str, body: str) -> bool:
     """Of our own review. With `verdicts` off, or on our own pull request, a broken check comes as a plain comment."""
-    return verdict == "request_changes" or _BROKEN_CHECK in body
+    return verdict == "request_changes" or has_marker(body, "broken-check")
 
 
 def _asked(body: str, thread: ThreadContext | None, me: User) -> str:
@@ -165,7 +163,7 @@ def _queue(
     event: events.Commented | events.ReviewSubmitted,
     key: str,
     given: FeedbackInput,
-    skip: Skip | None,
+    skip: Reason | None,
     *,
     is_bot: bool,
 ) -> Decision:
@@ -173,10 +171,10 @@ def _queue(
     if not skip and session.state == "closed":
         skip = autofix.SESSION_CLOSED
     if skip:
-        if skip.reason == "feedback_too_large" and not session_prompts.is_known(db, key):
+        if skip.code == "feedback_too_large" and not session_prompts.is_known(db, key):
             session_prompts.add(db, session.id, key, None)
-            session_log.append(db, session.id, SessionNotice(f"Feedback was skipped. {skip.detail}", is_problem=True))
-        return Decision(skip.reason, skip.detail)
+            session_log.append(db, session.id, SessionNotice(f"Feedback was skipped. {skip.message}", is_problem=True))
+        return Decision(skip.code, skip.message)
     url = event.comment.url if isinstance(event, events.Commented) else event.url
     text = blocks(given.body, *(f"{each.path}:{each.line or ''}\n{each.body}" for each in given.remarks))
     prompt = Prompt(
@@ -193,7 +191,7 @@ def _queue(
         return Decision("feedback_queued", f"It joins turn {turn} of session {session.id}.", acted=True)
     own_in_a_row = session_prompts.unattended_in_a_row(db, session.id, _OURS) if key.endswith(_OURS) else 0
     if own_in_a_row >= autofix.OWN_REVIEWS_IN_A_ROW:
-        return Decision(autofix.ONLY_OURSELVES.reason, autofix.ONLY_OURSELVES.detail)
+        return Decision(autofix.ONLY_OURSELVES.code, autofix.ONLY_OURSELVES.message)
     receipt = submit(db, service, rules, session, prompt, key, GATHER_SECONDS if is_loose else 0)
     return Decision("feedback_queued" if receipt.accepted else receipt.reason, receipt.text, receipt.accepted)
 

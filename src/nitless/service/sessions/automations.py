@@ -27,7 +27,7 @@ async def run_automations(service: Service, stored: StoredEvent, rules: RepoConf
     if not automations or not isinstance(event, events.TopicEvent | events.CiFailed):
         return None
     if skip := why_sessions_off(rules, needs_scope=False):
-        return Decision(skip.reason, skip.detail)
+        return Decision(skip.code, skip.message)
     forge, repo = service.forge(stored.site), event.repo if isinstance(event, events.CiFailed) else event.topic.repo
     is_ours = is_me(event.actor, await forge.me())
     if is_ours and not isinstance(event, events.CiFailed):  # A run that fails on our push is worth a try.

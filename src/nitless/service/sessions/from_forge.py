@@ -68,7 +68,7 @@ async def on_forge_request(service: Service, stored: StoredEvent, rules: RepoCon
     if words is None or (isinstance(words.said, Command) and words.said.name not in commands.NAMES):
         return None
     if skip := why_sessions_off(rules):
-        return Decision(skip.reason, skip.detail)
+        return Decision(skip.code, skip.message)
     if isinstance(words.said, Mention) and asks_nothing(words.said.prompt, words.thread, me):
         return Decision("pleasantry", "A thank-you or a dismissal starts nothing.")
     if unheard := await why_request_ignored(service, stored.id, event, rules, me):
@@ -168,7 +168,7 @@ def _act(
         return commands.run_command(db, service, rules, session, words.said, speaker, words.key, topic, place)
     if not words.starts_by and budget_left(session, rules.of(SessionSettings)) is None:
         spent = budget_exhausted(rules.of(SessionSettings))  # People may go on talking, and not be told each time.
-        return SubmitResult(spent.reason, spent.detail)
+        return SubmitResult(spent.code, spent.message)
     text = words.said.prompt
     prompt = Prompt(
         kind=session_access.kind_of(text, in_thread=place is not None),

@@ -11,12 +11,13 @@ from nitless.config.chat import has_chat
 from nitless.config.sessions import SessionSettings
 from nitless.core.events import Topic
 from nitless.core.pulls import Comment
+from nitless.core.reason import Reason
 from nitless.core.sessions import Prompt, PromptQueued, Session, SessionNotice, SessionStarted, Speaker, TurnEnded
 from nitless.core.text import clip
 from nitless.llm.endpoint import choose_endpoint
 from nitless.policy import autofix
 from nitless.policy.session_access import may_steer
-from nitless.policy.triggers import OUT_OF_SCOPE, RepoConfig, Skip
+from nitless.policy.triggers import OUT_OF_SCOPE, RepoConfig
 from nitless.publish.markdown import blocks
 from nitless.service.events.notices import PostNotice
 from nitless.service.job import partition_of
@@ -42,11 +43,11 @@ class SubmitResult(Struct, frozen=True):
     turn: int | None = None
 
 
-def why_sessions_off(rules: RepoConfig, *, needs_scope: bool = True) -> Skip | None:
+def why_sessions_off(rules: RepoConfig, *, needs_scope: bool = True) -> Reason | None:
     if needs_scope and not rules.in_scope:
         return OUT_OF_SCOPE
     if not (rules.policy.sessions and rules.policy.post):
-        return Skip("sessions_off", "Sessions are off for this repository: `sessions` and `post` must both be on.")
+        return Reason("sessions_off", "Sessions are off for this repository: `sessions` and `post` must both be on.")
     return None
 
 
@@ -93,10 +94,10 @@ def submit(
     for_operator = None if skip or prompt.kind == "pr" else _why_no_model(service, rules, session)
     if refusal := skip or for_operator:
         session_prompts.add(db, session.id, key, None)
-        session_log.append(db, session.id, SessionNotice(f"A prompt from {login} was refused. {refusal.detail}", True))
+        session_log.append(db, session.id, SessionNotice(f"A prompt from {login} was refused. {refusal.message}", True))
         if not prompt.is_unattended and (skip or not has_chat(rules.values)):
-            queue_notice(db, service, prompt.topic, key, refusal.detail if skip else OPERATOR_MUST_LOOK)
-        return SubmitResult(refusal.reason, refusal.detail, session_id=session.id)
+            queue_notice(db, service, prompt.topic, key, refusal.message if skip else OPERATOR_MUST_LOOK)
+        return SubmitResult(refusal.code, refusal.message, session_id=session.id)
     turn = session_prompts.add(db, session.id, key, prompt)
     sessions.change(db, session.id, state="working", owner=session.owner or (login if is_work else None))
     session_log.append(db, session.id, PromptQueued(turn, replace(prompt, data="")))
@@ -132,8 +133,8 @@ def queue_notice(db: sa.Connection, service: Service, topic: Topic | None, key: 
         service.queue.put(db, PostNotice(name=f"answer {key}", lane=partition_of(topic), topic=topic, text=text))
 
 
-def _why_no_model(service: Service, rules: RepoConfig, session: Session) -> Skip | None:
+def _why_no_model(service: Service, rules: RepoConfig, session: Session) -> Reason | None:
     settings = replace(rules.settings, model=session.model or rules.settings.model)
     if not choose_endpoint(settings, service.host(rules).env):
-        return Skip("no_model", "No model is set up. Give the service a model key.")
+        return Reason("no_model", "No model is set up. Give the service a model key.")
     return None
