@@ -1,4 +1,4 @@
-"""Ask a model about one part of a change, serving its look-ups until it answers."""
+"""Ask a model about one part of a change, and run its look-up tools until it answers."""
 
 import asyncio
 from collections.abc import Callable
@@ -16,28 +16,30 @@ from nitless.review.input import Model, ReviewInput
 
 T = TypeVar("T")
 
-MAX_CALLS_A_STEP = 8
+_MAX_CALLS_PER_STEP = 8
 MAX_LOOKUP_TOKENS = 40_000
 _MIN_LOOKUP_TOKENS = 500
 _ANSWER_NOW = "No more look-ups are possible. Answer now."
 
 
 class Conversation:
-    def __init__(self, job: ReviewInput, model: Model, background: PromptBackground, part: Part, label: str) -> None:
+    """The opening messages and look-up tools for one part, shared by its phases and its verification."""
+
+    def __init__(self, review: ReviewInput, model: Model, background: PromptBackground, part: Part, label: str) -> None:
         self.fence, self.label = Fence(), label
-        self._job, self._model = job, model
-        self._opening = opening_messages(background, part, job.settings, self.fence)
-        self._lookups = LookupTools(job.repo, job.change.revisions.head, job.settings, part.changed_paths)
+        self._review, self._model = review, model
+        self._opening = opening_messages(background, part, review.settings, self.fence)
+        self._lookups = LookupTools(review.repo, review.change.revisions.head, review.settings, part.changed_paths)
         self._shown = {excerpt.path for excerpt in (*part.excerpts, *background.conventions)}
 
     @property
     def seen(self) -> set[str]:
         return self._shown | self._lookups.seen
 
-    async def ask(self, purpose: str, task: Message, read: Callable[[ModelReply], T]) -> T:
+    async def ask(self, purpose: str, task: Message, parse: Callable[[ModelReply], T]) -> T:
         purpose += self.label
         messages = [*self._opening, task]
-        steps = self._job.settings.explore_steps
+        steps = self._review.settings.explore_steps
         tools = TOOLS if steps else ()
         ceiling = _tokens(messages) + MAX_LOOKUP_TOKENS
         step = 0
@@ -51,23 +53,23 @@ class Conversation:
                 must_answer=is_last and bool(tools),
                 schema=SCHEMA,
             )
-            outcome = await self._model.ask(request, partial(_answer_or_calls, read, is_last))
+            outcome = await self._model.ask(request, partial(_answer_or_calls, parse, is_last))
             if not isinstance(outcome, Message):
                 return outcome
-            self._job.progress("Looking up more code")
+            self._review.progress("Looking up more code")
             messages += [outcome, *await asyncio.to_thread(self._look_up, outcome, room)]
             step += 1
 
-    def _look_up(self, asking: Message, room: int) -> list[Message]:
-        share = room * CHARS_PER_TOKEN * 3 // 4 // min(len(asking.calls), MAX_CALLS_A_STEP)
-        results = [self.fence(clip(self._lookups.run(call), share)) for call in asking.calls[:MAX_CALLS_A_STEP]]
-        results += ["Not run: too many look-ups at once."] * (len(asking.calls) - len(results))
-        return [Message("tool", text, call_id=call.id) for call, text in zip(asking.calls, results, strict=True)]
+    def _look_up(self, message: Message, room: int) -> list[Message]:
+        share = room * CHARS_PER_TOKEN * 3 // 4 // min(len(message.calls), _MAX_CALLS_PER_STEP)
+        results = [self.fence(clip(self._lookups.run(call), share)) for call in message.calls[:_MAX_CALLS_PER_STEP]]
+        results += ["Not run: too many look-ups at once."] * (len(message.calls) - len(results))
+        return [Message("tool", text, call_id=call.id) for call, text in zip(message.calls, results, strict=True)]
 
 
-def _answer_or_calls(read: Callable[[ModelReply], T], is_last: bool, reply: ModelReply) -> T | Message:
+def _answer_or_calls(parse: Callable[[ModelReply], T], is_last: bool, reply: ModelReply) -> T | Message:
     if not reply.message.calls:
-        return read(reply)
+        return parse(reply)
     if is_last:
         raise InvalidReply("the model asked for a look-up when it had to answer")
     return reply.message

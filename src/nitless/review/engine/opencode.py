@@ -34,41 +34,43 @@ _FINDINGS_BLOCK = re.compile(r'^(?:```\w*\s*)?\{\s*"(?:summary|findings)".*', re
 
 
 class OpencodeEngine:
+    """Runs opencode on the change in a sandbox, and reads the REVIEW.md that it writes."""
+
     def __init__(self, route: ModelRoute, env: Mapping[str, str], *, trusted: bool) -> None:
         self._route, self._env, self._trusted = route, env, trusted
 
-    async def __call__(self, job: ReviewInput, planned: RequestPlan, code: ChangeCode) -> EngineResult:
-        reading = EngineResult(context=planned.context)
-        job.progress("Waiting for opencode")
+    async def __call__(self, review: ReviewInput, plan: RequestPlan, code: ChangeCode) -> EngineResult:
+        result = EngineResult(context=plan.context)
+        review.progress("Waiting for opencode")
         try:
-            result, text = await self._run(job, planned)
+            run, text = await self._run(review, plan)
         except (SandboxError, GitError) as error:
-            return _unread(reading, str(error), failed=True)
-        shown = [*planned.background.conventions, *(e for part in planned.context.parts for e in part.excerpts)]
-        reading.note_sent(shown)
+            return _unread(result, str(error), failed=True)
+        shown = [*plan.background.conventions, *(e for part in plan.context.parts for e in part.excerpts)]
+        result.note_sent(shown)
         if not text.strip():
-            why = f"opencode wrote no review: {self._trouble(result, job) or 'it ended without the file'}"
-            return _unread(reading, why, failed=not self._route.over_budget)
-        reading.write_up = _FINDINGS_BLOCK.sub("", text).strip()
+            why = f"opencode wrote no review: {self._failure(run, review) or 'it ended without the file'}"
+            return _unread(result, why, failed=not self._route.over_budget)
+        result.write_up = _FINDINGS_BLOCK.sub("", text).strip()
         try:
             answer = read_answer(ModelReply(Message("assistant", text), self._route.model))
-        except InvalidReply as error:  # Prose alone is posted, but is no clean bill.
-            reading.flaws.append(f"opencode's review is only prose, since {error}")
-            return reading
-        if trouble := self._trouble(result, job) or answer.flaw:
-            reading.flaws.append(f"opencode's review may be unfinished: {trouble}")
-        reading.seen |= {excerpt.path for excerpt in shown}
-        await asyncio.to_thread(_take, answer, reading, job, code)
-        return reading
+        except InvalidReply as error:  # The prose is posted, but the review counts as partial.
+            result.flaws.append(f"opencode's review is only prose, since {error}")
+            return result
+        if failure := self._failure(run, review) or answer.flaw:
+            result.flaws.append(f"opencode's review may be unfinished: {failure}")
+        result.seen |= {excerpt.path for excerpt in shown}
+        await asyncio.to_thread(_collect, answer, result, review, code)
+        return result
 
-    async def _run(self, job: ReviewInput, planned: RequestPlan) -> tuple[CommandResult, str]:
-        settings, fence, ignored = job.settings, Fence(), _withheld(job)
+    async def _run(self, review: ReviewInput, plan: RequestPlan) -> tuple[CommandResult, str]:
+        settings, fence, ignored = review.settings, Fence(), _withheld(review)
         no_lookups = msgspec.structs.replace(settings, explore_steps=0)  # opencode brings its own tools.
-        openings = [opening_messages(planned.background, part, no_lookups, fence) for part in planned.context.parts]
+        openings = [opening_messages(plan.background, part, no_lookups, fence) for part in plan.context.parts]
         files = {f"change-{number}.md": data.text for number, (_, data) in enumerate(openings, 1)}
         rules = dict.fromkeys(block for system, _ in openings for block in system.text.split("\n\n"))
-        own = prompt_text("opencode").format(files=", ".join(f"`{name}`" for name in files))
-        prompt = "\n\n".join([*rules, fence.legend, task_message(planned.background, None, (), fence).text, own])
+        instructions = prompt_text("opencode").format(files=", ".join(f"`{name}`" for name in files))
+        prompt = "\n\n".join([*rules, fence.legend, task_message(plan.background, None, (), fence).text, instructions])
 
         def hide(path: str) -> bool:
             return ignored(path) or opencode.is_agent_file(path) or path == "REVIEW.md"
@@ -76,47 +78,48 @@ class OpencodeEngine:
         backend = await choose_backend(settings, trusted=self._trusted, env=self._env)
         async with Broker(settings.sandbox_hosts, model=self._route) as broker, backend.open(broker) as sandbox:
             await opencode.install(sandbox, self._env)
-            with await asyncio.to_thread(export, job.repo, job.change.revisions.head, settings, hide=hide) as archive:
+            head = review.change.revisions.head
+            with await asyncio.to_thread(export, review.repo, head, settings, hide=hide) as archive:
                 await sandbox.unpack(archive, f"{_FOLDER}/code")
             for name, text in files.items():
                 await sandbox.write(f"{_FOLDER}/{name}", text.encode(errors="replace"))
-            result = await sandbox.run(
+            run = await sandbox.run(
                 _COMMAND,
                 stdin=prompt.encode(errors="replace"),
                 env=opencode.variables(self._route, broker.token, settings),
                 folder=_FOLDER,
                 seconds=settings.opencode_timeout_seconds,
             )
-            return result, decode(await sandbox.read(f"{_FOLDER}/REVIEW.md", max_bytes=_MAX_REVIEW_BYTES) or b"")
+            return run, decode(await sandbox.read(f"{_FOLDER}/REVIEW.md", max_bytes=_MAX_REVIEW_BYTES) or b"")
 
-    def _trouble(self, result: CommandResult, job: ReviewInput) -> str | None:
+    def _failure(self, run: CommandResult, review: ReviewInput) -> str | None:
         if self._route.over_budget:
             return str(self._route.over_budget)
-        if result.stopped == "time":
-            return f"its {job.settings.opencode_timeout_seconds:g} s were up. Raise opencode_timeout_seconds"
+        if run.stopped == "time":
+            return f"its {review.settings.opencode_timeout_seconds:g} s were up. Raise opencode_timeout_seconds"
         with contextlib.suppress(msgspec.DecodeError, KeyError, TypeError):
-            event = msgspec.json.decode(result.output.strip().rpartition("\n")[2])
+            event = msgspec.json.decode(run.output.strip().rpartition("\n")[2])
             return clip(str(event["error"]["data"]["message"]), 300)
-        return None if result.ok else last_line(result.output)
+        return None if run.ok else last_line(run.output)
 
 
-def _withheld(job: ReviewInput) -> Callable[[str], bool]:
-    return withheld(job.settings.ignore, {file.path for file in job.change.files})
+def _withheld(review: ReviewInput) -> Callable[[str], bool]:
+    return withheld(review.settings.ignore, {file.path for file in review.change.files})
 
 
-def _take(answer: ReviewAnswer, reading: EngineResult, job: ReviewInput, code: ChangeCode) -> None:
+def _collect(answer: ReviewAnswer, result: EngineResult, review: ReviewInput, code: ChangeCode) -> None:
     """The agent could read any file that it was given, so a finding may name any of them."""
-    ignored = _withheld(job)
+    ignored = _withheld(review)
     named = {posixpath.normpath(finding.file) for finding in answer.findings}
-    reading.seen |= {path for path in job.repo.entries(job.change.revisions.head, named) if not ignored(path)}
-    reading.note_answer(answer)
-    reading.summary = answer.summary
-    reading.findings, dropped = validate_findings(answer.findings, reading.seen, code, job.settings)
-    reading.dropped += dropped
+    result.seen |= {path for path in review.repo.entries(review.change.revisions.head, named) if not ignored(path)}
+    result.note_answer(answer)
+    result.summary = answer.summary
+    result.findings, dropped = validate_findings(answer.findings, result.seen, code, review.settings)
+    result.dropped += dropped
 
 
-def _unread(reading: EngineResult, why: str, *, failed: bool) -> EngineResult:
-    reading.flaws.append(why)
-    reading.unread |= {path: why for part in reading.context.parts for path in part.changed_paths}
-    reading.failed = failed
-    return reading
+def _unread(result: EngineResult, why: str, *, failed: bool) -> EngineResult:
+    result.flaws.append(why)
+    result.unread |= {path: why for part in result.context.parts for path in part.changed_paths}
+    result.failed = failed
+    return result

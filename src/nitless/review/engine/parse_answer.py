@@ -1,4 +1,4 @@
-"""Read a model's answer. One bad finding never loses the others, and no bad answer passes for a clean one."""
+"""Parse a model's answer. A malformed finding is dropped alone. A malformed answer never counts as no findings."""
 
 import json
 import posixpath
@@ -42,13 +42,15 @@ class _Required(Struct):
 
 
 class Ruling(Struct, frozen=True):
+    """The model's decision in verification on one candidate finding, whose number is `id`."""
+
     id: int
     ruling: Judgement
     reason: str = ""
 
 
 class ReviewAnswer(Struct, frozen=True):
-    """`flaw` says why the answer may be incomplete."""
+    """A parsed answer. `fixed` holds fingerprints of earlier findings. `flaw` says why it may be incomplete."""
 
     summary: str = ""
     findings: tuple[Finding, ...] = ()
@@ -82,7 +84,7 @@ _FINDING = record(
     rule=_or_null(TEXT),
     repeats=_or_null(TEXT),
 )
-# The second look shares this schema, because another one would miss the provider's prompt cache.
+# Verification shares this schema, because another one would miss the provider's prompt cache.
 SCHEMA = record(
     summary=TEXT,
     findings=list_of(_FINDING),
@@ -94,7 +96,7 @@ SCHEMA = record(
 def read_answer(reply: ModelReply) -> ReviewAnswer:
     text = reply.message.text
     whole = find_object(text, "findings")
-    items = whole["findings"] if whole else list(islice(_whole_items(text), MAX_FINDINGS + 1))
+    items = whole["findings"] if whole else list(islice(_complete_items(text), MAX_FINDINGS + 1))
     # A whole object before the cut may be a draft, or an echo of the prompt's example.
     flaw = "the model's answer was cut off; raise max_output_tokens" if reply.cut_off else None
     if flaw and not items:
@@ -140,7 +142,7 @@ def find_object(text: str, key: str) -> dict[str, Any] | None:
 
 
 def _decode(text: str, start: int) -> tuple[Any, int] | None:
-    """The value at `start`, and where it ends. JSON can spell half of a surrogate pair, which no UTF-8 can hold."""
+    """The value at `start`, and where it ends. Lone surrogates, which JSON allows and UTF-8 does not, are dropped."""
     try:
         value, end = _DECODER.raw_decode(text, start)
         return json.loads(json.dumps(value, ensure_ascii=False).encode(errors="ignore")), end
@@ -148,8 +150,8 @@ def _decode(text: str, start: int) -> tuple[Any, int] | None:
         return None
 
 
-def _whole_items(text: str) -> Iterator[Any]:
-    """The findings that came before a cut, from the last list that was begun."""
+def _complete_items(text: str) -> Iterator[Any]:
+    """The complete items of the last "findings" list, for an answer that was cut off."""
     starts = list(_LIST_START.finditer(text))
     if not starts:
         return
@@ -163,7 +165,7 @@ def _whole_items(text: str) -> Iterator[Any]:
 
 
 def _optional(fields: dict[str, Any], key: str, kind: Any) -> Any:
-    """A bad optional field is not worth a finding."""
+    """A field's value, or None if it is invalid: a bad optional field must not drop the finding."""
     try:
         return msgspec.convert(fields.get(key), kind, strict=False)
     except msgspec.ValidationError:
@@ -183,22 +185,20 @@ def _finding(item: Any, model: str) -> Finding | DroppedFinding:
     texts = {key: value for key, value in fields.items() if isinstance(value, str)}
     levels = {key: texts[key].strip().lower() for key in ("severity", "confidence", "category") if key in texts}
     try:
-        core = msgspec.convert(fields | levels, _Required, strict=False)
+        required = msgspec.convert(fields | levels, _Required, strict=False)
     except msgspec.ValidationError as error:
         title, file = (clip(texts.get(key, ""), 200) for key in ("title", "file"))
-        return DroppedFinding(
-            title, "malformed", posixpath.normpath(file) if file else "", detail=clip(str(error), 200)
-        )
+        return DroppedFinding(title, "malformed", file and posixpath.normpath(file), detail=clip(str(error), 200))
     return Finding(
-        file=clip(core.file, 4096),
-        line=core.line,
-        end_line=max(_optional(fields, "end_line", int) or 0, core.line),
-        title=clip(squeeze(core.title), 200),
-        category=clip(squeeze(core.category), 40),
-        severity=core.severity,
-        confidence=core.confidence,
-        failure_scenario=clip(core.failure_scenario.strip(), 3000),
-        quote=core.quote,
+        file=clip(required.file, 4096),
+        line=required.line,
+        end_line=max(_optional(fields, "end_line", int) or 0, required.line),
+        title=clip(squeeze(required.title), 200),
+        category=clip(squeeze(required.category), 40),
+        severity=required.severity,
+        confidence=required.confidence,
+        failure_scenario=clip(required.failure_scenario.strip(), 3000),
+        quote=required.quote,
         suggestion=clip(texts.get("suggestion", "").strip(), 3000),
         replacement=texts.get("replacement") or None,
         introduced=_optional(fields, "introduced", bool) is not False,

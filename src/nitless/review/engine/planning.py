@@ -19,44 +19,47 @@ _CONVENTIONS_SHARE = 0.2
 
 
 class RequestPlan(Struct, frozen=True):
+    """What a review will send: the background that all requests share, and one part of the change for each."""
+
     background: PromptBackground
     context: Context
 
-    def tokens(self, job: ReviewInput, part: Part) -> int:
-        messages = opening_messages(self.background, part, job.settings, Fence())
+    def tokens(self, review: ReviewInput, part: Part) -> int:
+        messages = opening_messages(self.background, part, review.settings, Fence())
         return sum(estimate_tokens(message.text) for message in messages) + _TASK_AND_TOOLS_TOKENS
 
 
 def plan_requests(
-    job: ReviewInput, earlier: PriorReviews, focus: Collection[str] | None, ceiling: int | None = None
+    review: ReviewInput, prior: PriorReviews, focus: Collection[str] | None, ceiling: int | None = None
 ) -> RequestPlan:
     """`focus` limits the parts to some changed files. `ceiling` lowers the size of a part."""
-    change, settings = job.change, job.settings
-    room = job.model.prompt_room() if job.model else 10**9
+    change, settings = review.change, review.settings
+    room = review.model.prompt_room() if review.model else 10**9
     paths = [file.path for file in change.files if focus is None or file.path in focus]
-    conventions = load_conventions(job.repo, change.revisions.rules, paths, settings, int(room * _CONVENTIONS_SHARE))
-    known = [posted for posted in earlier.posted if posted.state != "fixed" and posted.finding.source == "model"]
-    summary = job.history.reviewed.summary if job.history.reviewed else ""
+    conventions = load_conventions(review.repo, change.revisions.rules, paths, settings, int(room * _CONVENTIONS_SHARE))
+    known = [posted for posted in prior.posted if posted.state != "fixed" and posted.finding.source == "model"]
+    summary = review.history.reviewed.summary if review.history.reviewed else ""
     background = PromptBackground(
-        change.description, conventions, earlier=known, pushed=earlier.pushed or (), checks=job.checks, summary=summary
+        change.description, conventions, earlier=known, pushed=prior.pushed or (), checks=review.checks, summary=summary
     )
-    overhead = RequestPlan(background, Context(())).tokens(job, Part(()))
+    overhead = RequestPlan(background, Context(())).tokens(review, Part(()))
     tokens = max(min(settings.context_budget_tokens, room - overhead, ceiling or room), _SMALLEST_PART_TOKENS)
     whole = [excerpt.path for excerpt in conventions if not excerpt.text.endswith(CUT_NOTE)]
-    context = gather_context(job.repo, change, settings, tokens, focus, whole)
-    if earlier.push and context.parts:
-        of_push = gather_context(job.repo, earlier.push, settings, tokens, None, whole)
-        reached = [excerpt for part in of_push.parts for excerpt in part.excerpts if excerpt.kind == "code"]
-        in_question = {posted.finding.file for posted in known if posted.state == "open"}
-        context = replace(context, parts=tuple(_refocused(p, reached, in_question, tokens) for p in context.parts))
+    context = gather_context(review.repo, change, settings, tokens, focus, whole)
+    if prior.push and context.parts:
+        push_context = gather_context(review.repo, prior.push, settings, tokens, None, whole)
+        push_code = [excerpt for part in push_context.parts for excerpt in part.excerpts if excerpt.kind == "code"]
+        open_files = {posted.finding.file for posted in known if posted.state == "open"}
+        parts = tuple(_with_push_context(part, push_code, open_files, tokens) for part in context.parts)
+        context = replace(context, parts=parts)
     return RequestPlan(replace(background, certain=context.findings), context)
 
 
-def _refocused(part: Part, reached: Sequence[Excerpt], in_question: Collection[str], room: int) -> Part:
-    """After a push, the related code is what the push reaches. That includes the pull request's own earlier files."""
-    kept = [excerpt for excerpt in part.excerpts if excerpt.kind != "code" or excerpt.path in in_question]
+def _with_push_context(part: Part, push_code: Sequence[Excerpt], open_files: Collection[str], room: int) -> Part:
+    """After a push, replace a part's related code by that of the push, keeping the files with open findings."""
+    kept = [excerpt for excerpt in part.excerpts if excerpt.kind != "code" or excerpt.path in open_files]
     room -= sum(estimate_tokens(excerpt.text) for excerpt in kept)
-    for excerpt in reached:
+    for excerpt in push_code:
         if excerpt in kept:
             continue
         room -= estimate_tokens(excerpt.text)

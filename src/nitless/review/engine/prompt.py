@@ -1,4 +1,4 @@
-"""Write the messages of a review. Everything untrusted sits inside a fence that it cannot guess."""
+"""Write the messages of a review. All untrusted text goes between markers that it cannot guess."""
 
 import functools
 import secrets
@@ -35,6 +35,8 @@ def prompt_text(name: str) -> str:
 
 
 class Fence:
+    """Wraps untrusted text in random markers, so that the text cannot pass for instructions."""
+
     def __init__(self, nonce: str | None = None) -> None:
         self.nonce = nonce or secrets.token_hex(6)
 
@@ -49,13 +51,13 @@ class Fence:
 
 
 class PromptBackground(Struct, frozen=True):
-    """What every request of one review is told, beside its own part of the change."""
+    """What every request of one review includes, besides its own part of the change."""
 
     description: Description
     conventions: Sequence[Excerpt] = ()
     earlier: Sequence[PostedFinding] = ()
     pushed: Sequence[FileDiff] = ()
-    certain: Sequence[Finding] = ()
+    certain: Sequence[Finding] = ()  # Found without a model.
     checks: Sequence[CheckResult] = ()
     summary: str = ""  # From the last review.
 
@@ -63,7 +65,7 @@ class PromptBackground(Struct, frozen=True):
 def opening_messages(
     background: PromptBackground, part: Part, settings: Settings, fence: Fence
 ) -> tuple[Message, Message]:
-    """The prefix that all phases and the second look share, so that a provider can cache it."""
+    """The prefix that all phases and verification share, so that a provider can cache it."""
     rules = [f"- {rule.name}: {rule.text}" for rule in rules_for(part.changed_paths, settings.rules)]
     system = [
         prompt_text("system"),
@@ -111,18 +113,18 @@ def verification_message(candidates: Sequence[Finding], fence: Fence) -> Message
         f"id {number}: {_one_line(finding)}\n{finding.quote}\nScenario: {finding.failure_scenario}"
         for number, finding in enumerate(candidates, 1)
     )
-    return Message("user", f"## Candidate findings\n{fence(listing)}\n\n{prompt_text('second_look')}")
+    return Message("user", f"## Candidate findings\n{fence(listing)}\n\n{prompt_text('verification')}")
 
 
 def _excerpts(excerpts: Iterable[Excerpt], *kinds: str) -> str:
     return "\n\n".join(f"### {e.path} ({e.why})\n{e.text}" for e in excerpts if e.kind in kinds)
 
 
-def _description(said: Description) -> str:
-    branches = f"{said.head_branch} into {said.base_branch}" if said.head_branch else ""
-    fields = {"Title": clip(said.title, 300), "Author": said.author, "Branch": branches}
+def _description(description: Description) -> str:
+    branches = f"{description.head_branch} into {description.base_branch}" if description.head_branch else ""
+    fields = {"Title": clip(description.title, 300), "Author": description.author, "Branch": branches}
     heading = [f"{name}: {value}" for name, value in fields.items() if value]
-    return "\n".join([*heading, clip(said.body, _MAX_BODY_CHARS)]).strip()
+    return "\n".join([*heading, clip(description.body, _MAX_BODY_CHARS)]).strip()
 
 
 def _one_line(finding: Finding) -> str:
@@ -131,13 +133,11 @@ def _one_line(finding: Finding) -> str:
 
 def _earlier(earlier: Sequence[PostedFinding], part: Part) -> str:
     shown = {excerpt.path for excerpt in part.excerpts}
-    nearest = sorted(earlier, key=lambda posted: (posted.finding.file not in shown, posted.state != "open"))[
-        :MAX_EARLIER
-    ]
+    nearest = sorted(earlier, key=lambda posted: (posted.finding.file not in shown, posted.state != "open"))
     return "\n".join(
         f"id {posted.finding.fingerprint} ({posted.state}): {_one_line(posted.finding)}"
         + (f". {clip(posted.finding.failure_scenario, 300)}" if posted.state == "open" else "")
-        for posted in nearest
+        for posted in nearest[:MAX_EARLIER]
     )
 
 

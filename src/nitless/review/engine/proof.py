@@ -28,25 +28,27 @@ _SECTION_CHARS = 24_000
 _LOWER: dict[Confidence, Confidence] = {"high": "medium", "medium": "low", "low": "low"}
 
 
-def worth_proving(findings: Sequence[Finding], most: int) -> list[Finding]:
+def worth_proving(findings: Sequence[Finding], limit: int) -> list[Finding]:
     serious = [f for f in findings if f.source == "model" and f.introduced and rank(f.severity) >= rank("high")]
-    return by_severity(serious)[:most]
+    return by_severity(serious)[:limit]
 
 
 class Prover:
-    def __init__(self, job: ReviewInput, model: Model, backend: Backend) -> None:
-        self._job, self._model, self._backend = job, model, backend
-        self._code = ChangeCode(job.repo, job.change)
+    """Tests a finding with a script that the model writes, which must pass on base and fail on head."""
+
+    def __init__(self, review: ReviewInput, model: Model, backend: Backend) -> None:
+        self._review, self._model, self._backend = review, model, backend
+        self._code = ChangeCode(review.repo, review.change)
 
     async def prove(self, finding: Finding) -> tuple[Finding, str | None]:
-        """The finding is never lost. If the attempt showed nothing either way, it is unchanged and has a notice."""
+        """The finding with its proof. If the attempt was inconclusive, the unchanged finding and a notice."""
         try:
             return await self._prove(finding), None
         except (_Inconclusive, ModelError, SandboxError, GitError) as error:
             return finding, f"No proof of the finding at {finding.place}: {str(error).rstrip('.')}."
 
     async def _prove(self, finding: Finding) -> Finding:
-        revisions = self._job.change.revisions
+        revisions = self._review.change.revisions
         script = await self._model.ask(await asyncio.to_thread(self._request, finding), _read_script)
         if not script:
             raise _Inconclusive("the model saw no way to run it on both base and head")
@@ -66,7 +68,7 @@ class Prover:
             finding,
             confidence="high",
             proof=Proof(True, script, head.output, fix_passes),
-            replacement=None if fix_passes is False else finding.replacement,  # Nobody should apply it by a click.
+            replacement=None if fix_passes is False else finding.replacement,  # Do not offer a fix that fails.
         )
 
     async def _try_fix(self, finding: Finding, script: str) -> bool | None:
@@ -74,7 +76,7 @@ class Prover:
             return None
         fixed = apply_fix(self._code.text(finding.file), (finding.line, finding.end_line), finding.replacement)
         try:
-            return (await self._run(self._job.change.revisions.head, script, {finding.file: fixed})).ok
+            return (await self._run(self._review.change.revisions.head, script, {finding.file: fixed})).ok
         except _Inconclusive:
             return False  # It breaks the build.
         except SandboxError:
@@ -82,8 +84,8 @@ class Prover:
 
     async def _run(self, commit: str, script: str, edits: Mapping[str, str] | None = None) -> CommandResult:
         """A fresh sandbox each time, so that no run sees what another left."""
-        settings = self._job.settings
-        async with open_workspace(self._backend, self._job.repo, commit) as workspace:
+        settings = self._review.settings
+        async with open_workspace(self._backend, self._review.repo, commit) as workspace:
             for path, text in (edits or {}).items():
                 await workspace.overwrite(path, text)
             if (setup := await workspace.set_up()) and not setup.ok:
@@ -91,11 +93,11 @@ class Prover:
             return await workspace.run(script, min(settings.check_timeout_seconds, _MAX_SECONDS))
 
     def _request(self, finding: Finding) -> ModelRequest:
-        settings, fence, code = self._job.settings, Fence(), self._code
+        settings, fence, code = self._review.settings, Fence(), self._code
         paths = dict.fromkeys([finding.file, *([finding.cause.file] if finding.cause else [])])
         lines = split_lines(code.text(finding.file, finding.side))
         near = lines[max(finding.line - _LINES_AROUND, 0) : finding.end_line + _LINES_AROUND]
-        top = self._job.repo.run("ls-tree", "--name-only", self._job.change.revisions.head).decode(errors="replace")
+        top = self._review.repo.run("ls-tree", "--name-only", code.change.revisions.head).decode(errors="replace")
         sections = {
             "The claim": f"{finding.place}: {finding.title}\n{finding.quote}\nScenario: {finding.failure_scenario}",
             "The change": "\n".join(plain_diff(code.diffs[path]) for path in paths if path in code.diffs),
@@ -111,7 +113,7 @@ class Prover:
 
 
 class _Inconclusive(Exception):
-    pass
+    """The attempt neither confirms nor refutes the finding."""
 
 
 def _read_script(reply: ModelReply) -> str:

@@ -1,4 +1,4 @@
-"""What an engine gives back."""
+"""What an engine returns."""
 
 from collections.abc import Iterable
 
@@ -13,7 +13,7 @@ from nitless.review.engine.parse_answer import ReviewAnswer
 
 
 class EngineResult(Struct, kw_only=True):
-    """Its findings are tied to the code, and not yet sifted."""
+    """An engine's output. Its findings are located in the code, but not yet deduplicated or filtered."""
 
     context: Context
     summary: str = ""
@@ -23,17 +23,17 @@ class EngineResult(Struct, kw_only=True):
     conversations: dict[str, Conversation] = {}  # Where each finding was made, by its fingerprint.
     fixed: set[str] = set()  # Earlier findings that the model says are fixed.
     upheld: set[str] = set()  # And those that it says still stand.
-    seen: set[str] = set()
+    seen: set[str] = set()  # The paths that the model was shown.
     sent: list[SentExcerpt] = []
     unread: dict[str, str] = {}  # Changed files that were not read in full, and why.
-    flaws: list[str] = []  # Why the reading is partial.
+    flaws: list[str] = []  # Why the review is partial.
     failed: bool = False  # No answer at all.
 
     def note_sent(self, excerpts: Iterable[Excerpt]) -> None:
         self.sent += [SentExcerpt(shown.kind, shown.path, shown.why, estimate_tokens(shown.text)) for shown in excerpts]
 
     def note_answer(self, answer: ReviewAnswer) -> None:
-        """Everything but the summary and the new findings, which must pass `intake.admit` first."""
+        """Record everything but the summary and the new findings, which must pass `validate_findings` first."""
         self.dropped += answer.dropped
         self.fixed.update(answer.fixed)
         self.upheld.update(finding.repeats for finding in answer.findings if finding.repeats)

@@ -18,9 +18,9 @@ _OVERLAP_CHARS = 500
 
 
 async def screen(change: Change, model: Model) -> str | None:
-    """What looks like an injection, or None. Raises ModelError unless every piece was cleared or one was not."""
-    said = change.description
-    texts = [f"Title: {said.title}", f"Author: {said.author}", f"Branch: {said.head_branch}", f"Body: {said.body}"]
+    """A suspected injection, or None. Raises ModelError if none was found but a request failed."""
+    about = change.description
+    texts = [f"Title: {about.title}", f"Author: {about.author}", f"Branch: {about.head_branch}", f"Body: {about.body}"]
     text = "\n".join([*texts, *map(plain_diff, change.files), *(file.path for file in change.left_out)])
     room = model.prompt_room() - 2 * estimate_tokens(prompt_text("screening"))
     size = max(min(room, _PIECE_TOKENS) * CHARS_PER_TOKEN, 4 * _OVERLAP_CHARS)
@@ -36,10 +36,9 @@ async def screen(change: Change, model: Model) -> str | None:
 async def _ask(model: Model, piece: str, number: int) -> str | ModelError | None:
     fence = Fence()
     messages = (Message("system", prompt_text("screening")), Message("user", f"{fence.legend}\n\n{fence(piece)}"))
+    request = ModelRequest(purpose=f"screening, part {number}", messages=messages, schema=_SCHEMA)
     try:
-        return await model.ask(
-            ModelRequest(purpose=f"screening, part {number}", messages=messages, schema=_SCHEMA), _read
-        )
+        return await model.ask(request, _read)
     except ModelError as error:
         return error
 

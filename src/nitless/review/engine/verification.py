@@ -1,4 +1,4 @@
-"""One more request for each part, which tries to refute its doubtful findings. If it fails, they all stand."""
+"""Verify findings: one more request for each part tries to refute the doubtful ones. If it fails, all are kept."""
 
 import asyncio
 from collections import defaultdict
@@ -23,31 +23,27 @@ from nitless.review.input import ReviewInput
 
 
 async def verify_findings(
-    job: ReviewInput, sifted: FilteredFindings, conversations: Mapping[str, Conversation]
+    review: ReviewInput, filtered: FilteredFindings, conversations: Mapping[str, Conversation]
 ) -> FilteredFindings:
     """Each new finding goes back to the conversation that it came from, which holds its code."""
-    doubted: dict[Conversation, list[Finding]] = defaultdict(list)
-    for finding in sifted.new:
-        if _is_doubtful(finding, job.settings) and finding.fingerprint in conversations:
-            doubted[conversations[finding.fingerprint]].append(finding)
-    if not job.settings.verify or not doubted:
-        return sifted
-    job.progress(f"Taking a second look at {count(sum(map(len, doubted.values())), 'finding')}")
-    async with asyncio.TaskGroup() as tasks:
-        looks = [tasks.create_task(_refute(conversation, candidates)) for conversation, candidates in doubted.items()]
-    fallen: dict[Finding, DroppedFinding] = {}
-    notices: list[str] = []
-    for look in looks:
-        refuted, notice = look.result()
-        fallen |= refuted
-        if notice:
-            notices.append(notice)
-    standing = [finding for finding in sifted.new if finding not in fallen]
-    return replace(sifted, new=standing, dropped=[*sifted.dropped, *fallen.values()], unverified=notices)
+    doubtful: dict[Conversation, list[Finding]] = defaultdict(list)
+    for finding in filtered.new:
+        if _is_doubtful(finding, review.settings) and finding.fingerprint in conversations:
+            doubtful[conversations[finding.fingerprint]].append(finding)
+    if not review.settings.verify or not doubtful:
+        return filtered
+    review.progress(f"Verifying {count(sum(map(len, doubtful.values())), 'finding')}")
+    async with asyncio.TaskGroup() as group:
+        tasks = [group.create_task(_refute(conversation, candidates)) for conversation, candidates in doubtful.items()]
+    results = [task.result() for task in tasks]
+    rejected = {finding: dropped for refuted, _ in results for finding, dropped in refuted.items()}
+    notices = [notice for _, notice in results if notice]
+    kept = [finding for finding in filtered.new if finding not in rejected]
+    return replace(filtered, new=kept, dropped=[*filtered.dropped, *rejected.values()], unverified=notices)
 
 
 def _is_doubtful(finding: Finding, settings: Settings) -> bool:
-    """Unsure, or would block. On the rest, a second look only loses true findings."""
+    """Whether a model's finding is unsure or would block. Verifying the others only loses true findings."""
     is_serious = rank(finding.severity) >= rank(settings.block_on)
     return finding.source == "model" and (finding.confidence != "high" or is_serious)
 
@@ -55,23 +51,23 @@ def _is_doubtful(finding: Finding, settings: Settings) -> bool:
 async def _refute(
     conversation: Conversation, candidates: Sequence[Finding]
 ) -> tuple[dict[Finding, DroppedFinding], str | None]:
-    """The candidates that fall, and a notice if any went unverified."""
+    """The candidates to drop, and a notice if any went unverified."""
     task = verification_message(candidates, conversation.fence)
     try:
-        answer = await conversation.ask("second look", task, partial(_read, candidates))
+        answer = await conversation.ask("second look", task, partial(_read, candidates))  # The name is stored.
     except ModelError as error:
-        return {}, f"The findings are unverified, because the second look failed: {error}"
+        return {}, f"The findings are unverified, because the request to verify them failed: {error}"
     rulings = {ruling.id: ruling for ruling in answer}
-    fallen: dict[Finding, DroppedFinding] = {}
+    rejected: dict[Finding, DroppedFinding] = {}
     any_stands = False  # Until one does, there is nothing that a finding could duplicate.
     for number, finding in enumerate(candidates, 1):
         ruling = rulings.get(number)
         if ruling and (ruling.ruling == "refuted" or (ruling.ruling == "duplicate" and any_stands)):
-            fallen[finding] = drop(finding, ruling.ruling, ruling.reason)
+            rejected[finding] = drop(finding, ruling.ruling, ruling.reason)
         else:
             any_stands = True
     missed = any(number not in rulings for number in range(1, len(candidates) + 1))
-    return fallen, "Some findings are unverified: the second look passed them over." if missed else None
+    return rejected, "Some findings are unverified: the model did not rule on them." if missed else None
 
 
 def _read(candidates: Sequence[Finding], reply: ModelReply) -> Sequence[Ruling]:

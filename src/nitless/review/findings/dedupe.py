@@ -11,7 +11,7 @@ from nitless.core.secrets import is_secret_file
 from nitless.review.findings.quotes import is_part_of
 
 NEARBY_LINES = 50
-_FILLER = re.compile(r"an?|and|are|as|at|be|by|can|for|from|if|in|is|its?|may|of|on|or|th(?:e|at|is)|to|when|with")
+_STOP_WORD = re.compile(r"an?|and|are|as|at|be|by|can|for|from|if|in|is|its?|may|of|on|or|th(?:e|at|is)|to|when|with")
 _MORE_PLACES = re.compile(r"(\d[\d,]{0,8}) more places?\.")
 _ABOUT_A_SECRET = re.compile(
     r"""secret | credential | hard.?coded | (?:api|private|access|ssh).key
@@ -22,18 +22,19 @@ _ENDING = re.compile(r"(?<=\w{3})(?:ing|ed|es|s|e)$")
 
 
 def merge_duplicates(findings: Iterable[Finding]) -> tuple[list[Finding], list[Finding]]:
-    """The findings that stand, and those that repeat one of them. The more severe one stands."""
+    """The findings to keep, and their duplicates. Of two that match, the more severe is kept."""
     kept: list[Finding] = []
     merged = []
     for finding in by_severity(findings):
-        twin = next((other for other in kept if is_duplicate(finding, other)), None)
-        if twin is None:
+        match = next((other for other in kept if is_duplicate(finding, other)), None)
+        if match is None:
             kept.append(finding)
         elif finding.source in ("structure", "secret"):  # It is certain, and lists every site.
-            kept[kept.index(twin)] = replace(finding, severity=twin.severity)
-            merged.append(twin)
+            kept[kept.index(match)] = replace(finding, severity=match.severity)
+            merged.append(match)
         else:
-            kept[kept.index(twin)] = _as_sure(twin, finding)
+            # Take the higher confidence, or `min_confidence` could drop the only copy that is left.
+            kept[kept.index(match)] = replace(match, confidence=max(match.confidence, finding.confidence, key=rank))
             merged.append(finding)
     return kept, merged
 
@@ -41,7 +42,7 @@ def merge_duplicates(findings: Iterable[Finding]) -> tuple[list[Finding], list[F
 def match_earlier(
     findings: Sequence[Finding], earlier: Sequence[Finding], dismissed: Collection[str] = ()
 ) -> dict[int, Finding]:
-    """The earlier finding that each repeats, by index. Each earlier one is used once, best likeness first.
+    """The earlier finding that each repeats, by index. Each earlier one is used once, best match first.
 
     `dismissed` holds fingerprints. A match with one of those hides a finding, so it must be at the same place.
     """
@@ -49,7 +50,7 @@ def match_earlier(
         (score, index, posted)
         for index, finding in enumerate(findings)
         for posted in earlier
-        if (score := _likeness(finding, posted))
+        if (score := _match_score(finding, posted))
         and (posted.fingerprint not in dismissed or _is_same_place(finding, posted))
     ]
     pairs: dict[int, Finding] = {}
@@ -61,18 +62,13 @@ def match_earlier(
     return pairs
 
 
-def _as_sure(kept: Finding, twin: Finding) -> Finding:
-    """A severe guess must not take a milder certainty with it when `min_confidence` drops it."""
-    return replace(kept, confidence=max(kept.confidence, twin.confidence, key=rank))
-
-
 def is_duplicate(one: Finding, other: Finding) -> bool:
-    """Stricter than `match`, since both were said of the same code."""
+    """Whether two findings on one commit are one defect. This is stricter than `match_earlier`."""
     if "secret" in (one.source, other.source):
-        return _says_secret(one, other) or _says_secret(other, one)
+        return _repeats_secret(one, other) or _repeats_secret(other, one)
     if {one.source, other.source} == {"model", "structure"}:
         model, structure = (one, other) if one.source == "model" else (other, one)
-        return _says_structure(model, structure)
+        return _repeats_structural(model, structure)
     if one.source == "structure" or (one.file, one.side) != (other.file, other.side):
         return False
     if one.line > other.end_line or other.line > one.end_line:
@@ -83,75 +79,74 @@ def is_duplicate(one: Finding, other: Finding) -> bool:
     return (titles > 0.6 and is_alike) or (titles >= 0.25 and scenarios >= 0.6)
 
 
-def _says_structure(model: Finding, structure: Finding) -> bool:
-    """The model points at a broken site or its cause, and speaks of the same name."""
+def _repeats_structural(model: Finding, structure: Finding) -> bool:
+    """Whether a model's finding is at a structural one's site or cause, and mentions the same name."""
     sites = [CodeLocation(structure.file, structure.line), *structure.sites, *filter(None, [structure.cause])]
     is_there = any(site.file == model.file and model.line <= site.line <= model.end_line for site in sites)
     names = {word for name in re.findall(r"`([^`]+)`", structure.title) for word in re.findall(r"\w+", name)[-1:]}
-    said = set(re.findall(r"\w+", f"{model.title} {model.failure_scenario}"))
-    return is_there and (bool(names & said) or _overlap(model.title, structure.title) > 0.5)
+    words = set(re.findall(r"\w+", f"{model.title} {model.failure_scenario}"))
+    return is_there and (bool(names & words) or _overlap(model.title, structure.title) > 0.5)
 
 
-def _says_secret(model: Finding, secret: Finding) -> bool:
-    """The model speaks of a secret at the same place. Another bug on that line is a finding of its own."""
+def _repeats_secret(model: Finding, secret: Finding) -> bool:
+    """Whether a model's finding is about this secret. Another bug on the same line is a separate finding."""
     if (model.source, secret.source) != ("model", "secret") or (model.file, model.side) != (secret.file, "new"):
         return False
     spans = [(secret.line, secret.end_line), *((site.line, site.line) for site in secret.sites)]
-    is_there = is_secret_file(secret.file) or any(
-        model.line <= last and first <= model.end_line for first, last in spans
-    )
-    return is_there and bool(_ABOUT_A_SECRET.search(model.title))
+    overlaps = any(model.line <= last and first <= model.end_line for first, last in spans)
+    return (overlaps or is_secret_file(secret.file)) and bool(_ABOUT_A_SECRET.search(model.title))
 
 
-def _secret_likeness(finding: Finding, posted: Finding) -> float:
+def _secret_match_score(finding: Finding, posted: Finding) -> float:
     if finding.source != posted.source:
         # Only the scan may keep a secret's finding open: the model sees a mask, and may be slow to notice it gone.
-        return 1 if _says_secret(posted, finding) else 0
+        return 1 if _repeats_secret(posted, finding) else 0
     if (finding.file, finding.title) != (posted.file, posted.title):
         return 0
-    apart = abs(finding.line - posted.line)
-    return 4 + 1 / (2 + apart) if finding.quote == posted.quote or not apart or is_secret_file(finding.file) else 0
+    distance = abs(finding.line - posted.line)
+    is_same = finding.quote == posted.quote or not distance or is_secret_file(finding.file)
+    return 4 + 1 / (2 + distance) if is_same else 0
 
 
-def _likeness(finding: Finding, posted: Finding) -> float:
-    """Zero for another defect. Higher is more alike."""
+def _match_score(finding: Finding, posted: Finding) -> float:
+    """How well a finding matches an earlier one. Zero means a different defect."""
     if "secret" in (finding.source, posted.source):
-        return _secret_likeness(finding, posted)
+        return _secret_match_score(finding, posted)
     titles = _similarity(finding.title, posted.title)
-    # A wrong id must not bury a new defect under an unrelated one, which may be dismissed.
+    # The model's `repeats` id is not enough: a wrong one could hide a new defect behind a dismissed finding.
     if finding.repeats == posted.fingerprint and (
         _share_a_file(finding, posted) or (titles >= 0.3 and _is_same_code(finding, posted))
     ):
         return 10
-    if finding.source == posted.source == "structure":  # Its first site may be mended while others remain.
+    if finding.source == posted.source == "structure":  # Its first site may be fixed while others remain.
         if finding.title == posted.title and _share_a_cause(finding, posted):
             return 5
         return 4 if finding.fingerprint == posted.fingerprint else 0
-    if (finding.source, posted.source) == ("model", "structure") and _says_structure(finding, posted):
+    if (finding.source, posted.source) == ("model", "structure") and _repeats_structural(finding, posted):
         return 1
-    if (finding.source, posted.source) == ("structure", "model") and _says_structure(posted, finding):
+    if (finding.source, posted.source) == ("structure", "model") and _repeats_structural(posted, finding):
         return 1
     if finding.file != posted.file:
         return 0
-    apart = abs(finding.line - posted.line)
-    closeness = titles + 1 / (2 + apart)
-    same_code = _is_same_code(finding, posted) and (apart == 0 or finding.scope == posted.scope)
+    distance = abs(finding.line - posted.line)
+    closeness = titles + 1 / (2 + distance)
+    same_code = _is_same_code(finding, posted) and (distance == 0 or finding.scope == posted.scope)
     if same_code and (finding.category == posted.category or titles >= 0.3):
         return 2 + closeness
-    if finding.source != "model" or posted.source != "model":  # Our own titles are the same for every case.
+    if finding.source != "model" or posted.source != "model":  # Other sources use fixed titles.
         return 0
     # Sibling functions often have sibling bugs, with titles that differ in one word.
     needed = 0.55 if finding.scope == posted.scope else 0.85
-    return closeness if apart <= NEARBY_LINES and titles >= needed else 0
+    return closeness if distance <= NEARBY_LINES and titles >= needed else 0
 
 
 def _is_same_place(finding: Finding, posted: Finding) -> bool:
     if finding.source == posted.source == "secret":  # The same file may have gained another secret.
-        return finding.quote == posted.quote and _places(finding) <= _places(posted)
+        return finding.quote == posted.quote and _place_count(finding) <= _place_count(posted)
     if finding.source == posted.source == "structure":
         is_there = (finding.file, finding.scope) == (posted.file, posted.scope)
-        is_cut = posted.failure_scenario.endswith("…")  # The marker lost the count.
-        added = 0 if is_cut else _places(finding) - _places(posted)
+        is_cut = posted.failure_scenario.endswith("…")  # The stored text was cut before its count of places.
+        added = 0 if is_cut else _place_count(finding) - _place_count(posted)
         return finding.title == posted.title and (added < 0 or (added == 0 and is_there))
     if {finding.source, posted.source} == {"model", "structure"} and is_duplicate(finding, posted):
         return True
@@ -163,8 +158,8 @@ def _is_same_place(finding: Finding, posted: Finding) -> bool:
     return is_in_its_definition and (finding.repeats == posted.fingerprint or _is_same_code(finding, posted))
 
 
-def _places(finding: Finding) -> int:
-    """How many places a structural finding covers. A marker keeps its scenario, which counts them, but no list."""
+def _place_count(finding: Finding) -> int:
+    """How many places a finding covers. A marker stores no list of them, so this reads the scenario's count."""
     more = _MORE_PLACES.search(finding.failure_scenario)
     return 1 + (int(more[1].replace(",", "")) if more else 0)
 
@@ -186,7 +181,8 @@ def _share_a_file(one: Finding, other: Finding) -> bool:
 
 @functools.lru_cache(maxsize=2048)  # Every pair of findings is compared.
 def _words(text: str) -> frozenset[str]:
-    return frozenset(_ENDING.sub("", word) for word in re.findall(r"\w+", text.lower()) if not _FILLER.fullmatch(word))
+    words = re.findall(r"\w+", text.lower())
+    return frozenset(_ENDING.sub("", word) for word in words if not _STOP_WORD.fullmatch(word))
 
 
 def _similarity(one: str, other: str) -> float:

@@ -28,44 +28,44 @@ def lines_around(finding: Finding, code: ChangeCode) -> tuple[int, int]:
 
 
 class Dependencies:
-    """What one finding rests on: the files that it or its code names, and the definitions that its code uses."""
+    """What one finding depends on: the files that it or its code names, and the definitions that its code uses."""
 
     def __init__(self, finding: Finding, code: ChangeCode) -> None:
         self._finding = finding
         self._text = code.text(finding.file, finding.side)
-        self._said = f"{finding.title} {finding.failure_scenario} {finding.quote}"
-        self._said_words = set(re.findall(r"[^\W_]+", self._said.lower()))
+        self._finding_text = f"{finding.title} {finding.failure_scenario} {finding.quote}"
+        self._finding_words = set(re.findall(r"[^\W_]+", self._finding_text.lower()))
         first, last = lines_around(finding, code)
         lines = code.lines(finding.file, finding.side).lines
         self._used = set(_WORD.findall(" ".join(lines.get(number, "") for number in range(first, last + 1))))
-        self._terms = set(_WORD.findall(" ".join(re.findall(r"`([^`]+)`", self._said))))
-        self._terms |= set(filter(is_distinctive, _WORD.findall(self._said)))
+        self._terms = set(_WORD.findall(" ".join(re.findall(r"`([^`]+)`", self._finding_text))))
+        self._terms |= set(filter(is_distinctive, _WORD.findall(self._finding_text)))
         self._scope = finding.scope.rpartition(".")[2]
         imports = [found for found in read_imports(finding.file, self._text) if found.local in {*self._used, "", "*"}]
         self._modules = {word for found in imports for word in re.split(r"[./]", found.inner_module)}
 
     def names(self, path: str) -> bool:
-        """Whether the finding or its file spells this file's name."""
+        """Whether the finding's text or its file contains this file's name."""
         name = re.compile(rf"(?<![\w.-]){re.escape(posixpath.basename(path))}(?![\w-])")
         is_plain_word = "." not in posixpath.basename(path)
         return path != self._finding.file and bool(
-            name.search(self._said) or (not is_plain_word and name.search(self._text))
+            name.search(self._finding_text) or (not is_plain_word and name.search(self._text))
         )
 
     def describes(self, path: str) -> bool:
-        """As "the rates file" does `data/rates.json`."""
+        """Whether the finding has every word of the file's name, as "the rates file" does for `data/rates.json`."""
         words = set(re.findall(r"[^\W_]{3,}", posixpath.basename(path).lstrip(".").partition(".")[0].lower()))
-        return bool(words) and words <= self._said_words
+        return bool(words) and words <= self._finding_words
 
-    def among(self, moved: ChangeCode) -> Iterator[FileDiff]:
+    def among(self, changes: ChangeCode) -> Iterator[FileDiff]:
         """The files of `moved.change` whose edits may bear on the finding."""
         parsed = 0
-        for file in moved.change.files:
+        for file in changes.change.files:
             if self._is_named(file) or self._is_mentioned(file):
                 yield file
             elif names := self._reachable_names(file):
                 parsed += 1
-                if parsed > _MAX_FILES_PARSED or not names.isdisjoint(_edited_definitions(file, moved)):
+                if parsed > _MAX_FILES_PARSED or not names.isdisjoint(_edited_definitions(file, changes)):
                     yield file
 
     def _is_named(self, file: FileDiff) -> bool:
@@ -74,14 +74,14 @@ class Dependencies:
             return not is_source  # Without definitions, we cannot tell which of its edits matter.
         if self.names(file.path) or self.names(file.old_path) or (finding.cause and finding.cause.file == file.path):
             return True
-        is_go = family_of(file.path) == "go"  # There, an import names a folder.
+        is_go = family_of(file.path) == "go"  # A Go import names a folder.
         module = posixpath.basename(posixpath.dirname(file.path)) if is_go else module_name(file.path)
         if is_source and module and module in self._modules:
             return True
         return (file.status != "modified" or not is_source) and self.describes(file.path)
 
     def _is_mentioned(self, file: FileDiff) -> bool:
-        """An edit calls the finding's function, imports a name that it uses, or configures one that it speaks of."""
+        """Whether an edit calls the finding's function, imports a name that it uses, or configures one it mentions."""
         texts = [line.text[:500] for line in file.changed_lines()]
         if family_of(file.path) is None:
             return any(self._terms.intersection(_WORD.findall(text)) for text in texts)
@@ -105,8 +105,8 @@ class Dependencies:
         return names if is_neighbour or names & in_hunks else set()
 
 
-def _edited_definitions(file: FileDiff, moved: ChangeCode) -> Iterator[str]:
+def _edited_definitions(file: FileDiff, changes: ChangeCode) -> Iterator[str]:
     for line in file.changed_lines():
         side: Side = "new" if line.new else "old"
-        if around := moved.enclosing(file.path, line.number(side) or 0, side):
+        if around := changes.enclosing(file.path, line.number(side) or 0, side):
             yield around.owner if around.is_constructor else around.name

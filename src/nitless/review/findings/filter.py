@@ -1,4 +1,4 @@
-"""From candidates to what is said: what is new, what still stands, and what a push has fixed."""
+"""Sort the candidates and earlier findings into new, still open, fixed and dropped."""
 
 import hashlib
 from collections import Counter
@@ -22,131 +22,129 @@ _UNUSABLE = ("malformed", "quote_not_found")
 
 
 class FilteredFindings(Struct, kw_only=True):
+    """A review's findings by outcome. `withheld` ones are valid but not posted, because of `max_findings`."""
+
     new: list[Finding] = []
     withheld: list[Finding] = []
     still_open: list[Finding] = []
     fixed: list[Finding] = []
     dropped: list[DroppedFinding] = []
-    unanswered: int = 0  # Open findings whose code changed, and which the model passed over.
-    unverified: list[str] = []  # Why the second look left findings unverified.
+    unanswered: int = 0  # Open findings whose code changed, and on which the model said nothing.
+    unverified: list[str] = []  # Why verification did not cover some findings.
 
 
 def filter_findings(
-    reading: EngineResult,
-    earlier: PriorReviews,
+    result: EngineResult,
+    prior: PriorReviews,
     code: ChangeCode,
     settings: Settings,
-    settles: Collection[FindingSource],
+    complete_sources: Collection[FindingSource],
 ) -> FilteredFindings:
-    """`new` comes most severe first. `settles` names the sources whose findings this review may close."""
-    candidates, merged = merge_duplicates(
-        [*(with_fingerprint(f, code) for f in reading.context.findings), *reading.findings]
-    )
-    sifted = FilteredFindings(dropped=[drop(finding, "duplicate") for finding in merged])
-    repeats = _repeats(candidates, earlier)
+    """`new` comes most severe first. Only findings of `complete_sources` may be closed as fixed."""
+    certain = [with_fingerprint(finding, code) for finding in result.context.findings]
+    candidates, merged = merge_duplicates([*certain, *result.findings])
+    filtered = FilteredFindings(dropped=[drop(finding, "duplicate") for finding in merged])
+    repeats = _repeats(candidates, prior)
     for index, finding in enumerate(candidates):
         posted = repeats.get(index)
         if posted and posted.shown and posted.state == "dismissed" and posted.trusted:
-            sifted.dropped.append(drop(finding, "dismissed"))
+            filtered.dropped.append(drop(finding, "dismissed"))
         elif posted and posted.shown:
-            sifted.dropped.append(drop(finding, "already_posted"))
-            sifted.still_open.append(_restated(finding, posted))
-        elif reason := _why_unsaid(finding, earlier, code, settings, was_withheld=bool(posted)):
-            sifted.dropped.append(drop(finding, reason))
+            filtered.dropped.append(drop(finding, "already_posted"))
+            filtered.still_open.append(_restated(finding, posted))
+        elif reason := _drop_reason(finding, prior, code, settings, was_withheld=bool(posted)):
+            filtered.dropped.append(drop(finding, reason))
         else:
-            sifted.new.append(with_cause(finding, code.change.files, code) if finding.source == "model" else finding)
-    sifted.new = by_severity(sifted.new)
+            filtered.new.append(with_cause(finding, code.change.files, code) if finding.source == "model" else finding)
+    filtered.new = by_severity(filtered.new)
 
     found_again = {posted.finding.fingerprint for posted in repeats.values()}
-    for posted in earlier.posted:
+    for posted in prior.posted:
         finding = posted.finding
         if not posted.trusted or finding.fingerprint in found_again:
             continue
         is_open = posted.state == "open"
-        if (
-            (is_open or posted.only_resolved)
-            and finding.source in settles
-            and _is_fixed(posted, reading, earlier, code)
-        ):
-            sifted.fixed.append(finding)
+        may_close = (is_open or posted.only_resolved) and finding.source in complete_sources
+        if may_close and _is_fixed(posted, result, prior, code):
+            filtered.fixed.append(finding)
         elif is_open:
-            (sifted.still_open if posted.shown else sifted.withheld).append(finding)
-            sifted.unanswered += "model" in settles and finding.fingerprint in earlier.asked & earlier.affected
-    return sifted
+            (filtered.still_open if posted.shown else filtered.withheld).append(finding)
+            filtered.unanswered += "model" in complete_sources and finding.fingerprint in prior.asked & prior.affected
+    return filtered
 
 
 def apply_max_findings(
-    sifted: FilteredFindings, earlier: PriorReviews, cap: int | None, settles: Collection[FindingSource]
+    filtered: FilteredFindings, prior: PriorReviews, limit: int | None, complete_sources: Collection[FindingSource]
 ) -> FilteredFindings:
     """Withhold the new findings past the cap."""
-    fresh = _with_own_fingerprints(sifted.new, earlier)
-    shown = fresh[:cap]
+    fresh = _with_unique_fingerprints(filtered.new, prior)
+    shown = fresh[:limit]
     surplus = fresh[len(shown) :]
-    waiting = by_severity([*sifted.withheld, *surplus])
-    if "model" in settles:
-        # As shown findings close, withheld ones take their place. Or else one could block, with nothing to answer.
-        room = len(waiting) if cap is None else max(cap - len(shown) - len(sifted.still_open), 0)
+    waiting = by_severity([*filtered.withheld, *surplus])
+    if "model" in complete_sources:
+        # As shown findings close, withheld ones take their place. Otherwise one could block without being visible.
+        room = len(waiting) if limit is None else max(limit - len(shown) - len(filtered.still_open), 0)
         shown, waiting = shown + waiting[:room], waiting[room:]
-    dropped = [*sifted.dropped, *(drop(finding, "max_findings") for finding in surplus)]
-    return replace(sifted, new=shown, withheld=waiting, dropped=dropped)
+    dropped = [*filtered.dropped, *(drop(finding, "max_findings") for finding in surplus)]
+    return replace(filtered, new=shown, withheld=waiting, dropped=dropped)
 
 
-def _repeats(candidates: Sequence[Finding], earlier: PriorReviews) -> dict[int, PostedFinding]:
-    by_fingerprint = {posted.finding.fingerprint: posted for posted in earlier.posted}
-    dismissed = {name for name, posted in by_fingerprint.items() if posted.state == "dismissed"}
+def _repeats(candidates: Sequence[Finding], prior: PriorReviews) -> dict[int, PostedFinding]:
+    by_fingerprint = {posted.finding.fingerprint: posted for posted in prior.posted}
+    dismissed = {fingerprint for fingerprint, posted in by_fingerprint.items() if posted.state == "dismissed"}
     pairs = match_earlier(candidates, [posted.finding for posted in by_fingerprint.values()], dismissed)
     return {index: by_fingerprint[finding.fingerprint] for index, finding in pairs.items()}
 
 
 def _restated(finding: Finding, posted: PostedFinding) -> Finding:
-    """The posted words at their new place. A marker that did not verify lends nothing but its name."""
+    """The posted finding at its new location. From a marker with a bad signature, only the fingerprint is used."""
     if not posted.trusted:
         return replace(finding, fingerprint=posted.finding.fingerprint)
     return replace(posted.finding, file=finding.file, line=finding.line, end_line=finding.end_line, quote=finding.quote)
 
 
-def _why_unsaid(
-    finding: Finding, earlier: PriorReviews, code: ChangeCode, settings: Settings, *, was_withheld: bool
+def _drop_reason(
+    finding: Finding, prior: PriorReviews, code: ChangeCode, settings: Settings, *, was_withheld: bool
 ) -> str | None:
     if rank(finding.severity) < rank(settings.severity_threshold):
         return "severity_threshold"
     if rank(finding.confidence) < rank(settings.min_confidence):
         return "min_confidence"
-    if earlier.pushed is None or finding.source != "model" or was_withheld or earlier.is_edited(finding, code):
+    if prior.pushed is None or finding.source != "model" or was_withheld or prior.is_edited(finding, code):
         return None
-    return None if with_cause(finding, earlier.pushed, code).cause else "untouched_code"
+    return None if with_cause(finding, prior.pushed, code).cause else "untouched_code"
 
 
-def _is_fixed(posted: PostedFinding, reading: EngineResult, earlier: PriorReviews, code: ChangeCode) -> bool:
-    """Only evidence closes a finding. That nothing reported it again is none."""
-    finding, name = posted.finding, posted.finding.fingerprint
-    if name in earlier.repaired or earlier.is_taken_back(finding, code):
+def _is_fixed(posted: PostedFinding, result: EngineResult, prior: PriorReviews, code: ChangeCode) -> bool:
+    """Only evidence closes a finding. Not being reported again is no evidence."""
+    finding, fingerprint = posted.finding, posted.finding.fingerprint
+    if fingerprint in prior.proven_fixed or prior.is_reverted(finding, code):
         return True
-    if name in reading.upheld or any(file.path == finding.file for file in code.change.left_out):
+    if fingerprint in result.upheld or any(file.path == finding.file for file in code.change.left_out):
         return False
-    if finding.source == "secret":  # Its scan reads every added line, and has no doubts.
+    if finding.source == "secret":  # The scan read every added line and did not find it.
         return True
-    if posted.only_resolved and earlier.touches(finding, code):
-        return True  # People resolve a thread as they push its fix. As a dismissal, that would hide a relapse.
-    if name not in earlier.asked or finding.file not in reading.seen:
+    if posted.only_resolved and prior.touches(finding, code):
+        return True  # Resolved along with an edit means fixed. A dismissal would hide the bug if it came back.
+    if fingerprint not in prior.asked or finding.file not in result.seen:
         return False
-    if name in reading.fixed:
+    if fingerprint in result.fixed:
         return True
-    may_be_repeated = any(each.reason in _UNUSABLE and each.file in ("", finding.file) for each in reading.dropped)
-    return finding.source == "model" and earlier.is_rewritten(finding, code) and not may_be_repeated
+    may_be_repeated = any(each.reason in _UNUSABLE and each.file in ("", finding.file) for each in result.dropped)
+    return finding.source == "model" and prior.is_rewritten(finding, code) and not may_be_repeated
 
 
-def _with_own_fingerprints(findings: list[Finding], earlier: PriorReviews) -> list[Finding]:
-    """Two defects can rest on the same code. Their order names neither: another run may find only one of them."""
-    taken = {posted.finding.fingerprint for posted in earlier.posted}
+def _with_unique_fingerprints(findings: list[Finding], prior: PriorReviews) -> list[Finding]:
+    """Add a suffix made from line and title. A counter would change if a later run found only one of the two."""
+    taken = {posted.finding.fingerprint for posted in prior.posted}
     uses = Counter(finding.fingerprint for finding in findings)
-    taken |= {name for name, number in uses.items() if number > 1}
+    taken |= {fingerprint for fingerprint, number in uses.items() if number > 1}
     named = []
     for finding in findings:
-        name = finding.fingerprint
-        while name in taken:
-            suffix = hashlib.sha256(f"{name} {finding.line} {finding.title!a}".encode()).hexdigest()[:6]
-            name = f"{finding.fingerprint}-{suffix}"
-        taken.add(name)
-        named.append(replace(finding, fingerprint=name, repeats=None))
+        fingerprint = finding.fingerprint
+        while fingerprint in taken:
+            suffix = hashlib.sha256(f"{fingerprint} {finding.line} {finding.title!a}".encode()).hexdigest()[:6]
+            fingerprint = f"{finding.fingerprint}-{suffix}"
+        taken.add(fingerprint)
+        named.append(replace(finding, fingerprint=fingerprint, repeats=None))
     return named

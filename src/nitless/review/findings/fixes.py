@@ -16,13 +16,13 @@ def checked_fix(path: str, text: str, span: LineRange, replacement: str) -> str 
     """The exact new text of the lines in `span`, in the file's own indentation and line endings."""
     lines = [line.removesuffix("\r") for line in split_lines(text.removeprefix("\ufeff"))]
     before, old, after = lines[: span[0] - 1], lines[span[0] - 1 : span[1]], lines[span[1] :]
-    # A replacement character means bytes that we could not read, or text that hides something.
+    # A replacement character means bytes that could not be decoded, or hidden control characters.
     if len(replacement) > MAX_FIX_CHARS or "\ufffd" in printable(replacement) + "".join(old):
         return None
     if adds_a_mask(replacement, "\n".join(old)):  # It would overwrite the real value.
         return None
     errors = _errors_before(path, "\n".join(lines) + "\n")
-    for new in _readings(split_lines(printable(replacement)), before, old, after):
+    for new in _interpretations(split_lines(printable(replacement)), before, old, after):
         if new == old:
             return None
         if errors is None or (parse_errors(path, "\n".join([*before, *new, *after]) + "\n") or 0) <= errors:
@@ -42,7 +42,7 @@ def line_ending(text: str) -> str:
     return "\r\n" if text.count("\r\n") * 2 > text.count("\n") else "\n"
 
 
-def _readings(new: list[str], before: list[str], old: list[str], after: list[str]) -> Iterator[list[str]]:
+def _interpretations(new: list[str], before: list[str], old: list[str], after: list[str]) -> Iterator[list[str]]:
     """What the model may have meant, likeliest first. It often echoes the neighbours, or drops the indentation."""
     lead = _echo(new[::-1], old[::-1], before)
     tail = _echo(new, old, after[::-1])

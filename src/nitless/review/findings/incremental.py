@@ -24,18 +24,18 @@ _MAX_FILES_SEARCHED = 200
 
 
 class PriorReviews(Struct, frozen=True):
-    """`push` is what the author changed since the last complete review, or None if everything must be read.
+    """The findings of earlier reviews, moved to the current head, and what has changed since.
 
-    The sets hold fingerprints. `gone`: the quoted code is no longer there. `repaired`: a structural finding is proven
-    fixed. `affected`: its code has changed, or a file that it depends on. `asked`: the model is to judge it again.
+    `push` is what the author changed since the last complete review, or None if everything must be read.
+    The sets hold fingerprints.
     """
 
     posted: tuple[PostedFinding, ...] = ()
-    gone: frozenset[str] = frozenset()
+    gone: frozenset[str] = frozenset()  # The quoted code is no longer there.
     push: Change | None = None
-    repaired: frozenset[str] = frozenset()
-    affected: frozenset[str] = frozenset()
-    asked: frozenset[str] = frozenset()
+    proven_fixed: frozenset[str] = frozenset()  # Structural findings that are proven fixed.
+    affected: frozenset[str] = frozenset()  # Their code has changed, or a file that they depend on.
+    asked: frozenset[str] = frozenset()  # The model is asked to judge these again.
     target_blobs: tuple[str, ...] = ()  # As in `ReviewedPatch`.
 
     @property
@@ -44,13 +44,12 @@ class PriorReviews(Struct, frozen=True):
 
     @property
     def is_recheck_owed(self) -> bool:
-        """No model could be asked about a finding that may be fixed, so the next review must not take it as read."""
-        return any(
-            p.finding.source == "model" and p.finding.fingerprint in self.affected - self.asked for p in self.posted
-        )
+        """Whether a finding may be fixed but the model was not asked about it, so the next review must ask."""
+        unasked = self.affected - self.asked
+        return any(posted.finding.source == "model" and posted.finding.fingerprint in unasked for posted in self.posted)
 
     def focus(self, change: Change) -> Collection[str] | None:
-        """The files to read again. An edit that was taken back may have held up any of the others."""
+        """The files to read again, or None for all: if the push reverted a file, any other may have relied on it."""
         if self.pushed is None:
             return None
         paths = {file.path for file in self.pushed}
@@ -67,7 +66,7 @@ class PriorReviews(Struct, frozen=True):
         now = "\n".join(lines[number] for number in range(finding.line, finding.end_line + 1))
         return bare(_COMMENT.sub("", now)) != bare(_COMMENT.sub("", finding.quote))
 
-    def is_taken_back(self, finding: Finding, code: ChangeCode) -> bool:
+    def is_reverted(self, finding: Finding, code: ChangeCode) -> bool:
         """Whether the change no longer holds the edit that a model's finding was about."""
         origin = code.current_path(finding.cause.file) if finding.cause else finding.file
         if finding.source != "model" or any(file.path in (origin, finding.file) for file in code.change.left_out):
@@ -95,7 +94,7 @@ class PriorReviews(Struct, frozen=True):
 
 
 def patch_id(change: Change) -> str:
-    """Names a patch by its text alone, so it outlives a rebase that only moves lines."""
+    """A hash of the patch's text alone, so it stays the same after a rebase that only moves lines."""
     digest = hashlib.sha256()
     for file in change.files:
         lines = (f"{line.sign}{line.text}" for hunk in file.hunks for line in hunk.lines)
@@ -103,23 +102,22 @@ def patch_id(change: Change) -> str:
     return digest.hexdigest()[:32]
 
 
-def load_prior_reviews(job: ReviewInput, code: ChangeCode) -> PriorReviews:
+def load_prior_reviews(review: ReviewInput, code: ChangeCode) -> PriorReviews:
     posted, gone = [], set()
-    for entry in job.history.posted:
+    for entry in review.history.posted:
         moved = _follow(entry.finding, code)
         if moved is None:
             gone.add(entry.finding.fingerprint)
-        posted.append(
-            replace(entry, finding=moved or replace(entry.finding, file=code.current_path(entry.finding.file)))
-        )
-    reviewed = job.history.reviewed
-    return PriorReviews(tuple(posted), frozenset(gone), _push(job, reviewed) if reviewed else None)
+            moved = replace(entry.finding, file=code.current_path(entry.finding.file))
+        posted.append(replace(entry, finding=moved))
+    reviewed = review.history.reviewed
+    return PriorReviews(tuple(posted), frozenset(gone), _push(review, reviewed) if reviewed else None)
 
 
-def _push(job: ReviewInput, reviewed: ReviewedPatch) -> Change | None:
-    repo, now, ignored = job.repo, job.change.revisions, IgnoreRules(job.settings.ignore)
-    if reviewed.patch == patch_id(job.change):
-        return replace(job.change, files=())
+def _push(review: ReviewInput, reviewed: ReviewedPatch) -> Change | None:
+    repo, now, ignored = review.repo, review.change.revisions, IgnoreRules(review.settings.ignore)
+    if reviewed.patch == patch_id(review.change):
+        return replace(review.change, files=())
     try:
         old = read_change(repo, Revisions(reviewed.base, reviewed.head, now.rules), Description(), ignored)
         if patch_id(old) != reviewed.patch:  # Settings have changed which files are read.
@@ -128,11 +126,11 @@ def _push(job: ReviewInput, reviewed: ReviewedPatch) -> Change | None:
         push = read_change(repo, Revisions(replayed, now.head, now.rules), Description(), ignored, evidence=now.base)
     except GitError:  # The old head is gone.
         return None
-    return None if _uncovers_unread(push, old, job.change) else push
+    return None if _uncovers_unread(push, old, review.change) else push
 
 
 def _uncovers_unread(push: Change, old: Change, now: Change) -> bool:
-    """A file that was skipped, say for its name, may be code by now. The push alone would not show all of it."""
+    """Whether a file that was skipped before is read now. The push alone would not show all of it."""
     skipped = {file.path for file in (*old.left_out, *push.left_out)}
     origins = {file.path: file.old_path for file in push.files}
     return any(file.path in skipped or origins.get(file.path) in skipped for file in now.files)
@@ -150,7 +148,7 @@ def _follow(finding: Finding, code: ChangeCode) -> Finding | None:
 
 
 def _follow_definition(finding: Finding, code: ChangeCode) -> Finding | None:
-    """A function that moves to another file takes its bug along."""
+    """Follow a finding into another file, if the definition around it moved there."""
     name = finding.scope.rpartition(".")[2]
     for file in code.change.files[:_MAX_FILES_SEARCHED] if name and finding.side == "new" else ():
         is_added = any(line.new and name in line.text for line in file.changed_lines())

@@ -51,7 +51,7 @@ def locate_finding(finding: Finding, code: ChangeCode) -> Finding | None:
 
 
 def with_cause(finding: Finding, edited: Sequence[FileDiff], code: ChangeCode) -> Finding:
-    """Name the line among `edited` that breaks this code: by the model's word, else by a name that both share."""
+    """Set the changed line that causes a finding outside the diff: the one the model names, else one found by name."""
     own = (line.number(finding.side) for file in edited if file.path == finding.file for line in file.changed_lines())
     if any(number and finding.line <= number <= finding.end_line for number in own):
         return replace(finding, cause=None)
@@ -64,7 +64,7 @@ def with_cause(finding: Finding, edited: Sequence[FileDiff], code: ChangeCode) -
 
 
 def with_fingerprint(finding: Finding, code: ChangeCode) -> Finding:
-    """The fingerprint rests on the code alone, so it outlives rewording, moves and a rename."""
+    """The fingerprint depends on the code and category only, so it survives rewording, moves and a file rename."""
     around = code.enclosing(finding.file, finding.line, finding.side)
     scope = around.qualified if around else ""
     origin = code.diffs[finding.file].old_path if finding.file in code.diffs else finding.file
@@ -80,7 +80,7 @@ def _find_quote(finding: Finding, path: str, code: ChangeCode) -> tuple[Side, Li
         return "new", new
     changed = list(code.diffs[path].changed_lines()) if path in code.diffs else []
     deleted = [line.old for line in changed if line.old]
-    has_moved = new and any(line.new == new[0] for line in changed)  # Then it is discussed where it is now.
+    has_moved = new and any(line.new == new[0] for line in changed)  # Moved code is reported at its new place.
     old = _span_of(finding, path, "old", code) if deleted and not has_moved else None
     was_deleted = old and any(old[0] <= number <= old[1] for number in deleted)
     if old and was_deleted and (not new or distance(old, finding.line) < distance(new, finding.line)):

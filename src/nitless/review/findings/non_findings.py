@@ -1,4 +1,4 @@
-"""Spot a "finding" in which the model itself says that nothing is wrong. Narrow on purpose."""
+"""Detect a "finding" in which the model itself says that nothing is wrong. The patterns are narrow on purpose."""
 
 import re
 
@@ -22,7 +22,7 @@ _ALL_CLEAR = re.compile(
     rf"\W*(?:{_FILLER}\W+(?:{_NOTHING_WRONG}|{_NOT_A_DEFECT}|fine)|{_NOTHING_WRONG})"
     rf"\)?(?:{_SEPARATOR_OR_END}|!$|\.\s(?!.*\b(?:but|however|until|unless|except)\b))"
 )
-_TITLE_DISOWNS = re.compile(
+_TITLE_RETRACTS = re.compile(
     rf"^prior (?:bot )?findings? (?:addressed|resolved|fixed)\b|\b(?:{_NOT_A_DEFECT}){_SEPARATOR_OR_END}"
 )
 _TITLE_CONFIRMS = re.compile(r"\bis (?:correct|accurate)\.?$")
@@ -32,7 +32,7 @@ _DOUBT = re.compile(
     r"|whether|if|unless|without|only|not|no|never|neither|none|even|though|although|when|while|but)\b"
 )
 _SCENARIO_RETRACTS = re.compile(rf"\b(?:{_NOT_A_DEFECT}|no bug(?: here)?|analysis was wrong)\.?$")
-_IS_ANOTHERS_VIEW = re.compile(rf"\b(?:{_BELIEF})\b[^.,;]*\.?$")
+_REPORTS_A_BELIEF = re.compile(rf"\b(?:{_BELIEF})\b[^.,;]*\.?$")
 
 
 def is_non_finding(finding: Finding) -> bool:
@@ -53,9 +53,9 @@ def says_nothing_is_wrong(finding: Finding) -> bool:
     return bool(
         _ALL_CLEAR.match(title)
         or _ALL_CLEAR.match(scenario)
-        or _TITLE_DISOWNS.search(title)
+        or _TITLE_RETRACTS.search(title)
         or (_TITLE_CONFIRMS.search(title) and not _DOUBT.search(title))
-        or (_SCENARIO_RETRACTS.search(scenario) and not _IS_ANOTHERS_VIEW.search(scenario))
+        or (_SCENARIO_RETRACTS.search(scenario) and not _REPORTS_A_BELIEF.search(scenario))
     )
 
 

@@ -1,4 +1,4 @@
-"""Find where quoted code really is, whatever its whitespace, and though a value in it is masked."""
+"""Find quoted code in a file, ignoring whitespace and masked values."""
 
 import re
 from bisect import bisect_right
@@ -9,7 +9,7 @@ from itertools import accumulate, islice
 from nitless.core.text import squeeze
 
 LineRange = tuple[int, int]
-Piece = tuple[str, int]  # Text, and how many lines below the piece before it it may start.
+Piece = tuple[str, int]  # A fragment of a quote, and the most lines that it may start below the previous one.
 
 MAX_QUOTE_LINES = 200
 _MAX_MATCHES = 5000
@@ -36,7 +36,7 @@ def bare(text: str) -> str:
 
 
 def adds_a_mask(new: str, old: str) -> bool:
-    """Whether `new` holds a stand-in for a value, such as `****`, that `old` does not."""
+    """Whether `new` has a placeholder for a value, such as `****`, that `old` does not."""
     return bool(Counter(_VALUE_MASK.findall(new)) - Counter(_VALUE_MASK.findall(old)))
 
 
@@ -62,9 +62,9 @@ class NumberedLines:
         if quote.endswith("`") and (fence := _OPENING_FENCE.match(quote)):
             quote = quote[fence.end() :].rstrip("`")
         # Models copy line numbers and diff signs, mask values, or leave out lines in the middle.
-        readings = dict.fromkeys([quote, _GUTTER.sub("", quote), _GUTTER.sub("", _DELETED_LINE.sub("", quote))])
-        whole = [((bare(text), 0),) for text in readings if bare(text)]
-        with_gaps = [_pieces(text, gaps) for gaps in (_MASK_OR_LINE_END, _ANY_GAP) for text in readings]
+        variants = dict.fromkeys([quote, _GUTTER.sub("", quote), _GUTTER.sub("", _DELETED_LINE.sub("", quote))])
+        whole = [((bare(text), 0),) for text in variants if bare(text)]
+        with_gaps = [_pieces(text, gaps) for gaps in (_MASK_OR_LINE_END, _ANY_GAP) for text in variants]
         for attempt in dict.fromkeys([*whole, *with_gaps]):
             if spans := list(self._spans(attempt, near)):
                 return min(spans, key=lambda span: distance(span, near))

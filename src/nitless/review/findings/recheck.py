@@ -1,4 +1,4 @@
-"""Decide which earlier findings are judged again, and put the code that decides them before the model."""
+"""Decide which earlier findings the model judges again, and add the code that it needs for that to the plan."""
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
@@ -30,56 +30,56 @@ _PROMPT_SHARE = 0.8  # The rest is left for look-ups.
 
 
 def recheck(
-    job: ReviewInput, code: ChangeCode, earlier: PriorReviews, planned: RequestPlan, *, has_model: bool
+    review: ReviewInput, code: ChangeCode, prior: PriorReviews, plan: RequestPlan, *, has_model: bool
 ) -> tuple[PriorReviews, RequestPlan]:
     """A finding is due if the author's patch has changed, or a file that the finding names or depends on."""
-    live = [p for p in earlier.posted if p.trusted and (p.state == "open" or p.only_resolved)]
-    found_again = match_earlier(planned.context.findings, [posted.finding for posted in live]).values()
-    live = [posted for posted in live if posted.finding not in found_again]
-    doubts = _doubts(job, [posted.finding for posted in live if posted.finding.source == "structure"])
-    earlier = replace(earlier, repaired=frozenset(name for name, sites in doubts.items() if not sites))
-    live = [p for p in live if p.finding.source == "model" or doubts.get(p.finding.fingerprint)]
-    live = [posted for posted in live if not earlier.is_taken_back(posted.finding, code)]
-    if not live:
-        return earlier, planned
+    active = [p for p in prior.posted if p.trusted and (p.state == "open" or p.only_resolved)]
+    found_again = match_earlier(plan.context.findings, [posted.finding for posted in active]).values()
+    active = [posted for posted in active if posted.finding not in found_again]
+    unproven = _unproven_sites(review, [posted.finding for posted in active if posted.finding.source == "structure"])
+    prior = replace(prior, proven_fixed=frozenset(name for name, sites in unproven.items() if not sites))
+    active = [p for p in active if p.finding.source == "model" or unproven.get(p.finding.fingerprint)]
+    active = [posted for posted in active if not prior.is_reverted(posted.finding, code)]
+    if not active:
+        return prior, plan
 
-    is_withheld = withheld(job.settings.ignore, code.diffs)
-    moves = _Moves(job, is_withheld)
+    is_withheld = withheld(review.settings.ignore, code.diffs)
+    since = _ChangesSince(review, is_withheld)
     due: dict[Finding, list[Excerpt]] = {}
     affected = set()
-    for posted in live:
+    for posted in active:
         finding = posted.finding
-        related, has_moved = moves.related(Dependencies(finding, code))
-        if has_moved or earlier.touches(finding, code):
+        related, has_changed = since.related(Dependencies(finding, code))
+        if has_changed or prior.touches(finding, code):
             affected.add(finding.fingerprint)
-        if finding.fingerprint in affected or (posted.state == "open" and earlier.pushed != ()):
-            due[finding] = [*_own_code(finding, doubts.get(finding.fingerprint, ()), code, is_withheld), *related]
-    earlier = replace(earlier, affected=frozenset(affected), target_blobs=tuple(sorted(moves.target_blobs)))
+        if finding.fingerprint in affected or (posted.state == "open" and prior.pushed != ()):
+            due[finding] = [*_own_code(finding, unproven.get(finding.fingerprint, ()), code, is_withheld), *related]
+    prior = replace(prior, affected=frozenset(affected), target_blobs=tuple(sorted(since.target_blobs)))
     if not (due and has_model):
-        return earlier, planned
+        return prior, plan
     asked = sorted(by_severity(due), key=lambda finding: finding.fingerprint not in affected)[:MAX_EARLIER]
-    earlier = replace(earlier, asked=frozenset(finding.fingerprint for finding in asked))
-    listed = [replace(posted, state="open") for posted in live if posted.finding.fingerprint in earlier.asked]
-    listed += [posted for posted in planned.background.earlier if posted.finding.fingerprint not in earlier.asked]
-    planned = replace(planned, background=replace(planned.background, earlier=listed))
-    return earlier, _with_excerpts(job, planned, {finding: due[finding] for finding in asked})
+    prior = replace(prior, asked=frozenset(finding.fingerprint for finding in asked))
+    listed = [replace(posted, state="open") for posted in active if posted.finding.fingerprint in prior.asked]
+    listed += [posted for posted in plan.background.earlier if posted.finding.fingerprint not in prior.asked]
+    plan = replace(plan, background=replace(plan.background, earlier=listed))
+    return prior, _with_excerpts(review, plan, {finding: due[finding] for finding in asked})
 
 
-def _doubts(job: ReviewInput, findings: Sequence[Finding]) -> dict[str, tuple[CodeLocation, ...]]:
+def _unproven_sites(review: ReviewInput, findings: Sequence[Finding]) -> dict[str, tuple[CodeLocation, ...]]:
     if not findings:
         return {}
     from nitless.analysis.findings.fix_evidence import unproven_sites  # Few reviews need it.
 
-    return unproven_sites(job.repo, job.change, job.settings, findings)
+    return unproven_sites(review.repo, review.change, review.settings, findings)
 
 
-class _Moves:
-    """What has changed since the last review at the head, whoever changed it, and on the target branch beyond it."""
+class _ChangesSince:
+    """The changes since the last review: at the head, by anyone, and on the target branch past the merge base."""
 
-    def __init__(self, job: ReviewInput, is_withheld: Callable[[str], bool]) -> None:
-        self._job, self._ignored, self._is_withheld = job, IgnoreRules(job.settings.ignore), is_withheld
-        now, last = job.change.revisions, job.history.reviewed
-        # A force-push may have lost the old head. The patches are compared apart, so the bases tell the rest.
+    def __init__(self, review: ReviewInput, is_withheld: Callable[[str], bool]) -> None:
+        self._review, self._ignored, self._is_withheld = review, IgnoreRules(review.settings.ignore), is_withheld
+        now, last = review.change.revisions, review.history.reviewed
+        # A force-push may have lost the old head. Then compare the bases: `prior.push` has the rest.
         self._at_head = last and (self._between(last.head, now.head) or self._between(last.base, now.base))
         self._on_target = self._between(now.base, now.rules) if now.rules != now.base else None
         self._shown_before = last.target_blobs if last else ()
@@ -88,72 +88,68 @@ class _Moves:
     def related(self, dependencies: Dependencies) -> tuple[list[Excerpt], bool]:
         """The files to show with a finding, and whether any has changed since the last review."""
         excerpts: list[Excerpt] = []
-        has_moved = False
-        if moved := self._at_head:
+        has_changed = False
+        if changes := self._at_head:
             why = "changed since the last review"
-            excerpts += (self._edits(file, why) for file in islice(dependencies.among(moved), _MAX_FILES))
-            excerpts += self._unread(moved, dependencies, why)
-            is_unknown = any(file.state == "failed" and family_of(file.path) for file in moved.change.left_out)
-            has_moved = bool(excerpts) or is_unknown
+            excerpts += (self._edits(file, why) for file in islice(dependencies.among(changes), _MAX_FILES))
+            excerpts += self._unread(changes, dependencies, why)
+            is_unknown = any(file.state == "failed" and family_of(file.path) for file in changes.change.left_out)
+            has_changed = bool(excerpts) or is_unknown
         else:
             excerpts += self._named(dependencies)
-            has_moved = self._job.history.reviewed is not None  # What changed is unknown.
+            has_changed = self._review.history.reviewed is not None  # What changed is unknown.
         if ahead := self._on_target:
             why = "as on the target branch; the merge will bring this in"
             files = list(islice(dependencies.among(ahead), _MAX_FILES))
             unread = self._unread(ahead, dependencies, why)
             excerpts += (*(self._edits(file, why) for file in files), *unread)
-            entries = self._job.repo.entries(ahead.change.revisions.head, [excerpt.path for excerpt in unread])
+            entries = self._review.repo.entries(ahead.change.revisions.head, [excerpt.path for excerpt in unread])
             blobs = [*(file.new_blob or file.old_blob or "" for file in files), *(e.blob for e in entries.values())]
             short = {blob[:12] for blob in blobs}
-            has_moved |= not short.issubset(self._shown_before)
+            has_changed |= not short.issubset(self._shown_before)
             self.target_blobs |= short
-        return excerpts, has_moved
+        return excerpts, has_changed
 
     def _between(self, old: str, new: str) -> ChangeCode | None:
-        job = self._job
-        revisions = Revisions(old, new, job.change.revisions.rules)
+        review = self._review
+        revisions = Revisions(old, new, review.change.revisions.rules)
         try:
-            change = read_change(job.repo, revisions, Description(), self._ignored, max_lines=_MAX_MOVED_LINES)
+            change = read_change(review.repo, revisions, Description(), self._ignored, max_lines=_MAX_MOVED_LINES)
         except GitError:
             return None
-        return ChangeCode(job.repo, change)
+        return ChangeCode(review.repo, change)
 
     def _edits(self, file: FileDiff, why: str) -> Excerpt:
         if file.status == "deleted" or not file.hunks or any(map(self._is_withheld, (file.path, file.old_path))):
-            return _presence(file.path, why, exists=file.status != "deleted")
+            return _existence_note(file.path, why, exists=file.status != "deleted")
         lines = (line for hunk in file.hunks for line in hunk.lines)
         rows = [f"{line.new or ''} {line.sign}{clip(line.text, _MAX_WIDTH)}" for line in islice(lines, _MAX_ROWS + 1)]
         return Excerpt("code", file.path, why, "\n".join([*rows[:_MAX_ROWS], *["…"] * len(rows[_MAX_ROWS:])]))
 
-    def _unread(self, moved: ChangeCode, dependencies: Dependencies, why: str) -> list[Excerpt]:
-        """That a binary or a lock file is there may be all that a finding asks for."""
-        paths = (file.path for file in moved.change.left_out if not self._ignored(file.path))
+    def _unread(self, changes: ChangeCode, dependencies: Dependencies, why: str) -> list[Excerpt]:
+        """Notes on whether the unread files that a finding names exist. Adding a binary may be the whole fix."""
+        paths = (file.path for file in changes.change.left_out if not self._ignored(file.path))
         wanted = list(islice((p for p in paths if dependencies.names(p) or dependencies.describes(p)), _MAX_FILES))
-        there = self._job.repo.entries(moved.change.revisions.head, wanted)
-        return [_presence(path, why, exists=path in there) for path in wanted]
+        existing = self._review.repo.entries(changes.change.revisions.head, wanted)
+        return [_existence_note(path, why, exists=path in existing) for path in wanted]
 
     def _named(self, dependencies: Dependencies) -> list[Excerpt]:
         """With nothing to compare the head to, the model is told which of the files that a finding names exist."""
-        paths = (path for path in self._job.repo.entries(self._job.change.revisions.head) if dependencies.names(path))
+        paths = filter(dependencies.names, self._review.repo.entries(self._review.change.revisions.head))
         wanted = islice((path for path in paths if not self._ignored(path)), _MAX_FILES)
-        return [_presence(path, "named by an earlier finding", exists=True) for path in wanted]
+        return [_existence_note(path, "named by an earlier finding", exists=True) for path in wanted]
 
 
-def _presence(path: str, why: str, *, exists: bool) -> Excerpt:
+def _existence_note(path: str, why: str, *, exists: bool) -> Excerpt:
     return Excerpt("code", path, why, "This file exists. Its content is not shown." if exists else "It was deleted.")
 
 
 def _own_code(
-    finding: Finding, doubted: Sequence[CodeLocation], code: ChangeCode, is_withheld: Callable[[str], bool]
+    finding: Finding, unproven: Sequence[CodeLocation], code: ChangeCode, is_withheld: Callable[[str], bool]
 ) -> Iterator[Excerpt]:
     """The code at the finding, at its cause, and wherever else it may still hold."""
-    sites = [
-        CodeLocation(finding.file, finding.line, finding.side),
-        *filter(None, [finding.cause]),
-        *doubted[:_MAX_FILES],
-    ]
-    for site in dict.fromkeys(sites):
+    sites = [CodeLocation(finding.file, finding.line, finding.side), finding.cause, *unproven[:_MAX_FILES]]
+    for site in dict.fromkeys(filter(None, sites)):
         path = code.current_path(site.file)
         if is_withheld(path) or any(file.path == path for file in code.change.left_out):
             continue
@@ -169,11 +165,11 @@ def _new_line(file: FileDiff, old: int) -> int:
     return next((place for place, line in file.edits() if line.old == old), old)
 
 
-def _with_excerpts(job: ReviewInput, planned: RequestPlan, wanted: dict[Finding, list[Excerpt]]) -> RequestPlan:
+def _with_excerpts(review: ReviewInput, plan: RequestPlan, wanted: dict[Finding, list[Excerpt]]) -> RequestPlan:
     """A finding's excerpts stay together: with the diff of its file if they fit there, else wherever they do."""
-    room = int(job.model.prompt_room() * _PROMPT_SHARE) if job.model else 0
-    room = min(room - planned.tokens(job, Part(())), job.settings.context_budget_tokens)
-    parts = list(planned.context.parts)
+    room = int(review.model.prompt_room() * _PROMPT_SHARE) if review.model else 0
+    room = min(room - plan.tokens(review, Part(())), review.settings.context_budget_tokens)
+    parts = list(plan.context.parts)
     for finding, excerpts in wanted.items():
         for index in sorted(range(len(parts)), key=lambda index: finding.file not in parts[index].changed_paths):
             joined = tuple(dict.fromkeys((*parts[index].excerpts, *excerpts)))
@@ -182,4 +178,4 @@ def _with_excerpts(job: ReviewInput, planned: RequestPlan, wanted: dict[Finding,
                 break
         else:
             parts += [Part(tuple(dict.fromkeys(excerpts)))] if excerpts else []
-    return replace(planned, context=replace(planned.context, parts=tuple(parts)))
+    return replace(plan, context=replace(plan.context, parts=tuple(parts)))

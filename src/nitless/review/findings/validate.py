@@ -1,4 +1,4 @@
-"""The first filters on what a model reports: it must be a finding, in a file it saw, on code that exists."""
+"""The first checks on a model's finding: it names a defect, in a file that the model saw, and quotes real code."""
 
 import logging
 from collections.abc import Collection, Sequence
@@ -35,18 +35,16 @@ def validate_findings(
     kept, dropped = [], []
     for finding in _with_few_fixes(findings):
         path = known_path(finding.file, known)
-        if is_non_finding(finding):
-            is_retracted = says_nothing_is_wrong(finding)
-            dropped.append(
-                drop(finding, "non_finding") if is_retracted else _unusable(finding, "non_finding", settings)
-            )
+        rule = finding.rule if finding.rule in rules else None
+        if says_nothing_is_wrong(finding):
+            dropped.append(drop(finding, "non_finding"))
+        elif is_non_finding(finding):
+            dropped.append(_unusable(finding, "non_finding", settings))
         elif path is None:
             log.warning("Dropped a %r finding on %r: the model never saw that file.", finding.category, finding.place)
             dropped.append(_unusable(finding, "unknown_file", settings))
-        elif placed := locate_finding(
-            replace(finding, file=path, rule=finding.rule if finding.rule in rules else None), code
-        ):
-            kept.append(with_fingerprint(placed, code))
+        elif located := locate_finding(replace(finding, file=path, rule=rule), code):
+            kept.append(with_fingerprint(located, code))
         else:
             dropped.append(_unusable(finding, "quote_not_found", settings))
     return kept, dropped
