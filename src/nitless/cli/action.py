@@ -32,7 +32,7 @@ def command() -> int:
             inputs, layers = read_inputs(env)
             with_cost = inputs.cost_summary
             result = run_until_stopped(run_step(inputs, layers, read_event(env), env))
-        except Exception as error:  # noqa: BLE001  The outputs and the summary are owed on failure too.
+        except Exception as error:  # noqa: BLE001  The outputs and the summary must be written on failure too.
             result = StepResult(Report(status="failed", reason=describe_error(error)))
             failure = EXIT_USAGE if isinstance(error, UsageError) else EXIT_FAILED
         print_text(result.report)

@@ -1,4 +1,4 @@
-"""Create the GitHub App by the manifest flow: a page on loopback sends the browser there, and takes the answer."""
+"""Create the GitHub App by the manifest flow: a page on loopback sends the browser there, and gets the callback."""
 
 import asyncio
 import html
@@ -29,7 +29,7 @@ _WAIT_SECONDS = 3600  # GitHub's code lasts no longer.
 _PAGE = '<!doctype html><meta charset="utf-8"><title>nitless</title><body style="font: 1.1rem system-ui; margin: 3rem">'
 
 
-class _Handoff(ThreadingHTTPServer):
+class _CallbackServer(ThreadingHTTPServer):
     timeout = 0.2
 
     def __init__(self, port: int) -> None:
@@ -39,7 +39,7 @@ class _Handoff(ThreadingHTTPServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
-    server: _Handoff
+    server: _CallbackServer
 
     def do_GET(self) -> None:
         query = dict(parse_qsl(urlsplit(self.path).query))
@@ -57,55 +57,57 @@ class _Handler(BaseHTTPRequestHandler):
         return None
 
     def log_message(self, *_: object) -> None:
-        """The address holds the code."""
+        """Log nothing: the URL holds GitHub's one-time code."""
 
 
 def create_app(
     public_url: str, *, organisation: str | None, name: str | None, sessions: bool, folder: Path | None, port: int
 ) -> None:
     site = site_for("github", os.environ) or ""
-    home = web_address(public_url, "--app").removesuffix("/webhooks/github")
+    base_url = web_address(public_url, "--app").removesuffix("/webhooks/github")
     folder = (folder or user_config_file().parent).expanduser().absolute()
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    # GitHub shows the key only once, so every reason not to save it must come up now.
-    if taken := [file for file in (KEY_FILE, VARIABLES_FILE) if os.path.lexists(folder / file)]:
-        raise UsageError(f"{folder / taken[0]} is there already. Move it, or pass another --output.")
+    # GitHub shows the key only once, so check beforehand that it can be saved.
+    if existing := [file for file in (KEY_FILE, VARIABLES_FILE) if os.path.lexists(folder / file)]:
+        raise UsageError(f"{folder / existing[0]} is there already. Move it, or pass another --output.")
     if not os.access(folder, os.W_OK):
         raise UsageError(f"{folder} cannot be written. Pass another --output.")
     try:
-        handoff = _Handoff(port)
+        server = _CallbackServer(port)
     except OSError as error:
         raise UsageError(f"Cannot listen on port {port}: {error.strerror}. Choose another --port.") from error
-    with handoff:
+    with server:
         name = name or f"nitless-{organisation or secrets.token_hex(3)}"
-        wanted = manifest(name, f"{home}/webhooks/github", handoff.url, sessions, for_organisation=bool(organisation))
-        handoff.form = _form(manifest_form_url(site, organisation, handoff.state), wanted)
-        _wait_for_code(handoff)
-    app = asyncio.run(_convert(site, handoff.code))
-    _save(app, site, home, folder)
+        webhook_url = f"{base_url}/webhooks/github"
+        app_manifest = manifest(name, webhook_url, server.url, sessions, for_organisation=bool(organisation))
+        server.form = _form(manifest_form_url(site, organisation, server.state), app_manifest)
+        _wait_for_code(server)
+    app = asyncio.run(_convert(site, server.code))
+    _save(app, site, base_url, folder)
     click.echo(f"Created {app.slug}. Its key and variables are in {folder}. Next:")
     click.echo(f"- Install it on your repositories: {app.html_url}/installations/new")
     click.echo(f"- Add NITLESS_REPOSITORIES and a model key to {VARIABLES_FILE}.")
     click.echo(f"- set -a; . {shlex.quote(str(folder / VARIABLES_FILE))}; nitless doctor && nitless serve")
 
 
-def _wait_for_code(handoff: _Handoff) -> None:
-    link = f"{handoff.url}/?state={handoff.state}"
+def _wait_for_code(server: _CallbackServer) -> None:
+    link = f"{server.url}/?state={server.state}"
     click.echo(f"Open this page to create the App: {link}")
     if sys.stdout.isatty() and (sys.platform != "linux" or {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys()):
         webbrowser.open(link)
     deadline = time.monotonic() + _WAIT_SECONDS
-    while not handoff.code:
+    while not server.code:
         if time.monotonic() > deadline:
             raise NitlessError("No answer came from GitHub within an hour. Run `nitless init --app` again.")
-        handoff.handle_request()
+        server.handle_request()
 
 
-def _form(address: str, wanted: dict[str, object]) -> str:
+def _form(address: str, app_manifest: dict[str, object]) -> str:
+    permissions = json.dumps(app_manifest["default_permissions"], indent=2)
     return (
         f'<form method="post" action="{html.escape(address)}">'
-        f'<input type="hidden" name="manifest" value="{html.escape(json.dumps(wanted))}">'
-        f"<p>The App will ask for:</p><pre>{html.escape(json.dumps(wanted['default_permissions'], indent=2))}</pre>"
+        f'<input type="hidden" name="manifest" value="{html.escape(json.dumps(app_manifest))}">'
+        f"<p>The App will ask for:</p><pre>{html.escape(permissions)}</pre>"
         "<button autofocus>Continue to GitHub</button></form>"
     )
 
@@ -115,14 +117,14 @@ async def _convert(site: str, code: str) -> CreatedApp:
         return await convert_manifest(http, site, code, os.environ)
 
 
-def _save(app: CreatedApp, site: str, home: str, folder: Path) -> None:
+def _save(app: CreatedApp, site: str, base_url: str, folder: Path) -> None:
     variables = {
         KINDS["github"].url_variable: site,
         APP_ID: str(app.id),
         KEY_PATH: str(folder / KEY_FILE),
         "GITHUB_CLIENT_ID": app.client_id,
         "GITHUB_CLIENT_SECRET": app.client_secret,
-        "NITLESS_PUBLIC_URL": home,
+        "NITLESS_PUBLIC_URL": base_url,
         "NITLESS_WEBHOOK_SECRET": app.webhook_secret or "",
     }
     lines = "".join(f"{name}={shlex.quote(value)}\n" for name, value in variables.items())

@@ -29,6 +29,8 @@ from nitless.review.input import no_progress
 
 
 class PreviewExcerpt(Struct):
+    """One excerpt that the model would see. `request` is the number of the request that holds it."""
+
     request: int
     kind: str
     path: str
@@ -38,6 +40,8 @@ class PreviewExcerpt(Struct):
 
 
 class ContextPreview(Struct, kw_only=True):
+    """The output of `nitless context`: what a review would send to the model, and its estimated price."""
+
     excerpts: list[PreviewExcerpt]
     notes: list[str]
     touched: tuple[AffectedDefinition, ...]
@@ -73,9 +77,8 @@ async def _preview(target: TargetOptions, layers: SettingsLayers) -> ContextPrev
         review = replace(review, model=model)
         planned = plan_requests(review, PriorReviews(), None)
     context = planned.context
-    sizes = [planned.tokens(review, part) for part in context.parts] * (
-        1 if review.settings.phases == "combined" else len(PHASES)
-    )
+    phases = 1 if review.settings.phases == "combined" else len(PHASES)
+    sizes = [planned.tokens(review, part) for part in context.parts] * phases
     prices = [model.estimate_usd(size) if model else None for size in sizes]
     return ContextPreview(
         excerpts=[
@@ -85,11 +88,7 @@ async def _preview(target: TargetOptions, layers: SettingsLayers) -> ContextPrev
             for number, part in enumerate(context.parts, 1)
             for excerpt in (*planned.background.conventions, *part.excerpts)
         ],
-        notes=[
-            *review.notices,
-            *context.limits,
-            *(note for part in context.parts for note in part.notes),
-        ],
+        notes=[*review.notices, *context.limits, *(note for part in context.parts for note in part.notes)],
         touched=context.touched,
         findings=tuple(replace(each, quote=redact(each.quote, each.file)) for each in context.findings),
         left_out=review.change.left_out,
@@ -103,11 +102,11 @@ async def _preview(target: TargetOptions, layers: SettingsLayers) -> ContextPrev
 
 def _lines(preview: ContextPreview, brief: bool) -> list[str]:
     lines = []
-    for shown in preview.excerpts:
-        part = f"part {shown.request}, " if preview.excerpts[-1].request > 1 else ""
-        about = click.style(printable(f"{part}{shown.why}, {count(shown.tokens, 'token')}"), dim=True)
-        lines.append(f"{click.style(printable(shown.path), fg='cyan', bold=True)}  {about}")
-        lines += [] if brief else [printable(shown.text), ""]
+    for excerpt in preview.excerpts:
+        part = f"part {excerpt.request}, " if preview.excerpts[-1].request > 1 else ""
+        about = click.style(printable(f"{part}{excerpt.why}, {count(excerpt.tokens, 'token')}"), dim=True)
+        lines.append(f"{click.style(printable(excerpt.path), fg='cyan', bold=True)}  {about}")
+        lines += [] if brief else [printable(excerpt.text), ""]
     lines += [printable(f"Left out: {file.path} ({file.reason})") for file in preview.left_out]
     lines += [printable(f"Structural finding: {finding.place}  {finding.title}") for finding in preview.findings]
     lines += [printable(f"Note: {note}") for note in preview.notes]

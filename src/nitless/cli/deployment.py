@@ -1,4 +1,4 @@
-"""Look at a deployment from outside, with what its web app has stored. Needs the server extra."""
+"""Open a deployed service's database and stored settings from a command. Needs the server extra."""
 
 import httpx2
 
@@ -10,12 +10,12 @@ from nitless.store.database import database_url, is_missing_file, is_set_up, new
 
 
 async def existing_service(config: Config, http: httpx2.AsyncClient) -> Service | None:
-    """It runs no jobs. None if no service has ever used this database."""
+    """A Service that runs no jobs, or None if no service has ever used this database."""
     url = database_url(config.service.database_url, config.data_folder)
     if is_missing_file(url):
         return None
     service = Service(config, new_engine(url), http)
-    service.store = service.quick_store  # A person is waiting, so an outage is told and not sat out.
+    service.store = service.quick_store  # A person is waiting, so fail at once if the database is down.
     if not await service.store.read(is_set_up):
         return None
     await service.reload()
@@ -23,7 +23,7 @@ async def existing_service(config: Config, http: httpx2.AsyncClient) -> Service 
 
 
 async def require_service(config: Config) -> Service:
-    """For its settings and its database. It can call no forge."""
+    """A Service for reading settings and the database. Its HTTP client is closed, so it cannot call a forge."""
     async with new_client() as http:
         if service := await existing_service(config, http):
             return service

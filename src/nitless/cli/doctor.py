@@ -1,4 +1,4 @@
-"""`nitless doctor`: try each credential, permission and setting, and say how to mend what fails."""
+"""`nitless doctor`: try each credential, permission and setting, and say how to fix what fails."""
 
 import asyncio
 import difflib
@@ -46,20 +46,22 @@ if TYPE_CHECKING:
     from nitless.service.state import Service
 
 _COLOURS = {"ok": "green", "note": "yellow", "FAIL": "red"}
-_LEAST_FREE_BYTES = 2**30
-_GIT_FOR_CHECKS = (2, 38)
+_MIN_FREE_BYTES = 2**30
+_MIN_GIT_VERSION = (2, 38)
 
 
 class DoctorLine(Struct, frozen=True):
+    """One line of the doctor's output."""
+
     level: Literal["ok", "note", "FAIL"]
     text: str
 
 
 class DoctorSetup(Struct, frozen=True):
-    """`settings` are those of the service if one is set up, else those that a review in this folder would have."""
+    """What the doctor tests. `settings` are the service's if one is set up, else those of a review in this folder."""
 
     config: Config
-    rules: Callable[[RepoRef], Awaitable[RepoConfig]]
+    repo_config: Callable[[RepoRef], Awaitable[RepoConfig]]
     settings: Settings
     repo: RepoRef | None
     is_service: bool
@@ -71,10 +73,10 @@ class DoctorSetup(Struct, frozen=True):
 @config_option
 def command(url: str | None, config_file: Path | None) -> int:
     """Test the model, tokens, permissions and sandbox. It asks the model for one word, and changes nothing."""
-    return asyncio.run(_examine(url, config_file))
+    return asyncio.run(_run_doctor(url, config_file))
 
 
-async def _examine(url: str | None, config_file: Path | None) -> int:
+async def _run_doctor(url: str | None, config_file: Path | None) -> int:
     config = load_config(config_file, dict(os.environ))
     is_service = bool(config_file or config.values.keys() - declared_settings(Settings).keys())
     origin, repo_file = _this_clone()
@@ -86,24 +88,24 @@ async def _examine(url: str | None, config_file: Path | None) -> int:
         if url and not repo:
             raise UsageError("That address is on no forge that has a token here. Set its URL and token variables.")
 
-        async def rules(repo: RepoRef) -> RepoConfig:
+        async def repo_config(repo: RepoRef) -> RepoConfig:
             return await service.rules(repo) if service else config.rules(repo)
 
-        layers = (await rules(repo or RepoRef("", ""))).layers if is_service else terminal_layers({})
+        layers = (await repo_config(repo or RepoRef("", ""))).layers if is_service else terminal_layers({})
         try:
             resolved = layers.resolve(None if is_service or url else repo_file)
             settings, lines = resolved.settings, [DoctorLine("note", text) for text in resolved.refusals]
         except RepoFileError as error:
             settings, lines = layers.operator, [DoctorLine("FAIL", text) for text in error.mistakes]
         for line in lines + _misspelt_variables() or [DoctorLine("ok", "all are valid")]:
-            failures += _show("settings", line)
-        setup = DoctorSetup(config, rules, settings, repo, is_service, http)
+            failures += _print_line("settings", line)
+        setup = DoctorSetup(config, repo_config, settings, repo, is_service, http)
         for name, test in _TESTS.items():
             try:
                 async for line in test(setup):
-                    failures += _show(name, line)
+                    failures += _print_line(name, line)
             except (NitlessError, OSError) as error:
-                failures += _show(name, DoctorLine("FAIL", describe_error(error)))
+                failures += _print_line(name, DoctorLine("FAIL", describe_error(error)))
     return int(failures > 0)
 
 
@@ -116,13 +118,12 @@ async def _deployment(config: Config, http: httpx2.AsyncClient, *, is_needed: bo
             from nitless.cli.deployment import existing_service
         service = await existing_service(config, http)
     except NitlessError as error:
-        return None, _show("database", DoctorLine("FAIL", str(error)))
-    return service, _show(
-        "database", DoctorLine("ok", "answers" if service else "`nitless serve` will make its tables")
-    )
+        return None, _print_line("database", DoctorLine("FAIL", str(error)))
+    _print_line("database", DoctorLine("ok", "answers" if service else "`nitless serve` will make its tables"))
+    return service, 0
 
 
-def _show(name: str, line: DoctorLine) -> bool:
+def _print_line(name: str, line: DoctorLine) -> bool:
     click.echo(f"{click.style(f'{line.level:4}', _COLOURS[line.level])}  {name:9} {squeeze(printable(line.text))}")
     return line.level == "FAIL"
 
@@ -135,13 +136,12 @@ def _this_clone() -> tuple[str, str | None]:
 
 
 def _misspelt_variables() -> list[DoctorLine]:
-    known = {f"NITLESS_{name.upper()}" for kind in ALL_SETTINGS for name in declared_settings(kind)} | {
-        "NITLESS_DATA_DIR"
-    }
-    strays = [name for name in os.environ if name.startswith("NITLESS_") and name not in known]
+    known = {f"NITLESS_{name.upper()}" for kind in ALL_SETTINGS for name in declared_settings(kind)}
+    known.add("NITLESS_DATA_DIR")
+    unknown = [name for name in os.environ if name.startswith("NITLESS_") and name not in known]
     return [
         DoctorLine("FAIL", f"{name} is not a setting. Did you mean {nearest}?")
-        for name in strays
+        for name in unknown
         if not re.fullmatch(r"NITLESS_\w+_WEBHOOK_SECRET", name)
         for nearest in difflib.get_close_matches(name, known, n=1, cutoff=0.88)
     ]
@@ -151,7 +151,7 @@ async def _git(_: DoctorSetup) -> AsyncIterator[DoctorLine]:
     if not shutil.which("git"):
         raise UsageError("git is not on the PATH. Install it.")
     version = run_git(["--version"], os.environ, cwd=Path()).stdout.decode()
-    if tuple(map(int, re.findall(r"\d+", version)[:2])) < _GIT_FOR_CHECKS:
+    if tuple(map(int, re.findall(r"\d+", version)[:2])) < _MIN_GIT_VERSION:
         yield DoctorLine("note", f"{version} cannot find merge conflicts. Install 2.38 or newer.")
     else:
         yield DoctorLine("ok", version)
@@ -162,20 +162,19 @@ async def _folder(setup: DoctorSetup) -> AsyncIterator[DoctorLine]:
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     tempfile.TemporaryFile(dir=folder).close()
     free = shutil.disk_usage(folder).free
-    cure = "" if free >= _LEAST_FREE_BYTES else " Make room, or move NITLESS_DATA_DIR."
-    yield DoctorLine("note" if cure else "ok", f"{folder} has {free / 2**30:.1f} GB free.{cure}")
+    hint = "" if free >= _MIN_FREE_BYTES else " Make room, or move NITLESS_DATA_DIR."
+    yield DoctorLine("note" if hint else "ok", f"{folder} has {free / 2**30:.1f} GB free.{hint}")
 
 
 async def _model(setup: DoctorSetup) -> AsyncIterator[DoctorLine]:
-    """Each model by itself, or the fallback would hide a broken first choice."""
+    """Test each model without a fallback, which would hide that the first model is broken."""
     for model in dict.fromkeys((setup.settings.model, *filter(None, [setup.settings.fallback_model]))):
         timeout = min(setup.settings.request_timeout_seconds, 120)
         settings = replace(setup.settings, model=model, fallback_model=None, request_timeout_seconds=timeout)
         endpoint = require_endpoint(settings, setup.config.env)
         client = ModelClient(endpoint, settings, Budget(settings.max_cost_usd), setup.http)
-        await client.ask(
-            ModelRequest(purpose="doctor", messages=(Message("user", "Answer with the word: ready"),)), bool
-        )
+        question = Message("user", "Answer with the word: ready")
+        await client.ask(ModelRequest(purpose="doctor", messages=(question,)), bool)
         yield DoctorLine("ok", f"{endpoint.model} at {endpoint.host} answers")
         if client.estimate_usd(1) is None and client.budget.attempts[-1].usd is None:
             yield DoctorLine(
@@ -195,14 +194,14 @@ async def _forges(setup: DoctorSetup) -> AsyncIterator[DoctorLine]:
             yield DoctorLine("FAIL", f"{forge.site}: {error}")
 
 
-async def _forge(setup: DoctorSetup, own: ForgeConfig) -> AsyncIterator[DoctorLine]:
-    forge = connect(own.kind, own.site, own.env, setup.http, RetryPolicy(longest_wait=3))
-    repo = setup.repo if setup.repo and setup.repo.site == own.site else None
+async def _forge(setup: DoctorSetup, forge_config: ForgeConfig) -> AsyncIterator[DoctorLine]:
+    forge = connect(forge_config.kind, forge_config.site, forge_config.env, setup.http, RetryPolicy(longest_wait=3))
+    repo = setup.repo if setup.repo and setup.repo.site == forge_config.site else None
     if setup.is_service:
-        if not own.webhook_secret:
+        if not forge_config.webhook_secret:
             yield await _without_webhooks(forge.inbox if setup.config.service.poll_seconds else None)
-        in_scope = [each for each in await forge.repositories() if (await setup.rules(each)).in_scope]
-        if repo and not (await setup.rules(repo)).in_scope:
+        in_scope = [each for each in await forge.repositories() if (await setup.repo_config(each)).in_scope]
+        if repo and not (await setup.repo_config(repo)).in_scope:
             yield DoctorLine(
                 "note", f"{repo.name} is out of scope. To have it reviewed, add it to NITLESS_REPOSITORIES."
             )
@@ -213,8 +212,8 @@ async def _forge(setup: DoctorSetup, own: ForgeConfig) -> AsyncIterator[DoctorLi
                 "FAIL", "No repository is in scope. Set NITLESS_REPOSITORIES, and give the bot access to them."
             )
         repo = repo or next(iter(in_scope), None)
-    for found in await forge.diagnose(repo):
-        yield _line_for(found)
+    for diagnosis in await forge.diagnose(repo):
+        yield _line_for(diagnosis)
     if not repo:
         yield DoctorLine("note", "To test the permissions, pass a repository's URL.")
 
@@ -234,23 +233,25 @@ async def _without_webhooks(inbox: Inbox | None) -> DoctorLine:
 
 async def _chat(setup: DoctorSetup) -> AsyncIterator[DoctorLine]:
     with server_extra():
-        async for found in diagnose_chat(setup.config.values, setup.config.every_layer()):
-            yield _line_for(found)
+        async for diagnosis in diagnose_chat(setup.config.values, setup.config.every_layer()):
+            yield _line_for(diagnosis)
 
 
-def _line_for(found: Diagnosis) -> DoctorLine:
-    return DoctorLine("FAIL", f"{found.what}: {found.problem}") if found.problem else DoctorLine("ok", found.what)
+def _line_for(diagnosis: Diagnosis) -> DoctorLine:
+    if diagnosis.problem:
+        return DoctorLine("FAIL", f"{diagnosis.what}: {diagnosis.problem}")
+    return DoctorLine("ok", diagnosis.what)
 
 
 async def _sandbox(setup: DoctorSetup) -> AsyncIterator[DoctorLine]:
     settings = setup.settings
-    found = await diagnose(settings, setup.config.env)
-    if working := next((each for each in found if not each.problem), None):
+    backends = await diagnose(settings, setup.config.env)
+    if working := next((each for each in backends if not each.problem), None):
         yield DoctorLine("ok", f"{working.backend} works")
         return
     is_needed = settings.checks or settings.prove or settings.engine != "builtin"
     yield DoctorLine("FAIL" if is_needed else "note", "None works. Checks and agent sessions need one; reviews do not.")
-    for each in found:
+    for each in backends:
         yield DoctorLine("note", f"{each.backend}: {each.problem}")
 
 

@@ -78,19 +78,18 @@ def command(
     site = web_address(fetch_from, "--fetch-from") if fetch_from else None
     names = tuple(dict.fromkeys(filter(None, (name.strip() for name in ",".join(models).split(",")))))
     with ExitStack() as stack, show_progress() as progress:
-        sources = CaseLocator(repo, site, layers, data, stack)
+        locator = CaseLocator(repo, site, layers, data, stack)
         if file:
             cases = read_cases(file)[:limit]
         else:
-            cases = from_history(sources, repo, limit or MINED_BY_DEFAULT, history, progress)
+            cases = from_history(locator, repo, limit or MINED_BY_DEFAULT, history, progress)
         if not only_list:
-            changes, missing = locate_all(sources, cases, progress)
+            changes, missing = locate_all(locator, cases, progress)
             plan = EvaluationPlan(
                 changes=changes, listed=len(cases), missing=missing, models=names, judge=judge, total_usd=total_cost_usd
             )
-            evaluation = run_until_stopped(
-                evaluate(plan, os.environ, ResultCache(data / "eval", fresh=fresh), progress)
-            )
+            cache = ResultCache(data / "eval", fresh=fresh)
+            evaluation = run_until_stopped(evaluate(plan, os.environ, cache, progress))
     if only_list:
         click.echo(msgspec.json.Encoder().encode_lines(cases), nl=False)
         return 0
@@ -98,7 +97,7 @@ def command(
 
 
 def _check_page(html: Path, file: Path | None) -> None:
-    """Before any money is spent."""
+    """Check that the HTML page can be written, before any money is spent."""
     if not os.access(html if html.exists() else html.parent, os.W_OK):
         raise UsageError(f"{html} cannot be written. Give --html a file in a folder that exists.")
     if file and html.resolve() == file.resolve():
@@ -125,7 +124,8 @@ def _print_table(evaluation: Evaluation) -> None:
     for name in cells(evaluation.scores[0]):
         table.add_column(name, justify="left" if name == "Model" else "right", overflow="fold")
     for score in evaluation.scores:
-        table.add_row(*(Text.assemble(printable(big), "\n", (small, "dim")) for big, small in cells(score).values()))
+        columns = cells(score).values()
+        table.add_row(*(Text.assemble(printable(value), "\n", (detail, "dim")) for value, detail in columns))
     width = shutil.get_terminal_size().columns if sys.stdout.isatty() else 2 * PROSE_WIDTH
     console = Console(width=width, color_system="auto" if has_colour() else None)
     defects = count(evaluation.scores[0].defects, "known defect")

@@ -1,4 +1,4 @@
-"""`nitless explain`: what the service heard about a pull request or an issue, and what it did."""
+"""`nitless explain`: the events that the service received for a pull request or an issue, and what it did."""
 
 import asyncio
 import os
@@ -24,8 +24,8 @@ if TYPE_CHECKING:
     from nitless.store.reviews import ReviewRow
 
 _ISSUE_PAGE = re.compile(r"(?P<repo>.+?)(?:/-)?/(?:issues|work_items)/(?P<number>[0-9]{1,9})(?:/\w+)?")
-_NOT_FOR_US = "No event here asked anything of nitless. To list them, pass --all."
-_NEVER_HEARD = (
+_NO_RELEVANT_EVENTS = "No event here asked anything of nitless. To list them, pass --all."
+_NO_EVENTS = (
     "No event has come for it. Look at the webhook's recent deliveries on the forge: "
     "401 is a wrong secret, 404 a wrong address, and none at all a missing event or installation."
 )
@@ -47,19 +47,20 @@ async def _explain(url: str, config: Config, *, everything: bool) -> None:
 
     service = await require_service(config)
     topic = _topic_at(url, service.config)
-    ref, steps = topic.pull, await service.store.read(event_log.recent_events, topic)
+    ref, events = topic.pull, await service.store.read(event_log.recent_events, topic)
     known = {review.id: review for review in await service.store.read(reviews.page, reviews.of_pull(ref), limit=None)}
-    rules = await service.rules(ref.repo)
-    _say(f"{ref.repo.name}#{ref.number} is {'in' if rules.in_scope else 'out of'} scope, in mode {rules.policy.mode}.")
-    shown = [step for step in steps if everything or not step.decision or step.decision.reason != "nothing_to_do"]
+    repo_config = await service.rules(ref.repo)
+    scope = "in scope" if repo_config.in_scope else "out of scope"
+    _print(f"{ref.repo.name}#{ref.number} is {scope}, in mode {repo_config.policy.mode}.")
+    shown = [event for event in events if everything or not event.decision or event.decision.reason != "nothing_to_do"]
     if not shown:
-        _say(_NOT_FOR_US if steps else _NEVER_HEARD)
-    for step in shown:
-        decision = step.decision
-        _say(_event_line(step))
-        _say(str(Reason(decision.reason, decision.detail)) if decision else "not yet decided", 2)
-        if decision and (review := known.get(decision.review_id or 0)) and review.event_id == step.event_id:
-            _say(_review_line(review, Usage.of(await service.store.read(spend.attempts_of, review.key))), 2)
+        _print(_NO_RELEVANT_EVENTS if events else _NO_EVENTS)
+    for event in shown:
+        decision = event.decision
+        _print(_event_line(event))
+        _print(str(Reason(decision.reason, decision.detail)) if decision else "not yet decided", 2)
+        if decision and (review := known.get(decision.review_id or 0)) and review.event_id == event.event_id:
+            _print(_review_line(review, Usage.of(await service.store.read(spend.attempts_of, review.key))), 2)
 
 
 def _topic_at(url: str, config: Config) -> Topic:
@@ -74,10 +75,10 @@ def _topic_at(url: str, config: Config) -> Topic:
     return Topic(repo=ref.repo, number=ref.number, is_pull=True)
 
 
-def _event_line(step: "EventSummary") -> str:
-    by, head = f" by {step.actor}" if step.actor else "", f" at {step.head[:10]}" if step.head else ""
-    at = datetime.fromtimestamp(step.received_at, UTC)
-    return f"{at:%Y-%m-%d %H:%M:%S} UTC {step.kind.replace('_', ' ')}{by}{head}"
+def _event_line(event: "EventSummary") -> str:
+    by, head = f" by {event.actor}" if event.actor else "", f" at {event.head[:10]}" if event.head else ""
+    at = datetime.fromtimestamp(event.received_at, UTC)
+    return f"{at:%Y-%m-%d %H:%M:%S} UTC {event.kind.replace('_', ' ')}{by}{head}"
 
 
 def _review_line(review: "ReviewRow", usage: Usage) -> str:
@@ -89,5 +90,5 @@ def _review_line(review: "ReviewRow", usage: Usage) -> str:
     return f"review {review.id}: {', '.join(filter(None, facts))}. {review.reason or ''}"
 
 
-def _say(text: str, indent: int = 0) -> None:
+def _print(text: str, indent: int = 0) -> None:
     click.echo(" " * indent + squeeze(printable(text)))

@@ -13,7 +13,7 @@ from nitless.review.input import ReviewInput
 
 
 def apply_fixes(folder: Path, review: ReviewInput, findings: Sequence[Finding]) -> tuple[list[str], str | None]:
-    """Gives a line about each fix, and the problem if a file could not be written."""
+    """Returns a note about each fix, and an error message if a file could not be written."""
     fixable = sorted((f for f in findings if f.replacement is not None), key=lambda f: (f.file, -f.line))
     with open_clone(folder) as clone:
         if not clone.has_work_tree:
@@ -36,12 +36,12 @@ def _fix_file(file: Path, reviewed: str, findings: list[Finding]) -> list[str]:
     if file.resolve() != file or not file.is_file():
         return [f"Not fixed: {finding.place} is no longer a plain file." for finding in findings]
     text = before = file.read_bytes().decode(errors="surrogateescape")
-    notes, lowest = [], float("inf")
+    notes, last_fixed_line = [], float("inf")
     for finding in findings:
         span = (finding.line, finding.end_line)
-        is_same = finding.end_line < lowest and _around(before, span) == _around(reviewed, span)
+        is_same = finding.end_line < last_fixed_line and _around(before, span) == _around(reviewed, span)
         if is_same and (fix := checked_fix(finding.file, text, span, finding.replacement or "")):
-            text, lowest = apply_fix(text, span, fix), finding.line
+            text, last_fixed_line = apply_fix(text, span, fix), finding.line
             notes.append(f"Fixed {finding.place}: {finding.title}")
         else:
             notes.append(f"Not fixed: {finding.place} has changed since it was reviewed.")

@@ -62,19 +62,19 @@ def _write_recipe(repo: Path, kind: str | None, provider: str | None, action: st
         if not clone.has_work_tree:
             raise UsageError(f"{repo} has no work tree. Run this in a checkout.")
         top, origin = clone.top, clone.remote_url("origin")
-    kind, hosted = _forge_of(origin, kind)
-    source = action or f"{hosted.name.partition('/')[0]}/nitless@main"
+    kind, origin_repo = _forge_of(origin, kind)
+    source = action or f"{origin_repo.name.partition('/')[0]}/nitless@main"
     key = _key_variable(provider)
     heading, _, template = (RECIPES / f"{kind}.yml").read_text(encoding="utf-8").partition("\n")
     text = Template(template).safe_substitute(
-        _addresses(source, kind, hosted.site), key_input=key.lower(), key_variable=key
+        _addresses(source, kind, origin_repo.site), key_input=key.lower(), key_variable=key
     )
     how, _, name = heading.removeprefix("# ").rpartition(" ")
     path = top / name
     if path.is_symlink() or not path.resolve().is_relative_to(top.resolve()):
         raise UsageError(f"{path} goes through a link. Remove the link.")
     try:
-        done = _place(text, path, how, force=force)
+        done = _install(text, path, how, force=force)
     except OSError as error:
         raise NitlessError(f"{name} cannot be written: {error.strerror}. Nothing was changed.") from error
     click.echo(f"{done.format(name)} Next:")
@@ -89,20 +89,20 @@ def _write_recipe(repo: Path, kind: str | None, provider: str | None, action: st
 def _forge_of(origin: str, kind: str | None) -> tuple[str, RepoRef]:
     """For a remote on no known forge, the repository is a placeholder."""
     try:
-        found, hosted = parse_repo_url(origin, os.environ)
+        found, origin_repo = parse_repo_url(origin, os.environ)
     except UsageError:
         if kind is None:
-            cure = f"Pass --forge: {', '.join(KINDS)}."
-            raise UsageError(f"The remote origin does not show which forge this is. {cure}") from None
+            hint = f"Pass --forge: {', '.join(KINDS)}."
+            raise UsageError(f"The remote origin does not show which forge this is. {hint}") from None
         return kind, RepoRef("https://github.com", "OWNER/NAME")
-    if not KINDS[kind or found].has_ci(hosted.site):
+    if not KINDS[kind or found].has_ci(origin_repo.site):
         raise UsageError(f"There is no CI recipe for this {KINDS[kind or found].title}. Use `nitless serve`.")
-    return kind or found, hosted
+    return kind or found, origin_repo
 
 
 def _key_variable(provider: str | None) -> str:
-    held = (vendor for vendor in VENDORS if os.environ.get(vendor.key_variable))
-    return (_PROVIDERS[provider] if provider else next(held, VENDORS[0])).key_variable
+    with_key = (vendor for vendor in VENDORS if os.environ.get(vendor.key_variable))
+    return (_PROVIDERS[provider] if provider else next(with_key, VENDORS[0])).key_variable
 
 
 def _addresses(source: str, kind: str, site: str) -> dict[str, str]:
@@ -115,8 +115,11 @@ def _addresses(source: str, kind: str, site: str) -> dict[str, str]:
     return {"action": action, "package": f"git+{source}" if "://" in source else f"git+{site}/{source}"}
 
 
-def _place(text: str, path: Path, how: str, *, force: bool) -> str:
-    """Says what was done. A file that holds the project's other jobs is never replaced."""
+def _install(text: str, path: Path, how: str, *, force: bool) -> str:
+    """Write the recipe and return a message, with `{}` for the file's name.
+
+    A file that holds the project's other jobs is never replaced.
+    """
     before = path.read_bytes() if path.exists() else b""
     if how != "Save as" and before.strip():
         if b"nitless review" in before:

@@ -45,14 +45,12 @@ def command(url: str | None, repo: Path, pulls: int, **flags: Any) -> int:
         path, before = _read_repo_file(clone.top.resolve())
     resolved = terminal_layers(flags).resolve(before)
     with show_progress() as progress:
-        lessons = run_until_stopped(_learn(url, pulls, resolved.settings, progress))
+        result = run_until_stopped(_learn(url, pulls, resolved.settings, progress))
     outcome = "No rule to propose."
-    if lessons.proposals:
-        click.echo(rule_patch(path, before, lessons.proposals).encode(), nl=False)
-        outcome = (
-            f"Proposed {count(len(lessons.proposals), 'rule')}. To accept, `git apply` the diff in the top folder."
-        )
-    for line in (*lessons.notices, outcome):
+    if result.proposals:
+        click.echo(rule_patch(path, before, result.proposals).encode(), nl=False)
+        outcome = f"Proposed {count(len(result.proposals), 'rule')}. To accept, `git apply` the diff in the top folder."
+    for line in (*result.notices, outcome):
         click.echo(squeeze(printable(line)), err=True)
     return 0
 
@@ -66,19 +64,18 @@ async def _learn(url: str, limit: int, settings: Settings, progress: Callable[[s
         answers = await FeedbackReader(forge, repo, settings).on_pulls(pulls, progress)
         read = f"Read {count(len(pulls), 'pull request')} with {count(len(answers), 'answered finding')}."
         if not has_enough_feedback(answers):
-            return LearnResult(
-                notices=(read, "Reply to a finding with the reason that it is wrong, then run this again.")
-            )
+            hint = "Reply to a finding with the reason that it is wrong, then run this again."
+            return LearnResult(notices=(read, hint))
         progress(f"Asking {endpoint.model}")
-        lessons = await propose_rules(answers, settings.rules, ModelClient(endpoint, settings, budget, http))
+        result = await propose_rules(answers, settings.rules, ModelClient(endpoint, settings, budget, http))
     usd = Usage.of(budget.attempts).usd
     cost = "" if usd is None else f", for ${usd:.4f}"
     asked = f"Asked {endpoint.model} at {endpoint.host}{cost}."
-    return structs.replace(lessons, notices=(read, asked, *lessons.notices))
+    return structs.replace(result, notices=(read, asked, *result.notices))
 
 
 def _read_repo_file(top: Path) -> tuple[str, str | None]:
-    """Its path behind any link, and its text with the line endings as they are."""
+    """The settings file's path with symlinks resolved, and its text (None if missing) with line endings kept."""
     file = (top / REPO_FILE).resolve()
     if not file.is_relative_to(top):
         raise UsageError(f"{REPO_FILE} is a link that leaves the repository. Make it a file.")

@@ -1,4 +1,4 @@
-"""`nitless link`: a way into the web app for whoever runs the host."""
+"""`nitless link`: print a one-time sign-in link for the web app."""
 
 import asyncio
 import os
@@ -24,4 +24,5 @@ async def _link(config: Config) -> str:
         from nitless.cli.deployment import require_service
         from nitless.server.web.sign_in import new_link
 
-    return await new_link(await require_service(config))
+    service = await require_service(config)
+    return await new_link(service.store, service.settings)

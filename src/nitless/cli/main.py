@@ -62,7 +62,7 @@ def nitless() -> None:
 
 
 def main() -> None:
-    # A review is short and makes few cycles. Collecting them eagerly, and again at exit, only costs time.
+    # A review is short and makes few reference cycles. Collecting them eagerly, and again at exit, only costs time.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -73,15 +73,15 @@ def main() -> None:
         error.show()
         sys.exit(EXIT_USAGE)
     except click.ClickException as error:
-        _stop(error.format_message(), error.exit_code)
+        _exit_with(error.format_message(), error.exit_code)
     except click.Abort:
-        _stop("Stopped.", EXIT_INTERRUPTED)
+        _exit_with("Stopped.", EXIT_INTERRUPTED)
     except UsageError as error:
-        _stop(str(error), EXIT_USAGE)
+        _exit_with(str(error), EXIT_USAGE)
     except Exception as error:  # noqa: BLE001  Python's own exit status, 1, would read as "findings".
-        _stop(describe_error(error), EXIT_FAILED)
+        _exit_with(describe_error(error), EXIT_FAILED)
 
 
-def _stop(message: str, status: int) -> None:
+def _exit_with(message: str, status: int) -> None:
     click.echo(f"nitless: {squeeze(printable(message))}", err=True)
     sys.exit(status)

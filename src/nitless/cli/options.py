@@ -27,6 +27,8 @@ _METAVARS = {inspect.IntType: "N", inspect.FloatType: "N", inspect.VarTupleType:
 
 
 class TargetOptions(Struct, frozen=True):
+    """The arguments that say what to review: a pull request's URL, or a repository and revisions."""
+
     url: str | None
     repo: Path
     base: str | None
@@ -75,14 +77,14 @@ def setting_options(command: CommandFunction) -> CommandFunction:
 def terminal_layers(flags: Mapping[str, Any]) -> SettingsLayers:
     """`flags` are the values of `setting_options`."""
     settings, file = declared_settings(Settings), user_config_file()
-    own = from_mapping(Settings, read_toml(file), str(file)) if file.exists() else {}
-    given = {
+    from_file = from_mapping(Settings, read_toml(file), str(file)) if file.exists() else {}
+    from_flags = {
         name: convert(settings[name], "\n".join(value) if isinstance(value, tuple) else value, _flag(name))
         for name, value in flags.items()
         if value not in (None, ())
     }
     _warn_of_misspelt_variables()
-    return SettingsLayers(own, overlay(from_variables(Settings, os.environ), given))
+    return SettingsLayers(from_file, overlay(from_variables(Settings, os.environ), from_flags))
 
 
 def _option(setting: SettingInfo) -> Callable[[CommandFunction], CommandFunction]:

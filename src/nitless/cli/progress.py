@@ -1,4 +1,4 @@
-"""A spinner on stderr while the work goes on, if someone is watching."""
+"""A spinner on stderr while the work goes on, if stderr is a terminal."""
 
 import logging
 import sys

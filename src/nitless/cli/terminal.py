@@ -29,8 +29,8 @@ def print_text(report: Report) -> None:
         _wrap(report.summary),
         printable(report.write_up),
         *("\n".join(_finding(finding)) for finding in by_severity(report.findings)),
-        "\n".join(f"Still open: {_one(finding.place)}  {_one(finding.title)}" for finding in report.still_open),
-        "\n".join(f"Fixed: {_one(finding.place)}  {_one(finding.title)}" for finding in report.fixed),
+        "\n".join(f"Still open: {_inline(finding.place)}  {_inline(finding.title)}" for finding in report.still_open),
+        "\n".join(f"Fixed: {_inline(finding.place)}  {_inline(finding.title)}" for finding in report.fixed),
         "\n".join(map(_check, report.checks)),
         "\n".join([*_unread(report), *(_wrap(f"Note: {notice}") for notice in report.notices)]),
         "\n".join(_footer(report)),
@@ -40,7 +40,7 @@ def print_text(report: Report) -> None:
 
 def _finding(finding: Finding) -> Iterator[str]:
     badge = click.style(finding.severity.upper(), fg=_SEVERITY_COLOURS[finding.severity], bold=True)
-    yield f"{badge}  {click.style(_one(finding.title), bold=True)}"
+    yield f"{badge}  {click.style(_inline(finding.title), bold=True)}"
     tags = [
         finding.category,
         {"structure": "structural check", "secret": "secret scan"}.get(
@@ -50,25 +50,26 @@ def _finding(finding: Finding) -> Iterator[str]:
         finding.side == "old" and "deleted lines",
         not finding.introduced and "older than this change",
     ]
-    about = _one(", ".join(tag for tag in tags if isinstance(tag, str)))
-    yield f"{click.style(_one(finding.place), fg='cyan')}  {click.style(about, dim=True)}\n"
+    about = _inline(", ".join(tag for tag in tags if isinstance(tag, str)))
+    yield f"{click.style(_inline(finding.place), fg='cyan')}  {click.style(about, dim=True)}\n"
     if finding.quote:
         for number, line in enumerate(_highlight(finding.quote, finding.file), finding.line):
             yield f"{click.style(f'{number:>6} |', dim=True)} {line}"
         yield ""
     yield _wrap(finding.failure_scenario, "  ")
     if cause := finding.cause:
-        yield f"  Caused by {_one(cause.file)}:{cause.line}"
+        yield f"  Caused by {_inline(cause.file)}:{cause.line}"
     if finding.sites:
         places = [f"{site.file}:{site.line}" for site in finding.sites]
-        yield _wrap(f"Also at {_some(places)}", "  ")
+        yield _wrap(f"Also at {_short_list(places)}", "  ")
     if finding.suggestion:
         yield _wrap(f"Fix: {finding.suggestion}", "  ")
     if finding.replacement is not None:
         for line in textwrap.dedent(printable(finding.replacement)).split("\n"):
             yield click.style(f"       + {line}", fg="green")
     if finding.proof:
-        yield f"  {'Reproduced' if finding.proof.reproduced else 'Not reproduced'}: {_one(finding.proof.command)[:200]}"
+        outcome = "Reproduced" if finding.proof.reproduced else "Not reproduced"
+        yield f"  {outcome}: {_inline(finding.proof.command)[:200]}"
 
 
 def _highlight(code: str, path: str) -> list[str]:
@@ -87,18 +88,18 @@ def _highlight(code: str, path: str) -> list[str]:
 
 def _check(check: CheckResult) -> str:
     tail = printable(check.output).splitlines()[-_OUTPUT_LINES:] if check.head != "pass" else []
-    return "\n".join([f"Check {_one(check.command)} {check_state(check)}", *(f"    {line}" for line in tail)])
+    return "\n".join([f"Check {_inline(check.command)} {check_state(check)}", *(f"    {line}" for line in tail)])
 
 
 def _unread(report: Report) -> Iterator[str]:
     groups: dict[str, list[str]] = {}
     for file in report.files:
-        is_said_below = (file.reason or "").rstrip(".") in (report.reason or "")
+        is_in_footer = (file.reason or "").rstrip(".") in (report.reason or "")
         if file.state == "failed":
-            groups.setdefault("Not read" if is_said_below else f"Not read ({file.reason})", []).append(file.path)
-        elif file.state == "skipped" and not is_said_below:
+            groups.setdefault("Not read" if is_in_footer else f"Not read ({file.reason})", []).append(file.path)
+        elif file.state == "skipped" and not is_in_footer:
             groups.setdefault(f"Skipped ({file.reason})", []).append(file.path)
-    return (_wrap(f"{label}: {_some(paths)}") for label, paths in groups.items())
+    return (_wrap(f"{label}: {_short_list(paths)}") for label, paths in groups.items())
 
 
 def _footer(report: Report) -> Iterator[str]:
@@ -115,15 +116,15 @@ def _footer(report: Report) -> Iterator[str]:
         facts.append(
             f"{', '.join(report.usage.models_used) or report.model} at {report.host}: {cost_line(report.usage)}"
         )
-    yield from (click.style(_one(fact), dim=True) for fact in facts)
+    yield from (click.style(_inline(fact), dim=True) for fact in facts)
 
 
-def _some(items: list[str]) -> str:
+def _short_list(items: list[str]) -> str:
     rest = len(items) - _MAX_LISTED
     return ", ".join(items[:_MAX_LISTED]) + (f" and {rest:,} more" if rest > 0 else "")
 
 
-def _one(text: str) -> str:
+def _inline(text: str) -> str:
     return squeeze(printable(text))
 
 

@@ -1,4 +1,4 @@
-"""`nitless worker`: more hands for a service on Postgres."""
+"""`nitless worker`: extra workers for a service on Postgres."""
 
 import os
 from pathlib import Path

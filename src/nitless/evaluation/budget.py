@@ -13,7 +13,7 @@ class NestedBudget(Budget):
 
     def __init__(self, limit_usd: float, total: Budget) -> None:
         super().__init__(limit_usd)
-        self.starved = False
+        self.hit_total_cap = False
         self._total = total
         self._in_total: dict[Reservation, Reservation] = {}
 
@@ -22,7 +22,7 @@ class NestedBudget(Budget):
         try:
             self._in_total[own] = await self._total.reserve(purpose, model, own.usd)
         except OverBudget:
-            self.starved = True
+            self.hit_total_cap = True
             raise
         finally:
             if own not in self._in_total:

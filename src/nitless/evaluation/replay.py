@@ -29,7 +29,7 @@ from nitless.review.pipeline import find_defects
 GIVE_UP_AFTER = 3
 Reviewer = Callable[[LocatedCase, ModelClient], Awaitable[Report]]
 
-_NO_BEARING_ON_RESULTS = ("max_parallel_requests", "request_timeout_seconds", "max_pr_cost_usd")
+_IRRELEVANT_SETTINGS = ("max_parallel_requests", "request_timeout_seconds", "max_pr_cost_usd")
 
 
 class ReviewRun(Struct, frozen=True):
@@ -43,6 +43,8 @@ class ReviewRun(Struct, frozen=True):
 
 
 class Trial(Struct, frozen=True):
+    """A review, and the labelled problem that each of its findings matches."""
+
     run: ReviewRun
     matches: Matches
 
@@ -58,12 +60,12 @@ async def review_change(located: LocatedCase, model: ModelClient) -> Report:
 
 
 class Replay:
-    """`trials` fills in by (index of the change, model). `notices` say why some are missing."""
+    """The runner of an evaluation's reviews. `trials` is keyed by (change index, model); `notices` explain gaps."""
 
     def __init__(
         self,
         total: Budget,
-        saved: ResultCache,
+        cache: ResultCache,
         judge: Judge | None,
         http: httpx2.AsyncClient,
         reviewer: Reviewer = review_change,
@@ -71,15 +73,15 @@ class Replay:
         self.trials: dict[tuple[int, str], Trial] = {}
         self.notices: list[str] = []
         self.reused = 0
-        self._total, self._saved, self._judge, self._http, self._reviewer = total, saved, judge, http, reviewer
+        self._total, self._cache, self._judge, self._http, self._reviewer = total, cache, judge, http, reviewer
         self._failures_in_a_row: Counter[str] = Counter()
-        self._out_of_money = False
+        self._over_budget = False
 
     async def run(
         self,
         changes: Sequence[LocatedCase],
         endpoints: Sequence[Endpoint],
-        at_once: int,
+        concurrency: int,
         progress: Callable[[str], None],
     ) -> None:
         """Change by change, so that a stop leaves the models with the same ones done."""
@@ -89,16 +91,16 @@ class Replay:
             for index, located, endpoint in waiting:
                 done = f"{len(self.trials)} of {len(changes) * len(endpoints)} done, ${self._total.spent:.2f} used"
                 progress(f"Reviewing {located.case.name} with {endpoint.model} ({done})")
-                await self._try(index, located, endpoint)
+                await self._run_trial(index, located, endpoint)
 
-        await asyncio.gather(*(work() for _ in range(at_once)))
+        await asyncio.gather(*(work() for _ in range(concurrency)))
 
-    async def _try(self, index: int, located: LocatedCase, endpoint: Endpoint) -> None:
+    async def _run_trial(self, index: int, located: LocatedCase, endpoint: Endpoint) -> None:
         try:
             if run := await self._review(located, endpoint):
                 self.trials[index, endpoint.model] = Trial(run, await self._match(located, run.findings))
         except OverBudget:
-            self._out_of_money = True
+            self._over_budget = True
             cap = f"${self._total.limit_usd:g}"
             self._notice(f"Stopped at the cap of {cap}. Run again to go on, or raise --total-cost-usd.")
         except ModelError as error:
@@ -108,21 +110,21 @@ class Replay:
 
     async def _review(self, located: LocatedCase, endpoint: Endpoint) -> ReviewRun | None:
         settings = structs.replace(located.settings, model=endpoint.model)
-        key = ("review", located.revisions, located.description, endpoint.url, _bearing_on_results(settings))
-        if run := self._saved.get(key, ReviewRun):
+        key = ("review", located.revisions, located.description, endpoint.url, _result_settings(settings))
+        if run := self._cache.get(key, ReviewRun):
             self.reused += 1
             return run
-        if self._out_of_money or self._failures_in_a_row[endpoint.model] >= GIVE_UP_AFTER:
+        if self._over_budget or self._failures_in_a_row[endpoint.model] >= GIVE_UP_AFTER:
             return None
         budget, started = NestedBudget(settings.max_cost_usd, self._total), time.monotonic()
         model = ModelClient(endpoint, settings, budget, self._http)
         report = await self._reviewer(structs.replace(located, settings=settings), model)
-        if budget.starved:  # The total cut it short, which says nothing about the model.
+        if budget.hit_total_cap:  # A review cut short by the total cap must not be scored.
             raise OverBudget
         usage = Usage.of(budget.attempts)
         run = ReviewRun(report.status, report.reason, report.open_findings, usage, time.monotonic() - started)
         if _is_final(run):
-            self._saved.put(key, run)
+            self._cache.put(key, run)
         self._count_failures(endpoint.model, run)
         return run
 
@@ -142,17 +144,15 @@ class Replay:
 
 
 def _is_final(run: ReviewRun) -> bool:
-    """A review that failed, or that an outage left partial, is worth another try."""
+    """Whether to cache the run. One that failed, or that an outage left partial, is tried again next time."""
     had_outage = any(attempt.result in ("error", "timeout") for attempt in run.usage.attempts)
     return run.status != "failed" and not (run.status == "partial" and had_outage)
 
 
-def _bearing_on_results(settings: Settings) -> dict[str, object]:
+def _result_settings(settings: Settings) -> dict[str, object]:
     """The settings that can change a review's result, where they differ from the defaults."""
     return {
         name: getattr(settings, name)
         for name, setting in declared_settings(Settings).items()
-        if setting.reach != "secret"
-        and name not in _NO_BEARING_ON_RESULTS
-        and getattr(settings, name) != setting.default
+        if setting.reach != "secret" and name not in _IRRELEVANT_SETTINGS and getattr(settings, name) != setting.default
     }

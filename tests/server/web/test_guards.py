@@ -15,7 +15,7 @@ def test_nothing_is_shown_or_done_without_a_sign_in_and_our_own_form(github, wor
     key, others_key = (person.form("/", "/sign-out")["_key"] for person in (operator, visitor(service, "author")))
     passer_by.cookies["nitless"] = "made-up"
 
-    for method, path in routes("people") + routes("operators"):
+    for method, path in routes("signed_in") + routes("operators"):
         reply = passer_by.request(method, path)
         assert reply.url.path == "/sign-in", path
         assert "default-src 'none'; script-src 'self';" in reply.headers["content-security-policy"]

@@ -320,7 +320,7 @@ def test_someone_without_access_sees_nothing(gitea, work, model, service, window
     expect(page.get_by_text("Nothing to show yet")).to_be_visible()
     expect(page.get_by_role("link", name="Settings")).to_be_hidden()
     key = page.locator("[name=_key]").input_value()
-    for audience, status in (("people", 404), ("operators", 403)):
+    for audience, status in (("signed_in", 404), ("operators", 403)):
         for method, path in routes(audience):
             if path != "/sign-out":
                 reply = page.request.fetch(

@@ -42,14 +42,14 @@ async def author(github):
 
 async def test_lost_access_is_noticed_while_someone_keeps_looking(github, work, author):
     repo = hosted(github, work)
-    assert all(viewer.sees(repo.ref) for viewer in await asyncio.gather(*(author.after(0) for _ in range(5))))
+    assert all(viewer.can_read(repo.ref) for viewer in await asyncio.gather(*(author.after(0) for _ in range(5))))
     del github.hub.find(repo.name).members["author"]
     github.calls.clear()
 
-    assert (await author.after(FRESH_SECONDS - 1)).sees(repo.ref) and github.calls == []
+    assert (await author.after(FRESH_SECONDS - 1)).can_read(repo.ref) and github.calls == []
     async with asyncio.timeout(60):
         viewer = await author.after(1)
-        while viewer.sees(repo.ref):
+        while viewer.can_read(repo.ref):
             viewer = await author.after(0)
 
 
@@ -60,7 +60,7 @@ async def test_an_old_answer_shows_nothing_while_the_forge_is_down(github, work,
 
     with pytest.raises(ForgeError, match="503"):
         await author.after(STALE_SECONDS)
-    assert (await author.after(0)).sees(repo.ref)
+    assert (await author.after(0)).can_read(repo.ref)
 
 
 async def test_revoking_the_app_signs_a_person_out_and_erases_their_tokens(github, author):

@@ -1,1 +1,1 @@
-"""The web app: pages drawn on the server, for people who have signed in."""
+"""The web app: server-rendered pages, for people who have signed in."""

@@ -20,28 +20,28 @@ STATES = {
 }
 
 
-async def show(visit: PageRequest) -> Response:
-    repos, words = await visit.repositories(), visit.query("q")
-    repo, number = chosen_repository(visit, repos), whole_number(words[1:]) if words.startswith("#") else None
-    wanted = ActivityFilter(
+async def show(request: PageRequest) -> Response:
+    repos, search = await request.repositories(), request.query("q")
+    repo, number = chosen_repository(request, repos), whole_number(search[1:]) if search.startswith("#") else None
+    activity_filter = ActivityFilter(
         sight=[repo] if repo else repos,
-        kinds=tuple(kind for kind in KINDS if kind == visit.query("kind")) or KINDS,
-        states=STATES.get(visit.query("state"), ()),
+        kinds=tuple(kind for kind in KINDS if kind == request.query("kind")) or KINDS,
+        states=STATES.get(request.query("state"), ()),
         number=number,
-        words="" if number else words,
-        before={kind: last for kind in KINDS if (last := visit.number(kind))},
+        words="" if number else search,
+        before={kind: last for kind in KINDS if (last := request.number(kind))},
     )
-    room = min(visit.number("room") or PAGE_SIZE, PAGE_SIZE)  # A page that came up short asks for the rest.
-    items, before = await visit.store.read(activity.page, wanted, room)
-    filters = {name: value for name in ("q", "kind", "state", "repo") if (value := visit.query(name))}
-    return visit.page(
+    limit = min(request.number("remaining") or PAGE_SIZE, PAGE_SIZE)  # Set when topping up a short page.
+    items, before = await request.store.read(activity.page, activity_filter, limit)
+    filters = {name: value for name in ("q", "kind", "state", "repo") if (value := request.query(name))}
+    return request.render(
         "activity.html",
         items=items,
-        room=room - len(items),
+        remaining=limit - len(items),
         repos=repos,
         repo=repo,
         states=STATES,
         filters=filters,
-        newest=f"/activity?{urlencode(filters)}" if wanted.before else None,
+        newest=f"/activity?{urlencode(filters)}" if activity_filter.before else None,
         older=f"/activity?{urlencode([*filters.items(), *before.items()])}" if before else None,
     )

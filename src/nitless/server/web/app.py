@@ -1,4 +1,4 @@
-"""Every page and action, and who may use it."""
+"""The web app's routes, and who may use each."""
 
 import asyncio
 import logging
@@ -32,16 +32,16 @@ log = logging.getLogger(__name__)
 RELOAD_SECONDS = 5
 _TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml", ".txt": "text/plain"}
 
-# A handler for people checks for itself that the viewer may see the repository.
+# Each "signed_in" handler must itself check that the viewer may see the repository.
 PAGES: dict[Audience, dict[str, Handler]] = {
     "anyone": {
-        "GET /sign-in": sign_in.choose,
+        "GET /sign-in": sign_in.show,
         "GET /sign-in/{forge}": sign_in.redirect_to_forge,
         "GET /sign-in/{forge}/callback": sign_in.oauth_callback,
         "GET /welcome": sign_in.welcome,
         "POST /welcome": sign_in.use_link,
     },
-    "people": {
+    "signed_in": {
         "POST /sign-out": sign_in.sign_out,
         "GET /": overview.show,
         "GET /activity": activity.show,
@@ -54,7 +54,7 @@ PAGES: dict[Audience, dict[str, Handler]] = {
         "GET /sessions/{id}/earlier": session.show_earlier,
         "GET /sessions/{id}/output/{number}": session.show_output,
         "GET /sessions/{id}/changes": session.show_changes,
-        "POST /sessions/{id}/say": session.say,
+        "POST /sessions/{id}/say": session.send_prompt,
         "POST /sessions/{id}/stop": session.stop,
     },
     "operators": {
@@ -75,8 +75,8 @@ PAGES: dict[Audience, dict[str, Handler]] = {
         "POST /setup/webhook": setup.set_webhook_secret,
         "POST /setup/model": setup.connect_model,
         "POST /setup/repositories": setup.choose_repositories,
-        "POST /setup/test": setup.try_a_review,
-        "POST /setup/sign-in": setup.open_sign_in,
+        "POST /setup/test": setup.start_test_review,
+        "POST /setup/sign-in": setup.configure_sign_in,
         "POST /setup/github-app": github_app.redirect_to_github,
         "GET /setup/github-app/callback": github_app.github_callback,
     },
@@ -87,18 +87,18 @@ def routes(service: Service) -> list[BaseRoute]:
     viewers = Viewers(service)
 
     def route(line: str, handler: Handler, audience: Audience) -> Route:
-        async def answer(request: Request) -> Response:
-            return await PageRequest(request, service, viewers).answer(handler, audience)
+        async def endpoint(request: Request) -> Response:
+            return await PageRequest(request, service, viewers).handle(handler, audience)
 
         method, path = line.split()
-        return Route(path, answer, methods=[method])
+        return Route(path, endpoint, methods=[method])
 
-    pages = [route(line, handler, audience) for audience, own in PAGES.items() for line, handler in own.items()]
+    pages = [route(line, handler, audience) for audience, group in PAGES.items() for line, handler in group.items()]
     return [*pages, route("GET /static/{name}", _static, "anyone"), route("GET /{other:path}", _missing, "anyone")]
 
 
 async def reload_settings_loop(service: Service) -> None:
-    """Another door may have stored a new token or webhook secret."""
+    """Reload the stored variables, since another server process may have saved a new token or webhook secret."""
     await sign_in.offer_link(service)
     while True:
         await asyncio.sleep(RELOAD_SECONDS)
@@ -108,13 +108,13 @@ async def reload_settings_loop(service: Service) -> None:
             log.error("the stored variables cannot be used", extra={"error": str(error)})
 
 
-async def _static(visit: PageRequest) -> Response:
+async def _static(request: PageRequest) -> Response:
     for file in STATIC.iterdir():
-        if file.name == visit.request.path_params["name"]:
+        if file.name == request.raw.path_params["name"]:
             headers = {"Cache-Control": "public, max-age=31536000, immutable"}
             return Response(file.read_bytes(), headers=headers, media_type=_TYPES[file.suffix])
     raise not_found()
 
 
-async def _missing(visit: PageRequest) -> Response:
+async def _missing(request: PageRequest) -> Response:
     raise not_found()

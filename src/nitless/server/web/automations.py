@@ -1,4 +1,4 @@
-"""Stored prompts that events start. Those of the config file are listed, and changed only there."""
+"""The pages for automations: stored prompts that events start. Those from the config file are read-only here."""
 
 from collections.abc import Callable
 from typing import get_args
@@ -29,77 +29,77 @@ CONDITIONS = {
 }
 
 
-async def show(visit: PageRequest) -> Response:
-    stored = _visible(visit, await visit.store.read(_stored))
-    return visit.page("automations.html", stored=stored, from_file=_visible(visit, _from_file(visit.service.config)))
+async def show(request: PageRequest) -> Response:
+    stored = _visible(request, await request.store.read(_stored))
+    from_file = _visible(request, _from_file(request.service.config))
+    return request.render("automations.html", stored=stored, from_file=from_file)
 
 
-async def edit(visit: PageRequest) -> Response:
-    if name := visit.query("name"):
-        return _form(visit, asdict(await _named(visit, name)))
-    blank = {
-        name: "" if it.default is msgspec.NODEFAULT else it.default
-        for name, it in declared_settings(Automation).items()
-    }
-    return _form(visit, blank | {"event": "issue_opened", "site": chosen_site(visit)})
+async def edit(request: PageRequest) -> Response:
+    if name := request.query("name"):
+        return _form(request, asdict(await _named(request, name)))
+    fields = declared_settings(Automation).items()
+    blank = {name: "" if field.default is msgspec.NODEFAULT else field.default for name, field in fields}
+    return _form(request, blank | {"event": "issue_opened", "site": chosen_site(request)})
 
 
-async def save(visit: PageRequest) -> Response:
-    old = await _named(visit, visit.query("name")) if visit.query("name") else None
-    typed = {name: visit.typed(name) for name in ("name", "repository", "event", "prompt", "site")}
-    lists = {name: convert(declared_settings(Automation)[name], visit.typed(name), name) for name in CONDITIONS}
-    switches = {name: bool(visit.typed(name)) for name in ("enabled", "actor_can_write")}
+async def save(request: PageRequest) -> Response:
+    old = await _named(request, request.query("name")) if request.query("name") else None
+    values = {name: request.input(name) for name in ("name", "repository", "event", "prompt", "site")}
+    lists = {name: convert(declared_settings(Automation)[name], request.input(name), name) for name in CONDITIONS}
+    switches = {name: bool(request.input(name)) for name in ("enabled", "actor_can_write")}
 
-    def put(stored: list[Automation]) -> list[Automation]:
+    def update(stored: list[Automation]) -> list[Automation]:
         others = [each for each in stored if not old or each.name != old.name]
         if any(each.name.lower() == new.name.lower() for each in others):
             raise UsageError(f"There is an automation named {new.name} already. Choose another name.")
         return sorted([*others, new], key=lambda each: each.name.lower())
 
     try:
-        repo = _repository(visit, typed["site"], typed["repository"])
-        new = _checked(typed | lists | switches | {"repository": repo.name})
-        await visit.store.write(_change, visit, put, _described(new), repo)
+        repo = _repository(request, values["site"], values["repository"])
+        new = _validated(values | lists | switches | {"repository": repo.name})
+        await request.store.write(_change, request.viewer.name, update, _audit_detail(new), repo)
     except UsageError as error:
-        return _form(visit, typed | lists | switches, str(error))
-    return visit.go("/settings/automations", done="saved")
+        return _form(request, values | lists | switches, str(error))
+    return request.redirect("/settings/automations", done="saved")
 
 
-async def switch(visit: PageRequest) -> Response:
+async def switch(request: PageRequest) -> Response:
     """Turns one on or off, or deletes it."""
-    it, to = await _named(visit, visit.typed("name")), visit.typed("to")
+    automation, to = await _named(request, request.input("name")), request.input("to")
     if to not in ("on", "off", "deleted"):
         raise not_found()
 
-    def put(stored: list[Automation]) -> list[Automation]:
-        kept = [each for each in stored if each.name != it.name or to != "deleted"]
-        return [replace(each, enabled=to == "on") if each.name == it.name else each for each in kept]
+    def update(stored: list[Automation]) -> list[Automation]:
+        kept = [each for each in stored if each.name != automation.name or to != "deleted"]
+        return [replace(each, enabled=to == "on") if each.name == automation.name else each for each in kept]
 
-    await visit.store.write(_change, visit, put, f"automation {it.name}: {to}", RepoRef(it.site or "", it.repository))
-    return visit.go("/settings/automations", done="saved")
-
-
-def _form(visit: PageRequest, it: dict[str, object], problem: str = "") -> Response:
-    values = {"it": it, "events": get_args(EventKind), "conditions": CONDITIONS, "problem": problem}
-    return visit.page("automation.html", 400 if problem else 200, **values)
+    repo = RepoRef(automation.site or "", automation.repository)
+    await request.store.write(_change, request.viewer.name, update, f"automation {automation.name}: {to}", repo)
+    return request.redirect("/settings/automations", done="saved")
 
 
-def _repository(visit: PageRequest, site: str, typed: str) -> RepoRef:
-    if site not in visit.service.config.forges:
+def _form(request: PageRequest, fields: dict[str, object], problem: str = "") -> Response:
+    values = {"it": fields, "events": get_args(EventKind), "conditions": CONDITIONS, "problem": problem}
+    return request.render("automation.html", 400 if problem else 200, **values)
+
+
+def _repository(request: PageRequest, site: str, text: str) -> RepoRef:
+    if site not in request.service.config.forges:
         raise UsageError("An automation needs a forge. Connect one first.")
-    repo = RepoRef(site, repository_pattern(typed.removeprefix(f"{site}/"), "Repository"))
-    if not visit.viewer.may_set(repo):
+    repo = RepoRef(site, repository_pattern(text.removeprefix(f"{site}/"), "Repository"))
+    if not request.viewer.can_configure(repo):
         raise UsageError(f"You cannot read {repo.name}, or it does not exist. Check the name.")
     return repo
 
 
-def _described(it: Automation) -> str:
-    """For the audit log."""
-    state, actor = "on" if it.enabled else "off", "a writer" if it.actor_can_write else "anyone"
-    return f"automation {it.name}: {state}, at {it.event} by {actor}, with the prompt: {it.prompt}"
+def _audit_detail(automation: Automation) -> str:
+    state, actor = "on" if automation.enabled else "off", "a writer" if automation.actor_can_write else "anyone"
+    trigger = f"at {automation.event} by {actor}"
+    return f"automation {automation.name}: {state}, {trigger}, with the prompt: {automation.prompt}"
 
 
-def _checked(values: dict[str, object]) -> Automation:
+def _validated(values: dict[str, object]) -> Automation:
     try:
         return msgspec.convert(values, Automation)
     except msgspec.ValidationError as error:
@@ -107,28 +107,29 @@ def _checked(values: dict[str, object]) -> Automation:
 
 
 def _change(
-    db: sa.Connection, visit: PageRequest, put: Callable[[list[Automation]], list[Automation]], told: str, repo: RepoRef
+    db: sa.Connection, actor: str, update: Callable[[list[Automation]], list[Automation]], detail: str, repo: RepoRef
 ) -> None:
     lock(db, SETTING)
-    overrides.put(db, EVERYWHERE, SETTING, put(_stored(db)))
-    audit.note(db, visit.viewer.name, "changed", told, repo)
+    overrides.put(db, EVERYWHERE, SETTING, update(_stored(db)))
+    audit.note(db, actor, "changed", detail, repo)
 
 
 def _stored(db: sa.Connection) -> list[Automation]:
     return msgspec.convert(overrides.around(db, EVERYWHERE).get(EVERYWHERE, {}).get(SETTING, []), list[Automation])
 
 
-async def _named(visit: PageRequest, name: str) -> Automation:
-    for each in _visible(visit, await visit.store.read(_stored)):
+async def _named(request: PageRequest, name: str) -> Automation:
+    for each in _visible(request, await request.store.read(_stored)):
         if each.name == name:
             return each
     raise not_found()
 
 
-def _visible(visit: PageRequest, automations: list[Automation]) -> list[Automation]:
-    def is_visible(it: Automation) -> bool:
-        name, sites = repository_pattern(it.repository, it.name), [it.site] if it.site else visit.service.sites
-        return any(visit.viewer.may_set(RepoRef(site, name)) for site in sites)
+def _visible(request: PageRequest, automations: list[Automation]) -> list[Automation]:
+    def is_visible(automation: Automation) -> bool:
+        name = repository_pattern(automation.repository, automation.name)
+        sites = [automation.site] if automation.site else request.service.sites
+        return any(request.viewer.can_configure(RepoRef(site, name)) for site in sites)
 
     return list(filter(is_visible, automations))
 

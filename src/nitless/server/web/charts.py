@@ -10,6 +10,8 @@ _GAP = 0.28
 
 
 class Bar(Struct, frozen=True):
+    """One series' rectangle in a column."""
+
     series: str
     x: float
     y: float
@@ -18,14 +20,18 @@ class Bar(Struct, frozen=True):
 
 
 class Column(Struct, frozen=True):
+    """The stacked bars above one label of the x axis."""
+
     x: float
     width: float
     label: str
-    figures: str
+    tooltip: str
     bars: tuple[Bar, ...]
 
 
 class Chart(Struct, frozen=True):
+    """A laid-out bar chart. `ticks` are (y, label) pairs, and `limit` is the y of the cap's line."""
+
     series: tuple[str, ...]
     columns: tuple[Column, ...]
     ticks: tuple[tuple[float, str], ...]
@@ -37,7 +43,7 @@ class Chart(Struct, frozen=True):
 
     @property
     def labelled(self) -> tuple[Column, ...]:
-        """Few enough to fit a phone, and ending with the last."""
+        """The columns that get an axis label: few enough to fit a phone, and always the last one."""
         step = 1 if len(self.columns) <= 7 else math.ceil(len(self.columns) / 5)
         return self.columns[::-step][::-1]
 
@@ -63,8 +69,8 @@ def stacked(
             if height := values[index] * scale:
                 y -= height
                 bars.append(Bar(name, x + width * _GAP / 2, y, width * (1 - _GAP), height))
-        figures = ", ".join(f"{show(values[index])} {name}" for name, values in series.items())
-        columns.append(Column(x, width, label, figures, tuple(bars)))
+        tooltip = ", ".join(f"{show(values[index])} {name}" for name, values in series.items())
+        columns.append(Column(x, width, label, tooltip, tuple(bars)))
     ticks = tuple((100 - n * step * scale, show(n * step).removesuffix(".00")) for n in range(steps + 1))
     return Chart(tuple(series), tuple(columns), ticks, None if limit is None else 100 - limit * scale)
 

@@ -10,11 +10,11 @@ from nitless.core.secrets import redact_hunks
 from nitless.git.patch import parse_hunks
 
 MAX_LINES = 3000
-_AROUND = 5
+_CONTEXT_LINES = 5
 
 
 class FileView(Struct, frozen=True):
-    """A file has no `hunks` if it is binary, only moved, or `is_cut` for lack of room."""
+    """One file of a diff on a page. It has no `hunks` if it is binary, only moved, or too long (`is_cut`)."""
 
     path: str
     hunks: tuple[Hunk, ...]
@@ -24,15 +24,14 @@ class FileView(Struct, frozen=True):
 
 
 def fitted(files: Iterable[tuple[str, tuple[Hunk, ...]]]) -> list[FileView]:
-    shown, room = [], MAX_LINES
+    views, lines_left = [], MAX_LINES
     for path, hunks in files:
         signs = [line.sign for hunk in hunks for line in hunk.lines]
-        fits = len(signs) <= room
-        room -= len(signs) if fits else 0
-        shown.append(
-            FileView(path, redact_hunks(hunks, path) if fits else (), signs.count("+"), signs.count("-"), not fits)
-        )
-    return shown
+        fits = len(signs) <= lines_left
+        lines_left -= len(signs) if fits else 0
+        redacted = redact_hunks(hunks, path) if fits else ()
+        views.append(FileView(path, redacted, signs.count("+"), signs.count("-"), not fits))
+    return views
 
 
 def of_patch(patch: str) -> list[FileView]:
@@ -41,20 +40,20 @@ def of_patch(patch: str) -> list[FileView]:
 
 
 def _path(header: str) -> str:
-    """From `a/OLD b/NEW`, where a name may hold anything."""
+    """The new path in `a/OLD b/NEW`. A name may itself contain spaces or ` b/`."""
     half = len(header) // 2
     if header[2:half] == header[half + 3 :]:
         return header[2:half]
     return header.replace('"', "").rpartition(" b/")[2]
 
 
-def around(site: CodeLocation, last: int, files: Sequence[FileDiff]) -> tuple[Line, ...]:
+def around(location: CodeLocation, last: int, files: Sequence[FileDiff]) -> tuple[Line, ...]:
     """The lines of the diff near a place. There are none if the place is outside it."""
-    for hunk in (hunk for file in files if file.path == site.file for hunk in file.hunks):
-        hits = [n for n, line in enumerate(hunk.lines) if site.line <= (line.number(site.side) or 0) <= last]
+    for hunk in (hunk for file in files if file.path == location.file for hunk in file.hunks):
+        hits = [n for n, line in enumerate(hunk.lines) if location.line <= (line.number(location.side) or 0) <= last]
         if hits:
-            (safe,) = redact_hunks((hunk,), site.file)
-            return safe.lines[max(hits[0] - _AROUND, 0) : min(hits[-1], hits[0] + 40) + _AROUND + 1]
+            (safe,) = redact_hunks((hunk,), location.file)
+            return safe.lines[max(hits[0] - _CONTEXT_LINES, 0) : min(hits[-1], hits[0] + 40) + _CONTEXT_LINES + 1]
     return ()
 
 

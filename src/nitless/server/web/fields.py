@@ -16,9 +16,10 @@ Widget = Literal["choice", "line", "text", "list"]
 
 
 class FormField(Struct, frozen=True):
-    """`unset` says what no value means. A `preset` is a value that is picked in place of typing a list.
+    """One setting on the settings form.
 
-    A login or a repository's name means something else on each forge, so such a field is stored `by_forge`.
+    `unset` is the label for no value. `preset` is a (label, value) that can be picked in place of typing a list.
+    A `by_forge` field is stored for each forge, since logins and repository names differ between forges.
     """
 
     name: str
@@ -58,7 +59,7 @@ class FormField(Struct, frozen=True):
         return self.preset is not None and value == self.preset[1]
 
     def text(self, value: Any) -> str:
-        """As its input holds it."""
+        """The value as the text of its HTML input."""
         if value is None or self.is_preset(value):
             return ""
         if isinstance(value, bool):
@@ -67,17 +68,17 @@ class FormField(Struct, frozen=True):
             return str(value).removesuffix(".0")
         return "\n".join(value) if isinstance(value, tuple) else str(value)
 
-    def shown(self, value: Any) -> str:
+    def display(self, value: Any) -> str:
         if self.preset and self.is_preset(value):
             return self.preset[0]
         if self.choices:
             return self.choices[self.text(value)]
         return (", ".join(value) if isinstance(value, tuple) else self.text(value)) or self.unset
 
-    def read(self, typed: Callable[[str], str]) -> Any:
-        if self.preset and typed(f"{self.name}.preset") == "yes":
+    def read(self, form_input: Callable[[str], str]) -> Any:
+        if self.preset and form_input(f"{self.name}.preset") == "yes":
             return self.preset[1]
-        text = typed(self.name)
+        text = form_input(self.name)
         if self.name.endswith(("_usd", "_price")):
             return convert(self.setting, _dollars(text, self.label), self.label)
         number = whole_number(text) if isinstance(self.setting.shape, inspect.IntType) else None

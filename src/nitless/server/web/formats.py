@@ -1,4 +1,4 @@
-"""How times, money and untrusted text read on a page."""
+"""The templates' filters for times, money and untrusted text."""
 
 import re
 import time
@@ -22,7 +22,7 @@ _TAGS = {
     "code": Markup("<code>{}</code>"),
     "block": Markup("<pre>{}</pre>"),
 }
-_HAPPENINGS = {"pull_pushed": "Push", "pull_noticed": "Update", "ci_failed": "CI failed"}
+_EVENT_LABELS = {"pull_pushed": "Push", "pull_noticed": "Update", "ci_failed": "CI failed"}
 
 
 def usd(amount: float | None) -> str:
@@ -66,7 +66,7 @@ def ago(at: float) -> str:
 
 
 def prose(text: str) -> Markup:
-    """Code is set apart, and that is all: no link, image or tag comes of it."""
+    """Escape untrusted text and render only its code spans and fences: never links, images or HTML."""
     parts = _FENCE.split(text)
     return Markup().join(
         Markup("<pre>{}</pre>").format(part.rstrip("\n")) if index % 2 else _with_spans(part)
@@ -87,7 +87,7 @@ def _with_spans(text: str) -> Markup:
 
 
 def link(url: str | None) -> str:
-    """Escaping does not disarm `javascript:`."""
+    """Allow only http(s) URLs, since HTML escaping does not stop `javascript:`."""
     return url if url and url.startswith(("https://", "http://")) else "#"
 
 
@@ -95,9 +95,8 @@ def sentence(code: str) -> str:
     return "OK" if code == "ok" else code.replace("_", " ").capitalize()
 
 
-def happening(kind: str) -> str:
-    """A kind of event, in words."""
-    return _HAPPENINGS.get(kind) or sentence(kind).replace("Pull ", "PR ")
+def event_label(kind: str) -> str:
+    return _EVENT_LABELS.get(kind) or sentence(kind).replace("Pull ", "PR ")
 
 
 FILTERS: dict[str, Callable[..., Any]] = {
@@ -105,7 +104,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "markdown": markdown,
     "counted": lambda number, noun: count(round(number), noun),
     "grouped": grouped,
-    "happening": happening,
+    "event_label": event_label,
     "host": lambda site: site.partition("://")[2],
     "uncoloured": lambda output: _COLOUR.sub("", output).replace("\r\n", "\n").replace("\r", "\n"),
 }

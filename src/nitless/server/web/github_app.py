@@ -14,51 +14,51 @@ from nitless.forges.kinds import KINDS
 from nitless.forges.oauth import client_variables
 from nitless.server.web import stored_env
 from nitless.server.web.request import POLICY, PageRequest
-from nitless.server.web.setup import fresh_start, typed_site
-from nitless.server.web.setup_pages import form_of
+from nitless.server.web.setup import site_from_form, variables_for_site
+from nitless.server.web.setup_pages import shows_errors_on
 from nitless.service.config import webhook_variable
 
 _KIND = KINDS["github"]
 _COOKIE, _SECONDS = "nitless-app", 3600
 
 
-@form_of("forge")
-async def redirect_to_github(visit: PageRequest) -> Response:
-    site = typed_site(visit, _KIND)
-    fresh_start(visit, _KIND, site)
-    if visit.is_local and site == _KIND.default_site:
-        raise UsageError(f"GitHub refuses an App whose webhook is at {visit.address}. Set NITLESS_PUBLIC_URL first.")
-    organisation, state, here = visit.typed("organisation"), secrets.token_urlsafe(24), visit.address
-    wanted = manifest(
+@shows_errors_on("forge")
+async def redirect_to_github(request: PageRequest) -> Response:
+    site = site_from_form(request, _KIND)
+    variables_for_site(request, _KIND, site)  # Raises now if the result could not be stored.
+    if request.is_local and site == _KIND.default_site:
+        raise UsageError(f"GitHub refuses an App whose webhook is at {request.base_url}. Set NITLESS_PUBLIC_URL first.")
+    organisation, state, here = request.input("organisation"), secrets.token_urlsafe(24), request.base_url
+    app_manifest = manifest(
         f"nitless-{organisation or secrets.token_hex(3)}",
         f"{here}/webhooks/github",
         f"{here}/setup/github-app/callback",
-        sessions=bool(visit.typed("sessions")),
+        sessions=bool(request.input("sessions")),
         for_organisation=bool(organisation),
     )
-    wanted["setup_url"] = f"{here}/setup"
+    app_manifest["setup_url"] = f"{here}/setup"
     action = manifest_form_url(site, organisation, state)
-    response = visit.page("setup_app.html", action=action, manifest=msgspec.json.encode(wanted).decode(), wanted=wanted)
+    encoded, permissions = msgspec.json.encode(app_manifest).decode(), app_manifest["default_permissions"]
+    response = request.render("setup_app.html", action=action, manifest=encoded, permissions=permissions)
     response.headers["Content-Security-Policy"] = f"{POLICY} {'/'.join(site.split('/')[:3])}"
-    visit.set_cookie(response, _COOKIE, f"{state}.{quote(site, safe='')}", _SECONDS)
+    request.set_cookie(response, _COOKIE, f"{state}.{quote(site, safe='')}", _SECONDS)
     return response
 
 
-@form_of("forge")
-async def github_callback(visit: PageRequest) -> Response:
-    state, _, site = unquote(visit.cookie(_COOKIE)).partition(".")
-    if not state or not hmac.compare_digest(state.encode(), visit.query("state").encode()):
+@shows_errors_on("forge")
+async def github_callback(request: PageRequest) -> Response:
+    state, _, site = unquote(request.cookie(_COOKIE)).partition(".")
+    if not state or not hmac.compare_digest(state.encode(), request.query("state").encode()):
         raise UsageError("The App was not started from this browser, or that was over an hour ago. Start again.")
-    changes = fresh_start(visit, _KIND, site)
-    app = await convert_manifest(visit.service.http, site, visit.query("code"), visit.service.started_with.env)
+    changes = variables_for_site(request, _KIND, site)
+    app = await convert_manifest(request.service.http, site, request.query("code"), request.service.started_with.env)
     changes |= {
         APP_ID: str(app.id),
         KEY_TEXT: app.pem,
         webhook_variable(_KIND.name): app.webhook_secret or "",
     }
-    await stored_env.save(
-        visit, changes | dict(zip(client_variables(_KIND.name), (app.client_id, app.client_secret), strict=True))
-    )
-    response = visit.page("setup_app_made.html", app=app.slug, install=f"{app.html_url}/installations/new")
-    visit.set_cookie(response, _COOKIE, "", 0)
+    changes |= dict(zip(client_variables(_KIND.name), (app.client_id, app.client_secret), strict=True))
+    await stored_env.save(request, changes)
+    response = request.render("setup_app_made.html", app=app.slug, install=f"{app.html_url}/installations/new")
+    request.set_cookie(response, _COOKIE, "", 0)
     return response

@@ -20,29 +20,29 @@ SPANS = (7, 30, stats.DAYS_KEPT)
 _WAITS = ("≤15 s", "≤30 s", "≤1 min", "≤2 min", "≤5 min", "longer")
 
 
-def chosen_repository(visit: PageRequest, repos: list[RepoRef]) -> RepoRef | None:
-    if not (wanted := visit.query("repo")):
+def chosen_repository(request: PageRequest, repos: list[RepoRef]) -> RepoRef | None:
+    if not (wanted := request.query("repo")):
         return None
     if repo := next((repo for repo in repos if str(repo) == wanted), None):
         return repo
     raise not_found()
 
 
-async def show(visit: PageRequest) -> Response:
-    repos, model = await visit.repositories(), visit.query("model")
-    repo = chosen_repository(visit, repos)
-    span = next((span for span in SPANS if span == visit.number("days")), SPANS[1])
+async def show(request: PageRequest) -> Response:
+    repos, model = await request.repositories(), request.query("model")
+    repo = chosen_repository(request, repos)
+    span = next((span for span in SPANS if span == request.number("days")), SPANS[1])
     today = int(time.time() // DAY)
     days = range(today - span + 1, today + 1)
-    found = await visit.store.read(stats.since, days[0], [repo] if repo else repos, model)
-    cap = visit.service.settings.daily_cap_usd
+    period_stats = await request.store.read(stats.since, days[0], [repo] if repo else repos, model)
+    cap = request.service.settings.daily_cap_usd
     if repo:
-        cap = min(cap, (await visit.service.rules(repo)).policy.repository_daily_cap_usd)
-    spent = found.by_day.get(today, Totals()).usd
-    if visit.viewer.is_operator and not (repo or model):  # The cap also counts what they cannot see.
-        spent = await visit.store.read(spend.total_today)
-    total = Totals.of(found.by_day.values())
-    return visit.page(
+        cap = min(cap, (await request.service.rules(repo)).policy.repository_daily_cap_usd)
+    spent = period_stats.by_day.get(today, Totals()).usd
+    if request.viewer.is_operator and not (repo or model):  # The cap also counts repositories hidden from them.
+        spent = await request.store.read(spend.total_today)
+    total = Totals.of(period_stats.by_day.values())
+    return request.render(
         "overview.html",
         repos=repos,
         repo=repo,
@@ -52,14 +52,14 @@ async def show(visit: PageRequest) -> Response:
         total=total,
         spent=spent,
         cap=cap,
-        charts=_charts(found, days, total, cap),
-        by_repo=_grouped(found.by_source, lambda source: source[0]),
-        by_model=_grouped(found.by_source, lambda source: source[1]),
+        charts=_charts(period_stats, days, total, cap),
+        by_repo=_grouped(period_stats.by_source, lambda source: source[0]),
+        by_model=_grouped(period_stats.by_source, lambda source: source[1]),
     )
 
 
-def _charts(found: Stats, days: range, total: Totals, cap: float) -> dict[str, Chart]:
-    labels, daily = [formats.day(day * DAY) for day in days], [found.by_day.get(day, Totals()) for day in days]
+def _charts(period_stats: Stats, days: range, total: Totals, cap: float) -> dict[str, Chart]:
+    labels, daily = [formats.day(day * DAY) for day in days], [period_stats.by_day.get(day, Totals()) for day in days]
 
     def counts(*names: str) -> Chart:
         return stacked(labels, {name: [getattr(each, name) for each in daily] for name in names}, formats.grouped)

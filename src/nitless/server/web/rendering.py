@@ -20,7 +20,7 @@ def render(template: str, /, **values: object) -> str:
 
 @functools.cache
 def _environment() -> "Environment":
-    import jinja2  # A service that nobody looks at never pays for it.
+    import jinja2  # Imported at the first page view, to keep start-up fast.
 
     from nitless.server.web import formats
 

@@ -1,4 +1,4 @@
-"""One request: its guards, its form and its answer."""
+"""One request to the web app: authentication, CSRF checks, form parsing and error pages."""
 
 import asyncio
 import hashlib
@@ -21,7 +21,7 @@ from nitless.store import activity
 
 log = logging.getLogger(__name__)
 
-Audience = Literal["anyone", "people", "operators"]
+Audience = Literal["anyone", "signed_in", "operators"]
 Handler = Callable[["PageRequest"], Awaitable[Response]]
 
 SIGN_IN_COOKIE = "nitless"
@@ -41,104 +41,105 @@ HEADERS = {
 
 
 class PageError(Exception):
+    """An error that is shown as a page, with this HTTP status."""
+
     def __init__(self, status: int, title: str, detail: str) -> None:
         super().__init__(detail)
         self.status, self.title = status, title
 
 
 def not_found() -> PageError:
-    """What someone may not see looks the same as what does not exist."""
-    return PageError(
-        404, "Nothing here", "This page does not exist, or it belongs to a repository that you cannot read."
-    )
+    """Also used for what the viewer may not see, so that its existence is not revealed."""
+    detail = "This page does not exist, or it belongs to a repository that you cannot read."
+    return PageError(404, "Nothing here", detail)
 
 
 class PageRequest:
-    viewer: Viewer  # Not set on the pages for anyone.
+    """A request to the web app, with its viewer and form. `raw` is Starlette's request."""
+
+    viewer: Viewer  # Not set on pages whose audience is "anyone".
 
     def __init__(self, request: Request, service: Service, viewers: Viewers) -> None:
-        self.request, self.service, self.viewers, self.store = request, service, viewers, service.quick_store
+        self.raw, self.service, self.viewers, self.store = request, service, viewers, service.quick_store
         self.form: ImmutableMultiDict[str, str] = ImmutableMultiDict()
 
     @property
-    def address(self) -> str:
-        """Where the browser finds us, with no final slash."""
-        return (self.service.settings.public_url or str(self.request.base_url)).rstrip("/")
+    def base_url(self) -> str:
+        """The service's URL as the browser sees it, with no final slash."""
+        return (self.service.settings.public_url or str(self.raw.base_url)).rstrip("/")
 
     @property
     def is_local(self) -> bool:
-        """Whether only this computer knows us by that address."""
-        host = urlsplit(self.address).hostname or ""
+        """Whether `base_url` is reachable only from this computer."""
+        host = urlsplit(self.base_url).hostname or ""
         return host in ("localhost", "0.0.0.0", "::1") or host.startswith("127.")
 
     @property
-    def form_key(self) -> str:
-        """Proves that a form came from one of our pages."""
+    def csrf_token(self) -> str:
         return hashlib.sha256(f"form {self.cookie(SIGN_IN_COOKIE)}".encode()).hexdigest()
 
     def query(self, name: str) -> str:
-        return self.request.query_params.get(name, "")[:500].replace("\0", "").strip()
+        return self.raw.query_params.get(name, "")[:500].replace("\0", "").strip()
 
     def number(self, name: str) -> int | None:
-        return whole_number(self.request.path_params.get(name) or self.query(name))
+        return whole_number(self.raw.path_params.get(name) or self.query(name))
 
-    def typed(self, name: str) -> str:
+    def input(self, name: str) -> str:
         return self.form.get(name, "").replace("\r\n", "\n").replace("\0", "").strip()
 
     def cookie(self, name: str) -> str:
-        return self.request.cookies.get(self._cookie_name(name), "")
+        return self.raw.cookies.get(self._cookie_name(name), "")
 
     def set_cookie(self, response: Response, name: str, value: str, seconds: int) -> None:
-        secure = self.address.startswith("https:")
+        secure = self.base_url.startswith("https:")
         response.set_cookie(self._cookie_name(name), value, seconds, secure=secure, httponly=True, samesite="lax")
 
     async def repositories(self) -> list[RepoRef]:
-        """Those with any activity that the viewer may see."""
-        return sorted(filter(self.viewer.sees, await self.store.read(activity.repositories)), key=lambda r: r.name)
+        """The repositories that have activity and that the viewer may see."""
+        return sorted(filter(self.viewer.can_read, await self.store.read(activity.repositories)), key=lambda r: r.name)
 
-    def page(self, template: str, status: int = 200, /, **values: object) -> Response:
-        return HTMLResponse(render(template, visit=self, viewer=getattr(self, "viewer", None), **values), status)
+    def render(self, template: str, status: int = 200, /, **values: object) -> Response:
+        return HTMLResponse(render(template, request=self, viewer=getattr(self, "viewer", None), **values), status)
 
-    def go(self, path: str, **query: object) -> Response:
+    def redirect(self, path: str, **query: object) -> Response:
         target = f"{path}?{urlencode(query)}" if query else path
-        if "hx-request" in self.request.headers:
+        if "hx-request" in self.raw.headers:
             return Response(headers={"HX-Redirect": target})
         return RedirectResponse(target, 303)
 
-    async def answer(self, handler: Handler, audience: Audience) -> Response:
+    async def handle(self, handler: Handler, audience: Audience) -> Response:
         try:
-            response = await self._admit(audience) or await handler(self)
-        except PageError as refusal:
-            response = self.page("problem.html", refusal.status, title=refusal.title, detail=str(refusal))
+            response = await self._authorize(audience) or await handler(self)
+        except PageError as error:
+            response = self.render("problem.html", error.status, title=error.title, detail=str(error))
         except NitlessError as error:
-            log.warning("a page failed", extra={"path": self.request.url.path, "error": str(error)})
+            log.warning("a page failed", extra={"path": self.raw.url.path, "error": str(error)})
             detail = str(error) if hasattr(self, "viewer") else "The forge or the database did not answer. Try again."
-            response = self.page(
-                "problem.html", 400 if isinstance(error, UsageError) else 503, title="That did not work", detail=detail
-            )
+            status = 400 if isinstance(error, UsageError) else 503
+            response = self.render("problem.html", status, title="That did not work", detail=detail)
         except Exception:
-            log.exception("a page failed", extra={"path": self.request.url.path})
+            log.exception("a page failed", extra={"path": self.raw.url.path})
             detail = "This is a fault in nitless. The service's log has the details; please report it."
-            response = self.page("problem.html", 500, title="That did not work", detail=detail)
+            response = self.render("problem.html", 500, title="That did not work", detail=detail)
         for name, value in HEADERS.items():
             response.headers.setdefault(name, value)
         return response
 
-    async def _admit(self, audience: Audience) -> Response | None:
-        request, is_post = self.request, self.request.method == "POST"
+    async def _authorize(self, audience: Audience) -> Response | None:
+        request, is_post = self.raw, self.raw.method == "POST"
         if is_post and request.headers.get("sec-fetch-site", "same-origin") != "same-origin":
             raise PageError(403, "Refused", "This form was sent from another site.")
         if audience != "anyone":
             if not (viewer := await self.viewers.of(self.cookie(SIGN_IN_COOKIE))):
                 is_page = not is_post and "hx-request" not in request.headers and request.url.path != "/"
                 here = f"{request.url.path}?{request.url.query}".removesuffix("?")
-                return self.go("/sign-in", next=here) if is_page else self.go("/sign-in")
+                return self.redirect("/sign-in", next=here) if is_page else self.redirect("/sign-in")
             self.viewer = viewer
             if audience == "operators" and not viewer.is_operator:
                 raise PageError(403, "For operators", "Only an operator can see or change this. Ask one to add you.")
         if is_post:
             self.form = await self._read_form(MAX_FORM_BYTES if audience != "anyone" else 1000)
-            if audience != "anyone" and not hmac.compare_digest(self.typed("_key").encode(), self.form_key.encode()):
+            if audience != "anyone" and not hmac.compare_digest(self.input("_key").encode(), self.csrf_token.encode()):
                 raise PageError(403, "This form has expired", "Go back, load the page again and send it once more.")
         return None
 
@@ -146,7 +147,7 @@ class PageRequest:
         body = bytearray()
         try:
             async with asyncio.timeout(READ_SECONDS):
-                async for chunk in self.request.stream():
+                async for chunk in self.raw.stream():
                     body += chunk
                     if len(body) > limit:
                         raise PageError(413, "Too long", "A form may hold 1 MB at most. Go back and shorten it.")
@@ -157,8 +158,8 @@ class PageRequest:
             raise PageError(400, "Unreadable form", "Go back, load the page again and send it once more.") from None
 
     def _cookie_name(self, name: str) -> str:
-        """With the prefix, a neighbouring subdomain cannot plant one."""
-        return f"__Host-{name}" if self.address.startswith("https:") else name
+        """The `__Host-` prefix stops a sibling subdomain from setting the cookie."""
+        return f"__Host-{name}" if self.base_url.startswith("https:") else name
 
 
 def whole_number(text: str) -> int | None:

@@ -30,12 +30,12 @@ from nitless.store import audit, event_log, reviews
 from nitless.store.reviews import ReviewRow
 from nitless.store.spend import charges
 
-_reading = asyncio.Semaphore(2)
+_diff_readers = asyncio.Semaphore(2)
 
 
-async def show(visit: PageRequest) -> Response:
-    """While the review is under way, its page asks whether anything has changed since what it has `seen`."""
-    review = await _review(visit)
+async def show(request: PageRequest) -> Response:
+    """An active review's page polls with `seen`, a checksum of what it shows, and gets 204 if nothing changed."""
+    review = await _review(request)
 
     def load(db: sa.Connection) -> dict[str, object]:
         rows = db.execute(sa.select(charges).where(charges.c.job == review.key).order_by(charges.c.made_at))
@@ -48,23 +48,23 @@ async def show(visit: PageRequest) -> Response:
             "siblings": reviews.page(db, reviews.of_pull(review.ref), limit=8),
         }
 
-    found = await visit.store.read(load)
+    found = await request.store.read(load)
     progress = str(zlib.crc32(msgspec.json.encode((review, found["calls"]))))
-    if progress == visit.query("seen"):
+    if progress == request.query("seen"):
         return Response(status_code=204)
-    return visit.page("review.html", 200, review=review, progress=progress, **found)
+    return request.render("review.html", 200, review=review, progress=progress, **found)
 
 
-async def show_changes(visit: PageRequest) -> Response:
-    """Apart from the page, since git may have to fetch them."""
-    review = await _review(visit)
-    if not (report := await visit.store.read(reviews.report_of, review.id)):
+async def show_changes(request: PageRequest) -> Response:
+    """The diff is loaded separately from the page, since git may have to fetch the commits."""
+    review = await _review(request)
+    if not (report := await request.store.read(reviews.report_of, review.id)):
         raise not_found()
     try:
-        files, problem = await _changed_files(visit.service, review, report), None
+        files, problem = await _changed_files(request.service, review, report), None
     except NitlessError as error:
         files, problem = [], str(error)
-    return visit.page(
+    return request.render(
         "review_changes.html",
         findings=[(finding, *diffs.beside(finding, files)) for finding in report.open_findings],
         new=len(report.findings) + len(report.withheld),
@@ -73,60 +73,60 @@ async def show_changes(visit: PageRequest) -> Response:
     )
 
 
-async def retry(visit: PageRequest) -> Response:
-    return visit.go(f"/reviews/{await request_review(visit, (await _review(visit)).ref)}")
+async def retry(request: PageRequest) -> Response:
+    return request.redirect(f"/reviews/{await request_review(request, (await _review(request)).ref)}")
 
 
-async def cancel(visit: PageRequest) -> Response:
-    review, name = await _review(visit), visit.viewer.name
-    await require_asker(visit, review.ref)
+async def cancel(request: PageRequest) -> Response:
+    review, name = await _review(request), request.viewer.name
+    await require_trigger_user(request, review.ref)
 
     def write(db: sa.Connection) -> None:
-        cancel_review(db, visit.service, review, name)
+        cancel_review(db, request.service, review, name)
         audit.note(db, name, "cancelled", f"the review of #{review.number}", review.ref.repo)
 
     if review.is_active:
-        await visit.store.write(write)
-    return visit.go(f"/reviews/{review.id}")
+        await request.store.write(write)
+    return request.redirect(f"/reviews/{review.id}")
 
 
-async def request_review(visit: PageRequest, ref: PullRef) -> int | None:
+async def request_review(request: PageRequest, ref: PullRef) -> int | None:
     """Queues a review of the present head, under the same rules as a comment that asks for one."""
-    service, viewer, site = visit.service, visit.viewer, ref.repo.site
-    rules = await require_asker(visit, ref)
-    if not rules.in_scope:
+    service, viewer, site = request.service, request.viewer, ref.repo.site
+    repo_config = await require_trigger_user(request, ref)
+    if not repo_config.in_scope:
         raise PageError(409, "No review was started", triggers.OUT_OF_SCOPE.message)
-    asked = await visit.store.read(event_log.requests_since, site, viewer.name, time.time() - HOUR)
-    if sum(asked.values()) - asked.get(TOO_MANY, 0) >= rules.policy.commands_per_hour:
+    requests = await request.store.read(event_log.requests_since, site, viewer.name, time.time() - HOUR)
+    if sum(requests.values()) - requests.get(TOO_MANY, 0) >= repo_config.policy.commands_per_hour:
         raise PageError(429, "No review was started", "You have reached `commands_per_hour`. Ask again later.")
     pull, me = await service.forge(site).pull(ref), await service.forge(site).me()
-    if skip := triggers.why_refused(pull, rules.policy):
+    if skip := triggers.why_refused(pull, repo_config.policy):
         raise PageError(409, "No review was started", skip.message)
     topic = Topic(repo=pull.ref.repo, number=pull.ref.number, is_pull=True, title=pull.title, url=pull.url)
     event = ReviewRequested(topic=topic, actor=User(viewer.name), reviewer=me)
 
-    def admit(db: sa.Connection) -> int | None:
+    def enqueue(db: sa.Connection) -> int | None:
         event_id = event_log.add(db, site, WebhookDelivery(f"web-{secrets.token_hex(16)}", event))
         assert event_id is not None
         decision = admission.queue_review(db, service, event_id, pull, viewer.name, again=True)
         intake.record_decision(db, service, event_id, event, admission.LISTENER, decision)
         return decision.review_id
 
-    return await visit.store.write(admit)
+    return await request.store.write(enqueue)
 
 
-async def require_asker(visit: PageRequest, ref: PullRef) -> triggers.RepoConfig:
-    if not visit.viewer.sees(ref.repo):
+async def require_trigger_user(request: PageRequest, ref: PullRef) -> triggers.RepoConfig:
+    if not request.viewer.can_read(ref.repo):
         raise not_found()
-    rules = await visit.service.rules(ref.repo)
-    if not await visit.viewers.may_ask(visit.viewer, ref.repo, rules):
+    repo_config = await request.service.rules(ref.repo)
+    if not await request.viewers.can_trigger(request.viewer, ref.repo, repo_config):
         raise PageError(403, "Not allowed", "You can read this repository, but only its trigger users can do this.")
-    return rules
+    return repo_config
 
 
-async def _review(visit: PageRequest) -> ReviewRow:
-    review = await visit.store.read(reviews.get, visit.number("id") or 0)
-    if review is None or not visit.viewer.sees(review.ref.repo):
+async def _review(request: PageRequest) -> ReviewRow:
+    review = await request.store.read(reviews.get, request.number("id") or 0)
+    if review is None or not request.viewer.can_read(review.ref.repo):
         raise not_found()
     return review
 
@@ -149,7 +149,7 @@ async def _changed_files(service: Service, review: ReviewRow, report: Report) ->
             if not cache.recover(remote, commit):
                 raise GitError(f"The forge no longer serves commit {commit[:10]}.")
 
-    async with _reading:
+    async with _diff_readers:
         with service.caches.using(repo):
             for commit in await asyncio.to_thread(missing):
                 await asyncio.to_thread(fetch, await service.forge(repo.site).remote(repo), commit)

@@ -25,46 +25,46 @@ _SOURCES = {STORED: "Global setting", STORED_FOR_FORGE: "Global setting", STORED
 
 
 class SettingRow(Struct, frozen=True):
-    """`value` is what the input shows. `beaten_by` names a layer above this page that sets the value too."""
+    """One setting on the page. `overridden_by` names a higher layer whose value wins over this page's."""
 
     field: FormField
     is_set: bool
     value: Any
     inherited: Any
     source: str
-    beaten_by: str | None
+    overridden_by: str | None
 
     @property
     def version(self) -> str:
-        """Sent back with the form, so that a stale page undoes nothing that it did not touch."""
+        """A hash that the form sends back, so that only the fields which the user changed are saved."""
         return _version(self.is_set, self.value)
 
 
-def chosen_site(visit: PageRequest) -> str:
+def chosen_site(request: PageRequest) -> str:
     """The forge that a page is about: the first, unless another is named."""
-    sites = list(visit.service.config.forges)
-    if (site := visit.query("site")) and site not in sites:
+    sites = list(request.service.config.forges)
+    if (site := request.query("site")) and site not in sites:
         raise not_found()
     return site or next(iter(sites), "")
 
 
-async def show(visit: PageRequest, status: int = 200, problems: Mapping[str, str] = {}) -> Response:
-    scope = _scope(visit)
-    sources = await visit.service.sources(scope)
+async def show(request: PageRequest, status: int = 200, problems: Mapping[str, str] = {}) -> Response:
+    scope = _scope(request)
+    sources = await request.service.sources(scope)
     sections = {
-        title: [_row(visit.service.config, scope, field, sources) for field in fields if _is_offered(field, scope)]
+        title: [_row(request.service.config, scope, field, sources) for field in fields if _is_offered(field, scope)]
         for title, fields in SECTIONS.items()
     }
     locked = merged(sources).get("locked", ())
-    return visit.page("settings.html", status, scope=scope, sections=sections, problems=problems, locked=locked)
+    return request.render("settings.html", status, scope=scope, sections=sections, problems=problems, locked=locked)
 
 
-async def save(visit: PageRequest) -> Response:
-    scope, changes, problems = _scope(visit), {}, {}
+async def save(request: PageRequest) -> Response:
+    scope, changes, problems = _scope(request), {}, {}
     for field in (field for fields in SECTIONS.values() for field in fields if _is_offered(field, scope)):
-        is_set, was = bool(visit.typed(f"{field.name}.set")), visit.typed(f"{field.name}.was")
+        is_set, was = bool(request.input(f"{field.name}.set")), request.input(f"{field.name}.was")
         try:
-            value = field.read(visit.typed) if is_set else msgspec.UNSET
+            value = field.read(request.input) if is_set else msgspec.UNSET
         except UsageError as error:
             problems[field.name] = str(error)
             continue
@@ -72,40 +72,33 @@ async def save(visit: PageRequest) -> Response:
             changes[field] = value
     try:
         if not problems:
-            await visit.store.write(change, visit, scope, changes)
-            return visit.go("/settings", site=scope.site, repo=scope.name, done="saved")
+            await request.store.write(change, request.service.config, request.viewer.name, scope, changes)
+            return request.redirect("/settings", site=scope.site, repo=scope.name, done="saved")
     except UsageError as error:
         problems[""] = str(error)
-    return await show(visit, 400, problems)
+    return await show(request, 400, problems)
 
 
-def change(
-    db: sa.Connection,
-    visit: PageRequest,
-    scope: RepoRef,
-    changes: Mapping[FormField, Any],
-    config: Config | None = None,
-) -> None:
+def change(db: sa.Connection, config: Config, actor: str, scope: RepoRef, changes: Mapping[FormField, Any]) -> None:
     """`UNSET` goes back to inheriting. Raises, and so changes nothing, if the settings would no longer load."""
     for field, value in changes.items():
-        place = scope if scope.name or field.by_forge else EVERYWHERE
+        stored_at = scope if scope.name or field.by_forge else EVERYWHERE
         if value is msgspec.UNSET:
-            overrides.remove(db, place, field.name)
+            overrides.remove(db, stored_at, field.name)
         else:
-            overrides.put(db, place, field.name, value)
-        told = "inherited" if value is msgspec.UNSET else clip(field.shown(value), 500)
-        audit.note(db, visit.viewer.name, "changed", f"{field.name}: {told}", place)
-    config = config or visit.service.config
+            overrides.put(db, stored_at, field.name, value)
+        detail = "inherited" if value is msgspec.UNSET else clip(field.display(value), 500)
+        audit.note(db, actor, "changed", f"{field.name}: {detail}", stored_at)
     others = [] if scope.name else [*(RepoRef(site, "") for site in config.forges), *overrides.by_repository(db)]
     for repo in (scope, *others):
         choose_endpoint(config.rules(repo, config.sources(repo, overrides.around(db, repo))).settings, config.env)
 
 
-async def list_repositories(visit: PageRequest) -> Response:
-    overridden = await visit.store.read(overrides.by_repository)
-    repos = {*await visit.repositories(), *filter(visit.viewer.sees, overridden)}
-    served = sorted((repo for repo in repos if repo.site in visit.service.config.forges), key=lambda repo: repo.name)
-    return visit.page("repositories.html", repos=served, overridden=overridden, labels=LABELS)
+async def list_repositories(request: PageRequest) -> Response:
+    overridden = await request.store.read(overrides.by_repository)
+    repos = {*await request.repositories(), *filter(request.viewer.can_read, overridden)}
+    served = sorted((repo for repo in repos if repo.site in request.service.config.forges), key=lambda repo: repo.name)
+    return request.render("repositories.html", repos=served, overridden=overridden, labels=LABELS)
 
 
 def _repository_named(site: str, text: str) -> RepoRef:
@@ -115,11 +108,11 @@ def _repository_named(site: str, text: str) -> RepoRef:
     return RepoRef(site, name)
 
 
-def _scope(visit: PageRequest) -> RepoRef:
-    """With no name it stands for everything."""
-    site, name = chosen_site(visit), visit.query("repo")
+def _scope(request: PageRequest) -> RepoRef:
+    """The repository whose settings the page shows. An empty name means the global settings."""
+    site, name = chosen_site(request), request.query("repo")
     scope = _repository_named(site, name) if name else RepoRef(site, "")
-    if (name and not site) or not visit.viewer.may_set(scope):
+    if (name and not site) or not request.viewer.can_configure(scope):
         raise not_found()
     return scope
 
@@ -129,15 +122,13 @@ def _is_offered(field: FormField, scope: RepoRef) -> bool:
 
 
 def _row(config: Config, scope: RepoRef, field: FormField, sources: Sequence[tuple[str, Values]]) -> SettingRow:
-    own = _layer_of(scope, field)
+    own_layer = _layer_of(scope, field)
     setters = [(source, values[field.name]) for source, values in sources if field.name in values]
-    others = [(_source_name(config, source, field), value) for source, value in setters if source != own]
+    others = [(_source_name(config, source, field), value) for source, value in setters if source != own_layer]
     source, inherited = others[-1] if others else ("Default", field.setting.default)
     stored = dict(setters)
-    is_beaten = own in stored and setters[-1][0] != own
-    return SettingRow(
-        field, own in stored, stored.get(own, inherited), inherited, source, source if is_beaten else None
-    )
+    overridden_by = source if own_layer in stored and setters[-1][0] != own_layer else None
+    return SettingRow(field, own_layer in stored, stored.get(own_layer, inherited), inherited, source, overridden_by)
 
 
 def _layer_of(scope: RepoRef, field: FormField) -> str:

@@ -12,22 +12,22 @@ from nitless.service.sessions import signing_key
 from nitless.store import audit
 
 
-async def show(visit: PageRequest, problem: str = "") -> Response:
-    is_on = (await visit.service.rules(RepoRef(chosen_site(visit), ""))).of(SessionSettings).sign_commits
-    key = await signing_key.current_key(visit.service)
-    return visit.page("signing.html", 400 if problem else 200, key=key, is_on=is_on, problem=problem)
+async def show(request: PageRequest, problem: str = "") -> Response:
+    is_on = (await request.service.rules(RepoRef(chosen_site(request), ""))).of(SessionSettings).sign_commits
+    key = await signing_key.current_key(request.service)
+    return request.render("signing.html", 400 if problem else 200, key=key, is_on=is_on, problem=problem)
 
 
-async def replace(visit: PageRequest) -> Response:
-    """With a new key, or with the one that was pasted."""
+async def replace(request: PageRequest) -> Response:
+    """Replace the key with the one that was pasted, or else with a new one."""
 
     def write(db: sa.Connection) -> None:
-        pasted = visit.typed("private_key") + "\n" if "private_key" in visit.form else None
-        key = signing_key.replace_key(db, visit.service.vault, pasted)
-        audit.note(db, visit.viewer.name, "changed", f"signing key: {key.fingerprint}")
+        pasted = request.input("private_key") + "\n" if "private_key" in request.form else None
+        key = signing_key.replace_key(db, request.service.vault, pasted)
+        audit.note(db, request.viewer.name, "changed", f"signing key: {key.fingerprint}")
 
     try:
-        await visit.store.write(write)
+        await request.store.write(write)
     except UsageError as error:
-        return await show(visit, str(error))
-    return visit.go("/settings/signing", done="saved")
+        return await show(request, str(error))
+    return request.redirect("/settings/signing", done="saved")

@@ -31,9 +31,9 @@ def is_model_fixed(started_with: Config) -> bool:
     return in_file or any(started_with.env.get(name, "").strip() for name in MODEL_VARIABLES)
 
 
-def put(db: sa.Connection, visit: PageRequest, changes: Mapping[str, str]) -> Config:
+def put(db: sa.Connection, request: PageRequest, changes: Mapping[str, str]) -> Config:
     """An empty value removes a variable. Raises, and so changes nothing, if the service could not start with them."""
-    service = visit.service
+    service = request.service
     for name, value in changes.items():
         if value and service.started_with.env.get(name, "").strip() not in ("", value):
             raise UsageError(f"{name} is set where nitless runs, and that wins. Change it there.")
@@ -44,11 +44,11 @@ def put(db: sa.Connection, visit: PageRequest, changes: Mapping[str, str]) -> Co
     service.connect(config)
     store_variables(db, service.vault, variables)
     if changed := [name for name in changes if before.get(name) != variables.get(name)]:
-        told = (f"{name}: {'set' if name in variables else 'removed'}" for name in changed)
-        audit.note(db, visit.viewer.name, "changed", ", ".join(told))
+        detail = (f"{name}: {'set' if name in variables else 'removed'}" for name in changed)
+        audit.note(db, request.viewer.name, "changed", ", ".join(detail))
     return config
 
 
-async def save(visit: PageRequest, changes: Mapping[str, str]) -> None:
-    await visit.store.write(put, visit, changes)
-    await visit.service.reload()
+async def save(request: PageRequest, changes: Mapping[str, str]) -> None:
+    await request.store.write(put, request, changes)
+    await request.service.reload()

@@ -1,4 +1,4 @@
-"""Who is looking, and what the forge lets them see."""
+"""The signed-in user of a request, and which repositories the forge lets them see."""
 
 import asyncio
 import time
@@ -17,12 +17,12 @@ from nitless.service.state import Service
 from nitless.store import repository_ids, sign_ins
 from nitless.store.sign_ins import SignIn
 
-# The forge is asked again after the first, and nothing is shown on an answer older than the second.
-FRESH_SECONDS, STALE_SECONDS = 60, 300
+FRESH_SECONDS = 60  # After this, a viewer's access is refreshed in the background.
+STALE_SECONDS = 300  # If the forge has not confirmed their access for this long, pages are hidden.
 
 
 class Viewer(Struct, frozen=True):
-    """Whoever holds the one-time link runs the host, so they see all: their `repos` are None."""
+    """A signed-in user. `repos` is None for someone who used the one-time link, and may see everything."""
 
     sign_in: SignIn
     is_operator: bool
@@ -34,84 +34,87 @@ class Viewer(Struct, frozen=True):
 
     @property
     def name(self) -> str:
-        """For the record. No login has a space."""
+        """The name in the audit log. The fallback has a space, so no login can equal it."""
         return self.login or "one-time link"
 
-    def sees(self, repo: RepoRef) -> bool:
+    def can_read(self, repo: RepoRef) -> bool:
         return self.repos is None or RepoRef(repo.site, repo.name.lower()) in self.repos
 
-    def may_set(self, place: RepoRef) -> bool:
-        """What is set for one repository is for the operators who can read it. The rest is for them all."""
-        return not place.name or place.name.endswith("*") or self.sees(place)
+    def can_configure(self, scope: RepoRef) -> bool:
+        """One repository's settings need read access to it. Global and wildcard settings do not."""
+        return not scope.name or scope.name.endswith("*") or self.can_read(scope)
 
 
-class _Rights(Struct, frozen=True):
-    asked_at: float
+class _Access(Struct, frozen=True):
+    fetched_at: float
     names: frozenset[str]  # Their login and their teams.
     repos: frozenset[RepoRef]
 
 
 class Viewers:
+    """The lookup from a cookie to a Viewer, with a short-lived cache of each user's access."""
+
     def __init__(self, service: Service, now: Callable[[], float] = time.monotonic) -> None:
         self._service, self._now = service, now
-        self._rights: dict[str, _Rights] = {}
-        self._asking: dict[str, asyncio.Task[_Rights | NitlessError]] = {}
+        self._cache: dict[str, _Access] = {}
+        self._refreshing: dict[str, asyncio.Task[_Access | NitlessError]] = {}
 
     async def of(self, cookie: str) -> Viewer | None:
         """Raises if the forge cannot say what they may see."""
-        who = await self._service.quick_store.read(sign_ins.by_cookie, cookie)
-        if who is None:
+        sign_in = await self._service.quick_store.read(sign_ins.by_cookie, cookie)
+        if sign_in is None:
             return None
-        if not who.site:
-            return Viewer(who, is_operator=True, repos=None)
-        values = merged(await self._service.sources(RepoRef(who.site, "")))  # A broken ACL must not shut them out.
+        if not sign_in.site:
+            return Viewer(sign_in, is_operator=True, repos=None)
+        values = merged(await self._service.sources(RepoRef(sign_in.site, "")))  # A broken ACL must not shut them out.
         try:
-            rights = await self._rights_of(who)
+            access = await self._access_of(sign_in)
         except Forbidden:
-            await self._service.quick_store.write(sign_ins.end, who.id)
+            await self._service.quick_store.write(sign_ins.end, sign_in.id)
             return None
         operators = {name.strip().removeprefix("@").lower() for name in values.get("operators", ())}
-        return Viewer(who, bool(operators & rights.names), rights.repos)
+        return Viewer(sign_in, bool(operators & access.names), access.repos)
 
-    async def may_ask(self, viewer: Viewer, repo: RepoRef, rules: RepoConfig) -> bool:
-        return viewer.is_operator or await self._service.is_trigger_user(repo, viewer.login, rules)
+    async def can_trigger(self, viewer: Viewer, repo: RepoRef, repo_config: RepoConfig) -> bool:
+        return viewer.is_operator or await self._service.is_trigger_user(repo, viewer.login, repo_config)
 
-    async def _rights_of(self, who: SignIn) -> _Rights:
-        known = self._rights.get(who.id)
-        age = self._now() - known.asked_at if known else STALE_SECONDS
-        if age >= FRESH_SECONDS and who.id not in self._asking:
-            self._asking[who.id] = asyncio.create_task(self._renew(who))
-        if known and age < STALE_SECONDS:
-            return known
-        answer = await asyncio.shield(self._asking[who.id])
+    async def _access_of(self, sign_in: SignIn) -> _Access:
+        cached = self._cache.get(sign_in.id)
+        age = self._now() - cached.fetched_at if cached else STALE_SECONDS
+        if age >= FRESH_SECONDS and sign_in.id not in self._refreshing:
+            self._refreshing[sign_in.id] = asyncio.create_task(self._refresh(sign_in))
+        if cached and age < STALE_SECONDS:
+            return cached
+        answer = await asyncio.shield(self._refreshing[sign_in.id])
         if isinstance(answer, NitlessError):
             raise answer
         return answer
 
-    async def _renew(self, who: SignIn) -> _Rights | NitlessError:
-        """A failure is a value, since nobody may be waiting for it."""
+    async def _refresh(self, sign_in: SignIn) -> _Access | NitlessError:
+        """Returns the error instead of raising it, since this may run as a task that nobody awaits."""
         try:
-            rights = await self._ask(who)
+            access = await self._fetch_access(sign_in)
         except NitlessError as error:
             if isinstance(error, Forbidden):
-                self._rights.pop(who.id, None)
+                self._cache.pop(sign_in.id, None)
             return error
         finally:
-            del self._asking[who.id]
+            del self._refreshing[sign_in.id]
         oldest = self._now() - STALE_SECONDS
-        self._rights = {key: kept for key, kept in self._rights.items() if kept.asked_at > oldest} | {who.id: rights}
-        return rights
+        self._cache = {key: kept for key, kept in self._cache.items() if kept.fetched_at > oldest}
+        self._cache[sign_in.id] = access
+        return access
 
-    async def _ask(self, who: SignIn) -> _Rights:
-        asked_at = self._now()
-        oauth, tokens = await tokens_of(self._service, who)
-        account, names = oauth.account(tokens), [who.login]
-        if (await account.user()).login.lower() != who.login.lower():
+    async def _fetch_access(self, sign_in: SignIn) -> _Access:
+        fetched_at = self._now()
+        oauth, tokens = await tokens_of(self._service, sign_in)
+        account, names = oauth.account(tokens), [sign_in.login]
+        if (await account.user()).login.lower() != sign_in.login.lower():
             raise Forbidden("The account has another login now.")
         with suppress(Forbidden, NotFound):  # A client need not be allowed to see teams.
             names += [team for team in await account.teams() if "/" in team]
         readable, store = await account.readable(), self._service.quick_store
-        for repo in await store.read(repository_ids.changed, who.site, readable):
+        for repo in await store.read(repository_ids.changed, sign_in.site, readable):
             await store.write(reused_repo_names.note_id, self._service, repo, readable[repo])
         repos = frozenset(RepoRef(repo.site, repo.name.lower()) for repo in readable)
-        return _Rights(asked_at, frozenset(map(str.lower, names)), repos)
+        return _Access(fetched_at, frozenset(map(str.lower, names)), repos)

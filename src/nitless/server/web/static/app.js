@@ -1,4 +1,4 @@
-// Comforts only. Every form and link works without this file.
+// Progressive enhancement only. Every form and link works without this file.
 "use strict";
 
 const on = (name, listener) => document.addEventListener(name, listener);
