@@ -117,6 +117,12 @@ def test_a_repository_may_lower_a_cap_pick_an_allowed_model_and_only_add_to_igno
     assert ignored("private/a.py") and ignored("a.snap")
 
 
+def test_a_later_layer_of_the_operator_wins_in_ignore():
+    settings = SettingsLayers({"ignore": ("*.snap", "!a.snap")}, {"ignore": ("a.snap", "!b.snap")}).operator
+    ignored = IgnoreRules(settings.ignore)
+    assert [ignored(name) for name in ("a.snap", "b.snap", "c.snap")] == [True, False, True]
+
+
 def test_a_high_threshold_alone_raises_the_bar_for_blocking():
     assert SettingsLayers(above={"severity_threshold": "critical"}).operator.block_on == "critical"
 

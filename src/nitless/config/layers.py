@@ -15,6 +15,7 @@ from nitless.core.ignore import matcher
 from nitless.core.text import clip
 
 REPO_FILE = ".nitless.toml"
+ADDITIVE = {"automations", *(name for name, setting in declared_settings(Settings).items() if setting.reach == "add")}
 _APPROVAL_BARS = ("block_on", "severity_threshold", "min_confidence")
 _MAX_MISTAKES = 20
 _NO_MODEL = ("model", "none")
@@ -65,8 +66,10 @@ class SettingsLayers(Struct, frozen=True):
                 refusals.append(f"{REPO_FILE}: {name} was ignored, because {why}.")
             else:
                 allowed[name] = value
+        # The file's lists go first, so that a `!` pattern in them cannot undo one of the operator's.
+        lists = {name: allowed.pop(name) for name in ADDITIVE & allowed.keys()}
         try:
-            return ResolvedSettings(_combine(self.below, self.above, _unless_set(allowed, self.above)), tuple(refusals))
+            return ResolvedSettings(_combine(lists, self.below, allowed, self.above), tuple(refusals))
         except UsageError as error:  # All that is left to go wrong is that these two do not fit.
             key = keys.get("block_on") or keys.get("severity_threshold", "")
             raise _with_lines(text, [((key,), str(error))]) from error
@@ -127,20 +130,12 @@ def _refusal(name: str, value: Any, operator: Settings) -> str | None:
     return None
 
 
-def _unless_set(values: Values, above: Values) -> Values:
-    return {name: value for name, value in values.items() if name not in above or _grows(name)}
-
-
-def _grows(name: str) -> bool:
-    return declared_settings(Settings)[name].reach == "add"
-
-
 def overlay(*layers: Values) -> Values:
-    """Later values win, except in lists that can only grow. There they go first, so a `!` undoes nothing."""
+    """Merge layers of settings. A later value wins, except that the lists in `ADDITIVE` are joined in order."""
     values: Values = {}
     for layer in layers:
         for name, value in layer.items():
-            values[name] = tuple(value) + values.get(name, ()) if _grows(name) else value
+            values[name] = (*values.get(name, ()), *value) if name in ADDITIVE else value
     return values
 
 

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from nitless.config.chat import ChatAccounts, ChatSettings, check_chat
 from nitless.config.folders import data_folder, user_config_file
-from nitless.config.layers import SettingsLayers
+from nitless.config.layers import SettingsLayers, overlay
 from nitless.config.loader import Values, declared_settings, did_you_mean, from_mapping, from_variables, read_toml
 from nitless.config.policy import Policy, values_for
 from nitless.config.repo_patterns import repository_pattern
@@ -32,7 +32,6 @@ ALL_SETTINGS: tuple[type[Struct], ...] = (*BY_REPOSITORY, ServiceSettings, ChatA
 _NAMES_PEOPLE = ("allowed_users", "acl", "acl_file", "operators", "autofix_bots", "discord_users", "slack_users")
 STORED, STORED_FOR_FORGE, STORED_FOR_REPOSITORY = "web app", "web app, for the forge", "web app, for the repository"
 _DECLARED_IN = {name: kind for kind in ALL_SETTINGS for name in declared_settings(kind)}
-_ADDING_UP = {"automations", *(name for name, setting in declared_settings(Settings).items() if setting.reach == "add")}
 
 Overrides = Mapping[str, Values]  # By repository pattern.
 
@@ -128,11 +127,7 @@ class Config(Struct, frozen=True, kw_only=True):
 
 
 def merged(sources: Sequence[tuple[str, Values]]) -> Values:
-    values: Values = {}
-    for _, layer in sources:
-        for name, value in layer.items():
-            values[name] = (*values.get(name, ()), *value) if name in _ADDING_UP else value
-    return values
+    return overlay(*(layer for _, layer in sources))
 
 
 def webhook_variable(forge_name: str) -> str:
