@@ -70,16 +70,16 @@ async def test_it_posts_edits_attaches_and_finds_its_posts_again(chat):
     async with signed_in(chat) as bot:
         root = await bot.post(ChatLocation(chat.channel), "root", text_of("At ", link("https://forge.test/a")))
         thread = ChatLocation(chat.channel, root, "A title " * 40)
-        assert await bot.look_for(thread, "note", began) == []
+        assert await bot.find_posts(thread, "note", began) == []
         note = await bot.post(thread, "note", text_of("@everyone <!channel>"))
         file = await bot.attach(thread, "steps.txt", "naïve\n")
         await bot.edit(thread, "note", note, text_of("*edited* @here"))
         for number in range(20):
             chat.say("author", f"Talk {number}")
 
-        assert root in await bot.look_for(ChatLocation(chat.channel), "root", began)
-        assert note in await bot.look_for(thread, "note", began)
-        assert file in await bot.look_for(thread, "steps.txt", began)
+        assert root in await bot.find_posts(ChatLocation(chat.channel), "root", began)
+        assert note in await bot.find_posts(thread, "note", began)
+        assert file in await bot.find_posts(thread, "steps.txt", began)
 
     [opening] = chat.posts()
     assert opening.text == "At https://forge.test/a"
@@ -104,7 +104,7 @@ async def test_discord_is_read_back_in_order_from_the_channel_and_its_threads(di
     discord.say("author", "elsewhere", discord.say("author", "elsewhere", channel=discord.other_channel))
 
     async with signed_in(discord) as bot:
-        said = await bot.said_since([discord.channel, "800000000000000009"], since, [])
+        said = await bot.messages_since([discord.channel, "800000000000000009"], since, [])
 
     assert [(each.text, each.mentions_us) for each in said] == [("one", False), ("two", True), ("three", False)]
     assert said[0].thread == ChatLocation(discord.channel, root.id)
@@ -122,7 +122,7 @@ async def test_slack_gives_what_was_said_since_also_in_an_old_thread_of_a_sessio
     slack.say("stranger", "from a bot", recent, as_bot=True)
 
     async with signed_in(slack) as bot:
-        said = await bot.said_since(["C0000000009", slack.channel], since, [ChatLocation(slack.channel, old.id)])
+        said = await bot.messages_since(["C0000000009", slack.channel], since, [ChatLocation(slack.channel, old.id)])
 
     assert [(each.text, each.mentions_us) for each in said] == [("one", False), ("two", True), ("three", False)]
     assert said[0].thread == ChatLocation(slack.channel, old.id)
@@ -138,7 +138,7 @@ async def test_a_rate_limit_does_not_start_a_search_of_slack_anew(slack):
         slack.fail("replies", None)
         slack.limit_rate(0, "replies")
 
-        assert await bot.look_for(ChatLocation(slack.channel, root.id), "note", 0) == [note]
+        assert await bot.find_posts(ChatLocation(slack.channel, root.id), "note", 0) == [note]
 
     assert sum("replies" in call for call in slack.calls) == 3
 
@@ -148,7 +148,7 @@ async def test_a_slack_token_that_may_not_read_threads_holds_up_no_post(slack):
     root = slack.say("author", "A thread")
 
     async with signed_in(slack) as bot:
-        assert await bot.look_for(ChatLocation(slack.channel, root.id), "note", 0) == []
+        assert await bot.find_posts(ChatLocation(slack.channel, root.id), "note", 0) == []
         with pytest.raises(ChatMisconfigured, match="not_allowed_token_type"):
             await bot.check(slack.channel)
 

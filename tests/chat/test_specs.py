@@ -36,11 +36,11 @@ async def use_everything(server):
             server.channel, await bot.post(ChatLocation(server.channel), "root", text_of("Hello")), "Title"
         )
         await bot.edit(thread, "note", await bot.post(thread, "note", text_of("One")), text_of("Two"))
-        await bot.look_for(thread, "note", 1.5e9, [])
+        await bot.find_posts(thread, "note", 1.5e9, [])
         await bot.attach(thread, "steps.txt", "Three")
         await bot.check(server.channel)
         server.say("author", "<@&900000000000000002>")
-        await bot.said_since([server.channel], 1.5e9)
+        await bot.messages_since([server.channel], 1.5e9)
 
 
 async def test_discord(discord):

@@ -101,7 +101,7 @@ def test_only_a_plain_web_address_becomes_a_link(url):
     ],
 )
 def test_a_slack_message_is_read_as_it_was_typed(sent, typed):
-    assert slack_text.as_typed(sent) == typed
+    assert slack_text.to_plain_text(sent) == typed
 
 
 def test_a_place_in_a_file_is_no_emoji_on_discord_and_an_invitation_no_card():

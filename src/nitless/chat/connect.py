@@ -8,8 +8,8 @@ from nitless.chat.protocol import Chat
 from nitless.config.chat import ChatAccounts
 
 
-def connect(door: str, accounts: ChatAccounts) -> AbstractAsyncContextManager[Chat]:
-    if door == "discord":
+def connect(platform: str, accounts: ChatAccounts) -> AbstractAsyncContextManager[Chat]:
+    if platform == "discord":
         from nitless.chat import discord
 
         return discord.signed_in(accounts, _proxy_for(accounts.discord_api_url))
@@ -19,6 +19,6 @@ def connect(door: str, accounts: ChatAccounts) -> AbstractAsyncContextManager[Ch
 
 
 def _proxy_for(url: str) -> str | None:
-    """One library ignores the usual variables, and the other ignores NO_PROXY."""
+    """discord.py ignores the proxy variables, and Slack's SDK ignores NO_PROXY."""
     address = urllib.parse.urlsplit(url)
     return None if urllib.request.proxy_bypass(address.netloc) else urllib.request.getproxies().get(address.scheme)

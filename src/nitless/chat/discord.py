@@ -31,10 +31,10 @@ from nitless.core.text import clip, printable, squeeze
 
 log = logging.getLogger(__name__)
 
-_LONGEST_HISTORY = 1000
+_MAX_HISTORY = 1000
 _UNKNOWN_CHANNEL, _UNKNOWN_MESSAGE, _THREAD_EXISTS = 10003, 10008, 160004
-_THREAD_ARCHIVED, _THREAD_LOCKED = 50083, 160005  # A post wakes an archived thread, unless it is locked too.
-_SPOKEN = (discord.MessageType.default, discord.MessageType.reply)
+_THREAD_ARCHIVED, _THREAD_LOCKED = 50083, 160005  # A post reopens an archived thread, unless it is locked too.
+_TEXT_TYPES = (discord.MessageType.default, discord.MessageType.reply)
 _PERMISSIONS = "View Channel, Send Messages, Create Public Threads, Send Messages in Threads and Read Message History"
 _NO_INTENT = "Discord withholds the text of messages. Turn on Message Content Intent on the application's Bot page."
 
@@ -50,19 +50,21 @@ async def signed_in(accounts: ChatAccounts, proxy: str | None) -> AsyncIterator[
         proxy=proxy,
     )
     async with client:
-        with _translated():
+        with _as_chat_errors():
             await client.login(accounts.discord_token or "")
         yield Discord(client)
 
 
 class Discord:
+    """The `Chat` implementation for Discord."""
+
     fits = staticmethod(discord_text.fits)
 
     def __init__(self, client: discord.Client) -> None:
         self._client, self._me = client, client.user and client.user.id
         self.edits = RateLimiter(0.1, burst=10)  # A fifth of the limit on all of a bot's calls.
 
-    async def listen(self, hear: MessageListener, on_connected: Callable[[], None]) -> None:
+    async def listen(self, listener: MessageListener, on_connected: Callable[[], None]) -> None:
         @self._client.event
         async def on_connect() -> None:
             on_connected()
@@ -70,9 +72,9 @@ class Discord:
         @self._client.event
         async def on_message(message: discord.Message) -> None:
             if _is_from_a_person(message):
-                await hear(await self._read(message))
+                await listener(await self._to_chat_message(message))
 
-        with _translated():
+        with _as_chat_errors():
             _, address, _ = await self._client.http.get_bot_gateway()
             DiscordWebSocket.DEFAULT_GATEWAY = yarl.URL(address)
             try:
@@ -81,56 +83,56 @@ class Discord:
                 raise ChatError("Discord's gateway cannot be reached. Check the firewall and proxy.") from error
         raise ChatError("Discord closed the connection.")
 
-    async def said_since(
+    async def messages_since(
         self, channels: Collection[str], since: float, threads: Collection[ChatLocation]
     ) -> list[ChatMessage]:
         after = datetime.fromtimestamp(since, UTC)
         found: list[discord.Message] = []
-        with _translated():
+        with _as_chat_errors():
             for channel in channels:
-                for place in await self._active_places(int(channel), after):
+                for location in await self._active_channels(int(channel), after):
                     with suppress(discord.Forbidden, discord.NotFound):  # A thread may be private, or just deleted.
-                        found += [each async for each in place.history(limit=None, after=after)]
+                        found += [each async for each in location.history(limit=None, after=after)]
             found.sort(key=lambda message: message.id)
-            return [await self._read(message) for message in found if _is_from_a_person(message)]
+            return [await self._to_chat_message(message) for message in found if _is_from_a_person(message)]
 
-    async def post(self, place: ChatLocation, key: str, text: Text) -> str:
-        with _translated():
-            return await self._send(place, key, discord_text.content(text), None)
+    async def post(self, location: ChatLocation, key: str, text: Text) -> str:
+        with _as_chat_errors():
+            return await self._send(location, key, discord_text.content(text), None)
 
-    async def attach(self, place: ChatLocation, key: str, content: str) -> str:
+    async def attach(self, location: ChatLocation, key: str, content: str) -> str:
         try:
-            with _translated():
-                return await self._send(place, key, None, content.encode())
+            with _as_chat_errors():
+                return await self._send(location, key, None, content.encode())
         except ChatMisconfigured as error:
             raise PostRejected("Discord refused a file. Give the bot Attach Files in the channel.") from error
 
-    async def edit(self, place: ChatLocation, key: str, message_id: str, text: Text) -> None:
+    async def edit(self, location: ChatLocation, key: str, message_id: str, text: Text) -> None:
         await self.edits.wait()
-        message = self._target(place).get_partial_message(int(message_id))
+        message = self._target(location).get_partial_message(int(message_id))
         try:
-            with _translated():
+            with _as_chat_errors():
                 await message.edit(content=discord_text.content(text), allowed_mentions=discord.AllowedMentions.none())
         except (ChatMisconfigured, ThreadGone) as error:  # The next post finds out whether the thread is really lost.
             raise PostRejected(str(error)) from error
 
-    async def look_for(self, place: ChatLocation, key: str, since: float) -> list[str]:
-        """Discord does not keep a nonce, so any message of ours may be the one."""
-        history = self._target(place).history(limit=_LONGEST_HISTORY, after=datetime.fromtimestamp(since, UTC))
-        with _translated(), suppress(discord.NotFound):
-            return [str(each.id) async for each in history if each.author.id == self._me and each.type in _SPOKEN]
+    async def find_posts(self, location: ChatLocation, key: str, since: float) -> list[str]:
+        """Discord does not store the nonce, so every message of ours is a candidate."""
+        history = self._target(location).history(limit=_MAX_HISTORY, after=datetime.fromtimestamp(since, UTC))
+        with _as_chat_errors(), suppress(discord.NotFound):
+            return [str(each.id) async for each in history if each.author.id == self._me and each.type in _TEXT_TYPES]
         return []
 
     async def check(self, channel: str) -> None:
         flags = self._client.application_flags
         if not (flags.gateway_message_content or flags.gateway_message_content_limited):
             raise ChatMisconfigured(_NO_INTENT)
-        with _translated():
+        with _as_chat_errors():
             if not isinstance(await self._client.fetch_channel(int(channel)), discord.TextChannel):
                 raise ChatMisconfigured(f"{channel} is not a text channel. Set discord_channel to one that is.")
 
-    async def _active_places(self, channel_id: int, after: datetime) -> list[discord.abc.Messageable]:
-        """The channel and its threads, if they have a message since then. A message wakes an archived thread."""
+    async def _active_channels(self, channel_id: int, after: datetime) -> list[discord.abc.Messageable]:
+        """The channel and its threads, if they have a message since then. A message reopens an archived thread."""
         try:
             channel = await self._client.fetch_channel(channel_id)
             if not isinstance(channel, discord.TextChannel):
@@ -140,44 +142,46 @@ class Discord:
             log.warning("a Discord channel cannot be read; see `nitless doctor`", extra={"channel": channel_id})
             return []
         first_id = discord.utils.time_snowflake(after)
-        places: list[discord.TextChannel | discord.Thread] = [channel, *threads]
-        return [place for place in places if (place.last_message_id or 0) >= first_id]
+        candidates: list[discord.TextChannel | discord.Thread] = [channel, *threads]
+        return [location for location in candidates if (location.last_message_id or 0) >= first_id]
 
-    def _target(self, place: ChatLocation) -> discord.PartialMessageable:
-        return self._client.get_partial_messageable(int(place.root or place.channel))
+    def _target(self, location: ChatLocation) -> discord.PartialMessageable:
+        return self._client.get_partial_messageable(int(location.root or location.channel))
 
-    async def _send(self, place: ChatLocation, key: str, content: str | None, data: bytes | None) -> str:
+    async def _send(self, location: ChatLocation, key: str, content: str | None, data: bytes | None) -> str:
         # The library repeats a call after a server error. The nonce makes Discord take it once.
-        nonce = hashlib.sha256(f"{place.key} {key}".encode()).hexdigest()[:25]
+        nonce = hashlib.sha256(f"{location.key} {key}".encode()).hexdigest()[:25]
 
         async def send() -> str:
             files = [] if data is None else [discord.File(io.BytesIO(data), key)]
-            return str((await self._target(place).send(content, files=files, nonce=nonce, suppress_embeds=True)).id)
+            return str((await self._target(location).send(content, files=files, nonce=nonce, suppress_embeds=True)).id)
 
         try:
             return await send()
         except discord.NotFound:
-            if not place.root:
+            if not location.root:
                 raise
-        await self._open_thread(place)
+        await self._open_thread(location)
         return await send()
 
-    async def _open_thread(self, place: ChatLocation) -> None:
-        name = clip(squeeze(printable(place.title)), 50) or "nitless"  # An emoji may count twice towards the 100.
+    async def _open_thread(self, location: ChatLocation) -> None:
+        name = clip(squeeze(printable(location.title)), 50) or "nitless"  # An emoji may count twice towards the 100.
         try:
             await self._client.http.start_thread_with_message(
-                place.channel, place.root, name=name, auto_archive_duration=1440
+                location.channel, location.root, name=name, auto_archive_duration=1440
             )
         except discord.HTTPException as error:
             if error.code == _THREAD_EXISTS:
                 return
             if error.code == _UNKNOWN_MESSAGE:
                 raise ThreadGone("The thread was deleted.") from error
-            if error.status != 400 or not place.title:
+            if error.status != 400 or not location.title:
                 raise
-            await self._open_thread(ChatLocation(place.channel, place.root))  # A server may filter the words in a name.
+            await self._open_thread(
+                ChatLocation(location.channel, location.root)
+            )  # A server may filter the words in a name.
 
-    async def _read(self, message: discord.Message) -> ChatMessage:
+    async def _to_chat_message(self, message: discord.Message) -> ChatMessage:
         channel: object = message.channel
         if isinstance(channel, discord.PartialMessageable):
             channel = await self._client.fetch_channel(channel.id)
@@ -206,11 +210,11 @@ class Discord:
 
 
 def _is_from_a_person(message: discord.Message) -> bool:
-    return bool(message.guild) and message.type in _SPOKEN and not (message.author.bot or message.webhook_id)
+    return bool(message.guild) and message.type in _TEXT_TYPES and not (message.author.bot or message.webhook_id)
 
 
 @contextmanager
-def _translated() -> Iterator[None]:
+def _as_chat_errors() -> Iterator[None]:
     try:
         yield
     except discord.LoginFailure as error:

@@ -10,24 +10,24 @@ _SYNTAX = re.compile(r"[\\*_~|`<\[\]]|:(?=[\w+-]{1,40}:)|^[ \t]*[#>-]", re.MULTI
 
 
 def content(text: Text) -> str:
-    written = ""
+    rendered = ""
     for span in text:
-        if span.style == "block" and not written.endswith("\n"):
-            written += "\n"
-        written += _written(span)
-    return written.strip()
+        if span.style == "block" and not rendered.endswith("\n"):
+            rendered += "\n"
+        rendered += _render(span)
+    return rendered.strip()
 
 
 def fits(text: Text) -> bool:
-    if sum(len(span.text) for span in text) > MAX_CHARACTERS:  # Or blank lines, which are stripped, would never end.
+    if sum(len(span.text) for span in text) > MAX_CHARACTERS:  # Count before stripping, to bound blank lines too.
         return False
     return len(content(text).encode("utf-16-le")) // 2 <= MAX_CHARACTERS
 
 
-def _written(span: Span) -> str:
+def _render(span: Span) -> str:
     if not span.text.strip():
         return span.text
-    # No escape works inside code, so ticks are kept from ever standing side by side.
+    # No escape works inside code, so a zero-width space separates backticks.
     code = span.text.replace("`", f"`{_ZERO_WIDTH_SPACE}")
     match span.style:
         case "link":

@@ -1,4 +1,4 @@
-"""Read the Markdown that an agent writes as chat text. A link shows where it leads, and is not one."""
+"""Read the Markdown that an agent writes as chat text. A link becomes its text and its URL, and is not clickable."""
 
 import re
 from collections.abc import Iterator

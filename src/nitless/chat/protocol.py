@@ -1,4 +1,4 @@
-"""What the service needs of a chat."""
+"""The interface that the service needs from a chat platform."""
 
 from collections.abc import Awaitable, Callable, Collection
 from typing import Protocol
@@ -11,19 +11,19 @@ from nitless.core.errors import NitlessError
 
 
 class ChatError(NitlessError):
-    """The chat service is away or busy. A post may or may not have been made."""
+    """A failed call to the chat platform. A post may or may not have been made."""
 
 
 class ChatMisconfigured(ChatError):
-    """A token, permission or channel is wrong, and the operator has to mend it."""
+    """A wrong token, permission or channel, which the operator has to fix."""
 
 
 class PostRejected(ChatError):
-    """This one post or edit will never be taken."""
+    """A permanent refusal of one post or edit. Retrying will not help."""
 
 
 class ThreadGone(ChatError):
-    """Someone deleted or locked the thread."""
+    """A post to a thread that was deleted or locked."""
 
 
 class ChatLocation(Struct, frozen=True):
@@ -43,7 +43,7 @@ class ChatLocation(Struct, frozen=True):
 
 
 class ChatMessage(Struct, frozen=True, kw_only=True):
-    """From a person. Our own mention is cut from `text`, and any other reads `<@ID>`.
+    """A message that a person sent. The mention of our bot is cut from `text`, and any other reads `<@ID>`.
 
     `thread` is the one that it is in, or else the one that it would start.
     """
@@ -61,33 +61,36 @@ MessageListener = Callable[[ChatMessage], Awaitable[None]]
 
 
 class Chat(Protocol):
-    """A `key` names one post within its place. No post or edit pings anyone, and no link in one is unfurled."""
+    """A connection to a chat platform.
+
+    A `key` identifies one post within its location. No post or edit pings anyone, and no link is unfurled.
+    """
 
     edits: RateLimiter
 
-    async def listen(self, hear: MessageListener, on_connected: Callable[[], None]) -> None:
-        """Mends a dropped connection by itself, and ends only by raising.
+    async def listen(self, listener: MessageListener, on_connected: Callable[[], None]) -> None:
+        """Pass each new message to `listener`. Reconnects by itself, and ends only by raising.
 
-        It calls `on_connected` whenever it starts afresh, and so may have missed something.
+        It calls `on_connected` for each new connection, before which messages may have been missed.
         """
 
-    async def said_since(
+    async def messages_since(
         self, channels: Collection[str], since: float, threads: Collection[ChatLocation]
     ) -> list[ChatMessage]:
         """What people said in these channels and their threads, oldest first. `threads` are those of open sessions."""
 
     def fits(self, text: Text) -> bool: ...
 
-    async def post(self, place: ChatLocation, key: str, text: Text) -> str:
-        """Gives the new message's id."""
+    async def post(self, location: ChatLocation, key: str, text: Text) -> str:
+        """Returns the new message's id."""
 
-    async def attach(self, place: ChatLocation, key: str, content: str) -> str:
-        """A text file whose name is the key."""
+    async def attach(self, location: ChatLocation, key: str, content: str) -> str:
+        """Post a text file whose name is the key, and return its id."""
 
-    async def edit(self, place: ChatLocation, key: str, message_id: str, text: Text) -> None: ...
+    async def edit(self, location: ChatLocation, key: str, message_id: str, text: Text) -> None: ...
 
-    async def look_for(self, place: ChatLocation, key: str, since: float) -> list[str]:
-        """Our posts since then that may be the one with this key."""
+    async def find_posts(self, location: ChatLocation, key: str, since: float) -> list[str]:
+        """The ids of our posts since then that may have this key."""
 
     async def check(self, channel: str) -> None:
-        """Raises if we could not work there. Posts nothing."""
+        """Raises ChatError if the bot cannot work in the channel. Posts nothing."""

@@ -5,22 +5,22 @@ import time
 
 
 class RateLimiter:
-    """One call every `gap` seconds, after a first `burst` of them at once."""
+    """A limit of one call every `interval` seconds, after a first `burst` of them at once."""
 
-    def __init__(self, gap: float, burst: int) -> None:
-        self._gap, self._slack = gap, gap * (burst - 1)
-        self._booked_until = 0.0
+    def __init__(self, interval: float, burst: int) -> None:
+        self._interval, self._burst_seconds = interval, interval * (burst - 1)
+        self._reserved_until = 0.0
 
     @property
     def is_free(self) -> bool:
-        return self._booked_until - self._slack <= time.monotonic()
+        return self._reserved_until - self._burst_seconds <= time.monotonic()
 
     async def wait(self) -> None:
         now = time.monotonic()
-        turn = self._booked_until - self._slack
-        self._booked_until = max(self._booked_until, now) + self._gap
-        await asyncio.sleep(turn - now)
+        start_at = self._reserved_until - self._burst_seconds
+        self._reserved_until = max(self._reserved_until, now) + self._interval
+        await asyncio.sleep(start_at - now)
 
     def hold(self, seconds: float) -> None:
-        """For when the service asks us to wait."""
-        self._booked_until = max(self._booked_until, time.monotonic() + seconds + self._slack)
+        """Allow no call for this long, as after a Retry-After header."""
+        self._reserved_until = max(self._reserved_until, time.monotonic() + seconds + self._burst_seconds)

@@ -1,4 +1,4 @@
-"""What a thread says about a session."""
+"""Format a session's log entries as chat messages."""
 
 from collections.abc import Callable, Sequence
 from typing import assert_never
@@ -28,36 +28,36 @@ from nitless.core.text import clip, count, printable, squeeze
 
 STEPS = (AgentSaid, ToolCalled, ToolReturned, DiffChanged)
 SHOWN_STEPS = 12
-_LONGEST_QUOTE = 1200
-_ENDINGS = {"done": "✅ Done", "stopped": "⏹️ Stopped", "failed": "❌ Failed", "refused": "⛔ Refused"}
+_MAX_QUOTE = 1200
+_OUTCOME_LABELS = {"done": "✅ Done", "stopped": "⏹️ Stopped", "failed": "❌ Failed", "refused": "⛔ Refused"}
 
 
-def opening_message(session: Session, timeline: str | None) -> Text:
-    """The message in the channel that a thread hangs from."""
+def opening_message(session: Session, timeline_url: str | None) -> Text:
+    """The message in the channel that starts a session's thread."""
     return text_of(
         *(Span(f"Session {session.id}", "bold"), " in ", _code(session.repo.name), ", asked for by "),
-        *_who(session.started_by),
+        *_speaker_name(session.started_by),
         f": {clip(squeeze(session.title), 200)}",
-        *_below(session.topic.url if session.topic else None),
-        *_below(timeline),
+        *_link_line(session.topic.url if session.topic else None),
+        *_link_line(timeline_url),
     )
 
 
-def entry_message(entry: LogEntry, session: Session, door: str, timeline: str | None, *, is_busy: bool) -> Text:
+def entry_message(entry: LogEntry, session: Session, platform: str, timeline_url: str | None, *, is_busy: bool) -> Text:
     """The entry as a message of its own, if it gets one. What was typed in this thread is not echoed."""
     match entry:
-        case SessionStarted() if entry.by.door == door:
+        case SessionStarted() if entry.by.door == platform:
             name, repo = Span(f"Session {session.id}", "bold"), _code(session.repo.name)
-            return text_of(name, " works on ", repo, ". Reply here to steer it.", *_below(timeline))
-        case PromptQueued(prompt=prompt) if prompt.speaker.door == door:
+            return text_of(name, " works on ", repo, ". Reply here to steer it.", *_link_line(timeline_url))
+        case PromptQueued(prompt=prompt) if prompt.speaker.door == platform:
             return text_of("Queued. It starts after this turn.") if is_busy else ()
         case PromptQueued(prompt=prompt):
             source = prompt.feedback or prompt
             verb = {"feedback": " left feedback", "automation": " set off an automation"}.get(prompt.kind, " asked")
-            head = [*_who(prompt.speaker), verb, *([" at ", link(source.url)] if source.url else ()), "\n"]
-            return text_of(*head, *from_markdown(clip(source.text, _LONGEST_QUOTE)))
+            head = [*_speaker_name(prompt.speaker), verb, *([" at ", link(source.url)] if source.url else ()), "\n"]
+            return text_of(*head, *from_markdown(clip(source.text, _MAX_QUOTE)))
         case CommandRun():
-            head = [] if entry.by.door == door else [*_who(entry.by), " said ", _code(entry.command), "\n"]
+            head = [] if entry.by.door == platform else [*_speaker_name(entry.by), " said ", _code(entry.command), "\n"]
             return text_of(*head, *from_markdown(entry.answer))
         case SessionNotice():
             return text_of("⚠️ " * entry.is_problem, *from_markdown(entry.text))
@@ -76,7 +76,7 @@ def entry_message(entry: LogEntry, session: Session, door: str, timeline: str | 
 
 
 def completion_message(ended: TurnEnded) -> Text:
-    parts: list[str | Span] = [Span(_ENDINGS.get(ended.outcome, "Withdrawn"), "bold")]
+    parts: list[str | Span] = [Span(_OUTCOME_LABELS.get(ended.outcome, "Withdrawn"), "bold")]
     if ended.outcome != "withdrawn":
         minutes, seconds = divmod(round(ended.seconds), 60)
         took = f"{minutes} min {seconds} s" if minutes else f"{seconds} s"
@@ -85,10 +85,10 @@ def completion_message(ended: TurnEnded) -> Text:
         parts.append(f" · {took} · {count(ended.calls, 'model call')} · {tokens} · {cost}")
     for note in ended.notes:
         parts += ["\n", *from_markdown(note)]
-    return text_of(*parts, *_below(ended.url))
+    return text_of(*parts, *_link_line(ended.url))
 
 
-def progress_message(model: str, entries: Sequence[LogEntry], fits: Callable[[Text], bool], *, is_over: bool) -> Text:
+def progress_message(model: str, entries: Sequence[LogEntry], fits: Callable[[Text], bool], *, has_ended: bool) -> Text:
     """One message, edited as the turn goes on: as many of the latest steps as fit."""
     lines: list[list[str | Span]] = []
     running = None
@@ -97,13 +97,13 @@ def progress_message(model: str, entries: Sequence[LogEntry], fits: Callable[[Te
             case AgentSaid():
                 lines.append(["💬 ", clip(squeeze(entry.text), 200)])
             case ToolCalled():
-                running = ["▫️ " if is_over else "⏳ ", f"{clip(entry.tool, 40)} ", _code(entry.summary)]
+                running = ["▫️ " if has_ended else "⏳ ", f"{clip(entry.tool, 40)} ", _code(entry.summary)]
                 lines.append(running)
             case ToolReturned() if running:
                 running[0] = "✓ " if entry.ok else "✗ "
             case DiffChanged():
                 lines.append(["✏️ changed ", _code(", ".join(entry.paths) or "nothing")])
-    head: list[str | Span] = [Span("Worked" if is_over else "Working", "bold"), " with ", _code(model)]
+    head: list[str | Span] = [Span("Worked" if has_ended else "Working", "bold"), " with ", _code(model)]
     for shown in range(min(len(lines), SHOWN_STEPS), 0, -1):
         latest = (part for line in lines[-shown:] for part in ("\n", *line))
         if fits(text := text_of(*head, "\n…" * (shown < len(lines)), *latest)):
@@ -124,12 +124,12 @@ def transcript(entry: LogEntry) -> str:
             return ""
 
 
-def _who(speaker: Speaker) -> list[str | Span]:
-    door = {FORGE: "", "web": " (in the web app)"}.get(speaker.door, f" (on {speaker.door.title()})")
-    return [Span(clip(speaker.login, 100), "bold"), door]
+def _speaker_name(speaker: Speaker) -> list[str | Span]:
+    origin = {FORGE: "", "web": " (in the web app)"}.get(speaker.door, f" (on {speaker.door.title()})")
+    return [Span(clip(speaker.login, 100), "bold"), origin]
 
 
-def _below(url: str | None) -> list[Span]:
+def _link_line(url: str | None) -> list[Span]:
     return [Span("\n"), link(url)] if url else []
 
 

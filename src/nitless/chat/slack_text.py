@@ -28,7 +28,7 @@ def fits(text: Text) -> bool:
     return len(text) <= MAX_SPANS and sum(len(span.text) for span in text) <= MAX_CHARACTERS
 
 
-def as_typed(text: str) -> str:
+def to_plain_text(text: str) -> str:
     text = _BRACKETED.sub(_unwrapped, text)
     for character, escape in _ESCAPES.items():
         text = text.replace(escape, character)

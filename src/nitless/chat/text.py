@@ -19,6 +19,8 @@ _PIECE = re.compile(r"[^\n]{0,299}\n|[^\n]{1,300}\Z|[^\n]{0,299} |[^\n]{300}")
 
 
 class Span(Struct, frozen=True):
+    """A run of literal text in one style."""
+
     text: str
     style: SpanStyle = "plain"
 
@@ -27,7 +29,7 @@ Text = Sequence[Span]
 
 
 def text_of(*parts: str | Span) -> list[Span]:
-    """An address in prose becomes code, which no chat makes a link of or fetches."""
+    """Join strings and spans. A URL in prose becomes code, so that the platform neither links nor fetches it."""
     spans = []
     for span in joined(Span(part) if isinstance(part, str) else part for part in parts):
         pieces = [span.text] if span.style not in ("plain", "bold") else _ADDRESS.split(span.text)
@@ -46,7 +48,7 @@ def joined(spans: Iterable[Span]) -> list[Span]:
 
 
 def split(text: Text, fits: Callable[[Text], bool]) -> Iterator[list[Span]]:
-    """Into messages, at the ends of lines where it can. Code that is cut goes on as code."""
+    """Split text into messages that fit, at line ends where possible. Each piece keeps its style."""
     message: list[Span] = []
     for line in _lines(text):
         for part in [line] if fits(joined(line)) else [[piece] for piece in line]:

@@ -1,4 +1,4 @@
-"""Fit a repository's `.nitless.toml` between the operator's settings. It tunes reviews, and can widen nothing."""
+"""Merge a repository's `.nitless.toml` with the operator's settings. It can tune reviews, but not loosen a limit."""
 
 import re
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from nitless.config.loader import Values, check_values, declared_settings, parse_toml, plain_key
 from nitless.config.settings import Rule, Settings
-from nitless.config.toml_lines import Place, lines_of_keys
+from nitless.config.toml_lines import KeyPath, lines_of_keys
 from nitless.core.errors import UsageError
 from nitless.core.finding import rank
 from nitless.core.ignore import matcher
@@ -16,7 +16,7 @@ from nitless.core.text import clip
 
 REPO_FILE = ".nitless.toml"
 ADDITIVE = {"automations", *(name for name, setting in declared_settings(Settings).items() if setting.reach == "add")}
-_APPROVAL_BARS = ("block_on", "severity_threshold", "min_confidence")
+_APPROVAL_THRESHOLDS = ("block_on", "severity_threshold", "min_confidence")
 _MAX_MISTAKES = 20
 _NO_MODEL = ("model", "none")
 # Valid as a pattern, but it matches nothing that was meant: `./a`, a Windows path, or bytes that were not UTF-8.
@@ -24,7 +24,7 @@ _MISTYPED_PATTERN = re.compile(r"^!?\.\.?/|\\[^\W_]|[\x00-\x1f\ufffd]")
 
 
 class RepoFileError(UsageError):
-    """The file has mistakes. None of it is used, since the part that was lost may be `ignore` or `fail_on`."""
+    """Mistakes in a repository's file. None of it is used, since the broken part may be `ignore` or `fail_on`."""
 
     def __init__(self, *mistakes: str) -> None:
         super().__init__(" ".join(mistakes))
@@ -32,7 +32,7 @@ class RepoFileError(UsageError):
 
 
 class ResolvedSettings(Struct, frozen=True):
-    """`refusals` tell of keys that the file may not set."""
+    """The settings with a repository's file applied. `refusals` has a message for each key that it may not set."""
 
     settings: Settings
     refusals: tuple[str, ...] = ()
@@ -46,7 +46,8 @@ class SettingsLayers(Struct, frozen=True):
 
     @property
     def operator(self) -> Settings:
-        return _combine(self.below, self.above)
+        """The settings without any repository file."""
+        return _build_settings(self.below, self.above)
 
     def resolve(self, repo_file: str | None) -> ResolvedSettings:
         """Raises RepoFileError."""
@@ -57,26 +58,26 @@ class SettingsLayers(Struct, frozen=True):
             raise RepoFileError(str(error)) from error
         values, problems = check_values(Settings, raw)
         keys = {plain_key(key): key for key in raw if key not in problems}
-        mistakes = [_located(key, raw[key], problem) for key, problem in problems.items()]
+        mistakes = [_locate_problem(key, raw[key], problem) for key, problem in problems.items()]
         if mistakes := mistakes + list(_bad_patterns(values, keys)):
-            raise _with_lines(text, mistakes)
+            raise _error_with_lines(text, mistakes)
         allowed, refusals = {}, []
         for name, value in values.items():
-            if why := _refusal(name, value, operator):
+            if why := _why_refused(name, value, operator):
                 refusals.append(f"{REPO_FILE}: {name} was ignored, because {why}.")
             else:
                 allowed[name] = value
         # The file's lists go first, so that a `!` pattern in them cannot undo one of the operator's.
         lists = {name: allowed.pop(name) for name in ADDITIVE & allowed.keys()}
         try:
-            return ResolvedSettings(_combine(lists, self.below, allowed, self.above), tuple(refusals))
-        except UsageError as error:  # All that is left to go wrong is that these two do not fit.
+            return ResolvedSettings(_build_settings(lists, self.below, allowed, self.above), tuple(refusals))
+        except UsageError as error:  # The only possible cause: `block_on` is below `severity_threshold`.
             key = keys.get("block_on") or keys.get("severity_threshold", "")
-            raise _with_lines(text, [((key,), str(error))]) from error
+            raise _error_with_lines(text, [((key,), str(error))]) from error
 
 
-def _located(key: str, value: Any, problem: str) -> tuple[Place, str]:
-    """In TOML, a key below `[[rules]]` belongs to that rule."""
+def _locate_problem(key: str, value: Any, problem: str) -> tuple[KeyPath, str]:
+    """Find the key that a problem is about. In TOML, a key below `[[rules]]` belongs to that rule."""
     tables = value if plain_key(key) == "rules" and isinstance(value, list) else []
     for index, table in enumerate(tables):
         for field in table if isinstance(table, dict) else ():
@@ -88,32 +89,32 @@ def _located(key: str, value: Any, problem: str) -> tuple[Place, str]:
     return (key, int(item[1])) if item else (key,), problem
 
 
-def _bad_patterns(values: Values, keys: dict[str, str]) -> Iterator[tuple[Place, str]]:
-    lists: dict[Place, tuple[str, ...]] = {(keys["ignore"],): values["ignore"]} if "ignore" in values else {}
+def _bad_patterns(values: Values, keys: dict[str, str]) -> Iterator[tuple[KeyPath, str]]:
+    lists: dict[KeyPath, tuple[str, ...]] = {(keys["ignore"],): values["ignore"]} if "ignore" in values else {}
     lists |= {(keys["rules"], index, "paths"): rule.paths for index, rule in enumerate(values.get("rules", ()))}
-    for place, patterns in lists.items():
+    for key_path, patterns in lists.items():
         for index, pattern in enumerate(patterns):
             try:
                 matcher([pattern])
             except UsageError as error:
-                yield (*place, index), str(error)
+                yield (*key_path, index), str(error)
                 continue
             if _MISTYPED_PATTERN.search(pattern):
-                advice = "Write it as in .gitignore, in UTF-8, with / between folders and no ./ in front."
-                yield (*place, index), f"the pattern {clip(pattern, 60)!r} would miss its files. {advice}"
+                hint = "Write it as in .gitignore, in UTF-8, with / between folders and no ./ in front."
+                yield (*key_path, index), f"the pattern {clip(pattern, 60)!r} would miss its files. {hint}"
 
 
-def _with_lines(text: str, mistakes: list[tuple[Place, str]]) -> RepoFileError:
+def _error_with_lines(text: str, mistakes: list[tuple[KeyPath, str]]) -> RepoFileError:
     lines = lines_of_keys(text)
 
-    def line_of(place: Place) -> int:
-        return lines.get(place) or line_of(place[:-1]) if place else 1
+    def line_of(key_path: KeyPath) -> int:
+        return lines.get(key_path) or line_of(key_path[:-1]) if key_path else 1
 
-    found = sorted((line_of(place), message) for place, message in mistakes)[:_MAX_MISTAKES]
+    found = sorted((line_of(key_path), message) for key_path, message in mistakes)[:_MAX_MISTAKES]
     return RepoFileError(*(f"{REPO_FILE}, line {line}: {message}" for line, message in found))
 
 
-def _refusal(name: str, value: Any, operator: Settings) -> str | None:
+def _why_refused(name: str, value: Any, operator: Settings) -> str | None:
     reach, current = declared_settings(Settings)[name].reach, getattr(operator, name)
     if reach in ("never", "secret"):
         return f"a repository may not set it; use NITLESS_{name.upper()}"
@@ -125,7 +126,7 @@ def _refusal(name: str, value: Any, operator: Settings) -> str | None:
         return f"a repository may only lower it from {current}"
     if reach == "pick" and value not in (operator.model, *operator.allowed_models) and (name, value) != _NO_MODEL:
         return "it is not among the operator's allowed_models"
-    if operator.auto_approve and name in _APPROVAL_BARS and rank(value) > rank(current):
+    if operator.auto_approve and name in _APPROVAL_THRESHOLDS and rank(value) > rank(current):
         return "it would make approval easier"
     return None
 
@@ -139,7 +140,7 @@ def overlay(*layers: Values) -> Values:
     return values
 
 
-def _combine(*layers: Values) -> Settings:
+def _build_settings(*layers: Values) -> Settings:
     values = overlay(*layers)
     settings = Settings(**values)
     for globs in (settings.ignore, *(rule.paths for rule in settings.rules)):

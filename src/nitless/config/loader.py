@@ -40,7 +40,7 @@ class SettingInfo(Struct, frozen=True):
 
     @property
     def shape(self) -> inspect.Type:
-        """The type, without notes and without `None`."""
+        """The type, without `Meta` annotations and without `None`."""
         shape = inspect.type_info(self.annotation)
         while isinstance(shape, inspect.Metadata | inspect.UnionType):
             shape = shape.type if isinstance(shape, inspect.Metadata) else shape.types[0]
@@ -48,7 +48,7 @@ class SettingInfo(Struct, frozen=True):
 
     @property
     def choices(self) -> list[str]:
-        """The words that it takes, in their declared order, which `shape` loses."""
+        """The allowed values of a `Literal` setting. Unlike `shape`, this keeps their declared order."""
         return list(_literals(self.annotation))
 
 
@@ -56,9 +56,9 @@ class SettingInfo(Struct, frozen=True):
 def declared_settings(kind: type[Struct]) -> dict[str, SettingInfo]:
     found = {}
     for field in msgspec.structs.fields(kind):
-        note = next((arg for arg in reversed(get_args(field.type)) if isinstance(arg, msgspec.Meta)), msgspec.Meta())
+        meta = next((arg for arg in reversed(get_args(field.type)) if isinstance(arg, msgspec.Meta)), msgspec.Meta())
         default = field.default if field.default_factory is msgspec.NODEFAULT else field.default_factory()
-        found[field.name] = SettingInfo(field.name, field.type, default, note.description or "", note.extra or {})
+        found[field.name] = SettingInfo(field.name, field.type, default, meta.description or "", meta.extra or {})
     return found
 
 
@@ -73,7 +73,7 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
 
 
 def is_too_costly(text: str) -> bool:
-    """Whether the TOML parser must not be given this text."""
+    """Whether the text is too large or too deeply nested to give to the TOML parser."""
     return len(text) > MAX_FILE_BYTES or bool(_DEEP_KEY.search(text))
 
 
@@ -97,12 +97,12 @@ def _syntax_error(text: str, source: str, error: Exception) -> str:
         line = int(found[1])
     else:  # The parser ran to the end, looking for a closing quote or bracket.
         line = max((statement.line for statement in statements(text)), default=1)
-    advice = "Correct that line, and save the file as UTF-8."
+    hint = "Correct that line, and save the file as UTF-8."
     if what.startswith("Cannot overwrite"):
-        what, advice = "a key is set twice", "Keep one."
+        what, hint = "a key is set twice", "Keep one."
     elif re.search("Unescaped|hex value", what):
-        advice = "Write a path with /, or put the text in 'single quotes'."
-    return f"{source}, line {line}, is not valid TOML: {what}. {advice}"
+        hint = "Write a path with /, or put the text in 'single quotes'."
+    return f"{source}, line {line}, is not valid TOML: {what}. {hint}"
 
 
 def read_toml(path: Path) -> Values:
@@ -115,14 +115,14 @@ def read_toml(path: Path) -> Values:
 
 
 def check_values(kind: type[Struct], raw: Mapping[str, Any]) -> tuple[Values, dict[str, str]]:
-    """The good values, and a message for each bad one, by its key as written."""
+    """Returns the valid values, and an error message for each invalid one, by its key as written."""
     settings = declared_settings(kind)
     values, problems = {}, dict[str, str]()
     for key, value in raw.items():
         name = plain_key(key)
-        if name not in settings and len(problems) >= _MAX_PROBLEMS:
-            continue
         if name not in settings:
+            if len(problems) >= _MAX_PROBLEMS:
+                continue
             hint = did_you_mean(name, settings) or " See the table of settings."
             if isinstance(value, dict) and value.keys() & settings.keys():
                 hint = f" Remove the [{clip(key, 60)}] line: settings sit at the top level."
@@ -161,25 +161,25 @@ def convert(setting: SettingInfo, value: Any, where: str) -> Any:
     try:
         plain = _from_text(setting, value.strip()) if isinstance(value, str) else value
         if isinstance(shape, inspect.VarTupleType) and isinstance(plain, list):
-            plain = [_plain_table(item, shape.item_type) for item in plain]
+            plain = [_normalise_table(item, shape.item_type) for item in plain]
         return msgspec.convert(plain, setting.annotation, strict=not isinstance(value, str))
     except (msgspec.MsgspecError, RecursionError) as error:
         shown = "its value" if setting.reach == "secret" else clip(repr(value), 60)
         if isinstance(shape, inspect.LiteralType):
-            cure = f"Use one of: {', '.join(setting.choices)}.{did_you_mean(str(value), setting.choices)}"
+            hint = f"Use one of: {', '.join(setting.choices)}.{did_you_mean(str(value), setting.choices)}"
         elif isinstance(shape, inspect.BoolType):
-            cure = "Use true or false."
+            hint = "Use true or false."
         else:
-            cure = re.sub(r"`| \| null", "", f"{error}.").replace("$", setting.name)
-        raise UsageError(f"{where} cannot be {shown}. {cure}") from error
+            hint = re.sub(r"`| \| null", "", f"{error}.").replace("$", setting.name)
+        raise UsageError(f"{where} cannot be {shown}. {hint}") from error
 
 
 def plain_key(key: str) -> str:
     return key.strip().lower().replace("-", "_")
 
 
-def _plain_table(item: Any, shape: inspect.Type) -> Any:
-    """In a table of a list, one string may stand for a list of one."""
+def _normalise_table(item: Any, shape: inspect.Type) -> Any:
+    """Normalise the keys of a table in a list, and accept a single string where a list is expected."""
     if not (isinstance(item, dict) and isinstance(shape, inspect.StructType)):
         return item
     lists = {field.name for field in shape.fields if isinstance(field.type, inspect.VarTupleType)}

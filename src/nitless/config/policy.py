@@ -11,6 +11,8 @@ Mode = Literal["off", "on_request", "on_ready", "auto"]
 
 
 class Policy(Struct, frozen=True, kw_only=True):
+    """Which repositories, authors and events the service acts on."""
+
     # Scope
     repositories: Annotated[Names, Meta(description="`owner/repo`, `owner/*`, `!owner/repo`, or `*` for all.")] = ()
     acl: Annotated[Names, Meta(description="Lines such as `acme => *,!dependabot`.", extra={"split": "lines"})] = ()
@@ -47,4 +49,5 @@ class Policy(Struct, frozen=True, kw_only=True):
 
 
 def values_for(kind: type[Struct], values: Values) -> Values:
+    """The values whose settings are declared in `kind`."""
     return {name: value for name, value in values.items() if name in declared_settings(kind)}

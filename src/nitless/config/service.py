@@ -1,17 +1,15 @@
-"""The settings of a deployment as a whole."""
+"""The settings of the service process."""
 
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from nitless.config.settings import Amount, Count, Positive, Seconds
-
-
-def _secret(text: str) -> Meta:
-    return Meta(description=text, extra={"reach": "secret"})
+from nitless.config.settings import Amount, Count, Positive, Seconds, secret_setting
 
 
 class ServiceSettings(Struct, frozen=True, kw_only=True):
+    """Settings that hold for the whole deployment, and cannot differ by repository."""
+
     # Not `port`: Kubernetes sets NITLESS_PORT to a URL wherever a service is named nitless.
     listen_host: Annotated[str, Meta(description="The address to listen on.")] = "127.0.0.1"
     listen_port: Annotated[int, Meta(ge=1, le=65_535), Meta(description="The port to listen on.")] = 8080
@@ -19,11 +17,11 @@ class ServiceSettings(Struct, frozen=True, kw_only=True):
         Annotated[str, Meta(pattern=r"^https?://[^/\s?#@]+/?$")] | None,
         Meta(description="Where browsers reach the web app, such as `https://nitless.example.com`."),
     ] = None
-    webhook_secret: Annotated[str | None, _secret("Signs webhooks. Without it their endpoint is off.")] = None
-    metrics_token: Annotated[str | None, _secret("A bearer token that unlocks metrics by repository.")] = None
-    database_url: Annotated[str | None, _secret("A Postgres URL. By default, SQLite in the data folder.")] = None
+    webhook_secret: Annotated[str | None, secret_setting("Signs webhooks. Without it their endpoint is off.")] = None
+    metrics_token: Annotated[str | None, secret_setting("A bearer token that unlocks metrics by repository.")] = None
+    database_url: Annotated[str | None, secret_setting("A Postgres URL. By default, SQLite in the data folder.")] = None
     storage_key: Annotated[
-        Annotated[str, Meta(min_length=32)] | None, _secret("Encrypts stored secrets. By default a file's.")
+        Annotated[str, Meta(min_length=32)] | None, secret_setting("Encrypts stored secrets. By default a file's.")
     ] = None
     log_format: Annotated[Literal["json", "text"] | None, Meta(description="By default text on a terminal.")] = None
 

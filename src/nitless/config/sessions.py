@@ -23,7 +23,7 @@ READ_ONLY = dict.fromkeys(("contents", "issues", "pull_requests", "actions", "ch
 
 
 class Automation(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """Starts a session with `prompt` when an event meets every condition. An empty list is no condition."""
+    """A stored prompt that starts a session when an event meets every condition. An empty list is no condition."""
 
     name: Annotated[str, Meta(min_length=1, max_length=100)]
     repository: Annotated[str, Meta(min_length=1)]
@@ -45,6 +45,8 @@ class Automation(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
 
 class SessionSettings(Struct, frozen=True, kw_only=True):
+    """The settings of agent sessions, which may differ by forge and by repository."""
+
     # Starting and steering
     on: Annotated[tuple[Trigger, ...], Meta(description="What starts a session from the forge.")] = (
         "mention",

@@ -7,12 +7,17 @@ from msgspec import Meta, Struct
 from nitless.core.finding import Confidence, Severity
 from nitless.core.report import Effort
 
-# What a repository's own file may do with a setting.
+# What a repository's `.nitless.toml` may do with a setting: set it, lower it, add to the list, pick one of
+# `allowed_models`, or nothing. A secret can also never be a flag, and is masked in logs.
 RepoFileAccess = Literal["set", "lower", "add", "pick", "never", "secret"]
 
 
 def _about(text: str, reach: RepoFileAccess = "set") -> Meta:
     return Meta(description=text, extra={"reach": reach})
+
+
+def secret_setting(text: str) -> Meta:
+    return _about(text, "secret")
 
 
 Count = Annotated[int, Meta(ge=0)]
@@ -31,6 +36,8 @@ class Rule(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Settings(Struct, frozen=True, kw_only=True):
+    """The settings of one review."""
+
     # The model
     model: Annotated[str | None, _about("Model name, or `none`. By default the provider's key picks one.", "pick")] = (
         None

@@ -16,7 +16,7 @@ _TOKEN = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 
-Place = tuple[str | int, ...]  # Such as ("ignore",), ("ignore", 2) or ("rules", 0, "paths").
+KeyPath = tuple[str | int, ...]  # Such as ("ignore",), ("ignore", 2) or ("rules", 0, "paths").
 
 
 class Statement(Struct, frozen=True):
@@ -54,9 +54,9 @@ def statements(text: str) -> Iterator[Statement]:
             start, first_line, depth, items = match.end(), line, 0, []
 
 
-def lines_of_keys(text: str) -> dict[Place, int]:
-    lines: dict[Place, int] = {}
-    table: Place = ()
+def lines_of_keys(text: str) -> dict[KeyPath, int]:
+    lines: dict[KeyPath, int] = {}
+    table: KeyPath = ()
     tables = Counter[str]()
     for statement in statements(text):
         for key in statement.parsed():

@@ -12,7 +12,15 @@ from msgspec import Struct
 from nitless.config.chat import ChatAccounts, ChatSettings, check_chat
 from nitless.config.folders import data_folder, user_config_file
 from nitless.config.layers import SettingsLayers, overlay
-from nitless.config.loader import Values, declared_settings, did_you_mean, from_mapping, from_variables, read_toml
+from nitless.config.loader import (
+    Values,
+    declared_settings,
+    did_you_mean,
+    from_mapping,
+    from_variables,
+    plain_key,
+    read_toml,
+)
 from nitless.config.policy import Policy, values_for
 from nitless.config.repo_patterns import repository_pattern
 from nitless.config.service import ServiceSettings
@@ -29,7 +37,7 @@ from nitless.policy.triggers import RepoConfig
 # A new struct of settings is listed in one of these. No two may share a name.
 BY_REPOSITORY: tuple[type[Struct], ...] = (Settings, Policy, SessionSettings, ChatSettings)
 ALL_SETTINGS: tuple[type[Struct], ...] = (*BY_REPOSITORY, ServiceSettings, ChatAccounts)
-_NAMES_PEOPLE = ("allowed_users", "acl", "acl_file", "operators", "autofix_bots", "discord_users", "slack_users")
+_LOGIN_SETTINGS = ("allowed_users", "acl", "acl_file", "operators", "autofix_bots", "discord_users", "slack_users")
 STORED, STORED_FOR_FORGE, STORED_FOR_REPOSITORY = "web app", "web app, for the forge", "web app, for the repository"
 _DECLARED_IN = {name: kind for kind in ALL_SETTINGS for name in declared_settings(kind)}
 
@@ -37,7 +45,7 @@ Overrides = Mapping[str, Values]  # By repository pattern.
 
 
 class ForgeConfig(Struct, frozen=True, kw_only=True):
-    """`name` ends its webhook address. `env` holds its variables under their usual names."""
+    """One configured forge. `name` is the end of its webhook URL. `env` has its variables, without the name prefix."""
 
     name: str
     kind: str
@@ -52,6 +60,8 @@ class ForgeConfig(Struct, frozen=True, kw_only=True):
 
 
 class Config(Struct, frozen=True, kw_only=True):
+    """The operator's configuration, from the file, variables and flags. `values` is the global layer."""
+
     env: Mapping[str, str]
     values: Values
     overrides: Overrides
@@ -70,16 +80,16 @@ class Config(Struct, frozen=True, kw_only=True):
         return data_folder(self.env)
 
     def every_layer(self) -> list[Values]:
-        """Whichever repository it is for."""
+        """The layers of all forges and repositories, in no particular order."""
         tables: list[Config | ForgeConfig] = [self, *self.forges.values()]
         return [layer for table in tables for layer in (table.values, *table.overrides.values())]
 
     def sources(self, repo: RepoRef, stored: Mapping[RepoRef, Values] = {}) -> list[tuple[str, Values]]:
-        """Each layer that bears on a repository, by name. A later one wins. `stored` is what the web app set."""
+        """Each layer that applies to a repository, by name. A later one wins. `stored` is what the web app set."""
 
         def from_web(name: str, site: str, repo_name: str) -> list[tuple[str, Values]]:
             raw = stored.get(RepoRef(site, repo_name))
-            return [(name, _values(raw, BY_REPOSITORY, "The web app's settings"))] if raw else []
+            return [(name, _parse_values(raw, BY_REPOSITORY, "The web app's settings"))] if raw else []
 
         forge = self.forges.get(repo.site)
         layers = [("global", self.values), *from_web(STORED, "", "")]
@@ -94,7 +104,7 @@ class Config(Struct, frozen=True, kw_only=True):
         return layers
 
     def rules(self, repo: RepoRef, sources: Sequence[tuple[str, Values]] | None = None) -> RepoConfig:
-        """Reads the ACL file. If that fails, so does this."""
+        """The effective settings of a repository. Raises UsageError if the ACL file cannot be read."""
         values = merged(sources or self.sources(repo))
         policy = Policy(**values_for(Policy, values))
         layers = SettingsLayers(values_for(Settings, values), {} if policy.mode == "auto" else {"auto_approve": False})
@@ -111,7 +121,7 @@ class Config(Struct, frozen=True, kw_only=True):
         )
 
     def pull_at(self, url: str) -> PullRef | None:
-        """None unless the address is on one of our forges. Each forge knows only its own."""
+        """The pull request at a URL, or None if it is not on a configured forge."""
         for forge in self.forges.values():
             with suppress(UsageError):
                 if (ref := parse_pull_url(url, forge.env)[1]).repo.site == forge.site:
@@ -136,19 +146,21 @@ def webhook_variable(forge_name: str) -> str:
 
 def load_config(path: Path | None, env: Mapping[str, str], flags: Mapping[str, Any] | None = None) -> Config:
     """A flag beats a variable, which beats the top of the file. Every mistake shows now, not at the first event."""
-    return _config(read_toml(path) if path else {}, str(path), flags, env)
+    return _parse_config(read_toml(path) if path else {}, str(path), flags, env)
 
 
-def _config(file: Values, source: str, flags: Mapping[str, Any] | None, env: Mapping[str, str]) -> Config:
-    raw, with_env = dict(file), functools.partial(_config, file, source, flags)
-    tables, overrides = _tables(raw, "forge", source), _overrides(raw, source)
-    values = _values(raw, ALL_SETTINGS, source)
+def _parse_config(file: Values, source: str, flags: Mapping[str, Any] | None, env: Mapping[str, str]) -> Config:
+    raw, with_env = dict(file), functools.partial(_parse_config, file, source, flags)
+    tables, overrides = _pop_tables(raw, "forge", source), _pop_overrides(raw, source)
+    values = _parse_values(raw, ALL_SETTINGS, source)
     for kind in ALL_SETTINGS:
         values |= from_variables(kind, env)
     values |= from_mapping(ServiceSettings, {k: v for k, v in (flags or {}).items() if v is not None}, "The flags")
     forges: dict[str, ForgeConfig] = {}
     for name in dict.fromkeys([*(kind for kind in KINDS if has_credentials(kind, env)), *tables]):
-        forge = _forge(name, dict(tables.get(name, {})), env, values.get("webhook_secret"), f"{source} [forge.{name}]")
+        forge = _parse_forge(
+            name, dict(tables.get(name, {})), env, values.get("webhook_secret"), f"{source} [forge.{name}]"
+        )
         if other := forges.get(forge.site):
             raise UsageError(f"The forges {other.name} and {name} are both {forge.site}. Keep one.")
         forges[forge.site] = forge
@@ -162,13 +174,13 @@ def _config(file: Values, source: str, flags: Mapping[str, Any] | None, env: Map
 
 def _check_logins(config: Config) -> None:
     on_every_forge = (config.values, *config.overrides.values())
-    shared = [name for name in _NAMES_PEOPLE if any(layer.get(name) for layer in on_every_forge)]
+    shared = [name for name in _LOGIN_SETTINGS if any(layer.get(name) for layer in on_every_forge)]
     if shared and len(config.forges) > 1:
         raise UsageError(f"A login is another person on each forge. Move {shared[0]} into a [forge.NAME] table.")
 
 
 def _check_rules(config: Config) -> None:
-    """Each table is tried, on each forge that it holds for."""
+    """Resolve every repository table on each forge that it applies to, so that a mistake shows at startup."""
     for pattern in ("*", *config.overrides):
         config.rules(RepoRef("", pattern))
     for forge in config.forges.values():
@@ -177,7 +189,7 @@ def _check_rules(config: Config) -> None:
 
 
 def _check_key_paths(config: Config) -> None:
-    """Sessions work in the data folder, and a sandbox sees `sandbox_tools`."""
+    """Refuse an App's private key where a session could read it: in the data folder or in `sandbox_tools`."""
     own = [] if config.data_folder == user_config_file().parent else [config.data_folder]  # On macOS they are one.
     shown = [folder for layer in config.every_layer() for folder in layer.get("sandbox_tools", ())]
     for name, path in config.env.items():
@@ -188,28 +200,30 @@ def _check_key_paths(config: Config) -> None:
                 raise UsageError(f"{name} lies inside {folder}, where sessions work. Move the key elsewhere.")
 
 
-def _forge(name: str, table: Values, env: Mapping[str, str], shared_secret: str | None, source: str) -> ForgeConfig:
+def _parse_forge(
+    name: str, table: Values, env: Mapping[str, str], shared_secret: str | None, source: str
+) -> ForgeConfig:
     """A forge that is named after its kind reads the usual variables. Any other reads them with its name in front."""
     if not re.fullmatch(r"[a-z][a-z0-9_]*", name):
         raise UsageError(f"{source}: a forge's name takes only small letters, digits and _.")
     kind = str(table.pop("kind", name)).lower()
     if kind not in KINDS:
         raise UsageError(f"{source}: set kind to one of: {', '.join(KINDS)}.{did_you_mean(kind, KINDS)}")
-    prefix, row = "" if name == kind else f"{name.upper()}_", KINDS[kind]
+    prefix, forge_kind = "" if name == kind else f"{name.upper()}_", KINDS[kind]
     own = {key.removeprefix(prefix): value for key, value in env.items() if key.startswith(prefix)}
     if not has_credentials(kind, own):
-        raise UsageError(f"The forge {name} has no token. Set {prefix}{row.token_variables[0]}.")
+        raise UsageError(f"The forge {name} has no token. Set {prefix}{forge_kind.token_variables[0]}.")
     if (site := site_for(kind, own)) is None:
-        raise UsageError(f"The forge {name} has a token but no address. Set {prefix}{row.url_variable}.")
+        raise UsageError(f"The forge {name} has a token but no address. Set {prefix}{forge_kind.url_variable}.")
     secret = env.get(webhook_variable(name), "").strip() or shared_secret
-    overrides = _overrides(table, source)
-    values = _values(table, BY_REPOSITORY, source)
+    overrides = _pop_overrides(table, source)
+    values = _parse_values(table, BY_REPOSITORY, source)
     return ForgeConfig(
         name=name, kind=kind, site=site, env=own, webhook_secret=secret, values=values, overrides=overrides
     )
 
 
-def _tables(raw: Values, key: str, source: str) -> dict[str, Values]:
+def _pop_tables(raw: Values, key: str, source: str) -> dict[str, Values]:
     tables = raw.pop(key, {})
     if not isinstance(tables, dict) or not all(isinstance(table, dict) for table in tables.values()):
         example = '[repository."owner/repo"]' if key == "repository" else "[forge.NAME]"
@@ -217,20 +231,20 @@ def _tables(raw: Values, key: str, source: str) -> dict[str, Values]:
     return tables
 
 
-def _overrides(raw: Values, source: str) -> Overrides:
+def _pop_overrides(raw: Values, source: str) -> Overrides:
     overrides = {}
-    for written, table in _tables(raw, "repository", source).items():
+    for written, table in _pop_tables(raw, "repository", source).items():
         pattern, where = repository_pattern(written, source), f"{source} [repository.{written!r}]"
         if pattern in overrides:
             raise UsageError(f"{where}: there are two tables for {pattern}. Join them.")
-        overrides[pattern] = _values(table, BY_REPOSITORY, where)
+        overrides[pattern] = _parse_values(table, BY_REPOSITORY, where)
     return overrides
 
 
-def _values(raw: Values, kinds: Sequence[type[Struct]], source: str) -> Values:
+def _parse_values(raw: Values, kinds: Sequence[type[Struct]], source: str) -> Values:
     by_kind: dict[type[Struct], Values] = {}
     for key, value in raw.items():
-        kind = _DECLARED_IN.get(key.strip().lower().replace("-", "_"))
+        kind = _DECLARED_IN.get(plain_key(key))
         if kind is None:
             hint = did_you_mean(key.lower(), [*_DECLARED_IN, "repository", "forge"])
             raise UsageError(f"{source}: unknown key {clip(key, 60)!r}.{hint}")
@@ -256,5 +270,5 @@ def _read_acl(policy: Policy) -> Acl:
 @functools.lru_cache(maxsize=16)
 def _joined_acl(lines: tuple[str, ...], file_data: bytes, file_name: str) -> Acl:
     """The file is read for each event, but parsed only when it has changed."""
-    parse_acl(lines, "acl")  # So that a mistake in these lines is not laid on the file.
+    parse_acl(lines, "acl")  # So that a mistake in these lines is not blamed on the file.
     return parse_acl([*file_data.decode().splitlines(), *lines], file_name)

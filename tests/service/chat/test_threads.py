@@ -15,8 +15,8 @@ HOSTILE = "@everyone <@700000000000000001> <!channel> <@U0000000001> ![x](https:
 
 def reasons(service, number):
     """Why each of that many messages was or was not acted on."""
-    eventually(lambda: len(service.logged("heard in chat")) >= number)
-    return [line["reason"] for line in service.logged("heard in chat")]
+    eventually(lambda: len(service.logged("chat message received")) >= number)
+    return [line["reason"] for line in service.logged("chat message received")]
 
 
 def test_a_session_begun_in_chat_shows_its_turn_and_opens_a_pull_request(discord, team, agent):
@@ -72,7 +72,7 @@ def test_a_session_begun_on_the_forge_gets_a_thread_where_its_owner_lets_others_
     chat.say("author", "!allow @guest", thread)
     chat.say("author", "@bot allow @maintainer", thread)
     chat.shows("maintainer may now steer", thread)
-    chat.shows("must first tie that person", thread)
+    chat.shows("must first add that person", thread)
     assert reasons(service, 7) == [
         *("user_not_listed", "user_not_allowed", "not_addressed", "not_admitted", "not_admitted", "not_tied"),
         "command_answered",

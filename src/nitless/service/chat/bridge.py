@@ -1,4 +1,4 @@
-"""One worker at a time connects to each chat. It queues what it hears, and shows what sessions log."""
+"""One worker at a time connects to each chat. It queues incoming messages, and posts the sessions' logs."""
 
 import asyncio
 import functools
@@ -17,103 +17,105 @@ from nitless.service.chat.inbox import ChatInbox
 from nitless.service.chat.outgoing import SessionThread
 from nitless.service.chat.posting import ChatPoster
 from nitless.service.state import Service
-from nitless.store import chat as ledger
+from nitless.store import chat as chat_store
 from nitless.store.spend import DAY
 
 log = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.3
 _STANDBY_SECONDS = 1
-_AFTER_A_REFUSAL = 300  # Discord resets the token of a bot that signs in 1,000 times in a day.
+_LONG_RETRY_SECONDS = 300  # Discord resets the token of a bot that signs in 1,000 times in a day.
 _HOUR = 3600
-_AT_ONCE = 16
+_MAX_PARALLEL_POSTS = 16
 
 
 async def chat_bridge_loop(service: Service) -> None:
     async with asyncio.TaskGroup() as tasks:
-        for door in configured_platforms(service.config.values):
-            tasks.create_task(ChatBridge(service, door).run())
+        for platform in configured_platforms(service.config.values):
+            tasks.create_task(ChatBridge(service, platform).run())
         await asyncio.Future()
 
 
 class ChatBridge:
-    def __init__(self, service: Service, door: str) -> None:
-        self._service, self._door, self._inbox = service, door, ChatInbox(service, door)
+    """The connection to one chat platform, which reconnects after any failure."""
+
+    def __init__(self, service: Service, platform: str) -> None:
+        self._service, self._platform, self._inbox = service, platform, ChatInbox(service, platform)
 
     async def run(self) -> None:
-        service, door = self._service, self._door
-        first_at, failures = await self._take_door(), 0
+        service, platform = self._service, self._platform
+        enabled_at, failures = await self._claim_platform(), 0
         while True:
             began = time.monotonic()
             try:
-                async with connect(door, accounts_in(service.config.values)) as chat:
-                    await _together(
-                        chat.listen(self._inbox.hear, self._inbox.on_connected),
+                async with connect(platform, accounts_in(service.config.values)) as chat:
+                    await _run_until_failure(
+                        chat.listen(self._inbox.on_message, self._inbox.on_connected),
                         self._fill_gaps(chat),
-                        self._speak(ChatPoster(service, door, chat), first_at),
+                        self._post_updates(ChatPoster(service.store, service.liveness, platform, chat), enabled_at),
                     )
             except Exception as error:  # noqa: BLE001
-                failures = 1 if time.monotonic() > began + _AFTER_A_REFUSAL else failures + 1
-                pause = _AFTER_A_REFUSAL if isinstance(error, ChatMisconfigured) else backoff(min(failures, 10))
+                failures = 1 if time.monotonic() > began + _LONG_RETRY_SECONDS else failures + 1
+                pause = _LONG_RETRY_SECONDS if isinstance(error, ChatMisconfigured) else backoff(min(failures, 10))
                 log.error(
                     "chat is not connected",
-                    extra={"chat": door, "seconds": round(pause), "error": describe_error(error)},
+                    extra={"chat": platform, "seconds": round(pause), "error": describe_error(error)},
                 )
                 await asyncio.sleep(pause)
 
-    async def _take_door(self) -> float:
-        """Waits while another worker has it. It is ours until the others give us up, which ends this process."""
+    async def _claim_platform(self) -> float:
+        """Wait until no other live worker holds the platform. Returns when chat was first enabled on it."""
         store, worker = self._service.store, self._service.liveness.worker
         while True:
-            if first_at := await store.write(ledger.claim_platform, self._door, worker, self._inbox.up_since):
-                return first_at
+            if enabled_at := await store.write(chat_store.claim_platform, self._platform, worker, self._inbox.up_since):
+                return enabled_at
             await asyncio.sleep(_STANDBY_SECONDS)
 
     async def _fill_gaps(self, chat: Chat) -> None:
         while True:
             await self._inbox.has_gap.wait()
-            await self._until_done(functools.partial(self._inbox.fill_gap, chat), nullcontext())
+            await self._retry_until_done(functools.partial(self._inbox.fill_gap, chat), nullcontext())
 
-    async def _speak(self, poster: ChatPoster, first_at: float) -> None:
-        store, door = self._service.store, self._door
+    async def _post_updates(self, poster: ChatPoster, enabled_at: float) -> None:
+        store, platform = self._service.store, self._platform
         running: dict[object, asyncio.Task[None]] = {}
-        slots = asyncio.Semaphore(_AT_ONCE)
-        since, tidied_at = first_at, time.time()
-        taken_up: dict[int, int] = {}  # A session with no channel stays among the news, and is looked at once.
+        slots = asyncio.Semaphore(_MAX_PARALLEL_POSTS)
+        since, pruned_at = enabled_at, time.time()
+        handled: dict[int, int] = {}  # The last entry seen, by session, so one with no channel is tried once.
         async with asyncio.TaskGroup() as tasks:
 
             def begin(name: object, attempt: Callable[[], Awaitable[bool]]) -> None:
-                running[name] = tasks.create_task(self._until_done(attempt, slots))
+                running[name] = tasks.create_task(self._retry_until_done(attempt, slots))
                 running[name].add_done_callback(lambda _: running.pop(name))
 
             while True:
                 now, busy = time.time(), set(running)
-                news = await store.read(ledger.sessions_with_new_entries, door, since, now - DAY)
-                for session_id, last in news.items():
-                    if session_id not in busy and taken_up.get(session_id) != last:
-                        taken_up[session_id] = last
-                        begin(session_id, SessionThread(poster, session_id, first_at).catch_up)
-                for reply in await store.read(ledger.waiting_replies, door):
+                updates = await store.read(chat_store.sessions_with_new_entries, platform, since, now - DAY)
+                for session_id, last in updates.items():
+                    if session_id not in busy and handled.get(session_id) != last:
+                        handled[session_id] = last
+                        begin(session_id, SessionThread(self._service, poster, session_id, enabled_at).catch_up)
+                for reply in await store.read(chat_store.waiting_replies, platform):
                     if reply not in busy:
                         begin(reply, functools.partial(self._send_reply, poster, reply))
-                taken_up = {session_id: last for session_id, last in taken_up.items() if session_id in news}
+                handled = {session_id: last for session_id, last in handled.items() if session_id in updates}
                 if not busy:
-                    since = max(first_at, now - _HOUR)  # Room for another host's clock.
-                if now > tidied_at + _HOUR:
-                    await store.write(ledger.forget, now - 7 * DAY)
-                    tidied_at = now
+                    since = max(enabled_at, now - _HOUR)  # Allows for clock skew between hosts.
+                if now > pruned_at + _HOUR:
+                    await store.write(chat_store.forget, now - 7 * DAY)
+                    pruned_at = now
                 await asyncio.sleep(POLL_SECONDS)
 
-    async def _send_reply(self, poster: ChatPoster, reply: ledger.PendingReply) -> bool:
+    async def _send_reply(self, poster: ChatPoster, reply: chat_store.PendingReply) -> bool:
         with suppress(ThreadGone):
-            await poster.say(ChatLocation(reply.channel, reply.root), reply.key, from_markdown(reply.text))
-        await self._service.store.write(ledger.drop_reply, reply)
+            await poster.post_long(ChatLocation(reply.channel, reply.root), reply.key, from_markdown(reply.text))
+        await self._service.store.write(chat_store.drop_reply, reply)
         return True
 
-    async def _until_done(
+    async def _retry_until_done(
         self, attempt: Callable[[], Awaitable[bool]], slot: AbstractAsyncContextManager[None]
     ) -> None:
-        """An attempt gives False if it has more to do in a moment."""
+        """Repeat `attempt` until it returns True, backing off after errors."""
         failures = 0
         while True:
             try:
@@ -125,13 +127,13 @@ class ChatBridge:
                 failures += 1
                 if failures.bit_count() == 1:  # The 1st, 2nd, 4th, 8th and so on.
                     log.warning(
-                        "a call to the chat has to wait", extra={"chat": self._door, "error": describe_error(error)}
+                        "a chat call failed; retrying", extra={"chat": self._platform, "error": describe_error(error)}
                     )
             await asyncio.sleep(backoff(min(failures, 10)) if failures else POLL_SECONDS)
 
 
-async def _together(*loops: Coroutine[None, None, None]) -> None:
-    """Raises what the first to fail raised."""
+async def _run_until_failure(*loops: Coroutine[None, None, None]) -> None:
+    """Run the loops together, and raise the first error without an ExceptionGroup around it."""
     try:
         async with asyncio.TaskGroup() as tasks:
             for loop in loops:

@@ -10,7 +10,8 @@ from nitless.chat.protocol import ChatError, ChatLocation, PostRejected, ThreadG
 from nitless.config.chat import channel_of
 from nitless.core.sessions import LogRecord, Session, SessionClosed, TurnEnded, TurnStarted
 from nitless.service.chat.posting import MAX_FILE_CHARACTERS, ChatPoster
-from nitless.store import chat as ledger
+from nitless.service.state import Service
+from nitless.store import chat as chat_store
 from nitless.store import session_log, sessions
 from nitless.store.chat import ChatTurn
 from nitless.store.repository_ids import is_former
@@ -22,104 +23,106 @@ _BATCH = 100
 
 
 class SessionThread:
-    """It keeps nothing that a restart would miss, so `catch_up` may fail or be cancelled at any point."""
+    """A session's chat thread. Its progress is in the database, so `catch_up` may fail or be cancelled at any point."""
 
-    def __init__(self, poster: ChatPoster, session_id: int, first_at: float) -> None:
-        self._poster, self._session_id, self._first_at = poster, session_id, first_at
-        self._service, self._store, self._door = poster.service, poster.service.store, poster.door
+    def __init__(self, service: Service, poster: ChatPoster, session_id: int, enabled_at: float) -> None:
+        self._poster, self._session_id, self._first_at = poster, session_id, enabled_at
+        self._service, self._store, self._platform = service, service.store, poster.platform
         self._has_new_steps, self._next_edit = False, 0.0
-        public_url = self._service.settings.public_url
-        self._timeline = f"{public_url.rstrip('/')}/sessions/{session_id}" if public_url else None
+        public_url = service.settings.public_url
+        self._timeline_url = f"{public_url.rstrip('/')}/sessions/{session_id}" if public_url else None
 
     async def catch_up(self) -> bool:
         """False if there is more to show in a moment."""
         session = await self._store.read(sessions.get, self._session_id)
         if not session or is_former(session.repo):
             return True
-        if not (channel := channel_of(self._door, (await self._service.rules(session.repo)).values)):
+        if not (channel := channel_of(self._platform, (await self._service.rules(session.repo)).values)):
             return True
-        link = await self._store.read(ledger.thread_of, self._door, session.id)
+        link = await self._store.read(chat_store.thread_of, self._platform, session.id)
         if not link or not link.key.startswith(f"{channel}/"):
-            link = await self._open(session, channel, link)
+            link = await self._open_thread(session, channel, link)
         if not link:
             return True
-        place = ChatLocation(channel, link.key.partition("/")[2], session.title)
+        location = ChatLocation(channel, link.key.partition("/")[2], session.title)
         try:
-            return await self._show_batch(session, place, link)
+            return await self._show_batch(session, location, link)
         except ThreadGone:
-            await self._open(session, channel, await self._store.read(ledger.thread_of, self._door, session.id))
+            await self._open_thread(
+                session, channel, await self._store.read(chat_store.thread_of, self._platform, session.id)
+            )
             return False
 
-    async def _open(self, session: Session, channel: str, old: Link | None) -> Link | None:
-        """A thread that takes another's place goes on from there. No first one tells of the days before chat."""
-        long_ago = max(self._first_at, time.time() - DAY)
-        seen = old.seen if old else await self._store.read(ledger.logged_before, session.id, long_ago)
-        news = await self._store.read(session_log.read, session.id, seen, 2)
-        if all(isinstance(logged.entry, SessionClosed) for logged in news):
-            if old and news:
-                await self._mark_seen(old, news[-1].number)
+    async def _open_thread(self, session: Session, channel: str, old: Link | None) -> Link | None:
+        """A replacement thread resumes where `old` stopped. A first one skips entries from before chat or a day ago."""
+        oldest = max(self._first_at, time.time() - DAY)
+        seen = old.seen if old else await self._store.read(chat_store.logged_before, session.id, oldest)
+        updates = await self._store.read(session_log.read, session.id, seen, 2)
+        if all(isinstance(logged.entry, SessionClosed) for logged in updates):
+            if old and updates:
+                await self._mark_seen(old, updates[-1].number)
             return None
-        key, place = f"session-{session.id}-from-{seen}", ChatLocation(channel)
-        root = await self._poster.post(place, key, session_messages.opening_message(session, self._timeline))
+        key, location = f"session-{session.id}-from-{seen}", ChatLocation(channel)
+        root = await self._poster.post(location, key, session_messages.opening_message(session, self._timeline_url))
         root = root or await self._poster.post(
-            place, key, session_messages.opening_message(replace(session, title="…"), None)
+            location, key, session_messages.opening_message(replace(session, title="…"), None)
         )
         if not root:
-            raise ChatError("The channel takes no message of ours. Check its rules.")
-        link = Link(self._door, ChatLocation(channel, root).key, session.id, seen)
-        if link == old:  # Deleted again before it was used. Passing over an entry leads to a new one.
+            raise ChatError("The channel rejects every message from the bot. Check its rules.")
+        link = Link(self._platform, ChatLocation(channel, root).key, session.id, seen)
+        if link == old:  # Deleted again before it was used. Skipping an entry gives the next post a new key.
             link = replace(link, seen=seen + 1)
-        await self._store.write(ledger.move_thread, link)
+        await self._store.write(chat_store.move_thread, link)
         return link
 
-    async def _show_batch(self, session: Session, place: ChatLocation, link: Link) -> bool:
+    async def _show_batch(self, session: Session, location: ChatLocation, link: Link) -> bool:
         batch = await self._store.read(session_log.read, session.id, link.seen, _BATCH)
         for logged in batch:
             if isinstance(logged.entry, session_messages.STEPS):
                 self._has_new_steps = True
             else:
-                await self._show(session, place, logged)
+                await self._show(session, location, logged)
                 await self._mark_seen(link, logged.number)
         last = batch[-1].number if batch else link.seen
         is_behind = len(batch) == _BATCH
         may_edit = self._poster.chat.edits.is_free and time.monotonic() >= self._next_edit
         if self._has_new_steps and may_edit and not is_behind:
-            if turn := await self._store.read(ledger.turn_at, session.id, last):
-                await self._show_progress(place, turn, last, is_over=False)
+            if turn := await self._store.read(chat_store.turn_at, session.id, last):
+                await self._show_progress(location, turn, last, has_ended=False)
             self._has_new_steps = False
         if batch and isinstance(batch[-1].entry, session_messages.STEPS):
             await self._mark_seen(link, last)
         return not (is_behind or self._has_new_steps or time.monotonic() < self._next_edit)
 
-    async def _show(self, session: Session, place: ChatLocation, logged: LogRecord) -> None:
+    async def _show(self, session: Session, location: ChatLocation, logged: LogRecord) -> None:
         entry, key = logged.entry, f"session-{session.id}-{logged.number}"
-        turn = await self._store.read(ledger.turn_at, session.id, logged.number - 1)
-        text = session_messages.entry_message(entry, session, self._door, self._timeline, is_busy=bool(turn))
+        turn = await self._store.read(chat_store.turn_at, session.id, logged.number - 1)
+        text = session_messages.entry_message(entry, session, self._platform, self._timeline_url, is_busy=bool(turn))
         if isinstance(entry, TurnStarted) and not (turn and turn.number == entry.turn):
             await self._show_progress(
-                place, ChatTurn(entry.turn, entry.model, logged.number), logged.number, is_over=False
+                location, ChatTurn(entry.turn, entry.model, logged.number), logged.number, has_ended=False
             )
         elif isinstance(entry, TurnEnded):
             if turn and turn.number == entry.turn:
-                await self._show_progress(place, turn, logged.number, is_over=True)
+                await self._show_progress(location, turn, logged.number, has_ended=True)
                 self._has_new_steps = False
                 if steps := await self._transcript(turn, logged.number):
-                    await self._poster.attach(place, f"{key}-steps.txt", steps)
-            await self._poster.say(place, key, text, entry.message)
-            await self._poster.say(place, f"{key}-end", session_messages.completion_message(entry))
+                    await self._poster.attach(location, f"{key}-steps.txt", steps)
+            await self._poster.post_long(location, key, text, entry.message)
+            await self._poster.post_long(location, f"{key}-end", session_messages.completion_message(entry))
         else:
-            await self._poster.say(place, key, text)
+            await self._poster.post_long(location, key, text)
 
-    async def _show_progress(self, place: ChatLocation, turn: ChatTurn, last: int, *, is_over: bool) -> None:
+    async def _show_progress(self, location: ChatLocation, turn: ChatTurn, last: int, *, has_ended: bool) -> None:
         chat, key = self._poster.chat, f"turn-{turn.number}"
         after = max(turn.first, last - 4 * session_messages.SHOWN_STEPS)
         latest = await self._store.read(session_log.read, self._session_id, after, last - after)
         text = session_messages.progress_message(
-            turn.model, [logged.entry for logged in latest], chat.fits, is_over=is_over
+            turn.model, [logged.entry for logged in latest], chat.fits, has_ended=has_ended
         )
-        if (message_id := await self._poster.post(place, key, text)) and last > turn.first:
+        if (message_id := await self._poster.post(location, key, text)) and last > turn.first:
             with suppress(PostRejected):  # Someone deleted it, or the thread is archived.
-                await chat.edit(place, key, message_id, text)
+                await chat.edit(location, key, message_id, text)
             self._next_edit = time.monotonic() + EDIT_SECONDS
 
     async def _transcript(self, turn: ChatTurn, last: int) -> str:
@@ -132,4 +135,4 @@ class SessionThread:
         return steps
 
     async def _mark_seen(self, link: Link, number: int) -> None:
-        await self._store.write(sessions.mark_seen, self._door, link.key, number)
+        await self._store.write(sessions.mark_seen, self._platform, link.key, number)

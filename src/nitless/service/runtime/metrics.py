@@ -12,17 +12,17 @@ _SECONDS = (1, 2.5, 5, 10, 30, 60, 120, 300, 600, 1800)
 
 
 class Metrics:
-    """Name the label that holds a repository `repository`, and anonymous callers get the sum over it."""
+    """The Prometheus metrics of this process. For anonymous callers, each is summed over its `repository` label."""
 
     def __init__(self) -> None:
         self.registry = prometheus.CollectorRegistry()
         prometheus.disable_created_metrics()  # type: ignore[no-untyped-call]
         prometheus.ProcessCollector(registry=self.registry)
-        self.deliveries = self.counter("deliveries", "Webhook requests.", "forge", "result")
-        self.skips = self.counter("skips", "Events that started nothing.", "repository", "reason")
-        self.reviews = self.counter("reviews", "Reviews that ended.", "repository", "state")
-        self.turns = self.counter("session_turns", "Turns of agent sessions that ended.", "repository", "outcome")
-        self.cost = self.counter("cost_usd", "Charged for model calls.", "repository", "model")
+        self.deliveries = self._counter("deliveries", "Webhook requests.", "forge", "result")
+        self.skips = self._counter("skips", "Events that started nothing.", "repository", "reason")
+        self.reviews = self._counter("reviews", "Reviews that ended.", "repository", "state")
+        self.turns = self._counter("session_turns", "Turns of agent sessions that ended.", "repository", "outcome")
+        self.cost = self._counter("cost_usd", "Charged for model calls.", "repository", "model")
         self.review_seconds = prometheus.Histogram(
             "nitless_review_seconds", "From queued to posted.", ["repository"], buckets=_SECONDS, registry=self.registry
         )
@@ -31,8 +31,8 @@ class Metrics:
         self.spent_today = self._gauge("spent_today_usd", "Charged since 00:00 UTC, on all workers.")
         self.daily_cap = self._gauge("daily_cap_usd", "The cap for the deployment.")
 
-    def counter(self, name: str, about: str, *labels: str) -> prometheus.Counter:
-        return prometheus.Counter(f"nitless_{name}", about, labels, registry=self.registry)
+    def _counter(self, name: str, description: str, *labels: str) -> prometheus.Counter:
+        return prometheus.Counter(f"nitless_{name}", description, labels, registry=self.registry)
 
     def text(self, *, by_repository: bool) -> bytes:
         return prometheus.generate_latest(self.registry if by_repository else self)
@@ -45,8 +45,8 @@ class Metrics:
             metric.samples = [Sample(name, dict(labels), value) for (name, labels), value in sums.items()]
             yield metric
 
-    def _gauge(self, name: str, about: str, *labels: str) -> prometheus.Gauge:
-        return prometheus.Gauge(f"nitless_{name}", about, labels, registry=self.registry)
+    def _gauge(self, name: str, description: str, *labels: str) -> prometheus.Gauge:
+        return prometheus.Gauge(f"nitless_{name}", description, labels, registry=self.registry)
 
 
 def label(repo: RepoRef | None) -> str:

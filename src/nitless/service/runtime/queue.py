@@ -25,8 +25,8 @@ from nitless.store.database import OUTAGES, StoreError, after_commit, lock
 MAX_INTERRUPTIONS = 20
 _APPLICATION, _WORKFLOW = "nitless", "job"
 _VERSION = "1"  # DBOS would otherwise strand every queued job at each upgrade.
-# A job that crashes its worker takes its neighbours down too. Random pauses part them, so that it ends up alone.
-_INTERRUPTIONS_BEFORE_A_PAUSE, _LONGEST_PAUSE = 5, 60
+# A job that crashes its worker interrupts the other jobs there too. Random pauses separate it from them.
+_INTERRUPTIONS_BEFORE_A_PAUSE, _MAX_PAUSE_SECONDS = 5, 60
 _STRANDED_SECONDS = 60
 _THREADS = 64
 _CLEAN_UP_SECONDS = 2
@@ -79,18 +79,18 @@ class Queue:
 
     async def start(self, worker: str, slots: Mapping[str, int], run: JobRunner) -> None:
         """Jobs run on the calling event loop."""
-        outside = contextvars.copy_context()  # A job's own code is no workflow to DBOS.
+        plain_context = contextvars.copy_context()  # So that DBOS does not treat a job's own code as a workflow.
 
         # With a limit of its own, DBOS would drop a job and tell nobody.
         @DBOS.workflow(name=_WORKFLOW, max_recovery_attempts=None)
         async def job(queue: str, payload: str, interruptions: int = 0) -> None:
             if not self._is_stopping:
-                task = asyncio.create_task(run(queue, payload, interruptions), context=outside.copy())
+                task = asyncio.create_task(run(queue, payload, interruptions), context=plain_context.copy())
                 self._running[DBOS.workflow_id] = task
                 await asyncio.wait((task,))
                 self._running.pop(DBOS.workflow_id, None)
-                # By then DBOS has recorded the end, and the next job of the lane can start.
-                asyncio.get_running_loop().call_later(0.05, self._wake, queue, context=outside)
+                # By then DBOS has recorded the end, and the next job of the partition can start.
+                asyncio.get_running_loop().call_later(0.05, self._wake, queue, context=plain_context)
                 if not (task.cancelled() and self._is_stopping):
                     task.result()
                     return
@@ -116,12 +116,12 @@ class Queue:
         self._listening = True
 
     async def stop(self, drain_seconds: int) -> int:
-        """Gives the number of jobs that were cut short. They stay pending, for the next worker."""
+        """Returns the number of jobs that were cut short. They stay pending, for the next worker."""
         # DBOS ends the loop's thread pool as it goes, and a job must not take that for a failure of its own.
-        patience = drain_seconds + _CLEAN_UP_SECONDS if self._running else 0
+        timeout = drain_seconds + _CLEAN_UP_SECONDS if self._running else 0
         self._listening, self._is_stopping = False, True
         with ThreadPoolExecutor(1) as thread:
-            ending = asyncio.wrap_future(thread.submit(DBOS.destroy, workflow_completion_timeout_sec=patience))
+            ending = asyncio.wrap_future(thread.submit(DBOS.destroy, workflow_completion_timeout_sec=timeout))
             unfinished = set(self._running.values())
             if unfinished:
                 _, unfinished = await asyncio.wait(unfinished, timeout=drain_seconds)
@@ -149,11 +149,11 @@ class Queue:
         return len(pending)
 
     async def restart_stranded(self, worker: str) -> None:
-        """If the database goes away as DBOS claims a job, the job is ours but never starts, and blocks its lane."""
-        long_ago = datetime.fromtimestamp(time.time() - _STRANDED_SECONDS, UTC).isoformat()
+        """If the database fails as DBOS claims a job, the job is ours but never starts, and blocks its partition."""
+        cutoff = datetime.fromtimestamp(time.time() - _STRANDED_SECONDS, UTC).isoformat()
         with _outages_as_store_errors():
             ours = await DBOS.list_workflows_async(
-                status="PENDING", executor_id=worker, dequeued_before=long_ago, load_output=False
+                status="PENDING", executor_id=worker, dequeued_before=cutoff, load_output=False
             )
             idle = [status for status in ours if status.workflow_id not in self._running and not self._is_stopping]
             for status in idle:
@@ -170,11 +170,11 @@ class Queue:
                 await DBOS.delete_workflows_async([status.workflow_id for status in ended])
 
     async def _queue_again(self, status: WorkflowStatus, *, pause: bool) -> None:
-        """The copy comes first and has a fixed id, so a crash or a second worker here loses and doubles nothing."""
+        """The copy comes first and has a fixed id, so a crash or a second worker cannot lose or duplicate the job."""
         assert status.input and status.recovery_attempts and status.queue_partition_key
         queue, payload, *earlier = status.input["args"]
         interruptions = sum(earlier) + status.recovery_attempts
-        delay = random.uniform(0, _LONGEST_PAUSE) if pause and interruptions < MAX_INTERRUPTIONS else 0
+        delay = random.uniform(0, _MAX_PAUSE_SECONDS) if pause and interruptions < MAX_INTERRUPTIONS else 0
         options = _options(queue, status.queue_partition_key, f"{status.workflow_id}+", delay)
         await self._client.enqueue_async(options, queue, payload, interruptions)
         await DBOS.cancel_workflow_async(status.workflow_id)
@@ -184,9 +184,13 @@ class Queue:
             DBOS.wake_queue(queue)
 
 
-def _options(queue: str, lane: str, job_id: str, delay: float) -> EnqueueOptions:
+def _options(queue: str, partition: str, job_id: str, delay: float) -> EnqueueOptions:
     options = EnqueueOptions(
-        workflow_name=_WORKFLOW, queue_name=queue, workflow_id=job_id, queue_partition_key=lane, app_version=_VERSION
+        workflow_name=_WORKFLOW,
+        queue_name=queue,
+        workflow_id=job_id,
+        queue_partition_key=partition,
+        app_version=_VERSION,
     )
     if delay > 0:
         options["delay_seconds"] = delay

@@ -21,6 +21,8 @@ _JUST_FETCHED_SECONDS = 30  # Whoever fetched it reads it next, perhaps without 
 
 
 class RepoCaches:
+    """This host's cached clones of repositories."""
+
     def __init__(self, data_folder: Path, settings: ServiceSettings) -> None:
         self._data_folder, self._settings = data_folder, settings
         self._root = data_folder / "repositories"
@@ -28,15 +30,15 @@ class RepoCaches:
     @contextmanager
     def using(self, repo: RepoRef) -> Iterator[None]:
         """Hold this while reading a cache, and no process will evict it."""
-        with self._folder(repo).with_suffix(".use").open("a") as mark:
-            fcntl.flock(mark, fcntl.LOCK_SH)
+        with self._folder(repo).with_suffix(".use").open("a") as lock_file:
+            fcntl.flock(lock_file, fcntl.LOCK_SH)
             yield
 
     def drop(self, repo: RepoRef) -> None:
         _evict(self._folder(repo))
 
     def trim(self) -> None:
-        """The least recently used go first."""
+        """Evict caches that are too old or fragmented, and the least recently used ones over the size limit."""
         for leftover in self._root.glob("*.gone"):
             shutil.rmtree(leftover, ignore_errors=True)
         caches = []
@@ -46,7 +48,7 @@ class RepoCaches:
         excess = sum(size for _, size, _ in caches) - self._settings.cache_size_mb * 2**20
         oldest = time.time() - self._settings.code_retention_days * DAY
         for used_at, size, folder in sorted(caches):
-            is_unwanted = excess > 0 or used_at < oldest or not self._settings.retain_code or _is_cluttered(folder)
+            is_unwanted = excess > 0 or used_at < oldest or not self._settings.retain_code or _is_fragmented(folder)
             if is_unwanted and used_at < time.time() - _JUST_FETCHED_SECONDS and _evict(folder):
                 excess -= size
 
@@ -55,18 +57,18 @@ class RepoCaches:
 
 
 def _evict(folder: Path) -> bool:
-    gone = folder.with_name(f"{secrets.token_hex(8)}.gone")
-    with folder.with_suffix(".use").open("a") as mark:
+    trash = folder.with_name(f"{secrets.token_hex(8)}.gone")
+    with folder.with_suffix(".use").open("a") as lock_file:
         try:
-            fcntl.flock(mark, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            folder.rename(gone)
+            fcntl.flock(lock_file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            folder.rename(trash)
         except (BlockingIOError, FileNotFoundError):
             return False
-    shutil.rmtree(gone, ignore_errors=True)
+    shutil.rmtree(trash, ignore_errors=True)
     return True
 
 
-def _is_cluttered(folder: Path) -> bool:
+def _is_fragmented(folder: Path) -> bool:
     packs, refs = list(folder.glob("objects/pack/*.pack")), list(folder.glob("refs/pulls/*"))
     return len(packs) > MAX_PACKS or len(refs) > MAX_PULL_REFS
 
