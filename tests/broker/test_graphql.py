@@ -68,7 +68,7 @@ def test_no_path_through_githubs_schema_leads_to_another_repository_or_an_accoun
     reached, pending = set(), [schema().get_type("Repository")]
     while pending:
         kind = pending.pop()
-        onward = [field.type for name, field in getattr(kind, "fields", {}).items() if name in guard._INSIDE]
+        onward = [field.type for name, field in getattr(kind, "fields", {}).items() if name in guard._INSIDE_FIELDS]
         onward += schema().get_possible_types(kind) if graphql.is_abstract_type(kind) else []
         for found in map(graphql.get_named_type, onward):
             if found.name not in reached:
