@@ -164,8 +164,10 @@ class Turn:
         state.messages += [
             Message("tool", "[Not run]", call_id=call.id) for _, call in unanswered_calls(state.messages)
         ]
-        may_end_in_a_comment = prompt.thread or self._checkout.base.is_in_fork  # As a suggestion or a patch.
-        if prompt.kind in ("work", "pr") and not may_end_in_a_comment:
+        may_skip_push = (
+            prompt.thread or self._checkout.base.is_in_fork
+        )  # The work may be posted as a suggestion or a patch.
+        if prompt.kind in ("work", "pr") and not may_skip_push:
             await self._forge.require_somewhere_to_push(session.repo)
         if prompt.kind == "pr":
             return "review"
@@ -175,8 +177,8 @@ class Turn:
             if issue and prompt.topic and prompt.description is not None:  # Someone else may have edited it since.
                 issue = replace(issue, title=prompt.topic.title or issue.title, body=prompt.description)
             comments = await self._forge.topic_comments(session.topic) if session.topic else []
-            above = list(itertools.takewhile(lambda comment: comment.url != prompt.url, comments))
-            background = await asyncio.to_thread(prompting.background_prompt, session, issue, above, self._checkout)
+            earlier = list(itertools.takewhile(lambda comment: comment.url != prompt.url, comments))
+            background = await asyncio.to_thread(prompting.background_prompt, session, issue, earlier, self._checkout)
         self._add_prompt(blocks(background, prompting.user_prompt(prompt, is_guest=self._is_guest)))
         return "work"
 

@@ -1,4 +1,4 @@
-"""The job's one model, paid for from the job's budget."""
+"""Forward a sandbox's model calls, and charge them to the job's budget."""
 
 import asyncio
 import contextlib
@@ -28,7 +28,7 @@ MODEL_URL = f"{BROKER_URL}/model/v1"
 _MAX_REQUEST_BYTES = 16 * 2**20
 _LIMIT_FIELDS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 # Other fields can pick another model, multiply the bill, or have the provider fetch a page, so they are left out.
-_PLAIN_FIELDS = {
+_ALLOWED_FIELDS = {
     *("frequency_penalty", "include", "input", "instructions", "messages", "output_config", "parallel_tool_calls"),
     *("presence_penalty", "reasoning", "reasoning_effort", "response_format", "seed", "stop", "stop_sequences"),
     *("stream", "system", "temperature", "text", "thinking", "tool_choice", "tools", "top_k", "top_p"),
@@ -38,7 +38,7 @@ _PART_FIELDS = {"content", "output", "source", "file", "image_url", "video_url",
 
 
 class ModelRoute:
-    """A client in the sandbox uses `MODEL_URL`, the broker's token, `model`, and the API of `endpoint.provider`."""
+    """The broker's route to the job's one model. It is at `MODEL_URL`, and speaks the API of `endpoint.provider`."""
 
     def __init__(
         self, endpoint: Endpoint, settings: Settings, budget: Budget, http: httpx2.AsyncClient, purpose: str
@@ -46,31 +46,31 @@ class ModelRoute:
         self.endpoint, self.model = endpoint, endpoint.own_name(endpoint.model)
         self.over_budget: OverBudget | SpendingBlocked | None = None  # Set once a call was refused for its cost.
         self._settings, self._purpose = settings, purpose
-        self._cashier = Billing(endpoint, self.model, settings, budget)
+        self._billing = Billing(endpoint, self.model, settings, budget)
         self._transport = Transport(endpoint, settings, http)
         self._wire = self._transport.wire
         self._slots = asyncio.Semaphore(settings.max_parallel_requests)
 
     @property
     def window(self) -> int | None:
-        return self._cashier.tariff.window
+        return self._billing.tariff.window
 
     async def handle(self, exchange: Exchange, path: str) -> None:
         if (exchange.method, path.partition("?")[0]) != ("POST", f"/v1{self._wire.ROUTE}"):
             raise RequestRefused(f"The model is at POST {MODEL_URL}{self._wire.ROUTE}, and nothing else is.", 404)
         async with self._slots:
             content = await exchange.body(_MAX_REQUEST_BYTES)
-            body, limit_field, asked = self._checked(content)
+            body, limit_field, max_output = self._checked(content)
             is_answered = False
             while not is_answered:
-                allowance = await self._reserve(prompt_size(content), asked)
-                body[limit_field] = allowance.output_limit
+                limits = await self._reserve(prompt_size(content), max_output)
+                body[limit_field] = limits.output_limit
                 if self.endpoint.provider == "openrouter":
-                    body |= chat_api.routing(allowance.max_price)
-                with allowance.reservation as reservation:
+                    body |= chat_api.routing(limits.max_price)
+                with limits.reservation as reservation:
                     try:
                         async with asyncio.timeout(self._settings.request_timeout_seconds):
-                            is_answered = await self._forward(exchange, body, allowance)
+                            is_answered = await self._forward(exchange, body, limits)
                     except TimeoutError:
                         reservation.settle("timeout")
                         raise
@@ -79,6 +79,7 @@ class ModelRoute:
                         raise
 
     def _checked(self, content: bytes) -> tuple[dict[str, Any], str, int]:
+        """Return the body to forward, the name of its field for the output limit, and that limit."""
         try:
             sent = msgspec.json.decode(content, type=dict[str, Any])
             tools = msgspec.convert(sent.get("tools") or [], list[dict[str, Any]])
@@ -89,7 +90,7 @@ class ModelRoute:
             raise RequestRefused(f"This job may use only the model {self.model}.")
         if has_link or any(tool.get("type", "custom") not in ("function", "custom") for tool in tools):
             raise RequestRefused("The provider may not fetch links or run tools of its own for a sandbox.")
-        body = {name: value for name, value in sent.items() if name in _PLAIN_FIELDS} | {"model": self.model}
+        body = {name: value for name, value in sent.items() if name in _ALLOWED_FIELDS} | {"model": self.model}
         if self._wire is chat_api and body.get("stream"):
             body["stream_options"] = {"include_usage": True}
         if self.endpoint.provider == "openai":
@@ -102,30 +103,30 @@ class ModelRoute:
 
     async def _reserve(self, prompt: int, output: int) -> CallLimits:
         try:
-            return await self._cashier.reserve(self._purpose, prompt, output)
+            return await self._billing.reserve(self._purpose, prompt, output)
         except (OverBudget, SpendingBlocked) as error:
             self.over_budget = error
             raise RequestRefused(str(error), 402) from None
 
-    async def _forward(self, exchange: Exchange, body: dict[str, Any], allowance: CallLimits) -> bool:
+    async def _forward(self, exchange: Exchange, body: dict[str, Any], limits: CallLimits) -> bool:
         """False if the price ceiling was too low, and the call must be made again."""
         async with self._transport.stream(self._transport.with_extras(body)) as response:
-            status, shown = response.status_code, pick_headers(response.headers, "content-type", "retry-after")
+            status, headers = response.status_code, pick_headers(response.headers, "content-type", "retry-after")
             if status == 200:
-                await exchange.answer(200, shown, self._metered(response, allowance))
+                await exchange.answer(200, headers, self._metered(response, limits))
                 return True
-            complaint = masked(decode(await response.aread()), self._transport.secrets)
-            if status == 404 and re.search(OVER_CEILING, complaint) and self._cashier.raise_ceiling(allowance):
-                allowance.reservation.release()
+            error_text = masked(decode(await response.aread()), self._transport.secrets)
+            if status == 404 and re.search(OVER_CEILING, error_text) and self._billing.raise_ceiling(limits):
+                limits.reservation.release()
                 return False
-            allowance.reservation.settle("error", estimate=None if status in TIMED_OUT else 0)
-            await exchange.answer(status, shown, complaint.encode())
+            limits.reservation.settle("error", estimate=None if status in TIMED_OUT else 0)
+            await exchange.answer(status, headers, error_text.encode())
             return True
 
-    async def _metered(self, response: httpx2.Response, allowance: CallLimits) -> AsyncIterator[bytes]:
+    async def _metered(self, response: httpx2.Response, limits: CallLimits) -> AsyncIterator[bytes]:
         """A call that is broken off stays unsettled, and so is charged in full."""
         is_stream = "text/event-stream" in response.headers.get("content-type", "")
-        told: dict[str, Any] = {"usage": {}}
+        reported: dict[str, Any] = {"usage": {}}
         size, rest = 0, b""
         async for chunk in response.aiter_bytes():
             size, rest = size + len(chunk), rest + chunk
@@ -134,24 +135,24 @@ class ModelRoute:
             if is_stream:
                 *lines, rest = rest.split(b"\n")
                 for line in lines:
-                    _note_usage(line, told)
+                    _collect_usage(line, reported)
             yield chunk
-        _note_usage(rest, told)
-        if tokens := read_usage(told, response.headers):
-            self._cashier.charge(allowance, "ok", tokens)
+        _collect_usage(rest, reported)
+        if tokens := read_usage(reported, response.headers):
+            self._billing.charge(limits, "ok", tokens)
         else:
-            self._cashier.charge_by_size(allowance, "ok", size)
+            self._billing.charge_by_size(limits, "ok", size)
 
 
-def _note_usage(text: bytes, told: dict[str, Any]) -> None:
-    """Anthropic's stream tells of input in its first event and of output in its last. OpenAI's nests it."""
+def _collect_usage(text: bytes, reported: dict[str, Any]) -> None:
+    """Anthropic's stream has input tokens in its first event and output tokens in its last. OpenAI's nests them."""
     if b'"usage"' in text:
         with contextlib.suppress(msgspec.DecodeError):
             event = msgspec.json.decode(text.removeprefix(b"data:"), type=dict[str, Any])
             for holder in (event, event.get("message"), event.get("response")):
                 if isinstance(holder, dict) and isinstance(holder.get("usage"), dict):
-                    told["usage"] |= {name: value for name, value in holder["usage"].items() if value is not None}
-                    told["model"] = holder.get("model") or told.get("model")
+                    reported["usage"] |= {name: value for name, value in holder["usage"].items() if value is not None}
+                    reported["model"] = holder.get("model") or reported.get("model")
 
 
 def _has_link(value: Any) -> bool:
