@@ -47,7 +47,7 @@ def test_a_log_line_stays_one_line_and_holds_no_known_secret():
 
     for as_json in (True, False):
         formatter = Formatter(as_json=as_json)
-        formatter.blank_secrets_of(load_config(None, {"OPENAI_API_KEY": 'canary"key-1'}))
+        formatter.mask_secrets_of(load_config(None, {"OPENAI_API_KEY": 'canary"key-1'}))
         line = formatter.format(record)
         assert line.isprintable()
         assert (line.count("[secret]"), "canary" in line) == (2, False)

@@ -177,9 +177,8 @@ class Discord:
                 raise ThreadGone("The thread was deleted.") from error
             if error.status != 400 or not location.title:
                 raise
-            await self._open_thread(
-                ChatLocation(location.channel, location.root)
-            )  # A server may filter the words in a name.
+            # A server may filter the words in a name, so try without the title.
+            await self._open_thread(ChatLocation(location.channel, location.root))
 
     async def _to_chat_message(self, message: discord.Message) -> ChatMessage:
         channel: object = message.channel

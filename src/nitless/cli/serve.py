@@ -30,14 +30,14 @@ verbose_option = click.option("-v", "--verbose", is_flag=True, help="Log the eve
 def command(config_file: Path | None, host: str | None, port: int | None, verbose: bool) -> None:
     """Run the service: webhooks, web app and workers."""
     config = load_config(config_file, dict(os.environ), {"listen_host": host, "listen_port": port})
-    start(config, is_door=True, listens=True, verbose=verbose)
+    start(config, serves_web=True, binds_port=True, verbose=verbose)
 
 
-def start(config: Config, *, is_door: bool, listens: bool, verbose: bool) -> None:
+def start(config: Config, *, serves_web: bool, binds_port: bool, verbose: bool) -> None:
     with server_extra():
         from nitless.server.process import run
 
-    asyncio.run(run(config, is_door=is_door, listens=listens, verbose=verbose))
+    asyncio.run(run(config, serves_web=serves_web, binds_port=binds_port, verbose=verbose))
 
 
 @contextmanager

@@ -20,4 +20,4 @@ def command(config_file: Path | None, host: str | None, port: int | None, verbos
     config = load_config(config_file, dict(os.environ), {"listen_host": host, "listen_port": port})
     if not config.service.database_url:
         raise UsageError("Workers share a Postgres database. Set NITLESS_DATABASE_URL, or run `nitless serve` alone.")
-    start(config, is_door=False, listens=port is not None, verbose=verbose)
+    start(config, serves_web=False, binds_port=port is not None, verbose=verbose)

@@ -14,13 +14,13 @@ from nitless.service.state import Service
 from nitless.store import reviews, sessions, spend
 from nitless.store.database import StoreError, ping
 
-_PATIENCE_SECONDS = 3
+_DATABASE_TIMEOUT = 3
 
 
 def routes(service: Service) -> list[BaseRoute]:
     async def health(_: Request) -> Response:
         try:
-            async with asyncio.timeout(_PATIENCE_SECONDS):
+            async with asyncio.timeout(_DATABASE_TIMEOUT):
                 await service.quick_store.read(ping)
         except (StoreError, TimeoutError):
             return JSONResponse({"status": "the database does not answer"}, 503)
@@ -29,8 +29,8 @@ def routes(service: Service) -> list[BaseRoute]:
     async def metrics(request: Request) -> Response:
         token, given = service.settings.metrics_token, request.headers.get("authorization", "")
         is_operator = bool(token) and hmac.compare_digest(given.encode(), f"Bearer {token}".encode())
-        with suppress(StoreError, TimeoutError):  # The counters matter most when the database is away.
-            async with asyncio.timeout(_PATIENCE_SECONDS):
+        with suppress(StoreError, TimeoutError):  # The counters matter most when the database is down.
+            async with asyncio.timeout(_DATABASE_TIMEOUT):
                 await service.quick_store.read(read_gauges)
         return Response(service.metrics.text(by_repository=is_operator), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 

@@ -1,4 +1,4 @@
-"""Hear a forge that cannot reach us: read the bot account's notifications, and take in what they point to."""
+"""Poll a forge that cannot send webhooks: read the bot account's notifications, and store their events."""
 
 import asyncio
 import logging
@@ -26,8 +26,8 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-USUAL_INTERVAL = 60
-_LOOK_FOR_CHANGES_SECONDS = 5
+DEFAULT_INTERVAL = 60
+_CONFIG_CHECK_SECONDS = 5
 _WRITERS = "everyone with write access"
 
 
@@ -44,60 +44,62 @@ async def forge_listeners_loop(service: Service) -> None:
             for _, task in running.values():
                 if task.done():
                     task.result()
-            await asyncio.sleep(_LOOK_FOR_CHANGES_SECONDS)
+            await asyncio.sleep(_CONFIG_CHECK_SECONDS)
     finally:
         for _, task in running.values():
             task.cancel()
 
 
 async def _listen(service: Service, config: ForgeConfig) -> None:
-    """Says who we are on this forge. With no webhook, it then polls for as long as the token lets it."""
+    """Log the bot's identity on this forge. With no webhook secret, then poll until the token is refused."""
     forge, site = service.forge(config.site), config.site
     inbox = None if config.webhook_secret or not service.settings.poll_seconds else forge.inbox
-    trouble = "cannot tell whose token this is"
+    problem = "cannot tell whose token this is"
     try:
-        account = await _patiently(service, site, inbox.account if inbox else forge.me)
+        account = await _with_retries(service, site, inbox.account if inbox else forge.me)
         poller = Poller(service, site, inbox, account) if inbox else None
-        await _patiently(service, site, lambda: _introduce(service, config, account, is_polled=poller is not None))
-        trouble = "cannot read notifications"
+        await _with_retries(
+            service, site, lambda: _log_identity(service, config, account, is_polled=poller is not None)
+        )
+        problem = "cannot read notifications"
         while poller:
-            await _patiently(service, site, poller.poll)
+            await _with_retries(service, site, poller.poll)
             await asyncio.sleep(poller.interval)
     except (Forbidden, NotFound) as error:
-        log.error(f"{trouble}, so not polling" if inbox else trouble, extra={"site": site, "error": str(error)})
+        log.error(f"{problem}, so not polling" if inbox else problem, extra={"site": site, "error": str(error)})
 
 
-async def _patiently(service: Service, site: str, ask: Callable[[], Awaitable[T]]) -> T:
-    """Asks again after any failure but a refusal."""
+async def _with_retries(service: Service, site: str, call: Callable[[], Awaitable[T]]) -> T:
+    """Retry after any failure except Forbidden and NotFound."""
     while True:
-        wait: float = service.settings.poll_seconds or USUAL_INTERVAL
+        wait: float = service.settings.poll_seconds or DEFAULT_INTERVAL
         try:
-            return await ask()
+            return await call()
         except (Forbidden, NotFound):
             raise
         except RateLimited as limit:
             wait = max(wait, limit.retry_after)
         except NitlessError as error:
-            log.warning("the forge could not be asked", extra={"site": site, "error": str(error)})
+            log.warning("a forge request failed; retrying", extra={"site": site, "error": str(error)})
         await asyncio.sleep(wait)
 
 
-async def _introduce(service: Service, config: ForgeConfig, account: User, *, is_polled: bool) -> None:
-    rules = await service.rules(RepoRef(config.site, ""))
-    facts, allowed = {"site": config.site, "account": account.login}, rules.settings.allowed_users
+async def _log_identity(service: Service, config: ForgeConfig, account: User, *, is_polled: bool) -> None:
+    repo_config = await service.rules(RepoRef(config.site, ""))
+    fields, allowed = {"site": config.site, "account": account.login}, repo_config.settings.allowed_users
     if is_polled or config.webhook_secret:
         how = {"trigger_users": _WRITERS if allowed is None else allowed, "by": "polling" if is_polled else "webhook"}
-        log.info(f"listening on {KINDS[config.kind].title}", extra={**facts, **how})
-    if rules.policy.sessions and not service.forge(config.site).minter:
+        log.info(f"listening on {KINDS[config.kind].title}", extra={**fields, **how})
+    if repo_config.policy.sessions and not service.forge(config.site).minter:
         log.warning(
             "sessions use the bot account's own token, which reaches all that the account can; "
             "the broker limits them to reading their repository",
-            extra=facts,
+            extra=fields,
         )
 
 
 class Poller:
-    """Nothing that was said before it began is acted on."""
+    """A reader of one forge's notifications. It ignores whatever happened before it was created."""
 
     def __init__(self, service: Service, site: str, inbox: Inbox, account: User) -> None:
         self._service, self._site, self._inbox, self.account = service, site, inbox, account
@@ -105,48 +107,50 @@ class Poller:
 
     @property
     def interval(self) -> float:
-        """A forge that asks for more than the usual is under load, and is obeyed."""
-        chosen, asked = self._service.settings.poll_seconds, self._inbox.interval
-        return max(chosen, asked) if asked > USUAL_INTERVAL else chosen
+        """The configured interval, unless the forge is under load and asks for a longer one than usual."""
+        configured, requested = self._service.settings.poll_seconds, self._inbox.interval
+        return max(configured, requested) if requested > DEFAULT_INTERVAL else configured
 
     async def poll(self) -> None:
         if not (await self._service.rules(RepoRef(self._site, ""))).policy.has_scope:
-            return  # It may be a person's own token, on a first try.
-        for notice in await self._inbox.unread():
+            return  # The token may be a person's own, so leave their notifications unread.
+        for notification in await self._inbox.unread():
             try:
-                await self._handle(notice)
+                await self._handle(notification)
             except RateLimited:
                 raise
             except ForgeError as error:  # It stays unread, and the others get their turn.
                 log.warning("a notification could not be handled", extra={"site": self._site, "error": str(error)})
 
-    async def _handle(self, notice: Notification) -> None:
-        repo = notice.topic.repo
-        rules = await self._service.rules(repo)
-        is_wanted = rules.in_scope or any(
-            names_repository(each, repo) for each in rules.of(SessionSettings).automations
+    async def _handle(self, notification: Notification) -> None:
+        repo = notification.topic.repo
+        repo_config = await self._service.rules(repo)
+        is_wanted = repo_config.in_scope or any(
+            names_repository(each, repo) for each in repo_config.of(SessionSettings).automations
         )
         if is_wanted:
-            await self._take_in(notice)
-        await self._inbox.mark_read(notice)
-        if is_wanted:  # Marking covers what was said a moment ago, too.
-            await self._take_in(notice)
+            await self._store_events(notification)
+        await self._inbox.mark_read(notification)
+        if is_wanted:  # Again, since marking it read also covers comments made a moment ago.
+            await self._store_events(notification)
 
-    async def _take_in(self, notice: Notification) -> None:
-        service, topic, seen = self._service, notice.topic, Counter[str]()
+    async def _store_events(self, notification: Notification) -> None:
+        service, topic, seen = self._service, notification.topic, Counter[str]()
         me = await service.forge(self._site).me()
         try:
-            found = await self._inbox.events(notice, self._since)
+            found = await self._inbox.events(notification, self._since)
         except NotFound:
             return
         for event in found:
             seen[event.kind] += 1
             name = f"poll {self._since} {topic.repo.name} {topic.number} {event.kind} {seen[event.kind]}"
-            delivery = events.WebhookDelivery(name, event if is_me(self.account, me) else self._readdressed(event, me))
+            delivery = events.WebhookDelivery(
+                name, event if is_me(self.account, me) else self._address_to_app(event, me)
+            )
             await service.store.write(store_delivery, service, self._site, delivery)
 
-    def _readdressed(self, event: events.Event, me: User) -> events.Event:
-        """People name the account, while an App beside it does the work."""
+    def _address_to_app(self, event: events.Event, me: User) -> events.Event:
+        """Rewrite mentions of the polled account to name the App, which does the work."""
 
         def text(body: str) -> str:
             return re.sub(rf"@{re.escape(self.account.login)}(?![\w-])", f"@{me.login}", body, flags=re.IGNORECASE)

@@ -35,26 +35,24 @@ class _Server(uvicorn.Server):
         yield  # `run` handles them, since the jobs drain after the server has ended.
 
 
-async def run(config: Config, *, is_door: bool, listens: bool, verbose: bool) -> None:
-    """A worker is no door. If it `listens`, that is for health and metrics alone."""
+async def run(config: Config, *, serves_web: bool, binds_port: bool, verbose: bool) -> None:
+    """Run until a signal comes. Only `serves_web` adds webhooks, polling and the web app to health and metrics."""
     logs = start_logging(config, verbose=verbose)
-    _allow_many_files()
+    _raise_open_file_limit()
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     # Bound first, so that a delivery waits for the start and is not refused.
-    sockets = [_bind(config.service.listen_host, config.service.listen_port)] if listens else []
-    async with running_worker(config, logs.blank_secrets_of) as (service, loops):
+    sockets = [_bind(config.service.listen_host, config.service.listen_port)] if binds_port else []
+    async with running_worker(config, logs.mask_secrets_of) as (service, loops):
         routes = monitoring.routes(service)
-        if is_door:
-            door = WebhookHandler(service)
-            routes += [*door.routes, *web.routes(service)]
+        if serves_web:
+            webhooks = WebhookHandler(service)
+            routes += [*webhooks.routes, *web.routes(service)]
             await record_listening(service, missed=dict.fromkeys(service.config.forges, time.time()))
-            listening = asyncio.create_task(listening_loop(service, door.missed))
-            loops += [
-                listening,
-                *map(asyncio.create_task, (forge_listeners_loop(service), web.reload_settings_loop(service))),
-            ]
+            listening = asyncio.create_task(listening_loop(service, webhooks.missed))
+            loops.append(listening)
+            loops += map(asyncio.create_task, (forge_listeners_loop(service), web.reload_settings_loop(service)))
         server = _Server(
             uvicorn.Config(
                 Starlette(routes=routes),
@@ -67,10 +65,10 @@ async def run(config: Config, *, is_door: bool, listens: bool, verbose: bool) ->
             )
         )
         serving = asyncio.create_task(server.serve(sockets))
-        await _introduce(service, is_door=is_door, listens=listens)
+        await _log_startup(service, serves_web=serves_web, binds_port=binds_port)
         stopping = asyncio.create_task(stop.wait())
         ended, _ = await asyncio.wait((stopping, serving, *loops), return_when=asyncio.FIRST_COMPLETED)
-        if is_door and not listening.done():  # The other loops go on while the jobs drain, but we no longer listen.
+        if serves_web and not listening.done():  # The other loops run on while the jobs drain.
             listening.cancel()
             loops.remove(listening)
         server.should_exit = True
@@ -87,31 +85,31 @@ def _bind(host: str, port: int) -> socket.socket:
     except OSError as error:
         cause = str(error.strerror).partition(" (")[0]
         raise UsageError(f"Cannot listen on {host}:{port}: {cause}. Choose another --host or --port.") from error
-    # asyncio leaves a socket that was made this way alone, and each answer's body would then wait 40 ms for an ACK.
+    # asyncio does not set this on a socket that it is given. Without it each response waits 40 ms for an ACK.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
 
 
-def _allow_many_files() -> None:
+def _raise_open_file_limit() -> None:
     """Each review in progress holds a socket and a lock, and many systems start a process with room for 1,024."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 65_536)), hard))
 
 
-async def _introduce(service: Service, *, is_door: bool, listens: bool) -> None:
+async def _log_startup(service: Service, *, serves_web: bool, binds_port: bool) -> None:
     config, settings = service.config, service.settings
-    address = f"http://{settings.listen_host}:{settings.listen_port}" if listens else None
+    address = f"http://{settings.listen_host}:{settings.listen_port}" if binds_port else None
     log.info("started", extra={"version": __version__, "worker": service.liveness.worker, "address": address})
     if not config.forges:
         log.warning("no forge is set up; do that in the web app, or see `nitless doctor`")
     for forge in config.forges.values():
-        rules = await service.rules(RepoRef(forge.site, ""))
-        policy, endpoint = rules.policy, choose_endpoint(rules.settings, config.env)
-        facts = {"site": forge.site, "repositories": policy.repositories, "mode": policy.mode}
-        webhook = f"/webhooks/{forge.name}" if is_door and forge.webhook_secret else None
-        log.info("serving a forge", extra={**facts, "webhook": webhook, "model": endpoint and endpoint.model})
-        if is_door and not forge.webhook_secret:
+        repo_config = await service.rules(RepoRef(forge.site, ""))
+        policy, endpoint = repo_config.policy, choose_endpoint(repo_config.settings, config.env)
+        fields = {"site": forge.site, "repositories": policy.repositories, "mode": policy.mode}
+        webhook = f"/webhooks/{forge.name}" if serves_web and forge.webhook_secret else None
+        log.info("serving a forge", extra={**fields, "webhook": webhook, "model": endpoint and endpoint.model})
+        if serves_web and not forge.webhook_secret:
             log.warning("webhooks are off; set NITLESS_WEBHOOK_SECRET", extra={"site": forge.site})
         if not policy.has_scope:
             log.warning("nothing is in scope; set NITLESS_REPOSITORIES", extra={"site": forge.site})

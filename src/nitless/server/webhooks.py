@@ -1,4 +1,4 @@
-"""Verify, store, answer. The work comes later, and no delivery gets a 2xx unless it is stored."""
+"""Verify and store webhook deliveries, for jobs to handle later. None gets a 2xx unless it is stored."""
 
 import asyncio
 import logging
@@ -19,7 +19,7 @@ from nitless.store.database import StoreError
 log = logging.getLogger(__name__)
 
 MAX_BODY_BYTES = 25 * 2**20  # The most that any forge sends.
-MAX_BYTES_IN_ALL = 4 * MAX_BODY_BYTES  # Nothing is verified until it is read, so anyone can fill this.
+MAX_BUFFERED_BYTES = 4 * MAX_BODY_BYTES  # Across requests. A body is buffered before it can be verified.
 MAX_TEXT_CHARS = 1_000_000  # Of a comment or description. Storing and loading one takes several copies.
 READ_SECONDS = 10
 STORE_SECONDS = 4  # Some forges hang up after five.
@@ -32,12 +32,12 @@ class _Refused(Exception):
 
 
 class WebhookHandler:
-    """`missed` has, by site, when a delivery first had to be turned away."""
+    """The webhook endpoint. `missed` has, by site, when a delivery first could not be stored."""
 
     def __init__(self, service: Service) -> None:
         self.missed: dict[str, float] = {}
         self._service = service
-        self._bytes_held = 0
+        self._buffered_bytes = 0
 
     @property
     def routes(self) -> list[BaseRoute]:
@@ -49,7 +49,7 @@ class WebhookHandler:
         if not forge or not forge.webhook_secret:
             return PlainTextResponse("This endpoint is off. Set the forge's token and NITLESS_WEBHOOK_SECRET.\n", 404)
         try:
-            delivery = self._parse(forge, request, await self._read(request))  # The body is let go before we wait.
+            delivery = self._parse(forge, request, await self._read(request))  # Frees the body before storing.
             is_new = await self._store(forge, delivery)
             status, result, message = (202, "stored", "Stored.") if is_new else (200, "repeated", "Stored before.")
         except _Refused as refused:
@@ -67,15 +67,15 @@ class WebhookHandler:
             async with asyncio.timeout(READ_SECONDS):
                 async for chunk in request.stream():
                     body += chunk
-                    self._bytes_held += len(chunk)
+                    self._buffered_bytes += len(chunk)
                     if len(body) > MAX_BODY_BYTES:
                         raise too_large
-                    if self._bytes_held > MAX_BYTES_IN_ALL and len(body) > 2**20:
+                    if self._buffered_bytes > MAX_BUFFERED_BYTES and len(body) > 2**20:
                         raise _Refused(503, "busy", "Too many large deliveries at once. Send it again.")
         except (TimeoutError, ClientDisconnect):
             raise _Refused(408, "cut_short", f"The body did not arrive within {READ_SECONDS} s.") from None
         finally:
-            self._bytes_held -= len(body)
+            self._buffered_bytes -= len(body)
         return bytes(body)
 
     def _parse(self, forge: ForgeConfig, request: Request, body: bytes) -> WebhookDelivery:
@@ -86,7 +86,7 @@ class WebhookHandler:
             delivery = hooks.parse(request.headers, body)
         except Rejected as error:
             raise _Refused(400, "malformed", str(error)) from error
-        return replace(delivery, event=_shortened(delivery.event), more=tuple(map(_shortened, delivery.more)))
+        return replace(delivery, event=_truncated(delivery.event), more=tuple(map(_truncated, delivery.more)))
 
     async def _store(self, forge: ForgeConfig, delivery: WebhookDelivery) -> bool:
         try:
@@ -98,7 +98,7 @@ class WebhookHandler:
             raise _Refused(503, "not_stored", "The delivery could not be stored. Send it again.") from error
 
 
-def _shortened(event: Event) -> Event:
+def _truncated(event: Event) -> Event:
     if isinstance(event, Commented):
         return replace(event, comment=replace(event.comment, body=event.comment.body[:MAX_TEXT_CHARS]))
     if isinstance(event, PullOpened | IssueOpened | Assigned | ReviewSubmitted):

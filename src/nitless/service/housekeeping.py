@@ -1,4 +1,4 @@
-"""Prune old records and trim the caches. Every worker does both, and none minds the others."""
+"""Prune old records and trim the caches. Every worker does both, and they need no coordination."""
 
 import asyncio
 import logging
@@ -43,6 +43,6 @@ async def prune_loop(service: Service) -> None:
         overdue = reviews.reviews.c.created_at < now - LONGEST_WAIT_DAYS * DAY
         for review in await service.store.read(reviews.page, reviews.active(), overdue):
             await service.enqueue(ReviewJob.of(review, "overdue"))  # It ends itself, and closes its check.
-        with suppress(StoreError):  # There is always the next hour.
+        with suppress(StoreError):  # The next round will try again.
             await service.queue.forget_ended(DAY)
         await asyncio.sleep(PRUNE_SECONDS)

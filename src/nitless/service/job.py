@@ -17,12 +17,12 @@ from nitless.store.vault import WrongKey
 log = logging.getLogger(__name__)
 
 MAX_FAILURES = 40  # About eight hours.
-_LONGEST_PAUSE = 900
-_UPGRADE_PAUSE = 120
+_MAX_PAUSE_SECONDS = 900
+_UPGRADE_PAUSE_SECONDS = 120
 
 
 class RetryLater(Exception):
-    """Run the job again after a while. Until then it holds no slot, and its lane is free."""
+    """A request to run the job again later. Until then it holds no worker slot, and does not block its partition."""
 
     def __init__(self, seconds: float) -> None:
         super().__init__(f"Put off for {seconds:.0f} s")
@@ -36,7 +36,7 @@ class Job(QueuedJob, frozen=True, kw_only=True):
         raise NotImplementedError
 
     async def give_up(self, service: Service, why: str) -> None:
-        """Leave word for whoever waits. The failure is logged already."""
+        """Called when the job has failed for good, to tell whoever waits for it. The failure is already logged."""
 
 
 def partition_of(topic: Topic) -> str:
@@ -50,12 +50,12 @@ async def run_job(
     if fields["job"] not in kinds:
         log.warning("a newer nitless queued this job; upgrade every worker", extra={"job": fields["name"]})
         again = fields | {"round": fields.get("round", 0) + 1}
-        await service.store.write(service.queue.put_fields, queue, again, _UPGRADE_PAUSE)
+        await service.store.write(service.queue.put_fields, queue, again, _UPGRADE_PAUSE_SECONDS)
         return
     job = msgspec.convert(fields, kinds[fields["job"]])
     if interruptions >= MAX_INTERRUPTIONS:
-        cure = "Its operator should look for crashes or a lack of memory."
-        await _fail(service, job, f"nitless stopped {interruptions} times in the middle of this work. {cure}")
+        hint = "Its operator should look for crashes or a lack of memory."
+        await _fail(service, job, f"nitless stopped {interruptions} times in the middle of this work. {hint}")
         return
     next_round = replace(job, round=job.round + 1)
     try:
@@ -68,7 +68,7 @@ async def run_job(
     except Exception as error:  # noqa: BLE001
         why = describe_error(error)
         if is_transient(error) and job.failures < MAX_FAILURES:
-            pause = min(2.0**job.failures, _LONGEST_PAUSE) * random.uniform(0.75, 1.25)
+            pause = min(2.0**job.failures, _MAX_PAUSE_SECONDS) * random.uniform(0.75, 1.25)
             log.warning("job will be tried again", extra={"job": job.name, "seconds": round(pause), "error": why})
             await service.enqueue(replace(next_round, failures=job.failures + 1), pause)
         else:

@@ -13,51 +13,52 @@ from nitless.forges.protocols import Forge
 from nitless.service.state import Service
 from nitless.store import sign_ins
 from nitless.store.sign_ins import SignIn
+from nitless.store.vault import Vault
 
 SIGN_IN_SECONDS = 14 * 86_400
 _RENEW_AHEAD_SECONDS = 120
 _renewing: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
 
-def sign_in(db: sa.Connection, service: Service, site: str, login: str, tokens: OAuthTokens) -> str:
-    """Gives the cookie."""
-    cookie, made = sign_ins.add(db, site, login, SIGN_IN_SECONDS)
-    _keep(db, service, made, tokens)
+def sign_in(db: sa.Connection, vault: Vault, site: str, login: str, tokens: OAuthTokens) -> str:
+    """Store a new sign-in with its tokens, and return its cookie."""
+    cookie, signed_in = sign_ins.add(db, site, login, SIGN_IN_SECONDS)
+    _save(db, vault, signed_in, tokens)
     return cookie
 
 
-async def tokens_of(service: Service, who: SignIn) -> tuple[OAuthClient, OAuthTokens]:
-    """Renewed if need be. Raises `Forbidden` when only signing in again can help."""
-    oauth = service.sites[who.site].oauth if who.site in service.sites else None
+async def tokens_of(service: Service, signed_in: SignIn) -> tuple[OAuthClient, OAuthTokens]:
+    """The tokens, refreshed if they are about to expire. Raises `Forbidden` when only signing in again can help."""
+    oauth = service.sites[signed_in.site].oauth if signed_in.site in service.sites else None
     if oauth is None:
-        raise Forbidden(f"{who.site} no longer offers a sign-in.")
-    async with _renewing.setdefault(who.id, asyncio.Lock()):  # A refresh token works once.
-        tokens = await service.quick_store.read(_load, service, who)
+        raise Forbidden(f"{signed_in.site} no longer offers a sign-in.")
+    async with _renewing.setdefault(signed_in.id, asyncio.Lock()):  # A refresh token works once.
+        tokens = await service.quick_store.read(_load, service.vault, signed_in)
         if tokens.expires and tokens.expires < time.time() + _RENEW_AHEAD_SECONDS:
             tokens = await oauth.refresh(tokens)
-            await service.quick_store.write(_keep, service, who, tokens)
+            await service.quick_store.write(_save, service.vault, signed_in, tokens)
     return oauth, tokens
 
 
 async def forge_as(service: Service, site: str, login: str) -> Forge | None:
     """The forge as that person, if they are signed in. May raise `ForgeError`."""
-    if who := await service.store.read(sign_ins.of_person, site, login):
-        oauth, tokens = await tokens_of(service, who)
+    if signed_in := await service.store.read(sign_ins.of_person, site, login):
+        oauth, tokens = await tokens_of(service, signed_in)
         if (await oauth.account(tokens).user()).login.lower() == login.lower():  # A login can change hands.
             return oauth.forge(tokens)
     return None
 
 
-def _keep(db: sa.Connection, service: Service, who: SignIn, tokens: OAuthTokens) -> None:
-    if sign_ins.get(db, who.id):
-        service.vault.put(db, who.secret, msgspec.json.encode(tokens).decode())
+def _save(db: sa.Connection, vault: Vault, signed_in: SignIn, tokens: OAuthTokens) -> None:
+    if sign_ins.get(db, signed_in.id):
+        vault.put(db, signed_in.secret, msgspec.json.encode(tokens).decode())
 
 
-def _load(db: sa.Connection, service: Service, who: SignIn) -> OAuthTokens:
+def _load(db: sa.Connection, vault: Vault, signed_in: SignIn) -> OAuthTokens:
     try:
-        sealed = service.vault.get(db, who.secret)
+        encoded = vault.get(db, signed_in.secret)
     except UsageError as error:
         raise Forbidden(str(error)) from error
-    if sealed is None:
+    if encoded is None:
         raise Forbidden("The sign-in has ended.")
-    return msgspec.json.decode(sealed, type=OAuthTokens)
+    return msgspec.json.decode(encoded, type=OAuthTokens)

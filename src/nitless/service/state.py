@@ -1,4 +1,4 @@
-"""The parts that every job and route is handed."""
+"""The shared state of one service process."""
 
 import asyncio
 from collections.abc import Callable, Mapping
@@ -27,12 +27,15 @@ from nitless.store import overrides
 from nitless.store.database import Store
 from nitless.store.vault import Vault
 
-# A job sits out only a short rate limit. For a longer one it goes back in the queue.
-_BRIEFLY = RetryPolicy(longest_wait=3)
+# A job waits out only a short rate limit. For a longer one it goes back in the queue.
+_RETRY_POLICY = RetryPolicy(longest_wait=3)
 
 
 class Service:
-    """Jobs use `store`, which waits out a database outage. Routes use `quick_store`, which fails at once."""
+    """The configuration, database, queue and forge clients that jobs, loops and routes share.
+
+    Jobs use `store`, which waits out a database outage. Routes use `quick_store`, which fails at once.
+    """
 
     def __init__(self, config: Config, engine: sa.Engine, http: httpx2.AsyncClient) -> None:
         self.config, self.settings, self.http = config, config.service, http
@@ -46,31 +49,30 @@ class Service:
         self.vault = Vault(self.settings.storage_key, config.data_folder)
         self.started_with, self.sites = config, self.connect(config)
         self.variables: dict[str, str] = {}
-        self.before_using: Callable[[Config], None] = lambda config: None  # Hears of each new set of secrets.
+        self.on_new_config: Callable[[Config], None] = lambda config: None  # Lets the log mask new secrets.
 
     def connect(self, config: Config) -> dict[str, Site]:
         return {
             site.url: site
             for forge in config.forges.values()
-            for site in configured_sites(forge.env, self.http, _BRIEFLY)
+            for site in configured_sites(forge.env, self.http, _RETRY_POLICY)
             if site.url == forge.site
         }
 
     def config_with(self, variables: Mapping[str, str]) -> Config:
-        config = self.started_with.with_env(
-            {**self.started_with.env, **effective_variables(variables, self.started_with)}
-        )
-        self.before_using(config)
+        base = self.started_with
+        config = base.with_env({**base.env, **effective_variables(variables, base)})
+        self.on_new_config(config)
         return config
 
-    def adopt(self, variables: dict[str, str]) -> None:
-        """Take up the variables that the web app has stored."""
+    def _apply_variables(self, variables: dict[str, str]) -> None:
+        """Rebuild the configuration and the forge clients if the variables stored by the web app have changed."""
         if variables != self.variables:
             config = self.config_with(variables)
             self.config, self.sites, self.variables = config, self.connect(config), variables
 
     async def reload(self) -> None:
-        self.adopt(await self.store.read(stored_variables, self.vault))
+        self._apply_variables(await self.store.read(stored_variables, self.vault))
 
     def forge(self, site: str) -> Forge:
         if site not in self.sites:
@@ -78,7 +80,7 @@ class Service:
         return self.sites[site].forge
 
     async def rules(self, repo: RepoRef) -> RepoConfig:
-        """Asked anew for each event and job. If the rules cannot be loaded this raises, and nothing starts."""
+        """A repository's current settings. Never cached: if they cannot be loaded this raises, and nothing starts."""
         sources = await self.sources(repo)
         return await asyncio.to_thread(self.config.rules, repo, sources)
 
@@ -87,7 +89,7 @@ class Service:
         variables, stored = await self.store.read(
             lambda db: (stored_variables(db, self.vault), overrides.around(db, repo))
         )
-        self.adopt(variables)
+        self._apply_variables(variables)
         return self.config.sources(repo, stored)
 
     def host(self, rules: RepoConfig) -> Runtime:
@@ -95,7 +97,7 @@ class Service:
         return Runtime(layers=rules.layers, env=env, http=self.http, forge_variables=by_site, run_checks=True)
 
     def marker_secret(self, site: str) -> str | None:
-        """Signs our markers where there is no model key."""
+        """The secret that signs our comment markers where there is no model key."""
         return self.config.forges[site].webhook_secret
 
     async def is_trigger_user(self, repo: RepoRef, login: str, rules: RepoConfig) -> bool:

@@ -26,17 +26,17 @@ def forge_variable_names(variables: Mapping[str, str], kind: ForgeKind) -> list[
     return [name for name in variables if name.startswith((f"{kind.name.upper()}_", webhook_variable(kind.name)))]
 
 
-def effective_variables(stored: Mapping[str, str], host: Config) -> dict[str, str]:
-    """The stored variables that take effect. One that the host sets wins.
+def effective_variables(stored: Mapping[str, str], config: Config) -> dict[str, str]:
+    """The stored variables that take effect. One that is set in the process's own `config` wins.
 
-    Where the host names another address, the stored secrets for the old one are left out too, or they would go there.
+    Where that names another address, the secrets stored for the old one are dropped, so they are not sent there.
     """
-    beaten = [name for name in stored if host.env.get(name, "").strip()]
+    overridden = [name for name in stored if config.env.get(name, "").strip()]
     for kind in KINDS.values():
-        host_has_forge = has_credentials(kind.name, host.env) or kind.url_variable in beaten
-        if host_has_forge and stored.get(kind.url_variable) not in (None, site_for(kind.name, host.env)):
-            beaten += forge_variable_names(stored, kind)
-    host_has_endpoint = any(host.values.get(name) for name in ENDPOINT_SETTINGS)
-    if host_has_endpoint and stored.get("NITLESS_BASE_URL") not in (None, host.values.get("base_url")):
-        beaten += ["NITLESS_BASE_URL", "NITLESS_API_KEY"]
-    return {name: value for name, value in stored.items() if name not in beaten}
+        has_forge = has_credentials(kind.name, config.env) or kind.url_variable in overridden
+        if has_forge and stored.get(kind.url_variable) not in (None, site_for(kind.name, config.env)):
+            overridden += forge_variable_names(stored, kind)
+    has_endpoint = any(config.values.get(name) for name in ENDPOINT_SETTINGS)
+    if has_endpoint and stored.get("NITLESS_BASE_URL") not in (None, config.values.get("base_url")):
+        overridden += ["NITLESS_BASE_URL", "NITLESS_API_KEY"]
+    return {name: value for name, value in stored.items() if name not in overridden}

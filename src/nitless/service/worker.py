@@ -1,4 +1,4 @@
-"""Start a process's share of the work, and end it cleanly. A new kind of job, queue or loop is listed here."""
+"""Start a worker and stop it cleanly. A new kind of job, queue or loop is listed here."""
 
 import asyncio
 import functools
@@ -11,6 +11,7 @@ from pathlib import Path
 import sqlalchemy as sa
 from filelock import FileLock, Timeout
 
+from nitless.config.service import ServiceSettings
 from nitless.core.errors import UsageError
 from nitless.net.client import new_client
 from nitless.service import housekeeping
@@ -61,29 +62,31 @@ LOOPS: tuple[BackgroundLoop, ...] = (
 )
 
 
-def slots(service: Service) -> dict[str, int]:
+def _concurrency(settings: ServiceSettings) -> dict[str, int]:
     """How many jobs of each queue one worker runs at once."""
-    return {"events": 16, "chores": 8, "reviews": service.settings.max_reviews, "turns": service.settings.max_turns}
+    return {"events": 16, "chores": 8, "reviews": settings.max_reviews, "turns": settings.max_turns}
 
 
 @asynccontextmanager
 async def running_worker(
-    config: Config, before_using: Callable[[Config], None]
+    config: Config, on_new_config: Callable[[Config], None]
 ) -> AsyncIterator[tuple[Service, list[asyncio.Task[None]]]]:
     """Yields the service and its loops. A loop never ends unless the process must."""
     engine = _open_database(config)
-    alone = engine.dialect.name == "sqlite"
+    is_only_worker = engine.dialect.name == "sqlite"
     async with AsyncExitStack() as stack:
-        if alone:
-            stack.enter_context(_sole_use_of(config.data_folder))
+        if is_only_worker:
+            stack.enter_context(_lock_data_folder(config.data_folder))
         stack.callback(engine.dispose)
         service = Service(config, engine, await stack.enter_async_context(new_client()))
-        service.before_using = before_using
+        service.on_new_config = on_new_config
         await set_up(service.quick_store, service.queue.prepare)
         await service.reload()
-        await service.liveness.join(alone=alone)
+        await service.liveness.join(alone=is_only_worker)
         kinds = {str(kind.__struct_config__.tag): kind for kind in JOBS}
-        await service.queue.start(service.liveness.worker, slots(service), functools.partial(run_job, service, kinds))
+        await service.queue.start(
+            service.liveness.worker, _concurrency(service.settings), functools.partial(run_job, service, kinds)
+        )
         loops = [asyncio.create_task(loop(service)) for loop in LOOPS]
         try:
             yield service, loops
@@ -99,12 +102,12 @@ def _open_database(config: Config) -> sa.Engine:
         if is_missing_file(url):
             Path(str(url.database)).touch(mode=0o600)  # It quotes private code, and the folder may be open to all.
     except OSError as error:
-        cure = "Set NITLESS_DATA_DIR to a folder of this user."
-        raise UsageError(f"{config.data_folder} cannot be written: {error.strerror}. {cure}") from error
+        hint = "Set NITLESS_DATA_DIR to a folder of this user."
+        raise UsageError(f"{config.data_folder} cannot be written: {error.strerror}. {hint}") from error
     return new_engine(url)
 
 
-def _sole_use_of(folder: Path) -> AbstractContextManager[object]:
+def _lock_data_folder(folder: Path) -> AbstractContextManager[object]:
     try:
         return FileLock(folder / "serve.lock").acquire(timeout=0)
     except Timeout:
@@ -112,13 +115,13 @@ def _sole_use_of(folder: Path) -> AbstractContextManager[object]:
 
 
 async def _drain(service: Service, loops: list[asyncio.Task[None]]) -> None:
-    """The loops go on meanwhile: a worker that drains is still alive."""
+    """Let running jobs finish, then stop the loops. The heartbeat must go on until then."""
     seconds = 0 if any(loop.done() for loop in loops) else service.settings.drain_seconds
     log.info("stopping", extra={"drain_seconds": seconds})
     unfinished = await service.queue.stop(seconds)
     for loop in loops:
         loop.cancel()
     await asyncio.gather(*loops, return_exceptions=True)
-    with suppress(StoreError):  # The others notice by themselves, a little later.
+    with suppress(StoreError):  # The other workers will notice the missed heartbeats.
         await service.quick_store.write(workers.mark_dead, service.liveness.worker)
     log.info("stopped", extra={"jobs_handed_on": unfinished})

@@ -29,7 +29,7 @@ async def author(github):
         oauth, back = service.sites[github.url].oauth, "http://127.0.0.1/back"
         sent_back = (await http.get(oauth.authorize_url(back, "state", "verifier"))).headers["location"]
         tokens = await oauth.exchange(dict(parse_qsl(urlsplit(sent_back).query))["code"], back, "verifier")
-        cookie = await service.store.write(oauth_tokens.sign_in, service, github.url, "author", tokens)
+        cookie = await service.store.write(oauth_tokens.sign_in, service.vault, github.url, "author", tokens)
         viewers = Viewers(service, lambda: clock[0])
 
         async def after(seconds):

@@ -19,6 +19,7 @@ from nitless.publish.markers import has_marker
 from nitless.service.events.intake import store_delivery
 from nitless.service.job import Job, RetryLater
 from nitless.service.reviews.admission import has_review
+from nitless.service.runtime.queue import Queue
 from nitless.service.state import Service
 from nitless.store import event_log, workers
 from nitless.store.database import after_commit
@@ -28,21 +29,21 @@ log = logging.getLogger(__name__)
 
 MARK_SECONDS = 5
 OLDEST_REQUEST = 3 * DAY  # Nobody waits for an older one. GitHub keeps its failed deliveries this long, too.
-_SLACK = 120  # For deliveries that were on their way, and for the forge's clock.
-_LAST_WORDS = 600  # Jobs may post for this long after the door has closed.
+_MARGIN_SECONDS = 120  # For deliveries that were on their way, and for the forge's clock.
+_DRAIN_SECONDS = 600  # Jobs may post for this long after the server stopped taking webhooks.
 
 TimedEvents = list[tuple[float, Event]]
 
 
 class DeliveryGap(Struct, frozen=True):
-    """When deliveries may have been lost."""
+    """A period in which webhook deliveries may have been lost."""
 
     start: float
     end: float
 
 
-class _Reading(Job, frozen=True, kw_only=True):
-    """A forge has one lane for these. One that meets the rate limit keeps it, or each of the rest would try too."""
+class _CatchUpJob(Job, frozen=True, kw_only=True):
+    """A forge's catch-up jobs share one partition. One that is rate limited sleeps in it, to hold back the rest."""
 
     gap: DeliveryGap
 
@@ -58,14 +59,16 @@ class _Reading(Job, frozen=True, kw_only=True):
     async def read(self, service: Service) -> None: ...
 
 
-class CatchUp(_Reading, frozen=True, kw_only=True, tag="catch_up"):
+class CatchUp(_CatchUpJob, frozen=True, kw_only=True, tag="catch_up"):
+    """The job that asks a forge to redeliver missed webhooks, or else queues a `Sweep` of each repository."""
+
     site: str
 
     async def read(self, service: Service) -> None:
         forge = service.forge(self.site)
-        asked = await forge.redeliver_failed(self.gap.start)
-        if asked is not None:
-            log.info("asked for missed deliveries", extra={"site": self.site, "deliveries": asked})
+        count = await forge.redeliver_failed(self.gap.start)
+        if count is not None:
+            log.info("asked for missed deliveries", extra={"site": self.site, "deliveries": count})
             if self.gap.start > time.time() - OLDEST_REQUEST:
                 return
         for repo in await forge.repositories():
@@ -73,36 +76,36 @@ class CatchUp(_Reading, frozen=True, kw_only=True, tag="catch_up"):
                 await service.enqueue(Sweep(name=f"{self.name}-{repo.name}", lane=self.lane, gap=self.gap, repo=repo))
 
 
-class Sweep(_Reading, frozen=True, kw_only=True, tag="sweep"):
-    """A repository in which nothing happened costs one call."""
+class Sweep(_CatchUpJob, frozen=True, kw_only=True, tag="sweep"):
+    """The job that finds what changed in one repository during the gap. It costs one call if nothing did."""
 
     repo: RepoRef
 
     async def read(self, service: Service) -> None:
-        forge, rules = service.forge(self.repo.site), await service.rules(self.repo)
+        forge, repo_config = service.forge(self.repo.site), await service.rules(self.repo)
         try:
             topics = await forge.updated_topics(self.repo, self.gap.start)
             has_pulls = any(topic.is_pull for topic in topics)
         except (NotFound, Forbidden):  # A token may be able to list pull requests, and not issues.
             topics, has_pulls = [], True
-        if has_pulls and not why_no_automatic_reviews(rules):
+        if has_pulls and not why_no_automatic_reviews(repo_config):
             with suppress(NotFound, Forbidden):  # Pull requests can be turned off for a repository.
                 for pull in await forge.updated_pulls(self.repo, self.gap.start):
-                    await service.store.write(self._notice, service, pull)
+                    await service.store.write(self._store_if_unreviewed, service, pull)
         for topic in topics:
-            if topic.is_pull or rules.policy.sessions:
+            if topic.is_pull or repo_config.policy.sessions:
                 name = f"{self.name}-{'pull' if topic.is_pull else 'issue'}-{topic.number}"
                 await service.enqueue(ReplayTopic(name=name, lane=self.lane, gap=self.gap, topic=topic))
 
-    def _notice(self, db: sa.Connection, service: Service, pull: Pull) -> None:
+    def _store_if_unreviewed(self, db: sa.Connection, service: Service, pull: Pull) -> None:
         if not has_review(db, pull):
             topic = Topic(repo=pull.ref.repo, number=pull.ref.number, is_pull=True, title=pull.title, url=pull.url)
             delivery = WebhookDelivery(f"{self.name}#{topic.number}", PullNoticed(topic=topic, head=pull.head))
             store_delivery(db, service, self.repo.site, delivery)
 
 
-class ReplayTopic(_Reading, frozen=True, kw_only=True, tag="read_back"):
-    """Takes in what was said on one topic, as if its webhooks had come."""
+class ReplayTopic(_CatchUpJob, frozen=True, kw_only=True, tag="read_back"):
+    """The job that stores the missed events of one issue or pull request, as if their webhooks had come."""
 
     topic: Topic
 
@@ -110,14 +113,15 @@ class ReplayTopic(_Reading, frozen=True, kw_only=True, tag="read_back"):
         forge = service.forge(self.topic.repo.site)
         with suppress(NotFound, Forbidden):
             found = await forge.events_on(self.topic, max(self.gap.start, time.time() - OLDEST_REQUEST))
-            await service.store.write(self._take_in, service, unanswered(found, self.gap, await forge.me()))
+            await service.store.write(self._store_missed, service, unanswered(found, self.gap, await forge.me()))
 
-    def _take_in(self, db: sa.Connection, service: Service, found: TimedEvents) -> None:
-        """A comment is known by its id. Other events have none, so one like it at about that time stands for it."""
+    def _store_missed(self, db: sa.Connection, service: Service, found: TimedEvents) -> None:
+        """Comments are deduplicated by id. Other events have none, so a similar one at about that time counts."""
         missed = [
             (at, event)
             for at, event in found
-            if isinstance(event, Commented) or not event_log.has_similar(db, event, at - _SLACK, at + _SLACK)
+            if isinstance(event, Commented)
+            or not event_log.has_similar(db, event, at - _MARGIN_SECONDS, at + _MARGIN_SECONDS)
         ]
         for at, event in missed:
             store_delivery(
@@ -126,14 +130,19 @@ class ReplayTopic(_Reading, frozen=True, kw_only=True, tag="read_back"):
 
 
 def unanswered(found: TimedEvents, gap: DeliveryGap, me: User) -> TimedEvents:
-    """If we spoke in the middle of the gap, we were running then: the database is from a backup, and has forgotten."""
-    spoken = [at for at, event in found if _is_ours(event, me) and gap.start + _LAST_WORDS < at < gap.end - _SLACK]
-    heard_until = max(spoken, default=0)
-    return [(at, event) for at, event in found if at > heard_until]
+    """The events after our last post inside the gap.
+
+    Such a post shows that we were running then and the database is from a backup, so earlier events were handled.
+    """
+    our_posts = [
+        at for at, event in found if _is_ours(event, me) and gap.start + _DRAIN_SECONDS < at < gap.end - _MARGIN_SECONDS
+    ]
+    handled_until = max(our_posts, default=0)
+    return [(at, event) for at, event in found if at > handled_until]
 
 
 def _is_ours(event: Event, me: User) -> bool:
-    """A review may do no more than rewrite its status. Our other comments also change by a push or a resolving."""
+    """An edit counts only in a status comment. Our other comments also change on a push or when resolved."""
     if isinstance(event, Commented) and event.action == "altered" and not has_marker(event.comment.body, "status"):
         return False
     actor = actor_of(event)
@@ -141,7 +150,7 @@ def _is_ours(event: Event, me: User) -> bool:
 
 
 async def listening_loop(service: Service, missed: dict[str, float]) -> None:
-    """`missed` has, by site, when the door first had to turn a delivery away."""
+    """Keep recording that webhooks are accepted. `missed` has, by site, when one first could not be stored."""
     while True:
         await asyncio.sleep(MARK_SECONDS)
         await record_listening(service, missed)
@@ -149,15 +158,15 @@ async def listening_loop(service: Service, missed: dict[str, float]) -> None:
 
 async def record_listening(service: Service, missed: dict[str, float]) -> None:
     for site in [forge.site for forge in service.config.forges.values() if forge.webhook_secret]:
-        await service.store.write(_mark, service, site, missed)
+        await service.store.write(_mark_listening, service.queue, site, missed)
 
 
-def _mark(db: sa.Connection, service: Service, site: str, missed: dict[str, float]) -> None:
-    """`missed` is read only here, since this transaction may have waited out the very outage that filled it."""
+def _mark_listening(db: sa.Connection, queue: Queue, site: str, missed: dict[str, float]) -> None:
+    """Queue a catch-up if deliveries were missed. Read `missed` only here: the write may wait out an outage."""
     before = workers.mark_listening(db, site)
     if site not in missed:
         return
     after_commit(db, lambda: missed.pop(site, None))
     if before:
-        gap = DeliveryGap(max(min(before.last_at, missed[site]) - _SLACK, before.first_at), time.time())
-        service.queue.put(db, CatchUp(name=f"catch-up-{secrets.token_hex(6)}", lane=site, gap=gap, site=site))
+        gap = DeliveryGap(max(min(before.last_at, missed[site]) - _MARGIN_SECONDS, before.first_at), time.time())
+        queue.put(db, CatchUp(name=f"catch-up-{secrets.token_hex(6)}", lane=site, gap=gap, site=site))

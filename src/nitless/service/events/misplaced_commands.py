@@ -12,23 +12,23 @@ _NO_FINDING = "Nothing was dismissed. Reply `/nitless:dismiss` in the finding's 
 _NO_PULL = "An issue has no change to review. Say `/nitless:{}` on a pull request."
 
 
-async def answer_misplaced_command(service: Service, stored: StoredEvent, rules: RepoConfig) -> Decision | None:
+async def answer_misplaced_command(service: Service, stored: StoredEvent, repo_config: RepoConfig) -> Decision | None:
     event, forge = stored.event, service.forge(stored.site)
-    if not (isinstance(event, events.Commented) and event.action == "created" and rules.in_scope):
+    if not (isinstance(event, events.Commented) and event.action == "created" and repo_config.in_scope):
         return None
     me = await forge.me()
-    said = await parse_request(event.comment.body, me.login)
-    if not isinstance(said, Command):
+    command = await parse_request(event.comment.body, me.login)
+    if not isinstance(command, Command):
         return None
-    if said.name not in COMMANDS:
-        reason, advice = "unknown_command", NO_SUCH_COMMAND
-    elif said.name in ("review", "accept") and not event.topic.is_pull:
-        reason, advice = "misplaced_command", _NO_PULL.format(said.name)
-    elif said.name == "dismiss" and not await find_thread(forge, event):
-        reason, advice = "misplaced_command", _NO_FINDING
+    if command.name not in COMMANDS:
+        reason, hint = "unknown_command", NO_SUCH_COMMAND
+    elif command.name in ("review", "accept") and not event.topic.is_pull:
+        reason, hint = "misplaced_command", _NO_PULL.format(command.name)
+    elif command.name == "dismiss" and not await find_thread(forge, event):
+        reason, hint = "misplaced_command", _NO_FINDING
     else:
         return None
-    if unheard := await why_request_ignored(service, stored.id, event, rules, me):
-        return unheard
-    await answer(service, stored.id, event, rules, advice)
-    return Decision(reason, advice, is_request=True)
+    if refusal := await why_request_ignored(service, stored.id, event, repo_config, me):
+        return refusal
+    await answer(service, stored.id, event, repo_config, hint)
+    return Decision(reason, hint, is_request=True)
