@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from nitless.core.errors import ModelError, UsageError
 from nitless.core.finding import Finding
+from nitless.core.reason import Reason
 from nitless.core.report import Report
 from nitless.evaluation.judge import JudgeQuestion
 from nitless.evaluation.sources import LocatedCase
@@ -51,12 +52,12 @@ class Peer:
         result = await asyncio.to_thread(self.run, located, model, asyncio.get_running_loop())
         if result.returncode or not result.stdout.strip():
             last_words = result.stderr.strip().rpartition("\n")[2]
-            return Report(status="failed", reason=last_words or "it printed no review")
+            return Report(status="failed", reason=Reason.plain(last_words or "it printed no review"))
         try:
             request = FINDINGS.request(LISTING, result.stdout)
             listed = await model.ask(request, lambda reply: FINDINGS.read(reply, list[Listed]))
         except ModelError as failure:
-            return Report(status="failed", reason=str(failure))
+            return Report(status="failed", reason=Reason.plain(str(failure)))
         return Report(status="complete", findings=tuple(item.as_finding() for item in listed))
 
     def run(

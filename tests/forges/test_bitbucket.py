@@ -53,7 +53,7 @@ async def test_a_fork_that_we_cannot_read_is_named_in_the_status(bitbucket_cloud
     report = await post(pr)
 
     assert (report.status, model.requests) == ("failed", [])
-    assert "stranger/demo1" in report.reason
+    assert "stranger/demo1" in report.reason.message
     assert all(words in status(pr) for words in ("Review failed", "the token may read"))
 
 

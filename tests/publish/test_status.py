@@ -5,6 +5,7 @@ from nitless.core.change import FileOutcome
 from nitless.core.context import AffectedDefinition
 from nitless.core.finding import CodeLocation
 from nitless.core.history import PostedFinding
+from nitless.core.reason import Reason
 from nitless.core.report import CheckResult, Report
 from nitless.publish.markdown import MarkdownStyle
 from nitless.publish.marker_formats import StatusState, StoredFinding
@@ -19,7 +20,7 @@ def test_the_status_fits_its_room_however_much_there_is_to_say(room, filler):
     uses = tuple(CodeLocation(f"{text[:200]}{number}", 1) for number in range(9))
     report = Report(
         status="partial",
-        reason=text,
+        reason=Reason.plain(text),
         summary=text[:1500],
         notices=(text,) * 50,
         files=(FileOutcome(text, "failed", text),) * 500,

@@ -53,7 +53,7 @@ async def test_a_bug_beside_a_huge_data_file_is_found_and_closes_when_fixed(gite
     model.will(findings(DIVISION))
     report = await post(pr)
     assert (report.status, unread(report), len(ours(pr)), len(model.requests)) == ("partial", ["data.csv"], 1, 1)
-    assert "data.csv" in report.reason
+    assert "data.csv" in report.reason.message
 
     push(pr, {"stats.py": stats(SAFE_MEAN, LAST)})
     model.will(Say(json.dumps({"findings": [], "fixed": [report.findings[0].fingerprint]})))

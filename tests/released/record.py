@@ -16,6 +16,7 @@ import msgspec
 from msgspec import inspect
 
 from nitless import __version__
+from nitless.core.reason import decode_reason, encode_reason
 from nitless.publish.markers import MarkerKind, Markers
 from nitless.service.stored_env import store_variables
 from nitless.store import overrides
@@ -83,8 +84,11 @@ def test_record_samples_of_every_stored_type():
     FOLDER.mkdir(exist_ok=True)
     samples = {}
     for place, kind in STORED_TYPES.items():
-        values = [msgspec.convert(sample, kind) for sample in _samples(inspect.type_info(kind), "text")]
-        samples[place] = json.loads(msgspec.json.encode(values))
+        values = [
+            msgspec.convert(sample, kind, dec_hook=decode_reason)
+            for sample in _samples(inspect.type_info(kind), "text")
+        ]
+        samples[place] = json.loads(msgspec.json.encode(values, enc_hook=encode_reason))
     _write("samples.json", samples)
 
     contents = {"status": samples["status marker"][0], "finding": samples["finding marker"][0]}
@@ -123,8 +127,8 @@ def _samples(kind, name):
             return [{_samples(kind.key_type, "key")[0]: sample} for sample in _samples(kind.value_type, name)]
         case inspect.DateTimeType():
             return ["2027-01-02T03:04:05Z"]
-    plain = {inspect.StrType: name, inspect.AnyType: name, inspect.BoolType: True, inspect.IntType: 7}
-    return [(plain | {inspect.FloatType: 0.5})[type(kind)]]
+    texts = dict.fromkeys((inspect.StrType, inspect.AnyType, inspect.CustomType), name)
+    return [(texts | {inspect.BoolType: True, inspect.IntType: 7, inspect.FloatType: 0.5})[type(kind)]]
 
 
 def _database(path):

@@ -7,6 +7,7 @@ import msgspec
 import pytest
 import sqlalchemy as sa
 
+from nitless.core.reason import decode_reason, encode_reason
 from nitless.core.sessions import TurnEnded
 from nitless.publish.markers import Markers, visible_text
 from nitless.store import reviews, spend
@@ -47,13 +48,13 @@ def assert_holds(value, stored):
         for item, stored_item in zip(value, stored, strict=True):
             assert_holds(item, stored_item)
     else:
-        assert msgspec.to_builtins(value) == stored
+        assert msgspec.to_builtins(value, enc_hook=encode_reason) == stored
 
 
 @pytest.mark.parametrize("place", STORED_TYPES)
 def test_every_field_tag_and_choice_of_a_stored_type_still_loads(folder, place):
     for sample in Recording(folder).load("samples.json")[place]:
-        assert_holds(msgspec.convert(sample, STORED_TYPES[place]), sample)
+        assert_holds(msgspec.convert(sample, STORED_TYPES[place], dec_hook=decode_reason), sample)
 
 
 def test_markers_of_every_kind_are_read_and_trusted(folder):
@@ -82,7 +83,7 @@ def test_the_database_keeps_every_row_through_the_migrations(folder, tmp_path):
         assert rows[table]
         for old, new in zip(recorded[table], rows[table], strict=True):
             if old[column]:
-                loaded = msgspec.json.decode(new[column], type=STORED_TYPES[place])
+                loaded = msgspec.json.decode(new[column], type=STORED_TYPES[place], dec_hook=decode_reason)
                 assert_holds(loaded, json.loads(old[column]["utf-8"]))
 
 

@@ -133,7 +133,7 @@ async def test_a_failed_phase_is_named_and_the_others_stand(review, model):
     model.always(lambda seen: error(400) if "tests and docs only" in seen.text else findings(BUG))
     report = await review(phases="parallel")
     assert (report.status, titles(report), reasons(report)) == ("partial", ["Division by zero"], ["duplicate"])
-    assert "tests and docs" in report.reason
+    assert "tests and docs" in report.reason.message
 
 
 async def test_sequential_phases_are_shown_what_was_found(review, model):
@@ -183,7 +183,7 @@ async def test_the_cap_holds_across_phases_and_tool_loops(review, model):
     model.cost = 0.25
     model.always(calls("read_file", path="report.py"))
     report = await review(phases="parallel", max_cost_usd=1, explore_steps=50)
-    assert report.status == "partial" and "max_cost_usd" in report.reason
+    assert report.status == "partial" and "max_cost_usd" in report.reason.message
     assert 0 < report.usage.usd <= 1
 
 
@@ -230,7 +230,7 @@ async def test_one_failed_part_is_partial_and_names_its_files(review, model):
 
 
 async def test_a_change_past_the_limit_or_with_nothing_to_read_asks_no_model(review, model):
-    assert "diff_too_large" in (await review(max_diff_lines=1)).reason
+    assert "diff_too_large" in (await review(max_diff_lines=1)).reason.message
     assert (await review(edit={"poetry.lock": "x\n"})).skip_code == "nothing_to_review"
     assert (await review(edit={})).skip_code == "no_changes"
     assert model.requests == []

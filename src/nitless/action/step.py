@@ -14,6 +14,7 @@ from nitless.config.layers import SettingsLayers
 from nitless.core.errors import Forbidden, ForgeError, NotFound, UsageError
 from nitless.core.gate import Gate, decide
 from nitless.core.pulls import CheckOutcome, Pull, PullRef, RepoRef
+from nitless.core.reason import Reason
 from nitless.core.report import Report
 from nitless.forges.connect import connect, is_gitea_runner, site_for, token_for
 from nitless.forges.protocols import Forge
@@ -53,7 +54,7 @@ async def run_step(
         if payload.merge_group:
             return await _pass_merge_queue(forge, repo, payload.merge_group.head_sha)
         if number is None and payload.issue:
-            return _skipped("not_a_pull_request: the comment is on an issue")
+            return _skipped(Reason("not_a_pull_request", "the comment is on an issue"))
         if number is None:
             raise UsageError(f"The event {event!r} names no pull request. Set the input pr_number.")
         pull = await forge.pull(PullRef(repo, number))
@@ -82,13 +83,13 @@ async def _accept_if_asked(review: PullReview, pull: Pull, payload: WorkflowEven
     if not (isinstance(said, Command) and said.name == "accept"):
         return None
     if payload.action != "created":
-        return _skipped("not_accepted: an edited comment accepts nothing")
+        return _skipped(Reason("not_accepted", "an edited comment accepts nothing"))
     asked_at = comment.created_at.timestamp() if comment.created_at else 0
     if why := await review.accept(comment.user.login, said.commit, asked_at):
         body = review.markers.write("reply", f"accept {asked_at}", f"Nothing was accepted. {why}")
         await writes.post_comment(review.forge, pull.ref, body)
-        return _skipped(f"not_accepted: {why}")
-    return _skipped(f"accepted: {comment.user.login} accepted the unread code of {pull.head[:10]}")
+        return _skipped(Reason("not_accepted", why))
+    return _skipped(Reason("accepted", f"{comment.user.login} accepted the unread code of {pull.head[:10]}"))
 
 
 def _result(outcome: ReviewOutcome, delivered: PublishResult | ForgeError) -> StepResult:
@@ -107,10 +108,10 @@ async def _pass_merge_queue(forge: Forge, repo: RepoRef, commit: str) -> StepRes
     with suppress(Forbidden, NotFound):  # A token that may show no check must not stop the queue.
         check = await forge.open_check(repo, commit)
         await forge.close_check(repo, check, CheckOutcome("success", "Reviewed on its pull request"))
-    return _skipped("merge_queue: each pull request in it has had its own review")
+    return _skipped(Reason("merge_queue", "each pull request in it has had its own review"))
 
 
-async def _why_refused(review: PullReview, pull: Pull, payload: WorkflowEvent, layers: SettingsLayers) -> str | None:
+async def _why_refused(review: PullReview, pull: Pull, payload: WorkflowEvent, layers: SettingsLayers) -> Reason | None:
     """The workflow's own `on:` and `if:` choose what is reviewed. This only keeps strangers from spending the key."""
     if payload.comment:
         asker = payload.comment.user
@@ -119,16 +120,20 @@ async def _why_refused(review: PullReview, pull: Pull, payload: WorkflowEvent, l
         # An edited comment is asked for by whoever edited it.
         if is_allowed and payload.sender.login not in ("", asker.login):
             is_allowed = await review.is_trigger_user(payload.sender.login)
-        return None if is_allowed else "user_not_allowed: a review must be asked for by a person with write access"
+        return (
+            None
+            if is_allowed
+            else Reason("user_not_allowed", "a review must be asked for by a person with write access")
+        )
     outsiders = layers.operator.outside_authors
     if outsiders in (None, "all") or not payload.pull_request or await review.is_trigger_user(pull.author.login):
         return None
     if outsiders == "labelled" and payload.action == "labeled" and await review.is_trigger_user(payload.sender.login):
         return None
-    return f"author_not_allowed: outside_authors is {outsiders}"
+    return Reason("author_not_allowed", f"outside_authors is {outsiders}")
 
 
-def _skipped(reason: str) -> StepResult:
+def _skipped(reason: Reason) -> StepResult:
     return StepResult(Report(status="skipped", reason=reason), gate="passed")
 
 

@@ -14,7 +14,7 @@ from nitless.core.text import clip, count
 from nitless.llm.budget import Budget
 from nitless.publish.markdown import blocks
 from nitless.publish.sanitise import code_span, line
-from nitless.publish.wording import check_state, without_code
+from nitless.publish.wording import check_state
 from nitless.review.input import ReviewInput
 from nitless.review.pipeline import review_change
 from nitless.review.runtime import Runtime
@@ -50,7 +50,7 @@ async def review_work(
         return SelfReviewResult(f"The self-review failed: {line(str(error))}")
     findings = [finding for finding in report.findings if finding.introduced][:_MAX_FINDINGS]
     rows = [f"- {line(clip(finding.title, 300))} at {code_span(clip(finding.place, 300))}" for finding in findings]
-    why = line(without_code(report.reason or ""))
+    why = line(report.reason.message) if report.reason else ""
     summary = blocks(
         "" if report.status == "complete" else f"The self-review {_ENDS[report.status]}: {why}",
         blocks(f"The self-review found {count(len(rows), 'problem')}:", "\n".join(rows)) if rows else "",

@@ -13,6 +13,7 @@ from nitless.cli.main import EXIT_FAILED, EXIT_FINDINGS, EXIT_STATUS, EXIT_USAGE
 from nitless.cli.options import log_to
 from nitless.cli.terminal import print_text
 from nitless.core.errors import UsageError, describe_error
+from nitless.core.reason import Reason
 from nitless.core.report import Report
 from nitless.core.signals import run_until_stopped
 
@@ -33,7 +34,7 @@ def command() -> int:
             with_cost = inputs.cost_summary
             result = run_until_stopped(run_step(inputs, layers, read_event(env), env))
         except Exception as error:  # noqa: BLE001  The outputs and the summary must be written on failure too.
-            result = StepResult(Report(status="failed", reason=describe_error(error)))
+            result = StepResult(Report(status="failed", reason=Reason.plain(describe_error(error))))
             failure = EXIT_USAGE if isinstance(error, UsageError) else EXIT_FAILED
         print_text(result.report)
     report = result.report
@@ -46,7 +47,7 @@ def command() -> int:
     }
     set_outputs(env, outputs)
     if (report.status == "failed" and result.gate != "passed") or result.is_broken:
-        annotate("error", result.problem or report.reason or "")
+        annotate("error", result.problem or str(report.reason or ""))
         return failure
     if result.problem or report.status == "partial":
         annotate("warning", f"{result.problem or f'Partial review: {report.reason}.'} See the job summary.")

@@ -9,6 +9,7 @@ import msgspec
 
 from nitless import __version__
 from nitless.core.finding import CodeLocation, Finding
+from nitless.core.reason import encode_reason
 from nitless.core.report import Report
 
 _SARIF_LEVELS = {"critical": "error", "high": "error", "medium": "warning", "low": "note"}
@@ -33,7 +34,7 @@ def print_report(report: Report, form: str) -> None:
 
 def print_json(value: object) -> None:
     """In ASCII, so that no terminal acts on what a file or a model wrote."""
-    print(json.dumps(msgspec.to_builtins(value), indent=2))
+    print(json.dumps(msgspec.to_builtins(value, enc_hook=encode_reason), indent=2))
 
 
 def _code_quality(report: Report) -> list[dict[str, Any]]:

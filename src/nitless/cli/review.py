@@ -8,6 +8,7 @@ from nitless.cli.main import EXIT_FAILED, EXIT_STATUS
 from nitless.cli.options import TargetOptions, setting_options, target_options, terminal_layers
 from nitless.cli.progress import show_progress
 from nitless.core.errors import UsageError, describe_error
+from nitless.core.reason import Reason
 from nitless.core.report import Report
 from nitless.core.text import printable
 
@@ -45,12 +46,12 @@ def command(form: str, post: bool, fix: bool, full: bool, run_checks: bool, mode
     except UsageError:
         raise
     except Exception as error:  # noqa: BLE001  A script that reads JSON must get it on failure too.
-        result = RunResult(Report(status="failed", reason=describe_error(error)))
+        result = RunResult(Report(status="failed", reason=Reason.plain(describe_error(error))))
     print_report(result.report, form)
     for note in result.notes:
         click.echo(printable(note), err=True)
     if result.problem or (result.report.status == "failed" and result.gate != "passed"):
-        click.echo(f"nitless: {printable(result.problem or result.report.reason or '')}", err=True)
+        click.echo(f"nitless: {printable(result.problem or str(result.report.reason or ''))}", err=True)
         return EXIT_FAILED
     if result.gate == "unknown":
         click.echo(f"nitless: {_UNREAD}", err=True)

@@ -94,7 +94,7 @@ def _check(check: CheckResult) -> str:
 def _unread(report: Report) -> Iterator[str]:
     groups: dict[str, list[str]] = {}
     for file in report.files:
-        is_in_footer = (file.reason or "").rstrip(".") in (report.reason or "")
+        is_in_footer = (file.reason or "").rstrip(".") in str(report.reason or "")
         if file.state == "failed":
             groups.setdefault("Not read" if is_in_footer else f"Not read ({file.reason})", []).append(file.path)
         elif file.state == "skipped" and not is_in_footer:
@@ -107,7 +107,7 @@ def _footer(report: Report) -> Iterator[str]:
     colour = "green" if is_clean else "red" if report.status == "failed" else "yellow"
     yield click.style(headline(report), fg=colour, bold=True)
     if report.reason:
-        yield _wrap(f"Why: {report.reason.rstrip('.')}.")
+        yield _wrap(f"Why: {str(report.reason).rstrip('.')}.")
     read = sum(file.state == "reviewed" for file in report.files)
     facts = [f"{read} of {count(len(report.files), 'file')} read"] if report.files else []
     if reasons := Counter(dropped.reason.replace("_", " ") for dropped in report.dropped):

@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from nitless.core.finding import Finding
+from nitless.core.reason import Reason
 from nitless.core.report import Report, Status
 
 FindingState = Literal["open", "fixed", "dismissed"]
@@ -40,7 +41,7 @@ class ReviewHistory(Struct, frozen=True):
     posted: tuple[PostedFinding, ...] = ()
     reviewed: ReviewedPatch | None = None
 
-    def standing(self, status: Status, reason: str) -> Report:
+    def standing(self, status: Status, reason: Reason) -> Report:
         """The report of a run that read nothing: whatever was open stays open."""
         still = [posted for posted in self.posted if posted.state == "open" and posted.trusted]
         return Report(

@@ -28,10 +28,6 @@ class Reason:
         match = _CODED_TEXT.fullmatch(text)
         return cls(match[1], match[2]) if match else cls.plain(text)
 
-    @property
-    def detail(self) -> str:
-        return self.message
-
     def __str__(self) -> str:
         return self.message if self.code == STRUCTURE_ONLY else ": ".join(filter(None, (self.code, self.message)))
 

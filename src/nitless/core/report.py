@@ -7,6 +7,7 @@ from msgspec import Struct
 from nitless.core.change import FileOutcome
 from nitless.core.context import AffectedDefinition
 from nitless.core.finding import Finding, Severity
+from nitless.core.reason import Reason
 
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]  # How much a model reasons.
 Status = Literal["complete", "partial", "skipped", "failed"]
@@ -84,10 +85,10 @@ class SentExcerpt(Struct, frozen=True):
 
 
 class Report(Struct, frozen=True, kw_only=True):
-    """The reason for a skip opens with its code, as in `no_changes: …`."""
+    """The result of one review. `reason` says why it is not complete; its JSON needs the hooks in `core.reason`."""
 
     status: Status
-    reason: str | None = None
+    reason: Reason | None = None
     summary: str = ""
     verdict: Verdict = "comment"
     findings: tuple[Finding, ...] = ()  # New in this run.
@@ -114,7 +115,7 @@ class Report(Struct, frozen=True, kw_only=True):
 
     @property
     def skip_code(self) -> str:
-        return (self.reason or "").partition(":")[0] if self.status == "skipped" else ""
+        return self.reason.code if self.reason and self.status == "skipped" else ""
 
     @property
     def open_findings(self) -> tuple[Finding, ...]:

@@ -122,7 +122,13 @@ class Replay:
         if budget.hit_total_cap:  # A review cut short by the total cap must not be scored.
             raise OverBudget
         usage = Usage.of(budget.attempts)
-        run = ReviewRun(report.status, report.reason, report.open_findings, usage, time.monotonic() - started)
+        run = ReviewRun(
+            report.status,
+            str(report.reason) if report.reason else None,
+            report.open_findings,
+            usage,
+            time.monotonic() - started,
+        )
         if _is_final(run):
             self._cache.put(key, run)
         self._count_failures(endpoint.model, run)

@@ -5,19 +5,20 @@ import re
 from nitless.core.finding import Severity
 from nitless.core.gate import Gate, decide, left_unread
 from nitless.core.pulls import CheckOutcome
+from nitless.core.reason import Reason
 from nitless.core.report import Report
 from nitless.core.text import clip
 from nitless.publish.markdown import blocks
 from nitless.publish.marker_formats import Checked
 from nitless.publish.sanitise import code_span, prose
 from nitless.publish.status_comment import reason_text
-from nitless.publish.wording import cost_line, headline, without_code
+from nitless.publish.wording import cost_line, headline
 
 _NOTE = re.compile(r"^\*\*Unread code\b.*", re.MULTILINE)
 
 
 def check_outcome(report: Report, checked: Checked) -> CheckOutcome:
-    title = f"{headline(report)}: {without_code(report.reason)}" if report.reason else headline(report)
+    title = f"{headline(report)}: {report.reason.message}" if report.reason else headline(report)
     cost = f"This run: {cost_line(report.usage)}."
     details = blocks(unread_note(checked), reason_text(report), prose(report.summary), cost)
     if checked.needs_acceptance and checked.accepted_by:
@@ -36,7 +37,7 @@ def accepted_outcome(checked: Checked) -> CheckOutcome:
 
 def stopped_outcome(title: str, fail_on: Severity | None) -> CheckOutcome:
     """For a review that ended before it had a report."""
-    report = Report(status="skipped", reason=f"stopped: {title}")
+    report = Report(status="skipped", reason=Reason("stopped", title))
     return _shown(report, decide(report, fail_on), title, "Say `/nitless:review` to review the pull request again.")
 
 

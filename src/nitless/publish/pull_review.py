@@ -13,6 +13,7 @@ from nitless.core.finding import Severity
 from nitless.core.gate import decide
 from nitless.core.history import ReviewHistory
 from nitless.core.pulls import CheckOutcome, Pull
+from nitless.core.reason import Reason
 from nitless.core.report import Report, Usage
 from nitless.forges.protocols import Forge
 from nitless.git.cache import CachedRepo
@@ -43,7 +44,7 @@ log = logging.getLogger(__name__)
 _CLEANUP_SECONDS = 5  # A runner kills a cancelled job soon after asking it to stop.
 _SETTINGS_SECONDS = 20
 _CLOCK_SKEW_SECONDS = 2
-SUPERSEDED = Report(status="skipped", reason="superseded: a newer commit arrived")
+SUPERSEDED = Report(status="skipped", reason=Reason("superseded", "a newer commit arrived"))
 
 
 class PullReview:
@@ -109,7 +110,7 @@ class PullReview:
         try:
             review = await self.fetch(record.history)
         except (GitError, BrokenSettings) as error:
-            report = replace(record.history.standing("failed", str(error)), head=self.pull.head)
+            report = replace(record.history.standing("failed", Reason.plain(str(error))), head=self.pull.head)
             return ReviewOutcome(
                 report=replace(report, verdict=verdict(report, self._operator, may_approve=False)), record=record
             )
@@ -136,8 +137,8 @@ class PullReview:
         """Pass `resumed` if an earlier try may have posted some of this outcome."""
         return (await self._deliver(outcome, check, resumed=resumed))[1]
 
-    async def announce(self, reason: str, check: str | None) -> None:
-        """Say in the status comment why there is no review for now, and close `check`. `reason` opens with its code."""
+    async def announce(self, reason: Reason, check: str | None) -> None:
+        """Say in the status comment why there is no review for now, and close `check`."""
         record = await self.record()
         report = replace(record.history.standing("skipped", reason), head=self.pull.head)
         publisher = self._publisher(ReviewOutcome(report=report, record=record, fail_on=await self.fail_on()), record)

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from nitless.core.finding import Severity
 from nitless.core.gate import Gate, decide
 from nitless.core.pulls import CheckOutcome, Pull
+from nitless.core.reason import Reason
 from nitless.forges.protocols import Forge
 from nitless.policy.triggers import same_commit
 from nitless.publish.history import PullRecord
@@ -34,4 +35,6 @@ def _gate_of(other: Pull, record: PullRecord, pull: Pull, fail_on: Severity) -> 
     is_read = other.base_branch == pull.base_branch or bool(reviewed and same_commit(reviewed.head, other.head))
     # A draft cannot merge. And anyone can open a pull request from a fork, which must not hold up another person's.
     is_exempt = other.is_draft or (other.from_fork and other.author != pull.author)
-    return decide(record.history.standing("skipped", "not_reviewed"), fail_on, accepted=is_read or is_exempt)
+    return decide(
+        record.history.standing("skipped", Reason("not_reviewed", "")), fail_on, accepted=is_read or is_exempt
+    )

@@ -12,7 +12,7 @@ from nitless.publish.impact import impact_text
 from nitless.publish.markdown import MarkdownStyle, blocks, rows_that_fit
 from nitless.publish.marker_formats import StatusState
 from nitless.publish.sanitise import code_span, line, prose
-from nitless.publish.wording import cost_line, dollars, headline, without_code
+from nitless.publish.wording import cost_line, dollars, headline
 
 _FRAME_CHARS = 2000  # The titles of folds, the counts of what is left out, and the byline.
 _FILE_STATES = {"failed": "failed", "skipped": "skipped", "reviewed": "read"}
@@ -85,7 +85,7 @@ def reason_text(report: Report) -> str:
     if not report.reason:
         return ""
     ask = " Please review this change by hand." if report.status == "failed" else ""
-    return f"**Why:** {line(clip(without_code(report.reason), 1500).rstrip('.'))}.{ask}"
+    return f"**Why:** {line(clip(report.reason.message, 1500).rstrip('.'))}.{ask}"
 
 
 def _closing(report: Report, style: MarkdownStyle, room: int) -> str:

@@ -1,11 +1,7 @@
 """Plain phrases that the terminal and the forge share."""
 
-import re
-
 from nitless.core.report import CheckResult, Report, Usage
 from nitless.core.text import count
-
-_CODE = re.compile(r"\A[a-z_]+: ")
 
 
 def headline(report: Report) -> str:
@@ -15,11 +11,6 @@ def headline(report: Report) -> str:
         return f"Review complete: {found or 'no findings'}"
     state = "waiting" if report.skip_code == "daily_cap" else report.status
     return f"Review {state}" + (f", with {found}" if found else "")
-
-
-def without_code(reason: str) -> str:
-    """The code that opens a reason is for programs."""
-    return _CODE.sub("", reason)
 
 
 def dollars(amount: float) -> str:

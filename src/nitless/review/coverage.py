@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from nitless.core.change import Change, FileDiff, FileOutcome
 from nitless.core.finding import FindingSource
+from nitless.core.reason import Reason
 from nitless.core.text import clip, count
 from nitless.git.file_kinds import is_source_name
 from nitless.review.engine.result import EngineResult
@@ -14,17 +15,24 @@ from nitless.review.input import ReviewInput
 _MAX_NAMED = 5
 
 
+class ModelSkip(Struct, frozen=True):
+    """Why no model is asked: a short `label` for each file, and the `reason` for the report."""
+
+    label: str
+    reason: Reason
+
+
 class Coverage(Struct, frozen=True):
     """What a review read, and what it missed."""
 
     files: tuple[FileOutcome, ...]
-    gaps: tuple[str, ...]  # What was missed, in words for the user.
+    gaps: tuple[Reason, ...]  # What was missed, in words for the user.
     # Sources that covered the whole change. If one no longer reports a finding, it is fixed.
     complete_sources: tuple[FindingSource, ...]
 
 
 def coverage_of(
-    review: ReviewInput, result: EngineResult, focus: Collection[str] | None, why_no_model: str | None
+    review: ReviewInput, result: EngineResult, focus: Collection[str] | None, why_no_model: ModelSkip | None
 ) -> Coverage:
     """`focus` names the files that had to be read, if not all. `why_no_model` is set if no model was asked."""
     files = (
@@ -33,8 +41,8 @@ def coverage_of(
     )
     failed = [file for file in files if file.state == "failed"]
     needs_model = any(file.hunks and (focus is None or file.path in focus) for file in review.change.files)
-    flaws = [why_no_model] if why_no_model and needs_model else result.flaws
-    gaps = [*flaws, _not_read(failed, flaws)] if failed else flaws
+    flaws = [why_no_model.reason] if why_no_model and needs_model else list(map(Reason.plain, result.flaws))
+    gaps = [*flaws, Reason.plain(_not_read(failed, [flaw.message for flaw in flaws]))] if failed else flaws
 
     complete_sources: tuple[FindingSource, ...] = ("secret",)
     if not _affects_open_finding(failed, review):  # Else one data file would keep every finding open for good.
@@ -69,14 +77,14 @@ def _affects_open_finding(failed: Sequence[FileOutcome], review: ReviewInput) ->
 
 
 def _outcome(
-    file: FileDiff, focus: Collection[str] | None, why_no_model: str | None, unread: dict[str, str]
+    file: FileDiff, focus: Collection[str] | None, why_no_model: ModelSkip | None, unread: dict[str, str]
 ) -> FileOutcome:
     if not file.hunks:
         return FileOutcome(file.path, "skipped", _why_no_lines(file))
     if focus is not None and file.path not in focus:
         return FileOutcome(file.path, "reviewed", "unchanged since the last review")
     if why_no_model:
-        return FileOutcome(file.path, "skipped", why_no_model.partition(",")[0])
+        return FileOutcome(file.path, "skipped", why_no_model.label)
     if file.path in unread:
         return FileOutcome(file.path, "failed", unread[file.path])
     return FileOutcome(file.path, "reviewed")

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from nitless.broker.model_route import ModelRoute
 from nitless.checks.run import run_checks
 from nitless.core.errors import GitError, ModelError
+from nitless.core.reason import Reason
 from nitless.core.report import Report
 from nitless.core.text import count
 from nitless.git.checkout import conflicts
@@ -30,14 +31,17 @@ async def prepare(
     runs_checks = runtime.run_checks and bool(settings.checks)
     if runs_checks and (paths := await asyncio.to_thread(conflicts, review.repo, revisions.rules, revisions.head)):
         more = f" and {count(len(paths) - 1, 'more file')}" if paths[1:] else ""
-        return unreviewed(review, "skipped", f"merge_conflict: {paths[0]}{more}. Merge the target branch in, or rebase")
+        return unreviewed(
+            review, "skipped", Reason("merge_conflict", f"{paths[0]}{more}. Merge the target branch in, or rebase")
+        )
     if settings.screening_model and endpoint and (stopped := await _screened(review, runtime, endpoint, budget)):
         return stopped
     if settings.prompts_repository and endpoint:
         try:
             trusted = await trusted_instructions(review.name, settings, runtime)
         except GitError as error:
-            return unreviewed(review, "failed", f"prompts_repository could not be read: {error}")
+            label = "prompts_repository could not be read"
+            return unreviewed(review, "failed", Reason.plain(f"{label}: {error}"), label)
         instructions = "\n\n".join(filter(None, [trusted, settings.review_instructions]))
         review = replace(review, settings=replace(settings, review_instructions=instructions))
 
@@ -69,8 +73,14 @@ async def _screened(review: ReviewInput, runtime: Runtime, endpoint: Endpoint, b
     try:
         hit = await screen(review.change, model)
     except ModelError as error:
-        return unreviewed(review, "failed", f"injection_suspected: the change could not be screened, since {error}")
-    return unreviewed(review, "skipped", f"injection_suspected: {hit}. A person must review this") if hit else None
+        return unreviewed(
+            review, "failed", Reason("injection_suspected", f"the change could not be screened, since {error}")
+        )
+    return (
+        unreviewed(review, "skipped", Reason("injection_suspected", f"{hit}. A person must review this"))
+        if hit
+        else None
+    )
 
 
 async def prove(report: Report, review: ReviewInput, runtime: Runtime) -> Report:

@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from nitless.config.settings import Settings
+from nitless.core.reason import STRUCTURE_ONLY, Reason
 from nitless.core.report import Report, Usage
 from nitless.core.secrets import STILL_TO_ROTATE
 from nitless.llm.budget import Budget
 from nitless.llm.endpoint import Endpoint, choose_endpoint
 from nitless.review.change_code import ChangeCode
-from nitless.review.coverage import coverage_of
+from nitless.review.coverage import ModelSkip, coverage_of
 from nitless.review.engine.builtin import BuiltinEngine
 from nitless.review.engine.planning import plan_requests
 from nitless.review.engine.result import EngineResult
@@ -21,7 +22,7 @@ from nitless.review.findings.filter import apply_max_findings, filter_findings
 from nitless.review.findings.incremental import load_prior_reviews
 from nitless.review.findings.recheck import recheck
 from nitless.review.input import ReviewInput
-from nitless.review.report import NO_MODEL, build_report, with_model_turned_off
+from nitless.review.report import build_report, lacks_only_a_model
 from nitless.review.report_cache import ReportCache
 from nitless.review.report_masking import masked_report
 from nitless.review.runtime import Runtime
@@ -29,6 +30,13 @@ from nitless.review.verdict import is_broken, with_verdict
 
 if TYPE_CHECKING:
     from nitless.review.engine.opencode import OpencodeEngine
+
+_MODEL_TURNED_OFF = Reason(STRUCTURE_ONLY, 'model is "none", so only the structural pass ran')
+_NO_MODEL = Reason(
+    STRUCTURE_ONLY,
+    "no model is set, so only the structural pass ran. Set OPENROUTER_API_KEY, ANTHROPIC_API_KEY or OPENAI_API_KEY, "
+    "or NITLESS_BASE_URL and NITLESS_MODEL",
+)
 
 
 async def review_change(review: ReviewInput, runtime: Runtime, budget: Budget | None = None) -> Report:
@@ -43,8 +51,8 @@ async def review_change(review: ReviewInput, runtime: Runtime, budget: Budget | 
         report = masked_report(report, settings, runtime.env)
         if cache and report.status == "complete" and report.usage.calls and not report.unverified:
             cache.save(report)
-    if settings.wants_no_model:
-        report = with_model_turned_off(report)
+    if settings.wants_no_model and lacks_only_a_model(report):
+        report = replace(report, status="complete", reason=None, notices=(f"The {report.reason}.", *report.notices))
     notices = review.notices + report.notices
     if removed := [finding.file for finding in report.fixed if finding.source == "secret"]:
         notices += (f"A secret is gone from {', '.join(dict.fromkeys(removed))}. {STILL_TO_ROTATE}",)
@@ -134,9 +142,13 @@ def _has_optional_steps(settings: Settings, runtime: Runtime) -> bool:
     return runs_code(settings, runtime) or bool(settings.screening_model or settings.prompts_repository)
 
 
-def _why_no_model(review: ReviewInput) -> str | None:
+def _why_no_model(review: ReviewInput) -> ModelSkip | None:
     if any(map(is_broken, review.checks)):
-        return "a check fails with this change, so no model was asked"
-    if any(check.head == "error" for check in review.checks):
-        return "the runner of the checks failed, so no model was asked"
-    return None if review.model else NO_MODEL
+        label = "a check fails with this change"
+    elif any(check.head == "error" for check in review.checks):
+        label = "the runner of the checks failed"
+    elif review.model:
+        return None
+    else:
+        return ModelSkip("no model is set", _MODEL_TURNED_OFF if review.settings.wants_no_model else _NO_MODEL)
+    return ModelSkip(label, Reason.plain(f"{label}, so no model was asked"))

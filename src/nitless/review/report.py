@@ -6,6 +6,7 @@ from collections import Counter
 from msgspec.structs import replace
 
 from nitless.core.change import FileOutcome
+from nitless.core.reason import STRUCTURE_ONLY, Reason
 from nitless.core.report import Report, Status
 from nitless.core.text import count
 from nitless.review.coverage import Coverage
@@ -17,12 +18,6 @@ from nitless.review.input import ReviewInput
 from nitless.review.verdict import check_finding, is_broken
 
 log = logging.getLogger(__name__)
-
-NO_MODEL = (
-    "no model is set, so only the structural pass ran. Set OPENROUTER_API_KEY, ANTHROPIC_API_KEY or OPENAI_API_KEY, "
-    "or NITLESS_BASE_URL and NITLESS_MODEL"
-)
-_STRUCTURE_ONLY = 'model is "none", so only the structural pass ran'
 
 
 def build_report(
@@ -67,24 +62,25 @@ def build_report(
 def _with_status(report: Report, coverage: Coverage, *, failed: bool) -> Report:
     gaps = list(coverage.gaps)
     if not_run := [check for check in report.checks if check.head == "not_run"]:
-        gaps.append(f"{count(len(not_run), 'check')} did not run: {not_run[0].output}")
+        gaps.append(Reason.plain(f"{count(len(not_run), 'check')} did not run: {not_run[0].output}"))
     if gaps:
-        reason = "; ".join(gap.rstrip(".") for gap in dict.fromkeys(gaps))
+        message = "; ".join(gap.message.rstrip(".") for gap in dict.fromkeys(gaps))
+        reason = Reason(gaps[0].code if len(gaps) == 1 else "", message)
         return replace(report, status="failed" if failed else "partial", reason=reason)
     if report.fixed:  # A push that deletes the faulty code fixes the finding, even if nothing is left to read.
         return report
     if not report.files:
-        return replace(report, status="skipped", reason="no_changes: the two revisions have the same files")
+        return replace(report, status="skipped", reason=Reason("no_changes", "the two revisions have the same files"))
     if not report.findings and all(file.state == "skipped" for file in report.files):
-        return replace(report, status="skipped", reason="nothing_to_review: every changed file was skipped")
+        return replace(report, status="skipped", reason=Reason("nothing_to_review", "every changed file was skipped"))
     return report
 
 
-def unreviewed(review: ReviewInput, status: Status, reason: str) -> Report:
+def unreviewed(review: ReviewInput, status: Status, reason: Reason, label: str = "") -> Report:
     """The report of a review that stopped before it read any file."""
-    code = reason.partition(":")[0]
+    label = label or reason.code  # What each file shows as its reason.
     files = (
-        FileOutcome(file.path, "skipped" if status == "skipped" else "failed", code) for file in review.change.files
+        FileOutcome(file.path, "skipped" if status == "skipped" else "failed", label) for file in review.change.files
     )
     return replace(
         review.history.standing(status, reason), files=(*files, *review.change.left_out), checks=tuple(review.checks)
@@ -92,11 +88,4 @@ def unreviewed(review: ReviewInput, status: Status, reason: str) -> Report:
 
 
 def lacks_only_a_model(report: Report) -> bool:
-    return report.status == "partial" and report.reason == NO_MODEL
-
-
-def with_model_turned_off(report: Report) -> Report:
-    """With `model = "none"`, having no model is not a gap. A file that could not be read still is."""
-    if lacks_only_a_model(report):
-        return replace(report, status="complete", reason=None, notices=(f"The {_STRUCTURE_ONLY}.", *report.notices))
-    return replace(report, reason=report.reason and report.reason.replace(NO_MODEL, _STRUCTURE_ONLY))
+    return report.status == "partial" and report.reason is not None and report.reason.code == STRUCTURE_ONLY

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from nitless import __version__
 from nitless.core.files import write_atomically
+from nitless.core.reason import decode_reason, encode_reason
 from nitless.core.report import Report, Usage
 from nitless.llm.endpoint import Endpoint
 from nitless.review.engine.prompt import prompt_text
@@ -34,7 +35,7 @@ class ReportCache:
 
     def load(self) -> Report | None:
         try:
-            report = msgspec.json.decode(self._file.read_bytes(), type=Report)
+            report = msgspec.json.decode(self._file.read_bytes(), type=Report, dec_hook=decode_reason)
         except (OSError, msgspec.MsgspecError):
             return None
         files = [*(file for file in report.files if file.path in self._paths), *self._left_out]
@@ -45,7 +46,7 @@ class ReportCache:
         folder = self._file.parent
         try:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            write_atomically(self._file, msgspec.json.encode(report), mode=0o600)
+            write_atomically(self._file, msgspec.json.encode(report, enc_hook=encode_reason), mode=0o600)
             for old in sorted(folder.glob("*.json"), key=lambda file: -file.stat().st_mtime)[MAX_KEPT:]:
                 old.unlink()
         except OSError as error:

@@ -9,6 +9,7 @@ from msgspec.structs import asdict, replace
 from nitless.config.loader import secret_settings
 from nitless.config.settings import Settings
 from nitless.core.finding import Finding
+from nitless.core.reason import Reason
 from nitless.core.report import Report
 from nitless.core.secrets import MASK, masked, redact, redact_data, secret_variables
 
@@ -19,9 +20,10 @@ def masked_report(report: Report, settings: Settings, env: Mapping[str, str]) ->
     """Commit ids and changed paths are never masked, even if a secret variable has the same value."""
     public = "\n".join([report.base or "", report.head or "", *(file.path for file in report.files)])
     secrets = (*secret_variables(env), *secret_settings(Settings, asdict(settings)))
-    text = json.dumps(redact_data(msgspec.to_builtins(report)))
+    code = report.reason.code if report.reason else ""
+    text = json.dumps(redact_data(msgspec.to_builtins(report, enc_hook=lambda reason: reason.message)))
     text = masked(text, (secret for secret in secrets if secret.strip() not in public), _SHORTEST_IN_A_REPORT)
-    report = msgspec.convert(json.loads(text), Report)
+    report = msgspec.convert(json.loads(text), Report, dec_hook=lambda _, message: Reason(code, message))
     groups = ("findings", "still_open", "fixed", "withheld")
     return replace(report, **{name: tuple(map(_masked_finding, getattr(report, name))) for name in groups})
 

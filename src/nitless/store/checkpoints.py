@@ -4,7 +4,8 @@ from collections.abc import Collection
 
 import sqlalchemy as sa
 
-from nitless.store.schema import SafeText, insert, metadata
+from nitless.core.reason import Reason
+from nitless.store.schema import ReasonText, insert, metadata
 
 saved_work = sa.Table(
     "saved_work",
@@ -18,7 +19,7 @@ stops = sa.Table(
     "stops",
     metadata,
     sa.Column("job", sa.Text, primary_key=True),
-    sa.Column("reason", SafeText, nullable=False),
+    sa.Column("reason", ReasonText, nullable=False),
 )
 
 
@@ -31,11 +32,11 @@ def saved(db: sa.Connection, job: str) -> dict[str, bytes]:
     return {row.name: row.data for row in db.execute(sa.select(saved_work).where(saved_work.c.job == job))}
 
 
-def ask_to_stop(db: sa.Connection, job: str, reason: str) -> None:
+def ask_to_stop(db: sa.Connection, job: str, reason: Reason) -> None:
     db.execute(insert(db, stops).on_conflict_do_nothing(), {"job": job, "reason": reason})
 
 
-def asked_to_stop(db: sa.Connection, jobs: Collection[str]) -> dict[str, str]:
+def asked_to_stop(db: sa.Connection, jobs: Collection[str]) -> dict[str, Reason]:
     return {row.job: row.reason for row in db.execute(sa.select(stops).where(stops.c.job.in_(jobs)))}
 
 

@@ -11,9 +11,10 @@ from msgspec.structs import replace
 
 from nitless.core.finding import Finding
 from nitless.core.pulls import Pull, PullRef, RepoRef
+from nitless.core.reason import Reason, decode_reason, encode_reason
 from nitless.core.report import Report
 from nitless.core.text import clip
-from nitless.store.schema import Id, Prose, SafeText, from_row, insert, metadata, of_repo, repo_columns
+from nitless.store.schema import Id, Prose, ReasonText, SafeText, from_row, insert, metadata, of_repo, repo_columns
 
 ReviewState = Literal[
     "queued", "waiting", "running", "complete", "partial", "skipped", "failed", "superseded", "cancelled"
@@ -35,7 +36,7 @@ reviews = sa.Table(
     sa.Column("author", SafeText, nullable=False),
     sa.Column("requested_by", SafeText),
     sa.Column("state", sa.Text, nullable=False),
-    sa.Column("reason", Prose),
+    sa.Column("reason", ReasonText),
     sa.Column("created_at", sa.Double, nullable=False, index=True),
     sa.Column("finished_at", sa.Double),
     sa.Column("model", SafeText),
@@ -72,7 +73,7 @@ class ReviewRow(Struct, frozen=True):
     author: str
     requested_by: str | None
     state: ReviewState
-    reason: str | None
+    reason: Reason | None
     created_at: float
     finished_at: float | None
     model: str | None
@@ -166,7 +167,7 @@ def count_active(db: sa.Connection) -> dict[str, int]:
 
 def save_report(db: sa.Connection, review_id: int, report: Report, *, with_code: bool) -> None:
     values = {
-        "report": msgspec.json.encode(report if with_code else _without_code(report)),
+        "report": msgspec.json.encode(report if with_code else _without_code(report), enc_hook=encode_reason),
         "code_since": time.time() if with_code else None,
     }
     statement = insert(db, reports).values(review_id=review_id, **values)
@@ -175,7 +176,7 @@ def save_report(db: sa.Connection, review_id: int, report: Report, *, with_code:
 
 def report_of(db: sa.Connection, review_id: int) -> Report | None:
     data = db.scalar(sa.select(reports.c.report).where(reports.c.review_id == review_id))
-    return msgspec.json.decode(data, type=Report) if data else None
+    return msgspec.json.decode(data, type=Report, dec_hook=decode_reason) if data else None
 
 
 def _without_code(report: Report) -> Report:

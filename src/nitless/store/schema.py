@@ -7,6 +7,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
 from nitless.core.pulls import RepoRef
+from nitless.core.reason import Reason
 from nitless.core.secrets import redact
 
 T = TypeVar("T")
@@ -34,6 +35,19 @@ class Prose(SafeText):
 
     def process_bind_param(self, value: str | None, dialect: sa.Dialect) -> str | None:
         return super().process_bind_param(value and redact(value), dialect)
+
+
+class ReasonText(sa.TypeDecorator[Reason]):
+    """A `Reason`, stored in its text form with its secrets masked."""
+
+    impl = Prose
+    cache_ok = True
+
+    def process_bind_param(self, value: Reason | None, dialect: sa.Dialect) -> str | None:
+        return None if value is None else str(value)
+
+    def process_result_value(self, value: str | None, dialect: sa.Dialect) -> Reason | None:
+        return Reason.parse(value) if value else None
 
 
 def insert(db: sa.Connection, table: sa.Table) -> postgresql.Insert | sqlite.Insert:

@@ -94,7 +94,7 @@ def test_a_review_that_cannot_be_posted_fails_its_check_and_keeps_its_findings(g
 
     service.reaches(pr, "failed")
     eventually(lambda: [check.state for check in pr.checks()] == ["failure"])
-    assert "pull-requests: write" in service.reviews(pr)[0].reason
+    assert "pull-requests: write" in service.reviews(pr)[0].reason.message
     assert service.reviews(pr)[0].findings == 1
 
 

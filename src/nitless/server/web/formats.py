@@ -10,7 +10,6 @@ from markupsafe import Markup, escape
 
 from nitless.chat.markdown import from_markdown
 from nitless.core.text import clip, count
-from nitless.publish.wording import without_code
 
 _FENCE = re.compile(r"^```[^\n`]*\n(.*?)(?:^```[ \t]*$\n?|\Z)", re.DOTALL | re.MULTILINE)
 _SPAN = re.compile(r"`([^`\n]{1,500})`")
@@ -100,7 +99,7 @@ def event_label(kind: str) -> str:
 
 
 FILTERS: dict[str, Callable[..., Any]] = {
-    **{each.__name__: each for each in (usd, duration, moment, day, ago, prose, link, sentence, without_code, clip)},
+    **{each.__name__: each for each in (usd, duration, moment, day, ago, prose, link, sentence, clip)},
     "markdown": markdown,
     "counted": lambda number, noun: count(round(number), noun),
     "grouped": grouped,

@@ -14,6 +14,7 @@ from nitless.core.errors import GitError, NitlessError
 from nitless.core.events import ReviewRequested, Topic, WebhookDelivery
 from nitless.core.ignore import IgnoreRules
 from nitless.core.pulls import PullRef, Remote, User
+from nitless.core.reason import encode_reason
 from nitless.core.report import Attempt, Report, Usage
 from nitless.git.cache import CachedRepo
 from nitless.git.diff import read_change
@@ -49,7 +50,7 @@ async def show(request: PageRequest) -> Response:
         }
 
     found = await request.store.read(load)
-    progress = str(zlib.crc32(msgspec.json.encode((review, found["calls"]))))
+    progress = str(zlib.crc32(msgspec.json.encode((review, found["calls"]), enc_hook=encode_reason)))
     if progress == request.query("seen"):
         return Response(status_code=204)
     return request.render("review.html", 200, review=review, progress=progress, **found)

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from nitless.core import events
 from nitless.core.pulls import CheckOutcome, RepoRef
+from nitless.core.reason import Reason
 from nitless.policy.triggers import OUT_OF_SCOPE, RepoConfig, is_me
 from nitless.service.events import misplaced_commands, reused_repo_names
 from nitless.service.events.notices import SetCheck
@@ -54,7 +55,7 @@ async def on_access_revoked(service: Service, stored: StoredEvent, rules: RepoCo
     for repo in event.repos or await service.store.read(reviews.repositories_of, stored.site, event.owner):
         running = (of_repo(reviews.reviews, repo), reviews.active())
         for review in await service.store.read(reviews.page, *running, limit=None):
-            await service.store.write(cancel_review, service, review, f"access_revoked: {why}")
+            await service.store.write(cancel_review, service, review, Reason("access_revoked", why))
         await asyncio.to_thread(service.caches.drop, repo)
     return Decision("access_revoked", why, acted=True)
 

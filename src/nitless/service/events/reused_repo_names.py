@@ -3,6 +3,7 @@
 import sqlalchemy as sa
 
 from nitless.core.pulls import RepoRef
+from nitless.core.reason import Reason
 from nitless.service.reviews.job import cancel_review
 from nitless.service.sessions.closing import close
 from nitless.service.state import Service
@@ -17,7 +18,7 @@ def note_id(db: sa.Connection, service: Service, repo: RepoRef, forge_id: str, e
     if not repository_ids.record(db, repo, forge_id):
         return
     for review in reviews.page(db, of_repo(reviews.reviews, repo), reviews.active(), limit=None):
-        cancel_review(db, service, review, f"access_revoked: {_WHY}")
+        cancel_review(db, service, review, Reason("access_revoked", _WHY))
     for session_id in repository_ids.session_ids(db, repo):
         close(db, sessions.locked(db, session_id), _WHY)
     repository_ids.move_history(db, repo, but_event=event_id)

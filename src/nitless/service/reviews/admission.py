@@ -152,7 +152,7 @@ async def _closed(service: Service, event: events.PullClosed) -> Decision | None
         if not running or (await service.forge(ref.repo.site).pull(ref)).is_open:  # It may have been reopened since.
             return None
     for review in running:
-        await service.store.write(cancel_review, service, review, str(triggers.CLOSED))
+        await service.store.write(cancel_review, service, review, triggers.CLOSED)
     return Decision("review_stopped", triggers.CLOSED.message, acted=True, review_id=running[0].id)
 
 

@@ -14,6 +14,7 @@ from nitless.core.errors import Forbidden, ForgeError, GitError, NitlessError, N
 from nitless.core.events import Topic
 from nitless.core.finding import Severity
 from nitless.core.pulls import CheckOutcome, Pull
+from nitless.core.reason import Reason, decode_reason, encode_reason
 from nitless.core.report import Usage
 from nitless.policy.triggers import CLOSED, MODE_OFF, OUT_OF_SCOPE, RepoConfig, same_commit
 from nitless.publish.check import stopped_outcome
@@ -34,13 +35,12 @@ from nitless.store.reviews import ReviewRow, ReviewState
 
 log = logging.getLogger(__name__)
 
-SUPERSEDED = "superseded: A newer commit overtook this review."
+SUPERSEDED = Reason("superseded", "A newer commit overtook this review.")
 LONGEST_WAIT_DAYS = 7
 FETCH_TRIES = 10  # About nine minutes.
-MAY_REACH_CAP = "daily_cap: Other reviews may use up today's cap."
-_CANCELLED = "cancelled: "
-_CAP_REACHED = "daily_cap: Today's {} is used up. The review waits until 00:00 UTC, or until the cap is raised."
-_CAP_TOO_LOW = "daily_cap: One model call may cost more than {}. The review waits until that cap is raised."
+MAY_REACH_CAP = Reason("daily_cap", "Other reviews may use up today's cap.")
+_CAP_REACHED = "Today's {} is used up. The review waits until 00:00 UTC, or until the cap is raised."
+_CAP_TOO_LOW = "One model call may cost more than {}. The review waits until that cap is raised."
 _OUTCOME, _FETCH_FAILURES = "outcome", "fetch failures"
 _OPENING = "opening"  # In place of a handle: the forge may show a check whose handle we never learnt.
 
@@ -64,7 +64,7 @@ class ReviewJob(Job, frozen=True, kw_only=True, tag="review"):
         def fail(db: sa.Connection) -> None:
             review = reviews.get(db, self.review_id)
             if review and review.is_active:
-                finish_review(db, service, review, "failed", why)
+                finish_review(db, service, review, "failed", Reason.plain(why))
                 service.queue.put(db, ShowFailure(name=f"{review.key}-failed", lane=self.lane, review_id=review.id))
 
         await service.store.write(fail)
@@ -84,7 +84,7 @@ class ShowFailure(Job, frozen=True, kw_only=True, tag="show_failure"):
             return
         try:
             await _close_check(
-                service, review, CheckOutcome("failure", "The review failed", prose(review.reason or ""))
+                service, review, CheckOutcome("failure", "The review failed", prose(str(review.reason or "")))
             )
         except (Forbidden, NotFound):  # We may not show checks here.
             topic = Topic(repo=review.ref.repo, number=review.number, is_pull=True)
@@ -94,8 +94,8 @@ class ShowFailure(Job, frozen=True, kw_only=True, tag="show_failure"):
             )
 
 
-def cancel_review(db: sa.Connection, service: Service, review: ReviewRow, reason: str) -> None:
-    """`reason` opens with its code. A review that has begun closes its check before it ends."""
+def cancel_review(db: sa.Connection, service: Service, review: ReviewRow, reason: Reason) -> None:
+    """A review that has begun closes its check before it ends."""
     if not reviews.update(db, review.id, reason=reason):  # This also holds the row, so it cannot begin meanwhile.
         return
     if (now := reviews.get(db, review.id)) and now.state == "queued":
@@ -106,17 +106,17 @@ def cancel_review(db: sa.Connection, service: Service, review: ReviewRow, reason
 
 
 def cancel(db: sa.Connection, service: Service, review: ReviewRow, by: str) -> None:
-    cancel_review(db, service, review, f"{_CANCELLED}Cancelled in the web app by {by}.")
+    cancel_review(db, service, review, Reason("cancelled", f"Cancelled in the web app by {by}."))
 
 
-def cancellation(db: sa.Connection, review: ReviewRow) -> str | None:
+def cancellation(db: sa.Connection, review: ReviewRow) -> Reason | None:
     """The reason, if a person cancelled this review, whether or not it has ended yet."""
     reason = checkpoints.asked_to_stop(db, [review.key]).get(review.key) or review.reason
-    return reason if reason and reason.startswith(_CANCELLED) else None
+    return reason if reason and reason.code == "cancelled" else None
 
 
 def finish_review(
-    db: sa.Connection, service: Service, review: ReviewRow, state: ReviewState, reason: str | None
+    db: sa.Connection, service: Service, review: ReviewRow, state: ReviewState, reason: Reason | None
 ) -> None:
     usd = sum(attempt.charged for attempt in spend.settle_lost(db, review.key))
     checkpoints.clear(db, review.key)
@@ -128,7 +128,7 @@ def finish_review(
         service.metrics.reviews.labels(repo, state).inc()
         if state in ("complete", "partial"):
             service.metrics.review_seconds.labels(repo).observe(seconds)
-        facts = {"pull": review.url, "head": review.head[:10], "state": state, "reason": reason}
+        facts = {"pull": review.url, "head": review.head[:10], "state": state, "reason": reason and str(reason)}
         log.info("review ended", extra={**facts, "usd": round(usd, 4), "seconds": round(seconds, 1)})
 
     after_commit(db, tell)
@@ -149,10 +149,10 @@ class _Round:
             except DailyCapReached as reached:
                 await self._wait_for_cap(reached)
         except JobCancelled as stopped:
-            await self._end_early(str(stopped))
+            await self._end_early(stopped.reason)
         except (NitlessError, OSError) as error:
             if is_transient(error):
-                await self._update(state="waiting", reason=describe_error(error))
+                await self._update(state="waiting", reason=Reason.plain(describe_error(error)))
             raise
         finally:
             if not self._service.settings.retain_code:
@@ -182,7 +182,7 @@ class _Round:
         if cancelled := await self._store.write(self._end_unless_cancelled, state, reason):
             raise JobCancelled(cancelled)
 
-    def _end_unless_cancelled(self, db: sa.Connection, state: ReviewState, reason: str | None) -> str | None:
+    def _end_unless_cancelled(self, db: sa.Connection, state: ReviewState, reason: Reason | None) -> Reason | None:
         """A Cancel that came during the last write must still take the green check back."""
         reviews.update(db, self._review.id, needs_usd=None)  # This holds the row, as `stop` does.
         if not (cancelled := cancellation(db, self._review)):
@@ -198,9 +198,11 @@ class _Round:
         review, rules = self._review, self._rules
         await self._service.stops.check(review.key)
         if not rules.in_scope or rules.policy.mode == "off":
-            raise JobCancelled(str(MODE_OFF if rules.in_scope else OUT_OF_SCOPE))
+            raise JobCancelled(MODE_OFF if rules.in_scope else OUT_OF_SCOPE)
         if time.time() - review.created_at > LONGEST_WAIT_DAYS * spend.DAY:
-            raise JobCancelled(f"waited_too_long: The review could not start for {LONGEST_WAIT_DAYS} days. Ask again.")
+            raise JobCancelled(
+                Reason("waited_too_long", f"The review could not start for {LONGEST_WAIT_DAYS} days. Ask again.")
+            )
 
     async def _examine(self, meter: SpendMeter) -> ReviewOutcome:
         async with self._service.gate.slot(self._review.ref.repo) as release_slot:
@@ -227,11 +229,11 @@ class _Round:
         try:
             pull = await self._forge.pull(self._review.ref)
         except NotFound as error:
-            raise JobCancelled(f"pull_request_gone: {error}") from error
+            raise JobCancelled(Reason("pull_request_gone", str(error))) from error
         if not same_commit(pull.head, self._review.head):
             raise JobCancelled(SUPERSEDED)
         if not pull.is_open:
-            raise JobCancelled(str(CLOSED))
+            raise JobCancelled(CLOSED)
         return pull
 
     async def _save(self, outcome: ReviewOutcome, meter: SpendMeter) -> None:
@@ -240,10 +242,10 @@ class _Round:
             failures = int(meter.saved.get(_FETCH_FAILURES, b"0")) + 1
             if failures < FETCH_TRIES:
                 await self._store.write(checkpoints.save, review.key, _FETCH_FAILURES, b"%d" % failures)
-                raise GitError(report.reason)
+                raise GitError(str(report.reason))
 
         def save(db: sa.Connection) -> None:
-            checkpoints.save(db, review.key, _OUTCOME, msgspec.json.encode(outcome))
+            checkpoints.save(db, review.key, _OUTCOME, msgspec.json.encode(outcome, enc_hook=encode_reason))
             reviews.save_report(db, review.id, report, with_code=self._service.settings.retain_code)
             stats.record_dismissed(db, review.ref, outcome.record, report.model)
             reviews.update(db, review.id, model=report.model, findings=len(report.findings), fixed=len(report.fixed))
@@ -256,14 +258,14 @@ class _Round:
         spent = _CAP_TOO_LOW if reached.needs_usd > reached.tally.cap else _CAP_REACHED
         if self._rules.settings.base_url and self._rules.settings.input_price is None:
             spent += " For a free local model, set input_price = 0."
-        reason = spent.format(reached.tally.setting) if is_spent else MAY_REACH_CAP
+        reason = Reason("daily_cap", spent.format(reached.tally.setting)) if is_spent else MAY_REACH_CAP
         if is_spent and reason != self._review.reason:
             log.warning("review waits for a daily cap", extra={"pull": self._review.url, "cap": reached.tally.setting})
         if is_spent and self._posts:
             await self._announce(reason)
         await self._update(state="waiting", reason=reason, needs_usd=reached.needs_usd)
 
-    async def _announce(self, reason: str) -> None:
+    async def _announce(self, reason: Reason) -> None:
         """Under `fail_on` the check fails meanwhile, and the review opens a new one when it goes on."""
         flow = await self._connected()
         if await flow.fail_on():
@@ -280,7 +282,7 @@ class _Round:
             return await (self._flow or PullReview(self._forge, await self._forge.pull(ref), host)).fail_on()
         return "low"
 
-    async def _end_early(self, reason: str) -> None:
+    async def _end_early(self, reason: Reason) -> None:
         review, state = self._review, _stopped_state(reason)
         self._is_ending = True
         usage = Usage.of(await self._store.write(spend.settle_lost, review.key))
@@ -288,7 +290,7 @@ class _Round:
             if state == "superseded" and usage.charged and self._posts:
                 await self._record_spend(usage)
             if review.check_handle:
-                outcome = stopped_outcome(reason.partition(": ")[2], await self._fail_on())
+                outcome = stopped_outcome(reason.message, await self._fail_on())
                 await _close_check(self._service, review, outcome)
         except ForgeError as error:
             if is_transient(error):
@@ -324,9 +326,9 @@ async def _close_check(service: Service, review: ReviewRow, outcome: CheckOutcom
 def _saved_outcome(meter: SpendMeter) -> ReviewOutcome | None:
     """One that an older nitless saved is made again, from the saved replies."""
     with suppress(KeyError, msgspec.ValidationError):
-        return msgspec.json.decode(meter.saved[_OUTCOME], type=ReviewOutcome)
+        return msgspec.json.decode(meter.saved[_OUTCOME], type=ReviewOutcome, dec_hook=decode_reason)
     return None
 
 
-def _stopped_state(reason: str) -> ReviewState:
-    return "superseded" if reason == SUPERSEDED else "cancelled"
+def _stopped_state(reason: Reason) -> ReviewState:
+    return "superseded" if reason.code == SUPERSEDED.code else "cancelled"

@@ -5,6 +5,7 @@ import inspect
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, TypeVar, cast
 
+from nitless.core.reason import Reason
 from nitless.forges.protocols import Forge
 from nitless.store import checkpoints
 from nitless.store.database import Store
@@ -15,7 +16,11 @@ POLL_SECONDS = 0.5
 
 
 class JobCancelled(Exception):
-    """The job must stop, as after `checkpoints.ask_to_stop`. The message is the reason."""
+    """The job must stop, as after a call to `checkpoints.ask_to_stop`."""
+
+    def __init__(self, reason: Reason) -> None:
+        super().__init__(reason)
+        self.reason = reason
 
 
 class Cancellations:
@@ -23,7 +28,7 @@ class Cancellations:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._stop_requests: dict[str, asyncio.Future[str]] = {}
+        self._stop_requests: dict[str, asyncio.Future[Reason]] = {}
 
     async def guard(self, job: str, work: Coroutine[None, None, T]) -> T:
         """The result of `work`. If the job is stopped first, `work` is cancelled and this raises."""

@@ -11,6 +11,7 @@ from nitless.config.sessions import SessionSettings
 from nitless.core import events
 from nitless.core.errors import NotFound, UsageError
 from nitless.core.pulls import RepoRef
+from nitless.core.reason import Reason
 from nitless.core.sessions import Session, SessionClosed
 from nitless.policy.triggers import RepoConfig
 from nitless.service.sessions.queueing import withdraw
@@ -46,7 +47,7 @@ def close(db: sa.Connection, session: Session, why: str) -> None:
         return
     for queued in session_prompts.unfinished(db, session.id):
         if queued.state == "running":
-            checkpoints.ask_to_stop(db, turn_key(queued.turn), why)
+            checkpoints.ask_to_stop(db, turn_key(queued.turn), Reason.plain(why))
         else:
             withdraw(db, queued, why)
     sessions.change(db, session.id, state="closed")

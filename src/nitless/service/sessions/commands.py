@@ -11,6 +11,7 @@ from nitless.config.chat import has_chat
 from nitless.config.sessions import READ_ONLY, SessionSettings
 from nitless.core.events import ThreadPosition, Topic
 from nitless.core.pulls import RepoRef
+from nitless.core.reason import Reason
 from nitless.core.sessions import CommandRun, Prompt, Session, Speaker
 from nitless.core.text import clip, count
 from nitless.llm.endpoint import choose_endpoint
@@ -86,7 +87,7 @@ def run_command(
 def stop_turn(db: sa.Connection, session: Session, speaker: Speaker) -> str:
     if not (turns := session_prompts.unfinished(db, session.id)):
         return "No turn is running."
-    checkpoints.ask_to_stop(db, turn_key(turns[0].turn), f"{speaker.login} stopped this turn.")
+    checkpoints.ask_to_stop(db, turn_key(turns[0].turn), Reason.plain(f"{speaker.login} stopped this turn."))
     return "Stopping the turn." + (f" The queue still holds {count(len(turns) - 1, 'prompt')}." if turns[1:] else "")
 
 

@@ -4,6 +4,7 @@ import sqlalchemy as sa
 from msgspec.structs import replace
 
 from nitless.core import events
+from nitless.core.reason import Reason
 from nitless.core.secrets import redact
 from nitless.core.sessions import SessionNotice
 from nitless.policy.commands import Command, Mention
@@ -57,7 +58,7 @@ def _change_prompt(
     asker, key = queued.prompt.speaker.login, f"edit of {keys[0]}"
     what = f"The comment of {asker} was {event.action}"
     if queued.state == "running" and event.action == "deleted":
-        checkpoints.ask_to_stop(db, turn_key(queued.turn), f"{what}, so its turn was stopped.")
+        checkpoints.ask_to_stop(db, turn_key(queued.turn), Reason.plain(f"{what}, so its turn was stopped."))
         return Decision("turn_stopped", f"{what}.", acted=True)
     if queued.state == "running":
         queue_notice(db, service, event.topic, key, f"{what} after its turn began. {UNSEEN}")

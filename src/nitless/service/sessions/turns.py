@@ -15,6 +15,7 @@ from nitless.agent.turn_comment import turn_text
 from nitless.config.chat import has_chat
 from nitless.config.sessions import SessionSettings
 from nitless.core.errors import ForgeError, OverBudget, RateLimited, UnknownModel, UsageError, describe_error
+from nitless.core.reason import Reason
 from nitless.core.report import Usage
 from nitless.core.sessions import Session, SessionNotice, TurnEnded
 from nitless.git.signing import SigningKey
@@ -133,7 +134,7 @@ class _Run:
             return await abort_turn(storage, "refused", str(error))
         except OverBudget:
             await storage.save(outgrown_usd=self._settings.session_budget_usd)
-            return await abort_turn(storage, "failed", budget_exhausted(self._settings).detail)
+            return await abort_turn(storage, "failed", budget_exhausted(self._settings).message)
         except Exception as error:
             if isinstance(error, TakenOver | RateLimited) or (may_retry and is_transient(error)):
                 raise
@@ -143,9 +144,9 @@ class _Run:
         service, session, rules = self._service, self._storage.session, self._rules
         await service.stops.check(self._key)
         if not (rules.policy.sessions and rules.policy.post):
-            raise JobCancelled("The operator has turned sessions off.")
+            raise JobCancelled(Reason.plain("The operator has turned sessions off."))
         if not (rules.in_scope or self._queued.prompt.kind == "automation"):
-            raise JobCancelled("The operator has taken this repository out of scope.")
+            raise JobCancelled(Reason.plain("The operator has taken this repository out of scope."))
         meter = SpendMeter(service.store, service.metrics, self._key, session.repo, caps_of(service.settings, rules))
         meter.limit_usd, meter.setting = budget_left(session, self._settings) or 0, "session_budget_usd"
         await meter.resume()
@@ -213,7 +214,7 @@ class _Run:
 
     def _comment_name(self, result: TurnResult) -> str:
         """A comment is posted once per name. The name holds a time, since a restored database reuses turn numbers."""
-        created_at, budget_note = self._storage.session.created_at, budget_exhausted(self._settings).detail
+        created_at, budget_note = self._storage.session.created_at, budget_exhausted(self._settings).message
         if self._queued.prompt.is_unattended and result.notes == [budget_note]:  # One comment for all such turns.
             return f"budget {self._settings.session_budget_usd} {created_at}"
         return f"{self._key} {self._queued.key} {created_at}"
