@@ -4,6 +4,8 @@ import codecs
 import re
 from collections.abc import Iterator
 
+from nitless.core.secrets import safe_cut
+
 CHARS_PER_TOKEN = 4
 _UTF16 = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 # Terminal escapes, marks that reorder text on screen, and halves of a surrogate pair.
@@ -30,7 +32,8 @@ def squeeze(text: str) -> str:
 
 
 def clip(text: str, limit: int) -> str:
-    return text if len(text) <= limit else text[: limit - 1] + "…"
+    """Never cuts through a secret, whose first part would not be masked later."""
+    return text if len(text) <= limit else text[: safe_cut(text, limit - 1)] + "…"
 
 
 def count(number: int, noun: str) -> str:

@@ -7,6 +7,7 @@ sandboxed code could have made, so there is no link for it to follow.
 import asyncio
 import contextlib
 import posixpath
+import re
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Coroutine, Mapping, Sequence
 from io import BytesIO
@@ -33,6 +34,8 @@ MAX_COMMAND_BYTES = 100_000  # Linux takes no argument over 128 KiB.
 
 _COPY_SECONDS = 600
 _GRACE_SECONDS = 10
+_LAST_WORD = re.compile(rb"(?<![\w+/.-])[\w+/.-]{1,500}+\Z")
+_FIRST_WORD = re.compile(rb"\A[\w+/.-]{1,500}+(?![\w+/.-])")
 _ENV = {"HOME": HOME, "LANG": "C.UTF-8", "TERM": "dumb", "NO_COLOR": "1", "CI": "true", "GIT_TERMINAL_PROMPT": "0"}
 _SHELL = f"""exec 2>&1; PATH="{BIN}:{HOME}/.local/bin:$PATH"; mkdir -p "$1" && cd "$1" || exit
 exec "$(command -v bash || echo sh)" -c "$2" """
@@ -268,7 +271,10 @@ class OutputBuffer:
     @property
     def text(self) -> str:
         head, tail = bytes(self._kept[: self._head_size]), bytes(self._kept[self._head_size :])
-        if left_out := self._size - len(self._kept):
+        if self._size > len(self._kept):
+            # A word that the gap splits may be a secret, and a part of one would not be masked.
+            head, tail = _LAST_WORD.sub(b"", head), _FIRST_WORD.sub(b"", tail)
+            left_out = self._size - len(head) - len(tail)
             return f"{decode(head)}\n[{left_out:,} bytes left out]\n{decode(tail)}"
         return decode(head + tail)
 

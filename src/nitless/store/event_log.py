@@ -4,10 +4,12 @@ import hashlib
 import time
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 import msgspec
 import sqlalchemy as sa
 from msgspec import Struct
+from msgspec.structs import replace
 
 from nitless.core.events import (
     Commented,
@@ -21,6 +23,7 @@ from nitless.core.events import (
     topic_of,
 )
 from nitless.core.pulls import User
+from nitless.core.secrets import redact
 from nitless.core.text import clip
 from nitless.store.schema import Id, Prose, SafeText, from_row, insert, metadata, of_repo
 
@@ -107,7 +110,7 @@ def add(db: sa.Connection, site: str, delivery: WebhookDelivery) -> int | None:
         "actor": actor and actor.login,
         "actor_is_bot": actor and actor.is_bot,
         "head": getattr(event, "head", None),
-        "payload": msgspec.json.encode(event),
+        "payload": msgspec.json.encode(_masked(event)),
     }
     event_id: int | None = db.scalar(insert(db, events).on_conflict_do_nothing().returning(events.c.id), row)
     return event_id
@@ -174,6 +177,17 @@ def requests_since(db: sa.Connection, site: str, login: str, since: float) -> di
     theirs = sa.exists().where(events.c.id == decisions.c.event_id, events.c.site == site, events.c.actor == login)
     recent = sa.select(decisions.c.reason).where(decisions.c.is_request, decisions.c.decided_at > since, theirs)
     return Counter(db.scalars(recent))
+
+
+def _masked(event: Event) -> Event:
+    """Only what people wrote is masked. Names and ids must stay as they are."""
+    names = ("body", "unconfirmed_body")
+    changes: dict[str, Any] = {name: redact(text) for name in names if (text := getattr(event, name, None))}
+    if topic := topic_of(event):
+        changes["topic"] = replace(topic, title=redact(topic.title))
+    if isinstance(event, Commented):
+        changes["comment"] = replace(event.comment, body=redact(event.comment.body))
+    return replace(event, **changes)
 
 
 def _about(topic: Topic) -> sa.ColumnElement[bool]:

@@ -8,12 +8,15 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
+import msgspec
 import sqlalchemy as sa
 
 from nitless.core.errors import UsageError
+from nitless.core.secrets import redact_data
 from nitless.store.schema import insert, metadata
 
 KEY_FILE = "storage.key"
+_FERNET_PREFIX = b"gAAAAA"
 
 stored_secrets = sa.Table(
     "secrets",
@@ -34,20 +37,33 @@ class Vault:
         self._key, self._key_file = key, data_folder / KEY_FILE
 
     def put(self, db: sa.Connection, name: str, value: str) -> None:
-        from cryptography.fernet import Fernet
-
-        sealed = Fernet(self._key_for(name)).encrypt(value.encode())
+        sealed = self.encrypt(name, value.encode())
         statement = insert(db, stored_secrets).on_conflict_do_update(index_elements=["name"], set_={"sealed": sealed})
         db.execute(statement, {"name": name, "sealed": sealed})
 
     def get(self, db: sa.Connection, name: str) -> str | None:
         sealed = db.scalar(sa.select(stored_secrets.c.sealed).where(stored_secrets.c.name == name))
-        if sealed is None:
-            return None
+        return None if sealed is None else self.decrypt(name, sealed).decode()
+
+    def encrypt(self, name: str, data: bytes) -> bytes:
+        """For a value that another table stores. It opens only under the same name."""
+        from cryptography.fernet import Fernet
+
+        return Fernet(self._key_for(name)).encrypt(data)
+
+    def encrypt_if_secret(self, name: str, document: bytes) -> bytes:
+        """For JSON that must stay whole, and so cannot be masked."""
+        data = msgspec.json.decode(document)
+        return document if redact_data(data) == data else self.encrypt(name, document)
+
+    def decrypt(self, name: str, data: bytes) -> bytes:
+        """Data that was stored without encryption comes back as it is."""
+        if not data.startswith(_FERNET_PREFIX):
+            return data
         from cryptography.fernet import Fernet, InvalidToken
 
         try:
-            return Fernet(self._key_for(name)).decrypt(sealed).decode()
+            return Fernet(self._key_for(name)).decrypt(data)
         except InvalidToken:
             cure = f"Give every worker the same storage_key, or restore {KEY_FILE} from the backup."
             raise WrongKey(f"The stored secret {name} was sealed with another key. {cure}") from None

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from nitless.analysis.syntax.line_patterns import indent, is_comment
 from nitless.analysis.tracing.symbols import EditedFile
 from nitless.core.change import SUBMODULE_MODE, SYMLINK_MODE, FileDiff, Line
-from nitless.core.secrets import is_secret_file, redact_hunks
+from nitless.core.secrets import is_secret_file, redact_hunks, safe_cut
 from nitless.core.text import count
 
 GAP = "…"
@@ -146,4 +146,7 @@ def _context_row(number: int, text: str) -> str:
 
 def _clipped(text: str, width: int) -> str:
     text = text.removesuffix("\r")
-    return text if len(text) <= width else f"{text[:width]}{GAP} [{count(len(text) - width, 'more character')}]"
+    if len(text) <= width:
+        return text
+    end = safe_cut(text, width)
+    return f"{text[:end]}{GAP} [{count(len(text) - end, 'more character')}]"

@@ -10,6 +10,7 @@ from nitless.analysis.paths import is_doc, is_prose, is_test
 from nitless.analysis.tracing.symbols import EditedFile
 from nitless.context.layout.numbered_lines import GAP, describe, diff_rows, surroundings
 from nitless.core.context import Excerpt
+from nitless.core.secrets import redact
 from nitless.core.text import CHARS_PER_TOKEN, estimate_tokens
 
 MAX_DIFF_TOKENS = 50_000  # A model reads a longer diff with less care, even when it fits.
@@ -137,7 +138,8 @@ def _cut(piece: DiffPiece, room: int) -> Iterator[DiffPiece]:
 
 def _wrapped(hunk: str, width: int) -> Iterator[str]:
     """A hunk's rows, with those over `width` wrapped. Each continuation repeats the line number and some text."""
-    for row in hunk.split("\n"):
+    for line in hunk.split("\n"):
+        row = redact(line) if len(line) > width else line  # A part of a secret would not be recognised later.
         yield row[:width]
         if len(row) > width:
             label = f"{''.join(row.partition('- ' if row.startswith('old') else ' ')[:2])}{GAP}"

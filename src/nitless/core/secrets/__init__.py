@@ -3,6 +3,7 @@
 from nitless.core.secrets.files import is_secret_file
 from nitless.core.secrets.known import MASK, masked, secret_variables
 from nitless.core.secrets.masking import redact, redact_data, redact_hunks, redact_patch, redacted_json
+from nitless.core.secrets.scanner import safe_cut
 
 STILL_TO_ROTATE = "It must still be rotated, since it was committed."
 
@@ -16,5 +17,6 @@ __all__ = [
     "redact_hunks",
     "redact_patch",
     "redacted_json",
+    "safe_cut",
     "secret_variables",
 ]

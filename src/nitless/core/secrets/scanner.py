@@ -10,6 +10,7 @@ from nitless.core.secrets.providers import provider_tokens
 
 PRIVATE_KEY = "private-key"
 
+_AROUND_A_CUT = 600
 _KEY_BLOCK = re.compile(r"-----BEGIN[A-Z0-9 ]{0,30} PRIVATE KEY(?:(?!-----(?:END|BEGIN)).){0,20000}", re.DOTALL)
 _KEY_TEXT = re.compile(r"(?<!\\)[A-Za-z0-9+/]{32,}=*")
 # A line of a key without its header, as a hunk or a search shows it: after a number, a sign or a path.
@@ -36,6 +37,16 @@ def scan(text: str) -> list[Secret]:
         if not text.endswith("EXAMPLE", start, end):  # As in the key ids of AWS's manuals.
             found.add(Secret(rule, start, end, is_sure=not text[start - 1 : start].isalnum()))
     return sorted(found, key=lambda secret: (secret.start, -secret.end, secret.rule))
+
+
+def safe_cut(text: str, offset: int) -> int:
+    """Where to end `text`: at `offset`, or before a secret that a cut there would leave unrecognisable."""
+    start = max(offset - _AROUND_A_CUT, 0)
+    for secret in scan(text[start : offset + _AROUND_A_CUT]):
+        # The character after a secret, such as a closing quote, may be what identifies it.
+        if start + secret.start < offset <= start + secret.end:
+            return start + secret.start
+    return offset
 
 
 def is_generic(rule: str) -> bool:

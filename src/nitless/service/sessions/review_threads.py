@@ -5,6 +5,7 @@ from msgspec import Struct
 from nitless.core import events
 from nitless.core.events import ThreadPosition
 from nitless.core.pulls import Comment, PostedReview, User
+from nitless.core.secrets import redact
 from nitless.core.text import clip
 from nitless.forges.protocols import Forge
 from nitless.policy.session_access import is_pleasantry, is_question_for_anyone
@@ -74,7 +75,7 @@ async def reviews_behind(forge: Forge, event: events.ReviewSubmitted, received_a
         return [event.review_id] if event.review_id else []
 
     def fits(review: PostedReview) -> bool:
-        return (review.author.login, review.body.strip()) == (event.actor.login, event.body.strip())
+        return (review.author.login, redact(review.body).strip()) == (event.actor.login, redact(event.body).strip())
 
     alike = list(filter(fits, await forge.reviews(event.topic.pull)))
     recent = [review for review in alike if review.submitted_at > received_at - _RECENT_SECONDS]
