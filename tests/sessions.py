@@ -16,7 +16,7 @@ from tests.fakes.model import Say, calls, findings
 from tests.repos import WorkTree
 
 APP = "def share(total, people):\n    return total / people\n"
-MENDED = "def share(total, people):\n    return total / people if people else 0\n"
+FIXED = "def share(total, people):\n    return total / people if people else 0\n"
 WAIT_AT_THE_FORGE = 'curl -H "Authorization: token $FORGE_TOKEN" "$FORGE_API_URL/repos/$GH_REPO/issues/999"'
 
 
@@ -33,7 +33,7 @@ def opencode_binary():
     return from_npm(f"opencode-linux-{'arm64' if platform.machine() == 'aarch64' else 'x64'}@1.19.5", "bin/opencode")
 
 
-def mend():
+def fix_app():
     return calls("edit_file", path="app.py", old_text="total / people", new_text="total / people if people else 0")
 
 
@@ -133,7 +133,7 @@ def opened(service, site, work, agent, files=None):
     """An issue, and the pull request that its session has opened in one turn."""
     repo = service.watch(project(site, work, files))
     issue = repo.open_issue()
-    agent.will(mend(), propose(), "Mended.")
-    issue.comment(f"{at(site)} mend this")
+    agent.will(fix_app(), propose(), "Fixed.")
+    issue.comment(f"{at(site)} fix this")
     assert ends(service, issue).notes == ()
     return issue, repo.pulls()[0]

@@ -68,7 +68,7 @@ def _giving(value):
 async def open_bench(site, repo, model, folder):
     store = Store(engine := new_engine(database_url(None, folder)))
     await store.write(migrate)
-    new = Session(repo=repo.ref, title="Mend it", started_by=AUTHOR, model="fake-model")
+    new = Session(repo=repo.ref, title="Fix it", started_by=AUTHOR, model="fake-model")
     async with new_client() as http:
         yield Bench(site, repo, store, await store.write(sessions.add, new), http, folder, model)
     engine.dispose()

@@ -8,7 +8,7 @@ from nitless.agent.state import SessionStorage
 from nitless.core.sessions import ToolReturned
 from nitless.store import sessions
 from tests.agent.conftest import open_bench
-from tests.sessions import MENDED, fetched, mend, project, propose, shell
+from tests.sessions import FIXED, fetched, fix_app, project, propose, shell
 
 HIDDEN = {
     ".env": "KEY=canary-1\n",
@@ -43,7 +43,7 @@ async def test_no_command_reads_them_and_git_still_works(bench, agent):
 
 
 async def test_the_agents_commits_keep_them_even_through_a_merge_that_changes_them(bench, agent, work):
-    agent.will(mend(), shell("echo x >> .env; echo own > old.pem; git add -A; git commit -qam Mine"), "Committed.")
+    agent.will(fix_app(), shell("echo x >> .env; echo own > old.pem; git add -A; git commit -qam Mine"), "Committed.")
     await bench.turn()
     work.commit({".env": "KEY=canary-4\n", "new.key": "canary-5\n", "new.txt": "newer\n"})
     bench.repo.push()
@@ -56,7 +56,7 @@ async def test_the_agents_commits_keep_them_even_through_a_merge_that_changes_th
     assert "newer\nown\n" in agent.results[-2] and "canary-" not in "".join(agent.results)
     tree = fetched(bench.repo, bench.repo.pulls()[0].branch)
     assert tree.git("diff", "--name-only", "main").split() == ["app.py", "old.pem"]
-    assert (tree.path / "app.py").read_text() == MENDED
+    assert (tree.path / "app.py").read_text() == FIXED
 
 
 @pytest.mark.parametrize(

@@ -7,11 +7,11 @@ from nitless.core.sessions import DiffChanged, SessionNotice, ToolCalled
 from nitless.sandbox.choose import NoSandbox
 from nitless.store import session_work
 from tests.fakes.model import Say, calls, cut_off
-from tests.sessions import mend, propose, shell
+from tests.sessions import fix_app, propose, shell
 
 
 async def test_look_ups_see_the_edits_and_the_timeline_sees_the_diff(bench, agent):
-    agent.will(mend(), calls("read_file", path="/sandbox/repo/app.py"), calls("find_uses", name="people"), "Done.")
+    agent.will(fix_app(), calls("read_file", path="/sandbox/repo/app.py"), calls("find_uses", name="people"), "Done.")
     assert (await bench.turn()).message == "Done."
     assert agent.results[0] == "Edited app.py at line 2."
     assert all("if people else 0" in result for result in agent.results[1:])
@@ -66,7 +66,7 @@ async def test_a_command_that_hangs_or_floods_is_stopped_and_its_files_stay(benc
 
 
 async def test_a_model_that_goes_round_in_circles_is_warned_and_then_stopped(bench, agent):
-    agent.will(mend(), *[calls("search", text="total"), shell("ls")] * 20)
+    agent.will(fix_app(), *[calls("search", text="total"), shell("ls")] * 20)
     with pytest.raises(AgentStuck, match="kept repeating"):
         await bench.turn()
     assert len(agent.requests) == 10

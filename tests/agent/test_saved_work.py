@@ -9,7 +9,7 @@ from nitless.forges.connect import connect
 from nitless.git.signing import SigningKey, new_private_text
 from nitless.store import session_work, sessions
 from nitless.store.session_work import TakenOver
-from tests.sessions import MENDED, fetched, is_signed_by, mend, propose, shell
+from tests.sessions import FIXED, fetched, fix_app, is_signed_by, propose, shell
 
 STATE = "git branch --show-current; git log --format=%s; git status --short; git stash list | wc -l; stat -c '%A %N' *"
 
@@ -54,7 +54,7 @@ async def test_a_session_with_no_work_follows_the_branch_and_one_with_work_can_m
 
 
 async def test_an_amended_commit_goes_on_top_since_nothing_is_ever_forced(bench, agent):
-    agent.will(mend(), propose(), "Done.")
+    agent.will(fix_app(), propose(), "Done.")
     await bench.turn()
     branch = bench.repo.pulls()[0].branch
     first = fetched(bench.repo, branch).git("rev-parse", "HEAD")
@@ -64,11 +64,11 @@ async def test_an_amended_commit_goes_on_top_since_nothing_is_ever_forced(bench,
     await bench.turn()
     tree = fetched(bench.repo, branch)
     assert tree.git("log", "-1", "--format=%P %an %s") == f"{first} author Again"
-    assert ((tree.path / "app.py").read_text(), (tree.path / "old.txt").exists()) == (MENDED, False)
+    assert ((tree.path / "app.py").read_text(), (tree.path / "old.txt").exists()) == (FIXED, False)
 
 
 @pytest.mark.parametrize(
-    ("borrowing", "cure"),
+    ("borrowing", "hint"),
     [
         (
             "mkdir -p /tmp/o .git/objects/info; echo /tmp/o > .git/objects/info/alternates",
@@ -80,11 +80,11 @@ async def test_an_amended_commit_goes_on_top_since_nothing_is_ever_forced(bench,
         ("git config extensions.refStorage files:///tmp/r", "kept outside"),
     ],
 )
-async def test_a_clone_that_borrows_is_refused_with_the_cure(bench, agent, borrowing, cure):
-    agent.will(mend(), shell(borrowing), propose(), "Done.")
+async def test_a_clone_that_borrows_is_refused_with_a_hint(bench, agent, borrowing, hint):
+    agent.will(fix_app(), shell(borrowing), propose(), "Done.")
     [note] = (await bench.turn()).notes
-    assert cure in note
-    assert cure in agent.results[1]
+    assert hint in note
+    assert hint in agent.results[1]
     assert bench.repo.pulls() == []
 
 
@@ -101,7 +101,7 @@ async def test_a_bad_bundle_costs_only_the_last_step(bench, agent, monkeypatch, 
     monkeypatch.setattr(sandbox_session, "MAX_BUNDLE_BYTES", 100_000)
     git = f'#!/bin/sh\nPATH=${{PATH#*:}} git "$@" || exit\n[ "$1" != bundle ] || {{ {spoiling}; }}'
     agent.will(
-        mend(),
+        fix_app(),
         shell(f"cat > /sandbox/bin/git <<'END'\n{git}\nEND\nchmod +x /sandbox/bin/git; touch late"),
         propose(),
         "Done.",
@@ -125,11 +125,11 @@ async def test_a_repository_within_the_checkout_is_not_saved_as_an_empty_link(be
 
 
 async def test_saved_work_that_cannot_be_restored_goes_on_from_its_diff(bench, agent):
-    agent.will(mend(), "Done.", shell("git apply ~/earlier.patch; cat app.py"), "Restored.")
+    agent.will(fix_app(), "Done.", shell("git apply ~/earlier.patch; cat app.py"), "Restored.")
     await bench.turn()
     await bench.store.write(lambda db: db.execute(session_work.chunks.update().values(data=b"damaged")))
     await bench.turn()
-    assert agent.results[-1] == MENDED.strip()
+    assert agent.results[-1] == FIXED.strip()
     assert "goes on from its saved diff" in (await bench.log(SessionNotice))[0].text
 
 
@@ -146,7 +146,7 @@ async def test_a_worker_that_was_given_up_can_save_nothing(bench):
 @pytest.mark.parametrize(("token", "author"), [("author", "author"), ("read-only", "nitless[bot]")])
 async def test_the_pull_request_is_the_askers_own_if_they_have_signed_in(bench, agent, github, token, author):
     bench.forge_as = connect("github", github.url, github.env(token), bench.http)
-    agent.will(mend(), propose("Ask @everyone", "See @everyone <img src=x>"), "Done.")
+    agent.will(fix_app(), propose("Ask @everyone", "See @everyone <img src=x>"), "Done.")
     await bench.turn()
     [pull] = bench.repo.pulls()
     assert pull.author == author
@@ -161,9 +161,9 @@ def sha256(monkeypatch):
 
 async def test_a_repository_with_sha256_ids_gets_a_signed_pull_request(sha256, bench, agent):
     bench.signing_key = SigningKey(new_private_text())
-    agent.will(mend(), "Mended.")
+    agent.will(fix_app(), "Fixed.")
     await bench.turn()
     assert (await bench.turn(kind="pr")).notes == []
     tree = fetched(bench.repo, bench.repo.pulls()[0].branch)
-    assert (len(tree.git("rev-parse", "HEAD")), (tree.path / "app.py").read_text()) == (64, MENDED)
+    assert (len(tree.git("rev-parse", "HEAD")), (tree.path / "app.py").read_text()) == (64, FIXED)
     assert is_signed_by(tree, bench.signing_key.public)

@@ -16,7 +16,7 @@ HELLO = text_of("Hello")
 
 
 def signed_in(server, **changes):
-    return connect(server.door, accounts_in(server.settings() | changes))
+    return connect(server.platform, accounts_in(server.settings() | changes))
 
 
 @asynccontextmanager
@@ -194,7 +194,7 @@ async def test_each_failure_has_its_kind(chat):
         with pytest.raises(ThreadGone):
             await bot.post(thread, "late", HELLO)
         assert chat.posts() == []
-        with pytest.raises(ChatMisconfigured, match=f"Check {chat.door}_channel"):
+        with pytest.raises(ChatMisconfigured, match=f"Check {chat.platform}_channel"):
             await bot.post(ChatLocation(chat.channel[:-1] + "9"), "lost", HELLO)
         for fault in (503, "cut"):
             chat.fail(chat.POST, fault)
@@ -204,7 +204,7 @@ async def test_each_failure_has_its_kind(chat):
 
 
 async def test_a_wrong_token_is_named(chat):
-    name = {"discord": "discord_token", "slack": "slack_bot_token"}[chat.door]
+    name = {"discord": "discord_token", "slack": "slack_bot_token"}[chat.platform]
 
     with pytest.raises(ChatMisconfigured, match=f"NITLESS_{name.upper()}"):
         async with signed_in(chat, **{name: "xoxb-wrong"}):

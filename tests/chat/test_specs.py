@@ -31,7 +31,7 @@ def fetched(repository, path):
 
 
 async def use_everything(server):
-    async with connect(server.door, accounts_in(server.settings())) as bot:
+    async with connect(server.platform, accounts_in(server.settings())) as bot:
         thread = ChatLocation(
             server.channel, await bot.post(ChatLocation(server.channel), "root", text_of("Hello")), "Title"
         )

@@ -94,7 +94,7 @@ async def test_a_failure_that_does_not_repeat_is_not_blamed(compare, index, plac
     assert (result.base, result.head, "flaky" in result.output) == ("pass", "pass", place == "checks")
 
 
-async def test_a_check_that_mends_what_it_finds_still_fails(compare):
+async def test_a_check_that_fixes_what_it_finds_still_fails(compare):
     formatter = {"test.sh": "test -f formatted || { touch formatted; exit 1; }"}
 
     assert states(await compare(GREEN, formatter)) == [("pass", "fail")]
@@ -112,7 +112,7 @@ async def test_a_change_that_breaks_setup_is_blamed_for_that(compare):
     assert [(result.command, result.base, result.head) for result in results] == [("sh test.sh", "pass", "fail")]
 
 
-async def test_a_broken_environment_is_an_error_that_names_the_cure(compare, index):
+async def test_a_broken_environment_is_an_error_that_gives_a_hint(compare, index):
     missing = await compare(GREEN, {"a": "1"}, checks=("no-such-tool",))
     offline = await compare(GREEN, {"a": "2"}, setup=index.call, sandbox_hosts=("pypi.invalid",))
     huge = await compare(GREEN, {"big": bytes(2**21)}, max_repository_mb=1)

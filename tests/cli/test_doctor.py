@@ -42,7 +42,7 @@ def test_with_nothing_set_it_names_the_variables_to_set(tmp_path):
     assert "GITEA_TOKEN" in said
 
 
-def test_each_fault_is_reported_with_its_cure(github, work, model, tmp_path):
+def test_each_fault_is_reported_with_a_hint(github, work, model, tmp_path):
     repo = hosted(github, work)
     env = github.env("read-only") | model.env() | {"NITLESS_API_KEY": "canary-wrong", "NITLESS_REPOSITORY": "a/b"}
     env |= {"NITLESS_DATABASE_URL": f"postgres://nitless:canary@127.0.0.1:{free_port()}/x", "NITLESS_CHECKS": "make"}
@@ -50,7 +50,7 @@ def test_each_fault_is_reported_with_its_cure(github, work, model, tmp_path):
 
     _, failures = doctor(tmp_path, env, f"{github.url}/{repo.name}")
 
-    for cure in (
+    for hint in (
         "Did you mean NITLESS_REPOSITORIES?",
         "NITLESS_API_KEY",
         "Set NITLESS_WEBHOOK_SECRET",
@@ -59,7 +59,7 @@ def test_each_fault_is_reported_with_its_cure(github, work, model, tmp_path):
         "Check that it is up",
         "Checks and agent sessions need one",
     ):
-        assert cure in failures
+        assert hint in failures
 
 
 def test_a_fallback_model_is_tried_by_itself(model, tmp_path):
@@ -78,7 +78,7 @@ def test_the_repositorys_own_file_is_checked(work, model):
 
 
 @pytest.mark.parametrize("scopes", [[], ["read:notification"], ["write:notification"]])
-def test_polling_is_tried_and_the_cure_names_the_scope(gitea, work, model, tmp_path, scopes):
+def test_polling_is_tried_and_the_hint_names_the_scope(gitea, work, model, tmp_path, scopes):
     gitea.add_token("reviewer", "bot", ["write:repository", "write:issue", "read:user", *scopes])
     env = gitea.env("reviewer") | model.env() | {"NITLESS_REPOSITORIES": hosted(gitea, work).name}
 

@@ -28,7 +28,7 @@ def test_explain_takes_an_issue_and_shows_no_estimate_as_a_cost(gitea, work, mod
     service = serve(gitea)
     repo = service.watch(hosted(gitea, work))
     issue, pr = repo.open_issue(), open_bug(repo)
-    issue.comment("@bot mend this", by="stranger")
+    issue.comment("@bot fix this", by="stranger")
     service.decides(issue, "user_not_allowed", is_pull=False)
     service.reaches(pr, "complete")
 

@@ -118,7 +118,7 @@ def test_no_config_attribute_or_hook_runs_a_program_or_hides_code(work, model, e
         (["--bse", "main"], "--base"),
     ],
 )
-def test_bad_usage_is_one_line_with_the_cure(edited, args, words):
+def test_bad_usage_is_one_line_with_a_hint(edited, args, words):
     result = nitless("review", *args, **edited)
     assert (result.returncode, result.stdout, result.stderr.count("\n")) == (2, "", 1)
     assert words in result.stderr

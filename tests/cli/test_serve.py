@@ -28,7 +28,7 @@ def test_without_the_server_extra_only_the_service_is_missing(work, monkeypatch)
 
 
 @pytest.mark.parametrize(
-    ("arguments", "env", "status", "cure"),
+    ("arguments", "env", "status", "hint"),
     [
         (["worker"], {}, 2, "Set NITLESS_DATABASE_URL"),
         (["serve"], {"NITLESS_DATABASE_URL": "mysql://nitless:canary@db/x"}, 2, "postgresql://USER"),
@@ -37,11 +37,11 @@ def test_without_the_server_extra_only_the_service_is_missing(work, monkeypatch)
         (["serve"], {"NITLESS_DATABASE_URL": "postgres://nitless:canary@/x?host=/nowhere"}, 3, "Check that it is up"),
     ],
 )
-def test_a_service_that_cannot_start_says_why_in_one_line(arguments, env, status, cure):
+def test_a_service_that_cannot_start_says_why_in_one_line(arguments, env, status, hint):
     result = nitless(*arguments, "--port", free_port(), env=env)
 
     assert (result.returncode, result.stderr.count("\n")) == (status, 1)
-    assert cure in result.stderr
+    assert hint in result.stderr
     assert "canary" not in result.stderr
 
 

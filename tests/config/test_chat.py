@@ -40,7 +40,7 @@ def test_a_repository_may_have_its_own_channel_or_none(load):
 
 
 @pytest.mark.parametrize(
-    ("text", "env", "cure"),
+    ("text", "env", "hint"),
     [
         ("", SLACK, "Set slack_channel"),
         (CHANNEL, {}, "Set NITLESS_SLACK_BOT_TOKEN"),
@@ -55,8 +55,8 @@ def test_a_repository_may_have_its_own_channel_or_none(load):
         ('[repository."a/b"]\ndiscord_token = "canary"', {}, "whole deployment"),
     ],
 )
-def test_a_mistake_stops_the_start_and_names_its_cure(load, text, env, cure):
-    with pytest.raises(UsageError, match=cure) as caught:
+def test_a_mistake_stops_the_start_and_gives_a_hint(load, text, env, hint):
+    with pytest.raises(UsageError, match=hint) as caught:
         load(text, env)
 
     assert "canary" not in str(caught.value)

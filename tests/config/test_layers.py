@@ -40,7 +40,7 @@ def test_a_file_as_people_save_it_works_like_a_clean_one():
         ("a" + ". 'b'.c" * 100 + " = 1", ["more than 32 parts"]),
     ],
 )
-def test_a_mistake_names_the_file_the_key_and_the_cure(text, words):
+def test_a_mistake_names_the_file_the_key_and_a_hint(text, words):
     with pytest.raises(RepoFileError) as caught:
         SettingsLayers().resolve(text)
     [mistake] = caught.value.mistakes

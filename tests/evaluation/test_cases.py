@@ -52,6 +52,6 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, content):
     ],
     ids=range(7),
 )
-def test_a_bad_file_names_the_place_and_the_cure(tmp_path, content, words):
+def test_a_bad_file_names_the_place_and_a_hint(tmp_path, content, words):
     with pytest.raises(UsageError, match=words):
         read(tmp_path, content)

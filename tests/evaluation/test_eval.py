@@ -197,7 +197,7 @@ def test_a_public_repository_is_fetched_on_request(evaluate, history, gitea, tmp
 
 
 @pytest.mark.parametrize(
-    ("args", "cure"),
+    ("args", "hint"),
     [
         (["missing.jsonl"], "missing.jsonl cannot be read"),
         (["--history", "1"], "raise --history"),
@@ -205,6 +205,6 @@ def test_a_public_repository_is_fetched_on_request(evaluate, history, gitea, tmp
         (["--total-cost-usd", "nan"], "number of dollars"),
     ],
 )
-def test_bad_usage_costs_nothing(evaluate, model, args, cure):
-    assert cure in evaluate(*args, status=2).stderr
+def test_bad_usage_costs_nothing(evaluate, model, args, hint):
+    assert hint in evaluate(*args, status=2).stderr
     assert model.requests == []

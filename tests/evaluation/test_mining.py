@@ -6,7 +6,7 @@ from nitless.evaluation.mining import mine
 
 START = "def total(prices):\n    return sum(prices)\n"
 BUGGY = START + "\n\ndef mean(prices):\n    return total(prices) / (len(prices) - 1)\n"
-MENDED = BUGGY.replace("(len(prices) - 1)", "len(prices)")
+FIXED = BUGGY.replace("(len(prices) - 1)", "len(prices)")
 GUARDED = BUGGY.replace("def mean(prices):\n", "def mean(prices):\n    assert len(prices) > 1\n")
 
 
@@ -19,7 +19,7 @@ def test_a_fix_is_traced_to_the_lines_as_its_cause_wrote_them(work):
     base = work.commit({"shop.py": START})
     cause = work.commit({"shop.py": BUGGY}, "Add the mean")
     work.commit({"shop.py": None, "café.py": "# Prices\n" + BUGGY}, "Move the module")
-    fix = work.commit({"café.py": "# Prices\n" + MENDED, "tests/test_mean.py": "x = 1\n" * 99}, "Fix the mean")
+    fix = work.commit({"café.py": "# Prices\n" + FIXED, "tests/test_mean.py": "x = 1\n" * 99}, "Fix the mean")
 
     [case] = mined(work)
 
@@ -47,11 +47,11 @@ def test_only_a_bug_that_was_merged_counts_and_its_whole_pull_request_is_the_cha
 @pytest.mark.parametrize(
     ("after", "message"),
     [
-        (MENDED, "Fix a typo"),
-        (MENDED, "Use the population mean"),
+        (FIXED, "Fix a typo"),
+        (FIXED, "Use the population mean"),
         (GUARDED, "Fix a crash"),
-        (MENDED + "x = 1\n" * 50, "Fix the mean"),
-        (MENDED.replace("sum(prices)", "fsum(prices)"), "Fix the sums"),
+        (FIXED + "x = 1\n" * 50, "Fix the mean"),
+        (FIXED.replace("sum(prices)", "fsum(prices)"), "Fix the sums"),
     ],
     ids=["chore", "no fix", "only adds", "too large", "two causes"],
 )
@@ -69,7 +69,7 @@ def test_an_old_change_is_blamed_only_if_the_fix_names_it(work, monkeypatch):
     work.commit({"shop.py": START})
     cause = work.commit({"shop.py": BUGGY})
     monkeypatch.setenv("GIT_COMMITTER_DATE", "2021-01-01T00:00:00Z")
-    work.commit({"shop.py": MENDED}, "Fix the mean")
+    work.commit({"shop.py": FIXED}, "Fix the mean")
     assert mined(work) == []
 
     work.git("commit", "--quiet", "--amend", "--message", f"Fix the mean, broken in {cause[:8]}")

@@ -163,7 +163,7 @@ async def test_a_verdict_on_a_merged_pull_request_can_still_be_marked_dismissed(
     review = await forge.post_review(await forge.pull(pr.ref), DraftReview(pr.head, "request_changes", "No"))
     pr.merge()
 
-    await forge.dismiss_review(pr.ref, review, "Mended.")
+    await forge.dismiss_review(pr.ref, review, "Fixed.")
 
     assert [each.dismissed for each in pr.reviews()] == [True]
 

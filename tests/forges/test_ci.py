@@ -53,7 +53,7 @@ def test_a_branch_pipeline_finds_its_only_merge_request():
 
 
 @pytest.mark.parametrize(
-    ("env", "cure"),
+    ("env", "hint"),
     [
         ({}, "Pass its URL"),
         ({"GITLAB_CI": "true", "CI_OPEN_MERGE_REQUESTS": "a/b!7,a/b!8"}, "merge_request_event"),
@@ -62,10 +62,10 @@ def test_a_branch_pipeline_finds_its_only_merge_request():
         ({"FORGEJO_ACTIONS": "true", "GITHUB_EVENT_PATH": "missing"}, "cannot be read"),
     ],
 )
-def test_a_job_for_no_one_pull_request_is_told_the_cure(env, cure, tmp_path):
+def test_a_job_for_no_one_pull_request_gets_a_hint(env, hint, tmp_path):
     (event := tmp_path / "event.json").write_text(json.dumps({"pull_request": {"number": 7}, "comment": {"id": 1}}))
 
-    with pytest.raises(UsageError, match=cure):
+    with pytest.raises(UsageError, match=hint):
         pull_url_in_ci({"GITHUB_EVENT_PATH": str(event)} | env)
 
 

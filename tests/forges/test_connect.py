@@ -147,7 +147,7 @@ async def test_each_kind_of_github_is_asked_at_its_own_address(site, env, rest, 
     assert asked == [f"{rest}/repos/acme/tool/pulls/7", graphql]
 
 
-async def test_an_unconfigured_server_gets_no_credentials_and_the_cure_names_it(github, pull_on, http):
+async def test_an_unconfigured_server_gets_no_credentials_and_the_hint_names_it(github, pull_on, http):
     pr = pull_on(github, private=False)
     env = github.app_env() | github.env() | {"GITHUB_SERVER_URL": "", "GITHUB_API_URL": "http://127.0.0.1:1"}
     forge = connect("github", github.url, env, http)

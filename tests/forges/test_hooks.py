@@ -157,6 +157,6 @@ def test_any_shape_gives_an_event_or_is_rejected(name, action, changes):
             assert isinstance(event, events.Event)
 
 
-def test_a_huge_form_is_refused_with_the_cure():
+def test_a_huge_form_is_refused_with_a_hint():
     with pytest.raises(Rejected, match="application/json"):
         GITHUB.parse({"X-GitHub-Event": "ping"}, b"payload=" + b"%41" * 1_000_000)

@@ -100,7 +100,7 @@ def test_plain_http_goes_through_the_proxy_too(gitlab, work, model):
     assert (report["status"], agents) == ("complete", {"git", "nitless"})
 
 
-def test_an_unknown_authority_gets_no_token_and_the_cure_is_named(gitlab, work, authority):
+def test_an_unknown_authority_gets_no_token_and_a_hint_is_named(gitlab, work, authority):
     pr = open_pull(gitlab, work)
     with behind_tls(gitlab, authority) as url:
         result = nitless("review", pr.url.replace(gitlab.url, url), env=moved(gitlab, url))

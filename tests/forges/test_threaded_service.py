@@ -12,7 +12,7 @@ from tests.sites import eventually
 pytestmark = on_threaded
 
 
-def test_a_bug_is_found_explained_and_mended_and_the_mend_answers_its_review(site, work, agent, serve):
+def test_a_bug_is_found_explained_and_fixed_and_the_fix_answers_its_review(site, work, agent, serve):
     service = serve(site, autofix=True, self_review=False, verdicts=True, block_on="low")
     agent.reviews.append(FINDS_THE_BUG)
     pull = open_bug(service.watch(hosted(site, work)))
@@ -28,34 +28,34 @@ def test_a_bug_is_found_explained_and_mended_and_the_mend_answers_its_review(sit
     assert "Division by zero" in agent.prompt
     assert (pull.inline()[-1].author, "It divides by zero." in pull.inline()[-1].body) == (site.bot, True)
 
-    agent.will(shell("git fetch -q origin main && sed -i 's|/ 0|/ 2|' app.py"), propose(), "Mended.")
-    pull.comment(f"{at(site)} please mend this", by="author")
+    agent.will(shell("git fetch -q origin main && sed -i 's|/ 0|/ 2|' app.py"), propose(), "Fixed.")
+    pull.comment(f"{at(site)} please fix this", by="author")
     assert ends(service, pull, 2).notes == ()
-    _, mend = pull.repo.pulls()
-    assert (mend.author, mend.base, pull.stored.commands) == (site.bot, "topic", [])
-    assert "total / 2" in fetched(pull.repo, mend.branch).git("show", "HEAD:app.py")
+    _, fix_pull = pull.repo.pulls()
+    assert (fix_pull.author, fix_pull.base, pull.stored.commands) == (site.bot, "topic", [])
+    assert "total / 2" in fetched(pull.repo, fix_pull.branch).git("show", "HEAD:app.py")
 
     go_on, asked = threading.Event(), len(agent.requests)
     agent.will(Say("Thinking.", after=go_on), shell("sed -i 's|/ 2|/ 3|' app.py"), "Now by three.", "It is meant so.")
     agent.reviews.append(findings(finding("app.py", 2, "share = total / 2", title="Halves are rounded")))
-    mend.comment(f"{at(site)} is it right?")
+    fix_pull.comment(f"{at(site)} is it right?")
     eventually(lambda: len(agent.requests) > asked)
-    mend.review("request_changes", "Nearly.", [("app.py", 2, "Divide by three."), ("app.py", 1, "Rename it.")])
-    mend.edit(mend.inline()[0], f"{at(site)} print the keys", by="author")
-    decides(service, mend, "comment_edited")
-    mend.comment(f"{at(site)} review")
-    service.reaches(mend, "complete")
-    blocks = "bot" in mend.verdicts()  # Data Center takes no verdict from the author.
-    decides(service, mend, "feedback_queued", 4 + blocks)  # Their three comments, our finding and our verdict.
+    fix_pull.review("request_changes", "Nearly.", [("app.py", 2, "Divide by three."), ("app.py", 1, "Rename it.")])
+    fix_pull.edit(fix_pull.inline()[0], f"{at(site)} print the keys", by="author")
+    decides(service, fix_pull, "comment_edited")
+    fix_pull.comment(f"{at(site)} review")
+    service.reaches(fix_pull, "complete")
+    blocks = "bot" in fix_pull.verdicts()  # Data Center takes no verdict from the author.
+    decides(service, fix_pull, "feedback_queued", 4 + blocks)  # Their three comments, our finding and our verdict.
     go_on.set()
     ends(service, pull, 5)
     theirs, ours = (seen.turns[-1][1] for seen in (agent.requests[-3], agent.requests[-1]))
     assert all(words in theirs for words in ("Divide by three.", "Rename it.", "Nearly."))
     assert ("Halves are rounded" in ours, "request_changes" in ours) == (True, blocks)
     assert [each.prompt.kind for each in log_of(service, pull, PromptQueued)].count("feedback") == 2
-    assert ("FORGE_API_URL" in agent.requests[-1].text, "does not see an edit" in str(said(mend))) == (True, False)
-    assert "total / 3" in fetched(pull.repo, mend.branch).git("show", "HEAD:app.py")
-    assert any("Now by three." in text for text in [*said(mend), *(each.body for each in mend.inline())])
+    assert ("FORGE_API_URL" in agent.requests[-1].text, "does not see an edit" in str(said(fix_pull))) == (True, False)
+    assert "total / 3" in fetched(pull.repo, fix_pull.branch).git("show", "HEAD:app.py")
+    assert any("Now by three." in text for text in [*said(fix_pull), *(each.body for each in fix_pull.inline())])
 
     work.git("checkout", "--quiet", "topic"), work.commit({"app.py": "total = 1\nshare = total\n"})
     pull.push()
@@ -63,13 +63,13 @@ def test_a_bug_is_found_explained_and_mended_and_the_mend_answers_its_review(sit
     assert (pull.inline()[0].resolved, pull.verdicts()) == (True, {})
 
 
-def test_whoever_asks_for_a_mend_learns_that_the_account_may_not_push(site, work, agent, serve):
+def test_whoever_asks_for_a_fix_learns_that_the_account_may_not_push(site, work, agent, serve):
     service = serve(site, self_review=False, allowed_users=site.login("maintainer"))
     pull = open_bug(service.watch(hosted(site, work)))
     pull.repo.stored.members["bot"] = "read"
-    agent.will(shell("sed -i 's|/ 0|/ 2|' app.py"), propose(), "Mended.")
+    agent.will(shell("sed -i 's|/ 0|/ 2|' app.py"), propose(), "Fixed.")
 
-    pull.comment(f"{at(site)} please mend this")
+    pull.comment(f"{at(site)} please fix this")
     ends(service, pull)
 
     eventually(lambda: "Give it write access" in str(said(pull)))

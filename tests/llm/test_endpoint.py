@@ -73,7 +73,7 @@ def test_an_address_may_be_pasted_with_its_route(typed, provider, url):
 
 
 @pytest.mark.parametrize(
-    ("settings", "env", "cure"),
+    ("settings", "env", "hint"),
     [
         ({"base_url": "http://box/v1"}, {}, "set NITLESS_MODEL"),
         ({"api_key": "canary"}, KEYS, "without NITLESS_BASE_URL"),
@@ -87,8 +87,8 @@ def test_an_address_may_be_pasted_with_its_route(typed, provider, url):
         ({"extra_headers": {"X-Key": "canary\r\nHost: x"}}, KEYS, "extra_headers"),
     ],
 )
-def test_a_half_set_or_malformed_value_gets_its_cure(settings, env, cure):
-    with pytest.raises(UsageError, match=cure) as raised:
+def test_a_half_set_or_malformed_value_gets_a_hint(settings, env, hint):
+    with pytest.raises(UsageError, match=hint) as raised:
         choose(env, **settings)
 
     assert "canary" not in str(raised.value)

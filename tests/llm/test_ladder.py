@@ -219,7 +219,7 @@ async def test_a_fallbacks_paid_reply_is_used_without_asking_the_first_model_aga
     assert model.requests == []
 
 
-async def test_a_wrong_address_gets_its_cure(model, connect):
+async def test_a_wrong_address_gets_a_hint(model, connect):
     assert "often ending in /v1" in await failure_of(connect(url=model.url.removesuffix("/v1")))
     down = connect(url=f"http://127.0.0.1:{free_port()}/v1")
     assert "could not reach 127.0.0.1" in await failure_of(down)

@@ -167,9 +167,9 @@ def test_the_price_table_loads_once_a_day_and_never_for_a_local_model():
         import sys
         from nitless.config.settings import Settings
         from nitless.llm.endpoint import Endpoint
-        from nitless.llm.price_list import tariff_for
+        from nitless.llm.price_list import pricing_for
         endpoint = Endpoint(provider="compatible", url="http://127.0.0.1/v1", model=sys.argv[1])
-        print(tariff_for(endpoint, endpoint.model, Settings()).guessed, "genai_prices" in sys.modules)
+        print(pricing_for(endpoint, endpoint.model, Settings()).guessed, "genai_prices" in sys.modules)
     """
     names = ("qwen3:8b", "claude-sonnet-4-6", "claude-sonnet-4-6")
 

@@ -58,7 +58,7 @@ async def test_the_authorities_are_read_only_for_a_handshake(secure, monkeypatch
 
 
 @pytest.mark.parametrize("proxy", ["socks5://127.0.0.1:1", "gopher://127.0.0.1:1", "http://127.0.0.1:port"])
-def test_an_unusable_proxy_gets_its_cure(monkeypatch, proxy):
+def test_an_unusable_proxy_gets_a_hint(monkeypatch, proxy):
     for name in ("no_proxy", "NO_PROXY"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("all_proxy", proxy)

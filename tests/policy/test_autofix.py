@@ -12,7 +12,7 @@ from nitless.policy.autofix import FeedbackInput, InlineFeedback, SessionLoad
 ME, LINTER = User("nitless[bot]", is_bot=True), User("linter[bot]", is_bot=True)
 REVIEW = FeedbackInput(kind="review", author=User("maintainer"), body="Rename it.")
 REPLY = InlineFeedback(path="app.py", body="As asked.", is_reply=True)
-SESSION = Session(repo=RepoRef("https://forge.invalid", "acme/app"), title="Mend", started_by=Speaker("author"))
+SESSION = Session(repo=RepoRef("https://forge.invalid", "acme/app"), title="Fix", started_by=Speaker("author"))
 
 
 def reason(given=REVIEW, *, served=True, tracked=True, is_open=True, writes=True, usd=0, load=(0, 0), **chosen):

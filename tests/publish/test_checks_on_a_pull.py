@@ -45,7 +45,7 @@ def standing(pull):
     return [review.verdict for review in pull.reviews() if not review.dismissed and review.verdict != "comment"]
 
 
-def test_a_broken_test_blocks_with_its_output_until_it_is_mended(gitea, work, model, review):
+def test_a_broken_test_blocks_with_its_output_until_it_is_fixed(gitea, work, model, review):
     pull = open_pull(gitea, work, {}, {"shop.py": BROKEN, ".nitless.toml": "checks = []\n"})
 
     report = review(pull)
@@ -69,7 +69,7 @@ def test_without_an_approval_the_block_is_lifted_too(gitea, work, review, role):
     pull = open_pull(gitea, work, {}, {"shop.py": BROKEN})
     variables = gitea.env(role) | {"NITLESS_AUTO_APPROVE": "false"}
     review(pull, **variables)
-    work.commit({"shop.py": f"# Mended\n{PRICES}"})
+    work.commit({"shop.py": f"# Fixed\n{PRICES}"})
     pull.push()
 
     review(pull, **variables)

@@ -83,7 +83,7 @@ async def test_ten_pushes_end_with_no_repeat_and_right_counts(site, work, model,
     push(pr, {"reading.py": None})
     await expect(findings(), (0, 2, 1), 3)
 
-    push(pr, {"README.md": "Statistics, mended.\n"})
+    push(pr, {"README.md": "Statistics, fixed.\n"})
     await expect(findings(), (0, 2, 1), 3)
     assert "**Fixed**" in thread(pr, DIVISION).body
     assert (len(pr.reviews()), len(pr.comments()), "11 runs" in status(pr)) == (2, 1, True)
@@ -234,7 +234,7 @@ async def test_running_again_does_not_approve_what_the_review_was_unsure_of(gith
     assert verdicts == ["comment", "comment", "approve"]
 
 
-async def test_with_no_model_a_mended_structural_finding_closes(github, work, post):
+async def test_with_no_model_a_fixed_structural_finding_closes(github, work, post):
     keyless = {"base_url": None, "api_key": None, "marker_key": "key"}
     pr = open_pull(github, work, {"report.py": "from stats import SETTING_1\n\nprint(SETTING_1)\n"})
     push(pr, {"stats.py": FILLER.replace("SETTING_1 = 1\n", "")})

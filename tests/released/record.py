@@ -26,7 +26,7 @@ from tests.pull_stories import BASE, DIVISION, INDEX, LAST, MEAN, push, stats
 from tests.released.restore import SAMPLE_PULL, STORAGE_KEY, settings_for
 from tests.released.stored_types import STORED_TYPES
 from tests.running_service import FINDS_THE_BUG, open_bug
-from tests.sessions import decides, ends, mend, project, shell
+from tests.sessions import decides, ends, fix_app, project, shell
 from tests.sites import eventually
 
 FOLDER = Path(__file__).with_name(__version__)
@@ -50,7 +50,7 @@ def test_record_a_service_in_the_middle_of_its_work(github, work, model, agent, 
     service.reaches(reviewed, "complete")
 
     issue = repo.open_issue()
-    agent.will(mend(), shell("git diff --stat"), "It no longer divides by zero.")
+    agent.will(fix_app(), shell("git diff --stat"), "It no longer divides by zero.")
     issue.comment("@nitless fix the division")
     ends(service, issue)
     slack.shows("Done", slack.shows(issue.url))

@@ -18,7 +18,7 @@ from tests.pull_stories import DIVISION, INDEX, counts, ours
 from tests.released.restore import SAMPLE_PULL, STORAGE_KEY, Recording, settings_for
 from tests.released.stored_types import STORED_TYPES
 from tests.running_service import FINDS_THE_BUG
-from tests.sessions import MENDED, ends, fetched, log_of, propose, said, shell
+from tests.sessions import FIXED, ends, fetched, log_of, propose, said, shell
 from tests.sites import HostedTopic
 
 pytestmark = pytest.mark.parametrize("folder", [Path(__file__).with_name("0.1.0")], ids=lambda folder: folder.name)
@@ -130,7 +130,7 @@ def test_a_killed_service_goes_on_after_the_upgrade(folder, tmp_path, github, wo
     assert "fix the division" in agent.requests[-1].text
     assert "It no longer divides by zero." in agent.requests[-1].text
     tree = fetched(repo, repo.pulls()[-1].branch).path
-    assert ((tree / "app.py").read_text(), (tree / "NOTES").read_text()) == (MENDED, "Shares may be zero.\n")
+    assert ((tree / "app.py").read_text(), (tree / "NOTES").read_text()) == (FIXED, "Shares may be zero.\n")
     assert len(said(issue)) == 3
 
     slack.shows("Done", thread, 3)

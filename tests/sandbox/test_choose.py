@@ -55,7 +55,7 @@ async def test_the_diagnosis_says_what_to_change(tmp_path):
 
 
 async def test_an_expired_container_is_removed_and_a_live_one_is_not(podman):
-    for name, expiry in (("stray", 1), ("live", 2**40)):
+    for name, expiry in (("expired", 1), ("live", 2**40)):
         subprocess.run(
             ["podman", "create", "--name", name, "--label", f"nitless.expires={expiry}", IMAGE, "sh"], check=True
         )
@@ -71,7 +71,7 @@ async def start(slicer, **settings):
 
 
 async def test_a_vm_has_all_egress_dropped_and_is_deleted_with_expired_ones(slicer):
-    slicer.nodes["sbox-stray"] = {"tags": ["nitless", "nitless-expires-1"]}
+    slicer.nodes["sbox-expired"] = {"tags": ["nitless", "nitless-expires-1"]}
     slicer.nodes["sbox-live"] = {"tags": ["nitless", f"nitless-expires-{2**40}"]}
     slicer.nodes["sbox-theirs"] = {"tags": []}
 

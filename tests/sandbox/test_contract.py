@@ -147,9 +147,9 @@ async def test_nothing_outlives_a_crash(chosen, mark):
     program = f"""
 import asyncio, json, sys
 from nitless.config.settings import Settings
-from nitless.sandbox.choose import choose
+from nitless.sandbox.choose import choose_backend
 async def main():
-    async with (await choose(Settings(**json.loads(sys.argv[1])), trusted=True)).open() as sandbox:
+    async with (await choose_backend(Settings(**json.loads(sys.argv[1])), trusted=True)).open() as sandbox:
         await sandbox.run("(exec 9>/proc/1/fd/0; sleep 100) & setsid sleep {mark}", seconds=100)
 asyncio.run(main())"""
     crashing = await asyncio.create_subprocess_exec(sys.executable, "-c", program, json.dumps(chosen), env=os.environ)

@@ -92,7 +92,7 @@ def test_two_forges_of_one_kind_each_have_their_own_token_secret_and_users(load)
         ('autofix_bots = ["helper"]', {"GITHUB_TOKEN": "canary"}, "Move autofix_bots"),
     ],
 )
-def test_a_mistake_stops_the_start_and_names_the_cure(load, text, env, message):
+def test_a_mistake_stops_the_start_and_gives_a_hint(load, text, env, message):
     with pytest.raises(UsageError, match=message.replace("?", r"\?")):
         load(text, ONE_FORGE | env)
 

@@ -47,7 +47,7 @@ class Connection:
 
 
 class FakeDiscord(ChatServer):
-    door, channel, other_channel = "discord", "800000000000000001", "800000000000000002"
+    platform, channel, other_channel = "discord", "800000000000000001", "800000000000000002"
     USER_ID = "70000000000000000"
     POST, EDIT = r"POST .*/messages$", r"PATCH "
 

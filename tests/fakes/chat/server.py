@@ -39,7 +39,7 @@ ROLES = ("bot", "author", "maintainer", "stranger", "guest")
 
 
 class ChatServer:
-    """A subclass gives `door`, `USER_ID`, `channel`, `other_channel`, `routes` and `deliver`.
+    """A subclass gives `platform`, `USER_ID`, `channel`, `other_channel`, `routes` and `deliver`.
 
     `violations` lists what the real service would refuse or do harm with: a ping, an unfurled link, too many calls.
     """

@@ -30,7 +30,7 @@ class Connection:
 
 
 class FakeSlack(ChatServer):
-    door, channel, other_channel = "slack", "C0000000001", "G0000000002"
+    platform, channel, other_channel = "slack", "C0000000001", "G0000000002"
     USER_ID = "U000000000"
     POST, EDIT = r"chat\.postMessage", r"chat\.update"
 

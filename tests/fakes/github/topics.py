@@ -69,8 +69,8 @@ def open_pull(call):
     if not head.sha or not base.sha:
         raise Refusal(422, "Validation Failed", [{"field": "base" if head.sha else "head", "code": "invalid"}])
     for other in call.repo.topics.values():
-        is_rival = other.head and other.state == "open" and other.head.repo is source
-        if is_rival and (other.head.name, other.base.name) == (name, base.name):
+        is_open_from_source = other.head and other.state == "open" and other.head.repo is source
+        if is_open_from_source and (other.head.name, other.base.name) == (name, base.name):
             raise Refusal(422, "Validation Failed", [{"code": "custom", "message": "A pull request already exists"}])
     topic = _open(call, head=head, base=base, draft=call.body.get("draft", False))
     call.repo.git("fetch", source.folder, f"+refs/heads/{name}:refs/pull/{topic.number}/head")

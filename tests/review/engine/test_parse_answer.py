@@ -84,7 +84,7 @@ def test_a_cut_off_answer_keeps_its_whole_findings_and_says_so():
     assert "cut off" in answer.flaw
 
 
-def test_a_prompt_that_the_server_cut_names_the_cure():
+def test_a_prompt_that_the_server_cut_gives_a_hint():
     assert "context_window" in read('{"findings": []}', prompt_cut=True).flaw
 
 

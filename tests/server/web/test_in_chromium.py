@@ -16,7 +16,7 @@ from tests.fakes.model import finding, findings
 from tests.gitea import PASSWORD
 from tests.running_service import BUG, FINDS_THE_BUG, SECRET, deployment, hosted, open_bug
 from tests.server.web.visitors import routes
-from tests.sessions import at, ends, mend, project, propose, session_of, shell
+from tests.sessions import at, ends, fix_app, project, propose, session_of, shell
 from tests.sites import eventually
 
 expect.set_options(timeout=60_000)
@@ -256,12 +256,12 @@ def test_a_session_is_watched_live_stopped_and_steered(gitea, work, agent, servi
     issue = repo.open_issue("Sharing among nobody fails")
     first = shell("seq 100 120")
     agent.will(lambda _: released.wait(60) and first, shell("sleep 600"))
-    issue.comment(f"{at(gitea)} mend this", by="author")
+    issue.comment(f"{at(gitea)} fix this", by="author")
     eventually(lambda: session_of(service, issue))
     page = signed_in(window(service), "author", "/activity")
     page.get_by_role("link", name="Sharing among nobody fails").first.click()
     timeline = page.locator("#timeline")
-    expect(timeline).to_contain_text("mend this")
+    expect(timeline).to_contain_text("fix this")
 
     page.context.set_offline(True)
     expect(page.locator("#offline")).to_be_visible()
@@ -277,10 +277,10 @@ def test_a_session_is_watched_live_stopped_and_steered(gitea, work, agent, servi
     expect(timeline.locator(".state.stopped")).to_be_visible()
     expect(page.get_by_role("button", name="Stop")).to_be_hidden()
 
-    agent.will(mend(), propose(), "Mended `share`.")
-    page.get_by_label("Prompt").fill("Mend it, and open a pull request.")
+    agent.will(fix_app(), propose(), "Fixed `share`.")
+    page.get_by_label("Prompt").fill("Fix it, and open a pull request.")
     page.get_by_label("Prompt").press("Control+Enter")
-    expect(timeline.locator(".message.done")).to_contain_text("Mended share.")
+    expect(timeline.locator(".message.done")).to_contain_text("Fixed share.")
     expect(page.get_by_label("Prompt")).to_be_empty()
     expect(page.locator("#changes .add")).to_contain_text("if people else 0")
     expect(page.locator("#facts")).to_contain_text(f"#{repo.pulls()[0].number}")

@@ -43,11 +43,11 @@ def test_the_overview_counts_what_was_fixed_and_what_was_dismissed_by_the_end(gi
     author = visitor(service, "author")
     model.will(FINDS_THE_BUG, FINDS_THE_BUG)
     service.reaches(waved_off := open_bug(repo, "first"), "complete")
-    service.reaches(mended := open_bug(repo, "second"), "complete")
+    service.reaches(fixed_pull := open_bug(repo, "second"), "complete")
 
     work.commit({"app.py": "total = 2\n"})
-    mended.push()
-    service.reaches(mended, "complete", "complete")
+    fixed_pull.push()
+    service.reaches(fixed_pull, "complete", "complete")
     waved_off.resolve(waved_off.inline()[0])
     waved_off.close()
 

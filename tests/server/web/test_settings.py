@@ -38,7 +38,7 @@ def test_each_value_says_where_it_comes_from_and_bad_ones_change_nothing(github,
     assert stored[place] == own
     assert stored[RepoRef(github.url, "")] == {"allowed_users": ["author", "@x"]}
 
-    for bad, cure in (
+    for bad, hint in (
         ({"max_cost_usd": "lots"}, "USD for a review cannot be 'lots'"),
         ({"max_cost_usd": "nan"}, "cannot be 'nan'"),
         ({"mode": "always"}, "Use one of"),
@@ -49,7 +49,7 @@ def test_each_value_says_where_it_comes_from_and_bad_ones_change_nothing(github,
         ({"model": ""}, "without a model"),
     ):
         reply = operator.override("/settings", comment_instructions="Typed with care.", **bad)
-        assert reply.status_code == 400 and cure in words_of(reply) and "Typed with care." in reply.text, bad
+        assert reply.status_code == 400 and hint in words_of(reply) and "Typed with care." in reply.text, bad
     operator.override(page)
     assert service.read(overrides.around, place) == stored
     assert operator.words("/settings/audit").count("Changed") == 7

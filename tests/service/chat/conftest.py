@@ -10,7 +10,7 @@ def team(github, work, agent, serve):
 
     def start(server, site=github, **settings):
         repo = project(site, work)
-        users = {f"{server.door}_users": server.users("author", "maintainer", "stranger")}
+        users = {f"{server.platform}_users": server.users("author", "maintainer", "stranger")}
         service = serve(site, **(server.settings() | users | settings))
         server.connects()
         return service, service.watch(repo)

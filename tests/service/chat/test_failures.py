@@ -53,20 +53,20 @@ def test_repeats_reconnects_and_a_restart(chat, team, agent):
 def test_an_outage_stalls_no_session_and_the_thread_catches_up(slack, team, agent, github):
     service, repo = team(slack)
     issue = repo.open_issue()
-    agent.will(shell("echo hello"), "Mended.", "Again.")
+    agent.will(shell("echo hello"), "Fixed.", "Again.")
     slack.is_down = True
     slack.cut()
 
-    issue.comment(f"{at(github)} please mend this", by="author")
+    issue.comment(f"{at(github)} please fix this", by="author")
     ends(service, issue)
-    assert said(issue)[0].startswith("Mended.")
+    assert said(issue)[0].startswith("Fixed.")
     slack.fail(slack.POST, "cut", after=True)
     slack.is_down = False
 
     thread = slack.shows(issue.url)
     slack.shows("Done", thread)
     assert slack.posts() == [thread]
-    assert [word[:9] for word in outline(slack, thread)] == ["author", "Worked", "[session-", "Mended.", "✅"]
+    assert [word[:9] for word in outline(slack, thread)] == ["author", "Worked", "[session-", "Fixed.", "✅"]
 
     slack.delete_thread(thread)
     issue.comment(f"{at(github)} please do it again", by="author")

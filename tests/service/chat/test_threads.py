@@ -7,7 +7,7 @@ import threading
 
 from nitless.core.sessions import CommandRun
 from tests.fakes.model import Say
-from tests.sessions import MENDED, at, decides, ends, fetched, logs, mend, project, propose, said, shell
+from tests.sessions import FIXED, at, decides, ends, fetched, fix_app, logs, project, propose, said, shell
 from tests.sites import eventually
 
 HOSTILE = "@everyone <@700000000000000001> <!channel> <@U0000000001> ![x](https://evil.test/a) https://evil.test/b"
@@ -22,12 +22,12 @@ def reasons(service, number):
 def test_a_session_begun_in_chat_shows_its_turn_and_opens_a_pull_request(discord, team, agent):
     service, repo = team(discord, public_url="https://nitless.test")
     go_on = threading.Event()
-    agent.will(mend(), shell("seq 3000; false"), Say(f"It gives **0** now. {HOSTILE}", after=go_on))
+    agent.will(fix_app(), shell("seq 3000; false"), Say(f"It gives **0** now. {HOSTILE}", after=go_on))
 
-    asked = discord.say("author", f"@bot {repo.ref.name.upper()}: mend the division")
+    asked = discord.say("author", f"@bot {repo.ref.name.upper()}: fix the division")
     progress = discord.shows("✗ shell seq 3000; false", asked)
     assert progress.text.startswith("Working with fake-model\n✓ edit_file app.py")
-    assert "mend the division" in agent.prompt
+    assert "fix the division" in agent.prompt
     assert repo.ref.name.upper() not in agent.prompt
     go_on.set()
     discord.shows("Done", asked)
@@ -45,7 +45,7 @@ def test_a_session_begun_in_chat_shows_its_turn_and_opens_a_pull_request(discord
     opened = discord.shows("Opened pull request", asked)
     [pull] = repo.pulls()
     assert pull.url in opened.text
-    assert (fetched(repo, pull.branch).path / "app.py").read_text() == MENDED
+    assert (fetched(repo, pull.branch).path / "app.py").read_text() == FIXED
     assert discord.posts() == []
     assert not re.search('canary|Traceback|"error"', service.log_file.read_text())
     assert service.terminate() == 0
@@ -54,13 +54,13 @@ def test_a_session_begun_in_chat_shows_its_turn_and_opens_a_pull_request(discord
 def test_a_session_begun_on_the_forge_gets_a_thread_where_its_owner_lets_others_in(chat, team, agent, github):
     service, repo = team(chat)
     issue = repo.open_issue(f"It crashes {HOSTILE}")
-    agent.will("Mended.")
-    issue.comment(f"{at(github)} please mend this", by="author")
+    agent.will("Fixed.")
+    issue.comment(f"{at(github)} please fix this", by="author")
 
     thread = chat.shows(issue.url)
     assert thread.text.startswith(f"Session 1 in {repo.ref.name}, asked for by author: It crashes @everyone")
     chat.shows("Done", thread)
-    assert "please mend this" in chat.texts(thread)[0]
+    assert "please fix this" in chat.texts(thread)[0]
     issue.comment("!status", by="author")
     assert "Owner: author" in chat.shows("author said !status", thread).text
 
@@ -151,7 +151,7 @@ def test_a_spent_cap_is_reported_in_chat_and_not_on_the_issue_and_a_new_channel_
     service, repo = team(discord, gitea, daily_cap_usd=0, input_price=1, output_price=1)
     issue = repo.open_issue()
 
-    issue.comment("@bot please mend this", by="author")
+    issue.comment("@bot please fix this", by="author")
 
     assert "daily_cap_usd" in discord.shows("Refused", discord.shows(issue.url)).text
     assert said(issue) == []
@@ -168,11 +168,11 @@ def test_a_spent_cap_is_reported_in_chat_and_not_on_the_issue_and_a_new_channel_
 def test_with_on_empty_only_chat_starts_a_session_and_an_unserved_model_is_reported_there(slack, team, agent, model):
     service, repo = team(slack, on="", self_review=False)
     issue = repo.open_issue()
-    issue.comment("@nitless mend this")
+    issue.comment("@nitless fix this")
     decides(service, issue, "trigger_off")
 
-    agent.will(mend(), propose(), "Mended.")
-    asked = slack.say("author", "@bot mend the division")
+    agent.will(fix_app(), propose(), "Fixed.")
+    asked = slack.say("author", "@bot fix the division")
     slack.shows("Done", asked)
     [pull] = repo.pulls()
     model.models = ["another"]

@@ -160,7 +160,7 @@ def test_a_sweep_makes_no_call_while_the_forge_asks_it_to_wait(github, work, ser
 
 
 async def test_the_gap_reaches_back_to_the_first_delivery_that_a_long_outage_refused(github, tmp_path):
-    """Another door, or our own mark that waited for the database, has since written that we listen."""
+    """Another server, or our own delayed write, has since recorded that we are listening."""
     config = load_config(None, github.env() | {"NITLESS_WEBHOOK_SECRET": "canary", "NITLESS_DATA_DIR": str(tmp_path)})
     service, queued = Service(config, new_engine(database_url(None, tmp_path)), http=None), []
     service.queue.put = lambda db, job: queued.append(job)

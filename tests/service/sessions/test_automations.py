@@ -28,12 +28,12 @@ prompt = "Answer it."
 labels = ["question"]
 actor_can_write = false
 """
-MEND_CI = """
+FIX_CI = """
 [[automations]]
-name = "Mend CI"
+name = "Fix CI"
 repository = "maintainer/demo1"
 event = "ci_failed"
-prompt = "Find why CI failed, and mend it."
+prompt = "Find why CI failed, and fix it."
 branches = ["release", "nitless/*"]
 """
 
@@ -63,15 +63,15 @@ def test_only_its_own_conditions_decide_whether_an_automation_starts(github, wor
 
 
 def test_a_failed_run_on_a_branch_becomes_a_pull_request_into_it(github, work, agent, serve):
-    service = serve(github, config=MEND_CI, self_review=False)
+    service = serve(github, config=FIX_CI, self_review=False)
     repo = service.watch(project(github, work))
     work.commit({"broken.txt": "broken\n"})
     repo.push("release")
-    agent.will(shell("git rm -q broken.txt"), propose("Mend the build"), "Mended.")
+    agent.will(shell("git rm -q broken.txt"), propose("Fix the build"), "Fixed.")
     for branch in ("main", "release", "release"):
         fail_ci(github, repo, branch)
     [pull] = eventually(repo.pulls)
-    assert eventually(lambda: said(pull))[0].startswith("Mended.")
+    assert eventually(lambda: said(pull))[0].startswith("Fixed.")
     assert (pull.base, "https://ci.invalid/1" in agent.requests[0].text) == ("release", True)
     assert fetched(repo, pull.branch).git("log", "-1", "--format=%an") == "nitless[bot]"
     eventually(lambda: service.read(sessions.get, 1).state == "idle")
@@ -79,7 +79,7 @@ def test_a_failed_run_on_a_branch_becomes_a_pull_request_into_it(github, work, a
 
 
 def test_runs_that_keep_failing_on_our_own_pushes_stop_at_the_attempt_limit(github, work, agent, serve):
-    service = serve(github, config=MEND_CI, self_review=False, autofix_attempts=1)
+    service = serve(github, config=FIX_CI, self_review=False, autofix_attempts=1)
     issue, pull = opened(service, github, work, agent)
     agent.will(shell("touch again"), "Tried.")
     fail_ci(github, issue.repo, pull.branch, by=github.bot)

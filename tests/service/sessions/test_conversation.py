@@ -8,7 +8,7 @@ import pytest
 from nitless.core.sessions import CommandRun, SessionClosed, SessionNotice, TurnEnded
 from tests.fakes.model import Say, calls
 from tests.running_service import FINDS_THE_BUG, hosted, open_bug
-from tests.sessions import WAIT_AT_THE_FORGE, at, decides, ends, log_of, logs, mend, project, said, session_of, shell
+from tests.sessions import WAIT_AT_THE_FORGE, at, decides, ends, fix_app, log_of, logs, project, said, session_of, shell
 from tests.sites import eventually
 
 
@@ -42,8 +42,8 @@ def test_only_trigger_users_are_heard_and_only_once(github, work, agent, serve):
     me = github.hub.tokens[github.tokens["bot-account"]].login
     issue = service.watch(project(github, work)).open_issue()
 
-    strangers = issue.comment(f"@{me} mend this", by="stranger")
-    issue.comment(f"@{me} mend this", by="bot")
+    strangers = issue.comment(f"@{me} fix this", by="stranger")
+    issue.comment(f"@{me} fix this", by="bot")
     issue.comment(f"`@{me}` is our bot.")
     issue.comment(f"@{me} thank you!")
     decides(service, issue, "pleasantry")
@@ -56,7 +56,7 @@ def test_only_trigger_users_are_heard_and_only_once(github, work, agent, serve):
     ends(service, issue)
     decides(service, issue, "bot_request", 2)  # Our own comment came back, with a command in it.
     assert service.send(*delivery.signed("canary-webhook-secret")).status_code == 200
-    issue.edit(strangers, f"@{me} mend that")
+    issue.edit(strangers, f"@{me} fix that")
     for words in ("at that", "there"):
         issue.edit(asked, f"@{me} look {words}")
     issue.delete(asked)
@@ -105,12 +105,12 @@ def test_the_owner_decides_who_steers_and_anyone_trusted_may_ask(github, work, a
 
 def test_a_description_can_ask_and_whoever_first_changes_a_file_owns_the_session(github, work, agent, serve):
     service = serve(github, mode="off")
-    agent.will(mend(), "Done.")
+    agent.will(fix_app(), "Done.")
     issue = service.watch(project(github, work)).open_issue(body="@nitless wouldn't 0 be better?")
     ends(service, issue)
     assert session_of(service, issue).owner == "author"
 
-    theirs = open_bug(issue.repo, "theirs", body="@nitless mend this", by="stranger")
+    theirs = open_bug(issue.repo, "theirs", body="@nitless fix this", by="stranger")
     decides(service, theirs, "user_not_allowed")
     pull = open_bug(issue.repo, body="A draft.\n\n@nitless is the division safe?")
     ends(service, pull)
@@ -125,7 +125,7 @@ def test_a_description_can_hold_a_command_unless_an_agent_wrote_it(github, work,
     ends(service, issue)
     assert agent.requests[-1].model == "small"
 
-    in_the_askers_name = open_bug(issue.repo, "nitless/1-mend", body="!allow @maintainer")
+    in_the_askers_name = open_bug(issue.repo, "nitless/1-fix", body="!allow @maintainer")
     decides(service, in_the_askers_name, "own_pull_request")
     assert session_of(service, in_the_askers_name) is None
 
@@ -152,7 +152,7 @@ def test_status_shows_the_apps_token_and_the_spend_of_a_running_turn(github, wor
 def test_on_says_what_starts_a_session(github, work, agent, serve, on, starts):
     service = serve(github, on=on)
     issue = service.watch(project(github, work)).open_issue()
-    issue.comment("@nitless mend this")
+    issue.comment("@nitless fix this")
     decides(service, issue, "trigger_off")
     issue.assign(github.bot)
     issue.comment("@nitless and this")
@@ -215,7 +215,7 @@ def test_stop_or_deleting_the_prompt_ends_a_command_and_keeps_its_files(github, 
     issue = service.watch(project(github, work)).open_issue()
     with github.pausing("GET", r"/issues/999$") as reached:
         agent.will(shell(f"echo half > NOTES; {WAIT_AT_THE_FORGE}"))
-        issue.comment("@nitless mend this")
+        issue.comment("@nitless fix this")
         assert reached.wait(60)
         issue.comment("!stop")
         assert ends(service, issue).outcome == "stopped"
@@ -290,11 +290,11 @@ def test_a_session_cannot_pass_its_budget_and_its_work_can_still_be_proposed(git
         ({"model": "gone"}, "not know"),
     ],
 )
-def test_what_only_the_operator_can_mend_gets_one_line(github, work, agent, serve, model, settings, why):
+def test_what_only_the_operator_can_fix_gets_one_line(github, work, agent, serve, model, settings, why):
     model.models = ["fake-model"]
     service = serve(github, **settings)
     issue = service.watch(project(github, work)).open_issue()
-    issue.comment("@nitless mend this")
+    issue.comment("@nitless fix this")
     [comment] = eventually(lambda: said(issue))
     assert comment.startswith("nitless cannot work on this now. Its operator must take a look.")
     assert eventually(lambda: why in repr(log_of(service, issue, SessionNotice | TurnEnded)))

@@ -1,4 +1,4 @@
-"""Sessions across workers, over time, and through the other doors."""
+"""Sessions across workers, over time, and through the other entry points."""
 
 import shutil
 import threading
@@ -20,9 +20,9 @@ from tests.sessions import (
     WAIT_AT_THE_FORGE,
     bash,
     ends,
+    fix_app,
     log_of,
     logs,
-    mend,
     opencode_binary,
     project,
     propose,
@@ -44,8 +44,8 @@ def test_another_worker_finishes_the_turn_of_one_that_died(github, work, agent, 
     service = serve(github, database_url=postgres.new_database(), worker_timeout_seconds=2, self_review=False)
     repo = service.watch(project(github, work))
     issue = repo.open_issue()
-    agent.will(mend(), Say("Lost.", after=threading.Event()), shell("git diff --stat"), propose(), "Mended.")
-    issue.comment("@nitless mend this")
+    agent.will(fix_app(), Say("Lost.", after=threading.Event()), shell("git diff --stat"), propose(), "Fixed.")
+    issue.comment("@nitless fix this")
     eventually(lambda: len(agent.requests) == 2)
     with closing(service.worker("second").start()):
         service.kill()
@@ -100,7 +100,7 @@ async def test_an_idle_session_closes_and_old_ones_are_let_go_but_for_unpushed_w
     service = serve(github)
     repo = service.watch(project(github, work))
     talk, task = repo.open_issue(), repo.open_issue()
-    agent.will("Answered.", mend(), "Mended.")
+    agent.will("Answered.", fix_app(), "Fixed.")
     for issue in (talk, task):
         issue.comment("@nitless look")
         ends(service, issue)
@@ -127,13 +127,13 @@ async def test_an_idle_session_closes_and_old_ones_are_let_go_but_for_unpushed_w
 
 async def test_a_session_can_begin_in_chat_with_no_issue(github, work, agent, serve, beside):
     service = serve(github, on="", self_review=False)
-    repo, door = service.watch(project(github, work)), beside(service)
+    repo, other = service.watch(project(github, work)), beside(service)
     author, stranger = Speaker("author", "chat"), Speaker("stranger", "chat")
 
-    assert (await api.start(door, repo.ref, stranger, "Mend it", "m0", place="t0")).reason == "user_not_allowed"
-    agent.will(mend(), "Mended.")
+    assert (await api.start(other, repo.ref, stranger, "Fix it", "m0", place="t0")).reason == "user_not_allowed"
+    agent.will(fix_app(), "Fixed.")
     first, again = [
-        await api.start(door, repo.ref, author, "Allow for nobody\nIn share.", "m1", place="t1") for _ in "12"
+        await api.start(other, repo.ref, author, "Allow for nobody\nIn share.", "m1", place="t1") for _ in "12"
     ]
     assert (first.accepted, again.reason, again.session_id) == (True, "repeated", first.session_id)
     words = [
@@ -143,7 +143,7 @@ async def test_a_session_can_begin_in_chat_with_no_issue(github, work, agent, se
         ("author", "!status"),
         ("author", "!pr"),
     ]
-    receipts = [await api.say(door, first.session_id, Speaker(who, "web"), text, text) for who, text in words]
+    receipts = [await api.say(other, first.session_id, Speaker(who, "web"), text, text) for who, text in words]
     assert [each.reason for each in receipts] == [
         "not_admitted",
         "pleasantry",
@@ -154,7 +154,7 @@ async def test_a_session_can_begin_in_chat_with_no_issue(github, work, agent, se
 
     [pull] = eventually(repo.pulls)
     ends(service, pull, 2)
-    assert (pull.title, pull.body.split("\n")[0]) == ("Allow for nobody", "Mended.")
+    assert (pull.title, pull.body.split("\n")[0]) == ("Allow for nobody", "Fixed.")
     logged = service.read(session_log.read, first.session_id)
     assert [each.number for each in logged] == list(range(1, len(logged) + 1))
     assert service.read(session_log.read, first.session_id, after=len(logged) - 1) == logged[-1:]

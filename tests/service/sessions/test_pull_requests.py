@@ -7,31 +7,45 @@ import pytest
 from nitless.core.sessions import SessionClosed, SessionNotice
 from tests.fakes.model import Say, error, finding, findings
 from tests.running_service import BUG, FINDS_THE_BUG, hosted, open_bug
-from tests.sessions import MENDED, at, decides, ends, fetched, log_of, logs, mend, opened, project, propose, said, shell
+from tests.sessions import (
+    FIXED,
+    at,
+    decides,
+    ends,
+    fetched,
+    fix_app,
+    log_of,
+    logs,
+    opened,
+    project,
+    propose,
+    said,
+    shell,
+)
 from tests.sites import eventually
 
 FIX = "sed -i 's|/ 0|/ 2|' app.py"
 
 
-def test_the_agent_gets_one_round_to_mend_what_the_review_and_the_checks_find(github, work, agent, serve):
+def test_the_agent_gets_one_round_to_fix_what_the_review_and_the_checks_find(github, work, agent, serve):
     service = serve(github, user_name="Team bot", user_email="bot@example.invalid")
     repo = service.watch(project(github, work, {".nitless.toml": 'checks = ["! grep -n TODO app.py"]'}))
     issue = repo.open_issue()
     agent.reviews.append(findings(finding("app.py", 3, "# TODO", title="Shares are rounded wrongly")))
     agent.will(
-        mend(), shell("echo '# TODO' >> app.py"), propose(), "Unseen.", shell("sed -i /TODO/d app.py"), "Mended."
+        fix_app(), shell("echo '# TODO' >> app.py"), propose(), "Unseen.", shell("sed -i /TODO/d app.py"), "Fixed."
     )
-    issue.comment("@nitless mend this")
+    issue.comment("@nitless fix this")
     ends(service, issue)
 
     assert "rounded wrongly" in agent.prompt
     assert "3:# TODO" in agent.prompt
     [pull], [comment] = repo.pulls(), said(issue)
-    assert comment.startswith(f"Mended.\n\nOpened {pull.url}")
+    assert comment.startswith(f"Fixed.\n\nOpened {pull.url}")
     assert pull.title == "Share among nobody"
     assert all(words in pull.body for words in ("It gave an error.", "rounded wrongly", "changed the code", "passes"))
     tree = fetched(repo, pull.branch)
-    assert (tree.path / "app.py").read_text() == MENDED
+    assert (tree.path / "app.py").read_text() == FIXED
     assert tree.git("log", "-1", "--format=%an | %cn %ce | %G?") == "maintainer | Team bot bot@example.invalid | N"
     assert len(agent.review_requests) == 1
 
@@ -42,8 +56,8 @@ def test_pr_needs_no_model_and_says_when_there_is_nothing_to_propose(github, wor
     issue = repo.open_issue()
     issue.comment("!pr")
     decides(service, issue, "no_session")
-    agent.will("Looked.", mend(), error(402, "Insufficient credits"))
-    for number, words in enumerate(("@nitless look", "!pr", "Mend it."), 1):
+    agent.will("Looked.", fix_app(), error(402, "Insufficient credits"))
+    for number, words in enumerate(("@nitless look", "!pr", "Fix it."), 1):
         issue.comment(words)
         ends(service, issue, number)
     assert "No file has changed yet." in said(issue)[-2]
@@ -169,7 +183,7 @@ def test_a_forks_code_is_never_pushed_and_an_outsiders_is_not_run(github, work, 
     service = serve(github, trust_shared_kernel=is_trusted)
     pull = open_bug(service.watch(hosted(github, work)), by="stranger")
     agent.will(shell(FIX), propose(), "Fixed.")
-    pull.comment("@nitless mend the division")
+    pull.comment("@nitless fix the division")
     ends(service, pull)
     assert ("+share = total / 2" if is_trusted else "An outsider's code runs only in a microVM") in said(pull)[-1]
     assert len(pull.repo.pulls()) == 1
@@ -179,7 +193,7 @@ def test_work_on_a_fork_stays_unpushed_once_its_pull_request_has_closed(github, 
     service = serve(github, trust_shared_kernel=True)
     pull = open_bug(service.watch(hosted(github, work)), by="stranger")
     agent.will(shell(FIX), "Fixed.")
-    pull.comment("@nitless mend the division")
+    pull.comment("@nitless fix the division")
     ends(service, pull)
     pull.close()
     logs(service, pull, SessionClosed)
@@ -196,8 +210,8 @@ def test_an_account_that_may_not_push_uses_its_fork_even_a_stale_one(gitea, work
         work.commit({"count": str(number)})
     repo.push()
     issue = repo.open_issue()
-    agent.will(mend(), propose(), "Mended.")
-    issue.comment("@stranger mend this")
+    agent.will(fix_app(), propose(), "Fixed.")
+    issue.comment("@stranger fix this")
     assert ends(service, issue).notes == ()
     assert repo.pulls()[0].author == "stranger"
 
@@ -206,8 +220,8 @@ def test_a_refused_push_says_why_and_keeps_the_work(github, work, agent, serve):
     service = serve(github, self_review=False, sign_commits=True)
     repo = service.watch(project(github, work))
     issue = repo.open_issue()
-    agent.will(mend(), propose(), "Mended.")
-    issue.comment("@nitless mend this")
+    agent.will(fix_app(), propose(), "Fixed.")
+    issue.comment("@nitless fix this")
     ends(service, issue)
     assert "there is no key" in said(issue)[-1]
 
@@ -227,9 +241,9 @@ def test_the_agents_words_are_formatted_and_close_only_its_own_issue(gitea, work
     repo = service.watch(project(gitea, work))
     *others, own = (repo.open_issue() for _ in range(5))
     title, body, commit, comment = (f"This does not fix #{other.number}" for other in others)
-    agent.will(mend(), shell(f"git commit -qam 'Closes #{own.number}' -m '{commit}'"))
-    agent.will(propose(title, f"## Test\n\n**Bold** <img src=x>\n\n{body}"), "Mended.", f"**No.** {comment}")
-    own.comment(f"{at(gitea)} mend this")
+    agent.will(fix_app(), shell(f"git commit -qam 'Closes #{own.number}' -m '{commit}'"))
+    agent.will(propose(title, f"## Test\n\n**Bold** <img src=x>\n\n{body}"), "Fixed.", f"**No.** {comment}")
+    own.comment(f"{at(gitea)} fix this")
     ends(service, own)
     [pull] = repo.pulls()
     pull.comment(f"{at(gitea)} is that all?")

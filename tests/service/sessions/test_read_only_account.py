@@ -11,7 +11,7 @@ def test_work_that_could_not_be_pushed_is_refused_before_it_is_paid_for(gitlab, 
     pr = open_bug(repo)
     agent.will("It divides by zero.")
 
-    pr.comment(f"{at(gitlab)} mend this")
+    pr.comment(f"{at(gitlab)} fix this")
     ends(service, pr)
     assert (agent.requests, "Give it write access" in said(pr)[-1]) == ([], True)
 
@@ -24,7 +24,7 @@ def test_so_is_the_work_of_an_app_that_may_not_write_code(github, work, agent, s
     service = serve(github, env=github.app_env())
     issue = service.watch(hosted(github, work)).open_issue()
 
-    issue.comment(f"{at(github)} mend this")
+    issue.comment(f"{at(github)} fix this")
     ends(service, issue)
 
     assert (agent.requests, "Grant it `contents: write`" in said(issue)[-1]) == ([], True)

@@ -2,7 +2,7 @@
 
 from nitless.service.sessions.turns import turn_key
 from nitless.store import checkpoints
-from tests.sessions import ends, mend, project, propose, said
+from tests.sessions import ends, fix_app, project, propose, said
 
 
 def test_a_stop_that_comes_with_the_agents_last_words_opens_nothing(gitea, work, agent, serve):
@@ -12,10 +12,10 @@ def test_a_stop_that_comes_with_the_agents_last_words_opens_nothing(gitea, work,
 
     def stop_and_answer(_):
         service.write(checkpoints.ask_to_stop, turn_key(1), "maintainer stopped this turn.")
-        return "Mended."
+        return "Fixed."
 
-    agent.will(mend(), propose(), stop_and_answer)
-    issue.comment(f"@{gitea.bot} mend this")
+    agent.will(fix_app(), propose(), stop_and_answer)
+    issue.comment(f"@{gitea.bot} fix this")
 
     assert (ends(service, issue).outcome, repo.pulls()) == ("stopped", [])
     assert "The work so far is kept" in said(issue)[0]

@@ -12,7 +12,7 @@ from nitless.core.sessions import BranchPushed, PromptQueued, ToolCalled, TurnSt
 from tests.command import NITLESS
 from tests.fakes.model import Say
 from tests.gitea import PASSWORD
-from tests.sessions import MENDED, at, ends, fetched, is_signed_by, log_of, logs, mend, project, said, shell
+from tests.sessions import FIXED, at, ends, fetched, fix_app, is_signed_by, log_of, logs, project, said, shell
 from tests.sites import eventually
 
 
@@ -42,8 +42,8 @@ def test_an_issue_becomes_a_signed_pull_request_that_acts_on_its_review(gitea, w
     repo = service.watch(project(gitea, work))
     issue = repo.open_issue("Sharing among nobody crashes", "It divides by zero.")
 
-    agent.will(mend(), shell("git commit -qam 'Allow for nobody' && echo draft > NOTES"), "It now gives 0.")
-    asked = issue.comment("@bot please mend this", by="author")
+    agent.will(fix_app(), shell("git commit -qam 'Allow for nobody' && echo draft > NOTES"), "It now gives 0.")
+    asked = issue.comment("@bot please fix this", by="author")
     ends(service, issue)
     assert "It divides by zero." in agent.requests[0].text
     assert issue.url in agent.requests[0].text
@@ -58,7 +58,7 @@ def test_an_issue_becomes_a_signed_pull_request_that_acts_on_its_review(gitea, w
     assert "The self-review found nothing." in pull.body
     assert [text.split("\n")[0] for text in said(issue)] == ["It now gives 0.", f"Opened {pull.url}"]
     tree = fetched(repo, pull.branch)
-    assert (tree.path / "app.py").read_text() == MENDED
+    assert (tree.path / "app.py").read_text() == FIXED
     assert tree.git("log", "--format=%an, %cn: %s", "main..").splitlines() == [
         "author, bot: Sharing among nobody crashes",
         "author, bot: Allow for nobody",
@@ -95,8 +95,8 @@ def test_kill_9_in_a_turn_and_in_a_push_loses_and_repeats_nothing(site, work, ag
     issue = repo.open_issue()
 
     never = threading.Event()
-    agent.will(mend(), shell("echo once >> NOTES"), Say("Lost.", after=never))
-    issue.comment(f"{at(site)} please mend this", by="author")
+    agent.will(fix_app(), shell("echo once >> NOTES"), Say("Lost.", after=never))
+    issue.comment(f"{at(site)} please fix this", by="author")
     eventually(lambda: len(agent.requests) == 3)
     service.kill()
     agent.will(shell("cat NOTES; git status --short"), "It now gives 0.")
