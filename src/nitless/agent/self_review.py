@@ -1,4 +1,4 @@
-"""Review a session's work before anyone else has to. A review that fails is noted, and stops nothing."""
+"""Review and check a session's work before it is proposed. A failure is reported, and blocks nothing."""
 
 import asyncio
 
@@ -22,11 +22,11 @@ from nitless.review.target import read_target
 from nitless.review.verdict import is_broken
 
 _MAX_FINDINGS = 20
-_ENDS = {"partial": "is incomplete", "skipped": "was skipped", "failed": "failed"}
+_STATUS_WORDS = {"partial": "is incomplete", "skipped": "was skipped", "failed": "failed"}
 
 
 class SelfReviewResult(Struct, frozen=True):
-    """`summary` is Markdown for the pull request, and `problems` are for the agent."""
+    """What a self-review or its checks found: `summary` for the pull request, `problems` for the agent."""
 
     summary: str
     problems: tuple[str, ...] = ()
@@ -35,14 +35,14 @@ class SelfReviewResult(Struct, frozen=True):
 async def review_work(
     checkout: HostCheckout, runtime: Runtime, budget: Budget, proposal: PullProposal, name: str, *, is_trusted: bool
 ) -> SelfReviewResult:
-    """Apart from the checks: with only one round to mend, a check that fails must not keep the model from reading."""
+    """Runs without the checks: there is one round of fixes, so a failing check must not skip the model's review."""
 
     def read() -> ReviewInput:
         description = Description(proposal.title, proposal.body)
-        subject = read_target(
+        target = read_target(
             checkout.repo, _revisions(checkout), description, runtime.layers, checkout.base.default_tip
         )
-        return replace(subject, name=name, is_trusted=is_trusted)
+        return replace(target, name=name, is_trusted=is_trusted)
 
     try:
         report = await review_change(await asyncio.to_thread(read), replace(runtime, run_checks=False), budget)
@@ -52,7 +52,7 @@ async def review_work(
     rows = [f"- {line(clip(finding.title, 300))} at {code_span(clip(finding.place, 300))}" for finding in findings]
     why = line(report.reason.message) if report.reason else ""
     summary = blocks(
-        "" if report.status == "complete" else f"The self-review {_ENDS[report.status]}: {why}",
+        "" if report.status == "complete" else f"The self-review {_STATUS_WORDS[report.status]}: {why}",
         blocks(f"The self-review found {count(len(rows), 'problem')}:", "\n".join(rows)) if rows else "",
     )
     problems = tuple(f"{f.place}: {f.title}\n{f.failure_scenario}\n{f.suggestion}".strip() for f in findings)

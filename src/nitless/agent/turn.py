@@ -164,9 +164,7 @@ class Turn:
         state.messages += [
             Message("tool", "[Not run]", call_id=call.id) for _, call in unanswered_calls(state.messages)
         ]
-        may_skip_push = (
-            prompt.thread or self._checkout.base.is_in_fork
-        )  # The work may be posted as a suggestion or a patch.
+        may_skip_push = prompt.thread or self._checkout.base.is_in_fork  # It may end as a suggestion or a patch.
         if prompt.kind in ("work", "pr") and not may_skip_push:
             await self._forge.require_somewhere_to_push(session.repo)
         if prompt.kind == "pr":

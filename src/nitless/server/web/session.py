@@ -77,7 +77,7 @@ async def stop(request: PageRequest) -> Response:
     session, viewer = await _session(request), request.viewer
     speaker = Speaker(viewer.name, CHANNEL)
     if viewer.is_operator:
-        await api.stop(request.service, session.id, speaker)
+        await request.service.quick_store.write(api.stop, session.id, speaker)
     else:
         result = await api.say(request.service, session.id, speaker, "!stop", secrets.token_hex(16))
         if not result.accepted:

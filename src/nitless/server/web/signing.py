@@ -14,7 +14,7 @@ from nitless.store import audit
 
 async def show(request: PageRequest, problem: str = "") -> Response:
     is_on = (await request.service.rules(RepoRef(chosen_site(request), ""))).of(SessionSettings).sign_commits
-    key = await signing_key.current_key(request.service)
+    key = await request.service.quick_store.read(signing_key.stored_key, request.service.vault)
     return request.render("signing.html", 400 if problem else 200, key=key, is_on=is_on, problem=problem)
 
 

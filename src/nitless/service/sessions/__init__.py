@@ -1,1 +1,1 @@
-"""Agent sessions in the service: who is heard, the queue of turns, feedback and automations."""
+"""Agent sessions in the service: prompts and commands, the queue of turns, Autofix and automations."""

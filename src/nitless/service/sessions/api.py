@@ -1,4 +1,4 @@
-"""The way into a session from chat and the web app. A comment on the forge passes the same checks."""
+"""Send prompts and commands to a session from chat and the web app, with the same checks as on the forge."""
 
 import sqlalchemy as sa
 
@@ -10,7 +10,7 @@ from nitless.policy.session_access import is_pleasantry, kind_of
 from nitless.policy.triggers import RepoConfig
 from nitless.service.events.requests import parse_request
 from nitless.service.sessions import commands
-from nitless.service.sessions.queueing import SubmitResult, find_or_start, submit, why_sessions_off
+from nitless.service.sessions.queueing import SessionDeps, SubmitResult, find_or_start, submit, why_sessions_off
 from nitless.service.state import Service
 from nitless.store import session_log, sessions
 
@@ -18,66 +18,58 @@ __all__ = ["SubmitResult", "say", "start", "stop"]
 
 
 async def start(service: Service, repo: RepoRef, speaker: Speaker, text: str, key: str, *, place: str) -> SubmitResult:
-    """A session with no issue. `place` names its thread behind the speaker's door, and `key` the message.
+    """Start a session with no issue. `place` identifies its chat thread, and `key` the message.
 
     Like `say`, it raises if the forge or the database cannot answer. Calling it again is then safe.
     """
-    rules = await service.rules(repo)
-    said = await _heard(service, rules, repo, speaker, text)
-    if isinstance(said, SubmitResult):
-        return said
-    title = clip(squeeze(said.text.partition("\n")[0]), 80) if isinstance(said, Prompt) else repo.name
-    new = Session(repo=repo, title=title, started_by=speaker)
-
-    def begin(db: sa.Connection) -> SubmitResult:
-        return _act(db, service, rules, find_or_start(db, service, rules, new, speaker.door, place), said, speaker, key)
-
-    return await service.quick_store.write(begin)
-
-
-async def say(service: Service, session_id: int, speaker: Speaker, text: str, key: str) -> SubmitResult:
-    """A prompt or a command. The same `key` acts once. A prompt takes a closed session up again."""
-    if (session := await service.quick_store.read(sessions.get, session_id)) is None:
-        return SubmitResult("no_session", "That session is gone.")
-    rules = await service.rules(session.repo)
-    said = await _heard(service, rules, session.repo, speaker, text)
-    if isinstance(said, SubmitResult):
-        return said
+    repo_config = await service.rules(repo)
+    request = await _parse(service, repo_config, repo, speaker, text)
+    if isinstance(request, SubmitResult):
+        return request
+    title = clip(squeeze(request.text.partition("\n")[0]), 80) if isinstance(request, Prompt) else repo.name
+    new, deps = Session(repo=repo, title=title, started_by=speaker), SessionDeps.of(service, repo.site, repo_config)
     return await service.quick_store.write(
-        lambda db: _act(db, service, rules, sessions.locked(db, session_id), said, speaker, key)
+        lambda db: _act(db, deps, find_or_start(db, deps, new, speaker.door, place), request, speaker, key)
     )
 
 
-async def stop(service: Service, session_id: int, speaker: Speaker) -> SubmitResult:
-    """For an operator: it needs no admission to the session."""
+async def say(service: Service, session_id: int, speaker: Speaker, text: str, key: str) -> SubmitResult:
+    """Send a prompt or a command. Each `key` acts once. A prompt reopens a closed session."""
+    if (session := await service.quick_store.read(sessions.get, session_id)) is None:
+        return SubmitResult("no_session", "That session is gone.")
+    repo_config = await service.rules(session.repo)
+    request = await _parse(service, repo_config, session.repo, speaker, text)
+    if isinstance(request, SubmitResult):
+        return request
+    deps = SessionDeps.of(service, session.repo.site, repo_config)
+    return await service.quick_store.write(
+        lambda db: _act(db, deps, sessions.locked(db, session_id), request, speaker, key)
+    )
 
-    def halt(db: sa.Connection) -> SubmitResult:
-        if (session := sessions.get(db, session_id, lock=True)) is None:
-            return SubmitResult("no_session", "That session is gone.")
-        answer = commands.stop_turn(db, session, speaker)
-        session_log.append(db, session_id, CommandRun(speaker, "!stop", answer))
-        return SubmitResult("command_answered", answer, True, session_id)
 
-    return await service.quick_store.write(halt)
+def stop(db: sa.Connection, session_id: int, speaker: Speaker) -> None:
+    """Stop the running turn for an operator, who need not be allowed to steer the session."""
+    if session := sessions.get(db, session_id, lock=True):
+        session_log.append(db, session_id, CommandRun(speaker, "!stop", commands.stop_turn(db, session, speaker)))
 
 
-async def _heard(
-    service: Service, rules: RepoConfig, repo: RepoRef, speaker: Speaker, text: str
+async def _parse(
+    service: Service, repo_config: RepoConfig, repo: RepoRef, speaker: Speaker, text: str
 ) -> SubmitResult | Command | Prompt:
-    if skip := why_sessions_off(rules):
+    if skip := why_sessions_off(repo_config):
         return SubmitResult(skip.code, skip.message)
-    if not await service.is_trigger_user(repo, speaker.login, rules):
+    if not await service.is_trigger_user(repo, speaker.login, repo_config):
         return SubmitResult("user_not_allowed", f"{speaker.login} may not ask nitless for work in {repo.name}.")
     if len(text) > MAX_COMMENT_CHARS:
         return SubmitResult("too_long", f"A prompt may have {MAX_COMMENT_CHARS:,} characters at most.")
-    said = await parse_request(text, (await service.forge(repo.site).me()).login)
-    if isinstance(said, Command):
-        if said.name not in COMMANDS:
+    request = await parse_request(text, (await service.forge(repo.site).me()).login)
+    if isinstance(request, Command):
+        if request.name not in COMMANDS:
             return SubmitResult("unknown_command", NO_SUCH_COMMAND)
-        if said.name not in commands.NAMES:
-            return SubmitResult("not_here", f"Say `!{said.name}` on the pull request.")
-        return await commands.why_not_admissible(service, rules, repo, said) or said
-    if not (text := (said.prompt if said else text).strip()):
+        if request.name not in commands.NAMES:
+            return SubmitResult("not_here", f"Say `!{request.name}` on the pull request.")
+        return await commands.why_cannot_allow(service, repo_config, repo, request) or request
+    if not (text := (request.prompt if request else text).strip()):
         return SubmitResult("empty", "Say what you want done.")
     if is_pleasantry(text):
         return SubmitResult("pleasantry")
@@ -85,15 +77,9 @@ async def _heard(
 
 
 def _act(
-    db: sa.Connection,
-    service: Service,
-    rules: RepoConfig,
-    session: Session,
-    said: Command | Prompt,
-    by: Speaker,
-    key: str,
+    db: sa.Connection, deps: SessionDeps, session: Session, request: Command | Prompt, by: Speaker, key: str
 ) -> SubmitResult:
     key = f"{by.door} {session.id} {clip(key, 300)}"
-    if isinstance(said, Command):
-        return commands.run_command(db, service, rules, session, said, by, key)
-    return submit(db, service, rules, session, said, key)
+    if isinstance(request, Command):
+        return commands.run_command(db, deps, session, request, by, key)
+    return submit(db, deps, session, request, key)

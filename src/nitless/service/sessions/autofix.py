@@ -16,7 +16,7 @@ from nitless.publish.markdown import blocks
 from nitless.publish.markers import has_marker, visible_text
 from nitless.service.events.requests import parse_request
 from nitless.service.sessions.from_forge import is_own_pull
-from nitless.service.sessions.queueing import comment_key, submit, why_sessions_off, withdraw
+from nitless.service.sessions.queueing import SessionDeps, comment_key, submit, why_sessions_off, withdraw
 from nitless.service.sessions.review_threads import (
     ThreadContext,
     addresses_us,
@@ -29,16 +29,16 @@ from nitless.service.state import Service
 from nitless.store import event_log, session_log, session_prompts, sessions
 from nitless.store.event_log import Decision, StoredEvent
 
-GATHER_SECONDS = 5  # Where a review arrives comment by comment, its turn waits for the rest.
+BATCH_SECONDS = 5  # On forges that send a review comment by comment, the turn waits this long for the rest.
 _HUNK_CHARS = 1500
-_OURS = " by us"  # Ends the key of our own review.
+_OURS = " by us"  # The suffix of the prompt key for nitless's own review.
 
 
-async def on_feedback(service: Service, stored: StoredEvent, rules: RepoConfig) -> Decision | None:
+async def on_feedback(service: Service, stored: StoredEvent, repo_config: RepoConfig) -> Decision | None:
     event = stored.event
     if not isinstance(event, events.Commented | events.ReviewSubmitted) or not event.topic.is_pull:
         return None
-    forge, settings = service.forge(stored.site), rules.of(SessionSettings)
+    forge, settings = service.forge(stored.site), repo_config.of(SessionSettings)
     if isinstance(event, events.Commented) and event.action != "created":
         return None
     if isinstance(event, events.Commented) and event.thread and forge.abilities.groups_comments:
@@ -46,8 +46,8 @@ async def on_feedback(service: Service, stored: StoredEvent, rules: RepoConfig) 
     session = await service.store.read(sessions.on_topic, event.topic)
     is_tracked = session is not None and is_own_pull(session, event.topic)
     if not (is_tracked or settings.autofix):
-        return None  # Or every comment on every pull request would count as a skip.
-    skip = autofix.why_autofix_off(settings, is_served=why_sessions_off(rules) is None, is_tracked=is_tracked)
+        return None  # Otherwise every comment on every pull request would be recorded as skipped.
+    skip = autofix.why_autofix_off(settings, is_served=why_sessions_off(repo_config) is None, is_tracked=is_tracked)
     if skip:
         return Decision(skip.code, skip.message)
     assert session
@@ -56,13 +56,13 @@ async def on_feedback(service: Service, stored: StoredEvent, rules: RepoConfig) 
     can_write = is_open and is_person and await forge.can_write(event.topic.repo, event.actor.login)
     if not forge.abilities.groups_comments and await service.store.write(_goes_with_approval, session, event, stored):
         return Decision(autofix.NOT_ACTIONABLE.code, "It is an approval, or the text that came with one.")
-    decision = None
-    for key, given in (await _given(forge, event, stored, me)).items():
-        skip = autofix.why_ignored(given, settings, me, is_open=is_open, can_write=can_write)
-        key += _OURS if is_me(given.author, me) else ""
-        made = await service.store.write(_queue, service, rules, session, event, key, given, skip, is_bot=not is_person)
-        if decision is None or not (decision.acted or made.reason == "repeated"):
-            decision = made
+    deps, decision = SessionDeps.of(service, stored.site, repo_config), None
+    for key, feedback in (await _feedback_in(forge, event, stored, me)).items():
+        skip = autofix.why_ignored(feedback, settings, me, is_open=is_open, can_write=can_write)
+        key += _OURS if is_me(feedback.author, me) else ""
+        latest = await service.store.write(_queue, deps, session, event, key, feedback, skip, is_bot=not is_person)
+        if decision is None or not (decision.acted or latest.reason == "repeated"):
+            decision = latest
     return decision
 
 
@@ -71,14 +71,14 @@ def _goes_with_approval(
 ) -> bool:
     """Where an approval's text arrives as separate comments, they come just before or just after it."""
     own = [step for step in event_log.recent_events(db, event.topic) if step.actor == event.actor.login]
-    recent = [step for step in own if abs(stored.received_at - step.received_at) <= GATHER_SECONDS]
+    recent = [step for step in own if abs(stored.received_at - step.received_at) <= BATCH_SECONDS]
     if isinstance(event, events.Commented):
         nearby = (event_log.get(db, step.event_id) for step in recent if step.kind == "review_submitted")
         return any(each and _is_approval(each.event) for each in nearby)
     if not _is_approval(event):
         return False
     sessions.locked(db, session.id)
-    for queued in session_prompts.queued_since(db, session.id, stored.received_at - GATHER_SECONDS):
+    for queued in session_prompts.queued_since(db, session.id, stored.received_at - BATCH_SECONDS):
         if (queued.prompt.kind, queued.prompt.speaker.login) == ("feedback", event.actor.login):
             withdraw(db, queued, "It came with an approval.")
     return True
@@ -88,61 +88,65 @@ def _is_approval(event: events.Event) -> bool:
     return isinstance(event, events.ReviewSubmitted) and event.verdict == "approve"
 
 
-async def _given(
+async def _feedback_in(
     forge: Forge, event: events.Commented | events.ReviewSubmitted, stored: StoredEvent, me: User
 ) -> dict[str, FeedbackInput]:
-    """By the key under which each acts once."""
+    """The feedback in an event, by the key that keeps each from being queued twice."""
     topic, author = event.topic, event.actor
     if isinstance(event, events.Commented):
-        return await _given_in_comment(forge, event, me)
+        return await _feedback_in_comment(forge, event, me)
     found = {}
     body_is_for_us = not (author.is_bot or is_me(author, me)) and await parse_request(event.body, me.login) is not None
     for review_id in await reviews_behind(forge, event, stored.received_at) or [""]:
-        held = await forge.review_comments(topic.pull, review_id) if review_id else []
-        placed = await forge.inline_comments(topic.pull) if held else []
-        threads = [(c, thread_of(c.id, placed) or ThreadContext(place, ())) for c, place in held]
+        comments = await forge.review_comments(topic.pull, review_id) if review_id else []
+        positioned = await forge.inline_comments(topic.pull) if comments else []
+        threads = [(c, thread_of(c.id, positioned) or ThreadContext(place, ())) for c, place in comments]
         others = [(c, thread) for c, thread in threads if not await addresses_us(c, thread, me)]
-        remarks = tuple(_remark(text, thread) for c, thread in others if (text := _asked(c.body, thread, me)))
-        is_clean_bill = is_me(author, me) and not remarks and not _objects(event.verdict, event.body)
+        remarks = tuple(
+            _inline_feedback(text, thread) for c, thread in others if (text := _actionable_text(c.body, thread, me))
+        )
+        found_nothing = is_me(author, me) and not remarks and not _asks_for_changes(event.verdict, event.body)
         found[f"feedback {sessions.topic_key(topic)} review {review_id or f'event-{stored.id}'}"] = FeedbackInput(
             kind="review",
             author=author,
             state=event.verdict,
-            body="" if body_is_for_us or is_clean_bill else _asked(event.body, None, me),
+            body="" if body_is_for_us or found_nothing else _actionable_text(event.body, None, me),
             remarks=remarks,
             mentions_us=body_is_for_us or len(others) < len(threads),
         )
     return found
 
 
-async def _given_in_comment(forge: Forge, event: events.Commented, me: User) -> dict[str, FeedbackInput]:
-    """On a forge with no reviews, an inline comment is a small one, and so is the comment that holds our verdict."""
-    comment, thread, is_loose = event.comment, await find_thread(forge, event), not forge.abilities.groups_comments
+async def _feedback_in_comment(forge: Forge, event: events.Commented, me: User) -> dict[str, FeedbackInput]:
+    """Where the forge has no reviews, an inline comment counts as one, and so does our verdict's comment."""
+    comment, thread, is_ungrouped = event.comment, await find_thread(forge, event), not forge.abilities.groups_comments
     key = f"feedback {comment_key(event.topic, replace(comment, inline=thread is not None))}"
-    if is_loose and not thread and is_me(event.actor, me):
+    if is_ungrouped and not thread and is_me(event.actor, me):
         for review in await forge.reviews(event.topic.pull):
-            if review.id == comment.id and _objects(review.verdict, review.body):
-                body = _asked(review.body, None, me)
+            if review.id == comment.id and _asks_for_changes(review.verdict, review.body):
+                body = _actionable_text(review.body, None, me)
                 return {key: FeedbackInput(kind="review", author=event.actor, state=review.verdict, body=body)}
     is_for_us = await addresses_us(comment, thread, me)
-    body = "" if is_for_us else _asked(comment.body, thread, me)
-    given = FeedbackInput(
-        kind="review" if thread and is_loose else "comment", author=event.actor, mentions_us=is_for_us
+    body = "" if is_for_us else _actionable_text(comment.body, thread, me)
+    feedback = FeedbackInput(
+        kind="review" if thread and is_ungrouped else "comment", author=event.actor, mentions_us=is_for_us
     )
-    return {key: replace(given, remarks=(_remark(body, thread),)) if thread else replace(given, body=body)}
+    return {
+        key: replace(feedback, remarks=(_inline_feedback(body, thread),)) if thread else replace(feedback, body=body)
+    }
 
 
-def _objects(verdict: str, body: str) -> bool:
+def _asks_for_changes(verdict: str, body: str) -> bool:
     """Of our own review. With `verdicts` off, or on our own pull request, a broken check comes as a plain comment."""
     return verdict == "request_changes" or has_marker(body, "broken-check")
 
 
-def _asked(body: str, thread: ThreadContext | None, me: User) -> str:
+def _actionable_text(body: str, thread: ThreadContext | None, me: User) -> str:
     text = visible_text(body).strip()
     return "" if asks_nothing(text, thread, me) else text
 
 
-def _remark(text: str, thread: ThreadContext) -> InlineFeedback:
+def _inline_feedback(text: str, thread: ThreadContext) -> InlineFeedback:
     place, is_reply = thread.place, bool(thread.earlier)
     above = visible_text(thread.earlier[0].body)[:_HUNK_CHARS] if is_reply else ""
     return InlineFeedback(
@@ -157,12 +161,11 @@ def _remark(text: str, thread: ThreadContext) -> InlineFeedback:
 
 def _queue(
     db: sa.Connection,
-    service: Service,
-    rules: RepoConfig,
+    deps: SessionDeps,
     session: Session,
     event: events.Commented | events.ReviewSubmitted,
     key: str,
-    given: FeedbackInput,
+    feedback: FeedbackInput,
     skip: Reason | None,
     *,
     is_bot: bool,
@@ -176,28 +179,28 @@ def _queue(
             session_log.append(db, session.id, SessionNotice(f"Feedback was skipped. {skip.message}", is_problem=True))
         return Decision(skip.code, skip.message)
     url = event.comment.url if isinstance(event, events.Commented) else event.url
-    text = blocks(given.body, *(f"{each.path}:{each.line or ''}\n{each.body}" for each in given.remarks))
+    text = blocks(feedback.body, *(f"{each.path}:{each.line or ''}\n{each.body}" for each in feedback.remarks))
     prompt = Prompt(
         kind="feedback",
         text="Resumed by PR feedback",
-        speaker=Speaker(given.author.login),
+        speaker=Speaker(feedback.author.login),
         topic=event.topic,
-        data=given.serialised(),
-        feedback=Feedback(kind=given.kind, is_bot=is_bot, url=url, text=text),
+        data=feedback.serialised(),
+        feedback=Feedback(kind=feedback.kind, is_bot=is_bot, url=url, text=text),
         url=url,
     )
-    is_loose = not service.forge(session.repo.site).abilities.groups_comments
-    if is_loose and (turn := _join_waiting(db, session, prompt, key, text)):
+    is_ungrouped = not deps.forge.abilities.groups_comments
+    if is_ungrouped and (turn := _join_waiting(db, session, prompt, key, text)):
         return Decision("feedback_queued", f"It joins turn {turn} of session {session.id}.", acted=True)
     own_in_a_row = session_prompts.unattended_in_a_row(db, session.id, _OURS) if key.endswith(_OURS) else 0
     if own_in_a_row >= autofix.OWN_REVIEWS_IN_A_ROW:
         return Decision(autofix.ONLY_OURSELVES.code, autofix.ONLY_OURSELVES.message)
-    receipt = submit(db, service, rules, session, prompt, key, GATHER_SECONDS if is_loose else 0)
-    return Decision("feedback_queued" if receipt.accepted else receipt.reason, receipt.text, receipt.accepted)
+    result = submit(db, deps, session, prompt, key, BATCH_SECONDS if is_ungrouped else 0)
+    return Decision("feedback_queued" if result.accepted else result.reason, result.text, result.accepted)
 
 
 def _join_waiting(db: sa.Connection, session: Session, prompt: Prompt, key: str, text: str) -> int | None:
-    """Add to the same author's feedback whose turn has not begun, and give that turn. It is then one attempt."""
+    """Append to the same author's queued feedback, so that it counts as one attempt. Return that turn."""
     if session_prompts.is_known(db, key):
         return None
     for queued in session_prompts.unfinished(db, session.id):

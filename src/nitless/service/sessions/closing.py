@@ -24,7 +24,7 @@ from nitless.store.spend import DAY
 SWEEP_SECONDS = 600
 
 
-async def close_with_topic(service: Service, stored: StoredEvent, rules: RepoConfig) -> Decision | None:
+async def close_with_topic(service: Service, stored: StoredEvent, repo_config: RepoConfig) -> Decision | None:
     event = stored.event
     if not isinstance(event, events.IssueClosed | events.PullClosed):
         return None
@@ -63,7 +63,7 @@ async def close_idle_loop(service: Service) -> None:
 async def close_idle_sessions(service: Service, now: float) -> None:
     settings, store = service.settings, service.store
     for repo in await store.read(sessions.repositories_with_idle):
-        with suppress(UsageError):  # Rules that cannot be read close nothing.
+        with suppress(UsageError):  # Skip a repository whose settings cannot be read.
             days = (await service.rules(repo)).of(SessionSettings).session_idle_days
             while await store.write(_close_idle, repo, now - days * DAY, f"It was idle for {days:g} days."):
                 pass

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from nitless.agent.forge_tokens import token_repositories
 from nitless.config.chat import has_chat
-from nitless.config.sessions import READ_ONLY, SessionSettings
+from nitless.config.sessions import READ_ONLY
 from nitless.core.events import ThreadPosition, Topic
 from nitless.core.pulls import RepoRef
 from nitless.core.reason import Reason
@@ -18,7 +18,7 @@ from nitless.llm.endpoint import choose_endpoint
 from nitless.policy.commands import Command
 from nitless.policy.session_access import is_owner, may_steer
 from nitless.policy.triggers import RepoConfig
-from nitless.service.sessions.queueing import SubmitResult, queue_notice, refuse_speaker, submit
+from nitless.service.sessions.queueing import SessionDeps, SubmitResult, queue_notice, refuse_speaker, submit
 from nitless.service.sessions.turns import turn_key
 from nitless.service.state import Service
 from nitless.store import checkpoints, session_log, session_prompts, sessions, spend
@@ -27,14 +27,14 @@ NAMES = ("model", "pr", "stop", "status", "allow")
 _MAX_ADMITTED = 100
 
 
-async def why_not_admissible(
-    service: Service, rules: RepoConfig, repo: RepoRef, command: Command
+async def why_cannot_allow(
+    service: Service, repo_config: RepoConfig, repo: RepoRef, command: Command
 ) -> SubmitResult | None:
-    """Only a trigger user is heard, so it would be of no use to `!allow` anyone else."""
+    """Refuse `!allow` for anyone who is not a trigger user, since their comments would be ignored anyway."""
     logins = _logins_in(command.argument) if command.name == "allow" else []
     for login in filter(None, logins[:_MAX_ADMITTED]):
-        if not await service.is_trigger_user(repo, login, rules):
-            is_by_list = rules.settings.allowed_users is not None
+        if not await service.is_trigger_user(repo, login, repo_config):
+            is_by_list = repo_config.settings.allowed_users is not None
             lacks = "is not in `allowed_users`" if is_by_list else f"is no account with write access to {repo.name}"
             return SubmitResult(
                 "not_a_trigger_user", f"Nobody was let in: {clip(login, 200)} {lacks}, so cannot steer."
@@ -44,8 +44,7 @@ async def why_not_admissible(
 
 def run_command(
     db: sa.Connection,
-    service: Service,
-    rules: RepoConfig,
+    deps: SessionDeps,
     session: Session,
     command: Command,
     speaker: Speaker,
@@ -55,32 +54,32 @@ def run_command(
 ) -> SubmitResult:
     """The caller has locked the session, and knows that the speaker is a trigger user."""
     if session_prompts.is_known(db, key):
-        return SubmitResult("repeated", "It was heard before.", session_id=session.id)
-    only_looks = command.name == "status" or command == Command("model")
-    if not (only_looks or may_steer(session, speaker.login)):
-        return refuse_speaker(db, service, session, speaker, topic, key)
+        return SubmitResult("repeated", "It was already received.", session_id=session.id)
+    is_read_only = command.name == "status" or command == Command("model")
+    if not (is_read_only or may_steer(session, speaker.login)):
+        return refuse_speaker(db, deps.queue, session, speaker, topic, key)
     confirms = command.name == "pr" and command.argument.lower().strip(" .!") == "confirm"
-    is_quiet = has_chat(rules.values)
+    is_quiet = has_chat(deps.repo_config.values)
     if (confirms or command.name == "allow") and session.owner and not is_owner(session, speaker.login):
         answer = f"Only the session's owner, {session.owner}, can do that."
     elif command.name == "pr":
         prompt = Prompt(kind="pr", text="!pr", speaker=speaker, topic=topic, thread=thread)
         prompt = replace(prompt, text="!pr confirm", confirmed=session.held) if confirms else prompt
-        return submit(db, service, rules, session, prompt, key)
+        return submit(db, deps, session, prompt, key)
     elif command.name == "stop":
         is_quiet |= session.state == "working"  # The turn's own comment will say so.
         answer = stop_turn(db, session, speaker)
     elif command.name == "allow":
         answer = _allow(db, session, speaker, command.argument)
     elif command.name == "model":
-        answer = _model(db, service, rules, session, command.argument)
+        answer = _model(db, deps, session, command.argument)
     else:
-        answer = _status(db, service, rules, session)
+        answer = _status(db, deps, session)
     session_prompts.add(db, session.id, key, None)
     session_log.append(
         db, session.id, CommandRun(speaker, clip(f"!{command.name} {command.argument}".strip(), 200), answer)
     )
-    queue_notice(db, service, None if is_quiet else topic, key, answer)
+    queue_notice(db, deps.queue, None if is_quiet else topic, key, answer)
     return SubmitResult("command_answered", answer, True, session.id)
 
 
@@ -104,9 +103,10 @@ def _allow(db: sa.Connection, session: Session, speaker: Speaker, argument: str)
     return f"{clip(', '.join(logins), 1000)} may now steer this session."
 
 
-def _model(db: sa.Connection, service: Service, rules: RepoConfig, session: Session, wanted: str) -> str:
-    endpoint = choose_endpoint(rules.settings, service.host(rules).env)
-    served = list(dict.fromkeys([*([endpoint.model] if endpoint else ()), *rules.settings.allowed_models]))
+def _model(db: sa.Connection, deps: SessionDeps, session: Session, wanted: str) -> str:
+    settings = deps.repo_config.settings
+    endpoint = choose_endpoint(settings, deps.env)
+    served = list(dict.fromkeys([*([endpoint.model] if endpoint else ()), *settings.allowed_models]))
     choice = f"The operator serves: {', '.join(f'`{name}`' for name in served) or 'none'}."
     if not wanted:
         return f"This session uses `{session.model or 'no model'}`. {choice}"
@@ -116,8 +116,8 @@ def _model(db: sa.Connection, service: Service, rules: RepoConfig, session: Sess
     return f"This session now uses `{model}`."
 
 
-def _status(db: sa.Connection, service: Service, rules: RepoConfig, session: Session) -> str:
-    settings, turns = rules.of(SessionSettings), session_prompts.unfinished(db, session.id)
+def _status(db: sa.Connection, deps: SessionDeps, session: Session) -> str:
+    settings, turns = deps.settings, session_prompts.unfinished(db, session.id)
     waiting = len(turns[1:])
     spent = session.usd + (_spent_in(db, turns[0].turn) if turns else 0)
     lines = [
@@ -125,14 +125,13 @@ def _status(db: sa.Connection, service: Service, rules: RepoConfig, session: Ses
         f"Owner: {session.owner or 'nobody yet'}. Also let in: {', '.join(session.admitted) or 'nobody'}.",
         f"Model: `{session.model or 'none'}`. Budget used: ${spent:.2f} of ${settings.session_budget_usd:g}.",
     ]
-    if reach := session.reach:
-        left = f"It has {max(reach.expires - time.time(), 0) // 60:.0f} minutes left."
-        lines.append(f"Token: {_reach(reach.repositories, reach.permissions)}. {left}")
-    elif service.forge(session.repo.site).minter:
+    if scope := session.reach:
+        left = f"It has {max(scope.expires - time.time(), 0) // 60:.0f} minutes left."
+        lines.append(f"Token: {_describe_scope(scope.repositories, scope.permissions)}. {left}")
+    elif deps.forge.minter:
         names = tuple(repo.name for repo in token_repositories(session.repo, settings))
-        lines.append(
-            f"Token: none is alive. Each turn gets one for {_reach(names, settings.token_permissions or READ_ONLY)}."
-        )
+        next_scope = _describe_scope(names, settings.token_permissions or READ_ONLY)
+        lines.append(f"Token: none is alive. Each turn gets one for {next_scope}.")
     else:
         lines.append(
             f"Token: the bot account's, with no time limit. The sandbox can only read {session.repo.name} with it."
@@ -141,10 +140,10 @@ def _status(db: sa.Connection, service: Service, rules: RepoConfig, session: Ses
 
 
 def _spent_in(db: sa.Connection, turn: int) -> float:
-    """A turn's cost joins the session's only when it ends."""
+    """What the running turn has cost. It is added to the session's total only when the turn ends."""
     charges = spend.charges.c
     return db.scalar(sa.select(sa.func.sum(charges.usd)).where(charges.job == turn_key(turn), charges.is_settled)) or 0
 
 
-def _reach(names: tuple[str, ...], permissions: Mapping[str, str]) -> str:
+def _describe_scope(names: tuple[str, ...], permissions: Mapping[str, str]) -> str:
     return f"{', '.join(names)} ({', '.join(f'{name}: {level}' for name, level in sorted(permissions.items()))})"

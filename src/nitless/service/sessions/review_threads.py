@@ -23,7 +23,7 @@ PositionedComments = list[tuple[Comment, ThreadPosition]]
 
 
 class ThreadContext(Struct, frozen=True):
-    """`earlier` are the comments above the one in question."""
+    """A review thread's position, and the comments in it that come before the one being handled."""
 
     place: ThreadPosition
     earlier: tuple[Comment, ...]
@@ -70,7 +70,7 @@ def asks_nothing(text: str, thread: ThreadContext | None, me: User) -> bool:
 
 
 async def reviews_behind(forge: Forge, event: events.ReviewSubmitted, received_at: float) -> list[str]:
-    """Their ids. A forge that sends none may have had two alike within a moment, so all that fit are given."""
+    """The ids of the event's review. If the forge sent none, return every recent review that matches."""
     if event.review_id or forge.abilities.names_threads:
         return [event.review_id] if event.review_id else []
 

@@ -3,7 +3,6 @@
 import sqlalchemy as sa
 
 from nitless.git.signing import SigningKey, new_private_text
-from nitless.service.state import Service
 from nitless.store.database import lock
 from nitless.store.vault import Vault
 
@@ -25,15 +24,3 @@ def replace_key(db: sa.Connection, vault: Vault, private_text: str | None = None
 def stored_or_new_key(db: sa.Connection, vault: Vault) -> SigningKey:
     lock(db, NAME)
     return stored_key(db, vault) or replace_key(db, vault)
-
-
-async def current_key(service: Service) -> SigningKey | None:
-    return await service.quick_store.read(stored_key, service.vault)
-
-
-async def rotate_key(service: Service) -> SigningKey:
-    return await service.quick_store.write(replace_key, service.vault)
-
-
-async def remove_key(service: Service) -> None:
-    await service.quick_store.write(service.vault.remove, NAME)

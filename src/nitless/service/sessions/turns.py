@@ -1,4 +1,4 @@
-"""Run a session's prompts, one at a time and in order. However a turn ends, it says so once."""
+"""Run a session's prompts one at a time and in order, and report each turn's result once."""
 
 import asyncio
 import functools
@@ -38,8 +38,8 @@ from nitless.store.session_work import TakenOver
 log = logging.getLogger(__name__)
 
 OPERATOR_MUST_LOOK = "nitless cannot work on this now. Its operator must take a look."
-CAP_SPENT = "Today's `{}` is used up. Ask again after 00:00 UTC, or once the operator has raised it."
-TRIES = 3  # For a forge that fails before the work is done. Someone is waiting to hear.
+CAP_REACHED = "Today's `{}` is used up. Ask again after 00:00 UTC, or once the operator has raised it."
+TRIES = 3  # After a transient failure. Few, since someone is waiting for the answer.
 
 
 def turn_key(turn: int) -> str:
@@ -47,7 +47,7 @@ def turn_key(turn: int) -> str:
 
 
 class RunTurn(Job, frozen=True, kw_only=True, tag="turn"):
-    """A job that is put off frees its lane, so each job first runs any earlier turn that has not ended."""
+    """The job for one turn. A postponed job frees its partition, so each first runs any earlier unfinished turn."""
 
     queue: ClassVar[str] = "turns"
     session_id: int
@@ -60,15 +60,16 @@ class RunTurn(Job, frozen=True, kw_only=True, tag="turn"):
     async def run(self, service: Service) -> None:
         while started := await service.store.write(self._start_next):
             session, queued = started
+            runner = _TurnRunner(service, await service.rules(session.repo), session, queued)
             try:
-                await _Run(service, await service.rules(session.repo), session, queued).run(self.failures + 1 < TRIES)
+                await runner.run(may_retry=self.failures + 1 < TRIES)
             except TakenOver:
                 return
 
     async def give_up(self, service: Service, why: str) -> None:
         while started := await service.store.write(self._start_next):
             await service.store.write(
-                finish_turn, service, TurnEnded(turn=started[1].turn, outcome="failed", notes=(why,))
+                finish_turn, service.metrics, TurnEnded(turn=started[1].turn, outcome="failed", notes=(why,))
             )
 
     def _start_next(self, db: sa.Connection) -> tuple[Session, QueuedPrompt] | None:
@@ -80,7 +81,7 @@ class RunTurn(Job, frozen=True, kw_only=True, tag="turn"):
         return session, queued
 
 
-def finish_turn(db: sa.Connection, service: Service, ended: TurnEnded) -> None:
+def finish_turn(db: sa.Connection, registry: metrics.Metrics, ended: TurnEnded) -> None:
     if (queued := session_prompts.get(db, ended.turn)) is None:
         return
     session = sessions.locked(db, queued.session_id)
@@ -93,12 +94,12 @@ def finish_turn(db: sa.Connection, service: Service, ended: TurnEnded) -> None:
     cost = usage.usd if usage.calls else 0
     session_log.append(db, session.id, replace(ended, usd=cost, calls=usage.calls, **tokens))
 
-    def tell() -> None:
-        service.metrics.turns.labels(metrics.label(session.repo), ended.outcome).inc()
+    def record() -> None:
+        registry.turns.labels(metrics.label(session.repo), ended.outcome).inc()
         facts = {"session": session.id, "turn": ended.turn, "outcome": ended.outcome, "seconds": ended.seconds}
         log.info("turn ended", extra={**facts, "usd": round(usage.charged, 4), "repository": str(session.repo)})
 
-    after_commit(db, tell)
+    after_commit(db, record)
 
 
 def idle_if_done(db: sa.Connection, session_id: int) -> None:
@@ -107,14 +108,14 @@ def idle_if_done(db: sa.Connection, session_id: int) -> None:
 
 
 def _cannot_pay_another_step(budget: Budget) -> bool:
-    """Steps only get dearer, as the history grows."""
+    """The next step costs at least as much as the last, since the history grows."""
     last = budget.attempts[-1] if budget.attempts else None
     return last is not None and last.result == "ok" and budget.remaining < last.charged
 
 
-class _Run:
-    def __init__(self, service: Service, rules: RepoConfig, session: Session, queued: QueuedPrompt) -> None:
-        self._service, self._rules, self._settings = service, rules, rules.of(SessionSettings)
+class _TurnRunner:
+    def __init__(self, service: Service, repo_config: RepoConfig, session: Session, queued: QueuedPrompt) -> None:
+        self._service, self._repo_config, self._settings = service, repo_config, repo_config.of(SessionSettings)
         self._storage, self._queued, self._key = SessionStorage(service.store, session), queued, turn_key(queued.turn)
         self._forge = service.forge(session.repo.site)
 
@@ -129,7 +130,7 @@ class _Run:
         except JobCancelled as stopped:
             return await abort_turn(storage, "stopped", str(stopped))
         except DailyCapReached as reached:
-            return await abort_turn(storage, "refused", CAP_SPENT.format(reached.tally.setting))
+            return await abort_turn(storage, "refused", CAP_REACHED.format(reached.tally.setting))
         except UnknownModel as error:
             return await abort_turn(storage, "refused", str(error))
         except OverBudget:
@@ -141,21 +142,23 @@ class _Run:
             return await abort_turn(storage, "failed", describe_error(error))
 
     async def _run(self) -> TurnResult:
-        service, session, rules = self._service, self._storage.session, self._rules
+        service, session, repo_config = self._service, self._storage.session, self._repo_config
         await service.stops.check(self._key)
-        if not (rules.policy.sessions and rules.policy.post):
+        if not (repo_config.policy.sessions and repo_config.policy.post):
             raise JobCancelled(Reason.plain("The operator has turned sessions off."))
-        if not (rules.in_scope or self._queued.prompt.kind == "automation"):
+        if not (repo_config.in_scope or self._queued.prompt.kind == "automation"):
             raise JobCancelled(Reason.plain("The operator has taken this repository out of scope."))
-        meter = SpendMeter(service.store, service.metrics, self._key, session.repo, caps_of(service.settings, rules))
+        meter = SpendMeter(
+            service.store, service.metrics, self._key, session.repo, caps_of(service.settings, repo_config)
+        )
         meter.limit_usd, meter.setting = budget_left(session, self._settings) or 0, "session_budget_usd"
         await meter.resume()
         deps = TurnDeps(
             forge=self._forge,
-            runtime=replace(service.host(rules), new_model=meter.new_model),
+            runtime=replace(service.host(repo_config), new_model=meter.new_model),
             settings=self._settings,
             budget=meter,
-            is_trigger_user=lambda login: service.is_trigger_user(session.repo, login, rules),
+            is_trigger_user=lambda login: service.is_trigger_user(session.repo, login, repo_config),
             signing_key=self._signing_key,
             forge_as=functools.partial(forge_as, service, session.repo.site),
             raise_if_stopped=functools.partial(service.stops.check, self._key),
@@ -189,18 +192,18 @@ class _Run:
             url=url,
             seconds=round(time.time() - result.started_at, 1),
         )
-        await self._service.store.write(finish_turn, self._service, ended)
+        await self._service.store.write(finish_turn, self._service.metrics, ended)
 
     async def _post_comment(self, result: TurnResult) -> str:
         """Return the comment's URL, or "" if none was posted."""
         session, prompt, name = self._storage.session, self._queued.prompt, self._comment_name(result)
         if result.outcome == "refused":  # The reason is the operator's business, so it is not posted.
-            is_silent = has_chat(self._rules.values) or prompt.is_unattended
+            is_silent = has_chat(self._repo_config.values) or prompt.is_unattended
             result = TurnResult(notes=[] if is_silent else [OPERATOR_MUST_LOOK])
         elif not (prompt.is_unattended or result.message or result.notes or result.opened or result.attachment):
             result = TurnResult(notes=[result.push_note or "The agent ended its turn without a message."])
         topic, text = prompt.topic or session.pull or session.topic, turn_text(result, session.model or "", self._forge)
-        if not (topic and text and self._rules.policy.post):
+        if not (topic and text and self._repo_config.policy.post):
             return ""
         await self._service.liveness.confirm()
         thread = prompt.thread.first_comment_id if prompt.thread else None
