@@ -1,4 +1,4 @@
-"""Small writes that follow from a decision. Each is a job of its own, so a forge's trouble only delays it."""
+"""Small writes to a forge. Each is a job of its own, so an outage only delays it."""
 
 import zlib
 
@@ -13,7 +13,7 @@ from nitless.service.state import Service
 
 
 class PostNotice(Job, frozen=True, kw_only=True, tag="say"):
-    """One comment, posted once. `text` is sanitised here."""
+    """The job that posts one comment, once. `text` is sanitised here."""
 
     topic: Topic
     text: str
@@ -21,14 +21,14 @@ class PostNotice(Job, frozen=True, kw_only=True, tag="say"):
     async def run(self, service: Service) -> None:
         repo, forge = self.topic.repo, service.forge(self.topic.repo.site)
         keys = marker_keys(service.host(await service.rules(repo)), service.marker_secret(repo.site))
-        # A restored database gives out the numbers in job names a second time, so the name alone would hide new words.
+        # A restored database reuses the numbers in job names. The checksum keeps a new text from looking posted.
         name = f"{self.name} {zlib.crc32(self.text.encode(errors='replace')):x}"
         text = blocks(prose(self.text), MarkdownStyle(forge.abilities).byline("no model"))
         await writes.post_reply_once(forge, self.topic, text, name=name, keys=keys)
 
 
 class SetCheck(Job, frozen=True, kw_only=True, tag="mark_check"):
-    """A finished check on a commit that gets no review."""
+    """The job that sets a finished check on a commit that gets no review."""
 
     repo: RepoRef
     commit: str

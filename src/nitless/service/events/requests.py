@@ -1,4 +1,4 @@
-"""What every kind of request goes through: is it for us, and may this person ask?"""
+"""Steps shared by commands and mentions: parse the comment, check access and the hourly limit, and reply."""
 
 import asyncio
 import logging
@@ -29,39 +29,38 @@ async def parse_request(text: str, bot_login: str) -> Command | Mention | None:
 
 
 async def why_request_ignored(
-    service: Service, event_id: int, event: TopicEvent, rules: RepoConfig, me: User
+    service: Service, event_id: int, event: TopicEvent, repo_config: RepoConfig, me: User
 ) -> Decision | None:
     """None if the actor may ask now. Strangers and bots get no answer of any kind."""
     repo, login = event.topic.repo, event.actor.login
-    if not rules.in_scope:
+    if not repo_config.in_scope:
         return Decision(OUT_OF_SCOPE.code, OUT_OF_SCOPE.message)
     if event.actor.is_bot or is_me(event.actor, me):
         return Decision("bot_request", "Bots cannot make requests.")
-    if not await service.is_trigger_user(repo, login, rules):
-        lacks = (
-            "cannot write to the repository" if rules.settings.allowed_users is None else "is not in `allowed_users`"
-        )
+    if not await service.is_trigger_user(repo, login, repo_config):
+        by_list = repo_config.settings.allowed_users is not None
+        lacks = "is not in `allowed_users`" if by_list else "cannot write to the repository"
         return Decision("user_not_allowed", f"{login} {lacks}.")
-    asked = await service.store.read(event_log.requests_since, repo.site, login, time.time() - HOUR)
-    told, limit = asked.pop(TOO_MANY, 0), rules.policy.commands_per_hour
-    if sum(asked.values()) < limit:
+    counts = await service.store.read(event_log.requests_since, repo.site, login, time.time() - HOUR)
+    was_warned, limit = counts.pop(TOO_MANY, 0), repo_config.policy.commands_per_hour
+    if sum(counts.values()) < limit:
         return None
     detail = f"{login} has reached the limit of `commands_per_hour`, which is {limit}. Ask again later."
-    if not told:
-        await answer(service, event_id, event, rules, detail)
+    if not was_warned:
+        await answer(service, event_id, event, repo_config, detail)
     return Decision(TOO_MANY, detail, is_request=True)
 
 
-async def answer(service: Service, event_id: int, event: TopicEvent, rules: RepoConfig, text: str) -> None:
-    if rules.policy.post:
+async def answer(service: Service, event_id: int, event: TopicEvent, repo_config: RepoConfig, text: str) -> None:
+    if repo_config.policy.post:
         await service.enqueue(
             PostNotice(name=f"answer-{event_id}", lane=partition_of(event.topic), topic=event.topic, text=text)
         )
 
 
-async def acknowledge(service: Service, event: TopicEvent, comment: Comment | None, rules: RepoConfig) -> None:
+async def acknowledge(service: Service, event: TopicEvent, comment: Comment | None, repo_config: RepoConfig) -> None:
     try:
-        if rules.policy.post:
+        if repo_config.policy.post:
             await service.forge(event.topic.repo.site).react(event.topic, comment)
     except ForgeError as error:  # A lost reaction must not stop the work.
         log.warning("reaction failed", extra={"topic": event.topic.url, "error": str(error)})
