@@ -27,7 +27,6 @@ _DECLARED = {
     **dict.fromkeys(("c", "csharp", "php"), (_TYPE_BEFORE,)),
     "jvm": (_TYPE_AFTER, _TYPE_BEFORE),
     "go": (_TYPE_IN_GO,),
-    "ruby": (),
 }
 _BOUND = (
     r"(?<![.>\w])NAME\b(?:, *\$?\w+)*\)?\s*(?::?=(?!=)|=>|->\s|\bin\b)|\bas \$?NAME\b|\|[^|]*\bNAME\b[^|]*\|"
@@ -107,4 +106,5 @@ def _stated_type(family: str, text: str) -> str | None:
 
 @cache
 def _binding_patterns(family: str) -> list[re.Pattern[str]]:
-    return [re.compile(pattern.replace("NAME", _VARIABLE)) for pattern in (*_DECLARED[family], *_CONSTRUCTED, _BOUND)]
+    patterns = (*_DECLARED.get(family, ()), *_CONSTRUCTED, _BOUND)
+    return [re.compile(pattern.replace("NAME", _VARIABLE)) for pattern in patterns]
