@@ -1,1 +1,1 @@
-"""The words that every other package speaks. Imports nothing of ours."""
+"""Types, errors and small helpers that all packages share. It imports no other nitless package."""

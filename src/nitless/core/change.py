@@ -25,7 +25,7 @@ class Line(Struct, frozen=True):
 
 
 class Hunk(Struct, frozen=True):
-    """Where a side has no lines, its start is the line before the hunk, as git writes it."""
+    """A run of diff lines. A side with no lines starts at the line before the hunk, as git writes it."""
 
     old_start: int
     new_start: int
@@ -33,7 +33,7 @@ class Hunk(Struct, frozen=True):
 
 
 class FileDiff(Struct, frozen=True):
-    """`old_path` equals `path` unless the file was renamed. A side that does not exist has no blob or mode."""
+    """The diff of one file. `old_path` differs only after a rename; a missing side has no blob or mode."""
 
     path: str
     old_path: str
@@ -59,6 +59,8 @@ class FileDiff(Struct, frozen=True):
 
 
 class FileOutcome(Struct, frozen=True):
+    """Whether one changed file was reviewed, and if not, why."""
+
     path: str
     state: Literal["reviewed", "skipped", "failed"]
     reason: str | None = None
@@ -75,7 +77,7 @@ class Description(Struct, frozen=True):
 
 
 class Revisions(Struct, frozen=True):
-    """Full commit ids. `base` is the merge base; conventions and rules are read from `rules`."""
+    """A change's full commit ids. `base` is the merge base; conventions and rules are read from `rules`."""
 
     base: str
     head: str
@@ -83,7 +85,7 @@ class Revisions(Struct, frozen=True):
 
 
 class Change(Struct, frozen=True):
-    """Every changed path is either in `files`, to be reviewed, or in `left_out` with the reason.
+    """The diff to review. Each changed path is in `files`, or in `left_out` with the reason.
 
     `files` includes pure renames, mode changes and some deleted files, which have no hunks.
     """

@@ -8,7 +8,7 @@ from nitless.core.finding import CodeLocation, Finding
 
 
 class Excerpt(Struct, frozen=True):
-    """`text` is ready for a prompt: its lines carry their real numbers. `why` is a short phrase."""
+    """A piece of a file for a prompt. `text` has real line numbers; `why` says briefly why it was chosen."""
 
     kind: Literal["diff", "code", "doc", "priority_doc", "conventions"]
     path: str
@@ -39,7 +39,7 @@ class AffectedDefinition(Struct, frozen=True):
 
 
 class Context(Struct, frozen=True):
-    """`parts` come riskiest first. `limits` says, in words for the user, where a limit cut the scan short."""
+    """All that was chosen for one review, riskiest part first. `limits` tells the user what was cut short."""
 
     parts: tuple[Part, ...]
     findings: tuple[Finding, ...] = ()

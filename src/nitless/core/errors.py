@@ -1,4 +1,4 @@
-"""Failures that we expect. Each message is one line that names the cause and the cure."""
+"""Failures that we expect. Each message is one line that names the cause and how to fix it."""
 
 import logging
 
@@ -36,7 +36,7 @@ class WriteUnconfirmed(ForgeError):
 
 
 class RateLimited(ForgeError):
-    """The forge asks for a longer wait than this caller will sit out. Nothing was written."""
+    """The forge asks for a longer wait than the caller's retry policy allows. Nothing was written."""
 
     def __init__(self, message: str, retry_after: float) -> None:
         super().__init__(message)

@@ -1,4 +1,4 @@
-"""What happened on a forge, in the same words for every forge. Raw webhook JSON stops at the adapters.
+"""What happened on a forge, as types that all forges share. Only the adapters see raw webhook JSON.
 
 Events are stored, so a new field needs a default and a tag never changes. An event says what happened then; whoever
 acts on it asks the forge what is true now.
@@ -38,7 +38,7 @@ class ThreadPosition(Struct, frozen=True, kw_only=True):
     start_line: int | None = None  # Of a range. Both lines are None on deleted code, and once known to be outdated.
 
     def __post_init__(self) -> None:
-        # The hunk is stored with its event and quoted in prompts, where its file's name is no longer at hand.
+        # The hunk is stored with its event and quoted in prompts, where its file's name is no longer known.
         force_setattr(self, "diff_hunk", redact_patch(self.diff_hunk, self.path))
 
 
@@ -56,13 +56,15 @@ class TopicEvent(_Event, frozen=True, kw_only=True):
 
 
 class PullOpened(TopicEvent, frozen=True, kw_only=True, tag="pull_opened"):
+    """A pull request was opened."""
+
     head: str
     body: str = ""  # The description, if the actor wrote it.
     unconfirmed_body: str | None = None  # In place of `body`, if someone else may have edited it before we read it.
 
 
 class PullReady(TopicEvent, frozen=True, kw_only=True, tag="pull_ready"):
-    """It left draft."""
+    """A draft pull request was marked ready for review."""
 
     head: str
 
@@ -74,27 +76,33 @@ class PullPushed(TopicEvent, frozen=True, kw_only=True, tag="pull_pushed"):
 
 
 class PullReopened(TopicEvent, frozen=True, kw_only=True, tag="pull_reopened"):
+    """A closed pull request was opened again."""
+
     head: str
 
 
 class PullNoticed(_Event, frozen=True, kw_only=True, tag="pull_noticed"):
-    """A sweep found this open pull request updated while we were not listening. Nobody knows who pushed."""
+    """An open pull request was updated while we received no events. It is not known who pushed."""
 
     topic: Topic
     head: str
 
 
 class PullClosed(TopicEvent, frozen=True, kw_only=True, tag="pull_closed"):
+    """A pull request was closed or merged."""
+
     merged: bool = False
 
 
 class IssueOpened(TopicEvent, frozen=True, kw_only=True, tag="issue_opened"):
+    """An issue was opened."""
+
     body: str = ""  # The description, if the actor wrote it.
     unconfirmed_body: str | None = None  # In place of `body`, if someone else may have edited it before we read it.
 
 
 class IssueClosed(TopicEvent, frozen=True, kw_only=True, tag="issue_closed"):
-    pass
+    """An issue was closed."""
 
 
 class Labelled(TopicEvent, frozen=True, kw_only=True, tag="labelled"):
@@ -106,19 +114,24 @@ class Labelled(TopicEvent, frozen=True, kw_only=True, tag="labelled"):
 
 
 class Assigned(TopicEvent, frozen=True, kw_only=True, tag="assigned"):
+    """An issue or a pull request was assigned to someone."""
+
     assignees: tuple[User, ...]
     body: str = ""  # The description of the issue or pull request.
     unconfirmed_body: str | None = None  # In place of `body`, if someone else may have edited it before we read it.
 
 
 class ReviewRequested(TopicEvent, frozen=True, kw_only=True, tag="review_requested"):
+    """A user was asked to review a pull request."""
+
     reviewer: User
 
 
 class Commented(TopicEvent, frozen=True, kw_only=True, tag="commented"):
-    """`actor` may have edited or deleted someone else's comment. `thread` is set for an inline comment.
+    """A comment was created, edited or deleted, possibly by someone other than its author.
 
-    One that is `altered` had already changed when polling or a sweep read it, and nobody knows by whose hand.
+    `thread` is set for an inline comment. `altered` means that it had been edited, by someone unknown, before we read
+    it.
     """
 
     comment: Comment
@@ -127,7 +140,7 @@ class Commented(TopicEvent, frozen=True, kw_only=True, tag="commented"):
 
 
 class ReviewSubmitted(TopicEvent, frozen=True, kw_only=True, tag="review_submitted"):
-    """`review_id` is None where the forge does not send it; its inline comments must then be asked for."""
+    """A review was submitted. If the forge sends no `review_id`, its inline comments must be looked up."""
 
     review_id: str | None
     verdict: Verdict
@@ -136,6 +149,8 @@ class ReviewSubmitted(TopicEvent, frozen=True, kw_only=True, tag="review_submitt
 
 
 class CiFailed(_Event, frozen=True, kw_only=True, tag="ci_failed"):
+    """A CI run failed."""
+
     repo: RepoRef
     actor: User
     name: str
@@ -193,8 +208,8 @@ Event = (
 class WebhookDelivery(Struct, frozen=True):
     """One verified webhook. The forge's `id` stays the same when it sends the delivery again.
 
-    `more` is what else it tells, where a forge puts several changes in one. `repo_id` is the forge's own id for the
-    repository, or empty if it is not known.
+    `more` holds further events, where a forge sends several in one webhook. `repo_id` is the forge's own id for
+    the repository, or empty if it is not known.
     """
 
     id: str

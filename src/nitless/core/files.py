@@ -17,18 +17,18 @@ def write_atomically(path: Path, data: bytes, *, mode: int = 0o666) -> None:
     old = target.stat() if target.exists() else None
     if old and not os.access(target, os.W_OK):  # A rename would ignore that the file is read-only.
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(path))
-    draft = target.with_name(f".nitless-{secrets.token_hex(8)}.tmp")
+    temporary = target.with_name(f".nitless-{secrets.token_hex(8)}.tmp")
     try:
-        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o600 if old else mode)) as file:
+        with open(temporary, "xb", opener=lambda name, flags: os.open(name, flags, 0o600 if old else mode)) as file:
             file.write(data)
             file.flush()
             os.fsync(file.fileno())  # Some file systems report a full disk only now.
         if old:
             with contextlib.suppress(OSError, AttributeError):  # Only root may give a file away; Windows has no chown.
-                os.chown(draft, old.st_uid, old.st_gid)
-            draft.chmod(stat.S_IMODE(old.st_mode))
-        draft.replace(target)
+                os.chown(temporary, old.st_uid, old.st_gid)
+            temporary.chmod(stat.S_IMODE(old.st_mode))
+        temporary.replace(target)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from error
     finally:
-        draft.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)

@@ -17,6 +17,8 @@ def rank(level: Severity | Confidence) -> int:
 
 
 class CodeLocation(Struct, frozen=True):
+    """A line of a file, on the old or the new side of a change."""
+
     file: str
     line: int
     side: Side = "new"
@@ -32,6 +34,8 @@ class Proof(Struct, frozen=True):
 
 
 class Finding(Struct, frozen=True, kw_only=True):
+    """One defect, as every engine and structural check reports it."""
+
     file: str
     line: int
     end_line: int
@@ -53,7 +57,7 @@ class Finding(Struct, frozen=True, kw_only=True):
     proof: Proof | None = None
     scope: str = ""  # The definition around the lines.
     fingerprint: str = ""
-    repeats: str | None = None  # The fingerprint of the posted finding that this one says again.
+    repeats: str | None = None  # The fingerprint of the posted finding that this one duplicates.
 
     @property
     def place(self) -> str:

@@ -12,7 +12,7 @@ _NOTHING_TO_READ = ("no_changes", "nothing_to_review")
 
 
 def decide(report: Report, fail_on: Severity | None, *, accepted: bool = False) -> Gate:
-    """`accepted` says that a person has answered for the unread code. It never lifts a finding."""
+    """`accepted` says that a person has accepted the unread code. An open finding still blocks."""
     if fail_on is None:
         return "unknown" if report.status == "failed" else "passed"
     if report.any_open(fail_on):

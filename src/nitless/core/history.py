@@ -12,10 +12,11 @@ FindingState = Literal["open", "fixed", "dismissed"]
 
 
 class PostedFinding(Struct, frozen=True):
-    """`trusted` is false when the marker did not verify: it then only keeps us from repeating ourselves.
+    """A finding that an earlier review recorded on the pull request.
 
-    `shown` is false for a finding that `max_findings` held back.
-    `only_resolved` is true if all that dismissed it is a resolved thread, which may as well mean that it is fixed.
+    `trusted` is false if its marker did not verify: it then only prevents a duplicate. `shown` is false if
+    `max_findings` held it back. `only_resolved` is true if it was dismissed only by resolving its thread, which may
+    also mean that it was fixed.
     """
 
     finding: Finding
@@ -38,6 +39,8 @@ class ReviewedPatch(Struct, frozen=True):
 
 
 class ReviewHistory(Struct, frozen=True):
+    """The findings and the last fully read patch of a pull request's earlier reviews."""
+
     posted: tuple[PostedFinding, ...] = ()
     reviewed: ReviewedPatch | None = None
 

@@ -51,6 +51,8 @@ def _compiled(globs: tuple[str, ...]) -> Callable[[str], bool]:
 
 
 class IgnoreRules:
+    """A test for paths that are left out of a review: those that `ignore` names, and secret files."""
+
     def __init__(self, globs: Sequence[str]) -> None:
         self._matches = matcher(globs)
 

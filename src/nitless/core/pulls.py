@@ -1,4 +1,4 @@
-"""Pull requests and what is said on them, in the same words for every forge."""
+"""Pull requests, their comments and their reviews, as types that all forges share."""
 
 from typing import Literal
 
@@ -9,7 +9,7 @@ from nitless.core.report import Verdict
 
 
 class RepoRef(Struct, frozen=True):
-    """`site` is the forge's web address without a final slash, so one name on two forges is two repositories."""
+    """A repository on a forge. `site` is the forge's web address without a final slash."""
 
     site: str
     name: str
@@ -19,6 +19,8 @@ class RepoRef(Struct, frozen=True):
 
 
 class PullRef(Struct, frozen=True):
+    """A pull request's repository and number."""
+
     repo: RepoRef
     number: int
 
@@ -27,13 +29,15 @@ class PullRef(Struct, frozen=True):
 
 
 class User(Struct, frozen=True):
-    """A GitHub App's login always ends in `[bot]`, whichever API named it."""
+    """An account on a forge. A GitHub App's login always ends in `[bot]`, whichever API named it."""
 
     login: str
     is_bot: bool = False
 
 
 class Pull(Struct, frozen=True, kw_only=True):
+    """A pull request, as the forge last described it."""
+
     ref: PullRef
     url: str
     title: str
@@ -49,7 +53,7 @@ class Pull(Struct, frozen=True, kw_only=True):
     default_branch: str
     from_fork: bool
     is_private: bool
-    comment_count: int | None = None  # Where the forge says. Only a change in it has a meaning.
+    comment_count: int | None = None  # Where the forge says. Used only to detect new or deleted comments.
 
     @property
     def description(self) -> Description:
@@ -75,6 +79,8 @@ class PullSource(Struct, frozen=True):
 
 
 class Comment(Struct, frozen=True):
+    """A comment on a pull request or an issue."""
+
     id: str
     author: User
     body: str
@@ -93,6 +99,8 @@ class Thread(Struct, frozen=True):
 
 
 class PostedReview(Struct, frozen=True):
+    """A review that is on the forge."""
+
     id: str
     author: User
     body: str
@@ -101,7 +109,7 @@ class PostedReview(Struct, frozen=True):
     url: str
     dismissed: bool = False
     comment_count: int | None = None  # Of inline comments, where the forge says.
-    submitted_at: float = 0  # Likewise.
+    submitted_at: float = 0  # Where the forge says.
 
 
 class Anchor(Struct, frozen=True):
@@ -122,11 +130,15 @@ class Anchor(Struct, frozen=True):
 
 
 class DraftComment(Struct, frozen=True):
+    """An inline comment that is not yet posted."""
+
     anchor: Anchor
     body: str
 
 
 class DraftReview(Struct, frozen=True):
+    """A review that is not yet posted."""
+
     head: str
     verdict: Verdict
     body: str
@@ -134,7 +146,7 @@ class DraftReview(Struct, frozen=True):
 
 
 class CheckOutcome(Struct, frozen=True):
-    """Where a forge has no neutral, that shows as a pass only if it is `waived`: no review is owed."""
+    """The result of our check. A forge with no neutral state passes it only if `waived` (no review is due)."""
 
     conclusion: Literal["success", "neutral", "failure"]
     title: str
@@ -158,7 +170,7 @@ class Capabilities(Struct, frozen=True, kw_only=True):
 
 
 class ScopedToken(Struct, frozen=True):
-    """A short-lived token and its reach. `expires` is in seconds since the epoch."""
+    """A short-lived token and what it may access. `expires` is in seconds since the epoch."""
 
     token: str
     expires: float
@@ -168,13 +180,15 @@ class ScopedToken(Struct, frozen=True):
     git_authorization: str
 
     def __repr__(self) -> str:
-        return f"Grant({self.repositories!r}, {self.permissions!r})"
+        return f"ScopedToken({self.repositories!r}, {self.permissions!r})"
 
 
-Dialect = Literal["github", "gitlab", "bitbucket_cloud", "bitbucket_datacenter"]  # Gitea speaks GitHub's.
+Dialect = Literal["github", "gitlab", "bitbucket_cloud", "bitbucket_datacenter"]  # Gitea uses GitHub's.
 
 
 class ApiAccess(Struct, frozen=True):
+    """The address and credentials of a forge's API."""
+
     url: str
     graphql_url: str | None
     authorization: str | None
@@ -203,14 +217,14 @@ class PushTarget(Struct, frozen=True):
 
 
 class Identity(Struct, frozen=True):
-    """How commits name an account, with an address that the forge links to it and that gives nothing away."""
+    """A commit author: a name, and a no-reply address that the forge links to the account."""
 
     name: str
     email: str
 
 
 class Diagnosis(Struct, frozen=True):
-    """One thing that was tested. `problem` is None if it works; otherwise it says what to change."""
+    """The result of one setup test. `problem` is None if it passed; otherwise it says what to change."""
 
     what: str
     problem: str | None = None

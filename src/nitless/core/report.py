@@ -29,6 +29,8 @@ class Attempt(Struct, frozen=True):
 
 
 class Usage(Struct, frozen=True):
+    """The model calls of one job, and their totals."""
+
     calls: int = 0
     prompt_tokens: int = 0
     completion_tokens: int = 0
@@ -67,7 +69,7 @@ class DroppedFinding(Struct, frozen=True):
 
 
 class CheckResult(Struct, frozen=True):
-    """`error` means that the runner failed, not the command."""
+    """The result of one check command on base and head. `error` means that its runner failed."""
 
     command: str
     base: Literal["pass", "fail", "error", "not_run"]
@@ -103,10 +105,10 @@ class Report(Struct, frozen=True, kw_only=True):
     host: str | None = None
     base: str | None = None
     head: str | None = None
-    patch: str | None = None  # Names the patch, once all of it has been read.
+    patch: str | None = None  # The patch's id, once all of it has been read.
     target_blobs: tuple[str, ...] = ()  # The files of the target branch that earlier findings were judged with.
     write_up: str = ""  # Free text from an agent engine.
-    unverified: bool = False  # The second look failed.
+    unverified: bool = False  # The model's verification of the findings failed.
     unsure: bool = False  # A finding on this patch was dropped, but may be real, so it is not approved.
     notices: tuple[str, ...] = ()
     touched: tuple[AffectedDefinition, ...] = ()

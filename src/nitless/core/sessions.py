@@ -6,20 +6,20 @@ whoever shows it escapes it.
 
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from nitless.core.events import ThreadPosition, Topic
 from nitless.core.pulls import RepoRef
 from nitless.core.report import Effort
 
-FORGE = "forge"  # The door of comments. The others are "web", and the name of a chat service.
+FORGE = "forge"  # The origin of a prompt in a comment. The others are "web" and a chat platform's name.
 
 
 class Speaker(Struct, frozen=True):
-    """`login` is on the session's forge, whichever door the words came through."""
+    """Who sent a prompt, and from where. `login` is always their name on the session's forge."""
 
     login: str
-    door: str = FORGE
+    door: str = field(default=FORGE, name="door")
 
 
 class Feedback(Struct, frozen=True, kw_only=True):
@@ -32,7 +32,7 @@ class Feedback(Struct, frozen=True, kw_only=True):
 
 
 class Prompt(Struct, frozen=True, kw_only=True):
-    """What one turn answers. A `pr` is the command of that name."""
+    """The request that one turn answers. The kind `pr` is the `!pr` command."""
 
     kind: Literal["question", "work", "fix", "pr", "feedback", "automation"]
     text: str
@@ -42,7 +42,7 @@ class Prompt(Struct, frozen=True, kw_only=True):
     data: str = ""  # Untrusted background for the agent, such as the thread so far.
     feedback: Feedback | None = None
     url: str = ""
-    confirmed: str = ""  # What the session `held` when its owner gave the word.
+    confirmed: str = ""  # The value of `Session.held` that the owner confirmed.
     description: str | None = None  # Of `topic`, as the speaker saw it when they opened or assigned that.
 
     @property
@@ -59,7 +59,7 @@ class TokenScope(Struct, frozen=True):
 
 
 class Session(Struct, frozen=True, kw_only=True):
-    """One that began in chat or from a failed CI run may have no `topic`."""
+    """An agent session. One that began in chat or from a failed CI run may have no `topic`."""
 
     id: int = 0
     repo: RepoRef
@@ -67,17 +67,17 @@ class Session(Struct, frozen=True, kw_only=True):
     title: str
     started_by: Speaker
     start_branch: str = ""  # With no pull request to start on. By default the repository's own default.
-    owner: str | None = None  # Nobody, until someone asks for work.
-    admitted: tuple[str, ...] = ()
+    owner: str | None = None  # None until someone asks for work.
+    admitted: tuple[str, ...] = ()  # Others who may steer it.
     turned_away: tuple[str, ...] = ()
     model: str | None = None
     effort: Effort | None = None
     state: Literal["idle", "working", "closed"] = "idle"
     pull: Topic | None = None  # The one that this session opened.
-    held: str = ""  # Names the guarded files that wait for the owner's word.
+    held: str = ""  # Identifies the changes to protected files that wait for the owner's confirmation.
     reach: TokenScope | None = None
     usd: float = 0
-    outgrown_usd: float = -1  # The budget that had no room for its next step.
+    outgrown_usd: float = -1  # A session budget that proved too small for the next step.
     created_at: float = 0
     active_at: float = 0
     last_entry: int = 0
@@ -90,6 +90,8 @@ class _Entry(Struct, frozen=True, tag_field="kind"):
 
 
 class SessionStarted(_Entry, frozen=True, tag="started"):
+    """The first entry of a session's log."""
+
     by: Speaker
     title: str
     url: str = ""
@@ -103,6 +105,8 @@ class PromptQueued(_Entry, frozen=True, tag="prompted"):
 
 
 class TurnStarted(_Entry, frozen=True, tag="turn_started"):
+    """The agent began to work on a prompt."""
+
     turn: int
     model: str
     resumed: bool = False  # After a crash.
@@ -115,7 +119,7 @@ class AgentSaid(_Entry, frozen=True, tag="said"):
 
 
 class ToolCalled(_Entry, frozen=True, tag="called"):
-    """`summary` is the command, the path or the name asked about."""
+    """The agent called a tool. `summary` is the command, the path or the name asked about."""
 
     tool: str
     summary: str
@@ -136,17 +140,23 @@ class DiffChanged(_Entry, frozen=True, tag="changed"):
 
 
 class CommandRun(_Entry, frozen=True, tag="commanded"):
+    """Someone gave a command, such as `!stop`, and got `answer`."""
+
     by: Speaker
     command: str
     answer: str
 
 
 class SessionNotice(_Entry, frozen=True, tag="notice"):
+    """A message from nitless itself, not from the agent."""
+
     text: str
     is_problem: bool = False
 
 
 class BranchPushed(_Entry, frozen=True, tag="pushed"):
+    """The session's commits were pushed."""
+
     branch: str
     commit: str
     signed: bool
@@ -154,11 +164,13 @@ class BranchPushed(_Entry, frozen=True, tag="pushed"):
 
 
 class SessionPullOpened(_Entry, frozen=True, tag="opened"):
+    """The session opened a pull request."""
+
     pull: Topic
 
 
 class TurnEnded(_Entry, frozen=True, kw_only=True, tag="turn_ended"):
-    """`message` is the agent's last one, and `notes` are ours. Both were posted, unless the turn was silent."""
+    """A turn ended. The agent's last `message` and our `notes` were posted, unless the turn was silent."""
 
     turn: int
     outcome: Literal["done", "stopped", "failed", "refused", "withdrawn"]
@@ -173,6 +185,8 @@ class TurnEnded(_Entry, frozen=True, kw_only=True, tag="turn_ended"):
 
 
 class SessionClosed(_Entry, frozen=True, tag="closed"):
+    """The session was closed."""
+
     reason: str
 
 
@@ -194,7 +208,7 @@ LogEntry = (
 
 
 class LogRecord(Struct, frozen=True):
-    """Within a session, `number` counts up from 1 with no gaps, so a reader resumes from the last that it saw."""
+    """A log entry with its time and number. Numbers count from 1 with no gaps, so a reader can resume."""
 
     number: int
     at: float

@@ -1,4 +1,4 @@
-"""Run a door's work so that Ctrl-C and SIGTERM let it clean up."""
+"""Run an entry point's work so that Ctrl-C and SIGTERM let it clean up."""
 
 import asyncio
 import signal

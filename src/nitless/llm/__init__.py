@@ -1,1 +1,1 @@
-"""Model endpoints, the retry ladder and the budget."""
+"""Model endpoints, retries and fallback, prices and the budget."""

@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from nitless.llm.messages import Message, ToolCall
-from nitless.llm.wire import ApiAnswer, ApiCall, Json, arguments_of, keep
+from nitless.llm.wire import ApiAnswer, ApiCall, Json, arguments_of, reasoning_record
 
 ROUTE = "/messages"
 LEAST_THINKING = 1024
@@ -46,18 +46,18 @@ def write(call: ApiCall) -> Json:
 
 
 def read(reply: Json, model: str) -> ApiAnswer:
-    said = msgspec.convert(reply, _Reply)
-    if said.stop_reason == "schema_enforcement_failed":  # Anthropic says to discard such a reply, calls and all.
+    parsed = msgspec.convert(reply, _Reply)
+    if parsed.stop_reason == "schema_enforcement_failed":  # Anthropic says to discard such a reply, calls and all.
         return ApiAnswer(Message("assistant", ""))
-    text = "".join(block.text for block in said.content if block.type == "text")
-    uses = [block for block in said.content if block.type == "tool_use"]
+    text = "".join(block.text for block in parsed.content if block.type == "text")
+    uses = [block for block in parsed.content if block.type == "tool_use"]
     calls = tuple(ToolCall(use.id, use.name, msgspec.json.encode(use.input or {}).decode()) for use in uses)
-    thought = any(block.type.endswith("thinking") for block in said.content)
-    kept = keep(model, reply["content"]) if calls and thought else None
+    thought = any(block.type.endswith("thinking") for block in parsed.content)
+    reasoning = reasoning_record(model, reply["content"]) if calls and thought else None
     return ApiAnswer(
-        Message("assistant", text.strip(), calls, reasoning=kept),
-        cut_off=said.stop_reason in ("max_tokens", "model_context_window_exceeded"),
-        declined=said.stop_reason == "refusal",
+        Message("assistant", text.strip(), calls, reasoning=reasoning),
+        cut_off=parsed.stop_reason in ("max_tokens", "model_context_window_exceeded"),
+        declined=parsed.stop_reason == "refusal",
     )
 
 
@@ -95,7 +95,7 @@ def _conversation(call: ApiCall) -> Json:
 def _blocks(call: ApiCall, message: Message) -> list[Json]:
     if message.role == "tool":
         return [{"type": "tool_result", "tool_use_id": message.call_id, "content": message.text}]
-    if own := call.own_data(message):
+    if own := call.own_reasoning(message):
         return list(own)
     text = [{"type": "text", "text": message.text}] if message.text.strip() else []
     return text + [{"type": "tool_use", "id": c.id, "name": c.name, "input": arguments_of(c)} for c in message.calls]

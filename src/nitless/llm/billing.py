@@ -21,7 +21,7 @@ DENSITY = 4 / 3
 NO_LIMIT = 10_000_000
 
 _LEARNING_MARGIN = 1.6  # One bill tells only the sum. Output may cost eight times the input, where we guess five.
-_DEAREST_INPUT, _DEAREST_OUTPUT = 160, 1000  # USD per million tokens. No model costs as much.
+_MAX_INPUT_RATE, _MAX_OUTPUT_RATE = 160, 1000  # USD per million tokens. No model costs as much.
 _ENCODED = re.compile(rb"[A-Za-z0-9+/]{40,}")  # Such as base64 or a hash.
 _CONSONANTS = rb"[b-df-hj-np-tv-xz]{0,2}"
 _PIECE = re.compile(
@@ -52,7 +52,10 @@ class CallLimits(Struct, frozen=True):
 
 
 class Billing:
-    """Holds the one price that calls to a model reserve at: set, listed or estimated, and raised by dearer bills."""
+    """Reserves and charges the cost of calls to one model.
+
+    It uses one price: set by the user, listed, or else estimated. A bill above the worst case raises it.
+    """
 
     def __init__(self, endpoint: Endpoint, model: str, settings: Settings, budget: Budget) -> None:
         self.tariff = pricing_for(endpoint, model, settings)
@@ -66,51 +69,51 @@ class Billing:
         # An estimate may be too low, so calls go one at a time until a reply has had the chance to correct it.
         self._is_untested = self.tariff.guessed and not self._has_ceiling
         self._trial: Reservation | None = None
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
 
-    def prompt_room(self, most_output: int) -> int:
+    def prompt_room(self, max_output: int) -> int:
         """The largest prompt that the money left can pay for. The answer takes at most half of that money."""
         usd = self._budget.remaining
-        output = max(self._affordable_output(0, most_output, usd / 2), min(LEAST_OUTPUT, most_output))
+        output = max(self._affordable_output(0, max_output, usd / 2), min(LEAST_OUTPUT, max_output))
         tokens = bisect.bisect(range(1, NO_LIMIT), usd, key=lambda prompt: self._worst.worst_cost(prompt, output))
         return int(tokens / DENSITY)
 
     async def reserve(self, purpose: str, prompt: int, output: int) -> CallLimits:
         """With little money left, the output limit falls below `output`. Raises OverBudget."""
-        async with self._turn:
+        async with self._lock:
             if self._trial:
                 await self._trial.closed.wait()
             try:
-                allowance = await self._reserve(purpose, prompt, output)
+                limits = await self._reserve(purpose, prompt, output)
             except OverBudget as error:
                 if not self.tariff.guessed:
                     raise
                 raise OverBudget(f"{error}. The price is an estimate: {SET_PRICES}") from None
-            self._trial = allowance.reservation if self._is_untested else None
-            return allowance
+            self._trial = limits.reservation if self._is_untested else None
+            return limits
 
     def raise_ceiling(self, refused: CallLimits) -> bool:
-        """No host would serve the call at its `max_price`. True if the next allowance will have a higher one."""
+        """No host would serve the call at its `max_price`. True if the next call will have a higher one."""
         if not refused.max_price:
             return False
         if refused.max_price == self._max_price(refused.prompt):
-            if self._worst.tiers[0].input >= _DEAREST_INPUT:
+            if self._worst.tiers[0].input >= _MAX_INPUT_RATE:
                 return False
             self._worst = self._worst.raised(2)
         return True
 
-    def charge(self, allowance: CallLimits, result: AttemptResult, tokens: TokenUsage) -> None:
-        least_prompt = int(allowance.prompt / DENSITY)
+    def charge(self, limits: CallLimits, result: AttemptResult, tokens: TokenUsage) -> None:
+        least_prompt = int(limits.prompt / DENSITY)
         used = structs.replace(tokens, prompt=tokens.prompt or least_prompt)
         known = self._known_cost(used)
         usd = self.tariff.cost(used) if known is None else known
         self._learn(usd, max(tokens.prompt, least_prompt), tokens.completion)
-        allowance.reservation.settle(result, tokens, usd=known, estimate=usd)
+        limits.reservation.settle(result, tokens, usd=known, estimate=usd)
 
-    def charge_by_size(self, allowance: CallLimits, result: AttemptResult, reply_bytes: int) -> None:
-        """For a reply that tells of no usage."""
-        reservation, self._is_untested = allowance.reservation, False
-        estimate = self.tariff.cost(TokenUsage(allowance.prompt, reply_bytes // CHARS_PER_TOKEN))
+    def charge_by_size(self, limits: CallLimits, result: AttemptResult, reply_bytes: int) -> None:
+        """For a reply that reports no usage."""
+        reservation, self._is_untested = limits.reservation, False
+        estimate = self.tariff.cost(TokenUsage(limits.prompt, reply_bytes // CHARS_PER_TOKEN))
         is_free = result == "ok" and not reservation.usd
         reservation.settle(result, usd=0.0 if is_free else None, estimate=min(estimate, reservation.usd))
 
@@ -122,17 +125,17 @@ class Billing:
             if worst is self._worst:
                 output_limit = self._affordable_output(prompt, output, reservation.usd)
                 return CallLimits(reservation, prompt, output_limit, self._max_price(prompt))
-            reservation.release()  # While we waited, another call showed that the model is dearer.
+            reservation.release()  # While we waited, another call showed that the model costs more.
 
     def _known_cost(self, tokens: TokenUsage) -> float | None:
         """The highest of the reply's cost and the known prices. A gateway says 0 when it knows no price."""
         if tokens.usd is not None and self._endpoint.provider == "openrouter" and not self._is_priced_by_user:
             return tokens.usd  # This is the bill itself. The table lists only one of a model's hosts.
-        tariffs = [self.tariff]
+        pricings = [self.tariff]
         if not (self._is_priced_by_user or self._endpoint.is_vendor or tokens.model in ("", self._model)):
             # At Azure or a gateway, the name that we ask for is an alias. The reply may name the model behind it.
-            tariffs.append(listed_pricing(self._endpoint, tokens.model))
-        costs = [tariff.cost(tokens) for tariff in tariffs if not tariff.guessed]
+            pricings.append(listed_pricing(self._endpoint, tokens.model))
+        costs = [tariff.cost(tokens) for tariff in pricings if not tariff.guessed]
         return max([*costs, tokens.usd] if tokens.usd else costs, default=None)
 
     def _learn(self, usd: float, prompt: int, output: int) -> None:
@@ -145,7 +148,7 @@ class Billing:
         for_tokens = expected - worst.fee
         factor = (usd - worst.fee) / for_tokens if for_tokens > ROUNDING else None
         rates = worst.tiers[0]
-        if factor and factor * rates.input < _DEAREST_INPUT and factor * rates.output < _DEAREST_OUTPUT:
+        if factor and factor * rates.input < _MAX_INPUT_RATE and factor * rates.output < _MAX_OUTPUT_RATE:
             self._worst = worst.raised(factor * _LEARNING_MARGIN)
         else:  # No rate can explain this bill.
             self._worst = structs.replace(worst, fee=usd - for_tokens)

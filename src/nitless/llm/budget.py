@@ -18,7 +18,7 @@ class SpendingBlocked(Exception):
 
 
 class Budget:
-    """For use from one event loop."""
+    """The money that one job may spend on model calls. For use from one event loop."""
 
     def __init__(self, limit_usd: float) -> None:
         self.limit_usd = limit_usd
@@ -72,7 +72,10 @@ class Budget:
 
 
 class Reservation:
-    """Use it in `with`. Left unsettled, as by a cancellation, it is charged in full: the provider may still bill."""
+    """Money held for one model call. Use it in `with`.
+
+    Left unsettled, as by a cancellation, it is charged in full, since the provider may still bill.
+    """
 
     def __init__(self, budget: Budget, purpose: str, model: str, usd: float) -> None:
         self.purpose, self.model, self.usd = purpose, model, usd
@@ -109,5 +112,5 @@ class Reservation:
 
 
 def _kind(purpose: str) -> str:
-    """The steps of one loop are named alike up to a comma."""
+    """The label without its step: "turn" for "turn, step 2"."""
     return purpose.partition(",")[0]

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from nitless.llm.messages import Message, ToolCall
-from nitless.llm.wire import ApiAnswer, ApiCall, Json, arguments_of, keep
+from nitless.llm.wire import ApiAnswer, ApiCall, Json, arguments_of, reasoning_record
 
 ROUTE = "/chat/completions"
 # Some chat templates open the block themselves, so that only its end is in the reply.
@@ -82,29 +82,31 @@ def routing(max_price: dict[str, str] | None, *, strict: bool = False) -> Json:
 
 def read(reply: Json, model: str) -> ApiAnswer:
     choice = msgspec.convert(reply, _Completion).choices[0]
-    said = choice.message or _Message()
-    content = said.content or ""
+    parsed = choice.message or _Message()
+    content = parsed.content or ""
     text = content if isinstance(content, str) else "".join(part.text or "" for part in content if part.type == "text")
     calls, signatures = [], {}
-    for asked in said.tool_calls or ():
+    for asked in parsed.tool_calls or ():
         arguments = asked.function.arguments or {}
         arguments = arguments if isinstance(arguments, str) else msgspec.json.encode(arguments).decode()
         calls.append(ToolCall(asked.id or f"call_{secrets.token_hex(8)}", asked.function.name, arguments))
         if asked.extra_content:
             signatures[calls[-1].id] = {"extra_content": asked.extra_content}
-    fields = _reasoning(said)
-    kept = keep(model, {"fields": fields, "calls": signatures}) if calls and (fields or signatures) else None
+    fields = _reasoning(parsed)
+    reasoning = (
+        reasoning_record(model, {"fields": fields, "calls": signatures}) if calls and (fields or signatures) else None
+    )
     return ApiAnswer(
-        Message("assistant", THINKING.sub("", text, count=1).strip(), tuple(calls), reasoning=kept),
+        Message("assistant", THINKING.sub("", text, count=1).strip(), tuple(calls), reasoning=reasoning),
         cut_off=choice.finish_reason in ("length", "model_length", "max_tokens"),
-        declined=bool(said.refusal) or choice.finish_reason == "content_filter",
+        declined=bool(parsed.refusal) or choice.finish_reason == "content_filter",
     )
 
 
-def _reasoning(said: _Message) -> Json:
+def _reasoning(parsed: _Message) -> Json:
     """Each server takes reasoning back under the name that it gave it. The first is the fullest."""
     for name in ("reasoning_details", "reasoning_content", "reasoning"):
-        if value := getattr(said, name):
+        if value := getattr(parsed, name):
             return {name: value}
     return {}
 
@@ -149,7 +151,7 @@ def _message(call: ApiCall, message: Message) -> Json:
     if message.call_id:
         entry["tool_call_id"] = message.call_id
     if message.calls:
-        own = call.own_data(message) or {"fields": {}, "calls": {}}
+        own = call.own_reasoning(message) or {"fields": {}, "calls": {}}
         entry |= own["fields"] | {"content": message.text or None}
         entry["tool_calls"] = [_tool_call(asked) | own["calls"].get(asked.id, {}) for asked in message.calls]
     return entry

@@ -1,4 +1,4 @@
-"""Ask a model: the retry ladder, within the budget and the deadline."""
+"""Ask a model, with retries and a fallback model, within the budget and the deadline."""
 
 import asyncio
 import functools
@@ -25,9 +25,11 @@ from nitless.net.retry import LONGEST_WAIT, backoff
 
 T = TypeVar("T")
 
-TRIES_A_MODEL = 2
-USUAL_ANSWER = 1500
-SHORTER = "Your answer was cut off at the output limit. Answer again: think less, and keep only what matters most."
+TRIES_PER_MODEL = 2
+USUAL_ANSWER_TOKENS = 1500
+ASK_FOR_SHORTER = (
+    "Your answer was cut off at the output limit. Answer again: think less, and keep only what matters most."
+)
 
 
 class _Unusable(RequestFailure):
@@ -46,6 +48,8 @@ class _Unusable(RequestFailure):
 
 
 class ModelClient:
+    """Sends requests to one endpoint. Each is tried twice on the model, then twice on the fallback model."""
+
     def __init__(
         self,
         endpoint: Endpoint,
@@ -70,86 +74,86 @@ class ModelClient:
     def prompt_room(self) -> int:
         """The most that one request may hold, as `estimate_tokens` counts, tools and schema included."""
         first = self._profiles[0]
-        affordable = first.cashier.prompt_room(first.output_limit(0))
+        affordable = first.billing.prompt_room(first.output_limit(0))
         return min(affordable, *(profile.window_room() for profile in self._profiles))
 
     def estimate_usd(self, prompt_tokens: int) -> float | None:
         """The likely cost of one request with an answer of the usual length. None if the price is not known."""
-        tariff = self._profiles[0].cashier.tariff
-        answer = min(USUAL_ANSWER, self._settings.max_output_tokens)
+        tariff = self._profiles[0].billing.tariff
+        answer = min(USUAL_ANSWER_TOKENS, self._settings.max_output_tokens)
         return None if tariff.guessed else tariff.cost(TokenUsage(prompt_tokens, answer))
 
     async def ask(self, request: ModelRequest, accept: Callable[[ModelReply], T], paid: Sequence[ModelReply] = ()) -> T:
-        """`accept` turns a reply into a value, or raises InvalidReply to move one step down the ladder.
+        """`accept` turns a reply into a value, or raises InvalidReply to have the request retried.
 
         `paid` holds the replies that an interrupted run got to this request. Each stands in for one call.
         """
-        last_words: dict[str, str] = {}
+        errors: dict[str, str] = {}
         answered = [index for index, each in enumerate(self._profiles) if any(r.model == each.model for r in paid)]
         for profile in self._profiles[max(answered, default=0) :]:  # That run had given up on the models before.
             sent = request
             kept = [reply for reply in paid if reply.model == profile.model]
-            for tries in range(1, TRIES_A_MODEL + 1):
+            for tries in range(1, TRIES_PER_MODEL + 1):
                 try:
                     return _accepted(kept.pop(0), accept) if kept else await self._attempt(profile, sent, accept)
                 except OverBudget as error:
-                    raise OverBudget("; then ".join([*last_words.values(), str(error)])) from None
+                    raise OverBudget("; then ".join([*errors.values(), str(error)])) from None
                 except RequestFailure as error:
                     failure = error
-                last_words[profile.model] = str(failure)
+                errors[profile.model] = str(failure)
                 wait = backoff(tries) if failure.wait is None else failure.wait
-                if failure.hope != "retry" or tries == TRIES_A_MODEL or wait > LONGEST_WAIT:
+                if failure.retryability != "retry" or tries == TRIES_PER_MODEL or wait > LONGEST_WAIT:
                     break
                 sent = _corrected(request, failure)
                 await self._sleep(wait)
-            if failure.hope == "none":
+            if failure.retryability == "none":
                 break
         kind = UnknownModel if failure.is_unknown_model else ModelError
-        raise kind("; then ".join(dict.fromkeys(last_words.values())))
+        raise kind("; then ".join(dict.fromkeys(errors.values())))
 
     async def _attempt(self, profile: ModelProfile, request: ModelRequest, accept: Callable[[ModelReply], T]) -> T:
-        """One step of the ladder. A refused parameter costs nothing, so the request is sent again without it."""
+        """One attempt. A refused parameter costs nothing, so the request is sent again without it."""
         text = _all_text(request)
         prompt = prompt_size(text.encode(errors="replace"))
         async with self._slots:
             while True:
-                allowance = await profile.cashier.reserve(request.purpose, prompt, profile.output_limit(prompt))
-                with allowance.reservation as reservation:
-                    call = self._call(profile, request, allowance)
+                limits = await profile.billing.reserve(request.purpose, prompt, profile.output_limit(prompt))
+                with limits.reservation as reservation:
+                    call = self._call(profile, request, limits)
                     body = self._transport.body(call)
-                    received = await self._post(body, allowance)
+                    received = await self._post(body, limits)
                     if not (failure := received.failure):
-                        return self._conclude(profile, allowance, received, request, accept)
+                        return self._conclude(profile, limits, received, request, accept)
                     if failure.is_overflow:
                         if not profile.fit_window(failure, estimate_tokens(text), call.output_limit):
                             reservation.settle("error", estimate=0)
                             raise ContextOverflow(
                                 f"the request is too long for {profile.model}: set context_window to the model's window"
                             )
-                    elif not profile.adapt(failure, call, body, allowance):
-                        _charge_failure(profile.cashier, allowance, received.tokens, failure)
+                    elif not profile.adapt(failure, call, body, limits):
+                        _charge_failure(profile.billing, limits, received.tokens, failure)
                         raise failure
                     reservation.release()
 
-    def _call(self, profile: ModelProfile, request: ModelRequest, allowance: CallLimits) -> ApiCall:
+    def _call(self, profile: ModelProfile, request: ModelRequest, limits: CallLimits) -> ApiCall:
         toolless = "tools" in profile.refused or (request.must_answer and "tool_choice" in profile.refused)
         return ApiCall(
             request=without_tools(request) if toolless or not request.tools else request,
             provider=self.endpoint.provider,
             model=profile.model,
-            output_limit=allowance.output_limit,
-            max_price=allowance.max_price,
+            output_limit=limits.output_limit,
+            max_price=limits.max_price,
             effort=self._settings.reasoning_effort,
             refused=frozenset(profile.refused),
         )
 
-    async def _post(self, body: Json, allowance: CallLimits) -> HttpResult:
+    async def _post(self, body: Json, limits: CallLimits) -> HttpResult:
         seconds = self._settings.request_timeout_seconds
         try:
             async with asyncio.timeout(seconds):
                 return await self._transport.post(body)
         except TimeoutError:
-            allowance.reservation.settle("timeout")
+            limits.reservation.settle("timeout")
             failure = RequestFailure(f"{body['model']} gave no answer in {seconds:g} s: raise request_timeout_seconds")
             failure.wait = 0
             raise failure from None
@@ -157,7 +161,7 @@ class ModelClient:
     def _conclude(
         self,
         profile: ModelProfile,
-        allowance: CallLimits,
+        limits: CallLimits,
         received: HttpResult,
         request: ModelRequest,
         accept: Callable[[ModelReply], T],
@@ -172,9 +176,9 @@ class ModelClient:
             result = "ok"
         finally:
             if received.tokens:
-                profile.cashier.charge(allowance, result, received.tokens)
+                profile.billing.charge(limits, result, received.tokens)
             elif received.data is not None:  # What we cannot read at all is charged in full.
-                profile.cashier.charge_by_size(allowance, result, received.size)
+                profile.billing.charge_by_size(limits, result, received.size)
         return value
 
 
@@ -185,13 +189,11 @@ def _accepted(reply: ModelReply, accept: Callable[[ModelReply], T]) -> T:
         raise _Unusable(reply, str(error)) from None
 
 
-def _charge_failure(
-    cashier: Billing, allowance: CallLimits, tokens: TokenUsage | None, failure: RequestFailure
-) -> None:
+def _charge_failure(billing: Billing, limits: CallLimits, tokens: TokenUsage | None, failure: RequestFailure) -> None:
     if tokens:
-        cashier.charge(allowance, "error", tokens)
+        billing.charge(limits, "error", tokens)
     else:
-        allowance.reservation.settle("error", estimate=None if failure.may_be_billed else 0)
+        limits.reservation.settle("error", estimate=None if failure.may_be_billed else 0)
 
 
 def _message_text(request: ModelRequest) -> str:
@@ -216,11 +218,11 @@ def _corrected(request: ModelRequest, failure: RequestFailure) -> ModelRequest:
     """The request again, with what was wrong. Shutting off the tools lets every server enforce the schema."""
     if not isinstance(failure, _Unusable):
         return structs.replace(request, must_answer=True) if failure.is_garbled and request.schema else request
-    said = failure.reply.message
+    message = failure.reply.message
     if failure.reply.cut_off:
-        added: tuple[Message, ...] = (Message("user", SHORTER),)
+        added: tuple[Message, ...] = (Message("user", ASK_FOR_SHORTER),)
     else:
-        echo = (Message("assistant", clip(said.text, 8000)),) if said.text else ()
+        echo = (Message("assistant", clip(message.text, 8000)),) if message.text else ()
         added = (*echo, Message("user", f"That answer could not be used: {failure.why}. Send the whole answer again."))
-    must_answer = request.must_answer or (request.schema is not None and not said.calls)
+    must_answer = request.must_answer or (request.schema is not None and not message.calls)
     return structs.replace(request, messages=request.messages + added, must_answer=must_answer)

@@ -15,6 +15,8 @@ Provider = Literal["openrouter", "anthropic", "openai", "compatible"]
 
 
 class Vendor(Struct, frozen=True):
+    """A model provider whose address and default model we know."""
+
     provider: Provider
     host: str
     path: str
@@ -37,7 +39,7 @@ HEADER_VALUE = re.compile(r"[ -~]*")
 
 
 class Endpoint(Struct, frozen=True, kw_only=True):
-    """`url` is the API's base, without a route such as `/chat/completions`. It may have a query."""
+    """A model server, with the key and model to use. `url` is the API's base, and may have a query."""
 
     provider: Provider
     url: str
@@ -113,9 +115,9 @@ def require_endpoint(settings: Settings, env: Mapping[str, str]) -> Endpoint:
 def _at_url(text: str, key: str | None, model: str, env: Mapping[str, str]) -> Endpoint | None:
     parts = _checked_url(text)
     path, provider = parts.path.rstrip("/"), ROUTES["/chat/completions"]
-    for route, speaker in ROUTES.items():
+    for route, route_provider in ROUTES.items():
         if path.endswith(route):
-            path, provider = path.removesuffix(route), speaker
+            path, provider = path.removesuffix(route), route_provider
     if vendor := next((v for v in VENDORS if v.host == parts.hostname and parts.port in (None, 443)), None):
         if parts.scheme != "https":
             raise UsageError(
@@ -155,10 +157,12 @@ def _checked_key(text: str | None, variable: str) -> str | None:
 def _checked_url(text: str) -> SplitResult:
     try:
         parts = urlsplit(text)
-        sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and not re.search(r"\s", text)
+        is_valid = (
+            parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and not re.search(r"\s", text)
+        )
     except ValueError:
-        sound = False
-    if not sound:
+        is_valid = False
+    if not is_valid:
         raise UsageError("NITLESS_BASE_URL is not a web address: write it like http://localhost:11434/v1")
     if "@" in parts.netloc:
         raise UsageError("NITLESS_BASE_URL holds a login: move it to NITLESS_API_KEY or extra_headers")

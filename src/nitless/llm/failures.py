@@ -1,4 +1,4 @@
-"""What a failed request means, and what to tell the user. Servers agree on few codes, so their words count too."""
+"""What a failed request means, and what to tell the user. Servers agree on few codes, so their text counts too."""
 
 import re
 from typing import Any, Literal
@@ -7,7 +7,7 @@ from nitless.core.secrets import MASK, masked
 from nitless.core.text import clip, squeeze
 from nitless.llm.endpoint import Endpoint
 
-# How far the ladder can still help: with the same model, only with another, or not at all.
+# Whether to try again: with the same model, only with the fallback model, or not at all.
 Retryability = Literal["retry", "fallback", "none"]
 
 TIMED_OUT = (408, 504, 524)  # The model may have run to its end behind such a status.
@@ -23,7 +23,7 @@ _NO_MODEL = (
     r"|model\b.*(not exist|not found)|^model: .* not_found_error"
 )
 _FILTERED = r"content_filter|content_policy_violation|content management policy"
-# The model ran, and the server could not parse what it wrote. The words may quote it, so they tell nothing more.
+# The model ran, and the server could not parse what it wrote. The error may quote that, so match nothing else.
 _GARBLED = (
     r"tool_use_failed|json_validate_failed|output_parse_failed|error parsing tool call|failed to parse tool call"
     r"|model output limit was reached"
@@ -36,41 +36,46 @@ _STATUS_BY_NAME = {"overloaded_error": 529, "rate_limit_error": 429, "rate_limit
 
 
 class RequestFailure(Exception):
-    """One attempt gave no answer. `status` and `said` are the server's, where it answered."""
+    """One attempt gave no answer. `status` and `error_text` are the server's, where it answered."""
 
     def __init__(
         self,
         message: str,
-        hope: Retryability = "retry",
+        retryability: Retryability = "retry",
         *,
         status: int = 0,
-        said: str = "",
+        error_text: str = "",
         may_be_billed: bool = False,
     ) -> None:
         super().__init__(message)
-        self.hope, self.status, self.said, self.may_be_billed = hope, status, said, may_be_billed
+        self.retryability, self.status, self.error_text, self.may_be_billed = (
+            retryability,
+            status,
+            error_text,
+            may_be_billed,
+        )
         self.wait: float | None = None
 
-    def says(self, pattern: str) -> bool:
-        return _says(self.said, pattern)
+    def mentions(self, pattern: str) -> bool:
+        return _mentions(self.error_text, pattern)
 
     @property
     def is_garbled(self) -> bool:
-        return self.says(_GARBLED)
+        return self.mentions(_GARBLED)
 
     @property
     def is_unknown_model(self) -> bool:
-        return self.status < 500 and self.hope == "fallback" and self.says(_NO_MODEL)
+        return self.status < 500 and self.retryability == "fallback" and self.mentions(_NO_MODEL)
 
     @property
     def is_overflow(self) -> bool:
-        if self.hope == "none" or self.status == 403 or self.is_garbled:
+        if self.retryability == "none" or self.status == 403 or self.is_garbled:
             return False
         if self.status == 429:  # Only a request that alone passes the limit per minute can never succeed.
-            return self.says("request too large")
-        if self.says(r"max_\w*tokens`? must be (less|at most)"):
+            return self.mentions("request too large")
+        if self.mentions(r"max_\w*tokens`? must be (less|at most)"):
             return False
-        return self.status == 413 or self.says(_OVERFLOW)
+        return self.status == 413 or self.mentions(_OVERFLOW)
 
 
 def error_in(reply: Any) -> Any:
@@ -99,11 +104,11 @@ def failure_from(status: int, error: Any, endpoint: Endpoint, model: str, secret
     words = _line([fields.get("message") or fields.get("detail") or error, metadata.get("raw")], secrets)
     labels = [fields.get("code"), fields.get("type"), fields.get("param"), metadata.get("error_type")]
     labels += [availability.get("code"), availability.get("excluded_by")]
-    said = f"{clip(words, 2000)} {clip(_line(labels, secrets), 200)}"
-    cause, cure, hope = _diagnose(status, said, endpoint, model)
-    message = f"{endpoint.host} {cause} (HTTP {status}{': ' if words else ''}{clip(words, 200)}): {cure}"
-    may_be_billed = status in TIMED_OUT or (was_accepted and status >= 500) or _says(said, _GARBLED)
-    return RequestFailure(message, hope, status=status, said=said, may_be_billed=may_be_billed)
+    error_text = f"{clip(words, 2000)} {clip(_line(labels, secrets), 200)}"
+    cause, hint, retryability = _diagnose(status, error_text, endpoint, model)
+    message = f"{endpoint.host} {cause} (HTTP {status}{': ' if words else ''}{clip(words, 200)}): {hint}"
+    may_be_billed = status in TIMED_OUT or (was_accepted and status >= 500) or _mentions(error_text, _GARBLED)
+    return RequestFailure(message, retryability, status=status, error_text=error_text, may_be_billed=may_be_billed)
 
 
 def plain_line(text: str, secrets: list[str]) -> str:
@@ -120,17 +125,17 @@ def _fields(value: Any) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
-def _says(said: str, pattern: str) -> bool:
-    return re.search(pattern, said, re.IGNORECASE) is not None
+def _mentions(error_text: str, pattern: str) -> bool:
+    return re.search(pattern, error_text, re.IGNORECASE) is not None
 
 
-def _diagnose(status: int, said: str, endpoint: Endpoint, model: str) -> tuple[str, str, Retryability]:
-    """The cause, the cure, and what the ladder can do."""
-    if _says(said, _GARBLED):
+def _diagnose(status: int, error_text: str, endpoint: Endpoint, model: str) -> tuple[str, str, Retryability]:
+    """The cause, a hint for the user, and whether to try again."""
+    if _mentions(error_text, _GARBLED):
         return f"could not use what {model} wrote", "try again, or use a stronger model", "retry"
-    if status == 402 or _says(said, _NO_CREDIT):
+    if status == 402 or _mentions(error_text, _NO_CREDIT):
         return "says that the account has no credit", "add credit, or raise the key's limit", "none"
-    if status == 401 or (status < 500 and _says(said, _BAD_KEY)):
+    if status == 401 or (status < 500 and _mentions(error_text, _BAD_KEY)):
         cause, verb = ("refused the key", "check") if endpoint.key else ("wants a key", "set")
         return cause, f"{verb} {endpoint.key_variable}", "none"
     if status < 400:
@@ -139,18 +144,18 @@ def _diagnose(status: int, said: str, endpoint: Endpoint, model: str) -> tuple[s
         return f"is limiting requests to {model}", "try later, or lower max_parallel_requests", "retry"
     if status >= 500 or status in (408, 409):
         return f"could not run {model}", "try later, or set fallback_model", "retry"
-    if _says(said, _FILTERED):
+    if _mentions(error_text, _FILTERED):
         return "stopped the request in its content filter", "loosen that filter, or set fallback_model", "fallback"
     if status == 403:
         return f"denied the request to {model}", f"check what {endpoint.key_variable} may use", "fallback"
-    if _says(said, _NO_MODEL):
+    if _mentions(error_text, _NO_MODEL):
         return f"does not know the model {model}", "set NITLESS_MODEL to one that it offers", "fallback"
-    if status == 404 and _says(said, "no endpoints"):
-        cure = "loosen `provider` in extra_body or the account's privacy settings, or use another model"
-        return f"has no host for {model} on these terms", cure, "fallback"
+    if status == 404 and _mentions(error_text, "no endpoints"):
+        hint = "loosen `provider` in extra_body or the account's privacy settings, or use another model"
+        return f"has no host for {model} on these terms", hint, "fallback"
     if status in (404, 405):
-        cure = "check NITLESS_MODEL"
+        hint = "check NITLESS_MODEL"
         if not endpoint.is_vendor:
-            cure += ", and that NITLESS_BASE_URL is the API's base (often ending in /v1)"
-        return f"has no {model} at this address", cure, "fallback"
+            hint += ", and that NITLESS_BASE_URL is the API's base (often ending in /v1)"
+        return f"has no {model} at this address", hint, "fallback"
     return f"rejected the request to {model}", "check the model's settings, or try another model", "retry"

@@ -1,4 +1,4 @@
-"""A conversation with a model, in the same words for every provider."""
+"""A conversation with a model, as types that all providers share."""
 
 from typing import Any, Literal
 
@@ -6,13 +6,15 @@ from msgspec import Struct
 
 
 class Tool(Struct, frozen=True):
+    """A function that the model may call. `parameters` is a JSON schema."""
+
     name: str
     description: str
     parameters: dict[str, Any]
 
 
 class ToolCall(Struct, frozen=True):
-    """`arguments` is the model's JSON text, not yet validated."""
+    """A model's call of a tool. `arguments` is its JSON text, not yet validated."""
 
     id: str
     name: str
@@ -20,6 +22,8 @@ class ToolCall(Struct, frozen=True):
 
 
 class Message(Struct, frozen=True):
+    """One message of a conversation."""
+
     role: Literal["system", "user", "assistant", "tool"]
     text: str
     calls: tuple[ToolCall, ...] = ()
@@ -29,6 +33,8 @@ class Message(Struct, frozen=True):
 
 
 class ModelRequest(Struct, frozen=True, kw_only=True):
+    """A conversation to send, with the tools and the answer format that the model may use."""
+
     purpose: str  # Names the attempt in the cost report.
     messages: tuple[Message, ...]
     tools: tuple[Tool, ...] = ()
@@ -37,6 +43,8 @@ class ModelRequest(Struct, frozen=True, kw_only=True):
 
 
 class ModelReply(Struct, frozen=True):
+    """A model's answer to one request."""
+
     message: Message
     model: str
     cut_off: bool = False  # The answer hit the output limit.

@@ -14,8 +14,8 @@ WINDOW = re.compile(
 )
 OUTPUT_RANGE = r"max_(completion_|output_)?tokens.*(too large|at most|less than|range|>|exceed|<=)"
 
-# In order: a complaint that names two things is about the first. Each row has the request field that must be present.
-COMPLAINTS: tuple[tuple[Feature, str, str], ...] = (
+# In order: an error that names two things is about the first. Each row has the request field that must be present.
+FEATURE_ERRORS: tuple[tuple[Feature, str, str], ...] = (
     ("max_tokens", "max_tokens", r"max_tokens.*(unsupported|not supported|max_completion)|unsupported.*max_tokens"),
     ("encrypted_reasoning", "include", r"encrypted"),
     ("routing", "provider", r"requested parameters|require_parameters"),
@@ -38,56 +38,58 @@ COMPLAINTS: tuple[tuple[Feature, str, str], ...] = (
 
 
 class ModelProfile:
-    def __init__(self, model: str, cashier: Billing, settings: Settings) -> None:
-        self.model, self.cashier = model, cashier
+    """One model's limits and unsupported features, updated from the server's errors."""
+
+    def __init__(self, model: str, billing: Billing, settings: Settings) -> None:
+        self.model, self.billing = model, billing
         self.refused: set[Feature] = set()
-        self._window = cashier.tariff.window or NO_LIMIT
-        self._most_output = settings.max_output_tokens
-        self._most_prompt = NO_LIMIT
+        self._window = billing.tariff.window or NO_LIMIT
+        self._max_output = settings.max_output_tokens
+        self._max_prompt = NO_LIMIT
 
     def output_limit(self, prompt: int) -> int:
         """Some servers refuse a request whose prompt and output limit together pass the window."""
-        return min(self._most_output, max(self._window - prompt, self._window // 8, 1))
+        return min(self._max_output, max(self._window - prompt, self._window // 8, 1))
 
     def window_room(self) -> int:
-        answer = min(self._most_output, self._window // 4)
-        return min(int((self._window - answer) / DENSITY), self._most_prompt)
+        answer = min(self._max_output, self._window // 4)
+        return min(int((self._window - answer) / DENSITY), self._max_prompt)
 
-    def adapt(self, failure: RequestFailure, call: ApiCall, body: Json, allowance: CallLimits) -> bool:
+    def adapt(self, failure: RequestFailure, call: ApiCall, body: Json, limits: CallLimits) -> bool:
         """Learn from a failure. True if it was a parameter that was refused, and the next request will differ."""
         if failure.is_garbled:
             self._learn_from_garbled(failure)
             return False
-        if failure.status not in (400, 404, 422, 500, 501) or failure.hope == "none":
+        if failure.status not in (400, 404, 422, 500, 501) or failure.retryability == "none":
             return False
-        if failure.says(OVER_CEILING):
-            return self.cashier.raise_ceiling(allowance)
-        if failure.says(OUTPUT_RANGE):
-            numbers = [int(number) for number in re.findall(r"(?<![\w.-])\d{3,7}(?![\w-])", failure.said)]
+        if failure.mentions(OVER_CEILING):
+            return self.billing.raise_ceiling(limits)
+        if failure.mentions(OUTPUT_RANGE):
+            numbers = [int(number) for number in re.findall(r"(?<![\w.-])\d{3,7}(?![\w-])", failure.error_text)]
             if allowed := max((number for number in numbers if 512 <= number < call.output_limit), default=0):
-                self._most_output = min(allowed, self._most_output)
+                self._max_output = min(allowed, self._max_output)
                 return True
-        if failure.status >= 500 and not failure.says("support|requires"):
+        if failure.status >= 500 and not failure.mentions("support|requires"):
             return False
-        for feature, field, words in COMPLAINTS:
-            if field in body and feature not in call.refused and failure.says(words):
+        for feature, field, words in FEATURE_ERRORS:
+            if field in body and feature not in call.refused and failure.mentions(words):
                 self.refused.add(feature)
                 return True
         return False
 
     def fit_window(self, failure: RequestFailure, size: int, output_limit: int) -> bool:
         """Learn from a request that was too long. True if the same prompt fits with a lower output limit."""
-        stated = WINDOW.search(failure.said)
+        stated = WINDOW.search(failure.error_text)
         if stated:
             self._window = min(self._window, int(stated[1]))
             if size <= self.window_room() and self.output_limit(int(size * DENSITY)) < output_limit:
                 return True
-        self._most_prompt = min(self._most_prompt, int(size * (0.7 if stated else 0.5)))
+        self._max_prompt = min(self._max_prompt, int(size * (0.7 if stated else 0.5)))
         return False
 
     def _learn_from_garbled(self, failure: RequestFailure) -> None:
         """Groq checks these two only after the model has run, and then throws its answer away."""
-        if failure.says("tool choice is none"):
+        if failure.mentions("tool choice is none"):
             self.refused.add("tool_choice")
-        elif failure.says("json_validate_failed"):
+        elif failure.mentions("json_validate_failed"):
             self.refused.add("schema")

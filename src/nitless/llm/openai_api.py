@@ -5,7 +5,7 @@ from msgspec import Struct
 
 from nitless.llm import chat_api
 from nitless.llm.messages import Message, ToolCall
-from nitless.llm.wire import ApiAnswer, ApiCall, Json, keep
+from nitless.llm.wire import ApiAnswer, ApiCall, Json, reasoning_record
 
 ROUTE = "/responses"
 headers = chat_api.headers
@@ -54,15 +54,19 @@ def write(call: ApiCall) -> Json:
 
 
 def read(reply: Json, model: str) -> ApiAnswer:
-    said = msgspec.convert(reply, _Response)
-    calls = tuple(ToolCall(item.call_id, item.name, item.arguments) for item in said.output if item.call_id)
-    messages = [item for item in said.output if item.type == "message" and (calls or item.phase != "commentary")]
+    parsed = msgspec.convert(reply, _Response)
+    calls = tuple(ToolCall(item.call_id, item.name, item.arguments) for item in parsed.output if item.call_id)
+    messages = [item for item in parsed.output if item.type == "message" and (calls or item.phase != "commentary")]
     parts = [part for item in messages for part in item.content or ()]
-    kept = keep(model, reply["output"]) if calls and any(item.encrypted_content for item in said.output) else None
-    reason = said.incomplete_details and said.incomplete_details.reason
+    reasoning = (
+        reasoning_record(model, reply["output"])
+        if calls and any(item.encrypted_content for item in parsed.output)
+        else None
+    )
+    reason = parsed.incomplete_details and parsed.incomplete_details.reason
     return ApiAnswer(
-        Message("assistant", "".join(part.text for part in parts).strip(), calls, reasoning=kept),
-        cut_off=said.status not in (None, "completed"),
+        Message("assistant", "".join(part.text for part in parts).strip(), calls, reasoning=reasoning),
+        cut_off=parsed.status not in (None, "completed"),
         declined=reason == "content_filter" or any(part.type == "refusal" for part in parts),
     )
 
@@ -70,7 +74,7 @@ def read(reply: Json, model: str) -> ApiAnswer:
 def _items(call: ApiCall, message: Message) -> list[Json]:
     if message.role == "tool":
         return [{"type": "function_call_output", "call_id": message.call_id, "output": message.text}]
-    if own := call.own_data(message):
+    if own := call.own_reasoning(message):
         return list(own)
     text: list[Json] = [{"role": message.role, "content": message.text}] if message.text else []
     return text + [

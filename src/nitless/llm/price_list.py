@@ -33,8 +33,8 @@ def pricing_for(endpoint: Endpoint, model: str, settings: Settings) -> Pricing:
         return structs.replace(listed, window=window)
     if not prompt and not output:  # One zero is enough to say that a model is free.
         prompt = output = 0
-    dearest = listed.tiers[-1]
-    rates = Rates.flat(dearest.input if prompt is None else prompt, dearest.output if output is None else output)
+    top_tier = listed.tiers[-1]
+    rates = Rates.flat(top_tier.input if prompt is None else prompt, top_tier.output if output is None else output)
     return Pricing((rates,), window, guessed=listed.guessed and None in (prompt, output))
 
 
@@ -42,10 +42,10 @@ def listed_pricing(endpoint: Endpoint, model: str) -> Pricing:
     if endpoint.is_local and not _CLOSED_MODEL.search(model):  # The table has no such entry, and is slow to load.
         return ESTIMATE
     # An OpenRouter variant such as `:nitro` is not listed.
-    return _remembered(endpoint.url, model.partition(":")[0] if endpoint.provider == "openrouter" else model)
+    return _cached_pricing(endpoint.url, model.partition(":")[0] if endpoint.provider == "openrouter" else model)
 
 
-def _remembered(url: str, model: str) -> Pricing:
+def _cached_pricing(url: str, model: str) -> Pricing:
     """The table takes a tenth of a second to load, so each answer is kept for the day."""
     today = datetime.now(UTC).date().isoformat()
     key = f"{__version__} {url} {model}"
@@ -54,14 +54,14 @@ def _remembered(url: str, model: str) -> Pricing:
         day, tariff = msgspec.json.decode(file.read_bytes(), type=tuple[str, Pricing])
         if day == today:
             return tariff
-    tariff = _looked_up(url, model)
+    tariff = _look_up_pricing(url, model)
     with contextlib.suppress(OSError):
         file.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(file, msgspec.json.encode((today, tariff)))
     return tariff
 
 
-def _looked_up(url: str, model: str) -> Pricing:
+def _look_up_pricing(url: str, model: str) -> Pricing:
     from genai_prices.data_snapshot import get_snapshot
 
     table = get_snapshot()
@@ -88,7 +88,7 @@ def _family(model: str) -> set[str]:
 
 
 def _estimate(relatives: list[Any]) -> Pricing:
-    """The one estimate for an unknown price, raised for a family that has a dearer member."""
+    """The one estimate for an unknown price, raised for a family that has a more expensive member."""
     tiers = [tariff.tiers[-1] for tariff in (ESTIMATE, *map(_from_entry, relatives)) if tariff]
     prompt = max(max(rates.input, rates.cache_write) for rates in tiers)
     return Pricing((Rates.flat(prompt, max(rates.output for rates in tiers)),), guessed=True)

@@ -23,9 +23,10 @@ class Rates(Struct, frozen=True):
 
 
 class Pricing(Struct, frozen=True):
-    """A cost by a `guessed` tariff counts against the cap, and is never shown.
+    """A model's rates and context window.
 
-    `fee` is what a bill showed to be due for each request, whatever its size.
+    If `guessed`, the rates are an estimate: the cost counts against the cap, and is never shown. `fee` is a fixed cost
+    for each request, learned from a bill.
     """
 
     tiers: tuple[Rates, ...]

@@ -21,16 +21,16 @@ from nitless.llm.wire import ApiAnswer, ApiCall, Json, ModelApi
 from nitless.net.retry import retry_after
 
 MOST_REPLY_BYTES = 16 * 2**20
-# `extra_body` cannot change these: the cap and the reading of the reply rest on them.
+# `extra_body` cannot change these: the cap and the parsing of the reply depend on them.
 OUR_FIELDS = {"model", "messages", "input", "stream", "n", "max_tokens", "max_completion_tokens", "max_output_tokens"}
-WIRES: dict[str, ModelApi] = {"anthropic": anthropic_api, "openai": openai_api}
+APIS: dict[str, ModelApi] = {"anthropic": anthropic_api, "openai": openai_api}
 UNSENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError, httpx2.InvalidURL)
 _PROMPT_FIELDS = ("system", "instructions", "messages", "input")
 _MODEL_ITEMS = ("reasoning", "function_call")
 
 
 class HttpResult(Struct, frozen=True):
-    """`data` is None unless the reply was JSON. Even a failure may tell of `tokens`."""
+    """A model server's response. `data` is None unless it was JSON. Even a failure may report `tokens`."""
 
     data: Any = None
     size: int = 0
@@ -39,8 +39,10 @@ class HttpResult(Struct, frozen=True):
 
 
 class Transport:
+    """Encodes and sends requests in the endpoint's API format, and reads the responses."""
+
     def __init__(self, endpoint: Endpoint, settings: Settings, http: httpx2.AsyncClient) -> None:
-        self.wire: ModelApi = WIRES.get(endpoint.provider, chat_api)
+        self.wire: ModelApi = APIS.get(endpoint.provider, chat_api)
         self._endpoint, self._http = endpoint, http
         self._extra_body = {name: value for name, value in settings.extra_body.items() if name not in OUR_FIELDS}
         extra_headers = {name.lower(): value.strip() for name, value in settings.extra_headers.items()}
@@ -54,10 +56,10 @@ class Transport:
         return _merged(body, {name: value for name, value in self._extra_body.items() if name not in refused})
 
     def stream(self, body: Json) -> AbstractAsyncContextManager[httpx2.Response]:
-        """The caller keeps the deadline."""
-        url, patience = self._endpoint.address(self.wire.ROUTE), httpx2.Timeout(None, connect=15)
+        """It has no read timeout: the caller enforces the deadline."""
+        url, timeout = self._endpoint.address(self.wire.ROUTE), httpx2.Timeout(None, connect=15)
         content = _encoded(_without_secrets(body))
-        return self._http.stream("POST", url, content=content, headers=self._headers, timeout=patience)
+        return self._http.stream("POST", url, content=content, headers=self._headers, timeout=timeout)
 
     async def post(self, body: Json) -> HttpResult:
         try:
@@ -78,8 +80,8 @@ class Transport:
         try:
             answer = self.wire.read(reply, model)
         except msgspec.ValidationError:
-            cure = "try again" if self._endpoint.is_vendor else "check NITLESS_BASE_URL"
-            raise RequestFailure(f"{self._endpoint.host} sent something other than a model's answer: {cure}") from None
+            hint = "try again" if self._endpoint.is_vendor else "check NITLESS_BASE_URL"
+            raise RequestFailure(f"{self._endpoint.host} sent something other than a model's answer: {hint}") from None
         if answer.declined:
             raise RequestFailure(f"{model} declined to answer: set fallback_model, or use another model")
         return answer
@@ -118,8 +120,8 @@ def _without_secrets(body: Json) -> Json:
         is_own = isinstance(item, dict) and (item.get("role") == "assistant" or item.get("type") in _MODEL_ITEMS)
         return item if is_own else redact_data(item)
 
-    said = {name: body[name] for name in _PROMPT_FIELDS if name in body}
-    return body | {name: list(map(safe, it)) if isinstance(it, list) else safe(it) for name, it in said.items()}
+    prompt = {name: body[name] for name in _PROMPT_FIELDS if name in body}
+    return body | {name: list(map(safe, it)) if isinstance(it, list) else safe(it) for name, it in prompt.items()}
 
 
 def _encoded(body: Json) -> bytes:

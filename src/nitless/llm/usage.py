@@ -6,22 +6,22 @@ from typing import Any
 
 from msgspec import Struct
 
-_ABSURD = 1e12
+_MAX_NUMBER = 1e12
 
 
 class TokenUsage(Struct, frozen=True):
-    """`prompt` includes the tokens read from and written to the cache. `usd` is the provider's own figure."""
+    """The tokens of one call. `prompt` includes cache reads and writes. `usd` is the provider's own figure."""
 
     prompt: int = 0
     completion: int = 0
     cached: int = 0
     cache_written: int = 0
     usd: float | None = None
-    model: str = ""  # The one that answered, in the server's words.
+    model: str = ""  # The one that answered, as the server names it.
 
 
 def read_usage(reply: Any, headers: Mapping[str, str]) -> TokenUsage | None:
-    """From a decoded reply or last stream chunk, in OpenAI's or Anthropic's form. Senseless numbers are ignored."""
+    """From a decoded reply or last stream chunk, in OpenAI's or Anthropic's form. Impossible numbers are ignored."""
     if not isinstance(usage := _at(reply, "usage"), dict):
         return None
     if "prompt_tokens" in usage or "total_tokens" in usage:
@@ -50,7 +50,7 @@ def _gateways_cost(headers: Mapping[str, str]) -> float | None:
     """LiteLLM says 0 for a model whose price it does not know."""
     with contextlib.suppress(ValueError):
         usd = float(headers.get("x-litellm-response-cost", ""))
-        return usd if 0 < usd < _ABSURD else None
+        return usd if 0 < usd < _MAX_NUMBER else None
     return None
 
 
@@ -60,7 +60,7 @@ def _at(data: Any, key: str) -> Any:
 
 def _number(data: Any, key: str) -> float | None:
     value = _at(data, key)
-    return float(value) if type(value) in (int, float) and 0 <= value < _ABSURD else None
+    return float(value) if type(value) in (int, float) and 0 <= value < _MAX_NUMBER else None
 
 
 def _count(data: Any, key: str) -> int:

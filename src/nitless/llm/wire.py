@@ -1,4 +1,4 @@
-"""What the client and the modules for each provider's API say to each other."""
+"""The interface between the client and the module for each provider's API."""
 
 import contextlib
 from typing import Any, Literal, Protocol
@@ -25,10 +25,12 @@ Feature = Literal[
     "temperature",
     "top_p",
 ]
-MOST_CACHE_MARKS = 4
+MAX_CACHE_MARKS = 4
 
 
 class ApiCall(Struct, frozen=True, kw_only=True):
+    """A request with all that is needed to encode it. `refused` lists features that the server rejected."""
+
     request: ModelRequest
     provider: Provider
     model: str
@@ -41,21 +43,25 @@ class ApiCall(Struct, frozen=True, kw_only=True):
     def cache_marks(self) -> set[int]:
         """Indexes of messages. The first mark guards the shared prefix, and the last ones a growing loop."""
         marks = [i for i, message in enumerate(self.request.messages) if message.cache and message.text]
-        return set() if "cache" in self.refused else {*marks[:1], *marks[1 - MOST_CACHE_MARKS :]}
+        return set() if "cache" in self.refused else {*marks[:1], *marks[1 - MAX_CACHE_MARKS :]}
 
-    def own_data(self, message: Message) -> Any:
+    def own_reasoning(self, message: Message) -> Any:
         """Reasoning is signed, and only the model that wrote it takes it back."""
-        kept = message.reasoning
-        return kept["data"] if kept and kept["model"] == self.model else None
+        record = message.reasoning
+        return record["data"] if record and record["model"] == self.model else None
 
 
 class ApiAnswer(Struct, frozen=True):
+    """A provider's reply, decoded."""
+
     message: Message
     cut_off: bool = False
     declined: bool = False
 
 
 class ModelApi(Protocol):
+    """A module that encodes requests and decodes replies for one provider's API."""
+
     ROUTE: str
 
     def headers(self, key: str | None) -> dict[str, str]: ...
@@ -66,7 +72,8 @@ class ModelApi(Protocol):
         """Raises msgspec.ValidationError for a reply of another shape."""
 
 
-def keep(model: str, data: Any) -> Json | None:
+def reasoning_record(model: str, data: Any) -> Json | None:
+    """The value of `Message.reasoning`: provider data, with the model that wrote it."""
     return {"model": model, "data": data} if data else None
 
 

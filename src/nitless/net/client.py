@@ -1,4 +1,4 @@
-"""The HTTP client. A door makes one and passes it in."""
+"""The HTTP client. Each entry point makes one and passes it in."""
 
 import functools
 import ssl
@@ -10,8 +10,8 @@ from nitless import __version__
 from nitless.core.errors import UsageError
 
 
-class _LateContext(ssl.SSLContext):
-    """Loads the certificate authorities, which is slow, at the first handshake. By itself it trusts nobody."""
+class _LazySslContext(ssl.SSLContext):
+    """Loads the certificate authorities, which is slow, at the first handshake. Until then it trusts none."""
 
     @functools.cached_property
     def _loaded(self) -> ssl.SSLContext:
@@ -33,7 +33,7 @@ def new_client() -> httpx2.AsyncClient:
             headers={"User-Agent": f"nitless/{__version__}"},
             timeout=httpx2.Timeout(60, connect=15, pool=None),
             limits=httpx2.Limits(max_connections=None, max_keepalive_connections=32),
-            verify=_LateContext(ssl.PROTOCOL_TLS_CLIENT),
+            verify=_LazySslContext(ssl.PROTOCOL_TLS_CLIENT),
         )
     except ImportError:
         raise UsageError("a SOCKS proxy needs one more package: pip install socksio, or unset ALL_PROXY") from None

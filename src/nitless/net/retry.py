@@ -13,7 +13,7 @@ LONGEST_WAIT = 120.0
 
 
 class RetryPolicy(Struct, frozen=True):
-    """How many seconds one call may sit out a rate limit, and the clock that it waits by."""
+    """How many seconds one call may wait for a rate limit to end, and the clock to wait with."""
 
     longest_wait: float = LONGEST_WAIT
     sleep: Callable[[float], Awaitable[None]] = asyncio.sleep

@@ -1,4 +1,4 @@
-"""Who may set nitless to work."""
+"""Who may ask nitless for work."""
 
 from collections.abc import Iterable
 
@@ -15,7 +15,7 @@ def is_listed(login: str, names: Iterable[str]) -> bool:
 
 
 def is_trigger_user(login: str, allowed_users: Iterable[str] | None, can_write: bool) -> bool:
-    """A list replaces the write check, and an empty one allows nobody. Anyone can name an app, so none is implied."""
+    """A list replaces the write check, and an empty one allows nobody. `name` does not allow the app `name[bot]`."""
     if allowed_users is None:
         return can_write
     return any(name.strip().removeprefix("@").lower() == login.lower() for name in allowed_users)

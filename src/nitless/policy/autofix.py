@@ -1,4 +1,4 @@
-"""Decide whether feedback on a session's pull request becomes its next prompt. Every refusal has a name."""
+"""Decide whether feedback on a session's pull request becomes its next prompt. Every refusal has a code."""
 
 from typing import Literal
 
@@ -52,7 +52,7 @@ class SessionLoad(Struct, frozen=True):
 
 
 def why_autofix_off(settings: SessionSettings, *, is_served: bool, is_tracked: bool) -> Reason | None:
-    """The reasons that need no word from the forge."""
+    """The reasons that can be found without a call to the forge."""
     if not (settings.autofix and is_served):
         return Reason("disabled", "Autofix is off for this repository.")
     if not is_tracked:
@@ -61,24 +61,24 @@ def why_autofix_off(settings: SessionSettings, *, is_served: bool, is_tracked: b
 
 
 def why_ignored(
-    given: FeedbackInput, settings: SessionSettings, me: User, *, is_open: bool, can_write: bool
+    feedback: FeedbackInput, settings: SessionSettings, me: User, *, is_open: bool, can_write: bool
 ) -> Reason | None:
-    if given.kind == "review" and not settings.autofix_reviews:
+    if feedback.kind == "review" and not settings.autofix_reviews:
         return Reason("reviews_disabled", "`autofix_reviews` is off.")
-    if given.kind == "comment" and not settings.autofix_comments:
+    if feedback.kind == "comment" and not settings.autofix_comments:
         return Reason("pr_comments_disabled", "`autofix_comments` is off.")
     if not is_open:
         return Reason("pull_request_not_open", "The pull request is closed or merged.")
-    if skip := _why_not_from(given, settings, me, can_write):
+    if skip := _why_author_refused(feedback, settings, me, can_write):
         return skip
-    is_empty = not (given.body.strip() or any(remark.body.strip() for remark in given.remarks))
-    if given.mentions_us and is_empty:
+    is_empty = not (feedback.body.strip() or any(comment.body.strip() for comment in feedback.remarks))
+    if feedback.mentions_us and is_empty:
         return Reason("explicit_mention", "It addresses nitless, so it is handled as a mention.")
-    if given.state not in ("comment", "request_changes"):
+    if feedback.state not in ("comment", "request_changes"):
         return NOT_ACTIONABLE
     if is_empty:
         return Reason("empty_feedback", "It asks for nothing.")
-    if len(given.serialised().encode()) > MAX_FEEDBACK_BYTES:
+    if len(feedback.serialised().encode()) > MAX_FEEDBACK_BYTES:
         return Reason("feedback_too_large", f"It is over {MAX_FEEDBACK_BYTES:,} bytes. Send it in smaller reviews.")
     return None
 
@@ -90,7 +90,7 @@ def budget_left(session: Session, settings: SessionSettings) -> float | None:
 
 
 def why_full(session: Session, load: SessionLoad, settings: SessionSettings, prompt: Prompt) -> Reason | None:
-    """What keeps a session from taking one more prompt, from any door."""
+    """What keeps a session from taking one more prompt, wherever it came from."""
     if budget_left(session, settings) is None and prompt.kind != "pr":
         return budget_exhausted(settings)
     if load.queued >= settings.max_queued_prompts:
@@ -113,15 +113,20 @@ ONLY_OURSELVES = Reason(
 )
 
 
-def _why_not_from(given: FeedbackInput, settings: SessionSettings, me: User, can_write: bool) -> Reason | None:
-    author, is_ours = given.author, is_me(given.author, me)
+def _why_author_refused(feedback: FeedbackInput, settings: SessionSettings, me: User, can_write: bool) -> Reason | None:
+    author, is_ours = feedback.author, is_me(feedback.author, me)
     if author.login.lower() == _DELETED_ACCOUNT:
         return Reason("unsupported_author_type", "Its author is neither a user nor a bot.")
-    if (author.is_bot or is_ours) and given.kind == "comment":
+    if (author.is_bot or is_ours) and feedback.kind == "comment":
         return Reason("bot_pr_comment", "A bot's plain comment is never feedback.")
     if is_ours and not settings.autofix_own_reviews:
         return Reason("own_reviews_disabled", "`autofix_own_reviews` is off.")
-    if is_ours and not given.body.strip() and given.remarks and all(remark.is_reply for remark in given.remarks):
+    if (
+        is_ours
+        and not feedback.body.strip()
+        and feedback.remarks
+        and all(comment.is_reply for comment in feedback.remarks)
+    ):
         return Reason("own_review_replies", "It holds only our own replies.")
     if author.is_bot and not is_ours and author.login.lower() not in map(str.lower, settings.autofix_bots):
         return Reason("bot_not_allowed", f"{author.login} is not in `autofix_bots`.")

@@ -14,7 +14,7 @@ from nitless.policy.scope import covers
 
 
 class AutomationFacts(Struct, frozen=True, kw_only=True):
-    """What the conditions ask about, beyond the event. `branch` is a pull request's head."""
+    """What an automation's conditions need beyond the event. `branch` is a pull request's head."""
 
     actor_can_write: bool
     branch: str = ""
@@ -29,17 +29,17 @@ def automations_for(automations: Iterable[Automation], event: events.Event) -> l
 
 
 def names_repository(automation: Automation, repo: RepoRef) -> bool:
-    is_there = (automation.site or repo.site).rstrip("/").lower() == repo.site.lower()
+    is_on_site = (automation.site or repo.site).rstrip("/").lower() == repo.site.lower()
     return (
-        automation.enabled and is_there and covers(repository_pattern(automation.repository, "repository"), repo.name)
+        automation.enabled and is_on_site and covers(repository_pattern(automation.repository, "repository"), repo.name)
     )
 
 
 def unmet_condition(
     automation: Automation, event: events.TopicEvent | events.CiFailed, facts: AutomationFacts
 ) -> str | None:
-    is_told = isinstance(event, events.Labelled) and (event.added or event.removed)
-    labels = event.added if isinstance(event, events.Labelled) and is_told else facts.labels
+    lists_changes = isinstance(event, events.Labelled) and (event.added or event.removed)
+    labels = event.added if isinstance(event, events.Labelled) and lists_changes else facts.labels
     met = {
         "actor_can_write": facts.actor_can_write or not automation.actor_can_write,
         "actors": not automation.actors or is_listed(event.actor.login, automation.actors),

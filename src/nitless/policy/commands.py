@@ -29,13 +29,15 @@ COMMANDS = {
 NO_SUCH_COMMAND = f"There is no such command. Use one of {', '.join(f'`!{name}`' for name in COMMANDS)}, or mention me."
 
 _PREFIXED = re.compile(r"(?:/nitless:|!)([a-z]+)(?![\w/\[-])[.!]*(.*)", re.IGNORECASE)
-_OURS = re.compile(r"/nitless:(\S{0,50})", re.IGNORECASE)
+_NAMESPACED = re.compile(r"/nitless:(\S{0,50})", re.IGNORECASE)
 _OPENING = re.compile(r"[\s,:]*(?:(?:please|pls|(?:can|could|would) you)[\s,]+)*(?:re-?(?=review))?([a-z]+)(.*)", re.I)
 _QUOTING_TAG = re.compile(r"<(/?)(?:code|pre|kbd|samp|tt|blockquote|q)\b", re.IGNORECASE)
 _MARKDOWN = MarkdownIt("commonmark")
 
 
 class Command(Struct, frozen=True):
+    """A command in a comment, such as `!review`."""
+
     name: str
     argument: str = ""
 
@@ -47,7 +49,7 @@ class Command(Struct, frozen=True):
 
 
 class Mention(Struct, frozen=True):
-    """`prompt` is the whole comment, without the mention."""
+    """A comment that mentions the bot and gives no command. `prompt` is its text without the mention."""
 
     prompt: str
 
@@ -68,10 +70,10 @@ def _parse(body: str, bot_login: str) -> Command | Mention | None:
         return None
     paragraphs: set[range] = set()  # Those that mention us.
     unknown = None
-    for paragraph, line in _spoken_lines(body):
+    for paragraph, line in _unquoted_lines(body):
         if (found := _PREFIXED.fullmatch(line)) and found[1].lower() in COMMANDS:
             return Command(found[1].lower(), found[2].strip().strip("`"))
-        if found := _OURS.match(line):
+        if found := _NAMESPACED.match(line):
             unknown = Command(found[1].lower())
         if found := mention.search(line):
             if command := _after_mention(line[found.end() :]):
@@ -95,8 +97,8 @@ def _after_mention(text: str) -> Command | None:
     return Command(name, found[2].strip().strip("`") if name in ("model", "allow", "accept") else "")
 
 
-def _spoken_lines(body: str) -> Iterator[tuple[range, str]]:
-    """Each line that the writer says in their own voice, with the source lines of its paragraph."""
+def _unquoted_lines(body: str) -> Iterator[tuple[range, str]]:
+    """Each line outside quotes and code blocks, with the source lines of its paragraph."""
     open_tags = 0
     for block in _outside_quotes(_MARKDOWN.parse(body)):
         if block.type == "html_block":

@@ -15,6 +15,8 @@ _AUTHOR = re.compile(r"\*|!?@?[\w.~+{][\w.~+@:{}\[\]-]*")
 
 
 class AclLine(Struct, frozen=True):
+    """The authors that the ACL allows, or with `!` denies, in the repositories matching `pattern`."""
+
     pattern: str
     authors: tuple[str, ...]
 
@@ -60,20 +62,20 @@ def acl_line(acl: Acl, repo: str) -> AclLine | None:
 
 
 def in_scope(repo: str, repositories: Iterable[str], acl: Container[str]) -> bool:
-    """The most specific entry wins, and between equals the one that shuts out."""
-    let_in, shut_out = _read_entries(tuple(repositories))
+    """The most specific entry wins, and between equals the one that excludes."""
+    included, excluded = _read_entries(tuple(repositories))
     for pattern in reversed(patterns_covering(repo)):
-        if pattern in shut_out:
+        if pattern in excluded:
             return False
-        if pattern in let_in or pattern in acl:
+        if pattern in included or pattern in acl:
             return True
     return False
 
 
 @functools.lru_cache(maxsize=16)
 def _read_entries(repositories: tuple[str, ...]) -> tuple[set[str], set[str]]:
-    let_in, shut_out = set[str](), set[str]()
+    included, excluded = set[str](), set[str]()
     for entry in map(str.strip, repositories):
-        patterns = shut_out if entry.startswith("!") else let_in
+        patterns = excluded if entry.startswith("!") else included
         patterns.add(repository_pattern(entry.removeprefix("!"), "repositories"))
-    return let_in, shut_out
+    return included, excluded

@@ -10,7 +10,7 @@ from nitless.core.pulls import Pull
 from nitless.core.sessions import Session
 from nitless.policy.triggers import SESSION_BRANCHES
 
-_LONGEST_READ = 2000
+_MAX_CHARS = 2000
 _PLEASANTRY = re.compile(
     r"""(?: (?:(?:many\ )?thanks? (?:\ you)? | thx | ty | tysm | cheers | merci | danke | gracias)
         (?:\W+(?:a\ lot | (?:so|very)\ much | again | for\ (?:the|your)\ \w+))*+
@@ -36,22 +36,22 @@ _ASKS = re.compile(
 )
 _FIX = re.compile(r"\W*(?:please\W+)?fix(?: (?:it|this|that))?(?:\W+please)?\W*", re.IGNORECASE)
 _NAMES_SOMEONE = re.compile(r"(?<![\w@])@[\w{]")
-_NOT_SAID = re.compile(r"```.*?(?:```|\Z)|`[^`\n]*`|^>.*?$", re.DOTALL | re.MULTILINE)
+_CODE_OR_QUOTE = re.compile(r"```.*?(?:```|\Z)|`[^`\n]*`|^>.*?$", re.DOTALL | re.MULTILINE)
 
 
 def is_pleasantry(text: str) -> bool:
-    """A bare "ok" or "yes" is none: it may answer the agent's question."""
-    said = _own_words(text)
-    return bool(said) and "?" not in said and "`" not in text and bool(_PLEASANTRY.fullmatch(said))
+    """A bare "ok" or "yes" does not count: it may answer the agent's question."""
+    words = _own_words(text)
+    return bool(words) and "?" not in words and "`" not in text and bool(_PLEASANTRY.fullmatch(words))
 
 
 def is_question(text: str) -> bool:
-    said = _own_words(text)
-    return bool(_ASKS.search(said)) and not _ASKS_FOR_WORK.search(said)
+    words = _own_words(text)
+    return bool(_ASKS.search(words)) and not _ASKS_FOR_WORK.search(words)
 
 
 def is_question_for_anyone(text: str) -> bool:
-    """One that names somebody is for them."""
+    """A question that mentions nobody in particular."""
     return is_question(text) and not _NAMES_SOMEONE.search(_own_words(text))
 
 
@@ -84,4 +84,4 @@ def is_from_a_session(pull: Pull) -> bool:
 
 
 def _own_words(text: str) -> str:
-    return _NOT_SAID.sub("", text).strip()[-_LONGEST_READ:]
+    return _CODE_OR_QUOTE.sub("", text).strip()[-_MAX_CHARS:]

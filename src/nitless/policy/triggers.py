@@ -1,4 +1,4 @@
-"""Decide from a snapshot whether a pull request gets a review. Every refusal has a name and says why."""
+"""Decide from a snapshot whether a pull request gets a review. Every refusal is a `Reason`."""
 
 from typing import TypeVar
 
@@ -36,11 +36,15 @@ class RepoConfig(Struct, frozen=True, kw_only=True):
         return kind(**values_for(kind, self.values))
 
     def __repr__(self) -> str:
-        return "Rules(…)"  # Some values are secrets.
+        return "RepoConfig(…)"  # Some values are secrets.
 
 
 class PullSnapshot(Struct, frozen=True, kw_only=True):
-    """`trigger_users` holds those of `people` who are; `vouched` is true once one of them added `admit_label`."""
+    """A pull request with the facts that decide whether its authors are admitted.
+
+    `trigger_users` holds those of `people` who may ask for reviews. `vouched` is true once such a user added
+    `admit_label`.
+    """
 
     pull: Pull
     pusher: User | None = None
@@ -59,12 +63,12 @@ OTHER_LABEL = Reason("other_label", "This change of labels does not bear on revi
 CLOSED = Reason("pull_request_closed", "The pull request is closed.")
 
 
-def why_no_automatic_reviews(rules: RepoConfig) -> Reason | None:
-    if not rules.in_scope:
+def why_no_automatic_reviews(repo_config: RepoConfig) -> Reason | None:
+    if not repo_config.in_scope:
         return OUT_OF_SCOPE
-    if rules.policy.mode == "off":
+    if repo_config.policy.mode == "off":
         return MODE_OFF
-    if rules.policy.mode == "on_request":
+    if repo_config.policy.mode == "on_request":
         return Reason("on_request", "This repository is reviewed only when someone asks.")
     return None
 
@@ -82,37 +86,37 @@ def why_filtered(pull: Pull, me: User, policy: Policy) -> Reason | None:
     return _why_not_listed(pull, policy)
 
 
-def why_not_admitted(snapshot: PullSnapshot, rules: RepoConfig) -> Reason | None:
-    """The author, and whoever pushed the head, must each be let in."""
-    outsiders, label = rules.settings.outside_authors, rules.policy.admit_label
+def why_not_admitted(snapshot: PullSnapshot, repo_config: RepoConfig) -> Reason | None:
+    """The author, and whoever pushed the head, must both be allowed."""
+    outsiders, label = repo_config.settings.outside_authors, repo_config.policy.admit_label
     for role, user in snapshot.people.items():
-        if rules.acl and rules.acl.denies(user.login):
+        if repo_config.acl and repo_config.acl.denies(user.login):
             return Reason(
-                f"outside_{role}", f"The ACL line for {rules.acl.pattern} shuts out the {role}, {user.login}."
+                f"outside_{role}", f"The ACL line for {repo_config.acl.pattern} shuts out the {role}, {user.login}."
             )
         if outsiders == "all" or (outsiders == "labelled" and snapshot.vouched and has_label(snapshot.pull, label)):
             continue
-        cure = f"A trigger user can add the label {label}." if outsiders == "labelled" else "A trigger user can ask."
-        if rules.acl and not rules.acl.admits(user.login):
+        hint = f"A trigger user can add the label {label}." if outsiders == "labelled" else "A trigger user can ask."
+        if repo_config.acl and not repo_config.acl.admits(user.login):
             return Reason(
-                f"outside_{role}", f"The {role}, {user.login}, is not in the ACL for {rules.acl.pattern}. {cure}"
+                f"outside_{role}", f"The {role}, {user.login}, is not in the ACL for {repo_config.acl.pattern}. {hint}"
             )
         # An app is nobody's collaborator, but one that pushed to the repository's own branch can write to it.
-        is_writing_app = user.is_bot and not snapshot.pull.from_fork and rules.settings.allowed_users is None
-        if not (rules.acl or is_writing_app or user.login in snapshot.trigger_users):
-            return Reason(f"outside_{role}", f"The {role}, {user.login}, is not a trigger user. {cure}")
+        is_writing_app = user.is_bot and not snapshot.pull.from_fork and repo_config.settings.allowed_users is None
+        if not (repo_config.acl or is_writing_app or user.login in snapshot.trigger_users):
+            return Reason(f"outside_{role}", f"The {role}, {user.login}, is not a trigger user. {hint}")
     return None
 
 
 def why_refused(pull: Pull, policy: Policy) -> Reason | None:
-    """What stands against a trigger user's request. A draft, a bot's, an outsider's and our own do not."""
+    """Why even a trigger user's request is refused. Drafts and bots' or outsiders' pull requests are not."""
     if policy.mode == "off":
         return MODE_OFF
     return _why_not_listed(pull, policy) if pull.is_open else CLOSED
 
 
 def label_matters(event: Labelled, policy: Policy, last_reason: str | None) -> bool:
-    """Whether a change of labels may have cleared the way. Other labels must not start reviews of old work."""
+    """Whether a change of labels may have ended a skip. Other labels must not start reviews of old work."""
     if not (event.added or event.removed):
         return last_reason in ("skip_label", "missing_label", "outside_author", "outside_pusher")
     opening = {label.lower() for label in (*policy.label_filter, policy.admit_label)}

@@ -1,1 +1,1 @@
-"""What the service keeps, on SQLite or Postgres. Each module holds its tables and plain functions of a connection."""
+"""The service's database, on SQLite or Postgres. Each module has its tables and the functions that query them."""

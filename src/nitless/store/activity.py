@@ -21,11 +21,13 @@ ActivityKind = Literal["review", "session", "skip"]
 KINDS: tuple[ActivityKind, ...] = ("review", "session", "skip")
 Condition = sa.ColumnElement[bool]
 
-_NOT_FOR_US = ("nothing_to_do", "unknown_event")
-_MOST_LISTENERS = 10
+_HIDDEN_REASONS = ("nothing_to_do", "unknown_event")
+_MAX_LISTENERS = 10
 
 
 class SkippedEvent(Struct, frozen=True):
+    """An event that started nothing, and why."""
+
     id: int  # Of its event.
     created_at: float
     site: str
@@ -40,12 +42,17 @@ class SkippedEvent(Struct, frozen=True):
 
 
 class ActivityItem(Struct, frozen=True):
+    """One row of the activity list."""
+
     kind: ActivityKind
     it: ReviewRow | Session | SkippedEvent
 
 
 class ActivityFilter(Struct, frozen=True, kw_only=True):
-    """`words` are looked for in titles, names, logins and reasons. `before` has the last id of each kind shown."""
+    """What to list. `words` are sought in titles, names, logins and reasons.
+
+    `before` has the last id of each kind already shown.
+    """
 
     sight: VisibleRepos
     kinds: tuple[ActivityKind, ...] = KINDS
@@ -55,8 +62,8 @@ class ActivityFilter(Struct, frozen=True, kw_only=True):
     before: dict[ActivityKind, int] = {}
 
 
-class _Stretch(Struct, frozen=True):
-    """What matches, from the id `start` up. `horizon` is the time of the row below that, or 0 if there is none."""
+class _Window(Struct, frozen=True):
+    """The matches in one table from the id `start` up. `horizon` is the time of the next older row, or 0."""
 
     items: list[ActivityItem]
     start: int
@@ -64,7 +71,7 @@ class _Stretch(Struct, frozen=True):
 
 
 def repositories(db: sa.Connection) -> set[RepoRef]:
-    """All that we have heard of. It hops along each index, so it takes a step for a repository and not for a row."""
+    """Every repository with any activity. It skips along each index: one step per repository, not per row."""
     found = set()
     for table in (events, reviews.reviews, sessions):
         site = ""
@@ -82,34 +89,34 @@ def page(
 ) -> tuple[list[ActivityItem], dict[ActivityKind, int] | None]:
     """The items, and the `before` of the next page if there may be one.
 
-    Only a stretch of each table is read, so a search takes as long with any history. A page can thus come up short.
+    Only a window of each table is read, so a search takes as long with any history. A page can thus come up short.
     """
     kinds = [kind for kind in wanted.kinds if kind != "skip" or "skipped" in (wanted.states or ["skipped"])]
-    stretches = {kind: _stretch(db, kind, wanted, size + _MOST_LISTENERS) for kind in kinds}
-    horizon = max((stretch.horizon for stretch in stretches.values()), default=0)
+    windows = {kind: _window(db, kind, wanted, size + _MAX_LISTENERS) for kind in kinds}
+    horizon = max((window.horizon for window in windows.values()), default=0)
     items: list[ActivityItem] = []
     before = dict(wanted.before)
-    for item in heapq.merge(*(stretch.items for stretch in stretches.values()), key=lambda item: -item.it.created_at):
+    for item in heapq.merge(*(window.items for window in windows.values()), key=lambda item: -item.it.created_at):
         is_full = len(items) >= size and before.get(item.kind) != item.it.id  # The skips of one event stay together.
         if is_full or item.it.created_at < horizon:
-            return items, before | _passed(stretches, before)
+            return items, before | _passed(windows, before)
         items.append(item)
         before[item.kind] = item.it.id
     if not horizon:
         return items, None
-    return items, before | _passed(stretches, before)
+    return items, before | _passed(windows, before)
 
 
-def _passed(stretches: dict[ActivityKind, _Stretch], before: dict[ActivityKind, int]) -> dict[ActivityKind, int]:
-    """A stretch with nothing left to show is not read again."""
+def _passed(windows: dict[ActivityKind, _Window], before: dict[ActivityKind, int]) -> dict[ActivityKind, int]:
+    """A window with nothing left to show is not read again."""
     return {
-        kind: stretch.start
-        for kind, stretch in stretches.items()
-        if not stretch.items or stretch.items[-1].it.id == before.get(kind)
+        kind: window.start
+        for kind, window in windows.items()
+        if not window.items or window.items[-1].it.id == before.get(kind)
     }
 
 
-def _stretch(db: sa.Connection, kind: ActivityKind, wanted: ActivityFilter, limit: int) -> _Stretch:
+def _window(db: sa.Connection, kind: ActivityKind, wanted: ActivityFilter, limit: int) -> _Window:
     read, at, length = _SOURCES[kind]
     ids = at.table.c.id
     end = wanted.before.get(kind) or (db.scalar(sa.select(sa.func.max(ids))) or 0) + 1
@@ -117,14 +124,14 @@ def _stretch(db: sa.Connection, kind: ActivityKind, wanted: ActivityFilter, limi
     items = [ActivityItem(kind, it) for it in read(db, wanted, sa.and_(ids >= start, ids < end), limit)]
     times = [item.it.created_at for item in items]  # Workers' clocks differ, so these need not be in order.
     if len(items) == limit:
-        return _Stretch(items, items[-1].it.id, min(times))
+        return _Window(items, items[-1].it.id, min(times))
     older = db.execute(sa.select(ids, at).where(ids < start).order_by(ids.desc()).limit(1)).first()
-    return _Stretch(items, older[0] + 1, min([older[1], *times])) if older else _Stretch(items, 1, 0)
+    return _Window(items, older[0] + 1, min([older[1], *times])) if older else _Window(items, 1, 0)
 
 
 def _reviews(db: sa.Connection, wanted: ActivityFilter, within: Condition, limit: int) -> Iterator[ReviewRow]:
     table = reviews.reviews.c
-    where = [within, _holds(db, wanted, table.title, table.repo, table.author, table.reason)]
+    where = [within, _matches_words(db, wanted, table.title, table.repo, table.author, table.reason)]
     where += [table.state.in_(wanted.states)] if wanted.states else []
     where += [table.number == wanted.number] if wanted.number else []
     yield from reviews.page(db, *where, is_visible(reviews.reviews, wanted.sight), limit=limit)
@@ -150,10 +157,10 @@ def _sessions(db: sa.Connection, wanted: ActivityFilter, within: Condition, limi
 
 def _skips(db: sa.Connection, wanted: ActivityFilter, within: Condition, limit: int) -> Iterator[SkippedEvent]:
     event, decision = events.c, decisions.c
-    where = [within, ~decision.acted, decision.reason.not_in(_NOT_FOR_US), event.repo.is_not(None)]
+    where = [within, ~decision.acted, decision.reason.not_in(_HIDDEN_REASONS), event.repo.is_not(None)]
     where += [event.number == wanted.number] if wanted.number else []
     where += [
-        _holds(db, wanted, event.title, event.repo, event.actor, decision.reason),
+        _matches_words(db, wanted, event.title, event.repo, event.actor, decision.reason),
         is_visible(events, wanted.sight),
     ]
     about = (event.site, event.repo, event.number, event.is_pull, event.title, event.actor, event.kind)
@@ -162,7 +169,7 @@ def _skips(db: sa.Connection, wanted: ActivityFilter, within: Condition, limit: 
     yield from (from_row(row, SkippedEvent) for row in db.execute(query.order_by(event.id.desc()).limit(limit)))
 
 
-def _holds(db: sa.Connection, wanted: ActivityFilter, *columns: sa.ColumnElement[str]) -> Condition:
+def _matches_words(db: sa.Connection, wanted: ActivityFilter, *columns: sa.ColumnElement[str]) -> Condition:
     if not wanted.words:
         return sa.true()
     # SQLite's LIKE ignores the case of ASCII already, and faster than `lower` would.
@@ -171,7 +178,7 @@ def _holds(db: sa.Connection, wanted: ActivityFilter, *columns: sa.ColumnElement
 
 
 _Reader = Callable[[sa.Connection, ActivityFilter, Condition, int], Iterator[ReviewRow | Session | SkippedEvent]]
-# How each kind is read, its time, and the rows in a stretch.
+# How each kind is read, its time, and the rows in a window.
 _SOURCES: dict[ActivityKind, tuple[_Reader, sa.Column[float], int]] = {
     "review": (_reviews, reviews.reviews.c.created_at, 10_000),
     "session": (_sessions, sessions.c.created_at, 1000),

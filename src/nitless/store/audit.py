@@ -25,6 +25,8 @@ audit = sa.Table(
 
 
 class AuditEntry(Struct, frozen=True):
+    """One row of the audit log."""
+
     id: int
     at: float
     actor: str

@@ -1,4 +1,4 @@
-"""Which worker speaks in each chat, what it has posted, and what it has yet to."""
+"""Which worker serves each chat platform, what it has posted, and the replies that are still to post."""
 
 import time
 from collections.abc import Collection
@@ -14,7 +14,7 @@ from nitless.store.session_log import entries
 from nitless.store.sessions import Link, links, sessions
 from nitless.store.workers import workers
 
-doors = sa.Table(
+platforms = sa.Table(
     "chat_doors",
     metadata,
     sa.Column("door", sa.Text, primary_key=True),
@@ -43,7 +43,7 @@ replies = sa.Table(
 
 
 class PendingReply(Struct, frozen=True):
-    """An answer that belongs in no session's log."""
+    """A chat reply that is waiting to be posted, and belongs in no session's log."""
 
     door: str
     key: str
@@ -53,7 +53,7 @@ class PendingReply(Struct, frozen=True):
 
 
 class ChatTurn(Struct, frozen=True):
-    """`first` is the number of the entry that began it."""
+    """A turn as a chat thread shows it. `first` is the number of the log entry that began it."""
 
     number: int
     model: str
@@ -61,42 +61,49 @@ class ChatTurn(Struct, frozen=True):
 
 
 class ReadPosition(Struct, frozen=True):
-    """Some worker has been up at every moment from `up_since`. What was said up to `heard_until` is dealt with."""
+    """How far a chat platform has been read.
+
+    Some worker has been up at every moment since `up_since`. Messages sent up to `heard_until` are handled.
+    """
 
     up_since: float
     heard_until: float
 
 
-def claim_platform(db: sa.Connection, door: str, worker: str, up_since: float) -> float | None:
+def claim_platform(db: sa.Connection, platform: str, worker: str, up_since: float) -> float | None:
     """Gives the time when this chat was first served, or None while another worker serves it."""
-    lock(db, f"chat {door}")
+    lock(db, f"chat {platform}")
     alive = sa.select(workers.c.id).where(~workers.c.is_gone)
-    statement = insert(db, doors).values(door=door, worker=worker, first_at=time.time())
-    is_free = (doors.c.worker == worker) | doors.c.worker.not_in(alive)
-    taking = statement.on_conflict_do_update(index_elements=["door"], set_={"worker": worker}, where=is_free)
-    first_at: float | None = db.execute(taking.returning(doors.c.first_at)).scalar()
-    _note_up(db, door, up_since)
+    statement = insert(db, platforms).values(door=platform, worker=worker, first_at=time.time())
+    is_free = (platforms.c.worker == worker) | platforms.c.worker.not_in(alive)
+    claim = statement.on_conflict_do_update(index_elements=["door"], set_={"worker": worker}, where=is_free)
+    first_at: float | None = db.execute(claim.returning(platforms.c.first_at)).scalar()
+    _record_uptime(db, platform, up_since)
     return first_at
 
 
-def _note_up(db: sa.Connection, door: str, up_since: float) -> None:
+def _record_uptime(db: sa.Connection, platform: str, up_since: float) -> None:
     """The workers' times of being up are joined where they overlap. After a break, the span starts anew."""
-    overlaps = (doors.c.up_since <= up_since) & (up_since <= doors.c.up_until)
-    span = {"up_since": sa.case((overlaps, doors.c.up_since), else_=up_since), "up_until": time.time()}
-    db.execute(doors.update().where(doors.c.door == door).values(span))
+    overlaps = (platforms.c.up_since <= up_since) & (up_since <= platforms.c.up_until)
+    span = {"up_since": sa.case((overlaps, platforms.c.up_since), else_=up_since), "up_until": time.time()}
+    db.execute(platforms.update().where(platforms.c.door == platform).values(span))
 
 
-def read_position(db: sa.Connection, door: str) -> ReadPosition:
-    return from_row(db.execute(sa.select(doors).where(doors.c.door == door)).one(), ReadPosition)
+def read_position(db: sa.Connection, platform: str) -> ReadPosition:
+    return from_row(db.execute(sa.select(platforms).where(platforms.c.door == platform)).one(), ReadPosition)
 
 
-def advance_read_position(db: sa.Connection, door: str, sent_at: float) -> None:
-    db.execute(doors.update().where(doors.c.door == door, doors.c.heard_until < sent_at).values(heard_until=sent_at))
+def advance_read_position(db: sa.Connection, platform: str, sent_at: float) -> None:
+    db.execute(
+        platforms.update()
+        .where(platforms.c.door == platform, platforms.c.heard_until < sent_at)
+        .values(heard_until=sent_at)
+    )
 
 
-def sessions_with_new_entries(db: sa.Connection, door: str, since: float, unlinked_since: float) -> dict[int, int]:
+def sessions_with_new_entries(db: sa.Connection, platform: str, since: float, unlinked_since: float) -> dict[int, int]:
     """The last entry of each session, active since then, whose thread is behind or missing."""
-    threads = sessions.outerjoin(links, (links.c.session_id == sessions.c.id) & (links.c.door == door))
+    threads = sessions.outerjoin(links, (links.c.session_id == sessions.c.id) & (links.c.door == platform))
     query = sa.select(sessions.c.id, sessions.c.last_entry).select_from(threads)
     is_recent = sessions.c.state.in_(("idle", "working", "closed")) & (sessions.c.active_at >= since)  # By the index.
     is_missing = links.c.seen.is_(None) & (sessions.c.active_at >= unlinked_since)
@@ -104,15 +111,15 @@ def sessions_with_new_entries(db: sa.Connection, door: str, since: float, unlink
     return {row.id: row.last_entry for row in rows}
 
 
-def thread_of(db: sa.Connection, door: str, session_id: int) -> Link | None:
-    row = db.execute(sa.select(links).where(links.c.door == door, links.c.session_id == session_id)).first()
+def thread_of(db: sa.Connection, platform: str, session_id: int) -> Link | None:
+    row = db.execute(sa.select(links).where(links.c.door == platform, links.c.session_id == session_id)).first()
     return from_row(row, Link) if row else None
 
 
-def open_threads(db: sa.Connection, door: str) -> list[str]:
+def open_threads(db: sa.Connection, platform: str) -> list[str]:
     """The keys of the threads whose sessions are not closed."""
     query = sa.select(links.c.key).join(sessions, links.c.session_id == sessions.c.id)
-    return list(db.scalars(query.where(links.c.door == door, sessions.c.state != "closed")))
+    return list(db.scalars(query.where(links.c.door == platform, sessions.c.state != "closed")))
 
 
 def move_thread(db: sa.Connection, link: Link) -> None:
@@ -145,38 +152,38 @@ def turn_at(db: sa.Connection, session_id: int, number: int) -> ChatTurn | None:
     return turn
 
 
-def posted(db: sa.Connection, door: str, place: str, key: str) -> str | None:
-    return db.execute(sa.select(posts.c.message_id).where(_in(door, place), posts.c.key == key)).scalar()
+def posted(db: sa.Connection, platform: str, place: str, key: str) -> str | None:
+    return db.execute(sa.select(posts.c.message_id).where(_posts_in(platform, place), posts.c.key == key)).scalar()
 
 
-def unconfirmed_posts(db: sa.Connection, door: str, place: str) -> dict[str, float]:
+def unconfirmed_posts(db: sa.Connection, platform: str, place: str) -> dict[str, float]:
     """When each post that may or may not have been made was begun."""
-    rows = db.execute(sa.select(posts).where(_in(door, place), posts.c.message_id.is_(None)))
+    rows = db.execute(sa.select(posts).where(_posts_in(platform, place), posts.c.message_id.is_(None)))
     return {row.key: row.at for row in rows}
 
 
-def begin_post(db: sa.Connection, door: str, place: str, key: str) -> None:
+def begin_post(db: sa.Connection, platform: str, place: str, key: str) -> None:
     db.execute(
-        insert(db, posts).on_conflict_do_nothing(), {"door": door, "place": place, "key": key, "at": time.time()}
+        insert(db, posts).on_conflict_do_nothing(), {"door": platform, "place": place, "key": key, "at": time.time()}
     )
 
 
-def confirm_post(db: sa.Connection, door: str, place: str, key: str, candidates: Collection[str]) -> None:
+def confirm_post(db: sa.Connection, platform: str, place: str, key: str, candidates: Collection[str]) -> None:
     """It is the last of the candidates that is no other post. If there is none, it was never made."""
-    others = sa.select(posts.c.message_id).where(_in(door, place), posts.c.key != key)
+    others = sa.select(posts.c.message_id).where(_posts_in(platform, place), posts.c.key != key)
     taken = set(db.scalars(others.where(posts.c.message_id.in_(candidates))))
     if free := [candidate for candidate in candidates if candidate not in taken]:
-        db.execute(posts.update().where(_in(door, place), posts.c.key == key).values(message_id=free[-1]))
+        db.execute(posts.update().where(_posts_in(platform, place), posts.c.key == key).values(message_id=free[-1]))
     else:
-        db.execute(posts.delete().where(_in(door, place), posts.c.key == key))
+        db.execute(posts.delete().where(_posts_in(platform, place), posts.c.key == key))
 
 
 def add_reply(db: sa.Connection, reply: PendingReply) -> None:
     db.execute(insert(db, replies).on_conflict_do_nothing(), {**msgspec.structs.asdict(reply), "at": time.time()})
 
 
-def waiting_replies(db: sa.Connection, door: str) -> list[PendingReply]:
-    rows = db.execute(sa.select(replies).where(replies.c.door == door).order_by(replies.c.at))
+def waiting_replies(db: sa.Connection, platform: str) -> list[PendingReply]:
+    rows = db.execute(sa.select(replies).where(replies.c.door == platform).order_by(replies.c.at))
     return [from_row(row, PendingReply) for row in rows]
 
 
@@ -189,5 +196,5 @@ def forget(db: sa.Connection, before: float) -> None:
         db.execute(table.delete().where(table.c.at < before))
 
 
-def _in(door: str, place: str) -> sa.ColumnElement[bool]:
-    return (posts.c.door == door) & (posts.c.place == place)
+def _posts_in(platform: str, place: str) -> sa.ColumnElement[bool]:
+    return (posts.c.door == platform) & (posts.c.place == place)

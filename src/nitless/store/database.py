@@ -32,7 +32,7 @@ _POSTGRES_OPTIONS = {"connect_timeout": 3, "tcp_user_timeout": 15_000, "keepaliv
 
 
 class StoreError(NitlessError):
-    """The database is away, full or locked. The same call may work later."""
+    """The database is unreachable, full or locked. The same call may work later."""
 
     @classmethod
     def of(cls, error: Exception) -> "StoreError":
@@ -52,7 +52,7 @@ def database_url(given: str | None, data_folder: Path) -> sa.URL:
 
 
 def is_missing_file(url: sa.URL) -> bool:
-    """Connecting to it would make it."""
+    """True for a SQLite file that does not exist. Connecting would create it."""
     return url.get_backend_name() == "sqlite" and not Path(str(url.database)).exists()
 
 
@@ -107,7 +107,7 @@ def ping(db: sa.Connection) -> None:
 
 
 def lock(db: sa.Connection, name: str) -> None:
-    """Held until the transaction ends. On SQLite every writer is alone already."""
+    """Held until the transaction ends. On SQLite writers already run one at a time."""
     if db.dialect.name != "sqlite":
         db.execute(sa.select(sa.func.pg_advisory_xact_lock(zlib.crc32(name.encode()))))
 
@@ -117,9 +117,9 @@ def after_commit(db: sa.Connection, callback: Callable[[], object]) -> None:
 
 
 class Store:
-    """Each call is one transaction. A `patient` store waits out an outage, so what it runs must bear repeating.
+    """Runs each call as one transaction, in threads of its own, so that a webhook never waits behind jobs.
 
-    Every store has its own threads: a webhook never stands in line behind the jobs.
+    If it is set to wait out outages, it repeats a failed call, so the work must be safe to repeat.
     """
 
     def __init__(self, engine: sa.Engine, *, patient: bool = False) -> None:
@@ -172,13 +172,13 @@ class Store:
 
 
 async def set_up(store: Store, prepare_queue: Callable[[sa.Connection], None]) -> None:
-    """What is wrong with the database itself shows here, at the start."""
+    """Migrate the database and prepare the queue. A damaged or foreign database is reported here."""
     try:
         await store.write(migrate)
         await store.write(prepare_queue)
     except sa.exc.DatabaseError as error:
-        cure = "Restore a backup." if store.engine.dialect.name == "sqlite" else "Give nitless a database that it owns."
-        raise UsageError(f"The database cannot be used: {_cause(error)}. {cure}") from error
+        hint = "Restore a backup." if store.engine.dialect.name == "sqlite" else "Give nitless a database that it owns."
+        raise UsageError(f"The database cannot be used: {_cause(error)}. {hint}") from error
 
 
 def _cause(error: Exception) -> str:

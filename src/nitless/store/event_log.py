@@ -67,7 +67,10 @@ decisions = sa.Table(
 
 
 class Decision(Struct, frozen=True):
-    """A skip, unless `acted`. One that `is_request` counts toward its actor's hourly limit."""
+    """What one listener did with an event: a skip, unless `acted`.
+
+    `reason` is a code, and `detail` its message. One that `is_request` counts toward its actor's hourly limit.
+    """
 
     reason: str
     detail: str = ""
@@ -77,6 +80,8 @@ class Decision(Struct, frozen=True):
 
 
 class StoredEvent(Struct, frozen=True):
+    """An event with its row id and the time that it arrived."""
+
     id: int
     site: str
     received_at: float
@@ -84,7 +89,7 @@ class StoredEvent(Struct, frozen=True):
 
 
 class EventSummary(Struct, frozen=True):
-    """One line of a trail. `decision` is None until the event's job has run."""
+    """An event and its decision, for a list. `decision` is None until the event's job has run."""
 
     event_id: int
     received_at: float
@@ -163,11 +168,11 @@ def pusher_of(db: sa.Connection, topic: Topic, head: str) -> User | None:
     return User(row.actor, row.actor_is_bot) if row else None
 
 
-def last_reason(db: sa.Connection, topic: Topic, listener: str, but_for: str) -> str | None:
+def last_reason(db: sa.Connection, topic: Topic, listener: str, ignoring: str) -> str | None:
     """Of the latest event that carried a head: a comment changes nothing about the pull request."""
     query = sa.select(decisions.c.reason).join(events).order_by(events.c.id.desc()).limit(1)
-    telling = (decisions.c.listener == listener, decisions.c.reason != but_for, events.c.head.is_not(None))
-    row = db.execute(query.where(_about(topic), *telling)).first()
+    relevant = (decisions.c.listener == listener, decisions.c.reason != ignoring, events.c.head.is_not(None))
+    row = db.execute(query.where(_about(topic), *relevant)).first()
     return row.reason if row else None
 
 

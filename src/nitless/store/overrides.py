@@ -21,7 +21,7 @@ overrides = sa.Table(
 
 
 def around(db: sa.Connection, repo: RepoRef) -> dict[RepoRef, dict[str, Any]]:
-    """All that bear on a repository, by place, as plain JSON values."""
+    """The overrides that apply to a repository, by where they were set, as plain JSON values."""
     places = (overrides.c.site.in_(("", repo.site)), overrides.c.repo.in_(("", repo.name.lower())))
     found: dict[RepoRef, dict[str, Any]] = {}
     for row in db.execute(sa.select(overrides).where(*places)):

@@ -1,4 +1,4 @@
-"""Let go of old records. Each call does one short batch, and says whether there may be more."""
+"""Delete old records. Each call does one short batch, and says whether there may be more."""
 
 import sqlalchemy as sa
 

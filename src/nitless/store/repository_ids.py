@@ -44,7 +44,7 @@ def session_ids(db: sa.Connection, repo: RepoRef) -> list[int]:
 
 
 def move_history(db: sa.Connection, repo: RepoRef, but_event: int | None) -> None:
-    """To a name that no forge gives anyone access to. It then expires as usual."""
+    """Move a repository's rows to a name that nobody has access to. It then expires as usual."""
     former = RepoRef(repo.site, f"{repo.name.lower()}{_FORMER}{secrets.token_hex(3)})")
     for session_id in session_ids(db, repo):
         sessions.change(db, session_id, repo=former)

@@ -61,6 +61,8 @@ reports = sa.Table(
 
 
 class ReviewRow(Struct, frozen=True):
+    """One review in the service, without its report."""
+
     id: int
     event_id: int
     site: str
@@ -93,7 +95,7 @@ class ReviewRow(Struct, frozen=True):
 
     @property
     def key(self) -> str:
-        """Names its spend, its saved work and a request to stop it."""
+        """The job name under which its charges, checkpoints and stop request are stored."""
         return f"review-{self.id}"
 
 
@@ -150,12 +152,12 @@ def update(db: sa.Connection, review_id: int, /, **values: Any) -> bool:
 
 
 def spent_on(db: sa.Connection, ref: PullRef) -> float:
-    """By the reviews that have ended."""
+    """What the finished reviews of a pull request cost."""
     return db.scalar(sa.select(sa.func.sum(reviews.c.usd)).where(of_pull(ref))) or 0.0
 
 
 def repositories_of(db: sa.Connection, site: str, owner: str) -> tuple[RepoRef, ...]:
-    """Those that have had a review."""
+    """The owner's repositories that have had a review."""
     owned = (reviews.c.site == site, reviews.c.repo.startswith(f"{owner.lower()}/", autoescape=True))
     return tuple(RepoRef(site, name) for name in db.scalars(sa.select(reviews.c.repo).where(*owned).distinct()))
 

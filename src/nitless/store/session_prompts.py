@@ -30,6 +30,8 @@ prompts = sa.Table(
 
 
 class QueuedPrompt(Struct, frozen=True):
+    """A prompt whose turn is waiting or running."""
+
     turn: int
     session_id: int
     key: str
@@ -42,7 +44,7 @@ def is_known(db: sa.Connection, key: str) -> bool:
 
 
 def add(db: sa.Connection, session_id: int, key: str, prompt: Prompt | None) -> int:
-    """With no prompt, only the key is noted."""
+    """With no prompt, only the key is recorded."""
     row = {
         "session_id": session_id,
         "key": key,
@@ -92,11 +94,11 @@ def unattended_since(db: sa.Connection, session_id: int, since: float) -> int:
 
 
 def unattended_in_a_row(db: sa.Connection, session_id: int, key_ending: str) -> int:
-    """The unattended turns with such a key, since the last prompt or command with another."""
-    own, is_such = prompts.c.session_id == session_id, prompts.c.key.endswith(key_ending)
-    other = sa.select(sa.func.max(prompts.c.id)).where(own, ~is_such)
+    """Count the latest unbroken run of unattended turns whose keys end in `key_ending`."""
+    own, has_ending = prompts.c.session_id == session_id, prompts.c.key.endswith(key_ending)
+    other = sa.select(sa.func.max(prompts.c.id)).where(own, ~has_ending)
     since = prompts.c.id > (db.scalar(other) or 0)
-    return db.scalar(sa.select(sa.func.count()).where(own, is_such, prompts.c.is_unattended, since)) or 0
+    return db.scalar(sa.select(sa.func.count()).where(own, has_ending, prompts.c.is_unattended, since)) or 0
 
 
 def _select(db: sa.Connection, which: sa.ColumnElement[bool]) -> list[QueuedPrompt]:

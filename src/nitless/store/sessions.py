@@ -47,7 +47,10 @@ links = sa.Table(
 
 
 class Link(Struct, frozen=True):
-    """A place behind a door that belongs to a session. `seen` is the last entry of the log that was shown there."""
+    """Ties an issue, pull request or chat thread to a session.
+
+    `door` is its origin: the forge or a chat platform. `seen` is the last log entry that was shown there.
+    """
 
     door: str
     key: str
@@ -100,9 +103,9 @@ def count_by_state(db: sa.Connection) -> dict[str, int]:
     return dict.fromkeys(("idle", "working", "closed"), 0) | {row.state: row.number for row in db.execute(query)}
 
 
-def link(db: sa.Connection, session_id: int, door: str, key: str) -> None:
-    """A place keeps the first session that it was given."""
-    row = {"door": door, "key": key, "session_id": session_id, "seen": 0}
+def link(db: sa.Connection, session_id: int, origin: str, key: str) -> None:
+    """A key that is already linked keeps its first session."""
+    row = {"door": origin, "key": key, "session_id": session_id, "seen": 0}
     db.execute(insert(db, links).on_conflict_do_nothing(), row)
 
 
@@ -110,8 +113,8 @@ def link_topic(db: sa.Connection, session_id: int, topic: Topic) -> None:
     link(db, session_id, FORGE, topic_key(topic))
 
 
-def linked(db: sa.Connection, door: str, key: str) -> Session | None:
-    row = db.execute(sa.select(sessions).join(links).where(links.c.door == door, links.c.key == key)).first()
+def linked(db: sa.Connection, origin: str, key: str) -> Session | None:
+    row = db.execute(sa.select(sessions).join(links).where(links.c.door == origin, links.c.key == key)).first()
     return session_of(row) if row else None
 
 
@@ -127,9 +130,9 @@ def branch_key(repo: RepoRef, branch: str) -> str:
     return f"{str(repo).lower()} branch {branch}"
 
 
-def mark_seen(db: sa.Connection, door: str, key: str, number: int) -> None:
+def mark_seen(db: sa.Connection, origin: str, key: str, number: int) -> None:
     db.execute(
-        links.update().where(links.c.door == door, links.c.key == key, links.c.seen < number).values(seen=number)
+        links.update().where(links.c.door == origin, links.c.key == key, links.c.seen < number).values(seen=number)
     )
 
 

@@ -31,7 +31,7 @@ links = sa.Table(
 
 
 class SignIn(Struct, frozen=True):
-    """Whoever came by the one-time link has no site and no login."""
+    """A browser's sign-in. One made with the operator's one-time link has an empty site and login."""
 
     id: str
     site: str
@@ -74,7 +74,7 @@ def new_link(db: sa.Connection) -> str:
 
 
 def use_link(db: sa.Connection, key: str) -> bool:
-    """Each start may have printed one. The first that is used ends them all."""
+    """Redeem a one-time link. Each start of the service may have printed one, so the others are deleted too."""
     used = db.execute(links.delete().where(links.c.id == _digest(key), links.c.expires_at > time.time())).rowcount
     if used:
         db.execute(links.delete())

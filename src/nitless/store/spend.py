@@ -1,4 +1,4 @@
-"""Every model call, written down before it is made. One that never settles stays charged at its worst case."""
+"""Every model call, recorded before it is made. One that never settles stays charged at its worst case."""
 
 import time
 from collections.abc import Mapping, Sequence
@@ -31,6 +31,8 @@ charges = sa.Table(
 
 
 class DailyCaps(Struct, frozen=True):
+    """The daily limits in USD for the whole deployment and for one repository."""
+
     deployment: float
     repository: float
 
@@ -52,10 +54,10 @@ class DailySpend(Struct, frozen=True):
 
 
 def today(db: sa.Connection, repo: RepoRef, caps: DailyCaps) -> tuple[DailySpend, DailySpend]:
-    """The deployment's tally, and the repository's."""
+    """The deployment's spend today, and the repository's."""
     sums = sa.select(*_settled_and_held(sa.true()), *_settled_and_held(of_repo(charges, repo)))
     row = db.execute(sums.where(charges.c.made_at >= start_of_day())).one()
-    return _tallies(caps, row[:2], row[2:])
+    return _against_caps(caps, row[:2], row[2:])
 
 
 def today_of_many(db: sa.Connection, caps: Mapping[RepoRef, DailyCaps]) -> dict[RepoRef, tuple[DailySpend, DailySpend]]:
@@ -64,7 +66,7 @@ def today_of_many(db: sa.Connection, caps: Mapping[RepoRef, DailyCaps]) -> dict[
     sums = sa.select(*place, *_settled_and_held(sa.true())).where(charges.c.made_at >= start_of_day())
     spent = {RepoRef(site, name): (settled, held) for site, name, settled, held in db.execute(sums.group_by(*place))}
     in_all = (sum(settled for settled, _ in spent.values()), sum(held for _, held in spent.values()))
-    return {repo: _tallies(own, in_all, spent.get(repo, (0, 0))) for repo, own in caps.items()}
+    return {repo: _against_caps(own, in_all, spent.get(repo, (0, 0))) for repo, own in caps.items()}
 
 
 def total_today(db: sa.Connection) -> float:
@@ -74,12 +76,11 @@ def total_today(db: sa.Connection) -> float:
 def reserve(
     db: sa.Connection, charge_id: str, job: str, repo: RepoRef, caps: DailyCaps, worst: Attempt
 ) -> DailySpend | None:
-    """Gives the cap that has no room for `worst`, or None once it is written down."""
+    """Gives the cap that has no room for `worst`, or None once it is recorded."""
     lock(db, "spend")
-    tallies = today(db, repo, caps) if worst.charged else ()  # A day may have any number of free calls to add up.
-    for tally in tallies:
-        if not tally.has_room(worst.charged):
-            return tally
+    for spent in today(db, repo, caps) if worst.charged else ():  # A free call needs no sum of the day.
+        if not spent.has_room(worst.charged):
+            return spent
     row = {"id": charge_id, "job": job, "made_at": time.time(), **repo_columns(repo), "is_settled": False}
     db.execute(insert(db, charges).on_conflict_do_nothing(), row | _priced(worst))
     return None
@@ -111,10 +112,9 @@ def _settled_and_held(among: sa.ColumnElement[bool]) -> list[sa.ColumnElement[fl
     return [sa.func.coalesce(sa.func.sum(sa.case((condition, charges.c.usd))), 0.0) for condition in conditions]
 
 
-def _tallies(caps: DailyCaps, in_all: Sequence[float], here: Sequence[float]) -> tuple[DailySpend, DailySpend]:
-    return DailySpend("daily_cap_usd", caps.deployment, *in_all), DailySpend(
-        "repository_daily_cap_usd", caps.repository, *here
-    )
+def _against_caps(caps: DailyCaps, in_all: Sequence[float], here: Sequence[float]) -> tuple[DailySpend, DailySpend]:
+    deployment = DailySpend("daily_cap_usd", caps.deployment, *in_all)
+    return deployment, DailySpend("repository_daily_cap_usd", caps.repository, *here)
 
 
 def _priced(attempt: Attempt) -> dict[str, object]:

@@ -17,14 +17,14 @@ from nitless.store.spend import DAY, charges
 from nitless.store.visibility import VisibleRepos, is_visible
 
 DAYS_KEPT = 90
-WAIT_LIMITS = (15, 30, 60, 120, 300)  # In seconds. One more class takes the rest.
+WAIT_LIMITS = (15, 30, 60, 120, 300)  # In seconds. The last bucket takes all longer waits.
 _SETTLE_SECONDS = 600  # Longer than any transaction, and than workers' clocks differ.
 
 _Moment = float | sa.ColumnElement[Any]
 
 
 class Totals(Struct, frozen=True):
-    """`seconds` and the classes of wait cover the complete and partial reviews."""
+    """Sums over a set of reviews. `seconds` and the `wait_N` buckets count only complete and partial ones."""
 
     complete: float = 0
     partial: float = 0
@@ -87,6 +87,8 @@ sa.Index("ix_reviews_finished_at", reviews.c.finished_at)
 
 
 class Stats(Struct, frozen=True):
+    """Totals by day, and by repository and model."""
+
     by_day: dict[int, Totals]
     by_source: dict[tuple[RepoRef, str], Totals]
 

@@ -27,11 +27,11 @@ stored_secrets = sa.Table(
 
 
 class WrongKey(UsageError):
-    """Another worker may hold the right one."""
+    """A secret was encrypted with another key. Another worker may hold the right one."""
 
 
 class Vault:
-    """Without a `key`, one is made in the data folder at first use."""
+    """Reads and writes encrypted secrets. Without a `key`, one is made in the data folder at first use."""
 
     def __init__(self, key: str | None, data_folder: Path) -> None:
         self._key, self._key_file = key, data_folder / KEY_FILE
@@ -65,8 +65,8 @@ class Vault:
         try:
             return Fernet(self._key_for(name)).decrypt(data)
         except InvalidToken:
-            cure = f"Give every worker the same storage_key, or restore {KEY_FILE} from the backup."
-            raise WrongKey(f"The stored secret {name} was sealed with another key. {cure}") from None
+            hint = f"Give every worker the same storage_key, or restore {KEY_FILE} from the backup."
+            raise WrongKey(f"The stored secret {name} was sealed with another key. {hint}") from None
 
     def remove(self, db: sa.Connection, name: str) -> None:
         db.execute(stored_secrets.delete().where(stored_secrets.c.name == name))

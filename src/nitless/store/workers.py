@@ -25,6 +25,8 @@ listening = sa.Table(
 
 
 class ListeningPeriod(Struct, frozen=True):
+    """The first and the last time that we were receiving a forge's events."""
+
     first_at: float
     last_at: float
 
@@ -35,19 +37,19 @@ def join(db: sa.Connection, worker: str) -> None:
 
 
 def heartbeat(db: sa.Connection, worker: str) -> bool:
-    """False if the others have given this worker up."""
+    """False if another worker has marked this one dead."""
     alive = workers.update().where(workers.c.id == worker, ~workers.c.is_gone)
     return bool(db.execute(alive.values(beats=workers.c.beats + 1)).rowcount)
 
 
 def others(db: sa.Connection, worker: str) -> dict[str, int | None]:
-    """Their beats, or None for one that is gone."""
+    """The other workers' heartbeat counts, with None for a dead one."""
     rows = db.execute(sa.select(workers).where(workers.c.id != worker))
     return {row.id: None if row.is_gone else row.beats for row in rows}
 
 
 def mark_dead(db: sa.Connection, worker: str, *, unless_past: int | None = None) -> None:
-    """A worker that beat meanwhile is spared."""
+    """With `unless_past`, a worker whose heartbeat count has passed that value is left alone."""
     silent = sa.true() if unless_past is None else workers.c.beats <= unless_past
     db.execute(workers.update().where(workers.c.id == worker, silent).values(is_gone=True))
 
