@@ -13,7 +13,7 @@ from nitless.action.inputs import ActionInputs, WorkflowEvent
 from nitless.config.layers import SettingsLayers
 from nitless.core.errors import Forbidden, ForgeError, NotFound, UsageError
 from nitless.core.gate import Gate, decide
-from nitless.core.pulls import CheckOutcome, Pull, PullRef, RepoRef
+from nitless.core.pulls import CheckOutcome, PullRef, RepoRef
 from nitless.core.reason import Reason
 from nitless.core.report import Report
 from nitless.forges.connect import connect, is_gitea_runner, site_for, token_for
@@ -31,7 +31,7 @@ _READ_ONLY = "A run for a fork or for Dependabot has a read-only token; otherwis
 
 
 class StepResult(Struct, frozen=True):
-    """`problem` says why the review was not posted. That fails the step only if it `is_broken`, not read-only."""
+    """How the step ended. `problem` says why the review was not posted, and fails the step only if `is_broken`."""
 
     report: Report
     delivered: PublishResult = PublishResult()
@@ -58,7 +58,7 @@ async def run_step(
         if number is None:
             raise UsageError(f"The event {event!r} names no pull request. Set the input pr_number.")
         pull = await forge.pull(PullRef(repo, number))
-        host = Runtime(
+        runtime = Runtime(
             layers=layers,
             env=env,
             http=http,
@@ -66,30 +66,30 @@ async def run_step(
             run_checks=not (event == "pull_request_target" and pull.from_fork),
             before_sandbox=partial(_set_up_sandbox, env),
         )
-        review = PullReview(forge, pull, host, token)
-        if reason := await _why_refused(review, pull, payload, layers):
+        review = PullReview(forge, pull, runtime, token)
+        if reason := await _why_refused(review, payload, layers):
             skipped = _skipped(reason)
-            # A comment's run is no check on the pull request. Any other must not pass for a review.
+            # A run started by a comment is not a check on the pull request. Any other must not pass as a review.
             return skipped if payload.comment else replace(skipped, gate=decide(skipped.report, await review.fail_on()))
-        if accepted := await _accept_if_asked(review, pull, payload):
+        if accepted := await _accept_if_asked(review, payload):
             return accepted
         return _result(*await review.run())
 
 
-async def _accept_if_asked(review: PullReview, pull: Pull, payload: WorkflowEvent) -> StepResult | None:
+async def _accept_if_asked(review: PullReview, payload: WorkflowEvent) -> StepResult | None:
     if not (comment := payload.comment):
         return None
-    said = parse_comment(comment.body or "", (await review.forge.me()).login)
-    if not (isinstance(said, Command) and said.name == "accept"):
+    command = parse_comment(comment.body or "", (await review.forge.me()).login)
+    if not (isinstance(command, Command) and command.name == "accept"):
         return None
     if payload.action != "created":
         return _skipped(Reason("not_accepted", "an edited comment accepts nothing"))
     asked_at = comment.created_at.timestamp() if comment.created_at else 0
-    if why := await review.accept(comment.user.login, said.commit, asked_at):
+    if why := await review.accept(comment.user.login, command.commit, asked_at):
         body = review.markers.write("reply", f"accept {asked_at}", f"Nothing was accepted. {why}")
-        await writes.post_comment(review.forge, pull.ref, body)
+        await writes.post_comment(review.forge, review.pull.ref, body)
         return _skipped(Reason("not_accepted", why))
-    return _skipped(Reason("accepted", f"{comment.user.login} accepted the unread code of {pull.head[:10]}"))
+    return _skipped(Reason("accepted", f"{comment.user.login} accepted the unread code of {review.pull.head[:10]}"))
 
 
 def _result(outcome: ReviewOutcome, delivered: PublishResult | ForgeError) -> StepResult:
@@ -111,14 +111,14 @@ async def _pass_merge_queue(forge: Forge, repo: RepoRef, commit: str) -> StepRes
     return _skipped(Reason("merge_queue", "each pull request in it has had its own review"))
 
 
-async def _why_refused(review: PullReview, pull: Pull, payload: WorkflowEvent, layers: SettingsLayers) -> Reason | None:
+async def _why_refused(review: PullReview, payload: WorkflowEvent, layers: SettingsLayers) -> Reason | None:
     """The workflow's own `on:` and `if:` choose what is reviewed. This only keeps strangers from spending the key."""
     if payload.comment:
-        asker = payload.comment.user
+        requester = payload.comment.user
         is_ours = has_marker(payload.comment.body or "")  # With a person's token, our comments are a writer's.
-        is_allowed = asker.type != "Bot" and not is_ours and await review.is_trigger_user(asker.login)
+        is_allowed = requester.type != "Bot" and not is_ours and await review.is_trigger_user(requester.login)
         # An edited comment is asked for by whoever edited it.
-        if is_allowed and payload.sender.login not in ("", asker.login):
+        if is_allowed and payload.sender.login not in ("", requester.login):
             is_allowed = await review.is_trigger_user(payload.sender.login)
         return (
             None
@@ -126,7 +126,7 @@ async def _why_refused(review: PullReview, pull: Pull, payload: WorkflowEvent, l
             else Reason("user_not_allowed", "a review must be asked for by a person with write access")
         )
     outsiders = layers.operator.outside_authors
-    if outsiders in (None, "all") or not payload.pull_request or await review.is_trigger_user(pull.author.login):
+    if outsiders in (None, "all") or not payload.pull_request or await review.is_trigger_user(review.pull.author.login):
         return None
     if outsiders == "labelled" and payload.action == "labeled" and await review.is_trigger_user(payload.sender.login):
         return None

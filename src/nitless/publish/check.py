@@ -25,7 +25,7 @@ def check_outcome(report: Report, checked: Checked) -> CheckOutcome:
         return accepted_outcome(checked)
     if checked.needs_acceptance and checked.gate == "unknown":  # A commit status shows only its title's start.
         title = f"Unread code: use `ignore`, or say /nitless:accept. {title}"
-    return _shown(report, checked.gate, clip(title, 250), details)
+    return _outcome_for_gate(report, checked.gate, clip(title, 250), details)
 
 
 def accepted_outcome(checked: Checked) -> CheckOutcome:
@@ -38,7 +38,9 @@ def accepted_outcome(checked: Checked) -> CheckOutcome:
 def stopped_outcome(title: str, fail_on: Severity | None) -> CheckOutcome:
     """For a review that ended before it had a report."""
     report = Report(status="skipped", reason=Reason("stopped", title))
-    return _shown(report, decide(report, fail_on), title, "Say `/nitless:review` to review the pull request again.")
+    return _outcome_for_gate(
+        report, decide(report, fail_on), title, "Say `/nitless:review` to review the pull request again."
+    )
 
 
 def unread_note(checked: Checked) -> str:
@@ -56,12 +58,12 @@ def unread_note(checked: Checked) -> str:
 
 
 def with_note(status: str, checked: Checked) -> str:
-    """Ours is the first such line, since it stands above all text from a model."""
+    """Replaces the note on unread code. Only the first match is ours: any model text comes below it."""
     return _NOTE.sub(lambda _: unread_note(checked), status, count=1)
 
 
-def _shown(report: Report, gate: Gate, title: str, details: str) -> CheckOutcome:
-    """Only a failure holds a merge on every forge: GitHub lets `neutral` pass, and Gitea lets `warning` pass."""
+def _outcome_for_gate(report: Report, gate: Gate, title: str, details: str) -> CheckOutcome:
+    """Only a failure blocks a merge on every forge: GitHub lets `neutral` pass, and Gitea lets `warning` pass."""
     if gate != "passed":
         return CheckOutcome("failure", title, details)
     if report.status == "complete":

@@ -48,7 +48,7 @@ class ConcurrentPublisher:
         try:
             for _ in range(_MAX_MERGES):
                 began = time.monotonic()
-                if not (await self._publisher.has_met_a_rival() and await self._merge()):
+                if not (await self._publisher.concurrent_run_posted() and await self._merge()):
                     return
                 # Another run may have read before our write, and needs about as long as we did to overwrite it.
                 await asyncio.sleep(min(max(time.monotonic() - began, _SHORTEST_PAUSE), _LONGEST_PAUSE))
@@ -58,13 +58,13 @@ class ConcurrentPublisher:
     async def _merge(self) -> bool:
         """False if the pull request already shows all that this run knows. Otherwise two runs would write in turns."""
         record = await self._read_record()
-        ledger = self._own.record.ledger.plus([*self.record.ledger.recent, *record.ledger.recent, self._own.spend])
-        self._own = replace(self._own, record=replace(self._own.record, ledger=ledger))
+        state = self._own.record.ledger.plus([*self.record.ledger.recent, *record.ledger.recent, self._own.spend])
+        self._own = replace(self._own, record=replace(self._own.record, ledger=state))
         self.outcome, self.record = merge_concurrent_run(self._own, record)
         self._publisher = self._new_publisher(self.outcome, self.record)
         posted = frozenset(entry.fingerprint for entry in self.record.entries)
         findings = posted, frozenset(finding.fingerprint for finding in self.outcome.report.open_findings)
-        has_every_cost = set(ledger.recent) <= set(record.ledger.recent)
+        has_every_cost = set(state.recent) <= set(record.ledger.recent)
         if findings == self._merged and has_every_cost and not self.record.surplus:
             return False
         self._merged = findings

@@ -1,4 +1,4 @@
-"""The hidden first line of each of our comments. It makes the pull request the memory of its reviews."""
+"""The hidden first line of each of our comments. It stores a review's state in the pull request itself."""
 
 import base64
 import hmac
@@ -23,14 +23,14 @@ _MARKER = re.compile(r"\A(?:<!-- |\[nitless\]: #)nitless:(\d+):([a-z-]+):([A-Za-
 
 
 class ParsedMarker(Struct, Generic[T], frozen=True):
-    """`content` is None if it cannot be read. Only `trusted` content may skip a review or lift a block."""
+    """A marker's `content`, or None if unreadable. Only `trusted` content may skip a review or lift a block."""
 
     content: T | None
     trusted: bool
 
 
 class Markers:
-    """The first key signs. Any of them verifies."""
+    """Writes and reads the signed markers of one pull request. The first key signs, and any key verifies."""
 
     def __init__(self, keys: Sequence[str], pull: PullRef, *, html: bool) -> None:
         self._keys = [hmac.digest(key.encode(), b"nitless markers", "sha256") for key in keys]

@@ -54,7 +54,7 @@ class ReviewOutcome(Struct, frozen=True, kw_only=True):
 
 
 class WritePlan(Struct, frozen=True, kw_only=True):
-    """A new finding that is in neither list is shown in the status comment."""
+    """The writes that a review needs. A new finding that is not inline or standalone goes in the status comment."""
 
     inline: list[Finding]
     standalone: list[Finding]
@@ -70,11 +70,11 @@ def plan_writes(outcome: ReviewOutcome, record: PullRecord) -> WritePlan:
     new = [f for f in report.findings if f.source != "check" and f.fingerprint not in entries]
     inline = [finding for finding in new if finding.fingerprint in outcome.placements][:MAX_INLINE]
     standalone = [finding for finding in new if finding not in inline and finding.introduced][:MAX_STANDALONE]
-    standing = [review for review in record.reviews if review.verdict != "comment" and not review.dismissed]
-    verdict, kept = _verdict(outcome, standing[-1] if standing else None)
+    active = [review for review in record.reviews if review.verdict != "comment" and not review.dismissed]
+    verdict, kept = _verdict(outcome, active[-1] if active else None)
     fixed = [entries[finding.fingerprint] for finding in report.fixed if finding.fingerprint in entries]
     still_open = [(entries[f.fingerprint], f) for f in report.still_open if f.fingerprint in entries]
-    # Another run has said these first, under a marker that does not verify. Without ours they would not stay open.
+    # Another run posted these under a marker that we cannot verify. They need ours to stay open.
     taken_over = [(entries[f.fingerprint], f) for f in report.findings if f.fingerprint in entries]
     still_open += [(entry, finding) for entry, finding in taken_over if not entry.posted.trusted]
     return WritePlan(
@@ -83,7 +83,7 @@ def plan_writes(outcome: ReviewOutcome, record: PullRecord) -> WritePlan:
         fixed=[entry for entry in fixed if entry.posted.state != "fixed"],
         restated=[(entry, finding) for entry, finding in still_open if _is_outdated(entry, finding)],
         verdict=verdict,
-        superseded=[review for review in standing if review is not kept] if verdict or kept else [],
+        superseded=[review for review in active if review is not kept] if verdict or kept else [],
     )
 
 
@@ -91,26 +91,26 @@ def review_id(report: Report, verdict: Verdict | None, findings: list[Finding], 
     """The same for the same review, so that a repeated run knows what it has posted."""
     checks = [f"{check.command}{check.base}{check.head}" for check in report.checks]
     earlier = [review.id for review in record.reviews] if verdict else []
-    facts = [report.head or "", verdict or "", *(finding.fingerprint for finding in findings), *checks, *earlier]
-    return hashlib.sha256("\0".join(facts).encode()).hexdigest()[:16]
+    parts = [report.head or "", verdict or "", *(finding.fingerprint for finding in findings), *checks, *earlier]
+    return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:16]
 
 
 def _is_outdated(entry: FindingEntry, finding: Finding) -> bool:
-    """The finding is back after a fix, rests on other code now, or needs a marker that verifies."""
+    """The finding is back after a fix, quotes other code now, or needs a marker that verifies."""
     posted, stored = entry.posted, StoredFinding.of(finding)
     has_moved = (stored.file, stored.quote) != (posted.finding.file, posted.finding.quote)
     was_reopened = entry.stuck_resolved and not (entry.thread and entry.thread.resolved_by)
     return posted.state == "fixed" or has_moved or was_reopened or not posted.trusted
 
 
-def _verdict(outcome: ReviewOutcome, standing: PostedReview | None) -> tuple[Verdict | None, PostedReview | None]:
-    """The verdict to post, or else the standing one that this run confirms."""
+def _verdict(outcome: ReviewOutcome, active: PostedReview | None) -> tuple[Verdict | None, PostedReview | None]:
+    """The verdict to post, or else our earlier one that this run confirms."""
     report = outcome.report
     is_empty = report.skip_code in ("no_changes", "nothing_to_review")  # As after a revert: nothing is left to block.
-    is_settled = report.status == "complete" or is_empty or report.verdict == "request_changes"
-    if not (outcome.posts_verdict and is_settled):
+    is_conclusive = report.status == "complete" or is_empty or report.verdict == "request_changes"
+    if not (outcome.posts_verdict and is_conclusive):
         return None, None
-    if standing is None:
+    if active is None:
         return (None if report.verdict == "comment" else report.verdict), None
-    is_same = standing.verdict == report.verdict and (report.verdict != "approve" or standing.head == report.head)
-    return (None, standing) if is_same else (report.verdict, None)
+    is_same = active.verdict == report.verdict and (report.verdict != "approve" or active.head == report.head)
+    return (None, active) if is_same else (report.verdict, None)

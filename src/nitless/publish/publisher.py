@@ -38,7 +38,7 @@ _NOT_DISMISSED = "Our earlier verdict no longer holds, but the token may not dis
 
 
 class PublishResult(Struct, frozen=True):
-    """`gate` is this pull request's own. `held_by` says why the check fails for another with the same head."""
+    """What was posted. `held_by` is set if another pull request with the same head makes the check fail."""
 
     new_findings: int = 0
     review_url: str = ""
@@ -48,7 +48,7 @@ class PublishResult(Struct, frozen=True):
 
 
 class Publisher:
-    """`record` is what the pull request holds now. It is newer than the outcome's if another try or run has posted."""
+    """Posts one outcome. `record` is what the pull request holds now, which may be newer than the outcome's own."""
 
     def __init__(self, forge: Forge, pull: Pull, markers: Markers, outcome: ReviewOutcome, record: PullRecord) -> None:
         self._forge, self._pull, self._markers, self._outcome, self._record = forge, pull, markers, outcome, record
@@ -64,43 +64,42 @@ class Publisher:
 
     async def publish(self) -> PublishResult:
         """The status comment goes last: once it names this head as reviewed, everything else is in place."""
-        publication = plan_writes(self._outcome, self._record)
-        refused = await self._post_review(publication)
-        loose = [*publication.standalone, *refused]
-        for finding in loose[:MAX_STANDALONE]:
+        plan = plan_writes(self._outcome, self._record)
+        refused = await self._post_review(plan)
+        standalone = [*plan.standalone, *refused]
+        for finding in standalone[:MAX_STANDALONE]:
             try:
                 comment = await writes.post_comment(self._forge, self._pull.ref, self._comment(finding, inline=False))
                 self._urls[finding.fingerprint] = comment.url
             except Rejected as error:
                 log.warning("A finding goes in the status comment, because its own was refused: %s", error)
-        await self._settle(publication)
+        await self._update_earlier(plan)
         await self._delete_surplus()
         if self._report.write_up:
             body = self._marked("write-up", self._head, write_up_text(self._report, self._style))
             await writes.put_comment(self._forge, self._pull.ref, self._record.write_up, body)
         await self._put_status()
-        there = {entry.fingerprint for entry in self._record.entries if entry.posted.shown}
-        new = [f for f in self._report.findings if f.source != "check" and f.fingerprint not in there]
+        already_shown = {entry.fingerprint for entry in self._record.entries if entry.posted.shown}
+        new = [f for f in self._report.findings if f.source != "check" and f.fingerprint not in already_shown]
         return PublishResult(len(new), self._review_url)
 
-    async def has_met_a_rival(self) -> bool:
+    async def concurrent_run_posted(self) -> bool:
         """Whether another run posted while we did. Of two such runs, the one that asks last always sees the other."""
         if self._lost_comments:  # On Gitea, two runs under one account share one draft.
             return True
-        if self._record.status is None:  # Then each has made a status comment.
-            return await has_new_markers(self._forge, self._pull.ref, self._signatures)
-        # Our edit may have replaced theirs, and then only their review shows that they were here.
-        return await has_new_markers(self._forge, self._pull.ref, self._signatures, in_reviews=True)
+        # With no status comment yet, each run adds one. Otherwise our edit may hide theirs, so look at reviews too.
+        in_reviews = self._record.status is not None
+        return await has_new_markers(self._forge, self._pull.ref, self._signatures, in_reviews=in_reviews)
 
     async def record_spend(self) -> None:
         """Leaves the status comment's text as it is."""
-        status, ledger = self._record.status, self._record.ledger.plus([self._outcome.spend])
+        status, state = self._record.status, self._record.ledger.plus([self._outcome.spend])
         text = visible_text(status.body) if status else "A newer commit overtook the first review."
-        await writes.put_comment(self._forge, self._pull.ref, status, self._marked("status", ledger, text))
+        await writes.put_comment(self._forge, self._pull.ref, status, self._marked("status", state, text))
 
-    async def _post_review(self, publication: WritePlan) -> list[Finding]:
-        """Gives the findings whose anchors the forge refused."""
-        verdict, findings = publication.verdict, publication.inline
+    async def _post_review(self, plan: WritePlan) -> list[Finding]:
+        """Returns the findings whose anchors the forge refused."""
+        verdict, findings = plan.verdict, plan.inline
         text = review_text(self._report, verdict, self._outcome.block_on, self._style)
         if text and findings and not (verdict and self._forge.abilities.verdicts_apart):
             with suppress(Rejected):  # Then the comments go by themselves.
@@ -142,25 +141,25 @@ class Publisher:
         self._review_url = posted.url
         self._urls |= {finding.fingerprint: posted.url for finding in findings}
 
-    async def _settle(self, publication: WritePlan) -> None:
-        for review in publication.superseded:
+    async def _update_earlier(self, plan: WritePlan) -> None:
+        for review in plan.superseded:
             try:
                 await self._forge.dismiss_review(self._pull.ref, review, "Superseded by a newer review.")
             except (Forbidden, Rejected) as error:
                 log.warning("Our earlier verdict could not be dismissed: %s", error)
                 self._report = replace(self._report, notices=(*self._report.notices, _NOT_DISMISSED))
-        for entry in publication.fixed:
+        for entry in plan.fixed:
             finding = entry.posted.finding
-            await self._restate(entry, StoredFinding.of(finding, fixed=True), fixed_banner(finding, self._head))
+            await self._edit_finding(entry, StoredFinding.of(finding, fixed=True), fixed_banner(finding, self._head))
             await self._set_resolved(entry, resolved=True)
-        for entry, finding in publication.restated:
+        for entry, finding in plan.restated:
             # The thread was resolved for a fix that did not last, so that must not count as a dismissal.
             must_reopen = entry.posted.state == "fixed" or entry.stuck_resolved
             is_stuck = must_reopen and not await self._set_resolved(entry, resolved=False)
             stored = replace(StoredFinding.of(finding), stuck_resolved=is_stuck)
-            await self._restate(entry, stored, STUCK_BANNER if is_stuck else "")
+            await self._edit_finding(entry, stored, STUCK_BANNER if is_stuck else "")
 
-    async def _restate(self, entry: FindingEntry, stored: StoredFinding, banner: str) -> None:
+    async def _edit_finding(self, entry: FindingEntry, stored: StoredFinding, banner: str) -> None:
         if entry.comment:
             body = self._marked("finding", stored, with_banner(visible_text(entry.comment.body), banner))
             try:
@@ -190,13 +189,13 @@ class Publisher:
                 log.info("A repeated comment was not deleted: %s", error)
 
     async def _put_status(self) -> None:
-        standing, limit = self._standing(), self._forge.abilities.max_body
-        ledger = self._outcome.record.ledger.plus([*await self._recent_spends(), self._outcome.spend])
-        ledger = replace(ledger, reviewed=self._reviewed(), kept=self._without_comment(standing), checked=self.checked)
-        while len(marker := self._marked("status", ledger)) > limit // 3:
-            ledger = self._with_fewer_kept(ledger)
+        findings, limit = self._all_findings(), self._forge.abilities.max_body
+        state = self._outcome.record.ledger.plus([*await self._recent_spends(), self._outcome.spend])
+        state = replace(state, reviewed=self._reviewed(), kept=self._without_comment(findings), checked=self.checked)
+        while len(marker := self._marked("status", state)) > limit // 3:
+            state = self._with_fewer_kept(state)
         room = limit - len(marker) - 2
-        text = status_text(self._report, standing, ledger, self._style, room, unread_note(self.checked))
+        text = status_text(self._report, findings, state, self._style, room, unread_note(self.checked))
         await writes.put_comment(self._forge, self._pull.ref, self._record.status, f"{marker}\n\n{text}")
 
     async def _recent_spends(self) -> list[RunSpend]:
@@ -216,23 +215,23 @@ class Publisher:
                 report.base, self._head, report.patch, report.summary, report.unsure, report.target_blobs
             )
         if any(finding.source == "model" for finding in report.findings):
-            return None  # Only a whole review can settle what a partial one found.
+            return None  # Only a full review can tell whether a partial one's findings are fixed.
         return self._record.ledger.reviewed
 
-    def _without_comment(self, standing: list[PostedFinding]) -> tuple[StoredFinding, ...]:
+    def _without_comment(self, findings: list[PostedFinding]) -> tuple[StoredFinding, ...]:
         """The open and severe ones first."""
         commented = {entry.fingerprint for entry in self._record.entries if entry.comment} | self._urls.keys()
-        others = [posted for posted in standing if posted.finding.fingerprint not in commented]
+        others = [posted for posted in findings if posted.finding.fingerprint not in commented]
         others.sort(key=lambda posted: (posted.state != "open", -rank(posted.finding.severity)))
         return tuple(StoredFinding.of(p.finding, fixed=p.state == "fixed", shown=p.shown) for p in others)
 
-    def _with_fewer_kept(self, ledger: StatusState) -> StatusState:
-        """Only a whole review can find a forgotten finding again, so an open one calls for that."""
-        cut = len(ledger.kept) * 3 // 4
-        forgets_open = any(not each.fixed for each in ledger.kept[cut:])
-        return replace(ledger, kept=ledger.kept[:cut], reviewed=None if forgets_open else ledger.reviewed)
+    def _with_fewer_kept(self, state: StatusState) -> StatusState:
+        """Drops stored findings to fit the marker. If an open one goes, the next review is a full one."""
+        cut = len(state.kept) * 3 // 4
+        forgets_open = any(not each.fixed for each in state.kept[cut:])
+        return replace(state, kept=state.kept[:cut], reviewed=None if forgets_open else state.reviewed)
 
-    def _standing(self) -> list[PostedFinding]:
+    def _all_findings(self) -> list[PostedFinding]:
         report = self._report
         earlier = {entry.fingerprint: entry.posted for entry in self._record.entries}
         now = {name: posted for name, posted in earlier.items() if posted.state != "open"}

@@ -20,21 +20,21 @@ _FILE_STATES = {"failed": "failed", "skipped": "skipped", "reviewed": "read"}
 
 def status_text(
     report: Report,
-    standing: Sequence[PostedFinding],
-    ledger: StatusState,
+    findings: Sequence[PostedFinding],
+    status: StatusState,
     style: MarkdownStyle,
     room: int,
     note: str = "",
 ) -> str:
-    """`standing` is every finding on the pull request, after this run. The text is never longer than `room`."""
-    states = Counter(posted.state for posted in standing)
+    """`findings` is every finding on the pull request, after this run. The text is never longer than `room`."""
+    states = Counter(posted.state for posted in findings)
     states["open"] += sum(finding.source == "check" for finding in report.findings)  # These get no comment.
     totals = f"**{states['open']} open**, {states['fixed']} fixed, {states['dismissed']} dismissed"
-    spent = f"{dollars(ledger.usd)} over {count(ledger.runs, 'run')}" if ledger.usd else count(ledger.runs, "run")
+    spent = f"{dollars(status.usd)} over {count(status.runs, 'run')}" if status.usd else count(status.runs, "run")
     figures = f"Findings: {totals}. This run: {cost_line(report.usage)}. In all: {spent}."
     opening = blocks(_opening(report, note), figures)
     left = room - len(opening) - _FRAME_CHARS
-    text = blocks(opening, _open_findings(standing, ledger, style, left // 2), _closing(report, style, left // 2))
+    text = blocks(opening, _open_findings(findings, status, style, left // 2), _closing(report, style, left // 2))
     if len(text) <= room:
         return text
     byline = style.byline(author(report))
@@ -54,11 +54,11 @@ def report_text(report: Report, style: MarkdownStyle) -> str:
     )
 
 
-def _open_findings(standing: Sequence[PostedFinding], ledger: StatusState, style: MarkdownStyle, room: int) -> str:
-    shown = sorted((p for p in standing if p.state == "open" and p.shown), key=lambda p: -rank(p.finding.severity))
+def _open_findings(findings: Sequence[PostedFinding], status: StatusState, style: MarkdownStyle, room: int) -> str:
+    shown = sorted((p for p in findings if p.state == "open" and p.shown), key=lambda p: -rank(p.finding.severity))
     linked = [style.item(posted.finding, posted.url) for posted in shown if posted.finding.introduced or posted.url]
     older = [_brief(posted.finding, style) for posted in shown if not (posted.finding.introduced or posted.url)]
-    kept = {stored.fingerprint for stored in ledger.kept}
+    kept = {stored.fingerprint for stored in status.kept}
     uncommented = [p.finding for p in shown if p.finding.introduced and p.finding.fingerprint in kept]
     return blocks(
         rows_that_fit(linked, room * 3 // 8, "finding"),
@@ -96,11 +96,11 @@ def _closing(report: Report, style: MarkdownStyle, room: int) -> str:
         + (f" ({line(clip(file.reason, 200))})" if file.reason else "")
         for file in files
     ]
-    tally = ", ".join(f"{number} {state}" for state, number in reversed(states.items()))
+    counts = ", ".join(f"{number} {state}" for state, number in reversed(states.items()))
     return blocks(
         style.fold("Checks", checks_text(list(report.checks), style, room // 4)),
         style.fold("What this touches", impact_text(report.touched, style, room // 4)),
-        style.fold(f"Files: {tally}", rows_that_fit(rows, room // 2, "file")),
+        style.fold(f"Files: {counts}", rows_that_fit(rows, room // 2, "file")),
         style.byline(f"{author(report)} at {report.host}" if report.host else author(report)),
     )
 

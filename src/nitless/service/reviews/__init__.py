@@ -1,1 +1,1 @@
-"""Review jobs: deciding to queue one, running it, and limits on how many run."""
+"""Review jobs: deciding to queue one, running it, and waking it after a daily cap."""

@@ -15,34 +15,34 @@ from nitless.store import audit
 from nitless.store.event_log import Decision, StoredEvent
 
 
-async def consider_acceptance(service: Service, stored: StoredEvent, rules: RepoConfig) -> Decision | None:
-    """An edit accepts nothing: someone else may have made it."""
+async def consider_acceptance(service: Service, stored: StoredEvent, repo_config: RepoConfig) -> Decision | None:
+    """An edited comment never counts, since someone else may have edited it."""
     event = stored.event
     if not (isinstance(event, events.Commented) and event.action == "created" and event.topic.is_pull):
         return None
     me = await service.forge(stored.site).me()
-    said = await parse_request(event.comment.body, me.login)
-    if not (isinstance(said, Command) and said.name == "accept"):
+    command = await parse_request(event.comment.body, me.login)
+    if not (isinstance(command, Command) and command.name == "accept"):
         return None
-    if unheard := await why_request_ignored(service, stored.id, event, rules, me):
-        return unheard
-    if not rules.policy.post:
+    if ignored := await why_request_ignored(service, stored.id, event, repo_config, me):
+        return ignored
+    if not repo_config.policy.post:
         return Decision("not_posting", "`post` is off for this repository.", is_request=True)
     job = AcceptUnread(
         name=f"accept-{stored.id}",
         lane=partition_of(event.topic),
         topic=event.topic,
         login=event.actor.login,
-        commit=said.commit,
+        commit=command.commit,
         asked_at=stored.received_at,
     )
     await service.enqueue(job)
-    await acknowledge(service, event, event.comment, rules)
+    await acknowledge(service, event, event.comment, repo_config)
     return Decision("accept_queued", acted=True, is_request=True)
 
 
 class AcceptUnread(Job, frozen=True, kw_only=True, tag="accept_unread"):
-    """It runs in the lane of the pull request's reviews, since both edit the status comment."""
+    """Carries out `/nitless:accept`. It shares the reviews' partition, since both edit the status comment."""
 
     queue: ClassVar[str] = ReviewJob.queue
     topic: events.Topic
@@ -52,9 +52,9 @@ class AcceptUnread(Job, frozen=True, kw_only=True, tag="accept_unread"):
 
     async def run(self, service: Service) -> None:
         repo, forge = self.topic.repo, service.forge(self.topic.repo.site)
-        pull, host = await forge.pull(self.topic.pull), service.host(await service.rules(repo))
-        flow = PullReview(forge, pull, host, service.marker_secret(repo.site))
-        if why := await flow.accept(self.login, self.commit, self.asked_at):
+        pull, runtime = await forge.pull(self.topic.pull), service.host(await service.rules(repo))
+        pull_review = PullReview(forge, pull, runtime, service.marker_secret(repo.site))
+        if why := await pull_review.accept(self.login, self.commit, self.asked_at):
             await self.give_up(service, why)
             return
         what = f"the unread code of #{self.topic.number} at {pull.head[:10]}"

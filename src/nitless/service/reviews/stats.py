@@ -1,4 +1,4 @@
-"""Keep the figures of the web app up to date."""
+"""Keep the web app's statistics up to date."""
 
 import asyncio
 from contextlib import suppress
@@ -15,7 +15,7 @@ from nitless.service.state import Service
 from nitless.store import reviews, sign_ins, stats
 from nitless.store.event_log import StoredEvent
 
-FOLD_SECONDS = 600
+AGGREGATE_SECONDS = 600
 
 
 def record_dismissed(db: sa.Connection, ref: PullRef, record: PullRecord, model: str | None) -> None:
@@ -23,20 +23,22 @@ def record_dismissed(db: sa.Connection, ref: PullRef, record: PullRecord, model:
     stats.record_dismissed(db, ref, dismissed, model)
 
 
-async def count_at_close(service: Service, stored: StoredEvent, rules: RepoConfig) -> None:
+async def count_at_close(service: Service, stored: StoredEvent, repo_config: RepoConfig) -> None:
     """A review sees what was dismissed before it, but most findings are dismissed after the last one."""
     event = stored.event
-    if not (isinstance(event, PullClosed) and rules.in_scope and rules.policy.post):
+    if not (isinstance(event, PullClosed) and repo_config.in_scope and repo_config.policy.post):
         return
     ref, forge = event.topic.pull, service.forge(stored.site)
     if review := await service.store.read(reviews.latest, reviews.of_pull(ref), reviews.reviews.c.findings > 0):
-        with suppress(ForgeError):  # A figure is not worth holding up the event for.
-            flow = PullReview(forge, await forge.pull(ref), service.host(rules), service.marker_secret(stored.site))
-            await service.store.write(record_dismissed, ref, await flow.record(), review.model)
+        with suppress(ForgeError):  # A statistic is not worth retrying the event for.
+            pull_review = PullReview(
+                forge, await forge.pull(ref), service.host(repo_config), service.marker_secret(stored.site)
+            )
+            await service.store.write(record_dismissed, ref, await pull_review.record(), review.model)
 
 
 async def aggregate_stats_loop(service: Service) -> None:
     while True:
         await service.store.write(stats.aggregate, service.settings.retention_days)
         await service.store.write(sign_ins.forget_expired)
-        await asyncio.sleep(FOLD_SECONDS)
+        await asyncio.sleep(AGGREGATE_SECONDS)
