@@ -2,6 +2,7 @@
 
 import random
 import time
+from pathlib import Path
 
 import msgspec
 
@@ -15,6 +16,7 @@ from nitless.store import event_log, reviews, session_log, session_work, session
 from nitless.store.audit import audit
 from nitless.store.spend import DAY, charges
 from nitless.store.stats import dismissals
+from nitless.store.vault import Vault
 
 NAMES = ("billing", "storefront", "gateway", "mobile", "infra", "search")
 MODELS = ("example/large-model", "example/large-model", "example/small-model")
@@ -197,6 +199,7 @@ def add_session(db, repo, patch, steps=0):
         log.TurnStarted(2, MODELS[0]),
         log.ToolCalled("read_file", "tests/test_prices.py"),
     )
-    session_work.take(db, session_id, "nobody")
-    session_work.save_work(db, session_id, None, patch)
+    vault = Vault("a key for sample data", Path())
+    session_work.take(db, vault, session_id, "nobody")
+    session_work.save_work(db, vault, session_id, None, patch)
     return session_id

@@ -16,6 +16,7 @@ from nitless.net.client import new_client
 from nitless.review.runtime import Runtime
 from nitless.store import session_log, sessions
 from nitless.store.database import Store, database_url, migrate, new_engine
+from nitless.store.vault import Vault
 from tests.sessions import project
 
 AUTHOR = Speaker("author")
@@ -28,6 +29,7 @@ class Bench:
         self.site, self.repo, self.store, self.id, self.http = site, repo, store, session.id, http
         self.folder, self.turns, self.forge_env = folder, 0, site.env()
         self.settings, self.session_settings = from_variables(Settings, model.env()), {"self_review": False}
+        self.vault = Vault(None, folder)
         self.forge_as = self.signing_key = None
 
     async def turn(self, text="Go on.", kind="work"):
@@ -44,7 +46,7 @@ class Bench:
             forge_as=_giving(lambda: self.forge_as),
             raise_if_stopped=_giving(lambda: None),
         )
-        storage = SessionStorage(self.store, await self.store.read(sessions.get, self.id))
+        storage = SessionStorage(self.store, self.vault, await self.store.read(sessions.get, self.id))
         await start_turn(storage, self.turns)
         try:
             async with Turn(deps, storage, Prompt(kind=kind, text=text, speaker=AUTHOR)) as turn:

@@ -77,7 +77,7 @@ async def test_work_that_removes_or_copies_one_is_not_saved_until_that_is_undone
 async def test_a_secret_in_a_commands_output_is_masked_and_the_mask_is_never_saved_over_it(bench, agent):
     agent.will(shell("cat ci.py"), shell("""echo 'TOKEN = "[secret]"' > ci.py"""), "Rewrote it.")
     progress = await bench.turn()
-    storage = SessionStorage(bench.store, await bench.store.read(sessions.get, bench.id))
+    storage = SessionStorage(bench.store, bench.vault, await bench.store.read(sessions.get, bench.id))
     await storage.take()
     assert agent.results[0] == 'TOKEN = "[secret]"'
     assert TOKEN not in repr([storage.state, await bench.log(ToolReturned)])

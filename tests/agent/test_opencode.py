@@ -54,6 +54,6 @@ async def test_a_half_written_or_very_long_report_of_steps_loses_no_answer(bench
     assert (await bench.turn()).message == "The answer."
     assert [each.tool for each in await bench.log(ToolCalled)] == ["first", *["read"] * 100]
     await bench.turn()
-    storage = SessionStorage(bench.store, await bench.store.read(sessions.get, bench.id))
+    storage = SessionStorage(bench.store, bench.vault, await bench.store.read(sessions.get, bench.id))
     await storage.take()
     assert len(storage.state.messages) == 204  # The first turn has become one message.

@@ -135,7 +135,7 @@ async def test_saved_work_that_cannot_be_restored_goes_on_from_its_diff(bench, a
 
 async def test_a_worker_that_was_given_up_can_save_nothing(bench):
     session = await bench.store.read(sessions.get, bench.id)
-    stale, fresh = SessionStorage(bench.store, session), SessionStorage(bench.store, session)
+    stale, fresh = SessionStorage(bench.store, bench.vault, session), SessionStorage(bench.store, bench.vault, session)
     await stale.take()
     await fresh.take()
     with pytest.raises(TakenOver):

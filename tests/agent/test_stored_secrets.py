@@ -1,6 +1,9 @@
+import msgspec
 import sqlalchemy as sa
 
-from nitless.store import session_log, session_work
+from nitless.agent.state import SessionStorage
+from nitless.llm.messages import Message, ToolCall
+from nitless.store import session_log, session_work, sessions
 from tests.made_up_secrets import github_token
 from tests.sessions import shell
 
@@ -15,3 +18,25 @@ async def test_a_sessions_transcript_log_and_diff_are_stored_masked(bench, agent
     stored = await bench.store.read(lambda db: [tuple(row) for table in tables for row in db.execute(sa.select(table))])
     assert "+[secret]" in await bench.store.read(session_work.diff_of, bench.id)
     assert TOKEN not in str(stored) and TOKEN not in agent.results[0]
+
+
+async def test_unpushed_work_is_stored_encrypted_and_comes_back_whole(bench, agent):
+    agent.will(shell(f"echo {TOKEN} > token.txt"), "Saved.", shell("rev token.txt"), "Read.")
+    await bench.turn()
+    stored = await bench.store.read(lambda db: db.scalar(sa.select(session_work.chunks.c.data)))
+    assert b"git bundle" not in stored
+    await bench.turn()
+    assert agent.results[-1] == TOKEN[::-1]
+
+
+async def test_a_tool_call_that_has_yet_to_run_is_stored_encrypted_and_comes_back_whole(bench):
+    session = await bench.store.read(sessions.get, bench.id)
+    before, after = (SessionStorage(bench.store, bench.vault, session) for _ in range(2))
+    call = ToolCall("1", "shell", msgspec.json.encode({"command": f"echo {TOKEN}"}).decode())
+    await before.take()
+    before.state.messages.append(Message("assistant", "", calls=(call,)))
+    await before.save()
+    stored = await bench.store.read(lambda db: db.scalar(sa.select(session_work.memories.c.memory)))
+    assert TOKEN.encode() not in stored
+    await after.take()
+    assert after.state.messages[-1].calls == (call,)

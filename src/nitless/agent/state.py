@@ -16,6 +16,7 @@ from nitless.core.sessions import BranchPushed, LogEntry, Session, TokenScope
 from nitless.llm.messages import Message, ToolCall
 from nitless.store import audit, session_log, session_work, sessions
 from nitless.store.database import Store
+from nitless.store.vault import Vault
 
 TurnStage = Literal["new", "work", "review", "mend", "hand_over", "reply"]
 TurnOutcome = Literal["done", "stopped", "failed", "refused"]
@@ -99,20 +100,20 @@ def _masked(call: ToolCall) -> ToolCall:
 class SessionStorage:
     """Loads and saves one session. State, files and log entries share a transaction, so they always agree."""
 
-    def __init__(self, store: Store, session: Session) -> None:
+    def __init__(self, store: Store, vault: Vault, session: Session) -> None:
         self.session, self.state = session, SessionState()
-        self._store, self._holder = store, secrets.token_hex(8)
+        self._store, self._vault, self._holder = store, vault, secrets.token_hex(8)
         self._files: SavedFiles | None = None
 
     async def take(self) -> None:
         """Load the state and become its only writer. An earlier writer's next save raises `TakenOver`."""
-        saved = await self._store.write(session_work.take, self.session.id, self._holder)
+        saved = await self._store.write(session_work.take, self._vault, self.session.id, self._holder)
         self.state = msgspec.json.decode(saved, type=SessionState) if saved else SessionState()
 
     async def load_work(self, path: Path) -> bool:
         def load(db: sa.Connection) -> bool:
             with path.open("wb") as file:
-                return session_work.load_work(db, self.session.id, file)
+                return session_work.load_work(db, self._vault, self.session.id, file)
 
         return await self._store.read(load)
 
@@ -131,9 +132,9 @@ class SessionStorage:
 
         def save(db: sa.Connection) -> Session:
             session = sessions.change(db, session_id, **session_fields)
-            session_work.save(db, session_id, self._holder, encoded)
+            session_work.save(db, self._vault, session_id, self._holder, encoded)
             if files:
-                session_work.save_work(db, session_id, files.bundle, files.diff)
+                session_work.save_work(db, self._vault, session_id, files.bundle, files.diff)
             if session.pull:
                 sessions.link_topic(db, session_id, session.pull)
             session_log.append(db, session_id, *entries)

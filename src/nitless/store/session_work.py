@@ -11,6 +11,7 @@ from nitless.store.schema import SafeText, insert, metadata
 from nitless.store.session_log import entries
 from nitless.store.session_prompts import prompts
 from nitless.store.sessions import change, session_column, sessions
+from nitless.store.vault import Vault
 
 _BATCH = 20
 _CHUNK_BYTES = 8 * 2**20  # Neither database takes a value of 2 GiB.
@@ -37,34 +38,37 @@ class TakenOver(NitlessError):
     """Another worker runs this turn now, since this one seemed dead."""
 
 
-def take(db: sa.Connection, session_id: int, holder: str) -> bytes | None:
+def take(db: sa.Connection, vault: Vault, session_id: int, holder: str) -> bytes | None:
     """The memory, which from now on only `holder` can save."""
     statement = insert(db, memories).values(session_id=session_id, holder=holder, diff="")
     statement = statement.on_conflict_do_update(index_elements=["session_id"], set_={"holder": holder})
     memory: bytes | None = db.scalar(statement.returning(memories.c.memory))
-    return memory
+    return memory and vault.decrypt(f"session {session_id}", memory)
 
 
-def save(db: sa.Connection, session_id: int, holder: str, memory: bytes) -> None:
+def save(db: sa.Connection, vault: Vault, session_id: int, holder: str, memory: bytes) -> None:
+    stored = vault.encrypt_if_secret(f"session {session_id}", memory)
     ours = memories.update().where(memories.c.session_id == session_id, memories.c.holder == holder)
-    if not db.execute(ours.values(memory=memory)).rowcount:
+    if not db.execute(ours.values(memory=stored)).rowcount:
         raise TakenOver("Another worker has taken over this turn.")
 
 
-def save_work(db: sa.Connection, session_id: int, bundle: Path | None, diff: str) -> None:
+def save_work(db: sa.Connection, vault: Vault, session_id: int, bundle: Path | None, diff: str) -> None:
+    """A bundle cannot be masked, and any of its commits may hold a secret, so it is always encrypted."""
     db.execute(memories.update().where(memories.c.session_id == session_id).values(diff=redact_patch(diff)))
     db.execute(chunks.delete().where(chunks.c.session_id == session_id))
     if bundle:
         with bundle.open("rb") as file:
             for number, data in enumerate(iter(lambda: file.read(_CHUNK_BYTES), b"")):
-                db.execute(chunks.insert(), {"session_id": session_id, "number": number, "data": data})
+                encrypted = vault.encrypt(f"work of session {session_id}", data)
+                db.execute(chunks.insert(), {"session_id": session_id, "number": number, "data": encrypted})
 
 
-def load_work(db: sa.Connection, session_id: int, bundle: IO[bytes]) -> bool:
+def load_work(db: sa.Connection, vault: Vault, session_id: int, bundle: IO[bytes]) -> bool:
     """False if all the work has been pushed, or there is none."""
     query, number = sa.select(chunks.c.data).where(chunks.c.session_id == session_id), 0
     while data := db.scalar(query.where(chunks.c.number == number)):
-        bundle.write(data)
+        bundle.write(vault.decrypt(f"work of session {session_id}", data))
         number += 1
     return bool(number)
 

@@ -5,10 +5,12 @@ import re
 from typing import ClassVar
 
 from msgspec import field
+from msgspec.structs import replace
 
 from nitless.chat.protocol import ChatMessage
 from nitless.config.chat import channel_of, logins_of
 from nitless.core.pulls import RepoRef
+from nitless.core.secrets import redact
 from nitless.core.sessions import Session, Speaker
 from nitless.policy.commands import COMMANDS, Command
 from nitless.policy.session_access import is_participant
@@ -41,6 +43,7 @@ class HandleChatMessage(Job, frozen=True, kw_only=True, tag="hear_chat"):
     @classmethod
     def of(cls, platform: str, message: ChatMessage) -> "HandleChatMessage":
         name = f"{platform} {message.thread.channel} {message.id}"
+        message = replace(message, text=redact(message.text))  # A queued job is stored.
         return cls(name=name, lane=f"{platform} {message.thread.key}", platform=platform, message=message)
 
     async def run(self, service: Service) -> None:

@@ -164,7 +164,7 @@ class _Round:
         if not await self._update(state="running", reason=None, needs_usd=None):
             return
         caps = caps_of(service.settings, self._rules)
-        meter = SpendMeter(self._store, service.metrics, review.key, review.ref.repo, caps)
+        meter = SpendMeter(self._store, service.vault, service.metrics, review.key, review.ref.repo, caps)
         await meter.resume()
         outcome = _saved_outcome(meter)
         resumed = outcome is not None

@@ -26,6 +26,7 @@ from nitless.review.input import Model
 from nitless.service.runtime.metrics import Metrics, label
 from nitless.store import checkpoints, spend
 from nitless.store.database import Store, after_commit, lock
+from nitless.store.vault import Vault
 
 log = logging.getLogger(__name__)
 
@@ -49,8 +50,11 @@ class SpendMeter(Budget):
     Call `resume`, set the limit, make model clients with `new_model`, and do the work inside `run`.
     """
 
-    def __init__(self, store: Store, metrics: Metrics, job: str, repo: RepoRef, caps: spend.DailyCaps) -> None:
+    def __init__(
+        self, store: Store, vault: Vault, metrics: Metrics, job: str, repo: RepoRef, caps: spend.DailyCaps
+    ) -> None:
         super().__init__(0)
+        self.vault = vault
         self.saved: dict[str, bytes] = {}  # The job's checkpoints, by name.
         self._store, self._metrics, self._job, self._repo, self._caps = store, metrics, job, repo, caps
         self._earlier: list[Attempt] = []
@@ -163,14 +167,16 @@ class _SavingClient:
     async def ask(self, request: ModelRequest, accept: Callable[[ModelReply], T]) -> T:
         name = _reply_name(request)
         self._meter.count_earlier()
-        paid = _saved_replies(self._meter.saved.pop(name, b"[]"))
+        vault = self._meter.vault
+        paid = _saved_replies(vault.decrypt(name, self._meter.saved.pop(name, b"[]")))
         replies = list(paid)
 
         def save_and_accept(reply: ModelReply) -> T:
             """A reply that `accept` refuses was paid for too, so it is saved first."""
             if not any(reply is earlier for earlier in paid):
                 replies.append(reply)
-                self._meter.save(name, redacted_json(replies, keep={"reasoning", "calls"}))
+                encoded = redacted_json(replies, keep={"reasoning", "calls"})
+                self._meter.save(name, vault.encrypt_if_secret(name, encoded))
             return accept(reply)
 
         try:

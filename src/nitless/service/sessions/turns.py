@@ -116,7 +116,11 @@ def _cannot_pay_another_step(budget: Budget) -> bool:
 class _TurnRunner:
     def __init__(self, service: Service, repo_config: RepoConfig, session: Session, queued: QueuedPrompt) -> None:
         self._service, self._repo_config, self._settings = service, repo_config, repo_config.of(SessionSettings)
-        self._storage, self._queued, self._key = SessionStorage(service.store, session), queued, turn_key(queued.turn)
+        self._storage, self._queued, self._key = (
+            SessionStorage(service.store, service.vault, session),
+            queued,
+            turn_key(queued.turn),
+        )
         self._forge = service.forge(session.repo.site)
 
     async def run(self, may_retry: bool) -> None:
@@ -149,7 +153,12 @@ class _TurnRunner:
         if not (repo_config.in_scope or self._queued.prompt.kind == "automation"):
             raise JobCancelled(Reason.plain("The operator has taken this repository out of scope."))
         meter = SpendMeter(
-            service.store, service.metrics, self._key, session.repo, caps_of(service.settings, repo_config)
+            service.store,
+            service.vault,
+            service.metrics,
+            self._key,
+            session.repo,
+            caps_of(service.settings, repo_config),
         )
         meter.limit_usd, meter.setting = budget_left(session, self._settings) or 0, "session_budget_usd"
         await meter.resume()
