@@ -43,7 +43,7 @@ async def test_no_redirect_or_page_link_takes_the_token_to_another_server(serve,
 
     with pytest.raises(ForgeError, match="only to its own host"):
         await api_at(redirecting.url).get("/list", object)
-    pages = [page async for page in api_at(linking.url).pages("/list", list[int])]
+    pages = [page async for page in api_at(linking.url).pages("/list", int)]
 
     assert (pages, linking.requests[1].target, other.requests) == ([[1], [2]], "/list?page=2", [])
 

@@ -1,13 +1,15 @@
 """Calls to a forge's JSON API: credentials, retries, redirects and paging."""
 
 from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import suppress
 from typing import TypeVar
 
 import httpx2
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
-from nitless.core.errors import ForgeError, RateLimited, WriteUnconfirmed
+from nitless.core.errors import ForgeError, NotFound, RateLimited, Rejected, WriteUnconfirmed
 from nitless.forges.credentials import Credentials
 from nitless.forges.http_errors import describe_request, error_from_response, error_message, is_rate_limit, one_line
 from nitless.net.retry import TRIES, RetryPolicy, backoff, retry_after
@@ -15,10 +17,24 @@ from nitless.net.retry import TRIES, RetryPolicy, backoff, retry_after
 T = TypeVar("T")
 Query = Mapping[str, str | int | tuple[str, ...]]
 
+READ = "read access"
 MAX_PAGES = 500
 MAX_REDIRECTS = 3
 UNSTATED_WAIT = 60.0
 NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, httpx2.ProxyError)
+
+
+class Paging(Struct, frozen=True):
+    """How a forge splits a list into pages. This default is a JSON array with a `Link` header."""
+
+    page_size: Query = {}
+
+    def items(self, response: httpx2.Response, into: type[T]) -> list[T]:
+        return decode(response, list[into])  # type: ignore[valid-type]
+
+    def next_query(self, response: httpx2.Response, first: Query, pages_read: int, items_read: int) -> Query | None:
+        """Only the query of a link is used: a server behind a proxy may name itself wrongly."""
+        return linked_page(response)
 
 
 def linked_page(response: httpx2.Response) -> Query | None:
@@ -35,32 +51,46 @@ class Api(Struct, frozen=True, kw_only=True):
     patience: RetryPolicy
     headers: Mapping[str, str] = {}
     scheme: str = "Bearer"
+    paging: Paging = Paging()
     is_rate_limit: Callable[[httpx2.Response], bool] = is_rate_limit
     refusal: Callable[..., ForgeError] = error_from_response
     busy: tuple[int, ...] = (408,)  # Tried again like a server error.
 
-    async def get(self, path: str, into: type[T], query: Query | None = None, *, needs: str = "read access") -> T:
+    def under(self, path: str) -> "Api":
+        return replace(self, base=self.base + path)
+
+    async def get(self, path: str, into: type[T], query: Query | None = None, *, needs: str = READ) -> T:
         return decode(await self.send("GET", path, query=query, needs=needs), into)
 
     async def post(self, path: str, body: object, into: type[T], *, needs: str, repeatable: bool = False) -> T:
         return decode(await self.send("POST", path, body, needs=needs, repeatable=repeatable), into)
 
+    async def probe_write(self, path: str, invalid_body: object, needs: str) -> None:
+        """Tests a permission with a write that cannot succeed: a forge checks the permission before the content."""
+        with suppress(Rejected, NotFound):
+            await self.send("POST", path, invalid_body, needs=needs)
+
+    async def get_all(self, path: str, into: type[T], query: Query | None = None, *, needs: str = READ) -> list[T]:
+        return [item async for page in self.pages(path, into, query, needs=needs) for item in page]
+
+    async def items(self, path: str, into: type[T], query: Query | None = None) -> AsyncIterator[T]:
+        """Like `get_all`, but a page is requested only when the caller gets that far."""
+        async for page in self.pages(path, into, query):
+            for item in page:
+                yield item
+
     async def pages(
-        self,
-        path: str,
-        into: type[T],
-        query: Query | None = None,
-        next_page: Callable[[httpx2.Response], Query | None] = linked_page,
-    ) -> AsyncIterator[T]:
-        """Only the query of a link is used: a server behind a proxy may name itself wrongly."""
-        for _ in range(MAX_PAGES):
-            response = await self.send("GET", path, query=query)
-            yield decode(response, into)
-            if (query := next_page(response)) is None:
+        self, path: str, into: type[T], query: Query | None = None, *, needs: str = READ
+    ) -> AsyncIterator[list[T]]:
+        query = first = {**self.paging.page_size, **(query or {})}
+        items_read = 0
+        for pages_read in range(1, MAX_PAGES + 1):
+            response = await self.send("GET", path, query=query, needs=needs)
+            yield (page := self.paging.items(response, into))
+            items_read += len(page)
+            if (query := self.paging.next_query(response, first, pages_read, items_read)) is None:
                 return
-        raise ForgeError(
-            f"{describe_request(response.request)} has over {MAX_PAGES} pages, which is more than nitless reads."
-        )
+        raise ForgeError(f"{describe_request(response.request)} has over {MAX_PAGES} pages, the most nitless reads.")
 
     async def send(
         self,
@@ -69,7 +99,7 @@ class Api(Struct, frozen=True, kw_only=True):
         body: object = None,
         *,
         query: Query | None = None,
-        needs: str = "read access",
+        needs: str = READ,
         repeatable: bool | None = None,
     ) -> httpx2.Response:
         """Gives a 2xx or 304 reply. A POST that may have arrived is sent again only if it is `repeatable`."""

@@ -9,6 +9,7 @@ import httpx2
 
 from nitless.core.errors import UsageError
 from nitless.core.pulls import PullRef, RepoRef
+from nitless.forges.base import BaseForge
 from nitless.forges.kinds import KINDS, Connection
 from nitless.forges.protocols import Forge
 from nitless.net.retry import RetryPolicy
@@ -116,8 +117,12 @@ def connect(
     kind: str, site: str, env: Mapping[str, str], http: httpx2.AsyncClient, patience: RetryPolicy = PATIENT
 ) -> Forge:
     """Without a token, public pull requests can still be read."""
-    forge: Forge = import_module(f"nitless.forges.{kind}.forge").connect(connection_to(kind, site, env, http, patience))
-    return forge
+    return adapter_for(kind, connection_to(kind, site, env, http, patience))
+
+
+def adapter_for(kind: str, connection: Connection) -> BaseForge:
+    adapter: BaseForge = import_module(f"nitless.forges.{kind}.forge").connect(connection)
+    return adapter
 
 
 def connection_to(

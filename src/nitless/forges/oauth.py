@@ -1,13 +1,12 @@
 """Sign a person in through their forge, and ask it what they may read.
 
-A forge offers this with `KIND/oauth.py`, which has `provider(site)` and `account(connection)`.
+A forge offers this with `KIND/oauth.py`, which has `provider(site)`.
 """
 
 import base64
 import hashlib
 from importlib import import_module
 from importlib.util import find_spec
-from typing import Protocol
 from urllib.parse import urlencode
 
 import httpx2
@@ -16,11 +15,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from nitless.core.errors import Forbidden, ForgeError
-from nitless.core.pulls import RepoRef, User
+from nitless.forges.base import BaseForge
+from nitless.forges.connect import adapter_for
 from nitless.forges.credentials import basic
 from nitless.forges.http_errors import error_message, one_line
 from nitless.forges.kinds import KINDS, Connection
-from nitless.forges.protocols import Forge
+from nitless.forges.protocols import Forge, OAuthAccount
 
 
 class OAuthProvider(Struct, frozen=True, kw_only=True):
@@ -32,18 +32,6 @@ class OAuthProvider(Struct, frozen=True, kw_only=True):
     scope: str
     settings_url: str
     basic_auth: bool = False  # The client's secret goes in a header, not in the form.
-
-
-class OAuthAccount(Protocol):
-    """What one person's token says about them."""
-
-    async def user(self) -> User: ...
-
-    async def teams(self) -> list[str]:
-        """Each as `organisation/team`."""
-
-    async def readable(self) -> dict[RepoRef, str]:
-        """The repositories whose code they may read as a member, with their ids. Being public is not enough."""
 
 
 class OAuthTokens(Struct, frozen=True):
@@ -102,19 +90,17 @@ class OAuthClient:
         return replace(fresh, refresh=fresh.refresh or tokens.refresh)
 
     def account(self, tokens: OAuthTokens) -> OAuthAccount:
-        account: OAuthAccount = import_module(f"nitless.forges.{self._kind}.oauth").account(self._as_person(tokens))
-        return account
+        return self._connect(tokens)
 
     def forge(self, tokens: OAuthTokens) -> Forge:
         """Whatever it writes carries the person's name."""
-        forge: Forge = import_module(f"nitless.forges.{self._kind}.forge").connect(self._as_person(tokens))
-        return forge
+        return self._connect(tokens)
 
-    def _as_person(self, tokens: OAuthTokens) -> Connection:
+    def _connect(self, tokens: OAuthTokens) -> BaseForge:
         row = KINDS[self._kind]
         ours = (*row.token_variables, *row.other_credentials)
         env = {name: value for name, value in self._connection.env.items() if name not in ours}
-        return replace(self._connection, token=tokens.access, cure="sign in again", env=env)
+        return adapter_for(self._kind, replace(self._connection, token=tokens.access, cure="sign in again", env=env))
 
     async def _ask(self, **form: str) -> OAuthTokens:
         """A code or refresh token works once, so this is never retried."""

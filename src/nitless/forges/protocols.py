@@ -8,7 +8,7 @@ from typing import Protocol
 
 from msgspec import Struct
 
-from nitless.core.events import Event, ThreadPosition, Topic, WebhookDelivery
+from nitless.core.events import Event, ThreadPosition, Topic
 from nitless.core.pulls import (
     ApiAccess,
     Capabilities,
@@ -197,13 +197,16 @@ class TokenIssuer(Protocol):
     async def revoke(self, grant: ScopedToken) -> None: ...
 
 
-class WebhookParser(Protocol):
-    """Plain functions of a webhook request. Header names may have any letter case."""
+class OAuthAccount(Protocol):
+    """What one person's token says about them."""
 
-    def verify(self, headers: Mapping[str, str], body: bytes, secret: str) -> bool: ...
+    async def user(self) -> User: ...
 
-    def parse(self, headers: Mapping[str, str], body: bytes) -> WebhookDelivery:
-        """Raises `Rejected` for a malformed request. Every repository is on our site, whatever the body says."""
+    async def teams(self) -> list[str]:
+        """Each as `organisation/team`."""
+
+    async def readable(self) -> dict[RepoRef, str]:
+        """The repositories whose code they may read as a member, with their ids. Being public is not enough."""
 
 
 class Forge(Pulls, Users, Comments, Reviews, Checks, Requests, CatchUpSource, Topics, Contributing, Protocol):

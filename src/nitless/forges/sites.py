@@ -10,7 +10,8 @@ from nitless.core.errors import UsageError
 from nitless.forges.connect import PATIENT, connect, connection_to, has_credentials, site_for
 from nitless.forges.kinds import KINDS
 from nitless.forges.oauth import OAuthClient, configured_oauth
-from nitless.forges.protocols import Forge, WebhookParser
+from nitless.forges.protocols import Forge
+from nitless.forges.webhooks import WebhookParser
 from nitless.net.retry import RetryPolicy
 
 

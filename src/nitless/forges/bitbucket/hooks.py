@@ -3,7 +3,7 @@
 from nitless.forges.bitbucket import is_cloud
 from nitless.forges.bitbucket.cloud.hooks import CloudHooks
 from nitless.forges.bitbucket.datacenter.hooks import DataCenterHooks
-from nitless.forges.protocols import WebhookParser
+from nitless.forges.webhooks import WebhookParser
 
 
 def hooks(site: str) -> WebhookParser:

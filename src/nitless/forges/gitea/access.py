@@ -49,8 +49,7 @@ class GiteaAccess(GiteaBase):
             return []
 
     async def _require_known_writers(self, repo: RepoRef) -> None:
-        permissions = (await self._at(repo).get("", wire.RepositoryJson)).permissions
-        if not (permissions and permissions.admin) and not all(team.can_write for team in await self._teams(repo)):
+        if not (await self._access(repo)).admin and not all(team.can_write for team in await self._teams(repo)):
             raise Forbidden(
                 f"{repo.name} has a team that only reads, and only an administrator can tell its members from writers. "
                 f"Make {(await self.me()).login} one, or set allowed_users."

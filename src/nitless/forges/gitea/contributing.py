@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from nitless.core.errors import Forbidden, NotFound, Rejected
-from nitless.core.pulls import ApiAccess, Identity, RepoRef
+from nitless.core.pulls import Identity, RepoRef
 from nitless.forges.credentials import FixedToken
 from nitless.forges.gitea.base import GiteaBase
 from nitless.forges.githublike import wire
@@ -28,15 +28,11 @@ class GiteaContributing(GiteaBase, GitHubLikeContributing):
             return Identity(profile.login, profile.email)
         return Identity(login, f"{login.lower()}@noreply.{urlsplit(self.site).hostname}")
 
-    async def api_access(self, repo: RepoRef) -> ApiAccess:
-        token = await self._api.credentials.token()
-        return ApiAccess(self._api.base, None, token and f"token {token}")
-
     async def _fork(self, repo: RepoRef) -> wire.RepositoryJson:
         api, me = self._at(repo), await self.me()
         with suppress(Rejected):
             return await api.post("/forks", {}, wire.RepositoryJson, needs=self.TO_REVIEW)
-        async for fork in self._each(api, "/forks", list[wire.RepositoryJson]):
+        async for fork in api.items("/forks", wire.RepositoryJson):
             if fork.full_name.startswith(f"{me.login}/"):
                 return fork
         # The account has another repository of that name.

@@ -8,7 +8,6 @@ from nitless.core import events
 from nitless.core.report import Verdict
 from nitless.forges.githublike import wire
 from nitless.forges.githublike.hooks import GitHubLikeHooks, TopicPayload
-from nitless.forges.protocols import WebhookParser
 from nitless.forges.webhooks import read
 
 VERDICTS: dict[str, Verdict] = {
@@ -43,9 +42,9 @@ class _Reviewed(TopicPayload, kw_only=True):
 
 
 class GiteaHooks(GitHubLikeHooks):
-    EVENT = ("x-gitea-event", "x-forgejo-event")
-    DELIVERY = ("x-gitea-delivery", "x-forgejo-delivery")
-    SIGNATURE = ("x-gitea-signature", "x-forgejo-signature")
+    EVENT_HEADERS = ("x-gitea-event", "x-forgejo-event")
+    DELIVERY_HEADERS = ("x-gitea-delivery", "x-forgejo-delivery")
+    SIGNATURE_HEADERS = ("x-gitea-signature", "x-forgejo-signature")
     SIGNATURE_PREFIX = ""
 
     def _own_event(self, name: str, action: str, body: bytes) -> events.Event | None:
@@ -76,5 +75,4 @@ class GiteaHooks(GitHubLikeHooks):
         return None
 
 
-def hooks(site: str) -> WebhookParser:
-    return GiteaHooks(site)
+hooks = GiteaHooks

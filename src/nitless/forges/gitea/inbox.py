@@ -3,10 +3,12 @@
 from datetime import datetime
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from nitless.core.events import ReviewSubmitted
 from nitless.core.pulls import PullRef
 from nitless.forges.comment_events import SAME_MOMENT
+from nitless.forges.gitea.base import GiteaPaging
 from nitless.forges.gitea.reviews import GiteaReviews
 from nitless.forges.githublike import wire
 from nitless.forges.githublike.inbox import IsConfirmed, NotificationJson, Notifications, TimelineEntry, TimelineKind
@@ -40,8 +42,7 @@ class GiteaInbox(GiteaReviews, Notifications):
 
     async def _notifications(self) -> list[NotificationJson]:
         query = {"status-types": "unread"}
-        unread = self._each(self._api, "/notifications", list[NotificationJson], query, needs=self.TO_POLL)
-        return [each async for each in unread]
+        return await self._api.get_all("/notifications", NotificationJson, query, needs=self.TO_POLL)
 
     async def _edit_check(self, ref: PullRef, issue: wire.IssueJson) -> IsConfirmed:
         """Gitea dates only the last change of any kind to an issue. A listed review keeps its first text."""
@@ -50,7 +51,8 @@ class GiteaInbox(GiteaReviews, Notifications):
 
     async def _history(self, ref: PullRef) -> list[TimelineEntry]:
         """The timeline's total is only that of the page."""
-        entries = self._each(self._at(ref.repo), f"/issues/{ref.number}/timeline", list[_TimelineEntry], counted=False)
+        api = replace(self._at(ref.repo), paging=GiteaPaging(has_total=False))
+        entries = api.items(f"/issues/{ref.number}/timeline", _TimelineEntry)
         return [
             TimelineEntry(e.kind, e.created_at, wire.to_user(e.user), e.assignee, e.label)
             async for e in entries

@@ -20,7 +20,6 @@ from nitless.forges.githublike import wire
 from nitless.forges.githublike.base import git_authorization
 from nitless.forges.kinds import Connection
 
-FULL_PAGES = {"per_page": 100}
 RENEW_AHEAD = 600
 INSTALLED = "an installation of the App that is not suspended"
 
@@ -91,9 +90,8 @@ class App:
         return _Credentials(partial(self._token_on, repo), self._forget)
 
     async def everywhere(self) -> list[Credentials]:
-        ids = []
-        async for page in self._api.pages("/app/installations", list[Installation], FULL_PAGES):
-            ids += [each.id for each in page if not each.suspended_at and self._only in (None, each.id)]
+        installations = await self._api.get_all("/app/installations", Installation)
+        ids = [each.id for each in installations if not each.suspended_at and self._only in (None, each.id)]
         return [_Credentials(partial(self._token_of, each), self._forget) for each in ids]
 
     async def slug(self) -> str:
@@ -108,6 +106,11 @@ class App:
             if self._only in (None, found.id):
                 return found
         raise NotFound(f"The App is not installed on {repo}, or that repository is gone. Install it there.")
+
+    async def require_events(self, repo: RepoRef) -> None:
+        events = (await self.installation(repo)).events
+        if missing := [name for name in ("pull_request", "issue_comment") if name not in events]:
+            raise Forbidden(f"Subscribe to {' and '.join(missing)} under Permissions & events in the App's settings.")
 
     async def mint(
         self, repos: Sequence[RepoRef], permissions: Mapping[str, str], *, or_fewer: bool = False
@@ -131,7 +134,7 @@ class App:
     async def redeliver_failed(self, since: float) -> int:
         """Every attempt at one delivery has the same `guid`."""
         attempts: list[_Attempt] = []
-        async for page in self._api.pages("/app/hook/deliveries", list[_Attempt], FULL_PAGES):
+        async for page in self._api.pages("/app/hook/deliveries", _Attempt):
             attempts += [attempt for attempt in page if attempt.delivered_at.timestamp() >= int(since)]
             if page and page[-1].delivered_at.timestamp() < int(since):
                 break

@@ -1,7 +1,6 @@
 """Where GitHub's APIs are, and who we are to them."""
 
-from collections.abc import AsyncIterator
-from typing import ClassVar, TypeVar
+from typing import ClassVar
 from urllib.parse import urlsplit
 
 from msgspec import Struct
@@ -9,31 +8,26 @@ from msgspec.structs import replace
 
 from nitless.core.errors import Forbidden
 from nitless.core.pulls import Comment, PullRef, RepoRef, User
-from nitless.forges.api import Api, Query
+from nitless.forges.api import Api, Paging, Query
+from nitless.forges.base import new_api
 from nitless.forges.connect import web_address
-from nitless.forges.credentials import Credentials, FixedToken
+from nitless.forges.credentials import Credentials
 from nitless.forges.github import graphql
-from nitless.forges.github.app import FULL_PAGES, configured_app
+from nitless.forges.github.app import App, configured_app
 from nitless.forges.githublike import wire
 from nitless.forges.githublike.base import GitHubLike
 from nitless.forges.kinds import Connection
 
-T = TypeVar("T")
-
 HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
+FULL_PAGES = {"per_page": 100}
 
 
 def rest_api(connection: Connection) -> Api:
     host = urlsplit(connection.site).netloc
     is_hosted = host == "github.com" or host.endswith(".ghe.com")
     usual = f"https://api.{host}" if is_hosted else f"{connection.site}/api/v3"
-    return Api(
-        http=connection.http,
-        base=_address(connection, "GITHUB_API_URL", usual),
-        credentials=FixedToken(connection.token, connection.cure),
-        patience=connection.patience,
-        headers=HEADERS,
-    )
+    base = _address(connection, "GITHUB_API_URL", usual)
+    return new_api(connection, base, headers=HEADERS, paging=Paging(FULL_PAGES))
 
 
 def _address(connection: Connection, variable: str, usual: str) -> str:
@@ -49,6 +43,7 @@ class GitHubBase(GitHubLike):
     TO_REVIEW = "`pull-requests: write`"
     TO_SET_STATUS = "`checks: write` or `statuses: write`"
     LAST_UPDATED_FIRST: ClassVar[Query] = {"sort": "updated", "direction": "desc"}
+    minter: App | None
 
     def __init__(self, connection: Connection) -> None:
         api = rest_api(connection)
@@ -60,13 +55,8 @@ class GitHubBase(GitHubLike):
     def _credentials(self, repo: RepoRef) -> Credentials:
         return self.minter.on(repo) if self.minter else self._api.credentials
 
-    async def _each(self, api: Api, path: str, page: type[list[T]], query: Query | None = None) -> AsyncIterator[T]:
-        async for items in api.pages(path, page, {**FULL_PAGES, **(query or {})}):
-            for item in items:
-                yield item
-
     async def _conversation(self, ref: PullRef) -> list[wire.CommentJson]:
-        return await self._all(ref.repo, f"/issues/{ref.number}/comments", list[wire.CommentJson])
+        return await self._at(ref.repo).get_all(f"/issues/{ref.number}/comments", wire.CommentJson)
 
     def _comment_path(self, comment: Comment) -> str:
         return f"/{'pulls' if comment.inline else 'issues'}/comments/{comment.id}"

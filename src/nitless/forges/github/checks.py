@@ -2,20 +2,17 @@
 
 import secrets
 from contextlib import suppress
+from typing import ClassVar
 
 from msgspec import Struct
 
 from nitless.core.errors import Forbidden, WriteUnconfirmed
 from nitless.core.pulls import CheckOutcome, RepoRef
 from nitless.core.text import clip
-from nitless.forges.conclusions import conclusion_of
-from nitless.forges.github.app import FULL_PAGES
-from nitless.forges.github.base import GitHubBase
-from nitless.forges.githublike.base import CHECK_NAME
+from nitless.forges.base import CHECK_NAME
+from nitless.forges.github.base import FULL_PAGES, GitHubBase
 
 MAX_SUMMARY_BYTES = 65_535
-# A status cannot be neutral, and what was not read must not look clean.
-STATES = {"success": "success", "neutral": "error", "failure": "failure"}
 
 
 class _Run(Struct):
@@ -28,17 +25,19 @@ class _Runs(Struct):
 
 
 class GitHubChecks(GitHubBase):
+    # A status cannot be neutral, and what was not read must not look clean.
+    STATUS_STATES: ClassVar = {"pending": "pending", "success": "success", "neutral": "error", "failure": "failure"}
+
     async def open_check(self, repo: RepoRef, commit: str) -> str:
         if (await self.me()).is_bot:
             with suppress(Forbidden):
                 return f"run:{await self._start_run(repo, commit)}"
-        await self._set_status(repo, commit, "pending", "Reviewing")
-        return f"status:{commit}"
+        return f"status:{await super().open_check(repo, commit)}"
 
     async def close_check(self, repo: RepoRef, handle: str, outcome: CheckOutcome) -> None:
         kind, _, key = handle.partition(":")
         if kind == "status":
-            await self._set_status(repo, key, STATES[conclusion_of(outcome)], outcome.title)
+            await super().close_check(repo, key, outcome)
             return
         summary = (outcome.details or outcome.title).encode()[:MAX_SUMMARY_BYTES].decode(errors="ignore")
         result = {"conclusion": outcome.conclusion, "output": {"title": clip(outcome.title, 255), "summary": summary}}

@@ -3,6 +3,8 @@
 from contextlib import suppress
 from urllib.parse import quote, urlsplit
 
+from msgspec.structs import replace
+
 from nitless.core.errors import Forbidden, NotFound, Rejected
 from nitless.core.pulls import ApiAccess, Identity, Pull, PushTarget, RepoRef
 from nitless.forges.github.base import GitHubBase
@@ -37,8 +39,7 @@ class GitHubContributing(GitHubBase, GitHubLikeContributing):
         return Identity(user.login, f"{user.id}+{user.login}@users.noreply.{urlsplit(self.site).hostname}")
 
     async def api_access(self, repo: RepoRef) -> ApiAccess:
-        token = await self._credentials(repo).token()
-        return ApiAccess(self._api.base, self._graphql.base, token and f"Bearer {token}")
+        return replace(await super().api_access(repo), graphql_url=self._graphql.base)
 
     async def _fork(self, repo: RepoRef) -> wire.RepositoryJson:
         """GitHub gives the fork that exists, or makes one in the background."""

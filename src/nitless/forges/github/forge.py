@@ -1,30 +1,48 @@
 """GitHub as a `Forge`."""
 
-from collections.abc import AsyncIterator
+import secrets
+from collections.abc import Callable
+from typing import Generic, TypeVar
 from urllib.parse import quote
 
+import httpx2
 from msgspec import Struct
 from msgspec.structs import replace
 
 from nitless.core.errors import NotFound
-from nitless.core.pulls import Capabilities, RepoRef
-from nitless.forges.github.app import FULL_PAGES
+from nitless.core.pulls import Capabilities, RepoRef, User
+from nitless.forges.api import Paging, decode
+from nitless.forges.base import CHECK_NAME, BaseForge, Probes
 from nitless.forges.github.app_key import APP_ID
+from nitless.forges.github.base import FULL_PAGES
 from nitless.forges.github.checks import GitHubChecks
 from nitless.forges.github.contributing import GitHubContributing
-from nitless.forges.github.doctor import GitHubDoctor
 from nitless.forges.github.inbox import GitHubInbox
 from nitless.forges.github.reviews import GitHubReviews
 from nitless.forges.githublike import wire
 from nitless.forges.kinds import Connection
-from nitless.forges.protocols import Forge, Inbox
+from nitless.forges.protocols import Inbox
+
+T = TypeVar("T")
+
+NO_COMMIT = "0" * 40
 
 
-class _Installed(Struct):
-    repositories: list[wire.RepositoryJson]
+class _Team(Struct):
+    slug: str
+    organization: wire.UserJson
 
 
-class GitHub(GitHubReviews, GitHubChecks, GitHubDoctor, GitHubInbox, GitHubContributing):
+class _RepositoryPage(Struct, Generic[T]):
+    repositories: list[T]
+
+
+class _InstallationPaging(Paging, frozen=True):
+    def items(self, response: httpx2.Response, into: type[T]) -> list[T]:
+        return decode(response, _RepositoryPage[into]).repositories  # type: ignore[valid-type]
+
+
+class GitHub(GitHubReviews, GitHubChecks, GitHubInbox, GitHubContributing):
     _account: "GitHub | None"
 
     abilities = Capabilities(
@@ -65,17 +83,31 @@ class GitHub(GitHubReviews, GitHubChecks, GitHubDoctor, GitHubInbox, GitHubContr
     async def redeliver_failed(self, since: float) -> int | None:
         return await self.minter.redeliver_failed(since) if self.minter else None
 
-    async def _repositories(self) -> AsyncIterator[wire.RepositoryJson]:
+    async def teams(self) -> list[str]:
+        return [f"{team.organization.login}/{team.slug}" async for team in self._api.items("/user/teams", _Team)]
+
+    async def _repositories(self) -> list[wire.RepositoryJson]:
         if not (await self.me()).is_bot:
-            async for repo in super()._repositories():
-                yield repo
-            return
+            return await super()._repositories()
+        found = []
         for credentials in await self.minter.everywhere() if self.minter else [self._api.credentials]:
-            api = replace(self._api, credentials=credentials)
-            async for page in api.pages("/installation/repositories", _Installed, FULL_PAGES):
-                for repo in page.repositories:
-                    yield repo
+            api = replace(self._api, credentials=credentials, paging=_InstallationPaging(FULL_PAGES))
+            found += await api.get_all("/installation/repositories", wire.RepositoryJson)
+        return found
+
+    def _probes(self, repo: RepoRef, me: User) -> Probes:
+        """GitHub shows nobody the permissions of a fine-grained token, so each kind of write is tried instead."""
+        api, no_branch = self._at(repo), secrets.token_hex(16)
+        pull = {"title": "nitless doctor", "head": no_branch, "base": no_branch}
+        yield "Post reviews and comments", api.probe_write("/pulls", pull, self.TO_REVIEW)
+        if me.is_bot:
+            run = {"name": CHECK_NAME, "head_sha": NO_COMMIT}
+            yield "Show a check", api.probe_write("/check-runs", run, "`checks: write`")
+        else:
+            yield "Show a check", api.probe_write(f"/statuses/{NO_COMMIT}", {"state": "pending"}, "`statuses: write`")
+        yield "Tell who may write", self.can_write(repo, me.login)
+        if self.minter:
+            yield "Receive webhooks for pull requests and comments", self.minter.require_events(repo)
 
 
-def connect(connection: Connection) -> Forge:
-    return GitHub(connection)
+connect: Callable[[Connection], BaseForge] = GitHub

@@ -7,7 +7,6 @@ from nitless.forges.field_types import CommitId
 from nitless.forges.github.threads import GitHubInlineComment
 from nitless.forges.githublike import wire
 from nitless.forges.githublike.hooks import COMMENT_ACTIONS, GitHubLikeHooks, TopicPayload
-from nitless.forges.protocols import WebhookParser
 from nitless.forges.webhooks import read
 
 
@@ -53,10 +52,9 @@ class _Removal(Struct):
 
 
 class GitHubHooks(GitHubLikeHooks):
-    EVENT = ("x-github-event",)
-    DELIVERY = ("x-github-delivery",)
-    SIGNATURE = ("x-hub-signature-256",)
-    SIGNATURE_PREFIX = "sha256="
+    EVENT_HEADERS = ("x-github-event",)
+    DELIVERY_HEADERS = ("x-github-delivery",)
+    SIGNATURE_HEADERS = ("x-hub-signature-256",)
 
     def _own_event(self, name: str, action: str, body: bytes) -> events.Event | None:
         match name, action:
@@ -101,5 +99,4 @@ class GitHubHooks(GitHubLikeHooks):
         return None
 
 
-def hooks(site: str) -> WebhookParser:
-    return GitHubHooks(site)
+hooks = GitHubHooks

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from nitless.core.errors import Forbidden
 from nitless.core.pulls import PullRef
-from nitless.forges.api import decode, linked_page
+from nitless.forges.api import Paging, decode, linked_page
 from nitless.forges.github.authorship import edit_check
 from nitless.forges.github.threads import GitHubThreads
 from nitless.forges.githublike import wire
@@ -58,15 +58,15 @@ class GitHubInbox(GitHubThreads, Notifications):
         if response.status_code != 304:
             found = decode(response, list[NotificationJson])
             if more := linked_page(response):
-                async for page in self._api.pages("/notifications", list[NotificationJson], more):
-                    found += page
+                # The link's own page size, since the first page was read with it.
+                found += await replace(self._api, paging=Paging()).get_all("/notifications", NotificationJson, more)
             self._unread, self._last_modified = tuple(found), response.headers.get("last-modified", "")
         return list(self._unread)
 
     async def _history(self, ref: PullRef) -> list[TimelineEntry]:
         """The `actor` of an assignment may be the assignee, so go by its `assigner`."""
         steps = []
-        for each in await self._all(ref.repo, f"/issues/{ref.number}/events", list[_IssueEvent]):
+        for each in await self._at(ref.repo).get_all(f"/issues/{ref.number}/events", _IssueEvent):
             if kind := STEPS.get(each.event):
                 actor = wire.to_user(each.assigner if kind == "assigned" else each.actor)
                 steps.append(

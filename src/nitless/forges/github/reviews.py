@@ -11,9 +11,6 @@ VERDICT_REFUSED = re.compile("your own pull request|not permitted to approve", r
 
 
 class GitHubReviews(GitHubThreads):
-    async def reviews(self, ref: PullRef) -> list[PostedReview]:
-        return [review.plain() for review in await self._listed_reviews(ref) if review.is_submitted]
-
     async def post_review(self, pull: Pull, review: DraftReview) -> PostedReview:
         """GitHub stores all of a review or none of it, so one that it refused can be mended and sent again."""
         api, path = self._at(pull.ref.repo), f"/pulls/{pull.ref.number}/reviews"

@@ -97,7 +97,7 @@ class GitHubThreads(GitHubBase):
         me = by or await self.me()
         if not any(review.author.login == me.login for review in reviews):
             return []
-        comments = await self._all(ref.repo, f"/pulls/{ref.number}/comments", list[GitHubInlineComment])
+        comments = await self._at(ref.repo).get_all(f"/pulls/{ref.number}/comments", GitHubInlineComment)
         replies: defaultdict[int | None, list[Comment]] = defaultdict(list)
         for comment in comments:
             replies[comment.in_reply_to_id].append(comment.plain(inline=True))
@@ -120,7 +120,7 @@ class GitHubThreads(GitHubBase):
 
     async def dislikers(self, ref: PullRef, comment: Comment) -> list[User]:
         path = f"{self._comment_path(comment)}/reactions"
-        return thumbs_down(await self._all(ref.repo, path, list[wire.ReactionJson], {"content": "-1"}))
+        return thumbs_down(await self._at(ref.repo).get_all(path, wire.ReactionJson, {"content": "-1"}))
 
     async def reply(self, ref: PullRef, first_comment_id: str, body: str) -> Comment:
         path = f"/pulls/{ref.number}/comments/{first_comment_id}/replies"
@@ -141,11 +141,14 @@ class GitHubThreads(GitHubBase):
         )
 
     async def _review_comments(self, ref: PullRef, review_id: int) -> list[GitHubInlineComment]:
-        return await self._all(ref.repo, f"/pulls/{ref.number}/reviews/{review_id}/comments", list[GitHubInlineComment])
+        return await self._at(ref.repo).get_all(
+            f"/pulls/{ref.number}/reviews/{review_id}/comments", GitHubInlineComment
+        )
 
     async def _placed_comments(self, ref: PullRef) -> list[tuple[wire.InlineCommentJson, ThreadPosition]]:
         return [
-            (c, c.thread) for c in await self._all(ref.repo, f"/pulls/{ref.number}/comments", list[GitHubInlineComment])
+            (c, c.thread)
+            for c in await self._at(ref.repo).get_all(f"/pulls/{ref.number}/comments", GitHubInlineComment)
         ]
 
     def _graphql_at(self, repo: RepoRef) -> Api:

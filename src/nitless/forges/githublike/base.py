@@ -1,68 +1,39 @@
 """The calls that are the same on GitHub and Gitea."""
 
-from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Callable, Sequence
+from abc import abstractmethod
+from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
-from typing import ClassVar, TypeVar
+from typing import ClassVar
 from urllib.parse import quote
 
 from msgspec.structs import replace
 
-from nitless.core.errors import Forbidden, NotFound, Rejected
+from nitless.core.errors import NotFound, Rejected
 from nitless.core.events import ThreadPosition, Topic
-from nitless.core.pulls import Comment, Diagnosis, Issue, Pull, PullRef, PullSource, Remote, RepoRef, User
-from nitless.core.text import clip, squeeze
+from nitless.core.pulls import Comment, Issue, PostedReview, Pull, PullRef, PullSource, Remote, RepoRef, User
 from nitless.forges.api import Api, Query
-from nitless.forges.credentials import Credentials, basic
-from nitless.forges.diagnosis import diagnose_call
+from nitless.forges.base import CHECK_NAME, BaseForge, status_line
+from nitless.forges.credentials import basic
 from nitless.forges.githublike import wire
 
-T = TypeVar("T")
 
-CHECK_NAME = "nitless"
-
-
-class GitHubLike(ABC):
+class GitHubLike(BaseForge):
     # The permissions that writes take, in the forge's own words.
     TO_COMMENT: ClassVar[str]
     TO_REVIEW: ClassVar[str]
     TO_SET_STATUS: ClassVar[str]
     LAST_UPDATED_FIRST: ClassVar[Query]
 
-    def __init__(self, site: str, api: Api) -> None:
-        self.site = site
-        self._api = api
-        self._me: User | None = None
-
-    @abstractmethod
-    def _each(self, api: Api, path: str, page: type[list[T]], query: Query | None = None) -> AsyncIterator[T]:
-        """Every item of a paged list."""
-
     @abstractmethod
     def _comment_path(self, comment: Comment) -> str: ...
-
-    @abstractmethod
-    async def can_write(self, repo: RepoRef, login: str) -> bool: ...
-
-    async def _all(self, repo: RepoRef, path: str, page: type[list[T]], query: Query | None = None) -> list[T]:
-        return [item async for item in self._each(self._at(repo), path, page, query)]
-
-    def _credentials(self, repo: RepoRef) -> Credentials:
-        return self._api.credentials
 
     def _as_on(self, repo: RepoRef) -> Api:
         return replace(self._api, credentials=self._credentials(repo))
 
     def _at(self, repo: RepoRef) -> Api:
-        return replace(self._as_on(repo), base=f"{self._api.base}/repos/{quote(repo.name)}")
-
-    async def me(self) -> User:
-        self._me = self._me or await self._identify()
-        return self._me
+        return self._as_on(repo).under(f"/repos/{quote(repo.name)}")
 
     async def _identify(self) -> User:
-        if not await self._api.credentials.token():
-            raise Forbidden(f"There is no token for {self.site}: {self._api.credentials.cure}.")
         return wire.to_user(await self._api.get("/user", wire.UserJson, needs="the scope read:user"))
 
     async def pull(self, ref: PullRef) -> Pull:
@@ -107,48 +78,35 @@ class GitHubLike(ABC):
         await self._at(topic.repo).send("POST", path, {"content": "eyes"}, needs=self.TO_COMMENT, repeatable=True)
 
     async def repositories(self) -> list[RepoRef]:
-        return [RepoRef(self.site, repo.full_name) async for repo in self._repositories() if not repo.archived]
+        return [RepoRef(self.site, repo.full_name) for repo in await self._repositories() if not repo.archived]
 
-    def _repositories(self) -> AsyncIterator[wire.RepositoryJson]:
-        return self._each(self._api, "/user/repos", list[wire.RepositoryJson])
+    async def _repositories(self) -> list[wire.RepositoryJson]:
+        return await self._api.get_all("/user/repos", wire.RepositoryJson)
 
-    async def updated_pulls(self, repo: RepoRef, since: float) -> list[Pull]:
-        # A forge keeps whole seconds.
-        return await self._latest_pulls(repo, "open", lambda pull, _: pull.updated_at.timestamp() >= int(since))
+    async def readable(self) -> dict[RepoRef, str]:
+        repos = await self._api.get_all("/user/repos", wire.RepositoryJson)
+        return {RepoRef(self.site, repo.full_name): str(repo.id) for repo in repos if repo.access.pull}
 
-    async def recent_pulls(self, repo: RepoRef, limit: int) -> list[Pull]:
-        return await self._latest_pulls(repo, "all", lambda _, found: found < limit)
+    async def _access(self, repo: RepoRef) -> wire.PermissionsJson:
+        return (await self._at(repo).get("", wire.RepositoryJson)).access
 
-    async def _latest_pulls(
-        self, repo: RepoRef, state: str, wanted: Callable[[wire.PullJson, int], bool]
-    ) -> list[Pull]:
-        """An update while we read shifts the pages, so one may be listed twice."""
-        found: dict[int, Pull] = {}
-        query = {"state": state, **self.LAST_UPDATED_FIRST}
-        async for pull in self._each(self._at(repo), "/pulls", list[wire.PullJson], query):
-            if not wanted(pull, len(found)):
-                break
-            found[pull.number] = pull.on(self.site)
-        return list(found.values())
+    async def _pulls(self, repo: RepoRef, *, only_open: bool) -> AsyncIterator[tuple[float, Pull]]:
+        query = {"state": "open" if only_open else "all", **self.LAST_UPDATED_FIRST}
+        async for pull in self._at(repo).items("/pulls", wire.PullJson, query):
+            yield pull.updated_at.timestamp(), pull.on(self.site)
 
-    async def _diagnose_access(self, repo: RepoRef | None) -> list[Diagnosis]:
-        signing_in = await diagnose_call(f"Sign in to {self.site}", self.me())
-        if signing_in.problem:
-            return [signing_in]
-        found = [Diagnosis(f"{signing_in.what} as {(await self.me()).login}")]
-        if repo:
-            reading = self._at(repo).send("GET", "/branches", needs="read access to the code")
-            found.append(await diagnose_call(f"Read {repo.name}", reading))
-        return found
+    async def _probe_read(self, repo: RepoRef) -> None:
+        await self._at(repo).send("GET", "/branches", needs="read access to the code")
 
     async def _set_status(self, repo: RepoRef, commit: str, state: str, title: str) -> None:
-        # GitHub takes 140 characters, and none from beyond the basic plane.
-        description = clip(squeeze("".join(char for char in title if char <= "\uffff")), 140)
-        status = {"state": state, "context": CHECK_NAME, "description": description}
+        status = {"state": state, "context": CHECK_NAME, "description": status_line(title, 140)}
         await self._at(repo).send("POST", f"/statuses/{commit}", status, needs=self.TO_SET_STATUS, repeatable=True)
 
     async def _listed_reviews(self, ref: PullRef) -> list[wire.ReviewJson]:
-        return await self._all(ref.repo, f"/pulls/{ref.number}/reviews", list[wire.ReviewJson])
+        return await self._at(ref.repo).get_all(f"/pulls/{ref.number}/reviews", wire.ReviewJson)
+
+    async def reviews(self, ref: PullRef) -> list[PostedReview]:
+        return [review.plain() for review in await self._listed_reviews(ref) if review.is_submitted]
 
     @abstractmethod
     async def _review_comments(self, ref: PullRef, review_id: int) -> Sequence[wire.CommentJson]: ...

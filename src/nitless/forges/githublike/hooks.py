@@ -1,8 +1,7 @@
 """Webhooks as GitHub and Gitea both send them."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from typing import ClassVar, Literal
+from abc import abstractmethod
+from typing import get_args
 from urllib.parse import unquote_to_bytes
 
 from msgspec import Struct
@@ -10,17 +9,12 @@ from msgspec import Struct
 from nitless.core import events
 from nitless.core.errors import Rejected
 from nitless.core.pulls import Comment, RepoRef
-from nitless.forges import webhooks
 from nitless.forges.field_types import CommitId, Number, RepoName
 from nitless.forges.githublike import wire
-from nitless.forges.webhooks import TopicAndActor, read
+from nitless.forges.webhooks import CommentAction, ParsedBody, TopicAndActor, WebhookParser, read
 
 MAX_FORM_BYTES = 2 * 2**20  # Decoding one takes dozens of times its size in memory.
-COMMENT_ACTIONS: dict[str, Literal["created", "edited", "deleted"]] = {
-    "created": "created",
-    "edited": "edited",
-    "deleted": "deleted",
-}
+COMMENT_ACTIONS: dict[str, CommentAction] = {action: action for action in get_args(CommentAction)}
 
 
 class _Head(Struct):
@@ -121,34 +115,18 @@ class _Envelope(Struct):
     repository: _Named | None = None
 
 
-class GitHubLikeHooks(ABC):
-    EVENT: ClassVar[tuple[str, ...]]
-    DELIVERY: ClassVar[tuple[str, ...]]
-    SIGNATURE: ClassVar[tuple[str, ...]]
-    SIGNATURE_PREFIX: ClassVar[str]
-
-    def __init__(self, site: str) -> None:
-        self.site = site
-
+class GitHubLikeHooks(WebhookParser):
     @abstractmethod
     def _own_event(self, name: str, action: str, body: bytes) -> events.Event | None:
         """What only this forge sends, or sends its own way."""
 
-    def verify(self, headers: Mapping[str, str], body: bytes, secret: str) -> bool:
-        return webhooks.is_signed(webhooks.header(headers, self.SIGNATURE), self.SIGNATURE_PREFIX, body, secret)
-
-    def parse(self, headers: Mapping[str, str], body: bytes) -> events.WebhookDelivery:
-        name, delivery = webhooks.event_name(headers, self.EVENT), webhooks.delivery_id(headers, self.DELIVERY, body)
+    def _parse_body(self, name: str, body: bytes) -> ParsedBody:
         if body.startswith(b"payload="):  # A hook that was left at GitHub's default content type.
             body = _from_form(body)
         envelope = read(body, _Envelope)
-        action, repo = envelope.action or "", envelope.repository and envelope.repository.full_name
+        action, repo = envelope.action or "", envelope.repository or _Named()
         event = self._own_event(name, action, body) or self._shared_event(name, action, body)
-        whole_name = f"{name}.{action}" if action else name
-        repo_id = str((envelope.repository and envelope.repository.id) or "")
-        return events.WebhookDelivery(
-            delivery, event or webhooks.unknown(whole_name, self.site, repo or None), (), repo_id
-        )
+        return ParsedBody(f"{name}.{action}" if action else name, [event], repo.full_name, repo.id)
 
     def _repo(self, name: str) -> RepoRef:
         return RepoRef(self.site, name)

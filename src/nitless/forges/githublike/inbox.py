@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from nitless.core import events
 from nitless.core.events import Event, ThreadPosition, Topic
-from nitless.core.pulls import Capabilities, PullRef, RepoRef, User
+from nitless.core.pulls import PullRef, RepoRef, User
 from nitless.forges.comment_events import as_event
 from nitless.forges.githublike import wire
 from nitless.forges.githublike.base import GitHubLike
@@ -47,7 +47,6 @@ class TimelineEntry(Struct):
 
 class Notifications(GitHubLike):
     TO_POLL = "the scope notifications"
-    abilities: Capabilities
     interval = 60.0
 
     @abstractmethod
@@ -94,7 +93,7 @@ class Notifications(GitHubLike):
         query = {"state": "open", "since": f"{datetime.fromtimestamp(since, UTC):%Y-%m-%dT%H:%M:%SZ}"}
         return [
             Topic(repo=repo, number=each.number, is_pull=each.is_pull, title=each.title, url=each.html_url)
-            for each in await self._all(repo, "/issues", list[wire.IssueJson], query)
+            for each in await self._at(repo).get_all("/issues", wire.IssueJson, query)
         ]
 
     async def events_on(self, topic: Topic, since: float) -> list[TimedEvent]:

@@ -36,6 +36,7 @@ class LabelJson(Struct):
 class PermissionsJson(Struct):
     admin: bool = False
     push: bool = False
+    pull: bool = False  # On Gitea a team may see a repository's issues and not its code.
 
 
 class RepositoryJson(Struct):
@@ -46,6 +47,10 @@ class RepositoryJson(Struct):
     default_branch: str = ""
     archived: bool = False
     permissions: PermissionsJson | None = None
+
+    @property
+    def access(self) -> PermissionsJson:
+        return self.permissions or PermissionsJson()
 
 
 class HeadJson(Struct):

@@ -1,29 +1,30 @@
 """Where GitLab's API is, how it pages, and its projects and merge requests."""
 
 from collections.abc import AsyncIterator
-from typing import TypeVar
 from urllib.parse import quote
 
 import httpx2
-from msgspec.structs import replace
 
 from nitless.core.pulls import Pull, PullRef, PullSource, Remote, RepoRef, User
-from nitless.forges.api import Api, Query
-from nitless.forges.credentials import FixedToken, basic
+from nitless.forges.api import Api, Paging, Query
+from nitless.forges.base import new_api
+from nitless.forges.credentials import basic
 from nitless.forges.gitlab import wire
 from nitless.forges.kinds import Connection
 from nitless.forges.threaded.base import RepoDetails, ThreadedForge
 from nitless.forges.threaded.lru import LruDict
 
-T = TypeVar("T")
+
+class _Paging(Paging, frozen=True):
+    def next_query(self, response: httpx2.Response, first: Query, pages_read: int, items_read: int) -> Query | None:
+        return {**first, "page": number} if (number := response.headers.get("x-next-page")) else None
 
 
 class GitLabBase(ThreadedForge):
     TO_WRITE = "the scope api, and the role Developer"
 
     def __init__(self, connection: Connection) -> None:
-        base, credentials = f"{connection.site}/api/v4", FixedToken(connection.token, connection.cure)
-        api = Api(http=connection.http, base=base, credentials=credentials, patience=connection.patience)
+        api = new_api(connection, f"{connection.site}/api/v4", paging=_Paging({"per_page": 100}))
         super().__init__(connection.site, api)
         self._last_diff_refs: LruDict[PullRef, wire.DiffRefs | None] = LruDict()
         self._head_pipelines: LruDict[PullRef, wire.GitLabPipeline | None] = LruDict()
@@ -42,14 +43,14 @@ class GitLabBase(ThreadedForge):
 
     async def repositories(self) -> list[RepoRef]:
         query = {"membership": "true", "archived": "false", "simple": "true"}
-        projects = each(self._api, "/projects", list[wire.GitLabProject], query)
+        projects = self._api.items("/projects", wire.GitLabProject, query)
         return [RepoRef(self.site, project.path_with_namespace) async for project in projects]
 
     def _at(self, repo: RepoRef) -> Api:
-        return replace(self._api, base=f"{self._api.base}/projects/{quote(repo.name, safe='')}")
+        return self._api.under(f"/projects/{quote(repo.name, safe='')}")
 
     def _on(self, ref: PullRef, collection: str = "merge_requests") -> Api:
-        return replace(self._api, base=f"{self._at(ref.repo).base}/{collection}/{ref.number}")
+        return self._at(ref.repo).under(f"/{collection}/{ref.number}")
 
     async def _identify(self) -> User:
         return wire.to_user(await self._api.get("/user", wire.GitLabUser, needs=self.TO_WRITE))
@@ -70,16 +71,5 @@ class GitLabBase(ThreadedForge):
     async def _pulls(self, repo: RepoRef, *, only_open: bool, branch: str = "") -> AsyncIterator[tuple[float, Pull]]:
         query = {"state": "opened" if only_open else "all", "order_by": "updated_at", "sort": "desc"}
         query |= {"source_branch": branch} if branch else {}
-        async for found in each(self._at(repo), "/merge_requests", list[wire.MergeRequest], query):
+        async for found in self._at(repo).items("/merge_requests", wire.MergeRequest, query):
             yield found.updated_at.timestamp(), found.on(repo, await self._facts(repo))
-
-
-async def each(api: Api, path: str, page: type[list[T]], query: Query | None = None) -> AsyncIterator[T]:
-    first = {**(query or {}), "per_page": 100}
-
-    def next_page(response: httpx2.Response) -> Query | None:
-        return {**first, "page": number} if (number := response.headers.get("x-next-page")) else None
-
-    async for items in api.pages(path, page, first, next_page):
-        for item in items:
-            yield item

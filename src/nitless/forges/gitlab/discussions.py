@@ -12,7 +12,7 @@ from nitless.core.errors import Forbidden, NotFound
 from nitless.core.events import Topic
 from nitless.core.pulls import Comment, Issue, PullRef, RepoRef, User
 from nitless.forges.gitlab import wire
-from nitless.forges.gitlab.base import GitLabBase, each
+from nitless.forges.gitlab.base import GitLabBase
 from nitless.forges.gitlab.quick_actions import escape_quick_actions
 from nitless.forges.gitlab.wire import collection_of, topic_page_url
 from nitless.forges.threaded.conversation import ThreadedComments
@@ -52,7 +52,7 @@ class Discussions(GitLabBase, ThreadedComments):
         return note.plain(topic_page_url(ref), inline=True)
 
     async def dislikers(self, ref: PullRef, comment: Comment) -> list[User]:
-        given = each(self._on(ref), f"/notes/{comment.id}/award_emoji", list[_Emoji])
+        given = self._on(ref).items(f"/notes/{comment.id}/award_emoji", _Emoji)
         return [wire.to_user(emoji.user) async for emoji in given if emoji.name.startswith("thumbsdown")]
 
     async def react(self, topic: Topic, comment: Comment | None) -> None:
@@ -70,7 +70,7 @@ class Discussions(GitLabBase, ThreadedComments):
         after = f"{datetime.fromtimestamp(since, UTC):%Y-%m-%dT%H:%M:%SZ}"
         query = {"state": "opened", "confidential": "false", "updated_after": after}
         with suppress(Forbidden):  # The project has issues turned off.
-            async for issue in each(self._at(repo), "/issues", list[wire.GitLabIssue], query):
+            async for issue in self._at(repo).items("/issues", wire.GitLabIssue, query):
                 topics.append(Topic(repo=repo, number=issue.iid, is_pull=False, title=issue.title, url=issue.web_url))
         return topics
 
@@ -88,13 +88,13 @@ class Discussions(GitLabBase, ThreadedComments):
                 created=note.created_at.timestamp(),
                 updated=note.updated_at.timestamp(),
             )
-            async for note in each(self._on(topic.pull, "issues"), "/notes", list[wire.GitLabNote], {"sort": "asc"})
+            async for note in self._on(topic.pull, "issues").items("/notes", wire.GitLabNote, {"sort": "asc"})
             if note.is_public
         ]
 
     async def _read_notes(self, ref: PullRef) -> list[Note]:
         found = []
-        async for discussion in each(self._on(ref), "/discussions", list[wire.Discussion]):
+        async for discussion in self._on(ref).items("/discussions", wire.Discussion):
             position = discussion.notes[0].position
             place = position.place(discussion.id) if position else None
             resolver = await self._resolver(ref, discussion)

@@ -1,22 +1,25 @@
 """GitLab as a `Forge`."""
 
+from collections.abc import Callable
 from urllib.parse import urlsplit
 
 from msgspec import Struct
 
 from nitless.core.errors import NotFound
 from nitless.core.pulls import Capabilities, Identity, Pull, PullRef, RepoRef, User
-from nitless.forges.diagnosis import probe_write_permission
+from nitless.forges.base import BaseForge
 from nitless.forges.gitlab import wire
-from nitless.forges.gitlab.base import each
 from nitless.forges.gitlab.quick_actions import escape_quick_actions
 from nitless.forges.gitlab.reviews import GitLabReviews
 from nitless.forges.gitlab.statuses import Statuses
 from nitless.forges.kinds import Connection
-from nitless.forges.protocols import Forge
 from nitless.forges.threaded.contributing import ThreadedContributing
 
-DEVELOPER = 30
+GUEST, REPORTER, DEVELOPER = 10, 20, 30
+
+
+class _Group(Struct):
+    full_path: str
 
 
 class _Member(Struct):
@@ -52,9 +55,16 @@ class GitLab(GitLabReviews, Statuses, ThreadedContributing):
             return False
         return member.access_level >= DEVELOPER and member.state == member.membership_state == "active"
 
+    async def teams(self) -> list[str]:
+        return [group.full_path async for group in self._api.items("/groups", _Group, {"min_access_level": GUEST})]
+
+    async def readable(self) -> dict[RepoRef, str]:
+        projects = self._api.items("/projects", wire.GitLabProject, {"min_access_level": REPORTER, "simple": "true"})
+        return {RepoRef(self.site, project.path_with_namespace): str(project.id or "") async for project in projects}
+
     async def label_adder(self, ref: PullRef, label: str) -> User | None:
         adder = None
-        async for event in each(self._on(ref), "/resource_label_events", list[_LabelEvent]):
+        async for event in self._on(ref).items("/resource_label_events", _LabelEvent):
             if event.label and event.label.name.lower() == label.lower():
                 adder = wire.to_user(event.user) if event.action == "add" else None
         return adder
@@ -70,9 +80,9 @@ class GitLab(GitLabReviews, Statuses, ThreadedContributing):
         users = await self._api.get("/users", list[wire.GitLabUser], {"username": login}, needs=self.TO_WRITE)
         return next((user for user in users if user.username.lower() == login.lower()), None)
 
-    async def _create_pull(self, repo: RepoRef, branch: str, base: str, title: str, body: str) -> Pull:
+    async def _create_pull(self, repo: RepoRef, head: str, base: str, title: str, body: str) -> Pull:
         details = {
-            "source_branch": branch,
+            "source_branch": head,
             "target_branch": base,
             "title": title,
             "description": escape_quick_actions(body),
@@ -81,8 +91,7 @@ class GitLab(GitLabReviews, Statuses, ThreadedContributing):
         return made.on(repo, await self._facts(repo))
 
     async def _try_commenting(self, nowhere: PullRef) -> None:
-        await probe_write_permission(self._on(nowhere), "/notes", {"body": "-"}, self.TO_WRITE)
+        await self._on(nowhere).probe_write("/notes", {"body": "-"}, self.TO_WRITE)
 
 
-def connect(connection: Connection) -> Forge:
-    return GitLab(connection)
+connect: Callable[[Connection], BaseForge] = GitLab

@@ -2,42 +2,39 @@
 
 import base64
 import hmac
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from nitless.core import events
 from nitless.core.errors import Rejected
 from nitless.core.pulls import Comment, RepoRef
-from nitless.forges import webhooks
 from nitless.forges.gitlab import payloads, wire
-from nitless.forges.protocols import WebhookParser
-from nitless.forges.webhooks import TopicAndActor, header, read
+from nitless.forges.webhooks import ParsedBody, TopicAndActor, WebhookParser, header, read
 
 SIGNING_PREFIX = "whsec_"
 
 
-class GitLabHooks:
-    def __init__(self, site: str) -> None:
-        self.site = site
+class GitLabHooks(WebhookParser):
+    EVENT_HEADERS = ("x-gitlab-event",)
+    DELIVERY_HEADERS = ("webhook-id", "idempotency-key")
 
     def verify(self, headers: Mapping[str, str], body: bytes, secret: str) -> bool:
         """A secret token arrives as it is. A signing token signs the body."""
-        if secret.startswith(SIGNING_PREFIX) and (signatures := header(headers, ("webhook-signature",))):
+        if secret.startswith(SIGNING_PREFIX) and (signatures := header(headers, "webhook-signature")):
             return _is_among(_signature(headers, body, secret), signatures.split())
-        return _is_among(secret, [header(headers, ("x-gitlab-token",))])
+        return _is_among(secret, [header(headers, "x-gitlab-token")])
 
-    def parse(self, headers: Mapping[str, str], body: bytes) -> events.WebhookDelivery:
-        name, project = webhooks.event_name(headers, ("x-gitlab-event",)), read(body, payloads.Envelope).project
-        told: Sequence[events.Event | None] = ()
+    def _parse_body(self, name: str, body: bytes) -> ParsedBody:
+        project = read(body, payloads.Envelope).project
+        found: Iterable[events.Event | None] = ()
         if name in ("Merge Request Hook", "Issue Hook"):
-            told = list(self._updated(read(body, payloads.UpdateHook), is_pull=name != "Issue Hook"))
+            found = self._updated(read(body, payloads.UpdateHook), is_pull=name != "Issue Hook")
         elif name == "Note Hook":
-            told = [self._noted(read(body, payloads.NoteHook))]
+            found = [self._noted(read(body, payloads.NoteHook))]
         elif name == "Pipeline Hook":
-            told = [self._failed(read(body, payloads.PipelineHook))]
-        unknown = webhooks.unknown(name, self.site, project.path_with_namespace if project else None)
-        first, *more = [event for event in told if event] or [unknown]
-        delivery_id = webhooks.delivery_id(headers, ("webhook-id", "idempotency-key"), body)
-        return events.WebhookDelivery(delivery_id, first, tuple(more), str((project and project.id) or ""))
+            found = [self._failed(read(body, payloads.PipelineHook))]
+        return ParsedBody(
+            name, found, project.path_with_namespace if project else None, project.id if project else None
+        )
 
     def _about(self, payload: payloads.HookPayload, subject: payloads.HookTopic, *, is_pull: bool) -> TopicAndActor:
         repo = RepoRef(self.site, payload.project.path_with_namespace)
@@ -112,7 +109,7 @@ def _signature(headers: Mapping[str, str], body: bytes, secret: str) -> str:
         key = base64.b64decode(secret.removeprefix(SIGNING_PREFIX))
     except ValueError:
         return ""
-    signed = f"{header(headers, ('webhook-id',))}.{header(headers, ('webhook-timestamp',))}."
+    signed = f"{header(headers, 'webhook-id')}.{header(headers, 'webhook-timestamp')}."
     digest = hmac.digest(key, signed.encode(errors="replace") + body, "sha256")
     return f"v1,{base64.b64encode(digest).decode()}" if key else ""
 
@@ -157,5 +154,4 @@ def _assigned(
         yield events.Assigned(**about, assignees=added, body=body)
 
 
-def hooks(site: str) -> WebhookParser:
-    return GitLabHooks(site)
+hooks = GitLabHooks

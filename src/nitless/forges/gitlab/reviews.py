@@ -7,11 +7,10 @@ from msgspec import Struct
 from nitless.core.errors import Forbidden, NotFound, Rejected
 from nitless.core.pulls import Anchor, Comment, DraftComment, DraftReview, PullRef
 from nitless.core.report import Verdict
+from nitless.forges.base import CHECK_NAME
 from nitless.forges.gitlab import wire
-from nitless.forges.gitlab.base import each
 from nitless.forges.gitlab.discussions import Discussions
 from nitless.forges.gitlab.quick_actions import escape_quick_actions
-from nitless.forges.threaded.base import CHECK_NAME
 from nitless.forges.threaded.notes import Note
 from nitless.forges.threaded.reviews import ThreadedReviews
 
@@ -61,7 +60,7 @@ class GitLabReviews(Discussions, ThreadedReviews):
 
     async def _delete_our_drafts(self, ref: PullRef) -> list[_Draft]:
         """Gives those that are left. They are a person's who lent us their token, and a batch would publish them."""
-        drafts = [draft async for draft in each(self._on(ref), "/draft_notes", list[_Draft])]
+        drafts = await self._on(ref).get_all("/draft_notes", _Draft)
         for draft in drafts:
             if draft.is_ours:
                 with suppress(NotFound):  # It was published or deleted meanwhile.
@@ -103,7 +102,7 @@ class GitLabReviews(Discussions, ThreadedReviews):
         known = self._last_diff_refs.get(ref)
         if known and known.head_sha == head:
             return known
-        async for version in each(self._on(ref), "/versions", list[_Version]):
+        async for version in self._on(ref).items("/versions", _Version):
             if version.head_commit_sha == head:
                 return wire.DiffRefs(version.base_commit_sha, version.start_commit_sha, head)
         raise Rejected(f"GitLab has no diff of {ref} at {head[:10]} to comment on.")

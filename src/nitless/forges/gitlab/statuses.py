@@ -1,19 +1,18 @@
 """Commit statuses, which GitLab keeps as jobs of a pipeline."""
 
 from contextlib import suppress
+from typing import ClassVar
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from nitless.core.errors import NotFound, Rejected
 from nitless.core.pulls import CheckOutcome, RepoRef
-from nitless.forges.conclusions import conclusion_of
+from nitless.forges.base import CHECK_NAME, status_line
 from nitless.forges.gitlab.base import GitLabBase
-from nitless.forges.threaded.base import CHECK_NAME, status_line
 
 # A status replaces any job of its name in the pipeline, with that job's result and reports. Our CI job is `nitless`.
 STATUS_NAME = f"{CHECK_NAME}/review"
-STATES = {"success": "success", "neutral": "skipped", "failure": "failed"}
 
 
 class _Status(Struct):
@@ -21,6 +20,8 @@ class _Status(Struct):
 
 
 class Statuses(GitLabBase):
+    STATUS_STATES: ClassVar = {"success": "success", "neutral": "skipped", "failure": "failed"}
+
     async def open_check(self, repo: RepoRef, commit: str) -> str:
         """The handle names the pipeline: left to itself, GitLab would close the status in the newest one."""
         pull = self._pull_at(repo, commit)
@@ -33,7 +34,7 @@ class Statuses(GitLabBase):
         return f"{commit}:{number or ''}"
 
     async def close_check(self, repo: RepoRef, handle: str, outcome: CheckOutcome) -> None:
-        state = STATES[conclusion_of(outcome)]
+        state = self._status_state(outcome)
         try:
             await self._set_status(repo, handle, state, outcome.title)
         except Rejected:

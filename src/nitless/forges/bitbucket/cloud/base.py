@@ -3,29 +3,23 @@
 import json
 from collections.abc import AsyncIterator
 from contextlib import suppress
-from typing import TypeVar
 from urllib.parse import quote
 
-import httpx2
 from msgspec import Struct
 from msgspec.structs import replace
 
 from nitless.core.errors import Forbidden, NotFound, UsageError
 from nitless.core.pulls import Pull, PullRef, PullSource, Remote, RepoRef
-from nitless.forges.api import Api, Query, decode
+from nitless.forges.api import Api, Query
+from nitless.forges.base import new_api
 from nitless.forges.bitbucket.cloud import wire
+from nitless.forges.bitbucket.paging import BitbucketPaging
 from nitless.forges.credentials import FixedToken, basic
 from nitless.forges.kinds import Connection
 from nitless.forges.threaded.base import RepoDetails, ThreadedForge
 
-T = TypeVar("T")
-
 API_TOKEN_PREFIX, ACCESS_TOKEN_PREFIX, APP_PASSWORD_PREFIX = "ATATT", "ATCTT", "ATBB"
 STATES = ("OPEN", "MERGED", "DECLINED", "SUPERSEDED")
-
-
-class _Next(Struct):
-    next: str | None = None
 
 
 class _Workspace(Struct):
@@ -50,11 +44,11 @@ class CloudBase(ThreadedForge):
         takes_email = "BITBUCKET_TOKEN" in env and token and not token.startswith(ACCESS_TOKEN_PREFIX)
         email = env.get("BITBUCKET_EMAIL", "").strip() if takes_email else ""
         cure = f"{connection.cure}, and for an API token, BITBUCKET_EMAIL to its account's address"
-        api = Api(
-            http=connection.http,
+        api = new_api(
+            connection,
             base="https://api.bitbucket.org/2.0" if site == "https://bitbucket.org" else f"{site}/2.0",
             credentials=FixedToken(basic(email, token) if email else connection.token, cure),
-            patience=connection.patience,
+            paging=BitbucketPaging({"pagelen": 100}),
             scheme="Basic" if email else "Bearer",
         )
         super().__init__(site, api)
@@ -77,27 +71,22 @@ class CloudBase(ThreadedForge):
     def file_url(self, repo: RepoRef, commit: str, path: str, line: int) -> str:
         return f"{repo}/src/{commit}/{quote(path, errors='surrogateescape')}#lines-{line}"
 
-    async def repositories(self) -> list[RepoRef]:
-        return list(await self._repository_ids())
-
-    async def _repository_ids(self) -> dict[RepoRef, str]:
-        page, mine = wire.CloudPage[wire.CloudRepository], {"role": "member"}
+    async def readable(self) -> dict[RepoRef, str]:
         return {
             RepoRef(self.site, repo.full_name): repo.uuid
-            for slug in await self._workspaces()
-            async for repo in each(self._api, f"/repositories/{quote(slug)}", page, mine)
+            for slug in await self.teams()
+            async for repo in self._api.items(f"/repositories/{quote(slug)}", wire.CloudRepository, {"role": "member"})
         }
 
-    async def _workspaces(self) -> list[str]:
-        return [
-            member.workspace.slug async for member in each(self._api, "/user/workspaces", wire.CloudPage[_Membership])
-        ]
+    async def teams(self) -> list[str]:
+        """Only an administrator may list groups, so a workspace stands for a team."""
+        return [member.workspace.slug async for member in self._api.items("/user/workspaces", _Membership)]
 
     def _at(self, repo: RepoRef) -> Api:
-        return replace(self._api, base=f"{self._api.base}/repositories/{quote(repo.name)}")
+        return self._api.under(f"/repositories/{quote(repo.name)}")
 
     def _on(self, ref: PullRef) -> Api:
-        return replace(self._api, base=f"{self._at(ref.repo).base}/pullrequests/{ref.number}")
+        return self._at(ref.repo).under(f"/pullrequests/{ref.number}")
 
     async def _read_facts(self, repo: RepoRef) -> RepoDetails:
         found = await self._at(repo).get("", wire.CloudRepository, needs="the scope repository")
@@ -124,17 +113,5 @@ class CloudBase(ThreadedForge):
         query: Query = {"state": "OPEN" if only_open else STATES, "sort": "-updated_on", "pagelen": 50}
         if branch:  # A filter replaces `state`.
             query = {**query, "q": f'state="OPEN" AND source.branch.name={json.dumps(branch, ensure_ascii=False)}'}
-        async for found in each(self._at(repo), "/pullrequests", wire.CloudPage[wire.CloudPull], query):
+        async for found in self._at(repo).items("/pullrequests", wire.CloudPull, query):
             yield found.updated_on.timestamp(), found.on(repo, await self._facts(repo))
-
-
-async def each(api: Api, path: str, page: type[wire.CloudPage[T]], query: Query | None = None) -> AsyncIterator[T]:
-    first = {"pagelen": 100, **(query or {})}
-
-    def next_page(response: httpx2.Response) -> Query | None:
-        link = decode(response, _Next).next
-        return {**httpx2.URL(link).params, **first} if link else None
-
-    async for found in api.pages(path, page, first, next_page):
-        for item in found.values:
-            yield item

@@ -9,7 +9,7 @@ from nitless.core.events import Topic
 from nitless.core.pulls import Comment, DraftComment, PullRef, User
 from nitless.core.report import Verdict
 from nitless.forges.bitbucket.cloud import wire
-from nitless.forges.bitbucket.cloud.base import CloudBase, each
+from nitless.forges.bitbucket.cloud.base import CloudBase
 from nitless.forges.threaded.notes import Note, oldest_first
 from nitless.forges.threaded.reviews import ThreadedReviews
 
@@ -54,10 +54,7 @@ class CloudComments(CloudBase, ThreadedReviews):
         return (await self._on(topic.pull).get("", wire.CloudPull)).created_on.timestamp()
 
     async def _read_notes(self, ref: PullRef) -> list[Note]:
-        listed = [
-            comment
-            async for comment in each(self._on(ref), "/comments", wire.CloudPage[wire.CloudComment], WHOLE_COMMENTS)
-        ]
+        listed = await self._on(ref).get_all("/comments", wire.CloudComment, WHOLE_COMMENTS)
         firsts: dict[int, wire.CloudComment] = {}  # For each comment, the one that began its thread.
         notes = []
         for comment in sorted(listed, key=lambda comment: comment.id):

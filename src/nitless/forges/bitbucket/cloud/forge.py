@@ -3,21 +3,19 @@
 import re
 import zlib
 from contextlib import suppress
+from typing import ClassVar
 from urllib.parse import quote, urlsplit
 
 from msgspec import Struct
 
 from nitless.core.errors import Forbidden, NotFound
-from nitless.core.pulls import Capabilities, CheckOutcome, Identity, Pull, PullRef, RepoRef, User
+from nitless.core.pulls import Capabilities, Identity, Pull, PullRef, RepoRef, User
+from nitless.forges.base import CHECK_NAME, status_line
 from nitless.forges.bitbucket.cloud import wire
-from nitless.forges.bitbucket.cloud.base import each
 from nitless.forges.bitbucket.cloud.comments import CloudComments
-from nitless.forges.conclusions import conclusion_of
-from nitless.forges.diagnosis import probe_write_permission
-from nitless.forges.threaded.base import CHECK_NAME, status_line
+from nitless.forges.bitbucket.paging import Page
 from nitless.forges.threaded.contributing import ThreadedContributing
 
-STATES = {"success": "SUCCESSFUL", "neutral": "STOPPED", "failure": "FAILED"}
 WRITING = {"write", "admin"}
 ACCOUNT_ID = re.compile(r"\{([\w:-]+)\}", re.ASCII)
 
@@ -34,6 +32,12 @@ class _OwnPermission(Struct):
 
 class BitbucketCloud(CloudComments, ThreadedContributing):
     DIALECT = "bitbucket_cloud"
+    STATUS_STATES: ClassVar = {
+        "pending": "INPROGRESS",
+        "success": "SUCCESSFUL",
+        "neutral": "STOPPED",
+        "failure": "FAILED",
+    }
     # A fix replaces just the line that its comment is on, so there are no ranges.
     abilities = Capabilities(
         max_body=32_000, html=False, mermaid=False, ranges=False, suggestions="plain", resolves_threads=True
@@ -45,7 +49,7 @@ class BitbucketCloud(CloudComments, ThreadedContributing):
         workspace, _, slug = quote(repo.name).partition("/")
         found = await self._api.get(
             f"/workspaces/{workspace}/permissions/repositories/{slug}",
-            wire.CloudPage[_Permission],
+            Page[_Permission],
             {"q": f'user.account_id="{account[1]}"'},
             needs="an account with admin rights on the repository. Nobody else is told who may write, and no access"
             " token is; or set allowed_users",
@@ -57,11 +61,7 @@ class BitbucketCloud(CloudComments, ThreadedContributing):
         """A status shows on a pull request only if it names the branch, so the handle keeps that."""
         pull = self._pull_at(repo, commit)
         handle = f"{commit}:{pull.ref.number}:{pull.head_branch}" if pull else f"{commit}::"
-        await self._set_status(repo, handle, "INPROGRESS", "Reviewing")
-        return handle
-
-    async def close_check(self, repo: RepoRef, handle: str, outcome: CheckOutcome) -> None:
-        await self._set_status(repo, handle, STATES[conclusion_of(outcome)], outcome.title)
+        return await super().open_check(repo, handle)
 
     async def identity(self, repo: RepoRef, login: str) -> Identity:
         """Bitbucket has no no-reply addresses, so this one is linked to no account."""
@@ -73,7 +73,7 @@ class BitbucketCloud(CloudComments, ThreadedContributing):
     async def _may_push(self, repo: RepoRef, me: User) -> bool:
         """Any account may ask about itself. An access token may not. Where no right is listed, the push tells."""
         path = f"/user/workspaces/{quote(repo.name.partition('/')[0])}/permissions/repositories"
-        async for granted in each(self._api, path, wire.CloudPage[_OwnPermission], {"q": 'permission="read"'}):
+        async for granted in self._api.items(path, _OwnPermission, {"q": 'permission="read"'}):
             if granted.repository.full_name.lower() == repo.name.lower():
                 return granted.permission in WRITING
         return True
@@ -89,11 +89,11 @@ class BitbucketCloud(CloudComments, ThreadedContributing):
         path = f"/commit/{commit}/statuses/build"
         await self._at(repo).send("POST", path, status, needs="write access to the repository", repeatable=True)
 
-    async def _create_pull(self, repo: RepoRef, branch: str, base: str, title: str, body: str) -> Pull:
-        ends = {"source": {"branch": {"name": branch}}, "destination": {"branch": {"name": base}}}
+    async def _create_pull(self, repo: RepoRef, head: str, base: str, title: str, body: str) -> Pull:
+        ends = {"source": {"branch": {"name": head}}, "destination": {"branch": {"name": base}}}
         details = {"title": title, "description": body, **ends}
         made = await self._at(repo).post("/pullrequests", details, wire.CloudPull, needs=self.TO_WRITE)
         return made.on(repo, await self._facts(repo))
 
     async def _try_commenting(self, nowhere: PullRef) -> None:
-        await probe_write_permission(self._on(nowhere), "/comments", {"content": {"raw": "-"}}, self.TO_WRITE)
+        await self._on(nowhere).probe_write("/comments", {"content": {"raw": "-"}}, self.TO_WRITE)

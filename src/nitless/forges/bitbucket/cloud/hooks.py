@@ -1,18 +1,16 @@
 """Bitbucket Cloud's webhooks."""
 
-from collections.abc import Mapping
-from typing import Annotated, Literal
+from typing import Annotated
 
 from msgspec import Meta, Struct
 
 from nitless.core import events
 from nitless.core.pulls import RepoRef
-from nitless.forges import webhooks
+from nitless.forges.base import CHECK_NAME
 from nitless.forges.bitbucket.cloud import wire
-from nitless.forges.threaded.base import CHECK_NAME
-from nitless.forges.webhooks import TopicAndActor, read
+from nitless.forges.webhooks import CommentAction, ParsedBody, TopicAndActor, WebhookParser, read
 
-COMMENT_ACTIONS: dict[str, Literal["created", "edited", "deleted"]] = {
+COMMENT_ACTIONS: dict[str, CommentAction] = {
     "pullrequest:comment_created": "created",
     "pullrequest:comment_updated": "edited",
     "pullrequest:comment_deleted": "deleted",
@@ -53,25 +51,18 @@ class _Built(Struct):
     actor: wire.CloudUser | None = None
 
 
-class CloudHooks:
-    def __init__(self, site: str) -> None:
-        self.site = site
+class CloudHooks(WebhookParser):
+    EVENT_HEADERS = ("x-event-key",)
+    DELIVERY_HEADERS = ("x-request-uuid",)
 
-    def verify(self, headers: Mapping[str, str], body: bytes, secret: str) -> bool:
-        return webhooks.is_signed(webhooks.header(headers, ("x-hub-signature",)), "sha256=", body, secret)
-
-    def parse(self, headers: Mapping[str, str], body: bytes) -> events.WebhookDelivery:
-        name, repo = webhooks.event_name(headers, ("x-event-key",)), read(body, _Envelope).repository
+    def _parse_body(self, name: str, body: bytes) -> ParsedBody:
+        repo = read(body, _Envelope).repository
         event: events.Event | None = None
         if name.startswith("pullrequest:"):
             event = self._on_pull(name, read(body, _Payload))
         elif name in ("repo:commit_status_created", "repo:commit_status_updated"):
             event = self._failed(read(body, _Built))
-        return events.WebhookDelivery(
-            webhooks.delivery_id(headers, ("x-request-uuid",), body),
-            event or webhooks.unknown(name, self.site, repo.full_name if repo else None),
-            repo_id=repo.uuid if repo else "",
-        )
+        return ParsedBody(name, [event], repo.full_name if repo else None, repo.uuid if repo else None)
 
     def _on_pull(self, name: str, payload: _Payload) -> events.Event | None:
         pull, repo = payload.pullrequest, RepoRef(self.site, payload.repository.full_name)

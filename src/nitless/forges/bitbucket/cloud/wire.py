@@ -1,7 +1,6 @@
 """The JSON that Bitbucket Cloud sends. Only the fields that we read are named."""
 
 from datetime import datetime
-from typing import Generic, TypeVar
 
 from msgspec import Struct
 
@@ -9,13 +8,6 @@ from nitless.core import pulls
 from nitless.core.events import ThreadPosition
 from nitless.forges.field_types import CommitId, Number, RepoName
 from nitless.forges.threaded.base import RepoDetails
-
-T = TypeVar("T")
-
-
-class CloudPage(Struct, Generic[T]):
-    values: list[T]
-    next: str | None = None
 
 
 class CloudUser(Struct):

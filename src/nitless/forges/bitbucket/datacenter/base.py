@@ -1,41 +1,31 @@
 """Where Bitbucket Data Center's API is, how it pages and refuses, and its repositories and pull requests."""
 
 from collections.abc import AsyncIterator
-from typing import TypeVar
 from urllib.parse import quote, unquote_plus
 
 import httpx2
-from msgspec import Struct
-from msgspec.structs import replace
 
 from nitless.core.errors import Forbidden, ForgeError
 from nitless.core.pulls import Pull, PullRef, PullSource, Remote, RepoRef, User
-from nitless.forges.api import Api, Query, decode
+from nitless.forges.api import Api, decode
+from nitless.forges.base import new_api
 from nitless.forges.bitbucket.datacenter import wire
-from nitless.forges.credentials import FixedToken
+from nitless.forges.bitbucket.paging import BitbucketPaging
 from nitless.forges.http_errors import error_from_response
 from nitless.forges.kinds import Connection
 from nitless.forges.threaded.base import RepoDetails, ThreadedForge
 
-T = TypeVar("T")
-
 ACCOUNT_HEADER = "x-ausername"
-
-
-class _Next(Struct, rename="camel"):
-    is_last_page: bool = True
-    next_page_start: int | None = None
 
 
 class DataCenterBase(ThreadedForge):
     TO_WRITE = "the permission Repository write"
 
     def __init__(self, connection: Connection) -> None:
-        api = Api(
-            http=connection.http,
+        api = new_api(
+            connection,
             base=f"{connection.site}/rest/api/latest",
-            credentials=FixedToken(connection.token, connection.cure),
-            patience=connection.patience,
+            paging=BitbucketPaging({"limit": 100}),
             headers={"X-Atlassian-Token": "no-check"},
             refusal=_refusal,
         )
@@ -56,18 +46,19 @@ class DataCenterBase(ThreadedForge):
     def file_url(self, repo: RepoRef, commit: str, path: str, line: int) -> str:
         return f"{self.site}{wire.path_of(repo)}/browse/{quote(path, errors='surrogateescape')}?at={commit}#{line}"
 
-    async def repositories(self) -> list[RepoRef]:
-        return list(await self._repository_ids())
+    async def teams(self) -> list[str]:
+        """Only an administrator may list a person's groups."""
+        return []
 
-    async def _repository_ids(self) -> dict[RepoRef, str]:
-        repos = each(self._api, "/repos", wire.DataCenterPage[wire.DataCenterRepository], {"permission": "REPO_READ"})
+    async def readable(self) -> dict[RepoRef, str]:
+        repos = self._api.items("/repos", wire.DataCenterRepository, {"permission": "REPO_READ"})
         return {RepoRef(self.site, repo.name): str(repo.id or "") async for repo in repos}
 
     def _at(self, repo: RepoRef) -> Api:
-        return replace(self._api, base=self._api.base + quote(wire.path_of(repo)))
+        return self._api.under(quote(wire.path_of(repo)))
 
     def _on(self, ref: PullRef) -> Api:
-        return replace(self._api, base=f"{self._at(ref.repo).base}/pull-requests/{ref.number}")
+        return self._at(ref.repo).under(f"/pull-requests/{ref.number}")
 
     async def _identify(self) -> User:
         """No resource says who is asking, but every reply has it in a header."""
@@ -87,20 +78,8 @@ class DataCenterBase(ThreadedForge):
     async def _pulls(self, repo: RepoRef, *, only_open: bool, branch: str = "") -> AsyncIterator[tuple[float, Pull]]:
         query = {"state": "OPEN" if only_open else "ALL", "order": "NEWEST"}
         query |= {"direction": "OUTGOING", "at": f"refs/heads/{branch}"} if branch else {}
-        async for found in each(self._at(repo), "/pull-requests", wire.DataCenterPage[wire.DataCenterPull], query):
+        async for found in self._at(repo).items("/pull-requests", wire.DataCenterPull, query):
             yield wire.seconds(found.updated_date), found.on(self.site, (await self._facts(repo)).default_branch)
-
-
-async def each(api: Api, path: str, page: type[wire.DataCenterPage[T]], query: Query | None = None) -> AsyncIterator[T]:
-    first = {**(query or {}), "limit": 100}
-
-    def next_page(response: httpx2.Response) -> Query | None:
-        end = decode(response, _Next)
-        return None if end.is_last_page or end.next_page_start is None else {**first, "start": end.next_page_start}
-
-    async for found in api.pages(path, page, first, next_page):
-        for item in found.values:
-            yield item
 
 
 def _account(response: httpx2.Response) -> User | None:

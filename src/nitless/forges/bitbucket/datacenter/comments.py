@@ -14,7 +14,7 @@ from nitless.core.events import Topic
 from nitless.core.pulls import Anchor, Comment, DraftComment, PullRef, User
 from nitless.core.report import Verdict
 from nitless.forges.bitbucket.datacenter import wire
-from nitless.forges.bitbucket.datacenter.base import DataCenterBase, each
+from nitless.forges.bitbucket.datacenter.base import DataCenterBase
 from nitless.forges.threaded.notes import Note, oldest_first
 from nitless.forges.threaded.reviews import ThreadedReviews
 
@@ -62,7 +62,7 @@ class DataCenterComments(DataCenterBase, ThreadedReviews):
     async def _read_notes(self, ref: PullRef) -> list[Note]:
         """Only the activities list every comment. That of a thread's first holds its replies as they are now."""
         notes = []
-        async for activity in each(self._on(ref), "/activities", wire.DataCenterPage[_Activity]):
+        async for activity in self._on(ref).items("/activities", _Activity):
             if (first := activity.comment) and activity.comment_action == "ADDED":
                 place = activity.comment_anchor.place(first.id) if activity.comment_anchor else None
                 notes += [
@@ -108,9 +108,7 @@ class DataCenterComments(DataCenterBase, ThreadedReviews):
 
     async def _user(self, login: str, conditions: Mapping[str, str]) -> wire.DataCenterUser | None:
         """The filter also matches parts of names and addresses."""
-        async for user in each(
-            self._api, "/users", wire.DataCenterPage[wire.DataCenterUser], {"filter": login, **conditions}
-        ):
+        async for user in self._api.items("/users", wire.DataCenterUser, {"filter": login, **conditions}):
             if user.name.lower() == login.lower():
                 return user
         return None

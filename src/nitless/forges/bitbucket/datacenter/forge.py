@@ -1,20 +1,23 @@
 """Bitbucket Data Center as a `Forge`."""
 
+from typing import ClassVar
 from urllib.parse import urlsplit
 
-from nitless.core.pulls import Capabilities, CheckOutcome, Identity, Pull, PullRef, RepoRef, User
+from nitless.core.pulls import Capabilities, Identity, Pull, PullRef, RepoRef, User
+from nitless.forges.base import CHECK_NAME, status_line
 from nitless.forges.bitbucket.datacenter import wire
 from nitless.forges.bitbucket.datacenter.comments import DataCenterComments
-from nitless.forges.conclusions import conclusion_of
-from nitless.forges.diagnosis import probe_write_permission
-from nitless.forges.threaded.base import CHECK_NAME, status_line
 from nitless.forges.threaded.contributing import ThreadedContributing
-
-STATES = {"success": "SUCCESSFUL", "neutral": "UNKNOWN", "failure": "FAILED"}
 
 
 class BitbucketDataCenter(DataCenterComments, ThreadedContributing):
     DIALECT = "bitbucket_datacenter"
+    STATUS_STATES: ClassVar = {
+        "pending": "INPROGRESS",
+        "success": "SUCCESSFUL",
+        "neutral": "UNKNOWN",
+        "failure": "FAILED",
+    }
     # A fix replaces just the line that its comment is on, so there are no ranges.
     abilities = Capabilities(
         max_body=32_000,
@@ -33,13 +36,6 @@ class BitbucketDataCenter(DataCenterComments, ThreadedContributing):
         writers = {"permission": "REPO_WRITE", "permission.projectKey": key, "permission.repositorySlug": slug}
         user = await self._user(login, writers)
         return user is not None and user.active
-
-    async def open_check(self, repo: RepoRef, commit: str) -> str:
-        await self._set_status(repo, commit, "INPROGRESS", "Reviewing")
-        return commit
-
-    async def close_check(self, repo: RepoRef, handle: str, outcome: CheckOutcome) -> None:
-        await self._set_status(repo, handle, STATES[conclusion_of(outcome)], outcome.title)
 
     async def identity(self, repo: RepoRef, login: str) -> Identity:
         """There are no no-reply addresses. We use our real one, which a server may demand of whoever pushes."""
@@ -62,15 +58,15 @@ class BitbucketDataCenter(DataCenterComments, ThreadedContributing):
         status = {**names, "state": state, "url": url, "description": status_line(title)}
         await self._at(repo).send("POST", f"/commits/{commit}/builds", status, needs=self.TO_WRITE, repeatable=True)
 
-    async def _create_pull(self, repo: RepoRef, branch: str, base: str, title: str, body: str) -> Pull:
+    async def _create_pull(self, repo: RepoRef, head: str, base: str, title: str, body: str) -> Pull:
         key, _, slug = repo.name.partition("/")
         ends = {
             end: {"id": f"refs/heads/{name}", "repository": {"slug": slug, "project": {"key": key}}}
-            for end, name in (("fromRef", branch), ("toRef", base))
+            for end, name in (("fromRef", head), ("toRef", base))
         }
         details = {"title": title, "description": body, **ends}
         made = await self._at(repo).post("/pull-requests", details, wire.DataCenterPull, needs=self.TO_WRITE)
         return made.on(self.site, (await self._facts(repo)).default_branch)
 
     async def _try_commenting(self, nowhere: PullRef) -> None:
-        await probe_write_permission(self._on(nowhere), "/comments", {"text": "-"}, self.TO_WRITE)
+        await self._on(nowhere).probe_write("/comments", {"text": "-"}, self.TO_WRITE)

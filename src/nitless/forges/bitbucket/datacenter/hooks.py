@@ -1,16 +1,14 @@
 """Bitbucket Data Center's webhooks. They do not say where a comment stands, and there are none about builds."""
 
-from collections.abc import Iterator, Mapping
-from typing import Literal
+from collections.abc import Iterator
 
 from msgspec import Struct
 
 from nitless.core import events
-from nitless.forges import webhooks
 from nitless.forges.bitbucket.datacenter import wire
-from nitless.forges.webhooks import TopicAndActor, read
+from nitless.forges.webhooks import CommentAction, ParsedBody, TopicAndActor, WebhookParser, read
 
-COMMENT_ACTIONS: dict[str, Literal["created", "edited", "deleted"]] = {
+COMMENT_ACTIONS: dict[str, CommentAction] = {
     "pr:comment:added": "created",
     "pr:comment:edited": "edited",
     "pr:comment:deleted": "deleted",
@@ -31,20 +29,15 @@ class _Payload(Struct, rename="camel"):
     added_reviewers: list[wire.DataCenterUser] = []
 
 
-class DataCenterHooks:
-    def __init__(self, site: str) -> None:
-        self.site = site
+class DataCenterHooks(WebhookParser):
+    EVENT_HEADERS = ("x-event-key",)
+    DELIVERY_HEADERS = ("x-request-id",)
 
-    def verify(self, headers: Mapping[str, str], body: bytes, secret: str) -> bool:
-        return webhooks.is_signed(webhooks.header(headers, ("x-hub-signature",)), "sha256=", body, secret)
-
-    def parse(self, headers: Mapping[str, str], body: bytes) -> events.WebhookDelivery:
-        name, envelope = webhooks.event_name(headers, ("x-event-key",)), read(body, _Envelope)
+    def _parse_body(self, name: str, body: bytes) -> ParsedBody:
+        envelope = read(body, _Envelope)
         repo = envelope.pull_request.to_ref.repository if envelope.pull_request else envelope.repository
-        told = list(self._on_pull(name, read(body, _Payload))) if name.startswith("pr:") else []
-        first, *more = told or [webhooks.unknown(name, self.site, repo.name if repo else None)]
-        delivery_id = webhooks.delivery_id(headers, ("x-request-id",), body)
-        return events.WebhookDelivery(delivery_id, first, tuple(more), str((repo and repo.id) or ""))
+        found = self._on_pull(name, read(body, _Payload)) if name.startswith("pr:") else ()
+        return ParsedBody(name, found, repo.name if repo else None, repo.id if repo else None)
 
     def _on_pull(self, name: str, payload: _Payload) -> Iterator[events.Event]:
         pull, ref = payload.pull_request, payload.pull_request.ref(self.site)

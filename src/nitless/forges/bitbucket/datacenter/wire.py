@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import datetime
-from typing import Annotated, Generic, TypeVar
+from typing import Annotated
 
 from msgspec import Meta, Struct
 
@@ -10,17 +10,12 @@ from nitless.core import pulls
 from nitless.core.events import ThreadPosition
 from nitless.forges.field_types import CommitId, Number
 
-T = TypeVar("T")
 Segment = Annotated[str, Meta(pattern=r"\A(?!\.\.?\Z)~?[\w.-]+\Z")]
 Date = int | datetime  # In milliseconds, but some servers since 10.3 write it out.
 
 
 def seconds(date: Date) -> float:
     return date / 1000 if isinstance(date, int) else date.timestamp()
-
-
-class DataCenterPage(Struct, Generic[T]):
-    values: list[T]
 
 
 class DataCenterUser(Struct, rename="camel"):
