@@ -34,7 +34,7 @@ def clock():
 
 
 @pytest.fixture
-def patience(clock):
+def retry_policy(clock):
     return RetryPolicy(sleep=clock.sleep, now=clock.now)
 
 
@@ -45,8 +45,8 @@ async def http():
 
 
 @pytest.fixture
-def forge_on(http, patience):
-    return lambda site, role="bot", env=None: connect(site.kind, site.url, env or site.env(role), http, patience)
+def forge_on(http, retry_policy):
+    return lambda site, role="bot", env=None: connect(site.kind, site.url, env or site.env(role), http, retry_policy)
 
 
 @pytest.fixture

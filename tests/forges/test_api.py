@@ -31,9 +31,9 @@ def serve():
 
 
 @pytest.fixture
-def api_at(http, patience):
+def api_at(http, retry_policy):
     token = FixedToken("canary", "set TOKEN")
-    return lambda url, **more: Api(http=http, base=url, credentials=token, patience=patience, **more)
+    return lambda url, **more: Api(http=http, base=url, credentials=token, retry_policy=retry_policy, **more)
 
 
 async def test_no_redirect_or_page_link_takes_the_token_to_another_server(serve, api_at):

@@ -168,12 +168,12 @@ async def test_the_doctor_names_each_thing_that_an_app_lacks(github, app, pr):
 
     problems = [each.problem for each in await app.diagnose(pr.ref.repo) if each.problem]
 
-    for problem, cure in zip(problems, ("pull-requests: write", "checks: write", "issue_comment"), strict=True):
-        assert cure in problem
+    for problem, hint in zip(problems, ("pull-requests: write", "checks: write", "issue_comment"), strict=True):
+        assert hint in problem
 
 
 @pytest.mark.parametrize(
-    ("wrong", "cure"),
+    ("wrong", "hint"),
     [
         ({"GITHUB_APP_PRIVATE_KEY_PATH": "/no/such.pem"}, "Check the path"),
         ({"GITHUB_APP_PRIVATE_KEY_PATH": __file__}, "Use the .pem file"),
@@ -182,8 +182,8 @@ async def test_the_doctor_names_each_thing_that_an_app_lacks(github, app, pr):
         ({"GITHUB_APP_INSTALLATION_ID": "first"}, "must be a number"),
     ],
 )
-async def test_a_wrong_app_setting_names_its_cure(github, forge_on, wrong, cure):
-    with pytest.raises((UsageError, Forbidden), match=cure):
+async def test_a_wrong_app_setting_gives_a_hint(github, forge_on, wrong, hint):
+    with pytest.raises((UsageError, Forbidden), match=hint):
         await forge_on(github, env=github.app_env() | wrong).me()
 
 

@@ -20,7 +20,7 @@ Query = Mapping[str, str | int | tuple[str, ...]]
 READ = "read access"
 MAX_PAGES = 500
 MAX_REDIRECTS = 3
-UNSTATED_WAIT = 60.0
+DEFAULT_RATE_LIMIT_WAIT = 60.0
 NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, httpx2.ProxyError)
 
 
@@ -43,18 +43,18 @@ def linked_page(response: httpx2.Response) -> Query | None:
 
 
 class Api(Struct, frozen=True, kw_only=True):
-    """Paths are joined to `base`. The token goes to no other scheme, host or port, whatever a reply says."""
+    """A client for one base address of a forge's API. The token goes to no other scheme, host or port."""
 
     http: httpx2.AsyncClient
     base: str
     credentials: Credentials
-    patience: RetryPolicy
+    retry_policy: RetryPolicy
     headers: Mapping[str, str] = {}
     scheme: str = "Bearer"
     paging: Paging = Paging()
     is_rate_limit: Callable[[httpx2.Response], bool] = is_rate_limit
-    refusal: Callable[..., ForgeError] = error_from_response
-    busy: tuple[int, ...] = (408,)  # Tried again like a server error.
+    make_error: Callable[..., ForgeError] = error_from_response
+    retry_statuses: tuple[int, ...] = (408,)  # Tried again like a server error.
 
     def under(self, path: str) -> "Api":
         return replace(self, base=self.base + path)
@@ -111,30 +111,31 @@ class Api(Struct, frozen=True, kw_only=True):
                 response = await self._authorised(method, url, body)
             except httpx2.RequestError as error:
                 if "CERTIFICATE_VERIFY_FAILED" in str(error):
-                    cure = "For a private authority, set SSL_CERT_FILE to a file that holds it and the public ones."
+                    hint = "For a private authority, set SSL_CERT_FILE to a file that holds it and the public ones."
                     raise ForgeError(
-                        f"The certificate of {url.host} is refused ({one_line(str(error))}). {cure}"
+                        f"The certificate of {url.host} is refused ({one_line(str(error))}). {hint}"
                     ) from error
-                trouble, wait = one_line(str(error)) or type(error).__name__, backoff(attempt)
+                problem, wait = one_line(str(error)) or type(error).__name__, backoff(attempt)
                 maybe_done |= not isinstance(error, NEVER_SENT)
             else:
-                asked = retry_after(response.headers, self.patience.now())
-                trouble = f"{response.status_code} {error_message(response)}" if response.is_error else ""
+                requested_wait = retry_after(response.headers, self.retry_policy.now())
+                problem = f"{response.status_code} {error_message(response)}" if response.is_error else ""
                 if self.is_rate_limit(response):
-                    wait = max(UNSTATED_WAIT * attempt if asked is None else asked, 1)
-                    if attempt == TRIES or waited + wait > self.patience.longest_wait:
+                    wait = max(DEFAULT_RATE_LIMIT_WAIT * attempt if requested_wait is None else requested_wait, 1)
+                    if attempt == TRIES or waited + wait > self.retry_policy.longest_wait:
                         raise RateLimited(f"{url.host} is limiting our requests. Try again in {wait:.0f} s.", wait)
                     waited += wait
                 elif response.is_success or response.status_code == 304:
                     return response
-                elif response.is_server_error or response.status_code in self.busy:
-                    wait, maybe_done = max(backoff(attempt), min(asked or 0, self.patience.longest_wait / TRIES)), True
+                elif response.is_server_error or response.status_code in self.retry_statuses:
+                    wait = max(backoff(attempt), min(requested_wait or 0, self.retry_policy.longest_wait / TRIES))
+                    maybe_done = True
                 else:
-                    raise self.refusal(response, needs=needs, cure=self.credentials.cure)
+                    raise self.make_error(response, needs=needs, hint=self.credentials.hint)
             if attempt == TRIES or (maybe_done and not repeatable):
                 break
-            await self.patience.sleep(wait)
-        what = f"{method} {url.path} on {url.host} failed ({trouble})."
+            await self.retry_policy.sleep(wait)
+        what = f"{method} {url.path} on {url.host} failed ({problem})."
         if maybe_done and method != "GET":
             raise WriteUnconfirmed(f"{what} It may have gone through all the same.")
         raise ForgeError(f"{what} Check the address, the network and the forge's status, then try again.")
@@ -147,7 +148,7 @@ class Api(Struct, frozen=True, kw_only=True):
         return response
 
     async def _follow(self, method: str, url: httpx2.URL, body: object, token: str | None) -> httpx2.Response:
-        """A renamed repository redirects, and the write has then not happened yet."""
+        """Follows redirects on the same host. A renamed repository redirects a write without doing it."""
         headers = {"Accept": "application/json", **self.headers}
         if token:
             headers["Authorization"] = f"{self.scheme} {token}"

@@ -30,7 +30,7 @@ class BaseForge(Forge, OAuthAccount):
         self._me: User | None = None
 
     @abstractmethod
-    def _at(self, repo: RepoRef) -> Api: ...
+    def _repo_api(self, repo: RepoRef) -> Api: ...
 
     @abstractmethod
     async def _identify(self) -> User: ...
@@ -66,7 +66,7 @@ class BaseForge(Forge, OAuthAccount):
 
     async def me(self) -> User:
         if not self.minter and not await self._api.credentials.token():
-            raise Forbidden(f"There is no token for {self.site}: {self._api.credentials.cure}.")
+            raise Forbidden(f"There is no token for {self.site}: {self._api.credentials.hint}.")
         self._me = self._me or await self._identify()
         return self._me
 
@@ -136,8 +136,8 @@ class BaseForge(Forge, OAuthAccount):
 
 def new_api(connection: Connection, base: str, **options: Any) -> Api:
     """`options` are further fields of `Api`."""
-    options.setdefault("credentials", FixedToken(connection.token, connection.cure))
-    return Api(http=connection.http, base=base, patience=connection.patience, **options)
+    options.setdefault("credentials", FixedToken(connection.token, connection.hint))
+    return Api(http=connection.http, base=base, retry_policy=connection.retry_policy, **options)
 
 
 def status_line(title: str, limit: int = 255) -> str:

@@ -1,11 +1,11 @@
-"""Tell a comment that was read from a forge as its webhook would have told it."""
+"""Turns a comment that was read from the API into the event that its webhook would have sent."""
 
 from msgspec.structs import replace
 
 from nitless.core.events import Commented, ThreadPosition, Topic
 from nitless.core.pulls import Capabilities, Comment
 
-SAME_MOMENT = 1  # A forge may save a new text in two steps.
+EDIT_GRACE_SECONDS = 1  # Seconds. A forge may save a new comment in two steps, which is not an edit.
 
 
 def as_event(
@@ -16,7 +16,7 @@ def as_event(
     written: float,
     changed: float,
 ) -> tuple[float, Commented]:
-    """With its time. Others may edit a person's comment, so one that has changed does not pass for their words."""
+    """Gives the event and its time. An edited comment is marked `altered`, since anyone may have edited it."""
     comment = replace(comment, inline=place is not None and abilities.names_threads)
     event = Commented(topic=topic, actor=comment.author, comment=comment, thread=place)
-    return (changed, replace(event, action="altered")) if changed > written + SAME_MOMENT else (written, event)
+    return (changed, replace(event, action="altered")) if changed > written + EDIT_GRACE_SECONDS else (written, event)

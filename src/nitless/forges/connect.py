@@ -1,4 +1,4 @@
-"""From an address and the variables to a forge. A token goes only to the site that it was set for."""
+"""Parses forge addresses and connects to them. A token goes only to the site that it was set for."""
 
 import re
 from collections.abc import Mapping
@@ -14,7 +14,7 @@ from nitless.forges.kinds import KINDS, Connection
 from nitless.forges.protocols import Forge
 from nitless.net.retry import RetryPolicy
 
-PATIENT = RetryPolicy()
+DEFAULT_RETRY_POLICY = RetryPolicy()
 DEFAULT_PORTS = {"http": 80, "https": 443}
 SSH_REMOTE = re.compile(
     r"(?:ssh://(?:[^@/]+@)?(?P<host>[\w.-]+)(?::\d+)?/|[\w.-]+@(?P<short_host>[\w.-]+):/?)(?P<path>[^@]+)"
@@ -26,7 +26,7 @@ def parse_pull_url(url: str, env: Mapping[str, str]) -> tuple[str, PullRef]:
     address = web_address(url, "The pull request's address")
     configured = [(kind, site) for kind in KINDS if (site := site_for(kind, env))]
     for kind, site in configured:
-        if ref := _pull_ref(kind, _spellings(site), address, site):
+        if ref := _pull_ref(kind, _site_pattern(site), address, site):
             return kind, ref
     for kind in KINDS:
         ref = _pull_ref(kind, r"(?P<site>https?://[^/]+.*?)", address)
@@ -47,7 +47,7 @@ def parse_repo_url(url: str, env: Mapping[str, str]) -> tuple[str, RepoRef]:
     known += [(kind, site) for kind, row in KINDS.items() for site in row.public_sites]
     for kind, site in known:
         # SSH has a port of its own, and no prefix.
-        prefix = _spellings(f"https://{urlsplit(site).hostname}" if over_ssh else site)
+        prefix = _site_pattern(f"https://{urlsplit(site).hostname}" if over_ssh else site)
         found = re.fullmatch(prefix + KINDS[kind].repo_path, address, re.ASCII | re.IGNORECASE)
         if found and _is_name(name := KINDS[kind].repo_name(found)):
             return kind, RepoRef(site, name)
@@ -55,8 +55,8 @@ def parse_repo_url(url: str, env: Mapping[str, str]) -> tuple[str, RepoRef]:
     raise UsageError(f"{address} is not a repository on a known forge. For your own server, set {variables}.")
 
 
-def _spellings(site: str) -> str:
-    """The site's own scheme is the one we then use, so a mistyped `http://` sends no token in the clear."""
+def _site_pattern(site: str) -> str:
+    """A pattern for the site with either scheme, so that a mistyped `http://` still uses the site's own."""
     return rf"https?://(?:www\.)?{re.escape(site.partition('://')[2].removeprefix('www.'))}"
 
 
@@ -114,10 +114,14 @@ def has_credentials(kind: str, env: Mapping[str, str]) -> bool:
 
 
 def connect(
-    kind: str, site: str, env: Mapping[str, str], http: httpx2.AsyncClient, patience: RetryPolicy = PATIENT
+    kind: str,
+    site: str,
+    env: Mapping[str, str],
+    http: httpx2.AsyncClient,
+    retry_policy: RetryPolicy = DEFAULT_RETRY_POLICY,
 ) -> Forge:
     """Without a token, public pull requests can still be read."""
-    return adapter_for(kind, connection_to(kind, site, env, http, patience))
+    return adapter_for(kind, connection_to(kind, site, env, http, retry_policy))
 
 
 def adapter_for(kind: str, connection: Connection) -> BaseForge:
@@ -126,18 +130,18 @@ def adapter_for(kind: str, connection: Connection) -> BaseForge:
 
 
 def connection_to(
-    kind: str, site: str, env: Mapping[str, str], http: httpx2.AsyncClient, patience: RetryPolicy
+    kind: str, site: str, env: Mapping[str, str], http: httpx2.AsyncClient, retry_policy: RetryPolicy
 ) -> Connection:
     row = KINDS[kind]
     is_configured = site == site_for(kind, env)
-    cure = f"set {row.token_variables[0]} to a valid token"
+    hint = f"set {row.token_variables[0]} to a valid token"
     return Connection(
         site=site,
         token=token_for(kind, site, env),
-        cure=cure if is_configured else f"set {row.url_variable} to {site} and {cure}",
+        hint=hint if is_configured else f"set {row.url_variable} to {site} and {hint}",
         env=_variables(env) if is_configured else {},
         http=http,
-        patience=patience,
+        retry_policy=retry_policy,
     )
 
 

@@ -5,9 +5,11 @@ from typing import Protocol
 
 
 class Credentials(Protocol):
+    """A source of tokens for API requests."""
+
     @property
-    def cure(self) -> str:
-        """What to do when the forge does not accept these, as the end of a sentence."""
+    def hint(self) -> str:
+        """What to do if the forge refuses the token, worded as the end of a sentence."""
 
     async def token(self) -> str | None: ...
 
@@ -18,9 +20,9 @@ class Credentials(Protocol):
 class FixedToken:
     """A token from a variable, or none."""
 
-    def __init__(self, value: str | None, cure: str) -> None:
+    def __init__(self, value: str | None, hint: str) -> None:
         self._value = value
-        self.cure = cure
+        self.hint = hint
 
     async def token(self) -> str | None:
         return self._value

@@ -1,4 +1,4 @@
-"""Turn a forge's refusal into one of our errors, with the cause and the cure."""
+"""Turn a forge's refusal into one of our errors, with the cause and a hint."""
 
 import httpx2
 import msgspec
@@ -8,7 +8,7 @@ from nitless.core.text import clip, squeeze
 
 
 def is_rate_limit(response: httpx2.Response) -> bool:
-    """GitHub words its limit on new content as a fault in that content."""
+    """GitHub reports its limit on creating content as a validation error (422)."""
     status = response.status_code
     if status not in (403, 422):
         return status == 429
@@ -44,21 +44,21 @@ def describe_request(request: httpx2.Request) -> str:
     return f"{request.method} {request.url.path}"
 
 
-def error_from_response(response: httpx2.Response, *, needs: str, cure: str) -> ForgeError:
-    """`needs` is the permission that the call takes, and `cure` says how to get working credentials."""
+def error_from_response(response: httpx2.Response, *, needs: str, hint: str) -> ForgeError:
+    """`needs` is the permission that the call takes, and `hint` says how to get working credentials."""
     status = response.status_code
     what = (
         f"{response.url.host} answered {describe_request(response.request)} with {status} ({error_message(response)})."
     )
     signed = "authorization" in response.request.headers
     if status == 401 and signed:
-        return Forbidden(f"{what} The credentials are wrong or have expired: {cure}.")
+        return Forbidden(f"{what} The credentials are wrong or have expired: {hint}.")
     if status in (401, 403) and not signed:
-        return Forbidden(f"{what} This takes a token: {cure}.")
+        return Forbidden(f"{what} This takes a token: {hint}.")
     if status in (403, 423, 451):
         return Forbidden(f"{what} Check that the token has {needs}.")
     if status in (404, 410):
-        access = "the token may see it" if signed else f"it is public, or {cure}"
+        access = "the token may see it" if signed else f"it is public, or {hint}"
         return NotFound(f"{what} Check that it exists and that {access}.")
     if status in (400, 405, 409, 413, 422):
         return Rejected(what)

@@ -1,5 +1,6 @@
-"""The forges that nitless knows. A new one is a row here and a package of the same name beside this file,
-with `forge.connect(connection)` and `hooks.hooks(site)`.
+"""The table of supported forges.
+
+A new one is a row here and a package of that name with `forge.connect(connection)` and `hooks.hooks(site)`.
 """
 
 import re
@@ -8,7 +9,6 @@ from collections.abc import Callable, Mapping
 import httpx2
 from msgspec import Struct
 
-from nitless.forges.bitbucket import is_cloud
 from nitless.net.retry import RetryPolicy
 
 OWNER_AND_NAME = r"(?P<repo>[\w.-]+/[\w.-]+)"
@@ -16,11 +16,18 @@ OWNER_AND_NAME = r"(?P<repo>[\w.-]+/[\w.-]+)"
 BITBUCKET_OWNER = r"(?:/(?:projects/(?P<key>~?[\w.-]+)|users/(?P<user>[\w.-]+))/repos|(?:/scm)?/(?P<owner>~?[\w.-]+))"
 
 
+def is_bitbucket_cloud(site: str) -> bool:
+    """Also true of a gateway that serves Bitbucket Cloud under its name, as in https://gateway/bitbucket.org."""
+    return site.endswith("/bitbucket.org")
+
+
 def _bitbucket_name(found: re.Match[str]) -> str:
     return f"{found['key'] or found['owner'] or '~' + found['user']}/{found['name']}"
 
 
 class ForgeKind(Struct, frozen=True, kw_only=True):
+    """One kind of forge: its environment variables and the patterns of its addresses."""
+
     name: str
     title: str
     url_variable: str
@@ -35,14 +42,14 @@ class ForgeKind(Struct, frozen=True, kw_only=True):
 
 
 class Connection(Struct, frozen=True, kw_only=True):
-    """What `KIND/forge.py` gets in its `connect`. `env` is empty for a site that the variables do not name."""
+    """What an adapter needs to reach one site. `env` is empty for a site that the variables do not name."""
 
     site: str
     token: str | None
-    cure: str
+    hint: str
     env: Mapping[str, str]
     http: httpx2.AsyncClient
-    patience: RetryPolicy
+    retry_policy: RetryPolicy
 
     def __repr__(self) -> str:
         return f"Connection({self.site!r})"
@@ -89,7 +96,7 @@ KINDS = {
             pull_path=rf"{BITBUCKET_OWNER}/(?P<name>[\w.-]+)/pull-requests/(?P<number>\d+)",
             repo_path=rf"{BITBUCKET_OWNER}/(?P<name>[\w.-]+?)(?:\.git)?(?:/.*)?",
             repo_name=_bitbucket_name,
-            has_ci=is_cloud,
+            has_ci=is_bitbucket_cloud,
         ),
     )
 }

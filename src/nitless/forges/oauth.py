@@ -24,7 +24,7 @@ from nitless.forges.protocols import Forge, OAuthAccount
 
 
 class OAuthProvider(Struct, frozen=True, kw_only=True):
-    """`settings_url` is the page where an operator registers the client."""
+    """A forge's OAuth endpoints. `settings_url` is the page where an operator registers the client."""
 
     title: str
     authorize_url: str
@@ -35,6 +35,8 @@ class OAuthProvider(Struct, frozen=True, kw_only=True):
 
 
 class OAuthTokens(Struct, frozen=True):
+    """A signed-in person's tokens. `expires` is in seconds since the epoch."""
+
     access: str
     refresh: str | None = None
     expires: float | None = None
@@ -79,14 +81,14 @@ class OAuthClient:
         return f"{self.provider.authorize_url}?{urlencode(query)}"
 
     async def exchange(self, code: str, redirect: str, verifier: str) -> OAuthTokens:
-        return await self._ask(
+        return await self._request_tokens(
             grant_type="authorization_code", code=code, redirect_uri=redirect, code_verifier=verifier
         )
 
     async def refresh(self, tokens: OAuthTokens) -> OAuthTokens:
         if not tokens.refresh:
             raise Forbidden("The sign-in has expired. Sign in again.")
-        fresh = await self._ask(grant_type="refresh_token", refresh_token=tokens.refresh)
+        fresh = await self._request_tokens(grant_type="refresh_token", refresh_token=tokens.refresh)
         return replace(fresh, refresh=fresh.refresh or tokens.refresh)
 
     def account(self, tokens: OAuthTokens) -> OAuthAccount:
@@ -100,9 +102,9 @@ class OAuthClient:
         row = KINDS[self._kind]
         ours = (*row.token_variables, *row.other_credentials)
         env = {name: value for name, value in self._connection.env.items() if name not in ours}
-        return adapter_for(self._kind, replace(self._connection, token=tokens.access, cure="sign in again", env=env))
+        return adapter_for(self._kind, replace(self._connection, token=tokens.access, hint="sign in again", env=env))
 
-    async def _ask(self, **form: str) -> OAuthTokens:
+    async def _request_tokens(self, **form: str) -> OAuthTokens:
         """A code or refresh token works once, so this is never retried."""
         title, headers = self.provider.title, {"Accept": "application/json"}
         if self.provider.basic_auth:
@@ -114,8 +116,8 @@ class OAuthClient:
         try:
             response = await self._connection.http.send(request)
         except httpx2.RequestError as error:
-            trouble = one_line(str(error)) or type(error).__name__
-            raise ForgeError(f"{title} cannot be reached ({trouble}). Try again.") from error
+            problem = one_line(str(error)) or type(error).__name__
+            raise ForgeError(f"{title} cannot be reached ({problem}). Try again.") from error
         if response.is_server_error or response.status_code == 429:
             raise ForgeError(f"{title} answered {response.status_code} ({error_message(response)}). Try again.")
         try:
@@ -125,5 +127,5 @@ class OAuthClient:
             raise Forbidden(
                 f"{title} refused the sign-in ({error_message(response)}). Try again, or check {names}."
             ) from None
-        expires = self._connection.patience.now() + granted.expires_in if granted.expires_in else None
+        expires = self._connection.retry_policy.now() + granted.expires_in if granted.expires_in else None
         return OAuthTokens(granted.access_token, granted.refresh_token, expires)

@@ -1,6 +1,6 @@
 """What the rest of nitless needs from a forge.
 
-Reads are retried. A write is never repeated blindly: when its fate is unknown, it raises `Unconfirmed`.
+Reads are retried. A write is never repeated blindly: when its result is unknown, it raises `WriteUnconfirmed`.
 """
 
 from collections.abc import Mapping, Sequence
@@ -32,6 +32,8 @@ from nitless.core.pulls import (
 
 
 class Pulls(Protocol):
+    """Reading a pull request and fetching its code."""
+
     async def pull(self, ref: PullRef) -> Pull:
         """Its `ref` has the repository's present name, in the forge's own spelling."""
 
@@ -43,6 +45,8 @@ class Pulls(Protocol):
 
 
 class Users(Protocol):
+    """Our own account, and who may write."""
+
     async def me(self) -> User:
         """Whose name our comments carry. Asked once, then remembered."""
 
@@ -51,6 +55,8 @@ class Users(Protocol):
 
 
 class Comments(Protocol):
+    """The comments of a pull request."""
+
     async def comments(self, ref: PullRef) -> list[Comment]:
         """The whole conversation, oldest first, without inline comments."""
 
@@ -67,6 +73,8 @@ class Comments(Protocol):
 
 
 class Reviews(Protocol):
+    """Reviews and their inline threads."""
+
     async def reviews(self, ref: PullRef) -> list[PostedReview]:
         """Submitted reviews, oldest first."""
 
@@ -96,10 +104,10 @@ class Checks(Protocol):
 
 
 class Requests(Protocol):
-    """Hearing and answering what people ask for."""
+    """Reading and answering people's requests."""
 
     async def react(self, topic: Topic, comment: Comment | None) -> None:
-        """Eyes on a comment, or on the description."""
+        """Adds the eyes emoji to a comment, or to the description."""
 
     async def review_comments(self, ref: PullRef, review_id: str) -> list[tuple[Comment, ThreadPosition]]: ...
 
@@ -113,7 +121,7 @@ class Requests(Protocol):
 
 
 class CatchUpSource(Protocol):
-    """Catching up. `since` is in seconds since the epoch."""
+    """Lists for finding events whose webhooks were missed. `since` is in seconds since the epoch."""
 
     async def repositories(self) -> list[RepoRef]:
         """All that we were given, but for archived ones."""
@@ -128,7 +136,7 @@ class CatchUpSource(Protocol):
         """Open issues and pull requests."""
 
     async def events_on(self, topic: Topic, since: float) -> list[tuple[float, Event]]:
-        """Oldest first, with their times, as webhooks would have told them. Pushes and labels are left out."""
+        """Oldest first, with their times, as webhooks would have sent them. Pushes and labels are left out."""
 
     async def redeliver_failed(self, since: float) -> int | None:
         """Asks again for the webhooks that never arrived, and counts them. None if the forge cannot tell."""
@@ -145,6 +153,8 @@ class Topics(Protocol):
 
 
 class Contributing(Protocol):
+    """Pushing a branch and opening a pull request."""
+
     async def require_somewhere_to_push(self, repo: RepoRef) -> None:
         """Raises `Forbidden` if we may only read, and can make no fork. Changes nothing."""
 
@@ -161,7 +171,7 @@ class Contributing(Protocol):
 
 
 class Notification(Struct, frozen=True):
-    """Something has happened on a topic since the account last read it."""
+    """A notice that something has happened on a topic since the account last read it."""
 
     id: str
     topic: Topic
@@ -178,14 +188,16 @@ class Inbox(Protocol):
 
     async def unread(self) -> list[Notification]: ...
 
-    async def events(self, notice: Notification, since: float) -> list[Event]:
-        """Oldest first, as webhooks would have told them. Pushes and labels are left out."""
+    async def events(self, notification: Notification, since: float) -> list[Event]:
+        """Oldest first, as webhooks would have sent them. Pushes and labels are left out."""
 
-    async def mark_read(self, notice: Notification) -> None:
+    async def mark_read(self, notification: Notification) -> None:
         """This also covers whatever was said after `events` looked, so look once more afterwards."""
 
 
 class TokenIssuer(Protocol):
+    """A source of short-lived tokens with narrowed access."""
+
     async def mint(
         self, repos: Sequence[RepoRef], permissions: Mapping[str, str], *, or_fewer: bool = False
     ) -> ScopedToken:
@@ -210,6 +222,8 @@ class OAuthAccount(Protocol):
 
 
 class Forge(Pulls, Users, Comments, Reviews, Checks, Requests, CatchUpSource, Topics, Contributing, Protocol):
+    """Everything that nitless does on a code host. Adapters implement it by extending `BaseForge`."""
+
     @property
     def abilities(self) -> Capabilities: ...
 

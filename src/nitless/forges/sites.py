@@ -7,7 +7,7 @@ import httpx2
 from msgspec import Struct
 
 from nitless.core.errors import UsageError
-from nitless.forges.connect import PATIENT, connect, connection_to, has_credentials, site_for
+from nitless.forges.connect import DEFAULT_RETRY_POLICY, connect, connection_to, has_credentials, site_for
 from nitless.forges.kinds import KINDS
 from nitless.forges.oauth import OAuthClient, configured_oauth
 from nitless.forges.protocols import Forge
@@ -16,7 +16,7 @@ from nitless.net.retry import RetryPolicy
 
 
 class Site(Struct, frozen=True):
-    """`url` is the `site` of its repositories. One `forge` serves them all, for as long as the process lives."""
+    """One configured forge server. `url` is the `site` of its repositories, and one `forge` serves them all."""
 
     kind: str
     url: str
@@ -25,7 +25,9 @@ class Site(Struct, frozen=True):
     oauth: OAuthClient | None = None
 
 
-def configured_sites(env: Mapping[str, str], http: httpx2.AsyncClient, patience: RetryPolicy = PATIENT) -> list[Site]:
+def configured_sites(
+    env: Mapping[str, str], http: httpx2.AsyncClient, retry_policy: RetryPolicy = DEFAULT_RETRY_POLICY
+) -> list[Site]:
     """One for each kind that has credentials. For two of one kind, call it with each one's variables."""
     sites = []
     for kind, row in KINDS.items():
@@ -33,6 +35,6 @@ def configured_sites(env: Mapping[str, str], http: httpx2.AsyncClient, patience:
             if (url := site_for(kind, env)) is None:
                 raise UsageError(f"{row.token_variables[0]} is set, but not its server. Set {row.url_variable} too.")
             hooks = import_module(f"nitless.forges.{kind}.hooks").hooks(url)
-            oauth = configured_oauth(kind, connection_to(kind, url, env, http, patience))
-            sites.append(Site(kind, url, connect(kind, url, env, http, patience), hooks, oauth))
+            oauth = configured_oauth(kind, connection_to(kind, url, env, http, retry_policy))
+            sites.append(Site(kind, url, connect(kind, url, env, http, retry_policy), hooks, oauth))
     return sites

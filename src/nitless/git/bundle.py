@@ -19,17 +19,18 @@ SAVED_REF = "refs/nitless/saved"
 _MAX_HEADER_LINES = 500
 _MAX_LINE_BYTES = 10_000
 _MAX_NAME_BYTES = 32 * 2**20
-_SECONDS = 600
+_TIMEOUT_SECONDS = 600
 _LINE = re.compile(rb"(-?)([0-9a-f]{40}|[0-9a-f]{64})(?: (.*))?\n", re.DOTALL)
 
 
 class BadBundle(GitError):
-    """The bundle cannot be used. Whatever was saved before it still can."""
+    """A bundle that cannot be used. Work that was saved before it still can."""
 
 
 class BundledWork(Struct, frozen=True):
-    """`files` is a commit of the whole work tree. Its parents are HEAD and, during a merge, the other side.
+    """The commits in a sandbox's bundle.
 
+    `files` is a commit of the whole work tree. Its parents are HEAD and, during a merge, the other side.
     `bases` are the forge's commits that the work builds on. It `has_more` if a branch or a stash holds commits.
     """
 
@@ -66,14 +67,14 @@ def unbundle(repo: Repo, bundle: Path, fetch: Callable[[str], bool]) -> BundledW
                 raise BadBundle(f"The work builds on commit {base[:10]}, which the forge does not have.")
         _index(repo, file)
     bounds = [files, "--not", *bases]
-    if (walk := repo.attempt("rev-list", "--objects", "--quiet", *bounds, timeout=_SECONDS)).returncode:
+    if (walk := repo.attempt("rev-list", "--objects", "--quiet", *bounds, timeout=_TIMEOUT_SECONDS)).returncode:
         raise BadBundle(f"The bundle is incomplete: {git_error_text(walk)}.")
     if int(repo.run("rev-list", "--count", *bounds)) > MAX_COMMITS:
         raise BadBundle(f"The work has more than {MAX_COMMITS:,} commits. Squash them.")
     shape = decode(repo.attempt("log", "-1", "--format=%H %T %P", files).stdout).split()
     if len(shape) < 3 or shape[0] != files:
         raise BadBundle("The bundle holds no work.")
-    # A few small trees can name each other into billions of files.
+    # A few small trees can nest into billions of files.
     names, _ = repo.run_up_to(_MAX_NAME_BYTES, "ls-tree", "-r", "-t", "--name-only", files)
     if len(names) == _MAX_NAME_BYTES:
         raise BadBundle("The work has far too many files. Remove them, or let git ignore them.")
@@ -104,8 +105,8 @@ def _read_header(bundle: IO[bytes]) -> tuple[str, tuple[str, ...], bool]:
 def _index(repo: Repo, pack: IO[bytes]) -> None:
     argv = ["git", "index-pack", "--stdin", "--fix-thin", "--strict"]
     try:
-        result = subprocess.run(argv, stdin=pack, capture_output=True, env=repo.env, timeout=_SECONDS)
+        result = subprocess.run(argv, stdin=pack, capture_output=True, env=repo.env, timeout=_TIMEOUT_SECONDS)
     except subprocess.TimeoutExpired:
-        raise BadBundle(f"The bundle took more than {_SECONDS} s to unpack. Remove the large files.") from None
+        raise BadBundle(f"The bundle took more than {_TIMEOUT_SECONDS} s to unpack. Remove the large files.") from None
     if result.returncode:
         raise BadBundle(f"The bundle is corrupt: {git_error_text(result)}.")

@@ -18,18 +18,20 @@ from nitless.git.repo import Repo, git_error_text
 
 _FIRST_DEPTH = 20
 _DEPTH_GROWTH = 10
-_SAME_AS_FOR_THE_API = {"GIT_SSL_CAINFO": "SSL_CERT_FILE", "GIT_SSL_CAPATH": "SSL_CERT_DIR", "http_proxy": "HTTP_PROXY"}
+_NETWORK_FALLBACKS = {"GIT_SSL_CAINFO": "SSL_CERT_FILE", "GIT_SSL_CAPATH": "SSL_CERT_DIR", "http_proxy": "HTTP_PROXY"}
 _COMMIT_ID = re.compile(r"[0-9a-f]{7,64}")
 _ACCESS_REFUSED = re.compile(r"could not read Username|Authentication failed|not found|error: 40[13]", re.IGNORECASE)
 
 
 class FetchedPull(Struct, frozen=True):
+    """A fetched pull request's commits, and the tip of the default branch."""
+
     revisions: Revisions
     default_tip: str
 
 
 class CachedRepo:
-    """Fetches hold `lock`. Reads need none, since objects are only ever added."""
+    """One repository in the cache. Fetches hold `lock`; reads need none, since objects are only ever added."""
 
     def __init__(self, data_folder: Path, ref: RepoRef, settings: Settings) -> None:
         root = data_folder / "repositories"
@@ -47,7 +49,7 @@ class CachedRepo:
             wanted[base_ref] = f"refs/heads/{pull.base_branch}"
         else:  # The branch may hold the head by now, or be gone.
             base_ref = f"{head_ref}-base"
-            wanted[base_ref] = _checked(pull.base)
+            wanted[base_ref] = _valid_commit_id(pull.base)
         by_remote = {source.remote: wanted}
         by_remote.setdefault(source.head_remote or source.remote, {})[head_ref] = source.head_ref
         with self.lock:
@@ -55,15 +57,15 @@ class CachedRepo:
             while True:
                 for remote, refs in by_remote.items():
                     self._fetch(remote, depth, *(f"+{theirs}:{ours}" for ours, theirs in refs.items()))
-                head = self._reach(source.head_remote or source.remote, pull.head, depth)
+                head = self._ensure_commit(source.head_remote or source.remote, pull.head, depth)
                 tip, default_tip = decode(self.repo.run("rev-parse", base_ref, default_ref)).split()
                 base, is_cut = self.repo.merge_base(tip, head), self._history_is_cut(tip, head)
                 if not is_cut or depth >= self._settings.max_clone_depth:
                     break
                 depth = min(depth * _DEPTH_GROWTH, self._settings.max_clone_depth)
         if base is None:
-            cure = "Rebase it, or raise max_clone_depth." if is_cut else "Open it against another branch."
-            raise GitError(f"The pull request shares no commit with {pull.base_branch}. {cure}")
+            hint = "Rebase it, or raise max_clone_depth." if is_cut else "Open it against another branch."
+            raise GitError(f"The pull request shares no commit with {pull.base_branch}. {hint}")
         return FetchedPull(Revisions(base, head, rules=tip), default_tip)
 
     def fetch_branch(self, remote: Remote, branch: str) -> str:
@@ -75,18 +77,18 @@ class CachedRepo:
         """Fetch a commit that no branch may hold any more, if the forge still serves it."""
         try:
             with self.lock:
-                return bool(self._reach(remote, commit, 1))
+                return bool(self._ensure_commit(remote, commit, 1))
         except GitError:
             return False
 
     def deepen(self, remote: Remote, commits: Iterable[str]) -> None:
         """Fetch as much of their history as is allowed, for a push to a fork that lacks it."""
         with self.lock:
-            self._fetch(remote, self._settings.max_clone_depth, *map(_checked, commits))
+            self._fetch(remote, self._settings.max_clone_depth, *map(_valid_commit_id, commits))
 
-    def _reach(self, remote: Remote, commit: str, depth: int) -> str:
-        """A pull request's ref can lag behind the API, or be ahead of it."""
-        if found := self.repo.commit(_checked(commit)):
+    def _ensure_commit(self, remote: Remote, commit: str, depth: int) -> str:
+        """Fetches the commit if it is missing: a pull request's ref can lag behind the API, or be ahead of it."""
+        if found := self.repo.commit(_valid_commit_id(commit)):
             return found
         try:
             self._fetch(remote, depth, commit)
@@ -121,8 +123,8 @@ class CachedRepo:
         elif result.returncode:
             problem = git_error_text(result)
             refused = _ACCESS_REFUSED.search(problem)
-            cure = "Check that the token may read the repository's code." if refused else "Try again."
-            raise GitError(f"Could not fetch {remote.url}: {problem}. {cure}")
+            hint = "Check that the token may read the repository's code." if refused else "Try again."
+            raise GitError(f"Could not fetch {remote.url}: {problem}. {hint}")
         limit = self._settings.max_repository_mb
         if sum(pack.stat().st_size for pack in folder.glob("objects/pack/*.pack")) > limit * 2**20:
             raise GitError(f"{remote.url} takes more than {limit:,} MB. Raise max_repository_mb.")
@@ -134,7 +136,7 @@ def remote_environment(remote: Remote) -> dict[str, str]:
     if remote.authorization:
         config["http.extraHeader"] = f"Authorization: {remote.authorization}"
     env = {"GIT_CONFIG_COUNT": str(len(config)), "GIT_ALLOW_PROTOCOL": "http:https"}
-    for theirs, usual in _SAME_AS_FOR_THE_API.items():
+    for theirs, usual in _NETWORK_FALLBACKS.items():
         if value := os.environ.get(theirs) or os.environ.get(usual):
             env[theirs] = value
     for number, (key, value) in enumerate(config.items()):
@@ -151,7 +153,7 @@ def _digest(name: str) -> str:
     return hashlib.sha256(name.encode()).hexdigest()[:24]
 
 
-def _checked(commit: str) -> str:
+def _valid_commit_id(commit: str) -> str:
     if not _COMMIT_ID.fullmatch(commit):
         raise GitError("The forge named no commit for this pull request. Check that its branch still exists.")
     return commit

@@ -1,6 +1,6 @@
 """A commit's files, packed for a sandbox straight from git's objects.
 
-No file of the commit is written on this machine, and no hook, filter or attribute has a say.
+No file of the commit is written on this machine, and no hook, filter or attribute is applied.
 """
 
 import io
@@ -83,9 +83,9 @@ def conflicts(repo: Repo, target: str, head: str) -> tuple[str, ...]:
 
 
 def _list(repo: Repo, commit: str, max_mb: int) -> list[TreeEntry]:
-    """Stops at the limit, since a few small trees can name each other into billions of files."""
+    """Stops at the limit, since a few small trees can nest into billions of files."""
     entries, size, rest = [], 0, b""
-    with _reading(repo, "ls-tree", "-r", "-l", "-z", commit) as listing:
+    with _stream(repo, "ls-tree", "-r", "-l", "-z", commit) as listing:
         while chunk := listing.read(2**16):
             *rows, rest = (rest + chunk).split(b"\0")
             for row in rows:
@@ -105,7 +105,7 @@ def _list(repo: Repo, commit: str, max_mb: int) -> list[TreeEntry]:
 def _add_files(tar: tarfile.TarFile, repo: Repo, entries: Sequence[TreeEntry]) -> None:
     files = [entry for entry in entries if entry.mode != SUBMODULE_MODE]
     wanted = "".join(f"{entry.blob}\n" for entry in files).encode()
-    with _reading(repo, "cat-file", "--batch", "--buffer", stdin=wanted) as blobs:
+    with _stream(repo, "cat-file", "--batch", "--buffer", stdin=wanted) as blobs:
         for entry in files:
             length = blobs.readline().rpartition(b" ")[2].strip()
             if not length.isdigit():
@@ -143,7 +143,7 @@ def _add_history(
     with tempfile.TemporaryDirectory(prefix="nitless-") as scratch:
         pack, index = Path(scratch, "pack-0.pack"), Path(scratch, "index")
         packing = ("-c", "pack.compression=1", "pack-objects", "--quiet", "--stdout", "--window=0")
-        with _reading(repo, *packing, stdin=objects) as packed, pack.open("wb") as file:
+        with _stream(repo, *packing, stdin=objects) as packed, pack.open("wb") as file:
             shutil.copyfileobj(packed, file)
         repo.run("index-pack", "--no-rev-index", str(pack))
         repo.run("read-tree", commit, env={"GIT_INDEX_FILE": str(index)})
@@ -162,7 +162,7 @@ def _add_history(
 def _member(name: str, mode: int, size: int = 0) -> tarfile.TarInfo:
     member = tarfile.TarInfo(name)
     member.mode, member.size = mode, size
-    member.mtime = int(time.time()) // 3600 * 3600 - 3600  # All alike and in the past, so that `make` is calm.
+    member.mtime = int(time.time()) // 3600 * 3600 - 3600  # All alike and in the past, so `make` rebuilds nothing.
     return member
 
 
@@ -177,16 +177,16 @@ def _add_folder(tar: tarfile.TarFile, name: str) -> None:
 
 
 @contextmanager
-def _reading(repo: Repo, *args: str, stdin: bytes = b"") -> Iterator[IO[bytes]]:
+def _stream(repo: Repo, *args: str, stdin: bytes = b"") -> Iterator[IO[bytes]]:
     """Git's output as a stream, so that memory does not grow with the repository."""
-    with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as said:
+    with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as stderr:
         given.write(stdin)
         given.seek(0)
         argv = ["git", *args]
-        with subprocess.Popen(argv, stdin=given, stdout=subprocess.PIPE, stderr=said, env=repo.env) as git:
+        with subprocess.Popen(argv, stdin=given, stdout=subprocess.PIPE, stderr=stderr, env=repo.env) as git:
             assert git.stdout
             yield git.stdout
         if git.returncode:
-            said.seek(0)
-            result = subprocess.CompletedProcess(argv, git.returncode, b"", said.read())
+            stderr.seek(0)
+            result = subprocess.CompletedProcess(argv, git.returncode, b"", stderr.read())
             raise GitError(f"git failed: {git_error_text(result)}.")

@@ -11,7 +11,7 @@ IN_LFS = "its content is in Git LFS"
 _MAX_POINTER_BYTES = 1024
 _SAMPLE_CHARS = 8000
 _UNREADABLE_SHARE = 0.1
-_MAX_STRAY = 4  # Odd characters that any text may have.
+_MAX_ODD_CHARS = 4  # Odd characters that any text may have.
 _CONTROL = re.compile(r"[\x01-\x08\x0e-\x1a\x1c-\x1f]")
 _BINARY_WITH_TEXT_HEADER = re.compile(rb"%PDF-|!<arch>\n|.{257}ustar", re.DOTALL)
 _SVG = re.compile(r"\ufeff?\s*<.*(?:</svg>|/>)\s*", re.DOTALL)
@@ -35,7 +35,7 @@ def why_not_text(path: str, data: bytes) -> FileOutcome | None:
     text = decode(data)
     if path.lower().endswith(".svg") and _SVG.fullmatch(text) and not _ACTIVE_SVG.search(text):
         return FileOutcome(path, "skipped", "image")
-    if "\0" in text and text.count("\0") + text.count("\ufffd") > max(len(text) * _UNREADABLE_SHARE, _MAX_STRAY):
+    if "\0" in text and text.count("\0") + text.count("\ufffd") > max(len(text) * _UNREADABLE_SHARE, _MAX_ODD_CHARS):
         return FileOutcome(path, "failed", "it is not UTF-8, nor UTF-16 with a byte order mark")
     return None
 
@@ -48,5 +48,5 @@ def _is_binary(path: str, data: bytes) -> bool:
         return True
     sample = decode(data).replace("\0", "")[:_SAMPLE_CHARS]
     controls = len(_CONTROL.findall(sample))
-    is_garbled = controls > _MAX_STRAY or controls + sample.count("\ufffd") > len(sample) * _UNREADABLE_SHARE
+    is_garbled = controls > _MAX_ODD_CHARS or controls + sample.count("\ufffd") > len(sample) * _UNREADABLE_SHARE
     return is_garbled or (b"\0" in data and not re.search(r"[\s(]", sample))

@@ -35,6 +35,8 @@ def open_clone(folder: Path) -> Iterator["Clone"]:
 
 
 class Clone:
+    """A user's clone, read through `repo`: a temporary git directory that borrows its objects."""
+
     def __init__(self, folder: Path, scratch: Path) -> None:
         if not folder.is_dir():
             raise UsageError(f"{folder} is not a folder. Pass a git repository to --repo.")
@@ -57,18 +59,18 @@ class Clone:
 
     @cached_property
     def top(self) -> Path:
-        return Path(self._ask("rev-parse", "--show-toplevel"))
+        return Path(self._git("rev-parse", "--show-toplevel"))
 
     def find(self, revision: str) -> str | None:
-        return self._ask("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}") or None
+        return self._git("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}") or None
 
     def commit(self, revision: str) -> str:
         if commit := self.find(revision):
             return commit
-        cure = _DEEPEN if self._shallow.exists() else "Check the spelling, or fetch it first."
+        hint = _DEEPEN if self._shallow.exists() else "Check the spelling, or fetch it first."
         if self.find(f"origin/{revision}"):
-            cure = f"Did you mean origin/{revision}?"
-        raise UsageError(f"Unknown revision {revision!r}. {cure}")
+            hint = f"Did you mean origin/{revision}?"
+        raise UsageError(f"Unknown revision {revision!r}. {hint}")
 
     def default_branch(self) -> str:
         if name := next((name for name in _DEFAULT_BRANCHES if self.find(name)), None):
@@ -82,11 +84,11 @@ class Clone:
     def merge_base(self, base: str, head: str, *merged: str) -> str:
         if commit := self.repo.merge_base(base, head, *merged):
             return commit
-        cure = _DEEPEN if self._shallow.exists() else "Choose another --base."
-        raise UsageError(f"{base[:10]} and {head[:10]} share no history. {cure}")
+        hint = _DEEPEN if self._shallow.exists() else "Choose another --base."
+        raise UsageError(f"{base[:10]} and {head[:10]} share no history. {hint}")
 
     def remote_url(self, name: str) -> str:
-        return self._ask("remote", "get-url", name)
+        return self._git("remote", "get-url", name)
 
     def empty_commit(self) -> str:
         return self._commit_tree(decode(self.repo.run("mktree")).strip())
@@ -108,7 +110,7 @@ class Clone:
         return self._commit_tree(decode(tree.stdout).strip())
 
     def untracked(self) -> list[str]:
-        listing = self._ask("-C", str(self.top), "ls-files", "-z", "--others", "--exclude-standard")
+        listing = self._git("-C", str(self.top), "ls-files", "-z", "--others", "--exclude-standard")
         return listing.split("\0")[:-1]
 
     def is_source_file(self, path: str) -> bool:
@@ -125,7 +127,7 @@ class Clone:
     def download_missing(self, base: str, head: str) -> None:
         """Have a partial clone fetch what the diff needs from its own remote, as `git diff` would."""
         if any(self._objects.glob("pack/*.promisor")):
-            self._ask("diff-tree", "-r", "--shortstat", "--no-ext-diff", "--no-textconv", base, head)
+            self._git("diff-tree", "-r", "--shortstat", "--no-ext-diff", "--no-textconv", base, head)
 
     def describe(self, base: str, head: str) -> Description:
         log = self.repo.attempt("log", "-z", "--no-merges", f"-{_MAX_MESSAGES}", "--format=%B", f"{base}..{head}")
@@ -133,7 +135,7 @@ class Clone:
         title, _, body = "\n\n".join(messages).partition("\n")
         return Description(title, body.strip())
 
-    def _ask(self, *args: str) -> str:
+    def _git(self, *args: str) -> str:
         return os.fsdecode(run_git([*_QUIET, *args], os.environ, cwd=self._folder).stdout).removesuffix("\n")
 
     def _unstaged(self) -> tuple[set[str], set[str]]:
@@ -180,7 +182,7 @@ class Clone:
         return found
 
     def _has_filter(self, name: str) -> bool:
-        return any(self._ask("config", "--get", f"filter.{name}.{key}") for key in ("clean", "process"))
+        return any(self._git("config", "--get", f"filter.{name}.{key}") for key in ("clean", "process"))
 
     def _commit_tree(self, tree: str) -> str:
         return decode(self.repo.run("commit-tree", "-m", "Local work", tree, env=FIXED_IDENTITY)).strip()
@@ -188,7 +190,7 @@ class Clone:
     @cached_property
     def _work_tree_options(self) -> list[str]:
         """Only how files are laid on disk carries over from the user's config. Filters do not."""
-        pairs = self._ask("config", "--get-regexp", _WORK_TREE_CONFIG).splitlines()
+        pairs = self._git("config", "--get-regexp", _WORK_TREE_CONFIG).splitlines()
         config = [arg for pair in pairs for arg in ("-c", pair.replace(" ", "=", 1))]
         return ["-C", str(self.top), "--work-tree", ".", *config]
 

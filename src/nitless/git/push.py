@@ -8,12 +8,12 @@ from nitless.core.text import clip, decode, squeeze
 from nitless.git.cache import remote_environment
 from nitless.git.repo import Repo, git_error_text
 
-_ASK_SECONDS = 120
+_LIST_SECONDS = 120
 _PUSH_SECONDS = 1800
 
 
 class NeedsHistory(GitError):
-    """The remote lacks the commits at the edge of our shallow copy, as a stale fork does."""
+    """A push refused because the remote, such as a stale fork, lacks the history behind our shallow copy."""
 
 
 def default_branch(repo: Repo, remote: Remote) -> str:
@@ -33,14 +33,16 @@ def push(repo: Repo, remote: Remote, commit: str, branch: str) -> None:
     result = repo.attempt(*arguments, env=remote_environment(remote), timeout=_PUSH_SECONDS)
     if result.returncode:
         refused = re.search(r"^!\t.*\t(.*)$", decode(result.stdout), re.MULTILINE)
-        said = re.findall(r"^remote: *(\S.*)$", decode(result.stderr), re.MULTILINE)
-        why = clip(squeeze(" ".join([refused[1] if refused else git_error_text(result), *said])), 400).rstrip(".")
+        remote_lines = re.findall(r"^remote: *(\S.*)$", decode(result.stderr), re.MULTILINE)
+        why = clip(squeeze(" ".join([refused[1] if refused else git_error_text(result), *remote_lines])), 400).rstrip(
+            "."
+        )
         raise (NeedsHistory if "shallow update" in why else GitError)(f"The forge did not take the push: {why}.")
 
 
 def _list(repo: Repo, remote: Remote, pattern: str) -> str:
     arguments = ("ls-remote", "--symref", "--", remote.url, pattern)
-    result = repo.attempt(*arguments, env=remote_environment(remote), timeout=_ASK_SECONDS)
+    result = repo.attempt(*arguments, env=remote_environment(remote), timeout=_LIST_SECONDS)
     if result.returncode:
         raise GitError(
             f"Could not reach {remote.url}: {git_error_text(result)}. Check that the token may read its code."

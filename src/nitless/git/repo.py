@@ -37,6 +37,8 @@ _CONFIG = """\
 
 
 class TreeEntry(Struct, frozen=True):
+    """One row of `git ls-tree`."""
+
     path: str
     mode: str
     blob: str
@@ -60,6 +62,8 @@ def git_error_text(result: subprocess.CompletedProcess[bytes]) -> str:
 
 
 class Repo:
+    """A bare git directory, in which git runs without the user's configuration."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.env = {k: v for k, v in os.environ.items() if not k.startswith("GIT_") or k.startswith(_NETWORK_VARIABLES)}
@@ -95,7 +99,7 @@ class Repo:
         return result.stdout
 
     def run_up_to(self, limit: int, *args: str) -> tuple[bytes, bool]:
-        """The start of git's output, and whether git ended well within that many bytes."""
+        """At most `limit` bytes of git's output, and whether git succeeded within that many."""
         with subprocess.Popen(
             ["git", *args], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, env=self.env, cwd=self.folder
         ) as git:

@@ -1,6 +1,6 @@
-"""Write a sandbox's commits anew under names that we vouch for, and fit them onto the branch as it is now.
+"""Rewrites a sandbox's commits with trusted authors and a signature, and joins them to the branch as it is now.
 
-The same work always gives the same commits, so a push that a crash broke off can simply be made again.
+The same work always gives the same commits, so a push that a crash interrupted can be made again.
 """
 
 import re
@@ -20,11 +20,11 @@ _MAX_MESSAGE_CHARS = 20_000
 
 
 class Diverged(GitError):
-    """Someone else's commits are in the way, and only the agent or a person can join the two."""
+    """A branch whose new commits cannot be joined with ours automatically."""
 
 
 class Authorship(Struct, frozen=True, kw_only=True):
-    """A commit keeps its author only if that is one of `prompters`. Any other becomes `author`."""
+    """Who the rewritten commits are by. An author who is one of `prompters` is kept; any other becomes `author`."""
 
     author: Identity
     prompters: tuple[Identity, ...] = ()
@@ -41,6 +41,8 @@ class _Commit(Struct, frozen=True):
 
 
 class CommitRewriter:
+    """A writer of commits with the given authorship. `reword` is applied to each message."""
+
     def __init__(self, repo: Repo, authorship: Authorship, reword: Callable[[str], str] = str) -> None:
         self._repo, self._authorship, self._reword = repo, authorship, reword
 
@@ -49,15 +51,15 @@ class CommitRewriter:
         if not work.bases:
             raise GitError("The work shares no commit with the repository. Ask for it to be redone on the branch.")
         order = self._repo.run("rev-list", "--topo-order", "--reverse", work.files, "--not", *work.bases, *on_forge)
-        sealed: dict[str, str] = {}
+        rewritten: dict[str, str] = {}
         for old in decode(order).split():
             commit = self._read(old)
-            parents = [sealed.get(parent, parent) for parent in commit.parents]
+            parents = [rewritten.get(parent, parent) for parent in commit.parents]
             if old != work.files:
-                sealed[old] = self._write(commit, commit.tree, parents, commit.message)
+                rewritten[old] = self._write(commit, commit.tree, parents, commit.message)
             elif len(parents) > 1 or commit.tree != self._read(parents[0]).tree:
                 return self._write(commit, commit.tree, parents, message)
-        return sealed.get(work.head, work.head)
+        return rewritten.get(work.head, work.head)
 
     def join(self, tip: str, work: BundledWork, pushed: str, theirs: str) -> str:
         """A commit that holds `tip` and follows `theirs`, the branch's tip. We last saw the branch at `pushed`."""

@@ -26,7 +26,7 @@ _BINARY_NAME = re.compile(r"\.(?:png|jpe?g|gif|ico|webp|pdf|woff2?|ttf|otf|eot|z
 
 
 class Hit(Struct, frozen=True):
-    """`text` is cut at about `MAX_LINE_BYTES`."""
+    """A line that holds a search term. `text` is cut at about `MAX_LINE_BYTES`."""
 
     path: str
     line: int
@@ -139,7 +139,7 @@ class CommitFiles:
     ) -> Generator[tuple[str, int, str]]:
         """Git searches a throwaway tree of just these files, named by number, so it keeps to our order."""
         entries = (b"100644 %05d\0%s" % (index, bytes.fromhex(self.blobs[path])) for index, path in enumerate(paths))
-        # Not every git is built with Perl's patterns. Plain strings find more lines, which the caller then sifts.
+        # Not every git is built with Perl's patterns. Plain strings find more lines, which the caller then filters.
         patterns = {"--perl-regexp": _pattern(terms, whole_words), "--fixed-strings": "\n".join(terms)}
         with tempfile.TemporaryDirectory(prefix="nitless-") as folder:
             Path(folder, "info").mkdir()

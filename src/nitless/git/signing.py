@@ -15,6 +15,8 @@ _HASH = b"sha512"
 
 
 class SigningKey:
+    """An Ed25519 private key that signs commits as `ssh-keygen` does."""
+
     def __init__(self, private_text: str) -> None:
         try:
             key = serialization.load_ssh_private_key(private_text.replace("\r\n", "\n").encode(), password=None)

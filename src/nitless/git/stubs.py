@@ -56,7 +56,7 @@ def files_of(repo: Repo, commit: str) -> dict[str, str]:
 
 
 def _fields(repo: Repo, *args: str) -> list[str]:
-    """Within a limit, since a few small trees can name each other into billions of files."""
+    """Within a limit, since a few small trees can nest into billions of files."""
     listing, is_whole = repo.run_up_to(_MAX_LISTING_BYTES, *args)
     if not is_whole:
         raise GitError("The files of a commit could not be listed. It may have too many for a sandbox.")

@@ -1,12 +1,11 @@
 """Either edition as a `Forge`."""
 
 from nitless.forges.base import BaseForge
-from nitless.forges.bitbucket import is_cloud
-from nitless.forges.kinds import Connection
+from nitless.forges.kinds import Connection, is_bitbucket_cloud
 
 
 def connect(connection: Connection) -> BaseForge:
-    if is_cloud(connection.site):
+    if is_bitbucket_cloud(connection.site):
         from nitless.forges.bitbucket.cloud.forge import BitbucketCloud
 
         return BitbucketCloud(connection)

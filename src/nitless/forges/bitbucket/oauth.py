@@ -1,11 +1,11 @@
 """Sign-in with an OAuth consumer on Bitbucket Cloud, or an incoming application link on Data Center."""
 
-from nitless.forges.bitbucket import is_cloud
+from nitless.forges.kinds import is_bitbucket_cloud
 from nitless.forges.oauth import OAuthProvider
 
 
 def provider(site: str) -> OAuthProvider:
-    if is_cloud(site):
+    if is_bitbucket_cloud(site):
         return OAuthProvider(
             title="Bitbucket",
             authorize_url=f"{site}/site/oauth2/authorize",

@@ -22,11 +22,13 @@ class _Team(Struct):
 
 
 class GiteaAccess(GiteaBase):
+    """The part of the Gitea adapter that finds who may write."""
+
     async def can_write(self, repo: RepoRef, login: str) -> bool:
         """Every writer can be assigned. So can the members of a team that only reads."""
         if login.lower() == repo.name.partition("/")[0].lower():
             return True
-        api = self._at(repo)
+        api = self._repo_api(repo)
         if not any(user.login.lower() == login.lower() for user in await api.get("/assignees", list[wire.UserJson])):
             return False
         teams = await self._teams(repo)
@@ -38,13 +40,12 @@ class GiteaAccess(GiteaBase):
                     await self._api.send("GET", f"/teams/{team.id}/members/{quote(login, safe='')}")
                     return True
         needs = "an account that administers the repository: no other can tell its writers from a team that only reads"
-        return (
-            await api.get(f"/collaborators/{quote(login, safe='')}/permission", wire.AccessJson, needs=needs)
-        ).can_write
+        reply = await api.get(f"/collaborators/{quote(login, safe='')}/permission", wire.AccessJson, needs=needs)
+        return reply.can_write
 
     async def _teams(self, repo: RepoRef) -> list[_Team]:
         try:
-            return await self._at(repo).get("/teams", list[_Team])
+            return await self._repo_api(repo).get("/teams", list[_Team])
         except Rejected:  # A person owns the repository.
             return []
 

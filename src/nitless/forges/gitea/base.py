@@ -32,6 +32,8 @@ class GiteaPaging(Paging, frozen=True):
 
 
 class GiteaBase(GitHubLike):
+    """The base of the Gitea adapter's parts."""
+
     TO_COMMENT = "the scope write:issue"
     TO_REVIEW = "the scope write:repository"
     TO_SET_STATUS = "the scope write:repository, and its account write access"
@@ -43,11 +45,11 @@ class GiteaBase(GitHubLike):
 
     async def _conversation(self, ref: PullRef) -> list[wire.CommentJson]:
         """This list has no pages."""
-        return await self._at(ref.repo).get(f"/issues/{ref.number}/comments", list[wire.CommentJson])
+        return await self._repo_api(ref.repo).get(f"/issues/{ref.number}/comments", list[wire.CommentJson])
 
     def _comment_path(self, comment: Comment) -> str:
         return f"/issues/comments/{comment.id}"
 
     async def dislikers(self, ref: PullRef, comment: Comment) -> list[User]:
-        response = await self._at(ref.repo).send("GET", f"{self._comment_path(comment)}/reactions")
+        response = await self._repo_api(ref.repo).send("GET", f"{self._comment_path(comment)}/reactions")
         return thumbs_down(self._api.paging.items(response, wire.ReactionJson))

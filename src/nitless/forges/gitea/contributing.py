@@ -20,6 +20,8 @@ class _Profile(Struct):
 
 
 class GiteaContributing(GiteaBase, GitHubLikeContributing):
+    """`Contributing` on Gitea."""
+
     async def identity(self, repo: RepoRef, login: str) -> Identity:
         """Those who are signed in may be shown the real address. Anyone else gets the server's no-reply one."""
         with suppress(Forbidden, NotFound):
@@ -29,7 +31,7 @@ class GiteaContributing(GiteaBase, GitHubLikeContributing):
         return Identity(login, f"{login.lower()}@noreply.{urlsplit(self.site).hostname}")
 
     async def _fork(self, repo: RepoRef) -> wire.RepositoryJson:
-        api, me = self._at(repo), await self.me()
+        api, me = self._repo_api(repo), await self.me()
         with suppress(Rejected):
             return await api.post("/forks", {}, wire.RepositoryJson, needs=self.TO_REVIEW)
         async for fork in api.items("/forks", wire.RepositoryJson):

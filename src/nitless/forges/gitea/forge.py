@@ -26,6 +26,8 @@ class _Team(Struct):
 
 
 class Gitea(GiteaInbox, GiteaAccess, GiteaContributing):
+    """The adapter for Gitea and Forgejo."""
+
     abilities = Capabilities(
         max_body=65_536,
         html=True,
@@ -52,8 +54,8 @@ class Gitea(GiteaInbox, GiteaAccess, GiteaContributing):
         return [f"{team.organization.username}/{team.name}" async for team in self._api.items("/user/teams", _Team)]
 
     def _probes(self, repo: RepoRef, me: User) -> Probes:
-        yield "Post comments", self._at(repo).probe_write("/issues/0/comments", {}, self.TO_COMMENT)
-        yield "Post reviews", self._at(repo).probe_write("/pulls/0/reviews", {}, self.TO_REVIEW)
+        yield "Post comments", self._repo_api(repo).probe_write("/issues/0/comments", {}, self.TO_COMMENT)
+        yield "Post reviews", self._repo_api(repo).probe_write("/pulls/0/reviews", {}, self.TO_REVIEW)
         yield "Set commit statuses", self._require_push(repo)
         yield "Tell who may write", self._require_known_writers(repo)
 

@@ -42,6 +42,8 @@ class _Reviewed(TopicPayload, kw_only=True):
 
 
 class GiteaHooks(GitHubLikeHooks):
+    """The parser for Gitea's and Forgejo's webhooks."""
+
     EVENT_HEADERS = ("x-gitea-event", "x-forgejo-event")
     DELIVERY_HEADERS = ("x-gitea-delivery", "x-forgejo-delivery")
     SIGNATURE_HEADERS = ("x-gitea-signature", "x-forgejo-signature")
@@ -57,20 +59,20 @@ class GiteaHooks(GitHubLikeHooks):
         return self._changed(action, read(body, _Change)) if name in ("pull_request", "issues") else None
 
     def _changed(self, action: str, payload: _Change) -> events.Event | None:
-        about, changes, subject = payload.about(self.site), payload.changes or _Changes(), payload.subject
+        about, changes, item = payload.about(self.site), payload.changes or _Changes(), payload.item
         match action:
             case "label_updated" | "label_cleared":
                 added = tuple(label.name for label in changes.added_labels or ())
                 removed = tuple(label.name for label in changes.removed_labels or ())
                 return events.Labelled(**about, added=added, removed=removed, head=payload.head)
             case "assigned":  # Gitea lists everyone, not only who was added.
-                assignees = tuple(map(wire.to_user, subject.assignees or ()))
-                return events.Assigned(**about, assignees=assignees, body=subject.body or "")
+                assignees = tuple(map(wire.to_user, item.assignees or ()))
+                return events.Assigned(**about, assignees=assignees, body=item.body or "")
             case "edited" if payload.head and changes.ref:
                 return events.PullPushed(**about, head=payload.head)
-            case "edited" if payload.head and changes.title and not subject.draft:
+            case "edited" if payload.head and changes.title and not item.draft:
                 # A draft is a title with a prefix, and a server may have prefixes of its own.
-                if DRAFT_TITLE.match(changes.title.text) or changes.title.text.endswith(f" {subject.title}"):
+                if DRAFT_TITLE.match(changes.title.text) or changes.title.text.endswith(f" {item.title}"):
                     return events.PullReady(**about, head=payload.head)
         return None
 

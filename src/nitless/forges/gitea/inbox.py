@@ -7,13 +7,13 @@ from msgspec.structs import replace
 
 from nitless.core.events import ReviewSubmitted
 from nitless.core.pulls import PullRef
-from nitless.forges.comment_events import SAME_MOMENT
+from nitless.forges.comment_events import EDIT_GRACE_SECONDS
 from nitless.forges.gitea.base import GiteaPaging
 from nitless.forges.gitea.reviews import GiteaReviews
 from nitless.forges.githublike import wire
 from nitless.forges.githublike.inbox import IsConfirmed, NotificationJson, Notifications, TimelineEntry, TimelineKind
 
-STEPS: dict[str, TimelineKind] = {
+TIMELINE_KINDS: dict[str, TimelineKind] = {
     "assignees": "assigned",
     "review_request": "review_requested",
     "merge_pull": "merged",
@@ -34,10 +34,12 @@ class _TimelineEntry(Struct):
     def kind(self) -> TimelineKind | None:
         if self.type == "label":
             return "labelled" if self.body == "1" else "unlabelled"
-        return None if self.removed_assignee else STEPS.get(self.type)
+        return None if self.removed_assignee else TIMELINE_KINDS.get(self.type)
 
 
 class GiteaInbox(GiteaReviews, Notifications):
+    """The `Inbox` of a Gitea account."""
+
     TO_POLL = "the scope write:notification"
 
     async def _notifications(self) -> list[NotificationJson]:
@@ -47,11 +49,11 @@ class GiteaInbox(GiteaReviews, Notifications):
     async def _edit_check(self, ref: PullRef, issue: wire.IssueJson) -> IsConfirmed:
         """Gitea dates only the last change of any kind to an issue. A listed review keeps its first text."""
         changed = issue.updated_at.timestamp() if issue.updated_at else float("inf")
-        return lambda event, at: isinstance(event, ReviewSubmitted) or changed <= at + SAME_MOMENT
+        return lambda event, at: isinstance(event, ReviewSubmitted) or changed <= at + EDIT_GRACE_SECONDS
 
     async def _history(self, ref: PullRef) -> list[TimelineEntry]:
         """The timeline's total is only that of the page."""
-        api = replace(self._at(ref.repo), paging=GiteaPaging(has_total=False))
+        api = replace(self._repo_api(ref.repo), paging=GiteaPaging(has_total=False))
         entries = api.items(f"/issues/{ref.number}/timeline", _TimelineEntry)
         return [
             TimelineEntry(e.kind, e.created_at, wire.to_user(e.user), e.assignee, e.label)

@@ -26,6 +26,8 @@ class GiteaInlineComment(wire.InlineCommentJson, kw_only=True):
 
 
 class GiteaReviews(GiteaBase):
+    """`Reviews` on Gitea."""
+
     def __init__(self, connection: Connection) -> None:
         super().__init__(connection)
         self._seen_without_drafts: deque[PullRef] = deque(maxlen=1000)
@@ -35,28 +37,28 @@ class GiteaReviews(GiteaBase):
         self._forget(ref)
         if not any(review.state == "PENDING" for review in listed):
             self._seen_without_drafts.append(ref)
-        return [review.plain() for review in listed if review.is_submitted]
+        return [review.to_review() for review in listed if review.is_submitted]
 
     async def post_review(self, pull: Pull, review: DraftReview) -> PostedReview:
-        may_judge = pull.is_open and pull.author.login != (await self.me()).login
+        may_set_verdict = pull.is_open and pull.author.login != (await self.me()).login
         content = {
             "commit_id": review.head,
-            "event": EVENTS[review.verdict if may_judge else "comment"],
+            "event": EVENTS[review.verdict if may_set_verdict else "comment"],
             "body": review.body,
             "comments": [*map(_comment, review.comments)],
         }
-        return (await self._submit(pull.ref, content)).plain()
+        return (await self._submit(pull.ref, content)).to_review()
 
     async def dismiss_review(self, ref: PullRef, review: PostedReview, reason: str) -> None:
         """A new verdict dismisses its author's last one. Any other takes an administrator, but we may delete ours."""
-        api, path = self._at(ref.repo), f"/pulls/{ref.number}/reviews/{review.id}"
+        api, path = self._repo_api(ref.repo), f"/pulls/{ref.number}/reviews/{review.id}"
         current = await api.get(path, wire.ReviewJson)
         if not current.dismissed and current.state != "COMMENT":
             needs = "an account that administers the repository"
             try:
                 await api.send("POST", f"{path}/dismissals", {"message": reason}, needs=needs)
             except Forbidden:
-                if current.plain().comment_count:  # They would go with it.
+                if current.to_review().comment_count:  # They would go with it.
                     raise
                 await api.send("DELETE", path, None, needs=needs)
 
@@ -75,7 +77,7 @@ class GiteaReviews(GiteaBase):
                 replies_at[comment.place] = []
                 found.append((comment, replies_at[comment.place]))
             elif comment.place in replies_at:
-                replies_at[comment.place].append(comment.plain(inline=True))
+                replies_at[comment.place].append(comment.to_comment(inline=True))
         return [await self._thread(ref, first, replies) for first, replies in found]
 
     async def reply(self, ref: PullRef, first_comment_id: str, body: str) -> Comment:
@@ -85,7 +87,7 @@ class GiteaReviews(GiteaBase):
                 place = {"path": first.path, "new_position": first.position, "old_position": first.original_position}
                 review = await self._submit(ref, {"event": "COMMENT", "comments": [{"body": body, **place}]})
                 try:
-                    return (await self._review_comments(ref, review.id))[-1].plain(inline=True)
+                    return (await self._review_comments(ref, review.id))[-1].to_comment(inline=True)
                 except (ForgeError, IndexError) as error:
                     raise WriteUnconfirmed(f"A reply was sent to {ref}, but could not be read back.") from error
         raise NotFound(f"The comment to answer on {ref} has been deleted.")
@@ -97,11 +99,11 @@ class GiteaReviews(GiteaBase):
         raise Forbidden("Gitea's API cannot reopen a thread. Reopen it on the pull request's page.")
 
     async def _thread(self, ref: PullRef, comment: GiteaInlineComment, replies: Sequence[Comment]) -> Thread:
-        first = comment.plain(inline=True)
+        first = comment.to_comment(inline=True)
         resolver = wire.to_user(comment.resolver) if comment.resolver else None
         return Thread(first.id, first, tuple(replies), resolver, tuple(await self.dislikers(ref, first)))
 
-    async def _placed_comments(self, ref: PullRef) -> list[tuple[wire.InlineCommentJson, ThreadPosition]]:
+    async def _comments_with_positions(self, ref: PullRef) -> list[tuple[wire.InlineCommentJson, ThreadPosition]]:
         firsts: dict[tuple[str, int, int], int] = {}
         found: list[tuple[wire.InlineCommentJson, ThreadPosition]] = []
         for c in await self._inline_comments(ref, await self.reviews(ref)):
@@ -117,7 +119,7 @@ class GiteaReviews(GiteaBase):
         return sorted(comments, key=lambda comment: comment.id)
 
     async def _review_comments(self, ref: PullRef, review_id: int) -> list[GiteaInlineComment]:
-        return await self._at(ref.repo).get(
+        return await self._repo_api(ref.repo).get(
             f"/pulls/{ref.number}/reviews/{review_id}/comments", list[GiteaInlineComment]
         )
 
@@ -125,7 +127,7 @@ class GiteaReviews(GiteaBase):
         """A review that fails half-way leaves a draft, whose comments the next review would publish as its own."""
         if not self._forget(ref):
             await self._clear_drafts(ref)
-        return await self._at(ref.repo).post(
+        return await self._repo_api(ref.repo).post(
             f"/pulls/{ref.number}/reviews", content, wire.ReviewJson, needs=self.TO_REVIEW
         )
 

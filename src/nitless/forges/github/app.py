@@ -20,11 +20,13 @@ from nitless.forges.githublike import wire
 from nitless.forges.githublike.base import git_authorization
 from nitless.forges.kinds import Connection
 
-RENEW_AHEAD = 600
+RENEW_AHEAD_SECONDS = 600
 INSTALLED = "an installation of the App that is not suspended"
 
 
 class Installation(Struct):
+    """An App's installation on one account."""
+
     id: int
     permissions: dict[str, str] = {}
     events: list[str] = []
@@ -52,7 +54,7 @@ class _Attempt(Struct):
 class _Credentials:
     """An installation's token, asked for only when a request needs it."""
 
-    cure = "check that the App is still installed there"
+    hint = "check that the App is still installed there"
 
     def __init__(self, token: Callable[[], Awaitable[str]], forget: Callable[[str], None]) -> None:
         self._token, self._forget = token, forget
@@ -76,29 +78,31 @@ def configured_app(connection: Connection, api: Api) -> "App | None":
     only = env.get(INSTALLATION_ID, "").strip()
     if only and not only.isdecimal():
         raise UsageError(f"{INSTALLATION_ID} must be a number. Leave it out to use every installation.")
-    return App(replace(api, credentials=AppKey(env, api.patience.now)), int(only) if only else None)
+    return App(replace(api, credentials=AppKey(env, api.retry_policy.now)), int(only) if only else None)
 
 
 class App:
+    """A GitHub App, with a cached token for each installation."""
+
     def __init__(self, api: Api, only: int | None) -> None:
         self._api, self._only = api, only
         self._installations: dict[RepoRef, int] = {}
         self._grants: dict[int, ScopedToken] = {}
         self._minting: defaultdict[int, asyncio.Lock] = defaultdict(asyncio.Lock)
 
-    def on(self, repo: RepoRef) -> Credentials:
-        return _Credentials(partial(self._token_on, repo), self._forget)
+    def credentials_for(self, repo: RepoRef) -> Credentials:
+        return _Credentials(partial(self._repo_token, repo), self._forget)
 
-    async def everywhere(self) -> list[Credentials]:
+    async def all_installations(self) -> list[Credentials]:
         installations = await self._api.get_all("/app/installations", Installation)
         ids = [each.id for each in installations if not each.suspended_at and self._only in (None, each.id)]
-        return [_Credentials(partial(self._token_of, each), self._forget) for each in ids]
+        return [_Credentials(partial(self._installation_token, each), self._forget) for each in ids]
 
     async def slug(self) -> str:
         try:
             return (await self._api.get("/app", _Profile)).slug
         except NotFound as error:
-            raise Forbidden(f"GitHub knows no such App: {AppKey.cure}.") from error
+            raise Forbidden(f"GitHub knows no such App: {AppKey.hint}.") from error
 
     async def installation(self, repo: RepoRef) -> Installation:
         with suppress(NotFound):
@@ -121,14 +125,14 @@ class App:
         installation = await self.installation(repos[0])
         granted = {name: level for name, level in permissions.items() if name in installation.permissions}
         wanted = granted if or_fewer and granted else dict(permissions)
-        reach = {"repositories": [repo.name.partition("/")[2] for repo in repos], "permissions": wanted}
+        scope = {"repositories": [repo.name.partition("/")[2] for repo in repos], "permissions": wanted}
         try:
-            return await self._mint(installation.id, reach)
+            return await self._mint(installation.id, scope)
         except Rejected as error:
             raise Forbidden(f"{error} Grant the App more, or ask for less.") from error
 
     async def revoke(self, grant: ScopedToken) -> None:
-        with suppress(Forbidden):  # It is dead already.
+        with suppress(Forbidden):  # It has expired or was revoked already.
             await replace(self._api, credentials=FixedToken(grant.token, "")).send("DELETE", "/installation/token")
 
     async def redeliver_failed(self, since: float) -> int:
@@ -147,17 +151,17 @@ class App:
                 resent += 1
         return resent
 
-    async def _token_on(self, repo: RepoRef) -> str:
+    async def _repo_token(self, repo: RepoRef) -> str:
         if repo in self._installations:
             with suppress(NotFound):  # The App was removed, and may since have been installed anew.
-                return await self._token_of(self._installations[repo])
+                return await self._installation_token(self._installations[repo])
         self._installations[repo] = number = (await self.installation(repo)).id
-        return await self._token_of(number)
+        return await self._installation_token(number)
 
-    async def _token_of(self, installation: int) -> str:
+    async def _installation_token(self, installation: int) -> str:
         async with self._minting[installation]:
             grant = self._grants.get(installation)
-            if grant is None or grant.expires - self._api.patience.now() < RENEW_AHEAD:
+            if grant is None or grant.expires - self._api.retry_policy.now() < RENEW_AHEAD_SECONDS:
                 grant = self._grants[installation] = await self._mint(installation, {})
             return grant.token
 
@@ -165,9 +169,9 @@ class App:
         for installation in [number for number, grant in self._grants.items() if grant.token == refused]:
             del self._grants[installation]
 
-    async def _mint(self, installation: int, reach: Mapping[str, object]) -> ScopedToken:
+    async def _mint(self, installation: int, scope: Mapping[str, object]) -> ScopedToken:
         path = f"/app/installations/{installation}/access_tokens"
-        made = await self._api.post(path, reach, _Token, needs=INSTALLED, repeatable=True)
+        made = await self._api.post(path, scope, _Token, needs=INSTALLED, repeatable=True)
         names = tuple(repo.full_name for repo in made.repositories)
         expires, token = made.expires_at.timestamp(), made.token
         return ScopedToken(token, expires, names, made.permissions, f"Bearer {token}", git_authorization(token))

@@ -17,9 +17,9 @@ INSTALLATION_ID = "GITHUB_APP_INSTALLATION_ID"
 
 
 class AppKey:
-    """The file is read for each signature, so a new key needs no restart."""
+    """Credentials from an App's private key. The file is read for each signature, so a new key needs no restart."""
 
-    cure = f"check {APP_ID}, that the private key is a current one of that App, and this machine's clock"
+    hint = f"check {APP_ID}, that the private key is a current one of that App, and this machine's clock"
 
     def __init__(self, env: Mapping[str, str], now: Callable[[], float]) -> None:
         self._id, self._now = env[APP_ID].strip(), now

@@ -1,4 +1,4 @@
-"""Whose words a description or a review holds by now. Any writer can edit them, and only GraphQL tells who did."""
+"""Finds who last edited a description or a review. Any writer can edit them, and only GraphQL says who did."""
 
 import logging
 from datetime import datetime
@@ -34,27 +34,20 @@ class _Text(Struct, rename="camel"):
     editor: wire.UserJson | None
 
 
-class _Reviews(Struct):
-    nodes: list[_Text]
-
-
 class _Topic(_Text):
-    reviews: _Reviews | None = None
+    reviews: graphql.Nodes[_Text] | None = None
 
 
 class _Repository(Struct):
     topic: _Topic
 
 
-class _Reply(Struct):
-    repository: _Repository
-
-
 async def edit_check(api: Api, ref: PullRef) -> IsConfirmed:
     """A description or a review counts if its author was the last to write it."""
     owner, _, name = ref.repo.name.partition("/")
+    variables = {"owner": owner, "name": name, "number": ref.number}
     try:
-        reply = await graphql.run_query(api, EDITORS, {"owner": owner, "name": name, "number": ref.number}, _Reply)
+        reply = await graphql.run_query(api, EDITORS, variables, graphql.InRepository[_Repository])
     except (Forbidden, NotFound) as error:
         log.warning("Cannot tell who edited a description or a review, so neither counts. %s", error)
         return lambda event, at: False

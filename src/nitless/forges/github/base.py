@@ -39,6 +39,8 @@ class _Viewer(Struct):
 
 
 class GitHubBase(GitHubLike):
+    """The base of the GitHub adapter's parts: REST and GraphQL clients, and the App if there is one."""
+
     TO_COMMENT = "`pull-requests: write` (on an issue, `issues: write`)"
     TO_REVIEW = "`pull-requests: write`"
     TO_SET_STATUS = "`checks: write` or `statuses: write`"
@@ -53,10 +55,10 @@ class GitHubBase(GitHubLike):
         self.minter = configured_app(connection, api)
 
     def _credentials(self, repo: RepoRef) -> Credentials:
-        return self.minter.on(repo) if self.minter else self._api.credentials
+        return self.minter.credentials_for(repo) if self.minter else self._api.credentials
 
     async def _conversation(self, ref: PullRef) -> list[wire.CommentJson]:
-        return await self._at(ref.repo).get_all(f"/issues/{ref.number}/comments", wire.CommentJson)
+        return await self._repo_api(ref.repo).get_all(f"/issues/{ref.number}/comments", wire.CommentJson)
 
     def _comment_path(self, comment: Comment) -> str:
         return f"/{'pulls' if comment.inline else 'issues'}/comments/{comment.id}"

@@ -25,6 +25,8 @@ class _Runs(Struct):
 
 
 class GitHubChecks(GitHubBase):
+    """`Checks` on GitHub."""
+
     # A status cannot be neutral, and what was not read must not look clean.
     STATUS_STATES: ClassVar = {"pending": "pending", "success": "success", "neutral": "error", "failure": "failure"}
 
@@ -41,10 +43,10 @@ class GitHubChecks(GitHubBase):
             return
         summary = (outcome.details or outcome.title).encode()[:MAX_SUMMARY_BYTES].decode(errors="ignore")
         result = {"conclusion": outcome.conclusion, "output": {"title": clip(outcome.title, 255), "summary": summary}}
-        await self._at(repo).send("PATCH", f"/check-runs/{key}", result, needs="`checks: write`")
+        await self._repo_api(repo).send("PATCH", f"/check-runs/{key}", result, needs="`checks: write`")
 
     async def _start_run(self, repo: RepoRef, commit: str) -> int:
-        api, tag = self._at(repo), secrets.token_hex(8)
+        api, tag = self._repo_api(repo), secrets.token_hex(8)
         run = {"name": CHECK_NAME, "head_sha": commit, "status": "in_progress", "external_id": tag}
         with suppress(WriteUnconfirmed):
             return (await api.post("/check-runs", run, _Run, needs="`checks: write`")).id

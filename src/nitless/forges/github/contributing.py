@@ -9,11 +9,13 @@ from nitless.core.errors import Forbidden, NotFound, Rejected
 from nitless.core.pulls import ApiAccess, Identity, Pull, PushTarget, RepoRef
 from nitless.forges.github.base import GitHubBase
 from nitless.forges.githublike import wire
-from nitless.forges.githublike.contributing import SETTLING_TRIES, GitHubLikeContributing
+from nitless.forges.githublike.contributing import READY_TRIES, GitHubLikeContributing
 from nitless.net.retry import backoff
 
 
 class GitHubContributing(GitHubBase, GitHubLikeContributing):
+    """`Contributing` on GitHub."""
+
     _account: "GitHubContributing | None"
 
     async def require_somewhere_to_push(self, repo: RepoRef) -> None:
@@ -35,7 +37,7 @@ class GitHubContributing(GitHubBase, GitHubLikeContributing):
         return await super().open_pull(repo, target, branch=branch, base=base, title=title, body=body)
 
     async def identity(self, repo: RepoRef, login: str) -> Identity:
-        user = await self._as_on(repo).get(f"/users/{quote(login, safe='')}", wire.UserJson)
+        user = await self._api_for(repo).get(f"/users/{quote(login, safe='')}", wire.UserJson)
         return Identity(user.login, f"{user.id}+{user.login}@users.noreply.{urlsplit(self.site).hostname}")
 
     async def api_access(self, repo: RepoRef) -> ApiAccess:
@@ -43,10 +45,12 @@ class GitHubContributing(GitHubBase, GitHubLikeContributing):
 
     async def _fork(self, repo: RepoRef) -> wire.RepositoryJson:
         """GitHub gives the fork that exists, or makes one in the background."""
-        fork = await self._at(repo).post("/forks", {}, wire.RepositoryJson, needs="the scope repo", repeatable=True)
-        for failures in range(1, SETTLING_TRIES):
+        fork = await self._repo_api(repo).post(
+            "/forks", {}, wire.RepositoryJson, needs="the scope repo", repeatable=True
+        )
+        for failures in range(1, READY_TRIES):
             with suppress(NotFound, Rejected):
-                if await self._at(RepoRef(self.site, fork.full_name)).get("/branches", list[object]):
+                if await self._repo_api(RepoRef(self.site, fork.full_name)).get("/branches", list[object]):
                     break
-            await self._api.patience.sleep(backoff(failures))
+            await self._api.retry_policy.sleep(backoff(failures))
         return fork

@@ -43,6 +43,8 @@ class _InstallationPaging(Paging, frozen=True):
 
 
 class GitHub(GitHubReviews, GitHubChecks, GitHubInbox, GitHubContributing):
+    """The GitHub adapter."""
+
     _account: "GitHub | None"
 
     abilities = Capabilities(
@@ -74,7 +76,8 @@ class GitHub(GitHubReviews, GitHubChecks, GitHubInbox, GitHubContributing):
     async def can_write(self, repo: RepoRef, login: str) -> bool:
         path = f"/collaborators/{quote(login, safe='')}/permission"
         try:
-            return (await self._at(repo).get(path, wire.AccessJson, needs="write access to the repository")).can_write
+            reply = await self._repo_api(repo).get(path, wire.AccessJson, needs="write access to the repository")
+            return reply.can_write
         except NotFound as error:
             if "is not a user" in str(error):
                 return False
@@ -90,14 +93,14 @@ class GitHub(GitHubReviews, GitHubChecks, GitHubInbox, GitHubContributing):
         if not (await self.me()).is_bot:
             return await super()._repositories()
         found = []
-        for credentials in await self.minter.everywhere() if self.minter else [self._api.credentials]:
+        for credentials in await self.minter.all_installations() if self.minter else [self._api.credentials]:
             api = replace(self._api, credentials=credentials, paging=_InstallationPaging(FULL_PAGES))
             found += await api.get_all("/installation/repositories", wire.RepositoryJson)
         return found
 
     def _probes(self, repo: RepoRef, me: User) -> Probes:
         """GitHub shows nobody the permissions of a fine-grained token, so each kind of write is tried instead."""
-        api, no_branch = self._at(repo), secrets.token_hex(16)
+        api, no_branch = self._repo_api(repo), secrets.token_hex(16)
         pull = {"title": "nitless doctor", "head": no_branch, "base": no_branch}
         yield "Post reviews and comments", api.probe_write("/pulls", pull, self.TO_REVIEW)
         if me.is_bot:

@@ -1,7 +1,7 @@
 """GitHub's GraphQL API, which reports its errors with status 200."""
 
 from collections.abc import Mapping
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 import httpx2
 import msgspec
@@ -22,6 +22,24 @@ class _Error(Struct):
 class _Reply(Struct):
     data: object = None
     errors: list[_Error] = []
+
+
+class _PageInfo(Struct, rename="camel"):
+    has_next_page: bool
+    end_cursor: str | None
+
+
+class Nodes(Struct, Generic[T], rename="camel"):
+    """One page of a GraphQL list."""
+
+    nodes: list[T]
+    page_info: _PageInfo | None = None
+
+
+class InRepository(Struct, Generic[T]):
+    """The answer to a query about one repository."""
+
+    repository: T
 
 
 def is_rate_limit(response: httpx2.Response) -> bool:

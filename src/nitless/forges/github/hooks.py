@@ -52,6 +52,8 @@ class _Removal(Struct):
 
 
 class GitHubHooks(GitHubLikeHooks):
+    """The parser for GitHub's webhooks."""
+
     EVENT_HEADERS = ("x-github-event",)
     DELIVERY_HEADERS = ("x-github-delivery",)
     SIGNATURE_HEADERS = ("x-hub-signature-256",)
@@ -62,10 +64,10 @@ class GitHubHooks(GitHubLikeHooks):
                 return self._changed(action, read(body, _Change))
             case "pull_request_review_comment", _ if action in COMMENT_ACTIONS:
                 inline = read(body, _Inline)
-                return self._commented(inline, action, inline.comment.plain(inline=True), inline.comment.thread)
+                return self._commented(inline, action, inline.comment.to_comment(inline=True), inline.comment.thread)
             case "pull_request_review", "submitted":
                 reviewed = read(body, _Reviewed)
-                review, about = reviewed.review.plain(), reviewed.about(self.site)
+                review, about = reviewed.review.to_review(), reviewed.about(self.site)
                 return events.ReviewSubmitted(
                     **about, review_id=review.id, verdict=review.verdict, body=review.body, url=review.url
                 )
@@ -85,7 +87,7 @@ class GitHubHooks(GitHubLikeHooks):
     def _changed(self, action: str, payload: _Change) -> events.Event | None:
         about, labels = payload.about(self.site), (payload.label.name,) if payload.label else ()
         match action:
-            case "opened" if payload.changes and payload.changes.old_issue:  # Moved here: nobody says it anew.
+            case "opened" if payload.changes and payload.changes.old_issue:  # Transferred: its text is no new request.
                 return events.IssueOpened(**about)
             case "labeled":
                 return events.Labelled(**about, added=labels, head=payload.head)
@@ -93,7 +95,7 @@ class GitHubHooks(GitHubLikeHooks):
                 return events.Labelled(**about, removed=labels, head=payload.head)
             case "assigned" if payload.assignee:
                 assignees = (wire.to_user(payload.assignee),)
-                return events.Assigned(**about, assignees=assignees, body=payload.subject.body or "")
+                return events.Assigned(**about, assignees=assignees, body=payload.item.body or "")
             case "edited" if payload.head and payload.changes and payload.changes.base:
                 return events.PullPushed(**about, head=payload.head)
         return None

@@ -15,7 +15,7 @@ from nitless.forges.githublike.inbox import IsConfirmed, NotificationJson, Notif
 from nitless.forges.protocols import Notification
 
 CLASSIC = "the scope notifications or repo, and is a classic one: GitHub shows fine-grained tokens no notifications"
-STEPS: dict[str, TimelineKind] = {
+TIMELINE_KINDS: dict[str, TimelineKind] = {
     "labeled": "labelled",
     "unlabeled": "unlabelled",
     "assigned": "assigned",
@@ -36,12 +36,14 @@ class _IssueEvent(Struct):
 
 
 class GitHubInbox(GitHubThreads, Notifications):
+    """The `Inbox` of a GitHub account."""
+
     _last_modified = ""
     _unread: tuple[NotificationJson, ...] = ()
 
-    async def mark_read(self, notice: Notification) -> None:
-        await super().mark_read(notice)
-        self._unread = tuple(each for each in self._unread if str(each.id) != notice.id)
+    async def mark_read(self, notification: Notification) -> None:
+        await super().mark_read(notification)
+        self._unread = tuple(each for each in self._unread if str(each.id) != notification.id)
 
     async def _edit_check(self, ref: PullRef, issue: wire.IssueJson) -> IsConfirmed:
         return await edit_check(self._graphql_at(ref.repo), ref)
@@ -65,11 +67,10 @@ class GitHubInbox(GitHubThreads, Notifications):
 
     async def _history(self, ref: PullRef) -> list[TimelineEntry]:
         """The `actor` of an assignment may be the assignee, so go by its `assigner`."""
-        steps = []
-        for each in await self._at(ref.repo).get_all(f"/issues/{ref.number}/events", _IssueEvent):
-            if kind := STEPS.get(each.event):
+        entries = []
+        async for each in self._repo_api(ref.repo).items(f"/issues/{ref.number}/events", _IssueEvent):
+            if kind := TIMELINE_KINDS.get(each.event):
                 actor = wire.to_user(each.assigner if kind == "assigned" else each.actor)
-                steps.append(
-                    TimelineEntry(kind, each.created_at, actor, each.assignee or each.requested_reviewer, each.label)
-                )
-        return steps
+                user = each.assignee or each.requested_reviewer
+                entries.append(TimelineEntry(kind, each.created_at, actor, user, each.label))
+        return entries

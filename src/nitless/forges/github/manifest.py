@@ -27,6 +27,8 @@ LONGEST_NAME = 34
 
 
 class CreatedApp(Struct, frozen=True, kw_only=True):
+    """The credentials that GitHub gives for a new App."""
+
     id: int
     slug: str
     html_url: str
@@ -70,7 +72,7 @@ async def convert_manifest(
 ) -> CreatedApp:
     """`env` may set GITHUB_API_URL."""
     api = rest_api(
-        Connection(site=site, token=None, cure="start again", env=env or {}, http=http, patience=RetryPolicy())
+        Connection(site=site, token=None, hint="start again", env=env or {}, http=http, retry_policy=RetryPolicy())
     )
     try:
         return await api.post(f"/app-manifests/{quote(code, safe='')}/conversions", None, CreatedApp, needs="access")

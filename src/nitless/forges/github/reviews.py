@@ -11,18 +11,19 @@ VERDICT_REFUSED = re.compile("your own pull request|not permitted to approve", r
 
 
 class GitHubReviews(GitHubThreads):
+    """Posting and dismissing reviews on GitHub."""
+
     async def post_review(self, pull: Pull, review: DraftReview) -> PostedReview:
-        """GitHub stores all of a review or none of it, so one that it refused can be mended and sent again."""
-        api, path = self._at(pull.ref.repo), f"/pulls/{pull.ref.number}/reviews"
+        """GitHub stores all of a review or none of it, so one that it refused can be corrected and sent again."""
+        api, path = self._repo_api(pull.ref.repo), f"/pulls/{pull.ref.number}/reviews"
         is_ours = pull.author.login == (await self.me()).login
         event = "COMMENT" if is_ours else review.verdict.upper()
         content = {"commit_id": review.head, "body": review.body, "comments": [*map(_comment, review.comments)]}
         cleared = False
         while True:
             try:
-                return (
-                    await api.post(path, {**content, "event": event}, wire.ReviewJson, needs=self.TO_REVIEW)
-                ).plain()
+                reply = await api.post(path, {**content, "event": event}, wire.ReviewJson, needs=self.TO_REVIEW)
+                return reply.to_review()
             except Rejected as error:
                 if not cleared and "pending review" in str(error):
                     await self._clear_drafts(pull.ref)
@@ -33,7 +34,7 @@ class GitHubReviews(GitHubThreads):
                     raise
 
     async def dismiss_review(self, ref: PullRef, review: PostedReview, reason: str) -> None:
-        api, path = self._at(ref.repo), f"/pulls/{ref.number}/reviews/{review.id}"
+        api, path = self._repo_api(ref.repo), f"/pulls/{ref.number}/reviews/{review.id}"
         needs = f"{self.TO_REVIEW} and, on a protected branch, the right to dismiss reviews"
         try:
             await api.send("PUT", f"{path}/dismissals", {"message": reason}, needs=needs)

@@ -3,7 +3,6 @@
 import logging
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Generic, TypeVar
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -12,12 +11,11 @@ from nitless.core.errors import Forbidden, ForgeError
 from nitless.core.events import ThreadPosition
 from nitless.core.pulls import Comment, PostedReview, PullRef, RepoRef, Thread, User
 from nitless.forges.api import MAX_PAGES, Api
-from nitless.forges.github import graphql
 from nitless.forges.github.base import GitHubBase
+from nitless.forges.github.graphql import InRepository, Nodes, run_query
 from nitless.forges.githublike import wire
 from nitless.forges.githublike.base import thumbs_down
 
-T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 STATES = """
@@ -59,16 +57,6 @@ class GitHubInlineComment(wire.InlineCommentJson, kw_only=True):
         )
 
 
-class _PageInfo(Struct, rename="camel"):
-    has_next_page: bool
-    end_cursor: str | None
-
-
-class _Nodes(Struct, Generic[T], rename="camel"):
-    nodes: list[T]
-    page_info: _PageInfo | None = None
-
-
 class _Node(Struct):
     id: str
 
@@ -77,35 +65,33 @@ class _State(Struct, rename="camel"):
     id: str
     is_resolved: bool
     resolved_by: wire.UserJson | None
-    comments: _Nodes[_Node]
+    comments: Nodes[_Node]
 
 
 class _Pull(Struct, rename="camel"):
-    review_threads: _Nodes[_State]
+    review_threads: Nodes[_State]
 
 
 class _Repository(Struct, rename="camel"):
     pull_request: _Pull
 
 
-class _States(Struct):
-    repository: _Repository
-
-
 class GitHubThreads(GitHubBase):
+    """The part of the GitHub adapter that handles inline threads."""
+
     async def threads(self, ref: PullRef, reviews: Sequence[PostedReview], *, by: User | None = None) -> list[Thread]:
         me = by or await self.me()
         if not any(review.author.login == me.login for review in reviews):
             return []
-        comments = await self._at(ref.repo).get_all(f"/pulls/{ref.number}/comments", GitHubInlineComment)
+        comments = await self._inline_comments(ref)
         replies: defaultdict[int | None, list[Comment]] = defaultdict(list)
         for comment in comments:
-            replies[comment.in_reply_to_id].append(comment.plain(inline=True))
+            replies[comment.in_reply_to_id].append(comment.to_comment(inline=True))
         ours = [c for c in comments if c.in_reply_to_id is None and wire.to_user(c.user).login == me.login]
         states = await self._states(ref) if ours else {}
         threads = []
         for comment in ours:
-            first, state = comment.plain(inline=True), states.get(comment.node_id)
+            first, state = comment.to_comment(inline=True), states.get(comment.node_id)
             disliked = comment.reactions is not None and comment.reactions.down > 0
             threads.append(
                 Thread(
@@ -120,12 +106,12 @@ class GitHubThreads(GitHubBase):
 
     async def dislikers(self, ref: PullRef, comment: Comment) -> list[User]:
         path = f"{self._comment_path(comment)}/reactions"
-        return thumbs_down(await self._at(ref.repo).get_all(path, wire.ReactionJson, {"content": "-1"}))
+        return thumbs_down(await self._repo_api(ref.repo).get_all(path, wire.ReactionJson, {"content": "-1"}))
 
     async def reply(self, ref: PullRef, first_comment_id: str, body: str) -> Comment:
         path = f"/pulls/{ref.number}/comments/{first_comment_id}/replies"
-        posted = await self._at(ref.repo).post(path, {"body": body}, wire.CommentJson, needs=self.TO_REVIEW)
-        return posted.plain(inline=True)
+        posted = await self._repo_api(ref.repo).post(path, {"body": body}, wire.CommentJson, needs=self.TO_REVIEW)
+        return posted.to_comment(inline=True)
 
     async def resolve_thread(self, ref: PullRef, thread: Thread) -> None:
         await self._change_state(ref, thread, RESOLVE)
@@ -136,20 +122,16 @@ class GitHubThreads(GitHubBase):
     async def _change_state(self, ref: PullRef, thread: Thread, mutation: str) -> None:
         if thread.id == thread.first.id:
             raise Forbidden("Resolving a thread takes GitHub's GraphQL API, which did not answer.")
-        await graphql.run_query(
-            self._graphql_at(ref.repo), mutation, {"id": thread.id}, object, needs="`contents: write`"
-        )
+        await run_query(self._graphql_at(ref.repo), mutation, {"id": thread.id}, object, needs="`contents: write`")
 
     async def _review_comments(self, ref: PullRef, review_id: int) -> list[GitHubInlineComment]:
-        return await self._at(ref.repo).get_all(
-            f"/pulls/{ref.number}/reviews/{review_id}/comments", GitHubInlineComment
-        )
+        return await self._inline_comments(ref, f"/reviews/{review_id}")
 
-    async def _placed_comments(self, ref: PullRef) -> list[tuple[wire.InlineCommentJson, ThreadPosition]]:
-        return [
-            (c, c.thread)
-            for c in await self._at(ref.repo).get_all(f"/pulls/{ref.number}/comments", GitHubInlineComment)
-        ]
+    async def _comments_with_positions(self, ref: PullRef) -> list[tuple[wire.InlineCommentJson, ThreadPosition]]:
+        return [(comment, comment.thread) for comment in await self._inline_comments(ref)]
+
+    async def _inline_comments(self, ref: PullRef, under: str = "") -> list[GitHubInlineComment]:
+        return await self._repo_api(ref.repo).get_all(f"/pulls/{ref.number}{under}/comments", GitHubInlineComment)
 
     def _graphql_at(self, repo: RepoRef) -> Api:
         return replace(self._graphql, credentials=self._credentials(repo))
@@ -161,7 +143,7 @@ class GitHubThreads(GitHubBase):
         states: dict[str, _State] = {}
         try:
             for _page in range(MAX_PAGES):
-                reply = await graphql.run_query(self._graphql_at(ref.repo), STATES, variables, _States)
+                reply = await run_query(self._graphql_at(ref.repo), STATES, variables, InRepository[_Repository])
                 page = reply.repository.pull_request.review_threads
                 states |= {first.id: state for state in page.nodes for first in state.comments.nodes}
                 if not (page.page_info and page.page_info.has_next_page):

@@ -18,6 +18,8 @@ from nitless.forges.githublike import wire
 
 
 class GitHubLike(BaseForge):
+    """The base of the GitHub and Gitea adapters."""
+
     # The permissions that writes take, in the forge's own words.
     TO_COMMENT: ClassVar[str]
     TO_REVIEW: ClassVar[str]
@@ -27,17 +29,17 @@ class GitHubLike(BaseForge):
     @abstractmethod
     def _comment_path(self, comment: Comment) -> str: ...
 
-    def _as_on(self, repo: RepoRef) -> Api:
+    def _api_for(self, repo: RepoRef) -> Api:
         return replace(self._api, credentials=self._credentials(repo))
 
-    def _at(self, repo: RepoRef) -> Api:
-        return self._as_on(repo).under(f"/repos/{quote(repo.name)}")
+    def _repo_api(self, repo: RepoRef) -> Api:
+        return self._api_for(repo).under(f"/repos/{quote(repo.name)}")
 
     async def _identify(self) -> User:
         return wire.to_user(await self._api.get("/user", wire.UserJson, needs="the scope read:user"))
 
     async def pull(self, ref: PullRef) -> Pull:
-        return (await self._at(ref.repo).get(f"/pulls/{ref.number}", wire.PullJson)).on(self.site)
+        return (await self._repo_api(ref.repo).get(f"/pulls/{ref.number}", wire.PullJson)).to_pull(self.site)
 
     async def source(self, pull: Pull) -> PullSource:
         return PullSource(await self.remote(pull.ref.repo), f"refs/pull/{pull.ref.number}/head")
@@ -51,10 +53,10 @@ class GitHubLike(BaseForge):
     async def _conversation(self, ref: PullRef) -> list[wire.CommentJson]: ...
 
     async def comments(self, ref: PullRef) -> list[Comment]:
-        return [comment.plain() for comment in await self._conversation(ref)]
+        return [comment.to_comment() for comment in await self._conversation(ref)]
 
     async def issue(self, topic: Topic) -> Issue:
-        return (await self._at(topic.repo).get(f"/issues/{topic.number}", wire.IssueJson)).plain()
+        return (await self._repo_api(topic.repo).get(f"/issues/{topic.number}", wire.IssueJson)).to_issue()
 
     # Issues and pull requests share their numbers and their comments.
     async def topic_comments(self, topic: Topic) -> list[Comment]:
@@ -65,17 +67,18 @@ class GitHubLike(BaseForge):
 
     async def post_comment(self, ref: PullRef, body: str) -> Comment:
         path = f"/issues/{ref.number}/comments"
-        return (await self._at(ref.repo).post(path, {"body": body}, wire.CommentJson, needs=self.TO_COMMENT)).plain()
+        reply = await self._repo_api(ref.repo).post(path, {"body": body}, wire.CommentJson, needs=self.TO_COMMENT)
+        return reply.to_comment()
 
     async def edit_comment(self, ref: PullRef, comment: Comment, body: str) -> None:
-        await self._at(ref.repo).send("PATCH", self._comment_path(comment), {"body": body}, needs=self.TO_COMMENT)
+        await self._repo_api(ref.repo).send("PATCH", self._comment_path(comment), {"body": body}, needs=self.TO_COMMENT)
 
     async def delete_comment(self, ref: PullRef, comment: Comment) -> None:
-        await self._at(ref.repo).send("DELETE", self._comment_path(comment), needs=self.TO_COMMENT)
+        await self._repo_api(ref.repo).send("DELETE", self._comment_path(comment), needs=self.TO_COMMENT)
 
     async def react(self, topic: Topic, comment: Comment | None) -> None:
         path = f"{self._comment_path(comment) if comment else f'/issues/{topic.number}'}/reactions"
-        await self._at(topic.repo).send("POST", path, {"content": "eyes"}, needs=self.TO_COMMENT, repeatable=True)
+        await self._repo_api(topic.repo).send("POST", path, {"content": "eyes"}, needs=self.TO_COMMENT, repeatable=True)
 
     async def repositories(self) -> list[RepoRef]:
         return [RepoRef(self.site, repo.full_name) for repo in await self._repositories() if not repo.archived]
@@ -88,39 +91,41 @@ class GitHubLike(BaseForge):
         return {RepoRef(self.site, repo.full_name): str(repo.id) for repo in repos if repo.access.pull}
 
     async def _access(self, repo: RepoRef) -> wire.PermissionsJson:
-        return (await self._at(repo).get("", wire.RepositoryJson)).access
+        return (await self._repo_api(repo).get("", wire.RepositoryJson)).access
 
     async def _pulls(self, repo: RepoRef, *, only_open: bool) -> AsyncIterator[tuple[float, Pull]]:
         query = {"state": "open" if only_open else "all", **self.LAST_UPDATED_FIRST}
-        async for pull in self._at(repo).items("/pulls", wire.PullJson, query):
-            yield pull.updated_at.timestamp(), pull.on(self.site)
+        async for pull in self._repo_api(repo).items("/pulls", wire.PullJson, query):
+            yield pull.updated_at.timestamp(), pull.to_pull(self.site)
 
     async def _probe_read(self, repo: RepoRef) -> None:
-        await self._at(repo).send("GET", "/branches", needs="read access to the code")
+        await self._repo_api(repo).send("GET", "/branches", needs="read access to the code")
 
     async def _set_status(self, repo: RepoRef, commit: str, state: str, title: str) -> None:
         status = {"state": state, "context": CHECK_NAME, "description": status_line(title, 140)}
-        await self._at(repo).send("POST", f"/statuses/{commit}", status, needs=self.TO_SET_STATUS, repeatable=True)
+        await self._repo_api(repo).send(
+            "POST", f"/statuses/{commit}", status, needs=self.TO_SET_STATUS, repeatable=True
+        )
 
     async def _listed_reviews(self, ref: PullRef) -> list[wire.ReviewJson]:
-        return await self._at(ref.repo).get_all(f"/pulls/{ref.number}/reviews", wire.ReviewJson)
+        return await self._repo_api(ref.repo).get_all(f"/pulls/{ref.number}/reviews", wire.ReviewJson)
 
     async def reviews(self, ref: PullRef) -> list[PostedReview]:
-        return [review.plain() for review in await self._listed_reviews(ref) if review.is_submitted]
+        return [review.to_review() for review in await self._listed_reviews(ref) if review.is_submitted]
 
     @abstractmethod
     async def _review_comments(self, ref: PullRef, review_id: int) -> Sequence[wire.CommentJson]: ...
 
     @abstractmethod
-    async def _placed_comments(self, ref: PullRef) -> list[tuple[wire.InlineCommentJson, ThreadPosition]]:
+    async def _comments_with_positions(self, ref: PullRef) -> list[tuple[wire.InlineCommentJson, ThreadPosition]]:
         """Every inline comment, oldest first."""
 
     async def inline_comments(self, ref: PullRef) -> list[tuple[Comment, ThreadPosition]]:
-        return [(comment.plain(inline=True), place) for comment, place in await self._placed_comments(ref)]
+        return [(comment.to_comment(inline=True), place) for comment, place in await self._comments_with_positions(ref)]
 
     async def review_comments(self, ref: PullRef, review_id: str) -> list[tuple[Comment, ThreadPosition]]:
-        placed = await self._placed_comments(ref)
-        return [(c.plain(inline=True), place) for c, place in placed if str(c.pull_request_review_id) == review_id]
+        placed = await self._comments_with_positions(ref)
+        return [(c.to_comment(inline=True), place) for c, place in placed if str(c.pull_request_review_id) == review_id]
 
     async def _clear_drafts(self, ref: PullRef) -> None:
         """A person may have lent us their token, and a review that they are still writing is not ours to delete."""
@@ -135,7 +140,9 @@ class GitHubLike(BaseForge):
                     "Submit or discard it, then run again."
                 )
             with suppress(NotFound):
-                await self._at(ref.repo).send("DELETE", f"/pulls/{ref.number}/reviews/{draft.id}", needs=self.TO_REVIEW)
+                await self._repo_api(ref.repo).send(
+                    "DELETE", f"/pulls/{ref.number}/reviews/{draft.id}", needs=self.TO_REVIEW
+                )
 
 
 def thumbs_down(reactions: Sequence[wire.ReactionJson]) -> list[User]:

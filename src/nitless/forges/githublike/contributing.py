@@ -9,16 +9,18 @@ from nitless.forges.githublike import wire
 from nitless.forges.githublike.base import GitHubLike
 from nitless.net.retry import backoff
 
-SETTLING_TRIES = 7
+READY_TRIES = 7
 
 
 class GitHubLikeContributing(GitHubLike):
+    """Pushing, to a fork if need be, on GitHub and Gitea."""
+
     @abstractmethod
     async def _fork(self, repo: RepoRef) -> wire.RepositoryJson:
         """The account's fork, made if need be."""
 
     async def require_somewhere_to_push(self, repo: RepoRef) -> None:
-        """Only making the fork would tell."""
+        """Passes: whether a fork can be made is known only by making it."""
 
     async def push_target(self, repo: RepoRef) -> PushTarget:
         me = await self.me()
@@ -33,17 +35,17 @@ class GitHubLikeContributing(GitHubLike):
         return PushTarget(fork, await self.remote(fork))
 
     async def _create_pull(self, repo: RepoRef, head: str, base: str, title: str, body: str) -> Pull:
-        api, details = self._at(repo), {"head": head, "base": base, "title": title, "body": body}
-        for failures in range(1, SETTLING_TRIES):
+        api, details = self._repo_api(repo), {"head": head, "base": base, "title": title, "body": body}
+        for failures in range(1, READY_TRIES):
             with suppress(NotFound):  # Gitea takes a moment to see a branch that was just pushed.
-                return (await api.post("/pulls", details, wire.PullJson, needs=self.TO_REVIEW)).on(self.site)
-            await api.patience.sleep(backoff(failures))
-        return (await api.post("/pulls", details, wire.PullJson, needs=self.TO_REVIEW)).on(self.site)
+                return (await api.post("/pulls", details, wire.PullJson, needs=self.TO_REVIEW)).to_pull(self.site)
+            await api.retry_policy.sleep(backoff(failures))
+        return (await api.post("/pulls", details, wire.PullJson, needs=self.TO_REVIEW)).to_pull(self.site)
 
     async def _find_pull(self, repo: RepoRef, target: RepoRef, branch: str) -> Pull | None:
         """Gitea ignores the filter by head."""
         query = {"state": "open", "head": f"{target.name.partition('/')[0]}:{branch}"}
-        async for pull in self._at(repo).items("/pulls", wire.PullJson, query):
+        async for pull in self._repo_api(repo).items("/pulls", wire.PullJson, query):
             if pull.head.ref == branch and pull.head.repo and pull.head.repo.full_name.lower() == target.name.lower():
-                return pull.on(self.site)
+                return pull.to_pull(self.site)
         return None

@@ -35,34 +35,36 @@ class TopicJson(Struct):
     assignees: list[wire.UserJson | None] | None = None
 
 
-class _Repository(Struct):
+class _RepoName(Struct):
     full_name: RepoName
 
 
 class TopicPayload(Struct, kw_only=True):
-    repository: _Repository
+    """The body of a webhook about an issue or a pull request."""
+
+    repository: _RepoName
     sender: wire.UserJson
     issue: TopicJson | None = None
     pull_request: TopicJson | None = None
     requested_reviewer: wire.UserJson | None = None
 
     @property
-    def subject(self) -> TopicJson:
-        if (subject := self.pull_request or self.issue) is None:
+    def item(self) -> TopicJson:
+        if (item := self.pull_request or self.issue) is None:
             raise Rejected("The webhook names no issue or pull request.")
-        return subject
+        return item
 
     @property
     def head(self) -> str | None:
-        return self.subject.head.sha if self.subject.head else None
+        return self.item.head.sha if self.item.head else None
 
     def about(self, site: str) -> TopicAndActor:
         topic = events.Topic(
             repo=RepoRef(site, self.repository.full_name),
-            number=self.subject.number,
-            is_pull=self.pull_request is not None or self.subject.pull_request is not None,
-            title=self.subject.title,
-            url=self.subject.html_url,
+            number=self.item.number,
+            is_pull=self.pull_request is not None or self.item.pull_request is not None,
+            title=self.item.title,
+            url=self.item.html_url,
         )
         return {"topic": topic, "actor": wire.to_user(self.sender)}
 
@@ -71,12 +73,12 @@ class _CommentPayload(TopicPayload, kw_only=True):
     comment: wire.CommentJson
 
 
-class _Identified(Struct):
+class _RepoId(Struct):
     id: int
 
 
 class _Target(Struct):
-    repo: _Identified | None = None
+    repo: _RepoId | None = None
 
 
 class _RunsPull(Struct):
@@ -96,7 +98,7 @@ class _Run(Struct):
     head_branch: str | None = None
     html_url: str = ""
     pull_requests: list[_RunsPull | None] | None = None
-    head_repository: _Identified | None = None
+    head_repository: _RepoId | None = None
 
 
 class _RunPayload(Struct):
@@ -105,17 +107,19 @@ class _RunPayload(Struct):
     workflow_run: _Run
 
 
-class _Named(Struct):
+class _OptionalRepo(Struct):
     id: int | None = None
     full_name: RepoName | None = None
 
 
 class _Envelope(Struct):
     action: str | None = None
-    repository: _Named | None = None
+    repository: _OptionalRepo | None = None
 
 
 class GitHubLikeHooks(WebhookParser):
+    """The parser for the webhooks that GitHub and Gitea send alike."""
+
     @abstractmethod
     def _own_event(self, name: str, action: str, body: bytes) -> events.Event | None:
         """What only this forge sends, or sends its own way."""
@@ -124,7 +128,7 @@ class GitHubLikeHooks(WebhookParser):
         if body.startswith(b"payload="):  # A hook that was left at GitHub's default content type.
             body = _from_form(body)
         envelope = read(body, _Envelope)
-        action, repo = envelope.action or "", envelope.repository or _Named()
+        action, repo = envelope.action or "", envelope.repository or _OptionalRepo()
         event = self._own_event(name, action, body) or self._shared_event(name, action, body)
         return ParsedBody(f"{name}.{action}" if action else name, [event], repo.full_name, repo.id)
 
@@ -136,7 +140,7 @@ class GitHubLikeHooks(WebhookParser):
             return self._topic_event(name, action, read(body, TopicPayload))
         if name == "issue_comment" and action in COMMENT_ACTIONS:
             payload = read(body, _CommentPayload)
-            return self._commented(payload, action, payload.comment.plain())
+            return self._commented(payload, action, payload.comment.to_comment())
         if (name, action) == ("workflow_run", "completed"):
             return self._failed_run(read(body, _RunPayload))
         return None
@@ -145,7 +149,7 @@ class GitHubLikeHooks(WebhookParser):
         about, head = payload.about(self.site), payload.head or ""
         match name, action:
             case "pull_request", "opened":
-                return events.PullOpened(**about, head=head, body=payload.subject.body or "")
+                return events.PullOpened(**about, head=head, body=payload.item.body or "")
             case "pull_request", "reopened":
                 return events.PullReopened(**about, head=head)
             case "pull_request", "ready_for_review":
@@ -153,11 +157,11 @@ class GitHubLikeHooks(WebhookParser):
             case "pull_request", "synchronize" | "synchronized":
                 return events.PullPushed(**about, head=head)
             case "pull_request", "closed" | "deleted":
-                return events.PullClosed(**about, merged=bool(payload.subject.merged))
+                return events.PullClosed(**about, merged=bool(payload.item.merged))
             case "pull_request", "review_requested" if payload.requested_reviewer:
                 return events.ReviewRequested(**about, reviewer=wire.to_user(payload.requested_reviewer))
             case "issues", "opened":
-                return events.IssueOpened(**about, body=payload.subject.body or "")
+                return events.IssueOpened(**about, body=payload.item.body or "")
             case "issues", "closed" | "deleted":
                 return events.IssueClosed(**about)
         return None

@@ -1,4 +1,4 @@
-"""Events without webhooks. A notification or a sweep says only that a topic changed, so they are read from it."""
+"""Rebuilds events without webhooks. A notification says only that a topic changed, so its history is read."""
 
 from abc import abstractmethod
 from collections.abc import Callable
@@ -36,16 +36,18 @@ class NotificationJson(Struct):
 
 
 class TimelineEntry(Struct):
-    """One entry of a topic's history. `whom` was assigned or asked to review."""
+    """One entry of a topic's history. `user` was assigned or asked to review."""
 
     kind: TimelineKind
     at: datetime
     actor: User
-    whom: wire.UserJson | None = None
+    user: wire.UserJson | None = None
     label: wire.LabelJson | None = None
 
 
 class Notifications(GitHubLike):
+    """The `Inbox` and the catch-up lists of GitHub and Gitea."""
+
     TO_POLL = "the scope notifications"
     interval = 60.0
 
@@ -59,30 +61,31 @@ class Notifications(GitHubLike):
     async def _edit_check(self, ref: PullRef, issue: wire.IssueJson) -> IsConfirmed: ...
 
     async def label_adder(self, ref: PullRef, label: str) -> User | None:
-        steps = [step for step in await self._history(ref) if step.label and step.label.name.lower() == label.lower()]
-        return steps[-1].actor if steps and steps[-1].kind == "labelled" else None
+        history = await self._history(ref)
+        entries = [entry for entry in history if entry.label and entry.label.name.lower() == label.lower()]
+        return entries[-1].actor if entries and entries[-1].kind == "labelled" else None
 
     async def account(self) -> User:
         return await self.me()
 
     async def unread(self) -> list[Notification]:
-        notices = []
+        notifications = []
         for each in await self._notifications():
             if each.repository and each.subject and each.subject.type in ("Issue", "PullRequest", "Pull"):
                 number = (each.subject.url or "").rpartition("/")[2]
                 if number.isdecimal():
                     repo, is_pull = RepoRef(self.site, each.repository.full_name), each.subject.type != "Issue"
                     topic = Topic(repo=repo, number=int(number), is_pull=is_pull, title=each.subject.title)
-                    notices.append(Notification(str(each.id), topic))
-        return notices
+                    notifications.append(Notification(str(each.id), topic))
+        return notifications
 
-    async def mark_read(self, notice: Notification) -> None:
-        await self._api.send("PATCH", f"/notifications/threads/{notice.id}", needs=self.TO_POLL)
+    async def mark_read(self, notification: Notification) -> None:
+        await self._api.send("PATCH", f"/notifications/threads/{notification.id}", needs=self.TO_POLL)
 
-    async def events(self, notice: Notification, since: float) -> list[Event]:
+    async def events(self, notification: Notification, since: float) -> list[Event]:
         """A notification does not say that a pull request was opened, only that its description names us."""
         mention = f"@{(await self.account()).login}".lower()
-        found = [event for _, event in await self.events_on(notice.topic, since)]
+        found = [event for _, event in await self.events_on(notification.topic, since)]
         return [
             event
             for event in found
@@ -93,12 +96,12 @@ class Notifications(GitHubLike):
         query = {"state": "open", "since": f"{datetime.fromtimestamp(since, UTC):%Y-%m-%dT%H:%M:%SZ}"}
         return [
             Topic(repo=repo, number=each.number, is_pull=each.is_pull, title=each.title, url=each.html_url)
-            for each in await self._at(repo).get_all("/issues", wire.IssueJson, query)
+            for each in await self._repo_api(repo).get_all("/issues", wire.IssueJson, query)
         ]
 
     async def events_on(self, topic: Topic, since: float) -> list[TimedEvent]:
         ref = topic.pull
-        issue = await self._at(ref.repo).get(f"/issues/{ref.number}", wire.IssueJson)
+        issue = await self._repo_api(ref.repo).get(f"/issues/{ref.number}", wire.IssueJson)
         topic = replace(topic, title=issue.title, url=issue.html_url)
         author, body = wire.to_user(issue.user), issue.body or ""
         found: list[TimedEvent]
@@ -109,8 +112,10 @@ class Notifications(GitHubLike):
         found += [self._commented(topic, each) for each in await self._conversation(ref)]
         found += await self._review_events(topic) if topic.is_pull else []
         history = await self._history(ref)
-        merged = any(step.kind == "merged" for step in history)
-        found += [(_seconds(step.at), event) for step in history if (event := _happened(topic, step, body, merged))]
+        merged = any(entry.kind == "merged" for entry in history)
+        found += [
+            (_seconds(entry.at), event) for entry in history if (event := _timeline_event(topic, entry, body, merged))
+        ]
         found = sorted([(at, event) for at, event in found if at >= int(since)], key=lambda pair: pair[0])
         if not any(isinstance(event, Written) and event.body for _, event in found):
             return found
@@ -118,11 +123,11 @@ class Notifications(GitHubLike):
         return [(at, _checked(event, at, is_confirmed)) for at, event in found]
 
     async def _review_events(self, topic: Topic) -> list[TimedEvent]:
-        """A comment is heard when its review is submitted, however long before it was written."""
+        """An inline comment is dated by when its review was submitted, however long before it was written."""
         reviews = {review.id: review for review in await self._listed_reviews(topic.pull) if review.is_submitted}
         found: list[TimedEvent] = []
         for listed in reviews.values():
-            review = listed.plain()
+            review = listed.to_review()
             submitted = events.ReviewSubmitted(
                 topic=topic,
                 actor=review.author,
@@ -132,7 +137,7 @@ class Notifications(GitHubLike):
                 url=review.url,
             )
             found.append((_seconds(listed.submitted_at), submitted))
-        for comment, place in await self._placed_comments(topic.pull) if reviews else ():
+        for comment, place in await self._comments_with_positions(topic.pull) if reviews else ():
             if owner := reviews.get(comment.pull_request_review_id or 0):
                 found.append(self._commented(topic, comment, place, _seconds(owner.submitted_at)))
         return found
@@ -141,11 +146,11 @@ class Notifications(GitHubLike):
         self, topic: Topic, comment: wire.CommentJson, place: ThreadPosition | None = None, submitted: float = 0
     ) -> TimedEvent:
         written = max(_seconds(comment.created_at), submitted)
-        return as_event(self.abilities, topic, comment.plain(), place, written, _seconds(comment.updated_at))
+        return as_event(self.abilities, topic, comment.to_comment(), place, written, _seconds(comment.updated_at))
 
 
 def _checked(event: Event, at: float, is_confirmed: IsConfirmed) -> Event:
-    """Any writer can edit a description or a review, so one that may have been edited is not its author's word."""
+    """Clears a text that may have been edited: any writer can edit a description or a review."""
     if not isinstance(event, Written) or not event.body or is_confirmed(event, at):
         return event
     if isinstance(event, events.ReviewSubmitted):
@@ -157,14 +162,14 @@ def _seconds(at: datetime | None) -> float:
     return at.timestamp() if at else 0
 
 
-def _happened(topic: Topic, step: TimelineEntry, body: str, merged: bool) -> Event | None:
-    match step.kind:
-        case "assigned" if step.whom:
-            return events.Assigned(topic=topic, actor=step.actor, assignees=(wire.to_user(step.whom),), body=body)
-        case "review_requested" if step.whom:
-            return events.ReviewRequested(topic=topic, actor=step.actor, reviewer=wire.to_user(step.whom))
+def _timeline_event(topic: Topic, entry: TimelineEntry, body: str, merged: bool) -> Event | None:
+    match entry.kind:
+        case "assigned" if entry.user:
+            return events.Assigned(topic=topic, actor=entry.actor, assignees=(wire.to_user(entry.user),), body=body)
+        case "review_requested" if entry.user:
+            return events.ReviewRequested(topic=topic, actor=entry.actor, reviewer=wire.to_user(entry.user))
         case "closed" if not topic.is_pull:
-            return events.IssueClosed(topic=topic, actor=step.actor)
-        case "closed" | "merged" if merged == (step.kind == "merged"):  # GitHub lists a merge as both.
-            return events.PullClosed(topic=topic, actor=step.actor, merged=merged)
+            return events.IssueClosed(topic=topic, actor=entry.actor)
+        case "closed" | "merged" if merged == (entry.kind == "merged"):  # GitHub lists a merge as both.
+            return events.PullClosed(topic=topic, actor=entry.actor, merged=merged)
     return None

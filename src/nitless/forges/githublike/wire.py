@@ -81,7 +81,7 @@ class PullJson(Struct):
     merge_base: CommitId | None = None
     comments: int | None = None
 
-    def on(self, site: str) -> pulls.Pull:
+    def to_pull(self, site: str) -> pulls.Pull:
         """The repository gets its present name, whatever name or letter case it was asked for by."""
         repo, head = self.base.repo, self.head
         # Once a branch is deleted, Gitea keeps its name only in the label.
@@ -122,7 +122,7 @@ class IssueJson(Struct):
     def is_pull(self) -> bool:
         return self.pull_request is not None
 
-    def plain(self) -> pulls.Issue:
+    def to_issue(self) -> pulls.Issue:
         labels = tuple(label.name for label in self.labels or ())
         return pulls.Issue(self.title, self.body or "", self.html_url, to_user(self.user), self.state == "open", labels)
 
@@ -135,7 +135,7 @@ class CommentJson(Struct, kw_only=True):
     body: str | None = None
     html_url: str = ""
 
-    def plain(self, *, inline: bool = False) -> pulls.Comment:
+    def to_comment(self, *, inline: bool = False) -> pulls.Comment:
         return pulls.Comment(str(self.id), to_user(self.user), self.body or "", self.html_url, inline)
 
 
@@ -165,7 +165,7 @@ class ReviewJson(Struct):
     def is_submitted(self) -> bool:
         return self.state not in ("PENDING", "REQUEST_REVIEW")
 
-    def plain(self) -> pulls.PostedReview:
+    def to_review(self) -> pulls.PostedReview:
         return pulls.PostedReview(
             id=str(self.id),
             author=to_user(self.user),

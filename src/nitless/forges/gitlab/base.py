@@ -21,6 +21,8 @@ class _Paging(Paging, frozen=True):
 
 
 class GitLabBase(ThreadedForge):
+    """The base of the GitLab adapter's parts."""
+
     TO_WRITE = "the scope api, and the role Developer"
 
     def __init__(self, connection: Connection) -> None:
@@ -46,30 +48,30 @@ class GitLabBase(ThreadedForge):
         projects = self._api.items("/projects", wire.GitLabProject, query)
         return [RepoRef(self.site, project.path_with_namespace) async for project in projects]
 
-    def _at(self, repo: RepoRef) -> Api:
+    def _repo_api(self, repo: RepoRef) -> Api:
         return self._api.under(f"/projects/{quote(repo.name, safe='')}")
 
-    def _on(self, ref: PullRef, collection: str = "merge_requests") -> Api:
-        return self._at(ref.repo).under(f"/{collection}/{ref.number}")
+    def _pull_api(self, ref: PullRef, collection: str = "merge_requests") -> Api:
+        return self._repo_api(ref.repo).under(f"/{collection}/{ref.number}")
 
     async def _identify(self) -> User:
         return wire.to_user(await self._api.get("/user", wire.GitLabUser, needs=self.TO_WRITE))
 
-    async def _read_facts(self, repo: RepoRef) -> RepoDetails:
-        project = await self._at(repo).get("", wire.GitLabProject, needs="the scope api or read_api")
+    async def _read_repo_details(self, repo: RepoRef) -> RepoDetails:
+        project = await self._repo_api(repo).get("", wire.GitLabProject, needs="the scope api or read_api")
         visibility = project.visibility or ("private" if await self._api.credentials.token() else "public")
         resolves = bool(project.resolve_outdated_diff_discussions)
         return RepoDetails(project.default_branch or "", visibility != "public", resolves)
 
     async def _read_pull(self, ref: PullRef) -> Pull:
-        facts, found = await self._facts(ref.repo), await self._on(ref).get("", wire.MergeRequest)
-        pull = found.on(ref.repo, facts)
-        self._last_diff_refs.keep(pull.ref, found.diff_refs)
-        self._head_pipelines.keep(pull.ref, found.head_pipeline)
+        repo_details, found = await self._repo_details(ref.repo), await self._pull_api(ref).get("", wire.MergeRequest)
+        pull = found.to_pull(ref.repo, repo_details)
+        self._last_diff_refs.put(pull.ref, found.diff_refs)
+        self._head_pipelines.put(pull.ref, found.head_pipeline)
         return pull
 
     async def _pulls(self, repo: RepoRef, *, only_open: bool, branch: str = "") -> AsyncIterator[tuple[float, Pull]]:
         query = {"state": "opened" if only_open else "all", "order_by": "updated_at", "sort": "desc"}
         query |= {"source_branch": branch} if branch else {}
-        async for found in self._at(repo).items("/merge_requests", wire.MergeRequest, query):
-            yield found.updated_at.timestamp(), found.on(repo, await self._facts(repo))
+        async for found in self._repo_api(repo).items("/merge_requests", wire.MergeRequest, query):
+            yield found.updated_at.timestamp(), found.to_pull(repo, await self._repo_details(repo))

@@ -7,10 +7,12 @@ from datetime import UTC, datetime
 from urllib.parse import quote
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from nitless.core.errors import Forbidden, NotFound
 from nitless.core.events import Topic
 from nitless.core.pulls import Comment, Issue, PullRef, RepoRef, User
+from nitless.forges.api import Api
 from nitless.forges.gitlab import wire
 from nitless.forges.gitlab.base import GitLabBase
 from nitless.forges.gitlab.quick_actions import escape_quick_actions
@@ -28,40 +30,38 @@ class _Emoji(Struct):
 
 
 class Discussions(GitLabBase, ThreadedComments):
+    """The part of the GitLab adapter that handles comments."""
+
     async def post_comment(self, ref: PullRef, body: str) -> Comment:
         return await self.post_on(Topic(repo=ref.repo, number=ref.number, is_pull=True), body)
 
     async def post_on(self, topic: Topic, body: str) -> Comment:
-        api = self._on(topic.pull, collection_of(topic))
-        note = await api.post("/notes", {"body": escape_quick_actions(body)}, wire.GitLabNote, needs=self.TO_WRITE)
-        return note.plain(topic_page_url(topic.pull, collection_of(topic)))
+        api = self._topic_api(topic)
+        note = await api.post("/notes", _note(body), wire.GitLabNote, needs=self.TO_WRITE)
+        return note.to_comment(topic_page_url(topic.pull, collection_of(topic)))
 
     async def edit_comment(self, ref: PullRef, comment: Comment, body: str) -> None:
-        await self._on(ref).send(
-            "PUT", f"/notes/{comment.id}", {"body": escape_quick_actions(body)}, needs=self.TO_WRITE
-        )
+        await self._pull_api(ref).send("PUT", f"/notes/{comment.id}", _note(body), needs=self.TO_WRITE)
 
     async def delete_comment(self, ref: PullRef, comment: Comment) -> None:
-        await self._on(ref).send("DELETE", f"/notes/{comment.id}", needs=self.TO_WRITE)
+        await self._pull_api(ref).send("DELETE", f"/notes/{comment.id}", needs=self.TO_WRITE)
 
     async def reply(self, ref: PullRef, first_comment_id: str, body: str) -> Comment:
         path = f"/discussions/{quote(first_comment_id, safe='')}/notes"
-        note = await self._on(ref).post(
-            path, {"body": escape_quick_actions(body)}, wire.GitLabNote, needs=self.TO_WRITE
-        )
-        return note.plain(topic_page_url(ref), inline=True)
+        note = await self._pull_api(ref).post(path, _note(body), wire.GitLabNote, needs=self.TO_WRITE)
+        return note.to_comment(topic_page_url(ref), inline=True)
 
     async def dislikers(self, ref: PullRef, comment: Comment) -> list[User]:
-        given = self._on(ref).items(f"/notes/{comment.id}/award_emoji", _Emoji)
+        given = self._pull_api(ref).items(f"/notes/{comment.id}/award_emoji", _Emoji)
         return [wire.to_user(emoji.user) async for emoji in given if emoji.name.startswith("thumbsdown")]
 
     async def react(self, topic: Topic, comment: Comment | None) -> None:
-        api, path = self._on(topic.pull, collection_of(topic)), f"/notes/{comment.id}" if comment else ""
+        api, path = self._topic_api(topic), f"/notes/{comment.id}" if comment else ""
         with suppress(NotFound):  # That is also the answer when the emoji is there already.
             await api.send("POST", f"{path}/award_emoji", {"name": "eyes"}, needs=self.TO_WRITE, repeatable=True)
 
     async def issue(self, topic: Topic) -> Issue:
-        found = await self._on(topic.pull, collection_of(topic)).get("", wire.GitLabIssue)
+        found = await self._topic_api(topic).get("", wire.GitLabIssue)
         author, is_open = wire.to_user(found.author), found.state == "opened"
         return Issue(found.title, found.description or "", found.web_url, author, is_open, tuple(found.labels))
 
@@ -70,47 +70,31 @@ class Discussions(GitLabBase, ThreadedComments):
         after = f"{datetime.fromtimestamp(since, UTC):%Y-%m-%dT%H:%M:%SZ}"
         query = {"state": "opened", "confidential": "false", "updated_after": after}
         with suppress(Forbidden):  # The project has issues turned off.
-            async for issue in self._at(repo).items("/issues", wire.GitLabIssue, query):
+            async for issue in self._repo_api(repo).items("/issues", wire.GitLabIssue, query):
                 topics.append(Topic(repo=repo, number=issue.iid, is_pull=False, title=issue.title, url=issue.web_url))
         return topics
 
+    def _topic_api(self, topic: Topic) -> Api:
+        return self._pull_api(topic.pull, collection_of(topic))
+
     async def _opened_at(self, topic: Topic) -> float:
-        return (await self._on(topic.pull, collection_of(topic)).get("", wire.GitLabIssue)).created_at.timestamp()
+        return (await self._topic_api(topic).get("", wire.GitLabIssue)).created_at.timestamp()
 
     async def _topic_notes(self, topic: Topic) -> list[Note]:
         if topic.is_pull:
             return await self._notes(topic.pull)
-        page = topic_page_url(topic.pull, "issues")
-        return [
-            Note(
-                comment=note.plain(page),
-                thread="",
-                created=note.created_at.timestamp(),
-                updated=note.updated_at.timestamp(),
-            )
-            async for note in self._on(topic.pull, "issues").items("/notes", wire.GitLabNote, {"sort": "asc"})
-            if note.is_public
-        ]
+        notes = await self._topic_api(topic).get_all("/notes", wire.GitLabNote, {"sort": "asc"})
+        return [note.to_note(topic_page_url(topic.pull, "issues")) for note in notes if note.is_public]
 
     async def _read_notes(self, ref: PullRef) -> list[Note]:
         found = []
-        async for discussion in self._on(ref).items("/discussions", wire.Discussion):
+        async for discussion in self._pull_api(ref).items("/discussions", wire.Discussion):
             position = discussion.notes[0].position
             place = position.place(discussion.id) if position else None
             resolver = await self._resolver(ref, discussion)
-            found += [
-                Note(
-                    comment=note.plain(topic_page_url(ref), inline=bool(place)),
-                    thread=discussion.id,
-                    created=note.created_at.timestamp(),
-                    updated=note.updated_at.timestamp(),
-                    place=place,
-                    commit=(position and position.head_sha) or "",
-                    resolved_by=resolver,
-                )
-                for note in discussion.notes
-                if note.is_public
-            ]
+            commit = (position and position.head_sha) or ""
+            notes = [note.to_note(topic_page_url(ref), place) for note in discussion.notes if note.is_public]
+            found += [replace(note, thread=discussion.id, commit=commit, resolved_by=resolver) for note in notes]
         return oldest_first(found)
 
     async def _resolver(self, ref: PullRef, discussion: wire.Discussion) -> User | None:
@@ -118,7 +102,7 @@ class Discussions(GitLabBase, ThreadedComments):
         if not discussion.notes[0].resolved:
             return None
         is_outdated = any(note.system for note in discussion.notes)
-        if is_outdated and (await self._facts(ref.repo)).resolves_outdated:
+        if is_outdated and (await self._repo_details(ref.repo)).resolves_outdated:
             return GITLAB_ITSELF
         return wire.to_user(discussion.notes[0].resolved_by)
 
@@ -133,4 +117,8 @@ class Discussions(GitLabBase, ThreadedComments):
         return await asyncio.gather(*map(read, notes))
 
     async def _set_resolved(self, ref: PullRef, thread: str, resolved: bool) -> None:
-        await self._on(ref).send("PUT", f"/discussions/{thread}", {"resolved": resolved}, needs=self.TO_WRITE)
+        await self._pull_api(ref).send("PUT", f"/discussions/{thread}", {"resolved": resolved}, needs=self.TO_WRITE)
+
+
+def _note(body: str) -> dict[str, str]:
+    return {"body": escape_quick_actions(body)}

@@ -39,6 +39,8 @@ class _LabelEvent(Struct):
 
 
 class GitLab(GitLabReviews, Statuses, ThreadedContributing):
+    """The GitLab adapter."""
+
     DIALECT = "gitlab"
     abilities = Capabilities(
         max_body=65_536, html=True, mermaid=True, ranges=True, suggestions="offsets", resolves_threads=True
@@ -46,11 +48,11 @@ class GitLab(GitLabReviews, Statuses, ThreadedContributing):
 
     async def can_write(self, repo: RepoRef, login: str) -> bool:
         """The role may come from the project, a group above it, or a group that it is shared with."""
-        await self._facts(repo)  # Below, a missing project would look like a missing member.
+        await self._repo_details(repo)  # Below, a missing project would look like a missing member.
         if (user := await self._user(login)) is None:
             return False
         try:
-            member = await self._at(repo).get(f"/members/all/{user.id}", _Member, needs=self.TO_WRITE)
+            member = await self._repo_api(repo).get(f"/members/all/{user.id}", _Member, needs=self.TO_WRITE)
         except NotFound:
             return False
         return member.access_level >= DEVELOPER and member.state == member.membership_state == "active"
@@ -64,7 +66,7 @@ class GitLab(GitLabReviews, Statuses, ThreadedContributing):
 
     async def label_adder(self, ref: PullRef, label: str) -> User | None:
         adder = None
-        async for event in self._on(ref).items("/resource_label_events", _LabelEvent):
+        async for event in self._pull_api(ref).items("/resource_label_events", _LabelEvent):
             if event.label and event.label.name.lower() == label.lower():
                 adder = wire.to_user(event.user) if event.action == "add" else None
         return adder
@@ -87,11 +89,11 @@ class GitLab(GitLabReviews, Statuses, ThreadedContributing):
             "title": title,
             "description": escape_quick_actions(body),
         }
-        made = await self._at(repo).post("/merge_requests", details, wire.MergeRequest, needs=self.TO_WRITE)
-        return made.on(repo, await self._facts(repo))
+        made = await self._repo_api(repo).post("/merge_requests", details, wire.MergeRequest, needs=self.TO_WRITE)
+        return made.to_pull(repo, await self._repo_details(repo))
 
-    async def _try_commenting(self, nowhere: PullRef) -> None:
-        await self._on(nowhere).probe_write("/notes", {"body": "-"}, self.TO_WRITE)
+    async def _probe_comment(self, missing_pull: PullRef) -> None:
+        await self._pull_api(missing_pull).probe_write("/notes", {"body": "-"}, self.TO_WRITE)
 
 
 connect: Callable[[Connection], BaseForge] = GitLab

@@ -14,6 +14,8 @@ SIGNING_PREFIX = "whsec_"
 
 
 class GitLabHooks(WebhookParser):
+    """The parser for GitLab's webhooks."""
+
     EVENT_HEADERS = ("x-gitlab-event",)
     DELIVERY_HEADERS = ("webhook-id", "idempotency-key")
 
@@ -29,26 +31,25 @@ class GitLabHooks(WebhookParser):
         if name in ("Merge Request Hook", "Issue Hook"):
             found = self._updated(read(body, payloads.UpdateHook), is_pull=name != "Issue Hook")
         elif name == "Note Hook":
-            found = [self._noted(read(body, payloads.NoteHook))]
+            found = [self._note_event(read(body, payloads.NoteHook))]
         elif name == "Pipeline Hook":
-            found = [self._failed(read(body, payloads.PipelineHook))]
-        return ParsedBody(
-            name, found, project.path_with_namespace if project else None, project.id if project else None
-        )
+            found = [self._ci_failure(read(body, payloads.PipelineHook))]
+        repo_id = project.id if project else None
+        return ParsedBody(name, found, project.path_with_namespace if project else None, repo_id)
 
-    def _about(self, payload: payloads.HookPayload, subject: payloads.HookTopic, *, is_pull: bool) -> TopicAndActor:
+    def _about(self, payload: payloads.HookPayload, item: payloads.HookTopic, *, is_pull: bool) -> TopicAndActor:
         repo = RepoRef(self.site, payload.project.path_with_namespace)
-        topic = events.Topic(repo=repo, number=subject.iid, is_pull=is_pull, title=subject.title, url=subject.url)
+        topic = events.Topic(repo=repo, number=item.iid, is_pull=is_pull, title=item.title, url=item.url)
         return {"topic": topic, "actor": wire.to_user(payload.user)}
 
     def _updated(self, payload: payloads.UpdateHook, *, is_pull: bool) -> Iterator[events.Event]:
         """One form or one comment can change the people, the labels and more at once."""
-        subject, changes = payload.object_attributes, payload.changes or payloads.FieldChanges()
-        about, body = self._about(payload, subject, is_pull=is_pull), subject.description or ""
-        head = subject.last_commit.id if subject.last_commit else ""
-        match is_pull, subject.action:
+        item, changes = payload.object_attributes, payload.changes or payloads.FieldChanges()
+        about, body = self._about(payload, item, is_pull=is_pull), item.description or ""
+        head = item.last_commit.id if item.last_commit else ""
+        match is_pull, item.action:
             case False, "open":  # Also when someone moves or clones another's issue.
-                yield events.IssueOpened(**about, body=body if subject.author_id == payload.user.id else "")
+                yield events.IssueOpened(**about, body=body if item.author_id == payload.user.id else "")
             case False, "close":
                 yield events.IssueClosed(**about)
             case True, "open":
@@ -56,24 +57,24 @@ class GitLabHooks(WebhookParser):
             case True, "reopen":
                 yield events.PullReopened(**about, head=head)
             case True, "close" | "merge":
-                yield events.PullClosed(**about, merged=subject.action == "merge")
+                yield events.PullClosed(**about, merged=item.action == "merge")
             case True, "approved" | "approval":
-                yield events.ReviewSubmitted(**about, review_id=None, verdict="approve", url=subject.url)
-            case True, "update" if subject.oldrev or changes.target_branch:
+                yield events.ReviewSubmitted(**about, review_id=None, verdict="approve", url=item.url)
+            case True, "update" if item.oldrev or changes.target_branch:
                 yield events.PullPushed(**about, head=head)
             case True, "update" if changes.draft and not changes.draft.current:
                 yield events.PullReady(**about, head=head)
-        if subject.action == "open":  # Those whom it starts with get no webhook of their own.
+        if item.action == "open":  # Those whom it starts with get no webhook of their own.
             yield from _reviewers_changed(about, [], payload.reviewers or [])
             yield from _assigned(about, body, [], payload.assignees or [])
-        elif subject.action == "update" and not subject.oldrev:  # A push can list old people and labels as new.
+        elif item.action == "update" and not item.oldrev:  # A push can list old people and labels as new.
             yield from _changed(about, body, head, changes)
 
-    def _noted(self, payload: payloads.NoteHook) -> events.Event | None:
-        note, subject = payload.object_attributes, payload.merge_request or payload.issue
-        if subject is None or not note.is_public:
+    def _note_event(self, payload: payloads.NoteHook) -> events.Event | None:
+        note, item = payload.object_attributes, payload.merge_request or payload.issue
+        if item is None or not note.is_public:
             return None
-        about, thread = self._about(payload, subject, is_pull=payload.merge_request is not None), None
+        about, thread = self._about(payload, item, is_pull=payload.merge_request is not None), None
         if note.position and note.position.new_path:
             if not note.discussion_id:
                 raise Rejected("The webhook names no discussion for its inline note.")
@@ -85,7 +86,7 @@ class GitLabHooks(WebhookParser):
             about["actor"] = wire.to_user(None)
         return events.Commented(**about, comment=comment, action="created" if is_new else "edited", thread=thread)
 
-    def _failed(self, payload: payloads.PipelineHook) -> events.CiFailed | None:
+    def _ci_failure(self, payload: payloads.PipelineHook) -> events.CiFailed | None:
         """A status of ours can fail a pipeline too, but is not among its jobs."""
         run, pull = payload.object_attributes, payload.merge_request
         failed = [job.name for job in payload.builds if job.status == "failed" and not job.allow_failure]

@@ -39,70 +39,74 @@ class _Approvals(Struct):
 
 
 class GitLabReviews(Discussions, ThreadedReviews):
+    """`Reviews` on GitLab."""
+
     async def _post_batch(self, ref: PullRef, review: DraftReview) -> list[Note]:
         """As drafts, so that people get one e-mail. Publishing says nothing of what it made, and can drop a draft.
 
-        Not with a verdict, whose own calls leave no room for the three that this adds.
+        A review with a verdict posts them singly instead, to stay within the number of calls allowed for a review.
         """
         if review.verdict != "comment":
             return []
         if await self._delete_our_drafts(ref):  # Some are left.
             return []
-        api, shas = self._on(ref), await self._diff_refs(ref, review.head)
+        api, shas = self._pull_api(ref), await self._diff_refs(ref, review.head)
         for comment in review.comments:
             draft = {"note": escape_quick_actions(comment.body), "position": _position(comment.anchor, shas)}
             await api.send("POST", "/draft_notes", draft, needs=self.TO_WRITE)
         await api.send("POST", "/draft_notes/bulk_publish", needs=self.TO_WRITE)
         return await self._notes(ref)
 
-    async def _clear_up(self, ref: PullRef) -> None:
+    async def _clean_up_batch(self, ref: PullRef) -> None:
         await self._delete_our_drafts(ref)
 
     async def _delete_our_drafts(self, ref: PullRef) -> list[_Draft]:
-        """Gives those that are left. They are a person's who lent us their token, and a batch would publish them."""
-        drafts = await self._on(ref).get_all("/draft_notes", _Draft)
+        """Gives those that are left. They belong to the token's owner, and a batch would publish them."""
+        drafts = await self._pull_api(ref).get_all("/draft_notes", _Draft)
         for draft in drafts:
             if draft.is_ours:
                 with suppress(NotFound):  # It was published or deleted meanwhile.
-                    await self._on(ref).send("DELETE", f"/draft_notes/{draft.id}", needs=self.TO_WRITE)
+                    await self._pull_api(ref).send("DELETE", f"/draft_notes/{draft.id}", needs=self.TO_WRITE)
         return [draft for draft in drafts if not draft.is_ours]
 
     async def _post_inline(self, ref: PullRef, head: str, comment: DraftComment) -> Comment:
         position = _position(comment.anchor, await self._diff_refs(ref, head))
-        return await self._discuss(ref, comment.body, position)
+        return await self._start_discussion(ref, comment.body, position)
 
     async def _post_verdict(self, ref: PullRef, text: str, verdict: Verdict) -> Comment:
         """An open thread stops a merge in every edition, where the project requires threads to be resolved."""
-        return await (self._discuss(ref, text) if verdict == "request_changes" else self.post_comment(ref, text))
+        return await (
+            self._start_discussion(ref, text) if verdict == "request_changes" else self.post_comment(ref, text)
+        )
 
-    async def _judge(self, ref: PullRef, head: str, verdict: Verdict) -> None:
+    async def _set_verdict(self, ref: PullRef, head: str, verdict: Verdict) -> None:
         if verdict != "approve":
             return
         try:
-            await self._on(ref).send("POST", "/approve", {"sha": head}, needs=self.TO_WRITE, repeatable=True)
+            await self._pull_api(ref).send("POST", "/approve", {"sha": head}, needs=self.TO_WRITE, repeatable=True)
         except Forbidden as error:  # The same 401 answers one who may not approve, and one who has.
-            approvals, me = await self._on(ref).get("/approvals", _Approvals), await self.me()
+            approvals, me = await self._pull_api(ref).get("/approvals", _Approvals), await self.me()
             if all(wire.to_user(approval.user) != me for approval in approvals.approved_by):
                 raise Forbidden(f"The project's approval settings do not let {me.login} approve {ref}.") from error
 
-    async def _withdraw(self, ref: PullRef, note: Note, verdict: Verdict, newest: Verdict | None) -> None:
+    async def _withdraw_verdict(self, ref: PullRef, note: Note, verdict: Verdict, newest: Verdict | None) -> None:
         if verdict == "request_changes":
             await self._set_resolved(ref, note.thread, True)
         elif newest != "approve":
             with suppress(NotFound):  # A push has reset the approvals.
-                await self._on(ref).send("POST", "/unapprove", needs=self.TO_WRITE, repeatable=True)
+                await self._pull_api(ref).send("POST", "/unapprove", needs=self.TO_WRITE, repeatable=True)
 
-    async def _discuss(self, ref: PullRef, body: str, position: object = None) -> Comment:
+    async def _start_discussion(self, ref: PullRef, body: str, position: object = None) -> Comment:
         content = {"body": escape_quick_actions(body), **({"position": position} if position else {})}
-        made = await self._on(ref).post("/discussions", content, wire.Discussion, needs=self.TO_WRITE)
-        return made.notes[0].plain(wire.topic_page_url(ref), inline=bool(position))
+        made = await self._pull_api(ref).post("/discussions", content, wire.Discussion, needs=self.TO_WRITE)
+        return made.notes[0].to_comment(wire.topic_page_url(ref), inline=bool(position))
 
     async def _diff_refs(self, ref: PullRef, head: str) -> wire.DiffRefs:
         """Those of the version that was reviewed. GitLab carries a comment forward from there."""
         known = self._last_diff_refs.get(ref)
         if known and known.head_sha == head:
             return known
-        async for version in self._on(ref).items("/versions", _Version):
+        async for version in self._pull_api(ref).items("/versions", _Version):
             if version.head_commit_sha == head:
                 return wire.DiffRefs(version.base_commit_sha, version.start_commit_sha, head)
         raise Rejected(f"GitLab has no diff of {ref} at {head[:10]} to comment on.")

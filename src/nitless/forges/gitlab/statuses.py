@@ -20,6 +20,8 @@ class _Status(Struct):
 
 
 class Statuses(GitLabBase):
+    """`Checks` on GitLab."""
+
     STATUS_STATES: ClassVar = {"success": "success", "neutral": "skipped", "failure": "failed"}
 
     async def open_check(self, repo: RepoRef, commit: str) -> str:
@@ -46,5 +48,5 @@ class Statuses(GitLabBase):
         commit, _, pipeline = handle.partition(":")
         status: dict[str, object] = {"state": state, "name": STATUS_NAME, "description": status_line(title)}
         status |= {"pipeline_id": int(pipeline)} if pipeline else {}
-        api = replace(self._at(repo), busy=(408, 409))  # Another status of the commit is being set.
+        api = replace(self._repo_api(repo), retry_statuses=(408, 409))  # Another status of the commit is being set.
         return await api.post(f"/statuses/{commit}", status, _Status, needs=self.TO_WRITE, repeatable=True)

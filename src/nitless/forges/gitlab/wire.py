@@ -10,6 +10,7 @@ from nitless.core import pulls
 from nitless.core.events import ThreadPosition, Topic
 from nitless.forges.field_types import CommitId, Number
 from nitless.forges.threaded.base import RepoDetails
+from nitless.forges.threaded.notes import Note
 
 _SEGMENT = r"(?!\.\.?(?:[/!]|\Z))[\w.-]+"
 ProjectPath = Annotated[str, Meta(pattern=rf"\A{_SEGMENT}(?:/{_SEGMENT})+\Z")]
@@ -80,7 +81,7 @@ class MergeRequest(GitLabIssue, kw_only=True):
     diff_refs: DiffRefs | None = None  # Not in lists, and null until GitLab has worked out the diff.
     head_pipeline: GitLabPipeline | None = None
 
-    def on(self, repo: pulls.RepoRef, facts: RepoDetails) -> pulls.Pull:
+    def to_pull(self, repo: pulls.RepoRef, repo_details: RepoDetails) -> pulls.Pull:
         name = self.references.full.partition("!")[0] if self.references else repo.name
         return pulls.Pull(
             ref=pulls.PullRef(pulls.RepoRef(repo.site, name), self.iid),
@@ -95,9 +96,9 @@ class MergeRequest(GitLabIssue, kw_only=True):
             head_branch=self.source_branch,
             base_branch=self.target_branch,
             base=self.diff_refs.base_sha if self.diff_refs else None,
-            default_branch=facts.default_branch,
+            default_branch=repo_details.default_branch,
             from_fork=self.source_project_id != self.target_project_id,
-            is_private=facts.is_private,
+            is_private=repo_details.is_private,
             comment_count=self.user_notes_count,
         )
 
@@ -150,8 +151,12 @@ class GitLabNote(AnyNote, kw_only=True):
     resolved: bool | None = False
     resolved_by: GitLabUser | None = None
 
-    def plain(self, page: str, *, inline: bool = False) -> pulls.Comment:
+    def to_comment(self, page: str, *, inline: bool = False) -> pulls.Comment:
         return pulls.Comment(str(self.id), to_user(self.author), self.body or "", f"{page}#note_{self.id}", inline)
+
+    def to_note(self, page: str, place: ThreadPosition | None = None) -> Note:
+        comment, created, updated = self.to_comment(page, inline=bool(place)), self.created_at, self.updated_at
+        return Note(comment=comment, thread="", created=created.timestamp(), updated=updated.timestamp(), place=place)
 
 
 class Discussion(Struct):

@@ -12,30 +12,32 @@ from nitless.forges.api import Api
 from nitless.forges.base import BaseForge
 from nitless.forges.threaded.lru import LruDict
 
-FACTS_SECONDS = 300
+DETAILS_CACHE_SECONDS = 300
 
 
 class RepoDetails(Struct, frozen=True):
-    """What these forges leave out of a pull request. The rest is GitLab's alone."""
+    """Facts about a repository that these forges leave out of a pull request."""
 
     default_branch: str
     is_private: bool = True
-    resolves_outdated: bool = False
+    resolves_outdated: bool = False  # GitLab only: a push resolves the threads that it outdates.
 
 
 class ThreadedForge(BaseForge):
+    """The base of the GitLab and Bitbucket adapters."""
+
     TO_WRITE: ClassVar[str]  # The permission that a comment takes, in the forge's own words.
 
     def __init__(self, site: str, api: Api) -> None:
         super().__init__(site, api)
-        self._known_facts: LruDict[RepoRef, tuple[float, RepoDetails]] = LruDict()
+        self._details_cache: LruDict[RepoRef, tuple[float, RepoDetails]] = LruDict()
         self._last_read: LruDict[PullRef, Pull] = LruDict()
 
     @abstractmethod
-    def _on(self, ref: PullRef) -> Api: ...
+    def _pull_api(self, ref: PullRef) -> Api: ...
 
     @abstractmethod
-    async def _read_facts(self, repo: RepoRef) -> RepoDetails: ...
+    async def _read_repo_details(self, repo: RepoRef) -> RepoDetails: ...
 
     @abstractmethod
     async def _read_pull(self, ref: PullRef) -> Pull: ...
@@ -46,7 +48,7 @@ class ThreadedForge(BaseForge):
 
     async def pull(self, ref: PullRef) -> Pull:
         pull = await self._read_pull(ref)
-        return self._last_read.keep(pull.ref, pull)
+        return self._last_read.put(pull.ref, pull)
 
     async def updated_topics(self, repo: RepoRef, since: float) -> list[Topic]:
         return [
@@ -58,13 +60,13 @@ class ThreadedForge(BaseForge):
         """Bitbucket has no labels."""
         return None
 
-    async def _facts(self, repo: RepoRef) -> RepoDetails:
-        now = self._api.patience.now()
-        read_at, facts = self._known_facts.get(repo, (0, None))
-        if facts is None or now - read_at > FACTS_SECONDS:
-            facts = await self._read_facts(repo)
-            self._known_facts.keep(repo, (now, facts))
-        return facts
+    async def _repo_details(self, repo: RepoRef) -> RepoDetails:
+        now = self._api.retry_policy.now()
+        read_at, repo_details = self._details_cache.get(repo, (0, None))
+        if repo_details is None or now - read_at > DETAILS_CACHE_SECONDS:
+            repo_details = await self._read_repo_details(repo)
+            self._details_cache.put(repo, (now, repo_details))
+        return repo_details
 
     def _pull_at(self, repo: RepoRef, commit: str) -> Pull | None:
         """A status is set on a commit, but is shown on the pull request that we last read with it as its head."""

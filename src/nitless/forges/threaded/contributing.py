@@ -10,8 +10,10 @@ from nitless.forges.threaded.base import ThreadedForge
 
 
 class ThreadedContributing(ThreadedForge):
+    """Pushing on forges where nitless makes no fork."""
+
     @abstractmethod
-    async def _try_commenting(self, nowhere: PullRef) -> None: ...
+    async def _probe_comment(self, missing_pull: PullRef) -> None: ...
 
     @abstractmethod
     async def _may_push(self, repo: RepoRef, me: User) -> bool:
@@ -19,7 +21,7 @@ class ThreadedContributing(ThreadedForge):
 
     async def require_somewhere_to_push(self, repo: RepoRef) -> None:
         me, may_push = await self.me(), True
-        with suppress(Forbidden):  # The push itself then tells.
+        with suppress(Forbidden):  # If the forge will not say, try the push.
             may_push = await self._may_push(repo, me)
         if not may_push:
             raise Forbidden(f"{me.login} cannot push to {repo}, and nitless makes no fork there. Give it write access.")
@@ -29,13 +31,13 @@ class ThreadedContributing(ThreadedForge):
         return PushTarget(repo, await self.remote(repo))
 
     def _probes(self, repo: RepoRef, me: User) -> Probes:
-        yield "Post comments", self._try_commenting(PullRef(repo, 0))
+        yield "Post comments", self._probe_comment(PullRef(repo, 0))
         yield "Tell who may write", self.can_write(repo, me.login)
         yield "Write to the repository", self.require_somewhere_to_push(repo)
 
     async def _probe_read(self, repo: RepoRef) -> None:
         for pull in await self.recent_pulls(repo, 1):
-            self._last_read.keep(pull.ref, pull)
+            self._last_read.put(pull.ref, pull)
 
     async def _find_pull(self, repo: RepoRef, target: RepoRef, branch: str) -> Pull | None:
         async for _, pull in self._pulls(repo, only_open=True, branch=branch):

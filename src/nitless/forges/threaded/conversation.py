@@ -17,13 +17,15 @@ from nitless.forges.threaded.notes import Note, inline_threads
 
 
 class ThreadedComments(ThreadedForge):
+    """Comments, threads and events, built from a forge's flat list of notes."""
+
     def __init__(self, site: str, api: Api) -> None:
         super().__init__(site, api)
-        self._about_to_read: dict[PullRef, asyncio.Task[list[Note]]] = {}
+        self._pending_reads: dict[PullRef, asyncio.Task[list[Note]]] = {}
 
     @abstractmethod
     async def _read_notes(self, ref: PullRef) -> list[Note]:
-        """Oldest first, without drafts, deleted comments and what the forge says by itself."""
+        """Oldest first, without drafts, deleted comments and system notes."""
 
     @abstractmethod
     async def _opened_at(self, topic: Topic) -> float: ...
@@ -35,7 +37,7 @@ class ThreadedComments(ThreadedForge):
         return [note.disliked_by for note in notes]
 
     async def comments(self, ref: PullRef) -> list[Comment]:
-        return _remarks(await self._notes(ref))
+        return _top_level_comments(await self._notes(ref))
 
     async def threads(self, ref: PullRef, reviews: Sequence[PostedReview], *, by: User | None = None) -> list[Thread]:
         login = (by or await self.me()).login
@@ -71,7 +73,7 @@ class ThreadedComments(ThreadedForge):
         return Issue(pull.title, pull.body, pull.url, pull.author, pull.is_open)
 
     async def topic_comments(self, topic: Topic) -> list[Comment]:
-        return _remarks(await self._topic_notes(topic))
+        return _top_level_comments(await self._topic_notes(topic))
 
     async def post_on(self, topic: Topic, body: str) -> Comment:
         return await self.post_comment(_pull_of(topic), body)
@@ -93,18 +95,18 @@ class ThreadedComments(ThreadedForge):
         return await self._notes(_pull_of(topic))
 
     async def _notes(self, ref: PullRef) -> list[Note]:
-        """Those who ask at once share a reading. One that has begun is not shared, since it could miss a write."""
+        """Concurrent callers share one read, but only until it starts: a read under way could miss a write."""
 
         async def read() -> list[Note]:
-            del self._about_to_read[ref]
+            del self._pending_reads[ref]
             return await self._read_notes(ref)
 
-        if ref not in self._about_to_read:
-            self._about_to_read[ref] = asyncio.create_task(read())
-        return await asyncio.shield(self._about_to_read[ref])
+        if ref not in self._pending_reads:
+            self._pending_reads[ref] = asyncio.create_task(read())
+        return await asyncio.shield(self._pending_reads[ref])
 
 
-def _remarks(notes: Sequence[Note]) -> list[Comment]:
+def _top_level_comments(notes: Sequence[Note]) -> list[Comment]:
     return [note.comment for note in notes if not note.place and not note.review]
 
 

@@ -1,4 +1,4 @@
-"""What a long-lived adapter remembers between calls, within a bound."""
+"""A bounded cache for a long-lived adapter."""
 
 from typing import Generic, TypeVar
 
@@ -9,7 +9,9 @@ MAX_ENTRIES = 500
 
 
 class LruDict(dict[K, V], Generic[K, V]):
-    def keep(self, key: K, value: V) -> V:
+    """A dict that drops the entry written longest ago when it is full."""
+
+    def put(self, key: K, value: V) -> V:
         self.pop(key, None)
         self[key] = value
         if len(self) > MAX_ENTRIES:

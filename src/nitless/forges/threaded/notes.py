@@ -7,9 +7,9 @@ its own, so each inline comment counts as a review too.
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import cast
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from nitless.core.events import ThreadPosition
 from nitless.core.pulls import Comment, PostedReview, User
@@ -23,7 +23,10 @@ _HIDDEN = re.compile(r"(?:<!--[^\n]*-->|\[[\w-]+\]: #\S*)?")
 
 
 class Note(Struct, frozen=True, kw_only=True):
-    """`thread` is what a reply goes to. `commit` is set where the place holds only while that commit is the head."""
+    """A comment with its thread and position.
+
+    `thread` is what a reply goes to. If `commit` is set, the position holds only while that commit is the head.
+    """
 
     comment: Comment
     thread: str
@@ -36,15 +39,14 @@ class Note(Struct, frozen=True, kw_only=True):
 
     @property
     def review(self) -> PostedReview | None:
-        said = self.comment
+        comment = self.comment
+        review = PostedReview(comment.id, comment.author, comment.body, "comment", self.commit, comment.url)
         if self.place:
-            return PostedReview(said.id, said.author, said.body, "comment", self.commit, said.url, comment_count=1)
-        if found := _TRAILER.search(said.body):
-            verdict, body, dismissed = cast(Verdict, found["verdict"]), said.body[: found.start()], found["dismissed"]
-            return PostedReview(
-                said.id, said.author, body, verdict, found["head"], said.url, bool(dismissed), comment_count=0
-            )
-        return None
+            return replace(review, comment_count=1)
+        if not (found := _TRAILER.search(comment.body)):
+            return None
+        body, verdict, dismissed = comment.body[: found.start()], found["verdict"], bool(found["dismissed"])
+        return replace(review, body=body, verdict=verdict, head=found["head"], dismissed=dismissed, comment_count=0)
 
 
 def review_text(body: str, verdict: Verdict, head: str, *, dismissed: bool = False) -> str:

@@ -31,6 +31,8 @@ class _Membership(Struct):
 
 
 class CloudBase(ThreadedForge):
+    """The base of the Bitbucket Cloud adapter's parts."""
+
     TO_WRITE = "the scope pullrequest:write (for an API token, write:pullrequest:bitbucket)"
 
     def __init__(self, connection: Connection) -> None:
@@ -43,11 +45,11 @@ class CloudBase(ThreadedForge):
             )
         takes_email = "BITBUCKET_TOKEN" in env and token and not token.startswith(ACCESS_TOKEN_PREFIX)
         email = env.get("BITBUCKET_EMAIL", "").strip() if takes_email else ""
-        cure = f"{connection.cure}, and for an API token, BITBUCKET_EMAIL to its account's address"
+        hint = f"{connection.hint}, and for an API token, BITBUCKET_EMAIL to its account's address"
         api = new_api(
             connection,
             base="https://api.bitbucket.org/2.0" if site == "https://bitbucket.org" else f"{site}/2.0",
-            credentials=FixedToken(basic(email, token) if email else connection.token, cure),
+            credentials=FixedToken(basic(email, token) if email else connection.token, hint),
             paging=BitbucketPaging({"pagelen": 100}),
             scheme="Basic" if email else "Bearer",
         )
@@ -63,7 +65,7 @@ class CloudBase(ThreadedForge):
         head = f"refs/heads/{pull.head_branch}" if pull.is_open else pull.head
         remote, fork = await self.remote(pull.ref.repo), None
         if pull.from_fork:
-            found = await self._on(pull.ref).get("", wire.CloudPull)
+            found = await self._pull_api(pull.ref).get("", wire.CloudPull)
             if found.source.repository:
                 fork = await self.remote(RepoRef(self.site, found.source.repository.full_name))
         return PullSource(remote, head, fork)
@@ -82,36 +84,36 @@ class CloudBase(ThreadedForge):
         """Only an administrator may list groups, so a workspace stands for a team."""
         return [member.workspace.slug async for member in self._api.items("/user/workspaces", _Membership)]
 
-    def _at(self, repo: RepoRef) -> Api:
+    def _repo_api(self, repo: RepoRef) -> Api:
         return self._api.under(f"/repositories/{quote(repo.name)}")
 
-    def _on(self, ref: PullRef) -> Api:
-        return self._at(ref.repo).under(f"/pullrequests/{ref.number}")
+    def _pull_api(self, ref: PullRef) -> Api:
+        return self._repo_api(ref.repo).under(f"/pullrequests/{ref.number}")
 
-    async def _read_facts(self, repo: RepoRef) -> RepoDetails:
-        found = await self._at(repo).get("", wire.CloudRepository, needs="the scope repository")
+    async def _read_repo_details(self, repo: RepoRef) -> RepoDetails:
+        found = await self._repo_api(repo).get("", wire.CloudRepository, needs="the scope repository")
         return RepoDetails(found.mainbranch.name if found.mainbranch else "", found.is_private)
 
     async def _read_pull(self, ref: PullRef) -> Pull:
-        facts = await self._facts(ref.repo)
-        found = await self._on(ref).get("", wire.CloudPull, needs="the scope pullrequest")
-        pull = found.on(ref.repo, facts)
+        repo_details = await self._repo_details(ref.repo)
+        found = await self._pull_api(ref).get("", wire.CloudPull, needs="the scope pullrequest")
+        pull = found.to_pull(ref.repo, repo_details)
         if pull.is_open:
             return pull
         # No branch need hold these any more, and git fetches a commit only by its whole name.
         fork = RepoRef(self.site, found.source.repository.full_name) if found.source.repository else pull.ref.repo
-        base = pull.base and await self._whole(pull.ref.repo, pull.base)
-        return replace(pull, head=await self._whole(fork, pull.head), base=base)
+        base = pull.base and await self._full_commit_id(pull.ref.repo, pull.base)
+        return replace(pull, head=await self._full_commit_id(fork, pull.head), base=base)
 
-    async def _whole(self, repo: RepoRef, commit: str) -> str:
+    async def _full_commit_id(self, repo: RepoRef, commit: str) -> str:
         if commit:
             with suppress(NotFound, Forbidden):
-                return (await self._at(repo).get(f"/commit/{commit}", wire.Hash)).hash
+                return (await self._repo_api(repo).get(f"/commit/{commit}", wire.Hash)).hash
         return commit
 
     async def _pulls(self, repo: RepoRef, *, only_open: bool, branch: str = "") -> AsyncIterator[tuple[float, Pull]]:
         query: Query = {"state": "OPEN" if only_open else STATES, "sort": "-updated_on", "pagelen": 50}
         if branch:  # A filter replaces `state`.
             query = {**query, "q": f'state="OPEN" AND source.branch.name={json.dumps(branch, ensure_ascii=False)}'}
-        async for found in self._at(repo).items("/pullrequests", wire.CloudPull, query):
-            yield found.updated_on.timestamp(), found.on(repo, await self._facts(repo))
+        async for found in self._repo_api(repo).items("/pullrequests", wire.CloudPull, query):
+            yield found.updated_on.timestamp(), found.to_pull(repo, await self._repo_details(repo))

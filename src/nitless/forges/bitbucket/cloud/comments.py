@@ -14,26 +14,30 @@ from nitless.forges.threaded.notes import Note, oldest_first
 from nitless.forges.threaded.reviews import ThreadedReviews
 
 VERDICT_PATHS = {"approve": "/approve", "request_changes": "/request-changes"}
-WHOLE_COMMENTS = {"fields": "+values.resolution.*,+values.inline.outdated"}  # A list leaves these out unless asked.
+EXTRA_FIELDS = {"fields": "+values.resolution.*,+values.inline.outdated"}  # A list leaves these out unless asked.
 
 
 class CloudComments(CloudBase, ThreadedReviews):
+    """`Comments` and `Reviews` on Bitbucket Cloud."""
+
     async def post_comment(self, ref: PullRef, body: str) -> Comment:
-        return await self._say(ref, body, {}, inline=False)
+        return await self._create_comment(ref, body, {}, inline=False)
 
     async def edit_comment(self, ref: PullRef, comment: Comment, body: str) -> None:
-        await self._on(ref).send("PUT", f"/comments/{comment.id}", {"content": {"raw": body}}, needs=self.TO_WRITE)
+        await self._pull_api(ref).send(
+            "PUT", f"/comments/{comment.id}", {"content": {"raw": body}}, needs=self.TO_WRITE
+        )
 
     async def delete_comment(self, ref: PullRef, comment: Comment) -> None:
-        await self._on(ref).send("DELETE", f"/comments/{comment.id}", needs=self.TO_WRITE)
+        await self._pull_api(ref).send("DELETE", f"/comments/{comment.id}", needs=self.TO_WRITE)
 
     async def reply(self, ref: PullRef, first_comment_id: str, body: str) -> Comment:
-        parent = await self._on(ref).get(f"/comments/{quote(first_comment_id, safe='')}", wire.CloudComment)
-        return await self._say(ref, body, {"parent": {"id": parent.id}}, inline=True)
+        parent = await self._pull_api(ref).get(f"/comments/{quote(first_comment_id, safe='')}", wire.CloudComment)
+        return await self._create_comment(ref, body, {"parent": {"id": parent.id}}, inline=True)
 
     async def dislikers(self, ref: PullRef, comment: Comment) -> list[User]:
-        """There is no thumbs-down, but any comment can be resolved."""
-        resolver = (await self._on(ref).get(f"/comments/{comment.id}", wire.CloudComment)).resolved_by
+        """There is no thumbs-down, so resolving a comment counts as one."""
+        resolver = (await self._pull_api(ref).get(f"/comments/{comment.id}", wire.CloudComment)).resolved_by
         return [resolver] if resolver else []
 
     async def react(self, topic: Topic, comment: Comment | None) -> None:
@@ -46,15 +50,17 @@ class CloudComments(CloudBase, ThreadedReviews):
         except Forbidden as error:
             if (ref := next(reversed(self._last_read), None)) is None:
                 raise Forbidden(f"{error} The service needs an account's API token, not an access token.") from error
-        draft = await self._say(ref, "nitless is looking up its own account.", {"pending": True}, inline=False)
+        draft = await self._create_comment(
+            ref, "nitless is looking up its own account.", {"pending": True}, inline=False
+        )
         await self.delete_comment(ref, draft)
         return draft.author
 
     async def _opened_at(self, topic: Topic) -> float:
-        return (await self._on(topic.pull).get("", wire.CloudPull)).created_on.timestamp()
+        return (await self._pull_api(topic.pull).get("", wire.CloudPull)).created_on.timestamp()
 
     async def _read_notes(self, ref: PullRef) -> list[Note]:
-        listed = await self._on(ref).get_all("/comments", wire.CloudComment, WHOLE_COMMENTS)
+        listed = await self._pull_api(ref).get_all("/comments", wire.CloudComment, EXTRA_FIELDS)
         firsts: dict[int, wire.CloudComment] = {}  # For each comment, the one that began its thread.
         notes = []
         for comment in sorted(listed, key=lambda comment: comment.id):
@@ -62,7 +68,7 @@ class CloudComments(CloudBase, ThreadedReviews):
             firsts[comment.id] = first
             if not (comment.deleted or comment.pending):
                 note = Note(
-                    comment=comment.plain(ref, inline=bool(first.inline)),
+                    comment=comment.to_comment(ref, inline=bool(first.inline)),
                     thread=str(first.id),
                     created=comment.created_on.timestamp(),
                     updated=(comment.updated_on or comment.created_on).timestamp(),
@@ -75,24 +81,24 @@ class CloudComments(CloudBase, ThreadedReviews):
     async def _set_resolved(self, ref: PullRef, thread: str, resolved: bool) -> None:
         method, is_so_already = ("POST", Rejected) if resolved else ("DELETE", NotFound)
         with suppress(is_so_already):
-            await self._on(ref).send(method, f"/comments/{thread}/resolve", needs=self.TO_WRITE, repeatable=True)
+            await self._pull_api(ref).send(method, f"/comments/{thread}/resolve", needs=self.TO_WRITE, repeatable=True)
 
     async def _post_inline(self, ref: PullRef, head: str, comment: DraftComment) -> Comment:
         anchor = comment.anchor
         line = {"from": anchor.old} if anchor.new is None else {"to": anchor.new}
-        return await self._say(ref, comment.body, {"inline": {"path": anchor.path, **line}}, inline=True)
+        return await self._create_comment(ref, comment.body, {"inline": {"path": anchor.path, **line}}, inline=True)
 
-    async def _judge(self, ref: PullRef, head: str, verdict: Verdict) -> None:
-        await self._on(ref).send("POST", VERDICT_PATHS[verdict], needs=self.TO_WRITE, repeatable=True)
+    async def _set_verdict(self, ref: PullRef, head: str, verdict: Verdict) -> None:
+        await self._pull_api(ref).send("POST", VERDICT_PATHS[verdict], needs=self.TO_WRITE, repeatable=True)
 
-    async def _withdraw(self, ref: PullRef, note: Note, verdict: Verdict, newest: Verdict | None) -> None:
+    async def _withdraw_verdict(self, ref: PullRef, note: Note, verdict: Verdict, newest: Verdict | None) -> None:
         """An account has one verdict, so a newer one has replaced this."""
         if newest is None:
             with suppress(NotFound, Rejected):  # It is withdrawn already, or the pull request is merged.
-                await self._on(ref).send("DELETE", VERDICT_PATHS[verdict], needs=self.TO_WRITE)
+                await self._pull_api(ref).send("DELETE", VERDICT_PATHS[verdict], needs=self.TO_WRITE)
 
-    async def _say(self, ref: PullRef, body: str, where: Mapping[str, object], *, inline: bool) -> Comment:
+    async def _create_comment(self, ref: PullRef, body: str, where: Mapping[str, object], *, inline: bool) -> Comment:
         content = {"content": {"raw": body}, **where}
-        made = await self._on(ref).post("/comments", content, wire.CloudComment, needs=self.TO_WRITE)
+        made = await self._pull_api(ref).post("/comments", content, wire.CloudComment, needs=self.TO_WRITE)
         self._me = wire.to_user(made.user)
-        return made.plain(ref, inline=inline)
+        return made.to_comment(ref, inline=inline)

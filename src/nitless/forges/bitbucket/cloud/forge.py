@@ -31,6 +31,8 @@ class _OwnPermission(Struct):
 
 
 class BitbucketCloud(CloudComments, ThreadedContributing):
+    """The Bitbucket Cloud adapter."""
+
     DIALECT = "bitbucket_cloud"
     STATUS_STATES: ClassVar = {
         "pending": "INPROGRESS",
@@ -87,13 +89,13 @@ class BitbucketCloud(CloudComments, ThreadedContributing):
             {"url": wire.pull_page_url(PullRef(repo, int(number))), "refname": branch} if number else {"url": str(repo)}
         )
         path = f"/commit/{commit}/statuses/build"
-        await self._at(repo).send("POST", path, status, needs="write access to the repository", repeatable=True)
+        await self._repo_api(repo).send("POST", path, status, needs="write access to the repository", repeatable=True)
 
     async def _create_pull(self, repo: RepoRef, head: str, base: str, title: str, body: str) -> Pull:
         ends = {"source": {"branch": {"name": head}}, "destination": {"branch": {"name": base}}}
         details = {"title": title, "description": body, **ends}
-        made = await self._at(repo).post("/pullrequests", details, wire.CloudPull, needs=self.TO_WRITE)
-        return made.on(repo, await self._facts(repo))
+        made = await self._repo_api(repo).post("/pullrequests", details, wire.CloudPull, needs=self.TO_WRITE)
+        return made.to_pull(repo, await self._repo_details(repo))
 
-    async def _try_commenting(self, nowhere: PullRef) -> None:
-        await self._on(nowhere).probe_write("/comments", {"content": {"raw": "-"}}, self.TO_WRITE)
+    async def _probe_comment(self, missing_pull: PullRef) -> None:
+        await self._pull_api(missing_pull).probe_write("/comments", {"content": {"raw": "-"}}, self.TO_WRITE)

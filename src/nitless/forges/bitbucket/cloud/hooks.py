@@ -52,6 +52,8 @@ class _Built(Struct):
 
 
 class CloudHooks(WebhookParser):
+    """The parser for Bitbucket Cloud's webhooks."""
+
     EVENT_HEADERS = ("x-event-key",)
     DELIVERY_HEADERS = ("x-request-uuid",)
 
@@ -61,7 +63,7 @@ class CloudHooks(WebhookParser):
         if name.startswith("pullrequest:"):
             event = self._on_pull(name, read(body, _Payload))
         elif name in ("repo:commit_status_created", "repo:commit_status_updated"):
-            event = self._failed(read(body, _Built))
+            event = self._ci_failure(read(body, _Built))
         return ParsedBody(name, [event], repo.full_name if repo else None, repo.uuid if repo else None)
 
     def _on_pull(self, name: str, payload: _Payload) -> events.Event | None:
@@ -71,8 +73,8 @@ class CloudHooks(WebhookParser):
         about: TopicAndActor = {"topic": topic, "actor": wire.to_user(payload.actor)}
         if name in COMMENT_ACTIONS and (comment := payload.comment) and not comment.pending:
             place = comment.inline.place((comment.parent or comment).id) if comment.inline else None
-            said = comment.plain(topic.pull, inline=place is not None)
-            return events.Commented(**about, comment=said, action=COMMENT_ACTIONS[name], thread=place)
+            parsed = comment.to_comment(topic.pull, inline=place is not None)
+            return events.Commented(**about, comment=parsed, action=COMMENT_ACTIONS[name], thread=place)
         match name.removeprefix("pullrequest:"):
             case "created":
                 return events.PullOpened(**about, head=pull.head, body=pull.description or "")
@@ -88,7 +90,7 @@ class CloudHooks(WebhookParser):
                 return events.ReviewSubmitted(**about, review_id=None, verdict="request_changes", url=url)
         return None
 
-    def _failed(self, payload: _Built) -> events.CiFailed | None:
+    def _ci_failure(self, payload: _Built) -> events.CiFailed | None:
         status = payload.commit_status
         if status.state != "FAILED" or status.key == CHECK_NAME:
             return None

@@ -61,10 +61,10 @@ class CloudPull(Struct):
 
     @property
     def head(self) -> str:
-        """Twelve characters of it."""
+        """The first twelve characters of the commit id, which is all that Bitbucket sends."""
         return self.source.commit.hash if self.source.commit else ""
 
-    def on(self, repo: pulls.RepoRef, facts: RepoDetails) -> pulls.Pull:
+    def to_pull(self, repo: pulls.RepoRef, repo_details: RepoDetails) -> pulls.Pull:
         target, source = self.destination.repository, self.source.repository
         ref = pulls.PullRef(pulls.RepoRef(repo.site, target.full_name if target else repo.name), self.id)
         return pulls.Pull(
@@ -80,9 +80,9 @@ class CloudPull(Struct):
             head_branch=self.source.branch.name,
             base_branch=self.destination.branch.name,
             base=self.destination.commit.hash if self.destination.commit else None,
-            default_branch=facts.default_branch,
+            default_branch=repo_details.default_branch,
             from_fork=source is None or source.full_name != ref.repo.name,
-            is_private=facts.is_private,
+            is_private=repo_details.is_private,
             comment_count=self.comment_count,
         )
 
@@ -126,7 +126,7 @@ class CloudComment(Struct):
     def resolved_by(self) -> pulls.User | None:
         return to_user(self.resolution.user) if self.resolution else None
 
-    def plain(self, ref: pulls.PullRef, *, inline: bool) -> pulls.Comment:
+    def to_comment(self, ref: pulls.PullRef, *, inline: bool) -> pulls.Comment:
         url = f"{pull_page_url(ref)}#comment-{self.id}"
         return pulls.Comment(str(self.id), to_user(self.user), self.content.raw or "", url, inline)
 

@@ -19,6 +19,8 @@ ACCOUNT_HEADER = "x-ausername"
 
 
 class DataCenterBase(ThreadedForge):
+    """The base of the Bitbucket Data Center adapter's parts."""
+
     TO_WRITE = "the permission Repository write"
 
     def __init__(self, connection: Connection) -> None:
@@ -27,7 +29,7 @@ class DataCenterBase(ThreadedForge):
             base=f"{connection.site}/rest/api/latest",
             paging=BitbucketPaging({"limit": 100}),
             headers={"X-Atlassian-Token": "no-check"},
-            refusal=_refusal,
+            make_error=_make_error,
         )
         super().__init__(connection.site, api)
 
@@ -40,7 +42,7 @@ class DataCenterBase(ThreadedForge):
         remote = await self.remote(pull.ref.repo)
         if not pull.is_open:
             return PullSource(remote, pull.head)
-        await self._on(pull.ref).send("GET", "/changes", query={"limit": 1})
+        await self._pull_api(pull.ref).send("GET", "/changes", query={"limit": 1})
         return PullSource(remote, f"refs/pull-requests/{pull.ref.number}/from")
 
     def file_url(self, repo: RepoRef, commit: str, path: str, line: int) -> str:
@@ -54,32 +56,32 @@ class DataCenterBase(ThreadedForge):
         repos = self._api.items("/repos", wire.DataCenterRepository, {"permission": "REPO_READ"})
         return {RepoRef(self.site, repo.name): str(repo.id or "") async for repo in repos}
 
-    def _at(self, repo: RepoRef) -> Api:
+    def _repo_api(self, repo: RepoRef) -> Api:
         return self._api.under(quote(wire.path_of(repo)))
 
-    def _on(self, ref: PullRef) -> Api:
-        return self._at(ref.repo).under(f"/pull-requests/{ref.number}")
+    def _pull_api(self, ref: PullRef) -> Api:
+        return self._repo_api(ref.repo).under(f"/pull-requests/{ref.number}")
 
     async def _identify(self) -> User:
         """No resource says who is asking, but every reply has it in a header."""
         if not (account := _account(await self._api.send("GET", "/repos", query={"limit": 1}))):
-            cure = self._api.credentials.cure
-            raise Forbidden(f"{self.site} names no account. The credentials are wrong or have expired: {cure}.")
+            hint = self._api.credentials.hint
+            raise Forbidden(f"{self.site} names no account. The credentials are wrong or have expired: {hint}.")
         return account
 
-    async def _read_facts(self, repo: RepoRef) -> RepoDetails:
-        return RepoDetails((await self._at(repo).get("/default-branch", wire.DataCenterBranch)).display_id)
+    async def _read_repo_details(self, repo: RepoRef) -> RepoDetails:
+        return RepoDetails((await self._repo_api(repo).get("/default-branch", wire.DataCenterBranch)).display_id)
 
     async def _read_pull(self, ref: PullRef) -> Pull:
-        response = await self._on(ref).send("GET", "")
+        response = await self._pull_api(ref).send("GET", "")
         self._me = self._me or _account(response)
-        return decode(response, wire.DataCenterPull).on(self.site, (await self._facts(ref.repo)).default_branch)
+        return decode(response, wire.DataCenterPull).to_pull(self.site, await self._repo_details(ref.repo))
 
     async def _pulls(self, repo: RepoRef, *, only_open: bool, branch: str = "") -> AsyncIterator[tuple[float, Pull]]:
         query = {"state": "OPEN" if only_open else "ALL", "order": "NEWEST"}
         query |= {"direction": "OUTGOING", "at": f"refs/heads/{branch}"} if branch else {}
-        async for found in self._at(repo).items("/pull-requests", wire.DataCenterPull, query):
-            yield wire.seconds(found.updated_date), found.on(self.site, (await self._facts(repo)).default_branch)
+        async for found in self._repo_api(repo).items("/pull-requests", wire.DataCenterPull, query):
+            yield wire.seconds(found.updated_date), found.to_pull(self.site, await self._repo_details(repo))
 
 
 def _account(response: httpx2.Response) -> User | None:
@@ -87,8 +89,8 @@ def _account(response: httpx2.Response) -> User | None:
     return wire.to_user(wire.DataCenterUser(unquote_plus(name))) if name else None
 
 
-def _refusal(response: httpx2.Response, *, needs: str, cure: str) -> ForgeError:
+def _make_error(response: httpx2.Response, *, needs: str, hint: str) -> ForgeError:
     """A missing permission is a 401 too, but one that names the account."""
     if response.status_code == 401 and ACCOUNT_HEADER in response.headers:
         response.status_code = 403
-    return error_from_response(response, needs=needs, cure=cure)
+    return error_from_response(response, needs=needs, hint=hint)

@@ -28,25 +28,27 @@ class _Activity(Struct, rename="camel"):
 
 
 class DataCenterComments(DataCenterBase, ThreadedReviews):
+    """`Comments` and `Reviews` on Bitbucket Data Center."""
+
     _profile: wire.DataCenterUser | None = None
 
     async def post_comment(self, ref: PullRef, body: str) -> Comment:
-        return (await self._say(ref, {"text": body})).plain(ref, inline=False)
+        return await self._create_comment(ref, {"text": body}, inline=False)
 
     async def edit_comment(self, ref: PullRef, comment: Comment, body: str) -> None:
         await self._update(ref, comment.id, {"text": body})
 
     async def delete_comment(self, ref: PullRef, comment: Comment) -> None:
-        api, path = self._on(ref), f"/comments/{comment.id}"
+        api, path = self._pull_api(ref), f"/comments/{comment.id}"
         version = (await api.get(path, wire.DataCenterComment)).version
         await api.send("DELETE", path, query={"version": version}, needs=self.TO_WRITE)
 
     async def reply(self, ref: PullRef, first_comment_id: str, body: str) -> Comment:
-        return (await self._say(ref, {"text": body, "parent": {"id": int(first_comment_id)}})).plain(ref, inline=True)
+        return await self._create_comment(ref, {"text": body, "parent": {"id": int(first_comment_id)}}, inline=True)
 
     async def dislikers(self, ref: PullRef, comment: Comment) -> list[User]:
-        """Any comment can be resolved, which says the same."""
-        found = await self._on(ref).get(f"/comments/{comment.id}", wire.DataCenterComment)
+        """Resolving a comment counts as a thumbs-down too."""
+        found = await self._pull_api(ref).get(f"/comments/{comment.id}", wire.DataCenterComment)
         return [*found.disliked_by, *filter(None, [found.resolved_by])]
 
     async def react(self, topic: Topic, comment: Comment | None) -> None:
@@ -57,17 +59,17 @@ class DataCenterComments(DataCenterBase, ThreadedReviews):
             await likes.send("PUT", path, needs=self.TO_WRITE)
 
     async def _opened_at(self, topic: Topic) -> float:
-        return wire.seconds((await self._on(topic.pull).get("", wire.DataCenterPull)).created_date)
+        return wire.seconds((await self._pull_api(topic.pull).get("", wire.DataCenterPull)).created_date)
 
     async def _read_notes(self, ref: PullRef) -> list[Note]:
         """Only the activities list every comment. That of a thread's first holds its replies as they are now."""
         notes = []
-        async for activity in self._on(ref).items("/activities", _Activity):
+        async for activity in self._pull_api(ref).items("/activities", _Activity):
             if (first := activity.comment) and activity.comment_action == "ADDED":
                 place = activity.comment_anchor.place(first.id) if activity.comment_anchor else None
                 notes += [
                     Note(
-                        comment=comment.plain(ref, inline=bool(place)),
+                        comment=comment.to_comment(ref, inline=bool(place)),
                         thread=str(first.id),
                         created=wire.seconds(comment.created_date),
                         updated=wire.seconds(comment.updated_date),
@@ -84,19 +86,19 @@ class DataCenterComments(DataCenterBase, ThreadedReviews):
         await self._update(ref, thread, {"threadResolved": resolved})
 
     async def _post_inline(self, ref: PullRef, head: str, comment: DraftComment) -> Comment:
-        return (await self._say(ref, {"text": comment.body, "anchor": _anchor(comment.anchor)})).plain(ref, inline=True)
+        return await self._create_comment(ref, {"text": comment.body, "anchor": _anchor(comment.anchor)}, inline=True)
 
-    async def _judge(self, ref: PullRef, head: str, verdict: Verdict) -> None:
-        await self._take_part(ref, {"status": STATUSES[verdict], "lastReviewedCommit": head})
+    async def _set_verdict(self, ref: PullRef, head: str, verdict: Verdict) -> None:
+        await self._set_participant_status(ref, {"status": STATUSES[verdict], "lastReviewedCommit": head})
 
-    async def _withdraw(self, ref: PullRef, note: Note, verdict: Verdict, newest: Verdict | None) -> None:
+    async def _withdraw_verdict(self, ref: PullRef, note: Note, verdict: Verdict, newest: Verdict | None) -> None:
         """An account has one verdict, so a newer one has replaced this."""
         if newest is None:
-            await self._take_part(ref, {"status": "UNAPPROVED"})
+            await self._set_participant_status(ref, {"status": "UNAPPROVED"})
 
-    async def _take_part(self, ref: PullRef, status: Mapping[str, str]) -> None:
+    async def _set_participant_status(self, ref: PullRef, status: Mapping[str, str]) -> None:
         slug = (await self._own_profile()).slug
-        await self._on(ref).send("PUT", f"/participants/{quote(slug, safe='')}", status, needs=self.TO_WRITE)
+        await self._pull_api(ref).send("PUT", f"/participants/{quote(slug, safe='')}", status, needs=self.TO_WRITE)
 
     async def _own_profile(self) -> wire.DataCenterUser:
         if self._profile is None:
@@ -113,14 +115,14 @@ class DataCenterComments(DataCenterBase, ThreadedReviews):
                 return user
         return None
 
-    async def _say(self, ref: PullRef, content: Mapping[str, object]) -> wire.DataCenterComment:
-        made = await self._on(ref).post("/comments", content, wire.DataCenterComment, needs=self.TO_WRITE)
+    async def _create_comment(self, ref: PullRef, content: Mapping[str, object], *, inline: bool) -> Comment:
+        made = await self._pull_api(ref).post("/comments", content, wire.DataCenterComment, needs=self.TO_WRITE)
         self._me, self._profile = wire.to_user(made.author), made.author
-        return made
+        return made.to_comment(ref, inline=inline)
 
     async def _update(self, ref: PullRef, comment_id: str, change: Mapping[str, object]) -> None:
         """A change names the version that it replaces, and is refused if another came between."""
-        api, path = self._on(ref), f"/comments/{comment_id}"
+        api, path = self._pull_api(ref), f"/comments/{comment_id}"
 
         async def attempt() -> None:
             version = (await api.get(path, wire.DataCenterComment)).version

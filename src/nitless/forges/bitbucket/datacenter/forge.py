@@ -11,6 +11,8 @@ from nitless.forges.threaded.contributing import ThreadedContributing
 
 
 class BitbucketDataCenter(DataCenterComments, ThreadedContributing):
+    """The Bitbucket Data Center adapter."""
+
     DIALECT = "bitbucket_datacenter"
     STATUS_STATES: ClassVar = {
         "pending": "INPROGRESS",
@@ -31,7 +33,7 @@ class BitbucketDataCenter(DataCenterComments, ThreadedContributing):
 
     async def can_write(self, repo: RepoRef, login: str) -> bool:
         """Any account may search for the users that have a permission, wherever they have it from."""
-        await self._facts(repo)  # The search refuses a missing repository as a bad filter.
+        await self._repo_details(repo)  # The search refuses a missing repository as a bad filter.
         key, _, slug = repo.name.partition("/")
         writers = {"permission": "REPO_WRITE", "permission.projectKey": key, "permission.repositorySlug": slug}
         user = await self._user(login, writers)
@@ -56,7 +58,9 @@ class BitbucketDataCenter(DataCenterComments, ThreadedContributing):
         # A required build is named by its `parent`.
         names = dict.fromkeys(("key", "name", "parent"), CHECK_NAME)
         status = {**names, "state": state, "url": url, "description": status_line(title)}
-        await self._at(repo).send("POST", f"/commits/{commit}/builds", status, needs=self.TO_WRITE, repeatable=True)
+        await self._repo_api(repo).send(
+            "POST", f"/commits/{commit}/builds", status, needs=self.TO_WRITE, repeatable=True
+        )
 
     async def _create_pull(self, repo: RepoRef, head: str, base: str, title: str, body: str) -> Pull:
         key, _, slug = repo.name.partition("/")
@@ -65,8 +69,8 @@ class BitbucketDataCenter(DataCenterComments, ThreadedContributing):
             for end, name in (("fromRef", head), ("toRef", base))
         }
         details = {"title": title, "description": body, **ends}
-        made = await self._at(repo).post("/pull-requests", details, wire.DataCenterPull, needs=self.TO_WRITE)
-        return made.on(self.site, (await self._facts(repo)).default_branch)
+        made = await self._repo_api(repo).post("/pull-requests", details, wire.DataCenterPull, needs=self.TO_WRITE)
+        return made.to_pull(self.site, await self._repo_details(repo))
 
-    async def _try_commenting(self, nowhere: PullRef) -> None:
-        await self._on(nowhere).probe_write("/comments", {"text": "-"}, self.TO_WRITE)
+    async def _probe_comment(self, missing_pull: PullRef) -> None:
+        await self._pull_api(missing_pull).probe_write("/comments", {"text": "-"}, self.TO_WRITE)

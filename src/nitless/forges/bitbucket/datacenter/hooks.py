@@ -30,6 +30,8 @@ class _Payload(Struct, rename="camel"):
 
 
 class DataCenterHooks(WebhookParser):
+    """The parser for Bitbucket Data Center's webhooks."""
+
     EVENT_HEADERS = ("x-event-key",)
     DELIVERY_HEADERS = ("x-request-id",)
 
@@ -47,7 +49,7 @@ class DataCenterHooks(WebhookParser):
         about: TopicAndActor = {"topic": topic, "actor": wire.to_user(payload.actor)}
         head, target = pull.from_ref.latest_commit, payload.previous_target
         if name in COMMENT_ACTIONS and (comment := payload.comment) and comment.state != "PENDING":
-            yield events.Commented(**about, comment=comment.plain(ref, inline=False), action=COMMENT_ACTIONS[name])
+            yield events.Commented(**about, comment=comment.to_comment(ref, inline=False), action=COMMENT_ACTIONS[name])
         match name.removeprefix("pr:"):
             case "opened":  # Also when it is reopened, perhaps by someone else.
                 is_own = pull.author is not None and wire.to_user(pull.author.user) == about["actor"]

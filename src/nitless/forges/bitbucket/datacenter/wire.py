@@ -9,6 +9,7 @@ from msgspec import Meta, Struct
 from nitless.core import pulls
 from nitless.core.events import ThreadPosition
 from nitless.forges.field_types import CommitId, Number
+from nitless.forges.threaded.base import RepoDetails
 
 Segment = Annotated[str, Meta(pattern=r"\A(?!\.\.?\Z)~?[\w.-]+\Z")]
 Date = int | datetime  # In milliseconds, but some servers since 10.3 write it out.
@@ -75,7 +76,7 @@ class DataCenterPull(Struct, rename="camel"):
     def ref(self, site: str) -> pulls.PullRef:
         return pulls.PullRef(pulls.RepoRef(site, self.to_ref.repository.name), self.id)
 
-    def on(self, site: str, default_branch: str) -> pulls.Pull:
+    def to_pull(self, site: str, repo_details: RepoDetails) -> pulls.Pull:
         repo = self.to_ref.repository
         return pulls.Pull(
             ref=self.ref(site),
@@ -90,7 +91,7 @@ class DataCenterPull(Struct, rename="camel"):
             head_branch=self.from_ref.display_id,
             base_branch=self.to_ref.display_id,
             base=self.to_ref.latest_commit,
-            default_branch=default_branch,
+            default_branch=repo_details.default_branch,
             from_fork=self.from_ref.repository.name != repo.name,
             is_private=not (repo.public or repo.project.public),
         )
@@ -166,7 +167,7 @@ class DataCenterComment(Struct, rename="camel"):
             yield comment
             waiting += comment.comments
 
-    def plain(self, ref: pulls.PullRef, *, inline: bool) -> pulls.Comment:
+    def to_comment(self, ref: pulls.PullRef, *, inline: bool) -> pulls.Comment:
         url = f"{pull_page_url(ref)}/overview?commentId={self.id}"
         return pulls.Comment(str(self.id), to_user(self.author), self.text, url, inline)
 
