@@ -26,6 +26,7 @@ class ChatInbox:
         self.up_since = time.time()
         self.has_gap, self._is_caught_up = asyncio.Event(), asyncio.Event()
         self._in_order = asyncio.Lock()
+        self._read_back: set[ChatMessage] = set()  # One sent just after connecting also arrives live.
 
     def on_connected(self) -> None:
         log.info("listening in chat", extra={"chat": self._platform})
@@ -36,7 +37,8 @@ class ChatInbox:
         """Waits until missed messages are queued, or a `!stop` could overtake the prompt that it is meant for."""
         async with self._in_order:
             await self._is_caught_up.wait()
-            await self._enqueue(message)
+            if message not in self._read_back:
+                await self._enqueue(message)
 
     async def fill_gap(self, chat: Chat) -> bool:
         """Queue the messages that were missed while disconnected. False if the connection was lost again meanwhile."""
@@ -51,9 +53,10 @@ class ChatInbox:
         except (ChatMisconfigured, PostRejected) as error:  # A retry would fail too, and hold up new messages.
             log.warning("earlier messages cannot be read", extra={"chat": self._platform, "error": str(error)})
             missed = []
+        missed = [message for message in missed if message.sent_at > since]
         for message in missed:
-            if message.sent_at > since:
-                await self._enqueue(message)
+            await self._enqueue(message)
+        self._read_back = set(missed)
         if self.has_gap.is_set():
             return False
         self._is_caught_up.set()
