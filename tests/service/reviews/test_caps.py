@@ -6,6 +6,7 @@ from dataclasses import replace
 from nitless.store import reviews, spend
 from tests.fakes.model import calls
 from tests.running_service import FINDS_THE_BUG, hosted, open_bug
+from tests.sessions import opencode_binary
 from tests.sites import eventually
 
 PRICES = {"input_price": 0, "output_price": 1000, "max_output_tokens": 1000}
@@ -85,3 +86,12 @@ def test_a_review_that_meets_the_cap_halfway_keeps_what_it_paid_for(github, work
     service.reaches(pr, "complete")
     assert (len(model.requests), service.reviews(pr)[0].usd) == (2, 1)
     assert "$1.00" in pr.comments()[0].body
+
+
+def test_a_cap_that_is_met_inside_a_sandbox_makes_the_review_wait(github, work, model, serve):
+    service = serve(github, daily_cap_usd=0.5, engine="opencode", opencode_path=opencode_binary(), **PRICES)
+    pr = open_bug(service.watch(hosted(github, work)))
+
+    service.reaches(pr, "waiting")
+
+    assert ("until that cap is raised" in pr.comments()[0].body, model.requests) == (True, [])
