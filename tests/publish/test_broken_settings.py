@@ -72,4 +72,4 @@ async def test_a_new_key_keeps_the_count_toward_the_cap(github, work, model, pos
     for key in ("the first key, long enough", "the second key, long enough"):
         await post(pr, marker_key=key)
 
-    assert (await (await start(pr, marker_key="the second key, long enough")).record()).ledger.charged == 4
+    assert (await (await start(pr, marker_key="the second key, long enough")).record()).state.charged == 4

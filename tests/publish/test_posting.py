@@ -217,7 +217,7 @@ async def test_an_overtaken_review_that_ends_last_leaves_the_newer_status(github
     push(pr, {"stats.py": stats(SAFE_MEAN)})
     await post(pr)
     await review.deliver(outcome, None)
-    assert ("Review complete" in status(pr), (await review.record()).ledger.charged) == (True, 4)
+    assert ("Review complete" in status(pr), (await review.record()).state.charged) == (True, 4)
 
 
 async def test_a_review_that_a_push_cancels_counts_toward_the_pull_requests_cap(github, work, model, start):
@@ -230,7 +230,7 @@ async def test_a_review_that_a_push_cancels_counts_toward_the_pull_requests_cap(
     running.cancel()
     with pytest.raises(asyncio.CancelledError):
         await running
-    assert (await review.record()).ledger.charged > 0
+    assert (await review.record()).state.charged > 0
 
 
 async def test_a_repository_with_sha256_ids_is_reviewed(github, tmp_path, model, post, monkeypatch):

@@ -274,7 +274,7 @@ async def test_blocking_findings_that_overflow_the_status_comment_are_looked_for
     found = [finding("many.py", n, row, failure_scenario=noise.randbytes(200).hex()) for n, row in enumerate(rows, 1)]
     model.will(findings(*found))
     assert (await post(pr, max_findings=0)).status == "complete"
-    assert (await (await start(pr)).record()).ledger.reviewed is None
+    assert (await (await start(pr)).record()).state.reviewed is None
 
 
 @pytest.mark.parametrize(("kind", "role"), [("github", "actions"), ("gitea", "bot")])

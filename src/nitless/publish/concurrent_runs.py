@@ -58,13 +58,13 @@ class ConcurrentPublisher:
     async def _merge(self) -> bool:
         """False if the pull request already shows all that this run knows. Otherwise two runs would write in turns."""
         record = await self._read_record()
-        state = self._own.record.ledger.plus([*self.record.ledger.recent, *record.ledger.recent, self._own.spend])
-        self._own = replace(self._own, record=replace(self._own.record, ledger=state))
+        state = self._own.record.state.plus([*self.record.state.recent, *record.state.recent, self._own.spend])
+        self._own = replace(self._own, record=replace(self._own.record, state=state))
         self.outcome, self.record = merge_concurrent_run(self._own, record)
         self._publisher = self._new_publisher(self.outcome, self.record)
         posted = frozenset(entry.fingerprint for entry in self.record.entries)
         findings = posted, frozenset(finding.fingerprint for finding in self.outcome.report.open_findings)
-        has_every_cost = set(state.recent) <= set(record.ledger.recent)
+        has_every_cost = set(state.recent) <= set(record.state.recent)
         if findings == self._merged and has_every_cost and not self.record.surplus:
             return False
         self._merged = findings

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import TypeVar
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from nitless.core.history import PostedFinding, ReviewHistory
@@ -48,7 +48,7 @@ class PullRecord(Struct, frozen=True):
     """
 
     entries: tuple[FindingEntry, ...] = ()
-    ledger: StatusState = StatusState()
+    state: StatusState = field(name="ledger", default=StatusState())
     status: Comment | None = None
     write_up: Comment | None = None
     reviews: tuple[PostedReview, ...] = ()
@@ -57,7 +57,7 @@ class PullRecord(Struct, frozen=True):
 
     @property
     def history(self) -> ReviewHistory:
-        return ReviewHistory(tuple(entry.posted for entry in self.entries), self.ledger.reviewed)
+        return ReviewHistory(tuple(entry.posted for entry in self.entries), self.state.reviewed)
 
 
 def precedence(entry: FindingEntry) -> tuple[bool, bool, bool, int]:

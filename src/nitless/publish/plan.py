@@ -35,7 +35,7 @@ class ReviewOutcome(Struct, frozen=True, kw_only=True):
 
     def checked(self, pull: Pull, record: PullRecord) -> Checked:
         """An acceptance holds for as long as the head and the target branch stay the same."""
-        earlier = record.ledger.checked if record.ledger.checked and record.ledger.checked.covers(pull) else None
+        earlier = record.state.checked if record.state.checked and record.state.checked.covers(pull) else None
         accepted_by = earlier.accepted_by if earlier else ""
         return Checked(
             head=pull.head,

@@ -93,7 +93,7 @@ class Publisher:
 
     async def record_spend(self) -> None:
         """Leaves the status comment's text as it is."""
-        status, state = self._record.status, self._record.ledger.plus([self._outcome.spend])
+        status, state = self._record.status, self._record.state.plus([self._outcome.spend])
         text = visible_text(status.body) if status else "A newer commit overtook the first review."
         await writes.put_comment(self._forge, self._pull.ref, status, self._marked("status", state, text))
 
@@ -190,7 +190,7 @@ class Publisher:
 
     async def _put_status(self) -> None:
         findings, limit = self._all_findings(), self._forge.abilities.max_body
-        state = self._outcome.record.ledger.plus([*await self._recent_spends(), self._outcome.spend])
+        state = self._outcome.record.state.plus([*await self._recent_spends(), self._outcome.spend])
         state = replace(state, reviewed=self._reviewed(), kept=self._without_comment(findings), checked=self.checked)
         while len(marker := self._marked("status", state)) > limit // 3:
             state = self._with_fewer_kept(state)
@@ -200,7 +200,7 @@ class Publisher:
 
     async def _recent_spends(self) -> list[RunSpend]:
         """Posting takes a while, in which another run may have added its cost to the status comment."""
-        spends = list(self._record.ledger.recent)
+        spends = list(self._record.state.recent)
         if self._record.status and (self._urls or self._review_url):
             for comment in await self._forge.comments(self._pull.ref):
                 marked = self._markers.read("status", StatusState, comment.body)
@@ -216,7 +216,7 @@ class Publisher:
             )
         if any(finding.source == "model" for finding in report.findings):
             return None  # Only a full review can tell whether a partial one's findings are fixed.
-        return self._record.ledger.reviewed
+        return self._record.state.reviewed
 
     def _without_comment(self, findings: list[PostedFinding]) -> tuple[StoredFinding, ...]:
         """The open and severe ones first."""

@@ -117,7 +117,7 @@ class PullReview:
         settings, author = review.settings, self.pull.author.login
         review = replace(
             review,
-            spent=record.ledger.charged,
+            spent=record.state.charged,
             may_approve=settings.auto_approve and author.lower() != (await self.forge.me()).login.lower(),
         )
         report = await review_change(review, self._runtime, limit_budget(budget or Budget(0), review))
@@ -148,14 +148,14 @@ class PullReview:
     async def accept(self, login: str, commit: str, asked_at: float) -> str | None:
         """Pass the check despite this head's unread code, as `login` asks. Returns the reason if that is refused."""
         record = await self.record()
-        checked = record.ledger.checked
+        checked = record.state.checked
         if not (record.status and checked and checked.covers(self.pull)):
             return "The latest commit has no review yet. Wait for it, or say `/nitless:review`."
         if why := _why_not_acceptable(checked, commit, asked_at):
             return why
         checked = checked.accept(login)
         text = with_note(visible_text(record.status.body), checked)
-        body = self.markers.write("status", replace(record.ledger, checked=checked), text)
+        body = self.markers.write("status", replace(record.state, checked=checked), text)
         await writes.put_comment(self.forge, self.pull.ref, record.status, body)
         await self._close_shared_check(await self.open_check(), accepted_outcome(checked), checked.fail_on)
         return None

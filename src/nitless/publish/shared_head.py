@@ -29,7 +29,7 @@ async def sibling_failure(
 
 
 def _gate_of(other: Pull, record: PullRecord, pull: Pull, fail_on: Severity) -> Gate:
-    checked, reviewed = record.ledger.checked, record.ledger.reviewed
+    checked, reviewed = record.state.checked, record.state.reviewed
     if checked and checked.fail_on and checked.covers(other):
         return checked.gate
     is_read = other.base_branch == pull.base_branch or bool(reviewed and same_commit(reviewed.head, other.head))

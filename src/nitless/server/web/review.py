@@ -14,7 +14,7 @@ from nitless.core.errors import GitError, NitlessError
 from nitless.core.events import ReviewRequested, Topic, WebhookDelivery
 from nitless.core.ignore import IgnoreRules
 from nitless.core.pulls import PullRef, Remote, User
-from nitless.core.reason import encode_reason
+from nitless.core.reason import Reason, encode_reason
 from nitless.core.report import Attempt, Report, Usage
 from nitless.git.cache import CachedRepo
 from nitless.git.diff import read_change
@@ -25,7 +25,7 @@ from nitless.server.web.request import PageError, PageRequest, not_found
 from nitless.service.events import intake
 from nitless.service.events.requests import HOUR, TOO_MANY
 from nitless.service.reviews import admission
-from nitless.service.reviews.job import cancel as cancel_review
+from nitless.service.reviews.job import cancel_review
 from nitless.service.state import Service
 from nitless.store import audit, event_log, reviews
 from nitless.store.reviews import ReviewRow
@@ -83,7 +83,8 @@ async def cancel(request: PageRequest) -> Response:
     await require_trigger_user(request, review.ref)
 
     def write(db: sa.Connection) -> None:
-        cancel_review(db, request.service, review, name)
+        reason = Reason("cancelled", f"Cancelled in the web app by {name}.")
+        cancel_review(db, request.service.queue, request.service.metrics, review, reason)
         audit.note(db, name, "cancelled", f"the review of #{review.number}", review.ref.repo)
 
     if review.is_active:
@@ -109,7 +110,7 @@ async def request_review(request: PageRequest, ref: PullRef) -> int | None:
     def enqueue(db: sa.Connection) -> int | None:
         event_id = event_log.add(db, site, WebhookDelivery(f"web-{secrets.token_hex(16)}", event))
         assert event_id is not None
-        decision = admission.queue_review(db, service, event_id, pull, viewer.name, again=True)
+        decision = admission.queue_review(db, service.queue, service.metrics, event_id, pull, viewer.name, again=True)
         intake.record_decision(db, service, event_id, event, admission.LISTENER, decision)
         return decision.review_id
 

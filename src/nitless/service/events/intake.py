@@ -55,7 +55,9 @@ async def on_access_revoked(service: Service, stored: StoredEvent, rules: RepoCo
     for repo in event.repos or await service.store.read(reviews.repositories_of, stored.site, event.owner):
         running = (of_repo(reviews.reviews, repo), reviews.active())
         for review in await service.store.read(reviews.page, *running, limit=None):
-            await service.store.write(cancel_review, service, review, Reason("access_revoked", why))
+            await service.store.write(
+                cancel_review, service.queue, service.metrics, review, Reason("access_revoked", why)
+            )
         await asyncio.to_thread(service.caches.drop, repo)
     return Decision("access_revoked", why, acted=True)
 

@@ -18,7 +18,7 @@ def note_id(db: sa.Connection, service: Service, repo: RepoRef, forge_id: str, e
     if not repository_ids.record(db, repo, forge_id):
         return
     for review in reviews.page(db, of_repo(reviews.reviews, repo), reviews.active(), limit=None):
-        cancel_review(db, service, review, Reason("access_revoked", _WHY))
+        cancel_review(db, service.queue, service.metrics, review, Reason("access_revoked", _WHY))
     for session_id in repository_ids.session_ids(db, repo):
         close(db, sessions.locked(db, session_id), _WHY)
     repository_ids.move_history(db, repo, but_event=event_id)

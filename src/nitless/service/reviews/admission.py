@@ -19,6 +19,8 @@ from nitless.service.events.notices import SetCheck
 from nitless.service.events.requests import acknowledge, answer, parse_request, why_request_ignored
 from nitless.service.job import RetryLater, partition_of
 from nitless.service.reviews.job import SUPERSEDED, ReviewJob, cancel_review, cancellation
+from nitless.service.runtime.metrics import Metrics
+from nitless.service.runtime.queue import Queue
 from nitless.service.state import Service
 from nitless.store import audit, checkpoints, event_log, reviews
 from nitless.store.database import lock
@@ -27,7 +29,7 @@ from nitless.store.reviews import ReviewRow, of_pull
 from nitless.store.schema import of_repo
 
 LISTENER = "review"
-# A forge's API can show the old head for a moment after it told us of the new one.
+# A forge's API can show the old head for a moment after its webhook announced the new one.
 _LAG_SECONDS = 10
 _DONE = ("complete", "partial", "skipped")
 _UNDER_WAY = "A review of this head is under way."
@@ -36,17 +38,17 @@ HeadEvent = events.PullOpened | events.PullReady | events.PullPushed | events.Pu
 RequestEvent = events.PullOpened | events.Commented | events.ReviewSubmitted | events.ReviewRequested
 
 
-async def consider_review(service: Service, stored: StoredEvent, rules: RepoConfig) -> Decision | None:
+async def consider_review(service: Service, stored: StoredEvent, repo_config: RepoConfig) -> Decision | None:
     event, topic = stored.event, events.topic_of(stored.event)
     if not topic or not topic.is_pull:
         return None
     try:
         if isinstance(event, events.PullOpened):
-            return await _opened(service, stored, event, rules)
+            return await _opened(service, stored, event, repo_config)
         if isinstance(event, HeadEvent | events.Labelled):
-            return await _automatic(service, stored, event, rules)
+            return await _automatic(service, stored, event, repo_config)
         if isinstance(event, RequestEvent):
-            return await _requested(service, stored.id, event, rules)
+            return await _requested(service, stored.id, event, repo_config)
         if isinstance(event, events.PullClosed):
             return await _closed(service, event)
     except NotFound as error:
@@ -55,28 +57,28 @@ async def consider_review(service: Service, stored: StoredEvent, rules: RepoConf
 
 
 async def _opened(
-    service: Service, stored: StoredEvent, event: events.PullOpened, rules: RepoConfig
+    service: Service, stored: StoredEvent, event: events.PullOpened, repo_config: RepoConfig
 ) -> Decision | None:
-    """Its description may ask for a review. One that polling or a sweep found has no head, and can do no more."""
-    asked = await _requested(service, stored.id, event, rules) if rules.in_scope else None
+    """Its description may ask for a review. If polling or a sweep found it, it has no head, so only that counts."""
+    asked = await _requested(service, stored.id, event, repo_config) if repo_config.in_scope else None
     if not event.head or (asked and asked.acted):
         return asked
-    automatic = await _automatic(service, stored, event, rules)
+    automatic = await _automatic(service, stored, event, repo_config)
     return asked if asked and asked.is_request and not automatic.acted else automatic
 
 
 async def _automatic(
-    service: Service, stored: StoredEvent, event: HeadEvent | events.Labelled, rules: RepoConfig
+    service: Service, stored: StoredEvent, event: HeadEvent | events.Labelled, repo_config: RepoConfig
 ) -> Decision:
     topic, forge = event.topic, service.forge(stored.site)
-    skip = triggers.why_no_automatic_reviews(rules)
+    skip = triggers.why_no_automatic_reviews(repo_config)
     if not skip and isinstance(event, events.Labelled):
         last_reason = await service.store.read(event_log.last_reason, topic, LISTENER, triggers.OTHER_LABEL.code)
-        skip = None if triggers.label_matters(event, rules.policy, last_reason) else triggers.OTHER_LABEL
+        skip = None if triggers.label_matters(event, repo_config.policy, last_reason) else triggers.OTHER_LABEL
     if skip and not await service.store.read(reviews.page, of_pull(topic.pull), reviews.active()):
         return _skipped(skip)
     pull = await forge.pull(topic.pull)
-    await service.store.write(_supersede, service, pull)
+    await service.store.write(_supersede, service.queue, service.metrics, pull)
     if skip:
         return _skipped(skip)
     if event.head and not same_commit(event.head, pull.head):
@@ -84,65 +86,71 @@ async def _automatic(
             raise RetryLater(_LAG_SECONDS / 3)
         return Decision("superseded", f"The head is now {pull.head[:10]}.")
     me = await forge.me()
-    skip = triggers.why_filtered(pull, me, rules.policy) or await _why_not_admitted(service, topic, pull, me, rules)
+    skip = triggers.why_filtered(pull, me, repo_config.policy) or await _why_not_admitted(
+        service, topic, pull, me, repo_config
+    )
     if skip:
-        if skip.code in triggers.FILTERED and rules.policy.post:
-            await service.store.write(_mark_skipped, service, stored.id, topic, pull, skip)
+        if skip.code in triggers.FILTERED and repo_config.policy.post:
+            await service.store.write(_mark_skipped, service.queue, stored.id, topic, pull, skip)
         return _skipped(skip)
-    delay = rules.policy.push_quiet_seconds if isinstance(event, events.PullPushed | events.PullNoticed) else 0
+    delay = repo_config.policy.push_quiet_seconds if isinstance(event, events.PullPushed | events.PullNoticed) else 0
     again = isinstance(event, events.PullReopened)
-    return await service.store.write(queue_review, service, stored.id, pull, None, delay=delay, again=again)
+    return await service.store.write(
+        queue_review, service.queue, service.metrics, stored.id, pull, None, delay=delay, again=again
+    )
 
 
 async def _why_not_admitted(
-    service: Service, topic: events.Topic, pull: Pull, me: User, rules: RepoConfig
+    service: Service, topic: events.Topic, pull: Pull, me: User, repo_config: RepoConfig
 ) -> Reason | None:
     """Asks the forge only what the answer still depends on."""
-    repo, label = pull.ref.repo, rules.policy.admit_label
+    repo, label = pull.ref.repo, repo_config.policy.admit_label
     pusher = await service.store.read(event_log.pusher_of, topic, pull.head)
     if pusher and triggers.is_me(pusher, me):
         pusher = None
     snapshot = PullSnapshot(pull=pull, pusher=pusher)
-    if not triggers.why_not_admitted(snapshot, rules):
+    if not triggers.why_not_admitted(snapshot, repo_config):
         return None
-    people = [] if rules.acl else [user.login for user in snapshot.people.values()]
-    trusted = frozenset([login for login in people if await service.is_trigger_user(repo, login, rules)])
+    people = [] if repo_config.acl else [user.login for user in snapshot.people.values()]
+    trusted = frozenset([login for login in people if await service.is_trigger_user(repo, login, repo_config)])
     adder = None
-    if rules.settings.outside_authors == "labelled" and triggers.has_label(pull, label):
+    if repo_config.settings.outside_authors == "labelled" and triggers.has_label(pull, label):
         adder = await service.forge(repo.site).label_adder(pull.ref, label)
-    vouched = adder is not None and await service.is_trigger_user(repo, adder.login, rules)
+    vouched = adder is not None and await service.is_trigger_user(repo, adder.login, repo_config)
     return triggers.why_not_admitted(
-        PullSnapshot(pull=pull, pusher=pusher, trigger_users=trusted, vouched=vouched), rules
+        PullSnapshot(pull=pull, pusher=pusher, trigger_users=trusted, vouched=vouched), repo_config
     )
 
 
-async def _requested(service: Service, event_id: int, event: RequestEvent, rules: RepoConfig) -> Decision | None:
+async def _requested(service: Service, event_id: int, event: RequestEvent, repo_config: RepoConfig) -> Decision | None:
     forge = service.forge(event.topic.repo.site)
     me = await forge.me()
     if not await _asks_for_review(event, me):
         return None
-    if unheard := await why_request_ignored(service, event_id, event, rules, me):
-        return unheard
+    if ignored := await why_request_ignored(service, event_id, event, repo_config, me):
+        return ignored
     pull = await forge.pull(event.topic.pull)
     if isinstance(event, events.PullOpened) and is_from_a_session(pull):
-        return None  # An agent wrote this description, though it may bear a person's name.
-    if skip := triggers.why_refused(pull, rules.policy):
-        await answer(service, event_id, event, rules, f"No review was started. {skip.message}")
+        return None  # An agent wrote this description, though it may be posted under a person's name.
+    if skip := triggers.why_refused(pull, repo_config.policy):
+        await answer(service, event_id, event, repo_config, f"No review was started. {skip.message}")
         return Decision(skip.code, skip.message, is_request=True)
     again = not isinstance(event, events.PullOpened)
-    decision = await service.store.write(queue_review, service, event_id, pull, event.actor.login, again=again)
-    await acknowledge(service, event, event.comment if isinstance(event, events.Commented) else None, rules)
+    decision = await service.store.write(
+        queue_review, service.queue, service.metrics, event_id, pull, event.actor.login, again=again
+    )
+    await acknowledge(service, event, event.comment if isinstance(event, events.Commented) else None, repo_config)
     return decision
 
 
 async def _asks_for_review(event: RequestEvent, me: User) -> bool:
-    """An edit asks for nothing: someone else may have made it."""
+    """An edited comment never counts, since someone else may have edited it."""
     if isinstance(event, events.ReviewRequested):
         return triggers.is_me(event.reviewer, me)
     if isinstance(event, events.Commented) and event.action != "created":
         return False
-    said = await parse_request(event.comment.body if isinstance(event, events.Commented) else event.body, me.login)
-    return isinstance(said, Command) and said.name == "review"
+    command = await parse_request(event.comment.body if isinstance(event, events.Commented) else event.body, me.login)
+    return isinstance(command, Command) and command.name == "review"
 
 
 async def _closed(service: Service, event: events.PullClosed) -> Decision | None:
@@ -152,32 +160,40 @@ async def _closed(service: Service, event: events.PullClosed) -> Decision | None
         if not running or (await service.forge(ref.repo.site).pull(ref)).is_open:  # It may have been reopened since.
             return None
     for review in running:
-        await service.store.write(cancel_review, service, review, triggers.CLOSED)
+        await service.store.write(cancel_review, service.queue, service.metrics, review, triggers.CLOSED)
     return Decision("review_stopped", triggers.CLOSED.message, acted=True, review_id=running[0].id)
 
 
 def queue_review(
-    db: sa.Connection, service: Service, event_id: int, pull: Pull, asker: str | None, *, again: bool, delay: float = 0
+    db: sa.Connection,
+    queue: Queue,
+    metrics: Metrics,
+    event_id: int,
+    pull: Pull,
+    requester: str | None,
+    *,
+    again: bool,
+    delay: float = 0,
 ) -> Decision:
     """Queue a review of this head, unless one is under way. Only `again` repeats a finished or cancelled one."""
-    lock(db, str(pull.ref).lower())  # The web app asks from outside the pull request's lane.
-    _supersede(db, service, pull)
+    lock(db, str(pull.ref).lower())  # The web app asks from outside the pull request's partition.
+    _supersede(db, queue, metrics, pull)
     own = reviews.latest(db, reviews.reviews.c.event_id == event_id)  # The event's job may have got this far before.
     last = reviews.latest(db, of_pull(pull.ref))
     if not own and last and _covers(last, pull):
         if last.is_active and not checkpoints.asked_to_stop(db, [last.key]):
-            if asker:
-                service.queue.put(db, ReviewJob.of(last, str(event_id)))
-            return Decision("joined", _UNDER_WAY, acted=True, is_request=bool(asker), review_id=last.id)
+            if requester:
+                queue.put(db, ReviewJob.of(last, str(event_id)))
+            return Decision("joined", _UNDER_WAY, acted=True, is_request=bool(requester), review_id=last.id)
         if cancellation(db, last) and not again:
             return Decision("review_cancelled", "The review of this head was cancelled.", review_id=last.id)
         if last.state in _DONE and not again:
             return Decision("already_reviewed", "This head was reviewed before.", review_id=last.id)
-    review = own or reviews.add(db, event_id, pull, asker)
-    if asker and not own:
-        audit.note(db, asker, "asked", f"for a review of #{pull.ref.number}", pull.ref.repo)
-    service.queue.put(db, ReviewJob.of(review), delay)
-    return Decision("review_queued", acted=True, is_request=bool(asker), review_id=review.id)
+    review = own or reviews.add(db, event_id, pull, requester)
+    if requester and not own:
+        audit.note(db, requester, "asked", f"for a review of #{pull.ref.number}", pull.ref.repo)
+    queue.put(db, ReviewJob.of(review), delay)
+    return Decision("review_queued", acted=True, is_request=bool(requester), review_id=review.id)
 
 
 def has_review(db: sa.Connection, pull: Pull) -> bool:
@@ -188,20 +204,20 @@ def has_review(db: sa.Connection, pull: Pull) -> bool:
     return last.is_active or last.state in _DONE or bool(cancellation(db, last))
 
 
-def _supersede(db: sa.Connection, service: Service, pull: Pull) -> None:
+def _supersede(db: sa.Connection, queue: Queue, metrics: Metrics, pull: Pull) -> None:
     for review in reviews.page(db, of_pull(pull.ref), reviews.active()):
         if not _covers(review, pull):
-            cancel_review(db, service, review, SUPERSEDED)
+            cancel_review(db, queue, metrics, review, SUPERSEDED)
 
 
 def _mark_skipped(
-    db: sa.Connection, service: Service, event_id: int, topic: events.Topic, pull: Pull, skip: Reason
+    db: sa.Connection, queue: Queue, event_id: int, topic: events.Topic, pull: Pull, skip: Reason
 ) -> None:
-    """It must not paint over the check of a real review, which another pull request may have had of this commit."""
+    """Shows a skipped check, unless this commit has a real review, perhaps in another pull request."""
     if not reviews.latest(db, of_repo(reviews.reviews, pull.ref.repo), reviews.reviews.c.head == pull.head):
         outcome = CheckOutcome("neutral", clip(f"Skipped: {skip.message}", 250), prose(skip.message), waived=True)
-        name, lane = f"skipped-{event_id}", partition_of(topic)
-        service.queue.put(db, SetCheck(name=name, lane=lane, repo=pull.ref.repo, commit=pull.head, outcome=outcome))
+        name, partition = f"skipped-{event_id}", partition_of(topic)
+        queue.put(db, SetCheck(name=name, lane=partition, repo=pull.ref.repo, commit=pull.head, outcome=outcome))
 
 
 def _covers(review: ReviewRow, pull: Pull) -> bool:

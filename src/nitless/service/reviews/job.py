@@ -1,4 +1,4 @@
-"""Review one head of a pull request. Each stage is saved, so a later round starts where this one stopped."""
+"""Review one head of a pull request. Each stage is saved, so that a retry starts where the last run stopped."""
 
 import asyncio
 import logging
@@ -16,18 +16,21 @@ from nitless.core.finding import Severity
 from nitless.core.pulls import CheckOutcome, Pull
 from nitless.core.reason import Reason, decode_reason, encode_reason
 from nitless.core.report import Usage
+from nitless.forges.protocols import Forge
 from nitless.policy.triggers import CLOSED, MODE_OFF, OUT_OF_SCOPE, RepoConfig, same_commit
 from nitless.publish.check import stopped_outcome
 from nitless.publish.history import PullRecord
 from nitless.publish.plan import ReviewOutcome
 from nitless.publish.pull_review import PullReview
 from nitless.publish.sanitise import prose
+from nitless.review.runtime import Runtime
 from nitless.service.events.notices import PostNotice
 from nitless.service.job import Job, is_transient, partition_of
 from nitless.service.reviews import stats
-from nitless.service.runtime import metrics
 from nitless.service.runtime.cancellation import JobCancelled, checking
 from nitless.service.runtime.metering import DailyCapReached, SpendMeter, caps_of
+from nitless.service.runtime.metrics import Metrics, label
+from nitless.service.runtime.queue import Queue
 from nitless.service.state import Service
 from nitless.store import checkpoints, reviews, spend
 from nitless.store.database import after_commit
@@ -42,36 +45,38 @@ MAY_REACH_CAP = Reason("daily_cap", "Other reviews may use up today's cap.")
 _CAP_REACHED = "Today's {} is used up. The review waits until 00:00 UTC, or until the cap is raised."
 _CAP_TOO_LOW = "One model call may cost more than {}. The review waits until that cap is raised."
 _OUTCOME, _FETCH_FAILURES = "outcome", "fetch failures"
-_OPENING = "opening"  # In place of a handle: the forge may show a check whose handle we never learnt.
+_OPENING = "opening"  # Stored while a check is being opened: after a crash it may exist, with an unknown handle.
 
 
 class ReviewJob(Job, frozen=True, kw_only=True, tag="review"):
+    """The queued job for one review."""
+
     queue: ClassVar[str] = "reviews"
     review_id: int
 
     @classmethod
-    def of(cls, review: ReviewRow, occasion: str = "") -> "ReviewJob":
-        """Give an `occasion` to wake a review that waits. A spare job finds it ended, and does nothing."""
-        name = f"{review.key}-{occasion}" if occasion else review.key
+    def of(cls, review: ReviewRow, suffix: str = "") -> "ReviewJob":
+        """A `suffix` makes it a new job, to wake a waiting review. It does nothing if the review has ended."""
+        name = f"{review.key}-{suffix}" if suffix else review.key
         return cls(name=name, lane=str(review.ref), review_id=review.id)
 
     async def run(self, service: Service) -> None:
         review = await service.store.read(reviews.get, self.review_id)
         if review and review.is_active:
-            await _Round(service, review, await service.rules(review.ref.repo)).run()
+            await _ReviewRun(service, review, await service.rules(review.ref.repo)).run()
 
     async def give_up(self, service: Service, why: str) -> None:
         def fail(db: sa.Connection) -> None:
             review = reviews.get(db, self.review_id)
             if review and review.is_active:
-                finish_review(db, service, review, "failed", Reason.plain(why))
+                finish_review(db, service.metrics, review, "failed", Reason.plain(why))
                 service.queue.put(db, ShowFailure(name=f"{review.key}-failed", lane=self.lane, review_id=review.id))
 
         await service.store.write(fail)
 
 
 class ShowFailure(Job, frozen=True, kw_only=True, tag="show_failure"):
-    """A job of its own, so that a check is still closed when the forge is what failed."""
+    """Closes a failed review's check. It is a separate job so that it is retried if the forge was what failed."""
 
     queue: ClassVar[str] = ReviewJob.queue
     review_id: int
@@ -94,19 +99,15 @@ class ShowFailure(Job, frozen=True, kw_only=True, tag="show_failure"):
             )
 
 
-def cancel_review(db: sa.Connection, service: Service, review: ReviewRow, reason: Reason) -> None:
+def cancel_review(db: sa.Connection, queue: Queue, metrics: Metrics, review: ReviewRow, reason: Reason) -> None:
     """A review that has begun closes its check before it ends."""
-    if not reviews.update(db, review.id, reason=reason):  # This also holds the row, so it cannot begin meanwhile.
+    if not reviews.update(db, review.id, reason=reason):  # This also locks the row, so it cannot begin meanwhile.
         return
     if (now := reviews.get(db, review.id)) and now.state == "queued":
-        finish_review(db, service, review, _stopped_state(reason), reason)
+        finish_review(db, metrics, review, _stopped_state(reason), reason)
     else:
         checkpoints.ask_to_stop(db, review.key, reason)
-        service.queue.put(db, ReviewJob.of(review, "stop"))
-
-
-def cancel(db: sa.Connection, service: Service, review: ReviewRow, by: str) -> None:
-    cancel_review(db, service, review, Reason("cancelled", f"Cancelled in the web app by {by}."))
+        queue.put(db, ReviewJob.of(review, "stop"))
 
 
 def cancellation(db: sa.Connection, review: ReviewRow) -> Reason | None:
@@ -116,30 +117,32 @@ def cancellation(db: sa.Connection, review: ReviewRow) -> Reason | None:
 
 
 def finish_review(
-    db: sa.Connection, service: Service, review: ReviewRow, state: ReviewState, reason: Reason | None
+    db: sa.Connection, metrics: Metrics, review: ReviewRow, state: ReviewState, reason: Reason | None
 ) -> None:
     usd = sum(attempt.charged for attempt in spend.settle_lost(db, review.key))
     checkpoints.clear(db, review.key)
     if not reviews.update(db, review.id, state=state, reason=reason, usd=usd, finished_at=time.time()):
         return
 
-    def tell() -> None:
-        seconds, repo = time.time() - review.created_at, metrics.label(review.ref.repo)
-        service.metrics.reviews.labels(repo, state).inc()
+    def report() -> None:
+        seconds, repo = time.time() - review.created_at, label(review.ref.repo)
+        metrics.reviews.labels(repo, state).inc()
         if state in ("complete", "partial"):
-            service.metrics.review_seconds.labels(repo).observe(seconds)
-        facts = {"pull": review.url, "head": review.head[:10], "state": state, "reason": reason and str(reason)}
-        log.info("review ended", extra={**facts, "usd": round(usd, 4), "seconds": round(seconds, 1)})
+            metrics.review_seconds.labels(repo).observe(seconds)
+        fields = {"pull": review.url, "head": review.head[:10], "state": state, "reason": reason and str(reason)}
+        log.info("review ended", extra={**fields, "usd": round(usd, 4), "seconds": round(seconds, 1)})
 
-    after_commit(db, tell)
+    after_commit(db, report)
 
 
-class _Round:
-    def __init__(self, service: Service, review: ReviewRow, rules: RepoConfig) -> None:
-        self._service, self._store, self._review, self._rules = service, service.store, review, rules
-        self._forge, self._posts = service.forge(review.site), rules.policy.post
-        self._cancellable = checking(self._forge, self._raise_if_cancelled)
-        self._flow: PullReview | None = None
+class _ReviewRun:
+    """One run of a `ReviewJob`: `PullReview`'s steps, with saving, cancellation and the daily caps around them."""
+
+    def __init__(self, service: Service, review: ReviewRow, repo_config: RepoConfig) -> None:
+        self._service, self._store, self._review, self._repo_config = service, service.store, review, repo_config
+        self._forge, self._posts = service.forge(review.site), repo_config.policy.post
+        self._cancellable_forge = checking(self._forge, self._raise_if_cancelled)
+        self._pull_review: PullReview | None = None
         self._is_ending = False
 
     async def run(self) -> None:
@@ -163,7 +166,7 @@ class _Round:
         await self._check_still_wanted()
         if not await self._update(state="running", reason=None, needs_usd=None):
             return
-        caps = caps_of(service.settings, self._rules)
+        caps = caps_of(service.settings, self._repo_config)
         meter = SpendMeter(self._store, service.vault, service.metrics, review.key, review.ref.repo, caps)
         await meter.resume()
         outcome = _saved_outcome(meter)
@@ -174,9 +177,9 @@ class _Round:
         state: ReviewState = outcome.report.status
         await service.stops.check(review.key)
         if self._posts:
-            flow = await self._connected()
+            pull_review = await self._current_pull_review()
             await service.liveness.confirm()
-            if (await flow.deliver(outcome, self._review.check_handle, resumed=resumed)).superseded:
+            if (await pull_review.deliver(outcome, self._review.check_handle, resumed=resumed)).superseded:
                 state = "superseded"
         reason = SUPERSEDED if state == "superseded" else outcome.report.reason
         if cancelled := await self._store.write(self._end_unless_cancelled, state, reason):
@@ -184,9 +187,9 @@ class _Round:
 
     def _end_unless_cancelled(self, db: sa.Connection, state: ReviewState, reason: Reason | None) -> Reason | None:
         """A Cancel that came during the last write must still take the green check back."""
-        reviews.update(db, self._review.id, needs_usd=None)  # This holds the row, as `stop` does.
+        reviews.update(db, self._review.id, needs_usd=None)  # This locks the row, as `cancel_review` does.
         if not (cancelled := cancellation(db, self._review)):
-            finish_review(db, self._service, self._review, state, reason)
+            finish_review(db, self._service.metrics, self._review, state, reason)
         return cancelled
 
     async def _raise_if_cancelled(self) -> None:
@@ -195,10 +198,10 @@ class _Round:
             raise JobCancelled(reason)
 
     async def _check_still_wanted(self) -> None:
-        review, rules = self._review, self._rules
+        review, repo_config = self._review, self._repo_config
         await self._service.stops.check(review.key)
-        if not rules.in_scope or rules.policy.mode == "off":
-            raise JobCancelled(MODE_OFF if rules.in_scope else OUT_OF_SCOPE)
+        if not repo_config.in_scope or repo_config.policy.mode == "off":
+            raise JobCancelled(MODE_OFF if repo_config.in_scope else OUT_OF_SCOPE)
         if time.time() - review.created_at > LONGEST_WAIT_DAYS * spend.DAY:
             raise JobCancelled(
                 Reason("waited_too_long", f"The review could not start for {LONGEST_WAIT_DAYS} days. Ask again.")
@@ -206,23 +209,24 @@ class _Round:
 
     async def _examine(self, meter: SpendMeter) -> ReviewOutcome:
         async with self._service.gate.slot(self._review.ref.repo) as release_slot:
-            runtime = replace(self._service.host(self._rules), new_model=meter.new_model, release_slot=release_slot)
+            runtime = replace(
+                self._service.host(self._repo_config), new_model=meter.new_model, release_slot=release_slot
+            )
             pull = await self._pull()
-            flow = self._flow = PullReview(self._cancellable, pull, runtime, self._secret)
+            pull_review = self._pull_review = self._new_pull_review(self._cancellable_forge, pull, runtime)
             if self._posts and self._review.check_handle in (None, _OPENING):
-                await self._keep_check(_OPENING)
-                await self._keep_check(await flow.open_check())
+                await self._save_check_handle(_OPENING)
+                await self._save_check_handle(await pull_review.open_check())
             with self._service.caches.using(pull.ref.repo):
-                return await flow.examine(await self._with_all_spend(await flow.record()), meter)
+                return await pull_review.examine(await self._with_all_spend(await pull_review.record()), meter)
 
     async def _with_all_spend(self, record: PullRecord) -> PullRecord:
         """The status comment lacks what was cancelled or never posted, and any writer can delete it."""
         spent = await self._store.read(reviews.spent_on, self._review.ref)
-        return replace(record, ledger=replace(record.ledger, charged=max(record.ledger.charged, spent)))
+        return replace(record, state=replace(record.state, charged=max(record.state.charged, spent)))
 
-    async def _connected(self) -> PullReview:
-        host = self._service.host(self._rules)
-        return self._flow or PullReview(self._cancellable, await self._pull(), host, self._secret)
+    async def _current_pull_review(self) -> PullReview:
+        return self._pull_review or self._new_pull_review(self._cancellable_forge, await self._pull())
 
     async def _pull(self) -> Pull:
         """Only the head that was admitted is reviewed."""
@@ -238,7 +242,7 @@ class _Round:
 
     async def _save(self, outcome: ReviewOutcome, meter: SpendMeter) -> None:
         review, report = self._review, outcome.report
-        if report.status == "failed" and report.base is None:  # The fetch failed, which often passes.
+        if report.status == "failed" and report.base is None:  # The fetch failed, which is often temporary.
             failures = int(meter.saved.get(_FETCH_FAILURES, b"0")) + 1
             if failures < FETCH_TRIES:
                 await self._store.write(checkpoints.save, review.key, _FETCH_FAILURES, b"%d" % failures)
@@ -253,10 +257,10 @@ class _Round:
         await self._store.write(save)
 
     async def _wait_for_cap(self, reached: DailyCapReached) -> None:
-        """`waiting.py` wakes it. While only calls in flight are in the way, there is nothing to announce yet."""
+        """`cap_wakeup.py` wakes the review. Nothing is posted while only other jobs' reservations fill the cap."""
         is_spent = reached.tally.is_spent(reached.needs_usd)
         spent = _CAP_TOO_LOW if reached.needs_usd > reached.tally.cap else _CAP_REACHED
-        if self._rules.settings.base_url and self._rules.settings.input_price is None:
+        if self._repo_config.settings.base_url and self._repo_config.settings.input_price is None:
             spent += " For a free local model, set input_price = 0."
         reason = Reason("daily_cap", spent.format(reached.tally.setting)) if is_spent else MAY_REACH_CAP
         if is_spent and reason != self._review.reason:
@@ -267,19 +271,20 @@ class _Round:
 
     async def _announce(self, reason: Reason) -> None:
         """Under `fail_on` the check fails meanwhile, and the review opens a new one when it goes on."""
-        flow = await self._connected()
-        if await flow.fail_on():
-            await flow.announce(reason, self._review.check_handle)
-            await self._keep_check(None)
+        pull_review = await self._current_pull_review()
+        if await pull_review.fail_on():
+            await pull_review.announce(reason, self._review.check_handle)
+            await self._save_check_handle(None)
         elif reason != self._review.reason:
-            await flow.announce(reason, None)
+            await pull_review.announce(reason, None)
 
     async def _fail_on(self) -> Severity | None:
-        """It counts as set if the repository's settings are out of reach."""
+        """The strictest value if the repository's settings cannot be read."""
         service, ref = self._service, self._review.ref
         with suppress(Forbidden, NotFound), service.caches.using(ref.repo):
-            host = service.host(self._rules)
-            return await (self._flow or PullReview(self._forge, await self._forge.pull(ref), host)).fail_on()
+            return await (
+                self._pull_review or self._new_pull_review(self._forge, await self._forge.pull(ref))
+            ).fail_on()
         return "low"
 
     async def _end_early(self, reason: Reason) -> None:
@@ -287,32 +292,28 @@ class _Round:
         self._is_ending = True
         usage = Usage.of(await self._store.write(spend.settle_lost, review.key))
         try:
-            if state == "superseded" and usage.charged and self._posts:
-                await self._record_spend(usage)
+            if state == "superseded" and usage.charged and self._posts:  # It still counts toward `max_pr_cost_usd`.
+                await self._new_pull_review(self._forge, await self._forge.pull(review.ref)).record_spend(
+                    usage, review.key
+                )
             if review.check_handle:
                 outcome = stopped_outcome(reason.message, await self._fail_on())
                 await _close_check(self._service, review, outcome)
         except ForgeError as error:
             if is_transient(error):
                 raise
-        await self._store.write(finish_review, self._service, review, state, reason)
-
-    async def _record_spend(self, usage: Usage) -> None:
-        """Or else a run of pushes could pass `max_pr_cost_usd` unseen."""
-        pull = await self._forge.pull(self._review.ref)
-        flow = PullReview(self._forge, pull, self._service.host(self._rules), self._secret)
-        await flow.record_spend(usage, self._review.key)
+        await self._store.write(finish_review, self._service.metrics, review, state, reason)
 
     async def _update(self, **values: object) -> bool:
         return await self._store.write(reviews.update, self._review.id, **values)
 
-    async def _keep_check(self, handle: str | None) -> None:
+    async def _save_check_handle(self, handle: str | None) -> None:
         self._review = replace(self._review, check_handle=handle)
         await self._update(check_handle=handle)
 
-    @property
-    def _secret(self) -> str | None:
-        return self._service.marker_secret(self._review.site)
+    def _new_pull_review(self, forge: Forge, pull: Pull, runtime: Runtime | None = None) -> PullReview:
+        secret = self._service.marker_secret(self._review.site)
+        return PullReview(forge, pull, runtime or self._service.host(self._repo_config), secret)
 
 
 async def _close_check(service: Service, review: ReviewRow, outcome: CheckOutcome) -> None:
@@ -324,7 +325,7 @@ async def _close_check(service: Service, review: ReviewRow, outcome: CheckOutcom
 
 
 def _saved_outcome(meter: SpendMeter) -> ReviewOutcome | None:
-    """One that an older nitless saved is made again, from the saved replies."""
+    """None if there is none, or if its format is outdated. The saved replies then rebuild it for free."""
     with suppress(KeyError, msgspec.ValidationError):
         return msgspec.json.decode(meter.saved[_OUTCOME], type=ReviewOutcome, dec_hook=decode_reason)
     return None
