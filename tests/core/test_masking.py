@@ -90,3 +90,10 @@ PIECES = [github_token(), private_key(), *key_lines()[:2], "password = ", '"', l
 @given(st.lists(st.sampled_from(PIECES), max_size=12).map("".join), st.sampled_from(["", ".env", "id_rsa"]))
 def test_masking_keeps_every_line(text, path):
     assert redact(text, path).count("\n") == text.count("\n")
+
+
+def test_a_public_keys_fingerprint_is_not_masked():
+    fingerprint = "SHA256:s/l228zz3nAh5j6MC0awi1iYYwADuRAKqys9+wlsIeI"
+
+    assert redact(f"signing key: {fingerprint}") == f"signing key: {fingerprint}"
+    assert redact(f"password: {fingerprint}") == "password: [secret]"
