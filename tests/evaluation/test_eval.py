@@ -168,8 +168,8 @@ def test_a_change_with_no_title_is_described_by_its_commits(evaluate, model, tmp
     assert case["title"] in model.requests[0].text
 
 
-def test_a_change_that_is_too_large_is_shown_as_skipped(evaluate):
-    assert "3 skipped" in evaluate("--max-diff-lines", "5").stdout
+def test_a_change_that_is_too_large_is_shown_as_partial(evaluate):
+    assert "3 partial" in evaluate("--max-diff-lines", "5").stdout
 
 
 def test_changes_are_found_in_a_folder_of_clones_and_the_rest_are_named(evaluate, history, tmp_path):
