@@ -1,7 +1,11 @@
+from types import SimpleNamespace
+from unittest.mock import AsyncMock
+
 import pytest
 
 from nitless.core.errors import UsageError
-from nitless.policy.access import is_trigger_user
+from nitless.core.pulls import RepoRef
+from nitless.policy.access import RepoAccess
 from nitless.policy.scope import acl_line, in_scope, parse_acl
 
 ACL = parse_acl(
@@ -68,10 +72,15 @@ def test_a_bad_acl_line_is_named(line):
         parse_acl(["acme => *", line], "acl")
 
 
-def test_a_list_of_users_replaces_the_write_check():
-    assert is_trigger_user("author", None, can_write=True)
-    assert not is_trigger_user("stranger", None, can_write=False)
-    assert is_trigger_user("Stranger", ["@stranger"], can_write=False)
-    assert not is_trigger_user("author", [], can_write=True)
-    assert not is_trigger_user("author", ["*"], can_write=True)
-    assert not is_trigger_user("author[bot]", ["author"], can_write=False)
+async def is_trigger_user(login, allowed_users, *, can_write):
+    forge = SimpleNamespace(can_write=AsyncMock(return_value=can_write))
+    return await RepoAccess(forge, RepoRef("https://forge.example", "acme/tool"), allowed_users).is_trigger_user(login)
+
+
+async def test_a_list_of_users_replaces_the_write_check():
+    assert await is_trigger_user("author", None, can_write=True)
+    assert not await is_trigger_user("stranger", None, can_write=False)
+    assert await is_trigger_user("Stranger", ["@stranger"], can_write=False)
+    assert not await is_trigger_user("author", [], can_write=True)
+    assert not await is_trigger_user("author", ["*"], can_write=True)
+    assert not await is_trigger_user("author[bot]", ["author"], can_write=False)

@@ -116,19 +116,27 @@ async def _why_refused(review: PullReview, payload: WorkflowEvent, layers: Setti
     if payload.comment:
         requester = payload.comment.user
         is_ours = has_marker(payload.comment.body or "")  # With a person's token, our comments are a writer's.
-        is_allowed = requester.type != "Bot" and not is_ours and await review.is_trigger_user(requester.login)
+        is_allowed = requester.type != "Bot" and not is_ours and await review.access.is_trigger_user(requester.login)
         # An edited comment is asked for by whoever edited it.
         if is_allowed and payload.sender.login not in ("", requester.login):
-            is_allowed = await review.is_trigger_user(payload.sender.login)
+            is_allowed = await review.access.is_trigger_user(payload.sender.login)
         return (
             None
             if is_allowed
             else Reason("user_not_allowed", "a review must be asked for by a person with write access")
         )
     outsiders = layers.operator.outside_authors
-    if outsiders in (None, "all") or not payload.pull_request or await review.is_trigger_user(review.pull.author.login):
+    if (
+        outsiders in (None, "all")
+        or not payload.pull_request
+        or await review.access.is_trigger_user(review.pull.author.login)
+    ):
         return None
-    if outsiders == "labelled" and payload.action == "labeled" and await review.is_trigger_user(payload.sender.login):
+    if (
+        outsiders == "labelled"
+        and payload.action == "labeled"
+        and await review.access.is_trigger_user(payload.sender.login)
+    ):
         return None
     return Reason("author_not_allowed", f"outside_authors is {outsiders}")
 

@@ -10,7 +10,7 @@ from nitless.core.finding import Finding
 from nitless.core.ignore import IgnoreRules
 from nitless.core.pulls import Comment, Pull, PullRef, RepoRef, Thread, User
 from nitless.forges.protocols import Forge
-from nitless.policy.access import is_trigger_user
+from nitless.policy.access import RepoAccess
 from nitless.publish.dismissals import is_rejection
 from nitless.publish.marker_formats import StoredFinding
 from nitless.publish.markers import Markers, has_marker
@@ -33,9 +33,8 @@ class FeedbackReader:
     """A reader of feedback on posted findings, also those that another login (such as the Action's) posted."""
 
     def __init__(self, forge: Forge, repo: RepoRef, settings: Settings) -> None:
-        self._forge, self._repo, self._allowed = forge, repo, settings.allowed_users
+        self._forge, self._access = forge, RepoAccess(forge, repo, settings.allowed_users)
         self._ignored = IgnoreRules(settings.ignore)
-        self._writers: dict[str, bool] = {}
 
     async def on_pulls(self, pulls: Sequence[Pull], progress: Callable[[str], None]) -> list[FindingFeedback]:
         found: list[FindingFeedback] = []
@@ -79,17 +78,10 @@ class FeedbackReader:
 
     async def _is_trusted_poster(self, user: User) -> bool:
         """Anyone can copy a marker, so only those from bots, ourselves and writers count as findings."""
-        return user.is_bot or user == await self._forge.me() or await self._can_write(user.login)
+        return user.is_bot or user == await self._forge.me() or await self._access.can_write(user.login)
 
     async def _is_trigger_user(self, user: User) -> bool:
-        if user.is_bot:
-            return False
-        return is_trigger_user(user.login, self._allowed, self._allowed is None and await self._can_write(user.login))
-
-    async def _can_write(self, login: str) -> bool:
-        if login not in self._writers:
-            self._writers[login] = await self._forge.can_write(self._repo, login)
-        return self._writers[login]
+        return not user.is_bot and await self._access.is_trigger_user(user.login)
 
 
 def _stored_finding(ref: PullRef, comment: Comment) -> StoredFinding | None:

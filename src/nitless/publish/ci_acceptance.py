@@ -24,7 +24,7 @@ async def accept_from_comments(review: PullReview, operator: Settings) -> bool:
         if not (isinstance(command, Command) and command.name == "accept" and command.commit.startswith(pull.head)):
             continue
         try:
-            if await review.is_trigger_user(comment.author.login):
+            if await review.access.is_trigger_user(comment.author.login):
                 return await review.accept(comment.author.login, command.commit, time.time()) is None
         except Forbidden:  # The token cannot tell who may write.
             return False

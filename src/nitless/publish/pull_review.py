@@ -19,7 +19,7 @@ from nitless.forges.protocols import Forge
 from nitless.git.cache import CachedRepo
 from nitless.llm.budget import Budget
 from nitless.llm.endpoint import VENDORS
-from nitless.policy.access import is_trigger_user
+from nitless.policy.access import RepoAccess
 from nitless.policy.triggers import same_commit
 from nitless.publish import writes
 from nitless.publish.anchors import place
@@ -57,7 +57,7 @@ class PullReview:
     def __init__(self, forge: Forge, pull: Pull, runtime: Runtime, secret: str | None = None) -> None:
         self.forge, self.pull, self._runtime = forge, pull, runtime
         self._operator = runtime.layers.operator
-        self._access: dict[str, bool] = {}
+        self.access = RepoAccess(forge, pull.ref.repo, self._operator.allowed_users)
         self._access_notices: dict[str, None] = {}
         self._keys = marker_keys(runtime, secret)
         self.markers = Markers(self._keys, pull.ref, html=forge.abilities.html)
@@ -187,13 +187,6 @@ class PullReview:
             with suppress(ForgeError):  # Do not hide the first error.
                 await self.close_check(check, stopped)
 
-    async def is_trigger_user(self, login: str) -> bool:
-        if login not in self._access:
-            allowed = self._operator.allowed_users
-            writes = allowed is None and await self.forge.can_write(self.pull.ref.repo, login)
-            self._access[login] = is_trigger_user(login, allowed, writes)
-        return self._access[login]
-
     async def _examine_counting_cancelled(self, record: PullRecord) -> ReviewOutcome:
         """In CI a push cancels the review before it. Uncounted, a run of pushes would pass `max_pr_cost_usd`."""
         budget = Budget(0)
@@ -266,7 +259,7 @@ class PullReview:
     async def _has_access(self, login: str) -> bool:
         """If the token cannot read permissions, the user counts as an outsider and the review goes on."""
         try:
-            return await self.is_trigger_user(login)
+            return await self.access.is_trigger_user(login)
         except Forbidden as error:
             self._access_notices[f"{login} is treated as an outsider: {error}"] = None
             return False

@@ -12,7 +12,7 @@ from nitless.core.pulls import RepoRef
 from nitless.forges.protocols import Forge
 from nitless.forges.sites import Site, configured_sites
 from nitless.net.retry import RetryPolicy
-from nitless.policy.access import is_trigger_user
+from nitless.policy.access import RepoAccess
 from nitless.policy.triggers import RepoConfig
 from nitless.review.runtime import Runtime
 from nitless.service.config import Config
@@ -100,9 +100,8 @@ class Service:
         """The secret that signs our comment markers where there is no model key."""
         return self.config.forges[site].webhook_secret
 
-    async def is_trigger_user(self, repo: RepoRef, login: str, rules: RepoConfig) -> bool:
-        allowed = rules.settings.allowed_users
-        return is_trigger_user(login, allowed, allowed is None and await self.forge(repo.site).can_write(repo, login))
+    def access(self, repo: RepoRef, repo_config: RepoConfig) -> RepoAccess:
+        return RepoAccess(self.forge(repo.site), repo, repo_config.settings.allowed_users)
 
     async def enqueue(self, job: QueuedJob, delay: float = 0) -> None:
         await self.store.write(self.queue.put, job, delay)

@@ -76,7 +76,7 @@ class Viewers:
         return Viewer(sign_in, bool(operators & access.names), access.repos)
 
     async def can_trigger(self, viewer: Viewer, repo: RepoRef, repo_config: RepoConfig) -> bool:
-        return viewer.is_operator or await self._service.is_trigger_user(repo, viewer.login, repo_config)
+        return viewer.is_operator or await self._service.access(repo, repo_config).is_trigger_user(viewer.login)
 
     async def _access_of(self, sign_in: SignIn) -> _Access:
         cached = self._cache.get(sign_in.id)

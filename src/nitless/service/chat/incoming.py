@@ -120,9 +120,8 @@ class HandleChatMessage(Job, frozen=True, kw_only=True, tag="hear_chat"):
 
     async def _has_access(self, service: Service, repo_config: RepoConfig, repo: RepoRef, login: str) -> bool:
         """A chat user may be unable to see the repository, so even one in `allowed_users` needs write access."""
-        is_trigger_user = await service.is_trigger_user(repo, login, repo_config)
-        is_by_list = repo_config.settings.allowed_users is not None
-        return is_trigger_user and (not is_by_list or await service.forge(repo.site).can_write(repo, login))
+        access = service.access(repo, repo_config)
+        return await access.is_trigger_user(login) and await access.can_write(login)
 
     async def _parse_text(self, repo_config: RepoConfig, start: int = 0) -> tuple[str, Command | None]:
         """The message as it would read on the forge, with logins for mentions, and its command if it has one."""

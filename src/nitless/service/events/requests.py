@@ -37,7 +37,7 @@ async def why_request_ignored(
         return Decision(OUT_OF_SCOPE.code, OUT_OF_SCOPE.message)
     if event.actor.is_bot or is_me(event.actor, me):
         return Decision("bot_request", "Bots cannot make requests.")
-    if not await service.is_trigger_user(repo, login, repo_config):
+    if not await service.access(repo, repo_config).is_trigger_user(login):
         by_list = repo_config.settings.allowed_users is not None
         lacks = "is not in `allowed_users`" if by_list else "cannot write to the repository"
         return Decision("user_not_allowed", f"{login} {lacks}.")

@@ -112,11 +112,11 @@ async def _why_not_admitted(
     if not triggers.why_not_admitted(snapshot, repo_config):
         return None
     people = [] if repo_config.acl else [user.login for user in snapshot.people.values()]
-    trusted = frozenset([login for login in people if await service.is_trigger_user(repo, login, repo_config)])
+    trusted = frozenset([login for login in people if await service.access(repo, repo_config).is_trigger_user(login)])
     adder = None
     if repo_config.settings.outside_authors == "labelled" and triggers.has_label(pull, label):
         adder = await service.forge(repo.site).label_adder(pull.ref, label)
-    vouched = adder is not None and await service.is_trigger_user(repo, adder.login, repo_config)
+    vouched = adder is not None and await service.access(repo, repo_config).is_trigger_user(adder.login)
     return triggers.why_not_admitted(
         PullSnapshot(pull=pull, pusher=pusher, trigger_users=trusted, vouched=vouched), repo_config
     )

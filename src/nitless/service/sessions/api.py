@@ -58,7 +58,7 @@ async def _parse(
 ) -> SubmitResult | Command | Prompt:
     if skip := why_sessions_off(repo_config):
         return SubmitResult(skip.code, skip.message)
-    if not await service.is_trigger_user(repo, speaker.login, repo_config):
+    if not await service.access(repo, repo_config).is_trigger_user(speaker.login):
         return SubmitResult("user_not_allowed", f"{speaker.login} may not ask nitless for work in {repo.name}.")
     if len(text) > MAX_COMMENT_CHARS:
         return SubmitResult("too_long", f"A prompt may have {MAX_COMMENT_CHARS:,} characters at most.")

@@ -33,7 +33,7 @@ async def why_cannot_allow(
     """Refuse `!allow` for anyone who is not a trigger user, since their comments would be ignored anyway."""
     logins = _logins_in(command.argument) if command.name == "allow" else []
     for login in filter(None, logins[:_MAX_ADMITTED]):
-        if not await service.is_trigger_user(repo, login, repo_config):
+        if not await service.access(repo, repo_config).is_trigger_user(login):
             is_by_list = repo_config.settings.allowed_users is not None
             lacks = "is not in `allowed_users`" if is_by_list else f"is no account with write access to {repo.name}"
             return SubmitResult(

@@ -44,7 +44,7 @@ async def on_comment_changed(service: Service, event: events.Commented, repo_con
         return None
     asks = request.name in commands.NAMES if isinstance(request, Command) else not is_pleasantry(request.prompt)
     is_own_edit = event.action != "deleted" and actor.login == comment.author.login
-    if asks and is_own_edit and await service.is_trigger_user(event.topic.repo, actor.login, repo_config):
+    if asks and is_own_edit and await service.access(event.topic.repo, repo_config).is_trigger_user(actor.login):
         await service.store.write(queue_notice, deps.queue, event.topic, f"edit of {keys[0]}", EDIT_IGNORED)
     return Decision(f"comment_{event.action}", f"A comment that was {event.action} starts nothing. Post a new one.")
 

@@ -167,7 +167,7 @@ class _TurnRunner:
             runtime=replace(service.host(repo_config), new_model=meter.new_model),
             settings=self._settings,
             budget=meter,
-            is_trigger_user=lambda login: service.is_trigger_user(session.repo, login, repo_config),
+            is_trigger_user=service.access(session.repo, repo_config).is_trigger_user,
             signing_key=self._signing_key,
             forge_as=functools.partial(forge_as, service, session.repo.site),
             raise_if_stopped=functools.partial(service.stops.check, self._key),
