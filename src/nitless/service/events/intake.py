@@ -1,4 +1,4 @@
-"""Take in an event, and later hand it to each listener. Every event ends in a job or a recorded reason."""
+"""Store an event, and later hand it to each listener. Every event ends in a job or a recorded reason."""
 
 import asyncio
 import logging
@@ -28,7 +28,7 @@ from nitless.store.schema import of_repo
 
 log = logging.getLogger(__name__)
 
-# A listener gives None for an event that is not its concern. It may be run again until its decision is recorded.
+# A listener returns None for an event that is not its concern. It may be run again until its decision is recorded.
 EventListener = Callable[[Service, StoredEvent, RepoConfig], Awaitable[Decision | None]]
 
 
@@ -63,7 +63,7 @@ async def on_access_revoked(service: Service, stored: StoredEvent, rules: RepoCo
 
 
 async def emit_inline_comments(service: Service, stored: StoredEvent, rules: RepoConfig) -> None:
-    """Where a review's inline comments bring no events of their own, make them."""
+    """On a forge that sends no webhook for a review's inline comments, store an event for each."""
     event = stored.event
     if not isinstance(event, events.ReviewSubmitted) or event.review_id or not rules.in_scope or event.actor.is_bot:
         return
@@ -71,10 +71,10 @@ async def emit_inline_comments(service: Service, stored: StoredEvent, rules: Rep
     if is_me(event.actor, await forge.me()):
         return
     for review_id in await reviews_behind(forge, event, stored.received_at):
-        for comment, place in await forge.review_comments(event.topic.pull, review_id):
-            plain = replace(comment, inline=False)  # As in this forge's webhooks, so that it is heard once.
-            said = events.Commented(topic=event.topic, actor=comment.author, comment=plain, thread=place)
-            await service.store.write(store_delivery, service, stored.site, events.WebhookDelivery(comment.id, said))
+        for comment, thread in await forge.review_comments(event.topic.pull, review_id):
+            plain = replace(comment, inline=False)  # As in this forge's webhooks, so that it is handled once.
+            posted = events.Commented(topic=event.topic, actor=comment.author, comment=plain, thread=thread)
+            await service.store.write(store_delivery, service, stored.site, events.WebhookDelivery(comment.id, posted))
 
 
 LISTENERS: dict[str, EventListener] = {
@@ -93,19 +93,21 @@ LISTENERS: dict[str, EventListener] = {
 
 
 class HandleEvent(Job, frozen=True, kw_only=True, tag="event"):
+    """The job that passes one stored event to each listener that has not yet decided on it."""
+
     queue: ClassVar[str] = "events"
     event_id: int
 
     async def run(self, service: Service) -> None:
-        stored, heard = await service.store.read(self._load)
+        stored, decided = await service.store.read(self._load)
         if stored is None:
             return
         rules = await service.rules(events.repo_of(stored.event) or RepoRef(stored.site, ""))
         for name, listener in LISTENERS.items():
-            if name not in heard and (decision := await listener(service, stored, rules)):
+            if name not in decided and (decision := await listener(service, stored, rules)):
                 await service.store.write(record_decision, service, stored.id, stored.event, name, decision)
-                heard.add(name)
-        if not heard:
+                decided.add(name)
+        if not decided:
             await service.store.write(record_decision, service, stored.id, stored.event, "", Decision("nothing_to_do"))
         if not service.settings.retain_code:
             await service.store.write(event_log.erase_payload, stored.id)
@@ -122,11 +124,11 @@ class HandleEvent(Job, frozen=True, kw_only=True, tag="event"):
 
 def store_delivery(db: sa.Connection, service: Service, site: str, delivery: events.WebhookDelivery) -> bool:
     """Store each event and queue its job, both or neither. False if the delivery came before."""
-    are_new = [_take_in_one(db, service, site, part) for part in delivery.parts()]
+    are_new = [_store_event(db, service, site, part) for part in delivery.parts()]
     return any(are_new)
 
 
-def _take_in_one(db: sa.Connection, service: Service, site: str, delivery: events.WebhookDelivery) -> bool:
+def _store_event(db: sa.Connection, service: Service, site: str, delivery: events.WebhookDelivery) -> bool:
     event, event_id = delivery.event, event_log.add(db, site, delivery)
     if event_id is None:
         return False
@@ -146,16 +148,16 @@ def record_decision(
 ) -> None:
     event_log.decide(db, event_id, by, decision)
 
-    def tell() -> None:
+    def report() -> None:
         repo, topic, actor = events.repo_of(event), events.topic_of(event), events.actor_of(event)
         if not decision.acted:
             service.metrics.skips.labels(metrics.label(repo), decision.reason).inc()
-        facts = {
+        fields = {
             "event": event.kind,
             "about": topic.url if topic else repo and str(repo),
             "actor": actor and actor.login,
         }
         level = logging.DEBUG if decision.reason in ("nothing_to_do", "unknown_event") else logging.INFO
-        log.log(level, "event decided", extra={**facts, "reason": decision.reason, "detail": decision.detail or None})
+        log.log(level, "event decided", extra={**fields, "reason": decision.reason, "detail": decision.detail or None})
 
-    after_commit(db, tell)
+    after_commit(db, report)

@@ -1,4 +1,4 @@
-"""Keep a deleted or renamed repository's reviews and sessions from the next repository with its name."""
+"""Stop a new repository from inheriting the reviews and sessions of a deleted or renamed one with its name."""
 
 import sqlalchemy as sa
 
