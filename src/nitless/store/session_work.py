@@ -54,14 +54,15 @@ def save(db: sa.Connection, vault: Vault, session_id: int, holder: str, memory: 
 
 
 def save_work(db: sa.Connection, vault: Vault, session_id: int, bundle: Path | None, diff: str) -> None:
-    """A bundle cannot be masked, and any of its commits may hold a secret, so it is always encrypted."""
-    db.execute(memories.update().where(memories.c.session_id == session_id).values(diff=redact_patch(diff)))
+    """A bundle cannot be masked, so it is encrypted if its diff holds a secret. Other work opens without the key."""
+    masked_diff = redact_patch(diff)
+    db.execute(memories.update().where(memories.c.session_id == session_id).values(diff=masked_diff))
     db.execute(chunks.delete().where(chunks.c.session_id == session_id))
     if bundle:
         with bundle.open("rb") as file:
             for number, data in enumerate(iter(lambda: file.read(_CHUNK_BYTES), b"")):
-                encrypted = vault.encrypt(f"work of session {session_id}", data)
-                db.execute(chunks.insert(), {"session_id": session_id, "number": number, "data": encrypted})
+                stored = data if masked_diff == diff else vault.encrypt(f"work of session {session_id}", data)
+                db.execute(chunks.insert(), {"session_id": session_id, "number": number, "data": stored})
 
 
 def load_work(db: sa.Connection, vault: Vault, session_id: int, bundle: IO[bytes]) -> bool:
