@@ -33,7 +33,7 @@ def test_people_are_tied_to_logins_however_the_entries_are_spaced(load):
 def test_a_repository_may_have_its_own_channel_or_none(load):
     text = 'discord_channel = 800000000000000001\n[repository."a/b"]\ndiscord_channel = "800000000000000002"\n'
     config = load(text + '[repository."a/quiet"]\ndiscord_channel = ""', DISCORD)
-    values = [config.rules(RepoRef("", name)).values for name in ("a/any", "a/b", "a/quiet")]
+    values = [config.repo_config(RepoRef("", name)).values for name in ("a/any", "a/b", "a/quiet")]
 
     assert [channel_of("discord", each) for each in values] == ["800000000000000001", "800000000000000002", None]
     assert list(map(has_chat, values)) == [True, True, False]

@@ -100,7 +100,7 @@ async def test_a_first_review_takes_few_calls(site, forge, pr):
     places = [place for _, place in await forge.inline_comments(pr.ref)]
     assert [place.line for place in places] == [5, 7, 30, None, 1]
     # With offsets, a range hangs on its last line alone.
-    spans = forge.abilities.ranges and forge.abilities.suggestions != "offsets"
+    spans = forge.capabilities.ranges and forge.capabilities.suggestions != "offsets"
     assert pr.inline()[2].start == places[2].start_line == (28 if spans else None)
     assert [(r.author, r.verdict, r.head) for r in pr.reviews()] == [(site.bot, "comment", pr.head)]
     assert next((review.id, review.url) for review in await forge.reviews(pr.ref)) == (posted.id, posted.url)
@@ -117,7 +117,7 @@ async def test_a_check_is_closed_by_another_process_with_any_text(site, forge, f
 async def test_a_long_conversation_is_read_whole_and_one_comment_is_edited(site, forge, pr):
     for number in range(104):
         pr.comment(f"Remark {number}", by="stranger")
-    ours = await forge.post_comment(pr.ref, "x" * forge.abilities.max_body)
+    ours = await forge.post_comment(pr.ref, "x" * forge.capabilities.max_body)
     await forge.edit_comment(pr.ref, ours, "Edited")
     pr.dislike(pr.comments()[-1], by="author")
 
@@ -169,7 +169,7 @@ async def test_a_thread_is_edited_and_where_the_forge_can_resolved_and_reopened(
     await forge.edit_comment(pr.ref, thread.first, "Fixed")
     assert pr.inline()[0].body == "Fixed"
 
-    if forge.abilities.resolves_threads:
+    if forge.capabilities.resolves_threads:
         await forge.resolve_thread(pr.ref, thread)
         assert (await threads(forge, pr))[0].resolved_by == await forge.me()
         await forge.reopen_thread(pr.ref, thread)

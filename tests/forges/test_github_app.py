@@ -92,7 +92,7 @@ async def test_a_new_key_needs_no_restart(github, app, pr, let_pass):
 
 async def test_a_narrow_token_reaches_only_what_was_asked_until_revoked(github, app, pr, work, forge_on):
     other = github.create_repo(work)
-    grant = await app.minter.mint([pr.ref.repo], {"pull_requests": "read"})
+    grant = await app.token_issuer.mint([pr.ref.repo], {"pull_requests": "read"})
     narrow = forge_on(github, env=github.env() | {"GITHUB_TOKEN": grant.token})
 
     assert (grant.repositories, grant.permissions) == ((pr.repo.name,), {"pull_requests": "read"})
@@ -102,8 +102,8 @@ async def test_a_narrow_token_reaches_only_what_was_asked_until_revoked(github, 
         await narrow.post_comment(pr.ref, "Hello")
     with pytest.raises(NotFound):
         await narrow.recent_pulls(other.ref, 1)
-    await app.minter.revoke(grant)
-    await app.minter.revoke(grant)
+    await app.token_issuer.revoke(grant)
+    await app.token_issuer.revoke(grant)
     with pytest.raises(Forbidden, match="expired"):
         await narrow.pull(pr.ref)
 
@@ -116,9 +116,9 @@ async def test_a_narrow_token_is_never_silently_broad(github, app, pr):
         ([pr.ref.repo, strangers], {"a": "read"}),
     ):
         with pytest.raises(UsageError):
-            await app.minter.mint(repos, permissions)
+            await app.token_issuer.mint(repos, permissions)
     with pytest.raises(Forbidden, match="not granted"):
-        await app.minter.mint([pr.ref.repo], {"administration": "write"})
+        await app.token_issuer.mint([pr.ref.repo], {"administration": "write"})
 
 
 async def test_only_deliveries_that_never_arrived_since_then_are_asked_for_again(github, app, pr, let_pass):

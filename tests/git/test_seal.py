@@ -37,9 +37,9 @@ def test_a_key_from_ssh_keygen_signs_alike_each_time_until_it_is_rotated(work, t
     base = work.commit({"a": "a"})
     work.commit({"b": "b"}, "Añadir b\n\ngpgsig and more")
     key = SigningKey((tmp_path / "key").read_text())
-    sealer, done = CommitRewriter(own(work), Authorship(author=ASKER, committer=BOT, key=key)), saved(work, base)
-    tip = sealer.seal(done, [], "Unused")
-    assert tip == sealer.seal(done, [], "Unused")
+    rewriter, done = CommitRewriter(own(work), Authorship(author=ASKER, committer=BOT, key=key)), saved(work, base)
+    tip = rewriter.rewrite(done, [], "Unused")
+    assert tip == rewriter.rewrite(done, [], "Unused")
     assert work.git("log", "-1", "--format=%P|%ae|%cn|%s", tip) == f"{base}|{ASKER.email}|bot|Añadir b"
     assert is_signed_by(work, public, tip)
     assert not is_signed_by(work, nitless("signing-key", "--rotate").stdout.strip(), tip)
@@ -50,6 +50,6 @@ def test_a_key_from_ssh_keygen_signs_alike_each_time_until_it_is_rotated(work, t
 def test_a_commit_that_a_person_took_off_the_branch_is_not_put_back(work):
     base, dropped = work.commit({"a": "a"}), work.commit({"secret": "s"})
     work.commit({"b": "b"})
-    sealer, done = CommitRewriter(own(work), Authorship(author=ASKER, committer=BOT)), saved(work, dropped)
+    rewriter, done = CommitRewriter(own(work), Authorship(author=ASKER, committer=BOT)), saved(work, dropped)
     with pytest.raises(Diverged, match="rewritten"):
-        sealer.join(sealer.seal(done, [], "Unused"), done, pushed=dropped, theirs=base)
+        rewriter.join(rewriter.rewrite(done, [], "Unused"), done, pushed=dropped, theirs=base)

@@ -17,8 +17,8 @@ PROMPT = "word " * 8000
 
 
 def rates(model, url="https://gateway.example/v1"):
-    tariff = pricing_for(Endpoint(provider="compatible", url=url, model=model), model, Settings())
-    return tariff.tiers[-1].input, tariff.tiers[-1].output, tariff.guessed
+    pricing = pricing_for(Endpoint(provider="compatible", url=url, model=model), model, Settings())
+    return pricing.tiers[-1].input, pricing.tiers[-1].output, pricing.guessed
 
 
 def with_all_it_may(seen):
@@ -143,11 +143,11 @@ def test_a_usual_review_by_a_model_of_unknown_price_has_room(connect):
 def test_every_default_model_has_a_listed_price_and_window(variable):
     endpoint = choose_endpoint(Settings(), {variable: "key"})
 
-    tariff = pricing_for(endpoint, endpoint.model, Settings())
+    pricing = pricing_for(endpoint, endpoint.model, Settings())
 
-    assert not tariff.guessed
-    assert tariff.window >= 200_000
-    assert tariff.cost(TokenUsage(50_000, cached=40_000)) < tariff.cost(TokenUsage(50_000)) / 2
+    assert not pricing.guessed
+    assert pricing.window >= 200_000
+    assert pricing.cost(TokenUsage(50_000, cached=40_000)) < pricing.cost(TokenUsage(50_000)) / 2
 
 
 def test_the_listed_price_agrees_with_the_table_in_every_tier():

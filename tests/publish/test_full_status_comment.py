@@ -14,7 +14,7 @@ async def test_a_mild_finding_that_does_not_fit_is_looked_for_again(github, work
     push(pr, {"many.py": "\n".join(rows)})
     model.always(findings(*(finding("many.py", line, row, severity="low") for line, row in enumerate(rows, 1))))
     review = await start(pr, max_findings=1)
-    review.forge.abilities = replace(review.forge.abilities, max_body=6000)
+    review.forge.capabilities = replace(review.forge.capabilities, max_body=6000)
     await review.run()
     assert len((await review.record()).entries) < len(rows)
 

@@ -35,10 +35,10 @@ def test_settings_layer_from_global_to_the_repositorys_own_file(load):
         """,
         model="from-variable",
     )
-    api, web, other = (config.rules(RepoRef(SITE, name)) for name in ("acme/api", "acme/web", "lab/api"))
+    api, web, other = (config.repo_config(RepoRef(SITE, name)) for name in ("acme/api", "acme/web", "lab/api"))
 
-    assert [rules.settings.max_cost_usd for rules in (api, web, other)] == [2, 9, 3]
-    assert [rules.policy.mode for rules in (api, web, other)] == ["on_request", "on_request", "on_ready"]
+    assert [repo_config.settings.max_cost_usd for repo_config in (api, web, other)] == [2, 9, 3]
+    assert [repo_config.policy.mode for repo_config in (api, web, other)] == ["on_request", "on_request", "on_ready"]
     assert (api.settings.model, api.settings.ignore) == ("from-variable", ("secrets/", "keys/"))
     assert api.layers.resolve('model = "small"\nmax_cost_usd = 1').settings.model == "small"
     widened = api.layers.resolve('model = "large"\nmax_cost_usd = 50\nverify = false\nallowed_users = ["stranger"]')
@@ -50,8 +50,8 @@ def test_settings_layer_from_global_to_the_repositorys_own_file(load):
 def test_only_mode_auto_unlocks_approval(load):
     config = load('auto_approve = true\n[repository."acme/api"]\nmode = "auto"')
 
-    assert config.rules(RepoRef(SITE, "acme/api")).settings.auto_approve
-    assert not config.rules(RepoRef(SITE, "acme/web")).settings.auto_approve
+    assert config.repo_config(RepoRef(SITE, "acme/api")).settings.auto_approve
+    assert not config.repo_config(RepoRef(SITE, "acme/web")).settings.auto_approve
 
 
 def test_two_forges_of_one_kind_each_have_their_own_token_secret_and_users(load):
@@ -65,11 +65,11 @@ def test_two_forges_of_one_kind_each_have_their_own_token_secret_and_users(load)
         ("gitea", "canary-token", "a"),
         ("lab", "canary-other", "b"),
     ]
-    assert [config.rules(RepoRef(f.site, "acme/api")).settings.allowed_users for f in (first, lab)] == [
+    assert [config.repo_config(RepoRef(f.site, "acme/api")).settings.allowed_users for f in (first, lab)] == [
         None,
         ("author",),
     ]
-    assert "canary" not in repr((config, lab, config.rules(RepoRef(SITE, "a/b"))))
+    assert "canary" not in repr((config, lab, config.repo_config(RepoRef(SITE, "a/b"))))
 
 
 @pytest.mark.parametrize(

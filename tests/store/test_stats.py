@@ -98,8 +98,8 @@ def test_paging_through_activity_gives_each_visible_item_once_newest_first(db, g
         return [(kind, n) for n in numbers for kind in ("skip", "skip", "session", "review")]
 
     assert activity.repositories(db) == {ONE, TWO, NAMESAKE}
-    assert walk(sight=[ONE, TWO]) == all_about(*(n for n in range(30, 0, -1) if n % 3 != 2))
-    assert walk(sight=[ONE], words="sAVE 100%") == all_about(12)
-    assert walk(sight=[ONE], words="draft", number=9) == [("skip", 9)]
-    assert walk(sight=[NAMESAKE], states=("complete",), number=2) == [("review", 2)]
-    assert walk(sight=[]) == []
+    assert walk(visible_repos=[ONE, TWO]) == all_about(*(n for n in range(30, 0, -1) if n % 3 != 2))
+    assert walk(visible_repos=[ONE], words="sAVE 100%") == all_about(12)
+    assert walk(visible_repos=[ONE], words="draft", number=9) == [("skip", 9)]
+    assert walk(visible_repos=[NAMESAKE], states=("complete",), number=2) == [("review", 2)]
+    assert walk(visible_repos=[]) == []

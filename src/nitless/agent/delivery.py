@@ -44,15 +44,15 @@ class WorkDelivery:
 
     def __init__(self, forge: Forge, checkout: HostCheckout, storage: SessionStorage, prompt: Prompt) -> None:
         self._forge, self._checkout, self._storage, self._prompt = forge, checkout, storage, prompt
-        self._state, self._max_chars = storage.state, forge.abilities.max_body // 3
+        self._state, self._max_chars = storage.state, forge.capabilities.max_body // 3
 
     async def suggestion(self) -> str | None:
-        pull, thread, abilities = self._checkout.base.pull, self._prompt.thread, self._forge.abilities
-        if not (pull and thread and abilities.suggestions) or self._state.pushed:
+        pull, thread, capabilities = self._checkout.base.pull, self._prompt.thread, self._forge.capabilities
+        if not (pull and thread and capabilities.suggestions) or self._state.pushed:
             return None
         places = {comment.id: place for comment, place in await self._forge.inline_comments(pull.ref)}
         place = places.get(thread.first_comment_id)  # As it is now: a push may have moved it.
-        return await asyncio.to_thread(suggestion, self._checkout, place, abilities) if place else None
+        return await asyncio.to_thread(suggestion, self._checkout, place, capabilities) if place else None
 
     async def offer_in_comment(self) -> NotPushed | None:
         """A suggestion or a patch. A fork's code is never pushed, since CI would run it with the secrets here."""
@@ -86,7 +86,7 @@ class WorkDelivery:
     async def open(
         self, target: PushTarget, proposal: PullProposal, prompter_forge: Callable[[], Awaitable[Forge | None]]
     ) -> Topic:
-        session, style = self._storage.session, MarkdownStyle(self._forge.abilities)
+        session, style = self._storage.session, MarkdownStyle(self._forge.capabilities)
         about = ""
         if session.topic:
             about = f"For {session.topic.url}" if session.topic.is_pull else f"Closes #{session.topic.number}"
@@ -117,7 +117,7 @@ class WorkDelivery:
         assert work
         for tries_left in reversed(range(PUSH_TRIES)):
             theirs = checkout.fetch_tip(remote, state.branch)
-            ours = rewriter.seal(work, [checkout.base.tip, theirs or checkout.base.tip], message)
+            ours = rewriter.rewrite(work, [checkout.base.tip, theirs or checkout.base.tip], message)
             tip = rewriter.join(ours, work, state.start, theirs) if theirs else ours
             try:
                 if tip != theirs:

@@ -37,7 +37,13 @@ class ForgeTokens:
         now: Callable[[], float] = time.time,
         sleep: Callable[[float], Awaitable[None]] = asyncio.sleep,
     ) -> None:
-        self._forge, self._issuer, self._listener, self._now, self._sleep = forge, forge.minter, listener, now, sleep
+        self._forge, self._issuer, self._listener, self._now, self._sleep = (
+            forge,
+            forge.token_issuer,
+            listener,
+            now,
+            sleep,
+        )
         self._repos = token_repositories(repo, settings) if self._issuer else [repo]
         self._permissions = settings.token_permissions
         self._tokens: list[ScopedToken] = []

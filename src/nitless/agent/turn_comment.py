@@ -9,7 +9,7 @@ from nitless.publish.sanitise import line, prose
 
 def turn_text(result: TurnResult, model: str, forge: Forge) -> str:
     """Empty for a turn that has nothing to say."""
-    max_chars = forge.abilities.max_body // 2
+    max_chars = forge.capabilities.max_body // 2
     escaped = _prose_within(result.message, max_chars)
     opened = f"Opened {result.opened.url}" if result.opened else ""
     if not (escaped or result.notes or opened or result.attachment):
@@ -20,7 +20,7 @@ def turn_text(result: TurnResult, model: str, forge: Forge) -> str:
         *notes,
         opened,
         result.attachment,
-        MarkdownStyle(forge.abilities).byline(model if escaped else "no model"),
+        MarkdownStyle(forge.capabilities).byline(model if escaped else "no model"),
     )
 
 

@@ -53,7 +53,7 @@ class ModelRoute:
 
     @property
     def window(self) -> int | None:
-        return self._billing.tariff.window
+        return self._billing.pricing.window
 
     async def handle(self, exchange: Exchange, path: str) -> None:
         if (exchange.method, path.partition("?")[0]) != ("POST", f"/v1{self._wire.ROUTE}"):

@@ -46,10 +46,10 @@ def opening_message(session: Session, timeline_url: str | None) -> Text:
 def entry_message(entry: LogEntry, session: Session, platform: str, timeline_url: str | None, *, is_busy: bool) -> Text:
     """The entry as a message of its own, if it gets one. What was typed in this thread is not echoed."""
     match entry:
-        case SessionStarted() if entry.by.door == platform:
+        case SessionStarted() if entry.by.origin == platform:
             name, repo = Span(f"Session {session.id}", "bold"), _code(session.repo.name)
             return text_of(name, " works on ", repo, ". Reply here to steer it.", *_link_line(timeline_url))
-        case PromptQueued(prompt=prompt) if prompt.speaker.door == platform:
+        case PromptQueued(prompt=prompt) if prompt.speaker.origin == platform:
             return text_of("Queued. It starts after this turn.") if is_busy else ()
         case PromptQueued(prompt=prompt):
             source = prompt.feedback or prompt
@@ -57,7 +57,9 @@ def entry_message(entry: LogEntry, session: Session, platform: str, timeline_url
             head = [*_speaker_name(prompt.speaker), verb, *([" at ", link(source.url)] if source.url else ()), "\n"]
             return text_of(*head, *from_markdown(clip(source.text, _MAX_QUOTE)))
         case CommandRun():
-            head = [] if entry.by.door == platform else [*_speaker_name(entry.by), " said ", _code(entry.command), "\n"]
+            head = (
+                [] if entry.by.origin == platform else [*_speaker_name(entry.by), " said ", _code(entry.command), "\n"]
+            )
             return text_of(*head, *from_markdown(entry.answer))
         case SessionNotice():
             return text_of("⚠️ " * entry.is_problem, *from_markdown(entry.text))
@@ -125,7 +127,7 @@ def transcript(entry: LogEntry) -> str:
 
 
 def _speaker_name(speaker: Speaker) -> list[str | Span]:
-    origin = {FORGE: "", "web": " (in the web app)"}.get(speaker.door, f" (on {speaker.door.title()})")
+    origin = {FORGE: "", "web": " (in the web app)"}.get(speaker.origin, f" (on {speaker.origin.title()})")
     return [Span(clip(speaker.login, 100), "bold"), origin]
 
 

@@ -89,7 +89,7 @@ async def _run_doctor(url: str | None, config_file: Path | None) -> int:
             raise UsageError("That address is on no forge that has a token here. Set its URL and token variables.")
 
         async def repo_config(repo: RepoRef) -> RepoConfig:
-            return await service.rules(repo) if service else config.rules(repo)
+            return await service.repo_config(repo) if service else config.repo_config(repo)
 
         layers = (await repo_config(repo or RepoRef("", ""))).layers if is_service else terminal_layers({})
         try:

@@ -49,7 +49,7 @@ async def _explain(url: str, config: Config, *, everything: bool) -> None:
     topic = _topic_at(url, service.config)
     ref, events = topic.pull, await service.store.read(event_log.recent_events, topic)
     known = {review.id: review for review in await service.store.read(reviews.page, reviews.of_pull(ref), limit=None)}
-    repo_config = await service.rules(ref.repo)
+    repo_config = await service.repo_config(ref.repo)
     scope = "in scope" if repo_config.in_scope else "out of scope"
     _print(f"{ref.repo.name}#{ref.number} is {scope}, in mode {repo_config.policy.mode}.")
     shown = [event for event in events if everything or not event.decision or event.decision.reason != "nothing_to_do"]

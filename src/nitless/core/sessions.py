@@ -19,7 +19,7 @@ class Speaker(Struct, frozen=True):
     """Who sent a prompt, and from where. `login` is always their name on the session's forge."""
 
     login: str
-    door: str = field(default=FORGE, name="door")
+    origin: str = field(default=FORGE, name="door")
 
 
 class Feedback(Struct, frozen=True, kw_only=True):

@@ -21,8 +21,8 @@ class BaseForge(Forge, OAuthAccount):
 
     DIALECT: ClassVar[Dialect] = "github"
     STATUS_STATES: ClassVar[Mapping[str, str]]  # The forge's word for "pending" and for each conclusion of a check.
-    abilities: Capabilities
-    minter: TokenIssuer | None = None
+    capabilities: Capabilities
+    token_issuer: TokenIssuer | None = None
 
     def __init__(self, site: str, api: Api) -> None:
         self.site = site
@@ -65,7 +65,7 @@ class BaseForge(Forge, OAuthAccount):
         return None
 
     async def me(self) -> User:
-        if not self.minter and not await self._api.credentials.token():
+        if not self.token_issuer and not await self._api.credentials.token():
             raise Forbidden(f"There is no token for {self.site}: {self._api.credentials.hint}.")
         self._me = self._me or await self._identify()
         return self._me

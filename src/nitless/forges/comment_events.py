@@ -9,7 +9,7 @@ EDIT_GRACE_SECONDS = 1  # Seconds. A forge may save a new comment in two steps, 
 
 
 def as_event(
-    abilities: Capabilities,
+    capabilities: Capabilities,
     topic: Topic,
     comment: Comment,
     place: ThreadPosition | None,
@@ -17,6 +17,6 @@ def as_event(
     changed: float,
 ) -> tuple[float, Commented]:
     """Gives the event and its time. An edited comment is marked `altered`, since anyone may have edited it."""
-    comment = replace(comment, inline=place is not None and abilities.names_threads)
+    comment = replace(comment, inline=place is not None and capabilities.names_threads)
     event = Commented(topic=topic, actor=comment.author, comment=comment, thread=place)
     return (changed, replace(event, action="altered")) if changed > written + EDIT_GRACE_SECONDS else (written, event)

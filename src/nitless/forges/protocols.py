@@ -225,10 +225,10 @@ class Forge(Pulls, Users, Comments, Reviews, Checks, Requests, CatchUpSource, To
     """Everything that nitless does on a code host. Adapters implement it by extending `BaseForge`."""
 
     @property
-    def abilities(self) -> Capabilities: ...
+    def capabilities(self) -> Capabilities: ...
 
     @property
-    def minter(self) -> TokenIssuer | None:
+    def token_issuer(self) -> TokenIssuer | None:
         """Set where we are an App that can make narrow tokens."""
 
     @property

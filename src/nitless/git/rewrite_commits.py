@@ -46,7 +46,7 @@ class CommitRewriter:
     def __init__(self, repo: Repo, authorship: Authorship, reword: Callable[[str], str] = str) -> None:
         self._repo, self._authorship, self._reword = repo, authorship, reword
 
-    def seal(self, work: BundledWork, on_forge: Sequence[str], message: str) -> str:
+    def rewrite(self, work: BundledWork, on_forge: Sequence[str], message: str) -> str:
         """The new tip. Files that were never committed make one more commit, with `message`."""
         if not work.bases:
             raise GitError("The work shares no commit with the repository. Ask for it to be redone on the branch.")

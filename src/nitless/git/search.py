@@ -75,14 +75,14 @@ class CommitFiles:
         whole_words: bool = True,
         only: Callable[[str], object] | None = None,
         max_hits: int = 3000,
-        own_caps: Mapping[str, int] | None = None,
+        max_hits_by_term: Mapping[str, int] | None = None,
         seconds: float = 3,
     ) -> SearchResult:
         """The lines that hold each literal term, up to `max_hits` a term, in the files that `only` accepts.
 
-        `own_caps` gives some terms another cap.
+        `max_hits_by_term` gives some terms another cap.
         """
-        caps = dict.fromkeys(terms, max_hits) | dict(own_caps or {})
+        caps = dict.fromkeys(terms, max_hits) | dict(max_hits_by_term or {})
         deadline = time.monotonic() + seconds
         found = SearchResult({term: [] for term in terms}, set())
         wanted = {term for term in terms if term and not re.search(r"[\n\0]", term)}

@@ -58,16 +58,16 @@ class Billing:
     """
 
     def __init__(self, endpoint: Endpoint, model: str, settings: Settings, budget: Budget) -> None:
-        self.tariff = pricing_for(endpoint, model, settings)
+        self.pricing = pricing_for(endpoint, model, settings)
         self._endpoint, self._model, self._budget = endpoint, model, budget
         self._is_priced_by_user = settings.input_price is not None or settings.output_price is not None
         terms = settings.extra_body.get("provider")
         has_own_ceiling = isinstance(terms, dict) and "max_price" in terms
         self._has_ceiling = endpoint.provider == "openrouter" and not (self._is_priced_by_user or has_own_ceiling)
         # The rates that we reserve at. OpenRouter has several hosts for a model, some well above its listed price.
-        self._worst = self.tariff.raised(1.25, prompt=0.5, output=2) if self._has_ceiling else self.tariff
+        self._worst = self.pricing.raised(1.25, prompt=0.5, output=2) if self._has_ceiling else self.pricing
         # An estimate may be too low, so calls go one at a time until a reply has had the chance to correct it.
-        self._is_untested = self.tariff.guessed and not self._has_ceiling
+        self._is_untested = self.pricing.guessed and not self._has_ceiling
         self._trial: Reservation | None = None
         self._lock = asyncio.Lock()
 
@@ -86,7 +86,7 @@ class Billing:
             try:
                 limits = await self._reserve(purpose, prompt, output)
             except OverBudget as error:
-                if not self.tariff.guessed:
+                if not self.pricing.guessed:
                     raise
                 raise OverBudget(f"{error}. The price is an estimate: {SET_PRICES}") from None
             self._trial = limits.reservation if self._is_untested else None
@@ -106,14 +106,14 @@ class Billing:
         least_prompt = int(limits.prompt / DENSITY)
         used = structs.replace(tokens, prompt=tokens.prompt or least_prompt)
         known = self._known_cost(used)
-        usd = self.tariff.cost(used) if known is None else known
+        usd = self.pricing.cost(used) if known is None else known
         self._learn(usd, max(tokens.prompt, least_prompt), tokens.completion)
         limits.reservation.settle(result, tokens, usd=known, estimate=usd)
 
     def charge_by_size(self, limits: CallLimits, result: AttemptResult, reply_bytes: int) -> None:
         """For a reply that reports no usage."""
         reservation, self._is_untested = limits.reservation, False
-        estimate = self.tariff.cost(TokenUsage(limits.prompt, reply_bytes // CHARS_PER_TOKEN))
+        estimate = self.pricing.cost(TokenUsage(limits.prompt, reply_bytes // CHARS_PER_TOKEN))
         is_free = result == "ok" and not reservation.usd
         reservation.settle(result, usd=0.0 if is_free else None, estimate=min(estimate, reservation.usd))
 
@@ -131,11 +131,11 @@ class Billing:
         """The highest of the reply's cost and the known prices. A gateway says 0 when it knows no price."""
         if tokens.usd is not None and self._endpoint.provider == "openrouter" and not self._is_priced_by_user:
             return tokens.usd  # This is the bill itself. The table lists only one of a model's hosts.
-        pricings = [self.tariff]
+        pricings = [self.pricing]
         if not (self._is_priced_by_user or self._endpoint.is_vendor or tokens.model in ("", self._model)):
             # At Azure or a gateway, the name that we ask for is an alias. The reply may name the model behind it.
             pricings.append(listed_pricing(self._endpoint, tokens.model))
-        costs = [tariff.cost(tokens) for tariff in pricings if not tariff.guessed]
+        costs = [pricing.cost(tokens) for pricing in pricings if not pricing.guessed]
         return max([*costs, tokens.usd] if tokens.usd else costs, default=None)
 
     def _learn(self, usd: float, prompt: int, output: int) -> None:

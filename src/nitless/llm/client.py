@@ -79,9 +79,9 @@ class ModelClient:
 
     def estimate_usd(self, prompt_tokens: int) -> float | None:
         """The likely cost of one request with an answer of the usual length. None if the price is not known."""
-        tariff = self._profiles[0].billing.tariff
+        pricing = self._profiles[0].billing.pricing
         answer = min(USUAL_ANSWER_TOKENS, self._settings.max_output_tokens)
-        return None if tariff.guessed else tariff.cost(TokenUsage(prompt_tokens, answer))
+        return None if pricing.guessed else pricing.cost(TokenUsage(prompt_tokens, answer))
 
     async def ask(self, request: ModelRequest, accept: Callable[[ModelReply], T], paid: Sequence[ModelReply] = ()) -> T:
         """`accept` turns a reply into a value, or raises InvalidReply to have the request retried.

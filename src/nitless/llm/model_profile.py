@@ -43,7 +43,7 @@ class ModelProfile:
     def __init__(self, model: str, billing: Billing, settings: Settings) -> None:
         self.model, self.billing = model, billing
         self.refused: set[Feature] = set()
-        self._window = billing.tariff.window or NO_LIMIT
+        self._window = billing.pricing.window or NO_LIMIT
         self._max_output = settings.max_output_tokens
         self._max_prompt = NO_LIMIT
 

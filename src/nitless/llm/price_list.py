@@ -51,14 +51,14 @@ def _cached_pricing(url: str, model: str) -> Pricing:
     key = f"{__version__} {url} {model}"
     file = data_folder(os.environ) / "prices" / hashlib.sha256(key.encode()).hexdigest()[:32]
     with contextlib.suppress(OSError, msgspec.DecodeError):
-        day, tariff = msgspec.json.decode(file.read_bytes(), type=tuple[str, Pricing])
+        day, pricing = msgspec.json.decode(file.read_bytes(), type=tuple[str, Pricing])
         if day == today:
-            return tariff
-    tariff = _look_up_pricing(url, model)
+            return pricing
+    pricing = _look_up_pricing(url, model)
     with contextlib.suppress(OSError):
         file.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(file, msgspec.json.encode((today, tariff)))
-    return tariff
+        write_atomically(file, msgspec.json.encode((today, pricing)))
+    return pricing
 
 
 def _look_up_pricing(url: str, model: str) -> Pricing:
@@ -71,8 +71,8 @@ def _look_up_pricing(url: str, model: str) -> Pricing:
     for name, api_url in places:
         with contextlib.suppress(LookupError):
             _, entry = table.find_provider_model(name, None, None, api_url)
-            if tariff := _from_entry(entry):
-                return tariff
+            if pricing := _from_entry(entry):
+                return pricing
     family = _family(model)
     return _estimate([entry for host in table.providers for entry in host.models if _family(entry.id) == family])
 
@@ -89,7 +89,7 @@ def _family(model: str) -> set[str]:
 
 def _estimate(relatives: list[Any]) -> Pricing:
     """The one estimate for an unknown price, raised for a family that has a more expensive member."""
-    tiers = [tariff.tiers[-1] for tariff in (ESTIMATE, *map(_from_entry, relatives)) if tariff]
+    tiers = [pricing.tiers[-1] for pricing in (ESTIMATE, *map(_from_entry, relatives)) if pricing]
     prompt = max(max(rates.input, rates.cache_write) for rates in tiers)
     return Pricing((Rates.flat(prompt, max(rates.output for rates in tiers)),), guessed=True)
 

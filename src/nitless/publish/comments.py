@@ -56,7 +56,7 @@ def with_banner(text: str, banner: str) -> str:
 
 def review_text(report: Report, verdict: Verdict | None, block_on: Severity, style: MarkdownStyle) -> str:
     """Empty unless there is a verdict to explain or a check that fails."""
-    room = style.abilities.max_body // 5
+    room = style.capabilities.max_body // 5
     parts = []
     if verdict:
         parts += [_VERDICTS[verdict], prose(report.summary), _action_items(report, block_on, style, room)]
@@ -79,7 +79,7 @@ def checks_text(checks: list[CheckResult], style: MarkdownStyle, room: int) -> s
 
 def write_up_text(report: Report, style: MarkdownStyle) -> str:
     opening, *rest = _HEADING.split(report.write_up)
-    room = style.abilities.max_body * 3 // 4
+    room = style.capabilities.max_body * 3 // 4
     folds = [
         style.fold(re.sub(r"[^\w ,:-]", "", title)[:100], prose(clip(text, room // 3)))
         for title, text in zip(rest[::2], rest[1::2], strict=True)
@@ -120,9 +120,9 @@ def _fix(finding: Finding, is_exact: bool, style: MarkdownStyle) -> str:
     if finding.replacement is None:
         return ""
     text = finding.replacement.replace("\r\n", "\n")
-    if not (is_exact and style.abilities.suggestions) or finding.end_line - finding.line > _LONGEST_SUGGESTION:
+    if not (is_exact and style.capabilities.suggestions) or finding.end_line - finding.line > _LONGEST_SUGGESTION:
         return code_block(text, _language(finding.file))
-    offsets = f":-{finding.end_line - finding.line}+0" if style.abilities.suggestions == "offsets" else ""
+    offsets = f":-{finding.end_line - finding.line}+0" if style.capabilities.suggestions == "offsets" else ""
     return exact_block(text, f"suggestion{offsets}")
 
 

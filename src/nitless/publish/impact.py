@@ -18,7 +18,7 @@ def impact_text(touched: Sequence[AffectedDefinition], style: MarkdownStyle, roo
     ordered = sorted(touched, key=lambda entry: not entry.uses)
     rows = [_row(entry, style) for entry in ordered]
     used = [entry for entry in ordered if entry.uses][:_MAX_DRAWN]
-    diagram = _mermaid(used) if used and style.abilities.mermaid else ""
+    diagram = _mermaid(used) if used and style.capabilities.mermaid else ""
     return blocks(diagram, rows_that_fit(rows, min(room - len(diagram), _LIST_CHARS), "definition"))
 
 

@@ -17,7 +17,7 @@ PLAIN_FILE = Capabilities(
 class MarkdownStyle(Struct, frozen=True):
     """Renders folds, links and bylines in the Markdown that one forge supports."""
 
-    abilities: Capabilities = PLAIN_FILE
+    capabilities: Capabilities = PLAIN_FILE
     url: Callable[[CodeLocation], str] | None = None
 
     def fold(self, title: str, body: str) -> str:
@@ -26,7 +26,7 @@ class MarkdownStyle(Struct, frozen=True):
             return ""
         return (
             f"<details><summary>{title}</summary>\n\n{body}\n\n</details>"
-            if self.abilities.html
+            if self.capabilities.html
             else f"**{title}**\n\n{body}"
         )
 
@@ -36,7 +36,7 @@ class MarkdownStyle(Struct, frozen=True):
 
     def byline(self, model: str) -> str:
         text = f"nitless · {line(clip(model, 200))}"
-        return f"<sub>{text}</sub>" if self.abilities.html else text
+        return f"<sub>{text}</sub>" if self.capabilities.html else text
 
     def item(self, finding: Finding, url: str = "") -> str:
         where = self.link(CodeLocation(finding.file, finding.line, finding.side))

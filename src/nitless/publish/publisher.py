@@ -55,7 +55,7 @@ class Publisher:
         self._report = outcome.report
         self.checked = outcome.checked(pull, record)
         self._head = self._report.head or pull.head
-        self._style = MarkdownStyle(forge.abilities, self._url)
+        self._style = MarkdownStyle(forge.capabilities, self._url)
         self._urls: dict[str, str] = {}
         self._review_url = ""
         self._refusals = 0
@@ -101,7 +101,7 @@ class Publisher:
         """Returns the findings whose anchors the forge refused."""
         verdict, findings = plan.verdict, plan.inline
         text = review_text(self._report, verdict, self._outcome.block_on, self._style)
-        if text and findings and not (verdict and self._forge.abilities.verdicts_apart):
+        if text and findings and not (verdict and self._forge.capabilities.verdicts_apart):
             with suppress(Rejected):  # Then the comments go by themselves.
                 await self._send(verdict, text, findings)
                 return []
@@ -171,7 +171,7 @@ class Publisher:
         """False if the thread stays as it was. The comment itself says whether it is fixed."""
         if entry.thread is None or bool(entry.thread.resolved_by) == resolved:
             return True
-        if not self._forge.abilities.resolves_threads:
+        if not self._forge.capabilities.resolves_threads:
             return False
         change = self._forge.resolve_thread if resolved else self._forge.reopen_thread
         try:
@@ -189,7 +189,7 @@ class Publisher:
                 log.info("A repeated comment was not deleted: %s", error)
 
     async def _put_status(self) -> None:
-        findings, limit = self._all_findings(), self._forge.abilities.max_body
+        findings, limit = self._all_findings(), self._forge.capabilities.max_body
         state = self._outcome.record.state.plus([*await self._recent_spends(), self._outcome.spend])
         state = replace(state, reviewed=self._reviewed(), kept=self._without_comment(findings), checked=self.checked)
         while len(marker := self._marked("status", state)) > limit // 3:

@@ -60,7 +60,7 @@ class PullReview:
         self.access = RepoAccess(forge, pull.ref.repo, self._operator.allowed_users)
         self._access_notices: dict[str, None] = {}
         self._keys = marker_keys(runtime, secret)
-        self.markers = Markers(self._keys, pull.ref, html=forge.abilities.html)
+        self.markers = Markers(self._keys, pull.ref, html=forge.capabilities.html)
         self._has_settings = False
         self._fail_on: Severity | None = self._operator.fail_on or "low"  # The strictest, until the settings are read.
 
@@ -122,7 +122,7 @@ class PullReview:
         )
         report = await review_change(review, self._runtime, limit_budget(budget or Budget(0), review))
         placements = {
-            f.fingerprint: place(f, review.change.files, ranges=self.forge.abilities.ranges) for f in report.findings
+            f.fingerprint: place(f, review.change.files, ranges=self.forge.capabilities.ranges) for f in report.findings
         }
         return ReviewOutcome(
             report=report,
@@ -229,7 +229,7 @@ class PullReview:
         """Closes the check. If another pull request with this head makes it fail, returns that failure's title."""
 
         async def read(other: Pull) -> PullRecord:
-            markers = Markers(self._keys, other.ref, html=self.forge.abilities.html)
+            markers = Markers(self._keys, other.ref, html=self.forge.capabilities.html)
             return await read_record(self.forge, other.ref, markers, self._has_access)
 
         if not fail_on or own.conclusion == "failure":

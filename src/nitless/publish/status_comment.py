@@ -42,7 +42,7 @@ def status_text(
 
 
 def report_text(report: Report, style: MarkdownStyle) -> str:
-    room = style.abilities.max_body
+    room = style.capabilities.max_body
     return blocks(
         _opening(report),
         _details(report.findings, style, room // 2),

@@ -40,7 +40,7 @@ async def post_reply_once(
     `thread` is the first comment of a review thread. If that thread is gone, the reply goes on the topic.
     """
     me = (await forge.me()).login.lower()
-    marker = Markers(keys, topic.pull, html=forge.abilities.html).write("reply", name)
+    marker = Markers(keys, topic.pull, html=forge.capabilities.html).write("reply", name)
     body = f"{marker}\n\n{text}"
 
     async def ours() -> list[Comment]:

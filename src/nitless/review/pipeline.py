@@ -12,16 +12,16 @@ from nitless.core.report import Report, Usage
 from nitless.core.secrets import STILL_TO_ROTATE
 from nitless.llm.budget import Budget
 from nitless.llm.endpoint import Endpoint, choose_endpoint
-from nitless.review.change_code import ChangeCode
 from nitless.review.coverage import ModelSkip, coverage_of
 from nitless.review.engine.builtin import BuiltinEngine
 from nitless.review.engine.planning import plan_requests
 from nitless.review.engine.result import EngineResult
 from nitless.review.engine.verification import verify_findings
+from nitless.review.findings.change_code import ChangeCode
 from nitless.review.findings.filter import apply_max_findings, filter_findings
 from nitless.review.findings.incremental import load_prior_reviews
-from nitless.review.findings.recheck import recheck
 from nitless.review.input import ReviewInput
+from nitless.review.recheck import recheck
 from nitless.review.report import build_report, lacks_only_a_model
 from nitless.review.report_cache import ReportCache
 from nitless.review.report_masking import masked_report

@@ -85,12 +85,12 @@ async def _with_retries(service: Service, site: str, call: Callable[[], Awaitabl
 
 
 async def _log_identity(service: Service, config: ForgeConfig, account: User, *, is_polled: bool) -> None:
-    repo_config = await service.rules(RepoRef(config.site, ""))
+    repo_config = await service.repo_config(RepoRef(config.site, ""))
     fields, allowed = {"site": config.site, "account": account.login}, repo_config.settings.allowed_users
     if is_polled or config.webhook_secret:
         how = {"trigger_users": _WRITERS if allowed is None else allowed, "by": "polling" if is_polled else "webhook"}
         log.info(f"listening on {KINDS[config.kind].title}", extra={**fields, **how})
-    if repo_config.policy.sessions and not service.forge(config.site).minter:
+    if repo_config.policy.sessions and not service.forge(config.site).token_issuer:
         log.warning(
             "sessions use the bot account's own token, which reaches all that the account can; "
             "the broker limits them to reading their repository",
@@ -112,7 +112,7 @@ class Poller:
         return max(configured, requested) if requested > DEFAULT_INTERVAL else configured
 
     async def poll(self) -> None:
-        if not (await self._service.rules(RepoRef(self._site, ""))).policy.has_scope:
+        if not (await self._service.repo_config(RepoRef(self._site, ""))).policy.has_scope:
             return  # The token may be a person's own, so leave their notifications unread.
         for notification in await self._inbox.unread():
             try:
@@ -124,7 +124,7 @@ class Poller:
 
     async def _handle(self, notification: Notification) -> None:
         repo = notification.topic.repo
-        repo_config = await self._service.rules(repo)
+        repo_config = await self._service.repo_config(repo)
         is_wanted = repo_config.in_scope or any(
             names_repository(each, repo) for each in repo_config.of(SessionSettings).automations
         )

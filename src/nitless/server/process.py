@@ -100,11 +100,11 @@ def _raise_open_file_limit() -> None:
 async def _log_startup(service: Service, *, serves_web: bool, binds_port: bool) -> None:
     config, settings = service.config, service.settings
     address = f"http://{settings.listen_host}:{settings.listen_port}" if binds_port else None
-    log.info("started", extra={"version": __version__, "worker": service.liveness.worker, "address": address})
+    log.info("started", extra={"version": __version__, "worker": service.heartbeats.worker, "address": address})
     if not config.forges:
         log.warning("no forge is set up; do that in the web app, or see `nitless doctor`")
     for forge in config.forges.values():
-        repo_config = await service.rules(RepoRef(forge.site, ""))
+        repo_config = await service.repo_config(RepoRef(forge.site, ""))
         policy, endpoint = repo_config.policy, choose_endpoint(repo_config.settings, config.env)
         fields = {"site": forge.site, "repositories": policy.repositories, "mode": policy.mode}
         webhook = f"/webhooks/{forge.name}" if serves_web and forge.webhook_secret else None

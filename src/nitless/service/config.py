@@ -103,7 +103,7 @@ class Config(Struct, frozen=True, kw_only=True):
             layers += from_web(STORED_FOR_REPOSITORY, repo.site, repo.name.lower())
         return layers
 
-    def rules(self, repo: RepoRef, sources: Sequence[tuple[str, Values]] | None = None) -> RepoConfig:
+    def repo_config(self, repo: RepoRef, sources: Sequence[tuple[str, Values]] | None = None) -> RepoConfig:
         """The effective settings of a repository. Raises UsageError if the ACL file cannot be read."""
         values = merged(sources or self.sources(repo))
         policy = Policy(**values_for(Policy, values))
@@ -182,10 +182,10 @@ def _check_logins(config: Config) -> None:
 def _check_rules(config: Config) -> None:
     """Resolve every repository table on each forge that it applies to, so that a mistake shows at startup."""
     for pattern in ("*", *config.overrides):
-        config.rules(RepoRef("", pattern))
+        config.repo_config(RepoRef("", pattern))
     for forge in config.forges.values():
         for pattern in ("*", *config.overrides, *forge.overrides):
-            config.rules(RepoRef(forge.site, pattern))
+            config.repo_config(RepoRef(forge.site, pattern))
 
 
 def _check_key_paths(config: Config) -> None:

@@ -39,15 +39,15 @@ class Service:
 
     def __init__(self, config: Config, engine: sa.Engine, http: httpx2.AsyncClient) -> None:
         self.config, self.settings, self.http = config, config.service, http
-        self.store, self.quick_store = Store(engine, patient=True), Store(engine)
+        self.store, self.quick_store = Store(engine, waits_out_outages=True), Store(engine)
         self.queue = Queue(engine)
-        self.liveness = Heartbeats(self.store, self.queue, self.settings.worker_timeout_seconds)
-        self.stops = Cancellations(self.store)
-        self.gate = FetchLimiter(self.settings.max_preparing)
+        self.heartbeats = Heartbeats(self.store, self.queue, self.settings.worker_timeout_seconds)
+        self.cancellations = Cancellations(self.store)
+        self.fetch_limiter = FetchLimiter(self.settings.max_preparing)
         self.caches = RepoCaches(config.data_folder, self.settings)
         self.metrics = Metrics()
         self.vault = Vault(self.settings.storage_key, config.data_folder)
-        self.started_with, self.sites = config, self.connect(config)
+        self.startup_config, self.sites = config, self.connect(config)
         self.variables: dict[str, str] = {}
         self.on_new_config: Callable[[Config], None] = lambda config: None  # Lets the log mask new secrets.
 
@@ -60,7 +60,7 @@ class Service:
         }
 
     def config_with(self, variables: Mapping[str, str]) -> Config:
-        base = self.started_with
+        base = self.startup_config
         config = base.with_env({**base.env, **effective_variables(variables, base)})
         self.on_new_config(config)
         return config
@@ -79,10 +79,10 @@ class Service:
             raise NotFound(f"{site} is no longer configured. Give every worker the same forges.")
         return self.sites[site].forge
 
-    async def rules(self, repo: RepoRef) -> RepoConfig:
+    async def repo_config(self, repo: RepoRef) -> RepoConfig:
         """A repository's current settings. Never cached: if they cannot be loaded this raises, and nothing starts."""
         sources = await self.sources(repo)
-        return await asyncio.to_thread(self.config.rules, repo, sources)
+        return await asyncio.to_thread(self.config.repo_config, repo, sources)
 
     async def sources(self, repo: RepoRef) -> list[tuple[str, Values]]:
         """Each layer of settings, with those of the web app."""
@@ -92,9 +92,9 @@ class Service:
         self._apply_variables(variables)
         return self.config.sources(repo, stored)
 
-    def host(self, rules: RepoConfig) -> Runtime:
+    def runtime(self, repo_config: RepoConfig) -> Runtime:
         env, by_site = self.config.env, {site: forge.env for site, forge in self.config.forges.items()}
-        return Runtime(layers=rules.layers, env=env, http=self.http, forge_variables=by_site, run_checks=True)
+        return Runtime(layers=repo_config.layers, env=env, http=self.http, forge_variables=by_site, run_checks=True)
 
     def marker_secret(self, site: str) -> str | None:
         """The secret that signs our comment markers where there is no model key."""

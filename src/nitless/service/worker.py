@@ -20,8 +20,8 @@ from nitless.service.chat.incoming import HandleChatMessage
 from nitless.service.config import Config
 from nitless.service.events.catch_up import CatchUp, ReplayTopic, Sweep
 from nitless.service.events.intake import HandleEvent
-from nitless.service.events.notices import PostNotice, SetCheck
 from nitless.service.job import Job, run_job
+from nitless.service.notices import PostNotice, SetCheck
 from nitless.service.reviews import stats
 from nitless.service.reviews.acceptance import AcceptUnread
 from nitless.service.reviews.cap_wakeup import cap_wakeup_loop
@@ -50,8 +50,8 @@ JOBS: tuple[type[Job], ...] = (
     HandleChatMessage,
 )
 LOOPS: tuple[BackgroundLoop, ...] = (
-    lambda service: service.liveness.keep_up(),
-    lambda service: service.stops.watch(),
+    lambda service: service.heartbeats.keep_up(),
+    lambda service: service.cancellations.watch(),
     housekeeping.trim_caches_loop,
     housekeeping.scrub_loop,
     housekeeping.prune_loop,
@@ -82,10 +82,10 @@ async def running_worker(
         service.on_new_config = on_new_config
         await set_up(service.quick_store, service.queue.prepare)
         await service.reload()
-        await service.liveness.join(alone=is_only_worker)
+        await service.heartbeats.join(alone=is_only_worker)
         kinds = {str(kind.__struct_config__.tag): kind for kind in JOBS}
         await service.queue.start(
-            service.liveness.worker, _concurrency(service.settings), functools.partial(run_job, service, kinds)
+            service.heartbeats.worker, _concurrency(service.settings), functools.partial(run_job, service, kinds)
         )
         loops = [asyncio.create_task(loop(service)) for loop in LOOPS]
         try:
@@ -123,5 +123,5 @@ async def _drain(service: Service, loops: list[asyncio.Task[None]]) -> None:
         loop.cancel()
     await asyncio.gather(*loops, return_exceptions=True)
     with suppress(StoreError):  # The other workers will notice the missed heartbeats.
-        await service.quick_store.write(workers.mark_dead, service.liveness.worker)
+        await service.quick_store.write(workers.mark_dead, service.heartbeats.worker)
     log.info("stopped", extra={"jobs_handed_on": unfinished})

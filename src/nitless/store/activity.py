@@ -54,7 +54,7 @@ class ActivityFilter(Struct, frozen=True, kw_only=True):
     `before` has the last id of each kind already shown.
     """
 
-    sight: VisibleRepos
+    visible_repos: VisibleRepos
     kinds: tuple[ActivityKind, ...] = KINDS
     states: tuple[str, ...] = ()
     number: int | None = None
@@ -134,14 +134,14 @@ def _reviews(db: sa.Connection, wanted: ActivityFilter, within: Condition, limit
     where = [within, _matches_words(db, wanted, table.title, table.repo, table.author, table.reason)]
     where += [table.state.in_(wanted.states)] if wanted.states else []
     where += [table.number == wanted.number] if wanted.number else []
-    yield from reviews.page(db, *where, is_visible(reviews.reviews, wanted.sight), limit=limit)
+    yield from reviews.page(db, *where, is_visible(reviews.reviews, wanted.visible_repos), limit=limit)
 
 
 def _sessions(db: sa.Connection, wanted: ActivityFilter, within: Condition, limit: int) -> Iterator[Session]:
     """Their titles are in no column, so those are searched here."""
     where = [
         within,
-        is_visible(sessions, wanted.sight),
+        is_visible(sessions, wanted.visible_repos),
         *([sessions.c.state.in_(wanted.states)] if wanted.states else []),
     ]
     query = sa.select(sessions).where(*where).order_by(sessions.c.id.desc())
@@ -161,7 +161,7 @@ def _skips(db: sa.Connection, wanted: ActivityFilter, within: Condition, limit: 
     where += [event.number == wanted.number] if wanted.number else []
     where += [
         _matches_words(db, wanted, event.title, event.repo, event.actor, decision.reason),
-        is_visible(events, wanted.sight),
+        is_visible(events, wanted.visible_repos),
     ]
     about = (event.site, event.repo, event.number, event.is_pull, event.title, event.actor, event.kind)
     columns = (event.id, event.received_at.label("created_at"), *about, decision.reason, decision.detail)

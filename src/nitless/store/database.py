@@ -122,8 +122,8 @@ class Store:
     If it is set to wait out outages, it repeats a failed call, so the work must be safe to repeat.
     """
 
-    def __init__(self, engine: sa.Engine, *, patient: bool = False) -> None:
-        self.engine, self._patient = engine, patient
+    def __init__(self, engine: sa.Engine, *, waits_out_outages: bool = False) -> None:
+        self.engine, self._waits_out_outages = engine, waits_out_outages
         self._readers = ThreadPoolExecutor(_THREADS, "store")
         self._writers = ThreadPoolExecutor(1, "store") if engine.dialect.name == "sqlite" else self._readers
 
@@ -151,7 +151,7 @@ class Store:
             try:
                 return await asyncio.get_running_loop().run_in_executor(threads, self._transact, work, only_reads)
             except StoreError as error:
-                if not self._patient:
+                if not self._waits_out_outages:
                     raise
                 if not warned:
                     log.warning("waiting for the database", extra={"error": str(error)})

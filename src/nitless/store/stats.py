@@ -100,14 +100,14 @@ def record_dismissed(db: sa.Connection, ref: PullRef, fingerprints: Iterable[str
         db.execute(insert(db, dismissals).on_conflict_do_nothing(), rows)
 
 
-def since(db: sa.Connection, first_day: int, sight: VisibleRepos, model: str | None = None) -> Stats:
+def since(db: sa.Connection, first_day: int, visible_repos: VisibleRepos, model: str | None = None) -> Stats:
     """Days are counted from 1970, in UTC."""
     recent = _since_the_fold(db.dialect.name)
     span = {"first_at": first_day * DAY, "end": time.time() + DAY}
 
     def totals_by(*keys: str) -> dict[tuple[Any, ...], Totals]:
         def summed(rows: sa.FromClause) -> sa.Select[Any]:
-            query = _summed(rows, *keys).where(rows.c.day >= first_day, is_visible(rows, sight))
+            query = _summed(rows, *keys).where(rows.c.day >= first_day, is_visible(rows, visible_repos))
             return query.where(rows.c.model == model) if model else query
 
         found: dict[tuple[Any, ...], Totals] = {}

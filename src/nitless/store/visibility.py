@@ -9,13 +9,13 @@ from nitless.core.pulls import RepoRef
 VisibleRepos = Collection[RepoRef] | None  # Names are in lower case. None stands for all.
 
 
-def is_visible(table: sa.FromClause, sight: VisibleRepos) -> sa.ColumnElement[bool]:
+def is_visible(table: sa.FromClause, visible_repos: VisibleRepos) -> sa.ColumnElement[bool]:
     """One repository goes by its index. For several, a walk from the newest row beats sorting all of theirs."""
-    if sight is None:
+    if visible_repos is None:
         return sa.true()
-    if not sight:
+    if not visible_repos:
         return sa.false()
-    if len(sight) == 1:
-        (repo,) = sight
+    if len(visible_repos) == 1:
+        (repo,) = visible_repos
         return sa.and_(table.c.site == repo.site, table.c.repo == repo.name)
-    return (table.c.site + " " + table.c.repo).in_([f"{repo.site} {repo.name}" for repo in sight])
+    return (table.c.site + " " + table.c.repo).in_([f"{repo.site} {repo.name}" for repo in visible_repos])

@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from nitless.policy.commands import Command
-from nitless.service.events.requests import parse_request
+from nitless.service.requests import parse_request
 from tests.running_service import FINDS_THE_BUG, hosted, open_bug
 from tests.sites import eventually
 

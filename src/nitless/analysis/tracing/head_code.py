@@ -73,7 +73,7 @@ class HeadCode:
     ) -> SearchResult:
         """Once the search time is used up, each search still gets 0.2 s, which covers the nearest folders."""
         started = time.monotonic()
-        found = self.files.grep(terms, only=only, own_caps=max_hits, seconds=max(self._search_seconds, 0.2))
+        found = self.files.grep(terms, only=only, max_hits_by_term=max_hits, seconds=max(self._search_seconds, 0.2))
         self._search_seconds -= time.monotonic() - started
         self.unsearched = max(self.unsearched, found.unsearched)
         return found

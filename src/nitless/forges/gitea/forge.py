@@ -28,7 +28,7 @@ class _Team(Struct):
 class Gitea(GiteaInbox, GiteaAccess, GiteaContributing):
     """The adapter for Gitea and Forgejo."""
 
-    abilities = Capabilities(
+    capabilities = Capabilities(
         max_body=65_536,
         html=True,
         mermaid=True,

@@ -45,17 +45,17 @@ class GitHubBase(GitHubLike):
     TO_REVIEW = "`pull-requests: write`"
     TO_SET_STATUS = "`checks: write` or `statuses: write`"
     LAST_UPDATED_FIRST: ClassVar[Query] = {"sort": "updated", "direction": "desc"}
-    minter: App | None
+    token_issuer: App | None
 
     def __init__(self, connection: Connection) -> None:
         api = rest_api(connection)
         super().__init__(connection.site, api)
         address = _address(connection, "GITHUB_GRAPHQL_URL", f"{api.base.removesuffix('/v3')}/graphql")
         self._graphql = replace(api, base=address, is_rate_limit=graphql.is_rate_limit)
-        self.minter = configured_app(connection, api)
+        self.token_issuer = configured_app(connection, api)
 
     def _credentials(self, repo: RepoRef) -> Credentials:
-        return self.minter.credentials_for(repo) if self.minter else self._api.credentials
+        return self.token_issuer.credentials_for(repo) if self.token_issuer else self._api.credentials
 
     async def _conversation(self, ref: PullRef) -> list[wire.CommentJson]:
         return await self._repo_api(ref.repo).get_all(f"/issues/{ref.number}/comments", wire.CommentJson)
@@ -65,8 +65,8 @@ class GitHubBase(GitHubLike):
 
     async def _identify(self) -> User:
         """`/user` refuses an installation token, such as that of Actions. Older ones have no prefix to tell by."""
-        if self.minter:
-            return User(f"{await self.minter.slug()}[bot]", is_bot=True)
+        if self.token_issuer:
+            return User(f"{await self.token_issuer.slug()}[bot]", is_bot=True)
         token = await self._api.credentials.token()
         if not (token or "").startswith("ghs_"):
             try:

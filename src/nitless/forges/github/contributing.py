@@ -19,20 +19,20 @@ class GitHubContributing(GitHubBase, GitHubLikeContributing):
     _account: "GitHubContributing | None"
 
     async def require_somewhere_to_push(self, repo: RepoRef) -> None:
-        if self.minter and not self._account:  # An App cannot fork.
+        if self.token_issuer and not self._account:  # An App cannot fork.
             await self.push_target(repo)
 
     async def push_target(self, repo: RepoRef) -> PushTarget:
-        if not self.minter:
+        if not self.token_issuer:
             return await super().push_target(repo)
-        if (await self.minter.installation(repo)).permissions.get("contents") == "write":
+        if (await self.token_issuer.installation(repo)).permissions.get("contents") == "write":
             return PushTarget(repo, await self.remote(repo))
         if not self._account:
             raise Forbidden(f"The App cannot push to {repo}. Grant it `contents: write`, or set GITHUB_TOKEN as well.")
         return await self._account.push_target(repo)
 
     async def open_pull(self, repo: RepoRef, target: RepoRef, *, branch: str, base: str, title: str, body: str) -> Pull:
-        if self.minter and self._account and target != repo:  # The App cannot see the account's fork.
+        if self.token_issuer and self._account and target != repo:  # The App cannot see the account's fork.
             return await self._account.open_pull(repo, target, branch=branch, base=base, title=title, body=body)
         return await super().open_pull(repo, target, branch=branch, base=base, title=title, body=body)
 

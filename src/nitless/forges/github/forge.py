@@ -47,7 +47,7 @@ class GitHub(GitHubReviews, GitHubChecks, GitHubInbox, GitHubContributing):
 
     _account: "GitHub | None"
 
-    abilities = Capabilities(
+    capabilities = Capabilities(
         max_body=65_536,
         html=True,
         mermaid=True,
@@ -59,7 +59,7 @@ class GitHub(GitHubReviews, GitHubChecks, GitHubInbox, GitHubContributing):
 
     def __init__(self, connection: Connection) -> None:
         super().__init__(connection)
-        if self.minter and connection.token:
+        if self.token_issuer and connection.token:
             self._account = GitHub(replace(connection, env={**connection.env, APP_ID: ""}))
         else:
             self._account = self if connection.token else None
@@ -84,7 +84,7 @@ class GitHub(GitHubReviews, GitHubChecks, GitHubInbox, GitHubContributing):
             raise
 
     async def redeliver_failed(self, since: float) -> int | None:
-        return await self.minter.redeliver_failed(since) if self.minter else None
+        return await self.token_issuer.redeliver_failed(since) if self.token_issuer else None
 
     async def teams(self) -> list[str]:
         return [f"{team.organization.login}/{team.slug}" async for team in self._api.items("/user/teams", _Team)]
@@ -93,7 +93,9 @@ class GitHub(GitHubReviews, GitHubChecks, GitHubInbox, GitHubContributing):
         if not (await self.me()).is_bot:
             return await super()._repositories()
         found = []
-        for credentials in await self.minter.all_installations() if self.minter else [self._api.credentials]:
+        for credentials in (
+            await self.token_issuer.all_installations() if self.token_issuer else [self._api.credentials]
+        ):
             api = replace(self._api, credentials=credentials, paging=_InstallationPaging(FULL_PAGES))
             found += await api.get_all("/installation/repositories", wire.RepositoryJson)
         return found
@@ -109,8 +111,8 @@ class GitHub(GitHubReviews, GitHubChecks, GitHubInbox, GitHubContributing):
         else:
             yield "Show a check", api.probe_write(f"/statuses/{NO_COMMIT}", {"state": "pending"}, "`statuses: write`")
         yield "Tell who may write", self.can_write(repo, me.login)
-        if self.minter:
-            yield "Receive webhooks for pull requests and comments", self.minter.require_events(repo)
+        if self.token_issuer:
+            yield "Receive webhooks for pull requests and comments", self.token_issuer.require_events(repo)
 
 
 connect: Callable[[Connection], BaseForge] = GitHub

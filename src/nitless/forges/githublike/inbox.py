@@ -146,7 +146,7 @@ class Notifications(GitHubLike):
         self, topic: Topic, comment: wire.CommentJson, place: ThreadPosition | None = None, submitted: float = 0
     ) -> TimedEvent:
         written = max(_seconds(comment.created_at), submitted)
-        return as_event(self.abilities, topic, comment.to_comment(), place, written, _seconds(comment.updated_at))
+        return as_event(self.capabilities, topic, comment.to_comment(), place, written, _seconds(comment.updated_at))
 
 
 def _checked(event: Event, at: float, is_confirmed: IsConfirmed) -> Event:

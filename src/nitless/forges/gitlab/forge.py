@@ -42,7 +42,7 @@ class GitLab(GitLabReviews, Statuses, ThreadedContributing):
     """The GitLab adapter."""
 
     DIALECT = "gitlab"
-    abilities = Capabilities(
+    capabilities = Capabilities(
         max_body=65_536, html=True, mermaid=True, ranges=True, suggestions="offsets", resolves_threads=True
     )
 

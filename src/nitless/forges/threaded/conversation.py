@@ -87,8 +87,8 @@ class ThreadedComments(ThreadedForge):
             opened = events.PullOpened(topic=topic, actor=issue.author, head="")
         found = [(await self._opened_at(topic), opened)]
         for note in await self._topic_notes(topic):
-            place = note.place if self.abilities.names_threads else None
-            found.append(as_event(self.abilities, topic, note.comment, place, note.created, note.updated))
+            place = note.place if self.capabilities.names_threads else None
+            found.append(as_event(self.capabilities, topic, note.comment, place, note.created, note.updated))
         return [(at, event) for at, event in found if at >= int(since)]
 
     async def _topic_notes(self, topic: Topic) -> list[Note]:

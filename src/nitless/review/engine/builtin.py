@@ -9,12 +9,12 @@ from nitless.core.context import Part
 from nitless.core.errors import ContextOverflow, ModelError, OverBudget
 from nitless.core.finding import Finding
 from nitless.core.text import count, estimate_tokens
-from nitless.review.change_code import ChangeCode
 from nitless.review.engine.conversation import Conversation
 from nitless.review.engine.parse_answer import ReviewAnswer, read_answer
 from nitless.review.engine.planning import RequestPlan, plan_requests
 from nitless.review.engine.prompt import PHASES, recheck_task, task_message
 from nitless.review.engine.result import EngineResult
+from nitless.review.findings.change_code import ChangeCode
 from nitless.review.findings.incremental import PriorReviews
 from nitless.review.findings.validate import validate_findings
 from nitless.review.input import Model, ReviewInput

@@ -16,11 +16,11 @@ from nitless.core.ignore import withheld
 from nitless.core.text import clip, decode
 from nitless.git.checkout import export
 from nitless.llm.messages import Message, ModelReply
-from nitless.review.change_code import ChangeCode
 from nitless.review.engine.parse_answer import ReviewAnswer, read_answer
 from nitless.review.engine.planning import RequestPlan
 from nitless.review.engine.prompt import Fence, opening_messages, prompt_text, task_message
 from nitless.review.engine.result import EngineResult
+from nitless.review.findings.change_code import ChangeCode
 from nitless.review.findings.validate import validate_findings
 from nitless.review.input import ReviewInput
 from nitless.sandbox.base import ROOT, CommandResult, SandboxError, last_line

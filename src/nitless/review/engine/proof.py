@@ -11,10 +11,10 @@ from nitless.core.finding import Confidence, Finding, Proof, by_severity, rank
 from nitless.core.text import CHARS_PER_TOKEN, clip, split_lines
 from nitless.llm.messages import Message, ModelReply, ModelRequest
 from nitless.llm.schema import TEXT, list_of, record
-from nitless.review.change_code import ChangeCode
 from nitless.review.engine.parse_answer import find_object
 from nitless.review.engine.plain_diff import plain_diff
 from nitless.review.engine.prompt import Fence, prompt_text
+from nitless.review.findings.change_code import ChangeCode
 from nitless.review.findings.fixes import apply_fix
 from nitless.review.input import Model, ReviewInput
 from nitless.sandbox.base import CommandResult, SandboxError, last_line

@@ -10,7 +10,7 @@ from nitless.analysis.syntax.line_patterns import is_distinctive, is_import
 from nitless.analysis.syntax.modules import module_name
 from nitless.core.change import FileDiff, Side
 from nitless.core.finding import Finding
-from nitless.review.change_code import ChangeCode
+from nitless.review.findings.change_code import ChangeCode
 
 _WORD = re.compile(r"[^\W\d]\w+")
 _IMPORT_WORDS = {"import", "from", "as", "use", "using", "include", "require", "const", "let", "var", "static"}

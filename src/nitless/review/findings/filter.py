@@ -11,8 +11,8 @@ from nitless.config.settings import Settings
 from nitless.core.finding import Finding, FindingSource, by_severity, rank
 from nitless.core.history import PostedFinding
 from nitless.core.report import DroppedFinding
-from nitless.review.change_code import ChangeCode
 from nitless.review.engine.result import EngineResult
+from nitless.review.findings.change_code import ChangeCode
 from nitless.review.findings.dedupe import match_earlier, merge_duplicates
 from nitless.review.findings.incremental import PriorReviews
 from nitless.review.findings.locate import with_cause, with_fingerprint

@@ -14,7 +14,7 @@ from nitless.core.history import PostedFinding, ReviewedPatch
 from nitless.core.ignore import IgnoreRules
 from nitless.git.diff import read_change
 from nitless.git.replay import replay
-from nitless.review.change_code import ChangeCode
+from nitless.review.findings.change_code import ChangeCode
 from nitless.review.findings.dependencies import lines_around
 from nitless.review.findings.quotes import bare
 from nitless.review.input import ReviewInput

@@ -13,7 +13,7 @@ from nitless.core.change import FileDiff, Side
 from nitless.core.finding import CodeLocation, Finding
 from nitless.core.secrets import MASK, redact
 from nitless.core.text import clip, split_lines
-from nitless.review.change_code import ChangeCode
+from nitless.review.findings.change_code import ChangeCode
 from nitless.review.findings.fixes import checked_fix
 from nitless.review.findings.quotes import MAX_QUOTE_LINES, LineRange, NumberedLines, bare, distance
 

@@ -9,7 +9,7 @@ from nitless.config.settings import Settings
 from nitless.core.finding import Finding, rank
 from nitless.core.report import DroppedFinding
 from nitless.core.text import clip
-from nitless.review.change_code import ChangeCode
+from nitless.review.findings.change_code import ChangeCode
 from nitless.review.findings.locate import known_path, locate_finding, with_fingerprint
 from nitless.review.findings.non_findings import is_non_finding, says_nothing_is_wrong
 

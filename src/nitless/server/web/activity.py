@@ -24,7 +24,7 @@ async def show(request: PageRequest) -> Response:
     repos, search = await request.repositories(), request.query("q")
     repo, number = chosen_repository(request, repos), whole_number(search[1:]) if search.startswith("#") else None
     activity_filter = ActivityFilter(
-        sight=[repo] if repo else repos,
+        visible_repos=[repo] if repo else repos,
         kinds=tuple(kind for kind in KINDS if kind == request.query("kind")) or KINDS,
         states=STATES.get(request.query("state"), ()),
         number=number,

@@ -51,7 +51,7 @@ async def github_callback(request: PageRequest) -> Response:
     if not state or not hmac.compare_digest(state.encode(), request.query("state").encode()):
         raise UsageError("The App was not started from this browser, or that was over an hour ago. Start again.")
     changes = variables_for_site(request, _KIND, site)
-    app = await convert_manifest(request.service.http, site, request.query("code"), request.service.started_with.env)
+    app = await convert_manifest(request.service.http, site, request.query("code"), request.service.startup_config.env)
     changes |= {
         APP_ID: str(app.id),
         KEY_TEXT: app.pem,

@@ -37,7 +37,7 @@ async def show(request: PageRequest) -> Response:
     period_stats = await request.store.read(stats.since, days[0], [repo] if repo else repos, model)
     cap = request.service.settings.daily_cap_usd
     if repo:
-        cap = min(cap, (await request.service.rules(repo)).policy.repository_daily_cap_usd)
+        cap = min(cap, (await request.service.repo_config(repo)).policy.repository_daily_cap_usd)
     spent = period_stats.by_day.get(today, Totals()).usd
     if request.viewer.is_operator and not (repo or model):  # The cap also counts repositories hidden from them.
         spent = await request.store.read(spend.total_today)

@@ -23,7 +23,7 @@ from nitless.policy import triggers
 from nitless.server.web import diffs
 from nitless.server.web.request import PageError, PageRequest, not_found
 from nitless.service.events import intake
-from nitless.service.events.requests import HOUR, TOO_MANY
+from nitless.service.requests import HOUR, TOO_MANY
 from nitless.service.reviews import admission
 from nitless.service.reviews.job import cancel_review
 from nitless.service.state import Service
@@ -120,7 +120,7 @@ async def request_review(request: PageRequest, ref: PullRef) -> int | None:
 async def require_trigger_user(request: PageRequest, ref: PullRef) -> triggers.RepoConfig:
     if not request.viewer.can_read(ref.repo):
         raise not_found()
-    repo_config = await request.service.rules(ref.repo)
+    repo_config = await request.service.repo_config(ref.repo)
     if not await request.viewers.can_trigger(request.viewer, ref.repo, repo_config):
         raise PageError(403, "Not allowed", "You can read this repository, but only its trigger users can do this.")
     return repo_config
@@ -139,7 +139,7 @@ async def _changed_files(service: Service, review: ReviewRow, report: Report) ->
         raise GitError("No code is kept here, because `retain_code` is off.")
     if not (base and head):
         raise GitError("The review ended before it had the commits.")
-    cache = CachedRepo(service.config.data_folder, repo, (await service.rules(repo)).settings)
+    cache = CachedRepo(service.config.data_folder, repo, (await service.repo_config(repo)).settings)
 
     def missing() -> list[str]:
         return [commit for commit in (base, head) if not (cache.repo.folder.exists() and cache.repo.commit(commit))]

@@ -91,7 +91,7 @@ def change(db: sa.Connection, config: Config, actor: str, scope: RepoRef, change
         audit.note(db, actor, "changed", f"{field.name}: {detail}", stored_at)
     others = [] if scope.name else [*(RepoRef(site, "") for site in config.forges), *overrides.by_repository(db)]
     for repo in (scope, *others):
-        choose_endpoint(config.rules(repo, config.sources(repo, overrides.around(db, repo))).settings, config.env)
+        choose_endpoint(config.repo_config(repo, config.sources(repo, overrides.around(db, repo))).settings, config.env)
 
 
 async def list_repositories(request: PageRequest) -> Response:

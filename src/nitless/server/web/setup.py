@@ -56,7 +56,7 @@ def site_from_form(request: PageRequest, kind: ForgeKind) -> str:
 def variables_for_site(request: PageRequest, kind: ForgeKind, site: str) -> dict[str, str]:
     """The variables that point a kind of forge at an address. Secrets stored for another address are cleared."""
     service = request.service
-    if stored_env.is_forge_fixed(service.started_with, kind):
+    if stored_env.is_forge_fixed(service.startup_config, kind):
         raise UsageError(f"{kind.title} is set up by variables where nitless runs. Change it there.")
     if site_for(kind.name, service.config.env) != site:
         return dict.fromkeys(forge_variable_names(service.variables, kind), "") | {kind.url_variable: site}
@@ -74,7 +74,7 @@ async def set_webhook_secret(request: PageRequest) -> Response:
 
 @shows_errors_on("model")
 async def connect_model(request: PageRequest) -> Response:
-    if stored_env.is_model_fixed(request.service.started_with):
+    if stored_env.is_model_fixed(request.service.startup_config):
         raise UsageError("The model is set up where nitless runs. Change it there.")
     if not request.input("provider"):
         raise UsageError("Choose a provider.")
@@ -86,7 +86,7 @@ async def connect_model(request: PageRequest) -> Response:
     changes: dict[FormField, object] = {MODEL: request.input("model") or msgspec.UNSET}
     if request.input("free") and not vendor:
         changes[INPUT_PRICE] = 0.0
-    elif (await request.service.rules(RepoRef(site, ""))).settings.input_price == 0:
+    elif (await request.service.repo_config(RepoRef(site, ""))).settings.input_price == 0:
         changes[INPUT_PRICE] = msgspec.UNSET  # Left at 0, it would take every cap off a paid model.
 
     def write(db: sa.Connection) -> None:
@@ -104,7 +104,7 @@ async def choose_repositories(request: PageRequest) -> Response:
     chosen = {name.lower() for name in request.form.getlist("repo")}
     if not (site and (wants_all or chosen)):
         raise UsageError("Choose at least one repository.")
-    before = (await request.service.rules(RepoRef(site, ""))).policy.repositories
+    before = (await request.service.repo_config(RepoRef(site, ""))).policy.repositories
     if wants_all:
         scope = ["*", *(entry for entry in before if entry.startswith("!"))]
     else:

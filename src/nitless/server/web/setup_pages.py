@@ -29,7 +29,7 @@ _REPOS_TO_SUGGEST_FROM = 8
 
 async def begin(request: PageRequest) -> Response:
     site = chosen_site(request)
-    done = await _progress(request, site, await request.service.rules(RepoRef(site, "")))
+    done = await _progress(request, site, await request.service.repo_config(RepoRef(site, "")))
     return request.redirect(f"/setup/{next((step for step in STEPS if not done[step]), 'forge')}", site=site)
 
 
@@ -39,7 +39,7 @@ async def show(request: PageRequest, step: str = "", problem: str = "") -> Respo
         raise not_found()
     if not site and step not in _STEPS_WITHOUT_FORGE:
         return request.redirect("/setup/forge")
-    repo_config, status = await service.rules(RepoRef(site, "")), 400 if problem else 200
+    repo_config, status = await service.repo_config(RepoRef(site, "")), 400 if problem else 200
     try:
         values = await STEPS[step][1](request, site, repo_config)
     except NitlessError as error:
@@ -95,7 +95,7 @@ async def _progress(request: PageRequest, site: str, repo_config: RepoConfig) ->
 async def _forge(request: PageRequest, site: str, repo_config: RepoConfig) -> TemplateValues:
     service = request.service
     return {
-        "kinds": [kind for kind in KINDS.values() if not stored_env.is_forge_fixed(service.started_with, kind)],
+        "kinds": [kind for kind in KINDS.values() if not stored_env.is_forge_fixed(service.startup_config, kind)],
         "addresses": {name: site_for(name, service.config.env) for name in KINDS},
         "title": site and KINDS[service.config.forges[site].kind].title,
         "tests": await service.forge(site).diagnose(None) if site else (),
@@ -111,7 +111,7 @@ async def _model(request: PageRequest, site: str, repo_config: RepoConfig) -> Te
         "vendors": VENDORS,
         "endpoint": endpoint,
         "chosen": {name: request.input(name) for name in in_use} if request.form else in_use,
-        "is_fixed": stored_env.is_model_fixed(request.service.started_with),
+        "is_fixed": stored_env.is_model_fixed(request.service.startup_config),
     }
 
 

@@ -36,7 +36,7 @@ async def new_link(store: Store, settings: ServiceSettings) -> str:
 async def offer_link(service: Service) -> None:
     """Log a set-up link, but only while the service has no activity: log readers must not see private code."""
     for site in service.sites.values():
-        if site.oauth and (await service.rules(RepoRef(site.url, ""))).policy.operators:
+        if site.oauth and (await service.repo_config(RepoRef(site.url, ""))).policy.operators:
             return
     if await service.store.read(activity.repositories):
         log.info("no operator can sign in to the web app yet; `nitless link` lets you in")

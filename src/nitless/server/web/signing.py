@@ -13,7 +13,7 @@ from nitless.store import audit
 
 
 async def show(request: PageRequest, problem: str = "") -> Response:
-    is_on = (await request.service.rules(RepoRef(chosen_site(request), ""))).of(SessionSettings).sign_commits
+    is_on = (await request.service.repo_config(RepoRef(chosen_site(request), ""))).of(SessionSettings).sign_commits
     key = await request.service.quick_store.read(signing_key.stored_key, request.service.vault)
     return request.render("signing.html", 400 if problem else 200, key=key, is_on=is_on, problem=problem)
 

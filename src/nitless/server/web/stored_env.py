@@ -20,25 +20,25 @@ from nitless.store.database import lock
 MODEL_VARIABLES = ("NITLESS_BASE_URL", "NITLESS_API_KEY", *(vendor.key_variable for vendor in VENDORS))
 
 
-def is_forge_fixed(started_with: Config, kind: ForgeKind) -> bool:
+def is_forge_fixed(startup_config: Config, kind: ForgeKind) -> bool:
     """Whether the host's own variables hold a secret for this kind of forge."""
     names = (*kind.token_variables, *kind.other_credentials, *client_variables(kind.name))
-    return any(started_with.env.get(name, "").strip() for name in names)
+    return any(startup_config.env.get(name, "").strip() for name in names)
 
 
-def is_model_fixed(started_with: Config) -> bool:
-    in_file = any(values.get(name) for values in started_with.every_layer() for name in ENDPOINT_SETTINGS)
-    return in_file or any(started_with.env.get(name, "").strip() for name in MODEL_VARIABLES)
+def is_model_fixed(startup_config: Config) -> bool:
+    in_file = any(values.get(name) for values in startup_config.every_layer() for name in ENDPOINT_SETTINGS)
+    return in_file or any(startup_config.env.get(name, "").strip() for name in MODEL_VARIABLES)
 
 
 def put(db: sa.Connection, request: PageRequest, changes: Mapping[str, str]) -> Config:
     """An empty value removes a variable. Raises, and so changes nothing, if the service could not start with them."""
     service = request.service
     for name, value in changes.items():
-        if value and service.started_with.env.get(name, "").strip() not in ("", value):
+        if value and service.startup_config.env.get(name, "").strip() not in ("", value):
             raise UsageError(f"{name} is set where nitless runs, and that wins. Change it there.")
     lock(db, "variables")
-    before = effective_variables(stored_variables(db, service.vault), service.started_with)
+    before = effective_variables(stored_variables(db, service.vault), service.startup_config)
     variables = {name: value for name, value in {**before, **changes}.items() if value}
     config = service.config_with(variables)
     service.connect(config)

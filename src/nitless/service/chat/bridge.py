@@ -52,7 +52,7 @@ class ChatBridge:
                     await _run_until_failure(
                         chat.listen(self._inbox.on_message, self._inbox.on_connected),
                         self._fill_gaps(chat),
-                        self._post_updates(ChatPoster(service.store, service.liveness, platform, chat), enabled_at),
+                        self._post_updates(ChatPoster(service.store, service.heartbeats, platform, chat), enabled_at),
                     )
             except Exception as error:  # noqa: BLE001
                 failures = 1 if time.monotonic() > began + _LONG_RETRY_SECONDS else failures + 1
@@ -65,7 +65,7 @@ class ChatBridge:
 
     async def _claim_platform(self) -> float:
         """Wait until no other live worker holds the platform. Returns when chat was first enabled on it."""
-        store, worker = self._service.store, self._service.liveness.worker
+        store, worker = self._service.store, self._service.heartbeats.worker
         while True:
             if enabled_at := await store.write(chat_store.claim_platform, self._platform, worker, self._inbox.up_since):
                 return enabled_at

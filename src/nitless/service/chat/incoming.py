@@ -15,8 +15,8 @@ from nitless.core.sessions import Session, Speaker
 from nitless.policy.commands import COMMANDS, Command
 from nitless.policy.session_access import is_participant
 from nitless.policy.triggers import RepoConfig
-from nitless.service.events.requests import parse_request
 from nitless.service.job import Job, RetryLater
+from nitless.service.requests import parse_request
 from nitless.service.sessions import api
 from nitless.service.state import Service
 from nitless.store import chat as chat_store
@@ -62,7 +62,7 @@ class HandleChatMessage(Job, frozen=True, kw_only=True, tag="hear_chat"):
         await self._reply(service, "That failed, and nothing was started. The operator's log says why.")
 
     async def _continue_session(self, service: Service, session: Session) -> str:
-        repo_config, message = await service.rules(session.repo), self.message
+        repo_config, message = await service.repo_config(session.repo), self.message
         if not (login := self._login(repo_config)):
             return "user_not_listed"
         text, command = await self._parse_text(repo_config)
@@ -106,7 +106,7 @@ class HandleChatMessage(Job, frozen=True, kw_only=True, tag="hear_chat"):
                 continue
             for repo in await site.forge.repositories():
                 if word is None or _after_repo_name(repo, word) is not None:
-                    repo_config = await service.rules(repo)
+                    repo_config = await service.repo_config(repo)
                     if login := self._login(repo_config):
                         found.append((repo, repo_config, login))
                 if len(found) > 1:

@@ -37,7 +37,7 @@ class SessionThread:
         session = await self._store.read(sessions.get, self._session_id)
         if not session or is_former(session.repo):
             return True
-        if not (channel := channel_of(self._platform, (await self._service.rules(session.repo)).values)):
+        if not (channel := channel_of(self._platform, (await self._service.repo_config(session.repo)).values)):
             return True
         link = await self._store.read(chat_store.thread_of, self._platform, session.id)
         if not link or not link.key.startswith(f"{channel}/"):

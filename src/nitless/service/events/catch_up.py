@@ -72,7 +72,7 @@ class CatchUp(_CatchUpJob, frozen=True, kw_only=True, tag="catch_up"):
             if self.gap.start > time.time() - OLDEST_REQUEST:
                 return
         for repo in await forge.repositories():
-            if (await service.rules(repo)).in_scope:
+            if (await service.repo_config(repo)).in_scope:
                 await service.enqueue(Sweep(name=f"{self.name}-{repo.name}", lane=self.lane, gap=self.gap, repo=repo))
 
 
@@ -82,7 +82,7 @@ class Sweep(_CatchUpJob, frozen=True, kw_only=True, tag="sweep"):
     repo: RepoRef
 
     async def read(self, service: Service) -> None:
-        forge, repo_config = service.forge(self.repo.site), await service.rules(self.repo)
+        forge, repo_config = service.forge(self.repo.site), await service.repo_config(self.repo)
         try:
             topics = await forge.updated_topics(self.repo, self.gap.start)
             has_pulls = any(topic.is_pull for topic in topics)

@@ -13,8 +13,8 @@ from nitless.core.pulls import CheckOutcome, RepoRef
 from nitless.core.reason import Reason
 from nitless.policy.triggers import OUT_OF_SCOPE, RepoConfig, is_me
 from nitless.service.events import misplaced_commands, reused_repo_names
-from nitless.service.events.notices import SetCheck
 from nitless.service.job import Job, partition_of
+from nitless.service.notices import SetCheck
 from nitless.service.reviews import acceptance, admission, stats
 from nitless.service.reviews.job import cancel_review
 from nitless.service.runtime import metrics
@@ -32,13 +32,13 @@ log = logging.getLogger(__name__)
 EventListener = Callable[[Service, StoredEvent, RepoConfig], Awaitable[Decision | None]]
 
 
-async def on_merge_queued(service: Service, stored: StoredEvent, rules: RepoConfig) -> Decision | None:
+async def on_merge_queued(service: Service, stored: StoredEvent, repo_config: RepoConfig) -> Decision | None:
     event = stored.event
     if not isinstance(event, events.MergeQueued):
         return None
-    if not rules.in_scope:
+    if not repo_config.in_scope:
         return Decision(OUT_OF_SCOPE.code, OUT_OF_SCOPE.message)
-    if not rules.policy.post:
+    if not repo_config.policy.post:
         return Decision("not_posting", "`post` is off for this repository.")
     outcome = CheckOutcome("success", "Merge queue: reviews happen on the pull requests")
     name = f"merge-queue-{stored.id}"
@@ -46,7 +46,7 @@ async def on_merge_queued(service: Service, stored: StoredEvent, rules: RepoConf
     return Decision("merge_queue", "The commit gets its check with no review.", acted=True)
 
 
-async def on_access_revoked(service: Service, stored: StoredEvent, rules: RepoConfig) -> Decision | None:
+async def on_access_revoked(service: Service, stored: StoredEvent, repo_config: RepoConfig) -> Decision | None:
     """We can no longer write to these repositories, and should not keep their code."""
     event = stored.event
     if not isinstance(event, events.AccessRevoked):
@@ -62,10 +62,15 @@ async def on_access_revoked(service: Service, stored: StoredEvent, rules: RepoCo
     return Decision("access_revoked", why, acted=True)
 
 
-async def emit_inline_comments(service: Service, stored: StoredEvent, rules: RepoConfig) -> None:
+async def emit_inline_comments(service: Service, stored: StoredEvent, repo_config: RepoConfig) -> None:
     """On a forge that sends no webhook for a review's inline comments, store an event for each."""
     event = stored.event
-    if not isinstance(event, events.ReviewSubmitted) or event.review_id or not rules.in_scope or event.actor.is_bot:
+    if (
+        not isinstance(event, events.ReviewSubmitted)
+        or event.review_id
+        or not repo_config.in_scope
+        or event.actor.is_bot
+    ):
         return
     forge = service.forge(stored.site)
     if is_me(event.actor, await forge.me()):
@@ -102,9 +107,9 @@ class HandleEvent(Job, frozen=True, kw_only=True, tag="event"):
         stored, decided = await service.store.read(self._load)
         if stored is None:
             return
-        rules = await service.rules(events.repo_of(stored.event) or RepoRef(stored.site, ""))
+        repo_config = await service.repo_config(events.repo_of(stored.event) or RepoRef(stored.site, ""))
         for name, listener in LISTENERS.items():
-            if name not in decided and (decision := await listener(service, stored, rules)):
+            if name not in decided and (decision := await listener(service, stored, repo_config)):
                 await service.store.write(record_decision, service, stored.id, stored.event, name, decision)
                 decided.add(name)
         if not decided:

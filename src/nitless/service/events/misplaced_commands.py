@@ -3,7 +3,7 @@
 from nitless.core import events
 from nitless.policy.commands import COMMANDS, NO_SUCH_COMMAND, Command
 from nitless.policy.triggers import RepoConfig
-from nitless.service.events.requests import answer, parse_request, why_request_ignored
+from nitless.service.requests import answer, parse_request, why_request_ignored
 from nitless.service.sessions.review_threads import find_thread
 from nitless.service.state import Service
 from nitless.store.event_log import Decision, StoredEvent

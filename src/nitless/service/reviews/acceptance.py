@@ -6,9 +6,9 @@ from nitless.core import events
 from nitless.policy.commands import Command
 from nitless.policy.triggers import RepoConfig
 from nitless.publish.pull_review import PullReview
-from nitless.service.events.notices import PostNotice
-from nitless.service.events.requests import acknowledge, parse_request, why_request_ignored
 from nitless.service.job import Job, partition_of
+from nitless.service.notices import PostNotice
+from nitless.service.requests import acknowledge, parse_request, why_request_ignored
 from nitless.service.reviews.job import ReviewJob
 from nitless.service.state import Service
 from nitless.store import audit
@@ -52,7 +52,7 @@ class AcceptUnread(Job, frozen=True, kw_only=True, tag="accept_unread"):
 
     async def run(self, service: Service) -> None:
         repo, forge = self.topic.repo, service.forge(self.topic.repo.site)
-        pull, runtime = await forge.pull(self.topic.pull), service.host(await service.rules(repo))
+        pull, runtime = await forge.pull(self.topic.pull), service.runtime(await service.repo_config(repo))
         pull_review = PullReview(forge, pull, runtime, service.marker_secret(repo.site))
         if why := await pull_review.accept(self.login, self.commit, self.asked_at):
             await self.give_up(service, why)

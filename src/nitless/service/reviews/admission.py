@@ -15,9 +15,9 @@ from nitless.policy.commands import Command
 from nitless.policy.session_access import is_from_a_session
 from nitless.policy.triggers import PullSnapshot, RepoConfig, same_commit
 from nitless.publish.sanitise import prose
-from nitless.service.events.notices import SetCheck
-from nitless.service.events.requests import acknowledge, answer, parse_request, why_request_ignored
 from nitless.service.job import RetryLater, partition_of
+from nitless.service.notices import SetCheck
+from nitless.service.requests import acknowledge, answer, parse_request, why_request_ignored
 from nitless.service.reviews.job import SUPERSEDED, ReviewJob, cancel_review, cancellation
 from nitless.service.runtime.metrics import Metrics
 from nitless.service.runtime.queue import Queue

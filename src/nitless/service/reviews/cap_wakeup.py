@@ -27,7 +27,7 @@ async def cap_wakeup_loop(service: Service) -> None:
         caps: dict[RepoRef, spend.DailyCaps] = {}
         for repo in {review.ref.repo for review in waiting}:
             with suppress(UsageError):  # Nothing starts while its settings cannot be loaded.
-                caps[repo] = caps_of(service.settings, await service.rules(repo))
+                caps[repo] = caps_of(service.settings, await service.repo_config(repo))
         if caps and (chosen := await service.store.read(_that_fit, waiting, caps)):
             await service.store.write(_wake, service.queue, chosen)
         await asyncio.sleep(POLL_SECONDS)

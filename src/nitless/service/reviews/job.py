@@ -24,8 +24,8 @@ from nitless.publish.plan import ReviewOutcome
 from nitless.publish.pull_review import PullReview
 from nitless.publish.sanitise import prose
 from nitless.review.runtime import Runtime
-from nitless.service.events.notices import PostNotice
 from nitless.service.job import Job, is_transient, partition_of
+from nitless.service.notices import PostNotice
 from nitless.service.reviews import stats
 from nitless.service.runtime.cancellation import JobCancelled, checking
 from nitless.service.runtime.metering import DailyCapReached, SpendMeter, caps_of
@@ -63,7 +63,7 @@ class ReviewJob(Job, frozen=True, kw_only=True, tag="review"):
     async def run(self, service: Service) -> None:
         review = await service.store.read(reviews.get, self.review_id)
         if review and review.is_active:
-            await _ReviewRun(service, review, await service.rules(review.ref.repo)).run()
+            await _ReviewRun(service, review, await service.repo_config(review.ref.repo)).run()
 
     async def give_up(self, service: Service, why: str) -> None:
         def fail(db: sa.Connection) -> None:
@@ -85,7 +85,7 @@ class ShowFailure(Job, frozen=True, kw_only=True, tag="show_failure"):
         review = await service.store.read(reviews.get, self.review_id)
         if review is None or await service.store.read(reviews.is_repeated, review):
             return
-        if review.check_handle is None and not (await service.rules(review.ref.repo)).policy.post:
+        if review.check_handle is None and not (await service.repo_config(review.ref.repo)).policy.post:
             return
         try:
             await _close_check(
@@ -172,13 +172,13 @@ class _ReviewRun:
         outcome = _saved_outcome(meter)
         resumed = outcome is not None
         if outcome is None:
-            outcome = await meter.run(service.stops.guard(review.key, self._examine(meter)))
+            outcome = await meter.run(service.cancellations.guard(review.key, self._examine(meter)))
             await self._save(outcome, meter)
         state: ReviewState = outcome.report.status
-        await service.stops.check(review.key)
+        await service.cancellations.check(review.key)
         if self._posts:
             pull_review = await self._current_pull_review()
-            await service.liveness.confirm()
+            await service.heartbeats.confirm()
             if (await pull_review.deliver(outcome, self._review.check_handle, resumed=resumed)).superseded:
                 state = "superseded"
         reason = SUPERSEDED if state == "superseded" else outcome.report.reason
@@ -199,7 +199,7 @@ class _ReviewRun:
 
     async def _check_still_wanted(self) -> None:
         review, repo_config = self._review, self._repo_config
-        await self._service.stops.check(review.key)
+        await self._service.cancellations.check(review.key)
         if not repo_config.in_scope or repo_config.policy.mode == "off":
             raise JobCancelled(MODE_OFF if repo_config.in_scope else OUT_OF_SCOPE)
         if time.time() - review.created_at > LONGEST_WAIT_DAYS * spend.DAY:
@@ -208,9 +208,9 @@ class _ReviewRun:
             )
 
     async def _examine(self, meter: SpendMeter) -> ReviewOutcome:
-        async with self._service.gate.slot(self._review.ref.repo) as release_slot:
+        async with self._service.fetch_limiter.slot(self._review.ref.repo) as release_slot:
             runtime = replace(
-                self._service.host(self._repo_config), new_model=meter.new_model, release_slot=release_slot
+                self._service.runtime(self._repo_config), new_model=meter.new_model, release_slot=release_slot
             )
             pull = await self._pull()
             pull_review = self._pull_review = self._new_pull_review(self._cancellable_forge, pull, runtime)
@@ -313,7 +313,7 @@ class _ReviewRun:
 
     def _new_pull_review(self, forge: Forge, pull: Pull, runtime: Runtime | None = None) -> PullReview:
         secret = self._service.marker_secret(self._review.site)
-        return PullReview(forge, pull, runtime or self._service.host(self._repo_config), secret)
+        return PullReview(forge, pull, runtime or self._service.runtime(self._repo_config), secret)
 
 
 async def _close_check(service: Service, review: ReviewRow, outcome: CheckOutcome) -> None:

@@ -32,7 +32,7 @@ async def count_at_close(service: Service, stored: StoredEvent, repo_config: Rep
     if review := await service.store.read(reviews.latest, reviews.of_pull(ref), reviews.reviews.c.findings > 0):
         with suppress(ForgeError):  # A statistic is not worth retrying the event for.
             pull_review = PullReview(
-                forge, await forge.pull(ref), service.host(repo_config), service.marker_secret(stored.site)
+                forge, await forge.pull(ref), service.runtime(repo_config), service.marker_secret(stored.site)
             )
             await service.store.write(record_dismissed, ref, await pull_review.record(), review.model)
 

@@ -8,7 +8,7 @@ from nitless.core.text import clip, squeeze
 from nitless.policy.commands import COMMANDS, MAX_COMMENT_CHARS, NO_SUCH_COMMAND, Command
 from nitless.policy.session_access import is_pleasantry, kind_of
 from nitless.policy.triggers import RepoConfig
-from nitless.service.events.requests import parse_request
+from nitless.service.requests import parse_request
 from nitless.service.sessions import commands
 from nitless.service.sessions.queueing import SessionDeps, SubmitResult, find_or_start, submit, why_sessions_off
 from nitless.service.state import Service
@@ -22,14 +22,14 @@ async def start(service: Service, repo: RepoRef, speaker: Speaker, text: str, ke
 
     Like `say`, it raises if the forge or the database cannot answer. Calling it again is then safe.
     """
-    repo_config = await service.rules(repo)
+    repo_config = await service.repo_config(repo)
     request = await _parse(service, repo_config, repo, speaker, text)
     if isinstance(request, SubmitResult):
         return request
     title = clip(squeeze(request.text.partition("\n")[0]), 80) if isinstance(request, Prompt) else repo.name
     new, deps = Session(repo=repo, title=title, started_by=speaker), SessionDeps.of(service, repo.site, repo_config)
     return await service.quick_store.write(
-        lambda db: _act(db, deps, find_or_start(db, deps, new, speaker.door, place), request, speaker, key)
+        lambda db: _act(db, deps, find_or_start(db, deps, new, speaker.origin, place), request, speaker, key)
     )
 
 
@@ -37,7 +37,7 @@ async def say(service: Service, session_id: int, speaker: Speaker, text: str, ke
     """Send a prompt or a command. Each `key` acts once. A prompt reopens a closed session."""
     if (session := await service.quick_store.read(sessions.get, session_id)) is None:
         return SubmitResult("no_session", "That session is gone.")
-    repo_config = await service.rules(session.repo)
+    repo_config = await service.repo_config(session.repo)
     request = await _parse(service, repo_config, session.repo, speaker, text)
     if isinstance(request, SubmitResult):
         return request
@@ -79,7 +79,7 @@ async def _parse(
 def _act(
     db: sa.Connection, deps: SessionDeps, session: Session, request: Command | Prompt, by: Speaker, key: str
 ) -> SubmitResult:
-    key = f"{by.door} {session.id} {clip(key, 300)}"
+    key = f"{by.origin} {session.id} {clip(key, 300)}"
     if isinstance(request, Command):
         return commands.run_command(db, deps, session, request, by, key)
     return submit(db, deps, session, request, key)

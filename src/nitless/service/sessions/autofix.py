@@ -14,7 +14,7 @@ from nitless.policy.autofix import FeedbackInput, InlineFeedback
 from nitless.policy.triggers import RepoConfig, is_me
 from nitless.publish.markdown import blocks
 from nitless.publish.markers import has_marker, visible_text
-from nitless.service.events.requests import parse_request
+from nitless.service.requests import parse_request
 from nitless.service.sessions.from_forge import is_own_pull
 from nitless.service.sessions.queueing import SessionDeps, comment_key, submit, why_sessions_off, withdraw
 from nitless.service.sessions.review_threads import (
@@ -41,7 +41,7 @@ async def on_feedback(service: Service, stored: StoredEvent, repo_config: RepoCo
     forge, settings = service.forge(stored.site), repo_config.of(SessionSettings)
     if isinstance(event, events.Commented) and event.action != "created":
         return None
-    if isinstance(event, events.Commented) and event.thread and forge.abilities.groups_comments:
+    if isinstance(event, events.Commented) and event.thread and forge.capabilities.groups_comments:
         return None  # An inline comment comes again with its review, which is one attempt.
     session = await service.store.read(sessions.on_topic, event.topic)
     is_tracked = session is not None and is_own_pull(session, event.topic)
@@ -54,7 +54,9 @@ async def on_feedback(service: Service, stored: StoredEvent, repo_config: RepoCo
     me, is_open = await forge.me(), (await forge.pull(event.topic.pull)).is_open
     is_person = not (event.actor.is_bot or is_me(event.actor, me))
     can_write = is_open and is_person and await forge.can_write(event.topic.repo, event.actor.login)
-    if not forge.abilities.groups_comments and await service.store.write(_goes_with_approval, session, event, stored):
+    if not forge.capabilities.groups_comments and await service.store.write(
+        _goes_with_approval, session, event, stored
+    ):
         return Decision(autofix.NOT_ACTIONABLE.code, "It is an approval, or the text that came with one.")
     deps, decision = SessionDeps.of(service, stored.site, repo_config), None
     for key, feedback in (await _feedback_in(forge, event, stored, me)).items():
@@ -119,7 +121,11 @@ async def _feedback_in(
 
 async def _feedback_in_comment(forge: Forge, event: events.Commented, me: User) -> dict[str, FeedbackInput]:
     """Where the forge has no reviews, an inline comment counts as one, and so does our verdict's comment."""
-    comment, thread, is_ungrouped = event.comment, await find_thread(forge, event), not forge.abilities.groups_comments
+    comment, thread, is_ungrouped = (
+        event.comment,
+        await find_thread(forge, event),
+        not forge.capabilities.groups_comments,
+    )
     key = f"feedback {comment_key(event.topic, replace(comment, inline=thread is not None))}"
     if is_ungrouped and not thread and is_me(event.actor, me):
         for review in await forge.reviews(event.topic.pull):
@@ -189,7 +195,7 @@ def _queue(
         feedback=Feedback(kind=feedback.kind, is_bot=is_bot, url=url, text=text),
         url=url,
     )
-    is_ungrouped = not deps.forge.abilities.groups_comments
+    is_ungrouped = not deps.forge.capabilities.groups_comments
     if is_ungrouped and (turn := _join_waiting(db, session, prompt, key, text)):
         return Decision("feedback_queued", f"It joins turn {turn} of session {session.id}.", acted=True)
     own_in_a_row = session_prompts.unattended_in_a_row(db, session.id, _OURS) if key.endswith(_OURS) else 0

@@ -64,7 +64,7 @@ async def close_idle_sessions(service: Service, now: float) -> None:
     settings, store = service.settings, service.store
     for repo in await store.read(sessions.repositories_with_idle):
         with suppress(UsageError):  # Skip a repository whose settings cannot be read.
-            days = (await service.rules(repo)).of(SessionSettings).session_idle_days
+            days = (await service.repo_config(repo)).of(SessionSettings).session_idle_days
             while await store.write(_close_idle, repo, now - days * DAY, f"It was idle for {days:g} days."):
                 pass
     await asyncio.to_thread(remove_leftovers, service.config.data_folder, now)

@@ -128,7 +128,7 @@ def _status(db: sa.Connection, deps: SessionDeps, session: Session) -> str:
     if scope := session.reach:
         left = f"It has {max(scope.expires - time.time(), 0) // 60:.0f} minutes left."
         lines.append(f"Token: {_describe_scope(scope.repositories, scope.permissions)}. {left}")
-    elif deps.forge.minter:
+    elif deps.forge.token_issuer:
         names = tuple(repo.name for repo in token_repositories(session.repo, settings))
         next_scope = _describe_scope(names, settings.token_permissions or READ_ONLY)
         lines.append(f"Token: none is alive. Each turn gets one for {next_scope}.")

@@ -10,7 +10,7 @@ from nitless.core.sessions import SessionNotice
 from nitless.policy.commands import Command, Mention
 from nitless.policy.session_access import is_pleasantry
 from nitless.policy.triggers import RepoConfig, is_me
-from nitless.service.events.requests import parse_request
+from nitless.service.requests import parse_request
 from nitless.service.sessions import commands
 from nitless.service.sessions.queueing import (
     SessionDeps,
@@ -34,7 +34,7 @@ async def on_comment_changed(service: Service, event: events.Commented, repo_con
     if is_me(comment.author, me := await forge.me()) or comment.author.is_bot or why_sessions_off(repo_config):
         return None
     keys = [comment_key(event.topic, comment)]
-    if not forge.abilities.names_threads:
+    if not forge.capabilities.names_threads:
         keys.append(comment_key(event.topic, replace(comment, inline=True)))
     request = await parse_request(comment.body, me.login)
     deps = SessionDeps.of(service, event.topic.repo.site, repo_config)

@@ -13,7 +13,7 @@ from nitless.policy import session_access
 from nitless.policy.autofix import budget_exhausted, budget_left
 from nitless.policy.commands import Command, Mention
 from nitless.policy.triggers import RepoConfig, is_me
-from nitless.service.events.requests import acknowledge, answer, parse_request, why_request_ignored
+from nitless.service.requests import acknowledge, answer, parse_request, why_request_ignored
 from nitless.service.sessions import commands
 from nitless.service.sessions.edited_comments import on_comment_changed
 from nitless.service.sessions.queueing import (

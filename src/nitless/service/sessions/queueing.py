@@ -21,8 +21,8 @@ from nitless.policy import autofix
 from nitless.policy.session_access import may_steer
 from nitless.policy.triggers import OUT_OF_SCOPE, RepoConfig
 from nitless.publish.markdown import blocks
-from nitless.service.events.notices import PostNotice
 from nitless.service.job import partition_of
+from nitless.service.notices import PostNotice
 from nitless.service.runtime.queue import Queue
 from nitless.service.sessions.turns import OPERATOR_MUST_LOOK, RunTurn, idle_if_done
 from nitless.service.state import Service

@@ -12,7 +12,7 @@ from nitless.policy.session_access import is_pleasantry, is_question_for_anyone
 from nitless.policy.triggers import is_me
 from nitless.publish.dismissals import is_rejection
 from nitless.publish.markers import has_marker, visible_text
-from nitless.service.events.requests import parse_request
+from nitless.service.requests import parse_request
 
 _MAX_HUNK_CHARS = 6000
 _MAX_COMMENT_CHARS = 6000
@@ -51,7 +51,7 @@ def thread_of(comment_id: str, placed: PositionedComments) -> ThreadContext | No
 
 
 async def find_thread(forge: Forge, event: events.Commented) -> ThreadContext | None:
-    if not event.topic.is_pull or (event.thread is None and forge.abilities.names_threads):
+    if not event.topic.is_pull or (event.thread is None and forge.capabilities.names_threads):
         return None
     found = thread_of(event.comment.id, await forge.inline_comments(event.topic.pull))
     return found or (ThreadContext(event.thread, ()) if event.thread else None)
@@ -71,7 +71,7 @@ def asks_nothing(text: str, thread: ThreadContext | None, me: User) -> bool:
 
 async def reviews_behind(forge: Forge, event: events.ReviewSubmitted, received_at: float) -> list[str]:
     """The ids of the event's review. If the forge sent none, return every recent review that matches."""
-    if event.review_id or forge.abilities.names_threads:
+    if event.review_id or forge.capabilities.names_threads:
         return [event.review_id] if event.review_id else []
 
     def fits(review: PostedReview) -> bool:

@@ -60,7 +60,7 @@ class RunTurn(Job, frozen=True, kw_only=True, tag="turn"):
     async def run(self, service: Service) -> None:
         while started := await service.store.write(self._start_next):
             session, queued = started
-            runner = _TurnRunner(service, await service.rules(session.repo), session, queued)
+            runner = _TurnRunner(service, await service.repo_config(session.repo), session, queued)
             try:
                 await runner.run(may_retry=self.failures + 1 < TRIES)
             except TakenOver:
@@ -147,7 +147,7 @@ class _TurnRunner:
 
     async def _run(self) -> TurnResult:
         service, session, repo_config = self._service, self._storage.session, self._repo_config
-        await service.stops.check(self._key)
+        await service.cancellations.check(self._key)
         if not (repo_config.policy.sessions and repo_config.policy.post):
             raise JobCancelled(Reason.plain("The operator has turned sessions off."))
         if not (repo_config.in_scope or self._queued.prompt.kind == "automation"):
@@ -164,23 +164,23 @@ class _TurnRunner:
         await meter.resume()
         deps = TurnDeps(
             forge=self._forge,
-            runtime=replace(service.host(repo_config), new_model=meter.new_model),
+            runtime=replace(service.runtime(repo_config), new_model=meter.new_model),
             settings=self._settings,
             budget=meter,
             is_trigger_user=service.access(session.repo, repo_config).is_trigger_user,
             signing_key=self._signing_key,
             forge_as=functools.partial(forge_as, service, session.repo.site),
-            raise_if_stopped=functools.partial(service.stops.check, self._key),
+            raise_if_stopped=functools.partial(service.cancellations.check, self._key),
         )
         try:
             with service.caches.using(session.repo):
                 async with Turn(deps, self._storage, self._queued.prompt) as turn:
                     try:
-                        await meter.run(service.stops.guard(self._key, turn.work()))
+                        await meter.run(service.cancellations.guard(self._key, turn.work()))
                     except DailyCapReached as reached:
                         if not await turn.skip_review(f"today's {reached.tally.setting} is used up"):
                             raise
-                    await service.liveness.confirm()
+                    await service.heartbeats.confirm()
                     return await turn.hand_over()
         finally:
             await meter.flush()
@@ -214,7 +214,7 @@ class _TurnRunner:
         topic, text = prompt.topic or session.pull or session.topic, turn_text(result, session.model or "", self._forge)
         if not (topic and text and self._repo_config.policy.post):
             return ""
-        await self._service.liveness.confirm()
+        await self._service.heartbeats.confirm()
         thread = prompt.thread.first_comment_id if prompt.thread else None
         try:
             return (await post_reply_once(self._forge, topic, text, name=name, keys=[name], thread=thread)).url

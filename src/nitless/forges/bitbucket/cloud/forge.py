@@ -41,7 +41,7 @@ class BitbucketCloud(CloudComments, ThreadedContributing):
         "failure": "FAILED",
     }
     # A fix replaces just the line that its comment is on, so there are no ranges.
-    abilities = Capabilities(
+    capabilities = Capabilities(
         max_body=32_000, html=False, mermaid=False, ranges=False, suggestions="plain", resolves_threads=True
     )
 

@@ -21,7 +21,7 @@ class BitbucketDataCenter(DataCenterComments, ThreadedContributing):
         "failure": "FAILED",
     }
     # A fix replaces just the line that its comment is on, so there are no ranges.
-    abilities = Capabilities(
+    capabilities = Capabilities(
         max_body=32_000,
         html=False,
         mermaid=False,

@@ -13,9 +13,9 @@ from nitless.core.finding import CodeLocation, Finding, by_severity
 from nitless.core.ignore import IgnoreRules, withheld
 from nitless.core.text import clip, estimate_tokens
 from nitless.git.diff import read_change
-from nitless.review.change_code import ChangeCode
 from nitless.review.engine.planning import RequestPlan
 from nitless.review.engine.prompt import MAX_EARLIER
+from nitless.review.findings.change_code import ChangeCode
 from nitless.review.findings.dedupe import match_earlier
 from nitless.review.findings.dependencies import Dependencies, lines_around
 from nitless.review.findings.incremental import PriorReviews

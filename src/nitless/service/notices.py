@@ -20,10 +20,10 @@ class PostNotice(Job, frozen=True, kw_only=True, tag="say"):
 
     async def run(self, service: Service) -> None:
         repo, forge = self.topic.repo, service.forge(self.topic.repo.site)
-        keys = marker_keys(service.host(await service.rules(repo)), service.marker_secret(repo.site))
+        keys = marker_keys(service.runtime(await service.repo_config(repo)), service.marker_secret(repo.site))
         # A restored database reuses the numbers in job names. The checksum keeps a new text from looking posted.
         name = f"{self.name} {zlib.crc32(self.text.encode(errors='replace')):x}"
-        text = blocks(prose(self.text), MarkdownStyle(forge.abilities).byline("no model"))
+        text = blocks(prose(self.text), MarkdownStyle(forge.capabilities).byline("no model"))
         await writes.post_reply_once(forge, self.topic, text, name=name, keys=keys)
 
 

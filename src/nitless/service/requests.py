@@ -10,8 +10,8 @@ from nitless.core.events import TopicEvent
 from nitless.core.pulls import Comment, User
 from nitless.policy.commands import Command, Mention, parse_comment
 from nitless.policy.triggers import OUT_OF_SCOPE, RepoConfig, is_me
-from nitless.service.events.notices import PostNotice
 from nitless.service.job import partition_of
+from nitless.service.notices import PostNotice
 from nitless.service.state import Service
 from nitless.store import event_log
 from nitless.store.event_log import Decision
