@@ -40,6 +40,13 @@ TYPE = channel
 BATCH_LENGTH = 1
 [indexer]
 ISSUE_INDEXER_TYPE = db
+[git.config]
+core.hooksPath = {folder}/hooks
+core.fsync = none
+init.templateDir = {folder}/template
+fetch.writeCommitGraph = false
+maintenance.auto = false
+receive.autogc = false
 [actions]
 ENABLED = false
 [cron.update_checker]
@@ -47,6 +54,13 @@ ENABLED = false
 [log]
 MODE = console
 LEVEL = Warn
+"""
+# Starting Gitea's binary is most of the cost of a push. Its own hook scripts start it three times for each. These leave
+# out the starts that do nothing: all for Gitea's internal pushes, and `update`, which only guards refs/pull.
+HOOK = """#!/bin/sh
+[ "$GITEA_INTERNAL_PUSH" = true ] && exit
+[ {name} = update ] && [ "${{1#refs/pull/}}" = "$1" ] && exit
+GOGC=off GOMAXPROCS=1 exec "{gitea}" hook --config="{folder}/app.ini" {name} "$@"
 """
 
 
@@ -57,17 +71,21 @@ def running_gitea(watched=True):
 
     prefix, port = conda_prefix("gitea=1.25"), free_port()
     with ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="gitea-", ignore_cleanup_errors=True)))
+        scratch = tempfile.TemporaryDirectory(prefix="gitea-", dir=_memory_folder(), ignore_cleanup_errors=True)
+        folder = Path(stack.enter_context(scratch))
         front = stack.enter_context(closing(Front(lambda request: _relay(port, request))))
         if not watched:
             front.url = f"http://127.0.0.1:{port}"
         user = pwd.getpwuid(UNPRIVILEGED.get("user", os.geteuid())).pw_name
         (folder / "app.ini").write_text(CONFIG.format(user=user, port=port, url=front.url, folder=folder))
-        for path in (folder, folder / "app.ini") if IS_ROOT else ():
+        _write_hooks(folder, prefix / "bin/gitea")
+        for path in (folder, *folder.rglob("*")) if IS_ROOT else ():
             os.chown(path, UNPRIVILEGED["user"], UNPRIVILEGED["group"])
         command = [prefix / "bin/gitea", "--work-path", folder, "--config", folder / "app.ini"]
         log = stack.enter_context((folder / "output").open("wb"))
-        env = {"HOME": str(folder), "USER": user, "PATH": os.environ["PATH"]}
+        env = {"HOME": str(folder), "USER": user, "PATH": os.environ["PATH"], "GOGC": "300"}
+        if watched:
+            env["GOMAXPROCS"] = "1"  # Idle Go threads spin, and take that time from the other tests.
         options = {"env": env, "cwd": folder, "stdout": log, "stderr": log, **UNPRIVILEGED}
         server = stack.enter_context(subprocess.Popen([*command, "web"], **options))
         stack.callback(server.kill)
@@ -84,6 +102,23 @@ def running_gitea(watched=True):
         site = GiteaSite(front, client)
         site.pid = server.pid
         yield site
+
+
+def _memory_folder():
+    """Git is faster there. None if it is missing, small or closed to scripts, as in most containers."""
+    with suppress(OSError):
+        disk = os.statvfs("/dev/shm")
+        if disk.f_bavail * disk.f_frsize > 4 * 2**30 and not disk.f_flag & os.ST_NOEXEC:
+            return "/dev/shm"
+    return None
+
+
+def _write_hooks(folder, gitea):
+    (folder / "template").mkdir()
+    (folder / "hooks").mkdir()
+    for name in ("pre-receive", "update", "proc-receive", "post-receive"):
+        (folder / "hooks" / name).write_text(HOOK.format(name=name, gitea=gitea, folder=folder))
+        (folder / "hooks" / name).chmod(0o755)
 
 
 def _relay(port, request):

@@ -26,7 +26,7 @@ class Postgres:
         subprocess.run([self.bin / "initdb", *settings, "data"], check=True, capture_output=True, **self._options)
 
     def start(self):
-        settings = ["-p", str(self.port), "-h", "127.0.0.1", "-k", "", "-c", "shared_buffers=32MB"]
+        settings = ["-p", str(self.port), "-h", "127.0.0.1", "-k", "", "-c", "shared_buffers=32MB", "-c", "fsync=off"]
         with (self.folder / "output").open("ab") as log:
             self._server = subprocess.Popen(
                 [self.bin / "postgres", "-D", "data", *settings], stdout=log, stderr=log, **self._options
