@@ -32,7 +32,7 @@ def post(pr, model, folder, *flags):
     env = pr.site.env() | model.env() | {"NITLESS_VERIFY": "false", "NITLESS_DATA_DIR": tempfile.mkdtemp(dir=folder)}
     pr.site.calls.clear()
     before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-    assert review_json(pr.url, "--post", *flags, env=env)["status"] == "complete"
+    assert review_json(pr.url, "--post", *flags, env=env, forked=False)["status"] == "complete"
     return f"{len(pr.site.calls)} calls, {sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before:.2f} s"
 
 

@@ -1,30 +1,34 @@
-"""Start `nitless` from an interpreter that has imported it already. Imports are most of a service's start."""
+"""Start `nitless` from an interpreter that has imported it already. Imports are most of its start."""
 
+import functools
 import multiprocessing
+import multiprocessing.forkserver
 import os
 import sys
+import tempfile
+from contextlib import chdir
+from pathlib import Path
 
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(
-    [
-        "nitless.cli.main",
-        "nitless.server.process",
-        "nitless.forges.github.forge",
-        "nitless.forges.gitea.forge",
-        "cryptography.fernet",
-        "httpcore2",
-        "jinja2",
-        "psycopg",
-    ]
-)
+
+
+@functools.cache
+def _start_server():
+    _CONTEXT.set_forkserver_preload(["tests.preload"])
+    with chdir(Path(__file__).parents[1]):  # The server looks for `tests` in its working directory.
+        multiprocessing.forkserver.ensure_running()
 
 
 class Forked:
-    """As much of `subprocess.Popen` as the tests use. It leads its own process group, and appends to `log_file`."""
+    """As much of `subprocess.Popen` as the tests use. It leads its own process group.
 
-    def __init__(self, arguments, env, log_file):
+    It appends to the files `stdout` and `stderr`, which by default are one.
+    """
+
+    def __init__(self, arguments, env, stdout, stderr=None, cwd=None):
+        _start_server()
         reader, writer = _CONTEXT.Pipe(duplex=False)
-        self._process = _CONTEXT.Process(target=_run, args=(arguments, env, log_file, writer))
+        self._process = _CONTEXT.Process(target=_run, args=(arguments, env, stdout, stderr or stdout, cwd, writer))
         with reader:
             with writer:
                 self._process.start()
@@ -40,16 +44,19 @@ class Forked:
         return self.poll()
 
 
-def _run(arguments, env, log_file, parent):
+def _run(arguments, env, stdout, stderr, cwd, parent):
     from nitless.cli.main import main
 
     os.setsid()
-    with log_file.open("ab") as log:
-        for stream in (1, 2):
-            os.dup2(log.fileno(), stream)
+    for stream, path in ((1, stdout), (2, stderr)):
+        with path.open("ab") as file:
+            os.dup2(file.fileno(), stream)
     with parent:
         parent.send(os.getpid())
     os.environ.clear()
-    os.environ.update(env)
+    os.environ.update({name: os.fspath(value) for name, value in env.items()})
+    tempfile.tempdir = None  # So that TMPDIR is read again.
+    if cwd:
+        os.chdir(cwd)
     sys.argv = ["nitless", *arguments]
     main()

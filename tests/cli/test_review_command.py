@@ -171,7 +171,7 @@ def test_with_no_model_the_review_is_partial_and_says_how_to_add_one(work, edite
 
 def test_an_unchanged_change_is_answered_from_the_cache(work, model, edited):
     model.always(findings(BUG))
-    first, second = review_json(**edited), review_json(**edited)
+    first, second = review_json(**edited), review_json(**edited, forked=False)  # With another hash seed.
     assert (len(model.requests), second["usage"]["calls"], second["findings"]) == (1, 0, first["findings"])
     review_json("--full", **edited)
     work.write({"stats.py": AFTER + "\nx = 1\n"})

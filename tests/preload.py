@@ -1,0 +1,18 @@
+"""What the fork server imports once, so that no forked `nitless` has to."""
+
+import gc
+import importlib
+
+MODULES = """
+    anyio._backends._asyncio cryptography.fernet detect_secrets.plugins httpcore2 jinja2 psycopg
+    uvicorn.protocols.http.auto
+    nitless.cli.main nitless.cli.review nitless.cli.serve nitless.server.process
+    nitless.forges.gitea.forge nitless.forges.github.forge
+    tests.forked
+"""
+
+gc.disable()
+for name in MODULES.split():
+    importlib.import_module(name)
+gc.freeze()  # Otherwise a child's first full collection copies every page.
+gc.enable()
