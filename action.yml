@@ -25,6 +25,8 @@ inputs:
     description: "Model name, or `none`. By default the provider's key picks one."
   fallback_model:
     description: "Tried when `model` fails twice."
+  second_model:
+    description: "Makes the second pass of a `deep` review."
   allowed_models:
     description: "Models that a repository's file may pick."
   base_url:
@@ -53,12 +55,14 @@ inputs:
     description: "USD per million prompt tokens; 0 if local."
   output_price:
     description: "USD per million answer tokens; 0 if local."
+  effort:
+    description: "One call, a review with look-ups, or two such reviews merged."
   phases:
     description: "One call, or three focused ones at once or in turn."
   explore_steps:
     description: "Rounds of look-ups that the model may make; 0 for none."
   verify:
-    description: "Take a second look that tries to refute unsure and blocking findings."
+    description: "Try to refute unsure and serious findings. By default only those that would block a merge."
   review_instructions:
     description: "Text added to every review prompt."
   conventions_file:
@@ -219,6 +223,7 @@ runs:
         INPUT_FULL: ${{ inputs.full }}
         INPUT_MODEL: ${{ inputs.model }}
         INPUT_FALLBACK_MODEL: ${{ inputs.fallback_model }}
+        INPUT_SECOND_MODEL: ${{ inputs.second_model }}
         INPUT_ALLOWED_MODELS: ${{ inputs.allowed_models }}
         INPUT_BASE_URL: ${{ inputs.base_url }}
         INPUT_API_KEY: ${{ inputs.api_key }}
@@ -233,6 +238,7 @@ runs:
         INPUT_MAX_PR_COST_USD: ${{ inputs.max_pr_cost_usd }}
         INPUT_INPUT_PRICE: ${{ inputs.input_price }}
         INPUT_OUTPUT_PRICE: ${{ inputs.output_price }}
+        INPUT_EFFORT: ${{ inputs.effort }}
         INPUT_PHASES: ${{ inputs.phases }}
         INPUT_EXPLORE_STEPS: ${{ inputs.explore_steps }}
         INPUT_VERIFY: ${{ inputs.verify }}

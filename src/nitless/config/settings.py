@@ -43,6 +43,7 @@ class Settings(Struct, frozen=True, kw_only=True):
         None
     )
     fallback_model: Annotated[str | None, _about("Tried when `model` fails twice.", "pick")] = None
+    second_model: Annotated[str | None, _about("Makes the second pass of a `deep` review.", "pick")] = None
     allowed_models: Annotated[Names, _about("Models that a repository's file may pick.", "never")] = ()
     base_url: Annotated[str | None, _about("An OpenAI-compatible endpoint.", "never")] = None
     api_key: Annotated[str | None, _about("The key for `base_url`.", "secret")] = None
@@ -61,11 +62,17 @@ class Settings(Struct, frozen=True, kw_only=True):
     output_price: Annotated[Amount | None, _about("USD per million answer tokens; 0 if local.", "never")] = None
 
     # How a review is done
+    effort: Annotated[
+        Literal["quick", "default", "deep"], _about("One call, a review with look-ups, or two such reviews merged.")
+    ] = "default"
     phases: Annotated[
         Literal["combined", "parallel", "sequential"], _about("One call, or three focused ones at once or in turn.")
     ] = "combined"
-    explore_steps: Annotated[Count, _about("Rounds of look-ups that the model may make; 0 for none.")] = 4
-    verify: Annotated[bool, _about("Take a second look that tries to refute unsure and blocking findings.")] = True
+    explore_steps: Annotated[Count, _about("Rounds of look-ups that the model may make; 0 for none.")] = 6
+    verify: Annotated[
+        bool | None,
+        _about("Try to refute unsure and serious findings. By default only those that would block a merge."),
+    ] = None
     review_instructions: Annotated[str, _about("Text added to every review prompt.")] = ""
     conventions_file: Annotated[str, _about("The conventions file; the nearest above each change is read.")] = (
         "AGENTS.md"
@@ -165,6 +172,10 @@ class Settings(Struct, frozen=True, kw_only=True):
     @property
     def wants_no_model(self) -> bool:
         return (self.model or "").strip().lower() == "none"
+
+    @property
+    def lookup_rounds(self) -> int:
+        return 0 if self.effort == "quick" else self.explore_steps
 
     def __repr__(self) -> str:
         return "Settings(…)"  # Some fields are secrets.

@@ -13,12 +13,18 @@ from nitless.core.reason import decode_reason, encode_reason
 from nitless.core.report import Report, Usage
 from nitless.llm.endpoint import Endpoint
 from nitless.review.engine.prompt import prompt_text
+from nitless.review.engine.verification import needs_verifying
 from nitless.review.input import ReviewInput
 
 log = logging.getLogger(__name__)
 
 MAX_KEPT = 500
 _FROM_CACHE = "Nothing has changed since this review was made, so it cost nothing. Pass --full to ask again."
+
+
+class _Entry(msgspec.Struct):
+    report: Report
+    verified: set[str]  # The fingerprints of the findings that had a second look.
 
 
 class ReportCache:
@@ -30,13 +36,17 @@ class ReportCache:
         inputs = (change.revisions, change.description, review.history, settings, endpoint.url, endpoint.model)
         key = msgspec.json.encode((__version__, prompt_text("system"), *inputs))
         self._file = data_folder / "reviews" / f"{hashlib.sha256(key).hexdigest()[:32]}.json"
+        self._settings = review.settings
         self._left_out = change.left_out
         self._paths = {file.path for file in change.files}
 
     def load(self) -> Report | None:
         try:
-            report = msgspec.json.decode(self._file.read_bytes(), type=Report, dec_hook=decode_reason)
+            entry = msgspec.json.decode(self._file.read_bytes(), type=_Entry, dec_hook=decode_reason)
         except (OSError, msgspec.MsgspecError):
+            return None
+        report = entry.report
+        if not self._verified(report) <= entry.verified:  # With this `fail_on`, more findings would block.
             return None
         files = [*(file for file in report.files if file.path in self._paths), *self._left_out]
         files.sort(key=lambda file: file.path)
@@ -46,8 +56,13 @@ class ReportCache:
         folder = self._file.parent
         try:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            write_atomically(self._file, msgspec.json.encode(report, enc_hook=encode_reason), mode=0o600)
+            entry = _Entry(report, self._verified(report))
+            write_atomically(self._file, msgspec.json.encode(entry, enc_hook=encode_reason), mode=0o600)
             for old in sorted(folder.glob("*.json"), key=lambda file: -file.stat().st_mtime)[MAX_KEPT:]:
                 old.unlink()
         except OSError as error:
             log.warning("The review could not be cached: %s", error)
+
+    def _verified(self, report: Report) -> set[str]:
+        findings = (*report.findings, *report.withheld)
+        return {finding.fingerprint for finding in findings if needs_verifying(finding, self._settings)}

@@ -28,9 +28,9 @@ async def verify_findings(
     """Each new finding goes back to the conversation that it came from, which holds its code."""
     doubtful: dict[Conversation, list[Finding]] = defaultdict(list)
     for finding in filtered.new:
-        if _is_doubtful(finding, review.settings) and finding.fingerprint in conversations:
+        if needs_verifying(finding, review.settings) and finding.fingerprint in conversations:
             doubtful[conversations[finding.fingerprint]].append(finding)
-    if not review.settings.verify or not doubtful:
+    if not doubtful:
         return filtered
     review.progress(f"Verifying {count(sum(map(len, doubtful.values())), 'finding')}")
     async with asyncio.TaskGroup() as group:
@@ -42,10 +42,14 @@ async def verify_findings(
     return replace(filtered, new=kept, dropped=[*filtered.dropped, *rejected.values()], unverified=notices)
 
 
-def _is_doubtful(finding: Finding, settings: Settings) -> bool:
-    """Whether a model's finding is unsure or would block. Verifying the others only loses true findings."""
-    is_serious = rank(finding.severity) >= rank(settings.block_on)
-    return finding.source == "model" and (finding.confidence != "high" or is_serious)
+def needs_verifying(finding: Finding, settings: Settings) -> bool:
+    """By default, only a finding that would block a merge is worth another request."""
+    if finding.source != "model" or settings.verify is False:
+        return False
+    if settings.verify:
+        return finding.confidence != "high" or rank(finding.severity) >= rank(settings.block_on)
+    thresholds = (settings.fail_on, settings.block_on if settings.verdicts else None)
+    return settings.effort != "quick" and any(finding.reaches(level) for level in thresholds if level)
 
 
 async def _refute(
