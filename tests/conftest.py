@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -82,6 +83,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    gc.set_threshold(50_000)  # As in the command itself.
     config.addinivalue_line("markers", "every_forge: `site` is each of the five forges, not only GitHub and Gitea")
     config.addinivalue_line("markers", "any_forge: nothing in it depends on the forge, so it is not repeated on Gitea")
     config.addinivalue_line("markers", "needs(*features): leaves out a `site` that lacks one of these")
@@ -98,6 +100,10 @@ def pytest_collection_modifyitems(config, items):
         return driver is None or (is_wanted and not needs & driver.lacks)
 
     items[:] = filter(runs, items)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Modules and tests last to the end, so the collector need not scan them again.
 
 
 @pytest.hookimpl(wrapper=True)
