@@ -45,6 +45,7 @@ class Forked:
 
 
 def _run(arguments, env, stdout, stderr, cwd, parent):
+    import tests.preload  # noqa: F401  The server ignores a failed import there, such as of a renamed module.
     from nitless.cli.main import main
 
     os.setsid()
