@@ -66,14 +66,34 @@ class FileOutcome(Struct, frozen=True):
     reason: str | None = None
 
 
+class LinkedIssue(Struct, frozen=True):
+    """An issue that a change refers to. `name` is `#12`, or `owner/name#12` in another repository."""
+
+    name: str
+    title: str
+    body: str
+    closes: bool = False
+
+
+class Remark(Struct, frozen=True):
+    """What a person wrote on a pull request. `path` is the file of an inline comment."""
+
+    author: str
+    text: str
+    path: str = ""
+
+
 class Description(Struct, frozen=True):
-    """What the author says about a change. All of it is untrusted."""
+    """What people say about a change. All of it is untrusted."""
 
     title: str = ""
     body: str = ""
     author: str = ""
     head_branch: str = ""
     base_branch: str = ""
+    commits: tuple[str, ...] = ()  # Their messages, oldest first.
+    issues: tuple[LinkedIssue, ...] = ()
+    comments: tuple[Remark, ...] = ()  # By the author and trigger users.
 
 
 class Revisions(Struct, frozen=True):

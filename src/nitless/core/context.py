@@ -38,6 +38,18 @@ class AffectedDefinition(Struct, frozen=True):
     use_count: int = 0
 
 
+class RuleFile(Struct, frozen=True):
+    """One of the team's rule files that applies to a change, and how much of it the model gets."""
+
+    path: str
+    state: Literal["read", "cut", "not_read"]
+    reason: str = ""  # Why it was not read.
+
+    @property
+    def outcome(self) -> str:
+        return f"not read: {self.reason}" if self.state == "not_read" else self.state
+
+
 class Context(Struct, frozen=True):
     """All that was chosen for one review, riskiest part first. `limits` tells the user what was cut short."""
 
@@ -45,3 +57,4 @@ class Context(Struct, frozen=True):
     findings: tuple[Finding, ...] = ()
     touched: tuple[AffectedDefinition, ...] = ()
     limits: tuple[str, ...] = ()
+    rule_files: tuple[RuleFile, ...] = ()

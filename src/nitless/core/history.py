@@ -25,6 +25,7 @@ class PostedFinding(Struct, frozen=True):
     shown: bool = True
     url: str = ""
     only_resolved: bool = False
+    why_dismissed: str = ""  # The reply of whoever dismissed it.
 
 
 class ReviewedPatch(Struct, frozen=True):

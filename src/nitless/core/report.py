@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from nitless.core.change import FileOutcome
-from nitless.core.context import AffectedDefinition
+from nitless.core.context import AffectedDefinition, RuleFile
 from nitless.core.finding import Finding, Severity
 from nitless.core.reason import Reason
 
@@ -114,6 +114,7 @@ class Report(Struct, frozen=True, kw_only=True):
     touched: tuple[AffectedDefinition, ...] = ()
     context: tuple[SentExcerpt, ...] = ()
     priority_docs: tuple[str, ...] = ()  # As asked for. `context` tells which were shown.
+    rule_files: tuple[RuleFile, ...] = ()
 
     @property
     def skip_code(self) -> str:

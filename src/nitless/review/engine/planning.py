@@ -9,6 +9,7 @@ from nitless.context.conventions import CUT_NOTE, load_conventions
 from nitless.context.gather import gather_context
 from nitless.core.context import Context, Excerpt, Part
 from nitless.core.text import estimate_tokens
+from nitless.review.engine.intent import within_budget
 from nitless.review.engine.prompt import Fence, PromptBackground, opening_messages
 from nitless.review.findings.incremental import PriorReviews
 from nitless.review.input import ReviewInput
@@ -16,6 +17,7 @@ from nitless.review.input import ReviewInput
 _TASK_AND_TOOLS_TOKENS = 900
 _SMALLEST_PART_TOKENS = 500
 _CONVENTIONS_SHARE = 0.2
+_INTENT_SHARE = 0.15
 
 
 class RequestPlan(Struct, frozen=True):
@@ -39,8 +41,9 @@ def plan_requests(
     conventions = load_conventions(review.repo, change.revisions.rules, paths, settings, int(room * _CONVENTIONS_SHARE))
     known = [posted for posted in prior.posted if posted.state != "fixed" and posted.finding.source == "model"]
     summary = review.history.reviewed.summary if review.history.reviewed else ""
+    description = within_budget(change.description, int(room * _INTENT_SHARE))
     background = PromptBackground(
-        change.description, conventions, earlier=known, pushed=prior.pushed or (), checks=review.checks, summary=summary
+        description, conventions, earlier=known, pushed=prior.pushed or (), checks=review.checks, summary=summary
     )
     overhead = RequestPlan(background, Context(())).tokens(review, Part(()))
     tokens = max(min(settings.context_budget_tokens, room - overhead, ceiling or room), _SMALLEST_PART_TOKENS)

@@ -17,6 +17,7 @@ from nitless.core.history import PostedFinding
 from nitless.core.report import CheckResult
 from nitless.core.text import clip
 from nitless.llm.messages import Message
+from nitless.review.engine.intent import intent_sections
 
 PROMPTS = Path(__file__).with_name("prompts")
 PHASES = {
@@ -77,6 +78,7 @@ def opening_messages(
     sections = {
         "The team's conventions": _excerpts(background.conventions, "conventions"),
         "What the author says": _description(background.description),
+        **intent_sections(background.description),
         "Documents": _excerpts(part.excerpts, "priority_doc", "doc"),
         "The change": _excerpts(part.excerpts, "diff"),
         "Code outside the diff, as it is after the change": _excerpts(part.excerpts, "code"),
@@ -95,6 +97,7 @@ def opening_messages(
 def task_message(background: PromptBackground, phase: str | None, found: Sequence[Finding], fence: Fence) -> Message:
     lines = [
         f"Review the change for {phase} only: {PHASES[phase]}." if phase else "Review the change.",
+        prompt_text("issues") if background.description.issues else "",
         prompt_text("push") if background.pushed else "",
         prompt_text("earlier") if background.earlier else "",
     ]
@@ -137,6 +140,7 @@ def _earlier(earlier: Sequence[PostedFinding], part: Part) -> str:
     return "\n".join(
         f"id {posted.finding.fingerprint} ({posted.state}): {_one_line(posted.finding)}"
         + (f". {clip(posted.finding.failure_scenario, 300)}" if posted.state == "open" else "")
+        + (f". Dismissed with: {posted.why_dismissed}" if posted.why_dismissed else "")
         for posted in nearest[:MAX_EARLIER]
     )
 
