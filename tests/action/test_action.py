@@ -121,6 +121,19 @@ def test_a_fork_is_reviewed_on_purpose_and_none_of_its_code_runs(github, work, m
     assert "Review complete" in status(pr) and "checks were not run" in status(pr)
 
 
+def test_under_fail_on_a_filtered_pull_request_fails_until_it_is_accepted(github, work, model, run):
+    pr = open_pull(github, work, {".nitless.toml": 'fail_on = "high"'}, by="stranger")
+    opened = next(event.payload for event in github.events if event.name == "pull_request")
+    assert run(pr, "pull_request_target", opened, outside_authors="never").status == 3
+    assert (pr.checks()[-1].state, "/nitless:review" in status(pr)) == ("failure", True)
+
+    pr.comment(f"/nitless:accept {pr.head}", by="maintainer")
+    run(pr, "issue_comment")
+
+    assert run(pr, "pull_request_target", opened, outside_authors="never").status == 0
+    assert (pr.checks()[-1].state, model.requests) == ("success", [])
+
+
 def test_with_a_read_only_token_the_review_goes_to_the_summary(github, work, model, run):
     pr = open_pull(github, work, by="stranger")
     model.will(findings(DIVISION))

@@ -1,5 +1,8 @@
+import time
+
 import pytest
 
+from nitless.core.reason import Reason
 from tests.command import nitless, review_json
 from tests.fakes.model import findings
 from tests.pull_stories import DIVISION, open_pull, status
@@ -73,3 +76,24 @@ async def test_a_new_key_keeps_the_count_toward_the_cap(github, work, model, pos
         await post(pr, marker_key=key)
 
     assert (await (await start(pr, marker_key="the second key, long enough")).record()).state.charged == 4
+
+
+async def test_nobody_can_accept_code_while_the_settings_are_broken(github, work, post, start):
+    pr = open_pull(github, work, PROJECT)
+
+    for run in (lambda review: review.run(), lambda review: review.skip(Reason("skip_label", "It has the label."))):
+        await run(await start(pr, fail_on="critical"))
+        refusal = await (await start(pr, fail_on="critical")).accept("maintainer", pr.head, time.time())
+
+        assert ("could not be read" in refusal, "line 3" in status(pr)) == (True, True)
+        assert pr.checks()[-1].state == "failure"
+
+
+async def test_a_run_without_fail_on_keeps_the_failure_of_a_shared_head(github, work, model, post):
+    first = open_pull(github, work)
+    model.will(findings(DIVISION), findings())
+    await post(first, fail_on="low")
+
+    await post(first.repo.open_pull("twin"))
+
+    assert first.checks()[-1].state == "failure"

@@ -55,6 +55,7 @@ class _Comment(Struct, frozen=True):
 
 class _MergeGroup(Struct, frozen=True):
     head_sha: str
+    head_ref: str = ""
 
 
 class WorkflowEvent(Struct, frozen=True):

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from nitless.action.inputs import ActionInputs, WorkflowEvent
 from nitless.config.layers import SettingsLayers
 from nitless.core.errors import Forbidden, ForgeError, NotFound, UsageError
+from nitless.core.events import queued_pull
 from nitless.core.gate import Gate, decide
 from nitless.core.pulls import CheckOutcome, PullRef, RepoRef
 from nitless.core.reason import Reason
@@ -22,6 +23,7 @@ from nitless.net.client import new_client
 from nitless.policy.commands import Command, parse_comment
 from nitless.publish import writes
 from nitless.publish.markers import has_marker
+from nitless.publish.merge_queue import queue_outcome
 from nitless.publish.plan import ReviewOutcome
 from nitless.publish.publisher import PublishResult
 from nitless.publish.pull_review import SUPERSEDED, PullReview
@@ -52,7 +54,10 @@ async def run_step(
     async with new_client() as http:
         forge = connect(kind, repo.site, env, http)
         if payload.merge_group:
-            return await _pass_merge_queue(forge, repo, payload.merge_group.head_sha)
+            group = payload.merge_group
+            review_of = partial(PullReview, forge, runtime=Runtime(layers=layers, env=env, http=http), secret=token)
+            outcome = await queue_outcome(forge, repo, queued_pull(group.head_ref), layers.operator.fail_on, review_of)
+            return await _show_in_merge_queue(forge, repo, group.head_sha, outcome)
         if number is None and payload.issue:
             return _skipped(Reason("not_a_pull_request", "the comment is on an issue"))
         if number is None:
@@ -68,9 +73,8 @@ async def run_step(
         )
         review = PullReview(forge, pull, runtime, token)
         if reason := await _why_refused(review, payload, layers):
-            skipped = _skipped(reason)
             # A run started by a comment is not a check on the pull request. Any other must not pass as a review.
-            return skipped if payload.comment else replace(skipped, gate=decide(skipped.report, await review.fail_on()))
+            return _skipped(reason) if payload.comment else await _filtered(review, reason)
         if accepted := await _accept_if_asked(review, payload):
             return accepted
         return _result(*await review.run())
@@ -104,11 +108,20 @@ def _result(outcome: ReviewOutcome, delivered: PublishResult | ForgeError) -> St
     return StepResult(report, delivered, delivered.gate)
 
 
-async def _pass_merge_queue(forge: Forge, repo: RepoRef, commit: str) -> StepResult:
+async def _filtered(review: PullReview, reason: Reason) -> StepResult:
+    """Under `fail_on` the status comment says how to get past it, if the token may post."""
+    if not await review.fail_on():
+        return _skipped(reason)
+    with suppress(Forbidden):
+        return replace(_skipped(reason), gate=await review.skip(reason))
+    return replace(_skipped(reason), gate="unknown")
+
+
+async def _show_in_merge_queue(forge: Forge, repo: RepoRef, commit: str, outcome: CheckOutcome) -> StepResult:
     with suppress(Forbidden, NotFound):  # A token that may show no check must not stop the queue.
-        check = await forge.open_check(repo, commit)
-        await forge.close_check(repo, check, CheckOutcome("success", "Reviewed on its pull request"))
-    return _skipped(Reason("merge_queue", "each pull request in it has had its own review"))
+        await forge.close_check(repo, await forge.open_check(repo, commit), outcome)
+    held_by = outcome.title if outcome.conclusion == "failure" else None
+    return replace(_skipped(Reason("merge_queue", outcome.title)), delivered=PublishResult(held_by=held_by))
 
 
 async def _why_refused(review: PullReview, payload: WorkflowEvent, layers: SettingsLayers) -> Reason | None:

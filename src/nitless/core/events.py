@@ -4,6 +4,7 @@ Events are stored, so a new field needs a default and a tag never changes. An ev
 acts on it asks the forge what is true now.
 """
 
+import re
 from typing import Literal
 
 from msgspec import Struct
@@ -165,6 +166,13 @@ class MergeQueued(_Event, frozen=True, kw_only=True, tag="merge_queued"):
 
     repo: RepoRef
     commit: str
+    number: int | None = None  # Of the pull request that it was made for.
+
+
+def queued_pull(branch: str) -> int | None:
+    """The number in the name of a merge queue's branch, `gh-readonly-queue/main/pr-12-COMMIT`."""
+    found = re.search(r"/pr-(\d{1,9})-[0-9a-f]+$", branch)
+    return int(found[1]) if found else None
 
 
 class AccessRevoked(_Event, frozen=True, kw_only=True, tag="access_revoked"):

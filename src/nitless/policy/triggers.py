@@ -17,7 +17,7 @@ from nitless.policy.scope import AclLine
 S = TypeVar("S", bound=Struct)
 
 SESSION_BRANCHES = "nitless/"
-# The operator chose to leave these out, so a required check must not hold them up.
+# The operator chose to leave these out. They get a check all the same, which fails under `fail_on`.
 FILTERED = frozenset({"own_pull_request", "skip_label", "bot_author", "author_not_allowed", "missing_label"})
 
 

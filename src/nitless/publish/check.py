@@ -8,12 +8,14 @@ from nitless.core.pulls import CheckOutcome
 from nitless.core.reason import Reason
 from nitless.core.report import Report
 from nitless.core.text import clip
+from nitless.policy.triggers import FILTERED
 from nitless.publish.markdown import blocks
 from nitless.publish.marker_formats import Checked
 from nitless.publish.sanitise import code_span, prose
 from nitless.publish.status_comment import reason_text
 from nitless.publish.wording import cost_line, headline
 
+PROBLEMS = {"blocked": "an open finding or a broken check", "unknown": "unread code"}
 _NOTE = re.compile(r"^\*\*Unread code\b.*", re.MULTILINE)
 
 
@@ -24,7 +26,8 @@ def check_outcome(report: Report, checked: Checked) -> CheckOutcome:
     if checked.needs_acceptance and checked.accepted_by:
         return accepted_outcome(checked)
     if checked.needs_acceptance and checked.gate == "unknown":  # A commit status shows only its title's start.
-        title = f"Unread code: use `ignore`, or say /nitless:accept. {title}"
+        way = "say /nitless:review, or" if report.skip_code in FILTERED else "use `ignore`, or say"
+        title = f"Unread code: {way} /nitless:accept. {title}"
     return _outcome_for_gate(report, checked.gate, clip(title, 250), details)
 
 
@@ -33,6 +36,23 @@ def accepted_outcome(checked: Checked) -> CheckOutcome:
     if checked.gate == "passed":
         return CheckOutcome("success", title, unread_note(checked))
     return CheckOutcome("failure", f"A finding is still open. {title}", unread_note(checked))
+
+
+def recorded_outcome(checked: Checked, *, is_read: bool) -> CheckOutcome:
+    """The check of an earlier run, whose report is gone. `is_read` says that its review was complete."""
+    details = "See the status comment."
+    if checked.gate != "passed":
+        return CheckOutcome("failure", f"This pull request has {PROBLEMS[checked.gate]}", details)
+    if checked.needs_acceptance:
+        return accepted_outcome(checked)
+    if is_read:
+        return CheckOutcome("success", "Review complete", details)
+    return CheckOutcome("neutral", "Nothing fails the check", details, waived=checked.fail_on is not None)
+
+
+def filtered_outcome(reason: Reason) -> CheckOutcome:
+    """For a pull request that a filter leaves out, with no `fail_on`."""
+    return CheckOutcome("neutral", clip(f"Skipped: {reason.message}", 250), prose(reason.message), waived=True)
 
 
 def stopped_outcome(title: str, fail_on: Severity | None) -> CheckOutcome:
@@ -51,8 +71,9 @@ def unread_note(checked: Checked) -> str:
         who = code_span(checked.accepted_by)
         return f"**Unread code accepted** by {who} for `{checked.head[:10]}`. A new push ends this.{rest}"
     return (
-        "**Unread code fails the check.** Remove the cause and review again, or list the files under `ignore` in the "
-        f"default branch's `.nitless.toml`. Or a trigger user says `/nitless:accept {checked.head}` "
+        "**Unread code fails the check.** To have it read, remove any cause such as a low cap, and say "
+        "`/nitless:review`. Or list the files under `ignore` in the default branch's `.nitless.toml`. "
+        f"Or a trigger user says `/nitless:accept {checked.head}` "
         "to accept them for this commit only. If nitless runs as a plain CI job, then run the job again."
     )
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from nitless.core.errors import Forbidden, ForgeError, GitError, NitlessError, NotFound
 from nitless.core.finding import Severity
-from nitless.core.gate import decide
+from nitless.core.gate import Gate, decide
 from nitless.core.history import ReviewHistory
 from nitless.core.pulls import CheckOutcome, Pull
 from nitless.core.reason import Reason
@@ -23,7 +23,14 @@ from nitless.policy.access import RepoAccess
 from nitless.policy.triggers import same_commit
 from nitless.publish import writes
 from nitless.publish.anchors import place
-from nitless.publish.check import accepted_outcome, check_outcome, stopped_outcome, with_note
+from nitless.publish.check import (
+    accepted_outcome,
+    check_outcome,
+    filtered_outcome,
+    recorded_outcome,
+    stopped_outcome,
+    with_note,
+)
 from nitless.publish.concurrent_runs import ConcurrentPublisher, merge_concurrent_run
 from nitless.publish.history import PullRecord, has_new_markers, read_record
 from nitless.publish.marker_formats import Checked
@@ -62,6 +69,7 @@ class PullReview:
         self._keys = marker_keys(runtime, secret)
         self.markers = Markers(self._keys, pull.ref, html=forge.capabilities.html)
         self._has_settings = False
+        self._settings_error: str | None = None
         self._fail_on: Severity | None = self._operator.fail_on or "low"  # The strictest, until the settings are read.
 
     async def open_check(self) -> str | None:
@@ -100,9 +108,8 @@ class PullReview:
 
     async def fail_on(self) -> Severity | None:
         """For a run that ends with no review. If the repository's settings cannot be read, it counts as set."""
-        if not (self._has_settings or self._operator.fail_on):
-            with suppress(NitlessError, OSError):
-                await asyncio.wait_for(self.fetch(ReviewHistory()), _SETTINGS_SECONDS)
+        if not self._operator.fail_on:
+            await self._read_settings()
         return self._fail_on
 
     async def examine(self, record: PullRecord, budget: Budget | None = None) -> ReviewOutcome:
@@ -137,13 +144,36 @@ class PullReview:
         """Pass `resumed` if an earlier try may have posted some of this outcome."""
         return (await self._deliver(outcome, check, resumed=resumed))[1]
 
-    async def announce(self, reason: Reason, check: str | None) -> None:
+    async def announce(self, reason: Reason, check: str | None) -> Gate:
         """Say in the status comment why there is no review for now, and close `check`."""
-        record = await self.record()
-        report = replace(record.history.standing("skipped", reason), head=self.pull.head)
-        publisher = self._publisher(ReviewOutcome(report=report, record=record, fail_on=await self.fail_on()), record)
+        await self._read_settings()
+        record, fail_on = await self.record(), self._fail_on
+        report = record.history.standing("skipped", reason)
+        if self._settings_error:  # Nobody can accept this, since it is not known what fails the check.
+            report, fail_on = record.history.standing("failed", Reason.plain(self._settings_error)), None
+        outcome = ReviewOutcome(report=replace(report, head=self.pull.head), record=record, fail_on=fail_on)
+        publisher = self._publisher(outcome, record)
         await publisher.publish()
-        await self._close_shared_check(check, check_outcome(report, publisher.checked), self._fail_on)
+        await self.close_shared_check(check, check_outcome(outcome.report, publisher.checked), fail_on)
+        return publisher.checked.gate
+
+    async def skip(self, reason: Reason) -> Gate:
+        """Sets the check of a pull request that a filter leaves out. Under `fail_on` its code counts as unread."""
+        checked = (await self.record()).state.checked
+        if checked and checked.covers(self.pull) and (checked.fail_on or checked.gate == "blocked"):
+            return checked.gate  # Someone has asked for a review of this head, or has accepted it.
+        if await self.fail_on():
+            return await self.announce(reason, await self.open_check())
+        await self.close_shared_check(await self.open_check(), filtered_outcome(reason), None)
+        return "passed"
+
+    async def refresh_check(self) -> None:
+        """Sets the check again from the last run on this head, if there was one."""
+        state = (await self.record()).state
+        if (checked := state.checked) and checked.covers(self.pull):
+            is_read = bool(state.reviewed and same_commit(state.reviewed.head, self.pull.head))
+            outcome = recorded_outcome(checked, is_read=is_read)
+            await self.close_shared_check(await self.open_check(), outcome, checked.fail_on)
 
     async def accept(self, login: str, commit: str, asked_at: float) -> str | None:
         """Pass the check despite this head's unread code, as `login` asks. Returns the reason if that is refused."""
@@ -157,7 +187,7 @@ class PullReview:
         text = with_note(visible_text(record.status.body), checked)
         body = self.markers.write("status", replace(record.state, checked=checked), text)
         await writes.put_comment(self.forge, self.pull.ref, record.status, body)
-        await self._close_shared_check(await self.open_check(), accepted_outcome(checked), checked.fail_on)
+        await self.close_shared_check(await self.open_check(), accepted_outcome(checked), checked.fail_on)
         return None
 
     async def record_spend(self, usage: Usage, run: str) -> None:
@@ -185,7 +215,15 @@ class PullReview:
             raise
         finally:
             with suppress(ForgeError):  # Do not hide the first error.
-                await self.close_check(check, stopped)
+                await self.close_shared_check(check, stopped, self._fail_on)
+
+    async def _read_settings(self) -> None:
+        if self._has_settings or self._settings_error:
+            return
+        try:
+            await asyncio.wait_for(self.fetch(ReviewHistory()), _SETTINGS_SECONDS)
+        except (NitlessError, OSError) as error:
+            self._settings_error = str(error) or "the repository's settings could not be fetched in time"
 
     async def _examine_counting_cancelled(self, record: PullRecord) -> ReviewOutcome:
         """In CI a push cancels the review before it. Uncounted, a run of pushes would pass `max_pr_cost_usd`."""
@@ -207,7 +245,8 @@ class PullReview:
         now, record = await self.forge.pull(self.pull.ref), outcome.record
         if self._is_superseded(now):
             await self.record_spend(outcome.report.usage, outcome.run)
-            await self.close_check(check, stopped_outcome("Superseded by a newer commit", outcome.fail_on))
+            stopped = stopped_outcome("Superseded by a newer commit", outcome.fail_on)
+            await self.close_shared_check(check, stopped, outcome.fail_on)
             return outcome, PublishResult(superseded=True, gate=decide(SUPERSEDED, outcome.fail_on))
         self._runtime.progress("Posting the review")
         # A run that has finished since has edited the status comment, or added the first.
@@ -217,7 +256,7 @@ class PullReview:
         publisher = ConcurrentPublisher(outcome, record, self._publisher, self.record)
         delivered = await publisher.publish()
         outcome, checked = publisher.outcome, publisher.outcome.checked(self.pull, publisher.record)
-        held_by = await self._close_shared_check(check, check_outcome(outcome.report, checked), outcome.fail_on)
+        held_by = await self.close_shared_check(check, check_outcome(outcome.report, checked), outcome.fail_on)
         if outcome.fail_on and checked.gate == "passed":  # Our pass may have replaced another run's failure just now.
             await publisher.merge_other_runs()
             outcome, checked = publisher.outcome, publisher.outcome.checked(self.pull, publisher.record)
@@ -225,14 +264,14 @@ class PullReview:
                 await self.close_check(check, check_outcome(outcome.report, checked))
         return outcome, replace(delivered, gate=checked.gate, held_by=held_by)
 
-    async def _close_shared_check(self, check: str | None, own: CheckOutcome, fail_on: Severity | None) -> str | None:
+    async def close_shared_check(self, check: str | None, own: CheckOutcome, fail_on: Severity | None) -> str | None:
         """Closes the check. If another pull request with this head makes it fail, returns that failure's title."""
 
         async def read(other: Pull) -> PullRecord:
             markers = Markers(self._keys, other.ref, html=self.forge.capabilities.html)
             return await read_record(self.forge, other.ref, markers, self._has_access)
 
-        if not fail_on or own.conclusion == "failure":
+        if own.conclusion == "failure" or (check is None and not fail_on):
             await self.close_check(check, own)
             return None
         siblings = await siblings_of(self.forge, self.pull)
@@ -268,6 +307,8 @@ class PullReview:
 def _why_not_acceptable(checked: Checked, commit: str, asked_at: float) -> str | None:
     """Among other things, refuses a commit that was pushed after the user read the status comment."""
     head = checked.head[:10]
+    if checked.gate == "unknown" and not checked.fail_on:
+        return "The last review failed, and `fail_on` is unset or could not be read. Fix that and review again."
     if not checked.needs_acceptance:
         return "The last review of this commit did not fail the check for unread code."
     if commit and not same_commit(commit, checked.head):

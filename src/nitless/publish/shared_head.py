@@ -8,6 +8,7 @@ from nitless.core.pulls import CheckOutcome, Pull
 from nitless.core.reason import Reason
 from nitless.forges.protocols import Forge
 from nitless.policy.triggers import same_commit
+from nitless.publish.check import PROBLEMS
 from nitless.publish.history import PullRecord
 
 
@@ -17,24 +18,24 @@ async def siblings_of(forge: Forge, pull: Pull) -> list[Pull]:
 
 
 async def sibling_failure(
-    pull: Pull, siblings: Sequence[Pull], fail_on: Severity, read: Callable[[Pull], Awaitable[PullRecord]]
+    pull: Pull, siblings: Sequence[Pull], fail_on: Severity | None, read: Callable[[Pull], Awaitable[PullRecord]]
 ) -> CheckOutcome | None:
-    """The check to show if one of the siblings must not merge."""
+    """The check to show if one of the siblings must not merge. `fail_on` is this run's, and theirs may differ."""
     for other in siblings:
-        if (gate := _gate_of(other, await read(other), pull, fail_on)) != "passed":
-            problem = "an open finding" if gate == "blocked" else "unread code"
-            title = f"Pull request {other.ref.number} has the same commit, with {problem}"
-            return CheckOutcome("failure", title, f"Settle {other.url}, or close it and review this one again.")
+        # A draft cannot merge. And anyone can open a pull request from a fork, which must not hold up another person's.
+        is_exempt = other.is_draft or (other.from_fork and other.author != pull.author)
+        needs_no_review = is_exempt or other.base_branch == pull.base_branch
+        if (gate := recorded_gate(other, await read(other), fail_on, needs_no_review=needs_no_review)) != "passed":
+            title = f"Pull request {other.ref.number} has the same commit, with {PROBLEMS[gate]}"
+            return CheckOutcome("failure", title, f"Settle or close {other.url}. In CI, then review this one again.")
     return None
 
 
-def _gate_of(other: Pull, record: PullRecord, pull: Pull, fail_on: Severity) -> Gate:
+def recorded_gate(pull: Pull, record: PullRecord, fail_on: Severity | None, *, needs_no_review: bool = False) -> Gate:
+    """The gate by what earlier runs left on the pull request. A pass with no `fail_on` is judged again."""
     checked, reviewed = record.state.checked, record.state.reviewed
-    if checked and checked.fail_on and checked.covers(other):
+    if checked and checked.covers(pull) and (checked.fail_on or checked.gate != "passed"):
         return checked.gate
-    is_read = other.base_branch == pull.base_branch or bool(reviewed and same_commit(reviewed.head, other.head))
-    # A draft cannot merge. And anyone can open a pull request from a fork, which must not hold up another person's.
-    is_exempt = other.is_draft or (other.from_fork and other.author != pull.author)
-    return decide(
-        record.history.standing("skipped", Reason("not_reviewed", "")), fail_on, accepted=is_read or is_exempt
-    )
+    is_read = bool(reviewed and same_commit(reviewed.head, pull.head))
+    report = record.history.standing("skipped", Reason("not_reviewed", ""))
+    return decide(report, fail_on, accepted=is_read or needs_no_review)

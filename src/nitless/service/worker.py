@@ -26,6 +26,7 @@ from nitless.service.reviews import stats
 from nitless.service.reviews.acceptance import AcceptUnread
 from nitless.service.reviews.cap_wakeup import cap_wakeup_loop
 from nitless.service.reviews.job import ReviewJob, ShowFailure
+from nitless.service.reviews.unreviewed_checks import RefreshCheck, ShowSkip
 from nitless.service.sessions.closing import close_idle_loop
 from nitless.service.sessions.turns import RunTurn
 from nitless.service.state import Service
@@ -43,6 +44,8 @@ JOBS: tuple[type[Job], ...] = (
     AcceptUnread,
     PostNotice,
     SetCheck,
+    ShowSkip,
+    RefreshCheck,
     CatchUp,
     Sweep,
     ReplayTopic,

@@ -1,11 +1,13 @@
 """The required check under `fail_on`, from the service."""
 
 import threading
+import time
 from dataclasses import replace
 
 import pytest
 
 from nitless.store import spend
+from tests.fakes.model import findings
 from tests.pull_stories import status
 from tests.running_service import FINDS_THE_BUG, hosted, open_bug
 from tests.service.reviews.test_caps import PRICES
@@ -64,3 +66,73 @@ def test_a_waiting_review_fails_the_check_and_its_finding_outweighs_an_acceptanc
 
     service.reaches(pr, "complete")
     assert states(pr) == ["failure"]
+
+
+def test_a_filtered_pull_request_fails_until_it_is_accepted_or_reviewed(github, work, model, serve):
+    model.always(findings())
+    service = serve(github)
+    work.commit({".nitless.toml": 'fail_on = "high"\n'})
+    repo = service.watch(hosted(github, work))
+    labelled = open_bug(repo, "one", draft=True)
+    labelled.label("nitless:skip")
+    labelled.ready()
+    eventually(lambda: states(labelled) == ["failure"])
+    assert "/nitless:review" in status(labelled) and f"/nitless:accept {labelled.head}" in status(labelled)
+
+    def queue(commit):
+        group = {"head_sha": commit, "head_ref": f"refs/heads/gh-readonly-queue/main/pr-{labelled.number}-{commit}"}
+        payload = {"action": "checks_requested", "merge_group": group}
+        github.hub.emit(github.hub.find(repo.name), "maintainer", "merge_group", payload)
+
+    commit = work.git("rev-parse", f"{labelled.head}~")
+    queue(commit)
+    eventually(lambda: [check.state for check in repo.checks(commit)] == ["failure"])
+
+    labelled.comment("/nitless:accept")
+    eventually(lambda: states(labelled) == ["success"])
+    assert model.requests == []
+    queue(commit)
+    eventually(lambda: [check.state for check in repo.checks(commit)] == ["success"])
+    labelled.comment("/nitless:review")
+    service.reaches(labelled, "complete")
+
+    work.commit({"second.py": "value = 2\n"})
+    disguised = repo.open_pull("nitless/mine")
+    eventually(lambda: states(disguised) == ["failure"])
+
+    work.commit({"third.py": "value = 3\n"})
+    own = repo.open_pull("nitless/issue-1", by="bot")
+    service.reaches(own, "complete")
+    assert states(own) == ["success"]
+
+
+def test_closing_the_pull_request_that_fails_a_shared_head_frees_the_other(github, work, model, serve):
+    model.will(FINDS_THE_BUG, findings())
+    service = serve(github, fail_on="low")
+    first = open_bug(service.watch(hosted(github, work)))
+    service.reaches(first, "complete")
+    second = first.repo.open_pull("twin")
+    service.reaches(second, "complete")
+    assert states(second) == ["failure"]
+
+    first.close()
+
+    eventually(lambda: states(second) == ["success"])
+    assert len(model.requests) == 2
+
+
+def test_a_request_in_a_description_that_another_edited_gets_one_answer(github, work, model, serve):
+    repo = hosted(github, work)
+    service = serve(github, repositories=repo.name, mode="on_request")
+    service.watch(repo)
+    service.terminate()
+    pr = open_bug(repo)
+    time.sleep(2)  # Forges keep whole seconds.
+    github.api("maintainer", "PATCH", pr.issue_path, {"body": "/nitless:review"})
+    github.hub.webhooks.flush()
+
+    service.start()
+
+    service.decides(pr, "description_altered")
+    [answer] = eventually(pr.comments)
+    assert ("in a comment" in answer.body, model.requests) == (True, [])

@@ -31,6 +31,7 @@ class _Reviewed(TopicPayload, kw_only=True):
 
 class _Group(Struct):
     head_sha: CommitId
+    head_ref: str = ""
 
 
 class _Queued(Struct):
@@ -74,7 +75,8 @@ class GitHubHooks(GitHubLikeHooks):
             case "merge_group", "checks_requested":
                 queued = read(body, _Queued)
                 repo = self._repo(queued.repository.full_name)
-                return events.MergeQueued(repo=repo, commit=queued.merge_group.head_sha)
+                group = queued.merge_group
+                return events.MergeQueued(repo=repo, commit=group.head_sha, number=events.queued_pull(group.head_ref))
             case "installation", "deleted" | "suspend":
                 return events.AccessRevoked(site=self.site, owner=read(body, _Removal).installation.account.login)
             case "installation_repositories", "removed":

@@ -26,6 +26,7 @@ from nitless.service.events import intake
 from nitless.service.requests import HOUR, TOO_MANY
 from nitless.service.reviews import admission
 from nitless.service.reviews.job import cancel_review
+from nitless.service.reviews.unreviewed_checks import why_refused
 from nitless.service.state import Service
 from nitless.store import audit, event_log, reviews
 from nitless.store.reviews import ReviewRow
@@ -102,7 +103,7 @@ async def request_review(request: PageRequest, ref: PullRef) -> int | None:
     if sum(requests.values()) - requests.get(TOO_MANY, 0) >= repo_config.policy.commands_per_hour:
         raise PageError(429, "No review was started", "You have reached `commands_per_hour`. Ask again later.")
     pull, me = await service.forge(site).pull(ref), await service.forge(site).me()
-    if skip := triggers.why_refused(pull, repo_config.policy):
+    if skip := await why_refused(service, repo_config, pull):
         raise PageError(409, "No review was started", skip.message)
     topic = Topic(repo=pull.ref.repo, number=pull.ref.number, is_pull=True, title=pull.title, url=pull.url)
     event = ReviewRequested(topic=topic, actor=User(viewer.name), reviewer=me)

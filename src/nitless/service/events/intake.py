@@ -9,13 +9,12 @@ import sqlalchemy as sa
 from msgspec.structs import replace
 
 from nitless.core import events
-from nitless.core.pulls import CheckOutcome, RepoRef
+from nitless.core.pulls import RepoRef
 from nitless.core.reason import Reason
-from nitless.policy.triggers import OUT_OF_SCOPE, RepoConfig, is_me
+from nitless.policy.triggers import RepoConfig, is_me
 from nitless.service.events import misplaced_commands, reused_repo_names
 from nitless.service.job import Job, partition_of
-from nitless.service.notices import SetCheck
-from nitless.service.reviews import acceptance, admission, stats
+from nitless.service.reviews import acceptance, admission, stats, unreviewed_checks
 from nitless.service.reviews.job import cancel_review
 from nitless.service.runtime import metrics
 from nitless.service.sessions import autofix, automations, closing, from_forge
@@ -30,20 +29,6 @@ log = logging.getLogger(__name__)
 
 # A listener returns None for an event that is not its concern. It may be run again until its decision is recorded.
 EventListener = Callable[[Service, StoredEvent, RepoConfig], Awaitable[Decision | None]]
-
-
-async def on_merge_queued(service: Service, stored: StoredEvent, repo_config: RepoConfig) -> Decision | None:
-    event = stored.event
-    if not isinstance(event, events.MergeQueued):
-        return None
-    if not repo_config.in_scope:
-        return Decision(OUT_OF_SCOPE.code, OUT_OF_SCOPE.message)
-    if not repo_config.policy.post:
-        return Decision("not_posting", "`post` is off for this repository.")
-    outcome = CheckOutcome("success", "Merge queue: reviews happen on the pull requests")
-    name = f"merge-queue-{stored.id}"
-    await service.enqueue(SetCheck(name=name, lane=name, repo=event.repo, commit=event.commit, outcome=outcome))
-    return Decision("merge_queue", "The commit gets its check with no review.", acted=True)
 
 
 async def on_access_revoked(service: Service, stored: StoredEvent, repo_config: RepoConfig) -> Decision | None:
@@ -85,7 +70,8 @@ async def emit_inline_comments(service: Service, stored: StoredEvent, repo_confi
 LISTENERS: dict[str, EventListener] = {
     admission.LISTENER: admission.consider_review,
     "accept": acceptance.consider_acceptance,
-    "merge_queue": on_merge_queued,
+    "merge_queue": unreviewed_checks.on_merge_queued,
+    "shared_head": unreviewed_checks.on_pull_closed,
     "access": on_access_revoked,
     "tally": stats.count_at_close,
     "unfold": emit_inline_comments,

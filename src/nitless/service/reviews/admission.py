@@ -7,31 +7,31 @@ import sqlalchemy as sa
 
 from nitless.core import events
 from nitless.core.errors import NotFound
-from nitless.core.pulls import CheckOutcome, Pull, User
+from nitless.core.pulls import Pull, User
 from nitless.core.reason import Reason
-from nitless.core.text import clip
 from nitless.policy import triggers
 from nitless.policy.commands import Command
 from nitless.policy.session_access import is_from_a_session
 from nitless.policy.triggers import PullSnapshot, RepoConfig, same_commit
-from nitless.publish.sanitise import prose
-from nitless.service.job import RetryLater, partition_of
-from nitless.service.notices import SetCheck
+from nitless.service.job import RetryLater
 from nitless.service.requests import acknowledge, answer, parse_request, why_request_ignored
 from nitless.service.reviews.job import SUPERSEDED, ReviewJob, cancel_review, cancellation
+from nitless.service.reviews.unreviewed_checks import DONE, ShowSkip, fail_on_of, why_refused
 from nitless.service.runtime.metrics import Metrics
 from nitless.service.runtime.queue import Queue
 from nitless.service.state import Service
-from nitless.store import audit, checkpoints, event_log, reviews
+from nitless.store import audit, checkpoints, event_log, reviews, sessions
 from nitless.store.database import lock
 from nitless.store.event_log import Decision, StoredEvent
 from nitless.store.reviews import ReviewRow, of_pull
-from nitless.store.schema import of_repo
 
 LISTENER = "review"
 # A forge's API can show the old head for a moment after its webhook announced the new one.
 _LAG_SECONDS = 10
-_DONE = ("complete", "partial", "skipped")
+_UNCONFIRMED = (
+    "No review was started on request, since someone else may have edited the description before I read it. "
+    "To ask again, say `/nitless:review` in a comment."
+)
 _UNDER_WAY = "A review of this head is under way."
 
 HeadEvent = events.PullOpened | events.PullReady | events.PullPushed | events.PullReopened | events.PullNoticed
@@ -89,15 +89,34 @@ async def _automatic(
     skip = triggers.why_filtered(pull, me, repo_config.policy) or await _why_not_admitted(
         service, topic, pull, me, repo_config
     )
+    if skip and skip.code == "own_pull_request" and await _is_due_under_gate(service, topic, pull, me, repo_config):
+        skip = None
     if skip:
         if skip.code in triggers.FILTERED and repo_config.policy.post:
-            await service.store.write(_mark_skipped, service.queue, stored.id, topic, pull, skip)
+            name, lane = f"skipped-{stored.id}", str(pull.ref)
+            await service.enqueue(ShowSkip(name=name, lane=lane, ref=pull.ref, head=pull.head, reason=str(skip)))
         return _skipped(skip)
     delay = repo_config.policy.push_quiet_seconds if isinstance(event, events.PullPushed | events.PullNoticed) else 0
     again = isinstance(event, events.PullReopened)
     return await service.store.write(
         queue_review, service.queue, service.metrics, stored.id, pull, None, delay=delay, again=again
     )
+
+
+async def _is_due_under_gate(
+    service: Service, topic: events.Topic, pull: Pull, me: User, repo_config: RepoConfig
+) -> bool:
+    """Under `fail_on` a session's pull request is reviewed like any other. A branch's name proves nothing."""
+    session = await service.store.read(sessions.on_topic, topic)
+    if not (triggers.is_me(pull.author, me) or (session and session.pull and session.pull.number == topic.number)):
+        return False
+    if triggers.why_refused(pull, repo_config.policy) or (pull.is_draft and not repo_config.policy.review_drafts):
+        return False
+    pusher = await service.store.read(event_log.pusher_of, topic, pull.head)
+    access = service.access(pull.ref.repo, repo_config)
+    if pusher and not (triggers.is_me(pusher, me) or await access.is_trigger_user(pusher.login)):
+        return False
+    return await fail_on_of(service, repo_config, pull) is not None
 
 
 async def _why_not_admitted(
@@ -132,7 +151,10 @@ async def _requested(service: Service, event_id: int, event: RequestEvent, repo_
     pull = await forge.pull(event.topic.pull)
     if isinstance(event, events.PullOpened) and is_from_a_session(pull):
         return None  # An agent wrote this description, though it may be posted under a person's name.
-    if skip := triggers.why_refused(pull, repo_config.policy):
+    if isinstance(event, events.PullOpened) and event.unconfirmed_body is not None:
+        await answer(service, event_id, event, repo_config, _UNCONFIRMED)
+        return Decision("description_altered", _UNCONFIRMED, is_request=True)
+    if skip := await why_refused(service, repo_config, pull):
         await answer(service, event_id, event, repo_config, f"No review was started. {skip.message}")
         return Decision(skip.code, skip.message, is_request=True)
     again = not isinstance(event, events.PullOpened)
@@ -149,7 +171,10 @@ async def _asks_for_review(event: RequestEvent, me: User) -> bool:
         return triggers.is_me(event.reviewer, me)
     if isinstance(event, events.Commented) and event.action != "created":
         return False
-    command = await parse_request(event.comment.body if isinstance(event, events.Commented) else event.body, me.login)
+    text = event.comment.body if isinstance(event, events.Commented) else event.body
+    if isinstance(event, events.PullOpened):
+        text = text or event.unconfirmed_body or ""
+    command = await parse_request(text, me.login)
     return isinstance(command, Command) and command.name == "review"
 
 
@@ -187,7 +212,7 @@ def queue_review(
             return Decision("joined", _UNDER_WAY, acted=True, is_request=bool(requester), review_id=last.id)
         if cancellation(db, last) and not again:
             return Decision("review_cancelled", "The review of this head was cancelled.", review_id=last.id)
-        if last.state in _DONE and not again:
+        if last.state in DONE and not again:
             return Decision("already_reviewed", "This head was reviewed before.", review_id=last.id)
     review = own or reviews.add(db, event_id, pull, requester)
     if requester and not own:
@@ -201,23 +226,13 @@ def has_review(db: sa.Connection, pull: Pull) -> bool:
     last = reviews.latest(db, of_pull(pull.ref))
     if last is None or not _covers(last, pull):
         return False
-    return last.is_active or last.state in _DONE or bool(cancellation(db, last))
+    return last.is_active or last.state in DONE or bool(cancellation(db, last))
 
 
 def _supersede(db: sa.Connection, queue: Queue, metrics: Metrics, pull: Pull) -> None:
     for review in reviews.page(db, of_pull(pull.ref), reviews.active()):
         if not _covers(review, pull):
             cancel_review(db, queue, metrics, review, SUPERSEDED)
-
-
-def _mark_skipped(
-    db: sa.Connection, queue: Queue, event_id: int, topic: events.Topic, pull: Pull, skip: Reason
-) -> None:
-    """Shows a skipped check, unless this commit has a real review, perhaps in another pull request."""
-    if not reviews.latest(db, of_repo(reviews.reviews, pull.ref.repo), reviews.reviews.c.head == pull.head):
-        outcome = CheckOutcome("neutral", clip(f"Skipped: {skip.message}", 250), prose(skip.message), waived=True)
-        name, partition = f"skipped-{event_id}", partition_of(topic)
-        queue.put(db, SetCheck(name=name, lane=partition, repo=pull.ref.repo, commit=pull.head, outcome=outcome))
 
 
 def _covers(review: ReviewRow, pull: Pull) -> bool:

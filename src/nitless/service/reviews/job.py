@@ -298,11 +298,21 @@ class _ReviewRun:
                 )
             if review.check_handle:
                 outcome = stopped_outcome(reason.message, await self._fail_on())
-                await _close_check(self._service, review, outcome)
+                await self._close_stopped_check(outcome)
         except ForgeError as error:
             if is_transient(error):
                 raise
         await self._store.write(finish_review, self._service.metrics, review, state, reason)
+
+    async def _close_stopped_check(self, outcome: CheckOutcome) -> None:
+        """A check that does not fail must not replace the failure of another pull request with this head."""
+        review = self._review
+        if outcome.conclusion != "failure" and review.check_handle != _OPENING:
+            with suppress(Forbidden, NotFound):
+                pull = replace(await self._forge.pull(review.ref), head=review.head)
+                await self._new_pull_review(self._forge, pull).close_shared_check(review.check_handle, outcome, None)
+                return
+        await _close_check(self._service, review, outcome)
 
     async def _update(self, **values: object) -> bool:
         return await self._store.write(reviews.update, self._review.id, **values)
