@@ -249,12 +249,17 @@ async def test_conventions_and_rules_come_from_the_base_and_a_finding_names_its_
     model.will(findings(finding("api/v1/a.py", 1, "a = 1/0", rule="guards")))
     report = await review(base | {".nitless.toml": config}, edit, priority_docs=("AGENTS.md",))
     instructions = model.requests[0].text.partition("## What the author says")[0]
-    assert re.findall(r"\w+-text|rule-for-\w+|edited", instructions) == ["rule-for-api", "api-text", "root-text"]
+    assert re.findall(r"\w+-text|rule-for-\w+|edited", instructions) == [
+        "rule-for-api",
+        "root-text",
+        "claude-text",
+        "api-text",
+    ]
     assert report.findings[0].rule == "guards"
     assert "typo" in report.notices[0]
 
 
-async def test_without_conventions_the_files_of_other_tools_are_read_once_and_capped(review, model, work):
+async def test_the_files_of_other_tools_are_read_once_and_capped(review, model, work):
     (work.path / "CLAUDE.md").symlink_to(".cursor/BUGBOT.md")
     await review(BASE | {".cursor/BUGBOT.md": "\ufeffbugbot-text\r\n", ".colony/conventions.md": "long " * 20_000})
     assert model.requests[0].text.count("bugbot-text") == 1

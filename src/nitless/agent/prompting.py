@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from nitless.agent.host_checkout import HostCheckout
-from nitless.context.conventions import MAX_TOKENS, load_conventions
+from nitless.config.settings import Rule
+from nitless.context.conventions import MAX_TOKENS, all_rules, load_conventions
 from nitless.core.pulls import Comment, Issue
 from nitless.core.sessions import Prompt, Session
-from nitless.core.text import clip
+from nitless.core.text import CHARS_PER_TOKEN, clip
 from nitless.publish.markdown import blocks
 from nitless.publish.markers import visible_text
 from nitless.review.engine.plain_diff import plain_diff
@@ -50,13 +51,21 @@ def system_prompt(session: Session, checkout: HostCheckout, branch: str, how_to_
         handing_over=handing_over,
     )
     # From the default branch, where a pull request cannot have rewritten them.
-    conventions = load_conventions(checkout.repo, checkout.base.default_tip, ["any"], settings, MAX_TOKENS)
+    repo, commit = checkout.repo, checkout.base.default_tip
+    conventions = load_conventions(repo, commit, ["any"], settings, MAX_TOKENS).excerpts
+    rules = "\n".join(_rule_line(folder, rule) for folder, rule in all_rules(repo, commit, settings))
     return blocks(
         text,
         settings.setup and f"The project is set up with:\n{settings.setup}",
         "\n".join(["These checks must pass:", *settings.checks]) if settings.checks else "",
+        rules and f"Your work is reviewed against the team's rules:\n{clip(rules, MAX_TOKENS * CHARS_PER_TOKEN)}",
         *(f"The team's conventions, from {excerpt.path}:\n{excerpt.text}" for excerpt in conventions),
     )
+
+
+def _rule_line(folder: str, rule: Rule) -> str:
+    scope = ", ".join(rule.paths) or "all files"
+    return f"- {rule.name}, for {scope}{f' in {folder}/' if folder else ''}: {rule.text}"
 
 
 def background_prompt(

@@ -12,7 +12,7 @@ from nitless.cli.run_review import RunOptions, open_target
 from nitless.cli.terminal import has_colour
 from nitless.config.layers import SettingsLayers
 from nitless.core.change import FileOutcome
-from nitless.core.context import AffectedDefinition
+from nitless.core.context import AffectedDefinition, RuleFile
 from nitless.core.finding import Finding
 from nitless.core.secrets import redact
 from nitless.core.signals import run_until_stopped
@@ -22,6 +22,7 @@ from nitless.llm.client import ModelClient
 from nitless.llm.endpoint import choose_endpoint
 from nitless.llm.price_list import SET_PRICES
 from nitless.publish.wording import dollars
+from nitless.review.engine.intent import intent_sections
 from nitless.review.engine.planning import plan_requests
 from nitless.review.engine.prompt import PHASES
 from nitless.review.findings.incremental import PriorReviews
@@ -47,6 +48,7 @@ class ContextPreview(Struct, kw_only=True):
     touched: tuple[AffectedDefinition, ...]
     findings: tuple[Finding, ...]
     left_out: tuple[FileOutcome, ...]
+    rule_files: tuple[RuleFile, ...]
     requests: int
     tokens: int
     usd: float | None
@@ -80,8 +82,15 @@ async def _preview(target: TargetOptions, layers: SettingsLayers) -> ContextPrev
     phases = 1 if review.settings.phases == "combined" else len(PHASES)
     sizes = [planned.tokens(review, part) for part in context.parts] * phases
     prices = [model.estimate_usd(size) if model else None for size in sizes]
+    sections = intent_sections(planned.background.description)
+    intent = [
+        PreviewExcerpt(1, "intent", title, "in every request", estimate_tokens(text), redact(text))
+        for title, text in sections.items()
+        if text and context.parts
+    ]
     return ContextPreview(
-        excerpts=[
+        excerpts=intent
+        + [
             PreviewExcerpt(
                 number, excerpt.kind, excerpt.path, excerpt.why, estimate_tokens(excerpt.text), redact(excerpt.text)
             )
@@ -92,6 +101,7 @@ async def _preview(target: TargetOptions, layers: SettingsLayers) -> ContextPrev
         touched=context.touched,
         findings=tuple(replace(each, quote=redact(each.quote, each.file)) for each in context.findings),
         left_out=review.change.left_out,
+        rule_files=context.rule_files,
         requests=len(sizes),
         tokens=sum(sizes),
         usd=None if None in prices else sum(filter(None, prices)),
@@ -108,6 +118,7 @@ def _lines(preview: ContextPreview, brief: bool) -> list[str]:
         lines.append(f"{click.style(printable(excerpt.path), fg='cyan', bold=True)}  {about}")
         lines += [] if brief else [printable(excerpt.text), ""]
     lines += [printable(f"Left out: {file.path} ({file.reason})") for file in preview.left_out]
+    lines += [printable(f"Rule file: {file.path} ({file.outcome})") for file in preview.rule_files]
     lines += [printable(f"Structural finding: {finding.place}  {finding.title}") for finding in preview.findings]
     lines += [printable(f"Note: {note}") for note in preview.notes]
     total = f"{count(preview.requests, 'request')}, about {count(preview.tokens, 'token')} with the instructions"

@@ -32,7 +32,7 @@ def print_text(report: Report) -> None:
         "\n".join(f"Still open: {_inline(finding.place)}  {_inline(finding.title)}" for finding in report.still_open),
         "\n".join(f"Fixed: {_inline(finding.place)}  {_inline(finding.title)}" for finding in report.fixed),
         "\n".join(map(_check, report.checks)),
-        "\n".join([*_unread(report), *(_wrap(f"Note: {notice}") for notice in report.notices)]),
+        "\n".join([*_unread(report), *_rule_files(report), *(_wrap(f"Note: {notice}") for notice in report.notices)]),
         "\n".join(_footer(report)),
     ]
     click.echo("\n\n".join(filter(None, sections)), color=has_colour())
@@ -100,6 +100,12 @@ def _unread(report: Report) -> Iterator[str]:
         elif file.state == "skipped" and not is_in_footer:
             groups.setdefault(f"Skipped ({file.reason})", []).append(file.path)
     return (_wrap(f"{label}: {_short_list(paths)}") for label, paths in groups.items())
+
+
+def _rule_files(report: Report) -> Iterator[str]:
+    for outcome in dict.fromkeys(file.outcome for file in report.rule_files):
+        paths = [_inline(file.path) for file in report.rule_files if file.outcome == outcome]
+        yield _wrap(f"Rule files ({outcome}): {', '.join(paths)}")
 
 
 def _footer(report: Report) -> Iterator[str]:

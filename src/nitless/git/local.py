@@ -12,13 +12,13 @@ from nitless.core.change import Description
 from nitless.core.errors import GitError, UsageError
 from nitless.core.secrets import is_secret_file
 from nitless.core.text import decode
+from nitless.git.commit_messages import commit_messages
 from nitless.git.file_kinds import is_source_name
 from nitless.git.repo import Repo, git_error_text, run_git
 
 _DEFAULT_BRANCHES = ("origin/HEAD", "origin/main", "origin/master", "main", "master", "trunk", "develop")
 _WORK_TREE_CONFIG = r"^core\.(autocrlf|eol|filemode|symlinks|ignorecase|precomposeunicode)$"
 _DEEPEN = "This clone is shallow: run `git fetch --unshallow`, or set `fetch-depth: 0` in CI."
-_MAX_MESSAGES = 30
 _QUIET = ("--no-replace-objects", "--no-optional-locks", "-c", "core.fsmonitor=false")
 # Fixed, so that the same files always make the same commit.
 FIXED_IDENTITY = {
@@ -130,10 +130,8 @@ class Clone:
             self._git("diff-tree", "-r", "--shortstat", "--no-ext-diff", "--no-textconv", base, head)
 
     def describe(self, base: str, head: str) -> Description:
-        log = self.repo.attempt("log", "-z", "--no-merges", f"-{_MAX_MESSAGES}", "--format=%B", f"{base}..{head}")
-        messages = [message.strip() for message in reversed(decode(log.stdout).split("\0")[:-1])]
-        title, _, body = "\n\n".join(messages).partition("\n")
-        return Description(title, body.strip())
+        messages = commit_messages(self.repo, base, head)
+        return Description(title=messages[0].partition("\n")[0] if messages else "", commits=messages)
 
     def _git(self, *args: str) -> str:
         return os.fsdecode(run_git([*_QUIET, *args], os.environ, cwd=self._folder).stdout).removesuffix("\n")

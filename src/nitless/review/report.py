@@ -55,6 +55,7 @@ def build_report(
         touched=result.context.touched,
         context=tuple(result.sent),
         priority_docs=review.settings.priority_docs,
+        rule_files=result.context.rule_files if result.sent else (),
     )
     return _with_status(report, coverage, failed=result.failed)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from nitless.config.layers import REPO_FILE, RepoFileError, SettingsLayers
+from nitless.context.conventions.discovery import is_rule_file
 from nitless.core.change import Change, Description, FileOutcome, Revisions
 from nitless.core.errors import UsageError
 from nitless.core.ignore import IgnoreRules
@@ -89,8 +90,8 @@ def local_target(
     untracked = clone.untracked()
     new_code = () if staged else tuple(filter(clone.is_source_file, untracked))
     work = clone.snapshot(staged=staged, also=new_code)
-    instructions = {REPO_FILE, "AGENTS.md", "CLAUDE.md", Path(layers.operator.conventions_file).name}
-    own_rules = tuple(path for path in untracked if Path(path).name in instructions)
+    conventions = Path(layers.operator.conventions_file).name
+    own_rules = tuple(path for path in untracked if is_rule_file(path) or Path(path).name == conventions)
     rules = clone.snapshot(staged=staged, also=new_code + own_rules) if own_rules else work
     review = read_target(
         clone.repo, Revisions(start, work, rules), clone.describe(start, last), layers, rules, strict=True

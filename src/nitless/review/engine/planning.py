@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from nitless.context.conventions import CUT_NOTE, load_conventions
+from nitless.context.conventions import load_conventions
 from nitless.context.gather import gather_context
 from nitless.core.context import Context, Excerpt, Part
 from nitless.core.text import estimate_tokens
@@ -37,17 +37,19 @@ def plan_requests(
     """`focus` limits the parts to some changed files. `ceiling` lowers the size of a part."""
     change, settings = review.change, review.settings
     room = review.model.prompt_room() if review.model else 10**9
-    paths = [file.path for file in change.files if focus is None or file.path in focus]
+    paths = [
+        path for file in change.files if focus is None or file.path in focus for path in {file.path, file.old_path}
+    ]
     conventions = load_conventions(review.repo, change.revisions.rules, paths, settings, int(room * _CONVENTIONS_SHARE))
     known = [posted for posted in prior.posted if posted.state != "fixed" and posted.finding.source == "model"]
     summary = review.history.reviewed.summary if review.history.reviewed else ""
     description = within_budget(change.description, int(room * _INTENT_SHARE))
     background = PromptBackground(
-        description, conventions, earlier=known, pushed=prior.pushed or (), checks=review.checks, summary=summary
+        description, conventions.excerpts, known, pushed=prior.pushed or (), checks=review.checks, summary=summary
     )
     overhead = RequestPlan(background, Context(())).tokens(review, Part(()))
     tokens = max(min(settings.context_budget_tokens, room - overhead, ceiling or room), _SMALLEST_PART_TOKENS)
-    whole = [excerpt.path for excerpt in conventions if not excerpt.text.endswith(CUT_NOTE)]
+    whole = conventions.whole_paths
     context = gather_context(review.repo, change, settings, tokens, focus, whole)
     if prior.push and context.parts:
         push_context = gather_context(review.repo, prior.push, settings, tokens, None, whole)
@@ -55,7 +57,7 @@ def plan_requests(
         open_files = {posted.finding.file for posted in known if posted.state == "open"}
         parts = tuple(_with_push_context(part, push_code, open_files, tokens) for part in context.parts)
         context = replace(context, parts=parts)
-    return RequestPlan(replace(background, certain=context.findings), context)
+    return RequestPlan(replace(background, certain=context.findings), replace(context, rule_files=conventions.files))
 
 
 def _with_push_context(part: Part, push_code: Sequence[Excerpt], open_files: Collection[str], room: int) -> Part:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from nitless.config.settings import Settings
 from nitless.core.finding import Finding, rank
 from nitless.core.report import DroppedFinding
-from nitless.core.text import clip
+from nitless.core.text import clip, squeeze
 from nitless.review.findings.change_code import ChangeCode
 from nitless.review.findings.locate import known_path, locate_finding, with_fingerprint
 from nitless.review.findings.non_findings import is_non_finding, says_nothing_is_wrong
@@ -16,6 +16,7 @@ from nitless.review.findings.non_findings import is_non_finding, says_nothing_is
 log = logging.getLogger(__name__)
 
 MAX_FIXES = 60
+_SHORTEST_REQUIREMENT = 12
 _WHY_UNUSABLE = {
     "non_finding": "it names no defect",
     "unknown_file": "the model was not shown that file",
@@ -31,7 +32,8 @@ def validate_findings(
     findings: Sequence[Finding], seen: Collection[str], code: ChangeCode, settings: Settings
 ) -> tuple[list[Finding], list[DroppedFinding]]:
     known = {*seen, *(name for name, file in code.diffs.items() if file.path in seen or not file.hunks)}
-    rules = {*(rule.name for rule in settings.rules), *seen}
+    issues = code.change.description.issues
+    rules = {*(rule.name for rule in settings.rules), *(issue.name for issue in issues), *seen}
     kept, dropped = [], []
     for finding in _with_few_fixes(findings):
         path = known_path(finding.file, known)
@@ -43,7 +45,7 @@ def validate_findings(
         elif path is None:
             log.warning("Dropped a %r finding on %r: the model never saw that file.", finding.category, finding.place)
             dropped.append(_unusable(finding, "unknown_file", settings))
-        elif located := locate_finding(replace(finding, file=path, rule=rule), code):
+        elif located := _locate(replace(finding, file=path, rule=rule), code):
             kept.append(with_fingerprint(located, code))
         else:
             dropped.append(_unusable(finding, "quote_not_found", settings))
@@ -58,6 +60,22 @@ def serious_drops(dropped: Sequence[DroppedFinding]) -> list[str]:
         for entry in dropped
         if entry.serious
     ]
+
+
+def _locate(finding: Finding, code: ChangeCode) -> Finding | None:
+    """Missing work has no code to quote. A finding that quotes a linked issue goes on the nearest changed line."""
+    if located := locate_finding(finding, code):
+        return located
+    quote = squeeze(finding.quote).casefold()
+    issues = code.change.description.issues
+    issue = next((each for each in issues if quote in squeeze(f"{each.title} {each.body}").casefold()), None)
+    changed = code.diffs[finding.file].changed_lines() if finding.file in code.diffs else ()
+    added = {line.new: line.text for line in changed if line.new and line.text.strip()}
+    if not (issue and added and len(quote) >= _SHORTEST_REQUIREMENT):
+        return None
+    line = min(added, key=lambda number: abs(number - finding.line))
+    moved = replace(finding, line=line, end_line=line, quote=added[line], replacement=None, rule=issue.name)
+    return locate_finding(moved, code)
 
 
 def _unusable(finding: Finding, reason: str, settings: Settings) -> DroppedFinding:
