@@ -97,6 +97,9 @@ class Settings(Struct, frozen=True, kw_only=True):
 
     # What is reported
     severity_threshold: Annotated[Severity, _about("Findings below this are dropped.")] = "low"
+    inline_severity: Annotated[
+        Severity, _about("Findings below this go in a folded list in the status comment, unless they block.")
+    ] = "medium"
     min_confidence: Annotated[Confidence, _about("Findings less certain than this are dropped.")] = "medium"
     max_findings: Annotated[Count | None, _about("New findings shown in one run, most severe first.")] = None
     block_on: Annotated[Severity, _about("An open finding at or above this calls for changes.")] = "high"

@@ -69,4 +69,9 @@ class Finding(Struct, frozen=True, kw_only=True):
 
 
 def by_severity(findings: Iterable[Finding]) -> list[Finding]:
-    return sorted(findings, key=lambda f: (-rank(f.severity), not f.introduced, -rank(f.confidence), f.file, f.line))
+    """The most severe first. Equals keep their order, since a model lists the most important first."""
+    return sorted(findings, key=importance)
+
+
+def importance(finding: Finding) -> tuple[int, bool]:
+    return -rank(finding.severity), not finding.introduced

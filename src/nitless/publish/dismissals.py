@@ -27,7 +27,20 @@ _SAYS_OTHERWISE = re.compile(
     )\b""",
     re.IGNORECASE | re.VERBOSE,
 )
+_FINDING_ID = re.compile(r"\b[0-9a-f]{12}(?:-[0-9a-f]{6})?\b")
 _CODE_OR_LINK = re.compile(r"`[^`]*`|https?://\S+")
+
+
+def dismissed_ids(comment: str, bot_login: str) -> list[str]:
+    """The findings that a comment names as `/nitless:dismiss ID`. Those in the status comment have no thread."""
+    if "dismiss" not in comment.lower():
+        return []
+    from nitless.policy.commands import Command, parse_comment  # Its Markdown parser is slow to import.
+
+    command = parse_comment(comment, bot_login)
+    if isinstance(command, Command) and command.name == "dismiss":
+        return _FINDING_ID.findall(command.argument.lower())
+    return []
 
 
 def is_rejection(reply: str) -> bool:

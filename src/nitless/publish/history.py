@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from nitless.core.history import PostedFinding, ReviewHistory
 from nitless.core.pulls import Comment, PostedReview, PullRef, Thread, User
 from nitless.forges.protocols import Forge
-from nitless.publish.dismissals import is_rejection
+from nitless.publish.dismissals import dismissed_ids, is_rejection
 from nitless.publish.marker_formats import StatusState, StoredFinding
 from nitless.publish.markers import MarkerKind, Markers, has_marker, signature
 
@@ -91,7 +91,7 @@ async def read_record(forge: Forge, ref: PullRef, markers: Markers, may_dismiss:
             is_answered = bool(thread.replies) if thread else last_human_comment > int(comment.id)
             entry = FindingEntry(posted, comment, thread, stored.stuck_resolved, is_answered)
             found.append(await _with_answers(entry, forge, ref, may_dismiss))
-    entries, repeats = _unique(found)
+    entries, repeats = _unique(await _with_dismissals_by_id(found, all_comments, me, may_dismiss))
     surplus = (*extra_statuses, *extra_write_ups, *repeats)
     return PullRecord(entries, state, status, write_up, tuple(reviews), surplus, signatures)
 
@@ -148,6 +148,21 @@ def _unique(found: Sequence[FindingEntry]) -> tuple[tuple[FindingEntry, ...], li
         elif entry.comment and entry.is_disposable:
             repeats.append(entry.comment)
     return tuple(entries.values()), repeats
+
+
+async def _with_dismissals_by_id(
+    entries: Sequence[FindingEntry], comments: Sequence[Comment], me: str, may_dismiss: MayDismiss
+) -> list[FindingEntry]:
+    dismissed: set[str] = set()
+    for comment in filter(_is_from_a_person, comments):
+        if (ids := dismissed_ids(comment.body, me)) and await may_dismiss(comment.author.login):
+            dismissed.update(ids)
+    return [
+        replace(entry, posted=replace(entry.posted, state="dismissed", shown=True))
+        if entry.fingerprint in dismissed and entry.posted.state == "open"
+        else entry
+        for entry in entries
+    ]
 
 
 async def _with_answers(entry: FindingEntry, forge: Forge, ref: PullRef, may_dismiss: MayDismiss) -> FindingEntry:

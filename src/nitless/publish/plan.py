@@ -6,7 +6,7 @@ import time
 
 from msgspec import Struct, field
 
-from nitless.core.finding import Finding, Severity
+from nitless.core.finding import Finding, Severity, by_severity, rank
 from nitless.core.gate import decide, left_unread
 from nitless.core.pulls import PostedReview, Pull
 from nitless.core.report import Report, Verdict
@@ -22,6 +22,19 @@ def new_run_id() -> str:
     return secrets.token_hex(4)
 
 
+class Thresholds(Struct, frozen=True):
+    """The severities that decide how prominently a finding is shown."""
+
+    inline: Severity = "medium"
+    blocking: tuple[Severity, ...] = ()  # Those that fail the check or request changes.
+
+    def blocks(self, finding: Finding) -> bool:
+        return any(map(finding.reaches, self.blocking))
+
+    def folds(self, finding: Finding) -> bool:
+        return rank(finding.severity) < rank(self.inline) and not self.blocks(finding)
+
+
 class ReviewOutcome(Struct, frozen=True, kw_only=True):
     """A finished review and all that posting it needs. It holds no secret, so it can be saved."""
 
@@ -32,6 +45,12 @@ class ReviewOutcome(Struct, frozen=True, kw_only=True):
     block_on: Severity = "high"
     fail_on: Severity | None = None
     run: str = field(default_factory=new_run_id)
+    inline_severity: Severity = "medium"
+
+    @property
+    def thresholds(self) -> Thresholds:
+        blocking = (self.fail_on, self.block_on if self.posts_verdict else None)
+        return Thresholds(self.inline_severity, tuple(filter(None, blocking)))
 
     def checked(self, pull: Pull, record: PullRecord) -> Checked:
         """An acceptance holds for as long as the head and the target branch stay the same."""
@@ -67,7 +86,8 @@ class WritePlan(Struct, frozen=True, kw_only=True):
 def plan_writes(outcome: ReviewOutcome, record: PullRecord) -> WritePlan:
     report = outcome.report
     entries = {entry.fingerprint: entry for entry in record.entries if entry.comment}
-    new = [f for f in report.findings if f.source != "check" and f.fingerprint not in entries]
+    new = [f for f in by_severity(report.findings) if f.source != "check" and f.fingerprint not in entries]
+    new = [finding for finding in new if not outcome.thresholds.folds(finding)]
     inline = [finding for finding in new if finding.fingerprint in outcome.placements][:MAX_INLINE]
     standalone = [finding for finding in new if finding not in inline and finding.introduced][:MAX_STANDALONE]
     active = [review for review in record.reviews if review.verdict != "comment" and not review.dismissed]

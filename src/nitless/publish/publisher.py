@@ -195,7 +195,8 @@ class Publisher:
         while len(marker := self._marked("status", state)) > limit // 3:
             state = self._with_fewer_kept(state)
         room = limit - len(marker) - 2
-        text = status_text(self._report, findings, state, self._style, room, unread_note(self.checked))
+        note, thresholds = unread_note(self.checked), self._outcome.thresholds
+        text = status_text(self._report, findings, state, self._style, room, note, thresholds)
         await writes.put_comment(self._forge, self._pull.ref, self._record.status, f"{marker}\n\n{text}")
 
     async def _recent_spends(self) -> list[RunSpend]:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from nitless.core.finding import Finding, by_severity, rank
+from nitless.core.finding import Finding, by_severity, importance
 from nitless.core.history import PostedFinding
 from nitless.core.report import Report
 from nitless.core.text import clip, count
@@ -11,10 +11,13 @@ from nitless.publish.comments import author, checks_text, finding_text
 from nitless.publish.impact import impact_text
 from nitless.publish.markdown import MarkdownStyle, blocks, rows_that_fit
 from nitless.publish.marker_formats import StatusState
+from nitless.publish.plan import Thresholds
 from nitless.publish.sanitise import code_span, line, prose
 from nitless.publish.wording import cost_line, dollars, headline
 
 _FRAME_CHARS = 2000  # The titles of folds, the counts of what is left out, and the byline.
+_HOW_TO_DISMISS = "To dismiss a finding by its id, comment `/nitless:dismiss ID`."
+_DEFAULT_THRESHOLDS = Thresholds()
 _FILE_STATES = {"failed": "failed", "skipped": "skipped", "reviewed": "read"}
 
 
@@ -25,6 +28,7 @@ def status_text(
     style: MarkdownStyle,
     room: int,
     note: str = "",
+    thresholds: Thresholds = _DEFAULT_THRESHOLDS,
 ) -> str:
     """`findings` is every finding on the pull request, after this run. The text is never longer than `room`."""
     states = Counter(posted.state for posted in findings)
@@ -34,7 +38,8 @@ def status_text(
     figures = f"Findings: {totals}. This run: {cost_line(report.usage)}. In all: {spent}."
     opening = blocks(_opening(report, note), figures)
     left = room - len(opening) - _FRAME_CHARS
-    text = blocks(opening, _open_findings(findings, status, style, left // 2), _closing(report, style, left // 2))
+    listed = _open_findings(findings, status, style, left // 2, thresholds)
+    text = blocks(opening, listed, _closing(report, style, left // 2))
     if len(text) <= room:
         return text
     byline = style.byline(author(report))
@@ -54,16 +59,31 @@ def report_text(report: Report, style: MarkdownStyle) -> str:
     )
 
 
-def _open_findings(findings: Sequence[PostedFinding], status: StatusState, style: MarkdownStyle, room: int) -> str:
-    shown = sorted((p for p in findings if p.state == "open" and p.shown), key=lambda p: -rank(p.finding.severity))
-    linked = [style.item(posted.finding, posted.url) for posted in shown if posted.finding.introduced or posted.url]
-    older = [_brief(posted.finding, style) for posted in shown if not (posted.finding.introduced or posted.url)]
+def _open_findings(
+    findings: Sequence[PostedFinding], status: StatusState, style: MarkdownStyle, room: int, thresholds: Thresholds
+) -> str:
+    """One that blocks is listed even past `max_findings`. One with no comment gets an id to dismiss it by."""
+    shown = [p for p in findings if p.state == "open" and (p.shown or thresholds.blocks(p.finding))]
     kept = {stored.fingerprint for stored in status.kept}
-    uncommented = [p.finding for p in shown if p.finding.introduced and p.finding.fingerprint in kept]
+    linked, uncommented, minor, older = [], [], [], []
+    for posted in sorted(shown, key=lambda posted: importance(posted.finding)):
+        finding = posted.finding
+        if posted.url:
+            linked.append(style.item(finding, posted.url))
+        elif not finding.introduced:
+            older.append(_brief(finding, style))
+        elif thresholds.folds(finding):
+            minor.append(_brief(finding, style))
+        else:
+            linked.append(f"{style.item(finding)} {_id(finding)}")
+            uncommented += [finding] if posted.shown and finding.fingerprint in kept else []
+    folds = room // (2 * max(sum(map(bool, (uncommented, minor, older))), 1))
     return blocks(
-        rows_that_fit(linked, room * 3 // 8, "finding"),
-        style.fold("Findings without a comment of their own", _details(uncommented, style, room * 3 // 8)),
-        style.fold("Older bugs nearby", rows_that_fit(older, room // 4, "finding")),
+        rows_that_fit(linked, room // 2, "finding"),
+        style.fold("Findings without a comment of their own", _details(uncommented, style, folds)),
+        style.fold(count(len(minor), "minor finding"), rows_that_fit(minor, folds, "finding")),
+        style.fold("Older bugs nearby", rows_that_fit(older, folds, "finding")),
+        _HOW_TO_DISMISS if any(not posted.url for posted in shown) else "",
     )
 
 
@@ -110,4 +130,8 @@ def _details(findings: Sequence[Finding], style: MarkdownStyle, room: int) -> st
 
 
 def _brief(finding: Finding, style: MarkdownStyle) -> str:
-    return f"{style.item(finding)}. {line(clip(finding.failure_scenario, 400))}"
+    return f"{style.item(finding)}. {line(clip(finding.failure_scenario, 400))} {_id(finding)}"
+
+
+def _id(finding: Finding) -> str:
+    return f"(id {code_span(finding.fingerprint)})"

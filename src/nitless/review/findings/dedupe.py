@@ -1,6 +1,5 @@
 """Decide when two findings are one defect."""
 
-import functools
 import re
 from collections.abc import Collection, Iterable, Sequence
 
@@ -9,16 +8,16 @@ from msgspec.structs import replace
 from nitless.core.finding import CodeLocation, Finding, by_severity, rank
 from nitless.core.secrets import is_secret_file
 from nitless.review.findings.quotes import is_part_of
+from nitless.review.findings.similarity import overlap, plain_words, similarity
 
 NEARBY_LINES = 50
-_STOP_WORD = re.compile(r"an?|and|are|as|at|be|by|can|for|from|if|in|is|its?|may|of|on|or|th(?:e|at|is)|to|when|with")
 _MORE_PLACES = re.compile(r"(\d[\d,]{0,8}) more places?\.")
 _ABOUT_A_SECRET = re.compile(
     r"""secret | credential | hard.?coded | (?:api|private|access|ssh).key
+      | 硬[编編][码碼] | [凭憑][据據证證] | ハードコード | シークレット | 認証情報 | 하드.?코딩 | секрет | захардко | ฮาร์ดโค้ด
       | ^(?=.*(?:key|token|password|\.env)).*(?:commit|checked.in|plain.?text|expos|leak|source|repo)""",
     re.VERBOSE | re.IGNORECASE,
 )
-_ENDING = re.compile(r"(?<=\w{3})(?:ing|ed|es|s|e)$")
 
 
 def merge_duplicates(findings: Iterable[Finding]) -> tuple[list[Finding], list[Finding]]:
@@ -73,7 +72,7 @@ def is_duplicate(one: Finding, other: Finding) -> bool:
         return False
     if one.line > other.end_line or other.line > one.end_line:
         return False
-    titles, scenarios = _overlap(one.title, other.title), _similarity(one.failure_scenario, other.failure_scenario)
+    titles, scenarios = overlap(one.title, other.title), similarity(one.failure_scenario, other.failure_scenario)
     # "Missing null check on user" is not "Missing permission check on user".
     is_alike = titles == 1 or one.category == other.category or scenarios >= 0.3
     return (titles > 0.6 and is_alike) or (titles >= 0.25 and scenarios >= 0.6)
@@ -84,8 +83,8 @@ def _repeats_structural(model: Finding, structure: Finding) -> bool:
     sites = [CodeLocation(structure.file, structure.line), *structure.sites, *filter(None, [structure.cause])]
     is_there = any(site.file == model.file and model.line <= site.line <= model.end_line for site in sites)
     names = {word for name in re.findall(r"`([^`]+)`", structure.title) for word in re.findall(r"\w+", name)[-1:]}
-    words = set(re.findall(r"\w+", f"{model.title} {model.failure_scenario}"))
-    return is_there and (bool(names & words) or _overlap(model.title, structure.title) > 0.5)
+    words = plain_words(f"{model.title} {model.failure_scenario}")
+    return is_there and (bool(names & words) or overlap(model.title, structure.title) > 0.5)
 
 
 def _repeats_secret(model: Finding, secret: Finding) -> bool:
@@ -112,7 +111,7 @@ def _match_score(finding: Finding, posted: Finding) -> float:
     """How well a finding matches an earlier one. Zero means a different defect."""
     if "secret" in (finding.source, posted.source):
         return _secret_match_score(finding, posted)
-    titles = _similarity(finding.title, posted.title)
+    titles = similarity(finding.title, posted.title)
     # The model's `repeats` id is not enough: a wrong one could hide a new defect behind a dismissed finding.
     if finding.repeats == posted.fingerprint and (
         _share_a_file(finding, posted) or (titles >= 0.3 and _is_same_code(finding, posted))
@@ -177,19 +176,3 @@ def _share_a_cause(finding: Finding, posted: Finding) -> bool:
 def _share_a_file(one: Finding, other: Finding) -> bool:
     first, second = ({finding.file, (finding.cause or finding).file} for finding in (one, other))
     return not first.isdisjoint(second)
-
-
-@functools.lru_cache(maxsize=2048)  # Every pair of findings is compared.
-def _words(text: str) -> frozenset[str]:
-    words = re.findall(r"\w+", text.lower())
-    return frozenset(_ENDING.sub("", word) for word in words if not _STOP_WORD.fullmatch(word))
-
-
-def _similarity(one: str, other: str) -> float:
-    first, second = _words(one), _words(other)
-    return 2 * len(first & second) / (len(first) + len(second) or 1)
-
-
-def _overlap(one: str, other: str) -> float:
-    first, second = _words(one), _words(other)
-    return len(first & second) / (min(len(first), len(second)) or 1)

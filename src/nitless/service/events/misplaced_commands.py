@@ -3,12 +3,16 @@
 from nitless.core import events
 from nitless.policy.commands import COMMANDS, NO_SUCH_COMMAND, Command
 from nitless.policy.triggers import RepoConfig
+from nitless.publish.dismissals import dismissed_ids
 from nitless.service.requests import answer, parse_request, why_request_ignored
 from nitless.service.sessions.review_threads import find_thread
 from nitless.service.state import Service
 from nitless.store.event_log import Decision, StoredEvent
 
-_NO_FINDING = "Nothing was dismissed. Reply `/nitless:dismiss` in the finding's own thread, or resolve that thread."
+_NO_FINDING = (
+    "Nothing was dismissed. Reply `/nitless:dismiss` in the finding's own thread, or resolve that thread. "
+    "For one in the status comment, add its id."
+)
 _NO_PULL = "An issue has no change to review. Say `/nitless:{}` on a pull request."
 
 
@@ -20,6 +24,8 @@ async def answer_misplaced_command(service: Service, stored: StoredEvent, repo_c
     command = await parse_request(event.comment.body, me.login)
     if not isinstance(command, Command):
         return None
+    if event.topic.is_pull and dismissed_ids(event.comment.body, me.login):
+        return None  # The next review reads it.
     if command.name not in COMMANDS:
         reason, hint = "unknown_command", NO_SUCH_COMMAND
     elif command.name in ("review", "accept") and not event.topic.is_pull:
