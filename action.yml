@@ -92,6 +92,8 @@ inputs:
     description: "Files that no model sees, as in `.gitignore`."
   severity_threshold:
     description: "Findings below this are dropped."
+  inline_severity:
+    description: "Findings below this go in a folded list in the status comment, unless they block."
   min_confidence:
     description: "Findings less certain than this are dropped."
   max_findings:
@@ -256,6 +258,7 @@ runs:
         INPUT_EXCLUDE_PATHS: ${{ inputs.exclude_paths }}
         INPUT_IGNORE: ${{ inputs.ignore }}
         INPUT_SEVERITY_THRESHOLD: ${{ inputs.severity_threshold }}
+        INPUT_INLINE_SEVERITY: ${{ inputs.inline_severity }}
         INPUT_MIN_CONFIDENCE: ${{ inputs.min_confidence }}
         INPUT_MAX_FINDINGS: ${{ inputs.max_findings }}
         INPUT_BLOCK_ON: ${{ inputs.block_on }}
