@@ -44,6 +44,7 @@ class FileDiff(Struct, frozen=True):
     new_mode: str | None
     hunks: tuple[Hunk, ...] = ()
     is_low_priority: bool = False  # It seems generated, vendored or bulk data, so it is read last.
+    notes: tuple[str, ...] = ()  # For a model: what changed besides the hunks that it is shown.
 
     def changed_lines(self) -> Iterator[Line]:
         return (line for hunk in self.hunks for line in hunk.lines if line.sign != " ")

@@ -14,7 +14,8 @@ NEARBY_LINES = 50
 _MORE_PLACES = re.compile(r"(\d[\d,]{0,8}) more places?\.")
 _ABOUT_A_SECRET = re.compile(
     r"""secret | credential | hard.?coded | (?:api|private|access|ssh).key
-      | 硬[编編][码碼] | [凭憑][据據证證] | ハードコード | シークレット | 認証情報 | 하드.?코딩 | секрет | захардко | ฮาร์ดโค้ด
+      | 硬[编編][码碼] | [凭憑][据據证證] | ハードコード | シークレット | 認証情報
+      | 하드.?코딩 | секрет | захардко | ฮาร์ดโค้ด
       | ^(?=.*(?:key|token|password|\.env)).*(?:commit|checked.in|plain.?text|expos|leak|source|repo)""",
     re.VERBOSE | re.IGNORECASE,
 )
