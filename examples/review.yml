@@ -11,6 +11,7 @@ on:
 permissions:
   contents: read
   pull-requests: write
+  issues: read
   checks: write # Optional. A narrowed App token needs `permission-checks: write`, and only once the App is granted it.
 
 jobs:

@@ -10,8 +10,8 @@ reviews:
     - path: "**/*.{py,pyi}"
       instructions: |
         rabbit-yes
-    - path: "web/**"
-      instructions: rabbit-no
+    - instructions: rabbit-no
+      path: "web/**"
 """
 NESTED = '[[rules]]\nname = "a"\ntext = "nested-yes"\npaths = ["v1/*.py"]\n'
 NESTED += '[[rules]]\nname = "b"\ntext = "nested-no"\npaths = ["/a.py"]\n'

@@ -147,6 +147,9 @@ class Topics(Protocol):
 
     async def issue(self, topic: Topic) -> Issue: ...
 
+    async def linked_issue(self, pull: Pull, repo: RepoRef, number: int) -> Issue | None:
+        """Raises `Forbidden` unless every reader of `pull` can see it. None if the number is not an issue's."""
+
     async def topic_comments(self, topic: Topic) -> list[Comment]: ...
 
     async def post_on(self, topic: Topic, body: str) -> Comment: ...

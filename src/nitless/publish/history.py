@@ -10,13 +10,17 @@ from msgspec.structs import replace
 
 from nitless.core.history import PostedFinding, ReviewHistory
 from nitless.core.pulls import Comment, PostedReview, PullRef, Thread, User
+from nitless.core.text import clip, squeeze
 from nitless.forges.protocols import Forge
 from nitless.publish.dismissals import dismissed_ids, is_rejection
+from nitless.publish.intent import Discussion, is_from_a_person
 from nitless.publish.marker_formats import StatusState, StoredFinding
 from nitless.publish.markers import MarkerKind, Markers, has_marker, signature
 
 T = TypeVar("T")
 MayDismiss = Callable[[str], Awaitable[bool]]
+
+_MAX_REASON_CHARS = 300
 
 
 class FindingEntry(Struct, frozen=True):
@@ -42,7 +46,7 @@ class FindingEntry(Struct, frozen=True):
 
 
 class PullRecord(Struct, frozen=True):
-    """Everything that we have posted on a pull request.
+    """Everything that we have posted on a pull request, and the discussion around it.
 
     `surplus` holds the duplicates that concurrent runs posted. `signatures` identifies every marker that was seen.
     """
@@ -54,6 +58,7 @@ class PullRecord(Struct, frozen=True):
     reviews: tuple[PostedReview, ...] = ()
     surplus: tuple[Comment, ...] = ()
     signatures: tuple[str, ...] = ()
+    discussion: Discussion = Discussion()
 
     @property
     def history(self) -> ReviewHistory:
@@ -70,8 +75,9 @@ def precedence(entry: FindingEntry) -> tuple[bool, bool, bool, int]:
 async def read_record(forge: Forge, ref: PullRef, markers: Markers, may_dismiss: MayDismiss) -> PullRecord:
     all_comments, all_reviews = await asyncio.gather(forge.comments(ref), forge.reviews(ref))
     signatures = tuple(_signatures(all_comments, all_reviews))
+    discussion = Discussion.of(all_comments, all_reviews)
     if not signatures:
-        return PullRecord()
+        return PullRecord(discussion=discussion)
     me = (await forge.me()).login.lower()
     comments = [comment for comment in all_comments if comment.author.login.lower() == me]
     reviews = [review for review in all_reviews if review.author.login.lower() == me and has_marker(review.body)]
@@ -83,7 +89,7 @@ async def read_record(forge: Forge, ref: PullRef, markers: Markers, may_dismiss:
         FindingEntry(PostedFinding(kept.finding, "fixed" if kept.fixed else "open", shown=kept.shown))
         for kept in state.kept
     ]
-    last_human_comment = max((int(each.id) for each in all_comments if _is_from_a_person(each)), default=0)
+    last_human_comment = max((int(each.id) for each in all_comments if is_from_a_person(each)), default=0)
     for comment, thread in [*((comment, None) for comment in comments), *((each.first, each) for each in threads)]:
         marked = markers.read("finding", StoredFinding, comment.body)
         if marked and (stored := marked.content):
@@ -93,7 +99,7 @@ async def read_record(forge: Forge, ref: PullRef, markers: Markers, may_dismiss:
             found.append(await _with_answers(entry, forge, ref, may_dismiss))
     entries, repeats = _unique(await _with_dismissals_by_id(found, all_comments, me, may_dismiss))
     surplus = (*extra_statuses, *extra_write_ups, *repeats)
-    return PullRecord(entries, state, status, write_up, tuple(reviews), surplus, signatures)
+    return PullRecord(entries, state, status, write_up, tuple(reviews), surplus, signatures, discussion)
 
 
 async def has_new_markers(forge: Forge, ref: PullRef, known: Iterable[str], *, in_reviews: bool = False) -> bool:
@@ -103,11 +109,6 @@ async def has_new_markers(forge: Forge, ref: PullRef, known: Iterable[str], *, i
     else:
         seen = _signatures(await forge.comments(ref), [])
     return bool(Counter(seen) - Counter(known))
-
-
-def _is_from_a_person(comment: Comment) -> bool:
-    """The login cannot tell, because we may be posting with a person's token."""
-    return not (comment.author.is_bot or has_marker(comment.body))
 
 
 def _signatures(comments: Sequence[Comment], reviews: Sequence[PostedReview]) -> list[str]:
@@ -153,12 +154,12 @@ def _unique(found: Sequence[FindingEntry]) -> tuple[tuple[FindingEntry, ...], li
 async def _with_dismissals_by_id(
     entries: Sequence[FindingEntry], comments: Sequence[Comment], me: str, may_dismiss: MayDismiss
 ) -> list[FindingEntry]:
-    dismissed: set[str] = set()
-    for comment in filter(_is_from_a_person, comments):
+    dismissed: dict[str, str] = {}
+    for comment in filter(is_from_a_person, comments):
         if (ids := dismissed_ids(comment.body, me)) and await may_dismiss(comment.author.login):
-            dismissed.update(ids)
+            dismissed |= dict.fromkeys(ids, comment.body)
     return [
-        replace(entry, posted=replace(entry.posted, state="dismissed", shown=True))
+        _dismissed(replace(entry, posted=replace(entry.posted, shown=True)), dismissed[entry.fingerprint])
         if entry.fingerprint in dismissed and entry.posted.state == "open"
         else entry
         for entry in entries
@@ -180,7 +181,18 @@ async def _with_answers(entry: FindingEntry, forge: Forge, ref: PullRef, may_dis
         objectors = await forge.dislikers(ref, entry.comment)
     for user in objectors:
         if await counts(user):
-            return replace(entry, posted=replace(entry.posted, state="dismissed"))
+            return _dismissed(entry, _replies_by(user, thread))
     if thread and not entry.stuck_resolved and await counts(thread.resolved_by):
-        return replace(entry, posted=replace(entry.posted, state="dismissed", only_resolved=True))
+        return _dismissed(entry, _replies_by(thread.resolved_by, thread), only_resolved=True)
     return entry
+
+
+def _replies_by(user: User | None, thread: Thread | None) -> str:
+    replies = filter(is_from_a_person, thread.replies if thread else ())
+    return " ".join(reply.body for reply in replies if user and reply.author.login == user.login)
+
+
+def _dismissed(entry: FindingEntry, why: str, *, only_resolved: bool = False) -> FindingEntry:
+    why = clip(squeeze(why), _MAX_REASON_CHARS)
+    posted = replace(entry.posted, state="dismissed", only_resolved=only_resolved, why_dismissed=why)
+    return replace(entry, posted=posted)

@@ -17,6 +17,7 @@ from nitless.core.reason import Reason
 from nitless.core.report import Report, Usage
 from nitless.forges.protocols import Forge
 from nitless.git.cache import CachedRepo
+from nitless.git.commit_messages import commit_messages
 from nitless.llm.budget import Budget
 from nitless.llm.endpoint import VENDORS
 from nitless.policy.access import RepoAccess
@@ -33,6 +34,7 @@ from nitless.publish.check import (
 )
 from nitless.publish.concurrent_runs import ConcurrentPublisher, merge_concurrent_run
 from nitless.publish.history import PullRecord, has_new_markers, read_record
+from nitless.publish.intent import Discussion, IntentReader
 from nitless.publish.marker_formats import Checked
 from nitless.publish.markers import Markers, visible_text
 from nitless.publish.plan import ReviewOutcome, new_run_id
@@ -97,7 +99,9 @@ class PullReview:
             if history.reviewed and not runtime.full:
                 for commit in (history.reviewed.head, history.reviewed.base):
                     cache.recover(source.remote, commit)
-            return read_target(cache.repo, fetched.revisions, pull.description, runtime.layers, fetched.default_tip)
+            commits = commit_messages(cache.repo, fetched.revisions.base, fetched.revisions.head)
+            description = replace(pull.description, commits=commits)
+            return read_target(cache.repo, fetched.revisions, description, runtime.layers, fetched.default_tip)
 
         runtime.progress("Fetching the pull request")
         review = await asyncio.to_thread(read)
@@ -105,6 +109,15 @@ class PullReview:
         is_trusted = runs_code(review.settings, runtime) and await self._is_trusted(pull)
         notices = (*review.notices, *self._access_notices)
         return replace(review, history=history, name=pull.ref.repo.name, is_trusted=is_trusted, notices=notices)
+
+    async def with_intent(self, review: ReviewInput, discussion: Discussion) -> ReviewInput:
+        """Adds the linked issues, and what the author and trigger users have said."""
+        if review.settings.wants_no_model:
+            return review
+        reader = IntentReader(self.forge, self.pull, self.access.is_trigger_user)
+        description = await reader.read(review.change.description, discussion, review.history)
+        change = replace(review.change, description=description)
+        return replace(review, change=change, notices=(*review.notices, *reader.notices))
 
     async def fail_on(self) -> Severity | None:
         """For a run that ends with no review. If the repository's settings cannot be read, it counts as set."""
@@ -114,6 +127,7 @@ class PullReview:
 
     async def examine(self, record: PullRecord, budget: Budget | None = None) -> ReviewOutcome:
         """Fetch and review the head, writing nothing to the forge. The limit of `budget` is set from the settings."""
+        discussion, record = record.discussion, replace(record, discussion=Discussion())  # The outcome may be stored.
         try:
             review = await self.fetch(record.history)
         except (GitError, BrokenSettings) as error:
@@ -123,7 +137,7 @@ class PullReview:
             )
         settings, author = review.settings, self.pull.author.login
         review = replace(
-            review,
+            await self.with_intent(review, discussion),
             spent=record.state.charged,
             may_approve=settings.auto_approve and author.lower() != (await self.forge.me()).login.lower(),
         )
@@ -138,6 +152,7 @@ class PullReview:
             posts_verdict=settings.verdicts,
             block_on=settings.block_on,
             fail_on=settings.fail_on,
+            inline_severity=settings.inline_severity,
         )
 
     async def deliver(self, outcome: ReviewOutcome, check: str | None, *, resumed: bool = False) -> PublishResult:

@@ -117,10 +117,15 @@ def _closing(report: Report, style: MarkdownStyle, room: int) -> str:
         for file in files
     ]
     counts = ", ".join(f"{number} {state}" for state, number in reversed(states.items()))
+    rule_rows = [f"- {code_span(clip(file.path, 300))}: {line(file.outcome)}" for file in report.rule_files]
+    rule_states = Counter(file.state.replace("_", " ") for file in report.rule_files)
+    rule_counts = ", ".join(f"{number} {state}" for state, number in rule_states.items())
+    rule_files = rows_that_fit(rule_rows, room // 4, "file")
     return blocks(
         style.fold("Checks", checks_text(list(report.checks), style, room // 4)),
         style.fold("What this touches", impact_text(report.touched, style, room // 4)),
-        style.fold(f"Files: {counts}", rows_that_fit(rows, room // 2, "file")),
+        style.fold(f"Files: {counts}", rows_that_fit(rows, room // 2 - len(rule_files), "file")),
+        style.fold(f"Rule files: {rule_counts}", rule_files),
         style.byline(f"{author(report)} at {report.host}" if report.host else author(report)),
     )
 

@@ -42,9 +42,12 @@ def copilot_rule(text: str) -> Rule | None:
 
 
 def coderabbit_rules(text: str) -> list[Rule]:
+    """Raises UsageError."""
     if "path_instructions" not in text:
         return []
-    entries = _yaml_entries(text) or _entries_by_line(text.partition("path_instructions")[2])
+    entries = _yaml_entries(text)
+    if entries is None and not (entries := list(_entries_by_line(text.partition("path_instructions")[2]))):
+        raise UsageError("it is too large or not valid YAML, and no path instruction could be made out")
     return [Rule("", body.strip(), globs) for path, body in entries if body.strip() and (globs := split_globs(path))]
 
 
@@ -103,13 +106,15 @@ def _front_matter(text: str) -> tuple[dict[str, str], str]:
     return fields, text
 
 
-def _yaml_entries(text: str) -> list[tuple[str, str]]:
+def _yaml_entries(text: str) -> list[tuple[str, str]] | None:
     import yaml  # Slow to import, and few repositories need it.
 
     found: object = None
     if len(text) <= _MAX_YAML_CHARS:
         with suppress(yaml.YAMLError, RecursionError):
             found = yaml.load(text, yaml.BaseLoader)  # This loader builds only strings, lists and dicts.
+    if found is None:
+        return None
     for key in ("reviews", "path_instructions"):
         found = found.get(key, found) if isinstance(found, dict) else None
     entries = [entry for entry in found if isinstance(entry, dict)] if isinstance(found, list) else []
@@ -122,12 +127,14 @@ def _joined(value: object) -> str:
 
 
 def _entries_by_line(text: str) -> Iterator[tuple[str, str]]:
-    """For invalid YAML: each `- path:`, and the `instructions:` indented below it."""
-    pieces = re.split(r"^( *)- +path:(.*)\n", text.expandtabs(2), maxsplit=_MAX_GLOBS, flags=re.MULTILINE)[1:]
-    for indent, path, rest in zip(pieces[::3], pieces[1::3], pieces[2::3], strict=True):
-        first, _, more = _indented(rest, len(indent) + 1).partition("instructions:")[2].partition("\n")
-        body = f"{first.lstrip(' |>+-')}\n{textwrap.dedent(more)}"
-        yield _COMMENT.sub("", path), body.strip().strip("\"'")
+    """For invalid YAML: the `path` and `instructions` of each list item, told apart by indentation alone."""
+    items = re.split(r"^( *- +)(?=(?:path|instructions):)", text.expandtabs(2), maxsplit=_MAX_GLOBS, flags=re.MULTILINE)
+    for dash, rest in zip(items[1::2], items[2::2], strict=True):
+        item = _indented(" " * len(dash) + rest, dash.index("-") + 1)
+        pieces = re.split(r"^ *(path|instructions):[ |>+-]*", item, maxsplit=2, flags=re.MULTILINE)
+        fields = dict(zip(pieces[1::2], pieces[2::2], strict=True))
+        body = textwrap.dedent(fields.get("instructions", "")).strip().strip("\"'")
+        yield _COMMENT.sub("", fields.get("path", "")), body
 
 
 def _indented(text: str, depth: int) -> str:

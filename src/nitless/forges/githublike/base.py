@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from msgspec.structs import replace
 
-from nitless.core.errors import NotFound, Rejected
+from nitless.core.errors import Forbidden, NotFound, Rejected
 from nitless.core.events import ThreadPosition, Topic
 from nitless.core.pulls import Comment, Issue, PostedReview, Pull, PullRef, PullSource, Remote, RepoRef, User
 from nitless.forges.api import Api, Query
@@ -57,6 +57,21 @@ class GitHubLike(BaseForge):
 
     async def issue(self, topic: Topic) -> Issue:
         return (await self._repo_api(topic.repo).get(f"/issues/{topic.number}", wire.IssueJson)).to_issue()
+
+    async def linked_issue(self, pull: Pull, repo: RepoRef, number: int) -> Issue | None:
+        # An App's token for one repository also reads public ones, where the App need not be installed.
+        api, name = self._api_for(pull.ref.repo).under(f"/repos/{quote(repo.name)}"), repo.name
+        if repo != pull.ref.repo:
+            details = await api.get("", wire.RepositoryJson)
+            if not details.is_public:
+                raise Forbidden(f"{repo} is not public.")
+            name = details.full_name
+        found = await api.get(f"/issues/{number}", wire.IssueJson)
+        if found.is_pull:
+            return None
+        if not found.html_url.lower().endswith(f"/{name.lower()}/issues/{number}"):  # A transferred one redirects.
+            raise Forbidden(f"{repo}#{number} has moved to a repository that may be private.")
+        return found.to_issue()
 
     # Issues and pull requests share their numbers and their comments.
     async def topic_comments(self, topic: Topic) -> list[Comment]:

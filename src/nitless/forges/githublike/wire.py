@@ -39,6 +39,10 @@ class PermissionsJson(Struct):
     pull: bool = False  # On Gitea a team may see a repository's issues and not its code.
 
 
+class OwnerJson(Struct):
+    visibility: str = "public"  # On Gitea an owner may be hidden, or shown only to those who sign in.
+
+
 class RepositoryJson(Struct):
     id: int
     full_name: RepoName
@@ -47,6 +51,11 @@ class RepositoryJson(Struct):
     default_branch: str = ""
     archived: bool = False
     permissions: PermissionsJson | None = None
+    owner: OwnerJson | None = None
+
+    @property
+    def is_public(self) -> bool:
+        return not (self.private or self.internal) and (self.owner or OwnerJson()).visibility == "public"
 
     @property
     def access(self) -> PermissionsJson:

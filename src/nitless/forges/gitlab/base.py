@@ -61,7 +61,8 @@ class GitLabBase(ThreadedForge):
         project = await self._repo_api(repo).get("", wire.GitLabProject, needs="the scope api or read_api")
         visibility = project.visibility or ("private" if await self._api.credentials.token() else "public")
         resolves = bool(project.resolve_outdated_diff_discussions)
-        return RepoDetails(project.default_branch or "", visibility != "public", resolves)
+        hides_issues = visibility != "private" and project.issues_access_level == "private"
+        return RepoDetails(project.default_branch or "", visibility != "public", resolves, hides_issues)
 
     async def _read_pull(self, ref: PullRef) -> Pull:
         repo_details, found = await self._repo_details(ref.repo), await self._pull_api(ref).get("", wire.MergeRequest)

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from nitless.core.errors import Forbidden, NotFound
 from nitless.core.events import Topic
-from nitless.core.pulls import Comment, Issue, PullRef, RepoRef, User
+from nitless.core.pulls import Comment, Issue, Pull, PullRef, RepoRef, User
 from nitless.forges.api import Api
 from nitless.forges.gitlab import wire
 from nitless.forges.gitlab.base import GitLabBase
@@ -61,9 +61,16 @@ class Discussions(GitLabBase, ThreadedComments):
             await api.send("POST", f"{path}/award_emoji", {"name": "eyes"}, needs=self.TO_WRITE, repeatable=True)
 
     async def issue(self, topic: Topic) -> Issue:
-        found = await self._topic_api(topic).get("", wire.GitLabIssue)
-        author, is_open = wire.to_user(found.author), found.state == "opened"
-        return Issue(found.title, found.description or "", found.web_url, author, is_open, tuple(found.labels))
+        return (await self._topic_api(topic).get("", wire.GitLabIssue)).to_issue()
+
+    async def linked_issue(self, pull: Pull, repo: RepoRef, number: int) -> Issue | None:
+        details = await self._repo_details(repo)
+        if details.hides_issues or (details.is_private and repo != pull.ref.repo):
+            raise Forbidden(f"The issues of {repo} are not public.")
+        found = await self._repo_api(repo).get(f"/issues/{number}", wire.GitLabIssue)
+        if found.confidential:
+            raise Forbidden(f"{repo}#{number} is confidential.")
+        return found.to_issue()
 
     async def updated_topics(self, repo: RepoRef, since: float) -> list[Topic]:
         topics = await super().updated_topics(repo, since)

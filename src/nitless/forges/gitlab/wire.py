@@ -35,6 +35,7 @@ class GitLabProject(Struct):
     default_branch: str | None = None
     visibility: str | None = None  # Left out for a visitor, who sees only public projects.
     resolve_outdated_diff_discussions: bool | None = None
+    issues_access_level: str | None = None
 
 
 class DiffRefs(Struct):
@@ -66,6 +67,11 @@ class GitLabIssue(Struct, kw_only=True):
     description: str | None = None
     author: GitLabUser | None = None
     labels: list[str] = []
+    confidential: bool | None = False
+
+    def to_issue(self) -> pulls.Issue:
+        author, is_open = to_user(self.author), self.state == "opened"
+        return pulls.Issue(self.title, self.description or "", self.web_url, author, is_open, tuple(self.labels))
 
 
 class MergeRequest(GitLabIssue, kw_only=True):

@@ -21,6 +21,7 @@ class RepoDetails(Struct, frozen=True):
     default_branch: str
     is_private: bool = True
     resolves_outdated: bool = False  # GitLab only: a push resolves the threads that it outdates.
+    hides_issues: bool = False  # GitLab only: people outside the project may read its code, but not its issues.
 
 
 class ThreadedForge(BaseForge):

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from nitless.core import events
 from nitless.core.errors import NotFound
 from nitless.core.events import ThreadPosition, Topic
-from nitless.core.pulls import Comment, Issue, PostedReview, PullRef, Thread, User
+from nitless.core.pulls import Comment, Issue, PostedReview, Pull, PullRef, RepoRef, Thread, User
 from nitless.forges.api import Api
 from nitless.forges.comment_events import as_event
 from nitless.forges.threaded.base import ThreadedForge
@@ -71,6 +71,10 @@ class ThreadedComments(ThreadedForge):
     async def issue(self, topic: Topic) -> Issue:
         pull = await self.pull(_pull_of(topic))
         return Issue(pull.title, pull.body, pull.url, pull.author, pull.is_open)
+
+    async def linked_issue(self, pull: Pull, repo: RepoRef, number: int) -> Issue | None:
+        """Bitbucket has no issues."""
+        return None
 
     async def topic_comments(self, topic: Topic) -> list[Comment]:
         return _top_level_comments(await self._topic_notes(topic))
