@@ -29,8 +29,8 @@ def size(part):
     return sum(map(cost, part.excerpts)) + sum(map(estimate_tokens, part.notes))
 
 
-def test_a_hunk_has_real_numbers_and_its_short_definition_whole(work):
-    lines = ["x = 0", "", "def f(a):", *(f"    a += {n}" for n in range(10)), "    return a", "", "y = 1", ""]
+def test_a_hunk_in_a_large_file_has_real_numbers_and_its_short_definition_whole(work):
+    lines = ["x = 0", "", "def f(a):", *(f"    a += {n}" for n in range(10)), "    return a", "", *["y = 1"] * 2000]
     files = {"a.py": "\n".join(lines)}
 
     text = shown(context_of(work, files, edit(files, "a.py", "a += 5\n", "a -= 5\n")), "diff")["a.py"]
@@ -41,7 +41,7 @@ def test_a_hunk_has_real_numbers_and_its_short_definition_whole(work):
 
 
 def test_a_long_definition_is_trimmed_to_its_header_and_the_lines_near_the_edit(work):
-    files = {"a.py": "class A:\n    def f(self):\n" + "".join(f"        step({n})\n" for n in range(300))}
+    files = {"a.py": "class A:\n    def f(self):\n" + "".join(f"        step({n})\n" for n in range(900))}
 
     text = shown(context_of(work, files, edit(files, "a.py", "        step(200)\n", "")), "diff")["a.py"]
 
@@ -296,7 +296,9 @@ def test_a_definition_that_the_parser_cannot_see_is_still_traced(work):
 
 
 def test_a_member_that_new_lines_read_is_shown_but_a_namesake_test_is_not(work):
-    own = "class A:\n    def _len(self):\n        return 7\n" + "\n" * 50 + "    def f(self):\n        pass\n"
+    own = (
+        "class A:\n    def _len(self):\n        return 7\n" + "    x = 1\n" * 2000 + "    def f(self):\n        pass\n"
+    )
     test = "class T:\n    def test_no_items(self):\n        pass\n"
     files = {"a.py": own, "tests/test_one.py": test, "tests/test_two.py": test}
     after = edit(files, "a.py", "pass", "return self._len") | edit(files, "tests/test_one.py", "pass", "check()")

@@ -6,6 +6,7 @@ import pytest
 
 from nitless.config.settings import Settings
 from nitless.context.lookup_tools import LookupTools
+from nitless.core.change import FileDiff
 from nitless.core.ignore import withheld
 from nitless.llm.messages import ToolCall
 from tests.analysis.changes import context_of
@@ -31,7 +32,9 @@ def test_no_look_up_shows_it_unless_it_is_part_of_the_change(work):
     asked |= {name: {"name": "database_password"} for name in ("find_uses", "find_definition")}
 
     def shown(*changed):
-        lookups = LookupTools(work.repo, commit, Settings(), changed)
+        lookups = LookupTools(
+            work.repo, commit, Settings(), [FileDiff(p, p, "added", None, "1", None, "100644") for p in changed]
+        )
         return "".join(lookups.run(ToolCall("1", name, json.dumps(given))) for name, given in asked.items())
 
     assert "main.py" in shown() and "canary" not in shown()

@@ -302,8 +302,8 @@ async def test_a_defect_that_two_parts_report_gets_one_second_look_after_every_p
 
     report = await review({"AGENTS.md": "Call compute once.\n"}, edit, context_budget_tokens=2000, verify=True)
 
-    assert ["Candidate findings" in seen.text for seen in model.requests] == [False, False, False, True]
-    assert (titles(report), reasons(report)) == ([], ["duplicate", "duplicate", "refuted"])
+    assert ["Candidate findings" in seen.text for seen in model.requests] == [False, False, False, False, True]
+    assert (titles(report), reasons(report)) == ([], [*["duplicate"] * 3, "refuted"])
 
 
 async def test_a_refuted_finding_takes_no_place_under_the_cap(review, model):

@@ -1,28 +1,40 @@
 """Read-only tools with which a model looks at the code of one commit."""
 
 import posixpath
-from collections.abc import Iterable
+import re
+import threading
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta, Struct
 
+from nitless.analysis.syntax.line_patterns import is_comment, is_import, looks_like_definition
 from nitless.analysis.syntax.outline import definitions
 from nitless.config.settings import Settings
+from nitless.core.change import FileDiff
 from nitless.core.ignore import withheld
-from nitless.core.secrets import redact
-from nitless.core.text import clip, split_lines
+from nitless.core.secrets import is_secret_file, redact
+from nitless.core.text import clip, count, decode, split_lines
 from nitless.git.repo import Repo
 from nitless.git.search import CommitFiles, Hit
+from nitless.git.text_index import SearchFailed, SearchMode, TextIndex
 from nitless.llm.messages import Tool, ToolCall
 
 MAX_RESULT_CHARS = 16_000
 _MAX_LINES = 400
 _MAX_WIDTH = 300
-_MAX_HITS = 60
+_MAX_HITS = 40
+_MAX_HITS_COUNTED = 1000
+_FEW_HITS = 6  # So few are shown with the lines around them, which saves a round.
+_AROUND_HIT = 4
 _MAX_FILES_PARSED = 40
+_MAX_DEFINITIONS = 5
 _MAX_DEFINITION_LINES = 120
+_MAX_ENTRIES = 200
+_UNREADABLE = "That is not a text file that you may read. Paths start at the repository's root."
 
 SearchText = Annotated[str, Meta(min_length=2, max_length=200)]
 
@@ -36,10 +48,15 @@ class _Read(Struct):
 class _Search(Struct):
     text: SearchText
     folder: str | None = None
+    regex: bool | None = None
 
 
 class _Name(Struct):
     name: SearchText
+
+
+class _Folder(Struct):
+    folder: str = "."
 
 
 def _tool(name: str, description: str, required: str, /, **optional: str) -> Tool:
@@ -47,89 +64,177 @@ def _tool(name: str, description: str, required: str, /, **optional: str) -> Too
     return Tool(name, description, {"type": "object", "properties": properties, "required": [required]})
 
 
+_RANGE = {"start_line": "integer", "end_line": "integer"}
 TOOLS = (
-    _tool("read_file", "Read lines of a file at the head commit.", "path", start_line="integer", end_line="integer"),
-    _tool("search", "Find the lines that hold this exact text.", "text", folder="string"),
-    _tool("find_definition", "Show where a function, type or constant is defined.", "name"),
+    _tool("read_file", "Read lines of a file at the head commit.", "path", **_RANGE),
+    _tool(
+        "search",
+        "Find the lines that hold this exact text, or with `regex` that match this Perl pattern. "
+        "`folder` may also name one file.",
+        "text",
+        folder="string",
+        regex="boolean",
+    ),
+    _tool("find_definition", "Show the code of a function, type or constant, such as `Cart.total`.", "name"),
     _tool("find_uses", "List the lines that use a name.", "name"),
+    _tool("list_folder", "List a folder's files and subfolders. The root is `.`.", "folder"),
 )
+REVIEW_TOOLS = (*TOOLS, _tool("read_old_file", "Read lines of a file as it was before the change.", "path", **_RANGE))
 
 
 class LookupTools:
-    """Runs a model's tool calls against one commit. `seen` collects the paths that the results showed."""
+    """Runs tool calls against one commit. `changed` are the files of the change under review, if there is one."""
 
-    def __init__(self, repo: Repo, commit: str, settings: Settings, near: Iterable[str] = ()) -> None:
-        self._repo, self._commit, self._settings, self._near = repo, commit, settings, list(near)
-        self.seen: set[str] = set()
+    def __init__(self, repo: Repo, commit: str, settings: Settings, changed: Sequence[FileDiff] = ()) -> None:
+        self._repo, self._commit, self._settings = repo, commit, settings
+        self._changed = {path: file for file in changed for path in (file.old_path, file.path)}
+        self._is_withheld = withheld(settings.ignore, self._changed)
+        self._indexes: dict[str, TextIndex] = {}  # By folder.
+        self._masked: dict[str, list[str]] = {}
+        self._shown: set[str] = set()
+        self._lock = threading.Lock()
 
-    def run(self, call: ToolCall) -> str:
-        try:
-            match call.name:
-                case "read_file":
-                    result = self._read(_arguments(call, _Read))
-                case "search":
-                    result = self._search(_arguments(call, _Search))
-                case "find_definition":
-                    result = self._definition(_last_part(_arguments(call, _Name).name))
-                case "find_uses":
-                    result = self._listing(self._grep(_last_part(_arguments(call, _Name).name), whole_words=True))
-                case _:
-                    result = f"There is no such tool. Use one of: {', '.join(tool.name for tool in TOOLS)}."
-        except (msgspec.MsgspecError, RecursionError) as error:
-            result = f"Bad arguments: {error}"
-        return clip(result, MAX_RESULT_CHARS)
+    def run(self, call: ToolCall, seen: set[str] | None = None) -> str:
+        """The paths that the result shows are added to `seen`."""
+        with self._lock:
+            self._shown = set() if seen is None else seen
+            try:
+                return clip(self._run(call), MAX_RESULT_CHARS)
+            except (msgspec.MsgspecError, RecursionError) as error:
+                return f"Bad arguments: {error}"
+            except SearchFailed as error:
+                return f"The search failed: {clip(str(error), _MAX_WIDTH)}. Try a simpler one."
+
+    def close(self) -> None:
+        """Deletes the temporary files now. Otherwise they go when this object does."""
+        while self._indexes:
+            self._indexes.popitem()[1].close()
+
+    def _run(self, call: ToolCall) -> str:
+        match call.name:
+            case "read_file":
+                return self._read(_arguments(call, _Read))
+            case "read_old_file":
+                return self._read_old(_arguments(call, _Read))
+            case "search":
+                search = _arguments(call, _Search)
+                return self._search(search.text, "regex" if search.regex else "text", _prefix(search.folder))
+            case "find_definition":
+                return self._definition(*_owner_and_name(_arguments(call, _Name).name))
+            case "find_uses":
+                return self._search(_owner_and_name(_arguments(call, _Name).name)[1], "word")
+            case "list_folder":
+                return self._list(_prefix(_arguments(call, _Folder).folder))
+        return f"There is no such tool. Use one of: {', '.join(tool.name for tool in TOOLS)}."
 
     @cached_property
     def _files(self) -> CommitFiles:
-        return CommitFiles(self._repo, self._commit, self._settings, self._near)
+        return CommitFiles(self._repo, self._commit, self._settings, self._changed)
 
     def _read(self, request: _Read) -> str:
         path = posixpath.normpath(request.path)
-        is_withheld = withheld(self._settings.ignore, self._near)(path)
-        text = None if is_withheld else self._repo.read(self._commit, [path]).get(path)
-        if text is None or "\0" in text:
-            return "That is not a text file that you may read. Paths start at the repository's root."
-        first = max(request.start_line or 1, 1)
-        return self._lines(path, text, first, min(request.end_line or 10**9, first + _MAX_LINES - 1))
+        if path not in self._masked:
+            text = None if self._is_withheld(path) else self._repo.read(self._commit, [path]).get(path)
+            if text is None or "\0" in text:
+                return _UNREADABLE
+            self._masked[path] = _masked_lines(path, text)
+        return self._rows(path, self._masked[path], request.start_line, request.end_line)
 
-    def _search(self, request: _Search) -> str:
-        folder = posixpath.normpath(request.folder or ".").strip("/")
-        prefix = "" if folder in ("", ".") else f"{folder}/"
-        return self._listing(self._grep(request.text, whole_words=False, prefix=prefix))
+    def _read_old(self, request: _Read) -> str:
+        """Only a reviewed file's old text is read: an ignored file may have had another name."""
+        file = self._changed.get(posixpath.normpath(request.path))
+        if file is None:
+            return self._read(request)
+        if file.old_blob is None:
+            return "The change adds this file."
+        paths = (file.old_path, file.path)
+        data = None if any(map(self._is_withheld, paths)) else self._repo.blobs([file.old_blob]).get(file.old_blob)
+        if data is None or b"\0" in data:
+            return _UNREADABLE
+        lines = _masked_lines(next(filter(is_secret_file, paths), file.old_path), decode(data))
+        return f"Before the change: {self._rows(file.path, lines, request.start_line, request.end_line)}"
 
-    def _definition(self, name: str) -> str:
-        hits = self._grep(name, whole_words=True)
-        paths = list(dict.fromkeys(hit.path for hit in hits))[:_MAX_FILES_PARSED]
-        shown = [
-            self._lines(path, text, found.start, min(found.end, found.start + _MAX_DEFINITION_LINES))
-            for path, text in self._files.read(paths).items()
-            for found in definitions(path, text)
-            if found.name == name
-        ]
-        return "\n\n".join(shown[:5]) or f"No definition was found. The name appears here:\n{self._listing(hits)}"
+    def _list(self, prefix: str) -> str:
+        inside = (path.removeprefix(prefix) for path in self._files.paths if path.startswith(prefix))
+        sizes = Counter("".join(path.partition("/")[:2]) for path in inside)
+        rows = [f"{name} ({count(size, 'file')})" if name[-1] == "/" else name for name, size in sorted(sizes.items())]
+        if len(rows) > _MAX_ENTRIES:
+            rows[_MAX_ENTRIES:] = [f"{len(rows) - _MAX_ENTRIES:,} more are left out."]
+        return "\n".join(rows) or "There is no such folder."
 
-    def _grep(self, term: str, *, whole_words: bool, prefix: str = "") -> list[Hit]:
-        found = self._files.grep([term], whole_words=whole_words, only=lambda path: f"{path}/".startswith(prefix))
-        return found.hits[term]
+    def _definition(self, owner: str, name: str) -> str:
+        hits = self._index("").search(name, "word", "", _MAX_HITS_COUNTED)
+        code = [hit for hit in hits if not (is_comment(hit.text) or is_import(hit.text))]
+        likely = [hit for hit in code if looks_like_definition(hit.text, name)]
+        for candidates in (likely, code):  # Parsing is slow, so the likely files are tried alone first.
+            paths = list(dict.fromkeys(hit.path for hit in candidates))[:_MAX_FILES_PARSED]
+            texts = self._files.read(paths)
+            found = [(path, each) for path in texts for each in definitions(path, texts[path]) if each.name == name]
+            if found := [(path, each) for path, each in found if owner and each.owner == owner] or found:
+                self._load(path for path, _ in found[:_MAX_DEFINITIONS])
+                shown = [
+                    self._rows(path, self._masked[path], each.start, min(each.end, each.start + _MAX_DEFINITION_LINES))
+                    for path, each in found[:_MAX_DEFINITIONS]
+                ]
+                others = ", ".join(f"{path}:{each.line}" for path, each in found[_MAX_DEFINITIONS:_MAX_HITS])
+                return "\n\n".join([*shown, f"Also defined at {others}."] if others else shown)
+        return f"No definition was found. The name appears here:\n{self._search(name, 'word')}"
 
-    def _listing(self, hits: list[Hit]) -> str:
-        shown = hits[:_MAX_HITS]
-        texts = self._files.read(list({hit.path for hit in shown}))
-        lines = {path: _masked_lines(path, text) for path, text in texts.items()}
-        self.seen.update(lines)
-        rows = [
-            f"{hit.path}:{hit.line}: {clip(line.strip(), _MAX_WIDTH)}"
-            for hit in shown
-            for line in lines.get(hit.path, [])[hit.line - 1 : hit.line]
-        ]
-        if len(hits) > _MAX_HITS:
-            rows.append(f"At least {len(hits) - _MAX_HITS} more lines are left out.")
-        return "\n".join(rows) or "Nothing was found."
+    def _index(self, prefix: str) -> TextIndex:
+        """In a repository too large for one index, a folder gets its own."""
+        if prefix and not self._index("").left_out:
+            prefix = ""
+        if prefix not in self._indexes:
+            for earlier in [folder for folder in self._indexes if folder]:
+                self._indexes.pop(earlier).close()
+            paths = [path for path in self._files.paths if f"{path}/".startswith(prefix)]
+            self._indexes[prefix] = TextIndex(self._repo, self._files, paths)
+        return self._indexes[prefix]
 
-    def _lines(self, path: str, text: str, first: int, last: int) -> str:
-        lines = _masked_lines(path, text)
-        self.seen.add(path)
-        rows = [f"{number} {clip(line, _MAX_WIDTH)}" for number, line in enumerate(lines[first - 1 : last], first)]
+    def _search(self, pattern: str, mode: SearchMode, prefix: str = "") -> str:
+        index = self._index(prefix)
+        hits = index.search(pattern, mode, prefix, _MAX_HITS_COUNTED)
+        shown, rest = hits[:_MAX_HITS], hits[_MAX_HITS:]
+        self._load(hit.path for hit in shown)
+        shown = [hit for hit in shown if self._is_visible(hit, pattern, mode)]
+        self._shown.update(hit.path for hit in shown)
+        rows = self._listing(shown, _AROUND_HIT if len(hits) <= _FEW_HITS else 0) or ["Nothing was found."]
+        if rest:
+            files = Counter(hit.path for hit in rest)
+            where = ", ".join(f"{path} ({number})" for path, number in files.most_common(10))
+            rows.append(f"At least {len(rest)} more lines are left out, most of them in {where}.")
+        if index.left_out:
+            rows.append(f"The farthest {count(index.left_out, 'file')} were not searched. Name a folder.")
+        return "\n".join(rows)
+
+    def _is_visible(self, hit: Hit, pattern: str, mode: SearchMode) -> bool:
+        """A match inside a masked value is not listed, or a series of searches could spell the value out."""
+        line = self._masked[hit.path][hit.line - 1] if hit.line <= len(self._masked[hit.path]) else ""
+        return line.startswith(hit.text.rstrip("\ufffd")) if mode == "regex" else pattern in line
+
+    def _listing(self, hits: Sequence[Hit], around: int) -> list[str]:
+        rows = []
+        for path in dict.fromkeys(hit.path for hit in hits):
+            lines, matched = self._masked[path], {hit.line for hit in hits if hit.path == path}
+            near = {number + step for number in matched for step in range(-around, around + 1)}
+            for number in sorted(number for number in near if 0 < number <= len(lines)):
+                text = clip((lines[number - 1] if around else lines[number - 1].lstrip()).rstrip(), _MAX_WIDTH)
+                if number in matched:
+                    rows.append(f"{path}:{number}: {text}")
+                elif text:
+                    rows.append(f"{number} {text}")
+            rows += [""] if around and path != hits[-1].path else []
+        return rows
+
+    def _load(self, paths: Iterable[str]) -> None:
+        texts = self._files.read({path for path in paths if path not in self._masked})
+        self._masked |= {path: _masked_lines(path, text) for path, text in texts.items()}
+
+    def _rows(self, path: str, lines: Sequence[str], first: int | None, last: int | None) -> str:
+        self._shown.add(path)
+        first = max(first or 1, 1)
+        wanted = lines[first - 1 : min(last or len(lines), first + _MAX_LINES - 1)]
+        rows = [f"{number} {clip(line, _MAX_WIDTH)}" for number, line in enumerate(wanted, first) if line.strip()]
         return "\n".join([f"{path} ({len(lines)} lines)", *rows])
 
 
@@ -142,5 +247,11 @@ def _arguments(call: ToolCall, kind: type[Any]) -> Any:
     return msgspec.json.decode(call.arguments, type=kind, strict=False)
 
 
-def _last_part(name: str) -> str:
-    return name.replace("::", ".").removesuffix("()").rpartition(".")[2]
+def _prefix(folder: str | None) -> str:
+    folder = posixpath.normpath(folder or ".").strip("/")
+    return "" if folder in ("", ".") else f"{folder}/"
+
+
+def _owner_and_name(qualified: str) -> tuple[str, str]:
+    owner, name = ["", *re.split(r"\.|::", qualified.removesuffix("()"))][-2:]
+    return owner, name or qualified

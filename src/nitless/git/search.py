@@ -66,7 +66,7 @@ class CommitFiles:
         self.missing: list[str] = []
         self.sizes: dict[str, int] = {}
         self._measured: set[str] = set()
-        self._readable(self.paths[:_BATCH_FILES])
+        self.readable(self.paths[:_BATCH_FILES])
 
     def grep(
         self,
@@ -94,7 +94,7 @@ class CommitFiles:
             terms_in, reached, last = _term_finder(wanted, whole_words), len(batch), batch[0]
             passed_over = Counter[str]()
             try:
-                with closing(self._lines(self._readable(batch), wanted, whole_words, deadline)) as lines:
+                with closing(self._lines(self.readable(batch), wanted, whole_words, deadline)) as lines:
                     for path, number, text in lines:
                         # Starting again without a crowded term is cheaper than reading all of its hits.
                         if path != last and passed_over.total() > max_hits:
@@ -120,7 +120,8 @@ class CommitFiles:
         blobs = self._repo.measured_blobs({blob: self.sizes[path] for path, blob in ids.items()})
         return {path: decode(blobs[blob]) for path, blob in ids.items()}
 
-    def _readable(self, paths: Sequence[str]) -> list[str]:
+    def readable(self, paths: Sequence[str]) -> list[str]:
+        """Those of the paths that are in this clone and within the size limit."""
         if new := [path for path in paths if path not in self._measured]:
             ids = "".join(f"{self.blobs[path]}\n" for path in new).encode()
             rows = self._repo.run("cat-file", "--batch-check=%(objectsize)", "--buffer", stdin=ids).splitlines()
@@ -153,7 +154,7 @@ class CommitFiles:
                     command, env=self._repo.env | env, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
                 ) as process:
                     try:
-                        for row in _rows(process, deadline):
+                        for row in output_rows(process, deadline):
                             name, number, text = row.split(b"\0", 2)
                             yield paths[int(name[-5:])], int(number), decode(text)
                         if process.wait() in (0, 1):
@@ -163,7 +164,8 @@ class CommitFiles:
             raise TimeoutError  # Git gave up, which leaves the same files unsearched.
 
 
-def _rows(process: subprocess.Popen[bytes], deadline: float) -> Iterator[bytes]:
+def output_rows(process: subprocess.Popen[bytes], deadline: float) -> Iterator[bytes]:
+    """The lines that a process prints. Raises TimeoutError at the deadline."""
     assert process.stdout
     pending = bytearray()
     poller = select.poll()

@@ -42,5 +42,6 @@ class ReviewInput(Struct, frozen=True, kw_only=True):
 
     # `review_change` fills in the rest.
     model: Model | None = None  # Without one, only the structural pass runs.
+    second_model: Model | None = None  # For the second pass of a deep review. Without one, `model` makes it.
     checks: Sequence[CheckResult] = ()
     progress: Callable[[str], None] = no_progress

@@ -2,11 +2,13 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import closing
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from nitless.config.settings import Settings
+from nitless.context.lookup_tools import LookupTools
 from nitless.core.reason import STRUCTURE_ONLY, Reason
 from nitless.core.report import Report, Usage
 from nitless.core.secrets import STILL_TO_ROTATE
@@ -14,6 +16,7 @@ from nitless.llm.budget import Budget
 from nitless.llm.endpoint import Endpoint, choose_endpoint
 from nitless.review.coverage import ModelSkip, coverage_of
 from nitless.review.engine.builtin import BuiltinEngine
+from nitless.review.engine.merge_passes import merge_passes
 from nitless.review.engine.planning import plan_requests
 from nitless.review.engine.result import EngineResult
 from nitless.review.engine.verification import verify_findings
@@ -67,6 +70,9 @@ async def _run_steps(review: ReviewInput, runtime: Runtime, endpoint: Endpoint |
     model = runtime.new_model(endpoint, settings, budget, runtime.http) if endpoint else None
     history = replace(review.history, reviewed=None) if runtime.full else review.history
     review = replace(review, model=model, history=history, progress=runtime.progress)
+    if endpoint and settings.effort == "deep" and settings.second_model:
+        second = runtime.new_model(replace(endpoint, model=settings.second_model), settings, budget, runtime.http)
+        review = replace(review, second_model=second)
 
     if revisions.base == revisions.head or not _has_optional_steps(settings, runtime):
         report = await find_defects(review, on_planned=runtime.release_slot)
@@ -109,16 +115,21 @@ async def find_defects(
     if on_planned:
         on_planned()
 
-    if why_no_model or not review.model or not plan.context.parts:
-        result = EngineResult(context=plan.context)
-    elif engine:
-        result = await engine(review, plan, code)
-    else:
-        result = await BuiltinEngine(review, review.model, plan, code, prior).read()
-    coverage = coverage_of(review, result, focus, why_no_model)
+    change = review.change
+    with closing(LookupTools(review.repo, change.revisions.head, review.settings, change.files)) as lookups:
+        if why_no_model or not review.model or not plan.context.parts:
+            result = EngineResult(context=plan.context)
+        elif engine:
+            result = await engine(review, plan, code)
+        else:
+            result = await BuiltinEngine(review, review.model, lookups, plan, code, prior).read()
+        coverage = coverage_of(review, result, focus, why_no_model)
 
-    findings = await asyncio.to_thread(filter_findings, result, prior, code, review.settings, coverage.complete_sources)
-    findings = await verify_findings(review, findings, result.conversations)
+        findings = await asyncio.to_thread(
+            filter_findings, result, prior, code, review.settings, coverage.complete_sources
+        )
+        findings = await merge_passes(review, findings, result.only_second_pass)
+        findings = await verify_findings(review, findings, result.conversations)
     findings = apply_max_findings(findings, prior, review.settings.max_findings, coverage.complete_sources)
     return build_report(review, prior, result, coverage, findings)
 

@@ -1,10 +1,11 @@
 """Fill a part with the highest-ranked locations, up to the point where more would not help."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from nitless.analysis.paths import is_doc
-from nitless.analysis.syntax.line_patterns import is_comment
+from nitless.analysis.syntax.line_patterns import indent, is_comment
 from nitless.analysis.tracing.head_code import HeadCode
 from nitless.config.settings import Settings
 from nitless.context.layout.numbered_lines import MAX_WIDTH, headers, numbered, statement_end
@@ -12,10 +13,13 @@ from nitless.context.ranking.locations import MIN_SCORE, RankedLocation
 from nitless.core.context import Excerpt
 from nitless.core.text import CHARS_PER_TOKEN, count
 
-_BACKGROUND_TOKENS = 2500  # The most for locations that are not `is_strong`.
-_MARGIN_TOKENS = 2500  # Past this, a strong location gets no surrounding lines.
-_MAX_TOKENS = 6000  # The most for all locations.
-_DEFINITION_LINES = 20
+_BACKGROUND_TOKENS = 4500  # The most for locations that are not `is_strong`.
+_MARGIN_TOKENS = 3500  # Past this, a strong location gets no surrounding lines.
+_MAX_TOKENS = 7500  # The most for all locations.
+_DEFINITION_LINES = 30
+_TYPE_LINES = 300  # How far a type is read for its members.
+_RESULT_LINES = 12  # How far below a call the use of its result is looked for.
+_ASSIGNED = re.compile(r"(\w+)(?:, \w+)*(?:: [\w.<>\[\]]+)? :?= ")
 _MAX_LOCATIONS = 600
 _BATCH_SIZE = 15
 _MAX_REASONS = 3
@@ -85,10 +89,14 @@ class Packer:
             while first > max(line - 4, 1) and is_comment(lines[first - 2]):
                 first -= 1
             numbers = set(range(first, statement_end(lines, line, _DEFINITION_LINES if with_margin else 2) + 1))
+            if location.is_type and with_margin and (members := _members(lines, line)):
+                numbers = {*range(first, line + 1), *members}
         else:
             margin = _margin(location) if with_margin else 0
             is_open = lines[line - 1].count("(") > lines[line - 1].count(")")
             last = max(line + margin, statement_end(lines, line, 8 if with_margin else 3) if is_open else line)
+            if location.is_use and with_margin:
+                last = max(last, _last_use_of_result(lines, line))
             numbers = set(range(max(line - margin, 1), min(last, len(lines)) + 1))
         numbers.update(headers(lines, line))
         numbers -= self._shown.get(location.path, set()) | self._lines.get(location.path, set())
@@ -108,6 +116,35 @@ class Packer:
     def _excerpt(self, path: str) -> Excerpt:
         text = "\n".join(numbered(self._code.lines(path), self._lines[path], _width(path)))
         return Excerpt("doc" if is_doc(path) else "code", path, "; ".join(self._reasons[path][:_MAX_REASONS]), text)
+
+
+def _members(lines: Sequence[str], line: int) -> list[int]:
+    """For a type too long to show whole, the first line of each member. Comments and docstrings are left out."""
+    end = statement_end(lines, line, _TYPE_LINES)
+    if end - line <= _DEFINITION_LINES // 2:
+        return []
+    body, in_docstring = [], False
+    for number, text in enumerate(lines[line:end], line + 1):
+        quotes = text.count('"""')
+        if re.search(r"\w", text) and not (in_docstring or quotes or is_comment(text)):
+            body.append(number)
+        in_docstring ^= quotes == 1
+    depth = indent(lines[body[0] - 1]) if body else 0
+    if depth <= indent(lines[line - 1]) and body[1:]:  # A label such as `public:`.
+        depth = indent(lines[body[1] - 1])
+    return [number for number in body if indent(lines[number - 1]) <= depth][:_DEFINITION_LINES]
+
+
+def _last_use_of_result(lines: Sequence[str], line: int) -> int:
+    """Where a caller keeps the result in a variable, what it then does with it shows what it expects."""
+    assigned = _ASSIGNED.search(lines[line - 1][:MAX_WIDTH])
+    last = line
+    for number, text in enumerate(lines[line : line + _RESULT_LINES] if assigned else (), line + 1):
+        if text.strip() and indent(text) < indent(lines[line - 1]):
+            break
+        if assigned and assigned[1] in re.findall(r"\w+", text[:MAX_WIDTH]):
+            last = number
+    return last
 
 
 def _margin(location: RankedLocation) -> int:

@@ -10,6 +10,7 @@ from nitless.context.layout import priority_docs
 from nitless.context.layout.numbered_lines import describe
 from nitless.context.layout.packing import Packer
 from nitless.context.layout.splitting import DiffPiece, cost, total_cost, widen
+from nitless.context.layout.whole_code import show_whole
 from nitless.context.ranking.locations import RankedLocation
 from nitless.core.change import Change
 from nitless.core.context import Excerpt, Part
@@ -41,11 +42,12 @@ class PartBuilder(Struct, kw_only=True):
         new_files = {p.excerpt.path for p in pieces if p.is_whole and p.edited.file.status == "added"}
         docs = [doc for doc in self.docs if doc.path not in new_files]
         reserved = min(sum(map(cost, docs)), int(self.tokens * priority_docs.RESERVED_SHARE), room)
-        whole_docs = [doc.path for doc in priority_docs.fit(docs, reserved) if doc in docs]
+        whole_docs = [doc.path for doc in priority_docs.fit(docs, reserved) if priority_docs.is_whole(doc)]
 
         lines = {path: self.code.lines(path) for path in paths if self.code.has_read(path)}
         before = total_cost(pieces)
         shown = widen(pieces, lines, (room - reserved) // 2)
+        whole = show_whole(self.code, pieces, shown, (room - reserved) // 2 - (total_cost(pieces) - before))
         room -= total_cost(pieces) - before
 
         # A file that was only moved has no part of its own, so its related code goes in the first part.
@@ -54,7 +56,8 @@ class PartBuilder(Struct, kw_only=True):
         packer = Packer(self.code, self.settings, shown, {*self.shown_docs, *whole_docs})
         related = packer.pack(locations, room - reserved - min(100, room // 8))
         room -= sum(map(cost, related))
-        for note in packer.left_out(locations, self.crowded):
+        in_full = [f"Shown in full: {', '.join(whole[:_MAX_LISTED])}."] if whole else []
+        for note in (*packer.left_out(locations, self.crowded), *in_full):
             if estimate_tokens(note) <= room - reserved:
                 notes.append(note)
                 room -= estimate_tokens(note)

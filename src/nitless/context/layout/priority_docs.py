@@ -1,11 +1,12 @@
 """The documents that a review always reads."""
 
+import re
 from collections.abc import Collection, Iterator, Sequence
 from itertools import chain
 
 from nitless.analysis.paths import spellings
 from nitless.config.settings import Settings
-from nitless.context.layout.numbered_lines import GAP, MAX_DATA_WIDTH, numbered
+from nitless.context.layout.numbered_lines import GAP, MAX_DATA_WIDTH, MAX_WIDTH, numbered
 from nitless.context.layout.splitting import cost
 from nitless.core.change import Change
 from nitless.core.context import Excerpt
@@ -14,6 +15,9 @@ from nitless.core.text import CHARS_PER_TOKEN, split_lines
 from nitless.git.repo import Repo
 
 RESERVED_SHARE = 0.1  # Their share of a part, which related files cannot take.
+_README_TOKENS = 400  # Of the default README. Its start says what the project is, and the rest seldom helps.
+_BADGE_OR_LINK = re.compile(r"\s*(?:\[?!\[|<[/!a-z]|&nbsp;|\[[^\]]+\]: |[-*] \[[^\]]+\]\(#)")
+_WHY = "priority doc"
 _CUT_NOTE = f"\n{GAP} The rest does not fit."
 
 
@@ -22,6 +26,7 @@ def load(repo: Repo, change: Change, settings: Settings, shown: Collection[str])
     wanted = [spellings(name) for name in settings.priority_docs]
     found = repo.read_through_links(change.revisions.head, chain.from_iterable(wanted))
     ignored = withheld(settings.ignore, {file.path for file in change.files})
+    is_default = settings.priority_docs == Settings().priority_docs
     docs = {}
     for paths in wanted:
         asked = next((form for form in paths if form in found), None)
@@ -31,8 +36,15 @@ def load(repo: Repo, change: Change, settings: Settings, shown: Collection[str])
         if "\0" in text or any(ignored(name) or name in shown for name in (asked, path)):
             continue
         lines = split_lines(text.removeprefix("\ufeff"))
-        docs[path] = "\n".join(numbered(lines, range(1, len(lines) + 1), MAX_DATA_WIDTH))
-    return [Excerpt("priority_doc", path, "priority doc", text) for path, text in docs.items() if text]
+        if is_default:
+            lines = ["" if _BADGE_OR_LINK.match(line) else line for line in lines]
+        docs[path] = "\n".join(numbered(lines, range(1, len(lines) + 1), MAX_WIDTH if is_default else MAX_DATA_WIDTH))
+    excerpts = [Excerpt("priority_doc", path, _WHY, text) for path, text in docs.items() if text]
+    return list(fit(excerpts, _README_TOKENS)) if is_default else excerpts
+
+
+def is_whole(doc: Excerpt) -> bool:
+    return doc.why == _WHY
 
 
 def fit(docs: Sequence[Excerpt], tokens: int) -> Iterator[Excerpt]:
@@ -40,7 +52,7 @@ def fit(docs: Sequence[Excerpt], tokens: int) -> Iterator[Excerpt]:
     for index, doc in enumerate(sorted(docs, key=cost)):
         share = tokens // (len(docs) - index)
         if cost(doc) > share:
-            why = f"{doc.why}, cut short"
+            why = f"{_WHY}, cut short"
             chars = (share - cost(Excerpt(doc.kind, doc.path, why, _CUT_NOTE))) * CHARS_PER_TOKEN
             start = doc.text[: max(chars, 0)].rpartition("\n")[0]
             if not start:

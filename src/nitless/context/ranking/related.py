@@ -5,14 +5,14 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from nitless.analysis.languages.table import family_of
 from nitless.analysis.paths import is_doc, is_prose, is_sample, is_test
-from nitless.analysis.syntax.line_patterns import is_comment, is_distinctive, is_import, looks_like_definition
+from nitless.analysis.syntax.line_patterns import is_comment, is_distinctive, is_import
 from nitless.analysis.syntax.modules import module_name
 from nitless.analysis.tracing.head_code import HeadCode
 from nitless.analysis.tracing.search_terms import SearchTerm
 from nitless.analysis.tracing.symbols import EditedFile
 from nitless.analysis.tracing.trace import Trace, is_moved_or_deleted, path_terms
+from nitless.context.ranking.definitions import modules_of, rank_callee, rank_types
 from nitless.context.ranking.locations import RankedLocation, diversify
 from nitless.core.change import FileDiff
 from nitless.git.search import Hit
@@ -30,7 +30,8 @@ _SCORE_AND_REASON = {
 
 def rank_related(code: HeadCode, edited: Sequence[EditedFile], trace: Trace) -> Iterator[RankedLocation]:
     for term in trace.terms:
-        yield from _definition(trace, term) if term.kind == "called" else _other_users(trace, term)
+        yield from rank_callee(code, trace, term) if term.kind == "called" else _other_users(code, trace, term)
+    yield from rank_types(code, edited, trace)
     tests = _tests_by_filename(code)
     for file in edited:
         yield from _importers(trace, file.file)
@@ -47,22 +48,26 @@ def _own_callees(edited: EditedFile) -> Iterator[RankedLocation]:
             yield RankedLocation(path, callee.line, score, f"defines `{callee.name}`", callee.name, path, whole=True)
 
 
-def _definition(trace: Trace, term: SearchTerm) -> Iterator[RankedLocation]:
-    hits = (hit for hit in trace.older_hits(term.text) if family_of(hit.path) == family_of(term.origin))
-    found = [hit for hit in hits if not is_comment(hit.text) and looks_like_definition(hit.text, term.text)]
-    if found:
-        best = min(found, key=lambda hit: hit.text.rstrip().endswith(";"))  # A body says more than a prototype.
-        score = 22 if len(found) <= 2 else 22 / len(found)
-        yield RankedLocation(best.path, best.line, score, f"defines `{term.text}`", term.text, term.origin, whole=True)
-
-
-def _other_users(trace: Trace, term: SearchTerm) -> list[RankedLocation]:
+def _other_users(code: HeadCode, trace: Trace, term: SearchTerm) -> list[RankedLocation]:
+    if term.kind == "shared" and _is_incidental(code, term):
+        return []
     hits = [hit for hit in trace.older_hits(term.text) if not is_comment(hit.text)]
     base, why = _SCORE_AND_REASON[term.kind]
     rarity = 0 if term.text in trace.found.crowded else min(1, (6 / max(len(hits), 1)) ** 0.5)
     score, why = base * rarity, why.format(term.text)
     locations = [RankedLocation(h.path, h.line, score * _weight(h, term), why, term.text, term.origin) for h in hits]
+    if term.kind == "shared":  # The change reads this value, so the lines that produce it matter most.
+        assigns = re.compile(rf"""\b{re.escape(term.text)}\b["'\]]*(?:\s*[-+|&:]?=(?![=>])|: )""")
+        for hit, location in zip(hits, locations, strict=True):
+            if assigns.search(hit.text):
+                location.score, location.why = location.score * 1.5, f"sets `{term.text}`"
     return diversify(locations, 0.15)
+
+
+def _is_incidental(code: HeadCode, term: SearchTerm) -> bool:
+    """Other users say little about a name that only a test reads, an imported module, or one of its members."""
+    is_module = any(found.module == term.text for found in code.imports(term.origin))
+    return is_test(term.origin) or is_module or bool(modules_of(code, term.origin, term.text))
 
 
 def _weight(hit: Hit, term: SearchTerm) -> float:

@@ -1,11 +1,11 @@
 """Ask a model about one part of a change, and run its look-up tools until it answers."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TypeVar
 
-from nitless.context.lookup_tools import TOOLS, LookupTools
+from nitless.context.lookup_tools import REVIEW_TOOLS, LookupTools
 from nitless.core.context import Part
 from nitless.core.errors import InvalidReply
 from nitless.core.text import CHARS_PER_TOKEN, clip, estimate_tokens
@@ -16,39 +16,44 @@ from nitless.review.input import Model, ReviewInput
 
 T = TypeVar("T")
 
-_MAX_CALLS_PER_STEP = 8
+_MAX_CALLS_PER_ROUND = 16
+_MAX_ROUND_TOKENS = 10_000  # Every later request pays for them again.
 MAX_LOOKUP_TOKENS = 40_000
 _MIN_LOOKUP_TOKENS = 500
 _ANSWER_NOW = "No more look-ups are possible. Answer now."
+_CUT_NOTE = "\nThe rest did not fit in this turn."
 
 
 class Conversation:
-    """The opening messages and look-up tools for one part, shared by its phases and its verification."""
+    """The opening messages for one part and one model, shared by its phases and its verification."""
 
-    def __init__(self, review: ReviewInput, model: Model, background: PromptBackground, part: Part, label: str) -> None:
-        self.fence, self.label = Fence(), label
-        self._review, self._model = review, model
+    def __init__(
+        self,
+        review: ReviewInput,
+        model: Model,
+        lookups: LookupTools,
+        background: PromptBackground,
+        part: Part,
+        label: str,
+    ) -> None:
+        self.fence, self._label = Fence(), label
+        self.seen = {excerpt.path for excerpt in (*part.excerpts, *background.conventions)}
+        self._review, self._model, self._lookups = review, model, lookups
         self._opening = opening_messages(background, part, review.settings, self.fence)
-        self._lookups = LookupTools(review.repo, review.change.revisions.head, review.settings, part.changed_paths)
-        self._shown = {excerpt.path for excerpt in (*part.excerpts, *background.conventions)}
-
-    @property
-    def seen(self) -> set[str]:
-        return self._shown | self._lookups.seen
 
     async def ask(self, purpose: str, task: Message, parse: Callable[[ModelReply], T]) -> T:
-        purpose += self.label
+        purpose += self._label
         messages = [*self._opening, task]
-        steps = self._review.settings.explore_steps
-        tools = TOOLS if steps else ()
+        rounds = self._review.settings.lookup_rounds
+        tools = REVIEW_TOOLS if rounds else ()
         ceiling = _tokens(messages) + MAX_LOOKUP_TOKENS
-        step = 0
+        done = 0
         while True:
             room = min(ceiling, self._model.prompt_room()) - _tokens(messages)
-            is_last = step == steps or room < _MIN_LOOKUP_TOKENS
+            is_last = done == rounds or room < _MIN_LOOKUP_TOKENS
             request = ModelRequest(
-                purpose=f"{purpose}, after look-up {step}" if step else purpose,
-                messages=(*messages, Message("user", _ANSWER_NOW)) if is_last and step else tuple(messages),
+                purpose=f"{purpose}, after look-up {done}" if done else purpose,
+                messages=(*messages, Message("user", _ANSWER_NOW)) if is_last and done else tuple(messages),
                 tools=tools,
                 must_answer=is_last and bool(tools),
                 schema=SCHEMA,
@@ -57,14 +62,25 @@ class Conversation:
             if not isinstance(outcome, Message):
                 return outcome
             self._review.progress("Looking up more code")
-            messages += [outcome, *await asyncio.to_thread(self._look_up, outcome, room)]
-            step += 1
+            results = await asyncio.to_thread(self._look_up, outcome, min(room * 3 // 4, _MAX_ROUND_TOKENS))
+            messages += [outcome, *results]
+            done += 1
 
-    def _look_up(self, message: Message, room: int) -> list[Message]:
-        share = room * CHARS_PER_TOKEN * 3 // 4 // min(len(message.calls), _MAX_CALLS_PER_STEP)
-        results = [self.fence(clip(self._lookups.run(call), share)) for call in message.calls[:_MAX_CALLS_PER_STEP]]
+    def _look_up(self, message: Message, tokens: int) -> list[Message]:
+        found = [self._lookups.run(call, self.seen) for call in message.calls[:_MAX_CALLS_PER_ROUND]]
+        limit = _longest_allowed(found, tokens * CHARS_PER_TOKEN)
+        results = [self.fence(clip(text, limit)) + (_CUT_NOTE if len(text) > limit else "") for text in found]
         results += ["Not run: too many look-ups at once."] * (len(message.calls) - len(results))
         return [Message("tool", text, call_id=call.id) for call, text in zip(message.calls, results, strict=True)]
+
+
+def _longest_allowed(texts: Sequence[str], room: int) -> int:
+    """Short results stay whole, and the long ones share what is left."""
+    for index, length in enumerate(sorted(map(len, texts))):
+        if length > (share := room // (len(texts) - index)):
+            return share
+        room -= length
+    return max(map(len, texts))
 
 
 def _answer_or_calls(parse: Callable[[ModelReply], T], is_last: bool, reply: ModelReply) -> T | Message:

@@ -70,7 +70,7 @@ def opening_messages(
     rules = [f"- {rule.name}: {rule.text}" for rule in rules_for(part.changed_paths, settings.rules)]
     system = [
         prompt_text("system"),
-        prompt_text("tools") if settings.explore_steps else "",
+        prompt_text("tools") if settings.lookup_rounds else "",
         "\n".join(["The team's rules for these files:", *rules]) if rules else "",
         settings.review_instructions,
     ]
@@ -94,15 +94,21 @@ def opening_messages(
     return Message("system", instructions), Message("user", "\n\n".join(data), cache=True)
 
 
-def task_message(background: PromptBackground, phase: str | None, found: Sequence[Finding], fence: Fence) -> Message:
+def task_message(
+    background: PromptBackground, phase: str | None, found: Sequence[Finding], fence: Fence, approach: str = ""
+) -> Message:
+    """`approach` names a prompt that says how to read the change."""
     lines = [
         f"Review the change for {phase} only: {PHASES[phase]}." if phase else "Review the change.",
+        prompt_text(approach) if approach else "",
         prompt_text("issues") if background.description.issues else "",
         prompt_text("push") if background.pushed else "",
         prompt_text("earlier") if background.earlier else "",
     ]
     if found:
-        lines.append("Do not repeat these, found a moment ago:\n" + fence("\n".join(map(_one_line, found))))
+        lines.append(
+            "Do not repeat these, found a moment ago:\n" + fence("\n".join(map(_one_line, found[:MAX_EARLIER])))
+        )
     return Message("user", "\n\n".join(filter(None, lines)))
 
 

@@ -21,6 +21,7 @@ class EngineResult(Struct, kw_only=True):
     findings: list[Finding] = []
     dropped: list[DroppedFinding] = []
     conversations: dict[str, Conversation] = {}  # Where each finding was made, by its fingerprint.
+    only_second_pass: set[str] = set()  # The titles of the findings that only the second pass gave.
     fixed: set[str] = set()  # Earlier findings that the model says are fixed.
     upheld: set[str] = set()  # And those that it says still stand.
     seen: set[str] = set()  # The paths that the model was shown.
