@@ -108,6 +108,8 @@ inputs:
     description: "Let a clean, complete review approve."
   checks:
     description: "Commands that run in a sandbox on base and head."
+  stop_on_failed_check:
+    description: "Ask no model if the change breaks a check, or one cannot run."
   setup:
     description: "A command that runs before checks and proofs, such as an install."
   check_timeout_seconds:
@@ -266,6 +268,7 @@ runs:
         INPUT_VERDICTS: ${{ inputs.verdicts }}
         INPUT_AUTO_APPROVE: ${{ inputs.auto_approve }}
         INPUT_CHECKS: ${{ inputs.checks }}
+        INPUT_STOP_ON_FAILED_CHECK: ${{ inputs.stop_on_failed_check }}
         INPUT_SETUP: ${{ inputs.setup }}
         INPUT_CHECK_TIMEOUT_SECONDS: ${{ inputs.check_timeout_seconds }}
         INPUT_PROVE: ${{ inputs.prove }}

@@ -12,6 +12,7 @@ import time
 from pathlib import Path
 
 import pytest
+from ruff import find_ruff_bin
 
 from tests.programs import IS_ROOT, conda_prefix
 
@@ -24,6 +25,14 @@ def bubblewrap(monkeypatch):
     if sys.platform != "linux":
         pytest.skip("bubblewrap needs Linux")
     monkeypatch.setenv("PATH", f"{os.environ['PATH']}:{conda_prefix('bubblewrap') / 'bin'}")
+
+
+@pytest.fixture
+def ruff(bubblewrap, monkeypatch):
+    """Puts the real linter on PATH. Returns the folder that `sandbox_tools` must name for a sandbox to have it."""
+    folder = str(Path(find_ruff_bin()).parent)
+    monkeypatch.setenv("PATH", f"{os.environ['PATH']}:{folder}")
+    return folder
 
 
 @pytest.fixture(scope="session")

@@ -16,7 +16,8 @@ def compare(work, tmp_path):
     async def compare(before, after, trusted=True, base=None, **settings):
         base, head = base or work.commit(before), work.commit(after)
         settings = Settings(**{"checks": ("sh test.sh",)} | settings)
-        return await run_checks(work.repo, Revisions(base, head, base), settings, trusted=trusted, data_folder=tmp_path)
+        run = await run_checks(work.repo, Revisions(base, head, base), settings, trusted=trusted, data_folder=tmp_path)
+        return run.results
 
     return compare
 

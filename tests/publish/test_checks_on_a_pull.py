@@ -2,10 +2,12 @@
 
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 
 from tests.command import review_json
+from tests.fakes.model import finding, findings
 
 PRICES = "def total(prices):\n    return sum(prices)\n"
 BROKEN = "def total(prices):\n    return sum(prices[1:])\n"
@@ -53,7 +55,8 @@ def test_a_broken_test_blocks_with_its_output_until_it_is_fixed(gitea, work, mod
     assert [(check["base"], check["head"]) for check in report["checks"]] == [("pass", "fail")]
     assert "AssertionError: 3 != 5" in report["checks"][0]["output"]
     assert "AssertionError: 3 != 5" in posted(pull)
-    assert (standing(pull), model.requests) == (["request_changes"], [])
+    assert (standing(pull), pull.checks()[-1].state) == (["request_changes"], "failure")
+    assert "AssertionError: 3 != 5" in model.requests[0].text
 
     work.commit({"shop.py": f'"""Prices."""\n{PRICES}'})
     pull.push()
@@ -61,7 +64,7 @@ def test_a_broken_test_blocks_with_its_output_until_it_is_fixed(gitea, work, mod
 
     assert (report["status"], standing(pull)) == ("complete", ["approve"])
     assert pull.reviews()[0].dismissed
-    assert "python3 -m unittest" in model.requests[0].text
+    assert "python3 -m unittest" in model.requests[-1].text
 
 
 @pytest.mark.parametrize("role", ["maintainer", "bot"])
@@ -98,13 +101,46 @@ def test_a_base_that_was_red_already_is_not_blamed_nor_approved(gitea, work, mod
     assert (report["verdict"], report["findings"], standing(pull), len(model.requests)) == ("comment", [], [], 1)
 
 
-def test_a_runner_that_fails_gets_a_comment_and_no_model(gitea, work, model, review):
+def test_a_runner_that_fails_gets_a_comment_and_stops_the_model_only_if_asked(gitea, work, model, review):
     pull = open_pull(gitea, work, {".nitless.toml": 'checks = ["no-such-tool"]\n'}, {"other.py": "a = 1\n"})
 
-    report = review(pull)
+    report = review(pull, NITLESS_STOP_ON_FAILED_CHECK="true")
 
     assert (report["status"], report["verdict"], model.requests) == ("partial", "comment", [])
     assert "no-such-tool" in posted(pull)
+    assert (review(pull)["status"], len(model.requests)) == ("partial", 1)
+
+
+def test_a_linters_new_lines_are_findings_and_the_model_still_reads_the_change(gitea, work, model, review, ruff):
+    review = partial(review, NITLESS_VERIFY="false", NITLESS_SANDBOX_TOOLS=ruff)
+    lint = "ruff check --no-cache --select T201,F401"
+    settings = (
+        f'ignore = ["private/"]\nchecks = [{{run = "{lint}", paths = ["*.py"]}}, {{run = "false", paths = "*.go"}}]'
+    )
+    old = "import os\n\n\ndef save(rows):\n    return rows\n"
+    new = '"""Storage."""\n' + old.replace("    return", "    print(rows)\n    rows.clear()\n    return")
+    base = {".nitless.toml": settings, "store.py": old}
+    pull = open_pull(gitea, work, base, {"store.py": new, "private/plan.py": "print('canary')\n"})
+    loss = finding("store.py", 7, "rows.clear()", title="The rows are lost", severity="high")
+    model.always(findings(loss))
+
+    report = review(pull)
+
+    found = [(each["source"], each["file"], each["line"], each["title"]) for each in report["findings"]]
+    assert found == [("model", "store.py", 7, "The rows are lost"), ("check", "store.py", 6, "T201 `print` found")]
+    assert ([check["command"] for check in report["checks"]], len(pull.inline())) == ([lint], 2)
+    assert "store.py:6: T201" in model.requests[0].text
+    assert "canary" not in model.requests[0].text + posted(pull)
+    assert "**2 open**" in posted(pull)
+
+    work.commit({"store.py": f"# Moved\n{new}"})
+    pull.push()
+    assert (review(pull)["findings"], len(pull.inline())) == ([], 2)
+
+    work.commit({"store.py": new.replace("    print(rows)\n", "")})
+    pull.push()
+    review(pull)
+    assert "**1 open**, 1 fixed" in posted(pull)
 
 
 def test_an_outsiders_checks_are_named_as_not_run_and_the_review_goes_on(gitea, work, model, review):

@@ -57,7 +57,7 @@ def system_prompt(session: Session, checkout: HostCheckout, branch: str, how_to_
     return blocks(
         text,
         settings.setup and f"The project is set up with:\n{settings.setup}",
-        "\n".join(["These checks must pass:", *settings.checks]) if settings.checks else "",
+        "\n".join(["These checks must pass:", *map(str, settings.checks)]) if settings.checks else "",
         rules and f"Your work is reviewed against the team's rules:\n{clip(rules, MAX_TOKENS * CHARS_PER_TOKEN)}",
         *(f"The team's conventions, from {excerpt.path}:\n{excerpt.text}" for excerpt in conventions),
     )

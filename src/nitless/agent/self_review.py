@@ -19,7 +19,6 @@ from nitless.review.input import ReviewInput
 from nitless.review.pipeline import review_change
 from nitless.review.runtime import Runtime
 from nitless.review.target import read_target
-from nitless.review.verdict import is_broken
 
 _MAX_FINDINGS = 20
 _STATUS_WORDS = {"partial": "is incomplete", "skipped": "was skipped", "failed": "failed"}
@@ -64,7 +63,7 @@ async def check_work(checkout: HostCheckout, runtime: Runtime, *, is_trusted: bo
         return SelfReviewResult("")
     try:
         revisions = await asyncio.to_thread(_revisions, checkout)
-        checks = await run_checks(
+        run = await run_checks(
             checkout.repo,
             revisions,
             checkout.settings,
@@ -74,9 +73,9 @@ async def check_work(checkout: HostCheckout, runtime: Runtime, *, is_trusted: bo
         )
     except NitlessError as error:
         return SelfReviewResult(f"The checks could not be run: {line(str(error))}")
-    rows = "\n".join(f"- {code_span(clip(each.command, 200))} {check_state(each)}" for each in checks)
-    problems = tuple(f"The check `{each.command}` fails:\n{each.output}" for each in filter(is_broken, checks))
-    return SelfReviewResult(blocks("Checks:", rows), problems)
+    rows = "\n".join(f"- {code_span(clip(each.command, 200))} {check_state(each)}" for each in run.results)
+    problems = tuple(f"The check `{each.command}` fails:\n{each.output}" for each in run.results if each.is_broken)
+    return SelfReviewResult(blocks("Checks:", rows) if rows else "", problems)
 
 
 def _revisions(checkout: HostCheckout) -> Revisions:

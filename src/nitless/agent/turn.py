@@ -29,11 +29,13 @@ from nitless.agent.sandbox_session import SandboxSession
 from nitless.agent.scratch import scratch_folder
 from nitless.agent.state import PullProposal, SessionStorage, TurnOutcome, TurnResult, TurnStage, TurnState
 from nitless.agent.tools import PROPOSE, AgentTools
+from nitless.agent.withheld_hunks import without_withheld_hunks
 from nitless.broker.forge_apis import APIS
 from nitless.broker.model_route import ModelRoute
 from nitless.config.sessions import SessionSettings
 from nitless.config.settings import Settings
 from nitless.core.errors import ModelError
+from nitless.core.ignore import withheld
 from nitless.core.pulls import PushTarget
 from nitless.core.sessions import BranchPushed, Prompt, SessionNotice, SessionPullOpened, TokenScope, TurnStarted
 from nitless.core.text import clip
@@ -177,7 +179,8 @@ class Turn:
             comments = await self._forge.topic_comments(session.topic) if session.topic else []
             earlier = list(itertools.takewhile(lambda comment: comment.url != prompt.url, comments))
             background = await asyncio.to_thread(prompting.background_prompt, session, issue, earlier, self._checkout)
-        self._add_prompt(blocks(background, prompting.user_prompt(prompt, is_guest=self._is_guest)))
+        shown = without_withheld_hunks(prompt, withheld(self._checkout.settings.ignore))
+        self._add_prompt(blocks(background, prompting.user_prompt(shown, is_guest=self._is_guest)))
         return "work"
 
     async def _work(self) -> TurnStage:

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import msgspec
 
+from nitless.checks.diagnostics import Diagnostic
+from nitless.core.files import write_atomically
 from nitless.sandbox.choose import Backend
 
 # Entries expire because dependencies and toolchains change even when the commit does not.
@@ -23,15 +25,17 @@ class BaseCache:
         key = msgspec.json.encode([commit, commands, backend.name, conditions], order="sorted")
         self._file = data_folder / "checks" / hashlib.sha256(key).hexdigest()[:32]
 
-    def has_passed(self) -> bool:
-        with contextlib.suppress(OSError):
-            return not _is_stale(self._file)
-        return False
+    def load(self) -> list[tuple[Diagnostic, ...] | None] | None:
+        """If the base has passed, each command's diagnostics: a check may warn and still pass."""
+        with contextlib.suppress(OSError, msgspec.MsgspecError):
+            if not _is_stale(self._file):
+                return msgspec.json.decode(self._file.read_bytes(), type=list[tuple[Diagnostic, ...] | None])
+        return None
 
-    def record_pass(self) -> None:
+    def record_pass(self, diagnostics: Sequence[Sequence[Diagnostic] | None]) -> None:
         with contextlib.suppress(OSError):  # Without the cache, the base runs again.
             self._file.parent.mkdir(parents=True, exist_ok=True)
-            self._file.touch()
+            write_atomically(self._file, msgspec.json.encode(diagnostics))
             for file in filter(_is_stale, self._file.parent.iterdir()):
                 file.unlink()
 

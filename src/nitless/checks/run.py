@@ -2,26 +2,38 @@
 
 import asyncio
 import os
+import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from nitless.broker.allowed_hosts import AllowedHosts
 from nitless.checks.cache import BaseCache
-from nitless.checks.workspace import as_script, open_workspace
-from nitless.config.settings import Settings
-from nitless.core.change import Revisions
+from nitless.checks.diagnostics import Diagnostic
+from nitless.checks.line_findings import MAX_FINDINGS, added_by, comparable, findings_of
+from nitless.checks.output import MAX_DIAGNOSTICS, ParsedOutput, as_row, parse_output, paths_in
+from nitless.checks.workspace import OUTPUT_BYTES, as_script, open_workspace
+from nitless.config.settings import Check, Settings
+from nitless.core.change import Description, Revisions
 from nitless.core.errors import GitError
+from nitless.core.finding import Finding
+from nitless.core.ignore import IgnoreRules, matcher, withheld
 from nitless.core.report import CheckResult
+from nitless.core.text import decode
+from nitless.git.diff import read_change
 from nitless.git.repo import Repo
-from nitless.sandbox.base import CommandResult, SandboxError
+from nitless.sandbox.base import CommandResult, OutputBuffer, SandboxError
 from nitless.sandbox.choose import Backend, NoSandbox, choose_backend
 
 CheckState = Literal["pass", "fail", "error", "not_run"]
 
 _NOT_FOUND = 127
+_PARSED_BYTES = 4 * 2**20
+_MAX_ROWS = 100
+_WITHHELD = "[The output names a file that no model may see, so only its diagnostics for other files are shown.]"
 _MISSING_TOOL = "A program is missing in the sandbox. Install it in `setup`, or see sandbox_tools and sandbox_image."
 _BAD_SETUP = "`setup` fails without this change too. If it downloads anything, list the hosts in sandbox_hosts."
 _FLAKY = "It failed once and then passed, so it is flaky. The failure:"
@@ -32,11 +44,30 @@ class CommitResults(Struct, frozen=True):
 
     results: Sequence[CommandResult]
     error: str | None = None
+    parsed: Sequence[ParsedOutput] = ()
+    known: Sequence[tuple[Diagnostic, ...] | None] = ()  # Of a base, for comparing. None if some may be missing.
+
+    def is_whole(self, step: int) -> bool:
+        """Whether all of a step's diagnostics are known. A failure with none may be a crash before the first."""
+        if step >= len(self.parsed):
+            return False
+        result, found = self.results[step], self.parsed[step].diagnostics
+        is_cut = len(result.output.encode()) > _PARSED_BYTES - OUTPUT_BYTES or len(found) >= MAX_DIAGNOSTICS
+        return not (is_cut or result.stopped) and (result.ok or bool(found))
 
     def state(self, step: int) -> CheckState:
         if step >= len(self.results):
             return "error" if self.error else "not_run"
         return "pass" if self.results[step].ok else "fail"
+
+
+class CheckRun(Struct, frozen=True):
+    """What the checks gave. The `unsettled` commands may have more to report than is in `findings`."""
+
+    results: tuple[CheckResult, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    unsettled: tuple[str, ...] = ()
+    notices: tuple[str, ...] = ()
 
 
 async def run_checks(
@@ -47,20 +78,29 @@ async def run_checks(
     trusted: bool,
     data_folder: Path,
     env: Mapping[str, str] = os.environ,
-) -> tuple[CheckResult, ...]:
-    """One result for each check. Only `base="pass", head="fail"` is the change's fault, and it has failed twice.
+) -> CheckRun:
+    """One result for each check that applies. A broken one passes on the base, and has failed twice on the head.
 
     `setup` gets a result of its own, in place of the checks', when the change breaks it.
     """
-    checks = [command for command in dict.fromkeys(map(as_script, settings.checks)) if command]
+    checks = await asyncio.to_thread(_commands_for, repo, revisions, settings.checks)
     if not checks:
-        return ()
+        return CheckRun()
     AllowedHosts(settings.sandbox_hosts)  # A bad entry is a usage error, not a failed check.
     try:
         backend = await choose_backend(settings, trusted=trusted, env=env)
     except NoSandbox as error:
-        return tuple(CheckResult(command, "not_run", "not_run", str(error)) for command in checks)
+        results = tuple(CheckResult(command, "not_run", "not_run", str(error)) for command in checks)
+        return CheckRun(results, unsettled=tuple(checks))
     return await _Comparison(backend, repo, revisions, checks, data_folder).run()
+
+
+def _commands_for(repo: Repo, revisions: Revisions, checks: Sequence[str | Check]) -> list[str]:
+    """A check with `paths` applies if any changed file matches, even an ignored, deleted or renamed one."""
+    listing = repo.run("diff-tree", "-r", "-z", "--name-only", "--no-renames", revisions.base, revisions.head)
+    changed = decode(listing).split("\0")[:-1]
+    due = (c for c in checks if isinstance(c, str) or not c.paths or any(map(matcher(c.paths), changed)))
+    return [command for command in dict.fromkeys(as_script(str(check)) for check in due) if command]
 
 
 class _Comparison:
@@ -72,8 +112,9 @@ class _Comparison:
         self._steps = [*filter(None, [self._setup]), *checks]
         self._cache = BaseCache(data_folder, revisions.base, self._steps, backend)
 
-    async def run(self) -> tuple[CheckResult, ...]:
-        cached_base = CommitResults([CommandResult(0, "")] * len(self._steps)) if self._cache.has_passed() else None
+    async def run(self) -> CheckRun:
+        known = self._cache.load()
+        cached_base = CommitResults([CommandResult(0, "")] * len(self._steps), known=known) if known else None
         base, head = await self._run_base_and_head(cached_base, len(self._steps))
         rerun = None
         if regressed := _regressed_steps(base, head):
@@ -83,12 +124,12 @@ class _Comparison:
             base, rerun = await self._run_base_and_head(None if cached_base else base, count)
             if self._setup and head.state(0) == "fail" and rerun.state(0) == "pass":
                 return await self._after_flaky_setup(base, rerun)
-        return self._report(base, head, rerun)
+        return await self._finish(base, head, rerun)
 
-    async def _after_flaky_setup(self, base: CommitResults, head: CommitResults) -> tuple[CheckResult, ...]:
+    async def _after_flaky_setup(self, base: CommitResults, head: CommitResults) -> CheckRun:
         regressed = _regressed_steps(base, head)
         rerun = await self._run(self._revisions.head, regressed[-1] + 1) if regressed else None
-        return self._report(base, head, rerun)
+        return await self._finish(base, head, rerun)
 
     async def _run_base_and_head(self, base: CommitResults | None, count: int) -> tuple[CommitResults, CommitResults]:
         async with asyncio.TaskGroup() as tasks:
@@ -98,21 +139,74 @@ class _Comparison:
 
     async def _run_base(self) -> CommitResults:
         base = await self._run(self._revisions.base, len(self._steps))
+        known = [comparable(each.diagnostics) if base.is_whole(step) else None for step, each in enumerate(base.parsed)]
         if all(base.state(step) == "pass" for step in range(len(self._steps))):
-            self._cache.record_pass()
-        return base
+            self._cache.record_pass(known)
+        return replace(base, known=known)
 
     async def _run(self, commit: str, count: int) -> CommitResults:
         results: list[CommandResult] = []
+        problem = None
         try:
             async with open_workspace(self._backend, self._repo, commit) as workspace:
                 for command in self._steps[:count]:
-                    results.append(await workspace.run(command))
+                    results.append(await workspace.run(command, keep_bytes=_PARSED_BYTES))
                     if self._setup and not results[0].ok:
                         break
         except (SandboxError, GitError, OSError) as error:
-            return CommitResults(results, str(error))
-        return CommitResults(results)
+            problem = str(error)
+        return CommitResults(results, problem, [await asyncio.to_thread(parse_output, each.output) for each in results])
+
+    async def _finish(self, base: CommitResults, head: CommitResults, rerun: CommitResults | None) -> CheckRun:
+        shown = [
+            replace(result, output=await self._shown(result.output, parsed))
+            for result, parsed in zip(head.results, head.parsed, strict=True)
+        ]
+        results = self._report(base, replace(head, results=shown), rerun)
+        return await asyncio.to_thread(self._with_findings, results, base, head)
+
+    async def _shown(self, output: str, parsed: ParsedOutput) -> str:
+        """The output as reports and models get it. Tools print source lines, so a withheld file's name rules it out."""
+        hidden = await asyncio.to_thread(self._withheld_files, output, parsed)
+        if hidden or (parsed.is_sarif and parsed.diagnostics):
+            rows = [each for each in parsed.diagnostics if each.path not in hidden][:_MAX_ROWS]
+            output = "\n".join([*map(as_row, rows), *([] if parsed.is_sarif else [_WITHHELD])])
+        buffer = OutputBuffer(OUTPUT_BYTES, max_bytes=sys.maxsize)
+        await buffer.add(output.encode(errors="replace"))
+        return buffer.text
+
+    def _withheld_files(self, output: str, parsed: ParsedOutput) -> set[str]:
+        """The withheld files that the output names, from the root or from any folder that a check may run in."""
+        named = paths_in(output) | {each.path for each in parsed.diagnostics}
+        listing = self._repo.run("ls-tree", "-r", "-z", "--name-only", self._revisions.head)
+        files, is_withheld = set(decode(listing).split("\0")), withheld(self._backend.settings.ignore)
+        hidden = set()
+        for path in files:
+            parts = path.split("/")
+            endings = named.intersection("/".join(parts[start:]) for start in range(len(parts)))
+            if endings and is_withheld(path):
+                hidden |= {ending for ending in endings if ending == path or ending not in files}
+        return hidden
+
+    def _with_findings(self, results: tuple[CheckResult, ...], base: CommitResults, head: CommitResults) -> CheckRun:
+        settings, repo = self._backend.settings, self._repo
+        change, findings, settled, notices = None, list[Finding](), {self._setup}, []
+        for check in results:
+            step = self._steps.index(check.command)
+            if check.command == self._setup or step >= len(head.parsed) or check.head != head.state(step):
+                continue  # The failure of a flaky check says nothing about the change.
+            known, found = base.known[step] if step < len(base.known) else None, []
+            if diagnostics := head.parsed[step].diagnostics:
+                ignored, limit = IgnoreRules(settings.ignore), settings.max_diff_lines
+                change = change or read_change(repo, self._revisions, Description(), ignored, max_lines=limit)
+                found = findings_of(check, added_by(repo, change, known, diagnostics), repo, change, settings.ignore)
+            findings += found[:MAX_FINDINGS]
+            if found[MAX_FINDINGS:]:
+                notices.append(f"A check has more new diagnostics than the {MAX_FINDINGS} shown. See its output.")
+            elif head.is_whole(step):
+                settled.add(check.command)
+        unsettled = tuple(command for command in self._steps if command not in settled)
+        return CheckRun(results, tuple(findings), unsettled, tuple(notices))
 
     def _report(self, base: CommitResults, head: CommitResults, rerun: CommitResults | None) -> tuple[CheckResult, ...]:
         results = [_check_result(command, step, base, head, rerun) for step, command in enumerate(self._steps)]

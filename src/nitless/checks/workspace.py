@@ -28,11 +28,11 @@ class Workspace:
         """The file keeps its mode."""
         await self.sandbox.run('cat >"./$FILE"', env={"FILE": path}, stdin=text.encode(), seconds=60)
 
-    async def run(self, command: str, seconds: float | None = None) -> CommandResult:
+    async def run(self, command: str, seconds: float | None = None, keep_bytes: int = OUTPUT_BYTES) -> CommandResult:
         """As in most CI systems, the first line of a script that fails ends it."""
         seconds = seconds or self.sandbox.settings.check_timeout_seconds
         self._broker.refusals.clear()
-        result = await self.sandbox.run(f"set -e; {command}", seconds=seconds, keep_bytes=OUTPUT_BYTES)
+        result = await self.sandbox.run(f"set -e; {command}", seconds=seconds, keep_bytes=keep_bytes)
         if result.ok or not self._broker.refusals:
             return result
         return CommandResult(

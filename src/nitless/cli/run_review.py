@@ -133,7 +133,8 @@ async def _post(url: str, layers: SettingsLayers, options: RunOptions, progress:
             return RunResult(outcome.report, problem=f"The review was not posted: {delivered}")
         if delivered.superseded:
             return RunResult(outcome.report, delivered.gate, notes=("A newer commit arrived, so nothing was posted.",))
-        gate, notes = delivered.gate, [f"Posted to {url}"]
+        # With no `fail_on`, a broken check fails our check on the forge, but not this command.
+        gate, notes = delivered.gate if outcome.fail_on else decide(outcome.report, None), [f"Posted to {url}"]
         if gate == "unknown" and outcome.fail_on and await accept_from_comments(pull_review, layers.operator):
             gate = decide(outcome.report, outcome.fail_on, accepted=True)
     if delivered.held_by:

@@ -43,7 +43,7 @@ def _finding(finding: Finding) -> Iterator[str]:
     yield f"{badge}  {click.style(_inline(finding.title), bold=True)}"
     tags = [
         finding.category,
-        {"structure": "structural check", "secret": "secret scan"}.get(
+        {"structure": "structural check", "secret": "secret scan", "check": "check output"}.get(
             finding.source, f"{finding.confidence} confidence"
         ),
         finding.rule and f"rule {finding.rule}",

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct
 
 from nitless.config.loader import Values, check_values, declared_settings, parse_toml, plain_key
-from nitless.config.settings import Rule, Settings
+from nitless.config.settings import Check, Rule, Settings
 from nitless.config.toml_lines import KeyPath, lines_of_keys
 from nitless.core.errors import UsageError
 from nitless.core.finding import rank
@@ -92,6 +92,8 @@ def _locate_problem(key: str, value: Any, problem: str) -> tuple[KeyPath, str]:
 def _bad_patterns(values: Values, keys: dict[str, str]) -> Iterator[tuple[KeyPath, str]]:
     lists: dict[KeyPath, tuple[str, ...]] = {(keys["ignore"],): values["ignore"]} if "ignore" in values else {}
     lists |= {(keys["rules"], index, "paths"): rule.paths for index, rule in enumerate(values.get("rules", ()))}
+    checks = enumerate(values.get("checks", ()))
+    lists |= {(keys["checks"], index, "paths"): check.paths for index, check in checks if isinstance(check, Check)}
     for key_path, patterns in lists.items():
         for index, pattern in enumerate(patterns):
             try:
@@ -143,7 +145,8 @@ def overlay(*layers: Values) -> Values:
 def _build_settings(*layers: Values) -> Settings:
     values = overlay(*layers)
     settings = Settings(**values)
-    for globs in (settings.ignore, *(rule.paths for rule in settings.rules)):
+    limited = (check for check in settings.checks if isinstance(check, Check))
+    for globs in (settings.ignore, *(rule.paths for rule in settings.rules), *(check.paths for check in limited)):
         matcher(globs)
     if unknown := set(settings.locked) - declared_settings(Settings).keys():
         raise UsageError(f"locked names no setting: {', '.join(sorted(unknown))}. Check the spelling.")

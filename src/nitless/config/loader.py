@@ -180,6 +180,8 @@ def plain_key(key: str) -> str:
 
 def _normalise_table(item: Any, shape: inspect.Type) -> Any:
     """Normalise the keys of a table in a list, and accept a single string where a list is expected."""
+    if isinstance(shape, inspect.UnionType):  # A string or a table.
+        shape = shape.types[-1]
     if not (isinstance(item, dict) and isinstance(shape, inspect.StructType)):
         return item
     lists = {field.name for field in shape.fields if isinstance(field.type, inspect.VarTupleType)}

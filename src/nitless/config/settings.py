@@ -35,6 +35,16 @@ class Rule(Struct, frozen=True, forbid_unknown_fields=True):
     paths: Names = ()
 
 
+class Check(Struct, frozen=True, forbid_unknown_fields=True):
+    """A command that runs only if a changed file matches `paths`."""
+
+    run: str
+    paths: Names = ()
+
+    def __str__(self) -> str:
+        return self.run
+
+
 class Settings(Struct, frozen=True, kw_only=True):
     """The settings of one review."""
 
@@ -109,9 +119,12 @@ class Settings(Struct, frozen=True, kw_only=True):
 
     # Running a change's code
     checks: Annotated[
-        Names,
+        tuple[str | Check, ...],
         Meta(description="Commands that run in a sandbox on base and head.", extra={"reach": "set", "split": "lines"}),
     ] = ()
+    stop_on_failed_check: Annotated[bool, _about("Ask no model if the change breaks a check, or one cannot run.")] = (
+        False
+    )
     setup: Annotated[str, _about("A command that runs before checks and proofs, such as an install.")] = ""
     check_timeout_seconds: Annotated[Seconds, _about("Limit of `setup` and of each check.", "lower")] = 600
     prove: Annotated[bool, _about("Run a reproduction of each serious finding on base and head.")] = False

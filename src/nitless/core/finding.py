@@ -10,6 +10,7 @@ from nitless.core.change import Side
 Severity = Literal["low", "medium", "high", "critical"]
 Confidence = Literal["low", "medium", "high"]
 FindingSource = Literal["model", "structure", "check", "secret"]
+LINT = "lint"  # The category of a finding from one line of a check's output.
 
 
 def rank(level: Severity | Confidence) -> int:
@@ -62,6 +63,11 @@ class Finding(Struct, frozen=True, kw_only=True):
     @property
     def place(self) -> str:
         return f"{self.file}:{self.line}"
+
+    @property
+    def is_whole_check(self) -> bool:
+        """It stands for a check that the change breaks, so it has no line of code and gets no comment."""
+        return self.source == "check" and self.category != LINT
 
     def reaches(self, threshold: Severity) -> bool:
         """Older bugs never count against a change."""

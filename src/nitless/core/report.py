@@ -76,6 +76,10 @@ class CheckResult(Struct, frozen=True):
     head: Literal["pass", "fail", "error", "not_run"]
     output: str = ""
 
+    @property
+    def is_broken(self) -> bool:
+        return (self.base, self.head) == ("pass", "fail")
+
 
 class SentExcerpt(Struct, frozen=True):
     """An excerpt that went to the model, without its text."""
@@ -123,6 +127,14 @@ class Report(Struct, frozen=True, kw_only=True):
     @property
     def open_findings(self) -> tuple[Finding, ...]:
         return self.findings + self.withheld + self.still_open
+
+    @property
+    def breaks_a_check(self) -> bool:
+        return any(check.is_broken for check in self.checks)
+
+    @property
+    def ran_checks(self) -> bool:
+        return bool(self.checks) and all(check.head in ("pass", "fail") for check in self.checks)
 
     def any_open(self, threshold: Severity | None) -> bool:
         return threshold is not None and any(finding.reaches(threshold) for finding in self.open_findings)

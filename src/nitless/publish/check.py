@@ -28,6 +28,8 @@ def check_outcome(report: Report, checked: Checked) -> CheckOutcome:
     if checked.needs_acceptance and checked.gate == "unknown":  # A commit status shows only its title's start.
         way = "say /nitless:review, or" if report.skip_code in FILTERED else "use `ignore`, or say"
         title = f"Unread code: {way} /nitless:accept. {title}"
+    if checked.breaks_a_check:
+        title = f"A check fails with this change. {title}"
     return _outcome_for_gate(report, checked.gate, clip(title, 250), details)
 
 
@@ -35,7 +37,8 @@ def accepted_outcome(checked: Checked) -> CheckOutcome:
     title = f"Unread code accepted by {checked.accepted_by}"
     if checked.gate == "passed":
         return CheckOutcome("success", title, unread_note(checked))
-    return CheckOutcome("failure", f"A finding is still open. {title}", unread_note(checked))
+    problem = "A check fails with this change" if checked.breaks_a_check else "A finding is still open"
+    return CheckOutcome("failure", f"{problem}. {title}", unread_note(checked))
 
 
 def recorded_outcome(checked: Checked, *, is_read: bool) -> CheckOutcome:

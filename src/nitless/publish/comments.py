@@ -40,7 +40,7 @@ def finding_text(finding: Finding, placement: Placement | None, style: MarkdownS
 
 
 def finding_comment(finding: Finding, placement: Placement | None, style: MarkdownStyle) -> str:
-    found_by = finding.model or ("secret scan" if finding.source == "secret" else STRUCTURAL)
+    found_by = finding.model or {"secret": "secret scan", "check": "check output"}.get(finding.source, STRUCTURAL)
     return blocks(finding_text(finding, placement, style), style.byline(found_by))
 
 
@@ -104,7 +104,7 @@ def _action_items(report: Report, block_on: Severity, style: MarkdownStyle, room
     def label(finding: Finding) -> str:
         return "Required" if finding.reaches(block_on) else "Suggested"
 
-    shown = [finding for finding in by_severity(report.findings + report.still_open) if finding.source != "check"]
+    shown = [finding for finding in by_severity(report.findings + report.still_open) if not finding.is_whole_check]
     rows = [f"- {label(f)}: {line(f.title)} at {style.link(CodeLocation(f.file, f.line, f.side))}" for f in shown]
     return rows_that_fit(rows, room, "finding")
 

@@ -75,6 +75,7 @@ class Checked(Struct, frozen=True, kw_only=True, omit_defaults=True):
     fail_on: Severity | None = None
     needs_acceptance: bool = False  # Code went unread under `fail_on`.
     accepted_by: str = ""
+    breaks_a_check: bool = False
 
     def covers(self, pull: Pull) -> bool:
         """Against another target branch, the same head is another change."""

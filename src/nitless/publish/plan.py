@@ -7,7 +7,7 @@ import time
 from msgspec import Struct, field
 
 from nitless.core.finding import Finding, Severity, by_severity, rank
-from nitless.core.gate import decide, left_unread
+from nitless.core.gate import decide_check, left_unread
 from nitless.core.pulls import PostedReview, Pull
 from nitless.core.report import Report, Verdict
 from nitless.publish.anchors import Placement
@@ -56,14 +56,18 @@ class ReviewOutcome(Struct, frozen=True, kw_only=True):
         """An acceptance holds for as long as the head and the target branch stay the same."""
         earlier = record.state.checked if record.state.checked and record.state.checked.covers(pull) else None
         accepted_by = earlier.accepted_by if earlier else ""
+        # A run that stopped before the checks says nothing about them.
+        was_broken = bool(earlier and earlier.breaks_a_check)
+        is_still_broken = was_broken and left_unread(self.report) and not self.report.ran_checks
         return Checked(
             head=pull.head,
             base_branch=pull.base_branch,
-            gate=decide(self.report, self.fail_on, accepted=bool(accepted_by)),
+            gate="blocked" if is_still_broken else decide_check(self.report, self.fail_on, accepted=bool(accepted_by)),
             since=earlier.since if earlier else int(time.time()),
             fail_on=self.fail_on,
             needs_acceptance=self.fail_on is not None and left_unread(self.report),
             accepted_by=accepted_by,
+            breaks_a_check=is_still_broken or self.report.breaks_a_check,
         )
 
     @property
@@ -86,7 +90,7 @@ class WritePlan(Struct, frozen=True, kw_only=True):
 def plan_writes(outcome: ReviewOutcome, record: PullRecord) -> WritePlan:
     report = outcome.report
     entries = {entry.fingerprint: entry for entry in record.entries if entry.comment}
-    new = [f for f in by_severity(report.findings) if f.source != "check" and f.fingerprint not in entries]
+    new = [f for f in by_severity(report.findings) if not f.is_whole_check and f.fingerprint not in entries]
     new = [finding for finding in new if not outcome.thresholds.folds(finding)]
     inline = [finding for finding in new if finding.fingerprint in outcome.placements][:MAX_INLINE]
     standalone = [finding for finding in new if finding not in inline and finding.introduced][:MAX_STANDALONE]

@@ -29,7 +29,6 @@ from nitless.publish.marker_formats import RunSpend, StatusState, StoredFinding
 from nitless.publish.markers import MarkerKind, Markers, signature, visible_text
 from nitless.publish.plan import MAX_STANDALONE, ReviewOutcome, WritePlan, plan_writes, review_id
 from nitless.publish.status_comment import status_text
-from nitless.review.verdict import is_broken
 
 log = logging.getLogger(__name__)
 
@@ -80,7 +79,7 @@ class Publisher:
             await writes.put_comment(self._forge, self._pull.ref, self._record.write_up, body)
         await self._put_status()
         already_shown = {entry.fingerprint for entry in self._record.entries if entry.posted.shown}
-        new = [f for f in self._report.findings if f.source != "check" and f.fingerprint not in already_shown]
+        new = [f for f in self._report.findings if not f.is_whole_check and f.fingerprint not in already_shown]
         return PublishResult(len(new), self._review_url)
 
     async def concurrent_run_posted(self) -> bool:
@@ -125,9 +124,7 @@ class Publisher:
 
     async def _send(self, verdict: Verdict | None, text: str, findings: list[Finding]) -> None:
         name = review_id(self._report, verdict, findings, self._outcome.record)
-        body = self._marked(
-            "broken-check" if text and any(map(is_broken, self._report.checks)) else "review", name, text
-        )
+        body = self._marked("broken-check" if text and self._report.breaks_a_check else "review", name, text)
         markers = (self._markers.write("review", name), self._markers.write("broken-check", name))
         posted = next((review for review in self._record.reviews if review.body.startswith(markers)), None)
         if posted is None or findings:
@@ -240,7 +237,7 @@ class Publisher:
         for finding in (*report.open_findings, *report.fixed):
             name = finding.fingerprint
             url = self._urls.get(name) or (earlier[name].url if name in earlier else "")
-            if finding.source != "check":
+            if not finding.is_whole_check:
                 state: FindingState = "fixed" if finding in fixed else "open"
                 now[name] = PostedFinding(finding, state, shown=finding not in withheld, url=url)
         return list(now.values())

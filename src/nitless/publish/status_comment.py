@@ -32,7 +32,7 @@ def status_text(
 ) -> str:
     """`findings` is every finding on the pull request, after this run. The text is never longer than `room`."""
     states = Counter(posted.state for posted in findings)
-    states["open"] += sum(finding.source == "check" for finding in report.findings)  # These get no comment.
+    states["open"] += sum(finding.is_whole_check for finding in report.findings)  # These get no comment.
     totals = f"**{states['open']} open**, {states['fixed']} fixed, {states['dismissed']} dismissed"
     spent = f"{dollars(status.usd)} over {count(status.runs, 'run')}" if status.usd else count(status.runs, "run")
     figures = f"Findings: {totals}. This run: {cost_line(report.usage)}. In all: {spent}."

@@ -44,7 +44,7 @@ def coverage_of(
     flaws = [why_no_model.reason] if why_no_model and needs_model else list(map(Reason.plain, result.flaws))
     gaps = [*flaws, Reason.plain(_not_read(failed, [flaw.message for flaw in flaws]))] if failed else flaws
 
-    complete_sources: tuple[FindingSource, ...] = ("secret",)
+    complete_sources: tuple[FindingSource, ...] = ("secret", "check")
     if not _affects_open_finding(failed, review):  # Else one data file would keep every finding open for good.
         if not flaws:
             complete_sources += ("model", "structure")

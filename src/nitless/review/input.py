@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from nitless.config.settings import Settings
 from nitless.core.change import Change
+from nitless.core.finding import Finding
 from nitless.core.history import ReviewHistory
 from nitless.core.report import CheckResult
 from nitless.git.repo import Repo
@@ -44,4 +45,7 @@ class ReviewInput(Struct, frozen=True, kw_only=True):
     model: Model | None = None  # Without one, only the structural pass runs.
     second_model: Model | None = None  # For the second pass of a deep review. Without one, `model` makes it.
     checks: Sequence[CheckResult] = ()
+    check_findings: Sequence[Finding] = ()  # From the lines of their output.
+    check_notices: Sequence[str] = ()
+    rechecked: frozenset[str] = frozenset()  # Fingerprints of earlier check findings whose check has run in full.
     progress: Callable[[str], None] = no_progress

@@ -5,7 +5,8 @@ import asyncio
 from msgspec.structs import replace
 
 from nitless.broker.model_route import ModelRoute
-from nitless.checks.run import run_checks
+from nitless.checks.line_findings import is_from
+from nitless.checks.run import CheckRun, run_checks
 from nitless.core.errors import GitError, ModelError
 from nitless.core.reason import Reason
 from nitless.core.report import Report
@@ -53,7 +54,7 @@ async def prepare(
         await asyncio.to_thread(runtime.before_sandbox)
     if runs_checks:
         review.progress(f"Running {count(len(settings.checks), 'check')} on base and head")
-        checks = await run_checks(
+        run = await run_checks(
             review.repo,
             revisions,
             settings,
@@ -61,8 +62,21 @@ async def prepare(
             data_folder=runtime.data_folder,
             env=runtime.env,
         )
-        review = replace(review, checks=checks)
+        review = _with_check_run(review, run)
     return review, engine
+
+
+def _with_check_run(review: ReviewInput, run: CheckRun) -> ReviewInput:
+    unread = {file.path for file in review.change.left_out if file.state == "failed"}
+    rechecked = frozenset(
+        finding.fingerprint
+        for finding in (posted.finding for posted in review.history.posted)
+        if finding.source == "check" and finding.file not in unread
+        if not any(is_from(finding, command) for command in run.unsettled)
+    )
+    return replace(
+        review, checks=run.results, check_findings=run.findings, check_notices=run.notices, rechecked=rechecked
+    )
 
 
 async def _screened(review: ReviewInput, runtime: Runtime, endpoint: Endpoint, budget: Budget) -> Report | None:

@@ -14,6 +14,7 @@ from nitless.core.report import Report, Usage
 from nitless.core.secrets import STILL_TO_ROTATE
 from nitless.llm.budget import Budget
 from nitless.llm.endpoint import Endpoint, choose_endpoint
+from nitless.review.check_findings import with_check_findings
 from nitless.review.coverage import ModelSkip, coverage_of
 from nitless.review.engine.builtin import BuiltinEngine
 from nitless.review.engine.merge_passes import merge_passes
@@ -29,7 +30,7 @@ from nitless.review.report import build_report, lacks_only_a_model
 from nitless.review.report_cache import ReportCache
 from nitless.review.report_masking import masked_report
 from nitless.review.runtime import Runtime
-from nitless.review.verdict import is_broken, with_verdict
+from nitless.review.verdict import with_verdict
 
 if TYPE_CHECKING:
     from nitless.review.engine.opencode import OpencodeEngine
@@ -112,6 +113,7 @@ async def find_defects(
     focus = prior.focus(review.change)
     plan = await asyncio.to_thread(plan_requests, review, prior, () if why_no_model else focus)
     prior, plan = await asyncio.to_thread(recheck, review, code, prior, plan, has_model=not why_no_model)
+    prior, plan = with_check_findings(review, prior, plan)
     if on_planned:
         on_planned()
 
@@ -154,9 +156,10 @@ def _has_optional_steps(settings: Settings, runtime: Runtime) -> bool:
 
 
 def _why_no_model(review: ReviewInput) -> ModelSkip | None:
-    if any(map(is_broken, review.checks)):
+    stoppers = review.checks if review.settings.stop_on_failed_check else ()
+    if any(check.is_broken for check in stoppers):
         label = "a check fails with this change"
-    elif any(check.head == "error" for check in review.checks):
+    elif any(check.head == "error" for check in stoppers):
         label = "the runner of the checks failed"
     elif review.model:
         return None

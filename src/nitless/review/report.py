@@ -15,7 +15,7 @@ from nitless.review.findings.filter import FilteredFindings
 from nitless.review.findings.incremental import PriorReviews, patch_id
 from nitless.review.findings.validate import serious_drops
 from nitless.review.input import ReviewInput
-from nitless.review.verdict import check_finding, is_broken
+from nitless.review.verdict import check_finding
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +42,7 @@ def build_report(
         write_up=result.write_up,
         unverified=bool(filtered.unverified),
         unsure=bool(serious or malformed or reasons["min_confidence"] or (is_same_patch and last and last.unsure)),
-        findings=(*map(check_finding, filter(is_broken, review.checks)), *filtered.new),
+        findings=(*(check_finding(check) for check in review.checks if check.is_broken), *filtered.new),
         still_open=tuple(filtered.still_open),
         fixed=tuple(filtered.fixed),
         withheld=tuple(filtered.withheld),
@@ -64,6 +64,8 @@ def _with_status(report: Report, coverage: Coverage, *, failed: bool) -> Report:
     gaps = list(coverage.gaps)
     if not_run := [check for check in report.checks if check.head == "not_run"]:
         gaps.append(Reason.plain(f"{count(len(not_run), 'check')} did not run: {not_run[0].output}"))
+    if errors := [check for check in report.checks if check.head == "error"]:
+        gaps.append(Reason.plain(f"the runner of {count(len(errors), 'check')} failed"))
     if gaps:
         message = "; ".join(gap.message.rstrip(".") for gap in dict.fromkeys(gaps))
         reason = Reason(gaps[0].code if len(gaps) == 1 else "", message)

@@ -33,14 +33,10 @@ async def _why_not_approved(review: ReviewInput) -> str | None:
 
 
 def verdict(report: Report, settings: Settings, *, may_approve: bool) -> Verdict:
-    if report.any_open(settings.block_on) or any(map(is_broken, report.checks)):
+    if report.any_open(settings.block_on) or report.breaks_a_check:
         return "request_changes"
     is_clear = report.status == "complete" and not report.unsure and all(c.head == "pass" for c in report.checks)
     return "approve" if is_clear and may_approve and settings.auto_approve else "comment"
-
-
-def is_broken(check: CheckResult) -> bool:
-    return (check.base, check.head) == ("pass", "fail")
 
 
 def check_finding(check: CheckResult) -> Finding:

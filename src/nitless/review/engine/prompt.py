@@ -15,6 +15,7 @@ from nitless.core.context import Excerpt, Part
 from nitless.core.finding import Finding
 from nitless.core.history import PostedFinding
 from nitless.core.report import CheckResult
+from nitless.core.secrets import redact
 from nitless.core.text import clip
 from nitless.llm.messages import Message
 from nitless.review.engine.intent import intent_sections
@@ -27,6 +28,7 @@ PHASES = {
 }
 _MAX_BODY_CHARS = 6000
 _MAX_PUSH_CHARS = 24_000
+_MAX_FAILED_CHECKS, _CHECK_OUTPUT_CHARS = 4, 8000
 MAX_EARLIER = 60
 
 
@@ -84,6 +86,9 @@ def opening_messages(
         "Code outside the diff, as it is after the change": _excerpts(part.excerpts, "code"),
         "Notes": "\n".join(part.notes),
         "Checks that passed": "\n".join(passed),
+        "Checks that fail. Their output is reported already: use it as evidence, and look for what it misses": (
+            _failed_checks(background.checks)
+        ),
         "Already reported by a static check; do not repeat": "\n".join(map(_one_line, background.certain[:30])),
         "Summary of the change at the last review": background.summary,
         "Earlier findings": _earlier(background.earlier, part),
@@ -127,6 +132,17 @@ def verification_message(candidates: Sequence[Finding], fence: Fence) -> Message
 
 def _excerpts(excerpts: Iterable[Excerpt], *kinds: str) -> str:
     return "\n\n".join(f"### {e.path} ({e.why})\n{e.text}" for e in excerpts if e.kind in kinds)
+
+
+def _failed_checks(checks: Sequence[CheckResult]) -> str:
+    """The broken ones first. The end of an output is kept, since summaries are there."""
+    failed = sorted((check for check in checks if check.head == "fail"), key=lambda check: not check.is_broken)
+    failed = failed[:_MAX_FAILED_CHECKS]
+    return "\n\n".join(
+        f"$ {clip(check.command, 200)}\n({'passes' if check.is_broken else 'does not pass'} without the change)\n"
+        + redact(check.output)[-(_CHECK_OUTPUT_CHARS // len(failed)) :]
+        for check in failed
+    )
 
 
 def _description(description: Description) -> str:

@@ -104,7 +104,7 @@ class Prover:
             "The code around that place": "\n".join(near),
             "The root of the checkout": clip(top, 2_000),
             "`setup`": settings.setup,
-            "How the project runs its checks": "\n".join(settings.checks),
+            "How the project runs its checks": "\n".join(map(str, settings.checks)),
         }
         room = max(min(_SECTION_CHARS, self._model.prompt_room() * CHARS_PER_TOKEN // 4), 500)
         data = [fence.legend, *(f"## {title}\n{fence(clip(text, room))}" for title, text in sections.items() if text)]

@@ -66,6 +66,8 @@ def is_duplicate(one: Finding, other: Finding) -> bool:
     """Whether two findings on one commit are one defect. This is stricter than `match_earlier`."""
     if "secret" in (one.source, other.source):
         return _repeats_secret(one, other) or _repeats_secret(other, one)
+    if "check" in (one.source, other.source):  # Only its check closes such a finding, so it stands alone.
+        return (one.source, one.place, one.title) == (other.source, other.place, other.title)
     if {one.source, other.source} == {"model", "structure"}:
         model, structure = (one, other) if one.source == "model" else (other, one)
         return _repeats_structural(model, structure)
@@ -112,6 +114,10 @@ def _match_score(finding: Finding, posted: Finding) -> float:
     """How well a finding matches an earlier one. Zero means a different defect."""
     if "secret" in (finding.source, posted.source):
         return _secret_match_score(finding, posted)
+    if "check" in (finding.source, posted.source):
+        is_same = (finding.source, finding.file) == (posted.source, posted.file) and _is_same_message(finding, posted)
+        distance = abs(finding.line - posted.line)
+        return 4 + 1 / (2 + distance) if is_same and (finding.quote == posted.quote or not distance) else 0
     titles = similarity(finding.title, posted.title)
     # The model's `repeats` id is not enough: a wrong one could hide a new defect behind a dismissed finding.
     if finding.repeats == posted.fingerprint and (
@@ -162,6 +168,11 @@ def _place_count(finding: Finding) -> int:
     """How many places a finding covers. A marker stores no list of them, so this reads the scenario's count."""
     more = _MORE_PLACES.search(finding.failure_scenario)
     return 1 + (int(more[1].replace(",", "")) if more else 0)
+
+
+def _is_same_message(one: Finding, other: Finding) -> bool:
+    """A number in a tool's message may be a line that has moved."""
+    return re.sub(r"\b\d+\b", "", one.title) == re.sub(r"\b\d+\b", "", other.title)
 
 
 def _is_same_code(one: Finding, other: Finding) -> bool:
