@@ -132,7 +132,7 @@ class RuleReader:
             elif not real or "\0" in text:
                 self._skip(candidate.path, "it is too large, not text, or a link to no file in the repository")
             else:
-                yield candidate, real, text.removeprefix("\ufeff").replace("\r\n", "\n").strip()
+                yield candidate, real, re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff")).strip()
 
     def _applying(self, candidate: _Candidate, real: str, text: str) -> RuleText | None:
         """The part of a file that applies to the changed paths."""

@@ -5,7 +5,9 @@ from collections.abc import Collection, Sequence
 
 from msgspec.structs import replace
 
+from nitless.config.layers import REPO_FILE
 from nitless.config.settings import Settings
+from nitless.context.conventions import all_rules
 from nitless.core.finding import Finding, rank
 from nitless.core.report import DroppedFinding
 from nitless.core.text import clip, squeeze
@@ -34,6 +36,8 @@ def validate_findings(
     known = {*seen, *(name for name, file in code.diffs.items() if file.path in seen or not file.hunks)}
     issues = code.change.description.issues
     rules = {*(rule.name for rule in settings.rules), *(issue.name for issue in issues), *seen}
+    if any(finding.rule for finding in findings) and any(path.endswith(f"/{REPO_FILE}") for path in seen):
+        rules |= {rule.name for _, rule in all_rules(code.repo, code.change.revisions.rules, settings)}
     kept, dropped = [], []
     for finding in _with_few_fixes(findings):
         path = known_path(finding.file, known)
