@@ -1,178 +1,184 @@
-"""Repeat the review-quality measurement of docs/measurements.md: review 57 public changes, and judge the findings.
+"""Measure reviewers by pooling: all review the same changes, and a blind judge groups and checks their findings.
 
-    python -m benchmarks.quality CLONES AACR_FILE [--judge MODEL] [--peer COMMAND] [--total-cost-usd N] [--fresh]
+    python -m benchmarks.quality CASES CLONES RESULTS [--reviewers default,deep,agent] [--only 1-10,14]
 
-CLONES holds a `git clone --mirror`, named OWNER+NAME, of each GitHub repository in quality.jsonl.
-AACR_FILE is dataset/positive_samples.json from https://github.com/alibaba/aacr-bench, at commit 540dd9b.
-The model and its key are set as for `nitless review`. Results are kept, so a second run goes on where the first
-one stopped. After a change to the reviewer, pass --fresh.
+CASES is a file of labelled changes, as for `nitless eval`. CLONES holds a clone of each repository, named OWNER+NAME.
+The model and its key are set as for `nitless review`, and every reviewer gets that model.
 
-The peer's command gets REPO, BASE, HEAD and the URL of an OpenAI-compatible server on loopback, and must print its
-review on stdout. That server needs no key, and passes each request's text to the same model, under the same cap.
+Each review is saved as RESULTS/REVIEWER/HEAD.json, where HEAD is the first 12 characters of the head commit. A second
+run goes on where the first one stopped. To review again, delete the file. The judge is asked once for each change, and
+again only if its findings differ. RESULTS/judged/HEAD.json shows its groups.
+
+The reviewers:
+  quick, default, deep  nitless at that effort
+  agent                 the model with the whole tree, and no instructions but to find every defect
+  peer                  the command --peer. It gets REPO, BASE, HEAD and the URL of an OpenAI-compatible server on
+                        loopback, which needs no key, and must print its review on stdout
+  any other name        an outside reviewer. Put its findings in RESULTS/NAME/HEAD.json yourself:
+                        {"findings": [{"title": "...", "text": "...", "file": "src/a.py", "line": 12}]}
 """
 
 import argparse
-import hashlib
+import asyncio
 import os
+import re
+import statistics
 import sys
-from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
-from benchmarks.quality_changes import BUG, CALLER, CHANGES_FILE, PULL, build_changes
-from benchmarks.quality_peer import LISTING, Peer
+import msgspec
+from msgspec import Struct
+
+from benchmarks.quality_judge import Group, judge_pool
+from benchmarks.quality_reviewers import Review, Reviewers
 from nitless.cli.options import terminal_layers
-from nitless.cli.progress import show_progress
 from nitless.config.folders import data_folder
-from nitless.core.errors import InvalidReply, NitlessError, OverBudget
+from nitless.core.errors import NitlessError, UsageError
 from nitless.core.signals import run_until_stopped
-from nitless.core.text import decode, printable
+from nitless.core.text import printable
+from nitless.evaluation.cases import Case, read_cases
 from nitless.evaluation.evaluate import endpoint_of
-from nitless.evaluation.judge import Judge, JudgeQuestion, described
-from nitless.evaluation.matching import by_place
-from nitless.evaluation.replay import Replay, Trial
+from nitless.evaluation.judge import Judge
 from nitless.evaluation.result_cache import ResultCache
-from nitless.evaluation.scores import defects_found, defects_in
-from nitless.evaluation.sources import CaseLocator, LocatedCase
+from nitless.evaluation.sources import CaseLocator, CaseUnavailable, LocatedCase
 from nitless.llm.budget import Budget
 from nitless.llm.endpoint import require_endpoint
-from nitless.llm.schema import NUMBER
 from nitless.net.client import new_client
 
-CONTEXT_LINES = 100
-REALITY = JudgeQuestion(
-    """\
-You check a code reviewer's findings against the change that they are about.
-A finding is real only if the code shows a defect that behaves as the finding says. A matter of taste is not real, \
-and neither is a guess that the code does not bear out.
-Answer with JSON only, listing the numbers of the real findings: {"real": [1, 3]}""",
-    "real",
-    NUMBER,
-)
 
-ROWS = (
-    ("{bugs} merged commits, each with a bug that a later commit fixed", "Names that bug", "{bugs_named}"),
-    (
-        "{callers} commits replayed with the edit to one calling file left out",
-        "Names the broken caller",
-        "{callers_named}",
-    ),
-    ("", "Of those, points to the line", "{callers_placed}"),
-    ("{pulls} pull requests from AACR-Bench", "Findings that are real defects", "{real} of {findings}"),
-    ("", "Defect and performance labels found", "{labels_found} of {labels}"),
-    ("All {changes}", "Prompt tokens for a change", "{first_tokens:,.0f}, and {second_tokens:,.0f} in the second look"),
-)
+class JudgedChange(Struct):
+    """One change's reviews by reviewer, and their findings as the judge grouped them."""
+
+    case: Case
+    reviews: dict[str, Review]
+    groups: list[Group]
 
 
-async def count_real(judge: Judge, located: LocatedCase, trial: Trial) -> int:
-    findings = trial.run.findings
-    if not findings:
-        return 0
+def row(name: str, changes: list[JudgedChange]) -> dict[str, str]:
+    """One reviewer's figures. A defect counts once, however many of the reviewer's findings name it."""
+    groups = [group for change in changes for group in change.groups]
+    reviews = [change.reviews[name] for change in changes]
 
-    def check(numbers: list[int]) -> None:
-        if not all(1 <= number <= len(findings) for number in numbers):
-            raise InvalidReply("a number belongs to no finding")
+    def found(verdict: str) -> str:
+        pool = [group for group in groups if group.verdict == verdict]
+        return share(sum(name in group.reviewers for group in pool), len(pool))
 
-    diff = located.repo.run(
-        "diff-tree", "-r", "-M", f"-U{CONTEXT_LINES}", located.revisions.base, located.revisions.head
-    )
-    data = f"{decode(diff)}\n{described(findings)}"
-    return len(set(await judge.ask(REALITY, data, list[int], check, located.settings)))
-
-
-async def tally(judge: Judge, trials: list[tuple[LocatedCase, Trial]]) -> Counter:
-    """The figures that ROWS names."""
-    figures = Counter(changes=len(trials))
-    for located, trial in trials:
-        case, found = located.case, defects_found(located.case, trial)
-        if case.source == BUG:
-            figures.update(bugs=1, bugs_named=found)
-        elif case.source == CALLER:
-            placed = any(match is not None for match in by_place(trial.run.findings, case.problems))
-            figures.update(callers=1, callers_named=found, callers_placed=int(found and placed))
-        elif case.source == PULL:
-            real = await count_real(judge, located, trial)
-            figures.update(pulls=1, real=real, findings=len(trial.matches), labels_found=found, labels=defects_in(case))
-        for attempt in trial.run.usage.attempts:
-            if attempt.purpose != LISTING:
-                look = "second_tokens" if attempt.purpose.startswith("second look") else "first_tokens"
-                figures[look] += attempt.prompt_tokens / len(trials)
-    return figures
+    true = sum(group.reviewers.count(name) for group in groups if group.verdict != "false")
+    labels = recalled = 0
+    for change in changes:
+        defects = {number for number, problem in enumerate(change.case.problems, 1) if problem.is_defect}
+        labels += len(defects)
+        recalled += len(defects & {n for group in change.groups if name in group.reviewers for n in group.problems})
+    tokens, calls = sum(review.prompt_tokens for review in reviews), [review.calls for review in reviews]
+    cacheable = sum(review.cacheable_tokens for review in reviews)
+    inline = sum(len(review.findings) - review.folded for review in reviews)
+    return {
+        "Reviewer": name,
+        "Serious": found("serious"),
+        "Minor": found("minor"),
+        "True": share(true, sum(len(review.findings) for review in reviews)),
+        "Labels": share(recalled, labels),
+        "Inline comments": f"{inline / len(reviews):.1f}",
+        "Prompt tokens": f"{tokens / len(reviews):,.0f}" if tokens else "",
+        "Cacheable": f"{cacheable / tokens:.0%}" if tokens else "",
+        "Calls, median": f"{statistics.median(calls):g}" if any(calls) else "",
+    }
 
 
-async def measure(
-    changes: list[LocatedCase], options: argparse.Namespace, progress
-) -> tuple[dict[str, Counter], list[str]]:
-    """Each tool's figures on the changes that all tools reviewed, and what went wrong."""
-    settings = changes[0].settings
+def share(part: int, whole: int) -> str:
+    return f"{part} of {whole} ({part / whole:.0%})" if whole else "0 of 0"
+
+
+def print_table(names: list[str], changes: list[JudgedChange]) -> None:
+    rows = [row(name, changes) for name in names]
+    for cells in (rows[0], ["---"] * len(rows[0]), *(each.values() for each in rows)):
+        print(f"| {' | '.join(cells)} |")
+    print(f"\nChanges: {len(changes)}. Comments and tokens are means for a change. All of it is model-labelled.")
+
+
+async def measure(changes: list[LocatedCase], options: argparse.Namespace) -> list[JudgedChange | None]:
+    """None for a change that is not judged: all of its reviews must be there first."""
+    # The peer holds a thread for as long as it waits for the model.
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(options.parallel + 4))
+    settings, total, slots = changes[0].settings, Budget(options.total_cost_usd), asyncio.Semaphore(options.parallel)
     endpoint = require_endpoint(settings, os.environ)
-    total, folder = Budget(options.total_cost_usd), data_folder(os.environ) / "eval"
-    saved = ResultCache(folder, fresh=options.fresh)
+    reviewers = Reviewers(endpoint, total, options.results, options.peer)
+    cache = ResultCache(options.results / "judged" / "answers", fresh=False)
+
+    async def attempt(what: str, located: LocatedCase, work: Callable):
+        async with slots:
+            try:
+                return await work()
+            except NitlessError as error:
+                print(printable(f"{located.revisions.head[:12]}, {what}: {error}"), file=sys.stderr)
+                return None
+
+    async def review_and_judge(located: LocatedCase) -> JudgedChange | None:
+        names = options.reviewers
+        done = await asyncio.gather(*(attempt(n, located, lambda n=n: reviewers.review(n, located)) for n in names))
+        if options.no_judge or None in done:
+            return None
+        reviews = dict(zip(names, done, strict=True))
+        groups = await attempt("judge", located, lambda: judge_pool(judge, located, reviews))
+        if groups is None:
+            return None
+        file = options.results / "judged" / f"{located.revisions.head[:12]}.json"
+        file.write_bytes(msgspec.json.format(msgspec.json.encode(groups)))
+        return JudgedChange(located.case, reviews, groups)
+
     async with new_client() as http:
-        judge = Judge(endpoint_of(settings, options.judge or endpoint.model, os.environ), total, saved, http)
-        replays = {"nitless": Replay(total, saved, judge, http)}
-        if options.peer:
-            peers_own = ResultCache(folder / hashlib.sha256(options.peer.encode()).hexdigest(), fresh=options.fresh)
-            replays["Peer"] = Replay(total, peers_own, judge, http, Peer(options.peer).review)
-        reviewed, troubles = {}, []
-        for tool, replay in replays.items():
-            await replay.run(changes, [endpoint], settings.max_parallel_requests, progress)
-            reviewed[tool] = {
-                index: trial for (index, _), trial in replay.trials.items() if trial.run.status != "failed"
-            }
-            troubles += replay.notices
-            troubles += [
-                f"{tool}, {changes[index].case.name}: {trial.run.status}: {trial.run.reason}"
-                for (index, _), trial in replay.trials.items()
-                if trial.run.status != "complete"
-            ]
-        common = [index for index in range(len(changes)) if all(index in trials for trials in reviewed.values())]
-        progress("Judging which findings are real")
-        figures = {
-            tool: await tally(judge, [(changes[index], trials[index]) for index in common])
-            for tool, trials in reviewed.items()
-        }
-    print(f"This run used ${total.spent:.2f} of its cap.", file=sys.stderr)
-    return figures, troubles
+        judge = Judge(endpoint_of(settings, options.judge or endpoint.model, os.environ), total, cache, http)
+        return await asyncio.gather(*map(review_and_judge, changes))
 
 
-def print_table(figures: dict[str, Counter]) -> None:
-    print(f"| Changes | Measure | {' | '.join(figures)} |")
-    print("|---" * (2 + len(figures)) + "|")
-    for changes, name, cell in ROWS:
-        cells = [cell.format_map(of_tool).removesuffix(", and 0 in the second look") for of_tool in figures.values()]
-        print(f"| {' | '.join([changes.format_map(figures['nitless']), name, *cells])} |")
+def chosen(cases: list[Case], only: str | None) -> list[Case]:
+    if only is None:
+        return cases
+    numbers: dict[int, None] = {}
+    for part in only.split(","):
+        found = re.fullmatch(r"(\d+)(?:-(\d+))?", part.strip())
+        if not (found and 1 <= int(found[1]) <= int(found[2] or found[1]) <= len(cases)):
+            raise UsageError(f"--only takes numbers from 1 to {len(cases)}, such as 1-10,14, and not {part!r}.")
+        numbers |= dict.fromkeys(range(int(found[1]), int(found[2] or found[1]) + 1))
+    return [cases[number - 1] for number in numbers]
+
+
+def locate(sources: CaseLocator, case: Case) -> LocatedCase:
+    try:
+        return sources.locate(case)
+    except CaseUnavailable as error:
+        raise UsageError(f"{case.name} cannot be reviewed: {error}") from error
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("clones", type=Path, metavar="CLONES")
-    parser.add_argument("aacr_file", type=Path, metavar="AACR_FILE")
-    parser.add_argument("--judge", metavar="MODEL", help="By default the model that reviews.")
+    for name in ("cases", "clones", "results"):
+        parser.add_argument(name, type=Path, metavar=name.upper())
+    parser.add_argument("--reviewers", type=lambda text: text.split(","), default="quick,default,deep,agent")
+    parser.add_argument("--only", metavar="NUMBERS", help="Some of the cases, counted from 1.")
     parser.add_argument("--peer", metavar="COMMAND")
+    parser.add_argument("--judge", metavar="MODEL", help="By default the model that reviews.")
+    parser.add_argument("--no-judge", action="store_true", help="Only review, as when more reviewers are to come.")
+    parser.add_argument("--parallel", type=int, default=4, metavar="N", help="Reviews at once: 4.")
     parser.add_argument("--total-cost-usd", type=float, default=20, metavar="N", help="The cap for this run: 20.")
-    parser.add_argument("--fresh", action="store_true", help="Pay again for what earlier runs did.")
-    parser.add_argument(
-        "--changes", type=Path, default=CHANGES_FILE, metavar="FILE", help="Some lines of quality.jsonl."
-    )
     options = parser.parse_args()
-    with ExitStack() as stack, show_progress() as progress:
+    cases = chosen(read_cases(options.cases), options.only)
+    if options.parallel < 1 or not cases:
+        parser.error("give at least one case, and a --parallel of 1 or more")
+    with ExitStack() as stack:
         sources = CaseLocator(options.clones, None, terminal_layers({}), data_folder(os.environ), stack)
-        changes = build_changes(options.changes, options.aacr_file, sources)
-        figures, troubles = run_until_stopped(measure(changes, options, progress))
-    print_table(figures)
-    for trouble in troubles:
-        print(printable(trouble), file=sys.stderr)
-    if figures["nitless"]["changes"] < len(changes):
-        sys.exit(
-            f"The table covers {figures['nitless']['changes']} of {len(changes)} changes. A second run tries the rest."
-        )
+        judged = list(filter(None, run_until_stopped(measure([locate(sources, case) for case in cases], options))))
+    if judged:
+        print_table(options.reviewers, judged)
+    if len(judged) < len(cases) and not options.no_judge:
+        sys.exit(f"{len(judged)} of {len(cases)} changes are judged. A second run tries the rest.")
 
 
 if __name__ == "__main__":
     try:
         main()
-    except OverBudget:
-        sys.exit("Stopped at the cap. Run again to go on, or raise --total-cost-usd.")
     except NitlessError as error:
         sys.exit(str(error))

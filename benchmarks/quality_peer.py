@@ -8,9 +8,6 @@ import subprocess
 from msgspec import Struct
 
 from nitless.core.errors import ModelError, UsageError
-from nitless.core.finding import Finding
-from nitless.core.reason import Reason
-from nitless.core.report import Report
 from nitless.evaluation.judge import JudgeQuestion
 from nitless.evaluation.sources import LocatedCase
 from nitless.llm.client import ModelClient
@@ -30,16 +27,12 @@ Answer with JSON only: {"findings": [{"title": "…", "text": "…", "file": "sr
 
 
 class Listed(Struct):
+    """A finding with no more than every reviewer gives, so that its form does not tell who wrote it."""
+
     title: str
     text: str
-    file: str
-    line: int
-
-    def as_finding(self) -> Finding:
-        """The judge reads only the place, the title and the text."""
-        unread = {"category": "", "severity": "medium", "confidence": "medium", "quote": ""}
-        place = {"file": self.file, "line": self.line, "end_line": self.line}
-        return Finding(title=self.title, failure_scenario=self.text, **place, **unread)
+    file: str = ""
+    line: int = 0
 
 
 class Peer:
@@ -48,17 +41,13 @@ class Peer:
         if not shutil.which(self.command[0]):
             raise UsageError(f"{self.command[0]} was not found. Give --peer a program that can be run.")
 
-    async def review(self, located: LocatedCase, model: ModelClient) -> Report:
+    async def review(self, located: LocatedCase, model: ModelClient) -> list[Listed]:
         result = await asyncio.to_thread(self.run, located, model, asyncio.get_running_loop())
         if result.returncode or not result.stdout.strip():
-            last_words = result.stderr.strip().rpartition("\n")[2]
-            return Report(status="failed", reason=Reason.plain(last_words or "it printed no review"))
-        try:
-            request = FINDINGS.request(LISTING, result.stdout)
-            listed = await model.ask(request, lambda reply: FINDINGS.read(reply, list[Listed]))
-        except ModelError as failure:
-            return Report(status="failed", reason=Reason.plain(str(failure)))
-        return Report(status="complete", findings=tuple(item.as_finding() for item in listed))
+            raise ModelError(result.stderr.strip().rpartition("\n")[2] or "it printed no review")
+        return await model.ask(
+            FINDINGS.request(LISTING, result.stdout), lambda reply: FINDINGS.read(reply, list[Listed])
+        )
 
     def run(
         self, located: LocatedCase, model: ModelClient, loop: asyncio.AbstractEventLoop
