@@ -39,3 +39,10 @@ async def test_a_finding_that_blocks_is_never_folded_or_hidden(github, work, mod
     pr.comment(f"/nitless:dismiss {withheld}")
     await post(pr, fail_on="low", max_findings=1, full=True)
     assert counts(pr) == (1, 0, 1)
+
+
+async def test_the_setting_moves_the_line(github, work, model, post):
+    pr = open_pull(github, work)
+    model.always(findings(*MINOR))
+    await post(pr, inline_severity="low")
+    assert len(ours(pr)) == 2

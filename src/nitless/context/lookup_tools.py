@@ -16,8 +16,9 @@ from nitless.analysis.syntax.outline import definitions
 from nitless.config.settings import Settings
 from nitless.core.change import FileDiff
 from nitless.core.ignore import withheld
-from nitless.core.secrets import is_secret_file, redact
-from nitless.core.text import clip, count, decode, split_lines
+from nitless.core.notebooks import is_notebook, readable_lines
+from nitless.core.secrets import MASK, is_secret_file
+from nitless.core.text import clip, count, decode
 from nitless.git.repo import Repo
 from nitless.git.search import CommitFiles, Hit
 from nitless.git.text_index import SearchFailed, SearchMode, TextIndex
@@ -210,6 +211,8 @@ class LookupTools:
     def _is_visible(self, hit: Hit, pattern: str, mode: SearchMode) -> bool:
         """A match inside a masked value is not listed, or a series of searches could spell the value out."""
         line = self._masked[hit.path][hit.line - 1] if hit.line <= len(self._masked[hit.path]) else ""
+        if is_notebook(hit.path) and mode == "regex":  # The hit is the cell's line as JSON.
+            return bool(line) and MASK not in line
         return line.startswith(hit.text.rstrip("\ufffd")) if mode == "regex" else pattern in line
 
     def _listing(self, hits: Sequence[Hit], around: int) -> list[str]:
@@ -240,7 +243,7 @@ class LookupTools:
 
 def _masked_lines(path: str, text: str) -> list[str]:
     """The whole file is masked, since one line from the middle of a key does not look like a secret."""
-    return split_lines(redact(text, path))
+    return readable_lines(path, text, masked=True)
 
 
 def _arguments(call: ToolCall, kind: type[Any]) -> Any:

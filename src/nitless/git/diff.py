@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from nitless.core.change import SUBMODULE_MODE, Change, Description, FileDiff, FileOutcome, Revisions
 from nitless.core.ignore import IgnoreRules
+from nitless.core.notebooks import is_notebook
 from nitless.core.reason import Reason
 from nitless.core.text import count, decode
 from nitless.git.content import LFS_POINTER, why_not_text
@@ -73,9 +74,11 @@ def _patches(repo: Repo, base: str, head: str) -> Iterator[_Patch]:
 
 
 def _is_bulk(file: FileDiff, patch: bytes) -> bool:
-    """A large diff of data, or of very long lines, is seldom written by hand."""
-    return len(patch) > _BULK_BYTES and (
-        not is_source_name(file.path) or len(patch) > count_changes(patch) * _BYTES_PER_LINE
+    """A large diff of data, or of very long lines, is seldom written by hand. A notebook's outputs are not shown."""
+    return (
+        len(patch) > _BULK_BYTES
+        and not is_notebook(file.path)
+        and (not is_source_name(file.path) or len(patch) > count_changes(patch) * _BYTES_PER_LINE)
     )
 
 
@@ -94,7 +97,7 @@ def _within_limit(repo: Repo, wanted: Sequence[_Patch], max_lines: int) -> Itera
     for file, patch in wanted:
         text = next(from_blobs) if patch is None else patch
         if isinstance(text, bytes):
-            lines = max(count_changes(text), len(text) // _BYTES_PER_LINE)
+            lines = max(count_changes(text), 0 if is_notebook(file.path) else len(text) // _BYTES_PER_LINE)
             if lines <= lines_left and len(text) <= bytes_left:
                 lines_left, bytes_left = lines_left - lines, bytes_left - len(text)
                 yield replace(file, hunks=parse_hunks(text))

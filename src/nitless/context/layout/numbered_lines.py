@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from nitless.analysis.syntax.line_patterns import indent, is_comment
 from nitless.analysis.tracing.symbols import EditedFile
 from nitless.core.change import SUBMODULE_MODE, SYMLINK_MODE, FileDiff, Line
+from nitless.core.notebooks import is_notebook
 from nitless.core.secrets import is_secret_file, redact_hunks, safe_cut
 from nitless.core.text import count
 
@@ -31,11 +32,13 @@ def describe(file: FileDiff) -> str:
         words.append(special)
     if file.old_mode and file.new_mode and file.old_mode != file.new_mode:
         words.append(f"mode {file.old_mode} to {file.new_mode}")
-    return ", ".join(words)
+    return ", ".join([*words, *file.notes])
 
 
 def surroundings(edited: EditedFile, lines: Sequence[str]) -> set[int]:
     """The lines worth showing around the hunks: short definitions whole, and long ones by header."""
+    if is_notebook(edited.file.path):  # Its hunks bring their own context, and `lines` hold its outputs.
+        return set()
     edits = sorted({edit for edit, line in edited.file.edits() if line.text.strip()})
     wanted: set[int] = set()
     at = 0

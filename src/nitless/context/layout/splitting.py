@@ -4,11 +4,13 @@ import posixpath
 from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from nitless.analysis.languages.table import family_of
 from nitless.analysis.paths import is_doc, is_prose, is_test
 from nitless.analysis.tracing.symbols import EditedFile
 from nitless.context.layout.numbered_lines import GAP, describe, diff_rows, surroundings
+from nitless.context.readable.moves import with_moves_folded
 from nitless.core.context import Excerpt
 from nitless.core.secrets import redact
 from nitless.core.text import CHARS_PER_TOKEN, estimate_tokens
@@ -41,9 +43,12 @@ def split(files: Sequence[EditedFile], links: Iterable[tuple[str, str]], tokens:
 
     `links` are pairs of changed files of which one uses what changed in the other.
     """
-    whole = [DiffPiece(file, _diff(file, diff_rows(file.file))) for file in sorted(files, key=_risk, reverse=True)]
+    files = sorted(files, key=_risk, reverse=True)
+    folded = with_moves_folded([edited.file for edited in files])
+    whole = [_whole(replace(edited, file=file)) for edited, file in zip(files, folded, strict=True)]
     if total_cost(whole) <= min(tokens, MAX_DIFF_TOKENS):
         return [whole] if whole else []
+    whole = list(map(_whole, files))  # A block's new place may be in another part, so the old one shows it too.
     room = min(int(tokens * _DIFF_SHARE), MAX_DIFF_TOKENS)
     first = [piece for piece in whole if not piece.edited.file.is_low_priority]
     last = sorted((p for p in whole if p.edited.file.is_low_priority), key=lambda piece: cost(piece.excerpt))
@@ -81,6 +86,10 @@ def widen(pieces: Sequence[DiffPiece], lines: dict[str, list[str]], room: int) -
                     shown[file.path] |= extra
                     break
     return shown
+
+
+def _whole(edited: EditedFile) -> DiffPiece:
+    return DiffPiece(edited, _diff(edited, diff_rows(edited.file)))
 
 
 def _diff(edited: EditedFile, rows: Sequence[str], note: str = "") -> Excerpt:

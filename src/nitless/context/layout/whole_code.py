@@ -45,7 +45,7 @@ def show_whole(code: HeadCode, pieces: Sequence[DiffPiece], shown: dict[str, set
 
 def _may_widen(piece: DiffPiece) -> bool:
     file = piece.edited.file
-    if not piece.is_whole or file.status in ("added", "deleted") or file.is_low_priority:
+    if not piece.is_whole or file.status in ("added", "deleted") or file.is_low_priority or file.notes:
         return False
     return not (is_prose(file.path) or is_noise(file.path) or any(map(is_secret_file, (file.path, file.old_path))))
 

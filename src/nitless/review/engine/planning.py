@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from nitless.context.conventions import load_conventions
 from nitless.context.gather import gather_context
+from nitless.context.readable.diffs import readable_change
 from nitless.core.context import Context, Excerpt, Part
 from nitless.core.text import estimate_tokens
 from nitless.review.engine.intent import within_budget
@@ -44,8 +45,10 @@ def plan_requests(
     known = [posted for posted in prior.posted if posted.state != "fixed" and posted.finding.source == "model"]
     summary = review.history.reviewed.summary if review.history.reviewed else ""
     description = within_budget(change.description, int(room * _INTENT_SHARE))
+    push = readable_change(review.repo, prior.push).files if prior.push else ()
+    pushed = [file for file in push if file.hunks]
     background = PromptBackground(
-        description, conventions.excerpts, known, pushed=prior.pushed or (), checks=review.checks, summary=summary
+        description, conventions.excerpts, known, pushed=pushed, checks=review.checks, summary=summary
     )
     overhead = RequestPlan(background, Context(())).tokens(review, Part(()))
     tokens = max(min(settings.context_budget_tokens, room - overhead, ceiling or room), _SMALLEST_PART_TOKENS)

@@ -1,10 +1,29 @@
 """The code of one change, read on demand and cached."""
 
+from collections.abc import Sequence
+
 from nitless.analysis.syntax.outline import Definition, definitions
 from nitless.core.change import SUBMODULE_MODE, Change, Side
+from nitless.core.notebooks import is_notebook, readable_lines
 from nitless.core.text import decode, split_lines
 from nitless.git.repo import Repo
-from nitless.review.findings.quotes import NumberedLines
+from nitless.review.findings.quotes import LineRange, NumberedLines
+
+
+class _NotebookLines(NumberedLines):
+    """A notebook's cells. A quote of its JSON is found too, since the secret scan and agents read that."""
+
+    def __init__(self, cells: Sequence[str], text: str) -> None:
+        super().__init__(dict(enumerate(cells, 1)))
+        self._json = text
+
+    def find(self, quote: str, near: int) -> LineRange | None:
+        return super().find(quote, near) or NumberedLines(dict(enumerate(split_lines(self._json), 1))).find(quote, near)
+
+
+def numbered_file(path: str, text: str, *, masked: bool = False) -> NumberedLines:
+    lines = readable_lines(path, text, masked=masked)
+    return _NotebookLines(lines, text) if is_notebook(path) else NumberedLines(dict(enumerate(lines, 1)))
 
 
 class ChangeCode:
@@ -28,7 +47,7 @@ class ChangeCode:
 
     def lines(self, path: str, side: Side = "new") -> NumberedLines:
         if (side, path) not in self._lines:
-            self._lines[side, path] = NumberedLines(dict(enumerate(split_lines(self.text(path, side)), 1)))
+            self._lines[side, path] = numbered_file(path, self.text(path, side))
         return self._lines[side, path]
 
     def enclosing(self, path: str, line: int, side: Side = "new") -> Definition | None:

@@ -11,9 +11,10 @@ from msgspec.structs import replace
 
 from nitless.core.change import FileDiff, Side
 from nitless.core.finding import CodeLocation, Finding
+from nitless.core.notebooks import is_notebook
 from nitless.core.secrets import MASK, redact
-from nitless.core.text import clip, split_lines
-from nitless.review.findings.change_code import ChangeCode
+from nitless.core.text import clip
+from nitless.review.findings.change_code import ChangeCode, numbered_file
 from nitless.review.findings.fixes import checked_fix
 from nitless.review.findings.quotes import MAX_QUOTE_LINES, LineRange, NumberedLines, bare, distance
 
@@ -44,8 +45,11 @@ def locate_finding(finding: Finding, code: ChangeCode) -> Finding | None:
     text = redact("\n".join(source.get(number, "") for number in range(first, last + 1)), path)
     shown = [clip(line.rstrip().lstrip("\ufeff"), _SHOWN_WIDTH) for line in text.split("\n")]
     quote = textwrap.dedent("\n".join(shown[: max(_SHOWN_LINES, span[1] - first + 1)]))
+    if is_notebook(path) and not quote.strip():  # It is about the JSON around the cells.
+        quote = clip(redact(finding.quote), _SHOWN_WIDTH)
     fix = None
-    if finding.replacement and side == "new" and last - first == claimed[1] - claimed[0]:
+    is_fixable = side == "new" and not is_notebook(path)  # A cell's code would break the JSON that holds it.
+    if finding.replacement and is_fixable and last - first == claimed[1] - claimed[0]:
         fix = checked_fix(path, code.text(path), (first, last), finding.replacement)
     return replace(finding, file=path, side=side, line=first, end_line=last, quote=quote, replacement=fix)
 
@@ -95,7 +99,7 @@ def _span_of(finding: Finding, path: str, side: Side, code: ChangeCode) -> LineR
 
 
 def _masked_lines(path: str, side: Side, code: ChangeCode) -> NumberedLines:
-    return NumberedLines(dict(enumerate(split_lines(redact(code.text(path, side), path)), 1)))
+    return numbered_file(path, code.text(path, side), masked=True)
 
 
 def _sites(file: FileDiff) -> Iterator[CodeLocation]:
