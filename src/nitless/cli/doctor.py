@@ -17,6 +17,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from nitless.chat.diagnosis import diagnose_chat
+from nitless.checks.checkers.checker import CheckerFailed
+from nitless.checks.checkers.languages import CHECKERS
+from nitless.checks.checkers.process import Host
 from nitless.cli.options import terminal_layers
 from nitless.cli.serve import config_option, server_extra
 from nitless.config.layers import REPO_FILE, RepoFileError
@@ -255,6 +258,15 @@ async def _sandbox(setup: DoctorSetup) -> AsyncIterator[DoctorLine]:
         yield DoctorLine("note", f"{each.backend}: {each.problem}")
 
 
+async def _checkers(setup: DoctorSetup) -> AsyncIterator[DoctorLine]:
+    host = Host(setup.config.data_folder)
+    for checker in CHECKERS:
+        try:
+            yield DoctorLine("ok", f"{checker.language}: {host.program(checker)}")
+        except CheckerFailed as error:
+            yield DoctorLine("note", f"{checker.language}: {checker.name} {error}")
+
+
 _TESTS: dict[str, Callable[[DoctorSetup], AsyncIterator[DoctorLine]]] = {
     "git": _git,
     "data": _folder,
@@ -262,4 +274,5 @@ _TESTS: dict[str, Callable[[DoctorSetup], AsyncIterator[DoctorLine]]] = {
     "forge": _forges,
     "chat": _chat,
     "sandbox": _sandbox,
+    "checkers": _checkers,
 }

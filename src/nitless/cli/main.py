@@ -20,6 +20,7 @@ COMMANDS = {
     "context": "Show what the model would see, why, and its price.",
     "init": "Write a CI workflow, or create the GitHub App.",
     "doctor": "Test the model, tokens, permissions and sandbox.",
+    "tools": "Install the type checkers for TypeScript and Go.",
     "serve": "Run the service: webhooks, web app and workers.",
     "worker": "Run more workers, on Postgres.",
     "signing-key": "Show, make or rotate the key that signs commits.",

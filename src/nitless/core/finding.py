@@ -54,6 +54,7 @@ class Finding(Struct, frozen=True, kw_only=True):
     cause: CodeLocation | None = None  # The changed line that breaks code outside the diff.
     sites: tuple[CodeLocation, ...] = ()  # Further places that the same cause breaks.
     rule: str | None = None
+    checker: str | None = None  # The type checker that found it. Only that one can show it fixed.
     model: str | None = None
     proof: Proof | None = None
     scope: str = ""  # The definition around the lines.

@@ -36,6 +36,7 @@ class StoredFinding(Struct, frozen=True, kw_only=True, omit_defaults=True):
     side: Side = "new"
     cause: CodeLocation | None = None
     rule: str | None = None
+    checker: str | None = None
     model: str | None = None
     fixed: bool = False
     shown: bool = True

@@ -27,6 +27,7 @@ class Runtime(Struct, frozen=True, kw_only=True):
     cache_reports: bool = False  # Answer an unchanged change from the local cache.
     progress: Callable[[str], None] = no_progress
     before_sandbox: Callable[[], None] | None = None  # Lets a CI job install a sandbox only when one is needed.
+    install_checkers: bool = False  # Lets a CI job fetch a type checker only when one is needed.
     release_slot: Callable[[], None] | None = None  # Called once only model calls remain. See `FetchLimiter`.
     new_model: Callable[[Endpoint, Settings, Budget, httpx2.AsyncClient], Model] = ModelClient
 

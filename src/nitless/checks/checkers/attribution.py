@@ -1,0 +1,164 @@
+"""Tie a new error to the changed definition that causes it. Only then is it certain.
+
+Dependencies are not installed, so other new errors may be false.
+"""
+
+import posixpath
+import re
+from collections.abc import Iterator, Mapping, Sequence
+
+from ast_grep_py import SgNode
+
+from nitless.analysis.languages.table import family_of
+from nitless.analysis.syntax.outline import ParsedFile, parse
+from nitless.checks.checkers.causes import Cause
+from nitless.checks.checkers.checker import Checker
+from nitless.checks.diagnostics import Diagnostic
+from nitless.core.change import Change
+
+_WORD = re.compile(r"[\w$]+")
+_TYPE_ARGUMENTS = re.compile(r"<.*>$", re.DOTALL)
+_EXPECTS_FAILURE = re.compile(r"\b(?:raises|assertRaises\w*|suppress)\(|\b(?:Import|Attribute|Type|Name)Error\b")
+
+
+class Attribution:
+    """Finds the cause of each of one checker's new errors. `texts` has the files of the errors and of the causes."""
+
+    def __init__(
+        self,
+        checker: Checker,
+        change: Change,
+        causes: Sequence[Cause],
+        errors: Sequence[Diagnostic],
+        texts: Mapping[str, str],
+    ) -> None:
+        self._checker, self._causes, self._errors, self._texts = checker, causes, errors, texts
+        self._added = {(file.path, line.new) for file in change.files for line in file.changed_lines() if line.new}
+        self._has_unread_source = any(family_of(file.path) == checker.family for file in change.left_out)
+        self._last_parsed: ParsedFile | None = None
+
+    def by_cause(self) -> dict[Cause, list[Diagnostic]]:
+        groups: dict[Cause, list[Diagnostic]] = {}
+        for error in self._errors:
+            if cause := self._cause_of(error):
+                groups.setdefault(cause, []).append(error)
+        certain = {cause: self._certain(cause, errors) for cause, errors in groups.items()}
+        return {cause: errors for cause, errors in certain.items() if errors}
+
+    def _cause_of(self, error: Diagnostic) -> Cause | None:
+        kind, qualified = self._checker.classify(error)
+        *owners, name = qualified.split(".")
+        if kind not in ("missing", "call", "type"):
+            return None
+        nodes = list(self._nodes_at(error))
+        if any(map(_expects_failure, nodes)):
+            return None
+        if kind == "missing":
+            found = [c for c in self._causes if c.symbol.definition.name == name and _is_out_of_reach(c)]
+        else:
+            names = {name} if name else self._callees(error, nodes)
+            found = [cause for cause in self._causes if _alters(cause, names, owners)]
+        # Several may have this name. Prefer one whose type or member the message names, then the nearest.
+        words = set(_WORD.findall(error.message))
+        return max(
+            found,
+            key=lambda cause: (
+                len(words.intersection(cause.symbol.definition.qualified.split("."))),
+                len(posixpath.commonpath([cause.symbol.origin, error.path])),
+            ),
+            default=None,
+        )
+
+    def _certain(self, cause: Cause, errors: list[Diagnostic]) -> list[Diagnostic]:
+        symbol, checker = cause.symbol, self._checker
+        kinds = {error: checker.classify(error)[0] for error in errors}
+        on_new_lines = {error for error in errors if (error.path, error.line) in self._added}
+        if self._fails_to_declare(cause):
+            return []
+        # An author who writes a new use of a name that seems gone likely knows where it now comes from.
+        is_used_anew = any(kinds[error] == "missing" for error in on_new_lines)
+        if symbol.is_gone and (is_used_anew or self._may_be_defined_unseen(cause)):
+            return [error for error in errors if kinds[error] == "call" and cause.moved]
+        return [error for error in errors if error not in on_new_lines or kinds[error] == "call"]
+
+    def _fails_to_declare(self, cause: Cause) -> bool:
+        """Whether the new header names a type that the checker lacks, so that no call can fit it."""
+        symbol = cause.moved or cause.symbol
+        return any(
+            error.path == symbol.origin and definition.start <= error.line <= definition.body_line
+            for error in self._errors
+            if self._checker.classify(error)[0] == "unknown type"
+            for definition in symbol.new
+        )
+
+    def _may_be_defined_unseen(self, cause: Cause) -> bool:
+        symbol, hidden = cause.symbol, self._checker.hidden_definitions
+        if hidden and re.search(hidden, self._texts.get(symbol.origin, "")):
+            return True
+        if symbol.language.scope == "module":
+            return False
+        # Without imports, it may have moved to a file that is unread, or that only some builds include.
+        is_beside = cause.moved and posixpath.dirname(cause.moved.origin) == posixpath.dirname(symbol.origin)
+        return self._has_unread_source or bool(is_beside or (cause.moved and symbol.language.scope == "global"))
+
+    def _nodes_at(self, error: Diagnostic) -> Iterator[SgNode]:
+        """The nodes that hold the start of an error, outermost first."""
+        if self._last_parsed is None or self._last_parsed.path != error.path:
+            self._last_parsed = parse(error.path, self._texts.get(error.path, ""))
+        node = self._last_parsed.root if self._last_parsed else None
+        while node:
+            yield node
+            node = next((child for child in node.named_children() if _holds(child, error)), None)
+
+    def _callees(self, error: Diagnostic, nodes: Sequence[SgNode]) -> set[str]:
+        """The names of the calls that an error may be about, out to the one that it is an argument of."""
+        names: set[str] = set()
+        for node in reversed(nodes):
+            if node.field("body"):  # An error inside a callback is not about the call that takes the callback.
+                if not _starts_at(node, error):
+                    break
+            elif arguments := node.field("arguments"):
+                callee = _TYPE_ARGUMENTS.sub("", node.text().removesuffix(arguments.text()).rstrip())
+                names.update(_WORD.findall(callee)[-1:])
+                if _holds(arguments, error):
+                    break
+        if "super" in names and self._last_parsed:
+            names.update(base for found in self._last_parsed.definitions([error.line]) for base in found.bases)
+        aliases = re.findall(r"\b(\w+) as (\w+)", self._texts.get(error.path, ""))
+        return names | {name for name, alias in aliases if alias in names}
+
+
+def _is_out_of_reach(cause: Cause) -> bool:
+    return cause.symbol.is_gone or cause.symbol.is_unexported
+
+
+def _alters(cause: Cause, names: set[str], owners: Sequence[str]) -> bool:
+    """Whether the cause changes what one of these names accepts, returns or requires."""
+    symbol, definition = cause.symbol, cause.symbol.definition
+    if definition.is_constructor:
+        return definition.owner in names or (definition.name in names and definition.owner in owners)
+    if definition.kind == "value" and definition.owner in names:
+        return True
+    return definition.name in names and (not symbol.is_gone or cause.moved is not None)
+
+
+def _expects_failure(node: SgNode) -> bool:
+    """Whether a statement catches the error or tests for it."""
+    if node.kind() not in ("try_statement", "with_statement"):
+        return False
+    clauses = (child for child in node.named_children() if child.kind() in ("except_clause", "with_clause"))
+    return any(_EXPECTS_FAILURE.search(clause.text().partition("\n")[0]) for clause in clauses)
+
+
+def _holds(node: SgNode, error: Diagnostic) -> bool:
+    span = node.range()
+    return (span.start.line, span.start.column) <= _position(error) < (span.end.line, span.end.column)
+
+
+def _starts_at(node: SgNode, error: Diagnostic) -> bool:
+    start = node.range().start
+    return (start.line, start.column) == _position(error)
+
+
+def _position(error: Diagnostic) -> tuple[int, int]:
+    return error.line - 1, max(error.column - 1, 0)

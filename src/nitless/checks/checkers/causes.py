@@ -1,0 +1,109 @@
+"""The changed definitions that can break other code, and the files that name them."""
+
+import contextlib
+import posixpath
+import re
+from collections.abc import Iterator, Sequence
+
+from msgspec import Struct
+
+from nitless.analysis.paths import is_sample, vendor_folder
+from nitless.analysis.syntax.line_patterns import is_comment
+from nitless.analysis.tracing.changed_definitions import read_edits
+from nitless.analysis.tracing.head_code import ParseCache
+from nitless.analysis.tracing.symbols import ChangedSymbol
+from nitless.checks.checkers.checker import Checker
+from nitless.core.change import Change
+from nitless.core.errors import UsageError
+from nitless.core.finding import Finding
+from nitless.core.ignore import matcher
+from nitless.core.text import ancestors
+from nitless.git.repo import Repo
+from nitless.git.search import CommitFiles, Hit
+
+_MAX_CAUSES = 400
+_PLAIN_IMPORT = re.compile(r"\s*(?:from|import)\b(?!.* as )")
+
+
+class Cause(Struct, frozen=True, eq=False):
+    """A changed definition. `moved` is a new definition, elsewhere, of a name that is gone."""
+
+    symbol: ChangedSymbol
+    moved: ChangedSymbol | None = None
+
+    @property
+    def name(self) -> str:
+        definition = self.symbol.definition
+        return f"{'' if definition.is_constructor else definition.owner}.{self.symbol.term}".lstrip(".")
+
+    @property
+    def terms(self) -> set[str]:
+        """A field or a new member also changes how its type is built and implemented."""
+        definition = self.symbol.definition
+        if self.symbol.change_kind == "added":
+            return {definition.owner}
+        return {self.symbol.term, definition.owner if definition.kind == "value" else ""} - {""}
+
+    def is_reported_by(self, finding: Finding) -> bool:
+        return finding.cause == self.symbol.cause and f"`{self.name}`" in finding.title
+
+
+def find_causes(repo: Repo, change: Change) -> list[Cause]:
+    edited, _ = read_edits(repo, change, ParseCache())
+    symbols = [symbol for each in edited for symbol in each.symbols]
+    added = {(s.definition.owner, s.term): s for s in symbols if s.change_kind == "added"}
+    skipped = {file.path for file in change.files if file.is_low_priority or is_sample(file.path)}
+    skipped.update(_untracked(repo, change))
+    return [
+        Cause(symbol, added.get((symbol.definition.owner, symbol.term)) if symbol.is_gone else None)
+        for symbol in symbols
+        if symbol.origin not in skipped and (symbol.changes_contract or _is_required_member(symbol))
+    ][:_MAX_CAUSES]
+
+
+def _is_required_member(symbol: ChangedSymbol) -> bool:
+    """Whether a new member is one that users must supply: a field with no default, or a method with no body."""
+    definition = symbol.definition
+    return bool(definition.owner and symbol.change_kind == "added") and (
+        definition.is_constructor or not definition.has_body
+    )
+
+
+def _untracked(repo: Repo, change: Change) -> Iterator[str]:
+    """The deleted files that git now ignores. The build may still write them."""
+    deleted = [file.path for file in change.files if file.status == "deleted"]
+    lists = {posixpath.join(folder, ".gitignore") for path in deleted for folder in ancestors(path)}
+    for name, text in repo.read(change.revisions.head, lists).items():
+        folder = name.removesuffix(".gitignore")
+        with contextlib.suppress(UsageError):
+            is_ignored = matcher(text.splitlines())
+            yield from (path for path in deleted if path.startswith(folder) and is_ignored(path[len(folder) :]))
+
+
+def find_users(
+    checker: Checker, causes: Sequence[Cause], files: CommitFiles, known: Sequence[Finding]
+) -> tuple[list[str], bool]:
+    """The files with a use that is not reported yet, nearest first, and whether the search was complete."""
+    vendors = {None, *(vendor_folder(cause.symbol.origin) for cause in causes)}
+
+    def is_checked(path: str) -> bool:
+        return path.endswith(checker.checks) and vendor_folder(path) in vendors and not is_sample(path)
+
+    found = files.grep({term for cause in causes for term in cause.terms}, only=is_checked)
+    users: dict[str, int] = {}  # With the number of files that share its rarest term: a rare name is a likelier use.
+    for cause in causes:
+        reported = [finding for finding in known if cause.is_reported_by(finding)]
+        sites = {place for finding in reported for place in places_of(finding)}
+        for term in cause.terms:
+            hits = [hit for hit in found.hits[term] if _is_use(cause, hit) and (hit.path, hit.line) not in sites]
+            paths = dict.fromkeys(hit.path for hit in hits if not (reported and _PLAIN_IMPORT.match(hit.text)))
+            users |= {path: min(len(paths), users.get(path, len(paths))) for path in paths}
+    return sorted(users, key=users.__getitem__), not (found.unsearched or found.crowded)
+
+
+def places_of(finding: Finding) -> set[tuple[str, int]]:
+    return {(finding.file, finding.line), *((site.file, site.line) for site in finding.sites)}
+
+
+def _is_use(cause: Cause, hit: Hit) -> bool:
+    return not (is_comment(hit.text) or cause.symbol.is_defined_at(hit))

@@ -1,0 +1,93 @@
+"""C and C++, through gcc or clang with `-fsyntax-only`."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from nitless.checks.checkers.checker import Checker, Command, ErrorPattern, Job, line_parser, on_path
+from nitless.git.repo import is_inside
+
+_HEADERS = (".h", ".hh", ".hpp", ".hxx", ".inl", ".ipp", ".inc", ".def")
+_CPP_SOURCES = (".cc", ".cpp", ".cxx")
+_INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*["<]([\w./+-]{1,200}\.\w+)[">]', re.MULTILINE)
+_MAX_FOLDERS = 200
+_MAX_STUBS = 3000
+
+
+def _command(job: Job) -> Command:
+    compiler = job.program.resolve()
+    if "clang" in compiler.name:
+        options = ["-ferror-limit=0", "-fno-caret-diagnostics"]
+    else:
+        options = ["-ftrack-macro-expansion=0", "-fno-diagnostics-show-caret"]
+    options.append("-std=gnu++20" if job.files[0].endswith(_CPP_SOURCES) else "-Werror=implicit-function-declaration")
+    folders = dict.fromkeys(posixpath.dirname(path) for path in job.paths if path.endswith(_HEADERS))
+    for folder in list(folders)[:_MAX_FOLDERS]:
+        # Only a public folder may come before the system's headers: `compat/string.h` must not hide <string.h>.
+        public = re.match(r"(?:.*/)?include(?=/|$)", folder)
+        options += ["-I", f"./{public[0]}"] if public else []
+        options += ["-idirafter", f"./{folder}"]
+    options += ["-iquote", ".", "-idirafter", "src", "-idirafter", str(_write_stubs(job))]
+    prefixes = {compiler.parent.parent, Path("/usr"), Path("/usr/local")}
+    readable = [
+        path for prefix in prefixes for name in ("bin", "include", "lib*", "*-linux-*") for path in prefix.glob(name)
+    ]
+    args = [str(job.program), "-fsyntax-only", "-D_GNU_SOURCE", *options, *(f"./{path}" for path in job.files)]
+    return Command(args, readable=readable)
+
+
+def _write_stubs(job: Job) -> Path:
+    """An empty file for each included name, searched last. A compiler stops at a header that it cannot find."""
+    stubs = job.scratch / "stubs"
+    for name in sorted(set(_included_names(job)))[:_MAX_STUBS]:
+        if is_inside(name) and not any(parent.is_file() for parent in (stubs / name).parents):
+            (stubs / name).parent.mkdir(parents=True, exist_ok=True)
+            (stubs / name).touch()
+    return stubs
+
+
+def _included_names(job: Job) -> Iterator[str]:
+    for path in (*job.files, *(path for path in job.paths if path.endswith(_HEADERS))):
+        yield from (name.decode() for name in _INCLUDE.findall((job.tree / path).read_bytes()))
+
+
+C_COMPILER = Checker(
+    name="cc",
+    language="C",
+    family="c",
+    find=on_path("gcc", "clang"),
+    how_to_get="Put gcc or clang on the PATH.",
+    checks=(".c",),
+    reads=(".c", *_HEADERS),
+    max_files=40,
+    command=_command,
+    parse=line_parser(r"^(?P<path>\S.*?):(?P<line>\d+):(?P<column>\d+): (?:fatal )?error: (?P<message>.*)"),
+    # A type from an absent header is read as `int`, so an error of type is never certain.
+    errors=(
+        ErrorPattern("missing", r"(?:declaration of function|undeclared (?:function|identifier)) '(?P<name>\w+)'"),
+        ErrorPattern("missing", r"no member named '(?P<name>\w+)'"),
+        ErrorPattern("missing", r"'(?P<name>\w+)' (?:undeclared|was not declared|is not a member of)"),
+        ErrorPattern("call", r"too (?:few|many) arguments to function '(?:[^'(]*?(?P<name>\w+)[('])?"),
+        ErrorPattern("call", r"too (?:few|many) arguments (?:provided )?to function"),
+        ErrorPattern("call", r"macro ['\"](?P<name>\w+)['\"] (?:requires|passed) \d"),
+        ErrorPattern("call", r"no matching (?:member )?function for call to '[^'(]*?(?P<name>\w+)[(']"),
+        ErrorPattern("unknown type", r"unknown type name|does not name a type|has not been declared"),
+        ErrorPattern("unchecked", r"No such file or directory|file not found|Permission denied"),
+    ),
+    probe=("nitless_probe.c", "void probe(int value) { probe(); }\n"),
+    needs_confinement=True,
+)
+CPP_COMPILER = replace(
+    C_COMPILER,
+    name="c++",
+    language="C++",
+    find=on_path("g++", "clang++"),
+    how_to_get="Put g++ or clang++ on the PATH.",
+    checks=_CPP_SOURCES,
+    reads=(*_CPP_SOURCES, *_HEADERS),
+    max_files=12,
+    probe=("nitless_probe.cc", C_COMPILER.probe[1]),
+)

@@ -1,0 +1,214 @@
+"""The real checkers, on small projects. Tracing is left out, so that each finding here is a checker's."""
+
+import hashlib
+import http.server
+import threading
+
+import pytest
+
+from nitless.checks.checkers.install import Archive, archives_here, install
+from nitless.checks.checkers.process import Host
+from nitless.checks.checkers.run import check_change
+from nitless.config.settings import Settings
+from nitless.core.errors import UsageError
+from tests.programs import cache_folder
+
+
+@pytest.fixture
+def check(work, tmp_path):
+    def run(before, edits, needs="", ignore=(), **host):
+        after = {path: before[path].replace(*edit) if isinstance(edit, tuple) else edit for path, edit in edits.items()}
+        folder = cache_folder() / "checkers" if needs else tmp_path / "data"
+        for archive in archives_here().get(needs, ()):
+            install(archive, folder / "tools")
+        change = work.change(before, after, ignore)
+        return check_change(work.repo, change, Settings(ignore=ignore), Host(folder, **host), ())
+
+    return run
+
+
+def found(results):
+    return {f.title: [f.place, *(f"{site.file}:{site.line}" for site in f.sites)] for f in results.findings}
+
+
+SHOP = """\
+from dataclasses import dataclass
+
+class Cart:
+    def __init__(self):
+        self.items = []
+
+    def add_item(self, item):
+        pass
+
+    def total(self, rate: int):
+        pass
+
+class Basket:
+    def add_item(self, item):
+        pass
+
+@dataclass
+class Price:
+    amount: int
+
+def legacy():
+    pass
+"""
+BROKEN = """\
+from typing import Optional
+from shop import Cart, Price, legacy
+import absent_dependency
+
+def alias(c: Cart):
+    d = c
+    d.add_item(1)
+
+def optional(c: Optional[Cart]):
+    c.add_item(1)
+
+class Gift(Cart):
+    def __init__(self):
+        super().__init__()
+
+Price(1)
+"""
+WORKING = """\
+from shop import Basket, Cart
+import shop
+
+c = Basket()
+c.add_item(1)
+
+class Holder:
+    '''box: Cart or Basket'''
+    def __init__(self):
+        self.box = Basket()
+
+    def copy(self, box: Cart):
+        self.box.add_item(1)
+        box.total(1)
+
+def other(cart: Cart):
+    c = cart
+    cart.total(1, 2)
+
+try:
+    shop.legacy()
+except AttributeError:
+    pass
+"""
+
+
+def test_python_reports_each_cause_once_and_leaves_working_code(check):
+    edited = SHOP.replace("item):", "item, count):", 1).replace("(self):", "(self, owner):").replace("e: int", "e: str")
+    edited = edited.replace("amount: int", "amount: int\n    currency: str").partition("\ndef legacy")[0]
+    files = {"src/shop.py": SHOP, "broken.py": BROKEN, "working.py": WORKING}
+    results = check(files, {"src/shop.py": edited, "working.py": "\n\n" + WORKING})
+    assert found(results) == {
+        "A call to `Cart.add_item` no longer fits its signature": ["broken.py:7", "broken.py:10"],
+        "A call to `Cart` no longer fits its signature": ["broken.py:14"],
+        "`Price.currency` is now required but is not supplied": ["broken.py:16"],
+        "`legacy` was removed but is still used": ["broken.py:2"],
+    }
+    assert {(f.source, f.checker, f.cause.file) for f in results.findings} == {("structure", "ty", "src/shop.py")}
+    assert ("working.py", 16) in {(error.path, error.line) for error in results.evidence}
+    assert not results.gaps
+
+
+def test_ty_takes_no_configuration_link_or_ignored_file_from_the_change(check, work, tmp_path):
+    (outside := tmp_path / "outside").mkdir()
+    (outside / "private.py").write_text("value = 'canary'\n")
+    (work.path / "linked.py").symlink_to(outside / "private.py")
+    config = f'[tool.ty.environment]\nextra-paths = ["{outside}"]\n[tool.ty.rules]\nmissing-argument = "ignore"\n'
+    script = "# /// script\n" + "".join(f"# {line}\n" for line in config.splitlines()) + "# ///\n"
+    calls = "".join(f"import {name}\nsend({name}.value)\n" for name in ("private", "linked", "hidden"))
+    files = {"lib.py": "def send(text):\n    pass\n", "pyproject.toml": config, "hidden.py": "value = 'canary'\n"}
+    files["use.py"] = f"{script}from lib import send\n{calls}"
+    results = check(files, {"lib.py": ("text", "text: int, to")}, ignore=("hidden.py",))
+    assert [len(places) for places in found(results).values()] == [3]
+    assert not results.evidence  # Had it read a value, its type would not fit.
+
+
+def test_a_checker_that_is_out_of_time_says_so(check):
+    files = {"lib.py": "def send(text):\n    pass\n", "use.py": "from lib import send\nsend(1)\n"}
+    results = check(files, {"lib.py": ("text", "text, to")}, deadline=0)
+    assert (results.findings, results.gaps) == ([], ["Python, because ty took longer than 60 s."])
+
+
+def test_typescript_follows_aliases_in_the_tree_only(check, tmp_path):
+    (tmp_path / "private.ts").write_text("export const value = 'canary' as const;\n")
+    paths = f'"@/*": ["src/*"], "private": ["{tmp_path}/private.ts"],'
+    files = {
+        "tsconfig.json": '{ // Ours\n"compilerOptions": {"baseUrl": ".", "types": ["node"], "paths": {' + paths + "}}}",
+        "src/lib.ts": "export function send(text: string) {}\nexport interface Options {\n  size: number;\n}\n",
+        "src/use.ts": "import { send as go, Options } from '@/lib';\ngo('a');\nconst o: Options = { size: 1 };\n",
+        "src/leak.ts": "import { send } from '@/lib';\nimport { value } from 'private';\nsend(value);\n",
+        "src/loose.js": "import { send } from './lib';\nsend('a');\n",
+    }
+    edited = files["src/lib.ts"].replace("string", "number").replace("size: number;", "size: number;\n  name: string;")
+    results = check(files, {"src/lib.ts": edited}, needs="tsc")
+    assert found(results) == {
+        "A use of `send` no longer fits its type": ["src/use.ts:2"],
+        "`Options.name` is now required but is not supplied": ["src/use.ts:3"],
+    }
+    assert ([error.path for error in results.evidence], results.gaps) == (["src/loose.js"], [])
+
+
+def test_typescript_that_stops_at_a_syntax_error_has_not_found_nothing(check):
+    files = {"lib.ts": "export function send(a: string) {}\n", "use.ts": "import { send } from './lib';\nsend('a'\n"}
+    (gap,) = check(files, {"lib.ts": ("a: string", "a: string, b: number")}, needs="tsc").gaps
+    assert "stopped before it checked any types" in gap
+
+
+def test_go_needs_no_dependency_or_toolchain_that_the_module_names(check):
+    use = 'package app\n\nimport (\n\t"example.invalid/absent"\n\t"example.invalid/shop/lib"\n)\n\n'
+    files = {
+        "go.mod": "module example.invalid/shop\n\ngo 1.99\n\nrequire example.invalid/absent v1.0.0\n",
+        "lib/lib.go": "package lib\n\ntype Cart struct{}\n\nfunc (c Cart) Add(n int) {}\n",
+        "app/app.go": use + "func Run(carts []lib.Cart) {\n\tabsent.Start()\n\tcarts[0].Add(1)\n}\n",
+    }
+    results = check(files, {"lib/lib.go": ("n int", "n, m int")}, needs="gopls")
+    assert (found(results), results.gaps) == (
+        {"A call to `Cart.Add` no longer fits its signature": ["app/app.go:10"]},
+        [],
+    )
+
+
+@pytest.mark.parametrize("ending", ["c", "cc"])
+def test_a_compiler_passes_absent_headers_and_cannot_read_outside(check, tmp_path, ending):
+    (tmp_path / "private.h").write_text("int value;\n")
+    call = "#include <lib.h>\nint f() { return send_it(1); }\n"
+    files = {
+        "include/lib.h": "int send_it(int a);\n",
+        f"src/use.{ending}": '#include <stddef.h>\n#include "config.h"\n' + call,
+        f"src/leak.{ending}": f'#include "{tmp_path}/private.h"\n' + call,
+    }
+    results = check(files, {"include/lib.h": ("int a", "int a, int b")})
+    assert found(results) == {"A call to `send_it` no longer fits its signature": [f"src/use.{ending}:4"]}
+    assert [gap.rpartition(" ")[2] for gap in results.gaps] == [f"src/leak.{ending}."]
+
+
+def test_java_is_checked_though_an_import_is_absent(check):
+    cart = "package shop;\npublic class Cart {\n    public void add(int n) {}\n    public void old() {}\n}\n"
+    use = "package app;\nimport absent.Thing;\nclass App {\nvoid run(shop.Cart c) {\n\t\tc.add(1);\n\t\tc.old();\n}}\n"
+    files = {"src/shop/Cart.java": cart, "src/app/App.java": use}
+    edited = cart.replace("int n", "String n").replace("    public void old() {}\n", "")
+    assert found(check(files, {"src/shop/Cart.java": edited})) == {
+        "A call to `Cart.add` no longer fits its signature": ["src/app/App.java:5"],
+        "`Cart.old` was removed but is still used": ["src/app/App.java:6"],
+    }
+
+
+def test_a_download_with_another_checksum_is_not_installed(tmp_path):
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            self.end_headers()
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.handle_request).start()
+        archive = Archive(f"http://127.0.0.1:{server.server_port}/a.tgz", hashlib.sha256(b"other").hexdigest(), "tsc")
+        with pytest.raises(UsageError, match="checksum"):
+            install(archive, tmp_path / "tools")
+    assert not list((tmp_path / "tools/bin").iterdir())
