@@ -38,13 +38,15 @@ inputs:
   extra_body:
     description: "More fields for each model request."
   reasoning_effort:
-    description: "How hard the model thinks. By default its own choice."
+    description: "How hard the model thinks. Default models get `medium`."
   request_timeout_seconds:
     description: "Wall-clock limit of one model request."
+  idle_timeout_seconds:
+    description: "How long a model's stream may be silent."
   context_window:
     description: "The model's window in tokens, if not known."
   max_output_tokens:
-    description: "Limit of one answer, reasoning included."
+    description: "Limit of one answer with its reasoning. Unset: 16,000 or 32,000."
   max_parallel_requests:
     description: "Model requests at once, for one review."
   max_cost_usd:
@@ -235,6 +237,7 @@ runs:
         INPUT_EXTRA_BODY: ${{ inputs.extra_body }}
         INPUT_REASONING_EFFORT: ${{ inputs.reasoning_effort }}
         INPUT_REQUEST_TIMEOUT_SECONDS: ${{ inputs.request_timeout_seconds }}
+        INPUT_IDLE_TIMEOUT_SECONDS: ${{ inputs.idle_timeout_seconds }}
         INPUT_CONTEXT_WINDOW: ${{ inputs.context_window }}
         INPUT_MAX_OUTPUT_TOKENS: ${{ inputs.max_output_tokens }}
         INPUT_MAX_PARALLEL_REQUESTS: ${{ inputs.max_parallel_requests }}

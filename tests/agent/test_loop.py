@@ -1,5 +1,7 @@
 """Our own agent, with a scripted model and a real sandbox."""
 
+import json
+
 import pytest
 
 from nitless.agent.loop import AgentStuck
@@ -115,6 +117,20 @@ async def test_a_long_history_is_compacted_and_keeps_the_request(bench, agent, m
     assert "My notes." in agent.requests[-1].text
     assert "111200" in agent.results[-1]
     assert await bench.log(SessionNotice)
+
+
+async def test_claudes_thinking_outlives_a_change_of_prompt_and_lost_tools_are_named(bench, agent, model):
+    bench.settings["base_url"], model.serves = f"{model.url}/messages", "claude-sonnet-5-6"
+    look = Say(calls=(("read_file", {"path": "app.py"}),), thinking="Hm.")
+    agent.will(look, "One.", look, "Two.", "Three.")
+    await bench.turn()
+    bench.settings["setup"] = "true"  # The system prompt names it.
+
+    assert (await bench.turn()).message == "Two."
+    assert json.dumps(agent.requests[-1].body).count('"signature"') == 1
+
+    model.refuses = {"tools": "This model does not support tools"}
+    assert "refused tools for fake-model" in (await bench.turn()).message
 
 
 async def test_no_secret_is_within_the_agents_reach(bench, agent, monkeypatch):

@@ -128,6 +128,26 @@ async def test_a_complaint_that_repeats_the_key_loses_it(start, model):
     assert (response.status_code, "canary" in response.text, budget.spent) == (401, False, 0)
 
 
+@pytest.mark.parametrize("route", ["/chat/completions", "/messages", "/responses"])
+async def test_a_stream_that_ends_early_is_charged_in_full(start, model, route):
+    client, budget, _ = await start(route, max_output_tokens=1000)
+    model.will(Say("Q", breaks="ends"))
+    body = {"model": "fake-model", "input": HELLO["messages"]} if route == "/responses" else HELLO
+
+    await client.post(f"/model/v1{route}", json=body | {"stream": True})
+
+    assert budget.spent > 0.1
+
+
+async def test_credit_held_by_calls_in_flight_reaches_the_agent_as_a_rate_limit(start, model):
+    client, _, _ = await start()
+    model.will(error(402, retry_after=9, metadata={"reason": "in_flight_budget_exhausted"}))
+
+    response = await client.post(CHAT, json=HELLO)
+
+    assert (response.status_code, response.headers["retry-after"]) == (429, "9")
+
+
 async def test_a_reply_streams_and_one_that_the_job_outlives_is_charged_in_full(start, model):
     client, budget, broker = await start(max_output_tokens=1000)
     model.will(Hang())

@@ -32,6 +32,7 @@ class Say:
     completion_tokens: int | None = None
     thinking: str | None = None
     after: threading.Event | None = None  # The answer is held back until this is set.
+    breaks: str | None = None  # Before its last events, a stream "ends", "stalls" or "fails".
 
 
 @dataclass
@@ -39,6 +40,12 @@ class Raw:
     body: object  # Bytes, or a value to send as JSON. None hangs up.
     status: int = 200
     headers: dict = field(default_factory=dict)
+
+
+@dataclass
+class Stream:
+    events: list
+    stalls: bool = False
 
 
 class Hang:
@@ -76,6 +83,7 @@ class Seen:
     headers: dict
     body: dict
     turns: list = field(default_factory=list)
+    behind_alias: str | None = None
 
     @property
     def text(self):
@@ -84,6 +92,11 @@ class Seen:
     @property
     def model(self):
         return self.body["model"]
+
+    @property
+    def served(self):
+        """The model whose rules hold."""
+        return self.behind_alias or self.model
 
     @property
     def tools(self):
@@ -122,6 +135,7 @@ class FakeModel(ThreadingHTTPServer):
         self.refuses = {}  # The complaint for each request field that it does not take.
         self.most_at_once = 0
         self.arrived = threading.Semaphore(0)  # Released once for each request.
+        self.streams = True  # False ignores `stream`, and answers in plain JSON.
         self.cache = set()
         self.closing = threading.Event()
         self._script, self._default = deque(), findings()
@@ -169,6 +183,7 @@ class FakeModel(ThreadingHTTPServer):
     def _check(self, seen, api):
         if self.key and (sent := api.key(seen.headers)) != self.key:
             raise Refusal(f"Incorrect API key provided: {sent}", 401)
+        seen.behind_alias = self.serves
         seen.turns = api.check(seen)
         if self.models is not None and seen.model not in self.models:
             raise Refusal(f"The model `{seen.model}` does not exist", 404)
@@ -197,9 +212,12 @@ class FakeModel(ThreadingHTTPServer):
             with self._lock:
                 self.billed += usd
         body = api.reply(seen, say, usage, self.cache) | {"model": self.serves or seen.model}
-        if not seen.body.get("stream"):
+        if not (seen.body.get("stream") and self.streams):
             return Raw(body)
-        return Raw("".join(api.events(seen, body)).encode(), headers={"Content-Type": "text/event-stream"})
+        events = list(api.events(seen, body))
+        if say.breaks:
+            events = events[: api.last_events(events)] + [api.STREAM_ERROR] * (say.breaks == "fails")
+        return Stream([model_apis.encoded(event) for event in events], stalls=say.breaks == "stalls")
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -215,7 +233,22 @@ class _Handler(BaseHTTPRequestHandler):
         seen = Seen(self.path, {name.lower(): value for name, value in self.headers.items()}, body)
         api = model_apis.ROUTES.get(urlsplit(self.path).path)
         reply = self.server.answer(seen, api) if api else Raw(b"404 page not found", 404)
-        self._drip() if isinstance(reply, Hang) else self._send(reply)
+        if isinstance(reply, Stream):
+            self._stream(reply)
+        else:
+            self._drip() if isinstance(reply, Hang) else self._send(reply)
+
+    def _stream(self, stream):
+        self.send_response(200)
+        self.send_header("Content-Type", "text/event-stream; charset=utf-8")
+        self.send_header("Transfer-Encoding", "chunked")
+        self.end_headers()
+        content = "".join(stream.events).encode()
+        for chunk in (content[: len(content) // 2], content[len(content) // 2 :]):
+            self.wfile.write(b"%x\r\n%b\r\n" % (len(chunk), chunk))
+        if stream.stalls:
+            self.server.closing.wait()
+        self.wfile.write(b"0\r\n\r\n")
 
     def _send(self, reply):
         if reply.body is None:

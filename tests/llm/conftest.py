@@ -45,8 +45,8 @@ async def connect(model, waits):
     async def sleep(seconds):
         waits.append(seconds)
 
-    def connect(provider="compatible", name="fake-model", *, url=None, key=model.key, **settings):
-        endpoint = Endpoint(provider=provider, url=url or model.url, model=name, key=key)
+    def connect(provider="compatible", name="fake-model", *, url=None, key=model.key, workspace=None, **settings):
+        endpoint = Endpoint(provider=provider, url=url or model.url, model=name, key=key, workspace=workspace)
         settings = Settings(**settings)
         return ModelClient(endpoint, settings, Budget(settings.max_cost_usd), http, sleep=sleep)
 

@@ -17,9 +17,9 @@ def choose(env=KEYS, **settings):
 @pytest.mark.parametrize(
     ("variable", "host", "name"),
     [
-        ("OPENROUTER_API_KEY", "openrouter.ai", "anthropic/claude-sonnet-4-6"),
-        ("ANTHROPIC_API_KEY", "api.anthropic.com", "claude-sonnet-4-6"),
-        ("OPENAI_API_KEY", "api.openai.com", "gpt-5.5"),
+        ("OPENROUTER_API_KEY", "openrouter.ai", "anthropic/claude-sonnet-5.6"),
+        ("ANTHROPIC_API_KEY", "api.anthropic.com", "claude-sonnet-5-6"),
+        ("OPENAI_API_KEY", "api.openai.com", "gpt-6.2-sol"),
     ],
 )
 def test_one_key_is_enough(variable, host, name):
@@ -53,7 +53,7 @@ def test_a_providers_key_never_goes_to_another_host(url):
 def test_a_providers_own_address_takes_its_key_and_default_model():
     endpoint = choose(base_url="https://API.anthropic.com")
 
-    assert (endpoint.provider, endpoint.key, endpoint.model) == ("anthropic", "claude-key", "claude-sonnet-4-6")
+    assert (endpoint.provider, endpoint.key, endpoint.model) == ("anthropic", "claude-key", "claude-sonnet-5-6")
     assert endpoint.address("/messages").endswith(".com/v1/messages")
 
 

@@ -1,3 +1,4 @@
+import socket
 import ssl
 from datetime import UTC, datetime, timedelta
 
@@ -12,6 +13,7 @@ from nitless.core.errors import UsageError
 from nitless.net.client import new_client
 from nitless.net.retry import retry_after
 from tests.fakes.model import FakeModel
+from tests.programs import free_port
 
 
 @pytest.fixture
@@ -65,6 +67,20 @@ def test_an_unusable_proxy_gets_a_hint(monkeypatch, proxy):
 
     with pytest.raises(UsageError, match="ALL_PROXY"):
         new_client()
+
+
+@pytest.mark.parametrize("through_proxy", [False, True])
+async def test_a_connection_is_kept_alive_with_or_without_a_proxy(model, monkeypatch, through_proxy):
+    for name in ("no_proxy", "NO_PROXY"):
+        monkeypatch.setenv(name, "" if through_proxy else "*")
+    monkeypatch.setenv("http_proxy", model.url.removesuffix("/v1"))
+    url = f"http://127.0.0.1:{free_port()}/v1" if through_proxy else model.url
+
+    async with new_client() as http, http.stream("POST", f"{url}/messages", json={}) as response:
+        connection = response.extensions["network_stream"].get_extra_info("socket")
+        assert connection.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE)
+
+    assert model.requests[0].path.startswith("http://") == through_proxy
 
 
 def test_a_retry_date_out_of_range_asks_for_no_wait():

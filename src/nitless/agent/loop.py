@@ -68,7 +68,7 @@ class AgentLoop:
             for number, call in unanswered_calls(state.messages):
                 await self._run_call(call, is_excess=number >= MAX_CALLS_PER_STEP)
             if (last := state.messages[-1]).role == "assistant":
-                return last.text
+                return self._with_notices(last.text)
             if max(self._repeats.values(), default=0) >= STOP_AT_REPEATS:
                 raise AgentStuck("The agent kept repeating one step, so its turn was ended.")
             if state.progress.steps >= self._max_steps:
@@ -77,6 +77,11 @@ class AgentLoop:
             state.progress.steps += 1
             state.messages.append(message)
             await self._storage.save(*([AgentSaid(message.text)] if message.calls and message.text.strip() else []))
+
+    def _with_notices(self, text: str) -> str:
+        """Without its tools a model may claim work that it never did, so the notice goes with its message."""
+        notices = self._model().notices()
+        return "\n\n".join(notices if notices and text.strip() == SILENCE else [text, *notices])
 
     async def _ask(self, system: str) -> Message:
         try:
@@ -91,9 +96,8 @@ class AgentLoop:
         if compaction.count_tokens(state.messages) > history_tokens >= _MIN_HISTORY_TOKENS:
             state.messages[:] = await compaction.compact_history(state.messages, history_tokens, self._model())
             await self._storage.save(SessionNotice("The history was shortened to fit the model."))
-        messages = [Message("system", system, cache=True), *state.messages[:-1]]
-        messages.append(replace(state.messages[-1], cache=True))
-        return ModelRequest(purpose=f"turn, step {state.progress.steps + 1}", messages=tuple(messages), tools=tools)
+        messages = (Message("system", system, cache=True), *state.messages)
+        return ModelRequest(purpose=f"turn, step {state.progress.steps + 1}", messages=messages, tools=tools)
 
     async def _run_call(self, call: ToolCall, *, is_excess: bool) -> None:
         await self._storage.log(ToolCalled(clip(call.name, 100), call_summary(call)))

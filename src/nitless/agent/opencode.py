@@ -88,7 +88,7 @@ class OpencodeAgent:
             sandbox.run(
                 f"opencode run --format json --title session >>{_EVENTS}",
                 stdin=prompt.encode(errors="replace"),
-                env=opencode.variables(self._route, self._sandbox_session.broker_token, sandbox.settings),
+                env=opencode.variables(self._route, self._sandbox_session.broker_token),
                 folder=FOLDER,
                 seconds=sandbox.settings.sandbox_lifetime_seconds,
             )

@@ -18,8 +18,8 @@ from nitless.llm import chat_api
 from nitless.llm.billing import Billing, CallLimits, prompt_size
 from nitless.llm.budget import Budget, SpendingBlocked
 from nitless.llm.endpoint import Endpoint
-from nitless.llm.failures import OVER_CEILING, TIMED_OUT
-from nitless.llm.transport import MOST_REPLY_BYTES, UNSENT, Transport
+from nitless.llm.failures import CREDIT_IN_FLIGHT, OVER_CEILING, TIMED_OUT
+from nitless.llm.transport import MOST_REPLY_BYTES, UNSENT, Transport, is_stream
 from nitless.llm.usage import read_usage
 from nitless.sandbox.base import BROKER_URL
 
@@ -30,9 +30,23 @@ _LIMIT_FIELDS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 # Other fields can pick another model, multiply the bill, or have the provider fetch a page, so they are left out.
 _ALLOWED_FIELDS = {
     *("frequency_penalty", "include", "input", "instructions", "messages", "output_config", "parallel_tool_calls"),
-    *("presence_penalty", "reasoning", "reasoning_effort", "response_format", "seed", "stop", "stop_sequences"),
-    *("stream", "system", "temperature", "text", "thinking", "tool_choice", "tools", "top_k", "top_p"),
+    *("presence_penalty", "prompt_cache_key", "reasoning", "reasoning_effort", "response_format", "seed", "stop"),
+    *(
+        "stop_sequences",
+        "stream",
+        "system",
+        "temperature",
+        "text",
+        "thinking",
+        "tool_choice",
+        "tools",
+        "top_k",
+        "top_p",
+    ),
 }
+_STREAM_END = re.compile(
+    rb'data: ?(\[DONE\]|.*"(finish_reason": ?"|type": ?"(message_stop|response\.(completed|incomplete|failed))"))'
+)
 _LINK_FIELDS = {"url", "image_url", "file_url", "video_url", "file_data", "file_id"}
 _PART_FIELDS = {"content", "output", "source", "file", "image_url", "video_url", "input_audio"}
 
@@ -55,6 +69,10 @@ class ModelRoute:
     def window(self) -> int | None:
         return self._billing.pricing.window
 
+    @property
+    def max_output(self) -> int:
+        return self._billing.max_output
+
     async def handle(self, exchange: Exchange, path: str) -> None:
         if (exchange.method, path.partition("?")[0]) != ("POST", f"/v1{self._wire.ROUTE}"):
             raise RequestRefused(f"The model is at POST {MODEL_URL}{self._wire.ROUTE}, and nothing else is.", 404)
@@ -63,7 +81,7 @@ class ModelRoute:
             body, limit_field, max_output = self._checked(content)
             is_answered = False
             while not is_answered:
-                limits = await self._reserve(prompt_size(content), max_output)
+                limits = await self._reserve(prompt_size(content, self.model), max_output)
                 body[limit_field] = limits.output_limit
                 if self.endpoint.provider == "openrouter":
                     body |= chat_api.routing(limits.max_price)
@@ -71,7 +89,7 @@ class ModelRoute:
                     try:
                         async with asyncio.timeout(self._settings.request_timeout_seconds):
                             is_answered = await self._forward(exchange, body, limits)
-                    except TimeoutError:
+                    except (TimeoutError, httpx2.ReadTimeout):
                         reservation.settle("timeout")
                         raise
                     except UNSENT:
@@ -99,7 +117,7 @@ class ModelRoute:
         if self._wire is chat_api and "max_completion_tokens" in sent:
             field = "max_completion_tokens"
         limits = [sent[name] for name in _LIMIT_FIELDS if type(sent.get(name)) is int and sent[name] > 0]
-        return body, field, min([*limits, self._settings.max_output_tokens])
+        return body, field, min([*limits, self.max_output])
 
     async def _reserve(self, prompt: int, output: int) -> CallLimits:
         try:
@@ -120,24 +138,28 @@ class ModelRoute:
                 limits.reservation.release()
                 return False
             limits.reservation.settle("error", estimate=None if status in TIMED_OUT else 0)
+            if status == 402 and re.search(CREDIT_IN_FLIGHT, error_text):
+                status = 429  # An agent waits and tries again after this, but gives up after a 402.
             await exchange.answer(status, headers, error_text.encode())
             return True
 
     async def _metered(self, response: httpx2.Response, limits: CallLimits) -> AsyncIterator[bytes]:
         """A call that is broken off stays unsettled, and so is charged in full."""
-        is_stream = "text/event-stream" in response.headers.get("content-type", "")
         reported: dict[str, Any] = {"usage": {}}
-        size, rest = 0, b""
-        async for chunk in response.aiter_bytes():
+        size, rest, is_whole = 0, b"", not is_stream(response)
+        async for chunk in self._transport.chunks(response):
             size, rest = size + len(chunk), rest + chunk
             if len(rest) > MOST_REPLY_BYTES:
                 raise RequestRefused("The model's reply is too long.", 502)
-            if is_stream:
+            if is_stream(response):
                 *lines, rest = rest.split(b"\n")
                 for line in lines:
                     _collect_usage(line, reported)
+                    is_whole = is_whole or bool(_STREAM_END.match(line))
             yield chunk
         _collect_usage(rest, reported)
+        if not (is_whole or _STREAM_END.match(rest)):
+            return
         if tokens := read_usage(reported, response.headers):
             self._billing.charge(limits, "ok", tokens)
         else:

@@ -37,8 +37,8 @@ async def install(sandbox: Sandbox, host_env: Mapping[str, str]) -> None:
         raise SandboxError("opencode was not found. Run `npm install -g opencode-ai@1`, or set opencode_path.")
 
 
-def variables(route: ModelRoute, token: str, settings: Settings) -> dict[str, str]:
-    limit = {"context": route.window or _DEFAULT_WINDOW, "output": settings.max_output_tokens}
+def variables(route: ModelRoute, token: str) -> dict[str, str]:
+    limit = {"context": route.window or _DEFAULT_WINDOW, "output": route.max_output}
     provider = {
         "npm": _PACKAGES.get(route.endpoint.provider, "@ai-sdk/openai-compatible"),
         "options": {"baseURL": MODEL_URL, "apiKey": token},

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct
 
 from nitless.config.loader import Values, check_values, declared_settings, parse_toml, plain_key
-from nitless.config.settings import Check, Rule, Settings
+from nitless.config.settings import USUAL_OUTPUT_TOKENS, Check, Rule, Settings
 from nitless.config.toml_lines import KeyPath, lines_of_keys
 from nitless.core.errors import UsageError
 from nitless.core.finding import rank
@@ -124,6 +124,8 @@ def _why_refused(name: str, value: Any, operator: Settings) -> str | None:
         return None
     if name in operator.locked:
         return "the operator locked it"
+    if name == "max_output_tokens":  # Unset, it depends on the model.
+        current = current or USUAL_OUTPUT_TOKENS
     if reach == "lower" and current is not None and value > current:
         return f"a repository may only lower it from {current}"
     if reach == "pick" and value not in (operator.model, *operator.allowed_models) and (name, value) != _NO_MODEL:

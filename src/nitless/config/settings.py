@@ -26,6 +26,8 @@ Amount = Annotated[float, Meta(ge=0, le=1e9)]
 Seconds = Annotated[float, Meta(gt=0, le=86_400)]
 Names = tuple[str, ...]
 
+USUAL_OUTPUT_TOKENS = 16_000
+
 
 class Rule(Struct, frozen=True, forbid_unknown_fields=True):
     """An instruction for the files that match `paths`, or for all files."""
@@ -59,10 +61,14 @@ class Settings(Struct, frozen=True, kw_only=True):
     api_key: Annotated[str | None, _about("The key for `base_url`.", "secret")] = None
     extra_headers: Annotated[dict[str, str], _about("More HTTP headers for the model endpoint.", "secret")] = {}
     extra_body: Annotated[dict[str, Any], _about("More fields for each model request.", "never")] = {}
-    reasoning_effort: Annotated[Effort | None, _about("How hard the model thinks. By default its own choice.")] = None
+    reasoning_effort: Annotated[Effort | None, _about("How hard the model thinks. Default models get `medium`.")] = None
     request_timeout_seconds: Annotated[Seconds, _about("Wall-clock limit of one model request.")] = 900
+    idle_timeout_seconds: Annotated[Seconds, _about("How long a model's stream may be silent.")] = 300
     context_window: Annotated[Positive | None, _about("The model's window in tokens, if not known.", "never")] = None
-    max_output_tokens: Annotated[Positive, _about("Limit of one answer, reasoning included.", "lower")] = 16_000
+    max_output_tokens: Annotated[
+        Positive | None,
+        _about("Limit of one answer with its reasoning. Unset: 16,000 or 32,000.", "lower"),
+    ] = None
     max_parallel_requests: Annotated[Positive, _about("Model requests at once, for one review.", "lower")] = 4
 
     # Money

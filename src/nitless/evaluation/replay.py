@@ -29,7 +29,7 @@ from nitless.review.pipeline import find_defects
 GIVE_UP_AFTER = 3
 Reviewer = Callable[[LocatedCase, ModelClient], Awaitable[Report]]
 
-_IRRELEVANT_SETTINGS = ("max_parallel_requests", "request_timeout_seconds", "max_pr_cost_usd")
+_IRRELEVANT_SETTINGS = ("max_parallel_requests", "request_timeout_seconds", "idle_timeout_seconds", "max_pr_cost_usd")
 
 
 class ReviewRun(Struct, frozen=True):

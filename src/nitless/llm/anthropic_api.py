@@ -5,12 +5,14 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from nitless.llm import streams
 from nitless.llm.messages import Message, ToolCall
-from nitless.llm.wire import ApiAnswer, ApiCall, Json, arguments_of, reasoning_record
+from nitless.llm.wire import ApiAnswer, ApiCall, Json, arguments_of, reasoning_of
 
 ROUTE = "/messages"
 LEAST_THINKING = 1024
 THINKING_SHARE = {"minimal": 0.1, "low": 0.2, "medium": 0.5, "high": 0.7, "xhigh": 0.8, "max": 0.9}
+join = streams.join_messages
 
 
 class _Block(Struct):
@@ -45,7 +47,7 @@ def write(call: ApiCall) -> Json:
     return body
 
 
-def read(reply: Json, model: str) -> ApiAnswer:
+def read(reply: Json) -> ApiAnswer:
     parsed = msgspec.convert(reply, _Reply)
     if parsed.stop_reason == "schema_enforcement_failed":  # Anthropic says to discard such a reply, calls and all.
         return ApiAnswer(Message("assistant", ""))
@@ -53,7 +55,9 @@ def read(reply: Json, model: str) -> ApiAnswer:
     uses = [block for block in parsed.content if block.type == "tool_use"]
     calls = tuple(ToolCall(use.id, use.name, msgspec.json.encode(use.input or {}).decode()) for use in uses)
     thought = any(block.type.endswith("thinking") for block in parsed.content)
-    reasoning = reasoning_record(model, reply["content"]) if calls and thought else None
+    # A reply may hold an empty text block, but a request may not.
+    blocks = [block for block in reply["content"] if block["type"] != "text" or block.get("text", "").strip()]
+    reasoning = blocks if calls and thought else None
     return ApiAnswer(
         Message("assistant", text.strip(), calls, reasoning=reasoning),
         cut_off=parsed.stop_reason in ("max_tokens", "model_context_window_exceeded"),
@@ -78,7 +82,7 @@ def _conversation(call: ApiCall) -> Json:
     turns: list[Json] = []
     marks = call.cache_marks
     for index, message in enumerate(call.request.messages):
-        if not (blocks := _blocks(call, message)):
+        if not (blocks := _blocks(message)):
             continue
         if index in marks:
             blocks[-1] = blocks[-1] | {"cache_control": {"type": "ephemeral"}}
@@ -92,10 +96,10 @@ def _conversation(call: ApiCall) -> Json:
     return {"system": system, "messages": turns} if system else {"messages": turns}
 
 
-def _blocks(call: ApiCall, message: Message) -> list[Json]:
+def _blocks(message: Message) -> list[Json]:
     if message.role == "tool":
         return [{"type": "tool_result", "tool_use_id": message.call_id, "content": message.text}]
-    if own := call.own_reasoning(message):
+    if own := reasoning_of(message, list):
         return list(own)
     text = [{"type": "text", "text": message.text}] if message.text.strip() else []
     return text + [{"type": "tool_use", "id": c.id, "name": c.name, "input": arguments_of(c)} for c in message.calls]

@@ -10,6 +10,7 @@ from msgspec import Struct, structs
 from nitless.config.settings import Settings
 from nitless.core.errors import OverBudget
 from nitless.core.text import CHARS_PER_TOKEN
+from nitless.llm import families
 from nitless.llm.budget import ROUNDING, AttemptResult, Budget, Reservation
 from nitless.llm.endpoint import Endpoint
 from nitless.llm.price_list import SET_PRICES, listed_pricing, pricing_for
@@ -35,11 +36,12 @@ _PIECE = re.compile(
 )
 
 
-def prompt_size(prompt: bytes) -> int:
+def prompt_size(prompt: bytes, model: str) -> int:
     """The tokens to allow for. In data, minified code or a rare script, nearly every byte can take one."""
     plain = _ENCODED.sub(b"", prompt)
     pieces = len(prompt) - len(plain) + _PIECE.subn(b"", plain)[1]
-    return max(math.ceil(len(prompt) / CHARS_PER_TOKEN * DENSITY), pieces)
+    tokens = max(len(prompt) / CHARS_PER_TOKEN * DENSITY, pieces) * families.token_factor(model)
+    return min(math.ceil(tokens), len(prompt))
 
 
 class CallLimits(Struct, frozen=True):
@@ -59,6 +61,8 @@ class Billing:
 
     def __init__(self, endpoint: Endpoint, model: str, settings: Settings, budget: Budget) -> None:
         self.pricing = pricing_for(endpoint, model, settings)
+        self.density = DENSITY * families.token_factor(model)
+        self.max_output = settings.max_output_tokens or families.default_output_limit(model)
         self._endpoint, self._model, self._budget = endpoint, model, budget
         self._is_priced_by_user = settings.input_price is not None or settings.output_price is not None
         terms = settings.extra_body.get("provider")
@@ -76,7 +80,7 @@ class Billing:
         usd = self._budget.remaining
         output = max(self._affordable_output(0, max_output, usd / 2), min(LEAST_OUTPUT, max_output))
         tokens = bisect.bisect(range(1, NO_LIMIT), usd, key=lambda prompt: self._worst.worst_cost(prompt, output))
-        return int(tokens / DENSITY)
+        return int(tokens / self.density)
 
     async def reserve(self, purpose: str, prompt: int, output: int) -> CallLimits:
         """With little money left, the output limit falls below `output`. Raises OverBudget."""
@@ -103,7 +107,7 @@ class Billing:
         return True
 
     def charge(self, limits: CallLimits, result: AttemptResult, tokens: TokenUsage) -> None:
-        least_prompt = int(limits.prompt / DENSITY)
+        least_prompt = int(limits.prompt / self.density)
         used = structs.replace(tokens, prompt=tokens.prompt or least_prompt)
         known = self._known_cost(used)
         usd = self.pricing.cost(used) if known is None else known

@@ -7,12 +7,16 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
+from nitless.core.secrets import redact_data
+from nitless.llm import families, streams
 from nitless.llm.messages import Message, ToolCall
-from nitless.llm.wire import ApiAnswer, ApiCall, Json, arguments_of, reasoning_record
+from nitless.llm.wire import ApiAnswer, ApiCall, Json, arguments_of, reasoning_of
 
 ROUTE = "/chat/completions"
 # Some chat templates open the block themselves, so that only its end is in the reply.
 THINKING = re.compile(r"\A\s*<(think|thinking)>.*?(</\1>|\Z)|\A(?!\s*[{`]).*?^</think>$", re.DOTALL | re.MULTILINE)
+GPT_CACHE_MARK: Json = {"prompt_cache_breakpoint": {"mode": "explicit"}}
+join = streams.join_chat
 
 
 class _Function(Struct):
@@ -80,7 +84,7 @@ def routing(max_price: dict[str, str] | None, *, strict: bool = False) -> Json:
     return {"provider": terms, "plugins": [{"id": "context-compression", "enabled": False}]}
 
 
-def read(reply: Json, model: str) -> ApiAnswer:
+def read(reply: Json) -> ApiAnswer:
     choice = msgspec.convert(reply, _Completion).choices[0]
     parsed = choice.message or _Message()
     content = parsed.content or ""
@@ -93,9 +97,9 @@ def read(reply: Json, model: str) -> ApiAnswer:
         if asked.extra_content:
             signatures[calls[-1].id] = {"extra_content": asked.extra_content}
     fields = _reasoning(parsed)
-    reasoning = (
-        reasoning_record(model, {"fields": fields, "calls": signatures}) if calls and (fields or signatures) else None
-    )
+    if not calls:  # Only DeepSeek wants this back. It is not signed, so it is masked like any stored text.
+        fields = {name: redact_data(value) for name, value in fields.items() if name == "reasoning_content"}
+    reasoning = {"fields": fields, "calls": signatures} if fields or signatures else None
     return ApiAnswer(
         Message("assistant", THINKING.sub("", text, count=1).strip(), tuple(calls), reasoning=reasoning),
         cut_off=choice.finish_reason in ("length", "model_length", "max_tokens"),
@@ -108,14 +112,14 @@ def _reasoning(parsed: _Message) -> Json:
     for name in ("reasoning_details", "reasoning_content", "reasoning"):
         if value := getattr(parsed, name):
             return {name: value}
-    return {}
+    return {"reasoning_content": ""} if parsed.reasoning_content == "" else {}  # DeepSeek wants even this back.
 
 
 def _schema_allows_tools(call: ApiCall) -> bool:
     """Most servers enforce a schema with a grammar under which no tool can be called."""
     if not call.request.tools or call.request.must_answer:
         return True
-    return _routed_maker(call) in ("anthropic", "openai")
+    return _routed_maker(call) in ("anthropic", "openai") or families.has_cache_breakpoints(call.model)
 
 
 def _routed_maker(call: ApiCall) -> str | None:
@@ -123,13 +127,21 @@ def _routed_maker(call: ApiCall) -> str | None:
     return call.model.lstrip("~").partition("/")[0] if call.provider == "openrouter" else None
 
 
+def _cache_mark(model: str) -> Json:
+    """Empty for the other models, which cache a repeated prefix by themselves."""
+    if families.is_claude(model):
+        return {"cache_control": {"type": "ephemeral"}}
+    return GPT_CACHE_MARK if families.has_cache_breakpoints(model) else {}
+
+
 def _messages(call: ApiCall) -> list[Json]:
-    marks = call.cache_marks if _routed_maker(call) == "anthropic" else set()
+    mark, marks = {} if "cache" in call.refused else _cache_mark(call.model), call.cache_marks
     written: list[Json] = []
     for index, message in enumerate(call.request.messages):
         entry = _message(call, message)
-        if index in marks:
-            entry["content"] = [{"type": "text", "text": message.text, "cache_control": {"type": "ephemeral"}}]
+        if mark and message.text and message.role != "assistant":
+            # Parts even without a mark, so that a message keeps its form when the marks move on.
+            entry["content"] = [{"type": "text", "text": message.text} | (mark if index in marks else {})]
         # Many open models' templates insist that the roles take turns.
         if written and written[-1]["role"] == entry["role"] in ("user", "system"):
             written[-1]["content"] = _joined(written[-1]["content"], entry["content"])
@@ -150,9 +162,13 @@ def _message(call: ApiCall, message: Message) -> Json:
     entry: Json = {"role": role, "content": message.text}
     if message.call_id:
         entry["tool_call_id"] = message.call_id
+    if role == "assistant" and "missing_reasoning" in call.refused:
+        entry["reasoning_content"] = ""
+    own = reasoning_of(message, dict) or {"fields": {}, "calls": {}}
+    if call.request.tools:
+        entry |= own["fields"]
     if message.calls:
-        own = call.own_reasoning(message) or {"fields": {}, "calls": {}}
-        entry |= own["fields"] | {"content": message.text or None}
+        entry["content"] = message.text or None
         entry["tool_calls"] = [_tool_call(asked) | own["calls"].get(asked.id, {}) for asked in message.calls]
     return entry
 

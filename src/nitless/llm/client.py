@@ -12,13 +12,16 @@ from msgspec import structs
 from nitless.config.settings import Settings
 from nitless.core.errors import ContextOverflow, InvalidReply, ModelError, OverBudget, UnknownModel
 from nitless.core.text import clip, estimate_tokens, squeeze
+from nitless.llm import families
 from nitless.llm.billing import Billing, CallLimits, prompt_size
 from nitless.llm.budget import AttemptResult, Budget
 from nitless.llm.endpoint import Endpoint
 from nitless.llm.failures import RequestFailure
 from nitless.llm.messages import Message, ModelReply, ModelRequest
 from nitless.llm.model_profile import ModelProfile
-from nitless.llm.transport import HttpResult, Transport
+from nitless.llm.progress import StreamProgress
+from nitless.llm.reasoning import reasoning_tokens, with_origin, with_valid_reasoning
+from nitless.llm.transport import HttpResult, StreamIdle, Transport
 from nitless.llm.usage import TokenUsage
 from nitless.llm.wire import ApiCall, Json, without_tools
 from nitless.net.retry import LONGEST_WAIT, backoff
@@ -63,6 +66,7 @@ class ModelClient:
         self._settings, self._sleep = settings, sleep
         self._transport = Transport(endpoint, settings, http)
         self._slots = asyncio.Semaphore(settings.max_parallel_requests)
+        self._progress = StreamProgress(lambda _: None)
 
     @functools.cached_property
     def _profiles(self) -> list[ModelProfile]:
@@ -70,6 +74,20 @@ class ModelClient:
         endpoint, settings = self.endpoint, self._settings
         names = dict.fromkeys(endpoint.own_name(name or "") for name in (endpoint.model, settings.fallback_model))
         return [ModelProfile(name, Billing(endpoint, name, settings, self.budget), settings) for name in names if name]
+
+    def report_progress(self, report: Callable[[str], None]) -> None:
+        self._progress = StreamProgress(report)
+
+    def notices(self) -> list[str]:
+        """What the user should know about how the answers were made."""
+        if not self.budget.attempts:
+            return []  # Without loading the prices.
+        return [
+            f"{self.endpoint.host} refused tools for {profile.model}, so it answered without them, from its prompt "
+            "alone. Use a model and a server that take tool calls."
+            for profile in self._profiles
+            if "tools" in profile.refused
+        ]
 
     def prompt_room(self) -> int:
         """The most that one request may hold, as `estimate_tokens` counts, tools and schema included."""
@@ -80,7 +98,7 @@ class ModelClient:
     def estimate_usd(self, prompt_tokens: int) -> float | None:
         """The likely cost of one request with an answer of the usual length. None if the price is not known."""
         pricing = self._profiles[0].billing.pricing
-        answer = min(USUAL_ANSWER_TOKENS, self._settings.max_output_tokens)
+        answer = min(USUAL_ANSWER_TOKENS, self._profiles[0].billing.max_output)
         return None if pricing.guessed else pricing.cost(TokenUsage(prompt_tokens, answer))
 
     async def ask(self, request: ModelRequest, accept: Callable[[ModelReply], T], paid: Sequence[ModelReply] = ()) -> T:
@@ -91,7 +109,7 @@ class ModelClient:
         errors: dict[str, str] = {}
         answered = [index for index, each in enumerate(self._profiles) if any(r.model == each.model for r in paid)]
         for profile in self._profiles[max(answered, default=0) :]:  # That run had given up on the models before.
-            sent = request
+            sent = _sparing_the_cache(request, profile.model)
             kept = [reply for reply in paid if reply.model == profile.model]
             for tries in range(1, TRIES_PER_MODEL + 1):
                 try:
@@ -114,16 +132,17 @@ class ModelClient:
     async def _attempt(self, profile: ModelProfile, request: ModelRequest, accept: Callable[[ModelReply], T]) -> T:
         """One attempt. A refused parameter costs nothing, so the request is sent again without it."""
         text = _all_text(request)
-        prompt = prompt_size(text.encode(errors="replace"))
+        prompt = prompt_size(text.encode(errors="replace"), profile.model)
+        prompt += reasoning_tokens(with_valid_reasoning(request, profile.model, profile.refused))
         async with self._slots:
             while True:
                 limits = await profile.billing.reserve(request.purpose, prompt, profile.output_limit(prompt))
                 with limits.reservation as reservation:
                     call = self._call(profile, request, limits)
                     body = self._transport.body(call)
-                    received = await self._post(body, limits)
+                    received = await self._post(call, body, limits)
                     if not (failure := received.failure):
-                        return self._conclude(profile, limits, received, request, accept)
+                        return self._conclude(profile, limits, received, call, accept)
                     if failure.is_overflow:
                         if not profile.fit_window(failure, estimate_tokens(text), call.output_limit):
                             reservation.settle("error", estimate=0)
@@ -137,24 +156,29 @@ class ModelClient:
 
     def _call(self, profile: ModelProfile, request: ModelRequest, limits: CallLimits) -> ApiCall:
         toolless = "tools" in profile.refused or (request.must_answer and "tool_choice" in profile.refused)
+        request = without_tools(request) if toolless or not request.tools else request
         return ApiCall(
-            request=without_tools(request) if toolless or not request.tools else request,
+            request=with_valid_reasoning(request, profile.model, profile.refused),
             provider=self.endpoint.provider,
             model=profile.model,
             output_limit=limits.output_limit,
             max_price=limits.max_price,
-            effort=self._settings.reasoning_effort,
+            effort=profile.effort,
             refused=frozenset(profile.refused),
         )
 
-    async def _post(self, body: Json, limits: CallLimits) -> HttpResult:
-        seconds = self._settings.request_timeout_seconds
+    async def _post(self, call: ApiCall, body: Json, limits: CallLimits) -> HttpResult:
+        seconds, idle = self._settings.request_timeout_seconds, self._settings.idle_timeout_seconds
         try:
             async with asyncio.timeout(seconds):
-                return await self._transport.post(body)
-        except TimeoutError:
+                return await self._transport.post(call, body, self._progress.add)
+        except TimeoutError as error:
             limits.reservation.settle("timeout")
-            failure = RequestFailure(f"{body['model']} gave no answer in {seconds:g} s: raise request_timeout_seconds")
+            failure = RequestFailure(
+                f"{call.model} sent nothing for {idle:g} s: try again, or raise idle_timeout_seconds"
+                if isinstance(error, StreamIdle)
+                else f"{call.model} gave no answer in {seconds:g} s: raise request_timeout_seconds"
+            )
             failure.wait = 0
             raise failure from None
 
@@ -163,16 +187,18 @@ class ModelClient:
         profile: ModelProfile,
         limits: CallLimits,
         received: HttpResult,
-        request: ModelRequest,
+        call: ApiCall,
         accept: Callable[[ModelReply], T],
     ) -> T:
         result: AttemptResult = "error"
         try:
-            answer = self._transport.read(received.data, profile.model)
+            answer = self._transport.read(call, received.data)
+            written = received.tokens.completion if received.tokens else 0
+            message = with_origin(answer.message, call.request, profile.model, written)
             may_cut = self.endpoint.provider == "compatible" or self.endpoint.is_local
-            prompt_cut = may_cut and _was_cut(request, received.tokens)
+            prompt_cut = may_cut and _was_cut(call.request, received.tokens)
             result = "invalid"
-            value = _accepted(ModelReply(answer.message, profile.model, answer.cut_off, prompt_cut), accept)
+            value = _accepted(ModelReply(message, profile.model, answer.cut_off, prompt_cut), accept)
             result = "ok"
         finally:
             if received.tokens:
@@ -212,6 +238,17 @@ def _was_cut(request: ModelRequest, tokens: TokenUsage | None) -> bool:
     if tokens.prompt >= 2047 and (tokens.prompt + 1) % 1024 <= 4:  # Windows come in multiples of 1,024.
         return tokens.prompt < expected * 0.85 or expected - tokens.prompt > 1000
     return tokens.prompt < expected * 0.6 and expected - tokens.prompt > 1000
+
+
+def _sparing_the_cache(request: ModelRequest, model: str) -> ModelRequest:
+    """Claude loses its cached messages when `tool_choice` changes.
+
+    So where the last message of a tool loop asks for the answer, only the retry forbids more calls.
+    """
+    if request.must_answer and families.is_claude(model):
+        roles = [message.role for message in request.messages[-2:]]
+        return structs.replace(request, must_answer=roles != ["tool", "user"])
+    return request
 
 
 def _corrected(request: ModelRequest, failure: RequestFailure) -> ModelRequest:

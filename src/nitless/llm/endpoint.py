@@ -3,13 +3,17 @@
 import ipaddress
 import re
 from collections.abc import Mapping
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 from urllib.parse import SplitResult, urlsplit
 
 from msgspec import Struct
 
 from nitless.config.settings import Settings
 from nitless.core.errors import UsageError
+from nitless.core.report import Effort
+
+if TYPE_CHECKING:
+    import httpx2
 
 Provider = Literal["openrouter", "anthropic", "openai", "compatible"]
 
@@ -28,10 +32,11 @@ class Vendor(Struct, frozen=True):
 
 
 VENDORS = (
-    Vendor("openrouter", "openrouter.ai", "/api/v1", "anthropic/claude-sonnet-4-6"),
-    Vendor("anthropic", "api.anthropic.com", "/v1", "claude-sonnet-4-6"),
-    Vendor("openai", "api.openai.com", "/v1", "gpt-5.5"),
+    Vendor("openrouter", "openrouter.ai", "/api/v1", "anthropic/claude-sonnet-5.6"),
+    Vendor("anthropic", "api.anthropic.com", "/v1", "claude-sonnet-5-6"),
+    Vendor("openai", "api.openai.com", "/v1", "gpt-6.2-sol"),
 )
+DEFAULT_EFFORT: Effort = "medium"  # For the default models. Any other model makes its own choice.
 OWN_MODELS = {"anthropic": r"claude-", "openai": r"gpt-|o\d"}
 ROUTES: dict[str, Provider] = {"/chat/completions": "compatible", "/messages": "anthropic", "/responses": "openai"}
 HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
@@ -46,6 +51,8 @@ class Endpoint(Struct, frozen=True, kw_only=True):
     model: str
     key: str | None = None
     key_variable: str = "NITLESS_API_KEY"
+    workspace: str | None = None  # Anthropic's, for a key that belongs to several.
+    auth: "httpx2.Auth | None" = None  # Signs each request, for credentials that are not a fixed key.
 
     @property
     def host(self) -> str:
@@ -134,7 +141,12 @@ def _at_vendor(vendor: Vendor, url: str, key: str | None, model: str, env: Mappi
     if not (key := key or _checked_key(env.get(variable), variable)):
         return None
     model = model or vendor.default_model
-    return Endpoint(provider=vendor.provider, url=url, model=model, key=key, key_variable=variable)
+    workspace = env.get("ANTHROPIC_WORKSPACE_ID", "").strip() if vendor.provider == "anthropic" else ""
+    if not re.fullmatch(r"[\w-]*", workspace, re.ASCII):
+        raise UsageError("ANTHROPIC_WORKSPACE_ID is not a workspace's id: copy the one that starts with wrkspc_")
+    return Endpoint(
+        provider=vendor.provider, url=url, model=model, key=key, key_variable=variable, workspace=workspace or None
+    )
 
 
 def _refuse_foreign_key(vendor: Vendor, env: Mapping[str, str]) -> None:

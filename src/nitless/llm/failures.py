@@ -12,6 +12,8 @@ Retryability = Literal["retry", "fallback", "none"]
 
 TIMED_OUT = (408, 504, 524)  # The model may have run to its end behind such a status.
 OVER_CEILING = r"satisfy the max price|\bmax_price\b"
+# OpenRouter holds credit for each call in flight, and answers 402 until some of them end.
+CREDIT_IN_FLIGHT = r"in_flight_budget_exhausted|in-flight requests"
 
 _NO_CREDIT = (
     r"insufficient_quota|credit balance|insufficient (credits|balance)|billing_(error|hard_limit)"
@@ -103,7 +105,7 @@ def failure_from(status: int, error: Any, endpoint: Endpoint, model: str, secret
         status = int(code) if re.fullmatch(r"[45]\d\d", code) else by_name
     words = _line([fields.get("message") or fields.get("detail") or error, metadata.get("raw")], secrets)
     labels = [fields.get("code"), fields.get("type"), fields.get("param"), metadata.get("error_type")]
-    labels += [availability.get("code"), availability.get("excluded_by")]
+    labels += [metadata.get("reason"), availability.get("code"), availability.get("excluded_by")]
     error_text = f"{clip(words, 2000)} {clip(_line(labels, secrets), 200)}"
     cause, hint, retryability = _diagnose(status, error_text, endpoint, model)
     message = f"{endpoint.host} {cause} (HTTP {status}{': ' if words else ''}{clip(words, 200)}): {hint}"
@@ -133,6 +135,11 @@ def _diagnose(status: int, error_text: str, endpoint: Endpoint, model: str) -> t
     """The cause, a hint for the user, and whether to try again."""
     if _mentions(error_text, _GARBLED):
         return f"could not use what {model} wrote", "try again, or use a stronger model", "retry"
+    if status == 402 and _mentions(error_text, CREDIT_IN_FLIGHT):
+        return "holds the account's credit for other calls", "add credit, or lower max_parallel_requests", "retry"
+    if status < 500 and _mentions(error_text, "anthropic-workspace-id"):
+        hint = "set ANTHROPIC_WORKSPACE_ID to one that the key may use, or use a key of one workspace"
+        return "wants the key's workspace", hint, "none"
     if status == 402 or _mentions(error_text, _NO_CREDIT):
         return "says that the account has no credit", "add credit, or raise the key's limit", "none"
     if status == 401 or (status < 500 and _mentions(error_text, _BAD_KEY)):

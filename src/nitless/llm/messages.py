@@ -29,7 +29,7 @@ class Message(Struct, frozen=True):
     calls: tuple[ToolCall, ...] = ()
     call_id: str | None = None  # The call that a tool message answers.
     cache: bool = False  # Later requests will repeat everything up to here.
-    reasoning: Any = None  # Provider data that must come back unchanged in a tool loop.
+    reasoning: Any = None  # Provider data that must come back unchanged. See `llm.reasoning`.
 
 
 class ModelRequest(Struct, frozen=True, kw_only=True):

@@ -1,8 +1,9 @@
 """One HTTP exchange with a model server."""
 
+import asyncio
 import json
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import AsyncIterator, Callable, Collection, Mapping
 from contextlib import AbstractAsyncContextManager
 from typing import Any
 
@@ -13,7 +14,7 @@ from msgspec import Struct
 from nitless.config.settings import Settings
 from nitless.core.secrets import redact_data
 from nitless.core.text import decode
-from nitless.llm import anthropic_api, chat_api, openai_api
+from nitless.llm import anthropic_api, chat_api, openai_api, streams
 from nitless.llm.endpoint import Endpoint
 from nitless.llm.failures import RequestFailure, error_in, failure_from, plain_line
 from nitless.llm.usage import TokenUsage, read_usage
@@ -21,6 +22,7 @@ from nitless.llm.wire import ApiAnswer, ApiCall, Json, ModelApi
 from nitless.net.retry import retry_after
 
 MOST_REPLY_BYTES = 16 * 2**20
+MOST_STREAM_BYTES = 64 * 2**20  # Each token comes in an event of some hundred bytes.
 # `extra_body` cannot change these: the cap and the parsing of the reply depend on them.
 OUR_FIELDS = {"model", "messages", "input", "stream", "n", "max_tokens", "max_completion_tokens", "max_output_tokens"}
 APIS: dict[str, ModelApi] = {"anthropic": anthropic_api, "openai": openai_api}
@@ -38,62 +40,139 @@ class HttpResult(Struct, frozen=True):
     failure: RequestFailure | None = None
 
 
+class StreamIdle(TimeoutError):
+    """A stream sent nothing for `idle_timeout_seconds`."""
+
+
 class Transport:
     """Encodes and sends requests in the endpoint's API format, and reads the responses."""
 
     def __init__(self, endpoint: Endpoint, settings: Settings, http: httpx2.AsyncClient) -> None:
         self.wire: ModelApi = APIS.get(endpoint.provider, chat_api)
         self._endpoint, self._http = endpoint, http
+        self._idle_seconds = settings.idle_timeout_seconds
+        self._may_stream = settings.extra_body.get("stream") is not False
         self._extra_body = {name: value for name, value in settings.extra_body.items() if name not in OUR_FIELDS}
         extra_headers = {name.lower(): value.strip() for name, value in settings.extra_headers.items()}
-        self._headers = {"content-type": "application/json"} | self.wire.headers(endpoint.key) | extra_headers
+        own_headers = {"content-type": "application/json"} | self.wire.headers(endpoint.key)
+        if endpoint.workspace:
+            own_headers["anthropic-workspace-id"] = endpoint.workspace
+        self._headers = own_headers | extra_headers
         self.secrets = " ".join([endpoint.key or "", *extra_headers.values()]).split()
 
     def body(self, call: ApiCall) -> Json:
-        return self.with_extras(self.wire.write(call), call.refused)
+        wire = self._wire_for(call)
+        body = wire.write(call)
+        if self._may_stream and "stream" not in call.refused:
+            body["stream"] = True
+            if wire is chat_api and "stream_options" not in call.refused:
+                body["stream_options"] = {"include_usage": True}
+        return self.with_extras(body, call.refused)
 
     def with_extras(self, body: Json, refused: Collection[str] = ()) -> Json:
         return _merged(body, {name: value for name, value in self._extra_body.items() if name not in refused})
 
-    def stream(self, body: Json) -> AbstractAsyncContextManager[httpx2.Response]:
-        """It has no read timeout: the caller enforces the deadline."""
-        url, timeout = self._endpoint.address(self.wire.ROUTE), httpx2.Timeout(None, connect=15)
+    def stream(self, body: Json, wire: ModelApi | None = None) -> AbstractAsyncContextManager[httpx2.Response]:
+        """The caller enforces the deadline, and reads the response with `chunks`."""
+        url = self._endpoint.address((wire or self.wire).ROUTE)
+        # Another server may ignore `stream`, or read a long prompt for minutes, so only a vendor must start in time.
+        must_start = self._endpoint.is_vendor and body.get("stream")
+        timeout = httpx2.Timeout(None, connect=15, read=self._idle_seconds if must_start else None)
         content = _encoded(_without_secrets(body))
-        return self._http.stream("POST", url, content=content, headers=self._headers, timeout=timeout)
+        return self._http.stream(
+            "POST", url, content=content, headers=self._headers, timeout=timeout, auth=self._endpoint.auth
+        )
 
-    async def post(self, body: Json) -> HttpResult:
+    async def chunks(self, response: httpx2.Response) -> AsyncIterator[bytes]:
+        """A response's body. Raises StreamIdle if a stream falls silent once it has begun."""
+        chunks, seconds = response.aiter_bytes(), None
+        while True:
+            try:
+                async with asyncio.timeout(seconds):
+                    chunk = await anext(chunks, None)
+            except TimeoutError:
+                raise StreamIdle from None
+            if chunk is None:
+                return
+            seconds = self._idle_seconds if is_stream(response) else None
+            yield chunk
+
+    async def post(self, call: ApiCall, body: Json, on_text: Callable[[int], None]) -> HttpResult:
+        """`on_text` gets the number of characters in each event of a stream."""
         try:
-            async with self.stream(body) as response:
-                content = await self._content(response)
+            async with self.stream(body, self._wire_for(call)) as response:
+                if response.status_code == 200 and is_stream(response):
+                    return await self._streamed(call, response, self._limited(response, MOST_STREAM_BYTES), on_text)
+                content = b"".join([chunk async for chunk in self._limited(response, MOST_REPLY_BYTES)])
+            if response.status_code == 200 and content.startswith((b"data:", b"event:")):  # Under another media type.
+                return await self._streamed(call, response, content, on_text)
         except RequestFailure as failure:
             return HttpResult(failure=failure)
+        except httpx2.ReadTimeout:
+            raise StreamIdle from None
         except (httpx2.HTTPError, httpx2.InvalidURL) as error:
             return HttpResult(failure=self._broken(error))
         try:
             data = msgspec.json.decode(decode(content))
         except (msgspec.DecodeError, RecursionError):
             data = None
-        refusal = self._refusal(body["model"], response, content, data)
+        refusal = self._refusal(call.model, response, content, data)
         return HttpResult(data, len(content), read_usage(data, response.headers), refusal)
 
-    def read(self, reply: Any, model: str) -> ApiAnswer:
+    def read(self, call: ApiCall, reply: Any) -> ApiAnswer:
         try:
-            answer = self.wire.read(reply, model)
+            answer = self._wire_for(call).read(reply)
         except msgspec.ValidationError:
-            hint = "try again" if self._endpoint.is_vendor else "check NITLESS_BASE_URL"
-            raise RequestFailure(f"{self._endpoint.host} sent something other than a model's answer: {hint}") from None
+            raise self._not_an_answer() from None
         if answer.declined:
-            raise RequestFailure(f"{model} declined to answer: set fallback_model, or use another model")
+            raise RequestFailure(f"{call.model} declined to answer: set fallback_model, or use another model")
         return answer
 
-    async def _content(self, response: httpx2.Response) -> bytes:
-        content = bytearray()
-        async for chunk in response.aiter_bytes():
-            content += chunk
-            if len(content) > MOST_REPLY_BYTES:
-                message = f"{self._endpoint.host} sent a reply of over {MOST_REPLY_BYTES // 2**20} MB"
+    def _wire_for(self, call: ApiCall) -> ModelApi:
+        return openai_api if call.moved_to_responses else self.wire
+
+    async def _streamed(
+        self,
+        call: ApiCall,
+        response: httpx2.Response,
+        content: bytes | AsyncIterator[bytes],
+        on_text: Callable[[int], None],
+    ) -> HttpResult:
+        """A stream that ends early is a failure with no usage, since its first counts are far too low."""
+        events: list[Json] = []
+        characters = 0
+        headers = {"content-type": "text/event-stream"}
+        stream = httpx2.Response(200, headers=headers, content=content, request=response.request)
+        try:
+            async for event in httpx2.EventSource(stream, MOST_REPLY_BYTES):
+                if event.data.strip() not in ("", "[DONE]"):
+                    events.append(msgspec.json.decode(event.data, type=Json))
+                    added = streams.streamed_characters(events[-1])
+                    characters += added
+                    on_text(added)
+            data = self._wire_for(call).join(events)
+        except streams.MALFORMED:
+            raise self._not_an_answer() from None
+        if data is None:
+            message = f"the answer from {self._endpoint.host} ended before it was complete: try again"
+            raise RequestFailure(message, may_be_billed=True)
+        if (refusal := self._refusal(call.model, response, b"", data)) and characters:
+            refusal.may_be_billed = True
+        return HttpResult(data, len(_encoded(data)), read_usage(data, response.headers), refusal)
+
+    async def _limited(self, response: httpx2.Response, most_bytes: int) -> AsyncIterator[bytes]:
+        size = 0
+        async for chunk in self.chunks(response):
+            size += len(chunk)
+            if size > most_bytes:
+                message = f"{self._endpoint.host} sent a reply of over {most_bytes // 2**20} MB"
                 raise RequestFailure(f"{message}: check NITLESS_BASE_URL", may_be_billed=True)
-        return bytes(content)
+            yield chunk
+
+    def _not_an_answer(self) -> RequestFailure:
+        hint = "try again" if self._endpoint.is_vendor else "check NITLESS_BASE_URL"
+        message = f"{self._endpoint.host} sent something other than a model's answer: {hint}"
+        return RequestFailure(message, may_be_billed=True)
 
     def _broken(self, error: Exception) -> RequestFailure:
         host, why = self._endpoint.host, plain_line(str(error) or type(error).__name__, self.secrets)
@@ -110,6 +189,10 @@ class Transport:
         if "retry-after" in response.headers:
             failure.wait = retry_after(response.headers, time.time())
         return failure
+
+
+def is_stream(response: httpx2.Response) -> bool:
+    return "text/event-stream" in response.headers.get("content-type", "").lower()
 
 
 def _without_secrets(body: Json) -> Json:

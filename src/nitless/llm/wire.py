@@ -1,7 +1,7 @@
 """The interface between the client and the module for each provider's API."""
 
 import contextlib
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -10,6 +10,7 @@ from nitless.core.report import Effort
 from nitless.llm.endpoint import Provider
 from nitless.llm.messages import Message, ModelRequest, ToolCall
 
+T = TypeVar("T")
 Json = dict[str, Any]
 Feature = Literal[
     "max_tokens",
@@ -24,8 +25,14 @@ Feature = Literal[
     "system",
     "temperature",
     "top_p",
+    "stream",
+    "stream_options",
+    "no_thinking",  # The effort "none".
+    "chat_tools",  # Tools on chat completions. The responses API may still take them.
+    "stale_reasoning",  # Reasoning whose conversation has changed since.
+    "earlier_reasoning",  # Any reasoning that is sent back.
+    "missing_reasoning",  # An assistant's message without `reasoning_content`.
 ]
-MAX_CACHE_MARKS = 4
 
 
 class ApiCall(Struct, frozen=True, kw_only=True):
@@ -40,19 +47,30 @@ class ApiCall(Struct, frozen=True, kw_only=True):
     refused: frozenset[Feature]
 
     @property
-    def cache_marks(self) -> set[int]:
-        """Indexes of messages. The first mark guards the shared prefix, and the last ones a growing loop."""
-        marks = [i for i, message in enumerate(self.request.messages) if message.cache and message.text]
-        return set() if "cache" in self.refused else {*marks[:1], *marks[1 - MAX_CACHE_MARKS :]}
+    def moved_to_responses(self) -> bool:
+        """Current GPT models take tools only on the responses API, which has the same base address."""
+        return self.provider == "compatible" and "chat_tools" in self.refused and "tools" not in self.refused
 
-    def own_reasoning(self, message: Message) -> Any:
-        """Reasoning is signed, and only the model that wrote it takes it back."""
-        record = message.reasoning
-        return record["data"] if record and record["model"] == self.model else None
+    @property
+    def cache_marks(self) -> set[int]:
+        """Indexes of at most four messages that end a prefix to cache.
+
+        They are the first and last that the caller marked and, in a tool loop, the ends of the request before and of
+        this one. A provider finds a cached prefix only at or shortly before a mark.
+        """
+        messages = self.request.messages
+        marked = [index for index, message in enumerate(messages) if message.cache]
+        marks = {*marked[:1], *marked[-1:]}
+        if self.request.tools:
+            marks.update([index - 1 for index, message in enumerate(messages) if message.role == "assistant"][-1:])
+            if not self.request.must_answer:
+                marks.add(len(messages) - 1)
+        usable = {index for index, message in enumerate(messages) if message.text and message.role != "assistant"}
+        return set() if "cache" in self.refused else marks & usable
 
 
 class ApiAnswer(Struct, frozen=True):
-    """A provider's reply, decoded."""
+    """A provider's reply, decoded. The message's `reasoning` is still the provider's bare data."""
 
     message: Message
     cut_off: bool = False
@@ -68,13 +86,17 @@ class ModelApi(Protocol):
 
     def write(self, call: ApiCall) -> Json: ...
 
-    def read(self, reply: Json, model: str) -> ApiAnswer:
+    def join(self, events: list[Json]) -> Json | None:
+        """The reply that a stream's events add up to. None if the stream ended early."""
+
+    def read(self, reply: Json) -> ApiAnswer:
         """Raises msgspec.ValidationError for a reply of another shape."""
 
 
-def reasoning_record(model: str, data: Any) -> Json | None:
-    """The value of `Message.reasoning`: provider data, with the model that wrote it."""
-    return {"model": model, "data": data} if data else None
+def reasoning_of(message: Message, shape: type[T]) -> T | None:
+    """The provider's data in a message. Data of another shape came through another API."""
+    data = message.reasoning and message.reasoning["data"]
+    return data if isinstance(data, shape) else None
 
 
 def arguments_of(call: ToolCall) -> Json:

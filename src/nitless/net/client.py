@@ -1,6 +1,8 @@
 """The HTTP client. Each entry point makes one and passes it in."""
 
+import contextlib
 import functools
+import socket
 import ssl
 from typing import Any
 
@@ -8,6 +10,9 @@ import httpx2
 
 from nitless import __version__
 from nitless.core.errors import UsageError
+
+# A NAT gateway forgets a connection that is silent for as little as two minutes. macOS calls the first TCP_KEEPALIVE.
+_KEEP_ALIVE = {"TCP_KEEPIDLE": 60, "TCP_KEEPALIVE": 60, "TCP_KEEPINTVL": 30, "TCP_KEEPCNT": 5}
 
 
 class _LazySslContext(ssl.SSLContext):
@@ -26,6 +31,21 @@ class _LazySslContext(ssl.SSLContext):
         return self._loaded.wrap_bio(*args, **kwargs)
 
 
+async def _watch_connections(request: httpx2.Request) -> None:
+    """Socket options would need a transport of our own, and with one httpx ignores the environment's proxies."""
+    request.extensions["trace"] = _keep_alive
+
+
+async def _keep_alive(event: str, details: dict[str, Any]) -> None:
+    if event.endswith(".connect_tcp.complete"):
+        connection = details["return_value"].get_extra_info("socket")
+        with contextlib.suppress(OSError):  # Some sandboxed kernels refuse these.
+            connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+            for name, value in _KEEP_ALIVE.items():
+                if hasattr(socket, name):
+                    connection.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+
+
 def new_client() -> httpx2.AsyncClient:
     """Proxies and certificate authorities come from the usual variables. Redirects are not followed."""
     try:
@@ -34,6 +54,7 @@ def new_client() -> httpx2.AsyncClient:
             timeout=httpx2.Timeout(60, connect=15, pool=None),
             limits=httpx2.Limits(max_connections=None, max_keepalive_connections=32),
             verify=_LazySslContext(ssl.PROTOCOL_TLS_CLIENT),
+            event_hooks={"request": [_watch_connections]},
         )
     except ImportError:
         raise UsageError("a SOCKS proxy needs one more package: pip install socksio, or unset ALL_PROXY") from None

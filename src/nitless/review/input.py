@@ -23,6 +23,10 @@ class Model(Protocol):
 
     def prompt_room(self) -> int: ...
 
+    def report_progress(self, report: Callable[[str], None]) -> None: ...
+
+    def notices(self) -> list[str]: ...
+
 
 def no_progress(_: str) -> None:
     """Ignores a progress message."""

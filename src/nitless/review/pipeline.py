@@ -69,6 +69,8 @@ async def review_change(review: ReviewInput, runtime: Runtime, budget: Budget | 
 async def _run_steps(review: ReviewInput, runtime: Runtime, endpoint: Endpoint | None, budget: Budget) -> Report:
     settings, revisions = review.settings, review.change.revisions
     model = runtime.new_model(endpoint, settings, budget, runtime.http) if endpoint else None
+    if model:
+        model.report_progress(runtime.progress)
     history = replace(review.history, reviewed=None) if runtime.full else review.history
     review = replace(review, model=model, history=history, progress=runtime.progress)
     if endpoint and settings.effort == "deep" and settings.second_model:
@@ -94,6 +96,7 @@ async def _run_steps(review: ReviewInput, runtime: Runtime, endpoint: Endpoint |
         report = replace(report, notices=(*report.notices, notice))
     return replace(
         report,
+        notices=(*report.notices, *(model.notices() if model else ())),
         usage=Usage.of(budget.attempts),
         model=endpoint.model if endpoint else None,
         host=endpoint.host if endpoint else None,

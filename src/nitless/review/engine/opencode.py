@@ -86,7 +86,7 @@ class OpencodeEngine:
             run = await sandbox.run(
                 _COMMAND,
                 stdin=prompt.encode(errors="replace"),
-                env=opencode.variables(self._route, broker.token, settings),
+                env=opencode.variables(self._route, broker.token),
                 folder=_FOLDER,
                 seconds=settings.opencode_timeout_seconds,
             )

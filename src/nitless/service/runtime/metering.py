@@ -164,6 +164,12 @@ class _SavingClient:
     def prompt_room(self) -> int:
         return self._client.prompt_room()
 
+    def report_progress(self, report: Callable[[str], None]) -> None:
+        self._client.report_progress(report)
+
+    def notices(self) -> list[str]:
+        return self._client.notices()
+
     async def ask(self, request: ModelRequest, accept: Callable[[ModelReply], T]) -> T:
         name = _reply_name(request)
         self._meter.count_earlier()
