@@ -22,6 +22,7 @@ from nitless.llm.client import ModelClient
 from nitless.llm.endpoint import choose_endpoint
 from nitless.llm.price_list import SET_PRICES
 from nitless.publish.wording import dollars
+from nitless.review.engine.across_parts import across_parts
 from nitless.review.engine.intent import intent_sections
 from nitless.review.engine.planning import plan_requests
 from nitless.review.engine.prompt import PHASES
@@ -80,7 +81,10 @@ async def _preview(target: TargetOptions, layers: SettingsLayers) -> ContextPrev
         planned = plan_requests(review, PriorReviews(), None)
     context = planned.context
     phases = 1 if review.settings.phases == "combined" else len(PHASES)
-    sizes = [planned.tokens(review, part) for part in context.parts] * phases
+    code = [part for part in context.parts if not part.is_low_priority]
+    parts = [*context.parts, *(code if review.settings.effort == "deep" else ())] * phases
+    parts += [across_parts(code, [""] * len(code))] if len(code) > 1 else []
+    sizes = [planned.tokens(review, part) for part in parts]
     prices = [model.estimate_usd(size) if model else None for size in sizes]
     sections = intent_sections(planned.background.description)
     intent = [

@@ -23,8 +23,8 @@ _Row = tuple[int, int]  # The index of a diff, and of a row in it.
 
 
 def across_parts(parts: Sequence[Part], summaries: Sequence[str]) -> Part:
-    """It is no larger than the largest of `parts`, so it fits wherever they did."""
-    tokens = min(max(sum(map(cost, part.excerpts)) for part in parts), _MAX_TOKENS)
+    """It is smaller than the largest of `parts`, so it fits wherever they did, with a list of findings."""
+    tokens = min(max(sum(map(cost, part.excerpts)) for part in parts) * 3 // 4, _MAX_TOKENS)
     share = int(tokens * _NOTES_SHARE) * CHARS_PER_TOKEN // len(parts)
     notes = [
         clip(f"Part {number}: {clip(summary, share // 2)} Files: {', '.join(part.changed_paths)}.", share)

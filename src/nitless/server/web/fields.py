@@ -121,6 +121,7 @@ SECTIONS = {
             "“On request” reviews only when asked. “On ready” also reviews each push to a pull request that is no "
             "draft. “Auto” does the same, and may approve if `auto_approve` is set.",
         ),
+        FormField("effort", "Review effort"),
         FormField("review_drafts", "Review drafts"),
         FormField("severity_threshold", "Lowest severity"),
         FormField("review_instructions", "Review instructions"),
