@@ -16,14 +16,15 @@ from nitless.git.search import MAX_LINE_BYTES, CommitFiles, Hit, output_rows
 
 MAX_BYTES = 100 * 2**20
 SEARCH_SECONDS = 2
-_BATCH_FILES = 500
+_BATCH_FILES = 5000
+_BATCH_BYTES = 4 * 2**20
 
 SearchMode = Literal["text", "word", "regex"]
 _FLAGS = {"text": ["--fixed-strings"], "word": ["--fixed-strings", "--word-regexp"], "regex": ["--perl-regexp"]}
 
 
 class SearchFailed(Exception):
-    """The pattern is invalid, or too costly to match."""
+    """The pattern is invalid or too costly to match, or the disk is full."""
 
 
 class TextIndex:
@@ -35,13 +36,19 @@ class TextIndex:
         self._paths: list[str] = []
         self._lines_before = [0]  # For each file, and then for the end.
         self.left_out = 0
+        try:
+            self._write(files, paths)
+        except OSError as error:
+            self.close()
+            raise SearchFailed(f"a temporary file could not be written: {error.strerror}") from error
+
+    def _write(self, files: CommitFiles, paths: Sequence[str]) -> None:
         with (self._folder / "text").open("wb") as output:
-            for start in range(0, len(paths), _BATCH_FILES):
+            for batch in _batches(files, paths):
                 if output.tell() > MAX_BYTES:
-                    self.left_out = len(paths) - start
-                    break
-                batch = files.readable(paths[start : start + _BATCH_FILES])
-                blobs = repo.measured_blobs({files.blobs[path]: files.sizes[path] for path in batch})
+                    self.left_out = len(paths) - paths.index(batch[0])
+                    return
+                blobs = self._repo.measured_blobs({files.blobs[path]: files.sizes[path] for path in batch})
                 for path in batch:
                     if b"\0" not in (data := blobs[files.blobs[path]]):
                         output.write(data.replace(b"\r\n", b"\n").removesuffix(b"\n") + b"\n")
@@ -81,3 +88,17 @@ class TextIndex:
                 raise SearchFailed(f"it took more than {SEARCH_SECONDS} s") from None
             finally:
                 process.kill()
+
+
+def _batches(files: CommitFiles, paths: Sequence[str]) -> Iterator[list[str]]:
+    """The readable files, in groups that are small enough to hold in memory."""
+    for start in range(0, len(paths), _BATCH_FILES):
+        batch, size = [], 0
+        for path in files.readable(paths[start : start + _BATCH_FILES]):
+            batch.append(path)
+            size += files.sizes[path]
+            if size > _BATCH_BYTES:
+                yield batch
+                batch, size = [], 0
+        if batch:
+            yield batch

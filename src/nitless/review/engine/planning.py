@@ -15,7 +15,7 @@ from nitless.review.engine.prompt import Fence, PromptBackground, opening_messag
 from nitless.review.findings.incremental import PriorReviews
 from nitless.review.input import ReviewInput
 
-_TASK_AND_TOOLS_TOKENS = 900
+_TASK_AND_TOOLS_TOKENS = 1100
 _SMALLEST_PART_TOKENS = 500
 _CONVENTIONS_SHARE = 0.2
 _INTENT_SHARE = 0.15
@@ -37,7 +37,7 @@ def plan_requests(
 ) -> RequestPlan:
     """`focus` limits the parts to some changed files. `ceiling` lowers the size of a part."""
     change, settings = review.change, review.settings
-    room = review.model.prompt_room() if review.model else 10**9
+    room = min((model.prompt_room() for model in (review.model, review.second_model) if model), default=10**9)
     paths = [
         path for file in change.files if focus is None or file.path in focus for path in {file.path, file.old_path}
     ]
