@@ -1,11 +1,18 @@
-# Reviews pull requests from forks too, with your model key. None of their code runs: add no checkout of it here.
-# Use this in place of review.yml, and replace OWNER with the account that hosts nitless.
+# Reviews a fork's pull request with your model key, once a trigger user comments `/nitless:review` or adds the label
+# `nitless:review`. Add no checkout of the fork here: this job holds the key.
+# Use this in place of review.yml, with review-label.yml beside it. Replace OWNER with the account that hosts nitless.
 # A commit id in place of `main` pins the code that holds your key.
 name: Review
 
-on:
-  pull_request_target: # zizmor: ignore[dangerous-triggers] The fork is only read.
-    types: [opened, synchronize, reopened, ready_for_review]
+on: # zizmor: ignore[dangerous-triggers] Nothing is taken from the label's run, and the fork is only read.
+  pull_request:
+    # `edited` covers a new target branch. Do not filter it in `if:`: a skipped job counts as a pass.
+    types: [opened, synchronize, reopened, ready_for_review, edited]
+  issue_comment:
+    types: [created]
+  workflow_run:
+    workflows: [Review label]
+    types: [completed]
 
 permissions:
   contents: read
@@ -15,9 +22,13 @@ permissions:
 
 jobs:
   review:
-    if: ${{ !github.event.pull_request.draft }}
+    # nitless checks who commented or added the label. Require the check `nitless`, since a fork's push skips this job.
+    if: >-
+      (github.event.pull_request.head.repo.full_name == github.repository && !github.event.pull_request.draft) ||
+      (github.event.issue.pull_request && startsWith(github.event.comment.body, '/nitless:')) ||
+      github.event.workflow_run.conclusion == 'success'
     concurrency:
-      group: nitless-${{ github.event.pull_request.number }}
+      group: nitless-${{ github.event.pull_request.number || github.event.issue.number || github.event.workflow_run.head_sha }}
       cancel-in-progress: ${{ github.event.action == 'synchronize' }}
     runs-on: ubuntu-latest
     steps:
@@ -25,6 +36,5 @@ jobs:
         with:
           github_token: ${{ secrets.GITHUB_TOKEN }}
           openrouter_api_key: ${{ secrets.OPENROUTER_API_KEY }}
-          # Anyone can open a pull request, so keep each one cheap.
           max_cost_usd: 1
           max_pr_cost_usd: 3

@@ -4,7 +4,8 @@ name: Review
 
 on:
   pull_request:
-    types: [opened, synchronize, reopened, ready_for_review]
+    # `edited` covers a new target branch. Do not filter it in `if:`: a skipped job counts as a pass.
+    types: [opened, synchronize, reopened, ready_for_review, edited]
   issue_comment:
     types: [created]
 
@@ -18,8 +19,7 @@ jobs:
   review:
     if: >-
       (github.event_name == 'pull_request' && !github.event.pull_request.draft) ||
-      (github.event.issue.pull_request && startsWith(github.event.comment.body, '/nitless:review')) ||
-      (github.event.issue.pull_request && startsWith(github.event.comment.body, '/nitless:accept'))
+      (github.event.issue.pull_request && startsWith(github.event.comment.body, '/nitless:'))
     # On the job, behind the `if:`, so that other comments never enter the group and only a push cancels a review.
     concurrency:
       group: nitless-${{ github.event.pull_request.number || github.event.issue.number }}

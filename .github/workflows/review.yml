@@ -2,7 +2,8 @@ name: Review
 
 on:
   pull_request:
-    types: [opened, synchronize, reopened, ready_for_review]
+    # `edited` covers a new target branch. Do not filter it in `if:`: a skipped job counts as a pass.
+    types: [opened, synchronize, reopened, ready_for_review, edited]
 
 permissions:
   contents: read

@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from tests.command import nitless
 from tests.fakes.model import error, findings
-from tests.pull_stories import DIVISION, INDEX, open_pull, ours, status
+from tests.pull_stories import DIVISION, INDEX, open_pull, ours, push, status
 
 ROOT = Path(__file__).parents[2]
 ACTION = yaml.safe_load((ROOT / "action.yml").read_text())
@@ -132,6 +132,39 @@ def test_under_fail_on_a_filtered_pull_request_fails_until_it_is_accepted(github
 
     assert run(pr, "pull_request_target", opened, outside_authors="never").status == 0
     assert (pr.checks()[-1].state, model.requests) == ("success", [])
+
+
+def test_a_label_starts_a_forks_review_only_from_a_trigger_user_and_for_that_commit(github, work, model, run):
+    pr = open_pull(github, work, {".nitless.toml": 'checks = ["true"]'}, by="stranger")
+
+    def after_a_run_by(actor, commit=pr.head):
+        ended = {"head_sha": commit, "actor": {"login": github.login(actor)}, "pull_requests": []}
+        return run(pr, "workflow_run", {"workflow_run": ended}, trust_shared_kernel="true").outputs["skipped_reason"]
+
+    assert after_a_run_by("maintainer") == "not_labelled"
+    pr.label("nitless:review")
+    refused = {after_a_run_by("stranger"), after_a_run_by("author"), after_a_run_by("maintainer", "f" * 40)}
+    assert (refused, model.requests, pr.comments()) == ({"not_labelled"}, [], [])
+    assert after_a_run_by("maintainer") == ""
+    assert "Review complete" in status(pr) and "checks were not run" in status(pr)
+
+
+def test_an_edit_is_paid_for_only_if_it_changed_the_target_branch(github, work, model, run):
+    pr = open_pull(github, work)
+    work.git("branch", "step")
+    pr.repo.push("step", revision="step")
+    push(pr, {"more.py": "total = 1\n"})
+    pr.update(base="step")
+    run(pr)
+
+    pr.update(title="Another title")
+    assert run(pr).status == 0
+    pr.comment("/nitless:status")
+    assert run(pr, "issue_comment").outputs["skipped_reason"] == "other_command"
+    assert len(model.requests) == 1
+    pr.update(base="main")
+    run(pr)
+    assert ["def mean" in request.text for request in model.requests] == [False, True]
 
 
 def test_with_a_read_only_token_the_review_goes_to_the_summary(github, work, model, run):

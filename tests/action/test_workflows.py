@@ -36,7 +36,7 @@ def workflows(work):
     """A repository that holds the Action and every workflow, each using that copy of it."""
     shutil.copy(ROOT / "action.yml", work.path)
     for forge in ("github", "gitea"):
-        assert nitless("init", "--forge", forge, cwd=work.path).returncode == 0
+        assert nitless("init", "--forge", forge, "--private-copy", cwd=work.path).returncode == 0
     files = [*ROOT.glob("examples/*.yml"), *ROOT.glob(".github/workflows/*.yml"), *work.path.glob(".*/workflows/*")]
     for number, file in enumerate(files):
         text = re.sub(r"uses: \S+/nitless@\S+", "uses: ./", file.read_text())

@@ -36,6 +36,25 @@ def test_the_actions_address_becomes_a_name_that_github_takes(clone):
     assert "uses: tools/nitless@v1\n" in (clone / WORKFLOW).read_text()
 
 
+def test_a_private_copy_is_shared_or_else_fetched_with_a_token(clone):
+    assert "Actions > General > Access" in nitless("init", cwd=clone).stdout
+
+    result = nitless("init", "--private-copy", "--force", "--action", "tools/nitless@1.10", cwd=clone)
+
+    fetch, review = yaml.safe_load((clone / WORKFLOW).read_text())["jobs"]["review"]["steps"]
+    assert fetch["with"] == {
+        "repository": "tools/nitless",
+        "ref": "1.10",
+        "token": "${{ secrets.READ_NITLESS_TOKEN }}",
+        "persist-credentials": False,
+    }
+    assert (review["uses"], "github_token" in review["with"], "READ_NITLESS_TOKEN" in result.stdout) == (
+        "./",
+        True,
+        True,
+    )
+
+
 def test_the_workflow_names_the_key_that_you_have_and_never_holds_it(clone):
     result = nitless("init", cwd=clone, env={"ANTHROPIC_API_KEY": "canary-key"})
 

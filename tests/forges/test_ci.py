@@ -81,7 +81,9 @@ def test_gitlabs_recipe_joins_the_projects_jobs_and_its_command_writes_a_code_qu
     install, review = yaml.safe_load(recipe.read_bytes())["nitless"]["script"]
     for_drafts = yaml.safe_load(recipe.read_bytes())["nitless"]["rules"][-1]
     assert (for_drafts["when"], for_drafts["allow_failure"]) == ("manual", False)  # Else it passes, and is made ready.
-    assert install.endswith(f'"git+{gitlab.url}/maintainer/nitless@main"')
+    login = "://gitlab-ci-token:${READ_NITLESS_TOKEN:-$CI_JOB_TOKEN}@"
+    assert install.endswith(f'"git+{gitlab.url.replace("://", login)}/maintainer/nitless@main"')
+    assert yaml.safe_load(recipe.read_bytes())["nitless"]["inherit"] == {"default": ["tags"]}
 
     def report(*more):
         env = job_variables(gitlab, pr, tmp_path) | model.env() | {"NITLESS_VERIFY": "false"}
@@ -101,7 +103,7 @@ def test_bitbuckets_recipe_is_written_or_else_shown_and_data_center_has_none(wor
     init(work, remote, "--action", "https://code.example/tools/nitless@v1")
     [step] = yaml.safe_load(recipe.read_text())["pipelines"]["pull-requests"]["**"]
     assert step["step"]["script"] == [
-        'pip install --quiet "git+https://code.example/tools/nitless@v1"',
+        'pip install --quiet "git+https://x-token-auth:${READ_NITLESS_TOKEN:-}@code.example/tools/nitless@v1"',
         "nitless review --post",
     ]
 

@@ -11,6 +11,7 @@ from markdown_it import MarkdownIt
 from nitless.core import events
 from nitless.core.errors import NotFound
 from nitless.core.pulls import Anchor, CheckOutcome, DraftComment, DraftReview
+from nitless.forges.connect import connect
 from nitless.forges.gitlab.hooks import hooks
 from nitless.forges.gitlab.quick_actions import escape_quick_actions
 from nitless.publish.sanitise import exact_block
@@ -118,6 +119,17 @@ async def test_a_status_that_a_crash_left_pending_is_closed_even_on_an_old_serve
     )
 
     assert [(each["state"], each["description"]) for each in pr.repo.stored.statuses] == [("canceled", "Partial")]
+
+
+async def test_a_job_that_is_killed_leaves_no_pending_status_in_its_own_pipeline(site, pr, http):
+    pr.repo.stored.pipelines.append({"id": 1, "sha": pr.head, "ref": "refs/merge-requests/1/head"})
+    forge = connect("gitlab", site.url, site.env() | {"CI_PIPELINE_ID": "1"}, http)
+    await forge.pull(pr.ref)
+
+    check = await forge.open_check(pr.ref.repo, pr.head)
+    assert pr.checks() == []
+    await forge.close_check(pr.ref.repo, check, CheckOutcome("success", "Done"))
+    assert [(each["state"], each["pipeline_id"]) for each in pr.repo.stored.statuses] == [("success", 1)]
 
 
 async def test_no_status_hides_a_merged_results_pipeline(forge, pr):

@@ -58,6 +58,13 @@ class _MergeGroup(Struct, frozen=True):
     head_ref: str = ""
 
 
+class WorkflowRun(Struct, frozen=True):
+    """The run whose end started this one. GitHub sets these fields, so a fork's workflow cannot forge them."""
+
+    head_sha: str
+    actor: EventSender = EventSender()
+
+
 class WorkflowEvent(Struct, frozen=True):
     """The parts of the triggering event's payload that the Action reads."""
 
@@ -67,6 +74,7 @@ class WorkflowEvent(Struct, frozen=True):
     issue: _Numbered | None = None
     comment: _Comment | None = None
     merge_group: _MergeGroup | None = None
+    workflow_run: WorkflowRun | None = None
 
     @property
     def pull_number(self) -> int | None:

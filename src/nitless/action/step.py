@@ -9,8 +9,9 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from nitless.action.inputs import ActionInputs, WorkflowEvent
+from nitless.action.inputs import ActionInputs, WorkflowEvent, WorkflowRun
 from nitless.config.layers import SettingsLayers
+from nitless.config.policy import Policy
 from nitless.core.errors import Forbidden, ForgeError, NotFound, UsageError
 from nitless.core.events import queued_pull
 from nitless.core.gate import Gate, decide
@@ -20,7 +21,9 @@ from nitless.core.report import Report
 from nitless.forges.connect import connect, is_gitea_runner, site_for, token_for
 from nitless.forges.protocols import Forge
 from nitless.net.client import new_client
+from nitless.policy.access import RepoAccess
 from nitless.policy.commands import Command, parse_comment
+from nitless.policy.triggers import has_label
 from nitless.publish import writes
 from nitless.publish.markers import has_marker
 from nitless.publish.merge_queue import queue_outcome
@@ -30,6 +33,8 @@ from nitless.publish.pull_review import SUPERSEDED, PullReview
 from nitless.review.runtime import Runtime
 
 _READ_ONLY = "A run for a fork or for Dependabot has a read-only token; otherwise grant `pull-requests: write`."
+_LABEL = Policy().admit_label
+_NOT_LABELLED = Reason("not_labelled", f"no trigger user added the label {_LABEL} at a pull request's latest commit")
 
 
 class StepResult(Struct, frozen=True):
@@ -58,34 +63,54 @@ async def run_step(
             review_of = partial(PullReview, forge, runtime=Runtime(layers=layers, env=env, http=http), secret=token)
             outcome = await queue_outcome(forge, repo, queued_pull(group.head_ref), layers.operator.fail_on, review_of)
             return await _show_in_merge_queue(forge, repo, group.head_sha, outcome)
+        label_run = payload.workflow_run if number is None else None
+        if label_run and (number := await _labelled_pull(forge, repo, label_run, layers)) is None:
+            return _skipped(_NOT_LABELLED)
         if number is None and payload.issue:
             return _skipped(Reason("not_a_pull_request", "the comment is on an issue"))
         if number is None:
             raise UsageError(f"The event {event!r} names no pull request. Set the input pr_number.")
         pull = await forge.pull(PullRef(repo, number))
+        if label_run and pull.head != label_run.head_sha:  # A push came in between.
+            return _skipped(_NOT_LABELLED)
         runtime = Runtime(
             layers=layers,
             env=env,
             http=http,
             full=inputs.full,
-            run_checks=not (event == "pull_request_target" and pull.from_fork),
+            run_checks=not ((event == "pull_request_target" or label_run) and pull.from_fork),
             before_sandbox=partial(_set_up_sandbox, env),
         )
         review = PullReview(forge, pull, runtime, token)
         if reason := await _why_refused(review, payload, layers):
             # A run started by a comment is not a check on the pull request. Any other must not pass as a review.
             return _skipped(reason) if payload.comment else await _filtered(review, reason)
-        if accepted := await _accept_if_asked(review, payload):
-            return accepted
+        if handled := await _handle_command(review, payload):
+            return handled
         return _result(*await review.run())
 
 
-async def _accept_if_asked(review: PullReview, payload: WorkflowEvent) -> StepResult | None:
+async def _labelled_pull(forge: Forge, repo: RepoRef, run: WorkflowRun, layers: SettingsLayers) -> int | None:
+    """The pull request that the run's actor labelled. A fork can edit that run's workflow, so the forge is asked."""
+    if not await RepoAccess(forge, repo, layers.operator.allowed_users).is_trigger_user(run.actor.login):
+        return None
+    for pull in await forge.updated_pulls(repo, 0):  # The event lists no pull request for a fork.
+        if pull.head == run.head_sha and has_label(pull, _LABEL):
+            adder = await forge.label_adder(pull.ref, _LABEL)
+            if adder and adder.login == run.actor.login:
+                return pull.ref.number
+    return None
+
+
+async def _handle_command(review: PullReview, payload: WorkflowEvent) -> StepResult | None:
+    """None if a review should follow. A workflow may listen for words of its own, which are no command."""
     if not (comment := payload.comment):
         return None
     command = parse_comment(comment.body or "", (await review.forge.me()).login)
-    if not (isinstance(command, Command) and command.name == "accept"):
+    if not isinstance(command, Command) or command.name == "review":
         return None
+    if command.name != "accept":
+        return _skipped(Reason("other_command", "the Action answers only /nitless:review and /nitless:accept"))
     if payload.action != "created":
         return _skipped(Reason("not_accepted", "an edited comment accepts nothing"))
     asked_at = comment.created_at.timestamp() if comment.created_at else 0

@@ -19,6 +19,17 @@ from nitless.llm.endpoint import VENDORS
 # One file for each kind of forge. Its first line is "Save as", "Append to" or "Add to", and where it belongs.
 RECIPES = files("nitless.cli") / "recipes"
 _PROVIDERS = {str(vendor.provider): vendor for vendor in VENDORS}
+_READ_TOKEN = "READ_NITLESS_TOKEN"
+# What a job offers for a private copy on its own forge, if the secret above is not set.
+_JOB_TOKENS = {"gitlab": "CI_JOB_TOKEN", "gitea": "GITEA_TOKEN", "bitbucket": "BITBUCKET_TOKEN"}
+_CHECKOUT = """\
+uses: actions/checkout@d23441a48e516b6c34aea4fa41551a30e30af803 # v6.1.0
+        with:
+          repository: {repository}
+          ref: "{ref}"
+          token: ${{{{ secrets.{token} }}}}
+          persist-credentials: false
+      - uses: ./"""
 
 
 @click.command("init")
@@ -26,6 +37,7 @@ _PROVIDERS = {str(vendor.provider): vendor for vendor in VENDORS}
 @click.option("--forge", type=click.Choice(list(KINDS), case_sensitive=False), help="By default that of origin.")
 @click.option("--provider", type=click.Choice(list(_PROVIDERS), case_sensitive=False), help="Whose model key CI has.")
 @click.option("--action", metavar="OWNER/NAME@REF", help="Where nitless is hosted. By default beside the repository.")
+@click.option("--private-copy", is_flag=True, help="On GitHub: fetch nitless with a token that may read it.")
 @click.option("--force", is_flag=True, help="Replace a recipe that is there.")
 @click.option("--app", "app_url", metavar="URL", help="Create the GitHub App for the service at this public address.")
 @click.option("--organisation", "--organization", help="With --app: who owns it. By default your own account.")
@@ -38,6 +50,7 @@ def command(
     forge: str | None,
     provider: str | None,
     action: str | None,
+    private_copy: bool,
     force: bool,
     app_url: str | None,
     organisation: str | None,
@@ -54,10 +67,12 @@ def command(
     elif organisation or name or sessions or output or port:
         raise UsageError("Those flags are for the GitHub App. Add --app with the service's public address.")
     else:
-        _write_recipe(repo, forge, provider, action, force=force)
+        _write_recipe(repo, forge, provider, action, private_copy=private_copy, force=force)
 
 
-def _write_recipe(repo: Path, kind: str | None, provider: str | None, action: str | None, *, force: bool) -> None:
+def _write_recipe(
+    repo: Path, kind: str | None, provider: str | None, action: str | None, *, private_copy: bool, force: bool
+) -> None:
     with open_clone(repo) as clone:
         if not clone.has_work_tree:
             raise UsageError(f"{repo} has no work tree. Run this in a checkout.")
@@ -67,7 +82,7 @@ def _write_recipe(repo: Path, kind: str | None, provider: str | None, action: st
     key = _key_variable(provider)
     heading, _, template = (RECIPES / f"{kind}.yml").read_text(encoding="utf-8").partition("\n")
     text = Template(template).safe_substitute(
-        _addresses(source, kind, origin_repo.site), key_input=key.lower(), key_variable=key
+        _addresses(source, kind, origin_repo.site, private_copy=private_copy), key_input=key.lower(), key_variable=key
     )
     how, _, name = heading.removeprefix("# ").rpartition(" ")
     path = top / name
@@ -80,6 +95,7 @@ def _write_recipe(repo: Path, kind: str | None, provider: str | None, action: st
     click.echo(f"{done.format(name)} Next:")
     if not action:
         click.echo(f"- It runs {source}. Push a copy of nitless there, or name another place in the file.")
+    click.echo(f"- {_private_copy_step(kind, private_copy=private_copy)}")
     click.echo(f"- Add your model key to the repository's CI secrets, as {key}.")
     if (token := KINDS[kind].token_variables[0]) in template.partition("\n")[0]:
         click.echo(f"- Add an access token there too, as {token}. The job's own may not comment.")
@@ -105,14 +121,33 @@ def _key_variable(provider: str | None) -> str:
     return (_PROVIDERS[provider] if provider else next(with_key, VENDORS[0])).key_variable
 
 
-def _addresses(source: str, kind: str, site: str) -> dict[str, str]:
-    """How a workflow's `uses:` names nitless, and how pip does."""
+def _addresses(source: str, kind: str, site: str, *, private_copy: bool) -> dict[str, str]:
+    """How a workflow's step names nitless, and how pip does."""
     if not re.fullmatch(r"[\w.:-]+/[\w./:~-]+@[\w./-]+", source):
         raise UsageError("--action needs a repository and a version, such as acme/nitless@v1.")
     action = source.removeprefix(f"{site}/").replace(".git@", "@")
     if kind == "github" and "://" in action:
         raise UsageError(f"GitHub runs only actions from its own site. Push nitless to {site}, and name it there.")
-    return {"action": action, "package": f"git+{source}" if "://" in source else f"git+{site}/{source}"}
+    repository, _, ref = action.rpartition("@")
+    uses = _CHECKOUT.format(repository=repository, ref=ref, token=_READ_TOKEN) if private_copy else f"uses: {action}"
+    url = source if "://" in source else f"{site}/{source}"
+    # The job's own token goes to no other site. GitLab takes it only under this name, and Bitbucket under the other.
+    job_token = _JOB_TOKENS.get(kind) if url.startswith(f"{site}/") else None
+    user = "gitlab-ci-token" if job_token and kind == "gitlab" else "x-token-auth"
+    password = f"${{{_READ_TOKEN}:-{f'${job_token}' if job_token else ''}}}"
+    return {"uses": uses, "package": "git+" + re.sub(r"^https?://", rf"\g<0>{user}:{password}@", url)}
+
+
+def _private_copy_step(kind: str, *, private_copy: bool) -> str:
+    add_token = f"a token that may read it to the CI secrets, as {_READ_TOKEN}."
+    if kind != "github":
+        return f"If that copy of nitless is private and the job's own token may not read it, add {add_token}"
+    if private_copy:
+        return f"For that copy of nitless, add {add_token}"
+    return (
+        "If that copy of nitless is private, share it under its Settings > Actions > General > Access. "
+        "A public repository, or another owner's, needs `nitless init --private-copy --force` instead."
+    )
 
 
 def _install(text: str, path: Path, how: str, *, force: bool) -> str:

@@ -3,7 +3,8 @@ name: Review
 
 on:
   pull_request:
-    types: [opened, synchronize, reopened, ready_for_review]
+    # `edited` covers a new target branch. Do not filter it in `if:`: a skipped job counts as a pass.
+    types: [opened, synchronize, reopened, ready_for_review, edited]
   issue_comment:
     types: [created]
 
@@ -17,15 +18,14 @@ jobs:
   review:
     if: >-
       (github.event_name == 'pull_request' && !github.event.pull_request.draft) ||
-      (github.event.issue.pull_request && startsWith(github.event.comment.body, '/nitless:review')) ||
-      (github.event.issue.pull_request && startsWith(github.event.comment.body, '/nitless:accept'))
+      (github.event.issue.pull_request && startsWith(github.event.comment.body, '/nitless:'))
     # On the job, behind the `if:`, so that other comments never enter the group and only a push cancels a review.
     concurrency:
       group: nitless-${{ github.event.pull_request.number || github.event.issue.number }}
       cancel-in-progress: ${{ github.event.action == 'synchronize' }}
     runs-on: ubuntu-latest
     steps:
-      - uses: $action
+      - $uses
         with:
           github_token: ${{ secrets.GITHUB_TOKEN }}
           $key_input: ${{ secrets.$key_variable }}

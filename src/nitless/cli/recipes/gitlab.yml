@@ -4,7 +4,7 @@ nitless:
   stage: test
   image: python:3.13
   needs: []
-  inherit: {default: false}
+  inherit: {default: [tags]} # The project's runners, but not its scripts, services or cache.
   interruptible: true
   rules:
     # Run the other jobs in this pipeline too. Otherwise this job alone satisfies "Pipelines must succeed".

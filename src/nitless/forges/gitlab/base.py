@@ -30,6 +30,7 @@ class GitLabBase(ThreadedForge):
         super().__init__(connection.site, api)
         self._last_diff_refs: LruDict[PullRef, wire.DiffRefs | None] = LruDict()
         self._head_pipelines: LruDict[PullRef, wire.GitLabPipeline | None] = LruDict()
+        self._own_pipeline = connection.env.get("CI_PIPELINE_ID")  # Set if we run as a CI job.
 
     async def remote(self, repo: RepoRef) -> Remote:
         token = await self._api.credentials.token()

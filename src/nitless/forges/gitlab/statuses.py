@@ -31,6 +31,9 @@ class Statuses(GitLabBase):
         if pipeline and pipeline.is_on_merged_result:
             raise NotFound("The pipeline runs on the merged result, and a status would start another that hides it.")
         number = pipeline.id if pipeline and pipeline.sha == commit else None
+        if str(number) == self._own_pipeline:
+            # Our job holds this pipeline up already. If it were killed, a pending status would do so for good.
+            return f"{commit}:{number}"
         with suppress(Rejected):  # It is pending already.
             number = (await self._set_status(repo, f"{commit}:{number or ''}", "pending", "Reviewing")).pipeline_id
         return f"{commit}:{number or ''}"
