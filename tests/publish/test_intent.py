@@ -5,6 +5,7 @@ from nitless.core.pulls import Comment, RepoRef, User
 from nitless.publish.intent import Discussion
 from nitless.publish.issue_links import issue_links
 from nitless.review.engine.intent import intent_sections, within_budget
+from tests.command import nitless
 from tests.fakes.model import finding, findings
 from tests.pull_stories import DIVISION, open_pull, ours, push, status, thread
 
@@ -96,3 +97,17 @@ async def test_a_confidential_issue_is_not_read(gitlab, work, model, post):
     report = await post(pr)
 
     assert (REQUIREMENT in model.requests[0].text, "was not read" in report.notices[0]) == (False, True)
+
+
+async def test_the_preview_of_a_reviewed_public_pull_request_needs_no_token(github, work, model, post):
+    work.commit({"a.py": "a = 1\n"})
+    repo = github.create_repo(work, private=False)
+    work.commit({"a.py": "a = 2\n"})
+    pr = repo.open_pull(body=f"Fixes #{repo.open_issue(body=REQUIREMENT).ref.number}")
+    model.will(findings())
+    await post(pr)
+    pr.comment("author-text", by="author")
+
+    result = nitless("context", pr.url, env=github.env() | {"GITHUB_TOKEN": ""})
+
+    assert (REQUIREMENT in result.stdout, "author-text" in result.stdout) == (True, True), result.stderr

@@ -69,8 +69,7 @@ async def open_target(
     if target.url:
         async with _open_runtime(layers, options, progress) as runtime:
             pull_review = await _pull_review(target.url, runtime, posting=False)
-            review, record = await pull_review.fetch(ReviewHistory()), await pull_review.record()
-            yield await pull_review.with_intent(review, record.discussion), runtime
+            yield await pull_review.with_intent(await pull_review.fetch(ReviewHistory())), runtime
         return
     with open_clone(target.repo) as clone, ThreadPoolExecutor() as pool:
         future = pool.submit(local_target, clone, layers, target.base, target.head, staged=target.staged)

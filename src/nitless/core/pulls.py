@@ -54,6 +54,7 @@ class Pull(Struct, frozen=True, kw_only=True):
     from_fork: bool
     is_private: bool
     comment_count: int | None = None  # Where the forge says. Used only to detect new or deleted comments.
+    has_inline_comments: bool = False  # Where `comment_count` leaves them out.
 
     @property
     def description(self) -> Description:

@@ -52,11 +52,24 @@ class IntentReader:
         self._forge, self._pull, self._is_trigger_user = forge, pull, is_trigger_user
         self.notices: list[str] = []
 
-    async def read(self, description: Description, discussion: Discussion, history: ReviewHistory) -> Description:
+    async def read(
+        self, description: Description, discussion: Discussion | None, history: ReviewHistory
+    ) -> Description:
+        """Pass `discussion` if the comments have been read already."""
+        discussion = discussion or await self._discussion()
         issues, comments = await asyncio.gather(self._issues(description), self._comments(discussion))
         reasons = {posted.why_dismissed for posted in history.posted}  # They are shown with their findings.
         comments = tuple(comment for comment in comments if squeeze(comment.text) not in reasons)
         return replace(description, issues=issues, comments=comments)
+
+    async def _discussion(self) -> Discussion:
+        forge, pull = self._forge, self._pull
+        if pull.comment_count != 0 or pull.has_inline_comments:
+            try:
+                return Discussion.of(*await asyncio.gather(forge.comments(pull.ref), forge.reviews(pull.ref)))
+            except ForgeError as error:
+                self.notices.append(f"The comments were not read: {error}")
+        return Discussion()
 
     async def _issues(self, description: Description) -> tuple[LinkedIssue, ...]:
         links = issue_links(self._pull.ref.repo, f"{description.title}\n\n{description.body}", description.commits)

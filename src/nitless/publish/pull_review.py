@@ -110,7 +110,7 @@ class PullReview:
         notices = (*review.notices, *self._access_notices)
         return replace(review, history=history, name=pull.ref.repo.name, is_trusted=is_trusted, notices=notices)
 
-    async def with_intent(self, review: ReviewInput, discussion: Discussion) -> ReviewInput:
+    async def with_intent(self, review: ReviewInput, discussion: Discussion | None = None) -> ReviewInput:
         """Adds the linked issues, and what the author and trigger users have said."""
         if review.settings.wants_no_model:
             return review

@@ -89,6 +89,7 @@ class PullJson(Struct):
     labels: list[LabelJson] | None = None
     merge_base: CommitId | None = None
     comments: int | None = None
+    review_comments: int | None = None
 
     def to_pull(self, site: str) -> pulls.Pull:
         """The repository gets its present name, whatever name or letter case it was asked for by."""
@@ -112,6 +113,7 @@ class PullJson(Struct):
             from_fork=head.repo is None or head.repo.id != repo.id,
             is_private=repo.private or repo.internal,
             comment_count=self.comments,
+            has_inline_comments=bool(self.review_comments),
         )
 
 
