@@ -77,6 +77,8 @@ inputs:
     description: "Lines that one review reads. Files past it go unread."
   trace_related_files:
     description: "Show callers, definitions, tests and docs of what changed."
+  type_checkers:
+    description: "Run type checkers where a change alters what others use."
   max_related_files:
     description: "Files that related excerpts may come from."
   max_related_docs:
@@ -255,6 +257,7 @@ runs:
         INPUT_CONTEXT_BUDGET_TOKENS: ${{ inputs.context_budget_tokens }}
         INPUT_MAX_DIFF_LINES: ${{ inputs.max_diff_lines }}
         INPUT_TRACE_RELATED_FILES: ${{ inputs.trace_related_files }}
+        INPUT_TYPE_CHECKERS: ${{ inputs.type_checkers }}
         INPUT_MAX_RELATED_FILES: ${{ inputs.max_related_files }}
         INPUT_MAX_RELATED_DOCS: ${{ inputs.max_related_docs }}
         INPUT_PRIORITY_DOCS: ${{ inputs.priority_docs }}

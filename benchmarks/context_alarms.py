@@ -1,4 +1,4 @@
-"""Run the structural pass on real, whole commits and print each finding, to be read. Most commits break nothing.
+"""Run tracing and the checkers on real, whole commits and print each finding, to be read. Most commits break nothing.
 
 python -m benchmarks.context_alarms COMMITS_EACH SEED CLONE...
 """
@@ -7,6 +7,7 @@ import random
 import sys
 from pathlib import Path
 
+from benchmarks.with_checkers import with_checkers
 from nitless.config.settings import Settings
 from nitless.context.gather import gather_context
 from nitless.core.change import Description, Revisions
@@ -30,9 +31,12 @@ def sweep(folder: Path, wanted: int, seed: int) -> None:
             if sum(line.sign == "-" for file in change.files for line in file.changed_lines()) not in DELETED_LINES:
                 continue
             context = gather_context(repo, change, Settings(), 300_000, focus=())
-            for finding in context.findings:
+            checked = with_checkers(repo, change, context)
+            for gap in checked.gaps:
+                print(f"  {head[:9]} not checked: {gap}", flush=True)
+            for finding in checked.findings:
                 print(f"{head[:9]} {finding.file}:{finding.line} {finding.title}: {finding.quote[:100]}", flush=True)
-            done, alarms, cut = done + 1, alarms + bool(context.findings), cut + bool(context.limits)
+            done, alarms, cut = done + 1, alarms + bool(checked.findings), cut + bool(context.limits or checked.gaps)
             if done == wanted:
                 break
     print(f"{folder}: {done} commits, {alarms} with a finding, {cut} met a limit", flush=True)

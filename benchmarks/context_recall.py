@@ -12,6 +12,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+from benchmarks.with_checkers import with_checkers
 from nitless.config.settings import Settings
 from nitless.context.gather import gather_context
 from nitless.core.change import Description, Revisions
@@ -103,20 +104,31 @@ def replay(repo, commit, left_out):
     return read_change(repo, Revisions(base, head, base), Description(), IgnoreRules(()))
 
 
+def reports(findings, path, lines):
+    return any(
+        place.file == path and place.line in lines for finding in findings for place in (finding, *finding.sites)
+    )
+
+
 def measure(folder, wanted):
-    """For each case: whether a site is shown, whether one is reported, and the tokens of the excerpts."""
+    """For each case: whether a site is shown, reported by tracing, and reported at all; and the excerpts' tokens."""
     with open_clone(folder) as clone:
         for commit, files in patches(clone.repo, clone.commit("HEAD")):
             if not (case := forgotten_call(files)):
                 continue
             path, sites = case
-            context = gather_context(clone.repo, replay(clone.repo, commit, path), Settings(), 300_000)
+            change = replay(clone.repo, commit, path)
+            context = gather_context(clone.repo, change, Settings(), 300_000)
+            checked = with_checkers(clone.repo, change, context)
             excerpts = [excerpt for part in context.parts for excerpt in part.excerpts]
             rows = [row for excerpt in excerpts if excerpt.path == path for row in excerpt.text.split("\n")]
             is_shown = any(row.startswith(f"{number} ") for number in sites for row in rows)
-            places = [place for finding in context.findings for place in (finding, *finding.sites)]
-            is_reported = any(place.file == path and place.line in sites for place in places)
-            yield is_shown, is_reported, sum(len(excerpt.text) for excerpt in excerpts) // 4
+            is_traced, is_reported = (reports(found.findings, path, sites) for found in (context, checked))
+            if not is_reported:
+                errors = [f"{error.line}: {error.message}" for error in checked.evidence if error.path == path]
+                errors += [f"reported {found.place}" for found in checked.findings if found.file == path]
+                print(f"  missed {commit[:9]} {path} {list(sites)}", *errors[:2], *checked.gaps, flush=True)
+            yield is_shown, is_traced, is_reported, sum(len(excerpt.text) for excerpt in excerpts) // 4
             wanted -= 1
             if not wanted:
                 return
@@ -124,8 +136,8 @@ def measure(folder, wanted):
 
 def report(name, results):
     if results:
-        shown, reported, tokens = zip(*results, strict=True)
-        counts = f"{len(results)} cases, {sum(shown)} shown, {sum(reported)} reported"
+        shown, traced, reported, tokens = zip(*results, strict=True)
+        counts = f"{len(results)} cases, {sum(shown)} shown, {sum(reported)} reported ({sum(traced)} by tracing alone)"
         print(f"{name}: {counts}, median {statistics.median(tokens):,.0f} tokens", flush=True)
 
 

@@ -3,16 +3,17 @@ FROM python:3.13-slim AS build
 COPY pyproject.toml README.md LICENSE requirements/server.txt /source/
 COPY src /source/src
 RUN python -m venv /opt/nitless \
-    && /opt/nitless/bin/pip install --no-cache-dir --constraint /source/server.txt '/source[server]'
+    && /opt/nitless/bin/pip install --no-cache-dir --constraint /source/server.txt '/source[server]' \
+    && /opt/nitless/bin/nitless tools install --to /opt/nitless/tools
 
 FROM python:3.13-slim
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends git openssh-client tini \
+    && apt-get install --yes --no-install-recommends gcc git libc6-dev openssh-client tini \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --create-home nitless \
     && install --directory --owner nitless --mode 700 /data
 COPY --from=build /opt/nitless /opt/nitless
-ENV PATH=/opt/nitless/bin:$PATH NITLESS_DATA_DIR=/data NITLESS_LISTEN_HOST=0.0.0.0
+ENV PATH=/opt/nitless/bin:/opt/nitless/tools/bin:$PATH NITLESS_DATA_DIR=/data NITLESS_LISTEN_HOST=0.0.0.0
 USER 10001
 VOLUME /data
 EXPOSE 8080

@@ -79,6 +79,7 @@ async def run_step(
             http=http,
             full=inputs.full,
             run_checks=not ((event == "pull_request_target" or label_run) and pull.from_fork),
+            install_checkers=True,
             before_sandbox=partial(_set_up_sandbox, env),
         )
         review = PullReview(forge, pull, runtime, token)

@@ -103,6 +103,7 @@ class Settings(Struct, frozen=True, kw_only=True):
         100_000
     )
     trace_related_files: Annotated[bool, _about("Show callers, definitions, tests and docs of what changed.")] = True
+    type_checkers: Annotated[bool, _about("Run type checkers where a change alters what others use.")] = True
     max_related_files: Annotated[Count, _about("Files that related excerpts may come from.")] = 40
     max_related_docs: Annotated[Count, _about("Docs that name a changed path or symbol.")] = 4
     priority_docs: Annotated[Names, _about("Docs that are always shown.")] = ("README.md",)

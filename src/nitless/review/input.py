@@ -1,6 +1,7 @@
 """The one input type of a review."""
 
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Protocol, TypeVar
 
 from msgspec import Struct
@@ -53,3 +54,5 @@ class ReviewInput(Struct, frozen=True, kw_only=True):
     check_notices: Sequence[str] = ()
     rechecked: frozenset[str] = frozenset()  # Fingerprints of earlier check findings whose check has run in full.
     progress: Callable[[str], None] = no_progress
+    data_folder: Path | None = None  # Holds the installed type checkers and their caches.
+    install_checkers: bool = False

@@ -30,6 +30,7 @@ from nitless.review.report import build_report, lacks_only_a_model
 from nitless.review.report_cache import ReportCache
 from nitless.review.report_masking import masked_report
 from nitless.review.runtime import Runtime
+from nitless.review.type_checks import NOT_CHECKED, TypeChecks
 from nitless.review.verdict import with_verdict
 
 if TYPE_CHECKING:
@@ -53,7 +54,8 @@ async def review_change(review: ReviewInput, runtime: Runtime, budget: Budget | 
     if report is None:
         report = await _run_steps(review, runtime, endpoint, budget or limit_budget(Budget(0), review))
         report = masked_report(report, settings, runtime.env)
-        if cache and report.status == "complete" and report.usage.calls and not report.unverified:
+        is_whole = not (report.unverified or any(notice.startswith(NOT_CHECKED) for notice in report.notices))
+        if cache and report.status == "complete" and report.usage.calls and is_whole:
             cache.save(report)
     if settings.wants_no_model and lacks_only_a_model(report):
         report = replace(report, status="complete", reason=None, notices=(f"The {report.reason}.", *report.notices))
@@ -73,6 +75,7 @@ async def _run_steps(review: ReviewInput, runtime: Runtime, endpoint: Endpoint |
         model.report_progress(runtime.progress)
     history = replace(review.history, reviewed=None) if runtime.full else review.history
     review = replace(review, model=model, history=history, progress=runtime.progress)
+    review = replace(review, data_folder=runtime.data_folder, install_checkers=runtime.install_checkers)
     if endpoint and settings.effort == "deep" and settings.second_model:
         second = runtime.new_model(replace(endpoint, model=settings.second_model), settings, budget, runtime.http)
         review = replace(review, second_model=second)
@@ -115,19 +118,25 @@ async def find_defects(
     prior = await asyncio.to_thread(load_prior_reviews, review, code)
     focus = prior.focus(review.change)
     plan = await asyncio.to_thread(plan_requests, review, prior, () if why_no_model else focus)
-    prior, plan = await asyncio.to_thread(recheck, review, code, prior, plan, has_model=not why_no_model)
-    prior, plan = with_check_findings(review, prior, plan)
-    if on_planned:
-        on_planned()
 
     change = review.change
-    with closing(LookupTools(review.repo, change.revisions.head, review.settings, change.files)) as lookups:
+    with (
+        TypeChecks(review, prior, plan.context) as type_checks,
+        closing(LookupTools(review.repo, change.revisions.head, review.settings, change.files)) as lookups,
+    ):
+        plan = await type_checks.add_to_plan(plan)
+        prior, plan = await asyncio.to_thread(recheck, review, code, prior, plan, has_model=not why_no_model)
+        prior, plan = with_check_findings(review, prior, plan)
+        if on_planned:
+            on_planned()
+
         if why_no_model or not review.model or not plan.context.parts:
             result = EngineResult(context=plan.context)
         elif engine:
             result = await engine(review, plan, code)
         else:
             result = await BuiltinEngine(review, review.model, lookups, plan, code, prior).read()
+        prior, result.context = await type_checks.finish(prior, result.context)
         coverage = coverage_of(review, result, focus, why_no_model)
 
         findings = await asyncio.to_thread(

@@ -8,6 +8,7 @@ from pathlib import Path
 from nitless.checks.checkers.checker import Checker, Command, ErrorPattern, Job, line_parser
 
 _VERSION = "3.14"
+_SOURCE_FOLDERS = ("src", "lib", "python")
 
 
 def _find(_: str) -> Path | None:
@@ -40,8 +41,10 @@ def _import_roots(job: Job) -> list[str]:
     """The project's own roots, then those of the repository's other packages whose names are unique."""
     packages = {posixpath.dirname(path) for path in job.paths if path.endswith("/__init__.py")}
     top = [posixpath.split(package) for package in sorted(packages) if posixpath.dirname(package) not in packages]
+    # Any other folder may be a namespace package, whose modules must not hide top-level ones.
+    top = [(root, name) for root, name in top if posixpath.basename(root).replace("-", "_") in (name, *_SOURCE_FOLDERS)]
     uses = Counter(name for _, name in top)
-    ambiguous = {root for root, name in top if uses[name] > 1 and name not in ("test", "tests")}
+    ambiguous = {root for root, name in top if uses[name] > 1}
     own = [root for root in (posixpath.join(job.project, "src"), job.project) if root not in packages]
     roots = [*own, *(root for root, _ in top if root not in ambiguous), ""]
     return [root for root in dict.fromkeys(roots) if (job.tree / root).is_dir()][:100]
