@@ -68,7 +68,7 @@ inputs:
   review_instructions:
     description: "Text added to every review prompt."
   conventions_file:
-    description: "The conventions file; the nearest above each change is read."
+    description: "One more rule file to read in each folder. Empty for none at all."
   rules:
     description: "Named instructions by path."
   context_budget_tokens:

@@ -90,7 +90,7 @@ class Settings(Struct, frozen=True, kw_only=True):
         _about("Try to refute unsure and serious findings. By default only those that would block a merge."),
     ] = None
     review_instructions: Annotated[str, _about("Text added to every review prompt.")] = ""
-    conventions_file: Annotated[str, _about("The conventions file; the nearest above each change is read.")] = (
+    conventions_file: Annotated[str, _about("One more rule file to read in each folder. Empty for none at all.")] = (
         "AGENTS.md"
     )
     rules: Annotated[tuple[Rule, ...], _about("Named instructions by path.", "add")] = ()
