@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Literal
@@ -14,26 +13,25 @@ from nitless.broker.allowed_hosts import AllowedHosts
 from nitless.checks.cache import BaseCache
 from nitless.checks.diagnostics import Diagnostic
 from nitless.checks.line_findings import MAX_FINDINGS, added_by, comparable, findings_of
-from nitless.checks.output import MAX_DIAGNOSTICS, ParsedOutput, as_row, parse_output, paths_in
+from nitless.checks.output import MAX_DIAGNOSTICS, ParsedOutput, parse_output
+from nitless.checks.shown_output import shown_output
 from nitless.checks.workspace import OUTPUT_BYTES, as_script, open_workspace
 from nitless.config.settings import Check, Settings
 from nitless.core.change import Description, Revisions
 from nitless.core.errors import GitError
 from nitless.core.finding import Finding
-from nitless.core.ignore import IgnoreRules, matcher, withheld
+from nitless.core.ignore import IgnoreRules, matcher
 from nitless.core.report import CheckResult
 from nitless.core.text import decode
 from nitless.git.diff import read_change
 from nitless.git.repo import Repo
-from nitless.sandbox.base import CommandResult, OutputBuffer, SandboxError
+from nitless.sandbox.base import CommandResult, SandboxError
 from nitless.sandbox.choose import Backend, NoSandbox, choose_backend
 
 CheckState = Literal["pass", "fail", "error", "not_run"]
 
 _NOT_FOUND = 127
 _PARSED_BYTES = 4 * 2**20
-_MAX_ROWS = 100
-_WITHHELD = "[The output names a file that no model may see, so only its diagnostics for other files are shown.]"
 _MISSING_TOOL = "A program is missing in the sandbox. Install it in `setup`, or see sandbox_tools and sandbox_image."
 _BAD_SETUP = "`setup` fails without this change too. If it downloads anything, list the hosts in sandbox_hosts."
 _FLAKY = "It failed once and then passed, so it is flaky. The failure:"
@@ -158,35 +156,13 @@ class _Comparison:
         return CommitResults(results, problem, [await asyncio.to_thread(parse_output, each.output) for each in results])
 
     async def _finish(self, base: CommitResults, head: CommitResults, rerun: CommitResults | None) -> CheckRun:
+        where = (self._repo, self._revisions.head, self._backend.settings.ignore)
         shown = [
-            replace(result, output=await self._shown(result.output, parsed))
+            replace(result, output=await shown_output(result.output, parsed, *where))
             for result, parsed in zip(head.results, head.parsed, strict=True)
         ]
         results = self._report(base, replace(head, results=shown), rerun)
         return await asyncio.to_thread(self._with_findings, results, base, head)
-
-    async def _shown(self, output: str, parsed: ParsedOutput) -> str:
-        """The output as reports and models get it. Tools print source lines, so a withheld file's name rules it out."""
-        hidden = await asyncio.to_thread(self._withheld_files, output, parsed)
-        if hidden or (parsed.is_sarif and parsed.diagnostics):
-            rows = [each for each in parsed.diagnostics if each.path not in hidden][:_MAX_ROWS]
-            output = "\n".join([*map(as_row, rows), *([] if parsed.is_sarif else [_WITHHELD])])
-        buffer = OutputBuffer(OUTPUT_BYTES, max_bytes=sys.maxsize)
-        await buffer.add(output.encode(errors="replace"))
-        return buffer.text
-
-    def _withheld_files(self, output: str, parsed: ParsedOutput) -> set[str]:
-        """The withheld files that the output names, from the root or from any folder that a check may run in."""
-        named = paths_in(output) | {each.path for each in parsed.diagnostics}
-        listing = self._repo.run("ls-tree", "-r", "-z", "--name-only", self._revisions.head)
-        files, is_withheld = set(decode(listing).split("\0")), withheld(self._backend.settings.ignore)
-        hidden = set()
-        for path in files:
-            parts = path.split("/")
-            endings = named.intersection("/".join(parts[start:]) for start in range(len(parts)))
-            if endings and is_withheld(path):
-                hidden |= {ending for ending in endings if ending == path or ending not in files}
-        return hidden
 
     def _with_findings(self, results: tuple[CheckResult, ...], base: CommitResults, head: CommitResults) -> CheckRun:
         settings, repo = self._backend.settings, self._repo

@@ -9,6 +9,7 @@ from nitless.core.change import SUBMODULE_MODE, Change, Description, FileDiff, F
 from nitless.core.ignore import IgnoreRules
 from nitless.core.notebooks import is_notebook
 from nitless.core.reason import Reason
+from nitless.core.secrets import is_secret_file
 from nitless.core.text import count, decode
 from nitless.git.content import LFS_POINTER, why_not_text
 from nitless.git.file_kinds import Classifier, is_binary_name, is_source_name
@@ -49,8 +50,9 @@ def read_change(
             taken.append(FileOutcome(file.path, "skipped", reason))
             continue
         if file.status == "renamed" and (ignored(file.old_path) or classifier.leaves_skipped_class(file)):
-            # Its old text was never shown, so it reads as a new file.
-            file, patch = replace(file, old_path=file.path, status="added", old_blob=None, old_mode=None), None
+            # Its old text was never shown, so it reads as a new file. A secret file's name stays, for masking.
+            old_path = file.old_path if is_secret_file(file.old_path) else file.path
+            file, patch = replace(file, old_path=old_path, status="added", old_blob=None, old_mode=None), None
         is_low_priority = classifier.is_low_priority(file) or _is_bulk(file, patch or b"")
         file = replace(file, is_low_priority=is_low_priority)
         if file.old_blob == file.new_blob or (file.status == "deleted" and (is_low_priority or ignored(file.path))):

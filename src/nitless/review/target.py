@@ -1,6 +1,7 @@
 """Build the `ReviewInput` for two commits or a work tree: read the diff and the settings that apply."""
 
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from nitless.context.conventions.discovery import is_rule_file
 from nitless.core.change import Change, Description, FileOutcome, Revisions
 from nitless.core.errors import UsageError
 from nitless.core.ignore import IgnoreRules
+from nitless.core.secrets import is_secret_file
 from nitless.core.text import decode, estimate_tokens
 from nitless.git.content import IN_LFS
 from nitless.git.diff import read_change
@@ -52,9 +54,17 @@ def read_target(
         evidence=revisions.base if strict else config,  # Uncommitted edits cannot mark files as generated.
         max_lines=settings.max_diff_lines,
     )
+    settings = replace(settings, ignore=(*settings.ignore, *_renamed_secret_files(change)))
     if not strict and any(file.path == REPO_FILE for file in change.files):
         notices += (f"Once this change is merged: {problem}" for problem in problems_at(repo, revisions.head, layers))
     return ReviewInput(repo=repo, change=change, settings=settings, notices=(*notices, *_costly_files(change)))
+
+
+def _renamed_secret_files(change: Change) -> Iterator[str]:
+    """Patterns for their new names. Like any secret file, each is read only in the diff, with its values masked."""
+    for file in change.files:
+        if is_secret_file(file.old_path) and not is_secret_file(file.path):
+            yield "/" + re.sub(r"[^\w/.-]", "?", file.path)
 
 
 def _costly_files(change: Change) -> Iterator[str]:

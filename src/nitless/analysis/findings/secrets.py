@@ -144,7 +144,8 @@ def _finding(file: FileDiff, title: str, hits: Sequence[_Hit]) -> Finding:
     # The lines around it may be what shows that this line holds a secret.
     hunk = next(hunk for hunk in file.hunks if any(line.new == first.line for line in hunk.lines))
     near = [line for line in hunk.lines if line.new and abs(line.new - first.line) <= _NEAR_LINES]
-    safe = redact("\n".join(line.text for line in near), file.path).split("\n")
+    name = file.old_path if is_secret_file(file.old_path) else file.path
+    safe = redact("\n".join(line.text for line in near), name).split("\n")
     return Finding(
         file=file.path,
         line=first.line,

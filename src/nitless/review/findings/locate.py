@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from nitless.core.change import FileDiff, Side
 from nitless.core.finding import CodeLocation, Finding
 from nitless.core.notebooks import is_notebook
-from nitless.core.secrets import MASK, redact
+from nitless.core.secrets import MASK, is_secret_file, redact
 from nitless.core.text import clip
 from nitless.review.findings.change_code import ChangeCode, numbered_file
 from nitless.review.findings.fixes import checked_fix
@@ -42,7 +42,7 @@ def locate_finding(finding: Finding, code: ChangeCode) -> Finding | None:
     holds_quote = claimed[0] <= span[0] and span[1] <= claimed[1] and claimed[0] in lines and claimed[1] in lines
     first, last = claimed if holds_quote and claimed[1] - claimed[0] < MAX_QUOTE_LINES else span
     source = _masked_lines(path, side, code).lines if MASK in finding.quote else lines
-    text = redact("\n".join(source.get(number, "") for number in range(first, last + 1)), path)
+    text = redact("\n".join(source.get(number, "") for number in range(first, last + 1)), _masking_name(path, code))
     shown = [clip(line.rstrip().lstrip("\ufeff"), _SHOWN_WIDTH) for line in text.split("\n")]
     quote = textwrap.dedent("\n".join(shown[: max(_SHOWN_LINES, span[1] - first + 1)]))
     if is_notebook(path) and not quote.strip():  # It is about the JSON around the cells.
@@ -100,6 +100,12 @@ def _span_of(finding: Finding, path: str, side: Side, code: ChangeCode) -> LineR
 
 def _masked_lines(path: str, side: Side, code: ChangeCode) -> NumberedLines:
     return numbered_file(path, code.text(path, side), masked=True)
+
+
+def _masking_name(path: str, code: ChangeCode) -> str:
+    """A secret file is still masked as one after a rename."""
+    origin = code.diffs[path].old_path if path in code.diffs else path
+    return origin if is_secret_file(origin) else path
 
 
 def _sites(file: FileDiff) -> Iterator[CodeLocation]:
