@@ -20,6 +20,7 @@ _FIRST_DEPTH = 20
 _DEPTH_GROWTH = 10
 _NETWORK_FALLBACKS = {"GIT_SSL_CAINFO": "SSL_CERT_FILE", "GIT_SSL_CAPATH": "SSL_CERT_DIR", "http_proxy": "HTTP_PROXY"}
 _COMMIT_ID = re.compile(r"[0-9a-f]{7,64}")
+_PULL_REF = re.compile(r"(refs/(?!heads/)[\w-]+)/\d+/(\w+)")
 _ACCESS_REFUSED = re.compile(r"could not read Username|Authentication failed|not found|error: 40[13]", re.IGNORECASE)
 
 
@@ -85,6 +86,22 @@ class CachedRepo:
         """Fetch as much of their history as is allowed, for a push to a fork that lacks it."""
         with self.lock:
             self._fetch(remote, self._settings.max_clone_depth, *map(_valid_commit_id, commits))
+
+    def may_share_head(self, pull: Pull, source: PullSource) -> bool:
+        """Whether another pull request's ref, open or closed, may be at this head. It costs no API call.
+
+        A forge with no such refs cannot tell. It keeps a status for each branch, so it counts as no.
+        """
+        if not (numbered := _PULL_REF.fullmatch(source.head_ref)):
+            return not source.head_ref.startswith("refs/heads/")
+        listing = self.repo.attempt(
+            *("ls-remote", "--", source.remote.url, f"{numbered[1]}/*/{numbered[2]}"),
+            env=remote_environment(source.remote),
+            timeout=self._settings.fetch_timeout_seconds,
+        )
+        refs = (row.partition("\t") for row in decode(listing.stdout).splitlines())
+        is_shared = any(commit.startswith(pull.head) and ref != source.head_ref for commit, _, ref in refs)
+        return is_shared or bool(listing.returncode)
 
     def _ensure_commit(self, remote: Remote, commit: str, depth: int) -> str:
         """Fetches the commit if it is missing: a pull request's ref can lag behind the API, or be ahead of it."""

@@ -12,7 +12,7 @@ from nitless.core.errors import Forbidden, ForgeError, GitError, NitlessError, N
 from nitless.core.finding import Severity
 from nitless.core.gate import Gate, decide
 from nitless.core.history import ReviewHistory
-from nitless.core.pulls import CheckOutcome, Pull
+from nitless.core.pulls import CheckOutcome, Pull, PullSource
 from nitless.core.reason import Reason
 from nitless.core.report import Report, Usage
 from nitless.forges.protocols import Forge
@@ -70,6 +70,7 @@ class PullReview:
         self._access_notices: dict[str, None] = {}
         self._keys = marker_keys(runtime, secret)
         self.markers = Markers(self._keys, pull.ref, html=forge.capabilities.html)
+        self._source: PullSource | None = None
         self._has_settings = False
         self._settings_error: str | None = None
         self._fail_on: Severity | None = self._operator.fail_on or "low"  # The strictest, until the settings are read.
@@ -91,7 +92,7 @@ class PullReview:
     async def fetch(self, history: ReviewHistory) -> ReviewInput:
         """Fetch the commits, and the last reviewed ones if the forge still has them."""
         pull, runtime = self.pull, self._runtime
-        source = await self.forge.source(pull)
+        source = self._source = await self.forge.source(pull)
 
         def read() -> ReviewInput:
             cache = CachedRepo(runtime.data_folder, pull.ref.repo, self._operator)
@@ -286,7 +287,7 @@ class PullReview:
             markers = Markers(self._keys, other.ref, html=self.forge.capabilities.html)
             return await read_record(self.forge, other.ref, markers, self._has_access)
 
-        if own.conclusion == "failure" or (check is None and not fail_on):
+        if own.conclusion == "failure" or not (fail_on or (check and await self._may_share_head())):
             await self.close_check(check, own)
             return None
         siblings = await siblings_of(self.forge, self.pull)
@@ -296,6 +297,14 @@ class PullReview:
         if not worse and (worse := await sibling_failure(self.pull, siblings, fail_on, read)):
             await self.close_check(check, worse)
         return worse.title if worse else None
+
+    async def _may_share_head(self) -> bool:
+        """Git is asked first, so that an ordinary review need not list all open pull requests."""
+        if self._source:
+            with suppress(GitError, OSError):
+                cache = CachedRepo(self._runtime.data_folder, self.pull.ref.repo, self._operator)
+                return await asyncio.to_thread(cache.may_share_head, self.pull, self._source)
+        return True
 
     def _publisher(self, outcome: ReviewOutcome, record: PullRecord) -> Publisher:
         return Publisher(self.forge, self.pull, self.markers, outcome, record)

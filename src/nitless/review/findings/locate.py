@@ -99,7 +99,7 @@ def _span_of(finding: Finding, path: str, side: Side, code: ChangeCode) -> LineR
 
 
 def _masked_lines(path: str, side: Side, code: ChangeCode) -> NumberedLines:
-    return numbered_file(path, code.text(path, side), masked=True)
+    return numbered_file(_masking_name(path, code), code.text(path, side), masked=True)
 
 
 def _masking_name(path: str, code: ChangeCode) -> str:
