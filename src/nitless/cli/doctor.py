@@ -171,7 +171,8 @@ async def _folder(setup: DoctorSetup) -> AsyncIterator[DoctorLine]:
 
 async def _model(setup: DoctorSetup) -> AsyncIterator[DoctorLine]:
     """Test each model without a fallback, which would hide that the first model is broken."""
-    for model in dict.fromkeys((setup.settings.model, *filter(None, [setup.settings.fallback_model]))):
+    others = filter(None, [setup.settings.fallback_model, setup.settings.second_model])
+    for model in dict.fromkeys((setup.settings.model, *others)):
         timeout = min(setup.settings.request_timeout_seconds, 120)
         settings = replace(setup.settings, model=model, fallback_model=None, request_timeout_seconds=timeout)
         endpoint = require_endpoint(settings, setup.config.env)

@@ -71,14 +71,15 @@ async def review_change(review: ReviewInput, runtime: Runtime, budget: Budget | 
 async def _run_steps(review: ReviewInput, runtime: Runtime, endpoint: Endpoint | None, budget: Budget) -> Report:
     settings, revisions = review.settings, review.change.revisions
     model = runtime.new_model(endpoint, settings, budget, runtime.http) if endpoint else None
-    if model:
-        model.report_progress(runtime.progress)
     history = replace(review.history, reviewed=None) if runtime.full else review.history
     review = replace(review, model=model, history=history, progress=runtime.progress)
     review = replace(review, data_folder=runtime.data_folder, install_checkers=runtime.install_checkers)
     if endpoint and settings.effort == "deep" and settings.second_model:
         second = runtime.new_model(replace(endpoint, model=settings.second_model), settings, budget, runtime.http)
         review = replace(review, second_model=second)
+    models = [each for each in (model, review.second_model) if each]
+    for each in models:
+        each.report_progress(runtime.progress)
 
     if revisions.base == revisions.head or not _has_optional_steps(settings, runtime):
         report = await find_defects(review, on_planned=runtime.release_slot)
@@ -99,7 +100,7 @@ async def _run_steps(review: ReviewInput, runtime: Runtime, endpoint: Endpoint |
         report = replace(report, notices=(*report.notices, notice))
     return replace(
         report,
-        notices=(*report.notices, *(model.notices() if model else ())),
+        notices=(*report.notices, *(notice for each in models for notice in each.notices())),
         usage=Usage.of(budget.attempts),
         model=endpoint.model if endpoint else None,
         host=endpoint.host if endpoint else None,
