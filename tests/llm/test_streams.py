@@ -80,6 +80,16 @@ def test_calls_that_share_an_index_stay_apart():
     ]
 
 
+def test_litellms_thinking_blocks_are_joined():
+    pieces = [{"thinking": "H"}, {"thinking": "m."}, {"thinking": "", "signature": "signed"}, {"thinking": "More"}]
+    deltas = [{"thinking_blocks": [{"type": "thinking"} | piece]} for piece in pieces]
+
+    reply = join_chat([{"choices": [{"delta": delta, "finish_reason": "stop"}]} for delta in deltas])
+
+    blocks = reply["choices"][0]["message"]["thinking_blocks"]
+    assert [(block["thinking"], block.get("signature")) for block in blocks] == [("Hm.", "signed"), ("More", None)]
+
+
 def test_progress_comes_from_every_apis_events_at_growing_intervals():
     text, told = "x" * 2000, []
     events = [{"choices": [{"delta": {"content": text}}]}, {"delta": {"thinking": text}}, {"delta": text}]

@@ -40,6 +40,7 @@ class _Message(Struct):
     refusal: str | None = None
     tool_calls: list[_Call] | None = None
     reasoning_details: Any = None
+    thinking_blocks: Any = None  # LiteLLM's.
     reasoning_content: Any = None
     reasoning: Any = None
 
@@ -109,7 +110,7 @@ def read(reply: Json) -> ApiAnswer:
 
 def _reasoning(parsed: _Message) -> Json:
     """Each server takes reasoning back under the name that it gave it. The first is the fullest."""
-    for name in ("reasoning_details", "reasoning_content", "reasoning"):
+    for name in ("reasoning_details", "thinking_blocks", "reasoning_content", "reasoning"):
         if value := getattr(parsed, name):
             return {name: value}
     return {"reasoning_content": ""} if parsed.reasoning_content == "" else {}  # DeepSeek wants even this back.

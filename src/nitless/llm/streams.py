@@ -11,6 +11,7 @@ from nitless.llm.wire import Json
 
 MALFORMED = (AttributeError, LookupError, TypeError, RecursionError, msgspec.DecodeError)
 _CHAT_TEXTS = ("content", "refusal", "reasoning_content", "reasoning")
+_REASONING_TEXTS = {"reasoning.text": "text", "reasoning.summary": "summary", "thinking": "thinking"}
 _LAST_RESPONSE_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 
 
@@ -31,8 +32,9 @@ def join_chat(events: list[Json]) -> Json | None:
             for name in _CHAT_TEXTS:
                 if delta.get(name) is not None:
                     message[name] = message.get(name, "") + _text_of(delta[name])
-            for detail in delta.get("reasoning_details") or ():
-                _add_reasoning_detail(message.setdefault("reasoning_details", []), detail)
+            for name in ("reasoning_details", "thinking_blocks"):
+                for piece in delta.get(name) or ():
+                    _add_reasoning(message.setdefault(name, []), piece)
             for piece in delta.get("tool_calls") or ():
                 _add_call(message.setdefault("tool_calls", []), calls, piece)
     if not (finish or "error" in reply):
@@ -106,15 +108,15 @@ def _add_call(calls: list[Json], by_index: dict[Any, Json], piece: Json) -> None
         function["arguments"] += arguments if isinstance(arguments, str) else msgspec.json.encode(arguments).decode()
 
 
-def _add_reasoning_detail(details: list[Json], piece: Json) -> None:
-    """OpenRouter sends a block's text in pieces, and then its signature. It takes back only the whole block."""
-    field = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(piece.get("type", ""))
-    last = details[-1] if details else {}
+def _add_reasoning(blocks: list[Json], piece: Json) -> None:
+    """OpenRouter and LiteLLM send a block's text in pieces, then its signature, and take back only the whole block."""
+    field = _REASONING_TEXTS.get(piece.get("type", ""))
+    last = blocks[-1] if blocks else {}
     if field and not last.get("signature") and all(last.get(name) == piece.get(name) for name in ("type", "index")):
         text = (last.get(field) or "") + (piece.get(field) or "")
         last |= {name: value for name, value in piece.items() if value} | {field: text}
     else:
-        details.append(piece)
+        blocks.append(piece)
 
 
 def _with_input(block: Json, is_cut: bool) -> Json:
