@@ -21,9 +21,11 @@ from nitless.context.layout.splitting import split
 from nitless.context.ranking.locations import RankedLocation
 from nitless.context.ranking.related import rank_related
 from nitless.context.ranking.uses import rank_uses
+from nitless.context.readable.diffs import readable_change
 from nitless.core.change import Change
 from nitless.core.context import AffectedDefinition, Context
 from nitless.core.finding import CodeLocation, Finding
+from nitless.core.notebooks import cells_text, is_notebook
 from nitless.core.text import count
 from nitless.git.repo import Repo
 from nitless.git.search import CommitFiles
@@ -48,7 +50,8 @@ def gather_context(
         files = pool.submit(CommitFiles, repo, change.revisions.head, settings, near)
         docs = pool.submit(priority_docs.load, repo, change, settings, shown_docs)
         parse_cache = ParseCache()
-        edited, texts = read_edits(repo, change, parse_cache)
+        edited, texts = read_edits(repo, readable_change(repo, change), parse_cache)
+    texts |= {path: cells_text(text) for path, text in texts.items() if is_notebook(path)}
     code = HeadCode(files.result(), texts, parse_cache)
     traceable = [each for each in edited if settings.trace_related_files and not each.file.is_low_priority]
     trace = trace_change(code, traceable)
@@ -65,7 +68,8 @@ def gather_context(
         docs=docs.result(),
         shown_docs=shown_docs,
     )
-    to_review = [file for file in edited if file.file.hunks and (focus is None or file.file.path in focus)]
+    changed = [each for each in edited if each.file.hunks or each.file.notes]
+    to_review = [each for each in changed if focus is None or each.file.path in focus]
     groups = split(to_review, _links(trace), tokens)
     parts = tuple(builder.build(group, is_first=group is groups[0]) for group in groups)
     families = {family_of(path) for path in near} - {None}
