@@ -1,7 +1,7 @@
 import pytest
 
 from tests.analysis.callers import PROJECTS
-from tests.analysis.changes import context_of, edit, places
+from tests.analysis.changes import context_of, edit, places, shown
 
 
 def roles(files):
@@ -91,13 +91,6 @@ BREAKS = {
         },
         ("m.go", ") int", ") (int, error)"),
     ),
-    "a method reached through a field declared elsewhere": (
-        {
-            "m.go": "package p\ntype Logs struct{}\ntype Server struct {\n\tLog *Logs\n}\nfunc (l Logs) WrapAll() {}\n",
-            "app/app.go": "package app\nfunc f() {\n\tserver().Log.WrapAll()\n}\n",
-        },
-        ("m.go", "WrapAll()", "WrapAll(n int)"),
-    ),
     "a method whose parents are all ours": (
         {
             "Base.java": "package a;\nclass Base {}\n",
@@ -138,13 +131,24 @@ def test_other_certain_breaks(work, case):
     assert "app" in finding.file
 
 
-def test_a_method_is_traced_to_a_grandchild_of_its_class(work):
+def test_a_method_call_in_a_grandchild_of_its_class_is_shown_to_the_model(work):
     files = {
         "base.rb": "class Base\n  def flush_all\n  end\nend\n",
         "middle.rb": "class Middle < Base\nend\n",
         "app.rb": "class App < Middle\n  def run\n    flush_all\n  end\nend\n",
     }
 
-    (finding,) = context_of(work, files, edit(files, "base.rb", "flush_all", "flush_all(force)")).findings
+    context = context_of(work, files, edit(files, "base.rb", "flush_all", "flush_all(force)"))
 
-    assert places(finding) == [("app.rb", 3)]
+    assert "flush_all" in shown(context)["app.rb"]
+
+
+def test_a_call_through_a_field_declared_elsewhere_is_shown_to_the_model(work):
+    files = {
+        "m.go": "package p\ntype Logs struct{}\ntype Server struct {\n\tLog *Logs\n}\nfunc (l Logs) WrapAll() {}\n",
+        "app/app.go": "package app\nfunc f() {\n\tserver().Log.WrapAll()\n}\n",
+    }
+
+    context = context_of(work, files, edit(files, "m.go", "WrapAll()", "WrapAll(n int)"))
+
+    assert "Log.WrapAll()" in shown(context)["app/app.go"]

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nitless.analysis.languages.table import LANGUAGES
-from nitless.analysis.syntax.imports import read_imports
+from nitless.analysis.syntax.modules import read_imports
 from nitless.analysis.syntax.outline import definitions, parse_errors
 
 SAMPLES = {

@@ -5,9 +5,10 @@ import re
 import pytest
 
 from tests.analysis import projects
-from tests.analysis.changes import context_of, edit, places
+from tests.analysis.changes import context_of, edit, places, shown
 
 # A row edits the first file: `old -> new`, then ` ! ` and a piece of the line that breaks, unless it is harmless.
+# With ` ? `, scopes do not give that line's receiver a type, so it is only shown to the model.
 EDITS = {
     "python": (
         projects.PYTHON,
@@ -94,7 +95,7 @@ EDITS = {
         int a) -> int a, int b) ! total(1)
         int price -> int cost ! price()
         int price -> int price, int tax ! new Cart.Line
-        void clear -> void empty ! clear()
+        void clear -> void empty ? clear()
         int item) {} -> int item, int count) {}\n    public void add(long item) {}
         int item -> int item, int... more""",
     ),
@@ -108,8 +109,8 @@ EDITS = {
         path: String ->  ! Cart.load
         fun tax -> fun vat ! Prices.tax
         fun total -> fun addUp ! sum(cart)
-        toSlug -> slugged ! toSlug
-        size: Int -> size: Int, sign: Char ! toSlug
+        toSlug -> slugged ? toSlug
+        size: Int -> size: Int, sign: Char ? toSlug
         item: Int -> item: Int, count: Int = 1
         fun add(item: Int) {} -> val add = { item: Int -> item }""",
     ),
@@ -151,8 +152,8 @@ EDITS = {
         string owner -> string owner, int shop ! new Cart
         void Add -> void Put ! cart.Add
         string path ->  ! Cart.Load
-        ToSlug -> Slugged ! ToSlug
-        int size -> int size, char sign ! ToSlug
+        ToSlug -> Slugged ? ToSlug
+        int size -> int size, char sign ? ToSlug
         int size -> int size, char sign = '-'
         int item -> int item, params int[] more""",
     ),
@@ -206,9 +207,11 @@ ROWS = [(language, row) for language, (_, rows) in EDITS.items() for row in re.s
 def test_an_edit_is_reported_where_it_breaks_a_use_and_nowhere_else(work, language, row):
     files = EDITS[language][0]
     change, _, broken = row.partition(" ! ")
+    change, _, suspect = change.partition(" ? ")
     old, _, new = change.partition(" -> ")
 
-    findings = context_of(work, files, edit(files, next(iter(files)), old, new)).findings
+    context = context_of(work, files, edit(files, next(iter(files)), old, new))
 
-    lines = [files[path].split("\n")[line - 1] for finding in findings for path, line in places(finding)]
+    lines = [files[path].split("\n")[line - 1] for finding in context.findings for path, line in places(finding)]
     assert any(broken in line for line in lines) if broken else lines == []
+    assert suspect in "".join(shown(context).values())

@@ -1,8 +1,8 @@
-"""A use is traced through the types that the code states elsewhere, and no further."""
+"""A use is traced through the types that its own scope states, and no further."""
 
 import pytest
 
-from tests.analysis.changes import context_of, edit, places
+from tests.analysis.changes import context_of, edit, places, shown
 
 JAVA = {
     "Cart.java": "package a;\nclass Cart {\n    Cart open() {\n        return this;\n    }\n    void addItem() {}\n}\n",
@@ -37,25 +37,13 @@ def rust(parameter, body, *others):
 
 
 BROKEN = {
-    "the result of a method": (JAVA, java("shop.currentCart().addItem();")),
-    "a variable that holds such a result": (JAVA, java("var mine = shop.currentCart();\nmine.addItem();")),
-    "a chain that starts anywhere": (JAVA, java("Cart.find(1).open().addItem();")),
-    "a subclass": (JAVA, java("gift.addItem();")),
-    "a result that may be null": (PHP, {"app.php": "<?php\n$this->shop->currentCart()->addItem();\n"}),
-    "an unwrapped result": (RUST, rust("", "let c = shop::load_cart()?;\n    c.addItem();")),
     "a smart pointer": (RUST, rust("c: Arc<Cart>", "c.addItem();")),
     "a method of another struct": (RUST, rust("c: Cart", "c.addItem();", "impl List {\n    fn addItem(&self) {}\n}\n")),
-    "an unwrapped optional": (
-        SWIFT,
-        {"App.swift": "func run(c: Cart?) {\n    guard let c = c else { return }\n    c.addItem()\n}\n"},
-    ),
     "a method of another class": (
         SWIFT,
         {"App.swift": "class List {\n    func addItem() {}\n}\nfunc run(c: Cart) {\n    c.addItem()\n}\n"},
     ),
     "a method that overrode nothing": (KOTLIN, {"App.kt": "package a\nfun run(c: Cart) = c.addItem()\n"}),
-    "a value made on first use": (RUBY, {"app.rb": "@c ||= Cart.new(owner(1))\n@c.addItem\n"}),
-    "a result that is tested first": (RUST, rust("", "if let Ok(c) = shop::load_cart() {\n    c.addItem();\n    }")),
     "a method of an unrelated class": (
         RUBY,
         {"app.rb": "class List\n  def addItem\n  end\nend\nc = Cart.new\nc.addItem\n"},
@@ -64,6 +52,20 @@ BROKEN = {
         {"cart.js": "exports.addItem = function () {}\n"},
         {"app.js": "const a = require('a'),\n    cart = require('./cart');\n\ncart.addItem()\n"},
     ),
+}
+SUSPECTS = {
+    "the result of a method": (JAVA, java("shop.currentCart().addItem();")),
+    "a variable that holds such a result": (JAVA, java("var mine = shop.currentCart();\nmine.addItem();")),
+    "a chain that starts anywhere": (JAVA, java("Cart.find(1).open().addItem();")),
+    "a subclass": (JAVA, java("gift.addItem();")),
+    "a result that may be null": (PHP, {"app.php": "<?php\n$this->shop->currentCart()->addItem();\n"}),
+    "an unwrapped result": (RUST, rust("", "let c = shop::load_cart()?;\n    c.addItem();")),
+    "an unwrapped optional": (
+        SWIFT,
+        {"App.swift": "func run(c: Cart?) {\n    guard let c = c else { return }\n    c.addItem()\n}\n"},
+    ),
+    "a value made on first use": (RUBY, {"app.rb": "@c ||= Cart.new(owner(1))\n@c.addItem\n"}),
+    "a result that is tested first": (RUST, rust("", "if let Ok(c) = shop::load_cart() {\n    c.addItem();\n    }")),
 }
 DOUBTFUL = {
     "a file that no module holds": (RUST, rust("c: Cart", "c.addItem();") | {"src/lib.rs": "mod cart;\n"}),
@@ -99,6 +101,17 @@ def test_a_renamed_method_is_reported_where_the_receiver_must_be_its_owner(work,
 
     assert finding.file == next(iter(user))
     assert "addItem" in finding.quote
+
+
+@pytest.mark.parametrize("case", SUSPECTS)
+def test_a_receiver_whose_type_takes_inference_is_shown_to_the_model(work, case):
+    project, user = SUSPECTS[case]
+    files = project | user
+
+    context = context_of(work, files, edit(files, next(iter(project)), "addItem", "putItem"))
+
+    assert context.findings == ()
+    assert "addItem" in shown(context)[next(iter(user))]
 
 
 @pytest.mark.parametrize("case", DOUBTFUL)

@@ -37,10 +37,6 @@ def _vendor_folder(folder: str) -> str | None:
     return found[0] if found else None
 
 
-def is_header(path: str) -> bool:
-    return path.endswith((".h", ".hh", ".hpp", ".hxx", ".inl", ".ipp"))
-
-
 def is_doc(path: str) -> bool:
     return bool(_DOC.search(path))
 

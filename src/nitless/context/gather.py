@@ -97,7 +97,7 @@ def _affected_definitions(uses: dict[ChangedSymbol, list[RankedLocation]]) -> It
     seen = set()
     for symbol, locations in islice(uses.items(), _MAX_AFFECTED):
         name = symbol.definition.qualified
-        origin = "" if symbol.language.family == "c" else symbol.origin  # A C function is in its header too.
+        origin = "" if "headers" in symbol.language.traits else symbol.origin  # It is in its header too.
         if (name, symbol.change_kind, origin) not in seen:
             seen.add((name, symbol.change_kind, origin))
             sites = [CodeLocation(location.path, location.line) for location in locations if location.is_use]

@@ -8,17 +8,16 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from nitless.analysis.findings.broken_imports import BROKEN_IMPORT_TITLE, imports_file
-from nitless.analysis.findings.broken_uses import UseChecker, display_name
+from nitless.analysis.findings.broken_imports import BROKEN_IMPORT_TITLE
+from nitless.analysis.findings.broken_uses import display_name
 from nitless.analysis.findings.conflict_markers import CONFLICT_TITLE
 from nitless.analysis.findings.same_name import SameNameDefinitions
 from nitless.analysis.findings.suspects import mismatch, uses_of
-from nitless.analysis.languages.table import family_of, language_of
-from nitless.analysis.scope.inheritance import Inheritance
-from nitless.analysis.scope.resolve import resolves_to
-from nitless.analysis.syntax.imports import Import, read_imports
+from nitless.analysis.languages.modules import Import
+from nitless.analysis.languages.table import family_of, language_of, modules_of
+from nitless.analysis.scope.resolve import refers_to, resolves_to
 from nitless.analysis.syntax.line_patterns import is_comment, is_distinctive
-from nitless.analysis.syntax.modules import module_name, resolve
+from nitless.analysis.syntax.modules import module_name, read_imports, resolve
 from nitless.analysis.syntax.references import MAX_PER_FILE, Reference
 from nitless.analysis.tracing.changed_definitions import read_edits
 from nitless.analysis.tracing.head_code import HeadCode, ParseCache
@@ -30,7 +29,6 @@ from nitless.core.finding import CodeLocation, Finding
 from nitless.git.repo import Repo
 from nitless.git.search import CommitFiles
 
-_EXPLICIT_IMPORTS = ("python", "js")  # The languages in which a name from another file must be imported by path.
 _IN_BACKTICKS = re.compile(r"`([^`]+)`")
 
 
@@ -79,7 +77,7 @@ class _Search:
 
     def _imports(self, lost_path: str, finding: Finding) -> Iterator[CodeLocation]:
         code, name = self._code, module_name(lost_path)
-        if lost_path in code.files.blobs:
+        if lost_path in code.paths or code.is_untracked(lost_path):
             return
         for was in read_imports(finding.file, finding.quote):
             yield from self._unbound(finding.file, was.local) if was.local.isidentifier() else ()
@@ -91,8 +89,8 @@ class _Search:
         for path in paths:
             for each in code.imports(path):
                 module = each.module if name in each.module else each.inner_module
-                is_resolved = family_of(path) in _EXPLICIT_IMPORTS and resolve(module, path, code.files.blobs)
-                if imports_file(code, path, each, lost_path) and not is_resolved:
+                is_resolved = resolve(module, path, code.files.blobs)
+                if modules_of(path).imports_file(code, path, each, lost_path) and not is_resolved:
                     yield CodeLocation(path, each.line)
 
     def _uses(self, name: str, finding: Finding) -> Iterator[CodeLocation]:
@@ -119,14 +117,13 @@ class _Search:
 
     def _uses_of_changed(self, symbol: ChangedSymbol, finding: Finding) -> Iterator[CodeLocation]:
         code = self._code
-        if symbol.is_gone and self._is_reexported(symbol):
+        if symbol.is_gone and (self._is_reexported(symbol) or code.is_untracked(symbol.path)):
             return
         if not symbol.definition.owner:
             yield from self._unbound(finding.file, symbol.term)
         files = [replace(file, symbols=[symbol] if symbol in file.symbols else []) for file in self._edited]
         trace = trace_change(code, files)
-        checker = UseChecker(code, self._change, trace)
-        same_named = SameNameDefinitions(code, trace, Inheritance(code))
+        same_named = SameNameDefinitions(code, trace)
         if symbol.term in trace.found.crowded:
             yield _location(finding)
         paths = list(dict.fromkeys(hit.path for hit in trace.code_hits(symbol) if not symbol.is_defined_at(hit)))
@@ -136,11 +133,11 @@ class _Search:
             if code.parsed(path) is None or len(uses) >= MAX_PER_FILE:
                 yield _location(finding) if path == finding.file else CodeLocation(path, 1)
             for use in uses:
-                if _works(symbol, use) or checker.refers_to(symbol, use) is False:
+                if _works(symbol, use) or (answer := refers_to(code, symbol, use)) is False:
                     continue
                 # With an unknown receiver, only a use that was reported or is newly written is checked.
                 is_new = trace.is_added(use) and (path == finding.file or is_distinctive(symbol.term))
-                is_meant = is_new or CodeLocation(path, use.line) == _location(finding) or checker.link(symbol, use)
+                is_meant = is_new or CodeLocation(path, use.line) == _location(finding) or answer
                 if is_meant and not (same_named.satisfy(symbol, use) or self._means_another(symbol, use)):
                     yield CodeLocation(path, use.line)
 
@@ -148,7 +145,7 @@ class _Search:
         """Whether the old module now imports the name from a file that defines it, so its own importers get it."""
         lines = self._code.lines(symbol.origin)
         return any(
-            symbol.language.family == "python" or "export" in lines[found.line - 1]
+            symbol.language.modules.packages_are_modules or "export" in lines[found.line - 1]
             for found in self._imports_of_another(symbol, symbol.origin, "")
         )
 
@@ -163,7 +160,7 @@ class _Search:
 
     def _imports_of_another(self, symbol: ChangedSymbol, path: str, qualifier: str) -> Iterator[Import]:
         code = self._code
-        if symbol.definition.owner or symbol.language.family not in _EXPLICIT_IMPORTS:
+        if symbol.definition.owner or symbol.language.scope != "module":
             return
         for found in code.imports_named(path, qualifier or symbol.term):
             defined_in = resolve(found.inner_module if qualifier else found.module, path, code.files.blobs)
@@ -173,8 +170,12 @@ class _Search:
 
     def _unbound(self, path: str, name: str) -> Iterator[CodeLocation]:
         """The uses that are left when only their import is deleted."""
-        code = self._code
-        if family_of(path) not in _EXPLICIT_IMPORTS or any(found.local in (name, "*") for found in code.imports(path)):
+        code, language = self._code, language_of(path)
+        if (
+            not language
+            or language.scope != "module"
+            or any(found.local in (name, "*") for found in code.imports(path))
+        ):
             return
         uses = [use for use in code.references(path, name) if not use.qualifier]
         if not any(use.role == "binding" for use in uses):

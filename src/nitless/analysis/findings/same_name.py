@@ -3,11 +3,10 @@
 import posixpath
 import re
 
-from nitless.analysis.paths import is_header
-from nitless.analysis.scope.inheritance import Inheritance
-from nitless.analysis.syntax.imports import namespace
+from nitless.analysis.languages.modules import namespace
+from nitless.analysis.languages.table import is_header
+from nitless.analysis.scope.inheritance import ancestors, is_extended
 from nitless.analysis.syntax.line_patterns import SELF, looks_like_definition
-from nitless.analysis.syntax.modules import module_path
 from nitless.analysis.syntax.outline import Definition
 from nitless.analysis.syntax.references import Reference
 from nitless.analysis.tracing.head_code import HeadCode
@@ -27,17 +26,17 @@ _FileDefinition = tuple[str, Definition]
 class SameNameDefinitions:
     """The other definitions with a changed symbol's name, and whether one of them satisfies a use."""
 
-    def __init__(self, code: HeadCode, trace: Trace, inheritance: Inheritance) -> None:
-        self._code, self._trace, self._inheritance = code, trace, inheritance
+    def __init__(self, code: HeadCode, trace: Trace) -> None:
+        self._code, self._trace = code, trace
         self._definitions: dict[ChangedSymbol, list[_FileDefinition] | None] = {}
 
-    def may_satisfy(self, symbol: ChangedSymbol, use: Reference, *, anywhere: bool) -> str | None:
-        """Why another definition may satisfy this use, or None. With `anywhere`, those out of scope count too."""
+    def may_satisfy(self, symbol: ChangedSymbol, use: Reference) -> str | None:
+        """Why another definition may satisfy this use, or None."""
         same_named = self._others(symbol)
         if same_named is None:
             return "some code with the name could not be parsed"
         for path, other in same_named:
-            if _could_satisfy(symbol, path, other, use) and (anywhere or self._in_scope(symbol, path, other, use)):
+            if _could_satisfy(symbol, path, other, use) and self._in_scope(symbol, path, other, use):
                 return "another definition may satisfy it"
         if symbol.is_gone and symbol.language.dynamic and symbol.definition.owner:
             name = re.escape(symbol.term)
@@ -51,11 +50,11 @@ class SameNameDefinitions:
     def satisfy(self, symbol: ChangedSymbol, use: Reference) -> bool:
         """Whether another definition certainly satisfies this use, as after a function moved within its package."""
         owner = "" if symbol.definition.is_constructor else symbol.definition.owner
-        owners = {owner, *(self._inheritance.ancestors(symbol) or ())} if owner else {symbol.definition.owner, ""}
+        owners = {owner, *(ancestors(self._code, symbol) or ())} if owner else {symbol.definition.owner, ""}
         return any(
             other.owner in owners
             and (symbol.is_gone or other.signature)
-            and (other.has_body or symbol.language.family != "c")
+            and (other.has_body or "headers" not in symbol.language.traits)
             and _could_satisfy(symbol, path, other, use)
             and self._in_scope(symbol, path, other, use)
             for path, other in self._others(symbol) or ()
@@ -70,8 +69,8 @@ class SameNameDefinitions:
         """Each other definition of the name with its file, or None if we cannot be sure to have them all."""
         term, language = symbol.term, symbol.language
         hits = [hit for hit in self._trace.code_hits(symbol) if not _is_plain_use(hit.text, term)]
-        if language.family in ("python", "js") and not symbol.definition.owner:
-            hits = [hit for hit in hits if module_path(hit.path) == module_path(symbol.path)]
+        if language.scope == "module" and not symbol.definition.owner:
+            hits = [hit for hit in hits if _is_same_module(symbol, hit.path)]
         paths = list(dict.fromkeys(hit.path for hit in hits))
         if len(paths) > _MAX_FILES:
             return None
@@ -92,7 +91,7 @@ class SameNameDefinitions:
 
     def _may_define(self, symbol: ChangedSymbol, hit: Hit) -> bool:
         """Whether a line where the parser saw no definition may hold one, through a parse error or a macro."""
-        is_at_top = symbol.language.family in ("c", "rust") and symbol.is_gone and hit.text == hit.text.lstrip()
+        is_at_top = symbol.language.has_macros and symbol.is_gone and hit.text == hit.text.lstrip()
         if not (is_at_top or looks_like_definition(hit.text, symbol.term)):
             return False
         uses = [use for use in self._code.references(hit.path, symbol.term) if use.line == hit.line]
@@ -111,17 +110,19 @@ class SameNameDefinitions:
             return self._may_be_its_member(symbol, path, other, use)
         if path in (use.path, symbol.origin):
             return not other.owner or language.implicit_self or other.is_constructor
-        if language.family == "go":
-            return not other.owner and posixpath.dirname(path) in map(posixpath.dirname, (symbol.path, symbol.origin))
+        if language.scope == "own":  # It may be re-exported from any module, or be in the same folder.
+            is_near = posixpath.dirname(path) in map(posixpath.dirname, (symbol.path, symbol.origin))
+            if "impl_blocks" in language.traits:
+                return (symbol.is_gone and not other.owner) or _is_same_module(symbol, path)
+            return is_near and not other.owner
         if language.scope == "module":
-            is_reexported = language.family == "rust" and symbol.is_gone and not other.owner
-            return is_reexported or module_path(path) == module_path(symbol.path)
+            return _is_same_module(symbol, path)
         if language.scope == "package" and (definition.kind == "type" or definition.is_constructor):
             is_imported = self._code.imports_named(use.path, symbol.term)
             homes = symbol.namespace, namespace(self._code.text(symbol.origin))  # They differ if its file has moved.
             return namespace(self._code.text(path)) in homes or (symbol.is_gone and not is_imported)
         is_static = other.header.startswith("static ") and not is_header(path)
-        return not (language.grammar == "c" and (other.owner or is_static))
+        return not ("headers" in language.traits and not language.overloads and (other.owner or is_static))
 
     def _is_in_plain_class(self, path: str, member: Definition) -> bool:
         """Whether its owner is a class that inherits from nothing."""
@@ -130,25 +131,20 @@ class SameNameDefinitions:
             return False
         return not around[-1].bases and bool(re.search(r"\bclass ", around[-1].header))
 
-    def _may_be_extension(self, symbol: ChangedSymbol, path: str, other: Definition, use: Reference) -> bool:
+    def _may_be_extension(self, symbol: ChangedSymbol, path: str, other: Definition) -> bool:
         """Whether a definition that is not in the owner or its parents may still add to the owner's members."""
-        if path.endswith(".kt"):
-            return other.kind != "function" or bool(re.search(rf"\.`?{re.escape(other.name)}\b", other.header))
-        if symbol.language.family == "csharp":
-            is_static_call = use.qualifier == symbol.definition.owner and "static " in symbol.definition.header
-            return not is_static_call and bool(re.search(r"\(\s*this ", other.header))
-        if symbol.language.family not in ("rust", "swift"):
+        if not symbol.language.extensible:
             return False
-        # Only a Rust trait holds its methods itself. In Swift, whatever is not inside a type may extend one.
+        if other.kind != "function" or re.search(rf"\.`?{re.escape(other.name)}\b|\(\s*this ", other.header):
+            return True
         is_in_type = bool(self._code.enclosing_types(path, other.line))
-        is_open = is_in_type if symbol.language.family == "rust" else not is_in_type
-        return is_open or other.kind != "function" or self._inheritance.is_extended(symbol)
+        return is_in_type == ("impl_blocks" in symbol.language.traits) or is_extended(self._code, symbol)
 
     def _may_be_its_member(self, symbol: ChangedSymbol, path: str, other: Definition, use: Reference) -> bool:
         language = symbol.language
         if language.dynamic and (use.qualifier in ("", *SELF) or not self._is_in_plain_class(path, other)):
             return True  # It may be in a subclass, or be mixed in.
-        if language.grammar == "cpp" or self._may_be_extension(symbol, path, other, use):
+        if ("headers" in language.traits and language.overloads) or self._may_be_extension(symbol, path, other):
             return True
         if not use.qualifier and (symbol.is_gone or use.path != symbol.origin):
             return True
@@ -158,8 +154,12 @@ class SameNameDefinitions:
             return True
         if language.dynamic and not symbol.is_gone:
             return False  # With no overloads, its own method hides any parent's.
-        ancestors = self._inheritance.ancestors(symbol)
-        return ancestors is None or other.owner in ancestors
+        parents = ancestors(self._code, symbol)
+        return parents is None or other.owner in parents
+
+
+def _is_same_module(symbol: ChangedSymbol, path: str) -> bool:
+    return symbol.language.modules.module_path(path) == symbol.language.modules.module_path(symbol.path)
 
 
 def _is_plain_use(line: str, name: str) -> bool:
@@ -178,7 +178,7 @@ def _could_satisfy(symbol: ChangedSymbol, path: str, other: Definition, use: Ref
         return True
     if use.results and other.results == use.results:
         return not other.signature.mismatch(use.call)
-    is_stale_prototype = symbol.language.grammar == "c" and other.kind == "function" and not other.has_body
+    is_stale_prototype = "headers" in symbol.language.traits and not (symbol.language.overloads or other.has_body)
     if is_stale_prototype and any(found.has_body for found in symbol.new):
         return False
     return not other.signature.mismatch(use.call, allow_extra=symbol.language.arity_errors != "both")

@@ -1,4 +1,4 @@
-"""Find the uses that would be broken if their name refers to a changed definition. `broken_uses` decides that."""
+"""Find the uses that would be broken if their name refers to a changed definition. The model sees them all."""
 
 from collections.abc import Iterator
 from itertools import chain, islice
@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from nitless.analysis.languages.table import language_of
-from nitless.analysis.scope.resolve import resolves_to
+from nitless.analysis.scope.resolve import refers_to, resolves_to
 from nitless.analysis.syntax.line_patterns import is_distinctive, is_import, qualifiers
 from nitless.analysis.syntax.outline import Definition
 from nitless.analysis.syntax.references import Reference
@@ -19,14 +19,19 @@ from nitless.git.search import Hit
 
 _NEAR_FILES = 60
 _MAX_FILES = 300
+_MAX_RESOLVED = 200  # For one name.
 
 
 class SuspectUse(Struct, frozen=True):
-    """A use that does not match the changed symbol. For a call, `problem` completes the sentence "This call ..."."""
+    """A use that does not match the changed symbol. For a call, `problem` completes the sentence "This call ...".
+
+    `is_resolved`: imports and scopes lead from the use to the symbol. Otherwise only the name may match.
+    """
 
     symbol: ChangedSymbol
     use: Reference
     problem: str
+    is_resolved: bool
 
 
 def find_suspects(code: HeadCode, trace: Trace) -> list[SuspectUse]:
@@ -42,8 +47,11 @@ def find_suspects(code: HeadCode, trace: Trace) -> list[SuspectUse]:
     for path, symbols in symbols_in.items():
         code.find_references(path, {symbol.term for symbol in symbols})
         for symbol in symbols:
-            uses = uses_of(code, symbol, path)
-            found[symbol] += (SuspectUse(symbol, use, problem) for use in uses if (problem := _problem(symbol, use)))
+            for use in uses_of(code, symbol, path):
+                if problem := _problem(symbol, use):
+                    is_checked = len(found[symbol]) < _MAX_RESOLVED and not code.timed_out()
+                    is_resolved = is_checked and bool(refers_to(code, symbol, use))
+                    found[symbol].append(SuspectUse(symbol, use, problem, is_resolved))
     return list(chain.from_iterable(found.values()))
 
 
@@ -66,14 +74,17 @@ def uses_of(code: HeadCode, symbol: ChangedSymbol, path: str) -> Iterator[Refere
 
 
 def _may_mean(code: HeadCode, symbol: ChangedSymbol, hit: Hit, *, is_far: bool) -> bool:
-    """Whether a hit may refer to the symbol, judged without parsing. In a distant file, it must certainly do so."""
+    """Whether a hit may refer to the symbol, judged without parsing. A distant file needs more than the name."""
     if is_import(hit.text) and not is_far:
         return True
     prefixes = qualifiers(hit.text, symbol.term, hit.path)
     answers = {resolves_to(code, symbol, hit.path, hit.line, qualifier, deep=False) for qualifier in prefixes}
-    # C declares every type, so a field with a common name counts only if its receiver's type is found.
-    is_common_field = symbol.language.grammar == "c" and symbol.definition.owner and not is_distinctive(symbol.term)
-    return True in answers if is_far or is_common_field else answers != {False}
+    owner = symbol.definition.owner
+    is_common_field = "headers" in symbol.language.traits and owner and not is_distinctive(symbol.term)
+    if not (is_far or is_common_field):
+        return answers != {False}
+    # A variable can be traced to the owner only in a file that names it.
+    return True in answers or bool(owner and None in answers and owner in code.text(hit.path))
 
 
 def _is_name_gone(symbol: ChangedSymbol) -> bool:
@@ -96,10 +107,10 @@ def _problem(symbol: ChangedSymbol, use: Reference) -> str | None:
     if symbol.is_unexported:
         is_imported = use.role == "import" or (use.role == "use" and use.qualifier)
         return "hidden" if is_imported and use.path != symbol.origin else None
-    if use.qualifier == "?" and use.factory and not symbol.definition.owner and not use.call:
-        return None  # The key of a literal.
+    if use.key_of and not symbol.definition.owner:
+        return None
     if _is_name_gone(symbol):
-        is_loaded = use.role == "import" and symbol.language.family != "php"  # A PHP import loads nothing.
+        is_loaded = use.role == "import" and "lazy_imports" not in symbol.language.traits
         return "gone" if use.role == "use" or is_loaded else None
     return _call_problem(symbol, use) if use.role == "use" else None
 

@@ -1,45 +1,24 @@
 """Reasons why a use that looks broken may still work. Each check gives its reason, or None."""
 
-import builtins
 import posixpath
 import re
 from functools import cached_property
 
 from nitless.analysis.findings.same_name import SameNameDefinitions
-from nitless.analysis.languages.table import family_of
-from nitless.analysis.paths import is_header, is_prose, vendor_folder
-from nitless.analysis.scope.inheritance import MAKES_MEMBERS, Inheritance
-from nitless.analysis.scope.rust import is_orphan
-from nitless.analysis.syntax.line_patterns import adds_dependency, is_comment, is_distinctive, looks_like_definition
-from nitless.analysis.syntax.references import MAX_PER_FILE, Reference
+from nitless.analysis.languages import patterns
+from nitless.analysis.languages.table import adds_dependency, family_of, is_header
+from nitless.analysis.paths import is_prose, vendor_folder
+from nitless.analysis.scope.inheritance import ancestors, is_extended
+from nitless.analysis.scope.resolve import origin_of
+from nitless.analysis.syntax.line_patterns import SELF, indent, is_comment, is_distinctive, looks_like_definition
+from nitless.analysis.syntax.references import MAX_PER_FILE, Reference, node_at
+from nitless.analysis.syntax.variables import is_rebound
 from nitless.analysis.tracing.head_code import HeadCode
 from nitless.analysis.tracing.symbols import ChangedSymbol
 from nitless.analysis.tracing.trace import Trace
 from nitless.core.change import Change
 
-_MAKES_GLOBALS = re.compile(
-    r"^def __getattr__|globals\(\)[\[.]|sys\.modules\[__name__|^Object\.assign|const_missing", re.M
-)
-_PLAIN_DECORATOR = re.compile(r"@(?:staticmethod|classmethod|(?:\w+\.)?(?:abstractmethod|override|final|overload))\b")
-_OVERRIDES = re.compile(r"\b(?:[oO]verride|actual|expect|partial)\b|#\[cfg\(|@available|^declare ")
-_IMPORTS_NAMES = re.compile(
-    r"#\s*include\s*<|^(?:from|import|(?:pub )?use) .*\*|^export (?:type )?\*|^using |^import \. "
-)
-_MAKES_NAMES = re.compile(
-    r"^\s*#\s*define.*##|^\w+!\s*[({]|^impl\b.* for |^(?:import|using) static "
-    r"|^\s*(?:@|#?\[)[\w.(]*(?:Getter|Setter|Data\b|Value\b|Builder|derive|Generat|Observable|Delegate|Relay)"
-    r"|^\s*(?!attr_(?:reader|accessor) :)(?:attr_\w+|def_\w+|delegate|alias\w*|include|extend|prepend) "
-)
 _EXAMPLES = re.compile(r"(?:^|/)(?:samples?|examples?|demos?|docs?|templates?)/", re.IGNORECASE)
-_SHIM = re.compile(r"compat|polyfill|shim|backport|missing|fallback|\bport\b|\bstd[a-z]+\.h", re.IGNORECASE)
-_INDIRECT_EXPORTS = re.compile(
-    r"export\n|export (?:\*|=|default \{)|exports\[|\((?:module\.)?exports\b|exports = (?!\{)"
-    r"|exports = \{(?:.*|(?s:.*)\n(?: {0,4}|\t))\.\.\."
-)
-_DERIVES_METHODS = re.compile(r"derive\([^)]*(?:[bB]uilder|etters|\bnew|Deref|Parser|Enum|Variant|Accessor|Iter)")
-_LONE_MACRO = re.compile(r"(?:^|[{;])\s*[A-Z_]{4,}(?:\(.*\))?\s*(?:;|$)")
-_OWN_NEW = re.compile(r"def (?:self\.)?new\b|\bprepend\b|:new\b")
-_ENUMS = {"Enum", "IntEnum", "StrEnum", "Flag", "IntFlag"}
 _MAX_STALE_FILES = 6
 _FIXED_MEMBER = re.compile(r"\b(?:private|static|const)\b")
 
@@ -47,23 +26,25 @@ _FIXED_MEMBER = re.compile(r"\b(?:private|static|const)\b")
 class UncertaintyChecks:
     """The checks that keep a suspect use from being reported. Any one reason is enough."""
 
-    def __init__(self, code: HeadCode, change: Change, trace: Trace, inheritance: Inheritance) -> None:
+    def __init__(self, code: HeadCode, change: Change, trace: Trace) -> None:
         self._code, self._change, self._trace = code, change, trace
-        self._inheritance, self._same_named = inheritance, SameNameDefinitions(code, trace, inheritance)
+        self._same_named = SameNameDefinitions(code, trace)
         self._by_symbol: dict[ChangedSymbol, str | None] = {}
 
-    def reason(self, symbol: ChangedSymbol, use: Reference, *, is_inferred: bool) -> str | None:
-        """Why this use may still work, or None. `is_inferred`: the receiver's type is not declared near the use."""
+    def reason(self, symbol: ChangedSymbol, use: Reference) -> str | None:
+        """Why this use may still work, or None."""
         if symbol not in self._by_symbol:
             self._by_symbol[symbol] = self._incomplete_search(symbol) or self._misread_change(symbol)
         return (
             self._by_symbol[symbol]
             or _built_separately(symbol, use)
-            or self._never_compiled(use)
+            or (None if symbol.language.modules.is_compiled(self._code, use.path) else "no module holds its file")
             or _may_mean_another(symbol, use)
             or self._shadowed(symbol, use)
-            or self._same_named.may_satisfy(symbol, use, anywhere=is_inferred)
+            or self._same_named.may_satisfy(symbol, use)
+            or self._other_scope(symbol, use)
             or self._inherited(symbol)
+            or ("the check was cut short" if self._code.timed_out() else None)
         )
 
     def _misread_change(self, symbol: ChangedSymbol) -> str | None:
@@ -73,7 +54,7 @@ class UncertaintyChecks:
 
     def _incomplete_search(self, symbol: ChangedSymbol) -> str | None:
         is_global, folder = symbol.language.scope == "global", posixpath.dirname(symbol.path)
-        is_module_level = symbol.language.family in ("python", "js") and not symbol.definition.owner
+        is_module_level = symbol.language.scope == "module" and not symbol.definition.owner
         if (symbol.term in self._trace.found.crowded and not is_module_level) or (is_global and self._code.unsearched):
             return "the search was cut short"
         changed = {file.path for file in self._change.files} | {file.path for file in self._change.left_out}
@@ -89,29 +70,37 @@ class UncertaintyChecks:
     def _still_there(self, symbol: ChangedSymbol) -> str | None:
         """The language, a macro, a generator or a library may supply a name whose definition is gone."""
         language, name, is_member = symbol.language, symbol.term, bool(symbol.definition.owner)
-        is_python_builtin = language.family == "python" and not is_member and hasattr(builtins, name)
-        if is_python_builtin or name in language.builtins.split() or name.startswith("__"):
+        if self._code.is_untracked(symbol.path):
+            return "the build may write its file"
+        if name in language.builtins.split() or name.startswith("__"):
             return "the language defines it"
-        if symbol.owner_changed or any(found.conditional or _OVERRIDES.search(found.header) for found in symbol.old):
+        if symbol.owner_changed or any(
+            found.conditional or patterns.OVERRIDES.search(found.header) for found in symbol.old
+        ):
             return "it stood in for another definition"
-        if (language.scope == "global" or language.family == "php") and not is_member and self._may_be_polyfill(symbol):
+        if "polyfills" in language.traits and not is_member and self._may_be_polyfill(symbol):
             return "a library may define it"
-        if language.dynamic and (MAKES_MEMBERS if is_member else _MAKES_GLOBALS).search(self._code.text(symbol.origin)):
-            return "it may be made at run time"
         return self._supplied_by_its_file(symbol) or self._supplied_by_the_change(symbol) or self._still_named(symbol)
 
     def _supplied_by_its_file(self, symbol: ChangedSymbol) -> str | None:
-        definition, grammar, text = symbol.definition, symbol.language.grammar, self._code.text(symbol.origin)
-        if definition.is_exported and _INDIRECT_EXPORTS.search(text):
+        definition, language, text = symbol.definition, symbol.language, self._code.text(symbol.origin)
+        if definition.is_exported and patterns.INDIRECT_EXPORTS.search(text):
             return "its file may export it in another way"
-        if grammar == "javascript" and definition.owner and definition.kind == "value" and not symbol.new_name:
+        if (
+            language.arity_errors == "neither"
+            and definition.owner
+            and definition.kind == "value"
+            and not symbol.new_name
+        ):
             return "a field needs no definition"
-        if grammar == "kotlin" and symbol.term.startswith(("get", "set", "is")) and definition.kind == "function":
-            return "a property stands for it" if _as_property(symbol.term).search(text) else None
-        if grammar == "rust" and definition.owner and definition.kind == "function" and _DERIVES_METHODS.search(text):
-            return "it may be derived"
-        is_generated = grammar == "csharp" and not is_distinctive(symbol.term) and "partial " in text
-        return "a generator may make it" if is_generated and definition.owner else None
+        if "properties" in language.traits and definition.kind == "function" and re.match("get|set|is", symbol.term):
+            texts = (text, *(line for _, line in self._added))
+            if any(map(_as_property(symbol.term).search, texts)):
+                return "a property stands for it"
+        if not definition.owner:
+            return "it may be made at run time" if language.dynamic and patterns.MAKES_GLOBALS.search(text) else None
+        may_be_made = language.dynamic or definition.kind == "function" or not is_distinctive(symbol.term)
+        return "it may be generated" if may_be_made and re.search(language.generators, text) else None
 
     def _may_be_polyfill(self, symbol: ChangedSymbol) -> bool:
         """Whether the removed definition may have been a polyfill. It likely was if many files still use the name."""
@@ -119,11 +108,11 @@ class UncertaintyChecks:
         is_plain = not is_distinctive(symbol.term) or symbol.term.endswith("_t")
         if symbol.new_name and symbol.term.lower() not in symbol.new_name.lower():
             is_plain = False  # A polyfill is removed or gets a prefix. It gets no unrelated name.
-        return is_plain or bool(_SHIM.search(symbol.path)) or len(users) > _MAX_STALE_FILES
+        return is_plain or bool(patterns.SHIM.search(symbol.path)) or len(users) > _MAX_STALE_FILES
 
     def _supplied_by_the_change(self, symbol: ChangedSymbol) -> str | None:
         name = re.escape(symbol.term)
-        may_move_out = symbol.language.scope != "module" and symbol.language.family != "go"  # With no edit to its uses.
+        may_move_out = symbol.language.scope in ("package", "global")  # With no edit to its uses.
         is_type_or_free = symbol.definition.kind == "type" or not symbol.definition.owner
         for path, text in self._added:
             if may_move_out and is_type_or_free and adds_dependency(path, text):
@@ -132,8 +121,6 @@ class UncertaintyChecks:
                 return "its file gained a source of names"
             if family_of(path) != symbol.language.family and re.search(rf"(?:\b|-D){name}\b", text):
                 return "the build or a generator may make it"
-            if symbol.language.grammar == "java" and path.endswith(".kt") and _as_property(symbol.term).search(text):
-                return "a Kotlin property stands for it"
         return None
 
     def _still_named(self, symbol: ChangedSymbol) -> str | None:
@@ -141,7 +128,7 @@ class UncertaintyChecks:
         if self._code.text(symbol.origin) and not self._code.parsed(symbol.origin):
             return "its file cannot be parsed"
         language, is_member = symbol.language, bool(symbol.definition.owner)
-        text_may_define = language.family in ("c", "rust") or (language.dynamic and is_member)
+        text_may_define = language.has_macros or (language.dynamic and is_member)
         methods = self._unrelated_methods(symbol, symbol.origin)
         for use in self._code.references(symbol.origin, symbol.term):
             if use.role == "binding" and use.line in methods:
@@ -150,7 +137,7 @@ class UncertaintyChecks:
                 return "its file still has the name"
             if use.role != "comment" and not use.qualifier and self._trace.is_added(use):
                 return "the change writes the name again"
-            if use.role == "text" and text_may_define and not (use.is_quoted and language.family == "c"):
+            if use.role == "text" and text_may_define and not (use.is_quoted and "headers" in language.traits):
                 return "its file still has the name"
         return None
 
@@ -165,7 +152,11 @@ class UncertaintyChecks:
         parsed = self._code.parsed(symbol.origin)
         if parsed is None or parsed.root.find(kind="ERROR"):
             return "its file cannot be parsed"
-        if ".d." in symbol.origin or _INDIRECT_EXPORTS.search(parsed.text) or any(d.conditional for d in symbol.old):
+        if (
+            ".d." in symbol.origin
+            or patterns.INDIRECT_EXPORTS.search(parsed.text)
+            or any(d.conditional for d in symbol.old)
+        ):
             return "its file may export it in another way"
         exports = parsed.root.find_all(any=[{"kind": "export_clause"}, {"kind": "assignment_expression"}])
         texts = (text for node in exports if symbol.term in (text := node.text()))
@@ -174,22 +165,46 @@ class UncertaintyChecks:
     def _hidden_signature(self, symbol: ChangedSymbol) -> str | None:
         """The signature that we read may not be the one that callers get."""
         language, definition = symbol.language, symbol.definition
-        decorators = (_PLAIN_DECORATOR.sub("", found.header.partition("def ")[0]) for found in symbol.new)
-        if language.family == "python" and any("@" in text for text in decorators):
+        if any(re.search(language.wrappers, found.header) for found in symbol.new):
             return "a decorator may change what it takes"
-        if language.family == "ruby" and definition.is_constructor and _OWN_NEW.search(self._code.text(symbol.origin)):
+        is_made_by_method = "bare_calls" in language.traits and definition.is_constructor
+        if is_made_by_method and re.search(language.generators, self._code.text(symbol.origin)):
             return "`new` may not pass its arguments on"
-        if language.family != "c" and any(found.conditional for found in symbol.new):
+        if "headers" not in language.traits and any(found.conditional for found in symbol.new):
             return "it depends on the build"
         is_static = not definition.owner and definition.header.startswith("static")
-        if language.grammar == "cpp" and not (is_header(symbol.path) or is_static):
+        if "headers" in language.traits and language.overloads and not (is_header(symbol.path) or is_static):
             return "its defaults are in a header"
         if language.overloads and any(path == symbol.origin and _may_supply_name(symbol, t) for path, t in self._added):
             return "its file gained a source of overloads"
         return None
 
-    def _never_compiled(self, use: Reference) -> str | None:
-        return "no module holds its file" if use.path.endswith(".rs") and is_orphan(self._code, use.path) else None
+    def _other_scope(self, symbol: ChangedSymbol, use: Reference) -> str | None:
+        """The modules and types that led to the symbol must mean here what the file's imports say."""
+        code, origin = self._code, origin_of(self._code, use)
+        parsed = code.parsed_at(use.path, use.line)
+        if parsed is None:
+            return "the file cannot be parsed"
+        root = (origin.name if origin else use.qualifier).partition(".")[0]
+        for found in (found for found in code.imports(use.path) if found.local in (root, symbol.term, "*")):
+            start = node_at(parsed, found.line, indent(code.lines(use.path)[found.line - 1]))
+            if "comment" in start.kind() or start.range().start.line + 1 < found.line:
+                return "the import is in a comment or a string"
+            functions = (around for around in parsed.definitions([found.line]) if around.kind == "function")
+            if any(not around.start <= use.line <= around.end for around in functions):
+                return "the import is in another function"
+        if not root.isidentifier() or root in SELF:
+            return None
+        if use.path != symbol.origin and parsed.named([root]) and not code.imports_named(use.path, root):
+            return "the file has its own" if parsed.language.scope != "global" else None
+        is_hidden = code.imports_named(use.path, root) and any(
+            found.kind != "value" or "require(" not in code.lines(use.path)[found.line - 1]
+            for found in parsed.named([root])
+            if not found.owner
+        )
+        node, is_value = node_at(parsed, use.line, use.column), not origin or origin.is_call
+        is_variable = is_value and is_rebound(node, root, parsed.language)
+        return "another name hides the import" if is_hidden or is_variable else None
 
     def _shadowed(self, symbol: ChangedSymbol, use: Reference) -> str | None:
         """A variable, parameter or inner function of the same name may hide the symbol."""
@@ -205,34 +220,30 @@ class UncertaintyChecks:
             return "the file was not read to its end"
         if use.qualifier:
             return "it is assigned" if symbol.language.dynamic and any(other.qualifier for other in bindings) else None
-        if use.call and symbol.language.grammar == "java":  # Methods and variables do not share names.
-            lines = self._code.lines(use.path)
-            bindings = [other for other in bindings if looks_like_definition(lines[other.line - 1], term)]
         return "the file has its own" if any(not other.qualifier for other in bindings) else None
 
     def _inherited(self, symbol: ChangedSymbol) -> str | None:
         definition, language = symbol.definition, symbol.language
-        if definition.is_constructor and language.family == "swift":
-            is_alone = self._inheritance.ancestors(symbol) == set() and not self._inheritance.is_extended(symbol)
+        if definition.is_constructor and language.adopts:
+            is_alone = ancestors(self._code, symbol) == set() and not is_extended(self._code, symbol)
             return None if is_alone else "a protocol may supply an initializer"
         if not definition.owner or definition.is_constructor or not (symbol.is_gone or language.overloads):
             return None
         text = self._code.text(symbol.origin)
-        is_field = definition.kind == "value" and language.grammar == "java"
+        is_field = definition.kind == "value" and not language.extensible and language.scope == "package"
         is_fixed = is_field or _FIXED_MEMBER.search(definition.header.partition("(")[0])
-        may_be_foreign = language.family == "swift" and f"extension {definition.owner}" in text
+        may_be_foreign = f"extension {definition.owner}" in text
         if is_fixed and not (language.dynamic or may_be_foreign):
             return None
-        # In Kotlin and C#, a member that replaced a parent's would be marked `override` or `new`.
-        is_marked = language.grammar in ("kotlin", "csharp") and not re.search(r"\bnew\b", definition.header)
+        is_marked = "marked_overrides" in language.traits and not re.search(r"\bnew\b", definition.header)
         if is_marked and symbol.is_gone and is_distinctive(symbol.term):
             return None
-        if symbol.term.isupper() and _ENUMS.intersection(symbol.owner_bases):
-            return None
-        is_own_name = is_distinctive(symbol.term) and (language.family != "rust" or "pub" in definition.header)
-        if language.family in ("rust", "swift") and not is_own_name and self._inheritance.is_extended(symbol):
+        is_own_name = is_distinctive(symbol.term) and (
+            "impl_blocks" not in language.traits or "pub" in definition.header
+        )
+        if not is_own_name and is_extended(self._code, symbol):
             return "a library may extend the type"
-        return "a parent outside the repository may define it" if self._inheritance.ancestors(symbol) is None else None
+        return "a parent outside the repository may define it" if ancestors(self._code, symbol) is None else None
 
     @cached_property
     def _unread(self) -> set[str]:
@@ -254,26 +265,35 @@ def _as_property(accessor: str) -> re.Pattern[str]:
 def _may_supply_name(symbol: ChangedSymbol, line: str) -> bool:
     """Whether an added line may supply the name. An import adds no member, but may add a nested type or extension."""
     definition = symbol.definition
-    if symbol.language.family == "c" and definition.owner and _LONE_MACRO.search(line):
+    if "headers" in symbol.language.traits and definition.owner and patterns.LONE_MACRO.search(line):
         return True  # A macro may stand for members.
-    if symbol.language.family == "rust" and definition.owner and line.startswith("impl") and "Deref" not in line:
+    if "impl_blocks" in symbol.language.traits and definition.owner and line.startswith("impl") and "Deref" not in line:
         is_field = definition.kind == "value" and definition.name.islower()
-        return not is_field and bool(_MAKES_NAMES.search(line))  # A trait has no fields.
-    is_cs_constructor = definition.is_constructor and symbol.language.family == "csharp"
-    may_extend = symbol.language.extensible and "static " not in definition.header and not is_cs_constructor
+        return not is_field and bool(patterns.MAKES_NAMES.search(line))  # A trait has no fields.
+    may_extend = (
+        symbol.language.extensible
+        and "static " not in definition.header
+        and (symbol.language.adopts or not definition.is_constructor)
+    )
     is_fixed = definition.owner and definition.kind != "type" and not may_extend
-    return bool(_MAKES_NAMES.search(line) or (not is_fixed and _IMPORTS_NAMES.search(line)))
+    return bool(patterns.MAKES_NAMES.search(line) or (not is_fixed and patterns.IMPORTS_NAMES.search(line)))
 
 
 def _may_mean_another(symbol: ChangedSymbol, use: Reference) -> str | None:
     definition, language, call = symbol.definition, symbol.language, use.call
-    if language.grammar == "cpp" and definition.is_constructor and call and call.positional == 1:
+    if (
+        "headers" in language.traits
+        and language.overloads
+        and definition.is_constructor
+        and call
+        and call.positional == 1
+    ):
         return "it may be a copy"
     if not (symbol.is_gone and definition.owner):
         return None
-    if language.grammar in ("kotlin", "swift", "cpp") and not (use.qualifier or is_distinctive(symbol.term)):
+    if "free_functions" in language.traits and not (use.qualifier or is_distinctive(symbol.term)):
         return "a library may have a function of the name"
-    if language.family == "ruby" and definition.kind == "type" and not use.qualifier:
+    if "open_classes" in language.traits and definition.kind == "type" and not use.qualifier:
         is_common = not is_distinctive(symbol.term) or symbol.term.endswith("Error")
         return "a library may have a constant of the name" if is_common or not symbol.new_name else None
     if language.extensible and call and use.qualifier.rpartition(".")[2] not in (definition.owner, "Self"):
@@ -285,5 +305,5 @@ def _may_mean_another(symbol: ChangedSymbol, use: Reference) -> str | None:
 def _built_separately(symbol: ChangedSymbol, use: Reference) -> str | None:
     """An example project often builds against a released version."""
     in_example, defined_there = (_EXAMPLES.search(path.partition("src/")[0]) for path in (use.path, symbol.path))
-    is_packaged = symbol.language.family in ("csharp", "jvm", "swift", "ruby", "php")
+    is_packaged = symbol.language.scope in ("package", "global") and "headers" not in symbol.language.traits
     return "it may use a release" if is_packaged and in_example and not defined_there else None

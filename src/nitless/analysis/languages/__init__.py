@@ -1,1 +1,1 @@
-"""The table of languages. Rules that need code are in `syntax`, `scope` and `findings`."""
+"""The only package that names a language: a row in `table`, and a module where imports need code."""

@@ -1,12 +1,49 @@
 """What differs between languages, as data."""
 
+import builtins
+import re
+from collections.abc import Callable, Set
 from typing import Literal, get_args
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from nitless.analysis.languages.c import Includes
+from nitless.analysis.languages.go import GoPackages
+from nitless.analysis.languages.javascript import JavaScriptModules
+from nitless.analysis.languages.modules import Modules
+from nitless.analysis.languages.packages import Packages
+from nitless.analysis.languages.python import PythonModules, compiles
+from nitless.analysis.languages.rust import RustModules
+
 # A "group" defines nothing itself, but is the owner of the definitions inside it, like a Rust `impl`.
 DefinitionKind = Literal["function", "type", "value", "macro", "group"]
+Trait = Literal[
+    "assigned_fields",  # Assigning a field in the constructor declares it.
+    "bare_calls",  # A call needs no parentheses, and `Type.new` calls the constructor.
+    "closed_functions",  # A function does not see the variables around it.
+    "dot_joins_strings",
+    "free_functions",  # A bare name may be a library's function as well as a member.
+    "headers",  # Definitions are declared again in headers, and `static` ones are private to a file.
+    "impl_blocks",  # Methods are defined outside their type, and only an interface holds its own.
+    "keyword_variadic",  # Extra keywords go to a parameter of their own.
+    "keywords_after_variadic",  # Parameters after a variadic one are passed by name.
+    "labels",  # Arguments must be labelled.
+    "lazy_imports",  # An import loads nothing.
+    "many_namespaces",  # One file may hold several.
+    "marked_overrides",  # A member that replaces a parent's says so.
+    "multiple_results",
+    "nested_namespaces",  # A namespace sees the names of those around it.
+    "open_classes",  # Any file may add to a class.
+    "plain_bodies",  # A pattern can find function bodies; see `strip_bodies`.
+    "polyfills",  # Projects often define a global name that a library has too.
+    "private_to_file",  # No other file can use a `private` member.
+    "properties",  # A property stands for its `get` and `set` methods.
+    "self_first",  # A method's first parameter is its receiver.
+    "self_parameter",  # A first parameter named `self` or `this` is the receiver.
+    "type_checked",  # A compiler checks it, though members can appear at run time.
+    "variadic_word",  # `vararg` or `params` marks a variadic parameter.
+]
 
 
 class Language(Struct, frozen=True, kw_only=True):
@@ -16,7 +53,10 @@ class Language(Struct, frozen=True, kw_only=True):
     family: str  # Languages of one family call each other.
     extensions: str
     definitions: dict[str, DefinitionKind]
-    scope: Literal["module", "package", "global"]  # Where a top-level name is visible without an import.
+    # Where a top-level name is visible without an import. With "own", `modules.resolves` decides.
+    scope: Literal["module", "package", "global", "own"]
+    modules: Modules = Modules()
+    traits: Set[Trait] = frozenset()
     constructor: str = ""  # The constructor's name. Empty if it is named after its type.
     overloads: bool = False
     implicit_self: bool = False  # A bare name may be a member.
@@ -24,6 +64,16 @@ class Language(Struct, frozen=True, kw_only=True):
     extensible: bool = False  # Other code can add methods to a type.
     arity_errors: Literal["both", "too few", "neither"] = "both"  # Which wrong numbers of arguments fail.
     builtins: str = ""  # Names that the language still supplies after the project's own definition is removed.
+    empty_bases: str = ""  # Parents that supply no member that a project would define itself.
+    generators: str = "(?!)"  # A pattern for a file whose types may get members that it does not spell out.
+    wrappers: str = "(?!)"  # A pattern for a function's header that may not show what callers must pass.
+    adopts: str = ""  # A pattern for a line that gives the type `OWNER` an interface, outside its declaration.
+    ignore_marks: tuple[str, ...] = ()  # Comments that allow an error on the next line.
+    compiles: Callable[[str], bool] = lambda _: True  # A stricter check of syntax than the grammar's.
+
+    @property
+    def has_macros(self) -> bool:
+        return "macro" in self.definitions.values()
 
 
 def _kinds(functions: str, types: str, values: str, macros: str = "", groups: str = "") -> dict[str, DefinitionKind]:
@@ -37,6 +87,10 @@ _JAVASCRIPT = Language(
     grammar="javascript",
     family="js",
     extensions="js jsx mjs cjs",
+    modules=JavaScriptModules(),
+    traits={"assigned_fields", "private_to_file"},
+    ignore_marks=("@ts-expect-error", "@ts-ignore"),
+    generators=r"\bnew Proxy\b|Object\.(?:assign|defineProperty)|\[\w+: string]",
     definitions=_kinds(_JS_FUNCTIONS, "class_declaration", f"{_JS_VALUES} field_definition"),
     scope="module",
     constructor="constructor",
@@ -48,6 +102,7 @@ _TYPESCRIPT = replace(
     _JAVASCRIPT,
     grammar="typescript",
     extensions="ts mts cts",
+    traits={"private_to_file", "self_parameter", "type_checked"},
     definitions=_kinds(
         f"{_JS_FUNCTIONS} function_signature method_signature abstract_method_signature",
         "class_declaration abstract_class_declaration interface_declaration type_alias_declaration enum_declaration",
@@ -63,14 +118,17 @@ _C = Language(
     grammar="c",
     family="c",
     extensions="c h",
+    modules=Includes(),
+    traits={"headers", "plain_bodies", "polyfills"},
     definitions=_kinds("function_definition", _C_TYPES, _C_VALUES, _C_MACROS),
     scope="global",
     builtins="bool true false NULL MIN MAX",
 )
-CPP = replace(
+_CPP = replace(
     _C,
     grammar="cpp",
     extensions="cc cpp cxx hh hpp hxx ipp inl",
+    traits={"free_functions", "headers", "polyfills"},
     definitions=_kinds("function_definition", f"{_C_TYPES} class_specifier alias_declaration", _C_VALUES, _C_MACROS),
     overloads=True,
     implicit_self=True,
@@ -79,6 +137,9 @@ _JAVA = Language(
     grammar="java",
     family="jvm",
     extensions="java",
+    modules=Packages(),
+    traits={"private_to_file", "properties"},
+    empty_bases="Serializable Cloneable",
     definitions=_kinds(
         "method_declaration constructor_declaration annotation_type_element_declaration formal_parameters",
         "class_declaration interface_declaration enum_declaration record_declaration annotation_type_declaration",
@@ -95,6 +156,14 @@ LANGUAGES = (
         grammar="python",
         family="python",
         extensions="py pyi",
+        modules=PythonModules(),
+        traits={"assigned_fields", "keyword_variadic", "keywords_after_variadic", "self_first"},
+        builtins=" ".join(dir(builtins)),
+        empty_bases="ABC ABCMeta Generic Protocol Enum IntEnum StrEnum Flag IntFlag",
+        generators=r"def __getattr(?:ibute)?__|\bsetattr\((?:self|cls)|__dict__(?:\.update|\[| =)|\bvars\(self",
+        wrappers=r"^(?:(?!def ).)*@"
+        r"(?!(?:staticmethod|classmethod|(?:\w+\.)?(?:abstractmethod|override|final|overload))\b)",
+        compiles=compiles,
         definitions=_kinds("function_definition", "class_definition", "assignment"),
         scope="module",
         constructor="__init__",
@@ -112,7 +181,9 @@ LANGUAGES = (
             "type_spec type_alias",
             "const_spec var_spec field_declaration",
         ),
-        scope="package",
+        scope="own",
+        modules=GoPackages(),
+        traits={"multiple_results"},
         builtins="min max clear any comparable len cap copy new make close delete append print println error init",
     ),
     Language(
@@ -126,7 +197,12 @@ LANGUAGES = (
             "macro_definition",
             "impl_item",
         ),
-        scope="module",
+        scope="own",
+        modules=RustModules(),
+        traits={"impl_blocks", "self_parameter"},
+        generators=r"derive\([^)]*(?:[bB]uilder|etters|\bnew|Deref|Parser|Enum|Variant|Accessor|Iter)",
+        adopts=r"^\s*for OWNER\b|\bimpl\b(?!.*\b(?:Debug|Display|Drop|Default|Clone|Copy|From|TryFrom|FromStr"
+        r"|(?:Partial)?(?:Eq|Ord)|Hash|Send|Sync|Unpin)(?:<.*>)? for ).* for &?(?:\w+::)*OWNER\b",
         extensible=True,
         builtins="Result Option Box Vec String Ok Err Some None drop default clone from into to_string try_from eq"
         " ne cmp partial_cmp lt le gt ge min max clamp hash fmt borrow borrow_mut to_owned try_into serialize"
@@ -137,6 +213,7 @@ LANGUAGES = (
         _JAVA,
         grammar="kotlin",
         extensions="kt kts",
+        traits={*_JAVA.traits, "free_functions", "keywords_after_variadic", "marked_overrides", "variadic_word"},
         builtins=f"{_JAVA.builtins} let also apply run use to with takeIf takeUnless entries javaClass",
         extensible=True,
         definitions=_kinds(
@@ -146,11 +223,15 @@ LANGUAGES = (
         ),
     ),
     _C,
-    CPP,
+    _CPP,
     Language(
         grammar="csharp",
         family="csharp",
         extensions="cs",
+        modules=Packages(),
+        traits={"marked_overrides", "nested_namespaces", "self_parameter", "variadic_word"},
+        empty_bases="IDisposable",
+        generators=r"\bpartial ",
         definitions=_kinds(
             "method_declaration constructor_declaration parameter_list",
             "class_declaration interface_declaration struct_declaration enum_declaration record_declaration"
@@ -167,6 +248,8 @@ LANGUAGES = (
         grammar="ruby",
         family="ruby",
         extensions="rb rake gemspec",
+        traits={"bare_calls", "closed_functions", "keyword_variadic", "open_classes", "polyfills"},
+        generators=r"method_missing|define_method|class_eval|def (?:self\.)?new\b|\bprepend\b|:new\b",
         definitions=_kinds("method singleton_method", "class module", "assignment call"),
         scope="global",
         constructor="initialize",
@@ -182,6 +265,9 @@ LANGUAGES = (
         grammar="php",
         family="php",
         extensions="php",
+        modules=Packages(),
+        traits={"closed_functions", "dot_joins_strings", "lazy_imports", "many_namespaces", "polyfills"},
+        generators=r"function __(?:call|callStatic|get)\b",
         definitions=_kinds(
             "function_definition method_declaration",
             "class_declaration interface_declaration trait_declaration enum_declaration",
@@ -196,6 +282,10 @@ LANGUAGES = (
         grammar="swift",
         family="swift",
         extensions="swift",
+        traits={"free_functions", "labels", "polyfills", "private_to_file"},
+        adopts=r"\bextension [\w.]*OWNER\s*:",
+        empty_bases="AnyObject NSObject Error unchecked Sendable Equatable Hashable Codable Decodable Encodable"
+        " CustomStringConvertible CustomDebugStringConvertible",
         definitions=_kinds(
             "function_declaration protocol_function_declaration init_declaration",
             "class_declaration protocol_declaration typealias_declaration",
@@ -210,6 +300,9 @@ LANGUAGES = (
     ),
 )
 _BY_EXTENSION = {extension: language for language in LANGUAGES for extension in language.extensions.split()}
+_LOOKS_LIKE_CPP = re.compile(r"\n[ \t]*(?:class \w|namespace[ \n]|template ?<|public:)|\bstd::")
+_MANIFEST = re.compile(r"Package\.swift|Podfile|Gemfile|composer\.json|pom\.xml|CMakeLists|\.(?:csproj|gemspec)|gradle")
+_DEPENDENCY = re.compile(r'(?i)package|depend|artifact|implementation|module|(?:gem|pod|api|compile)[ (](?!Incl)|"\w+/')
 
 # The kinds of node that may contain definitions, in any of the grammars. A function's body is never entered.
 _CONTAINERS = """
@@ -225,9 +318,27 @@ _CONTAINERS = """
 CONTAINERS = frozenset(_CONTAINERS.split())
 
 
-def language_of(path: str) -> Language | None:
+def language_of(path: str, text: str = "") -> Language | None:
+    if path.endswith(".h") and _LOOKS_LIKE_CPP.search(text):
+        return _CPP
     _, dot, extension = path.rpartition(".")
     return _BY_EXTENSION.get(extension.lower()) if dot else None
+
+
+def modules_of(path: str) -> Modules:
+    return language.modules if (language := language_of(path)) else Modules()
+
+
+def has_trait(path: str, trait: Trait) -> bool:
+    return (language := language_of(path)) is not None and trait in language.traits
+
+
+def is_header(path: str) -> bool:
+    return path.endswith((".h", ".hh", ".hpp", ".hxx", ".inl", ".ipp"))
+
+
+def adds_dependency(path: str, line: str) -> bool:
+    return bool(_MANIFEST.search(path) and _DEPENDENCY.search(line))
 
 
 def family_of(path: str) -> str | None:

@@ -3,30 +3,26 @@
 import posixpath
 import re
 
-from nitless.analysis.paths import is_header
-from nitless.analysis.scope.rust import resolves_in_rust
-from nitless.analysis.syntax.imports import namespace
+from nitless.analysis.languages.modules import namespace
+from nitless.analysis.languages.table import is_header
 from nitless.analysis.syntax.line_patterns import SELF, looks_like_definition
-from nitless.analysis.syntax.modules import is_module_of, resolve
+from nitless.analysis.syntax.modules import resolve
 from nitless.analysis.tracing.head_code import HeadCode
 from nitless.analysis.tracing.symbols import ChangedSymbol
 from nitless.core.text import ancestors
 
 _MAX_HOPS = 3
-_INDEXES = ("__init__.py", "index.ts", "index.js", "index.tsx")
 
 
 def refers_to_symbol(code: HeadCode, symbol: ChangedSymbol, path: str, qualifier: str, name: str) -> bool | None:
     """Whether `qualifier.name`, written in the file `path`, is the top-level name in the symbol's file."""
-    family = symbol.language.family
-    if not qualifier and path == symbol.origin and family != "php":
+    language = symbol.language
+    if not qualifier and path == symbol.origin and "many_namespaces" not in language.traits:
         return not code.imports_named(path, name) or None
-    if qualifier.startswith("?") or (qualifier in SELF and family != "rust"):
-        return None if symbol.language.extensible or family in ("c", "js", "ruby") else False
-    if family == "go":
-        return _resolves_in_go(code, symbol, path, qualifier)
-    if family == "rust":
-        return resolves_in_rust(code, symbol, path, qualifier, name)
+    if qualifier.startswith("?") or (qualifier in SELF and language.scope != "own"):
+        return None if language.extensible or language.dynamic or language.scope == "global" else False
+    if language.scope == "own":
+        return language.modules.resolves(code, symbol.path, symbol.namespace, path, qualifier, name)
     if symbol.language.scope == "module":
         return _resolves_in_module(code, symbol, path, qualifier, name)
     if symbol.language.scope == "package":
@@ -41,7 +37,7 @@ def refers_to_owner(code: HeadCode, symbol: ChangedSymbol, path: str, qualifier:
     """Whether the name of the symbol's owner, written here, means that owner."""
     names = symbol.definition.qualified.split(".")[:-1]
     written = [*filter(None, qualifier.split(".")), names[-1]]
-    if symbol.language.family == "ruby":
+    if "open_classes" in symbol.language.traits:
         opened = re.findall(r"\w+", " ".join(re.findall(r"(?:module|class) +([\w:]+)", code.text(path))))
         return (names[-len(written) :] == written and set(names[: -len(written)]) <= set(opened)) or None
     while len(written) > 1 and len(names) > 1 and written[-2] == names[-2]:
@@ -55,21 +51,21 @@ def refers_to_owner(code: HeadCode, symbol: ChangedSymbol, path: str, qualifier:
 
 def is_private(symbol: ChangedSymbol) -> bool:
     definition = symbol.definition
-    if symbol.language.family == "c":
+    if "headers" in symbol.language.traits:
         if definition.owner:  # Only its own file knows a struct that no header declares.
-            return symbol.path.endswith(".c") and definition.kind == "value"
+            return not (is_header(symbol.path) or symbol.language.overloads) and definition.kind == "value"
         is_local = definition.kind in ("macro", "type") or bool(re.match(r"static\b", definition.header))
         return is_local and not is_header(symbol.path)
     headers = (found.header.partition("(")[0] for found in symbol.old or symbol.new)
     is_marked = all(re.search(r"private (?!set)", header) for header in headers)
-    return is_marked and symbol.language.family in ("jvm", "js", "swift")
+    return is_marked and "private_to_file" in symbol.language.traits
 
 
 def _resolves_in_module(
     code: HeadCode, symbol: ChangedSymbol, path: str, qualifier: str, name: str, hops: int = _MAX_HOPS
 ) -> bool | None:
     """Follows a re-export in the index of a package above the definition, or in a module that has been read."""
-    files, is_python = code.files.blobs, symbol.language.family == "python"
+    files, modules = code.paths, symbol.language.modules
     imports = code.imports_named(path, qualifier or name)
     if not imports and not qualifier:
         imports = [found for found in code.imports(path) if found.name in ("*", name)]
@@ -80,28 +76,30 @@ def _resolves_in_module(
     if is_reexport:
         code.load(filter(None, (resolve(found.module, path, files) for found in imports if found.name == "*")))
     for found in imports:
-        module = found.inner_module if qualifier and is_python else found.module
+        module = found.inner_module if qualifier and modules.packages_are_modules else found.module
         if not qualifier and found.name in ("default", "") and _is_default_export(code, symbol, name):
-            return is_module_of(module, path, symbol.path, files) or None
-        if not (qualifier and is_python) and found.name not in (("",) if qualifier else (name, "*")):
+            return modules.is_module_of(module, path, symbol.path, files) or None
+        if not (qualifier and modules.packages_are_modules) and found.name not in (("",) if qualifier else (name, "*")):
             return None
 
-        if is_module_of(module, path, symbol.path, files):
+        if modules.is_module_of(module, path, symbol.path, files):
             answers.add(True)
         elif found.name == "*" and is_reexport and _lacks(code, resolve(module, path, files), name):
             continue
         elif hops and (reexporter := _reexporter(code, symbol, path, module)) and not _defines(code, reexporter, name):
             answer = _resolves_in_module(code, symbol, reexporter, "", name, hops - 1)
-            answers.add(answer if reexporter.endswith(_INDEXES) else answer or None)
+            answers.add(answer if reexporter.endswith(modules.indexes) else answer or None)
         else:
             answers.add(None)
     return answers.pop() if len(answers) == 1 else None
 
 
 def _reexporter(code: HeadCode, symbol: ChangedSymbol, path: str, module: str) -> str | None:
-    files = code.files.blobs
-    indexes = (posixpath.join(folder, index) for folder in ancestors(symbol.path) for index in _INDEXES)
-    if index := next((i for i in indexes if i in files and i != path and is_module_of(module, path, i, files)), None):
+    files, modules = code.paths, symbol.language.modules
+    indexes = (posixpath.join(folder, index) for folder in ancestors(symbol.path) for index in modules.indexes)
+    if index := next(
+        (i for i in indexes if i in files and i != path and modules.is_module_of(module, path, i, files)), None
+    ):
         return index
     other = resolve(module, path, files)
     return other if other and other != path and code.has_read(other) else None
@@ -122,21 +120,7 @@ def _defines(code: HeadCode, path: str, name: str) -> bool:
 def _is_default_export(code: HeadCode, symbol: ChangedSymbol, name: str) -> bool:
     exports = r"^(?:export default|module\.exports =)"
     whole = rf"{exports} (?:(?:async |abstract )?(?:function|class) {re.escape(name)}\b|{re.escape(name)};?\s*$)"
-    return symbol.language.family == "js" and bool(re.search(whole, code.text(symbol.origin), re.MULTILINE))
-
-
-def _resolves_in_go(code: HeadCode, symbol: ChangedSymbol, path: str, qualifier: str) -> bool | None:
-    folder = posixpath.dirname(symbol.path)
-    if not qualifier:
-        return posixpath.dirname(path) == folder and namespace(code.text(path)) == symbol.namespace
-    root = code.nearest(symbol.path, "go.mod")
-    if root != code.nearest(path, "go.mod"):
-        return None  # Another module may pin an older version of this one.
-    declared = re.search(r"(?m)^module\s+(\S+)", code.text(posixpath.join(root or "", "go.mod")))
-    if not declared:
-        return any(found.module.endswith(f"/{folder}") for found in code.imports_named(path, qualifier)) or None
-    package = f"{declared[1]}/{folder.removeprefix(root or '').strip('/')}".strip("/")
-    return any(found.module == package for found in code.imports_named(path, qualifier))
+    return bool(re.search(whole, code.text(symbol.origin), re.MULTILINE))
 
 
 def _resolves_in_package(code: HeadCode, symbol: ChangedSymbol, path: str, qualifier: str, name: str) -> bool | None:
@@ -147,6 +131,6 @@ def _resolves_in_package(code: HeadCode, symbol: ChangedSymbol, path: str, quali
     here = namespace(code.text(path))
     if here == symbol.namespace:
         return bool(here) or posixpath.dirname(path) == posixpath.dirname(symbol.path) or None
-    if symbol.language.family == "csharp" and here.startswith(f"{symbol.namespace}."):
+    if "nested_namespaces" in symbol.language.traits and here.startswith(f"{symbol.namespace}."):
         return True
     return any(found.module == symbol.namespace and found.name in ("*", name) for found in code.imports(path)) or None

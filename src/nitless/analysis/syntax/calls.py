@@ -1,15 +1,15 @@
-"""Read the call that a name is part of: its arguments, and the expression that creates its receiver."""
+"""Read the call that a name is part of: its arguments, or the literal that it is a key of."""
 
 import re
 
 from ast_grep_py import SgNode
 
-from nitless.analysis.syntax.line_patterns import fold_arguments
+from nitless.analysis.languages.table import Language
+from nitless.analysis.syntax.declarations import type_name
 from nitless.analysis.syntax.signatures import Arguments, read_arguments
 
 _ARGUMENTS = {"argument_list", "arguments", "call_suffix", "value_arguments", "generator_expression"}
 _PLAIN_MACRO = re.compile(r"(?:(?:debug_)?assert(?:_eq|_ne)?|e?print(?:ln)?|format|write(?:ln)?|vec|panic|dbg|ready)!")
-_CHAIN = re.compile(r"(?:new )?\\?((?:\w+(?:\.|::|\\))*\w+)#((?:(?:\.|->)\w+#)*)")  # `#` stands for arguments.
 
 
 def argument_list(node: SgNode) -> SgNode | None:
@@ -30,7 +30,7 @@ def argument_list(node: SgNode) -> SgNode | None:
     return None
 
 
-def arguments_of_new(constant: SgNode) -> Arguments | None:
+def arguments_of_new(constant: SgNode, language: Language) -> Arguments | None:
     """What Ruby's `Type.new` passes to the constructor."""
     receiver = constant.parent() if constant.prev() and not constant.next() else constant
     call = receiver.parent() if receiver else None
@@ -38,7 +38,7 @@ def arguments_of_new(constant: SgNode) -> Arguments | None:
     if not (call and method and method.text() == "new"):
         return None
     arguments = call.field("arguments")
-    return read_arguments(arguments, "ruby") if arguments else Arguments(0)
+    return read_arguments(arguments, language) if arguments else Arguments(0)
 
 
 def token_arguments(token: SgNode) -> SgNode | None:
@@ -70,24 +70,7 @@ def assigned_results(arguments: SgNode | None) -> int | None:
     return None
 
 
-def receiver_text(node: SgNode) -> str:
-    """The expression before the dot in front of a name."""
-    suffix = node.parent()
-    sign = suffix if suffix and suffix.kind() == "navigation_suffix" else node.prev()
-    receiver = sign.prev() if sign else None
-    return receiver.text() if receiver else ""
-
-
-def receiver_factory(text: str) -> tuple[str, ...]:
-    """The constructor or function that creates a receiver, then the calls chained to it: `new Cart().open()`."""
-    if len(text) > 2000 or "#" in text:
-        return ()
-    text = re.sub(r"^\((new [\w\\]+)(?:\([^()]*\))?\)|^([\w:]+\.new)\b(?!\()", r"\1\2()", text)
-    found = _CHAIN.fullmatch(re.sub(r"\s+(?=\.|->)", "", fold_arguments(text)))
-    return (found[1], *re.findall(r"\w+", found[2])) if found else ()
-
-
-def literal_type(node: SgNode, ancestors: list[SgNode], kinds: list[str]) -> tuple[str, ...]:
+def literal_type(node: SgNode, ancestors: list[SgNode], kinds: list[str]) -> str:
     """The type that is being built, if the node is a key in a Go, Rust or C# literal."""
     literal = None
     if kinds[:4] == ["literal_element", "keyed_element", "literal_value", "composite_literal"]:
@@ -96,4 +79,4 @@ def literal_type(node: SgNode, ancestors: list[SgNode], kinds: list[str]) -> tup
         literal = None if node.prev() else ancestors[2].field("name")
     elif kinds[:3] == ["assignment_expression", "initializer_expression", "object_creation_expression"]:
         literal = None if node.prev() else ancestors[2].field("type")
-    return (literal.text(),) if literal else ()
+    return type_name(literal)

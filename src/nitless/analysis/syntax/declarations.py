@@ -11,6 +11,10 @@ from nitless.analysis.syntax.signatures import read_signature
 _NAME = re.compile(r"(?:module\.)?(?:exports\.)?\$?([\w$]+[?!=]?)")
 _NAME_KINDS = {"simple_identifier", "type_identifier", "name", "identifier"}
 _BASES = re.compile(r"superclass|super_interfaces|extends|heritage|base_|delegation_spec|inheritance|trait_bounds")
+_TYPE = re.compile(
+    r"(?:: *)?(?:struct |union |[&*?\\]|'\w+ |mut |(?:Box|Arc|Rc)<|Optional\[|[\"'])*((?:\w+(?:\.|::|\\))*\w+)"
+    r"(?:<.*>)?(?:[?!>\"']|(?<!\[)]| \| (?:None|null|undefined))*"
+)
 PRIMARY = {"primary_constructor", "parameter_list", "formal_parameters"}  # Constructors in a type's header.
 _CONSTRUCTORS = {*PRIMARY, "secondary_constructor", "init_declaration"}
 
@@ -31,7 +35,7 @@ def declared(node: SgNode, scope: tuple[str, ...], language: Language) -> Iterat
     if node.kind() in _CONSTRUCTORS and scope:
         yield language.constructor or scope[-1], "", node
         return
-    receiver = node.field("receiver") if language.grammar == "go" else None
+    receiver = node.field("receiver") if node.kind() == "method_declaration" else None
     receiver = receiver and receiver.find(kind="type_identifier")
     for name_node in _name_nodes(node):
         owner = receiver.text() if receiver else ""
@@ -100,10 +104,23 @@ def before_body(body: SgNode) -> SgNode | None:
     return before
 
 
-def results_of(node: SgNode) -> int:
+def results_of(node: SgNode, language: Language) -> int:
     result = node.field("result")
-    several = read_signature(result, "go") if result and result.kind() == "parameter_list" else None
+    several = read_signature(result, language) if result and result.kind() == "parameter_list" else None
     return len(several.parameters) if several else int(result is not None)
+
+
+def type_name(node: SgNode | None) -> str:
+    """The dotted name in a type, without pointers, type arguments or "may be null". Empty for a list or a union."""
+    found = _TYPE.fullmatch(node.text()) if node else None
+    return re.sub(r"::|\\", ".", found[1]) if found else ""
+
+
+def result_type(function: SgNode) -> str:
+    result = next(filter(None, map(function.field, ("result", "return_type", "returns", "type"))), None)
+    if result and result.kind() == "parameter_list":
+        result = next((first.field("type") for first in result.named_children()), None)
+    return type_name(result)
 
 
 def bases_of(node: SgNode) -> tuple[str, ...]:

@@ -3,11 +3,11 @@
 import re
 from itertools import islice
 
+from nitless.analysis.languages.table import has_trait
+
 _WORD_PART = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _COMMENT = re.compile(r"\s*(?://|/\*|\*(?:\s|/|$)|#(?:\s|#|$)|<!--|--\s)")
 _IMPORT = re.compile(r"\s*(?:import|from|use|using|#\s*include|export .* from|mod)\b|.*\brequire(?:_relative)?\b")
-_MANIFEST = re.compile(r"Package\.swift|Podfile|Gemfile|composer\.json|pom\.xml|CMakeLists|\.(?:csproj|gemspec)|gradle")
-_DEPENDENCY = re.compile(r'(?i)package|depend|artifact|implementation|module|(?:gem|pod|api|compile)[ (](?!Incl)|"\w+/')
 _QUALIFIER = re.compile(r"([)\]>}\"'`?!]|\.\.)?((?:[\w$@]+[?!]{0,2}\s*(?:[?&]?\.|->|::|\\)\s*)*)$")
 _SEPARATOR = re.compile(r"[?!]*\s*(?:[?&]?\.|->|::|\\)\s*")
 _MEMBER_SIGN = re.compile(r"(?:(?<!\.)\.|->|::|\\)$")
@@ -15,7 +15,6 @@ _DEFINES = re.compile(r"\b(?:def|fn|fun|func|function|class|interface|trait|enum
 _DEFINES_AT_TOP = re.compile(r"func \([^()]*\) $|(?:export )?(?:type|const|let|var|(?:pub )?struct) $")
 _RETURN_TYPE = re.compile(r"\s*(?:[\w:<>,\[\]?@]+[ *&]+)+(?:\w+::)?")
 _STATEMENT = re.compile(r"\b(?:return|new|else|throw|await|yield|if|not|and|or|in|go|defer|assert|case)\b")
-_LAST_CALL = re.compile(r"\b(\w+)#(?:[?!]|\s*\.(?:unwrap#|expect#|await))*$")
 SELF = frozenset({"self", "this", "cls", "static", "Self"})
 
 
@@ -26,10 +25,6 @@ def is_distinctive(name: str) -> bool:
 
 def is_comment(line: str) -> bool:
     return bool(_COMMENT.match(line))
-
-
-def adds_dependency(path: str, line: str) -> bool:
-    return bool(_MANIFEST.search(path) and _DEPENDENCY.search(line))
 
 
 def is_import(line: str) -> bool:
@@ -45,8 +40,8 @@ def qualifiers(line: str, name: str, path: str) -> set[str]:
 def read_qualifier(before: str, path: str) -> str:
     """The qualifier at the end of the text before a name: `a.b` for `a->b.`, and `?` for a computed value."""
     before = before[-120:].removesuffix("$")
-    if path.endswith(".php"):
-        before = before.rpartition(".")[2]  # In PHP, a dot joins strings.
+    if has_trait(path, "dot_joins_strings"):
+        before = before.rpartition(".")[2]
     if not _MEMBER_SIGN.search(before):
         return ""
     found = _QUALIFIER.search(before)
@@ -71,16 +66,3 @@ def indent(line: str) -> int:
 
 def calls_in(text: str) -> list[str]:
     return re.findall(r"\b([A-Za-z_]\w+)\(", text)
-
-
-def fold_arguments(expression: str) -> str:
-    """Replace each pair of parentheses, with its content, by `#`."""
-    while (shorter := re.sub(r"\([^()]*\)", "#", expression)) != expression:
-        expression = shorter
-    return expression
-
-
-def last_call(expression: str) -> str:
-    """The function whose result an expression is, once that is unwrapped: `open` for `db.open(name)?`."""
-    found = _LAST_CALL.search(fold_arguments(expression[-2000:].rstrip("; \t\r"))[-200:])
-    return found[1] if found else ""

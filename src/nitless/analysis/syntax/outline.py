@@ -1,14 +1,13 @@
 """Parse a file, and list the definitions in it."""
 
 import re
-import warnings
 from bisect import bisect_left
 from collections.abc import Collection, Iterator, Sequence
 
 from ast_grep_py import SgNode, SgRoot
 from msgspec import Struct
 
-from nitless.analysis.languages.table import CONTAINERS, CPP, DefinitionKind, Language, language_of
+from nitless.analysis.languages.table import CONTAINERS, DefinitionKind, Language, language_of
 from nitless.analysis.syntax import declarations
 from nitless.analysis.syntax.signatures import Signature, read_signature
 from nitless.analysis.syntax.strip_bodies import can_strip_bodies, strip_bodies
@@ -17,8 +16,6 @@ from nitless.core.text import squeeze
 MAX_PARSED_CHARS = 2**20
 _MAX_LINE = 20_000  # A longer line is minified code, on which the parser is slow.
 _MAX_DEPTH = 60
-_COMPILE_FILENAME = "<checked by nitless>"
-_LOOKS_LIKE_CPP = re.compile(r"\n[ \t]*(?:class \w|namespace[ \n]|template ?<|public:)|\bstd::")
 _WRAPPERS = {"decorated_definition", "export_statement", "template_declaration", "lexical_declaration"}
 _WRAPPERS |= {"variable_declaration", "ambient_declaration"}
 _HAVE_PRIMARY = {"class_declaration", "record_declaration"}
@@ -27,8 +24,6 @@ _BRANCHES = {"preproc_if", "preproc_ifdef", "if_statement", "try_statement", "ER
 _INCLUDE_GUARD = re.compile(r"#ifndef (\w+_H\w*)\s+#define \1\s*\n")
 _EXPORT = re.compile(r"(?:@.*\s+)*export\s+(?!default)|(?:module\.)?exports\.")
 ATTRIBUTE = re.compile(r"\s*(?:self|this)\.(\w+)\s*(?::[^=\n]+)?=(?!=)")
-
-warnings.filterwarnings("ignore", module=_COMPILE_FILENAME)
 
 
 class Definition(Struct, frozen=True, kw_only=True):
@@ -49,13 +44,13 @@ class Definition(Struct, frozen=True, kw_only=True):
     header: str
     digest: int
     signature: Signature | None = None
-    results: int = 0  # How many values a Go function returns.
+    results: int = 0  # How many values it returns, where a function can return several.
+    returns: str = ""  # The declared type of its first result.
     bases: tuple[str, ...] = ()
     has_body: bool = True
     conditional: bool = False
     is_constructor: bool = False
-    is_exported: bool = False  # By name, from a JavaScript module.
-    delegates: bool = False  # Its body calls a method of the same name, as a wrapper does.
+    is_exported: bool = False  # By name, from a module.
 
 
 class _Filter(Struct):
@@ -85,7 +80,7 @@ class ParsedFile:
         return list(self._walk(self.root, (), _Filter(touching, names), conditional=False, depth=0))
 
     def named(self, names: Collection[str]) -> list[Definition]:
-        if len(names) > 40 or self.language.grammar == "kotlin":  # A Kotlin constructor has no name to search for.
+        if len(names) > 40 or "primary_constructor" in self.language.definitions:  # That has no name to search for.
             return self.definitions(None, names)
         return self.definitions(lines_containing(self.text, names), names)
 
@@ -109,7 +104,7 @@ class ParsedFile:
                     yield from self._walk(exports, scope, wanted, conditional=conditional, depth=depth + 1)
                 if kind in ("function", "macro") and not declarations.holds_fields(node_kind, holder):
                     continue
-                if kind == "value" and self.language.family != "c":  # In C, `struct a {...} b;` holds a type.
+                if kind == "value" and "headers" not in self.language.traits:  # `struct a {...} b;` holds a type.
                     continue
             elif node_kind not in CONTAINERS:
                 continue
@@ -118,14 +113,14 @@ class ParsedFile:
 
     def _kind_of(self, node: SgNode) -> DefinitionKind | None:
         kind = self.language.definitions.get(node.kind())
-        if self.language.grammar == "swift" and any(child.kind() == "extension" for child in node.children()):
+        if node.kind() == "class_declaration" and any(child.kind() == "extension" for child in node.children()):
             return "group"
         is_only_mentioned = kind == "type" and node.kind().endswith("_specifier") and not node.field("body")
         return None if is_only_mentioned else kind
 
     def _attributes(self, method: SgNode, scope: tuple[str, ...], wanted: _Filter) -> Iterator[Definition]:
-        """Python and JavaScript declare a field by assigning it in the constructor."""
-        method_name = method.field("name") if self.language.grammar in ("python", "javascript") else None
+        """The fields that are declared by assigning them in the constructor."""
+        method_name = method.field("name") if "assigned_fields" in self.language.traits else None
         body = method.field("body") if method_name and method_name.text() == self.language.constructor else None
         for statement in wanted.children(body) if body else ():
             found = ATTRIBUTE.match(statement.text())
@@ -169,11 +164,11 @@ class ParsedFile:
             header, first = f"{squeeze(earlier.text())} {header}", earlier
         has_brace = body is not None and body.text().startswith("{")
         body_start = body.range().start if body and has_brace else (opening or whole).range().end
-        owner, grammar = scope[-1] if scope else "", self.language.grammar
-        signature = Signature(()) if grammar == "ruby" and kind == "function" else None
+        owner, traits = scope[-1] if scope else "", self.language.traits
+        signature = Signature(()) if "bare_calls" in traits and kind == "function" else None
         if holder:
-            is_method = grammar == "python" and bool(owner) and "@staticmethod" not in header
-            signature = read_signature(holder, grammar, has_receiver=is_method)
+            is_method = "self_first" in traits and bool(owner) and "@staticmethod" not in header
+            signature = read_signature(holder, self.language, has_receiver=is_method)
         return Definition(
             name=name,
             qualified=".".join((*scope, name)),
@@ -186,12 +181,12 @@ class ParsedFile:
             header=header,
             digest=hash((header if node.kind() == "call" else node.text()).replace(name, "")),
             signature=signature,
-            results=declarations.results_of(node) if grammar == "go" else 0,
+            results=declarations.results_of(node, self.language),
+            returns=declarations.result_type(function) if kind == "function" and "async " not in header else "",
             bases=declarations.bases_of(node) if kind == "type" else (),
             has_body=body is not None,
             conditional=conditional,
             is_exported=bool(_EXPORT.match(text) or (parent and parent.kind() in ("object", "export_clause"))),
-            delegates=any(text.count(call) > header.count(call) for call in (f".{name}(", f"->{name}(")),
             is_constructor=kind == "function" and bool(owner) and name == (self.language.constructor or owner),
         )
 
@@ -201,11 +196,9 @@ def parse(path: str, text: str, bodies_at: Sequence[int] | None = None) -> Parse
 
     If the sorted lines `bodies_at` are given, function bodies that contain none of them may be emptied, for speed.
     """
-    language = language_of(path)
+    language = language_of(path, text)
     if language is None or len(text) > MAX_PARSED_CHARS or max(map(len, text.split("\n"))) > _MAX_LINE:
         return None
-    if path.endswith(".h") and _LOOKS_LIKE_CPP.search(text):
-        language = CPP
     if bodies_at is not None and can_strip_bodies(language, text):
         return ParsedFile(path, strip_bodies(text, bodies_at), language, is_stripped=True)
     return ParsedFile(path, text, language)
@@ -250,9 +243,4 @@ def parse_errors(path: str, text: str) -> int | None:
     if parsed is None:
         return None
     errors = len(parsed.root.find_all(any=[{"kind": "ERROR"}, {"regex": r"\A\z"}])) if text.strip() else 0
-    if parsed.language.grammar == "python":
-        try:
-            compile(text.encode(), _COMPILE_FILENAME, "exec", dont_inherit=True)
-        except (SyntaxError, ValueError, RecursionError, MemoryError):
-            errors += 1
-    return errors
+    return errors + (not parsed.language.compiles(text))

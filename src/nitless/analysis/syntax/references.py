@@ -9,7 +9,7 @@ from ast_grep_py import SgNode
 from msgspec import Struct
 
 from nitless.analysis.syntax import calls
-from nitless.analysis.syntax.line_patterns import last_call, read_qualifier
+from nitless.analysis.syntax.line_patterns import read_qualifier
 from nitless.analysis.syntax.outline import ParsedFile, occurrences
 from nitless.analysis.syntax.signatures import Arguments, read_arguments
 
@@ -31,11 +31,7 @@ _USE_FIELDS = ("value", "right", "type", "condition", "result", "returns")
 
 
 class Reference(Struct, frozen=True):
-    """One occurrence of a name in a file, with how it is used.
-
-    `factory` is the type or function that creates the receiver in the same expression, then the methods chained to it,
-    as in `new Cart().open().add()` or `Cart{size: 1}`.
-    """
+    """One occurrence of a name in a file, with how it is used."""
 
     path: str
     line: int
@@ -46,17 +42,22 @@ class Reference(Struct, frozen=True):
     has_parse_error: bool = False
     guarded: bool = False  # It may never be compiled, or is expected to fail.
     is_quoted: bool = False
-    factory: tuple[str, ...] = ()
-    result_of: str = ""  # The function whose result the receiver is.
+    key_of: str = ""  # The type of the literal in which it is a key, as in `Cart{size: 1}`.
+    column: int = 0
 
 
 def references(parsed: ParsedFile, name: str) -> Iterator[Reference]:
     text = parsed.text
     offsets = (at for at in occurrences(text, name) if _is_whole_word(text, at, at + len(name)))
     leaves = _leaves(parsed.root, list(islice(offsets, MAX_PER_FILE)))
-    if parsed.language.grammar == "ruby":
+    if "bare_calls" in parsed.language.traits:
         leaves = [(at, node) for at, node in leaves if node.text() not in (f"@{name}", f"{name}?", f"{name}!")]
     return (_reference(parsed, name, node, at) for at, node in leaves)
+
+
+def node_at(parsed: ParsedFile, line: int, column: int) -> SgNode:
+    above = parsed.text.split("\n", line - 1)[:-1]
+    return _leaves(parsed.root, [sum(map(len, above)) + len(above) + column])[0][1]
 
 
 def _is_whole_word(text: str, start: int, end: int) -> bool:
@@ -84,7 +85,7 @@ def _leaves(root: SgNode, offsets: list[int]) -> list[tuple[int, SgNode]]:
 
 
 def _reference(parsed: ParsedFile, name: str, node: SgNode, offset: int) -> Reference:
-    span, grammar = node.range(), parsed.language.grammar
+    span, language = node.range(), parsed.language
     line = span.start.line + 1 + parsed.text.count("\n", span.start.index, offset)
     ancestors = node.ancestors()
     kinds = [ancestor.kind() for ancestor in ancestors]
@@ -96,32 +97,30 @@ def _reference(parsed: ParsedFile, name: str, node: SgNode, offset: int) -> Refe
         return Reference(parsed.path, line, "comment" if "comment" in node.kind() else "text", is_quoted=is_quoted)
 
     arguments = calls.token_arguments(node) if is_token else calls.argument_list(node)
-    call = read_arguments(arguments, grammar) if arguments else None
-    receiver = calls.receiver_text(node) if qualifier else ""
-    factory = calls.receiver_factory(receiver) if qualifier else calls.literal_type(node, ancestors, kinds)
-    is_key = bool(factory) and not qualifier
+    call = read_arguments(arguments, language) if arguments else None
+    key_of = "" if qualifier else calls.literal_type(node, ancestors, kinds)
     is_member = bool(qualifier) and not parsed.language.dynamic and "declarat" not in " ".join(kinds[:2])
     is_assigned = is_member and any("assign" in kind for kind in kinds[:3])  # That declares no member.
     role: ReferenceRole = "binding"
     if _is_imported(node, ancestors, kinds):
         role = "import"
-    elif call or is_key or is_assigned or _is_use(node, ancestors, is_qualified=bool(qualifier)):
+    elif call or key_of or is_assigned or _is_use(node, ancestors, is_qualified=bool(qualifier)):
         role = "use"
-    if grammar == "ruby" and node.kind() == "constant":
-        call = calls.arguments_of_new(node)
-    elif grammar == "ruby" and role == "use" and not call and node.kind() == "identifier":
+    if "bare_calls" in language.traits and node.kind() == "constant":
+        call = calls.arguments_of_new(node, language)
+    elif "bare_calls" in language.traits and role == "use" and not call and node.kind() == "identifier":
         call = Arguments(0)
     return Reference(
         parsed.path,
         line,
         role,
-        qualifier="?" if is_key else qualifier,
+        qualifier="?" if key_of else qualifier,
         call=call,
         results=calls.assigned_results(arguments),
         has_parse_error="ERROR" in kinds[:4],
-        guarded=_has_ts_ignore(parsed.text, offset) or any(_guards(ancestor, name) for ancestor in ancestors),
-        factory=factory,
-        result_of=last_call(receiver),
+        guarded=_expects_error(parsed, offset) or any(_guards(ancestor, name) for ancestor in ancestors),
+        key_of=key_of,
+        column=offset - parsed.text.rfind("\n", 0, offset) - 1,
     )
 
 
@@ -162,10 +161,10 @@ def _is_field(node: SgNode, parent: SgNode, field: str) -> bool:
     return child is not None and child.range().start.index == node.range().start.index
 
 
-def _has_ts_ignore(text: str, offset: int) -> bool:
-    """Whether the line above tells TypeScript's compiler to ignore an error."""
-    above = text[max(offset - 400, 0) : offset].split("\n")[-2:-1]
-    return any("@ts-expect-error" in line or "@ts-ignore" in line for line in above)
+def _expects_error(parsed: ParsedFile, offset: int) -> bool:
+    """Whether the line above tells the compiler to ignore an error."""
+    above = parsed.text[max(offset - 400, 0) : offset].split("\n")[-2:-1]
+    return any(mark in line for line in above for mark in parsed.language.ignore_marks)
 
 
 def _guards(node: SgNode, name: str) -> bool:

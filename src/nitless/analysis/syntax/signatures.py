@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from ast_grep_py import SgNode
 from msgspec import Struct
 
+from nitless.analysis.languages.table import Language
 from nitless.core.text import count
 
 _VARIADIC = re.compile(r"\.\.\.|variadic|spread|splat|rest_pattern|forward")
 _VARIADIC_WORD = re.compile(r"\b(?:vararg|params) \w")
 _RECEIVER = re.compile(r"(?:&\s*(?:'\w+ )?)?(?:mut )?self\b(?!::)|this\s*:|this \w")
-_EXPLICIT_RECEIVER = ("rust", "typescript", "tsx", "csharp")
 _KEYWORD_ARGUMENT = re.compile(r"(?!object\s*: *[A-Z][\w.<>]*(?:\(.*\))? *\{)(\w+)\s*(?:=(?![=>~])|:(?![:=]))")
 _KEYWORD_HOLDERS = {"keyword_argument", "value_argument", "argument", "pair"}
 _NOT_COUNTED = {"block_parameter", "block_argument", "attribute_item", "receiver_parameter", "positional_separator"}
@@ -71,10 +71,11 @@ class Signature(Struct, frozen=True):
         return None
 
 
-def read_signature(holder: SgNode, grammar: str, *, has_receiver: bool = False) -> Signature | None:
+def read_signature(holder: SgNode, language: Language, *, has_receiver: bool = False) -> Signature | None:
     """`holder` is the node whose children are the parameters. `has_receiver` makes the first one `self`."""
     if _has_parse_error(holder):
         return None
+    traits = language.traits
     parameters: list[Parameter] = []
     variadic = any_keyword = receiver = by_name_only = False
     for index, nodes in enumerate(_items(holder)):
@@ -86,21 +87,21 @@ def read_signature(holder: SgNode, grammar: str, *, has_receiver: bool = False) 
             any_keyword = True
         elif kind == "keyword_separator":
             by_name_only = True
-        elif _VARIADIC.search(kinds) or (grammar in ("kotlin", "csharp") and _VARIADIC_WORD.search(text)):
-            variadic, by_name_only = True, grammar in ("python", "kotlin")
-            any_keyword |= grammar not in ("python", "ruby") or kind == "forward_parameter"
-        elif index == 0 and (has_receiver or (grammar in _EXPLICIT_RECEIVER and _RECEIVER.match(text))):
+        elif _VARIADIC.search(kinds) or ("variadic_word" in traits and _VARIADIC_WORD.search(text)):
+            variadic, by_name_only = True, "keywords_after_variadic" in traits
+            any_keyword |= "keyword_variadic" not in traits or kind == "forward_parameter"
+        elif index == 0 and (has_receiver or ("self_parameter" in traits and _RECEIVER.match(text))):
             receiver = True
         elif text != "void":
             optional = default_at is not None or "optional" in kind
             optional |= kind == "keyword_parameter" and nodes[0].field("value") is not None
-            for name in _names(nodes, grammar):
-                labelled = kind == "keyword_parameter" or (grammar == "swift" and name != "_")
+            for name in _names(nodes, language):
+                labelled = kind == "keyword_parameter" or ("labels" in traits and name != "_")
                 parameters.append(Parameter(name, not optional, not (by_name_only or labelled)))
     return Signature(tuple(parameters), variadic, any_keyword, receiver)
 
 
-def read_arguments(holder: SgNode, grammar: str) -> Arguments:
+def read_arguments(holder: SgNode, language: Language) -> Arguments:
     if holder.kind() in ("generator_expression", "template_string"):
         return Arguments(1, unknown=holder.kind() == "template_string")
     if holder.kind() == "token_tree":  # Inside a Rust macro, where the commas of closures and types are not told apart.
@@ -122,8 +123,10 @@ def read_arguments(holder: SgNode, grammar: str) -> Arguments:
     unknown |= any(re.search(r"splat|spread|variadic|pack_exp|forward", item.kind()) for item in items)
     unknown |= any(item.kind() in _KEYWORD_HOLDERS and item.text().startswith(("*", "...")) for item in items)
     pairs = sum(item.kind() == "pair" for item in items)
-    unknown |= grammar == "ruby" and pairs != len(keywords)
-    unknown |= grammar == "go" and len(items) == 1 and items[0].kind() == "call_expression"  # It may return several.
+    unknown |= "bare_calls" in language.traits and pairs != len(keywords)
+    unknown |= (
+        "multiple_results" in language.traits and len(items) == 1 and items[0].kind() == "call_expression"
+    )  # It may return several.
     return Arguments(len(items) - len(keywords), tuple(keywords), bool(blocks), unknown, bool(pairs))
 
 
@@ -147,14 +150,12 @@ def _has_parse_error(holder: SgNode) -> bool:
     return any(child.kind() == "ERROR" or child.kind().startswith("preproc_") for child in holder.children())
 
 
-def _names(nodes: list[SgNode], grammar: str) -> list[str]:
+def _names(nodes: list[SgNode], language: Language) -> list[str]:
     node = next((node for node in nodes if "parameter" in node.kind() and "modifiers" not in node.kind()), nodes[0])
-    if grammar == "go":
+    if "multiple_results" in language.traits:
         return [name.text() for name in node.field_children("name")] or [""]
-    if grammar in ("swift", "kotlin"):
-        name = next((child for child in node.children() if child.kind() == "simple_identifier"), None)
-    else:
-        name = node.field("name") or node.field("declarator") or node.field("pattern")
-        name = name or (node if grammar in ("python", "ruby") else None)
+    name = next((child for child in node.children() if child.kind() == "simple_identifier"), None)
+    name = name or node.field("name") or node.field("declarator") or node.field("pattern")
+    name = name or (node if "keyword_variadic" in language.traits else None)
     found = re.search(r"\w+", name.text()) if name else None
     return [found[0] if found else ""]

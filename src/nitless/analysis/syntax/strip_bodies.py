@@ -14,7 +14,7 @@ _SHORT_FILE = 10_000
 
 
 def can_strip_bodies(language: Language, text: str) -> bool:
-    return language.grammar == "c" and len(text) > _SHORT_FILE
+    return "plain_bodies" in language.traits and len(text) > _SHORT_FILE
 
 
 def strip_bodies(text: str, wanted: Sequence[int]) -> str:

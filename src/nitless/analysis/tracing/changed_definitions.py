@@ -8,8 +8,9 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
+from nitless.analysis.languages.modules import namespace
 from nitless.analysis.languages.table import language_of
-from nitless.analysis.syntax.imports import namespace
+from nitless.analysis.syntax.declarations import PRIMARY
 from nitless.analysis.syntax.line_patterns import calls_in, indent, is_distinctive
 from nitless.analysis.syntax.outline import ATTRIBUTE, MAX_PARSED_CHARS, Definition, ParsedFile, parse
 from nitless.analysis.tracing.head_code import ParseCache
@@ -100,7 +101,7 @@ def _analyse(file: FileDiff, old_text: str | None, new_text: str | None, parse_c
 
 def _is_blank(symbol: ChangedSymbol) -> bool:
     """Whether the name is `_`, which in most languages is a placeholder and defines nothing."""
-    return symbol.term == "_" and symbol.language.family not in ("python", "js", "c")
+    return symbol.term == "_" and not (symbol.language.dynamic or "headers" in symbol.language.traits)
 
 
 def _edited_lines(file: FileDiff) -> tuple[list[int], list[int]]:
@@ -139,7 +140,7 @@ def _compare(file: FileDiff, before: ParsedFile, after: ParsedFile, names: set[s
     for key, was in old.items():
         now, first = new.get(key, []), was[0]
         owner_was, owner_now = old.get(_owner_key(first), []), new.get(_owner_key(first), [])
-        is_reopened = before.language.family == "ruby" and first.kind == "type"  # Its owner may be just a namespace.
+        is_reopened = "open_classes" in before.language.traits and first.kind == "type"  # As in a namespace.
         if owner_was and not owner_now and not is_reopened:
             continue  # Its type was removed, and only that is reported.
         if not now and not any(map(edits.is_name_deleted, was)):
@@ -230,8 +231,8 @@ def _grouped(definitions: Iterable[Definition]) -> dict[_Key, list[Definition]]:
 
 
 def _parents(types: list[Definition], parsed: ParsedFile) -> set[str]:
-    """The parts of these types' headers that decide what they inherit. A JVM or C# header may also hold fields."""
-    if parsed.language.family not in ("jvm", "csharp"):
+    """The parts of these types' headers that decide what they inherit. Some headers also hold fields."""
+    if PRIMARY.isdisjoint(parsed.language.definitions):
         return _headers(types)
     return {f"{found.header.partition(found.name)[0]}{found.bases}" for found in types}
 

@@ -6,9 +6,12 @@ import time
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from itertools import takewhile
 
-from nitless.analysis.syntax.imports import Import, read_imports
+from nitless.analysis.languages.modules import Import
+from nitless.analysis.syntax.modules import read_imports
 from nitless.analysis.syntax.outline import Definition, ParsedFile, lines_containing, parse
 from nitless.analysis.syntax.references import Reference, references
+from nitless.core.errors import UsageError
+from nitless.core.ignore import matcher
 from nitless.core.text import ancestors, count, split_lines
 from nitless.git.search import CommitFiles, Hit, SearchResult
 
@@ -62,6 +65,10 @@ class HeadCode:
         self.hit_limit = False
         self._deadline = time.monotonic() + _WORK_SECONDS
 
+    @property
+    def paths(self) -> Collection[str]:
+        return self.files.blobs
+
     def timed_out(self) -> bool:
         """Whether the time for parsing and checking is used up. If so, `limits` will report it."""
         timed_out = time.monotonic() > self._deadline
@@ -93,6 +100,18 @@ class HeadCode:
     def nearest(self, path: str, name: str) -> str | None:
         """The closest folder above a path that has a file of this name."""
         return next((folder for folder in ancestors(path) if posixpath.join(folder, name) in self.files.blobs), None)
+
+    def is_untracked(self, path: str) -> bool:
+        """Whether git ignores this absent file. The build may then write it, so its absence proves nothing."""
+        files = [] if path in self.paths else [posixpath.join(folder, ".gitignore") for folder in ancestors(path)]
+        try:
+            return any(
+                file not in self.files.sizes or matcher(self.lines(file))(path[file.rfind("/") + 1 :])
+                for file in files
+                if file in self.paths
+            )
+        except UsageError:  # Rules that cannot be read may match it.
+            return True
 
     def has_read(self, path: str) -> bool:
         return path in self._texts
@@ -130,6 +149,16 @@ class HeadCode:
     def parsed(self, path: str) -> ParsedFile | None:
         """The parsed file, good for listing definitions only: function bodies may have been emptied."""
         parsed = self._parse_cache.get(path) or self._parse(path, ())
+        if parsed:
+            self._parse_cache.put(parsed)
+        return parsed
+
+    def parsed_at(self, path: str, line: int) -> ParsedFile | None:
+        """The parsed file, with the body of the function that holds this line."""
+        parsed = self._parse_cache.get(path)
+        if parsed is None or (parsed.is_stripped and not parsed.text.split("\n", line)[line - 1]):
+            names = [name for known, name in self._references if known == path]
+            parsed = self._parse(path, sorted({line, *lines_containing(self.text(path), names)}))
         if parsed:
             self._parse_cache.put(parsed)
         return parsed

@@ -50,7 +50,7 @@ class ChangedSymbol(Struct, frozen=True, kw_only=True, eq=False):
 
     @property
     def is_unexported(self) -> bool:
-        """Whether a JavaScript module still defines it, but no longer exports it."""
+        """Whether its module still defines it, but no longer exports it."""
         was, now = (any(found.is_exported for found in side) for side in (self.old, self.new))
         return self.change_kind == "signature" and was and not now and not self.definition.owner
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from nitless.analysis.languages.table import family_of
+from nitless.analysis.languages.table import family_of, modules_of
 from nitless.analysis.paths import is_doc, is_noise, is_test, vendor_folder
 from nitless.analysis.syntax.line_patterns import is_comment, is_distinctive
 from nitless.analysis.syntax.modules import module_name
@@ -104,8 +104,9 @@ def _follow_aliases(code: HeadCode, symbols: list[ChangedSymbol], found: SearchR
         hits = [hit for hit in found.hits.get(term, ()) if _may_rename(hit, term)][:_MAX_ALIASES]
         code.load(hit.path for hit in hits)
         for hit in hits:
+            is_index = hit.path.endswith(modules_of(hit.path).indexes)
             for alias in (i.local for i in code.imports(hit.path) if i.name == term != i.local):
-                is_shared = hit.path.endswith("__init__.py") or re.search(r"\bexport\b|\bpub use", hit.text)
+                is_shared = is_index or re.search(r"\bexport\b|\bpub use", hit.text)
                 if len(aliases) < _MAX_ALIASES:
                     aliases[alias] = term, None if is_shared or alias in aliases else hit.path
     if aliases:

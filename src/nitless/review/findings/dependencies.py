@@ -4,10 +4,9 @@ import posixpath
 import re
 from collections.abc import Iterator
 
-from nitless.analysis.languages.table import family_of
-from nitless.analysis.syntax.imports import read_imports
+from nitless.analysis.languages.table import family_of, language_of, modules_of
 from nitless.analysis.syntax.line_patterns import is_distinctive, is_import
-from nitless.analysis.syntax.modules import module_name
+from nitless.analysis.syntax.modules import read_imports
 from nitless.core.change import FileDiff, Side
 from nitless.core.finding import Finding
 from nitless.review.findings.change_code import ChangeCode
@@ -74,8 +73,7 @@ class Dependencies:
             return not is_source  # Without definitions, we cannot tell which of its edits matter.
         if self.names(file.path) or self.names(file.old_path) or (finding.cause and finding.cause.file == file.path):
             return True
-        is_go = family_of(file.path) == "go"  # A Go import names a folder.
-        module = posixpath.basename(posixpath.dirname(file.path)) if is_go else module_name(file.path)
+        module = modules_of(file.path).imported_as(file.path)
         if is_source and module and module in self._modules:
             return True
         return (file.status != "modified" or not is_source) and self.describes(file.path)
@@ -94,12 +92,12 @@ class Dependencies:
 
     def _reachable_names(self, file: FileDiff) -> set[str]:
         """The names by which the finding's code could reach a definition in this file without importing it."""
-        own, language = self._finding.file, family_of(file.path)
+        own, language = self._finding.file, language_of(file.path)
         if file.path == own:
             return self._used | self._terms
-        if language is None or language != family_of(own):
+        if language is None or language.family != family_of(own):
             return set()
-        is_neighbour = language not in ("python", "js") and posixpath.dirname(file.path) == posixpath.dirname(own)
+        is_neighbour = language.scope != "module" and posixpath.dirname(file.path) == posixpath.dirname(own)
         names = self._used | self._terms if is_neighbour else set(filter(is_distinctive, self._used)) | self._terms
         in_hunks = {word for hunk in file.hunks for line in hunk.lines for word in _WORD.findall(line.text[:500])}
         return names if is_neighbour or names & in_hunks else set()
