@@ -140,6 +140,20 @@ def test_untracking_a_file_that_the_build_writes_breaks_nothing(work, built, tex
     assert context_of(work, before, {built: None, "pkg/.gitignore": "version.*\n"}).findings == ()
 
 
+def test_a_label_does_not_call_a_field_of_another_type_a_use(work):
+    files = {
+        "body.go": "package a\ntype Body struct {\n\tReadTimeout int\n\tSize int\n}\n",
+        "ours.go": "package a\nfunc f(b Body) int {\n\treturn b.ReadTimeout\n}\n",
+        "theirs.go": "package a\nvar s = http.Server{\n\tReadTimeout: 1,\n}\n",
+    }
+
+    [part] = context_of(work, files, edit(files, "body.go", "\tReadTimeout int\n", "")).parts
+
+    labels = {excerpt.path: excerpt.why for excerpt in part.excerpts}
+    assert labels["ours.go"] == "likely uses `Body.ReadTimeout`, which was removed"
+    assert labels["theirs.go"] == "has a name that may or may not refer to `Body.ReadTimeout`, which was removed"
+
+
 def test_only_the_languages_package_names_a_language():
     names = {name for language in LANGUAGES for name in (language.grammar, language.family)}
     endings = {f".{ending}" for language in LANGUAGES for ending in language.extensions.split()}

@@ -141,7 +141,7 @@ def test_uses_are_spread_over_files_and_the_rest_are_counted(work):
 
     assert callers(5).keys() <= shown(context).keys()
     left_out = 100 - shown(context)["a.py"].count("total_price(1)")
-    assert context.parts[0].notes == (f"Uses that are not shown: {left_out} of `total_price`.",)
+    assert context.parts[0].notes == (f"Likely uses that are not shown: {left_out} of `total_price`.",)
     assert size(context.parts[0]) <= 700
 
 

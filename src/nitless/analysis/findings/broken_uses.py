@@ -35,14 +35,9 @@ def broken_uses(code: HeadCode, change: Change, trace: Trace, suspects: Sequence
             yield _finding(code, sorted(certain, key=lambda s: (s.use.role == "import", s.use.path, s.use.line)))
 
 
-def display_name(symbol: ChangedSymbol) -> str:
-    owner = "" if symbol.definition.is_constructor else symbol.definition.owner
-    return f"{owner}.{symbol.term}".lstrip(".")
-
-
 def _finding(code: HeadCode, group: Sequence[SuspectUse]) -> Finding:
     symbol, first = group[0].symbol, group[0]
-    name, filename = display_name(symbol), posixpath.basename(symbol.path)
+    name, filename = symbol.display_name, posixpath.basename(symbol.path)
     is_compiled = not symbol.language.dynamic or has_trait(first.use.path, "type_checked")
     outcome = "so it no longer compiles" if is_compiled else "so it fails when it runs"
     if symbol.change_kind == "renamed":

@@ -9,7 +9,6 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from nitless.analysis.findings.broken_imports import BROKEN_IMPORT_TITLE
-from nitless.analysis.findings.broken_uses import display_name
 from nitless.analysis.findings.conflict_markers import CONFLICT_TITLE
 from nitless.analysis.findings.same_name import SameNameDefinitions
 from nitless.analysis.findings.suspects import mismatch, uses_of
@@ -99,7 +98,7 @@ class _Search:
         changed = [symbol for file in self._edited for symbol in file.symbols if symbol.changes_contract]
         if defined_in in code.files.blobs:  # Otherwise it may have moved.
             changed = [symbol for symbol in changed if symbol.origin == defined_in]
-        symbols = [s for s in changed if display_name(s) == name or (s.is_gone and display_name(s) == owner)]
+        symbols = [s for s in changed if s.display_name == name or (s.is_gone and s.display_name == owner)]
         if symbols:
             for symbol in symbols:
                 yield from self._uses_of_changed(symbol, finding)
@@ -153,7 +152,7 @@ class _Search:
         """Whether the use now takes the name from where it has moved, or from another file that defines it."""
         qualifier = "" if use.role == "import" else use.qualifier
         added = (other for file in self._edited for other in file.symbols if other.change_kind == "added")
-        moved = (other for other in added if symbol.is_gone and display_name(other) == display_name(symbol))
+        moved = (other for other in added if symbol.is_gone and other.display_name == symbol.display_name)
         if any(resolves_to(self._code, other, use.path, use.line, qualifier, deep=True) for other in moved):
             return True
         return any(self._imports_of_another(symbol, use.path, qualifier))

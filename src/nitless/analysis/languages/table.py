@@ -22,6 +22,7 @@ Trait = Literal[
     "assigned_fields",  # Assigning a field in the constructor declares it.
     "bare_calls",  # A call needs no parentheses, and `Type.new` calls the constructor.
     "closed_functions",  # A function does not see the variables around it.
+    "constant_blocks",  # One keyword declares several constants, each on an indented line.
     "dot_joins_strings",
     "free_functions",  # A bare name may be a library's function as well as a member.
     "headers",  # Definitions are declared again in headers, and `static` ones are private to a file.
@@ -183,7 +184,7 @@ LANGUAGES = (
         ),
         scope="own",
         modules=GoPackages(),
-        traits={"multiple_results"},
+        traits={"constant_blocks", "multiple_results"},
         builtins="min max clear any comparable len cap copy new make close delete append print println error init",
     ),
     Language(

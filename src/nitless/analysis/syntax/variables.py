@@ -38,6 +38,7 @@ _SCOPE = re.compile(
 )
 _TYPES = ("user_type", "nullable_type", "type_annotation")
 _CONSTRUCTS = ("new_expression", "object_creation_expression", "composite_literal", "struct_expression")
+_AROUND_TYPE = ("type", "named_type", "qualified_name", *_CONSTRUCTS)
 
 
 class Origin(Struct, frozen=True):
@@ -181,12 +182,7 @@ def _is_read(node: SgNode, parent: SgNode) -> bool:
     """Whether a name is plainly a receiver, a callee, an operand or a type."""
     following, kind = node.next(), parent.kind()
     is_followed = following and _AFTER_READ.fullmatch(following.kind()) and not re.search("lambda|switch", kind)
-    is_type = node.kind() in ("type_identifier", "constant") or kind in (
-        "type",
-        "named_type",
-        "qualified_name",
-        *_CONSTRUCTS,
-    )
+    is_type = node.kind() in ("type_identifier", "constant") or kind in _AROUND_TYPE
     is_value = any(_holds(parent, field, node) for field in ("value", "right", "type", "condition"))
     is_module = (outer := parent.parent()) and _holds(outer, "module_name", parent)
     return bool(is_followed or is_type or is_value or is_module or _READS.search(kind))

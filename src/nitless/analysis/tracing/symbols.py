@@ -41,6 +41,11 @@ class ChangedSymbol(Struct, frozen=True, kw_only=True, eq=False):
         """The word to search for to find its uses."""
         return self.definition.owner if self.definition.is_constructor else self.definition.name
 
+    @property
+    def display_name(self) -> str:
+        owner = "" if self.definition.is_constructor else self.definition.owner
+        return f"{owner}.{self.term}".lstrip(".")
+
     def is_defined_at(self, hit: Hit) -> bool:
         return hit.path == self.origin and any(definition.line == hit.line for definition in self.new)
 

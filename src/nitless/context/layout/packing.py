@@ -69,7 +69,7 @@ class Packer:
         if rest := topics[_MAX_NOTES:]:
             counts.append(f"{sum(totals[topic] for topic in rest):,} of {count(len(rest), 'other name')}")
         if counts:
-            yield f"Uses that are not shown: {', '.join(counts)}."
+            yield f"Likely uses that are not shown: {', '.join(counts)}."
 
     def _is_shown(self, location: RankedLocation) -> bool:
         is_shown = any(location.line in lines.get(location.path, ()) for lines in (self._shown, self._lines))

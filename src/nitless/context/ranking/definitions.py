@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from nitless.analysis.languages.table import family_of
+from nitless.analysis.languages.table import family_of, has_trait
 from nitless.analysis.paths import is_sample, is_test, vendor_folder
 from nitless.analysis.syntax.line_patterns import is_comment, is_distinctive, is_import, looks_like_definition
 from nitless.analysis.tracing.head_code import HeadCode
@@ -91,10 +91,10 @@ def _defines_type(hit: Hit, name: str) -> bool:
     if re.match(r"\w", after):
         return False
     if _BEFORE_TYPE.fullmatch(before):
-        is_c_use = family_of(hit.path) == "c" and not re.match(r"\s*(?:[{:]|final\b|$)", after)
+        is_mention = has_trait(hit.path, "headers") and not re.match(r"\s*(?:[{:]|final\b|$)", after)
         is_listed_import = before.strip() == "type" and re.fullmatch(r"\s*(?:as \w+)?,?\s*", after)
-        return not (is_c_use or is_listed_import or is_import(hit.text))
-    if hit.path.endswith(".go") and before == "\t":  # A member of a block of constants.
+        return not (is_mention or is_listed_import or is_import(hit.text))
+    if has_trait(hit.path, "constant_blocks") and before == "\t":
         return bool(_AFTER_CONSTANT.match(after))
     return bool(_BEFORE_CONSTANT.fullmatch(before) and ("define" in before or _AFTER_CONSTANT.match(after)))
 

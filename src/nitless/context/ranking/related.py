@@ -21,10 +21,10 @@ _MAX_TEST_SEARCH = 10_000
 _TEST_AFFIX = re.compile(r"^test_|(?:[._](?:test|spec)|Tests?|Spec)(?=\.\w+$)")
 _TEST_CASE = re.compile(r"\s*(?:(?:\w+ )+[tT]est\w*\(|(?:it|test|TEST\w*)[ (]|@Test|\[(?:Fact|Test)|#\[test)")
 _SCORE_AND_REASON = {
-    "redefined": (70, "uses `{}`, whose definition changed"),
+    "redefined": (70, "has the name `{}`, of which a definition changed"),
     "dropped": (36, "still has `{}`, which the change drops"),
-    "written": (24, "also uses `{}`, which the change assigns"),
-    "shared": (16, "also uses `{}`"),
+    "written": (24, "also has `{}`, a name that the change assigns"),
+    "shared": (16, "also has `{}`"),
 }
 
 
@@ -84,7 +84,7 @@ def _importers(trace: Trace, file: FileDiff) -> list[RankedLocation]:
     name = module_name(file.old_path)
     hits = (hit for hit in trace.older_hits(name) if is_import(hit.text))
     score = 60 if is_distinctive(name.partition(".")[0]) else 25
-    why = f"imports `{name}`, which has moved or gone"
+    why = f"may import `{file.old_path}`, which has moved or gone"
     return diversify([RankedLocation(hit.path, hit.line, score, why, name, file.path) for hit in hits], 0.2)
 
 

@@ -24,6 +24,7 @@ from nitless.git.search import Hit
 
 _MAX_CHECKED = 400
 _FEW = 12
+_SAME_NAME = "has a name that may or may not refer to"
 _CHANGE_PHRASES = {
     "removed": "was removed",
     "renamed": "was renamed",
@@ -36,7 +37,8 @@ _CHANGE_PHRASES = {
 def rank_uses(
     code: HeadCode, trace: Trace, suspects: Sequence[SuspectUse]
 ) -> dict[ChangedSymbol, list[RankedLocation]]:
-    suspect_lines = {(suspect.symbol, suspect.use.path, suspect.use.line) for suspect in suspects}
+    ordered = sorted(suspects, key=lambda suspect: suspect.is_resolved)
+    suspect_lines = {(each.symbol, each.use.path, each.use.line): each.is_resolved for each in ordered}
     wanted = (hit.path for symbol in trace.symbols for hit in _worth_reading(trace, symbol))
     code.load(path for path in wanted if family_of(path))
     return {symbol: _uses(code, trace, symbol, suspect_lines) for symbol in trace.symbols}
@@ -51,29 +53,35 @@ def _worth_reading(trace: Trace, symbol: ChangedSymbol) -> list[Hit]:
 
 
 def _uses(
-    code: HeadCode, trace: Trace, symbol: ChangedSymbol, suspect_lines: set[tuple[ChangedSymbol, str, int]]
+    code: HeadCode, trace: Trace, symbol: ChangedSymbol, suspect_lines: dict[tuple[ChangedSymbol, str, int], bool]
 ) -> list[RankedLocation]:
+    """`suspect_lines` tells whether each suspect was resolved. A label claims no more than is known."""
     term = symbol.term
     hits = [hit for hit in trace.older_hits(term) if not symbol.is_defined_at(hit)]
     edited = [hit for hit in trace.hits(term) if trace.is_added(hit) and hit.path != symbol.origin]
     defining = {hit for hit in hits if family_of(hit.path) and looks_like_definition(hit.text, term)}
     guess = _guess(symbol, len(hits), defining)
     read = set() if code.timed_out() else set(_worth_reading(trace, symbol))
-    what = f"`{term}`, which {_CHANGE_PHRASES[symbol.change_kind]}"
+    what = f"`{symbol.display_name}`, which {_CHANGE_PHRASES[symbol.change_kind]}"
     ranked = []
     for hit in hits:
-        verb, is_use = "uses", False
+        verb, is_use = _SAME_NAME, False
         if is_doc(hit.path) or is_prose(hit.path):
-            verb, weight = "names", 0.3 if is_distinctive(term) and symbol.change_kind != "added" else 0
+            weight = 0.3 if is_distinctive(term) and symbol.change_kind != "added" else 0
         elif family_of(hit.path) != symbol.language.family:
             is_quoted = symbol.is_gone and len(term) > 7 and f'"{term}"' in hit.text  # As reflection would name it.
             weight = 0.4 if is_distinctive(term) or is_quoted else 0.02
         elif is_comment(hit.text):
-            verb, weight = "names", 0.2 if is_distinctive(term) and symbol.is_gone else 0
+            weight = 0.2 if is_distinctive(term) and symbol.is_gone else 0
         elif hit in defining and not symbol.definition.is_constructor:
-            verb, weight = "also defines", _override_likelihood(code, symbol, hit, guess, hit in read)
+            verb = "defines something with the same name as"
+            weight = _override_likelihood(code, symbol, hit, guess, hit in read)
         else:
             likelihood = _likelihood(code, trace, symbol, hit, guess) if hit in read else guess
+            if suspect_lines.get((symbol, hit.path, hit.line)):
+                likelihood = 1
+            if likelihood == 1:
+                verb = "likely uses"
             if (symbol, hit.path, hit.line) in suspect_lines:
                 weight = min(likelihood * 4, 0.6 + likelihood)
             elif symbol.change_kind == "added" and likelihood < 1:
@@ -91,7 +99,7 @@ def _uses(
 
 def _guess(symbol: ChangedSymbol, hits: int, defining: set[Hit]) -> float:
     """How likely a hit is to mean the symbol, by the name alone."""
-    prototypes = 1 if symbol.language.family == "c" else 0
+    prototypes = 1 if "headers" in symbol.language.traits else 0
     is_ambiguous = len({hit.path for hit in defining}) > prototypes
     guess = 0.1 if not is_distinctive(symbol.term) else 0.5 if is_ambiguous else 0.85
     if symbol.changes_contract:
@@ -103,7 +111,8 @@ def _across_parts(symbol: ChangedSymbol, edited: Sequence[Hit], guess: float, wh
     """New uses in other changed files, and the definition for those files, in case they are reviewed apart."""
     term = symbol.term
     uses = [
-        RankedLocation(h.path, h.line, 28 * guess, f"is new code that uses {what}", term, symbol.origin) for h in edited
+        RankedLocation(h.path, h.line, 28 * guess, f"is new code that may use {what}", term, symbol.origin)
+        for h in edited
     ]
     yield from diversify(uses, 0.1)
     for path in dict.fromkeys(hit.path for hit in edited if symbol.new):
