@@ -1,10 +1,14 @@
-"""Python's imports, and its own check of syntax."""
+"""Python's imports, and what its own parser tells."""
 
+import ast
+import io
 import posixpath
 import re
 import sys
+import tokenize
 import warnings
 from collections.abc import Collection, Iterator
+from itertools import groupby
 
 from nitless.analysis.languages.modules import Code, Import, Modules, Row, pairs
 
@@ -64,3 +68,31 @@ def compiles(text: str) -> bool:
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return False
     return True
+
+
+def meaning(text: str) -> str:
+    """Equal for two layouts of the same code. The grammar cannot tell, since indentation counts."""
+    tree = ast.parse(text.encode(), _COMPILE_FILENAME)
+    holders: list[ast.Module | ast.ClassDef] = [tree, *(node for node in tree.body if isinstance(node, ast.ClassDef))]
+    for holder in holders:
+        holder.body = [node for _, run in groupby(holder.body, _is_plain_function) for node in _sorted_run(list(run))]
+    tokens = tokenize.generate_tokens(io.StringIO(text).readline)
+    return ast.dump(tree) + repr(sorted(token.string.rstrip() for token in tokens if token.type == tokenize.COMMENT))
+
+
+def _is_plain_function(node: ast.stmt) -> bool:
+    """Defining it runs no code, and it is no test: tests run in the order of the file."""
+    if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) or node.decorator_list:
+        return False
+    defaults = filter(None, (*node.args.defaults, *node.args.kw_defaults))
+    return not node.name.startswith("test") and all(isinstance(default, ast.Constant) for default in defaults)
+
+
+def _sorted_run(run: list[ast.stmt]) -> list[ast.stmt]:
+    functions = [node for node in run if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)]
+    names = {function.name for function in functions}
+    headers = (part for function in functions for part in (function.args, function.returns) if part)
+    used = {node.id for header in headers for node in ast.walk(header) if isinstance(node, ast.Name)}
+    if not _is_plain_function(run[0]) or names & used:
+        return run
+    return [*sorted(functions, key=lambda function: function.name)]

@@ -13,7 +13,7 @@ from nitless.analysis.languages.go import GoPackages
 from nitless.analysis.languages.javascript import JavaScriptModules
 from nitless.analysis.languages.modules import Modules
 from nitless.analysis.languages.packages import Packages
-from nitless.analysis.languages.python import PythonModules, compiles
+from nitless.analysis.languages.python import PythonModules, compiles, meaning
 from nitless.analysis.languages.rust import RustModules
 
 # A "group" defines nothing itself, but is the owner of the definitions inside it, like a Rust `impl`.
@@ -24,6 +24,8 @@ Trait = Literal[
     "closed_functions",  # A function does not see the variables around it.
     "constant_blocks",  # One keyword declares several constants, each on an indented line.
     "dot_joins_strings",
+    "either_quote",  # Single and double quotes make the same string.
+    "endings_in_strings",  # A string of several lines keeps the file's line endings.
     "free_functions",  # A bare name may be a library's function as well as a member.
     "headers",  # Definitions are declared again in headers, and `static` ones are private to a file.
     "impl_blocks",  # Methods are defined outside their type, and only an interface holds its own.
@@ -71,6 +73,7 @@ class Language(Struct, frozen=True, kw_only=True):
     adopts: str = ""  # A pattern for a line that gives the type `OWNER` an interface, outside its declaration.
     ignore_marks: tuple[str, ...] = ()  # Comments that allow an error on the next line.
     compiles: Callable[[str], bool] = lambda _: True  # A stricter check of syntax than the grammar's.
+    meaning: Callable[[str], str] | None = None  # A text without its layout, where the syntax tree is not enough.
 
     @property
     def has_macros(self) -> bool:
@@ -89,7 +92,7 @@ _JAVASCRIPT = Language(
     family="js",
     extensions="js jsx mjs cjs",
     modules=JavaScriptModules(),
-    traits={"assigned_fields", "private_to_file"},
+    traits={"assigned_fields", "either_quote", "private_to_file"},
     ignore_marks=("@ts-expect-error", "@ts-ignore"),
     generators=r"\bnew Proxy\b|Object\.(?:assign|defineProperty)|\[\w+: string]",
     definitions=_kinds(_JS_FUNCTIONS, "class_declaration", f"{_JS_VALUES} field_definition"),
@@ -103,7 +106,7 @@ _TYPESCRIPT = replace(
     _JAVASCRIPT,
     grammar="typescript",
     extensions="ts mts cts",
-    traits={"private_to_file", "self_parameter", "type_checked"},
+    traits={"either_quote", "private_to_file", "self_parameter", "type_checked"},
     definitions=_kinds(
         f"{_JS_FUNCTIONS} function_signature method_signature abstract_method_signature",
         "class_declaration abstract_class_declaration interface_declaration type_alias_declaration enum_declaration",
@@ -165,6 +168,7 @@ LANGUAGES = (
         wrappers=r"^(?:(?!def ).)*@"
         r"(?!(?:staticmethod|classmethod|(?:\w+\.)?(?:abstractmethod|override|final|overload))\b)",
         compiles=compiles,
+        meaning=meaning,
         definitions=_kinds("function_definition", "class_definition", "assignment"),
         scope="module",
         constructor="__init__",
@@ -230,7 +234,7 @@ LANGUAGES = (
         family="csharp",
         extensions="cs",
         modules=Packages(),
-        traits={"marked_overrides", "nested_namespaces", "self_parameter", "variadic_word"},
+        traits={"endings_in_strings", "marked_overrides", "nested_namespaces", "self_parameter", "variadic_word"},
         empty_bases="IDisposable",
         generators=r"\bpartial ",
         definitions=_kinds(
@@ -267,7 +271,14 @@ LANGUAGES = (
         family="php",
         extensions="php",
         modules=Packages(),
-        traits={"closed_functions", "dot_joins_strings", "lazy_imports", "many_namespaces", "polyfills"},
+        traits={
+            "closed_functions",
+            "dot_joins_strings",
+            "endings_in_strings",
+            "lazy_imports",
+            "many_namespaces",
+            "polyfills",
+        },
         generators=r"function __(?:call|callStatic|get)\b",
         definitions=_kinds(
             "function_definition method_declaration",

@@ -1,11 +1,8 @@
 """Reduce a text to what it means, so that two layouts of the same code compare equal."""
 
-import ast
-import io
 import json
 import re
 import tokenize
-import warnings
 from collections.abc import Callable, Sequence
 from itertools import groupby
 
@@ -20,10 +17,6 @@ _FUNCTIONS = {"function_declaration", "method_declaration", "function_item", "me
 _PREFIXES = {"attribute_item", "decorator"}
 _COMMA_COUNTS_IN = {"token_tree", "token_tree_pattern", "tuple_pattern", "tuple_type"}
 
-_FILENAME = "<compared by nitless>"
-
-warnings.filterwarnings("ignore", module=_FILENAME)
-
 _Item = tuple[str, str]  # The name of a function whose place does not matter, or else nothing; and the meaning.
 
 
@@ -37,54 +30,27 @@ def meaning(path: str, text: str) -> str | None:
     try:
         if path.lower().endswith(".json"):
             return repr(json.loads(text, object_pairs_hook=tuple, parse_float=str.encode))
-        if language and language.grammar == "python":
-            return _python(text)
+        if language and language.meaning:
+            return language.meaning(text)
         parsed = parse(path, text)
         if parsed is None or parsed.root.find(kind="ERROR"):
             return None
-        return _tree(parsed.root, is_js=parsed.language.family == "js")
+        return _tree(parsed.root, either_quote="either_quote" in parsed.language.traits)
     except (SyntaxError, ValueError, RecursionError, MemoryError, tokenize.TokenError):
         return None
 
 
-def _python(text: str) -> str:
-    tree = ast.parse(text.encode(), _FILENAME)
-    holders: list[ast.Module | ast.ClassDef] = [tree, *(node for node in tree.body if isinstance(node, ast.ClassDef))]
-    for holder in holders:
-        holder.body = [node for _, run in groupby(holder.body, _is_plain_function) for node in _sorted_run(list(run))]
-    tokens = tokenize.generate_tokens(io.StringIO(text).readline)
-    return ast.dump(tree) + repr(sorted(token.string.rstrip() for token in tokens if token.type == tokenize.COMMENT))
-
-
-def _is_plain_function(node: ast.stmt) -> bool:
-    """Defining it runs no code, and it is no test: tests run in the order of the file."""
-    if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) or node.decorator_list:
-        return False
-    defaults = filter(None, (*node.args.defaults, *node.args.kw_defaults))
-    return not node.name.startswith("test") and all(isinstance(default, ast.Constant) for default in defaults)
-
-
-def _sorted_run(run: list[ast.stmt]) -> list[ast.stmt]:
-    functions = [node for node in run if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)]
-    names = {function.name for function in functions}
-    headers = (part for function in functions for part in (function.args, function.returns) if part)
-    used = {node.id for header in headers for node in ast.walk(header) if isinstance(node, ast.Name)}
-    if not _is_plain_function(run[0]) or names & used:
-        return run
-    return [*sorted(functions, key=lambda function: function.name)]
-
-
-def _tree(node: SgNode, *, is_js: bool) -> str:
+def _tree(node: SgNode, *, either_quote: bool) -> str:
     kind, children = node.kind(), node.children()
     if "comment" in kind:
         return repr([line.strip() for line in node.text().strip().split("\n")])
-    if is_js and kind == "string":
+    if either_quote and kind == "string":
         return repr((kind, node.text()[1:-1]))
     if not children or _VERBATIM.search(kind):
         return repr((kind, node.text()))
     if len(children) > 3 and kind not in _COMMA_COUNTS_IN and _has_trailing_comma(children):
         del children[-2]
-    return f"({kind} {_in_order(children, lambda child: _tree(child, is_js=is_js))})"
+    return f"({kind} {_in_order(children, lambda child: _tree(child, either_quote=either_quote))})"
 
 
 def _has_trailing_comma(children: Sequence[SgNode]) -> bool:

@@ -18,7 +18,6 @@ _FEWEST_LINES = 10  # A smaller edit is simply shown, which saves parsing the fi
 _MAX_TRIES = 7
 _LAYOUT = re.compile(r"""[\s,()'"\\]+""")  # What a formatter may add or remove. The parser has the last word.
 _ENDING_IS_FREE = re.compile(r"\.(?:md|rst|txt|adoc|json|ya?ml|xml|html?|s?css|less)$", re.IGNORECASE)
-_KEEPS_ENDINGS_IN_STRINGS = ("csharp", "php")
 
 
 def may_be_formatting(file: FileDiff) -> bool:
@@ -79,7 +78,7 @@ def _ignores_line_endings(path: str, old: str, new: str) -> bool:
     if old.startswith("#!") or new.startswith("#!"):
         return False
     if language := language_of(path):
-        return language.grammar not in _KEEPS_ENDINGS_IN_STRINGS
+        return "endings_in_strings" not in language.traits
     return bool(_ENDING_IS_FREE.search(path)) and not is_test(path)
 
 
