@@ -44,6 +44,7 @@ RESOLVED = [
     ("ts", "function g(c: Basket) {}\nconst c = new Cart()\nfunction f() { c.addItem(1) }\n"),
     ("ts", "class A {\n  box: Cart\n  f() { this.box.addItem(1) }\n}\n"),
     ("go", "func f() {\n\tc := &Cart{}\n\tif x {\n\t\tc := other()\n\t\tuse(c)\n\t}\n\tc.addItem(1)\n}\n"),
+    ("go", "func (c *Cart) f() {\n\tgo func() { c.addItem(1) }()\n}\n"),
     ("java", "class A {\n  void f() { c.addItem(1); }\n  void g(Basket c) {}\n  Cart c;\n}\n"),
     ("kt", "class A(val c: Cart) {\n  fun f() { c.addItem(1) }\n}\n"),
 ]

@@ -196,7 +196,7 @@ class UncertaintyChecks:
         if not root.isidentifier() or root in SELF:
             return None
         if use.path != symbol.origin and parsed.named([root]) and not code.imports_named(use.path, root):
-            return "the file has its own" if parsed.language.scope != "global" else None
+            return "the file has its own" if parsed.language.scope in ("module", "package") else None
         is_hidden = code.imports_named(use.path, root) and any(
             found.kind != "value" or "require(" not in code.lines(use.path)[found.line - 1]
             for found in parsed.named([root])
