@@ -69,10 +69,10 @@ async def test_a_user_without_root_can_launch_it():
     program = f"""
 import asyncio, concurrent.futures.thread, os, shutil, sys
 from nitless.config.settings import Settings
-from nitless.sandbox import bubblewrap, toolchains
+from nitless.sandbox import bubblewrap, host_mounts
 bubblewrap.__file__ = shutil.copy(os.path.dirname(bubblewrap.__file__) + "/init.py", sys.argv[1])
 if {UNPRIVILEGED}:
-    bubblewrap.PYTHON = toolchains.PYTHON = toolchains.Path(shutil.which("python3", path="/usr/bin")).resolve()
+    bubblewrap.PYTHON = host_mounts.PYTHON = host_mounts.Path(shutil.which("python3", path="/usr/bin")).resolve()
     os.setgroups([]); os.setgid(65534); os.setuid(65534)
 async def main():
     async with bubblewrap.Bubblewrap(Settings(sandbox_memory_mb=64), os.environ) as sandbox:

@@ -88,7 +88,7 @@ def test_a_review_that_meets_the_cap_halfway_keeps_what_it_paid_for(github, work
     assert "$1.00" in pr.comments()[0].body
 
 
-def test_a_cap_that_is_met_inside_a_sandbox_makes_the_review_wait(github, work, model, serve):
+def test_a_cap_that_is_met_inside_a_sandbox_makes_the_review_wait(github, work, model, serve, bubblewrap):
     service = serve(github, daily_cap_usd=0.5, engine="opencode", opencode_path=opencode_binary(), **PRICES)
     pr = open_bug(service.watch(hosted(github, work)))
 
