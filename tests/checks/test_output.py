@@ -1,4 +1,5 @@
 import json
+from types import SimpleNamespace
 
 import pytest
 
@@ -13,9 +14,13 @@ from nitless.core.events import ThreadPosition
 from nitless.core.gate import decide, decide_check
 from nitless.core.ignore import withheld
 from nitless.core.pulls import Comment, User
+from nitless.core.reason import Reason
 from nitless.core.report import CheckResult, Report
 from nitless.core.sessions import Prompt, Speaker
 from nitless.policy.autofix import FeedbackInput, InlineFeedback
+from nitless.publish.history import PullRecord
+from nitless.publish.marker_formats import StatusState
+from nitless.publish.plan import ReviewOutcome
 from nitless.service.sessions.review_threads import ThreadContext
 
 RUFF = "ruff check --no-cache --select T201"
@@ -77,6 +82,20 @@ def test_a_broken_check_fails_our_check_whatever_fail_on_is():
 
     assert {decide_check(report, fail_on, accepted=True) for fail_on in (None, "low", "critical")} == {"blocked"}
     assert (decide(report, "critical"), decide(report, None)) == ("blocked", "passed")
+
+
+def test_a_later_run_that_skips_the_checks_leaves_a_broken_one_failing():
+    pull = SimpleNamespace(head="a" * 40, base_branch="main")
+
+    def after(earlier, report):
+        record = PullRecord(state=StatusState(checked=earlier))
+        return ReviewOutcome(report=report, record=record).checked(pull, record)
+
+    broken = after(None, Report(status="complete", checks=(CheckResult("make", "pass", "fail"),)))
+    waiting = after(broken, Report(status="skipped", reason=Reason("daily_cap", "")))
+    passing = after(waiting, Report(status="complete", checks=(CheckResult("make", "pass", "pass"),)))
+
+    assert [each.gate for each in (broken, waiting.accept("maintainer"), passing)] == ["blocked", "blocked", "passed"]
 
 
 def test_a_bad_path_of_a_check_names_its_line():

@@ -14,7 +14,7 @@ from nitless.config.layers import SettingsLayers
 from nitless.config.policy import Policy
 from nitless.core.errors import Forbidden, ForgeError, NotFound, UsageError
 from nitless.core.events import queued_pull
-from nitless.core.gate import Gate, decide
+from nitless.core.gate import Gate, decide_check
 from nitless.core.pulls import CheckOutcome, PullRef, RepoRef
 from nitless.core.reason import Reason
 from nitless.core.report import Report
@@ -126,7 +126,7 @@ def _result(outcome: ReviewOutcome, delivered: PublishResult | ForgeError) -> St
     report = outcome.report
     if isinstance(delivered, Forbidden):
         problem = f"{str(delivered).rstrip('.')}. {_READ_ONLY}"
-        return StepResult(report, gate=decide(report, outcome.fail_on), problem=problem)
+        return StepResult(report, gate=decide_check(report, outcome.fail_on), problem=problem)
     if isinstance(delivered, ForgeError):
         return StepResult(report, problem=str(delivered), is_broken=True)
     if delivered.superseded:

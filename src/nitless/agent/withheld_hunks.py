@@ -1,11 +1,14 @@
 """A review comment comes with the lines that it is on. Take those out where no model may see the file."""
 
 import json
+import re
 from collections.abc import Callable
 
 from msgspec.structs import replace
 
 from nitless.core.sessions import Prompt
+
+_HUNK_FIELD = re.compile(r'"diff_hunk":"(?:[^"\\]|\\.)*+"?')
 
 
 def without_withheld_hunks(prompt: Prompt, is_withheld: Callable[[str], bool]) -> Prompt:
@@ -24,7 +27,10 @@ def _in_feedback(row: str, is_withheld: Callable[[str], bool]) -> str:
     """`row` comes from `FeedbackInput.serialised`."""
     if '"diff_hunk"' not in row:
         return row
-    feedback = json.loads(row)
+    try:
+        feedback = json.loads(row)
+    except ValueError:  # Masking a secret in the stored text may have broken it.
+        return _HUNK_FIELD.sub("", row)
     for comment in feedback["comments"]:
         if is_withheld(comment["path"]):
             comment.pop("diff_hunk", None)
