@@ -38,7 +38,7 @@ _SCOPE = re.compile(
 )
 _TYPES = ("user_type", "nullable_type", "type_annotation")
 _CONSTRUCTS = ("new_expression", "object_creation_expression", "composite_literal", "struct_expression")
-_AROUND_TYPE = ("type", "named_type", "qualified_name", *_CONSTRUCTS)
+_AROUND_TYPE = ("type", "named_type", "qualified_name", "namespace_name", *_CONSTRUCTS)
 
 
 class Origin(Struct, frozen=True):
