@@ -1,14 +1,17 @@
 # From the top of the repository: docker build --file deploy/Dockerfile --tag nitless .
-FROM python:3.13-slim AS build
+# BASE is any Debian image with `python` 3.11 or newer. Checks and sessions can use its programs.
+ARG BASE=python:3.13-slim
+
+FROM $BASE AS build
 COPY pyproject.toml README.md LICENSE requirements/server.txt /source/
 COPY src /source/src
 RUN python -m venv /opt/nitless \
-    && /opt/nitless/bin/pip install --no-cache-dir --constraint /source/server.txt '/source[server]' \
+    && /opt/nitless/bin/pip install --no-cache-dir --constraint /source/server.txt '/source[server,cloud]' \
     && /opt/nitless/bin/nitless tools install --to /opt/nitless/tools
 
-FROM python:3.13-slim
+FROM $BASE
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends gcc git libc6-dev openssh-client tini \
+    && apt-get install --yes --no-install-recommends bubblewrap curl gcc git libc6-dev openssh-client tini \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --create-home nitless \
     && install --directory --owner nitless --mode 700 /data

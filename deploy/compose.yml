@@ -5,6 +5,7 @@ x-nitless: &nitless
   build:
     context: ..
     dockerfile: deploy/Dockerfile
+    args: [BASE] # Optional, from deploy/.env.
   env_file:
     - path: nitless.env
       required: false # The web app can set up the forge and the model too.
@@ -17,7 +18,12 @@ x-nitless: &nitless
   restart: unless-stopped
   stop_grace_period: 45s # Longer than drain_seconds.
   cap_drop: [ALL]
-  security_opt: ["no-new-privileges:true"]
+  security_opt:
+    - no-new-privileges:true
+    # The sandbox needs these three, and no capability. Without them, reviews work but checks and sessions do not.
+    - seccomp=seccomp.json # To create namespaces.
+    - apparmor=unconfined # To mount inside them.
+    - systempaths=unconfined # To mount a /proc of its own.
 
 services:
   serve:
