@@ -82,7 +82,7 @@ def test_gitlabs_recipe_joins_the_projects_jobs_and_its_command_writes_a_code_qu
     for_drafts = yaml.safe_load(recipe.read_bytes())["nitless"]["rules"][-1]
     assert (for_drafts["when"], for_drafts["allow_failure"]) == ("manual", False)  # Else it passes, and is made ready.
     login = "://gitlab-ci-token:${READ_NITLESS_TOKEN:-$CI_JOB_TOKEN}@"
-    assert install.endswith(f'"git+{gitlab.url.replace("://", login)}/maintainer/nitless@main"')
+    assert install.endswith(f'"git+{gitlab.url.replace("://", login)}/maintainer/nitless.git@main"')
     assert yaml.safe_load(recipe.read_bytes())["nitless"]["inherit"] == {"default": ["tags"]}
 
     def report(*more):
@@ -103,7 +103,7 @@ def test_bitbuckets_recipe_is_written_or_else_shown_and_data_center_has_none(wor
     init(work, remote, "--action", "https://code.example/tools/nitless@v1")
     [step] = yaml.safe_load(recipe.read_text())["pipelines"]["pull-requests"]["**"]
     assert step["step"]["script"] == [
-        'pip install --quiet "git+https://x-token-auth:${READ_NITLESS_TOKEN:-}@code.example/tools/nitless@v1"',
+        'pip install --quiet "git+https://x-token-auth:${READ_NITLESS_TOKEN:-}@code.example/tools/nitless.git@v1"',
         "nitless review --post",
     ]
 

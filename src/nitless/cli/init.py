@@ -131,6 +131,7 @@ def _addresses(source: str, kind: str, site: str, *, private_copy: bool) -> dict
     repository, _, ref = action.rpartition("@")
     uses = _CHECKOUT.format(repository=repository, ref=ref, token=_READ_TOKEN) if private_copy else f"uses: {action}"
     url = source if "://" in source else f"{site}/{source}"
+    url = re.sub(r"(\.git)?@(?=[^@]*$)", ".git@", url)  # Without it, GitLab answers with a redirect.
     # The job's own token goes to no other site. GitLab takes it only under this name, and Bitbucket under the other.
     job_token = _JOB_TOKENS.get(kind) if url.startswith(f"{site}/") else None
     user = "gitlab-ci-token" if job_token and kind == "gitlab" else "x-token-auth"
