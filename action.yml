@@ -15,6 +15,8 @@ inputs:
     description: "An Anthropic key."
   openai_api_key:
     description: "An OpenAI key."
+  gemini_api_key:
+    description: "A Gemini API key."
   pr_number:
     description: "The pull request, if the event names none."
   cost_summary:
@@ -29,6 +31,8 @@ inputs:
     description: "Makes the second pass of a `deep` review."
   allowed_models:
     description: "Models that a repository's file may pick."
+  cloud:
+    description: "`bedrock` or `vertex`: use that cloud's credentials."
   base_url:
     description: "An OpenAI-compatible endpoint."
   api_key:
@@ -203,7 +207,7 @@ runs:
           exit 2
         fi
         case $(python3 -I -c 'import sys; print(sys.implementation.cache_tag + sys.abiflags)' 2>/dev/null) in
-          cpython-311 | cpython-312 | cpython-313) echo "python=$(command -v python3)" >> "$GITHUB_OUTPUT" ;;
+          cpython-31[1-4]) echo "python=$(command -v python3)" >> "$GITHUB_OUTPUT" ;;
         esac
     - id: setup
       if: steps.runner.outputs.python == ''
@@ -226,6 +230,7 @@ runs:
         INPUT_OPENROUTER_API_KEY: ${{ inputs.openrouter_api_key }}
         INPUT_ANTHROPIC_API_KEY: ${{ inputs.anthropic_api_key }}
         INPUT_OPENAI_API_KEY: ${{ inputs.openai_api_key }}
+        INPUT_GEMINI_API_KEY: ${{ inputs.gemini_api_key }}
         INPUT_PR_NUMBER: ${{ inputs.pr_number }}
         INPUT_COST_SUMMARY: ${{ inputs.cost_summary }}
         INPUT_FULL: ${{ inputs.full }}
@@ -233,6 +238,7 @@ runs:
         INPUT_FALLBACK_MODEL: ${{ inputs.fallback_model }}
         INPUT_SECOND_MODEL: ${{ inputs.second_model }}
         INPUT_ALLOWED_MODELS: ${{ inputs.allowed_models }}
+        INPUT_CLOUD: ${{ inputs.cloud }}
         INPUT_BASE_URL: ${{ inputs.base_url }}
         INPUT_API_KEY: ${{ inputs.api_key }}
         INPUT_EXTRA_HEADERS: ${{ inputs.extra_headers }}

@@ -43,7 +43,7 @@ runs:
           exit 2
         fi
         case $(python3 -I -c 'import sys; print(sys.implementation.cache_tag + sys.abiflags)' 2>/dev/null) in
-          cpython-311 | cpython-312 | cpython-313) echo "python=$(command -v python3)" >> "$GITHUB_OUTPUT" ;;
+          cpython-31[1-4]) echo "python=$(command -v python3)" >> "$GITHUB_OUTPUT" ;;
         esac
     - id: setup
       if: steps.runner.outputs.python == ''

@@ -22,6 +22,7 @@ settings.register_profile("seeded", derandomize=True, max_examples=150, deadline
 settings.load_profile("seeded")
 
 OUTSIDE_SETTINGS = ("NITLESS_", "GITHUB_", "GH_", "GITEA_", "GITLAB_", "BITBUCKET_", "OPEN", "ANTHROPIC_", "NO_COLOR")
+OUTSIDE_SETTINGS += ("GEMINI_",)
 MORE_FORGES = {"gitlab": GitLabSite, "bitbucket_cloud": CloudSite, "bitbucket_datacenter": DataCenterSite}
 
 

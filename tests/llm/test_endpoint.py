@@ -20,6 +20,7 @@ def choose(env=KEYS, **settings):
         ("OPENROUTER_API_KEY", "openrouter.ai", "anthropic/claude-sonnet-5.6"),
         ("ANTHROPIC_API_KEY", "api.anthropic.com", "claude-sonnet-5-6"),
         ("OPENAI_API_KEY", "api.openai.com", "gpt-6.2-sol"),
+        ("GEMINI_API_KEY", "generativelanguage.googleapis.com", "gemini-4-hydrogen"),
     ],
 )
 def test_one_key_is_enough(variable, host, name):

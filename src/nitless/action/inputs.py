@@ -26,12 +26,13 @@ class ActionInputs(Struct, frozen=True):
     openrouter_api_key: Annotated[str, Meta(description="An OpenRouter key.")] = ""
     anthropic_api_key: Annotated[str, Meta(description="An Anthropic key.")] = ""
     openai_api_key: Annotated[str, Meta(description="An OpenAI key.")] = ""
+    gemini_api_key: Annotated[str, Meta(description="A Gemini API key.")] = ""
     pr_number: Annotated[int | None, Meta(description="The pull request, if the event names none.")] = None
     cost_summary: Annotated[bool, Meta(description="Write each model call's cost to the job summary.")] = True
     full: Annotated[bool, Meta(description="Read everything again, whatever was reviewed before.")] = False
 
     def credentials(self) -> dict[str, str]:
-        keys = ("github_token", "openrouter_api_key", "anthropic_api_key", "openai_api_key")
+        keys = ("github_token", "openrouter_api_key", "anthropic_api_key", "openai_api_key", "gemini_api_key")
         return {name.upper(): getattr(self, name) for name in keys if getattr(self, name)}
 
 
@@ -94,7 +95,11 @@ def read_inputs(env: Mapping[str, str]) -> tuple[ActionInputs, SettingsLayers]:
         inputs, settings = from_variables(ActionInputs, given, "INPUT_"), from_variables(Settings, given, "INPUT_")
     except UsageError as error:
         raise UsageError(re.sub(r"\AINPUT_(\w+)", lambda name: f"The input {name[1].lower()}", str(error))) from error
-    return ActionInputs(**inputs), SettingsLayers(above=overlay(from_variables(Settings, env), settings))
+    layers = SettingsLayers(above=overlay(from_variables(Settings, env), settings))
+    if layers.operator.cloud and not layers.operator.marker_key:
+        # The run's token and a cloud's credentials are new each time, so a run would not know the last one's comments.
+        raise UsageError("With the input cloud, set marker_key too, to a secret of your own that stays the same.")
+    return ActionInputs(**inputs), layers
 
 
 def read_event(env: Mapping[str, str]) -> WorkflowEvent:

@@ -17,6 +17,7 @@ from nitless.core.text import decode
 from nitless.llm import chat_api
 from nitless.llm.billing import Billing, CallLimits, prompt_size
 from nitless.llm.budget import Budget, SpendingBlocked
+from nitless.llm.cloud import CredentialsError
 from nitless.llm.endpoint import Endpoint
 from nitless.llm.failures import CREDIT_IN_FLIGHT, OVER_CEILING, TIMED_OUT
 from nitless.llm.transport import MOST_REPLY_BYTES, UNSENT, Transport, is_stream
@@ -92,6 +93,9 @@ class ModelRoute:
                     except (TimeoutError, httpx2.ReadTimeout):
                         reservation.settle("timeout")
                         raise
+                    except CredentialsError as error:
+                        reservation.release()
+                        raise RequestRefused(str(error), 401) from None
                     except UNSENT:
                         reservation.release()
                         raise
@@ -133,7 +137,7 @@ class ModelRoute:
             if status == 200:
                 await exchange.answer(200, headers, self._metered(response, limits))
                 return True
-            error_text = masked(decode(await response.aread()), self._transport.secrets)
+            error_text = masked(decode(await response.aread()), self._transport.secrets_of(response))
             if status == 404 and re.search(OVER_CEILING, error_text) and self._billing.raise_ceiling(limits):
                 limits.reservation.release()
                 return False

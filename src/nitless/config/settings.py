@@ -57,6 +57,9 @@ class Settings(Struct, frozen=True, kw_only=True):
     fallback_model: Annotated[str | None, _about("Tried when `model` fails twice.", "pick")] = None
     second_model: Annotated[str | None, _about("Makes the second pass of a `deep` review.", "pick")] = None
     allowed_models: Annotated[Names, _about("Models that a repository's file may pick.", "never")] = ()
+    cloud: Annotated[
+        Literal["bedrock", "vertex"] | None, _about("`bedrock` or `vertex`: use that cloud's credentials.", "never")
+    ] = None
     base_url: Annotated[str | None, _about("An OpenAI-compatible endpoint.", "never")] = None
     api_key: Annotated[str | None, _about("The key for `base_url`.", "secret")] = None
     extra_headers: Annotated[dict[str, str], _about("More HTTP headers for the model endpoint.", "secret")] = {}

@@ -11,11 +11,12 @@ from msgspec import Struct
 from nitless.config.settings import Settings
 from nitless.core.errors import UsageError
 from nitless.core.report import Effort
+from nitless.llm.families import is_claude
 
 if TYPE_CHECKING:
     import httpx2
 
-Provider = Literal["openrouter", "anthropic", "openai", "compatible"]
+Provider = Literal["openrouter", "anthropic", "openai", "gemini", "compatible"]
 
 
 class Vendor(Struct, frozen=True):
@@ -35,9 +36,10 @@ VENDORS = (
     Vendor("openrouter", "openrouter.ai", "/api/v1", "anthropic/claude-sonnet-5.6"),
     Vendor("anthropic", "api.anthropic.com", "/v1", "claude-sonnet-5-6"),
     Vendor("openai", "api.openai.com", "/v1", "gpt-6.2-sol"),
+    Vendor("gemini", "generativelanguage.googleapis.com", "/v1beta/openai", "gemini-4-hydrogen"),
 )
 DEFAULT_EFFORT: Effort = "medium"  # For the default models. Any other model makes its own choice.
-OWN_MODELS = {"anthropic": r"claude-", "openai": r"gpt-|o\d"}
+OWN_MODELS = {"anthropic": r"claude-", "openai": r"gpt-|o\d", "gemini": r"gemini-"}
 ROUTES: dict[str, Provider] = {"/chat/completions": "compatible", "/messages": "anthropic", "/responses": "openai"}
 HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 HEADER_VALUE = re.compile(r"[ -~]*")
@@ -94,12 +96,14 @@ def choose_endpoint(settings: Settings, env: Mapping[str, str]) -> Endpoint | No
             raise UsageError("extra_headers holds a name or value that HTTP cannot carry: use plain ASCII on one line")
     model = (settings.model or "").strip()
     key = _checked_key(settings.api_key, "NITLESS_API_KEY")
+    if settings.cloud:
+        return _in_cloud(settings, key, model, env)
     if base_url := (settings.base_url or "").strip():
         return _at_url(base_url, key, model, env)
     if key:
         raise UsageError(
             "NITLESS_API_KEY is set without NITLESS_BASE_URL: set that too, "
-            "or put the key in OPENROUTER_API_KEY, ANTHROPIC_API_KEY or OPENAI_API_KEY"
+            "or put the key in OPENROUTER_API_KEY, ANTHROPIC_API_KEY, OPENAI_API_KEY or GEMINI_API_KEY"
         )
     keyed = [vendor for vendor in VENDORS if env.get(vendor.key_variable, "").strip()]
     if not keyed:
@@ -149,9 +153,37 @@ def _at_vendor(vendor: Vendor, url: str, key: str | None, model: str, env: Mappi
     )
 
 
+def _in_cloud(settings: Settings, key: str | None, model: str, env: Mapping[str, str]) -> Endpoint:
+    """There is no default model or region, since they decide in which country the code is read."""
+    from nitless.llm import cloud
+
+    if not model:
+        raise UsageError(f"`cloud` is set without a model: set NITLESS_MODEL to an id that {settings.cloud} lists")
+    is_anthropic = is_claude(model) or model.startswith("arn:")  # A profile's ARN does not show its model.
+    if settings.cloud == "bedrock":
+        region, variable = cloud.bedrock_region(env), "NITLESS_API_KEY" if key else "AWS_BEARER_TOKEN_BEDROCK"
+        host, path = f"bedrock-runtime.{region}.amazonaws.com", "/anthropic/v1" if is_anthropic else "/openai/v1"
+        key = key or _checked_key(env.get(variable), variable)
+        auth = None if key else cloud.aws_auth(region)
+    else:
+        location, key, variable = cloud.vertex_location(env), None, ""
+        host, path = cloud.vertex_host(location), "/v1"
+        project = env.get("GOOGLE_CLOUD_PROJECT") or env.get("ANTHROPIC_VERTEX_PROJECT_ID", "")
+        auth = cloud.google_auth(project.strip(), location)
+    base = _checked_url((settings.base_url or "").strip() or f"https://{host}")
+    return Endpoint(
+        provider="anthropic" if is_anthropic else "compatible",
+        url=base._replace(path=base.path.rstrip("/").removesuffix(path) + path).geturl(),
+        model=model,
+        key=key,
+        key_variable=variable if key else f"the account for {settings.cloud}",
+        auth=auth,
+    )
+
+
 def _refuse_foreign_key(vendor: Vendor, env: Mapping[str, str]) -> None:
     """Vendors' SDKs read NAME_BASE_URL. Whoever set it means the key, and their code, for that host."""
-    variable = f"{vendor.provider.upper()}_BASE_URL"
+    variable = "GOOGLE_GEMINI_BASE_URL" if vendor.provider == "gemini" else f"{vendor.provider.upper()}_BASE_URL"
     if (url := env.get(variable, "").strip()) and not f"{url}/".startswith(f"https://{vendor.host}/"):
         raise UsageError(
             f"{variable} suggests that {vendor.key_variable} is not meant for {vendor.host}: "

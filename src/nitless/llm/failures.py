@@ -143,7 +143,7 @@ def _diagnose(status: int, error_text: str, endpoint: Endpoint, model: str) -> t
     if status == 402 or _mentions(error_text, _NO_CREDIT):
         return "says that the account has no credit", "add credit, or raise the key's limit", "none"
     if status == 401 or (status < 500 and _mentions(error_text, _BAD_KEY)):
-        cause, verb = ("refused the key", "check") if endpoint.key else ("wants a key", "set")
+        cause, verb = ("refused the key", "check") if endpoint.key or endpoint.auth else ("wants a key", "set")
         return cause, f"{verb} {endpoint.key_variable}", "none"
     if status < 400:
         return "answered with a redirect, which a key must not follow", "set NITLESS_BASE_URL to its target", "none"

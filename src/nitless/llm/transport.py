@@ -15,6 +15,7 @@ from nitless.config.settings import Settings
 from nitless.core.secrets import redact_data
 from nitless.core.text import decode
 from nitless.llm import anthropic_api, chat_api, openai_api, streams
+from nitless.llm.cloud import CredentialsError
 from nitless.llm.endpoint import Endpoint
 from nitless.llm.failures import RequestFailure, error_in, failure_from, plain_line
 from nitless.llm.usage import TokenUsage, read_usage
@@ -108,6 +109,9 @@ class Transport:
                 return await self._streamed(call, response, content, on_text)
         except RequestFailure as failure:
             return HttpResult(failure=failure)
+        except CredentialsError as error:
+            detail = plain_line(error.detail, self.secrets)
+            return HttpResult(failure=RequestFailure(f"{error} ({detail})" if detail else str(error), "none"))
         except httpx2.ReadTimeout:
             raise StreamIdle from None
         except (httpx2.HTTPError, httpx2.InvalidURL) as error:
@@ -127,6 +131,11 @@ class Transport:
         if answer.declined:
             raise RequestFailure(f"{call.model} declined to answer: set fallback_model, or use another model")
         return answer
+
+    def secrets_of(self, response: httpx2.Response) -> list[str]:
+        """With the short-lived ones that signed this request, which AWS quotes in a refusal."""
+        sent = response.request.headers
+        return [*self.secrets, sent.get("authorization", "").rpartition(" ")[2], sent.get("x-amz-security-token", "")]
 
     def _wire_for(self, call: ApiCall) -> ModelApi:
         return openai_api if call.moved_to_responses else self.wire
@@ -185,7 +194,9 @@ class Transport:
         if not error and response.status_code == 200:
             return None
         text = "" if b"<html" in content[:1000].lower() else decode(content[:8000])
-        failure = failure_from(response.status_code, error or data or text, self._endpoint, model, self.secrets)
+        failure = failure_from(
+            response.status_code, error or data or text, self._endpoint, model, self.secrets_of(response)
+        )
         if "retry-after" in response.headers:
             failure.wait = retry_after(response.headers, time.time())
         return failure

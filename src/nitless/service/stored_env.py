@@ -10,7 +10,7 @@ from nitless.forges.kinds import KINDS, ForgeKind
 from nitless.service.config import Config, webhook_variable
 from nitless.store.vault import Vault
 
-ENDPOINT_SETTINGS = ("base_url", "api_key", "extra_headers")
+ENDPOINT_SETTINGS = ("cloud", "base_url", "api_key", "extra_headers")
 _NAME = "variables"
 
 
