@@ -1,0 +1,12 @@
+from nitless.checks.diagnostics import Diagnostic, new_diagnostics
+
+
+def test_an_old_error_is_followed_through_a_rename_moved_lines_and_a_new_message(work):
+    lines = [f"line {number}\n" for number in range(1, 41)]
+    edited = ["new\n", "new\n", *lines[:19], "edited\n", *lines[20:]]
+    change = work.change({"old.py": "".join(lines)}, {"old.py": None, "new.py": "".join(edited)})
+    base = [Diagnostic("old.py", line, "Not an int", "type") for line in (2, 12, 20, 40)]
+    old = [Diagnostic("new.py", line, "Not a str", "type") for line in (4, 14, 42)]
+    old.append(Diagnostic("new.py", 22, "Not an int", "type"))
+    new = [Diagnostic("new.py", 12, "Not an int", "type"), Diagnostic("new.py", 14, "Too few", "call")]
+    assert new_diagnostics(base, [*old, *new], change.files) == new
