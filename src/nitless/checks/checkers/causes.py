@@ -36,13 +36,11 @@ class Cause(Struct, frozen=True, eq=False):
         definition = self.symbol.definition
         return f"{'' if definition.is_constructor else definition.owner}.{self.symbol.term}".lstrip(".")
 
-    @property
-    def terms(self) -> set[str]:
-        """A field or a new member also changes how its type is built and implemented."""
-        definition = self.symbol.definition
-        if self.symbol.change_kind == "added":
-            return {definition.owner}
-        return {self.symbol.term, definition.owner if definition.kind == "value" else ""} - {""}
+    def terms(self, checker: Checker) -> set[str]:
+        """The words to search for. A field or a new method also changes how its type is built or implemented."""
+        definition, is_added = self.symbol.definition, self.symbol.change_kind == "added"
+        alters_type = checker.checks_fields if definition.kind == "value" else is_added
+        return {"" if is_added else self.symbol.term, definition.owner if alters_type else ""} - {""}
 
     def is_reported_by(self, finding: Finding) -> bool:
         return finding.cause == self.symbol.cause and f"`{self.name}`" in finding.title
@@ -64,9 +62,8 @@ def find_causes(repo: Repo, change: Change) -> list[Cause]:
 def _is_required_member(symbol: ChangedSymbol) -> bool:
     """Whether a new member is one that users must supply: a field with no default, or a method with no body."""
     definition = symbol.definition
-    return bool(definition.owner and symbol.change_kind == "added") and (
-        definition.is_constructor or not definition.has_body
-    )
+    is_optional = definition.has_body or f"{definition.name}?" in definition.header
+    return bool(definition.owner) and symbol.change_kind == "added" and (definition.is_constructor or not is_optional)
 
 
 def _untracked(repo: Repo, change: Change) -> Iterator[str]:
@@ -89,12 +86,12 @@ def find_users(
     def is_checked(path: str) -> bool:
         return path.endswith(checker.checks) and vendor_folder(path) in vendors and not is_sample(path)
 
-    found = files.grep({term for cause in causes for term in cause.terms}, only=is_checked)
+    found = files.grep({term for cause in causes for term in cause.terms(checker)}, only=is_checked)
     users: dict[str, int] = {}  # With the number of files that share its rarest term: a rare name is a likelier use.
     for cause in causes:
         reported = [finding for finding in known if cause.is_reported_by(finding)]
         sites = {place for finding in reported for place in places_of(finding)}
-        for term in cause.terms:
+        for term in cause.terms(checker):
             hits = [hit for hit in found.hits[term] if _is_use(cause, hit) and (hit.path, hit.line) not in sites]
             paths = dict.fromkeys(hit.path for hit in hits if not (reported and _PLAIN_IMPORT.match(hit.text)))
             users |= {path: min(len(paths), users.get(path, len(paths))) for path in paths}

@@ -65,6 +65,7 @@ class Checker(Struct, frozen=True, kw_only=True, eq=False):
     # The name and text of a file with a "call" error. A run that does not report it has checked nothing.
     probe: tuple[str, str]
     hidden_definitions: str = ""  # A file that matches may define names in a way that the checker cannot see.
+    checks_fields: bool = False  # Whoever builds a value of a type must supply exactly its fields.
     needs_confinement: bool = False  # No option stops it from reading any file that the source names.
 
     def classify(self, error: Diagnostic) -> tuple[ErrorKind | None, str]:

@@ -13,6 +13,7 @@ from nitless.git.repo import is_inside
 _HEADERS = (".h", ".hh", ".hpp", ".hxx", ".inl", ".ipp", ".inc", ".def")
 _CPP_SOURCES = (".cc", ".cpp", ".cxx")
 _INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*["<]([\w./+-]{1,200}\.\w+)[">]', re.MULTILINE)
+_C_ERRORS = ("-Werror=implicit-function-declaration", "-Werror=int-conversion")  # As in gcc 14.
 _MAX_FOLDERS = 200
 _MAX_STUBS = 3000
 
@@ -23,7 +24,7 @@ def _command(job: Job) -> Command:
         options = ["-ferror-limit=0", "-fno-caret-diagnostics"]
     else:
         options = ["-ftrack-macro-expansion=0", "-fno-diagnostics-show-caret"]
-    options.append("-std=gnu++20" if job.files[0].endswith(_CPP_SOURCES) else "-Werror=implicit-function-declaration")
+    options += ["-std=gnu++20"] if job.files[0].endswith(_CPP_SOURCES) else _C_ERRORS
     folders = dict.fromkeys(posixpath.dirname(path) for path in job.paths if path.endswith(_HEADERS))
     for folder in list(folders)[:_MAX_FOLDERS]:
         # Only a public folder may come before the system's headers: `compat/string.h` must not hide <string.h>.
@@ -65,7 +66,6 @@ C_COMPILER = Checker(
     max_files=40,
     command=_command,
     parse=line_parser(r"^(?P<path>\S.*?):(?P<line>\d+):(?P<column>\d+): (?:fatal )?error: (?P<message>.*)"),
-    # A type from an absent header is read as `int`, so an error of type is never certain.
     errors=(
         ErrorPattern("missing", r"(?:declaration of function|undeclared (?:function|identifier)) '(?P<name>\w+)'"),
         ErrorPattern("missing", r"no member named '(?P<name>\w+)'"),
@@ -74,6 +74,8 @@ C_COMPILER = Checker(
         ErrorPattern("call", r"too (?:few|many) arguments (?:provided )?to function"),
         ErrorPattern("call", r"macro ['\"](?P<name>\w+)['\"] (?:requires|passed) \d"),
         ErrorPattern("call", r"no matching (?:member )?function for call to '[^'(]*?(?P<name>\w+)[(']"),
+        ErrorPattern("type", r"conflicting types for '(?P<name>\w+)'"),
+        ErrorPattern("type", r"(?:passing|incompatible type for) argument \d+ of '(?P<name>\w+)'"),
         ErrorPattern("unknown type", r"unknown type name|does not name a type|has not been declared"),
         ErrorPattern("unchecked", r"No such file or directory|file not found|Permission denied"),
     ),

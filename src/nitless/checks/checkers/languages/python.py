@@ -74,5 +74,6 @@ TY = Checker(
         ErrorPattern("unchecked", r"^(?:invalid-syntax|syntax-error|io|panic) "),
     ),
     probe=("nitless_probe.py", "def probe(value): ...\nprobe()\n"),
+    checks_fields=True,
     hidden_definitions=r"import \*|\bsetattr\(|__dict__|\bglobals\(\)",
 )

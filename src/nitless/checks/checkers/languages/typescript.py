@@ -128,5 +128,6 @@ TSC = Checker(
     ),
     probe=("nitless_probe.ts", "export function probe(value: number) {}\nprobe();\n"),
     hidden_definitions=r"export \* from ['\"][^.]",
+    checks_fields=True,
     needs_confinement=True,
 )
