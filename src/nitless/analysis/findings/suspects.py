@@ -1,5 +1,6 @@
 """Find the uses that would be broken if their name refers to a changed definition. The model sees them all."""
 
+import re
 from collections.abc import Iterator
 from itertools import chain, islice
 
@@ -81,10 +82,12 @@ def _may_mean(code: HeadCode, symbol: ChangedSymbol, hit: Hit, *, is_far: bool) 
     answers = {resolves_to(code, symbol, hit.path, hit.line, qualifier, deep=False) for qualifier in prefixes}
     owner = symbol.definition.owner
     is_common_field = "headers" in symbol.language.traits and owner and not is_distinctive(symbol.term)
-    if not (is_far or is_common_field):
+    if True in answers or not (is_far or is_common_field):
         return answers != {False}
-    # A variable can be traced to the owner only in a file that names it.
-    return True in answers or bool(owner and None in answers and owner in code.text(hit.path))
+    # A variable can be traced to the owner only in a file that names it. With headers, the two stand together.
+    variables = "|".join(re.escape(prefix.rpartition(".")[2]) for prefix in prefixes) if is_common_field else ""
+    declares = rf"{re.escape(owner)}[\s*&]+(?:{variables})\b" if variables else re.escape(owner)
+    return bool(owner and None in answers and re.search(declares, code.text(hit.path)))
 
 
 def _is_name_gone(symbol: ChangedSymbol) -> bool:
