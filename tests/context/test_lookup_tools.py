@@ -4,6 +4,7 @@ import tempfile
 import pytest
 
 from nitless.config.settings import Settings
+from nitless.context import lookup_tools
 from nitless.context.lookup_tools import LookupTools
 from nitless.core.change import Description, Revisions
 from nitless.core.ignore import IgnoreRules
@@ -79,6 +80,12 @@ def test_no_tool_shows_an_ignored_file_or_a_secret(tools):
     assert "shop/settings.py:1" in ask(tools, "search", text="password")
     assert ask(tools, "search", text="Zk8vQ2") == ask(tools, "search", text='= "Zk[0-9]', regex=True)
     assert ask(tools, "search", text="Zk8vQ2") == "Nothing was found."
+
+
+def test_a_match_inside_a_secret_is_not_counted_among_the_lines_left_out(tools, monkeypatch):
+    monkeypatch.setattr(lookup_tools, "_MAX_HITS", 0)
+    assert "left out" in ask(tools, "search", text="password")
+    assert ask(tools, "search", text='= "Zk[0-9]', regex=True) == "Nothing was found."
 
 
 def test_a_bad_or_endless_pattern_is_an_answer_and_the_next_search_works(tools):

@@ -17,7 +17,7 @@ from nitless.config.settings import Settings
 from nitless.core.change import FileDiff
 from nitless.core.ignore import withheld
 from nitless.core.notebooks import is_notebook, readable_lines
-from nitless.core.secrets import MASK, is_secret_file
+from nitless.core.secrets import MASK, is_secret_file, redact
 from nitless.core.text import clip, count, decode
 from nitless.git.repo import Repo
 from nitless.git.search import CommitFiles, Hit
@@ -194,7 +194,7 @@ class LookupTools:
 
     def _search(self, pattern: str, mode: SearchMode, prefix: str = "") -> str:
         index = self._index(prefix)
-        hits = index.search(pattern, mode, prefix, _MAX_HITS_COUNTED)
+        hits = self._without_secret_matches(index.search(pattern, mode, prefix, _MAX_HITS_COUNTED), pattern, mode)
         shown, rest = hits[:_MAX_HITS], hits[_MAX_HITS:]
         self._load(hit.path for hit in shown)
         shown = [hit for hit in shown if self._is_visible(hit, pattern, mode)]
@@ -207,6 +207,13 @@ class LookupTools:
         if index.left_out:
             rows.append(f"The farthest {count(index.left_out, 'file')} were not searched. Name a folder.")
         return "\n".join(rows)
+
+    def _without_secret_matches(self, hits: Sequence[Hit], pattern: str, mode: SearchMode) -> list[Hit]:
+        """Such a match must not be counted either, since a count would tell whether a guess was right."""
+        masked = redact("\n".join(hit.text for hit in hits)).split("\n")
+        suspect = {hit for hit, text in zip(hits, masked, strict=False) if text != hit.text}
+        self._load(hit.path for hit in suspect)
+        return [hit for hit in hits if hit not in suspect or self._is_visible(hit, pattern, mode)]
 
     def _is_visible(self, hit: Hit, pattern: str, mode: SearchMode) -> bool:
         """A match inside a masked value is not listed, or a series of searches could spell the value out."""
