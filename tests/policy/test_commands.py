@@ -37,6 +37,18 @@ REVIEW = Command("review")
         ("Why is this a bug, @nitless?", Mention("Why is this a bug, ?")),
         ("@nitless, fix:\n```\n@nitless  x\n```", Mention("fix:\n```\n@nitless  x\n```")),
         ("@nitless", Mention("")),
+        ("@nitless pause reviews, please", Command("pause")),
+        ("!resume", Command("resume")),
+        ("@nitless resolve all", Command("resolve")),
+        ("@nitless resolve the conflicts", Mention("resolve the conflicts")),
+        ("@nitless describe this PR", Command("describe")),
+        ("@nitless help", Command("help")),
+        ("@nitless help me with this", Mention("help me with this")),
+        ("@nitless !nonsense", Command("nonsense")),
+        ("/nitless:remember `@cache` is\r\nsafe on `*args`\n\nBye", Command("remember", "`@cache` is safe on `*args`")),
+        ("@nitless please remember that ids are UUIDs.", Command("remember", "ids are UUIDs.")),
+        ("@nitless remember what I said?", Mention("remember what I said?")),
+        ("@nitless review for leaks and fix them", Mention("review for leaks and fix them")),
     ],
 )
 def test_what_people_write_to_the_bot(comment, meaning):
@@ -76,6 +88,23 @@ def test_what_is_not_said_to_the_bot(comment):
     assert parse_comment(comment, "nitless[bot]") is None
 
 
+@pytest.mark.parametrize(
+    ("comment", "is_full", "focus"),
+    [
+        ("/nitless:review full", True, ""),
+        ("@nitless review this PR in full, please", True, ""),
+        ("!review FULL", True, ""),
+        ("!review please", False, ""),
+        ("@nitless review this for security", False, "security"),
+        ("@nitless could you review the changes, focusing on full scans, please?", False, "full scans"),
+    ],
+)
+def test_a_review_can_be_full_or_have_a_focus(comment, is_full, focus):
+    command = parse_comment(comment, "nitless")
+
+    assert (command.name, command.is_full, command.focus) == ("review", is_full, focus)
+
+
 PIECES = ["@nitless", "!review", "/nitless:stop", " ", "\n", "\r", "`", "```", ">", "<code>", "</code>", "*", "[", "x"]
 
 
@@ -83,6 +112,6 @@ PIECES = ["@nitless", "!review", "/nitless:stop", " ", "\n", "\r", "`", "```", "
 def test_any_text_parses_and_none_counts_inside_a_fence_or_a_quote(text):
     said = parse_comment(text, "nitless")
 
-    assert said is None or isinstance(said, Mention) or said.name in COMMANDS or "/nitless:" in text.lower()
+    assert said is None or isinstance(said, Mention) or said.name in COMMANDS or "!" in text or "/nitless:" in text
     assert parse_comment(f"{'~' * 70}\n{text}\n{'~' * 70}", "nitless") is None
     assert parse_comment("> " + re.sub(r"\r\n?|\n", "\n> ", text), "nitless") is None

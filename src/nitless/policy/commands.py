@@ -16,8 +16,21 @@ MAX_COMMENT_CHARS = 100_000
 _POLITE = r"(?:[\s,.!?]|please\b|pls\b|thanks\b|thank you\b|again\b|now\b)*"
 _THIS_PULL = r"(?:it|(?:this|these|the|my)(?: latest)?(?: (?:pr|mr|pull request|merge request|changes?|commits?))?)"
 _COMMIT = r"\b[0-9a-f]{7,64}\b"
+_FULL = r",? (?:--)?(?:full|fully|in full|from scratch)\b"
+# "for me" is no focus, and "for bugs and fix them" is a task for the agent.
+_FOCUS = (
+    r",? (?:for|(?:with a )?focus(?:ing)? on|with an eye (?:on|for)) (?!(?:me|us)\b|.*\b(?:and|then) fix\b)"
+    r"(?P<focus>\S.*)"
+)
+_REVIEW = rf"(?: {_THIS_PULL}\b)?(?: again\b)?(?:(?P<full>{_FULL}){_POLITE}|{_FOCUS}|{_POLITE})"
 COMMANDS = {
-    "review": rf"(?: {_THIS_PULL}\b)?{_POLITE}",
+    "review": _REVIEW,
+    "pause": rf"(?: review(?:s|ing)?\b)?{_POLITE}",
+    "resume": rf"(?: review(?:s|ing)?\b)?{_POLITE}",
+    "resolve": rf"(?: all\b)?(?: (?:open )?findings\b)?{_POLITE}",
+    "describe": rf"(?: {_THIS_PULL}\b)?{_POLITE}",
+    "remember": r"(?:[\s:,].*)?(?<!\?)",
+    "help": _POLITE,
     "model": r"(?: \S+)?",
     "pr": _POLITE,
     "stop": _POLITE,
@@ -26,11 +39,13 @@ COMMANDS = {
     "accept": rf"(?: `?{_COMMIT}`?)?{_POLITE}",
     "allow": r"(?:,? @\S+)+",
 }
-NO_SUCH_COMMAND = f"There is no such command. Use one of {', '.join(f'`!{name}`' for name in COMMANDS)}, or mention me."
+NO_SUCH_COMMAND = "There is no such command. Say `/nitless:help` for a list, or mention me."
+MAX_FOCUS_CHARS = 200
 
 _PREFIXED = re.compile(r"(?:/nitless:|!)([a-z]+)(?![\w/\[-])[.!]*(.*)", re.IGNORECASE)
 _NAMESPACED = re.compile(r"/nitless:(\S{0,50})", re.IGNORECASE)
 _OPENING = re.compile(r"[\s,:]*(?:(?:please|pls|(?:can|could|would) you)[\s,]+)*(?:re-?(?=review))?([a-z]+)(.*)", re.I)
+_REMEMBERED = re.compile(r"(?:/nitless:|!|@[^@\n]{1,100}?)remember\b[\s:,]*(?:that\s)?(.*)", re.I | re.DOTALL)
 _QUOTING_TAG = re.compile(r"<(/?)(?:code|pre|kbd|samp|tt|blockquote|q)\b", re.IGNORECASE)
 _MARKDOWN = MarkdownIt("commonmark")
 
@@ -47,6 +62,19 @@ class Command(Struct, frozen=True):
         found = re.search(_COMMIT, self.argument.lower())
         return found[0] if found else ""
 
+    @property
+    def is_full(self) -> bool:
+        """Whether `review` asks to read everything again."""
+        found = re.fullmatch(_REVIEW, f" {self.argument}", re.IGNORECASE)
+        return bool(found and found["full"])
+
+    @property
+    def focus(self) -> str:
+        """What `review` asks to look for, if anything. The text is untrusted."""
+        found = re.fullmatch(_REVIEW, f" {self.argument}", re.IGNORECASE)
+        focus = (found["focus"] or "") if found else ""
+        return re.sub(r",? (?:please|pls|thanks)$", "", focus[:MAX_FOCUS_CHARS].rstrip(" .!?"), flags=re.IGNORECASE)
+
 
 class Mention(Struct, frozen=True):
     """A comment that mentions the bot and gives no command. `prompt` is its text without the mention."""
@@ -57,7 +85,7 @@ class Mention(Struct, frozen=True):
 def parse_comment(body: str, bot_login: str) -> Command | Mention | None:
     """Accepts `@bot x`, and at the start of a line `/nitless:x` and `!x`. The first command wins.
 
-    An unknown name is a command only after `/nitless:`, since `!x` may be for another bot.
+    An unknown name is a command only after `/nitless:` or a mention, since `!x` may be for another bot.
     """
     return _parse(body[:MAX_COMMENT_CHARS], bot_login)
 
@@ -72,12 +100,12 @@ def _parse(body: str, bot_login: str) -> Command | Mention | None:
     unknown = None
     for paragraph, line in _unquoted_lines(body):
         if (found := _PREFIXED.fullmatch(line)) and found[1].lower() in COMMANDS:
-            return Command(found[1].lower(), found[2].strip().strip("`"))
+            return _with_source_text(Command(found[1].lower(), found[2].strip().strip("`")), body, paragraph)
         if found := _NAMESPACED.match(line):
             unknown = Command(found[1].lower())
         if found := mention.search(line):
             if command := _after_mention(line[found.end() :]):
-                return command
+                return _with_source_text(command, body, paragraph)
             paragraphs.add(paragraph)
     if not paragraphs:
         return unknown
@@ -90,11 +118,22 @@ def _parse(body: str, bot_login: str) -> Command | Mention | None:
 def _after_mention(text: str) -> Command | None:
     if found := _PREFIXED.fullmatch(text.strip()):
         name, rest = found[1].lower(), found[2]
-        return Command(name, rest.strip().strip("`")) if name in COMMANDS else None
+        return Command(name, rest.strip().strip("`"))
     found = _OPENING.fullmatch(text)
     if not found or (name := found[1].lower()) not in COMMANDS or not re.fullmatch(COMMANDS[name], found[2], re.I):
         return None
-    return Command(name, found[2].strip().strip("`") if name in ("model", "allow", "accept") else "")
+    command = Command(name, found[2].strip().strip("`"))
+    has_argument = name in ("model", "allow", "accept") or (name == "review" and (command.is_full or command.focus))
+    return command if has_argument else Command(name)
+
+
+def _with_source_text(command: Command, body: str, paragraph: range) -> Command:
+    """`remember` takes the rest of its paragraph as it was typed, since parsing drops `@`, `*` and line breaks."""
+    if command.name != "remember":
+        return command
+    source = "\n".join(body.split("\n")[paragraph.start : paragraph.stop])
+    found = _REMEMBERED.search(source)
+    return Command(command.name, " ".join(found[1].split()) if found else command.argument)
 
 
 def _unquoted_lines(body: str) -> Iterator[tuple[range, str]]:

@@ -1,7 +1,5 @@
 """What the check shows, and the line in the status comment that says how to get past unread code."""
 
-import re
-
 from nitless.core.finding import Severity
 from nitless.core.gate import Gate, decide, left_unread
 from nitless.core.pulls import CheckOutcome
@@ -15,8 +13,8 @@ from nitless.publish.sanitise import code_span, prose
 from nitless.publish.status_comment import reason_text
 from nitless.publish.wording import cost_line, headline
 
+PAUSED = Reason("paused", "reviews are paused, so this commit was not read. Say /nitless:resume")
 PROBLEMS = {"blocked": "an open finding or a broken check", "unknown": "unread code"}
-_NOTE = re.compile(r"^\*\*Unread code\b.*", re.MULTILINE)
 
 
 def check_outcome(report: Report, checked: Checked) -> CheckOutcome:
@@ -27,7 +25,7 @@ def check_outcome(report: Report, checked: Checked) -> CheckOutcome:
         return accepted_outcome(checked)
     if checked.needs_acceptance and checked.gate == "unknown":  # A commit status shows only its title's start.
         way = "say /nitless:review, or" if report.skip_code in FILTERED else "use `ignore`, or say"
-        title = f"Unread code: {way} /nitless:accept. {title}"
+        title = title if report.skip_code == PAUSED.code else f"Unread code: {way} /nitless:accept. {title}"
     if checked.breaks_a_check:
         title = f"A check fails with this change. {title}"
     return _outcome_for_gate(report, checked.gate, clip(title, 250), details)
@@ -39,18 +37,6 @@ def accepted_outcome(checked: Checked) -> CheckOutcome:
         return CheckOutcome("success", title, unread_note(checked))
     problem = "A check fails with this change" if checked.breaks_a_check else "A finding is still open"
     return CheckOutcome("failure", f"{problem}. {title}", unread_note(checked))
-
-
-def recorded_outcome(checked: Checked, *, is_read: bool) -> CheckOutcome:
-    """The check of an earlier run, whose report is gone. `is_read` says that its review was complete."""
-    details = "See the status comment."
-    if checked.gate != "passed":
-        return CheckOutcome("failure", f"This pull request has {PROBLEMS[checked.gate]}", details)
-    if checked.needs_acceptance:
-        return accepted_outcome(checked)
-    if is_read:
-        return CheckOutcome("success", "Review complete", details)
-    return CheckOutcome("neutral", "Nothing fails the check", details, waived=checked.fail_on is not None)
 
 
 def filtered_outcome(reason: Reason) -> CheckOutcome:
@@ -81,9 +67,10 @@ def unread_note(checked: Checked) -> str:
     )
 
 
-def with_note(status: str, checked: Checked) -> str:
-    """Replaces the note on unread code. Only the first match is ours: any model text comes below it."""
-    return _NOTE.sub(lambda _: unread_note(checked), status, count=1)
+def paused_note(login: str) -> str:
+    if not login:
+        return ""
+    return f"**Reviews are paused** by {code_span(login)}. Say `/nitless:resume` to have pushes reviewed again."
 
 
 def _outcome_for_gate(report: Report, gate: Gate, title: str, details: str) -> CheckOutcome:

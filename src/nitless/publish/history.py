@@ -98,6 +98,7 @@ async def read_record(forge: Forge, ref: PullRef, markers: Markers, may_dismiss:
             entry = FindingEntry(posted, comment, thread, stored.stuck_resolved, is_answered)
             found.append(await _with_answers(entry, forge, ref, may_dismiss))
     entries, repeats = _unique(await _with_dismissals_by_id(found, all_comments, me, may_dismiss))
+    entries = tuple(_with_resolve_command(entry, state) for entry in entries)
     surplus = (*extra_statuses, *extra_write_ups, *repeats)
     return PullRecord(entries, state, status, write_up, tuple(reviews), surplus, signatures, discussion)
 
@@ -154,16 +155,24 @@ def _unique(found: Sequence[FindingEntry]) -> tuple[tuple[FindingEntry, ...], li
 async def _with_dismissals_by_id(
     entries: Sequence[FindingEntry], comments: Sequence[Comment], me: str, may_dismiss: MayDismiss
 ) -> list[FindingEntry]:
-    dismissed: dict[str, str] = {}
+    dismissed: dict[str, Comment] = {}
     for comment in filter(is_from_a_person, comments):
         if (ids := dismissed_ids(comment.body, me)) and await may_dismiss(comment.author.login):
-            dismissed |= dict.fromkeys(ids, comment.body)
+            dismissed |= dict.fromkeys(ids, comment)
     return [
-        _dismissed(replace(entry, posted=replace(entry.posted, shown=True)), dismissed[entry.fingerprint])
-        if entry.fingerprint in dismissed and entry.posted.state == "open"
+        _dismissed(replace(entry, posted=replace(entry.posted, shown=True)), found.author.login, found.body)
+        if (found := dismissed.get(entry.fingerprint)) and entry.posted.state == "open"
         else entry
         for entry in entries
     ]
+
+
+def _with_resolve_command(entry: FindingEntry, state: StatusState) -> FindingEntry:
+    """A thread that we resolved for `/nitless:resolve` counts as resolved by whoever said that."""
+    login = state.resolved.get(entry.fingerprint)
+    if not login or not (entry.posted.state == "open" or entry.posted.only_resolved):
+        return entry
+    return _dismissed(entry, login, "", only_resolved=True)
 
 
 async def _with_answers(entry: FindingEntry, forge: Forge, ref: PullRef, may_dismiss: MayDismiss) -> FindingEntry:
@@ -181,9 +190,9 @@ async def _with_answers(entry: FindingEntry, forge: Forge, ref: PullRef, may_dis
         objectors = await forge.dislikers(ref, entry.comment)
     for user in objectors:
         if await counts(user):
-            return _dismissed(entry, _replies_by(user, thread))
-    if thread and not entry.stuck_resolved and await counts(thread.resolved_by):
-        return _dismissed(entry, _replies_by(thread.resolved_by, thread), only_resolved=True)
+            return _dismissed(entry, user.login, _replies_by(user, thread))
+    if thread and (resolver := thread.resolved_by) and not entry.stuck_resolved and await counts(resolver):
+        return _dismissed(entry, resolver.login, _replies_by(resolver, thread), only_resolved=True)
     return entry
 
 
@@ -192,7 +201,9 @@ def _replies_by(user: User | None, thread: Thread | None) -> str:
     return " ".join(reply.body for reply in replies if user and reply.author.login == user.login)
 
 
-def _dismissed(entry: FindingEntry, why: str, *, only_resolved: bool = False) -> FindingEntry:
+def _dismissed(entry: FindingEntry, login: str, why: str, *, only_resolved: bool = False) -> FindingEntry:
     why = clip(squeeze(why), _MAX_REASON_CHARS)
-    posted = replace(entry.posted, state="dismissed", only_resolved=only_resolved, why_dismissed=why)
+    posted = replace(
+        entry.posted, state="dismissed", only_resolved=only_resolved, why_dismissed=why, dismissed_by=login
+    )
     return replace(entry, posted=posted)

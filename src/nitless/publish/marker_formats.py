@@ -10,11 +10,13 @@ from nitless.core.finding import CodeLocation, Confidence, Finding, FindingSourc
 from nitless.core.gate import Gate
 from nitless.core.history import ReviewedPatch
 from nitless.core.pulls import Pull
+from nitless.core.report import CheckResult, Report, Status, Usage
 from nitless.core.text import clip
 
 _QUOTE_CHARS = 1500
 _SCENARIO_CHARS = 400
 _RECENT_RUNS = 20
+_NOTICES, _NOTICE_CHARS = 8, 400
 
 
 class StoredFinding(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -86,6 +88,38 @@ class Checked(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return replace(self, accepted_by=login, gate="passed" if self.gate == "unknown" else self.gate)
 
 
+class LastRun(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """As much of the last run's report and settings as it takes to show its result again, with no model."""
+
+    run: str
+    status: Status
+    reason: str = ""
+    summary: str = ""  # Only if `reviewed` does not hold it.
+    notices: tuple[str, ...] = ()
+    checks: tuple[CheckResult, ...] = ()
+    usage: Usage = Usage()
+    model: str | None = None
+    unsure: bool = False
+    may_approve: bool = False
+    posts_verdict: bool = False
+    block_on: Severity = "high"
+    inline_severity: Severity = "medium"
+
+    @classmethod
+    def of(cls, run: str, report: Report) -> "LastRun":
+        return cls(
+            run=run,
+            status=report.status,
+            reason=clip(str(report.reason or ""), 1500),
+            summary="" if report.patch else report.summary,
+            notices=tuple(clip(notice, _NOTICE_CHARS) for notice in report.notices[:_NOTICES]),
+            checks=tuple(CheckResult(clip(check.command, 200), check.base, check.head) for check in report.checks),
+            usage=replace(report.usage, attempts=()),
+            model=report.model,
+            unsure=report.unsure,
+        )
+
+
 class StatusState(Struct, frozen=True, omit_defaults=True):
     """The status comment's marker. `kept` holds the findings that have no comment of their own."""
 
@@ -96,6 +130,9 @@ class StatusState(Struct, frozen=True, omit_defaults=True):
     kept: tuple[StoredFinding, ...] = ()
     recent: tuple[RunSpend, ...] = ()  # Already counted in the totals.
     checked: Checked | None = None
+    last: LastRun | None = None
+    paused_by: str = ""
+    resolved: dict[str, str] = {}  # Who said `/nitless:resolve`, by the fingerprint of each finding that it closed.
 
     def plus(self, spends: Iterable[RunSpend]) -> "StatusState":
         """Adds to the totals. A run counts once, even if it is delivered twice or a concurrent run adds it too."""

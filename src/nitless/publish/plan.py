@@ -5,6 +5,7 @@ import secrets
 import time
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from nitless.core.finding import Finding, Severity, by_severity, rank
 from nitless.core.gate import decide_check, left_unread
@@ -12,7 +13,7 @@ from nitless.core.pulls import PostedReview, Pull
 from nitless.core.report import Report, Verdict
 from nitless.publish.anchors import Placement
 from nitless.publish.history import FindingEntry, PullRecord
-from nitless.publish.marker_formats import Checked, RunSpend, StoredFinding
+from nitless.publish.marker_formats import Checked, LastRun, RunSpend, StoredFinding
 
 MAX_INLINE = 60
 MAX_STANDALONE = 10
@@ -46,6 +47,17 @@ class ReviewOutcome(Struct, frozen=True, kw_only=True):
     fail_on: Severity | None = None
     run: str = field(default_factory=new_run_id)
     inline_severity: Severity = "medium"
+    may_approve: bool = False  # If no finding stood in the way.
+
+    @property
+    def last_run(self) -> LastRun:
+        return replace(
+            LastRun.of(self.run, self.report),
+            may_approve=self.may_approve,
+            posts_verdict=self.posts_verdict,
+            block_on=self.block_on,
+            inline_severity=self.inline_severity,
+        )
 
     @property
     def thresholds(self) -> Thresholds:

@@ -14,7 +14,7 @@ from nitless.core.pulls import DraftComment, DraftReview, Pull
 from nitless.core.report import Verdict
 from nitless.forges.protocols import Forge
 from nitless.publish import writes
-from nitless.publish.check import unread_note
+from nitless.publish.check import PAUSED, paused_note, unread_note
 from nitless.publish.comments import (
     STUCK_BANNER,
     finding_comment,
@@ -24,7 +24,7 @@ from nitless.publish.comments import (
     write_up_text,
 )
 from nitless.publish.history import FindingEntry, PullRecord, has_new_markers
-from nitless.publish.markdown import MarkdownStyle
+from nitless.publish.markdown import MarkdownStyle, blocks
 from nitless.publish.marker_formats import RunSpend, StatusState, StoredFinding
 from nitless.publish.markers import MarkerKind, Markers, signature, visible_text
 from nitless.publish.plan import MAX_STANDALONE, ReviewOutcome, WritePlan, plan_writes, review_id
@@ -33,6 +33,7 @@ from nitless.publish.status_comment import status_text
 log = logging.getLogger(__name__)
 
 _MAX_REFUSALS = 20  # Enough to single out three bad anchors among the most that a run posts.
+_FORGOTTEN = "it had more findings than the status comment can store"
 _NOT_DISMISSED = "Our earlier verdict no longer holds, but the token may not dismiss it. Please dismiss it by hand."
 
 
@@ -81,6 +82,20 @@ class Publisher:
         already_shown = {entry.fingerprint for entry in self._record.entries if entry.posted.shown}
         new = [f for f in self._report.findings if not f.is_whole_check and f.fingerprint not in already_shown]
         return PublishResult(len(new), self._review_url)
+
+    async def refresh(self) -> None:
+        """Shows an earlier run's outcome again: the verdict if it has changed, and the status comment."""
+        plan = plan_writes(self._outcome, self._record)
+        if plan.verdict:
+            await self._post_review(plan)
+        await self._update_earlier(plan)
+        await self._put_status()
+
+    async def resolve_threads(self) -> None:
+        """Resolves the threads of the findings that `/nitless:resolve` closed, where the forge can."""
+        for entry in self._record.entries:
+            if entry.fingerprint in self._record.state.resolved:
+                await self._set_resolved(entry, resolved=True)
 
     async def concurrent_run_posted(self) -> bool:
         """Whether another run posted while we did. Of two such runs, the one that asks last always sees the other."""
@@ -189,12 +204,18 @@ class Publisher:
         findings, limit = self._all_findings(), self._forge.capabilities.max_body
         state = self._outcome.record.state.plus([*await self._recent_spends(), self._outcome.spend])
         state = replace(state, reviewed=self._reviewed(), kept=self._without_comment(findings), checked=self.checked)
-        while len(marker := self._marked("status", state)) > limit // 3:
+        now, status = self._record.state, self._record.status
+        closed = {posted.finding.fingerprint for posted in findings if posted.state == "dismissed"}
+        resolved = {name: login for name, login in now.resolved.items() if name in closed}
+        state = replace(state, last=self._outcome.last_run, paused_by=now.paused_by, resolved=resolved)
+        while len(marker := self._marked("status", state)) > limit // 3 and state.kept:
             state = self._with_fewer_kept(state)
         room = limit - len(marker) - 2
-        note, thresholds = unread_note(self.checked), self._outcome.thresholds
-        text = status_text(self._report, findings, state, self._style, room, note, thresholds)
-        await writes.put_comment(self._forge, self._pull.ref, self._record.status, f"{marker}\n\n{text}")
+        unread = "" if self._report.skip_code == PAUSED.code else unread_note(self.checked)
+        note, earlier = blocks(paused_note(state.paused_by), unread), status.body if status else ""
+        earlier = earlier if self._report.base is None else ""  # A run that read the change has its own details.
+        text = status_text(self._report, findings, state, self._style, room, note, self._outcome.thresholds, earlier)
+        await writes.put_comment(self._forge, self._pull.ref, status, f"{marker}\n\n{text}")
 
     async def _recent_spends(self) -> list[RunSpend]:
         """Posting takes a while, in which another run may have added its cost to the status comment."""
@@ -227,7 +248,9 @@ class Publisher:
         """Drops stored findings to fit the marker. If an open one goes, the next review is a full one."""
         cut = len(state.kept) * 3 // 4
         forgets_open = any(not each.fixed for each in state.kept[cut:])
-        return replace(state, kept=state.kept[:cut], reviewed=None if forgets_open else state.reviewed)
+        if forgets_open and state.last:  # Dismissing the stored ones must not pass the check.
+            state = replace(state, reviewed=None, last=replace(state.last, status="partial", reason=_FORGOTTEN))
+        return replace(state, kept=state.kept[:cut])
 
     def _all_findings(self) -> list[PostedFinding]:
         report = self._report

@@ -24,18 +24,12 @@ from nitless.policy.access import RepoAccess
 from nitless.policy.triggers import same_commit
 from nitless.publish import writes
 from nitless.publish.anchors import place
-from nitless.publish.check import (
-    accepted_outcome,
-    check_outcome,
-    filtered_outcome,
-    recorded_outcome,
-    stopped_outcome,
-    with_note,
-)
+from nitless.publish.check import PAUSED, check_outcome, filtered_outcome, stopped_outcome
 from nitless.publish.concurrent_runs import ConcurrentPublisher, merge_concurrent_run
 from nitless.publish.history import PullRecord, has_new_markers, read_record
 from nitless.publish.intent import Discussion, IntentReader
-from nitless.publish.marker_formats import Checked
+from nitless.publish.last_run import last_outcome
+from nitless.publish.marker_formats import Checked, StatusState
 from nitless.publish.markers import Markers, visible_text
 from nitless.publish.plan import ReviewOutcome, new_run_id
 from nitless.publish.publisher import Publisher, PublishResult
@@ -46,7 +40,7 @@ from nitless.review.pipeline import limit_budget, review_change, runs_code
 from nitless.review.repo_settings import BrokenSettings
 from nitless.review.runtime import Runtime
 from nitless.review.target import read_target
-from nitless.review.verdict import verdict
+from nitless.review.verdict import verdict, with_verdict
 
 log = logging.getLogger(__name__)
 
@@ -137,10 +131,11 @@ class PullReview:
                 report=replace(report, verdict=verdict(report, self._operator, may_approve=False)), record=record
             )
         settings, author = review.settings, self.pull.author.login
+        may_approve = settings.auto_approve and author.lower() != (await self.forge.me()).login.lower()
         review = replace(
             await self.with_intent(review, discussion),
             spent=record.state.charged,
-            may_approve=settings.auto_approve and author.lower() != (await self.forge.me()).login.lower(),
+            may_approve=may_approve and not record.history.has_dismissed(author, settings.block_on),
         )
         report = await review_change(review, self._runtime, limit_budget(budget or Budget(0), review))
         placements = {
@@ -154,16 +149,19 @@ class PullReview:
             block_on=settings.block_on,
             fail_on=settings.fail_on,
             inline_severity=settings.inline_severity,
+            may_approve=may_approve
+            and not settings.wants_no_model
+            and (self._runtime.run_checks or not settings.checks),
         )
 
     async def deliver(self, outcome: ReviewOutcome, check: str | None, *, resumed: bool = False) -> PublishResult:
         """Pass `resumed` if an earlier try may have posted some of this outcome."""
         return (await self._deliver(outcome, check, resumed=resumed))[1]
 
-    async def announce(self, reason: Reason, check: str | None) -> Gate:
+    async def announce(self, reason: Reason, check: str | None, record: PullRecord | None = None) -> Gate:
         """Say in the status comment why there is no review for now, and close `check`."""
         await self._read_settings()
-        record, fail_on = await self.record(), self._fail_on
+        record, fail_on = record or await self.record(), self._fail_on
         report = record.history.standing("skipped", reason)
         if self._settings_error:  # Nobody can accept this, since it is not known what fails the check.
             report, fail_on = record.history.standing("failed", Reason.plain(self._settings_error)), None
@@ -183,13 +181,48 @@ class PullReview:
         await self.close_shared_check(await self.open_check(), filtered_outcome(reason), None)
         return "passed"
 
-    async def refresh_check(self) -> None:
-        """Sets the check again from the last run on this head, if there was one."""
-        state = (await self.record()).state
-        if (checked := state.checked) and checked.covers(self.pull):
-            is_read = bool(state.reviewed and same_commit(state.reviewed.head, self.pull.head))
-            outcome = recorded_outcome(checked, is_read=is_read)
-            await self.close_shared_check(await self.open_check(), outcome, checked.fail_on)
+    async def refresh(self, record: PullRecord | None = None) -> Gate | None:
+        """Updates the check, the verdict and the status comment from the findings as they stand now, with no model.
+
+        Pass a `record` with a changed `state` to store that too. Returns None, and writes nothing, if no run has
+        reported on this head.
+        """
+        record = record or await self.record()
+        checked = record.state.checked
+        if not (checked and checked.covers(self.pull)):
+            return None
+        outcome = last_outcome(record, checked, self.pull.author.login)
+        if outcome.posts_verdict and outcome.report.verdict == "approve":
+            outcome = replace(outcome, report=await self._confirm_approval(outcome.report))
+        publisher = self._publisher(outcome, record)
+        await publisher.refresh()
+        shown = check_outcome(outcome.report, publisher.checked)
+        await self.close_shared_check(await self.open_check(), shown, outcome.fail_on)
+        return publisher.checked.gate
+
+    async def set_paused(self, login: str) -> None:
+        """Pauses automatic reviews in this person's name. An empty `login` resumes them."""
+        record = await self.record()
+        record = replace(record, state=replace(record.state, paused_by=login))
+        if await self.refresh(record) is not None:
+            return
+        if login:
+            await self.announce(PAUSED, await self.open_check(), record)
+        else:
+            await self._store_state(record, record.state)
+
+    async def resolve(self, login: str) -> int:
+        """Closes every open finding in this person's name, and returns how many there were."""
+        record = await self.record()
+        names = [each.fingerprint for each in record.entries if each.posted.state == "open" and each.posted.trusted]
+        if names:
+            resolved = record.state.resolved | dict.fromkeys(names, login)
+            await self._store_state(record, replace(record.state, resolved=resolved))
+            record = await self.record()
+            outcome = ReviewOutcome(report=Report(status="skipped"), record=record)
+            await self._publisher(outcome, record).resolve_threads()
+        await self.refresh(record)
+        return len(names)
 
     async def accept(self, login: str, commit: str, asked_at: float) -> str | None:
         """Pass the check despite this head's unread code, as `login` asks. Returns the reason if that is refused."""
@@ -197,13 +230,11 @@ class PullReview:
         checked = record.state.checked
         if not (record.status and checked and checked.covers(self.pull)):
             return "The latest commit has no review yet. Wait for it, or say `/nitless:review`."
+        if record.state.last and Reason.parse(record.state.last.reason) == PAUSED:
+            return "Reviews are paused. Say `/nitless:resume`, or `/nitless:review` for this commit alone."
         if why := _why_not_acceptable(checked, commit, asked_at):
             return why
-        checked = checked.accept(login)
-        text = with_note(visible_text(record.status.body), checked)
-        body = self.markers.write("status", replace(record.state, checked=checked), text)
-        await writes.put_comment(self.forge, self.pull.ref, record.status, body)
-        await self.close_shared_check(await self.open_check(), accepted_outcome(checked), checked.fail_on)
+        await self.refresh(replace(record, state=replace(record.state, checked=checked.accept(login))))
         return None
 
     async def record_spend(self, usage: Usage, run: str) -> None:
@@ -232,6 +263,21 @@ class PullReview:
         finally:
             with suppress(ForgeError):  # Do not hide the first error.
                 await self.close_shared_check(check, stopped, self._fail_on)
+
+    async def _store_state(self, record: PullRecord, state: StatusState) -> None:
+        """Leaves the status comment's text as it is."""
+        if record.status:
+            body = self.markers.write("status", state, visible_text(record.status.body))
+            await writes.put_comment(self.forge, self.pull.ref, record.status, body)
+
+    async def _confirm_approval(self, report: Report) -> Report:
+        """An approval also depends on today's settings and on merge conflicts, so the commits are fetched."""
+        try:
+            review = await self.fetch(ReviewHistory())
+        except (GitError, BrokenSettings):
+            return replace(report, verdict="comment")
+        report = await with_verdict(report, review, may_approve=True)
+        return replace(report, notices=tuple(dict.fromkeys(report.notices)))
 
     async def _read_settings(self) -> None:
         if self._has_settings or self._settings_error:

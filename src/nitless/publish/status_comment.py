@@ -29,8 +29,12 @@ def status_text(
     room: int,
     note: str = "",
     thresholds: Thresholds = _DEFAULT_THRESHOLDS,
+    earlier_text: str = "",
 ) -> str:
-    """`findings` is every finding on the pull request, after this run. The text is never longer than `room`."""
+    """`findings` is every finding on the pull request, after this run. The text is never longer than `room`.
+
+    If `earlier_text` is this same run's, its details are kept, since a rebuilt report lacks them.
+    """
     states = Counter(posted.state for posted in findings)
     states["open"] += sum(finding.is_whole_check for finding in report.findings)  # These get no comment.
     totals = f"**{states['open']} open**, {states['fixed']} fixed, {states['dismissed']} dismissed"
@@ -39,7 +43,9 @@ def status_text(
     opening = blocks(_opening(report, note), figures)
     left = room - len(opening) - _FRAME_CHARS
     listed = _open_findings(findings, status, style, left // 2, thresholds)
-    text = blocks(opening, listed, _closing(report, style, left // 2))
+    divider = f"[nitless]: #{status.last.run}" if status.last else ""  # Hidden, and no quoted text can guess it.
+    details = earlier_text.partition(divider)[2].strip() if divider else ""
+    text = blocks(opening, listed, divider, details or _closing(report, style, left // 2))
     if len(text) <= room:
         return text
     byline = style.byline(author(report))

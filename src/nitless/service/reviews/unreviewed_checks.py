@@ -47,7 +47,7 @@ class ShowSkip(Job, frozen=True, kw_only=True, tag="show_skip"):
 
 
 class RefreshCheck(Job, frozen=True, kw_only=True, tag="refresh_check"):
-    """Shows a pull request's own result again, after another one with its head has closed."""
+    """Shows a pull request's result again: after a dismissal, or when another one with its head has closed."""
 
     queue: ClassVar[str] = ReviewJob.queue
     ref: PullRef
@@ -58,7 +58,8 @@ class RefreshCheck(Job, frozen=True, kw_only=True, tag="refresh_check"):
         # A review that is under way, failed or was cancelled has set the check, but not the status comment.
         is_unsettled = last and same_commit(last.head, pull.head) and last.state not in DONE
         if pull.is_open and not is_unsettled:
-            await _pull_review(service, await service.repo_config(self.ref.repo), pull).refresh_check()
+            async with _using_cache(service, self.ref.repo):
+                await _pull_review(service, await service.repo_config(self.ref.repo), pull).refresh()
 
 
 async def on_pull_closed(service: Service, stored: StoredEvent, repo_config: RepoConfig) -> Decision | None:

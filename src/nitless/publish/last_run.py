@@ -1,0 +1,52 @@
+"""Rebuild the last run's outcome from the status comment's marker and the findings as they stand now. No I/O."""
+
+from msgspec.structs import replace
+
+from nitless.config.settings import Settings
+from nitless.core.reason import Reason
+from nitless.core.report import CheckResult, Status
+from nitless.publish.history import PullRecord
+from nitless.publish.marker_formats import Checked, LastRun, StatusState
+from nitless.publish.plan import ReviewOutcome, new_run_id
+from nitless.review.verdict import check_finding, verdict
+
+
+def last_outcome(record: PullRecord, checked: Checked, author: str) -> ReviewOutcome:
+    """The author's own dismissal of a blocking finding lifts the block, but earns no approval."""
+    state = record.state
+    last = state.last or _from_older_marker(state, checked)
+    is_read = state.reviewed and state.reviewed.head == checked.head and last.status == "complete"
+    report = replace(
+        record.history.standing(last.status, Reason.parse(last.reason)),
+        head=checked.head,
+        summary=last.summary or (state.reviewed.summary if state.reviewed and is_read else ""),
+        findings=tuple(check_finding(check) for check in last.checks if check.is_broken),
+        notices=last.notices,
+        checks=last.checks,
+        usage=last.usage,
+        model=last.model,
+        unsure=last.unsure,
+    )
+    settings = Settings(block_on=last.block_on, auto_approve=last.may_approve)
+    may_approve = not record.history.has_dismissed(author, last.block_on)
+    decided = verdict(report, settings, may_approve=may_approve)
+    return ReviewOutcome(
+        report=replace(report, reason=report.reason if last.reason else None, verdict=decided),
+        record=record,
+        posts_verdict=last.posts_verdict,
+        block_on=last.block_on,
+        fail_on=checked.fail_on,
+        run=last.run,
+        inline_severity=last.inline_severity,
+        may_approve=last.may_approve,
+    )
+
+
+def _from_older_marker(state: StatusState, checked: Checked) -> LastRun:
+    """An earlier release stored only the state of the check."""
+    is_read = checked.fail_on or (state.reviewed and state.reviewed.head == checked.head)
+    status: Status = "complete" if is_read and not checked.needs_acceptance else "partial"
+    if checked.gate == "unknown" and not checked.fail_on:
+        status = "failed"
+    checks = (CheckResult("a check", "pass", "fail"),) if checked.breaks_a_check else ()
+    return LastRun(run=new_run_id(), status=status, checks=checks)
