@@ -166,7 +166,7 @@ def test_go_needs_no_dependency_or_toolchain_that_the_module_names(check):
     files = {
         "go.mod": "module example.invalid/shop\n\ngo 1.99\n\nrequire example.invalid/absent v1.0.0\n",
         "lib/lib.go": "package lib\n\ntype Cart struct{}\n\nfunc (c Cart) Add(n int) {}\n",
-        "app/app.go": use + "func Run(carts []lib.Cart) {\n\tabsent.Start()\n\tcarts[0].Add(1)\n}\n",
+        "app/app.go": use + "func Run(carts []lib.Cart) {\n\tabsent.Start()\n\tcarts[0].Add(\n1,\n)\n}\n",
     }
     results = check(files, {"lib/lib.go": ("n int", "n, m int")}, needs="gopls")
     assert (found(results), results.gaps) == (

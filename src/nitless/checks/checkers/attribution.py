@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from ast_grep_py import SgNode
+from msgspec.structs import replace
 
 from nitless.analysis.languages.table import family_of
 from nitless.analysis.syntax.outline import ParsedFile, parse
@@ -44,6 +45,13 @@ class Attribution:
                 groups.setdefault(cause, []).append(error)
         certain = {cause: self._certain(cause, errors) for cause, errors in groups.items()}
         return {cause: errors for cause, errors in certain.items() if errors}
+
+    def at_call(self, cause: Cause, error: Diagnostic) -> Diagnostic:
+        """An error about a call's arguments, moved to the line where they open. Some checkers report the last."""
+        for node in reversed(list(self._nodes_at(error))) if self._checker.classify(error)[0] == "call" else ():
+            if (arguments := node.field("arguments")) and _callee(node, arguments) == cause.symbol.term:
+                return replace(error, line=arguments.range().start.line + 1)
+        return error
 
     def _cause_of(self, error: Diagnostic) -> Cause | None:
         kind, qualified = self._checker.classify(error)
@@ -118,14 +126,18 @@ class Attribution:
                 if not _starts_at(node, error):
                     break
             elif arguments := node.field("arguments"):
-                callee = _TYPE_ARGUMENTS.sub("", node.text().removesuffix(arguments.text()).rstrip())
-                names.update(_WORD.findall(callee)[-1:])
+                names.add(_callee(node, arguments))
                 if _holds(arguments, error):
                     break
         if "super" in names and self._last_parsed:
             names.update(base for found in self._last_parsed.definitions([error.line]) for base in found.bases)
         aliases = re.findall(r"\b(\w+) as (\w+)", self._texts.get(error.path, ""))
         return names | {name for name, alias in aliases if alias in names}
+
+
+def _callee(call: SgNode, arguments: SgNode) -> str:
+    callee = _TYPE_ARGUMENTS.sub("", call.text().removesuffix(arguments.text()).rstrip()[-300:])
+    return "".join(_WORD.findall(callee)[-1:])
 
 
 def _is_out_of_reach(cause: Cause) -> bool:
@@ -137,7 +149,7 @@ def _alters(cause: Cause, names: set[str], owners: Sequence[str]) -> bool:
     symbol, definition = cause.symbol, cause.symbol.definition
     if definition.is_constructor:
         return definition.owner in names or (definition.name in names and definition.owner in owners)
-    if definition.kind == "value" and definition.owner in names:
+    if definition.kind == "value" and definition.owner and definition.owner in names:
         return True
     return definition.name in names and (not symbol.is_gone or cause.moved is not None)
 

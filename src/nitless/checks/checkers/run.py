@@ -92,7 +92,10 @@ class _Run(Struct):
         findings = self.results.findings
         paths = {*(error.path for error in errors), *(cause.symbol.origin for cause in causes)}
         texts = self.repo.read(self.change.revisions.head, paths) if errors else {}
-        for cause, group in Attribution(checker, self.change, causes, errors, texts).by_cause().items():
+        attribution = Attribution(checker, self.change, causes, errors, texts)
+        explained = attribution.by_cause()
+        for cause, own_errors in explained.items():
+            group = [attribution.at_call(cause, error) for error in own_errors]
             # A C function changes in its header and in its source, and tracing may have blamed the other.
             places = {(error.path, error.line) for error in group}
             overlapping = (each for each in findings if f"`{cause.name}`" in each.title and places & places_of(each))
@@ -101,7 +104,8 @@ class _Run(Struct):
                 findings[findings.index(known)] = finding_for(checker, cause, group, texts, known)
             elif group := [error for error in group if not self._is_reported(error)]:
                 findings.append(finding_for(checker, cause, group, texts, None))
-        self.results.evidence += (error for error in errors if not self._is_reported(error))
+        certain = {error for group in explained.values() for error in group}
+        self.results.evidence += (error for error in errors if not (error in certain or self._is_reported(error)))
 
     def _is_reported(self, error: Diagnostic) -> bool:
         structural = (finding for finding in self.results.findings if finding.source == "structure")
