@@ -116,6 +116,13 @@ def test_python_reports_each_cause_once_and_leaves_working_code(check):
     assert not results.gaps
 
 
+def test_a_field_that_is_now_assigned_from_outside_is_not_gone(check):
+    before = "class Page:\n    def __init__(self):\n        self.body = 1\n\n    def show(self):\n        self.body\n"
+    after = before.replace("self.body = 1", "pass") + "\ndef make(page):\n    page.body = 1\n"
+    results = check({"page.py": before}, {"page.py": after})
+    assert (results.findings, [error.line for error in results.evidence]) == ([], [6])
+
+
 def test_ty_takes_no_configuration_link_or_ignored_file_from_the_change(check, work, tmp_path):
     (outside := tmp_path / "outside").mkdir()
     (outside / "private.py").write_text("value = 'canary'\n")

@@ -34,7 +34,9 @@ class Attribution:
         texts: Mapping[str, str],
     ) -> None:
         self._checker, self._causes, self._errors, self._texts = checker, causes, errors, texts
-        self._added = {(file.path, line.new) for file in change.files for line in file.changed_lines() if line.new}
+        self._added = {
+            (file.path, line.new): line.text for file in change.files for line in file.changed_lines() if line.new
+        }
         self._has_unread_source = any(family_of(file.path) == checker.family for file in change.left_out)
         self._last_parsed: ParsedFile | None = None
 
@@ -103,6 +105,9 @@ class Attribution:
         symbol, hidden = cause.symbol, self._checker.hidden_definitions
         if hidden and re.search(hidden, self._texts.get(symbol.origin, "")):
             return True
+        if symbol.language.dynamic and symbol.definition.owner:  # Any code can assign it, as in `other.name = 1`.
+            assignment = re.compile(rf"\.{re.escape(symbol.term)}\s*=(?!=)")
+            return any(map(assignment.search, self._added.values()))
         if symbol.language.scope == "module":
             return False
         # Without imports, it may have moved to a file that is unread, or that only some builds include.

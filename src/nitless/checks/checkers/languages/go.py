@@ -23,7 +23,7 @@ def _command(job: Job) -> Command:
         (telemetry / "mode").write_text("off")
     env = {"GOPROXY": "off", "GOSUMDB": "off", "GOTOOLCHAIN": "local", "GOWORK": "off", "GOENV": "off"}
     env |= {"GOFLAGS": "-mod=mod -buildvcs=false", "CGO_ENABLED": "0", "GOPACKAGESDRIVER": "off"}
-    env |= {"GOCACHE": str(job.cache / "build"), "GOPLSCACHE": str(job.cache / "gopls")}
+    env |= {"GOMEMLIMIT": "1200MiB", "GOCACHE": str(job.cache / "build"), "GOPLSCACHE": str(job.cache / "gopls")}
     return Command([str(job.program), "check", *(f"./{path}" for path in job.files)], env)
 
 
@@ -38,7 +38,7 @@ GOPLS = Checker(
     project_files=("go.mod",),
     max_files=40,
     command=_command,
-    parse=line_parser(r"^(?P<path>/.+?):(?P<line>\d+):(?P<column>\d+)(?:-[\d:]+)?: (?P<message>.*)"),
+    parse=line_parser(r"^(?P<path>/.+?):(?P<line>\d+)(?::(?P<column>\d+))?(?:-[\d:]+)?: (?P<message>.*)"),
     errors=(
         ErrorPattern("missing", r"^ undefined: (?P<name>[\w.]+)"),
         ErrorPattern("missing", r"has no field or method (?P<name>\w+)"),
