@@ -24,7 +24,8 @@ _MORE_RULES = {
     "stripe-webhook-secret": re.compile(r"whsec_[A-Za-z0-9]{32}"),
 }
 _LONG_WORD = re.compile(r"[A-Za-z0-9+/_-]{20,1000}")
-_CHECKSUM = re.compile(r"\b(?:[0-9a-f]{64}|[0-9a-f]{40}|[0-9a-f]{1,16})\b")
+# 32 digits followed by `-us` are a Mailchimp key.
+_CHECKSUM = re.compile(r"\b(?:[0-9a-f]{64}|[0-9a-f]{40}|[0-9a-f]{32}(?!-us)|[0-9a-f]{1,16})\b")
 _UNLIKE_A_NAME = re.compile(r"[A-Za-z](?=\d)|\d(?=[A-Za-z])|[a-z](?=[A-Z](?![a-z]{2}))")
 _CAPITALS = re.compile(r"[A-Z0-9]{20}")
 _REST_OF_TOKEN = re.compile(r"(?:[\w-]++|\.(?=[\w-]))*+", re.ASCII)
