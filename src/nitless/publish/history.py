@@ -72,16 +72,19 @@ def precedence(entry: FindingEntry) -> tuple[bool, bool, bool, int]:
     return not entry.posted.trusted, False, not entry.comment.inline, int(entry.comment.id)
 
 
-async def read_record(forge: Forge, ref: PullRef, markers: Markers, may_dismiss: MayDismiss) -> PullRecord:
+async def read_record(
+    forge: Forge, ref: PullRef, markers: Markers, may_dismiss: MayDismiss, bot: User | None = None
+) -> PullRecord:
+    """`bot` is the account that posted the reviews, if that is not the token's own."""
     all_comments, all_reviews = await asyncio.gather(forge.comments(ref), forge.reviews(ref))
     signatures = tuple(_signatures(all_comments, all_reviews))
     discussion = Discussion.of(all_comments, all_reviews)
     if not signatures:
         return PullRecord(discussion=discussion)
-    me = (await forge.me()).login.lower()
+    me = (bot or await forge.me()).login.lower()
     comments = [comment for comment in all_comments if comment.author.login.lower() == me]
     reviews = [review for review in all_reviews if review.author.login.lower() == me and has_marker(review.body)]
-    threads = await forge.threads(ref, all_reviews) if reviews else []
+    threads = await forge.threads(ref, all_reviews, by=bot) if reviews else []
     status, states, extra_statuses = _read_single(markers, "status", StatusState, comments)
     write_up, _, extra_write_ups = _read_single(markers, "write-up", str, comments)
     state = _with_unverified_spend(_merged(states), markers, comments)

@@ -7,6 +7,7 @@ from nitless.core.finding import Finding, by_severity, importance
 from nitless.core.history import PostedFinding
 from nitless.core.report import Report
 from nitless.core.text import clip, count
+from nitless.publish.agent_text import agent_block
 from nitless.publish.comments import author, checks_text, finding_text
 from nitless.publish.impact import impact_text
 from nitless.publish.markdown import MarkdownStyle, blocks, rows_that_fit
@@ -45,7 +46,8 @@ def status_text(
     listed = _open_findings(findings, status, style, left // 2, thresholds)
     divider = f"[nitless]: #{status.last.run}" if status.last else ""  # Hidden, and no quoted text can guess it.
     details = earlier_text.partition(divider)[2].strip() if divider else ""
-    text = blocks(opening, listed, divider, details or _closing(report, style, left // 2))
+    closing = details or _closing(report, style, left // 2)
+    text = blocks(opening, listed, agent_block(findings, style, left - len(listed) - len(closing)), divider, closing)
     if len(text) <= room:
         return text
     byline = style.byline(author(report))
