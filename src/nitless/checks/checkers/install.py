@@ -107,8 +107,14 @@ def _download(archive: Archive, file: IO[bytes]) -> None:
 def _unpack(archive: Archive, file: IO[bytes], target: Path) -> None:
     if not archive.url.endswith(".conda"):
         with tarfile.open(fileobj=file) as tar:
-            return tar.extractall(target, filter="data")
+            return _extract(tar, target)
     with zipfile.ZipFile(file) as package:
         name = next(name for name in package.namelist() if name.startswith("pkg-"))
         with zstd.open(package.open(name)) as stream, tarfile.open(fileobj=stream, mode="r|") as tar:
-            return tar.extractall(target, filter="data")
+            return _extract(tar, target)
+
+
+def _extract(tar: tarfile.TarFile, target: Path) -> None:
+    # Python before 3.11.4 has no filters. There, the checksum alone vouches for the archive.
+    tar.extraction_filter = getattr(tarfile, "data_filter", None)
+    tar.extractall(target)
