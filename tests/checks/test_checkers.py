@@ -196,6 +196,19 @@ def test_a_compiler_passes_absent_headers_and_cannot_read_outside(check, tmp_pat
     assert [gap.rpartition(" ")[2] for gap in results.gaps] == [f"src/leak.{ending}."]
 
 
+def test_a_global_that_is_declared_anew_with_an_absent_type_is_not_gone(check):
+    body = "void f(void) {\n%s  bundle = 0;\n}\n"
+    results = check({"a.c": "static int bundle;\n" + body % ""}, {"a.c": body % "  struct { Absent bundle; };\n"})
+    assert not results.findings
+
+
+def test_a_static_function_is_not_blamed_in_another_file(check):
+    files = {"a.c": "static void done(int a) {}\n", "h.h": "typedef void (*cb)(int);\n"}
+    files["b.c"] = '#include "h.h"\nvoid f(cb done) { done(1); }\n'
+    results = check(files, {"a.c": ("int a", "int a, int b"), "h.h": ("(int)", "(int, int)")})
+    assert "a.c" not in [finding.cause.file for finding in results.findings]
+
+
 def test_java_is_checked_though_an_import_is_absent(check):
     cart = "package shop;\npublic class Cart {\n    public void add(int n) {}\n    public void old() {}\n}\n"
     use = "package app;\nimport absent.Thing;\nclass App {\nvoid run(shop.Cart c) {\n\t\tc.add(1);\n\t\tc.old();\n}}\n"

@@ -71,7 +71,7 @@ class Attribution:
         # Several may have this name. Prefer one whose type or member the message names, then the nearest.
         words = set(_WORD.findall(error.message))
         return max(
-            found,
+            (cause for cause in found if cause.reaches(self._checker, error.path)),
             key=lambda cause: (
                 len(words.intersection(cause.symbol.definition.qualified.split("."))),
                 len(posixpath.commonpath([cause.symbol.origin, error.path])),
@@ -108,11 +108,13 @@ class Attribution:
         if symbol.language.dynamic and symbol.definition.owner:  # Any code can assign it, as in `other.name = 1`.
             assignment = re.compile(rf"\.{re.escape(symbol.term)}\s*=(?!=)")
             return any(map(assignment.search, self._added.values()))
+        if symbol.language.scope == "global" and any(symbol.term in _WORD.findall(t) for t in self._added.values()):
+            return True  # It may be declared anew, in a macro or with a type that the compiler lacks.
         if symbol.language.scope == "module":
             return False
         # Without imports, it may have moved to a file that is unread, or that only some builds include.
         is_beside = cause.moved and posixpath.dirname(cause.moved.origin) == posixpath.dirname(symbol.origin)
-        return self._has_unread_source or bool(is_beside or (cause.moved and symbol.language.scope == "global"))
+        return self._has_unread_source or bool(is_beside)
 
     def _nodes_at(self, error: Diagnostic) -> Iterator[SgNode]:
         """The nodes that hold the start of an error, outermost first."""

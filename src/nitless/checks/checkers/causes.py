@@ -42,6 +42,12 @@ class Cause(Struct, frozen=True, eq=False):
         alters_type = checker.checks_fields if definition.kind == "value" else is_added
         return {"" if is_added else self.symbol.term, definition.owner if alters_type else ""} - {""}
 
+    def reaches(self, checker: Checker, path: str) -> bool:
+        """Where names are global, a `static` one in a source file is private to it."""
+        symbol = self.symbol
+        is_static = symbol.language.scope == "global" and symbol.definition.header.startswith("static ")
+        return path == symbol.origin or not (is_static and symbol.origin.endswith(checker.checks))
+
     def is_reported_by(self, finding: Finding) -> bool:
         return finding.cause == self.symbol.cause and f"`{self.name}`" in finding.title
 
@@ -92,7 +98,9 @@ def find_users(
         reported = [finding for finding in known if cause.is_reported_by(finding)]
         sites = {place for finding in reported for place in places_of(finding)}
         for term in cause.terms(checker):
-            hits = [hit for hit in found.hits[term] if _is_use(cause, hit) and (hit.path, hit.line) not in sites]
+            hits = [
+                hit for hit in found.hits[term] if _is_use(checker, cause, hit) and (hit.path, hit.line) not in sites
+            ]
             paths = dict.fromkeys(hit.path for hit in hits if not (reported and _PLAIN_IMPORT.match(hit.text)))
             users |= {path: min(len(paths), users.get(path, len(paths))) for path in paths}
     return sorted(users, key=users.__getitem__), not (found.unsearched or found.crowded)
@@ -102,5 +110,5 @@ def places_of(finding: Finding) -> set[tuple[str, int]]:
     return {(finding.file, finding.line), *((site.file, site.line) for site in finding.sites)}
 
 
-def _is_use(cause: Cause, hit: Hit) -> bool:
-    return not (is_comment(hit.text) or cause.symbol.is_defined_at(hit))
+def _is_use(checker: Checker, cause: Cause, hit: Hit) -> bool:
+    return cause.reaches(checker, hit.path) and not (is_comment(hit.text) or cause.symbol.is_defined_at(hit))
