@@ -99,6 +99,8 @@ async def read_record(
             posted = PostedFinding(stored.finding, "fixed" if stored.fixed else "open", marked.trusted, url=comment.url)
             is_answered = bool(thread.replies) if thread else last_human_comment > int(comment.id)
             entry = FindingEntry(posted, comment, thread, stored.stuck_resolved, is_answered)
+            if stored.why_withdrawn and marked.trusted:
+                entry = _dismissed(entry, stored.disputed_by, stored.why_withdrawn)
             found.append(await _with_answers(entry, forge, ref, may_dismiss))
     entries, repeats = _unique(await _with_dismissals_by_id(found, all_comments, me, may_dismiss))
     entries = tuple(_with_resolve_command(entry, state) for entry in entries)

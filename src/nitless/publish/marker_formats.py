@@ -43,6 +43,8 @@ class StoredFinding(Struct, frozen=True, kw_only=True, omit_defaults=True):
     fixed: bool = False
     shown: bool = True
     stuck_resolved: bool = False  # The bug came back, and we could not reopen its thread.
+    why_withdrawn: str = ""
+    disputed_by: str = ""  # Whose reply it was withdrawn for.
 
     @classmethod
     def of(cls, finding: Finding, *, fixed: bool = False, shown: bool = True) -> "StoredFinding":
@@ -57,6 +59,15 @@ class StoredFinding(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 _SHARED = [name for name in StoredFinding.__struct_fields__ if name in Finding.__struct_fields__]
+
+
+class StoredAnswer(Struct, frozen=True, omit_defaults=True):
+    """The marker of our answer to the reply with the id `to`. It holds what is left to do once the answer is posted."""
+
+    to: str
+    usd: float = 0
+    charged: float = 0
+    why_withdrawn: str = ""
 
 
 class RunSpend(Struct, frozen=True, array_like=True):
