@@ -47,6 +47,7 @@ def agent_block(findings: Sequence[PostedFinding], style: MarkdownStyle, room: i
     if not (listed and style.capabilities.html and room > 0):
         return ""
     rows = [f"{_heading(finding)}\n  Why: {one_line(finding.failure_scenario, 400)}" for finding in listed]
+    rows = [row.replace("@", "@\u200b") for row in rows]  # Other bots act on a mention even in a code block.
     text = f"{HOW_TO_FIX}\n\n{rows_that_fit(rows, room, 'finding')}"
     return style.fold("Prompt for a coding agent", code_block(text, "text"))
 
