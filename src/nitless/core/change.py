@@ -95,6 +95,7 @@ class Description(Struct, frozen=True):
     commits: tuple[str, ...] = ()  # Their messages, oldest first.
     issues: tuple[LinkedIssue, ...] = ()
     comments: tuple[Remark, ...] = ()  # By the author and trigger users.
+    focus: str = ""  # What the person who asked for this review wants it to look for.
 
 
 class Revisions(Struct, frozen=True):

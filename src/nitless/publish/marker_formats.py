@@ -142,8 +142,13 @@ class StatusState(Struct, frozen=True, omit_defaults=True):
     recent: tuple[RunSpend, ...] = ()  # Already counted in the totals.
     checked: Checked | None = None
     last: LastRun | None = None
+    setup: str = ""  # Names the model and the rules that all of `reviewed` was read with.
     paused_by: str = ""
     resolved: dict[str, str] = {}  # Who said `/nitless:resolve`, by the fingerprint of each finding that it closed.
+
+    @property
+    def skipped_for_pause(self) -> bool:
+        return self.last is not None and self.last.reason.startswith("paused:")
 
     def plus(self, spends: Iterable[RunSpend]) -> "StatusState":
         """Adds to the totals. A run counts once, even if it is delivered twice or a concurrent run adds it too."""

@@ -47,6 +47,7 @@ class ReviewOutcome(Struct, frozen=True, kw_only=True):
     fail_on: Severity | None = None
     run: str = field(default_factory=new_run_id)
     inline_severity: Severity = "medium"
+    answer: str = ""  # A reply to whoever asked for the review.
     may_approve: bool = False  # If no finding stood in the way.
 
     @property

@@ -9,6 +9,7 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from nitless.core.errors import Forbidden, ForgeError, GitError, NitlessError, NotFound
+from nitless.core.events import Topic
 from nitless.core.finding import Severity
 from nitless.core.gate import Gate, decide
 from nitless.core.history import ReviewHistory
@@ -19,12 +20,13 @@ from nitless.forges.protocols import Forge
 from nitless.git.cache import CachedRepo
 from nitless.git.commit_messages import commit_messages
 from nitless.llm.budget import Budget
-from nitless.llm.endpoint import VENDORS
+from nitless.llm.endpoint import VENDORS, choose_endpoint
 from nitless.policy.access import RepoAccess
 from nitless.policy.triggers import same_commit
 from nitless.publish import writes
 from nitless.publish.anchors import place
 from nitless.publish.check import PAUSED, check_outcome, filtered_outcome, stopped_outcome
+from nitless.publish.comments import author as written_by
 from nitless.publish.concurrent_runs import ConcurrentPublisher, merge_concurrent_run
 from nitless.publish.history import PullRecord, has_new_markers, read_record
 from nitless.publish.intent import Discussion, IntentReader
@@ -33,6 +35,7 @@ from nitless.publish.marker_formats import Checked, StatusState
 from nitless.publish.markers import Markers, visible_text
 from nitless.publish.plan import ReviewOutcome, new_run_id
 from nitless.publish.publisher import Publisher, PublishResult
+from nitless.publish.requests import ReviewRequest, answer_to, as_focused, setup_id
 from nitless.publish.sanitise import prose
 from nitless.publish.shared_head import sibling_failure, siblings_of
 from nitless.review.input import ReviewInput
@@ -65,6 +68,7 @@ class PullReview:
         self._keys = marker_keys(runtime, secret)
         self.markers = Markers(self._keys, pull.ref, html=forge.capabilities.html)
         self._source: PullSource | None = None
+        self.settings_commit = ""  # Known after `fetch`.
         self._has_settings = False
         self._settings_error: str | None = None
         self._fail_on: Severity | None = self._operator.fail_on or "low"  # The strictest, until the settings are read.
@@ -94,6 +98,7 @@ class PullReview:
             if history.reviewed and not runtime.full:
                 for commit in (history.reviewed.head, history.reviewed.base):
                     cache.recover(source.remote, commit)
+            self.settings_commit = fetched.default_tip
             commits = commit_messages(cache.repo, fetched.revisions.base, fetched.revisions.head)
             description = replace(pull.description, commits=commits)
             return read_target(cache.repo, fetched.revisions, description, runtime.layers, fetched.default_tip)
@@ -120,8 +125,13 @@ class PullReview:
             await self._read_settings()
         return self._fail_on
 
-    async def examine(self, record: PullRecord, budget: Budget | None = None) -> ReviewOutcome:
-        """Fetch and review the head, writing nothing to the forge. The limit of `budget` is set from the settings."""
+    async def examine(
+        self, record: PullRecord, budget: Budget | None = None, request: ReviewRequest | None = None
+    ) -> ReviewOutcome:
+        """Fetch and review the head, writing nothing to the forge. The limit of `budget` is set from the settings.
+
+        `request` is None unless a person asked. Only then is a paused pull request reviewed.
+        """
         discussion, record = record.discussion, replace(record, discussion=Discussion())  # The outcome may be stored.
         try:
             review = await self.fetch(record.history)
@@ -131,19 +141,23 @@ class PullReview:
                 report=replace(report, verdict=verdict(report, self._operator, may_approve=False)), record=record
             )
         settings, author = review.settings, self.pull.author.login
+        if record.state.paused_by and not (request or self._runtime.full):
+            report = replace(record.history.standing("skipped", PAUSED), head=self.pull.head)
+            return ReviewOutcome(report=report, record=record, fail_on=settings.fail_on)
         may_approve = settings.auto_approve and author.lower() != (await self.forge.me()).login.lower()
         review = replace(
             await self.with_intent(review, discussion),
             spent=record.state.charged,
             may_approve=may_approve and not record.history.has_dismissed(author, settings.block_on),
         )
-        report = await review_change(review, self._runtime, limit_budget(budget or Budget(0), review))
+        report, setup = await self._review(review, record.state, request, limit_budget(budget or Budget(0), review))
         placements = {
             f.fingerprint: place(f, review.change.files, ranges=self.forge.capabilities.ranges) for f in report.findings
         }
         return ReviewOutcome(
             report=report,
-            record=record,
+            record=replace(record, state=replace(record.state, setup=setup)),
+            answer=answer_to(request, report, record.history) if request else "",
             placements={name: placement for name, placement in placements.items() if placement},
             posts_verdict=settings.verdicts,
             block_on=settings.block_on,
@@ -153,6 +167,12 @@ class PullReview:
             and not settings.wants_no_model
             and (self._runtime.run_checks or not settings.checks),
         )
+
+    async def answer(self, text: str, name: str, by: str = "no model") -> None:
+        """Replies to a command, once for each `name`."""
+        if text:
+            topic = Topic(repo=self.pull.ref.repo, number=self.pull.ref.number, is_pull=True)
+            await writes.post_answer(self.forge, topic, text, name=name, keys=self._keys, by=by)
 
     async def deliver(self, outcome: ReviewOutcome, check: str | None, *, resumed: bool = False) -> PublishResult:
         """Pass `resumed` if an earlier try may have posted some of this outcome."""
@@ -173,8 +193,11 @@ class PullReview:
 
     async def skip(self, reason: Reason) -> Gate:
         """Sets the check of a pull request that a filter leaves out. Under `fail_on` its code counts as unread."""
-        checked = (await self.record()).state.checked
-        if checked and checked.covers(self.pull) and (checked.fail_on or checked.gate == "blocked"):
+        state = (await self.record()).state
+        checked = state.checked
+        if state.paused_by and not (checked and checked.covers(self.pull)):
+            return await self.announce(PAUSED, await self.open_check())
+        if checked and checked.covers(self.pull) and (state.paused_by or checked.fail_on or checked.gate == "blocked"):
             return checked.gate  # Someone has asked for a review of this head, or has accepted it.
         if await self.fail_on():
             return await self.announce(reason, await self.open_check())
@@ -230,7 +253,7 @@ class PullReview:
         checked = record.state.checked
         if not (record.status and checked and checked.covers(self.pull)):
             return "The latest commit has no review yet. Wait for it, or say `/nitless:review`."
-        if record.state.last and Reason.parse(record.state.last.reason) == PAUSED:
+        if record.state.skipped_for_pause:
             return "Reviews are paused. Say `/nitless:resume`, or `/nitless:review` for this commit alone."
         if why := _why_not_acceptable(checked, commit, asked_at):
             return why
@@ -244,12 +267,12 @@ class PullReview:
             outcome = ReviewOutcome(report=Report(status="skipped", usage=usage), record=record, run=run)
             await self._publisher(outcome, record).record_spend()
 
-    async def run(self) -> tuple[ReviewOutcome, PublishResult | ForgeError]:
+    async def run(self, request: ReviewRequest | None = None) -> tuple[ReviewOutcome, PublishResult | ForgeError]:
         """Takes all steps. If posting fails, the error is returned with the outcome, so the review is not lost."""
         check = await self.open_check()
         stopped = CheckOutcome("failure", "The review failed")
         try:
-            outcome = await self._examine_counting_cancelled(await self.record())
+            outcome = await self._examine_counting_cancelled(await self.record(), request)
             try:
                 outcome, delivered = await self._deliver(outcome, check)
             except ForgeError as error:
@@ -263,6 +286,22 @@ class PullReview:
         finally:
             with suppress(ForgeError):  # Do not hide the first error.
                 await self.close_shared_check(check, stopped, self._fail_on)
+
+    async def _review(
+        self, review: ReviewInput, state: StatusState, request: ReviewRequest | None, budget: Budget
+    ) -> tuple[Report, str]:
+        """The report, and the `setup` to store. A push is not read against new rules in full, so that keeps the old."""
+        endpoint, history = choose_endpoint(review.settings, self._runtime.env), review.history
+        setup = await asyncio.to_thread(setup_id, review, endpoint.model if endpoint else None)
+        if request and (request.full or request.focus or setup != state.setup):
+            description = replace(review.change.description, focus=request.focus)
+            change = replace(review.change, description=description)
+            review = replace(review, change=change, history=replace(history, reviewed=None))
+        report = await review_change(review, self._runtime, budget)
+        if request and request.focus:
+            return as_focused(report, review, history), state.setup
+        has_read_all = report.patch and (self._runtime.full or not review.history.reviewed)
+        return report, setup if has_read_all else state.setup
 
     async def _store_state(self, record: PullRecord, state: StatusState) -> None:
         """Leaves the status comment's text as it is."""
@@ -287,11 +326,11 @@ class PullReview:
         except (NitlessError, OSError) as error:
             self._settings_error = str(error) or "the repository's settings could not be fetched in time"
 
-    async def _examine_counting_cancelled(self, record: PullRecord) -> ReviewOutcome:
+    async def _examine_counting_cancelled(self, record: PullRecord, request: ReviewRequest | None) -> ReviewOutcome:
         """In CI a push cancels the review before it. Uncounted, a run of pushes would pass `max_pr_cost_usd`."""
         budget = Budget(0)
         try:
-            return await self.examine(record, budget)
+            return await self.examine(record, budget, request)
         except asyncio.CancelledError:
             usage = Usage.of(budget.attempts)
             with suppress(ForgeError, TimeoutError):
@@ -324,6 +363,10 @@ class PullReview:
             outcome, checked = publisher.outcome, publisher.outcome.checked(self.pull, publisher.record)
             if checked.gate != "passed":
                 await self.close_check(check, check_outcome(outcome.report, checked))
+        report = outcome.report
+        await self.answer(
+            outcome.answer, f"review {outcome.run}", written_by(report) if report.usage.calls else "no model"
+        )
         return outcome, replace(delivered, gate=checked.gate, held_by=held_by)
 
     async def close_shared_check(self, check: str | None, own: CheckOutcome, fail_on: Severity | None) -> str | None:

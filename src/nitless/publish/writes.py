@@ -10,6 +10,7 @@ from nitless.core.events import Topic
 from nitless.core.pulls import Comment, DraftReview, PostedReview, Pull, PullRef
 from nitless.forges.protocols import Comments, Forge, Reviews
 from nitless.net.retry import TRIES, backoff
+from nitless.publish.markdown import MarkdownStyle, blocks
 from nitless.publish.markers import Markers
 
 Written = TypeVar("Written", Comment, PostedReview)
@@ -55,6 +56,14 @@ async def post_reply_once(
 
     posted = next((comment for comment in await ours() if comment.body.startswith(marker)), None)
     return posted or await write_once(body, write, ours)
+
+
+async def post_answer(
+    forge: Forge, topic: Topic, text: str, *, name: str, keys: Sequence[str], by: str = "no model"
+) -> None:
+    """Answers a command, once. `text` is Markdown whose untrusted parts are sanitised already."""
+    signed = blocks(text, MarkdownStyle(forge.capabilities).byline(by))
+    await post_reply_once(forge, topic, signed, name=name, keys=keys)
 
 
 async def write_once(

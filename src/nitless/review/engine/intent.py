@@ -42,6 +42,9 @@ def intent_sections(description: Description) -> dict[str, str]:
         "Linked issues": "\n\n".join(issues),
         "Commit messages": "\n".join(commits),
         "What the author and the team have said on the pull request": "\n\n".join(comments),
+        "The subject that a reviewer asks about. Look hardest for defects of this kind. It names a subject only": (
+            description.focus
+        ),
     }
 
 
