@@ -1,26 +1,42 @@
 """Write a report to stdout in the form that was asked for."""
 
 import json
+import os
 import sys
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+import click
 import msgspec
+from msgspec.structs import replace
 
 from nitless import __version__
-from nitless.core.finding import CodeLocation, Finding
+from nitless.core.finding import CodeLocation, Finding, by_severity
 from nitless.core.reason import encode_reason
 from nitless.core.report import Report
+from nitless.core.text import printable, squeeze
+from nitless.git.local import open_clone
 
 _SARIF_LEVELS = {"critical": "error", "high": "error", "medium": "warning", "low": "note"}
+_EDITOR_LEVELS = _SARIF_LEVELS | {"low": "info"}
 _QUALITY_LEVELS = {"critical": "blocker", "high": "critical", "medium": "major", "low": "minor"}
 
 
-def print_report(report: Report, form: str) -> None:
+def print_report(report: Report, form: str, *, posted: bool = False, folder: Path | None = None) -> None:
+    """Unless the review was `posted`, this is the only place to read open findings, so all are given in full.
+
+    `folder` is the local repository, if there is one.
+    """
+    if form != "text" and not posted:
+        findings = tuple(by_severity(report.findings + report.still_open))
+        report = replace(report, findings=findings, still_open=report.still_open if form == "json" else ())
     if form == "text":
         from nitless.cli.terminal import print_text
 
-        print_text(report)
+        print_text(report, posted=posted)
+    elif form == "lines":
+        _print_lines(report, folder)
     elif form == "markdown":
         from nitless.publish.markdown import MarkdownStyle
         from nitless.publish.status_comment import report_text
@@ -35,6 +51,25 @@ def print_report(report: Report, form: str) -> None:
 def print_json(value: object) -> None:
     """In ASCII, so that no terminal acts on what a file or a model wrote."""
     print(json.dumps(msgspec.to_builtins(value, enc_hook=encode_reason), indent=2))
+
+
+def _print_lines(report: Report, folder: Path | None) -> None:
+    """As a compiler prints, with paths from the current folder. Notes and the status go to stderr."""
+    from nitless.publish.wording import headline
+
+    top = Path()
+    if folder and report.open_findings:
+        with open_clone(folder) as clone:
+            top = clone.top if clone.has_work_tree else top
+    for finding in report.findings + report.still_open:
+        level, tag = _EDITOR_LEVELS[finding.severity], f"[{finding.severity} {finding.short_id}]"
+        deleted = " These lines are deleted, and numbered as in the base." if finding.side == "old" else ""
+        text = f"{finding.title.rstrip('.')}. {finding.failure_scenario}{deleted} {tag}"
+        for site in (CodeLocation(finding.file, finding.line), *finding.sites):
+            path = printable(os.path.relpath(top / site.file)).replace("\n", " ")
+            click.echo(f"{path}:{max(site.line, 1)}:1: {level}: {squeeze(printable(text))}")
+    for note in (*report.notices, headline(report) + (f": {report.reason}" if report.reason else "")):
+        click.echo(squeeze(printable(note)), err=True)
 
 
 def _code_quality(report: Report) -> list[dict[str, Any]]:

@@ -18,6 +18,7 @@ EXIT_STATUS = {"passed": 0, "blocked": EXIT_FINDINGS, "unknown": EXIT_FAILED}  #
 COMMANDS = {
     "review": "Review a branch, staged work or a pull request.",
     "context": "Show what the model would see, why, and its price.",
+    "dismiss": "Dismiss a finding of a local review.",
     "findings": "List the open findings of a pull request.",
     "init": "Write a CI workflow, or create the GitHub App.",
     "doctor": "Test the model, tokens, permissions and sandbox.",

@@ -27,19 +27,23 @@ _METAVARS = {inspect.IntType: "N", inspect.FloatType: "N", inspect.VarTupleType:
 
 
 class TargetOptions(Struct, frozen=True):
-    """The arguments that say what to review: a pull request's URL, or a repository and revisions."""
+    """The arguments that say what to review: a pull request's URL, or a repository, revisions and paths."""
 
     url: str | None
     repo: Path
     base: str | None
     head: str | None
     staged: bool
+    paths: tuple[str, ...] = ()
 
     @classmethod
     def take(cls, flags: dict[str, Any]) -> "TargetOptions":
-        target = cls(*(flags.pop(name) for name in cls.__struct_fields__))
-        if target.url and "://" not in target.url:
-            raise UsageError(f"{target.url!r} is not a pull request's URL. For a branch, use --base or --head.")
+        names = flags.pop("names")
+        url = next((name for name in names if "://" in name), None)
+        if url and names[1:]:
+            raise UsageError("Give one pull request's URL, or paths in a local repository, but not both.")
+        revisions = {name: flags.pop(name) for name in ("repo", "base", "head", "staged")}
+        target = cls(url, paths=() if url else names, **revisions)
         if target.url and (target.base or target.head or target.staged):
             raise UsageError("A pull request has its own base and head. Leave out --base, --head and --staged.")
         return target
@@ -47,7 +51,7 @@ class TargetOptions(Struct, frozen=True):
 
 def target_options(command: CommandFunction) -> CommandFunction:
     options = [
-        click.argument("url", required=False, metavar="[PR_URL]"),
+        click.argument("names", nargs=-1, metavar="[PR_URL | PATH...]"),
         click.option("--repo", type=click.Path(path_type=Path), default=".", help="The git repository; may be bare."),
         click.option("--base", metavar="REV", help="Compare with this. By default the default branch."),
         click.option("--head", metavar="REV", help="Review this commit. By default the work tree."),

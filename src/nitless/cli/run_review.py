@@ -37,6 +37,8 @@ class RunOptions(Struct, frozen=True):
     full: bool = False
     run_checks: bool = False
     model_optional: bool = False
+    print_prompt: bool = False
+    answers: tuple[str, ...] = ()  # From an outside agent.
 
 
 class RunResult(Struct, frozen=True):
@@ -46,6 +48,7 @@ class RunResult(Struct, frozen=True):
     gate: Gate = "unknown"
     problem: str | None = None
     notes: tuple[str, ...] = ()
+    requests: tuple[str, ...] = ()  # For an outside agent.
 
 
 def run_review(
@@ -53,12 +56,15 @@ def run_review(
 ) -> RunResult:
     if options.post and options.model_optional:
         raise UsageError("--model-optional does not go with --post. For structural checks alone, pass --model none.")
+    if options.print_prompt and (options.post or options.fix or options.answers):
+        raise UsageError("--print-prompt only prints. Pass --post or --fix later, with --answer.")
     if options.post and not target.url:
         target = _in_ci(target)
     if options.fix and target.url:
         raise UsageError("--fix works on a work tree. Check the branch out, and run it there without the URL.")
     if target.url and options.post:
-        return run_until_stopped(_post(target.url, layers, options, progress))
+        post = _post_answers if options.answers else _post
+        return run_until_stopped(post(target.url, layers, options, progress))
     return run_until_stopped(_print(target, layers, options, progress))
 
 
@@ -72,7 +78,9 @@ async def open_target(
             yield await pull_review.with_intent(await pull_review.fetch(ReviewHistory())), runtime
         return
     with open_clone(target.repo) as clone, ThreadPoolExecutor() as pool:
-        future = pool.submit(local_target, clone, layers, target.base, target.head, staged=target.staged)
+        future = pool.submit(
+            local_target, clone, layers, target.base, target.head, staged=target.staged, paths=target.paths
+        )
         async with _open_runtime(layers, options, progress) as runtime:
             yield await asyncio.wrap_future(future), runtime
 
@@ -99,9 +107,9 @@ async def _open_runtime(
 def _in_ci(target: TargetOptions) -> TargetOptions:
     from nitless.forges.ci import pull_url_in_ci
 
-    if target.base or target.head or target.staged:
+    if target.base or target.head or target.staged or target.paths:
         raise UsageError(
-            "--post needs a pull request, which has its own commits. Leave out --base, --head and --staged."
+            "--post needs a pull request, which has its own commits. Leave out paths, --base, --head and --staged."
         )
     return replace(target, url=pull_url_in_ci(os.environ))
 
@@ -110,14 +118,22 @@ async def _print(
     target: TargetOptions, layers: SettingsLayers, options: RunOptions, progress: Callable[[str], None]
 ) -> RunResult:
     async with open_target(target, layers, options, progress) as (review, runtime):
-        from nitless.review.pipeline import review_change
+        from nitless.review.local import review_and_remember, review_answers, write_requests
         from nitless.review.report import lacks_only_a_model
 
-        report, notes, problem = await review_change(review, runtime), list[str](), None
+        if options.print_prompt:
+            requests, report = await write_requests(review, runtime)
+            if requests:
+                return RunResult(report, requests=tuple(requests))
+        elif options.answers:
+            report = await review_answers(review, runtime, options.answers)
+        else:
+            report = await review_and_remember(review, runtime)
+        notes, problem = list[str](), None
         if options.fix:
             from nitless.cli.fix import apply_fixes
 
-            notes, problem = apply_fixes(target.repo, review, report.findings)
+            notes, problem = apply_fixes(target.repo, review, report.findings + report.still_open)
     gate = decide(report, review.settings.fail_on, accepted=options.model_optional and lacks_only_a_model(report))
     return RunResult(report, gate, problem=problem, notes=tuple(notes))
 
@@ -139,6 +155,25 @@ async def _post(url: str, layers: SettingsLayers, options: RunOptions, progress:
     if delivered.held_by:
         notes.append(f"The check fails. {delivered.held_by}.")
     return RunResult(outcome.report, gate, notes=tuple(notes))
+
+
+async def _post_answers(
+    url: str, layers: SettingsLayers, options: RunOptions, progress: Callable[[str], None]
+) -> RunResult:
+    from nitless.publish.outside_review import duplicates_only, post_comments
+    from nitless.review.local import review_answers
+
+    async with _open_runtime(layers, options, progress) as runtime:
+        pull_review = await _pull_review(url, runtime, posting=True)
+        record = await pull_review.record()
+        review = await pull_review.with_intent(await pull_review.fetch(duplicates_only(record)), record.discussion)
+        report = await review_answers(review, runtime, options.answers)
+        try:
+            await post_comments(pull_review, review, report, record)
+        except ForgeError as error:
+            return RunResult(report, problem=f"The review was not posted: {error}")
+    note = f"Posted to {url}, as comments only. The check and earlier findings are unchanged."
+    return RunResult(report, decide(report, review.settings.fail_on), notes=(note,))
 
 
 async def _pull_review(url: str, runtime: "Runtime", *, posting: bool) -> "PullReview":

@@ -24,24 +24,30 @@ def has_colour() -> bool:
     return sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
 
 
-def print_text(report: Report) -> None:
+def print_text(report: Report, *, posted: bool = False) -> None:
+    """An earlier finding gets one line if it is `posted`, and can be read on the pull request."""
+    is_follow_up = bool(report.still_open or report.fixed) and not posted
+    states = dict.fromkeys(report.findings, "new" if is_follow_up else "")
+    states |= {} if posted else dict.fromkeys(report.still_open, "still open")
+    brief = report.still_open if posted else ()
     sections = [
         _wrap(report.summary),
         printable(report.write_up),
-        *("\n".join(_finding(finding)) for finding in by_severity(report.findings)),
-        "\n".join(f"Still open: {_inline(finding.place)}  {_inline(finding.title)}" for finding in report.still_open),
+        *("\n".join(_finding(finding, states[finding])) for finding in by_severity(states)),
+        "\n".join(f"Still open: {_inline(finding.place)}  {_inline(finding.title)}" for finding in brief),
         "\n".join(f"Fixed: {_inline(finding.place)}  {_inline(finding.title)}" for finding in report.fixed),
         "\n".join(map(_check, report.checks)),
         "\n".join([*_unread(report), *_rule_files(report), *(_wrap(f"Note: {notice}") for notice in report.notices)]),
-        "\n".join(_footer(report)),
+        "\n".join(_footer(report, is_follow_up)),
     ]
     click.echo("\n\n".join(filter(None, sections)), color=has_colour())
 
 
-def _finding(finding: Finding) -> Iterator[str]:
+def _finding(finding: Finding, state: str) -> Iterator[str]:
     badge = click.style(finding.severity.upper(), fg=_SEVERITY_COLOURS[finding.severity], bold=True)
     yield f"{badge}  {click.style(_inline(finding.title), bold=True)}"
     tags = [
+        state or None,
         finding.category,
         {"structure": "structural check", "secret": "secret scan", "check": "check output"}.get(
             finding.source, f"{finding.confidence} confidence"
@@ -49,6 +55,7 @@ def _finding(finding: Finding) -> Iterator[str]:
         finding.rule and f"rule {finding.rule}",
         finding.side == "old" and "deleted lines",
         not finding.introduced and "older than this change",
+        not finding.is_whole_check and f"id {finding.short_id}",
     ]
     about = _inline(", ".join(tag for tag in tags if isinstance(tag, str)))
     yield f"{click.style(_inline(finding.place), fg='cyan')}  {click.style(about, dim=True)}\n"
@@ -108,17 +115,22 @@ def _rule_files(report: Report) -> Iterator[str]:
         yield _wrap(f"Rule files ({outcome}): {', '.join(paths)}")
 
 
-def _footer(report: Report) -> Iterator[str]:
+def _footer(report: Report, is_follow_up: bool) -> Iterator[str]:
     is_clean = report.status == "complete" and not report.open_findings
     colour = "green" if is_clean else "red" if report.status == "failed" else "yellow"
     yield click.style(headline(report), fg=colour, bold=True)
+    if is_follow_up:
+        new, still = len(report.findings), len(report.still_open)
+        yield f"Since the last review: {len(report.fixed)} fixed, {still} still open, {new} new"
     if report.reason:
         yield _wrap(f"Why: {str(report.reason).rstrip('.')}.")
     read = sum(file.state == "reviewed" for file in report.files)
     facts = [f"{read} of {count(len(report.files), 'file')} read"] if report.files else []
     if reasons := Counter(dropped.reason.replace("_", " ") for dropped in report.dropped):
         facts.append(f"dropped: {', '.join(f'{number} {reason}' for reason, number in reasons.items())}")
-    if report.model:
+    if report.model and not report.host:
+        facts.append(f"reviewer: {report.model}")
+    elif report.model:
         facts.append(
             f"{', '.join(report.usage.models_used) or report.model} at {report.host}: {cost_line(report.usage)}"
         )

@@ -66,6 +66,12 @@ class Finding(Struct, frozen=True, kw_only=True):
         return f"{self.file}:{self.line}"
 
     @property
+    def short_id(self) -> str:
+        """The start of the fingerprint, and the suffix that tells two findings on the same code apart."""
+        start, dash, suffix = self.fingerprint.partition("-")
+        return start[:7] + dash + suffix
+
+    @property
     def is_whole_check(self) -> bool:
         """It stands for a check that the change breaks, so it has no line of code and gets no comment."""
         return self.source == "check" and self.category != LINT

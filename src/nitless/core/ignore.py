@@ -37,6 +37,11 @@ def matcher(globs: Sequence[str]) -> Callable[[str], bool]:
     return _compiled(tuple(globs)) if globs else lambda _: False
 
 
+def is_within(path: str, paths: Collection[str]) -> bool:
+    """Whether a file is one of `paths`, or below one. No paths stand for the whole repository."""
+    return not paths or any(path == each or path.startswith(f"{each}/") for each in paths)
+
+
 @functools.lru_cache(maxsize=64)
 def _compiled(globs: tuple[str, ...]) -> Callable[[str], bool]:
     from pathspec import PathSpec  # Slow to import, and most reviews have no globs.

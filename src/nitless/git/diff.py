@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from msgspec.structs import replace
 
 from nitless.core.change import SUBMODULE_MODE, Change, Description, FileDiff, FileOutcome, Revisions
-from nitless.core.ignore import IgnoreRules
+from nitless.core.ignore import IgnoreRules, is_within
 from nitless.core.notebooks import is_notebook
 from nitless.core.reason import Reason
 from nitless.core.secrets import is_secret_file
@@ -35,8 +35,9 @@ def read_change(
     *,
     evidence: str | None = None,
     max_lines: int = sys.maxsize,
+    paths: Sequence[str] = (),
 ) -> Change:
-    """Git attributes are read from the commit `evidence`, by default the base.
+    """Git attributes are read from the commit `evidence`, by default the base. `paths` limit what is read.
 
     Files are taken until `max_lines` is used up: the smallest first, and those of low priority last.
     """
@@ -45,6 +46,9 @@ def read_change(
     wanted: list[_Patch] = []
     taken: list[FileDiff | FileOutcome] = []
     for file, patch in patches:
+        if not (is_within(file.path, paths) or is_within(file.old_path, paths)):
+            taken.append(FileOutcome(file.path, "skipped", "outside the given paths"))
+            continue
         is_ignored = ignored.reason(file.path) == "ignored"
         if reason := "ignored" if is_ignored else classifier.why_skipped(file, patch or b""):
             taken.append(FileOutcome(file.path, "skipped", reason))

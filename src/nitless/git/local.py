@@ -61,6 +61,18 @@ class Clone:
     def top(self) -> Path:
         return Path(self._git("rev-parse", "--show-toplevel"))
 
+    def branch(self) -> str:
+        """Empty if no branch is checked out."""
+        return self._git("symbolic-ref", "--quiet", "--short", "HEAD")
+
+    def path_from_top(self, name: str) -> str:
+        """A path as the user typed it, from the folder that the clone was opened in. The top itself is "."."""
+        if not self.has_work_tree:
+            return Path(os.path.normpath(name)).as_posix()
+        typed = Path(os.path.normpath(self._folder.resolve() / name))
+        path = typed.resolve() if typed.is_dir() else typed.parent.resolve() / typed.name
+        return Path(os.path.relpath(path, self.top.resolve())).as_posix()
+
     def find(self, revision: str) -> str | None:
         return self._git("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}") or None
 

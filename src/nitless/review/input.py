@@ -33,6 +33,14 @@ def no_progress(_: str) -> None:
     """Ignores a progress message."""
 
 
+class LocalWork(Struct, frozen=True):
+    """The work tree that a change's head is a snapshot of."""
+
+    top: Path
+    branch: str
+    staged: bool = False
+
+
 class ReviewInput(Struct, frozen=True, kw_only=True):
     """A change to review, with its settings and what is known about it. `target.py` builds one."""
 
@@ -45,6 +53,9 @@ class ReviewInput(Struct, frozen=True, kw_only=True):
     spent: float = 0  # Dollars used by earlier reviews of this pull request.
     is_trusted: bool = True  # False for an outsider's code.
     may_approve: bool = True
+    work: LocalWork | None = None
+    paths: tuple[str, ...] = ()  # The files and folders that the review is limited to.
+    has_outside_agent: bool = False  # It answers in place of a model.
 
     # `review_change` fills in the rest.
     model: Model | None = None  # Without one, only the structural pass runs.

@@ -37,7 +37,7 @@ async def prepare(
         )
     if settings.screening_model and endpoint and (stopped := await _screened(review, runtime, endpoint, budget)):
         return stopped
-    if settings.prompts_repository and endpoint:
+    if settings.prompts_repository and (endpoint or review.has_outside_agent):
         try:
             trusted = await trusted_instructions(review.name, settings, runtime)
         except GitError as error:

@@ -18,6 +18,7 @@ from nitless.review.check_findings import with_check_findings
 from nitless.review.coverage import ModelSkip, coverage_of
 from nitless.review.engine.builtin import BuiltinEngine
 from nitless.review.engine.merge_passes import merge_passes
+from nitless.review.engine.outside import OUTSIDE_AGENT, OutsideEngine
 from nitless.review.engine.planning import plan_requests
 from nitless.review.engine.result import EngineResult
 from nitless.review.engine.verification import verify_findings
@@ -44,15 +45,20 @@ _NO_MODEL = Reason(
 )
 
 
-async def review_change(review: ReviewInput, runtime: Runtime, budget: Budget | None = None) -> Report:
-    """The finished report, with secrets masked and a verdict. `budget` pays for every model call."""
+async def review_change(
+    review: ReviewInput, runtime: Runtime, budget: Budget | None = None, outside: OutsideEngine | None = None
+) -> Report:
+    """The finished report, with secrets masked and a verdict. `budget` pays for every model call.
+
+    With `outside`, an outside agent answers, and no model is called.
+    """
     settings = review.settings
-    endpoint = choose_endpoint(settings, runtime.env)
+    endpoint = None if outside else choose_endpoint(settings, runtime.env)
     is_cacheable = runtime.cache_reports and not _has_optional_steps(settings, runtime)
     cache = ReportCache(runtime.data_folder, review, endpoint) if endpoint and is_cacheable else None
     report = cache.load() if cache and not runtime.full else None
     if report is None:
-        report = await _run_steps(review, runtime, endpoint, budget or limit_budget(Budget(0), review))
+        report = await _run_steps(review, runtime, endpoint, budget or limit_budget(Budget(0), review), outside)
         report = masked_report(report, settings, runtime.env)
         is_whole = not (report.unverified or any(notice.startswith(NOT_CHECKED) for notice in report.notices))
         if cache and report.status == "complete" and report.usage.calls and is_whole:
@@ -68,7 +74,9 @@ async def review_change(review: ReviewInput, runtime: Runtime, budget: Budget | 
     return await with_verdict(replace(report, notices=notices), review, may_approve=may_approve)
 
 
-async def _run_steps(review: ReviewInput, runtime: Runtime, endpoint: Endpoint | None, budget: Budget) -> Report:
+async def _run_steps(
+    review: ReviewInput, runtime: Runtime, endpoint: Endpoint | None, budget: Budget, outside: OutsideEngine | None
+) -> Report:
     settings, revisions = review.settings, review.change.revisions
     model = runtime.new_model(endpoint, settings, budget, runtime.http) if endpoint else None
     history = replace(review.history, reviewed=None) if runtime.full else review.history
@@ -82,7 +90,7 @@ async def _run_steps(review: ReviewInput, runtime: Runtime, endpoint: Endpoint |
         each.report_progress(runtime.progress)
 
     if revisions.base == revisions.head or not _has_optional_steps(settings, runtime):
-        report = await find_defects(review, on_planned=runtime.release_slot)
+        report = await find_defects(review, outside, runtime.release_slot)
     else:
         from nitless.review import optional_steps  # Most reviews need none of its imports.
 
@@ -92,7 +100,9 @@ async def _run_steps(review: ReviewInput, runtime: Runtime, endpoint: Endpoint |
         else:
             review, engine = prepared
             needs_sandbox_later = settings.prove or engine
-            report = await find_defects(review, engine, None if needs_sandbox_later else runtime.release_slot)
+            report = await find_defects(
+                review, outside or engine, None if needs_sandbox_later else runtime.release_slot
+            )
             report = await optional_steps.prove(report, review, runtime)
 
     if report.status == "partial" and _left_for_pull(review) < settings.max_cost_usd:
@@ -102,7 +112,7 @@ async def _run_steps(review: ReviewInput, runtime: Runtime, endpoint: Endpoint |
         report,
         notices=(*report.notices, *(notice for each in models for notice in each.notices())),
         usage=Usage.of(budget.attempts),
-        model=endpoint.model if endpoint else None,
+        model=endpoint.model if endpoint else outside and OUTSIDE_AGENT,
         host=endpoint.host if endpoint else None,
         base=revisions.base,
         head=revisions.head,
@@ -110,7 +120,9 @@ async def _run_steps(review: ReviewInput, runtime: Runtime, endpoint: Endpoint |
 
 
 async def find_defects(
-    review: ReviewInput, engine: "OpencodeEngine | None" = None, on_planned: Callable[[], None] | None = None
+    review: ReviewInput,
+    engine: "OpencodeEngine | OutsideEngine | None" = None,
+    on_planned: Callable[[], None] | None = None,
 ) -> Report:
     """The steps that every review has: plan the requests, ask the model, filter, verify. It gives no verdict."""
     code, why_no_model = ChangeCode(review.repo, review.change), _why_no_model(review)
@@ -131,12 +143,12 @@ async def find_defects(
         if on_planned:
             on_planned()
 
-        if why_no_model or not review.model or not plan.context.parts:
-            result = EngineResult(context=plan.context)
-        elif engine:
-            result = await engine(review, plan, code)
-        else:
-            result = await BuiltinEngine(review, review.model, lookups, plan, code, prior).read()
+        result = EngineResult(context=plan.context)
+        if plan.context.parts and not why_no_model:
+            if engine:
+                result = await engine(review, plan, code)
+            elif review.model:
+                result = await BuiltinEngine(review, review.model, lookups, plan, code, prior).read()
         prior, result.context = await type_checks.finish(prior, result.context)
         coverage = coverage_of(review, result, focus, why_no_model)
 
@@ -174,7 +186,7 @@ def _why_no_model(review: ReviewInput) -> ModelSkip | None:
         label = "a check fails with this change"
     elif any(check.head == "error" for check in stoppers):
         label = "the runner of the checks failed"
-    elif review.model:
+    elif review.model or review.has_outside_agent:
         return None
     else:
         return ModelSkip("no model is set", _MODEL_TURNED_OFF if review.settings.wants_no_model else _NO_MODEL)

@@ -1,5 +1,6 @@
 """Decide which earlier findings the model judges again, and add the code that it needs for that to the plan."""
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 
@@ -81,7 +82,8 @@ class _ChangesSince:
         now, last = review.change.revisions, review.history.reviewed
         # A force-push may have lost the old head. Then compare the bases: `prior.push` has the rest.
         self._at_head = last and (self._between(last.head, now.head) or self._between(last.base, now.base))
-        self._on_target = self._between(now.base, now.rules) if now.rules != now.base else None
+        is_target_ahead = now.rules != now.base and review.work is None  # A work tree's rules are its own snapshot.
+        self._on_target = self._between(now.base, now.rules) if is_target_ahead else None
         self._shown_before = last.target_blobs if last else ()
         self.target_blobs: set[str] = set()
 
@@ -167,7 +169,7 @@ def _new_line(file: FileDiff, old: int) -> int:
 
 def _with_excerpts(review: ReviewInput, plan: RequestPlan, wanted: dict[Finding, list[Excerpt]]) -> RequestPlan:
     """A finding's excerpts stay together: with the diff of its file if they fit there, else wherever they do."""
-    room = int(review.model.prompt_room() * _PROMPT_SHARE) if review.model else 0
+    room = int(review.model.prompt_room() * _PROMPT_SHARE) if review.model else sys.maxsize
     room = min(room - plan.tokens(review, Part(())), review.settings.context_budget_tokens)
     parts = list(plan.context.parts)
     for finding, excerpts in wanted.items():

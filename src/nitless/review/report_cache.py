@@ -33,7 +33,15 @@ class ReportCache:
     def __init__(self, data_folder: Path, review: ReviewInput, endpoint: Endpoint) -> None:
         change = review.change
         settings = replace(review.settings, fail_on=None)
-        inputs = (change.revisions, change.description, review.history, settings, endpoint.url, endpoint.model)
+        inputs = (
+            change.revisions,
+            change.description,
+            review.history,
+            review.paths,
+            settings,
+            endpoint.url,
+            endpoint.model,
+        )
         key = msgspec.json.encode((__version__, prompt_text("system"), *inputs))
         self._file = data_folder / "reviews" / f"{hashlib.sha256(key).hexdigest()[:32]}.json"
         self._settings = review.settings

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -11,7 +11,7 @@ from nitless.config.layers import REPO_FILE, RepoFileError, SettingsLayers
 from nitless.context.conventions.discovery import is_rule_file
 from nitless.core.change import Change, Description, FileOutcome, Revisions
 from nitless.core.errors import UsageError
-from nitless.core.ignore import IgnoreRules
+from nitless.core.ignore import IgnoreRules, is_within
 from nitless.core.secrets import is_secret_file
 from nitless.core.text import decode, estimate_tokens
 from nitless.git.content import IN_LFS
@@ -19,7 +19,7 @@ from nitless.git.diff import read_change
 from nitless.git.file_kinds import is_binary_name
 from nitless.git.local import Clone
 from nitless.git.repo import Repo
-from nitless.review.input import ReviewInput
+from nitless.review.input import LocalWork, ReviewInput
 from nitless.review.repo_settings import BrokenSettings, problems_at, settings_at, settings_for_repair
 
 FILTERED = "a git filter may encrypt it; stage it with that filter set up"
@@ -35,6 +35,7 @@ def read_target(
     config: str,
     *,
     strict: bool = False,
+    paths: tuple[str, ...] = (),
 ) -> ReviewInput:
     """Settings come from the commit `config`. If `strict`, they are the user's own, so a mistake is bad usage."""
     try:
@@ -53,11 +54,13 @@ def read_target(
         IgnoreRules(settings.ignore),
         evidence=revisions.base if strict else config,  # Uncommitted edits cannot mark files as generated.
         max_lines=settings.max_diff_lines,
+        paths=paths,
     )
     settings = replace(settings, ignore=(*settings.ignore, *_renamed_secret_files(change)))
     if not strict and any(file.path == REPO_FILE for file in change.files):
         notices += (f"Once this change is merged: {problem}" for problem in problems_at(repo, revisions.head, layers))
-    return ReviewInput(repo=repo, change=change, settings=settings, notices=(*notices, *_costly_files(change)))
+    notices += _costly_files(change)
+    return ReviewInput(repo=repo, change=change, settings=settings, notices=tuple(notices), paths=paths)
 
 
 def _renamed_secret_files(change: Change) -> Iterator[str]:
@@ -81,16 +84,25 @@ def _costly_files(change: Change) -> Iterator[str]:
 
 
 def local_target(
-    clone: Clone, layers: SettingsLayers, base: str | None, head: str | None, *, staged: bool = False
+    clone: Clone,
+    layers: SettingsLayers,
+    base: str | None,
+    head: str | None,
+    *,
+    staged: bool = False,
+    paths: Sequence[str] = (),
 ) -> ReviewInput:
-    """Two commits, or with no `head` the work in the clone's work tree."""
+    """Two commits, or with no `head` the work in the clone's work tree. `paths` are as the user typed them."""
     if head or not clone.has_work_tree:
         if staged:
             raise UsageError("--staged needs a work tree and no --head. Leave one of them out.")
         tip, last = clone.commit(base or clone.default_branch()), clone.commit(head or "HEAD")
         start = clone.merge_base(tip, last)
         clone.download_missing(start, last)
-        return read_target(clone.repo, Revisions(start, last, tip), clone.describe(start, last), layers, tip)
+        within = _known_paths(clone, paths, start, last)
+        return read_target(
+            clone.repo, Revisions(start, last, tip), clone.describe(start, last), layers, tip, paths=within
+        )
     last = clone.find("HEAD") or clone.empty_commit()
     is_alone = staged or not clone.find("HEAD")
     start = last
@@ -103,12 +115,28 @@ def local_target(
     conventions = Path(layers.operator.conventions_file).name
     own_rules = tuple(path for path in untracked if is_rule_file(path) or Path(path).name == conventions)
     rules = clone.snapshot(staged=staged, also=new_code + own_rules) if own_rules else work
+    within = _known_paths(clone, paths, start, work)
     review = read_target(
-        clone.repo, Revisions(start, work, rules), clone.describe(start, last), layers, rules, strict=True
+        clone.repo, Revisions(start, work, rules), clone.describe(start, last), layers, rules, strict=True, paths=within
     )
+    review = replace(review, work=LocalWork(clone.top, clone.branch(), staged))
     if not (base or staged or review.change.files or review.change.left_out):
         review = replace(review, notices=(*review.notices, "To review the last commit, pass --base HEAD~1."))
-    return _with_skipped(review, untracked, clone.filtered)
+    filtered = {path: name for path, name in clone.filtered.items() if is_within(path, within)}
+    return _with_skipped(review, [path for path in untracked if is_within(path, within)], filtered)
+
+
+def _known_paths(clone: Clone, names: Sequence[str], *commits: str) -> tuple[str, ...]:
+    """A misspelt path must not pass as a review with nothing to read."""
+    paths = {clone.path_from_top(name): name for name in names}
+    known = {".", *(path for commit in commits for path in clone.repo.entries(commit, paths))}
+    for path, name in paths.items():
+        if path not in known:
+            raise UsageError(
+                f"{name!r} is neither a pull request's URL nor a path with code in this repository. "
+                "For a branch, use --base or --head."
+            )
+    return () if "." in paths else tuple(sorted(paths))
 
 
 def _with_skipped(review: ReviewInput, untracked: list[str], filtered: dict[str, str]) -> ReviewInput:

@@ -100,7 +100,8 @@ def _restated(finding: Finding, posted: PostedFinding) -> Finding:
     """The posted finding at its new location. From a marker with a bad signature, only the fingerprint is used."""
     if not posted.trusted:
         return replace(finding, fingerprint=posted.finding.fingerprint)
-    return replace(posted.finding, file=finding.file, line=finding.line, end_line=finding.end_line, quote=finding.quote)
+    moved = replace(posted.finding, file=finding.file, line=finding.line, end_line=finding.end_line)
+    return replace(moved, quote=finding.quote, sites=finding.sites, replacement=finding.replacement)
 
 
 def _drop_reason(

@@ -119,11 +119,20 @@ def _push(review: ReviewInput, reviewed: ReviewedPatch) -> Change | None:
     if reviewed.patch == patch_id(review.change):
         return replace(review.change, files=())
     try:
-        old = read_change(repo, Revisions(reviewed.base, reviewed.head, now.rules), Description(), ignored)
+        old = read_change(
+            repo, Revisions(reviewed.base, reviewed.head, now.rules), Description(), ignored, paths=review.paths
+        )
         if patch_id(old) != reviewed.patch:  # Settings have changed which files are read.
             return None
         replayed = replay(repo, old, now.base)
-        push = read_change(repo, Revisions(replayed, now.head, now.rules), Description(), ignored, evidence=now.base)
+        push = read_change(
+            repo,
+            Revisions(replayed, now.head, now.rules),
+            Description(),
+            ignored,
+            evidence=now.base,
+            paths=review.paths,
+        )
     except GitError:  # The old head is gone.
         return None
     return None if _uncovers_unread(push, old, review.change) else push
