@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from nitless.core.errors import ForgeError, NotFound, RateLimited, Rejected, WriteUnconfirmed
 from nitless.forges.credentials import Credentials
 from nitless.forges.http_errors import describe_request, error_from_response, error_message, is_rate_limit, one_line
+from nitless.net.client import send_in_time
 from nitless.net.retry import TRIES, RetryPolicy, backoff, retry_after
 
 T = TypeVar("T")
@@ -159,7 +160,7 @@ class Api(Struct, frozen=True, kw_only=True):
             # Built by hand so that no cookie from another token's reply rides along on the shared client.
             request = self.http.build_request(method, url, headers=headers, content=content)
             request.headers.pop("cookie", None)
-            response = await self.http.send(request, follow_redirects=False)
+            response = await send_in_time(self.http, request)
             if response.status_code not in (301, 307, 308) or response.next_request is None:
                 break
             moved = response.next_request.url

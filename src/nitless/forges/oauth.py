@@ -5,6 +5,8 @@ A forge offers this with `KIND/oauth.py`, which has `provider(site)`.
 
 import base64
 import hashlib
+import re
+import secrets
 from importlib import import_module
 from importlib.util import find_spec
 from urllib.parse import urlencode
@@ -21,6 +23,10 @@ from nitless.forges.credentials import basic
 from nitless.forges.http_errors import error_message, one_line
 from nitless.forges.kinds import KINDS, Connection
 from nitless.forges.protocols import Forge, OAuthAccount
+from nitless.net.client import send_in_time
+
+# How forges refuse a client, as opposed to a code. Gitea and Bitbucket say it only in the description.
+_WRONG_CLIENT = re.compile(r"invalid.client|client.credentials", re.IGNORECASE)
 
 
 class OAuthProvider(Struct, frozen=True, kw_only=True):
@@ -85,6 +91,14 @@ class OAuthClient:
             grant_type="authorization_code", code=code, redirect_uri=redirect, code_verifier=verifier
         )
 
+    async def is_accepted(self, redirect: str) -> bool:
+        """Whether the forge knows this ID and secret. It checks them before the code, so a made-up code will do."""
+        try:
+            await self.exchange(secrets.token_hex(10), redirect, secrets.token_urlsafe(48))
+        except Forbidden as error:
+            return not _WRONG_CLIENT.search(str(error))
+        return True
+
     async def refresh(self, tokens: OAuthTokens) -> OAuthTokens:
         if not tokens.refresh:
             raise Forbidden("The sign-in has expired. Sign in again.")
@@ -114,7 +128,7 @@ class OAuthClient:
         request = self._connection.http.build_request("POST", self.provider.token_url, data=form, headers=headers)
         request.headers.pop("cookie", None)
         try:
-            response = await self._connection.http.send(request)
+            response = await send_in_time(self._connection.http, request)
         except httpx2.RequestError as error:
             problem = one_line(str(error)) or type(error).__name__
             raise ForgeError(f"{title} cannot be reached ({problem}). Try again.") from error

@@ -3,8 +3,10 @@
 import hashlib
 import os
 import re
-from collections.abc import Iterable
+import shutil
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import TypeVar
 
 from filelock import FileLock
 from msgspec import Struct
@@ -15,6 +17,8 @@ from nitless.core.errors import GitError
 from nitless.core.pulls import Pull, PullSource, Remote, RepoRef
 from nitless.core.text import decode
 from nitless.git.repo import Repo, git_error_text
+
+T = TypeVar("T")
 
 _FIRST_DEPTH = 20
 _DEPTH_GROWTH = 10
@@ -42,43 +46,19 @@ class CachedRepo:
         self._settings = settings
 
     def fetch_pull(self, pull: Pull, source: PullSource) -> FetchedPull:
-        head_ref = f"refs/pulls/{pull.ref.number}"
-        default_ref = _branch_ref(pull.default_branch)
-        wanted = {default_ref: f"refs/heads/{pull.default_branch}"}
-        if pull.is_open or not pull.base:
-            base_ref = _branch_ref(pull.base_branch)
-            wanted[base_ref] = f"refs/heads/{pull.base_branch}"
-        else:  # The branch may hold the head by now, or be gone.
-            base_ref = f"{head_ref}-base"
-            wanted[base_ref] = _valid_commit_id(pull.base)
-        by_remote = {source.remote: wanted}
-        by_remote.setdefault(source.head_remote or source.remote, {})[head_ref] = source.head_ref
-        with self.lock:
-            depth = min(_FIRST_DEPTH, self._settings.max_clone_depth)
-            while True:
-                for remote, refs in by_remote.items():
-                    self._fetch(remote, depth, *(f"+{theirs}:{ours}" for ours, theirs in refs.items()))
-                head = self._ensure_commit(source.head_remote or source.remote, pull.head, depth)
-                tip, default_tip = decode(self.repo.run("rev-parse", base_ref, default_ref)).split()
-                base, is_cut = self.repo.merge_base(tip, head), self._history_is_cut(tip, head)
-                if not is_cut or depth >= self._settings.max_clone_depth:
-                    break
-                depth = min(depth * _DEPTH_GROWTH, self._settings.max_clone_depth)
-        if base is None:
-            hint = "Rebase it, or raise max_clone_depth." if is_cut else "Open it against another branch."
-            raise GitError(f"The pull request shares no commit with {pull.base_branch}. {hint}")
-        return FetchedPull(Revisions(base, head, rules=tip), default_tip)
+        return self._locked(lambda: self._fetch_pull(pull, source))
 
     def fetch_branch(self, remote: Remote, branch: str) -> str:
-        with self.lock:
+        def fetch() -> str:
             self._fetch(remote, _FIRST_DEPTH, f"+refs/heads/{branch}:{_branch_ref(branch)}")
             return decode(self.repo.run("rev-parse", _branch_ref(branch))).strip()
+
+        return self._locked(fetch)
 
     def recover(self, remote: Remote, commit: str) -> bool:
         """Fetch a commit that no branch may hold any more, if the forge still serves it."""
         try:
-            with self.lock:
-                return bool(self._ensure_commit(remote, commit, 1))
+            return bool(self._locked(lambda: self._ensure_commit(remote, commit, 1)))
         except GitError:
             return False
 
@@ -103,6 +83,57 @@ class CachedRepo:
         is_shared = any(commit.startswith(pull.head) and ref != source.head_ref for commit, _, ref in refs)
         return is_shared or bool(listing.returncode)
 
+    def _locked(self, fetch: Callable[[], T]) -> T:
+        """Runs `fetch` under the lock. If it fails and the cache is damaged, it runs once more on an empty cache."""
+        with self.lock:
+            try:
+                return fetch()
+            except GitError:
+                if not self._is_damaged():
+                    raise
+            shutil.rmtree(self.repo.folder, ignore_errors=True)
+            self._create()
+            return fetch()
+
+    def _is_damaged(self) -> bool:
+        arguments = ("fsck", "--connectivity-only", "--no-dangling")
+        if not self.repo.folder.exists():
+            return False
+        return self.repo.attempt(*arguments, timeout=self._settings.fetch_timeout_seconds).returncode > 0
+
+    def _create(self, object_format: str = "sha1") -> None:
+        try:
+            Repo.create(self.repo.folder, object_format)
+        except OSError as error:
+            raise GitError(f"{self.repo.folder} cannot be written: {error.strerror}. Check the disk.") from error
+
+    def _fetch_pull(self, pull: Pull, source: PullSource) -> FetchedPull:
+        head_ref = f"refs/pulls/{pull.ref.number}"
+        default_ref = _branch_ref(pull.default_branch)
+        wanted = {default_ref: f"refs/heads/{pull.default_branch}"}
+        if pull.is_open or not pull.base:
+            base_ref = _branch_ref(pull.base_branch)
+            wanted[base_ref] = f"refs/heads/{pull.base_branch}"
+        else:  # The branch may hold the head by now, or be gone.
+            base_ref = f"{head_ref}-base"
+            wanted[base_ref] = _valid_commit_id(pull.base)
+        by_remote = {source.remote: wanted}
+        by_remote.setdefault(source.head_remote or source.remote, {})[head_ref] = source.head_ref
+        depth = min(_FIRST_DEPTH, self._settings.max_clone_depth)
+        while True:
+            for remote, refs in by_remote.items():
+                self._fetch(remote, depth, *(f"+{theirs}:{ours}" for ours, theirs in refs.items()))
+            head = self._ensure_commit(source.head_remote or source.remote, pull.head, depth)
+            tip, default_tip = decode(self.repo.run("rev-parse", base_ref, default_ref)).split()
+            base, is_cut = self.repo.merge_base(tip, head), self._history_is_cut(tip, head)
+            if not is_cut or depth >= self._settings.max_clone_depth:
+                break
+            depth = min(depth * _DEPTH_GROWTH, self._settings.max_clone_depth)
+        if base is None:
+            hint = "Rebase it, or raise max_clone_depth." if is_cut else "Open it against another branch."
+            raise GitError(f"The pull request shares no commit with {pull.base_branch}. {hint}")
+        return FetchedPull(Revisions(base, head, rules=tip), default_tip)
+
     def _ensure_commit(self, remote: Remote, commit: str, depth: int) -> str:
         """Fetches the commit if it is missing: a pull request's ref can lag behind the API, or be ahead of it."""
         if found := self.repo.commit(_valid_commit_id(commit)):
@@ -124,18 +155,22 @@ class CachedRepo:
     def _fetch(self, remote: Remote, depth: int, *refspecs: str) -> None:
         folder = self.repo.folder
         if not (folder / "HEAD").exists():
-            Repo.create(folder)
+            self._create()
         for stale in (*folder.glob("*.lock"), *folder.glob("refs/*/*.lock")):  # Left by a killed fetch.
             stale.unlink()
         os.utime(folder)  # Eviction goes by last use.
-        result = self.repo.attempt(
-            *("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-auto-gc", f"--depth={depth}"),
-            *("--", remote.url, *refspecs),
-            env=remote_environment(remote),
-            timeout=self._settings.fetch_timeout_seconds,
-        )
+        try:
+            result = self.repo.attempt(
+                *("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-auto-gc", f"--depth={depth}"),
+                *("--", remote.url, *refspecs),
+                env=remote_environment(remote),
+                timeout=self._settings.fetch_timeout_seconds,
+            )
+        finally:
+            for partial in folder.glob("objects/pack/tmp_*"):
+                partial.unlink(missing_ok=True)
         if b"mismatched algorithms: client sha1" in result.stderr:  # Only the forge knows which one it uses.
-            Repo.create(folder, "sha256")
+            self._create("sha256")
             self._fetch(remote, depth, *refspecs)
         elif result.returncode:
             problem = git_error_text(result)

@@ -6,8 +6,11 @@ so nothing in a repository can change what we read or make git run a program.
 
 import os
 import posixpath
+import signal
 import subprocess
+import threading
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct
@@ -35,6 +38,9 @@ _CONFIG = """\
     auto = false
 """
 
+_running: set[subprocess.Popen[bytes]] = set()
+_stopping = threading.Event()
+
 
 class TreeEntry(Struct, frozen=True):
     """One row of `git ls-tree`."""
@@ -47,12 +53,48 @@ class TreeEntry(Struct, frozen=True):
 def run_git(
     args: Iterable[str], env: Mapping[str, str], *, cwd: Path, stdin: bytes = b"", timeout: float | None = None
 ) -> subprocess.CompletedProcess[bytes]:
+    pipe = subprocess.PIPE
     try:
-        return subprocess.run(["git", *args], input=stdin, capture_output=True, env=env, cwd=cwd, timeout=timeout)
+        git = subprocess.Popen(["git", *args], stdin=pipe, stdout=pipe, stderr=pipe, env=env, cwd=cwd)
     except FileNotFoundError as error:
         raise UsageError(f"{error.filename} was not found. Install git, and check the folder's name.") from error
-    except subprocess.TimeoutExpired as error:
-        raise GitError(f"git took longer than {timeout:.0f} s. Try again.") from error
+    with git:
+        _running.add(git)
+        try:
+            if _stopping.is_set():
+                raise GitError("nitless is stopping.")
+            stdout, stderr = git.communicate(stdin, timeout)
+        except subprocess.TimeoutExpired as error:
+            raise GitError(f"git took longer than {timeout:.0f} s. Try again.") from error
+        finally:
+            _running.discard(git)
+            _kill_with_children(git)
+    return subprocess.CompletedProcess(git.args, git.returncode, stdout, stderr)
+
+
+def stop_all_git() -> None:
+    """For a process that is about to exit: it would wait for every thread, and a thread cannot be cancelled."""
+    _stopping.set()
+    for git in _running.copy():
+        _kill_with_children(git)
+
+
+def _kill_with_children(git: subprocess.Popen[bytes]) -> None:
+    """Git stays in our process group, so that Ctrl-C reaches it. Its helpers are therefore found through /proc."""
+    if git.poll() is not None:
+        return
+    children: dict[int, list[int]] = {}
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError, IndexError):
+            parent = int((process / "stat").read_bytes().rpartition(b")")[2].split()[1])
+            children.setdefault(parent, []).append(int(process.name))
+    git.kill()
+    pending = children.pop(git.pid, [])
+    while pending:
+        pid = pending.pop()
+        pending += children.pop(pid, [])
+        with suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
 
 
 def git_error_text(result: subprocess.CompletedProcess[bytes]) -> str:

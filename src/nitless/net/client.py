@@ -1,5 +1,6 @@
 """The HTTP client. Each entry point makes one and passes it in."""
 
+import asyncio
 import contextlib
 import functools
 import socket
@@ -11,6 +12,7 @@ import httpx2
 from nitless import __version__
 from nitless.core.errors import UsageError
 
+REPLY_SECONDS = 90
 # A NAT gateway forgets a connection that is silent for as little as two minutes. macOS calls the first TCP_KEEPALIVE.
 _KEEP_ALIVE = {"TCP_KEEPIDLE": 60, "TCP_KEEPALIVE": 60, "TCP_KEEPINTVL": 30, "TCP_KEEPCNT": 5}
 
@@ -44,6 +46,15 @@ async def _keep_alive(event: str, details: dict[str, Any]) -> None:
             for name, value in _KEEP_ALIVE.items():
                 if hasattr(socket, name):
                     connection.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+
+
+async def send_in_time(http: httpx2.AsyncClient, request: httpx2.Request) -> httpx2.Response:
+    """The client's own timeout starts again with each byte, so it never ends a reply that trickles in."""
+    try:
+        async with asyncio.timeout(REPLY_SECONDS):
+            return await http.send(request, follow_redirects=False)
+    except TimeoutError:
+        raise httpx2.ReadTimeout(f"no whole reply within {REPLY_SECONDS} s", request=request) from None
 
 
 def new_client() -> httpx2.AsyncClient:

@@ -2,6 +2,7 @@
 
 import asyncio
 import hmac
+import time
 from contextlib import suppress
 
 import sqlalchemy as sa
@@ -11,19 +12,39 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import BaseRoute, Route
 
 from nitless.service.state import Service
-from nitless.store import reviews, sessions, spend
-from nitless.store.database import StoreError, ping
+from nitless.store import event_log, reviews, sessions, spend
+from nitless.store.database import StoreError
 
 _DATABASE_TIMEOUT = 3
+_PROBE_SECONDS = 1
+
+
+class _WriteProbe:
+    """Tests that the database takes writes. Requests share one test, so that they cannot crowd out deliveries."""
+
+    def __init__(self, service: Service) -> None:
+        self._service, self._lock = service, asyncio.Lock()
+        self._passed, self._expires = False, 0.0
+
+    async def passes(self) -> bool:
+        async with self._lock:
+            if time.monotonic() >= self._expires:
+                try:
+                    async with asyncio.timeout(_DATABASE_TIMEOUT):
+                        await self._service.quick_store.write(event_log.probe)
+                    self._passed = True
+                except (StoreError, TimeoutError):
+                    self._passed = False
+                self._expires = time.monotonic() + _PROBE_SECONDS
+            return self._passed
 
 
 def routes(service: Service) -> list[BaseRoute]:
+    probe = _WriteProbe(service)
+
     async def health(_: Request) -> Response:
-        try:
-            async with asyncio.timeout(_DATABASE_TIMEOUT):
-                await service.quick_store.read(ping)
-        except (StoreError, TimeoutError):
-            return JSONResponse({"status": "the database does not answer"}, 503)
+        if not await probe.passes():
+            return JSONResponse({"status": "the database cannot be written"}, 503)
         return JSONResponse({"status": "ok"})
 
     async def metrics(request: Request) -> Response:

@@ -7,7 +7,7 @@ import signal
 import socket
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AsyncExitStack, contextmanager, suppress
 
 import uvicorn
 from starlette.applications import Starlette
@@ -15,6 +15,7 @@ from starlette.applications import Starlette
 from nitless import __version__
 from nitless.core.errors import UsageError
 from nitless.core.pulls import RepoRef
+from nitless.git.repo import stop_all_git
 from nitless.llm.endpoint import choose_endpoint
 from nitless.server import monitoring
 from nitless.server.logs import start_logging
@@ -44,7 +45,9 @@ async def run(config: Config, *, serves_web: bool, binds_port: bool, verbose: bo
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     # Bound first, so that a delivery waits for the start and is not refused.
     sockets = [_bind(config.service.listen_host, config.service.listen_port)] if binds_port else []
-    async with running_worker(config, logs.mask_secrets_of) as (service, loops):
+    async with AsyncExitStack() as stack:
+        stack.callback(stop_all_git)  # Last, once the jobs have been handed on.
+        service, loops = await stack.enter_async_context(running_worker(config, logs.mask_secrets_of))
         routes = monitoring.routes(service)
         if serves_web:
             webhooks = WebhookHandler(service)

@@ -48,12 +48,15 @@ class WebhookHandler:
         forge = next((f for f in self._service.config.forges.values() if f.name == request.path_params["forge"]), None)
         if not forge or not forge.webhook_secret:
             return PlainTextResponse("This endpoint is off. Set the forge's token and NITLESS_WEBHOOK_SECRET.\n", 404)
+        latest = self._service.deliveries(forge)
         try:
             delivery = self._parse(forge, request, await self._read(request))  # Frees the body before storing.
             is_new = await self._store(forge, delivery)
             status, result, message = (202, "stored", "Stored.") if is_new else (200, "repeated", "Stored before.")
+            latest.accepted_at = time.time()
         except _Refused as refused:
             status, result, message = refused.status, refused.result, str(refused)
+            latest.refused_at, latest.problem = time.time(), message
             log.warning("delivery refused", extra={"forge": forge.name, "result": result, "detail": message})
         self._service.metrics.deliveries.labels(forge.name, result).inc()
         return PlainTextResponse(f"{message}\n", status)

@@ -39,6 +39,7 @@ BY_REPOSITORY: tuple[type[Struct], ...] = (Settings, Policy, SessionSettings, Ch
 ALL_SETTINGS: tuple[type[Struct], ...] = (*BY_REPOSITORY, ServiceSettings, ChatAccounts)
 _LOGIN_SETTINGS = ("allowed_users", "acl", "acl_file", "operators", "autofix_bots", "discord_users", "slack_users")
 STORED, STORED_FOR_FORGE, STORED_FOR_REPOSITORY = "web app", "web app, for the forge", "web app, for the repository"
+_NUMBERED_FORGE = re.compile(rf"(({'|'.join(KINDS).upper()})[0-9]+)_")
 _DECLARED_IN = {name: kind for kind in ALL_SETTINGS for name in declared_settings(kind)}
 
 Overrides = Mapping[str, Values]  # By repository pattern.
@@ -144,6 +145,23 @@ def webhook_variable(forge_name: str) -> str:
     return f"NITLESS_{forge_name.upper()}_WEBHOOK_SECRET"
 
 
+def variable_prefix(forge_name: str, kind: str) -> str:
+    """A forge that is named after its kind reads the usual variables. Any other reads them with its name in front."""
+    return "" if forge_name == kind else f"{forge_name.upper()}_"
+
+
+def forge_env(forge_name: str, kind: str, env: Mapping[str, str]) -> dict[str, str]:
+    prefix = variable_prefix(forge_name, kind)
+    return {key.removeprefix(prefix): value for key, value in env.items() if key.startswith(prefix)}
+
+
+def implied_forges(env: Mapping[str, str]) -> dict[str, str]:
+    """The kind of each forge that needs no table, by name: `gitea` for GITEA_TOKEN, `gitea2` for GITEA2_GITEA_TOKEN."""
+    numbered = {found[1].lower(): found[2].lower() for found in map(_NUMBERED_FORGE.match, sorted(env)) if found}
+    names = {kind: kind for kind in KINDS} | numbered
+    return {name: kind for name, kind in names.items() if has_credentials(kind, forge_env(name, kind, env))}
+
+
 def load_config(path: Path | None, env: Mapping[str, str], flags: Mapping[str, Any] | None = None) -> Config:
     """A flag beats a variable, which beats the top of the file. Every mistake shows now, not at the first event."""
     return _parse_config(read_toml(path) if path else {}, str(path), flags, env)
@@ -157,10 +175,8 @@ def _parse_config(file: Values, source: str, flags: Mapping[str, Any] | None, en
         values |= from_variables(kind, env)
     values |= from_mapping(ServiceSettings, {k: v for k, v in (flags or {}).items() if v is not None}, "The flags")
     forges: dict[str, ForgeConfig] = {}
-    for name in dict.fromkeys([*(kind for kind in KINDS if has_credentials(kind, env)), *tables]):
-        forge = _parse_forge(
-            name, dict(tables.get(name, {})), env, values.get("webhook_secret"), f"{source} [forge.{name}]"
-        )
+    for name, table in ({name: {"kind": kind} for name, kind in implied_forges(env).items()} | tables).items():
+        forge = _parse_forge(name, dict(table), env, values.get("webhook_secret"), f"{source} [forge.{name}]")
         if other := forges.get(forge.site):
             raise UsageError(f"The forges {other.name} and {name} are both {forge.site}. Keep one.")
         forges[forge.site] = forge
@@ -203,14 +219,12 @@ def _check_key_paths(config: Config) -> None:
 def _parse_forge(
     name: str, table: Values, env: Mapping[str, str], shared_secret: str | None, source: str
 ) -> ForgeConfig:
-    """A forge that is named after its kind reads the usual variables. Any other reads them with its name in front."""
     if not re.fullmatch(r"[a-z][a-z0-9_]*", name):
         raise UsageError(f"{source}: a forge's name takes only small letters, digits and _.")
     kind = str(table.pop("kind", name)).lower()
     if kind not in KINDS:
         raise UsageError(f"{source}: set kind to one of: {', '.join(KINDS)}.{did_you_mean(kind, KINDS)}")
-    prefix, forge_kind = "" if name == kind else f"{name.upper()}_", KINDS[kind]
-    own = {key.removeprefix(prefix): value for key, value in env.items() if key.startswith(prefix)}
+    prefix, own, forge_kind = variable_prefix(name, kind), forge_env(name, kind, env), KINDS[kind]
     if not has_credentials(kind, own):
         raise UsageError(f"The forge {name} has no token. Set {prefix}{forge_kind.token_variables[0]}.")
     if (site := site_for(kind, own)) is None:

@@ -15,7 +15,8 @@ from nitless.net.retry import RetryPolicy
 from nitless.policy.access import RepoAccess
 from nitless.policy.triggers import RepoConfig
 from nitless.review.runtime import Runtime
-from nitless.service.config import Config
+from nitless.service.config import Config, ForgeConfig
+from nitless.service.deliveries import DeliveryStatus
 from nitless.service.runtime.cancellation import Cancellations
 from nitless.service.runtime.fetch_limiter import FetchLimiter
 from nitless.service.runtime.heartbeats import Heartbeats
@@ -49,6 +50,7 @@ class Service:
         self.vault = Vault(self.settings.storage_key, config.data_folder)
         self.startup_config, self.sites = config, self.connect(config)
         self.variables: dict[str, str] = {}
+        self._deliveries: dict[tuple[str, str | None], DeliveryStatus] = {}
         self.on_new_config: Callable[[Config], None] = lambda config: None  # Lets the log mask new secrets.
 
     def connect(self, config: Config) -> dict[str, Site]:
@@ -78,6 +80,10 @@ class Service:
         if site not in self.sites:
             raise NotFound(f"{site} is no longer configured. Give every worker the same forges.")
         return self.sites[site].forge
+
+    def deliveries(self, forge: ForgeConfig) -> DeliveryStatus:
+        """A new webhook secret starts with a clean record."""
+        return self._deliveries.setdefault((forge.site, forge.webhook_secret), DeliveryStatus())
 
     async def repo_config(self, repo: RepoRef) -> RepoConfig:
         """A repository's current settings. Never cached: if they cannot be loaded this raises, and nothing starts."""

@@ -6,8 +6,8 @@ import msgspec
 import sqlalchemy as sa
 
 from nitless.forges.connect import has_credentials, site_for
-from nitless.forges.kinds import KINDS, ForgeKind
-from nitless.service.config import Config, webhook_variable
+from nitless.forges.kinds import KINDS
+from nitless.service.config import Config, forge_env, implied_forges, variable_prefix, webhook_variable
 from nitless.store.vault import Vault
 
 ENDPOINT_SETTINGS = ("cloud", "base_url", "api_key", "extra_headers")
@@ -22,8 +22,8 @@ def store_variables(db: sa.Connection, vault: Vault, variables: Mapping[str, str
     vault.put(db, _NAME, msgspec.json.encode(variables).decode())
 
 
-def forge_variable_names(variables: Mapping[str, str], kind: ForgeKind) -> list[str]:
-    return [name for name in variables if name.startswith((f"{kind.name.upper()}_", webhook_variable(kind.name)))]
+def forge_variable_names(variables: Mapping[str, str], forge_name: str) -> list[str]:
+    return [name for name in variables if name.startswith((f"{forge_name.upper()}_", webhook_variable(forge_name)))]
 
 
 def effective_variables(stored: Mapping[str, str], config: Config) -> dict[str, str]:
@@ -32,10 +32,12 @@ def effective_variables(stored: Mapping[str, str], config: Config) -> dict[str, 
     Where that names another address, the secrets stored for the old one are dropped, so they are not sent there.
     """
     overridden = [name for name in stored if config.env.get(name, "").strip()]
-    for kind in KINDS.values():
-        has_forge = has_credentials(kind.name, config.env) or kind.url_variable in overridden
-        if has_forge and stored.get(kind.url_variable) not in (None, site_for(kind.name, config.env)):
-            overridden += forge_variable_names(stored, kind)
+    for forge_name, kind in ({kind: kind for kind in KINDS} | implied_forges(stored)).items():
+        url_variable = variable_prefix(forge_name, kind) + KINDS[kind].url_variable
+        env = forge_env(forge_name, kind, config.env)
+        has_forge = has_credentials(kind, env) or url_variable in overridden
+        if has_forge and stored.get(url_variable) not in (None, site_for(kind, env)):
+            overridden += forge_variable_names(stored, forge_name)
     has_endpoint = any(config.values.get(name) for name in ENDPOINT_SETTINGS)
     if has_endpoint and stored.get("NITLESS_BASE_URL") not in (None, config.values.get("base_url")):
         overridden += ["NITLESS_BASE_URL", "NITLESS_API_KEY"]

@@ -32,6 +32,7 @@ from nitless.service.sessions.turns import RunTurn
 from nitless.service.state import Service
 from nitless.store import workers
 from nitless.store.database import StoreError, database_url, is_missing_file, new_engine, set_up
+from nitless.store.vault import KEY_FILE
 
 log = logging.getLogger(__name__)
 
@@ -103,7 +104,11 @@ def _open_database(config: Config) -> sa.Engine:
         config.data_folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=config.data_folder).close()
         if is_missing_file(url):
-            Path(str(url.database)).touch(mode=0o600)  # It quotes private code, and the folder may be open to all.
+            Path(str(url.database)).touch(mode=0o600)
+        # These hold private code and secrets. The folder may be open to all, and a restored file has a new mode.
+        for file in (*config.data_folder.glob("nitless.db*"), config.data_folder / KEY_FILE):
+            with suppress(FileNotFoundError, PermissionError):  # Only its owner may change it.
+                file.chmod(0o600)
     except OSError as error:
         hint = "Set NITLESS_DATA_DIR to a folder of this user."
         raise UsageError(f"{config.data_folder} cannot be written: {error.strerror}. {hint}") from error

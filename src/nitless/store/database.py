@@ -102,10 +102,6 @@ def is_set_up(db: sa.Connection) -> bool:
     return sa.inspect(db).has_table("alembic_version")
 
 
-def ping(db: sa.Connection) -> None:
-    db.execute(sa.select(1))
-
-
 def lock(db: sa.Connection, name: str) -> None:
     """Held until the transaction ends. On SQLite writers already run one at a time."""
     if db.dialect.name != "sqlite":

@@ -1,6 +1,7 @@
 """Every event that reached us, and what was decided about it."""
 
 import hashlib
+import os
 import time
 from collections import Counter
 from collections.abc import Sequence
@@ -97,6 +98,13 @@ class EventSummary(Struct, frozen=True):
     actor: str | None
     head: str | None
     decision: Decision | None
+
+
+def probe(db: sa.Connection) -> None:
+    """Store a row of a delivery's size and delete it again. This fails wherever storing a delivery would."""
+    row = {"id": -1, "identity": "probe", "received_at": time.time(), "kind": "", "site": ""}
+    db.execute(events.insert(), row | {"payload": os.urandom(32_000)})
+    db.execute(events.delete().where(events.c.id == -1))
 
 
 def add(db: sa.Connection, site: str, delivery: WebhookDelivery) -> int | None:

@@ -96,7 +96,8 @@ def test_operators_are_named_by_team_and_see_only_what_they_can_read(github, wor
     operator.send_form("/setup/repositories", repo="outsider/own")
     assert f"outsider/own {repo.name}" in owner.words("/settings")
 
-    operator.override("/settings", operators="author")
+    assert "would no longer be an operator" in words_of(operator.override("/settings", operators="acme/platfrom"))
+    visitor(service, "maintainer").override("/settings", operators="author, maintainer")
     assert [person.get("/settings").status_code for person in (operator, member)] == [403, 200]
 
 

@@ -130,6 +130,7 @@ def test_a_new_key_or_token_goes_where_the_old_one_went(github, model, unstarted
     give_token("")
     expect(page.get_by_role("heading", name=f"GitHub at {host}")).to_be_visible()
 
+    model.key, new_key = "the-old-key", model.key
     page.goto("/setup/model")
     expect(page.locator("[name=provider]")).to_have_value("")
     page.locator("[name=provider]").select_option("other")
@@ -139,6 +140,7 @@ def test_a_new_key_or_token_goes_where_the_old_one_went(github, model, unstarted
     page.wait_for_url("**/setup/repositories*")
     page.goto("/setup/model")
     expect(page.locator("[name=provider]")).to_have_value("other")
+    model.key = new_key
     page.locator("[name=key]").fill(model.key)
     press(page, "Save")
     page.wait_for_url("**/setup/repositories*")
@@ -181,8 +183,11 @@ def test_a_first_start_leads_from_the_link_to_a_working_bot(gitea, work, model, 
     client_id, client_secret = oauth_client(gitea, service)
     page.get_by_role("link", name="let your team sign in").click()
     page.get_by_label("Client ID").fill(client_id)
-    page.get_by_label("Client secret").fill(client_secret)
+    page.get_by_label("Client secret").fill("mistyped")
     page.get_by_label("Operators").fill("Maintainer")
+    press(page, "Save")
+    expect(page.get_by_role("alert")).to_contain_text("does not accept the client's ID and secret")
+    page.get_by_label("Client secret").fill(client_secret)
     press(page, "Save")
     page.get_by_role("link", name="Sign in with Gitea").click()
     pass_gitea(page, "maintainer")

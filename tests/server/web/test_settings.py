@@ -118,8 +118,8 @@ def test_secrets_can_be_set_and_never_read_back(github, model, serve, visitor):
     rows = list(csv.reader(io.StringIO(operator.get("/settings/audit.csv").text)))
     assert rows[1][1:4] == ["'=1+1", "asked", '\'@SUM(1),"x"\nmore']
     assert [row[1:4] for row in rows[2:]][::2] == [
-        ["maintainer", "changed", f"signing key: {fingerprint}"]
-        for fingerprint in (SigningKey(private).fingerprint, made)
+        ["maintainer", action, f"signing key: {fingerprint}"]
+        for action, fingerprint in (("imported", SigningKey(private).fingerprint), ("made", made))
     ]
 
 

@@ -67,7 +67,7 @@ def test_a_model_is_free_only_until_another_is_chosen(github, model, visitor, tm
         host = with_link(visitor(service.start()), service)
         host.send_form("/setup/forge", kind="github", url=github.url, token=github.tokens["bot-account"])
 
-        host.send_form("/setup/model", provider="other", base_url=model.url, model="local", free="on")
+        host.send_form("/setup/model", provider="other", base_url=model.url, key=model.key, model="local", free="on")
         assert host.form("/settings", "/settings?")["input_price"] == "0"
 
         host.send_form("/setup/model", provider="other", base_url=model.url, model="paid")

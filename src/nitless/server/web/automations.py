@@ -37,7 +37,8 @@ async def show(request: PageRequest) -> Response:
 
 async def edit(request: PageRequest) -> Response:
     if name := request.query("name"):
-        return _form(request, asdict(await _named(request, name)))
+        automation = await _named(request, name)
+        return _form(request, asdict(automation), automation)
     fields = declared_settings(Automation).items()
     blank = {name: "" if field.default is msgspec.NODEFAULT else field.default for name, field in fields}
     return _form(request, blank | {"event": "issue_opened", "site": chosen_site(request)})
@@ -50,6 +51,7 @@ async def save(request: PageRequest) -> Response:
     switches = {name: bool(request.input(name)) for name in ("enabled", "actor_can_write")}
 
     def update(stored: list[Automation]) -> list[Automation]:
+        request.refuse_if_stale(next((each for each in stored if old and each.name == old.name), None))
         others = [each for each in stored if not old or each.name != old.name]
         if any(each.name.lower() == new.name.lower() for each in others):
             raise UsageError(f"There is an automation named {new.name} already. Choose another name.")
@@ -60,7 +62,7 @@ async def save(request: PageRequest) -> Response:
         new = _validated(values | lists | switches | {"repository": repo.name})
         await request.store.write(_change, request.viewer.name, update, _audit_detail(new), repo)
     except UsageError as error:
-        return _form(request, values | lists | switches, str(error))
+        return _form(request, values | lists | switches, old, str(error))
     return request.redirect("/settings/automations", done="saved")
 
 
@@ -71,6 +73,7 @@ async def switch(request: PageRequest) -> Response:
         raise not_found()
 
     def update(stored: list[Automation]) -> list[Automation]:
+        request.refuse_if_stale(next((each for each in stored if each.name == automation.name), None))
         kept = [each for each in stored if each.name != automation.name or to != "deleted"]
         return [replace(each, enabled=to == "on") if each.name == automation.name else each for each in kept]
 
@@ -79,8 +82,10 @@ async def switch(request: PageRequest) -> Response:
     return request.redirect("/settings/automations", done="saved")
 
 
-def _form(request: PageRequest, fields: dict[str, object], problem: str = "") -> Response:
-    values = {"it": fields, "events": get_args(EventKind), "conditions": CONDITIONS, "problem": problem}
+def _form(
+    request: PageRequest, fields: dict[str, object], old: Automation | None = None, problem: str = ""
+) -> Response:
+    values = {"it": fields, "old": old, "events": get_args(EventKind), "conditions": CONDITIONS, "problem": problem}
     return request.render("automation.html", 400 if problem else 200, **values)
 
 

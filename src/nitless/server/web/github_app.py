@@ -14,8 +14,9 @@ from nitless.forges.kinds import KINDS
 from nitless.forges.oauth import client_variables
 from nitless.server.web import stored_env
 from nitless.server.web.request import POLICY, PageRequest
-from nitless.server.web.setup import site_from_form, variables_for_site
+from nitless.server.web.setup import name_for_site, site_from_form, variables_for_site
 from nitless.server.web.setup_pages import shows_errors_on
+from nitless.server.web.sign_in import callback_url
 from nitless.service.config import webhook_variable
 
 _KIND = KINDS["github"]
@@ -25,18 +26,18 @@ _COOKIE, _SECONDS = "nitless-app", 3600
 @shows_errors_on("forge")
 async def redirect_to_github(request: PageRequest) -> Response:
     site = site_from_form(request, _KIND)
-    variables_for_site(request, _KIND, site)  # Raises now if the result could not be stored.
+    name = name_for_site(request, _KIND, site)  # Raises now if the result could not be stored.
     if request.is_local and site == _KIND.default_site:
         raise UsageError(f"GitHub refuses an App whose webhook is at {request.base_url}. Set NITLESS_PUBLIC_URL first.")
     organisation, state, here = request.input("organisation"), secrets.token_urlsafe(24), request.base_url
     app_manifest = manifest(
         f"nitless-{organisation or secrets.token_hex(3)}",
-        f"{here}/webhooks/github",
+        f"{here}/webhooks/{name}",
         f"{here}/setup/github-app/callback",
         sessions=bool(request.input("sessions")),
         for_organisation=bool(organisation),
     )
-    app_manifest["setup_url"] = f"{here}/setup"
+    app_manifest |= {"url": here, "setup_url": f"{here}/setup", "callback_urls": [callback_url(request, name)]}
     action = manifest_form_url(site, organisation, state)
     encoded, permissions = msgspec.json.encode(app_manifest).decode(), app_manifest["default_permissions"]
     response = request.render("setup_app.html", action=action, manifest=encoded, permissions=permissions)
@@ -50,14 +51,11 @@ async def github_callback(request: PageRequest) -> Response:
     state, _, site = unquote(request.cookie(_COOKIE)).partition(".")
     if not state or not hmac.compare_digest(state.encode(), request.query("state").encode()):
         raise UsageError("The App was not started from this browser, or that was over an hour ago. Start again.")
-    changes = variables_for_site(request, _KIND, site)
+    name = name_for_site(request, _KIND, site)
     app = await convert_manifest(request.service.http, site, request.query("code"), request.service.startup_config.env)
-    changes |= {
-        APP_ID: str(app.id),
-        KEY_TEXT: app.pem,
-        webhook_variable(_KIND.name): app.webhook_secret or "",
-    }
-    changes |= dict(zip(client_variables(_KIND.name), (app.client_id, app.client_secret), strict=True))
+    client = dict(zip(client_variables(_KIND.name), (app.client_id, app.client_secret), strict=True))
+    changes = variables_for_site(request, _KIND, site, {APP_ID: str(app.id), KEY_TEXT: app.pem, **client})
+    changes[webhook_variable(name)] = app.webhook_secret or ""
     await stored_env.save(request, changes)
     response = request.render("setup_app_made.html", app=app.slug, install=f"{app.html_url}/installations/new")
     request.set_cookie(response, _COOKIE, "", 0)

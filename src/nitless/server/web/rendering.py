@@ -5,6 +5,8 @@ import hashlib
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import msgspec
+
 from nitless import __version__
 from nitless.core.text import printable
 
@@ -16,6 +18,11 @@ STATIC = Path(__file__).with_name("static")
 
 def render(template: str, /, **values: object) -> str:
     return printable(_environment().get_template(template).render(values))
+
+
+def version_of(*values: object) -> str:
+    """A hash that a form sends back, to show what its page was made from. Never pass it a secret."""
+    return hashlib.sha256(msgspec.json.encode(values)).hexdigest()[:16]
 
 
 @functools.cache
@@ -33,7 +40,7 @@ def _environment() -> "Environment":
         undefined=jinja2.StrictUndefined,
     )
     environment.filters |= formats.FILTERS
-    environment.globals |= {"asset": _asset, "version": __version__}
+    environment.globals |= {"asset": _asset, "version": __version__, "version_of": version_of}
     return environment
 
 

@@ -14,7 +14,7 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from nitless.core.errors import NitlessError, UsageError
 from nitless.core.pulls import RepoRef
-from nitless.server.web.rendering import render
+from nitless.server.web.rendering import render, version_of
 from nitless.server.web.viewer import Viewer, Viewers
 from nitless.service.state import Service
 from nitless.store import activity
@@ -86,6 +86,12 @@ class PageRequest:
 
     def input(self, name: str) -> str:
         return self.form.get(name, "").replace("\r\n", "\n").replace("\0", "").strip()
+
+    def refuse_if_stale(self, *current: object) -> None:
+        """Refuse a form whose page showed other values than these. The template names them with `ui.was`."""
+        if self.form.get("was") not in (None, version_of(*current)):
+            detail = "Nothing was saved, since this was changed after you opened the page. Load the page again."
+            raise PageError(409, "This page is out of date", detail)
 
     def cookie(self, name: str) -> str:
         return self.raw.cookies.get(self._cookie_name(name), "")

@@ -1,6 +1,5 @@
 """Settings for everything and for one repository, each with where its value comes from."""
 
-import hashlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -15,10 +14,13 @@ from nitless.core.errors import UsageError
 from nitless.core.pulls import RepoRef
 from nitless.core.text import clip
 from nitless.llm.endpoint import choose_endpoint
-from nitless.server.web.fields import LABELS, SECTIONS, FormField
+from nitless.server.web.fields import LABELS, OPERATORS, SECTIONS, FormField
+from nitless.server.web.rendering import version_of
 from nitless.server.web.request import PageRequest, not_found
+from nitless.server.web.viewer import Viewer, is_among
 from nitless.service.config import STORED, STORED_FOR_FORGE, STORED_FOR_REPOSITORY, Config, merged
 from nitless.store import audit, overrides
+from nitless.store.database import lock
 from nitless.store.overrides import EVERYWHERE
 
 _SOURCES = {STORED: "Global setting", STORED_FOR_FORGE: "Global setting", STORED_FOR_REPOSITORY: "Override"}
@@ -70,16 +72,33 @@ async def save(request: PageRequest) -> Response:
             continue
         if was and was != _version(is_set, value):
             changes[field] = value
+
+    def write(db: sa.Connection) -> None:
+        config = request.service.config
+        sources = locked_sources(db, config, scope)
+        for field in changes:
+            if _row(config, scope, field, sources).version != request.input(f"{field.name}.was"):
+                raise UsageError(
+                    f"Nothing was saved: “{field.label}” was changed after you opened this page. Load it again."
+                )
+        change(db, config, request.viewer, scope, changes)
+
     try:
         if not problems:
-            await request.store.write(change, request.service.config, request.viewer.name, scope, changes)
+            await request.store.write(write)
             return request.redirect("/settings", site=scope.site, repo=scope.name, done="saved")
     except UsageError as error:
         problems[""] = str(error)
     return await show(request, 400, problems)
 
 
-def change(db: sa.Connection, config: Config, actor: str, scope: RepoRef, changes: Mapping[FormField, Any]) -> None:
+def locked_sources(db: sa.Connection, config: Config, scope: RepoRef) -> list[tuple[str, Values]]:
+    """The layers of settings, which no other form can change until the transaction ends."""
+    lock(db, "settings")
+    return config.sources(scope, overrides.around(db, scope))
+
+
+def change(db: sa.Connection, config: Config, viewer: Viewer, scope: RepoRef, changes: Mapping[FormField, Any]) -> None:
     """`UNSET` goes back to inheriting. Raises, and so changes nothing, if the settings would no longer load."""
     for field, value in changes.items():
         stored_at = scope if scope.name or field.by_forge else EVERYWHERE
@@ -88,7 +107,12 @@ def change(db: sa.Connection, config: Config, actor: str, scope: RepoRef, change
         else:
             overrides.put(db, stored_at, field.name, value)
         detail = "inherited" if value is msgspec.UNSET else clip(field.display(value), 500)
-        audit.note(db, actor, "changed", f"{field.name}: {detail}", stored_at)
+        audit.note(db, viewer.name, "changed", f"{field.name}: {detail}", stored_at)
+    if OPERATORS in changes and viewer.sign_in.site == scope.site:
+        operators = merged(locked_sources(db, config, scope)).get("operators", ())
+        if not is_among(viewer.names, operators):
+            hint = "Check the spelling. To step down, ask another operator to remove you."
+            raise UsageError(f"Nothing was saved: {viewer.login} would no longer be an operator. {hint}")
     others = [] if scope.name else [*(RepoRef(site, "") for site in config.forges), *overrides.by_repository(db)]
     for repo in (scope, *others):
         choose_endpoint(config.repo_config(repo, config.sources(repo, overrides.around(db, repo))).settings, config.env)
@@ -145,4 +169,4 @@ def _source_name(config: Config, source: str, field: FormField) -> str:
 
 
 def _version(is_set: bool, value: Any) -> str:
-    return hashlib.sha256(msgspec.json.encode(value)).hexdigest()[:16] if is_set else "inherited"
+    return version_of(value) if is_set else "inherited"

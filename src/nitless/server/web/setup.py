@@ -1,66 +1,97 @@
 """The set-up wizard's form handlers: forge, model, repositories, a test review, and sign-in."""
 
-from collections.abc import Sequence, Set
+from collections.abc import Mapping, Sequence, Set
+from itertools import count
 
 import msgspec
 import sqlalchemy as sa
+from msgspec.structs import replace
 from starlette.responses import Response
 
 from nitless.core.errors import UsageError
 from nitless.core.pulls import RepoRef
-from nitless.forges.connect import site_for, web_address
+from nitless.forges.connect import web_address
 from nitless.forges.kinds import KINDS, ForgeKind
 from nitless.forges.oauth import client_variables
 from nitless.llm.endpoint import VENDORS
 from nitless.policy.scope import in_scope
-from nitless.server.web import settings, stored_env
+from nitless.server.web import connections, settings, stored_env
 from nitless.server.web.fields import INPUT_PRICE, MODEL, OPERATORS, REPOSITORIES, FormField
 from nitless.server.web.request import PageRequest, not_found
 from nitless.server.web.review import request_review
 from nitless.server.web.settings import chosen_site
-from nitless.server.web.setup_pages import offered_repositories, shows_errors_on
-from nitless.service.config import webhook_variable
+from nitless.server.web.setup_pages import implied_site, model_in_use, offered_repositories, shows_errors_on
+from nitless.server.web.sign_in import callback_url
+from nitless.service.config import variable_prefix, webhook_variable
 from nitless.service.stored_env import forge_variable_names
+from nitless.store import audit, overrides
 
 _MIN_SECRET_LENGTH = 16
 
 
 @shows_errors_on("forge")
 async def connect_forge(request: PageRequest) -> Response:
-    service, kind = request.service, _kind(request.input("kind"))
+    kind = _kind(request.input("kind"))
     site = site_from_form(request, kind)
     if not request.input("token"):
         raise UsageError("Give the token of the bot's account.")
-    changes = variables_for_site(request, kind, site) | {kind.token_variables[0]: request.input("token")}
-    changes |= dict.fromkeys(kind.other_credentials, "")
-    trial = service.config_with({name: value for name, value in (service.variables | changes).items() if value})
-    if site not in (sites := service.connect(trial)):
+    credentials = {kind.token_variables[0]: request.input("token")} | dict.fromkeys(kind.other_credentials, "")
+    changes = variables_for_site(request, kind, site, credentials)
+    if any(name in request.service.variables and not value for name, value in changes.items()):
+        raise UsageError(f"{site} is connected through an App, whose key would be lost. Disconnect it first.")
+    if not (forge := stored_env.trial_config(request, changes).forges.get(site)):
         raise UsageError(f"{kind.url_variable} is set where nitless runs, and names another address. Change it there.")
-    await sites[site].forge.me()
+    if problem := (await connections.check_forge(request, forge)).problem:
+        raise UsageError(problem)
     await stored_env.save(request, changes)
     return request.redirect("/setup/forge", site=site, done="connected")
 
 
+@shows_errors_on("forge")
+async def disconnect_forge(request: PageRequest) -> Response:
+    """Forget a forge's secrets. Its history and settings stay, and are used again if it is connected again."""
+    if not (site := request.query("site") and chosen_site(request)):
+        raise not_found()
+    if request.viewer.sign_in.site == site:
+        raise UsageError("You signed in through this forge. Run `nitless link`, and disconnect it from there.")
+    name = name_for_site(request, KINDS[request.service.config.forges[site].kind], site)
+    await stored_env.save(request, dict.fromkeys(forge_variable_names(request.service.variables, name), ""))
+    return request.redirect("/setup/forge")
+
+
 def site_from_form(request: PageRequest, kind: ForgeKind) -> str:
     """An empty address means the one in use. The public site is assumed only if no other of that kind is connected."""
-    config = request.service.config
     if url := request.input("url"):
         return web_address(url, "The address")
-    site = site_for(kind.name, config.env)
-    connected = [forge.site for forge in config.forges.values() if forge.kind == kind.name]
-    if not site or (connected and site not in connected):
+    if not (site := implied_site(request, kind)):
         raise UsageError(f"Give the address of your {kind.title}.")
     return site
 
 
-def variables_for_site(request: PageRequest, kind: ForgeKind, site: str) -> dict[str, str]:
-    """The variables that point a kind of forge at an address. Secrets stored for another address are cleared."""
+def name_for_site(request: PageRequest, kind: ForgeKind, site: str) -> str:
+    """The name of the forge at an address, or a free one: `gitea`, then `gitea2`. Raises if the host sets it."""
     service = request.service
-    if stored_env.is_forge_fixed(service.startup_config, kind):
+    if forge := service.config.forges.get(site):
+        if forge.kind != kind.name:
+            raise UsageError(f"{site} is connected as {KINDS[forge.kind].title}. Choose that, or disconnect it first.")
+        name = forge.name
+    else:
+        taken = {each.name for each in service.config.forges.values()}
+        numbered = (f"{kind.name}{number}" for number in count(2))
+        name = next(each for each in numbered if each not in taken) if kind.name in taken else kind.name
+    if any(stored_env.is_forge_fixed(service.startup_config, kind, each) for each in (kind.name, name)):
         raise UsageError(f"{kind.title} is set up by variables where nitless runs. Change it there.")
-    if site_for(kind.name, service.config.env) != site:
-        return dict.fromkeys(forge_variable_names(service.variables, kind), "") | {kind.url_variable: site}
-    return {} if service.config.env.get(kind.url_variable, "").strip() else {kind.url_variable: site}
+    return name
+
+
+def variables_for_site(
+    request: PageRequest, kind: ForgeKind, site: str, credentials: Mapping[str, str]
+) -> dict[str, str]:
+    """The variables that connect the forge at an address. Those of other forges are left alone."""
+    prefix = variable_prefix(name_for_site(request, kind, site), kind.name)
+    url = request.service.config.env.get(prefix + kind.url_variable, "").strip()
+    address = {} if url and web_address(url, kind.url_variable) == site else {kind.url_variable: site}
+    return {prefix + name: value for name, value in {**address, **credentials}.items()}
 
 
 @shows_errors_on("forge")
@@ -68,7 +99,9 @@ async def set_webhook_secret(request: PageRequest) -> Response:
     site, secret = chosen_site(request), request.input("secret")
     if not site or len(secret) < _MIN_SECRET_LENGTH:
         raise UsageError(f"Connect a forge, and give a secret of at least {_MIN_SECRET_LENGTH} characters.")
-    await stored_env.save(request, {webhook_variable(request.service.config.forges[site].name): secret})
+    forge = request.service.config.forges[site]
+    request.refuse_if_stale(bool(forge.webhook_secret))
+    await stored_env.save(request, {webhook_variable(forge.name): secret})
     return request.redirect("/setup/model", site=site)
 
 
@@ -80,22 +113,44 @@ async def connect_model(request: PageRequest) -> Response:
         raise UsageError("Choose a provider.")
     vendor = next((vendor for vendor in VENDORS if vendor.provider == request.input("provider")), None)
     key, base_url, site = request.input("key"), request.input("base_url"), chosen_site(request)
+    service, scope = request.service, RepoRef(site, "")
+    before = (await service.repo_config(scope)).settings
+    in_use = model_in_use(before, service.config.env)
+    request.refuse_if_stale(in_use)
+    if not key and (vendor or base_url.rstrip("/") == in_use["base_url"].rstrip("/")):  # Never for another address.
+        key = service.variables.get(vendor.key_variable if vendor else "NITLESS_API_KEY", "")
     if not (key if vendor else base_url and request.input("model")):
         raise UsageError("Give the provider's key." if vendor else "Give the server's address, and a model's name.")
     given = {vendor.key_variable: key} if vendor else {"NITLESS_BASE_URL": base_url, "NITLESS_API_KEY": key}
     changes: dict[FormField, object] = {MODEL: request.input("model") or msgspec.UNSET}
     if request.input("free") and not vendor:
         changes[INPUT_PRICE] = 0.0
-    elif (await request.service.repo_config(RepoRef(site, ""))).settings.input_price == 0:
+    elif before.input_price == 0:
         changes[INPUT_PRICE] = msgspec.UNSET  # Left at 0, it would take every cap off a paid model.
+    variables = dict.fromkeys(stored_env.MODEL_VARIABLES, "") | given
+    trial = stored_env.trial_config(request, variables)
+    after = trial.repo_config(scope, trial.sources(scope, await request.store.read(overrides.around, scope))).settings
+    after = replace(after, model=request.input("model") or trial.repo_config(scope).settings.model)
+    result = await connections.check_model(
+        request, trial, replace(after, input_price=0.0) if changes.get(INPUT_PRICE) == 0 else after
+    )
 
     def write(db: sa.Connection) -> None:
-        config = stored_env.put(db, request, dict.fromkeys(stored_env.MODEL_VARIABLES, "") | given)
-        settings.change(db, config, request.viewer.name, RepoRef(site, ""), changes)
+        settings.change(db, stored_env.put(db, request, variables), request.viewer, scope, changes)
+        audit.note(db, request.viewer.name, connections.TESTED, result)
 
     await request.store.write(write)
     await request.service.reload()
     return request.redirect("/setup/repositories", site=site)
+
+
+@shows_errors_on("model")
+async def test_model(request: PageRequest) -> Response:
+    site = chosen_site(request)
+    repo_config = await request.service.repo_config(RepoRef(site, ""))
+    result = await connections.check_model(request, request.service.config, repo_config.settings)
+    await request.store.write(audit.note, request.viewer.name, connections.TESTED, result)
+    return request.redirect("/setup/model", site=site, done="tested")
 
 
 @shows_errors_on("repositories")
@@ -105,12 +160,13 @@ async def choose_repositories(request: PageRequest) -> Response:
     if not (site and (wants_all or chosen)):
         raise UsageError("Choose at least one repository.")
     before = (await request.service.repo_config(RepoRef(site, ""))).policy.repositories
+    request.refuse_if_stale(before)
     if wants_all:
         scope = ["*", *(entry for entry in before if entry.startswith("!"))]
     else:
         scope = _narrowed(before, await offered_repositories(request, site), chosen)
     changes = {REPOSITORIES: tuple(scope)}
-    await request.store.write(settings.change, request.service.config, request.viewer.name, RepoRef(site, ""), changes)
+    await request.store.write(settings.change, request.service.config, request.viewer, RepoRef(site, ""), changes)
     return request.redirect("/setup/test", site=site)
 
 
@@ -140,13 +196,16 @@ async def configure_sign_in(request: PageRequest) -> Response:
         raise UsageError("Give both the client's ID and its secret.")
     if not (operators := OPERATORS.read(request.input)):
         raise UsageError("Name at least one operator, such as yourself.")
-    prefix = "" if forge.name == forge.kind else f"{forge.name.upper()}_"
-    names = [prefix + name for name in client_variables(forge.kind)]
+    request.refuse_if_stale((await request.service.repo_config(RepoRef(site, ""))).policy.operators)
+    names = [variable_prefix(forge.name, forge.kind) + name for name in client_variables(forge.kind)]
+    variables = dict(zip(names, client, strict=True)) if all(client) else {}
+    oauth = request.service.connect(stored_env.trial_config(request, variables))[site].oauth
+    if oauth and not await oauth.is_accepted(callback_url(request, forge.name)):
+        raise UsageError(f"{oauth.provider.title} does not accept the client's ID and secret. Copy both again.")
 
     def write(db: sa.Connection) -> None:
-        if all(client):
-            stored_env.put(db, request, dict(zip(names, client, strict=True)))
-        settings.change(db, request.service.config, request.viewer.name, RepoRef(site, ""), {OPERATORS: operators})
+        stored_env.put(db, request, variables)
+        settings.change(db, request.service.config, request.viewer, RepoRef(site, ""), {OPERATORS: operators})
 
     await request.store.write(write)
     await request.service.reload()

@@ -2,20 +2,22 @@
 
 import asyncio
 import functools
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 
 from starlette.responses import Response
 
+from nitless.config.settings import Settings
 from nitless.core.errors import ForgeError, NitlessError, UsageError
 from nitless.core.pulls import Pull, RepoRef
 from nitless.forges.connect import site_for
-from nitless.forges.kinds import KINDS
+from nitless.forges.kinds import KINDS, ForgeKind
 from nitless.forges.oauth import provider_of
 from nitless.llm.endpoint import VENDORS, choose_endpoint
 from nitless.policy.scope import in_scope
 from nitless.policy.triggers import RepoConfig
 from nitless.server.web import stored_env
+from nitless.server.web.connections import ForgeStatus, check_forge, is_model_failing
 from nitless.server.web.request import Handler, PageRequest, not_found
 from nitless.server.web.settings import chosen_site
 from nitless.server.web.sign_in import callback_url
@@ -24,12 +26,14 @@ from nitless.store import reviews
 TemplateValues = dict[str, object]
 
 _STEPS_WITHOUT_FORGE = ("forge", "model")
+_STEPS_THAT_ASK_THE_FORGE = ("repositories", "test")
 _REPOS_TO_SUGGEST_FROM = 8
 
 
 async def begin(request: PageRequest) -> Response:
     site = chosen_site(request)
-    done = await _progress(request, site, await request.service.repo_config(RepoRef(site, "")))
+    repo_config = await request.service.repo_config(RepoRef(site, ""))
+    done = await _progress(request, site, repo_config, await _forge_status(request, site))
     return request.redirect(f"/setup/{next((step for step in STEPS if not done[step]), 'forge')}", site=site)
 
 
@@ -40,17 +44,23 @@ async def show(request: PageRequest, step: str = "", problem: str = "") -> Respo
     if not site and step not in _STEPS_WITHOUT_FORGE:
         return request.redirect("/setup/forge")
     repo_config, status = await service.repo_config(RepoRef(site, "")), 400 if problem else 200
-    try:
-        values = await STEPS[step][1](request, site, repo_config)
-    except NitlessError as error:
-        values, problem = {}, problem or str(error)
+    forge_status = await _forge_status(request, site)
+    values: TemplateValues = {}
+    if forge_status.problem and step in _STEPS_THAT_ASK_THE_FORGE:
+        problem = problem or forge_status.problem
+    else:
+        try:
+            values = await STEPS[step][1](request, site, repo_config)
+        except NitlessError as error:
+            problem = problem or str(error)
     return request.render(
         f"setup_{step.replace('-', '_')}.html",
         status,
         steps={name: title for name, (title, _) in STEPS.items()},
         step=step,
         open_steps=STEPS if site else _STEPS_WITHOUT_FORGE,
-        progress=await _progress(request, site, repo_config),
+        progress=await _progress(request, site, repo_config, forge_status),
+        forge_status=forge_status,
         problem=problem,
         site=site,
         forge=service.config.forges.get(site),
@@ -81,11 +91,37 @@ async def offered_repositories(request: PageRequest, site: str) -> list[str]:
     return sorted((repo.name for repo in repos), key=str.lower)
 
 
-async def _progress(request: PageRequest, site: str, repo_config: RepoConfig) -> dict[str, bool]:
-    service, policy = request.service, repo_config.policy
+def implied_site(request: PageRequest, kind: ForgeKind) -> str | None:
+    """What an empty address means: the one forge of this kind, or the usual site if there is none."""
+    connected = [forge.site for forge in request.service.config.forges.values() if forge.kind == kind.name]
+    if len(connected) > 1:
+        return None
+    return connected[0] if connected else site_for(kind.name, request.service.config.env)
+
+
+def model_in_use(settings: Settings, env: Mapping[str, str]) -> dict[str, str]:
+    """The values that the model form starts with, so that a new key goes where the old one did."""
+    endpoint, base_url = choose_endpoint(settings, env), settings.base_url or ""
     return {
-        "forge": bool(site and service.config.forges[site].webhook_secret),
-        "model": choose_endpoint(repo_config.settings, service.config.env) is not None,
+        "provider": "other" if base_url else endpoint.provider if endpoint else "",
+        "base_url": base_url,
+        "model": settings.model or "",
+        "free": "on" if settings.input_price == 0 else "",
+    }
+
+
+async def _forge_status(request: PageRequest, site: str) -> ForgeStatus:
+    return await check_forge(request, request.service.config.forges[site]) if site else ForgeStatus()
+
+
+async def _progress(request: PageRequest, site: str, repo_config: RepoConfig, status: ForgeStatus) -> dict[str, bool]:
+    service, policy, forge = request.service, repo_config.policy, request.service.config.forges.get(site)
+    has_model = choose_endpoint(repo_config.settings, service.config.env) is not None
+    return {
+        "forge": bool(
+            forge and forge.webhook_secret and not status.problem and not service.deliveries(forge).is_failing
+        ),
+        "model": has_model and not await request.store.read(is_model_failing),
         "repositories": bool(policy.repositories or policy.acl or policy.acl_file),
         "test": bool(await request.store.read(reviews.page, reviews.reviews.c.state == "complete", limit=1)),
         "sign-in": bool(site and service.sites[site].oauth and policy.operators),
@@ -96,21 +132,18 @@ async def _forge(request: PageRequest, site: str, repo_config: RepoConfig) -> Te
     service = request.service
     return {
         "kinds": [kind for kind in KINDS.values() if not stored_env.is_forge_fixed(service.startup_config, kind)],
-        "addresses": {name: site_for(name, service.config.env) for name in KINDS},
+        "addresses": {name: implied_site(request, kind) for name, kind in KINDS.items()},
         "title": site and KINDS[service.config.forges[site].kind].title,
-        "tests": await service.forge(site).diagnose(None) if site else (),
     }
 
 
 async def _model(request: PageRequest, site: str, repo_config: RepoConfig) -> TemplateValues:
-    """The form starts on the provider in use, so that a new key goes where the old one did."""
-    endpoint = choose_endpoint(repo_config.settings, request.service.config.env)
-    base_url = repo_config.settings.base_url or ""
-    in_use = {"provider": "other" if base_url else endpoint.provider if endpoint else "", "base_url": base_url}
+    in_use = model_in_use(repo_config.settings, request.service.config.env)
     return {
         "vendors": VENDORS,
-        "endpoint": endpoint,
-        "chosen": {name: request.input(name) for name in in_use} if request.form else in_use,
+        "endpoint": choose_endpoint(repo_config.settings, request.service.config.env),
+        "in_use": in_use,
+        "chosen": {name: request.input(name) for name in in_use} if "provider" in request.form else in_use,
         "is_fixed": stored_env.is_model_fixed(request.service.startup_config),
     }
 

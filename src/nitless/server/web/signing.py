@@ -10,6 +10,7 @@ from nitless.server.web.request import PageRequest
 from nitless.server.web.settings import chosen_site
 from nitless.service.sessions import signing_key
 from nitless.store import audit
+from nitless.store.database import lock
 
 
 async def show(request: PageRequest, problem: str = "") -> Response:
@@ -22,9 +23,13 @@ async def replace(request: PageRequest) -> Response:
     """Replace the key with the one that was pasted, or else with a new one."""
 
     def write(db: sa.Connection) -> None:
+        lock(db, signing_key.NAME)
+        old = signing_key.stored_key(db, request.service.vault)
+        request.refuse_if_stale(old and old.fingerprint)
         pasted = request.input("private_key") + "\n" if "private_key" in request.form else None
         key = signing_key.replace_key(db, request.service.vault, pasted)
-        audit.note(db, request.viewer.name, "changed", f"signing key: {key.fingerprint}")
+        action = "imported" if pasted else "rotated" if old else "made"
+        audit.note(db, request.viewer.name, action, f"signing key: {key.fingerprint}")
 
     try:
         await request.store.write(write)

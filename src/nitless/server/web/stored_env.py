@@ -12,7 +12,7 @@ from nitless.forges.kinds import ForgeKind
 from nitless.forges.oauth import client_variables
 from nitless.llm.endpoint import VENDORS
 from nitless.server.web.request import PageRequest
-from nitless.service.config import Config
+from nitless.service.config import Config, forge_env
 from nitless.service.stored_env import ENDPOINT_SETTINGS, effective_variables, store_variables, stored_variables
 from nitless.store import audit
 from nitless.store.database import lock
@@ -20,15 +20,22 @@ from nitless.store.database import lock
 MODEL_VARIABLES = ("NITLESS_BASE_URL", "NITLESS_API_KEY", *(vendor.key_variable for vendor in VENDORS))
 
 
-def is_forge_fixed(startup_config: Config, kind: ForgeKind) -> bool:
-    """Whether the host's own variables hold a secret for this kind of forge."""
+def is_forge_fixed(startup_config: Config, kind: ForgeKind, forge_name: str = "") -> bool:
+    """Whether the host's own variables hold a secret for this forge, by default the one named after its kind."""
+    env = forge_env(forge_name or kind.name, kind.name, startup_config.env)
     names = (*kind.token_variables, *kind.other_credentials, *client_variables(kind.name))
-    return any(startup_config.env.get(name, "").strip() for name in names)
+    return any(env.get(name, "").strip() for name in names)
 
 
 def is_model_fixed(startup_config: Config) -> bool:
     in_file = any(values.get(name) for values in startup_config.every_layer() for name in ENDPOINT_SETTINGS)
     return in_file or any(startup_config.env.get(name, "").strip() for name in MODEL_VARIABLES)
+
+
+def trial_config(request: PageRequest, changes: Mapping[str, str]) -> Config:
+    """The configuration as it would be after `put`, for testing a secret before it is saved."""
+    variables = {**request.service.variables, **changes}
+    return request.service.config_with({name: value for name, value in variables.items() if value})
 
 
 def put(db: sa.Connection, request: PageRequest, changes: Mapping[str, str]) -> Config:

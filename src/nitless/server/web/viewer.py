@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Set
 from contextlib import suppress
 
 from msgspec import Struct
@@ -27,6 +27,7 @@ class Viewer(Struct, frozen=True):
     sign_in: SignIn
     is_operator: bool
     repos: frozenset[RepoRef] | None
+    names: frozenset[str] = frozenset()  # Their login and their teams.
 
     @property
     def login(self) -> str:
@@ -43,6 +44,10 @@ class Viewer(Struct, frozen=True):
     def can_configure(self, scope: RepoRef) -> bool:
         """One repository's settings need read access to it. Global and wildcard settings do not."""
         return not scope.name or scope.name.endswith("*") or self.can_read(scope)
+
+
+def is_among(names: Set[str], operators: Iterable[str]) -> bool:
+    return any(name.strip().removeprefix("@").lower() in names for name in operators)
 
 
 class _Access(Struct, frozen=True):
@@ -72,8 +77,7 @@ class Viewers:
         except Forbidden:
             await self._service.quick_store.write(sign_ins.end, sign_in.id)
             return None
-        operators = {name.strip().removeprefix("@").lower() for name in values.get("operators", ())}
-        return Viewer(sign_in, bool(operators & access.names), access.repos)
+        return Viewer(sign_in, is_among(access.names, values.get("operators", ())), access.repos, access.names)
 
     async def can_trigger(self, viewer: Viewer, repo: RepoRef, repo_config: RepoConfig) -> bool:
         return viewer.is_operator or await self._service.access(repo, repo_config).is_trigger_user(viewer.login)

@@ -13,7 +13,6 @@ from nitless.config.service import ServiceSettings
 from nitless.config.settings import Settings
 from nitless.core.pulls import RepoRef
 from nitless.git.cache import CachedRepo
-from nitless.store.spend import DAY
 
 # Fetches leave packs and refs behind and grow slow. Past these, a fresh shallow copy is cheaper.
 MAX_PACKS, MAX_PULL_REFS = 200, 1000
@@ -37,7 +36,7 @@ class RepoCaches:
     def drop(self, repo: RepoRef) -> None:
         _evict(self._folder(repo))
 
-    def trim(self) -> None:
+    def trim(self, idle_seconds: float = _JUST_FETCHED_SECONDS) -> None:
         """Evict caches that are too old or fragmented, and the least recently used ones over the size limit."""
         for leftover in self._root.glob("*.gone"):
             shutil.rmtree(leftover, ignore_errors=True)
@@ -46,10 +45,10 @@ class RepoCaches:
             with suppress(FileNotFoundError):  # Another process may be trimming too.
                 caches.append((folder.stat().st_mtime, _size(folder), folder))
         excess = sum(size for _, size, _ in caches) - self._settings.cache_size_mb * 2**20
-        oldest = time.time() - self._settings.code_retention_days * DAY
+        oldest = time.time() - self._settings.code_retention_days * 86_400
         for used_at, size, folder in sorted(caches):
             is_unwanted = excess > 0 or used_at < oldest or not self._settings.retain_code or _is_fragmented(folder)
-            if is_unwanted and used_at < time.time() - _JUST_FETCHED_SECONDS and _evict(folder):
+            if is_unwanted and used_at < time.time() - idle_seconds and _evict(folder):
                 excess -= size
 
     def _folder(self, repo: RepoRef) -> Path:

@@ -1,0 +1,86 @@
+from contextlib import closing
+
+from tests.fakes.github.site import running_github
+from tests.running_service import SECRET, deployment, hosted, open_bug
+from tests.server.web.test_setup import with_link
+from tests.server.web.visitors import with_sign_in, words_of
+from tests.sites import eventually
+
+
+def ticks(person):
+    return person.get("/setup/sign-in").text.count('<li class="done">')
+
+
+def test_each_connection_is_tested_and_none_is_lost(github, work, model, visitor, tmp_path):
+    nothing_set = deployment(tmp_path, {}, forked=True, webhook_secret=None)
+    with closing(nothing_set) as service, running_github(tmp_path / "lab") as lab:
+        host = with_link(visitor(service.start()), service)
+        for site in (github, lab):
+            host.send_form("/setup/forge", kind="github", url=site.url, token=site.tokens["bot-account"])
+            host.send_form(f"/setup/webhook?site={site.url}", secret=SECRET)
+        assert "Give the address" in words_of(host.send_form("/setup/forge", kind="github", token="for-which"))
+
+        client_id, secret = lab.hub.browser.env().values()
+        sign_in, form = f"/setup/sign-in?site={lab.url}", {"client_id": client_id, "operators": "maintainer"}
+        assert "does not accept" in words_of(host.send_form(sign_in, client_secret="mistyped", **form))
+        assert "Saved." in words_of(host.send_form(sign_in, client_secret=secret, **form))
+
+        blank = host.form("/setup/model", "/setup/model?") | {
+            "provider": "other",
+            "base_url": model.url,
+            "model": "one",
+        }
+        assert "The test of one failed" in words_of(host.post("/setup/model", data=blank | {"key": "mistyped"}))
+        assert host.post("/setup/model", data=blank | {"key": model.key}).is_success
+        assert host.post("/setup/model", data=blank | {"key": model.key}).status_code == 409
+        untouched = host.form("/setup/model", "/setup/model?")
+        assert "failed" in words_of(host.post("/setup/model", data=untouched | {"base_url": f"{model.url}/../v1"}))
+        assert host.post("/setup/model", data=untouched | {"model": "two"}).is_success
+
+        here, there = service.watch(hosted(github, work)), service.watch(lab.create_repo(work), "github2")
+        service.reaches(open_bug(there, "one"), "complete")
+        assert (host.words("/settings/problems"), ticks(host)) == ("", 4)
+
+        model.key, key = "rotated", model.key
+        open_bug(here, "two")
+        eventually(lambda: "call to a model failed" in host.words("/settings/problems"))
+        eventually(lambda: len(service.logged("review ended")) == 2)
+        assert ticks(host) == 3
+        model.key = key
+        assert "It answers" in words_of(host.send_form("/setup/model/test"))
+        assert service.send({}, b"{}", "github2").status_code == 401
+        assert "The signature is wrong" in host.words(f"/setup/forge?site={lab.url}")
+        assert "model" not in (problems := host.words("/settings/problems")) and lab.url[7:] in problems
+
+        github.fail("GET", r"/user$", status=401, times=100, message="Bad credentials")
+        for path in ("/settings/problems", "/setup/forge", "/setup/repositories", "/setup/test"):
+            assert (reply := host.get(path)).is_success and "Bad credentials" in reply.text, path
+        assert ticks(host) == 3
+
+        host.send_form(f"/setup/disconnect?site={github.url}")
+        assert (service.send({}, b"{}").status_code, "Bad credentials" in host.words("/setup/forge")) == (404, False)
+        lab.hub.browser.login = "maintainer"
+        assert "Settings" in words_of(visitor(service).get("/sign-in/github2"))
+
+
+def test_a_form_from_an_outdated_page_changes_nothing(github, work, serve, visitor):
+    service, repo = serve(github, with_sign_in(github), operators="maintainer"), hosted(github, work)
+    operator, edit = visitor(service, "maintainer"), "/settings/automation?name=Triage"
+    automation = {"name": "Triage", "repository": repo.name, "site": github.url, "event": "ci_failed", "prompt": "Go."}
+    operator.send_form("/settings/automation", enabled="on", **automation)
+
+    for page, first, second in (
+        ("/settings/signing", {}, {}),
+        (edit, {"enabled": ""}, {"prompt": "Go on."}),
+        ("/setup/repositories", {"all": "yes"}, {"repo": repo.name}),
+        ("/setup/sign-in", {"operators": "maintainer\nauthor"}, {}),
+        ("/settings?", {"model.set": "on", "model": "one"}, {"model.set": "on", "model": "two"}),
+    ):
+        form = operator.form(page, page)
+        assert operator.post(page, data=form | first).is_success, page
+        before = operator.get("/settings/audit.csv").text
+        assert "Nothing was saved" in words_of(operator.post(page, data=form | second)), page
+        assert operator.get("/settings/audit.csv").text == before, page
+        assert operator.post(page, data=operator.form(page, page) | second).is_success, page
+
+    assert "no longer be an operator" in words_of(operator.send_form("/setup/sign-in", operators="maintaner"))
