@@ -163,7 +163,8 @@ def test_a_merge_conflict_stops_checks_and_any_approval(gitea, work, model, revi
     report = review(pull)
 
     assert (report["verdict"], bool(model.requests)) == ("comment", not has_checks)
-    assert (report["reason"] or "").startswith("merge_conflict: shop.py") == has_checks
+    why = "merge_conflict: the change conflicts with the target branch in shop.py"
+    assert (report["reason"] or "").startswith(why) == has_checks
 
 
 def test_a_hostile_test_finds_no_key_and_leaves_no_mark(gitea, work, model, review, tmp_path):

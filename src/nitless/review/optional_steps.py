@@ -32,9 +32,8 @@ async def prepare(
     runs_checks = runtime.run_checks and bool(settings.checks)
     if runs_checks and (paths := await asyncio.to_thread(conflicts, review.repo, revisions.rules, revisions.head)):
         more = f" and {count(len(paths) - 1, 'more file')}" if paths[1:] else ""
-        return unreviewed(
-            review, "skipped", Reason("merge_conflict", f"{paths[0]}{more}. Merge the target branch in, or rebase")
-        )
+        why = f"the change conflicts with the target branch in {paths[0]}{more}, so the checks cannot run"
+        return unreviewed(review, "skipped", Reason("merge_conflict", f"{why}. Merge that branch in, or rebase"))
     if settings.screening_model and endpoint and (stopped := await _screened(review, runtime, endpoint, budget)):
         return stopped
     if settings.prompts_repository and (endpoint or review.has_outside_agent):
