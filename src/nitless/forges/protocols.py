@@ -167,6 +167,12 @@ class Contributing(Protocol):
     async def open_pull(self, repo: RepoRef, target: RepoRef, *, branch: str, base: str, title: str, body: str) -> Pull:
         """`target` holds the branch. If the branch already has an open pull request, gives that one."""
 
+    async def set_description(self, ref: PullRef, body: str) -> None:
+        """Changes nothing else about the pull request."""
+
+    async def is_protected(self, repo: RepoRef, branch: str) -> bool:
+        """Whether a protection rule may cover the branch. Raises when the forge will not say."""
+
     async def identity(self, repo: RepoRef, login: str) -> Identity: ...
 
     async def api_access(self, repo: RepoRef) -> ApiAccess:

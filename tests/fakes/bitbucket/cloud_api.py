@@ -43,6 +43,7 @@ def pull_request(server, pull):
         "draft": pull.draft,
         "comment_count": len(pull.visible()),
         "author": account(pull.author),
+        "reviewers": list(map(account, pull.reviewers)),
         "source": end(pull.source, pull.branch, pull.head),
         "destination": end(pull.repo, pull.base, pull.versions[-1].start),
         "participants": [
@@ -176,6 +177,23 @@ def create_pull_request(call):
 @route("GET %")
 def get_pull_request(call):
     return pull_request(call.server, call.topic)
+
+
+@route("PUT %")
+def update_pull_request(call):
+    """What is left out is reset."""
+    call.require("write")
+    pull = call.topic
+    pull.title, pull.body = call.body["title"], call.body.get("description", "")
+    pull.reviewers = [each["account_id"].partition(":")[2] for each in call.body.get("reviewers", ())]
+    return get_pull_request(call)
+
+
+@route("GET ~/branch-restrictions")
+def list_restrictions(call):
+    call.require("admin")
+    rule = {"type": "branchrestriction", "kind": "push", "branch_match_kind": "glob"}
+    return page(call, [rule | {"pattern": name} for name in call.repo.protected])
 
 
 @route("POST %/(?P<verdict>approve|request-changes)")

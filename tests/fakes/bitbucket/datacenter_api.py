@@ -43,6 +43,7 @@ def pull_request(pull):
         "state": STATES[pull.state],
         "draft": pull.draft,
         "author": {"user": user(pull.author), "role": "AUTHOR"},
+        "reviewers": [{"user": user(login), "role": "REVIEWER"} for login in pull.reviewers],
         "fromRef": end(pull.source, pull.branch, pull.head),
         "toRef": end(pull.repo, pull.base, pull.versions[-1].start),
         "participants": [{"user": user(by), "status": statuses[its]} for by, its in pull.verdicts.items()],
@@ -137,6 +138,25 @@ def create_pull_request(call):
 @route("GET %")
 def get_pull_request(call):
     return pull_request(call.topic)
+
+
+@route("PUT %")
+def update_pull_request(call):
+    """Reviewers that are left out are removed."""
+    call.require("write", 401)
+    pull = call.topic
+    if call.body.get("version") != len(pull.versions):
+        raise Refusal(409, "You are attempting to modify a pull request based on out-of-date information.")
+    pull.body = call.body.get("description", "")
+    pull.reviewers = [each["user"]["name"] for each in call.body.get("reviewers", ())]
+    return pull_request(pull)
+
+
+@route(f"GET /rest/branch-permissions/latest{REPO}/restrictions")
+def list_restrictions(call):
+    call.require("admin", 401)
+    matchers = [{"id": name, "displayId": name, "type": {"id": "PATTERN"}} for name in call.repo.protected]
+    return page(call, [{"type": "read-only", "matcher": matcher} for matcher in matchers])
 
 
 @route("GET %/changes")

@@ -95,6 +95,15 @@ def list_branches(call):
     return [{"name": name} for name in call.page(call.repo.git("branch", "--format=%(refname:short)").splitlines())]
 
 
+@route("GET ~/branches/{branch}", needs="contents=read")
+def get_branch(call):
+    name = call.names["branch"]
+    commit = found(call.repo.commit(f"refs/heads/{name}"))
+    return {"name": name, "commit": {"sha": commit, "author": None, "committer": None}} | {
+        "protected": name in call.repo.protected
+    }
+
+
 @route("GET /users/{username}")
 def get_profile(call):
     login = call.names["username"].lower()

@@ -59,6 +59,7 @@ class Repo(Struct, kw_only=True):
     topics: dict = {}
     checks: list = []
     statuses: list = []
+    protected: list = []
     hooks: list = []
 
     @property

@@ -110,6 +110,21 @@ def get_topic(call):
     return shown.topic(call.server, it) | {"diff_refs": shown.diff_refs(it.versions[-1]), "head_pipeline": pipeline}
 
 
+@route("PUT %")
+def update_merge_request(call):
+    call.require("write")
+    call.topic.body, commands = run_commands(call.body["description"])
+    call.topic.commands += commands
+    return get_topic(call)
+
+
+@route("GET ~/repository/branches/{branch}")
+def get_branch(call):
+    name = call.names["branch"]
+    commit = found(call.repo.branches().get(name), "Branch")
+    return {"name": name, "commit": {"id": commit}, "protected": name in call.repo.protected}
+
+
 @route("GET %/versions")
 def list_versions(call):
     return [

@@ -79,7 +79,7 @@ class Repo:
     def __init__(self, folder, name, private, members):
         self.id, self.name, self.private, self.members = new_id(), name, private, members
         self.folder, self.pulls, self.issues, self.hooks, self.statuses = folder / str(self.id), {}, {}, [], []
-        self.pipelines, self.resolves_outdated = [], False
+        self.pipelines, self.resolves_outdated, self.protected = [], False, []
         self.refused_lines = set()  # A forge may see another diff than git does, and refuse a (path, new line).
         self.folder.mkdir(parents=True)
         self.git = WorkTree(self.folder).git

@@ -2,14 +2,21 @@
 
 from abc import abstractmethod
 from contextlib import suppress
+from urllib.parse import quote
+
+from msgspec import Struct
 
 from nitless.core.errors import Forbidden, NotFound, Rejected
-from nitless.core.pulls import Pull, PushTarget, RepoRef
+from nitless.core.pulls import Pull, PullRef, PushTarget, RepoRef
 from nitless.forges.githublike import wire
 from nitless.forges.githublike.base import GitHubLike
 from nitless.net.retry import backoff
 
 READY_TRIES = 7
+
+
+class _Branch(Struct):
+    protected: bool
 
 
 class GitHubLikeContributing(GitHubLike):
@@ -33,6 +40,12 @@ class GitHubLikeContributing(GitHubLike):
         except (Forbidden, Rejected) as error:
             raise Forbidden(f"{me.login} can neither push to {repo} nor fork it. Give it write access.") from error
         return PushTarget(fork, await self.remote(fork))
+
+    async def set_description(self, ref: PullRef, body: str) -> None:
+        await self._repo_api(ref.repo).send("PATCH", f"/pulls/{ref.number}", {"body": body}, needs=self.TO_REVIEW)
+
+    async def is_protected(self, repo: RepoRef, branch: str) -> bool:
+        return (await self._repo_api(repo).get(f"/branches/{quote(branch, safe='')}", _Branch)).protected
 
     async def _create_pull(self, repo: RepoRef, head: str, base: str, title: str, body: str) -> Pull:
         api, details = self._repo_api(repo), {"head": head, "base": base, "title": title, "body": body}

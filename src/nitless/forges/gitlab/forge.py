@@ -1,7 +1,7 @@
 """GitLab as a `Forge`."""
 
 from collections.abc import Callable
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 from msgspec import Struct
 
@@ -26,6 +26,10 @@ class _Member(Struct):
     access_level: int
     state: str = "active"
     membership_state: str = "active"
+
+
+class _Branch(Struct):
+    protected: bool
 
 
 class _Label(Struct):
@@ -74,6 +78,12 @@ class GitLab(GitLabReviews, Statuses, ThreadedContributing):
     async def identity(self, repo: RepoRef, login: str) -> Identity:
         user = await self._user(login) or wire.GitLabUser(login)
         return Identity(user.username, f"{user.id}-{user.username}@users.noreply.{urlsplit(self.site).hostname}")
+
+    async def set_description(self, ref: PullRef, body: str) -> None:
+        await self._pull_api(ref).send("PUT", "", {"description": escape_quick_actions(body)}, needs=self.TO_WRITE)
+
+    async def is_protected(self, repo: RepoRef, branch: str) -> bool:
+        return (await self._repo_api(repo).get(f"/repository/branches/{quote(branch, safe='')}", _Branch)).protected
 
     async def _may_push(self, repo: RepoRef, me: User) -> bool:
         return await self.can_write(repo, me.login)

@@ -3,7 +3,8 @@
 import re
 import zlib
 from contextlib import suppress
-from typing import ClassVar
+from fnmatch import fnmatchcase
+from typing import Any, ClassVar
 from urllib.parse import quote, urlsplit
 
 from msgspec import Struct
@@ -28,6 +29,15 @@ class _Permission(Struct):
 class _OwnPermission(Struct):
     permission: str
     repository: wire.CloudRepository
+
+
+class _Restriction(Struct):
+    branch_match_kind: str = "glob"
+    pattern: str = "*"
+
+    def may_cover(self, branch: str) -> bool:
+        """A rule for a type of branch does not say which branches have that type."""
+        return self.branch_match_kind != "glob" or fnmatchcase(branch, self.pattern.replace("[", "[[]"))
 
 
 class BitbucketCloud(CloudComments, ThreadedContributing):
@@ -71,6 +81,18 @@ class BitbucketCloud(CloudComments, ThreadedContributing):
         with suppress(Forbidden, NotFound):
             name = (await self._api.get(f"/users/{quote(account, safe='')}", wire.CloudUser)).display_name
         return Identity(name or account, f"{account.replace(':', '-')}@noreply.{urlsplit(self.site).hostname}")
+
+    async def set_description(self, ref: PullRef, body: str) -> None:
+        """Bitbucket resets the fields that an update leaves out, so they are sent back."""
+        api = self._pull_api(ref)
+        now = await api.get("", dict[str, Any])
+        kept = {name: now[name] for name in ("title", "reviewers", "close_source_branch", "draft") if name in now}
+        await api.send("PUT", "", kept | {"description": body}, needs=self.TO_WRITE)
+
+    async def is_protected(self, repo: RepoRef, branch: str) -> bool:
+        needs = "the scope repository:admin"
+        rules = await self._repo_api(repo).get_all("/branch-restrictions", _Restriction, needs=needs)
+        return any(rule.may_cover(branch) for rule in rules)
 
     async def _may_push(self, repo: RepoRef, me: User) -> bool:
         """Any account may ask about itself. An access token may not. Where no right is listed, the push tells."""

@@ -1,13 +1,37 @@
 """Bitbucket Data Center as a `Forge`."""
 
-from typing import ClassVar
-from urllib.parse import urlsplit
+from fnmatch import fnmatchcase
+from typing import Any, ClassVar
+from urllib.parse import quote, urlsplit
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from nitless.core.pulls import Capabilities, Identity, Pull, PullRef, RepoRef, User
 from nitless.forges.base import CHECK_NAME, status_line
 from nitless.forges.bitbucket.datacenter import wire
 from nitless.forges.bitbucket.datacenter.comments import DataCenterComments
 from nitless.forges.threaded.contributing import ThreadedContributing
+
+
+class _MatcherType(Struct):
+    id: str
+
+
+class _Matcher(Struct):
+    id: str
+    type: _MatcherType
+
+    def may_cover(self, branch: str) -> bool:
+        """A pattern may match the end of a ref. A rule for a type of branch does not say which have that type."""
+        if self.type.id == "BRANCH":
+            return self.id.removeprefix("refs/heads/") == branch
+        pattern = self.id.replace("[", "[[]").replace("**/", "*") + ("*" if self.id.endswith("/") else "")
+        return self.type.id != "PATTERN" or fnmatchcase(f"refs/heads/{branch}", f"*{pattern}")
+
+
+class _Restriction(Struct):
+    matcher: _Matcher
 
 
 class BitbucketDataCenter(DataCenterComments, ThreadedContributing):
@@ -47,6 +71,18 @@ class BitbucketDataCenter(DataCenterComments, ThreadedContributing):
         )
         unlinked = f"{user.slug}@noreply.{urlsplit(self.site).hostname}"
         return Identity(user.display_name or login, (is_ours and user.email_address) or unlinked)
+
+    async def set_description(self, ref: PullRef, body: str) -> None:
+        """An update that leaves out the reviewers removes them, so they are sent back."""
+        api = self._pull_api(ref)
+        now = await api.get("", dict[str, Any])
+        kept = {name: now[name] for name in ("version", "title", "reviewers", "draft") if name in now}
+        await api.send("PUT", "", kept | {"description": body}, needs=self.TO_WRITE)
+
+    async def is_protected(self, repo: RepoRef, branch: str) -> bool:
+        api = replace(self._api, base=f"{self.site}/rest/branch-permissions/latest{quote(wire.path_of(repo))}")
+        rules = await api.get_all("/restrictions", _Restriction, needs="the permission Repository admin")
+        return any(rule.matcher.may_cover(branch) for rule in rules)
 
     async def _may_push(self, repo: RepoRef, me: User) -> bool:
         """No search finds the account of a project's or a repository's token, so the push itself must tell."""
