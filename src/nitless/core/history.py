@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from nitless.core.finding import Finding, Severity
 from nitless.core.reason import Reason
-from nitless.core.report import Report, Status
+from nitless.core.report import FileNote, Report, Status
 
 FindingState = Literal["open", "fixed", "dismissed"]
 
@@ -38,6 +38,7 @@ class ReviewedPatch(Struct, frozen=True):
     summary: str
     unsure: bool = False
     target_blobs: tuple[str, ...] = ()  # The files of the target branch that open findings were judged with.
+    walkthrough: tuple[FileNote, ...] = ()
 
 
 class ReviewHistory(Struct, frozen=True):

@@ -90,12 +90,22 @@ class SentExcerpt(Struct, frozen=True):
     tokens: int
 
 
+class FileNote(Struct, frozen=True, array_like=True):
+    """A changed file's line in the walkthrough. `check` says what a person should look at hardest, if anything."""
+
+    file: str
+    group: str
+    change: str
+    check: str = ""
+
+
 class Report(Struct, frozen=True, kw_only=True):
     """The result of one review. `reason` says why it is not complete; its JSON needs the hooks in `core.reason`."""
 
     status: Status
     reason: Reason | None = None
     summary: str = ""
+    walkthrough: tuple[FileNote, ...] = ()  # In reading order.
     verdict: Verdict = "comment"
     findings: tuple[Finding, ...] = ()  # New in this run.
     still_open: tuple[Finding, ...] = ()  # Posted by an earlier run.

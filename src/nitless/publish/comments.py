@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 from nitless.core.finding import CodeLocation, Finding, Proof, Severity, by_severity
 from nitless.core.report import CheckResult, Report, Verdict
 from nitless.core.secrets import STILL_TO_ROTATE
-from nitless.core.text import clip
+from nitless.core.text import clip, count
 from nitless.publish.anchors import Placement
 from nitless.publish.markdown import MarkdownStyle, blocks, rows_that_fit
 from nitless.publish.sanitise import code_block, code_span, exact_block, line, prose
@@ -62,6 +62,11 @@ def review_text(report: Report, verdict: Verdict | None, block_on: Severity, sty
         parts += [_VERDICTS[verdict], prose(report.summary), _action_items(report, block_on, style, room)]
     parts.append(checks_text([check for check in report.checks if check.head in ("fail", "error")], style, room * 2))
     return blocks(*parts, style.byline(author(report))) if any(parts) else ""
+
+
+def comments_only_text(findings: int, head: str) -> str:
+    """The body of a review that holds only comments. Without one, Gitea shows "No description provided."."""
+    return f"{count(findings, 'new finding')} at `{head[:10]}`."
 
 
 def checks_text(checks: list[CheckResult], style: MarkdownStyle, room: int) -> str:

@@ -108,7 +108,7 @@ def plan_writes(outcome: ReviewOutcome, record: PullRecord) -> WritePlan:
     inline = [finding for finding in new if finding.fingerprint in outcome.placements][:MAX_INLINE]
     standalone = [finding for finding in new if finding not in inline and finding.introduced][:MAX_STANDALONE]
     active = [review for review in record.reviews if review.verdict != "comment" and not review.dismissed]
-    verdict, kept = _verdict(outcome, active[-1] if active else None)
+    verdict, superseded = _verdict(outcome, active)
     fixed = [entries[finding.fingerprint] for finding in report.fixed if finding.fingerprint in entries]
     still_open = [(entries[f.fingerprint], f) for f in report.still_open if f.fingerprint in entries]
     # Another run posted these under a marker that we cannot verify. They need ours to stay open.
@@ -120,7 +120,7 @@ def plan_writes(outcome: ReviewOutcome, record: PullRecord) -> WritePlan:
         fixed=[entry for entry in fixed if entry.posted.state != "fixed"],
         restated=[(entry, finding) for entry, finding in still_open if _is_outdated(entry, finding)],
         verdict=verdict,
-        superseded=[review for review in active if review is not kept] if verdict or kept else [],
+        superseded=superseded,
     )
 
 
@@ -140,14 +140,17 @@ def _is_outdated(entry: FindingEntry, finding: Finding) -> bool:
     return posted.state == "fixed" or has_moved or was_reopened or not posted.trusted
 
 
-def _verdict(outcome: ReviewOutcome, active: PostedReview | None) -> tuple[Verdict | None, PostedReview | None]:
-    """The verdict to post, or else our earlier one that this run confirms."""
+def _verdict(outcome: ReviewOutcome, active: list[PostedReview]) -> tuple[Verdict | None, list[PostedReview]]:
+    """The verdict to post, and our earlier ones to dismiss. `auto_approve` without `verdicts` posts only approvals."""
     report = outcome.report
     is_empty = report.skip_code in ("no_changes", "nothing_to_review")  # As after a revert: nothing is left to block.
     is_conclusive = report.status == "complete" or is_empty or report.verdict == "request_changes"
-    if not (outcome.posts_verdict and is_conclusive):
-        return None, None
-    if active is None:
-        return (None if report.verdict == "comment" else report.verdict), None
-    is_same = active.verdict == report.verdict and (report.verdict != "approve" or active.head == report.head)
-    return (None, active) if is_same else (report.verdict, None)
+    if not ((outcome.posts_verdict or outcome.may_approve) and is_conclusive):
+        return None, []
+    if not outcome.posts_verdict and report.verdict != "approve":
+        return None, [review for review in active if review.verdict == "approve"]
+    if not active:
+        return (None if report.verdict == "comment" else report.verdict), []
+    last = active[-1]
+    is_same = last.verdict == report.verdict and (report.verdict != "approve" or last.head == report.head)
+    return (None, active[:-1]) if is_same else (report.verdict, active)

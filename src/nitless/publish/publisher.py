@@ -6,7 +6,7 @@ from contextlib import suppress
 from msgspec import Struct
 from msgspec.structs import replace
 
-from nitless.core.errors import Forbidden, NotFound, Rejected
+from nitless.core.errors import Forbidden, ForgeError, NotFound, Rejected
 from nitless.core.finding import CodeLocation, Finding, rank
 from nitless.core.gate import Gate
 from nitless.core.history import FindingState, PostedFinding, ReviewedPatch
@@ -17,6 +17,7 @@ from nitless.publish import writes
 from nitless.publish.check import PAUSED, paused_note, unread_note
 from nitless.publish.comments import (
     STUCK_BANNER,
+    comments_only_text,
     finding_comment,
     fixed_banner,
     review_text,
@@ -66,6 +67,7 @@ class Publisher:
         """The status comment goes last: once it names this head as reviewed, everything else is in place."""
         plan = plan_writes(self._outcome, self._record)
         refused = await self._post_review(plan)
+        await self._link_comments()
         standalone = [*plan.standalone, *refused]
         for finding in standalone[:MAX_STANDALONE]:
             try:
@@ -139,7 +141,10 @@ class Publisher:
 
     async def _send(self, verdict: Verdict | None, text: str, findings: list[Finding]) -> None:
         name = review_id(self._report, verdict, findings, self._outcome.record)
-        body = self._marked("broken-check" if text and self._report.breaks_a_check else "review", name, text)
+        kind: MarkerKind = "broken-check" if text and self._report.breaks_a_check else "review"
+        if not text and self._forge.capabilities.groups_comments:
+            text = comments_only_text(len(findings), self._head)
+        body = self._marked(kind, name, text)
         markers = (self._markers.write("review", name), self._markers.write("broken-check", name))
         posted = next((review for review in self._record.reviews if review.body.startswith(markers)), None)
         if posted is None or findings:
@@ -152,6 +157,16 @@ class Publisher:
             self._lost_comments |= posted.comment_count is not None and posted.comment_count < len(comments)
         self._review_url = posted.url
         self._urls |= {finding.fingerprint: posted.url for finding in findings}
+
+    async def _link_comments(self) -> None:
+        """Posting a review gives only its own address, which stays as the link if its comments cannot be read."""
+        if not self._urls:
+            return
+        with suppress(ForgeError):
+            for comment, _ in await self._forge.inline_comments(self._pull.ref):
+                marked = self._markers.read("finding", StoredFinding, comment.body)
+                if marked and marked.trusted and marked.content and marked.content.fingerprint in self._urls:
+                    self._urls[marked.content.fingerprint] = comment.url
 
     async def _update_earlier(self, plan: WritePlan) -> None:
         for review in plan.superseded:
@@ -208,8 +223,13 @@ class Publisher:
         closed = {posted.finding.fingerprint for posted in findings if posted.state == "dismissed"}
         resolved = {name: login for name, login in now.resolved.items() if name in closed}
         state = replace(state, last=self._outcome.last_run, paused_by=now.paused_by, resolved=resolved)
-        while len(marker := self._marked("status", state)) > limit // 3 and state.kept:
-            state = self._with_fewer_kept(state)
+        while len(marker := self._marked("status", state)) > limit // 3:
+            if (reviewed := state.reviewed) and (notes := reviewed.walkthrough):
+                state = replace(state, reviewed=replace(reviewed, walkthrough=notes[: len(notes) // 2]))
+            elif state.kept:
+                state = self._with_fewer_kept(state)
+            else:
+                break
         room = limit - len(marker) - 2
         unread = "" if self._report.skip_code == PAUSED.code else unread_note(self.checked)
         note, earlier = blocks(paused_note(state.paused_by), unread), status.body if status else ""
@@ -231,7 +251,13 @@ class Publisher:
         report = self._report
         if report.patch and report.base:
             return ReviewedPatch(
-                report.base, self._head, report.patch, report.summary, report.unsure, report.target_blobs
+                base=report.base,
+                head=self._head,
+                patch=report.patch,
+                summary=report.summary,
+                unsure=report.unsure,
+                target_blobs=report.target_blobs,
+                walkthrough=report.walkthrough,
             )
         if any(finding.source == "model" for finding in report.findings):
             return None  # Only a full review can tell whether a partial one's findings are fixed.

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from nitless.core.errors import Forbidden, ForgeError, GitError, NitlessError, NotFound
+from nitless.core.errors import Forbidden, ForgeError, GitError, NitlessError, NotFound, Rejected
 from nitless.core.events import Topic
 from nitless.core.finding import Severity
 from nitless.core.gate import Gate, decide
@@ -28,6 +28,7 @@ from nitless.publish.anchors import place
 from nitless.publish.check import PAUSED, check_outcome, filtered_outcome, stopped_outcome
 from nitless.publish.comments import author as written_by
 from nitless.publish.concurrent_runs import ConcurrentPublisher, merge_concurrent_run
+from nitless.publish.description import with_section, without_section
 from nitless.publish.history import PullRecord, has_new_markers, read_record
 from nitless.publish.intent import Discussion, IntentReader
 from nitless.publish.last_run import last_outcome
@@ -36,7 +37,7 @@ from nitless.publish.markers import Markers, visible_text
 from nitless.publish.plan import ReviewOutcome, new_run_id
 from nitless.publish.publisher import Publisher, PublishResult
 from nitless.publish.requests import ReviewRequest, answer_to, as_focused, setup_id
-from nitless.publish.sanitise import prose
+from nitless.publish.sanitise import line, prose
 from nitless.publish.shared_head import sibling_failure, siblings_of
 from nitless.review.input import ReviewInput
 from nitless.review.pipeline import limit_budget, review_change, runs_code
@@ -100,7 +101,7 @@ class PullReview:
                     cache.recover(source.remote, commit)
             self.settings_commit = fetched.default_tip
             commits = commit_messages(cache.repo, fetched.revisions.base, fetched.revisions.head)
-            description = replace(pull.description, commits=commits)
+            description = replace(pull.description, body=without_section(pull.body), commits=commits)
             return read_target(cache.repo, fetched.revisions, description, runtime.layers, fetched.default_tip)
 
         runtime.progress("Fetching the pull request")
@@ -215,7 +216,7 @@ class PullReview:
         if not (checked and checked.covers(self.pull)):
             return None
         outcome = last_outcome(record, checked, self.pull.author.login)
-        if outcome.posts_verdict and outcome.report.verdict == "approve":
+        if outcome.report.verdict == "approve":
             outcome = replace(outcome, report=await self._confirm_approval(outcome.report))
         publisher = self._publisher(outcome, record)
         await publisher.refresh()
@@ -246,6 +247,22 @@ class PullReview:
             await self._publisher(outcome, record).resolve_threads()
         await self.refresh(record)
         return len(names)
+
+    async def describe(self) -> str | None:
+        """Writes the last review's summary and walkthrough into the description. Returns the reason if it cannot."""
+        reviewed, capabilities = (await self.record()).state.reviewed, self.forge.capabilities
+        if not (reviewed and (reviewed.summary or reviewed.walkthrough)):
+            return "There is no complete review to describe this from. Say `/nitless:review full`, then ask again."
+        before = (await self.forge.pull(self.pull.ref)).body  # The author may have edited it a moment ago.
+        body = with_section(before, reviewed, html=capabilities.html)
+        if len(body) > capabilities.max_body:
+            return "The description is too long to take the walkthrough. It is in the status comment."
+        try:
+            if body != before:
+                await self.forge.set_description(self.pull.ref, body)
+        except (Forbidden, Rejected) as error:
+            return f"The description could not be changed. {line(str(error))}"
+        return None
 
     async def accept(self, login: str, commit: str, asked_at: float) -> str | None:
         """Pass the check despite this head's unread code, as `login` asks. Returns the reason if that is refused."""
