@@ -35,8 +35,9 @@ def test_the_command_posts_one_review_one_status_and_a_check_in_few_calls(site, 
     site.calls.clear()
     review_json(pr.url, "--post", "--full", env=env)
 
-    assert len(site.calls) <= (13 if "reviews" in site.lacks else 10), site.calls
-    assert [(visible_text(review.body), review.verdict) for review in pr.reviews()] == [("", "comment")]
+    assert len(site.calls) <= (13 if "reviews" in site.lacks else 11), site.calls
+    opening = "" if "reviews" in site.lacks else f"2 new findings at `{pr.head[:10]}`."
+    assert [(visible_text(review.body), review.verdict) for review in pr.reviews()] == [(opening, "comment")]
     assert sorted((comment.path, comment.line) for comment in ours(pr)) == [("stats.py", 25), ("stats.py", 30)]
     assert all("nitless · fake-model" in comment.body for comment in [*ours(pr), *pr.comments()])
     for part in ("Review complete", "Adds two helpers.", "$0.50", "`stats.py`: read"):

@@ -111,6 +111,7 @@ class PostedReview(Struct, frozen=True):
     dismissed: bool = False
     comment_count: int | None = None  # Of inline comments, where the forge says.
     submitted_at: float = 0  # Where the forge says.
+    comments: tuple[Comment, ...] = ()  # Its inline comments, as far as they were seen when it was posted.
 
 
 class Anchor(Struct, frozen=True):

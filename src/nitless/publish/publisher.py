@@ -6,7 +6,7 @@ from contextlib import suppress
 from msgspec import Struct
 from msgspec.structs import replace
 
-from nitless.core.errors import Forbidden, ForgeError, NotFound, Rejected
+from nitless.core.errors import Forbidden, NotFound, Rejected
 from nitless.core.finding import CodeLocation, Finding, rank
 from nitless.core.gate import Gate
 from nitless.core.history import FindingState, PostedFinding, ReviewedPatch
@@ -67,7 +67,6 @@ class Publisher:
         """The status comment goes last: once it names this head as reviewed, everything else is in place."""
         plan = plan_writes(self._outcome, self._record)
         refused = await self._post_review(plan)
-        await self._link_comments()
         standalone = [*plan.standalone, *refused]
         for finding in standalone[:MAX_STANDALONE]:
             try:
@@ -157,16 +156,10 @@ class Publisher:
             self._lost_comments |= posted.comment_count is not None and posted.comment_count < len(comments)
         self._review_url = posted.url
         self._urls |= {finding.fingerprint: posted.url for finding in findings}
-
-    async def _link_comments(self) -> None:
-        """Posting a review gives only its own address, which stays as the link if its comments cannot be read."""
-        if not self._urls:
-            return
-        with suppress(ForgeError):
-            for comment, _ in await self._forge.inline_comments(self._pull.ref):
-                marked = self._markers.read("finding", StoredFinding, comment.body)
-                if marked and marked.trusted and marked.content and marked.content.fingerprint in self._urls:
-                    self._urls[marked.content.fingerprint] = comment.url
+        for comment in posted.comments:
+            marked = self._markers.read("finding", StoredFinding, comment.body)
+            if marked and marked.content and marked.content.fingerprint in self._urls and comment.url:
+                self._urls[marked.content.fingerprint] = comment.url
 
     async def _update_earlier(self, plan: WritePlan) -> None:
         for review in plan.superseded:

@@ -47,7 +47,7 @@ class GiteaReviews(GiteaBase):
             "body": review.body,
             "comments": [*map(_comment, review.comments)],
         }
-        return (await self._submit(pull.ref, content)).to_review()
+        return await self._just_posted(pull.ref, await self._submit(pull.ref, content), len(review.comments))
 
     async def dismiss_review(self, ref: PullRef, review: PostedReview, reason: str) -> None:
         """A new verdict dismisses its author's last one. Any other takes an administrator, but we may delete ours."""

@@ -23,7 +23,7 @@ class GitHubReviews(GitHubThreads):
         while True:
             try:
                 reply = await api.post(path, {**content, "event": event}, wire.ReviewJson, needs=self.TO_REVIEW)
-                return reply.to_review()
+                return await self._just_posted(pull.ref, reply, len(review.comments))
             except Rejected as error:
                 if not cleared and "pending review" in str(error):
                     await self._clear_drafts(pull.ref)

@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from msgspec.structs import replace
 
-from nitless.core.errors import Forbidden, NotFound, Rejected
+from nitless.core.errors import Forbidden, ForgeError, NotFound, Rejected
 from nitless.core.events import ThreadPosition, Topic
 from nitless.core.pulls import Comment, Issue, PostedReview, Pull, PullRef, PullSource, Remote, RepoRef, User
 from nitless.forges.api import Api, Query
@@ -134,6 +134,13 @@ class GitHubLike(BaseForge):
     @abstractmethod
     async def _comments_with_positions(self, ref: PullRef) -> list[tuple[wire.InlineCommentJson, ThreadPosition]]:
         """Every inline comment, oldest first."""
+
+    async def _just_posted(self, ref: PullRef, review: wire.ReviewJson, comments: int) -> PostedReview:
+        """Reads the comments back for their addresses. The review's own serves for just one, or if this fails."""
+        found: Sequence[wire.CommentJson] = ()
+        with suppress(ForgeError):
+            found = await self._review_comments(ref, review.id) if comments > 1 else ()
+        return replace(review.to_review(), comments=tuple(comment.to_comment(inline=True) for comment in found))
 
     async def inline_comments(self, ref: PullRef) -> list[tuple[Comment, ThreadPosition]]:
         return [(comment.to_comment(inline=True), place) for comment, place in await self._comments_with_positions(ref)]

@@ -49,15 +49,17 @@ class ThreadedReviews(ThreadedComments):
     async def post_review(self, pull: Pull, review: DraftReview) -> PostedReview:
         """The review's own comment is posted last, so if it exists, so do all its inline comments."""
         try:
-            posted = await self._post_comments(pull.ref, review) if review.comments else []
+            posted = tuple(await self._post_comments(pull.ref, review)) if review.comments else ()
             if posted and review.verdict == "comment" and shows_nothing(review.body):
-                return PostedReview(posted[0].id, posted[0].author, review.body, "comment", review.head, posted[0].url)
-            verdict = await self._apply_verdict(pull, review)
-            comment = await self._post_verdict(pull.ref, review_text(review.body, verdict, review.head), verdict)
+                verdict: Verdict = "comment"
+                comment = posted[0]
+            else:
+                verdict = await self._apply_verdict(pull, review)
+                comment = await self._post_verdict(pull.ref, review_text(review.body, verdict, review.head), verdict)
         except ForgeError:
             self._interrupted.put(pull.ref, review.head)
             raise
-        return PostedReview(comment.id, comment.author, review.body, verdict, review.head, comment.url)
+        return PostedReview(comment.id, comment.author, review.body, verdict, review.head, comment.url, comments=posted)
 
     async def dismiss_review(self, ref: PullRef, review: PostedReview, reason: str) -> None:
         notes = {note.comment.id: note for note in await self._notes(ref)}
