@@ -1,4 +1,4 @@
-"""`nitless init`: write a CI recipe into a repository, or create the GitHub App."""
+"""`nitless init`: write a CI recipe into a repository, set up a coding agent, or create the GitHub App."""
 
 import os
 import re
@@ -8,6 +8,7 @@ from string import Template
 
 import click
 
+from nitless.cli.agent_setup import AGENTS, set_up_agent
 from nitless.core.errors import NitlessError, UsageError
 from nitless.core.files import write_atomically
 from nitless.core.pulls import RepoRef
@@ -38,7 +39,9 @@ uses: actions/checkout@d23441a48e516b6c34aea4fa41551a30e30af803 # v6.1.0
 @click.option("--provider", type=click.Choice(list(_PROVIDERS), case_sensitive=False), help="Whose model key CI has.")
 @click.option("--action", metavar="OWNER/NAME@REF", help="Where nitless is hosted. By default beside the repository.")
 @click.option("--private-copy", is_flag=True, help="On GitHub: fetch nitless with a token that may read it.")
-@click.option("--force", is_flag=True, help="Replace a recipe that is there.")
+@click.option("--force", is_flag=True, help="Replace a recipe or a skill that is there.")
+@click.option("--agent", type=click.Choice(list(AGENTS), case_sensitive=False), help="Set up this coding agent.")
+@click.option("--stop-hook", is_flag=True, help="With --agent: tell it what it broke whenever it ends a turn.")
 @click.option("--app", "app_url", metavar="URL", help="Create the GitHub App for the service at this public address.")
 @click.option("--organisation", "--organization", help="With --app: who owns it. By default your own account.")
 @click.option("--name", help="With --app: its name, which is also the bot's.")
@@ -52,6 +55,8 @@ def command(
     action: str | None,
     private_copy: bool,
     force: bool,
+    agent: str | None,
+    stop_hook: bool,
     app_url: str | None,
     organisation: str | None,
     name: str | None,
@@ -59,13 +64,19 @@ def command(
     output: Path | None,
     port: int,
 ) -> None:
-    """Write a CI workflow, or with --app create the GitHub App."""
+    """Write a CI workflow, or with --agent set up a coding agent, or with --app create the GitHub App."""
+    if agent and (forge or provider or action or private_copy or app_url):
+        raise UsageError("--agent does not go with the flags for CI or the GitHub App. Run init once for each.")
+    if stop_hook and not agent:
+        raise UsageError(f"--stop-hook is for a coding agent. Add --agent: {', '.join(AGENTS)}.")
     if app_url:
         from nitless.cli.app_setup import create_app
 
         create_app(app_url, organisation=organisation, name=name, sessions=sessions, folder=output, port=port)
     elif organisation or name or sessions or output or port:
         raise UsageError("Those flags are for the GitHub App. Add --app with the service's public address.")
+    elif agent:
+        set_up_agent(repo, agent, stop_hook=stop_hook, force=force)
     else:
         _write_recipe(repo, forge, provider, action, private_copy=private_copy, force=force)
 

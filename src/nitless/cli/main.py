@@ -20,7 +20,7 @@ COMMANDS = {
     "context": "Show what the model would see, why, and its price.",
     "dismiss": "Dismiss a finding of a local review.",
     "findings": "List the open findings of a pull request.",
-    "init": "Write a CI workflow, or create the GitHub App.",
+    "init": "Write a CI workflow, set up a coding agent, or create the GitHub App.",
     "doctor": "Test the model, tokens, permissions and sandbox.",
     "tools": "Install the type checkers for TypeScript and Go.",
     "serve": "Run the service: webhooks, web app and workers.",
@@ -30,6 +30,8 @@ COMMANDS = {
     "explain": "Say why a pull request was or was not reviewed.",
     "eval": "Measure models on labelled or past changes.",
     "learn": "Propose rules from how people answered findings.",
+    "mcp": "Serve reviews to a coding agent, over MCP.",
+    "stop-hook": "Tell a coding agent what its change breaks.",
     "action": "The GitHub Action's step.",
 }
 

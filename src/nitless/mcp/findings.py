@@ -22,7 +22,7 @@ def open_findings_text(found: OpenFindings, room: int) -> str:
     notices = "\n".join(f"Note: {one_line(notice)}" for notice in found.notices)
     if found.bot is None:
         return blocks("No review by nitless was found on this pull request.", notices)
-    rows = [finding_lines(each.finding, each.url) for each in found.findings]
+    rows = [finding_lines(each.finding, each.finding.fingerprint, each.url) for each in found.findings]
     heading = f"{count(len(rows), 'open finding')}, posted by {one_line(found.bot)}."
     if not rows:
         return blocks(heading, notices)

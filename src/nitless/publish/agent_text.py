@@ -22,7 +22,7 @@ def one_line(text: str, limit: int = 500) -> str:
     return clip(squeeze(redact(printable(text))), limit)
 
 
-def finding_lines(finding: Finding, url: str = "") -> str:
+def finding_lines(finding: Finding, finding_id: str, url: str = "") -> str:
     sites = [f"{site.file}:{site.line}" for site in finding.sites[:_MAX_SITES]]
     if len(finding.sites) > _MAX_SITES:
         sites.append(count(len(finding.sites) - _MAX_SITES, "more place"))
@@ -33,11 +33,12 @@ def finding_lines(finding: Finding, url: str = "") -> str:
         "Fix": finding.suggestion,
         "Comment": url,
     }
-    return "\n".join([_heading(finding), *(f"  {name}: {one_line(text)}" for name, text in details.items() if text)])
+    heading = _heading(finding) + (f" [id {one_line(finding_id, 40)}]" if finding_id else "")
+    return "\n".join([heading, *(f"  {name}: {one_line(text)}" for name, text in details.items() if text)])
 
 
 def findings_text(findings: Iterable[Finding], room: int) -> str:
-    return rows_that_fit([finding_lines(finding) for finding in by_severity(findings)], room, "finding")
+    return rows_that_fit([finding_lines(each, each.short_id) for each in by_severity(findings)], room, "finding")
 
 
 def agent_block(findings: Sequence[PostedFinding], style: MarkdownStyle, room: int) -> str:
