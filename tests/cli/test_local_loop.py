@@ -75,3 +75,12 @@ def test_a_failure_keeps_the_findings_and_other_rules_or_merged_work_start_afres
     work.commit()
     report = review_json("--base", "HEAD", "--fail-on", "high", **options)
     assert (report["status"], report["fixed"]) == ("skipped", [])
+
+
+def test_a_fresh_start_that_missed_code_is_not_built_on(work, model):
+    options, _ = begin(work, model)
+    model.will(findings(DIVIDES | {"quote": "not there"}))
+    assert review_json("--full", **options)["findings"] == []
+    work.write({"api/a.py": "a = 2\n"})
+    model.will(findings(INDEXES))
+    assert titles(review_json(**options)["findings"]) == ["Index out of range"]

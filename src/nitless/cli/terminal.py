@@ -119,11 +119,11 @@ def _footer(report: Report, is_follow_up: bool) -> Iterator[str]:
     is_clean = report.status == "complete" and not report.open_findings
     colour = "green" if is_clean else "red" if report.status == "failed" else "yellow"
     yield click.style(headline(report), fg=colour, bold=True)
+    if report.reason:
+        yield _wrap(f"Why: {str(report.reason).rstrip('.')}.")
     if is_follow_up:
         new, still = len(report.findings), len(report.still_open)
         yield f"Since the last review: {len(report.fixed)} fixed, {still} still open, {new} new"
-    if report.reason:
-        yield _wrap(f"Why: {str(report.reason).rstrip('.')}.")
     read = sum(file.state == "reviewed" for file in report.files)
     facts = [f"{read} of {count(len(report.files), 'file')} read"] if report.files else []
     if reasons := Counter(dropped.reason.replace("_", " ") for dropped in report.dropped):

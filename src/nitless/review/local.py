@@ -26,8 +26,8 @@ async def review_and_remember(review: ReviewInput, runtime: Runtime) -> Report:
     endpoint = choose_endpoint(review.settings, runtime.env)
     reviewer = (endpoint and (endpoint.url, endpoint.model), runtime.run_checks)
     stored = LocalHistory(runtime.data_folder, review, review.work, reviewer)
-    report = await review_change(replace(review, history=stored.load(afresh=runtime.full)), runtime)
-    return _remember(report, stored)
+    review = replace(review, history=stored.load(afresh=runtime.full))
+    return _remember(await review_change(review, runtime), review, stored)
 
 
 async def write_requests(review: ReviewInput, runtime: Runtime) -> tuple[list[str], Report]:
@@ -37,7 +37,7 @@ async def write_requests(review: ReviewInput, runtime: Runtime) -> tuple[list[st
     if stored:
         review = replace(review, history=stored.load(afresh=runtime.full))
     report = await review_change(review, runtime, outside=engine)
-    return engine.requests, report if engine.requests or not stored else _remember(report, stored)
+    return engine.requests, report if engine.requests or not stored else _remember(report, review, stored)
 
 
 async def review_answers(review: ReviewInput, runtime: Runtime, answers: Sequence[str]) -> Report:
@@ -53,7 +53,7 @@ async def review_answers(review: ReviewInput, runtime: Runtime, answers: Sequenc
     if stored and engine.is_unfinished:  # Saving it would change the requests that are still to be answered.
         return replace(report, notices=(*notices, _UNFINISHED, *report.notices))
     report = replace(report, notices=(*notices, *report.notices))
-    return _remember(report, stored) if stored else report
+    return _remember(report, review, stored) if stored else report
 
 
 def _for_outside_agent(review: ReviewInput, runtime: Runtime) -> tuple[ReviewInput, LocalHistory | None]:
@@ -74,9 +74,9 @@ def _history_answered(
     return fresh if any(each.is_for(replace(review, history=fresh)) for each in answers) else history
 
 
-def _remember(report: Report, stored: LocalHistory) -> Report:
+def _remember(report: Report, review: ReviewInput, stored: LocalHistory) -> Report:
     if report.status != "failed":
-        stored.save(report)
+        stored.save(report, review.history)
     notices = report.notices
     if stored.elsewhere:
         notices += (f"Outside these paths, {count(len(stored.elsewhere), 'earlier finding')} went unchecked.",)

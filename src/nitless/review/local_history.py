@@ -66,7 +66,7 @@ class LocalHistory:
         key = (__version__, prompt_text("system"), replace(review.settings, fail_on=None), work.staged, reviewer)
         self._file = self._folder / f"review-{_digest(msgspec.json.encode(key))}.json"
         self._dismissed = _dismissed(self._folder)
-        self._state: _State | None = None
+        self._state = self._usable_state()
         self.elsewhere: list[PostedFinding] = []  # Open, but outside the paths of this review.
 
     @property
@@ -76,7 +76,7 @@ class LocalHistory:
 
     def load(self, *, afresh: bool) -> ReviewHistory:
         """Dismissals always hold. With `afresh`, nothing else does within the review's paths."""
-        state = self._state = self._usable_state()
+        state = self._state
         dismissed = {posted.finding.fingerprint for posted in self._dismissed}
         found = [each for each in state.findings if each.finding.fingerprint not in dismissed] if state else []
         self.elsewhere = [posted for posted in found if not self._covers(posted.finding)]
@@ -87,13 +87,16 @@ class LocalHistory:
             return ReviewHistory(self._dismissed)
         return ReviewHistory((*within, *self._dismissed), self._last_reviewed(state, has_findings=bool(within)))
 
-    def save(self, report: Report) -> None:
+    def save(self, report: Report, history: ReviewHistory) -> None:
+        """`history` is what the review was given."""
         review, old = self._review, self._state
         found = [finding for finding in report.open_findings if not finding.is_whole_check]
         posted = (*self.elsewhere, *(PostedFinding(each, shown=each not in report.withheld) for each in found))
         checked = () if report.unverified else report.findings + report.withheld
         verified = {finding.fingerprint for finding in checked if needs_verifying(finding, review.settings)}
-        reviewed = self._with_this_review(old.reviewed if old else (), report)
+        # A fresh start has dropped the earlier findings. Unless it read everything, the next review must.
+        may_keep = history.reviewed or report.patch
+        reviewed = self._with_this_review(old.reviewed if old and may_keep else (), report)
         changed = {*(file.path for file in review.change.files), *(old.changed if old else ())}
         try:
             state = _State(
@@ -170,7 +173,7 @@ class LocalHistory:
         return (*(each for each in earlier if not each.paths), *limited[-_MAX_LIMITED_REVIEWS:])
 
     def _pack(self, heads: Iterable[str]) -> bytes:
-        """If the files are too large to keep, only the trees are: the next review then reads changed files whole."""
+        """If the files are too large to keep, only the trees are, and the next review reads everything."""
         now = self._review.change.revisions
         wanted = "".join(f"{name}\n" for name in (*heads, now.head, now.rules, f"^{now.base}^{{tree}}")).encode()
         arguments = ("pack-objects", "--revs", "--stdout", "--quiet", "--missing=allow-any")
