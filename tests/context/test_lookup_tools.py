@@ -88,6 +88,12 @@ def test_a_match_inside_a_secret_is_not_counted_among_the_lines_left_out(tools, 
     assert ask(tools, "search", text='= "Zk[0-9]', regex=True) == "Nothing was found."
 
 
+def test_a_read_that_is_cut_says_where_to_go_on(tools, monkeypatch):
+    monkeypatch.setattr(lookup_tools, "_MAX_LINES", 3)
+    assert ask(tools, "read_file", path="shop/cart.py", start_line=2).endswith("Ask again from line 5.")
+    assert "Ask again" not in ask(tools, "read_file", path="shop/cart.py", start_line=2, end_line=4)
+
+
 def test_a_bad_or_endless_pattern_is_an_answer_and_the_next_search_works(tools):
     for pattern in ("(unclosed", r"^(a+)+\1$", "two\nlines"):
         assert ask(tools, "search", text=pattern, regex=True).startswith("The search failed")

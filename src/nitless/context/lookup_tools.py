@@ -19,6 +19,7 @@ from nitless.core.ignore import withheld
 from nitless.core.notebooks import is_notebook, readable_lines
 from nitless.core.secrets import MASK, is_secret_file, redact
 from nitless.core.text import clip, count, decode
+from nitless.git.file_kinds import is_source_name
 from nitless.git.repo import Repo
 from nitless.git.search import CommitFiles, Hit
 from nitless.git.text_index import SearchFailed, SearchMode, TextIndex
@@ -195,6 +196,8 @@ class LookupTools:
     def _search(self, pattern: str, mode: SearchMode, prefix: str = "") -> str:
         index = self._index(prefix)
         hits = self._without_secret_matches(index.search(pattern, mode, prefix, _MAX_HITS_COUNTED), pattern, mode)
+        if len(hits) > _MAX_HITS:  # Translations and data must not crowd out the code.
+            hits.sort(key=lambda hit: not is_source_name(hit.path))
         shown, rest = hits[:_MAX_HITS], hits[_MAX_HITS:]
         self._load(hit.path for hit in shown)
         shown = [hit for hit in shown if self._is_visible(hit, pattern, mode)]
@@ -243,8 +246,11 @@ class LookupTools:
     def _rows(self, path: str, lines: Sequence[str], first: int | None, last: int | None) -> str:
         self._shown.add(path)
         first = max(first or 1, 1)
-        wanted = lines[first - 1 : min(last or len(lines), first + _MAX_LINES - 1)]
-        rows = [f"{number} {clip(line, _MAX_WIDTH)}" for number, line in enumerate(wanted, first) if line.strip()]
+        wanted = lines[first - 1 : last or len(lines)]
+        shown = enumerate(wanted[:_MAX_LINES], first)
+        rows = [f"{number} {clip(line, _MAX_WIDTH)}" for number, line in shown if line.strip()]
+        if len(wanted) > _MAX_LINES:
+            rows.append(f"The rest is left out. Ask again from line {first + _MAX_LINES}.")
         return "\n".join([f"{path} ({len(lines)} lines)", *rows])
 
 
