@@ -192,7 +192,7 @@ async def test_the_second_look_drops_what_it_refutes_and_shares_the_first_reques
     report = await review(verify=True)
     assert (titles(report), reasons(report), report.unverified) == (["Division by zero"], ["refuted"], False)
     first, second = model.requests
-    assert second.text.startswith(first.text.removesuffix("Review the change.").rstrip())
+    assert second.text.startswith(first.text.rpartition("Review the change.")[0].rstrip())
     assert first.tools == second.tools
 
 

@@ -48,7 +48,8 @@ def as_focused(report: Report, review: ReviewInput, history: ReviewHistory) -> R
     report = replace(report, fixed=(), still_open=report.still_open + kept)
     earlier = history.reviewed
     if earlier and report.patch == earlier.patch and report.head == earlier.head:
-        report = replace(report, summary=earlier.summary, unsure=report.unsure or earlier.unsure)
+        unsure = report.unsure or earlier.unsure
+        report = replace(report, summary=earlier.summary, walkthrough=earlier.walkthrough, unsure=unsure)
     elif report.status == "complete":
         report = replace(report, status="partial", reason=FOCUSED, patch=None)
     else:

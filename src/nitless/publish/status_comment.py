@@ -14,6 +14,7 @@ from nitless.publish.markdown import MarkdownStyle, blocks, rows_that_fit
 from nitless.publish.marker_formats import StatusState
 from nitless.publish.plan import Thresholds
 from nitless.publish.sanitise import code_span, line, prose
+from nitless.publish.walkthrough import walkthrough_text
 from nitless.publish.wording import cost_line, dollars, headline
 
 _FRAME_CHARS = 2000  # The titles of folds, the counts of what is left out, and the byline.
@@ -46,7 +47,9 @@ def status_text(
     listed = _open_findings(findings, status, style, left // 2, thresholds)
     divider = f"[nitless]: #{status.last.run}" if status.last else ""  # Hidden, and no quoted text can guess it.
     details = earlier_text.partition(divider)[2].strip() if divider else ""
-    closing = details or _closing(report, style, left // 2)
+    notes = report.walkthrough or (status.reviewed.walkthrough if status.reviewed else ())
+    walkthrough = style.fold("Walkthrough", walkthrough_text(notes, left // 6))
+    closing = details or blocks(walkthrough, _closing(report, style, left // 2 - len(walkthrough)))
     text = blocks(opening, listed, agent_block(findings, style, left - len(listed) - len(closing)), divider, closing)
     if len(text) <= room:
         return text
@@ -62,6 +65,7 @@ def report_text(report: Report, style: MarkdownStyle) -> str:
         blocks("Still open:", rows_that_fit(list(map(style.item, report.still_open)), room // 8, "finding"))
         if report.still_open
         else "",
+        style.fold("Walkthrough", walkthrough_text(report.walkthrough, room // 16)),
         f"This run: {cost_line(report.usage)}.",
         _closing(report, style, room // 4),
     )

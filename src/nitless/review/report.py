@@ -16,6 +16,7 @@ from nitless.review.findings.incremental import PriorReviews, patch_id
 from nitless.review.findings.validate import serious_drops
 from nitless.review.input import ReviewInput
 from nitless.review.verdict import check_finding
+from nitless.review.walkthrough import merged_walkthrough
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +40,7 @@ def build_report(
     report = Report(
         status="complete",
         summary=result.summary or (last.summary if last else ""),
+        walkthrough=merged_walkthrough(last.walkthrough if last else (), result.walkthrough, review.change),
         write_up=result.write_up,
         unverified=bool(filtered.unverified),
         unsure=bool(serious or malformed or reasons["min_confidence"] or (is_same_patch and last and last.unsure)),

@@ -96,6 +96,7 @@ def test_an_answer_without_rulings_refutes_nothing():
 def test_the_schema_admits_what_the_reader_does():
     extras = dict.fromkeys(["replacement", "cause", "rule", "repeats"]) | {"introduced": True, "suggestion": ""}
     answer = {"summary": "", "findings": [GOOD | extras | {"end_line": 3}], "fixed": [], "rulings": []}
+    answer["walkthrough"] = [{"file": "a.py", "group": "Sums", "change": "Adds them", "check": ""}]
     jsonschema.validate(answer, SCHEMA)
     assert len(read(json.dumps(answer)).findings) == 1
 

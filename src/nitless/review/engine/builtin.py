@@ -13,6 +13,7 @@ from nitless.context.lookup_tools import LookupTools
 from nitless.core.context import Part
 from nitless.core.errors import ContextOverflow, ModelError, OverBudget
 from nitless.core.finding import Finding
+from nitless.core.report import FileNote
 from nitless.core.text import count, estimate_tokens
 from nitless.llm.messages import Message
 from nitless.review.engine.across_parts import across_parts
@@ -56,6 +57,7 @@ class BuiltinEngine:
         self._lookups = lookups
         self._read: list[_ReadPart] = []
         self._summaries: dict[str, str] = {}
+        self._walkthroughs: dict[str, list[FileNote]] = {}
         self._answered = self._over_budget = False
 
     async def read(self) -> EngineResult:
@@ -71,6 +73,8 @@ class BuiltinEngine:
             await self._second_pass()
         if self._summaries:  # The first part has the riskiest files.
             result.summary = summary or self._summaries[min(self._summaries)]
+        labels = sorted(self._walkthroughs, key=lambda label: (len(label), label))
+        result.walkthrough = [note for label in labels for note in self._walkthroughs[label]]
         result.failed = bool(result.flaws) and not (self._answered or self._over_budget)
         return result
 
@@ -100,6 +104,8 @@ class BuiltinEngine:
         if part.changed_paths and (answers := _answers(outcomes)):
             if summary := next((answer.summary for answer in answers if answer.summary), ""):
                 self._summaries[label] = summary
+            notes = (note for answer in answers for note in answer.walkthrough)
+            self._walkthroughs[label] = [note for note in notes if note.file in part.changed_paths]
             if not part.is_low_priority:
                 self._read.append(_ReadPart(label, plan.background, part))
 

@@ -113,7 +113,7 @@ def _collect(answer: ReviewAnswer, result: EngineResult, review: ReviewInput, co
     named = {posixpath.normpath(finding.file) for finding in answer.findings}
     result.seen |= {path for path in review.repo.entries(review.change.revisions.head, named) if not ignored(path)}
     result.note_answer(answer)
-    result.summary = answer.summary
+    result.summary, result.walkthrough = answer.summary, list(answer.walkthrough)
     result.findings, dropped = validate_findings(answer.findings, result.seen, code, review.settings)
     result.dropped += dropped
 

@@ -12,7 +12,7 @@ from msgspec import Meta, Struct
 
 from nitless.core.errors import InvalidReply
 from nitless.core.finding import CodeLocation, Confidence, Finding, Severity
-from nitless.core.report import DroppedFinding
+from nitless.core.report import DroppedFinding, FileNote
 from nitless.core.text import clip, squeeze
 from nitless.llm.messages import ModelReply
 from nitless.llm.schema import NUMBER, TEXT, Schema, list_of, record
@@ -57,6 +57,7 @@ class ReviewAnswer(Struct, frozen=True):
     dropped: tuple[DroppedFinding, ...] = ()
     fixed: tuple[str, ...] = ()
     flaw: str | None = None
+    walkthrough: tuple[FileNote, ...] = ()
 
 
 def _choice(literal: Any) -> Schema:
@@ -90,6 +91,7 @@ SCHEMA = record(
     findings=list_of(_FINDING),
     fixed=list_of(TEXT),
     rulings=list_of(record(id=NUMBER, reason=TEXT, ruling=_choice(Judgement))),
+    walkthrough=list_of(record(file=TEXT, group=TEXT, change=TEXT, check=TEXT)),
 )
 
 
@@ -114,7 +116,8 @@ def read_answer(reply: ModelReply) -> ReviewAnswer:
         flaw = PROMPT_CUT
     summary = _optional(whole or {}, "summary", str) or ""
     fixed = _optional(whole or {}, "fixed", tuple[str, ...]) or ()
-    return ReviewAnswer(clip(summary.strip(), 1500), findings, dropped, fixed, flaw)
+    notes = map(_file_note, (_optional(whole or {}, "walkthrough", list) or [])[:MAX_FINDINGS])
+    return ReviewAnswer(clip(summary.strip(), 1500), findings, dropped, fixed, flaw, tuple(filter(None, notes)))
 
 
 def read_rulings(reply: ModelReply) -> tuple[Ruling, ...]:
@@ -170,6 +173,15 @@ def _optional(fields: dict[str, Any], key: str, kind: Any) -> Any:
         return msgspec.convert(fields.get(key), kind, strict=False)
     except msgspec.ValidationError:
         return None
+
+
+def _file_note(item: Any) -> FileNote | None:
+    def text(key: str, limit: int) -> str:
+        return clip(squeeze(_optional(item, key, str) or ""), limit)
+
+    if not (isinstance(item, dict) and (file := _optional(item, "file", str)) and (change := text("change", 200))):
+        return None
+    return FileNote(posixpath.normpath(file), text("group", 60), change, text("check", 300))
 
 
 def _ruling(item: Any) -> Ruling | None:

@@ -106,6 +106,7 @@ def task_message(
     lines = [
         f"Review the change for {phase} only: {PHASES[phase]}." if phase else "Review the change.",
         prompt_text(approach) if approach else "",
+        prompt_text("walkthrough") if not approach and phase in (None, next(iter(PHASES))) else "",
         prompt_text("issues") if background.description.issues else "",
         prompt_text("push") if background.pushed else "",
         prompt_text("earlier") if background.earlier else "",

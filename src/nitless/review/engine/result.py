@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from nitless.core.context import Context, Excerpt
 from nitless.core.finding import Finding
-from nitless.core.report import DroppedFinding, SentExcerpt
+from nitless.core.report import DroppedFinding, FileNote, SentExcerpt
 from nitless.core.text import estimate_tokens
 from nitless.review.engine.conversation import Conversation
 from nitless.review.engine.parse_answer import ReviewAnswer
@@ -17,6 +17,7 @@ class EngineResult(Struct, kw_only=True):
 
     context: Context
     summary: str = ""
+    walkthrough: list[FileNote] = []
     write_up: str = ""
     findings: list[Finding] = []
     dropped: list[DroppedFinding] = []
