@@ -42,10 +42,13 @@ _INSTRUCTIONS = (
 
 
 class Tools:
-    """The tools of one server, which works on `folder` unless a call names another."""
+    """The tools of one server, which works on `folder` unless a call names another.
 
-    def __init__(self, folder: Path, layers: SettingsLayers) -> None:
-        self._folder, self._layers = folder, layers
+    `bot` is no tool's argument, so that an agent cannot be talked into trusting a stranger's comments.
+    """
+
+    def __init__(self, folder: Path, layers: SettingsLayers, bot: str | None) -> None:
+        self._folder, self._layers, self._bot = folder, layers, bot
         self._pages: dict[str, list[str]] = {}  # The last review request for each `repo`.
 
     async def review(
@@ -99,12 +102,11 @@ class Tools:
     async def findings(
         self,
         pull_url: Annotated[str, Field(description="The address of a pull request.")] = "",
-        bot: Annotated[str, Field(description="Who posts its reviews. Pass only a login that the user gave.")] = "",
         repo: Folder = "",
     ) -> str:
         """List the open findings of a pull request, or without `pull_url` of the last local review. Uses no model."""
         if pull_url:
-            return open_findings_text(await fetch_findings(pull_url, self._layers, os.environ, bot), _ROOM)
+            return open_findings_text(await fetch_findings(pull_url, self._layers, os.environ, self._bot), _ROOM)
         with open_clone(self._folder / repo) as clone:
             found = local_history.open_findings(data_folder(os.environ), clone)
         return blocks(f"{count(len(found), 'open finding')} from local reviews.", findings_text(found, _ROOM))
@@ -121,10 +123,10 @@ class Tools:
         return f"Dismissed {count(len(dismissed), 'finding')}. Tell the user which, and why."
 
 
-def serve(folder: Path, layers: SettingsLayers) -> None:
+def serve(folder: Path, layers: SettingsLayers, bot: str | None) -> None:
     """While it runs, the SDK diverts stdout, so nothing but the protocol can reach the client."""
     server = MCPServer("nitless", instructions=_INSTRUCTIONS, version=__version__, log_level="WARNING")
-    tools = Tools(folder, layers)
+    tools = Tools(folder, layers, bot)
     reads = ToolAnnotations(read_only_hint=True)
     records = ToolAnnotations(read_only_hint=False, destructive_hint=False)
     listed: list[tuple[Callable[..., Awaitable[str]], ToolAnnotations]] = [

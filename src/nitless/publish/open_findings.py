@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from nitless.core.errors import Forbidden, UsageError
 from nitless.core.finding import Finding, importance
 from nitless.core.pulls import Pull, User
+from nitless.core.text import count
 from nitless.forges.protocols import Forge
 from nitless.policy.access import RepoAccess
 from nitless.policy.triggers import same_commit
@@ -21,6 +22,7 @@ from nitless.publish.markers import MarkerKind, Markers, ParsedMarker, has_marke
 
 T = TypeVar("T")
 
+_NAME_THE_BOT = "Anyone can post such a comment. If a maintainer has told you the bot's login, pass it to --bot."
 _FIX = re.compile(r"^Fix: (.+)", re.MULTILINE)
 _MARKDOWN_ESCAPE = re.compile(r"(`[^`]*`)|\\([\\`~_*(:>=$#])")
 # Here a bot account is an installed app or the repository's CI. Elsewhere, a stranger can make one that may comment.
@@ -66,9 +68,8 @@ async def read_open_findings(
 
     authors = list(dict.fromkeys(c.author for c in await forge.comments(pull.ref) if has_marker(c.body, "status")))
     bot = _named(authors, bot_login) if bot_login else await _find_bot(authors, kind, access)
-    if others := [author.login for author in authors if author != bot]:
-        ignored = f"Comments by {', '.join(others[:5])} look like a review, but were ignored."
-        notices[f"{ignored} If one of them is your bot, name it with --bot."] = None
+    if others := sum(author != bot for author in authors):  # Not named, lest an agent pass a stranger to --bot.
+        notices[f"Comments by {count(others, 'account')} look like a review, but were ignored. {_NAME_THE_BOT}"] = None
     if bot is None:
         return OpenFindings(None, notices=tuple(notices))
 
@@ -97,10 +98,7 @@ async def _find_bot(authors: list[User], kind: str, access: RepoAccess) -> User 
             if await access.can_write(author.login):
                 return author
         except Forbidden as error:
-            raise UsageError(
-                f"The review is by {author.login}, whose access could not be checked. If that is your bot, pass "
-                f"--bot {author.login}. {error}"
-            ) from error
+            raise UsageError(f"The reviewer's access could not be checked. {_NAME_THE_BOT} {error}") from error
     return None
 
 
