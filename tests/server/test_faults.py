@@ -1,9 +1,11 @@
 """A full database, a stalled forge and a damaged cache."""
 
 import asyncio
+import os
 import socket
 import sqlite3
 import threading
+import time
 from contextlib import closing, contextmanager, suppress
 
 import httpx2
@@ -14,6 +16,7 @@ from nitless.core.errors import GitError
 from nitless.core.pulls import Remote, RepoRef
 from nitless.git.cache import CachedRepo
 from nitless.net import client
+from tests.command import nitless
 from tests.running_service import hosted, open_bug
 from tests.sites import eventually
 
@@ -85,3 +88,14 @@ def test_the_service_recovers_from_faults_of_its_disk_and_forge(github, work, mo
     (service.data / "nitless.db").chmod(0o644)  # As after a restore.
     service.start().reaches(pull, "complete")
     assert {file.stat().st_mode & 0o777 for file in service.data.glob("nitless.db*")} == {0o600}
+
+
+def test_the_command_line_evicts_unused_caches(tmp_path):
+    old, recent = (CachedRepo(tmp_path, RepoRef(REPO.site, name), Settings()).repo.folder for name in ("a/a", "b/b"))
+    for folder, days in ((old, 31), (recent, 29)):
+        folder.mkdir()
+        os.utime(folder, (time.time() - days * 86_400,) * 2)
+
+    nitless("review", "--help", env={"NITLESS_DATA_DIR": str(tmp_path)})
+
+    assert (old.exists(), recent.exists()) == (False, True)

@@ -24,6 +24,7 @@ from nitless.git.bundle import BadBundle, BundledWork, repo_with_alternates, unb
 from nitless.git.cache import CachedRepo
 from nitless.git.checkout import object_format
 from nitless.git.diff import read_change
+from nitless.git.patch import naming_every_file
 from nitless.git.repo import Repo
 from nitless.git.stubs import files_of
 from nitless.policy.triggers import SESSION_BRANCHES
@@ -130,10 +131,12 @@ class HostCheckout:
     def _shown_diff(self) -> str:
         """The session's whole diff, without other people's changes to hidden files."""
         paths = set(self.paths())
-        if not (hidden := set(filter(withheld(self.settings.ignore), paths))):
-            return self.patch(self.fork_point(), self.files)
-        shown = paths - (hidden - self._own_paths())
-        return self.patch(self.fork_point(), self.files, *sorted(shown)[:_MAX_PATHS_DIFFED]) if shown else ""
+        if hidden := set(filter(withheld(self.settings.ignore), paths)):
+            paths -= hidden - self._own_paths()
+            patch = self.patch(self.fork_point(), self.files, *sorted(paths)[:_MAX_PATHS_DIFFED]) if paths else ""
+        else:
+            patch = self.patch(self.fork_point(), self.files)
+        return naming_every_file(patch, sorted(paths), is_cut=len(patch.encode()) >= MAX_DIFF_BYTES)
 
     def new_bundle_path(self) -> Path:
         return self._folder / f"{secrets.token_hex(8)}.bundle"

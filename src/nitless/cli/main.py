@@ -4,11 +4,13 @@ import atexit
 import gc
 import importlib
 import io
+import os
 import sys
 
 import click
 
 from nitless import __version__
+from nitless.cli.cache_trimming import trim_caches_daily
 from nitless.core.errors import UsageError, describe_error
 from nitless.core.text import printable, squeeze
 
@@ -34,6 +36,7 @@ COMMANDS = {
     "stop-hook": "Tell a coding agent what its change breaks.",
     "action": "The GitHub Action's step.",
 }
+_FETCHING_COMMANDS = ("review", "context", "eval", "learn", "action")
 
 
 class _Commands(click.Group):
@@ -62,8 +65,11 @@ class _Commands(click.Group):
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(__version__, prog_name="nitless")
-def nitless() -> None:
+@click.pass_context
+def nitless(context: click.Context) -> None:
     """A code reviewer that finds what a change breaks outside its diff."""
+    if context.invoked_subcommand in _FETCHING_COMMANDS:
+        trim_caches_daily(os.environ)
 
 
 def main() -> None:

@@ -1,7 +1,7 @@
 """What every forge adapter does the same way."""
 
 from abc import abstractmethod
-from collections.abc import AsyncIterator, Awaitable, Iterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
 from nitless.core.errors import Forbidden, NitlessError, Rejected, WriteUnconfirmed
@@ -75,6 +75,9 @@ class BaseForge(Forge, OAuthAccount):
 
     async def repositories(self) -> list[RepoRef]:
         return list(await self.readable())
+
+    async def also_readable(self, repos: Sequence[RepoRef]) -> dict[RepoRef, str]:
+        return {}
 
     async def updated_pulls(self, repo: RepoRef, since: float) -> list[Pull]:
         found = {}  # An update while we read shifts the pages, so one may be listed twice.

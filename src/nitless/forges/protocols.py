@@ -229,6 +229,9 @@ class OAuthAccount(Protocol):
     async def readable(self) -> dict[RepoRef, str]:
         """The repositories whose code they may read as a member, with their ids. Being public is not enough."""
 
+    async def also_readable(self, repos: Sequence[RepoRef]) -> dict[RepoRef, str]:
+        """Those of `repos` that they may read as a member, but that the forge leaves out of `readable`."""
+
 
 class Forge(Pulls, Users, Comments, Reviews, Checks, Requests, CatchUpSource, Topics, Contributing, Protocol):
     """Everything that nitless does on a code host. Adapters implement it by extending `BaseForge`."""

@@ -1,6 +1,7 @@
-"""Parse the output of `git diff-tree --raw -z --patch`."""
+"""Parse the output of `git diff-tree --patch`, with or without `--raw -z`."""
 
 import re
+from collections.abc import Iterable
 
 from nitless.core.change import FileDiff, FileStatus, Hunk, Line
 from nitless.core.text import decode
@@ -8,6 +9,9 @@ from nitless.core.text import decode
 _STATUSES: dict[str, FileStatus] = {"A": "added", "D": "deleted", "R": "renamed"}
 _RAW = re.compile(rb":(\d+) (\d+) (\w+) (\w+) (?:([RC])\d*\0([^\0]*)|([A-Z])\d*)\0([^\0]*)\0")
 _HUNK = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)")
+_SECTION = "\ndiff --git "
+_LEFT_OUT = "(left out) "
+_RENAME = re.compile(r"^rename from (.*)\nrename to (.*)$", re.MULTILINE)
 
 
 def split_files(output: bytes) -> list[tuple[FileDiff, bytes]]:
@@ -31,6 +35,43 @@ def split_files(output: bytes) -> list[tuple[FileDiff, bytes]]:
         file = FileDiff(path, old_path or path, status, *blobs, _unless_zero(old_mode), _unless_zero(new_mode))
         files.append((file, patch))
     return files
+
+
+def split_patch(patch: str) -> list[tuple[FileDiff, bytes | None]]:
+    """`split_files` for a stored patch, which has no raw records. The text is None for a file that was left out."""
+    files: list[tuple[FileDiff, bytes | None]] = []
+    for section in f"\n{patch}".split(_SECTION)[1:]:
+        names, text = section.partition("\n")[0], section.encode()
+        if names.startswith(_LEFT_OUT):
+            files.append((_named(_unquoted(names.removeprefix(_LEFT_OUT))), None))
+        elif moved := _RENAME.search(section.partition("\n@@ ")[0]):
+            files.append((_named(_unquoted(moved[2]), _unquoted(moved[1])), text))
+        else:  # Both names are the same, so they meet in the middle whatever they hold.
+            files.append((_named(_unquoted(names[len(names) // 2 + 1 :]).removeprefix("b/")), text))
+    return files
+
+
+def naming_every_file(patch: str, paths: Iterable[str], *, is_cut: bool) -> str:
+    """Add a line for each of `paths` that the patch lacks. If it was cut, its last file is incomplete and goes too."""
+    whole = f"\n{patch}".rpartition(_SECTION)[0][1:] + "\n" if is_cut else patch
+    present = {name for file, _ in split_patch(whole) for name in (file.path, file.old_path)}
+    missing = ("".join(_quoted_byte(byte) for byte in path.encode()) for path in paths if path not in present)
+    return whole + "".join(f'diff --git {_LEFT_OUT}"{name}"\n' for name in missing)
+
+
+def _named(path: str, old_path: str = "") -> FileDiff:
+    return FileDiff(path, old_path or path, "renamed" if old_path else "modified", None, None, None, None)
+
+
+def _quoted_byte(byte: int) -> str:
+    return chr(byte) if 32 <= byte < 127 and chr(byte) not in '"\\' else f"\\{byte:03o}"
+
+
+def _unquoted(name: str) -> str:
+    """Git writes an unusual name as a C string."""
+    if not (len(name) > 1 and name[0] == name[-1] == '"'):
+        return name
+    return decode(name[1:-1].encode().decode("unicode_escape", "ignore").encode("latin-1", "replace"))
 
 
 def parse_hunks(patch: bytes) -> tuple[Hunk, ...]:

@@ -1,6 +1,7 @@
 """Reviews, sessions and skips as one list, newest first."""
 
 import heapq
+import re
 from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Literal
@@ -49,7 +50,7 @@ class ActivityItem(Struct, frozen=True):
 
 
 class ActivityFilter(Struct, frozen=True, kw_only=True):
-    """What to list. `words` are sought in titles, names, logins and reasons.
+    """What to list. Each of `words` must be in titles, names, logins and reasons.
 
     `before` has the last id of each kind already shown.
     """
@@ -150,7 +151,7 @@ def _sessions(db: sa.Connection, wanted: ActivityFilter, within: Condition, limi
     def matches(session: Session) -> bool:
         numbers = [topic.number for topic in (session.topic, session.pull) if topic]
         text = f"{session.title}\n{session.repo.name}\n{session.started_by.login}".lower()
-        return wanted.words.lower() in text and wanted.number in (None, *numbers)
+        return all(word in text for word in wanted.words.lower().split()) and wanted.number in (None, *numbers)
 
     return islice(filter(matches, map(session_of, rows)), limit)
 
@@ -160,7 +161,7 @@ def _skips(db: sa.Connection, wanted: ActivityFilter, within: Condition, limit: 
     where = [within, ~decision.acted, decision.reason.not_in(_HIDDEN_REASONS), event.repo.is_not(None)]
     where += [event.number == wanted.number] if wanted.number else []
     where += [
-        _matches_words(db, wanted, event.title, event.repo, event.actor, decision.reason),
+        _matches_words(db, wanted, event.title, event.repo, event.actor, event.kind, decision.reason, decision.detail),
         is_visible(events, wanted.visible_repos),
     ]
     about = (event.site, event.repo, event.number, event.is_pull, event.title, event.actor, event.kind)
@@ -170,11 +171,15 @@ def _skips(db: sa.Connection, wanted: ActivityFilter, within: Condition, limit: 
 
 
 def _matches_words(db: sa.Connection, wanted: ActivityFilter, *columns: sa.ColumnElement[str]) -> Condition:
-    if not wanted.words:
-        return sa.true()
-    # SQLite's LIKE ignores the case of ASCII already, and faster than `lower` would.
-    contains = "contains" if db.dialect.name == "sqlite" else "icontains"
-    return sa.or_(*(getattr(column, contains)(wanted.words, autoescape=True) for column in columns))
+    def has(column: sa.ColumnElement[str], word: str) -> Condition:
+        if not word.isascii():  # LIKE knows the case of ASCII alone in SQLite, and in Postgres under the C locale.
+            cases = ("|".join(map(re.escape, sorted({char, char.lower(), char.upper()}))) for char in word)
+            return column.regexp_match("".join(f"(?:{each})" for each in cases))
+        # SQLite's LIKE ignores the case of ASCII already, and faster than `lower` would.
+        contains = column.contains if db.dialect.name == "sqlite" else column.icontains
+        return contains(word, autoescape=True)
+
+    return sa.and_(sa.true(), *(sa.or_(*(has(column, word) for column in columns)) for word in wanted.words.split()))
 
 
 _Reader = Callable[[sa.Connection, ActivityFilter, Condition, int], Iterator[ReviewRow | Session | SkippedEvent]]

@@ -275,12 +275,18 @@ def test_a_session_is_watched_live_stopped_and_steered(gitea, work, agent, servi
     page.context.set_offline(False)
     expect(timeline.locator(".called code")).to_have_text(["seq 100 120", "sleep 600"])
     expect(page.locator("#offline")).to_be_hidden()
+    page.context.set_offline(True)
     timeline.get_by_text("lines of output").click()
+    page.get_by_label("Prompt").fill("Half a thought")
+    press(page, "Send")
+    expect(page.get_by_role("alert")).to_contain_text("may not have been sent")
+    page.context.set_offline(False)
     expect(timeline.locator(".returned pre").first).to_contain_text("119")
 
     press(page, "Stop")
     expect(timeline.locator(".state.stopped")).to_be_visible()
     expect(page.get_by_role("button", name="Stop")).to_be_hidden()
+    expect(page.get_by_label("Prompt")).to_have_value("Half a thought")
 
     agent.will(fix_app(), propose(), "Fixed `share`.")
     page.get_by_label("Prompt").fill("Fix it, and open a pull request.")
@@ -310,13 +316,21 @@ def test_someone_without_access_sees_nothing(gitea, work, model, service, window
     page.get_by_role("button", name="Search").press("Enter")
     expect(page).to_have_url(re.compile("kind=session"))
     page.goto("/reviews/1")
-    press(page, "Review again")
-    expect(page.get_by_role("heading")).to_have_text("Not allowed")
+    expect(page.get_by_role("button", name="Review again")).to_be_hidden()
     page.goto("/sessions/1")
-    page.get_by_label("Prompt").fill("Delete everything.")
-    press(page, "Send")
-    expect(page.get_by_role("alert")).to_contain_text("stranger may not ask")
-    expect(page.get_by_label("Prompt")).to_have_value("Delete everything.")
+    expect(page.get_by_label("Prompt")).to_be_hidden()
+    form = {"_key": page.locator("[name=_key]").input_value(), "text": "Delete everything."}
+    assert page.request.post("/reviews/1/retry", form=form).status == 403
+    refused = page.request.post("/sessions/1/say", form=form).text()
+    assert "stranger may not ask" in refused and "Delete everything." in refused
+
+    gitea.api("maintainer", "PATCH", repo.path, {"private": False})
+    gitea.api("maintainer", "DELETE", f"{repo.path}/collaborators/stranger")
+    gitea.api("maintainer", "PUT", f"{repo.path}/collaborators/stranger", {"permission": "read"})
+    press(page, "Sign out")
+    page.get_by_role("link", name="Continue with Gitea").click()
+    expect(page.locator(".who")).to_have_text("stranger")
+    assert page.request.get("/reviews/1").ok  # Gitea no longer lists it among their repositories.
 
     gitea.api("maintainer", "DELETE", f"{repo.path}/collaborators/stranger")
     press(page, "Sign out")

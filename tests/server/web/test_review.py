@@ -1,6 +1,7 @@
 import shutil
 import threading
 
+from nitless.git.patch import naming_every_file
 from nitless.server.web import diffs
 from tests.fakes.model import finding, findings
 from tests.running_service import BUG, FINDS_THE_BUG, hosted, open_bug
@@ -20,6 +21,8 @@ def test_a_review_is_cancelled_retried_and_then_shows_all_that_it_did(github, wo
     assert model.arrived.acquire(timeout=60)
 
     assert "Running At most $" in author.words("/reviews/1")
+    for page in ("/reviews/1", "/activity"):
+        assert ["/cancel" in person.get(page).text for person in (author, reader)] == [True, False]
     assert reader.send_form("/reviews/1/cancel").status_code == 403
     author.send_form("/reviews/1/cancel")
     service.reaches(pull, "cancelled")
@@ -83,4 +86,19 @@ def test_a_sessions_patch_is_told_by_file_and_cut_to_fit(work):
         ("big", 3001, 0, True),
         ("image.png", 0, 0, False),
         ("new.py", 0, 0, False),
+    ]
+
+
+def test_a_sessions_patch_names_every_file_as_people_write_it(work):
+    work.commit({"old.py": "kept\n" * 9})
+    names = ["café.md", 'say "b/x".txt', "tab\t.txt", "über.txt"]
+    work.commit({"old.py": None, "né w.py": "kept\n" * 9} | dict.fromkeys(names, "one\n"))
+    patch = work.git("show", "--format=")
+
+    files = diffs.of_patch(naming_every_file(patch[: patch.index("tab") + 9], [*names, "old.py"], is_cut=True))
+
+    assert [(file.old_path, file.path, file.is_cut) for file in files] == [
+        ("café.md", "café.md", False),
+        ("old.py", "né w.py", False),
+        *((name, name, name != names[1]) for name in names[1:]),
     ]

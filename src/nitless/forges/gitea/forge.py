@@ -1,17 +1,20 @@
 """Gitea as a `Forge`."""
 
-from collections.abc import Callable
+import asyncio
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import ClassVar
 from urllib.parse import quote
 
 from msgspec import Struct
 
-from nitless.core.errors import Forbidden
+from nitless.core.errors import Forbidden, NotFound, Rejected
 from nitless.core.pulls import Capabilities, RepoRef, User
 from nitless.forges.base import BaseForge, Probes
 from nitless.forges.gitea.access import GiteaAccess
 from nitless.forges.gitea.contributing import GiteaContributing
 from nitless.forges.gitea.inbox import GiteaInbox
+from nitless.forges.githublike import wire
 from nitless.forges.kinds import Connection
 from nitless.forges.protocols import Inbox
 
@@ -52,6 +55,20 @@ class Gitea(GiteaInbox, GiteaAccess, GiteaContributing):
 
     async def teams(self) -> list[str]:
         return [f"{team.organization.username}/{team.name}" async for team in self._api.items("/user/teams", _Team)]
+
+    async def also_readable(self, repos: Sequence[RepoRef]) -> dict[RepoRef, str]:
+        """Gitea does not list a public repository for a collaborator who only reads it."""
+        login, found, slots = quote((await self.me()).login, safe=""), {}, asyncio.Semaphore(8)
+
+        async def ask(repo: RepoRef) -> None:
+            async with slots:
+                with suppress(Forbidden, NotFound, Rejected):
+                    await self._repo_api(repo).send("GET", f"/collaborators/{login}")
+                    if (details := await self._repo_api(repo).get("", wire.RepositoryJson)).access.pull:
+                        found[RepoRef(self.site, details.full_name)] = str(details.id)
+
+        await asyncio.gather(*map(ask, repos))
+        return found
 
     def _probes(self, repo: RepoRef, me: User) -> Probes:
         yield "Post comments", self._repo_api(repo).probe_write("/issues/0/comments", {}, self.TO_COMMENT)

@@ -13,9 +13,11 @@ from nitless.config.repo_patterns import repository_pattern
 from nitless.config.sessions import Automation, EventKind
 from nitless.core.errors import UsageError
 from nitless.core.pulls import RepoRef
+from nitless.policy.scope import covers
 from nitless.server.web.request import PageRequest, not_found
 from nitless.server.web.settings import chosen_site
 from nitless.service.config import Config
+from nitless.service.sessions.queueing import why_sessions_off
 from nitless.store import audit, overrides
 from nitless.store.database import lock
 from nitless.store.overrides import EVERYWHERE
@@ -32,7 +34,8 @@ CONDITIONS = {
 async def show(request: PageRequest) -> Response:
     stored = _visible(request, await request.store.read(_stored))
     from_file = _visible(request, _from_file(request.service.config))
-    return request.render("automations.html", stored=stored, from_file=from_file)
+    blocked = [each for each in (*stored, *from_file) if await _are_sessions_off(request, each)]
+    return request.render("automations.html", stored=stored, from_file=from_file, blocked=blocked)
 
 
 async def edit(request: PageRequest) -> Response:
@@ -80,6 +83,18 @@ async def switch(request: PageRequest) -> Response:
     repo = RepoRef(automation.site or "", automation.repository)
     await request.store.write(_change, request.viewer.name, update, f"automation {automation.name}: {to}", repo)
     return request.redirect("/settings/automations", done="saved")
+
+
+async def _are_sessions_off(request: PageRequest, automation: Automation) -> bool:
+    """Whether it can start nowhere. Under a pattern, a table or an override may turn sessions on for one repository."""
+    config, pattern = request.service.config, repository_pattern(automation.repository, automation.name)
+    sites = [automation.site] if automation.site else list(config.forges)
+    names = {pattern, *config.overrides, *(name for forge in config.forges.values() for name in forge.overrides)}
+    names |= {repo.name for repo in await request.store.read(overrides.by_repository)}
+    for repo in (RepoRef(site, name) for site in sites for name in names if covers(pattern, name)):
+        if not why_sessions_off(await request.service.repo_config(repo), needs_scope=False):
+            return False
+    return True
 
 
 def _form(

@@ -1,13 +1,14 @@
 """Pieces of a diff, cut to a size that a page can hold."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from nitless.core.change import FileDiff, Hunk, Line
 from nitless.core.finding import CodeLocation, Finding
 from nitless.core.secrets import redact_hunks
-from nitless.git.patch import parse_hunks
+from nitless.git.patch import parse_hunks, split_patch
 
 MAX_LINES = 3000
 _CONTEXT_LINES = 5
@@ -17,34 +18,28 @@ class FileView(Struct, frozen=True):
     """One file of a diff on a page. It has no `hunks` if it is binary, only moved, or too long (`is_cut`)."""
 
     path: str
+    old_path: str
     hunks: tuple[Hunk, ...]
     added: int
     deleted: int
     is_cut: bool
 
 
-def fitted(files: Iterable[tuple[str, tuple[Hunk, ...]]]) -> list[FileView]:
+def fitted(files: Iterable[FileDiff], left_out: Container[str] = ()) -> list[FileView]:
     views, lines_left = [], MAX_LINES
-    for path, hunks in files:
-        signs = [line.sign for hunk in hunks for line in hunk.lines]
-        fits = len(signs) <= lines_left
+    for file in files:
+        signs = [line.sign for hunk in file.hunks for line in hunk.lines]
+        fits = len(signs) <= lines_left and file.path not in left_out
         lines_left -= len(signs) if fits else 0
-        redacted = redact_hunks(hunks, path) if fits else ()
-        views.append(FileView(path, redacted, signs.count("+"), signs.count("-"), not fits))
+        redacted = redact_hunks(file.hunks, file.path) if fits else ()
+        views.append(FileView(file.path, file.old_path, redacted, signs.count("+"), signs.count("-"), not fits))
     return views
 
 
 def of_patch(patch: str) -> list[FileView]:
-    sections = f"\n{patch}".split("\ndiff --git ")[1:]
-    return fitted((_path(section.partition("\n")[0]), parse_hunks(section.encode())) for section in sections)
-
-
-def _path(header: str) -> str:
-    """The new path in `a/OLD b/NEW`. A name may itself contain spaces or ` b/`."""
-    half = len(header) // 2
-    if header[2:half] == header[half + 3 :]:
-        return header[2:half]
-    return header.replace('"', "").rpartition(" b/")[2]
+    files = split_patch(patch)
+    left_out = {file.path for file, text in files if text is None}
+    return fitted((replace(file, hunks=parse_hunks(text or b"")) for file, text in files), left_out)
 
 
 def around(location: CodeLocation, last: int, files: Sequence[FileDiff]) -> tuple[Line, ...]:

@@ -125,6 +125,7 @@ SECTIONS = {
         FormField("review_drafts", "Review drafts"),
         FormField("severity_threshold", "Lowest severity"),
         FormField("review_instructions", "Review instructions"),
+        FormField("verdicts", "Post verdicts"),
         FormField("post", "Post to the forge"),
     ),
     "Access": (

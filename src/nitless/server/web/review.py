@@ -54,7 +54,8 @@ async def show(request: PageRequest) -> Response:
     progress = str(zlib.crc32(msgspec.json.encode((review, found["calls"]), enc_hook=encode_reason)))
     if progress == request.query("seen"):
         return Response(status_code=204)
-    return request.render("review.html", 200, review=review, progress=progress, **found)
+    may_act = bool(await request.viewers.may_trigger_in(request.viewer, [review.ref.repo]))
+    return request.render("review.html", 200, review=review, progress=progress, may_act=may_act, **found)
 
 
 async def show_changes(request: PageRequest) -> Response:
@@ -70,7 +71,7 @@ async def show_changes(request: PageRequest) -> Response:
         "review_changes.html",
         findings=[(finding, *diffs.beside(finding, files)) for finding in report.open_findings],
         new=len(report.findings) + len(report.withheld),
-        files=diffs.fitted((file.path, file.hunks) for file in files),
+        files=diffs.fitted(files),
         problem=problem,
     )
 
@@ -159,4 +160,4 @@ async def _changed_files(service: Service, review: ReviewRow, report: Report) ->
             revisions = Revisions(base, head, base)
             change = await asyncio.to_thread(read_change, cache.repo, revisions, Description(), IgnoreRules(()))
     sent = {file.path for file in report.files if file.state != "skipped"}
-    return [file for file in change.files if file.path in sent]
+    return sorted(change.files, key=lambda file: file.path not in sent)  # The page may not hold every file's lines.

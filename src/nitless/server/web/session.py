@@ -20,7 +20,8 @@ async def show(request: PageRequest, status: int = 200, problem: str = "") -> Re
     session = await _session(request)
     after = max(session.last_entry - PAGE_SIZE, 0)
     log = await request.store.read(session_log.read, session.id, after, session.last_entry - after)
-    return request.render("session.html", status, session=session, log=log, problem=problem, key=secrets.token_hex(8))
+    values = {"problem": problem, "key": secrets.token_hex(8), "may_act": await _may_act(request, session)}
+    return request.render("session.html", status, session=session, log=log, **values)
 
 
 async def show_later(request: PageRequest) -> Response:
@@ -29,7 +30,9 @@ async def show_later(request: PageRequest) -> Response:
     log = await request.store.read(session_log.read, session.id, after, PAGE_SIZE)
     if not log and request.query("state") == session.state:
         return Response(status_code=204)
-    response = request.render("session_later.html", session=session, log=log, last=log[-1].number if log else after)
+    last = log[-1].number if log else after
+    may_act = request.query("state") != session.state and await _may_act(request, session)
+    response = request.render("session_later.html", session=session, log=log, last=last, may_act=may_act)
     if any(isinstance(each.entry, DiffChanged) for each in log):
         response.headers["HX-Trigger"] = "newDiff"
     return response
@@ -75,15 +78,23 @@ async def send_prompt(request: PageRequest) -> Response:
 async def stop(request: PageRequest) -> Response:
     """An operator stops any session. For anyone else this sends `!stop`, with that command's access rules."""
     session, viewer = await _session(request), request.viewer
-    speaker = Speaker(viewer.name, CHANNEL)
+    speaker, stays_on_page = Speaker(viewer.name, CHANNEL), "hx-target" in request.raw.headers
     if viewer.is_operator:
         await request.service.quick_store.write(api.stop, session.id, speaker)
     else:
         result = await api.say(request.service, session.id, speaker, "!stop", secrets.token_hex(16))
         if not result.accepted:
+            if stays_on_page:
+                return request.render("session_stop.html", problem=result.text)
             return await show(request, 403, result.text)
     await request.store.write(audit.note, viewer.name, "stopped", f"session {session.id}", session.repo)
+    if stays_on_page:  # Loading it again would erase a prompt that is being typed.
+        return request.render("session_stop.html", problem="")
     return request.redirect(f"/sessions/{session.id}")
+
+
+async def _may_act(request: PageRequest, session: Session) -> bool:
+    return bool(await request.viewers.may_trigger_in(request.viewer, [session.repo]))
 
 
 async def _session(request: PageRequest) -> Session:

@@ -14,6 +14,7 @@ from nitless.forges.connect import site_for
 from nitless.forges.kinds import KINDS, ForgeKind
 from nitless.forges.oauth import provider_of
 from nitless.llm.endpoint import VENDORS, choose_endpoint
+from nitless.policy.automations import names_repository
 from nitless.policy.scope import in_scope
 from nitless.policy.triggers import RepoConfig
 from nitless.server.web import stored_env
@@ -21,7 +22,8 @@ from nitless.server.web.connections import ForgeStatus, check_forge, is_model_fa
 from nitless.server.web.request import Handler, PageRequest, not_found
 from nitless.server.web.settings import chosen_site
 from nitless.server.web.sign_in import callback_url
-from nitless.store import reviews
+from nitless.service.config import merged
+from nitless.store import overrides, reviews
 
 TemplateValues = dict[str, object]
 
@@ -150,7 +152,16 @@ async def _model(request: PageRequest, site: str, repo_config: RepoConfig) -> Te
 
 async def _repositories(request: PageRequest, site: str, repo_config: RepoConfig) -> TemplateValues:
     names = await offered_repositories(request, site)
-    return {"repos": {name: in_scope(name, repo_config.policy.repositories, ()) for name in names}}
+    stored, config = await request.store.read(overrides.around, RepoRef(site, "")), request.service.config
+
+    def automations_in(repo: RepoRef) -> list[str]:
+        automations = merged(config.sources(repo, stored)).get("automations", ())
+        return [each.name for each in automations if names_repository(each, repo)]
+
+    return {
+        "repos": {name: in_scope(name, repo_config.policy.repositories, ()) for name in names},
+        "automations": await asyncio.to_thread(lambda: {name: automations_in(RepoRef(site, name)) for name in names}),
+    }
 
 
 async def _test(request: PageRequest, site: str, repo_config: RepoConfig) -> TemplateValues:

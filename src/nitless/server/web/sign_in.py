@@ -78,6 +78,7 @@ async def oauth_callback(request: PageRequest) -> Response:
     except Forbidden as error:
         raise PageError(403, "Sign-in failed", str(error)) from error
     cookie = await request.store.write(oauth_tokens.sign_in, request.service.vault, site, login, tokens)
+    await request.store.write(audit.note, login, "signed in", f"through {oauth.provider.title}", RepoRef(site, ""))
     path = unquote(next_path) if _LOCAL_PATH.fullmatch(unquote(next_path)) else "/"
     response = await _replace_sign_in(request, cookie, oauth_tokens.SIGN_IN_SECONDS, path)
     request.set_cookie(response, STATE_COOKIE, "", 0)

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable, Iterable, Set
 from contextlib import suppress
+from itertools import compress
 
 from msgspec import Struct
 
@@ -14,11 +15,12 @@ from nitless.service.config import merged
 from nitless.service.events import reused_repo_names
 from nitless.service.oauth_tokens import tokens_of
 from nitless.service.state import Service
-from nitless.store import repository_ids, sign_ins
+from nitless.store import activity, repository_ids, sign_ins
 from nitless.store.sign_ins import SignIn
 
 FRESH_SECONDS = 60  # After this, a viewer's access is refreshed in the background.
 STALE_SECONDS = 300  # If the forge has not confirmed their access for this long, pages are hidden.
+_BUTTON_SECONDS = 10
 
 
 class Viewer(Struct, frozen=True):
@@ -82,6 +84,20 @@ class Viewers:
     async def can_trigger(self, viewer: Viewer, repo: RepoRef, repo_config: RepoConfig) -> bool:
         return viewer.is_operator or await self._service.access(repo, repo_config).is_trigger_user(viewer.login)
 
+    async def may_trigger_in(self, viewer: Viewer, repos: Iterable[RepoRef]) -> set[RepoRef]:
+        """Where to show the buttons that need a trigger user. If the forge will not say, they are left out."""
+
+        async def is_allowed(repo: RepoRef) -> bool:
+            with suppress(NitlessError, TimeoutError):
+                async with asyncio.timeout(_BUTTON_SECONDS):
+                    return viewer.is_operator or await self.can_trigger(
+                        viewer, repo, await self._service.repo_config(repo)
+                    )
+            return False
+
+        asked = list(set(repos))
+        return set(compress(asked, await asyncio.gather(*map(is_allowed, asked))))
+
     async def _access_of(self, sign_in: SignIn) -> _Access:
         cached = self._cache.get(sign_in.id)
         age = self._now() - cached.fetched_at if cached else STALE_SECONDS
@@ -118,6 +134,9 @@ class Viewers:
         with suppress(Forbidden, NotFound):  # A client need not be allowed to see teams.
             names += [team for team in await account.teams() if "/" in team]
         readable, store = await account.readable(), self._service.quick_store
+        listed = {repo.name.lower() for repo in readable}
+        active = [repo for repo in await store.read(activity.repositories) if repo.site == sign_in.site]
+        readable |= await account.also_readable([repo for repo in active if repo.name not in listed])
         for repo in await store.read(repository_ids.changed, sign_in.site, readable):
             await store.write(reused_repo_names.note_id, self._service, repo, readable[repo])
         repos = frozenset(RepoRef(repo.site, repo.name.lower()) for repo in readable)

@@ -22,15 +22,27 @@ function follow() {
 }
 
 on("htmx:configRequest", (event) => {
-  if (isLive(event)) event.detail.timeout = 15000; // One request that hangs must not end the updates.
+  // One request that hangs must not end the updates. A diff may need a fetch first, so it gets longer.
+  event.detail.timeout = isLive(event) ? 15000 : 120000;
 });
 on("htmx:beforeRequest", (event) => {
   if (isLive(event) && document.hidden) event.preventDefault();
 });
 on("htmx:afterRequest", (event) => {
-  const status = event.detail.xhr.status;
-  document.getElementById("offline").hidden = status !== 0 && status < 500;
-  if (status === 404 && isLive(event)) location.reload(); // The viewer may no longer see it.
+  const { elt, xhr: { status } } = event.detail;
+  const mayPass = status === 0 || status >= 500;
+  document.getElementById("offline").hidden = !mayPass;
+  if (isLive(event)) {
+    if (status === 404) location.reload(); // The viewer may no longer see it.
+  } else if (elt.matches("form")) {
+    const failure = elt.querySelector("[data-failure]");
+    failure.hidden = !mayPass && status < 400;
+    failure.role = failure.hidden ? null : "alert";
+  } else if (mayPass) {
+    setTimeout(() => htmx.trigger(elt, "retry"), 3000);
+  } else if (status >= 400) {
+    event.detail.target.textContent = "This can no longer be shown.";
+  }
 });
 on("htmx:beforeSwap", (event) => {
   isFollowing = timeline !== null && isLive(event) && tailTop() < innerHeight;
