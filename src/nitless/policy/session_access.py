@@ -52,7 +52,11 @@ def is_question(text: str) -> bool:
 
 def is_question_for_anyone(text: str) -> bool:
     """A question that mentions nobody in particular."""
-    return is_question(text) and not _NAMES_SOMEONE.search(_own_words(text))
+    return is_question(text) and not names_someone(text)
+
+
+def names_someone(text: str) -> bool:
+    return bool(_NAMES_SOMEONE.search(_own_words(text)))
 
 
 def is_fix(text: str) -> bool:
