@@ -9,6 +9,7 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
+from nitless.action.commands import handle_command, read_command
 from nitless.action.inputs import ActionInputs, WorkflowEvent, WorkflowRun
 from nitless.config.layers import SettingsLayers
 from nitless.config.policy import Policy
@@ -22,14 +23,14 @@ from nitless.forges.connect import connect, is_gitea_runner, site_for, token_for
 from nitless.forges.protocols import Forge
 from nitless.net.client import new_client
 from nitless.policy.access import RepoAccess
-from nitless.policy.commands import Command, parse_comment
+from nitless.policy.commands import Command
 from nitless.policy.triggers import has_label
-from nitless.publish import writes
 from nitless.publish.markers import has_marker
 from nitless.publish.merge_queue import queue_outcome
 from nitless.publish.plan import ReviewOutcome
 from nitless.publish.publisher import PublishResult
 from nitless.publish.pull_review import SUPERSEDED, PullReview
+from nitless.publish.requests import ReviewRequest
 from nitless.review.runtime import Runtime
 
 _READ_ONLY = "A run for a fork or for Dependabot has a read-only token; otherwise grant `pull-requests: write`."
@@ -86,9 +87,10 @@ async def run_step(
         if reason := await _why_refused(review, payload, layers):
             # A run started by a comment is not a check on the pull request. Any other must not pass as a review.
             return _skipped(reason) if payload.comment else await _filtered(review, reason)
-        if handled := await _handle_command(review, payload):
-            return handled
-        return _result(*await review.run())
+        command = await read_command(forge, payload)
+        if command and (reason := await handle_command(review, command, payload)):
+            return _skipped(reason)
+        return _result(*await review.run(_request(command, payload)))
 
 
 async def _labelled_pull(forge: Forge, repo: RepoRef, run: WorkflowRun, layers: SettingsLayers) -> int | None:
@@ -103,23 +105,11 @@ async def _labelled_pull(forge: Forge, repo: RepoRef, run: WorkflowRun, layers: 
     return None
 
 
-async def _handle_command(review: PullReview, payload: WorkflowEvent) -> StepResult | None:
-    """None if a review should follow. A workflow may listen for words of its own, which are no command."""
-    if not (comment := payload.comment):
-        return None
-    command = parse_comment(comment.body or "", (await review.forge.me()).login)
-    if not isinstance(command, Command) or command.name == "review":
-        return None
-    if command.name != "accept":
-        return _skipped(Reason("other_command", "the Action answers only /nitless:review and /nitless:accept"))
-    if payload.action != "created":
-        return _skipped(Reason("not_accepted", "an edited comment accepts nothing"))
-    asked_at = comment.created_at.timestamp() if comment.created_at else 0
-    if why := await review.accept(comment.user.login, command.commit, asked_at):
-        body = review.markers.write("reply", f"accept {asked_at}", f"Nothing was accepted. {why}")
-        await writes.post_comment(review.forge, review.pull.ref, body)
-        return _skipped(Reason("not_accepted", why))
-    return _skipped(Reason("accepted", f"{comment.user.login} accepted the unread code of {review.pull.head[:10]}"))
+def _request(command: Command | None, payload: WorkflowEvent) -> ReviewRequest | None:
+    """A workflow may listen for words of its own, which are no command but still ask for a review."""
+    if command and command.name == "review":
+        return ReviewRequest(command.is_full, command.focus)
+    return ReviewRequest() if payload.comment else None
 
 
 def _result(outcome: ReviewOutcome, delivered: PublishResult | ForgeError) -> StepResult:

@@ -40,6 +40,7 @@ COMMANDS = {
     "allow": r"(?:,? @\S+)+",
 }
 NO_SUCH_COMMAND = "There is no such command. Say `/nitless:help` for a list, or mention me."
+PULL_COMMANDS = ("review", "accept", "pause", "resume", "resolve", "describe")  # These need a pull request.
 MAX_FOCUS_CHARS = 200
 
 _PREFIXED = re.compile(r"(?:/nitless:|!)([a-z]+)(?![\w/\[-])[.!]*(.*)", re.IGNORECASE)
@@ -61,6 +62,11 @@ class Command(Struct, frozen=True):
         """The commit that the argument names, if any."""
         found = re.search(_COMMIT, self.argument.lower())
         return found[0] if found else ""
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether nothing follows the name that could change its meaning, as in `!resolve conflicts`."""
+        return not self.argument or bool(re.fullmatch(COMMANDS[self.name], f" {self.argument}", re.IGNORECASE))
 
     @property
     def is_full(self) -> bool:

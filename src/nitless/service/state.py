@@ -15,7 +15,7 @@ from nitless.net.retry import RetryPolicy
 from nitless.policy.access import RepoAccess
 from nitless.policy.triggers import RepoConfig
 from nitless.review.runtime import Runtime
-from nitless.service.config import Config, ForgeConfig
+from nitless.service.config import Config, ForgeConfig, merged
 from nitless.service.deliveries import DeliveryStatus
 from nitless.service.runtime.cancellation import Cancellations
 from nitless.service.runtime.fetch_limiter import FetchLimiter
@@ -24,7 +24,7 @@ from nitless.service.runtime.metrics import Metrics
 from nitless.service.runtime.queue import Queue, QueuedJob
 from nitless.service.runtime.repo_caches import RepoCaches
 from nitless.service.stored_env import effective_variables, stored_variables
-from nitless.store import overrides
+from nitless.store import overrides, remembered
 from nitless.store.database import Store
 from nitless.store.vault import Vault
 
@@ -88,6 +88,9 @@ class Service:
     async def repo_config(self, repo: RepoRef) -> RepoConfig:
         """A repository's current settings. Never cached: if they cannot be loaded this raises, and nothing starts."""
         sources = await self.sources(repo)
+        rules = tuple(each.rule for each in await self.store.read(remembered.of_repository, repo))
+        if rules and "rules" not in merged(sources).get("locked", ()):
+            sources.append(("remembered", {"rules": rules}))
         return await asyncio.to_thread(self.config.repo_config, repo, sources)
 
     async def sources(self, repo: RepoRef) -> list[tuple[str, Values]]:

@@ -23,8 +23,8 @@ from nitless.service.events.intake import HandleEvent
 from nitless.service.job import Job, run_job
 from nitless.service.notices import PostNotice, SetCheck
 from nitless.service.reviews import stats
-from nitless.service.reviews.acceptance import AcceptUnread
 from nitless.service.reviews.cap_wakeup import cap_wakeup_loop
+from nitless.service.reviews.commands import RunCommand
 from nitless.service.reviews.job import ReviewJob, ShowFailure
 from nitless.service.reviews.unreviewed_checks import RefreshCheck, ShowSkip
 from nitless.service.sessions.closing import close_idle_loop
@@ -42,7 +42,7 @@ JOBS: tuple[type[Job], ...] = (
     HandleEvent,
     ReviewJob,
     ShowFailure,
-    AcceptUnread,
+    RunCommand,
     PostNotice,
     SetCheck,
     ShowSkip,

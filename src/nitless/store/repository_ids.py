@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import sqlalchemy as sa
 
 from nitless.core.pulls import RepoRef
-from nitless.store import sessions
+from nitless.store import remembered, sessions
 from nitless.store.audit import audit
 from nitless.store.event_log import events
 from nitless.store.reviews import reviews
@@ -52,6 +52,7 @@ def move_history(db: sa.Connection, repo: RepoRef, but_event: int | None) -> Non
         # A key can name an issue by its number, which the new repository will use again.
         db.execute(prompts.update().where(prompts.c.session_id == session_id).values(key=prompts.c.key + former.name))
     db.execute(events.update().where(of_repo(events, repo), events.c.id != but_event).values(repo=former.name))
+    remembered.remove(db, of_repo(remembered.remembered_rules, repo))
     for table in (reviews, charges, audit, daily_totals, dismissals):
         db.execute(table.update().where(of_repo(table, repo)).values(repo=former.name))
 

@@ -45,6 +45,8 @@ reviews = sa.Table(
     sa.Column("fixed", sa.Integer, nullable=False, default=0),
     sa.Column("check_handle", SafeText),
     sa.Column("needs_usd", sa.Double),  # What it last failed to reserve under the daily cap.
+    sa.Column("is_full", sa.Boolean),
+    sa.Column("focus", Prose),
     sa.Index("ix_reviews_pull", "site", "repo", "number", "id"),
     sa.Index("ix_reviews_repo", "site", "repo", "id"),
     sa.Index("ix_reviews_state", "state", "id"),
@@ -84,6 +86,8 @@ class ReviewRow(Struct, frozen=True):
     fixed: int
     check_handle: str | None
     needs_usd: float | None
+    is_full: bool | None = None
+    focus: str | None = None
 
     @property
     def ref(self) -> PullRef:
@@ -99,7 +103,9 @@ class ReviewRow(Struct, frozen=True):
         return f"review-{self.id}"
 
 
-def add(db: sa.Connection, event_id: int, pull: Pull, requested_by: str | None) -> ReviewRow:
+def add(
+    db: sa.Connection, event_id: int, pull: Pull, requested_by: str | None, *, is_full: bool = False, focus: str = ""
+) -> ReviewRow:
     row = {
         **repo_columns(pull.ref.repo),
         "event_id": event_id,
@@ -110,6 +116,8 @@ def add(db: sa.Connection, event_id: int, pull: Pull, requested_by: str | None) 
         "url": pull.url,
         "author": pull.author.login,
         "requested_by": requested_by,
+        "is_full": is_full,
+        "focus": focus or None,
         "state": "queued",
         "created_at": time.time(),
     }
@@ -140,6 +148,11 @@ def is_repeated(db: sa.Connection, review: ReviewRow) -> bool:
 
 def of_pull(ref: PullRef) -> sa.ColumnElement[bool]:
     return sa.and_(of_repo(reviews, ref.repo), reviews.c.number == ref.number)
+
+
+def whole() -> sa.ColumnElement[bool]:
+    """A review with a focus does not count as the review of its head."""
+    return reviews.c.focus.is_(None)
 
 
 def active() -> sa.ColumnElement[bool]:

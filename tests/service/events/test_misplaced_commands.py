@@ -23,7 +23,7 @@ def test_a_command_that_can_do_nothing_tells_a_trigger_user_what_to_do(gitea, wo
 
     _, dismissal, unknown = said(pr)
     assert "in the finding's own thread" in dismissal
-    assert "`!review`" in unknown
+    assert "`/nitless:help`" in unknown
     assert "on a pull request" in said(issue)[0]
 
 

@@ -14,7 +14,7 @@ from nitless.core.reason import Reason
 from nitless.policy.triggers import RepoConfig, is_me
 from nitless.service.events import misplaced_commands, reused_repo_names
 from nitless.service.job import Job, partition_of
-from nitless.service.reviews import acceptance, admission, stats, unreviewed_checks
+from nitless.service.reviews import admission, commands, stats, unreviewed_checks
 from nitless.service.reviews.job import cancel_review
 from nitless.service.runtime import metrics
 from nitless.service.sessions import autofix, automations, closing, from_forge
@@ -69,7 +69,7 @@ async def emit_inline_comments(service: Service, stored: StoredEvent, repo_confi
 
 LISTENERS: dict[str, EventListener] = {
     admission.LISTENER: admission.consider_review,
-    "accept": acceptance.consider_acceptance,
+    "accept": commands.consider_command,
     "merge_queue": unreviewed_checks.on_merge_queued,
     "shared_head": unreviewed_checks.on_pull_closed,
     "access": on_access_revoked,

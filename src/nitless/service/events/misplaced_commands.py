@@ -1,40 +1,61 @@
 """Answer a command that can do nothing where it was said, so that nobody waits for it."""
 
 from nitless.core import events
-from nitless.policy.commands import COMMANDS, NO_SUCH_COMMAND, Command
+from nitless.forges.protocols import Forge
+from nitless.policy.commands import COMMANDS, NO_SUCH_COMMAND, PULL_COMMANDS, Command, Mention
+from nitless.policy.session_access import is_from_a_session, is_pleasantry
 from nitless.policy.triggers import RepoConfig
+from nitless.publish.commands import NO_FINDING
 from nitless.publish.dismissals import dismissed_ids
 from nitless.service.requests import answer, parse_request, why_request_ignored
+from nitless.service.sessions import commands as session_commands
 from nitless.service.sessions.review_threads import find_thread
 from nitless.service.state import Service
 from nitless.store.event_log import Decision, StoredEvent
 
-_NO_FINDING = (
-    "Nothing was dismissed. Reply `/nitless:dismiss` in the finding's own thread, or resolve that thread. "
-    "For one in the status comment, add its id."
-)
 _NO_PULL = "An issue has no change to review. Say `/nitless:{}` on a pull request."
+_NOT_IN_DESCRIPTION = "A description can be edited by others, so say `/nitless:{}` in a comment."
+_NO_SESSIONS = "Sessions are off for this repository, so I only review. Say `/nitless:help` for the commands."
+
+CommandEvent = events.Commented | events.ReviewSubmitted | events.PullOpened | events.IssueOpened
 
 
 async def answer_misplaced_command(service: Service, stored: StoredEvent, repo_config: RepoConfig) -> Decision | None:
     event, forge = stored.event, service.forge(stored.site)
-    if not (isinstance(event, events.Commented) and event.action == "created" and repo_config.in_scope):
+    if not (isinstance(event, CommandEvent) and repo_config.in_scope):
+        return None
+    if isinstance(event, events.Commented) and event.action != "created":
         return None
     me = await forge.me()
-    command = await parse_request(event.comment.body, me.login)
-    if not isinstance(command, Command):
+    text = event.comment.body if isinstance(event, events.Commented) else event.body
+    said = await parse_request(text, me.login)
+    if isinstance(event, events.Commented) and event.topic.is_pull and said and dismissed_ids(text, me.login):
         return None
-    if event.topic.is_pull and dismissed_ids(event.comment.body, me.login):
-        return None  # The next review reads it.
-    if command.name not in COMMANDS:
-        reason, hint = "unknown_command", NO_SUCH_COMMAND
-    elif command.name in ("review", "accept") and not event.topic.is_pull:
-        reason, hint = "misplaced_command", _NO_PULL.format(command.name)
-    elif command.name == "dismiss" and not await find_thread(forge, event):
-        reason, hint = "misplaced_command", _NO_FINDING
-    else:
+    if not (said and (hint := await _hint(forge, event, said, repo_config))):
+        return None
+    if isinstance(event, events.PullOpened) and is_from_a_session(await forge.pull(event.topic.pull)):
         return None
     if refusal := await why_request_ignored(service, stored.id, event, repo_config, me):
         return refusal
     await answer(service, stored.id, event, repo_config, hint)
-    return Decision(reason, hint, is_request=True)
+    return Decision("unknown_command" if hint == NO_SUCH_COMMAND else "misplaced_command", hint, is_request=True)
+
+
+async def _hint(forge: Forge, event: CommandEvent, said: Command | Mention, repo_config: RepoConfig) -> str | None:
+    """None if another listener answers it. With reviews and sessions both off, talk for a session gets no answer."""
+    only_reviews = not repo_config.policy.sessions and repo_config.policy.mode != "off"
+    if isinstance(said, Mention):
+        if not (only_reviews and isinstance(event, events.Commented)) or is_pleasantry(said.prompt):
+            return None
+        return None if await find_thread(forge, event) else _NO_SESSIONS
+    if said.name not in COMMANDS:
+        return NO_SUCH_COMMAND
+    if said.name in session_commands.NAMES:
+        return _NO_SESSIONS if only_reviews else None
+    if said.name in PULL_COMMANDS and not event.topic.is_pull:
+        return _NO_PULL.format(said.name)
+    if said.name == "dismiss":
+        return None if isinstance(event, events.Commented) and await find_thread(forge, event) else NO_FINDING
+    if said.name != "review" and isinstance(event, events.Described):
+        return _NOT_IN_DESCRIPTION.format(said.name)
+    return None

@@ -13,6 +13,7 @@ from nitless.policy import triggers
 from nitless.policy.commands import Command
 from nitless.policy.session_access import is_from_a_session
 from nitless.policy.triggers import PullSnapshot, RepoConfig, same_commit
+from nitless.publish.requests import ReviewRequest
 from nitless.service.job import RetryLater
 from nitless.service.requests import acknowledge, answer, parse_request, why_request_ignored
 from nitless.service.reviews.job import SUPERSEDED, ReviewJob, cancel_review, cancellation
@@ -32,6 +33,7 @@ _UNCONFIRMED = (
     "No review was started on request, since someone else may have edited the description before I read it. "
     "To ask again, say `/nitless:review` in a comment."
 )
+_PLAIN_REQUEST = ReviewRequest()
 _UNDER_WAY = "A review of this head is under way."
 
 HeadEvent = events.PullOpened | events.PullReady | events.PullPushed | events.PullReopened | events.PullNoticed
@@ -144,7 +146,7 @@ async def _why_not_admitted(
 async def _requested(service: Service, event_id: int, event: RequestEvent, repo_config: RepoConfig) -> Decision | None:
     forge = service.forge(event.topic.repo.site)
     me = await forge.me()
-    if not await _asks_for_review(event, me):
+    if (request := await _request_in(event, me)) is None:
         return None
     if ignored := await why_request_ignored(service, event_id, event, repo_config, me):
         return ignored
@@ -159,23 +161,25 @@ async def _requested(service: Service, event_id: int, event: RequestEvent, repo_
         return Decision(skip.code, skip.message, is_request=True)
     again = not isinstance(event, events.PullOpened)
     decision = await service.store.write(
-        queue_review, service.queue, service.metrics, event_id, pull, event.actor.login, again=again
+        queue_review, service.queue, service.metrics, event_id, pull, event.actor.login, again=again, request=request
     )
     await acknowledge(service, event, event.comment if isinstance(event, events.Commented) else None, repo_config)
     return decision
 
 
-async def _asks_for_review(event: RequestEvent, me: User) -> bool:
+async def _request_in(event: RequestEvent, me: User) -> ReviewRequest | None:
     """An edited comment never counts, since someone else may have edited it."""
     if isinstance(event, events.ReviewRequested):
-        return triggers.is_me(event.reviewer, me)
+        return _PLAIN_REQUEST if triggers.is_me(event.reviewer, me) else None
     if isinstance(event, events.Commented) and event.action != "created":
-        return False
+        return None
     text = event.comment.body if isinstance(event, events.Commented) else event.body
     if isinstance(event, events.PullOpened):
         text = text or event.unconfirmed_body or ""
     command = await parse_request(text, me.login)
-    return isinstance(command, Command) and command.name == "review"
+    if isinstance(command, Command) and command.name == "review":
+        return ReviewRequest(command.is_full, command.focus)
+    return None
 
 
 async def _closed(service: Service, event: events.PullClosed) -> Decision | None:
@@ -199,22 +203,25 @@ def queue_review(
     *,
     again: bool,
     delay: float = 0,
+    request: ReviewRequest = _PLAIN_REQUEST,
 ) -> Decision:
     """Queue a review of this head, unless one is under way. Only `again` repeats a finished or cancelled one."""
     lock(db, str(pull.ref).lower())  # The web app asks from outside the pull request's partition.
     _supersede(db, queue, metrics, pull)
     own = reviews.latest(db, reviews.reviews.c.event_id == event_id)  # The event's job may have got this far before.
-    last = reviews.latest(db, of_pull(pull.ref))
-    if not own and last and _covers(last, pull):
+    same_subject = reviews.reviews.c.focus == request.focus if request.focus else reviews.whole()
+    last = reviews.latest(db, of_pull(pull.ref), same_subject)
+    if not own and last and _covers(last, pull) and (last.is_full or not request.full):
         if last.is_active and not checkpoints.asked_to_stop(db, [last.key]):
             if requester:
+                reviews.update(db, last.id, requested_by=last.requested_by or requester)
                 queue.put(db, ReviewJob.of(last, str(event_id)))
             return Decision("joined", _UNDER_WAY, acted=True, is_request=bool(requester), review_id=last.id)
         if cancellation(db, last) and not again:
             return Decision("review_cancelled", "The review of this head was cancelled.", review_id=last.id)
         if last.state in DONE and not again:
             return Decision("already_reviewed", "This head was reviewed before.", review_id=last.id)
-    review = own or reviews.add(db, event_id, pull, requester)
+    review = own or reviews.add(db, event_id, pull, requester, is_full=request.full, focus=request.focus)
     if requester and not own:
         audit.note(db, requester, "asked", f"for a review of #{pull.ref.number}", pull.ref.repo)
     queue.put(db, ReviewJob.of(review), delay)
@@ -223,7 +230,7 @@ def queue_review(
 
 def has_review(db: sa.Connection, pull: Pull) -> bool:
     """A review of this head is under way, done, or cancelled by a person."""
-    last = reviews.latest(db, of_pull(pull.ref))
+    last = reviews.latest(db, of_pull(pull.ref), reviews.whole())
     if last is None or not _covers(last, pull):
         return False
     return last.is_active or last.state in DONE or bool(cancellation(db, last))

@@ -22,6 +22,7 @@ from nitless.publish.check import stopped_outcome
 from nitless.publish.history import PullRecord
 from nitless.publish.plan import ReviewOutcome
 from nitless.publish.pull_review import PullReview
+from nitless.publish.requests import ReviewRequest
 from nitless.publish.sanitise import prose
 from nitless.review.runtime import Runtime
 from nitless.service.job import Job, is_transient, partition_of
@@ -218,7 +219,13 @@ class _ReviewRun:
                 await self._save_check_handle(_OPENING)
                 await self._save_check_handle(await pull_review.open_check())
             with self._service.caches.using(pull.ref.repo):
-                return await pull_review.examine(await self._with_all_spend(await pull_review.record()), meter)
+                record = await self._with_all_spend(await pull_review.record())
+                return await pull_review.examine(record, meter, await self._request())
+
+    async def _request(self) -> ReviewRequest | None:
+        """The row is read again, since someone may have asked after this review started by itself."""
+        row = await self._store.read(reviews.get, self._review.id)
+        return ReviewRequest(bool(row.is_full), row.focus or "") if row and row.requested_by else None
 
     async def _with_all_spend(self, record: PullRecord) -> PullRecord:
         """The status comment lacks what was cancelled or never posted, and any writer can delete it."""

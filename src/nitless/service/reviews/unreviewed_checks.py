@@ -42,8 +42,8 @@ class ShowSkip(Job, frozen=True, kw_only=True, tag="show_skip"):
             return
         same_change = (of_repo(reviews.reviews, repo), row.head == pull.head, row.base_branch == pull.base_branch)
         if not await service.store.read(reviews.latest, *same_change):  # Perhaps in another pull request.
-            async with _using_cache(service, repo):
-                await _pull_review(service, await service.repo_config(repo), pull).skip(Reason.parse(self.reason))
+            async with using_cache(service, repo):
+                await pull_review_of(service, await service.repo_config(repo), pull).skip(Reason.parse(self.reason))
 
 
 class RefreshCheck(Job, frozen=True, kw_only=True, tag="refresh_check"):
@@ -58,8 +58,8 @@ class RefreshCheck(Job, frozen=True, kw_only=True, tag="refresh_check"):
         # A review that is under way, failed or was cancelled has set the check, but not the status comment.
         is_unsettled = last and same_commit(last.head, pull.head) and last.state not in DONE
         if pull.is_open and not is_unsettled:
-            async with _using_cache(service, self.ref.repo):
-                await _pull_review(service, await service.repo_config(self.ref.repo), pull).refresh()
+            async with using_cache(service, self.ref.repo):
+                await pull_review_of(service, await service.repo_config(self.ref.repo), pull).refresh()
 
 
 async def on_pull_closed(service: Service, stored: StoredEvent, repo_config: RepoConfig) -> Decision | None:
@@ -83,8 +83,8 @@ async def on_merge_queued(service: Service, stored: StoredEvent, repo_config: Re
         return Decision(OUT_OF_SCOPE.code, OUT_OF_SCOPE.message)
     if not repo_config.policy.post:
         return Decision("not_posting", "`post` is off for this repository.")
-    review_of = partial(_pull_review, service, repo_config)
-    async with _using_cache(service, event.repo):
+    review_of = partial(pull_review_of, service, repo_config)
+    async with using_cache(service, event.repo):
         outcome = await queue_outcome(forge, event.repo, event.number, repo_config.settings.fail_on, review_of)
     name = f"merge-queue-{stored.id}"
     await service.enqueue(SetCheck(name=name, lane=name, repo=event.repo, commit=event.commit, outcome=outcome))
@@ -98,17 +98,17 @@ async def why_refused(service: Service, repo_config: RepoConfig, pull: Pull) -> 
 
 
 async def fail_on_of(service: Service, repo_config: RepoConfig, pull: Pull) -> Severity | None:
-    async with _using_cache(service, pull.ref.repo):
-        return await _pull_review(service, repo_config, pull).fail_on()
+    async with using_cache(service, pull.ref.repo):
+        return await pull_review_of(service, repo_config, pull).fail_on()
 
 
-def _pull_review(service: Service, repo_config: RepoConfig, pull: Pull) -> PullReview:
+def pull_review_of(service: Service, repo_config: RepoConfig, pull: Pull) -> PullReview:
     site = pull.ref.repo.site
     return PullReview(service.forge(site), pull, service.runtime(repo_config), service.marker_secret(site))
 
 
 @asynccontextmanager
-async def _using_cache(service: Service, repo: RepoRef) -> AsyncIterator[None]:
+async def using_cache(service: Service, repo: RepoRef) -> AsyncIterator[None]:
     """Reading `fail_on` from the default branch fetches the repository."""
     try:
         with service.caches.using(repo):
