@@ -16,14 +16,14 @@ from nitless.publish.dismissals import dismissed_ids
 from nitless.publish.pull_review import PullReview
 from nitless.publish.sanitise import exact_block, prose
 
-_NAME = "nitless"  # The Action posts as `github-actions`, which nobody would think to mention.
+BOT_NAME = "nitless"  # The Action posts as `github-actions`, which nobody would think to mention.
 _NEEDS_SERVICE = "`{}` is for sessions, which need the nitless service. Say `/nitless:help` for what works here."
 
 
 async def read_command(forge: Forge, payload: WorkflowEvent) -> Command | None:
     if not payload.comment:
         return None
-    meanings = (parse_comment(payload.comment.body or "", login) for login in ((await forge.me()).login, _NAME))
+    meanings = (parse_comment(payload.comment.body or "", login) for login in ((await forge.me()).login, BOT_NAME))
     return next((meaning for meaning in meanings if isinstance(meaning, Command)), None)
 
 
@@ -45,7 +45,7 @@ async def handle_command(review: PullReview, command: Command, payload: Workflow
         answer = await _patch_for(review, command.argument, comment.html_url)
     elif command.name == "dismiss":
         await review.refresh()
-        answer = "" if comment.path or dismissed_ids(f"!dismiss {command.argument}", _NAME) else NO_FINDING
+        answer = "" if comment.path or dismissed_ids(f"!dismiss {command.argument}", BOT_NAME) else NO_FINDING
     elif command.name == "resolve" and comment.path:
         answer = ALL_OR_ONE
     elif command.name in PULL_COMMANDS:

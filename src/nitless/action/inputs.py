@@ -52,6 +52,8 @@ class _Comment(Struct, frozen=True):
     user: EventSender
     body: str | None = None
     created_at: datetime | None = None
+    id: int = 0
+    in_reply_to_id: int | None = None
     html_url: str = ""
     path: str = ""  # Set for an inline comment.
 

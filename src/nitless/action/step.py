@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from nitless.action.commands import handle_command, read_command
 from nitless.action.inputs import ActionInputs, WorkflowEvent, WorkflowRun
+from nitless.action.replies import handle_reply
 from nitless.config.layers import SettingsLayers
 from nitless.config.policy import Policy
 from nitless.core.errors import Forbidden, ForgeError, NotFound, UsageError
@@ -84,6 +85,8 @@ async def run_step(
             before_sandbox=partial(_set_up_sandbox, env),
         )
         review = PullReview(forge, pull, runtime, token)
+        if reason := await handle_reply(review, runtime, payload):
+            return _skipped(reason)
         if reason := await _why_refused(review, payload, layers):
             # A run started by a comment is not a check on the pull request. Any other must not pass as a review.
             return _skipped(reason) if payload.comment else await _filtered(review, reason)

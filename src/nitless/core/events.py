@@ -140,6 +140,10 @@ class Commented(TopicEvent, frozen=True, kw_only=True, tag="commented"):
     thread: ThreadPosition | None = None
 
 
+class ThreadChanged(TopicEvent, frozen=True, kw_only=True, tag="thread_changed"):
+    """A review thread may have been resolved or reopened, or a comment's thumbs-down given or taken back."""
+
+
 class ReviewSubmitted(TopicEvent, frozen=True, kw_only=True, tag="review_submitted"):
     """A review was submitted. If the forge sends no `review_id`, its inline comments must be looked up."""
 
@@ -205,6 +209,7 @@ Event = (
     | Assigned
     | ReviewRequested
     | Commented
+    | ThreadChanged
     | ReviewSubmitted
     | CiFailed
     | MergeQueued

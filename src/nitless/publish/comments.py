@@ -17,7 +17,9 @@ _OUTPUT_CHARS = 4000
 _QUOTE_CHARS = 3000
 _LONGEST_SUGGESTION = 100  # Past this, a forge may apply it to fewer lines.
 _SITES_CHARS = 6000
-_BANNER = re.compile(rf"\A\*\*(?:Fixed\*\* in `\w+`\.(?: {STILL_TO_ROTATE})?|Open again\*\*, though.*)\s*")
+_BANNER = re.compile(
+    rf"\A\*\*(?:Fixed\*\* in `\w+`\.(?: {STILL_TO_ROTATE})?|Open again\*\*, though.*|Withdrawn\.\*\*)\s*"
+)
 STUCK_BANNER = "**Open again**, though nitless may not reopen this thread. To dismiss it, reply `/nitless:dismiss`."
 _HEADING = re.compile(r"^#{1,3} +(.+)\n", re.MULTILINE)
 

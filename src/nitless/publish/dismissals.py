@@ -1,4 +1,4 @@
-"""Decide whether a reply dismisses a finding. In doubt it does not, since `/nitless:dismiss` always works."""
+"""Decide whether a comment closes a finding. In doubt it does not, since `/nitless:dismiss` always works."""
 
 import re
 
@@ -27,6 +27,12 @@ _SAYS_OTHERWISE = re.compile(
     )\b""",
     re.IGNORECASE | re.VERBOSE,
 )
+_WITHDRAWAL = re.compile(
+    r"(?:^|[.!,;:]\s+)(?:so\s+)?I\s+withdraw\s+(?:it|(?:this|the|that|my)\s+finding)\s*(?:[.!:]|$)",
+    re.IGNORECASE | re.MULTILINE,
+)
+_CONDITION = re.compile(r"\b(?:if|unless|once|when|provided|assuming)\b[^.!?\n]*\Z", re.IGNORECASE)
+_QUOTED = re.compile(r'```.*?(?:```|\Z)|`[^`\n]*`|"[^"\n]*"|^>.*?$', re.DOTALL | re.MULTILINE)
 _FINDING_ID = re.compile(r"\b[0-9a-f]{12}(?:-[0-9a-f]{6})?\b")
 _CODE_OR_LINK = re.compile(r"`[^`]*`|https?://\S+")
 
@@ -41,6 +47,12 @@ def dismissed_ids(comment: str, bot_login: str) -> list[str]:
     if isinstance(command, Command) and command.name == "dismiss":
         return _FINDING_ID.findall(command.argument.lower())
     return []
+
+
+def is_withdrawal(message: str) -> bool:
+    """Whether the agent says, in its own words and with no condition, that it withdraws the finding."""
+    text = _QUOTED.sub("", message)
+    return any(not _CONDITION.search(text[: found.start()]) for found in _WITHDRAWAL.finditer(text))
 
 
 def is_rejection(reply: str) -> bool:

@@ -19,13 +19,22 @@ _SHORTEST_IN_A_REPORT = 12  # A report quotes code, which may hold a short place
 def masked_report(report: Report, settings: Settings, env: Mapping[str, str]) -> Report:
     """Commit ids and changed paths are never masked, even if a secret variable has the same value."""
     public = "\n".join([report.base or "", report.head or "", *(file.path for file in report.files)])
-    secrets = (*secret_variables(env), *secret_settings(Settings, asdict(settings)))
+    secrets = _own_secrets(settings, env)
     code = report.reason.code if report.reason else ""
     text = json.dumps(redact_data(msgspec.to_builtins(report, enc_hook=lambda reason: reason.message)))
     text = masked(text, (secret for secret in secrets if secret.strip() not in public), _SHORTEST_IN_A_REPORT)
     report = msgspec.convert(json.loads(text), Report, dec_hook=lambda _, message: Reason(code, message))
     groups = ("findings", "still_open", "fixed", "withheld")
     return replace(report, **{name: tuple(map(_masked_finding, getattr(report, name))) for name in groups})
+
+
+def masked_text(text: str, settings: Settings, env: Mapping[str, str]) -> str:
+    """For text that is posted with no report around it."""
+    return masked(redact(text), _own_secrets(settings, env), _SHORTEST_IN_A_REPORT)
+
+
+def _own_secrets(settings: Settings, env: Mapping[str, str]) -> tuple[str, ...]:
+    return (*secret_variables(env), *secret_settings(Settings, asdict(settings)))
 
 
 def _masked_finding(finding: Finding) -> Finding:

@@ -26,9 +26,11 @@ from nitless.service.reviews import stats
 from nitless.service.reviews.cap_wakeup import cap_wakeup_loop
 from nitless.service.reviews.commands import RunCommand
 from nitless.service.reviews.job import ReviewJob, ShowFailure
+from nitless.service.reviews.reply_job import AnswerReply
 from nitless.service.reviews.unreviewed_checks import RefreshCheck, ShowSkip
 from nitless.service.sessions.closing import close_idle_loop
 from nitless.service.sessions.turns import RunTurn
+from nitless.service.sessions.withdrawal import WithdrawFinding
 from nitless.service.state import Service
 from nitless.store import workers
 from nitless.store.database import StoreError, database_url, is_missing_file, new_engine, set_up
@@ -47,6 +49,8 @@ JOBS: tuple[type[Job], ...] = (
     SetCheck,
     ShowSkip,
     RefreshCheck,
+    AnswerReply,
+    WithdrawFinding,
     CatchUp,
     Sweep,
     ReplayTopic,

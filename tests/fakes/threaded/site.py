@@ -232,6 +232,7 @@ class StoredPull(StoredTopic):
 
     def resolve(self, comment, by="maintainer"):
         self.stored.note(comment.id).resolved_by = by
+        self.server.announce(self.stored, by, "resolved")
 
     def checks(self):
         return self.repo.checks(self.head)

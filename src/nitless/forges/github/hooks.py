@@ -72,6 +72,8 @@ class GitHubHooks(GitHubLikeHooks):
                 return events.ReviewSubmitted(
                     **about, review_id=review.id, verdict=review.verdict, body=review.body, url=review.url
                 )
+            case "pull_request_review_thread", "resolved" | "unresolved":
+                return events.ThreadChanged(**read(body, TopicPayload).about(self.site))
             case "merge_group", "checks_requested":
                 queued = read(body, _Queued)
                 repo = self._repo(queued.repository.full_name)

@@ -20,7 +20,14 @@ PERMISSIONS = {
     "issues": "read",
     "merge_queues": "read",
 }
-EVENTS = ("pull_request", "issue_comment", "pull_request_review", "pull_request_review_comment", "merge_group")
+EVENTS = (
+    "pull_request",
+    "issue_comment",
+    "pull_request_review",
+    "pull_request_review_comment",
+    "pull_request_review_thread",
+    "merge_group",
+)
 SESSION_PERMISSIONS = {"contents": "write", "issues": "write", "actions": "read"}
 SESSION_EVENTS = ("issues", "workflow_run")
 LONGEST_NAME = 34

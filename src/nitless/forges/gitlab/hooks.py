@@ -29,7 +29,14 @@ class GitLabHooks(WebhookParser):
         project = read(body, payloads.Envelope).project
         found: Iterable[events.Event | None] = ()
         if name in ("Merge Request Hook", "Issue Hook"):
-            found = self._updated(read(body, payloads.UpdateHook), is_pull=name != "Issue Hook")
+            payload, is_pull = read(body, payloads.UpdateHook), name != "Issue Hook"
+            found = self._updated(payload, is_pull=is_pull)
+            if is_pull and _is_about_threads(payload, body):
+                found = [events.ThreadChanged(**self._about(payload, payload.object_attributes, is_pull=True))]
+        elif name == "Emoji Hook":
+            emoji = read(body, payloads.EmojiHook)
+            if emoji.merge_request and emoji.note and emoji.object_attributes.name.startswith("thumbsdown"):
+                found = [events.ThreadChanged(**self._about(emoji, emoji.merge_request, is_pull=True))]
         elif name == "Note Hook":
             found = [self._note_event(read(body, payloads.NoteHook))]
         elif name == "Pipeline Hook":
@@ -102,6 +109,12 @@ class GitLabHooks(WebhookParser):
             url=f"{repo}/-/pipelines/{run.id}",
             pulls=(pull.iid,) if pull else (),
         )
+
+
+def _is_about_threads(payload: payloads.UpdateHook, body: bytes) -> bool:
+    """When the last open thread is resolved, GitLab sends an update in which nothing else has changed."""
+    item, changed = payload.object_attributes, set(read(body, payloads.ChangedNames).changes or ())
+    return item.action == "update" and not item.oldrev and changed <= {"updated_at", "blocking_discussions_resolved"}
 
 
 def _signature(headers: Mapping[str, str], body: bytes, secret: str) -> str:

@@ -64,6 +64,20 @@ class UpdateHook(HookPayload, kw_only=True):
     reviewers: list[HookReviewer] | None = None
 
 
+class ChangedNames(Struct):
+    changes: dict[str, object] | None = None
+
+
+class HookEmoji(Struct):
+    name: str
+
+
+class EmojiHook(HookPayload, kw_only=True):
+    object_attributes: HookEmoji
+    merge_request: HookTopic | None = None
+    note: object = None
+
+
 class HookNote(wire.AnyNote, kw_only=True):
     note: str
     action: str = "create"

@@ -10,6 +10,7 @@ from nitless.core.context import Part
 from nitless.core.errors import InvalidReply
 from nitless.core.text import CHARS_PER_TOKEN, clip, estimate_tokens
 from nitless.llm.messages import Message, ModelReply, ModelRequest
+from nitless.llm.schema import Schema
 from nitless.review.engine.parse_answer import SCHEMA
 from nitless.review.engine.prompt import Fence, PromptBackground, opening_messages
 from nitless.review.input import Model, ReviewInput
@@ -41,7 +42,7 @@ class Conversation:
         self._review, self._model, self._lookups = review, model, lookups
         self._opening = opening_messages(background, part, review.settings, self.fence)
 
-    async def ask(self, purpose: str, task: Message, parse: Callable[[ModelReply], T]) -> T:
+    async def ask(self, purpose: str, task: Message, parse: Callable[[ModelReply], T], schema: Schema = SCHEMA) -> T:
         purpose += self._label
         messages = [*self._opening, task]
         rounds = self._review.settings.lookup_rounds
@@ -56,7 +57,7 @@ class Conversation:
                 messages=(*messages, Message("user", _ANSWER_NOW)) if is_last and done else tuple(messages),
                 tools=tools,
                 must_answer=is_last and bool(tools),
-                schema=SCHEMA,
+                schema=schema,
             )
             outcome = await self._model.ask(request, partial(_answer_or_calls, parse, is_last))
             if not isinstance(outcome, Message):

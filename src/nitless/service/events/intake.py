@@ -14,7 +14,7 @@ from nitless.core.reason import Reason
 from nitless.policy.triggers import RepoConfig, is_me
 from nitless.service.events import misplaced_commands, reused_repo_names
 from nitless.service.job import Job, partition_of
-from nitless.service.reviews import admission, commands, stats, unreviewed_checks
+from nitless.service.reviews import admission, commands, replies, stats, unreviewed_checks
 from nitless.service.reviews.job import cancel_review
 from nitless.service.runtime import metrics
 from nitless.service.sessions import autofix, automations, closing, from_forge
@@ -77,6 +77,8 @@ LISTENERS: dict[str, EventListener] = {
     "unfold": emit_inline_comments,
     "session": from_forge.on_forge_request,
     "stray_command": misplaced_commands.answer_misplaced_command,
+    "reply": replies.on_reply,
+    "dismissal": replies.on_dismissal,
     "autofix": autofix.on_feedback,
     "session_end": closing.close_with_topic,
     "automation": automations.run_automations,

@@ -12,6 +12,7 @@ from nitless.policy.session_access import is_pleasantry, is_question_for_anyone
 from nitless.policy.triggers import is_me
 from nitless.publish.dismissals import is_rejection
 from nitless.publish.markers import has_marker, visible_text
+from nitless.publish.turn_taking import is_our_turn
 from nitless.service.requests import parse_request
 
 _MAX_HUNK_CHARS = 6000
@@ -60,8 +61,11 @@ async def find_thread(forge: Forge, event: events.Commented) -> ThreadContext | 
 async def addresses_us(comment: Comment, thread: ThreadContext | None, me: User) -> bool:
     if comment.author.is_bot or is_me(comment.author, me):
         return False
-    is_implied = thread is not None and thread.is_under_our_finding(me) and is_question_for_anyone(comment.body)
-    return is_implied or await parse_request(comment.body, me.login) is not None
+    if await parse_request(comment.body, me.login) is not None:
+        return True
+    if not (thread and thread.is_under_our_finding(me)):
+        return False
+    return is_question_for_anyone(comment.body) and is_our_turn(comment, thread.earlier[1:])
 
 
 def asks_nothing(text: str, thread: ThreadContext | None, me: User) -> bool:

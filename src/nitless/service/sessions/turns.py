@@ -22,6 +22,7 @@ from nitless.git.signing import SigningKey
 from nitless.llm.budget import Budget
 from nitless.policy.autofix import budget_exhausted, budget_left
 from nitless.policy.triggers import RepoConfig
+from nitless.publish.dismissals import is_withdrawal
 from nitless.publish.writes import post_reply_once
 from nitless.service.job import Job, is_transient
 from nitless.service.oauth_tokens import forge_as
@@ -29,6 +30,7 @@ from nitless.service.runtime import metrics
 from nitless.service.runtime.cancellation import JobCancelled
 from nitless.service.runtime.metering import DailyCapReached, SpendMeter, caps_of
 from nitless.service.sessions import signing_key
+from nitless.service.sessions.withdrawal import WithdrawFinding
 from nitless.service.state import Service
 from nitless.store import checkpoints, session_log, session_prompts, sessions, spend
 from nitless.store.database import after_commit
@@ -193,6 +195,13 @@ class _TurnRunner:
         url = await self._post_comment(result)
         if result.attachment and not url:  # The change has left the checkout, so the log is its only copy.
             await self._storage.log(SessionNotice(result.attachment))
+        prompt = self._queued.prompt
+        if url and prompt.topic and prompt.thread and not prompt.is_unattended and is_withdrawal(result.message):
+            ref, thread = prompt.topic.pull, prompt.thread.first_comment_id
+            name = f"{self._key}-withdraw"
+            await self._service.enqueue(
+                WithdrawFinding(name=name, lane=str(ref), ref=ref, thread=thread, login=prompt.speaker.login)
+            )
         ended = TurnEnded(
             turn=self._queued.turn,
             outcome=result.outcome,

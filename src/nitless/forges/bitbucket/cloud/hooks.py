@@ -84,6 +84,8 @@ class CloudHooks(WebhookParser):
                 return events.PullNoticed(topic=topic, head=pull.head)
             case "fulfilled" | "rejected":
                 return events.PullClosed(**about, merged=pull.state == "MERGED")
+            case "comment_resolved" | "comment_reopened":
+                return events.ThreadChanged(**about)
             case "approved":
                 return events.ReviewSubmitted(**about, review_id=None, verdict="approve", url=url)
             case "changes_request_created":

@@ -1,0 +1,32 @@
+"""The Action's runs for replies under findings."""
+
+from tests.action import test_action
+from tests.fakes.model import findings
+from tests.forges.test_contract_replies import answers, judges
+from tests.pull_stories import DIVISION, INDEX, counts, open_pull, thread
+
+run = test_action.run
+REPLY = "pull_request_review_comment"
+
+
+def test_a_reply_is_answered_once_and_paid_for_under_the_cap(github, work, model, run):
+    pr = open_pull(github, work)
+    model.will(findings(DIVISION, INDEX, cost=0.25))
+    assert run(pr, fail_on="high").status == 1
+
+    model.will(judges("withdraw", "No list is empty.", "Lists from the feed are never empty.", cost=0.5))
+    pr.reply(thread(pr, DIVISION), "I disagree, the feed never sends an empty list.")
+    payload = next(each.payload for each in reversed(github.events) if each.name == REPLY)
+    for _ in range(2):  # A job can be run again.
+        assert run(pr, REPLY, payload).outputs["skipped_reason"] == "reply_answered"
+    [answer] = answers(pr)
+    assert "`/nitless:remember Lists from the feed are never empty.`" in answer
+    assert (counts(pr), pr.checks()[-1].state, thread(pr, DIVISION).resolved) == ((1, 0, 1), "success", True)
+
+    pr.reply(thread(pr, INDEX), "This one is wrong too.")
+    run(pr, REPLY, max_pr_cost_usd="0.7")
+    assert all(words in answers(pr)[-1] for words in ("the finding stays open", "max_pr_cost_usd"))
+
+    pr.reply(thread(pr, INDEX), "False positive.")
+    assert run(pr, REPLY).outputs["skipped_reason"] == "check_refreshed"
+    assert (counts(pr), len(model.requests)) == ((0, 0, 2), 2)
