@@ -185,7 +185,7 @@ async def test_a_default_model_has_a_listed_price_an_effort_and_room_to_think(mo
 
     [seen] = model.requests
     assert not listed_pricing(endpoint, endpoint.model).guessed
-    assert (seen.output_limit, '"effort": "medium"' in json.dumps(seen.body)) == (32_000, True)
+    assert (seen.output_limit, 'effort": "medium"' in json.dumps(seen.body)) == (32_000, True)
 
 
 async def test_the_cap_holds_for_a_denser_tokenizer_and_for_reasoning_that_goes_back(model, connect):

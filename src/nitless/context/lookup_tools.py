@@ -230,6 +230,8 @@ class LookupTools:
         for path in dict.fromkeys(hit.path for hit in hits):
             lines, matched = self._masked[path], {hit.line for hit in hits if hit.path == path}
             near = {number + step for number in matched for step in range(-around, around + 1)}
+            if min(matched) > 1 and around:  # The lines before the first match must not seem to be another file's.
+                rows.append(f"In {path}:")
             for number in sorted(number for number in near if 0 < number <= len(lines)):
                 text = clip((lines[number - 1] if around else lines[number - 1].lstrip()).rstrip(), _MAX_WIDTH)
                 if number in matched:

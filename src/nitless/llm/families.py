@@ -6,6 +6,7 @@ from nitless.config.settings import USUAL_OUTPUT_TOKENS
 
 _CLAUDE = re.compile(r"claude-(?:[a-z]+-)?(\d+)(?:[.-](\d)(?!\d))?", re.IGNORECASE)
 _GPT = re.compile(r"gpt-(\d)(?:\.(\d+))?", re.IGNORECASE)
+_GEMINI = re.compile(r"gemini-(\d+)(?:\.(\d+))?", re.IGNORECASE)
 
 
 def is_claude(model: str) -> bool:
@@ -28,7 +29,7 @@ def token_factor(model: str) -> float:
 
 def default_output_limit(model: str) -> int:
     """Models that think unless told not to need room for that beside the answer."""
-    thinks = _version(_CLAUDE, model) >= (5, 0) or _version(_GPT, model) >= (5, 6)
+    thinks = _version(_CLAUDE, model) >= (5, 0) or _version(_GPT, model) >= (5, 6) or _version(_GEMINI, model) >= (3, 0)
     return USUAL_OUTPUT_TOKENS * (2 if thinks else 1)
 
 
