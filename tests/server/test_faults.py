@@ -16,6 +16,8 @@ from nitless.core.errors import GitError
 from nitless.core.pulls import Remote, RepoRef
 from nitless.git.cache import CachedRepo
 from nitless.net import client
+from nitless.store import event_log
+from nitless.store.database import OUTAGES, database_url, migrate, new_engine
 from tests.command import nitless
 from tests.running_service import hosted, open_bug
 from tests.sites import eventually
@@ -88,6 +90,16 @@ def test_the_service_recovers_from_faults_of_its_disk_and_forge(github, work, mo
     (service.data / "nitless.db").chmod(0o644)  # As after a restore.
     service.start().reaches(pull, "complete")
     assert {file.stat().st_mode & 0o777 for file in service.data.glob("nitless.db*")} == {0o600}
+
+
+def test_the_health_probe_fails_on_a_full_database(tmp_path):
+    engine = new_engine(database_url(None, tmp_path))
+    with engine.connect() as db:
+        migrate(db)
+        db.exec_driver_sql("PRAGMA max_page_count = 1")  # SQLite raises it to the present size.
+        with pytest.raises(OUTAGES, match="full"):
+            event_log.probe(db)
+    engine.dispose()
 
 
 def test_the_command_line_evicts_unused_caches(tmp_path):

@@ -48,10 +48,13 @@ class CachedRepo:
     def fetch_pull(self, pull: Pull, source: PullSource) -> FetchedPull:
         return self._locked(lambda: self._fetch_pull(pull, source))
 
-    def fetch_branch(self, remote: Remote, branch: str) -> str:
+    def fetch_branch(self, remote: Remote, branch: str | None) -> str:
+        """None means the default branch."""
+        theirs, ours = f"refs/heads/{branch}" if branch else "HEAD", _branch_ref(branch or "")
+
         def fetch() -> str:
-            self._fetch(remote, _FIRST_DEPTH, f"+refs/heads/{branch}:{_branch_ref(branch)}")
-            return decode(self.repo.run("rev-parse", _branch_ref(branch))).strip()
+            self._fetch(remote, _FIRST_DEPTH, f"+{theirs}:{ours}")
+            return decode(self.repo.run("rev-parse", ours)).strip()
 
         return self._locked(fetch)
 

@@ -11,6 +11,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import BaseRoute, Route
 
+from nitless.service.runtime.metering import deployment_cap
 from nitless.service.state import Service
 from nitless.store import event_log, reviews, sessions, spend
 from nitless.store.database import StoreError
@@ -61,6 +62,6 @@ def routes(service: Service) -> list[BaseRoute]:
         for state, number in sessions.count_by_state(db).items():
             service.metrics.sessions.labels(state).set(number)
         service.metrics.spent_today.set(spend.total_today(db))
-        service.metrics.daily_cap.set(service.settings.daily_cap_usd)
+        service.metrics.daily_cap.set(deployment_cap(db, service.config))
 
     return [Route("/healthz", health), Route("/metrics", metrics)]

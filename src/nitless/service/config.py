@@ -90,7 +90,8 @@ class Config(Struct, frozen=True, kw_only=True):
 
         def from_web(name: str, site: str, repo_name: str) -> list[tuple[str, Values]]:
             raw = stored.get(RepoRef(site, repo_name))
-            return [(name, _parse_values(raw, BY_REPOSITORY, "The web app's settings"))] if raw else []
+            kinds = BY_REPOSITORY if site else ALL_SETTINGS  # The web app sets `daily_cap_usd` too.
+            return [(name, _parse_values(raw, kinds, "The web app's settings"))] if raw else []
 
         forge = self.forges.get(repo.site)
         layers = [("global", self.values), *from_web(STORED, "", "")]

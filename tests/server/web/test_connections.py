@@ -30,7 +30,8 @@ def test_each_connection_is_tested_and_none_is_lost(github, work, model, visitor
             "base_url": model.url,
             "model": "one",
         }
-        assert "The test of one failed" in words_of(host.post("/setup/model", data=blank | {"key": "mistyped"}))
+        refused = words_of(host.post("/setup/model", data=blank | {"key": "mistyped"}))
+        assert "The test of one failed" in refused and "NITLESS_" not in refused
         assert host.post("/setup/model", data=blank | {"key": model.key}).is_success
         assert host.post("/setup/model", data=blank | {"key": model.key}).status_code == 409
         untouched = host.form("/setup/model", "/setup/model?")
@@ -55,6 +56,7 @@ def test_each_connection_is_tested_and_none_is_lost(github, work, model, visitor
         github.fail("GET", r"/user$", status=401, times=100, message="Bad credentials")
         for path in ("/settings/problems", "/setup/forge", "/setup/repositories", "/setup/test"):
             assert (reply := host.get(path)).is_success and "Bad credentials" in reply.text, path
+            assert "GITHUB_TOKEN" not in reply.text
         assert ticks(host) == 3
 
         host.send_form(f"/setup/disconnect?site={github.url}")

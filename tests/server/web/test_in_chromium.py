@@ -233,10 +233,12 @@ def test_one_click_on_github_makes_the_app_that_also_signs_people_in(github, wor
 
 
 def test_the_next_review_obeys_an_override(gitea, work, model, service, window):
+    work.commit({".nitless.toml": 'severity_threshold = "high"\n'})
     repo, other = service.watch(hosted(gitea, work)), service.watch(gitea.create_repo(work))
     page = signed_in(window(service), "maintainer", f"/settings?repo={repo.name}")
     row = page.locator("#setting-model")
     expect(row.locator(".inherited")).to_have_text("fake-modelNITLESS_MODEL")
+    expect(page.locator("#setting-severity_threshold")).to_contain_text("Reviews use “High”")
 
     for label, text in {"Model": "other-model", "Review instructions": "Mind the zeros."}.items():
         page.get_by_label(f"Override {label}", exact=True).check()
@@ -254,6 +256,10 @@ def test_the_next_review_obeys_an_override(gitea, work, model, service, window):
 
     asked = [(request.model, "Mind the zeros." in request.text) for request in model.requests]
     assert asked == [("fake-model", False), ("other-model", True), ("fake-model", True)]
+
+    service.send({}, b"{}", "gitea")
+    page.goto("/")
+    expect(page.get_by_role("alert")).to_contain_text("The signature is wrong")
 
 
 def test_a_session_is_watched_live_stopped_and_steered(gitea, work, agent, service, window):

@@ -62,12 +62,23 @@ def test_a_repository_file_beats_an_override_unless_that_is_locked(github, work,
     page = f"/settings?repo={repo.name}"
 
     operator.override(page, review_instructions="From the override.")
+    file_page = f"/settings/file?repo={repo.name}"
+    assert "model was ignored" in operator.words(file_page) and "Reviews use “From the file.”" in operator.words(
+        file_page
+    )
     service.reaches(open_bug(repo, "first"), "complete")
     operator.override(page, locked="review_instructions", allowed_models="costly")
     service.reaches(open_bug(repo, "second"), "complete")
 
     asked = [(each.model, *re.findall(r"From the (file|override)\.", each.text)) for each in model.requests]
     assert asked == [("fake-model", "file"), ("costly", "override")]
+    assert re.findall("Reviews use “(.*?)”", operator.words(file_page)) == ["costly"]
+
+    operator.override("/settings", daily_cap_usd="0.001")
+    service.reaches(third := open_bug(repo, "third"), "waiting")
+    assert "nitless_daily_cap_usd 0.001" in service.http.get("/metrics").text
+    operator.override("/settings", daily_cap_usd=None)
+    service.reaches(third, "complete")
 
 
 def test_an_automation_made_here_starts_sessions_until_it_is_turned_off(github, work, agent, serve, visitor):

@@ -15,6 +15,7 @@ from nitless.server.web import (
     connections,
     github_app,
     overview,
+    repo_file,
     review,
     rules,
     session,
@@ -64,6 +65,7 @@ PAGES: dict[Audience, dict[str, Handler]] = {
     "operators": {
         "GET /settings": settings.show,
         "POST /settings": settings.save,
+        "GET /settings/file": repo_file.show,
         "GET /settings/repositories": settings.list_repositories,
         "GET /settings/automations": automations.show,
         "POST /settings/automations": automations.switch,

@@ -17,6 +17,7 @@ from nitless.llm.endpoint import require_endpoint
 from nitless.llm.messages import Message, ModelRequest
 from nitless.net.retry import RetryPolicy
 from nitless.server.web.request import PageRequest
+from nitless.server.web.stored_env import with_field_names
 from nitless.service.config import Config, ForgeConfig
 from nitless.store import audit
 from nitless.store.spend import charges
@@ -41,7 +42,7 @@ async def check_forge(request: PageRequest, forge: ForgeConfig) -> ForgeStatus:
     except TimeoutError:
         return ForgeStatus(problem=f"{forge.site} did not answer within {FORGE_SECONDS} s. Check that it is up.")
     except NitlessError as error:
-        return ForgeStatus(problem=str(error))
+        return ForgeStatus(problem=with_field_names(request, str(error)))
     return ForgeStatus(login=me.login)
 
 

@@ -10,7 +10,7 @@ from nitless.config.loader import SettingInfo, convert, declared_settings
 from nitless.core.errors import UsageError
 from nitless.core.text import clip
 from nitless.server.web.request import whole_number
-from nitless.service.config import BY_REPOSITORY
+from nitless.service.config import ALL_SETTINGS
 
 Widget = Literal["choice", "line", "text", "list"]
 
@@ -33,9 +33,7 @@ class FormField(Struct, frozen=True):
 
     @property
     def setting(self) -> SettingInfo:
-        return next(
-            declared_settings(kind)[self.name] for kind in BY_REPOSITORY if self.name in declared_settings(kind)
-        )
+        return next(declared_settings(kind)[self.name] for kind in ALL_SETTINGS if self.name in declared_settings(kind))
 
     @property
     def choices(self) -> dict[str, str]:
@@ -146,6 +144,7 @@ SECTIONS = {
         FormField("max_pr_cost_usd", "USD for a pull request"),
         FormField("session_budget_usd", "USD for a session"),
         FormField("repository_daily_cap_usd", "USD a day for a repository"),
+        FormField("daily_cap_usd", "USD a day in all", by_repository=False),
         INPUT_PRICE,
         FormField("output_price", "Output price", "USD per million answer tokens.", unset="Looked up"),
     ),

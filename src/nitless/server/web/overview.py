@@ -10,6 +10,7 @@ from nitless.core.pulls import RepoRef
 from nitless.server.web import formats
 from nitless.server.web.charts import Chart, stacked
 from nitless.server.web.request import PageRequest, not_found
+from nitless.service.runtime.metering import deployment_cap
 from nitless.store import spend, stats
 from nitless.store.spend import DAY
 from nitless.store.stats import Stats, Totals
@@ -35,7 +36,7 @@ async def show(request: PageRequest) -> Response:
     today = int(time.time() // DAY)
     days = range(today - span + 1, today + 1)
     period_stats = await request.store.read(stats.since, days[0], [repo] if repo else repos, model)
-    cap = request.service.settings.daily_cap_usd
+    cap = await request.store.read(deployment_cap, request.service.config)
     if repo:
         cap = min(cap, (await request.service.repo_config(repo)).policy.repository_daily_cap_usd)
     spent = period_stats.by_day.get(today, Totals()).usd

@@ -17,6 +17,7 @@ from nitless.llm.endpoint import choose_endpoint
 from nitless.server.web.fields import LABELS, OPERATORS, SECTIONS, FormField
 from nitless.server.web.rendering import version_of
 from nitless.server.web.request import PageRequest, not_found
+from nitless.server.web.stored_env import with_field_names
 from nitless.server.web.viewer import Viewer, is_among
 from nitless.service.config import STORED, STORED_FOR_FORGE, STORED_FOR_REPOSITORY, Config, merged
 from nitless.store import audit, overrides
@@ -51,7 +52,7 @@ def chosen_site(request: PageRequest) -> str:
 
 
 async def show(request: PageRequest, status: int = 200, problems: Mapping[str, str] = {}) -> Response:
-    scope = _scope(request)
+    scope = chosen_scope(request)
     sources = await request.service.sources(scope)
     sections = {
         title: [_row(request.service.config, scope, field, sources) for field in fields if _is_offered(field, scope)]
@@ -62,7 +63,7 @@ async def show(request: PageRequest, status: int = 200, problems: Mapping[str, s
 
 
 async def save(request: PageRequest) -> Response:
-    scope, changes, problems = _scope(request), {}, {}
+    scope, changes, problems = chosen_scope(request), {}, {}
     for field in (field for fields in SECTIONS.values() for field in fields if _is_offered(field, scope)):
         is_set, was = bool(request.input(f"{field.name}.set")), request.input(f"{field.name}.was")
         try:
@@ -88,7 +89,7 @@ async def save(request: PageRequest) -> Response:
             await request.store.write(write)
             return request.redirect("/settings", site=scope.site, repo=scope.name, done="saved")
     except UsageError as error:
-        problems[""] = str(error)
+        problems[""] = with_field_names(request, str(error))
     return await show(request, 400, problems)
 
 
@@ -132,7 +133,7 @@ def _repository_named(site: str, text: str) -> RepoRef:
     return RepoRef(site, name)
 
 
-def _scope(request: PageRequest) -> RepoRef:
+def chosen_scope(request: PageRequest) -> RepoRef:
     """The repository whose settings the page shows. An empty name means the global settings."""
     site, name = chosen_site(request), request.query("repo")
     scope = _repository_named(site, name) if name else RepoRef(site, "")

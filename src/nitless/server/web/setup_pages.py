@@ -63,7 +63,7 @@ async def show(request: PageRequest, step: str = "", problem: str = "") -> Respo
         open_steps=STEPS if site else _STEPS_WITHOUT_FORGE,
         progress=await _progress(request, site, repo_config, forge_status),
         forge_status=forge_status,
-        problem=problem,
+        problem=stored_env.with_field_names(request, problem),
         site=site,
         forge=service.config.forges.get(site),
         repo_config=repo_config,

@@ -3,12 +3,13 @@
 An address and the secret that goes to it are set together. Otherwise a new address would be a way to read the secret.
 """
 
+import re
 from collections.abc import Mapping
 
 import sqlalchemy as sa
 
 from nitless.core.errors import UsageError
-from nitless.forges.kinds import ForgeKind
+from nitless.forges.kinds import KINDS, ForgeKind
 from nitless.forges.oauth import client_variables
 from nitless.llm.endpoint import VENDORS
 from nitless.server.web.request import PageRequest
@@ -18,6 +19,24 @@ from nitless.store import audit
 from nitless.store.database import lock
 
 MODEL_VARIABLES = ("NITLESS_BASE_URL", "NITLESS_API_KEY", *(vendor.key_variable for vendor in VENDORS))
+_FIELD_NAMES = {
+    **dict.fromkeys(MODEL_VARIABLES, "“Key”"),
+    **{kind.token_variables[0]: "“Token”" for kind in KINDS.values()},
+    **{kind.url_variable: "“Address”" for kind in KINDS.values()},
+    "NITLESS_BASE_URL": "“Base URL”",
+    "NITLESS_MODEL": "“Model”",
+}
+
+
+def with_field_names(request: PageRequest, message: str) -> str:
+    """Name the form's fields in an error, in place of the variables behind them. One that the host sets stays."""
+    host = request.service.startup_config.env
+
+    def renamed(found: re.Match[str]) -> str:
+        is_on_host = any(name.endswith(found[0]) and value.strip() for name, value in host.items())
+        return found[0] if is_on_host else _FIELD_NAMES.get(found[0], found[0])
+
+    return re.sub(r"\b[A-Z]+_[A-Z_]+\b", renamed, message)
 
 
 def is_forge_fixed(startup_config: Config, kind: ForgeKind, forge_name: str = "") -> bool:

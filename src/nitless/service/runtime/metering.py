@@ -23,9 +23,11 @@ from nitless.llm.endpoint import Endpoint
 from nitless.llm.messages import ModelReply, ModelRequest
 from nitless.policy.triggers import RepoConfig
 from nitless.review.input import Model
+from nitless.service.config import Config, merged
 from nitless.service.runtime.metrics import Metrics, label
-from nitless.store import checkpoints, spend
+from nitless.store import checkpoints, overrides, spend
 from nitless.store.database import Store, after_commit, lock
+from nitless.store.overrides import EVERYWHERE
 from nitless.store.vault import Vault
 
 log = logging.getLogger(__name__)
@@ -191,8 +193,16 @@ class _SavingClient:
             await self._meter.flush()
 
 
+def deployment_cap(db: sa.Connection, config: Config) -> float:
+    """`daily_cap_usd`, which the web app may have changed since the start."""
+    values = merged(config.sources(EVERYWHERE, overrides.around(db, EVERYWHERE)))
+    return float(values.get("daily_cap_usd", config.service.daily_cap_usd))
+
+
 def caps_of(settings: ServiceSettings, repo_config: RepoConfig) -> spend.DailyCaps:
-    return spend.DailyCaps(settings.daily_cap_usd, repo_config.policy.repository_daily_cap_usd)
+    return spend.DailyCaps(
+        repo_config.values.get("daily_cap_usd", settings.daily_cap_usd), repo_config.policy.repository_daily_cap_usd
+    )
 
 
 def _saved_replies(data: bytes) -> list[ModelReply]:
