@@ -67,7 +67,8 @@ async def _resume(review: PullReview) -> CommandResult:
     if not state.paused_by:
         return CommandResult("Reviews are not paused here. To ask for one, say `/nitless:review`.", is_refused=True)
     await review.set_paused("")
-    if state.reviewed and state.checked and state.checked.covers(review.pull) and not state.skipped_for_pause:
+    is_read = state.reviewed and state.reviewed.head == review.pull.head and not state.skipped_for_pause
+    if is_read and state.checked and state.checked.covers(review.pull):
         return CommandResult("Resumed. The next push gets a review.")
     return CommandResult("Resumed, starting with the latest commit.", needs_review=True)
 

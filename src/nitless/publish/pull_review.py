@@ -270,8 +270,8 @@ class PullReview:
         checked = record.state.checked
         if not (record.status and checked and checked.covers(self.pull)):
             return "The latest commit has no review yet. Wait for it, or say `/nitless:review`."
-        if record.state.skipped_for_pause:
-            return "Reviews are paused. Say `/nitless:resume`, or `/nitless:review` for this commit alone."
+        if record.state.paused_by:
+            return "Reviews are paused. Say `/nitless:resume` first."
         if why := _why_not_acceptable(checked, commit, asked_at):
             return why
         await self.refresh(replace(record, state=replace(record.state, checked=checked.accept(login))))

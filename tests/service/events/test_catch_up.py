@@ -111,7 +111,9 @@ def test_after_a_restore_a_review_that_only_rewrote_its_status_is_not_paid_for_a
     service.engine.dispose()
     shutil.rmtree(service.data)
     backup.rename(service.data)
-    status, request, _ = github.hub.find(pr.repo.name).topics[pr.number].comments
+    comments = github.hub.find(pr.repo.name).topics[pr.number].comments
+    del comments[2]  # Our reply to the request.
+    status, request = comments
     status.created -= 3 * HOUR
     service.write(lambda db: db.execute(workers.listening.update().values(first_at=0, last_at=time.time() - 2 * HOUR)))
     request.created, status.updated = request.created - HOUR, status.updated - HOUR + 1

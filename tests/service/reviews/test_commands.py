@@ -54,13 +54,13 @@ def test_an_author_and_a_maintainer_use_every_command(gitea, work, model, serve)
     eventually(lambda: service.states(pr)[-1] == "skipped")
     assert (check(), len(model.requests)) == ("failure", 3)
     assert "Reviews are paused" in said(pr)[0]
-    assert "Reviews are paused" in ask("/nitless:accept")
 
     model.will(findings(LEAK | {"file": "more.py", "quote": "count = 2"}))
     assert "Reviewed for `security`: 1 new finding" in ask(f"@{gitea.bot} review this for security")
     assert "subject that a reviewer asks about" in model.requests[-1].text
     assert LEAK["title"] in pr.inline()[-1].body
     assert "Resolved 1 finding" in ask("!resolve")
+    assert "Reviews are paused" in ask("/nitless:accept")
     assert check() == "failure"  # Nobody has reviewed all of this head.
 
     assert "latest commit" in ask("/nitless:resume")

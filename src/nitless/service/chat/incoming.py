@@ -18,6 +18,7 @@ from nitless.policy.triggers import RepoConfig
 from nitless.service.job import Job, RetryLater
 from nitless.service.requests import parse_request
 from nitless.service.sessions import api
+from nitless.service.sessions.commands import NAMES
 from nitless.service.state import Service
 from nitless.store import chat as chat_store
 from nitless.store import sessions
@@ -130,6 +131,9 @@ class HandleChatMessage(Job, frozen=True, kw_only=True, tag="hear_chat"):
         request, first_line = await parse_request(text, "nitless"), text.partition("\n")[0]
         if self.message.mentions_us and not isinstance(request, Command):
             request = await parse_request(f"@nitless {first_line}", "nitless")
+            # In a chat, words such as "resume" and "remember to add a test" are meant for the agent.
+            is_command = isinstance(request, Command) and (request.name in NAMES or request == Command("review"))
+            request = request if is_command else None
         if isinstance(request, Command) and request.name in COMMANDS:
             return f"!{request.name} {request.argument}", request
         return text, None
