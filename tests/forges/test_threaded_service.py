@@ -29,7 +29,7 @@ def test_a_bug_is_found_explained_and_fixed_and_the_fix_answers_its_review(site,
     assert (pull.inline()[-1].author, "It divides by zero." in pull.inline()[-1].body) == (site.bot, True)
 
     agent.will(shell("git fetch -q origin main && sed -i 's|/ 0|/ 2|' app.py"), propose(), "Fixed.")
-    pull.comment(f"{at(site)} please fix this", by="author")
+    pull.comment(f"{at(site)} please fix this in a separate pull request", by="author")
     assert ends(service, pull, 2).notes == ()
     _, fix_pull = pull.repo.pulls()
     assert (fix_pull.author, fix_pull.base, pull.stored.commands) == (site.bot, "topic", [])
@@ -80,7 +80,7 @@ def test_the_text_of_an_approval_starts_no_autofix(site, work, agent, serve):
     service = serve(site, autofix=True, self_review=False, mode="off")
     pull = open_bug(service.watch(hosted(site, work)))
     agent.will(shell("sed -i 's|/ 0|/ 2|' app.py"), propose(), "Fixed.")
-    pull.comment(f"{at(site)} please fix this", by="author")
+    pull.comment(f"{at(site)} please fix this in a separate pull request", by="author")
     ends(service, pull)
     fix, asked = pull.repo.pulls()[-1], len(agent.requests)
 

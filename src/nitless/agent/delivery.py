@@ -1,6 +1,7 @@
-"""Deliver a session's work: as a pull request, as a push to one, or as a suggestion."""
+"""Deliver a session's work: as a pull request, as a push to one, or as a suggestion or a patch."""
 
 import asyncio
+import re
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
@@ -10,7 +11,7 @@ from nitless.agent.host_checkout import HostCheckout
 from nitless.agent.protected_files import protected_changes
 from nitless.agent.state import PullProposal, SessionStorage
 from nitless.agent.suggestion import suggestion
-from nitless.core.errors import ForgeError, GitError
+from nitless.core.errors import Forbidden, ForgeError, GitError, NotFound
 from nitless.core.events import Topic
 from nitless.core.pulls import Pull, PushTarget, Remote
 from nitless.core.secrets import redact_patch
@@ -18,13 +19,15 @@ from nitless.core.sessions import Prompt
 from nitless.core.text import clip, printable, squeeze
 from nitless.forges.protocols import Forge
 from nitless.git import push
-from nitless.git.rewrite_commits import Authorship, CommitRewriter
+from nitless.git.rewrite_commits import Authorship, CommitRewriter, Diverged
 from nitless.publish.closing_keywords import escape_closing_keywords
 from nitless.publish.markdown import MarkdownStyle, blocks
 from nitless.publish.sanitise import code_block, code_span, exact_block, prose
 
 PUSH_TRIES = 3
 KEPT = "The work is kept."
+_SMALL_FIX_LINES = 6
+_CHANGED_LINE = re.compile(r"^(?!\+\+\+ |--- )[+-]", re.MULTILINE)
 
 
 def topic_for(pull: Pull) -> Topic:
@@ -59,13 +62,37 @@ class WorkDelivery:
         checkout = self._checkout
         if suggested := await self.suggestion():
             return NotPushed(attachment=suggested)
-        if not checkout.base.is_in_fork:
+        if not (checkout.base.is_in_fork or self._state.for_author):
             return None
         patch = await asyncio.to_thread(lambda: checkout.patch(checkout.fork_point(), checkout.files))
         is_exact = redact_patch(printable(patch)) == patch and "\nBinary files " not in patch and "\ufffd" not in patch
         block = exact_block(patch.removesuffix("\n"), "diff") if is_exact and len(patch) <= self._max_chars else None
+        if not checkout.base.is_in_fork:  # An author's small fix is not worth a second pull request.
+            is_small = len(_CHANGED_LINE.findall(patch)) <= _SMALL_FIX_LINES
+            return NotPushed("The change is below, for `git apply`.", block) if block and is_small else None
         where = "below, for `git apply`" if block else "in the session's timeline"
         return NotPushed(f"This pull request comes from a fork, so the change is {where}.", block or "")
+
+    async def why_not_to_authors_branch(self) -> str | None:
+        """Asks the forge again, since the turn took a while. Whatever it will not confirm counts against the push."""
+        forge, known = self._forge, self._checkout.base.pull
+        if not (known and (pull := await forge.pull(known.ref)).is_open):
+            return "the pull request is closed"
+        repo, branch = pull.ref.repo, pull.head_branch
+        if pull.from_fork or branch != self._checkout.base.branch:
+            return "it is not the branch that the work began on"
+        if pull.default_branch in (branch, ""):
+            return "it is the default branch"
+        try:
+            if await forge.is_protected(repo, branch):
+                return "it is protected"
+            if not await forge.can_write(repo, pull.author.login):
+                return "you may not push to it yourself"
+            if (await forge.push_target(repo)).repo != self._storage.session.repo:
+                return "nitless may not push to this repository"
+        except (Forbidden, NotFound) as error:
+            return f"the forge did not confirm that this is allowed. {str(error).rstrip('.')}"
+        return None
 
     async def why_push_is_blocked(self) -> NotPushed | None:
         checkout, state, session = self._checkout, self._state, self._storage.session
@@ -110,24 +137,26 @@ class WorkDelivery:
         topic = self._storage.session.topic
         return escape_closing_keywords(text, but=topic.number if topic and not topic.is_pull else None)
 
-    def push(self, remote: Remote, authorship: Authorship, message: str) -> tuple[str, bool]:
+    def push(self, remote: Remote, branch: str, authorship: Authorship, message: str) -> tuple[str, bool]:
         """Return the branch's new tip, and whether someone else's commits were merged in. May raise `Diverged`."""
         checkout, state, work = self._checkout, self._state, self._checkout.work
         rewriter = CommitRewriter(checkout.repo, authorship, self._escape_closing_keywords)
         assert work
         for tries_left in reversed(range(PUSH_TRIES)):
-            theirs = checkout.fetch_tip(remote, state.branch)
+            theirs = checkout.fetch_tip(remote, branch)
+            if theirs is None and branch != state.branch:
+                raise Diverged("Someone has deleted the branch meanwhile")
             ours = rewriter.rewrite(work, [checkout.base.tip, theirs or checkout.base.tip], message)
             tip = rewriter.join(ours, work, state.start, theirs) if theirs else ours
             try:
                 if tip != theirs:
-                    push.push(checkout.repo, remote, tip, state.branch)
+                    push.push(checkout.repo, remote, tip, branch)
                 break
             except push.NeedsHistory:
                 if not tries_left:
                     raise
                 checkout.cache.deepen(checkout.remote, work.bases)
             except GitError:
-                if not tries_left or push.branch_tip(checkout.repo, remote, state.branch) == theirs:
+                if not tries_left or push.branch_tip(checkout.repo, remote, branch) == theirs:
                     raise
         return tip, theirs not in (None, state.start, tip) and tip != ours

@@ -73,6 +73,7 @@ class SessionState(Struct, kw_only=True):
     review: str = ""  # This and `checks` are Markdown for the pull request's description.
     checks: str = ""
     last_message: str = ""
+    for_author: bool = False  # The unpushed work is meant for the branch of the pull request's author.
     progress: TurnState = field(default_factory=TurnState)
 
 

@@ -107,7 +107,7 @@ class Turn:
         self._deps, self._forge, self._storage, self._prompt = deps, deps.forge, storage, prompt
         self._state, self._progress = storage.state, storage.state.progress
         self._stack, self._authors = AsyncExitStack(), CommitAuthors(deps.forge, storage)
-        self._is_guest = not (prompt.is_unattended or may_steer(storage.session, prompt.speaker.login))
+        self._is_guest = not (prompt.is_unattended or may_steer(storage.session, prompt.speaker.login, prompt.topic))
 
     async def __aenter__(self) -> Self:
         self._folder = self._stack.enter_context(
@@ -167,7 +167,14 @@ class Turn:
             Message("tool", "[Not run]", call_id=call.id) for _, call in unanswered_calls(state.messages)
         ]
         may_skip_push = prompt.thread or self._checkout.base.is_in_fork  # It may end as a suggestion or a patch.
-        if prompt.kind in ("work", "pr") and not may_skip_push:
+        if not self._checkout.work:
+            state.for_author, head = prompt.for_author, self._checkout.base.tip
+            if prompt.for_author and state.start != head:  # It was on the session's own pull request.
+                await self._checkout.restart_from(head)
+                state.news.append(f"For this request the checkout is at {head[:10]}, the head of the author's branch.")
+        elif prompt.kind == "pr" and not prompt.confirmed:
+            state.for_author = False
+        if prompt.kind in ("work", "pr") and not (may_skip_push or state.for_author):
             await self._forge.require_somewhere_to_push(session.repo)
         if prompt.kind == "pr":
             return "review"
@@ -202,11 +209,20 @@ class Turn:
             raise AgentStuck(f"The turn was ended after {seconds:g} s, which is `turn_timeout_seconds`.") from None
         finally:
             self._state.proposal = progress.proposal or self._state.proposal
+            if self._takes_work_elsewhere():
+                self._state.for_author = False
             if (progress.has_changed or progress.proposal) and not self._prompt.is_unattended:
                 await storage.claim_for(self._prompt.speaker.login)
         progress.message = "" if message.strip("`.") == SILENCE else message
         if progress.has_changed:
             self._state.last_message = progress.message
+
+    def _takes_work_elsewhere(self) -> bool:
+        """Someone else's change never goes to the author's branch, and nor does a pull request that was asked for."""
+        prompt, progress = self._prompt, self._progress
+        is_author = prompt.speaker.login.lower() == self._storage.session.pull_author.lower()
+        is_other = prompt.is_unattended or not is_author
+        return not prompt.for_author and (progress.proposal is not None or (progress.has_changed and is_other))
 
     def _agent(self) -> tuple[Agent, str]:
         """The agent, and how it asks for a pull request. A guest gets the built-in one, which can be read-only."""
@@ -251,7 +267,8 @@ class Turn:
 
     async def _needs_review(self) -> bool:
         """Only before the first push, and only once for the same files."""
-        is_due = self._deps.settings.self_review and self._should_deliver() and not self._state.pushed
+        is_first_push = self._state.for_author or not self._state.pushed
+        is_due = self._deps.settings.self_review and self._should_deliver() and is_first_push
         if not is_due or self._sandbox_session.save_error or self._checkout.base.is_in_fork:
             return False
         if not await asyncio.to_thread(self._checkout.has_unpushed_changes) or await self._delivery.suggestion():
@@ -278,17 +295,19 @@ class Turn:
 
     def _should_deliver(self) -> bool:
         progress, kind = self._progress, self._prompt.kind
-        is_expected = kind == "fix" or self._storage.session.pull is not None
+        for_author = self._prompt.for_author or self._state.for_author
+        is_expected = kind == "fix" or for_author or self._storage.session.pull is not None
         return kind == "pr" or progress.proposal is not None or (is_expected and progress.has_changed)
 
     async def _deliver(self) -> None:
         state, progress, pull = self._state, self._progress, self._storage.session.pull
         has_changes = await asyncio.to_thread(self._checkout.has_unpushed_changes)
+        to_author = has_changes and await self._goes_to_authors_branch()
         if not has_changes and (pull or not state.pushed):
             if self._prompt.kind == "pr" and not (progress.opened or progress.push_note):
                 note = f"Pull request #{pull.number} has all the work already." if pull else "No file has changed yet."
                 progress.notes.append(note)
-        elif offer := await self._delivery.offer_in_comment():
+        elif not to_author and (offer := await self._delivery.offer_in_comment()):
             await self._record(offer)
             if offer.attachment:
                 state.proposal = None
@@ -300,12 +319,20 @@ class Turn:
             target = await self._forge.push_target(self._storage.session.repo)
             try:
                 if has_changes:
-                    await self._push(target)
+                    await self._push(target, to_author=to_author)
             except Diverged as error:
                 progress.notes.append(f"{error}, so nothing was pushed. {KEPT} Ask me to bring the two together.")
                 return
-            if not self._storage.session.pull:
+            if not (to_author or self._storage.session.pull):
                 await self._open_pull(target)
+
+    async def _goes_to_authors_branch(self) -> bool:
+        if not self._state.for_author:
+            why = "the checkout holds other work as well" if self._prompt.for_author else None
+        elif not (why := await self._delivery.why_not_to_authors_branch()):
+            return True
+        self._progress.notes += [f"Nothing was committed to your branch: {why}."] if why else []
+        return False
 
     async def _record(self, not_pushed: NotPushed) -> None:
         self._progress.notes += filter(None, [not_pushed.note])
@@ -313,16 +340,22 @@ class Turn:
         if not_pushed.protected_digest:
             await self._storage.save(held=not_pushed.protected_digest)
 
-    async def _push(self, target: PushTarget) -> None:
+    async def _push(self, target: PushTarget, *, to_author: bool) -> None:
+        state, checkout = self._state, self._checkout
+        branch = checkout.base.branch if to_author else state.branch
         authorship = await self._authors.authorship(self._deps.settings, await self._deps.signing_key())
         await self._deps.raise_if_stopped()
-        tip, merged = await asyncio.to_thread(self._delivery.push, target.remote, authorship, self._commit_message())
-        await self._checkout.restart_from_push(tip)
-        self._state.news.append(f"Your work was pushed as {tip[:10]}, with new commit ids. The checkout is there now.")
-        if self._storage.session.pull:
-            how = ", merged with what someone pushed meanwhile" if merged else ""
+        message = "Address the review" if to_author else self._commit_message()
+        tip, merged = await asyncio.to_thread(self._delivery.push, target.remote, branch, authorship, message)
+        await (checkout.restart_from(tip) if to_author else checkout.restart_from_push(tip))
+        state.news.append(f"Your work was pushed as {tip[:10]}, with new commit ids. The checkout is there now.")
+        how = ", merged with what someone pushed meanwhile" if merged else ""
+        if to_author:
+            state.proposal, state.review, state.checks = None, "", ""
+            self._progress.push_note = f"Pushed `{tip[:10]}` to your branch{how}. Pull before you go on."
+        elif self._storage.session.pull:
             self._progress.push_note = f"Pushed `{tip[:10]}`{how}."
-        pushed = BranchPushed(self._state.branch, tip, authorship.key is not None, self._prompt.speaker.login)
+        pushed = BranchPushed(branch, tip, authorship.key is not None, self._prompt.speaker.login)
         await self._storage.save(pushed, held="")
 
     async def _open_pull(self, target: PushTarget) -> None:

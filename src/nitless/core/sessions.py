@@ -44,6 +44,7 @@ class Prompt(Struct, frozen=True, kw_only=True):
     url: str = ""
     confirmed: str = ""  # The value of `Session.held` that the owner confirmed.
     description: str | None = None  # Of `topic`, as the speaker saw it when they opened or assigned that.
+    for_author: bool = False  # The pull request's author asks for a change to their own branch.
 
     @property
     def is_unattended(self) -> bool:
@@ -69,6 +70,7 @@ class Session(Struct, frozen=True, kw_only=True):
     start_branch: str = ""  # With no pull request to start on. By default the repository's own default.
     owner: str | None = None  # None until someone asks for work.
     admitted: tuple[str, ...] = ()  # Others who may steer it.
+    pull_author: str = ""  # If `topic` is a pull request. They may always steer.
     turned_away: tuple[str, ...] = ()
     model: str | None = None
     effort: Effort | None = None

@@ -6,6 +6,7 @@ The words only choose the kind of turn. What protects the work is that a guest's
 import re
 from typing import Literal
 
+from nitless.core.events import Topic
 from nitless.core.pulls import Pull
 from nitless.core.sessions import Session
 from nitless.policy.triggers import SESSION_BRANCHES
@@ -34,7 +35,16 @@ _ASKS = re.compile(
     r"[?\uff1f\u061f](?!\w)|^\W*(?:please\W+)?(?:why|what|how|where|which|who|explain|tell me|describe|summari[sz]e)\b",
     re.IGNORECASE,
 )
-_FIX = re.compile(r"\W*(?:please\W+)?fix(?: (?:it|this|that))?(?:\W+please)?\W*", re.IGNORECASE)
+_FIX = re.compile(
+    r"\W*(?:(?:can|could) you )?(?:please\W+)?fix"
+    r"(?: (?:it|this|that|these|them|all|everything|of|the|your|open|findings?)\b)*(?:\W+please)?\W*",
+    re.IGNORECASE,
+)
+_NOT_ON_MY_BRANCH = re.compile(
+    r"\b(?:(?:a|new|separate|another|second|own|follow-up) (?:pr|mr|pull request|merge request|branch)"
+    r"|(?:not|never|without|before you|don.?t) (?:\w+ )?(?:push|commit)\w*|as an? (?:suggestion|patch|diff))\b",
+    re.IGNORECASE,
+)
 _NAMES_SOMEONE = re.compile(r"(?<![\w@])@[\w{]")
 _CODE_OR_QUOTE = re.compile(r"```.*?(?:```|\Z)|`[^`\n]*`|^>.*?$", re.DOTALL | re.MULTILINE)
 
@@ -63,19 +73,33 @@ def is_fix(text: str) -> bool:
     return bool(_FIX.fullmatch(_own_words(text)))
 
 
-def kind_of(text: str, *, in_thread: bool = False) -> Literal["fix", "question", "work"]:
-    if in_thread and is_fix(text):
+def asks_for_a_commit(text: str) -> bool:
+    """A plain request for a change, which does not say that it should go anywhere else."""
+    words = _own_words(text)
+    return bool(is_fix(text) or _ASKS_FOR_WORK.search(words)) and not _NOT_ON_MY_BRANCH.search(words)
+
+
+def kind_of(text: str, *, has_findings: bool = False) -> Literal["fix", "question", "work"]:
+    """`has_findings` is true if a bare "fix" has something to refer to: a review thread, or open findings."""
+    if has_findings and is_fix(text):
         return "fix"
     return "question" if is_question(text) else "work"
 
 
 def is_owner(session: Session, login: str) -> bool:
-    return login.lower() == (session.owner or "").lower()
+    """The author of the session's pull request has the owner's rights, whoever asked first."""
+    return login.lower() in ((session.owner or "").lower(), session.pull_author.lower())
 
 
-def may_steer(session: Session, login: str) -> bool:
-    """Anyone may, while nobody owns it."""
-    return session.owner is None or is_participant(session, login)
+def may_steer(session: Session, login: str, topic: Topic | None) -> bool:
+    """`topic` is where they spoke. Any trigger user may while nobody owns it, or on a pull request that it opened."""
+    is_open_to_all = session.owner is None or (topic is not None and is_own_pull(session, topic))
+    return is_open_to_all or is_owner(session, login) or is_participant(session, login)
+
+
+def is_own_pull(session: Session, topic: Topic) -> bool:
+    """Whether the session opened this pull request: any linked one but the topic that it started on."""
+    return topic.is_pull and not (session.topic and session.topic.is_pull and session.topic.number == topic.number)
 
 
 def is_participant(session: Session, login: str) -> bool:

@@ -11,11 +11,11 @@ from nitless.core.sessions import Feedback, Prompt, Session, SessionNotice, Spea
 from nitless.forges.protocols import Forge
 from nitless.policy import autofix
 from nitless.policy.autofix import FeedbackInput, InlineFeedback
+from nitless.policy.session_access import is_own_pull
 from nitless.policy.triggers import RepoConfig, is_me
 from nitless.publish.markdown import blocks
 from nitless.publish.markers import has_marker, visible_text
 from nitless.service.requests import parse_request
-from nitless.service.sessions.from_forge import is_own_pull
 from nitless.service.sessions.queueing import SessionDeps, comment_key, submit, why_sessions_off, withdraw
 from nitless.service.sessions.review_threads import (
     ThreadContext,

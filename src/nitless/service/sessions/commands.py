@@ -56,7 +56,7 @@ def run_command(
     if session_prompts.is_known(db, key):
         return SubmitResult("repeated", "It was already received.", session_id=session.id)
     is_read_only = command.name == "status" or command == Command("model")
-    if not (is_read_only or may_steer(session, speaker.login)):
+    if not (is_read_only or may_steer(session, speaker.login, topic)):
         return refuse_speaker(db, deps.queue, session, speaker, topic, key)
     confirms = command.name == "pr" and command.argument.lower().strip(" .!") == "confirm"
     is_quiet = has_chat(deps.repo_config.values)

@@ -8,7 +8,7 @@ from nitless.core.reason import Reason
 from nitless.core.secrets import redact
 from nitless.core.sessions import SessionNotice
 from nitless.policy.commands import Command, Mention
-from nitless.policy.session_access import is_pleasantry
+from nitless.policy.session_access import asks_for_a_commit, is_pleasantry
 from nitless.policy.triggers import RepoConfig, is_me
 from nitless.service.requests import parse_request
 from nitless.service.sessions import commands
@@ -90,6 +90,8 @@ def _reword(db: sa.Connection, queued: QueuedPrompt, text: str) -> Decision:
     prompt = queued.prompt
     if redact(text) != prompt.text:
         kind = "question" if prompt.kind == "question" else "work"
-        session_prompts.reword(db, queued.turn, replace(prompt, kind=kind, text=text, confirmed=""))
+        for_author = prompt.for_author and asks_for_a_commit(text)
+        reworded = replace(prompt, kind=kind, text=text, confirmed="", for_author=for_author)
+        session_prompts.reword(db, queued.turn, reworded)
         session_log.append(db, queued.session_id, SessionNotice(f"The prompt of turn {queued.turn} was edited: {text}"))
     return Decision("prompt_edited", "Its turn gets the new text.", acted=True)

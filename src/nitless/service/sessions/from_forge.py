@@ -6,13 +6,15 @@ from msgspec.structs import replace
 
 from nitless.config.sessions import SessionSettings
 from nitless.core import events
-from nitless.core.pulls import Comment, User
+from nitless.core.finding import importance
+from nitless.core.pulls import Comment, Pull, User
 from nitless.core.sessions import FORGE, Prompt, Session, Speaker
 from nitless.forges.protocols import Forge
 from nitless.policy import session_access
 from nitless.policy.autofix import budget_exhausted, budget_left
 from nitless.policy.commands import Command, Mention
 from nitless.policy.triggers import RepoConfig, is_me
+from nitless.publish.pull_review import PullReview
 from nitless.service.requests import acknowledge, answer, parse_request, why_request_ignored
 from nitless.service.sessions import commands
 from nitless.service.sessions.edited_comments import on_comment_changed
@@ -36,6 +38,7 @@ UNCONFIRMED = (
     "To ask again, mention me in a comment."
 )
 NO_SESSION = "There is no session here yet. Mention me with a question or a task to start one."
+_MAX_FINDINGS = 100
 
 PromptEvent = events.Commented | events.IssueOpened | events.PullOpened | events.Assigned | events.ReviewSubmitted
 
@@ -48,6 +51,8 @@ class ForgeRequest(Struct, frozen=True, kw_only=True):
     trigger: str | None = "mention"  # None if it can only go to an existing session.
     comment: Comment | None = None
     thread: ThreadContext | None = None
+    pull: Pull | None = None
+    findings: str = ""  # The open ones, for a "fix" outside any thread.
 
 
 async def on_forge_request(service: Service, stored: StoredEvent, repo_config: RepoConfig) -> Decision | None:
@@ -91,10 +96,23 @@ async def on_forge_request(service: Service, stored: StoredEvent, repo_config: R
     ):
         await answer(service, stored.id, event, repo_config, refusal.text)
         return Decision(refusal.reason, refusal.text, is_request=True)
+    if event.topic.is_pull:
+        request = await _with_pull(service, repo_config, request, await forge.pull(event.topic.pull))
     result = await service.store.write(_act, SessionDeps.of(service, stored.site, repo_config), event, request)
     if result.accepted:
         await acknowledge(service, event, request.comment, repo_config)
     return Decision(result.reason, result.text, result.accepted, is_request=result.reason != "repeated")
+
+
+async def _with_pull(service: Service, repo_config: RepoConfig, request: ForgeRequest, pull: Pull) -> ForgeRequest:
+    if request.thread or not (isinstance(request.content, Mention) and session_access.is_fix(request.content.prompt)):
+        return replace(request, pull=pull)
+    site = pull.ref.repo.site
+    review = PullReview(service.forge(site), pull, service.runtime(repo_config), service.marker_secret(site))
+    posted = (await review.record()).history.posted
+    found = sorted((each.finding for each in posted if each.state == "open" and each.trusted), key=importance)
+    rows = (f"{f.place}: {f.title}\n{f.failure_scenario}" for f in found[:_MAX_FINDINGS])
+    return replace(request, pull=pull, findings="\n\n".join(rows))
 
 
 async def _in_comment(
@@ -125,7 +143,7 @@ async def _in_comment(
 def _follows(session: Session, event: events.Commented, settings: SessionSettings) -> bool:
     """Whether a comment with no mention is a prompt. On the session's own pull request, Autofix comes first."""
     is_feedback = settings.autofix and (settings.autofix_reviews if event.thread else settings.autofix_comments)
-    is_followed = settings.follow_pr_comments and not (is_feedback and is_own_pull(session, event.topic))
+    is_followed = settings.follow_pr_comments and not (is_feedback and session_access.is_own_pull(session, event.topic))
     is_participant = session.state != "closed" and session_access.is_participant(session, event.actor.login)
     return is_participant and (is_followed or not event.topic.is_pull)
 
@@ -159,25 +177,25 @@ def _act(db: sa.Connection, deps: SessionDeps, event: events.TopicEvent, request
     topic, speaker, place = event.topic, Speaker(event.actor.login), request.thread.place if request.thread else None
     new = Session(repo=topic.repo, topic=topic, title=topic.title, started_by=speaker)
     session = find_or_start(db, deps, new, FORGE, sessions.topic_key(topic))
+    pull = request.pull
+    if pull and not (session.pull_author or session_access.is_own_pull(session, topic)):
+        session = sessions.change(db, session.id, pull_author=pull.author.login)
     if isinstance(request.content, Command):
         return commands.run_command(db, deps, session, request.content, speaker, request.key, topic, place)
     if not request.trigger and budget_left(session, deps.settings) is None:
         spent = budget_exhausted(deps.settings)  # Not posted: this comment did not mention us.
         return SubmitResult(spent.code, spent.message)
     text = request.content.prompt
+    is_author = speaker.login.lower() == session.pull_author.lower() and not session_access.is_own_pull(session, topic)
     prompt = Prompt(
-        kind=session_access.kind_of(text, in_thread=place is not None),
+        kind=session_access.kind_of(text, has_findings=bool(place or request.findings)),
         text=with_instructions(text, deps.repo_config),
         speaker=speaker,
         topic=topic,
         thread=place,
-        data=request.thread.text if request.thread else "",
+        data=request.thread.text if request.thread else request.findings,
         url=request.comment.url if request.comment else topic.url,
         description=event.body if isinstance(event, events.Described) else None,
+        for_author=is_author and pull is not None and not pull.from_fork and session_access.asks_for_a_commit(text),
     )
     return submit(db, deps, session, prompt, request.key)
-
-
-def is_own_pull(session: Session, topic: events.Topic) -> bool:
-    """Whether the session opened this pull request: any linked one but the topic that it started on."""
-    return topic.is_pull and not (session.topic and sessions.topic_key(session.topic) == sessions.topic_key(topic))

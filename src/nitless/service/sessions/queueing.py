@@ -103,7 +103,7 @@ def submit(
     if session_prompts.is_known(db, key):
         return SubmitResult("repeated", "It was already received.", session_id=session.id)
     is_work = prompt.kind in ("work", "fix", "pr")
-    if is_work and not may_steer(session, login):
+    if is_work and not may_steer(session, login, prompt.topic):
         return refuse_speaker(db, deps.queue, session, prompt.speaker, prompt.topic, key)
     waiting = sum(each.state == "queued" for each in session_prompts.unfinished(db, session.id))
     load = autofix.SessionLoad(
