@@ -8,6 +8,7 @@ from nitless.config.sessions import SessionSettings
 from nitless.core import events
 from nitless.core.pulls import PullRef
 from nitless.policy.commands import Command
+from nitless.policy.session_access import is_own_pull
 from nitless.policy.triggers import RepoConfig, is_me
 from nitless.publish.dismissals import dismissed_ids, is_rejection
 from nitless.publish.intent import is_from_a_person
@@ -15,7 +16,6 @@ from nitless.publish.turn_taking import is_our_turn, needs_no_answer
 from nitless.service.requests import parse_request, why_request_ignored
 from nitless.service.reviews.reply_job import AnswerReply
 from nitless.service.reviews.unreviewed_checks import RefreshCheck
-from nitless.service.sessions.from_forge import is_own_pull
 from nitless.service.sessions.review_threads import find_thread
 from nitless.service.state import Service
 from nitless.store import event_log, reviews, sessions
