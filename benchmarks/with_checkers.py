@@ -12,4 +12,4 @@ from nitless.review.type_checks import may_break_users
 def with_checkers(repo, change, context) -> CheckerResults:
     if not may_break_users(context):
         return CheckerResults(list(context.findings))
-    return check_change(repo, change, Settings(), Host(data_folder(os.environ)), context.findings)
+    return check_change(repo, change, Settings(), Host(data_folder(os.environ)), context)

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.analysis.callers import PROJECTS
-from tests.analysis.changes import context_of, edit
+from tests.analysis.changes import context_of, edit, places
 
 PYTHON = PROJECTS["python"]
 JAVA_CALL = {"App.java": "package a;\nclass App {\n    void f(M m) { m.flushAll(1); }\n}\n"}
@@ -234,3 +234,28 @@ def test_a_function_that_moves_behind_the_same_index_is_not_reported(work, index
 
     assert context_of(work, before, removed).findings
     assert context_of(work, before, removed | {f"shop/b.{ending}": f"two = 2\n{function}"}).findings == ()
+
+
+@pytest.mark.parametrize("root", ["", "src/", "trunk/"])
+@pytest.mark.parametrize("gone", [None, "other = 1\n"])
+def test_a_second_copy_of_a_package_uses_its_own_modules(work, root, gone):
+    package = {"__init__.py": "", "tax.py": "def tax_rate(): pass\n", "app.py": "from shop.tax import tax_rate\n"}
+    before = {f"{folder}shop/{name}": text for folder in (root, "old/v1/") for name, text in package.items()}
+
+    (finding,) = context_of(work, before, {f"{root}shop/tax.py": gone}).findings
+    assert places(finding) == [(f"{root}shop/app.py", 1)]
+
+
+@pytest.mark.parametrize(
+    "macro", ["#define MORE REQ_CLEANUP\n", "#define MORE \\\n  /* private */ \\\n  REQ_CLEANUP\n"]
+)
+def test_a_constant_that_moves_into_a_macro_of_another_header_is_not_reported(work, macro):
+    before = {
+        "req.h": '#include "win.h"\ntypedef enum {\n  REQ_READ,\n  /* private */\n  REQ_CLEANUP\n} req_type;\n',
+        "win.h": "int ready;\n",
+        "req.c": '#include "req.h"\nint kind(void) {\n  return REQ_CLEANUP;\n}\n',
+    }
+
+    assert context_of(work, before, edit(before, "req.h", "  /* private */\n  REQ_CLEANUP\n", "")).findings
+    after = edit(before, "req.h", "  /* private */\n  REQ_CLEANUP", "  MORE") | {"win.h": macro}
+    assert context_of(work, before, after).findings == ()

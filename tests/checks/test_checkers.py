@@ -5,12 +5,16 @@ import http.server
 import threading
 
 import pytest
+from msgspec.structs import replace
 
 from nitless.checks.checkers.install import Archive, archives_here, install
 from nitless.checks.checkers.process import Host
 from nitless.checks.checkers.run import check_change
 from nitless.config.settings import Settings
+from nitless.context.gather import gather_context
 from nitless.core.errors import UsageError
+from nitless.review.type_checks import may_break_users
+from tests.analysis.changes import context_of
 from tests.programs import cache_folder
 
 
@@ -22,7 +26,9 @@ def check(work, tmp_path):
         for archive in archives_here().get(needs, ()):
             install(archive, folder / "tools")
         change = work.change(before, after, ignore)
-        return check_change(work.repo, change, Settings(ignore=ignore), Host(folder, **host), ())
+        settings = Settings(ignore=ignore)
+        context = replace(gather_context(work.repo, change, settings, 300_000, focus=()), findings=())
+        return check_change(work.repo, change, settings, Host(folder, **host), context)
 
     return run
 
@@ -114,6 +120,27 @@ def test_python_reports_each_cause_once_and_leaves_working_code(check):
     assert {(f.source, f.checker, f.cause.file) for f in results.findings} == {("structure", "ty", "src/shop.py")}
     assert ("working.py", 16) in {(error.path, error.line) for error in results.evidence}
     assert not results.gaps
+
+
+def test_a_dropped_import_is_checked_only_if_another_file_takes_it_from_there(check, work):
+    index = (
+        "from os import sep\nfrom . import cart\nfrom .cart import (\n    Cart,\n    Price,\n    total as sum_up,\n)\n"
+    )
+    files = {
+        "shop/__init__.py": index,
+        "shop/cart.py": "class Cart: ...\nclass Price: ...\ndef total(): ...\n",
+        "app.py": "from os import sep\nfrom shop import (\n    Cart,\n    cart,\n)\nfrom shop.cart import Price\n",
+        "job.py": "import shop as s\ns.sum_up()\n",
+    }
+    results = check(files, {"shop/__init__.py": ""})
+    assert found(results) == {
+        "`Cart` was removed but is still used": ["app.py:3"],
+        "`sum_up` was removed but is still used": ["job.py:2"],
+    }
+    assert [(f.cause.file, f.cause.line) for f in results.findings] == [("shop/__init__.py", n) for n in (4, 6)]
+    assert may_break_users(context_of(work, files, {"shop/__init__.py": ""}))
+    harmless = {"shop/__init__.py": "from .cart import Cart\nsum_up = print\n"}
+    assert not may_break_users(context_of(work, files, harmless))
 
 
 def test_a_field_that_is_now_assigned_from_outside_is_not_gone(check):

@@ -33,6 +33,12 @@ from nitless.git.search import CommitFiles
 _MAX_AFFECTED = 100
 
 
+class TracedContext(Context, frozen=True):
+    """A context with the changed definitions, so that the type checkers need not parse the change again."""
+
+    symbols: tuple[ChangedSymbol, ...] = ()
+
+
 def gather_context(
     repo: Repo,
     change: Change,
@@ -40,7 +46,7 @@ def gather_context(
     tokens: int,
     focus: Collection[str] | None = None,
     shown_docs: Collection[str] = (),
-) -> Context:
+) -> TracedContext:
     """`tokens` is the ceiling for one part. `focus` limits the parts, but not the findings, to some changed files.
 
     `shown_docs` are in the prompt in full already.
@@ -75,7 +81,9 @@ def gather_context(
     families = {family_of(path) for path in near} - {None}
     limits = code.limits(lambda path: family_of(path) in families) if traceable else []
     limits += _limits(traceable, trace)
-    return Context(parts, findings, tuple(_affected_definitions(uses)), limits=tuple(limits))
+    symbols = [symbol for each in edited for symbol in each.symbols if symbol.change_kind != "body"]
+    symbols += (symbol for symbol in trace.symbols if symbol.is_import)
+    return TracedContext(parts, findings, tuple(_affected_definitions(uses)), tuple(limits), symbols=tuple(symbols))
 
 
 def _findings(code: HeadCode, change: Change, trace: Trace, suspects: Sequence[SuspectUse]) -> tuple[Finding, ...]:

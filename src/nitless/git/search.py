@@ -77,10 +77,12 @@ class CommitFiles:
         max_hits: int = 3000,
         max_hits_by_term: Mapping[str, int] | None = None,
         seconds: float = 3,
+        shape: str = "TERM",
     ) -> SearchResult:
         """The lines that hold each literal term, up to `max_hits` a term, in the files that `only` accepts.
 
-        `max_hits_by_term` gives some terms another cap.
+        `max_hits_by_term` gives some terms another cap. `shape` is a Perl pattern around `TERM` that lets git leave
+        out lines of no interest. It only saves time: a git that lacks such patterns still gives them all.
         """
         caps = dict.fromkeys(terms, max_hits) | dict(max_hits_by_term or {})
         deadline = time.monotonic() + seconds
@@ -94,7 +96,7 @@ class CommitFiles:
             terms_in, reached, last = _term_finder(wanted, whole_words), len(batch), batch[0]
             passed_over = Counter[str]()
             try:
-                with closing(self._lines(self.readable(batch), wanted, whole_words, deadline)) as lines:
+                with closing(self._lines(self.readable(batch), wanted, whole_words, shape, deadline)) as lines:
                     for path, number, text in lines:
                         # Starting again without a crowded term is cheaper than reading all of its hits.
                         if path != last and passed_over.total() > max_hits:
@@ -136,12 +138,13 @@ class CommitFiles:
         return [path for path in paths if path in self.sizes]
 
     def _lines(
-        self, paths: Sequence[str], terms: Collection[str], whole_words: bool, deadline: float
+        self, paths: Sequence[str], terms: Collection[str], whole_words: bool, shape: str, deadline: float
     ) -> Generator[tuple[str, int, str]]:
         """Git searches a throwaway tree of just these files, named by number, so it keeps to our order."""
         entries = (b"100644 %05d\0%s" % (index, bytes.fromhex(self.blobs[path])) for index, path in enumerate(paths))
         # Not every git is built with Perl's patterns. Plain strings find more lines, which the caller then filters.
-        patterns = {"--perl-regexp": _pattern(terms, whole_words), "--fixed-strings": "\n".join(terms)}
+        shaped = shape.replace("TERM", f"(?:{_pattern(terms, whole_words)})")
+        patterns = {"--perl-regexp": shaped, "--fixed-strings": "\n".join(terms)}
         with tempfile.TemporaryDirectory(prefix="nitless-") as folder:
             Path(folder, "info").mkdir()
             Path(folder, "info", "alternates").write_text(f"{self._repo.folder.resolve() / 'objects'}\n")

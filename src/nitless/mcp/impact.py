@@ -42,7 +42,7 @@ def change_impact(folder: Path, layers: SettingsLayers, base: str | None, *, typ
             from nitless.checks.checkers.run import check_change
 
             host = Host(data_folder(os.environ), threading.Event(), may_install=False)
-            checked = check_change(repo, change, settings, host, broken)
+            checked = check_change(repo, change, settings, host, context)
             broken, limits = tuple(checked.findings), (*limits, *(NOT_CHECKED + gap for gap in checked.gaps))
     unread = (f"{file.path} was not read: {file.reason}." for file in change.left_out if file.state == "failed")
     return Impact(len(change.files), context.touched, broken, (*limits, *unread))

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from nitless.config.folders import data_folder
+from nitless.context.gather import TracedContext
 from nitless.core.context import Context
 from nitless.core.secrets.masking import redact
 from nitless.core.text import clip, count
@@ -27,7 +28,7 @@ _EVIDENCE = "New type errors with this change. Dependencies were not installed, 
 class TypeChecks:
     """The run of the checkers for one review, as a context manager. It starts only if a change calls for it."""
 
-    def __init__(self, review: ReviewInput, prior: PriorReviews, context: Context) -> None:
+    def __init__(self, review: ReviewInput, prior: PriorReviews, context: TracedContext) -> None:
         self._review, self._context = review, context
         active = (p.finding for p in prior.posted if p.trusted and (p.state == "open" or p.only_resolved))
         self._earlier = [finding for finding in active if finding.checker]
@@ -80,7 +81,7 @@ class TypeChecks:
 
         review = self._review
         host = Host(review.data_folder or data_folder(os.environ), self._stop, may_install=review.install_checkers)
-        return check_change(review.repo, review.change, review.settings, host, self._context.findings, self._earlier)
+        return check_change(review.repo, review.change, review.settings, host, self._context, self._earlier)
 
 
 def may_break_users(context: Context) -> bool:

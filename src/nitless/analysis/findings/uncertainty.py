@@ -70,6 +70,10 @@ class UncertaintyChecks:
     def _still_there(self, symbol: ChangedSymbol) -> str | None:
         """The language, a macro, a generator or a library may supply a name whose definition is gone."""
         language, name, is_member = symbol.language, symbol.term, bool(symbol.definition.owner)
+        if symbol.is_import:
+            return "only a type checker follows a re-export"
+        if language.has_macros and self._is_in_new_macro(symbol):
+            return "a macro may define it"
         if self._code.is_untracked(symbol.path):
             return "the build may write its file"
         if name in language.builtins.split() or name.startswith("__"):
@@ -81,6 +85,16 @@ class UncertaintyChecks:
         if "polyfills" in language.traits and not is_member and self._may_be_polyfill(symbol):
             return "a library may define it"
         return self._supplied_by_its_file(symbol) or self._supplied_by_the_change(symbol) or self._still_named(symbol)
+
+    def _is_in_new_macro(self, symbol: ChangedSymbol) -> bool:
+        """Whether an added line, in any file, has the name in a macro. The parser does not see what that declares."""
+        for hit in filter(self._trace.is_added, self._trace.code_hits(symbol)):
+            uses = (use for use in self._code.references(hit.path, symbol.term) if use.line == hit.line)
+            above = self._code.lines(hit.path)[: hit.line - 1]
+            is_continued = above and above[-1].rstrip().endswith("\\")
+            if is_continued or any(use.role == "text" and not use.is_quoted for use in uses):
+                return True
+        return False
 
     def _supplied_by_its_file(self, symbol: ChangedSymbol) -> str | None:
         definition, language, text = symbol.definition, symbol.language, self._code.text(symbol.origin)

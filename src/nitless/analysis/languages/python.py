@@ -11,8 +11,10 @@ from collections.abc import Collection, Iterator
 from itertools import groupby
 
 from nitless.analysis.languages.modules import Code, Import, Modules, Row, pairs
+from nitless.core.text import ancestors
 
 _ENDINGS = (".py", "/__init__.py")
+_SOURCE_ROOTS = ("src/", "lib/")
 _COMPILE_FILENAME = "<checked by nitless>"
 
 warnings.filterwarnings("ignore", module=_COMPILE_FILENAME)
@@ -42,7 +44,16 @@ class PythonModules(Modules):
         has_sibling = any(f"{folder}/{written}{ending}" in files for ending in _ENDINGS)
         if root and ((has_sibling and root != f"{folder}/") or f"{root}__init__.py" in files):
             return False
-        return importer.startswith(root) or root in ("src/", "lib/") or "/" in written
+        if _has_nearer_copy(written, importer, root, files):
+            return False
+        if importer.startswith(root) or root in _SOURCE_ROOTS:
+            return True
+        if "/" not in written:
+            return False
+        project, last = posixpath.split(root.rstrip("/"))
+        is_same_project = f"{last}/" in _SOURCE_ROOTS and importer.startswith(f"{project}/")
+        copies = tuple(f"/{written}{ending}" for ending in _ENDINGS)
+        return is_same_project or not any(path.endswith(copies) and not path.startswith(root) for path in files)
 
     def candidates(self, module: str, folder: str) -> Iterator[str]:
         written = module.lstrip(".").replace(".", "/")
@@ -60,6 +71,19 @@ class PythonModules(Modules):
         module, tail = self.module_path(old), "/".join(old.split("/")[-2:])
         is_same_package = new != old and f"/{new}".endswith(f"/{tail}")
         return is_same_package or any(path.startswith((f"{module}.", f"{module}/")) for path in same_named)
+
+
+def _has_nearer_copy(written: str, importer: str, root: str, files: Collection[str]) -> bool:
+    """Whether a folder above the importer has the same module, and is nearer to it than `root`."""
+    for folder in ancestors(importer):
+        if posixpath.join(folder, "__init__.py") in files:
+            continue
+        roots = [posixpath.join(folder, source) for source in ("", *_SOURCE_ROOTS)]
+        if root in roots:
+            break
+        if any(f"{other}{written}{ending}" in files for other in roots for ending in _ENDINGS):
+            return True
+    return False
 
 
 def compiles(text: str) -> bool:

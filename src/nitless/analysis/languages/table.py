@@ -26,6 +26,7 @@ Trait = Literal[
     "dot_joins_strings",
     "either_quote",  # Single and double quotes make the same string.
     "endings_in_strings",  # A string of several lines keeps the file's line endings.
+    "exports_imports",  # Other files can take from a module any name that it imports.
     "free_functions",  # A bare name may be a library's function as well as a member.
     "headers",  # Definitions are declared again in headers, and `static` ones are private to a file.
     "impl_blocks",  # Methods are defined outside their type, and only an interface holds its own.
@@ -161,7 +162,7 @@ LANGUAGES = (
         family="python",
         extensions="py pyi",
         modules=PythonModules(),
-        traits={"assigned_fields", "keyword_variadic", "keywords_after_variadic", "self_first"},
+        traits={"assigned_fields", "exports_imports", "keyword_variadic", "keywords_after_variadic", "self_first"},
         builtins=" ".join(dir(builtins)),
         empty_bases="ABC ABCMeta Generic Protocol Enum IntEnum StrEnum Flag IntFlag",
         generators=r"def __getattr(?:ibute)?__|\bsetattr\((?:self|cls)|__dict__(?:\.update|\[| =)|\bvars\(self",

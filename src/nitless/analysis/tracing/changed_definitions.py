@@ -14,6 +14,7 @@ from nitless.analysis.syntax.declarations import PRIMARY
 from nitless.analysis.syntax.line_patterns import calls_in, indent, is_distinctive
 from nitless.analysis.syntax.outline import ATTRIBUTE, MAX_PARSED_CHARS, Definition, ParsedFile, parse
 from nitless.analysis.tracing.head_code import ParseCache
+from nitless.analysis.tracing.reexports import dropped_imports
 from nitless.analysis.tracing.symbols import ChangedSymbol, ChangeKind, EditedFile
 from nitless.core.change import SYMLINK_MODE, Change, FileDiff, Line, Side
 from nitless.core.finding import CodeLocation
@@ -78,7 +79,7 @@ class _Edits:
 def _analyse(file: FileDiff, old_text: str | None, new_text: str | None, parse_cache: ParseCache) -> EditedFile:
     old_lines, new_lines = _edited_lines(file)
     after = parse(file.path, new_text, new_lines) if new_text is not None else None
-    if after is None or old_text is None or not file.hunks:
+    if after is None or old_text is None or new_text is None or not file.hunks:
         is_code = bool(file.hunks and language_of(file.path)) and file.new_mode != SYMLINK_MODE
         return EditedFile(file, is_unparsed=is_code)
     parse_cache.put(after)
@@ -96,7 +97,7 @@ def _analyse(file: FileDiff, old_text: str | None, new_text: str | None, parse_c
         symbols = []
     bases = {found.name: found.bases for found in around if found.kind == "type"}
     symbols = [replace(s, owner_bases=bases.get(s.definition.owner, ())) for s in symbols if not _is_blank(s)]
-    return EditedFile(file, symbols, around, callees)
+    return EditedFile(file, symbols, around, callees, list(dropped_imports(file, old_text, new_text, after)))
 
 
 def _is_blank(symbol: ChangedSymbol) -> bool:

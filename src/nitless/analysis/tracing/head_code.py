@@ -76,11 +76,16 @@ class HeadCode:
         return timed_out
 
     def search(
-        self, terms: Collection[str], max_hits: Mapping[str, int], only: Callable[[str], object] | None
+        self,
+        terms: Collection[str],
+        max_hits: Mapping[str, int],
+        only: Callable[[str], object] | None,
+        shape: str = "TERM",
     ) -> SearchResult:
         """Once the search time is used up, each search still gets 0.2 s, which covers the nearest folders."""
         started = time.monotonic()
-        found = self.files.grep(terms, only=only, max_hits_by_term=max_hits, seconds=max(self._search_seconds, 0.2))
+        seconds = max(self._search_seconds, 0.2)
+        found = self.files.grep(terms, only=only, max_hits_by_term=max_hits, seconds=seconds, shape=shape)
         self._search_seconds -= time.monotonic() - started
         self.unsearched = max(self.unsearched, found.unsearched)
         return found

@@ -18,6 +18,7 @@ class ChangedSymbol(Struct, frozen=True, kw_only=True, eq=False):
 
     `path` is where its users look for it, which is the old path if it is gone. `origin` is the changed file's path now.
     `owner_changed` means that its type has a new header, and so perhaps new parents. `cause` is the changed line.
+    `is_import` means that the file did not define the name, but imported it.
     """
 
     change_kind: ChangeKind
@@ -31,6 +32,7 @@ class ChangedSymbol(Struct, frozen=True, kw_only=True, eq=False):
     new_name: str = ""
     owner_changed: bool = False
     owner_bases: tuple[str, ...] = ()
+    is_import: bool = False
 
     @property
     def definition(self) -> Definition:
@@ -71,4 +73,5 @@ class EditedFile(Struct):
     symbols: list[ChangedSymbol] = []
     around: list[Definition] = []
     callees: list[Definition] = []
+    dropped_imports: list[ChangedSymbol] = []
     is_unparsed: bool = False

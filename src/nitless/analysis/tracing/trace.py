@@ -12,6 +12,7 @@ from nitless.analysis.syntax.line_patterns import is_comment, is_distinctive
 from nitless.analysis.syntax.modules import module_name
 from nitless.analysis.syntax.references import Reference
 from nitless.analysis.tracing.head_code import HeadCode
+from nitless.analysis.tracing.reexports import is_reexport
 from nitless.analysis.tracing.search_terms import SearchTerm, choose_terms
 from nitless.analysis.tracing.symbols import ChangedSymbol, EditedFile
 from nitless.core.change import FileDiff
@@ -63,6 +64,9 @@ def trace_change(code: HeadCode, edited: Sequence[EditedFile]) -> Trace:
     # Every use of a major term may be broken. Of a minor one, a few uses are enough.
     major = {symbol.term for symbol in symbols if symbol.changes_contract}
     major |= {module_name(file.old_path) for file in files if is_moved_or_deleted(file)}
+    gone = {symbol.term for symbol in symbols if symbol.is_gone}
+    dropped = [symbol for file in edited for symbol in file.dropped_imports if symbol.term not in gone][:MAX_SYMBOLS]
+    major |= {symbol.term for symbol in dropped}
     called = (symbol for symbol in symbols if not _is_test_case(symbol))
     minor = {symbol.term for symbol in called if symbol.change_kind == "body" or is_distinctive(symbol.term)}
     minor |= {term.text for term in terms} | {term for file in files[:100] for term in path_terms(file)}
@@ -72,6 +76,7 @@ def trace_change(code: HeadCode, edited: Sequence[EditedFile]) -> Trace:
         return vendor_folder(path) in vendors and (family_of(path) is not None or not is_noise(path))
 
     found = code.search(major | minor, dict.fromkeys(minor - major, _FEW_HITS), is_searched)
+    symbols[:0] = [symbol for symbol in dropped if is_reexport(code, symbol, found.hits[symbol.term])]
     _follow_aliases(code, symbols, found)
     added = {(file.path, line.new) for file in files for line in file.changed_lines() if line.new}
     untraced = sum(symbol.changes_contract for symbol in ranked[MAX_SYMBOLS:])

@@ -9,8 +9,6 @@ from msgspec import Struct
 
 from nitless.analysis.paths import is_sample, vendor_folder
 from nitless.analysis.syntax.line_patterns import is_comment
-from nitless.analysis.tracing.changed_definitions import read_edits
-from nitless.analysis.tracing.head_code import ParseCache
 from nitless.analysis.tracing.symbols import ChangedSymbol
 from nitless.checks.checkers.checker import Checker
 from nitless.core.change import Change
@@ -52,9 +50,7 @@ class Cause(Struct, frozen=True, eq=False):
         return finding.cause == self.symbol.cause and f"`{self.name}`" in finding.title
 
 
-def find_causes(repo: Repo, change: Change) -> list[Cause]:
-    edited, _ = read_edits(repo, change, ParseCache())
-    symbols = [symbol for each in edited for symbol in each.symbols]
+def find_causes(repo: Repo, change: Change, symbols: Sequence[ChangedSymbol]) -> list[Cause]:
     added = {(s.definition.owner, s.term): s for s in symbols if s.change_kind == "added"}
     skipped = {file.path for file in change.files if file.is_low_priority or is_sample(file.path)}
     skipped.update(_untracked(repo, change))

@@ -14,6 +14,7 @@ from nitless.checks.checkers.languages import CHECKERS
 from nitless.checks.checkers.process import Host
 from nitless.checks.diagnostics import Diagnostic
 from nitless.config.settings import Settings
+from nitless.context.gather import TracedContext
 from nitless.core.change import Change
 from nitless.core.finding import Finding
 from nitless.core.text import count
@@ -37,12 +38,12 @@ def check_change(
     change: Change,
     settings: Settings,
     host: Host,
-    traced: Sequence[Finding],
+    traced: TracedContext,
     earlier: Sequence[Finding] = (),
 ) -> CheckerResults:
-    """`traced` are the findings made so far, and `earlier` the open ones of checkers."""
-    results = CheckerResults(list(traced))
-    causes = find_causes(repo, change)
+    """`traced` has the findings made so far, and `earlier` the open ones of checkers."""
+    results = CheckerResults(list(traced.findings))
+    causes = find_causes(repo, change, traced.symbols)
     if not (causes or earlier):
         return results
     near = [path for file in change.files for path in (file.path, file.old_path)]

@@ -21,15 +21,17 @@ _MAX_NAMES = 30
 _MAX_HITS = 200
 _STRING_OR_COMMENT = re.compile(r""""[^"]*"|'[^']*'|\s(?://|#)\s.*""")
 _TYPE_OR_CONSTANT = re.compile(r"\b_?[A-Z]\w{2,60}\b|\b\w{2,60}_t\b|(?<=struct )\w{3,60}|(?<=enum )\w{3,60}")
-_BEFORE_TYPE = re.compile(
-    r"\s*(?:[a-z]+(?:\(\w+\))? )*(?:class|struct|enum|interface|trait|type|record|protocol|union|object|typealias) "
-)
+_TYPE_KEYWORDS = "class|struct|enum|interface|trait|type|record|protocol|union|object|typealias"
+_BEFORE_TYPE = re.compile(rf"\s*(?:[a-z]+(?:\(\w+\))? )*(?:{_TYPE_KEYWORDS}) ")
 _BEFORE_CONSTANT = re.compile(
     r"(?:#\s*define |.*\b(?:const|static|final) (?:[\w<>\[\].]+ )*|(?:export )?(?:var|val|let) )?"
 )
 _QUALIFIER = re.compile(r"(\w+)(?:\.|::)$")
 _PATH_WORD = re.compile(r"[\w-]+")
 _AFTER_CONSTANT = re.compile(r"(?::[^=]+| [\w.]+)?\s*=(?![=>])")
+# Every line that `_defines_type` accepts, and few others. A common type has thousands of uses.
+# Git is twice as fast when the pattern starts with the names.
+_DEFINITION_SHAPE = rf"(?=TERM)(?:(?<={_TYPE_KEYWORDS.replace('|', ' |')} |define )|TERM{_AFTER_CONSTANT.pattern})"
 
 
 def rank_callee(code: HeadCode, trace: Trace, term: SearchTerm) -> Iterator[RankedLocation]:
@@ -58,7 +60,8 @@ def rank_types(code: HeadCode, edited: Sequence[EditedFile], trace: Trace) -> It
         return family_of(path) in families and not (vendor_folder(path) or is_sample(path))
 
     missing = users.keys() - trace.found.hits.keys()
-    found = code.search(missing, dict.fromkeys(missing, _MAX_HITS), is_searched).hits if missing else {}
+    caps = dict.fromkeys(missing, _MAX_HITS)
+    found = code.search(missing, caps, is_searched, _DEFINITION_SHAPE).hits if missing else {}
     for name, paths in users.items():
         defining = [hit for hit in found.get(name) or trace.hits(name) if _defines_type(hit, name)]
         for path in paths:

@@ -6,9 +6,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from nitless.context.conventions import load_conventions
-from nitless.context.gather import gather_context
+from nitless.context.gather import TracedContext, gather_context
 from nitless.context.readable.diffs import readable_change
-from nitless.core.context import Context, Excerpt, Part
+from nitless.core.context import Excerpt, Part
 from nitless.core.text import estimate_tokens
 from nitless.review.engine.intent import within_budget
 from nitless.review.engine.prompt import Fence, PromptBackground, opening_messages
@@ -25,7 +25,7 @@ class RequestPlan(Struct, frozen=True):
     """What a review will send: the background that all requests share, and one part of the change for each."""
 
     background: PromptBackground
-    context: Context
+    context: TracedContext
 
     def tokens(self, review: ReviewInput, part: Part) -> int:
         messages = opening_messages(self.background, part, review.settings, Fence())
@@ -50,7 +50,7 @@ def plan_requests(
     background = PromptBackground(
         description, conventions.excerpts, known, pushed=pushed, checks=review.checks, summary=summary
     )
-    overhead = RequestPlan(background, Context(())).tokens(review, Part(()))
+    overhead = RequestPlan(background, TracedContext(())).tokens(review, Part(()))
     tokens = max(min(settings.context_budget_tokens, room - overhead, ceiling or room), _SMALLEST_PART_TOKENS)
     whole = conventions.whole_paths
     context = gather_context(review.repo, change, settings, tokens, focus, whole)
