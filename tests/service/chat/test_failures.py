@@ -70,7 +70,7 @@ def test_an_outage_stalls_no_session_and_the_thread_catches_up(slack, team, agen
 
     slack.delete_thread(thread)
     issue.comment(f"{at(github)} please do it again", by="author")
-    thread = slack.shows(issue.url)
+    thread = slack.shows("Session 1 in")  # A reply to the deleted thread shows in the channel for a moment.
     slack.shows("Done", thread)
     assert outline(slack, thread) == ["author", "Worked", "Again.", "✅"]
     slack.connects(2)
