@@ -150,6 +150,15 @@ def test_a_field_that_is_now_assigned_from_outside_is_not_gone(check):
     assert (results.findings, [error.line for error in results.evidence]) == ([], [6])
 
 
+def test_a_member_that_is_left_to_subclasses_is_not_gone_for_its_own_class(check):
+    base = "class Base:\n    kind = 1\n    size = 1\n    def show(self):\n        self.kind\n        self.size\n"
+    files = {"base.py": base, "page.py": "from base import Base\nclass Page(Base):\n    kind = 2\nBase().kind\n"}
+    assert found(check(files, {"base.py": ("    kind = 1\n    size = 1\n", "")})) == {
+        "`Base.kind` was removed but is still used": ["page.py:4"],
+        "`Base.size` was removed but is still used": ["base.py:4"],
+    }
+
+
 def test_ty_takes_no_configuration_link_or_ignored_file_from_the_change(check, work, tmp_path):
     (outside := tmp_path / "outside").mkdir()
     (outside / "private.py").write_text("value = 'canary'\n")

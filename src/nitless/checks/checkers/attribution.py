@@ -5,7 +5,7 @@ Dependencies are not installed, so other new errors may be false.
 
 import posixpath
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from ast_grep_py import SgNode
 from msgspec.structs import replace
@@ -16,6 +16,7 @@ from nitless.checks.checkers.causes import Cause
 from nitless.checks.checkers.checker import Checker
 from nitless.checks.diagnostics import Diagnostic
 from nitless.core.change import Change
+from nitless.core.text import split_lines
 
 _WORD = re.compile(r"[\w$]+")
 _TYPE_ARGUMENTS = re.compile(r"<.*>$", re.DOTALL)
@@ -32,7 +33,9 @@ class Attribution:
         causes: Sequence[Cause],
         errors: Sequence[Diagnostic],
         texts: Mapping[str, str],
+        redefined: Collection[Cause],
     ) -> None:
+        self._redefined = redefined
         self._checker, self._causes, self._errors, self._texts = checker, causes, errors, texts
         self._added = {
             (file.path, line.new): line.text for file in change.files for line in file.changed_lines() if line.new
@@ -81,6 +84,8 @@ class Attribution:
 
     def _certain(self, cause: Cause, errors: list[Diagnostic]) -> list[Diagnostic]:
         symbol, checker = cause.symbol, self._checker
+        if cause in self._redefined:
+            errors = [error for error in errors if not self._is_on_self(error, symbol.term)]
         kinds = {error: checker.classify(error)[0] for error in errors}
         on_new_lines = {error for error in errors if (error.path, error.line) in self._added}
         if self._fails_to_declare(cause):
@@ -90,6 +95,11 @@ class Attribution:
         if symbol.is_gone and (is_used_anew or self._may_be_defined_unseen(cause)):
             return [error for error in errors if kinds[error] == "call" and cause.moved]
         return [error for error in errors if error not in on_new_lines or kinds[error] == "call"]
+
+    def _is_on_self(self, error: Diagnostic, name: str) -> bool:
+        """Whether the receiver is the method's own object, which may be of a subclass."""
+        line = "".join(split_lines(self._texts.get(error.path, ""))[error.line - 1 : error.line])
+        return f"self.{name}" in line or f"cls.{name}" in line
 
     def _fails_to_declare(self, cause: Cause) -> bool:
         """Whether the new header names a type that the checker lacks, so that no call can fit it."""

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from msgspec import Struct
 
 from nitless.analysis.paths import is_sample, vendor_folder
-from nitless.analysis.syntax.line_patterns import is_comment
+from nitless.analysis.syntax.line_patterns import is_comment, looks_like_definition
 from nitless.analysis.tracing.symbols import ChangedSymbol
 from nitless.checks.checkers.checker import Checker
 from nitless.core.change import Change
@@ -100,6 +100,18 @@ def find_users(
             paths = dict.fromkeys(hit.path for hit in hits if not (reported and _PLAIN_IMPORT.match(hit.text)))
             users |= {path: min(len(paths), users.get(path, len(paths))) for path in paths}
     return sorted(users, key=users.__getitem__), not (found.unsearched or found.crowded)
+
+
+def defined_elsewhere(checker: Checker, causes: Sequence[Cause], files: CommitFiles) -> set[Cause]:
+    """The removed members that another class may define. In a dynamic language, its parent can then still use them."""
+    gone = [c for c in causes if c.symbol.is_gone and c.symbol.language.dynamic and c.symbol.definition.owner]
+    found = files.grep({cause.symbol.term for cause in gone}, only=lambda path: path.endswith(checker.checks))
+
+    def is_defined(name: str) -> bool:
+        assigns = re.compile(rf"\s+(?:\w+\.)?{re.escape(name)}\s*(?::|=(?!=))")
+        return any(assigns.match(hit.text) or looks_like_definition(hit.text, name) for hit in found.hits[name])
+
+    return {cause for cause in gone if is_defined(cause.symbol.term)}
 
 
 def places_of(finding: Finding) -> set[tuple[str, int]]:

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from nitless.analysis.paths import is_sample
 from nitless.checks.checkers.attribution import Attribution
-from nitless.checks.checkers.causes import Cause, find_causes, find_users, places_of
+from nitless.checks.checkers.causes import Cause, defined_elsewhere, find_causes, find_users, places_of
 from nitless.checks.checkers.checker import Checker, CheckerFailed
 from nitless.checks.checkers.compare import compare
 from nitless.checks.checkers.findings import finding_for
@@ -93,7 +93,8 @@ class _Run(Struct):
         findings = self.results.findings
         paths = {*(error.path for error in errors), *(cause.symbol.origin for cause in causes)}
         texts = self.repo.read(self.change.revisions.head, paths) if errors else {}
-        attribution = Attribution(checker, self.change, causes, errors, texts)
+        redefined = defined_elsewhere(checker, causes if errors else (), self.files)
+        attribution = Attribution(checker, self.change, causes, errors, texts, redefined)
         explained = attribution.by_cause()
         for cause, own_errors in explained.items():
             group = [attribution.at_call(cause, error) for error in own_errors]
