@@ -43,6 +43,7 @@ def test_code_is_left_to_be_read():
     code = f"""password = new_password
 connect(password=settings.db_password, token=read_token(path))
 password: SecretStr
+kind = hidden ? 'password' : 'text'
 login({{ password: hashed, user }})
 digest = "{letters(64, alphabet="0123456789abcdef")}"
 if text.startswith("{header}"):

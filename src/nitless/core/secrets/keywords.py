@@ -17,6 +17,7 @@ _PASSWORD_NAME = re.compile(r"(?:pass(?:word|wd|phrase)|(?<![a-z])pass|pwd)\d?\Z
 _SECRET_NAME = re.compile(r"(?:secret|(?:secret|api|access|private)[_-]?key|(?:access|auth|api)[_-]?token)\Z")
 _NOT_A_SECRET_NAME = re.compile(r"author(?!iz)|keyword|keyboard|passed|tokeniz|.*(?:url|uri|path|file|name|[_-]id)\Z")
 _TEMPLATE = re.compile(r"\$[{(]|\$[A-Za-z_]+\Z|#?\{|<|%[s(]|\[secret\]|\W*\Z|\w+://")
+_TERNARY_BRANCH = re.compile(r"""\? ["'][\w-]*\Z""")  # In `ok ? "pass" : "fail"`, the first string is no key.
 _SSH_FINGERPRINT = re.compile(r"SHA256:[A-Za-z0-9+/]{43}")
 _SENTENCE = re.compile(r"[A-Z][a-z]* |\W|.*\b[Pp]assword\b")
 _EXPRESSION = re.compile(
@@ -44,6 +45,8 @@ def keyword_values(text: str) -> Iterator[Match]:
         start, end = match.span("quoted" if match["quote"] else "bare")
         name = lower[max(match.start() - 10, 0) : match.end("name")]
         if end - start < 4 or _TEMPLATE.match(text[start:end]) or _NOT_A_SECRET_NAME.match(match["name"]):
+            continue
+        if _TERNARY_BRANCH.search(lower, max(match.start() - 20, 0), match.start()):
             continue
         if match["name"] == "key" and _SSH_FINGERPRINT.fullmatch(text, start, end):
             continue
