@@ -21,6 +21,7 @@ T = TypeVar("T")
 MayDismiss = Callable[[str], Awaitable[bool]]
 
 _MAX_REASON_CHARS = 300
+_LOST_FINDING = "the comment of an open finding was deleted or edited, so the change must be read again"
 
 
 class FindingEntry(Struct, frozen=True):
@@ -104,6 +105,7 @@ async def read_record(
             found.append(await _with_answers(entry, forge, ref, may_dismiss))
     entries, repeats = _unique(await _with_dismissals_by_id(found, all_comments, me, may_dismiss))
     entries = tuple(_with_resolve_command(entry, state) for entry in entries)
+    state = _unreviewed_if_findings_lost(state, entries)
     surplus = (*extra_statuses, *extra_write_ups, *repeats)
     return PullRecord(entries, state, status, write_up, tuple(reviews), surplus, signatures, discussion)
 
@@ -143,6 +145,16 @@ def _with_unverified_spend(state: StatusState, markers: Markers, comments: Seque
     found = (markers.read("status", StatusState, comment.body) for comment in comments)
     claimed = [marked.content.charged for marked in found if marked and marked.content]
     return replace(state, charged=max([state.charged, *claimed]))
+
+
+def _unreviewed_if_findings_lost(state: StatusState, entries: Sequence[FindingEntry]) -> StatusState:
+    """Any writer can delete or edit a finding's comment. That must not leave a review that looks clean."""
+    if set(state.commented) <= {entry.fingerprint for entry in entries if entry.posted.trusted}:
+        return state
+    last = state.last
+    if last and last.status == "complete":
+        last = replace(last, status="partial", reason=_LOST_FINDING)
+    return replace(state, reviewed=None, last=last)
 
 
 def _unique(found: Sequence[FindingEntry]) -> tuple[tuple[FindingEntry, ...], list[Comment]]:

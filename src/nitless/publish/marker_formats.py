@@ -145,6 +145,7 @@ class StatusState(Struct, frozen=True, omit_defaults=True):
     setup: str = ""  # Names the model and the rules that all of `reviewed` was read with.
     paused_by: str = ""
     resolved: dict[str, str] = {}  # Who said `/nitless:resolve`, by the fingerprint of each finding that it closed.
+    commented: tuple[str, ...] = ()  # The fingerprints of the open findings that have a comment of their own.
 
     @property
     def skipped_for_pause(self) -> bool:

@@ -146,7 +146,8 @@ def _verdict(outcome: ReviewOutcome, active: list[PostedReview]) -> tuple[Verdic
     is_empty = report.skip_code in ("no_changes", "nothing_to_review")  # As after a revert: nothing is left to block.
     is_conclusive = report.status == "complete" or is_empty or report.verdict == "request_changes"
     if not ((outcome.posts_verdict or outcome.may_approve) and is_conclusive):
-        return None, []
+        # A block stays until it is seen to be fixed. An approval holds only for the commit that was read.
+        return None, [review for review in active if review.verdict == "approve" and review.head != report.head]
     if not outcome.posts_verdict and report.verdict != "approve":
         return None, [review for review in active if review.verdict == "approve"]
     if not active:

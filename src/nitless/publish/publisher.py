@@ -216,6 +216,8 @@ class Publisher:
         closed = {posted.finding.fingerprint for posted in findings if posted.state == "dismissed"}
         resolved = {name: login for name, login in now.resolved.items() if name in closed}
         state = replace(state, last=self._outcome.last_run, paused_by=now.paused_by, resolved=resolved)
+        still_open = {posted.finding.fingerprint for posted in findings if posted.state == "open"}
+        state = replace(state, commented=tuple(sorted(still_open - {stored.fingerprint for stored in state.kept})))
         while len(marker := self._marked("status", state)) > limit // 3:
             if (reviewed := state.reviewed) and (notes := reviewed.walkthrough):
                 state = replace(state, reviewed=replace(reviewed, walkthrough=notes[: len(notes) // 2]))

@@ -36,6 +36,7 @@ def recorded_gate(pull: Pull, record: PullRecord, fail_on: Severity | None, *, n
     checked, reviewed = record.state.checked, record.state.reviewed
     if checked and checked.covers(pull) and (checked.fail_on or checked.gate != "passed"):
         return checked.gate
-    is_read = bool(reviewed and same_commit(reviewed.head, pull.head))
+    is_retargeted = checked is not None and checked.base_branch != pull.base_branch
+    is_read = bool(reviewed and same_commit(reviewed.head, pull.head)) and not is_retargeted
     report = record.history.standing("skipped", Reason("not_reviewed", ""))
     return decide(report, fail_on, accepted=is_read or needs_no_review)
