@@ -173,6 +173,17 @@ def test_ty_takes_no_configuration_link_or_ignored_file_from_the_change(check, w
     assert not results.evidence  # Had it read a value, its type would not fit.
 
 
+def test_evidence_leaves_out_dependencies_and_the_values_of_constants(check):
+    use = 'from lib import send\nfrom conf import password\nsend(password)\nsend("shown")\n'
+    files = {"lib.py": "def send(text):\n    pass\n", "conf.py": 'password = "canary"\n', "use.py": use}
+    imports = "import requests.auth\nimport lib.gone\nfrom .absent import name\n"
+    results = check(files, {"lib.py": ("text", "text: int"), "use.py": use + imports})
+    messages = {error.line: error.message for error in results.evidence}
+    assert list(messages) == [3, 4, 6, 7]
+    assert "canary" not in messages[3]
+    assert '"shown"' in messages[4]
+
+
 def test_a_checker_that_is_out_of_time_says_so(check):
     files = {"lib.py": "def send(text):\n    pass\n", "use.py": "from lib import send\nsend(1)\n"}
     results = check(files, {"lib.py": ("text", "text, to")}, deadline=0)

@@ -10,7 +10,6 @@ from msgspec.structs import replace
 from nitless.config.folders import data_folder
 from nitless.context.gather import TracedContext
 from nitless.core.context import Context
-from nitless.core.secrets.masking import redact
 from nitless.core.text import clip, count
 from nitless.review.engine.planning import RequestPlan
 from nitless.review.findings.incremental import PriorReviews
@@ -53,7 +52,7 @@ class TypeChecks:
             self._is_late = True
             return plan
         results = self._task.result()
-        rows = [f"{e.path}:{e.line}: {clip(redact(e.message, e.path), 200)}" for e in results.evidence[:_MAX_EVIDENCE]]
+        rows = [f"{e.path}:{e.line}: {clip(e.message, 200)}" for e in results.evidence[:_MAX_EVIDENCE]]
         notes = ("\n".join([_EVIDENCE, *rows]),) if rows else ()
         parts = tuple(replace(part, notes=(*part.notes, *notes)) for part in plan.context.parts)
         context = replace(plan.context, findings=tuple(results.findings), parts=parts)

@@ -64,6 +64,8 @@ class Checker(Struct, frozen=True, kw_only=True, eq=False):
     errors: tuple[ErrorPattern, ...]
     # The name and text of a file with a "call" error. A run that does not report it has checked nothing.
     probe: tuple[str, str]
+    # An import that was not found, matched as in `errors`. The group `name` is a folder or module that it needs.
+    missing_import: str = ""
     hidden_definitions: str = ""  # A file that matches may define names in a way that the checker cannot see.
     checks_fields: bool = False  # Whoever builds a value of a type must supply exactly its fields.
     needs_confinement: bool = False  # No option stops it from reading any file that the source names.

@@ -14,6 +14,13 @@ from nitless.core.text import clip, count, split_lines
 
 _MAX_SITES = 50
 _MORE_PLACES = re.compile(r" The same goes for [\d,]+ more places?\.")
+_STRING = re.compile(r'"((?:[^"\\]|\\.)*)"?')
+
+
+def masked_message(error: Diagnostic, texts: Mapping[str, str]) -> str:
+    """A type can spell out a constant from any file, a password too. Only strings on the error's line stay."""
+    line = redact("".join(split_lines(texts.get(error.path, ""))[error.line - 1 : error.line]), error.path)
+    return redact(_STRING.sub(lambda found: found[0] if found[1] in line else '"…"', error.message), error.path)
 
 
 def finding_for(
@@ -46,7 +53,7 @@ def _new_finding(checker: Checker, cause: Cause, error: Diagnostic, texts: Mappi
         title, fix = f"A call to `{name}` no longer fits its signature", "Update the call to the new signature."
     else:
         title, fix = f"A use of `{name}` no longer fits its type", "Update this use to the new type."
-    message = clip(redact(error.message, error.path), 300).rstrip(".")
+    message = clip(masked_message(error, texts), 300).rstrip(".")
     quote = "".join(split_lines(texts.get(error.path, ""))[error.line - 1 : error.line])
     return Finding(
         file=error.path,

@@ -1,15 +1,17 @@
 """Run the checkers that a change calls for."""
 
+import re
 from collections.abc import Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from nitless.analysis.paths import is_sample
 from nitless.checks.checkers.attribution import Attribution
 from nitless.checks.checkers.causes import Cause, defined_elsewhere, find_causes, find_users, places_of
 from nitless.checks.checkers.checker import Checker, CheckerFailed
 from nitless.checks.checkers.compare import compare
-from nitless.checks.checkers.findings import finding_for
+from nitless.checks.checkers.findings import finding_for, masked_message
 from nitless.checks.checkers.languages import CHECKERS
 from nitless.checks.checkers.process import Host
 from nitless.checks.diagnostics import Diagnostic
@@ -107,7 +109,20 @@ class _Run(Struct):
             elif group := [error for error in group if not self._is_reported(error)]:
                 findings.append(finding_for(checker, cause, group, texts, None))
         certain = {error for group in explained.values() for error in group}
-        self.results.evidence += (error for error in errors if not (error in certain or self._is_reported(error)))
+        self.results.evidence += (
+            replace(error, message=masked_message(error, texts))
+            for error in errors
+            if not (error in certain or self._is_reported(error) or self._lacks_dependency(checker, error))
+        )
+
+    def _lacks_dependency(self, checker: Checker, error: Diagnostic) -> bool:
+        """Whether an import failed only because dependencies are not installed: the repository has no such module."""
+        found = checker.missing_import and re.search(checker.missing_import, f"{error.rule} {error.message}")
+        if not found:
+            return False
+        name = found["name"].replace(".", "/")
+        paths = (*self.files.blobs, *(file.old_path for file in self.change.files))
+        return not any(f"/{name}/" in f"/{path.rpartition('.')[0]}/" for path in paths)
 
     def _is_reported(self, error: Diagnostic) -> bool:
         structural = (finding for finding in self.results.findings if finding.source == "structure")

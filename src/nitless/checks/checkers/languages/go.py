@@ -49,5 +49,6 @@ GOPLS = Checker(
         ErrorPattern("type", r"^ cannot use (?!.*invalid type).* in argument to (?P<name>[\w.]+)"),
         ErrorPattern("unchecked", r"^ (?:No packages found|This file is ignored|expected )"),
     ),
+    missing_import=r"^ could not import (?:\S*/)?(?P<name>\S+)",
     probe=("nitless_probe/probe.go", "package probe\n\nfunc probe(value int) { probe() }\n"),
 )

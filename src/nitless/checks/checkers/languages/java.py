@@ -51,5 +51,6 @@ JAVAC = Checker(
         ErrorPattern("type", r"does not override abstract method (?:<.*?>)?(?P<name>\w+)\("),
     ),
     probe=("NitlessProbe.java", "class NitlessProbe { void probe(int value) { probe(); } }\n"),
+    missing_import=r"^ package (?P<name>\w+(?:\.\w+)?)\S* does not exist",
     hidden_definitions=r"\blombok\b",
 )

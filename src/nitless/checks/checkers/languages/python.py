@@ -74,6 +74,7 @@ TY = Checker(
         ErrorPattern("unchecked", r"^(?:invalid-syntax|syntax-error|io|panic) "),
     ),
     probe=("nitless_probe.py", "def probe(value): ...\nprobe()\n"),
+    missing_import=r"^\S+ Cannot resolve imported module `(?P<name>\w+)",
     checks_fields=True,
     hidden_definitions=r"import \*|\bsetattr\(|__dict__|\bglobals\(\)",
 )

@@ -127,6 +127,7 @@ TSC = Checker(
         ErrorPattern("type", r"^TS(?:2345|2769|2353|2559|2739|2740) ", _TYPED),
     ),
     probe=("nitless_probe.ts", "export function probe(value: number) {}\nprobe();\n"),
+    missing_import=r"^TS(?:2307|2580|2591|2875|2882) [^']*'(?P<name>@?\w[^'/]*)",
     hidden_definitions=r"export \* from ['\"][^.]",
     checks_fields=True,
     needs_confinement=True,
