@@ -51,6 +51,13 @@ def test_the_branch_and_uncommitted_work_are_reviewed_without_touching_the_repos
     assert before == {path: path.read_bytes() for path in work.path.rglob("*") if path.is_file()}
 
 
+def test_new_notebooks_and_templates_are_read_before_they_are_added(work, model, edited):
+    new = {"n.ipynb": '{"cells": [{"source": "a = 1"}]}', "Dockerfile.prod": "FROM a\n", "page.ejs": "<%= a %>\n"}
+    work.write(new)
+    found = states(review_json(**edited))
+    assert {found[path] for path in new} == {("reviewed", None)}
+
+
 def test_staged_work_alone(work, model, edited):
     work.write({"staged.py": "b = 1\n", "new.py": "c = 1\n"})
     work.git("add", "staged.py")

@@ -30,8 +30,11 @@ _SOURCE_NAME = re.compile(
     r"""(?: \.(?: py[iwx]? | [cm]?[jt]sx? | go | rs | java | kts? | [ch](?:c|h|pp|xx)? | cs | rb | php | swift
                 | (?:ba|z|k|fi)?sh | bat | cmd | psm?1 | vbs? | p[lm] | lua | sql | html? | ya?ml | vue | svelte | astro
                 | scala | groovy | gradle | dart | exs? | [eh]rl | tf | mk | cmake | mm? | r | jl | hs | mli? | fsx?
-                | clj[sc]? | zig | nim | nix | sol | cu | asm | tcl | rake | erb | jsp | s?css | less | proto )
-          | (?:^|/)(?: Makefile | Dockerfile | Jenkinsfile | Rakefile | Gemfile | CMakeLists\.txt ) )$""",
+                | clj[sc]? | zig | nim | nix | sol | cu | asm | tcl | rake | erb | jsp | s?css | less | proto
+                | sass | coffee | elm | f9[05] | pas | sv | vhdl | gd | [gh]lsl | rmd | bzl | graphql
+                | prisma | j2 | jinja2? | ejs | hbs | twig | cshtml | razor | mdx )
+          | (?:^|/)(?: Makefile | (?:Docker|Container)file(?:\.\w+)? | Jenkinsfile | Rakefile | Gemfile | Justfile
+                     | CMakeLists\.txt ) )$""",
     re.IGNORECASE | re.VERBOSE,
 )
 _BINARY_NAME = re.compile(

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from nitless.core.change import Description
 from nitless.core.errors import GitError, UsageError
+from nitless.core.notebooks import is_notebook
 from nitless.core.secrets import is_secret_file
 from nitless.core.text import decode
 from nitless.git.commit_messages import commit_messages
@@ -130,7 +131,7 @@ class Clone:
         file = self.top / path
         if file.is_symlink() or not file.is_file() or is_secret_file(path):
             return False
-        if is_source_name(path):
+        if is_source_name(path) or is_notebook(path):
             return True
         with suppress(OSError), file.open("rb") as content:
             return content.read(2) == b"#!"
