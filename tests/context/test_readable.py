@@ -64,6 +64,7 @@ def test_a_change_of_layout_alone_is_one_line(path, old, new):
         ("a.c", "#define F(x) x\n", "#define F (x) x\n"),
         ("a.rs", "fn f() { g((1,)); }\n", "fn f() { g((1)); }\n"),
         ("a.go", "package a\nvar a = `x y`\n", "package a\nvar a = `x  y`\n"),
+        ("a.go", 'package a\n// #include <a.h>\nimport "C"\n', 'package a\n// #include <a.h>\n\nimport "C"\n'),
         ("a.rb", "a = <<X\nb\nX\n", "a = <<X\n  b\nX\n"),
         ("a.cs", 'class A { string a = @"x\ny"; }\n', 'class A { string a = @"x\r\ny"; }\r\n'),
         ("a.json", '{"a": "1"}\n', '{"a": 1}\n'),

@@ -27,6 +27,8 @@ def has_grammar(path: str) -> bool:
 def meaning(path: str, text: str) -> str | None:
     """None if the text does not parse. Comments count, and the order of adjacent plain functions does not."""
     language = language_of(path)
+    if path.endswith(".go") and '"C"' in text:  # With cgo, a comment is code unless a blank line follows it.
+        return text
     try:
         if path.lower().endswith(".json"):
             return repr(json.loads(text, object_pairs_hook=tuple, parse_float=str.encode))
