@@ -1,4 +1,5 @@
 import base64
+import json
 import re
 import zlib
 
@@ -77,6 +78,12 @@ def test_committed_secrets_are_found_with_no_model(work):
     places = ["aws.py:1", "config/secrets.yml:2", "db.py:1", "db.py:3", "deploy_key:1", "id_rsa:1"]
     assert sorted(f"{each['file']}:{each['line']}" for each in found) == [*places, "tests/test_client.py:3"]
     assert not any(value in str(found) for value in (TOKEN, WEAK, aws_key_id(), letters(12), letters(32), *key_lines()))
+
+
+def test_a_key_in_a_notebooks_cell_is_found(work):
+    cell = {"cell_type": "code", "source": [f'api_key = "{letters(32)}"\n']}
+    [found] = secrets_in(work, {"load.ipynb": json.dumps({"cells": [cell]}, indent=1)})
+    assert letters(32) not in str(found)
 
 
 def test_fixtures_placeholders_and_moved_secrets_are_no_findings(work):

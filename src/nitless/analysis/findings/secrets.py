@@ -33,7 +33,7 @@ _PUBLIC_NAME = re.compile(r"public|publishable|site_?key|cache_?key", re.IGNOREC
 # Too many things are called a key or a token, so in code only these names make a random string a secret.
 _NAMED_IN_CODE = re.compile(
     r"""(?:pass(?:word|wd)?|secret|(?:api|access|auth|secret|private|signing)[_-]?(?:key|token))["']?
-        \s*(?::\s*\w+\s*)?(?:=>?|:=?)\s*["']?\Z""",
+        \s*(?::\s*\w+\s*)?(?:=>?|:=?)\s*(?:\\?["'])?\Z""",  # In a notebook, the quote is escaped.
     re.VERBOSE | re.IGNORECASE,
 )
 _LOCAL_HOST = re.compile(
