@@ -62,7 +62,7 @@ inputs:
   output_price:
     description: "USD per million answer tokens; 0 if local."
   effort:
-    description: "One call, a review with look-ups, or two such reviews merged."
+    description: "quick makes one call, default looks up code, and deep merges two passes."
   phases:
     description: "One call, or three focused ones at once or in turn."
   explore_steps:
@@ -157,7 +157,7 @@ inputs:
   slicer_group:
     description: "Slicer's host group, if it has several."
   engine:
-    description: "Our own review, or the opencode agent in a sandbox."
+    description: "The built-in review, or the opencode agent in a sandbox."
   opencode_path:
     description: "opencode's Linux binary. By default from `PATH`."
   opencode_timeout_seconds:
@@ -179,7 +179,7 @@ inputs:
   locked:
     description: "Settings that a repository's file may not change."
   marker_key:
-    description: "Signs the markers in our comments. By default derived from the model key."
+    description: "Signs the markers in nitless's comments. By default derived from the model key."
 
 outputs:
   findings_count:

@@ -82,7 +82,8 @@ class Settings(Struct, frozen=True, kw_only=True):
 
     # How a review is done
     effort: Annotated[
-        Literal["quick", "default", "deep"], _about("One call, a review with look-ups, or two such reviews merged.")
+        Literal["quick", "default", "deep"],
+        _about("quick makes one call, default looks up code, and deep merges two passes."),
     ] = "default"
     phases: Annotated[
         Literal["combined", "parallel", "sequential"], _about("One call, or three focused ones at once or in turn.")
@@ -164,7 +165,7 @@ class Settings(Struct, frozen=True, kw_only=True):
 
     # Engines and prompts
     engine: Annotated[
-        Literal["builtin", "opencode"], _about("Our own review, or the opencode agent in a sandbox.", "never")
+        Literal["builtin", "opencode"], _about("The built-in review, or the opencode agent in a sandbox.", "never")
     ] = "builtin"
     opencode_path: Annotated[str | None, _about("opencode's Linux binary. By default from `PATH`.", "never")] = None
     opencode_timeout_seconds: Annotated[Seconds, _about("How long opencode has for a review.", "lower")] = 600
@@ -192,7 +193,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     # The installation
     locked: Annotated[Names, _about("Settings that a repository's file may not change.", "never")] = ()
     marker_key: Annotated[
-        str | None, _about("Signs the markers in our comments. By default derived from the model key.", "secret")
+        str | None, _about("Signs the markers in nitless's comments. By default derived from the model key.", "secret")
     ] = None
 
     @property
