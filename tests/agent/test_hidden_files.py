@@ -4,8 +4,10 @@ import hashlib
 
 import pytest
 
+from nitless.agent.hidden_files import check_hidden_files
 from nitless.agent.state import SessionStorage
 from nitless.core.sessions import ToolReturned
+from nitless.git.stubs import Stubs, find_stubs
 from nitless.store import sessions
 from tests.agent.conftest import open_bench
 from tests.sessions import FIXED, fetched, fix_app, project, propose, shell
@@ -82,3 +84,12 @@ async def test_a_secret_in_a_commands_output_is_masked_and_the_mask_is_never_sav
     assert agent.results[0] == 'TOKEN = "[secret]"'
     assert TOKEN not in repr([storage.state, await bench.log(ToolReturned)])
     assert "in place of a real value" in agent.results[1] and not progress.has_changed
+
+
+def test_a_new_empty_file_is_no_copy_of_an_empty_hidden_one(work):
+    start, end = work.commit({"private/.gitkeep": ""}), work.commit({"shop/__init__.py": ""})
+    repo, hidden = work.repo, frozenset({"private/.gitkeep"})
+
+    check_hidden_files(repo, end, [start], hidden.__contains__)
+
+    assert find_stubs(repo, [start], [start], hidden.__contains__) == Stubs(paths=hidden)

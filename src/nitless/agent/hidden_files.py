@@ -6,7 +6,7 @@ from nitless.core.secrets import MASK, redact
 from nitless.core.text import decode
 from nitless.git.bundle import BadBundle
 from nitless.git.repo import Repo
-from nitless.git.stubs import files_of
+from nitless.git.stubs import EMPTY_BLOBS, files_of
 
 
 def changed_paths(repo: Repo, commit: str, trusted: Sequence[str]) -> set[str]:
@@ -19,7 +19,7 @@ def check_hidden_files(repo: Repo, commit: str, trusted: Sequence[str], hide: Ca
     ours, others = files_of(repo, commit), [files_of(repo, each) for each in dict.fromkeys(trusted)]
     hidden = {path for path in set[str]().union(*others) if hide(path)}
     shown = {blob for files in others for path, blob in files.items() if path not in hidden}
-    unseen = {blob for files in others for path, blob in files.items() if path in hidden} - shown
+    unseen = {blob for files in others for path, blob in files.items() if path in hidden} - shown - EMPTY_BLOBS
     changed = sorted(differing_paths(ours, others))
     for path in changed:
         if path in hidden or ours.get(path) in unseen:

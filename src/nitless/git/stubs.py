@@ -4,6 +4,7 @@ Each of their blobs is replaced by a stub under the same id, so that log, diff, 
 checkout leaves them out of the work tree, so that git does not take them for deleted.
 """
 
+import hashlib
 import os
 import re
 import zlib
@@ -17,6 +18,8 @@ from nitless.core.errors import GitError
 from nitless.git.repo import Repo
 
 _MAX_LISTING_BYTES = 128 * 2**20
+# An empty file hides nothing, and every new empty file has the same id.
+EMPTY_BLOBS = frozenset(hashlib.new(name, b"blob 0\0").hexdigest() for name in ("sha1", "sha256"))
 
 
 class Stubs(Struct, frozen=True):
@@ -46,7 +49,7 @@ def find_stubs(repo: Repo, commits: Sequence[str], tips: Iterable[str], hide: Ca
     hidden = set(filter(hide, {path for path, _ in files}))
     blobs = {blob for path, blob in files if path in hidden} - {blob for path, blob in files if path not in hidden}
     at_tips = {path for tip in set(tips) for path in files_of(repo, tip)} if hidden else set()
-    return Stubs(frozenset(hidden & at_tips), frozenset(blobs))
+    return Stubs(frozenset(hidden & at_tips), frozenset(blobs - EMPTY_BLOBS))
 
 
 def files_of(repo: Repo, commit: str) -> dict[str, str]:
