@@ -41,8 +41,11 @@ _FIX = re.compile(
     re.IGNORECASE,
 )
 _NOT_ON_MY_BRANCH = re.compile(
-    r"\b(?:(?:a|new|separate|another|second|own|follow-up) (?:pr|mr|pull request|merge request|branch)"
-    r"|(?:not|never|without|before you|don.?t) (?:\w+ )?(?:push|commit)\w*|as an? (?:suggestion|patch|diff))\b",
+    r"\b(?:(?:a|new|separate|another|different|second|own|draft|stacked|follow.?up)"
+    r" (?:pr|mr|pull request|merge request|branch)"
+    r"|(?:no|not|never|without|before you|don.?t)[ -](?:\w+[ -]){0,4}(?:(?:push|commit)\w*|(?:my|this) branch)"
+    r"|(?:not|don.?t) (?:change|edit|touch) anything|I(?:.ll| will) (?:push|commit)"
+    r"|as an? (?:suggestion|patch|diff))\b",
     re.IGNORECASE,
 )
 _NAMES_SOMEONE = re.compile(r"(?<![\w@])@[\w{]")
@@ -75,8 +78,8 @@ def is_fix(text: str) -> bool:
 
 def asks_for_a_commit(text: str) -> bool:
     """A plain request for a change, which does not say that it should go anywhere else."""
-    words = _own_words(text)
-    return bool(is_fix(text) or _ASKS_FOR_WORK.search(words)) and not _NOT_ON_MY_BRANCH.search(words)
+    asks_for_work = is_fix(text) or _ASKS_FOR_WORK.search(_own_words(text))
+    return bool(asks_for_work) and not _NOT_ON_MY_BRANCH.search(_CODE_OR_QUOTE.sub("", text))
 
 
 def kind_of(text: str, *, has_findings: bool = False) -> Literal["fix", "question", "work"]:

@@ -65,3 +65,7 @@ def test_only_a_plain_request_for_a_change_asks_for_a_commit():
     assert all(map(asks_for_a_commit, ("fix", "Please rename it.", "could you add a test?", "fix this PR")))
     elsewhere = ("why?", "try it", "fix it in a separate PR", "fix it, but don't push yet", "fix it as a suggestion")
     assert not any(map(asks_for_a_commit, elsewhere))
+    limits = ("no need to push", "I don't want you to commit", "do not auto-commit", "not on my branch", "I'll push")
+    assert not any(asks_for_a_commit(f"Fix it, but {limit}.") for limit in limits)
+    assert not any(map(asks_for_a_commit, ("Fix it in a different PR", "Do not change anything, only explain")))
+    assert not asks_for_a_commit("Do not push yet. " + "Some background. " * 200 + "Please fix it.")
