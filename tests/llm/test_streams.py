@@ -107,3 +107,12 @@ async def test_credit_held_by_calls_in_flight_is_waited_for(model, connect, wait
 
     assert await connect("openrouter").ask(question(), as_json) == []
     assert waits == [pytest.approx(120)]
+
+
+@pytest.mark.parametrize("reason", ["abort", "insufficient_system_resource"])
+async def test_a_stream_that_the_server_interrupted_is_no_answer(model, connect, reason):
+    event = json.dumps({"choices": [{"delta": {"content": "The first half"}, "finish_reason": reason}]})
+    model.always(Raw(f"data: {event}\n\ndata: [DONE]\n\n".encode()))
+
+    with pytest.raises(ModelError, match="stopped in mid-answer"):
+        await connect().ask(question(), as_is)

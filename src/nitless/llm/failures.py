@@ -34,6 +34,7 @@ _OVERFLOW = (
     r"context[ _](length|window|size|limit)|(prompt|input) is too long|too many (input )?tokens|request too large"
     r"|request_too_large|maximum (prompt length|model length|number of tokens)|reduce the length|input tokens exceed"
 )
+_INTERRUPTED = ("error", "abort", "insufficient_system_resource")  # The last two are vLLM's and DeepSeek's.
 _STATUS_BY_NAME = {"overloaded_error": 529, "rate_limit_error": 429, "rate_limit_exceeded": 429}
 
 
@@ -90,7 +91,7 @@ def error_in(reply: Any) -> Any:
     choice = _fields(choices[0]) if isinstance(choices, list) and choices else {}
     if error := reply.get("error") or choice.get("error"):
         return error
-    if choice.get("finish_reason") == "error":
+    if choice.get("finish_reason") in _INTERRUPTED:
         return "the provider stopped in mid-answer"
     return reply if reply.get("object") == "error" else None  # As vLLM has it.
 
