@@ -8,7 +8,7 @@ from nitless.broker.server import Broker
 from nitless.config.settings import Settings
 from nitless.llm.budget import Budget
 from nitless.llm.endpoint import Endpoint, choose_endpoint
-from tests.fakes.model import Hang, Say, error
+from tests.fakes.model import Hang, Raw, Say, error
 from tests.made_up_secrets import github_token
 
 CHAT = "/model/v1/chat/completions"
@@ -157,3 +157,18 @@ async def test_a_reply_streams_and_one_that_the_job_outlives_is_charged_in_full(
         await broker.__aexit__()
 
     assert budget.spent > 0.1
+
+
+async def test_a_zero_in_a_streams_last_event_does_not_erase_the_input_tokens(start, model):
+    client, budget, _ = await start("/messages")
+    events = [
+        {"type": "message_start", "message": {"usage": {"input_tokens": 1000, "output_tokens": 1}}},
+        {"type": "message_delta", "usage": {"input_tokens": 0, "output_tokens": 100}},
+        {"type": "message_stop"},
+    ]
+    stream = "".join(f"data: {json.dumps(event)}\n\n" for event in events)
+    model.will(Raw(stream.encode(), headers={"Content-Type": "text/event-stream"}))
+
+    await client.post("/model/v1/messages", json=HELLO | {"stream": True})
+
+    assert budget.spent == pytest.approx(0.02)

@@ -177,7 +177,9 @@ def _collect_usage(text: bytes, reported: dict[str, Any]) -> None:
             event = msgspec.json.decode(text.removeprefix(b"data:"), type=dict[str, Any])
             for holder in (event, event.get("message"), event.get("response")):
                 if isinstance(holder, dict) and isinstance(holder.get("usage"), dict):
-                    reported["usage"] |= {name: value for name, value in holder["usage"].items() if value is not None}
+                    given = {name: value for name, value in holder["usage"].items() if value is not None}
+                    # A zero in a later event must not erase a count.
+                    reported["usage"] = given | reported["usage"] | {name: n for name, n in given.items() if n}
                     reported["model"] = holder.get("model") or reported.get("model")
 
 
