@@ -233,6 +233,13 @@ def test_fix_keeps_line_endings(work, model, edited):
     assert (work.path / "stats.py").read_bytes() == f"def mean(values):\r\n{FIX}\r\n".encode()
 
 
+def test_fix_keeps_bytes_that_are_not_utf8(work, model, edited):
+    (work.path / "stats.py").write_bytes(f"{AFTER}# Café\n".encode("latin-1"))
+    model.will(findings(BUG))
+    assert "Fixed stats.py:2" in nitless("review", "--fix", **edited).stderr
+    assert (work.path / "stats.py").read_bytes() == f"def mean(values):\n{FIX}\n# Café\n".encode("latin-1")
+
+
 def test_a_fix_that_finds_no_room_fails_and_leaves_the_file_whole(work, model, edited):
     limit = 2**20
     text = AFTER + "# More of the user's work.\n" * 20

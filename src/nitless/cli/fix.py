@@ -40,7 +40,7 @@ def _fix_file(file: Path, reviewed: str, findings: list[Finding]) -> list[str]:
     for finding in findings:
         span = (finding.line, finding.end_line)
         is_same = finding.end_line < last_fixed_line and _around(before, span) == _around(reviewed, span)
-        if is_same and (fix := checked_fix(finding.file, text, span, finding.replacement or "")):
+        if is_same and (fix := checked_fix(finding.file, _as_reviewed(text), span, finding.replacement or "")):
             text, last_fixed_line = apply_fix(text, span, fix), finding.line
             notes.append(f"Fixed {finding.place}: {finding.title}")
         else:
@@ -53,4 +53,9 @@ def _fix_file(file: Path, reviewed: str, findings: list[Finding]) -> list[str]:
 def _around(text: str, span: tuple[int, int]) -> list[str]:
     """With a neighbour on each side, since a line such as `}` may match by chance."""
     lines = split_lines(text)[max(span[0] - 2, 0) : span[1] + 1]
-    return [line.removesuffix("\r").encode(errors="surrogateescape").decode(errors="replace") for line in lines]
+    return [_as_reviewed(line.removesuffix("\r")) for line in lines]
+
+
+def _as_reviewed(text: str) -> str:
+    """The review saw U+FFFD for bytes that are not UTF-8, and a parser takes no surrogates."""
+    return text.encode(errors="surrogateescape").decode(errors="replace")
