@@ -34,6 +34,11 @@ def test_any_part_of_a_private_key_is_masked_and_lines_keep_their_numbers(part):
     assert [row.split()[0] for row in safe.split("\n")] == [row.split()[0] for row in rows]
 
 
+@pytest.mark.parametrize("around", ['password = (\n    "{}"\n)', "const apiKey =\r\n  '{}';", 'secret:\n  "{}",'])
+def test_a_value_that_a_formatter_moved_to_the_next_line_is_masked(around):
+    assert redact(around.format(letters(30))) == around.format("[secret]")
+
+
 def test_a_plain_word_is_masked_as_a_password_in_yaml():
     assert redact("db:\n  password: swordfish\n") == "db:\n  password: [secret]\n"
 
@@ -61,7 +66,7 @@ if text.startswith("{header}"):
         ("Credentials.JSON", '{\n  "id": "one"\n}', '{\n  "id": *\n}'),
         ("credentials.json", '{"user":"a:b","pins":[1,"2"]}', '{"user":*,"pins":[*,*]}'),
         (".pgpass", "db:5432:shop:app:one", "*"),
-        (".envrc", "export A=one\nmake setup", "export A=*\nmake setup"),
+        (".envrc", "export A=one\nB=$(run it)\nmake setup", "export A=*\nB=$(run it)\nmake setup"),
     ],
 )
 def test_a_file_with_a_secrets_name_keeps_its_keys_and_loses_its_values(path, text, safe):

@@ -63,7 +63,8 @@ def without_values(line: str, path: str) -> str:
     if path.lower().endswith(".json"):
         return _JSON_VALUE.sub(lambda found: found[1] or MASK, line)
     setting = None if is_key_file(path) or _BASE64_END.fullmatch(line) else _SETTING.match(line)
-    if not setting and path.lower().endswith(".envrc"):  # A shell script, whose commands need a review.
+    is_command = not setting or line.startswith(("$(", '"$('), setting.end())
+    if is_command and path.lower().endswith(".envrc"):  # A shell script, whose commands need a review.
         return line
     start = setting.end() if setting else len(line) - len(line.lstrip())
     value = line[start:].rstrip()

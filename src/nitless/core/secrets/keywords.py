@@ -10,6 +10,7 @@ _ASSIGNMENT = re.compile(
     r"""(?P<name>(?:pass|pwd|secret|token|key|credential|auth|salt)[\w-]{0,30}+) \\?["'`]?\]?
         (?::\ ?&?[a-z]{3,9}(?=\ ?=))?  # A type, as in `password: str = "..."`.
         (?:[ \t]{0,40}+(?:=>|:=|!?={1,3}|:(?![:?]))[ \t]{0,40}+ | (?<=["']),\ ?(?=["']) | (?<=\w)>(?=[^\s<]{4,200}+</))
+        (?:(?:\(|(?<=[=:]))\r?\n[ \t]{1,40}+(?=["']))?  # A formatter moves a long string to the next line.
         (?=[bru@]?\\?(?P<quote>["'`])(?P<quoted>[^\r\n]{0,500}?)\\?(?P=quote) | ["'`]?(?P<bare>[^\s"'`<,;]{4,500}))""",
     re.VERBOSE,
 )
