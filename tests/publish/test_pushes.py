@@ -3,7 +3,6 @@ import random
 
 import pytest
 
-from nitless.publish.markers import visible_text
 from tests.fakes.model import error, finding, findings
 from tests.pull_stories import (
     DIVISION,
@@ -169,7 +168,8 @@ async def test_approval_is_posted_for_each_clean_head_once(site, work, model, po
     await post(pr, verdicts=True, auto_approve=True), await post(pr, verdicts=True, auto_approve=True)
     push(pr, {"stats.py": stats(SAFE_MEAN, SAFE_LAST)})
     await post(pr, verdicts=True, auto_approve=True)
-    assert [review.dismissed for review in pr.reviews() if visible_text(review.body)] == [True, True, False]
+    verdicts = [review for review in pr.reviews() if review.dismissed or review.verdict != "comment"]
+    assert [review.dismissed for review in verdicts] == [True, True, False]
     assert (pr.reviews()[-1].verdict, pr.reviews()[-1].head) == ("approve", pr.head)
 
 
