@@ -10,13 +10,11 @@ from nitless.learn.feedback import StatedRule
 from nitless.learn.proposals import exported
 from nitless.learn.remembered import remembered_rule
 from nitless.learn.rule_patch import rule_patch
-from nitless.policy.commands import COMMANDS, NO_SUCH_COMMAND, PULL_COMMANDS, Command, parse_comment
-from nitless.publish.commands import ALL_OR_ONE, HELP, NO_FINDING, run_command
-from nitless.publish.dismissals import dismissed_ids
+from nitless.policy.commands import BOT_NAME, COMMANDS, NO_SUCH_COMMAND, PULL_COMMANDS, Command, parse_comment
+from nitless.publish.commands import ALL_OR_ONE, HELP, run_command, why_not_dismissed
 from nitless.publish.pull_review import PullReview
 from nitless.publish.sanitise import exact_block, prose
 
-BOT_NAME = "nitless"  # The Action posts as `github-actions`, which nobody would think to mention.
 _NEEDS_SERVICE = "`{}` is for sessions, which need the nitless service. Say `/nitless:help` for what works here."
 
 
@@ -45,7 +43,7 @@ async def handle_command(review: PullReview, command: Command, payload: Workflow
         answer = await _patch_for(review, command.argument, comment.html_url)
     elif command.name == "dismiss":
         await review.refresh()
-        answer = "" if comment.path or dismissed_ids(f"!dismiss {command.argument}", BOT_NAME) else NO_FINDING
+        answer = "" if comment.path else await why_not_dismissed(review, command)
     elif command.name == "resolve" and comment.path:
         answer = ALL_OR_ONE
     elif command.name in PULL_COMMANDS:

@@ -1,9 +1,10 @@
 """Handle a workflow run that a reply under a finding, or a deleted comment started."""
 
-from nitless.action.commands import BOT_NAME, read_command
+from nitless.action.commands import read_command
 from nitless.action.inputs import WorkflowEvent
 from nitless.core.reason import Reason
 from nitless.llm.budget import Budget
+from nitless.policy.commands import BOT_NAME
 from nitless.publish.dismissals import is_rejection
 from nitless.publish.markers import has_marker
 from nitless.publish.pull_review import PullReview

@@ -11,6 +11,7 @@ from msgspec import Struct
 from nitless.policy.access import plain_login
 
 MAX_COMMENT_CHARS = 100_000
+BOT_NAME = "nitless"  # The Action posts as `github-actions`, which nobody would think to mention.
 
 # Each command, and what may follow it after a mention. With anything else, the mention is a sentence for the agent.
 _POLITE = r"(?:[\s,.!?]|please\b|pls\b|thanks\b|thank you\b|again\b|now\b)*"
@@ -35,7 +36,7 @@ COMMANDS = {
     "pr": _POLITE,
     "stop": _POLITE,
     "status": _POLITE,
-    "dismiss": r"\b.*",  # A reply to a finding. The next review reads it from the thread.
+    "dismiss": r":? `?[0-9a-f]{12}\b.*",  # A finding's id.
     "accept": rf"(?: `?{_COMMIT}`?)?{_POLITE}",
     "allow": r"(?:,? @\S+)+",
 }
@@ -129,8 +130,8 @@ def _after_mention(text: str) -> Command | None:
     if not found or (name := found[1].lower()) not in COMMANDS or not re.fullmatch(COMMANDS[name], found[2], re.I):
         return None
     command = Command(name, found[2].strip().strip("`"))
-    has_argument = name in ("model", "allow", "accept") or (name == "review" and (command.is_full or command.focus))
-    return command if has_argument else Command(name)
+    is_special_review = name == "review" and (command.is_full or command.focus)
+    return command if is_special_review or name in ("model", "allow", "accept", "dismiss") else Command(name)
 
 
 def _with_source_text(command: Command, body: str, paragraph: range) -> Command:

@@ -3,7 +3,8 @@
 from msgspec import Struct
 
 from nitless.core.text import count
-from nitless.policy.commands import Command
+from nitless.policy.commands import BOT_NAME, Command
+from nitless.publish.dismissals import dismissed_ids
 from nitless.publish.pull_review import PullReview
 from nitless.publish.sanitise import prose
 
@@ -60,6 +61,15 @@ async def run_command(review: PullReview, command: Command, login: str, asked_at
         case _:
             why = await review.describe()
             return CommandResult(why or "The description now has the summary.", is_refused=bool(why))
+
+
+async def why_not_dismissed(review: PullReview, command: Command) -> str:
+    """The answer to a `dismiss` outside any thread. Empty if it names only findings of this pull request."""
+    if not (ids := dismissed_ids(f"!dismiss {command.argument}", BOT_NAME)):
+        return NO_FINDING
+    known = {entry.fingerprint for entry in (await review.record()).entries}
+    unknown = next((each for each in ids if each not in known), None)
+    return f"No finding here has the id `{unknown}`. Copy the id from the status comment." if unknown else ""
 
 
 async def _resume(review: PullReview) -> CommandResult:

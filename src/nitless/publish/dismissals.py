@@ -4,7 +4,10 @@ import re
 
 _MAX_CHARS = 2000
 _MENTION = r"@[\w\[\]-]+[ \t,:]+"
-_COMMAND = re.compile(rf"(?:{_MENTION})?(?:/nitless:|!)dismiss(?:$|\s|[.,:;!](?!\w))", re.IGNORECASE)
+_COMMAND = re.compile(
+    rf"(?:{_MENTION})?(?:/nitless:|!)dismiss(?:$|\s|[.,:;!](?!\w))|{_MENTION}dismiss:? `?[0-9a-f]{{12}}\b",
+    re.IGNORECASE,
+)
 _VERDICT = r"""won'?t\s*fix | (?:an?\s+)?false[\s-](?:positive|alarm) | by\s+design | on\s+purpose
     | not\s+an?\s+(?:real\s+)?(?:bug|issue|problem) | (?:working\s+|works\s+)?as\s+(?:intended|designed)
     | intended | intentional | \U0001f44e[\U0001f3fb-\U0001f3ff\ufe0f]? | :-1:"""
@@ -41,9 +44,9 @@ def dismissed_ids(comment: str, bot_login: str) -> list[str]:
     """The findings that a comment names as `/nitless:dismiss ID`. Those in the status comment have no thread."""
     if "dismiss" not in comment.lower():
         return []
-    from nitless.policy.commands import Command, parse_comment  # Its Markdown parser is slow to import.
+    from nitless.policy.commands import BOT_NAME, Command, parse_comment  # Its Markdown parser is slow to import.
 
-    command = parse_comment(comment, bot_login)
+    command = parse_comment(comment, bot_login) or parse_comment(comment, BOT_NAME)
     if isinstance(command, Command) and command.name == "dismiss":
         return _FINDING_ID.findall(command.argument.lower())
     return []

@@ -5,9 +5,9 @@ from nitless.forges.protocols import Forge
 from nitless.policy.commands import COMMANDS, NO_SUCH_COMMAND, PULL_COMMANDS, Command, Mention
 from nitless.policy.session_access import is_from_a_session, is_pleasantry
 from nitless.policy.triggers import RepoConfig
-from nitless.publish.commands import NO_FINDING
-from nitless.publish.dismissals import dismissed_ids
+from nitless.publish.commands import NO_FINDING, why_not_dismissed
 from nitless.service.requests import answer, parse_request, why_request_ignored
+from nitless.service.reviews.unreviewed_checks import pull_review_of
 from nitless.service.sessions import commands as session_commands
 from nitless.service.sessions.review_threads import find_thread
 from nitless.service.state import Service
@@ -29,9 +29,7 @@ async def answer_misplaced_command(service: Service, stored: StoredEvent, repo_c
     me = await forge.me()
     text = event.comment.body if isinstance(event, events.Commented) else event.body
     said = await parse_request(text, me.login)
-    if isinstance(event, events.Commented) and event.topic.is_pull and said and dismissed_ids(text, me.login):
-        return None
-    if not (said and (hint := await _hint(forge, event, said, repo_config))):
+    if not (said and (hint := await _hint(service, forge, event, said, repo_config))):
         return None
     if isinstance(event, events.PullOpened) and is_from_a_session(await forge.pull(event.topic.pull)):
         return None
@@ -41,7 +39,9 @@ async def answer_misplaced_command(service: Service, stored: StoredEvent, repo_c
     return Decision("unknown_command" if hint == NO_SUCH_COMMAND else "misplaced_command", hint, is_request=True)
 
 
-async def _hint(forge: Forge, event: CommandEvent, said: Command | Mention, repo_config: RepoConfig) -> str | None:
+async def _hint(
+    service: Service, forge: Forge, event: CommandEvent, said: Command | Mention, repo_config: RepoConfig
+) -> str | None:
     """None if another listener answers it. With reviews and sessions both off, talk for a session gets no answer."""
     only_reviews = not repo_config.policy.sessions and repo_config.policy.mode != "off"
     if isinstance(said, Mention):
@@ -55,7 +55,11 @@ async def _hint(forge: Forge, event: CommandEvent, said: Command | Mention, repo
     if said.name in PULL_COMMANDS and not event.topic.is_pull:
         return _NO_PULL.format(said.name)
     if said.name == "dismiss":
-        return None if isinstance(event, events.Commented) and await find_thread(forge, event) else NO_FINDING
+        if not (isinstance(event, events.Commented) and event.topic.is_pull):
+            return NO_FINDING
+        if await find_thread(forge, event):
+            return None
+        return await why_not_dismissed(pull_review_of(service, repo_config, await forge.pull(event.topic.pull)), said)
     if said.name != "review" and isinstance(event, events.Described):
         return _NOT_IN_DESCRIPTION.format(said.name)
     return None
