@@ -161,7 +161,7 @@ async def test_a_delivery_that_is_repeated_posts_nothing_twice(site, work, model
     await review.deliver(outcome, None, resumed=True)
     await review.deliver(outcome, None, resumed=True)
     assert ([r.dismissed for r in pr.reviews() if r.verdict == "request_changes"], len(ours(pr))) == ([False], 1)
-    assert "$1.00 over 1 run" in status(pr)
+    assert "$1.00" in status(pr) and "In all" not in status(pr)  # The total is this one run's cost.
 
 
 async def test_a_review_that_a_push_overtook_posts_nothing_and_its_cost_counts(github, work, model, start, post):

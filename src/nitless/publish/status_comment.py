@@ -41,7 +41,9 @@ def status_text(
     states["open"] += sum(finding.is_whole_check for finding in report.findings)  # These get no comment.
     totals = f"**{states['open']} open**, {states['fixed']} fixed, {states['dismissed']} dismissed"
     spent = f"{dollars(status.usd)} over {count(status.runs, 'run')}" if status.usd else count(status.runs, "run")
-    figures = f"Findings: {totals}. This run: {cost_line(report.usage)}. In all: {spent}."
+    figures = f"Findings: {totals}. This run: {cost_line(report.usage)}."
+    if status.runs > 1 or dollars(status.usd) != dollars(report.usage.usd or 0):
+        figures += f" In all: {spent}."
     opening = blocks(_opening(report, note), figures)
     left = room - len(opening) - _FRAME_CHARS
     listed = _open_findings(findings, status, style, left // 2, thresholds)
@@ -92,11 +94,15 @@ def _open_findings(
     folds = room // (2 * max(sum(map(bool, (uncommented, minor, older))), 1))
     return blocks(
         rows_that_fit(linked, room // 2, "finding"),
+        _HOW_TO_DISMISS if len(linked) > sum(bool(posted.url) for posted in shown) else "",
         style.fold("Findings without a comment of their own", _details(uncommented, style, folds)),
-        style.fold(count(len(minor), "minor finding"), rows_that_fit(minor, folds, "finding")),
-        style.fold("Older bugs nearby", rows_that_fit(older, folds, "finding")),
-        _HOW_TO_DISMISS if any(not posted.url for posted in shown) else "",
+        style.fold(count(len(minor), "minor finding"), _with_ids(minor, folds)),
+        style.fold("Older bugs nearby", _with_ids(older, folds)),
     )
+
+
+def _with_ids(rows: Sequence[str], room: int) -> str:
+    return blocks(rows_that_fit(rows, room, "finding"), _HOW_TO_DISMISS) if rows else ""
 
 
 def _opening(report: Report, note: str = "") -> str:
@@ -106,7 +112,7 @@ def _opening(report: Report, note: str = "") -> str:
     return blocks(
         f"### {headline(report)}{commit}",
         note,
-        reason_text(report),
+        "" if note and report.skip_code == "paused" else reason_text(report),  # The note says the same.
         prose(report.summary),
         withheld,
         rows_that_fit(notices, 3000, "notice"),
