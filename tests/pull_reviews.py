@@ -16,12 +16,13 @@ async def start(model, tmp_path_factory):
     """A review of a pull request as a CI job starts it: with nothing kept on disk from the last one."""
     async with new_client() as http:
 
-        async def begin(pr, role="bot", full=False, **settings):
+        async def begin(pr, role="bot", full=False, run_checks=False, **settings):
             env = pr.site.env(role) | model.env() | {"NITLESS_DATA_DIR": str(tmp_path_factory.mktemp("data"))}
             layers = SettingsLayers(above=from_variables(Settings, env) | {"verify": False} | settings)
             kind, ref = parse_pull_url(pr.url, env)
             forge = connect(kind, ref.repo.site, env, http)
-            return PullReview(forge, await forge.pull(ref), Runtime(layers=layers, env=env, http=http, full=full))
+            runtime = Runtime(layers=layers, env=env, http=http, full=full, run_checks=run_checks)
+            return PullReview(forge, await forge.pull(ref), runtime)
 
         yield begin
 

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from nitless.core.finding import Finding, Severity
+from nitless.core.finding import Finding
 from nitless.core.reason import Reason
 from nitless.core.report import FileNote, Report, Status
 
@@ -46,11 +46,6 @@ class ReviewHistory(Struct, frozen=True):
 
     posted: tuple[PostedFinding, ...] = ()
     reviewed: ReviewedPatch | None = None
-
-    def has_dismissed(self, login: str, severity: Severity) -> bool:
-        """Whether this person dismissed a finding of that severity or worse."""
-        dismissed = (posted for posted in self.posted if posted.dismissed_by.lower() == login.lower())
-        return any(posted.state == "dismissed" and posted.finding.reaches(severity) for posted in dismissed)
 
     def standing(self, status: Status, reason: Reason) -> Report:
         """The report of a run that read nothing: whatever was open stays open."""

@@ -110,6 +110,7 @@ class Report(Struct, frozen=True, kw_only=True):
     findings: tuple[Finding, ...] = ()  # New in this run.
     still_open: tuple[Finding, ...] = ()  # Posted by an earlier run.
     fixed: tuple[Finding, ...] = ()  # Posted by an earlier run, and gone in this one.
+    presumed_fixed: tuple[str, ...] = ()  # The fingerprints of those whose only evidence is a resolved thread.
     withheld: tuple[Finding, ...] = ()  # Past `max_findings`. They count toward the verdict.
     dropped: tuple[DroppedFinding, ...] = ()
     files: tuple[FileOutcome, ...] = ()

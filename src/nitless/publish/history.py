@@ -8,6 +8,7 @@ from typing import TypeVar
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from nitless.core.finding import Severity, rank
 from nitless.core.history import PostedFinding, ReviewHistory
 from nitless.core.pulls import Comment, PostedReview, PullRef, Thread, User
 from nitless.core.text import clip, squeeze
@@ -64,6 +65,22 @@ class PullRecord(Struct, frozen=True):
     @property
     def history(self) -> ReviewHistory:
         return ReviewHistory(tuple(entry.posted for entry in self.entries), self.state.reviewed)
+
+    def closed_by_author(self, author: str) -> dict[str, Severity]:
+        """The status comment stores these too, since a finding's comment can be deleted or marked fixed."""
+        closed = dict(self.state.closed_by_author)
+        for entry in self.entries:
+            posted = entry.posted
+            if posted.state == "dismissed" and posted.dismissed_by.lower() == author.lower():
+                if posted.finding.introduced:  # An older bug never counts against a change.
+                    closed[entry.fingerprint] = posted.finding.severity
+            elif posted.trusted and posted.state != "fixed":  # Open again, or dismissed by someone else.
+                closed.pop(entry.fingerprint, None)
+        return closed
+
+    def has_author_closed(self, author: str, severity: Severity) -> bool:
+        """Whether the author closed a finding of that severity or worse, which earns no approval."""
+        return any(rank(each) >= rank(severity) for each in self.closed_by_author(author).values())
 
 
 def precedence(entry: FindingEntry) -> tuple[bool, bool, bool, int]:

@@ -3,12 +3,16 @@
 from msgspec.structs import replace
 
 from nitless.config.settings import Settings
+from nitless.core.pulls import Pull
 from nitless.core.reason import Reason
-from nitless.core.report import CheckResult, Status
+from nitless.core.report import CheckResult, Report, Status
 from nitless.publish.history import PullRecord
 from nitless.publish.marker_formats import Checked, LastRun, StatusState
 from nitless.publish.plan import ReviewOutcome, new_run_id
 from nitless.review.verdict import check_finding, verdict
+
+_UNNAMED_CHECK = CheckResult("a check", "pass", "fail")
+_NOT_RUN_AGAIN = "It was not run again, so its earlier result for this commit stands."
 
 
 def last_outcome(record: PullRecord, checked: Checked, author: str) -> ReviewOutcome:
@@ -28,7 +32,7 @@ def last_outcome(record: PullRecord, checked: Checked, author: str) -> ReviewOut
         unsure=last.unsure,
     )
     settings = Settings(block_on=last.block_on, auto_approve=last.may_approve)
-    may_approve = not record.history.has_dismissed(author, last.block_on)
+    may_approve = not record.has_author_closed(author, last.block_on)
     decided = verdict(report, settings, may_approve=may_approve)
     return ReviewOutcome(
         report=replace(report, reason=report.reason if last.reason else None, verdict=decided),
@@ -42,11 +46,24 @@ def last_outcome(record: PullRecord, checked: Checked, author: str) -> ReviewOut
     )
 
 
+def with_earlier_broken_checks(report: Report, state: StatusState, pull: Pull) -> Report:
+    """For a run that skips the checks: those that this head was seen to break stay broken."""
+    if not state.breaks_a_check(pull):
+        return report
+    broken = [check for check in (state.last.checks if state.last else ()) if check.is_broken] or [_UNNAMED_CHECK]
+    return replace(
+        report,
+        checks=tuple(replace(check, output=_NOT_RUN_AGAIN) for check in broken),
+        findings=(*map(check_finding, broken), *report.findings),
+        verdict="request_changes",
+    )
+
+
 def _from_older_marker(state: StatusState, checked: Checked) -> LastRun:
     """An earlier release stored only the state of the check."""
     is_read = checked.fail_on or (state.reviewed and state.reviewed.head == checked.head)
     status: Status = "complete" if is_read and not checked.needs_acceptance else "partial"
     if checked.gate == "unknown" and not checked.fail_on:
         status = "failed"
-    checks = (CheckResult("a check", "pass", "fail"),) if checked.breaks_a_check else ()
+    checks = (_UNNAMED_CHECK,) if checked.breaks_a_check else ()
     return LastRun(run=new_run_id(), status=status, checks=checks)

@@ -146,10 +146,14 @@ class StatusState(Struct, frozen=True, omit_defaults=True):
     paused_by: str = ""
     resolved: dict[str, str] = {}  # Who said `/nitless:resolve`, by the fingerprint of each finding that it closed.
     commented: tuple[str, ...] = ()  # The fingerprints of the open findings that have a comment of their own.
+    closed_by_author: dict[str, Severity] = {}  # Findings that the author closed with no evidence of a fix.
 
     @property
     def skipped_for_pause(self) -> bool:
         return self.last is not None and self.last.reason.startswith("paused:")
+
+    def breaks_a_check(self, pull: Pull) -> bool:
+        return self.checked is not None and self.checked.covers(pull) and self.checked.breaks_a_check
 
     def plus(self, spends: Iterable[RunSpend]) -> "StatusState":
         """Adds to the totals. A run counts once, even if it is delivered twice or a concurrent run adds it too."""

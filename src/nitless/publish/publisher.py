@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from nitless.core.errors import Forbidden, NotFound, Rejected
-from nitless.core.finding import CodeLocation, Finding, rank
+from nitless.core.finding import CodeLocation, Finding, Severity, rank
 from nitless.core.gate import Gate
 from nitless.core.history import FindingState, PostedFinding, ReviewedPatch
 from nitless.core.pulls import DraftComment, DraftReview, Pull
@@ -218,6 +218,7 @@ class Publisher:
         state = replace(state, last=self._outcome.last_run, paused_by=now.paused_by, resolved=resolved)
         still_open = {posted.finding.fingerprint for posted in findings if posted.state == "open"}
         state = replace(state, commented=tuple(sorted(still_open - {stored.fingerprint for stored in state.kept})))
+        state = replace(state, closed_by_author=self._closed_by_author(still_open))
         while len(marker := self._marked("status", state)) > limit // 3:
             if (reviewed := state.reviewed) and (notes := reviewed.walkthrough):
                 state = replace(state, reviewed=replace(reviewed, walkthrough=notes[: len(notes) // 2]))
@@ -231,6 +232,11 @@ class Publisher:
         earlier = earlier if self._report.base is None else ""  # A run that read the change has its own details.
         text = status_text(self._report, findings, state, self._style, room, note, self._outcome.thresholds, earlier)
         await writes.put_comment(self._forge, self._pull.ref, status, f"{marker}\n\n{text}")
+
+    def _closed_by_author(self, still_open: set[str]) -> dict[str, Severity]:
+        proven = {finding.fingerprint for finding in self._report.fixed} - set(self._report.presumed_fixed)
+        closed = self._record.closed_by_author(self._pull.author.login)
+        return {name: severity for name, severity in closed.items() if name not in proven and name not in still_open}
 
     async def _recent_spends(self) -> list[RunSpend]:
         """Posting takes a while, in which another run may have added its cost to the status comment."""

@@ -31,7 +31,7 @@ from nitless.publish.concurrent_runs import ConcurrentPublisher, merge_concurren
 from nitless.publish.description import with_section, without_section
 from nitless.publish.history import PullRecord, has_new_markers, read_record
 from nitless.publish.intent import Discussion, IntentReader
-from nitless.publish.last_run import last_outcome
+from nitless.publish.last_run import last_outcome, with_earlier_broken_checks
 from nitless.publish.marker_formats import Checked, StatusState
 from nitless.publish.markers import Markers, visible_text
 from nitless.publish.plan import ReviewOutcome, new_run_id
@@ -51,6 +51,7 @@ log = logging.getLogger(__name__)
 _CLEANUP_SECONDS = 5  # A runner kills a cancelled job soon after asking it to stop.
 _SETTINGS_SECONDS = 20
 _CLOCK_SKEW_SECONDS = 2
+_STATUS_DELETED = "The status comment was deleted. Say `/nitless:review` to restore it and update the check."
 SUPERSEDED = Report(status="skipped", reason=Reason("superseded", "a newer commit arrived"))
 
 
@@ -142,16 +143,18 @@ class PullReview:
                 report=replace(report, verdict=verdict(report, self._operator, may_approve=False)), record=record
             )
         settings, author = review.settings, self.pull.author.login
-        if record.state.paused_by and not (request or self._runtime.full):
+        if record.state.paused_by and not request:
             report = replace(record.history.standing("skipped", PAUSED), head=self.pull.head)
             return ReviewOutcome(report=report, record=record, fail_on=settings.fail_on)
         may_approve = settings.auto_approve and author.lower() != (await self.forge.me()).login.lower()
         review = replace(
             await self.with_intent(review, discussion),
             spent=record.state.charged,
-            may_approve=may_approve and not record.history.has_dismissed(author, settings.block_on),
+            may_approve=may_approve and not record.has_author_closed(author, settings.block_on),
         )
         report, setup = await self._review(review, record.state, request, limit_budget(budget or Budget(0), review))
+        if settings.checks and not self._runtime.run_checks:
+            report = with_earlier_broken_checks(report, record.state, self.pull)
         placements = {
             f.fingerprint: place(f, review.change.files, ranges=self.forge.capabilities.ranges) for f in report.findings
         }
@@ -302,7 +305,15 @@ class PullReview:
             raise
         finally:
             with suppress(ForgeError):  # Do not hide the first error.
+                if check is not None:
+                    stopped = await self.keep_broken_check(stopped)
                 await self.close_shared_check(check, stopped, self._fail_on)
+
+    async def keep_broken_check(self, stopped: CheckOutcome) -> CheckOutcome:
+        """The outcome of a stopped review, as a failure if this head is known to break a check."""
+        if stopped.conclusion == "failure" or not (await self.record()).state.breaks_a_check(self.pull):
+            return stopped
+        return CheckOutcome("failure", f"A check fails with this change. {stopped.title}", stopped.details)
 
     async def _review(
         self, review: ReviewInput, state: StatusState, request: ReviewRequest | None, budget: Budget
@@ -322,9 +333,8 @@ class PullReview:
 
     async def _store_state(self, record: PullRecord, state: StatusState) -> None:
         """Leaves the status comment's text as it is."""
-        if record.status:
-            body = self.markers.write("status", state, visible_text(record.status.body))
-            await writes.put_comment(self.forge, self.pull.ref, record.status, body)
+        text = visible_text(record.status.body) if record.status else _STATUS_DELETED
+        await writes.put_comment(self.forge, self.pull.ref, record.status, self.markers.write("status", state, text))
 
     async def _confirm_approval(self, report: Report) -> Report:
         """An approval also depends on today's settings and on merge conflicts, so the commits are fetched."""

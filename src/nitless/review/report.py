@@ -47,6 +47,7 @@ def build_report(
         findings=(*(check_finding(check) for check in review.checks if check.is_broken), *filtered.new),
         still_open=tuple(filtered.still_open),
         fixed=tuple(filtered.fixed),
+        presumed_fixed=tuple(filtered.presumed_fixed),
         withheld=tuple(filtered.withheld),
         dropped=dropped,
         files=coverage.files,

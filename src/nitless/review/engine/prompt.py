@@ -161,11 +161,16 @@ def _earlier(earlier: Sequence[PostedFinding], part: Part) -> str:
     shown = {excerpt.path for excerpt in part.excerpts}
     nearest = sorted(earlier, key=lambda posted: (posted.finding.file not in shown, posted.state != "open"))
     return "\n".join(
-        f"id {posted.finding.fingerprint} ({posted.state}): {_one_line(posted.finding)}"
-        + (f". {clip(posted.finding.failure_scenario, 300)}" if posted.state == "open" else "")
+        f"id {posted.finding.fingerprint} ({_state(posted)}): {_one_line(posted.finding)}"
+        + (f". {clip(posted.finding.failure_scenario, 300)}" if _state(posted) == "open" else "")
         + (f". Dismissed with: {posted.why_dismissed}" if posted.why_dismissed else "")
         for posted in nearest[:MAX_EARLIER]
     )
+
+
+def _state(posted: PostedFinding) -> str:
+    """A thread that was resolved without a word may mean a fix, and the model only judges open findings."""
+    return "open" if posted.only_resolved and not posted.why_dismissed else posted.state
 
 
 def _push(pushed: Sequence[FileDiff], part: Part) -> str:

@@ -28,6 +28,7 @@ class FilteredFindings(Struct, kw_only=True):
     withheld: list[Finding] = []
     still_open: list[Finding] = []
     fixed: list[Finding] = []
+    presumed_fixed: list[str] = []  # As in `Report`.
     dropped: list[DroppedFinding] = []
     unanswered: int = 0  # Open findings whose code changed, and on which the model said nothing.
     unverified: list[str] = []  # Why verification did not cover some findings.
@@ -67,6 +68,9 @@ def filter_findings(
         may_close = (is_open or posted.only_resolved) and finding.source in complete_sources
         if may_close and _is_fixed(posted, result, prior, code):
             filtered.fixed.append(finding)
+        elif may_close and _is_presumed_fixed(posted, result, prior, code):
+            filtered.fixed.append(finding)
+            filtered.presumed_fixed.append(finding.fingerprint)
         elif is_open:
             (filtered.still_open if posted.shown else filtered.withheld).append(finding)
             filtered.unanswered += "model" in complete_sources and finding.fingerprint in prior.asked & prior.affected
@@ -121,18 +125,25 @@ def _is_fixed(posted: PostedFinding, result: EngineResult, prior: PriorReviews, 
     finding, fingerprint = posted.finding, posted.finding.fingerprint
     if fingerprint in prior.proven_fixed or prior.is_reverted(finding, code):
         return True
-    if fingerprint in result.upheld or any(file.path == finding.file for file in code.change.left_out):
+    if _must_stay(finding, result, code):
         return False
     if finding.source == "secret":  # The scan read every added line and did not find it.
         return True
-    if posted.only_resolved and prior.touches(finding, code):
-        return True  # Resolved along with an edit means fixed. A dismissal would hide the bug if it came back.
     if fingerprint not in prior.asked or finding.file not in result.seen:
         return False
     if fingerprint in result.fixed:
         return True
     may_be_repeated = any(each.reason in _UNUSABLE and each.file in ("", finding.file) for each in result.dropped)
     return finding.source == "model" and prior.is_rewritten(finding, code) and not may_be_repeated
+
+
+def _is_presumed_fixed(posted: PostedFinding, result: EngineResult, prior: PriorReviews, code: ChangeCode) -> bool:
+    """A thread resolved along with an edit counts as fixed. A dismissal would hide the bug if it came back."""
+    return posted.only_resolved and prior.touches(posted.finding, code) and not _must_stay(posted.finding, result, code)
+
+
+def _must_stay(finding: Finding, result: EngineResult, code: ChangeCode) -> bool:
+    return finding.fingerprint in result.upheld or any(file.path == finding.file for file in code.change.left_out)
 
 
 def _with_unique_fingerprints(findings: list[Finding], prior: PriorReviews) -> list[Finding]:

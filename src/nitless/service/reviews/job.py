@@ -312,13 +312,16 @@ class _ReviewRun:
         await self._store.write(finish_review, self._service.metrics, review, state, reason)
 
     async def _close_stopped_check(self, outcome: CheckOutcome) -> None:
-        """A check that does not fail must not replace the failure of another pull request with this head."""
+        """A check that does not fail must not replace this head's broken check, or another pull request's failure."""
         review = self._review
-        if outcome.conclusion != "failure" and review.check_handle != _OPENING:
+        if outcome.conclusion != "failure":
             with suppress(Forbidden, NotFound):
                 pull = replace(await self._forge.pull(review.ref), head=review.head)
-                await self._new_pull_review(self._forge, pull).close_shared_check(review.check_handle, outcome, None)
-                return
+                pull_review = self._new_pull_review(self._forge, pull)
+                outcome = await pull_review.keep_broken_check(outcome)
+                if review.check_handle != _OPENING:
+                    await pull_review.close_shared_check(review.check_handle, outcome, None)
+                    return
         await _close_check(self._service, review, outcome)
 
     async def _update(self, **values: object) -> bool:
