@@ -14,10 +14,16 @@ def _find(path: str) -> Path | None:
     return on_path("gopls")(path) if shutil.which("go", path=path) else None
 
 
-def _command(job: Job) -> Command:
-    manifest = job.tree / job.project / "go.mod"
+def _reduce_to_name(manifest: Path) -> None:
     module = _MODULE.search(manifest.read_text("utf-8-sig", "replace")) if manifest.is_file() else None
     manifest.write_text(f"module {module[1] if module else 'project'}\n\ngo {_LANGUAGE_VERSION}\n")
+
+
+def _command(job: Job) -> Command:
+    # gopls loads the module nearest to each file, and a `replace` in any of them can name a folder outside the tree.
+    others = (job.tree / path for path in job.paths if Path(path).name == "go.mod")
+    for manifest in {job.tree / job.project / "go.mod", *others}:
+        _reduce_to_name(manifest)
     for config in (".config", "Library/Application Support"):
         (telemetry := job.scratch / config / "go/telemetry").mkdir(parents=True)
         (telemetry / "mode").write_text("off")
