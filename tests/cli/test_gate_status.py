@@ -46,6 +46,21 @@ def test_only_the_default_branch_can_choose_no_model(review, work):
     assert review("review", "--fail-on", "high", "--base", "topic~1", "--head", "topic").returncode == 0
 
 
+@pytest.mark.parametrize(("setting", "is_sent"), [('model = "none"', True), ('ignore = ["more.py"]', False)])
+def test_a_checked_out_branch_cannot_hide_its_own_code(review, work, model, setting, is_sent):
+    work.git("switch", "--quiet", "--create", "topic")
+    work.write({".nitless.toml": setting, "more.py": "canary = 1\n"})
+    work.git("add", ".")
+    assert review(*RUN_HOOK).returncode == 0
+    work.commit()
+    assert review("review").returncode == 0
+    assert review("review", "--fail-on", "high").returncode == 3
+    assert review("review", NITLESS_FAIL_ON="high", **model.env()).returncode == (0 if is_sent else 3)
+    assert ("canary" in model.requests[-1].text) == is_sent
+    work.write({"more.py": "canary = 2\n"})
+    assert review("review", "--fail-on", "high", "--base", "topic").returncode == 0
+
+
 @pytest.fixture
 def protected(gitea, work):
     pr = open_pull(gitea, work, {".nitless.toml": 'fail_on = "high"'})

@@ -23,6 +23,7 @@ from nitless.review.input import LocalWork, ReviewInput
 from nitless.review.repo_settings import BrokenSettings, problems_at, settings_at, settings_for_repair
 
 FILTERED = "a git filter may encrypt it; stage it with that filter set up"
+_NEWLY_IGNORED = "only this change lists it under `ignore`; merge that setting first"
 _MAX_UNTRACKED_LISTED = 1000
 _COSTLY_TOKENS = 20_000
 
@@ -105,9 +106,8 @@ def local_target(
         )
     last = clone.find("HEAD") or clone.empty_commit()
     is_alone = staged or not clone.find("HEAD")
-    start = last
-    if base or not is_alone:
-        start = clone.merge_base(clone.commit(base or clone.default_branch()), last, *clone.being_merged())
+    target = clone.commit(base or clone.default_branch()) if base or not is_alone else None
+    start = clone.merge_base(target, last, *clone.being_merged()) if target else last
     clone.download_missing(start, last)
     untracked = clone.untracked()
     new_code = () if staged else tuple(filter(clone.is_source_file, untracked))
@@ -123,7 +123,28 @@ def local_target(
     if not (base or staged or review.change.files or review.change.left_out):
         review = replace(review, notices=(*review.notices, "To review the last commit, pass --base HEAD~1."))
     filtered = {path: name for path, name in clone.filtered.items() if is_within(path, within)}
-    return _with_skipped(review, [path for path in untracked if is_within(path, within)], filtered)
+    review = _with_skipped(review, [path for path in untracked if is_within(path, within)], filtered)
+    return _held_to_base(review, target, layers) if target and layers.operator.fail_on else review
+
+
+def _held_to_base(review: ReviewInput, base: str, layers: SettingsLayers) -> ReviewInput:
+    """A branch must not pass the operator's `fail_on` by hiding its own code or turning the model off."""
+    try:
+        trusted = settings_at(review.repo, base, layers).settings
+    except RepoFileError:  # The work tree may hold its repair.
+        trusted = layers.operator
+    settings, notices = replace(review.settings, exclude_paths=trusted.exclude_paths), review.notices
+    if settings.wants_no_model and not trusted.wants_no_model:
+        settings = replace(settings, model=trusted.model)
+        notices += (f'{REPO_FILE}: model = "none" was ignored, because with `fail_on` it must come from the base.',)
+    ignored = IgnoreRules(trusted.ignore)
+    left_out = tuple(
+        FileOutcome(file.path, "failed", _NEWLY_IGNORED)
+        if file.reason == "ignored" and ignored.reason(file.path) != "ignored"
+        else file
+        for file in review.change.left_out
+    )
+    return replace(review, settings=settings, notices=notices, change=replace(review.change, left_out=left_out))
 
 
 def _known_paths(clone: Clone, names: Sequence[str], *commits: str) -> tuple[str, ...]:
