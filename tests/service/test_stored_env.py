@@ -1,7 +1,8 @@
 import pytest
 
+from nitless.core.pulls import RepoRef
 from nitless.service.config import load_config
-from nitless.service.stored_env import effective_variables
+from nitless.service.stored_env import effective_variables, with_stored
 
 FORGE = {"GITHUB_SERVER_URL": "https://code.example.invalid", "GITHUB_TOKEN": "typed", "GITHUB_CLIENT_SECRET": "typed"}
 MODEL = {"NITLESS_BASE_URL": "https://model.example.invalid/v1", "NITLESS_API_KEY": "typed"}
@@ -23,3 +24,24 @@ MODEL = {"NITLESS_BASE_URL": "https://model.example.invalid/v1", "NITLESS_API_KE
 )
 def test_a_later_variable_sends_no_secret_to_another_address(host, expected):
     assert effective_variables(FORGE | MODEL, load_config(None, host)) == expected
+
+
+@pytest.mark.parametrize("table", ['repository."acme/own"', "forge.github", 'forge.github.repository."acme/*"'])
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ('base_url = "https://other.example.invalid"', ("https://other.example.invalid", None)),
+        ('cloud = "bedrock"', (None, None)),
+        ('api_key = "own"', (None, "own")),
+        ('base_url = "https://model.example.invalid/v1"', tuple(MODEL.values())),
+        ('effort = "quick"', tuple(MODEL.values())),
+    ],
+)
+def test_a_table_gets_the_stored_address_and_key_together_or_not_at_all(tmp_path, table, line, expected):
+    (file := tmp_path / "config.toml").write_text(f"[{table}]\n{line}\n")
+    config = with_stored(MODEL, load_config(file, {"GITHUB_TOKEN": "real"}))
+    [site] = config.forges
+    own = config.repo_config(RepoRef(site, "acme/own")).settings
+    other = config.repo_config(RepoRef("https://code.example.invalid", "else/where")).settings
+    assert (own.base_url, own.api_key) == expected
+    assert (other.base_url, other.api_key) == tuple(MODEL.values())

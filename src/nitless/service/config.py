@@ -37,6 +37,7 @@ from nitless.policy.triggers import RepoConfig
 # A new struct of settings is listed in one of these. No two may share a name.
 BY_REPOSITORY: tuple[type[Struct], ...] = (Settings, Policy, SessionSettings, ChatSettings)
 ALL_SETTINGS: tuple[type[Struct], ...] = (*BY_REPOSITORY, ServiceSettings, ChatAccounts)
+ENDPOINT_SETTINGS = ("cloud", "base_url", "api_key", "extra_headers")
 _LOGIN_SETTINGS = ("allowed_users", "acl", "acl_file", "operators", "autofix_bots", "discord_users", "slack_users")
 STORED, STORED_FOR_FORGE, STORED_FOR_REPOSITORY = "web app", "web app, for the forge", "web app, for the repository"
 _NUMBERED_FORGE = re.compile(rf"(({'|'.join(KINDS).upper()})[0-9]+)_")
@@ -68,6 +69,7 @@ class Config(Struct, frozen=True, kw_only=True):
     overrides: Overrides
     forges: Mapping[str, ForgeConfig]  # By site.
     with_env: Callable[[Mapping[str, str]], "Config"]  # The same file and flags, with other variables.
+    host_values: Values | None = None  # `values` without the variables that the web app stored.
 
     def __repr__(self) -> str:
         return "Config(…)"
@@ -103,7 +105,17 @@ class Config(Struct, frozen=True, kw_only=True):
                     layers.append((pattern, overrides[pattern]))
         if repo.name:
             layers += from_web(STORED_FOR_REPOSITORY, repo.site, repo.name.lower())
-        return layers
+        return [("global", self._global_values(merged(layers[1:]))), *layers[1:]]
+
+    def _global_values(self, tables: Values) -> Values:
+        """The stored model address and key are both left out where `tables` set up another endpoint."""
+        if self.host_values is None:
+            return self.values
+        own = self.host_values | tables
+        if not any(own.get(name) for name in ENDPOINT_SETTINGS) or own.get("base_url") == self.values.get("base_url"):
+            return self.values
+        others = {name: value for name, value in self.values.items() if name not in ENDPOINT_SETTINGS}
+        return self.host_values | others
 
     def repo_config(self, repo: RepoRef, sources: Sequence[tuple[str, Values]] | None = None) -> RepoConfig:
         """The effective settings of a repository. Raises UsageError if the ACL file cannot be read."""

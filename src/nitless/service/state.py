@@ -23,7 +23,7 @@ from nitless.service.runtime.heartbeats import Heartbeats
 from nitless.service.runtime.metrics import Metrics
 from nitless.service.runtime.queue import Queue, QueuedJob
 from nitless.service.runtime.repo_caches import RepoCaches
-from nitless.service.stored_env import effective_variables, stored_variables
+from nitless.service.stored_env import stored_variables, with_stored
 from nitless.store import overrides, remembered
 from nitless.store.database import Store
 from nitless.store.vault import Vault
@@ -62,8 +62,7 @@ class Service:
         }
 
     def config_with(self, variables: Mapping[str, str]) -> Config:
-        base = self.startup_config
-        config = base.with_env({**base.env, **effective_variables(variables, base)})
+        config = with_stored(variables, self.startup_config)
         self.on_new_config(config)
         return config
 

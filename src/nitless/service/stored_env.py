@@ -4,13 +4,20 @@ from collections.abc import Mapping
 
 import msgspec
 import sqlalchemy as sa
+from msgspec.structs import replace
 
 from nitless.forges.connect import has_credentials, site_for
 from nitless.forges.kinds import KINDS
-from nitless.service.config import Config, forge_env, implied_forges, variable_prefix, webhook_variable
+from nitless.service.config import (
+    ENDPOINT_SETTINGS,
+    Config,
+    forge_env,
+    implied_forges,
+    variable_prefix,
+    webhook_variable,
+)
 from nitless.store.vault import Vault
 
-ENDPOINT_SETTINGS = ("cloud", "base_url", "api_key", "extra_headers")
 _NAME = "variables"
 
 
@@ -42,3 +49,8 @@ def effective_variables(stored: Mapping[str, str], config: Config) -> dict[str, 
     if has_endpoint and stored.get("NITLESS_BASE_URL") not in (None, config.values.get("base_url")):
         overridden += ["NITLESS_BASE_URL", "NITLESS_API_KEY"]
     return {name: value for name, value in stored.items() if name not in overridden}
+
+
+def with_stored(stored: Mapping[str, str], config: Config) -> Config:
+    """The process's own `config`, with the stored variables that take effect."""
+    return replace(config.with_env({**config.env, **effective_variables(stored, config)}), host_values=config.values)

@@ -13,8 +13,8 @@ from nitless.forges.kinds import KINDS, ForgeKind
 from nitless.forges.oauth import client_variables
 from nitless.llm.endpoint import VENDORS
 from nitless.server.web.request import PageRequest
-from nitless.service.config import Config, forge_env
-from nitless.service.stored_env import ENDPOINT_SETTINGS, effective_variables, store_variables, stored_variables
+from nitless.service.config import ENDPOINT_SETTINGS, Config, forge_env
+from nitless.service.stored_env import effective_variables, store_variables, stored_variables
 from nitless.store import audit
 from nitless.store.database import lock
 
