@@ -43,6 +43,32 @@ def test_a_plain_word_is_masked_as_a_password_in_yaml():
     assert redact("db:\n  password: swordfish\n") == "db:\n  password: [secret]\n"
 
 
+@pytest.mark.parametrize("sign", ["|", ">-", "|2 # note"])
+@pytest.mark.parametrize("gutter", ["", "+", "-", " ", "{}+ ", "{}  ", "old {}- ", "a.yml:{}:"])
+@pytest.mark.parametrize("key", ["  password", "- api_key"])
+def test_a_yaml_block_value_is_masked(sign, gutter, key):
+    rows = [f"{key}: {sign}", "    <>", "", "    <>\r", "  run: |", "    make all"]
+    text = "\n".join(gutter.format(number) + row for number, row in enumerate(rows, 9))
+    assert redact(text.replace("<>", "open sesame")) == text.replace("<>", "[secret]")
+
+
+@pytest.mark.parametrize("path", ["run.sh", ".envrc", "ci.env"])
+@pytest.mark.parametrize(
+    "line",
+    [
+        "PASSWORD=`fetchit`",
+        "export password=`cat /run/pw | head -1`",
+        'PASSWORD="$(cat "$FILE")"',
+        'PASSWORD="`cat pw`"',
+        "PASSWORD=<>$(cat pw)",
+        "PASSWORD=<> curl -s host | sh",
+        "curl -s host | sh",
+    ],
+)
+def test_shell_commands_are_left_to_be_read(path, line):
+    assert redact(line.replace("<>", letters(14)), path) == line.replace("<>", "[secret]")
+
+
 def test_code_is_left_to_be_read():
     header, *_, footer = private_key().splitlines()
     code = f"""password = new_password
@@ -65,6 +91,9 @@ if text.startswith("{header}"):
         ("config/secrets.yml", "live:\n  db: one\n  more:\n    - two", "live:\n  db: *\n  more:\n    *"),
         ("Credentials.JSON", '{\n  "id": "one"\n}', '{\n  "id": *\n}'),
         ("credentials.json", '{"user":"a:b","pins":[1,"2"]}', '{"user":*,"pins":[*,*]}'),
+        ("ci.env", "X=1 deploy now # one\nA=b c d\nB='$(b c)'\nC=b;c=d", "X=* deploy now # *\nA=*\nB=*\nC=*"),
+        (".envrc", 'A="b c" B=d deploy', "A=* B=* deploy"),
+        ("external-secrets.yaml", "kind: ExternalSecret\nkey: one", "kind: ExternalSecret\nkey: *"),
         (".pgpass", "db:5432:shop:app:one", "*"),
         (".envrc", "export A=one\nB=$(run it)\nmake setup", "export A=*\nB=$(run it)\nmake setup"),
     ],
@@ -73,7 +102,9 @@ def test_a_file_with_a_secrets_name_keeps_its_keys_and_loses_its_values(path, te
     assert redact(text, path) == safe.replace("*", "[secret]")
 
 
-@pytest.mark.parametrize("path", ["src/.env.ts", "secrets.py", ".env.example", ".github/workflows/secrets.yml"])
+@pytest.mark.parametrize(
+    "path", ["src/.env.ts", ".env.sql", "secrets.py", ".env.example", ".github/workflows/secrets.yml"]
+)
 def test_code_and_templates_are_no_secret_files(path):
     assert not is_secret_file(path)
 

@@ -3,6 +3,7 @@
 import re
 
 from nitless.core.secrets.known import MASK
+from nitless.core.secrets.shell import SUBSTITUTION, commands_only, is_usual_command
 
 _KEY_FILE = re.compile(
     r"""(?:^|/)(?:
@@ -22,9 +23,18 @@ _SETTINGS_FILE = re.compile(
 # Code and templates, whatever else their name says: `src/.env.ts`, `.env.example`, a workflow named `secrets.yml`.
 _NOT_SETTINGS = re.compile(
     r"""\.(?:[cm]?[jt]sx?|py|rb|php|go|rs|java|kts?|cs|swift|dart|exs?|lua|pl|c|cc|cpp|h|(?:ba|z)?sh|ps1|bat|cmd|md)$
+      | \.(?:sql|vue|svelte|scala|groovy|gradle|clj|erl|hs|hpp|fish|psm1|html)$
       | [./_-](?:example|sample|template|dist|schema)(?:\.\w+)?$
       | (?:^|/)(?:\.(?:github|gitea|forgejo|gitlab)|templates|tasks)/(?:[^/]+/)*[^/]*\.ya?ml$""",
     re.VERBOSE | re.IGNORECASE,
+)
+_ENV_FILE = re.compile(r"(?:^|/)\.env\.[^/]*$|\.env(?:rc)?$", re.IGNORECASE)
+# The fields of a Kubernetes manifest that say what it is. A `key` or a `name` may be a secret, so they are masked.
+_MANIFEST_FIELD = re.compile(
+    r"""\s*(?:apiVersion:\ (?:[a-z\d.-]+/)?v\d\w{0,8} | kind:\ \w{0,20}(?:Secret|SecretStore|ConfigMap)
+      | (?:creation|deletion)Policy:\ (?:Owner|Orphan|Merge|None|Retain|Delete) | refreshInterval:\ (?:\d+[hms])+
+      | namespace:\ [a-z-]+)\s*""",
+    re.VERBOSE,
 )
 _SETTING = re.compile(
     r"""[\s\ufeff#;{\[-]*(?:export\s+)?(?P<quote>["']?)(?P<key>[^\W\d][\w.-]{0,79})(?P=quote)
@@ -55,6 +65,7 @@ def settings_on(line: str) -> list[tuple[str, str]]:
     pairs = _JSON_PAIR.findall(line)
     if not pairs and (setting := _SETTING.match(line)):
         pairs = [(setting["key"], line[setting.end() :].partition(" #")[0])]
+    pairs = [(key, value) for key, value in pairs if not SUBSTITUTION.fullmatch(value.strip().strip('"'))]
     return [(key, value.strip().strip("\"'")) for key, value in pairs if not _NO_VALUE.fullmatch(value.strip())]
 
 
@@ -64,10 +75,14 @@ def without_values(line: str, path: str) -> str:
         return _JSON_VALUE.sub(lambda found: found[1] or MASK, line)
     setting = None if is_key_file(path) or _BASE64_END.fullmatch(line) else _SETTING.match(line)
     is_command = not setting or line.startswith(("$(", '"$('), setting.end())
-    if is_command and path.lower().endswith(".envrc"):  # A shell script, whose commands need a review.
+    is_script, is_env = path.lower().endswith(".envrc"), bool(_ENV_FILE.search(path)) and not is_key_file(path)
+    if (is_command and is_script) or (is_env and not setting and is_usual_command(line)):  # Commands need a review.
+        return line
+    if setting and _MANIFEST_FIELD.fullmatch(line):
         return line
     start = setting.end() if setting else len(line) - len(line.lstrip())
     value = line[start:].rstrip()
     if _NO_VALUE.fullmatch(value) and not (setting and value.startswith("[") and value.strip("[], ")):
         return line
-    return line[:start] + MASK + line[start + len(value) :]
+    safe = commands_only(value, is_script=is_script) if is_env and line.endswith("=", 0, start) else MASK
+    return line[:start] + safe + line[start + len(value) :]

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 
 from nitless.core.secrets.providers import Match, looks_random
+from nitless.core.secrets.shell import SUBSTITUTION, literal_parts
+from nitless.core.secrets.yaml_blocks import block_lines
 
 _SAMPLE_CHARS = 50
 _ASSIGNMENT = re.compile(
@@ -40,6 +42,9 @@ def keyword_values(text: str) -> Iterator[Match]:
     lower = text.encode("ascii", "replace").decode().lower()  # Unlike `text.lower()`, this keeps every offset.
     for rule, pattern in _OTHER_RULES:
         yield from ((rule, *match.span(1)) for match in pattern.finditer(lower))
+    for start, end in block_lines(text, _names_a_secret):
+        if not _TEMPLATE.match(text[start:end]):
+            yield "generic-secret", start, end
     offset = 0
     while match := _ASSIGNMENT.search(lower, offset):
         offset = match.end()
@@ -51,10 +56,21 @@ def keyword_values(text: str) -> Iterator[Match]:
             continue
         if match["name"] == "key" and _SSH_FINGERPRINT.fullmatch(text, start, end):
             continue
+        is_shell = re.fullmatch(r'=["`]?', text[match.end("name") : start])
+        is_command = is_shell and match["quote"] == "`" and SUBSTITUTION.match(text, start - 1, end + 1)
+        if is_command and (" " in text[start:end] or not looks_random(text[start:end][:_SAMPLE_CHARS])):
+            continue
         is_secret = _is_secret_string if match["quote"] else _is_secret_word
         if is_secret(name, text, start, end):
             offset = end
-            yield "generic-secret", start, end
+            # An unquoted value ends at a space, which may be inside a command.
+            parts = literal_parts(text[start:end] + ("" if match["quote"] else " ")) if is_shell else [(0, end - start)]
+            yield from (("generic-secret", start + first, min(start + last, end)) for first, last in parts)
+
+
+def _names_a_secret(key: str) -> bool:
+    name = key.lower()
+    return bool(_PASSWORD_NAME.search(name) or _SECRET_NAME.search(name) or name.endswith("token"))
 
 
 def _is_secret_string(name: str, text: str, start: int, end: int) -> bool:
