@@ -123,6 +123,12 @@ async def test_only_a_complete_review_approves(review, model):
     assert (report.status, report.verdict, titles(report)) == ("partial", "comment", [NIT["title"]])
 
 
+async def test_a_finding_that_fails_the_check_prevents_approval(review, model):
+    model.always(findings(NIT))
+    assert (await review(auto_approve=True)).verdict == "approve"
+    assert (await review(auto_approve=True, fail_on="low")).verdict == "comment"
+
+
 async def test_prose_twice_is_a_failure_not_a_clean_review(review, model):
     model.always("Looks fine to me.")
     report = await review()

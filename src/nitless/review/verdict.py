@@ -35,6 +35,8 @@ async def _why_not_approved(review: ReviewInput) -> str | None:
 def verdict(report: Report, settings: Settings, *, may_approve: bool) -> Verdict:
     if report.any_open(settings.block_on) or report.breaks_a_check:
         return "request_changes"
+    if report.any_open(settings.fail_on):  # An approval beside a failing check would contradict it.
+        return "comment"
     is_clear = report.status == "complete" and not report.unsure and all(c.head == "pass" for c in report.checks)
     return "approve" if is_clear and may_approve and settings.auto_approve else "comment"
 
