@@ -351,7 +351,7 @@ def test_someone_without_access_sees_nothing(gitea, work, model, service, window
                 reply = page.request.fetch(
                     path, method=method, form={"_key": key, "text": "x"} if method == "POST" else None
                 )
-                assert reply.status == (200 if path in ("/", "/activity") else status), path
+                assert reply.status == (200 if path in ("/", "/activity", "/rules") else status), path
                 assert "Private plans" not in reply.text() and repo.name not in reply.text()
     assert page.request.get("/activity", params={"repo": str(repo.ref)}).status == 404
     assert service.states(pull) == ["complete"]
