@@ -126,6 +126,8 @@ def _footer(report: Report, is_follow_up: bool) -> Iterator[str]:
         yield f"Since the last review: {len(report.fixed)} fixed, {still} still open, {new} new"
     read = sum(file.state == "reviewed" for file in report.files)
     facts = [f"{read} of {count(len(report.files), 'file')} read"] if report.files else []
+    if report.status == "complete" and not report.model:
+        facts = ["Structural checks only: no model read the code"]
     if reasons := Counter(dropped.reason.replace("_", " ") for dropped in report.dropped):
         facts.append(f"dropped: {', '.join(f'{number} {reason}' for reason, number in reasons.items())}")
     if report.model and not report.host:
