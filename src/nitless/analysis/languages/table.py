@@ -71,6 +71,7 @@ class Language(Struct, frozen=True, kw_only=True):
     empty_bases: str = ""  # Parents that supply no member that a project would define itself.
     generators: str = "(?!)"  # A pattern for a file whose types may get members that it does not spell out.
     wrappers: str = "(?!)"  # A pattern for a function's header that may not show what callers must pass.
+    layout_matters: str = "(?!)"  # A pattern for a file in which even a blank line can change the meaning.
     adopts: str = ""  # A pattern for a line that gives the type `OWNER` an interface, outside its declaration.
     ignore_marks: tuple[str, ...] = ()  # Comments that allow an error on the next line.
     compiles: Callable[[str], bool] = lambda _: True  # A stricter check of syntax than the grammar's.
@@ -189,6 +190,7 @@ LANGUAGES = (
         ),
         scope="own",
         modules=GoPackages(),
+        layout_matters='"C"',  # With cgo, a comment is code unless a blank line follows it.
         traits={"constant_blocks", "multiple_results"},
         builtins="min max clear any comparable len cap copy new make close delete append print println error init",
     ),

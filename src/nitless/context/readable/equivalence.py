@@ -27,7 +27,7 @@ def has_grammar(path: str) -> bool:
 def meaning(path: str, text: str) -> str | None:
     """None if the text does not parse. Comments count, and the order of adjacent plain functions does not."""
     language = language_of(path)
-    if path.endswith(".go") and '"C"' in text:  # With cgo, a comment is code unless a blank line follows it.
+    if language and re.search(language.layout_matters, text):
         return text
     try:
         if path.lower().endswith(".json"):
