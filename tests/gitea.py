@@ -278,11 +278,14 @@ class GiteaSite(Site):
         self._once_ready("maintainer", "GET", f"{repo.path}/branches/{branch}")
 
     def _once_ready(self, role, method, path, body=None):
-        """Gitea takes in a push, and works out whether it merges, in the background."""
+        """Gitea takes in a push, and works out whether it merges, in the background.
+
+        Meanwhile it answers 404 or 405, or 500 if it is asked in the middle of a repository's first push.
+        """
 
         def settled():
             reply = self.attempt(role, method, path, body)
-            return reply if reply.status_code not in (404, 405) else None
+            return reply if reply.status_code not in (404, 405, 500) else None
 
         reply = eventually(settled)
         assert reply.is_success, reply.text
