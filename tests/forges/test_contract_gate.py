@@ -8,6 +8,7 @@ from functools import partial
 
 import pytest
 
+from nitless.publish.commands import accept_unread
 from tests.fakes.model import error, findings
 from tests.pull_stories import DIVISION, open_pull, push, status
 
@@ -28,7 +29,7 @@ def gated(post):
 @pytest.fixture
 def accept(start):
     async def say(pr, commit="", seconds_ago=0):
-        return await (await start(pr)).accept("maintainer", commit, time.time() - seconds_ago)
+        return await accept_unread(await start(pr), "maintainer", commit, time.time() - seconds_ago)
 
     return say
 

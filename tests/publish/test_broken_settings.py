@@ -3,6 +3,7 @@ import time
 import pytest
 
 from nitless.core.reason import Reason
+from nitless.publish.commands import accept_unread
 from tests.command import nitless, review_json
 from tests.fakes.model import findings
 from tests.pull_stories import DIVISION, open_pull, status
@@ -83,7 +84,7 @@ async def test_nobody_can_accept_code_while_the_settings_are_broken(github, work
 
     for run in (lambda review: review.run(), lambda review: review.skip(Reason("skip_label", "It has the label."))):
         await run(await start(pr, fail_on="critical"))
-        refusal = await (await start(pr, fail_on="critical")).accept("maintainer", pr.head, time.time())
+        refusal = await accept_unread(await start(pr, fail_on="critical"), "maintainer", pr.head, time.time())
 
         assert ("could not be read" in refusal, "line 3" in status(pr)) == (True, True)
         assert pr.checks()[-1].state == "failure"

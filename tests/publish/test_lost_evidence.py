@@ -5,6 +5,7 @@ import asyncio
 import pytest
 from msgspec.structs import replace
 
+from nitless.publish.commands import resolve_all, set_paused
 from nitless.publish.shared_head import recorded_gate
 from tests.fakes.model import Hang, findings
 from tests.publish.test_closing import GUARDED, fixed_if_shown
@@ -22,7 +23,7 @@ async def test_an_approval_does_not_outlast_a_push_that_went_unread(github, work
     pr = open_pull(github, work)
     await post(pr, auto_approve=True)
     if is_paused:
-        await (await start(pr, auto_approve=True)).set_paused("maintainer")
+        await set_paused(await start(pr, auto_approve=True), "maintainer")
     assert standing(pr) == ["approve"]
 
     push(pr, {"more.py": "value = 1 / 0\n"})
@@ -132,7 +133,7 @@ async def test_deleting_the_comment_does_not_erase_the_authors_dismissal(github,
 
 async def test_full_does_not_override_a_pause(github, work, model, post, start):
     pr = open_pull(github, work)
-    await (await start(pr)).set_paused("maintainer")
+    await set_paused(await start(pr), "maintainer")
     assert ((await post(pr, full=True)).skip_code, model.requests) == ("paused", [])
 
 
@@ -143,6 +144,6 @@ async def test_resolve_is_stored_although_the_status_comment_was_deleted(github,
     review = await start(pr)
     await review.forge.delete_comment(pr.ref, (await review.record()).status)
 
-    assert await review.resolve("maintainer") == 1
+    assert await resolve_all(review, "maintainer") == 1
     await post(pr)
     assert counts(pr) == (0, 0, 1)

@@ -8,6 +8,7 @@ import pytest
 from nitless.core.history import ReviewedPatch
 from nitless.core.report import FileNote
 from nitless.policy.commands import parse_comment
+from nitless.publish.commands import describe
 from nitless.publish.description import with_section, without_section
 from nitless.publish.markers import visible_text
 from tests.fakes.model import Say, findings
@@ -22,7 +23,7 @@ def answer(*found, **notes):
 @pytest.mark.every_forge
 async def test_the_walkthrough_outlasts_a_push_and_goes_into_the_description(site, work, model, post, start):
     pr = open_pull(site, work, body="My own words.")
-    assert "no complete review" in await (await start(pr)).describe()
+    assert "no complete review" in await describe(await start(pr))
     sums = {"group": "Sums", "change": "Adds `mean` @maintainer <img>", "check": "Is a list always given?"}
     model.will(answer(INDEX, DIVISION, stats=sums, far={"group": "Sums", "change": "Never changed"}))
     await post(pr)
@@ -35,7 +36,7 @@ async def test_the_walkthrough_outlasts_a_push_and_goes_into_the_description(sit
     assert len(links) == 2 and links == {entry.posted.url for entry in (await review.record()).entries}
     if review.forge.capabilities.groups_comments:
         assert visible_text(pr.reviews()[0].body).startswith("2 new findings at")
-    assert await review.describe() is None
+    assert await describe(review) is None
 
     push(pr, {"report.py": "print(1)\n"})
     model.will(answer(report={"group": "Output", "change": "Prints one"}))
@@ -45,7 +46,7 @@ async def test_the_walkthrough_outlasts_a_push_and_goes_into_the_description(sit
     await review.refresh()
     assert status(pr).index("`stats.py`: Adds") < status(pr).index("`report.py`: Prints one")
 
-    assert await review.describe() is None
+    assert await describe(review) is None
     body = (await review.forge.pull(pr.ref)).body
     assert (without_section(body), body.count("Adds two sums."), "Prints one" in body) == ("My own words.", 1, True)
     assert not await review.forge.is_protected(pr.ref.repo, "topic")

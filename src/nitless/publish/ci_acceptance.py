@@ -5,6 +5,7 @@ import time
 from nitless.config.settings import Settings
 from nitless.core.errors import Forbidden
 from nitless.policy.commands import Command, parse_comment
+from nitless.publish.commands import accept_unread
 from nitless.publish.markers import has_marker
 from nitless.publish.pull_review import PullReview
 
@@ -25,7 +26,7 @@ async def accept_from_comments(review: PullReview, operator: Settings) -> bool:
             continue
         try:
             if await review.access.is_trigger_user(comment.author.login):
-                return await review.accept(comment.author.login, command.commit, time.time()) is None
+                return await accept_unread(review, comment.author.login, command.commit, time.time()) is None
         except Forbidden:  # The token cannot tell who may write.
             return False
     return False

@@ -6,7 +6,7 @@ from nitless.core.events import Topic
 from nitless.core.pulls import CheckOutcome, RepoRef
 from nitless.publish import writes
 from nitless.publish.markdown import MarkdownStyle, blocks
-from nitless.publish.pull_review import marker_keys
+from nitless.publish.pull_reader import marker_keys
 from nitless.publish.sanitise import prose
 from nitless.service.job import Job
 from nitless.service.state import Service

@@ -10,7 +10,7 @@ from nitless.policy.commands import PULL_COMMANDS, Command
 from nitless.policy.triggers import RepoConfig
 from nitless.publish.commands import ALL_OR_ONE, HELP, SESSION_HELP, run_command
 from nitless.publish.markdown import blocks
-from nitless.publish.pull_review import marker_keys
+from nitless.publish.pull_reader import marker_keys
 from nitless.publish.sanitise import line, prose
 from nitless.publish.writes import post_answer
 from nitless.service.job import Job, partition_of
