@@ -24,7 +24,11 @@ _LOCK_FILE = re.compile(
 )
 # No lock file has a line that starts like a statement.
 _ADDED_CODE = re.compile(
-    rb"^\+[ \t]*(?:#!|<\?php|[\w.$]+\(|(?:const|let|var|def|function|import) [\w{*])", re.MULTILINE
+    rb"""^\+[ \t]*(?: \#! | <\?php | [\w.$]+\( | (?:const|let|var|def|function|import)\ [\w{*] | \.?/[\w/.-]+(?:\ |$)
+                    | (?:(?:ba|z)?sh|curl|wget|eval|exec|source|sudo|chmod|rm|python3?|perl|node|np[mx]|git)\ [^\d"(=]
+                    | (?![ \t]*deprecated:)[^"\n\#]*?(?:\$\(|`|;\ ?[a-z]+\ [^=<>!i]|(?:&&|(?<!\|)\|)\ ?[a-z]{2}) )
+      | ^\+.*(?:[A-Z]\w+|\ :[a-z]+)\.[a-z_]+[!?]?\(["'~]  # Elixir evaluates mix.lock.""",
+    re.MULTILINE | re.VERBOSE,
 )
 _SOURCE_NAME = re.compile(
     r"""(?: \.(?: py[iwx]? | [cm]?[jt]sx? | go | rs | java | kts? | [ch](?:c|h|pp|xx)? | cs | rb | php | swift
@@ -43,7 +47,8 @@ _BINARY_NAME = re.compile(
             | mp[34] | m4[av] | mov | avi | mkv | webm | wav | ogg | flac | fbx | glb | blend | uasset | umap
             | zip | t?gz | bz2 | xz | zst | 7z | rar | tar | [jwa]ar | whl | apk | deb | rpm | dmg | iso | msi
             | exe | dll | so | dylib | a | o | lib | class | wasm | bin | dat | db | sqlite3? | parquet | avro | arrow
-            | np[yz] | h5 | hdf5 | pkl | pth? | ckpt | onnx | tflite | gguf | safetensors )$""",
+            | np[yz] | h5 | hdf5 | pkl | pth? | ckpt | onnx | tflite | gguf | safetensors
+            | mo | pyc | rdb | pack | idx | der | pcap | xcf | nupkg | epub | ttc )$""",
     re.IGNORECASE | re.VERBOSE,
 )
 _LOW_PRIORITY_NAME = re.compile(
