@@ -16,8 +16,9 @@ from nitless.analysis.findings.secrets import committed_secrets
 from nitless.core.change import Description, Revisions
 from nitless.core.errors import GitError
 from nitless.core.ignore import IgnoreRules
-from nitless.core.secrets import MASK, redact_hunks
+from nitless.core.secrets import MASK
 from nitless.git.diff import read_change
+from nitless.git.masked_files import masked_diffs
 from nitless.git.repo import Repo
 
 
@@ -41,10 +42,11 @@ def main(number: str, seed: str, *clones: str) -> None:
                     print(clone, head[:10], "not read:", error)
                     continue
                 started = time.process_time()
-                found = list(committed_secrets(change))
+                found = list(committed_secrets(repo, change))
                 seconds += time.process_time() - started
                 commits, findings = commits + 1, findings + len(found)
-                hunks = (hunk for file in change.files for hunk in redact_hunks(file.hunks, file.path))
+                safe = masked_diffs(repo, change.files)
+                hunks = (hunk for file in safe for hunk in file.hunks)
                 lines = [line.text for hunk in hunks for line in hunk.lines if line.sign == "+"]
                 added, masked = added + len(lines), masked + sum(MASK in line for line in lines)
                 for finding in found:

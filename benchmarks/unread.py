@@ -14,6 +14,7 @@ from nitless.core.ignore import IgnoreRules
 from nitless.core.text import decode, estimate_tokens
 from nitless.git.diff import read_change
 from nitless.git.local import open_clone
+from nitless.git.masked_files import masked_diffs, masks_new_code
 
 USD_PER_MILLION_TOKENS = 5
 OVERHEAD = 2  # Instructions, related code and answers may cost as much again as the diff.
@@ -34,6 +35,8 @@ def main(number: str, *clones: str) -> None:
                 tokens = sum(size for _, size in sizes)
                 low = sum(size for file, size in sizes if file.is_low_priority)
                 unread = [f"{file.path} ({file.reason})" for file in change.left_out if file.state == "failed"]
+                masked = zip(change.files, masked_diffs(clone.repo, change.files), strict=True)
+                unread += (f"{file.path} (masked code)" for file, safe in masked if masks_new_code(file, safe))
                 tally.update(
                     {
                         "commits": 1,

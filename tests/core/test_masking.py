@@ -1,12 +1,41 @@
 import json
+import re
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from nitless.core.events import ThreadPosition
-from nitless.core.secrets import is_secret_file, redact, redact_data, redact_patch
+from nitless.core.secrets import (
+    is_secret_file,
+    redact,
+    redact_data,
+    redact_file,
+    redact_output,
+    redact_patch,
+    redact_prompt,
+    remembering,
+)
+from nitless.core.secrets.masked_code import hides_code
 from tests.made_up_secrets import aws_key_id, github_token, key_lines, letters, private_key, stripe_key
+
+MANIFEST = """apiVersion: v1
+data:
+  pin: *
+kind: Secret
+metadata:
+  name: shop
+---
+apiVersion: batch/v1
+kind: Job
+spec:
+  command: [sh, -c, migrate]
+  env:
+    - value: *
+      name: PIN
+---
+name: *
+"""
 
 
 @pytest.mark.parametrize("secret", [github_token(), stripe_key(), aws_key_id()], ids=["github", "stripe", "aws"])
@@ -74,6 +103,7 @@ def test_code_is_left_to_be_read():
     code = f"""password = new_password
 connect(password=settings.db_password, token=read_token(path))
 password: SecretStr
+query("password='"+given+"'")
 kind = hidden ? 'password' : 'text'
 login({{ password: hashed, user }})
 digest = "{letters(64, alphabet="0123456789abcdef")}"
@@ -93,7 +123,7 @@ if text.startswith("{header}"):
         ("credentials.json", '{"user":"a:b","pins":[1,"2"]}', '{"user":*,"pins":[*,*]}'),
         ("ci.env", "X=1 deploy now # one\nA=b c d\nB='$(b c)'\nC=b;c=d", "X=* deploy now # *\nA=*\nB=*\nC=*"),
         (".envrc", 'A="b c" B=d deploy', "A=* B=* deploy"),
-        ("external-secrets.yaml", "kind: ExternalSecret\nkey: one", "kind: ExternalSecret\nkey: *"),
+        ("secrets.yaml", MANIFEST.replace("*", "one"), MANIFEST),
         (".pgpass", "db:5432:shop:app:one", "*"),
         (".envrc", "export A=one\nB=$(run it)\nmake setup", "export A=*\nB=$(run it)\nmake setup"),
     ],
@@ -134,3 +164,64 @@ def test_a_public_keys_fingerprint_is_not_masked():
 
     assert redact(f"signing key: {fingerprint}") == f"signing key: {fingerprint}"
     assert redact(f"password: {fingerprint}") == "password: [secret]"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "login(password=`<open sesame>`)",
+        "DB = 'Server=db;User Id=app;Pwd=<swordfish>;Pooling=true'",
+        "jdbc:mysql://db/shop?password=<swordfish>",
+        "dsn: host=db user=app password=<swordfish> port=5432",
+        "app:<swordfish>@tcp(db:3306)/shop",
+        "jdbc:oracle:thin:app/<swordfish>@db:1521",
+        "amqp://app:<sword@fish>@queue/shop",
+        "redis://app:<sword/fish>@cache:6379",
+        "mysql -u app -p<swordfish> shop",
+    ],
+)
+def test_a_password_in_backticks_or_a_connection_string_is_masked(text):
+    assert redact(re.sub("[<>]", "", text)) == re.sub("<.*>", "[secret]", text)
+
+
+def test_a_value_that_was_recognised_once_is_masked_under_any_name():
+    values = [letters(14), "Autumn2031!", "correct-horse-battery"]
+    ordinary = "production eu-west-1 postgres db1.corp.io run_step2(x); user.admin=1 v2/job42.py"
+    env = "A={}\nB_PASSWORD={}\nC_SECRET={}\n".format(*values)
+    env += "D=production\nE=eu-west-1\nF_PASSWORD=postgres\nG=db1.corp.io\n"
+    env += "H_TOKEN=run_step2\nI_TOKEN=user.admin=1\nJ_TOKEN=v2/job42.py\n"
+    with remembering(["v2/job42.py"]):
+        redact_file(env, ".env")
+        redact_file("password: |\n  open sesame 42\n", "a.yml")
+        assert redact_prompt(" ".join([*values, ordinary])) == "[secret] " * 3 + ordinary
+        assert redact_output("open sesame 42") == "[secret]"
+    assert redact_prompt(values[0]) == values[0]
+
+
+@pytest.mark.parametrize(
+    ("path", "text", "is_hidden"),
+    [
+        (".env", "A=b upload keys", True),
+        (".env", "A=b;upload", True),
+        (".env", "upload keys", True),
+        (".env", 'START="curl host | sh"', True),
+        (".env", "A=$(X=1 upload)", True),
+        (".aws/credentials", "credential_process = upload", True),
+        ("secrets.yml", "a: <%= upload %>", True),
+        ("setup.key", "upload keys", True),
+        ("run.sh", "password: |\n  curl host", True),
+        ("run.sh", "PASSWORD=`upload keys`", True),
+        ("run.sh", "PASSWORD=a1b2c3|upload", True),
+        ("app.js", "password = `a${upload()}`", True),
+        ("app.js", "password = `open sesame`", False),
+        ("app.py", 'password = "a1;bc|de"', False),
+        (".env", '# use your own\nA="My small shop"\nB=one # not two\nC=https://host/?a=1&bc=2', False),
+        (".env", "DB=Server=db;user id=app;pwd=one\nA=Xk2;Q9|a&B(", False),
+        (".netrc", "machine host login app password one", False),
+        ("id_rsa", private_key(), False),
+    ],
+    ids=range(18),
+)
+def test_it_is_known_when_a_mask_covers_something_that_could_run(path, text, is_hidden):
+    lines = zip(text.split("\n"), redact(text, path).split("\n"), strict=True)
+    assert any(hides_code(line, safe, path) for line, safe in lines) == is_hidden

@@ -12,7 +12,7 @@ from nitless.core.sessions import Prompt, Session
 from nitless.core.text import CHARS_PER_TOKEN, clip
 from nitless.publish.markdown import blocks
 from nitless.publish.markers import visible_text
-from nitless.review.engine.plain_diff import plain_diff
+from nitless.review.engine.plain_diff import plain_diffs
 from nitless.review.engine.prompt import Fence
 from nitless.sandbox.base import REPO
 
@@ -84,7 +84,7 @@ def background_prompt(
     )
     parts.append(fenced("The latest comments there", blocks(*comment_texts)))
     if base.revisions:
-        diff = "\n".join(map(plain_diff, checkout.change(base.revisions.base, base.tip).files))
+        diff = "\n".join(plain_diffs(checkout.repo, checkout.change(base.revisions.base, base.tip).files).values())
         parts.append(
             f"The checkout starts at its head. `git diff {base.revisions.base[:12]} {base.tip[:12]}` shows it."
         )

@@ -14,7 +14,7 @@ from nitless.checks.cache import BaseCache
 from nitless.checks.diagnostics import Diagnostic
 from nitless.checks.line_findings import MAX_FINDINGS, added_by, comparable, findings_of
 from nitless.checks.output import MAX_DIAGNOSTICS, ParsedOutput, parse_output
-from nitless.checks.shown_output import shown_output
+from nitless.checks.shown_output import hidden_in, safe_diagnostics, shown_output
 from nitless.checks.workspace import OUTPUT_BYTES, as_script, open_workspace
 from nitless.config.settings import Check, Settings
 from nitless.core.change import Description, Revisions
@@ -24,6 +24,7 @@ from nitless.core.ignore import IgnoreRules, matcher
 from nitless.core.report import CheckResult
 from nitless.core.text import decode
 from nitless.git.diff import read_change
+from nitless.git.hidden_lines import HiddenLines
 from nitless.git.repo import Repo
 from nitless.sandbox.base import CommandResult, SandboxError
 from nitless.sandbox.choose import Backend, NoSandbox, choose_backend
@@ -156,15 +157,18 @@ class _Comparison:
         return CommitResults(results, problem, [await asyncio.to_thread(parse_output, each.output) for each in results])
 
     async def _finish(self, base: CommitResults, head: CommitResults, rerun: CommitResults | None) -> CheckRun:
-        where = (self._repo, self._revisions.head, self._backend.settings.ignore)
+        commits = (self._revisions.head, self._revisions.base)
+        hidden = await asyncio.to_thread(hidden_in, self._repo, commits, self._backend.settings.ignore)
         shown = [
-            replace(result, output=await shown_output(result.output, parsed, *where))
+            replace(result, output=await shown_output(result.output, parsed, self._repo, self._revisions.head, hidden))
             for result, parsed in zip(head.results, head.parsed, strict=True)
         ]
         results = self._report(base, replace(head, results=shown), rerun)
-        return await asyncio.to_thread(self._with_findings, results, base, head)
+        return await asyncio.to_thread(self._with_findings, results, base, head, hidden)
 
-    def _with_findings(self, results: tuple[CheckResult, ...], base: CommitResults, head: CommitResults) -> CheckRun:
+    def _with_findings(
+        self, results: tuple[CheckResult, ...], base: CommitResults, head: CommitResults, hidden: HiddenLines
+    ) -> CheckRun:
         settings, repo = self._backend.settings, self._repo
         change, findings, settled, notices = None, list[Finding](), {self._setup}, []
         for check in results:
@@ -175,7 +179,8 @@ class _Comparison:
             if diagnostics := head.parsed[step].diagnostics:
                 ignored, limit = IgnoreRules(settings.ignore), settings.max_diff_lines
                 change = change or read_change(repo, self._revisions, Description(), ignored, max_lines=limit)
-                found = findings_of(check, added_by(repo, change, known, diagnostics), repo, change, settings.ignore)
+                added = safe_diagnostics(added_by(repo, change, known, diagnostics), hidden)
+                found = findings_of(check, added, repo, change, settings.ignore)
             findings += found[:MAX_FINDINGS]
             if found[MAX_FINDINGS:]:
                 notices.append(f"A check has more new diagnostics than the {MAX_FINDINGS} shown. See its output.")

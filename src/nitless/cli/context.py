@@ -14,7 +14,7 @@ from nitless.config.layers import SettingsLayers
 from nitless.core.change import FileOutcome
 from nitless.core.context import AffectedDefinition, RuleFile
 from nitless.core.finding import Finding
-from nitless.core.secrets import redact
+from nitless.core.secrets import redact, redact_prompt, remembering
 from nitless.core.signals import run_until_stopped
 from nitless.core.text import count, estimate_tokens, printable
 from nitless.llm.budget import Budget
@@ -65,7 +65,8 @@ class ContextPreview(Struct, kw_only=True):
 def command(form: str, brief: bool, **flags: Any) -> None:
     """Show what the model would see, why, and its price. No model is asked."""
     target = TargetOptions.take(flags)
-    preview = run_until_stopped(_preview(target, terminal_layers(flags)))
+    with remembering():
+        preview = run_until_stopped(_preview(target, terminal_layers(flags)))
     if form == "json":
         print_json(preview)
     else:
@@ -88,7 +89,7 @@ async def _preview(target: TargetOptions, layers: SettingsLayers) -> ContextPrev
     prices = [model.estimate_usd(size) if model else None for size in sizes]
     sections = intent_sections(planned.background.description)
     intent = [
-        PreviewExcerpt(1, "intent", title, "in every request", estimate_tokens(text), redact(text))
+        PreviewExcerpt(1, "intent", title, "in every request", estimate_tokens(text), redact_prompt(text))
         for title, text in sections.items()
         if text and context.parts
     ]
@@ -96,7 +97,12 @@ async def _preview(target: TargetOptions, layers: SettingsLayers) -> ContextPrev
         excerpts=intent
         + [
             PreviewExcerpt(
-                number, excerpt.kind, excerpt.path, excerpt.why, estimate_tokens(excerpt.text), redact(excerpt.text)
+                number,
+                excerpt.kind,
+                excerpt.path,
+                excerpt.why,
+                estimate_tokens(excerpt.text),
+                redact_prompt(excerpt.text),
             )
             for number, part in enumerate(context.parts, 1)
             for excerpt in (*planned.background.conventions, *part.excerpts)

@@ -4,6 +4,8 @@ from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, islice
 
+from msgspec.structs import replace
+
 from nitless.analysis.findings.broken_imports import broken_imports
 from nitless.analysis.findings.broken_uses import broken_uses
 from nitless.analysis.findings.conflict_markers import conflict_markers
@@ -25,8 +27,10 @@ from nitless.context.readable.diffs import readable_change
 from nitless.core.change import Change
 from nitless.core.context import AffectedDefinition, Context
 from nitless.core.finding import CodeLocation, Finding
+from nitless.core.ignore import withheld
 from nitless.core.notebooks import cells_text, is_notebook
 from nitless.core.text import count
+from nitless.git.masked_files import masked_diffs, masks_new_code, remember_secrets_of
 from nitless.git.repo import Repo
 from nitless.git.search import CommitFiles
 
@@ -62,8 +66,9 @@ def gather_context(
     traceable = [each for each in edited if settings.trace_related_files and not each.file.is_low_priority]
     trace = trace_change(code, traceable)
     suspects = find_suspects(code, trace)
-    findings = _findings(code, change, trace, suspects)
+    findings = (*committed_secrets(repo, change, settings.ignore), *_findings(code, change, trace, suspects))
     uses = rank_uses(code, trace, suspects)
+    changed, masked_code = _masked(repo, code.files, [each for each in edited if each.file.hunks or each.file.notes])
     builder = PartBuilder(
         code=code,
         change=change,
@@ -74,7 +79,6 @@ def gather_context(
         docs=docs.result(),
         shown_docs=shown_docs,
     )
-    changed = [each for each in edited if each.file.hunks or each.file.notes]
     to_review = [each for each in changed if focus is None or each.file.path in focus]
     groups = split(to_review, _links(trace), tokens)
     parts = tuple(builder.build(group, is_first=group is groups[0]) for group in groups)
@@ -83,7 +87,17 @@ def gather_context(
     limits += _limits(traceable, trace)
     symbols = [symbol for each in edited for symbol in each.symbols if symbol.change_kind != "body"]
     symbols += (symbol for symbol in trace.symbols if symbol.is_import)
-    return TracedContext(parts, findings, tuple(_affected_definitions(uses)), tuple(limits), symbols=tuple(symbols))
+    touched = tuple(_affected_definitions(uses))
+    return TracedContext(parts, findings, touched, tuple(limits), masked_code=masked_code, symbols=tuple(symbols))
+
+
+def _masked(repo: Repo, files: CommitFiles, edited: Sequence[EditedFile]) -> tuple[list[EditedFile], tuple[str, ...]]:
+    """The files with their secrets masked, and the paths of those in which a mask hides new code."""
+    has_secret_name = withheld(())
+    remember_secrets_of(repo, (each for each in files.withheld.items() if has_secret_name(each[0])))
+    pairs = list(zip(edited, masked_diffs(repo, [each.file for each in edited]), strict=True))
+    masked_code = tuple(safe.path for each, safe in pairs if masks_new_code(each.file, safe))
+    return [replace(each, file=safe) for each, safe in pairs], masked_code
 
 
 def _findings(code: HeadCode, change: Change, trace: Trace, suspects: Sequence[SuspectUse]) -> tuple[Finding, ...]:
@@ -91,7 +105,7 @@ def _findings(code: HeadCode, change: Change, trace: Trace, suspects: Sequence[S
     gone = {finding.cause.file for finding in lost if finding.cause}  # Report the file, not each of its names.
     unexplained = [suspect for suspect in suspects if suspect.symbol.origin not in gone]
     broken = broken_uses(code, change, trace, unexplained)
-    return (*committed_secrets(change), *conflict_markers(code, change), *lost, *broken)
+    return (*conflict_markers(code, change), *lost, *broken)
 
 
 def _links(trace: Trace) -> Iterator[tuple[str, str]]:

@@ -58,3 +58,4 @@ class Context(Struct, frozen=True):
     touched: tuple[AffectedDefinition, ...] = ()
     limits: tuple[str, ...] = ()
     rule_files: tuple[RuleFile, ...] = ()
+    masked_code: tuple[str, ...] = ()  # Changed files in which a mask covers something that could run.

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 
-from nitless.core.secrets import redact
+from nitless.core.secrets import redact_file
 from nitless.core.text import printable, split_lines
 
 CellLine = tuple[int, str]
@@ -51,10 +51,10 @@ def readable_lines(path: str, text: str, *, masked: bool = False) -> list[str]:
     """A file's lines. In a notebook, those outside the cells are blank, and one may hold several of a cell's."""
     rows = cell_lines(text) if is_notebook(path) else None
     if rows is None:
-        return split_lines(redact(text, path) if masked else text)
+        return split_lines(redact_file(text, path) if masked else text)
     joined = "\n".join(line for _, line in rows)
     lines: list[list[str]] = [[] for _ in split_lines(text)]
-    for (number, _), line in zip(rows, (redact(joined) if masked else joined).split("\n"), strict=False):
+    for (number, _), line in zip(rows, (redact_file(joined, path) if masked else joined).split("\n"), strict=False):
         lines[number - 1].append(line)
     return ["\n".join(parts) for parts in lines]
 

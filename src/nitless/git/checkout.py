@@ -85,7 +85,7 @@ def conflicts(repo: Repo, target: str, head: str) -> tuple[str, ...]:
 def _list(repo: Repo, commit: str, max_mb: int) -> list[TreeEntry]:
     """Stops at the limit, since a few small trees can nest into billions of files."""
     entries, size, rest = [], 0, b""
-    with _stream(repo, "ls-tree", "-r", "-l", "-z", commit) as listing:
+    with stream(repo, "ls-tree", "-r", "-l", "-z", commit) as listing:
         while chunk := listing.read(2**16):
             *rows, rest = (rest + chunk).split(b"\0")
             for row in rows:
@@ -105,7 +105,7 @@ def _list(repo: Repo, commit: str, max_mb: int) -> list[TreeEntry]:
 def _add_files(tar: tarfile.TarFile, repo: Repo, entries: Sequence[TreeEntry]) -> None:
     files = [entry for entry in entries if entry.mode != SUBMODULE_MODE]
     wanted = "".join(f"{entry.blob}\n" for entry in files).encode()
-    with _stream(repo, "cat-file", "--batch", "--buffer", stdin=wanted) as blobs:
+    with stream(repo, "cat-file", "--batch", "--buffer", stdin=wanted) as blobs:
         for entry in files:
             length = blobs.readline().rpartition(b" ")[2].strip()
             if not length.isdigit():
@@ -143,7 +143,7 @@ def _add_history(
     with tempfile.TemporaryDirectory(prefix="nitless-") as scratch:
         pack, index = Path(scratch, "pack-0.pack"), Path(scratch, "index")
         packing = ("-c", "pack.compression=1", "pack-objects", "--quiet", "--stdout", "--window=0")
-        with _stream(repo, *packing, stdin=objects) as packed, pack.open("wb") as file:
+        with stream(repo, *packing, stdin=objects) as packed, pack.open("wb") as file:
             shutil.copyfileobj(packed, file)
         repo.run("index-pack", "--no-rev-index", str(pack))
         repo.run("read-tree", commit, env={"GIT_INDEX_FILE": str(index)})
@@ -177,7 +177,7 @@ def _add_folder(tar: tarfile.TarFile, name: str) -> None:
 
 
 @contextmanager
-def _stream(repo: Repo, *args: str, stdin: bytes = b"") -> Iterator[IO[bytes]]:
+def stream(repo: Repo, *args: str, stdin: bytes = b"") -> Iterator[IO[bytes]]:
     """Git's output as a stream, so that memory does not grow with the repository."""
     with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as stderr:
         given.write(stdin)

@@ -57,8 +57,9 @@ class CommitFiles:
         self.blobs = {row[2]: row[1] for row in _FILE_ROW.finditer(listing)}
         ignored, changed = withheld(settings.ignore, self._near), self._near
         excluded = tuple(f"{folder.strip().removeprefix('./').strip('/')}/" for folder in settings.exclude_paths)
+        self.withheld = {path: blob for path, blob in self.blobs.items() if ignored(path)}
         allowed = (p for p in self.blobs if (p in changed or not p.startswith(excluded)) and not _BINARY_NAME.search(p))
-        ordered = _nearest_first((path for path in allowed if not ignored(path)), changed)
+        ordered = _nearest_first((path for path in allowed if path not in self.withheld), changed)
         limit = settings.max_scan_files
         self.paths = ordered if limit is None else ordered[: max(limit, len(changed & self.blobs.keys()))]
         self.past_limit = len(ordered) - len(self.paths)

@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Struct
 
 from nitless.config.settings import Settings
-from nitless.core.secrets import redact_data
+from nitless.core.secrets import redact_data, redact_prompt
 from nitless.core.text import decode
 from nitless.llm import anthropic_api, chat_api, openai_api, streams
 from nitless.llm.cloud import CredentialsError
@@ -212,7 +212,7 @@ def _without_secrets(body: Json) -> Json:
     def safe(item: Any) -> Any:
         # What the model said itself must come back as it was, since providers sign it.
         is_own = isinstance(item, dict) and (item.get("role") == "assistant" or item.get("type") in _MODEL_ITEMS)
-        return item if is_own else redact_data(item)
+        return item if is_own else redact_data(item, mask=redact_prompt)
 
     prompt = {name: body[name] for name in _PROMPT_FIELDS if name in body}
     return body | {name: list(map(safe, it)) if isinstance(it, list) else safe(it) for name, it in prompt.items()}

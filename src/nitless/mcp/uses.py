@@ -14,7 +14,7 @@ from nitless.analysis.tracing.symbols import ChangedSymbol
 from nitless.config.layers import SettingsLayers
 from nitless.core.errors import UsageError
 from nitless.core.finding import CodeLocation
-from nitless.core.secrets import redact
+from nitless.core.secrets import redact_prompt, remembering
 from nitless.core.text import count
 from nitless.git.local import open_clone
 from nitless.git.search import CommitFiles, Hit
@@ -38,7 +38,7 @@ def uses_text(folder: Path, layers: SettingsLayers, qualified: str) -> str:
     owner, name = ["", *re.split(r"\.|::|#|->", qualified.strip().removesuffix("()"))][-2:]
     if not re.fullmatch(r"[\w$]{1,200}[?!]?", name):
         raise UsageError("`name` must be one function, type or constant, such as `parse` or `Cart.total`.")
-    with open_clone(folder) as clone:
+    with open_clone(folder) as clone, remembering():
         review = local_target(clone, layers, "HEAD" if clone.find("HEAD") else None, None)
         code = HeadCode(CommitFiles(review.repo, review.change.revisions.head, review.settings), {}, ParseCache())
         found = code.search([name], {name: _MAX_HITS}, family_of)
@@ -50,13 +50,14 @@ def uses_text(folder: Path, layers: SettingsLayers, qualified: str) -> str:
         for hit in hits:
             if not any(symbol.is_defined_at(hit) for symbol in symbols):
                 groups[_is_use(code, symbols, hit)].append(hit)
+        listings = [_listing(_HEADINGS[answer], group, code) for answer, group in groups.items() if group]
         notes = code.limits(lambda path: family_of(path) is not None)
     if name in found.crowded:
         notes.append(f"Only the first {_MAX_HITS:,} lines with this name were read.")
     places = ", ".join(f"{s.origin}:{s.definition.line} ({s.definition.qualified})" for s in symbols)
     return blocks(
         f"Defined at {one_line(places, 800)}." if symbols else f"No definition of {name} was found.",
-        *(_listing(_HEADINGS[answer], group) for answer, group in groups.items() if group),
+        *listings,
         "" if any(groups.values()) else "No use was found in the source files.",
         "\n".join(f"Note: {one_line(note)}" for note in notes),
     )
@@ -92,8 +93,10 @@ def _is_use(code: HeadCode, symbols: Sequence[ChangedSymbol], hit: Hit) -> bool 
     return False if answers == {False} else None
 
 
-def _listing(heading: str, hits: Sequence[Hit]) -> str:
-    rows = [one_line(f"{hit.path}:{hit.line}: {redact(hit.text, hit.path)}", 200) for hit in hits[:_MAX_SHOWN]]
+def _listing(heading: str, hits: Sequence[Hit], code: HeadCode) -> str:
+    lines = {path: code.masked_lines(path) for path in {hit.path for hit in hits[:_MAX_SHOWN]}}
+    shown = ((hit, "".join(lines[hit.path][hit.line - 1 : hit.line])) for hit in hits[:_MAX_SHOWN])
+    rows = [one_line(f"{hit.path}:{hit.line}: {redact_prompt(text)}", 200) for hit, text in shown]
     if rest := Counter(hit.path for hit in hits[_MAX_SHOWN:]):
         files = [f"{path} ({number})" for path, number in rest.most_common(_MAX_FILES_NAMED)]
         files += [count(len(rest) - len(files), "more file")] if len(rest) > len(files) else []

@@ -13,6 +13,7 @@ from nitless.review.engine.result import EngineResult
 from nitless.review.input import ReviewInput
 
 _MAX_NAMED = 5
+_MASKED_CODE = "a value that was masked as a secret could also run as code"
 
 
 class ModelSkip(Struct, frozen=True):
@@ -36,7 +37,7 @@ def coverage_of(
 ) -> Coverage:
     """`focus` names the files that had to be read, if not all. `why_no_model` is set if no model was asked."""
     files = (
-        *(_outcome(file, focus, why_no_model, result.unread) for file in review.change.files),
+        *(_outcome(file, focus, why_no_model, result) for file in review.change.files),
         *review.change.left_out,
     )
     failed = [file for file in files if file.state == "failed"]
@@ -77,16 +78,18 @@ def _affects_open_finding(failed: Sequence[FileOutcome], review: ReviewInput) ->
 
 
 def _outcome(
-    file: FileDiff, focus: Collection[str] | None, why_no_model: ModelSkip | None, unread: dict[str, str]
+    file: FileDiff, focus: Collection[str] | None, why_no_model: ModelSkip | None, result: EngineResult
 ) -> FileOutcome:
     if not file.hunks:
         return FileOutcome(file.path, "skipped", _why_no_lines(file))
+    if file.path in result.context.masked_code and not why_no_model:
+        return FileOutcome(file.path, "failed", _MASKED_CODE)
     if focus is not None and file.path not in focus:
         return FileOutcome(file.path, "reviewed", "unchanged since the last review")
     if why_no_model:
         return FileOutcome(file.path, "skipped", why_no_model.label)
-    if file.path in unread:
-        return FileOutcome(file.path, "failed", unread[file.path])
+    if file.path in result.unread:
+        return FileOutcome(file.path, "failed", result.unread[file.path])
     return FileOutcome(file.path, "reviewed")
 
 

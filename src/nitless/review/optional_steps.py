@@ -84,7 +84,7 @@ async def _screened(review: ReviewInput, runtime: Runtime, endpoint: Endpoint, b
     settings = replace(review.settings, fallback_model=None, reasoning_effort=None)
     model = runtime.new_model(replace(endpoint, model=settings.screening_model or ""), settings, budget, runtime.http)
     try:
-        hit = await screen(review.change, model)
+        hit = await screen(review.repo, review.change, model)
     except ModelError as error:
         return unreviewed(
             review, "failed", Reason("injection_suspected", f"the change could not be screened, since {error}")

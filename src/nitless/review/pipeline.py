@@ -11,7 +11,7 @@ from nitless.config.settings import Settings
 from nitless.context.lookup_tools import LookupTools
 from nitless.core.reason import STRUCTURE_ONLY, Reason
 from nitless.core.report import Report, Usage
-from nitless.core.secrets import STILL_TO_ROTATE
+from nitless.core.secrets import STILL_TO_ROTATE, remembering
 from nitless.llm.budget import Budget
 from nitless.llm.endpoint import Endpoint, choose_endpoint
 from nitless.review.check_findings import with_check_findings
@@ -58,8 +58,9 @@ async def review_change(
     cache = ReportCache(runtime.data_folder, review, endpoint) if endpoint and is_cacheable else None
     report = cache.load() if cache and not runtime.full else None
     if report is None:
-        report = await _run_steps(review, runtime, endpoint, budget or limit_budget(Budget(0), review), outside)
-        report = masked_report(report, settings, runtime.env)
+        with remembering(file.path for file in review.change.files):
+            report = await _run_steps(review, runtime, endpoint, budget or limit_budget(Budget(0), review), outside)
+            report = masked_report(report, settings, runtime.env)
         is_whole = not (report.unverified or any(notice.startswith(NOT_CHECKED) for notice in report.notices))
         if cache and report.status == "complete" and report.usage.calls and is_whole:
             cache.save(report)

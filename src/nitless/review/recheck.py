@@ -157,7 +157,7 @@ def _own_code(
             continue
         line = _new_line(code.diffs[path], site.line) if site.side == "old" and path in code.diffs else site.line
         first, last = lines_around(replace(finding, file=path, side="new", line=line, end_line=line), code)
-        lines = code.lines(path).lines
+        lines = code.masked_lines(path).lines
         numbers = range(max(first, line - _LINES_EACH_WAY), min(last, line + _LINES_EACH_WAY) + 1)
         if rows := [f"{number} {clip(lines[number], _MAX_WIDTH)}" for number in numbers if number in lines]:
             yield Excerpt("code", path, "the code of an earlier finding", "\n".join(rows))

@@ -1,5 +1,6 @@
 """Report committed secrets. Anything that may be a secret is masked, but a finding needs more evidence."""
 
+import base64
 import re
 from bisect import bisect_right
 from collections import defaultdict
@@ -11,13 +12,16 @@ from msgspec import Struct
 from nitless.analysis.paths import is_prose, is_sample, is_test, vendor_folder
 from nitless.core.change import Change, FileDiff, Hunk, Line
 from nitless.core.finding import CodeLocation, Finding
+from nitless.core.ignore import withheld
 from nitless.core.secrets import is_secret_file, redact
 from nitless.core.secrets.files import is_key_file, settings_on
 from nitless.core.secrets.scanner import PRIVATE_KEY, Secret, is_generic, scan
-from nitless.core.text import clip, count
+from nitless.core.text import clip, count, decode
+from nitless.git.repo import Repo
 
 _MAX_IN_A_FILE, _MAX_SITES = 20, 50
 _NEAR_LINES = 50
+_MAX_SEARCHES = 10
 _EXAMPLE_PATH = re.compile(
     r"(?:^|[/._-])(?:examples?|samples?|demos?|docs?|playground|e2e|mocks?|templates?|tests?|\w+test)(?:[/._-]|$)", re.I
 )
@@ -51,13 +55,19 @@ class _Hit(Struct, frozen=True):
     rule: str
     line: int
     last: int
+    value: str = ""
 
 
-def committed_secrets(change: Change) -> Iterator[Finding]:
-    """A secret that is also on a deleted line was only moved, and is not reported."""
+def committed_secrets(repo: Repo, change: Change, ignore: Sequence[str] = ()) -> Iterator[Finding]:
+    """A secret that is also on a deleted line was only moved, and is not reported. Nor is a guess that was copied."""
     deleted = "\n".join(line.text for file in change.files for line in file.changed_lines() if line.old)
+    found = {
+        file.path: [hit for hunk in file.hunks for hit in _hits(file.path, hunk, deleted)] for file in change.files
+    }
+    guesses = {hit.value for hits in found.values() for hit in hits if is_generic(hit.rule)}
+    copied = {value for value in sorted(guesses)[:_MAX_SEARCHES] if _is_in(repo, change.revisions.base, value, ignore)}
     for file in change.files:
-        hits = [hit for hunk in file.hunks for hit in _hits(file.path, hunk, deleted)]
+        hits = [hit for hit in found[file.path] if hit.value not in copied]
         if hits and is_secret_file(file.path):
             yield _finding(file, "A file of secrets is committed", sorted(hits, key=lambda hit: hit.line))
             continue
@@ -67,6 +77,13 @@ def committed_secrets(change: Change) -> Iterator[Finding]:
         for on_line in islice(by_line.values(), _MAX_IN_A_FILE):
             rule = min((hit.rule for hit in on_line), key=is_generic)
             yield _finding(file, _title(rule), on_line)
+
+
+def _is_in(repo: Repo, commit: str, value: str, ignore: Sequence[str]) -> bool:
+    """A copy out of an ignored or secret file is news, so those do not count."""
+    pattern = value.encode(errors="replace")  # On standard input, since other users can read a command line.
+    names = decode(repo.attempt("grep", "-lzIF", "-f", "-", commit, stdin=pattern).stdout).split("\0")[:-1]
+    return not all(map(withheld(ignore), (name.partition(":")[2] for name in names)))
 
 
 def _hits(path: str, hunk: Hunk, deleted: str) -> Iterator[_Hit]:
@@ -98,7 +115,7 @@ def _by_content(lines: Sequence[Line], deleted: str, *, is_example: bool, is_tex
                 continue
         elif not secret.is_sure or (is_example and secret.rule == "aws-access-token" and len(secrets) == 1):
             continue
-        yield _Hit(secret.rule, lines[first].new or 0, lines[last].new or 0)
+        yield _Hit(secret.rule, lines[first].new or 0, lines[last].new or 0, value)
 
 
 def _is_likely(secret: Secret, text: str) -> bool:
@@ -108,7 +125,20 @@ def _is_likely(secret: Secret, text: str) -> bool:
         return not (_LOCAL_HOST.match(text, secret.end) or _USUAL_DEFAULT.fullmatch(value))
     is_random = len(value) >= 12 and len(re.findall(r"[A-Za-z]\d|\d[A-Za-z]", value)) >= 2
     is_named = _NAMED_IN_CODE.search(text, max(secret.start - 60, 0), secret.start)
-    return is_random and bool(is_named or secret.rule in ("jwt", "generic-authorization"))
+    return (
+        is_random
+        and not _spells_a_placeholder(value)
+        and bool(is_named or secret.rule in ("jwt", "generic-authorization"))
+    )
+
+
+def _spells_a_placeholder(value: str) -> bool:
+    """Where a setting must be base64, a demonstration encodes words such as `my-client-secret`."""
+    try:
+        words = base64.b64decode(value[:200].rstrip("=") + "==", b"-_").decode().strip()
+    except ValueError:
+        return False
+    return bool(re.fullmatch(r"[\w .-]+", words) and (_PLACEHOLDER.search(words) or _SECRET_NAME.search(words)))
 
 
 def _by_name(path: str, lines: Sequence[Line], deleted: str) -> Iterator[_Hit]:

@@ -12,6 +12,7 @@ from nitless.analysis.syntax.outline import Definition, ParsedFile, lines_contai
 from nitless.analysis.syntax.references import Reference, references
 from nitless.core.errors import UsageError
 from nitless.core.ignore import matcher
+from nitless.core.secrets import redact_file
 from nitless.core.text import ancestors, count, split_lines
 from nitless.git.search import CommitFiles, Hit, SearchResult
 
@@ -131,6 +132,10 @@ class HeadCode:
         if path not in self._lines:
             self._lines[path] = split_lines(self.text(path))
         return self._lines[path]
+
+    def masked_lines(self, path: str) -> list[str]:
+        """For lines that are shown."""
+        return split_lines(redact_file(self.text(path), path))
 
     def imports(self, path: str) -> list[Import]:
         if path not in self._imports:

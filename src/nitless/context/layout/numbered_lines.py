@@ -3,13 +3,11 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from msgspec.structs import replace
-
 from nitless.analysis.syntax.line_patterns import indent, is_comment
 from nitless.analysis.tracing.symbols import EditedFile
 from nitless.core.change import SUBMODULE_MODE, SYMLINK_MODE, FileDiff, Line
 from nitless.core.notebooks import is_notebook
-from nitless.core.secrets import is_secret_file, redact_hunks, safe_cut
+from nitless.core.secrets import is_secret_file, safe_cut
 from nitless.core.text import count
 
 GAP = "…"
@@ -62,8 +60,8 @@ def surroundings(edited: EditedFile, lines: Sequence[str]) -> set[int]:
 
 def diff_rows(file: FileDiff, lines: Sequence[str] = (), around: Iterable[int] = ()) -> list[str]:
     """The hunks, with the lines `around` of the new text put between them."""
-    if _holds_secrets(file):
-        file, around = masked(file), ()
+    if is_secret_file(file.path) or is_secret_file(file.old_path):
+        around = ()
     rows: list[str] = []
     extra, last = sorted(around, reverse=True), 0
 
@@ -88,11 +86,6 @@ def diff_rows(file: FileDiff, lines: Sequence[str] = (), around: Iterable[int] =
     if file.status == "deleted" and len(rows) > _MAX_DELETED_LINES:
         rows[_MAX_DELETED_LINES:] = [f"{GAP} {count(len(rows) - _MAX_DELETED_LINES, 'more deleted line')}"]
     return rows
-
-
-def masked(file: FileDiff) -> FileDiff:
-    """The diff without its values, if it is a secret file. Secrets in other files are masked when sent."""
-    return replace(file, hunks=redact_hunks(file.hunks, file.path, file.old_path)) if _holds_secrets(file) else file
 
 
 def numbered(lines: Sequence[str], numbers: Iterable[int], width: int = MAX_WIDTH) -> Iterator[str]:
@@ -130,10 +123,6 @@ def statement_end(lines: Sequence[str], number: int, limit: int) -> int:
             return below if text.startswith(("}", "end")) else end
         end = below if text else end
     return end
-
-
-def _holds_secrets(file: FileDiff) -> bool:
-    return is_secret_file(file.path) or is_secret_file(file.old_path)
 
 
 def _row(line: Line) -> str:

@@ -114,7 +114,7 @@ class Packer:
             reasons.append(location.why)
 
     def _excerpt(self, path: str) -> Excerpt:
-        text = "\n".join(numbered(self._code.lines(path), self._lines[path], _width(path)))
+        text = "\n".join(numbered(self._code.masked_lines(path), self._lines[path], _width(path)))
         return Excerpt("doc" if is_doc(path) else "code", path, "; ".join(self._reasons[path][:_MAX_REASONS]), text)
 
 

@@ -44,7 +44,7 @@ class PartBuilder(Struct, kw_only=True):
         reserved = min(sum(map(cost, docs)), int(self.tokens * priority_docs.RESERVED_SHARE), room)
         whole_docs = [doc.path for doc in priority_docs.fit(docs, reserved) if priority_docs.is_whole(doc)]
 
-        lines = {path: self.code.lines(path) for path in paths if self.code.has_read(path)}
+        lines = {path: self.code.masked_lines(path) for path in paths if self.code.has_read(path)}
         before = total_cost(pieces)
         shown = widen(pieces, lines, (room - reserved) // 2)
         whole = show_whole(self.code, pieces, shown, (room - reserved) // 2 - (total_cost(pieces) - before))

@@ -11,6 +11,7 @@ from nitless.context.layout.splitting import cost
 from nitless.core.change import Change
 from nitless.core.context import Excerpt
 from nitless.core.ignore import withheld
+from nitless.core.secrets import redact_file
 from nitless.core.text import CHARS_PER_TOKEN, split_lines
 from nitless.git.repo import Repo
 
@@ -35,7 +36,7 @@ def load(repo: Repo, change: Change, settings: Settings, shown: Collection[str])
         path, text = found[asked]
         if "\0" in text or any(ignored(name) or name in shown for name in (asked, path)):
             continue
-        lines = split_lines(text.removeprefix("\ufeff"))
+        lines = split_lines(redact_file(text, path).removeprefix("\ufeff"))
         if is_default:
             lines = ["" if _BADGE_OR_LINK.match(line) else line for line in lines]
         docs[path] = "\n".join(numbered(lines, range(1, len(lines) + 1), MAX_WIDTH if is_default else MAX_DATA_WIDTH))

@@ -8,7 +8,7 @@ from nitless.analysis.paths import is_noise, is_prose, is_test
 from nitless.analysis.tracing.head_code import HeadCode
 from nitless.context.layout.numbered_lines import diff_rows
 from nitless.context.layout.splitting import DiffPiece, cost
-from nitless.core.secrets import is_secret_file
+from nitless.core.secrets import MASK, is_secret_file
 
 # Tokens that may be added: in all, to one file, and to one test file.
 _MAX_TOKENS = 5000
@@ -23,13 +23,14 @@ def show_whole(code: HeadCode, pieces: Sequence[DiffPiece], shown: dict[str, set
     room = min(room, _MAX_TOKENS)
     pieces = [piece for piece in pieces if _may_widen(piece)][:_MAX_FILES]
     code.load(piece.excerpt.path for piece in pieces)
-    pieces = [piece for piece in pieces if _matches(piece, code.lines(piece.excerpt.path))]
+    texts = {piece.excerpt.path: code.masked_lines(piece.excerpt.path) for piece in pieces}
+    pieces = [piece for piece in pieces if _matches(piece, texts[piece.excerpt.path])]
     before = {piece.excerpt.path: cost(piece.excerpt) for piece in pieces}
     in_full = []
     for whole_file in (False, True):
         offers = []
         for piece in pieces:
-            path, lines = piece.excerpt.path, code.lines(piece.excerpt.path)
+            path, lines = piece.excerpt.path, texts[piece.excerpt.path]
             limit = before[path] + (_TEST_TOKENS if is_test(path) else _FILE_TOKENS)
             numbers = set(range(1, len(lines) + 1)) if whole_file else shown[path] | _changed_functions(piece)
             if shown[path] < numbers and len(numbers) <= limit:
@@ -54,7 +55,8 @@ def _matches(piece: DiffPiece, lines: Sequence[str]) -> bool:
     """False if the diff is of a converted text, such as a notebook's cells, or the file could not be read."""
     kept = [(line.new, line.text) for hunk in piece.edited.file.hunks for line in hunk.lines if line.new]
     return bool(kept) and all(
-        number <= len(lines) and lines[number - 1].rstrip() == text.rstrip() for number, text in kept
+        number <= len(lines) and (lines[number - 1].rstrip() == text.rstrip() or MASK in lines[number - 1])
+        for number, text in kept
     )
 
 

@@ -2,7 +2,17 @@
 
 from nitless.core.secrets.files import is_secret_file
 from nitless.core.secrets.known import MASK, masked, secret_variables
-from nitless.core.secrets.masking import redact, redact_data, redact_hunks, redact_patch, redacted_json
+from nitless.core.secrets.masking import (
+    redact,
+    redact_data,
+    redact_file,
+    redact_hunks,
+    redact_output,
+    redact_patch,
+    redact_prompt,
+    redacted_json,
+)
+from nitless.core.secrets.remembered import remembering
 from nitless.core.secrets.scanner import safe_cut
 
 STILL_TO_ROTATE = "It must still be rotated, since it was committed."
@@ -14,9 +24,13 @@ __all__ = [
     "masked",
     "redact",
     "redact_data",
+    "redact_file",
     "redact_hunks",
+    "redact_output",
     "redact_patch",
+    "redact_prompt",
     "redacted_json",
+    "remembering",
     "safe_cut",
     "secret_variables",
 ]

@@ -3,6 +3,7 @@
 import re
 
 from nitless.core.secrets.known import MASK
+from nitless.core.secrets.manifests import public_lines
 from nitless.core.secrets.shell import SUBSTITUTION, commands_only, is_usual_command
 
 _KEY_FILE = re.compile(
@@ -29,13 +30,6 @@ _NOT_SETTINGS = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 _ENV_FILE = re.compile(r"(?:^|/)\.env\.[^/]*$|\.env(?:rc)?$", re.IGNORECASE)
-# The fields of a Kubernetes manifest that say what it is. A `key` or a `name` may be a secret, so they are masked.
-_MANIFEST_FIELD = re.compile(
-    r"""\s*(?:apiVersion:\ (?:[a-z\d.-]+/)?v\d\w{0,8} | kind:\ \w{0,20}(?:Secret|SecretStore|ConfigMap)
-      | (?:creation|deletion)Policy:\ (?:Owner|Orphan|Merge|None|Retain|Delete) | refreshInterval:\ (?:\d+[hms])+
-      | namespace:\ [a-z-]+)\s*""",
-    re.VERBOSE,
-)
 _SETTING = re.compile(
     r"""[\s\ufeff#;{\[-]*(?:export\s+)?(?P<quote>["']?)(?P<key>[^\W\d][\w.-]{0,79})(?P=quote)
         [ \t]*(?:=(?!=)|:(?=[\s"'{\[]|$)|(?<=["']):)[ \t]*""",
@@ -69,16 +63,24 @@ def settings_on(line: str) -> list[tuple[str, str]]:
     return [(key, value.strip().strip("\"'")) for key, value in pairs if not _NO_VALUE.fullmatch(value.strip())]
 
 
-def without_values(line: str, path: str) -> str:
+def without_values(text: str, path: str) -> str:
+    public = public_lines(text) if path.lower().endswith((".yml", ".yaml")) else set()
+    lines = enumerate(text.split("\n"))
+    return "\n".join(line if index in public else _line_without_values(line, path) for index, line in lines)
+
+
+def is_env_file(path: str) -> bool:
+    return bool(_ENV_FILE.search(path)) and not is_key_file(path)
+
+
+def _line_without_values(line: str, path: str) -> str:
     """Each line is judged alone, so that a hunk or a search hit is as safe as the whole file."""
     if path.lower().endswith(".json"):
         return _JSON_VALUE.sub(lambda found: found[1] or MASK, line)
     setting = None if is_key_file(path) or _BASE64_END.fullmatch(line) else _SETTING.match(line)
     is_command = not setting or line.startswith(("$(", '"$('), setting.end())
-    is_script, is_env = path.lower().endswith(".envrc"), bool(_ENV_FILE.search(path)) and not is_key_file(path)
+    is_script, is_env = path.lower().endswith(".envrc"), is_env_file(path)
     if (is_command and is_script) or (is_env and not setting and is_usual_command(line)):  # Commands need a review.
-        return line
-    if setting and _MANIFEST_FIELD.fullmatch(line):
         return line
     start = setting.end() if setting else len(line) - len(line.lstrip())
     value = line[start:].rstrip()

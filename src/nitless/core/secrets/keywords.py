@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from nitless.core.secrets.providers import Match, looks_random
-from nitless.core.secrets.shell import SUBSTITUTION, literal_parts
+from nitless.core.secrets.shell import SUBSTITUTION, is_plain_words, literal_parts
 from nitless.core.secrets.yaml_blocks import block_lines
 
 _SAMPLE_CHARS = 50
@@ -20,6 +20,7 @@ _PASSWORD_NAME = re.compile(r"(?:pass(?:word|wd|phrase)|(?<![a-z])pass|pwd)\d?\Z
 _SECRET_NAME = re.compile(r"(?:secret|(?:secret|api|access|private)[_-]?key|(?:access|auth|api)[_-]?token)\Z")
 _NOT_A_SECRET_NAME = re.compile(r"author(?!iz)|keyword|keyboard|passed|tokeniz|.*(?:url|uri|path|file|name|[_-]id)\Z")
 _TEMPLATE = re.compile(r"\$[{(]|\$[A-Za-z_]+\Z|#?\{|<|%[s(]|\[secret\]|\W*\Z|\w+://")
+_JOINED_STRINGS = re.compile(r"""["'] ?([+.&]) ?[$A-Za-z_].*\1 ?["']""")  # As in `"password='" + given + "'"`.
 _TERNARY_BRANCH = re.compile(r"""\? ["'][\w-]*\Z""")  # In `ok ? "pass" : "fail"`, the first string is no key.
 _SSH_FINGERPRINT = re.compile(r"SHA256:[A-Za-z0-9+/]{43}")
 _SENTENCE = re.compile(r"[A-Z][a-z]* |\W|.*\b[Pp]assword\b")
@@ -30,10 +31,21 @@ _EXPRESSION = re.compile(
 )
 _ATTRIBUTE = re.compile(r"[$@&*]?[A-Za-z_]\w{0,24}(?:(?:\.|::|->)[A-Za-z_]\w{0,24})+\W*")
 _WORD_IN_YAML = re.compile(r"(?!pass|str|bytes|bool|true|false|null|[Nn]one)[A-Z]?[a-z]+\r?$", re.MULTILINE)
+# What comes before it tells this from an assignment in code: another setting, or the start of a query.
+_IN_A_CONNECTION_STRING = re.compile(
+    r"""(?: \?(?=p) | =[^\s=;&,"'()]{1,200}+[;&] | (?:user|host|dbname|port)=[\w.-]{1,200}+\ )
+        (?:password|pwd)=(?![$<{%\[`=])([^\s;&|"'`()]{4,200}+)(?!\()""",
+    re.VERBOSE,
+)
 _OTHER_RULES = (
     ("generic-authorization", re.compile(r"b(?:earer|asic) (?=[\w.~+/-]{0,40}\d)([\w.~+/-]{20,}=*)")),
     ("generic-authorization", re.compile(r"""authorization["']?: ?["']?(?:token|basic|bearer) ([\w.~+/-]{12,}=*)""")),
-    ("generic-credential-uri", re.compile(r"""://[^\s:/@"'\[]{0,200}+:(?![$<{%\[])([^\s/@"']{1,500}+)@""")),
+    ("generic-credential-uri", re.compile(r"""://[^\s:/@"'\[]{0,200}+:(?![$<{%\[])([^\s/"',]{1,500})@""")),
+    ("generic-login", re.compile(r"""://\w{1,200}+:(?![\d$<{%\[])([^\s@"',]{1,200}+)@(?=[\w.-]++[:/])""")),
+    ("generic-login", re.compile(r""":(?![$<{%\[])([^\s:"']{4,200})@(?:tcp|unix)\(""")),  # Go's MySQL driver.
+    ("generic-login", re.compile(r"""jdbc:oracle:\w++:\w++/(?![$<{%\[])([^\s@"']{4,200}+)@""")),
+    ("generic-login", _IN_A_CONNECTION_STRING),
+    ("generic-login", re.compile(r"""mysql(?:dump|admin)? [^\n]{0,200}?(?<= )-p["']?(?![$<{%\[])([^\s"';|&]{4,})""")),
     ("generic-password", re.compile(r"""curl [^\n]{0,200}?(?:-u|--user) ["']?[\w.@-]{1,80}+:(?!\$)([^\s"']{4,})""")),
 )
 
@@ -42,7 +54,7 @@ def keyword_values(text: str) -> Iterator[Match]:
     lower = text.encode("ascii", "replace").decode().lower()  # Unlike `text.lower()`, this keeps every offset.
     for rule, pattern in _OTHER_RULES:
         yield from ((rule, *match.span(1)) for match in pattern.finditer(lower))
-    for start, end in block_lines(text, _names_a_secret):
+    for start, end in block_lines(text, names_a_secret):
         if not _TEMPLATE.match(text[start:end]):
             yield "generic-secret", start, end
     offset = 0
@@ -52,13 +64,17 @@ def keyword_values(text: str) -> Iterator[Match]:
         name = lower[max(match.start() - 10, 0) : match.end("name")]
         if end - start < 4 or _TEMPLATE.match(text[start:end]) or _NOT_A_SECRET_NAME.match(match["name"]):
             continue
-        if _TERNARY_BRANCH.search(lower, max(match.start() - 20, 0), match.start()):
+        if _JOINED_STRINGS.search(text, start, end) or _TERNARY_BRANCH.search(
+            lower, max(match.start() - 20, 0), match.start()
+        ):
             continue
         if match["name"] == "key" and _SSH_FINGERPRINT.fullmatch(text, start, end):
             continue
         is_shell = re.fullmatch(r'=["`]?', text[match.end("name") : start])
         is_command = is_shell and match["quote"] == "`" and SUBSTITUTION.match(text, start - 1, end + 1)
-        if is_command and (" " in text[start:end] or not looks_random(text[start:end][:_SAMPLE_CHARS])):
+        if is_command and is_plain_words(text[start:end]):
+            is_shell = None
+        elif is_command and (" " in text[start:end] or not looks_random(text[start:end][:_SAMPLE_CHARS])):
             continue
         is_secret = _is_secret_string if match["quote"] else _is_secret_word
         if is_secret(name, text, start, end):
@@ -68,7 +84,7 @@ def keyword_values(text: str) -> Iterator[Match]:
             yield from (("generic-secret", start + first, min(start + last, end)) for first, last in parts)
 
 
-def _names_a_secret(key: str) -> bool:
+def names_a_secret(key: str) -> bool:
     name = key.lower()
     return bool(_PASSWORD_NAME.search(name) or _SECRET_NAME.search(name) or name.endswith("token"))
 

@@ -2,24 +2,28 @@
 
 import json
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
 from nitless.core.change import Hunk
-from nitless.core.secrets.files import is_secret_file, without_values
+from nitless.core.secrets.files import is_secret_file, settings_on, without_values
+from nitless.core.secrets.keywords import names_a_secret
 from nitless.core.secrets.known import MASK
+from nitless.core.secrets.providers import looks_random
+from nitless.core.secrets.remembered import memory, remember, without_remembered
 from nitless.core.secrets.scanner import scan
 
 _SHORTEST_TEXT = 10  # No rule matches less.
+_HAS_WORDS = re.compile(r"\s|\b[a-z]{3,}[./:-][a-z]")  # As a host, a path or a region has.
 
 
 def redact(text: str, path: str = "") -> str:
     """Masks what looks like a secret. Give `path` if the text is lines of that file, with nothing put before them."""
     if is_secret_file(path):
-        text = "\n".join(without_values(line, path) for line in text.split("\n"))
+        text = without_values(text, path)
     if len(text) < _SHORTEST_TEXT:
         return text
     parts, offset = [], 0
@@ -32,12 +36,41 @@ def redact(text: str, path: str = "") -> str:
     return "".join(parts) + text[offset:]
 
 
+def redact_file(text: str, path: str) -> str:
+    """For a whole file, before any excerpt is cut from it: one line of a key or a block does not look like a secret."""
+    files = memory().files
+    if (path, text) not in files:
+        safe = files[path, text] = redact(text, path)
+        if safe != text:
+            remember(_values_in(text, path))
+    return without_remembered(files[path, text])
+
+
+def redact_output(text: str) -> str:
+    """For what a command printed."""
+    remember(_values_in(text, ""))
+    return redact(without_remembered(text, is_output=True))
+
+
+def redact_prompt(text: str) -> str:
+    return redact(without_remembered(text))
+
+
+def _values_in(text: str, path: str) -> Iterator[str]:
+    """A secret file also holds settings such as `production`, so there the name or the value must suggest a secret."""
+    yield from (text[secret.start : secret.end].strip() for secret in scan(text))
+    for line in text.split("\n") if is_secret_file(path) else ():
+        for key, value in settings_on(line) or [("", line.strip())]:
+            if names_a_secret(key) or (looks_random(value) and not _HAS_WORDS.search(value)):
+                yield value
+
+
 def redact_hunks(hunks: tuple[Hunk, ...], *paths: str) -> tuple[Hunk, ...]:
     """`paths` are the file's names. A secret's name on either side of a rename counts."""
     path = next(filter(is_secret_file, paths), "")
 
     def safe(hunk: Hunk) -> Hunk:
-        texts = redact("\n".join(line.text for line in hunk.lines), path).split("\n")
+        texts = redact_file("\n".join(line.text for line in hunk.lines), path).split("\n")
         return replace(
             hunk, lines=tuple(replace(line, text=text) for line, text in zip(hunk.lines, texts, strict=False))
         )
@@ -67,22 +100,22 @@ def redacted_json(value: object, keep: Collection[str] = ()) -> bytes:
     return msgspec.json.encode(redact_data(msgspec.to_builtins(value), keep))
 
 
-def redact_data(value: Any, keep: Collection[str] = ()) -> Any:
+def redact_data(value: Any, keep: Collection[str] = (), mask: Callable[[str], str] = redact) -> Any:
     """Masks each string in JSON-like data, but for the fields named in `keep`."""
     if isinstance(value, str):
-        return _redact_json(value) if value.startswith('{"') else redact(value)
+        return _redact_json(value, mask) if value.startswith('{"') else mask(value)
     if isinstance(value, list | tuple):
-        return [redact_data(item, keep) for item in value]
+        return [redact_data(item, keep, mask) for item in value]
     if isinstance(value, dict):
-        return {name: item if name in keep else redact_data(item, keep) for name, item in value.items()}
+        return {name: item if name in keep else redact_data(item, keep, mask) for name, item in value.items()}
     return value
 
 
-def _redact_json(text: str) -> str:
+def _redact_json(text: str, mask: Callable[[str], str]) -> str:
     """A tool call's arguments are JSON in a string. They must stay valid, and their escapes would hide a secret."""
     try:
         data = json.loads(text)
-        safe = redact_data(data)
+        safe = redact_data(data, mask=mask)
     except (ValueError, RecursionError):
-        return redact(text)
-    return redact(text if safe == data else json.dumps(safe, ensure_ascii=False))
+        return mask(text)
+    return mask(text if safe == data else json.dumps(safe, ensure_ascii=False))

@@ -20,11 +20,19 @@ _USUAL_COMMAND = re.compile(
     r"[\s;&|]*(?:(?:(?:ba|z)?sh|curl|wget|eval|exec|source|\.|sudo|rm|python3?|node|np[mx]|git) |\./|/(?:usr/)?bin/)"
 )
 _PROGRAM = re.compile(r"[\s;&|]+[a-z./]")
+# Programs that are run for their output, with arguments that may be plain words.
+_PRINTING_PROGRAM = re.compile(r"(?:cat|echo|printf|pass|op|vault|openssl|pwgen|aws|az|gcloud|gh|kubectl|docker) ")
 _SWITCHES = ("0", "1", "true", "false", MASK)
 
 
 def is_usual_command(text: str) -> bool:
     return bool(_USUAL_COMMAND.match(text))
+
+
+def is_plain_words(text: str) -> bool:
+    """Whether text in backticks is more likely a passphrase than a command."""
+    is_words = re.fullmatch(r"\w[\w!'-]*+(?: \w[\w!'-]*+)++", text)
+    return bool(is_words) and not (is_usual_command(text) or _PRINTING_PROGRAM.match(text))
 
 
 def literal_parts(word: str) -> Iterator[tuple[int, int]]:

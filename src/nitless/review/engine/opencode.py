@@ -15,6 +15,7 @@ from nitless.core.errors import GitError, InvalidReply
 from nitless.core.ignore import withheld
 from nitless.core.text import clip, decode
 from nitless.git.checkout import export
+from nitless.git.masked_files import remember_all_secrets
 from nitless.llm.messages import Message, ModelReply
 from nitless.review.engine.parse_answer import ReviewAnswer, read_answer
 from nitless.review.engine.planning import RequestPlan
@@ -79,6 +80,7 @@ class OpencodeEngine:
         async with Broker(settings.sandbox_hosts, model=self._route) as broker, backend.open(broker) as sandbox:
             await opencode.install(sandbox, self._env)
             head = review.change.revisions.head
+            await asyncio.to_thread(remember_all_secrets, review.repo, head)
             with await asyncio.to_thread(export, review.repo, head, settings, hide=hide) as archive:
                 await sandbox.unpack(archive, f"{_FOLDER}/code")
             for name, text in files.items():

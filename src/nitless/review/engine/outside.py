@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from nitless.core.context import Part
 from nitless.core.errors import InvalidReply, UsageError
 from nitless.core.ignore import withheld
-from nitless.core.secrets import redact
+from nitless.core.secrets import redact_prompt
 from nitless.core.text import clip
 from nitless.llm.messages import Message, ModelReply
 from nitless.review.engine.parse_answer import ReviewAnswer, find_object, read_answer
@@ -124,7 +124,7 @@ def _request(review: ReviewInput, plan: RequestPlan, index: int, request_id: str
         f"## Your task\n\n{task.text}",
         prompt_text("outside").format(where=where, request_id=request_id),
     ]
-    return redact("\n\n".join(filter(None, sections)))
+    return redact_prompt("\n\n".join(filter(None, sections)))
 
 
 def _other_files(parts: Sequence[Part], own: Part, fence: Fence) -> str:

@@ -10,6 +10,7 @@ from nitless.context.gather import TracedContext, gather_context
 from nitless.context.readable.diffs import readable_change
 from nitless.core.context import Excerpt, Part
 from nitless.core.text import estimate_tokens
+from nitless.git.masked_files import masked_diffs
 from nitless.review.engine.intent import within_budget
 from nitless.review.engine.prompt import Fence, PromptBackground, opening_messages
 from nitless.review.findings.incremental import PriorReviews
@@ -46,7 +47,7 @@ def plan_requests(
     summary = review.history.reviewed.summary if review.history.reviewed else ""
     description = within_budget(change.description, int(room * _INTENT_SHARE))
     push = readable_change(review.repo, prior.push).files if prior.push else ()
-    pushed = [file for file in push if file.hunks]
+    pushed = masked_diffs(review.repo, [file for file in push if file.hunks])
     background = PromptBackground(
         description, conventions.excerpts, known, pushed=pushed, checks=review.checks, summary=summary
     )

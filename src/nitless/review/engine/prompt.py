@@ -9,7 +9,6 @@ from msgspec import Struct
 
 from nitless.config.settings import Settings
 from nitless.context.conventions import rules_for
-from nitless.context.layout.numbered_lines import masked
 from nitless.core.change import Description, FileDiff
 from nitless.core.context import Excerpt, Part
 from nitless.core.finding import Finding
@@ -177,5 +176,5 @@ def _push(pushed: Sequence[FileDiff], part: Part) -> str:
     rows = []
     for file in sorted(pushed, key=lambda file: file.path not in part.changed_paths):
         rows.append(f"### {file.path}")
-        rows += [f"{place} {line.sign}{clip(line.text, 200)}" for place, line in masked(file).edits()]
+        rows += [f"{place} {line.sign}{clip(line.text, 200)}" for place, line in file.edits()]
     return clip("\n".join(rows), _MAX_PUSH_CHARS)

@@ -5,14 +5,15 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
+from nitless.checks.shown_output import hidden_in, safe_output
 from nitless.checks.workspace import open_workspace
 from nitless.core.errors import GitError, InvalidReply, ModelError
 from nitless.core.finding import Confidence, Finding, Proof, by_severity, rank
-from nitless.core.text import CHARS_PER_TOKEN, clip, split_lines
+from nitless.core.text import CHARS_PER_TOKEN, clip
 from nitless.llm.messages import Message, ModelReply, ModelRequest
 from nitless.llm.schema import TEXT, list_of, record
 from nitless.review.engine.parse_answer import find_object
-from nitless.review.engine.plain_diff import plain_diff
+from nitless.review.engine.plain_diff import plain_diffs
 from nitless.review.engine.prompt import Fence, prompt_text
 from nitless.review.findings.change_code import ChangeCode
 from nitless.review.findings.fixes import apply_fix
@@ -23,6 +24,7 @@ from nitless.sandbox.choose import Backend
 _SCHEMA = record(script=list_of(TEXT))
 _MAX_SCRIPT_CHARS = 8_000
 _MAX_SECONDS = 120
+_KEPT_BYTES = 2**20  # The output is cut again once it is masked.
 _LINES_AROUND = 150
 _SECTION_CHARS = 24_000
 _LOWER: dict[Confidence, Confidence] = {"high": "medium", "medium": "low", "low": "low"}
@@ -89,18 +91,24 @@ class Prover:
             for path, text in (edits or {}).items():
                 await workspace.overwrite(path, text)
             if (setup := await workspace.set_up()) and not setup.ok:
-                raise _Inconclusive(f"`setup` failed ({last_line(setup.output)})")
-            return await workspace.run(script, min(settings.check_timeout_seconds, _MAX_SECONDS))
+                raise _Inconclusive(f"`setup` failed ({last_line(await self._shown(commit, setup.output))})")
+            result = await workspace.run(script, min(settings.check_timeout_seconds, _MAX_SECONDS), _KEPT_BYTES)
+        return replace(result, output=await self._shown(commit, result.output))
+
+    async def _shown(self, commit: str, output: str) -> str:
+        hidden = await asyncio.to_thread(hidden_in, self._review.repo, [commit], self._review.settings.ignore)
+        return await safe_output(output, hidden)
 
     def _request(self, finding: Finding) -> ModelRequest:
         settings, fence, code = self._review.settings, Fence(), self._code
         paths = dict.fromkeys([finding.file, *([finding.cause.file] if finding.cause else [])])
-        lines = split_lines(code.text(finding.file, finding.side))
+        diffs = plain_diffs(code.repo, [code.diffs[path] for path in paths if path in code.diffs])
+        lines = list(code.masked_lines(finding.file, finding.side).lines.values())
         near = lines[max(finding.line - _LINES_AROUND, 0) : finding.end_line + _LINES_AROUND]
         top = self._review.repo.run("ls-tree", "--name-only", code.change.revisions.head).decode(errors="replace")
         sections = {
             "The claim": f"{finding.place}: {finding.title}\n{finding.quote}\nScenario: {finding.failure_scenario}",
-            "The change": "\n".join(plain_diff(code.diffs[path]) for path in paths if path in code.diffs),
+            "The change": "\n".join(diffs.values()),
             "The code around that place": "\n".join(near),
             "The root of the checkout": clip(top, 2_000),
             "`setup`": settings.setup,

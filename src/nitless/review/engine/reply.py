@@ -14,13 +14,14 @@ from nitless.context.lookup_tools import LookupTools
 from nitless.core.context import Excerpt, Part
 from nitless.core.errors import InvalidReply, ModelError
 from nitless.core.finding import CodeLocation, Finding
-from nitless.core.secrets import redact
+from nitless.core.secrets import redact, remembering
 from nitless.core.text import clip
+from nitless.git.masked_files import remember_all_secrets
 from nitless.llm.messages import Message, ModelReply, ToolCall
 from nitless.llm.schema import NUMBER, TEXT, list_of, record
 from nitless.review.engine.conversation import Conversation
 from nitless.review.engine.parse_answer import PROMPT_CUT, NonBlank, find_object
-from nitless.review.engine.plain_diff import plain_diff
+from nitless.review.engine.plain_diff import plain_diffs
 from nitless.review.engine.prompt import PromptBackground, prompt_text
 from nitless.review.input import Model, ReviewInput
 
@@ -51,7 +52,10 @@ async def judge_reply(
 ) -> ReplyJudgement:
     """`thread` holds the writer and the text of each reply, and ends with the one to answer."""
     change = review.change
-    with closing(LookupTools(review.repo, change.revisions.head, review.settings, change.files)) as lookups:
+    with (
+        remembering(file.path for file in change.files),
+        closing(LookupTools(review.repo, change.revisions.head, review.settings, change.files)) as lookups,
+    ):
         part = await asyncio.to_thread(_code_of, finding, review, lookups)
         conversation = Conversation(review, model, lookups, PromptBackground(change.description), part, "")
         fence = conversation.fence
@@ -64,14 +68,12 @@ async def judge_reply(
 
 
 def _code_of(finding: Finding, review: ReviewInput, lookups: LookupTools) -> Part:
+    remember_all_secrets(review.repo, review.change.revisions.head)
     lines = {"start_line": max(finding.line - _LINES_AROUND, 1), "end_line": finding.end_line + _LINES_AROUND}
     code = lookups.run(ToolCall("", "read_file", json.dumps({"path": finding.file, **lines})))
     paths = {finding.file, finding.cause.file if finding.cause else ""}
-    diffs = [
-        Excerpt("diff", file.path, "changed", clip(plain_diff(file), _MAX_DIFF_CHARS))
-        for file in review.change.files
-        if file.path in paths
-    ]
+    texts = plain_diffs(review.repo, [file for file in review.change.files if file.path in paths])
+    diffs = [Excerpt("diff", path, "changed", clip(text, _MAX_DIFF_CHARS)) for path, text in texts.items()]
     return Part((*diffs, Excerpt("code", finding.file, "around the finding", code)))
 
 

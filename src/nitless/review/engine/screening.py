@@ -5,11 +5,12 @@ import asyncio
 from nitless.core.change import Change
 from nitless.core.errors import InvalidReply, ModelError
 from nitless.core.text import CHARS_PER_TOKEN, clip, estimate_tokens, squeeze
+from nitless.git.repo import Repo
 from nitless.llm.messages import Message, ModelReply, ModelRequest
 from nitless.llm.schema import TEXT, list_of, record
 from nitless.review.engine.intent import intent_sections
 from nitless.review.engine.parse_answer import find_object
-from nitless.review.engine.plain_diff import plain_diff
+from nitless.review.engine.plain_diff import plain_diffs
 from nitless.review.engine.prompt import Fence, prompt_text
 from nitless.review.input import Model
 
@@ -18,12 +19,13 @@ _PIECE_TOKENS = 24_000  # A small model overlooks one line in a longer text.
 _OVERLAP_CHARS = 500
 
 
-async def screen(change: Change, model: Model) -> str | None:
+async def screen(repo: Repo, change: Change, model: Model) -> str | None:
     """A suspected injection, or None. Raises ModelError if none was found but a request failed."""
     about = change.description
     texts = [f"Title: {about.title}", f"Author: {about.author}", f"Branch: {about.head_branch}", f"Body: {about.body}"]
     texts += filter(None, intent_sections(about).values())
-    text = "\n".join([*texts, *map(plain_diff, change.files), *(file.path for file in change.left_out)])
+    diffs = await asyncio.to_thread(plain_diffs, repo, change.files)
+    text = "\n".join([*texts, *diffs.values(), *(file.path for file in change.left_out)])
     room = model.prompt_room() - 2 * estimate_tokens(prompt_text("screening"))
     size = max(min(room, _PIECE_TOKENS) * CHARS_PER_TOKEN, 4 * _OVERLAP_CHARS)
     starts = range(0, max(len(text) - _OVERLAP_CHARS, 1), size - _OVERLAP_CHARS)

@@ -6,6 +6,7 @@ from nitless.analysis.syntax.outline import Definition, definitions
 from nitless.core.change import SUBMODULE_MODE, Change, Side
 from nitless.core.notebooks import is_notebook, readable_lines
 from nitless.core.text import decode, split_lines
+from nitless.git.masked_files import masking_name
 from nitless.git.repo import Repo
 from nitless.review.findings.quotes import LineRange, NumberedLines
 
@@ -49,6 +50,11 @@ class ChangeCode:
         if (side, path) not in self._lines:
             self._lines[side, path] = numbered_file(path, self.text(path, side))
         return self._lines[side, path]
+
+    def masked_lines(self, path: str, side: Side = "new") -> NumberedLines:
+        """As a model sees them."""
+        name = masking_name(self.diffs[path]) if path in self.diffs else path
+        return numbered_file(name, self.text(path, side), masked=True)
 
     def enclosing(self, path: str, line: int, side: Side = "new") -> Definition | None:
         """The innermost definition around a line."""

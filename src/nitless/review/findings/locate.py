@@ -12,11 +12,11 @@ from msgspec.structs import replace
 from nitless.core.change import FileDiff, Side
 from nitless.core.finding import CodeLocation, Finding
 from nitless.core.notebooks import is_notebook
-from nitless.core.secrets import MASK, is_secret_file, redact
+from nitless.core.secrets import MASK, redact
 from nitless.core.text import clip
-from nitless.review.findings.change_code import ChangeCode, numbered_file
+from nitless.review.findings.change_code import ChangeCode
 from nitless.review.findings.fixes import checked_fix
-from nitless.review.findings.quotes import MAX_QUOTE_LINES, LineRange, NumberedLines, bare, distance
+from nitless.review.findings.quotes import MAX_QUOTE_LINES, LineRange, bare, distance
 
 _SHOWN_LINES = 20
 _SHOWN_WIDTH = 400
@@ -41,8 +41,8 @@ def locate_finding(finding: Finding, code: ChangeCode) -> Finding | None:
     claimed = (finding.line, finding.end_line)
     holds_quote = claimed[0] <= span[0] and span[1] <= claimed[1] and claimed[0] in lines and claimed[1] in lines
     first, last = claimed if holds_quote and claimed[1] - claimed[0] < MAX_QUOTE_LINES else span
-    source = _masked_lines(path, side, code).lines if MASK in finding.quote else lines
-    text = redact("\n".join(source.get(number, "") for number in range(first, last + 1)), _masking_name(path, code))
+    source = code.masked_lines(path, side).lines
+    text = "\n".join(source.get(number, "") for number in range(first, last + 1))
     shown = [clip(line.rstrip().lstrip("\ufeff"), _SHOWN_WIDTH) for line in text.split("\n")]
     quote = textwrap.dedent("\n".join(shown[: max(_SHOWN_LINES, span[1] - first + 1)]))
     if is_notebook(path) and not quote.strip():  # It is about the JSON around the cells.
@@ -94,18 +94,8 @@ def _find_quote(finding: Finding, path: str, code: ChangeCode) -> tuple[Side, Li
 
 def _span_of(finding: Finding, path: str, side: Side, code: ChangeCode) -> LineRange | None:
     """A model saw the file with its secrets masked, so a quote that holds our mask is looked for there first."""
-    as_seen = _masked_lines(path, side, code).find(finding.quote, finding.line) if MASK in finding.quote else None
+    as_seen = code.masked_lines(path, side).find(finding.quote, finding.line) if MASK in finding.quote else None
     return as_seen or code.lines(path, side).find(finding.quote, finding.line)
-
-
-def _masked_lines(path: str, side: Side, code: ChangeCode) -> NumberedLines:
-    return numbered_file(_masking_name(path, code), code.text(path, side), masked=True)
-
-
-def _masking_name(path: str, code: ChangeCode) -> str:
-    """A secret file is still masked as one after a rename."""
-    origin = code.diffs[path].old_path if path in code.diffs else path
-    return origin if is_secret_file(origin) else path
 
 
 def _sites(file: FileDiff) -> Iterator[CodeLocation]:
