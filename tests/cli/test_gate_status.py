@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.command import nitless
+from tests.command import nitless, review_json
 from tests.fakes.model import findings
-from tests.pull_stories import DIVISION, open_pull, push
+from tests.pull_stories import DIVISION, MEAN, open_pull, push, stats
 from tests.sites import eventually
 
 [HOOK] = yaml.safe_load((Path(__file__).parents[2] / ".pre-commit-hooks.yaml").read_text())
@@ -51,7 +51,7 @@ def test_a_checked_out_branch_cannot_hide_its_own_code(review, work, model, sett
     work.git("switch", "--quiet", "--create", "topic")
     work.write({".nitless.toml": setting, "more.py": "canary = 1\n"})
     work.git("add", ".")
-    assert review(*RUN_HOOK).returncode == 0
+    assert review(*RUN_HOOK).returncode == (0 if is_sent else 3)
     work.commit()
     assert review("review").returncode == 0
     assert review("review", "--fail-on", "high").returncode == 3
@@ -59,6 +59,44 @@ def test_a_checked_out_branch_cannot_hide_its_own_code(review, work, model, sett
     assert ("canary" in model.requests[-1].text) == is_sent
     work.write({"more.py": "canary = 2\n"})
     assert review("review", "--fail-on", "high", "--base", "topic").returncode == 0
+
+
+def test_a_work_tree_cannot_loosen_its_own_gate(work, model):
+    work.commit({"stats.py": "", "caller.py": "import stats\n"})
+    loose = 'severity_threshold = "critical"\nreview_instructions = "loose-text"\nfail_on = "critical"\n'
+    work.write({"stats.py": stats(MEAN), ".nitless.toml": loose, "AGENTS.md": "loose-text"})
+    model.always(findings(DIVISION))
+    options = {"cwd": work.path, "env": model.env() | {"NITLESS_VERIFY": "false"}}
+
+    assert review_json(**options)["findings"] == [] and "loose-text" in model.requests[-1].text
+    assert "apply once they are merged" in str(review_json("--fail-on", "high", status=1, **options)["notices"])
+    assert "loose-text" not in model.requests[-1].text
+
+    work.commit({".nitless.toml": 'fail_on = "high"', "stats.py": ""})
+    work.write({"stats.py": stats(MEAN), ".nitless.toml": 'ignore = ["caller.py"]'})
+    work.git("add", ".")
+    report = review_json("--staged", status=1, **options)
+    assert [file["path"] for file in report["files"] if file["state"] == "failed"] == ["caller.py"]
+
+
+def test_an_untracked_file_is_read_or_counts_as_unread(work, model):
+    work.commit({"lib.py": ""})
+    read = {"package.json": '{"name": "a"}', "main.hcl": "a = 1\n", "requirements-dev.txt": "a\n"}
+    work.write(read | {"notes.md": "canary\n", "empty": ""})
+    options = {"cwd": work.path, "env": model.env()}
+
+    def paths(report, state):
+        return {file["path"] for file in report["files"] if file["state"] == state}
+
+    report = review_json(**options)
+    assert (report["status"], paths(report, "reviewed")) == ("complete", set(read))
+    assert paths(review_json("--fail-on", "high", status=3, **options), "failed") == {"notes.md"}
+
+    work.write({"customers.json": '["canary"]', "inner/a.py": "canary = 1\n"})
+    work.git("init", "--quiet", "inner")
+    report = review_json(**options)
+    assert (report["status"], paths(report, "failed")) == ("partial", {"customers.json", "inner/"})
+    assert "`git add` it" in report["reason"] and not any("canary" in request.text for request in model.requests)
 
 
 @pytest.fixture

@@ -4,17 +4,14 @@ import os
 import shutil
 import tempfile
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 
 from nitless.core.change import Description
 from nitless.core.errors import GitError, UsageError
-from nitless.core.notebooks import is_notebook
-from nitless.core.secrets import is_secret_file
 from nitless.core.text import decode
 from nitless.git.commit_messages import commit_messages
-from nitless.git.file_kinds import is_source_name
 from nitless.git.repo import Repo, git_error_text, run_git
 
 _DEFAULT_BRANCHES = ("origin/HEAD", "origin/main", "origin/master", "main", "master", "trunk", "develop")
@@ -125,17 +122,6 @@ class Clone:
     def untracked(self) -> list[str]:
         listing = self._git("-C", str(self.top), "ls-files", "-z", "--others", "--exclude-standard")
         return listing.split("\0")[:-1]
-
-    def is_source_file(self, path: str) -> bool:
-        """Whether a file of the work tree is code, by its name or its `#!` line. A secret file never is."""
-        file = self.top / path
-        if file.is_symlink() or not file.is_file() or is_secret_file(path):
-            return False
-        if is_source_name(path) or is_notebook(path):
-            return True
-        with suppress(OSError), file.open("rb") as content:
-            return content.read(2) == b"#!"
-        return False
 
     def download_missing(self, base: str, head: str) -> None:
         """Have a partial clone fetch what the diff needs from its own remote, as `git diff` would."""

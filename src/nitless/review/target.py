@@ -8,6 +8,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from nitless.config.layers import REPO_FILE, RepoFileError, SettingsLayers
+from nitless.config.settings import Settings
 from nitless.context.conventions.discovery import is_rule_file
 from nitless.core.change import Change, Description, FileOutcome, Revisions
 from nitless.core.errors import UsageError
@@ -19,11 +20,14 @@ from nitless.git.diff import read_change
 from nitless.git.file_kinds import is_binary_name
 from nitless.git.local import Clone
 from nitless.git.repo import Repo
+from nitless.git.untracked import UntrackedKind, untracked_kind
 from nitless.review.input import LocalWork, ReviewInput
 from nitless.review.repo_settings import BrokenSettings, problems_at, settings_at, settings_for_repair
+from nitless.review.work_tree_gate import NOT_APPLIED, gate_settings, tightened, with_hidden_files_unread
 
 FILTERED = "a git filter may encrypt it; stage it with that filter set up"
-_NEWLY_IGNORED = "only this change lists it under `ignore`; merge that setting first"
+_NOT_ADDED = "it is untracked; `git add` it to have it read, or list it in .gitignore"
+_NESTED = "it is a git repository of its own; add it as a submodule, or list it in .gitignore"
 _MAX_UNTRACKED_LISTED = 1000
 _COSTLY_TOKENS = 20_000
 
@@ -48,20 +52,20 @@ def read_target(
         if not (repair := settings_for_repair(repo, revisions, config, layers)):
             raise BrokenSettings(error) from error
         settings, notices = repair[0], [repair[1]]
-    change = read_change(
-        repo,
-        revisions,
-        description,
-        IgnoreRules(settings.ignore),
-        evidence=revisions.base if strict else config,  # Uncommitted edits cannot mark files as generated.
-        max_lines=settings.max_diff_lines,
-        paths=paths,
-    )
-    settings = replace(settings, ignore=(*settings.ignore, *_renamed_secret_files(change)))
-    if not strict and any(file.path == REPO_FILE for file in change.files):
+    review = _read(repo, revisions, description, settings, revisions.base if strict else config, paths)
+    if not strict and any(file.path == REPO_FILE for file in review.change.files):
         notices += (f"Once this change is merged: {problem}" for problem in problems_at(repo, revisions.head, layers))
-    notices += _costly_files(change)
-    return ReviewInput(repo=repo, change=change, settings=settings, notices=tuple(notices), paths=paths)
+    return replace(review, notices=(*notices, *review.notices))
+
+
+def _read(
+    repo: Repo, revisions: Revisions, about: Description, settings: Settings, evidence: str, paths: tuple[str, ...]
+) -> ReviewInput:
+    """Only the commit `evidence` can mark files as generated."""
+    ignored, max_lines = IgnoreRules(settings.ignore), settings.max_diff_lines
+    change = read_change(repo, revisions, about, ignored, evidence=evidence, max_lines=max_lines, paths=paths)
+    settings = replace(settings, ignore=(*settings.ignore, *_renamed_secret_files(change)))
+    return ReviewInput(repo=repo, change=change, settings=settings, notices=tuple(_costly_files(change)), paths=paths)
 
 
 def _renamed_secret_files(change: Change) -> Iterator[str]:
@@ -104,47 +108,34 @@ def local_target(
         return read_target(
             clone.repo, Revisions(start, last, tip), clone.describe(start, last), layers, tip, paths=within
         )
-    last = clone.find("HEAD") or clone.empty_commit()
-    is_alone = staged or not clone.find("HEAD")
+    current = clone.find("HEAD")
+    last, is_alone = current or clone.empty_commit(), staged or not current
     target = clone.commit(base or clone.default_branch()) if base or not is_alone else None
     start = clone.merge_base(target, last, *clone.being_merged()) if target else last
     clone.download_missing(start, last)
     untracked = clone.untracked()
-    new_code = () if staged else tuple(filter(clone.is_source_file, untracked))
-    work = clone.snapshot(staged=staged, also=new_code)
     conventions = Path(layers.operator.conventions_file).name
     own_rules = tuple(path for path in untracked if is_rule_file(path) or Path(path).name == conventions)
+    kinds = {} if staged else {path: untracked_kind(clone.top, path) for path in set(untracked) - set(own_rules)}
+    new_code = tuple(path for path, kind in kinds.items() if kind == "code")
+    work = clone.snapshot(staged=staged, also=new_code)
     rules = clone.snapshot(staged=staged, also=new_code + own_rules) if own_rules else work
     within = _known_paths(clone, paths, start, work)
-    review = read_target(
-        clone.repo, Revisions(start, work, rules), clone.describe(start, last), layers, rules, strict=True, paths=within
-    )
-    review = replace(review, work=LocalWork(clone.top, clone.branch(), staged))
+
+    own = settings_at(clone.repo, rules, layers)
+    settings, notices = own.settings, own.refusals
+    gate = gate_settings(clone.repo, target or last, layers) if current else None
+    if gate:
+        settings, rules = tightened(gate, own.settings), target or last
+        notices += (NOT_APPLIED,) if replace(own.settings, ignore=settings.ignore) != settings else ()
+    review = _read(clone.repo, Revisions(start, work, rules), clone.describe(start, last), settings, start, within)
     if not (base or staged or review.change.files or review.change.left_out):
-        review = replace(review, notices=(*review.notices, "To review the last commit, pass --base HEAD~1."))
+        notices += ("To review the last commit, pass --base HEAD~1.",)
+    review = replace(review, work=LocalWork(clone.top, clone.branch(), staged), notices=(*notices, *review.notices))
     filtered = {path: name for path, name in clone.filtered.items() if is_within(path, within)}
-    review = _with_skipped(review, [path for path in untracked if is_within(path, within)], filtered)
-    return _held_to_base(review, target, layers) if target and layers.operator.fail_on else review
-
-
-def _held_to_base(review: ReviewInput, base: str, layers: SettingsLayers) -> ReviewInput:
-    """A branch must not pass the operator's `fail_on` by hiding its own code or turning the model off."""
-    try:
-        trusted = settings_at(review.repo, base, layers).settings
-    except RepoFileError:  # The work tree may hold its repair.
-        trusted = layers.operator
-    settings, notices = replace(review.settings, exclude_paths=trusted.exclude_paths), review.notices
-    if settings.wants_no_model and not trusted.wants_no_model:
-        settings = replace(settings, model=trusted.model)
-        notices += (f'{REPO_FILE}: model = "none" was ignored, because with `fail_on` it must come from the base.',)
-    ignored = IgnoreRules(trusted.ignore)
-    left_out = tuple(
-        FileOutcome(file.path, "failed", _NEWLY_IGNORED)
-        if file.reason == "ignored" and ignored.reason(file.path) != "ignored"
-        else file
-        for file in review.change.left_out
-    )
-    return replace(review, settings=settings, notices=notices, change=replace(review.change, left_out=left_out))
+    others = {path: kinds.get(path) for path in untracked if is_within(path, within) and kinds.get(path) != "code"}
+    review = _with_left_out(review, others, filtered)
+    return with_hidden_files_unread(review, gate) if gate else review
 
 
 def _known_paths(clone: Clone, names: Sequence[str], *commits: str) -> tuple[str, ...]:
@@ -160,11 +151,15 @@ def _known_paths(clone: Clone, names: Sequence[str], *commits: str) -> tuple[str
     return () if "." in paths else tuple(sorted(paths))
 
 
-def _with_skipped(review: ReviewInput, untracked: list[str], filtered: dict[str, str]) -> ReviewInput:
+def _with_left_out(
+    review: ReviewInput, untracked: dict[str, UntrackedKind | None], filtered: dict[str, str]
+) -> ReviewInput:
     change = review.change
     known = {file.path for file in change.files} | {file.path for file in change.left_out}
     ignored = IgnoreRules(review.settings.ignore)
-    outcomes = {path: FileOutcome(path, "skipped", "untracked") for path in untracked[:_MAX_UNTRACKED_LISTED]}
+    found = [_untracked_outcome(path, kind, ignored, review.settings) for path, kind in untracked.items()]
+    unread_first = sorted(found, key=lambda file: file.state != "failed")
+    outcomes = {file.path: file for file in unread_first[:_MAX_UNTRACKED_LISTED]}
     outcomes |= {path: _filtered_outcome(path, name, ignored) for path, name in filtered.items()}
     named = (replace(file, path=decode(os.fsencode(path))) for path, file in outcomes.items())  # Not all are UTF-8.
     listed = [file for file in named if file.path not in known]
@@ -172,6 +167,15 @@ def _with_skipped(review: ReviewInput, untracked: list[str], filtered: dict[str,
     if len(untracked) > _MAX_UNTRACKED_LISTED:
         notices += (f"{len(untracked) - _MAX_UNTRACKED_LISTED:,} more untracked files are skipped and not listed.",)
     return replace(review, change=replace(change, left_out=(*change.left_out, *listed)), notices=notices)
+
+
+def _untracked_outcome(path: str, kind: UntrackedKind | None, ignored: IgnoreRules, settings: Settings) -> FileOutcome:
+    """`kind` is None for a file that is no part of the change: a rule file, or any file in a staged review."""
+    if kind in (None, "no text") or (kind == "personal" and not settings.fail_on):
+        return FileOutcome(path, "skipped", "untracked")
+    if ignored.reason(path) == "ignored":
+        return FileOutcome(path, "skipped", "ignored")
+    return FileOutcome(path, "failed", _NESTED if kind == "repository" else _NOT_ADDED)
 
 
 def _filtered_outcome(path: str, filter_name: str, ignored: IgnoreRules) -> FileOutcome:

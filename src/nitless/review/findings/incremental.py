@@ -16,11 +16,11 @@ from nitless.git.diff import read_change
 from nitless.git.replay import replay
 from nitless.review.findings.change_code import ChangeCode
 from nitless.review.findings.dependencies import lines_around
+from nitless.review.findings.following import follow
 from nitless.review.findings.quotes import bare
 from nitless.review.input import ReviewInput
 
 _COMMENT = re.compile(r"(?:^|\s)(?:#|//|--) .*|/\*.*?\*/", re.MULTILINE)
-_MAX_FILES_SEARCHED = 200
 
 
 class PriorReviews(Struct, frozen=True):
@@ -103,15 +103,17 @@ def patch_id(change: Change) -> str:
 
 
 def load_prior_reviews(review: ReviewInput, code: ChangeCode) -> PriorReviews:
+    reviewed = review.history.reviewed
+    push = _push(review, reviewed) if reviewed else None
+    pushed_code = ChangeCode(review.repo, push) if push else None
     posted, gone = [], set()
     for entry in review.history.posted:
-        moved = _follow(entry.finding, code)
+        moved = follow(entry.finding, code, pushed_code)
         if moved is None:
             gone.add(entry.finding.fingerprint)
             moved = replace(entry.finding, file=code.current_path(entry.finding.file))
         posted.append(replace(entry, finding=moved))
-    reviewed = review.history.reviewed
-    return PriorReviews(tuple(posted), frozenset(gone), _push(review, reviewed) if reviewed else None)
+    return PriorReviews(tuple(posted), frozenset(gone), push)
 
 
 def _push(review: ReviewInput, reviewed: ReviewedPatch) -> Change | None:
@@ -143,30 +145,3 @@ def _uncovers_unread(push: Change, old: Change, now: Change) -> bool:
     skipped = {file.path for file in (*old.left_out, *push.left_out)}
     origins = {file.path: file.old_path for file in push.files}
     return any(file.path in skipped or origins.get(file.path) in skipped for file in now.files)
-
-
-def _follow(finding: Finding, code: ChangeCode) -> Finding | None:
-    paths = [code.current_path(finding.file)]
-    if not code.text(paths[0], finding.side):  # A file that this change added, then renamed.
-        paths = [file.path for file in code.change.files if file.status != "modified"][:_MAX_FILES_SEARCHED]
-    for path in paths:
-        if span := code.lines(path, finding.side).find(finding.quote, finding.line):
-            is_restored = finding.side == "old" and not _is_deleted(code.diffs.get(path), span)
-            return None if is_restored else replace(finding, file=path, line=span[0], end_line=span[1])
-    return _follow_definition(finding, code)
-
-
-def _follow_definition(finding: Finding, code: ChangeCode) -> Finding | None:
-    """Follow a finding into another file, if the definition around it moved there."""
-    name = finding.scope.rpartition(".")[2]
-    for file in code.change.files[:_MAX_FILES_SEARCHED] if name and finding.side == "new" else ():
-        is_added = any(line.new and name in line.text for line in file.changed_lines())
-        if is_added and (span := code.lines(file.path).find(finding.quote, finding.line)):
-            around = code.enclosing(file.path, span[0])
-            if around and around.qualified == finding.scope:
-                return replace(finding, file=file.path, line=span[0], end_line=span[1])
-    return None
-
-
-def _is_deleted(file: FileDiff | None, span: tuple[int, int]) -> bool:
-    return bool(file and any(line.old and span[0] <= line.old <= span[1] for line in file.changed_lines()))

@@ -70,6 +70,10 @@ class NumberedLines:
                 return min(spans, key=lambda span: distance(span, near))
         return None
 
+    def find_all(self, quote: str) -> list[LineRange]:
+        """Every place that holds the whole quote as it is."""
+        return list(self._spans([(bare(quote), 0)], 0)) if bare(quote) else []
+
     def _spans(self, pieces: Sequence[Piece], near: int) -> Iterator[LineRange]:
         """Where the pieces come in order, with only short gaps between them."""
         if not pieces:
