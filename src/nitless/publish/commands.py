@@ -103,11 +103,12 @@ async def resolve_all(review: PullReview, login: str) -> int:
     names = [each.fingerprint for each in record.entries if each.posted.state == "open" and each.posted.trusted]
     if names:
         resolved = record.state.resolved | dict.fromkeys(names, login)
-        await _store_state(review, record, replace(record.state, resolved=resolved))
+        threads = tuple(name for name in record.state.resolved_threads if name not in names)
+        await _store_state(review, record, replace(record.state, resolved=resolved, resolved_threads=threads))
         record = await review.record()
         outcome = ReviewOutcome(report=Report(status="skipped"), record=record)
         await review.publisher_of(outcome, record).resolve_threads()
-    await review.refresh(record)
+    await review.refresh()
     return len(names)
 
 

@@ -36,10 +36,15 @@ class FindingEntry(Struct, frozen=True):
     thread: Thread | None = None
     stuck_resolved: bool = False
     is_answered: bool = False
+    was_withdrawn: bool = False  # Its comment says so, even if someone has reopened the thread since.
 
     @property
     def fingerprint(self) -> str:
         return self.posted.finding.fingerprint
+
+    @property
+    def is_thread_open(self) -> bool:
+        return self.thread is not None and self.thread.resolved_by is None
 
     @property
     def is_disposable(self) -> bool:
@@ -116,8 +121,9 @@ async def read_record(
         if marked and (stored := marked.content):
             posted = PostedFinding(stored.finding, "fixed" if stored.fixed else "open", marked.trusted, url=comment.url)
             is_answered = bool(thread.replies) if thread else last_human_comment > int(comment.id)
-            entry = FindingEntry(posted, comment, thread, stored.stuck_resolved, is_answered)
-            if stored.why_withdrawn and marked.trusted:
+            was_withdrawn = bool(stored.why_withdrawn) and marked.trusted
+            entry = FindingEntry(posted, comment, thread, stored.stuck_resolved, is_answered, was_withdrawn)
+            if was_withdrawn and not (stored.resolved_by_us and entry.is_thread_open):
                 entry = _dismissed(entry, stored.disputed_by, stored.why_withdrawn)
             found.append(await _with_answers(entry, forge, ref, may_dismiss))
     entries, repeats = _unique(await _with_dismissals_by_id(found, all_comments, me, may_dismiss))
@@ -202,9 +208,10 @@ async def _with_dismissals_by_id(
 
 
 def _with_resolve_command(entry: FindingEntry, state: StatusState) -> FindingEntry:
-    """A thread that we resolved for `/nitless:resolve` counts as resolved by whoever said that."""
+    """`/nitless:resolve` closes a finding in the name of whoever said it, until someone reopens the thread."""
     login = state.resolved.get(entry.fingerprint)
-    if not login or not (entry.posted.state == "open" or entry.posted.only_resolved):
+    is_reopened = entry.fingerprint in state.resolved_threads and entry.is_thread_open
+    if not login or is_reopened or not (entry.posted.state == "open" or entry.posted.only_resolved):
         return entry
     return _dismissed(entry, login, "", only_resolved=True)
 

@@ -133,11 +133,11 @@ def review_id(report: Report, verdict: Verdict | None, findings: list[Finding], 
 
 
 def _is_outdated(entry: FindingEntry, finding: Finding) -> bool:
-    """The finding is back after a fix, quotes other code now, or needs a marker that verifies."""
+    """The finding is back after a fix or a withdrawal, quotes other code now, or needs a marker that verifies."""
     posted, stored = entry.posted, StoredFinding.of(finding)
     has_moved = (stored.file, stored.quote) != (posted.finding.file, posted.finding.quote)
     was_reopened = entry.stuck_resolved and not (entry.thread and entry.thread.resolved_by)
-    return posted.state == "fixed" or has_moved or was_reopened or not posted.trusted
+    return posted.state == "fixed" or has_moved or was_reopened or entry.was_withdrawn or not posted.trusted
 
 
 def _verdict(outcome: ReviewOutcome, active: list[PostedReview]) -> tuple[Verdict | None, list[PostedReview]]:

@@ -216,6 +216,8 @@ class Publisher:
         closed = {posted.finding.fingerprint for posted in findings if posted.state == "dismissed"}
         resolved = {name: login for name, login in now.resolved.items() if name in closed}
         state = replace(state, last=self._outcome.last_run, paused_by=now.paused_by, resolved=resolved)
+        threads = (entry.fingerprint for entry in self._record.entries if entry.thread and entry.thread.resolved_by)
+        state = replace(state, resolved_threads=tuple(name for name in threads if name in resolved))
         still_open = {posted.finding.fingerprint for posted in findings if posted.state == "open"}
         state = replace(state, commented=tuple(sorted(still_open - {stored.fingerprint for stored in state.kept})))
         state = replace(state, closed_by_author=self._closed_by_author(still_open))

@@ -143,16 +143,20 @@ class ReplyAnswerer:
 
 
 async def withdraw(review: PullReview, entry: FindingEntry, login: str, why: str) -> None:
-    """Closes an open finding for good, at the word of `login`. Call `review.refresh` afterwards."""
+    """Closes an open finding at the word of `login`. Call `review.refresh` afterwards."""
     forge, ref = review.forge, review.pull.ref
     if not (entry.comment and entry.posted.state == "open" and entry.posted.trusted):
         return
     stored = replace(StoredFinding.of(entry.posted.finding), disputed_by=login, why_withdrawn=_reason(why))
     text = with_banner(visible_text(entry.comment.body), "**Withdrawn.**")
-    await forge.edit_comment(ref, entry.comment, review.markers.write("finding", stored, text))
-    if entry.thread and not entry.thread.resolved_by and forge.capabilities.resolves_threads:
-        with suppress(Forbidden, NotFound):  # The comment itself says that it is withdrawn.
+    if entry.thread and entry.is_thread_open and forge.capabilities.resolves_threads:
+        # The marker goes first. Without it, the resolved thread would count as a dismissal by our own account.
+        body = review.markers.write("finding", replace(stored, resolved_by_us=True), text)
+        await forge.edit_comment(ref, entry.comment, body)
+        with suppress(Forbidden, NotFound):
             await forge.resolve_thread(ref, entry.thread)
+            return
+    await forge.edit_comment(ref, entry.comment, review.markers.write("finding", stored, text))
 
 
 def _find_reply(entries: tuple[FindingEntry, ...], comment_id: str) -> _Reply | None:
