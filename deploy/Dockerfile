@@ -10,8 +10,10 @@ RUN python -m venv /opt/nitless \
     && /opt/nitless/bin/nitless tools install --to /opt/nitless/tools
 
 FROM $BASE
+# The compilers are the type checkers for C, C++ and Java.
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends bubblewrap curl gcc git libc6-dev openssh-client tini \
+    && apt-get install --yes --no-install-recommends \
+        bubblewrap curl default-jdk-headless g++ gcc git libc6-dev openssh-client tini \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --create-home nitless \
     && install --directory --owner nitless --mode 700 /data

@@ -57,7 +57,7 @@ def test_a_branch_pipeline_finds_its_only_merge_request():
     [
         ({}, "Pass its URL"),
         ({"GITLAB_CI": "true", "CI_OPEN_MERGE_REQUESTS": "a/b!7,a/b!8"}, "merge_request_event"),
-        ({"BITBUCKET_BUILD_NUMBER": "3"}, "pull-requests:"),
+        ({"BITBUCKET_BUILD_NUMBER": "3"}, "triggers"),
         ({"GITHUB_ACTIONS": "true"}, "on: pull_request"),
         ({"FORGEJO_ACTIONS": "true", "GITHUB_EVENT_PATH": "missing"}, "cannot be read"),
     ],
@@ -101,7 +101,10 @@ def test_gitlabs_recipe_joins_the_projects_jobs_and_its_command_writes_a_code_qu
 def test_bitbuckets_recipe_is_written_or_else_shown_and_data_center_has_none(work):
     recipe, remote = work.path / "bitbucket-pipelines.yml", "git@bitbucket.org:acme/api.git"
     init(work, remote, "--action", "https://code.example/tools/nitless@v1")
-    [step] = yaml.safe_load(recipe.read_text())["pipelines"]["pull-requests"]["**"]
+    written = yaml.safe_load(recipe.read_text())
+    started = {event: rule["pipelines"] for event, [rule] in written["triggers"].items()}
+    assert started == {"pullrequest-created": ["nitless"], "pullrequest-updated": ["nitless"]}
+    [step] = written["pipelines"]["custom"]["nitless"]
     assert step["step"]["script"] == [
         'pip install --quiet "git+https://x-token-auth:${READ_NITLESS_TOKEN:-}@code.example/tools/nitless.git@v1"',
         "nitless review --post",

@@ -8,7 +8,8 @@ import pytest
 from nitless.config.settings import Settings
 from nitless.core.errors import ModelError, OverBudget
 from nitless.llm.endpoint import Endpoint, choose_endpoint
-from nitless.llm.price_list import pricing_for
+from nitless.llm.price_list import _from_entry, pricing_for
+from nitless.llm.prices import Rates
 from nitless.llm.usage import TokenUsage
 from tests.fakes.model import Raw, Say
 from tests.llm.conftest import as_is, question
@@ -78,6 +79,51 @@ async def test_once_a_dear_model_behind_an_alias_has_answered_the_cap_holds(mode
 
     assert 1 < model.billed <= 2
     assert sum(attempt.usd for attempt in client.budget.attempts) == pytest.approx(model.billed)
+
+
+def test_every_listed_model_above_the_estimate_keeps_its_price_under_an_alias():
+    from genai_prices.data_snapshot import get_snapshot
+
+    makers = [host for host in get_snapshot().providers if host.id in ("openai", "anthropic", "openrouter")]
+    listed = {entry.id: _from_entry(entry) for host in makers for entry in host.models if ":" not in entry.id}
+    costly = {name: p.tiers[-1] for name, p in listed.items() if p and p.tiers[-1].output > 75}
+    costly["claude-mythos-preview"] = Rates.flat(27.5, 137.5)
+
+    assert len(costly) > 10
+    for name, price in costly.items():
+        short = name.rpartition("/")[2]
+        for alias in (f"azure/eu/{short}", f"Team_{short.upper().replace('-', '_')}_eastus"):
+            prompt, output, _ = rates(alias, "http://10.0.0.7/v1")
+            assert (prompt >= price.input, output >= price.output) == (True, True), alias
+
+
+@pytest.mark.parametrize(
+    ("name", "serves", "price", "fee"),
+    [
+        ("prod-gpt55pro", None, (30, 180), 0),
+        ("reviewer", "gpt-99-pro", (30, 180), 0),
+        ("azure/eu/gpt-5.2-pro", None, (23.1, 184.8), 0),
+        ("gpt-4o-search-preview", None, (2.5, 10), 0.035),
+    ],
+)
+async def test_an_alias_a_regional_rate_or_a_search_fee_keeps_to_the_cap(model, connect, name, serves, price, fee):
+    model.price, model.serves = price, serves
+    model.will(Say("short"))
+    model.always(with_all_it_may)
+    client = connect(name=name, max_cost_usd=2)
+
+    await spend_it_all(client)
+
+    assert 0 < model.billed + fee * len(model.requests) <= client.budget.spent + 1e-9 <= 2 + 1e-8
+
+
+def test_a_listed_fee_for_each_request_is_reserved_and_charged():
+    endpoint = Endpoint(provider="compatible", url="https://api.perplexity.ai", model="sonar-pro")
+
+    pricing = pricing_for(endpoint, endpoint.model, Settings())
+
+    assert pricing.worst_cost(0, 0) == pricing.cost(TokenUsage()) > 0.005
+    assert not pricing.guessed
 
 
 async def test_a_new_model_of_a_dear_family_that_tells_nothing_keeps_to_the_cap(model, connect):

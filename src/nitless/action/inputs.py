@@ -13,6 +13,7 @@ from nitless.config.layers import SettingsLayers, overlay
 from nitless.config.loader import from_variables
 from nitless.config.settings import Settings
 from nitless.core.errors import UsageError
+from nitless.llm.endpoint import VENDORS
 
 # A composite action cannot tell an empty input from a missing one, and an empty `priority_docs` means "none".
 NOT_SET = "(not set)"
@@ -32,7 +33,7 @@ class ActionInputs(Struct, frozen=True):
     full: Annotated[bool, Meta(description="Read everything again, whatever was reviewed before.")] = False
 
     def credentials(self) -> dict[str, str]:
-        keys = ("github_token", "openrouter_api_key", "anthropic_api_key", "openai_api_key", "gemini_api_key")
+        keys = ("github_token", *(vendor.key_variable.lower() for vendor in VENDORS))
         return {name.upper(): getattr(self, name) for name in keys if getattr(self, name)}
 
 

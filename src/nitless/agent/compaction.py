@@ -78,6 +78,6 @@ def _cut_middle(text: str, chars: int) -> str:
 
 
 def _require_text(reply: ModelReply) -> str:
-    if not reply.message.text.strip():
-        raise InvalidReply("the summary is empty")
+    if reply.cut_off or not reply.message.text.strip():
+        raise InvalidReply("the summary is empty or cut off")
     return reply.message.text

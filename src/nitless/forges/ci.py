@@ -45,7 +45,7 @@ def _in_gitlab(env: Mapping[str, str]) -> str:
 
 def _in_pipelines(env: Mapping[str, str]) -> str:
     if not (number := env.get("BITBUCKET_PR_ID")):
-        raise UsageError("This pipeline is not for a pull request. Put the step under `pull-requests:`, or pass a URL.")
+        raise UsageError("This pipeline is not for a pull request. Use the triggers from `nitless init`, or a URL.")
     parts = (env.get("BITBUCKET_WORKSPACE", ""), env.get("BITBUCKET_REPO_SLUG", ""))
     return (
         f"{site_for('bitbucket', env)}/{env.get('BITBUCKET_REPO_FULL_NAME') or '/'.join(parts)}/pull-requests/{number}"

@@ -13,7 +13,8 @@ from nitless.core.text import CHARS_PER_TOKEN
 from nitless.llm import families
 from nitless.llm.budget import ROUNDING, AttemptResult, Budget, Reservation
 from nitless.llm.endpoint import Endpoint
-from nitless.llm.price_list import SET_PRICES, listed_pricing, pricing_for
+from nitless.llm.price_list import SET_PRICES, is_resold, listed_pricing, pricing_for
+from nitless.llm.prices import Pricing
 from nitless.llm.usage import TokenUsage
 
 LEAST_OUTPUT = 1024
@@ -21,6 +22,7 @@ LEAST_OUTPUT = 1024
 DENSITY = 4 / 3
 NO_LIMIT = 10_000_000
 
+_REGIONAL_RATE = 1.1  # Clouds charge a tenth more than the maker's list in a fixed region, and a reply does not say so.
 _LEARNING_MARGIN = 1.6  # One bill tells only the sum. Output may cost eight times the input, where we guess five.
 _MAX_INPUT_RATE, _MAX_OUTPUT_RATE = 160, 1000  # USD per million tokens. No model costs as much.
 _ENCODED = re.compile(rb"[A-Za-z0-9+/]{40,}")  # Such as base64 or a hash.
@@ -69,7 +71,11 @@ class Billing:
         has_own_ceiling = isinstance(terms, dict) and "max_price" in terms
         self._has_ceiling = endpoint.provider == "openrouter" and not (self._is_priced_by_user or has_own_ceiling)
         # The rates that we reserve at. OpenRouter has several hosts for a model, some well above its listed price.
-        self._worst = self.pricing.raised(1.25, prompt=0.5, output=2) if self._has_ceiling else self.pricing
+        self._worst = (
+            self.pricing.raised(1.25, prompt=0.5, output=2)
+            if self._has_ceiling
+            else self.pricing.raised(self._markup(model))
+        )
         # An estimate may be too low, so calls go one at a time until a reply has had the chance to correct it.
         self._is_untested = self.pricing.guessed and not self._has_ceiling
         self._trial: Reservation | None = None
@@ -110,7 +116,8 @@ class Billing:
         least_prompt = int(limits.prompt / self.density)
         used = structs.replace(tokens, prompt=tokens.prompt or least_prompt)
         known = self._known_cost(used)
-        usd = self.pricing.cost(used) if known is None else known
+        is_reported = used.usd or self._is_openrouters_bill(used)
+        usd = (known or 0) if is_reported else self._estimated_cost(used)
         self._learn(usd, max(tokens.prompt, least_prompt), tokens.completion)
         limits.reservation.settle(result, tokens, usd=known, estimate=usd)
 
@@ -133,14 +140,28 @@ class Billing:
 
     def _known_cost(self, tokens: TokenUsage) -> float | None:
         """The highest of the reply's cost and the known prices. A gateway says 0 when it knows no price."""
-        if tokens.usd is not None and self._endpoint.provider == "openrouter" and not self._is_priced_by_user:
-            return tokens.usd  # This is the bill itself. The table lists only one of a model's hosts.
-        pricings = [self.pricing]
-        if not (self._is_priced_by_user or self._endpoint.is_vendor or tokens.model in ("", self._model)):
-            # At Azure or a gateway, the name that we ask for is an alias. The reply may name the model behind it.
-            pricings.append(listed_pricing(self._endpoint, tokens.model))
-        costs = [pricing.cost(tokens) for pricing in pricings if not pricing.guessed]
+        if self._is_openrouters_bill(tokens):
+            return tokens.usd  # The table lists only one of a model's hosts.
+        costs = [pricing.cost(tokens) for pricing in self._pricings(tokens).values() if not pricing.guessed]
         return max([*costs, tokens.usd] if tokens.usd else costs, default=None)
+
+    def _estimated_cost(self, tokens: TokenUsage) -> float:
+        """For a reply that reports no cost. A listed price replaces the estimate."""
+        pricings = self._pricings(tokens)
+        listed = {name: pricing for name, pricing in pricings.items() if not pricing.guessed}
+        return max(pricing.cost(tokens) * self._markup(name) for name, pricing in (listed or pricings).items())
+
+    def _pricings(self, tokens: TokenUsage) -> dict[str, Pricing]:
+        """At Azure or a gateway, the name that we ask for is an alias. The reply may name the model behind it."""
+        if self._is_priced_by_user or self._endpoint.is_vendor or tokens.model in ("", self._model):
+            return {self._model: self.pricing}
+        return {self._model: self.pricing, tokens.model: listed_pricing(self._endpoint, tokens.model)}
+
+    def _is_openrouters_bill(self, tokens: TokenUsage) -> bool:
+        return tokens.usd is not None and self._endpoint.provider == "openrouter" and not self._is_priced_by_user
+
+    def _markup(self, model: str) -> float:
+        return _REGIONAL_RATE if is_resold(self._endpoint, model) and not self._is_priced_by_user else 1
 
     def _learn(self, usd: float, prompt: int, output: int) -> None:
         """A call that cost more than its worst case shows that our rates are too low."""

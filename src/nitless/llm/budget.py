@@ -91,9 +91,9 @@ class Reservation:
         usd: float | None = None,
         estimate: float | None = None,
     ) -> None:
-        """Charge the known cost `usd`, else `estimate`, else all that was reserved."""
+        """Charge `estimate`, else the known cost `usd`, else all that was reserved."""
         tokens = tokens or TokenUsage()
-        charged = next(amount for amount in (usd, estimate, self.usd) if amount is not None)
+        charged = next(amount for amount in (estimate, usd, self.usd) if amount is not None)
         seconds = round(time.monotonic() - self._started, 3)
         attempt = Attempt(
             self.purpose, self.model, result, tokens.prompt, tokens.completion, tokens.cached, usd, charged, seconds

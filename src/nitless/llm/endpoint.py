@@ -38,6 +38,8 @@ VENDORS = (
     Vendor("openai", "api.openai.com", "/v1", "gpt-6.2-sol"),
     Vendor("gemini", "generativelanguage.googleapis.com", "/v1beta/openai", "gemini-4-hydrogen"),
 )
+KEY_VARIABLES = ", ".join(vendor.key_variable for vendor in VENDORS)
+SET_A_MODEL = f"Set one of {KEY_VARIABLES}, or NITLESS_BASE_URL and NITLESS_MODEL"
 DEFAULT_EFFORT: Effort = "medium"  # For the default models. Any other model makes its own choice.
 OWN_MODELS = {"anthropic": r"claude-", "openai": r"gpt-|o\d", "gemini": r"gemini-"}
 ROUTES: dict[str, Provider] = {"/chat/completions": "compatible", "/messages": "anthropic", "/responses": "openai"}
@@ -102,8 +104,7 @@ def choose_endpoint(settings: Settings, env: Mapping[str, str]) -> Endpoint | No
         return _at_url(base_url, key, model, env)
     if key:
         raise UsageError(
-            "NITLESS_API_KEY is set without NITLESS_BASE_URL: set that too, "
-            "or put the key in OPENROUTER_API_KEY, ANTHROPIC_API_KEY, OPENAI_API_KEY or GEMINI_API_KEY"
+            f"NITLESS_API_KEY is set without NITLESS_BASE_URL: set that too, or put the key in one of {KEY_VARIABLES}"
         )
     keyed = [vendor for vendor in VENDORS if env.get(vendor.key_variable, "").strip()]
     if not keyed:
@@ -119,8 +120,7 @@ def require_endpoint(settings: Settings, env: Mapping[str, str]) -> Endpoint:
         return endpoint
     if settings.wants_no_model:
         raise UsageError('This needs a model, and `model` is "none". Name a model, or remove that setting.')
-    keys = ", ".join(vendor.key_variable for vendor in VENDORS)
-    raise UsageError(f"This needs a model. Set one of {keys}, or NITLESS_BASE_URL and NITLESS_MODEL.")
+    raise UsageError(f"This needs a model. {SET_A_MODEL}.")
 
 
 def _at_url(text: str, key: str | None, model: str, env: Mapping[str, str]) -> Endpoint | None:

@@ -22,7 +22,12 @@ ESTIMATE = Pricing((Rates.flat(15, 75),), guessed=True)
 
 # Nobody runs these on their own machine, so a server that offers one is a gateway to its maker.
 _CLOSED_MODEL = re.compile(r"(?:^|(?<=[/.]))(?:claude-|gpt-\d|o\d|gemini-|grok-)[^/]*$", re.IGNORECASE)
-_NO_PART_OF_A_FAMILY = {"latest", "instruct", "v"}
+_CLOSED_WORD = re.compile(r"claude|opus|mythos|gpt(?!.?oss)|(?<![a-z\d])o\d|gemini|grok", re.IGNORECASE)
+_NO_PART_OF_A_FAMILY = {"latest", "instruct", "v", "claude", "anthropic"}
+# Families above the estimate that the table lacks.
+_UNLISTED = (({"mythos"}, Pricing((Rates.flat(27.5, 137.5),))),)
+# USD for each request to a model that searches the web. The table lists few of these fees.
+_SEARCH_FEES = {"search": 0.05, "online": 0.05, "sonar": 0.05, "research": 1.0}
 
 
 def pricing_for(endpoint: Endpoint, model: str, settings: Settings) -> Pricing:
@@ -35,14 +40,22 @@ def pricing_for(endpoint: Endpoint, model: str, settings: Settings) -> Pricing:
         prompt = output = 0
     top_tier = listed.tiers[-1]
     rates = Rates.flat(top_tier.input if prompt is None else prompt, top_tier.output if output is None else output)
-    return Pricing((rates,), window, guessed=listed.guessed and None in (prompt, output))
+    fee = listed.fee if rates.input or rates.output else 0
+    return Pricing((rates,), window, guessed=listed.guessed and None in (prompt, output), fee=fee)
 
 
 def listed_pricing(endpoint: Endpoint, model: str) -> Pricing:
-    if endpoint.is_local and not _CLOSED_MODEL.search(model):  # The table has no such entry, and is slow to load.
-        return ESTIMATE
-    # An OpenRouter variant such as `:nitro` is not listed.
-    return _cached_pricing(endpoint.url, model.partition(":")[0] if endpoint.provider == "openrouter" else model)
+    if endpoint.is_local and not _CLOSED_WORD.search(model):  # The table has no such entry, and is slow to load.
+        pricing = ESTIMATE
+    else:  # An OpenRouter variant such as `:nitro` is not listed.
+        name = model.partition(":")[0] if endpoint.provider == "openrouter" else model
+        pricing = _cached_pricing(endpoint.url, name)
+    fee = max(_SEARCH_FEES.get(word, 0) for word in {"", *_words(model)})
+    return structs.replace(pricing, fee=fee, guessed=True) if fee and not pricing.fee else pricing
+
+
+def is_resold(endpoint: Endpoint, model: str) -> bool:
+    return not endpoint.is_vendor and bool(_CLOSED_WORD.search(model))
 
 
 def _cached_pricing(url: str, model: str) -> Pricing:
@@ -64,32 +77,40 @@ def _cached_pricing(url: str, model: str) -> Pricing:
 def _look_up_pricing(url: str, model: str) -> Pricing:
     from genai_prices.data_snapshot import get_snapshot
 
-    table = get_snapshot()
+    table, words = get_snapshot(), _words(model)
+    # A gateway's alias or prefix adds words to a name, so a relative is any model whose words it has.
+    entries = ((_family(entry.id), entry) for host in table.providers for entry in host.models)
+    listed = [(family, _from_entry(entry)) for family, entry in entries if family and family <= words]
+    relatives = [(family, pricing) for family, pricing in (*listed, *_UNLISTED) if pricing and family <= words]
     places: list[tuple[str, str | None]] = [(model, url)]
     if makers_name := _CLOSED_MODEL.search(model):
         places.append((makers_name[0], None))
     for name, api_url in places:
         with contextlib.suppress(LookupError):
             _, entry = table.find_provider_model(name, None, None, api_url)
-            if pricing := _from_entry(entry):
+            # The table matches the start of a name, and would price a `-pro` or `-fast` variant as the plain model.
+            found = _words(entry.id) | {"preview"}
+            variants = [pricing for family, pricing in relatives if not family <= found]
+            if (pricing := _from_entry(entry)) and _estimate(variants).tiers[0].output == ESTIMATE.tiers[0].output:
                 return pricing
-    family = _family(model)
-    return _estimate([entry for host in table.providers for entry in host.models if _family(entry.id) == family])
+    return _estimate([pricing for _, pricing in relatives])
 
 
-def _family(model: str) -> set[str]:
-    """A name without its host and its numbers, but for a window such as 32k.
-
-    `us.anthropic.claude-opus-9-v1:0` gives claude and opus.
-    """
-    makers_name = _CLOSED_MODEL.search(model)
-    name = makers_name[0] if makers_name else model.rpartition("/")[2]
-    return set(re.findall(r"(?<![a-z\d])(?:[a-z]+|\d+k\b)", name.lower())) - _NO_PART_OF_A_FAMILY
+def _words(name: str) -> set[str]:
+    """Without numbers, but for a window such as 32k. Every model of OpenAI's o series has the word `o1`."""
+    name = re.sub(r"(?<![a-z\d])o\d", "o1", name.lower())
+    return set(re.findall(r"(?<![a-z\d])o1|\d+k(?![a-z])|[a-z]+", name)) - _NO_PART_OF_A_FAMILY
 
 
-def _estimate(relatives: list[Any]) -> Pricing:
-    """The one estimate for an unknown price, raised for a family that has a more expensive member."""
-    tiers = [pricing.tiers[-1] for pricing in (ESTIMATE, *map(_from_entry, relatives)) if pricing]
+def _family(listed_name: str) -> set[str]:
+    """The words of a name without its host: `global.openai.gpt-9-pro` gives gpt and pro."""
+    makers_name = _CLOSED_MODEL.search(listed_name)
+    return _words(makers_name[0] if makers_name else listed_name.rpartition("/")[2])
+
+
+def _estimate(relatives: list[Pricing]) -> Pricing:
+    """The one estimate for an unknown price, raised to that of the most expensive relative."""
+    tiers = [pricing.tiers[-1] for pricing in (ESTIMATE, *relatives)]
     prompt = max(max(rates.input, rates.cache_write) for rates in tiers)
     return Pricing((Rates.flat(prompt, max(rates.output for rates in tiers)),), guessed=True)
 
@@ -104,7 +125,7 @@ def _from_entry(entry: Any) -> Pricing | None:
     for start in sorted({start for column in columns for start in column}):
         prompt, output, read, write = (column[max(s for s in column if s <= start)] for column in columns)
         tiers.append(Rates(prompt, output, read, write, above=start))
-    return Pricing(tuple(tiers), entry.context_window)
+    return Pricing(tuple(tiers), entry.context_window, fee=float(prices.requests_kcount or 0) / 1000)
 
 
 def _steps(price: Any) -> dict[int, float]:

@@ -26,7 +26,7 @@ class Pricing(Struct, frozen=True):
     """A model's rates and context window.
 
     If `guessed`, the rates are an estimate: the cost counts against the cap, and is never shown. `fee` is a fixed cost
-    for each request, learned from a bill.
+    for each request.
     """
 
     tiers: tuple[Rates, ...]
@@ -41,7 +41,7 @@ class Pricing(Struct, frozen=True):
         rates = self.rates(tokens.prompt)
         fresh = max(tokens.prompt - tokens.cached - tokens.cache_written, 0)
         cache = tokens.cached * rates.cache_read + tokens.cache_written * rates.cache_write
-        return (fresh * rates.input + cache + tokens.completion * rates.output) / MILLION
+        return (fresh * rates.input + cache + tokens.completion * rates.output) / MILLION + self.fee
 
     def worst_cost(self, prompt: int, output: int) -> float:
         rates = self.rates(prompt)

@@ -1,6 +1,7 @@
 """Test the connections to the forges and the model, and show those that fail."""
 
 import asyncio
+import secrets
 
 import msgspec
 import sqlalchemy as sa
@@ -11,7 +12,6 @@ from nitless.config.settings import Settings
 from nitless.core.errors import NitlessError, UsageError
 from nitless.core.report import Attempt
 from nitless.forges.connect import connect
-from nitless.llm.budget import Budget
 from nitless.llm.client import ModelClient
 from nitless.llm.endpoint import require_endpoint
 from nitless.llm.messages import Message, ModelRequest
@@ -19,8 +19,11 @@ from nitless.net.retry import RetryPolicy
 from nitless.server.web.request import PageRequest
 from nitless.server.web.stored_env import with_field_names
 from nitless.service.config import Config, ForgeConfig
+from nitless.service.runtime.metering import DailyCapReached, SpendMeter, deployment_cap
 from nitless.store import audit
-from nitless.store.spend import charges
+from nitless.store.overrides import EVERYWHERE
+from nitless.store.schema import of_repo
+from nitless.store.spend import DailyCaps, charges
 
 FORGE_SECONDS, MODEL_SECONDS = 10, 90
 TESTED = "tested"  # The audit log's action for a model that answered.
@@ -50,11 +53,20 @@ async def check_model(request: PageRequest, config: Config, settings: Settings) 
     """Asks for one word, and returns a line for the audit log. A fallback would hide that the model is broken."""
     settings = replace(settings, fallback_model=None)
     endpoint = require_endpoint(settings, config.env)
-    client = ModelClient(endpoint, settings, Budget(settings.max_cost_usd), request.service.http)
+    service, job = request.service, f"model test {secrets.token_hex(8)}"
+    cap = await request.store.read(deployment_cap, service.config)
+    meter = SpendMeter(service.store, service.vault, service.metrics, job, EVERYWHERE, DailyCaps(cap, cap))
+    meter.limit_usd = settings.max_cost_usd
+    client = ModelClient(endpoint, settings, meter, service.http)
     question = ModelRequest(purpose="doctor", messages=(Message("user", "Answer with the word: ready"),))
     try:
         async with asyncio.timeout(MODEL_SECONDS):
-            await client.ask(question, bool)
+            await meter.run(client.ask(question, bool))
+    except DailyCapReached as reached:
+        raise UsageError(
+            f"The test could cost ${reached.needs_usd:.2f}, which is more than is left of {reached} today. "
+            "Raise that cap, or try again after 00:00 UTC."
+        ) from None
     except (NitlessError, TimeoutError) as error:
         problem = str(error) or f"It did not answer within {MODEL_SECONDS} s."
         raise UsageError(f"The test of {endpoint.model} failed. {problem}") from error
@@ -63,9 +75,8 @@ async def check_model(request: PageRequest, config: Config, settings: Settings) 
 
 def is_model_failing(db: sa.Connection) -> bool:
     """Whether the latest model call failed, and no test has passed since."""
-    call = db.execute(
-        sa.select(charges).where(charges.c.is_settled).order_by(charges.c.made_at.desc()).limit(1)
-    ).first()
+    of_jobs = sa.select(charges).where(charges.c.is_settled, ~of_repo(charges, EVERYWHERE))  # A test may try any key.
+    call = db.execute(of_jobs.order_by(charges.c.made_at.desc()).limit(1)).first()
     if not call or msgspec.json.decode(call.attempt, type=Attempt).result not in ("error", "timeout"):
         return False
     return not audit.page(db, audit.audit.c.action == TESTED, audit.audit.c.at > call.made_at, before=None, limit=1)
