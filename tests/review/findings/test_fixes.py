@@ -1,5 +1,6 @@
 import pytest
 
+from nitless.analysis.syntax import outline
 from nitless.cli.fix import apply_fixes
 from nitless.config.settings import Settings
 from nitless.review.findings.fixes import apply_fix, checked_fix
@@ -57,3 +58,16 @@ def test_a_file_that_cannot_be_written_loses_only_its_fix(work, monkeypatch):
     monkeypatch.setattr("os.fsync", refuse)
     notes, problem = apply_fixes(work.path, subject, [a_finding(replacement="b = 1")])
     assert (notes, "Not fixed: a.py cannot be written: Permission denied." in problem) == ([], True)
+
+
+def test_sixty_fixes_in_a_large_file_parse_its_text_a_few_times(monkeypatch):
+    method = "    def mean_{}(self, values):\n        total = sum(values)\n        return total / len(values)\n\n"
+    text = "".join(f"class Stats{n}:\n" + "".join(method.format(m) for m in range(5)) for n in range(100))
+    parsed, parser = [], outline.SgRoot
+    monkeypatch.setattr(outline, "SgRoot", lambda source, grammar: parsed.append(source) or parser(source, grammar))
+    lines = [number for number, line in enumerate(text.split("\n"), 1) if "return" in line][::7][:60]
+
+    assert all(checked_fix("a.py", text, (line, line), "return total / max(len(values), 1)") for line in lines)
+    assert len("".join(parsed)) < 4 * len(text)
+    assert checked_fix("a.py", text, (lines[9], lines[9]), "return max(total") is None
+    assert checked_fix("a.py", text, (lines[9], lines[9]), "        return 0\nLIMIT = 1") is None  # Methods follow.

@@ -4,12 +4,15 @@ import functools
 import textwrap
 from collections.abc import Iterator
 
-from nitless.analysis.syntax.outline import parse_errors
+from nitless.analysis.syntax.outline import definitions, parse_errors
 from nitless.core.text import printable, split_lines
 from nitless.review.findings.quotes import LineRange, adds_a_mask
 
 MAX_FIX_CHARS = 10_000
-_errors_before = functools.lru_cache(maxsize=4)(parse_errors)  # The same for every fix in a file.
+_LARGE_FILE_LINES = 500
+# These are the same for every fix in a file.
+_errors_before = functools.lru_cache(maxsize=4)(parse_errors)
+_definitions = functools.lru_cache(maxsize=4)(definitions)
 
 
 def checked_fix(path: str, text: str, span: LineRange, replacement: str) -> str | None:
@@ -21,11 +24,11 @@ def checked_fix(path: str, text: str, span: LineRange, replacement: str) -> str 
         return None
     if adds_a_mask(replacement, "\n".join(old)):  # It would overwrite the real value.
         return None
-    errors = _errors_before(path, "\n".join(lines) + "\n")
+    above, below, errors = _surroundings(path, lines, span)
     for new in _interpretations(split_lines(printable(replacement)), before, old, after):
         if new == old:
             return None
-        if errors is None or (parse_errors(path, "\n".join([*before, *new, *after]) + "\n") or 0) <= errors:
+        if errors is None or (parse_errors(path, _joined([*above, *new, *below])) or 0) <= errors:
             return line_ending(text).join(new)
     return None
 
@@ -40,6 +43,33 @@ def apply_fix(text: str, span: LineRange, replacement: str) -> str:
 
 def line_ending(text: str) -> str:
     return "\r\n" if text.count("\r\n") * 2 > text.count("\n") else "\n"
+
+
+def _surroundings(path: str, lines: list[str], span: LineRange) -> tuple[list[str], list[str], int | None]:
+    """The lines to parse above and below a fix, and how many errors they have without it.
+
+    A large file is parsed without its unrelated definitions, provided that the rest has no errors.
+    """
+    first, last = span
+    if len(lines) > _LARGE_FILE_LINES:
+        kept = sorted(set(range(1, len(lines) + 1)) - _unrelated_lines(path, lines, span))
+        above, below = [lines[n - 1] for n in kept if n < first], [lines[n - 1] for n in kept if n > last]
+        if len(kept) < len(lines) and parse_errors(path, _joined([*above, *lines[first - 1 : last], *below])) == 0:
+            return above, below, 0
+    return lines[: first - 1], lines[last:], _errors_before(path, _joined(lines))
+
+
+def _unrelated_lines(path: str, lines: list[str], span: LineRange) -> set[int]:
+    """Those of the functions and types that neither overlap the span nor come directly before or after it."""
+    found = [each for each in _definitions(path, _joined(lines)) if each.kind in ("function", "type")]
+    previous = max((each.start for each in found if each.end < span[0]), default=0)
+    following = min((each.end for each in found if each.start > span[1]), default=len(lines))
+    unrelated = (each for each in found if each.end < previous or each.start > following)
+    return {number for each in unrelated for number in range(each.start, each.end + 1)}
+
+
+def _joined(lines: list[str]) -> str:
+    return "\n".join(lines) + "\n"
 
 
 def _interpretations(new: list[str], before: list[str], old: list[str], after: list[str]) -> Iterator[list[str]]:
