@@ -3,7 +3,7 @@
 import json
 import re
 import tokenize
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import groupby
 
 from ast_grep_py import SgNode
@@ -17,14 +17,47 @@ _FUNCTIONS = {"function_declaration", "method_declaration", "function_item", "me
 _PREFIXES = {"attribute_item", "decorator"}
 _COMMA_COUNTS_IN = {"token_tree", "token_tree_pattern", "tuple_pattern", "tuple_type"}
 
-_Item = tuple[str, str]  # The name of a function whose place does not matter, or else nothing; and the meaning.
-
 
 def has_grammar(path: str) -> bool:
     return path.lower().endswith(".json") or language_of(path) is not None
 
 
-def meaning(path: str, text: str) -> str | None:
+class _Tree:
+    """A syntax tree that is equal to any other layout of the same code."""
+
+    def __init__(self, root: SgNode, *, either_quote: bool) -> None:
+        self._root, self._either_quote = root, either_quote
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, _Tree):
+            return False
+        pending = [(self._root, other._root)]
+        while pending:
+            one, two = pending.pop()
+            if one.kind() == two.kind() and one.text() == two.text():
+                continue  # Most of a file is untouched, and is not walked.
+            leaves = self._leaf(one), self._leaf(two)
+            if any(leaves):
+                if leaves[0] != leaves[1]:
+                    return False
+                continue
+            children = _children(one), _children(two)
+            if one.kind() != two.kind() or len(children[0]) != len(children[1]):
+                return False
+            pending += zip(*children, strict=True)
+        return True
+
+    def _leaf(self, node: SgNode) -> tuple[str, str] | None:
+        """The kind and the text to compare, or None if the node is compared by its children."""
+        kind = node.kind()
+        if "comment" in kind:
+            return "comment", "\n".join(line.strip() for line in node.text().strip().split("\n"))
+        if self._either_quote and kind == "string":
+            return kind, node.text()[1:-1]
+        return (kind, node.text()) if node.is_leaf() or _VERBATIM.search(kind) else None
+
+
+def meaning(path: str, text: str) -> str | _Tree | None:
     """None if the text does not parse. Comments count, and the order of adjacent plain functions does not."""
     language = language_of(path)
     if language and re.search(language.layout_matters, text):
@@ -37,40 +70,35 @@ def meaning(path: str, text: str) -> str | None:
         parsed = parse(path, text)
         if parsed is None or parsed.root.find(kind="ERROR"):
             return None
-        return _tree(parsed.root, either_quote="either_quote" in parsed.language.traits)
+        return _Tree(parsed.root, either_quote="either_quote" in parsed.language.traits)
     except (SyntaxError, ValueError, RecursionError, MemoryError, tokenize.TokenError):
         return None
 
 
-def _tree(node: SgNode, *, either_quote: bool) -> str:
-    kind, children = node.kind(), node.children()
-    if "comment" in kind:
-        return repr([line.strip() for line in node.text().strip().split("\n")])
-    if either_quote and kind == "string":
-        return repr((kind, node.text()[1:-1]))
-    if not children or _VERBATIM.search(kind):
-        return repr((kind, node.text()))
-    if len(children) > 3 and kind not in _COMMA_COUNTS_IN and _has_trailing_comma(children):
+def _children(node: SgNode) -> list[SgNode]:
+    children = node.children()
+    if len(children) > 3 and node.kind() not in _COMMA_COUNTS_IN and _has_trailing_comma(children):
         del children[-2]
-    return f"({kind} {_in_order(children, lambda child: _tree(child, either_quote=either_quote))})"
+    return _in_order(children)
 
 
 def _has_trailing_comma(children: Sequence[SgNode]) -> bool:
     return children[-1].kind() in (")", "]", "}") and children[-2].kind() == "," and children[-3].is_named()
 
 
-def _in_order(children: Sequence[SgNode], read: Callable[[SgNode], str]) -> str:
+def _in_order(children: Sequence[SgNode]) -> list[SgNode]:
     """A comment or attribute stays with what follows it. The sort is stable, so functions of one name keep theirs."""
-    items: list[_Item] = []
-    prefix, is_decorated = "", False
+    items: list[tuple[str, list[SgNode]]] = []  # With the name of a function whose place does not matter, or "".
+    prefix: list[SgNode] = []
     for child in children:
         kind = child.kind()
         if "comment" in kind or kind in _PREFIXES:
-            prefix, is_decorated = prefix + read(child), is_decorated or kind in _PREFIXES
+            prefix.append(child)
             continue
-        name = child.field("name") if kind in _FUNCTIONS and not is_decorated else None
+        is_movable = kind in _FUNCTIONS and not any(node.kind() in _PREFIXES for node in prefix)
+        name = child.field("name") if is_movable else None
         is_plain = name and not child.text().startswith(("@", "[")) and not re.search(r"(?i)^test|\W", name.text())
-        items.append((name.text() if name and is_plain else "", prefix + read(child)))
-        prefix, is_decorated = "", False
+        items.append((name.text() if name and is_plain else "", [*prefix, child]))
+        prefix = []
     runs = (sorted(run, key=lambda item: item[0]) for _, run in groupby(items, lambda item: bool(item[0])))
-    return " ".join(text for run in runs for _, text in run) + prefix
+    return [*(node for run in runs for _, nodes in run for node in nodes), *prefix]
