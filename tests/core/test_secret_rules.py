@@ -2,8 +2,11 @@ import subprocess
 import sys
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from nitless.core.secrets import redact
+from nitless.core.secrets.providers import _LIBRARY_HINT, _library_rules
 from nitless.core.secrets.scanner import scan
 from tests.made_up_secrets import github_token, letters
 
@@ -75,3 +78,11 @@ def test_ordinary_text_does_not_load_the_library():
     text = f"HTTP_203_NON_AUTHORITATIVE_INFORMATION at /acme/shop/commit/{letters(40, alphabet=HEX)}"
     code = f"import sys, nitless.core.secrets as s; s.redact({text!r}); sys.exit('detect_secrets' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+@pytest.mark.parametrize("pattern", [pattern for _, pattern in _library_rules()], ids=lambda each: each.pattern[:12])
+@settings(max_examples=15)
+@given(st.data())
+def test_the_library_is_consulted_for_every_text_that_its_patterns_match(pattern, data):
+    text = data.draw(st.from_regex(pattern, alphabet=st.characters(max_codepoint=127)))
+    assert _LIBRARY_HINT.search(text)

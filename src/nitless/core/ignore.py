@@ -8,26 +8,32 @@ from nitless.core.errors import UsageError
 from nitless.core.text import clip
 
 MAX_STARS = 5  # The time to match a name can grow with its length to the power of the stars.
-_SECRET_FILE = re.compile(
-    r"""(?:^|/)(?:
-        \.env(?:\.(?!(?:[^/]*\.)?(?:example|sample|template|dist)$)[^/]*)? | [^/]+\.env | \.envrc
-      | [^/]*\.(?:pem|key|p8|p12|pfx|jks|keystore|ppk|kdbx|tfvars|tfvars\.json|tfstate|tfstate\.backup)
+# Every path of a repository is tested, so names are matched apart from the few rules that need a folder.
+_SECRET_NAME = re.compile(
+    r"""(?:
+        \.env(?:\.(?!(?:.*\.)?(?:example|sample|template|dist)$).*)? | .+\.env | \.envrc
+      | .*\.(?:pem|key|p8|p12|pfx|jks|keystore|ppk|kdbx|tfvars|tfvars\.json|tfstate|tfstate\.backup)
       | id_(?:rsa|dsa|ecdsa|ed25519)(?:_sk)?
-      | \.netrc | \.pgpass | \.pypirc | \.htpasswd | \.git-credentials | \.aws/credentials
+      | \.netrc | \.pgpass | \.pypirc | \.htpasswd | \.git-credentials
     )$""",
-    re.VERBOSE | re.IGNORECASE,
+    re.VERBOSE | re.IGNORECASE | re.DOTALL,
 )
+_SECRET_PATH = re.compile(r"/\.aws/credentials$", re.IGNORECASE)
 # Files with these names often hold secrets, and often do not. Source code and prose are not among them.
 _DATA = r"(?:\.(?:json|ya?ml|toml|ini|cfg|conf|config|properties|xml|plist|txt|csv|enc|bak))"
-_LIKELY_SECRET_FILE = re.compile(
-    rf"""(?:^|/)(?![^/]*\b(?:example|sample|template|dist|schema)\b[^/]*$)(?:
-        (?:[^/]*[._-])?
-        (?:secrets?|credentials?|creds|passwords?|passwd|vault|(?:api|access|private)[_-]?keys?|service[_-]?account)
-        (?:(?:[._-][^/]*)?{_DATA})?
-      | \.?(?:secrets?|credentials)/(?:.*/)?\.?[^/.]+(?:[^/]*{_DATA})?
-      | [^/.]+[_-](?:key|rsa|ed25519) | \.?token (?:\.json|\.txt)? | [^/]*kubeconfig[^/.]*{_DATA}? | \.kube/config
-      | \.npmrc | \.dockercfg | \.docker/config\.json | \.s3cfg | \.boto | \.my\.cnf | ^auth\.json | wp-config\.php
-    )$""",
+_LIKELY_SECRET_NAME = re.compile(
+    rf"""(?=
+        (?: (?:.*[._-])?
+            (?:secrets?|credentials?|creds|passwords?|passwd|vault|(?:api|access|private)[_-]?keys?|service[_-]?account)
+            (?:(?:[._-].*)?{_DATA})?
+          | [^.]+[_-](?:key|rsa|ed25519) | \.?token (?:\.json|\.txt)? | .*kubeconfig[^.]*{_DATA}?
+          | \.npmrc | \.dockercfg | \.s3cfg | \.boto | \.my\.cnf | wp-config\.php )$
+    )(?!.*\b(?:example|sample|template|dist|schema)\b)""",
+    re.VERBOSE | re.IGNORECASE | re.DOTALL,
+)
+_LIKELY_SECRET_PATH = re.compile(
+    rf"""/(?: \.?(?:secrets?|credentials)/(?:.*/)?\.?[^/.]+(?:[^/]*{_DATA})?
+            | \.kube/config | \.docker/config\.json | (?<=^/)auth\.json )$""",
     re.VERBOSE | re.IGNORECASE,
 )
 
@@ -67,10 +73,16 @@ class IgnoreRules:
     def reason(self, path: str) -> str | None:
         if self._matches(path):
             return "ignored"
-        return "secret file" if _SECRET_FILE.search(path) else None
+        return "secret file" if _is_named(path, _SECRET_NAME, _SECRET_PATH) else None
 
 
 def withheld(globs: Sequence[str], changed: Collection[str] = ()) -> Callable[[str], bool]:
     """Match the files that are never context: ignored ones, and those with a secret's name outside the change."""
     ignored = IgnoreRules(globs)
-    return lambda path: ignored(path) or (bool(_LIKELY_SECRET_FILE.search(path)) and path not in changed)
+    return lambda path: (
+        ignored(path) or (_is_named(path, _LIKELY_SECRET_NAME, _LIKELY_SECRET_PATH) and path not in changed)
+    )
+
+
+def _is_named(path: str, by_name: re.Pattern[str], by_path: re.Pattern[str]) -> bool:
+    return bool(by_name.match(path.rpartition("/")[2]) or by_path.search(f"/{path}"))

@@ -26,12 +26,12 @@ class BrokenSettings(NitlessError):
 
 def settings_at(repo: Repo, commit: str, layers: SettingsLayers) -> ResolvedSettings:
     """Raises RepoFileError. A file that is there and cannot be read is a mistake too."""
+    if REPO_FILE not in repo.entries(commit, [REPO_FILE]):
+        return layers.resolve(None)
     if found := repo.read_through_links(commit, [REPO_FILE]):
         return layers.resolve(found[REPO_FILE][1])
-    if REPO_FILE in repo.entries(commit, [REPO_FILE]):
-        why = "it is too large, a folder, or a link to no file in the repository"
-        raise RepoFileError(f"{REPO_FILE} cannot be read: {why}. Make it a plain file.")
-    return layers.resolve(None)
+    why = "it is too large, a folder, or a link to no file in the repository"
+    raise RepoFileError(f"{REPO_FILE} cannot be read: {why}. Make it a plain file.")
 
 
 def problems_at(repo: Repo, commit: str, layers: SettingsLayers) -> tuple[str, ...]:

@@ -23,6 +23,12 @@ _MORE_RULES = {
     "stripe-test-key": re.compile(r"sk_test_[A-Za-z0-9]{24}"),
     "stripe-webhook-secret": re.compile(r"whsec_[A-Za-z0-9]{32}"),
 }
+# Every match of the library's patterns holds one of these, which a test checks. Other texts need not import it.
+_LIBRARY_HINT = re.compile(
+    r"""AKC | A3T | ABIA | ACCA | AKIA | ASIA | eyJ | SG\. | SK[a-z0-9]{32} | gh[pousr]_ | -us\d | sq0csp- | k_live_
+      | npm_ | NPM | _authToken | \.[\w-]{6}\.[\w-]{27} | (?i: aws | xox | hooks\.slack )""",
+    re.VERBOSE,
+)
 _LONG_WORD = re.compile(r"[A-Za-z0-9+/_-]{20,1000}")
 # 32 digits followed by `-us` are a Mailchimp key.
 _CHECKSUM = re.compile(r"\b(?:[0-9a-f]{64}|[0-9a-f]{40}|[0-9a-f]{32}(?!-us)|[0-9a-f]{1,16})\b")
@@ -37,7 +43,7 @@ def provider_tokens(text: str) -> Iterator[Match]:
     """Many patterns match only the shortest form of a token, so each match is extended to the end of its word."""
     matches = [_token(rule, match) for rule, pattern in _MORE_RULES.items() for match in pattern.finditer(text)]
     for start, end in _parts_with_random_words(text):
-        for rule, pattern in _library_rules():
+        for rule, pattern in _library_rules() if _LIBRARY_HINT.search(text, start, end) else ():
             matches += (_token(rule, match) for match in pattern.finditer(text, start, end))
     covered = 0
     for rule, start, end in sorted(matches, key=lambda match: match[1]):
@@ -53,7 +59,7 @@ def looks_random(word: str) -> bool:
 
 
 def _parts_with_random_words(text: str) -> Iterator[tuple[int, int]]:
-    """Most texts have none, and need not import the library. The parts are short, as some patterns are quadratic."""
+    """Most texts have none. The parts are short, as some patterns are quadratic."""
     offset = 0
     while word := _LONG_WORD.search(text, offset):
         offset = word.end()

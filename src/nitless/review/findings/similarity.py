@@ -9,11 +9,10 @@ _HAN = "\u3400-\u9fff\U00020000-\U0003ffff"
 _HIRAGANA, _KATAKANA, _HANGUL = "\u3040-\u309f", "\u30a1-\u30fa\u30fc", "\uac00-\ud7a3"
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"  # Thai, Lao, Burmese and Khmer.
 _MARKS = "\u0300-\u036f\u064b-\u065f\u0900-\u0963\u0980-\u0dff"  # `\w` leaves out accents and Indic vowel signs.
-_TOKEN = re.compile(
-    rf"""(?P<han>[{_HAN}]) | (?P<katakana>[{_KATAKANA}]+) | (?P<hangul>[{_HANGUL}]+) | (?P<unspaced>[{_UNSPACED}]+)
-       | (?P<word>(?:[^\W{_HAN}{_HIRAGANA}{_KATAKANA}{_HANGUL}{_UNSPACED}]|[{_MARKS}])+)""",
-    re.VERBOSE,
-)
+# Not compiled here: its ranges make that slow, and many reviews have no findings to compare.
+_TOKEN = rf"""(?x)
+    (?P<han>[{_HAN}]) | (?P<katakana>[{_KATAKANA}]+) | (?P<hangul>[{_HANGUL}]+) | (?P<unspaced>[{_UNSPACED}]+)
+  | (?P<word>(?:[^\W{_HAN}{_HIRAGANA}{_KATAKANA}{_HANGUL}{_UNSPACED}]|[{_MARKS}])+)"""
 _STOP_WORD = re.compile(
     r"an?|and|are|as|at|be|by|can|for|from|if|in|is|its?|may|of|on|or|th(?:e|at|is)|to|when|with"
     r"|[的了在是为為时時会會被对對和与與或将將中以当當]|при|для|если|что|это|когда|может"
@@ -38,13 +37,13 @@ def overlap(one: str, other: str) -> float:
 
 def plain_words(text: str) -> set[str]:
     """The words as written. A name is found even with no space around it, as in Chinese."""
-    return {token[0] for token in _TOKEN.finditer(text)} | set(re.findall(r"\w+", text))
+    return {token[0] for token in re.finditer(_TOKEN, text)} | set(re.findall(r"\w+", text))
 
 
 @functools.lru_cache(maxsize=2048)  # Every pair of findings is compared.
 def _words(text: str) -> frozenset[str]:
     """Hiragana is left out: it mostly spells particles and endings."""
-    tokens = _TOKEN.finditer(unicodedata.normalize("NFC", text).lower())
+    tokens = re.finditer(_TOKEN, unicodedata.normalize("NFC", text).lower())
     return frozenset(stem for token in tokens if not _STOP_WORD.fullmatch(token[0]) for stem in _stems(token))
 
 
