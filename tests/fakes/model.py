@@ -136,6 +136,7 @@ class FakeModel(ThreadingHTTPServer):
         self.most_at_once = 0
         self.arrived = threading.Semaphore(0)  # Released once for each request.
         self.streams = True  # False ignores `stream`, and answers in plain JSON.
+        self.stream_headers = {}
         self.cache = set()
         self.closing = threading.Event()
         self._script, self._default = deque(), findings()
@@ -241,7 +242,8 @@ class _Handler(BaseHTTPRequestHandler):
     def _stream(self, stream):
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream; charset=utf-8")
-        self.send_header("Transfer-Encoding", "chunked")
+        for name, value in ({"Transfer-Encoding": "chunked"} | self.server.stream_headers).items():
+            self.send_header(name, value)
         self.end_headers()
         content = "".join(stream.events).encode()
         for chunk in (content[: len(content) // 2], content[len(content) // 2 :]):

@@ -8,7 +8,6 @@ import time
 import httpx2
 import pytest
 
-from nitless.core.errors import ModelError
 from nitless.llm.messages import Message
 from tests.fakes.model import FakeModel, Say, findings
 from tests.llm.conftest import READ, as_is, as_json, question
@@ -91,11 +90,10 @@ async def test_a_streamed_tool_loop_passes_through(model, connect, url, provider
 
 @pytest.mark.parametrize(("provider", "name", "route"), CASES)
 async def test_a_stream_that_ends_early_behind_the_proxy_is_no_answer(model, connect, url, provider, name, route):
-    # On chat completions LiteLLM ends such a stream as if it were whole, so there only the text shows the cut.
-    model.always(Say('{"findings": ["a', breaks="ends") if provider == "compatible" else findings(breaks="ends"))
+    model.will(Say("I have changed the", breaks="ends"), "The whole answer.")
     client = connect(provider, name, url=url, key=KEY)
 
-    with pytest.raises(ModelError):
-        await client.ask(question(), as_json)
+    reply = await client.ask(question(tools=(READ,), schema=None), as_is)
 
+    assert reply.message.text == "The whole answer."
     assert client.budget.spent > 0

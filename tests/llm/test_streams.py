@@ -116,3 +116,28 @@ async def test_a_stream_that_the_server_interrupted_is_no_answer(model, connect,
 
     with pytest.raises(ModelError, match="stopped in mid-answer"):
         await connect().ask(question(), as_is)
+
+
+@pytest.mark.parametrize("provider", APIS)
+@pytest.mark.parametrize(
+    ("first", "is_trusted"),
+    [
+        (Say("I have changed the"), False),
+        (Say('A draft: {"findings": []} Now the answer: {"findings": ["a'), False),
+        (Say(calls=(("read_file", {"path": "a.py"}), ("read_file", {}))), False),
+        (Say(calls=(("read_file", {"path": "a.py"}),)), True),
+        (Say('```json\n{"findings": []}\n```'), True),
+    ],
+)
+async def test_behind_litellm_a_reply_that_may_be_cut_is_asked_for_unstreamed(
+    model, connect, provider, first, is_trusted
+):
+    model.stream_headers = {"X-LiteLLM-Call-Id": "1"}
+    model.will(first, "The whole answer.")
+    client = connect(provider)
+
+    reply = await client.ask(question(tools=(READ,), schema=None), as_is)
+
+    assert reply.message.text == (first.text if is_trusted else "The whole answer.")
+    assert [seen.body.get("stream") for seen in model.requests] == ([True] if is_trusted else [True, None])
+    assert [row.charged > 0 for row in client.budget.attempts] == [True] * len(model.requests)

@@ -23,7 +23,7 @@ from nitless.llm.progress import StreamProgress
 from nitless.llm.reasoning import reasoning_tokens, with_origin, with_valid_reasoning
 from nitless.llm.transport import HttpResult, StreamIdle, Transport
 from nitless.llm.usage import TokenUsage
-from nitless.llm.wire import ApiCall, Json, without_tools
+from nitless.llm.wire import ApiCall, Json, shows_its_end, without_tools
 from nitless.net.retry import LONGEST_WAIT, backoff
 
 T = TypeVar("T")
@@ -142,6 +142,10 @@ class ModelClient:
                     body = self._transport.body(call)
                     received = await self._post(call, body, limits)
                     if not (failure := received.failure):
+                        if received.may_be_cut and "stream" not in call.refused and not self._is_whole(call, received):
+                            _charge(profile.billing, limits, "invalid", received)
+                            profile.refused.add("stream")
+                            continue
                         return self._conclude(profile, limits, received, call, accept)
                     if failure.is_overflow:
                         if not profile.fit_window(failure, estimate_tokens(text), call.output_limit):
@@ -201,11 +205,15 @@ class ModelClient:
             value = _accepted(ModelReply(message, profile.model, answer.cut_off, prompt_cut), accept)
             result = "ok"
         finally:
-            if received.tokens:
-                profile.billing.charge(limits, result, received.tokens)
-            elif received.data is not None:  # What we cannot read at all is charged in full.
-                profile.billing.charge_by_size(limits, result, received.size)
+            _charge(profile.billing, limits, result, received)
         return value
+
+    def _is_whole(self, call: ApiCall, received: HttpResult) -> bool:
+        try:
+            answer = self._transport.read(call, received.data)
+        except RequestFailure:
+            return True  # It fails for a reason of its own.
+        return answer.cut_off or shows_its_end(answer.message)
 
 
 def _accepted(reply: ModelReply, accept: Callable[[ModelReply], T]) -> T:
@@ -213,6 +221,13 @@ def _accepted(reply: ModelReply, accept: Callable[[ModelReply], T]) -> T:
         return accept(reply)
     except InvalidReply as error:
         raise _Unusable(reply, str(error)) from None
+
+
+def _charge(billing: Billing, limits: CallLimits, result: AttemptResult, received: HttpResult) -> None:
+    if received.tokens:
+        billing.charge(limits, result, received.tokens)
+    elif received.data is not None:  # What we cannot read at all is charged in full.
+        billing.charge_by_size(limits, result, received.size)
 
 
 def _charge_failure(billing: Billing, limits: CallLimits, tokens: TokenUsage | None, failure: RequestFailure) -> None:

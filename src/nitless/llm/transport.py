@@ -39,6 +39,7 @@ class HttpResult(Struct, frozen=True):
     size: int = 0
     tokens: TokenUsage | None = None
     failure: RequestFailure | None = None
+    may_be_cut: bool = False  # The stream's normal end proves nothing.
 
 
 class StreamIdle(TimeoutError):
@@ -167,7 +168,7 @@ class Transport:
             raise RequestFailure(message, may_be_billed=True)
         if (refusal := self._refusal(call.model, response, b"", data)) and characters:
             refusal.may_be_billed = True
-        return HttpResult(data, len(_encoded(data)), read_usage(data, response.headers), refusal)
+        return HttpResult(data, len(_encoded(data)), read_usage(data, response.headers), refusal, hides_cuts(response))
 
     async def _limited(self, response: httpx2.Response, most_bytes: int) -> AsyncIterator[bytes]:
         size = 0
@@ -204,6 +205,11 @@ class Transport:
 
 def is_stream(response: httpx2.Response) -> bool:
     return "text/event-stream" in response.headers.get("content-type", "").lower()
+
+
+def hides_cuts(response: httpx2.Response) -> bool:
+    """LiteLLM ends a stream normally even if its provider closed it early. Without streaming, it reports an error."""
+    return any(name.startswith("x-litellm-") for name in response.headers)
 
 
 def _without_secrets(body: Json) -> Json:

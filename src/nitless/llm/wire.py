@@ -106,6 +106,15 @@ def arguments_of(call: ToolCall) -> Json:
     return {}
 
 
+def shows_its_end(message: Message) -> bool:
+    """Whole JSON cannot be the start of something longer. Prose can, and so can a call with no arguments yet."""
+    if message.calls:
+        return all(map(arguments_of, message.calls))
+    with contextlib.suppress(msgspec.DecodeError, RecursionError):
+        return bool(msgspec.json.decode(message.text.strip("`").removeprefix("json"), type=Json))
+    return False
+
+
 def without_tools(request: ModelRequest) -> ModelRequest:
     """The same conversation for a model that has no tools: earlier look-ups become plain text."""
     messages = []

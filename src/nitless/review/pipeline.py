@@ -13,7 +13,7 @@ from nitless.core.reason import STRUCTURE_ONLY, Reason
 from nitless.core.report import Report, Usage
 from nitless.core.secrets import STILL_TO_ROTATE, remembering
 from nitless.llm.budget import Budget
-from nitless.llm.endpoint import Endpoint, choose_endpoint
+from nitless.llm.endpoint import SET_A_MODEL, Endpoint, choose_endpoint
 from nitless.review.check_findings import with_check_findings
 from nitless.review.coverage import ModelSkip, coverage_of
 from nitless.review.engine.builtin import BuiltinEngine
@@ -38,11 +38,7 @@ if TYPE_CHECKING:
     from nitless.review.engine.opencode import OpencodeEngine
 
 _MODEL_TURNED_OFF = Reason(STRUCTURE_ONLY, 'model is "none", so only the structural pass ran')
-_NO_MODEL = Reason(
-    STRUCTURE_ONLY,
-    "no model is set, so only the structural pass ran. Set OPENROUTER_API_KEY, ANTHROPIC_API_KEY or OPENAI_API_KEY, "
-    "or NITLESS_BASE_URL and NITLESS_MODEL",
-)
+_NO_MODEL = Reason(STRUCTURE_ONLY, f"no model is set, so only the structural pass ran. {SET_A_MODEL}")
 
 
 async def review_change(
