@@ -240,9 +240,9 @@ class GiteaSite(Site):
         form = place | {"content": body, "reply": review, "single_review": "true"}
         self._submit(by, f"/{pull.repo.name}/pulls/{pull.number}/files/reviews/comments", form)
 
-    def resolve(self, pull, comment, by):
+    def resolve(self, pull, comment, by, undo=False):
         """Only the web pages can."""
-        form = {"action": "Resolve", "comment_id": comment.id}
+        form = {"action": "UnResolve" if undo else "Resolve", "comment_id": comment.id}
         self._submit(by, f"/{pull.repo.name}/issues/resolve_conversation", form)
 
     def _submit(self, by, address, form):

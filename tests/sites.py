@@ -227,6 +227,9 @@ class HostedPull(HostedTopic):
     def resolve(self, comment, by="maintainer"):
         self.site.resolve(self, comment, by)
 
+    def unresolve(self, comment, by="maintainer"):
+        self.site.resolve(self, comment, by, undo=True)
+
     def checks(self):
         return self.repo.checks(self.head)
 

@@ -1,8 +1,6 @@
-"""On every forge, a reply under a finding is answered, and the check follows what people say."""
+"""Which replies under a finding get an answer."""
 
 import json
-
-import pytest
 
 from nitless.publish.marker_formats import StoredFinding
 from nitless.publish.markers import Markers
@@ -32,25 +30,6 @@ def reviewed(site, work, model, serve, **settings):
 
 def shows(pr, totals, state):
     eventually(lambda: (counts(pr), pr.checks()[-1].state) == (totals, state))
-
-
-@pytest.mark.every_forge
-def test_a_withdrawal_and_a_dismissal_turn_the_check_green(site, work, model, serve):
-    _, pr = reviewed(site, work, model, serve)
-
-    model.will(judges("withdraw", "No caller passes an empty list."))
-    pr.reply(thread(pr, DIVISION), "I disagree, because the list is never empty.")
-    shows(pr, (1, 0, 1), "failure")
-    [answer] = answers(pr)
-    assert "**I withdraw this finding.**\n\nNo caller passes an empty list." in answer
-    assert "**Withdrawn.**" in thread(pr, DIVISION).body
-
-    if site.kind == "gitea" or type(site).__name__ == "DataCenterSite":  # They send no event for a resolved thread.
-        pr.reply(thread(pr, INDEX), "Not a bug.")
-    else:
-        pr.resolve(thread(pr, INDEX))
-    shows(pr, (0, 0, 2), "success")
-    assert len(model.requests) == 2
 
 
 def test_an_author_argues_with_two_findings(gitea, work, model, serve):

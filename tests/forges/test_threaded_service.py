@@ -69,7 +69,7 @@ def test_whoever_asks_for_a_fix_learns_that_the_account_may_not_push(site, work,
     pull.repo.stored.members["bot"] = "read"
     agent.will(shell("sed -i 's|/ 0|/ 2|' app.py"), propose(), "Fixed.")
 
-    pull.comment(f"{at(site)} please fix this")
+    pull.comment(f"{at(site)} please fix this in a separate pull request")
     ends(service, pull)
 
     eventually(lambda: "Give it write access" in str(said(pull)))

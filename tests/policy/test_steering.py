@@ -2,7 +2,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nitless.policy.session_access import is_fix, is_pleasantry, is_question, is_question_for_anyone
+from nitless.core.sessions import Prompt, Speaker
+from nitless.policy.session_access import (
+    asks_for_a_commit,
+    asks_only_for_an_answer,
+    is_fix,
+    is_pleasantry,
+    is_question,
+    is_question_for_anyone,
+    kind_of,
+)
 
 
 @pytest.mark.parametrize(
@@ -33,10 +42,26 @@ def test_anything_more_is_for_the_agent(text):
 
 @pytest.mark.parametrize(
     "text",
-    ["Why is this a bug?", "explain this", "Do we need it?", "How would you fix it?", "Can you explain?", "为什么？"],
+    [
+        *("Why is this a bug?", "explain this", "Do we need it?", "How would you fix it?", "Can you explain?"),
+        *("Do the tests pass?", "Merge conflicts?", "Would you use a lock here?", "Will you push this?", "为什么？"),
+        *("Explain how user.update works", "Fix looks good. Does it scale?", "Commit 4f2a is odd. Why?"),
+        *("Update in app.py ok?", "Can you check that they pass?", "Can you explain open and write modes?"),
+    ],
 )
-def test_a_question_is_one(text):
-    assert is_question(text)
+def test_a_question_is_one_and_pushes_nothing(text):
+    assert (is_question(text), asks_for_a_commit(text), asks_only_for_an_answer(asked(text))) == (True, False, True)
+
+
+def test_a_request_in_the_form_of_a_question_is_left_to_the_agent():
+    assert not any(
+        asks_only_for_an_answer(asked(text)) for text in ("Could you look into it?", "Would you mind tidying it?")
+    )
+    assert not asks_for_a_commit("do the tests pass")
+
+
+def asked(text):
+    return Prompt(kind=kind_of(text), text=text, speaker=Speaker("author"))
 
 
 @pytest.mark.parametrize(
@@ -45,6 +70,9 @@ def test_a_question_is_one(text):
         "Can you fix it?",
         "Why not? Add a test.",
         "rename it",
+        "Can you find out why, and fix it?",
+        "Is it slow? Do that then.",
+        "Would you please rename these?",
         "See https://a.invalid/?b",
         "Use `a ? b : c`",
         "> Why?\nNo.",

@@ -3,9 +3,11 @@
 import json
 import re
 
+import pytest
+
 from tests.fakes.model import Say, calls, finding
 from tests.pull_stories import counts, ours, push, status, thread
-from tests.sessions import at, ends, fetched, said
+from tests.sessions import at, fetched, said
 from tests.sites import eventually
 
 CHECKOUT = '''def total(cart):
@@ -36,6 +38,8 @@ SUBTRACTS, STOPS_AT_ZERO = 'return price - coupon["amount"]', 'return max(price 
 PASTED, BOUND = """f"SELECT * FROM coupons WHERE code = '{code}'\"""", '"SELECT * FROM coupons WHERE code = ?", [code]'
 RECEIPT = 'def saving(cents):\n    return f"You saved ${cents // 100}.{cents % 100}"\n'
 RULE = "Prices always round down, in the customer's favour."
+
+REPORTS_REOPENING = ("GitHubSite", "CloudSite")
 
 SUMMARY = "Checkout now takes a coupon code. A coupon takes a percentage or a fixed amount off the total."
 WALKTHROUGH = [
@@ -110,10 +114,11 @@ def judges(decision, answer, fact=""):
     return Say(json.dumps({"answer": answer, "decision": decision, "evidence": evidence, "fact": fact}))
 
 
-def test_an_author_and_a_reviewer_over_five_pushes(gitea, work, model, bubblewrap, serve):
-    service = serve(gitea, fail_on="medium", mode="auto", verdicts=True, auto_approve=True, self_review=False)
+@pytest.mark.every_forge
+def test_an_author_and_a_reviewer_over_five_pushes(site, work, model, bubblewrap, serve):
+    service = serve(site, fail_on="medium", mode="auto", verdicts=True, auto_approve=True, self_review=False)
     work.commit({"checkout.py": CHECKOUT}, "Add up the cart")
-    repo = service.watch(gitea.create_repo(work))
+    repo = service.watch(site.create_repo(work))
 
     def shows(totals, check, verdict=None):
         def seen():
@@ -122,18 +127,29 @@ def test_an_author_and_a_reviewer_over_five_pushes(gitea, work, model, bubblewra
 
         service._until(lambda: seen() == (totals, [check], [verdict] if verdict else []), lambda: (seen(), said(pr)))
 
-    def reviewed(number, state="complete"):
-        service._until(lambda: service.states(pr)[number - 1 :] == [state], lambda: service.reviews(pr))
+    def reviewed(state="complete"):
+        def seen():
+            return [each.state for each in service.reviews(pr) if pr.head.startswith(each.head)]
 
-    def ask(text, by="maintainer"):
+        service._until(lambda: seen()[-1:] == [state], lambda: service.reviews(pr))
+
+    def say(text, by="maintainer"):
         before = len(said(pr))
-        pr.comment(f"{at(gitea)} {text}", by=by)
+        pr.comment(text, by=by)
         return eventually(lambda: said(pr)[before:])[0]
 
-    def argue(found, text, judgement):
+    def ask(text, by="maintainer"):
+        return say(f"{at(site)} {text}", by)
+
+    def after_thread_changed(*sends_an_event):
+        """Where no webhook tells of it, it shows at the next dismissal."""
+        if type(site).__name__ not in sends_an_event:
+            pr.comment(f"{at(site)} dismiss {folded}")
+
+    def argue(found, text, *judgement, by="author"):
         before = len(ours(pr))
-        model.will(judgement)
-        pr.reply(thread(pr, found), text, by="author")
+        model.will(*judgement)
+        pr.reply(thread(pr, found), text, by=by)
         return eventually(lambda: ours(pr)[before:])[0].body
 
     # The first push: three comments, a folded finding and a walkthrough.
@@ -141,7 +157,7 @@ def test_an_author_and_a_reviewer_over_five_pushes(gitea, work, model, bubblewra
     work.git("switch", "--quiet", "--create", "coupons")
     work.commit({"checkout.py": CHECKOUT_WITH_COUPON, "coupons.py": COUPONS}, "Take coupons at checkout")
     pr = repo.open_pull("coupons", "Take coupons at checkout", "For the spring sale.")
-    reviewed(1)
+    reviewed()
     shows((4, 0, 0), "failure", "request_changes")
     order = [SUMMARY, NEGATIVE["title"], "1 minor finding", MESSAGE["title"], "Walkthrough", "Look hardest"]
     assert (sorted(order, key=status(pr).index), len(ours(pr))) == (order, 3)
@@ -152,22 +168,31 @@ def test_an_author_and_a_reviewer_over_five_pushes(gitea, work, model, bubblewra
     answer = argue(ROUNDING, "I disagree, because our terms promise to round down.", withdrawn)
     assert "I withdraw this finding" in answer and f"/nitless:remember {RULE}" in answer
     shows((3, 0, 1), "failure", "request_changes")
+    assert "**Withdrawn.**" in thread(pr, ROUNDING).body
     assert RULE in ask(f"remember {RULE}")
 
     [folded] = re.findall(r"\(id `(\w+)`\)", status(pr))
     assert "No finding here has the id `0123456789ab`" in ask("dismiss 0123456789ab")
-    pr.comment(f"{at(gitea)} dismiss {folded} The shop shows its own message.")
+    pr.comment(f"{at(site)} dismiss {folded} The shop shows its own message.")
     shows((2, 0, 2), "failure", "request_changes")
     assert len(model.requests) == 3
 
     # The second push fixes what was held. The reviewer's dismissal of the rest turns the check green, with no model.
     model.will(reviews(fixed=NEGATIVE))
     push(pr, {"coupons.py": COUPONS.replace(SUBTRACTS, STOPS_AT_ZERO)})
-    reviewed(2)
+    reviewed()
     assert RULE in model.requests[-1].turns[0][1]
     assert (counts(pr), pr.checks()[-1].state) == ((1, 1, 2), "failure")
     pr.reply(thread(pr, NO_DATABASE), "By design: whoever has a code has a database.")
     shows((0, 1, 3), "success", "approve")
+    if site.kind != "gitea":  # nitless cannot resolve a thread there, so there is none to reopen.
+        pr.unresolve(thread(pr, ROUNDING))
+        after_thread_changed(*REPORTS_REOPENING)
+        shows((1, 1, 2), "failure")
+        assert "Withdrawn" not in thread(pr, ROUNDING).body
+        pr.resolve(thread(pr, ROUNDING))
+        after_thread_changed(*REPORTS_REOPENING, "GitLabSite")
+        shows((0, 1, 3), "success", "approve")
     assert len(model.requests) == 4
 
     model.will(reviews(INJECTION))
@@ -175,40 +200,55 @@ def test_an_author_and_a_reviewer_over_five_pushes(gitea, work, model, bubblewra
     shows((1, 1, 3), "failure", "request_changes")
     assert thread(pr, INJECTION).line == 2
 
-    # The third push is the agent's, to the author's own branch.
+    # Neither a reviewer's one-line fix nor the author's question pushes anything.
     edit = calls("edit_file", path="coupons.py", old_text=PASTED, new_text=BOUND)
+    model.will(edit, "Pass the code as a parameter.")
+    offer = argue(INJECTION, f"{at(site)} fix", by="maintainer")
+    assert BOUND in offer and ("```diff" if site.kind == "gitea" else "```suggestion") in offer
+    model.will(edit, "They do with this change.")
+    assert f"+    coupon = db.execute({BOUND})" in ask("Do the tests pass?", by="author")
+    assert fetched(repo, "coupons").git("rev-parse", "HEAD") == pr.head
+    assert "no such command" in say("!stauts")
+
+    # The third push is the agent's, to the author's own branch.
     model.will(edit, "The code is now passed as a parameter.", reviews(fixed=INJECTION))
-    pr.comment(f"{at(gitea)} fix", by="author")
-    ends(service, pr)
-    eventually(lambda: "to your branch" in said(pr)[-1])
-    assert RULE in model.requests[5].text and INJECTION["title"] in model.requests[5].text
+    assert "to your branch" in ask("fix", by="author")
+    assert RULE in model.requests[9].text and INJECTION["title"] in model.requests[9].text
     pr.head = fetched(repo, "coupons").git("rev-parse", "HEAD")
     assert BOUND in (work.path / "coupons.py").read_text() and len(repo.pulls()) == 1
-    reviewed(4)
+    reviewed()
     shows((0, 2, 3), "success", "approve")
 
     # The fourth push comes during a pause, so it is neither green nor approved until it is read.
     assert "Paused" in ask("pause", by="author")
     push(pr, {"receipt.py": RECEIPT})
-    reviewed(5, "skipped")
+    reviewed("skipped")
     shows((0, 2, 3), "failure")
     assert status(pr).count("/nitless:resume") == 1
-    assert len(model.requests) == 8
+    assert len(model.requests) == 12
     receipt = {"file": "receipt.py", "group": "Receipt", "change": "Shows the saving."}
     model.will(reviews(CENTS, walkthrough=[*WALKTHROUGH, receipt]))
     assert "Resumed" in ask("resume", by="author")
-    reviewed(6)
+    reviewed()
     shows((1, 2, 3), "failure", "request_changes")
 
     ask("describe", by="author")
-    body = gitea.api("author", "GET", pr.path)["body"]
+    body = repo.pulls()[0].body
     assert body.startswith("For the spring sale.")
     assert all(words in body for words in (SUMMARY, "Looks up a code", "Shows the saving."))
 
     # The author may close a finding, but that earns no approval, not even after a fifth push.
     assert "Resolved 1 finding" in ask("resolve", by="author")
     shows((0, 2, 4), "success")
+    if site.kind == "gitea":
+        pr.resolve(thread(pr, CENTS), by="author")
+        assert "No finding is open" in ask("resolve")
+    pr.unresolve(thread(pr, CENTS))
+    after_thread_changed(*REPORTS_REOPENING)
+    shows((1, 2, 3), "failure", "request_changes")
+    assert "Resolved 1 finding" in ask("resolve", by="author")
+    shows((0, 2, 4), "success")
     model.will(reviews())
     push(pr, {"README.md": "Checkout takes a coupon code.\n"})
-    reviewed(7)
+    reviewed()
     shows((0, 2, 4), "success")

@@ -20,6 +20,7 @@ from nitless.core.text import clip, printable, squeeze
 from nitless.forges.protocols import Forge
 from nitless.git import push
 from nitless.git.rewrite_commits import Authorship, CommitRewriter, Diverged
+from nitless.policy.session_access import asks_for_a_pull, asks_only_for_an_answer
 from nitless.publish.closing_keywords import escape_closing_keywords
 from nitless.publish.markdown import MarkdownStyle, blocks
 from nitless.publish.sanitise import code_block, code_span, exact_block, prose
@@ -42,6 +43,9 @@ class NotPushed(Struct, frozen=True):
     protected_digest: str = ""  # Identifies the protected files that wait for `!pr confirm`.
 
 
+ONLY_A_QUESTION = NotPushed(f"Nothing was pushed, since this was a question. {KEPT} To propose it, say `!pr`.")
+
+
 class WorkDelivery:
     """The steps that put a session's work on the forge. Each is safe to repeat, and none changes the saved state."""
 
@@ -49,7 +53,7 @@ class WorkDelivery:
         self._forge, self._checkout, self._storage, self._prompt = forge, checkout, storage, prompt
         self._state, self._max_chars = storage.state, forge.capabilities.max_body // 3
 
-    async def suggestion(self) -> str | None:
+    async def _suggestion(self) -> str | None:
         pull, thread, capabilities = self._checkout.base.pull, self._prompt.thread, self._forge.capabilities
         if not (pull and thread and capabilities.suggestions) or self._state.pushed:
             return None
@@ -60,18 +64,23 @@ class WorkDelivery:
     async def offer_in_comment(self) -> NotPushed | None:
         """A suggestion or a patch. A fork's code is never pushed, since CI would run it with the secrets here."""
         checkout = self._checkout
-        if suggested := await self.suggestion():
-            return NotPushed(attachment=suggested)
-        if not (checkout.base.is_in_fork or self._state.for_author):
+        if not (checkout.base.is_in_fork or self._is_for_their_pull()):
             return None
+        if suggested := await self._suggestion():
+            return NotPushed(attachment=suggested)
         patch = await asyncio.to_thread(lambda: checkout.patch(checkout.fork_point(), checkout.files))
         is_exact = redact_patch(printable(patch)) == patch and "\nBinary files " not in patch and "\ufffd" not in patch
         block = exact_block(patch.removesuffix("\n"), "diff") if is_exact and len(patch) <= self._max_chars else None
-        if not checkout.base.is_in_fork:  # An author's small fix is not worth a second pull request.
-            is_small = len(_CHANGED_LINE.findall(patch)) <= _SMALL_FIX_LINES
-            return NotPushed("The change is below, for `git apply`.", block) if block and is_small else None
+        if not checkout.base.is_in_fork:  # A small fix is not worth a second pull request.
+            fits = len(_CHANGED_LINE.findall(patch)) <= _SMALL_FIX_LINES or asks_only_for_an_answer(self._prompt)
+            return NotPushed("The change is below, for `git apply`.", block) if block and fits else None
         where = "below, for `git apply`" if block else "in the session's timeline"
         return NotPushed(f"This pull request comes from a fork, so the change is {where}.", block or "")
+
+    def _is_for_their_pull(self) -> bool:
+        """On someone's pull request, unless the session has one of its own there, or was asked for one."""
+        wants_pull = self._state.pushed or self._prompt.is_unattended or asks_for_a_pull(self._prompt)
+        return self._state.for_author or (self._checkout.base.pull is not None and not wants_pull)
 
     async def why_not_to_authors_branch(self) -> str | None:
         """Asks the forge again, since the turn took a while. Whatever it will not confirm counts against the push."""
@@ -110,11 +119,21 @@ class WorkDelivery:
         )
         return NotPushed(note, code_block(clip(redact_patch(patch), self._max_chars), "diff"), protected.digest)
 
-    async def open(
-        self, target: PushTarget, proposal: PullProposal, prompter_forge: Callable[[], Awaitable[Forge | None]]
-    ) -> Topic:
+    def proposal(self) -> PullProposal:
+        """If the agent wrote none, use the session's title and the agent's last message about the work."""
+        title = self._storage.session.title
+        title = f"Changes for: {title}" if self._checkout.base.pull else title
+        return self._state.proposal or PullProposal(title, self._state.last_message)
+
+    def commit_message(self) -> str:
+        """For the commit of files that the agent left uncommitted."""
+        if not self._storage.session.pull:
+            return clip(self.proposal().title, 100)
+        return "Address the feedback" if self._prompt.kind == "feedback" else "Follow up on the conversation"
+
+    async def open(self, target: PushTarget, prompter_forge: Callable[[], Awaitable[Forge | None]]) -> Topic:
         session, style = self._storage.session, MarkdownStyle(self._forge.capabilities)
-        about = ""
+        proposal, about = self.proposal(), ""
         if session.topic:
             about = f"For {session.topic.url}" if session.topic.is_pull else f"Closes #{session.topic.number}"
         description = prose(clip(proposal.body, self._max_chars // 3), formatted=True)

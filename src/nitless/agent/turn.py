@@ -20,14 +20,14 @@ from msgspec.structs import replace
 
 from nitless.agent import prompting, self_review
 from nitless.agent.authors import CommitAuthors
-from nitless.agent.delivery import KEPT, NotPushed, WorkDelivery
+from nitless.agent.delivery import KEPT, ONLY_A_QUESTION, NotPushed, WorkDelivery
 from nitless.agent.forge_tokens import ForgeTokens
 from nitless.agent.host_checkout import HostCheckout
 from nitless.agent.loop import SILENCE, Agent, AgentLoop, AgentStuck, unanswered_calls
 from nitless.agent.opencode import REQUEST_FILE, OpencodeAgent
 from nitless.agent.sandbox_session import SandboxSession
 from nitless.agent.scratch import scratch_folder
-from nitless.agent.state import PullProposal, SessionStorage, TurnOutcome, TurnResult, TurnStage, TurnState
+from nitless.agent.state import SessionStorage, TurnOutcome, TurnResult, TurnStage, TurnState
 from nitless.agent.tools import PROPOSE, AgentTools
 from nitless.agent.withheld_hunks import without_withheld_hunks
 from nitless.broker.forge_apis import APIS
@@ -45,7 +45,7 @@ from nitless.git.signing import SigningKey
 from nitless.llm.budget import Budget
 from nitless.llm.endpoint import Endpoint, require_endpoint
 from nitless.llm.messages import Message
-from nitless.policy.session_access import may_steer
+from nitless.policy.session_access import asks_only_for_an_answer, may_steer
 from nitless.publish.markdown import blocks
 from nitless.publish.sanitise import line
 from nitless.review.runtime import Runtime
@@ -141,6 +141,8 @@ class Turn:
             self._progress.notes.append(f"The last changes could not be saved. {why} What came before them is kept.")
         elif self._should_deliver():
             await self._deliver()
+        elif asks_only_for_an_answer(self._prompt) and await self._has_new_work():
+            await self._record(await self._delivery.offer_in_comment() or ONLY_A_QUESTION)
         return await _end_turn(self._storage)
 
     async def _prepare(self, stack: AsyncExitStack) -> None:
@@ -252,7 +254,7 @@ class Turn:
         await storage.log(SessionNotice("Reviewing the work before it is proposed."))
         deps, name = self._deps, storage.session.repo.name
         review = await self_review.review_work(
-            self._checkout, deps.runtime, deps.budget, self._proposal(), name, is_trusted=self._is_trusted
+            self._checkout, deps.runtime, deps.budget, self._delivery.proposal(), name, is_trusted=self._is_trusted
         )
         checks = await self._run_checks()
         state.reviewed_tree, state.review, state.checks = await self._tree(), review.summary, checks.summary
@@ -271,7 +273,9 @@ class Turn:
         is_due = self._deps.settings.self_review and self._should_deliver() and is_first_push
         if not is_due or self._sandbox_session.save_error or self._checkout.base.is_in_fork:
             return False
-        if not await asyncio.to_thread(self._checkout.has_unpushed_changes) or await self._delivery.suggestion():
+        if not await asyncio.to_thread(self._checkout.has_unpushed_changes):
+            return False
+        if not self._state.for_author and await self._delivery.offer_in_comment():
             return False
         return await self._tree() != self._state.reviewed_tree
 
@@ -297,7 +301,11 @@ class Turn:
         progress, kind = self._progress, self._prompt.kind
         for_author = self._prompt.for_author or self._state.for_author
         is_expected = kind == "fix" or for_author or self._storage.session.pull is not None
-        return kind == "pr" or progress.proposal is not None or (is_expected and progress.has_changed)
+        is_ready = kind == "pr" or progress.proposal is not None or (is_expected and progress.has_changed)
+        return is_ready and not asks_only_for_an_answer(self._prompt)
+
+    async def _has_new_work(self) -> bool:
+        return self._progress.has_changed and await asyncio.to_thread(self._checkout.has_unpushed_changes)
 
     async def _deliver(self) -> None:
         state, progress, pull = self._state, self._progress, self._storage.session.pull
@@ -309,10 +317,6 @@ class Turn:
                 progress.notes.append(note)
         elif not to_author and (offer := await self._delivery.offer_in_comment()):
             await self._record(offer)
-            if offer.attachment:
-                state.proposal = None
-                await self._checkout.restart_from(self._checkout.base.tip)
-                state.news.append("Your change was posted for the author to apply, and taken out of the checkout.")
         elif has_changes and (blocked := await self._delivery.why_push_is_blocked()):
             await self._record(blocked)
         else:
@@ -339,13 +343,17 @@ class Turn:
         self._progress.attachment = not_pushed.attachment or self._progress.attachment
         if not_pushed.protected_digest:
             await self._storage.save(held=not_pushed.protected_digest)
+        elif not_pushed.attachment:
+            self._state.proposal = None
+            await self._checkout.restart_from(self._checkout.base.tip)
+            self._state.news.append("Your change was posted for the author to apply, and taken out of the checkout.")
 
     async def _push(self, target: PushTarget, *, to_author: bool) -> None:
         state, checkout = self._state, self._checkout
         branch = checkout.base.branch if to_author else state.branch
         authorship = await self._authors.authorship(self._deps.settings, await self._deps.signing_key())
         await self._deps.raise_if_stopped()
-        message = "Address the review" if to_author else self._commit_message()
+        message = "Address the review" if to_author else self._delivery.commit_message()
         tip, merged = await asyncio.to_thread(self._delivery.push, target.remote, branch, authorship, message)
         await (checkout.restart_from(tip) if to_author else checkout.restart_from_push(tip))
         state.news.append(f"Your work was pushed as {tip[:10]}, with new commit ids. The checkout is there now.")
@@ -360,21 +368,9 @@ class Turn:
 
     async def _open_pull(self, target: PushTarget) -> None:
         await self._deps.raise_if_stopped()
-        pull = self._progress.opened = await self._delivery.open(target, self._proposal(), self._prompter_forge)
+        pull = self._progress.opened = await self._delivery.open(target, self._prompter_forge)
         self._state.proposal, self._state.review, self._state.checks = None, "", ""
         await self._storage.save(SessionPullOpened(pull), pull=pull)
-
-    def _proposal(self) -> PullProposal:
-        """If the agent wrote none, use the session's title and the agent's last message about the work."""
-        title = self._storage.session.title
-        title = f"Changes for: {title}" if self._checkout.base.pull else title
-        return self._state.proposal or PullProposal(title, self._state.last_message)
-
-    def _commit_message(self) -> str:
-        """For the commit of files that the agent left uncommitted."""
-        if not self._storage.session.pull:
-            return clip(self._proposal().title, 100)
-        return "Address the feedback" if self._prompt.kind == "feedback" else "Follow up on the conversation"
 
     async def _prompter_forge(self) -> Forge | None:
         return None if self._prompt.is_unattended else await self._deps.forge_as(self._prompt.speaker.login)

@@ -45,6 +45,7 @@ PULL_COMMANDS = ("review", "accept", "pause", "resume", "resolve", "describe")  
 MAX_FOCUS_CHARS = 200
 
 _PREFIXED = re.compile(r"(?:/nitless:|!)([a-z]+)(?![\w/\[-])[.!]*(.*)", re.IGNORECASE)
+_BARE = re.compile(r"\s*![a-z][\w-]{0,50}[.!]*\s*", re.IGNORECASE)
 _NAMESPACED = re.compile(r"/nitless:(\S{0,50})", re.IGNORECASE)
 _OPENING = re.compile(r"[\s,:]*(?:(?:please|pls|(?:can|could|would) you)[\s,]+)*(?:re-?(?=review))?([a-z]+)(.*)", re.I)
 _REMEMBERED = re.compile(r"(?:/nitless:|!|@[^@\n]{1,100}?)remember\b[\s:,]*(?:that\s)?(.*)", re.I | re.DOTALL)
@@ -95,6 +96,11 @@ def parse_comment(body: str, bot_login: str) -> Command | Mention | None:
     An unknown name is a command only after `/nitless:` or a mention, since `!x` may be for another bot.
     """
     return _parse(body[:MAX_COMMENT_CHARS], bot_login)
+
+
+def is_bare_command(body: str) -> bool:
+    """Whether a comment is only a `!word`. In a conversation with us it is meant for us, even if it is unknown."""
+    return bool(_BARE.fullmatch(body))
 
 
 @functools.lru_cache(maxsize=32)  # Each listener asks, and the worst comment takes a second.

@@ -8,7 +8,7 @@ from typing import Literal
 
 from nitless.core.events import Topic
 from nitless.core.pulls import Pull
-from nitless.core.sessions import Session
+from nitless.core.sessions import Prompt, Session
 from nitless.policy.triggers import SESSION_BRANCHES
 
 _MAX_CHARS = 2000
@@ -21,15 +21,23 @@ _PLEASANTRY = re.compile(
       | that\ (?:helps|works|helped|worked) | :[\w+-]+: | \+1 | [\W_] )*+""",
     re.IGNORECASE | re.VERBOSE,
 )
-_WORK = (
-    r"fix|add|change|remove|delete|rename|refactor|implement|update|write|rewrite|make|create|move|replace|revert|open"
-    r"|push|commit|apply|bump|upgrade|merge|rebase|use|drop|extract|split|convert|handle|address|resolve|do"
-)
+_WORK = r"""(?: fix|add|change|remove|delete|rename|refactor|implement|update|write|rewrite|make|create|move|replace
+    |revert|undo|open|push|commit|apply|bump|upgrade|merge|rebase|use|drop|extract|split|convert|handle|address|resolve
+    |simplify|optimi[sz]e|do(?=\ (?:it|so|both|as|what|the\ same)\b|\ th(?:is|at)\b) )\b"""
+_REST_OF_SENTENCE = r"(?:[^.!?\n]|\.\w)*"
+_CAN_YOU = r"\b(?<!how\ )(?<!why\ )(?<!what\ )(?<!where\ )(?:can|could)\ you(?:\ (?:please|also|just))*+"
+# Many of the verbs are nouns too, as in "Merge conflicts?" and "Commit 4f2a is odd".
 _ASKS_FOR_WORK = re.compile(
-    rf"(?:^|[.!?\n]\s*)(?:(?:please|also|now|then|and)\W+)*(?:{_WORK})\b(?! (?:we|you|i|they|these|those)\b)"
-    rf"|\b(?<!how )(?<!why )(?<!what )(?<!where )(?:(?:can|could|would|will) you|please)"
-    rf"(?: (?:please|also|just))* (?:{_WORK})\b",
-    re.IGNORECASE,
+    rf"""(?:^|[.!?]\s+|\n\s*) (?:(?:please|also|now|then|and)\W+)* {_WORK}
+        (?! \ (?:\w+\ )?(?:is|was|looks|seems)\b | \ of\b | {_REST_OF_SENTENCE}[?\uff1f\u061f](?!\w) )
+    | {_CAN_YOU} (?:{_REST_OF_SENTENCE}\ (?:and|then)(?=\ \w+\ (?:it|this|that|them|an?|the)\b))? \ {_WORK}
+    | \bplease (?:\ (?:also|just))* \ {_WORK}""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_MAY_ASK_FOR_WORK = re.compile(
+    rf"""(?:{_CAN_YOU}|\b(?:would|will)\ you\ (?:please|mind))
+    \ (?!(?:explain|tell|say|describe|summari[sz]e|show|list|see|check|confirm|verify|run|clarify|elaborate)\b)""",
+    re.IGNORECASE | re.VERBOSE,
 )
 _ASKS = re.compile(
     r"[?\uff1f\u061f](?!\w)|^\W*(?:please\W+)?(?:why|what|how|where|which|who|explain|tell me|describe|summari[sz]e)\b",
@@ -40,10 +48,14 @@ _FIX = re.compile(
     r"(?: (?:it|this|that|these|them|all|everything|of|the|your|open|findings?)\b)*(?:\W+please)?\W*",
     re.IGNORECASE,
 )
+_OWN_PULL = re.compile(
+    r"\b(?:a|new|separate|another|different|second|own|draft|stacked|follow.?up)"
+    r" (?:pr|mr|pull request|merge request|branch)\b",
+    re.IGNORECASE,
+)
 _NOT_ON_MY_BRANCH = re.compile(
-    r"\b(?:(?:a|new|separate|another|different|second|own|draft|stacked|follow.?up)"
-    r" (?:pr|mr|pull request|merge request|branch)"
-    r"|(?:no|not|never|without|before you|don.?t)[ -](?:\w+[ -]){0,4}(?:(?:push|commit)\w*|(?:my|this) branch)"
+    rf"{_OWN_PULL.pattern}"
+    r"|\b(?:(?:no|not|never|without|before you|don.?t)[ -](?:\w+[ -]){0,4}(?:(?:push|commit)\w*|(?:my|this) branch)"
     r"|(?:not|don.?t) (?:change|edit|touch) anything|I(?:.ll| will) (?:push|commit)"
     r"|as an? (?:suggestion|patch|diff))\b",
     re.IGNORECASE,
@@ -60,7 +72,16 @@ def is_pleasantry(text: str) -> bool:
 
 def is_question(text: str) -> bool:
     words = _own_words(text)
-    return bool(_ASKS.search(words)) and not _ASKS_FOR_WORK.search(words)
+    return bool(_ASKS.search(words)) and not (is_fix(text) or _ASKS_FOR_WORK.search(words))
+
+
+def asks_only_for_an_answer(prompt: Prompt) -> bool:
+    """Such a turn pushes nothing. "Could you look into this?" may be a request, so there the agent decides."""
+    return prompt.kind == "question" and not _MAY_ASK_FOR_WORK.search(_own_words(prompt.text))
+
+
+def asks_for_a_pull(prompt: Prompt) -> bool:
+    return prompt.kind == "pr" or bool(_OWN_PULL.search(_own_words(prompt.text)))
 
 
 def is_question_for_anyone(text: str) -> bool:

@@ -10,7 +10,7 @@ from tests.fakes.threaded.state import Refusal
 EVENTS = {"opened": "created", "pushed": "updated", "changed": "updated", "closed": "rejected", "merged": "fulfilled"}
 EVENTS |= {"approve": "approved", "request_changes": "changes_request_created"}
 EVENTS |= {"commented": "comment_created", "edited": "comment_updated", "deleted": "comment_deleted"}
-EVENTS |= {"resolved": "comment_resolved"}
+EVENTS |= {"resolved": "comment_resolved", "unresolved": "comment_reopened"}
 
 
 class Cloud(Server):

@@ -121,9 +121,9 @@ class GitHubSite(Site):
     def reply(self, pull, comment, body, by):
         self.api(by, "POST", f"{pull.path}/comments/{comment.id}/replies", {"body": body})
 
-    def resolve(self, pull, comment, by):
-        next(c for c in self._topic(pull).inline if c.id == comment.id).resolved_by = by
-        self.hub.announce(self._topic(pull), by, "resolved", "pull_request_review_thread")
+    def resolve(self, pull, comment, by, undo=False):
+        next(c for c in self._topic(pull).inline if c.id == comment.id).resolved_by = None if undo else by
+        self.hub.announce(self._topic(pull), by, "unresolved" if undo else "resolved", "pull_request_review_thread")
 
     def inline(self, pull):
         return [

@@ -106,6 +106,8 @@ def event(server, it, by, what, note=None, before=None, job=None):
     kind = "merge_request" if it.source else "issue"
     if note:
         return None if what == "deleted" else _noted(server, it, what, note, payload | {kind: subject})
+    if what == "unresolved":
+        return None
     if job:
         run = {"id": 1, "ref": it.branch, "sha": it.head, "status": "failed", "source": "merge_request_event"}
         builds = [{"name": job, "status": "failed", "allow_failure": False}]

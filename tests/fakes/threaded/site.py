@@ -234,6 +234,10 @@ class StoredPull(StoredTopic):
         self.stored.note(comment.id).resolved_by = by
         self.server.announce(self.stored, by, "resolved")
 
+    def unresolve(self, comment, by="maintainer"):
+        self.stored.note(comment.id).resolved_by = None
+        self.server.announce(self.stored, by, "unresolved")
+
     def checks(self):
         return self.repo.checks(self.head)
 

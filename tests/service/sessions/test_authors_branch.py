@@ -17,7 +17,7 @@ def test_an_author_and_a_reviewer_share_one_pull_request(gitea, work, agent, ser
     def tip(branch="topic"):
         return fetched(repo, branch).git("rev-parse", "HEAD")
 
-    agent.will(shell("echo 'import app' > test_app.py"), "Added a test.")
+    agent.will(shell("seq 7 > test_app.py"), "Added a test.")
     pull.reply(pull.inline()[0], f"{at(gitea)} fix")
     ends(service, pull)
     _, ours = repo.pulls()

@@ -174,7 +174,8 @@ def test_comments_on_a_pull_request_need_a_mention_unless_they_are_followed(gith
         decides(service, pull, "command_answered")
         assert service.reasons(pull).count("prompt_queued") == prompts
     decides(service, pulls[2], "sessions_off", 2)
-    assert said(pulls[2]) == []
+    [answer] = eventually(lambda: said(pulls[2]))
+    assert "Sessions are off" in answer
 
 
 def test_prompts_wait_their_turn_and_can_be_edited_withdrawn_or_refused(github, work, agent, serve):

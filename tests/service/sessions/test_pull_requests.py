@@ -165,7 +165,7 @@ def test_a_larger_fix_comes_as_a_pull_request_into_their_branch(site, work, agen
     agent.reviews.append(FINDS_THE_BUG)
     theirs = open_bug(service.watch(hosted(site, work)))
     service.reaches(theirs, "complete")
-    agent.will(shell(f"{FIX}; echo 'import app' > test_app.py"), "Fixed, with a test.")
+    agent.will(shell(f"{FIX}; seq 5 > test_app.py"), "Fixed, with a test.")
     theirs.reply(theirs.inline()[0], f"{at(site)} fix this, please")
     ends(service, theirs)
     ours = theirs.repo.pulls()[1]

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from nitless.config.sessions import SessionSettings
 from nitless.core import events
 from nitless.core.pulls import PullRef
-from nitless.policy.commands import Command
+from nitless.policy.commands import Command, is_bare_command
 from nitless.policy.session_access import is_own_pull
 from nitless.policy.triggers import RepoConfig, is_me
 from nitless.publish.dismissals import dismissed_ids, is_rejection
@@ -55,7 +55,9 @@ async def on_reply(service: Service, stored: StoredEvent, repo_config: RepoConfi
         return None
     me, comment = await forge.me(), event.comment
     request = await parse_request(comment.body, me.login)
-    if isinstance(request, Command) or needs_no_answer(request.prompt if request else comment.body):
+    if isinstance(request, Command) or is_bare_command(comment.body):
+        return None
+    if needs_no_answer(request.prompt if request else comment.body):
         return None
     if await service.store.read(_is_for_the_agent, stored.id, event.topic, repo_config.of(SessionSettings)):
         return None

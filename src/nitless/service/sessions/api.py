@@ -5,7 +5,7 @@ import sqlalchemy as sa
 from nitless.core.pulls import RepoRef
 from nitless.core.sessions import CommandRun, Prompt, Session, Speaker
 from nitless.core.text import clip, squeeze
-from nitless.policy.commands import COMMANDS, MAX_COMMENT_CHARS, NO_SUCH_COMMAND, Command
+from nitless.policy.commands import COMMANDS, MAX_COMMENT_CHARS, NO_SUCH_COMMAND, Command, is_bare_command
 from nitless.policy.session_access import is_pleasantry, kind_of
 from nitless.policy.triggers import RepoConfig
 from nitless.service.requests import parse_request
@@ -69,6 +69,8 @@ async def _parse(
         if request.name not in commands.NAMES:
             return SubmitResult("not_here", f"Say `!{request.name}` on the pull request.")
         return await commands.why_cannot_allow(service, repo_config, repo, request) or request
+    if is_bare_command(text):
+        return SubmitResult("unknown_command", NO_SUCH_COMMAND)
     if not (text := (request.prompt if request else text).strip()):
         return SubmitResult("empty", "Say what you want done.")
     if is_pleasantry(text):

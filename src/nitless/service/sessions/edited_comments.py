@@ -8,7 +8,7 @@ from nitless.core.reason import Reason
 from nitless.core.secrets import redact
 from nitless.core.sessions import SessionNotice
 from nitless.policy.commands import Command, Mention
-from nitless.policy.session_access import asks_for_a_commit, is_pleasantry
+from nitless.policy.session_access import asks_for_a_commit, is_pleasantry, is_question
 from nitless.policy.triggers import RepoConfig, is_me
 from nitless.service.requests import parse_request
 from nitless.service.sessions import commands
@@ -89,7 +89,7 @@ def _reword(db: sa.Connection, queued: QueuedPrompt, text: str) -> Decision:
     """An edited `fix` or `!pr` becomes an ordinary request for work."""
     prompt = queued.prompt
     if redact(text) != prompt.text:
-        kind = "question" if prompt.kind == "question" else "work"
+        kind = "question" if prompt.kind == "question" or is_question(text) else "work"
         for_author = prompt.for_author and asks_for_a_commit(text)
         reworded = replace(prompt, kind=kind, text=text, confirmed="", for_author=for_author)
         session_prompts.reword(db, queued.turn, reworded)

@@ -12,7 +12,7 @@ from nitless.core.sessions import FORGE, Prompt, Session, Speaker
 from nitless.forges.protocols import Forge
 from nitless.policy import session_access
 from nitless.policy.autofix import budget_exhausted, budget_left
-from nitless.policy.commands import Command, Mention
+from nitless.policy.commands import Command, Mention, is_bare_command
 from nitless.policy.triggers import RepoConfig, is_me
 from nitless.publish.pull_review import PullReview
 from nitless.service.requests import acknowledge, answer, parse_request, why_request_ignored
@@ -84,7 +84,10 @@ async def on_forge_request(service: Service, stored: StoredEvent, repo_config: R
     if isinstance(event, events.PullOpened) and session_access.is_from_a_session(await forge.pull(event.topic.pull)):
         return Decision("own_pull_request", "A session wrote this description.")
     if not session and request.trigger not in repo_config.of(SessionSettings).on:
-        return Decision("trigger_off", f"`on` does not list {request.trigger}, and there is no session here.")
+        why = f"`on` does not list {request.trigger}, and there is no session here."
+        if isinstance(request.content, Command):
+            await answer(service, stored.id, event, repo_config, f"Nothing was done: the setting {why}")
+        return Decision("trigger_off", why, is_request=isinstance(request.content, Command))
     if isinstance(event, events.Described) and event.unconfirmed_body is not None:
         await answer(service, stored.id, event, repo_config, UNCONFIRMED)
         return Decision("description_altered", UNCONFIRMED, is_request=True)
@@ -120,7 +123,9 @@ async def _in_comment(
 ) -> ForgeRequest | None:
     comment, topic = event.comment, event.topic
     content = await parse_request(comment.body, me.login)
-    if isinstance(content, Command) and content.name not in commands.NAMES:
+    if (isinstance(content, Command) and content.name not in commands.NAMES) or (
+        not content and is_bare_command(comment.body)
+    ):
         return None
     is_person = not (event.actor.is_bot or is_me(event.actor, me))
     is_followed = is_person and session is not None and _follows(session, event, repo_config.of(SessionSettings))

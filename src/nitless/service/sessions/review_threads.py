@@ -8,6 +8,7 @@ from nitless.core.pulls import Comment, PostedReview, User
 from nitless.core.secrets import redact
 from nitless.core.text import clip
 from nitless.forges.protocols import Forge
+from nitless.policy.commands import is_bare_command
 from nitless.policy.session_access import is_pleasantry, is_question_for_anyone
 from nitless.policy.triggers import is_me
 from nitless.publish.dismissals import is_rejection
@@ -61,7 +62,7 @@ async def find_thread(forge: Forge, event: events.Commented) -> ThreadContext | 
 async def addresses_us(comment: Comment, thread: ThreadContext | None, me: User) -> bool:
     if comment.author.is_bot or is_me(comment.author, me):
         return False
-    if await parse_request(comment.body, me.login) is not None:
+    if is_bare_command(comment.body) or await parse_request(comment.body, me.login) is not None:
         return True
     if not (thread and thread.is_under_our_finding(me)):
         return False
