@@ -57,8 +57,9 @@ class WorkDelivery:
         pull, thread, capabilities = self._checkout.base.pull, self._prompt.thread, self._forge.capabilities
         if not (pull and thread and capabilities.suggestions) or self._state.pushed:
             return None
-        places = {comment.id: place for comment, place in await self._forge.inline_comments(pull.ref)}
-        place = places.get(thread.first_comment_id)  # As it is now: a push may have moved it.
+        # As it is now, since a push may have moved it. On GitLab a thread's id is no comment's.
+        places = (place for _, place in await self._forge.inline_comments(pull.ref))
+        place = next((each for each in places if each.first_comment_id == thread.first_comment_id), None)
         return await asyncio.to_thread(suggestion, self._checkout, place, capabilities) if place else None
 
     async def offer_in_comment(self) -> NotPushed | None:
