@@ -1,4 +1,4 @@
-"""How a session's work grows with the repository, the transcript and the number of commits.
+"""How a session's cost grows with the repository, the transcript, the commits and the unpushed files.
 
 Run from the project's root, with bwrap on PATH: python -m benchmarks.session_growth
 Each figure is the processor time of this process and its children, so it includes the fake forge and the fake model.
@@ -61,7 +61,24 @@ async def measure(folder, *, files=FILES, steps=STEPS, commits=COMMITS):
     assert check.head == "pass"
 
 
+async def measure_large_file(folder, *, megabytes, steps=8):
+    print(f"\nAn unpushed file of {megabytes} MB that does not compress, {steps} steps that each change another")
+    work = repository(folder, 10)
+    with running_github(folder / "github") as site, FakeModel() as model:
+        agent, small_steps = Script(model), [shell(f"echo {step} >>NOTES") for step in range(steps)]
+        async with open_bench(site, site.create_repo(work), model, folder) as bench:
+            await bench.turn()
+            agent.will(shell(f"head -c {megabytes}M /dev/urandom >large"), *small_steps[1:])
+            with timed("The turn that writes the file"):
+                await bench.turn()
+            agent.will(*small_steps)
+            with timed("The next turn, on another worker"):
+                await bench.turn()
+
+
 if __name__ == "__main__":
-    for sizes in ({}, {"files": 10 * FILES}, {"steps": 10 * STEPS, "commits": 10 * COMMITS}):
+    cases = [(measure, {}), (measure, {"files": 10 * FILES}), (measure, {"steps": 10 * STEPS, "commits": 10 * COMMITS})]
+    cases += [(measure_large_file, {"megabytes": size}) for size in (0, 60)]
+    for case, sizes in cases:
         with tempfile.TemporaryDirectory() as scratch:
-            asyncio.run(measure(Path(scratch), **sizes))
+            asyncio.run(case(Path(scratch), **sizes))

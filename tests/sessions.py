@@ -17,7 +17,7 @@ from tests.repos import WorkTree
 
 APP = "def share(total, people):\n    return total / people\n"
 FIXED = "def share(total, people):\n    return total / people if people else 0\n"
-WAIT_AT_THE_FORGE = 'curl -H "Authorization: token $FORGE_TOKEN" "$FORGE_API_URL/repos/$GH_REPO/issues/999"'
+WAIT_AT_THE_FORGE = 'curl -sH "Authorization: token $FORGE_TOKEN" "$FORGE_API_URL/repos/$GH_REPO/issues/999"'
 
 
 def shell(command, **more):

@@ -1,5 +1,6 @@
 """The real opencode binary as a session's agent."""
 
+import asyncio
 import json
 
 import pytest
@@ -7,8 +8,8 @@ import pytest
 from nitless.agent.loop import AgentStuck
 from nitless.agent.opencode import REQUEST_FILE
 from nitless.agent.state import SessionStorage
-from nitless.core.sessions import ToolCalled
-from nitless.store import sessions
+from nitless.core.sessions import ToolCalled, ToolReturned
+from nitless.store import session_work, sessions
 from tests.fakes.model import error
 from tests.sessions import bash, fetched, opencode_binary
 
@@ -30,6 +31,20 @@ async def test_opencode_works_across_turns_and_asks_for_a_pull_request_in_a_file
     [pull] = bench.repo.pulls()
     assert (pull.title, pull.body.split("\n")[0]) == ("Add notes", "They help.")
     assert fetched(bench.repo, pull.branch).git("diff", "--name-only", "main") == "NOTES"
+
+
+async def test_opencodes_running_command_is_shown_and_a_stop_keeps_its_output(bench, agent, opencode):
+    agent.will(bash("sleep 600 >/dev/null 2>&1 & seq 3; exit 3"), bash("echo half; sleep 600"))
+    turn = asyncio.create_task(bench.turn())
+    async with asyncio.timeout(120):
+        while await bench.store.read(session_work.output_of, bench.id) != "$ echo half; sleep 600\nhalf\n":
+            await asyncio.sleep(0.1)
+    turn.cancel()
+    await asyncio.wait([turn])
+
+    outputs = [each.output for each in await bench.log(ToolReturned)]
+    assert outputs == ["1\n2\n3\n", "half\n[Interrupted. The call may have run in part.]"]
+    assert await bench.store.read(session_work.output_of, bench.id) == ""
 
 
 async def test_opencode_is_offered_only_tools_that_work_offline_and_its_failure_is_told_plainly(bench, agent, opencode):

@@ -1,6 +1,7 @@
 """Work outlives its sandbox, and only a sound bundle gets out."""
 
 import pytest
+import sqlalchemy as sa
 
 from nitless.agent import sandbox_session
 from nitless.agent.state import SessionStorage
@@ -29,12 +30,32 @@ async def test_the_next_turn_has_the_files_the_commits_and_the_transcript(bench,
     assert "First turn." in agent.requests[-1].text
 
 
-async def test_work_larger_than_a_row_comes_back_whole(bench, agent):
-    agent.will(shell("head -c 20000000 /dev/urandom > big; cksum big"), "Made.", shell("cksum big"), "Same.")
+async def test_a_large_file_is_stored_once_comes_back_whole_and_goes_with_its_last_use(bench, agent):
+    chunks = session_work.chunks.c
+    query = sa.select(chunks.bundle, sa.func.sum(sa.func.length(chunks.data))).group_by(chunks.bundle)
+
+    async def stored():
+        return dict(await bench.store.read(lambda db: db.execute(query.order_by(sa.func.min(chunks.number))).all()))
+
+    state = shell(f"{STATE}; git cat-file blob aside:aside | cksum; cksum big NOTES")
+    aside = "git switch -c aside; head -c 300K /dev/urandom >aside; git add aside; git commit -m A; git switch -"
+    agent.will(shell("head -c 9M /dev/urandom >big"), shell(aside), shell("echo 1 >NOTES; touch .x.tmp"), "Made.")
     await bench.turn()
+    first = await stored()
+    assert [size // 100_000 for size in first.values()] == [94, 3, 0]
+
+    agent.will(shell("echo 2 >>NOTES"), shell("echo '*.tmp' >>.gitignore"), state, "Changed.", state, "Same.")
     await bench.turn()
-    assert agent.results[0] == agent.results[1]
-    assert agent.results[0].endswith(" 20000000 big")
+    second = await stored()
+    assert list(second)[:-1] == list(first)[:-1] and list(second.values())[-1] < 2000
+    assert "x.tmp" not in await bench.store.read(session_work.diff_of, bench.id)
+    await bench.turn()
+    assert agent.results[-1] == agent.results[-2]
+    assert " 307200\n" in agent.results[-1] and " 9437184 big\n" in agent.results[-1]
+
+    agent.will(shell("rm big; git prune --expire=now"), "Removed.")
+    await bench.turn()
+    assert [size // 100_000 for size in (await stored()).values()] == [3]
 
 
 async def test_a_session_with_no_work_follows_the_branch_and_one_with_work_can_merge_it(bench, agent, work):

@@ -3,7 +3,7 @@
 import asyncio
 import re
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from msgspec import Struct
@@ -20,7 +20,7 @@ from nitless.core.sessions import DiffChanged, Session, SessionNotice
 from nitless.core.text import decode
 from nitless.forges.protocols import Forge
 from nitless.git import push
-from nitless.git.bundle import BadBundle, BundledWork, repo_with_alternates, unbundle
+from nitless.git.bundle import BadBundle, Bundle, BundledWork, repo_with_alternates, unbundle
 from nitless.git.cache import CachedRepo
 from nitless.git.checkout import object_format
 from nitless.git.diff import read_change
@@ -63,10 +63,13 @@ class HostCheckout:
         self._forge, self._runtime, self._storage, self._folder = forge, runtime, storage, folder
         self._state = storage.state
         self.cache = CachedRepo(runtime.data_folder, storage.session.repo, runtime.layers.operator)
-        self.work: BundledWork | None = None
-        self.bundle: Path | None = None
+        self.bundles: Sequence[Bundle] = ()  # The unpushed work. Each builds on those before it.
         self.lost_patch = ""  # The diff of saved work that could not be restored.
         self.our_tip: str | None = None  # The session's branch on the forge, when the turn began.
+
+    @property
+    def work(self) -> BundledWork | None:
+        return self.bundles[-1].work if self.bundles else None
 
     @property
     def files(self) -> str:
@@ -98,21 +101,19 @@ class HostCheckout:
                 state.news.append(f"The checkout has moved on to {tip[:10]}, the newest commit on the forge.")
             state.start, state.pushed = tip, ours
 
-    async def adopt(self, bundle: Path) -> DiffChanged | None:
-        """Make a bundle from the sandbox the session's work. A bad one changes nothing."""
+    async def adopt(self, path: Path, earlier: Sequence[Bundle]) -> DiffChanged | None:
+        """Make a bundle from the sandbox, which builds on `earlier`, the session's work. A bad one changes nothing."""
         before, start = await asyncio.to_thread(self.tree, self.files), self._state.start
-        work = await asyncio.to_thread(unbundle, self.repo, bundle, self._fetch)
-        hide = await asyncio.to_thread(self.hidden_file_matcher)
+        bundle = await asyncio.to_thread(self._unbundle, path)
+        work, hide = bundle.work, await asyncio.to_thread(self.hidden_file_matcher)
         await asyncio.to_thread(check_hidden_files, self.repo, work.files, [start, *work.bases], hide)
         is_untouched = work.parents == (start,) and work.tree == await asyncio.to_thread(self.tree, start)
-        if is_untouched and not work.has_more:
-            return await self._set_work(None, None, before)
-        return await self._set_work(work, bundle, before)
+        return await self._set_work(() if is_untouched and not work.tips else (*earlier, bundle), before)
 
     async def restart_from(self, start: str) -> None:
         """Drop the work, which has been delivered, and continue from the commit `start`."""
         self._state.start = start
-        await self._set_work(None, None, "")
+        await self._set_work((), "")
 
     async def restart_from_push(self, tip: str) -> None:
         self._state.pushed = tip
@@ -173,18 +174,18 @@ class HostCheckout:
             pull = f"git pull --no-rebase origin {state.branch}"
             state.news.append(f"Someone has pushed to {state.branch}. Run `{pull}`.")
 
-    async def _set_work(self, work: BundledWork | None, bundle: Path | None, tree_before: str) -> DiffChanged | None:
-        replaced, self.work, self.bundle = self.bundle, work, bundle
+    async def _set_work(self, bundles: Sequence[Bundle], tree_before: str) -> DiffChanged | None:
+        replaced, self.bundles = [each for each in self.bundles if each not in bundles], bundles
 
         def describe() -> tuple[str, DiffChanged | None]:
-            if replaced:
-                replaced.unlink()
+            for bundle in replaced:
+                bundle.path.unlink()
             is_same = self.tree(self.files) == tree_before
             changed = None if is_same else DiffChanged(tuple(self.paths()[:_MAX_PATHS_LOGGED]))
             return self._shown_diff(), changed
 
         diff, changed = await asyncio.to_thread(describe)
-        self._storage.stage(SavedFiles(bundle, diff))
+        self._storage.stage(SavedFiles([bundle.path for bundle in bundles], diff))
         return changed
 
     async def _find_base(self, session: Session) -> MergeTarget:
@@ -229,19 +230,22 @@ class HostCheckout:
         return tip and (self.cache.repo.commit(tip) or self.cache.fetch_branch(remote, branch))
 
     async def _load_work(self) -> None:
-        path, storage = self.new_bundle_path(), self._storage
-        if not await storage.load_work(path):
+        storage = self._storage
+        if not (paths := await storage.load_work(self._folder)):
             return
         try:
             if not await asyncio.to_thread(self._fetch, self._state.start):
                 raise BadBundle(f"The forge no longer has commit {self._state.start[:10]}.")
-            self.work, self.bundle = await asyncio.to_thread(unbundle, self.repo, path, self._fetch), path
+            self.bundles = [await asyncio.to_thread(self._unbundle, path) for path in paths]
         except BadBundle as error:
             # This raises if the forge is down, which is no reason to start over.
             await asyncio.to_thread(push.default_branch, self.repo, self.remote)
             self.lost_patch = await storage.load_diff()
             self._state.news.append("Your earlier work could not be restored. Its diff is in ~/earlier.patch.")
             await storage.log(SessionNotice(f"{error} The work goes on from its saved diff.", is_problem=True))
+
+    def _unbundle(self, path: Path) -> Bundle:
+        return Bundle(path, unbundle(self.repo, path, self._fetch))
 
     def _fetch(self, commit: str) -> bool:
         return self.cache.recover(self.remote, commit)

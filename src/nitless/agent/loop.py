@@ -12,7 +12,7 @@ from nitless.agent import compaction
 from nitless.agent.host_checkout import HostCheckout
 from nitless.agent.sandbox_session import SandboxSession, SaveResult
 from nitless.agent.state import SessionStorage
-from nitless.agent.tools import AgentTools, ToolResult, call_summary
+from nitless.agent.tools import AgentTools, ToolResult, call_summary, interrupted
 from nitless.core.errors import ContextOverflow, InvalidReply, NitlessError
 from nitless.core.secrets import redact
 from nitless.core.sessions import AgentSaid, SessionNotice, ToolCalled, ToolReturned
@@ -106,7 +106,7 @@ class AgentLoop:
                 ToolResult("Not run: too many calls at once.", ok=False) if is_excess else await self._tools.run(call)
             )
         except asyncio.CancelledError:
-            await self._save_result(call, ToolResult("[Interrupted. The call may have run in part.]", ok=False))
+            await self._save_result(call, interrupted(self._tools.printed))
             raise
         except SandboxError as error:
             result = await self._sandbox_lost(error)
@@ -150,6 +150,6 @@ def unanswered_calls(messages: list[Message]) -> list[tuple[int, ToolCall]]:
 
 def _accept(reply: ModelReply) -> Message:
     message = reply.message
-    if reply.cut_off and (message.calls or not message.text.strip()):
+    if reply.cut_off:
         raise InvalidReply("the answer was cut off")
     return message if message.calls or message.text.strip() else replace(message, text=SILENCE)

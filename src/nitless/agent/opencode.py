@@ -10,13 +10,14 @@ from msgspec import Struct
 
 from nitless.agent import compaction
 from nitless.agent.loop import SILENCE, AgentStuck, too_many_steps
-from nitless.agent.sandbox_session import SandboxSession
+from nitless.agent.sandbox_session import SandboxSession, sandbox_script
 from nitless.agent.state import PullProposal, SessionStorage
-from nitless.agent.tools import OUTPUT_BYTES, call_summary
+from nitless.agent.tools import OUTPUT_BYTES, call_summary, interrupted
 from nitless.broker import opencode
 from nitless.broker.model_route import ModelRoute
 from nitless.core.secrets import redact
 from nitless.core.sessions import AgentSaid, LogEntry, ToolCalled, ToolReturned
+from nitless.core.tasks import run_polled
 from nitless.core.text import clip, decode
 from nitless.llm.messages import Message, ToolCall
 from nitless.sandbox.base import HOME, Sandbox, last_line
@@ -25,8 +26,11 @@ from nitless.sandbox.base import HOME, Sandbox, last_line
 FOLDER = f"{HOME}/agent"
 REQUEST_FILE = f"{FOLDER}/PULL_REQUEST.md"
 _EVENTS = f"{HOME}/events.jsonl"
+_SHELL = f"{HOME}/shell/bash"
+_RUNNING = "/tmp/.running"
+_START = f"""command -v bash >/dev/null && export SHELL={_SHELL}
+opencode run --format json --title session >>{_EVENTS}"""
 _HISTORY_CHARS = 100_000
-_POLL_SECONDS = 1
 _READ_BYTES = 4 * 2**20
 _MAX_READS = 16
 
@@ -60,7 +64,10 @@ class _Event(Struct):
 
 
 class OpencodeAgent:
-    """An agent that runs opencode inside the sandbox. Each run gets the whole session so far as its prompt."""
+    """An agent that runs opencode inside the sandbox. Each run gets the whole session so far as its prompt.
+
+    The model's replies are saved until their steps are, so that a run after a crash gets them without paying again.
+    """
 
     def __init__(
         self,
@@ -74,6 +81,9 @@ class OpencodeAgent:
         self._env, self._max_steps = env, max_steps
         sandbox_session.model_route = route
         self._lines_read, self._text, self._error = 0, "", ""
+        self._replies: list[bytes] = []  # One for each step of this run.
+        self._steps_finished = self._steps_imported = 0
+        self._saving = asyncio.Lock()  # A reply that arrives must not save the messages ahead of their files.
 
     async def run(self, system: str) -> str:
         messages = self._storage.state.messages
@@ -82,34 +92,31 @@ class OpencodeAgent:
         sandbox = await self._sandbox_session.sandbox()
         await opencode.install(sandbox, self._env)
         await sandbox.write(_EVENTS, b"")
-        self._lines_read, self._text, self._error = 0, "", ""
+        await sandbox.write(_SHELL, sandbox_script("shell").encode(), executable=True)
+        self._replies = self._storage.saved_replies(self._route.model)
+        self._route.paid_replies, self._route.on_reply = self._replies.copy(), self._save_reply
         prompt = f"{system}\n\nThe session so far follows. Go on from its end.\n\n{self._history()}"
-        running = asyncio.create_task(
-            sandbox.run(
-                f"opencode run --format json --title session >>{_EVENTS}",
-                stdin=prompt.encode(errors="replace"),
-                env=opencode.variables(self._route, self._sandbox_session.broker_token),
-                folder=FOLDER,
-                seconds=sandbox.settings.sandbox_lifetime_seconds,
-            )
+        running = sandbox.run(
+            _START,
+            stdin=prompt.encode(errors="replace"),
+            env=opencode.variables(self._route, self._sandbox_session.broker_token) | {"RUNNING": _RUNNING},
+            folder=FOLDER,
+            seconds=sandbox.settings.sandbox_lifetime_seconds,
         )
+        result = None
         try:
-            while not (await asyncio.wait([running], timeout=_POLL_SECONDS))[0]:
-                await self._import_steps(sandbox)
-                if self._storage.state.progress.steps > self._max_steps:
-                    raise too_many_steps(self._max_steps)
+            result = await run_polled(running, lambda: self._follow(sandbox))
         finally:
-            running.cancel()
-            await asyncio.wait([running])
-            await self._import_steps(sandbox, is_last=True)
-        result = running.result()
+            await self._import_steps(sandbox, is_last=True, is_cut_short=not (result and result.ok))
         if self._route.over_budget:
             raise self._route.over_budget
         if self._error or not result.ok:
             raise AgentStuck(f"opencode failed: {self._error or last_line(result.output)}.")
         await self._read_proposal(sandbox)
         messages.append(Message("assistant", self._text or SILENCE))
-        await self._storage.save()
+        self._steps_imported = len(self._replies)
+        async with self._saving:
+            await self._save()
         return messages[-1].text
 
     def _history(self) -> str:
@@ -120,19 +127,41 @@ class OpencodeAgent:
             messages[:] = [Message("user", history)]
         return history
 
-    async def _import_steps(self, sandbox: Sandbox, *, is_last: bool = False) -> None:
+    async def _follow(self, sandbox: Sandbox) -> None:
+        await self._import_steps(sandbox)
+        if self._storage.state.progress.steps > self._max_steps:
+            raise too_many_steps(self._max_steps)
+        command, printed = await _running_command(sandbox)
+        await self._sandbox_session.show_output(f"$ {command}\n{printed}" if command else printed)
+
+    async def _import_steps(self, sandbox: Sandbox, *, is_last: bool = False, is_cut_short: bool = False) -> None:
         """Copy opencode's new steps into the session's history and log, and save the files that they changed."""
         entries: list[LogEntry] = []
-        for _ in range(_MAX_READS if is_last else 1):
-            lines = await self._new_lines(sandbox)
-            if not lines:
-                break
-            for line in lines:
-                with contextlib.suppress(msgspec.DecodeError, RecursionError):  # A very long line arrives truncated.
-                    entries += self._import_event(msgspec.json.decode(line, type=_Event))
-        if entries or is_last:
-            changed = (await self._sandbox_session.save()).changed
-            await self._storage.save(*entries, *filter(None, [changed]))
+        async with self._saving:
+            for _ in range(_MAX_READS if is_last else 1):
+                lines = await self._new_lines(sandbox)
+                if not lines:
+                    break
+                for line in lines:
+                    with contextlib.suppress(msgspec.DecodeError, RecursionError):  # A very long line is truncated.
+                        entries += self._import_event(msgspec.json.decode(line, type=_Event))
+            if is_cut_short:
+                command, printed = await _running_command(sandbox)
+                if command or printed:
+                    cut_short = _ToolState(input={"command": command}, error=interrupted(printed).output)
+                    entries += self._import_event(_Event("tool_use", _Part(tool="bash", state=cut_short)))
+            if entries or is_last:
+                changed = (await self._sandbox_session.save()).changed
+                await self._save(*entries, *filter(None, [changed]))
+
+    async def _save_reply(self, reply: bytes) -> None:
+        self._replies.append(reply)
+        async with self._saving:
+            await self._save()
+
+    async def _save(self, *entries: LogEntry) -> None:
+        self._storage.stage_replies(self._route.model, self._replies[self._steps_imported :])
+        await self._storage.save(*entries)
 
     async def _new_lines(self, sandbox: Sandbox) -> list[str]:
         """Only whole lines, since opencode may be in the middle of writing one."""
@@ -146,11 +175,15 @@ class OpencodeAgent:
         state, part = self._storage.state, event.part
         if event.type == "step_start":
             state.progress.steps += 1
+            self._steps_imported = self._steps_finished
+        elif event.type == "step_finish":
+            self._steps_finished += 1
         elif event.type == "text":
             self._text = part.text
         elif event.type == "error":
             self._error = last_line(event.error.data.message or event.error.name)
         elif event.type == "tool_use":
+            self._steps_imported = self._steps_finished + 1
             text, self._text, name = clip(self._text, OUTPUT_BYTES), "", clip(part.tool, 100)
             call = ToolCall(f"call_{len(state.messages)}", name, msgspec.json.encode(part.state.input).decode())
             output = clip(redact(part.state.output or part.state.error), OUTPUT_BYTES)
@@ -163,3 +196,11 @@ class OpencodeAgent:
         if text := decode(await sandbox.read(REQUEST_FILE) or b"").strip():
             title, _, body = text.partition("\n")
             self._storage.state.progress.proposal = PullProposal(title.lstrip("# ").strip(), body.strip())
+
+
+async def _running_command(sandbox: Sandbox) -> tuple[str, str]:
+    """The newest command that has not ended, and its output. A very long command comes as part of the output."""
+    newest = f'cat "{_RUNNING}/$(ls -t {_RUNNING} 2>/dev/null | head -n 1)" 2>/dev/null'
+    text = (await sandbox.run(newest, seconds=60, keep_bytes=OUTPUT_BYTES * 9 // 10)).output
+    command, is_marked, printed = text.partition("\0")
+    return (command, printed) if is_marked else ("", text)

@@ -3,6 +3,7 @@
 import asyncio
 import functools
 import logging
+from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from pathlib import Path
 
@@ -16,11 +17,13 @@ from nitless.broker.model_route import ModelRoute
 from nitless.broker.server import Broker
 from nitless.core.errors import GitError
 from nitless.core.pulls import Identity
+from nitless.core.secrets import redact_output
 from nitless.core.sessions import DiffChanged
-from nitless.git.bundle import MAX_BUNDLE_BYTES, TOO_LARGE, BadBundle
+from nitless.core.tasks import run_to_end
+from nitless.git.bundle import MAX_BUNDLE_BYTES, TOO_LARGE, BadBundle, Bundle, should_rebundle, trees_in, worth_keeping
 from nitless.git.checkout import export, stubs_for
 from nitless.review.runtime import Runtime
-from nitless.sandbox.base import BIN, HOME, ROOT, Sandbox, SandboxError, TooLarge, last_line
+from nitless.sandbox.base import BIN, HOME, ROOT, Sandbox, SandboxError, TooLarge, last_line, without_partial_secret
 from nitless.sandbox.choose import choose_backend
 
 log = logging.getLogger(__name__)
@@ -76,6 +79,11 @@ class SandboxSession:
         self._sandbox, self._snapshot_id = None, ""
         await self._stack.aclose()
 
+    async def show_output(self, printed: str) -> None:
+        """Put a running command's output on the session's page. It is masked whole: chunks may split a secret."""
+        text = await asyncio.to_thread(redact_output, without_partial_secret(printed))
+        await run_to_end(self._storage.show_output(text))  # A write that ended after the step's save would stay.
+
     async def save(self) -> SaveResult:
         """Stage the files for the storage's next save. If they cannot be copied, the last good ones are kept."""
         if self._sandbox is None:
@@ -89,22 +97,33 @@ class SandboxSession:
         return SaveResult(changed, why_unpushable and f"[This clone cannot be pushed. {why_unpushable}]")
 
     async def _copy_files_out(self, sandbox: Sandbox) -> DiffChanged | None:
-        env = {"BUNDLE": _BUNDLE, "LAST": self._snapshot_id}
-        result = await sandbox.run(_script("save"), seconds=_GIT_SECONDS, env=env, keep_bytes=2000)
+        checkout, last_id = self._checkout, self._snapshot_id
+        changed = await self._copy_bundle(sandbox, worth_keeping(checkout.bundles), last_id)
+        if self._snapshot_id != last_id and await asyncio.to_thread(should_rebundle, checkout.repo, checkout.bundles):
+            changed = await self._copy_bundle(sandbox, (), "") or changed
+        return changed
+
+    async def _copy_bundle(self, sandbox: Sandbox, earlier: Sequence[Bundle], last_id: str) -> DiffChanged | None:
+        """Take what the `earlier` bundles lack, unless the files are still those of the snapshot `last_id`."""
+        trees = await asyncio.to_thread(trees_in, self._checkout.repo, earlier)
+        env = {"BUNDLE": _BUNDLE, "LAST": last_id, "SAVED_TREES": " ".join(trees)}
+        result = await sandbox.run(sandbox_script("save"), seconds=_GIT_SECONDS, env=env, keep_bytes=2000)
         if not result.ok:
             raise BadBundle(f"{last_line(result.output)}.")
         snapshot_id, _, self._storage.state.why_unpushable = result.output.strip().partition("\n")
-        if snapshot_id == self._snapshot_id:
+        if snapshot_id == last_id:
             return None
         path = self._checkout.new_bundle_path()
         try:
             with path.open("wb") as file:
-                await sandbox.copy_out(_BUNDLE, file, max_bytes=MAX_BUNDLE_BYTES)
-            changed = await self._checkout.adopt(path)
+                await sandbox.copy_out(_BUNDLE, file, max_bytes=MAX_BUNDLE_BYTES - sum(each.size for each in earlier))
+            changed = await self._checkout.adopt(path, earlier)
         except TooLarge:
+            if earlier:  # They may hold files that are gone by now.
+                return await self._copy_bundle(sandbox, (), last_id)
             raise BadBundle(TOO_LARGE) from None
         finally:
-            if self._checkout.bundle != path:
+            if path not in (bundle.path for bundle in self._checkout.bundles):
                 path.unlink()
         self._snapshot_id = snapshot_id
         self._storage.state.progress.has_changed |= changed is not None
@@ -128,16 +147,16 @@ class SandboxSession:
         )
         with await asyncio.to_thread(make_archive) as archive:
             await sandbox.unpack(archive)
-        if checkout.bundle:
-            with checkout.bundle.open("rb") as bundle:
-                await sandbox.write(_BUNDLE, bundle)
+        for number, bundle in enumerate(checkout.bundles):
+            with bundle.path.open("rb") as file:
+                await sandbox.write(f"{_BUNDLE}.{number:05}", file)
         if checkout.lost_patch:
             await sandbox.write(f"{HOME}/earlier.patch", checkout.lost_patch.encode())
-        await sandbox.write(f"{BIN}/gh", _script("gh").encode(), executable=True)
+        await sandbox.write(f"{BIN}/gh", sandbox_script("gh").encode(), executable=True)
         env = {"AUTHOR_NAME": self._author.name, "AUTHOR_EMAIL": self._author.email, "BUNDLE": _BUNDLE}
         env["ORIGIN"] = f"{self._storage.session.repo}.git"
         env["LOCAL_ORIGIN"] = f"{HOME}/origin.git" if hides_files else ""
-        if not (restored := await sandbox.run(_script("restore"), seconds=_GIT_SECONDS, env=env)).ok:
+        if not (restored := await sandbox.run(sandbox_script("restore"), seconds=_GIT_SECONDS, env=env)).ok:
             raise SandboxError(f"The checkout could not be set up: {last_line(restored.output)}.")
         self.broker_token, state.why_unpushable = broker.token, ""
         return sandbox
@@ -159,5 +178,5 @@ class SandboxSession:
 
 
 @functools.cache
-def _script(name: str) -> str:
+def sandbox_script(name: str) -> str:
     return Path(__file__).with_name("scripts").joinpath(f"{name}.sh").read_text(encoding="utf-8")

@@ -16,7 +16,7 @@ from nitless.core.sessions import BranchPushed, LogEntry, Session, TokenScope
 from nitless.llm.messages import Message, ToolCall
 from nitless.store import audit, session_log, session_work, sessions
 from nitless.store.database import Store
-from nitless.store.vault import Vault
+from nitless.store.vault import Vault, WrongKey
 
 TurnStage = Literal["new", "work", "review", "mend", "hand_over", "reply"]
 TurnOutcome = Literal["done", "stopped", "failed", "refused"]
@@ -50,6 +50,7 @@ class TurnState(TurnResult, kw_only=True):
     steps: int = 0
     has_changed: bool = False
     proposal: PullProposal | None = None
+    replies: str = ""  # Encrypted: what the model told opencode, and the messages do not hold yet.
 
 
 class SessionState(Struct, kw_only=True):
@@ -80,7 +81,7 @@ class SessionState(Struct, kw_only=True):
 class SavedFiles(Struct, frozen=True):
     """The unpushed work, if there is any, and the session's whole diff."""
 
-    bundle: Path | None
+    bundles: list[Path]
     diff: str
 
 
@@ -91,7 +92,7 @@ def _encoded(state: SessionState) -> bytes:
         replace(each, text=redact(each.text), calls=each.calls if index == last else tuple(map(_masked, each.calls)))
         for index, each in enumerate(state.messages)
     ]
-    return redacted_json(replace(state, messages=messages), keep={"messages"})
+    return redacted_json(replace(state, messages=messages), keep={"messages", "replies"})
 
 
 def _masked(call: ToolCall) -> ToolCall:
@@ -105,18 +106,15 @@ class SessionStorage:
         self.session, self.state = session, SessionState()
         self._store, self._vault, self._holder = store, vault, secrets.token_hex(8)
         self._files: SavedFiles | None = None
+        self._output = ""
 
     async def take(self) -> None:
         """Load the state and become its only writer. An earlier writer's next save raises `TakenOver`."""
         saved = await self._store.write(session_work.take, self._vault, self.session.id, self._holder)
         self.state = msgspec.json.decode(saved, type=SessionState) if saved else SessionState()
 
-    async def load_work(self, path: Path) -> bool:
-        def load(db: sa.Connection) -> bool:
-            with path.open("wb") as file:
-                return session_work.load_work(db, self._vault, self.session.id, file)
-
-        return await self._store.read(load)
+    async def load_work(self, folder: Path) -> list[Path]:
+        return await self._store.read(session_work.load_work, self._vault, self.session.id, folder)
 
     async def load_diff(self) -> str:
         return await self._store.read(session_work.diff_of, self.session.id)
@@ -128,6 +126,27 @@ class SessionStorage:
     async def log(self, *entries: LogEntry) -> None:
         await self._store.write(session_log.append, self.session.id, *entries)
 
+    async def show_output(self, text: str) -> None:
+        """Publish what the running command has printed so far. The next `save` removes it."""
+        if text != self._output:
+            await self._store.write(session_work.show_output, self.session.id, self._holder, text)
+            self._output = text
+
+    def stage_replies(self, model: str, replies: list[bytes]) -> None:
+        """They are always encrypted: a stream splits a secret into pieces that cannot be masked."""
+        encrypted = self._vault.encrypt(self._replies_name(model), msgspec.json.encode(replies)) if replies else b""
+        self.state.progress.replies = encrypted.decode()
+
+    def saved_replies(self, model: str) -> list[bytes]:
+        try:
+            data = self._vault.decrypt(self._replies_name(model), self.state.progress.replies.encode() or b"[]")
+        except WrongKey:  # The model has been changed, or this worker lacks the key.
+            return []
+        return msgspec.json.decode(data, type=list[bytes])
+
+    def _replies_name(self, model: str) -> str:
+        return f"replies of {model} in session {self.session.id}"
+
     async def save(self, *entries: LogEntry, **session_fields: Any) -> None:
         encoded, files, session_id = _encoded(self.state), self._files, self.session.id
 
@@ -135,7 +154,7 @@ class SessionStorage:
             session = sessions.change(db, session_id, **session_fields)
             session_work.save(db, self._vault, session_id, self._holder, encoded)
             if files:
-                session_work.save_work(db, self._vault, session_id, files.bundle, files.diff)
+                session_work.save_work(db, self._vault, session_id, files.bundles, files.diff)
             if session.pull:
                 sessions.link_topic(db, session_id, session.pull)
             session_log.append(db, session_id, *entries)
@@ -143,7 +162,7 @@ class SessionStorage:
                 audit.note(db, push.by, "pushed", f"session {session_id}: {push.commit} to {push.branch}", session.repo)
             return session
 
-        self.session = await self._store.write(save)
+        self.session, self._output = await self._store.write(save), ""
         self._files = None if self._files is files else self._files
 
     async def save_token_scope(self, scope: TokenScope | None) -> None:

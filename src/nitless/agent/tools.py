@@ -13,9 +13,10 @@ from nitless.agent.state import PullProposal
 from nitless.config.sessions import SessionSettings
 from nitless.context.lookup_tools import TOOLS as LOOKUPS
 from nitless.context.lookup_tools import LookupTools
+from nitless.core.tasks import run_polled
 from nitless.core.text import clip, count
 from nitless.llm.messages import Tool, ToolCall
-from nitless.sandbox.base import REPO, TooLarge, last_line
+from nitless.sandbox.base import REPO, OutputBuffer, TooLarge, last_line, without_partial_secret
 
 T = TypeVar("T")
 
@@ -49,6 +50,11 @@ class ToolResult(Struct, frozen=True):
     output: str
     ok: bool = True
     proposal: PullProposal | None = None
+
+
+def interrupted(printed: str) -> ToolResult:
+    text = f"{without_partial_secret(printed).rstrip()}\n[Interrupted. The call may have run in part.]"
+    return ToolResult(text.lstrip("\n"), ok=False)
 
 
 def _tool(name: str, description: str, *required: str, **optional: str) -> Tool:
@@ -92,9 +98,15 @@ class AgentTools:
         writing = SANDBOX_TOOLS if has_pull else (*SANDBOX_TOOLS, PROPOSE)
         self.offered = LOOKUPS if is_guest else (*LOOKUPS, *writing)
         self._lookups: dict[str, LookupTools] = {}
+        self._output: OutputBuffer | None = None
+
+    @property
+    def printed(self) -> str:
+        """What the latest call has printed so far."""
+        return self._output.text if self._output else ""
 
     async def run(self, call: ToolCall) -> ToolResult:
-        names = [tool.name for tool in self.offered]
+        names, self._output = [tool.name for tool in self.offered], None
         try:
             match call.name:
                 case name if name not in names:
@@ -125,7 +137,9 @@ class AgentTools:
     async def _shell(self, arguments: _Shell) -> ToolResult:
         seconds = min(arguments.timeout_seconds or DEFAULT_SECONDS, self._settings.command_timeout_seconds)
         sandbox = await self._sandbox_session.sandbox()
-        result = await sandbox.run(arguments.command, seconds=seconds, keep_bytes=OUTPUT_BYTES)
+        self._output = sandbox.output_buffer(OUTPUT_BYTES)
+        running = sandbox.run(arguments.command, seconds=seconds, output=self._output)
+        result = await run_polled(running, lambda: self._sandbox_session.show_output(self.printed))
         status = f"\n[Exit status {result.status}]" if result.status and not result.stopped else ""
         return ToolResult((result.output.rstrip() + status).lstrip("\n") or "[No output]", result.ok)
 

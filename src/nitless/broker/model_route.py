@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any
 
 import httpx2
@@ -60,6 +60,9 @@ class ModelRoute:
     ) -> None:
         self.endpoint, self.model = endpoint, endpoint.own_name(endpoint.model)
         self.over_budget: OverBudget | SpendingBlocked | None = None  # Set once a call was refused for its cost.
+        # These two serve a resumed turn, and concern only an agent's steps: streamed calls that offer tools.
+        self.paid_replies: list[bytes] = []  # Given in this order before the model is asked again.
+        self.on_reply: Callable[[bytes], Awaitable[None]] | None = None
         self._settings, self._purpose = settings, purpose
         self._billing = Billing(endpoint, self.model, settings, budget)
         self._transport = Transport(endpoint, settings, http)
@@ -80,6 +83,9 @@ class ModelRoute:
         async with self._slots:
             content = await exchange.body(_MAX_REQUEST_BYTES)
             body, limit_field, max_output = self._checked(content)
+            if self.paid_replies and _is_step(body):
+                await exchange.answer(200, {"content-type": "text/event-stream"}, self.paid_replies.pop(0))
+                return
             is_answered = False
             while not is_answered:
                 limits = await self._reserve(prompt_size(content, self.model), max_output)
@@ -135,7 +141,7 @@ class ModelRoute:
         async with self._transport.stream(self._transport.with_extras(body)) as response:
             status, headers = response.status_code, pick_headers(response.headers, "content-type", "retry-after")
             if status == 200:
-                await exchange.answer(200, headers, self._metered(response, limits))
+                await exchange.answer(200, headers, self._metered(response, limits, is_step=_is_step(body)))
                 return True
             error_text = masked(decode(await response.aread()), self._transport.secrets_of(response))
             if status == 404 and re.search(OVER_CEILING, error_text) and self._billing.raise_ceiling(limits):
@@ -147,10 +153,11 @@ class ModelRoute:
             await exchange.answer(status, headers, error_text.encode())
             return True
 
-    async def _metered(self, response: httpx2.Response, limits: CallLimits) -> AsyncIterator[bytes]:
+    async def _metered(self, response: httpx2.Response, limits: CallLimits, *, is_step: bool) -> AsyncIterator[bytes]:
         """A call that is broken off stays unsettled, and so is charged in full."""
         reported: dict[str, Any] = {"usage": {}}
         size, rest, is_whole = 0, b"", not is_stream(response)
+        on_reply, reply = self.on_reply if is_step and is_stream(response) else None, bytearray()
         async for chunk in self._transport.chunks(response):
             size, rest = size + len(chunk), rest + chunk
             if len(rest) > MOST_REPLY_BYTES:
@@ -160,6 +167,8 @@ class ModelRoute:
                 for line in lines:
                     _collect_usage(line, reported)
                     is_whole = is_whole or bool(_STREAM_END.match(line))
+            if on_reply:
+                reply += chunk
             yield chunk
         _collect_usage(rest, reported)
         if not (is_whole or _STREAM_END.match(rest)):
@@ -168,6 +177,12 @@ class ModelRoute:
             self._billing.charge(limits, "ok", tokens)
         else:
             self._billing.charge_by_size(limits, "ok", size)
+        if on_reply:
+            await on_reply(bytes(reply))
+
+
+def _is_step(body: dict[str, Any]) -> bool:
+    return bool(body.get("stream") and body.get("tools"))
 
 
 def _collect_usage(text: bytes, reported: dict[str, Any]) -> None:

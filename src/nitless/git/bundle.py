@@ -1,8 +1,12 @@
-"""Take work out of a sandbox. It comes as a bundle, which is only data, and lands in a repository of our own."""
+"""Take work out of a sandbox. It comes as a bundle, which is only data, and lands in a repository of our own.
 
+Work may be spread over several bundles. Each names all the refs, but leaves out the files that earlier ones hold.
+"""
+
+import itertools
 import re
 import subprocess
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import IO
 
@@ -16,6 +20,8 @@ MAX_BUNDLE_BYTES = 2 * 2**30
 MAX_COMMITS = 1000
 TOO_LARGE = "The bundle is over 2 GiB. Remove the large files."
 SAVED_REF = "refs/nitless/saved"
+_KEPT_FROM_BYTES = 2**18  # A smaller bundle is cheap to write again, which keeps their number low.
+_MAX_GROWTH = 4  # How many times the size of the work its bundles may reach together.
 _MAX_HEADER_LINES = 500
 _MAX_LINE_BYTES = 10_000
 _MAX_NAME_BYTES = 32 * 2**20
@@ -31,18 +37,61 @@ class BundledWork(Struct, frozen=True):
     """The commits in a sandbox's bundle.
 
     `files` is a commit of the whole work tree. Its parents are HEAD and, during a merge, the other side.
-    `bases` are the forge's commits that the work builds on. It `has_more` if a branch or a stash holds commits.
+    `bases` are the forge's commits that the work builds on. `tips` are the branches and the stash that hold commits.
     """
 
     files: str
     tree: str
     parents: tuple[str, ...]
     bases: tuple[str, ...]
-    has_more: bool = False
+    tips: tuple[str, ...] = ()
 
     @property
     def head(self) -> str:
         return self.parents[0]
+
+
+class Bundle(Struct, frozen=True):
+    """A bundle's file, and the work as it stood when that was written."""
+
+    path: Path
+    work: BundledWork
+
+    @property
+    def size(self) -> int:
+        return self.path.stat().st_size
+
+
+def worth_keeping(bundles: Sequence[Bundle]) -> list[Bundle]:
+    """The bundles that the next one should build on. It replaces the rest."""
+    return list(itertools.takewhile(lambda bundle: bundle.size >= _KEPT_FROM_BYTES, bundles))
+
+
+def trees_in(repo: Repo, bundles: Sequence[Bundle]) -> list[str]:
+    """The trees of the commits in these bundles, whose files the next bundle can leave out."""
+    if not bundles:
+        return []
+    listing = repo.attempt("log", f"--max-count={MAX_COMMITS}", "--format=%T", "--stdin", stdin=_range(bundles))
+    return list(dict.fromkeys(decode(listing.stdout).split()))
+
+
+def should_rebundle(repo: Repo, bundles: Sequence[Bundle]) -> bool:
+    """Whether the work is better off in one new bundle: these are mostly outdated, or need a base that it has left."""
+    if len(bundles) < 2:
+        return False
+    *earlier, last = bundles
+    if not all(set(bundle.work.bases) <= set(last.work.bases) for bundle in earlier):
+        return True
+    objects = repo.run("rev-list", "--objects", "--no-object-names", "--stdin", stdin=_range([last]))
+    in_use = sum(map(int, repo.run("cat-file", "--batch-check=%(objectsize:disk)", stdin=objects).split()))
+    return sum(bundle.size for bundle in bundles) > _MAX_GROWTH * in_use
+
+
+def _range(bundles: Sequence[Bundle]) -> bytes:
+    """The bundles' commits, as git reads them with `--stdin`."""
+    tips = (tip for bundle in bundles for tip in (bundle.work.files, *bundle.work.tips))
+    bases = (f"^{base}" for bundle in bundles for base in bundle.work.bases)
+    return "".join(f"{line}\n" for line in (*tips, *bases)).encode()
 
 
 def repo_with_alternates(folder: Path, cache: Repo, object_format: str = "sha1") -> Repo:
@@ -61,7 +110,7 @@ def unbundle(repo: Repo, bundle: Path, fetch: Callable[[str], bool]) -> BundledW
     if size > MAX_BUNDLE_BYTES:
         raise BadBundle(TOO_LARGE)
     with bundle.open("rb", buffering=0) as file:  # Git goes on reading where the header ends.
-        files, bases, has_more = _read_header(file)
+        files, bases, tips = _read_header(file)
         for base in bases:
             if not fetch(base):
                 raise BadBundle(f"The work builds on commit {base[:10]}, which the forge does not have.")
@@ -78,19 +127,19 @@ def unbundle(repo: Repo, bundle: Path, fetch: Callable[[str], bool]) -> BundledW
     names, _ = repo.run_up_to(_MAX_NAME_BYTES, "ls-tree", "-r", "-t", "--name-only", files)
     if len(names) == _MAX_NAME_BYTES:
         raise BadBundle("The work has far too many files. Remove them, or let git ignore them.")
-    return BundledWork(files, shape[1], tuple(shape[2:]), bases, has_more)
+    return BundledWork(files, shape[1], tuple(shape[2:]), bases, tips)
 
 
-def _read_header(bundle: IO[bytes]) -> tuple[str, tuple[str, ...], bool]:
-    """The `files`, `bases` and `has_more` of a `BundledWork`. A line that starts with a minus names a base."""
-    files, bases, has_more = None, [], False
+def _read_header(bundle: IO[bytes]) -> tuple[str, tuple[str, ...], tuple[str, ...]]:
+    """The `files`, `bases` and `tips` of a `BundledWork`. A line that starts with a minus names a base."""
+    files, bases, tips = None, [], list[str]()
     if bundle.readline(100) in (b"# v2 git bundle\n", b"# v3 git bundle\n"):
         for _ in range(_MAX_HEADER_LINES):
             line = bundle.readline(_MAX_LINE_BYTES)
             if line.startswith(b"@object-format="):
                 continue
             if line == b"\n" and files:
-                return files, tuple(bases), has_more
+                return files, tuple(bases), tuple(tips)
             if not (found := _LINE.fullmatch(line)):
                 break
             if found[1]:
@@ -98,7 +147,7 @@ def _read_header(bundle: IO[bytes]) -> tuple[str, tuple[str, ...], bool]:
             elif found[3] == SAVED_REF.encode():
                 files = found[2].decode()
             else:
-                has_more = True
+                tips.append(found[2].decode())
     raise BadBundle("The bundle is corrupt: its header cannot be read.")
 
 

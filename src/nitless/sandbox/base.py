@@ -36,6 +36,8 @@ _COPY_SECONDS = 600
 _GRACE_SECONDS = 10
 _LAST_WORD = re.compile(rb"(?<![\w+/.-])[\w+/.-]{1,500}+\Z")
 _FIRST_WORD = re.compile(rb"\A[\w+/.-]{1,500}+(?![\w+/.-])")
+_PLAIN_WORDS = re.compile(r"""(?:[^\s"'`=:]*+\s)*+\.*""")
+_END_OF_A_KEY = re.compile(r"(?<=[A-Za-z0-9+/]{60}\n)[A-Za-z0-9+/=]{1,59}\n\Z")  # Only its footer identifies it.
 _ENV = {"HOME": HOME, "LANG": "C.UTF-8", "TERM": "dumb", "NO_COLOR": "1", "CI": "true", "GIT_TERMINAL_PROMPT": "0"}
 _SHELL = f"""exec 2>&1; PATH="{BIN}:{HOME}/.local/bin:$PATH"; mkdir -p "$1" && cd "$1" || exit
 exec "$(command -v bash || echo sh)" -c "$2" """
@@ -143,15 +145,19 @@ class Sandbox(ABC):
         stdin: bytes | None = None,
         folder: str = REPO,
         keep_bytes: int = 30_000,
+        output: "OutputBuffer | None" = None,
     ) -> CommandResult:
-        """Run a shell command. A limit or a cancellation ends every process in the sandbox, but keeps its files."""
+        """Run a shell command. A limit or a cancellation ends every process in the sandbox, but keeps its files.
+
+        To read the output while the command runs, pass `output` in place of `keep_bytes`.
+        """
         if "\0" in command or len(command.encode(errors="replace")) > MAX_COMMAND_BYTES:
             return CommandResult(
                 2, f"A command must be text of at most {MAX_COMMAND_BYTES:,} bytes. Put the rest in a file."
             )
         variables = _ENV | self.settings.sandbox_env | dict(self._broker.env if self._broker else {}) | dict(env or {})
         argv = ["env", *(f"{name}={value}" for name, value in variables.items()), *script(_SHELL, folder, command)]
-        output, memory_kills = OutputBuffer(keep_bytes, self.settings.sandbox_output_mb * MB), self._memory_kills
+        output, memory_kills = output or self.output_buffer(keep_bytes), self._memory_kills
         if self._broker and not self._end_reason:
             await self._connect_broker(self._broker)
         try:
@@ -164,6 +170,9 @@ class Sandbox(ABC):
         if self._memory_kills > memory_kills:
             return output.stopped("memory", f"used more than {self.settings.sandbox_memory_mb:,} MB of memory")
         return CommandResult(status, output.text)
+
+    def output_buffer(self, keep_bytes: int) -> "OutputBuffer":
+        return OutputBuffer(keep_bytes, self.settings.sandbox_output_mb * MB)
 
     async def unpack(self, archive: IO[bytes], folder: str = REPO) -> None:
         """Extract an uncompressed tar file. A link in it stays a link."""
@@ -196,7 +205,7 @@ class Sandbox(ABC):
         await self._destroy()
 
     async def _copy_in(self, argv: Sequence[str], source: IO[bytes]) -> None:
-        output = OutputBuffer(2_000, self.settings.sandbox_output_mb * MB)
+        output = self.output_buffer(2_000)
         if await self._copy(argv, source, output.add):
             hint = " Raise sandbox_disk_mb." if "No space" in output.text else ""
             raise SandboxError(f"Could not copy into the sandbox: {last_line(output.text)}.{hint}")
@@ -279,7 +288,15 @@ class OutputBuffer:
         return decode(head + tail)
 
     def stopped(self, limit: Limit, reason: str) -> CommandResult:
-        return CommandResult(KILLED, f"{self.text}\n[Stopped: the command {reason}.]".lstrip("\n"), limit)
+        text = f"{without_partial_secret(self.text)}\n[Stopped: the command {reason}.]"
+        return CommandResult(KILLED, text.lstrip("\n"), limit)
+
+
+def without_partial_secret(output: str) -> str:
+    """Unfinished output may end in half a secret, which no rule would mask. Its last line keeps only plain words."""
+    start = max(output.rfind("\n"), output.rfind("\r")) + 1
+    words = _PLAIN_WORDS.match(output, start)
+    return _END_OF_A_KEY.sub("", output[:start]) + (words[0] if words else "")
 
 
 def script(text: str, *args: str) -> list[str]:

@@ -1,13 +1,14 @@
-"""What any worker needs to run a session's next step: the agent's memory, and a bundle of the work not yet pushed."""
+"""What any worker needs to run a session's next step: the agent's memory, and bundles of the work not yet pushed."""
 
+import itertools
+from collections.abc import Sequence
 from pathlib import Path
-from typing import IO
 
 import sqlalchemy as sa
 
 from nitless.core.errors import NitlessError
 from nitless.core.secrets import redact_patch
-from nitless.store.schema import SafeText, insert, metadata
+from nitless.store.schema import Prose, SafeText, insert, metadata
 from nitless.store.session_log import entries
 from nitless.store.session_prompts import prompts
 from nitless.store.sessions import change, session_column, sessions
@@ -31,6 +32,11 @@ chunks = sa.Table(
     session_column(primary_key=True),
     sa.Column("number", sa.Integer, primary_key=True),
     sa.Column("data", sa.LargeBinary, nullable=False),
+    sa.Column("bundle", sa.Text, nullable=False, server_default="work.bundle"),  # The file that it is a part of.
+)
+
+outputs = sa.Table(
+    "session_outputs", metadata, session_column(primary_key=True), sa.Column("text", Prose, nullable=False)
 )
 
 
@@ -51,27 +57,55 @@ def save(db: sa.Connection, vault: Vault, session_id: int, holder: str, memory: 
     ours = memories.update().where(memories.c.session_id == session_id, memories.c.holder == holder)
     if not db.execute(ours.values(memory=stored)).rowcount:
         raise TakenOver("Another worker has taken over this turn.")
+    clear_output(db, session_id)
 
 
-def save_work(db: sa.Connection, vault: Vault, session_id: int, bundle: Path | None, diff: str) -> None:
-    """A bundle cannot be masked, so it is encrypted if its diff holds a secret. Other work opens without the key."""
-    masked_diff = redact_patch(diff)
+def show_output(db: sa.Connection, session_id: int, holder: str, text: str) -> None:
+    if db.scalar(sa.select(memories.c.holder).where(memories.c.session_id == session_id)) == holder:
+        statement = insert(db, outputs).values(session_id=session_id, text=text)
+        db.execute(
+            statement.on_conflict_do_update(index_elements=["session_id"], set_={"text": statement.excluded.text})
+        )
+
+
+def output_of(db: sa.Connection, session_id: int) -> str:
+    """What the command that is running now has printed."""
+    return db.scalar(sa.select(outputs.c.text).where(outputs.c.session_id == session_id)) or ""
+
+
+def clear_output(db: sa.Connection, session_id: int) -> None:
+    db.execute(outputs.delete().where(outputs.c.session_id == session_id))
+
+
+def save_work(db: sa.Connection, vault: Vault, session_id: int, bundles: Sequence[Path], diff: str) -> None:
+    """Only bundles with new names are written, after those that are stored already.
+
+    A bundle cannot be masked, so it is encrypted if the diff holds a secret. Other work opens without the key.
+    """
+    masked_diff, ours = redact_patch(diff), chunks.c.session_id == session_id
     db.execute(memories.update().where(memories.c.session_id == session_id).values(diff=masked_diff))
-    db.execute(chunks.delete().where(chunks.c.session_id == session_id))
-    if bundle:
-        with bundle.open("rb") as file:
-            for number, data in enumerate(iter(lambda: file.read(_CHUNK_BYTES), b"")):
+    db.execute(chunks.delete().where(ours, chunks.c.bundle.not_in([path.name for path in bundles])))
+    kept = db.scalars(sa.select(chunks.c.bundle).where(ours)).all()
+    numbers = itertools.count(len(kept))
+    for path in (path for path in bundles if path.name not in kept):
+        with path.open("rb") as file:
+            while data := file.read(_CHUNK_BYTES):
                 stored = data if masked_diff == diff else vault.encrypt(f"work of session {session_id}", data)
-                db.execute(chunks.insert(), {"session_id": session_id, "number": number, "data": stored})
+                row = {"session_id": session_id, "number": next(numbers), "bundle": path.name, "data": stored}
+                db.execute(chunks.insert(), row)
 
 
-def load_work(db: sa.Connection, vault: Vault, session_id: int, bundle: IO[bytes]) -> bool:
-    """False if all the work has been pushed, or there is none."""
-    query, number = sa.select(chunks.c.data).where(chunks.c.session_id == session_id), 0
-    while data := db.scalar(query.where(chunks.c.number == number)):
-        bundle.write(vault.decrypt(f"work of session {session_id}", data))
-        number += 1
-    return bool(number)
+def load_work(db: sa.Connection, vault: Vault, session_id: int, folder: Path) -> list[Path]:
+    """Write the bundles into `folder`, and give them in order. There are none once all the work is pushed."""
+    ours, paths = chunks.c.session_id == session_id, []
+    rows = db.execute(sa.select(chunks.c.bundle, chunks.c.number).where(ours).order_by(chunks.c.number)).all()
+    for name, parts in itertools.groupby(rows, key=lambda row: row.bundle):
+        paths.append(folder / name)
+        with paths[-1].open("wb") as file:
+            for part in parts:
+                data = db.scalar(sa.select(chunks.c.data).where(ours, chunks.c.number == part.number)) or b""
+                file.write(vault.decrypt(f"work of session {session_id}", data))
+    return paths
 
 
 def diff_of(db: sa.Connection, session_id: int) -> str:

@@ -5,13 +5,17 @@ import threading
 import time
 from contextlib import closing
 
+import msgspec
 import pytest
 
 from nitless.core.sessions import CommandRun, DiffChanged, SessionClosed, Speaker, TurnEnded
 from nitless.net.client import new_client
 from nitless.service.config import load_config
+from nitless.service.job import run_job
+from nitless.service.runtime.queue import MAX_INTERRUPTIONS
 from nitless.service.sessions import api
 from nitless.service.sessions import closing as ageing
+from nitless.service.sessions.turns import RunTurn
 from nitless.service.state import Service
 from nitless.store import session_log, session_work, spend
 from nitless.store.spend import DAY
@@ -44,30 +48,35 @@ def test_another_worker_finishes_the_turn_of_one_that_died(github, work, agent, 
     service = serve(github, database_url=postgres.new_database(), worker_timeout_seconds=2, self_review=False)
     repo = service.watch(project(github, work))
     issue = repo.open_issue()
-    agent.will(fix_app(), Say("Lost.", after=threading.Event()), shell("git diff --stat"), propose(), "Fixed.")
+    agent.will(shell("head -c 300K /dev/urandom >data"), fix_app(), Say("Lost.", after=threading.Event()))
+    agent.will(shell("git diff --stat; wc -c data"), propose(), "Fixed.")
     issue.comment("@nitless fix this")
-    eventually(lambda: len(agent.requests) == 2)
+    eventually(lambda: len(agent.requests) == 3)
     with closing(service.worker("second").start()):
         service.kill()
         ends(service, issue)
-    assert "app.py" in agent.results[1]
+    assert "app.py" in agent.results[2] and "307200 data" in agent.results[2]
     assert (len(repo.pulls()), len(said(issue))) == (1, 1)
 
 
-def test_opencode_goes_on_after_a_crash_and_its_lost_call_counts_against_the_caps(github, work, agent, serve, model):
+def test_opencode_goes_on_after_a_crash_and_pays_for_no_reply_twice(github, work, agent, serve, model):
     settings = {"agent": "opencode", "opencode_path": opencode_binary(), "input_price": 1, "output_price": 1}
     service = serve(github, worker_timeout_seconds=2, **settings)
     issue, model.cost = service.watch(project(github, work)).open_issue(), 0.5
-    agent.will(bash("echo kept > /sandbox/repo/NOTES"), Say("Lost.", after=threading.Event()), "Noted.")
-    issue.comment("@nitless take notes")
-    logs(service, issue, DiffChanged)
-    eventually(lambda: len(agent.requests) == 2)
-    service.kill()
+    second = f"cd /sandbox/repo; echo waiting; {WAIT_AT_THE_FORGE} >/dev/null 2>&1; echo two >>NOTES; cat NOTES"
+    agent.will(bash("echo kept >>/sandbox/repo/NOTES"), bash(second), "Noted.")
+    with github.pausing("GET", r"/issues/999$"):
+        issue.comment("@nitless take notes")
+        logs(service, issue, DiffChanged)
+        session = session_of(service, issue).id
+        eventually(lambda: service.read(session_work.output_of, session).endswith("\nwaiting\n"))
+        service.kill()
     service.start()
 
     ended = ends(service, issue)
     assert (ended.message, ended.calls, len(agent.requests)) == ("Noted.", 3, 3)
     assert "echo kept" in agent.requests[-1].text
+    assert agent.results == ["waiting\nkept\ntwo\n"]
     assert session_of(service, issue).usd == pytest.approx(service.read(spend.total_today))
     assert session_of(service, issue).usd > 1
 
@@ -84,6 +93,24 @@ def test_a_restart_in_the_middle_of_a_command_keeps_what_it_wrote(github, work, 
     service.start()
     assert ends(service, issue).outcome == "done"
     assert agent.results[-1] == "half"
+
+
+async def test_a_turn_that_is_given_up_says_so_where_it_was_asked(github, work, agent, serve, beside):
+    service = serve(github, drain_seconds=0)
+    issue = service.watch(project(github, work)).open_issue()
+    agent.will(Say("Never.", after=threading.Event()))
+    issue.comment("@nitless look")
+    eventually(lambda: agent.requests)
+    service.terminate()
+    job = msgspec.json.encode(RunTurn.of(session_of(service, issue).id, 1)).decode()
+    other = beside(service)
+    await other.store.write(other.queue.prepare)
+    await run_job(other, {"turn": RunTurn}, "turns", job, MAX_INTERRUPTIONS)
+    service.start()
+
+    [comment] = eventually(lambda: said(issue))
+    assert comment.startswith("This turn could not be finished. nitless stopped 20 times")
+    assert (ends(service, issue).outcome, len(agent.requests)) == ("failed", 1)
 
 
 def test_a_comment_that_the_forge_took_and_denied_is_posted_once(github, work, agent, serve):

@@ -15,7 +15,12 @@ if [ -n "$LOCAL_ORIGIN" ]; then
 fi
 mkdir -p .git/info
 printf '%s\n' node_modules/ .venv/ __pycache__/ .pytest_cache/ .mypy_cache/ .ruff_cache/ '*.egg-info/' >.git/info/exclude
-[ -f "$BUNDLE" ] || exit 0
+# Each bundle builds on those before it, and the last one names the refs.
+for next in "$BUNDLE".*; do
+    [ -f "$next" ] || exit 0
+    [ ! -f "$BUNDLE" ] || git bundle unbundle "$BUNDLE" >/dev/null
+    mv "$next" "$BUNDLE"
+done
 
 git checkout --quiet --detach
 git fetch --quiet --no-tags "$BUNDLE" '+refs/heads/*:refs/heads/*' '+refs/nitless/*:refs/nitless/*' '+refs/stas*:refs/nitless/stas*'

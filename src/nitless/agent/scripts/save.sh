@@ -1,4 +1,5 @@
-# Runs in the sandbox. Bundles HEAD, the branches and the work tree, less what the forge has already.
+# Runs in the sandbox. Bundles HEAD, the branches and the work tree, less what the forge has already
+# and the files of $SAVED_TREES.
 # Prints a line that names this state, and under it anything that the clone borrows. $LAST is the state saved last.
 set -e
 unset GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE
@@ -22,8 +23,16 @@ borrowed() {
 
 scratch=$(mktemp -d)
 trap 'status=$?; rm -rf "$scratch"; borrowed; exit $status' EXIT
+# The last save's index lets git skip the files that have not changed since. It is used only while it gives the same
+# tree as the clone's: that one and the settings are unchanged, both hold the same ignored files, and none was pruned.
+ignored_files() { git ls-files --cached --ignored --exclude-standard; }
+last_index="$BUNDLE-index-$({ git ls-files -v --stage; git config --list; } | git hash-object --stdin)"
+ignored=$(ignored_files)
 export GIT_INDEX_FILE="$scratch/index"
-cp -p .git/index "$GIT_INDEX_FILE" 2>/dev/null || :
+if ! { mv "$last_index" "$GIT_INDEX_FILE" && [ "$(ignored_files)" = "$ignored" ] && git write-tree; } >/dev/null 2>&1; then
+    rm -f "$GIT_INDEX_FILE" "$BUNDLE"-index-*
+    cp -p .git/index "$GIT_INDEX_FILE" 2>/dev/null || :
+fi
 git add --all 2>"$scratch/said" || { grep -m 1 ^error: "$scratch/said" || cat "$scratch/said"; exit 1; }
 # Of a repository within the checkout, git would keep only a commit's id and none of the files.
 git -c core.quotePath=false ls-files --stage | grep ^160000 | cut -f 2- | while IFS= read -r folder; do
@@ -32,6 +41,7 @@ git -c core.quotePath=false ls-files --stage | grep ^160000 | cut -f 2- | while 
     exit 1
 done
 tree=$(git write-tree)
+[ ! -f "$GIT_INDEX_FILE" ] || mv "$GIT_INDEX_FILE" "$last_index"
 parents=$(git rev-parse --verify HEAD && { git rev-parse --quiet --verify MERGE_HEAD || :; })
 branch=$(git symbolic-ref --quiet --short HEAD || echo HEAD)
 stash=$(git for-each-ref --format='%(refname)' refs/stash)
@@ -41,8 +51,8 @@ if [ "$state" != "$LAST" ]; then
     saved=$(git commit-tree --no-gpg-sign "$tree" $(printf -- '-p %s ' $parents) -m "$branch")
     git update-ref refs/nitless/saved "$saved"
     rm -f "$BUNDLE"
-    git bundle create --quiet "$BUNDLE" refs/nitless/saved --branches $stash \
-        --not --remotes --glob=refs/nitless/bases 2>"$scratch/said" || { cat "$scratch/said"; exit 1; }
+    git bundle create --quiet "$BUNDLE" --ignore-missing refs/nitless/saved --branches $stash \
+        --not --remotes --glob=refs/nitless/bases $SAVED_TREES 2>"$scratch/said" || { cat "$scratch/said"; exit 1; }
     git update-ref -d refs/nitless/saved
 fi
 echo "$state"

@@ -3,16 +3,30 @@
 import hashlib
 import secrets
 
+import sqlalchemy as sa
+from msgspec import Struct
 from starlette.responses import Response
 
 from nitless.core.sessions import DiffChanged, LogRecord, Session, Speaker, ToolReturned
 from nitless.server.web import diffs
 from nitless.server.web.request import PageRequest, not_found
 from nitless.service.sessions import api
+from nitless.service.sessions.turns import spent_so_far
 from nitless.store import audit, session_log, session_work, sessions
 
 PAGE_SIZE = 250
 CHANNEL = "web"
+
+
+class Progress(Struct, frozen=True):
+    """What changes between two entries of the log: the money spent, and the running command's output."""
+
+    usd: float
+    output: str
+
+    @property
+    def version(self) -> str:
+        return hashlib.sha256(f"{self.usd} {self.output}".encode()).hexdigest()[:16] if self.usd or self.output else ""
 
 
 async def show(request: PageRequest, status: int = 200, problem: str = "") -> Response:
@@ -21,18 +35,22 @@ async def show(request: PageRequest, status: int = 200, problem: str = "") -> Re
     after = max(session.last_entry - PAGE_SIZE, 0)
     log = await request.store.read(session_log.read, session.id, after, session.last_entry - after)
     values = {"problem": problem, "key": secrets.token_hex(8), "may_act": await _may_act(request, session)}
-    return request.render("session.html", status, session=session, log=log, **values)
+    progress = await request.store.read(_progress, session)
+    return request.render("session.html", status, session=session, log=log, progress=progress, **values)
 
 
 async def show_later(request: PageRequest) -> Response:
     """The page polls for the entries after its last one, so a lost connection loses nothing."""
     session, after = await _session(request), request.number("after") or 0
     log = await request.store.read(session_log.read, session.id, after, PAGE_SIZE)
-    if not log and request.query("state") == session.state:
+    progress = await request.store.read(_progress, session)
+    if not log and (request.query("state"), request.query("progress")) == (session.state, progress.version):
         return Response(status_code=204)
     last = log[-1].number if log else after
     may_act = request.query("state") != session.state and await _may_act(request, session)
-    response = request.render("session_later.html", session=session, log=log, last=last, may_act=may_act)
+    response = request.render(
+        "session_later.html", session=session, log=log, last=last, progress=progress, may_act=may_act
+    )
     if any(isinstance(each.entry, DiffChanged) for each in log):
         response.headers["HX-Trigger"] = "newDiff"
     return response
@@ -91,6 +109,12 @@ async def stop(request: PageRequest) -> Response:
     if stays_on_page:  # Loading it again would erase a prompt that is being typed.
         return request.render("session_stop.html", problem="")
     return request.redirect(f"/sessions/{session.id}")
+
+
+def _progress(db: sa.Connection, session: Session) -> Progress:
+    if session.state == "idle":
+        return Progress(session.usd, "")
+    return Progress(spent_so_far(db, session), session_work.output_of(db, session.id))
 
 
 async def _may_act(request: PageRequest, session: Session) -> bool:

@@ -19,9 +19,9 @@ from nitless.policy.commands import Command
 from nitless.policy.session_access import is_owner, may_steer
 from nitless.policy.triggers import RepoConfig
 from nitless.service.sessions.queueing import SessionDeps, SubmitResult, queue_notice, refuse_speaker, submit
-from nitless.service.sessions.turns import turn_key
+from nitless.service.sessions.turns import spent_so_far, turn_key
 from nitless.service.state import Service
-from nitless.store import checkpoints, session_log, session_prompts, sessions, spend
+from nitless.store import checkpoints, session_log, session_prompts, sessions
 
 NAMES = ("model", "pr", "stop", "status", "allow")
 _MAX_ADMITTED = 100
@@ -119,7 +119,7 @@ def _model(db: sa.Connection, deps: SessionDeps, session: Session, wanted: str) 
 def _status(db: sa.Connection, deps: SessionDeps, session: Session) -> str:
     settings, turns = deps.settings, session_prompts.unfinished(db, session.id)
     waiting = len(turns[1:])
-    spent = session.usd + (_spent_in(db, turns[0].turn) if turns else 0)
+    spent = spent_so_far(db, session)
     lines = [
         f"Session {session.id} is {session.state}, with {count(waiting, 'prompt')} waiting.",
         f"Owner: {session.owner or 'nobody yet'}. Also let in: {', '.join(session.admitted) or 'nobody'}.",
@@ -137,12 +137,6 @@ def _status(db: sa.Connection, deps: SessionDeps, session: Session) -> str:
             f"Token: the bot account's, with no time limit. The sandbox can only read {session.repo.name} with it."
         )
     return "\n".join(f"- {line}" for line in lines)
-
-
-def _spent_in(db: sa.Connection, turn: int) -> float:
-    """What the running turn has cost. It is added to the session's total only when the turn ends."""
-    charges = spend.charges.c
-    return db.scalar(sa.select(sa.func.sum(charges.usd)).where(charges.job == turn_key(turn), charges.is_settled)) or 0
 
 
 def _describe_scope(names: tuple[str, ...], permissions: Mapping[str, str]) -> str:

@@ -24,7 +24,8 @@ from nitless.policy.autofix import budget_exhausted, budget_left
 from nitless.policy.triggers import RepoConfig
 from nitless.publish.dismissals import is_withdrawal
 from nitless.publish.writes import post_reply_once
-from nitless.service.job import Job, is_transient
+from nitless.service.job import Job, is_transient, partition_of
+from nitless.service.notices import PostNotice
 from nitless.service.oauth_tokens import forge_as
 from nitless.service.runtime import metrics
 from nitless.service.runtime.cancellation import JobCancelled
@@ -32,7 +33,7 @@ from nitless.service.runtime.metering import DailyCapReached, SpendMeter, caps_o
 from nitless.service.sessions import signing_key
 from nitless.service.sessions.withdrawal import WithdrawFinding
 from nitless.service.state import Service
-from nitless.store import checkpoints, session_log, session_prompts, sessions, spend
+from nitless.store import checkpoints, session_log, session_prompts, session_work, sessions, spend
 from nitless.store.database import after_commit
 from nitless.store.session_prompts import QueuedPrompt
 from nitless.store.session_work import TakenOver
@@ -41,6 +42,7 @@ log = logging.getLogger(__name__)
 
 OPERATOR_MUST_LOOK = "nitless cannot work on this now. Its operator must take a look."
 CAP_REACHED = "Today's `{}` is used up. Ask again after 00:00 UTC, or once the operator has raised it."
+GAVE_UP = "This turn could not be finished. {} Any work that was saved is kept: mention me to go on."
 TRIES = 3  # After a transient failure. Few, since someone is waiting for the answer.
 
 
@@ -70,9 +72,8 @@ class RunTurn(Job, frozen=True, kw_only=True, tag="turn"):
 
     async def give_up(self, service: Service, why: str) -> None:
         while started := await service.store.write(self._start_next):
-            await service.store.write(
-                finish_turn, service.metrics, TurnEnded(turn=started[1].turn, outcome="failed", notes=(why,))
-            )
+            may_post = (await service.repo_config(started[0].repo)).policy.post
+            await service.store.write(_give_up_turn, service, *started, why, may_post=may_post)
 
     def _start_next(self, db: sa.Connection) -> tuple[Session, QueuedPrompt] | None:
         session = sessions.get(db, self.session_id, lock=True)
@@ -81,6 +82,24 @@ class RunTurn(Job, frozen=True, kw_only=True, tag="turn"):
             return None
         session_prompts.start(db, queued.turn)
         return session, queued
+
+
+def _give_up_turn(
+    db: sa.Connection, service: Service, session: Session, queued: QueuedPrompt, why: str, *, may_post: bool
+) -> None:
+    """The comment is a job of its own, since the forge or the session's saved state may be why the turn failed."""
+    if may_post and (topic := queued.prompt.topic or session.pull or session.topic):
+        name, text = f"{turn_key(queued.turn)}-failed-{session.created_at}", GAVE_UP.format(why)
+        service.queue.put(db, PostNotice(name=name, lane=partition_of(topic), topic=topic, text=text))
+    session_work.clear_output(db, session.id)
+    finish_turn(db, service.metrics, TurnEnded(turn=queued.turn, outcome="failed", notes=(why,)))
+
+
+def spent_so_far(db: sa.Connection, session: Session) -> float:
+    """With the running turn's calls, which are added to `session.usd` only when it ends."""
+    charges, turns = spend.charges.c, session_prompts.unfinished(db, session.id)
+    running = sa.select(sa.func.sum(charges.usd)).where(charges.is_settled)
+    return session.usd + ((db.scalar(running.where(charges.job == turn_key(turns[0].turn))) or 0) if turns else 0)
 
 
 def finish_turn(db: sa.Connection, registry: metrics.Metrics, ended: TurnEnded) -> None:
