@@ -86,7 +86,7 @@ class _Runner:
 
     def errors(self, side: Side, project: str, files: Sequence[str]) -> list[Diagnostic]:
         checker, tree = self._checker, self._tree
-        tree.switch_to(side)
+        tree.switch_to(side, checker.project_files)
         self.written.update(tree.blobs)
         probe = posixpath.join(project, checker.probe[0])
         tree.write(probe, checker.probe[1].encode())

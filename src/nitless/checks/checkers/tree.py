@@ -49,8 +49,9 @@ class Tree:
         self.folder, self._repo = folder, repo
         self.blobs: dict[str, str] = {}  # What it holds now. A blob that is too large or not in the clone is absent.
 
-    def switch_to(self, side: Side) -> None:
-        for path in [path for path, blob in self.blobs.items() if side.blobs.get(path) != blob]:
+    def switch_to(self, side: Side, rewritten: tuple[str, ...]) -> None:
+        """`rewritten` has the endings of the files that an earlier run may have changed."""
+        for path in [p for p, blob in self.blobs.items() if side.blobs.get(p) != blob or p.endswith(rewritten)]:
             (self.folder / path).unlink(missing_ok=True)
             del self.blobs[path]
         wanted = [path for path in side.blobs if path not in self.blobs]

@@ -1,12 +1,19 @@
 """Go, through gopls. With a `go.mod` of ours and cgo off, it fetches nothing and starts no compiler."""
 
+import json
+import posixpath
 import re
 import shutil
+import sys
 from pathlib import Path
 
 from nitless.checks.checkers.checker import Checker, Command, ErrorPattern, Job, line_parser, on_path
+from nitless.core.text import ancestors
 
+_MANIFESTS = ("go.mod", "go.work")
 _MODULE = re.compile(r'^module\s+"?([\w.~/-]+)', re.MULTILINE)
+_REPLACED = re.compile(r'^[^/\n][^\s]*(?:[ \t]+(?!//)\S+){0,2}[ \t]+=>[ \t]*"?(\.[^\s"]*)', re.MULTILINE)
+_USED = re.compile(r'^[ \t]*(?:use[ \t]+)?"?([\w.][^\s"]*)"?[ \t\r]*(?://.*)?$', re.MULTILINE)
 _LANGUAGE_VERSION = "1.23"
 
 
@@ -14,23 +21,43 @@ def _find(path: str) -> Path | None:
     return on_path("gopls")(path) if shutil.which("go", path=path) else None
 
 
-def _reduce_to_name(manifest: Path) -> None:
-    module = _MODULE.search(manifest.read_text("utf-8-sig", "replace")) if manifest.is_file() else None
-    manifest.write_text(f"module {module[1] if module else 'project'}\n\ngo {_LANGUAGE_VERSION}\n")
+def _reduce_manifests(job: Job) -> None:
+    """A `replace` can name a folder outside the tree, so only those that lead to another module in it are kept."""
+    texts = {
+        path: (job.tree / path).read_text("utf-8-sig", "replace")
+        for path in job.paths
+        if posixpath.basename(path) in _MANIFESTS
+    }
+    modules = {posixpath.dirname(path): text for path, text in texts.items() if path.endswith("go.mod")}
+    names = {folder: found[1] for folder, text in modules.items() if (found := _MODULE.search(text))}
+    siblings = _listed_folders(job.project, _REPLACED, modules.get(job.project, ""))
+    for folder in ancestors(posixpath.join(job.project, "go.mod")):
+        workspace = _listed_folders(folder, _USED, texts.get(posixpath.join(folder, "go.work"), ""))
+        siblings |= workspace if job.project in workspace else set()
+    for folder in {job.project, *modules}:
+        rows = [f"module {names.get(folder, 'project')}", f"go {_LANGUAGE_VERSION}"]
+        for other in sorted(siblings & names.keys() - {folder}) if folder == job.project else ():
+            major = re.search(r"[/.](v\d+)$", names[other])
+            rows += [f"require {names[other]} {major[1] if major else 'v0'}.0.0"]
+            rows += [f"replace {names[other]} => {json.dumps(str(job.tree / other), ensure_ascii=False)}"]
+        (job.tree / folder / "go.mod").write_text("\n".join(rows) + "\n", encoding="utf-8")
+
+
+def _listed_folders(folder: str, pattern: re.Pattern[str], text: str) -> set[str]:
+    paths = (posixpath.normpath(posixpath.join(folder, path)) for path in pattern.findall(text))
+    return {"" if path == "." else path for path in paths}
 
 
 def _command(job: Job) -> Command:
-    # gopls loads the module nearest to each file, and a `replace` in any of them can name a folder outside the tree.
-    others = (job.tree / path for path in job.paths if Path(path).name == "go.mod")
-    for manifest in {job.tree / job.project / "go.mod", *others}:
-        _reduce_to_name(manifest)
+    _reduce_manifests(job)
     for config in (".config", "Library/Application Support"):
         (telemetry := job.scratch / config / "go/telemetry").mkdir(parents=True)
         (telemetry / "mode").write_text("off")
     env = {"GOPROXY": "off", "GOSUMDB": "off", "GOTOOLCHAIN": "local", "GOWORK": "off", "GOENV": "off"}
     env |= {"GOFLAGS": "-mod=mod -buildvcs=false", "CGO_ENABLED": "0", "GOPACKAGESDRIVER": "off"}
-    env |= {"GOMEMLIMIT": "1200MiB", "GOCACHE": str(job.cache / "build"), "GOPLSCACHE": str(job.cache / "gopls")}
-    return Command([str(job.program), "check", *(f"./{path}" for path in job.files)], env)
+    env |= {"GOMEMLIMIT": "500MiB", "GOCACHE": str(job.cache / "build"), "GOPLSCACHE": str(job.cache / "gopls")}
+    client = [sys.executable, "-I", "-S", str(Path(__file__).with_name("gopls_client.py")), str(job.program)]
+    return Command([*client, *(str(job.tree / path) for path in (job.project, *job.files))], env)
 
 
 GOPLS = Checker(
@@ -40,11 +67,11 @@ GOPLS = Checker(
     find=_find,
     how_to_get="Run `nitless tools install`, or put go and gopls on the PATH.",
     checks=(".go",),
-    reads=(".go", "go.mod"),
+    reads=(".go", *_MANIFESTS),
     project_files=("go.mod",),
     max_files=40,
     command=_command,
-    parse=line_parser(r"^(?P<path>/.+?):(?P<line>\d+)(?::(?P<column>\d+))?(?:-[\d:]+)?: (?P<message>.*)"),
+    parse=line_parser(r"^(?P<path>/.+?):(?P<line>\d+):(?P<column>\d+): (?P<message>.*)"),
     errors=(
         ErrorPattern("missing", r"^ undefined: (?P<name>[\w.]+)"),
         ErrorPattern("missing", r"has no field or method (?P<name>\w+)"),
@@ -53,7 +80,7 @@ GOPLS = Checker(
         ErrorPattern("call", r"^ assignment mismatch: .*?(?P<name>\w+) returns \d"),
         ErrorPattern("type", r"\((?:missing|wrong type for) method (?P<name>\w+)\)"),
         ErrorPattern("type", r"^ cannot use (?!.*invalid type).* in argument to (?P<name>[\w.]+)"),
-        ErrorPattern("unchecked", r"^ (?:No packages found|This file is ignored|expected )"),
+        ErrorPattern("unchecked", r"^ This file is ignored"),
     ),
     missing_import=r"^ could not import (?:\S*/)?(?P<name>\S+)",
     probe=("nitless_probe/probe.go", "package probe\n\nfunc probe(value int) { probe() }\n"),
