@@ -1,4 +1,4 @@
-"""Run tracing and the checkers on real, whole commits and print each finding, to be read. Most commits break nothing.
+"""Run tracing and the checkers on random real commits and print each finding, to be read. Most break nothing.
 
 python -m benchmarks.context_alarms COMMITS_EACH SEED CLONE...
 """
@@ -15,12 +15,9 @@ from nitless.core.ignore import IgnoreRules
 from nitless.git.diff import read_change
 from nitless.git.local import open_clone
 
-# A commit that deletes little cannot raise an alarm, and would flatter the rate.
-DELETED_LINES = range(12, 3000)
-
 
 def sweep(folder: Path, wanted: int, seed: int) -> None:
-    done = alarms = cut = 0
+    done = altering = alarms = cut = 0
     with open_clone(folder) as clone:
         repo = clone.repo
         listing = repo.run("rev-list", "--no-merges", "--min-parents=1", "--parents", "-12000", clone.commit("HEAD"))
@@ -28,8 +25,6 @@ def sweep(folder: Path, wanted: int, seed: int) -> None:
         random.Random(seed).shuffle(commits)
         for head, base in commits:
             change = read_change(repo, Revisions(base, head, base), Description(), IgnoreRules(()))
-            if sum(line.sign == "-" for file in change.files for line in file.changed_lines()) not in DELETED_LINES:
-                continue
             context = gather_context(repo, change, Settings(), 300_000, focus=())
             checked = with_checkers(repo, change, context)
             for gap in checked.gaps:
@@ -37,9 +32,11 @@ def sweep(folder: Path, wanted: int, seed: int) -> None:
             for finding in checked.findings:
                 print(f"{head[:9]} {finding.file}:{finding.line} {finding.title}: {finding.quote[:100]}", flush=True)
             done, alarms, cut = done + 1, alarms + bool(checked.findings), cut + bool(context.limits or checked.gaps)
+            altering += any(symbol.changes_contract for symbol in context.symbols)
             if done == wanted:
                 break
-    print(f"{folder}: {done} commits, {alarms} with a finding, {cut} met a limit", flush=True)
+    counts = f"{done} commits, {altering} remove or alter a definition, {alarms} with a finding, {cut} met a limit"
+    print(f"{folder}: {counts}", flush=True)
 
 
 if __name__ == "__main__":

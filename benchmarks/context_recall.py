@@ -1,15 +1,20 @@
 """Replay real commits with their edit to one calling file left out. Is the line shown, and is it reported?
 
-    python -m benchmarks.context_recall CASES_EACH CLONE...
+    python -m benchmarks.context_recall CASES_EACH CLONE... [--confirm COMMAND]
 
 A case is a commit that removes a function or changes its number of parameters, and edits a call in another file.
 Patterns pick the cases, not our parser, so some break nothing: the new parameter may be optional.
+
+COMMAND is a compiler with the project's dependencies. A shell runs it in a checkout, with the calling file in $FILE.
+It confirms a case if it has an error at the call that the commit's parent does not have.
 """
 
+import argparse
+import os
 import re
 import statistics
 import subprocess
-import sys
+import tempfile
 from pathlib import Path
 
 from benchmarks.with_checkers import with_checkers
@@ -22,6 +27,7 @@ from nitless.git.local import open_clone
 
 BEFORE = "2026-07-01"  # So that a newer clone gives the same cases.
 COMMITS = 2500
+CALL_LINES = 6
 MAX_PATCH_CHARS = 40_000
 ENDINGS = ("py", "js", "ts", "go", "rs", "java", "kt", "c", "h", "cc", "cpp", "cs", "rb", "php", "swift")
 KEYWORD_FIRST = r"\s*(?:[\w()@]+ )*(?:fn|fun|func|def|function) (?:\([^)]*\) )?(?:self\.)?(\w{5,})"
@@ -110,8 +116,26 @@ def reports(findings, path, lines):
     )
 
 
-def measure(folder, wanted):
-    """For each case: whether a site is shown, reported by tracing, and reported at all; and the excerpts' tokens."""
+def compiler_errors(repo, commit, path, command):
+    """The messages by line."""
+    with tempfile.TemporaryDirectory() as folder:
+        subprocess.run(["tar", "-xC", folder], input=repo.run("archive", commit), check=True)
+        env = os.environ | {"FILE": path}
+        done = subprocess.run(["sh", "-c", command], cwd=folder, env=env, capture_output=True, text=True, check=False)
+    errors = re.findall(rf"(?m)^(?:\./)?{re.escape(path)}[:(](\d+)\S* (?!warning|note)(.*)", done.stdout + done.stderr)
+    return {int(line): message for line, message in errors}
+
+
+def confirmed_error(repo, change, path, sites, command):
+    """Some compilers report a call at its last line."""
+    after = compiler_errors(repo, change.revisions.head, path, command)
+    near = [line for line in after if any(0 <= line - site < CALL_LINES for site in sites)]
+    before = compiler_errors(repo, change.revisions.base, path, command) if near else {}
+    return next((f"{line}: {after[line]}" for line in near if line not in before), "")
+
+
+def measure(folder, wanted, command):
+    """For each case: whether a site is shown, traced, reported and confirmed; and the excerpts' tokens."""
     with open_clone(folder) as clone:
         for commit, files in patches(clone.repo, clone.commit("HEAD")):
             if not (case := forgotten_call(files)):
@@ -124,11 +148,14 @@ def measure(folder, wanted):
             rows = [row for excerpt in excerpts if excerpt.path == path for row in excerpt.text.split("\n")]
             is_shown = any(row.startswith(f"{number} ") for number in sites for row in rows)
             is_traced, is_reported = (reports(found.findings, path, sites) for found in (context, checked))
-            if not is_reported:
+            proof = confirmed_error(clone.repo, change, path, sites, command) if command else ""
+            if not (is_reported and is_shown):
                 errors = [f"{error.line}: {error.message}" for error in checked.evidence if error.path == path]
                 errors += [f"reported {found.place}" for found in checked.findings if found.file == path]
-                print(f"  missed {commit[:9]} {path} {list(sites)}", *errors[:2], *checked.gaps, flush=True)
-            yield is_shown, is_traced, is_reported, sum(len(excerpt.text) for excerpt in excerpts) // 4
+                what = f"{'' if is_reported else 'not reported '}{'' if is_shown else 'not shown '}"
+                notes = (*errors[:2], *checked.gaps, proof and f"CONFIRMED {proof}")
+                print(f"  {what}{commit[:9]} {path} {list(sites)}", *notes, flush=True)
+            yield is_shown, is_traced, is_reported, bool(proof), sum(len(excerpt.text) for excerpt in excerpts) // 4
             wanted -= 1
             if not wanted:
                 return
@@ -136,15 +163,22 @@ def measure(folder, wanted):
 
 def report(name, results):
     if results:
-        shown, traced, reported, tokens = zip(*results, strict=True)
+        shown, traced, reported, confirmed, tokens = zip(*results, strict=True)
         counts = f"{len(results)} cases, {sum(shown)} shown, {sum(reported)} reported ({sum(traced)} by tracing alone)"
+        both = sum(map(all, zip(reported, confirmed, strict=True)))
+        counts += f", {both} reported of {sum(confirmed)} confirmed"
         print(f"{name}: {counts}, median {statistics.median(tokens):,.0f} tokens", flush=True)
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser()
+    parser.add_argument("cases", type=int)
+    parser.add_argument("clones", nargs="+", type=Path)
+    parser.add_argument("--confirm")
+    options = parser.parse_args()
     everything = []
-    for name in sys.argv[2:]:
-        results = list(measure(Path(name), int(sys.argv[1])))
+    for name in options.clones:
+        results = list(measure(name, options.cases, options.confirm))
         report(name, results)
         everything += results
     report("All", everything)

@@ -150,13 +150,43 @@ def test_a_field_that_is_now_assigned_from_outside_is_not_gone(check):
     assert (results.findings, [error.line for error in results.evidence]) == ([], [6])
 
 
-def test_a_member_that_is_left_to_subclasses_is_not_gone_for_its_own_class(check):
+def test_a_member_that_is_left_to_subclasses_is_gone_only_for_the_classes_that_lack_it(check):
     base = "class Base:\n    kind = 1\n    size = 1\n    def show(self):\n        self.kind\n        self.size\n"
-    files = {"base.py": base, "page.py": "from base import Base\nclass Page(Base):\n    kind = 2\nBase().kind\n"}
+    page = "from base import Base\nclass Page(\n    Base\n):\n    kind = 2\ndef show(page: Base):\n    page.kind\n"
+    files = {"base.py": base, "page.py": page + "class Note(Base):\n    def show(self):\n        self.kind\n"}
     assert found(check(files, {"base.py": ("    kind = 1\n    size = 1\n", "")})) == {
-        "`Base.kind` was removed but is still used": ["page.py:4"],
+        "`Base.kind` was removed but is still used": ["page.py:10"],
         "`Base.size` was removed but is still used": ["base.py:4"],
     }
+
+
+def test_a_star_import_is_followed_unless_it_leaves_the_repository(check):
+    files = {
+        "shop/__init__.py": "from .cart import *\nfrom .tax import *\n",
+        "shop/cart.py": "def total(): ...\n",
+        "shop/tax.py": "from .base import *\ndef rate(): ...\n",
+        "shop/base.py": "",
+        "compat.py": "from absent import *\ndef wrap(): ...\n",
+        "app.py": "from shop import total\nfrom shop import rate\nfrom compat import wrap\n",
+    }
+    edits = {"shop/__init__.py": ("from .cart import *\n", ""), "shop/tax.py": ("def rate(): ...\n", "")}
+    assert found(check(files, edits | {"compat.py": ("def wrap(): ...\n", "")})) == {
+        "`total` was removed but is still used": ["app.py:1"],
+        "`rate` was removed but is still used": ["app.py:2"],
+    }
+
+
+def test_a_checker_overrules_tracing_only_where_it_finds_nothing(work, tmp_path):
+    lib = "def send(text): ...\ndef load(path): ...\n"
+    never = "import sys\nfrom lib import load\nif sys.version_info < (3, 0):\n    load(1)\n"
+    files = {"lib.py": lib, "use.py": "from lib import send\nsend(1)\n", "old.py": never}
+    change = work.change(files, {"lib.py": lib.replace("):", ", more):")})
+    traced = gather_context(work.repo, change, Settings(), 300_000, focus=())
+
+    results = check_change(work.repo, change, Settings(), Host(tmp_path / "data"), traced)
+
+    assert [finding.file for finding in traced.findings] == ["use.py", "old.py"]
+    assert (results.findings, results.gaps) == ([traced.findings[0]], [])
 
 
 def test_ty_takes_no_configuration_link_or_ignored_file_from_the_change(check, work, tmp_path):
@@ -215,18 +245,24 @@ def test_typescript_that_stops_at_a_syntax_error_has_not_found_nothing(check):
     assert "stopped before it checked any types" in gap
 
 
-def test_go_needs_no_dependency_or_toolchain_that_the_module_names(check):
-    use = 'package app\n\nimport (\n\t"example.invalid/absent"\n\t"example.invalid/shop/lib"\n)\n\n'
+def test_go_needs_no_dependency_and_sees_the_modules_that_are_tied_to_it(check):
+    use = 'package app\n\nimport (\n\t"example.invalid/absent"\n\t"example.invalid/shop/v2/lib"\n)\n\n'
+    use += "func Run(carts []lib.Cart) {\n\tabsent.Start()\n\tcarts[0].Add(\n1,\n)\n}\n"
     files = {
-        "go.mod": "module example.invalid/shop\n\ngo 1.99\n\nrequire example.invalid/absent v1.0.0\n",
-        "lib/lib.go": "package lib\n\ntype Cart struct{}\n\nfunc (c Cart) Add(n int) {}\n",
-        "app/app.go": use + "func Run(carts []lib.Cart) {\n\tabsent.Start()\n\tcarts[0].Add(\n1,\n)\n}\n",
+        "go.work": "go 1.99\n\nuse (\n\t./shop\n\t./listed\n)\n",
+        "shop/go.mod": "module example.invalid/shop/v2\n\ngo 1.99\n\nrequire example.invalid/absent v1.0.0\n",
+        "shop/lib/lib.go": "package lib\n\ntype Cart struct{}\n\nfunc (c Cart) Add(n int) {}\n",
+        "shop/app/app.go": use,
+        "shop/app/tagged.go": "//go:build rare\n\n" + use,
+        "listed/go.mod": "module listed\n",
+        "replaced/go.mod": "module replaced\n\nreplace example.invalid/shop/v2 v2.0.0 => ../shop\n",
+        "pinned/go.mod": "module pinned\n\n// replace example.invalid/shop/v2 => ../shop\n",
     }
-    results = check(files, {"lib/lib.go": ("n int", "n, m int")}, needs="gopls")
-    assert (found(results), results.gaps) == (
-        {"A call to `Cart.Add` no longer fits its signature": ["app/app.go:10"]},
-        [],
-    )
+    files |= {f"{module}/app.go": use for module in ("listed", "replaced", "pinned")}
+    results = check(files, {"shop/lib/lib.go": ("n int", "n, m int")}, needs="gopls")
+    places = [f"{folder}/app.go:10" for folder in ("listed", "replaced", "shop/app")]
+    assert found(results) == {"A call to `Cart.Add` no longer fits its signature": places}
+    assert results.gaps == ["1 file that gopls left, such as shop/app/tagged.go."]
 
 
 @pytest.mark.parametrize("ending", ["c", "cc"])
@@ -249,6 +285,15 @@ def test_a_global_that_is_declared_anew_with_an_absent_type_is_not_gone(check):
     assert not results.findings
 
 
+def test_a_name_that_another_build_or_the_system_may_define_is_not_gone(check):
+    header = "int open_pipe(void);\nint close_pipe(void);\n#ifndef HAVE_IT\nint safe_copy(void);\n#endif\n"
+    files = {"a.h": header, "win.h": "#ifdef HAVE_WIN\n#define open_pipe() 1\n#endif\n"}
+    files["b.c"] = '#include "a.h"\n#include "win.h"\nint f(void) {\nopen_pipe();\nsafe_copy();\nclose_pipe();\n}\n'
+    results = check(files, {"a.h": ""})
+    assert found(results) == {"`close_pipe` was removed but is still used": ["b.c:6"]}
+    assert [error.line for error in results.evidence] == [4, 5]
+
+
 def test_a_static_function_is_not_blamed_in_another_file(check):
     files = {"a.c": "static void done(int a) {}\n", "h.h": "typedef void (*cb)(int);\n"}
     files["b.c"] = '#include "h.h"\nvoid f(cb done) { done(1); }\n'
@@ -261,7 +306,10 @@ def test_java_is_checked_though_an_import_is_absent(check):
     use = "package app;\nimport absent.Thing;\nclass App {\nvoid run(shop.Cart c) {\n\t\tc.add(1);\n\t\tc.old();\n}}\n"
     files = {"src/shop/Cart.java": cart, "src/app/App.java": use}
     edited = cart.replace("int n", "String n").replace("    public void old() {}\n", "")
-    assert found(check(files, {"src/shop/Cart.java": edited})) == {
+    follow_on = "class More extends Thing { @Override void f() { inherited(); } }\n"
+    results = check(files, {"src/shop/Cart.java": edited, "src/app/App.java": use + follow_on})
+    assert results.evidence == []
+    assert found(results) == {
         "A call to `Cart.add` no longer fits its signature": ["src/app/App.java:5"],
         "`Cart.old` was removed but is still used": ["src/app/App.java:6"],
     }

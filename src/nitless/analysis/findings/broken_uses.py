@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from nitless.analysis.findings.suspects import SuspectUse
 from nitless.analysis.findings.uncertainty import UncertaintyChecks
-from nitless.analysis.findings.wording import structural_finding
+from nitless.analysis.findings.wording import missing_name, structural_finding, unfit_call
 from nitless.analysis.languages.table import has_trait
 from nitless.analysis.paths import is_sample
 from nitless.analysis.syntax.references import Reference
@@ -41,17 +41,14 @@ def _finding(code: HeadCode, group: Sequence[SuspectUse]) -> Finding:
     is_compiled = not symbol.language.dynamic or has_trait(first.use.path, "type_checked")
     outcome = "so it no longer compiles" if is_compiled else "so it fails when it runs"
     if symbol.change_kind == "renamed":
-        title, fix = f"`{name}` was renamed but is still used", f"Use `{symbol.new_name}` here."
         scenario = f"The change renames `{name}` to `{symbol.new_name}`. This line has the old name, {outcome}."
     elif symbol.is_unexported:
-        title, fix = f"`{name}` is no longer exported but is still imported", f"Export `{name}`, or update this use."
         scenario = f"`{filename}` no longer exports `{name}`. This line takes it from there, {outcome}."
     elif symbol.change_kind == "removed":
-        title, fix = f"`{name}` was removed but is still used", f"Update this use, or keep `{name}`."
         scenario = f"The change removes `{name}` from `{filename}`. This line still uses it, {outcome}."
     else:
-        title, fix = f"A call to `{name}` no longer fits its signature", "Update the call to the new signature."
         scenario = f"`{name}` is now `{clip(symbol.new[0].header, 200)}`. This call {first.problem}, {outcome}."
+    title, fix = missing_name(symbol) if symbol.is_gone or symbol.is_unexported else unfit_call(symbol)
     return structural_finding(
         code, title, scenario, fix, (CodeLocation(s.use.path, s.use.line) for s in group), symbol.cause
     )

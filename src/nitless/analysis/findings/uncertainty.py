@@ -33,10 +33,9 @@ class UncertaintyChecks:
 
     def reason(self, symbol: ChangedSymbol, use: Reference) -> str | None:
         """Why this use may still work, or None."""
-        if symbol not in self._by_symbol:
-            self._by_symbol[symbol] = self._incomplete_search(symbol) or self._misread_change(symbol)
         return (
-            self._by_symbol[symbol]
+            ("only a type checker follows a re-export" if symbol.is_import else None)
+            or self.about_definition(symbol)
             or _built_separately(symbol, use)
             or (None if symbol.language.modules.is_compiled(self._code, use.path) else "no module holds its file")
             or _may_mean_another(symbol, use)
@@ -47,10 +46,13 @@ class UncertaintyChecks:
             or ("the check was cut short" if self._code.timed_out() else None)
         )
 
-    def _misread_change(self, symbol: ChangedSymbol) -> str | None:
-        if symbol.is_gone:
-            return self._still_there(symbol)
-        return self._still_exported(symbol) if symbol.is_unexported else self._hidden_signature(symbol)
+    def about_definition(self, symbol: ChangedSymbol) -> str | None:
+        """Why the definition may not have changed as it seems, whoever uses it."""
+        if symbol not in self._by_symbol:
+            changed = self._still_exported if symbol.is_unexported else self._hidden_signature
+            check = self._still_there if symbol.is_gone else changed
+            self._by_symbol[symbol] = self._incomplete_search(symbol) or check(symbol)
+        return self._by_symbol[symbol]
 
     def _incomplete_search(self, symbol: ChangedSymbol) -> str | None:
         is_global, folder = symbol.language.scope == "global", posixpath.dirname(symbol.path)
@@ -70,10 +72,8 @@ class UncertaintyChecks:
     def _still_there(self, symbol: ChangedSymbol) -> str | None:
         """The language, a macro, a generator or a library may supply a name whose definition is gone."""
         language, name, is_member = symbol.language, symbol.term, bool(symbol.definition.owner)
-        if symbol.is_import:
-            return "only a type checker follows a re-export"
-        if language.has_macros and self._is_in_new_macro(symbol):
-            return "a macro may define it"
+        if self._is_written_again(symbol):
+            return "the change may define it anew"
         if self._code.is_untracked(symbol.path):
             return "the build may write its file"
         if name in language.builtins.split() or name.startswith("__"):
@@ -86,15 +86,19 @@ class UncertaintyChecks:
             return "a library may define it"
         return self._supplied_by_its_file(symbol) or self._supplied_by_the_change(symbol) or self._still_named(symbol)
 
-    def _is_in_new_macro(self, symbol: ChangedSymbol) -> bool:
-        """Whether an added line, in any file, has the name in a macro. The parser does not see what that declares."""
-        for hit in filter(self._trace.is_added, self._trace.code_hits(symbol)):
-            uses = (use for use in self._code.references(hit.path, symbol.term) if use.line == hit.line)
-            above = self._code.lines(hit.path)[: hit.line - 1]
-            is_continued = above and above[-1].rstrip().endswith("\\")
-            if is_continued or any(use.role == "text" and not use.is_quoted for use in uses):
-                return True
-        return False
+    def _is_written_again(self, symbol: ChangedSymbol) -> bool:
+        """Whether an added line has the name where syntax that we cannot follow may define it.
+
+        That is any line of a build file, and any mention but a member access in a language with macros or global names.
+        """
+        language, name = symbol.language, re.escape(symbol.term)
+        in_code = ["(?!)"]
+        if language.has_macros or language.scope == "global":
+            in_code.append(rf"(?<![\w.])(?<!->){name}(?!\w)")
+        if language.dynamic and symbol.definition.owner:  # As in `other.name = 1`, or a string for reflection.
+            in_code.append(rf"[.>'\"]{name}(?![\w(])")
+        own, other = re.compile("|".join(in_code)), re.compile(rf"(?:\b|-D){name}\b")
+        return any((own if family_of(path) == language.family else other).search(text) for path, text in self._added)
 
     def _supplied_by_its_file(self, symbol: ChangedSymbol) -> str | None:
         definition, language, text = symbol.definition, symbol.language, self._code.text(symbol.origin)
@@ -125,7 +129,6 @@ class UncertaintyChecks:
         return is_plain or bool(patterns.SHIM.search(symbol.path)) or len(users) > _MAX_STALE_FILES
 
     def _supplied_by_the_change(self, symbol: ChangedSymbol) -> str | None:
-        name = re.escape(symbol.term)
         may_move_out = symbol.language.scope in ("package", "global")  # With no edit to its uses.
         is_type_or_free = symbol.definition.kind == "type" or not symbol.definition.owner
         for path, text in self._added:
@@ -133,8 +136,6 @@ class UncertaintyChecks:
                 return "a new dependency may supply it"
             if path == symbol.origin and _may_supply_name(symbol, text):
                 return "its file gained a source of names"
-            if family_of(path) != symbol.language.family and re.search(rf"(?:\b|-D){name}\b", text):
-                return "the build or a generator may make it"
         return None
 
     def _still_named(self, symbol: ChangedSymbol) -> str | None:
@@ -268,7 +269,7 @@ class UncertaintyChecks:
     def _added(self) -> list[tuple[str, str]]:
         files = [file for file in self._change.files if not is_prose(file.path)]
         lines = ((file.path, line.text[:500]) for file in files for line in file.changed_lines() if line.new)
-        return [(path, text) for path, text in lines if not is_comment(text)]
+        return [(path, text) for path, text in lines if not is_comment(text.rpartition("*/")[2])]
 
 
 def _as_property(accessor: str) -> re.Pattern[str]:

@@ -3,6 +3,9 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from msgspec.structs import replace
+
+from nitless.analysis.languages.modules import Import
 from nitless.analysis.languages.table import family_of
 from nitless.analysis.syntax.modules import module_name, read_imports, resolve
 from nitless.analysis.syntax.outline import Definition, ParsedFile
@@ -17,32 +20,24 @@ _LISTED_NAMES = re.compile(r"[\w\s,)\\]*(?:#.*)?")  # A later line of an import.
 
 
 def dropped_imports(file: FileDiff, old_text: str, new_text: str, after: ParsedFile) -> Iterator[ChangedSymbol]:
-    """The names that the file imported, and now neither imports nor defines."""
+    """The names that the file passed on, and now neither imports nor defines. `*` has its module as its header."""
     deleted = [line for line in file.changed_lines() if line.old]
-    if "exports_imports" not in after.language.traits or not deleted or file.status != "modified":
+    passes_all_on = "exports_imports" in after.language.traits
+    if file.status != "modified" or not any(passes_all_on or line.text.startswith("export *") for line in deleted):
         return
-    kept = {found.local for found in read_imports(file.path, new_text)}
-    dropped = {found.local: found for found in read_imports(file.path, old_text) if found.local not in kept}
-    if not dropped or "*" in kept:
-        return
-    defined = {found.name for found in after.named(dropped) if not found.owner}
-    for name, found in dropped.items():
-        if not name.isidentifier() or name in defined:
+    kept = {_key(found) for found in read_imports(file.path, new_text)}
+    dropped = {_key(found): found for found in read_imports(file.path, old_text) if _key(found) not in kept}
+    defined = {found.name for found in after.named(dropped) if not found.owner} if dropped else set()
+    for key, found in dropped.items():
+        name = found.local
+        if name in defined or not (name == "*" or (passes_all_on and name.isidentifier())):
             continue
-        lines = (line.old for line in deleted if re.search(rf"\b{name}\b", line.text))
+        lines = (line.old for line in deleted if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", line.text))
         if line := next((number for number in lines if number and number >= found.line), None):
             definition = Definition(
-                name=name,
-                qualified=name,
-                kind="value",
-                owner="",
-                start=line,
-                line=line,
-                body_line=line,
-                end=line,
-                header=name,
-                digest=0,
-            )
+                name=name, qualified=name, kind="value", owner="", header=key, digest=0,
+                start=line, line=line, body_line=line, end=line,
+            )  # fmt: skip
             yield ChangedSymbol(
                 change_kind="removed",
                 path=file.path,
@@ -56,11 +51,25 @@ def dropped_imports(file: FileDiff, old_text: str, new_text: str, after: ParsedF
             )
 
 
+def _key(found: Import) -> str:
+    return f"* {found.module}" if found.local == "*" else found.local
+
+
+def each_name(code: HeadCode, symbol: ChangedSymbol) -> list[ChangedSymbol]:
+    """In place of a dropped `*`, a symbol for each name that its module defines."""
+    if symbol.term != "*":
+        return [symbol]
+    path = resolve(symbol.definition.header.removeprefix("* "), symbol.path, code.paths)
+    parsed = code.parsed(path) if path else None
+    names = dict.fromkeys(found.name for found in parsed.definitions() if not found.owner) if parsed else {}
+    return [replace(symbol, old=(replace(symbol.definition, name=name, qualified=name),)) for name in names]
+
+
 def is_reexport(code: HeadCode, symbol: ChangedSymbol, hits: Sequence[Hit]) -> bool:
     """Whether a file among the name's hits takes it from the module that dropped it."""
     if symbol.path.endswith(symbol.language.modules.indexes) and resolve(f".{symbol.term}", symbol.path, code.paths):
         return False  # It is a module of the package, which can still be imported.
-    marks = (module_name(symbol.path), "from .", f".{symbol.term}")
+    marks = (module_name(symbol.path), "from .", "from '.", 'from ".', f".{symbol.term}")
     likely = (hit for hit in hits if any(mark in hit.text for mark in marks) or _LISTED_NAMES.fullmatch(hit.text))
     paths = list(dict.fromkeys(hit.path for hit in likely if family_of(hit.path) == symbol.language.family))
     code.load(paths[:_MAX_FILES])

@@ -12,7 +12,7 @@ from nitless.analysis.syntax.line_patterns import is_comment, is_distinctive
 from nitless.analysis.syntax.modules import module_name
 from nitless.analysis.syntax.references import Reference
 from nitless.analysis.tracing.head_code import HeadCode
-from nitless.analysis.tracing.reexports import is_reexport
+from nitless.analysis.tracing.reexports import each_name, is_reexport
 from nitless.analysis.tracing.search_terms import SearchTerm, choose_terms
 from nitless.analysis.tracing.symbols import ChangedSymbol, EditedFile
 from nitless.core.change import FileDiff
@@ -65,7 +65,8 @@ def trace_change(code: HeadCode, edited: Sequence[EditedFile]) -> Trace:
     major = {symbol.term for symbol in symbols if symbol.changes_contract}
     major |= {module_name(file.old_path) for file in files if is_moved_or_deleted(file)}
     gone = {symbol.term for symbol in symbols if symbol.is_gone}
-    dropped = [symbol for file in edited for symbol in file.dropped_imports if symbol.term not in gone][:MAX_SYMBOLS]
+    imported = (each for file in edited for symbol in file.dropped_imports for each in each_name(code, symbol))
+    dropped = [symbol for symbol in imported if symbol.term not in gone][:MAX_SYMBOLS]
     major |= {symbol.term for symbol in dropped}
     called = (symbol for symbol in symbols if not _is_test_case(symbol))
     minor = {symbol.term for symbol in called if symbol.change_kind == "body" or is_distinctive(symbol.term)}

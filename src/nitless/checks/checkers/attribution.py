@@ -1,22 +1,24 @@
-"""Tie a new error to the changed definition that causes it. Only then is it certain.
+"""Tie a new error to the changed definition that causes it, and decide whether it is certain.
 
-Dependencies are not installed, so other new errors may be false.
+The checker sees neither dependencies nor what the build generates, so no error is certain that those may explain.
 """
 
 import posixpath
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 from ast_grep_py import SgNode
 from msgspec.structs import replace
 
-from nitless.analysis.languages.table import family_of
 from nitless.analysis.syntax.outline import ParsedFile, parse
+from nitless.analysis.tracing.head_code import HeadCode
+from nitless.analysis.tracing.symbols import ChangedSymbol
+from nitless.checks.checkers.absence import Absence
 from nitless.checks.checkers.causes import Cause
-from nitless.checks.checkers.checker import Checker
+from nitless.checks.checkers.checker import BREAKS, Checker
+from nitless.checks.checkers.compare import Comparison
 from nitless.checks.diagnostics import Diagnostic
 from nitless.core.change import Change
-from nitless.core.text import split_lines
 
 _WORD = re.compile(r"[\w$]+")
 _TYPE_ARGUMENTS = re.compile(r"<.*>$", re.DOTALL)
@@ -24,23 +26,16 @@ _EXPECTS_FAILURE = re.compile(r"\b(?:raises|assertRaises\w*|suppress)\(|\b(?:Imp
 
 
 class Attribution:
-    """Finds the cause of each of one checker's new errors. `texts` has the files of the errors and of the causes."""
+    """Finds the cause of each of one checker's new errors."""
 
     def __init__(
-        self,
-        checker: Checker,
-        change: Change,
-        causes: Sequence[Cause],
-        errors: Sequence[Diagnostic],
-        texts: Mapping[str, str],
-        redefined: Collection[Cause],
+        self, checker: Checker, change: Change, causes: Sequence[Cause], comparison: Comparison, code: HeadCode
     ) -> None:
-        self._redefined = redefined
-        self._checker, self._causes, self._errors, self._texts = checker, causes, errors, texts
-        self._added = {
-            (file.path, line.new): line.text for file in change.files for line in file.changed_lines() if line.new
-        }
-        self._has_unread_source = any(family_of(file.path) == checker.family for file in change.left_out)
+        self._checker, self._causes, self._code = checker, causes, code
+        self._errors = comparison.new
+        self._unknown_types = [error for error in comparison.at_head if checker.classify(error)[0] == "unknown type"]
+        self._added = {(file.path, line.new) for file in change.files for line in file.changed_lines() if line.new}
+        self._absence = Absence(checker, change, code)
         self._last_parsed: ParsedFile | None = None
 
     def by_cause(self) -> dict[Cause, list[Diagnostic]]:
@@ -61,7 +56,7 @@ class Attribution:
     def _cause_of(self, error: Diagnostic) -> Cause | None:
         kind, qualified = self._checker.classify(error)
         *owners, name = qualified.split(".")
-        if kind not in ("missing", "call", "type"):
+        if kind not in BREAKS:
             return None
         nodes = list(self._nodes_at(error))
         if any(map(_expects_failure, nodes)):
@@ -83,53 +78,36 @@ class Attribution:
         )
 
     def _certain(self, cause: Cause, errors: list[Diagnostic]) -> list[Diagnostic]:
-        symbol, checker = cause.symbol, self._checker
-        if cause in self._redefined:
-            errors = [error for error in errors if not self._is_on_self(error, symbol.term)]
-        kinds = {error: checker.classify(error)[0] for error in errors}
+        symbol = cause.symbol
+        kinds = {error: self._checker.classify(error)[0] for error in errors}
         on_new_lines = {error for error in errors if (error.path, error.line) in self._added}
-        if self._fails_to_declare(cause):
+        if not self._is_fully_declared(cause.moved or symbol):
             return []
         # An author who writes a new use of a name that seems gone likely knows where it now comes from.
         is_used_anew = any(kinds[error] == "missing" for error in on_new_lines)
-        if symbol.is_gone and (is_used_anew or self._may_be_defined_unseen(cause)):
-            return [error for error in errors if kinds[error] == "call" and cause.moved]
-        return [error for error in errors if error not in on_new_lines or kinds[error] == "call"]
 
-    def _is_on_self(self, error: Diagnostic, name: str) -> bool:
-        """Whether the receiver is the method's own object, which may be of a subclass."""
-        line = "".join(split_lines(self._texts.get(error.path, ""))[error.line - 1 : error.line])
-        return f"self.{name}" in line or f"cls.{name}" in line
-
-    def _fails_to_declare(self, cause: Cause) -> bool:
-        """Whether the new header names a type that the checker lacks, so that no call can fit it."""
-        symbol = cause.moved or cause.symbol
-        return any(
-            error.path == symbol.origin and definition.start <= error.line <= definition.body_line
-            for error in self._errors
-            if self._checker.classify(error)[0] == "unknown type"
-            for definition in symbol.new
-        )
-
-    def _may_be_defined_unseen(self, cause: Cause) -> bool:
-        symbol, hidden = cause.symbol, self._checker.hidden_definitions
-        if hidden and re.search(hidden, self._texts.get(symbol.origin, "")):
+        def is_certain(error: Diagnostic) -> bool:
+            if kinds[error] != "call" and error in on_new_lines:
+                return False
+            if kinds[error] == "type" and any(other.path == error.path for other in self._unknown_types):
+                return False  # The compiler has put another type in place of the one that it lacks.
+            if symbol.is_gone and not (cause.moved and kinds[error] == "call"):
+                return not is_used_anew and self._absence.is_proven(symbol, error)
             return True
-        if symbol.language.dynamic and symbol.definition.owner:  # Any code can assign it, as in `other.name = 1`.
-            assignment = re.compile(rf"\.{re.escape(symbol.term)}\s*=(?!=)")
-            return any(map(assignment.search, self._added.values()))
-        if symbol.language.scope == "global" and any(symbol.term in _WORD.findall(t) for t in self._added.values()):
-            return True  # It may be declared anew, in a macro or with a type that the compiler lacks.
-        if symbol.language.scope == "module":
-            return False
-        # Without imports, it may have moved to a file that is unread, or that only some builds include.
-        is_beside = cause.moved and posixpath.dirname(cause.moved.origin) == posixpath.dirname(symbol.origin)
-        return self._has_unread_source or bool(is_beside)
+
+        return list(filter(is_certain, errors))
+
+    def _is_fully_declared(self, symbol: ChangedSymbol) -> bool:
+        """False if the new header depends on the build, or names a type that the checker lacks."""
+        lines = {error.line for error in self._unknown_types if error.path == symbol.origin}
+        return not any(
+            found.conditional or lines.intersection(range(found.start, found.body_line + 1)) for found in symbol.new
+        )
 
     def _nodes_at(self, error: Diagnostic) -> Iterator[SgNode]:
         """The nodes that hold the start of an error, outermost first."""
         if self._last_parsed is None or self._last_parsed.path != error.path:
-            self._last_parsed = parse(error.path, self._texts.get(error.path, ""))
+            self._last_parsed = parse(error.path, self._code.text(error.path))
         node = self._last_parsed.root if self._last_parsed else None
         while node:
             yield node
@@ -148,7 +126,7 @@ class Attribution:
                     break
         if "super" in names and self._last_parsed:
             names.update(base for found in self._last_parsed.definitions([error.line]) for base in found.bases)
-        aliases = re.findall(r"\b(\w+) as (\w+)", self._texts.get(error.path, ""))
+        aliases = re.findall(r"\b(\w+) as (\w+)", self._code.text(error.path))
         return names | {name for name, alias in aliases if alias in names}
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from msgspec import Struct
 
 from nitless.analysis.paths import is_sample, vendor_folder
-from nitless.analysis.syntax.line_patterns import is_comment, looks_like_definition
+from nitless.analysis.syntax.line_patterns import is_comment
 from nitless.analysis.tracing.symbols import ChangedSymbol
 from nitless.checks.checkers.checker import Checker
 from nitless.core.change import Change
@@ -31,8 +31,7 @@ class Cause(Struct, frozen=True, eq=False):
 
     @property
     def name(self) -> str:
-        definition = self.symbol.definition
-        return f"{'' if definition.is_constructor else definition.owner}.{self.symbol.term}".lstrip(".")
+        return self.symbol.display_name
 
     def terms(self, checker: Checker) -> set[str]:
         """The words to search for. A field or a new method also changes how its type is built or implemented."""
@@ -65,6 +64,7 @@ def _is_required_member(symbol: ChangedSymbol) -> bool:
     """Whether a new member is one that users must supply: a field with no default, or a method with no body."""
     definition = symbol.definition
     is_optional = definition.has_body or f"{definition.name}?" in definition.header
+    is_optional |= "headers" in symbol.language.traits  # There, the body is in another file.
     return bool(definition.owner) and symbol.change_kind == "added" and (definition.is_constructor or not is_optional)
 
 
@@ -100,18 +100,6 @@ def find_users(
             paths = dict.fromkeys(hit.path for hit in hits if not (reported and _PLAIN_IMPORT.match(hit.text)))
             users |= {path: min(len(paths), users.get(path, len(paths))) for path in paths}
     return sorted(users, key=users.__getitem__), not (found.unsearched or found.crowded)
-
-
-def defined_elsewhere(checker: Checker, causes: Sequence[Cause], files: CommitFiles) -> set[Cause]:
-    """The removed members that another class may define. In a dynamic language, its parent can then still use them."""
-    gone = [c for c in causes if c.symbol.is_gone and c.symbol.language.dynamic and c.symbol.definition.owner]
-    found = files.grep({cause.symbol.term for cause in gone}, only=lambda path: path.endswith(checker.checks))
-
-    def is_defined(name: str) -> bool:
-        assigns = re.compile(rf"\s+(?:\w+\.)?{re.escape(name)}\s*(?::|=(?!=))")
-        return any(assigns.match(hit.text) or looks_like_definition(hit.text, name) for hit in found.hits[name])
-
-    return {cause for cause in gone if is_defined(cause.symbol.term)}
 
 
 def places_of(finding: Finding) -> set[tuple[str, int]]:

@@ -13,6 +13,7 @@ from nitless.checks.diagnostics import Diagnostic
 # "missing": a name does not exist. "call": the arguments do not fit in number or name. "type": a type does not fit.
 # "unknown type": a declaration failed, most often for lack of a dependency. "unchecked": the file was not checked.
 ErrorKind = Literal["missing", "call", "type", "unknown type", "unchecked"]
+BREAKS = ("missing", "call", "type")
 
 
 class CheckerFailed(Exception):
@@ -65,8 +66,11 @@ class Checker(Struct, frozen=True, kw_only=True, eq=False):
     # The name and text of a file with a "call" error. A run that does not report it has checked nothing.
     probe: tuple[str, str]
     # An import that was not found, matched as in `errors`. The group `name` is a folder or module that it needs.
-    missing_import: str = ""
-    hidden_definitions: str = ""  # A file that matches may define names in a way that the checker cannot see.
+    missing_import: str = "(?!)"
+    follow_on: str = "(?!)"  # The errors that an absent dependency causes further on, matched in the same way.
+    hidden_names: str = "(?!)"  # A file that matches may define top-level names in a way that the checker cannot see.
+    hidden_members: str = "(?!)"  # The same for the members of its types.
+    overrules_tracing: bool = False  # Even with no dependencies, it sees every break that tracing can.
     checks_fields: bool = False  # Whoever builds a value of a type must supply exactly its fields.
     needs_confinement: bool = False  # No option stops it from reading any file that the source names.
 
@@ -77,6 +81,11 @@ class Checker(Struct, frozen=True, kw_only=True, eq=False):
             if applies and (found := re.search(pattern.regex, f"{error.rule} {error.message}")):
                 return pattern.kind, found.groupdict().get("name") or ""
         return None, ""
+
+    def absent_module(self, error: Diagnostic) -> str | None:
+        """For an import that was not found, the path that it needs. That is empty for a relative import."""
+        found = re.search(self.missing_import, f"{error.rule} {error.message}")
+        return found and (found["name"] or "").replace(".", "/")
 
 
 def on_path(*names: str) -> Callable[[str], Path | None]:

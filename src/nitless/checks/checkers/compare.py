@@ -5,7 +5,7 @@ import hashlib
 import logging
 import posixpath
 import tempfile
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 
 import msgspec
@@ -26,44 +26,55 @@ from nitless.git.search import CommitFiles
 log = logging.getLogger(__name__)
 
 _MAX_PROJECTS = 8
+_MAX_ERRORS = 2000
 _MAX_CACHED = 200
 _MAX_MESSAGE_CHARS = 500
 
 
 class Comparison(Struct, frozen=True):
-    """The errors that a change adds, and the files for which that is known."""
+    """The errors that a change adds, all the errors at its head, and the files for which these are known."""
 
     new: Sequence[Diagnostic]
+    at_head: Sequence[Diagnostic]
     checked: Collection[str]
 
 
 def compare(
-    checker: Checker, host: Host, repo: Repo, change: Change, files: CommitFiles, wanted: Sequence[str]
+    checker: Checker,
+    host: Host,
+    repo: Repo,
+    change: Change,
+    files: CommitFiles,
+    wanted: Sequence[str],
+    matters: Callable[[Diagnostic], bool],
 ) -> Comparison:
-    """Checks the first of the `wanted` files, up to the limits. The base runs only where the head has errors."""
+    """Checks the first of the `wanted` files, up to the limits. The base runs only where an error `matters`."""
     program = host.program(checker)
     base, head = base_and_head(checker, files, change)
     projects = _by_project(checker, [path for path in wanted if path in head.blobs][: checker.max_files], files.blobs)
     old_paths = {file.path: file.old_path for file in change.files}
     new: list[Diagnostic] = []
+    at_head: list[Diagnostic] = []
     checked: set[str] = set()
     with tempfile.TemporaryDirectory(prefix="nitless-") as folder:
         runner = _Runner(checker, host, program, Tree(repo, Path(folder).resolve() / "tree"))
         for project, paths in list(projects.items())[:_MAX_PROJECTS]:
-            after = runner.errors(head, project, paths)
+            everything = runner.errors(head, project, paths)
+            after = list(filter(matters, everything))
             failing = {error.path for error in after}
             # An error elsewhere, as in a header, may come from checking any of the files.
             again = [path for path in paths if path in failing or not failing.issubset(paths)]
             again = [old for path in again if (old := old_paths.get(path, path)) in base.blobs]
             before = runner.cached_errors(base, project, again) if again else []
-            unchecked = {error.path for error in (*before, *after) if checker.classify(error)[0] == "unchecked"}
+            unchecked = {error.path for error in (*before, *everything) if checker.classify(error)[0] == "unchecked"}
             if unchecked - {*paths, *again}:  # It stopped in a file that any of these may include.
                 continue
             done = {path for path in paths if unchecked.isdisjoint((path, old_paths.get(path)))}
             checked |= done & runner.written
+            at_head += everything
             errors = new_diagnostics(before, after, change.files)
             new += (error for error in errors if error.path in done or error.path not in paths)
-    return Comparison(list(dict.fromkeys(new)), checked)
+    return Comparison(list(dict.fromkeys(new))[:_MAX_ERRORS], at_head, checked)
 
 
 def _by_project(checker: Checker, paths: Sequence[str], existing: Mapping[str, str]) -> dict[str, list[str]]:

@@ -40,6 +40,9 @@ class Host(Struct, frozen=True):
         folders = [f for f in os.get_exec_path() if Path(f).is_absolute() and "node_modules" not in Path(f).parts]
         return os.pathsep.join([str(self.tools_folder / "bin"), *folders])
 
+    def can_run(self, checker: Checker) -> bool:
+        return bool(checker.find(self.search_path)) and (not checker.needs_confinement or launcher.can_confine())
+
     def program(self, checker: Checker) -> Path:
         if checker.needs_confinement and not launcher.can_confine():
             raise CheckerFailed("runs only where Landlock can confine it, which takes Linux 5.13 or newer.")

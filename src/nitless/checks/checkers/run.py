@@ -1,16 +1,19 @@
 """Run the checkers that a change calls for."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from functools import partial
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from nitless.analysis.findings.broken_imports import BROKEN_IMPORT_TITLE
 from nitless.analysis.paths import is_sample
+from nitless.analysis.tracing.head_code import HeadCode, ParseCache
 from nitless.checks.checkers.attribution import Attribution
-from nitless.checks.checkers.causes import Cause, defined_elsewhere, find_causes, find_users, places_of
-from nitless.checks.checkers.checker import Checker, CheckerFailed
-from nitless.checks.checkers.compare import compare
+from nitless.checks.checkers.causes import Cause, find_causes, find_users, places_of
+from nitless.checks.checkers.checker import BREAKS, Checker, CheckerFailed
+from nitless.checks.checkers.compare import Comparison, compare
 from nitless.checks.checkers.findings import finding_for, masked_message
 from nitless.checks.checkers.languages import CHECKERS
 from nitless.checks.checkers.process import Host
@@ -23,7 +26,7 @@ from nitless.core.text import count
 from nitless.git.repo import Repo
 from nitless.git.search import CommitFiles
 
-_MAX_ERRORS = 2000
+_WORD = re.compile(r"[\w$]+")
 
 
 class CheckerResults(Struct):
@@ -70,33 +73,72 @@ class _Run(Struct):
     files: CommitFiles
     host: Host
     results: CheckerResults
+    own_modules: dict[str, bool] = {}
 
     def check(self, checker: Checker, causes: Sequence[Cause], earlier: Sequence[Finding]) -> None:
         users, is_complete = find_users(checker, causes, self.files, self.results.findings) if causes else ([], True)
         renamed = {file.old_path: file.path for file in self.change.files}
         homes = {finding: renamed.get(finding.file, finding.file) for finding in earlier}
         still_there = (path for path in homes.values() if path in self.files.blobs and path.endswith(checker.checks))
-        wanted = list(dict.fromkeys((*still_there, *users)))
-        errors: list[Diagnostic] = []
-        if wanted:
-            comparison = compare(checker, self.host, self.repo, self.change, self.files, wanted)
-            errors = [error for error in comparison.new if not is_sample(error.path)]
-            self._report(checker, causes, errors[:_MAX_ERRORS])
+        wanted = dict.fromkeys((*still_there, *users))
+        traced = self._to_confirm(checker, causes)
+        names = {term for cause in causes for term in (cause.symbol.term, cause.symbol.definition.name)}
+        failing: set[str] = set()
+        if paths := wanted | dict.fromkeys(path for finding in traced for path, _ in sorted(places_of(finding))):
+            matters = partial(self._matters, checker, wanted, names | _names_in(earlier))
+            comparison = compare(checker, self.host, self.repo, self.change, self.files, list(paths), matters)
+            for finding in traced:
+                if self._is_refuted(checker, finding, comparison):
+                    self.results.findings.remove(finding)
+            self._report(checker, causes, comparison)
+            failing = {error.path for error in comparison.new if checker.classify(error)[0] in BREAKS}
             if left := [path for path in wanted if path not in comparison.checked]:
                 is_complete = False
                 self.results.gaps.append(f"{count(len(left), 'file')} that {checker.name} left, such as {left[0]}.")
-        failing = {error.path for error in errors if checker.classify(error)[0] in ("missing", "call", "type")}
         for finding, path in homes.items() if is_complete else ():
             cause = [cause for cause in causes if f"`{cause.name}`" in finding.title]
             if failing.isdisjoint((path, *(find_users(checker, cause, self.files, ())[0] if cause else ()))):
                 self.results.cleared.add(finding.fingerprint)
 
-    def _report(self, checker: Checker, causes: Sequence[Cause], errors: Sequence[Diagnostic]) -> None:
-        findings = self.results.findings
-        paths = {*(error.path for error in errors), *(cause.symbol.origin for cause in causes)}
-        texts = self.repo.read(self.change.revisions.head, paths) if errors else {}
-        redefined = defined_elsewhere(checker, causes if errors else (), self.files)
-        attribution = Attribution(checker, self.change, causes, errors, texts, redefined)
+    def _to_confirm(self, checker: Checker, causes: Sequence[Cause]) -> list[Finding]:
+        """The findings of tracing that this checker can judge, if it is installed."""
+        if not (checker.overrules_tracing and causes and self.host.can_run(checker)):
+            return []
+        return [
+            finding
+            for finding in self.results.findings
+            if finding.file.endswith(checker.checks)
+            and (finding.title.endswith(BROKEN_IMPORT_TITLE) or any(cause.is_reported_by(finding) for cause in causes))
+        ]
+
+    def _is_refuted(self, checker: Checker, finding: Finding, comparison: Comparison) -> bool:
+        """Whether the checker read each of its files, and found nothing there that may be the break or may hide it."""
+        paths, names = {path for path, _ in places_of(finding)}, _names_in([finding])
+        return paths.issubset(comparison.checked) and not any(
+            checker.classify(error)[0] in ("call", "type")
+            or (error.path, error.line) in places_of(finding)
+            or names.intersection(_WORD.findall(error.message))
+            or (checker.absent_module(error) is not None and not self._lacks_dependency(checker, error))
+            for error in comparison.at_head
+            if error.path in paths
+        )
+
+    def _matters(self, checker: Checker, wanted: Collection[str], names: set[str], error: Diagnostic) -> bool:
+        """Whether an error, if it is new, may be the change's fault and not that of an absent dependency."""
+        if is_sample(error.path) or self._lacks_dependency(checker, error):
+            return False
+        kind, name = checker.classify(error)
+        if error.path not in wanted:
+            is_included = not error.path.endswith(checker.checks)  # A header, which has no run of its own.
+            return is_included and kind in BREAKS and name in ("", *names)
+        is_follow_on = re.search(checker.follow_on, f"{error.rule} {error.message}")
+        return not is_follow_on or not names.isdisjoint(_WORD.findall(name or error.message))
+
+    def _report(self, checker: Checker, causes: Sequence[Cause], comparison: Comparison) -> None:
+        findings, errors = self.results.findings, comparison.new
+        code = HeadCode(self.files, {}, ParseCache())
+        code.load(self.files.readable(list({error.path for error in errors})))
+        attribution = Attribution(checker, self.change, causes, comparison, code)
         explained = attribution.by_cause()
         for cause, own_errors in explained.items():
             group = [attribution.at_call(cause, error) for error in own_errors]
@@ -105,25 +147,29 @@ class _Run(Struct):
             overlapping = (each for each in findings if f"`{cause.name}`" in each.title and places & places_of(each))
             known = next(filter(cause.is_reported_by, findings), None) or next(overlapping, None)
             if known:
-                findings[findings.index(known)] = finding_for(checker, cause, group, texts, known)
+                findings[findings.index(known)] = finding_for(checker, cause, group, code, known)
             elif group := [error for error in group if not self._is_reported(error)]:
-                findings.append(finding_for(checker, cause, group, texts, None))
+                findings.append(finding_for(checker, cause, group, code, None))
         certain = {error for group in explained.values() for error in group}
         self.results.evidence += (
-            replace(error, message=masked_message(error, texts))
+            replace(error, message=masked_message(error, code))
             for error in errors
-            if not (error in certain or self._is_reported(error) or self._lacks_dependency(checker, error))
+            if not (error in certain or self._is_reported(error))
         )
 
     def _lacks_dependency(self, checker: Checker, error: Diagnostic) -> bool:
         """Whether an import failed only because dependencies are not installed: the repository has no such module."""
-        found = checker.missing_import and re.search(checker.missing_import, f"{error.rule} {error.message}")
-        if not found:
-            return False
-        name = found["name"].replace(".", "/")
-        paths = (*self.files.blobs, *(file.old_path for file in self.change.files))
-        return not any(f"/{name}/" in f"/{path.rpartition('.')[0]}/" for path in paths)
+        module = checker.absent_module(error)
+        if module and module not in self.own_modules:
+            paths = (*self.files.blobs, *(file.old_path for file in self.change.files))
+            self.own_modules[module] = any(f"/{module}/" in f"/{path.rpartition('.')[0]}/" for path in paths)
+        return bool(module and not self.own_modules[module])
 
     def _is_reported(self, error: Diagnostic) -> bool:
         structural = (finding for finding in self.results.findings if finding.source == "structure")
         return any((error.path, error.line) in places_of(finding) for finding in structural)
+
+
+def _names_in(findings: Sequence[Finding]) -> set[str]:
+    """The last word of the name in each title."""
+    return {name for finding in findings for name in re.findall(r"([\w$]+)`(?: |$)", finding.title)}

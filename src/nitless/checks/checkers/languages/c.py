@@ -79,6 +79,7 @@ C_COMPILER = Checker(
         ErrorPattern("unknown type", r"unknown type name|does not name a type|has not been declared"),
         ErrorPattern("unchecked", r"No such file or directory|file not found|Permission denied"),
     ),
+    follow_on=r"unknown type|undeclared|declaration of function|not (?:been )?declared|not name a|for member",
     probe=("nitless_probe.c", "void probe(int value) { probe(); }\n"),
     needs_confinement=True,
 )

@@ -52,5 +52,6 @@ JAVAC = Checker(
     ),
     probe=("NitlessProbe.java", "class NitlessProbe { void probe(int value) { probe(); } }\n"),
     missing_import=r"^ package (?P<name>\w+(?:\.\w+)?)\S* does not exist",
-    hidden_definitions=r"\blombok\b",
+    follow_on=r"cannot find symbol|does not override or implement|does not exist|static import only|cannot access",
+    hidden_members=r"\blombok\b",
 )

@@ -74,7 +74,11 @@ TY = Checker(
         ErrorPattern("unchecked", r"^(?:invalid-syntax|syntax-error|io|panic) "),
     ),
     probe=("nitless_probe.py", "def probe(value): ...\nprobe()\n"),
-    missing_import=r"^\S+ Cannot resolve imported module `(?P<name>\w+)",
+    missing_import=r"^\S+ Cannot resolve imported module `(?P<name>\w+)?",
     checks_fields=True,
-    hidden_definitions=r"import \*|\bsetattr\(|__dict__|\bglobals\(\)",
+    overrules_tracing=True,
+    hidden_names=r"\bsetattr\(sys\.|\b(?:globals|locals|vars)\(\)|\bsys\.modules\[|\bexec\(",
+    # A metaclass or a decorator from a dependency may add any member.
+    hidden_members=r"\bmetaclass=(?!(?:abc\.)?ABCMeta)"
+    r"|\n@(?!(?:\w+\.)?(?:dataclass|final)\b).*\n(?:[@ )].*\n){0,9}class ",
 )

@@ -1,0 +1,87 @@
+"""Whether a name that a checker cannot find is really gone.
+
+A checker proves that a use led to the old definition. But it sees one build, with no dependencies and nothing that is
+made at run time. So the name must also be absent by the rules that tracing follows.
+"""
+
+import re
+from collections.abc import Sequence
+
+from nitless.analysis.findings.same_name import SameNameDefinitions
+from nitless.analysis.findings.uncertainty import UncertaintyChecks
+from nitless.analysis.languages.table import family_of
+from nitless.analysis.syntax.line_patterns import looks_like_definition, qualifiers
+from nitless.analysis.syntax.modules import resolve
+from nitless.analysis.syntax.references import Reference
+from nitless.analysis.tracing.head_code import HeadCode
+from nitless.analysis.tracing.symbols import ChangedSymbol, EditedFile
+from nitless.analysis.tracing.trace import Trace, trace_change
+from nitless.checks.checkers.checker import Checker
+from nitless.checks.diagnostics import Diagnostic
+from nitless.core.change import Change
+from nitless.git.search import Hit
+
+_TYPE_IN_MESSAGE = re.compile(r"\b_?[A-Z]\w+(?=[`'\[\]])")
+
+
+class Absence:
+    """Judges the errors about the names that one change removes."""
+
+    def __init__(self, checker: Checker, change: Change, code: HeadCode) -> None:
+        self._checker, self._change, self._code = checker, change, code
+        self._searches: dict[ChangedSymbol, tuple[Trace, UncertaintyChecks, SameNameDefinitions]] = {}
+
+    def is_proven(self, symbol: ChangedSymbol, error: Diagnostic) -> bool:
+        language, owner, text = symbol.language, symbol.definition.owner, self._code.text(symbol.origin)
+        if re.search(self._checker.hidden_members if owner else self._checker.hidden_names, text):
+            return False
+        if language.scope == "module" and not owner:  # A module has only the names that its text gives it.
+            return not self._imports_unknown_names([symbol.origin, error.path])
+        if "type_checked" in language.traits or symbol.definition.is_constructor:
+            return True
+        trace, uncertainty, same_named = self._search(symbol)
+        if uncertainty.about_definition(symbol):
+            return False
+        if language.dynamic:
+            return not self._may_be_set_at_run_time(symbol, error, trace.code_hits(symbol))
+        line = "".join(self._code.lines(error.path)[error.line - 1 : error.line])
+        qualifier = "?" if owner else min(qualifiers(line, symbol.term, error.path))
+        return not same_named.may_satisfy(symbol, Reference(error.path, error.line, "use", qualifier))
+
+    def _search(self, symbol: ChangedSymbol) -> tuple[Trace, UncertaintyChecks, SameNameDefinitions]:
+        if symbol not in self._searches:
+            code = self._code
+            file = next(file for file in self._change.files if file.path == symbol.origin)
+            trace = trace_change(code, [EditedFile(file, [symbol])])
+            checks = UncertaintyChecks(code, self._change, trace), SameNameDefinitions(code, trace)
+            self._searches[symbol] = trace, *checks
+        return self._searches[symbol]
+
+    def _imports_unknown_names(self, paths: list[str]) -> bool:
+        """Whether one of these modules takes all the names of a module outside the repository, at any depth."""
+        for path in paths:
+            for found in self._code.imports(path):
+                target = resolve(found.module, path, self._code.paths) if found.name == "*" else path
+                if target is None:
+                    return True
+                paths += [] if target in paths else [target]
+        return False
+
+    def _may_be_set_at_run_time(self, symbol: ChangedSymbol, error: Diagnostic, hits: Sequence[Hit]) -> bool:
+        """Any code may assign a member. And the object may be of a subclass, which may define it."""
+        name = re.escape(symbol.term)
+        assigns = rf"{name}\s*(?::|=(?!=))"
+        if any(re.search(rf"(?<!self)\.{assigns}|setattr\(.*\b{name}\b", hit.text) for hit in hits):
+            return True
+        defines = re.compile(rf"\s+(?:self\.)?{assigns}")
+        if not any(defines.match(hit.text) or looks_like_definition(hit.text, symbol.term) for hit in hits):
+            return False
+        around = self._code.enclosing_types(error.path, error.line)[-1:] if "Self@" in error.message else ()
+        types = {found.name for found in around} or set(_TYPE_IN_MESSAGE.findall(error.message))
+        return not types or any(map(self._has_subclass, types))
+
+    def _has_subclass(self, name: str) -> bool:
+        hits = self._code.lines_with(name, family_of)
+        self._code.load(hit.path for hit in hits)
+        header = re.compile(rf"\bclass \w+(?:\[.*?])?\([^()]*\b{re.escape(name)}\b")
+        return any(header.search(self._code.text(path)) for path in {hit.path for hit in hits})
