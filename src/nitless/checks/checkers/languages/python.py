@@ -65,6 +65,11 @@ TY = Checker(
     # Python does not enforce annotations, so an error of type alone is never certain.
     errors=(
         ErrorPattern("missing", r"^\S+ (?!Unresolved).* has no (?:member|attribute) `(?P<name>\w+)`"),
+        ErrorPattern(  # An attribute with no annotation has a type such as `Cart | Unknown`.
+            "missing",
+            r"^\S+ Attribute `(?P<name>\w+)` is not defined on `(?P<type>(?!None)\w+)`(?:, `None`)? in union"
+            r" `(?:(?:(?P=type)|Unknown|None)(?: \| )?)+`",
+        ),
         ErrorPattern("missing", r"^\S+ Name `(?P<name>\w+)` used when not defined"),
         ErrorPattern(
             "call",
