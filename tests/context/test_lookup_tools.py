@@ -8,7 +8,7 @@ from nitless.context import lookup_tools
 from nitless.context.lookup_tools import LookupTools
 from nitless.core.change import Description, Revisions
 from nitless.core.ignore import IgnoreRules
-from nitless.git import text_index
+from nitless.git import search
 from nitless.git.diff import read_change
 from nitless.llm.messages import ToolCall
 
@@ -101,8 +101,8 @@ def test_a_bad_or_endless_pattern_is_an_answer_and_the_next_search_works(tools):
 
 
 def test_past_the_size_limit_a_folder_is_still_searched_and_nothing_is_left_on_disk(tools, monkeypatch, tmp_path):
-    monkeypatch.setattr(text_index, "MAX_BYTES", 1)
-    monkeypatch.setattr(text_index, "_BATCH_FILES", 1)
+    monkeypatch.setattr(search, "_FIRST_GROUP_BYTES", 20)
+    monkeypatch.setattr(search, "_KEPT_GROUPS", 1)
     (scratch := tmp_path / "scratch").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(scratch))
 

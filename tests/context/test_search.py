@@ -1,9 +1,13 @@
 import os
+import random
+import re
 import shutil
+import tempfile
 
 from nitless.config.settings import Settings
 from nitless.context.lookup_tools import LookupTools
-from nitless.git.search import CommitFiles
+from nitless.git import search, unpacked
+from nitless.git.search import CommitFiles, Hit, files_near
 from nitless.llm.messages import ToolCall
 
 
@@ -50,16 +54,56 @@ def test_a_deadline_says_how_many_files_it_left(work):
     assert (found.hits, found.unsearched) == ({"word": []}, 2)
 
 
-def test_a_git_without_perl_patterns_still_searches(work, tmp_path, monkeypatch):
+def test_a_git_without_perl_patterns_still_matches_a_pattern(work, tmp_path, monkeypatch):
     wrapper = tmp_path / "bin" / "git"
     wrapper.parent.mkdir()
-    wrapper.write_text(f'#!/bin/sh\ncase "$*" in *--perl-regexp*) exit 128;; esac\nexec {shutil.which("git")} "$@"\n')
+    refusal = "echo 'fatal: not compiled with USE_LIBPCRE' >&2; exit 128"
+    wrapper.write_text(f'#!/bin/sh\ncase "$*" in *--perl-regexp*) {refusal};; esac\nexec {shutil.which("git")} "$@"\n')
     wrapper.chmod(0o755)
     monkeypatch.setenv("PATH", f"{wrapper.parent}{os.pathsep}{os.environ['PATH']}")
 
-    found = snapshot(work, {"a": "subword\nword\n"}).grep(["word", "x.y"])
+    found = snapshot(work, {"a": "subword\nword\n"}).grep_pattern("^wor.", only=bool, max_hits=9, seconds=60)
 
-    assert [hit.line for hit in found.hits["word"]] == [2]
+    assert [hit.line for hit in found.hits["^wor."]] == [2]
+
+
+def test_every_line_is_found_however_the_files_are_grouped(work, monkeypatch):
+    for name, value in {"_FIRST_GROUP_BYTES": 30, "_GROUP_BYTES": 20_000, "_KEPT_GROUPS": 2}.items():
+        monkeypatch.setattr(search, name, value)
+    monkeypatch.setattr(unpacked, "_BLOCK_BYTES", 5000)
+    terms = ["x", "word", "long" * 600]
+    pieces = [*terms, "words", "_x", "é", " ", " ", "\n", "\n", "\r\n"]
+    draw = random.Random(1)
+    texts = {f"f{n:02}": "".join(draw.choices(pieces, k=draw.randrange(25))) for n in range(40)}
+    files = snapshot(work, texts | {"f02.dat": b"word\0", "f03.empty": ""})
+    lines = [(path, number, line) for path in texts for number, line in enumerate(texts[path].split("\n"), 1)]
+
+    found = files.grep(terms, seconds=60)
+
+    assert not found.unsearched
+    for term in terms:
+        expected = [Hit(path, at, line[:1000]) for path, at, line in lines if re.search(rf"(?a)\b{term}\b", line)]
+        assert found.hits[term] == expected != []
+    nearest = files.grep(["word"], seconds=60, nearest_only=True)
+    by_pattern = files.grep_pattern(r"\bword\b", only=bool, max_hits=999, seconds=60)
+    assert (by_pattern.hits[r"\bword\b"], by_pattern.unsearched) == (nearest.hits["word"], nearest.unsearched)
+    assert nearest.hits["word"] and nearest.unsearched
+
+
+def test_with_no_room_for_temporary_files_every_file_counts_as_unsearched(work, monkeypatch, tmp_path):
+    files = snapshot(work, {"a": "word\n", "b": "word\n"})
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent"))
+
+    assert files.grep(["word"]).unsearched == 2
+
+
+def test_files_are_shared_only_under_the_same_settings(work):
+    commit = work.commit({"a": "word\n", "b": "word\n"})
+    repo = work.repo
+    held = files_near(repo, commit, Settings(), ())
+
+    assert files_near(repo, commit, Settings(effort="quick"), ()) is held
+    assert files_near(repo, commit, Settings(ignore=("b",)), ()).paths == ["a"]
 
 
 def test_a_model_s_search_keeps_to_the_folder_that_it_names(work):

@@ -76,6 +76,7 @@ def main() -> None:
     # A review is short and makes few reference cycles. Collecting them eagerly, and again at exit, only costs time.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+    sys.setswitchinterval(0.001)  # A thread that runs git would wait 5 ms after each call, while another one imports.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A locale that lacks a character must not lose a review.
     try:

@@ -4,6 +4,7 @@ The slow imports are inside the functions, so that git can start on a local chan
 """
 
 import asyncio
+import importlib
 import os
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -20,7 +21,8 @@ from nitless.core.gate import Gate, decide
 from nitless.core.history import ReviewHistory
 from nitless.core.report import Report
 from nitless.core.signals import run_until_stopped
-from nitless.git.local import open_clone
+from nitless.git.local import Clone, open_clone
+from nitless.git.search import unpack_head
 from nitless.review.input import ReviewInput
 from nitless.review.target import local_target
 
@@ -78,11 +80,15 @@ async def open_target(
             yield await pull_review.with_intent(await pull_review.fetch(ReviewHistory())), runtime
         return
     with open_clone(target.repo) as clone, ThreadPoolExecutor() as pool:
-        future = pool.submit(
-            local_target, clone, layers, target.base, target.head, staged=target.staged, paths=target.paths
-        )
+        future = pool.submit(_read_local, clone, target, layers)
         async with _open_runtime(layers, options, progress) as runtime:
+            importlib.import_module("nitless.review.pipeline")  # Now, while git works.
             yield await asyncio.wrap_future(future), runtime
+
+
+def _read_local(clone: Clone, target: TargetOptions, layers: SettingsLayers) -> ReviewInput:
+    review = local_target(clone, layers, target.base, target.head, staged=target.staged, paths=target.paths)
+    return replace(review, head_files=unpack_head(review.repo, review.change, review.settings))
 
 
 @asynccontextmanager

@@ -32,7 +32,7 @@ from nitless.core.notebooks import cells_text, is_notebook
 from nitless.core.text import count
 from nitless.git.masked_files import masked_diffs, masks_new_code, remember_secrets_of
 from nitless.git.repo import Repo
-from nitless.git.search import CommitFiles
+from nitless.git.search import CommitFiles, unpack_head
 
 _MAX_AFFECTED = 100
 
@@ -55,20 +55,20 @@ def gather_context(
 
     `shown_docs` are in the prompt in full already.
     """
-    near = [path for file in change.files for path in (file.path, file.old_path)]
-    with ThreadPoolExecutor(2) as pool:  # Git lists the tree while we parse.
-        files = pool.submit(CommitFiles, repo, change.revisions.head, settings, near)
+    with ThreadPoolExecutor(2) as pool:  # Git lists and unpacks the tree while we parse.
+        files = pool.submit(unpack_head, repo, change, settings)
         docs = pool.submit(priority_docs.load, repo, change, settings, shown_docs)
         parse_cache = ParseCache()
         edited, texts = read_edits(repo, readable_change(repo, change), parse_cache)
     texts |= {path: cells_text(text) for path, text in texts.items() if is_notebook(path)}
     code = HeadCode(files.result(), texts, parse_cache)
+    edited, masked_code = _masked(repo, code.files, edited)  # First, since search terms come from the diff.
     traceable = [each for each in edited if settings.trace_related_files and not each.file.is_low_priority]
     trace = trace_change(code, traceable)
     suspects = find_suspects(code, trace)
     findings = (*committed_secrets(repo, change, settings.ignore), *_findings(code, change, trace, suspects))
     uses = rank_uses(code, trace, suspects)
-    changed, masked_code = _masked(repo, code.files, [each for each in edited if each.file.hunks or each.file.notes])
+    changed = [each for each in edited if each.file.hunks or each.file.notes]
     builder = PartBuilder(
         code=code,
         change=change,
@@ -82,7 +82,7 @@ def gather_context(
     to_review = [each for each in changed if focus is None or each.file.path in focus]
     groups = split(to_review, _links(trace), tokens)
     parts = tuple(builder.build(group, is_first=group is groups[0]) for group in groups)
-    families = {family_of(path) for path in near} - {None}
+    families = {family_of(path) for file in change.files for path in (file.path, file.old_path)} - {None}
     limits = code.limits(lambda path: family_of(path) in families) if traceable else []
     limits += _limits(traceable, trace)
     symbols = [symbol for each in edited for symbol in each.symbols if symbol.change_kind != "body"]

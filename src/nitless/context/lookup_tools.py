@@ -6,7 +6,7 @@ import threading
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct
@@ -21,11 +21,12 @@ from nitless.core.secrets import MASK, is_secret_file, redact
 from nitless.core.text import clip, count, decode
 from nitless.git.file_kinds import is_source_name
 from nitless.git.repo import Repo
-from nitless.git.search import CommitFiles, Hit
-from nitless.git.text_index import SearchFailed, SearchMode, TextIndex
+from nitless.git.search import CommitFiles, Hit, files_near
+from nitless.git.unpacked import SearchFailed
 from nitless.llm.messages import Tool, ToolCall
 
 MAX_RESULT_CHARS = 16_000
+_SEARCH_SECONDS = 2
 _MAX_LINES = 400
 _MAX_WIDTH = 300
 _MAX_HITS = 40
@@ -38,6 +39,7 @@ _MAX_DEFINITION_LINES = 120
 _MAX_ENTRIES = 200
 _UNREADABLE = "That is not a text file that you may read. Paths start at the repository's root."
 
+SearchMode = Literal["text", "word", "regex"]
 SearchText = Annotated[str, Meta(min_length=2, max_length=200)]
 
 
@@ -91,7 +93,6 @@ class LookupTools:
         self._repo, self._commit, self._settings = repo, commit, settings
         self._changed = {path: file for file in changed for path in (file.old_path, file.path)}
         self._is_withheld = withheld(settings.ignore, self._changed)
-        self._indexes: dict[str, TextIndex] = {}  # By folder.
         self._masked: dict[str, list[str]] = {}
         self._shown: set[str] = set()
         self._lock = threading.Lock()
@@ -108,9 +109,8 @@ class LookupTools:
                 return f"The search failed: {clip(str(error), _MAX_WIDTH)}. Try a simpler one."
 
     def close(self) -> None:
-        """Deletes the temporary files now. Otherwise they go when this object does."""
-        while self._indexes:
-            self._indexes.popitem()[1].close()
+        """Lets go of the unpacked files, which are deleted once no other step of the review holds them."""
+        vars(self).pop("_files", None)
 
     def _run(self, call: ToolCall) -> str:
         match call.name:
@@ -131,7 +131,7 @@ class LookupTools:
 
     @cached_property
     def _files(self) -> CommitFiles:
-        return CommitFiles(self._repo, self._commit, self._settings, self._changed)
+        return files_near(self._repo, self._commit, self._settings, self._changed.values())
 
     def _read(self, request: _Read) -> str:
         path = posixpath.normpath(request.path)
@@ -165,7 +165,7 @@ class LookupTools:
         return "\n".join(rows) or "There is no such folder."
 
     def _definition(self, owner: str, name: str) -> str:
-        hits = self._index("").search(name, "word", "", _MAX_HITS_COUNTED)
+        hits, _ = self._find(name, "word", "")
         code = [hit for hit in hits if not (is_comment(hit.text) or is_import(hit.text))]
         likely = [hit for hit in code if looks_like_definition(hit.text, name)]
         for candidates in (likely, code):  # Parsing is slow, so the likely files are tried alone first.
@@ -182,20 +182,26 @@ class LookupTools:
                 return "\n\n".join([*shown, f"Also defined at {others}."] if others else shown)
         return f"No definition was found. The name appears here:\n{self._search(name, 'word')}"
 
-    def _index(self, prefix: str) -> TextIndex:
-        """In a repository too large for one index, a folder gets its own."""
-        if prefix and not self._index("").left_out:
-            prefix = ""
-        if prefix not in self._indexes:
-            for earlier in [folder for folder in self._indexes if folder]:
-                self._indexes.pop(earlier).close()
-            paths = [path for path in self._files.paths if f"{path}/".startswith(prefix)]
-            self._indexes[prefix] = TextIndex(self._repo, self._files, paths)
-        return self._indexes[prefix]
+    def _find(self, pattern: str, mode: SearchMode, prefix: str) -> tuple[list[Hit], int]:
+        """The first hits in the folder or file `prefix`, and how many of its files were not searched."""
+        if "\n" in pattern or "\0" in pattern:
+            raise SearchFailed("a search matches within one line")
+
+        def only(path: str) -> bool:
+            return f"{path}/".startswith(prefix)
+
+        limit, seconds = _MAX_HITS_COUNTED, _SEARCH_SECONDS
+        if mode == "regex":
+            found = self._files.grep_pattern(pattern, only=only, max_hits=limit, seconds=seconds)
+        else:
+            found = self._files.grep(
+                [pattern], whole_words=mode == "word", only=only, max_hits=limit, seconds=seconds, nearest_only=True
+            )
+        return [Hit(hit.path, hit.line, hit.text.removesuffix("\r")) for hit in found.hits[pattern]], found.unsearched
 
     def _search(self, pattern: str, mode: SearchMode, prefix: str = "") -> str:
-        index = self._index(prefix)
-        hits = self._without_secret_matches(index.search(pattern, mode, prefix, _MAX_HITS_COUNTED), pattern, mode)
+        hits, unsearched = self._find(pattern, mode, prefix)
+        hits = self._without_secret_matches(hits, pattern, mode)
         if len(hits) > _MAX_HITS:  # Translations and data must not crowd out the code.
             hits.sort(key=lambda hit: not is_source_name(hit.path))
         shown, rest = hits[:_MAX_HITS], hits[_MAX_HITS:]
@@ -207,8 +213,8 @@ class LookupTools:
             files = Counter(hit.path for hit in rest)
             where = ", ".join(f"{path} ({number})" for path, number in files.most_common(10))
             rows.append(f"At least {len(rest)} more lines are left out, most of them in {where}.")
-        if index.left_out:
-            rows.append(f"The farthest {count(index.left_out, 'file')} were not searched. Name a folder.")
+        if unsearched:
+            rows.append(f"The farthest {count(unsearched, 'file')} were not searched. Name a folder.")
         return "\n".join(rows)
 
     def _without_secret_matches(self, hits: Sequence[Hit], pattern: str, mode: SearchMode) -> list[Hit]:

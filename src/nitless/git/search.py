@@ -1,32 +1,36 @@
 """Search the files of a commit, nearest first, within limits of time and size."""
 
-import os
 import re
-import select
-import subprocess
-import tempfile
+import threading
 import time
-from collections import Counter
-from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing
-from pathlib import Path
+import weakref
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, suppress
+from itertools import chain, islice, pairwise
 
 from msgspec import Struct
 
 from nitless.config.settings import Settings
+from nitless.core.change import Change, FileDiff
 from nitless.core.ignore import withheld
 from nitless.core.text import decode
 from nitless.git.repo import MAX_FILE_BYTES, Repo
+from nitless.git.term_finder import TermFinder
+from nitless.git.unpacked import Block, SearchFailed, Unpacked
 
-MAX_LINE_BYTES = 1000
+MAX_LINE_CHARS = 1000
 _BATCH_FILES = 5000
+# One git process unpacks each group of files. The first is small, so that a slow disk still yields the nearest ones.
+_FIRST_GROUP_BYTES, _GROUP_BYTES = 4 * 2**20, 24 * 2**20
+_KEPT_GROUPS = 5
 _FILE_ROW = re.compile(r"(?:^|\0)10\d+ blob (\w+)\t([^\0]+)")
-_SPECIAL = re.compile(r"[\\.^$*+?()[\]{}|]")
 _BINARY_NAME = re.compile(r"\.(?:png|jpe?g|gif|ico|webp|pdf|woff2?|ttf|otf|eot|zip|gz|jar|mp[34]|wasm|so|dll|a)$")
+
+_PathTest = Callable[[str], object]
 
 
 class Hit(Struct, frozen=True):
-    """A line that holds a search term. `text` is cut at about `MAX_LINE_BYTES`."""
+    """A line that holds a search term. `text` is cut at `MAX_LINE_CHARS`."""
 
     path: str
     line: int
@@ -36,7 +40,7 @@ class Hit(Struct, frozen=True):
 class SearchResult(Struct):
     """The hits of each term, nearest first.
 
-    `crowded` terms have more hits than were kept. `unsearched` counts the files that the deadline left.
+    `crowded` terms have more hits than were kept. `unsearched` counts the files that a limit left.
     """
 
     hits: dict[str, list[Hit]]
@@ -48,6 +52,7 @@ class CommitFiles:
     """The files of a commit that the settings let us search. Links and ignored files are never among them.
 
     The paths in `near` are searched first, whatever `exclude_paths` and the scan limits say.
+    The nearest 100 MB are unpacked once, and kept for all searches. Threads may share this object.
     """
 
     def __init__(self, repo: Repo, commit: str, settings: Settings, near: Collection[str] = ()) -> None:
@@ -67,55 +72,75 @@ class CommitFiles:
         self.missing: list[str] = []
         self.sizes: dict[str, int] = {}
         self._measured: set[str] = set()
+        self._kept: list[Unpacked] | None = None
+        self._lock = threading.RLock()
         self.readable(self.paths[:_BATCH_FILES])
+
+    def unpack(self) -> list[Unpacked]:
+        """Has git start on the nearest files, without waiting for it. The first search does this if no one has."""
+        with self._lock, suppress(SearchFailed):
+            if self._kept is None:
+                self._kept = list(islice(self._unpack(self.paths), _KEPT_GROUPS))
+        return self._kept or []
 
     def grep(
         self,
         terms: Collection[str],
         *,
         whole_words: bool = True,
-        only: Callable[[str], object] | None = None,
+        only: _PathTest | None = None,
         max_hits: int = 3000,
         max_hits_by_term: Mapping[str, int] | None = None,
         seconds: float = 3,
-        shape: str = "TERM",
+        shapes: Sequence[str] = ("TERM",),
+        accept: Callable[[Hit, str], bool] | None = None,
+        nearest_only: bool = False,
     ) -> SearchResult:
         """The lines that hold each literal term, up to `max_hits` a term, in the files that `only` accepts.
 
-        `max_hits_by_term` gives some terms another cap. `shape` is a Perl pattern around `TERM` that lets git leave
-        out lines of no interest. It only saves time: a git that lacks such patterns still gives them all.
+        `max_hits_by_term` gives some terms another cap. A term must stand in one of `shapes`, as in "class TERM", and
+        `accept` must take its line. `nearest_only` stops after 100 MB.
         """
         caps = dict.fromkeys(terms, max_hits) | dict(max_hits_by_term or {})
         deadline = time.monotonic() + seconds
         found = SearchResult({term: [] for term in terms}, set())
         wanted = {term for term in terms if term and not re.search(r"[\n\0]", term)}
-        paths = list(filter(only, self.paths)) if only else self.paths
-        done = 0
-        while wanted and done < len(paths):
-            batch = paths[done : done + _BATCH_FILES]
-            position = {path: index for index, path in enumerate(batch)}
-            terms_in, reached, last = _term_finder(wanted, whole_words), len(batch), batch[0]
-            passed_over = Counter[str]()
-            try:
-                with closing(self._lines(self.readable(batch), wanted, whole_words, shape, deadline)) as lines:
-                    for path, number, text in lines:
-                        # Starting again without a crowded term is cheaper than reading all of its hits.
-                        if path != last and passed_over.total() > max_hits:
-                            reached = position[path]
-                            break
-                        last = path
-                        hit = Hit(path, number, text[:MAX_LINE_BYTES])
-                        for term in terms_in(text):
-                            if len(found.hits[term]) < caps[term]:
-                                found.hits[term].append(hit)
-                            else:
-                                passed_over[term] += 1
-            except TimeoutError:
-                found.unsearched, reached = len(paths) - done - position[last], len(paths)
-            found.crowded |= passed_over.keys()
-            wanted -= found.crowded
-            done += reached
+        if not wanted:
+            return found
+        finder, last = TermFinder(wanted, shapes, whole_words=whole_words), None
+        with suppress(TimeoutError, SearchFailed):
+            for block in (block for group in self._groups(only, nearest_only) for block in group.blocks(deadline)):
+                for hit, term in _hits(block, finder, only, found.crowded):
+                    if accept and not accept(hit, term):
+                        continue
+                    if len(found.hits[term]) < caps[term]:
+                        found.hits[term].append(hit)
+                    else:
+                        found.crowded.add(term)
+                last = block.paths[-1]
+                if wanted & found.crowded:
+                    if not (wanted := wanted - found.crowded):
+                        return found
+                    finder = TermFinder(wanted, shapes, whole_words=whole_words)
+        found.unsearched = self._count_after(last, only)
         return found
+
+    def grep_pattern(self, pattern: str, *, only: _PathTest, max_hits: int, seconds: float) -> SearchResult:
+        """Like `grep` with `nearest_only`, for one Perl pattern. Raises SearchFailed if it is invalid or too slow."""
+        deadline = time.monotonic() + seconds
+        hits: list[Hit] = []
+        last = None
+        try:
+            for group in self._groups(only, nearest_only=True):
+                with closing(group.matching_lines(pattern, deadline)) as lines:
+                    wanted = (Hit(path, number, text[:MAX_LINE_CHARS]) for path, number, text in lines if only(path))
+                    hits += islice(wanted, max_hits - len(hits))
+                if len(hits) == max_hits:
+                    return SearchResult({pattern: hits}, {pattern})
+                last = group.paths[-1]
+        except TimeoutError:
+            raise SearchFailed(f"it took more than {seconds} s") from None
+        return SearchResult({pattern: hits}, set(), self._count_after(last, only))
 
     def read(self, paths: Iterable[str]) -> dict[str, str]:
         """The text of files that a search found."""
@@ -125,81 +150,89 @@ class CommitFiles:
 
     def readable(self, paths: Sequence[str]) -> list[str]:
         """Those of the paths that are in this clone and within the size limit."""
-        if new := [path for path in paths if path not in self._measured]:
-            ids = "".join(f"{self.blobs[path]}\n" for path in new).encode()
-            rows = self._repo.run("cat-file", "--batch-check=%(objectsize)", "--buffer", stdin=ids).splitlines()
-            for path, size in zip(new, rows, strict=True):
-                if not size.isdigit():
-                    self.missing.append(path)
-                elif int(size) > (MAX_FILE_BYTES if path in self._near else self._max_bytes):
-                    self.too_large.append(path)
-                else:
-                    self.sizes[path] = int(size)
-            self._measured.update(new)
+        with self._lock:
+            if new := [path for path in paths if path not in self._measured]:
+                self._measure(new)
         return [path for path in paths if path in self.sizes]
 
-    def _lines(
-        self, paths: Sequence[str], terms: Collection[str], whole_words: bool, shape: str, deadline: float
-    ) -> Generator[tuple[str, int, str]]:
-        """Git searches a throwaway tree of just these files, named by number, so it keeps to our order."""
-        entries = (b"100644 %05d\0%s" % (index, bytes.fromhex(self.blobs[path])) for index, path in enumerate(paths))
-        # Not every git is built with Perl's patterns. Plain strings find more lines, which the caller then filters.
-        shaped = shape.replace("TERM", f"(?:{_pattern(terms, whole_words)})")
-        patterns = {"--perl-regexp": shaped, "--fixed-strings": "\n".join(terms)}
-        with tempfile.TemporaryDirectory(prefix="nitless-") as folder:
-            Path(folder, "info").mkdir()
-            Path(folder, "info", "alternates").write_text(f"{self._repo.folder.resolve() / 'objects'}\n")
-            env = {"GIT_OBJECT_DIRECTORY": folder}
-            tree = self._repo.run("hash-object", "-wt", "tree", "--stdin", stdin=b"".join(entries), env=env).strip()
-            for dialect, pattern in patterns.items():
-                Path(folder, "pattern").write_text(pattern, encoding="utf-8", errors="replace")
-                command = ["git", "grep", "-Inz", dialect, "-f", f"{folder}/pattern", decode(tree)]
-                with subprocess.Popen(
-                    command, env=self._repo.env | env, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
-                ) as process:
-                    try:
-                        for row in output_rows(process, deadline):
-                            name, number, text = row.split(b"\0", 2)
-                            yield paths[int(name[-5:])], int(number), decode(text)
-                        if process.wait() in (0, 1):
-                            return
-                    finally:
-                        process.kill()
-            raise TimeoutError  # Git gave up, which leaves the same files unsearched.
+    def _measure(self, paths: Sequence[str]) -> None:
+        ids = "".join(f"{self.blobs[path]}\n" for path in paths).encode()
+        rows = self._repo.run("cat-file", "--batch-check=%(objectsize)", "--buffer", stdin=ids).splitlines()
+        for path, size in zip(paths, rows, strict=True):
+            if not size.isdigit():
+                self.missing.append(path)
+            elif int(size) > (MAX_FILE_BYTES if path in self._near else self._max_bytes):
+                self.too_large.append(path)
+            else:
+                self.sizes[path] = int(size)
+        self._measured.update(paths)
+
+    def _groups(self, only: _PathTest | None, nearest_only: bool) -> Iterator[Unpacked]:
+        """The groups that hold a wanted file. Past the kept ones, git unpacks the next while one is searched."""
+        kept = self.unpack()
+        wanted = [group for group in kept if only is None or any(map(only, group.paths))]
+        yield from wanted
+        far = self._unpack(list(filter(only, self._after(kept[-1].paths[-1] if kept else None))))
+        limited = islice(far, _KEPT_GROUPS - len(wanted) if nearest_only else None)
+        yield from (group for group, _next in pairwise(chain(limited, [None])) if group)
+
+    def _unpack(self, paths: Sequence[str]) -> Iterator[Unpacked]:
+        group: list[str] = []
+        room = _FIRST_GROUP_BYTES
+        for start in range(0, len(paths), _BATCH_FILES):
+            for path in self.readable(paths[start : start + _BATCH_FILES]):
+                group.append(path)
+                if (room := room - self.sizes[path]) <= 0:
+                    yield Unpacked(self._repo, group, self.blobs, self.sizes)
+                    group, room = [], _GROUP_BYTES
+        if group:
+            yield Unpacked(self._repo, group, self.blobs, self.sizes)
+
+    def _after(self, path: str | None) -> list[str]:
+        return self.paths if path is None else self.paths[self.paths.index(path) + 1 :]
+
+    def _count_after(self, last: str | None, only: _PathTest | None) -> int:
+        """How many wanted files come after the last one that was searched, less those known to be unreadable."""
+        return sum(path in self.sizes or path not in self._measured for path in filter(only, self._after(last)))
 
 
-def output_rows(process: subprocess.Popen[bytes], deadline: float) -> Iterator[bytes]:
-    """The lines that a process prints. Raises TimeoutError at the deadline."""
-    assert process.stdout
-    pending = bytearray()
-    poller = select.poll()
-    poller.register(process.stdout)
-    while (left := deadline - time.monotonic()) > 0 and poller.poll(left * 1000):
-        chunk = os.read(process.stdout.fileno(), 2**16)
-        if not chunk:
-            return
-        whole, newline, rest = chunk.rpartition(b"\n")
-        if newline:
-            yield from bytes(pending + whole).split(b"\n")
-            pending.clear()
-        pending += rest
-    raise TimeoutError
+_in_use = weakref.WeakValueDictionary[object, CommitFiles]()
 
 
-def _pattern(terms: Collection[str], whole_words: bool) -> str:
-    """A term that starts or ends in a sign needs no boundary there."""
-    groups: dict[tuple[str, str], list[str]] = {}
-    for term in sorted(terms, key=lambda term: (-len(term), term)):
-        before, after = (r"\b" if whole_words and re.match(r"(?a)\w", end) else "" for end in (term[0], term[-1]))
-        groups.setdefault((before, after), []).append(_SPECIAL.sub(r"\\\g<0>", term))
-    return "|".join(f"{before}({'|'.join(group)}){after}" for (before, after), group in groups.items())
+def files_near(repo: Repo, commit: str, settings: Settings, changed: Iterable[FileDiff]) -> CommitFiles:
+    """The files of a commit, nearest to a change first. While one step of a review holds them, others share them."""
+    near = frozenset(path for file in changed for path in (file.path, file.old_path))
+    limits = (settings.ignore, settings.exclude_paths, settings.max_scan_files, settings.max_scan_bytes)
+    key = (repo, commit, near, limits)
+    files = _in_use[key] = _in_use.get(key) or CommitFiles(repo, commit, settings, near)
+    return files
 
 
-def _term_finder(terms: Collection[str], whole_words: bool) -> Callable[[str], set[str]]:
-    word = re.compile(r"\w+", re.ASCII)
-    words = {term for term in terms if whole_words and word.fullmatch(term)}
-    others = [term for term in terms if term not in words]
-    return lambda text: words.intersection(word.findall(text)).union([term for term in others if term in text])
+def unpack_head(repo: Repo, change: Change, settings: Settings) -> CommitFiles:
+    """The head's files. If they will be searched, git is unpacking them by the time that this returns."""
+    files = files_near(repo, change.revisions.head, settings, change.files)
+    if change.files and settings.trace_related_files:
+        files.unpack()
+    return files
+
+
+def _hits(block: Block, finder: TermFinder, only: _PathTest | None, crowded: set[str]) -> Iterator[tuple[Hit, str]]:
+    """Each line once for each of its terms."""
+    data, file_end, line_end = block.data, 0, 0
+    for offset, term in finder.find(data):
+        if offset >= file_end:
+            file = block.file_at(offset)
+            path, line_start, file_end, number = block.paths[file], block.starts[file], block.starts[file + 1], 0
+            is_wanted = (only is None or only(path)) and block.is_text(file)
+        if not is_wanted or term in crowded:
+            continue
+        if offset > line_end:
+            number += data.count(b"\n", line_start, offset)
+            line_start, line_end = data.rfind(b"\n", 0, offset) + 1, data.index(b"\n", offset)
+            hit, terms = Hit(path, number, decode(data[line_start:line_end])[:MAX_LINE_CHARS]), set()
+        if term not in terms:
+            terms.add(term)
+            yield hit, term
 
 
 def _nearest_first(paths: Iterable[str], near: Collection[str]) -> list[str]:

@@ -12,6 +12,7 @@ from nitless.core.finding import Finding
 from nitless.core.history import ReviewHistory
 from nitless.core.report import CheckResult
 from nitless.git.repo import Repo
+from nitless.git.search import CommitFiles
 from nitless.llm.messages import ModelReply, ModelRequest
 
 T = TypeVar("T")
@@ -56,6 +57,7 @@ class ReviewInput(Struct, frozen=True, kw_only=True):
     work: LocalWork | None = None
     paths: tuple[str, ...] = ()  # The files and folders that the review is limited to.
     has_outside_agent: bool = False  # It answers in place of a model.
+    head_files: CommitFiles | None = None  # Held here so that all steps share them. See `files_near`.
 
     # `review_change` fills in the rest.
     model: Model | None = None  # Without one, only the structural pass runs.

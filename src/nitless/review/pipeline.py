@@ -12,6 +12,7 @@ from nitless.context.lookup_tools import LookupTools
 from nitless.core.reason import STRUCTURE_ONLY, Reason
 from nitless.core.report import Report, Usage
 from nitless.core.secrets import STILL_TO_ROTATE, remembering
+from nitless.git.search import unpack_head
 from nitless.llm.budget import Budget
 from nitless.llm.endpoint import SET_A_MODEL, Endpoint, choose_endpoint
 from nitless.review.check_findings import with_check_findings
@@ -125,6 +126,8 @@ async def find_defects(
     code, why_no_model = ChangeCode(review.repo, review.change), _why_no_model(review)
 
     review.progress("Finding what the change touches")
+    head_files = await asyncio.to_thread(unpack_head, review.repo, review.change, review.settings)
+    review = replace(review, head_files=head_files)
     prior = await asyncio.to_thread(load_prior_reviews, review, code)
     focus = prior.focus(review.change)
     plan = await asyncio.to_thread(plan_requests, review, prior, () if why_no_model else focus)

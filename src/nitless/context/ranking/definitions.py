@@ -28,10 +28,14 @@ _BEFORE_CONSTANT = re.compile(
 )
 _QUALIFIER = re.compile(r"(\w+)(?:\.|::)$")
 _PATH_WORD = re.compile(r"[\w-]+")
-_AFTER_CONSTANT = re.compile(r"(?::[^=]+| [\w.]+)?\s*=(?![=>])")
-# Every line that `_defines_type` accepts, and few others. A common type has thousands of uses.
-# Git is twice as fast when the pattern starts with the names.
-_DEFINITION_SHAPE = rf"(?=TERM)(?:(?<={_TYPE_KEYWORDS.replace('|', ' |')} |define )|TERM{_AFTER_CONSTANT.pattern})"
+_AFTER_CONSTANT = re.compile(r"(?::[^=]+)?\s*=(?![=>])")
+_TYPE_AFTER_NAME = re.compile(r" [\w.]+\s*=(?![=>])")  # Elsewhere, as in `final Log log =`, the first word is the type.
+# A common type has thousands of uses, so only the lines that may define it are read.
+_SHAPES = (
+    *(f"{keyword} TERM" for keyword in (*_TYPE_KEYWORDS.split("|"), "define")),
+    *("TERM=", "TERM =", "TERM  ", "TERM\t", "TERM:"),
+)
+_SHAPES_WITH_TYPE = ("\tTERM ", "const TERM ", "var TERM ")
 
 
 def rank_callee(code: HeadCode, trace: Trace, term: SearchTerm) -> Iterator[RankedLocation]:
@@ -61,7 +65,8 @@ def rank_types(code: HeadCode, edited: Sequence[EditedFile], trace: Trace) -> It
 
     missing = users.keys() - trace.found.hits.keys()
     caps = dict.fromkeys(missing, _MAX_HITS)
-    found = code.search(missing, caps, is_searched, _DEFINITION_SHAPE).hits if missing else {}
+    has_types_after = any(has_trait(each.file.path, "constant_blocks") for each in sources)
+    found = code.search(missing, caps, is_searched, _SHAPES + _SHAPES_WITH_TYPE * has_types_after, _defines_type).hits
     for name, paths in users.items():
         defining = [hit for hit in found.get(name) or trace.hits(name) if _defines_type(hit, name)]
         for path in paths:
@@ -97,9 +102,11 @@ def _defines_type(hit: Hit, name: str) -> bool:
         is_mention = has_trait(hit.path, "headers") and not re.match(r"\s*(?:[{:]|final\b|$)", after)
         is_listed_import = before.strip() == "type" and re.fullmatch(r"\s*(?:as \w+)?,?\s*", after)
         return not (is_mention or is_listed_import or is_import(hit.text))
-    if has_trait(hit.path, "constant_blocks") and before == "\t":
-        return bool(_AFTER_CONSTANT.match(after))
-    return bool(_BEFORE_CONSTANT.fullmatch(before) and ("define" in before or _AFTER_CONSTANT.match(after)))
+    has_blocks = has_trait(hit.path, "constant_blocks")
+    is_assigned = _AFTER_CONSTANT.match(after) or (has_blocks and _TYPE_AFTER_NAME.match(after))
+    if has_blocks and before == "\t":
+        return bool(is_assigned)
+    return bool((is_assigned or "define" in before) and _BEFORE_CONSTANT.fullmatch(before))
 
 
 def _likeliest(code: HeadCode, path: str, name: str, defining: Sequence[Hit]) -> tuple[Hit, bool] | None:

@@ -1,0 +1,151 @@
+"""Files that git unpacks into one temporary file, in the background, so that they can be searched many times."""
+
+import os
+import select
+import shutil
+import subprocess
+import tempfile
+import threading
+import time
+import weakref
+from bisect import bisect_right
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import accumulate
+from pathlib import Path
+
+from nitless.core.text import decode
+from nitless.git.repo import Repo
+
+_BLOCK_BYTES = 2**20
+_BINARY_SAMPLE_BYTES = 8000  # Like git, we call a file binary if it has a NUL byte among these.
+_NOT_WRITTEN = "a temporary file could not be written"
+
+
+class SearchFailed(Exception):
+    """The pattern is invalid, or the disk is full."""
+
+
+class Block:
+    """The content of some whole files, each between two line breaks. `starts` has one more offset, for the end."""
+
+    def __init__(self, data: bytes, paths: Sequence[str], starts: Sequence[int]) -> None:
+        self.data, self.paths, self.starts = data, paths, starts
+
+    def file_at(self, offset: int) -> int:
+        return bisect_right(self.starts, offset) - 1
+
+    def is_text(self, file: int) -> bool:
+        start = self.starts[file] + 1
+        return self.data.find(b"\0", start, min(start + _BINARY_SAMPLE_BYTES, self.starts[file + 1])) < 0
+
+
+class Unpacked:
+    """Starts git at once. The process ends, and the temporary file is deleted, when this object goes."""
+
+    def __init__(self, repo: Repo, paths: Sequence[str], blobs: Mapping[str, str], sizes: Mapping[str, int]) -> None:
+        self._repo, self.paths = repo, paths
+        self._starts = [0, *accumulate(sizes[path] + 2 for path in paths)]
+        self._lock = threading.Lock()
+        try:
+            self._folder = Path(tempfile.mkdtemp(prefix="nitless-"))
+            weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
+            (self._folder / "blobs").write_text("".join(f"{blobs[path]}\n" for path in paths))
+            with (self._folder / "blobs").open("rb") as source, (self._folder / "text").open("wb") as output:
+                command = ["git", "cat-file", "--batch=", "--buffer"]  # With no format, each header is an empty line.
+                self._git = subprocess.Popen(
+                    command, stdin=source, stdout=output, stderr=subprocess.PIPE, env=repo.env, cwd=repo.folder
+                )
+        except OSError as error:
+            raise SearchFailed(f"{_NOT_WRITTEN}: {error.strerror}") from error
+        weakref.finalize(self, _stop, self._git)
+
+    def blocks(self, deadline: float) -> Iterator[Block]:
+        """Raises TimeoutError at the deadline."""
+        self._wait(deadline)
+        first = 0
+        while first < len(self.paths):
+            if time.monotonic() >= deadline:
+                raise TimeoutError
+            offset = self._starts[first]
+            end = min(bisect_right(self._starts, offset + _BLOCK_BYTES), len(self.paths))
+            with (self._folder / "text").open("rb", buffering=0) as text:
+                data = os.pread(text.fileno(), self._starts[end] - offset, offset)
+            yield Block(data, self.paths[first:end], [start - offset for start in self._starts[first : end + 1]])
+            first = end
+
+    def matching_lines(self, pattern: str, deadline: float) -> Generator[tuple[str, int, str]]:
+        """The path, number and text of each line that matches a Perl pattern. Raises TimeoutError at the deadline."""
+        self._wait(deadline)
+        for row in self._grep(pattern, deadline):
+            position, _, text = row.partition(b":")
+            firsts, text_files = self._line_index
+            file = bisect_right(firsts, int(position)) - 1
+            if file in text_files and (number := int(position) - firsts[file]):
+                yield self.paths[file], number, decode(text)
+
+    @cached_property
+    def _line_index(self) -> tuple[list[int], set[int]]:
+        """The number of the empty line before each file, and the files that are text."""
+        firsts, text_files = [1], set()
+        for block in self.blocks(float("inf")):
+            for file in range(len(block.paths)):
+                if block.is_text(file):
+                    text_files.add(len(firsts) - 1)
+                firsts.append(firsts[-1] + block.data.count(b"\n", block.starts[file], block.starts[file + 1]))
+        return firsts, text_files
+
+    def _grep(self, pattern: str, deadline: float) -> Iterator[bytes]:
+        """Git matches in a process of its own, which is killed if a pattern backtracks without end."""
+        # Not every git has Perl's patterns. `(*ANYCRLF)` lets `$` match before a carriage return.
+        for dialect, prefix in (("--perl-regexp", "(*ANYCRLF)"), ("--extended-regexp", "")):
+            command = ["git", "grep", "--no-index", "-ahn", "--threads=1", dialect, "-e"]
+            with subprocess.Popen(
+                [*command, f"{prefix}{pattern}".encode(errors="replace"), "--", "text"],
+                env=self._repo.env,
+                cwd=self._folder,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+            ) as git:
+                try:
+                    yield from _output_rows(git, deadline)
+                    errors = decode(git.communicate()[1]).strip()
+                finally:
+                    git.kill()
+            if git.returncode in (0, 1):
+                return
+            if "USE_LIBPCRE" not in errors:
+                raise SearchFailed(errors.removeprefix("fatal: ").replace(prefix, ""))
+
+    def _wait(self, deadline: float) -> None:
+        with self._lock:
+            try:
+                if self._git.returncode is None:
+                    self._git.communicate(timeout=max(deadline - time.monotonic(), 0))
+            except subprocess.TimeoutExpired:
+                raise TimeoutError from None
+        if (self._folder / "text").stat().st_size != self._starts[-1]:
+            raise SearchFailed(_NOT_WRITTEN)
+
+
+def _stop(git: subprocess.Popen[bytes]) -> None:
+    with git:
+        git.kill()
+
+
+def _output_rows(process: subprocess.Popen[bytes], deadline: float) -> Iterator[bytes]:
+    """The lines that a process prints. Raises TimeoutError at the deadline."""
+    assert process.stdout
+    pending = bytearray()
+    poller = select.poll()
+    poller.register(process.stdout)
+    while (left := deadline - time.monotonic()) > 0 and poller.poll(left * 1000):
+        chunk = os.read(process.stdout.fileno(), 2**16)
+        if not chunk:
+            return
+        whole, newline, rest = chunk.rpartition(b"\n")
+        if newline:
+            yield from bytes(pending + whole).split(b"\n")
+            pending.clear()
+        pending += rest
+    raise TimeoutError
