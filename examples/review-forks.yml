@@ -12,6 +12,8 @@ on: # zizmor: ignore[dangerous-triggers] Nothing is taken from the label's run, 
     types: [created, deleted]
   pull_request_review_comment: # Replies under findings.
     types: [created, edited, deleted]
+  pull_request_review: # No workflow starts for a resolved thread, so an approval brings the check up to date.
+    types: [submitted]
   workflow_run:
     workflows: [Review label]
     types: [completed]
@@ -25,20 +27,22 @@ permissions:
 jobs:
   review:
     # A reply's run has another name, so that it never counts as the review's result.
-    name: ${{ github.event_name == 'pull_request_review_comment' && 'reply' || 'review' }}
+    name: ${{ startsWith(github.event_name, 'pull_request_review') && 'reply' || 'review' }}
     # nitless checks who commented or added the label. Require the check `nitless`, since a fork's push skips this job.
     if: >-
       (github.event_name == 'pull_request' && github.event.pull_request.head.repo.full_name == github.repository &&
       !github.event.pull_request.draft) ||
       (github.event.comment.in_reply_to_id && github.event.pull_request.head.repo.full_name == github.repository) ||
+      (github.event.review.state == 'approved' && github.event.pull_request.head.repo.full_name == github.repository) ||
       (github.event.issue.pull_request && (startsWith(github.event.comment.body, '/nitless:') ||
       startsWith(github.event.comment.body, '@nitless') || startsWith(github.event.comment.body, '!review') ||
       startsWith(github.event.comment.body, '!pause') || startsWith(github.event.comment.body, '!resume') ||
       startsWith(github.event.comment.body, '!resolve') || startsWith(github.event.comment.body, '!describe') ||
-      startsWith(github.event.comment.body, '!remember') || startsWith(github.event.comment.body, '!help'))) ||
+      startsWith(github.event.comment.body, '!remember') || startsWith(github.event.comment.body, '!help') ||
+      startsWith(github.event.comment.body, '!dismiss') || startsWith(github.event.comment.body, '!accept'))) ||
       github.event.workflow_run.conclusion == 'success'
     concurrency:
-      group: nitless-${{ github.event.comment.in_reply_to_id || github.event.pull_request.number || github.event.issue.number || github.event.workflow_run.head_sha }}
+      group: nitless-${{ github.event.comment.in_reply_to_id || github.event.review.id || github.event.pull_request.number || github.event.issue.number || github.event.workflow_run.head_sha }}
       cancel-in-progress: ${{ github.event.action == 'synchronize' }}
     runs-on: ubuntu-latest
     steps:

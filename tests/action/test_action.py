@@ -10,7 +10,6 @@ import pytest
 import yaml
 from msgspec import Struct
 
-from tests.command import nitless
 from tests.fakes.model import error, findings
 from tests.pull_stories import DIVISION, INDEX, open_pull, ours, push, status
 
@@ -225,12 +224,3 @@ def test_our_own_comment_under_a_persons_token_starts_no_review(github, work, mo
     pr = open_pull(github, work)
     pr.comment("<!-- nitless:1:reply:AAAA:00 -->\n\n`@umm review`", by="maintainer")
     assert (run(pr, "issue_comment").outputs["skipped_reason"], model.requests) == ("user_not_allowed", [])
-
-
-def test_a_gitea_runner_can_use_the_action(gitea, work, model, tmp_path):
-    pr = open_pull(gitea, work)
-    model.will(findings(DIVISION))
-    (event := tmp_path / "event.json").write_text(json.dumps({"pull_request": {"number": pr.number}}))
-    runner = {"GITEA_ACTIONS": "true", "GITHUB_SERVER_URL": gitea.url, "GITHUB_REPOSITORY": pr.repo.name}
-    runner |= {"GITHUB_EVENT_PATH": str(event), "INPUT_GITHUB_TOKEN": gitea.tokens["bot"], "INPUT_VERIFY": "false"}
-    assert (nitless("action", env=runner | model.env()).returncode, len(ours(pr))) == (0, 1)

@@ -103,6 +103,8 @@ async def test_a_rule_must_rest_on_answers_that_exist(model, draft, flaw):
     assert flaw is None or flaw in lessons.notices[0]
 
 
+@pytest.mark.parametrize("site", ["gitea", "gitlab"], indirect=True)
+@pytest.mark.every_forge
 def test_a_maintainers_own_review_comment_can_become_a_rule(site, work, model):
     work.commit({"README.md": "Shop\n"})
     repo = site.create_repo(work)

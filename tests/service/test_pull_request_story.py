@@ -39,8 +39,6 @@ PASTED, BOUND = """f"SELECT * FROM coupons WHERE code = '{code}'\"""", '"SELECT 
 RECEIPT = 'def saving(cents):\n    return f"You saved ${cents // 100}.{cents % 100}"\n'
 RULE = "Prices always round down, in the customer's favour."
 
-REPORTS_REOPENING = ("GitHubSite", "CloudSite")
-
 SUMMARY = "Checkout now takes a coupon code. A coupon takes a percentage or a fixed amount off the total."
 WALKTHROUGH = [
     {
@@ -141,9 +139,9 @@ def test_an_author_and_a_reviewer_over_five_pushes(site, work, model, bubblewrap
     def ask(text, by="maintainer"):
         return say(f"{at(site)} {text}", by)
 
-    def after_thread_changed(*sends_an_event):
-        """Where no webhook tells of it, it shows at the next dismissal."""
-        if type(site).__name__ not in sends_an_event:
+    def reopen(found):
+        pr.unresolve(thread(pr, found))
+        if site.kind in ("gitea", "gitlab"):  # No webhook tells of it, so it shows at the next dismissal.
             pr.comment(f"{at(site)} dismiss {folded}")
 
     def argue(found, text, *judgement, by="author"):
@@ -186,12 +184,10 @@ def test_an_author_and_a_reviewer_over_five_pushes(site, work, model, bubblewrap
     pr.reply(thread(pr, NO_DATABASE), "By design: whoever has a code has a database.")
     shows((0, 1, 3), "success", "approve")
     if site.kind != "gitea":  # nitless cannot resolve a thread there, so there is none to reopen.
-        pr.unresolve(thread(pr, ROUNDING))
-        after_thread_changed(*REPORTS_REOPENING)
+        reopen(ROUNDING)
         shows((1, 1, 2), "failure")
         assert "Withdrawn" not in thread(pr, ROUNDING).body
         pr.resolve(thread(pr, ROUNDING))
-        after_thread_changed(*REPORTS_REOPENING, "GitLabSite")
         shows((0, 1, 3), "success", "approve")
     assert len(model.requests) == 4
 
@@ -243,8 +239,7 @@ def test_an_author_and_a_reviewer_over_five_pushes(site, work, model, bubblewrap
     if site.kind == "gitea":
         pr.resolve(thread(pr, CENTS), by="author")
         assert "No finding is open" in ask("resolve")
-    pr.unresolve(thread(pr, CENTS))
-    after_thread_changed(*REPORTS_REOPENING)
+    reopen(CENTS)
     shows((1, 2, 3), "failure", "request_changes")
     assert "Resolved 1 finding" in ask("resolve", by="author")
     shows((0, 2, 4), "success")

@@ -79,6 +79,7 @@ class WorkflowEvent(Struct, frozen=True):
     pull_request: _Numbered | None = None
     issue: _Numbered | None = None
     comment: _Comment | None = None
+    review: dict[str, object] | None = None
     merge_group: _MergeGroup | None = None
     workflow_run: WorkflowRun | None = None
 

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from nitless.action.commands import handle_command, read_command
 from nitless.action.inputs import ActionInputs, WorkflowEvent, WorkflowRun
-from nitless.action.replies import handle_reply
+from nitless.action.replies import handle_reply, with_thread
 from nitless.config.layers import SettingsLayers
 from nitless.config.policy import Policy
 from nitless.core.errors import Forbidden, ForgeError, NotFound, UsageError
@@ -85,6 +85,7 @@ async def run_step(
             before_sandbox=partial(_set_up_sandbox, env),
         )
         review = PullReview(forge, pull, runtime, token)
+        payload = await with_thread(review, payload)
         if reason := await handle_reply(review, runtime, payload):
             return _skipped(reason)
         if reason := await _why_refused(review, payload, layers):
@@ -93,7 +94,7 @@ async def run_step(
         command = await read_command(forge, payload)
         if command and (reason := await handle_command(review, command, payload)):
             return _skipped(reason)
-        return _result(*await review.run(_request(command, payload)))
+        return _result(*await review.run(_request(forge, command, payload)))
 
 
 async def _labelled_pull(forge: Forge, repo: RepoRef, run: WorkflowRun, layers: SettingsLayers) -> int | None:
@@ -108,11 +109,14 @@ async def _labelled_pull(forge: Forge, repo: RepoRef, run: WorkflowRun, layers: 
     return None
 
 
-def _request(command: Command | None, payload: WorkflowEvent) -> ReviewRequest | None:
-    """A workflow may listen for words of its own, which are no command but still ask for a review."""
+def _request(forge: Forge, command: Command | None, payload: WorkflowEvent) -> ReviewRequest | None:
+    """A workflow may listen for words of its own, which are no command but still ask for a review.
+
+    On Gitea it must run for every comment to hear replies, so there such a run is automatic, and posts no answer.
+    """
     if command and command.name == "review":
         return ReviewRequest(command.is_full, command.focus)
-    return ReviewRequest() if payload.comment else None
+    return ReviewRequest() if payload.comment and forge.capabilities.names_threads else None
 
 
 def _result(outcome: ReviewOutcome, delivered: PublishResult | ForgeError) -> StepResult:

@@ -90,15 +90,17 @@ class FeedbackReader:
         self, pull: Pull, inline: Sequence[tuple[Comment, ThreadPosition]], bot: str
     ) -> list[ReviewComment]:
         found: dict[str, ReviewComment] = {}
+        openers: dict[str, Comment] = {}  # On GitLab a thread's id is not its first comment's.
         for comment, place in inline:
+            opens_thread = openers.setdefault(place.first_comment_id, comment) is comment
             if self._ignored(place.path) or not await self._is_by_trigger_user(comment):
                 continue
             if opening := found.get(place.first_comment_id):
                 found[place.first_comment_id] = replace(opening, replies=(*opening.replies, comment.body))
-            is_review = comment.id == place.first_comment_id and comment.author.login != pull.author.login
+            is_review = opens_thread and comment.author.login != pull.author.login
             if is_review and parse_comment(comment.body, bot) is None:
                 code, text = place.diff_hunk, comment.body
-                found[comment.id] = ReviewComment(file=place.path, url=comment.url, code=code, text=text)
+                found[place.first_comment_id] = ReviewComment(file=place.path, url=comment.url, code=code, text=text)
         return list(found.values())
 
     async def _stated_rules(self, comments: Sequence[Comment], bot: str) -> list[StatedRule]:

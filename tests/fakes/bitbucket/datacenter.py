@@ -13,6 +13,7 @@ EVENTS = {"opened": "opened", "reopened": "opened", "pushed": "from_ref_updated"
 EVENTS |= {"closed": "declined", "merged": "merged", "approve": "reviewer:approved"}
 EVENTS |= {"request_changes": "reviewer:needs_work", "commented": "comment:added"}
 EVENTS |= {"edited": "comment:edited", "deleted": "comment:deleted"}
+EVENTS |= dict.fromkeys(("resolved", "unresolved"), "comment:edited")
 
 
 class DataCenter(Server):

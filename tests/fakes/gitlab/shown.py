@@ -104,10 +104,10 @@ def event(server, it, by, what, note=None, before=None, job=None):
     }
     subject |= {"url": server.page_of(it)} | (_branches(it) | {"last_commit": {"id": it.head}} if it.source else {})
     kind = "merge_request" if it.source else "issue"
-    if note:
-        return None if what == "deleted" else _noted(server, it, what, note, payload | {kind: subject})
     if what == "unresolved":
         return None
+    if note and what != "resolved":
+        return None if what == "deleted" else _noted(server, it, what, note, payload | {kind: subject})
     if job:
         run = {"id": 1, "ref": it.branch, "sha": it.head, "status": "failed", "source": "merge_request_event"}
         builds = [{"name": job, "status": "failed", "allow_failure": False}]

@@ -231,12 +231,12 @@ class StoredPull(StoredTopic):
         self.comment(body, by, parent=self.stored.note(comment.id))
 
     def resolve(self, comment, by="maintainer"):
-        self.stored.note(comment.id).resolved_by = by
-        self.server.announce(self.stored, by, "resolved")
+        (note := self.stored.note(comment.id)).resolved_by = by
+        self.server.announce(self.stored, by, "resolved", note=note)
 
     def unresolve(self, comment, by="maintainer"):
-        self.stored.note(comment.id).resolved_by = None
-        self.server.announce(self.stored, by, "unresolved")
+        (note := self.stored.note(comment.id)).resolved_by = None
+        self.server.announce(self.stored, by, "unresolved", note=note)
 
     def checks(self):
         return self.repo.checks(self.head)

@@ -9,6 +9,8 @@ on:
     types: [created, deleted]
   pull_request_review_comment: # Replies under findings.
     types: [created, edited, deleted]
+  pull_request_review: # No workflow starts for a resolved thread, so an approval brings the check up to date.
+    types: [submitted]
 
 permissions:
   contents: read
@@ -19,18 +21,20 @@ permissions:
 jobs:
   review:
     # A reply's run has another name, so that it never counts as the review's result.
-    name: ${{ github.event_name == 'pull_request_review_comment' && 'reply' || 'review' }}
+    name: ${{ startsWith(github.event_name, 'pull_request_review') && 'reply' || 'review' }}
     if: >-
       (github.event_name == 'pull_request' && !github.event.pull_request.draft) ||
       (github.event.comment.in_reply_to_id && github.event.pull_request.head.repo.full_name == github.repository) ||
+      (github.event.review.state == 'approved' && github.event.pull_request.head.repo.full_name == github.repository) ||
       (github.event.issue.pull_request && (startsWith(github.event.comment.body, '/nitless:') ||
       startsWith(github.event.comment.body, '@nitless') || startsWith(github.event.comment.body, '!review') ||
       startsWith(github.event.comment.body, '!pause') || startsWith(github.event.comment.body, '!resume') ||
       startsWith(github.event.comment.body, '!resolve') || startsWith(github.event.comment.body, '!describe') ||
-      startsWith(github.event.comment.body, '!remember') || startsWith(github.event.comment.body, '!help')))
+      startsWith(github.event.comment.body, '!remember') || startsWith(github.event.comment.body, '!help') ||
+      startsWith(github.event.comment.body, '!dismiss') || startsWith(github.event.comment.body, '!accept')))
     # On the job, behind the `if:`, so that other comments never enter the group and only a push cancels a review.
     concurrency:
-      group: nitless-${{ github.event.comment.in_reply_to_id || github.event.pull_request.number || github.event.issue.number }}
+      group: nitless-${{ github.event.comment.in_reply_to_id || github.event.review.id || github.event.pull_request.number || github.event.issue.number }}
       cancel-in-progress: ${{ github.event.action == 'synchronize' }}
     runs-on: ubuntu-latest
     steps:
