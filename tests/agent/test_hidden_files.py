@@ -25,7 +25,16 @@ API = 'curl -s -H "Authorization: token $FORGE_TOKEN" "$FORGE_API_URL/repos/$GH_
 async def bench(gitea, work, agent, model, tmp_path):
     work.commit({"old.pem": "canary-0\n"})
     work.commit({"old.pem": None})
-    repo = project(gitea, work, HIDDEN | {"ci.py": f'TOKEN = "{TOKEN}"\n', ".nitless.toml": 'ignore = ["private/"]\n'})
+    repo = project(
+        gitea,
+        work,
+        HIDDEN
+        | {
+            "ci.yml": "password: |\n  open sesame 42\n",
+            "ci.py": f'TOKEN = "{TOKEN}"\n',
+            ".nitless.toml": 'ignore = ["private/"]\n',
+        },
+    )
     async with open_bench(gitea, repo, model, tmp_path) as opened:
         yield opened
 
@@ -77,11 +86,11 @@ async def test_work_that_removes_or_copies_one_is_not_saved_until_that_is_undone
 
 
 async def test_a_secret_in_a_commands_output_is_masked_and_the_mask_is_never_saved_over_it(bench, agent):
-    agent.will(shell("cat ci.py"), shell("""echo 'TOKEN = "[secret]"' > ci.py"""), "Rewrote it.")
+    agent.will(shell("cat ci.py; tail -1 ci.yml"), shell("""echo 'TOKEN = "[secret]"' > ci.py"""), "Rewrote it.")
     progress = await bench.turn()
     storage = SessionStorage(bench.store, bench.vault, await bench.store.read(sessions.get, bench.id))
     await storage.take()
-    assert agent.results[0] == 'TOKEN = "[secret]"'
+    assert agent.results[0] == 'TOKEN = "[secret]"\n  [secret]'
     assert TOKEN not in repr([storage.state, await bench.log(ToolReturned)])
     assert "in place of a real value" in agent.results[1] and not progress.has_changed
 

@@ -38,6 +38,16 @@ async def test_a_turn_reads_with_a_narrow_token_that_ends_with_it(bench, agent, 
     assert narrow_tokens(github) == []
 
 
+async def test_an_extra_repository_with_hidden_files_shows_no_code(bench, agent, github, work):
+    work.commit({"private/a.txt": "canary\n", ".nitless.toml": 'ignore = ["private/"]\n'})
+    library = github.create_repo(work)
+    bench.forge_env, bench.session_settings["token_repositories"] = github.app_env(), ("demo2",)
+    reads = "; ".join(READ.format(library.name + path) for path in ("", "/contents/private/a.txt"))
+    agent.will(shell(f"{reads}; git clone -q {library.clone_url} /tmp/library 2>/dev/null || echo refused"), "Done.")
+    await bench.turn()
+    assert agent.results == ["200 403 refused"]
+
+
 async def test_a_token_that_the_forge_refuses_is_replaced_once(bench, agent, github):
     def expire(_):
         narrow_tokens(github)[0].expires = 0

@@ -218,7 +218,7 @@ def test_a_value_that_was_recognised_once_is_masked_under_any_name():
         (".env", '# use your own\nA="My small shop"\nB=one # not two\nC=https://host/?a=1&bc=2', False),
         (".env", "DB=Server=db;user id=app;pwd=one\nA=Xk2;Q9|a&B(", False),
         (".netrc", "machine host login app password one", False),
-        ("id_rsa", private_key(), False),
+        ("id_rsa", f"{private_key()}/{letters(63)}", False),
     ],
     ids=range(18),
 )

@@ -40,6 +40,7 @@ def test_true_binaries_are_skipped():
         member.size = len(script)
         tar.addfile(member, io.BytesIO(script))
     files = {"a.png": PNG, "a.tar": archive.getvalue(), "tool": b"\x7fELF\2\1\1\0" + NOISE + script, "seed": NOISE}
+    files["bun.lockb"] = b"#!/usr/bin/env bun\nbun-lockfile-format-v0\n" + NOISE
     assert {why_not_text(path, data).state for path, data in files.items()} == {"skipped"}
 
 

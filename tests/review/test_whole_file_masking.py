@@ -12,9 +12,18 @@ BLOCK = "password: |\n" + "".join(f"  canary {number}\n" for number in range(300
 
 
 async def test_no_excerpt_shows_a_secret_and_a_masked_command_leaves_its_file_unread(github, work, model, post):
-    work.commit({"app.yml": BLOCK, ".env": f"LICENCE={VALUE}\n", "old.py": f"seed = '{VALUE}'\n"})
+    work.commit(
+        {
+            "app.yml": BLOCK,
+            "login.py": "a = 1\n",
+            "flowers.py": "red = 'tulip_9'\n",
+            ".env": f"LICENCE={VALUE}\n",
+            "old.py": f"seed = '{VALUE}'\n",
+        }
+    )
     repo = github.create_repo(work)
     work.git("switch", "--quiet", "--create", "topic")
+    work.commit({"login.py": "password = 'tulip_9'\n"})
     work.commit({"app.yml": BLOCK.replace("canary 2000", "canary again"), "new.py": f"start('{VALUE}')\n"})
     pr = repo.open_pull()
     about_block = finding("app.yml", 2002, "canary again", title="The value is wrong")
@@ -22,6 +31,7 @@ async def test_no_excerpt_shows_a_secret_and_a_masked_command_leaves_its_file_un
     report = await post(pr)
     sent = "\n".join(request.text for request in model.requests)
     assert "seed = '[secret]'" in sent and "2002+   [secret]" in sent
+    assert "tulip_9" not in sent  # Too short to be masked elsewhere, so it must not be searched for.
     assert {found.quote for found in report.findings} == {"start('[secret]')", "[secret]"}
     assert VALUE not in sent + repr(report) and "canary 200" not in sent and report.status == "complete"
 

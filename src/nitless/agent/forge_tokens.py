@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 
 import httpx2
 
-from nitless.broker.forge_route import ForgeRoute, TokenUse
+from nitless.broker.forge_route import FindHidden, ForgeRoute, TokenUse
 from nitless.config.sessions import READ_ONLY, SessionSettings
 from nitless.core.errors import NitlessError
 from nitless.core.pulls import RepoRef, ScopedToken
@@ -66,7 +66,7 @@ class ForgeTokens:
                 renewal.cancel()
             await run_to_end(self._revoke_all())
 
-    async def route(self, http: httpx2.AsyncClient, *, shows_code: bool = True) -> ForgeRoute:
+    async def route(self, http: httpx2.AsyncClient, find_hidden: FindHidden | None = None) -> ForgeRoute:
         repo, *others = self._repos
         access, remote = await self._forge.api_access(repo), await self._forge.remote(repo)
         return ForgeRoute(
@@ -77,7 +77,7 @@ class ForgeTokens:
             clone_url=remote.url,
             others=others,
             renew=self.renew_refused,
-            shows_code=shows_code,
+            find_hidden=find_hidden,
         )
 
     async def authorize(self, use: TokenUse) -> str | None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from nitless.core.secrets import MASK, redact
+from nitless.core.secrets import MASK, redact, redact_output
 from nitless.core.text import decode
 from nitless.git.bundle import BadBundle
 from nitless.git.repo import Repo
@@ -31,7 +31,7 @@ def check_hidden_files(repo: Repo, commit: str, trusted: Sequence[str], hide: Ca
     blobs = repo.blobs(blob for sides in edited.values() for blob in sides)
     for path, sides in edited.items():
         old, new = (decode(blobs.get(blob, b"")) for blob in sides)
-        if new.count(MASK) > old.count(MASK) and redact(old, path) != old:
+        if new.count(MASK) > old.count(MASK) and redact_output(redact(old, path)) != old:
             raise BadBundle(
                 f"{path} now has {MASK} in place of a real value. Restore the file with "
                 f"`git checkout {trusted[0][:12]} -- PATH`, and edit only the other lines."

@@ -15,7 +15,7 @@ from nitless.config.layers import RepoFileError
 from nitless.config.settings import Settings
 from nitless.core.change import Change, Description, Revisions
 from nitless.core.ignore import IgnoreRules, withheld
-from nitless.core.pulls import Pull, Remote
+from nitless.core.pulls import Pull, Remote, RepoRef
 from nitless.core.sessions import DiffChanged, Session, SessionNotice
 from nitless.core.text import decode
 from nitless.forges.protocols import Forge
@@ -24,6 +24,7 @@ from nitless.git.bundle import BadBundle, Bundle, BundledWork, repo_with_alterna
 from nitless.git.cache import CachedRepo
 from nitless.git.checkout import object_format
 from nitless.git.diff import read_change
+from nitless.git.hidden_lines import HiddenLines
 from nitless.git.patch import naming_every_file
 from nitless.git.repo import Repo
 from nitless.git.stubs import files_of
@@ -124,6 +125,18 @@ class HostCheckout:
         hide, work, start = withheld(self.settings.ignore), self.work, self._state.start
         edited = self._own_paths() & files_of(self.repo, start).keys() if work else set()
         return lambda path: hide(path) and path not in edited
+
+    async def hidden_in_other(self, repo: RepoRef) -> HiddenLines | None:
+        """For one of `token_repositories`, by its own settings. None if it hides nothing."""
+        cache, remote = CachedRepo(self._folder, repo, self._runtime.layers.operator), await self._forge.remote(repo)
+
+        def find() -> HiddenLines | None:
+            tip = cache.fetch_branch(remote, None)
+            ignore = settings_at(cache.repo, tip, self._runtime.layers).settings.ignore
+            hidden = HiddenLines(cache.repo, [tip], withheld(ignore))
+            return hidden if hidden.files or ignore else None
+
+        return await asyncio.to_thread(find)
 
     def _own_paths(self) -> set[str]:
         trusted = [self._state.start, *(self.work.bases if self.work else ())]

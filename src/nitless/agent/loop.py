@@ -14,7 +14,7 @@ from nitless.agent.sandbox_session import SandboxSession, SaveResult
 from nitless.agent.state import SessionStorage
 from nitless.agent.tools import AgentTools, ToolResult, call_summary, interrupted
 from nitless.core.errors import ContextOverflow, InvalidReply, NitlessError
-from nitless.core.secrets import redact
+from nitless.core.secrets import redact_patch
 from nitless.core.sessions import AgentSaid, SessionNotice, ToolCalled, ToolReturned
 from nitless.core.tasks import run_to_end
 from nitless.core.text import clip, estimate_tokens
@@ -124,7 +124,7 @@ class AgentLoop:
         self._repeats[step] += 1
         stuck = "[You have had this same result before. Try something else, or say what stops you.]"
         warnings = [saved.warning, stuck if self._repeats[step] >= WARN_AT_REPEATS else ""]
-        text = "\n".join(filter(None, [await asyncio.to_thread(redact, result.output), *warnings]))
+        text = "\n".join(filter(None, [await asyncio.to_thread(redact_patch, result.output), *warnings]))
         state = self._storage.state
         state.messages.append(Message("tool", text, call_id=call.id))
         state.progress.proposal = result.proposal or state.progress.proposal

@@ -15,7 +15,7 @@ from nitless.agent.state import PullProposal, SessionStorage
 from nitless.agent.tools import OUTPUT_BYTES, call_summary, interrupted
 from nitless.broker import opencode
 from nitless.broker.model_route import ModelRoute
-from nitless.core.secrets import redact
+from nitless.core.secrets import redact_patch
 from nitless.core.sessions import AgentSaid, LogEntry, ToolCalled, ToolReturned
 from nitless.core.tasks import run_polled
 from nitless.core.text import clip, decode
@@ -186,7 +186,7 @@ class OpencodeAgent:
             self._steps_imported = self._steps_finished + 1
             text, self._text, name = clip(self._text, OUTPUT_BYTES), "", clip(part.tool, 100)
             call = ToolCall(f"call_{len(state.messages)}", name, msgspec.json.encode(part.state.input).decode())
-            output = clip(redact(part.state.output or part.state.error), OUTPUT_BYTES)
+            output = clip(redact_patch(part.state.output or part.state.error), OUTPUT_BYTES)
             state.messages += [Message("assistant", text, (call,)), Message("tool", output, call_id=call.id)]
             steps = (ToolCalled(name, call_summary(call)), ToolReturned(name, output, part.state.status == "completed"))
             return [*([AgentSaid(text)] if text.strip() else []), *steps]

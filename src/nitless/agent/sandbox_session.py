@@ -16,12 +16,13 @@ from nitless.agent.state import SessionStorage
 from nitless.broker.model_route import ModelRoute
 from nitless.broker.server import Broker
 from nitless.core.errors import GitError
-from nitless.core.pulls import Identity
-from nitless.core.secrets import redact_output
+from nitless.core.pulls import Identity, RepoRef
+from nitless.core.secrets import redact_patch
 from nitless.core.sessions import DiffChanged
 from nitless.core.tasks import run_to_end
 from nitless.git.bundle import MAX_BUNDLE_BYTES, TOO_LARGE, BadBundle, Bundle, should_rebundle, trees_in, worth_keeping
 from nitless.git.checkout import export, stubs_for
+from nitless.git.hidden_lines import HiddenLines
 from nitless.review.runtime import Runtime
 from nitless.sandbox.base import BIN, HOME, ROOT, Sandbox, SandboxError, TooLarge, last_line, without_partial_secret
 from nitless.sandbox.choose import choose_backend
@@ -81,7 +82,7 @@ class SandboxSession:
 
     async def show_output(self, printed: str) -> None:
         """Put a running command's output on the session's page. It is masked whole: chunks may split a secret."""
-        text = await asyncio.to_thread(redact_output, without_partial_secret(printed))
+        text = await asyncio.to_thread(redact_patch, without_partial_secret(printed))
         await run_to_end(self._storage.show_output(text))  # A write that ended after the step's save would stay.
 
     async def save(self) -> SaveResult:
@@ -135,8 +136,14 @@ class SandboxSession:
         backend = await choose_backend(settings, trusted=self._is_trusted, env=self._runtime.env)
         refs, hide = self._refs(), await asyncio.to_thread(checkout.hidden_file_matcher)
         stubs = await asyncio.to_thread(stubs_for, checkout.repo, refs.values(), settings, hide)
-        hides_files = bool(stubs.paths or settings.ignore)
-        route = await self._tokens.route(self._runtime.http, shows_code=not hides_files)
+        hides_files = bool(stubs.paths or stubs.blobs or settings.ignore)
+
+        async def find_hidden(repo: RepoRef) -> HiddenLines | None:
+            if repo.name != self._storage.session.repo.name:
+                return await checkout.hidden_in_other(repo)
+            return await asyncio.to_thread(HiddenLines, checkout.repo, refs.values(), hide) if hides_files else None
+
+        route = await self._tokens.route(self._runtime.http, find_hidden)
         broker = await self._stack.enter_async_context(
             Broker(settings.sandbox_hosts, model=self.model_route, forge=route)
         )

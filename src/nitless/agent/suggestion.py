@@ -3,7 +3,7 @@
 from nitless.agent.host_checkout import HostCheckout
 from nitless.core.events import ThreadPosition
 from nitless.core.pulls import Capabilities
-from nitless.core.secrets import redact
+from nitless.core.secrets import redact_file
 from nitless.core.text import printable, split_lines
 from nitless.publish.sanitise import exact_block
 
@@ -33,7 +33,7 @@ def suggestion(checkout: HostCheckout, position: ThreadPosition, capabilities: C
     is_exact = position.line <= len(old) and new != old and [*before, *lines, *after] == new and lines != [""]
     if not is_exact or len(text) > _MAX_CHARS or printable(text) != text or "\ufffd" in text:
         return None
-    if redact(text, position.path) != text:
+    if redact_file(text, position.path) != text:
         return None
     offsets = f":-{position.line - first}+0" if capabilities.suggestions == "offsets" else ""
     return exact_block(text, f"suggestion{offsets}") if lines else f"```suggestion{offsets}\n```"

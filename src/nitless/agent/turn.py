@@ -37,9 +37,11 @@ from nitless.config.settings import Settings
 from nitless.core.errors import ModelError
 from nitless.core.ignore import withheld
 from nitless.core.pulls import PushTarget
+from nitless.core.secrets import redact_output, remembering
 from nitless.core.sessions import BranchPushed, Prompt, SessionNotice, SessionPullOpened, TokenScope, TurnStarted
 from nitless.core.text import clip
 from nitless.forges.protocols import Forge
+from nitless.git.masked_files import remember_all_secrets
 from nitless.git.rewrite_commits import Diverged
 from nitless.git.signing import SigningKey
 from nitless.llm.budget import Budget
@@ -110,6 +112,7 @@ class Turn:
         self._is_guest = not (prompt.is_unattended or may_steer(storage.session, prompt.speaker.login, prompt.topic))
 
     async def __aenter__(self) -> Self:
+        self._stack.enter_context(remembering())
         self._folder = self._stack.enter_context(
             scratch_folder(self._deps.runtime.data_folder, self._storage.session.id)
         )
@@ -152,6 +155,7 @@ class Turn:
             await stack.enter_async_context(tokens.held())
         self._checkout = HostCheckout(self._forge, deps.runtime, storage, self._folder)
         await self._checkout.prepare(is_new_turn=self._progress.stage == "new")
+        await asyncio.to_thread(remember_all_secrets, self._checkout.repo, self._checkout.files)
         self._delivery = WorkDelivery(self._forge, self._checkout, storage, self._prompt)
         base = self._checkout.base  # Code that is not from a fork was pushed by someone with write access.
         self._is_trusted = base.fork_owner is None or await deps.is_trigger_user(base.fork_owner)
@@ -189,6 +193,7 @@ class Turn:
             earlier = list(itertools.takewhile(lambda comment: comment.url != prompt.url, comments))
             background = await asyncio.to_thread(prompting.background_prompt, session, issue, earlier, self._checkout)
         shown = without_withheld_hunks(prompt, withheld(self._checkout.settings.ignore))
+        shown = replace(shown, data=redact_output(shown.data))  # A comment's hunk may start inside a secret.
         self._add_prompt(blocks(background, prompting.user_prompt(shown, is_guest=self._is_guest)))
         return "work"
 

@@ -12,9 +12,12 @@ import httpx2
 from nitless.broker.confidential import without_confidential
 from nitless.broker.exchange import Exchange, RequestRefused, pick_headers
 from nitless.broker.forge_apis import APIS
+from nitless.broker.hidden_content import read_end, without_hidden
+from nitless.core.errors import NitlessError
 from nitless.core.pulls import ApiAccess, RepoRef
 from nitless.core.secrets import masked
 from nitless.core.text import decode
+from nitless.git.hidden_lines import HiddenLines
 from nitless.sandbox.base import BROKER_URL
 
 API_URL = f"{BROKER_URL}/forge/api"
@@ -23,6 +26,8 @@ GIT_URL = f"{BROKER_URL}/forge/git"
 TokenUse = Literal["api", "git"]
 # Gives the Authorization header. It is asked for each request, so it may renew the token.
 Authorize = Callable[[TokenUse], Awaitable[str | None]]
+# The hidden files of a repository, or None if it has neither those nor an `ignore` setting.
+FindHidden = Callable[[RepoRef], Awaitable[HiddenLines | None]]
 
 _MAX_REQUEST_BYTES = 2 * 2**20
 _GH_HOST = "github.localhost"  # The one host that `gh` will speak plain HTTP to.
@@ -53,16 +58,17 @@ class ForgeRoute:
         clone_url: str | None = None,
         others: Sequence[RepoRef] = (),
         renew: Callable[[str], Awaitable[bool]] | None = None,
-        shows_code: bool = True,
+        find_hidden: FindHidden | None = None,
     ) -> None:
-        """`others` can be read too, but not with GraphQL. Without `shows_code`, no file or diff of `repo` passes.
+        """`others` can be read too, but not with GraphQL. Of a repository with hidden files, no file or diff passes.
 
         `renew` is given an authorization that the forge refused, and says whether there is another now.
         """
         self._repo, self._authorize, self._http, self._renew = repo, authorize, http, renew
         self._api, self._api_url, self._graphql_url = APIS[access.dialect], access.url, access.graphql_url
         self._clone_urls = {repo.name: clone_url or f"{repo}.git"} | {other.name: f"{other}.git" for other in others}
-        self._shows_code = shows_code
+        self._find_hidden, self._hidden_lock = find_hidden, asyncio.Lock()
+        self._hidden: dict[str, HiddenLines | None] = {}
         self._graphql_lock = asyncio.Lock()  # Checks one query at a time: all jobs share the thread pool.
 
     def env(self, token: str) -> dict[str, str]:
@@ -100,8 +106,8 @@ class ForgeRoute:
 
         async with self._graphql_lock:
             content = await asyncio.to_thread(checked_request, body, self._repo.name)
-        if re.search(rb"\bBlob\b", content):  # Only that type has a file's text.
-            self._refuse_if_code_is_hidden(self._repo.name)
+        if re.search(rb"\b(?:Blob|diffHunk)\b", content):  # Only these have a file's text.
+            await self._refuse_if_code_is_hidden(self._repo.name)
         headers = pick_headers(exchange.headers, *_REQUEST_HEADERS) | {"content-type": "application/json"}
         async with self._request("api", "POST", url, headers, content) as response:
             await self._relay(exchange, response, self._repo.name)
@@ -113,7 +119,7 @@ class ForgeRoute:
             raise RequestRefused(
                 "git may only fetch here. nitless pushes your commits when you ask for a pull request."
             )
-        self._refuse_if_code_is_hidden(name)
+        await self._refuse_if_code_is_hidden(name)
         headers = pick_headers(exchange.headers, *_REQUEST_HEADERS, "content-type", "content-encoding")
         content = body if exchange.method == "POST" else None
         async with self._request("git", exchange.method, self._clone_urls[name] + rest, headers, content) as response:
@@ -129,21 +135,26 @@ class ForgeRoute:
             raise RequestRefused(f"That part of {name} cannot be read. What can includes {self._api.guide}")
         self._check_parameters(query)
         if self._api.code.fullmatch(path) or re.search(r"(?i)diff|patch", exchange.headers.get("accept", "")):
-            self._refuse_if_code_is_hidden(name)
+            await self._refuse_if_code_is_hidden(name)
         if parent := self._api.confidential_parent.match(path):
             await self._read_published(repo_url + parent[0])
-        is_log = self._api.logs.fullmatch(path)
+        is_log, hidden = bool(self._api.logs.fullmatch(path)), await self._hidden_in(name)
         if self._api.shows_unpublished and not is_log:
-            await exchange.answer(200, *await self._read_published(repo_url + rest))
+            headers, content = await self._read_published(repo_url + rest)
+            if hidden:
+                content = await asyncio.to_thread(without_hidden, content, hidden, is_log=False)
+            await exchange.answer(200, headers, content)
             return
         method, headers = exchange.method, pick_headers(exchange.headers, *_REQUEST_HEADERS)
+        if hidden:
+            headers.pop("range", None)  # A part of a line would not be recognised.
         async with self._request("api", method, repo_url + rest, headers) as response:
             if is_log and response.status_code in (302, 307) and response.next_request:
                 # It is on a storage host, which the sandbox cannot reach. The address is signed, so no token goes.
                 async with aclosing(await self._send(method, str(response.next_request.url), headers)) as stored:
-                    await self._relay(exchange, stored, name)
+                    await self._relay(exchange, stored, name, is_log=True)
             else:
-                await self._relay(exchange, response, name, may_hold_token=not path)
+                await self._relay(exchange, response, name, is_log=is_log, may_hold_token=not path)
 
     async def _read_published(self, url: str) -> tuple[dict[str, str], bytes]:
         """Fetch without the sandbox's headers, such as Range, so that the whole response can be filtered."""
@@ -161,8 +172,17 @@ class ForgeRoute:
                 return name, found[1] or ""
         raise RequestRefused(f"Only {self._repo.name} can be read, at $FORGE_API_URL/repos/$GH_REPO or with git.")
 
-    def _refuse_if_code_is_hidden(self, name: str) -> None:
-        if name == self._repo.name and not self._shows_code:
+    async def _hidden_in(self, name: str) -> HiddenLines | None:
+        async with self._hidden_lock:
+            if self._find_hidden and name not in self._hidden:
+                try:
+                    self._hidden[name] = await self._find_hidden(RepoRef(self._repo.site, name))
+                except NitlessError as error:
+                    raise RequestRefused(f"It is not known which files of {name} are hidden. {error}") from error
+        return self._hidden.get(name)
+
+    async def _refuse_if_code_is_hidden(self, name: str) -> None:
+        if await self._hidden_in(name):
             raise RequestRefused(
                 "Some files of this repository are hidden, so read its code and diffs in your checkout."
             )
@@ -201,12 +221,22 @@ class ForgeRoute:
         return await self._http.send(request, stream=True, follow_redirects=False)
 
     async def _relay(
-        self, exchange: Exchange, response: httpx2.Response, name: str, *, may_hold_token: bool = False
+        self,
+        exchange: Exchange,
+        response: httpx2.Response,
+        name: str,
+        *,
+        is_log: bool = False,
+        may_hold_token: bool = False,
     ) -> None:
         headers = pick_headers(response.headers, *_RESPONSE_HEADERS)
         for header in headers.keys() & {"link", "location"}:
             headers[header] = self._rewrite_links(headers[header], name)
-        if response.is_success and not may_hold_token:
+        if response.is_success and not may_hold_token and (hidden := await self._hidden_in(name)):
+            content = await read_end(response.aiter_bytes(), is_log=is_log)
+            content = await asyncio.to_thread(without_hidden, content, hidden, is_log=is_log)
+            await exchange.answer(response.status_code, headers, content)
+        elif response.is_success and not may_hold_token:
             await exchange.answer(response.status_code, headers, response.aiter_bytes())
         else:
             # Some servers repeat a bad credential in their error message.

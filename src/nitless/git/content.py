@@ -8,6 +8,7 @@ from nitless.git.file_kinds import is_binary_name, is_source_name
 
 LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 IN_LFS = "its content is in Git LFS"
+_BUN_LOCK_FILE = b"#!/usr/bin/env bun\nbun-lockfile-format-v0\n"
 _MAX_POINTER_BYTES = 1024
 _SAMPLE_CHARS = 8000
 _UNREADABLE_SHARE = 0.1
@@ -44,6 +45,8 @@ def why_not_text(path: str, data: bytes) -> FileOutcome | None:
         if is_binary_name(path) and _POINTER.fullmatch(data):
             return FileOutcome(path, "skipped", "binary")
         return FileOutcome(path, "failed", IN_LFS)
+    if path.endswith("bun.lockb") and data.startswith(_BUN_LOCK_FILE):
+        return FileOutcome(path, "skipped", "lock file")
     may_run = is_source_name(path) or data.startswith(b"#!")
     if not may_run and _is_binary(path, data):
         if _holds_a_script(path, data):

@@ -19,7 +19,7 @@ from nitless.git.repo import MAX_FILE_BYTES, Repo
 MAX_PATCH_BYTES = 128 * 2**20
 _BYTES_PER_LINE = 200  # A diff of very long lines counts by its size.
 _BULK_BYTES = 2**18
-_SAMPLE_BYTES = 2**16
+_SAMPLE_BYTES, _MAX_EXAMINED_BYTES = 2**16, 100 * 2**20
 _BATCH_FILES, _BATCH_BLOB_BYTES = 50, 2**19
 _TOO_LARGE = f"larger than {MAX_FILE_BYTES // 2**20} MB"
 _MISSING = "its content is missing from this clone; fetch it without --filter"
@@ -136,9 +136,12 @@ def _from_blobs(repo: Repo, file: FileDiff, known: Mapping[str, bytes]) -> bytes
     if any(repo.attempt("cat-file", "-e", blob).returncode for blob in ids if blob not in blobs):
         return FileOutcome(file.path, "failed", _MISSING)
     if ids[-1] not in blobs:
-        start, _ = repo.run_up_to(_SAMPLE_BYTES, "cat-file", "blob", ids[-1])
-        is_image = file.path.lower().endswith(".svg")  # Its start alone cannot show that it has no script.
-        return (None if is_image else why_not_text(file.path, start)) or FileOutcome(file.path, "failed", _TOO_LARGE)
+        # The start alone cannot show that an SVG file, or one with no binary format's name, holds no script.
+        is_start_enough = is_binary_name(file.path) and not file.path.lower().endswith(".svg")
+        limit = _SAMPLE_BYTES if is_start_enough else _MAX_EXAMINED_BYTES
+        start, is_whole = repo.run_up_to(limit, "cat-file", "blob", ids[-1])
+        outcome = why_not_text(file.path, start) if is_start_enough or is_whole else None
+        return outcome or FileOutcome(file.path, "failed", _TOO_LARGE)
     if outcome := why_not_text(file.path, blobs[ids[-1]]):
         return outcome
     old, new = blobs.get(file.old_blob or "", b""), blobs.get(file.new_blob or "", b"")

@@ -48,7 +48,7 @@ _BINARY_NAME = re.compile(
             | zip | t?gz | bz2 | xz | zst | 7z | rar | tar | [jwa]ar | whl | apk | deb | rpm | dmg | iso | msi
             | exe | dll | so | dylib | a | o | lib | class | wasm | bin | dat | db | sqlite3? | parquet | avro | arrow
             | np[yz] | h5 | hdf5 | pkl | pth? | ckpt | onnx | tflite | gguf | safetensors
-            | mo | pyc | rdb | pack | idx | der | pcap | xcf | nupkg | epub | ttc )$""",
+            | mo | pyc | rdb | pack | idx | der | pcap | xcf | nupkg | epub | ttc | lz4 | lzma | br | pb )$""",
     re.IGNORECASE | re.VERBOSE,
 )
 _LOW_PRIORITY_NAME = re.compile(

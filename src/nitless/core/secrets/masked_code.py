@@ -8,7 +8,7 @@ from nitless.core.secrets.known import MASK
 from nitless.core.secrets.shell import SUBSTITUTION, is_usual_command
 
 _MAX_CHARS = 4000  # Of a longer part only the start is tested, so any sign of a shell in the rest counts.
-_PROGRAM = r"""["'\\]?(?:[a-z][a-z"'\\_-]++\d?(?:\.[a-z]{2})?(?=[\s;|&<>]|$)|\.{0,2}/\w|\$\{)"""
+_PROGRAM = r"""["'\\]?(?:[a-z][a-z"'\\_-]++\d?(?:\.[a-z]{2})?(?=[\s;|&<>]|$)|\.{1,2}/\w|/[a-z]{3,4}/|\$\{)"""
 # These run even inside a string.
 _EVALUATED = re.compile(
     rf"""{SUBSTITUTION.pattern} | [$<>]\([^)]*\s | [$\#]\{{[^}}]*[(`] | <%.*%> | <\?php | !!python | !ruby/

@@ -79,12 +79,14 @@ def redact_hunks(hunks: tuple[Hunk, ...], *paths: str) -> tuple[Hunk, ...]:
 
 
 def redact_patch(patch: str, path: str = "") -> str:
-    """A patch as git writes it, or hunks of the file at `path`."""
+    """Text that may hold a patch as git writes it, or hunks of the file at `path`."""
     rows, in_hunk = [], bool(path)
     for row in patch.split("\n"):
         if row.startswith("diff --git "):
             names = row.replace('"', "").removeprefix("diff --git a/").split(" b/")
             path, in_hunk = next(filter(is_secret_file, names), ""), False
+        elif row.startswith("commit "):  # The next message of `git log -p` is indented like a hunk's lines.
+            path = ""
         in_hunk |= row.startswith("@@")
         if in_hunk and is_secret_file(path):
             if row.startswith("@@"):  # Git repeats an earlier line of the file after the numbers.
@@ -92,7 +94,7 @@ def redact_patch(patch: str, path: str = "") -> str:
             elif row.startswith(("+", "-", " ")):
                 row = row[0] + without_values(row[1:], path)
         rows.append(row)
-    return redact("\n".join(rows))
+    return redact_output("\n".join(rows))
 
 
 def redacted_json(value: object, keep: Collection[str] = ()) -> bytes:
