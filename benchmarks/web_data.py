@@ -10,12 +10,13 @@ from nitless.core import sessions as log
 from nitless.core.change import FileOutcome
 from nitless.core.events import Topic
 from nitless.core.finding import CodeLocation, Finding
+from nitless.core.history import PostedFinding
 from nitless.core.pulls import RepoRef
 from nitless.core.report import Attempt, CheckResult, DroppedFinding, Report, SentExcerpt
-from nitless.store import event_log, reviews, session_log, session_work, sessions
+from nitless.store import event_log, findings, reviews, session_log, session_work, sessions
 from nitless.store.audit import audit
 from nitless.store.spend import DAY, charges
-from nitless.store.stats import dismissals
+from nitless.store.stats import DAYS_KEPT
 from nitless.store.vault import Vault
 
 NAMES = ("billing", "storefront", "gateway", "mobile", "infra", "search")
@@ -70,7 +71,10 @@ def add_history(db, repos, count, days):
     dice, now = random.Random(1), time.time()
     times = (now - 900 - dice.random() * days * DAY for _ in range(2 * count))
     times = sorted(dice.sample([at for at in times if at // DAY % 7 not in (2, 3) or dice.random() < 0.25], count))
-    rows = {table: [] for table in (event_log.events, event_log.decisions, reviews.reviews, charges, dismissals, audit)}
+    rows = {
+        table: []
+        for table in (event_log.events, event_log.decisions, reviews.reviews, charges, findings.findings, audit)
+    }
     for n, at in enumerate(times, 1):
         repo, model, author = repos[int(dice.random() ** 2 * len(repos))], dice.choice(MODELS), dice.choice(PEOPLE)
         place, title = {"site": repo.site, "repo": repo.name}, f"{dice.choice(VERBS)} {dice.choice(THINGS)}"
@@ -86,16 +90,12 @@ def add_history(db, repos, count, days):
             )
         pull = {"head": f"{dice.getrandbits(160):040x}", "base_branch": "main", "url": str(repo), "author": author}
         ended = {"state": state, "reason": REASONS.get(state), "finished_at": at + dice.lognormvariate(3.6, 0.7)}
-        result = {
-            "model": model,
-            "usd": usd,
-            "findings": found,
-            "fixed": sum(dice.random() < 0.7 for _ in range(found)),
-        }
+        result = {"model": model, "usd": usd, "findings": found}
         rows[reviews.reviews].append(about | pull | ended | result | {"event_id": 2 * n, "created_at": at})
         rows[charges] += (_charge(place, f"review-{n}", p, model, usd / 2, at) for p in ("review", "second look"))
-        if found and dice.random() < 0.2:
-            rows[dismissals].append(place | {"id": str(n), "model": model, "noticed_at": at})
+        record = place | {"number": about["number"], "review_id": n, "model": model, "is_whole_check": False}
+        for index, outcome in enumerate(dice.choices(("fixed", "dismissed", "open"), (7, 1, 2), k=found)):
+            rows[findings.findings].append(record | {"fingerprint": f"{n}-{index}", "state": outcome, "found_at": at})
         if n % 10 == 0:
             rows[audit].append(
                 place | {"at": at, "actor": author, "action": "asked", "detail": f"for a review of #{n}"}
@@ -104,6 +104,9 @@ def add_history(db, repos, count, days):
             sessions.change(db, sessions.add(db, session).id, created_at=at, active_at=now)
     for table, values in rows.items():
         db.execute(table.insert(), values)
+    for repo in repos:
+        recent = (row["found_at"] for row in rows[findings.findings] if row["repo"] == repo.name)
+        findings.recount(db, repo, (at for at in recent if at > now - DAYS_KEPT * DAY))
 
 
 def _charge(place, job, purpose, model, usd, at):
@@ -112,7 +115,7 @@ def _charge(place, job, purpose, model, usd, at):
     return place | charge | {"is_settled": True, "attempt": msgspec.json.encode(attempt)}
 
 
-def add_report(db, review_id, repo, base, head, findings):
+def add_report(db, review_id, repo, base, head, count):
     """Turns a review into one of the change from PRICES to NEW_PRICES."""
     path, shared = "billing/prices.py", {"category": "correctness", "confidence": "high"}
     caller = Finding(
@@ -148,7 +151,7 @@ def add_report(db, review_id, repo, base, head, findings):
         model=MODELS[0],
         summary="Rounds an order's total to the digits of its currency.",
         host="models.example.com",
-        findings=(caller, *[tax] * (findings - 1)),
+        findings=(caller, *[tax] * (count - 1)),
         dropped=(
             DroppedFinding(
                 "`digits` may be missing", "refuted", path, 13, "Every currency sets it in its constructor."
@@ -163,8 +166,11 @@ def add_report(db, review_id, repo, base, head, findings):
     )
     reviews.save_report(db, review_id, report, with_code=True)
     row = {"repo": repo.name, "title": "Round totals to the currency", "state": "complete", "reason": None}
-    row |= {"head": head, "findings": findings, "model": MODELS[0]}
+    row |= {"head": head, "findings": count, "model": MODELS[0]}
     db.execute(reviews.reviews.update().where(reviews.reviews.c.id == review_id).values(row))
+    ref = reviews.get(db, review_id).ref
+    findings.add(db, ref, review_id, report.findings)
+    findings.note_posted(db, ref, map(PostedFinding, report.findings))
 
 
 def add_session(db, repo, patch, steps=0):
@@ -201,5 +207,5 @@ def add_session(db, repo, patch, steps=0):
     )
     vault = Vault("a key for sample data", Path())
     session_work.take(db, vault, session_id, "nobody")
-    session_work.save_work(db, vault, session_id, None, patch)
+    session_work.save_work(db, vault, session_id, (), patch)
     return session_id

@@ -76,6 +76,10 @@ def test_the_database_keeps_every_row_through_the_migrations(folder, tmp_path):
         rows = {name: db.execute(sa.select(table)).mappings().all() for name, table in metadata.tables.items()}
     engine.dispose()
 
+    assert [(row["review_id"], row["model"], row["state"]) for row in rows["findings"]] == [
+        (1, "fake-model", "open")
+    ] * 2
+    assert [row["findings"] for row in rows.pop("daily_totals")] == [2]
     for name in rows.keys() & recorded.keys():
         assert len(rows[name]) == len(recorded[name]), name
         assert all(old.keys() <= set(new) for old, new in zip(recorded[name], rows[name], strict=True)), name

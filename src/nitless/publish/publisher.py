@@ -30,6 +30,7 @@ from nitless.publish.marker_formats import RunSpend, StatusState, StoredFinding
 from nitless.publish.markers import MarkerKind, Markers, signature, visible_text
 from nitless.publish.plan import MAX_STANDALONE, ReviewOutcome, WritePlan, plan_writes, review_id
 from nitless.publish.status_comment import status_text
+from nitless.review.runtime import OnPosted
 
 log = logging.getLogger(__name__)
 
@@ -51,9 +52,17 @@ class PublishResult(Struct, frozen=True):
 class Publisher:
     """Posts one outcome. `record` is what the pull request holds now, which may be newer than the outcome's own."""
 
-    def __init__(self, forge: Forge, pull: Pull, markers: Markers, outcome: ReviewOutcome, record: PullRecord) -> None:
+    def __init__(
+        self,
+        forge: Forge,
+        pull: Pull,
+        markers: Markers,
+        outcome: ReviewOutcome,
+        record: PullRecord,
+        on_posted: OnPosted | None,
+    ) -> None:
         self._forge, self._pull, self._markers, self._outcome, self._record = forge, pull, markers, outcome, record
-        self._report = outcome.report
+        self._report, self._on_posted = outcome.report, on_posted
         self.checked = outcome.checked(pull, record)
         self._head = self._report.head or pull.head
         self._style = MarkdownStyle(forge.capabilities, self._url)
@@ -234,6 +243,8 @@ class Publisher:
         earlier = earlier if self._report.base is None else ""  # A run that read the change has its own details.
         text = status_text(self._report, findings, state, self._style, room, note, self._outcome.thresholds, earlier)
         await writes.put_comment(self._forge, self._pull.ref, status, f"{marker}\n\n{text}")
+        if self._on_posted:
+            await self._on_posted(self._pull.ref, findings)
 
     def _closed_by_author(self, still_open: set[str]) -> dict[str, Severity]:
         proven = {finding.fingerprint for finding in self._report.fixed} - set(self._report.presumed_fixed)

@@ -292,7 +292,7 @@ class PullReview(PullReader):
         return True
 
     def publisher_of(self, outcome: ReviewOutcome, record: PullRecord) -> Publisher:
-        return Publisher(self.forge, self.pull, self.markers, outcome, record)
+        return Publisher(self.forge, self.pull, self.markers, outcome, record, self._runtime.on_posted)
 
     def _is_superseded(self, now: Pull) -> bool:
         return not now.head.startswith(self.pull.head)

@@ -1,6 +1,6 @@
 """What an entry point provides to a review."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
 
 import httpx2
@@ -9,10 +9,15 @@ from msgspec import Struct
 from nitless.config.folders import data_folder
 from nitless.config.layers import SettingsLayers
 from nitless.config.settings import Settings
+from nitless.core.history import PostedFinding
+from nitless.core.pulls import PullRef
 from nitless.llm.budget import Budget
 from nitless.llm.client import ModelClient
 from nitless.llm.endpoint import Endpoint
 from nitless.review.input import Model, no_progress
+
+# Is told a pull request's findings and their states, each time that its status comment has been written.
+OnPosted = Callable[[PullRef, Sequence[PostedFinding]], Awaitable[None]]
 
 
 class Runtime(Struct, frozen=True, kw_only=True):
@@ -29,6 +34,7 @@ class Runtime(Struct, frozen=True, kw_only=True):
     before_sandbox: Callable[[], None] | None = None  # Lets a CI job install a sandbox only when one is needed.
     install_checkers: bool = False  # Lets a CI job fetch a type checker only when one is needed.
     release_slot: Callable[[], None] | None = None  # Called once only model calls remain. See `FetchLimiter`.
+    on_posted: OnPosted | None = None
     new_model: Callable[[Endpoint, Settings, Budget, httpx2.AsyncClient], Model] = ModelClient
 
     @property

@@ -12,12 +12,14 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import BaseRoute, Route
 
 from nitless.service.runtime.metering import deployment_cap
+from nitless.service.runtime.metrics import label
 from nitless.service.state import Service
-from nitless.store import event_log, reviews, sessions, spend
+from nitless.store import event_log, findings, reviews, sessions, spend
 from nitless.store.database import StoreError
 
 _DATABASE_TIMEOUT = 3
 _PROBE_SECONDS = 1
+_FINDING_DAYS = 30
 
 
 class _WriteProbe:
@@ -61,6 +63,10 @@ def routes(service: Service) -> list[BaseRoute]:
             service.metrics.active.labels(state).set(number)
         for state, number in sessions.count_by_state(db).items():
             service.metrics.sessions.labels(state).set(number)
+        counts = findings.count_since(db, int(time.time() // spend.DAY) - _FINDING_DAYS + 1)
+        service.metrics.findings.clear()
+        for repo, model, state, number in counts:
+            service.metrics.findings.labels(label(repo), model, state).set(number)
         service.metrics.spent_today.set(spend.total_today(db))
         service.metrics.daily_cap.set(deployment_cap(db, service.config))
 

@@ -5,6 +5,7 @@ import logging
 import time
 
 from msgspec.structs import replace
+from starlette.background import BackgroundTask
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import BaseRoute, Route
@@ -14,6 +15,7 @@ from nitless.core.events import Assigned, Commented, Event, IssueOpened, PullOpe
 from nitless.service.config import ForgeConfig
 from nitless.service.events.intake import store_delivery
 from nitless.service.state import Service
+from nitless.store import deliveries
 from nitless.store.database import StoreError
 
 log = logging.getLogger(__name__)
@@ -22,6 +24,7 @@ MAX_BODY_BYTES = 25 * 2**20  # The most that any forge sends.
 MAX_BUFFERED_BYTES = 4 * MAX_BODY_BYTES  # Across requests. A body is buffered before it can be verified.
 MAX_TEXT_CHARS = 1_000_000  # Of a comment or description. Storing and loading one takes several copies.
 READ_SECONDS = 10
+NOTE_SECONDS = 60
 STORE_SECONDS = 4  # Some forges hang up after five.
 
 
@@ -38,6 +41,7 @@ class WebhookHandler:
         self.missed: dict[str, float] = {}
         self._service = service
         self._buffered_bytes = 0
+        self._noted: dict[str, tuple[bool, float]] = {}
 
     @property
     def routes(self) -> list[BaseRoute]:
@@ -48,18 +52,24 @@ class WebhookHandler:
         forge = next((f for f in self._service.config.forges.values() if f.name == request.path_params["forge"]), None)
         if not forge or not forge.webhook_secret:
             return PlainTextResponse("This endpoint is off. Set the forge's token and NITLESS_WEBHOOK_SECRET.\n", 404)
-        latest = self._service.deliveries(forge)
         try:
             delivery = self._parse(forge, request, await self._read(request))  # Frees the body before storing.
             is_new = await self._store(forge, delivery)
             status, result, message = (202, "stored", "Stored.") if is_new else (200, "repeated", "Stored before.")
-            latest.accepted_at = time.time()
         except _Refused as refused:
             status, result, message = refused.status, refused.result, str(refused)
-            latest.refused_at, latest.problem = time.time(), message
             log.warning("delivery refused", extra={"forge": forge.name, "result": result, "detail": message})
         self._service.metrics.deliveries.labels(forge.name, result).inc()
-        return PlainTextResponse(f"{message}\n", status)
+        return PlainTextResponse(f"{message}\n", status, background=self._note(forge, status < 400, message))
+
+    def _note(self, forge: ForgeConfig, is_accepted: bool, message: str) -> BackgroundTask | None:
+        """Stores the result after the reply, for the web app. Anyone can cause a refusal, so repeats are left out."""
+        webhook, now = deliveries.webhook_id(forge.site, forge.webhook_secret), time.time()
+        was_accepted, at = self._noted.get(webhook, (None, 0.0))
+        if is_accepted == was_accepted and now - at < NOTE_SECONDS:
+            return None
+        self._noted[webhook] = is_accepted, now
+        return BackgroundTask(self._service.store.write, deliveries.note, webhook, is_accepted, now, message)
 
     async def _read(self, request: Request) -> bytes:
         too_large = _Refused(413, "too_large", f"A delivery may have {MAX_BODY_BYTES // 2**20} MB at most.")

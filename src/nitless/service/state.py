@@ -15,8 +15,7 @@ from nitless.net.retry import RetryPolicy
 from nitless.policy.access import RepoAccess
 from nitless.policy.triggers import RepoConfig
 from nitless.review.runtime import Runtime
-from nitless.service.config import Config, ForgeConfig, merged
-from nitless.service.deliveries import DeliveryStatus
+from nitless.service.config import Config, merged
 from nitless.service.runtime.cancellation import Cancellations
 from nitless.service.runtime.fetch_limiter import FetchLimiter
 from nitless.service.runtime.heartbeats import Heartbeats
@@ -24,7 +23,7 @@ from nitless.service.runtime.metrics import Metrics
 from nitless.service.runtime.queue import Queue, QueuedJob
 from nitless.service.runtime.repo_caches import RepoCaches
 from nitless.service.stored_env import stored_variables, with_stored
-from nitless.store import overrides, remembered
+from nitless.store import findings, overrides, remembered
 from nitless.store.database import Store
 from nitless.store.vault import Vault
 
@@ -50,7 +49,6 @@ class Service:
         self.vault = Vault(self.settings.storage_key, config.data_folder)
         self.startup_config, self.sites = config, self.connect(config)
         self.variables: dict[str, str] = {}
-        self._deliveries: dict[tuple[str, str | None], DeliveryStatus] = {}
         self.on_new_config: Callable[[Config], None] = lambda config: None  # Lets the log mask new secrets.
 
     def connect(self, config: Config) -> dict[str, Site]:
@@ -80,10 +78,6 @@ class Service:
             raise NotFound(f"{site} is no longer configured. Give every worker the same forges.")
         return self.sites[site].forge
 
-    def deliveries(self, forge: ForgeConfig) -> DeliveryStatus:
-        """A new webhook secret starts with a clean record."""
-        return self._deliveries.setdefault((forge.site, forge.webhook_secret), DeliveryStatus())
-
     async def repo_config(self, repo: RepoRef) -> RepoConfig:
         """A repository's current settings. Never cached: if they cannot be loaded this raises, and nothing starts."""
         sources = await self.sources(repo)
@@ -101,8 +95,14 @@ class Service:
         return self.config.sources(repo, stored)
 
     def runtime(self, repo_config: RepoConfig) -> Runtime:
-        env, by_site = self.config.env, {site: forge.env for site, forge in self.config.forges.items()}
-        return Runtime(layers=repo_config.layers, env=env, http=self.http, forge_variables=by_site, run_checks=True)
+        return Runtime(
+            layers=repo_config.layers,
+            env=self.config.env,
+            http=self.http,
+            forge_variables={site: forge.env for site, forge in self.config.forges.items()},
+            run_checks=True,
+            on_posted=lambda ref, posted: self.store.write(findings.note_posted, ref, posted),
+        )
 
     def marker_secret(self, site: str) -> str | None:
         """The secret that signs our comment markers where there is no model key."""

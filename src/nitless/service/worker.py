@@ -49,6 +49,7 @@ JOBS: tuple[type[Job], ...] = (
     SetCheck,
     ShowSkip,
     RefreshCheck,
+    stats.ReadFindings,
     AnswerReply,
     WithdrawFinding,
     CatchUp,

@@ -5,8 +5,8 @@ import sqlalchemy as sa
 from nitless.store import reviews
 from nitless.store.audit import audit
 from nitless.store.event_log import decisions, events
+from nitless.store.findings import findings
 from nitless.store.spend import charges
-from nitless.store.stats import dismissals
 
 BATCH = 500
 
@@ -30,7 +30,7 @@ def delete_records(db: sa.Connection, before: float) -> bool:
         (reviews.reviews, (reviews.reviews.c.created_at < before) & ~reviews.active()),
         (charges, charges.c.made_at < before),
         (audit, audit.c.at < before),
-        (dismissals, dismissals.c.noticed_at < before),
+        (findings, findings.c.found_at < before),
     ):
         batch = sa.select(table.c.id).where(is_old).limit(BATCH)
         deleted += db.execute(table.delete().where(table.c.id.in_(batch))).rowcount

@@ -9,11 +9,12 @@ from nitless.core.pulls import RepoRef
 from nitless.store import remembered, sessions
 from nitless.store.audit import audit
 from nitless.store.event_log import events
+from nitless.store.findings import findings
 from nitless.store.reviews import reviews
 from nitless.store.schema import SafeText, insert, metadata, of_repo, repo_columns
 from nitless.store.session_prompts import prompts
 from nitless.store.spend import charges
-from nitless.store.stats import daily_totals, dismissals
+from nitless.store.stats import daily_totals
 
 _FORMER = " (former "  # No real name holds a space.
 
@@ -53,7 +54,7 @@ def move_history(db: sa.Connection, repo: RepoRef, but_event: int | None) -> Non
         db.execute(prompts.update().where(prompts.c.session_id == session_id).values(key=prompts.c.key + former.name))
     db.execute(events.update().where(of_repo(events, repo), events.c.id != but_event).values(repo=former.name))
     remembered.remove(db, of_repo(remembered.remembered_rules, repo))
-    for table in (reviews, charges, audit, daily_totals, dismissals):
+    for table in (reviews, charges, audit, daily_totals, findings):
         db.execute(table.update().where(of_repo(table, repo)).values(repo=former.name))
 
 

@@ -41,8 +41,8 @@ reviews = sa.Table(
     sa.Column("finished_at", sa.Double),
     sa.Column("model", SafeText),
     sa.Column("usd", sa.Double, nullable=False, default=0),
-    sa.Column("findings", sa.Integer, nullable=False, default=0),
-    sa.Column("fixed", sa.Integer, nullable=False, default=0),
+    sa.Column("findings", sa.Integer, nullable=False, default=0),  # New ones in its report, posted or not.
+    sa.Column("fixed", sa.Integer, nullable=False, default=0),  # Only release 0.1.0 wrote this.
     sa.Column("check_handle", SafeText),
     sa.Column("needs_usd", sa.Double),  # What it last failed to reserve under the daily cap.
     sa.Column("is_full", sa.Boolean),
@@ -83,7 +83,6 @@ class ReviewRow(Struct, frozen=True):
     model: str | None
     usd: float
     findings: int
-    fixed: int
     check_handle: str | None
     needs_usd: float | None
     is_full: bool | None = None

@@ -1,4 +1,7 @@
-"""Totals by day, repository and model. Records are folded into them as they age, so a chart reads few rows."""
+"""Totals by day, repository and model, so that a chart reads few rows.
+
+Reviews and charges are folded into them as they age. Findings can still change, so `findings.py` recounts those.
+"""
 
 import functools
 import time
@@ -9,10 +12,10 @@ import sqlalchemy as sa
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from nitless.core.pulls import PullRef, RepoRef
+from nitless.core.pulls import RepoRef
 from nitless.store.database import lock
 from nitless.store.reviews import reviews
-from nitless.store.schema import SafeText, insert, metadata, repo_columns
+from nitless.store.schema import SafeText, insert, metadata
 from nitless.store.spend import DAY, charges
 from nitless.store.visibility import VisibleRepos, is_visible
 
@@ -24,7 +27,10 @@ _Moment = float | sa.ColumnElement[Any]
 
 
 class Totals(Struct, frozen=True):
-    """Sums over a set of reviews. `seconds` and the `wait_N` buckets count only complete and partial ones."""
+    """Sums over a set of reviews. `seconds` and the `wait_N` buckets count only complete and partial ones.
+
+    `findings` counts the posted ones, of which `fixed` and `dismissed` are a part. Each counts on the day it was found.
+    """
 
     complete: float = 0
     partial: float = 0
@@ -32,6 +38,7 @@ class Totals(Struct, frozen=True):
     findings: float = 0
     fixed: float = 0
     dismissed: float = 0
+    unposted: float = 0
     usd: float = 0
     seconds: float = 0
     wait_0: float = 0
@@ -48,6 +55,10 @@ class Totals(Struct, frozen=True):
     @property
     def reviews(self) -> float:
         return self.complete + self.partial + self.failed
+
+    @property
+    def open(self) -> float:
+        return self.findings - self.fixed - self.dismissed
 
     @property
     def waits(self) -> tuple[float, ...]:
@@ -73,16 +84,6 @@ daily_totals = sa.Table(
 
 folded = sa.Table("totals_folded", metadata, sa.Column("until", sa.Double, primary_key=True))
 
-dismissals = sa.Table(
-    "dismissals",
-    metadata,
-    sa.Column("id", SafeText, primary_key=True),  # The pull request and the finding's fingerprint.
-    sa.Column("site", sa.Text, nullable=False),
-    sa.Column("repo", SafeText, nullable=False),
-    sa.Column("model", SafeText),
-    sa.Column("noticed_at", sa.Double, nullable=False, index=True),
-)
-
 sa.Index("ix_reviews_finished_at", reviews.c.finished_at)
 
 
@@ -91,13 +92,6 @@ class Stats(Struct, frozen=True):
 
     by_day: dict[int, Totals]
     by_source: dict[tuple[RepoRef, str], Totals]
-
-
-def record_dismissed(db: sa.Connection, ref: PullRef, fingerprints: Iterable[str], model: str | None) -> None:
-    """Each counts once, on the day that we first saw it dismissed."""
-    shared = {**repo_columns(ref.repo), "model": model, "noticed_at": time.time()}
-    if rows := [shared | {"id": f"{str(ref).lower()} {fingerprint}"} for fingerprint in fingerprints]:
-        db.execute(insert(db, dismissals).on_conflict_do_nothing(), rows)
 
 
 def since(db: sa.Connection, first_day: int, visible_repos: VisibleRepos, model: str | None = None) -> Stats:
@@ -177,9 +171,6 @@ def _unfolded(dialect: str, start: _Moment, end: _Moment) -> Iterator[sa.Select[
         reviews.c.finished_at,
         **{name: one_if(state == name) for name in ("complete", "partial", "failed")},
         **{f"wait_{n}": one_if(was_read, seconds > low, seconds <= high) for n, (low, high) in enumerate(bounds)},
-        findings=reviews.c.findings,
-        fixed=reviews.c.fixed,
         seconds=sa.case((was_read, seconds), else_=0),
     ).where(one_if(state.in_(("complete", "partial", "failed"))) == 1)  # Written so as not to use the index of states.
     yield rows(charges.c.made_at, usd=charges.c.usd)
-    yield rows(dismissals.c.noticed_at, dismissed=sa.literal_column("1"))

@@ -68,6 +68,10 @@ class Vault:
             hint = f"Give every worker the same storage_key, or restore {KEY_FILE} from the backup."
             raise WrongKey(f"The stored secret {name} was sealed with another key. {hint}") from None
 
+    def digest(self, data: bytes) -> str:
+        """Tells whether a secret has changed, and is of no use for guessing it."""
+        return hashlib.blake2b(data, key=self._key_for("digest"), digest_size=16).hexdigest()
+
     def remove(self, db: sa.Connection, name: str) -> None:
         db.execute(stored_secrets.delete().where(stored_secrets.c.name == name))
 

@@ -6,6 +6,8 @@ from tests.server.web.test_setup import with_link
 from tests.server.web.visitors import with_sign_in, words_of
 from tests.sites import eventually
 
+FORGE_FORMS = ("/setup/forge", "/setup/disconnect", "/setup/webhook", "/setup/github-app")
+
 
 def ticks(person):
     return person.get("/setup/sign-in").text.count('<li class="done">')
@@ -23,7 +25,8 @@ def test_each_connection_is_tested_and_none_is_lost(github, work, model, visitor
         client_id, secret = lab.hub.browser.env().values()
         sign_in, form = f"/setup/sign-in?site={lab.url}", {"client_id": client_id, "operators": "maintainer"}
         assert "does not accept" in words_of(host.send_form(sign_in, client_secret="mistyped", **form))
-        assert "Saved." in words_of(host.send_form(sign_in, client_secret=secret, **form))
+        assert "cannot confirm maintainer" in words_of(host.send_form(sign_in, client_secret=secret, **form))
+        assert "Saved." in words_of(host.send_form(sign_in, client_secret=secret, vouch="on", **form))
 
         blank = host.form("/setup/model", "/setup/model?") | {
             "provider": "other",
@@ -38,19 +41,29 @@ def test_each_connection_is_tested_and_none_is_lost(github, work, model, visitor
         assert "failed" in words_of(host.post("/setup/model", data=untouched | {"base_url": f"{model.url}/../v1"}))
         assert host.post("/setup/model", data=untouched | {"model": "two"}).is_success
 
+        stale = {path: host.form("/setup/forge", path) for path in FORGE_FORMS}
+        new = {"secret": "the-secret-of-another-tab", "kind": "github", "url": lab.url, "token": "older"}
+        assert host.post("/setup/webhook", data=stale["/setup/webhook"] | new).is_success
+        assert {host.post(path, data=form | new).status_code for path, form in stale.items()} == {409}
+        host.send_form("/setup/webhook", secret=SECRET)
+
         here, there = service.watch(hosted(github, work)), service.watch(lab.create_repo(work), "github2")
         service.reaches(open_bug(there, "one"), "complete")
-        assert (host.words("/settings/problems"), ticks(host)) == ("", 4)
+        assert (host.words("/settings/problems"), ticks(host)) == ("", 3)
+        assert "Untested" in host.words("/setup/forge")
+        eventually(lambda: "A signed delivery arrived" in host.words(f"/setup/forge?site={lab.url}"))
 
         model.key, key = "rotated", model.key
         open_bug(here, "two")
         eventually(lambda: "call to a model failed" in host.words("/settings/problems"))
         eventually(lambda: len(service.logged("review ended")) == 2)
-        assert ticks(host) == 3
+        eventually(lambda: ticks(host) == 3)  # The model's is gone, and the first forge has had a delivery.
         model.key = key
         assert "It answers" in words_of(host.send_form("/setup/model/test"))
         assert service.send({}, b"{}", "github2").status_code == 401
-        assert "The signature is wrong" in host.words(f"/setup/forge?site={lab.url}")
+        eventually(lambda: "The signature is wrong" in host.words(f"/setup/forge?site={lab.url}"))
+        service.kill()
+        service.start()
         assert "model" not in (problems := host.words("/settings/problems")) and lab.url[7:] in problems
 
         github.fail("GET", r"/user$", status=401, times=100, message="Bad credentials")
@@ -86,3 +99,14 @@ def test_a_form_from_an_outdated_page_changes_nothing(github, work, serve, visit
         assert operator.post(page, data=operator.form(page, page) | second).is_success, page
 
     assert "no longer be an operator" in words_of(operator.send_form("/setup/sign-in", operators="maintaner"))
+
+    host = with_link(visitor(service), service)
+    listed = host.form("/setup/repositories", "/setup/repositories")
+    github.create_repo(work)
+    assert host.post("/setup/repositories", data=listed | {"all": "no"}).status_code == 409
+
+    for refused in (host.send_form("/setup/sign-in", operators="maintaner"), host.override("/settings", operators="x")):
+        assert "cannot confirm" in words_of(refused) and 'name="vouch"' in refused.text
+    assert "Saved." in words_of(host.send_form("/setup/sign-in", operators="maintaner", vouch="on"))
+    assert "maintainer is not an operator" in words_of(host.get("/sign-in/github"))
+    assert "Saved." in words_of(host.override("/settings", operators="author"))

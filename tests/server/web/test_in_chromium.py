@@ -1,5 +1,6 @@
 """Stories in a real browser. They share one module, since Playwright holds the thread's event loop while it runs."""
 
+import json
 import re
 import threading
 from contextlib import ExitStack, closing
@@ -10,12 +11,13 @@ from playwright.sync_api import expect
 
 from nitless.core import sessions as log
 from nitless.core.events import Topic
-from nitless.store import reviews, session_log, sessions
+from nitless.store import overrides, reviews, session_log, sessions
 from tests.browser import running_chromium
-from tests.fakes.model import finding, findings
+from tests.fakes.model import error, finding, findings
 from tests.gitea import PASSWORD
+from tests.pull_stories import BASE, DIVISION, INDEX, LAST, MEAN, SAFE_MEAN, push, stats
 from tests.running_service import BUG, FINDS_THE_BUG, SECRET, deployment, hosted, open_bug
-from tests.server.web.visitors import routes
+from tests.server.web.visitors import routes, with_sign_in
 from tests.sessions import at, ends, fix_app, project, propose, session_of, shell
 from tests.sites import eventually
 
@@ -221,7 +223,8 @@ def test_one_click_on_github_makes_the_app_that_also_signs_people_in(github, wor
     press(page, "Continue to GitHub")
     page.get_by_role("link", name="Go on with the set-up").click()
 
-    expect(page.locator(".stepper .done")).to_have_text(["✓Forge"])
+    expect(page.locator(".stepper [aria-current]")).to_contain_text("Model")
+    expect(page.locator(".stepper .done")).to_have_count(0)  # No delivery has arrived yet.
     manifest = github.hub.browser.manifest
     assert manifest["hook_attributes"] == {"url": f"{service.url}/webhooks/github"}
     assert manifest["default_permissions"]["contents"] == "read"
@@ -258,8 +261,59 @@ def test_the_next_review_obeys_an_override(gitea, work, model, service, window):
     assert asked == [("fake-model", False), ("other-model", True), ("fake-model", True)]
 
     service.send({}, b"{}", "gitea")
+    eventually(lambda: "refused" in page.request.get("/settings/problems").text())
     page.goto("/")
     expect(page.get_by_role("alert")).to_contain_text("The signature is wrong")
+
+
+def test_each_finding_counts_once_under_the_model_that_wrote_it(github, work, model, serve, window):
+    service = serve(github, with_sign_in(github), model="model-a", fallback_model="model-b")
+    github.hub.browser.login, page = "author", window(service)
+    answers = {"model-a": error(404), "model-b": findings(DIVISION, INDEX), "model-c": findings()}
+    model.always(lambda seen: answers[seen.model])
+
+    def figures():
+        """By model: reviews, findings posted, fixed, dismissed, and not posted. Failed calls give a row of zeros."""
+        page.goto("/")
+        cells = (row.split("\t") for row in page.get_by_label("By model").locator("tbody tr").all_inner_texts())
+        return {name: " ".join(numbers[:5]) for name, *numbers in cells if set(numbers[:5]) != {"0"}}
+
+    def tags(review):
+        page.goto(f"/reviews/{review}")
+        return page.locator(".finding .tag:nth-child(3)")
+
+    work.commit(BASE)
+    repo = service.watch(github.create_repo(work))
+    work.git("switch", "--quiet", "--create", "topic")
+    work.commit({"stats.py": stats(MEAN, LAST)})
+    github.fail("POST", r"/reviews$", status=403)
+    service.reaches(pull := repo.open_pull(), "failed")
+    page.goto("/sign-in/github")
+    assert figures() == {"model-b": "1 0 0 0 2"}
+    page.goto("/activity?kind=review")
+    expect(page.locator(".result")).to_have_text(["2 findings, not posted"])
+    expect(tags(1)).to_have_text(["Not posted"] * 2)
+
+    press(page, "Review again")
+    service.reaches(pull, "failed", "complete")
+    assert figures() == {"model-b": "2 2 0 0 0"}
+    expect(tags(1)).to_have_text(["Posted by a later review"] * 2)
+
+    service.write(overrides.put, repo.ref, "model", "model-c")
+    fingerprint = service.read(reviews.report_of, 2).findings[0].fingerprint
+    division, index = sorted(pull.inline(), key=lambda comment: comment.line)
+    pull.resolve(division)
+    eventually(lambda: figures() == {"model-b": "2 2 0 1 0"})
+    pull.unresolve(division)
+    eventually(lambda: figures() == {"model-b": "2 2 0 0 0"})
+    answers["model-c"] = json.dumps({"findings": [], "fixed": [fingerprint]})
+    push(pull, {"stats.py": stats(SAFE_MEAN, LAST)})
+    service.reaches(pull, "failed", "complete", "complete")
+    pull.resolve(index)
+    eventually(lambda: figures() == {"model-b": "2 2 1 1 0", "model-c": "1 0 0 0 0"})
+    expect(tags(2)).to_have_text(["Fixed", "Dismissed"])
+    counted = re.findall(r"^nitless_findings(.*)", service.http.get("/metrics").text, re.MULTILINE)
+    assert sorted(counted) == [f'{{model="model-b",state="{state}"}} 1.0' for state in ("dismissed", "fixed")]
 
 
 def test_a_session_is_watched_live_stopped_and_steered(gitea, work, agent, service, window):

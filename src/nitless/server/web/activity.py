@@ -10,7 +10,7 @@ from nitless.core.sessions import Session
 from nitless.forges.urls import topic_url
 from nitless.server.web.overview import chosen_repository
 from nitless.server.web.request import PageRequest
-from nitless.store import activity, reviews
+from nitless.store import activity, findings, reviews
 from nitless.store.activity import KINDS, ActivityFilter, SkippedEvent
 from nitless.store.reviews import ReviewRow
 
@@ -46,8 +46,10 @@ async def show(request: PageRequest) -> Response:
     places = [each.it.repo if isinstance(each.it, Session) else RepoRef(each.it.site, each.it.repo) for each in items]
     with_buttons = [place for place, each in zip(places, items, strict=True) if _has_button(each.it)]
     allowed = await request.viewers.may_trigger_in(request.viewer, with_buttons)
+    review_ids = [each.it.id for each in items if each.kind == "review"]
     return request.render(
         "activity.html",
+        posted=await request.store.read(findings.posted_by, review_ids),
         items=[(each, place in allowed) for each, place in zip(items, places, strict=True)],
         url_of=lambda skip: _url_of(request, skip),
         remaining=limit - len(items),

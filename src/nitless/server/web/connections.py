@@ -20,7 +20,7 @@ from nitless.server.web.request import PageRequest
 from nitless.server.web.stored_env import with_field_names
 from nitless.service.config import Config, ForgeConfig
 from nitless.service.runtime.metering import DailyCapReached, SpendMeter, deployment_cap
-from nitless.store import audit
+from nitless.store import audit, deliveries
 from nitless.store.overrides import EVERYWHERE
 from nitless.store.schema import of_repo
 from nitless.store.spend import DailyCaps, charges
@@ -31,22 +31,26 @@ _NO_WAITING = RetryPolicy(longest_wait=0, sleep=lambda _: asyncio.sleep(0))
 
 
 class ForgeStatus(msgspec.Struct, frozen=True):
-    """The account that a forge's credentials sign in to, or why they do not."""
+    """The account that a forge's credentials sign in to, or why they do not, and how its webhook is doing."""
 
+    webhook: deliveries.DeliveryStatus = deliveries.DeliveryStatus()
     login: str = ""
     problem: str = ""
 
 
 async def check_forge(request: PageRequest, forge: ForgeConfig) -> ForgeStatus:
     """Uses a new client, since the service's own remembers its account and would not ask."""
+    webhook = await request.store.read(deliveries.status, deliveries.webhook_id(forge.site, forge.webhook_secret))
     try:
         async with asyncio.timeout(FORGE_SECONDS):
             me = await connect(forge.kind, forge.site, forge.env, request.service.http, _NO_WAITING).me()
     except TimeoutError:
-        return ForgeStatus(problem=f"{forge.site} did not answer within {FORGE_SECONDS} s. Check that it is up.")
+        return ForgeStatus(
+            webhook, problem=f"{forge.site} did not answer within {FORGE_SECONDS} s. Check that it is up."
+        )
     except NitlessError as error:
-        return ForgeStatus(problem=with_field_names(request, str(error)))
-    return ForgeStatus(login=me.login)
+        return ForgeStatus(webhook, problem=with_field_names(request, str(error)))
+    return ForgeStatus(webhook, login=me.login)
 
 
 async def check_model(request: PageRequest, config: Config, settings: Settings) -> str:
@@ -84,10 +88,11 @@ def is_model_failing(db: sa.Connection) -> bool:
 
 async def show_problems(request: PageRequest) -> Response:
     """Loaded separately from the overview, which must not wait for a forge."""
+    await request.service.reload()  # Another process may have stored a new secret.
     forges = list(request.service.config.forges.values())
     statuses = await asyncio.gather(*(check_forge(request, forge) for forge in forges))
     return request.render(
         "connection_problems.html",
-        forges=zip(forges, statuses, map(request.service.deliveries, forges), strict=True),
+        forges=zip(forges, statuses, strict=True),
         is_model_failing=await request.store.read(is_model_failing),
     )

@@ -12,12 +12,11 @@ from nitless.forges.github.app_key import APP_ID, KEY_TEXT
 from nitless.forges.github.manifest import convert_manifest, manifest, manifest_form_url
 from nitless.forges.kinds import KINDS
 from nitless.forges.oauth import client_variables
-from nitless.server.web import stored_env
 from nitless.server.web.request import POLICY, PageRequest
-from nitless.server.web.setup import name_for_site, site_from_form, variables_for_site
+from nitless.server.web.setup import name_for_site, save_forge, site_from_form, variables_for_site
 from nitless.server.web.setup_pages import shows_errors_on
 from nitless.server.web.sign_in import callback_url
-from nitless.service.config import webhook_variable
+from nitless.service.config import variable_prefix, webhook_variable
 
 _KIND = KINDS["github"]
 _COOKIE, _SECONDS = "nitless-app", 3600
@@ -26,7 +25,7 @@ _COOKIE, _SECONDS = "nitless-app", 3600
 @shows_errors_on("forge")
 async def redirect_to_github(request: PageRequest) -> Response:
     site = site_from_form(request, _KIND)
-    name = name_for_site(request, _KIND, site)  # Raises now if the result could not be stored.
+    name = _name_without_app(request, site)  # Raises now if the result could not be stored.
     if request.is_local and site == _KIND.default_site:
         raise UsageError(f"GitHub refuses an App whose webhook is at {request.base_url}. Set NITLESS_PUBLIC_URL first.")
     organisation, state, here = request.input("organisation"), secrets.token_urlsafe(24), request.base_url
@@ -51,12 +50,19 @@ async def github_callback(request: PageRequest) -> Response:
     state, _, site = unquote(request.cookie(_COOKIE)).partition(".")
     if not state or not hmac.compare_digest(state.encode(), request.query("state").encode()):
         raise UsageError("The App was not started from this browser, or that was over an hour ago. Start again.")
-    name = name_for_site(request, _KIND, site)
+    name = _name_without_app(request, site)
     app = await convert_manifest(request.service.http, site, request.query("code"), request.service.startup_config.env)
     client = dict(zip(client_variables(_KIND.name), (app.client_id, app.client_secret), strict=True))
     changes = variables_for_site(request, _KIND, site, {APP_ID: str(app.id), KEY_TEXT: app.pem, **client})
     changes[webhook_variable(name)] = app.webhook_secret or ""
-    await stored_env.save(request, changes)
+    await save_forge(request, changes)
     response = request.render("setup_app_made.html", app=app.slug, install=f"{app.html_url}/installations/new")
     request.set_cookie(response, _COOKIE, "", 0)
     return response
+
+
+def _name_without_app(request: PageRequest, site: str) -> str:
+    name = name_for_site(request, _KIND, site)
+    if variable_prefix(name, _KIND.name) + KEY_TEXT in request.service.variables:
+        raise UsageError(f"{site} is connected through an App, whose key would be lost. Disconnect it first.")
+    return name

@@ -67,7 +67,7 @@ def _charts(period_stats: Stats, days: range, total: Totals, cap: float) -> dict
 
     return {
         "reviews": counts("complete", "partial", "failed"),
-        "findings": counts("fixed", "dismissed"),
+        "findings": counts("fixed", "dismissed", "open"),
         "spend": stacked(labels, {"spent": [each.usd for each in daily]}, formats.usd, least_step=0.01, limit=cap),
         "waits": stacked(_WAITS, {"reviews": total.waits}, formats.grouped),
     }

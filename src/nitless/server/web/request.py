@@ -58,6 +58,7 @@ class PageRequest:
     """A request to the web app, with its viewer and form. `raw` is Starlette's request."""
 
     viewer: Viewer  # Not set on pages whose audience is "anyone".
+    asks_to_vouch = False  # Whether the form is shown again with the box for operators that could not be confirmed.
 
     def __init__(self, request: Request, service: Service, viewers: Viewers) -> None:
         self.raw, self.service, self.viewers, self.store = request, service, viewers, service.quick_store
@@ -87,9 +88,9 @@ class PageRequest:
     def input(self, name: str) -> str:
         return self.form.get(name, "").replace("\r\n", "\n").replace("\0", "").strip()
 
-    def refuse_if_stale(self, *current: object) -> None:
+    def refuse_if_stale(self, *current: object, field: str = "was") -> None:
         """Refuse a form whose page showed other values than these. The template names them with `ui.was`."""
-        if self.form.get("was") not in (None, version_of(*current)):
+        if self.form.get(field) not in (None, version_of(*current)):
             detail = "Nothing was saved, since this was changed after you opened the page. Load the page again."
             raise PageError(409, "This page is out of date", detail)
 

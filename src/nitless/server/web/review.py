@@ -18,6 +18,7 @@ from nitless.core.reason import Reason, encode_reason
 from nitless.core.report import Attempt, Report, Usage
 from nitless.git.cache import CachedRepo
 from nitless.git.diff import read_change
+from nitless.git.masked_files import masked_diffs
 from nitless.git.repo import Repo
 from nitless.policy import triggers
 from nitless.server.web import diffs
@@ -28,7 +29,7 @@ from nitless.service.reviews import admission
 from nitless.service.reviews.job import cancel_review
 from nitless.service.reviews.unreviewed_checks import why_refused
 from nitless.service.state import Service
-from nitless.store import audit, event_log, reviews
+from nitless.store import audit, event_log, findings, reviews
 from nitless.store.reviews import ReviewRow
 from nitless.store.spend import charges
 
@@ -46,6 +47,7 @@ async def show(request: PageRequest) -> Response:
             "calls": calls,
             "usage": Usage.of([attempt for _, is_settled, attempt in calls if is_settled]),
             "report": reviews.report_of(db, review.id),
+            "records": findings.of_pull(db, review.ref),
             "event": db.execute(sa.select(event_log.events).where(event_log.events.c.id == review.event_id)).first(),
             "siblings": reviews.page(db, reviews.of_pull(review.ref), limit=8),
         }
@@ -159,5 +161,6 @@ async def _changed_files(service: Service, review: ReviewRow, report: Report) ->
                 await asyncio.to_thread(fetch, await service.forge(repo.site).remote(repo), commit)
             revisions = Revisions(base, head, base)
             change = await asyncio.to_thread(read_change, cache.repo, revisions, Description(), IgnoreRules(()))
+            files = await asyncio.to_thread(masked_diffs, cache.repo, change.files)
     sent = {file.path for file in report.files if file.state != "skipped"}
-    return sorted(change.files, key=lambda file: file.path not in sent)  # The page may not hold every file's lines.
+    return sorted(files, key=lambda file: file.path not in sent)  # The page may not hold every file's lines.

@@ -15,6 +15,7 @@ from nitless.core.pulls import RepoRef
 from nitless.core.text import clip
 from nitless.llm.endpoint import choose_endpoint
 from nitless.server.web.fields import LABELS, OPERATORS, SECTIONS, FormField
+from nitless.server.web.operators import refuse_unknown
 from nitless.server.web.rendering import version_of
 from nitless.server.web.request import PageRequest, not_found
 from nitless.server.web.stored_env import with_field_names
@@ -68,6 +69,8 @@ async def save(request: PageRequest) -> Response:
         is_set, was = bool(request.input(f"{field.name}.set")), request.input(f"{field.name}.was")
         try:
             value = field.read(request.input) if is_set else msgspec.UNSET
+            if field is OPERATORS and isinstance(value, tuple | list):
+                await refuse_unknown(request, scope.site, value)
         except UsageError as error:
             problems[field.name] = str(error)
             continue

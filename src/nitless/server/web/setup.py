@@ -15,8 +15,9 @@ from nitless.forges.kinds import KINDS, ForgeKind
 from nitless.forges.oauth import client_variables
 from nitless.llm.endpoint import VENDORS
 from nitless.policy.scope import in_scope
-from nitless.server.web import connections, settings, stored_env
+from nitless.server.web import connections, settings, setup_guards, stored_env
 from nitless.server.web.fields import INPUT_PRICE, MODEL, OPERATORS, REPOSITORIES, FormField
+from nitless.server.web.operators import refuse_unknown
 from nitless.server.web.request import PageRequest, not_found
 from nitless.server.web.review import request_review
 from nitless.server.web.settings import chosen_site
@@ -43,7 +44,7 @@ async def connect_forge(request: PageRequest) -> Response:
         raise UsageError(f"{kind.url_variable} is set where nitless runs, and names another address. Change it there.")
     if problem := (await connections.check_forge(request, forge)).problem:
         raise UsageError(problem)
-    await stored_env.save(request, changes)
+    await save_forge(request, changes)
     return request.redirect("/setup/forge", site=site, done="connected")
 
 
@@ -55,8 +56,12 @@ async def disconnect_forge(request: PageRequest) -> Response:
     if request.viewer.sign_in.site == site:
         raise UsageError("You signed in through this forge. Run `nitless link`, and disconnect it from there.")
     name = name_for_site(request, KINDS[request.service.config.forges[site].kind], site)
-    await stored_env.save(request, dict.fromkeys(forge_variable_names(request.service.variables, name), ""))
+    await save_forge(request, dict.fromkeys(forge_variable_names(request.service.variables, name), ""))
     return request.redirect("/setup/forge")
+
+
+async def save_forge(request: PageRequest, changes: Mapping[str, str]) -> None:
+    await setup_guards.save(request, "forge", lambda db: stored_env.put(db, request, changes))
 
 
 def site_from_form(request: PageRequest, kind: ForgeKind) -> str:
@@ -100,8 +105,7 @@ async def set_webhook_secret(request: PageRequest) -> Response:
     if not site or len(secret) < _MIN_SECRET_LENGTH:
         raise UsageError(f"Connect a forge, and give a secret of at least {_MIN_SECRET_LENGTH} characters.")
     forge = request.service.config.forges[site]
-    request.refuse_if_stale(bool(forge.webhook_secret))
-    await stored_env.save(request, {webhook_variable(forge.name): secret})
+    await save_forge(request, {webhook_variable(forge.name): secret})
     return request.redirect("/setup/model", site=site)
 
 
@@ -116,7 +120,6 @@ async def connect_model(request: PageRequest) -> Response:
     service, scope = request.service, RepoRef(site, "")
     before = (await service.repo_config(scope)).settings
     in_use = model_in_use(before, service.config.env)
-    request.refuse_if_stale(in_use)
     if not key and (vendor or base_url.rstrip("/") == in_use["base_url"].rstrip("/")):  # Never for another address.
         key = service.variables.get(vendor.key_variable if vendor else "NITLESS_API_KEY", "")
     if not (key if vendor else base_url and request.input("model")):
@@ -139,8 +142,7 @@ async def connect_model(request: PageRequest) -> Response:
         settings.change(db, stored_env.put(db, request, variables), request.viewer, scope, changes)
         audit.note(db, request.viewer.name, connections.TESTED, result)
 
-    await request.store.write(write)
-    await request.service.reload()
+    await setup_guards.save(request, "model", write)
     return request.redirect("/setup/repositories", site=site)
 
 
@@ -160,13 +162,17 @@ async def choose_repositories(request: PageRequest) -> Response:
     if not (site and (wants_all or chosen)):
         raise UsageError("Choose at least one repository.")
     before = (await request.service.repo_config(RepoRef(site, ""))).policy.repositories
-    request.refuse_if_stale(before)
     if wants_all:
         scope = ["*", *(entry for entry in before if entry.startswith("!"))]
     else:
-        scope = _narrowed(before, await offered_repositories(request, site), chosen)
-    changes = {REPOSITORIES: tuple(scope)}
-    await request.store.write(settings.change, request.service.config, request.viewer, RepoRef(site, ""), changes)
+        offered = await offered_repositories(request, site)
+        request.refuse_if_stale(offered, field="offered")  # One that the page did not list would count as unticked.
+        scope = _narrowed(before, offered, chosen)
+
+    def write(db: sa.Connection) -> None:
+        settings.change(db, request.service.config, request.viewer, RepoRef(site, ""), {REPOSITORIES: tuple(scope)})
+
+    await setup_guards.save(request, "repositories", write)
     return request.redirect("/setup/test", site=site)
 
 
@@ -196,19 +202,18 @@ async def configure_sign_in(request: PageRequest) -> Response:
         raise UsageError("Give both the client's ID and its secret.")
     if not (operators := OPERATORS.read(request.input)):
         raise UsageError("Name at least one operator, such as yourself.")
-    request.refuse_if_stale((await request.service.repo_config(RepoRef(site, ""))).policy.operators)
     names = [variable_prefix(forge.name, forge.kind) + name for name in client_variables(forge.kind)]
     variables = dict(zip(names, client, strict=True)) if all(client) else {}
     oauth = request.service.connect(stored_env.trial_config(request, variables))[site].oauth
     if oauth and not await oauth.is_accepted(callback_url(request, forge.name)):
         raise UsageError(f"{oauth.provider.title} does not accept the client's ID and secret. Copy both again.")
+    await refuse_unknown(request, site, operators)
 
     def write(db: sa.Connection) -> None:
         stored_env.put(db, request, variables)
         settings.change(db, request.service.config, request.viewer, RepoRef(site, ""), {OPERATORS: operators})
 
-    await request.store.write(write)
-    await request.service.reload()
+    await setup_guards.save(request, "sign-in", write)
     return request.redirect("/setup/sign-in", site=site, done="saved")
 
 

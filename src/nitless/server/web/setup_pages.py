@@ -21,6 +21,7 @@ from nitless.server.web import stored_env
 from nitless.server.web.connections import ForgeStatus, check_forge, is_model_failing
 from nitless.server.web.request import Handler, PageRequest, not_found
 from nitless.server.web.settings import chosen_site
+from nitless.server.web.setup_guards import overwritten_by
 from nitless.server.web.sign_in import callback_url
 from nitless.service.config import merged
 from nitless.store import overrides, reviews
@@ -35,7 +36,10 @@ _REPOS_TO_SUGGEST_FROM = 8
 async def begin(request: PageRequest) -> Response:
     site = chosen_site(request)
     repo_config = await request.service.repo_config(RepoRef(site, ""))
-    done = await _progress(request, site, repo_config, await _forge_status(request, site))
+    status = await _forge_status(request, site)
+    done = await _progress(request, site, repo_config, status)
+    if status.login and request.service.config.forges[site].webhook_secret:  # The first delivery may come later.
+        done["forge"] = not status.webhook.is_failing
     return request.redirect(f"/setup/{next((step for step in STEPS if not done[step]), 'forge')}", site=site)
 
 
@@ -45,6 +49,7 @@ async def show(request: PageRequest, step: str = "", problem: str = "") -> Respo
         raise not_found()
     if not site and step not in _STEPS_WITHOUT_FORGE:
         return request.redirect("/setup/forge")
+    overwritten = await request.store.read(overwritten_by, request, step)  # First, so the page is no older than this.
     repo_config, status = await service.repo_config(RepoRef(site, "")), 400 if problem else 200
     forge_status = await _forge_status(request, site)
     values: TemplateValues = {}
@@ -63,6 +68,7 @@ async def show(request: PageRequest, step: str = "", problem: str = "") -> Respo
         open_steps=STEPS if site else _STEPS_WITHOUT_FORGE,
         progress=await _progress(request, site, repo_config, forge_status),
         forge_status=forge_status,
+        overwritten=overwritten,
         problem=stored_env.with_field_names(request, problem),
         site=site,
         forge=service.config.forges.get(site),
@@ -72,11 +78,13 @@ async def show(request: PageRequest, step: str = "", problem: str = "") -> Respo
 
 
 def shows_errors_on(step: str) -> Callable[[Handler], Handler]:
-    """Decorate a form's handler so that its errors appear on that step's page."""
+    """Decorate a form's handler so that it starts from the current settings, and its errors appear on its page."""
 
     def wrap(handler: Handler) -> Handler:
         @functools.wraps(handler)
         async def guarded(request: PageRequest) -> Response:
+            await request.service.reload()  # Another process may have stored a connection a moment ago.
+            request.refuse_if_stale(await request.store.read(overwritten_by, request, step))
             try:
                 return await handler(request)
             except (UsageError, ForgeError) as error:
@@ -117,12 +125,10 @@ async def _forge_status(request: PageRequest, site: str) -> ForgeStatus:
 
 
 async def _progress(request: PageRequest, site: str, repo_config: RepoConfig, status: ForgeStatus) -> dict[str, bool]:
-    service, policy, forge = request.service, repo_config.policy, request.service.config.forges.get(site)
+    service, policy = request.service, repo_config.policy
     has_model = choose_endpoint(repo_config.settings, service.config.env) is not None
     return {
-        "forge": bool(
-            forge and forge.webhook_secret and not status.problem and not service.deliveries(forge).is_failing
-        ),
+        "forge": status.webhook.is_working and not status.problem,
         "model": has_model and not await request.store.read(is_model_failing),
         "repositories": bool(policy.repositories or policy.acl or policy.acl_file),
         "test": bool(await request.store.read(reviews.page, reviews.reviews.c.state == "complete", limit=1)),
@@ -144,7 +150,6 @@ async def _model(request: PageRequest, site: str, repo_config: RepoConfig) -> Te
     return {
         "vendors": VENDORS,
         "endpoint": choose_endpoint(repo_config.settings, request.service.config.env),
-        "in_use": in_use,
         "chosen": {name: request.input(name) for name in in_use} if "provider" in request.form else in_use,
         "is_fixed": stored_env.is_model_fixed(request.service.startup_config),
     }

@@ -78,11 +78,21 @@ async def oauth_callback(request: PageRequest) -> Response:
     except Forbidden as error:
         raise PageError(403, "Sign-in failed", str(error)) from error
     cookie = await request.store.write(oauth_tokens.sign_in, request.service.vault, site, login, tokens)
+    await _keep_link_unless_operator(request, cookie)
     await request.store.write(audit.note, login, "signed in", f"through {oauth.provider.title}", RepoRef(site, ""))
     path = unquote(next_path) if _LOCAL_PATH.fullmatch(unquote(next_path)) else "/"
     response = await _replace_sign_in(request, cookie, oauth_tokens.SIGN_IN_SECONDS, path)
     request.set_cookie(response, STATE_COOKIE, "", 0)
     return response
+
+
+async def _keep_link_unless_operator(request: PageRequest, new_cookie: str) -> None:
+    """The link works only once. Giving up its sign-in for one that is no operator would lock its holder out."""
+    before = await request.store.read(sign_ins.by_cookie, request.cookie(SIGN_IN_COOKIE))
+    if before and not before.site and (viewer := await request.viewers.of(new_cookie)) and not viewer.is_operator:
+        await request.store.write(sign_ins.end, viewer.sign_in.id)
+        hint = "You are still signed in with the link. Correct the operators in the set-up, or sign out first."
+        raise PageError(409, f"{viewer.login} is not an operator", hint)
 
 
 async def welcome(request: PageRequest) -> Response:

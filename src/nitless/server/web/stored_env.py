@@ -73,8 +73,3 @@ def put(db: sa.Connection, request: PageRequest, changes: Mapping[str, str]) -> 
         detail = (f"{name}: {'set' if name in variables else 'removed'}" for name in changed)
         audit.note(db, request.viewer.name, "changed", ", ".join(detail))
     return config
-
-
-async def save(request: PageRequest, changes: Mapping[str, str]) -> None:
-    await request.store.write(put, request, changes)
-    await request.service.reload()

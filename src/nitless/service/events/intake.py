@@ -73,7 +73,7 @@ LISTENERS: dict[str, EventListener] = {
     "merge_queue": unreviewed_checks.on_merge_queued,
     "shared_head": unreviewed_checks.on_pull_closed,
     "access": on_access_revoked,
-    "tally": stats.count_at_close,
+    "tally": stats.read_findings_at_close,
     "unfold": emit_inline_comments,
     "session": from_forge.on_forge_request,
     "stray_command": misplaced_commands.answer_misplaced_command,

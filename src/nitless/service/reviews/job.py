@@ -15,7 +15,7 @@ from nitless.core.events import Topic
 from nitless.core.finding import Severity
 from nitless.core.pulls import CheckOutcome, Pull
 from nitless.core.reason import Reason, decode_reason, encode_reason
-from nitless.core.report import Usage
+from nitless.core.report import Report, Usage
 from nitless.forges.protocols import Forge
 from nitless.policy.triggers import CLOSED, MODE_OFF, OUT_OF_SCOPE, RepoConfig, same_commit
 from nitless.publish.check import stopped_outcome
@@ -27,13 +27,13 @@ from nitless.publish.sanitise import prose
 from nitless.review.runtime import Runtime
 from nitless.service.job import Job, is_transient, partition_of
 from nitless.service.notices import PostNotice
-from nitless.service.reviews import stats
+from nitless.service.reviews.stats import read_findings_later
 from nitless.service.runtime.cancellation import JobCancelled, checking
 from nitless.service.runtime.metering import DailyCapReached, SpendMeter, caps_of
 from nitless.service.runtime.metrics import Metrics, label
 from nitless.service.runtime.queue import Queue
 from nitless.service.state import Service
-from nitless.store import checkpoints, reviews, spend
+from nitless.store import checkpoints, findings, reviews, spend
 from nitless.store.database import after_commit
 from nitless.store.reviews import ReviewRow, ReviewState
 
@@ -86,6 +86,7 @@ class ShowFailure(Job, frozen=True, kw_only=True, tag="show_failure"):
         review = await service.store.read(reviews.get, self.review_id)
         if review is None or await service.store.read(reviews.is_repeated, review):
             return
+        await read_findings_later(service, review.ref, review.key)  # It may have posted some before it failed.
         if review.check_handle is None and not (await service.repo_config(review.ref.repo)).policy.post:
             return
         try:
@@ -182,6 +183,8 @@ class _ReviewRun:
             await service.heartbeats.confirm()
             if (await pull_review.deliver(outcome, self._review.check_handle, resumed=resumed)).superseded:
                 state = "superseded"
+            else:
+                await self._store.write(findings.note_checks, review.ref, outcome.report)
         reason = SUPERSEDED if state == "superseded" else outcome.report.reason
         if cancelled := await self._store.write(self._end_unless_cancelled, state, reason):
             raise JobCancelled(cancelled)
@@ -258,8 +261,9 @@ class _ReviewRun:
         def save(db: sa.Connection) -> None:
             checkpoints.save(db, review.key, _OUTCOME, msgspec.json.encode(outcome, enc_hook=encode_reason))
             reviews.save_report(db, review.id, report, with_code=self._service.settings.retain_code)
-            stats.record_dismissed(db, review.ref, outcome.record, report.model)
-            reviews.update(db, review.id, model=report.model, findings=len(report.findings), fixed=len(report.fixed))
+            findings.note_posted(db, review.ref, outcome.record.history.posted)
+            new = findings.add(db, review.ref, review.id, report.findings)
+            reviews.update(db, review.id, model=_reviewing_model(report), findings=new)
 
         await self._store.write(save)
 
@@ -310,6 +314,8 @@ class _ReviewRun:
             if is_transient(error):
                 raise
         await self._store.write(finish_review, self._service.metrics, review, state, reason)
+        if state == "cancelled":  # It may have posted some before that.
+            await read_findings_later(self._service, review.ref, review.key)
 
     async def _close_stopped_check(self, outcome: CheckOutcome) -> None:
         """A check that does not fail must not replace this head's broken check, or another pull request's failure."""
@@ -349,6 +355,13 @@ def _saved_outcome(meter: SpendMeter) -> ReviewOutcome | None:
     with suppress(KeyError, msgspec.ValidationError):
         return msgspec.json.decode(meter.saved[_OUTCOME], type=ReviewOutcome, dec_hook=decode_reason)
     return None
+
+
+def _reviewing_model(report: Report) -> str | None:
+    """The one that answered, which may be the fallback. If none did, the one that was asked first."""
+    asked = [attempt for attempt in report.usage.attempts if not attempt.purpose.startswith("screening")]
+    answered = [attempt for attempt in asked if attempt.result == "ok"]
+    return next((attempt.model for attempt in answered or asked), None)
 
 
 def _stopped_state(reason: Reason) -> ReviewState:

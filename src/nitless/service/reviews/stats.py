@@ -1,40 +1,50 @@
-"""Keep the web app's statistics up to date."""
+"""Keep the web app's figures up to date."""
 
 import asyncio
 from contextlib import suppress
+from typing import ClassVar
 
-import sqlalchemy as sa
-
-from nitless.core.errors import ForgeError
+from nitless.core.errors import Forbidden, NotFound
 from nitless.core.events import PullClosed
 from nitless.core.pulls import PullRef
 from nitless.policy.triggers import RepoConfig
-from nitless.publish.history import PullRecord
-from nitless.publish.pull_review import PullReview
+from nitless.publish.pull_reader import PullReader
+from nitless.service.job import Job
 from nitless.service.state import Service
-from nitless.store import reviews, sign_ins, stats
+from nitless.store import findings, sign_ins, stats
 from nitless.store.event_log import StoredEvent
 
 AGGREGATE_SECONDS = 600
 
 
-def record_dismissed(db: sa.Connection, ref: PullRef, record: PullRecord, model: str | None) -> None:
-    dismissed = (posted.finding.fingerprint for posted in record.history.posted if posted.state == "dismissed")
-    stats.record_dismissed(db, ref, dismissed, model)
+class ReadFindings(Job, frozen=True, kw_only=True, tag="read_findings"):
+    """Reads the state of a pull request's findings, where no new status comment will report it.
+
+    It shares the reviews' partition, so that it cannot overwrite what a review has just recorded.
+    """
+
+    queue: ClassVar[str] = "reviews"
+    ref: PullRef
+
+    async def run(self, service: Service) -> None:
+        site, repo_config = self.ref.repo.site, await service.repo_config(self.ref.repo)
+        if repo_config.in_scope and repo_config.policy.post:
+            with suppress(Forbidden, NotFound):
+                forge, runtime = service.forge(site), service.runtime(repo_config)
+                reader = PullReader(forge, await forge.pull(self.ref), runtime, service.marker_secret(site))
+                await service.store.write(findings.note_posted, self.ref, (await reader.record()).history.posted)
 
 
-async def count_at_close(service: Service, stored: StoredEvent, repo_config: RepoConfig) -> None:
-    """A review sees what was dismissed before it, but most findings are dismissed after the last one."""
-    event = stored.event
-    if not (isinstance(event, PullClosed) and repo_config.in_scope and repo_config.policy.post):
-        return
-    ref, forge = event.topic.pull, service.forge(stored.site)
-    if review := await service.store.read(reviews.latest, reviews.of_pull(ref), reviews.reviews.c.findings > 0):
-        with suppress(ForgeError):  # A statistic is not worth retrying the event for.
-            pull_review = PullReview(
-                forge, await forge.pull(ref), service.runtime(repo_config), service.marker_secret(stored.site)
-            )
-            await service.store.write(record_dismissed, ref, await pull_review.record(), review.model)
+async def read_findings_later(service: Service, ref: PullRef, cause: str) -> None:
+    records = await service.store.read(findings.of_pull, ref)
+    if records:
+        await service.enqueue(ReadFindings(name=f"{cause}-findings", lane=str(ref), ref=ref))
+
+
+async def read_findings_at_close(service: Service, stored: StoredEvent, repo_config: RepoConfig) -> None:
+    """Some dismissals, such as a thumbs-down, send no event."""
+    if isinstance(stored.event, PullClosed):
+        await read_findings_later(service, stored.event.topic.pull, f"event-{stored.id}")
 
 
 async def aggregate_stats_loop(service: Service) -> None:

@@ -19,6 +19,7 @@ from nitless.publish.shared_head import siblings_of
 from nitless.service.job import Job
 from nitless.service.notices import SetCheck
 from nitless.service.reviews.job import ReviewJob
+from nitless.service.reviews.stats import read_findings_later
 from nitless.service.state import Service
 from nitless.store import reviews
 from nitless.store.event_log import Decision, StoredEvent
@@ -59,7 +60,9 @@ class RefreshCheck(Job, frozen=True, kw_only=True, tag="refresh_check"):
         is_unsettled = last and same_commit(last.head, pull.head) and last.state not in DONE
         if pull.is_open and not is_unsettled:
             async with using_cache(service, self.ref.repo):
-                await pull_review_of(service, await service.repo_config(self.ref.repo), pull).refresh()
+                if await pull_review_of(service, await service.repo_config(self.ref.repo), pull).refresh():
+                    return
+        await read_findings_later(service, self.ref, self.name)
 
 
 async def on_pull_closed(service: Service, stored: StoredEvent, repo_config: RepoConfig) -> Decision | None:
