@@ -127,9 +127,11 @@ def compiler_errors(repo, commit, path, command):
 
 
 def confirmed_error(repo, change, path, sites, command):
-    """Some compilers report a call at its last line."""
+    """A compiler may report a call at its last line, or report only the import of its function."""
     after = compiler_errors(repo, change.revisions.head, path, command)
+    called = set(re.findall(r"(\w{5,})\(", " ".join(sites.values())))
     near = [line for line in after if any(0 <= line - site < CALL_LINES for site in sites)]
+    near += [line for line in after if line < min(sites) and called.intersection(re.findall(r"\w+", after[line]))]
     before = compiler_errors(repo, change.revisions.base, path, command) if near else {}
     return next((f"{line}: {after[line]}" for line in near if line not in before), "")
 

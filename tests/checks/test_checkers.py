@@ -167,12 +167,12 @@ def test_a_star_import_is_followed_unless_it_leaves_the_repository(check):
         "shop/tax.py": "from .base import *\ndef rate(): ...\n",
         "shop/base.py": "",
         "compat.py": "from absent import *\ndef wrap(): ...\n",
-        "app.py": "from shop import total\nfrom shop import rate\nfrom compat import wrap\n",
+        "app.py": "from shop import total\nfrom shop import rate\nfrom compat import wrap\nrate()\n",
     }
     edits = {"shop/__init__.py": ("from .cart import *\n", ""), "shop/tax.py": ("def rate(): ...\n", "")}
     assert found(check(files, edits | {"compat.py": ("def wrap(): ...\n", "")})) == {
         "`total` was removed but is still used": ["app.py:1"],
-        "`rate` was removed but is still used": ["app.py:2"],
+        "`rate` was removed but is still used": ["app.py:2", "app.py:4"],
     }
 
 

@@ -19,15 +19,19 @@ from nitless.analysis.tracing.trace import Trace
 from nitless.core.change import Change
 
 _EXAMPLES = re.compile(r"(?:^|/)(?:samples?|examples?|demos?|docs?|templates?)/", re.IGNORECASE)
+_INLINE_COMMENT = re.compile(r"/\*.*?\*/")
 _MAX_STALE_FILES = 6
 _FIXED_MEMBER = re.compile(r"\b(?:private|static|const)\b")
 
 
 class UncertaintyChecks:
-    """The checks that keep a suspect use from being reported. Any one reason is enough."""
+    """The checks that keep a suspect use from being reported. Any one reason is enough.
 
-    def __init__(self, code: HeadCode, change: Change, trace: Trace) -> None:
-        self._code, self._change, self._trace = code, change, trace
+    With `is_compiled`, a compiler has read the files that are too large to search.
+    """
+
+    def __init__(self, code: HeadCode, change: Change, trace: Trace, *, is_compiled: bool = False) -> None:
+        self._code, self._change, self._trace, self._is_compiled = code, change, trace, is_compiled
         self._same_named = SameNameDefinitions(code, trace)
         self._by_symbol: dict[ChangedSymbol, str | None] = {}
 
@@ -263,13 +267,15 @@ class UncertaintyChecks:
     @cached_property
     def _unread(self) -> set[str]:
         files = self._code.files
-        return (files.blobs.keys() - set(files.paths)) | {*files.too_large, *files.missing}
+        too_large = () if self._is_compiled else files.too_large
+        return (files.blobs.keys() - set(files.paths)) | {*files.missing, *too_large}
 
     @cached_property
     def _added(self) -> list[tuple[str, str]]:
         files = [file for file in self._change.files if not is_prose(file.path)]
         lines = ((file.path, line.text[:500]) for file in files for line in file.changed_lines() if line.new)
-        return [(path, text) for path, text in lines if not is_comment(text.rpartition("*/")[2])]
+        lines = ((path, _INLINE_COMMENT.sub("", text)) for path, text in lines)
+        return [(path, text) for path, text in lines if not is_comment(text)]
 
 
 def _as_property(accessor: str) -> re.Pattern[str]:

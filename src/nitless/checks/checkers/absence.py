@@ -53,7 +53,7 @@ class Absence:
             code = self._code
             file = next(file for file in self._change.files if file.path == symbol.origin)
             trace = trace_change(code, [EditedFile(file, [symbol])])
-            checks = UncertaintyChecks(code, self._change, trace), SameNameDefinitions(code, trace)
+            checks = UncertaintyChecks(code, self._change, trace, is_compiled=True), SameNameDefinitions(code, trace)
             self._searches[symbol] = trace, *checks
         return self._searches[symbol]
 

@@ -46,12 +46,18 @@ class Attribution:
         certain = {cause: self._certain(cause, errors) for cause, errors in groups.items()}
         return {cause: errors for cause, errors in certain.items() if errors}
 
-    def at_call(self, cause: Cause, error: Diagnostic) -> Diagnostic:
-        """An error about a call's arguments, moved to the line where they open. Some checkers report the last."""
-        for node in reversed(list(self._nodes_at(error))) if self._checker.classify(error)[0] == "call" else ():
-            if (arguments := node.field("arguments")) and _callee(node, arguments) == cause.symbol.term:
-                return replace(error, line=arguments.range().start.line + 1)
-        return error
+    def sites(self, cause: Cause, error: Diagnostic) -> list[Diagnostic]:
+        """The places that an error stands for. A failed import has one error, however often the name is used."""
+        kind, term = self._checker.classify(error)[0], cause.symbol.term
+        if kind == "missing" and not cause.symbol.definition.owner:
+            uses = [use for use in self._code.references(error.path, term) if not use.qualifier]
+            roles = {use.role for use in uses}
+            if "binding" not in roles and {use.line for use in uses if use.role == "import"} == {error.line}:
+                return [error, *(replace(error, line=use.line) for use in uses if use.role == "use")]
+        for node in reversed(list(self._nodes_at(error))) if kind == "call" else ():
+            if (arguments := node.field("arguments")) and _callee(node, arguments) == term:
+                return [replace(error, line=arguments.range().start.line + 1)]  # Some checkers give the last line.
+        return [error]
 
     def _cause_of(self, error: Diagnostic) -> Cause | None:
         kind, qualified = self._checker.classify(error)
@@ -62,6 +68,7 @@ class Attribution:
         if any(map(_expects_failure, nodes)):
             return None
         if kind == "missing":
+            name = name or (nodes[-1].text() if nodes else "")
             found = [c for c in self._causes if c.symbol.definition.name == name and _is_out_of_reach(c)]
         else:
             names = {name} if name else self._callees(error, nodes)

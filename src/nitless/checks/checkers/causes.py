@@ -56,8 +56,15 @@ def find_causes(repo: Repo, change: Change, symbols: Sequence[ChangedSymbol]) ->
     return [
         Cause(symbol, added.get((symbol.definition.owner, symbol.term)) if symbol.is_gone else None)
         for symbol in symbols
-        if symbol.origin not in skipped and (symbol.changes_contract or _is_required_member(symbol))
+        if symbol.origin not in skipped and (_may_break(symbol) or _is_required_member(symbol))
     ][:_MAX_CAUSES]
+
+
+def _may_break(symbol: ChangedSymbol) -> bool:
+    """With headers, types convert freely and are named everywhere, so a field's new type is not worth a run."""
+    definition = symbol.definition
+    is_data = definition.kind == "type" or (definition.kind == "value" and definition.owner)
+    return symbol.is_gone or (symbol.changes_contract and not (is_data and "headers" in symbol.language.traits))
 
 
 def _is_required_member(symbol: ChangedSymbol) -> bool:
@@ -80,16 +87,20 @@ def _untracked(repo: Repo, change: Change) -> Iterator[str]:
 
 
 def find_users(
-    checker: Checker, causes: Sequence[Cause], files: CommitFiles, known: Sequence[Finding]
+    checker: Checker, causes: Sequence[Cause], files: CommitFiles, change: Change, known: Sequence[Finding] = ()
 ) -> tuple[list[str], bool]:
-    """The files with a use that is not reported yet, nearest first, and whether the search was complete."""
+    """The files with a use that is not reported yet, likeliest to break first, and whether the search was complete."""
+    if not causes:
+        return [], True
+    added = {(file.path, line.new) for file in change.files for line in file.changed_lines() if line.new}
     vendors = {None, *(vendor_folder(cause.symbol.origin) for cause in causes)}
 
     def is_checked(path: str) -> bool:
         return path.endswith(checker.checks) and vendor_folder(path) in vendors and not is_sample(path)
 
     found = files.grep({term for cause in causes for term in cause.terms(checker)}, only=is_checked)
-    users: dict[str, int] = {}  # With the number of files that share its rarest term: a rare name is a likelier use.
+    # A use that the change did not touch is likelier to break, and so is one of a name that few files have.
+    users: dict[str, tuple[bool, int]] = {}
     for cause in causes:
         reported = [finding for finding in known if cause.is_reported_by(finding)]
         sites = {place for finding in reported for place in places_of(finding)}
@@ -97,8 +108,11 @@ def find_users(
             hits = [
                 hit for hit in found.hits[term] if _is_use(checker, cause, hit) and (hit.path, hit.line) not in sites
             ]
-            paths = dict.fromkeys(hit.path for hit in hits if not (reported and _PLAIN_IMPORT.match(hit.text)))
-            users |= {path: min(len(paths), users.get(path, len(paths))) for path in paths}
+            hits = [hit for hit in hits if not (reported and _PLAIN_IMPORT.match(hit.text))]
+            spread = len({hit.path for hit in hits})
+            for hit in hits:
+                rank = (hit.path, hit.line) in added, spread
+                users[hit.path] = min(rank, users.get(hit.path, rank))
     return sorted(users, key=users.__getitem__), not (found.unsearched or found.crowded)
 
 
@@ -107,4 +121,8 @@ def places_of(finding: Finding) -> set[tuple[str, int]]:
 
 
 def _is_use(checker: Checker, cause: Cause, hit: Hit) -> bool:
-    return cause.reaches(checker, hit.path) and not (is_comment(hit.text) or cause.symbol.is_defined_at(hit))
+    symbol = cause.symbol
+    needs_receiver = symbol.definition.owner and "headers" in symbol.language.traits and not symbol.language.overloads
+    if needs_receiver and not re.search(rf"[.>]\s*{re.escape(symbol.term)}\b", hit.text):
+        return False
+    return cause.reaches(checker, hit.path) and not (is_comment(hit.text) or symbol.is_defined_at(hit))

@@ -76,7 +76,7 @@ class _Run(Struct):
     own_modules: dict[str, bool] = {}
 
     def check(self, checker: Checker, causes: Sequence[Cause], earlier: Sequence[Finding]) -> None:
-        users, is_complete = find_users(checker, causes, self.files, self.results.findings) if causes else ([], True)
+        users, is_complete = find_users(checker, causes, self.files, self.change, self.results.findings)
         renamed = {file.old_path: file.path for file in self.change.files}
         homes = {finding: renamed.get(finding.file, finding.file) for finding in earlier}
         still_there = (path for path in homes.values() if path in self.files.blobs and path.endswith(checker.checks))
@@ -97,7 +97,7 @@ class _Run(Struct):
                 self.results.gaps.append(f"{count(len(left), 'file')} that {checker.name} left, such as {left[0]}.")
         for finding, path in homes.items() if is_complete else ():
             cause = [cause for cause in causes if f"`{cause.name}`" in finding.title]
-            if failing.isdisjoint((path, *(find_users(checker, cause, self.files, ())[0] if cause else ()))):
+            if failing.isdisjoint((path, *find_users(checker, cause, self.files, self.change)[0])):
                 self.results.cleared.add(finding.fingerprint)
 
     def _to_confirm(self, checker: Checker, causes: Sequence[Cause]) -> list[Finding]:
@@ -141,7 +141,7 @@ class _Run(Struct):
         attribution = Attribution(checker, self.change, causes, comparison, code)
         explained = attribution.by_cause()
         for cause, own_errors in explained.items():
-            group = [attribution.at_call(cause, error) for error in own_errors]
+            group = [site for error in own_errors for site in attribution.sites(cause, error)]
             # A C function changes in its header and in its source, and tracing may have blamed the other.
             places = {(error.path, error.line) for error in group}
             overlapping = (each for each in findings if f"`{cause.name}`" in each.title and places & places_of(each))

@@ -55,7 +55,8 @@ def _command(job: Job) -> Command:
         (telemetry / "mode").write_text("off")
     env = {"GOPROXY": "off", "GOSUMDB": "off", "GOTOOLCHAIN": "local", "GOWORK": "off", "GOENV": "off"}
     env |= {"GOFLAGS": "-mod=mod -buildvcs=false", "CGO_ENABLED": "0", "GOPACKAGESDRIVER": "off"}
-    env |= {"GOMEMLIMIT": "500MiB", "GOCACHE": str(job.cache / "build"), "GOPLSCACHE": str(job.cache / "gopls")}
+    env |= {"GOCACHE": str(job.cache / "build"), "GOPLSCACHE": str(job.cache / "gopls")}
+    env |= {"GOGC": "off", "GOMEMLIMIT": "450MiB"}  # Collect garbage only near this size.
     client = [sys.executable, "-I", "-S", str(Path(__file__).with_name("gopls_client.py")), str(job.program)]
     return Command([*client, *(str(job.tree / path) for path in (job.project, *job.files))], env)
 

@@ -121,6 +121,7 @@ TSC = Checker(
         ErrorPattern("missing", r"^TS24(?:59|60) .*? declares '(?P<name>[\w$]+)' locally"),
         ErrorPattern("missing", r"^TS(?:2339|2551|2304|2552) (?:Property|Cannot find name) '(?P<name>[\w$]+)'", _TYPED),
         ErrorPattern("missing", r"^TS(?:2353|2561) .*? '(?P<name>[\w$]+)' does not exist", _TYPED),
+        ErrorPattern("missing", r"^TS411[37] ", _TYPED),  # It overrides a member that is gone.
         ErrorPattern("call", r"^TS(?:2554|2555|2575|2558) ", _TYPED),
         ErrorPattern("unknown type", r"^TS(?:2345|2769|2559|27[34]\d) .*\b(?:unknown|never)\b"),
         ErrorPattern("type", r"^TS(?:2741|2416) Property '(?P<name>[\w$]+)'", _TYPED),
