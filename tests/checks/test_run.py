@@ -4,6 +4,7 @@ from nitless.checks.run import run_checks
 from nitless.config.settings import Settings
 from nitless.core.change import Revisions
 from nitless.core.errors import UsageError
+from nitless.core.secrets import remembering
 from tests.sandboxes import Listener
 
 pytestmark = pytest.mark.usefixtures("bubblewrap")
@@ -143,3 +144,13 @@ async def test_a_check_has_no_route_to_the_forge_or_the_model(compare, index):
 async def test_a_bad_host_entry_is_a_usage_error(compare):
     with pytest.raises(UsageError, match="sandbox_hosts"):
         await compare(GREEN, GREEN, sandbox_hosts=("*",))
+
+
+async def test_a_check_reads_hidden_files_but_its_output_does_not_show_them(compare):
+    files = {".env": "CITY=Leeds\nDB_PASSWORD=Autumn2031\n", "private/a.csv": "canary,York\n"}
+    script = 'cut -d= -f2 .env; cat -n private/*; . ./.env; echo "login with $DB_PASSWORD failed"\n'
+    with remembering():
+        [result] = await compare(files | GREEN, {"test.sh": script}, ignore=("private/",))
+
+    shown = ["[withheld]", "[withheld]", "1", "[withheld]", "login", "with", "[secret]", "failed"]
+    assert (result.head, result.output.split()) == ("pass", shown)

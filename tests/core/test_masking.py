@@ -103,6 +103,7 @@ def test_code_is_left_to_be_read():
     code = f"""password = new_password
 connect(password=settings.db_password, token=read_token(path))
 password: SecretStr
+'password' => 'required|min:8',
 query("password='"+given+"'")
 kind = hidden ? 'password' : 'text'
 login({{ password: hashed, user }})
@@ -186,10 +187,10 @@ def test_a_password_in_backticks_or_a_connection_string_is_masked(text):
 
 def test_a_value_that_was_recognised_once_is_masked_under_any_name():
     values = [letters(14), "Autumn2031!", "correct-horse-battery"]
-    ordinary = "production eu-west-1 postgres db1.corp.io run_step2(x); user.admin=1 v2/job42.py"
+    ordinary = "production eu-west-1 postgres db1.corp.io run_step2(x); user.admin=1 v2/job42.py ./job42.sh 10000000"
     env = "A={}\nB_PASSWORD={}\nC_SECRET={}\n".format(*values)
     env += "D=production\nE=eu-west-1\nF_PASSWORD=postgres\nG=db1.corp.io\n"
-    env += "H_TOKEN=run_step2\nI_TOKEN=user.admin=1\nJ_TOKEN=v2/job42.py\n"
+    env += "H_TOKEN=run_step2\nI_TOKEN=user.admin=1\nJ_TOKEN=v2/job42.py\nK_TOKEN=./job42.sh\nL_TOKEN=10000000\n"
     with remembering(["v2/job42.py"]):
         redact_file(env, ".env")
         redact_file("password: |\n  open sesame 42\n", "a.yml")

@@ -24,9 +24,9 @@ _LOCK_FILE = re.compile(
 )
 # No lock file has a line that starts like a statement.
 _ADDED_CODE = re.compile(
-    rb"""^\+[ \t]*(?: \#! | <\?php | [\w.$]+\( | (?:const|let|var|def|function|import)\ [\w{*] | \.?/[\w/.-]+(?:\ |$)
+    rb"""^\+[ \t]*+(?: \#! | <\?php | [\w.$]+\( | (?:const|let|var|def|function|import)\ [\w{*] | \.?/[\w/.-]+(?:\ |$)
                     | (?:(?:ba|z)?sh|curl|wget|eval|exec|source|sudo|chmod|rm|python3?|perl|node|np[mx]|git)\ [^\d"(=]
-                    | (?![ \t]*deprecated:)[^"\n\#]*?(?:\$\(|`|;\ ?[a-z]+\ [^=<>!i]|(?:&&|(?<!\|)\|)\ ?[a-z]{2}) )
+                    | (?!deprecated:)[^"\n\#]*?(?:\$\(|`|;\ ?[a-z]+\ [^=<>!i]|(?:&&|(?<!\|)\|)\ ?[a-z]{2}) )
       | ^\+.*(?:[A-Z]\w+|\ :[a-z]+)\.[a-z_]+[!?]?\(["'~]  # Elixir evaluates mix.lock.""",
     re.MULTILINE | re.VERBOSE,
 )

@@ -23,6 +23,7 @@ _TEMPLATE = re.compile(r"\$[{(]|\$[A-Za-z_]+\Z|#?\{|<|%[s(]|\[secret\]|\W*\Z|\w+
 _JOINED_STRINGS = re.compile(r"""["'] ?([+.&]) ?[$A-Za-z_].*\1 ?["']""")  # As in `"password='" + given + "'"`.
 _TERNARY_BRANCH = re.compile(r"""\? ["'][\w-]*\Z""")  # In `ok ? "pass" : "fail"`, the first string is no key.
 _SSH_FINGERPRINT = re.compile(r"SHA256:[A-Za-z0-9+/]{43}")
+_VALIDATION_RULES = re.compile(r"[a-z_]{3,}(?::[\w,]+)?(?:\|[a-z_]{3,}(?::[\w,]+)?)+")  # As in `required|min:8`.
 _SENTENCE = re.compile(r"[A-Z][a-z]* |\W|.*\b[Pp]assword\b")
 _EXPRESSION = re.compile(
     r"""[$@&*!:]?[A-Za-z_.]+(?:\W*|\).*) | [$@&*!]?[\w.:>?-]*[(\[{].*
@@ -94,7 +95,7 @@ def _is_secret_string(name: str, text: str, start: int, end: int) -> bool:
     if " " in value:
         return bool(_PASSWORD_NAME.search(name)) and not _SENTENCE.match(value)
     if _PASSWORD_NAME.search(name):
-        return True
+        return not _VALIDATION_RULES.fullmatch(value)
     if _SECRET_NAME.search(name) and len(value) >= 8:
         return not re.fullmatch(r"(?i:[a-z_.-]*(?:password|secret|key|token)[_.-]?)", value)  # The name of a field.
     return len(value) >= 10 and looks_random(value[:_SAMPLE_CHARS])

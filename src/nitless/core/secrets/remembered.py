@@ -13,10 +13,10 @@ from nitless.core.secrets.providers import looks_random
 
 _MAX_VALUES = 5000
 _SHORTEST, _SHORTEST_WORDS, _LONGEST = 8, 12, 4000
-_NAME = re.compile(r"[A-Za-z_./:$@-]+")
+_NAME = re.compile(r"[A-Za-z_./:$@-]+=?|[\d.]{1,11}")
 _WORDS = re.compile(r"(?!.*(?:pass|secret|key|token))[a-z]+(?:-[a-z]+)*")
 # Code and addresses have words between their signs. A generated password seldom has.
-_MAY_BE_CODE = re.compile(r"\s|://|\$\{|(?=.*[=;|&<>(`][^=])(?=.*\b[a-z_]{2,}\b)")
+_MAY_BE_CODE = re.compile(r"\s|://|\$\{|^\.\.?/|\.(?:sh|py|js|rb|php)$|(?=.*[=;|&<>(`][^=])(?=.*\b[a-z_]{2,}\b)")
 
 
 class Memory(Struct):
@@ -49,7 +49,7 @@ def memory() -> Memory:
 
 
 def remember(values: Iterable[str]) -> None:
-    """A short value, or one that reads like a name, is left out: ordinary text holds those too."""
+    """A short value, or one that reads like a name or a number, is left out: ordinary text holds those too."""
     known = memory()
     for value in values:
         if not _SHORTEST <= len(value) <= _LONGEST or len(known.values) >= _MAX_VALUES:
