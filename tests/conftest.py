@@ -10,6 +10,7 @@ from tests.fakes.gitlab.site import GitLabSite
 from tests.repos import WorkTree
 
 pytest_plugins = [
+    "tests.fakes.clouds",
     "tests.fakes.model",
     "tests.postgres",
     "tests.running_service",

@@ -9,27 +9,11 @@ from nitless.broker.server import Broker
 from nitless.config.loader import from_variables
 from nitless.config.settings import Settings
 from nitless.core.errors import UsageError
-from nitless.llm import cloud
 from nitless.llm.budget import Budget
 from nitless.llm.endpoint import choose_endpoint
 from tests.command import review_json, titles
-from tests.fakes.clouds import AWS_SESSION, BEDROCK_KEY, FakeClouds
+from tests.fakes.clouds import AWS_SESSION, BEDROCK, BEDROCK_KEY, VERTEX
 from tests.fakes.model import calls, finding, findings
-
-BEDROCK = {"NITLESS_CLOUD": "bedrock", "NITLESS_MODEL": "eu.anthropic.claude-sonnet-5-6"}
-VERTEX = {"NITLESS_CLOUD": "vertex", "NITLESS_MODEL": "claude-sonnet-5-6"}
-
-
-@pytest.fixture
-def clouds(model, tmp_path, monkeypatch):
-    for name in [name for name in os.environ if name.startswith(("AWS_", "GOOGLE_", "CLOUD_ML_"))]:
-        monkeypatch.delenv(name)
-    with FakeClouds(model, tmp_path) as server:
-        for name, value in server.env().items():
-            monkeypatch.setenv(name, value)
-        yield server
-    cloud.aws_auth.cache_clear()
-    cloud.google_auth.cache_clear()
 
 
 @pytest.fixture

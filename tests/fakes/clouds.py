@@ -3,6 +3,7 @@
 import hashlib
 import hmac
 import json
+import os
 import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -10,12 +11,16 @@ from urllib.parse import parse_qs
 
 import httpx2
 import jwt
+import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
+from nitless.llm import cloud
 from tests.fakes.model_apis import Refusal
 
 AWS_SECRET, AWS_SESSION, BEDROCK_KEY = "dummy-aws-secret", "dummy-aws-session", "dummy-bedrock-key"
+BEDROCK = {"NITLESS_CLOUD": "bedrock", "NITLESS_MODEL": "eu.anthropic.claude-sonnet-5-6"}
+VERTEX = {"NITLESS_CLOUD": "vertex", "NITLESS_MODEL": "claude-sonnet-5-6"}
 _SIGNATURE = re.compile(r"AWS4-HMAC-SHA256 Credential=DUMMYID/(\S+), SignedHeaders=(\S+), Signature=(\w+)")
 _VERTEX = re.compile(
     r"/v1/projects/acme/locations/europe-west1/"
@@ -128,3 +133,15 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
+
+
+@pytest.fixture
+def clouds(model, tmp_path, monkeypatch):
+    for name in [name for name in os.environ if name.startswith(("AWS_", "GOOGLE_", "CLOUD_ML_"))]:
+        monkeypatch.delenv(name)
+    with FakeClouds(model, tmp_path) as server:
+        for name, value in server.env().items():
+            monkeypatch.setenv(name, value)
+        yield server
+    cloud.aws_auth.cache_clear()
+    cloud.google_auth.cache_clear()

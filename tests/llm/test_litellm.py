@@ -90,7 +90,8 @@ async def test_a_streamed_tool_loop_passes_through(model, connect, url, provider
 
 @pytest.mark.parametrize(("provider", "name", "route"), CASES)
 async def test_a_stream_that_ends_early_behind_the_proxy_is_no_answer(model, connect, url, provider, name, route):
-    model.will(Say("I have changed the", breaks="ends"), "The whole answer.")
+    model.will(Say("I have changed the", breaks="ends"))
+    model.always("The whole answer.")
     client = connect(provider, name, url=url, key=KEY)
 
     reply = await client.ask(question(tools=(READ,), schema=None), as_is)

@@ -6,6 +6,7 @@ import threading
 import pytest
 
 from nitless.core.errors import ForgeError
+from nitless.publish import concurrent_runs
 from tests.command import review_json
 from tests.fakes.model import finding, findings
 from tests.pull_stories import DIVISION, INDEX, counts, open_pull, ours, push, status, thread
@@ -110,6 +111,34 @@ async def test_a_cost_that_a_slower_run_overwrites_is_put_back(github, work, exa
     slow[0].forge.edit_comment, last[0].forge.edit_comment = write_late, write_first
     await asyncio.gather(deliver_blind(first, slow), deliver_last())
     assert (counts(pr), "$3.00 over 3 runs" in status(pr)) == ((2, 0, 0), True)
+
+
+@pytest.mark.parametrize("posts_a_review", [True, False])
+async def test_a_run_with_no_findings_waits_to_see_that_its_cost_stays(
+    github, work, post, examined, monkeypatch, posts_a_review
+):
+    pr = open_pull(github, work)
+    await post(pr)
+    (slow, slows), (quick, outcome) = await examined(pr), await examined(pr)
+    edit_comment, has_read, may_write = slow.forge.edit_comment, asyncio.Event(), asyncio.Event()
+
+    async def write_late(*arguments):
+        has_read.set()
+        await may_write.wait()
+        await edit_comment(*arguments)
+
+    async def let_the_slow_run_finish(_):
+        if not may_write.is_set():
+            may_write.set()
+            await delivery
+
+    slow.forge.edit_comment = write_late
+    monkeypatch.setattr(concurrent_runs, "wait_for_slower_runs", let_the_slow_run_finish)
+    delivery = asyncio.create_task(slow.deliver(slows, None))
+    await has_read.wait()
+    await (quick.deliver(outcome, None) if posts_a_review else quick.record_spend(outcome.report.usage, outcome.run))
+
+    assert (delivery.done(), (await quick.record()).state.usd) == (True, 2)
 
 
 async def test_three_runs_at_once_converge_and_each_is_counted(site, work, examined):

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from nitless.core.errors import ForgeError
 from nitless.core.finding import Finding
+from nitless.core.report import Report, Usage
 from nitless.publish.history import FindingEntry, PullRecord, precedence
 from nitless.publish.plan import ReviewOutcome
 from nitless.publish.publisher import Publisher, PublishResult
@@ -40,7 +41,10 @@ class ConcurrentPublisher:
         self._merged: tuple[frozenset[str], frozenset[str]] | None = None
 
     async def publish(self) -> PublishResult:
+        began = time.monotonic()
         delivered = await self._publisher.publish()
+        if self.record.status and self._own.spend.charged:  # An edit can be overwritten, and only we know our cost.
+            await wait_for_slower_runs(began)
         await self.merge_other_runs()
         return delivered
 
@@ -50,8 +54,7 @@ class ConcurrentPublisher:
                 began = time.monotonic()
                 if not (await self._publisher.concurrent_run_posted() and await self._merge()):
                     return
-                # Another run may have read before our write, and needs about as long as we did to overwrite it.
-                await asyncio.sleep(min(max(time.monotonic() - began, _SHORTEST_PAUSE), _LONGEST_PAUSE))
+                await wait_for_slower_runs(began)
         except ForgeError as error:
             log.warning("The review is posted, but a run at the same time may have repeated some of it: %s", error)
 
@@ -70,6 +73,27 @@ class ConcurrentPublisher:
         self._merged = findings
         await self._publisher.publish()
         return True
+
+
+async def wait_for_slower_runs(began: float) -> None:
+    """Another run may have read before our write, and needs about as long as we did to overwrite it."""
+    await asyncio.sleep(min(max(time.monotonic() - began, _SHORTEST_PAUSE), _LONGEST_PAUSE))
+
+
+async def store_spend(
+    usage: Usage,
+    run: str,
+    new_publisher: Callable[[ReviewOutcome, PullRecord], Publisher],
+    read_record: Callable[[], Awaitable[PullRecord]],
+) -> None:
+    """Adds the cost of a run that posts no review to the status comment, and again if another run overwrites it."""
+    for _ in range(_MAX_MERGES):
+        began, record = time.monotonic(), await read_record()
+        if any(spend.run == run for spend in record.state.recent):
+            return
+        outcome = ReviewOutcome(report=Report(status="skipped", usage=usage), record=record, run=run)
+        await new_publisher(outcome, record).record_spend()
+        await wait_for_slower_runs(began)
 
 
 def merge_concurrent_run(outcome: ReviewOutcome, record: PullRecord) -> tuple[ReviewOutcome, PullRecord]:

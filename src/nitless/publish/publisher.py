@@ -254,7 +254,7 @@ class Publisher:
     async def _recent_spends(self) -> list[RunSpend]:
         """Posting takes a while, in which another run may have added its cost to the status comment."""
         spends = list(self._record.state.recent)
-        if self._record.status and (self._urls or self._review_url):
+        if self._record.status:
             for comment in await self._forge.comments(self._pull.ref):
                 marked = self._markers.read("status", StatusState, comment.body)
                 if comment.id == self._record.status.id and marked and marked.trusted and marked.content:

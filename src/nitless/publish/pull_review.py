@@ -21,7 +21,7 @@ from nitless.publish import writes
 from nitless.publish.anchors import place
 from nitless.publish.check import PAUSED, check_outcome, filtered_outcome, stopped_outcome
 from nitless.publish.comments import author as written_by
-from nitless.publish.concurrent_runs import ConcurrentPublisher, merge_concurrent_run
+from nitless.publish.concurrent_runs import ConcurrentPublisher, merge_concurrent_run, store_spend
 from nitless.publish.history import PullRecord, has_new_markers, read_record
 from nitless.publish.intent import Discussion
 from nitless.publish.last_run import last_outcome, with_earlier_broken_checks
@@ -165,9 +165,7 @@ class PullReview(PullReader):
     async def record_spend(self, usage: Usage, run: str) -> None:
         """A superseded review posts no findings, but its cost still counts, once for each `run`."""
         if usage.charged:
-            record = await self.record()  # The newer commit's review may have finished first.
-            outcome = ReviewOutcome(report=Report(status="skipped", usage=usage), record=record, run=run)
-            await self.publisher_of(outcome, record).record_spend()
+            await store_spend(usage, run, self.publisher_of, self.record)
 
     async def run(self, request: ReviewRequest | None = None) -> tuple[ReviewOutcome, PublishResult | ForgeError]:
         """Takes all steps. If posting fails, the error is returned with the outcome, so the review is not lost."""

@@ -162,7 +162,7 @@ def _start_error(stderr: str) -> str:
     elif _file_equals("/proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1"):
         hint = "AppArmor denies it user namespaces. Give it the profile that docs/security.md shows."
     elif Path("/.dockerenv").exists() or Path("/run/.containerenv").exists():
-        hint = "Start this container with seccomp, apparmor and systempaths unconfined, or use Slicer."
+        hint = "Start this container with the security options that docs/deploy.md lists, or use Slicer."
     else:
         hint = "Allow unprivileged user namespaces (sysctl user.max_user_namespaces)."
     return f"bwrap failed: {last_line(stderr).removeprefix('bwrap: ')}. {hint}"

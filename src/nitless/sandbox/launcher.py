@@ -4,6 +4,7 @@ import contextlib
 import functools
 import os
 import shutil
+import socket
 import stat
 import subprocess
 from collections.abc import Iterable, Mapping
@@ -14,10 +15,13 @@ from nitless.sandbox.base import BIN, HOME, MB, REPO, ROOT, USER_ID
 from nitless.sandbox.host_mounts import PYTHON, HostMounts
 
 WRITABLE = (ROOT, "/tmp", "/dev/shm")
+# Podman's seccomp profile forbids setting a host name, so there a sandbox keeps that of the container.
+_IN_PODMAN = Path("/run/.containerenv").exists()
+_HOSTNAME = socket.gethostname() if _IN_PODMAN else "sandbox"
 ETC_FILES = {
     "/etc/passwd": f"sandbox:x:{USER_ID}:{USER_ID}::{HOME}:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n",
     "/etc/group": f"sandbox:x:{USER_ID}:\nnogroup:x:65534:\n",
-    "/etc/hosts": "127.0.0.1 localhost sandbox\n::1 localhost\n",
+    "/etc/hosts": f"127.0.0.1 localhost {_HOSTNAME}\n::1 localhost\n",
     "/etc/nsswitch.conf": "passwd: files\ngroup: files\nhosts: files\n",
 }
 
@@ -28,7 +32,8 @@ _HEADROOM = 1.25  # The cgroup's limit is higher, so that the MemoryMeter acts f
 def bwrap_options(mounts: HostMounts, settings: Settings, etc: Mapping[str, int], seccomp: int) -> list[str]:
     options = ["--unshare-all", "--unshare-user", "--as-pid-1", "--die-with-parent", "--new-session"]
     options += ["--disable-userns", "--cap-drop", "ALL", "--seccomp", str(seccomp)]
-    options += ["--uid", str(USER_ID), "--gid", str(USER_ID), "--hostname", "sandbox", "--clearenv"]
+    options += ["--uid", str(USER_ID), "--gid", str(USER_ID), "--clearenv"]
+    options += [] if _IN_PODMAN else ["--hostname", _HOSTNAME]
     options += ["--proc", "/proc", "--dev", "/dev"]
     size = min(settings.sandbox_disk_mb, settings.sandbox_memory_mb) * MB
     for folder in WRITABLE:
