@@ -60,6 +60,7 @@ class ActivityFilter(Struct, frozen=True, kw_only=True):
     states: tuple[str, ...] = ()
     number: int | None = None
     words: str = ""
+    event_labels: dict[str, str] = {}  # What the page calls each kind of event.
     before: dict[ActivityKind, int] = {}
 
 
@@ -132,7 +133,7 @@ def _window(db: sa.Connection, kind: ActivityKind, wanted: ActivityFilter, limit
 
 def _reviews(db: sa.Connection, wanted: ActivityFilter, within: Condition, limit: int) -> Iterator[ReviewRow]:
     table = reviews.reviews.c
-    where = [within, _matches_words(db, wanted, table.title, table.repo, table.author, table.reason)]
+    where = [within, _matches_words(db, wanted, table.title, table.repo, table.author, table.reason, table.state)]
     where += [table.state.in_(wanted.states)] if wanted.states else []
     where += [table.number == wanted.number] if wanted.number else []
     yield from reviews.page(db, *where, is_visible(reviews.reviews, wanted.visible_repos), limit=limit)
@@ -160,8 +161,9 @@ def _skips(db: sa.Connection, wanted: ActivityFilter, within: Condition, limit: 
     event, decision = events.c, decisions.c
     where = [within, ~decision.acted, decision.reason.not_in(_HIDDEN_REASONS), event.repo.is_not(None)]
     where += [event.number == wanted.number] if wanted.number else []
+    kind = sa.case(wanted.event_labels, value=event.kind, else_=event.kind) if wanted.event_labels else event.kind
     where += [
-        _matches_words(db, wanted, event.title, event.repo, event.actor, event.kind, decision.reason, decision.detail),
+        _matches_words(db, wanted, event.title, event.repo, event.actor, kind, decision.reason, decision.detail),
         is_visible(events, wanted.visible_repos),
     ]
     about = (event.site, event.repo, event.number, event.is_pull, event.title, event.actor, event.kind)

@@ -23,6 +23,7 @@ def test_the_pages_show_what_happened_and_search_finds_it(request, database, git
 
     for search in ("über", "plan ÜBER", f"{repo.name}#1", f"{repo.name} #1", f"{draft.url}/files", "is a draft"):
         assert finds(search) == (True, False), search
+    assert finds("PR opened draft") == (True, False)
     assert [finds(search) for search in ("@author", "other/repo#1", "plan thing")] == [
         (True, True),
         *[(False, False)] * 2,

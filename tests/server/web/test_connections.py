@@ -1,5 +1,7 @@
 from contextlib import closing
 
+from nitless.core.sessions import Session, Speaker
+from nitless.store import sessions
 from tests.fakes.github.site import running_github
 from tests.running_service import SECRET, deployment, hosted, open_bug
 from tests.server.web.test_setup import with_link
@@ -58,6 +60,8 @@ def test_each_connection_is_tested_and_none_is_lost(github, work, model, visitor
         eventually(lambda: "call to a model failed" in host.words("/settings/problems"))
         eventually(lambda: len(service.logged("review ended")) == 2)
         eventually(lambda: ticks(host) == 3)  # The model's is gone, and the first forge has had a delivery.
+        for page in ("/reviews/2", "/activity"):
+            assert "the key in the set-up" in (shown := host.words(page)) and "NITLESS_" not in shown
         model.key = key
         assert "It answers" in words_of(host.send_form("/setup/model/test"))
         assert service.send({}, b"{}", "github2").status_code == 401
@@ -101,6 +105,8 @@ def test_a_form_from_an_outdated_page_changes_nothing(github, work, serve, visit
     assert "no longer be an operator" in words_of(operator.send_form("/setup/sign-in", operators="maintaner"))
 
     host = with_link(visitor(service), service)
+    service.write(sessions.add, Session(repo=repo.ref, title="Work", started_by=Speaker("author")))
+    assert ["/say" in person.get("/sessions/1").text for person in (operator, host)] == [True, False]
     listed = host.form("/setup/repositories", "/setup/repositories")
     github.create_repo(work)
     assert host.post("/setup/repositories", data=listed | {"all": "no"}).status_code == 409

@@ -13,6 +13,7 @@ def test_a_remembered_rule_is_listed_until_a_trigger_user_deletes_it(github, wor
 
     assert f"Prices are in <b>cents</b>. {repo.name} · maintainer" in reader.words("/rules")
     assert issue.url in reader.get("/rules").text
+    assert ["/delete" in person.get("/rules").text for person in (author, reader)] == [True, False]
     assert reader.send_form("/rules/1/delete").status_code == 403
     author.send_form("/rules/1/delete")
 

@@ -8,6 +8,7 @@ from starlette.responses import Response
 from nitless.core.pulls import RepoRef
 from nitless.core.sessions import Session
 from nitless.forges.urls import topic_url
+from nitless.server.web.formats import EVENT_LABELS
 from nitless.server.web.overview import chosen_repository
 from nitless.server.web.request import PageRequest
 from nitless.store import activity, findings, reviews
@@ -38,6 +39,7 @@ async def show(request: PageRequest) -> Response:
         states=STATES.get(request.query("state"), ()),
         number=number,
         words=" ".join(words[:_MAX_WORDS]),
+        event_labels=EVENT_LABELS,
         before={kind: last for kind in KINDS if (last := request.number(kind))},
     )
     limit = min(request.number("remaining") or PAGE_SIZE, PAGE_SIZE)  # Set when topping up a short page.

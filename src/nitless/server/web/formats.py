@@ -21,7 +21,12 @@ _TAGS = {
     "code": Markup("<code>{}</code>"),
     "block": Markup("<pre>{}</pre>"),
 }
-_EVENT_LABELS = {"pull_pushed": "Push", "pull_noticed": "Update", "ci_failed": "CI failed"}
+EVENT_LABELS = {
+    **{f"pull_{what}": f"PR {what}" for what in ("opened", "ready", "reopened", "closed")},
+    "pull_pushed": "Push",
+    "pull_noticed": "Update",
+    "ci_failed": "CI failed",
+}
 
 
 def usd(amount: float | None) -> str:
@@ -95,7 +100,7 @@ def sentence(code: str) -> str:
 
 
 def event_label(kind: str) -> str:
-    return _EVENT_LABELS.get(kind) or sentence(kind).replace("Pull ", "PR ")
+    return EVENT_LABELS.get(kind) or sentence(kind)
 
 
 FILTERS: dict[str, Callable[..., Any]] = {

@@ -5,6 +5,7 @@ import secrets
 from urllib.parse import quote, unquote
 
 import msgspec
+from starlette.datastructures import ImmutableMultiDict
 from starlette.responses import Response
 
 from nitless.core.errors import UsageError
@@ -41,13 +42,15 @@ async def redirect_to_github(request: PageRequest) -> Response:
     encoded, permissions = msgspec.json.encode(app_manifest).decode(), app_manifest["default_permissions"]
     response = request.render("setup_app.html", action=action, manifest=encoded, permissions=permissions)
     response.headers["Content-Security-Policy"] = f"{POLICY} {'/'.join(site.split('/')[:3])}"
-    request.set_cookie(response, _COOKIE, f"{state}.{quote(site, safe='')}", _SECONDS)
+    request.set_cookie(response, _COOKIE, f"{state}.{request.input('was')}.{quote(site, safe='')}", _SECONDS)
     return response
 
 
 @shows_errors_on("forge")
 async def github_callback(request: PageRequest) -> Response:
-    state, _, site = unquote(request.cookie(_COOKIE)).partition(".")
+    pending = unquote(request.cookie(_COOKIE)).split(".", 2)
+    state, was, site = pending if len(pending) == 3 else ("", "", "")
+    request.form = ImmutableMultiDict({"was": was} if was else {})  # This request finishes the form that began it.
     if not state or not hmac.compare_digest(state.encode(), request.query("state").encode()):
         raise UsageError("The App was not started from this browser, or that was over an hour ago. Start again.")
     name = _name_without_app(request, site)

@@ -30,7 +30,8 @@ async def show(request: PageRequest) -> Response:
         async with service.fetch_limiter.slot(repo):
             resolved = await asyncio.to_thread(read)
     except NitlessError as error:
-        return request.render("settings_file.html", changed=[], notes=[f"`.nitless.toml` could not be used. {error}"])
+        note = request.without_variables(f"`.nitless.toml` could not be used. {error}")
+        return request.render("settings_file.html", changed=[], notes=[note])
     fields = [field for section in SECTIONS.values() for field in section if hasattr(operator, field.name)]
     values = [(field, getattr(resolved.settings, field.name)) for field in fields]
     changed = [(field, value) for field, value in values if value != getattr(operator, field.name)]

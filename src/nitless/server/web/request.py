@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import hmac
 import logging
+import re
 from collections.abc import Awaitable, Callable
 from typing import Literal
 from urllib.parse import parse_qsl, urlencode, urlsplit
@@ -94,6 +95,16 @@ class PageRequest:
             detail = "Nothing was saved, since this was changed after you opened the page. Load the page again."
             raise PageError(409, "This page is out of date", detail)
 
+    def without_variables(self, error: str) -> str:
+        """An error names a secret by its variable, which means nothing to an operator who typed it into the set-up."""
+        typed_in = {re.sub(r"\d+_", "_", name) for name in self.service.variables}  # As in GITEA2_TOKEN.
+        typed_in -= self.service.startup_config.env.keys()
+
+        def renamed(found: re.Match[str]) -> str:
+            return f"the {found[1].lower()} in the set-up" if found[0] in typed_in else found[0]
+
+        return re.sub(r"\b[A-Z_]+_(TOKEN|KEY)\b", renamed, error)
+
     def cookie(self, name: str) -> str:
         return self.raw.cookies.get(self._cookie_name(name), "")
 
@@ -121,7 +132,8 @@ class PageRequest:
             response = self.render("problem.html", error.status, title=error.title, detail=str(error))
         except NitlessError as error:
             log.warning("a page failed", extra={"path": self.raw.url.path, "error": str(error)})
-            detail = str(error) if hasattr(self, "viewer") else "The forge or the database did not answer. Try again."
+            vague = "The forge or the database did not answer. Try again."
+            detail = self.without_variables(str(error)) if hasattr(self, "viewer") else vague
             status = 400 if isinstance(error, UsageError) else 503
             response = self.render("problem.html", status, title="That did not work", detail=detail)
         except Exception:

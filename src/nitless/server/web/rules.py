@@ -12,7 +12,9 @@ from nitless.store.visibility import is_visible
 
 async def show(request: PageRequest) -> Response:
     rules = await request.store.read(remembered.where, is_visible(remembered_rules, request.viewer.repos))
-    return request.render("rules.html", rules=rules)
+    repos = [RepoRef(rule.site, rule.repo) for rule in rules]
+    allowed = await request.viewers.may_trigger_in(request.viewer, repos)
+    return request.render("rules.html", rules=[(rule, at in allowed) for rule, at in zip(rules, repos, strict=True)])
 
 
 async def delete(request: PageRequest) -> Response:

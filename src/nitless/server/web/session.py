@@ -5,6 +5,7 @@ import secrets
 
 import sqlalchemy as sa
 from msgspec import Struct
+from msgspec.structs import replace
 from starlette.responses import Response
 
 from nitless.core.sessions import DiffChanged, LogRecord, Session, Speaker, ToolReturned
@@ -35,6 +36,7 @@ async def show(request: PageRequest, status: int = 200, problem: str = "") -> Re
     after = max(session.last_entry - PAGE_SIZE, 0)
     log = await request.store.read(session_log.read, session.id, after, session.last_entry - after)
     values = {"problem": problem, "key": secrets.token_hex(8), "may_act": await _may_act(request, session)}
+    values["may_prompt"] = await _may_prompt(request, session)
     progress = await request.store.read(_progress, session)
     return request.render("session.html", status, session=session, log=log, progress=progress, **values)
 
@@ -119,6 +121,12 @@ def _progress(db: sa.Connection, session: Session) -> Progress:
 
 async def _may_act(request: PageRequest, session: Session) -> bool:
     return bool(await request.viewers.may_trigger_in(request.viewer, [session.repo]))
+
+
+async def _may_prompt(request: PageRequest, session: Session) -> bool:
+    """Being an operator is enough to stop a session, but not to prompt it."""
+    viewer = replace(request.viewer, is_operator=False)
+    return bool(viewer.login and await request.viewers.may_trigger_in(viewer, [session.repo]))
 
 
 async def _session(request: PageRequest) -> Session:

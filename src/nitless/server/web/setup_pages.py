@@ -44,6 +44,7 @@ async def begin(request: PageRequest) -> Response:
 
 
 async def show(request: PageRequest, step: str = "", problem: str = "") -> Response:
+    await request.service.reload()
     service, site, step = request.service, chosen_site(request), step or request.raw.path_params["step"]
     if step not in STEPS:
         raise not_found()
