@@ -18,12 +18,14 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.with_checkers import with_checkers
+from nitless.checks.checkers.tree import Side, Tree
 from nitless.config.settings import Settings
 from nitless.context.gather import gather_context
 from nitless.core.change import Description, Revisions
 from nitless.core.ignore import IgnoreRules
 from nitless.git.diff import read_change
 from nitless.git.local import open_clone
+from nitless.git.search import CommitFiles
 
 BEFORE = "2026-07-01"  # So that a newer clone gives the same cases.
 COMMITS = 2500
@@ -119,7 +121,7 @@ def reports(findings, path, lines):
 def compiler_errors(repo, commit, path, command):
     """The messages by line."""
     with tempfile.TemporaryDirectory() as folder:
-        subprocess.run(["tar", "-xC", folder], input=repo.run("archive", commit), check=True)
+        Tree(repo, Path(folder)).switch_to(Side(CommitFiles(repo, commit, Settings()).blobs), ())
         env = os.environ | {"FILE": path}
         done = subprocess.run(["sh", "-c", command], cwd=folder, env=env, capture_output=True, text=True, check=False)
     errors = re.findall(rf"(?m)^(?:\./)?{re.escape(path)}[:(](\d+)\S* (?!warning|note)(.*)", done.stdout + done.stderr)

@@ -279,6 +279,13 @@ def test_a_compiler_passes_absent_headers_and_cannot_read_outside(check, tmp_pat
     assert [gap.rpartition(" ")[2] for gap in results.gaps] == [f"src/leak.{ending}."]
 
 
+def test_an_argument_of_another_type_is_certain_only_if_the_compiler_knows_the_type(check):
+    files = {"lib.hpp": "struct Size {};\nvoid send_it(int a);\nvoid load_it(int *a);\n"}
+    files["use.cc"] = '#include "lib.hpp"\nvoid f(int *p) {\n  send_it(1);\n  load_it(p);\n}\n'
+    edited = files["lib.hpp"].replace("int a", "Size a").replace("int *a", "Absent a")
+    assert found(check(files, {"lib.hpp": edited})) == {"A use of `send_it` no longer fits its type": ["use.cc:3"]}
+
+
 def test_a_global_that_is_declared_anew_with_an_absent_type_is_not_gone(check):
     body = "void f(void) {\n%s  bundle = 0;\n}\n"
     results = check({"a.c": "static int bundle;\n" + body % ""}, {"a.c": body % "  struct { Absent bundle; };\n"})

@@ -88,7 +88,8 @@ class Attribution:
         symbol = cause.symbol
         kinds = {error: self._checker.classify(error)[0] for error in errors}
         on_new_lines = {error for error in errors if (error.path, error.line) in self._added}
-        if not self._is_fully_declared(cause.moved or symbol):
+        declarations = (other.moved or other.symbol for other in self._causes if other.name == cause.name)
+        if not all(map(self._is_fully_declared, declarations)):
             return []
         # An author who writes a new use of a name that seems gone likely knows where it now comes from.
         is_used_anew = any(kinds[error] == "missing" for error in on_new_lines)

@@ -1,5 +1,6 @@
 """Run the checkers that a change calls for."""
 
+import logging
 import re
 from collections.abc import Collection, Sequence
 from functools import partial
@@ -24,7 +25,9 @@ from nitless.core.change import Change
 from nitless.core.finding import Finding
 from nitless.core.text import count
 from nitless.git.repo import Repo
-from nitless.git.search import CommitFiles
+from nitless.git.search import CommitFiles, files_near
+
+log = logging.getLogger(__name__)
 
 _WORD = re.compile(r"[\w$]+")
 
@@ -51,8 +54,7 @@ def check_change(
     causes = find_causes(repo, change, traced.symbols)
     if not (causes or earlier):
         return results
-    near = [path for file in change.files for path in (file.path, file.old_path)]
-    files = CommitFiles(repo, change.revisions.head, settings, near)
+    files = files_near(repo, change.revisions.head, settings, change.files)
     run = _Run(repo, change, files, host, results)
     for checker in CHECKERS:
         own_causes = [cause for cause in causes if cause.symbol.language.family == checker.family]
@@ -85,6 +87,7 @@ class _Run(Struct):
         names = {term for cause in causes for term in (cause.symbol.term, cause.symbol.definition.name)}
         failing: set[str] = set()
         if paths := wanted | dict.fromkeys(path for finding in traced for path, _ in sorted(places_of(finding))):
+            log.info("Running %s", checker.name)
             matters = partial(self._matters, checker, wanted, names | _names_in(earlier))
             comparison = compare(checker, self.host, self.repo, self.change, self.files, list(paths), matters)
             for finding in traced:

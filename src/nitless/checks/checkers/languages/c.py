@@ -76,6 +76,7 @@ C_COMPILER = Checker(
         ErrorPattern("call", r"no matching (?:member )?function for call to '[^'(]*?(?P<name>\w+)[(']"),
         ErrorPattern("type", r"conflicting types for '(?P<name>\w+)'"),
         ErrorPattern("type", r"(?:passing|incompatible type for) argument \d+ of '(?P<name>\w+)'"),
+        ErrorPattern("type", r"^ (?:could not convert|cannot convert|invalid conversion|invalid initialization of) "),
         ErrorPattern("unknown type", r"unknown type name|does not name a type|has not been declared"),
         ErrorPattern("unchecked", r"No such file or directory|file not found|Permission denied"),
     ),
