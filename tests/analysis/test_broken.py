@@ -152,3 +152,9 @@ def test_a_call_through_a_field_declared_elsewhere_is_shown_to_the_model(work):
     context = context_of(work, files, edit(files, "m.go", "WrapAll()", "WrapAll(n int)"))
 
     assert "Log.WrapAll()" in shown(context)["app/app.go"]
+
+
+def test_a_call_after_a_keyword_is_shown_as_a_use(work):
+    files = {"m.py": "def tmp(): ...\n", "app.py": "from m import tmp\n" + "\n" * 20 + "with tmp() as path: ...\n"}
+
+    assert "with tmp()" in shown(context_of(work, files, {"m.py": "\n"}))["app.py"]

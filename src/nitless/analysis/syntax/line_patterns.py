@@ -14,7 +14,9 @@ _MEMBER_SIGN = re.compile(r"(?:(?<!\.)\.|->|::|\\)$")
 _DEFINES = re.compile(r"\b(?:def|fn|fun|func|function|class|interface|trait|enum|define|sub|proc) +(?:self\.|[*&])?$")
 _DEFINES_AT_TOP = re.compile(r"func \([^()]*\) $|(?:export )?(?:type|const|let|var|(?:pub )?struct) $")
 _RETURN_TYPE = re.compile(r"\s*(?:[\w:<>,\[\]?@]+[ *&]+)+(?:\w+::)?")
-_STATEMENT = re.compile(r"\b(?:return|new|else|throw|await|yield|if|not|and|or|in|go|defer|assert|case)\b")
+_STATEMENT = re.compile(
+    r"\b(?:return|new|else|throw|raise|await|yield|(?:el)?if|unless|while|with|not|and|or|in|go|defer|assert|case)\b"
+)
 SELF = frozenset({"self", "this", "cls", "static", "Self"})
 
 
