@@ -21,20 +21,25 @@ def server_cpu_seconds() -> float:
     return sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
 
 
-async def main(checkout: str, *names: str) -> None:
+async def time_impact(checkout: str, name: str = "", runs: int = RUNS) -> tuple[float, float]:
+    """The median seconds and mean CPU seconds of a call, after the first."""
     arguments = ["-m", "nitless", "mcp", "--repo", checkout]
     async with Client(StdioServerParameters(command=sys.executable, args=arguments)) as client:
-        for name in ("", *names):
-            result = await client.call_tool("impact", {"name": name})
-            assert not result.is_error, result
-            cpu, seconds = server_cpu_seconds(), []
-            for _ in range(RUNS):
-                started = time.perf_counter()
-                await client.call_tool("impact", {"name": name})
-                seconds.append(time.perf_counter() - started)
-            cpu = (server_cpu_seconds() - cpu) / RUNS
-            print(f"{name or 'the change'}: median {statistics.median(seconds):.2f} s, mean CPU {cpu:.2f} s")
+        result = await client.call_tool("impact", {"name": name})
+        assert not result.is_error, result
+        cpu, seconds = server_cpu_seconds(), []
+        for _ in range(runs):
+            started = time.perf_counter()
+            await client.call_tool("impact", {"name": name})
+            seconds.append(time.perf_counter() - started)
+        return statistics.median(seconds), (server_cpu_seconds() - cpu) / runs
+
+
+def main(checkout: str, *names: str) -> None:
+    for name in ("", *names):
+        seconds, cpu = asyncio.run(time_impact(checkout, name))
+        print(f"{name or 'the change'}: median {seconds:.2f} s, mean CPU {cpu:.2f} s")
 
 
 if __name__ == "__main__":
-    asyncio.run(main(*sys.argv[1:]))
+    main(*sys.argv[1:])

@@ -1,6 +1,7 @@
 """Time each look-up tool in a made-up repository: python -m benchmarks.lookups [FILES]
 
 Each look-up asks about other files, so none is answered from the one before. Times include git's processes.
+As in a review, the files were unpacked when the change was traced. That is timed apart.
 """
 
 import json
@@ -16,9 +17,11 @@ from nitless.config.settings import Settings
 from nitless.context.lookup_tools import LookupTools
 from nitless.core.change import FileDiff
 from nitless.git.repo import Repo
+from nitless.git.search import files_near
 from nitless.llm.messages import ToolCall
 
 RUNS = 9
+ROW = "{:18}{:5.0f} ms, {:4.0f} ms of CPU"
 LOOKUPS: dict[str, tuple[str, Callable[[int], dict[str, object]]]] = {
     "read a file": ("read_file", lambda n: {"path": f"p{n + 20}/m{n + 20}.py"}),
     "read an old file": ("read_old_file", lambda n: {"path": "p0/m0.py"}),
@@ -54,11 +57,16 @@ def main(files: int) -> None:
         repo = make_repository(Path(folder), files)
         blob = repo.entries("main", ["p0/m0.py"])["p0/m0.py"].blob
         changed = FileDiff("p0/m0.py", "p0/m0.py", "modified", blob, blob, "100644", "100644")
+        clock, cpu = time.perf_counter(), sum(os.times()[:4])
+        shared = files_near(repo, "main", Settings(), [changed])
+        shared.grep(["absent"])
+        print(ROW.format("(unpacking)", (time.perf_counter() - clock) * 1000, (sum(os.times()[:4]) - cpu) * 1000))
         tools = LookupTools(repo, "main", Settings(), [changed])
-        print("{:18}{:5.0f} ms, {:4.0f} ms of CPU".format("first search", *measure(tools, "search", {"text": "none"})))
+        print(ROW.format("first search", *measure(tools, "search", {"text": "none"})))
+        print(ROW.format("first pattern", *measure(tools, "search", {"text": r"total_7_\d\(", "regex": True})))
         for label, (name, arguments) in LOOKUPS.items():
             clock, cpu = zip(*(measure(tools, name, arguments(run)) for run in range(RUNS)), strict=True)
-            print(f"{label:18}{statistics.median(clock):5.0f} ms, {statistics.mean(cpu):4.0f} ms of CPU")
+            print(ROW.format(label, statistics.median(clock), statistics.mean(cpu)))
         tools.close()
 
 

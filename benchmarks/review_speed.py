@@ -2,7 +2,8 @@
 
     python -m benchmarks.review_speed REPO [COMMIT ...] [--runs N] [--peer COMMAND]
 
-With no COMMIT it takes the latest 12 of 250 to 350 changed lines.
+With no COMMIT it takes the latest 12 of 250 to 350 changed lines. A commit needs a type checker if one has files
+to check, whether or not it is installed. Those commits are timed with it, and summed up apart.
 The peer's command gets REPO, BASE, HEAD and the model's URL, and must print `wall_s=SECONDS` on stderr.
 """
 
@@ -20,12 +21,14 @@ from tests.fakes.model import FakeModel, findings
 PEER_REPLY = 'review:\n  relevant_tests: "No"\n  key_issues_to_review: []\n  security_concerns: "No"\n'
 
 
-def time_review(repo: str, commit: str, env: dict[str, str]) -> tuple[float, float, int]:
-    """Seconds, peak megabytes and prompt tokens of one whole process, with no cache."""
-    run = run_nitless(["review", "--repo", repo, "--base", f"{commit}^", "--head", commit, "--format", "json"], env)
+def time_review(repo: str, commit: str, env: dict[str, str]) -> tuple[float, float, float, int, bool]:
+    """Seconds, CPU seconds, peak megabytes and prompt tokens of one whole process, and whether it needed a checker."""
+    revisions = ["--base", f"{commit}^", "--head", commit]
+    run = run_nitless(["review", "--repo", repo, *revisions, "--format", "json", "--verbose"], env)
     report = json.loads(run.output)
     assert report["status"] in ("complete", "skipped"), report["reason"]
-    return run.seconds, run.megabytes, report["usage"]["prompt_tokens"]
+    needs_checker = b"nitless: Running " in run.log
+    return run.seconds, run.cpu_seconds, run.megabytes, report["usage"]["prompt_tokens"], needs_checker
 
 
 def usual_commits(repo: str) -> list[str]:
@@ -52,22 +55,27 @@ def main() -> None:
         model.always(findings())
         peer_model.always(PEER_REPLY)
         peer_model.key = peer_model.models = None
-        times = []
+        times = {"all commits": [], "with no checker": []}
         for commit in options.commits or usual_commits(options.repo):
             ours, theirs = [], []
             for _ in range(options.runs):
                 ours.append(time_review(options.repo, commit, model.env()))
                 if options.peer:
                     theirs.append(time_peer(options.peer, options.repo, commit, peer_model.env()["NITLESS_BASE_URL"]))
-            seconds, megabytes, tokens = map(statistics.median, zip(*ours, strict=True))
-            times += [seconds] if tokens else []  # A commit with nothing to read would flatter us.
-            row = f"{commit}: {seconds:.2f} s, {megabytes:.0f} MB, {tokens:,.0f} prompt tokens"
+            seconds, cpu, megabytes, tokens, needs_checker = map(statistics.median, zip(*ours, strict=True))
+            if tokens:  # A commit with nothing to read would flatter us.
+                times["all commits"].append(seconds)
+                times["with no checker"] += [] if needs_checker else [seconds]
+            row = f"{commit}: {seconds:.2f} s ({cpu:.2f} s of CPU), {megabytes:.0f} MB, {tokens:,.0f} prompt tokens"
+            row += ", needs a checker" if needs_checker else ""
             if theirs:
                 row += (
                     f"; peer {statistics.median(theirs):.2f} s, {statistics.median(theirs) / seconds:.1f} times as long"
                 )
             print(f"{row} (load {os.getloadavg()[0]:.1f})")
-    print(f"median {statistics.median(times):.2f} s, slowest {max(times):.2f} s, of {len(times)}")
+    for label, each in times.items():
+        if each:
+            print(f"{label}: median {statistics.median(each):.2f} s, slowest {max(each):.2f} s, of {len(each)}")
 
 
 if __name__ == "__main__":
