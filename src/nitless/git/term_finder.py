@@ -7,7 +7,7 @@ import hyperscan
 from msgspec import Struct
 
 _WORD_BYTES = frozenset(b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ_abcdefghijklmnopqrstuvwxyz")
-_SHORT_BYTES, _LONG_BYTES = 3, 200
+_SHORT_BYTES, _LONG_BYTES = 2, 200
 
 
 class _Literal(Struct, frozen=True):

@@ -10,9 +10,10 @@ import time
 import weakref
 from bisect import bisect_right
 from collections.abc import Generator, Iterator, Mapping, Sequence
-from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
+
+from msgspec import Struct
 
 from nitless.core.text import decode
 from nitless.git.repo import Repo
@@ -26,11 +27,12 @@ class SearchFailed(Exception):
     """The pattern is invalid, or the disk is full."""
 
 
-class Block:
-    """The content of some whole files, each between two line breaks. `starts` has one more offset, for the end."""
+class Block(Struct, frozen=True):
+    """The content of some whole files, each between two line breaks."""
 
-    def __init__(self, data: bytes, paths: Sequence[str], starts: Sequence[int]) -> None:
-        self.data, self.paths, self.starts = data, paths, starts
+    data: bytes
+    paths: Sequence[str]
+    starts: Sequence[int]  # For each file, and then for the end.
 
     def file_at(self, offset: int) -> int:
         return bisect_right(self.starts, offset) - 1
@@ -75,31 +77,21 @@ class Unpacked:
             first = end
 
     def matching_lines(self, pattern: str, deadline: float) -> Generator[tuple[str, int, str]]:
-        """The path, number and text of each line that matches a Perl pattern. Raises TimeoutError at the deadline."""
-        self._wait(deadline)
-        for row in self._grep(pattern, deadline):
-            position, _, text = row.partition(b":")
-            firsts, text_files = self._line_index
-            file = bisect_right(firsts, int(position)) - 1
-            if file in text_files and (number := int(position) - firsts[file]):
-                yield self.paths[file], number, decode(text)
-
-    @cached_property
-    def _line_index(self) -> tuple[list[int], set[int]]:
-        """The number of the empty line before each file, and the files that are text."""
-        firsts, text_files = [1], set()
-        for block in self.blocks(float("inf")):
-            for file in range(len(block.paths)):
-                if block.is_text(file):
-                    text_files.add(len(firsts) - 1)
-                firsts.append(firsts[-1] + block.data.count(b"\n", block.starts[file], block.starts[file + 1]))
-        return firsts, text_files
+        """The path, number and text of each non-empty line that matches a Perl pattern. May raise TimeoutError."""
+        blocks = self.blocks(deadline)
+        block, offset = next(blocks), 0
+        # Equal lines match alike, so each that git prints is the next one with that text. Counting lines is slower.
+        for line in filter(None, self._grep(pattern, deadline)):
+            while (offset := block.data.find(b"\n%s\n" % line, offset) + 1) == 0:
+                block = next(blocks)
+            if block.is_text(file := block.file_at(offset)):
+                yield block.paths[file], block.data.count(b"\n", block.starts[file], offset), decode(line)
 
     def _grep(self, pattern: str, deadline: float) -> Iterator[bytes]:
         """Git matches in a process of its own, which is killed if a pattern backtracks without end."""
         # Not every git has Perl's patterns. `(*ANYCRLF)` lets `$` match before a carriage return.
         for dialect, prefix in (("--perl-regexp", "(*ANYCRLF)"), ("--extended-regexp", "")):
-            command = ["git", "grep", "--no-index", "-ahn", "--threads=1", dialect, "-e"]
+            command = ["git", "grep", "--no-index", "-ah", "--threads=1", dialect, "-e"]
             with subprocess.Popen(
                 [*command, f"{prefix}{pattern}".encode(errors="replace"), "--", "text"],
                 env=self._repo.env,

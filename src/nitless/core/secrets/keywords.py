@@ -45,7 +45,6 @@ _OTHER_RULES = (
     ("generic-login", re.compile(r"""://\w{1,200}+:(?![\d$<{%\[])([^\s@"',]{1,200}+)@(?=[\w.-]++[:/])""")),
     ("generic-login", re.compile(r""":(?![$<{%\[])([^\s:"']{4,200})@(?:tcp|unix)\(""")),  # Go's MySQL driver.
     ("generic-login", re.compile(r"""jdbc:oracle:\w++:\w++/(?![$<{%\[])([^\s@"']{4,200}+)@""")),
-    ("generic-login", _IN_A_CONNECTION_STRING),
     ("generic-login", re.compile(r"""mysql(?:dump|admin)? [^\n]{0,200}?(?<= )-p["']?(?![$<{%\[])([^\s"';|&]{4,})""")),
     ("generic-password", re.compile(r"""curl [^\n]{0,200}?(?:-u|--user) ["']?[\w.@-]{1,80}+:(?!\$)([^\s"']{4,})""")),
 )
@@ -55,6 +54,8 @@ def keyword_values(text: str) -> Iterator[Match]:
     lower = text.encode("ascii", "replace").decode().lower()  # Unlike `text.lower()`, this keeps every offset.
     for rule, pattern in _OTHER_RULES:
         yield from ((rule, *match.span(1)) for match in pattern.finditer(lower))
+    if "password=" in lower or "pwd=" in lower:  # The pattern starts with no literal, so it is slow.
+        yield from (("generic-login", *match.span(1)) for match in _IN_A_CONNECTION_STRING.finditer(lower))
     for start, end in block_lines(text, names_a_secret):
         if not _TEMPLATE.match(text[start:end]):
             yield "generic-secret", start, end

@@ -1,6 +1,7 @@
 """Find the tokens of known providers, with the patterns of detect-secrets. Its online verification is never called."""
 
 import re
+import string
 from collections.abc import Iterator
 from functools import cache
 
@@ -29,7 +30,7 @@ _LIBRARY_HINT = re.compile(
       | npm_ | NPM | _authToken | \.[\w-]{6}\.[\w-]{27} | (?i: aws | xox | hooks\.slack )""",
     re.VERBOSE,
 )
-_LONG_WORD = re.compile(r"[A-Za-z0-9+/_-]{20,1000}")
+_SHORTEST_WORD, _LONGEST_WORD = 20, 1000
 # 32 digits followed by `-us` are a Mailchimp key.
 _CHECKSUM = re.compile(r"\b(?:[0-9a-f]{64}|[0-9a-f]{40}|[0-9a-f]{32}(?!-us)|[0-9a-f]{1,16})\b")
 _UNLIKE_A_NAME = re.compile(r"[A-Za-z](?=\d)|\d(?=[A-Za-z])|[a-z](?=[A-Z](?![a-z]{2}))")
@@ -58,14 +59,32 @@ def looks_random(word: str) -> bool:
     return len(_UNLIKE_A_NAME.findall(word)) >= 2
 
 
+def outline_of(text: str, signs: str) -> bytes:
+    """`w` for each ASCII letter, digit and one of `signs`, and a space for the rest.
+
+    Finding a long word in this is many times as fast as a pattern.
+    """
+    return text.encode("ascii", "replace").translate(_outline_table(signs))
+
+
+@cache
+def _outline_table(signs: str) -> bytes:
+    return bytes(ord("w" if chr(byte) in string.ascii_letters + string.digits + signs else " ") for byte in range(256))
+
+
 def _parts_with_random_words(text: str) -> Iterator[tuple[int, int]]:
     """Most texts have none. The parts are short, as some patterns are quadratic."""
-    offset = 0
-    while word := _LONG_WORD.search(text, offset):
-        offset = word.end()
-        if looks_random(rest := _CHECKSUM.sub("", word[0])) or _CAPITALS.search(rest):
-            offset = word.start() + _STEP
-            yield max(word.start() - _MARGIN, 0), offset + _MARGIN
+    outline, offset = outline_of(text, "+/_-"), 0
+    may_be_token = cache(_may_be_token)  # Code repeats its long names.
+    while (start := outline.find(b"w" * _SHORTEST_WORD, offset)) >= 0:
+        offset = start + len(outline[start : start + _LONGEST_WORD].partition(b" ")[0])
+        if may_be_token(text[start:offset]):
+            offset = start + _STEP
+            yield max(start - _MARGIN, 0), offset + _MARGIN
+
+
+def _may_be_token(word: str) -> bool:
+    return bool(looks_random(rest := _CHECKSUM.sub("", word)) or _CAPITALS.search(rest))
 
 
 def _token(rule: str, match: re.Match[str]) -> Match:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from nitless.core.secrets.keywords import keyword_values
-from nitless.core.secrets.providers import provider_tokens
+from nitless.core.secrets.providers import outline_of, provider_tokens
 
 PRIVATE_KEY = "private-key"
 
@@ -59,7 +59,7 @@ def _private_keys(text: str) -> Iterator[Secret]:
         for run in _KEY_TEXT.finditer(text, *block.span()):
             if _is_random(run[0]):
                 yield Secret(PRIVATE_KEY, *run.span(), is_sure=run.start() - block.start() < 200)
-    for line in _KEY_LINE.finditer(text):
+    for line in _KEY_LINE.finditer(text) if b"w" * 60 in outline_of(text, "+/") else ():
         if _is_random(line[1]):
             yield Secret(PRIVATE_KEY, *line.span(1), is_sure=False)
     for footer in _KEY_FOOTER.finditer(text):
