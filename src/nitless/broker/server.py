@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 _MAX_CONNECTIONS = 256
 _MAX_REFUSALS_KEPT = 20
 _LINGER_SECONDS = 2
+FORGE_SECONDS = 600  # Enough for a large fetch.
 
 
 class Broker:
@@ -92,7 +93,8 @@ class Broker:
             await self._model.handle(exchange, target.removeprefix("/model"))
         elif self._forge and (path := self._forge.own_path(target)):
             self._check_token(exchange)
-            await self._forge.handle(exchange, path)
+            async with asyncio.timeout(FORGE_SECONDS):
+                await self._forge.handle(exchange, path)
         elif target.startswith("/"):
             raise RequestRefused("This job has no such route.", 404)
         else:

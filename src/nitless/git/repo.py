@@ -6,17 +6,16 @@ so nothing in a repository can change what we read or make git run a program.
 
 import os
 import posixpath
-import signal
 import subprocess
 import threading
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct
 
 from nitless.core.change import SYMLINK_MODE
 from nitless.core.errors import GitError, UsageError
+from nitless.core.processes import kill_with_children
 from nitless.core.text import decode
 
 MAX_FILE_BYTES = 8 * 2**20
@@ -81,20 +80,8 @@ def stop_all_git() -> None:
 
 def _kill_with_children(git: subprocess.Popen[bytes]) -> None:
     """Git stays in our process group, so that Ctrl-C reaches it. Its helpers are therefore found through /proc."""
-    if git.poll() is not None:
-        return
-    children: dict[int, list[int]] = {}
-    for process in Path("/proc").glob("[0-9]*"):
-        with suppress(OSError, IndexError):
-            parent = int((process / "stat").read_bytes().rpartition(b")")[2].split()[1])
-            children.setdefault(parent, []).append(int(process.name))
-    git.kill()
-    pending = children.pop(git.pid, [])
-    while pending:
-        pid = pending.pop()
-        pending += children.pop(pid, [])
-        with suppress(ProcessLookupError):
-            os.kill(pid, signal.SIGKILL)
+    if git.poll() is None:
+        kill_with_children([git.pid])
 
 
 def git_error_text(result: subprocess.CompletedProcess[bytes]) -> str:

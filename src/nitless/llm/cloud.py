@@ -5,6 +5,7 @@ import functools
 import re
 import threading
 from collections.abc import AsyncGenerator, Mapping
+from concurrent.futures import Future
 from importlib.util import find_spec
 from typing import Any
 from urllib.parse import quote
@@ -13,7 +14,9 @@ import httpx2
 import msgspec
 
 from nitless.core.errors import NitlessError, UsageError
+from nitless.core.processes import kill_with_children, started_by_thread
 
+CREDENTIALS_SECONDS = 60
 _GOOGLE_SCOPE = "https://www.googleapis.com/auth/cloud-platform"
 
 
@@ -29,17 +32,35 @@ class CredentialsError(NitlessError):
 
 
 class _BlockingAuth(httpx2.Auth):
-    """Authorises requests in a thread, one at a time, since renewing a credential waits for the network."""
+    """Authorises requests in a thread, one at a time, since renewing a credential waits for the network.
+
+    The libraries set no time limit on a credential helper. So the thread is one that the process need not wait for.
+    """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
 
     async def async_auth_flow(self, request: httpx2.Request) -> AsyncGenerator[httpx2.Request, httpx2.Response]:
-        def authorise() -> httpx2.Request:
-            with self._lock:
-                return self._authorised(request)
+        result: Future[httpx2.Request] = Future()
+        thread = threading.Thread(target=self._authorise, args=(request, result), daemon=True)
+        thread.start()
+        try:
+            authorised = await asyncio.wait_for(asyncio.wrap_future(result), CREDENTIALS_SECONDS)
+        except TimeoutError:
+            hint = "check the credential helper and the network"
+            raise CredentialsError(f"the cloud gave no credentials within {CREDENTIALS_SECONDS} s: {hint}") from None
+        finally:
+            if helpers := started_by_thread(thread.native_id):
+                kill_with_children(helpers)
+        yield authorised
 
-        yield await asyncio.to_thread(authorise)
+    def _authorise(self, request: httpx2.Request, result: Future[httpx2.Request]) -> None:
+        with self._lock:
+            if result.set_running_or_notify_cancel():
+                try:
+                    result.set_result(self._authorised(request))
+                except Exception as error:  # noqa: BLE001
+                    result.set_exception(error)
 
     def _authorised(self, request: httpx2.Request) -> httpx2.Request:
         raise NotImplementedError

@@ -6,6 +6,7 @@ sandboxed code could have made, so there is no link for it to follow.
 
 import asyncio
 import contextlib
+import logging
 import posixpath
 import re
 from abc import ABC, abstractmethod
@@ -20,6 +21,8 @@ from nitless.core.errors import NitlessError
 from nitless.core.tasks import run_to_end
 from nitless.core.text import clip, decode, squeeze
 
+log = logging.getLogger(__name__)
+
 ROOT = "/sandbox"
 REPO = f"{ROOT}/repo"
 HOME = f"{ROOT}/home"
@@ -32,6 +35,8 @@ CHUNK_BYTES = 2**16
 KILLED = 137  # The exit status after SIGKILL.
 MAX_COMMAND_BYTES = 100_000  # Linux takes no argument over 128 KiB.
 
+START_SECONDS = 660  # An image may have to be pulled.
+DESTROY_SECONDS = 15
 _COPY_SECONDS = 600
 _GRACE_SECONDS = 10
 _LAST_WORD = re.compile(rb"(?<![\w+/.-])[\w+/.-]{1,500}+\Z")
@@ -123,7 +128,7 @@ class Sandbox(ABC):
 
     async def __aenter__(self) -> Self:
         try:
-            await self._start()
+            await self._start_in_time()
         except BaseException:
             await self.__aexit__()
             raise
@@ -200,9 +205,23 @@ class Sandbox(ABC):
         content = BytesIO()
         return content.getvalue() if await self.copy_out(path, content, max_bytes=max_bytes) else None
 
+    async def _start_in_time(self) -> None:
+        try:
+            async with asyncio.timeout(START_SECONDS):
+                await self._start()
+        except TimeoutError:
+            raise SandboxError(f"The sandbox did not start within {START_SECONDS} s. Check {self.name}.") from None
+
     async def _clean_up(self) -> None:
         await asyncio.gather(*self._tasks, return_exceptions=True)
-        await self._destroy()
+        await self._destroy_in_time()
+
+    async def _destroy_in_time(self) -> None:
+        try:
+            async with asyncio.timeout(DESTROY_SECONDS):
+                await self._destroy()
+        except TimeoutError:
+            log.warning("A sandbox is left until it expires: %s did not answer.", self.name)
 
     async def _copy_in(self, argv: Sequence[str], source: IO[bytes]) -> None:
         output = self.output_buffer(2_000)
@@ -245,7 +264,7 @@ class Sandbox(ABC):
 
     async def _end(self, reason: str) -> None:
         self._end_reason = self._end_reason or reason
-        await self._destroy()
+        await self._destroy_in_time()
 
     def _check_alive(self) -> None:
         if self._end_reason:

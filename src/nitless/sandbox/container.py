@@ -7,6 +7,7 @@ import shutil
 import subprocess
 from collections.abc import Sequence
 
+from nitless.core.processes import kill_with_children
 from nitless.core.text import decode
 from nitless.sandbox.base import (
     BIN,
@@ -30,6 +31,7 @@ from nitless.sandbox.remote import RemoteSandbox, has_expired
 _LABEL = "nitless.expires"
 _START_SECONDS = 600  # The image may have to be pulled.
 _CALL_SECONDS = 60
+_EXIT_SECONDS = 10
 _WITH_START_MARK = 'printf +; exec "$@"'  # No "+" means that the engine failed, not the command.
 _PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "FTP_PROXY", "ALL_PROXY", "NO_PROXY")
 
@@ -93,10 +95,10 @@ class Docker(RemoteSandbox):
         if not (process := self._run_process):
             return
         try:
-            await asyncio.wait_for(process.communicate(b"\n"), 10)
-        except TimeoutError:
-            process.kill()
-            await process.wait()
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(process.communicate(b"\n"), _EXIT_SECONDS)
+        finally:
+            await _reap(process)
         if process.returncode:
             with contextlib.suppress(SandboxError):  # It is gone already, or the next start removes it.
                 await self._remove(self._container)
@@ -181,5 +183,6 @@ async def _pump(stream: asyncio.StreamReader, sink: Sink) -> None:
 
 async def _reap(process: asyncio.subprocess.Process) -> None:
     if process.returncode is None:
-        process.kill()
-    await process.communicate()
+        kill_with_children([process.pid])
+    with contextlib.suppress(TimeoutError):  # A helper that has left its parent may still hold the pipes.
+        await asyncio.wait_for(process.communicate(), 2)

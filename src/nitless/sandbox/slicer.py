@@ -1,5 +1,6 @@
 """A Firecracker microVM, through Slicer's REST API."""
 
+import asyncio
 import base64
 import contextlib
 import logging
@@ -35,6 +36,7 @@ from nitless.sandbox.remote import RemoteSandbox, has_expired
 
 log = logging.getLogger(__name__)
 
+CALL_SECONDS = 180
 _TAG = "nitless"
 _EXPIRES = "nitless-expires-"
 _ANY_ADDRESS = "0.0.0.0/0"
@@ -148,7 +150,8 @@ class Slicer(RemoteSandbox):
                 await self._delete(node)
         except SandboxError as error:
             log.warning("A VM is left until it expires: %s", error)
-        await self._http.aclose()
+        finally:
+            await self._http.aclose()
 
     async def execute(self, argv: Sequence[str], stdin: InputStream, stdout: Sink) -> int:
         argv = [arg.encode(errors="replace").decode() for arg in argv]
@@ -193,10 +196,16 @@ class Slicer(RemoteSandbox):
 
     async def _call(self, method: str, path: str, shape: Any, if_missing: Any = None, **options: Any) -> Any:
         """`if_missing` is returned for a 404, which is otherwise an error."""
-        async with self._request(method, path, may_be_missing=if_missing is not None, **options) as response:
-            if response.status_code == 404:
-                return if_missing
-            return msgspec.json.decode(await response.aread(), type=shape)
+        try:
+            async with (
+                asyncio.timeout(CALL_SECONDS),  # The client's own starts again with each byte.
+                self._request(method, path, may_be_missing=if_missing is not None, **options) as response,
+            ):
+                if response.status_code == 404:
+                    return if_missing
+                return msgspec.json.decode(await response.aread(), type=shape)
+        except TimeoutError:
+            raise SandboxError(f"Slicer did not answer within {CALL_SECONDS} s. Check slicer_url.") from None
 
     @contextlib.asynccontextmanager
     async def _request(

@@ -30,6 +30,7 @@ _INTERRUPTIONS_BEFORE_A_PAUSE, _MAX_PAUSE_SECONDS = 5, 60
 _STRANDED_SECONDS = 60
 _THREADS = 64
 _CLEAN_UP_SECONDS = 2
+_LAST_WAIT_SECONDS = 15
 _ENDED = ["SUCCESS", "ERROR", "CANCELLED"]
 
 # Gets a job's queue, its payload, and how often a worker has ended in the middle of it.
@@ -130,7 +131,8 @@ class Queue:
             await ending
         logging.getLogger("dbos").setLevel(logging.ERROR)  # It would warn of each job that we leave pending.
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor())
-        await asyncio.gather(*unfinished, return_exceptions=True)
+        if unfinished:  # A job may be saving files or revoking a token, and that service may not answer.
+            await asyncio.wait(unfinished, timeout=_LAST_WAIT_SECONDS)
         return len(unfinished)
 
     async def busy_workers(self) -> set[str]:
