@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from nitless.config.settings import Settings
-from nitless.sandbox.base import SandboxError
+from nitless.sandbox.base import CommandResult, SandboxError
 from nitless.sandbox.bubblewrap import Bubblewrap
 from tests.programs import IS_ROOT, UNPRIVILEGED
 
@@ -148,10 +148,53 @@ for _ in range(10):
 time.sleep(30)"""
 
     assert (await run(f"python3 -c '{sockets}'", sandbox_memory_mb=32)).stopped == "memory"
+    try:
+        said = (await run(f"python3 -c '{segment}'", sandbox_memory_mb=32)).output
+    except SandboxError as error:  # The segments alone were over the limit by the time it was stopped.
+        said = str(error)
+    assert "more than 32 MB" in said
+
+
+HOLDS_UNSEEN = {
+    "unmapped shared memory": """
+for _ in range(12):
+    held.append(shared := mmap.mmap(-1, 2**22))
+    shared.write(bytes(2**22))
+    ctypes.CDLL(None).munmap(ctypes.byref(ctypes.c_char.from_buffer(shared), 2**16), 2**22 - 2**16)""",
+    "TCP buffers": """
+server, size = socket.create_server(("127.0.0.1", 0)), 0
+while size < 48 * 2**20:
+    held += [socket.create_connection(server.getsockname()), server.accept()[0]]
+    held[-1].setblocking(False)
+    with contextlib.suppress(BlockingIOError):
+        while True: size += held[-1].send(bytes(2**16))""",
+    "page tables": """
+sparse = mmap.mmap(-1, 2**35, flags=mmap.MAP_PRIVATE, prot=mmap.PROT_READ)
+with contextlib.suppress(OSError): sparse.madvise(mmap.MADV_NOHUGEPAGE)
+sparse[:: 2**21]""",
+}
+
+
+async def test_memory_that_no_process_shows_is_counted_or_cannot_be_had():
+    ordinary = """
+for _ in range(20): mmap.mmap(-1, 2**22).close()
+held.append(mmap.mmap(-1, 2**22))
+before = (end := socket.socketpair()[0]).getsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF)
+end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 2**22)
+assert end.getsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF) == before
+zero = open("/dev/zero", "r+b")
+assert zero.read(2) == bytes(2)
+with contextlib.suppress(OSError): print(mmap.mmap(zero.fileno(), 4096))
+time.sleep(0.3)"""
+
+    async def python(program):
+        text = f"import contextlib, ctypes, mmap, socket, time\nheld = []{program}"
+        return await sandbox.run("python3 -", stdin=text.encode(), seconds=60)
+
     async with Bubblewrap(Settings(sandbox_memory_mb=32), os.environ) as sandbox:
-        with pytest.raises(SandboxError, match="more than 32 MB"):
-            for command in (f"python3 -c '{segment}'", "sleep 30"):
-                await sandbox.run(command, seconds=60)
+        assert await python(ordinary) == CommandResult(0, "")
+        for name, program in HOLDS_UNSEEN.items():
+            assert (await python(f"{program}\ntime.sleep(30)")).stopped == "memory", name
 
 
 async def test_commands_yield_the_processor_to_the_host():

@@ -19,7 +19,7 @@ from nitless.sandbox.host_mounts import PYTHON, host_mounts
 from nitless.sandbox.launcher import ETC_FILES, WRITABLE, bwrap_options, in_cgroup, unprivileged
 from nitless.sandbox.memory_meter import IPC_TABLES, MemoryMeter
 from nitless.sandbox.pipes import Pipe, drain, pipe_with, readable
-from nitless.sandbox.seccomp import compile_filter
+from nitless.sandbox.seccomp import compile_filter, shared_memory_filter
 
 _START_SECONDS = 30
 _METER_SECONDS = 0.1
@@ -60,14 +60,14 @@ class Bubblewrap(Sandbox):
             await asyncio.wait_for(readable(control), _START_SECONDS)
         except TimeoutError:
             raise SandboxError(f"bwrap did not start within {_START_SECONDS} s. Is the host overloaded?") from None
-        _, fds, _, _ = socket.recv_fds(control, 16, 1 + len(_METERED))
+        _, fds, _, _ = socket.recv_fds(control, 16, 2 + len(_METERED))
         if not fds:
             raise SandboxError(_start_error(decode((await self._process.communicate())[1])))
         for fd in fds:
             os.set_inheritable(fd, False)
         control.setblocking(False)
         listener = self._resources.enter_context(socket.socket(fileno=fds[0]))
-        meter = MemoryMeter(proc=fds[1], tables=fds[2 : 2 + len(IPC_TABLES)], folders=fds[-len(WRITABLE) :])
+        meter = MemoryMeter(sizes=fds[1], proc=fds[2], tables=fds[3 : -len(WRITABLE)], folders=fds[-len(WRITABLE) :])
         self._resources.callback(meter.close)
         self._spawn(self._enforce_memory_limit(meter))
         if self._broker:
@@ -87,7 +87,9 @@ class Bubblewrap(Sandbox):
         argv = [*in_cgroup(self.settings, self._host_env), *unprivileged(bwrap, (*mounts.visible, bwrap.parents[1]))]
         argv += [str(bwrap), *bwrap_options(mounts, self.settings, etc, seccomp)]
         argv += [str(PYTHON), "-I", "-S", "-c", Path(__file__).with_name("init.py").read_text()]
-        argv += [str(control), str(BROKER_PORT), str(self.settings.sandbox_processes), *_METERED]
+        seccomp_call, mmap_filter = shared_memory_filter(platform.machine())
+        argv += [str(control), str(BROKER_PORT), str(self.settings.sandbox_processes)]
+        argv += [str(seccomp_call), mmap_filter.hex(), *_METERED]
         return argv, [control, seccomp, *etc.values()]
 
     async def _destroy(self) -> None:

@@ -6,21 +6,29 @@ kernel ends every other process with it.
 
 import contextlib
 import ctypes
+import fcntl
 import glob
 import os
+import re
 import resource
 import select
 import signal
 import socket
+import struct
 import sys
 
 _PR_SET_DUMPABLE = 4
 _MAX_MESSAGE_BYTES = 2**18
 _PROCESSES_FOR_A_SHELL = 4
 _NICENESS = 10  # A busy sandbox yields to the host, which has to meter and stop it.
+_SET_FILTER, _WITH_LISTENER, _CONTINUE = 1, 8, 1  # These and the next two are from linux/seccomp.h.
+_RECEIVE, _SEND = 0xC0502100, 0xC0182101
+_NOTIFICATION = struct.Struct("Q32xQ32x")  # Its id, and the call's second argument.
 
 
-def main(control_fd: int, port: int, max_processes: int, metered: list[str]) -> None:
+def main(
+    control_fd: int, port: int, max_processes: int, seccomp_call: int, mmap_filter: bytes, metered: list[str]
+) -> None:
     if os.getpid() != 1:
         sys.exit("This program runs only as a sandbox's first process.")
     with open("/proc/self/oom_score_adj", "w") as score:  # noqa: PTH123
@@ -34,10 +42,29 @@ def main(control_fd: int, port: int, max_processes: int, metered: list[str]) -> 
 
     control = socket.socket(fileno=control_fd)
     control.set_inheritable(False)
+    sizes_reader, sizes = os.pipe()
     # The host accepts on this socket itself, so nothing has to relay the broker's traffic.
     with socket.create_server(("127.0.0.1", port)) as listener:
-        socket.send_fds(control, [b"ready"], [listener.fileno(), *map(open_for_meter, metered)])
-    serve(control, max_processes)
+        socket.send_fds(control, [b"ready"], [listener.fileno(), sizes_reader, *map(open_for_meter, metered)])
+    serve(control, max_processes, watch_mappings(seccomp_call, mmap_filter), sizes)
+
+
+def watch_mappings(seccomp_call: int, program: bytes) -> list[int]:
+    """The descriptor that reports the filter's calls, if the kernel gives one. Before 5.5 they could not go on."""
+    if [int(part) for part in re.findall(r"\d+", os.uname().release)[:2]] < [5, 5]:
+        return []
+    steps = ctypes.create_string_buffer(program)
+    header = struct.pack("HP", len(program) // 8, ctypes.addressof(steps))
+    mappings = ctypes.CDLL(None).syscall(seccomp_call, _SET_FILTER, _WITH_LISTENER, header)
+    return [mappings] if mappings >= 0 else []
+
+
+def report_mapping(mappings: int, sizes: int) -> None:
+    """Tell the host's MemoryMeter how much shared memory a program asks for, and then let it have that."""
+    with contextlib.suppress(OSError):  # The program was interrupted meanwhile.
+        call, size = _NOTIFICATION.unpack(fcntl.ioctl(mappings, _RECEIVE, bytes(_NOTIFICATION.size)))
+        os.write(sizes, struct.pack("Q", size))
+        fcntl.ioctl(mappings, _SEND, struct.pack("QqiI", call, 0, 0, _CONTINUE))
 
 
 def open_for_meter(path: str) -> int:
@@ -45,7 +72,7 @@ def open_for_meter(path: str) -> int:
     return os.open(path if os.path.exists(path) else os.devnull, os.O_RDONLY)  # noqa: PTH110
 
 
-def serve(control: socket.socket, max_processes: int) -> None:
+def serve(control: socket.socket, max_processes: int, mappings: list[int], sizes: int) -> None:
     woken, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
     signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
     signal.signal(signal.SIGCHLD, lambda *_: None)
@@ -53,7 +80,9 @@ def serve(control: socket.socket, max_processes: int) -> None:
     status_fds: dict[int, int] = {}  # By process id: the pipe for that command's exit status.
     control_fd = control.fileno()
     while True:
-        ready, _, _ = select.select([control_fd, woken], [], [])
+        ready, _, _ = select.select([control_fd, woken, *mappings], [], [])
+        if mappings and mappings[0] in ready:
+            report_mapping(mappings[0], sizes)
         if woken in ready:
             os.read(woken, 4096)
             reap(status_fds, os.WNOHANG)
@@ -112,4 +141,6 @@ def report(fd: int, status: int) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]), int(sys.argv[2]), int(sys.argv[3]), sys.argv[4:])
+    main(
+        int(sys.argv[1]), int(sys.argv[2]), int(sys.argv[3]), int(sys.argv[4]), bytes.fromhex(sys.argv[5]), sys.argv[6:]
+    )

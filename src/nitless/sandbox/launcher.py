@@ -35,6 +35,7 @@ def bwrap_options(mounts: HostMounts, settings: Settings, etc: Mapping[str, int]
     options += ["--uid", str(USER_ID), "--gid", str(USER_ID), "--clearenv"]
     options += [] if _IN_PODMAN else ["--hostname", _HOSTNAME]
     options += ["--proc", "/proc", "--dev", "/dev"]
+    options += ["--dev-bind", "/dev/full", "/dev/zero"]  # It reads the same, but gives no shared memory to map.
     size = min(settings.sandbox_disk_mb, settings.sandbox_memory_mb) * MB
     for folder in WRITABLE:
         options += ["--size", str(size), "--tmpfs", folder]

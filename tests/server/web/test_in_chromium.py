@@ -15,6 +15,7 @@ from nitless.store import overrides, reviews, session_log, sessions
 from tests.browser import running_chromium
 from tests.fakes.model import error, finding, findings
 from tests.gitea import PASSWORD
+from tests.made_up_secrets import github_token
 from tests.pull_stories import BASE, DIVISION, INDEX, LAST, MEAN, SAFE_MEAN, push, stats
 from tests.running_service import BUG, FINDS_THE_BUG, SECRET, deployment, hosted, open_bug
 from tests.server.web.visitors import routes, with_sign_in
@@ -316,11 +317,13 @@ def test_each_finding_counts_once_under_the_model_that_wrote_it(github, work, mo
     assert sorted(counted) == [f'{{model="model-b",state="{state}"}} 1.0' for state in ("dismissed", "fixed")]
 
 
-def test_a_session_is_watched_live_stopped_and_steered(gitea, work, agent, service, window):
+def test_a_session_is_watched_live_stopped_and_steered(gitea, work, agent, model, service, window):
     repo, released = service.watch(project(gitea, work)), threading.Event()
     issue = repo.open_issue("Sharing among nobody fails")
     first = shell("seq 100 120")
-    agent.will(lambda _: released.wait(60) and first, shell("sleep 600"))
+    token, model.cost = github_token(), 0.25
+    second = f'A={token[:9]}; printf "<b>one $A"; sleep 0.2; echo {token[9:]}; printf "two $A"; sleep 600'
+    agent.will(lambda _: released.wait(60) and first, shell(second))
     issue.comment(f"{at(gitea)} fix this", by="author")
     eventually(lambda: session_of(service, issue))
     page = signed_in(window(service), "author", "/activity")
@@ -333,7 +336,9 @@ def test_a_session_is_watched_live_stopped_and_steered(gitea, work, agent, servi
     released.set()
     eventually(lambda: len(agent.requests) == 2)
     page.context.set_offline(False)
-    expect(timeline.locator(".called code")).to_have_text(["seq 100 120", "sleep 600"])
+    expect(timeline.locator(".called code")).to_have_text(["seq 100 120", re.compile("sleep 600$")])
+    expect(timeline.locator(".running")).to_have_text("<b>one [secret]\ntwo")
+    expect(page.locator("#facts")).to_contain_text("$0.50")
     expect(page.locator("#offline")).to_be_hidden()
     page.context.set_offline(True)
     timeline.get_by_text("lines of output").click()
@@ -345,6 +350,8 @@ def test_a_session_is_watched_live_stopped_and_steered(gitea, work, agent, servi
 
     press(page, "Stop")
     expect(timeline.locator(".state.stopped")).to_be_visible()
+    expect(timeline.locator(".returned").last).to_contain_text("<b>one [secret]\ntwo\n[Interrupted.")
+    expect(timeline.locator(".running")).to_have_count(0)
     expect(page.get_by_role("button", name="Stop")).to_be_hidden()
     expect(page.get_by_label("Prompt")).to_have_value("Half a thought")
 
