@@ -15,6 +15,7 @@ from tests.broker.test_forge_route import json_reply
 from tests.broker.test_hosts import send
 from tests.fakes.threaded.state import Note
 from tests.sandboxes import Listener
+from tests.server.test_faults import trickling_server
 
 CONVERSATIONS = {
     "gitlab": "merge_requests/NUMBER/discussions",
@@ -113,6 +114,15 @@ async def test_these_never_reach_the_forge(serve, http, dialect, call):
         answer = await send(await serve(broker), f"{method} /forge/api/repos/acme/app{path} HTTP/1.1\r\n{head}\r\n\r\n")
 
     assert (answer[:12], forge.heard) == ("HTTP/1.1 403", [])
+
+
+async def test_an_answer_that_trickles_in_is_given_up(serve, http, monkeypatch):
+    monkeypatch.setattr("nitless.broker.server.FORGE_SECONDS", 0.3)
+    with trickling_server() as (url, _):
+        client = await serve(Broker(forge=route_to(url, "gitlab", http)))
+        answer = await client.get("/forge/api/repos/acme/app/merge_requests/1/notes")
+
+    assert (answer.status_code, "TimeoutError" in answer.text) == (502, True)
 
 
 async def test_part_of_an_answer_cannot_be_asked_for_to_get_past_the_check(serve, http):

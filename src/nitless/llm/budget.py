@@ -70,6 +70,9 @@ class Budget:
         self._freed.set()
         self._freed = asyncio.Event()
 
+    async def flush(self) -> None:
+        """Store the calls that have ended. Only the service's budget has anywhere to store them."""
+
 
 class Reservation:
     """Money held for one model call. Use it in `with`.
