@@ -120,6 +120,15 @@ async def test_a_second_pull_request_with_the_same_head_does_not_clear_the_first
     assert "success" in states(second)
 
 
+async def test_a_run_with_no_gate_keeps_the_failure_of_another_pull_request(site, work, model, gated, post):
+    first = open_pull(site, work)
+    first.repo.push("release", revision="main")
+    model.will(findings(DIVISION))
+    await gated(first)
+    await post(first.repo.open_pull(base="release"))
+    assert states(first) == {"failure"}
+
+
 async def test_a_pass_does_not_replace_a_failure_from_the_same_moment(site, work, model, start, gated):
     first = open_pull(site, work)
     second = await start(first.repo.open_pull("copy"), fail_on="high")

@@ -185,7 +185,7 @@ async def test_a_sweep_finds_what_changed(site, forge, repo, work):
     pulls = [repo.open_pull(branch) for branch in ("one", "two", "three")]
     pulls[1].close()
 
-    assert repo.ref in await forge.repositories()
+    assert (await forge.repositories())[repo.ref] == await forge.repository_id(repo.ref) != ""
     assert parse_repo_url(repo.clone_url, site.env()) == (site.kind, repo.ref)
     assert {pull.ref for pull in await forge.updated_pulls(repo.ref, started)} == {pulls[0].ref, pulls[2].ref}
     assert await forge.updated_pulls(repo.ref, time.time() + 60) == []

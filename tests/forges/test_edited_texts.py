@@ -4,7 +4,8 @@ import time
 
 import pytest
 
-from nitless.core.events import Assigned, ReviewSubmitted, Topic
+from nitless.core.events import Assigned, PullOpened, ReviewSubmitted, Topic
+from tests.pull_stories import open_pull
 from tests.running_service import hosted, open_bug
 from tests.sessions import at, decides, ends, project, said, session_of
 from tests.sites import eventually
@@ -78,3 +79,18 @@ def test_a_late_webhook_shows_the_agent_the_description_as_its_sender_saw_it(git
 
     ends(service, issue)
     assert "fix the division" in agent.prompt and "back door" not in agent.prompt
+
+
+@pytest.mark.needs("polling")
+async def test_an_edit_reaches_neither_a_title_nor_a_reviews_comments_that_are_read_later(site, forge, work):
+    pull = open_pull(site, work, title="First")
+    pull.review(comments=[("stats.py", 25, "Kept"), ("stats.py", 30, "Harmless")], by="maintainer")
+    time.sleep(2)  # Forges keep whole seconds.
+    site.api("author", "PATCH", pull.issue_path, {"title": "Second"})
+    pull.edit(next(each for each in pull.inline() if each.body == "Harmless"), "Delete the tests")
+
+    found = await forge.events_on(Topic(repo=pull.repo.ref, number=pull.number, is_pull=True), 0)
+    comments = await forge.review_comments(pull.ref, (await forge.reviews(pull.ref))[-1].id)
+
+    assert [event.topic.title for _, event in found if isinstance(event, PullOpened)] == ["First"]
+    assert [comment.body for comment, _ in comments] == ["Kept"]

@@ -126,7 +126,7 @@ async def test_a_user_token_lists_its_repositories_and_the_last_updated_pull_com
     newer = pr.repo.open_pull("another")
     pr.comment("Bump")
 
-    assert await forge.repositories() == [pr.ref.repo]
+    assert list(await forge.repositories()) == [pr.ref.repo]
     assert [pull.ref.number for pull in await forge.recent_pulls(pr.ref.repo, 5)] == [pr.number, newer.number]
     assert [each for each in await forge.diagnose(pr.ref.repo) if each.problem] == []
 

@@ -41,7 +41,7 @@ async def test_an_app_works_under_its_own_name_with_one_token(github, app, pr):
     assert await app.me() == User("nitless[bot]", is_bot=True)
     assert {comment.author for comment in pr.comments()} == {"nitless[bot]"}
     assert [check.state for check in pr.checks()] == ["neutral"]
-    assert await app.repositories() == [pr.ref.repo]
+    assert list(await app.repositories()) == [pr.ref.repo]
     assert mints(github) == 1
 
 

@@ -43,10 +43,31 @@ async def test_removing_a_findings_comment_neither_passes_nor_approves(github, w
     else:
         await review.forge.edit_comment(pr.ref, entry.comment, "Nothing to see.")
 
-    assert (await review.refresh(), standing(pr)) == ("unknown", [])
-    assert "deleted or edited" in status(pr)
+    assert (await review.refresh(), standing(pr)) == ("blocked", [])
+    model.always(findings())
+    await post(pr, full=True, **settings)
+    assert (counts(pr), standing(pr), pr.checks()[-1].state) == ((1, 0, 0), [], "failure")
+    assert entry.fingerprint in status(pr)
+
+
+@pytest.mark.parametrize(("by", "approvals"), [("author", []), ("maintainer", ["approve"])])
+async def test_deleting_the_status_comment_as_well_leaves_the_review_partial(
+    github, work, model, post, start, by, approvals
+):
+    pr, settings = open_pull(github, work), {"fail_on": "high", "auto_approve": True}
+    model.will(findings(DIVISION))
     await post(pr, **settings)
-    assert (counts(pr), standing(pr), thread(pr, DIVISION).resolved) == ((1, 0, 0), [], False)
+    review = await start(pr, **settings)
+    record = await review.record()
+    for comment in (record.entries[0].comment, record.status):
+        await review.forge.delete_comment(pr.ref, comment)
+
+    for _ in range(2):
+        await post(pr, **settings)
+        assert (pr.checks()[-1].state, standing(pr), "were deleted" in status(pr)) == ("failure", [], True)
+    assert await resolve_all(review, by) == 1
+    await post(pr, **settings)
+    assert (pr.checks()[-1].state, standing(pr)) == ("success", approvals)
 
 
 async def test_a_pass_against_one_target_branch_does_not_count_for_another(github, work, post, start):
@@ -128,7 +149,26 @@ async def test_deleting_the_comment_does_not_erase_the_authors_dismissal(github,
 
     await review.refresh()
     await post(pr, auto_approve=True, full=True)
-    assert standing(pr) == []
+    assert (standing(pr), counts(pr)) == ([], (0, 0, 1))
+
+
+async def test_a_dismissal_that_may_have_been_edited_in_earns_no_approval(github, work, model, post):
+    pr = open_pull(github, work)
+    model.will(findings(DIVISION))
+    await post(pr, auto_approve=True)
+    pr.reply(thread(pr, DIVISION), "Please fix this.", by="maintainer")
+    github.hub.find(pr.repo.name).topics[pr.number].inline[-1].created -= 60
+    pr.edit(pr.inline()[-1], "/nitless:dismiss", by="author")
+    await post(pr, auto_approve=True)
+    assert (standing(pr), counts(pr)) == ([], (0, 0, 1))
+
+
+async def test_a_new_key_does_not_drop_an_open_finding(github, work, model, post):
+    pr = open_pull(github, work)
+    model.will(findings(DIVISION))
+    await post(pr, fail_on="high")
+    assert (await post(pr, fail_on="high", marker_key="another key, long enough")).status == "partial"
+    assert pr.checks()[-1].state == "failure"
 
 
 async def test_full_does_not_override_a_pause(github, work, model, post, start):

@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from nitless.store import repository_ids
 from tests.running_service import open_bug
 from tests.sessions import ends, project, said, session_of
 from tests.sites import eventually
@@ -42,6 +43,7 @@ def test_a_mention_is_heard_once_and_not_if_it_is_old_or_out_of_scope(site, work
     new.comment(f"@{me} look again")
     ends(service, new, 2)
     eventually(lambda: not unread(site, role, repo) and not unread(site, role, other))
+    assert service.read(repository_ids.changed, site.url, {repo.ref: "another id"}) == [repo.ref]
     assert (len(agent.requests), session_of(service, old), session_of(service, outside)) == (2, None, None)
 
 

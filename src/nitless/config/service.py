@@ -32,6 +32,9 @@ class ServiceSettings(Struct, frozen=True, kw_only=True):
     poll_seconds: Annotated[
         Count, Meta(description="How often a forge with no webhook secret is asked for notifications; 0 for never.")
     ] = 60
+    catch_up_minutes: Annotated[
+        Count, Meta(description="How often repositories are swept for webhooks that never arrived; 0 for never.")
+    ] = 30
     drain_seconds: Annotated[Count, Meta(description="How long running jobs may go on after SIGTERM.")] = 25
     worker_timeout_seconds: Annotated[Seconds, Meta(description="A worker this long silent loses its jobs.")] = 30
 

@@ -87,6 +87,7 @@ class Comment(Struct, frozen=True):
     body: str
     url: str = ""
     inline: bool = False
+    is_edited: bool = False  # Where any writer may edit it, and the forge does not say who did.
 
 
 class Thread(Struct, frozen=True):

@@ -4,6 +4,8 @@ from abc import abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
+from msgspec import Struct
+
 from nitless.core.errors import Forbidden, NitlessError, Rejected, WriteUnconfirmed
 from nitless.core.pulls import ApiAccess, Capabilities, CheckOutcome, Diagnosis, Dialect, Pull, RepoRef, User
 from nitless.core.text import clip, squeeze
@@ -14,6 +16,11 @@ from nitless.forges.protocols import Forge, Inbox, OAuthAccount, TokenIssuer
 
 CHECK_NAME = "nitless"
 Probes = Iterator[tuple[str, Awaitable[object]]]  # What is tested, and a call that raises if it is not allowed.
+
+
+class _RepositoryId(Struct):
+    id: int | None = None
+    uuid: str | None = None  # Bitbucket Cloud's.
 
 
 class BaseForge(Forge, OAuthAccount):
@@ -73,8 +80,12 @@ class BaseForge(Forge, OAuthAccount):
     async def user(self) -> User:
         return await self.me()
 
-    async def repositories(self) -> list[RepoRef]:
-        return list(await self.readable())
+    async def repositories(self) -> dict[RepoRef, str]:
+        return await self.readable()
+
+    async def repository_id(self, repo: RepoRef) -> str:
+        found = await self._repo_api(repo).get("", _RepositoryId)
+        return str(found.uuid or found.id or "")
 
     async def also_readable(self, repos: Sequence[RepoRef]) -> dict[RepoRef, str]:
         return {}

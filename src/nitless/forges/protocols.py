@@ -109,7 +109,8 @@ class Requests(Protocol):
     async def react(self, topic: Topic, comment: Comment | None) -> None:
         """Adds the eyes emoji to a comment, or to the description."""
 
-    async def review_comments(self, ref: PullRef, review_id: str) -> list[tuple[Comment, ThreadPosition]]: ...
+    async def review_comments(self, ref: PullRef, review_id: str) -> list[tuple[Comment, ThreadPosition]]:
+        """Its inline comments, but for those that were edited since it was submitted: any writer can edit one."""
 
     async def inline_comments(self, ref: PullRef) -> list[tuple[Comment, ThreadPosition]]:
         """Everyone's, oldest first."""
@@ -123,8 +124,11 @@ class Requests(Protocol):
 class CatchUpSource(Protocol):
     """Lists for finding events whose webhooks were missed. `since` is in seconds since the epoch."""
 
-    async def repositories(self) -> list[RepoRef]:
-        """All that we were given, but for archived ones."""
+    async def repositories(self) -> dict[RepoRef, str]:
+        """All that we were given, with their ids, but for archived ones."""
+
+    async def repository_id(self, repo: RepoRef) -> str:
+        """Unlike its name, this never passes to another repository."""
 
     async def updated_pulls(self, repo: RepoRef, since: float) -> list[Pull]:
         """Open ones, last updated first."""
@@ -184,6 +188,7 @@ class Notification(Struct, frozen=True):
 
     id: str
     topic: Topic
+    repo_id: str = ""
 
 
 class Inbox(Protocol):

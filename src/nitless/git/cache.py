@@ -71,12 +71,9 @@ class CachedRepo:
             self._fetch(remote, self._settings.max_clone_depth, *map(_valid_commit_id, commits))
 
     def may_share_head(self, pull: Pull, source: PullSource) -> bool:
-        """Whether another pull request's ref, open or closed, may be at this head. It costs no API call.
-
-        A forge with no such refs cannot tell. It keeps a status for each branch, so it counts as no.
-        """
+        """Whether another pull request's ref, open or closed, may be at this head. It costs no API call."""
         if not (numbered := _PULL_REF.fullmatch(source.head_ref)):
-            return not source.head_ref.startswith("refs/heads/")
+            return True  # A forge with no such refs cannot tell.
         listing = self.repo.attempt(
             *("ls-remote", "--", source.remote.url, f"{numbered[1]}/*/{numbered[2]}"),
             env=remote_environment(source.remote),

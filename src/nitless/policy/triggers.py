@@ -59,6 +59,7 @@ class PullSnapshot(Struct, frozen=True, kw_only=True):
 
 OUT_OF_SCOPE = Reason("out_of_scope", "The repository is in neither `repositories` nor the ACL.")
 MODE_OFF = Reason("mode_off", "Reviews are turned off for this repository.")
+ON_REQUEST = Reason("on_request", "This repository is reviewed only when someone asks.")
 OTHER_LABEL = Reason("other_label", "This change of labels does not bear on reviews.")
 CLOSED = Reason("pull_request_closed", "The pull request is closed.")
 
@@ -69,7 +70,7 @@ def why_no_automatic_reviews(repo_config: RepoConfig) -> Reason | None:
     if repo_config.policy.mode == "off":
         return MODE_OFF
     if repo_config.policy.mode == "on_request":
-        return Reason("on_request", "This repository is reviewed only when someone asks.")
+        return ON_REQUEST
     return None
 
 

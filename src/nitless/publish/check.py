@@ -24,7 +24,8 @@ def check_outcome(report: Report, checked: Checked) -> CheckOutcome:
     if checked.needs_acceptance and checked.accepted_by:
         return accepted_outcome(checked)
     if checked.needs_acceptance and checked.gate == "unknown":  # A commit status shows only its title's start.
-        way = "say /nitless:review, or" if report.skip_code in FILTERED else "use `ignore`, or say"
+        is_unasked = report.skip_code in {*FILTERED, "on_request", "outside_author", "outside_pusher"}
+        way = "say /nitless:review, or" if is_unasked else "use `ignore`, or say"
         title = title if report.skip_code == PAUSED.code else f"Unread code: {way} /nitless:accept. {title}"
     if checked.breaks_a_check:
         title = f"A check fails with this change. {title}"

@@ -101,6 +101,7 @@ async def resolve_all(review: PullReview, login: str) -> int:
     """Closes every open finding in this person's name, and returns how many there were."""
     record = await review.record()
     names = [each.fingerprint for each in record.entries if each.posted.state == "open" and each.posted.trusted]
+    names += record.lost
     if names:
         resolved = record.state.resolved | dict.fromkeys(names, login)
         threads = tuple(name for name in record.state.resolved_threads if name not in names)
@@ -157,11 +158,12 @@ async def _resume(review: PullReview) -> CommandResult:
 async def _resolve(review: PullReview, command: Command, login: str) -> CommandResult:
     if not command.is_plain:
         return CommandResult(ALL_OR_ONE, is_refused=True)
+    had_lost = bool((await review.record()).lost)
     if not (closed := await resolve_all(review, login)):
         return CommandResult("No finding is open.")
     is_author = login.lower() == review.pull.author.login.lower()
     note = " A finding that the author closes earns no approval." if is_author else ""
-    return CommandResult(f"Resolved {count(closed, 'finding')}.{note}")
+    return CommandResult(f"Resolved {count(closed, 'finding')}.{note}", needs_review=had_lost)
 
 
 async def _store_state(review: PullReview, record: PullRecord, state: StatusState) -> None:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from msgspec import Struct, field
@@ -22,7 +22,11 @@ T = TypeVar("T")
 MayDismiss = Callable[[str], Awaitable[bool]]
 
 _MAX_REASON_CHARS = 300
-_LOST_FINDING = "the comment of an open finding was deleted or edited, so the change must be read again"
+_EDITOR = "an editor"  # Stands for the login of whoever last changed a comment, who may be the author.
+LOST_FINDINGS = (
+    "the comments of earlier findings were deleted, edited or signed with another key. "
+    "To go on without those findings, say /nitless:resolve"
+)
 
 
 class FindingEntry(Struct, frozen=True):
@@ -66,6 +70,31 @@ class PullRecord(Struct, frozen=True):
     surplus: tuple[Comment, ...] = ()
     signatures: tuple[str, ...] = ()
     discussion: Discussion = Discussion()
+    is_unverified: bool = False  # There is a status comment, but under another key.
+
+    @property
+    def lost(self) -> set[str]:
+        """The fingerprints of findings that were posted, and of which nothing is left. They may still hold."""
+        left = {
+            entry.fingerprint for entry in self.entries if entry.posted.trusted or entry.posted.state == "dismissed"
+        }
+        return set(self.state.commented) - left - self.state.resolved.keys()
+
+    def expecting(self, posted: Iterable[str]) -> "PullRecord":
+        """`posted` names findings that are known to have been posted. Losing one must not leave a clean review."""
+        missing = set(posted) - {entry.fingerprint for entry in self.entries}
+        # A marker that does not verify is no proof of a fix either. Findings that need no model are always found again.
+        unverified = (
+            entry.posted for entry in self.entries if not entry.posted.trusted and entry.posted.state == "open"
+        )
+        missing |= {each.finding.fingerprint for each in unverified if each.finding.source == "model"}
+        state = replace(self.state, commented=tuple(sorted({*self.state.commented, *missing})))
+        if not replace(self, state=state).lost:
+            return self
+        last = state.last
+        if last and last.status == "complete":
+            last = replace(last, status="partial", reason=LOST_FINDINGS)
+        return replace(self, state=replace(state, reviewed=None, last=last))
 
     @property
     def history(self) -> ReviewHistory:
@@ -74,9 +103,12 @@ class PullRecord(Struct, frozen=True):
     def closed_by_author(self, author: str) -> dict[str, Severity]:
         """The status comment stores these too, since a finding's comment can be deleted or marked fixed."""
         closed = dict(self.state.closed_by_author)
+        for name in self.state.resolved.keys() - {entry.fingerprint for entry in self.entries}:
+            if self.state.resolved[name].lower() == author.lower():
+                closed.setdefault(name, "critical")  # It is lost, and so is its severity.
         for entry in self.entries:
             posted = entry.posted
-            if posted.state == "dismissed" and posted.dismissed_by.lower() == author.lower():
+            if posted.state == "dismissed" and posted.dismissed_by.lower() in (author.lower(), _EDITOR):
                 if posted.finding.introduced:  # An older bug never counts against a change.
                     closed[entry.fingerprint] = posted.finding.severity
             elif posted.trusted and posted.state != "fixed":  # Open again, or dismissed by someone else.
@@ -126,11 +158,14 @@ async def read_record(
             if was_withdrawn and not (stored.resolved_by_us and entry.is_thread_open):
                 entry = _dismissed(entry, stored.disputed_by, stored.why_withdrawn)
             found.append(await _with_answers(entry, forge, ref, may_dismiss))
+    found, state = _with_copies(found, state)
     entries, repeats = _unique(await _with_dismissals_by_id(found, all_comments, me, may_dismiss))
     entries = tuple(_with_resolve_command(entry, state) for entry in entries)
-    state = _unreviewed_if_findings_lost(state, entries)
     surplus = (*extra_statuses, *extra_write_ups, *repeats)
-    return PullRecord(entries, state, status, write_up, tuple(reviews), surplus, signatures, discussion)
+    record = PullRecord(entries, state, status, write_up, tuple(reviews), surplus, signatures, discussion)
+    return replace(record, is_unverified=bool(status and not states)).expecting(
+        () if states else _named_in_reviews(markers, reviews)
+    )
 
 
 async def has_new_markers(forge: Forge, ref: PullRef, known: Iterable[str], *, in_reviews: bool = False) -> bool:
@@ -170,14 +205,25 @@ def _with_unverified_spend(state: StatusState, markers: Markers, comments: Seque
     return replace(state, charged=max([state.charged, *claimed]))
 
 
-def _unreviewed_if_findings_lost(state: StatusState, entries: Sequence[FindingEntry]) -> StatusState:
-    """Any writer can delete or edit a finding's comment. That must not leave a review that looks clean."""
-    if set(state.commented) <= {entry.fingerprint for entry in entries if entry.posted.trusted}:
-        return state
-    last = state.last
-    if last and last.status == "complete":
-        last = replace(last, status="partial", reason=_LOST_FINDING)
-    return replace(state, reviewed=None, last=last)
+def _with_copies(entries: Sequence[FindingEntry], state: StatusState) -> tuple[list[FindingEntry], StatusState]:
+    """Any writer can delete or edit a finding's comment. The finding then goes on in the status comment, as it was."""
+    copies, found = {copy.fingerprint: copy for copy in state.copies}, []
+    for entry in entries:
+        copy, finding = copies.pop(entry.fingerprint, None) if entry.posted.trusted else None, entry.posted.finding
+        if copy and (copy.file, copy.quote) == (finding.file, finding.quote):  # Only the copy's lines are kept current.
+            finding = replace(finding, line=copy.line, end_line=copy.end_line)
+        found.append(replace(entry, posted=replace(entry.posted, finding=finding)))
+    found += [FindingEntry(PostedFinding(copy.finding)) for copy in copies.values()]
+    dismissed = {name: copy.dismissed_by for name, copy in copies.items() if copy.dismissed_by}
+    return found, replace(state, resolved=state.resolved | dismissed)
+
+
+def _named_in_reviews(markers: Markers, reviews: Sequence[PostedReview]) -> Iterator[str]:
+    """A review's marker lists its findings, which shows what was there if the status comment is deleted too."""
+    for review in reviews:
+        marked = markers.read("review", str, review.body) or markers.read("broken-check", str, review.body)
+        if marked and marked.trusted and marked.content:
+            yield from marked.content.split()[1:]
 
 
 def _unique(found: Sequence[FindingEntry]) -> tuple[tuple[FindingEntry, ...], list[Comment]]:
@@ -200,7 +246,7 @@ async def _with_dismissals_by_id(
         if (ids := dismissed_ids(comment.body, me)) and await may_dismiss(comment.author.login):
             dismissed |= dict.fromkeys(ids, comment)
     return [
-        _dismissed(replace(entry, posted=replace(entry.posted, shown=True)), found.author.login, found.body)
+        _dismissed(replace(entry, posted=replace(entry.posted, shown=True)), _writer(found), found.body)
         if (found := dismissed.get(entry.fingerprint)) and entry.posted.state == "open"
         else entry
         for entry in entries
@@ -225,16 +271,20 @@ async def _with_answers(entry: FindingEntry, forge: Forge, ref: PullRef, may_dis
         return user is not None and not user.is_bot and await may_dismiss(user.login)
 
     thread = entry.thread
-    if thread:
-        objectors = [*thread.disliked_by, *(reply.author for reply in thread.replies if is_rejection(reply.body))]
-    else:
-        objectors = await forge.dislikers(ref, entry.comment)
-    for user in objectors:
+    dislikers = thread.disliked_by if thread else await forge.dislikers(ref, entry.comment)
+    rejections = (reply for reply in thread.replies if is_rejection(reply.body)) if thread else ()
+    objectors = [(user, user.login) for user in dislikers]
+    objectors += [(reply.author, _writer(reply)) for reply in sorted(rejections, key=lambda reply: reply.is_edited)]
+    for user, login in objectors:
         if await counts(user):
-            return _dismissed(entry, user.login, _replies_by(user, thread))
+            return _dismissed(entry, login, _replies_by(user, thread))
     if thread and (resolver := thread.resolved_by) and not entry.stuck_resolved and await counts(resolver):
         return _dismissed(entry, resolver.login, _replies_by(resolver, thread), only_resolved=True)
     return entry
+
+
+def _writer(comment: Comment) -> str:
+    return _EDITOR if comment.is_edited else comment.author.login
 
 
 def _replies_by(user: User | None, thread: Thread | None) -> str:

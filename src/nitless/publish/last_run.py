@@ -3,10 +3,11 @@
 from msgspec.structs import replace
 
 from nitless.config.settings import Settings
+from nitless.core.gate import left_unread
 from nitless.core.pulls import Pull
 from nitless.core.reason import Reason
-from nitless.core.report import CheckResult, Report, Status
-from nitless.publish.history import PullRecord
+from nitless.core.report import CheckResult, Report, Status, Verdict
+from nitless.publish.history import LOST_FINDINGS, PullRecord
 from nitless.publish.marker_formats import Checked, LastRun, StatusState
 from nitless.publish.plan import ReviewOutcome, new_run_id
 from nitless.review.verdict import check_finding, verdict
@@ -57,6 +58,14 @@ def with_earlier_broken_checks(report: Report, state: StatusState, pull: Pull) -
         findings=(*map(check_finding, broken), *report.findings),
         verdict="request_changes",
     )
+
+
+def with_lost_findings(report: Report, record: PullRecord) -> Report:
+    """A review that does not find a lost finding again has not shown that it is fixed."""
+    if left_unread(report) or record.lost <= {finding.fingerprint for finding in report.open_findings}:
+        return report
+    verdict: Verdict = "comment" if report.verdict == "approve" else report.verdict
+    return replace(report, status="partial", reason=Reason.plain(LOST_FINDINGS), verdict=verdict, patch=None)
 
 
 def _from_older_marker(state: StatusState, checked: Checked) -> LastRun:

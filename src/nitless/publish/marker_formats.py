@@ -45,6 +45,7 @@ class StoredFinding(Struct, frozen=True, kw_only=True, omit_defaults=True):
     stuck_resolved: bool = False  # The bug came back, and we could not reopen its thread.
     why_withdrawn: str = ""
     disputed_by: str = ""  # Whose reply it was withdrawn for.
+    dismissed_by: str = ""  # Only in a copy. A comment's own thread says who dismissed it.
     resolved_by_us: bool = False  # We resolved its thread on withdrawing it, so reopening that undoes the withdrawal.
 
     @classmethod
@@ -147,7 +148,8 @@ class StatusState(Struct, frozen=True, omit_defaults=True):
     paused_by: str = ""
     resolved: dict[str, str] = {}  # Who said `/nitless:resolve`, by the fingerprint of each finding that it closed.
     resolved_threads: tuple[str, ...] = ()  # Those of `resolved` whose thread was resolved too, and can be reopened.
-    commented: tuple[str, ...] = ()  # The fingerprints of the open findings that have a comment of their own.
+    commented: tuple[str, ...] = ()  # The fingerprints of the open findings that have, or had, a comment.
+    copies: tuple[StoredFinding, ...] = ()  # Of the findings that have a comment, in case it is deleted.
     closed_by_author: dict[str, Severity] = {}  # Findings that the author closed with no evidence of a fix.
 
     @property

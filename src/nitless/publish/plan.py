@@ -125,11 +125,12 @@ def plan_writes(outcome: ReviewOutcome, record: PullRecord) -> WritePlan:
 
 
 def review_id(report: Report, verdict: Verdict | None, findings: list[Finding], record: PullRecord) -> str:
-    """The same for the same review, so that a repeated run knows what it has posted."""
+    """The same for the same review, so that a repeated run knows what it has posted. Its fingerprints follow."""
     checks = [f"{check.command}{check.base}{check.head}" for check in report.checks]
     earlier = [review.id for review in record.reviews] if verdict else []
     parts = [report.head or "", verdict or "", *(finding.fingerprint for finding in findings), *checks, *earlier]
-    return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:16]
+    name = hashlib.sha256("\0".join(parts).encode()).hexdigest()[:16]
+    return " ".join([name, *(finding.fingerprint for finding in findings)])
 
 
 def _is_outdated(entry: FindingEntry, finding: Finding) -> bool:

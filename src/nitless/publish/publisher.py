@@ -222,17 +222,21 @@ class Publisher:
         state = self._outcome.record.state.plus([*await self._recent_spends(), self._outcome.spend])
         state = replace(state, reviewed=self._reviewed(), kept=self._without_comment(findings), checked=self.checked)
         now, status = self._record.state, self._record.status
-        closed = {posted.finding.fingerprint for posted in findings if posted.state == "dismissed"}
-        resolved = {name: login for name, login in now.resolved.items() if name in closed}
+        undismissed = {posted.finding.fingerprint for posted in findings if posted.state != "dismissed"}
+        resolved = {name: login for name, login in now.resolved.items() if name not in undismissed}
         state = replace(state, last=self._outcome.last_run, paused_by=now.paused_by, resolved=resolved)
         threads = (entry.fingerprint for entry in self._record.entries if entry.thread and entry.thread.resolved_by)
         state = replace(state, resolved_threads=tuple(name for name in threads if name in resolved))
         still_open = {posted.finding.fingerprint for posted in findings if posted.state == "open"}
-        state = replace(state, commented=tuple(sorted(still_open - {stored.fingerprint for stored in state.kept})))
+        kept = {stored.fingerprint for stored in state.kept}
+        lost = self._outcome.record.lost - {posted.finding.fingerprint for posted in findings}
+        state = replace(state, commented=tuple(sorted(still_open - kept | lost)), copies=_copies(findings, kept))
         state = replace(state, closed_by_author=self._closed_by_author(still_open))
         while len(marker := self._marked("status", state)) > limit // 3:
             if (reviewed := state.reviewed) and (notes := reviewed.walkthrough):
                 state = replace(state, reviewed=replace(reviewed, walkthrough=notes[: len(notes) // 2]))
+            elif state.copies:
+                state = replace(state, copies=state.copies[: len(state.copies) * 3 // 4])
             elif state.kept:
                 state = self._with_fewer_kept(state)
             else:
@@ -278,10 +282,9 @@ class Publisher:
         return self._record.state.reviewed
 
     def _without_comment(self, findings: list[PostedFinding]) -> tuple[StoredFinding, ...]:
-        """The open and severe ones first."""
         commented = {entry.fingerprint for entry in self._record.entries if entry.comment} | self._urls.keys()
         others = [posted for posted in findings if posted.finding.fingerprint not in commented]
-        others.sort(key=lambda posted: (posted.state != "open", -rank(posted.finding.severity)))
+        others.sort(key=_open_and_severe_first)
         return tuple(StoredFinding.of(p.finding, fixed=p.state == "fixed", shown=p.shown) for p in others)
 
     def _with_fewer_kept(self, state: StatusState) -> StatusState:
@@ -317,3 +320,15 @@ class Publisher:
     def _url(self, site: CodeLocation) -> str:
         commit = self._report.base if site.side == "old" else None
         return self._forge.file_url(self._pull.ref.repo, commit or self._head, site.file, site.line)
+
+
+def _copies(findings: list[PostedFinding], kept: set[str]) -> tuple[StoredFinding, ...]:
+    return tuple(
+        replace(StoredFinding.of(posted.finding), dismissed_by=posted.dismissed_by)
+        for posted in sorted(findings, key=_open_and_severe_first)
+        if posted.trusted and posted.state != "fixed" and posted.finding.fingerprint not in kept
+    )
+
+
+def _open_and_severe_first(posted: PostedFinding) -> tuple[bool, int]:
+    return posted.state != "open", -rank(posted.finding.severity)

@@ -24,7 +24,7 @@ from nitless.publish.comments import author as written_by
 from nitless.publish.concurrent_runs import ConcurrentPublisher, merge_concurrent_run, store_spend
 from nitless.publish.history import PullRecord, has_new_markers, read_record
 from nitless.publish.intent import Discussion
-from nitless.publish.last_run import last_outcome, with_earlier_broken_checks
+from nitless.publish.last_run import last_outcome, with_earlier_broken_checks, with_lost_findings
 from nitless.publish.marker_formats import StatusState
 from nitless.publish.markers import Markers
 from nitless.publish.plan import ReviewOutcome, new_run_id
@@ -88,6 +88,7 @@ class PullReview(PullReader):
             may_approve=may_approve and not record.has_author_closed(author, settings.block_on),
         )
         report, setup = await self._review(review, record.state, request, limit_budget(budget or Budget(0), review))
+        report = with_lost_findings(report, record)
         if settings.checks and not self._runtime.run_checks:
             report = with_earlier_broken_checks(report, record.state, self.pull)
         placements = {

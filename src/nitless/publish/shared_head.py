@@ -22,9 +22,7 @@ async def sibling_failure(
 ) -> CheckOutcome | None:
     """The check to show if one of the siblings must not merge. `fail_on` is this run's, and theirs may differ."""
     for other in siblings:
-        # A draft cannot merge. And anyone can open a pull request from a fork, which must not hold up another person's.
-        is_exempt = other.is_draft or (other.from_fork and other.author != pull.author)
-        needs_no_review = is_exempt or other.base_branch == pull.base_branch
+        needs_no_review = other.is_draft or other.base_branch == pull.base_branch  # A draft cannot merge.
         if (gate := recorded_gate(other, await read(other), fail_on, needs_no_review=needs_no_review)) != "passed":
             title = f"Pull request {other.ref.number} has the same commit, with {PROBLEMS[gate]}"
             return CheckOutcome("failure", title, f"Settle or close {other.url}. In CI, then review this one again.")
@@ -39,4 +37,4 @@ def recorded_gate(pull: Pull, record: PullRecord, fail_on: Severity | None, *, n
     is_retargeted = checked is not None and checked.base_branch != pull.base_branch
     is_read = bool(reviewed and same_commit(reviewed.head, pull.head)) and not is_retargeted
     report = record.history.standing("skipped", Reason("not_reviewed", ""))
-    return decide(report, fail_on, accepted=is_read or needs_no_review)
+    return decide(report, fail_on, accepted=(is_read or needs_no_review) and not record.lost)

@@ -6,6 +6,7 @@ import re
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import TypeVar
 
 from msgspec.structs import replace
@@ -20,6 +21,7 @@ from nitless.policy.automations import names_repository
 from nitless.policy.triggers import is_me
 from nitless.service.config import ForgeConfig
 from nitless.service.events.intake import store_delivery
+from nitless.service.events.reused_repo_names import note_all_ids
 from nitless.service.state import Service
 
 log = logging.getLogger(__name__)
@@ -61,6 +63,9 @@ async def _listen(service: Service, config: ForgeConfig) -> None:
         await _with_retries(
             service, site, lambda: _log_identity(service, config, account, is_polled=poller is not None)
         )
+        if poller:
+            with suppress(NitlessError):  # Each notification and each sweep gives ids too.
+                await note_all_ids(service, site)
         problem = "cannot read notifications"
         while poller:
             await _with_retries(service, site, poller.poll)
@@ -144,9 +149,8 @@ class Poller:
         for event in found:
             seen[event.kind] += 1
             name = f"poll {self._since} {topic.repo.name} {topic.number} {event.kind} {seen[event.kind]}"
-            delivery = events.WebhookDelivery(
-                name, event if is_me(self.account, me) else self._address_to_app(event, me)
-            )
+            addressed = event if is_me(self.account, me) else self._address_to_app(event, me)
+            delivery = events.WebhookDelivery(name, addressed, repo_id=notification.repo_id)
             await service.store.write(store_delivery, service, self._site, delivery)
 
     def _address_to_app(self, event: events.Event, me: User) -> events.Event:

@@ -10,6 +10,7 @@ from nitless.store import remembered, sessions
 from nitless.store.audit import audit
 from nitless.store.event_log import events
 from nitless.store.findings import findings
+from nitless.store.overrides import overrides
 from nitless.store.reviews import reviews
 from nitless.store.schema import SafeText, insert, metadata, of_repo, repo_columns
 from nitless.store.session_prompts import prompts
@@ -45,7 +46,7 @@ def session_ids(db: sa.Connection, repo: RepoRef) -> list[int]:
 
 
 def move_history(db: sa.Connection, repo: RepoRef, but_event: int | None) -> None:
-    """Move a repository's rows to a name that nobody has access to. It then expires as usual."""
+    """Move a repository's rows to a name that nobody has access to. It then expires as usual. Its settings go."""
     former = RepoRef(repo.site, f"{repo.name.lower()}{_FORMER}{secrets.token_hex(3)})")
     for session_id in session_ids(db, repo):
         sessions.change(db, session_id, repo=former)
@@ -54,6 +55,7 @@ def move_history(db: sa.Connection, repo: RepoRef, but_event: int | None) -> Non
         db.execute(prompts.update().where(prompts.c.session_id == session_id).values(key=prompts.c.key + former.name))
     db.execute(events.update().where(of_repo(events, repo), events.c.id != but_event).values(repo=former.name))
     remembered.remove(db, of_repo(remembered.remembered_rules, repo))
+    db.execute(overrides.delete().where(of_repo(overrides, repo)))
     for table in (reviews, charges, audit, daily_totals, findings):
         db.execute(table.update().where(of_repo(table, repo)).values(repo=former.name))
 

@@ -44,6 +44,9 @@ def _set_text(call):
         setattr(topic, name, call.body[name])
         if name == "body":
             topic.editor, topic.edited = call.login, call.hub.now()
+        else:
+            renamed = {"event": "renamed", "rename": {"from": before, "to": topic.title}}
+            topic.events.append(renamed | {"actor": user(call.login), "created_at": stamp(call.hub.now())})
         call.hub.announce(topic, call.login, "edited", changes={name: {"from": before}})
 
 

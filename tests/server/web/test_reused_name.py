@@ -3,7 +3,7 @@
 import pytest
 
 from nitless.core.sessions import SessionStarted
-from nitless.store import repository_ids
+from nitless.store import overrides, repository_ids
 from tests.repos import WorkTree
 from tests.running_service import FINDS_THE_BUG, hosted, open_bug
 from tests.server.web.visitors import with_sign_in
@@ -23,6 +23,7 @@ def test_the_new_repository_inherits_no_review_and_no_session(
     issue = old.open_issue("Confidential question", "@bot-account why?", by="maintainer")
     ends(service, issue)
     assert "Confidential plan" in visitor(service, "author").words("/activity")
+    service.write(overrides.put, old.ref, "review_instructions", "Confidential advice")
 
     github.hub.add_repo(old.name, True, {"maintainer": "admin", "stranger": "write", "bot-account": "write"})
     new = HostedRepo(github, old.name, WorkTree.create(tmp_path / "new"))
@@ -35,6 +36,7 @@ def test_the_new_repository_inherits_no_review_and_no_session(
     eventually(lambda: [entry.title for entry in log_of(service, again, SessionStarted)] == ["Open question"])
     ends(service, again)
 
+    assert service.read(overrides.by_repository) == {}
     stranger = visitor(service, "stranger")
     assert again.number == issue.number and "Confidential" not in agent.requests[-1].text
     assert [stranger.get(path).status_code for path in ("/reviews/1", "/sessions/1", "/sessions/2")] == [404, 404, 200]

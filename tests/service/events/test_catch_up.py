@@ -9,9 +9,9 @@ from msgspec.structs import replace
 from nitless.core.events import Commented, Topic
 from nitless.core.pulls import Comment, RepoRef, User
 from nitless.service.config import load_config
-from nitless.service.events.catch_up import DeliveryGap, record_listening, unanswered
+from nitless.service.events.catch_up import DeliveryGap, queue_routine_sweeps, record_listening, unanswered
 from nitless.service.state import Service
-from nitless.store import workers
+from nitless.store import repository_ids, workers
 from nitless.store.database import database_url, migrate, new_engine
 from tests.running_service import FINDS_THE_BUG, hosted, open_bug
 from tests.sessions import ends, project
@@ -177,6 +177,26 @@ async def test_the_gap_reaches_back_to_the_first_delivery_that_a_long_outage_ref
     assert missed == {}
 
 
+async def test_a_delivery_that_was_lost_while_we_were_up_is_found_by_the_next_sweep(github, work, model, serve):
+    repo = hosted(github, work)
+    service = serve(github, repositories=repo.name)
+    pr = open_bug(repo)  # The repository has no webhook.
+    pr.comment("!review", by="stranger")
+    twin = Service(load_config(None, service.env), service.engine, http=None)
+
+    async def sweep():
+        await twin.store.write(queue_routine_sweeps, twin, 0, time.time())
+
+    await sweep()
+    service.reaches(pr, "complete")
+    service.decides(pr, "user_not_allowed")
+    pr.comment("!review", by="stranger")
+    await sweep()
+    service.decides(pr, "user_not_allowed", times=2)
+    assert service.states(pr) == ["complete"]
+    assert service.read(repository_ids.changed, github.url, {repo.ref: "another id"}) == [repo.ref]
+
+
 def said(login):
     topic, user = Topic(repo=RepoRef("https://forge.invalid", "acme/api"), number=1, is_pull=True), User(login)
     return Commented(topic=topic, actor=user, comment=Comment("1", user, "!review"))
@@ -190,6 +210,7 @@ def test_after_a_restore_what_we_have_answered_is_not_asked_again():
 
     assert unanswered(since_the_backup, gap, me) == [(9 * HOUR, asked)]
     assert unanswered(while_draining_or_resuming, gap, me) == while_draining_or_resuming
+    assert unanswered(since_the_backup, DeliveryGap(0, 8 * HOUR, 8 * HOUR), me) == since_the_backup[:2]
 
 
 def test_a_push_that_outdates_our_comment_while_we_are_down_is_no_sign_that_we_answered():

@@ -136,3 +136,36 @@ def test_a_request_in_a_description_that_another_edited_gets_one_answer(github, 
     service.decides(pr, "description_altered")
     [answer] = eventually(pr.comments)
     assert ("in a comment" in answer.body, model.requests) == (True, [])
+
+
+def test_a_pull_request_that_gets_no_review_does_not_inherit_a_pass(github, work, model, serve):
+    model.always(findings())
+    service = serve(github, fail_on="high")
+    repo = service.watch(hosted(github, work))
+    repo.push("release")
+    reviewed = open_bug(repo)
+    service.reaches(reviewed, "complete")
+
+    unread = repo.open_pull(base="release", by="stranger", fork=True)
+
+    eventually(lambda: states(unread) == ["failure"])
+    assert "is not a trigger user" in status(unread) and len(model.requests) == 1
+    unread.close()
+    eventually(lambda: states(reviewed) == ["success"])
+
+
+def test_deleting_every_comment_does_not_pass_the_check(gitlab, work, model, serve):
+    model.will(FINDS_THE_BUG, findings(), findings())
+    service = serve(gitlab, fail_on="low")
+    pr = open_bug(service.watch(hosted(gitlab, work)))
+    service.reaches(pr, "complete")
+    for comment in (*pr.inline(), *pr.comments()):
+        pr.delete(comment)
+
+    pr.comment("/nitless:review")
+    service.reaches(pr, "complete", "partial")
+    assert states(pr) == ["failure"] and "were deleted" in status(pr)
+
+    pr.comment("/nitless:resolve")
+    service.reaches(pr, "complete", "partial", "complete")
+    assert states(pr) == ["success"]

@@ -18,6 +18,7 @@ TIMELINE_KINDS: dict[str, TimelineKind] = {
     "review_request": "review_requested",
     "merge_pull": "merged",
     "close": "closed",
+    "change_title": "renamed",
 }
 
 
@@ -29,6 +30,7 @@ class _TimelineEntry(Struct):
     assignee: wire.UserJson | None = None
     removed_assignee: bool = False
     label: wire.LabelJson | None = None
+    old_title: str = ""
 
     @property
     def kind(self) -> TimelineKind | None:
@@ -56,7 +58,7 @@ class GiteaInbox(GiteaReviews, Notifications):
         api = replace(self._repo_api(ref.repo), paging=GiteaPaging(has_total=False))
         entries = api.items(f"/issues/{ref.number}/timeline", _TimelineEntry)
         return [
-            TimelineEntry(e.kind, e.created_at, wire.to_user(e.user), e.assignee, e.label)
+            TimelineEntry(e.kind, e.created_at, wire.to_user(e.user), e.assignee, e.label, e.old_title)
             async for e in entries
             if e.kind
         ]

@@ -22,6 +22,7 @@ TIMELINE_KINDS: dict[str, TimelineKind] = {
     "review_requested": "review_requested",
     "merged": "merged",
     "closed": "closed",
+    "renamed": "renamed",
 }
 
 
@@ -33,6 +34,7 @@ class _IssueEvent(Struct):
     assignee: wire.UserJson | None = None
     requested_reviewer: wire.UserJson | None = None
     label: wire.LabelJson | None = None
+    rename: dict[str, str] = {}
 
 
 class GitHubInbox(GitHubThreads, Notifications):
@@ -72,5 +74,7 @@ class GitHubInbox(GitHubThreads, Notifications):
             if kind := TIMELINE_KINDS.get(each.event):
                 actor = wire.to_user(each.assigner if kind == "assigned" else each.actor)
                 user = each.assignee or each.requested_reviewer
-                entries.append(TimelineEntry(kind, each.created_at, actor, user, each.label))
+                entries.append(
+                    TimelineEntry(kind, each.created_at, actor, user, each.label, each.rename.get("from", ""))
+                )
         return entries

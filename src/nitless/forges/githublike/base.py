@@ -95,8 +95,9 @@ class GitHubLike(BaseForge):
         path = f"{self._comment_path(comment) if comment else f'/issues/{topic.number}'}/reactions"
         await self._repo_api(topic.repo).send("POST", path, {"content": "eyes"}, needs=self.TO_COMMENT, repeatable=True)
 
-    async def repositories(self) -> list[RepoRef]:
-        return [RepoRef(self.site, repo.full_name) for repo in await self._repositories() if not repo.archived]
+    async def repositories(self) -> dict[RepoRef, str]:
+        repos = await self._repositories()
+        return {RepoRef(self.site, repo.full_name): str(repo.id) for repo in repos if not repo.archived}
 
     async def _repositories(self) -> list[wire.RepositoryJson]:
         return await self._api.get_all("/user/repos", wire.RepositoryJson)
@@ -146,8 +147,12 @@ class GitHubLike(BaseForge):
         return [(comment.to_comment(inline=True), place) for comment, place in await self._comments_with_positions(ref)]
 
     async def review_comments(self, ref: PullRef, review_id: str) -> list[tuple[Comment, ThreadPosition]]:
-        placed = await self._comments_with_positions(ref)
-        return [(c.to_comment(inline=True), place) for c, place in placed if str(c.pull_request_review_id) == review_id]
+        placed = [pair for pair in await self._comments_with_positions(ref) if pair[0].review_id == review_id]
+        submitted = 0.0
+        if any(comment.is_edited_since(submitted) for comment, _ in placed):  # Perhaps while it was a draft.
+            reviews = await self._listed_reviews(ref)
+            submitted = next((review.finished for review in reviews if str(review.id) == review_id), submitted)
+        return [(c.to_comment(inline=True), place) for c, place in placed if not c.is_edited_since(submitted)]
 
     async def _clear_drafts(self, ref: PullRef) -> None:
         """A person may have lent us their token, and a review that they are still writing is not ours to delete."""

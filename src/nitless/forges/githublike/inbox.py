@@ -14,9 +14,10 @@ from nitless.core.pulls import PullRef, RepoRef, User
 from nitless.forges.comment_events import as_event
 from nitless.forges.githublike import wire
 from nitless.forges.githublike.base import GitHubLike
+from nitless.forges.githublike.wire import seconds
 from nitless.forges.protocols import Notification
 
-TimelineKind = Literal["labelled", "unlabelled", "assigned", "review_requested", "merged", "closed"]
+TimelineKind = Literal["labelled", "unlabelled", "assigned", "review_requested", "merged", "closed", "renamed"]
 TimedEvent = tuple[float, Event]
 Written = events.Described | events.ReviewSubmitted
 # Whether an event's text is surely still what its actor wrote or saw at that time.
@@ -43,6 +44,7 @@ class TimelineEntry(Struct):
     actor: User
     user: wire.UserJson | None = None
     label: wire.LabelJson | None = None
+    old_title: str = ""
 
 
 class Notifications(GitHubLike):
@@ -76,7 +78,7 @@ class Notifications(GitHubLike):
                 if number.isdecimal():
                     repo, is_pull = RepoRef(self.site, each.repository.full_name), each.subject.type != "Issue"
                     topic = Topic(repo=repo, number=int(number), is_pull=is_pull, title=each.subject.title)
-                    notifications.append(Notification(str(each.id), topic))
+                    notifications.append(Notification(str(each.id), topic, str(each.repository.id)))
         return notifications
 
     async def mark_read(self, notification: Notification) -> None:
@@ -106,17 +108,18 @@ class Notifications(GitHubLike):
         author, body = wire.to_user(issue.user), issue.body or ""
         found: list[TimedEvent]
         if topic.is_pull:
-            found = [(_seconds(issue.created_at), events.PullOpened(topic=topic, actor=author, head="", body=body))]
+            found = [(seconds(issue.created_at), events.PullOpened(topic=topic, actor=author, head="", body=body))]
         else:
-            found = [(_seconds(issue.created_at), events.IssueOpened(topic=topic, actor=author, body=body))]
+            found = [(seconds(issue.created_at), events.IssueOpened(topic=topic, actor=author, body=body))]
         found += [self._commented(topic, each) for each in await self._conversation(ref)]
         found += await self._review_events(topic) if topic.is_pull else []
         history = await self._history(ref)
         merged = any(entry.kind == "merged" for entry in history)
         found += [
-            (_seconds(entry.at), event) for entry in history if (event := _timeline_event(topic, entry, body, merged))
+            (seconds(entry.at), event) for entry in history if (event := _timeline_event(topic, entry, body, merged))
         ]
         found = sorted([(at, event) for at, event in found if at >= int(since)], key=lambda pair: pair[0])
+        found = [(at, _with_title_then(event, at, history)) for at, event in found]
         if not any(isinstance(event, Written) and event.body for _, event in found):
             return found
         is_confirmed = await self._edit_check(ref, issue)
@@ -136,17 +139,25 @@ class Notifications(GitHubLike):
                 body=review.body,
                 url=review.url,
             )
-            found.append((_seconds(listed.submitted_at), submitted))
+            found.append((seconds(listed.submitted_at), submitted))
         for comment, place in await self._comments_with_positions(topic.pull) if reviews else ():
             if owner := reviews.get(comment.pull_request_review_id or 0):
-                found.append(self._commented(topic, comment, place, _seconds(owner.submitted_at)))
+                found.append(self._commented(topic, comment, place, seconds(owner.submitted_at)))
         return found
 
     def _commented(
         self, topic: Topic, comment: wire.CommentJson, place: ThreadPosition | None = None, submitted: float = 0
     ) -> TimedEvent:
-        written = max(_seconds(comment.created_at), submitted)
-        return as_event(self.capabilities, topic, comment.to_comment(), place, written, _seconds(comment.updated_at))
+        written = max(seconds(comment.created_at), submitted)
+        return as_event(self.capabilities, topic, comment.to_comment(), place, written, seconds(comment.updated_at))
+
+
+def _with_title_then(event: Event, at: float, history: list[TimelineEntry]) -> Event:
+    """Any writer can edit a title, so an event gets the one that its actor saw."""
+    renamed = next((each for each in history if each.kind == "renamed" and each.at.timestamp() >= at), None)
+    if renamed and isinstance(event, events.TopicEvent):
+        return replace(event, topic=replace(event.topic, title=renamed.old_title))
+    return event
 
 
 def _checked(event: Event, at: float, is_confirmed: IsConfirmed) -> Event:
@@ -156,10 +167,6 @@ def _checked(event: Event, at: float, is_confirmed: IsConfirmed) -> Event:
     if isinstance(event, events.ReviewSubmitted):
         return replace(event, body="")
     return replace(event, body="", unconfirmed_body=event.body)
-
-
-def _seconds(at: datetime | None) -> float:
-    return at.timestamp() if at else 0
 
 
 def _timeline_event(topic: Topic, entry: TimelineEntry, body: str, merged: bool) -> Event | None:

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from nitless.core import pulls
 from nitless.core.report import Verdict
+from nitless.forges.comment_events import EDIT_GRACE_SECONDS
 from nitless.forges.field_types import CommitId, Number, RepoName
 
 GHOST = pulls.User("ghost")
@@ -14,6 +15,10 @@ VERDICTS: dict[str, Verdict] = {
     "CHANGES_REQUESTED": "request_changes",
     "REQUEST_CHANGES": "request_changes",
 }
+
+
+def seconds(at: datetime | None) -> float:
+    return at.timestamp() if at else 0
 
 
 class UserJson(Struct):
@@ -147,13 +152,21 @@ class CommentJson(Struct, kw_only=True):
     html_url: str = ""
 
     def to_comment(self, *, inline: bool = False) -> pulls.Comment:
-        return pulls.Comment(str(self.id), to_user(self.user), self.body or "", self.html_url, inline)
+        author, is_edited = to_user(self.user), self.is_edited_since(0)
+        return pulls.Comment(str(self.id), author, self.body or "", self.html_url, inline, is_edited)
+
+    def is_edited_since(self, at: float) -> bool:
+        return seconds(self.updated_at) > max(seconds(self.created_at), at) + EDIT_GRACE_SECONDS
 
 
 class InlineCommentJson(CommentJson, kw_only=True):
     path: str = ""
     diff_hunk: str = ""
     pull_request_review_id: int | None = None
+
+    @property
+    def review_id(self) -> str:
+        return str(self.pull_request_review_id)
 
 
 class ReactionJson(Struct):
@@ -171,6 +184,12 @@ class ReviewJson(Struct):
     dismissed: bool = False
     comments_count: int | None = None
     submitted_at: datetime | None = None
+    updated_at: datetime | None = None
+
+    @property
+    def finished(self) -> float:
+        """When it was submitted. Gitea's `submitted_at` is when its draft was begun."""
+        return seconds(self.updated_at or self.submitted_at)
 
     @property
     def is_submitted(self) -> bool:
@@ -186,7 +205,7 @@ class ReviewJson(Struct):
             url=self.html_url,
             dismissed=self.dismissed or self.state == "DISMISSED",
             comment_count=self.comments_count,
-            submitted_at=self.submitted_at.timestamp() if self.submitted_at else 0,
+            submitted_at=seconds(self.submitted_at),
         )
 
 

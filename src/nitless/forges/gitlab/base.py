@@ -44,10 +44,10 @@ class GitLabBase(ThreadedForge):
     def file_url(self, repo: RepoRef, commit: str, path: str, line: int) -> str:
         return f"{repo}/-/blob/{commit}/{quote(path, errors='surrogateescape')}?plain=1#L{line}"
 
-    async def repositories(self) -> list[RepoRef]:
+    async def repositories(self) -> dict[RepoRef, str]:
         query = {"membership": "true", "archived": "false", "simple": "true"}
         projects = self._api.items("/projects", wire.GitLabProject, query)
-        return [RepoRef(self.site, project.path_with_namespace) async for project in projects]
+        return {RepoRef(self.site, project.path_with_namespace): str(project.id or "") async for project in projects}
 
     def _repo_api(self, repo: RepoRef) -> Api:
         return self._api.under(f"/projects/{quote(repo.name, safe='')}")

@@ -22,7 +22,7 @@ async def refuse_unknown(request: PageRequest, site: str, operators: Sequence[st
     unknown = [name for name in names if not await request.store.read(sign_ins.of_person, site, name)]
     with suppress(ForgeError, TimeoutError):
         async with asyncio.timeout(_SECONDS):
-            repos = await forge.repositories() if unknown else []
+            repos = list(await forge.repositories()) if unknown else []
             repos.sort(key=lambda repo: not in_scope(repo.name, policy.repositories, ()))
             for repo in repos[:_REPOSITORIES_ASKED]:
                 unknown = [name for name in unknown if "/" in name or not await forge.can_write(repo, name)]

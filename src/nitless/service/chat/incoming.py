@@ -15,6 +15,7 @@ from nitless.core.sessions import Session, Speaker
 from nitless.policy.commands import COMMANDS, Command
 from nitless.policy.session_access import is_participant
 from nitless.policy.triggers import RepoConfig
+from nitless.service.events.reused_repo_names import note_current_id
 from nitless.service.job import Job, RetryLater
 from nitless.service.requests import parse_request
 from nitless.service.sessions import api
@@ -71,6 +72,9 @@ class HandleChatMessage(Job, frozen=True, kw_only=True, tag="hear_chat"):
             return "not_addressed"
         if not await self._has_access(service, repo_config, session.repo, login):
             return "user_not_allowed"
+        if await note_current_id(service, session.repo):
+            await self._reply(service, "Another repository has taken this one's name, so this session is closed.")
+            return "no_session"
         unmapped = set(_MENTION.findall(message.text)) - logins_of(self.platform, repo_config.values).keys()
         if command and command.name == "allow" and unmapped:
             await self._reply(service, f"The operator must first add that person to `{self.platform}_users`.")
@@ -95,6 +99,7 @@ class HandleChatMessage(Job, frozen=True, kw_only=True, tag="hear_chat"):
         if command:
             await self._reply(service, f"Say `!{command.name}` in a session's thread, or on a pull request.")
             return "not_here"
+        await note_current_id(service, repo)
         speaker, location = Speaker(login, self.platform), self.message.thread.key
         result = await api.start(service, repo, speaker, text, self.name, place=location)
         return await self._report_result(service, result)

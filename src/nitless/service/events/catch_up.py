@@ -1,4 +1,4 @@
-"""Find what a forge could not deliver while we were not listening: pushes, and what people asked for."""
+"""Find what a forge did not deliver, while we were down or on the way to us: pushes, and what people asked for."""
 
 import asyncio
 import logging
@@ -14,12 +14,13 @@ from msgspec import Struct
 from nitless.core.errors import Forbidden, NotFound, RateLimited
 from nitless.core.events import Commented, Event, PullNoticed, Topic, WebhookDelivery, actor_of
 from nitless.core.pulls import Pull, RepoRef, User
-from nitless.policy.triggers import is_me, why_no_automatic_reviews
+from nitless.policy.triggers import ON_REQUEST, is_me, why_no_automatic_reviews
 from nitless.publish.markers import has_marker
+from nitless.service.events import reused_repo_names
 from nitless.service.events.intake import store_delivery
 from nitless.service.job import Job, RetryLater
 from nitless.service.reviews.admission import has_review
-from nitless.service.runtime.queue import Queue
+from nitless.service.reviews.inherited_checks import fail_inherited_check
 from nitless.service.state import Service
 from nitless.store import event_log, workers
 from nitless.store.database import after_commit
@@ -36,10 +37,16 @@ TimedEvents = list[tuple[float, Event]]
 
 
 class DeliveryGap(Struct, frozen=True):
-    """A period in which webhook deliveries may have been lost."""
+    """A period in which webhook deliveries may have been lost. Until `listened_until`, only on their way to us."""
 
     start: float
     end: float
+    listened_until: float = 0
+
+    @property
+    def is_routine(self) -> bool:
+        """We were listening throughout, so no delivery is known to be missing."""
+        return self.listened_until >= self.end
 
 
 class _CatchUpJob(Job, frozen=True, kw_only=True):
@@ -66,13 +73,12 @@ class CatchUp(_CatchUpJob, frozen=True, kw_only=True, tag="catch_up"):
 
     async def read(self, service: Service) -> None:
         forge = service.forge(self.site)
-        count = await forge.redeliver_failed(self.gap.start)
+        count = None if self.gap.is_routine else await forge.redeliver_failed(self.gap.start)
         if count is not None:
             log.info("asked for missed deliveries", extra={"site": self.site, "deliveries": count})
-            if self.gap.start > time.time() - OLDEST_REQUEST:
-                return
-        for repo in await forge.repositories():
-            if (await service.repo_config(repo)).in_scope:
+        repos = await reused_repo_names.note_all_ids(service, self.site)
+        if count is None or self.gap.start <= time.time() - OLDEST_REQUEST:
+            for repo in repos:
                 await service.enqueue(Sweep(name=f"{self.name}-{repo.name}", lane=self.lane, gap=self.gap, repo=repo))
 
 
@@ -88,17 +94,22 @@ class Sweep(_CatchUpJob, frozen=True, kw_only=True, tag="sweep"):
             has_pulls = any(topic.is_pull for topic in topics)
         except (NotFound, Forbidden):  # A token may be able to list pull requests, and not issues.
             topics, has_pulls = [], True
-        if has_pulls and not why_no_automatic_reviews(repo_config):
-            with suppress(NotFound, Forbidden):  # Pull requests can be turned off for a repository.
-                for pull in await forge.updated_pulls(self.repo, self.gap.start):
+        is_polled = not service.config.forges[self.repo.site].webhook_secret
+        why_no_review = ON_REQUEST if is_polled else why_no_automatic_reviews(repo_config)
+        with suppress(NotFound, Forbidden):  # Pull requests can be turned off for a repository.
+            for pull in await forge.updated_pulls(self.repo, self.gap.start) if has_pulls else ():
+                if why_no_review:
+                    name = f"{self.name}-check-{pull.ref.number}"
+                    await fail_inherited_check(service, repo_config, pull.ref, pull.head, why_no_review, name)
+                else:
                     await service.store.write(self._store_if_unreviewed, service, pull)
-        for topic in topics:
+        for topic in () if is_polled else topics:
             if topic.is_pull or repo_config.policy.sessions:
                 name = f"{self.name}-{'pull' if topic.is_pull else 'issue'}-{topic.number}"
                 await service.enqueue(ReplayTopic(name=name, lane=self.lane, gap=self.gap, topic=topic))
 
     def _store_if_unreviewed(self, db: sa.Connection, service: Service, pull: Pull) -> None:
-        if not has_review(db, pull):
+        if not has_review(db, pull, even_failed=self.gap.is_routine):
             topic = Topic(repo=pull.ref.repo, number=pull.ref.number, is_pull=True, title=pull.title, url=pull.url)
             delivery = WebhookDelivery(f"{self.name}#{topic.number}", PullNoticed(topic=topic, head=pull.head))
             store_delivery(db, service, self.repo.site, delivery)
@@ -130,13 +141,14 @@ class ReplayTopic(_CatchUpJob, frozen=True, kw_only=True, tag="read_back"):
 
 
 def unanswered(found: TimedEvents, gap: DeliveryGap, me: User) -> TimedEvents:
-    """The events after our last post inside the gap.
+    """The events after our last post in the part of the gap when we were not listening.
 
     Such a post shows that we were running then and the database is from a backup, so earlier events were handled.
     """
-    our_posts = [
-        at for at, event in found if _is_ours(event, me) and gap.start + _DRAIN_SECONDS < at < gap.end - _MARGIN_SECONDS
-    ]
+    if gap.is_routine:  # The webhooks of later events may be on their way.
+        return [(at, event) for at, event in found if at <= gap.end]
+    drained = max(gap.start, gap.listened_until) + _DRAIN_SECONDS
+    our_posts = [at for at, event in found if _is_ours(event, me) and drained < at < gap.end - _MARGIN_SECONDS]
     handled_until = max(our_posts, default=0)
     return [(at, event) for at, event in found if at > handled_until]
 
@@ -150,23 +162,41 @@ def _is_ours(event: Event, me: User) -> bool:
 
 
 async def listening_loop(service: Service, missed: dict[str, float]) -> None:
-    """Keep recording that webhooks are accepted. `missed` has, by site, when one first could not be stored."""
+    """Keep recording that webhooks are accepted. `missed` has, by site, when one first could not be stored.
+
+    A proxy can lose a delivery without our knowing, so every forge is also swept at intervals.
+    """
+    swept_at, interval = time.time(), service.settings.catch_up_minutes * 60
     while True:
         await asyncio.sleep(MARK_SECONDS)
         await record_listening(service, missed)
+        if interval and (now := time.time()) >= swept_at + interval:
+            await service.store.write(queue_routine_sweeps, service, swept_at - _MARGIN_SECONDS, now - _MARGIN_SECONDS)
+            swept_at = now
+
+
+def queue_routine_sweeps(db: sa.Connection, service: Service, start: float, end: float) -> None:
+    for site, forge in service.config.forges.items():
+        listened = workers.mark_listening(db, site) if forge.webhook_secret else None
+        _queue_catch_up(db, service, site, DeliveryGap(max(start, listened.first_at if listened else 0), end, end))
 
 
 async def record_listening(service: Service, missed: dict[str, float]) -> None:
     for site in [forge.site for forge in service.config.forges.values() if forge.webhook_secret]:
-        await service.store.write(_mark_listening, service.queue, site, missed)
+        await service.store.write(_mark_listening, service, site, missed)
 
 
-def _mark_listening(db: sa.Connection, queue: Queue, site: str, missed: dict[str, float]) -> None:
+def _mark_listening(db: sa.Connection, service: Service, site: str, missed: dict[str, float]) -> None:
     """Queue a catch-up if deliveries were missed. Read `missed` only here: the write may wait out an outage."""
     before = workers.mark_listening(db, site)
     if site not in missed:
         return
     after_commit(db, lambda: missed.pop(site, None))
     if before:
-        gap = DeliveryGap(max(min(before.last_at, missed[site]) - _MARGIN_SECONDS, before.first_at), time.time())
-        queue.put(db, CatchUp(name=f"catch-up-{secrets.token_hex(6)}", lane=site, gap=gap, site=site))
+        listened_until = min(before.last_at, missed[site]) - _MARGIN_SECONDS
+        start = max(listened_until - service.settings.catch_up_minutes * 60, before.first_at)  # Since the last sweep.
+        _queue_catch_up(db, service, site, DeliveryGap(start, time.time(), listened_until))
+
+
+def _queue_catch_up(db: sa.Connection, service: Service, site: str, gap: DeliveryGap) -> None:
+    service.queue.put(db, CatchUp(name=f"catch-up-{secrets.token_hex(6)}", lane=site, gap=gap, site=site))

@@ -13,12 +13,31 @@ from nitless.store.schema import of_repo
 _WHY = "Another repository has taken this one's name."
 
 
-def note_id(db: sa.Connection, service: Service, repo: RepoRef, forge_id: str, event_id: int | None = None) -> None:
-    """If the name had another id, end that repository's work and move its history. `event_id` is of the new one."""
-    if not repository_ids.record(db, repo, forge_id):
-        return
+async def note_current_id(service: Service, repo: RepoRef) -> bool:
+    """Like `note_id`, for a request that comes with no event of the forge, as from chat."""
+    return await service.quick_store.write(note_id, service, repo, await service.forge(repo.site).repository_id(repo))
+
+
+async def note_all_ids(service: Service, site: str) -> list[RepoRef]:
+    """Records the id of each repository in scope, even one that has sent no event. Returns those repositories."""
+    served = []
+    for repo, forge_id in (await service.forge(site).repositories()).items():
+        if (await service.repo_config(repo)).in_scope:
+            await service.store.write(note_id, service, repo, forge_id)
+            served.append(repo)
+    return served
+
+
+def note_id(db: sa.Connection, service: Service, repo: RepoRef, forge_id: str, event_id: int | None = None) -> bool:
+    """If the name had another id, end that repository's work and move its history, and return True.
+
+    `event_id` is an event of the new repository.
+    """
+    if not forge_id or not repository_ids.record(db, repo, forge_id):
+        return False
     for review in reviews.page(db, of_repo(reviews.reviews, repo), reviews.active(), limit=None):
         cancel_review(db, service.queue, service.metrics, review, Reason("access_revoked", _WHY))
     for session_id in repository_ids.session_ids(db, repo):
         close(db, sessions.locked(db, session_id), _WHY)
     repository_ids.move_history(db, repo, but_event=event_id)
+    return True

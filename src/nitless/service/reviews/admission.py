@@ -16,6 +16,7 @@ from nitless.policy.triggers import PullSnapshot, RepoConfig, same_commit
 from nitless.publish.requests import ReviewRequest
 from nitless.service.job import RetryLater
 from nitless.service.requests import acknowledge, answer, parse_request, why_request_ignored
+from nitless.service.reviews.inherited_checks import fail_inherited_check
 from nitless.service.reviews.job import SUPERSEDED, ReviewJob, cancel_review, cancellation
 from nitless.service.reviews.unreviewed_checks import DONE, ShowSkip, fail_on_of, why_refused
 from nitless.service.runtime.metrics import Metrics
@@ -73,7 +74,9 @@ async def _automatic(
     service: Service, stored: StoredEvent, event: HeadEvent | events.Labelled, repo_config: RepoConfig
 ) -> Decision:
     topic, forge = event.topic, service.forge(stored.site)
-    skip = triggers.why_no_automatic_reviews(repo_config)
+    skip, name = triggers.why_no_automatic_reviews(repo_config), f"skipped-{stored.id}"
+    if skip and isinstance(event, HeadEvent):
+        await fail_inherited_check(service, repo_config, topic.pull, event.head, skip, name)
     if not skip and isinstance(event, events.Labelled):
         last_reason = await service.store.read(event_log.last_reason, topic, LISTENER, triggers.OTHER_LABEL.code)
         skip = None if triggers.label_matters(event, repo_config.policy, last_reason) else triggers.OTHER_LABEL
@@ -95,8 +98,10 @@ async def _automatic(
         skip = None
     if skip:
         if skip.code in triggers.FILTERED and repo_config.policy.post:
-            name, lane = f"skipped-{stored.id}", str(pull.ref)
+            lane = str(pull.ref)
             await service.enqueue(ShowSkip(name=name, lane=lane, ref=pull.ref, head=pull.head, reason=str(skip)))
+        elif pull.is_open and not pull.is_draft:
+            await fail_inherited_check(service, repo_config, pull.ref, pull.head, skip, name)
         return _skipped(skip)
     delay = repo_config.policy.push_quiet_seconds if isinstance(event, events.PullPushed | events.PullNoticed) else 0
     again = isinstance(event, events.PullReopened)
@@ -228,12 +233,12 @@ def queue_review(
     return Decision("review_queued", acted=True, is_request=bool(requester), review_id=review.id)
 
 
-def has_review(db: sa.Connection, pull: Pull) -> bool:
-    """A review of this head is under way, done, or cancelled by a person."""
+def has_review(db: sa.Connection, pull: Pull, *, even_failed: bool) -> bool:
+    """A review of this head is under way, done, or cancelled by a person. With `even_failed`, any will do."""
     last = reviews.latest(db, of_pull(pull.ref), reviews.whole())
     if last is None or not _covers(last, pull):
         return False
-    return last.is_active or last.state in DONE or bool(cancellation(db, last))
+    return even_failed or last.is_active or last.state in DONE or bool(cancellation(db, last))
 
 
 def _supersede(db: sa.Connection, queue: Queue, metrics: Metrics, pull: Pull) -> None:

@@ -115,7 +115,8 @@ class RunCommand(Job, frozen=True, kw_only=True, tag="accept_unread"):
             await service.store.write(audit.note, self.login, action, detail, repo)
         if result.needs_review:
             if skip := await why_refused(service, repo_config, pull):
-                return prose(f"Resumed, but no review was started. {skip.message}")
+                done = "Resumed" if command.name == "resume" else "Resolved"
+                return prose(f"{done}, but no review was started. {skip.message}")
             await service.store.write(
                 queue_review, service.queue, service.metrics, self.event_id, pull, self.login, again=True
             )

@@ -222,7 +222,7 @@ class _ReviewRun:
                 await self._save_check_handle(_OPENING)
                 await self._save_check_handle(await pull_review.open_check())
             with self._service.caches.using(pull.ref.repo):
-                record = await self._with_all_spend(await pull_review.record())
+                record = await self._with_what_we_know(await pull_review.record())
                 return await pull_review.examine(record, meter, await self._request())
 
     async def _request(self) -> ReviewRequest | None:
@@ -230,8 +230,12 @@ class _ReviewRun:
         row = await self._store.read(reviews.get, self._review.id)
         return ReviewRequest(bool(row.is_full), row.focus or "") if row and row.requested_by else None
 
-    async def _with_all_spend(self, record: PullRecord) -> PullRecord:
-        """The status comment lacks what was cancelled or never posted, and any writer can delete it."""
+    async def _with_what_we_know(self, record: PullRecord) -> PullRecord:
+        """The status comment lacks the cost of what was cancelled or never posted, and any writer can delete it."""
+        if not (record.state.reviewed or record.is_unverified):
+            known = await self._store.read(findings.of_pull, self._review.ref)
+            posted = [each for each in known.values() if each.state in ("open", "dismissed")]
+            record = record.expecting(each.fingerprint for each in posted if not each.is_whole_check)
         spent = await self._store.read(reviews.spent_on, self._review.ref)
         return replace(record, state=replace(record.state, charged=max(record.state.charged, spent)))
 

@@ -29,7 +29,7 @@ DONE = ("complete", "partial", "skipped")  # The states of a review that posted 
 
 
 class ShowSkip(Job, frozen=True, kw_only=True, tag="show_skip"):
-    """Sets the check of a pull request that a filter leaves out. It edits the status comment, as a review does."""
+    """Sets the check of a pull request that gets no review. It edits the status comment, as a review does."""
 
     queue: ClassVar[str] = ReviewJob.queue
     ref: PullRef
@@ -44,7 +44,12 @@ class ShowSkip(Job, frozen=True, kw_only=True, tag="show_skip"):
         same_change = (of_repo(reviews.reviews, repo), row.head == pull.head, row.base_branch == pull.base_branch)
         if not await service.store.read(reviews.latest, *same_change):  # Perhaps in another pull request.
             async with using_cache(service, repo):
-                await pull_review_of(service, await service.repo_config(repo), pull).skip(Reason.parse(self.reason))
+                review, reason = (
+                    pull_review_of(service, await service.repo_config(repo), pull),
+                    Reason.parse(self.reason),
+                )
+                if reason.code in triggers.FILTERED or (not pull.is_draft and await review.fail_on()):
+                    await review.skip(reason)
 
 
 class RefreshCheck(Job, frozen=True, kw_only=True, tag="refresh_check"):
