@@ -33,6 +33,10 @@ DOUBTS = {
         {"m.ts": "declare let global: any\nexport const random = global.crypto\n"},
         ("m.ts", "declare let global: any\n", ""),
     ),
+    "a name that the runtime has too": (
+        {"m.js": "const URL = require('url').URL\nnew URL('a')\n"},
+        ("m.js", "const URL = require('url').URL\n", ""),
+    ),
     "an error that is expected": (
         PROJECTS["typescript"] | edit(PROJECTS["typescript"], "src/app.ts", "export", "// @ts-expect-error\nexport"),
         ("src/lib.ts", "items: number", "items: number, tax: number"),

@@ -150,6 +150,13 @@ def test_a_field_that_is_now_assigned_from_outside_is_not_gone(check):
     assert (results.findings, [error.line for error in results.evidence]) == ([], [6])
 
 
+def test_a_variable_that_is_still_set_at_run_time_is_not_gone(check):
+    start = "def start():\n    global pool\n    pool = 1\n"
+    app = "import state\nstate.debug = 1\nstate.debug\nstate.pool\nstate.size\n"
+    files = {"state.py": f"pool = None\ndebug = 0\nsize = 0\n{start}", "app.py": app}
+    assert found(check(files, {"state.py": start})) == {"`size` was removed but is still used": ["app.py:5"]}
+
+
 def test_a_member_that_is_left_to_subclasses_is_gone_only_for_the_classes_that_lack_it(check):
     base = "class Base:\n    kind = 1\n    size = 1\n    def show(self):\n        self.kind\n        self.size\n"
     page = "from base import Base\nclass Page(\n    Base\n):\n    kind = 2\ndef show(page: Base):\n    page.kind\n"
@@ -237,6 +244,17 @@ def test_typescript_follows_aliases_in_the_tree_only(check, tmp_path):
         "`Options.name` is now required but is not supplied": ["src/use.ts:3"],
     }
     assert ([error.path for error in results.evidence], results.gaps) == (["src/loose.js"], [])
+
+
+def test_typescript_does_not_miss_a_name_that_a_dependency_may_supply(check):
+    lib = "import { Base } from 'absent';\nexport interface Page extends Base {\n  size: number;\n}\n"
+    lib += "const expect = require('chai').expect;\nfunction own() {}\n"
+    uses = "export const size = (page: Page) => page.size;\nexpect(VERSION);\nown();\n"
+    files = {"lib.ts": lib + uses, "globals.d.ts": "declare const VERSION: string;\n"}
+    edits = {"lib.ts": lib.partition("  size")[0] + "}\n" + uses, "globals.d.ts": ""}
+    results = check(files, edits, needs="tsc")
+    assert found(results) == {"`own` was removed but is still used": ["lib.ts:6"]}
+    assert [error.line for error in results.evidence] == [4, 5, 5]
 
 
 def test_typescript_that_stops_at_a_syntax_error_has_not_found_nothing(check):

@@ -88,6 +88,8 @@ class UncertaintyChecks:
             return "it stood in for another definition"
         if "polyfills" in language.traits and not is_member and self._may_be_polyfill(symbol):
             return "a library may define it"
+        if "host_globals" in language.traits and not is_member and self._may_be_global(symbol):
+            return "it may be a global name too"
         return self._supplied_by_its_file(symbol) or self._supplied_by_the_change(symbol) or self._still_named(symbol)
 
     def _is_written_again(self, symbol: ChangedSymbol) -> bool:
@@ -132,6 +134,14 @@ class UncertaintyChecks:
             is_plain = False  # A polyfill is removed or gets a prefix. It gets no unrelated name.
         return is_plain or bool(patterns.SHIM.search(symbol.path)) or len(users) > _MAX_STALE_FILES
 
+    def _may_be_global(self, symbol: ChangedSymbol) -> bool:
+        """Whether it only declared something defined elsewhere, or named it, as `const URL = require("url").URL`."""
+        definition = symbol.definition
+        deleted = (line for file in self._change.files if file.path == symbol.origin for line in file.changed_lines())
+        text = next((line.text for line in deleted if line.old == definition.line), "")
+        is_alias = definition.kind == "value" and (patterns.LOADS_MODULE.search(text) or f".{symbol.term}" in text)
+        return not definition.is_exported and bool(is_alias or patterns.DECLARATIONS_FILE.search(symbol.path))
+
     def _supplied_by_the_change(self, symbol: ChangedSymbol) -> str | None:
         may_move_out = symbol.language.scope in ("package", "global")  # With no edit to its uses.
         is_type_or_free = symbol.definition.kind == "type" or not symbol.definition.owner
@@ -172,7 +182,7 @@ class UncertaintyChecks:
         if parsed is None or parsed.root.find(kind="ERROR"):
             return "its file cannot be parsed"
         if (
-            ".d." in symbol.origin
+            patterns.DECLARATIONS_FILE.search(symbol.origin)
             or patterns.INDIRECT_EXPORTS.search(parsed.text)
             or any(d.conditional for d in symbol.old)
         ):

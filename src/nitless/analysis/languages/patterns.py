@@ -18,5 +18,7 @@ INDIRECT_EXPORTS = re.compile(
     r"export\n|export (?:\*|=|default \{)|exports\[|\((?:module\.)?exports\b|exports = (?!\{)"
     r"|exports = \{(?:.*|(?s:.*)\n(?: {0,4}|\t))\.\.\."
 )
+DECLARATIONS_FILE = re.compile(r"\.d\.\w+$")
+LOADS_MODULE = re.compile(r"\b(?:require|import)\(")
 LONE_MACRO = re.compile(r"(?:^|[{;])\s*[A-Z_]{4,}(?:\(.*\))?\s*(?:;|$)")
 SHIM = re.compile(r"compat|polyfill|shim|backport|missing|fallback|\bport\b|\bstd[a-z]+\.h", re.IGNORECASE)

@@ -29,6 +29,7 @@ Trait = Literal[
     "exports_imports",  # Other files can take from a module any name that it imports.
     "free_functions",  # A bare name may be a library's function as well as a member.
     "headers",  # Definitions are declared again in headers, and `static` ones are private to a file.
+    "host_globals",  # The runtime or a dependency may define any global name.
     "impl_blocks",  # Methods are defined outside their type, and only an interface holds its own.
     "keyword_variadic",  # Extra keywords go to a parameter of their own.
     "keywords_after_variadic",  # Parameters after a variadic one are passed by name.
@@ -94,7 +95,7 @@ _JAVASCRIPT = Language(
     family="js",
     extensions="js jsx mjs cjs",
     modules=JavaScriptModules(),
-    traits={"assigned_fields", "either_quote", "private_to_file"},
+    traits={"assigned_fields", "either_quote", "host_globals", "private_to_file"},
     ignore_marks=("@ts-expect-error", "@ts-ignore"),
     generators=r"\bnew Proxy\b|Object\.(?:assign|defineProperty)|\[\w+: string]",
     definitions=_kinds(_JS_FUNCTIONS, "class_declaration", f"{_JS_VALUES} field_definition"),
@@ -108,7 +109,7 @@ _TYPESCRIPT = replace(
     _JAVASCRIPT,
     grammar="typescript",
     extensions="ts mts cts",
-    traits={"either_quote", "private_to_file", "self_parameter", "type_checked"},
+    traits={"either_quote", "host_globals", "private_to_file", "self_parameter", "type_checked"},
     definitions=_kinds(
         f"{_JS_FUNCTIONS} function_signature method_signature abstract_method_signature",
         "class_declaration abstract_class_declaration interface_declaration type_alias_declaration enum_declaration",

@@ -10,8 +10,9 @@ from collections.abc import Sequence
 from nitless.analysis.findings.same_name import SameNameDefinitions
 from nitless.analysis.findings.uncertainty import UncertaintyChecks
 from nitless.analysis.languages.table import family_of
+from nitless.analysis.scope.inheritance import ancestors
 from nitless.analysis.syntax.line_patterns import looks_like_definition, qualifiers
-from nitless.analysis.syntax.modules import resolve
+from nitless.analysis.syntax.modules import module_name, resolve
 from nitless.analysis.syntax.references import Reference
 from nitless.analysis.tracing.head_code import HeadCode
 from nitless.analysis.tracing.symbols import ChangedSymbol, EditedFile
@@ -35,9 +36,11 @@ class Absence:
         language, owner, text = symbol.language, symbol.definition.owner, self._code.text(symbol.origin)
         if re.search(self._checker.hidden_members if owner else self._checker.hidden_names, text):
             return False
-        if language.scope == "module" and not owner:  # A module has only the names that its text gives it.
-            return not self._imports_unknown_names([symbol.origin, error.path])
-        if "type_checked" in language.traits or symbol.definition.is_constructor:
+        if language.scope == "module" and not owner:
+            return self._is_gone_from_module(symbol, error)
+        if "type_checked" in language.traits:  # The checker takes a parent that it lacks to have no members.
+            return not symbol.owner_bases or ancestors(self._code, symbol) is not None
+        if symbol.definition.is_constructor:
             return True
         trace, uncertainty, same_named = self._search(symbol)
         if uncertainty.about_definition(symbol):
@@ -47,6 +50,18 @@ class Absence:
         line = "".join(self._code.lines(error.path)[error.line - 1 : error.line])
         qualifier = "?" if owner else min(qualifiers(line, symbol.term, error.path))
         return not same_named.may_satisfy(symbol, Reference(error.path, error.line, "use", qualifier))
+
+    def _is_gone_from_module(self, symbol: ChangedSymbol, error: Diagnostic) -> bool:
+        """The checker has read the whole module. What is left is what other code puts there, or into every scope."""
+        if self._imports_unknown_names([symbol.origin, error.path]):
+            return False
+        trace, uncertainty, _ = self._search(symbol)
+        if "host_globals" in symbol.language.traits:
+            is_imported = symbol.is_import or symbol.definition.is_exported
+            return is_imported or not uncertainty.about_definition(symbol)
+        name, module = re.escape(symbol.term), re.escape(module_name(symbol.path))
+        assigns = re.compile(rf"\b{module}\.{name}\s*=(?!=)|\bglobal .*\b{name}\b|setattr\({module}\b")
+        return not any(assigns.search(hit.text) for hit in trace.code_hits(symbol))
 
     def _search(self, symbol: ChangedSymbol) -> tuple[Trace, UncertaintyChecks, SameNameDefinitions]:
         if symbol not in self._searches:

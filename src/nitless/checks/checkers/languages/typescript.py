@@ -131,6 +131,7 @@ TSC = Checker(
     probe=("nitless_probe.ts", "export function probe(value: number) {}\nprobe();\n"),
     missing_import=r"^TS(?:2307|2580|2591|2875|2882) [^']*'(?P<name>@?\w[^'/]*)?",
     overrules_tracing=True,
+    hidden_members=r"\bdeclare (?:global|module)\b",  # It adds to a type that a dependency may define.
     checks_fields=True,
     needs_confinement=True,
 )
