@@ -37,6 +37,7 @@ COMMANDS = {
     "action": "The GitHub Action's step.",
 }
 _FETCHING_COMMANDS = ("review", "context", "eval", "learn", "action")
+_SHORT_COMMANDS = ("review", "context", "stop-hook")
 
 
 class _Commands(click.Group):
@@ -70,6 +71,8 @@ def nitless(context: click.Context) -> None:
     """A code reviewer that finds what a change breaks outside its diff."""
     if context.invoked_subcommand in _FETCHING_COMMANDS:
         trim_caches_daily(os.environ)
+    if context.invoked_subcommand in _SHORT_COMMANDS:
+        gc.set_threshold(500_000)  # One collection takes longer than parsing a file, and finds next to nothing.
 
 
 def main() -> None:

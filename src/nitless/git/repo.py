@@ -20,6 +20,7 @@ from nitless.core.text import decode
 
 MAX_FILE_BYTES = 8 * 2**20
 MAX_LINK_HOPS = 8
+_MAX_CACHED_BYTES = 4 * 2**20
 _NETWORK_VARIABLES = ("GIT_SSL_", "GIT_PROXY_SSL_", "GIT_EXEC_PATH")
 _CONFIG = """\
 [core]
@@ -95,6 +96,7 @@ class Repo:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self._cached_blobs: dict[str, bytes] = {}  # Several steps of a review read the changed files.
         self.env = {k: v for k, v in os.environ.items() if not k.startswith("GIT_") or k.startswith(_NETWORK_VARIABLES)}
         self.env |= {
             "GIT_DIR": str(folder),
@@ -163,12 +165,15 @@ class Repo:
 
     def blobs(self, ids: Iterable[str], max_bytes: int = MAX_FILE_BYTES) -> dict[str, bytes]:
         """The blobs that exist and are no larger than `max_bytes`, by id."""
-        wanted = "".join(f"{blob}\n" for blob in dict.fromkeys(ids)).encode()
-        if not wanted:
-            return {}
-        rows = [row.split() for row in decode(self.run("cat-file", "--batch-check", stdin=wanted)).splitlines()]
-        sizes = {row[0]: int(row[2]) for row in rows if row[1] == "blob" and int(row[2]) <= max_bytes}
-        return self.measured_blobs(sizes)
+        cached, ids = self._cached_blobs, dict.fromkeys(ids)
+        found = {blob: cached[blob] for blob in ids if blob in cached and len(cached[blob]) <= max_bytes}
+        if wanted := "".join(f"{blob}\n" for blob in ids if blob not in cached).encode():
+            rows = [row.split() for row in decode(self.run("cat-file", "--batch-check", stdin=wanted)).splitlines()]
+            sizes = {row[0]: int(row[2]) for row in rows if row[1] == "blob" and int(row[2]) <= max_bytes}
+            found |= self.measured_blobs(sizes)
+            if sum(map(len, (more := cached | found).values())) <= _MAX_CACHED_BYTES:
+                self._cached_blobs = more
+        return found
 
     def measured_blobs(self, sizes: Mapping[str, int]) -> dict[str, bytes]:
         """Blobs that are known to exist, with these sizes."""

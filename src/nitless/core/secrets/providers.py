@@ -26,8 +26,9 @@ _MORE_RULES = {
 }
 # Every match of the library's patterns holds one of these, which a test checks. Other texts need not import it.
 _LIBRARY_HINT = re.compile(
-    r"""AKC | A3T | ABIA | ACCA | AKIA | ASIA | eyJ | SG\. | SK[a-z0-9]{32} | gh[pousr]_ | -us\d | sq0csp- | k_live_
-      | npm_ | NPM | _authToken | \.[\w-]{6}\.[\w-]{27} | (?i: aws | xox | hooks\.slack )""",
+    r"""AKC\w{10} | (?:A3T|ABIA|ACCA|AKIA|ASIA)[A-Z0-9]{16} | eyJ[\w=-]+\. | SG\.[\w-]{22} | SK[a-z0-9]{32}
+      | gh[pousr]_\w{36} | -us\d | sq0csp- | k_live_ | npm_[\w-]{36} | NPM[ _-]?TOKEN | _authToken
+      | \.(?<=[\w-]{24}\.)[\w-]{6}\.[\w-]{27} | (?i: aws.{0,48}[a-z0-9/+]{40} | xox\w- | hooks\.slack )""",
     re.VERBOSE,
 )
 _SHORTEST_WORD, _LONGEST_WORD = 20, 1000
