@@ -1,5 +1,6 @@
 """The rules that trigger users gave with `/nitless:remember`."""
 
+import re
 import time
 
 import sqlalchemy as sa
@@ -43,6 +44,12 @@ class RememberedRule(Struct, frozen=True):
     @property
     def rule(self) -> Rule:
         return Rule(self.name, self.text)
+
+    @property
+    def topic(self) -> str:
+        """The pull request or issue that it was said on, as in `#12`. Empty if `url` does not tell."""
+        found = re.search(r"/(\d+)(?:/overview|/files)?(?:[#?]|$)", self.url)
+        return f"#{found[1]}" if found else ""
 
 
 def add(db: sa.Connection, repo: RepoRef, rule: Rule, said_by: str, url: str) -> bool:

@@ -7,11 +7,12 @@ def test_a_remembered_rule_is_listed_until_a_trigger_user_deletes_it(github, wor
     service = serve(github, with_sign_in(github))
     repo = service.watch(hosted(github, work))
     issue = repo.open_issue()
-    issue.comment("!remember Prices are in <b>cents</b>.")
+    issue.comment("!remember `Prices` are in <b>cents</b>.")
     eventually(lambda: len(issue.comments()) == 2)
     author, reader = visitor(service, "author"), visitor(service, "stranger")
 
-    assert f"Prices are in <b>cents</b>. {repo.name} · maintainer" in reader.words("/rules")
+    assert f"are in <b>cents</b>. Said by maintainer on {repo.name}#1" in reader.words("/rules")
+    assert "<code>Prices</code>" in reader.get("/rules").text
     assert issue.url in reader.get("/rules").text
     assert ["/delete" in person.get("/rules").text for person in (author, reader)] == [True, False]
     assert reader.send_form("/rules/1/delete").status_code == 403
