@@ -226,3 +226,10 @@ def test_a_value_that_was_recognised_once_is_masked_under_any_name():
 def test_it_is_known_when_a_mask_covers_something_that_could_run(path, text, is_hidden):
     lines = zip(text.split("\n"), redact(text, path).split("\n"), strict=True)
     assert any(hides_code(line, safe, path) for line, safe in lines) == is_hidden
+
+
+def test_a_comments_hunk_that_starts_inside_a_yaml_block_hides_the_block():
+    hunk = "@@ -9,3 +9,4 @@\n     correct horse\n \n+    battery staple\n   port: 80\n   note: >\n     plain words"
+    stored = ThreadPosition(first_comment_id="1", path="deploy/values.YAML", diff_hunk=hunk).diff_hunk
+    assert stored == hunk.replace("correct horse", "[secret]").replace("battery staple", "[secret]")
+    assert ThreadPosition(first_comment_id="1", path="notes.txt", diff_hunk=hunk).diff_hunk == hunk

@@ -12,7 +12,7 @@ from msgspec.structs import force_setattr
 
 from nitless.core.pulls import Comment, PullRef, RepoRef, User
 from nitless.core.report import Verdict
-from nitless.core.secrets import redact_patch
+from nitless.core.secrets import redact_patch, without_opening_block
 
 
 class Topic(Struct, frozen=True, kw_only=True):
@@ -40,7 +40,8 @@ class ThreadPosition(Struct, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         # The hunk is stored with its event and quoted in prompts, where its file's name is no longer known.
-        force_setattr(self, "diff_hunk", redact_patch(self.diff_hunk, self.path))
+        hunk = without_opening_block(self.diff_hunk, self.path)
+        force_setattr(self, "diff_hunk", redact_patch(hunk, self.path))
 
 
 class _Event(Struct, frozen=True, kw_only=True, tag_field="kind"):

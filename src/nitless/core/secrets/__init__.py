@@ -14,6 +14,7 @@ from nitless.core.secrets.masking import (
 )
 from nitless.core.secrets.remembered import remembering
 from nitless.core.secrets.scanner import safe_cut
+from nitless.core.secrets.yaml_blocks import without_opening_block
 
 STILL_TO_ROTATE = "It must still be rotated, since it was committed."
 
@@ -33,4 +34,5 @@ __all__ = [
     "remembering",
     "safe_cut",
     "secret_variables",
+    "without_opening_block",
 ]

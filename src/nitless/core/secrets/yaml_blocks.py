@@ -3,6 +3,8 @@
 import re
 from collections.abc import Callable, Iterator
 
+from nitless.core.secrets.known import MASK
+
 _NUMBER = r"(?:\S{1,300}?[:-]\d++[:-]|(?:old )?[ \t]*+\d++[+:| \t-]?)"
 _BLOCK_SIGN = re.compile(r":[ \t]++[|>][\d+-]{0,2}[ \t]*+(?:#.{0,200})?\r?\n")
 _KEY = re.compile(rf"""(?P<number>{_NUMBER})?(?P<indent>[+-]?[ \t]*+(?:- ++)?)["']?(?P<name>[\w.-]++)["']?""")
@@ -11,6 +13,7 @@ _PLAIN_ROW, _NUMBERED_ROW = re.compile(_ROW), re.compile(_NUMBER + _ROW)
 # YAML inside a string or a comment ends there, and code follows.
 _END_OF_TEXT = re.compile(r"""\"{3}|'{3}|^(?:`|\*/)(?:[\s;,)`]|$)""")
 _LONGEST_KEY_LINE = 500
+_TEXT_ROW = re.compile(r"""([+ -][ \t]++)(?!-\s|#|["']?[\w./-]++["']?:(?:\s|$))\S.*""")
 
 
 def block_lines(text: str, is_wanted: Callable[[str], bool]) -> Iterator[tuple[int, int]]:
@@ -31,3 +34,16 @@ def block_lines(text: str, is_wanted: Callable[[str], bool]) -> Iterator[tuple[i
                     break
                 yield row.span("value")
             offset = row.end()
+
+
+def without_opening_block(hunk: str, path: str) -> str:
+    """Masks the block value that a hunk of a YAML file starts in. Its key is above the hunk, so it may be a secret."""
+    if not path.lower().endswith((".yml", ".yaml")):
+        return hunk
+    rows = hunk.split("\n")
+    for index, row in enumerate(rows):
+        if text := _TEXT_ROW.match(row):
+            rows[index] = text[1] + MASK
+        elif row[1:].strip() and not row.startswith("@@"):
+            break
+    return "\n".join(rows)
