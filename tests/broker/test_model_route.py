@@ -41,6 +41,18 @@ async def test_the_dummy_is_swapped_and_the_call_is_charged(start, model, route,
     assert budget.spent == pytest.approx(0.02)
 
 
+async def test_behind_litellm_a_sandbox_gets_only_replies_that_cannot_be_cut(start, model):
+    client, budget, _ = await start()
+    model.reply_headers = {"X-LiteLLM-Call-Id": "1"}
+    model.will("I have changed the", Say("Whole.", calls=(("read", {"path": "a"}), ("read", {"path": "b"}))))
+
+    response = await client.post(CHAT, json=HELLO | {"stream": True})
+
+    [choice] = json.loads(response.text.split("\n")[0].removeprefix("data:"))["choices"]
+    assert (choice["delta"]["content"], [call["index"] for call in choice["delta"]["tool_calls"]]) == ("Whole.", [0, 1])
+    assert ([seen.body.get("stream") for seen in model.requests], len(budget.attempts)) == ([True, None], 2)
+
+
 @pytest.mark.parametrize("route", ["/chat/completions", "/messages", "/responses"])
 async def test_a_secret_in_a_sandboxs_request_is_masked(start, model, route):
     client, _, _ = await start(route)

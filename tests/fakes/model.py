@@ -136,7 +136,7 @@ class FakeModel(ThreadingHTTPServer):
         self.most_at_once = 0
         self.arrived = threading.Semaphore(0)  # Released once for each request.
         self.streams = True  # False ignores `stream`, and answers in plain JSON.
-        self.stream_headers = {}
+        self.reply_headers = {}
         self.cache = set()
         self.closing = threading.Event()
         self._script, self._default = deque(), findings()
@@ -242,7 +242,7 @@ class _Handler(BaseHTTPRequestHandler):
     def _stream(self, stream):
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream; charset=utf-8")
-        for name, value in ({"Transfer-Encoding": "chunked"} | self.server.stream_headers).items():
+        for name, value in ({"Transfer-Encoding": "chunked"} | self.server.reply_headers).items():
             self.send_header(name, value)
         self.end_headers()
         content = "".join(stream.events).encode()
@@ -258,7 +258,7 @@ class _Handler(BaseHTTPRequestHandler):
             return
         content = reply.body if isinstance(reply.body, bytes) else json.dumps(reply.body).encode()
         self.send_response(reply.status)
-        for name, value in ({"Content-Type": "application/json"} | reply.headers).items():
+        for name, value in ({"Content-Type": "application/json"} | self.server.reply_headers | reply.headers).items():
             self.send_header(name, value)
         self.send_header("Content-Length", str(len(content)))
         self.end_headers()

@@ -132,7 +132,7 @@ async def test_a_stream_that_the_server_interrupted_is_no_answer(model, connect,
 async def test_behind_litellm_a_reply_that_may_be_cut_is_asked_for_unstreamed(
     model, connect, provider, first, is_trusted
 ):
-    model.stream_headers = {"X-LiteLLM-Call-Id": "1"}
+    model.reply_headers = {"X-LiteLLM-Call-Id": "1"}
     model.will(first, "The whole answer.")
     client = connect(provider)
 

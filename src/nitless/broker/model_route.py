@@ -14,13 +14,13 @@ from nitless.config.settings import Settings
 from nitless.core.errors import OverBudget
 from nitless.core.secrets import masked
 from nitless.core.text import decode
-from nitless.llm import chat_api
+from nitless.llm import chat_api, streams
 from nitless.llm.billing import Billing, CallLimits, prompt_size
 from nitless.llm.budget import Budget, SpendingBlocked
 from nitless.llm.cloud import CredentialsError
 from nitless.llm.endpoint import Endpoint
 from nitless.llm.failures import CREDIT_IN_FLIGHT, OVER_CEILING, TIMED_OUT
-from nitless.llm.transport import MOST_REPLY_BYTES, UNSENT, Transport, is_stream
+from nitless.llm.transport import MOST_REPLY_BYTES, UNSENT, Transport, hides_cuts, is_stream
 from nitless.llm.usage import read_usage
 from nitless.sandbox.base import BROKER_URL
 
@@ -67,6 +67,7 @@ class ModelRoute:
         self._billing = Billing(endpoint, self.model, settings, budget)
         self._transport = Transport(endpoint, settings, http)
         self._wire = self._transport.wire
+        self._may_stream = True
         self._slots = asyncio.Semaphore(settings.max_parallel_requests)
 
     @property
@@ -137,9 +138,12 @@ class ModelRoute:
             raise RequestRefused(str(error), 402) from None
 
     async def _forward(self, exchange: Exchange, body: dict[str, Any], limits: CallLimits) -> bool:
-        """False if the price ceiling was too low, and the call must be made again."""
-        async with self._transport.stream(self._transport.with_extras(body)) as response:
+        """False if the call must be made again: the price ceiling was too low, or a stream cannot be trusted."""
+        sent = {name: value for name, value in body.items() if self._may_stream or not name.startswith("stream")}
+        async with self._transport.stream(self._transport.with_extras(sent)) as response:
             status, headers = response.status_code, pick_headers(response.headers, "content-type", "retry-after")
+            if status == 200 and body.get("stream") and self._wire is chat_api and hides_cuts(response):
+                return await self._answer_whole(exchange, response, limits, is_step=_is_step(body))
             if status == 200:
                 await exchange.answer(200, headers, self._metered(response, limits, is_step=_is_step(body)))
                 return True
@@ -152,6 +156,23 @@ class ModelRoute:
                 status = 429  # An agent waits and tries again after this, but gives up after a 402.
             await exchange.answer(status, headers, error_text.encode())
             return True
+
+    async def _answer_whole(
+        self, exchange: Exchange, response: httpx2.Response, limits: CallLimits, *, is_step: bool
+    ) -> bool:
+        """Where a stream may be cut unseen, the sandbox gets only replies that were not streamed, as one event."""
+        content = b"".join([chunk async for chunk in self._metered(response, limits, is_step=False)])
+        if is_stream(response) and self._may_stream:
+            self._may_stream = False
+            return False
+        try:
+            event = streams.as_chat_stream(content)
+        except streams.MALFORMED:
+            raise RequestRefused(f"{self.endpoint.host} sent something other than a model's answer.", 502) from None
+        if self.on_reply and is_step:
+            await self.on_reply(event)
+        await exchange.answer(200, {"content-type": "text/event-stream"}, event)
+        return True
 
     async def _metered(self, response: httpx2.Response, limits: CallLimits, *, is_step: bool) -> AsyncIterator[bytes]:
         """A call that is broken off stays unsettled, and so is charged in full."""

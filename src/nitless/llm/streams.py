@@ -42,6 +42,16 @@ def join_chat(events: list[Json]) -> Json | None:
     return reply | {"choices": [{"message": message, "finish_reason": finish}]}
 
 
+def as_chat_stream(content: bytes) -> bytes:
+    """The reverse of `join_chat`: a stream whose one event holds a whole reply."""
+    reply = msgspec.json.decode(content, type=Json)
+    for choice in reply["choices"]:
+        choice["delta"] = choice.pop("message")
+        for index, call in enumerate(choice["delta"].get("tool_calls") or ()):
+            call["index"] = index
+    return b"data: %b\n\ndata: [DONE]\n\n" % msgspec.json.encode(reply | {"object": "chat.completion.chunk"})
+
+
 def join_messages(events: list[Json]) -> Json | None:
     reply: Json = {}
     blocks: dict[int, Json] = {}
