@@ -257,6 +257,16 @@ def test_typescript_does_not_miss_a_name_that_a_dependency_may_supply(check):
     assert [error.line for error in results.evidence] == [4, 5, 5]
 
 
+def test_a_project_that_may_use_a_release_is_not_broken(check):
+    use = "import { send } from 'lib';\nsend('a');\n"
+    files = {"package.json": '{"name": "lib", "version": "2.0.0"}', "src/index.ts": "export function send(a) {}\n"}
+    for folder, version in {"site": "^2.0.0", "cli": "workspace:^2.0.0", "examples/one": "*"}.items():
+        files[f"{folder}/package.json"] = f'{{"dependencies": {{"lib": "{version}"}}}}'
+        files |= {f"{folder}/tsconfig.json": "{}", f"{folder}/use.ts": use}
+    results = check(files, {"src/index.ts": ("(a)", "(a: string, b: string)")}, needs="tsc")
+    assert found(results) == {"A call to `send` no longer fits its signature": ["cli/use.ts:2"]}
+
+
 def test_typescript_that_stops_at_a_syntax_error_has_not_found_nothing(check):
     files = {"lib.ts": "export function send(a: string) {}\n", "use.ts": "import { send } from './lib';\nsend('a'\n"}
     (gap,) = check(files, {"lib.ts": ("a: string", "a: string, b: number")}, needs="tsc").gaps

@@ -40,7 +40,7 @@ class UncertaintyChecks:
         return (
             ("only a type checker follows a re-export" if symbol.is_import else None)
             or self.about_definition(symbol)
-            or _built_separately(symbol, use)
+            or ("it may use a release" if may_use_release(self._code, symbol, use.path) else None)
             or (None if symbol.language.modules.is_compiled(self._code, use.path) else "no module holds its file")
             or _may_mean_another(symbol, use)
             or self._shadowed(symbol, use)
@@ -333,8 +333,11 @@ def _may_mean_another(symbol: ChangedSymbol, use: Reference) -> str | None:
     return None
 
 
-def _built_separately(symbol: ChangedSymbol, use: Reference) -> str | None:
-    """An example project often builds against a released version."""
-    in_example, defined_there = (_EXAMPLES.search(path.partition("src/")[0]) for path in (use.path, symbol.path))
-    is_packaged = symbol.language.scope in ("package", "global") and "headers" not in symbol.language.traits
-    return "it may use a release" if is_packaged and in_example and not defined_there else None
+def may_use_release(code: HeadCode, symbol: ChangedSymbol, path: str) -> bool:
+    """An example that is a project of its own often builds against a released version."""
+    in_example, defined_there = (_EXAMPLES.search(each.partition("src/")[0]) for each in (path, symbol.path))
+    if not in_example or defined_there or "headers" in symbol.language.traits:
+        return False
+    folders = (code.nearest(path, name) for name in patterns.PROJECT_FILES)
+    has_own_project = any(folder and not symbol.path.startswith(f"{folder}/") for folder in folders)
+    return has_own_project or symbol.language.scope in ("package", "global")

@@ -2,6 +2,7 @@
 
 import re
 
+PROJECT_FILES = ("package.json", "pyproject.toml", "setup.py", "requirements.txt")
 MAKES_GLOBALS = re.compile(
     r"^def __getattr__|globals\(\)[\[.]|sys\.modules\[__name__|^Object\.assign|const_missing", re.M
 )

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from ast_grep_py import SgNode
 from msgspec.structs import replace
 
+from nitless.analysis.findings.uncertainty import may_use_release
 from nitless.analysis.syntax.outline import ParsedFile, parse
 from nitless.analysis.tracing.head_code import HeadCode
 from nitless.analysis.tracing.symbols import ChangedSymbol
@@ -73,11 +74,12 @@ class Attribution:
         else:
             names = {name} if name else self._callees(error, nodes)
             found = [cause for cause in self._causes if _alters(cause, names, owners)]
-        # Several may have this name. Prefer one whose type or member the message names, then the nearest.
+        # Several may fit. Prefer a constructor to a field, then one that the message names, then the nearest.
         words = set(_WORD.findall(error.message))
         return max(
             (cause for cause in found if cause.reaches(self._checker, error.path)),
             key=lambda cause: (
+                cause.symbol.definition.is_constructor,
                 len(words.intersection(cause.symbol.definition.qualified.split("."))),
                 len(posixpath.commonpath([cause.symbol.origin, error.path])),
             ),
@@ -95,7 +97,7 @@ class Attribution:
         is_used_anew = any(kinds[error] == "missing" for error in on_new_lines)
 
         def is_certain(error: Diagnostic) -> bool:
-            if kinds[error] != "call" and error in on_new_lines:
+            if (kinds[error] != "call" and error in on_new_lines) or may_use_release(self._code, symbol, error.path):
                 return False
             if kinds[error] == "type" and any(other.path == error.path for other in self._unknown_types):
                 return False  # The compiler has put another type in place of the one that it lacks.

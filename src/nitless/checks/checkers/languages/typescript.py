@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from nitless.checks.checkers.checker import Checker, Command, ErrorPattern, Job, line_parser, on_path
+from nitless.core.text import ancestors
 
 _TYPED = (".ts", ".tsx", ".mts", ".cts")
 _SOURCES = (*_TYPED, ".js", ".jsx", ".mjs", ".cjs")
@@ -29,6 +30,7 @@ _OPTIONS = {
     "types": [],
 }
 _COMMENT_OR_LAST_COMMA = re.compile(r'("(?:[^"\\\n]|\\.)*+"?)|//.*|/\*(?s:.*?)(?:\*/|\Z)|,(?=\s*+[}\]])')
+_NUMBER = re.compile(r"\d\S*")
 _MAX_EXTENDS = 5
 
 
@@ -80,13 +82,26 @@ def _project_options(job: Job, path: str, depth: int) -> dict[str, Any]:
 
 def _workspace_packages(job: Job) -> dict[str, list[str]]:
     """Aliases from the names of the repository's own packages to their source, since nothing is built."""
+    paths = (path for path in job.paths if posixpath.basename(path) == "package.json")
+    packages = {posixpath.dirname(path): _read_json(job, path) for path in paths}
+    has_workspaces = "lerna.json" in job.paths or any("workspaces" in package for package in packages.values())
+    users = {next((folder for folder in ancestors(path) if folder in packages), None) for path in job.files}
+    versions = [pair for folder in users if folder is not None for pair in _dependencies(packages[folder])]
     aliases: dict[str, list[str]] = {}
-    for path in job.paths:
-        name = _read_json(job, path).get("name") if posixpath.basename(path) == "package.json" else None
-        if isinstance(name, str) and "*" not in name:
-            source = (job.tree / path).with_name("src")
+    for folder, package in packages.items():
+        name = package.get("name")
+        # A package that asks for a numbered version gets a release, unless a workspace has just that version.
+        numbers = {found[0] for each, version in versions if each == name and (found := _NUMBER.search(version))}
+        if isinstance(name, str) and "*" not in name and numbers <= {has_workspaces and str(package.get("version"))}:
+            source = job.tree / folder / "src"
             aliases |= {name: [f"{source}/index"], f"{name}/*": [f"{source}/*"]}
     return aliases
+
+
+def _dependencies(package: dict[str, Any]) -> list[tuple[str, str]]:
+    """The names and versions, without those that are taken from a folder."""
+    groups = (group for key in ("dependencies", "devDependencies") if isinstance(group := package.get(key), dict))
+    return [(name, str(version)) for group in groups for name, version in group.items() if ":" not in str(version)]
 
 
 def _read_json(job: Job, path: str) -> dict[str, Any]:
@@ -130,6 +145,7 @@ TSC = Checker(
     ),
     probe=("nitless_probe.ts", "export function probe(value: number) {}\nprobe();\n"),
     missing_import=r"^TS(?:2307|2580|2591|2875|2882) [^']*'(?P<name>@?\w[^'/]*)?",
+    follow_on=r"Do you need to install",
     overrules_tracing=True,
     hidden_members=r"\bdeclare (?:global|module)\b",  # It adds to a type that a dependency may define.
     checks_fields=True,
