@@ -114,7 +114,7 @@ class OpencodeAgent:
             raise AgentStuck(f"opencode failed: {self._error or last_line(result.output)}.")
         await self._read_proposal(sandbox)
         messages.append(Message("assistant", self._text or SILENCE))
-        self._steps_imported = len(self._replies)
+        self._steps_imported = max(len(self._replies), self._steps_finished)  # The last reply may still be arriving.
         async with self._saving:
             await self._save()
         return messages[-1].text

@@ -63,7 +63,7 @@ class ModelRoute:
         # These two serve a resumed turn, and concern only an agent's steps: streamed calls that offer tools.
         self.paid_replies: list[bytes] = []  # Given in this order before the model is asked again.
         self.on_reply: Callable[[bytes], Awaitable[None]] | None = None
-        self._settings, self._purpose = settings, purpose
+        self._settings, self._budget, self._purpose = settings, budget, purpose
         self._billing = Billing(endpoint, self.model, settings, budget)
         self._transport = Transport(endpoint, settings, http)
         self._wire = self._transport.wire
@@ -200,6 +200,7 @@ class ModelRoute:
             self._billing.charge_by_size(limits, "ok", size)
         if on_reply:
             await on_reply(bytes(reply))
+        await self._budget.flush()
 
 
 def _is_step(body: dict[str, Any]) -> bool:

@@ -15,7 +15,7 @@ from nitless.service.job import run_job
 from nitless.service.runtime.queue import MAX_INTERRUPTIONS
 from nitless.service.sessions import api
 from nitless.service.sessions import closing as ageing
-from nitless.service.sessions.turns import RunTurn
+from nitless.service.sessions.turns import RunTurn, spent_so_far
 from nitless.service.state import Service
 from nitless.store import session_log, session_work, spend
 from nitless.store.spend import DAY
@@ -70,6 +70,7 @@ def test_opencode_goes_on_after_a_crash_and_pays_for_no_reply_twice(github, work
         logs(service, issue, DiffChanged)
         session = session_of(service, issue).id
         eventually(lambda: service.read(session_work.output_of, session).endswith("\nwaiting\n"))
+        eventually(lambda: service.read(spent_so_far, session_of(service, issue)) == 1)
         service.kill()
     service.start()
 
@@ -78,7 +79,7 @@ def test_opencode_goes_on_after_a_crash_and_pays_for_no_reply_twice(github, work
     assert "echo kept" in agent.requests[-1].text
     assert agent.results == ["waiting\nkept\ntwo\n"]
     assert session_of(service, issue).usd == pytest.approx(service.read(spend.total_today))
-    assert session_of(service, issue).usd > 1
+    assert session_of(service, issue).usd == 1.5
 
 
 def test_a_restart_in_the_middle_of_a_command_keeps_what_it_wrote(github, work, agent, serve):
