@@ -37,6 +37,7 @@ async def test_a_deep_review_merges_two_independent_passes_by_two_models(review,
     report = await review(effort="deep", second_model="other")
 
     assert [attempt.model for attempt in report.usage.attempts] == ["m", "other", "m"]
+    assert [found.model for found in report.findings] == ["m", "other"]
     assert BUG["title"] not in model.requests[1].text
     assert (titles(report), reasons(report)) == ([BUG["title"], NIT["title"]], ["duplicate"])
 

@@ -110,6 +110,7 @@ def test_a_finding_counts_once_in_its_latest_state_under_the_model_that_wrote_it
     assert figures(db) == {"first": (1, 1, 0, 0), "second": (1, 0, 0, 0), "": (2, 0, 0, 0)}
     findings.note_checks(db, pull, Report(status="complete", checks=(CheckResult("make", "pass", "pass"),)))
     assert (figures(db)[""], findings.posted_by(db, [1, 2, 3])) == ((2, 1, 0, 0), {2: 4})
+    assert [findings.count_since(db, 0)["", state] for state in ("open", "fixed", "dismissed")] == [1, 1, 0]
 
 
 def test_the_reports_and_dismissals_of_the_first_release_become_records(empty_db):

@@ -12,7 +12,6 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import BaseRoute, Route
 
 from nitless.service.runtime.metering import deployment_cap
-from nitless.service.runtime.metrics import label
 from nitless.service.state import Service
 from nitless.store import event_log, findings, reviews, sessions, spend
 from nitless.store.database import StoreError
@@ -65,8 +64,8 @@ def routes(service: Service) -> list[BaseRoute]:
             service.metrics.sessions.labels(state).set(number)
         counts = findings.count_since(db, int(time.time() // spend.DAY) - _FINDING_DAYS + 1)
         service.metrics.findings.clear()
-        for repo, model, state, number in counts:
-            service.metrics.findings.labels(label(repo), model, state).set(number)
+        for (model, state), total in counts.items():
+            service.metrics.findings.labels(model, state).set(total)
         service.metrics.spent_today.set(spend.total_today(db))
         service.metrics.daily_cap.set(deployment_cap(db, service.config))
 

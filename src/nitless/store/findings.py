@@ -65,11 +65,13 @@ def posted_by(db: sa.Connection, review_ids: Iterable[int]) -> dict[int, int]:
     return dict(db.execute(query).all())
 
 
-def count_since(db: sa.Connection, first_day: int) -> list[tuple[RepoRef, str, str, int]]:
-    """The number of findings for each repository, model and state."""
-    keys = (findings.c.site, findings.c.repo, findings.c.model, findings.c.state)
-    query = sa.select(*keys, sa.func.count()).where(findings.c.found_at >= first_day * DAY).group_by(*keys)
-    return [(RepoRef(site, repo), model, state, number) for site, repo, model, state, number in db.execute(query)]
+def count_since(db: sa.Connection, first_day: int) -> dict[tuple[str, RecordState], float]:
+    """The number of findings for each model and state."""
+    sums = (sa.func.sum(daily_totals.c[name]) for name in _COUNTED)
+    query = sa.select(daily_totals.c.model, *sums).where(daily_totals.c.day >= first_day).group_by(daily_totals.c.model)
+    totals = {model: Totals(**dict(zip(_COUNTED, numbers, strict=True))) for model, *numbers in db.execute(query)}
+    states: tuple[RecordState, ...] = ("open", "fixed", "dismissed", "unposted")
+    return {(model, state): getattr(each, state) for model, each in totals.items() for state in states}
 
 
 def add(db: sa.Connection, ref: PullRef, review_id: int, found: Iterable[Finding]) -> int:

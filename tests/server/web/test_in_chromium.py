@@ -313,7 +313,7 @@ def test_each_finding_counts_once_under_the_model_that_wrote_it(github, work, mo
     pull.resolve(index)
     eventually(lambda: figures() == {"model-b": "2 2 1 1 0", "model-c": "1 0 0 0 0"})
     expect(tags(2)).to_have_text(["Fixed", "Dismissed"])
-    counted = re.findall(r"^nitless_findings(.*)", service.http.get("/metrics").text, re.MULTILINE)
+    counted = re.findall(r"^nitless_findings(.* [1-9].*)", service.http.get("/metrics").text, re.MULTILINE)
     assert sorted(counted) == [f'{{model="model-b",state="{state}"}} 1.0' for state in ("dismissed", "fixed")]
 
 

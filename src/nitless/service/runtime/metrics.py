@@ -28,9 +28,7 @@ class Metrics:
         )
         self.active = self._gauge("active_reviews", "Reviews that have not ended, on all workers.", "state")
         self.sessions = self._gauge("sessions", "Agent sessions, on all workers.", "state")
-        self.findings = self._gauge(
-            "findings", "Findings of the last 30 days, on all workers.", "repository", "model", "state"
-        )
+        self.findings = self._gauge("findings", "Findings of the last 30 days, on all workers.", "model", "state")
         self.spent_today = self._gauge("spent_today_usd", "Charged since 00:00 UTC, on all workers.")
         self.daily_cap = self._gauge("daily_cap_usd", "The cap for the deployment.")
 
