@@ -7,7 +7,7 @@ import pytest
 
 from nitless.config.settings import Settings
 from nitless.core.errors import ModelError, OverBudget
-from nitless.llm.endpoint import Endpoint, choose_endpoint
+from nitless.llm.endpoint import VENDORS, Endpoint, choose_endpoint
 from nitless.llm.price_list import _from_entry, pricing_for
 from nitless.llm.prices import Rates
 from nitless.llm.usage import TokenUsage
@@ -159,6 +159,7 @@ def test_a_gateways_name_for_a_closed_model_finds_the_makers_price(name):
 @pytest.mark.parametrize("url", ["https://gateway.example/v1", "http://10.0.0.7/v1", "https://openrouter.ai/api/v1"])
 def test_an_unlisted_model_has_the_dear_estimate_everywhere_unless_its_family_is_dearer(url):
     assert rates("team-reviewer", url) == rates("claude-sonnet-99", url) == (15, 75, True) < rates("gpt-99-pro", url)
+    assert rates("gpt-oss-999b", url) == (15, 75, True)
 
 
 async def test_a_paid_model_behind_an_alias_on_a_private_address_keeps_to_the_cap(model, connect):
@@ -185,7 +186,7 @@ def test_a_usual_review_by_a_model_of_unknown_price_has_room(connect):
     assert connect(name="team-reviewer", url="https://gateway.example/v1").prompt_room() > 150_000
 
 
-@pytest.mark.parametrize("variable", ["OPENROUTER_API_KEY", "ANTHROPIC_API_KEY", "OPENAI_API_KEY"])
+@pytest.mark.parametrize("variable", [vendor.key_variable for vendor in VENDORS])
 def test_every_default_model_has_a_listed_price_and_window(variable):
     endpoint = choose_endpoint(Settings(), {variable: "key"})
 

@@ -40,7 +40,7 @@ def pricing_for(endpoint: Endpoint, model: str, settings: Settings) -> Pricing:
         prompt = output = 0
     top_tier = listed.tiers[-1]
     rates = Rates.flat(top_tier.input if prompt is None else prompt, top_tier.output if output is None else output)
-    fee = listed.fee if rates.input or rates.output else 0
+    fee = listed.fee if (rates.input or rates.output) and not listed.guessed else 0
     return Pricing((rates,), window, guessed=listed.guessed and None in (prompt, output), fee=fee)
 
 
@@ -98,7 +98,7 @@ def _look_up_pricing(url: str, model: str) -> Pricing:
 
 def _words(name: str) -> set[str]:
     """Without numbers, but for a window such as 32k. Every model of OpenAI's o series has the word `o1`."""
-    name = re.sub(r"(?<![a-z\d])o\d", "o1", name.lower())
+    name = re.sub(r"(?<![a-z\d])o\d", "o1", name.lower()).replace("gpt-oss", "gptoss")  # No relative of GPT-4.
     return set(re.findall(r"(?<![a-z\d])o1|\d+k(?![a-z])|[a-z]+", name)) - _NO_PART_OF_A_FAMILY
 
 
