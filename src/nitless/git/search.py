@@ -24,7 +24,10 @@ _BATCH_FILES = 5000
 _FIRST_GROUP_BYTES, _GROUP_BYTES = 4 * 2**20, 24 * 2**20
 _KEPT_GROUPS = 5
 _FILE_ROW = re.compile(r"(?:^|\0)10\d+ blob (\w+)\t([^\0]+)")
-_BINARY_NAME = re.compile(r"\.(?:png|jpe?g|gif|ico|webp|pdf|woff2?|ttf|otf|eot|zip|gz|jar|mp[34]|wasm|so|dll|a)$")
+_BINARY_SUFFIXES = (
+    *(".png", ".jpg", ".jpeg", ".gif", ".ico", ".webp", ".pdf", ".woff", ".woff2", ".ttf", ".otf", ".eot"),
+    *(".zip", ".gz", ".jar", ".mp3", ".mp4", ".wasm", ".so", ".dll", ".a"),
+)
 
 _PathTest = Callable[[str], object]
 
@@ -63,8 +66,8 @@ class CommitFiles:
         ignored, changed = withheld(settings.ignore, self._near), self._near
         excluded = tuple(f"{folder.strip().removeprefix('./').strip('/')}/" for folder in settings.exclude_paths)
         self.withheld = {path: blob for path, blob in self.blobs.items() if ignored(path)}
-        allowed = (p for p in self.blobs if (p in changed or not p.startswith(excluded)) and not _BINARY_NAME.search(p))
-        ordered = _nearest_first((path for path in allowed if path not in self.withheld), changed)
+        allowed = (p for p in self.blobs if (p in changed or not p.startswith(excluded)) and p not in self.withheld)
+        ordered = _nearest_first((path for path in allowed if not path.endswith(_BINARY_SUFFIXES)), changed)
         limit = settings.max_scan_files
         self.paths = ordered if limit is None else ordered[: max(limit, len(changed & self.blobs.keys()))]
         self.past_limit = len(ordered) - len(self.paths)
