@@ -104,6 +104,10 @@ DOUBTS = {
         ("M.java", "    void setTimeout(int a) {}\n", ""),
     ),
     "a macro that makes it": (PROJECTS["c"], ("lib.c", PROJECTS["c"]["lib.c"], "DEFINE_PRICE(total_price)\n")),
+    "an indented macro of the name": (
+        PROJECTS["c"] | {"lib.h": "#if ONE\n# define total_price(a) sum_up(a)\n#endif\n"},
+        ("lib.c", "total_price", "sum_up"),
+    ),
     "another platform's definition": (
         PROJECTS["c"] | {"win.c": "int total_price(int items) { return 2; }\n"},
         ("lib.c", "total_price", "sum_up"),

@@ -19,7 +19,6 @@ from nitless.analysis.tracing.trace import Trace
 from nitless.core.change import Change
 
 _EXAMPLES = re.compile(r"(?:^|/)(?:samples?|examples?|demos?|docs?|templates?)/", re.IGNORECASE)
-_INLINE_COMMENT = re.compile(r"/\*.*?\*/")
 _MAX_STALE_FILES = 6
 _FIXED_MEMBER = re.compile(r"\b(?:private|static|const)\b")
 
@@ -284,7 +283,6 @@ class UncertaintyChecks:
     def _added(self) -> list[tuple[str, str]]:
         files = [file for file in self._change.files if not is_prose(file.path)]
         lines = ((file.path, line.text[:500]) for file in files for line in file.changed_lines() if line.new)
-        lines = ((path, _INLINE_COMMENT.sub("", text)) for path, text in lines)
         return [(path, text) for path, text in lines if not is_comment(text)]
 
 

@@ -6,7 +6,9 @@ from itertools import islice
 from nitless.analysis.languages.table import has_trait
 
 _WORD_PART = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
-_COMMENT = re.compile(r"\s*(?://|/\*|\*(?:\s|/|$)|#(?:\s|#|$)|<!--|--\s)")
+_COMMENT = re.compile(  # Neither `# define` nor code after a comment is one.
+    r'\s*(?://|/\*(?!.*\*/\s*\S)|\*(?:\s|/|$)|#(?!\s+(?:define \w|undef \w|include\s*[<"]))(?:\s|#|$)|<!--|--\s)'
+)
 _IMPORT = re.compile(r"\s*(?:import|from|use|using|#\s*include|export .* from|mod)\b|.*\brequire(?:_relative)?\b")
 _QUALIFIER = re.compile(r"([)\]>}\"'`?!]|\.\.)?((?:[\w$@]+[?!]{0,2}\s*(?:[?&]?\.|->|::|\\)\s*)*)$")
 _SEPARATOR = re.compile(r"[?!]*\s*(?:[?&]?\.|->|::|\\)\s*")

@@ -70,7 +70,7 @@ class Attribution:
             return None
         if kind == "missing":
             name = name or (nodes[-1].text() if nodes else "")
-            found = [c for c in self._causes if c.symbol.definition.name == name and _is_out_of_reach(c)]
+            found = [c for c in self._causes if c.symbol.definition.name == name and c.is_out_of_reach]
         else:
             names = {name} if name else self._callees(error, nodes)
             found = [cause for cause in self._causes if _alters(cause, names, owners)]
@@ -143,10 +143,6 @@ class Attribution:
 def _callee(call: SgNode, arguments: SgNode) -> str:
     callee = _TYPE_ARGUMENTS.sub("", call.text().removesuffix(arguments.text()).rstrip()[-300:])
     return "".join(_WORD.findall(callee)[-1:])
-
-
-def _is_out_of_reach(cause: Cause) -> bool:
-    return cause.symbol.is_gone or cause.symbol.is_unexported
 
 
 def _alters(cause: Cause, names: set[str], owners: Sequence[str]) -> bool:

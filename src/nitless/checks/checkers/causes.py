@@ -33,6 +33,10 @@ class Cause(Struct, frozen=True, eq=False):
     def name(self) -> str:
         return self.symbol.display_name
 
+    @property
+    def is_out_of_reach(self) -> bool:
+        return self.symbol.is_gone or self.symbol.is_unexported
+
     def terms(self, checker: Checker) -> set[str]:
         """The words to search for. A field or a new method also changes how its type is built or implemented."""
         definition, is_added = self.symbol.definition, self.symbol.change_kind == "added"

@@ -66,11 +66,13 @@ class Checker(Struct, frozen=True, kw_only=True, eq=False):
     # The name and text of a file with a "call" error. A run that does not report it has checked nothing.
     probe: tuple[str, str]
     # An import that was not found, matched as in `errors`. The group `name` is a folder or module that it needs.
-    missing_import: str = "(?!)"
+    missing_import: str = ""
     follow_on: str = "(?!)"  # The errors that an absent dependency causes further on, matched in the same way.
     hidden_names: str = "(?!)"  # A file that matches may define top-level names in a way that the checker cannot see.
     hidden_members: str = "(?!)"  # The same for the members of its types.
-    overrules_tracing: bool = False  # Even with no dependencies, it sees every break that tracing can.
+    # The kinds of break that it sees whenever tracing does, even with no dependencies. There it has the last word.
+    overrules_tracing: tuple[ErrorKind, ...] = ()
+    is_built: Callable[[Sequence[str]], bool] = lambda _: True  # Whether every build has the line after these.
     checks_fields: bool = False  # Whoever builds a value of a type must supply exactly its fields.
     needs_confinement: bool = False  # No option stops it from reading any file that the source names.
 
@@ -84,7 +86,7 @@ class Checker(Struct, frozen=True, kw_only=True, eq=False):
 
     def absent_module(self, error: Diagnostic) -> str | None:
         """For an import that was not found, the path that it needs. That is empty for a relative import."""
-        found = re.search(self.missing_import, f"{error.rule} {error.message}")
+        found = re.search(self.missing_import or "(?!)", f"{error.rule} {error.message}")
         return found and (found["name"] or "").replace(".", "/")
 
 

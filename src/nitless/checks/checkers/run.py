@@ -107,19 +107,29 @@ class _Run(Struct):
         """The findings of tracing that this checker can judge, if it is installed."""
         if not (checker.overrules_tracing and causes and self.host.can_run(checker)):
             return []
+        judged = [c for c in causes if ("missing" if c.is_out_of_reach else "call") in checker.overrules_tracing]
+        code = HeadCode(self.files, {}, ParseCache())
         return [
             finding
             for finding in self.results.findings
-            if finding.file.endswith(checker.checks)
-            and (finding.title.endswith(BROKEN_IMPORT_TITLE) or any(cause.is_reported_by(finding) for cause in causes))
+            if any(cause.is_reported_by(finding) for cause in judged)
+            or (checker.missing_import and finding.title.endswith(BROKEN_IMPORT_TITLE))
+            if all(
+                path.endswith(checker.checks) and checker.is_built(code.lines(path)[: line - 1])
+                for path, line in places_of(finding)
+            )
         ]
 
     def _is_refuted(self, checker: Checker, finding: Finding, comparison: Comparison) -> bool:
         """Whether the checker read each of its files, and found nothing there that may be the break or may hide it."""
-        paths, names = {path for path, _ in places_of(finding)}, _names_in([finding])
+        places, names = places_of(finding), _names_in([finding])
+        paths = {path for path, _ in places}
+        is_member = bool(re.search(r"\w\.[\w$]+`", finding.title))
+        if is_member and any(checker.classify(error)[0] == "unknown type" for error in comparison.at_head):
+            return False
         return paths.issubset(comparison.checked) and not any(
-            checker.classify(error)[0] in ("call", "type")
-            or (error.path, error.line) in places_of(finding)
+            (checker.classify(error)[0] in ("call", "type") and "no longer fits" in finding.title)
+            or (error.path, error.line) in places
             or names.intersection(_WORD.findall(error.message))
             or (checker.absent_module(error) is not None and not self._lacks_dependency(checker, error))
             for error in comparison.at_head

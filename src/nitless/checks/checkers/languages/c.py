@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -55,6 +55,11 @@ def _included_names(job: Job) -> Iterator[str]:
         yield from (name.decode() for name in _INCLUDE.findall((job.tree / path).read_bytes()))
 
 
+def _is_unconditional(lines_above: Sequence[str]) -> bool:
+    directives = [found[1] for line in lines_above if (found := re.match(r"\s*#\s*(if|endif)", line))]
+    return directives.count("if") == directives.count("endif")
+
+
 C_COMPILER = Checker(
     name="cc",
     language="C",
@@ -81,6 +86,8 @@ C_COMPILER = Checker(
         ErrorPattern("unchecked", r"No such file or directory|file not found|Permission denied"),
     ),
     follow_on=r"unknown type|undeclared|declaration of function|not (?:been )?declared|not name a|for member",
+    overrules_tracing=("missing",),  # A call may fit a stale prototype.
+    is_built=_is_unconditional,
     probe=("nitless_probe.c", "void probe(int value) { probe(); }\n"),
     needs_confinement=True,
 )
@@ -93,5 +100,6 @@ CPP_COMPILER = replace(
     checks=_CPP_SOURCES,
     reads=(*_CPP_SOURCES, *_HEADERS),
     max_files=12,
+    overrules_tracing=(),  # It checks little in a template.
     probe=("nitless_probe.cc", C_COMPILER.probe[1]),
 )

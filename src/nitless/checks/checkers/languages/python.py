@@ -81,7 +81,7 @@ TY = Checker(
     probe=("nitless_probe.py", "def probe(value): ...\nprobe()\n"),
     missing_import=r"^\S+ Cannot resolve imported module `(?P<name>\w+)?",
     checks_fields=True,
-    overrules_tracing=True,
+    overrules_tracing=("missing", "call"),
     hidden_names=r"\bsetattr\(sys\.|\b(?:globals|locals|vars)\(\)|\bsys\.modules\[|\bexec\(",
     # A metaclass or a decorator from a dependency may add any member.
     hidden_members=r"\bmetaclass=(?!(?:abc\.)?ABCMeta)"
