@@ -171,7 +171,7 @@ class Repo:
             rows = [row.split() for row in decode(self.run("cat-file", "--batch-check", stdin=wanted)).splitlines()]
             sizes = {row[0]: int(row[2]) for row in rows if row[1] == "blob" and int(row[2]) <= max_bytes}
             found |= self.measured_blobs(sizes)
-            if sum(map(len, (more := cached | found).values())) <= _MAX_CACHED_BYTES:
+            if sum(map(len, (more := self._cached_blobs | found).values())) <= _MAX_CACHED_BYTES:
                 self._cached_blobs = more
         return found
 

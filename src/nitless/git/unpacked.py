@@ -18,7 +18,7 @@ from msgspec import Struct
 from nitless.core.text import decode
 from nitless.git.repo import Repo
 
-_BLOCK_BYTES = 2**20
+_BLOCK_BYTES = 2**18
 _BINARY_SAMPLE_BYTES = 8000  # Like git, we call a file binary if it has a NUL byte among these.
 _NOT_WRITTEN = "a temporary file could not be written"
 
