@@ -32,7 +32,7 @@ async def test_tracing_and_look_ups_share_one_copy_that_ends_with_the_review(
     work.commit({"stats.py": "def mean_of(values):\n    return sum(values) / len(values)\n"})
     started, start = [], Unpacked.__init__
     monkeypatch.setattr(Unpacked, "__init__", lambda *args: started.append(args[2]) or start(*args))
-    model.will(calls("search", text="print("))
+    model.will(calls("search", text=r"print\(", regex=True))
     model.always(answer)
     layers = SettingsLayers(above={"base_url": model.url, "api_key": model.key, "model": "m"})
 

@@ -10,6 +10,7 @@ import time
 import weakref
 from bisect import bisect_right
 from collections.abc import Generator, Iterator, Mapping, Sequence
+from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
 
@@ -43,20 +44,24 @@ class Block(Struct, frozen=True):
 
 
 class Unpacked:
-    """Starts git at once. The process ends, and the temporary file is deleted, when this object goes."""
+    """Starts git at once. The process ends, and the temporary file is deleted, when this object goes.
+
+    The file has no name, so even a process that is killed leaves no code behind.
+    """
 
     def __init__(self, repo: Repo, paths: Sequence[str], blobs: Mapping[str, str], sizes: Mapping[str, int]) -> None:
         self._repo, self.paths = repo, paths
         self._starts = [0, *accumulate(sizes[path] + 2 for path in paths)]
         self._lock = threading.Lock()
         try:
-            self._folder = Path(tempfile.mkdtemp(prefix="nitless-"))
-            weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
-            (self._folder / "blobs").write_text("".join(f"{blobs[path]}\n" for path in paths))
-            with (self._folder / "blobs").open("rb") as source, (self._folder / "text").open("wb") as output:
+            self._file = tempfile.TemporaryFile()  # noqa: SIM115  It lives as long as this object.
+            weakref.finalize(self, self._file.close)
+            with tempfile.TemporaryFile("w+") as ids:
+                ids.writelines(f"{blobs[path]}\n" for path in paths)
+                ids.seek(0)
                 command = ["git", "cat-file", "--batch=", "--buffer"]  # With no format, each header is an empty line.
                 self._git = subprocess.Popen(
-                    command, stdin=source, stdout=output, stderr=subprocess.PIPE, env=repo.env, cwd=repo.folder
+                    command, stdin=ids, stdout=self._file, stderr=subprocess.PIPE, env=repo.env, cwd=repo.folder
                 )
         except OSError as error:
             raise SearchFailed(f"{_NOT_WRITTEN}: {error.strerror}") from error
@@ -71,8 +76,7 @@ class Unpacked:
                 raise TimeoutError
             offset = self._starts[first]
             end = min(bisect_right(self._starts, offset + _BLOCK_BYTES), len(self.paths))
-            with (self._folder / "text").open("rb", buffering=0) as text:
-                data = os.pread(text.fileno(), self._starts[end] - offset, offset)
+            data = os.pread(self._file.fileno(), self._starts[end] - offset, offset)
             yield Block(data, self.paths[first:end], [start - offset for start in self._starts[first : end + 1]])
             first = end
 
@@ -87,6 +91,19 @@ class Unpacked:
             if block.is_text(file := block.file_at(offset)):
                 yield block.paths[file], block.data.count(b"\n", block.starts[file], offset), decode(line)
 
+    @cached_property
+    def _folder_with_copy(self) -> Path:
+        """Git can match a pattern only in a file that has a name."""
+        try:
+            folder = Path(tempfile.mkdtemp(prefix="nitless-"))
+            weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+            with (folder / "text").open("wb") as copy:
+                self._file.seek(0)
+                shutil.copyfileobj(self._file, copy, _BLOCK_BYTES)
+        except OSError as error:
+            raise SearchFailed(f"{_NOT_WRITTEN}: {error.strerror}") from error
+        return folder
+
     def _grep(self, pattern: str, deadline: float) -> Iterator[bytes]:
         """Git matches in a process of its own, which is killed if a pattern backtracks without end."""
         # Not every git has Perl's patterns. `(*ANYCRLF)` lets `$` match before a carriage return.
@@ -95,7 +112,7 @@ class Unpacked:
             with subprocess.Popen(
                 [*command, f"{prefix}{pattern}".encode(errors="replace"), "--", "text"],
                 env=self._repo.env,
-                cwd=self._folder,
+                cwd=self._folder_with_copy,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
             ) as git:
@@ -116,7 +133,7 @@ class Unpacked:
                     self._git.communicate(timeout=max(deadline - time.monotonic(), 0))
             except subprocess.TimeoutExpired:
                 raise TimeoutError from None
-        if (self._folder / "text").stat().st_size != self._starts[-1]:
+        if os.fstat(self._file.fileno()).st_size != self._starts[-1]:
             raise SearchFailed(_NOT_WRITTEN)
 
 
