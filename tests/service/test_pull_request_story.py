@@ -95,6 +95,7 @@ CENTS = finding(
     2,
     "{cents % 100}",
     title="Cents under ten lose their zero",
+    severity="medium",
     failure_scenario="A saving of 305 cents is printed as $3.5.",
 )
 
@@ -140,6 +141,9 @@ def test_an_author_and_a_reviewer_over_five_pushes(site, work, model, bubblewrap
         return say(f"{at(site)} {text}", by)
 
     def reopen(found):
+        if site.kind == "gitea":  # Only a person can resolve a thread there, and no webhook tells of that either.
+            pr.resolve(thread(pr, found), by="author")
+            assert "No finding is open" in ask("resolve")
         pr.unresolve(thread(pr, found))
         if site.kind in ("gitea", "gitlab"):  # No webhook tells of it, so it shows at the next dismissal.
             pr.comment(f"{at(site)} dismiss {folded}")
@@ -182,13 +186,15 @@ def test_an_author_and_a_reviewer_over_five_pushes(site, work, model, bubblewrap
     assert RULE in model.requests[-1].turns[0][1]
     assert (counts(pr), pr.checks()[-1].state) == ((1, 1, 2), "failure")
     pr.reply(thread(pr, NO_DATABASE), "By design: whoever has a code has a database.")
-    shows((0, 1, 3), "success", "approve")
-    if site.kind != "gitea":  # nitless cannot resolve a thread there, so there is none to reopen.
-        reopen(ROUNDING)
-        shows((1, 1, 2), "failure")
-        assert "Withdrawn" not in thread(pr, ROUNDING).body
+    shows((0, 1, 3), "success")  # What the author argued away earns no approval, until the reviewer closes it.
+    reopen(ROUNDING)
+    shows((1, 1, 2), "failure")
+    assert "Withdrawn" not in thread(pr, ROUNDING).body
+    if site.kind == "gitea":
+        pr.reply(thread(pr, ROUNDING), "Not a bug.")
+    else:
         pr.resolve(thread(pr, ROUNDING))
-        shows((0, 1, 3), "success", "approve")
+    shows((0, 1, 3), "success", "approve")
     assert len(model.requests) == 4
 
     model.will(reviews(INJECTION))
@@ -226,7 +232,7 @@ def test_an_author_and_a_reviewer_over_five_pushes(site, work, model, bubblewrap
     model.will(reviews(CENTS, walkthrough=[*WALKTHROUGH, receipt]))
     assert "Resumed" in ask("resume", by="author")
     reviewed()
-    shows((1, 2, 3), "failure", "request_changes")
+    shows((1, 2, 3), "failure")
 
     ask("describe", by="author")
     body = repo.pulls()[0].body
@@ -236,11 +242,8 @@ def test_an_author_and_a_reviewer_over_five_pushes(site, work, model, bubblewrap
     # The author may close a finding, but that earns no approval, not even after a fifth push.
     assert "Resolved 1 finding" in ask("resolve", by="author")
     shows((0, 2, 4), "success")
-    if site.kind == "gitea":
-        pr.resolve(thread(pr, CENTS), by="author")
-        assert "No finding is open" in ask("resolve")
     reopen(CENTS)
-    shows((1, 2, 3), "failure", "request_changes")
+    shows((1, 2, 3), "failure")
     assert "Resolved 1 finding" in ask("resolve", by="author")
     shows((0, 2, 4), "success")
     model.will(reviews())

@@ -20,6 +20,7 @@ _SITES_CHARS = 6000
 _BANNER = re.compile(
     rf"\A\*\*(?:Fixed\*\* in `\w+`\.(?: {STILL_TO_ROTATE})?|Open again\*\*, though.*|Withdrawn\.\*\*)\s*"
 )
+WITHDRAWN_BANNER = "**Withdrawn.**"
 STUCK_BANNER = "**Open again**, though nitless may not reopen this thread. To dismiss it, reply `/nitless:dismiss`."
 _HEADING = re.compile(r"^#{1,3} +(.+)\n", re.MULTILINE)
 

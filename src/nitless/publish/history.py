@@ -40,7 +40,7 @@ class FindingEntry(Struct, frozen=True):
     thread: Thread | None = None
     stuck_resolved: bool = False
     is_answered: bool = False
-    was_withdrawn: bool = False  # Its comment says so, even if someone has reopened the thread since.
+    withdrawal: StoredFinding | None = None  # Its marker if it was withdrawn, even if the thread is open again.
 
     @property
     def fingerprint(self) -> str:
@@ -115,9 +115,10 @@ class PullRecord(Struct, frozen=True):
                 closed.pop(entry.fingerprint, None)
         return closed
 
-    def has_author_closed(self, author: str, severity: Severity) -> bool:
-        """Whether the author closed a finding of that severity or worse, which earns no approval."""
-        return any(rank(each) >= rank(severity) for each in self.closed_by_author(author).values())
+    def has_author_closed(self, author: str, block_on: Severity, fail_on: Severity | None) -> bool:
+        """Whether the author closed a finding that stood in the way of an approval. That must not earn one."""
+        least = min(rank(block_on), rank(fail_on or block_on))
+        return any(rank(each) >= least for each in self.closed_by_author(author).values())
 
 
 def precedence(entry: FindingEntry) -> tuple[bool, bool, bool, int]:
@@ -153,9 +154,9 @@ async def read_record(
         if marked and (stored := marked.content):
             posted = PostedFinding(stored.finding, "fixed" if stored.fixed else "open", marked.trusted, url=comment.url)
             is_answered = bool(thread.replies) if thread else last_human_comment > int(comment.id)
-            was_withdrawn = bool(stored.why_withdrawn) and marked.trusted
-            entry = FindingEntry(posted, comment, thread, stored.stuck_resolved, is_answered, was_withdrawn)
-            if was_withdrawn and not (stored.resolved_by_us and entry.is_thread_open):
+            withdrawal = stored if stored.why_withdrawn and marked.trusted else None
+            entry = FindingEntry(posted, comment, thread, stored.stuck_resolved, is_answered, withdrawal)
+            if withdrawal and not (stored.thread_resolved and entry.is_thread_open):
                 entry = _dismissed(entry, stored.disputed_by, stored.why_withdrawn)
             found.append(await _with_answers(entry, forge, ref, may_dismiss))
     found, state = _with_copies(found, state)

@@ -33,7 +33,7 @@ def last_outcome(record: PullRecord, checked: Checked, author: str) -> ReviewOut
         unsure=last.unsure,
     )
     settings = Settings(block_on=last.block_on, auto_approve=last.may_approve)
-    may_approve = not record.has_author_closed(author, last.block_on)
+    may_approve = not record.has_author_closed(author, last.block_on, checked.fail_on)
     decided = verdict(report, settings, may_approve=may_approve)
     return ReviewOutcome(
         report=replace(report, reason=report.reason if last.reason else None, verdict=decided),

@@ -46,7 +46,7 @@ class StoredFinding(Struct, frozen=True, kw_only=True, omit_defaults=True):
     why_withdrawn: str = ""
     disputed_by: str = ""  # Whose reply it was withdrawn for.
     dismissed_by: str = ""  # Only in a copy. A comment's own thread says who dismissed it.
-    resolved_by_us: bool = False  # We resolved its thread on withdrawing it, so reopening that undoes the withdrawal.
+    thread_resolved: bool = False  # Its thread has been resolved since, so reopening that undoes the withdrawal.
 
     @classmethod
     def of(cls, finding: Finding, *, fixed: bool = False, shown: bool = True) -> "StoredFinding":

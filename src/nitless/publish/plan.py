@@ -138,7 +138,7 @@ def _is_outdated(entry: FindingEntry, finding: Finding) -> bool:
     posted, stored = entry.posted, StoredFinding.of(finding)
     has_moved = (stored.file, stored.quote) != (posted.finding.file, posted.finding.quote)
     was_reopened = entry.stuck_resolved and not (entry.thread and entry.thread.resolved_by)
-    return posted.state == "fixed" or has_moved or was_reopened or entry.was_withdrawn or not posted.trusted
+    return posted.state == "fixed" or has_moved or was_reopened or entry.withdrawal is not None or not posted.trusted
 
 
 def _verdict(outcome: ReviewOutcome, active: list[PostedReview]) -> tuple[Verdict | None, list[PostedReview]]:

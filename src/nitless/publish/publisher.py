@@ -17,6 +17,7 @@ from nitless.publish import writes
 from nitless.publish.check import PAUSED, paused_note, unread_note
 from nitless.publish.comments import (
     STUCK_BANNER,
+    WITHDRAWN_BANNER,
     comments_only_text,
     finding_comment,
     fixed_banner,
@@ -187,6 +188,9 @@ class Publisher:
             is_stuck = must_reopen and not await self._set_resolved(entry, resolved=False)
             stored = replace(StoredFinding.of(finding), stuck_resolved=is_stuck)
             await self._edit_finding(entry, stored, STUCK_BANNER if is_stuck else "")
+        for entry in self._record.entries:  # Where we cannot resolve a withdrawn finding's thread, a person may have.
+            if entry.withdrawal and not entry.withdrawal.thread_resolved and entry.thread and entry.thread.resolved_by:
+                await self._edit_finding(entry, replace(entry.withdrawal, thread_resolved=True), WITHDRAWN_BANNER)
 
     async def _edit_finding(self, entry: FindingEntry, stored: StoredFinding, banner: str) -> None:
         if entry.comment:

@@ -85,7 +85,7 @@ class PullReview(PullReader):
         review = replace(
             await self.with_intent(review, discussion),
             spent=record.state.charged,
-            may_approve=may_approve and not record.has_author_closed(author, settings.block_on),
+            may_approve=may_approve and not record.has_author_closed(author, settings.block_on, settings.fail_on),
         )
         report, setup = await self._review(review, record.state, request, limit_budget(budget or Budget(0), review))
         report = with_lost_findings(report, record)

@@ -15,7 +15,7 @@ from nitless.llm.budget import Budget, SpendingBlocked
 from nitless.llm.endpoint import choose_endpoint
 from nitless.policy.commands import Command, parse_comment
 from nitless.publish import writes
-from nitless.publish.comments import with_banner
+from nitless.publish.comments import WITHDRAWN_BANNER, with_banner
 from nitless.publish.history import FindingEntry
 from nitless.publish.intent import is_from_a_person
 from nitless.publish.markdown import MarkdownStyle, blocks
@@ -148,10 +148,10 @@ async def withdraw(review: PullReview, entry: FindingEntry, login: str, why: str
     if not (entry.comment and entry.posted.state == "open" and entry.posted.trusted):
         return
     stored = replace(StoredFinding.of(entry.posted.finding), disputed_by=login, why_withdrawn=_reason(why))
-    text = with_banner(visible_text(entry.comment.body), "**Withdrawn.**")
+    text = with_banner(visible_text(entry.comment.body), WITHDRAWN_BANNER)
     if entry.thread and entry.is_thread_open and forge.capabilities.resolves_threads:
         # The marker goes first. Without it, the resolved thread would count as a dismissal by our own account.
-        body = review.markers.write("finding", replace(stored, resolved_by_us=True), text)
+        body = review.markers.write("finding", replace(stored, thread_resolved=True), text)
         await forge.edit_comment(ref, entry.comment, body)
         with suppress(Forbidden, NotFound):
             await forge.resolve_thread(ref, entry.thread)
