@@ -109,7 +109,7 @@ class Sweep(_CatchUpJob, frozen=True, kw_only=True, tag="sweep"):
                 await service.enqueue(ReplayTopic(name=name, lane=self.lane, gap=self.gap, topic=topic))
 
     def _store_if_unreviewed(self, db: sa.Connection, service: Service, pull: Pull) -> None:
-        if not has_review(db, pull, even_failed=self.gap.is_routine):
+        if not has_review(db, pull, even_failed=True):
             topic = Topic(repo=pull.ref.repo, number=pull.ref.number, is_pull=True, title=pull.title, url=pull.url)
             delivery = WebhookDelivery(f"{self.name}#{topic.number}", PullNoticed(topic=topic, head=pull.head))
             store_delivery(db, service, self.repo.site, delivery)
