@@ -22,7 +22,7 @@ from nitless.service.job import Job, RetryLater
 from nitless.service.reviews.admission import has_review
 from nitless.service.reviews.inherited_checks import fail_inherited_check
 from nitless.service.state import Service
-from nitless.store import event_log, workers
+from nitless.store import event_log, reviews, workers
 from nitless.store.database import after_commit
 from nitless.store.spend import DAY
 
@@ -109,7 +109,9 @@ class Sweep(_CatchUpJob, frozen=True, kw_only=True, tag="sweep"):
                 await service.enqueue(ReplayTopic(name=name, lane=self.lane, gap=self.gap, topic=topic))
 
     def _store_if_unreviewed(self, db: sa.Connection, service: Service, pull: Pull) -> None:
-        if not has_review(db, pull, even_failed=True):
+        last = reviews.latest(db, reviews.of_pull(pull.ref), reviews.whole())
+        has_failed = last is not None and last.state == "failed"  # It may have crashed its worker.
+        if not has_review(db, pull, even_failed=has_failed or self.gap.is_routine):
             topic = Topic(repo=pull.ref.repo, number=pull.ref.number, is_pull=True, title=pull.title, url=pull.url)
             delivery = WebhookDelivery(f"{self.name}#{topic.number}", PullNoticed(topic=topic, head=pull.head))
             store_delivery(db, service, self.repo.site, delivery)
