@@ -56,7 +56,8 @@ def _compiled(globs: tuple[str, ...]) -> Callable[[str], bool]:
         if any(len(re.findall(r"\*+", name)) > MAX_STARS for name in glob.split("/")):
             raise UsageError(f"{clip(glob, 60)!r} has more than {MAX_STARS} stars in one name. Use a simpler pattern.")
     try:
-        return PathSpec.from_lines("gitignore", globs).match_file
+        # Left to choose, it takes Hyperscan, whose matcher fails or gives wrong answers when threads share it.
+        return PathSpec.from_lines("gitignore", globs, backend="simple").match_file
     except (ValueError, re.error) as error:
         raise UsageError(f"{error}. Write patterns as in .gitignore.") from error
 
