@@ -9,7 +9,13 @@ import subprocess
 import time
 from contextlib import closing
 
+import sqlalchemy as sa
+from alembic import command
+from alembic.config import Config
+from dbos import DBOS
+
 from nitless.core.pulls import PullRef, RepoRef
+from nitless.store.database import database_url, new_engine
 from tests.fakes.chat.server import Posted
 from tests.fakes.github.state import Branch, Comment, Review, Topic, new_id
 from tests.sites import HostedRepo
@@ -40,12 +46,16 @@ class Recording:
     def load(self, name):
         return json.loads((self.folder / name).read_text().replace(self.recorded_url, self.url))
 
-    def restore_database(self, path):
+    def restore_database(self, data_folder, postgres_url=None):
         tables = self.load("database.json")
         del tables["recorded_at"]
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with closing(sqlite3.connect(path)) as db, db:
-            db.executescript(";".join(tables.pop("schema")))
+        schema = tables.pop("schema")
+        if postgres_url:
+            self._restore_postgres(postgres_url, tables)
+            return
+        data_folder.mkdir(exist_ok=True)
+        with closing(sqlite3.connect(data_folder / "nitless.db")) as db, db:
+            db.executescript(";".join(schema))
             for name, rows in tables.items():
                 for row in rows:
                     columns, places = ", ".join(f'"{key}"' for key in row), ", ".join("?" * len(row))
@@ -71,6 +81,29 @@ class Recording:
 
     def restore_chat(self, slack):
         slack.messages += [Posted(**message) for message in self.load("chat.json")]
+
+    def _restore_postgres(self, url, tables):
+        """The recording is from SQLite. Its rows go into the tables that the release's migrations make on Postgres."""
+        DBOS.migrate(url)
+        del tables["dbos_migrations"]
+        tables["workers"] = []  # Or the next worker would wait half a minute to see that this one is dead.
+        engine, made = new_engine(database_url(url, None)), sa.MetaData()
+        with engine.begin() as db:
+            config = Config(attributes={"connection": db})
+            config.set_main_option("script_location", "nitless.store:migrations")
+            for row in tables.pop("alembic_version"):
+                command.upgrade(config, row["version_num"])
+            for schema in (None, "dbos"):
+                made.reflect(db, schema, only=lambda name, _: bool(tables.get(name)))
+            for table in made.sorted_tables:
+                rows = [{key: self._cell(value) for key, value in row.items()} for row in tables.get(table.name, ())]
+                if rows:
+                    db.execute(table.delete())
+                    db.execute(table.insert(), rows)
+                if (column := table.autoincrement_column) is not None:
+                    sequence = sa.func.pg_get_serial_sequence(table.fullname, column.name)
+                    db.execute(sa.select(sa.func.setval(sequence, sa.func.max(column))))
+        engine.dispose()
 
     def _cell(self, value):
         if isinstance(value, dict):

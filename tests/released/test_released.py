@@ -14,7 +14,7 @@ from nitless.store import reviews, spend
 from nitless.store.database import database_url, migrate, new_engine
 from nitless.store.schema import metadata
 from tests.fakes.model import findings
-from tests.pull_stories import DIVISION, INDEX, counts, ours
+from tests.pull_stories import DIVISION, INDEX, counts, ours, status
 from tests.released.restore import SAMPLE_PULL, STORAGE_KEY, Recording, settings_for
 from tests.released.stored_types import STORED_TYPES
 from tests.running_service import FINDS_THE_BUG
@@ -32,6 +32,11 @@ JSON_COLUMNS = {
     ("session_entries", "entry"): "session log entry",
     ("session_memories", "memory"): "session memory",
 }
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def url(request):
+    return request.getfixturevalue("postgres").new_database() if request.param == "postgres" else None
 
 
 def assert_holds(value, stored):
@@ -67,10 +72,10 @@ def test_markers_of_every_kind_are_read_and_trusted(folder):
         assert visible_text(comment) == "Body"
 
 
-def test_the_database_keeps_every_row_through_the_migrations(folder, tmp_path):
+def test_the_database_keeps_every_row_through_the_migrations(folder, url, tmp_path):
     recording = Recording(folder)
-    recording.restore_database(tmp_path / "nitless.db")
-    recorded, engine = recording.load("database.json"), new_engine(database_url(None, tmp_path))
+    recording.restore_database(tmp_path, url)
+    recorded, engine = recording.load("database.json"), new_engine(database_url(url, tmp_path))
     with engine.begin() as db:
         migrate(db)
         rows = {name: db.execute(sa.select(table)).mappings().all() for name, table in metadata.tables.items()}
@@ -91,9 +96,29 @@ def test_the_database_keeps_every_row_through_the_migrations(folder, tmp_path):
                 assert_holds(loaded, json.loads(old[column]["utf-8"]))
 
 
-def test_a_killed_service_goes_on_after_the_upgrade(folder, tmp_path, github, work, model, agent, serve, slack):
+async def test_a_dismissal_lifts_the_block_of_an_earlier_review(folder, github, work, model, start):
+    repo = Recording(folder, github.url).restore_forge(github, work, model.key)
+    assert await (await start(repo.pulls()[0], fail_on="high")).refresh() is None  # Its last push has no review.
+    repo.push("stats", force=True, revision="stats~")
+    repo.push("other", revision="stats~")
+    pull = repo.pulls()[0]
+    details = status(pull).partition("<details>")[2]
+    assert [check.state for check in pull.checks()] == ["failure"]
+    pull.reply(ours(pull)[0], "/nitless:dismiss")
+
+    assert await (await start(pull, fail_on="high", checks=("make",))).refresh() is None
+    pull.update(base="other")
+    assert await (await start(pull, fail_on="high")).refresh() is None
+    pull.update(base="main")
+    assert await (await start(pull, fail_on="high")).refresh() == "passed"
+
+    assert (counts(pull), [check.state for check in pull.checks()], model.requests) == ((1, 0, 1), ["success"], [])
+    assert status(pull).endswith(details)
+
+
+def test_a_killed_service_goes_on_after_the_upgrade(folder, url, tmp_path, github, work, model, agent, serve, slack):
     recording = Recording(folder, github.url)
-    recording.restore_database(tmp_path / "data" / "nitless.db")
+    recording.restore_database(tmp_path / "data", url)
     recording.restore_chat(slack)
     repo = recording.restore_forge(github, work, model.key)
     reviewed, interrupted = repo.pulls()
@@ -110,7 +135,7 @@ def test_a_killed_service_goes_on_after_the_upgrade(folder, tmp_path, github, wo
 
     model.always(answer)
 
-    service = serve(github, **settings_for(slack))
+    service = serve(github, database_url=url, **settings_for(slack))
 
     # The queued review runs with the stored key and overrides, and repeats no finding.
     service.reaches(reviewed, "complete", "complete")

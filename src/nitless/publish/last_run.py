@@ -1,25 +1,28 @@
 """Rebuild the last run's outcome from the status comment's marker and the findings as they stand now. No I/O."""
 
+import re
+
 from msgspec.structs import replace
 
 from nitless.config.settings import Settings
 from nitless.core.gate import left_unread
 from nitless.core.pulls import Pull
 from nitless.core.reason import Reason
-from nitless.core.report import CheckResult, Report, Status, Verdict
+from nitless.core.report import CheckResult, Report, Verdict
 from nitless.publish.history import LOST_FINDINGS, PullRecord
 from nitless.publish.marker_formats import Checked, LastRun, StatusState
 from nitless.publish.plan import ReviewOutcome, new_run_id
+from nitless.publish.status_comment import details_divider
 from nitless.review.verdict import check_finding, verdict
 
 _UNNAMED_CHECK = CheckResult("a check", "pass", "fail")
+_DETAILS = re.compile(r"^(?=(?:<details><summary>|\*\*)(?:What this touches|Files: \d))", re.MULTILINE)
 _NOT_RUN_AGAIN = "It was not run again, so its earlier result for this commit stands."
 
 
-def last_outcome(record: PullRecord, checked: Checked, author: str) -> ReviewOutcome:
+def last_outcome(record: PullRecord, checked: Checked, last: LastRun, author: str) -> ReviewOutcome:
     """The author's own dismissal of a blocking finding lifts the block, but earns no approval."""
     state = record.state
-    last = state.last or _from_older_marker(state, checked)
     is_read = state.reviewed and state.reviewed.head == checked.head and last.status == "complete"
     report = replace(
         record.history.standing(last.status, Reason.parse(last.reason)),
@@ -68,11 +71,19 @@ def with_lost_findings(report: Report, record: PullRecord) -> Report:
     return replace(report, status="partial", reason=Reason.plain(LOST_FINDINGS), verdict=verdict, patch=None)
 
 
-def _from_older_marker(state: StatusState, checked: Checked) -> LastRun:
-    """An earlier release stored only the state of the check."""
-    is_read = checked.fail_on or (state.reviewed and state.reviewed.head == checked.head)
-    status: Status = "complete" if is_read and not checked.needs_acceptance else "partial"
-    if checked.gate == "unknown" and not checked.fail_on:
-        status = "failed"
-    checks = (_UNNAMED_CHECK,) if checked.breaks_a_check else ()
-    return LastRun(run=new_run_id(), status=status, checks=checks)
+def with_last_run(record: PullRecord, pull: Pull, settings: Settings, *, may_approve: bool) -> PullRecord:
+    """Adds what the marker of release 0.1.0 lacks. The caller knows that the release read this very change."""
+    assert record.status and record.state.reviewed
+    last = LastRun(
+        run=new_run_id(),
+        status="complete",
+        unsure=record.state.reviewed.unsure,
+        may_approve=may_approve,
+        posts_verdict=settings.verdicts,
+        block_on=settings.block_on,
+        inline_severity=settings.inline_severity,
+    )
+    checked = Checked(head=pull.head, base_branch=pull.base_branch, gate="unknown", since=0, fail_on=settings.fail_on)
+    body = _DETAILS.sub(f"{details_divider(last.run)}\n\n", record.status.body, count=1)
+    state = replace(record.state, checked=checked, last=last)
+    return replace(record, state=state, status=replace(record.status, body=body))

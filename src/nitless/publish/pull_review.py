@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
+from nitless.config.settings import Settings
 from nitless.core.errors import Forbidden, ForgeError, GitError, NotFound
 from nitless.core.events import Topic
 from nitless.core.finding import Severity
@@ -17,6 +18,7 @@ from nitless.core.report import Report, Usage
 from nitless.git.cache import CachedRepo
 from nitless.llm.budget import Budget
 from nitless.llm.endpoint import choose_endpoint
+from nitless.policy.triggers import same_commit
 from nitless.publish import writes
 from nitless.publish.anchors import place
 from nitless.publish.check import PAUSED, check_outcome, filtered_outcome, stopped_outcome
@@ -24,7 +26,7 @@ from nitless.publish.comments import author as written_by
 from nitless.publish.concurrent_runs import ConcurrentPublisher, merge_concurrent_run, store_spend
 from nitless.publish.history import PullRecord, has_new_markers, read_record
 from nitless.publish.intent import Discussion
-from nitless.publish.last_run import last_outcome, with_earlier_broken_checks, with_lost_findings
+from nitless.publish.last_run import last_outcome, with_earlier_broken_checks, with_last_run, with_lost_findings
 from nitless.publish.marker_formats import StatusState
 from nitless.publish.markers import Markers
 from nitless.publish.plan import ReviewOutcome, new_run_id
@@ -33,6 +35,7 @@ from nitless.publish.pull_reader import PullReader
 from nitless.publish.requests import ReviewRequest, answer_to, as_focused, setup_id
 from nitless.publish.sanitise import prose
 from nitless.publish.shared_head import sibling_failure, siblings_of
+from nitless.review.findings.incremental import patch_id
 from nitless.review.input import ReviewInput
 from nitless.review.pipeline import limit_budget, review_change
 from nitless.review.repo_settings import BrokenSettings
@@ -81,7 +84,7 @@ class PullReview(PullReader):
         if record.state.paused_by and not request:
             report = replace(record.history.standing("skipped", PAUSED), head=self.pull.head)
             return ReviewOutcome(report=report, record=record, fail_on=settings.fail_on)
-        may_approve = settings.auto_approve and author.lower() != (await self.forge.me()).login.lower()
+        may_approve = await self._may_approve(settings)
         review = replace(
             await self.with_intent(review, discussion),
             spent=record.state.charged,
@@ -150,11 +153,11 @@ class PullReview(PullReader):
         Pass a `record` with a changed `state` to store that too. Returns None, and writes nothing, if no run has
         reported on this head.
         """
-        record = record or await self.record()
-        checked = record.state.checked
-        if not (checked and checked.covers(self.pull)):
+        record = await self._upgraded(record or await self.record())
+        checked, last = record.state.checked, record.state.last
+        if not (checked and last and checked.covers(self.pull)):
             return None
-        outcome = last_outcome(record, checked, self.pull.author.login)
+        outcome = last_outcome(record, checked, last, self.pull.author.login)
         if outcome.report.verdict == "approve":
             outcome = replace(outcome, report=await self._confirm_approval(outcome.report))
         publisher = self.publisher_of(outcome, record)
@@ -211,6 +214,25 @@ class PullReview(PullReader):
             return as_focused(report, review, history), state.setup
         has_read_all = report.patch and (self._runtime.full or not review.history.reviewed)
         return report, setup if has_read_all else state.setup
+
+    async def _may_approve(self, settings: Settings) -> bool:
+        return settings.auto_approve and self.pull.author.login.lower() != (await self.forge.me()).login.lower()
+
+    async def _upgraded(self, record: PullRecord) -> PullRecord:
+        """Release 0.1.0 stored no target branch and no result of `checks`. So its review counts only for the same
+        patch, and where no checks are set."""
+        reviewed = record.state.reviewed
+        if record.state.checked or not (record.status and reviewed and same_commit(reviewed.head, self.pull.head)):
+            return record
+        try:
+            review = await self.fetch(ReviewHistory())
+        except (GitError, BrokenSettings):
+            return record
+        settings = review.settings
+        if settings.checks or patch_id(review.change) != reviewed.patch:
+            return record
+        may_approve = await self._may_approve(settings) and not settings.wants_no_model
+        return with_last_run(record, self.pull, settings, may_approve=may_approve)
 
     async def _confirm_approval(self, report: Report) -> Report:
         """An approval also depends on today's settings and on merge conflicts, so the commits are fetched."""

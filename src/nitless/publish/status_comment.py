@@ -47,7 +47,7 @@ def status_text(
     opening = blocks(_opening(report, note), figures)
     left = room - len(opening) - _FRAME_CHARS
     listed = _open_findings(findings, status, style, left // 2, thresholds)
-    divider = f"[nitless]: #{status.last.run}" if status.last else ""  # Hidden, and no quoted text can guess it.
+    divider = details_divider(status.last.run) if status.last else ""
     details = earlier_text.partition(divider)[2].strip() if divider else ""
     notes = report.walkthrough or (status.reviewed.walkthrough if status.reviewed else ())
     walkthrough = style.fold("Walkthrough", walkthrough_text(notes, left // 6))
@@ -57,6 +57,11 @@ def status_text(
         return text
     byline = style.byline(author(report))
     return blocks(f"### {headline(report)}", note, figures, "The rest is left out for length.", byline)
+
+
+def details_divider(run: str) -> str:
+    """Stands before a run's details. It is hidden, and no quoted text can guess it."""
+    return f"[nitless]: #{run}"
 
 
 def report_text(report: Report, style: MarkdownStyle) -> str:
