@@ -5,8 +5,7 @@ import hmac
 import json
 import os
 import re
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from urllib.parse import parse_qs
 
 import httpx2
@@ -16,6 +15,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
 from nitless.llm import cloud
+from tests.fakes.http_server import LoopbackServer
 from tests.fakes.model_apis import Refusal
 
 AWS_SECRET, AWS_SESSION, BEDROCK_KEY = "dummy-aws-secret", "dummy-aws-session", "dummy-bedrock-key"
@@ -28,22 +28,21 @@ _VERTEX = re.compile(
 )
 
 
-class FakeClouds(ThreadingHTTPServer):
+class FakeClouds(LoopbackServer):
     """Serves while inside `with`."""
 
     def __init__(self, model, folder):
-        super().__init__(("127.0.0.1", 0), _Handler)
+        super().__init__(_Handler)
         self.model, self.folder, self.url = model, folder, f"http://127.0.0.1:{self.server_port}"
         self.tokens, self.token_seconds = [], 3600
         self._key = rsa.generate_private_key(65537, 2048)
 
     def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+        self.start()
         return self
 
     def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()
+        self.stop()
 
     def env(self):
         """Dummy credentials for both clouds. The libraries look at no other file, and ask no metadata server."""

@@ -4,10 +4,12 @@ import json
 import re
 import threading
 from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from urllib.parse import parse_qsl, urlsplit
 
 from msgspec import Struct
+
+from tests.fakes.http_server import LoopbackServer
 
 
 class Request(Struct):
@@ -51,16 +53,15 @@ class Front:
     def __init__(self, answer, tls=None):
         self.calls, self.faults = [], []
         self._answer, self._lock = answer, threading.Lock()
-        self._server = _Server(("127.0.0.1", 0), _Handler)
+        self._server = LoopbackServer(_Handler)
         self._server.front = self
         if tls:
             self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
         self.url = f"http://127.0.0.1:{self._server.server_port}"
-        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
+        self._server.start()
 
     def close(self):
-        self._server.shutdown()
-        self._server.server_close()
+        self._server.stop()
 
     def fail(self, method, path, status=502, *, after=False, times=1, headers=None, message="Server Error"):
         """Fail requests whose path has this pattern, `after` doing them or instead. A status of None hangs up."""
@@ -88,10 +89,6 @@ class Front:
         if fault and fault.wait:
             fault.wait()
         return fault.reply if fault else reply
-
-
-class _Server(ThreadingHTTPServer):
-    request_queue_size = 512
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -1,8 +1,8 @@
-"""Git over HTTP, by git's own server."""
+"""Git over HTTP, by git's own `upload-pack` and `receive-pack`. `git http-backend` would take two more processes."""
 
+import gzip
 import os
 import subprocess
-from urllib.parse import urlsplit
 
 from tests.fakes.front import Reply
 from tests.repos import GIT_ENV
@@ -10,19 +10,16 @@ from tests.repos import GIT_ENV
 
 def serve_git(folder, rest, request, login):
     """`rest` is what follows `.git/` in the path."""
-    variables = {
-        "GIT_PROJECT_ROOT": str(folder),
-        "GIT_HTTP_EXPORT_ALL": "1",
-        "PATH_INFO": f"/{rest}",
-        "QUERY_STRING": urlsplit(request.target).query,
-        "REQUEST_METHOD": request.method,
-        "REMOTE_USER": login,
-        "CONTENT_TYPE": request.headers.get("content-type", ""),
-        "HTTP_CONTENT_ENCODING": request.headers.get("content-encoding", ""),
-        "GIT_PROTOCOL": request.headers.get("git-protocol", ""),
-        "PATH": os.environ["PATH"],
-    }
-    done = subprocess.run(["git", "http-backend"], input=request.body, env=GIT_ENV | variables, capture_output=True)
-    head, _, body = done.stdout.partition(b"\r\n\r\n")
-    headers = dict(line.split(": ", 1) for line in head.decode().splitlines())
-    return Reply(int(headers.pop("Status", "200")[:3]), body, list(headers.items()))
+    lists_refs, protocol = rest == "info/refs", request.headers.get("git-protocol", "")
+    service = request.query.get("service") if lists_refs else rest
+    if service not in ("git-upload-pack", "git-receive-pack"):
+        return Reply(404)
+    command = ["git", service.removeprefix("git-"), "--stateless-rpc", *["--advertise-refs"] * lists_refs, folder]
+    sent = gzip.decompress(request.body) if request.headers.get("content-encoding") == "gzip" else request.body
+    env = GIT_ENV | {"GIT_PROTOCOL": protocol, "GIT_COMMITTER_NAME": login or "anonymous", "PATH": os.environ["PATH"]}
+    body = subprocess.run(command, input=sent, env=env, capture_output=True).stdout
+    if lists_refs and "version=2" not in protocol:
+        first_line = f"# service={service}\n"
+        body = f"{len(first_line) + 4:04x}{first_line}0000".encode() + body
+    kind = "advertisement" if lists_refs else "result"
+    return Reply(200, body, [("Content-Type", f"application/x-{service}-{kind}")])

@@ -11,12 +11,13 @@ import json
 import threading
 from collections import deque
 from dataclasses import dataclass, field
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from urllib.parse import urlsplit
 
 import pytest
 
 from tests.fakes import model_apis
+from tests.fakes.http_server import LoopbackServer
 from tests.fakes.model_apis import Refusal
 
 PRICES = ("prompt", "completion")
@@ -114,13 +115,11 @@ class Seen:
         return next((self.body[name] for name in model_apis.LIMITS if name in self.body), None)
 
 
-class FakeModel(ThreadingHTTPServer):
+class FakeModel(LoopbackServer):
     """Serves while inside `with`. A token is four characters."""
 
-    request_queue_size = 128
-
     def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler)
+        super().__init__(_Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.requests = []
         self.key = "canary-model-key-5b1e"  # None takes any.
@@ -152,13 +151,12 @@ class FakeModel(ThreadingHTTPServer):
         return {"NITLESS_BASE_URL": self.url, "NITLESS_API_KEY": self.key or "", "NITLESS_MODEL": model}
 
     def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+        self.start()
         return self
 
     def __exit__(self, *_):
         self.closing.set()
-        self.shutdown()
-        self.server_close()
+        self.stop()
 
     def answer(self, seen, api):
         with self._lock:

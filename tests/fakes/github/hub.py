@@ -14,6 +14,7 @@ from tests.fakes.github.state import Refusal, Repo, found, new_id, user
 from tests.fakes.github.webhooks import Event, Webhooks
 
 REST = "/api/v3"
+_VALID_SHAPES = set()
 
 
 class Hub:
@@ -22,7 +23,7 @@ class Hub:
     def __init__(self, folder):
         self.folder, self.lock, self.ahead, self.remaining = folder, threading.RLock(), 0, float("inf")
         self.repos, self.moved, self.tokens, self.installations, self.manifests = {}, {}, {}, {}, {}
-        self.events, self.violations, self._checked = [], [], set()
+        self.events, self.violations = [], []
         self.app_permissions, self._app_key = dict(apps.PERMISSIONS), None
         self.app_events = ["pull_request", "issue_comment", "pull_request_review", "pull_request_review_comment"]
         self.poll_interval = 90
@@ -64,7 +65,7 @@ class Hub:
                     continue
                 branch, before = f"refs/heads/{topic.head.name}", topic.head.sha
                 if tips.get(branch, before) != before:
-                    topic.repo.git("fetch", repo.folder, f"+{branch}:refs/pull/{topic.number}/head")
+                    topic.repo.set_pull_ref(topic.number, repo, tips[branch])
                     topic.head.sha, topic.base.sha = tips[branch], topic.repo.commit(f"refs/heads/{topic.base.name}")
                     self.announce(topic, login, "synchronize", before=before, after=topic.head.sha)
 
@@ -152,12 +153,14 @@ class Hub:
         return Reply.of(route.status, value, call.headers)
 
     def _check_reply(self, operation, schema, value):
-        """Each shape is checked once, since checking takes longer than answering."""
+        """A valid shape is checked once in a process, since checking takes longer than answering."""
         shape = operation, repr(_shape(value))
-        if shape not in self._checked:
-            self._checked.add(shape)
+        if shape not in _VALID_SHAPES:
             sample = list({repr(_shape(item)): item for item in value}.values()) if isinstance(value, list) else value
-            self.violations += [f"reply to {operation}: {problem}" for problem in self.spec.problems(schema, sample)]
+            if problems := self.spec.problems(schema, sample):
+                self.violations += [f"reply to {operation}: {problem}" for problem in problems]
+            else:
+                _VALID_SHAPES.add(shape)
 
 
 def _shape(value):

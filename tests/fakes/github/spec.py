@@ -14,7 +14,7 @@ import pytest
 from filelock import FileLock
 from jsonschema import Draft4Validator
 
-from tests.programs import cache_folder, conda_prefix
+from tests.programs import cache_folder, conda_prefix, download_problem
 
 REST = "@octokit/openapi@24.0.0", "generated/api.github.com.json"
 GRAPHQL = "@octokit/graphql-schema@16.0.0", "schema.graphql"
@@ -31,15 +31,19 @@ def fetched(package, member):
             search = os.environ["PATH"]
             if not shutil.which("npm"):
                 search = f"{conda_prefix('nodejs=22') / 'bin'}{os.pathsep}{search}"
-            with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-                command = ["npm", "pack", "--ignore-scripts", "--loglevel=error", package]
-                done = subprocess.run(command, cwd=folder, env=os.environ | {"PATH": search}, capture_output=True)
-                if done.returncode:
-                    pytest.skip(f"{package} could not be fetched: {done.stderr.decode()}")
-                with tarfile.open(next(Path(folder).glob("*.tgz"))) as archive:
-                    Path(folder, "whole").write_bytes(archive.extractfile(f"package/{member}").read())
-                Path(folder, "whole").rename(path)
+            if problem := download_problem(lambda: _download(package, member, path, search)):
+                pytest.skip(f"{package} could not be fetched: {problem}")
     return path
+
+
+def _download(package, member, path, search):
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+        command = ["npm", "pack", "--ignore-scripts", "--loglevel=error", package]
+        done = subprocess.run(command, cwd=folder, env=os.environ | {"PATH": search}, capture_output=True)
+        assert done.returncode == 0, done.stderr.decode()
+        with tarfile.open(next(Path(folder).glob("*.tgz"))) as archive:
+            Path(folder, "whole").write_bytes(archive.extractfile(f"package/{member}").read())
+        Path(folder, "whole").rename(path)
 
 
 @functools.cache

@@ -73,6 +73,11 @@ class Repo(Struct, kw_only=True):
     def commit(self, revision):
         return self.git("rev-parse", "--verify", "--quiet", f"{revision}^{{commit}}")
 
+    def set_pull_ref(self, number, source, commit):
+        if source is not self:
+            self.git("fetch", source.folder, commit)
+        self.git("update-ref", f"refs/pull/{number}/head", commit)
+
     def level(self, token, area):
         public = int(not self.private)
         if token is None:

@@ -76,7 +76,7 @@ def open_pull(call):
         if is_open_from_source and (other.head.name, other.base.name) == (name, base.name):
             raise Refusal(422, "Validation Failed", [{"code": "custom", "message": "A pull request already exists"}])
     topic = _open(call, head=head, base=base, draft=call.body.get("draft", False))
-    call.repo.git("fetch", source.folder, f"+refs/heads/{name}:refs/pull/{topic.number}/head")
+    call.repo.set_pull_ref(topic.number, source, head.sha)
     call.hub.announce(topic, call.login, "opened")
     return topic.as_pull()
 

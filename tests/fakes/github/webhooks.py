@@ -54,7 +54,7 @@ class Webhooks:
         try:
             # There is no TLS here, and loading the authorities takes longer than a delivery.
             status = httpx2.post(
-                url, headers=headers, content=body, timeout=10, trust_env=False, verify=False
+                url, headers=headers, content=body, timeout=60, trust_env=False, verify=False
             ).status_code
         except httpx2.TransportError:
             status = 502
