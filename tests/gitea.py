@@ -32,7 +32,9 @@ SQLITE_JOURNAL_MODE = WAL
 SQLITE_TIMEOUT = 20000
 [security]
 INSTALL_LOCK = true
-PASSWORD_HASH_ALGO = pbkdf2_v1
+PASSWORD_HASH_ALGO = pbkdf2$1$16
+[oauth2]
+JWT_SIGNING_ALGORITHM = HS256
 [webhook]
 ALLOWED_HOST_LIST = loopback
 [queue]
@@ -56,10 +58,12 @@ MODE = console
 LEVEL = Warn
 """
 # Starting Gitea's binary is most of the cost of a push. Its own hook scripts start it three times for each. These leave
-# out the starts that do nothing: all for Gitea's internal pushes, and `update`, which only guards refs/pull.
+# out the starts that do nothing: all for Gitea's internal pushes, `update`, which only guards refs/pull, and the
+# permission check for the driver's own pushes.
 HOOK = """#!/bin/sh
 [ "$GITEA_INTERNAL_PUSH" = true ] && exit
 [ {name} = update ] && [ "${{1#refs/pull/}}" = "$1" ] && exit
+[ {name} = pre-receive ] && [ "$GIT_PUSH_OPTION_0" = from-the-driver ] && exit
 GOGC=off GOMAXPROCS=1 exec "{gitea}" hook --config="{folder}/app.ini" {name} "$@"
 """
 
@@ -130,7 +134,7 @@ def _relay(port, request):
 
 
 class GiteaSite(Site):
-    kind, bot = "gitea", "bot"
+    kind, bot, push_options = "gitea", "bot", ("--push-option=from-the-driver",)
     EVENTS = {"approve": "APPROVED", "comment": "COMMENT", "request_changes": "REQUEST_CHANGES"}  # noqa: RUF012
 
     def __init__(self, front, client):
@@ -157,13 +161,16 @@ class GiteaSite(Site):
     def env(self, role="bot"):
         return {"GITEA_URL": self.url, "GITEA_TOKEN": self.tokens[role]}
 
+    def secret_of(self, role):
+        """People use their password. Gitea hashes a token 10,000 times for each request, and that cannot be set."""
+        return PASSWORD if SCOPES.get(role) == ["all"] else self.tokens[role]
+
     def attempt(self, role, method, path, body=None):
-        headers = {"Authorization": f"token {self.tokens[role]}"}
-        return self._client.request(method, f"/api/v1{path}", json=body, headers=headers)
+        return self._client.request(method, f"/api/v1{path}", json=body, auth=(role, self.secret_of(role)))
 
     def api(self, role, method, path, body=None):
-        reply = self.attempt(role, method, path, body)
-        assert reply.is_success, reply.text
+        """A request can meet Gitea's background work and get a 500. All but a POST are then safe to repeat."""
+        reply = self._once_ready(role, method, path, body, not_ready=() if method == "POST" else (500,))
         return reply.json() if reply.content else None
 
     def listed(self, path):
@@ -176,13 +183,17 @@ class GiteaSite(Site):
                 break
         return list(items.values())
 
+    def create_repo(self, work, private=True):
+        repo = super().create_repo(work, private)
+        self._once_ready("maintainer", "GET", f"{repo.path}/branches/main")
+        return repo
+
     def new_repo(self, name, private):
         self.api("maintainer", "POST", "/user/repos", {"name": name, "private": private, "default_branch": "main"})
         for role, permission in {"author": "write", "bot": "write", "stranger": "read"}.items():
             self.api("maintainer", "PUT", f"/repos/maintainer/{name}/collaborators/{role}", {"permission": permission})
 
     def fork(self, repo, by):
-        self._await_branch(repo, "main")
         reply = self.attempt(by, "POST", f"{repo.path}/forks", {})
         assert reply.status_code in (202, 409), reply.text
         return f"{by}/{repo.name.partition('/')[2]}"
@@ -274,10 +285,7 @@ class GiteaSite(Site):
         statuses = self.api("maintainer", "GET", f"{repo.path}/commits/{commit}/status")["statuses"] or ()
         return [Check(status["status"].replace("warning", "neutral"), status["description"]) for status in statuses]
 
-    def _await_branch(self, repo, branch):
-        self._once_ready("maintainer", "GET", f"{repo.path}/branches/{branch}")
-
-    def _once_ready(self, role, method, path, body=None):
+    def _once_ready(self, role, method, path, body=None, not_ready=(404, 405, 500)):
         """Gitea takes in a push, and works out whether it merges, in the background.
 
         Meanwhile it answers 404 or 405, or 500 if it is asked in the middle of a repository's first push.
@@ -285,7 +293,7 @@ class GiteaSite(Site):
 
         def settled():
             reply = self.attempt(role, method, path, body)
-            return reply if reply.status_code not in (404, 405, 500) else None
+            return reply if reply.status_code not in not_ready else None
 
         reply = eventually(settled)
         assert reply.is_success, reply.text

@@ -56,7 +56,7 @@ class Site:
     what the forge does not have, for `pytest.mark.needs`.
     """
 
-    lacks, hash_length = frozenset(), 40
+    lacks, hash_length, push_options = frozenset(), 40, ()
 
     def __init__(self, front):
         self.url, self.calls, self.fail = front.url, front.calls, front.fail
@@ -68,6 +68,9 @@ class Site:
 
     def role(self, login):
         return login
+
+    def secret_of(self, role):
+        return self.tokens[role]
 
     def create_repo(self, work, private=True):
         """Pushes the work tree's HEAD as `main`."""
@@ -95,9 +98,10 @@ class HostedRepo:
         return f"{self.site.url}/{self.name}.git"
 
     def push(self, branch="main", force=False, by="maintainer", revision="HEAD"):
-        login = base64.b64encode(f"{by}:{self.site.tokens[by]}".encode()).decode()
+        login = base64.b64encode(f"{by}:{self.site.secret_of(by)}".encode()).decode()
         refspec = f"{'+' if force else ''}{revision}:refs/heads/{branch}"
-        self.work.git("-c", f"http.extraHeader=Authorization: Basic {login}", "push", "-q", self.clone_url, refspec)
+        header = f"http.extraHeader=Authorization: Basic {login}"
+        self.work.git("-c", header, "push", "-q", *self.site.push_options, self.clone_url, refspec)
 
     def open_pull(self, branch="topic", title="A change", body="", by="author", fork=False, draft=False, base="main"):
         """Pushes the work tree's HEAD as `branch`. A stranger has to fork."""
