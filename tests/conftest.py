@@ -1,5 +1,6 @@
 import gc
 import os
+import zlib
 
 import pytest
 from hypothesis import settings
@@ -102,6 +103,9 @@ def pytest_collection_modifyitems(config, items):
         return driver is None or (is_wanted and not needs & driver.lacks)
 
     items[:] = filter(runs, items)
+    if hasattr(config, "workerinput"):
+        # Mix the files, in a fixed order. Otherwise all workers end on the service's tests, and wait at the same time.
+        items.sort(key=lambda test: zlib.crc32(test.nodeid.partition("::")[0].encode()))
 
 
 def pytest_collection_finish():

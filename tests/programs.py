@@ -2,20 +2,26 @@
 
 import asyncio
 import functools
+import itertools
 import os
 import re
 import socket
 import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import platformdirs
 import pytest
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 IS_ROOT = os.geteuid() == 0
 # Servers that refuse root run as `nobody`, who cannot enter root's home.
 CACHE = Path(tempfile.gettempdir(), "nitless-tests-root") if IS_ROOT else platformdirs.user_cache_path("nitless-tests")
 UNPRIVILEGED = {"user": 65534, "group": 65534, "extra_groups": []} if IS_ROOT else {}
+# Below the ports that the system gives to connections and to servers on port 0.
+PORTS, PORTS_PER_PROCESS = range(20_000, 32_000), 200
 
 
 def conda_prefix(spec):
@@ -33,19 +39,38 @@ def cache_folder():
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """A port that neither the system nor another test process will take, even while its server is down."""
+    for port in itertools.islice(_own_ports(), PORTS_PER_PROCESS):
+        with socket.socket() as probe, suppress(OSError):
+            probe.bind(("127.0.0.1", port))
+            return port
+    raise AssertionError("all the ports of this process are in use")
+
+
+@functools.cache
+def _own_ports():
+    """Cycles through a block of ports, which stays locked until this process ends."""
+    for first in PORTS[::PORTS_PER_PROCESS]:
+        with suppress(Timeout), FileLock(cache_folder() / f"ports-{first}.lock", timeout=0, thread_local=False):
+            yield from itertools.cycle(range(first, first + PORTS_PER_PROCESS))
+
+
+def download_problem(download):
+    """Calls `download` up to three times, since a registry fails now and then. Gives the last error, or None."""
+    with ThreadPoolExecutor(1) as thread:  # The caller may be inside an event loop.
+        for pause in (0, 2, 10):
+            time.sleep(pause)
+            if not (problem := thread.submit(download).exception()):
+                break
+    return problem
 
 
 @functools.cache
 def _install(spec):
-    from concurrent.futures import ThreadPoolExecutor
-
     prefix = cache_folder() / re.sub(r"\W+", "-", spec)
-    with FileLock(f"{prefix}.lock"), ThreadPoolExecutor(1) as thread:  # The caller may be inside an event loop.
+    with FileLock(f"{prefix}.lock"):
         if not (prefix / "ready").exists():
-            if problem := thread.submit(asyncio.run, _download(spec, prefix)).exception():
+            if problem := download_problem(lambda: asyncio.run(_download(spec, prefix))):
                 return prefix, problem
             (prefix / "ready").touch()
     return prefix, None
