@@ -32,4 +32,5 @@ async def test_an_outside_answer_only_adds_comments(github, work, model, post, t
     model.will(findings(INDEX | {"severity": "critical"}))
     report = await post(pr)
     assert ([each.title for each in report.fixed], len(ours(pr))) == ([DIVISION["title"]], 2)
+    assert "were deleted" not in status(pr)
     assert report.any_open("critical")  # The outside answer's severity decides nothing.

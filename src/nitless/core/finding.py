@@ -11,6 +11,7 @@ Severity = Literal["low", "medium", "high", "critical"]
 Confidence = Literal["low", "medium", "high"]
 FindingSource = Literal["model", "structure", "check", "secret"]
 LINT = "lint"  # The category of a finding from one line of a check's output.
+OUTSIDE_AGENT = "outside agent"  # Stands where a report or a finding names its model.
 
 
 def rank(level: Severity | Confidence) -> int:

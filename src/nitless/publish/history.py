@@ -8,7 +8,7 @@ from typing import TypeVar
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from nitless.core.finding import Severity, rank
+from nitless.core.finding import OUTSIDE_AGENT, Severity, rank
 from nitless.core.history import PostedFinding, ReviewHistory
 from nitless.core.pulls import Comment, PostedReview, PullRef, Thread, User
 from nitless.core.text import clip, squeeze
@@ -83,11 +83,11 @@ class PullRecord(Struct, frozen=True):
     def expecting(self, posted: Iterable[str]) -> "PullRecord":
         """`posted` names findings that are known to have been posted. Losing one must not leave a clean review."""
         missing = set(posted) - {entry.fingerprint for entry in self.entries}
-        # A marker that does not verify is no proof of a fix either. Findings that need no model are always found again.
-        unverified = (
-            entry.posted for entry in self.entries if not entry.posted.trusted and entry.posted.state == "open"
-        )
-        missing |= {each.finding.fingerprint for each in unverified if each.finding.source == "model"}
+        # A marker that does not verify is no proof of a fix either. Findings that need no model are always found again,
+        # and an outside agent's never counted.
+        all_posted = (entry.posted for entry in self.entries)
+        unverified = (each.finding for each in all_posted if not each.trusted and each.state == "open")
+        missing |= {each.fingerprint for each in unverified if each.source == "model" and each.model != OUTSIDE_AGENT}
         state = replace(self.state, commented=tuple(sorted({*self.state.commented, *missing})))
         if not replace(self, state=state).lost:
             return self

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from nitless.core.finding import OUTSIDE_AGENT
 from nitless.core.history import ReviewHistory
 from nitless.core.report import Report
 from nitless.core.text import count
 from nitless.llm.endpoint import choose_endpoint
-from nitless.review.engine.outside import MAX_PART_TOKENS, OUTSIDE_AGENT, OutsideAnswer, OutsideEngine
+from nitless.review.engine.outside import MAX_PART_TOKENS, OutsideAnswer, OutsideEngine
 from nitless.review.input import ReviewInput
 from nitless.review.local_history import LocalHistory
 from nitless.review.pipeline import review_change

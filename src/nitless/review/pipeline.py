@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from nitless.config.settings import Settings
 from nitless.context.lookup_tools import LookupTools
+from nitless.core.finding import OUTSIDE_AGENT
 from nitless.core.reason import STRUCTURE_ONLY, Reason
 from nitless.core.report import Report, Usage
 from nitless.core.secrets import STILL_TO_ROTATE, remembering
@@ -19,7 +20,7 @@ from nitless.review.check_findings import with_check_findings
 from nitless.review.coverage import ModelSkip, coverage_of
 from nitless.review.engine.builtin import BuiltinEngine
 from nitless.review.engine.merge_passes import merge_passes
-from nitless.review.engine.outside import OUTSIDE_AGENT, OutsideEngine
+from nitless.review.engine.outside import OutsideEngine
 from nitless.review.engine.planning import plan_requests
 from nitless.review.engine.result import EngineResult
 from nitless.review.engine.verification import verify_findings

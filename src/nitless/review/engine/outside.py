@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from nitless.core.context import Part
 from nitless.core.errors import InvalidReply, UsageError
+from nitless.core.finding import OUTSIDE_AGENT
 from nitless.core.ignore import withheld
 from nitless.core.secrets import redact_prompt
 from nitless.core.text import clip
@@ -23,7 +24,6 @@ from nitless.review.findings.incremental import patch_id
 from nitless.review.findings.validate import validate_findings
 from nitless.review.input import ReviewInput
 
-OUTSIDE_AGENT = "outside agent"  # Stands where a report names its model.
 MAX_PART_TOKENS = 16_000  # Agents cut a tool's output short at about 25,000 tokens, instructions included.
 _MAX_OTHER_FILES_CHARS = 3000
 
