@@ -68,7 +68,8 @@ def test_so_do_five_findings_and_an_approval(site, work, model):
 
     review_json(pr.url, "--post", "--verdicts", "--auto-approve", "--no-verify", env=site.env() | model.env())
 
-    assert len(site.calls) <= 16, site.calls
+    # Bitbucket Cloud takes one more, to look for other pull requests that the passing check would cover.
+    assert len(site.calls) <= 16 + (site.kind == "bitbucket"), site.calls
     assert (len(ours(pr)), pr.verdicts()) == (5, {"bot": "approve"})
 
 

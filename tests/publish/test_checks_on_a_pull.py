@@ -196,5 +196,5 @@ def test_a_review_without_checks_imports_no_sandbox(work, model, monkeypatch):
     command = [sys.executable, "-X", "importtime", "-m", "nitless", "review"]
     imports = subprocess.run(command, cwd=work.path, capture_output=True, text=True, check=True).stderr
 
-    assert "nitless.review.pipeline" in imports
+    assert "nitless.review.report" in imports
     assert not any(f"nitless.{package}" in imports for package in ("sandbox", "broker", "checks"))
