@@ -59,6 +59,7 @@ async def run_job(
         return
     next_round = replace(job, round=job.round + 1)
     try:
+        await service.reload()  # Another process may have stored a new forge or token.
         await job.run(service)
     except RetryLater as later:
         await service.enqueue(next_round, later.seconds)

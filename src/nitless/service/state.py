@@ -1,6 +1,7 @@
 """The shared state of one service process."""
 
 import asyncio
+import time
 from collections.abc import Callable, Mapping
 
 import httpx2
@@ -49,6 +50,7 @@ class Service:
         self.vault = Vault(self.settings.storage_key, config.data_folder)
         self.startup_config, self.sites = config, self.connect(config)
         self.variables: dict[str, str] = {}
+        self._variables_read_at = 0.0
         self.on_new_config: Callable[[Config], None] = lambda config: None  # Lets the log mask new secrets.
 
     def connect(self, config: Config) -> dict[str, Site]:
@@ -64,14 +66,18 @@ class Service:
         self.on_new_config(config)
         return config
 
-    def _apply_variables(self, variables: dict[str, str]) -> None:
+    def _apply_variables(self, variables: dict[str, str], read_at: float) -> None:
         """Rebuild the configuration and the forge clients if the variables stored by the web app have changed."""
+        if read_at < self._variables_read_at:  # A slow read must not bring back older ones.
+            return
+        self._variables_read_at = read_at
         if variables != self.variables:
             config = self.config_with(variables)
             self.config, self.sites, self.variables = config, self.connect(config), variables
 
     async def reload(self) -> None:
-        self._apply_variables(await self.store.read(stored_variables, self.vault))
+        read_at = time.monotonic()
+        self._apply_variables(await self.store.read(stored_variables, self.vault), read_at)
 
     def forge(self, site: str) -> Forge:
         if site not in self.sites:
@@ -88,10 +94,11 @@ class Service:
 
     async def sources(self, repo: RepoRef) -> list[tuple[str, Values]]:
         """Each layer of settings, with those of the web app."""
+        read_at = time.monotonic()
         variables, stored = await self.store.read(
             lambda db: (stored_variables(db, self.vault), overrides.around(db, repo))
         )
-        self._apply_variables(variables)
+        self._apply_variables(variables, read_at)
         return self.config.sources(repo, stored)
 
     def runtime(self, repo_config: RepoConfig) -> Runtime:
