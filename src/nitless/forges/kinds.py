@@ -39,6 +39,7 @@ class ForgeKind(Struct, frozen=True, kw_only=True):
     has_ci: Callable[[str], bool] = lambda site: True
     public_sites: tuple[str, ...] = ()  # Known to be of this kind without being configured.
     other_credentials: tuple[str, ...] = ()  # Variables that stand in for a token.
+    email_variable: str | None = None  # For a token that works only with its account's email address.
 
 
 class Connection(Struct, frozen=True, kw_only=True):
@@ -97,6 +98,7 @@ KINDS = {
             repo_path=rf"{BITBUCKET_OWNER}/(?P<name>[\w.-]+?)(?:\.git)?(?:/.*)?",
             repo_name=_bitbucket_name,
             has_ci=is_bitbucket_cloud,
+            email_variable="BITBUCKET_EMAIL",
         ),
     )
 }

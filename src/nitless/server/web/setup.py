@@ -37,6 +37,8 @@ async def connect_forge(request: PageRequest) -> Response:
     if not request.input("token"):
         raise UsageError("Give the token of the bot's account.")
     credentials = {kind.token_variables[0]: request.input("token")} | dict.fromkeys(kind.other_credentials, "")
+    if kind.email_variable and request.input("email"):
+        credentials[kind.email_variable] = request.input("email")
     changes = variables_for_site(request, kind, site, credentials)
     if any(name in request.service.variables and not value for name, value in changes.items()):
         raise UsageError(f"{site} is connected through an App, whose key would be lost. Disconnect it first.")

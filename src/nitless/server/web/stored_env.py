@@ -23,6 +23,7 @@ _FIELD_NAMES = {
     **dict.fromkeys(MODEL_VARIABLES, "“Key”"),
     **{kind.token_variables[0]: "“Token”" for kind in KINDS.values()},
     **{kind.url_variable: "“Address”" for kind in KINDS.values()},
+    **{kind.email_variable: "“Email”" for kind in KINDS.values() if kind.email_variable},
     "NITLESS_BASE_URL": "“Base URL”",
     "NITLESS_MODEL": "“Model”",
 }
