@@ -48,7 +48,8 @@ async def test_a_person_signs_in_and_sees_only_their_own_repositories(site, pr, 
         del site.create_repo(work, private).stored.members["author"]
     if site.kind == "gitlab":
         site.create_repo(work).stored.members["author"] = "guest"
-    site.server.browser, back = "author", "https://review.example.invalid/back"
+    site.server.browser.login, back = "author", "https://review.example.invalid/back"
+    site.server.browser.register(back, site.OAUTH_SCOPES)
 
     sent_back = (await http.get(served.oauth.authorize_url(back, "state", "verifier"))).next_request.url
     tokens = await served.oauth.refresh(await served.oauth.exchange(sent_back.params["code"], back, "verifier"))

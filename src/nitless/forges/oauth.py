@@ -26,17 +26,20 @@ from nitless.forges.protocols import Forge, OAuthAccount
 from nitless.net.client import send_in_time
 
 # How forges refuse a client, as opposed to a code. Gitea and Bitbucket say it only in the description.
-_WRONG_CLIENT = re.compile(r"invalid.client|client.credentials", re.IGNORECASE)
+# GitHub answers "Not Found" for an unknown ID.
+_WRONG_CLIENT = re.compile(r"invalid.client|client.credentials|\(not found\)", re.IGNORECASE)
 
 
 class OAuthProvider(Struct, frozen=True, kw_only=True):
-    """A forge's OAuth endpoints. `settings_url` is the page where an operator registers the client."""
+    """A forge's OAuth endpoints. An operator registers the client at `settings_url`, as `client_help` says."""
 
     title: str
     authorize_url: str
     token_url: str
     scope: str
     settings_url: str
+    client_help: str
+    operators_help: str = "Logins, or teams as `org/team`."
     basic_auth: bool = False  # The client's secret goes in a header, not in the form.
 
 
@@ -46,6 +49,8 @@ class OAuthTokens(Struct, frozen=True):
     access: str
     refresh: str | None = None
     expires: float | None = None
+    redirect: str | None = None  # Bitbucket Data Center wants it again with the refresh token.
+    renewing_until: float = 0  # Until then, one process has the refresh token to itself.
 
     def __repr__(self) -> str:
         return "Tokens(…)"
@@ -102,7 +107,8 @@ class OAuthClient:
     async def refresh(self, tokens: OAuthTokens) -> OAuthTokens:
         if not tokens.refresh:
             raise Forbidden("The sign-in has expired. Sign in again.")
-        fresh = await self._request_tokens(grant_type="refresh_token", refresh_token=tokens.refresh)
+        redirect = {"redirect_uri": tokens.redirect} if tokens.redirect else {}
+        fresh = await self._request_tokens(grant_type="refresh_token", refresh_token=tokens.refresh, **redirect)
         return replace(fresh, refresh=fresh.refresh or tokens.refresh)
 
     def account(self, tokens: OAuthTokens) -> OAuthAccount:
@@ -137,9 +143,7 @@ class OAuthClient:
         try:
             granted = msgspec.json.decode(response.content, type=_Granted, strict=False)
         except msgspec.DecodeError:  # GitHub refuses with a 200.
-            names = " and ".join(client_variables(self._kind))
-            raise Forbidden(
-                f"{title} refused the sign-in ({error_message(response)}). Try again, or check {names}."
-            ) from None
+            hint = "Try again, or ask an operator to check the OAuth client."
+            raise Forbidden(f"{title} refused the sign-in ({error_message(response)}). {hint}") from None
         expires = self._connection.retry_policy.now() + granted.expires_in if granted.expires_in else None
-        return OAuthTokens(granted.access_token, granted.refresh_token, expires)
+        return OAuthTokens(granted.access_token, granted.refresh_token, expires, form.get("redirect_uri"))

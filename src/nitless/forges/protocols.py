@@ -229,7 +229,7 @@ class OAuthAccount(Protocol):
     async def user(self) -> User: ...
 
     async def teams(self) -> list[str]:
-        """Each as `organisation/team`."""
+        """Each as `organisation/team`, or by its bare name if it has no parent, as a workspace has none."""
 
     async def readable(self) -> dict[RepoRef, str]:
         """The repositories whose code they may read as a member, with their ids. Being public is not enough."""

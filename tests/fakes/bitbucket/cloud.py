@@ -3,6 +3,7 @@
 from tests.fakes.bitbucket import cloud_api as api
 from tests.fakes.bitbucket.events import Event
 from tests.fakes.front import Reply
+from tests.fakes.threaded.oauth import OAuthRules
 from tests.fakes.threaded.server import Server
 from tests.fakes.threaded.site import ThreadedSite
 from tests.fakes.threaded.state import Refusal
@@ -14,7 +15,15 @@ EVENTS |= {"resolved": "comment_resolved", "unresolved": "comment_reopened"}
 
 
 class Cloud(Server):
-    PREFIX, PORTAL, routes = "/bitbucket.org", ("/site/oauth2/authorize", "/site/oauth2/access_token"), api.route
+    PREFIX, routes = "/bitbucket.org", api.route
+    OAUTH = OAuthRules(
+        authorize_path="/site/oauth2/authorize",
+        token_path="/site/oauth2/access_token",
+        wrong_client=(400, "unauthorized_client", "Invalid OAuth client credentials"),
+        scopes_on_client=True,
+        redirect_by_prefix=True,
+        checks_verifier=False,
+    )
 
     def page_of(self, pull):
         return f"{self.url}/{pull.repo.name}/pull-requests/{pull.number}"
@@ -29,7 +38,9 @@ class Cloud(Server):
         return user in (token.login, "x-token-auth", None if token.of_repository else "x-bitbucket-api-token-auth")
 
     def admit(self, call):
-        if call.request.method != "GET" and not (call.token and call.token.writes):
+        is_write, scopes = call.request.method != "GET", call.token and call.token.scopes
+        scope = "pullrequest:write" if is_write else "repository" if "/2.0/repo" in call.request.path else "account"
+        if (is_write and not (call.token and call.token.writes)) or (scopes is not None and scope not in scopes):
             raise Refusal(403 if call.token else 401, "Your credentials lack one or more required privilege scopes.")
         if "slug" not in call.names:
             return None
@@ -58,6 +69,7 @@ class Cloud(Server):
 
 class CloudSite(ThreadedSite):
     kind, SERVER, TOKEN_USER, hash_length = "bitbucket", Cloud, api.TOKEN_USER, 12
+    OAUTH_SCOPES = "account repository pullrequest:write"
     lacks = ThreadedSite.lacks | frozenset({"issues", "labels", "reactions", "change events", "reopening events"})
     STATES = {"INPROGRESS": "pending", "SUCCESSFUL": "success", "STOPPED": "neutral", "FAILED": "failure"}  # noqa: RUF012
     PATHS = {  # noqa: RUF012

@@ -5,6 +5,7 @@ from urllib.parse import quote_plus
 from tests.fakes.bitbucket import datacenter_api as api
 from tests.fakes.bitbucket.events import Event
 from tests.fakes.front import Reply
+from tests.fakes.threaded.oauth import OAuthRules
 from tests.fakes.threaded.server import Server
 from tests.fakes.threaded.site import ThreadedSite
 from tests.fakes.threaded.state import Refusal
@@ -19,7 +20,11 @@ EVENTS |= dict.fromkeys(("resolved", "unresolved"), "comment:edited")
 class DataCenter(Server):
     PREFIX, GIT, routes = "/bitbucket", "/scm", api.route
     PULL_REF = "refs/internal/{}"  # Stands for the hidden ref that keeps the commits. The public one is made on demand.
-    PORTAL = "/rest/oauth2/latest/authorize", "/rest/oauth2/latest/token"
+    OAUTH = OAuthRules(
+        authorize_path="/rest/oauth2/latest/authorize",
+        token_path="/rest/oauth2/latest/token",
+        refresh_needs_redirect=True,
+    )
 
     def page_of(self, pull):
         return "{}/projects/{}/repos/{}/pull-requests/{}".format(self.url, *pull.repo.name.split("/"), pull.number)
@@ -70,6 +75,7 @@ class DataCenter(Server):
 
 class DataCenterSite(ThreadedSite):
     kind, owner, SERVER, TOKEN_USER = "bitbucket", "MAINTAINER", DataCenter, api.TOKEN_USER
+    OAUTH_SCOPES = "REPO_READ REPO_WRITE"
     lacks = ThreadedSite.lacks | frozenset({"issues", "labels", "ci", "reopening events"})
     STATES = {"INPROGRESS": "pending", "SUCCESSFUL": "success", "UNKNOWN": "neutral", "FAILED": "failure"}  # noqa: RUF012
     PATHS = {  # noqa: RUF012

@@ -18,10 +18,16 @@ class Browser:
 
     def __init__(self, hub):
         self.login, self.teams, self.token_seconds = "maintainer", {}, 8 * 3600
+        self.redirect = None  # Until a client is registered, any is accepted.
         self._hub, self._codes, self._refresh_tokens = hub, {}, {}
 
     def env(self):
         return {"GITHUB_CLIENT_ID": CLIENT_ID, "GITHUB_CLIENT_SECRET": CLIENT_SECRET}
+
+    def register(self, redirect, scopes=""):
+        """GitHub's clients have no scopes of their own."""
+        self.redirect = redirect
+        return CLIENT_ID, CLIENT_SECRET
 
     def revoke(self, login):
         self._refresh_tokens = {token: owner for token, owner in self._refresh_tokens.items() if owner != login}
@@ -32,20 +38,27 @@ class Browser:
     def answer(self, request):
         """None for any other request."""
         if request.path == "/login/oauth/authorize":
-            assert request.query["client_id"] == CLIENT_ID
+            if request.query["client_id"] != CLIENT_ID:
+                return Reply(404)
+            if self.redirect not in (None, request.query["redirect_uri"]):
+                return Reply(200, b"Invalid redirect_uri", [("Content-Type", "text/html")])
             self._codes[code := secrets.token_hex(10)] = (self.login, request.query)
             return _back_to(request.query["redirect_uri"], code, request)
         if request.path == "/login/oauth/access_token":
-            return Reply.of(200, self._grant(dict(parse_qsl(request.body.decode()))))
+            form = dict(parse_qsl(request.body.decode()))
+            if form.get("client_id") != CLIENT_ID:
+                return Reply.of(404, {"error": "Not Found"})
+            return Reply.of(200, self._grant(form))
         if request.path.endswith("/settings/apps/new"):
             manifest = json.loads(dict(parse_qsl(request.body.decode()))["manifest"])
             self._hub.manifests[code := secrets.token_hex(10)] = self.manifest = manifest
+            self.register(manifest["callback_urls"][0])
             return _back_to(manifest["redirect_url"], code, request)
         return None
 
     def _grant(self, form):
         """A refusal is a 200 too. Each code and refresh token works once."""
-        if (form.get("client_id"), form.get("client_secret")) != (CLIENT_ID, CLIENT_SECRET):
+        if form.get("client_secret") != CLIENT_SECRET:
             return {"error": "incorrect_client_credentials"}
         if form.get("grant_type") == "refresh_token":
             if not (login := self._refresh_tokens.pop(form["refresh_token"], None)):

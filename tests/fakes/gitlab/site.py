@@ -5,13 +5,15 @@ from urllib.parse import quote
 from tests.fakes.front import Reply
 from tests.fakes.gitlab import notes, shown
 from tests.fakes.gitlab.projects import signed_in
+from tests.fakes.threaded.oauth import OAuthRules
 from tests.fakes.threaded.server import Server
 from tests.fakes.threaded.site import ThreadedSite
 from tests.fakes.threaded.state import Refusal
 
 
 class GitLab(Server):
-    PREFIX, PULL_REF, PORTAL = "/gitlab", "refs/merge-requests/{}/head", ("/oauth/authorize", "/oauth/token")
+    PREFIX, PULL_REF = "/gitlab", "refs/merge-requests/{}/head"
+    OAUTH = OAuthRules(authorize_path="/oauth/authorize", token_path="/oauth/token")
     routes, event = notes.route, shown.event
     status_states = ("pending", "running", "success", "failed", "canceled", "skipped")
     drops_drafts = False
@@ -46,6 +48,7 @@ class GitLab(Server):
 
 class GitLabSite(ThreadedSite):
     kind, owner, SERVER, TOKEN_USER = "gitlab", "maintainer/team", GitLab, "project_1_bot_0a1b"
+    OAUTH_SCOPES = "api"
     lacks = ThreadedSite.lacks | frozenset({"moderation events", "public comments", "moved writes"})
     STATES = {"pending": "pending", "success": "success", "skipped": "neutral", "failed": "failure"}  # noqa: RUF012
     PATHS = {  # noqa: RUF012

@@ -1,20 +1,19 @@
-"""What the fakes do alike: routing, git, opening and moving pull requests, webhooks and OAuth."""
+"""What the fakes do alike: routing, git, opening and moving pull requests, and webhooks."""
 
 import base64
 import json
 import re
 import threading
 import time
-from urllib.parse import parse_qsl, unquote, urlencode
+from urllib.parse import unquote
 
 from msgspec import Struct
 
 from tests.fakes.front import Front, Reply
 from tests.fakes.git_http import serve_git
 from tests.fakes.github.webhooks import Webhooks
-from tests.fakes.threaded.state import LEVELS, Refusal, Repo, Token, Topic, Version, found, new_id
-
-CLIENT = "client", "canary-client-secret"
+from tests.fakes.threaded.oauth import Browser
+from tests.fakes.threaded.state import LEVELS, Refusal, Repo, Token, Topic, Version, found
 
 
 class Routes(list):
@@ -70,11 +69,11 @@ class Call(Struct):
 class Server:
     """Each is under a path prefix. A forge adds `routes`, `identify`, `admit`, `refuse` and `event`."""
 
-    GIT, PULL_REF, PORTAL = "", None, None
+    GIT, PULL_REF, OAUTH = "", None, None
 
     def __init__(self, folder):
         self.folder, self.repos, self.moved, self.tokens, self.events = folder, {}, {}, {}, []
-        self.browser, self._grants = None, {}  # Who is signed in, for OAuth.
+        self.browser = Browser(self.OAUTH, self.tokens)
         self.lock, self.webhooks, self.front = threading.RLock(), Webhooks(time.time), Front(self.answer)
         self.url = self.front.url = self.front.url + self.PREFIX
 
@@ -93,12 +92,10 @@ class Server:
             return Reply(404)
         path, call = request.path.removeprefix(self.PREFIX), Call(self, request, None, {}, {})
         try:
-            if path in self.PORTAL:
-                return self._authorise(request) if request.method == "GET" else self._grant(request)
             if git := re.fullmatch(rf"{self.GIT}/(.+)\.git/(.+)", path):
                 return self._git(request, unquote(git[1]), git[2])
             with self.lock:
-                return self._route(call, path)
+                return self.browser.answer(request, path) or self._route(call, path)
         except Refusal as refusal:
             return Reply.of(refusal.status, self.refuse(refusal), call.headers)
 
@@ -200,22 +197,3 @@ class Server:
             self.events.append(event)
             for url, secret in topic.repo.hooks:
                 self.webhooks.send(event, url, secret)
-
-    def _authorise(self, request):
-        code, query = f"code{new_id()}", request.query
-        if query["client_id"] != CLIENT[0] or query["response_type"] != "code":
-            raise Refusal(400, "invalid_client")
-        self._grants[code] = self.browser
-        back = f"{query['redirect_uri']}?{urlencode({'code': code, 'state': query['state']})}"
-        return Reply(302, headers=[("Location", back)])
-
-    def _grant(self, request):
-        form = dict(parse_qsl(request.body.decode()))
-        in_header = base64.b64decode(request.headers.get("authorization", "").removeprefix("Basic ")).decode()
-        if ":".join(CLIENT) not in (in_header, f"{form.get('client_id')}:{form.get('client_secret')}"):
-            return Reply.of(401, {"error": "invalid_client"})
-        if not (login := self._grants.pop(form.get("code") or form.get("refresh_token"), None)):
-            return Reply.of(400, {"error": "invalid_grant"})
-        access, refresh = f"canary-oauth{new_id()}", f"canary-refresh{new_id()}"
-        self.tokens[access], self._grants[refresh] = Token(login), login
-        return Reply.of(200, {"access_token": access, "refresh_token": refresh, "expires_in": 7200})

@@ -4,7 +4,7 @@ import re
 from contextlib import closing, contextmanager
 
 from nitless.core.pulls import PullRef
-from tests.fakes.threaded.server import CLIENT
+from tests.fakes.threaded.oauth import CLIENT
 from tests.fakes.threaded.state import Note, Place, Token, Topic, new_id
 from tests.sites import Check, HostedRepo, Inline, Review, Said, Site
 

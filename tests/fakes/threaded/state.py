@@ -29,11 +29,12 @@ def stamp(seconds):
 
 
 class Token(Struct):
-    """A token `of_repository` belongs to no person."""
+    """A token `of_repository` belongs to no person. Only one from OAuth has `scopes`."""
 
     login: str
     writes: bool = True
     of_repository: bool = False
+    scopes: frozenset | None = None
 
 
 class Place(Struct):

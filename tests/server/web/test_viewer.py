@@ -63,6 +63,15 @@ async def test_an_old_answer_shows_nothing_while_the_forge_is_down(github, work,
     assert (await author.after(0)).can_read(repo.ref)
 
 
+async def test_two_processes_take_turns_with_a_refresh_token(github, author):
+    first = author.service
+    second = Service(first.config, first.store.engine, first.http)
+
+    forges = await asyncio.gather(*(oauth_tokens.forge_as(each, github.url, "author") for each in (first, second) * 2))
+
+    assert all(forges) and await author.after(0)
+
+
 async def test_revoking_the_app_signs_a_person_out_and_erases_their_tokens(github, author):
     assert (await (await oauth_tokens.forge_as(author.service, github.url, "Author")).me()).login == "author"
     github.hub.browser.revoke("author")

@@ -12,6 +12,9 @@ def provider(site: str) -> OAuthProvider:
             token_url=f"{site}/site/oauth2/access_token",
             scope="",  # They are set on the consumer.
             settings_url=f"{site}/account/workspaces",
+            client_help="The consumer needs the permissions “Account: Read” and “Pull requests: Write”.",
+            operators_help="Account IDs in braces, as in `{712020:0a1b...}`, or all in a workspace as `workspace/*`. "
+            "The address of a person's Atlassian profile ends in their ID.",
             basic_auth=True,
         )
     return OAuthProvider(
@@ -20,4 +23,6 @@ def provider(site: str) -> OAuthProvider:
         token_url=f"{site}/rest/oauth2/latest/token",
         scope="REPO_WRITE",  # A session opens pull requests in the asker's name.
         settings_url=f"{site}/plugins/servlet/applinks/listApplicationLinks",
+        client_help="It is an incoming link for an external application, with the permission “Repositories: Write”.",
+        operators_help="User names.",
     )

@@ -10,4 +10,5 @@ def provider(site: str) -> OAuthProvider:
         token_url=f"{site}/login/oauth/access_token",
         scope="read:user read:organization write:repository",  # A session opens pull requests in the asker's name.
         settings_url=f"{site}/user/settings/applications",
+        client_help="It must be a confidential client.",
     )

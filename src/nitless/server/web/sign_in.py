@@ -12,8 +12,9 @@ from starlette.responses import RedirectResponse, Response
 from nitless.config.service import ServiceSettings
 from nitless.core.errors import Forbidden
 from nitless.core.pulls import RepoRef
-from nitless.forges.oauth import OAuthClient
+from nitless.forges.oauth import OAuthClient, OAuthProvider
 from nitless.server.web.request import SIGN_IN_COOKIE, PageError, PageRequest, not_found
+from nitless.server.web.viewer import Viewer
 from nitless.service import oauth_tokens
 from nitless.service.state import Service
 from nitless.store import activity, audit, sign_ins
@@ -23,6 +24,7 @@ log = logging.getLogger(__name__)
 
 STATE_COOKIE, STATE_SECONDS = "nitless-errand", 900
 LINK_SIGN_IN_SECONDS = 86_400
+_CHECK_CLIENT = "An operator should check the OAuth client on the forge."
 _LOCAL_PATH = re.compile(r"/(?![/\\])[!-~]*")
 
 
@@ -71,14 +73,18 @@ async def oauth_callback(request: PageRequest) -> Response:
     if forge_name != name or not state or not hmac.compare_digest(state.encode(), request.query("state").encode()):
         raise PageError(400, "Sign-in failed", "It was not started in this browser, or took too long. Try again.")
     if not (code := request.raw.query_params.get("code")):
-        raise PageError(403, "Sign-in failed", f"{oauth.provider.title} did not grant access. Try again, and allow it.")
+        raise PageError(403, "Sign-in failed", _why_not_granted(request, oauth.provider))
     try:
         tokens = await oauth.exchange(code, callback_url(request, name), verifier)
-        login = (await oauth.account(tokens).user()).login
     except Forbidden as error:
         raise PageError(403, "Sign-in failed", str(error)) from error
-    cookie = await request.store.write(oauth_tokens.sign_in, request.service.vault, site, login, tokens)
-    await _keep_link_unless_operator(request, cookie)
+    try:
+        login = (await oauth.account(tokens).user()).login
+        cookie = await request.store.write(oauth_tokens.sign_in, request.service.vault, site, login, tokens)
+        viewer = await request.viewers.of(cookie, is_new=True)
+    except Forbidden as error:
+        raise PageError(403, "Sign-in failed", f"{error} {_CHECK_CLIENT} {oauth.provider.client_help}") from error
+    await _keep_link_unless_operator(request, viewer)
     await request.store.write(audit.note, login, "signed in", f"through {oauth.provider.title}", RepoRef(site, ""))
     path = unquote(next_path) if _LOCAL_PATH.fullmatch(unquote(next_path)) else "/"
     response = await _replace_sign_in(request, cookie, oauth_tokens.SIGN_IN_SECONDS, path)
@@ -86,10 +92,17 @@ async def oauth_callback(request: PageRequest) -> Response:
     return response
 
 
-async def _keep_link_unless_operator(request: PageRequest, new_cookie: str) -> None:
+def _why_not_granted(request: PageRequest, provider: OAuthProvider) -> str:
+    if (error := request.query("error")) in ("", "access_denied"):
+        return f"{provider.title} did not grant access. Try again, and allow it."
+    reason = request.query("error_description") or error
+    return f"{provider.title} refused the sign-in ({reason}). {_CHECK_CLIENT} {provider.client_help}"
+
+
+async def _keep_link_unless_operator(request: PageRequest, viewer: Viewer | None) -> None:
     """The link works only once. Giving up its sign-in for one that is no operator would lock its holder out."""
     before = await request.store.read(sign_ins.by_cookie, request.cookie(SIGN_IN_COOKIE))
-    if before and not before.site and (viewer := await request.viewers.of(new_cookie)) and not viewer.is_operator:
+    if before and not before.site and viewer and not viewer.is_operator:
         await request.store.write(sign_ins.end, viewer.sign_in.id)
         hint = "You are still signed in with the link. Correct the operators in the set-up, or sign out first."
         raise PageError(409, f"{viewer.login} is not an operator", hint)

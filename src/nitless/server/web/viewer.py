@@ -66,8 +66,8 @@ class Viewers:
         self._cache: dict[str, _Access] = {}
         self._refreshing: dict[str, asyncio.Task[_Access | NitlessError]] = {}
 
-    async def of(self, cookie: str) -> Viewer | None:
-        """Raises if the forge cannot say what they may see."""
+    async def of(self, cookie: str, *, is_new: bool = False) -> Viewer | None:
+        """Raises if the forge cannot say what they may see. A refusal ends the sign-in, and raises if it `is_new`."""
         sign_in = await self._service.quick_store.read(sign_ins.by_cookie, cookie)
         if sign_in is None:
             return None
@@ -78,6 +78,8 @@ class Viewers:
             access = await self._access_of(sign_in)
         except Forbidden:
             await self._service.quick_store.write(sign_ins.end, sign_in.id)
+            if is_new:
+                raise
             return None
         return Viewer(sign_in, is_among(access.names, values.get("operators", ())), access.repos, access.names)
 
@@ -132,7 +134,8 @@ class Viewers:
         if (await account.user()).login.lower() != sign_in.login.lower():
             raise Forbidden("The account has another login now.")
         with suppress(Forbidden, NotFound):  # A client need not be allowed to see teams.
-            names += [team for team in await account.teams() if "/" in team]
+            # A workspace is often named after its owner, so its bare name must not stand for all who are in it.
+            names += [team if "/" in team else f"{team}/*" for team in await account.teams()]
         readable, store = await account.readable(), self._service.quick_store
         listed = {repo.name.lower() for repo in readable}
         active = [repo for repo in await store.read(activity.repositories) if repo.site == sign_in.site]

@@ -49,7 +49,8 @@ class CloudComments(CloudBase, ThreadedReviews):
             return wire.to_user(await self._api.get("/user", wire.CloudUser, needs="the scope read:user:bitbucket"))
         except Forbidden as error:
             if (ref := next(reversed(self._last_read), None)) is None:
-                raise Forbidden(f"{error} The service needs an account's API token, not an access token.") from error
+                hint = " The service needs an account's API token, not an access token."
+                raise Forbidden(f"{error}{hint if self._may_be_access_token else ''}") from error
         draft = await self._create_comment(
             ref, "nitless is looking up its own account.", {"pending": True}, inline=False
         )
