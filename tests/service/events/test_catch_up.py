@@ -148,6 +148,22 @@ def test_a_token_that_may_not_list_issues_still_finds_what_was_pushed(github, wo
     service.reaches(pr, "complete")
 
 
+def test_the_sweep_after_a_restart_leaves_a_failed_review_alone(github, work, model, serve):
+    model.always(FINDS_THE_BUG)
+    service = serve(github)
+    repo = service.watch(hosted(github, work))
+    github.fail("POST", r"/reviews$", status=403)
+    service.reaches(failed := open_bug(repo), "failed")
+    service.kill()
+    missed = open_bug(repo, "missed")
+    github.hub.webhooks.flush()
+
+    service.start()
+
+    service.reaches(missed, "complete")
+    assert service.states(failed) == ["failed"]
+
+
 def test_a_sweep_makes_no_call_while_the_forge_asks_it_to_wait(github, work, serve):
     service = serve(github)
     hosted(github, work), github.create_repo(work), github.create_repo(work)
