@@ -1,6 +1,7 @@
 """A real Chromium: the one on PATH, else Playwright's own, else Debian's, unpacked into the cache without root."""
 
 import os
+import re
 import shutil
 import subprocess
 from contextlib import contextmanager
@@ -10,6 +11,7 @@ import pytest
 from filelock import FileLock
 
 from tests.programs import cache_folder
+from tests.sites import eventually
 
 FLAGS = ["--disable-gpu", "--disable-quic"]
 FONTS = (
@@ -19,8 +21,9 @@ FONTS = (
 
 @contextmanager
 def running_chromium():
-    from playwright.sync_api import sync_playwright
+    from playwright.sync_api import expect, sync_playwright
 
+    expect.set_options(timeout=60_000)
     with sync_playwright() as playwright:
         names = ("chromium", "chromium-browser", "google-chrome", playwright.chromium.executable_path)
         program, env = next(filter(None, map(shutil.which, names)), None), {}
@@ -28,6 +31,14 @@ def running_chromium():
             program, env = _from_debian()
         with playwright.chromium.launch(executable_path=program, args=FLAGS, env=os.environ | env) as browser:
             yield browser
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def first_link(service):
+    return eventually(lambda: re.search(r'"link": "(.*?)"', service.log_file.read_text()))[1]
 
 
 def _from_debian():

@@ -1,9 +1,8 @@
-"""Stories in a real browser. They share one module, since Playwright holds the thread's event loop while it runs."""
+"""Stories in a real browser."""
 
 import json
 import re
 import threading
-from contextlib import ExitStack, closing
 
 import pytest
 from msgspec.structs import asdict
@@ -12,63 +11,20 @@ from playwright.sync_api import expect
 from nitless.core import sessions as log
 from nitless.core.events import Topic
 from nitless.store import overrides, reviews, session_log, sessions
-from tests.browser import running_chromium
+from tests.browser import first_link, press
 from tests.fakes.model import error, finding, findings
 from tests.gitea import PASSWORD
 from tests.made_up_secrets import github_token
 from tests.pull_stories import BASE, DIVISION, INDEX, LAST, MEAN, SAFE_MEAN, push, stats
-from tests.running_service import BUG, FINDS_THE_BUG, SECRET, deployment, hosted, open_bug
+from tests.running_service import BUG, FINDS_THE_BUG, SECRET, hosted, open_bug
 from tests.server.web.visitors import routes, with_sign_in
 from tests.sessions import at, ends, fix_app, project, propose, session_of, shell
 from tests.sites import eventually
-
-expect.set_options(timeout=60_000)
 
 HOSTILE = (
     "\"'></textarea></title><img src=/planted onerror=alert(1)><script>alert(1)</script><b hx-get=/planted>{{7*7}}"
 )
 NOTHING_SET = {"repositories": None, "webhook_secret": None}
-
-
-@pytest.fixture(scope="module")
-def chromium():
-    with running_chromium() as browser:
-        yield browser
-
-
-@pytest.fixture
-def window(chromium):
-    """`window(service)` is a new profile. No page of ours may break its policy, open a dialog or call elsewhere."""
-    mishaps = []
-    with ExitStack() as stack:
-
-        def open_window(service):
-            def note(text):
-                if page.url.startswith(service.url):
-                    mishaps.append(text)
-
-            def watch(request):
-                is_ours = request.url.startswith(service.url) and not request.url.endswith("/planted")
-                if not (is_ours or request.is_navigation_request()):
-                    note(request.url)
-
-            page = stack.enter_context(chromium.new_context(base_url=service.url)).new_page()
-            page.set_default_timeout(60_000)
-            page.route("**/assets/**", lambda route: route.abort())  # Gitea's forms work without its scripts.
-            page.on("request", watch)
-            page.on("console", lambda message: "Content Security Policy" in message.text and note(message.text))
-            page.on("pageerror", lambda error: note(error.message))
-            page.on("dialog", lambda dialog: (note(dialog.message), dialog.dismiss()))
-            return page
-
-        yield open_window
-    assert mishaps == []
-
-
-@pytest.fixture
-def unstarted(tmp_path):
-    with ExitStack() as stack:
-        yield lambda env, **settings: stack.enter_context(closing(deployment(tmp_path, env, **settings)))
 
 
 @pytest.fixture
@@ -101,55 +57,6 @@ def signed_in(page, login, path="/"):
     page.get_by_role("link", name="Continue with Gitea").click()
     pass_gitea(page, login)
     return page
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
-
-
-def first_link(service):
-    return eventually(lambda: re.search(r'"link": "(.*?)"', service.log_file.read_text()))[1]
-
-
-def test_a_new_key_or_token_goes_where_the_old_one_went(github, model, unstarted, window):
-    service = unstarted({}, **NOTHING_SET).start()
-    page = window(service)
-    page.goto(first_link(service))
-    press(page, "Continue as an operator")
-
-    def give_token(address):
-        if not page.get_by_label("Token").is_visible():
-            page.get_by_text("Use a bot account's token").click()
-        page.get_by_role("combobox", name="Forge").select_option("github")
-        page.locator("[action='/setup/forge'] [name=url]").fill(address)
-        page.get_by_label("Token").fill(github.tokens["bot-account"])
-        press(page, "Connect")
-        expect(page).to_have_url(re.compile("done=connected"))
-
-    give_token(github.url)
-    host = github.url.removeprefix("http://")
-    expect(page.locator("option[value=github]")).to_have_text(f"GitHub ({host})")  # Before any token could go astray.
-    page.goto("/setup/forge")
-    give_token("")
-    expect(page.get_by_role("heading", name=f"GitHub at {host}")).to_be_visible()
-
-    model.key, new_key = "the-old-key", model.key
-    page.goto("/setup/model")
-    expect(page.locator("[name=provider]")).to_have_value("")
-    page.locator("[name=provider]").select_option("other")
-    for name, text in {"base_url": model.url, "key": "the-old-key", "model": "fake-model"}.items():
-        page.locator(f"[name={name}]").fill(text)
-    press(page, "Save")
-    page.wait_for_url("**/setup/repositories*")
-    page.goto("/setup/model")
-    expect(page.locator("[name=provider]")).to_have_value("other")
-    model.key = new_key
-    page.locator("[name=key]").fill(model.key)
-    press(page, "Save")
-    page.wait_for_url("**/setup/repositories*")
-    page.goto("/setup/model")
-    expect(page.locator("[name=base_url]")).to_have_value(model.url)
-    expect(page.get_by_text("Code is sent to")).to_contain_text(model.url.split("/")[2])
 
 
 def test_a_first_start_leads_from_the_link_to_a_working_bot(gitea, work, model, unstarted, window):
@@ -209,31 +116,6 @@ def test_a_first_start_leads_from_the_link_to_a_working_bot(gitea, work, model, 
     page.goto(link)
     press(page, "Continue as an operator")
     expect(page.get_by_role("heading")).to_have_text("This link no longer works")
-
-
-def test_one_click_on_github_makes_the_app_that_also_signs_people_in(github, work, unstarted, window):
-    hosted(github, work)
-    service = unstarted({}, forked=True, **NOTHING_SET).start()
-    page = window(service)
-    page.goto(first_link(service))
-    press(page, "Continue as an operator")
-
-    page.get_by_label("Organisation").fill("maintainer")
-    page.get_by_label("Enterprise Server").fill(github.url)
-    press(page, "Create the App")
-    press(page, "Continue to GitHub")
-    page.get_by_role("link", name="Go on with the set-up").click()
-
-    expect(page.locator(".stepper [aria-current]")).to_contain_text("Model")
-    expect(page.locator(".stepper .done")).to_have_count(0)  # No delivery has arrived yet.
-    manifest = github.hub.browser.manifest
-    assert manifest["hook_attributes"] == {"url": f"{service.url}/webhooks/github"}
-    assert manifest["default_permissions"]["contents"] == "read"
-    page.get_by_role("link", name="Repositories").last.click()
-    expect(page.locator(".choices")).to_contain_text("maintainer/demo")
-    press(page, "Sign out")
-    page.get_by_role("link", name="Continue with GitHub").click()
-    expect(page.locator(".who")).to_have_text("maintainer")
 
 
 def test_the_next_review_obeys_an_override(gitea, work, model, service, window):
