@@ -2,6 +2,7 @@
 
 import os
 import re
+import subprocess
 import sys
 
 import pytest
@@ -56,6 +57,11 @@ async def test_an_agent_with_no_key_looks_edits_reviews_and_dismisses(work):
         found = re.search(r"Division by zero \[id (\w+)\]", await call(client, "findings"))[1]
         await call(client, "dismiss", ids=[found], reason="There is always someone.")
         assert "Division by zero" not in await call(client, "findings")
+
+        work.write({"app.py": "from lib import total\n\nprint(total([1], 2))\n"})
+        subprocess.run([*NITLESS, "review", "--no-type-checkers"], cwd=work.path, check=True, capture_output=True)
+        last, _, earlier = (await call(client, "findings")).partition("They may be fixed by now")
+        assert (last.startswith("0 open findings"), "app.py:3" in last, "app.py:3" in earlier) == (True, False, True)
 
         assert "Unknown revision" in await call(client, "impact", fails=True, base="nowhere")
         assert "not the address of a pull request" in await call(client, "findings", fails=True, pull_url="nothing")

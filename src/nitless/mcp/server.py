@@ -108,8 +108,12 @@ class Tools:
         if pull_url:
             return open_findings_text(await fetch_findings(pull_url, self._layers, os.environ, self._bot), _ROOM)
         with open_clone(self._folder / repo) as clone:
-            found = local_history.open_findings(data_folder(os.environ), clone)
-        return blocks(f"{count(len(found), 'open finding')} from local reviews.", findings_text(found, _ROOM))
+            last, earlier = local_history.open_findings(data_folder(os.environ), clone)
+        text = blocks(f"{count(len(last), 'open finding')} from the last local review.", findings_text(last, _ROOM))
+        if not earlier:
+            return text
+        heading = "Earlier reviews, with another model or other settings, left these. They may be fixed by now:"
+        return blocks(text, heading, findings_text(earlier, max(_ROOM - len(text), 0)))
 
     async def dismiss(
         self,

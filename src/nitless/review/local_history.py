@@ -183,13 +183,19 @@ class LocalHistory:
         return self._review.repo.run(*arguments, "--filter=blob:none", stdin=wanted)
 
 
-def open_findings(data_folder: Path, clone: Clone) -> list[Finding]:
-    """What the reviews of the clone's branch have left open, under any settings, at the lines where it was then."""
+def open_findings(data_folder: Path, clone: Clone) -> tuple[list[Finding], list[Finding]]:
+    """What the last review of the clone's branch left open, and what only reviews under other settings did.
+
+    No review has looked at the second kind since, so they may be fixed.
+    """
     folder = _branch_folder(data_folder, LocalWork(clone.top, clone.branch()))
-    states = (_read(file, _State) for file in sorted(folder.glob("review-*.json"), key=os.path.getmtime))
-    found = {posted.finding.fingerprint: posted.finding for state in states if state for posted in state.findings}
-    dismissed = {posted.finding.fingerprint for posted in _dismissed(folder)}
-    return by_severity(finding for name, finding in found.items() if name not in dismissed)
+    files = sorted(folder.glob("review-*.json"), key=os.path.getmtime)
+    states = [state for file in files if (state := _read(file, _State))]
+    found = {posted.finding.fingerprint: posted.finding for state in states for posted in state.findings}
+    for posted in _dismissed(folder):
+        found.pop(posted.finding.fingerprint, None)
+    last = [found.pop(each.finding.fingerprint, None) for state in states[-1:] for each in state.findings]
+    return by_severity(filter(None, last)), by_severity(found.values())
 
 
 def dismiss(
@@ -200,7 +206,8 @@ def dismiss(
         raise UsageError("This repository has no work tree, so it has no local findings.")
     folder = _branch_folder(data_folder, LocalWork(clone.top, clone.branch()))
     dismissed = {posted.finding.fingerprint: posted for posted in _dismissed(folder)}
-    known = [*(posted.finding for posted in dismissed.values()), *([] if undo else open_findings(data_folder, clone))]
+    last, earlier = ([], []) if undo else open_findings(data_folder, clone)
+    known = [*(posted.finding for posted in dismissed.values()), *last, *earlier]
     chosen = [_named(name, known) for name in ids]
     for finding in chosen:
         dismissed[finding.fingerprint] = PostedFinding(finding, "dismissed", why_dismissed=clip(reason, 300))
