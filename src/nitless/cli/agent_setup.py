@@ -85,6 +85,7 @@ def set_up_agent(repo: Path, name: str, *, stop_hook: bool, force: bool) -> None
         click.echo("- Install what the MCP server needs. In the checkout of nitless, run: pip install '.[mcp]'")
     if not shutil.which("nitless"):
         click.echo("- Put `nitless` on your PATH. The agent starts it by that name.")
+    click.echo("- Commit these files, or list them in .gitignore. Left untracked, they can make reviews partial.")
     click.echo(f"- {agent.next_step}")
 
 

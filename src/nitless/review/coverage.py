@@ -63,12 +63,13 @@ def why_unseen(change: Change) -> str | None:
 
 
 def _not_read(failed: Sequence[FileOutcome], flaws: Collection[str]) -> str:
-    """Names the files, each with its reason unless that has been given."""
-    names = [
-        clip(file.path, 200) + ("" if file.reason in flaws else f" ({file.reason})") for file in failed[:_MAX_NAMED]
-    ]
+    """Names the files, grouped by reason. A reason among the `flaws` has been given already."""
+    by_reason: dict[str | None, list[str]] = {}
+    for file in failed[:_MAX_NAMED]:
+        by_reason.setdefault(file.reason, []).append(clip(file.path, 200))
+    names = [", ".join(paths) + ("" if why in flaws else f" ({why})") for why, paths in by_reason.items()]
     more = f" and {len(failed) - _MAX_NAMED:,} more" if failed[_MAX_NAMED:] else ""
-    return f"{count(len(failed), 'file')} could not be read: {', '.join(names)}{more}"
+    return f"{count(len(failed), 'file')} could not be read: {'; '.join(names)}{more}"
 
 
 def _affects_open_finding(failed: Sequence[FileOutcome], review: ReviewInput) -> bool:

@@ -19,7 +19,7 @@ from nitless.review.input import ReviewInput
 log = logging.getLogger(__name__)
 
 MAX_KEPT = 500
-_FROM_CACHE = "Nothing has changed since this review was made, so it cost nothing. Pass --full to ask again."
+_FROM_CACHE = "This reuses an earlier review of the same change, so it cost nothing. `--full` asks the model again."
 
 
 class _Entry(msgspec.Struct):
