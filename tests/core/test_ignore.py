@@ -1,5 +1,8 @@
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
+from nitless.core.errors import UsageError
 from nitless.core.ignore import matcher
 
 
@@ -13,3 +16,27 @@ def test_threads_can_share_a_matcher():
 def test_odd_characters_in_a_pattern_or_a_path_are_matched():
     assert matcher(["[b\0-c]"])("b")
     assert matcher(["private/**"])("private/\udcff")
+
+
+@pytest.mark.parametrize(
+    "glob",
+    [
+        "*" * 30 + "/x",
+        "a" + "*" * 30 + "x",
+        "a/***",
+        "a\\**",
+        "a[[:space:]]x",
+        "[[:upper:][:digit:]]x",
+        "[![:alpha:]]x",
+    ],
+)
+def test_a_pattern_matches_what_it_matches_in_git(work, glob):
+    paths = ["x", "a/b/x", "a x", "a*b", "ab", "Ax", "1x", "a" * 60]
+    work.write({".gitignore": glob})
+    assert [*filter(matcher([glob]), paths)] == work.git("check-ignore", *paths).split("\n")
+
+
+@pytest.mark.parametrize("glob", ["*a" * 6, "**/a/" * 6])
+def test_a_pattern_that_could_take_hours_is_refused(glob):
+    with pytest.raises(UsageError, match="simpler pattern"):
+        matcher([glob])

@@ -8,6 +8,17 @@ from nitless.core.errors import UsageError
 from nitless.core.text import clip
 
 MAX_STARS = 5  # The time to match a name can grow with its length to the power of the stars.
+_POSIX_CLASSES = {
+    "[:alnum:]": "0-9A-Za-z",
+    "[:alpha:]": "A-Za-z",
+    "[:blank:]": " \t",
+    "[:digit:]": "0-9",
+    "[:lower:]": "a-z",
+    "[:space:]": " \t\r\n",
+    "[:upper:]": "A-Z",
+    "[:xdigit:]": "0-9A-Fa-f",
+}
+_STARS = re.compile(r"(?P<escaped>\\.)|(?P<folders>(?:^|(?<=/)|(?<=^!))\*{2,}+(?=/|\s*$))|\*+")
 # Every path of a repository is tested, so names are matched apart from the few rules that need a folder.
 _SECRET_NAME = re.compile(
     r"""(?:
@@ -52,14 +63,23 @@ def is_within(path: str, paths: Collection[str]) -> bool:
 def _compiled(globs: tuple[str, ...]) -> Callable[[str], bool]:
     from pathspec import PathSpec  # Slow to import, and most reviews have no globs.
 
-    for glob in globs:
-        if any(len(re.findall(r"\*+", name)) > MAX_STARS for name in glob.split("/")):
-            raise UsageError(f"{clip(glob, 60)!r} has more than {MAX_STARS} stars in one name. Use a simpler pattern.")
     try:
         # Left to choose, it takes Hyperscan, whose matcher fails or gives wrong answers when threads share it.
-        return PathSpec.from_lines("gitignore", globs, backend="simple").match_file
+        return PathSpec.from_lines("gitignore", map(_simplified, globs), backend="simple").match_file
     except (ValueError, re.error) as error:
         raise UsageError(f"{error}. Write patterns as in .gitignore.") from error
+
+
+def _simplified(glob: str) -> str:
+    """The same pattern for pathspec, which knows no `[[:space:]]` and backtracks over each star of a run."""
+    plain = _STARS.sub(lambda found: found["escaped"] or ("**" if found["folders"] else "*"), glob)
+    plain = re.sub(r"\[:[a-z]+:\](?=[^][]*+(?:\]|\[:))", lambda found: _POSIX_CLASSES.get(found[0], found[0]), plain)
+    names = plain.split("/")
+    if any(name.count("*") > MAX_STARS for name in names):
+        raise UsageError(f"{clip(glob, 60)!r} has more than {MAX_STARS} stars in one name. Use a simpler pattern.")
+    if names.count("**") > MAX_STARS:
+        raise UsageError(f"{clip(glob, 60)!r} has `**` more than {MAX_STARS} times. Use a simpler pattern.")
+    return plain
 
 
 class IgnoreRules:
