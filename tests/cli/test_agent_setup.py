@@ -66,6 +66,7 @@ def test_each_agent_is_set_up_once_and_the_users_settings_are_kept(work):
     ("agent", "file", "text", "cause"),
     [
         ("claude", ".mcp.json", '{\n"a": }', "line 2"),
+        ("claude", ".mcp.json", '{"mcpServers": {,}}', "line 1"),
         ("cursor", ".cursor/mcp.json", '{"mcpServers": []}', "mcpServers is not an object"),
         ("codex", ".codex/config.toml", "mcp_servers = {}", "[mcp_servers.NAME]"),
         ("codex", ".agents/skills/nitless-review/SKILL.md", "Edited.", "--force"),

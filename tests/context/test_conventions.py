@@ -101,3 +101,8 @@ def test_path_instructions_are_read_from_invalid_yaml():
     broken = CODERABBIT.replace('"**/*.{py,pyi}"', "**/*.{py,pyi}") + "chat:\n  auto_reply: true\n"
     expected = [Rule("", "rabbit-yes", ("**/*.{py,pyi}",)), Rule("", "rabbit-no", ("web/**",))]
     assert formats.coderabbit_rules(broken) == formats.coderabbit_rules(CODERABBIT) == expected
+
+
+def test_half_of_a_surrogate_pair_in_yaml_is_replaced():
+    [rule] = formats.coderabbit_rules('path_instructions: [{path: a, instructions: "Be brief \\ud83d"}]')
+    assert rule.text == "Be brief \ufffd"

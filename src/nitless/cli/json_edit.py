@@ -7,7 +7,7 @@ from typing import Any
 
 _STRING = r'"(?:[^"\\\n]|\\.)*"'
 _COMMENT = re.compile(rf"({_STRING})|//[^\r\n]*|/\*.*?\*/", re.DOTALL)
-_TRAILING_COMMA = re.compile(rf"({_STRING})|,(?=\s*[}}\]])")
+_TRAILING_COMMA = re.compile(rf"({_STRING}|[{{\[]\s*,)|,(?=\s*[}}\]])")
 _KEY = re.compile(rf"[\s,]*({_STRING})\s*:\s*")
 _DECODER = json.JSONDecoder()
 

@@ -11,6 +11,7 @@ from nitless.config.loader import check_values, parse_toml, plain_key
 from nitless.config.settings import Rule, Settings
 from nitless.core.errors import UsageError
 from nitless.core.ignore import matcher
+from nitless.core.text import printable
 
 _MAX_GLOBS = 200
 _MAX_GLOB_CHARS = 4000
@@ -123,7 +124,7 @@ def _yaml_entries(text: str) -> list[tuple[str, str]] | None:
 
 def _joined(value: object) -> str:
     items = value if isinstance(value, list) else [value]
-    return "\n".join(dict.fromkeys(item for item in items if isinstance(item, str)))
+    return "\n".join(dict.fromkeys(printable(item) for item in items if isinstance(item, str)))
 
 
 def _entries_by_line(text: str) -> Iterator[tuple[str, str]]:
