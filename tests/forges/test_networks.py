@@ -65,8 +65,10 @@ def proxy_to(url):
                     self.request.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
                 else:
                     upstream.sendall(head)
-                threading.Thread(target=copy, args=(self.rfile.read1, upstream), daemon=True).start()
+                sending = threading.Thread(target=copy, args=(self.rfile.read1, upstream), daemon=True)
+                sending.start()
                 copy(upstream.recv, self.request)
+                sending.join()  # `rfile` is closed when this returns.
 
     with ThreadingTCPServer(("127.0.0.1", 0), Handler) as server:
         server.daemon_threads = True
