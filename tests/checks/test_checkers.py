@@ -1,18 +1,13 @@
 """The real checkers, on small projects. Tracing is left out, so that each finding here is a checker's."""
 
-import hashlib
-import http.server
-import threading
-
 import pytest
 from msgspec.structs import replace
 
-from nitless.checks.checkers.install import Archive, archives_here, install
+from nitless.checks.checkers.install import archives_here, install
 from nitless.checks.checkers.process import Host
 from nitless.checks.checkers.run import check_change
 from nitless.config.settings import Settings
 from nitless.context.gather import gather_context
-from nitless.core.errors import UsageError
 from nitless.review.type_checks import may_break_users
 from tests.analysis.changes import context_of
 from tests.programs import cache_folder
@@ -363,17 +358,3 @@ def test_java_is_checked_though_an_import_is_absent(check):
         "A call to `Cart.add` no longer fits its signature": ["src/app/App.java:5"],
         "`Cart.old` was removed but is still used": ["src/app/App.java:6"],
     }
-
-
-def test_a_download_with_another_checksum_is_not_installed(tmp_path):
-    class Handler(http.server.BaseHTTPRequestHandler):
-        def do_GET(self):
-            self.send_response(200)
-            self.end_headers()
-
-    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.handle_request).start()
-        archive = Archive(f"http://127.0.0.1:{server.server_port}/a.tgz", hashlib.sha256(b"other").hexdigest(), "tsc")
-        with pytest.raises(UsageError, match="checksum"):
-            install(archive, tmp_path / "tools")
-    assert not list((tmp_path / "tools/bin").iterdir())

@@ -1,27 +1,31 @@
 """Fetch pinned copies of the checkers that a registry offers as plain archives."""
 
+import asyncio
 import hashlib
 import platform
 import shutil
 import sys
 import tarfile
 import tempfile
+import time
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import IO
 
 import httpx2
-from filelock import FileLock
+from filelock import FileLock, Timeout
 from msgspec import Struct
 
 from nitless.core.errors import UsageError
+from nitless.net.client import new_client
 
 if sys.version_info >= (3, 14):
     from compression import zstd
 else:
     from backports import zstd
 
+MAX_SECONDS = 600  # For one archive.
 _NPM = "https://registry.npmjs.org/@typescript/typescript-{0}/-/typescript-{0}-7.1.2.tgz"
 _CONDA = "https://conda.anaconda.org/conda-forge/{0}.conda"
 
@@ -73,28 +77,39 @@ def archives_here() -> Mapping[str, tuple[Archive, ...]]:
     return ARCHIVES.get((sys.platform, platform.machine()), {})
 
 
-def install(archive: Archive, folder: Path) -> bool:
+def install(archive: Archive, folder: Path, seconds: float = MAX_SECONDS) -> bool:
     """Unpacks it under `folder`, and links its program from `folder/bin`. False if it was there already."""
+    deadline = time.monotonic() + seconds
+    (folder / "bin").mkdir(parents=True, exist_ok=True)
+    try:
+        with FileLock(folder / "lock", timeout=max(seconds, 0)):
+            return _install(archive, folder, deadline)
+    except Timeout as error:
+        raise UsageError(f"Another process is still installing to {folder}. Try again when it is done.") from error
+    except TimeoutError as error:
+        raise UsageError(f"{archive.url} did not arrive within {seconds:.0f} s. Check the network.") from error
+
+
+def _install(archive: Archive, folder: Path, deadline: float) -> bool:
     home, link = folder / archive.sha256[:16], folder / "bin" / Path(archive.program).name
-    link.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder / "lock"):
-        if link.is_file() and link.resolve() == (home / archive.program).resolve():
-            return False
-        with tempfile.TemporaryDirectory(dir=folder) as temporary, tempfile.TemporaryFile(dir=folder) as download:
-            _download(archive, download)
-            _unpack(archive, download, Path(temporary, "files"))
-            shutil.rmtree(home, ignore_errors=True)
-            Path(temporary, "files").rename(home)
-        link.unlink(missing_ok=True)
-        link.symlink_to(Path("..", home.name, archive.program))
+    if link.is_file() and link.resolve() == (home / archive.program).resolve():
+        return False
+    with tempfile.TemporaryDirectory(dir=folder) as temporary, tempfile.TemporaryFile(dir=folder) as download:
+        # The client's own timeout starts again with each byte.
+        asyncio.run(asyncio.wait_for(_download(archive, download), deadline - time.monotonic()))
+        _unpack(archive, download, Path(temporary, "files"))
+        shutil.rmtree(home, ignore_errors=True)
+        Path(temporary, "files").rename(home)
+    link.unlink(missing_ok=True)
+    link.symlink_to(Path("..", home.name, archive.program))
     return True
 
 
-def _download(archive: Archive, file: IO[bytes]) -> None:
+async def _download(archive: Archive, file: IO[bytes]) -> None:
     digest = hashlib.sha256()
     try:
-        with httpx2.stream("GET", archive.url, follow_redirects=True, timeout=30) as response:
-            for chunk in response.raise_for_status().iter_bytes():
+        async with new_client() as client, client.stream("GET", archive.url, follow_redirects=True) as response:
+            async for chunk in response.raise_for_status().aiter_bytes():
                 digest.update(chunk)
                 file.write(chunk)
     except httpx2.HTTPError as error:

@@ -57,7 +57,7 @@ class Host(Struct, frozen=True):
 
         try:
             for archive in archives_here().get(checker.name, ()):
-                install(archive, self.tools_folder)
+                install(archive, self.tools_folder, self.deadline - time.monotonic())
         except UsageError as error:
             raise CheckerFailed(f"could not be installed: {error}") from error
 
