@@ -14,6 +14,8 @@ from nitless.checks.diagnostics import Diagnostic
 # "unknown type": a declaration failed, most often for lack of a dependency. "unchecked": the file was not checked.
 ErrorKind = Literal["missing", "call", "type", "unknown type", "unchecked"]
 BREAKS = ("missing", "call", "type")
+DECLARATION = "declaration"  # The rule of an error at a prototype that its definition does not match.
+UNREADABLE = "unreadable"  # A rule of ours, for a file that stopped a checker and was left out.
 
 
 class CheckerFailed(Exception):
@@ -78,6 +80,8 @@ class Checker(Struct, frozen=True, kw_only=True, eq=False):
 
     def classify(self, error: Diagnostic) -> tuple[ErrorKind | None, str]:
         """The kind of an error, and the name that its message gives, if any."""
+        if error.rule == UNREADABLE:
+            return "unchecked", ""
         for pattern in self.errors:
             applies = not pattern.only_in or error.path.endswith(pattern.only_in)
             if applies and (found := re.search(pattern.regex, f"{error.rule} {error.message}")):

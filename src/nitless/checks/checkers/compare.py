@@ -13,7 +13,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from nitless import __version__
-from nitless.checks.checkers.checker import Checker, CheckerFailed, Job
+from nitless.checks.checkers.checker import UNREADABLE, Checker, CheckerFailed, Job
 from nitless.checks.checkers.process import Host
 from nitless.checks.checkers.tree import Side, Tree, base_and_head
 from nitless.checks.diagnostics import Diagnostic, new_diagnostics
@@ -95,7 +95,7 @@ class _Runner:
         self._cache = host.data_folder / "checkers"
         self.written: set[str] = set()
 
-    def errors(self, side: Side, project: str, files: Sequence[str]) -> list[Diagnostic]:
+    def errors(self, side: Side, project: str, files: Sequence[str], *, may_retry: bool = True) -> list[Diagnostic]:
         checker, tree = self._checker, self._tree
         tree.switch_to(side, checker.project_files)
         self.written.update(tree.blobs)
@@ -113,6 +113,11 @@ class _Runner:
         output = self._host.run(checker.command(job), job)
         errors = [self._relative(error) for error in checker.parse(output)]
         if not any(error.path == probe and checker.classify(error)[0] == "call" for error in errors):
+            # A syntax error in one file, as with Flow's annotations, stops some checkers for all the others.
+            stopped = {error.path for error in errors}.intersection(files)
+            if may_retry and stopped and (others := [path for path in files if path not in stopped]):
+                left = [Diagnostic(path, 1, "", UNREADABLE) for path in sorted(stopped)]
+                return [*left, *self.errors(side, project, others, may_retry=False)]
             log.info("%s missed a planted error. It said: %s", checker.name, clip(output, 2000))
             raise CheckerFailed("stopped before it checked any types. A syntax error can cause that.")
         return list(dict.fromkeys(error for error in errors if error.path in tree.blobs))
