@@ -1,8 +1,8 @@
 """Find the references to a name in a parsed file."""
 
 import re
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Iterator, Sequence
+from itertools import islice, pairwise
 from typing import Literal
 
 from ast_grep_py import SgNode
@@ -26,6 +26,10 @@ _EXPRESSION = re.compile(
     r"|^(?:call|binary|type|decorator|tuple|array|pair|scope_resolution|superclass|base_\w+|named_type)$"
     r"|^navigation_suffix$|^jsx_\w+_element$|^extends_clause$|^class_heritage$|^interpolation$"
     r"|^(?:body_statement|block_body|then|else|(?:if|unless)_modifier)$"
+)
+_CATCHES = re.compile(  # The errors of a broken use by name, or any that is not plainly one other class.
+    r"\b(?:Import|ModuleNotFound|Attribute|Type|Name)Error\b"
+    r"|(?:[rR]aises\w*|suppress)\((?!\s*(?:\w+\.)*(?!(?:Base)?Exception\b)[A-Z]\w*\s*[,)])"
 )
 _USE_FIELDS = ("value", "right", "type", "condition", "result", "returns")
 
@@ -118,7 +122,7 @@ def _reference(parsed: ParsedFile, name: str, node: SgNode, offset: int) -> Refe
         call=call,
         results=calls.assigned_results(arguments),
         has_parse_error="ERROR" in kinds[:4],
-        guarded=_expects_error(parsed, offset) or any(_guards(ancestor, name) for ancestor in ancestors),
+        guarded=_expects_error(parsed, offset) or is_guarded([node, *ancestors], name),
         key_of=key_of,
         column=offset - parsed.text.rfind("\n", 0, offset) - 1,
     )
@@ -167,12 +171,17 @@ def _expects_error(parsed: ParsedFile, offset: int) -> bool:
     return any(mark in line for line in above for mark in parsed.language.ignore_marks)
 
 
-def _guards(node: SgNode, name: str) -> bool:
-    """Whether the code inside may never be compiled, or is expected to fail."""
-    kind = node.kind()
+def is_guarded(nodes: Sequence[SgNode], name: str) -> bool:
+    """Whether a node, given with its ancestors, may never be compiled or is expected to fail."""
+    return any(_guards(outer, inner, name) for inner, outer in pairwise(nodes))
+
+
+def _guards(outer: SgNode, inner: SgNode, name: str) -> bool:
+    kind = outer.kind()
     if kind in ("preproc_if", "preproc_ifdef", "preproc_elif"):
-        condition = node.child(1)
-        return condition is None or condition.text() in ("0", "false") or name in condition.text()
-    if kind == "try_statement":
-        return bool(re.search(r"except\b.*(?:Import|Attribute|Name|Type|ModuleNotFound)Error", node.text()))
-    return kind == "with_statement" and bool(re.match(r"with .*[rR]aises", node.text()))
+        condition = outer.child(1)
+        return condition is None or condition.text() in ("0", "false") or name in re.findall(r"\w+", condition.text())
+    if kind not in ("try_statement", "with_statement") or inner.kind() in ("else_clause", "finally_clause"):
+        return False
+    clauses = (child for child in outer.named_children() if child.kind() in ("except_clause", "with_clause"))
+    return any(_CATCHES.search(clause.text().partition(":\n")[0]) for clause in clauses)

@@ -12,18 +12,18 @@ from msgspec.structs import replace
 
 from nitless.analysis.findings.uncertainty import may_use_release
 from nitless.analysis.syntax.outline import ParsedFile, parse
+from nitless.analysis.syntax.references import is_guarded
 from nitless.analysis.tracing.head_code import HeadCode
 from nitless.analysis.tracing.symbols import ChangedSymbol
 from nitless.checks.checkers.absence import Absence
 from nitless.checks.checkers.causes import Cause
-from nitless.checks.checkers.checker import BREAKS, Checker
+from nitless.checks.checkers.checker import BREAKS, DECLARATION, Checker
 from nitless.checks.checkers.compare import Comparison
 from nitless.checks.diagnostics import Diagnostic
 from nitless.core.change import Change
 
 _WORD = re.compile(r"[\w$]+")
 _TYPE_ARGUMENTS = re.compile(r"<.*>$", re.DOTALL)
-_EXPECTS_FAILURE = re.compile(r"\b(?:raises|assertRaises\w*|suppress)\(|\b(?:Import|Attribute|Type|Name)Error\b")
 
 
 class Attribution:
@@ -66,7 +66,7 @@ class Attribution:
         if kind not in BREAKS:
             return None
         nodes = list(self._nodes_at(error))
-        if any(map(_expects_failure, nodes)):
+        if is_guarded(nodes[::-1], name):
             return None
         if kind == "missing":
             name = name or (nodes[-1].text() if nodes else "")
@@ -90,7 +90,7 @@ class Attribution:
         symbol = cause.symbol
         kinds = {error: self._checker.classify(error)[0] for error in errors}
         on_new_lines = {error for error in errors if (error.path, error.line) in self._added}
-        declarations = (other.moved or other.symbol for other in self._causes if other.name == cause.name)
+        declarations = [other.moved or other.symbol for other in self._causes if other.name == cause.name]
         if not all(map(self._is_fully_declared, declarations)):
             return []
         # An author who writes a new use of a name that seems gone likely knows where it now comes from.
@@ -101,6 +101,8 @@ class Attribution:
                 return False
             if kinds[error] == "type" and any(other.path == error.path for other in self._unknown_types):
                 return False  # The compiler has put another type in place of the one that it lacks.
+            if error.rule == DECLARATION:  # The build may write this header, or take another that was updated.
+                return len(declarations) == 1 and "generated" not in self._code.text(error.path)[:1000].lower()
             if symbol.is_gone and not (cause.moved and kinds[error] == "call"):
                 return not is_used_anew and self._absence.is_proven(symbol, error)
             return True
@@ -153,14 +155,6 @@ def _alters(cause: Cause, names: set[str], owners: Sequence[str]) -> bool:
     if definition.kind == "value" and definition.owner and definition.owner in names:
         return True
     return definition.name in names and (not symbol.is_gone or cause.moved is not None)
-
-
-def _expects_failure(node: SgNode) -> bool:
-    """Whether a statement catches the error or tests for it."""
-    if node.kind() not in ("try_statement", "with_statement"):
-        return False
-    clauses = (child for child in node.named_children() if child.kind() in ("except_clause", "with_clause"))
-    return any(_EXPECTS_FAILURE.search(clause.text().partition("\n")[0]) for clause in clauses)
 
 
 def _holds(node: SgNode, error: Diagnostic) -> bool:

@@ -117,7 +117,18 @@ def find_users(
             for hit in hits:
                 rank = (hit.path, hit.line) in added, spread
                 users[hit.path] = min(rank, users.get(hit.path, rank))
+        if _may_leave_prototype(cause, causes) and is_checked(cause.symbol.origin):
+            users[cause.symbol.origin] = False, 0
     return sorted(users, key=users.__getitem__), not (found.unsearched or found.crowded)
+
+
+def _may_leave_prototype(cause: Cause, causes: Sequence[Cause]) -> bool:
+    """Whether a function has a new signature in its source file alone. Only compiling that file shows a conflict."""
+    symbol = cause.symbol
+    if "headers" not in symbol.language.traits or symbol.language.overloads or symbol.change_kind != "signature":
+        return False
+    is_shared = symbol.definition.kind == "function" and not symbol.definition.header.startswith("static ")
+    return is_shared and all(other is cause or other.name != cause.name for other in causes)
 
 
 def places_of(finding: Finding) -> set[tuple[str, int]]:

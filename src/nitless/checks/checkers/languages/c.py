@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from nitless.checks.checkers.checker import Checker, Command, ErrorPattern, Job, line_parser, on_path
+from nitless.checks.checkers.checker import DECLARATION, Checker, Command, ErrorPattern, Job, line_parser, on_path
 from nitless.git.repo import is_inside
 
 _HEADERS = (".h", ".hh", ".hpp", ".hxx", ".inl", ".ipp", ".inc", ".def")
@@ -16,6 +16,13 @@ _INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*["<]([\w./+-]{1,200}\.\w+)["
 _C_ERRORS = ("-Werror=implicit-function-declaration", "-Werror=int-conversion")  # As in gcc 14.
 _MAX_FOLDERS = 200
 _MAX_STUBS = 3000
+_PLACE = r"(?P<path>\S.*?):(?P<line>\d+):(?P<column>\d+): "
+_read_errors = line_parser(rf"^{_PLACE}(?:fatal )?error: (?P<message>.*)")
+# The error is at the definition, and a note gives the prototype that was left behind.
+_read_prototypes = line_parser(
+    r": error: (?P<message>conflicting types for '\w+').*\n(?:(?:In file included| +) from .*\n)*"
+    rf"{_PLACE}note: previous (?P<rule>{DECLARATION})"
+)
 
 
 def _command(job: Job) -> Command:
@@ -70,7 +77,7 @@ C_COMPILER = Checker(
     reads=(".c", *_HEADERS),
     max_files=20,
     command=_command,
-    parse=line_parser(r"^(?P<path>\S.*?):(?P<line>\d+):(?P<column>\d+): (?:fatal )?error: (?P<message>.*)"),
+    parse=lambda output: [*_read_errors(output), *_read_prototypes(output)],
     errors=(
         ErrorPattern("missing", r"(?:declaration of function|undeclared (?:function|identifier)) '(?P<name>\w+)'"),
         ErrorPattern("missing", r"no member named '(?P<name>\w+)'"),
