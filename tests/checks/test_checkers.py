@@ -162,6 +162,19 @@ def test_a_member_that_is_left_to_subclasses_is_gone_only_for_the_classes_that_l
     }
 
 
+def test_a_member_is_missed_whatever_its_name_unless_the_error_is_expected(check):
+    lib = "class Page(metaclass=type):\n    def next(self): ...\n    def shown(self) -> bool: ...\n"
+    use = "from lib import Page\nfrom pytest import raises\npage = Page()\npage.shown()\n"
+    use += "".join(f"with raises({error}):\n    page.next()\n" for error in ("ValueError", "Exception", "error"))
+    use += "try:\n    page.next()\nexcept AttributeError:\n    pass\nelse:\n    page.next()\n"
+    edited = lib.replace("next", "advance").replace("    def shown", "    @property\n    def shown")
+    assert found(check({"lib.py": lib, "use.py": use}, {"lib.py": edited})) == {
+        "A call to `Page.shown` no longer fits its signature": ["use.py:4"],
+        "`Page.next` was renamed but is still used": ["use.py:6", "use.py:16"],
+    }
+    assert not found(check({"lib.py": lib, "use.py": use}, {"lib.py": ("next", "async_next")}))
+
+
 def test_a_star_import_is_followed_unless_it_leaves_the_repository(check):
     files = {
         "shop/__init__.py": "from .cart import *\nfrom .tax import *\n",
@@ -278,8 +291,13 @@ def test_a_project_that_may_use_a_release_is_not_broken(check):
 
 
 def test_typescript_that_stops_at_a_syntax_error_has_not_found_nothing(check):
-    files = {"lib.ts": "export function send(a: string) {}\n", "use.ts": "import { send } from './lib';\nsend('a'\n"}
-    (gap,) = check(files, {"lib.ts": ("a: string", "a: string, b: number")}, needs="tsc").gaps
+    use = "import { send } from './lib';\nsend('a');\n"
+    files = {"lib.ts": "export function send(a: string) {}\n", "use.ts": use, "flow.js": f"{use}type A = 1;\n"}
+    results = check(files, {"lib.ts": ("a: string", "a: string, b: number")}, needs="tsc")
+    assert list(found(results).values()) == [["use.ts:2"]]
+    assert results.gaps == ["1 file that tsc left, such as flow.js."]
+
+    (gap,) = check(files, {"lib.ts": ("a: string) {}", "a: string, b: number) {}\nf(")}, needs="tsc").gaps
     assert "stopped before it checked any types" in gap
 
 
@@ -315,6 +333,14 @@ def test_a_compiler_passes_absent_headers_and_cannot_read_outside(check, tmp_pat
     results = check(files, {"include/lib.h": ("int a", "int a, int b")})
     assert found(results) == {"A call to `send_it` no longer fits its signature": [f"src/use.{ending}:4"]}
     assert [gap.rpartition(" ")[2] for gap in results.gaps] == [f"src/leak.{ending}."]
+
+
+def test_a_prototype_that_is_left_behind_is_reported_unless_the_build_writes_it(check):
+    files = {f"{name}.h": f"int {name}(int a);\n" for name in ("send_it", "load_it")}
+    files["load_it.h"] += "/* Generated from lib.c. */\n"
+    files["lib.c"] = '#include "send_it.h"\n#include "load_it.h"\nint send_it(int a) {}\nint load_it(int a) {}\n'
+    results = check(files, {"lib.c": ("int a", "int a, int b")})
+    assert found(results) == {"A use of `send_it` no longer fits its type": ["send_it.h:1"]}
 
 
 def test_an_argument_of_another_type_is_certain_only_if_the_compiler_knows_the_type(check):

@@ -79,7 +79,8 @@ class UncertaintyChecks:
             return "the change may define it anew"
         if self._code.is_untracked(symbol.path):
             return "the build may write its file"
-        if name in language.builtins.split() or name.startswith("__"):
+        is_builtin = name in language.builtins.split() and not (is_member and "global_builtins" in language.traits)
+        if is_builtin or name.startswith("__"):
             return "the language defines it"
         if symbol.owner_changed or any(
             found.conditional or patterns.OVERRIDES.search(found.header) for found in symbol.old

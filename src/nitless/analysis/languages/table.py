@@ -28,6 +28,7 @@ Trait = Literal[
     "endings_in_strings",  # A string of several lines keeps the file's line endings.
     "exports_imports",  # Other files can take from a module any name that it imports.
     "free_functions",  # A bare name may be a library's function as well as a member.
+    "global_builtins",  # None of its `builtins` is a member.
     "headers",  # Definitions are declared again in headers, and `static` ones are private to a file.
     "host_globals",  # The runtime or a dependency may define any global name.
     "impl_blocks",  # Methods are defined outside their type, and only an interface holds its own.
@@ -164,7 +165,14 @@ LANGUAGES = (
         family="python",
         extensions="py pyi",
         modules=PythonModules(),
-        traits={"assigned_fields", "exports_imports", "keyword_variadic", "keywords_after_variadic", "self_first"},
+        traits={
+            "assigned_fields",
+            "exports_imports",
+            "global_builtins",
+            "keyword_variadic",
+            "keywords_after_variadic",
+            "self_first",
+        },
         builtins=" ".join(dir(builtins)),
         empty_bases="ABC ABCMeta Generic Protocol Enum IntEnum StrEnum Flag IntFlag",
         generators=r"def __getattr(?:ibute)?__|\bsetattr\((?:self|cls)|__dict__(?:\.update|\[| =)|\bvars\(self",
@@ -192,7 +200,7 @@ LANGUAGES = (
         scope="own",
         modules=GoPackages(),
         layout_matters='"C"',  # With cgo, a comment is code unless a blank line follows it.
-        traits={"constant_blocks", "multiple_results"},
+        traits={"constant_blocks", "global_builtins", "multiple_results"},
         builtins="min max clear any comparable len cap copy new make close delete append print println error init",
     ),
     Language(

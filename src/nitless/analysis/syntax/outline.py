@@ -63,7 +63,7 @@ class _Filter(Struct):
         return not self.names or name in self.names
 
     def children(self, holder: SgNode) -> list[SgNode]:
-        if self.lines is None:
+        if self.lines is None or holder.kind() == "decorated_definition":  # A decorator is part of the header.
             return holder.named_children()
         return [node for node in holder.named_children() if _contains_any(node, self.lines)]
 

@@ -34,7 +34,10 @@ class Absence:
 
     def is_proven(self, symbol: ChangedSymbol, error: Diagnostic) -> bool:
         language, owner, text = symbol.language, symbol.definition.owner, self._code.text(symbol.origin)
-        if re.search(self._checker.hidden_members if owner else self._checker.hidden_names, text):
+        hidden = self._checker.hidden_members if owner else self._checker.hidden_names
+        # A metaclass or decorator may make `send` from `async_send`, but not from a method with an unrelated name.
+        is_method = owner and symbol.definition.kind == "function" and "self_first" in language.traits
+        if re.search(hidden, text) and not (is_method and symbol.new_name and symbol.term not in symbol.new_name):
             return False
         if language.scope == "module" and not owner:
             return self._is_gone_from_module(symbol, error)

@@ -76,6 +76,7 @@ TY = Checker(
             r"^(?:missing-argument|unknown-argument|too-many-positional\S*|parameter-already-assigned|positional-only\S*)"
             r" (?:.* (?:function|method|class|of|to) `(?P<name>[\w.]+)`(?::.*)?$)?",
         ),
+        ErrorPattern("call", r"^\S*-callable Object of type `(?:bool|int|float|str|bytes|list|dict|set|tuple)\b"),
         ErrorPattern("unchecked", r"^(?:invalid-syntax|syntax-error|io|panic) "),
     ),
     probe=("nitless_probe.py", "def probe(value): ...\nprobe()\n"),
