@@ -162,6 +162,35 @@ def test_a_member_that_is_left_to_subclasses_is_gone_only_for_the_classes_that_l
     }
 
 
+def test_a_member_is_gone_unless_a_subclass_may_take_it_from_a_mixin(check):
+    base = "class Base:\n    def load(self): ...\n    def save(self): ...\n    def keep(self): ...\n"
+    others = "class Stored:\n    def save(self): ...\nclass Cached(Stored): ...\nclass File:\n    def load(self): ...\n"
+    page = "from base import Base\nfrom others import Cached\nclass Page(Base): ...\nclass Note(Cached, Page): ...\n"
+    page += "def copy(page: Base):\n    page.load()\n    page.save()\n"
+    edit = {"base.py": "class Base:\n    def keep(self): ...\n"}
+    results = check({"base.py": base, "others.py": others, "page.py": page}, edit)
+    assert found(results) == {"`Base.load` was removed but is still used": ["page.py:6"]}
+
+
+def test_a_member_is_gone_if_only_prose_still_names_it(check):
+    lib = 'class Page:\n    "Pages load lazily."\n    made = ["save"]\n'
+    files = {"lib.py": f"{lib}    def load(self): ...\n    def save(self): ...\n"}
+    files["use.py"] = "from lib import Page\nPage().load()\nPage().save()\n"
+    assert list(found(check(files, {"lib.py": lib})).values()) == [["use.py:2"]]
+
+
+def test_a_member_is_gone_if_a_new_parent_cannot_supply_it(check):
+    files = {
+        "base.py": "class Base: ...\n",
+        "made.py": "class Made:\n    def fill(self, k):\n        setattr(self, k, 1)\n",
+    }
+    files["lib.py"] = "from base import Base\nfrom made import Made\nclass Page:\n    size = 1\n    kind = 1\n"
+    files["use.py"] = "from lib import Page\nPage().size\n"
+    for parent, expected in (("Base", [["use.py:2"]]), ("Made", [])):
+        results = check(files, {"lib.py": ("Page:\n    size = 1", f"Page({parent}):")})
+        assert list(found(results).values()) == expected
+
+
 def test_a_member_is_missed_whatever_its_name_unless_the_error_is_expected(check):
     lib = "class Page(metaclass=type):\n    def next(self): ...\n    def shown(self) -> bool: ...\n"
     use = "from lib import Page\nfrom pytest import raises\npage = Page()\npage.shown()\n"

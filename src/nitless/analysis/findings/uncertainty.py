@@ -82,15 +82,18 @@ class UncertaintyChecks:
         is_builtin = name in language.builtins.split() and not (is_member and "global_builtins" in language.traits)
         if is_builtin or name.startswith("__"):
             return "the language defines it"
-        if symbol.owner_changed or any(
-            found.conditional or patterns.OVERRIDES.search(found.header) for found in symbol.old
-        ):
+        if symbol.owner_changed and not (self._is_compiled and language.dynamic and self._has_known_parents(symbol)):
+            return "a new parent may define it"
+        if any(found.conditional or patterns.OVERRIDES.search(found.header) for found in symbol.old):
             return "it stood in for another definition"
         if "polyfills" in language.traits and not is_member and self._may_be_polyfill(symbol):
             return "a library may define it"
         if "host_globals" in language.traits and not is_member and self._may_be_global(symbol):
             return "it may be a global name too"
         return self._supplied_by_its_file(symbol) or self._supplied_by_the_change(symbol) or self._still_named(symbol)
+
+    def _has_known_parents(self, symbol: ChangedSymbol) -> bool:
+        return ancestors(self._code, symbol) is not None
 
     def _is_written_again(self, symbol: ChangedSymbol) -> bool:
         """Whether an added line has the name where syntax that we cannot follow may define it.
@@ -158,6 +161,8 @@ class UncertaintyChecks:
             return "its file cannot be parsed"
         language, is_member = symbol.language, bool(symbol.definition.owner)
         text_may_define = language.has_macros or (language.dynamic and is_member)
+        if self._is_compiled and not language.has_macros:  # Then only reflection is left, which needs the bare name.
+            text_may_define &= bool(re.search(rf"['\"]{re.escape(symbol.term)}['\"]", self._code.text(symbol.origin)))
         methods = self._unrelated_methods(symbol, symbol.origin)
         for use in self._code.references(symbol.origin, symbol.term):
             if use.role == "binding" and use.line in methods:

@@ -175,7 +175,7 @@ LANGUAGES = (
         },
         builtins=" ".join(dir(builtins)),
         empty_bases="ABC ABCMeta Generic Protocol Enum IntEnum StrEnum Flag IntFlag",
-        generators=r"def __getattr(?:ibute)?__|\bsetattr\((?:self|cls)|__dict__(?:\.update|\[| =)|\bvars\(self",
+        generators=r"def __getattr(?:ibute)?__|\bsetattr\((?:self|cls)|\.__dict__(?:\.update|\[| =)|\bvars\(self",
         wrappers=r"^(?:(?!def ).)*@"
         r"(?!(?:staticmethod|classmethod|(?:\w+\.)?(?:abstractmethod|override|final|overload))\b)",
         compiles=compiles,

@@ -5,7 +5,7 @@ made at run time. So the name must also be absent by the rules that tracing foll
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from nitless.analysis.findings.same_name import SameNameDefinitions
 from nitless.analysis.findings.uncertainty import UncertaintyChecks
@@ -23,6 +23,8 @@ from nitless.core.change import Change
 from nitless.git.search import Hit
 
 _TYPE_IN_MESSAGE = re.compile(r"\b_?[A-Z]\w+(?=[`'\[\]])")
+_CLASS_HEADER = re.compile(r"\bclass (\w+)([(\[][^:]{0,500})")
+_MAX_SUBCLASSES = 200
 
 
 class Absence:
@@ -92,14 +94,37 @@ class Absence:
         if any(re.search(rf"(?<!self)\.{assigns}|setattr\(.*\b{name}\b", hit.text) for hit in hits):
             return True
         defines = re.compile(rf"\s+(?:self\.)?{assigns}")
-        if not any(defines.match(hit.text) or looks_like_definition(hit.text, symbol.term) for hit in hits):
+        definitions = [hit for hit in hits if defines.match(hit.text) or looks_like_definition(hit.text, symbol.term)]
+        if not definitions:
             return False
         around = self._code.enclosing_types(error.path, error.line)[-1:] if "Self@" in error.message else ()
         types = {found.name for found in around} or set(_TYPE_IN_MESSAGE.findall(error.message))
-        return not types or any(map(self._has_subclass, types))
+        subclasses = self._subclasses(types)
+        if not types or subclasses is None:
+            return True
+        self._code.load(hit.path for hit in definitions)
+        holders = {name for hit in definitions for name in self._classes_above(hit)} if subclasses else set()
+        heirs = self._subclasses(holders)  # A subclass may take it from a mixin.
+        return heirs is None or not subclasses.isdisjoint(holders | heirs)
 
-    def _has_subclass(self, name: str) -> bool:
-        hits = self._code.lines_with(name, family_of)
-        self._code.load(hit.path for hit in hits)
-        header = re.compile(rf"\bclass \w+(?:\[.*?])?\([^()]*\b{re.escape(name)}\b")
-        return any(header.search(self._code.text(path)) for path in {hit.path for hit in hits})
+    def _classes_above(self, hit: Hit) -> Iterator[str]:
+        """The classes that may hold a line. The outline lacks those inside functions."""
+        for line in reversed(self._code.lines(hit.path)[: hit.line] if hit.text[:1].isspace() else ()):
+            if found := re.match(r"(\s*)class (\w+)", line):
+                yield found[2]
+                if not found[1]:
+                    return
+
+    def _subclasses(self, names: set[str]) -> set[str] | None:
+        """At any depth. None if they cannot all be listed."""
+        code, known, level = self._code, set[str](), names
+        while level:
+            found = code.search(level, {}, family_of)
+            paths = {hit.path for hits in found.hits.values() for hit in hits}
+            code.load(paths)
+            if found.crowded or found.unsearched or code.hit_limit or len(known) > _MAX_SUBCLASSES:
+                return None
+            headers = (header for path in paths for header in _CLASS_HEADER.findall(code.text(path)))
+            level = {name for name, bases in headers if level.intersection(re.findall(r"\w+", bases))} - known
+            known |= level
+        return known
