@@ -1,3 +1,4 @@
+from nitless.checks.checkers.languages.c import C_COMPILER
 from nitless.checks.diagnostics import Diagnostic, new_diagnostics
 
 
@@ -10,3 +11,8 @@ def test_an_old_error_is_followed_through_a_rename_moved_lines_and_a_new_message
     old.append(Diagnostic("new.py", 22, "Not an int", "type"))
     new = [Diagnostic("new.py", 12, "Not an int", "type"), Diagnostic("new.py", 14, "Too few", "call")]
     assert new_diagnostics(base, [*old, *new], change.files) == new
+
+
+def test_quoted_source_with_an_endless_number_is_no_error():
+    output = f"a.c:1:2: warning: #warning b.c:{'9' * 5000}:1: error: no\na.c:3:4: error: yes\n"
+    assert C_COMPILER.parse(output) == [Diagnostic("a.c", 3, "yes", column=4)]

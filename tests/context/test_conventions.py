@@ -106,3 +106,9 @@ def test_path_instructions_are_read_from_invalid_yaml():
 def test_half_of_a_surrogate_pair_in_yaml_is_replaced():
     [rule] = formats.coderabbit_rules('path_instructions: [{path: a, instructions: "Be brief \\ud83d"}]')
     assert rule.text == "Be brief \ufffd"
+
+
+@pytest.mark.parametrize("escape", ["\\U00110000", "\\UFFFFFFFF"])
+def test_an_escape_beyond_unicode_is_read_as_it_was_typed(escape):
+    [rule] = formats.coderabbit_rules(f'path_instructions:\n  - path: a\n    instructions: "Avoid {escape}"')
+    assert rule.text == f"Avoid {escape}"

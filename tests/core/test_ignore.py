@@ -4,6 +4,7 @@ import pytest
 
 from nitless.core.errors import UsageError
 from nitless.core.ignore import matcher
+from tests.command import nitless
 
 
 def test_threads_can_share_a_matcher():
@@ -40,3 +41,10 @@ def test_a_pattern_matches_what_it_matches_in_git(work, glob):
 def test_a_pattern_that_could_take_hours_is_refused(glob):
     with pytest.raises(UsageError, match="simpler pattern"):
         matcher([glob])
+
+
+def test_brackets_in_brackets_print_no_python_warning(work):
+    work.commit({".nitless.toml": 'ignore = ["app/[[...slug]]/", "[a&&b]"]'})
+    work.commit({"app.py": "total = 1\n"})
+    result = nitless("review", "--base", "HEAD~1", cwd=work.path)
+    assert (result.returncode, "Warning" in result.stderr) == (0, False)

@@ -95,3 +95,8 @@ def test_fix_stands_alone():
 def test_a_long_repetitive_comment_is_read_and_is_never_both(parts):
     text = "".join(parts) * 500
     assert not (is_question(text) and is_pleasantry(text))
+
+
+def test_a_request_is_found_after_any_number_of_blank_lines():
+    assert not is_question("Why?" + "\n" * 1900 + " \tAdd a test.")
+    assert is_question("Why" + "\n" * 1900 + "not?")

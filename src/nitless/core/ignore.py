@@ -2,6 +2,7 @@
 
 import functools
 import re
+import warnings
 from collections.abc import Callable, Collection, Sequence
 
 from nitless.core.errors import UsageError
@@ -47,6 +48,9 @@ _LIKELY_SECRET_PATH = re.compile(
             | \.kube/config | \.docker/config\.json | (?<=^/)auth\.json )$""",
     re.VERBOSE | re.IGNORECASE,
 )
+
+# pathspec hands brackets to `re`, which warns of a pattern such as `app/[[...slug]]` and then reads it as git does.
+warnings.filterwarnings("ignore", "Possible (nested )?set", FutureWarning, "pathspec")
 
 
 def matcher(globs: Sequence[str]) -> Callable[[str], bool]:

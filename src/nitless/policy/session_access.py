@@ -28,7 +28,7 @@ _REST_OF_SENTENCE = r"(?:[^.!?\n]|\.\w)*"
 _CAN_YOU = r"\b(?<!how\ )(?<!why\ )(?<!what\ )(?<!where\ )(?:can|could)\ you(?:\ (?:please|also|just))*+"
 # Many of the verbs are nouns too, as in "Merge conflicts?" and "Commit 4f2a is odd".
 _ASKS_FOR_WORK = re.compile(
-    rf"""(?:^|[.!?]\s+|\n\s*) (?:(?:please|also|now|then|and)\W+)* {_WORK}
+    rf"""(?:^|[.!?]\s++|\n[^\S\n]*+) (?:(?:please|also|now|then|and)\W+)* {_WORK}
         (?! \ (?:\w+\ )?(?:is|was|looks|seems)\b | \ of\b | {_REST_OF_SENTENCE}[?\uff1f\u061f](?!\w) )
     | {_CAN_YOU} (?:{_REST_OF_SENTENCE}\ (?:and|then)(?=\ \w+\ (?:it|this|that|them|an?|the)\b))? \ {_WORK}
     | \bplease (?:\ (?:also|just))* \ {_WORK}""",

@@ -14,6 +14,7 @@ from nitless.checks.diagnostics import Diagnostic
 # "unknown type": a declaration failed, most often for lack of a dependency. "unchecked": the file was not checked.
 ErrorKind = Literal["missing", "call", "type", "unknown type", "unchecked"]
 BREAKS = ("missing", "call", "type")
+_MAX_PLACE_DIGITS = 20  # More are no line and column, but quoted source, and `int` may refuse them.
 DECLARATION = "declaration"  # The rule of an error at a prototype that its definition does not match.
 UNREADABLE = "unreadable"  # A rule of ours, for a file that stopped a checker and was left out.
 
@@ -106,6 +107,7 @@ def line_parser(regex: str) -> Callable[[str], list[Diagnostic]]:
         return [
             Diagnostic(row["path"], int(row["line"]), row["message"], row.get("rule", ""), int(row.get("column") or 0))
             for row in rows
+            if len(row["line"] + row.get("column", "")) <= _MAX_PLACE_DIGITS
         ]
 
     return parse

@@ -112,7 +112,7 @@ def _yaml_entries(text: str) -> list[tuple[str, str]] | None:
 
     found: object = None
     if len(text) <= _MAX_YAML_CHARS:
-        with suppress(yaml.YAMLError, RecursionError):
+        with suppress(yaml.YAMLError, RecursionError, ValueError, OverflowError):  # The last two: a bad `\U`.
             found = yaml.load(text, yaml.BaseLoader)  # This loader builds only strings, lists and dicts.
     if found is None:
         return None
