@@ -119,6 +119,19 @@ def test_findings_and_queued_reviews_outlast_an_upgrade(released, stop, gitea, w
         assert all(each.dismissed for each in pull.reviews() if each.verdict == "request_changes")
 
 
+@pytest.mark.parametrize("released", ["postgres"], indirect=True)
+def test_a_released_worker_that_was_left_running_hands_over_its_job(released, gitea, work, model):
+    model.will(Say(FINDS_THE_BUG.text, after=threading.Event()), FINDS_THE_BUG)
+    pull = open_bug(released.watch(project(gitea, work)))
+    eventually(lambda: model.requests)
+
+    with closing(released.worker("upgraded").start()):
+        assert released.child.wait(60) == 3
+        released.reaches(pull, "complete")
+
+    assert (len(pull.inline()), len(said(pull)), len(model.requests)) == (1, 1, 2)
+
+
 @pytest.mark.parametrize("checks", ["[]", '["python3 bill.py"]'], ids=["traced", "broken check"])
 def test_what_was_proved_with_no_model_is_not_posted_again(released, checks, gitea, work):
     files = {"bill.py": "from app import share\n\nprint(share(6, 2))\n", ".nitless.toml": f"checks = {checks}\n"}

@@ -13,6 +13,7 @@ from nitless.publish.markers import Markers, visible_text
 from nitless.store import reviews, spend
 from nitless.store.database import database_url, migrate, new_engine
 from nitless.store.schema import metadata
+from tests.command import nitless
 from tests.fakes.model import findings
 from tests.pull_stories import DIVISION, INDEX, counts, ours, status
 from tests.released.restore import SAMPLE_PULL, STORAGE_KEY, Recording, settings_for
@@ -85,6 +86,7 @@ def test_the_database_keeps_every_row_through_the_migrations(folder, url, tmp_pa
         (1, "fake-model", "open")
     ] * 2
     assert [row["findings"] for row in rows.pop("daily_totals")] == [2]
+    assert all(row["is_gone"] for row in rows["workers"])
     for name in rows.keys() & recorded.keys() - ({"workers"} if url else set()):  # Not restored on Postgres.
         assert len(rows[name]) == len(recorded[name]), name
         assert all(old.keys() <= set(new) for old, new in zip(recorded[name], rows[name], strict=True)), name
@@ -94,6 +96,14 @@ def test_the_database_keeps_every_row_through_the_migrations(folder, url, tmp_pa
             if old[column]:
                 loaded = msgspec.json.decode(new[column], type=STORED_TYPES[place], dec_hook=decode_reason)
                 assert_holds(loaded, json.loads(old[column]["utf-8"]))
+
+
+def test_commands_neither_read_nor_migrate_the_tables_of_an_older_service(folder, url, tmp_path):
+    Recording(folder).restore_database(tmp_path / "data", url)
+    env = {"NITLESS_STORAGE_KEY": STORAGE_KEY} | ({"NITLESS_DATABASE_URL": url} if url else {})
+    for arguments in (["signing-key"], ["explain", "https://github.com/acme/api/pull/1"]):
+        result = nitless(*arguments, env=env)
+        assert (result.returncode, "upgrade and restart the service" in result.stderr) == (2, True)
 
 
 async def test_a_dismissal_lifts_the_block_of_an_earlier_review(folder, github, work, model, start):

@@ -6,7 +6,7 @@ from nitless.core.errors import UsageError
 from nitless.net.client import new_client
 from nitless.service.config import Config
 from nitless.service.state import Service
-from nitless.store.database import database_url, is_missing_file, is_set_up, new_engine
+from nitless.store.database import database_url, is_missing_file, is_set_up, new_engine, require_same_version
 
 
 async def existing_service(config: Config, http: httpx2.AsyncClient) -> Service | None:
@@ -26,5 +26,6 @@ async def require_service(config: Config) -> Service:
     """A Service for reading settings and the database. Its HTTP client is closed, so it cannot call a forge."""
     async with new_client() as http:
         if service := await existing_service(config, http):
+            await service.store.read(require_same_version)
             return service
     raise UsageError("No service has run here. Use the NITLESS_DATA_DIR or NITLESS_DATABASE_URL of the service.")

@@ -28,12 +28,13 @@ def command(config_file: Path | None, rotate: bool, key_file: Path | None, prove
     config = load_config(config_file, dict(os.environ))
     with server_extra():
         from nitless.service.sessions import signing_key
-        from nitless.store.database import Store, database_url, migrate, new_engine
+        from nitless.store.database import Store, database_url, migrate, new_engine, require_same_version
         from nitless.store.vault import Vault
 
     config.data_folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     store = Store(new_engine(database_url(config.service.database_url, config.data_folder)))
     vault = Vault(config.service.storage_key, config.data_folder)
+    asyncio.run(store.read(require_same_version))
     asyncio.run(store.write(migrate))
     if rotate or key_file:
         text = key_file.read_text(encoding="utf-8-sig", errors="replace") if key_file else None

@@ -13,6 +13,7 @@ from typing import Concatenate, ParamSpec, TypeVar
 import sqlalchemy as sa
 from alembic import command
 from alembic.config import Config
+from alembic.script import ScriptDirectory
 from alembic.util import CommandError
 
 from nitless.core.errors import NitlessError, UsageError
@@ -90,12 +91,26 @@ def _postgres_engine(url: sa.URL) -> sa.Engine:
 
 def migrate(db: sa.Connection) -> None:
     lock(db, "migrations")
-    config = Config(attributes={"connection": db})
-    config.set_main_option("script_location", "nitless.store:migrations")
     try:
-        command.upgrade(config, "heads")
+        command.upgrade(_migrations(db), "heads")
     except CommandError as error:
         raise UsageError("A newer nitless wrote this database. Upgrade nitless, or restore a backup.") from error
+
+
+def require_same_version(db: sa.Connection) -> None:
+    """For a command that runs beside the service. It must not migrate the tables that an older one is using."""
+    wanted = ScriptDirectory.from_config(_migrations(db)).get_heads()
+    if is_set_up(db) and set(db.scalars(sa.text("SELECT version_num FROM alembic_version"))) != set(wanted):
+        raise UsageError(
+            "Another version of nitless wrote this database. Run this command from the service's own version, "
+            "or upgrade and restart the service first."
+        )
+
+
+def _migrations(db: sa.Connection) -> Config:
+    config = Config(attributes={"connection": db})
+    config.set_main_option("script_location", "nitless.store:migrations")
+    return config
 
 
 def is_set_up(db: sa.Connection) -> bool:

@@ -41,6 +41,8 @@ def upgrade() -> None:
         db.execute(findings.insert(), records[start : start + 1000])
     _count(db, records)
     op.drop_table("dismissals")
+    # A worker of 0.1.0 needs that table, and cannot read a session's work in several bundles. This makes it exit.
+    db.execute(sa.text("UPDATE workers SET is_gone = :gone"), {"gone": True})
 
 
 def _records(db: sa.Connection) -> list[dict[str, Any]]:
