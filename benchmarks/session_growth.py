@@ -57,8 +57,8 @@ async def measure(folder, *, files=FILES, steps=STEPS, commits=COMMITS):
     base, head = work.git("rev-parse", "HEAD"), work.commit({"NOTES": "more\n"})
     with timed("One check on base and head"):
         settings = Settings(checks=("true",))
-        [check] = await run_checks(work.repo, Revisions(base, head, base), settings, trusted=True, data_folder=folder)
-    assert check.head == "pass"
+        run = await run_checks(work.repo, Revisions(base, head, base), settings, trusted=True, data_folder=folder)
+    assert [check.head for check in run.results] == ["pass"]
 
 
 async def measure_large_file(folder, *, megabytes, steps=8):
