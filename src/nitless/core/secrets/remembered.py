@@ -16,7 +16,7 @@ _SHORTEST, _SHORTEST_WORDS, _LONGEST = 8, 12, 4000
 _NAME = re.compile(r"[A-Za-z_./:$@-]+=?|[\d.]{1,11}")
 _WORDS = re.compile(r"(?!.*(?:pass|secret|key|token))[a-z]+(?:-[a-z]+)*")
 # Code and addresses have words between their signs. A generated password seldom has.
-_MAY_BE_CODE = re.compile(r"\s|://|\$\{|^\.\.?/|\.(?:sh|py|js|rb|php)$|(?=.*[=;|&<>(`][^=])(?=.*\b[a-z_]{2,}\b)")
+_MAY_BE_CODE = re.compile(r"\s|://|\$\{|^\.\.?/|\.(?:sh|py|js|rb|php)$|^(?=.*[=;|&<>(`][^=])(?=.*\b[a-z_]{2,}\b)")
 
 
 class Memory(Struct):
