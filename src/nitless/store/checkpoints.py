@@ -21,6 +21,8 @@ stops = sa.Table(
     sa.Column("job", sa.Text, primary_key=True),
     sa.Column("reason", ReasonText, nullable=False),
 )
+# Built once, since a job asks before each write to the forge.
+_STOPS_OF = sa.select(stops).where(stops.c.job.in_(sa.bindparam("jobs", expanding=True)))
 
 
 def save(db: sa.Connection, job: str, name: str, data: bytes) -> None:
@@ -37,7 +39,7 @@ def ask_to_stop(db: sa.Connection, job: str, reason: Reason) -> None:
 
 
 def asked_to_stop(db: sa.Connection, jobs: Collection[str]) -> dict[str, Reason]:
-    return {row.job: row.reason for row in db.execute(sa.select(stops).where(stops.c.job.in_(jobs)))}
+    return {row.job: row.reason for row in db.execute(_STOPS_OF, {"jobs": list(jobs)})}
 
 
 def clear(db: sa.Connection, job: str) -> None:

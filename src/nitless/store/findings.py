@@ -107,7 +107,8 @@ def note_checks(db: sa.Connection, ref: PullRef, report: Report) -> None:
 
 
 def _set_states(db: sa.Connection, ref: PullRef, states: Mapping[str, FindingState]) -> None:
-    changed = [record for name, record in of_pull(db, ref).items() if states.get(name, record.state) != record.state]
+    known = of_pull(db, ref) if states else {}
+    changed = [record for name, record in known.items() if states.get(name, record.state) != record.state]
     for record in changed:
         is_it = (_in(ref), findings.c.fingerprint == record.fingerprint)
         db.execute(findings.update().where(*is_it).values(state=states[record.fingerprint]))

@@ -13,6 +13,7 @@ from nitless.store.database import Store
 T = TypeVar("T")
 
 POLL_SECONDS = 0.5
+_READS = frozenset({"me", "source", "pull", "comments", "reviews", "threads", "dislikers", "can_write", "linked_issue"})
 
 
 class JobCancelled(Exception):
@@ -61,7 +62,7 @@ class Cancellations:
 
 
 def checking(forge: Forge, check: Callable[[], Awaitable[None]]) -> Forge:
-    """The same forge, but `check` runs before each call. So it covers every write, wherever that is made."""
+    """The same forge, but `check` runs before each call that is not a known read. So it covers every write."""
     return cast(Forge, _CheckedForge(forge, check))
 
 
@@ -71,7 +72,7 @@ class _CheckedForge:
 
     def __getattr__(self, name: str) -> Any:
         member = getattr(self._forge, name)
-        if not inspect.iscoroutinefunction(member):
+        if name in _READS or not inspect.iscoroutinefunction(member):
             return member
 
         async def checked(*args: Any, **kwargs: Any) -> Any:
