@@ -170,6 +170,7 @@ class Capabilities(Struct, frozen=True, kw_only=True):
     verdicts_apart: bool = False  # A verdict can be withdrawn only if its review holds no inline comment.
     names_threads: bool = True  # A webhook says which inline thread a comment is in.
     groups_comments: bool = False  # Every inline comment is part of a review that has an event of its own.
+    lists_whole_pulls: bool = False  # A list of pull requests says as much of each as a read of one.
 
 
 class ScopedToken(Struct, frozen=True):

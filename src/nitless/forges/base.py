@@ -101,10 +101,10 @@ class BaseForge(Forge, OAuthAccount):
     async def recent_pulls(self, repo: RepoRef, limit: int) -> list[Pull]:
         found: dict[int, Pull] = {}
         async for _, pull in self._pulls(repo, only_open=False):
+            found[pull.ref.number] = pull
             if len(found) >= limit:
                 break
-            found[pull.ref.number] = pull
-        return list(found.values())
+        return list(found.values())[:limit]
 
     async def redeliver_failed(self, since: float) -> int | None:
         return None

@@ -1,10 +1,12 @@
 """One shallow, bare copy of each repository whose pull requests we review."""
 
+import functools
 import hashlib
 import os
 import re
 import shutil
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TypeVar
 
@@ -17,6 +19,7 @@ from nitless.core.errors import GitError
 from nitless.core.pulls import Pull, PullSource, Remote, RepoRef
 from nitless.core.text import decode
 from nitless.git.repo import Repo, git_error_text
+from nitless.git.shared_fetch import fetch_shared, waiting_for
 
 T = TypeVar("T")
 
@@ -24,7 +27,6 @@ _FIRST_DEPTH = 20
 _DEPTH_GROWTH = 10
 _NETWORK_FALLBACKS = {"GIT_SSL_CAINFO": "SSL_CERT_FILE", "GIT_SSL_CAPATH": "SSL_CERT_DIR", "http_proxy": "HTTP_PROXY"}
 _COMMIT_ID = re.compile(r"[0-9a-f]{7,64}")
-_PULL_REF = re.compile(r"(refs/(?!heads/)[\w-]+)/\d+/(\w+)")
 _ACCESS_REFUSED = re.compile(r"could not read Username|Authentication failed|not found|error: 40[13]", re.IGNORECASE)
 
 
@@ -48,6 +50,11 @@ class CachedRepo:
     def fetch_pull(self, pull: Pull, source: PullSource) -> FetchedPull:
         return self._locked(lambda: self._fetch_pull(pull, source))
 
+    def expecting(self, pull: Pull, source: PullSource) -> AbstractContextManager[None]:
+        """Hold this while waiting to call `fetch_pull`. Another review's fetch may then bring the commits."""
+        by_remote = _refs(pull, source)
+        return waiting_for(self.repo.folder, by_remote[source.remote]) if len(by_remote) == 1 else nullcontext()
+
     def fetch_branch(self, remote: Remote, branch: str | None) -> str:
         """None means the default branch."""
         theirs, ours = f"refs/heads/{branch}" if branch else "HEAD", _branch_ref(branch or "")
@@ -69,19 +76,6 @@ class CachedRepo:
         """Fetch as much of their history as is allowed, for a push to a fork that lacks it."""
         with self.lock:
             self._fetch(remote, self._settings.max_clone_depth, *map(_valid_commit_id, commits))
-
-    def may_share_head(self, pull: Pull, source: PullSource) -> bool:
-        """Whether another pull request's ref, open or closed, may be at this head. It costs no API call."""
-        if not (numbered := _PULL_REF.fullmatch(source.head_ref)):
-            return True  # A forge with no such refs cannot tell.
-        listing = self.repo.attempt(
-            *("ls-remote", "--", source.remote.url, f"{numbered[1]}/*/{numbered[2]}"),
-            env=remote_environment(source.remote),
-            timeout=self._settings.fetch_timeout_seconds,
-        )
-        refs = (row.partition("\t") for row in decode(listing.stdout).splitlines())
-        is_shared = any(commit.startswith(pull.head) and ref != source.head_ref for commit, _, ref in refs)
-        return is_shared or bool(listing.returncode)
 
     def _locked(self, fetch: Callable[[], T]) -> T:
         """Runs `fetch` under the lock. If it fails and the cache is damaged, it runs once more on an empty cache."""
@@ -108,21 +102,15 @@ class CachedRepo:
             raise GitError(f"{self.repo.folder} cannot be written: {error.strerror}. Check the disk.") from error
 
     def _fetch_pull(self, pull: Pull, source: PullSource) -> FetchedPull:
-        head_ref = f"refs/pulls/{pull.ref.number}"
-        default_ref = _branch_ref(pull.default_branch)
-        wanted = {default_ref: f"refs/heads/{pull.default_branch}"}
-        if pull.is_open or not pull.base:
-            base_ref = _branch_ref(pull.base_branch)
-            wanted[base_ref] = f"refs/heads/{pull.base_branch}"
-        else:  # The branch may hold the head by now, or be gone.
-            base_ref = f"{head_ref}-base"
-            wanted[base_ref] = _valid_commit_id(pull.base)
-        by_remote = {source.remote: wanted}
-        by_remote.setdefault(source.head_remote or source.remote, {})[head_ref] = source.head_ref
-        depth = min(_FIRST_DEPTH, self._settings.max_clone_depth)
+        base_ref, default_ref, by_remote = _base_ref(pull), _branch_ref(pull.default_branch), _refs(pull, source)
+        depth = first_depth = min(_FIRST_DEPTH, self._settings.max_clone_depth)
         while True:
             for remote, refs in by_remote.items():
-                self._fetch(remote, depth, *(f"+{theirs}:{ours}" for ours, theirs in refs.items()))
+                fetch = functools.partial(self._fetch_refs, remote, depth)
+                if depth == first_depth and len(by_remote) == 1:
+                    fetch_shared(self.repo.folder, refs, fetch)
+                else:
+                    fetch(refs)
             head = self._ensure_commit(source.head_remote or source.remote, pull.head, depth)
             tip, default_tip = decode(self.repo.run("rev-parse", base_ref, default_ref)).split()
             base, is_cut = self.repo.merge_base(tip, head), self._history_is_cut(tip, head)
@@ -151,6 +139,9 @@ class CachedRepo:
             return False
         apart = decode(self.repo.run("rev-list", f"{tip}...{head}")).split()
         return not set(shallow.read_text().split()).isdisjoint(apart)
+
+    def _fetch_refs(self, remote: Remote, depth: int, refs: Mapping[str, str]) -> None:
+        self._fetch(remote, depth, *(f"+{theirs}:{ours}" for ours, theirs in refs.items()))
 
     def _fetch(self, remote: Remote, depth: int, *refspecs: str) -> None:
         folder = self.repo.folder
@@ -194,6 +185,25 @@ def remote_environment(remote: Remote) -> dict[str, str]:
     for number, (key, value) in enumerate(config.items()):
         env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
     return env
+
+
+def _refs(pull: Pull, source: PullSource) -> dict[Remote, dict[str, str]]:
+    """For each remote, our refs and what to fetch into them."""
+    wanted = {_branch_ref(pull.default_branch): f"refs/heads/{pull.default_branch}"}
+    base = _closed_base(pull)
+    wanted[_base_ref(pull)] = _valid_commit_id(base) if base else f"refs/heads/{pull.base_branch}"
+    by_remote = {source.remote: wanted}
+    by_remote.setdefault(source.head_remote or source.remote, {})[f"refs/pulls/{pull.ref.number}"] = source.head_ref
+    return by_remote
+
+
+def _base_ref(pull: Pull) -> str:
+    return f"refs/pulls/{pull.ref.number}-base" if _closed_base(pull) else _branch_ref(pull.base_branch)
+
+
+def _closed_base(pull: Pull) -> str | None:
+    """The base commit of a closed pull request. Its base branch may hold the head by now, or be gone."""
+    return None if pull.is_open else pull.base
 
 
 def _branch_ref(branch: str) -> str:

@@ -15,7 +15,6 @@ from nitless.core.history import ReviewHistory
 from nitless.core.pulls import CheckOutcome, Pull
 from nitless.core.reason import Reason
 from nitless.core.report import Report, Usage
-from nitless.git.cache import CachedRepo
 from nitless.llm.budget import Budget
 from nitless.llm.endpoint import choose_endpoint
 from nitless.policy.triggers import same_commit
@@ -34,7 +33,7 @@ from nitless.publish.publisher import Publisher, PublishResult
 from nitless.publish.pull_reader import PullReader
 from nitless.publish.requests import ReviewRequest, answer_to, as_focused, setup_id
 from nitless.publish.sanitise import prose
-from nitless.publish.shared_head import sibling_failure, siblings_of
+from nitless.publish.shared_head import may_share_head, sibling_failure, siblings_of
 from nitless.review.findings.incremental import patch_id
 from nitless.review.input import ReviewInput
 from nitless.review.pipeline import limit_budget, review_change
@@ -305,12 +304,7 @@ class PullReview(PullReader):
         return worse.title if worse else None
 
     async def _may_share_head(self) -> bool:
-        """Git is asked first, so that an ordinary review need not list all open pull requests."""
-        if self._source:
-            with suppress(GitError, OSError):
-                cache = CachedRepo(self._runtime.data_folder, self.pull.ref.repo, self._operator)
-                return await asyncio.to_thread(cache.may_share_head, self.pull, self._source)
-        return True
+        return self._source is None or await may_share_head(self._runtime.http, self.pull, self._source)
 
     def publisher_of(self, outcome: ReviewOutcome, record: PullRecord) -> Publisher:
         return Publisher(self.forge, self.pull, self.markers, outcome, record, self._runtime.on_posted)

@@ -23,6 +23,7 @@ from nitless.service.runtime.heartbeats import Heartbeats
 from nitless.service.runtime.metrics import Metrics
 from nitless.service.runtime.queue import Queue, QueuedJob
 from nitless.service.runtime.repo_caches import RepoCaches
+from nitless.service.runtime.shared_reads import SharedReads
 from nitless.service.stored_env import stored_variables, with_stored
 from nitless.store import findings, overrides, remembered
 from nitless.store.database import Store
@@ -46,6 +47,7 @@ class Service:
         self.cancellations = Cancellations(self.store)
         self.fetch_limiter = FetchLimiter(self.settings.max_preparing)
         self.caches = RepoCaches(config.data_folder, self.settings)
+        self.shared_reads = SharedReads()
         self.metrics = Metrics()
         self.vault = Vault(self.settings.storage_key, config.data_folder)
         self.startup_config, self.sites = config, self.connect(config)

@@ -169,6 +169,21 @@ def has_similar(db: sa.Connection, event: Event, start: float, end: float) -> bo
     return bool(db.scalar(sa.select(sa.exists().where(*alike, events.c.received_at.between(start, end)))))
 
 
+class Backlog(Struct, frozen=True):
+    """Where an event stands among the stored ones."""
+
+    later: int  # How many of its kind the repository has had since.
+    newest_of_topic: int
+    newest: int
+
+
+def backlog(db: sa.Connection, stored: StoredEvent, topic: Topic) -> Backlog:
+    later = (of_repo(events, topic.repo), events.c.id > stored.id, events.c.kind == stored.event.kind)
+    newest = sa.select(sa.func.coalesce(sa.func.max(events.c.id), stored.id))
+    queries = (sa.select(sa.func.count()).where(*later), newest.where(_about(topic)), newest)
+    return Backlog(*db.execute(sa.select(*(query.scalar_subquery() for query in queries))).one())
+
+
 def pusher_of(db: sa.Connection, topic: Topic, head: str) -> User | None:
     query = sa.select(events.c.actor, events.c.actor_is_bot).order_by(events.c.id.desc()).limit(1)
     pushes = events.c.kind == PullPushed.__struct_config__.tag

@@ -41,6 +41,7 @@ class Gitea(GiteaInbox, GiteaAccess, GiteaContributing):
         verdicts_apart=True,
         names_threads=False,
         groups_comments=True,
+        lists_whole_pulls=True,
     )
     STATUS_STATES: ClassVar = {"pending": "pending", "success": "success", "neutral": "warning", "failure": "failure"}
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 import sqlalchemy as sa
 
 from nitless.core import events
-from nitless.core.errors import NotFound
+from nitless.core.errors import ForgeError, NotFound
 from nitless.core.pulls import Pull, User
 from nitless.core.reason import Reason
 from nitless.policy import triggers
@@ -24,12 +24,14 @@ from nitless.service.runtime.queue import Queue
 from nitless.service.state import Service
 from nitless.store import audit, checkpoints, event_log, reviews, sessions
 from nitless.store.database import lock
-from nitless.store.event_log import Decision, StoredEvent
+from nitless.store.event_log import Backlog, Decision, StoredEvent
 from nitless.store.reviews import ReviewRow, of_pull
 
 LISTENER = "review"
 # A forge's API can show the old head for a moment after its webhook announced the new one.
 _LAG_SECONDS = 10
+# With this many new pull requests waiting, one list of that length costs a forge less than a read of each.
+_BURST, _LISTED = 10, 50
 _UNCONFIRMED = (
     "No review was started on request, since someone else may have edited the description before I read it. "
     "To ask again, say `/nitless:review` in a comment."
@@ -80,10 +82,15 @@ async def _automatic(
     if not skip and isinstance(event, events.Labelled):
         last_reason = await service.store.read(event_log.last_reason, topic, LISTENER, triggers.OTHER_LABEL.code)
         skip = None if triggers.label_matters(event, repo_config.policy, last_reason) else triggers.OTHER_LABEL
-    if skip and not await service.store.read(reviews.page, of_pull(topic.pull), reviews.active()):
+    active, backlog = await service.store.read(
+        lambda db: (reviews.page(db, of_pull(topic.pull), reviews.active()), event_log.backlog(db, stored, topic))
+    )
+    if skip and not active:
         return _skipped(skip)
-    pull = await forge.pull(topic.pull)
-    await service.store.write(_supersede, service.queue, service.metrics, pull)
+    listed = None if active else await _listed_in_burst(service, event, backlog)
+    pull = listed or await forge.pull(topic.pull)
+    if not listed:
+        await service.store.write(_supersede, service.queue, service.metrics, pull)
     if skip:
         return _skipped(skip)
     if event.head and not same_commit(event.head, pull.head):
@@ -92,7 +99,7 @@ async def _automatic(
         return Decision("superseded", f"The head is now {pull.head[:10]}.")
     me = await forge.me()
     skip = triggers.why_filtered(pull, me, repo_config.policy) or await _why_not_admitted(
-        service, topic, pull, me, repo_config
+        service, topic, pull, me, repo_config, backlog
     )
     if skip and skip.code == "own_pull_request" and await _is_due_under_gate(service, topic, pull, me, repo_config):
         skip = None
@@ -105,9 +112,29 @@ async def _automatic(
         return _skipped(skip)
     delay = repo_config.policy.push_quiet_seconds if isinstance(event, events.PullPushed | events.PullNoticed) else 0
     again = isinstance(event, events.PullReopened)
+    if not delay:
+        service.caches.pulls.put(stored.id, pull)
     return await service.store.write(
         queue_review, service.queue, service.metrics, stored.id, pull, None, delay=delay, again=again
     )
+
+
+async def _listed_in_burst(service: Service, event: HeadEvent | events.Labelled, backlog: Backlog) -> Pull | None:
+    """When many pull requests open at once, one list replaces a read of each.
+
+    A list's heads can lag behind a push, so it never stops a review. Each reads its head again before it posts.
+    """
+    repo = event.topic.repo
+    forge, key = service.forge(repo.site), ("pulls", repo)
+    if not (isinstance(event, events.PullOpened) and forge.capabilities.lists_whole_pulls):
+        return None
+    if backlog.later < _BURST and not service.shared_reads.has(key, backlog):
+        return None
+    with suppress(ForgeError):
+        for pull in await service.shared_reads.read(key, backlog, lambda: forge.recent_pulls(repo, _LISTED)):
+            if pull.ref.number == event.topic.number and same_commit(pull.head, event.head):
+                return pull
+    return None
 
 
 async def _is_due_under_gate(
@@ -127,7 +154,7 @@ async def _is_due_under_gate(
 
 
 async def _why_not_admitted(
-    service: Service, topic: events.Topic, pull: Pull, me: User, repo_config: RepoConfig
+    service: Service, topic: events.Topic, pull: Pull, me: User, repo_config: RepoConfig, backlog: Backlog
 ) -> Reason | None:
     """Asks the forge only what the answer still depends on."""
     repo, label = pull.ref.repo, repo_config.policy.admit_label
@@ -138,11 +165,17 @@ async def _why_not_admitted(
     if not triggers.why_not_admitted(snapshot, repo_config):
         return None
     people = [] if repo_config.acl else [user.login for user in snapshot.people.values()]
-    trusted = frozenset([login for login in people if await service.access(repo, repo_config).is_trigger_user(login)])
+    access, allowed = service.access(repo, repo_config), repo_config.settings.allowed_users
+
+    async def is_trusted(login: str) -> bool:
+        key = ("is trigger user", repo, login, allowed)
+        return await service.shared_reads.read(key, backlog, lambda: access.is_trigger_user(login))
+
+    trusted = frozenset([login for login in people if await is_trusted(login)])
     adder = None
     if repo_config.settings.outside_authors == "labelled" and triggers.has_label(pull, label):
         adder = await service.forge(repo.site).label_adder(pull.ref, label)
-    vouched = adder is not None and await service.access(repo, repo_config).is_trigger_user(adder.login)
+    vouched = adder is not None and await access.is_trigger_user(adder.login)
     return triggers.why_not_admitted(
         PullSnapshot(pull=pull, pusher=pusher, trigger_users=trusted, vouched=vouched), repo_config
     )
@@ -165,6 +198,7 @@ async def _requested(service: Service, event_id: int, event: RequestEvent, repo_
         await answer(service, event_id, event, repo_config, f"No review was started. {skip.message}")
         return Decision(skip.code, skip.message, is_request=True)
     again = not isinstance(event, events.PullOpened)
+    service.caches.pulls.put(event_id, pull)
     decision = await service.store.write(
         queue_review, service.queue, service.metrics, event_id, pull, event.actor.login, again=again, request=request
     )

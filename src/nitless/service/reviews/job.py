@@ -3,7 +3,8 @@
 import asyncio
 import logging
 import time
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, asynccontextmanager, suppress
 from typing import ClassVar
 
 import msgspec
@@ -212,11 +213,11 @@ class _ReviewRun:
             )
 
     async def _examine(self, meter: SpendMeter) -> ReviewOutcome:
-        async with self._service.fetch_limiter.slot(self._review.ref.repo) as release_slot:
+        async with self._expecting_fetch(), self._service.fetch_limiter.slot(self._review.ref.repo) as release_slot:
             runtime = replace(
                 self._service.runtime(self._repo_config), new_model=meter.new_model, release_slot=release_slot
             )
-            pull = await self._pull()
+            pull = self._service.caches.pulls.take(self._review.event_id) or await self._pull()
             pull_review = self._pull_review = self._new_pull_review(self._cancellable_forge, pull, runtime)
             if self._posts and self._review.check_handle in (None, _OPENING):
                 await self._save_check_handle(_OPENING)
@@ -224,6 +225,16 @@ class _ReviewRun:
             with self._service.caches.using(pull.ref.repo):
                 record = await self._with_what_we_know(await pull_review.record())
                 return await pull_review.examine(record, meter, await self._request())
+
+    @asynccontextmanager
+    async def _expecting_fetch(self) -> AsyncIterator[None]:
+        """While this review waits for its turn, another's fetch may bring its commits."""
+        with ExitStack() as stack:
+            if pull := self._service.caches.pulls.peek(self._review.event_id):
+                with suppress(ForgeError, GitError):  # Its own fetch reports that.
+                    source = await self._forge.source(pull)
+                    stack.enter_context(self._service.caches.of(pull.ref.repo).expecting(pull, source))
+            yield
 
     async def _request(self) -> ReviewRequest | None:
         """The row is read again, since someone may have asked after this review started by itself."""

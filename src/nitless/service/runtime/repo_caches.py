@@ -13,6 +13,7 @@ from nitless.config.service import ServiceSettings
 from nitless.config.settings import Settings
 from nitless.core.pulls import RepoRef
 from nitless.git.cache import CachedRepo
+from nitless.service.runtime.recent_pulls import RecentPulls
 
 # Fetches leave packs and refs behind and grow slow. Past these, a fresh shallow copy is cheaper.
 MAX_PACKS, MAX_PULL_REFS = 200, 1000
@@ -20,21 +21,22 @@ _JUST_FETCHED_SECONDS = 30  # Whoever fetched it reads it next, perhaps without 
 
 
 class RepoCaches:
-    """This host's cached clones of repositories."""
+    """This host's cached clones of repositories, and the pull requests that this process has just read."""
 
     def __init__(self, data_folder: Path, settings: ServiceSettings) -> None:
         self._data_folder, self._settings = data_folder, settings
         self._root = data_folder / "repositories"
+        self.pulls = RecentPulls()
 
     @contextmanager
     def using(self, repo: RepoRef) -> Iterator[None]:
         """Hold this while reading a cache, and no process will evict it."""
-        with self._folder(repo).with_suffix(".use").open("a") as lock_file:
+        with self.of(repo).repo.folder.with_suffix(".use").open("a") as lock_file:
             fcntl.flock(lock_file, fcntl.LOCK_SH)
             yield
 
     def drop(self, repo: RepoRef) -> None:
-        _evict(self._folder(repo))
+        _evict(self.of(repo).repo.folder)
 
     def trim(self, idle_seconds: float = _JUST_FETCHED_SECONDS) -> None:
         """Evict caches that are too old or fragmented, and the least recently used ones over the size limit."""
@@ -51,8 +53,8 @@ class RepoCaches:
             if is_unwanted and used_at < time.time() - idle_seconds and _evict(folder):
                 excess -= size
 
-    def _folder(self, repo: RepoRef) -> Path:
-        return CachedRepo(self._data_folder, repo, Settings()).repo.folder
+    def of(self, repo: RepoRef) -> CachedRepo:
+        return CachedRepo(self._data_folder, repo, Settings())
 
 
 def _evict(folder: Path) -> bool:
