@@ -1,6 +1,7 @@
 """The types that a type may inherit from. They are looked up by name, so this only ever rules a finding out."""
 
 import re
+from collections.abc import Callable
 
 from nitless.analysis.languages.table import family_of
 from nitless.analysis.tracing.head_code import HeadCode
@@ -11,8 +12,13 @@ _MAX_FILES_PER_TYPE = 40
 _DECLARES = r"\b(?:class|interface|struct|type|trait|enum|module|protocol|record|object) "
 
 
-def ancestors(code: HeadCode, symbol: ChangedSymbol) -> set[str] | None:
-    """The names of all the types that its owner inherits from, or None if their members cannot all be known."""
+def ancestors(
+    code: HeadCode, symbol: ChangedSymbol, is_skipped: Callable[[str, str], bool] = lambda *_: False
+) -> set[str] | None:
+    """The names of all the types that its owner inherits from, or None if their members cannot all be known.
+
+    `is_skipped` is given a file and a parent that it names.
+    """
     language, owner = symbol.language, symbol.definition.owner
     names = [owner]
     for name in names:
@@ -20,12 +26,13 @@ def ancestors(code: HeadCode, symbol: ChangedSymbol) -> set[str] | None:
         if not (files and re.search(rf"{_DECLARES}{re.escape(name)}\b", code.text(symbol.origin))):
             files += _declaring_files(code, symbol, name)
         parsed = [file for path in files[:_MAX_FILES_PER_TYPE] if (file := code.parsed(path))]
-        types = [found for file in parsed for found in file.named([name]) if found.kind == "type"]
-        bases = {base for found in types for base in found.bases} - set(language.empty_bases.split())
+        types = [(file.path, found) for file in parsed for found in file.named([name]) if found.kind == "type"]
+        bases = {base for path, found in types for base in found.bases if not is_skipped(path, base)}
+        bases -= set(language.empty_bases.split())
         is_generated = (language.dynamic or name != owner) and any(
             re.search(language.generators, f.text) for f in parsed
         )
-        is_partial = any(re.search(r"\bpartial\b", found.header) for found in types)
+        is_partial = any(re.search(r"\bpartial\b", found.header) for _, found in types)
         if not types or is_generated or is_partial or name in bases or len(names) > _MAX_TYPES:
             return None
         names += sorted(bases.difference(names))

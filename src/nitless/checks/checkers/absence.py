@@ -52,9 +52,18 @@ class Absence:
             return False
         if language.dynamic:
             return not self._may_be_set_at_run_time(symbol, error, trace.code_hits(symbol))
+        if owner and self._checker.sees_parents:
+            if not self._checker.sees_parents(self._code, symbol):
+                return False
+            if all(map(self._is_built, trace.code_hits(symbol))):
+                return True
         line = "".join(self._code.lines(error.path)[error.line - 1 : error.line])
         qualifier = "?" if owner else min(qualifiers(line, symbol.term, error.path))
         return not same_named.may_satisfy(symbol, Reference(error.path, error.line, "use", qualifier))
+
+    def _is_built(self, hit: Hit) -> bool:
+        lines = self._code.lines(hit.path)
+        return bool(lines) and self._checker.is_built(hit.path, lines[: hit.line - 1])
 
     def _is_gone_from_module(self, symbol: ChangedSymbol, error: Diagnostic) -> bool:
         """The checker has read the whole module. What is left is what other code puts there, or into every scope."""

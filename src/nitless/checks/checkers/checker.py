@@ -8,6 +8,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from nitless.analysis.tracing.head_code import HeadCode
+from nitless.analysis.tracing.symbols import ChangedSymbol
 from nitless.checks.diagnostics import Diagnostic
 
 # "missing": a name does not exist. "call": the arguments do not fit in number or name. "type": a type does not fit.
@@ -75,7 +77,10 @@ class Checker(Struct, frozen=True, kw_only=True, eq=False):
     hidden_members: str = "(?!)"  # The same for the members of its types.
     # The kinds of break that it sees whenever tracing does, even with no dependencies. There it has the last word.
     overrules_tracing: tuple[ErrorKind, ...] = ()
-    is_built: Callable[[Sequence[str]], bool] = lambda _: True  # Whether every build has the line after these.
+    # Whether every build has a line, given its file and the lines above it.
+    is_built: Callable[[str, Sequence[str]], bool] = lambda *_: True
+    # Whether it sees every parent that may supply this member. If so, a member of another type does not matter.
+    sees_parents: Callable[[HeadCode, ChangedSymbol], bool] | None = None
     checks_fields: bool = False  # Whoever builds a value of a type must supply exactly its fields.
     needs_confinement: bool = False  # No option stops it from reading any file that the source names.
 

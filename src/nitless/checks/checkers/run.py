@@ -115,7 +115,7 @@ class _Run(Struct):
             if any(cause.is_reported_by(finding) for cause in judged)
             or (checker.missing_import and finding.title.endswith(BROKEN_IMPORT_TITLE))
             if all(
-                path.endswith(checker.checks) and checker.is_built(code.lines(path)[: line - 1])
+                path.endswith(checker.checks) and checker.is_built(path, code.lines(path)[: line - 1])
                 for path, line in places_of(finding)
             )
         ]

@@ -62,7 +62,7 @@ def _included_names(job: Job) -> Iterator[str]:
         yield from (name.decode() for name in _INCLUDE.findall((job.tree / path).read_bytes()))
 
 
-def _is_unconditional(lines_above: Sequence[str]) -> bool:
+def _is_unconditional(_: str, lines_above: Sequence[str]) -> bool:
     directives = [found[1] for line in lines_above if (found := re.match(r"\s*#\s*(if|endif)", line))]
     return directives.count("if") == directives.count("endif")
 

@@ -5,8 +5,12 @@ import posixpath
 import re
 import shutil
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
+from nitless.analysis.scope import inheritance
+from nitless.analysis.tracing.head_code import HeadCode
+from nitless.analysis.tracing.symbols import ChangedSymbol
 from nitless.checks.checkers.checker import Checker, Command, ErrorPattern, Job, line_parser, on_path
 from nitless.core.text import ancestors
 
@@ -15,6 +19,11 @@ _MODULE = re.compile(r'^module\s+"?([\w.~/-]+)', re.MULTILINE)
 _REPLACED = re.compile(r'^[^/\n][^\s]*(?:[ \t]+(?!//)\S+){0,2}[ \t]+=>[ \t]*"?(\.[^\s"]*)', re.MULTILINE)
 _USED = re.compile(r'^[ \t]*(?:use[ \t]+)?"?([\w.][^\s"]*)"?[ \t\r]*(?://.*)?$', re.MULTILINE)
 _LANGUAGE_VERSION = "1.23"
+_FOR_ONE_PLATFORM = re.compile(
+    r"_(?:aix|android|darwin|dragonfly|\w*bsd|illumos|ios|js|linux|plan9|solaris|was\w+|windows|zos"
+    r"|386|\w*64\w*|arm|mips\w*|s390x)(?:_test)?\.go$"
+)
+_CONSTRAINT = re.compile(r'//(?:go:build| \+build) |(?:import)?\s*"C"')
 
 
 def _find(path: str) -> Path | None:
@@ -61,6 +70,21 @@ def _command(job: Job) -> Command:
     return Command([*client, *(str(job.tree / path) for path in (job.project, *job.files))], env)
 
 
+def _is_unconstrained(path: str, lines_above: Sequence[str]) -> bool:
+    return not (_FOR_ONE_PLATFORM.search(path) or any(map(_CONSTRAINT.match, lines_above)))
+
+
+def _sees_parents(code: HeadCode, symbol: ChangedSymbol) -> bool:
+    """gopls takes a type from an absent dependency to have no members. Only exported ones could be promoted."""
+
+    def is_standard(path: str, name: str) -> bool:
+        packages = set(re.findall(rf"(\w+)\.{re.escape(name)}\b", code.text(path)))
+        modules = [found.module for found in code.imports(path) if found.local in packages]
+        return bool(modules) and not any("." in module for module in modules)
+
+    return not symbol.term[0].isupper() or inheritance.ancestors(code, symbol, is_standard) is not None
+
+
 GOPLS = Checker(
     name="gopls",
     language="Go",
@@ -84,5 +108,7 @@ GOPLS = Checker(
         ErrorPattern("unchecked", r"^ This file is ignored"),
     ),
     missing_import=r"^ could not import (?:\S*/)?(?P<name>\S+)",
+    is_built=_is_unconstrained,
+    sees_parents=_sees_parents,
     probe=("nitless_probe/probe.go", "package probe\n\nfunc probe(value int) { probe() }\n"),
 )
