@@ -210,18 +210,19 @@ def test_a_checker_overrules_tracing_only_where_it_finds_nothing(work, tmp_path)
 
 
 def test_a_compiler_overrules_tracing_only_on_the_lines_that_it_builds(work, tmp_path):
-    names = ("glued_name", "plain_name", "other_build")
+    names = ("glued_name", "plain_name", "other_build", "skipped_body")
     files = {"lib.c": "".join(f"int {name}(void) {{ return 1; }}\n" for name in names)}
     files["make.h"] = "#define MAKE(a) static int a##_name(void) { return 2; }\nMAKE(glued)\n"
     files |= {f"{name}.c": f'#include "make.h"\nint f(void) {{ return {name}(); }}\n' for name in names}
     files["other_build.c"] = f"#ifdef _WIN32\n{files['other_build.c']}#endif\n"
+    files["skipped_body.c"] = files["skipped_body.c"].replace("f(void)", "f(absent_type *a)")
     change = work.change(files, {"lib.c": ""})
     traced = gather_context(work.repo, change, Settings(), 300_000, focus=())
 
     results = check_change(work.repo, change, Settings(), Host(tmp_path / "data"), traced)
 
-    assert len(traced.findings) == 3
-    assert [finding.file for finding in results.findings] == ["plain_name.c", "other_build.c"]
+    assert len(traced.findings) == 4
+    assert [finding.file for finding in results.findings] == ["plain_name.c", "other_build.c", "skipped_body.c"]
 
 
 def test_ty_takes_no_configuration_link_or_ignored_file_from_the_change(check, work, tmp_path):

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 
 from msgspec import Struct
@@ -125,7 +125,9 @@ class _Run(Struct):
         places, names = places_of(finding), _names_in([finding])
         paths = {path for path, _ in places}
         is_member = bool(re.search(r"\w\.[\w$]+`", finding.title))
-        if is_member and any(checker.classify(error)[0] == "unknown type" for error in comparison.at_head):
+        unknown = {(e.path, e.line) for e in comparison.at_head if checker.classify(e)[0] == "unknown type"}
+        # A compiler skips the body of a function whose header has a type that it lacks.
+        if unknown and (is_member or not unknown.isdisjoint(self._headers_around(places))):
             return False
         return paths.issubset(comparison.checked) and not any(
             (checker.classify(error)[0] in ("call", "type") and "no longer fits" in finding.title)
@@ -135,6 +137,12 @@ class _Run(Struct):
             for error in comparison.at_head
             if error.path in paths
         )
+
+    def _headers_around(self, places: Collection[tuple[str, int]]) -> Iterator[tuple[str, int]]:
+        code = HeadCode(self.files, {}, ParseCache())
+        for path, line in sorted(places):
+            for found in parsed.definitions([line]) if (parsed := code.parsed(path)) else ():
+                yield from ((path, number) for number in range(found.start, found.body_line + 1))
 
     def _matters(self, checker: Checker, wanted: Collection[str], names: set[str], error: Diagnostic) -> bool:
         """Whether an error, if it is new, may be the change's fault and not that of an absent dependency."""
