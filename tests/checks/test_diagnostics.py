@@ -16,3 +16,8 @@ def test_an_old_error_is_followed_through_a_rename_moved_lines_and_a_new_message
 def test_quoted_source_with_an_endless_number_is_no_error():
     output = f"a.c:1:2: warning: #warning b.c:{'9' * 5000}:1: error: no\na.c:3:4: error: yes\n"
     assert C_COMPILER.parse(output) == [Diagnostic("a.c", 3, "yes", column=4)]
+
+
+def test_a_name_is_found_after_a_very_long_word():
+    error = Diagnostic("a.c", 3, f"too few arguments to function '{'t' * 200_000} share(int)'")
+    assert C_COMPILER.classify(error) == ("call", "share")

@@ -48,3 +48,8 @@ def test_brackets_in_brackets_print_no_python_warning(work):
     work.commit({"app.py": "total = 1\n"})
     result = nitless("review", "--base", "HEAD~1", cwd=work.path)
     assert (result.returncode, "Warning" in result.stderr) == (0, False)
+
+
+def test_a_pattern_longer_than_any_path_is_refused():
+    with pytest.raises(UsageError, match="characters long"):
+        matcher(["[^" * 15_000])

@@ -9,6 +9,7 @@ from nitless.core.errors import UsageError
 from nitless.core.text import clip
 
 MAX_STARS = 5  # The time to match a name can grow with its length to the power of the stars.
+_MAX_PATTERN_CHARS = 4096  # No path is longer, and the time to compile brackets grows with the square.
 _POSIX_CLASSES = {
     "[:alnum:]": "0-9A-Za-z",
     "[:alpha:]": "A-Za-z",
@@ -76,6 +77,8 @@ def _compiled(globs: tuple[str, ...]) -> Callable[[str], bool]:
 
 def _simplified(glob: str) -> str:
     """The same pattern for pathspec, which knows no `[[:space:]]` and backtracks over each star of a run."""
+    if len(glob) > _MAX_PATTERN_CHARS:
+        raise UsageError(f"{clip(glob, 60)!r} is over {_MAX_PATTERN_CHARS:,} characters long. Use a simpler pattern.")
     plain = _STARS.sub(lambda found: found["escaped"] or ("**" if found["folders"] else "*"), glob)
     plain = re.sub(r"\[:[a-z]+:\](?=[^][]*+(?:\]|\[:))", lambda found: _POSIX_CLASSES.get(found[0], found[0]), plain)
     names = plain.split("/")
