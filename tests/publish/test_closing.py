@@ -6,7 +6,20 @@ import re
 import pytest
 
 from tests.fakes.model import error, finding, findings
-from tests.pull_stories import DIVISION, FILLER, LAST, MEAN, advance_main, counts, open_pull, push, stats, thread
+from tests.pull_stories import (
+    DIVISION,
+    FILLER,
+    INDEX,
+    LAST,
+    MEAN,
+    advance_main,
+    counts,
+    open_pull,
+    push,
+    stats,
+    status,
+    thread,
+)
 
 SHOP = "def total(prices):\n    return sum(prices)\n"
 CHECKOUT = "from shop import total\n\nprint(total([1]))\n"
@@ -78,6 +91,19 @@ async def test_a_silent_model_closes_nothing(gitea, work, model, post):
     push(pr, {"stats.py": stats(GUARDED, LAST)})
     model.will(fixed_if_shown("if not values"))
     assert ((await post(pr)).verdict, counts(pr)) == ("comment", (0, 1, 0))
+
+
+async def test_the_notice_of_a_silent_model_counts_only_open_findings(github, work, model, post, start):
+    pr = open_pull(github, work)
+    model.will(findings(DIVISION, INDEX))
+    await post(pr)
+    push(pr, {"stats.py": stats(MEAN.replace("sum(values)", "sum(values, 0)"), LAST.replace("len(v", "int(v"))})
+    await post(pr)
+    for found, left in ((DIVISION, "2 earlier findings"), (INDEX, "1 earlier finding.")):
+        assert re.findall("did not say whether this fixes (.{18})", status(pr)) == [left]
+        pr.resolve(thread(pr, found))
+        await (await start(pr)).refresh()
+    assert (counts(pr), "did not say" in status(pr)) == ((0, 0, 2), False)
 
 
 async def test_moving_a_function_to_another_file_closes_nothing(gitea, work, model, post):

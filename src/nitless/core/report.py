@@ -111,6 +111,7 @@ class Report(Struct, frozen=True, kw_only=True):
     still_open: tuple[Finding, ...] = ()  # Posted by an earlier run.
     fixed: tuple[Finding, ...] = ()  # Posted by an earlier run, and gone in this one.
     presumed_fixed: tuple[str, ...] = ()  # The fingerprints of those whose only evidence is a resolved thread.
+    unanswered: tuple[str, ...] = ()  # The fingerprints of open ones whose code changed, with no word from the model.
     withheld: tuple[Finding, ...] = ()  # Past `max_findings`. They count toward the verdict.
     dropped: tuple[DroppedFinding, ...] = ()
     files: tuple[FileOutcome, ...] = ()

@@ -13,6 +13,7 @@ from nitless.publish.history import LOST_FINDINGS, PullRecord
 from nitless.publish.marker_formats import Checked, LastRun, StatusState
 from nitless.publish.plan import ReviewOutcome, new_run_id
 from nitless.publish.status_comment import details_divider
+from nitless.review.report import without_stale_notices
 from nitless.review.verdict import check_finding, verdict
 
 _UNNAMED_CHECK = CheckResult("a check", "pass", "fail")
@@ -30,6 +31,7 @@ def last_outcome(record: PullRecord, checked: Checked, last: LastRun, author: st
         summary=last.summary or (state.reviewed.summary if state.reviewed and is_read else ""),
         findings=tuple(check_finding(check) for check in last.checks if check.is_broken),
         notices=last.notices,
+        unanswered=last.unanswered,
         checks=last.checks,
         usage=last.usage,
         model=last.model,
@@ -39,7 +41,7 @@ def last_outcome(record: PullRecord, checked: Checked, last: LastRun, author: st
     may_approve = not record.has_author_closed(author, last.block_on, checked.fail_on)
     decided = verdict(report, settings, may_approve=may_approve)
     return ReviewOutcome(
-        report=replace(report, reason=report.reason if last.reason else None, verdict=decided),
+        report=replace(without_stale_notices(report), reason=report.reason if last.reason else None, verdict=decided),
         record=record,
         posts_verdict=last.posts_verdict,
         block_on=last.block_on,

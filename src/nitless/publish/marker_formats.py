@@ -109,6 +109,7 @@ class LastRun(Struct, frozen=True, kw_only=True, omit_defaults=True):
     reason: str = ""
     summary: str = ""  # Only if `reviewed` does not hold it.
     notices: tuple[str, ...] = ()
+    unanswered: tuple[str, ...] = ()
     checks: tuple[CheckResult, ...] = ()
     usage: Usage = Usage()
     model: str | None = None
@@ -126,6 +127,7 @@ class LastRun(Struct, frozen=True, kw_only=True, omit_defaults=True):
             reason=clip(str(report.reason or ""), 1500),
             summary="" if report.patch else report.summary,
             notices=tuple(clip(notice, _NOTICE_CHARS) for notice in report.notices[:_NOTICES]),
+            unanswered=report.unanswered,
             checks=tuple(CheckResult(clip(check.command, 200), check.base, check.head) for check in report.checks),
             usage=replace(report.usage, attempts=()),
             model=report.model,

@@ -2,6 +2,7 @@
 
 import logging
 from collections import Counter
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
@@ -32,9 +33,7 @@ def build_report(
     notices = [*serious, *result.context.limits, *filtered.unverified]
     if is_same_patch and not prior.asked:
         notices.append("The patch is the same as at the last review, so no model was asked.")
-    if filtered.unanswered:
-        notice = f"The model did not say whether this fixes {count(filtered.unanswered, 'earlier finding')}."
-        notices.append(f"{notice} A finding stays open until it is seen to be fixed, or a writer dismisses it.")
+    notices += _unanswered_notices(filtered.unanswered)
     if malformed := reasons["malformed"]:
         notices.append(f"{count(malformed, 'finding')} from the model did not fit the schema and went unreported.")
     report = Report(
@@ -48,6 +47,7 @@ def build_report(
         still_open=tuple(filtered.still_open),
         fixed=tuple(filtered.fixed),
         presumed_fixed=tuple(filtered.presumed_fixed),
+        unanswered=tuple(filtered.unanswered),
         withheld=tuple(filtered.withheld),
         dropped=dropped,
         files=coverage.files,
@@ -61,6 +61,20 @@ def build_report(
         rule_files=result.context.rule_files if result.sent else (),
     )
     return _with_status(report, coverage, failed=result.failed)
+
+
+def without_stale_notices(report: Report) -> Report:
+    """For a report that is shown again, after some of its findings were closed."""
+    still_open = {finding.fingerprint for finding in report.open_findings}
+    unanswered = tuple(name for name in report.unanswered if name in still_open)
+    others = (notice for notice in report.notices if notice not in _unanswered_notices(report.unanswered))
+    return replace(report, unanswered=unanswered, notices=(*others, *_unanswered_notices(unanswered)))
+
+
+def _unanswered_notices(fingerprints: Sequence[str]) -> list[str]:
+    notice = f"The model did not say whether this fixes {count(len(fingerprints), 'earlier finding')}."
+    rule = "A finding stays open until it is seen to be fixed, or a writer dismisses it."
+    return [f"{notice} {rule}"] if fingerprints else []
 
 
 def _with_status(report: Report, coverage: Coverage, *, failed: bool) -> Report:

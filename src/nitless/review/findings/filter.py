@@ -30,7 +30,7 @@ class FilteredFindings(Struct, kw_only=True):
     fixed: list[Finding] = []
     presumed_fixed: list[str] = []  # As in `Report`.
     dropped: list[DroppedFinding] = []
-    unanswered: int = 0  # Open findings whose code changed, and on which the model said nothing.
+    unanswered: list[str] = []  # As in `Report`.
     unverified: list[str] = []  # Why verification did not cover some findings.
 
 
@@ -73,7 +73,8 @@ def filter_findings(
             filtered.presumed_fixed.append(finding.fingerprint)
         elif is_open:
             (filtered.still_open if posted.shown else filtered.withheld).append(finding)
-            filtered.unanswered += "model" in complete_sources and finding.fingerprint in prior.asked & prior.affected
+            if "model" in complete_sources and finding.fingerprint in prior.asked & prior.affected:
+                filtered.unanswered.append(finding.fingerprint)
     return filtered
 
 
