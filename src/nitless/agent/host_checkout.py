@@ -25,7 +25,7 @@ from nitless.git.cache import CachedRepo
 from nitless.git.checkout import object_format
 from nitless.git.diff import read_change
 from nitless.git.hidden_lines import HiddenLines
-from nitless.git.patch import naming_every_file
+from nitless.git.patch import naming_every_file, paths_longer_than
 from nitless.git.repo import Repo
 from nitless.git.stubs import files_of
 from nitless.policy.triggers import SESSION_BRANCHES
@@ -33,6 +33,7 @@ from nitless.review.repo_settings import BrokenSettings, settings_at
 from nitless.review.runtime import Runtime
 
 MAX_DIFF_BYTES = 2**20
+_LARGE_FILE_BYTES, _MAX_DIFF_TRIES = MAX_DIFF_BYTES // 10, 5
 _MAX_PATHS_LOGGED = 100
 _MAX_PATHS_DIFFED = 2000  # They go on a command line.
 
@@ -147,10 +148,15 @@ class HostCheckout:
         paths = set(self.paths())
         if hidden := set(filter(withheld(self.settings.ignore), paths)):
             paths -= hidden - self._own_paths()
-            patch = self.patch(self.fork_point(), self.files, *sorted(paths)[:_MAX_PATHS_DIFFED]) if paths else ""
-        else:
-            patch = self.patch(self.fork_point(), self.files)
-        return naming_every_file(patch, sorted(paths), is_cut=len(patch.encode()) >= MAX_DIFF_BYTES)
+        since, wanted = self.fork_point(), set(paths)
+        for _ in range(_MAX_DIFF_TRIES):  # Large files give way, so that they do not crowd out the others.
+            only = sorted(wanted)[:_MAX_PATHS_DIFFED] if hidden or wanted != paths else ()
+            patch = self.patch(since, self.files, *only) if wanted else ""
+            is_cut = len(patch.encode()) >= MAX_DIFF_BYTES
+            if not (is_cut and (large := paths_longer_than(patch, _LARGE_FILE_BYTES) & wanted)):
+                break
+            wanted -= large
+        return naming_every_file(patch, sorted(paths), is_cut=is_cut)
 
     def new_bundle_path(self) -> Path:
         return self._folder / f"{secrets.token_hex(8)}.bundle"

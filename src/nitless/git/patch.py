@@ -59,6 +59,11 @@ def naming_every_file(patch: str, paths: Iterable[str], *, is_cut: bool) -> str:
     return whole + "".join(f'diff --git {_LEFT_OUT}"{name}"\n' for name in missing)
 
 
+def paths_longer_than(patch: str, size: int) -> set[str]:
+    """The old and new paths of the files that take more than `size` bytes of a patch."""
+    return {name for file, text in split_patch(patch) if len(text or b"") > size for name in (file.path, file.old_path)}
+
+
 def _named(path: str, old_path: str = "") -> FileDiff:
     return FileDiff(path, old_path or path, "renamed" if old_path else "modified", None, None, None, None)
 

@@ -4,7 +4,7 @@ from nitless.core.sessions import AgentSaid, Session, Speaker
 from nitless.server.web import formats
 from nitless.store import session_log, sessions
 from tests.server.web.visitors import with_sign_in, words_of
-from tests.sessions import project
+from tests.sessions import ends, project, shell
 from tests.sites import eventually
 
 
@@ -29,6 +29,19 @@ def test_a_long_session_is_read_in_pieces_and_a_prompt_sent_twice_acts_once(gith
     assert later.count("author in the web app") == 1
     assert "has not been let in" in words_of(reply := maintainer.send_form("/sessions/1/stop"))
     assert reply.status_code == 403
+
+
+def test_a_large_file_does_not_hide_the_other_changes(github, work, agent, serve, visitor):
+    service = serve(github, with_sign_in(github), self_review=False)
+    issue = service.watch(project(github, work)).open_issue()
+    agent.will(shell("seq 300000 | tee a.txt > b.txt; git mv app.py c.py; echo small > z.txt"), "Done.")
+    issue.comment("@bot-account fix this")
+    ends(service, issue)
+
+    shown = visitor(service, "author").words("/sessions/1/changes")
+
+    assert "leaves out the lines of 2 files" in shown
+    assert "app.py → c.py" in shown and "small" in shown
 
 
 def test_an_answer_keeps_its_shape_and_makes_no_link_or_tag():
