@@ -51,7 +51,7 @@ def test_each_connection_is_tested_and_none_is_lost(github, work, model, visitor
 
         here, there = service.watch(hosted(github, work)), service.watch(lab.create_repo(work), "github2")
         service.reaches(open_bug(there, "one"), "complete")
-        assert (host.words("/settings/problems"), ticks(host)) == ("", 3)
+        assert (host.words("/settings/problems"), ticks(host)) == ("", 2)  # That review was on the other forge.
         assert "Untested" in host.words("/setup/forge")
         eventually(lambda: "A signed delivery arrived" in host.words(f"/setup/forge?site={lab.url}"))
 
@@ -59,7 +59,8 @@ def test_each_connection_is_tested_and_none_is_lost(github, work, model, visitor
         open_bug(here, "two")
         eventually(lambda: "call to a model failed" in host.words("/settings/problems"))
         eventually(lambda: len(service.logged("review ended")) == 2)
-        eventually(lambda: ticks(host) == 3)  # The model's is gone, and the first forge has had a delivery.
+        eventually(lambda: "Untested" not in host.words("/setup/forge"))
+        assert ticks(host) == 2  # The model's is gone, and the first forge has had a delivery.
         for page in ("/reviews/2", "/activity"):
             assert "the key in the set-up" in (shown := host.words(page)) and "NITLESS_" not in shown
         model.key = key
@@ -74,7 +75,7 @@ def test_each_connection_is_tested_and_none_is_lost(github, work, model, visitor
         for path in ("/settings/problems", "/setup/forge", "/setup/repositories", "/setup/test"):
             assert (reply := host.get(path)).is_success and "Bad credentials" in reply.text, path
             assert "GITHUB_TOKEN" not in reply.text
-        assert ticks(host) == 3
+        assert ticks(host) == 2
 
         host.send_form(f"/setup/disconnect?site={github.url}")
         assert (service.send({}, b"{}").status_code, "Bad credentials" in host.words("/setup/forge")) == (404, False)
@@ -98,7 +99,8 @@ def test_a_form_from_an_outdated_page_changes_nothing(github, work, serve, visit
         form = operator.form(page, page)
         assert operator.post(page, data=form | first).is_success, page
         before = operator.get("/settings/audit.csv").text
-        assert "Nothing was saved" in words_of(operator.post(page, data=form | second)), page
+        assert "Nothing was saved" in words_of(refused := operator.post(page, data=form | second)), page
+        assert second.get("prompt", "") in refused.text
         assert operator.get("/settings/audit.csv").text == before, page
         assert operator.post(page, data=operator.form(page, page) | second).is_success, page
 

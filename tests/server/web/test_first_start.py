@@ -7,6 +7,7 @@ from contextlib import ExitStack, closing
 import pytest
 from playwright.sync_api import expect
 
+from nitless.store import overrides
 from tests.browser import first_link, press
 from tests.fakes.model import Say
 from tests.running_service import BUG, FINDS_THE_BUG, SECRET, hosted, open_bug
@@ -176,6 +177,21 @@ def test_a_new_key_or_token_goes_where_the_old_one_went(github, model, unstarted
     page.goto("/setup/model")
     expect(page.locator("[name=base_url]")).to_have_value(model.url)
     expect(page.get_by_text("Code is sent to")).to_contain_text(model.url.split("/")[2])
+
+
+def test_going_back_to_a_form_undoes_nobodys_change(github, serve, window):
+    service = serve(github)
+    page = opened_with_link(window, service)
+    service.write(overrides.put, overrides.EVERYWHERE, "post", True)
+    page.goto("/settings")
+    page.goto("/activity")
+    service.write(overrides.put, overrides.EVERYWHERE, "post", False)
+
+    page.go_back()
+    press(page, "Save")
+
+    expect(page.get_by_text("Saved.")).to_be_visible()
+    expect(page.get_by_label("Post to the forge", exact=True)).to_have_value("off")
 
 
 def test_the_pages_on_postgres_with_two_more_workers(github, work, agent, model, postgres, unstarted, window):

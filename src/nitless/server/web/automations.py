@@ -14,7 +14,7 @@ from nitless.config.sessions import Automation, EventKind
 from nitless.core.errors import UsageError
 from nitless.core.pulls import RepoRef
 from nitless.policy.scope import covers
-from nitless.server.web.request import PageRequest, not_found
+from nitless.server.web.request import PageError, PageRequest, not_found
 from nitless.server.web.settings import chosen_site
 from nitless.service.config import Config
 from nitless.service.sessions.queueing import why_sessions_off
@@ -64,7 +64,7 @@ async def save(request: PageRequest) -> Response:
         repo = _repository(request, values["site"], values["repository"])
         new = _validated(values | lists | switches | {"repository": repo.name})
         await request.store.write(_change, request.viewer.name, update, _audit_detail(new), repo)
-    except UsageError as error:
+    except (UsageError, PageError) as error:  # Also a stale form, so that its prompt is not lost.
         return _form(request, values | lists | switches, old, str(error))
     return request.redirect("/settings/automations", done="saved")
 

@@ -128,11 +128,12 @@ async def _forge_status(request: PageRequest, site: str) -> ForgeStatus:
 async def _progress(request: PageRequest, site: str, repo_config: RepoConfig, status: ForgeStatus) -> dict[str, bool]:
     service, policy = request.service, repo_config.policy
     has_model = choose_endpoint(repo_config.settings, service.config.env) is not None
+    is_tested = (reviews.reviews.c.site == site, reviews.reviews.c.state == "complete")
     return {
         "forge": status.webhook.is_working and not status.problem,
         "model": has_model and not await request.store.read(is_model_failing),
         "repositories": bool(policy.repositories or policy.acl or policy.acl_file),
-        "test": bool(await request.store.read(reviews.page, reviews.reviews.c.state == "complete", limit=1)),
+        "test": bool(await request.store.read(reviews.page, *is_tested, limit=1)),
         "sign-in": bool(site and service.sites[site].oauth and policy.operators),
     }
 
