@@ -6,9 +6,11 @@ so nothing in a repository can change what we read or make git run a program.
 
 import os
 import posixpath
+import re
 import subprocess
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from math import inf
 from pathlib import Path
 
 from msgspec import Struct
@@ -21,6 +23,8 @@ from nitless.core.text import decode
 MAX_FILE_BYTES = 8 * 2**20
 MAX_LINK_HOPS = 8
 _MAX_CACHED_BYTES = 4 * 2**20
+_MAX_LISTINGS, _MAX_LISTING_BYTES = 32, 2**16
+_FULL_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _NETWORK_VARIABLES = ("GIT_SSL_", "GIT_PROXY_SSL_", "GIT_EXEC_PATH")
 _CONFIG = """\
 [core]
@@ -48,6 +52,7 @@ class TreeEntry(Struct, frozen=True):
     path: str
     mode: str
     blob: str
+    size: int | None = None  # Known only for a file that was asked for by name, and that this clone has.
 
 
 def run_git(
@@ -97,6 +102,7 @@ class Repo:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._cached_blobs: dict[str, bytes] = {}  # Several steps of a review read the changed files.
+        self._listings: dict[tuple[str, ...], bytes] = {}
         self.env = {k: v for k, v in os.environ.items() if not k.startswith("GIT_") or k.startswith(_NETWORK_VARIABLES)}
         self.env |= {
             "GIT_DIR": str(folder),
@@ -153,24 +159,38 @@ class Repo:
         if paths is None:
             listing = self.run("ls-tree", "-r", "-z", commit)
         else:
-            named = sorted({path for path in paths if is_inside(path)})
-            batches = (named[start : start + 500] for start in range(0, len(named), 500))
-            listing = b"".join(self.run("--literal-pathspecs", "ls-tree", "-tz", commit, "--", *b) for b in batches)
+            listing = self.list_paths(commit, sorted({path for path in paths if is_inside(path)}), "-t", "--long")
         found = {}
         for row in decode(listing).split("\0")[:-1]:
             details, _, path = row.partition("\t")
-            mode, _, blob = details.split()
-            found[path] = TreeEntry(path, mode, blob)
+            mode, _, blob, *size = details.split()
+            found[path] = TreeEntry(path, mode, blob, int(size[0]) if size and size[0].isdigit() else None)
         return found
 
-    def blobs(self, ids: Iterable[str], max_bytes: int = MAX_FILE_BYTES) -> dict[str, bytes]:
-        """The blobs that exist and are no larger than `max_bytes`, by id."""
+    def list_paths(self, commit: str, paths: Sequence[str], *options: str) -> bytes:
+        """The output of `git ls-tree -z`. Short ones are kept, since the tree of a commit id cannot change."""
+        key = (commit, *options, "--", *paths)
+        if (listing := self._listings.get(key)) is None:
+            command = ("--literal-pathspecs", "ls-tree", "-z", *options, commit, "--")
+            listing = b"".join(self.run(*command, *paths[at : at + 500]) for at in range(0, len(paths), 500))
+            if (
+                _FULL_ID.fullmatch(commit)
+                and len(listing) <= _MAX_LISTING_BYTES
+                and len(self._listings) < _MAX_LISTINGS
+            ):
+                self._listings[key] = listing
+        return listing
+
+    def blobs(
+        self, ids: Iterable[str], max_bytes: int = MAX_FILE_BYTES, sizes: Mapping[str, int] | None = None
+    ) -> dict[str, bytes]:
+        """The blobs that exist and are no larger than `max_bytes`, by id. Known `sizes` save a call of git."""
         cached, ids = self._cached_blobs, dict.fromkeys(ids)
         found = {blob: cached[blob] for blob in ids if blob in cached and len(cached[blob]) <= max_bytes}
-        if wanted := "".join(f"{blob}\n" for blob in ids if blob not in cached).encode():
-            rows = [row.split() for row in decode(self.run("cat-file", "--batch-check", stdin=wanted)).splitlines()]
-            sizes = {row[0]: int(row[2]) for row in rows if row[1] == "blob" and int(row[2]) <= max_bytes}
-            found |= self.measured_blobs(sizes)
+        if wanted := [blob for blob in ids if blob not in cached]:
+            if not (sizes and all(blob in sizes for blob in wanted)):
+                sizes = self._sizes(wanted)
+            found |= self.measured_blobs({blob: sizes[blob] for blob in wanted if sizes.get(blob, inf) <= max_bytes})
             if sum(map(len, (more := self._cached_blobs | found).values())) <= _MAX_CACHED_BYTES:
                 self._cached_blobs = more
         return found
@@ -206,9 +226,14 @@ class Repo:
                     found[asked] = (real, texts[real])
         return found
 
+    def _sizes(self, ids: Iterable[str]) -> dict[str, int]:
+        listing = self.run("cat-file", "--batch-check", stdin="".join(f"{blob}\n" for blob in ids).encode())
+        return {row[0]: int(row[2]) for row in map(str.split, decode(listing).splitlines()) if row[1] == "blob"}
+
     def _texts(self, entries: Mapping[str, TreeEntry], max_bytes: int) -> dict[str, str]:
         files = [entry for entry in entries.values() if entry.mode.startswith(("10", "12"))]
-        blobs = self.blobs((entry.blob for entry in files), max_bytes)
+        sizes = {entry.blob: entry.size for entry in files if entry.size is not None}
+        blobs = self.blobs((entry.blob for entry in files), max_bytes, sizes)
         return {entry.path: decode(blobs[entry.blob]) for entry in files if entry.blob in blobs}
 
 

@@ -114,9 +114,7 @@ class RuleReader:
 
     def _list(self, folders: Iterable[str], *options: str) -> list[str]:
         named = [folder for folder in folders if folder == "." or is_inside(folder[:-1])]
-        command = ("--literal-pathspecs", "ls-tree", "-z", "--name-only", *options, self._commit, "--")
-        listing = b"".join(self._repo.run(*command, *named[at : at + 500]) for at in range(0, len(named), 500))
-        return decode(listing).split("\0")[:-1]
+        return decode(self._repo.list_paths(self._commit, named, "--name-only", *options)).split("\0")[:-1]
 
     def _existing(self, candidates: Iterable[_Candidate]) -> list[_Candidate]:
         candidates = list(candidates)
