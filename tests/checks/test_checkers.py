@@ -155,6 +155,15 @@ def test_a_member_is_gone_if_only_prose_still_names_it(check):
     assert list(found(check(files, {"lib.py": lib})).values()) == [["use.py:2"]]
 
 
+def test_a_member_may_be_generated_only_by_its_own_class_and_its_parents(check):
+    lib = "from absent import register\n@register\nclass Other: ...\n"
+    lib += "class Made:\n    def fill(self, k):\n        setattr(self, k, 1)\n"
+    lib += "class Page:\n    def load(self): ...\n    a = 1\nclass Note(Made):\n    def save(self): ...\n    a = 1\n"
+    files = {"lib.py": lib, "use.py": "from lib import Note, Page\nPage().load()\nNote().save()\n"}
+    edited = lib.replace("    def load(self): ...\n", "").replace("    def save(self): ...\n", "")
+    assert list(found(check(files, {"lib.py": edited})).values()) == [["use.py:2"]]
+
+
 def test_a_member_is_gone_if_a_new_parent_cannot_supply_it(check):
     files = {
         "base.py": "class Base: ...\n",
@@ -210,19 +219,20 @@ def test_a_checker_overrules_tracing_only_where_it_finds_nothing(work, tmp_path)
 
 
 def test_a_compiler_overrules_tracing_only_on_the_lines_that_it_builds(work, tmp_path):
-    names = ("glued_name", "plain_name", "other_build", "skipped_body")
+    names = ("glued_name", "plain_name", "other_build", "skipped_body", "yacc_output")
     files = {"lib.c": "".join(f"int {name}(void) {{ return 1; }}\n" for name in names)}
     files["make.h"] = "#define MAKE(a) static int a##_name(void) { return 2; }\nMAKE(glued)\n"
     files |= {f"{name}.c": f'#include "make.h"\nint f(void) {{ return {name}(); }}\n' for name in names}
     files["other_build.c"] = f"#ifdef _WIN32\n{files['other_build.c']}#endif\n"
+    files["yacc_output.c"] = f'#line 9 "grammar.y"\n{files["yacc_output.c"]}'
     files["skipped_body.c"] = files["skipped_body.c"].replace("f(void)", "f(absent_type *a)")
     change = work.change(files, {"lib.c": ""})
     traced = gather_context(work.repo, change, Settings(), 300_000, focus=())
 
     results = check_change(work.repo, change, Settings(), Host(tmp_path / "data"), traced)
 
-    assert len(traced.findings) == 4
-    assert [finding.file for finding in results.findings] == ["plain_name.c", "other_build.c", "skipped_body.c"]
+    assert len(traced.findings) == 5
+    assert [finding.file for finding in results.findings] == [f"{name}.c" for name in names[1:]]
 
 
 def test_ty_takes_no_configuration_link_or_ignored_file_from_the_change(check, work, tmp_path):

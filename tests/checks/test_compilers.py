@@ -52,8 +52,18 @@ def test_typescript_that_stops_at_a_syntax_error_has_not_found_nothing(check):
     assert list(found(results).values()) == [["use.ts:2"]]
     assert results.gaps == ["1 file that tsc left, such as flow.js."]
 
+    harmless = check(files, {"lib.ts": ("a: string", "a: string, b?: number")}, needs="tsc")
+    assert (harmless.findings, harmless.gaps) == ([], results.gaps)
+
     (gap,) = check(files, {"lib.ts": ("a: string) {}", "a: string, b: number) {}\nf(")}, needs="tsc").gaps
     assert "stopped before it checked any types" in gap
+
+
+def test_a_new_field_is_not_blamed_for_a_call_to_its_constructor(check):
+    before = "export class Cart {\n  constructor() {}\n}\nnew Cart();\n"
+    after = "export class Cart {\n  size: number;\n  constructor() {}\n}\nnew Cart(1);\n"
+    results = check({"cart.ts": before}, {"cart.ts": after}, needs="tsc")
+    assert (results.findings, [error.line for error in results.evidence]) == ([], [5])
 
 
 def test_go_needs_no_dependency_and_sees_the_modules_that_are_tied_to_it(check):

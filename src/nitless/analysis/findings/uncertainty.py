@@ -8,7 +8,7 @@ from nitless.analysis.findings.same_name import SameNameDefinitions
 from nitless.analysis.languages import patterns
 from nitless.analysis.languages.table import adds_dependency, family_of, is_header
 from nitless.analysis.paths import is_prose, vendor_folder
-from nitless.analysis.scope.inheritance import ancestors, is_extended
+from nitless.analysis.scope.inheritance import ancestors, is_extended, without_unrelated_types
 from nitless.analysis.scope.resolve import origin_of
 from nitless.analysis.syntax.line_patterns import SELF, indent, is_comment, is_distinctive, looks_like_definition
 from nitless.analysis.syntax.references import MAX_PER_FILE, Reference, node_at
@@ -126,6 +126,8 @@ class UncertaintyChecks:
                 return "a property stands for it"
         if not definition.owner:
             return "it may be made at run time" if language.dynamic and patterns.MAKES_GLOBALS.search(text) else None
+        if self._is_compiled:
+            text = without_unrelated_types(self._code, symbol)
         may_be_made = language.dynamic or definition.kind == "function" or not is_distinctive(symbol.term)
         return "it may be generated" if may_be_made and re.search(language.generators, text) else None
 

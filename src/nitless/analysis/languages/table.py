@@ -40,6 +40,7 @@ Trait = Literal[
     "marked_overrides",  # A member that replaces a parent's says so.
     "multiple_results",
     "nested_namespaces",  # A namespace sees the names of those around it.
+    "no_field_arguments",  # The fields of a class never become parameters of its constructor.
     "open_classes",  # Any file may add to a class.
     "plain_bodies",  # A pattern can find function bodies; see `strip_bodies`.
     "polyfills",  # Projects often define a global name that a library has too.
@@ -110,7 +111,7 @@ _TYPESCRIPT = replace(
     _JAVASCRIPT,
     grammar="typescript",
     extensions="ts mts cts",
-    traits={"either_quote", "host_globals", "private_to_file", "self_parameter", "type_checked"},
+    traits={"either_quote", "host_globals", "no_field_arguments", "private_to_file", "self_parameter", "type_checked"},
     definitions=_kinds(
         f"{_JS_FUNCTIONS} function_signature method_signature abstract_method_signature",
         "class_declaration abstract_class_declaration interface_declaration type_alias_declaration enum_declaration",

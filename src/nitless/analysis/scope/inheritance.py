@@ -39,6 +39,20 @@ def ancestors(
     return set(names[1:])
 
 
+def without_unrelated_types(code: HeadCode, symbol: ChangedSymbol) -> str:
+    """A member's file without the top-level types that its owner's header does not lead to."""
+    parsed = code.parsed(symbol.origin)
+    types = [found for found in parsed.definitions() if found.kind == "type" and not found.owner] if parsed else []
+    names = [symbol.definition.qualified.partition(".")[0]]
+    if not symbol.language.dynamic or all(found.name not in names for found in types):
+        return code.text(symbol.origin)
+    for name in names:
+        headers = " ".join(found.header for found in types if found.name == name)
+        names += sorted(set(re.findall(r"\w+", headers)).difference(names))
+    dropped = {line for found in types if found.name not in names for line in range(found.start, found.end + 1)}
+    return "\n".join(text for line, text in enumerate(code.lines(symbol.origin), 1) if line not in dropped)
+
+
 def is_extended(code: HeadCode, symbol: ChangedSymbol) -> bool:
     """Whether the symbol's owner adopts an interface outside its own declaration."""
     owner = symbol.definition.owner

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from nitless.analysis.findings.same_name import SameNameDefinitions
 from nitless.analysis.findings.uncertainty import UncertaintyChecks
 from nitless.analysis.languages.table import family_of
-from nitless.analysis.scope.inheritance import ancestors
+from nitless.analysis.scope.inheritance import ancestors, without_unrelated_types
 from nitless.analysis.syntax.line_patterns import looks_like_definition, qualifiers
 from nitless.analysis.syntax.modules import module_name, resolve
 from nitless.analysis.syntax.references import Reference
@@ -35,7 +35,8 @@ class Absence:
         self._searches: dict[ChangedSymbol, tuple[Trace, UncertaintyChecks, SameNameDefinitions]] = {}
 
     def is_proven(self, symbol: ChangedSymbol, error: Diagnostic) -> bool:
-        language, owner, text = symbol.language, symbol.definition.owner, self._code.text(symbol.origin)
+        language, owner = symbol.language, symbol.definition.owner
+        text = without_unrelated_types(self._code, symbol) if owner else self._code.text(symbol.origin)
         hidden = self._checker.hidden_members if owner else self._checker.hidden_names
         # A metaclass or decorator may make `send` from `async_send`, but not from a method with an unrelated name.
         is_method = owner and symbol.definition.kind == "function" and "self_first" in language.traits

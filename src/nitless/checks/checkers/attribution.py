@@ -153,7 +153,7 @@ def _alters(cause: Cause, names: set[str], owners: Sequence[str]) -> bool:
     if definition.is_constructor:
         return definition.owner in names or (definition.name in names and definition.owner in owners)
     if definition.kind == "value" and definition.owner and definition.owner in names:
-        return True
+        return "no_field_arguments" not in symbol.language.traits
     return definition.name in names and (not symbol.is_gone or cause.moved is not None)
 
 

@@ -60,13 +60,14 @@ def compare(
         runner = _Runner(checker, host, program, Tree(repo, Path(folder).resolve() / "tree"))
         for project, paths in list(projects.items())[:_MAX_PROJECTS]:
             everything = runner.errors(head, project, paths)
-            after = list(filter(matters, everything))
+            unchecked = _unchecked(checker, everything)
+            after = [error for error in everything if error.path not in unchecked and matters(error)]
             failing = {error.path for error in after}
             # An error elsewhere, as in a header, may come from checking any of the files.
             again = [path for path in paths if path in failing or not failing.issubset(paths)]
             again = [old for path in again if (old := old_paths.get(path, path)) in base.blobs]
             before = runner.cached_errors(base, project, again) if again else []
-            unchecked = {error.path for error in (*before, *everything) if checker.classify(error)[0] == "unchecked"}
+            unchecked |= _unchecked(checker, before)
             if unchecked - {*paths, *again}:  # It stopped in a file that any of these may include.
                 continue
             done = {path for path in paths if unchecked.isdisjoint((path, old_paths.get(path)))}
@@ -75,6 +76,10 @@ def compare(
             errors = new_diagnostics(before, after, change.files)
             new += (error for error in errors if error.path in done or error.path not in paths)
     return Comparison(list(dict.fromkeys(new))[:_MAX_ERRORS], at_head, checked)
+
+
+def _unchecked(checker: Checker, errors: Sequence[Diagnostic]) -> set[str]:
+    return {error.path for error in errors if checker.classify(error)[0] == "unchecked"}
 
 
 def _by_project(checker: Checker, paths: Sequence[str], existing: Mapping[str, str]) -> dict[str, list[str]]:

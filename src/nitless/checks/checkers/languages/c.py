@@ -63,8 +63,9 @@ def _included_names(job: Job) -> Iterator[str]:
 
 
 def _is_unconditional(_: str, lines_above: Sequence[str]) -> bool:
-    directives = [found[1] for line in lines_above if (found := re.match(r"\s*#\s*(if|endif)", line))]
-    return directives.count("if") == directives.count("endif")
+    directives = [found[1] for line in lines_above if (found := re.match(r"\s*#\s*(if|endif|line)", line))]
+    is_renumbered = "line" in directives  # Its errors are then reported at another place.
+    return directives.count("if") == directives.count("endif") and not is_renumbered
 
 
 C_COMPILER = Checker(
