@@ -13,6 +13,8 @@ from filelock import FileLock
 from tests.programs import cache_folder
 from tests.sites import eventually
 
+# The whole browser builds a window for each profile, and takes twice the time of the shell.
+PROGRAMS = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
 FLAGS = ["--disable-gpu", "--disable-quic"]
 FONTS = (
     "<fontconfig><dir>/usr/share/fonts</dir><dir>{0}/usr/share/fonts</dir><cachedir>{0}/cache</cachedir></fontconfig>"
@@ -25,7 +27,7 @@ def running_chromium():
 
     expect.set_options(timeout=60_000)
     with sync_playwright() as playwright:
-        names = ("chromium", "chromium-browser", "google-chrome", playwright.chromium.executable_path)
+        names = (*PROGRAMS, playwright.chromium.executable_path)
         program, env = next(filter(None, map(shutil.which, names)), None), {}
         if not program:
             program, env = _from_debian()
