@@ -4,9 +4,9 @@ import gc
 import importlib
 
 MODULES = """
-    anyio._backends._asyncio cryptography.fernet detect_secrets.plugins httpcore2 jinja2 psycopg
+    anyio._backends._asyncio cryptography.fernet detect_secrets.plugins httpcore2 jinja2 pathspec psycopg
     uvicorn.protocols.http.auto
-    nitless.cli.main nitless.cli.review nitless.cli.serve nitless.server.process
+    nitless.cli.action nitless.cli.main nitless.cli.review nitless.cli.serve nitless.server.process
     nitless.forges.gitea.forge nitless.forges.github.forge
     tests.forked
 """

@@ -10,6 +10,7 @@ import pytest
 import yaml
 from msgspec import Struct
 
+from tests.command import nitless
 from tests.fakes.model import error, findings
 from tests.pull_stories import DIVISION, INDEX, open_pull, ours, push, status
 
@@ -29,9 +30,12 @@ class Run(Struct):
 
 @pytest.fixture
 def run(github, model, tmp_path):
-    """Runs the Action's own step as a runner would, with nothing checked out."""
+    """Runs the Action's command with a runner's variables, and nothing checked out.
 
-    def step(pr, event="pull_request", payload=None, role="bot", **inputs):
+    With `whole=True` it runs the step's own script, which starts a new Python that has only the base packages.
+    """
+
+    def step(pr, event="pull_request", payload=None, role="bot", whole=False, **inputs):
         env, keys = github.env(role), model.env()
         given = {"github_token": env.pop("GITHUB_TOKEN"), "verify": "false"}
         given |= {name.removeprefix("NITLESS_").lower(): value for name, value in keys.items()} | inputs
@@ -48,13 +52,11 @@ def run(github, model, tmp_path):
         payload = payload or next(e.payload for e in reversed(github.events) if e.name == event.removesuffix("_target"))
         files["GITHUB_EVENT_PATH"].write_text(json.dumps(payload))
         env |= {"GITHUB_ACTION_PATH": ROOT, "GITHUB_EVENT_NAME": event, "GITHUB_REPOSITORY": pr.repo.name, **files}
-        result = subprocess.run(
-            ["bash", "-eo", "pipefail", "-c", review["run"]],
-            cwd=tmp_path,
-            env=os.environ | env,
-            capture_output=True,
-            text=True,
-        )
+        if whole:
+            script = ["bash", "-eo", "pipefail", "-c", review["run"]]
+            result = subprocess.run(script, cwd=tmp_path, env=os.environ | env, capture_output=True, text=True)
+        else:
+            result = nitless("action", cwd=tmp_path, env=env)
         found = re.findall(r"(\w+)<<(\w+)\n(.*?)\n\2\n", files["GITHUB_OUTPUT"].read_text(), re.DOTALL)
         outputs = {name: value for name, _, value in found}
         assert outputs.keys() == ACTION["outputs"].keys(), result.stderr
@@ -66,7 +68,7 @@ def run(github, model, tmp_path):
 def test_a_pull_request_is_reviewed_and_the_outputs_tell(github, work, model, run):
     pr = open_pull(github, work, {"README.md": "readme-text"})
     model.will(findings(DIVISION, INDEX | {"file": "unknown.py"}, cost=0.25))
-    first = run(pr)
+    first = run(pr, whole=True)
     assert (first.status, len(ours(pr))) == (0, 1)
     assert first.outputs["review_url"].startswith(pr.url)
     assert first.outputs | {"review_url": ""} == {

@@ -9,16 +9,16 @@ from tests.sessions import said
 def test_the_action_keeps_a_pause_and_answers_remember_with_a_patch(github, work, model, run):
     pr = open_pull(github, work)
 
-    def ask(text):
+    def ask(text, whole=False):
         pr.comment(text)
-        assert run(pr, "issue_comment").status == 0
+        assert run(pr, "issue_comment", whole=whole).status == 0
         return said(pr)[-1]
 
     assert "Paused" in ask("@nitless pause")
     push(pr, {"more.py": "total = 1\n"})
     assert run(pr).outputs["skipped_reason"] == "paused"
     assert ([check.state for check in pr.checks()], model.requests) == (["neutral"], [])
-    patch = ask("/nitless:remember Prices are in cents.").split("```diff\n")[1].partition("```")[0]
+    patch = ask("/nitless:remember Prices are in cents.", whole=True).split("```diff\n")[1].partition("```")[0]
     (work.path / "rule.diff").write_text(patch)
     work.git("apply", "rule.diff")
     assert 'text = "Prices are in cents."' in (work.path / ".nitless.toml").read_text()

@@ -21,8 +21,8 @@ def test_a_reply_is_answered_once_and_paid_for_under_the_cap(github, work, model
     model.will(judges("withdraw", "No list is empty.", "Lists from the feed are never empty.", cost=0.5))
     pr.reply(thread(pr, DIVISION), "I disagree, the feed never sends an empty list.")
     payload = next(each.payload for each in reversed(github.events) if each.name == REPLY)
-    for _ in range(2):  # A job can be run again.
-        assert run(pr, REPLY, payload).outputs["skipped_reason"] == "reply_answered"
+    for whole in (True, False):  # A job can be run again.
+        assert run(pr, REPLY, payload, whole=whole).outputs["skipped_reason"] == "reply_answered"
     [answer] = answers(pr)
     assert "`/nitless:remember Lists from the feed are never empty.`" in answer
     assert (counts(pr), pr.checks()[-1].state, thread(pr, DIVISION).resolved) == ((1, 0, 1), "success", True)
