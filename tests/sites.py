@@ -42,10 +42,11 @@ class Check(Struct, frozen=True):
 
 def eventually(attempt, seconds=60):
     """The first truthy result. For what a server does in the background."""
-    deadline = time.monotonic() + seconds
+    start = time.monotonic()
     while not (result := attempt()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.05)
+        waited = time.monotonic() - start
+        assert waited < seconds, "it never happened"
+        time.sleep(min(0.05 + waited / 10, 0.5))  # Frequent looks would slow the server that it waits for.
     return result
 
 

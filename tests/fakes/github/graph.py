@@ -1,6 +1,7 @@
 """The GraphQL API: GitHub's own schema, run over the part of the state that has review threads and edits."""
 
 import functools
+import re
 
 import graphql
 
@@ -11,6 +12,7 @@ from tests.fakes.github.state import LEVELS, stamp
 @functools.cache
 def schema():
     source = spec.fetched(*spec.GRAPHQL).read_text()
+    source = re.sub(r'(?s)""".*?"""', "", source)  # Descriptions are most of the text.
     return graphql.build_schema(source, assume_valid=True, assume_valid_sdl=True, no_location=True)
 
 
