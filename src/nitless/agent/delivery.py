@@ -57,7 +57,8 @@ class WorkDelivery:
         pull, thread, capabilities = self._checkout.base.pull, self._prompt.thread, self._forge.capabilities
         if not (pull and thread and capabilities.suggestions) or self._state.pushed:
             return None
-        # As it is now, since a push may have moved it. On GitLab a thread's id is no comment's.
+        # Look up the thread's current position, since a push may have moved it. On GitLab a thread's id is not a
+        # comment's id.
         places = (place for _, place in await self._forge.inline_comments(pull.ref))
         place = next((each for each in places if each.first_comment_id == thread.first_comment_id), None)
         return await asyncio.to_thread(suggestion, self._checkout, place, capabilities) if place else None
@@ -79,12 +80,12 @@ class WorkDelivery:
         return NotPushed(f"This pull request comes from a fork, so the change is {where}.", block or "")
 
     def _is_for_their_pull(self) -> bool:
-        """On someone's pull request, unless the session has one of its own there, or was asked for one."""
+        """Whether the work is for someone's pull request, rather than for one that the session has or was asked for."""
         wants_pull = self._state.pushed or self._prompt.is_unattended or asks_for_a_pull(self._prompt)
         return self._state.for_author or (self._checkout.base.pull is not None and not wants_pull)
 
     async def why_not_to_authors_branch(self) -> str | None:
-        """Asks the forge again, since the turn took a while. Whatever it will not confirm counts against the push."""
+        """Why the work cannot be pushed to the author's branch. It asks the forge again, and refuses if in doubt."""
         forge, known = self._forge, self._checkout.base.pull
         if not (known and (pull := await forge.pull(known.ref)).is_open):
             return "the pull request is closed"
@@ -139,7 +140,7 @@ class WorkDelivery:
             about = f"For {session.topic.url}" if session.topic.is_pull else f"Closes #{session.topic.number}"
         description = prose(clip(proposal.body, self._max_chars // 3), formatted=True)
         review = blocks(self._state.review, self._state.checks)
-        # Code counts too: a squash merge can make a commit message of the whole body.
+        # Escape closing keywords even in code: a squash merge can make a commit message of the whole body.
         body = self._escape_closing_keywords(blocks(description, about, review, style.byline(session.model or "")))
         title = self._escape_closing_keywords(clip(squeeze(printable(proposal.title)), 200).replace("@", "@\u200b"))
 
@@ -148,7 +149,7 @@ class WorkDelivery:
             return await forge.open_pull(session.repo, target.repo, branch=branch, base=base, title=title, body=body)
 
         with suppress(ForgeError):  # The prompter's sign-in may have expired.
-            # Opened in their name and from a fork, it would not be recognised as a session's.
+            # Not from a fork: opened there in the prompter's name, it would not be recognised as a session's.
             if target.repo == session.repo and (theirs := await prompter_forge()):
                 return topic_for(await open_with(theirs))
         return topic_for(await open_with(self._forge))

@@ -1,4 +1,4 @@
-"""The forge token that a turn's sandbox reads with. No token is kept between turns, so none can leak then."""
+"""The forge token that a turn's sandbox reads with. No token is kept between turns, so none can leak from there."""
 
 import asyncio
 import contextlib
@@ -138,7 +138,10 @@ class ForgeTokens:
 
 
 def token_repositories(repo: RepoRef, settings: SessionSettings) -> list[RepoRef]:
-    """A bare name belongs to the session's owner. A token cannot span owners, so another's is left out."""
+    """The repositories that the token covers. A bare name has the session repository's owner.
+
+    A token cannot span owners, so the repositories of other owners are left out.
+    """
     owner = repo.name.partition("/")[0]
     names = (name if "/" in name else f"{owner}/{name}" for name in settings.token_repositories)
     more = [

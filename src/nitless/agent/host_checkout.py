@@ -35,7 +35,7 @@ from nitless.review.runtime import Runtime
 MAX_DIFF_BYTES = 2**20
 _LARGE_FILE_BYTES, _MAX_DIFF_TRIES = MAX_DIFF_BYTES // 10, 5
 _MAX_PATHS_LOGGED = 100
-_MAX_PATHS_DIFFED = 2000  # They go on a command line.
+_MAX_PATHS_DIFFED = 2000  # The paths go on a command line.
 
 
 class MergeTarget(Struct, frozen=True, kw_only=True):
@@ -149,7 +149,7 @@ class HostCheckout:
         if hidden := set(filter(withheld(self.settings.ignore), paths)):
             paths -= hidden - self._own_paths()
         since, wanted = self.fork_point(), set(paths)
-        for _ in range(_MAX_DIFF_TRIES):  # Large files give way, so that they do not crowd out the others.
+        for _ in range(_MAX_DIFF_TRIES):  # If the diff is too long, leave out large files and try again.
             only = sorted(wanted)[:_MAX_PATHS_DIFFED] if hidden or wanted != paths else ()
             patch = self.patch(since, self.files, *only) if wanted else ""
             is_cut = len(patch.encode()) >= MAX_DIFF_BYTES
@@ -257,7 +257,7 @@ class HostCheckout:
                 raise BadBundle(f"The forge no longer has commit {self._state.start[:10]}.")
             self.bundles = [await asyncio.to_thread(self._unbundle, path) for path in paths]
         except BadBundle as error:
-            # This raises if the forge is down, which is no reason to start over.
+            # If the forge is down, this raises, so that an outage does not discard the saved work.
             await asyncio.to_thread(push.default_branch, self.repo, self.remote)
             self.lost_patch = await storage.load_diff()
             self._state.news.append("Your earlier work could not be restored. Its diff is in ~/earlier.patch.")

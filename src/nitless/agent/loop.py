@@ -79,7 +79,7 @@ class AgentLoop:
             await self._storage.save(*([AgentSaid(message.text)] if message.calls and message.text.strip() else []))
 
     def _with_notices(self, text: str) -> str:
-        """Without its tools a model may claim work that it never did, so the notice goes with its message."""
+        """Adds the client's notices to the final message: a model with no tools may claim work that it never did."""
         notices = self._model().notices()
         return "\n\n".join(notices if notices and text.strip() == SILENCE else [text, *notices])
 

@@ -83,7 +83,7 @@ class OpencodeAgent:
         self._lines_read, self._text, self._error = 0, "", ""
         self._replies: list[bytes] = []  # One for each step of this run.
         self._steps_finished = self._steps_imported = 0
-        self._saving = asyncio.Lock()  # A reply that arrives must not save the messages ahead of their files.
+        self._saving = asyncio.Lock()  # Keeps a new reply from saving the messages before their files are saved.
 
     async def run(self, system: str) -> str:
         messages = self._storage.state.messages

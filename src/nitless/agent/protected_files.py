@@ -27,7 +27,7 @@ class ProtectedChanges(Struct, frozen=True):
 
 
 def protected_changes(repo: Repo, commit: str, trusted: Sequence[str]) -> ProtectedChanges | None:
-    """Those that differ from every `trusted` commit, so that merging the target branch needs no confirmation."""
+    """The protected files that differ from every `trusted` commit. So merging the target needs no confirmation."""
     ours = _protected_entries(repo, commit)
     paths = sorted(differing_paths(ours, [_protected_entries(repo, each) for each in trusted]))
     content = repr([(path, ours.get(path)) for path in paths]).encode()

@@ -83,7 +83,8 @@ class SandboxSession:
     async def show_output(self, printed: str) -> None:
         """Put a running command's output on the session's page. It is masked whole: chunks may split a secret."""
         text = await asyncio.to_thread(redact_patch, without_partial_secret(printed))
-        await run_to_end(self._storage.show_output(text))  # A write that ended after the step's save would stay.
+        # Finish the write even if cancelled. If it ended after the step's save, the output would stay on the page.
+        await run_to_end(self._storage.show_output(text))
 
     async def save(self) -> SaveResult:
         """Stage the files for the storage's next save. If they cannot be copied, the last good ones are kept."""
@@ -105,7 +106,10 @@ class SandboxSession:
         return changed
 
     async def _copy_bundle(self, sandbox: Sandbox, earlier: Sequence[Bundle], last_id: str) -> DiffChanged | None:
-        """Take what the `earlier` bundles lack, unless the files are still those of the snapshot `last_id`."""
+        """Copy out a bundle of what the `earlier` bundles lack.
+
+        Does nothing if the snapshot's id is still `last_id`.
+        """
         trees = await asyncio.to_thread(trees_in, self._checkout.repo, earlier)
         env = {"BUNDLE": _BUNDLE, "LAST": last_id, "SAVED_TREES": " ".join(trees)}
         result = await sandbox.run(sandbox_script("save"), seconds=_GIT_SECONDS, env=env, keep_bytes=2000)
@@ -120,7 +124,7 @@ class SandboxSession:
                 await sandbox.copy_out(_BUNDLE, file, max_bytes=MAX_BUNDLE_BYTES - sum(each.size for each in earlier))
             changed = await self._checkout.adopt(path, earlier)
         except TooLarge:
-            if earlier:  # They may hold files that are gone by now.
+            if earlier:  # The earlier bundles may hold files deleted since, so one fresh bundle may fit.
                 return await self._copy_bundle(sandbox, (), last_id)
             raise BadBundle(TOO_LARGE) from None
         finally:

@@ -50,7 +50,7 @@ class TurnState(TurnResult, kw_only=True):
     steps: int = 0
     has_changed: bool = False
     proposal: PullProposal | None = None
-    replies: str = ""  # Encrypted: what the model told opencode, and the messages do not hold yet.
+    replies: str = ""  # Encrypted: the model's replies to opencode that are not yet in `messages`.
 
 
 class SessionState(Struct, kw_only=True):
@@ -133,7 +133,7 @@ class SessionStorage:
             self._output = text
 
     def stage_replies(self, model: str, replies: list[bytes]) -> None:
-        """They are always encrypted: a stream splits a secret into pieces that cannot be masked."""
+        """Stage the model's replies, always encrypted: a stream splits a secret into pieces that cannot be masked."""
         encrypted = self._vault.encrypt(self._replies_name(model), msgspec.json.encode(replies)) if replies else b""
         self.state.progress.replies = encrypted.decode()
 

@@ -175,7 +175,7 @@ class Turn:
         may_skip_push = prompt.thread or self._checkout.base.is_in_fork  # It may end as a suggestion or a patch.
         if not self._checkout.work:
             state.for_author, head = prompt.for_author, self._checkout.base.tip
-            if prompt.for_author and state.start != head:  # It was on the session's own pull request.
+            if prompt.for_author and state.start != head:  # The checkout was on the session's own pull request.
                 await self._checkout.restart_from(head)
                 state.news.append(f"For this request the checkout is at {head[:10]}, the head of the author's branch.")
         elif prompt.kind == "pr" and not prompt.confirmed:
@@ -225,7 +225,10 @@ class Turn:
             self._state.last_message = progress.message
 
     def _takes_work_elsewhere(self) -> bool:
-        """Someone else's change never goes to the author's branch, and nor does a pull request that was asked for."""
+        """Whether this turn's work must not go to the author's branch.
+
+        That is so if someone else asked for the change, or if the agent asked for a pull request.
+        """
         prompt, progress = self._prompt, self._progress
         is_author = prompt.speaker.login.lower() == self._storage.session.pull_author.lower()
         is_other = prompt.is_unattended or not is_author

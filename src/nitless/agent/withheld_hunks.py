@@ -1,4 +1,4 @@
-"""A review comment comes with the lines that it is on. Take those out where no model may see the file."""
+"""Remove the diff hunk that comes with a review comment, if no model may see its file."""
 
 import json
 import re

@@ -119,7 +119,8 @@ def _affected_definitions(uses: dict[ChangedSymbol, list[RankedLocation]]) -> It
     seen = set()
     for symbol, locations in islice(uses.items(), _MAX_AFFECTED):
         name = symbol.definition.qualified
-        origin = "" if "headers" in symbol.language.traits else symbol.origin  # It is in its header too.
+        # In C and C++ a definition is changed in its header too, so list it once, whatever the file.
+        origin = "" if "headers" in symbol.language.traits else symbol.origin
         if (name, symbol.change_kind, origin) not in seen:
             seen.add((name, symbol.change_kind, origin))
             sites = [CodeLocation(location.path, location.line) for location in locations if location.is_use]

@@ -31,7 +31,7 @@ _MAX_LINES = 400
 _MAX_WIDTH = 300
 _MAX_HITS = 40
 _MAX_HITS_COUNTED = 1000
-_FEW_HITS = 6  # So few are shown with the lines around them, which saves a round.
+_FEW_HITS = 6  # Up to this many hits are shown with the lines around them, which saves the model another look-up.
 _AROUND_HIT = 4
 _MAX_FILES_PARSED = 40
 _MAX_DEFINITIONS = 5
@@ -218,7 +218,7 @@ class LookupTools:
         return "\n".join(rows)
 
     def _without_secret_matches(self, hits: Sequence[Hit], pattern: str, mode: SearchMode) -> list[Hit]:
-        """Such a match must not be counted either, since a count would tell whether a guess was right."""
+        """Drops the hits inside a masked value. Even counting them would tell whether a guess at a secret was right."""
         masked = redact("\n".join(hit.text for hit in hits)).split("\n")
         suspect = {hit for hit, text in zip(hits, masked, strict=False) if text != hit.text}
         self._load(hit.path for hit in suspect)

@@ -11,7 +11,7 @@ Severity = Literal["low", "medium", "high", "critical"]
 Confidence = Literal["low", "medium", "high"]
 FindingSource = Literal["model", "structure", "check", "secret"]
 LINT = "lint"  # The category of a finding from one line of a check's output.
-OUTSIDE_AGENT = "outside agent"  # Stands where a report or a finding names its model.
+OUTSIDE_AGENT = "outside agent"  # Used in place of a model's name in a report or a finding.
 
 
 def rank(level: Severity | Confidence) -> int:
@@ -55,7 +55,7 @@ class Finding(Struct, frozen=True, kw_only=True):
     cause: CodeLocation | None = None  # The changed line that breaks code outside the diff.
     sites: tuple[CodeLocation, ...] = ()  # Further places that the same cause breaks.
     rule: str | None = None
-    checker: str | None = None  # The type checker that found it. Only that one can show it fixed.
+    checker: str | None = None  # The type checker that found it. Only that checker can show that it is fixed.
     model: str | None = None
     proof: Proof | None = None
     scope: str = ""  # The definition around the lines.
@@ -74,11 +74,14 @@ class Finding(Struct, frozen=True, kw_only=True):
 
     @property
     def is_whole_check(self) -> bool:
-        """It stands for a check that the change breaks, so it has no line of code and gets no comment."""
+        """Whether it stands for a whole check that the change breaks.
+
+        Then it has no line of code and gets no comment.
+        """
         return self.source == "check" and self.category != LINT
 
     def reaches(self, threshold: Severity) -> bool:
-        """Older bugs never count against a change."""
+        """Whether it counts at this threshold. A bug that the change did not introduce never does."""
         return self.introduced and rank(self.severity) >= rank(threshold)
 
 

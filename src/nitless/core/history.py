@@ -37,7 +37,8 @@ class ReviewedPatch(Struct, frozen=True):
     patch: str
     summary: str
     unsure: bool = False
-    target_blobs: tuple[str, ...] = ()  # The files of the target branch that open findings were judged with.
+    # The blob ids of the target branch's files that were shown when open findings were judged again.
+    target_blobs: tuple[str, ...] = ()
     walkthrough: tuple[FileNote, ...] = ()
 
 

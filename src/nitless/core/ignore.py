@@ -8,8 +8,8 @@ from collections.abc import Callable, Collection, Sequence
 from nitless.core.errors import UsageError
 from nitless.core.text import clip
 
-MAX_STARS = 5  # The time to match a name can grow with its length to the power of the stars.
-_MAX_PATTERN_CHARS = 4096  # No path is longer, and the time to compile brackets grows with the square.
+MAX_STARS = 5  # Per pattern. Matching a name can take its length to the power of the number of stars.
+_MAX_PATTERN_CHARS = 4096  # No path is longer, and compiling a pattern with brackets takes quadratic time.
 _POSIX_CLASSES = {
     "[:alnum:]": "0-9A-Za-z",
     "[:alpha:]": "A-Za-z",
@@ -21,7 +21,8 @@ _POSIX_CLASSES = {
     "[:xdigit:]": "0-9A-Fa-f",
 }
 _STARS = re.compile(r"(?P<escaped>\\.)|(?P<folders>(?:^|(?<=/)|(?<=^!))\*{2,}+(?=/|\s*$))|\*+")
-# Every path of a repository is tested, so names are matched apart from the few rules that need a folder.
+# Every path of a repository is tested, so for speed this matches only the file's name. The few rules that need a folder
+# are separate.
 _SECRET_NAME = re.compile(
     r"""(?:
         \.env(?:\.(?!(?:.*\.)?(?:example|sample|template|dist)$).*)? | .+\.env | \.envrc
@@ -60,7 +61,7 @@ def matcher(globs: Sequence[str]) -> Callable[[str], bool]:
 
 
 def is_within(path: str, paths: Collection[str]) -> bool:
-    """Whether a file is one of `paths`, or below one. No paths stand for the whole repository."""
+    """Whether a file is one of `paths`, or below one. Empty `paths` means the whole repository."""
     return not paths or any(path == each or path.startswith(f"{each}/") for each in paths)
 
 
@@ -69,7 +70,7 @@ def _compiled(globs: tuple[str, ...]) -> Callable[[str], bool]:
     from pathspec import PathSpec  # Slow to import, and most reviews have no globs.
 
     try:
-        # Left to choose, it takes Hyperscan, whose matcher fails or gives wrong answers when threads share it.
+        # By default pathspec uses Hyperscan, whose matcher fails or gives wrong answers when threads share it.
         return PathSpec.from_lines("gitignore", map(_simplified, globs), backend="simple").match_file
     except (ValueError, re.error) as error:
         raise UsageError(f"{error}. Write patterns as in .gitignore.") from error

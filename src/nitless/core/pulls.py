@@ -53,8 +53,8 @@ class Pull(Struct, frozen=True, kw_only=True):
     default_branch: str
     from_fork: bool
     is_private: bool
-    comment_count: int | None = None  # Where the forge says. Used only to detect new or deleted comments.
-    has_inline_comments: bool = False  # Where `comment_count` leaves them out.
+    comment_count: int | None = None  # None if the forge does not say. Used only to detect new or deleted comments.
+    has_inline_comments: bool = False  # Set if it has inline comments that `comment_count` does not include.
 
     @property
     def description(self) -> Description:
@@ -87,7 +87,7 @@ class Comment(Struct, frozen=True):
     body: str
     url: str = ""
     inline: bool = False
-    is_edited: bool = False  # Where any writer may edit it, and the forge does not say who did.
+    is_edited: bool = False  # Set only on forges where any writer may edit a comment and the editor is not named.
 
 
 class Thread(Struct, frozen=True):
@@ -110,8 +110,8 @@ class PostedReview(Struct, frozen=True):
     head: str
     url: str
     dismissed: bool = False
-    comment_count: int | None = None  # Of inline comments, where the forge says.
-    submitted_at: float = 0  # Where the forge says.
+    comment_count: int | None = None  # The number of inline comments, or None if the forge does not say.
+    submitted_at: float = 0  # 0 if the forge does not say.
     comments: tuple[Comment, ...] = ()  # Its inline comments, as far as they were seen when it was posted.
 
 
@@ -161,7 +161,7 @@ class Capabilities(Struct, frozen=True, kw_only=True):
     """What a forge can show and do. Rendering adapts to this record."""
 
     max_body: int
-    html: bool  # `<details>` folds and `<!-- -->` hides.
+    html: bool  # It renders `<details>` as a fold, and hides `<!-- -->` comments.
     mermaid: bool
     ranges: bool
     # The fence of a one-click fix: "plain" is `suggestion`, "offsets" is `suggestion:-A+B`.
@@ -170,7 +170,7 @@ class Capabilities(Struct, frozen=True, kw_only=True):
     verdicts_apart: bool = False  # A verdict can be withdrawn only if its review holds no inline comment.
     names_threads: bool = True  # A webhook says which inline thread a comment is in.
     groups_comments: bool = False  # Every inline comment is part of a review that has an event of its own.
-    lists_whole_pulls: bool = False  # A list of pull requests says as much of each as a read of one.
+    lists_whole_pulls: bool = False  # Listing pull requests gives as much detail as reading each one.
 
 
 class ScopedToken(Struct, frozen=True):

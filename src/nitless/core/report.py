@@ -15,7 +15,7 @@ Verdict = Literal["approve", "comment", "request_changes"]
 
 
 class Attempt(Struct, frozen=True):
-    """One request to a model. `usd` is the known cost; `charged` is what counted against the cap."""
+    """One request to a model. `usd` is the known cost; `charged` is what counted against the dollar cap."""
 
     purpose: str
     model: str
@@ -110,8 +110,10 @@ class Report(Struct, frozen=True, kw_only=True):
     findings: tuple[Finding, ...] = ()  # New in this run.
     still_open: tuple[Finding, ...] = ()  # Posted by an earlier run.
     fixed: tuple[Finding, ...] = ()  # Posted by an earlier run, and gone in this one.
-    presumed_fixed: tuple[str, ...] = ()  # The fingerprints of those whose only evidence is a resolved thread.
-    unanswered: tuple[str, ...] = ()  # The fingerprints of open ones whose code changed, with no word from the model.
+    # The fingerprints of `fixed` findings whose only evidence is a resolved thread.
+    presumed_fixed: tuple[str, ...] = ()
+    # The fingerprints of open findings whose code changed, and which the model neither upheld nor called fixed.
+    unanswered: tuple[str, ...] = ()
     withheld: tuple[Finding, ...] = ()  # Past `max_findings`. They count toward the verdict.
     dropped: tuple[DroppedFinding, ...] = ()
     files: tuple[FileOutcome, ...] = ()
@@ -122,14 +124,14 @@ class Report(Struct, frozen=True, kw_only=True):
     base: str | None = None
     head: str | None = None
     patch: str | None = None  # The patch's id, once all of it has been read.
-    target_blobs: tuple[str, ...] = ()  # The files of the target branch that earlier findings were judged with.
+    target_blobs: tuple[str, ...] = ()  # As in `ReviewedPatch`.
     write_up: str = ""  # Free text from an agent engine.
     unverified: bool = False  # The model's verification of the findings failed.
     unsure: bool = False  # A finding on this patch was dropped, but may be real, so it is not approved.
     notices: tuple[str, ...] = ()
     touched: tuple[AffectedDefinition, ...] = ()
     context: tuple[SentExcerpt, ...] = ()
-    priority_docs: tuple[str, ...] = ()  # As asked for. `context` tells which were shown.
+    priority_docs: tuple[str, ...] = ()  # As the settings name them. `context` tells which were shown.
     rule_files: tuple[RuleFile, ...] = ()
 
     @property

@@ -43,7 +43,7 @@ class Prompt(Struct, frozen=True, kw_only=True):
     feedback: Feedback | None = None
     url: str = ""
     confirmed: str = ""  # The value of `Session.held` that the owner confirmed.
-    description: str | None = None  # Of `topic`, as the speaker saw it when they opened or assigned that.
+    description: str | None = None  # The description of `topic`, as the speaker saw it when they opened or assigned it.
     for_author: bool = False  # The pull request's author asks for a change to their own branch.
 
     @property
@@ -67,7 +67,7 @@ class Session(Struct, frozen=True, kw_only=True):
     topic: Topic | None = None
     title: str
     started_by: Speaker
-    start_branch: str = ""  # With no pull request to start on. By default the repository's own default.
+    start_branch: str = ""  # The branch to start from if there is no pull request. Empty for the default branch.
     owner: str | None = None  # None until someone asks for work.
     admitted: tuple[str, ...] = ()  # Others who may steer it.
     pull_author: str = ""  # If `topic` is a pull request. They may always steer.
@@ -75,11 +75,11 @@ class Session(Struct, frozen=True, kw_only=True):
     model: str | None = None
     effort: Effort | None = None
     state: Literal["idle", "working", "closed"] = "idle"
-    pull: Topic | None = None  # The one that this session opened.
+    pull: Topic | None = None  # The pull request that this session opened.
     held: str = ""  # Identifies the changes to protected files that wait for the owner's confirmation.
     reach: TokenScope | None = None
     usd: float = 0
-    outgrown_usd: float = -1  # A session budget that proved too small for the next step.
+    outgrown_usd: float = -1  # The value of `session_budget_usd` that was last too small to pay for the next step.
     created_at: float = 0
     active_at: float = 0
     last_entry: int = 0

@@ -17,7 +17,10 @@ def estimate_tokens(text: str) -> int:
 
 
 def decode(data: bytes) -> str:
-    """UTF-8, unless a byte order mark says UTF-16. Without a NUL byte, the mark would only garble a plain script."""
+    """UTF-8, unless a byte order mark says UTF-16.
+
+    The mark counts only if the data has a NUL byte. Otherwise a plain script could be made unreadable by adding one.
+    """
     encoding = _UTF16[data[:2]] if data[:2] in _UTF16 and b"\0" in data else "utf-8"
     return data.decode(encoding, errors="replace")
 

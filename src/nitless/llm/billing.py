@@ -23,8 +23,9 @@ DENSITY = 4 / 3
 NO_LIMIT = 10_000_000
 
 _REGIONAL_RATE = 1.1  # Clouds charge a tenth more than the maker's list in a fixed region, and a reply does not say so.
-_LEARNING_MARGIN = 1.6  # One bill tells only the sum. Output may cost eight times the input, where we guess five.
-_MAX_INPUT_RATE, _MAX_OUTPUT_RATE = 160, 1000  # USD per million tokens. No model costs as much.
+# A bill gives only the total, so raise the rates by a margin: output may cost 8 times the input, where we guess 5.
+_LEARNING_MARGIN = 1.6
+_MAX_INPUT_RATE, _MAX_OUTPUT_RATE = 160, 1000  # USD per million tokens, above any real model's rates.
 _ENCODED = re.compile(rb"[A-Za-z0-9+/]{40,}")  # Such as base64 or a hash.
 _CONSONANTS = rb"[b-df-hj-np-tv-xz]{0,2}"
 _PIECE = re.compile(
@@ -122,7 +123,7 @@ class Billing:
         limits.reservation.settle(result, tokens, usd=known, estimate=usd)
 
     def charge_by_size(self, limits: CallLimits, result: AttemptResult, reply_bytes: int) -> None:
-        """For a reply that reports no usage."""
+        """Charges an estimate from the sizes of the prompt and the reply, for a reply that reports no usage."""
         reservation, self._is_untested = limits.reservation, False
         estimate = self.pricing.cost(TokenUsage(limits.prompt, reply_bytes // CHARS_PER_TOKEN))
         is_free = result == "ok" and not reservation.usd
@@ -141,7 +142,7 @@ class Billing:
     def _known_cost(self, tokens: TokenUsage) -> float | None:
         """The highest of the reply's cost and the known prices. A gateway says 0 when it knows no price."""
         if self._is_openrouters_bill(tokens):
-            return tokens.usd  # The table lists only one of a model's hosts.
+            return tokens.usd  # The price table has only one of the hosts that serve a model.
         costs = [pricing.cost(tokens) for pricing in self._pricings(tokens).values() if not pricing.guessed]
         return max([*costs, tokens.usd] if tokens.usd else costs, default=None)
 
@@ -175,7 +176,7 @@ class Billing:
         rates = worst.tiers[0]
         if factor and factor * rates.input < _MAX_INPUT_RATE and factor * rates.output < _MAX_OUTPUT_RATE:
             self._worst = worst.raised(factor * _LEARNING_MARGIN)
-        else:  # No rate can explain this bill.
+        else:  # No plausible rate explains this bill, so treat the excess as a fee for each request.
             self._worst = structs.replace(worst, fee=usd - for_tokens)
 
     def _affordable_output(self, prompt: int, most: int, usd: float) -> int:

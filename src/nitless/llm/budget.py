@@ -22,7 +22,7 @@ class Budget:
 
     def __init__(self, limit_usd: float) -> None:
         self.limit_usd = limit_usd
-        self.setting = "max_cost_usd"  # The one to raise for a higher limit.
+        self.setting = "max_cost_usd"  # The setting to raise for a higher limit, named in the error.
         self.attempts: list[Attempt] = []
         self._held: dict[Reservation, float] = {}
         self._last_by_purpose: dict[tuple[str, str], float] = {}
@@ -43,7 +43,7 @@ class Budget:
         Waits while calls in flight hold the money.
         """
         while True:
-            # No call is expected to cost less than the last one like it.
+            # Expect a call to cost at least as much as the last one with the same model and purpose.
             last = self._last_by_purpose.get((model, _kind(purpose)), 0)
             needed, remaining = max(usd if least is None else least, last), self.remaining
             if needed > remaining + ROUNDING:
@@ -64,7 +64,8 @@ class Budget:
             return
         if attempt:
             self.attempts.append(attempt)
-            if attempt.usd or (attempt.charged and attempt.prompt_tokens):  # Unlike a call that timed out.
+            # A call that timed out says nothing about what the next will cost.
+            if attempt.usd or (attempt.charged and attempt.prompt_tokens):
                 self._last_by_purpose[attempt.model, _kind(attempt.purpose)] = attempt.charged
         reservation.closed.set()
         self._freed.set()

@@ -98,7 +98,8 @@ def read(reply: Json) -> ApiAnswer:
         if asked.extra_content:
             signatures[calls[-1].id] = {"extra_content": asked.extra_content}
     fields = _reasoning(parsed)
-    if not calls:  # Only DeepSeek wants this back. It is not signed, so it is masked like any stored text.
+    # Without tool calls, only DeepSeek wants its reasoning back. That is not signed, so it can be masked.
+    if not calls:
         fields = {name: redact_data(value) for name, value in fields.items() if name == "reasoning_content"}
     reasoning = {"fields": fields, "calls": signatures} if fields or signatures else None
     return ApiAnswer(
@@ -109,11 +110,11 @@ def read(reply: Json) -> ApiAnswer:
 
 
 def _reasoning(parsed: _Message) -> Json:
-    """Each server takes reasoning back under the name that it gave it. The first is the fullest."""
+    """The reasoning, under the field name that the server used and expects back. The fullest form is tried first."""
     for name in ("reasoning_details", "thinking_blocks", "reasoning_content", "reasoning"):
         if value := getattr(parsed, name):
             return {name: value}
-    return {"reasoning_content": ""} if parsed.reasoning_content == "" else {}  # DeepSeek wants even this back.
+    return {"reasoning_content": ""} if parsed.reasoning_content == "" else {}  # DeepSeek wants it back even if empty.
 
 
 def _schema_allows_tools(call: ApiCall) -> bool:
@@ -141,7 +142,7 @@ def _messages(call: ApiCall) -> list[Json]:
     for index, message in enumerate(call.request.messages):
         entry = _message(call, message)
         if mark and message.text and message.role != "assistant":
-            # Parts even without a mark, so that a message keeps its form when the marks move on.
+            # Use a list of parts even without a cache mark, so that a message keeps its form when the marks move.
             entry["content"] = [{"type": "text", "text": message.text} | (mark if index in marks else {})]
         # Many open models' templates insist that the roles take turns.
         if written and written[-1]["role"] == entry["role"] in ("user", "system"):

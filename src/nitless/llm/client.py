@@ -81,7 +81,7 @@ class ModelClient:
     def notices(self) -> list[str]:
         """What the user should know about how the answers were made."""
         if not self.budget.attempts:
-            return []  # Without loading the prices.
+            return []  # Return early, so that the prices are not loaded.
         return [
             f"{self.endpoint.host} refused tools for {profile.model}, so it answered without them, from its prompt "
             "alone. Use a model and a server that take tool calls."
@@ -108,7 +108,8 @@ class ModelClient:
         """
         errors: dict[str, str] = {}
         answered = [index for index, each in enumerate(self._profiles) if any(r.model == each.model for r in paid)]
-        for profile in self._profiles[max(answered, default=0) :]:  # That run had given up on the models before.
+        # Skip the models that the interrupted run had already given up on.
+        for profile in self._profiles[max(answered, default=0) :]:
             sent = _sparing_the_cache(request, profile.model)
             kept = [reply for reply in paid if reply.model == profile.model]
             for tries in range(1, TRIES_PER_MODEL + 1):
@@ -212,7 +213,7 @@ class ModelClient:
         try:
             answer = self._transport.read(call, received.data)
         except RequestFailure:
-            return True  # It fails for a reason of its own.
+            return True  # It is unreadable for another reason than a cut.
         return answer.cut_off or shows_its_end(answer.message)
 
 
@@ -226,7 +227,7 @@ def _accepted(reply: ModelReply, accept: Callable[[ModelReply], T]) -> T:
 def _charge(billing: Billing, limits: CallLimits, result: AttemptResult, received: HttpResult) -> None:
     if received.tokens:
         billing.charge(limits, result, received.tokens)
-    elif received.data is not None:  # What we cannot read at all is charged in full.
+    elif received.data is not None:  # With no data at all, the reservation stays unsettled and is charged in full.
         billing.charge_by_size(limits, result, received.size)
 
 
@@ -246,7 +247,7 @@ def _all_text(request: ModelRequest) -> str:
 
 
 def _was_cut(request: ModelRequest, tokens: TokenUsage | None) -> bool:
-    """Ollama cuts a long prompt to its window, or to a few tokens over half of it, and says nothing."""
+    """Whether the server cut the prompt. Ollama silently cuts a long one to its window, or to just over half of it."""
     if not tokens or not tokens.prompt:
         return False
     expected = estimate_tokens(squeeze(_message_text(request)))  # Runs of blanks take few tokens.
@@ -256,9 +257,9 @@ def _was_cut(request: ModelRequest, tokens: TokenUsage | None) -> bool:
 
 
 def _sparing_the_cache(request: ModelRequest, model: str) -> ModelRequest:
-    """Claude loses its cached messages when `tool_choice` changes.
+    """Leaves `tool_choice` alone for Claude, which loses its cached messages when that changes.
 
-    So where the last message of a tool loop asks for the answer, only the retry forbids more calls.
+    At the end of a tool loop, the last message already asks for the answer, so only a retry forbids more calls.
     """
     if request.must_answer and families.is_claude(model):
         roles = [message.role for message in request.messages[-2:]]
@@ -267,7 +268,7 @@ def _sparing_the_cache(request: ModelRequest, model: str) -> ModelRequest:
 
 
 def _corrected(request: ModelRequest, failure: RequestFailure) -> ModelRequest:
-    """The request again, with what was wrong. Shutting off the tools lets every server enforce the schema."""
+    """The request again, with what was wrong. It forbids tool calls, so that every server can enforce the schema."""
     if not isinstance(failure, _Unusable):
         return structs.replace(request, must_answer=True) if failure.is_garbled and request.schema else request
     message = failure.reply.message

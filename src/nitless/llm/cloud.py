@@ -171,7 +171,7 @@ def _require(*modules: str) -> None:
 
 
 def _place(env: Mapping[str, str], *variables: str) -> str | None:
-    """The first that is set. It becomes part of a host's name, so it must be a plain word."""
+    """The value of the first variable that is set. It becomes part of a host's name, so it must be a plain word."""
     for variable in variables:
         if value := env.get(variable, "").strip().lower():
             if not re.fullmatch(r"[a-z0-9-]+", value):

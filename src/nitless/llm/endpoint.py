@@ -75,7 +75,7 @@ class Endpoint(Struct, frozen=True, kw_only=True):
         return any(vendor.host == urlsplit(self.url).hostname for vendor in VENDORS)
 
     def own_name(self, model: str) -> str:
-        """People bring OpenRouter's names, such as `anthropic/claude-sonnet-4.6`, to the maker's own API."""
+        """The model's name at this endpoint. People often give OpenRouter's, such as `anthropic/claude-sonnet-4.6`."""
         model = model.strip()
         if self.provider in OWN_MODELS:
             model = model.removeprefix(f"{self.provider}/")
@@ -90,7 +90,10 @@ class Endpoint(Struct, frozen=True, kw_only=True):
 
 
 def choose_endpoint(settings: Settings, env: Mapping[str, str]) -> Endpoint | None:
-    """A model's name with no key gives None, since a fork's CI run keeps the settings and loses the secrets."""
+    """None if no model can be used.
+
+    A model's name with no key is not an error, since a fork's CI run keeps the settings and loses the secrets.
+    """
     if settings.wants_no_model:
         return None
     for name, value in settings.extra_headers.items():
@@ -182,7 +185,7 @@ def _in_cloud(settings: Settings, key: str | None, model: str, env: Mapping[str,
 
 
 def _refuse_foreign_key(vendor: Vendor, env: Mapping[str, str]) -> None:
-    """Vendors' SDKs read NAME_BASE_URL. Whoever set it means the key, and their code, for that host."""
+    """Refuses a vendor's key if NAME_BASE_URL, which its SDK reads, names another host: the key is for that host."""
     variable = "GOOGLE_GEMINI_BASE_URL" if vendor.provider == "gemini" else f"{vendor.provider.upper()}_BASE_URL"
     if (url := env.get(variable, "").strip()) and not f"{url}/".startswith(f"https://{vendor.host}/"):
         raise UsageError(

@@ -10,7 +10,7 @@ from nitless.llm.endpoint import Endpoint
 # Whether to try again: with the same model, only with the fallback model, or not at all.
 Retryability = Literal["retry", "fallback", "none"]
 
-TIMED_OUT = (408, 504, 524)  # The model may have run to its end behind such a status.
+TIMED_OUT = (408, 504, 524)  # With these statuses the model may still have finished, and be billed.
 OVER_CEILING = r"satisfy the max price|\bmax_price\b"
 # OpenRouter holds credit for each call in flight, and answers 402 until some of them end.
 CREDIT_IN_FLIGHT = r"in_flight_budget_exhausted|in-flight requests"
@@ -25,7 +25,8 @@ _NO_MODEL = (
     r"|model\b.*(not exist|not found)|^model: .* not_found_error"
 )
 _FILTERED = r"content_filter|content_policy_violation|content management policy"
-# The model ran, and the server could not parse what it wrote. The error may quote that, so match nothing else.
+# The model ran, and the server could not parse what it wrote. The error may quote the model's text, so no other pattern
+# may be matched against it.
 _GARBLED = (
     r"tool_use_failed|json_validate_failed|output_parse_failed|error parsing tool call|failed to parse tool call"
     r"|model output limit was reached"

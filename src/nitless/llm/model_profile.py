@@ -20,7 +20,7 @@ _BAD_SIGNATURE = r"bound to a different conversation|invalid .?signature.? in .?
 _MUST_THINK = r"thinking\.type\.disabled|turn thinking off|reasoning is mandatory|'none' is not supported"
 _NO_STREAM = r"\bstream(ing)?\b.{0,40}(support|allowed|this model)|(support|parameter).{0,30}\bstream(ing)?\b"
 
-# In order: an error that names two things is about the first. Each row has the request field that must be present.
+# Each row has a feature, the request field that must be present, and a pattern for the error. The first match wins.
 FEATURE_ERRORS: tuple[tuple[Feature, str, str], ...] = (
     ("stale_reasoning", "messages", _BAD_SIGNATURE),
     ("earlier_reasoning", "messages", _BAD_SIGNATURE),
@@ -35,7 +35,8 @@ FEATURE_ERRORS: tuple[tuple[Feature, str, str], ...] = (
     ("encrypted_reasoning", "include", r"encrypted"),
     ("routing", "provider", r"requested parameters|require_parameters"),
     ("chat_tools", "tools", r"tools with reasoning_effort"),
-    ("tools", "tools", r"tools with reasoning_effort"),  # Reasoning adds more to a review than look-ups do.
+    # Give up the tools rather than the reasoning, which adds more to a review.
+    ("tools", "tools", r"tools with reasoning_effort"),
     ("schema", "response_format", r"response[_ ]format|schema|json mode|structured.output|grammar|mime type"),
     ("schema", "text", r"text.format|schema"),
     ("adaptive_thinking", "thinking", r"adaptive|effort"),
@@ -113,7 +114,7 @@ class ModelProfile:
         return False
 
     def _learn_from_garbled(self, failure: RequestFailure) -> None:
-        """Groq checks these two only after the model has run, and then throws its answer away."""
+        """Groq checks `tool_choice` and the schema only after the model has run, and then throws its answer away."""
         if failure.mentions("tool choice is none"):
             self.refused.add("tool_choice")
         elif failure.mentions("json_validate_failed"):

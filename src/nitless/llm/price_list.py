@@ -24,7 +24,7 @@ ESTIMATE = Pricing((Rates.flat(15, 75),), guessed=True)
 _CLOSED_MODEL = re.compile(r"(?:^|(?<=[/.]))(?:claude-|gpt-\d|o\d|gemini-|grok-)[^/]*$", re.IGNORECASE)
 _CLOSED_WORD = re.compile(r"claude|opus|mythos|gpt(?!.?oss)|(?<![a-z\d])o\d|gemini|grok", re.IGNORECASE)
 _NO_PART_OF_A_FAMILY = {"latest", "instruct", "v", "claude", "anthropic"}
-# Families above the estimate that the table lacks.
+# Model families that the table lacks and that cost more than `ESTIMATE`.
 _UNLISTED = (({"mythos"}, Pricing((Rates.flat(27.5, 137.5),))),)
 # USD for each request to a model that searches the web. The table lists few of these fees.
 _SEARCH_FEES = {"search": 0.05, "online": 0.05, "sonar": 0.05, "research": 1.0}
@@ -36,7 +36,7 @@ def pricing_for(endpoint: Endpoint, model: str, settings: Settings) -> Pricing:
     prompt, output = settings.input_price, settings.output_price
     if prompt is None and output is None:
         return structs.replace(listed, window=window)
-    if not prompt and not output:  # One zero is enough to say that a model is free.
+    if not prompt and not output:  # If the only price set is 0, the model is free.
         prompt = output = 0
     top_tier = listed.tiers[-1]
     rates = Rates.flat(top_tier.input if prompt is None else prompt, top_tier.output if output is None else output)
@@ -78,7 +78,7 @@ def _look_up_pricing(url: str, model: str) -> Pricing:
     from genai_prices.data_snapshot import get_snapshot
 
     table, words = get_snapshot(), _words(model)
-    # A gateway's alias or prefix adds words to a name, so a relative is any model whose words it has.
+    # A gateway's alias or prefix adds words to a name, so a relative is any listed model whose words are all in it.
     entries = ((_family(entry.id), entry) for host in table.providers for entry in host.models)
     listed = [(family, _from_entry(entry)) for family, entry in entries if family and family <= words]
     relatives = [(family, pricing) for family, pricing in (*listed, *_UNLISTED) if pricing and family <= words]
@@ -97,8 +97,9 @@ def _look_up_pricing(url: str, model: str) -> Pricing:
 
 
 def _words(name: str) -> set[str]:
-    """Without numbers, but for a window such as 32k. Every model of OpenAI's o series has the word `o1`."""
-    name = re.sub(r"(?<![a-z\d])o\d", "o1", name.lower()).replace("gpt-oss", "gptoss")  # No relative of GPT-4.
+    """A name's words, without numbers except a window such as 32k. Every name in OpenAI's o series becomes `o1`."""
+    # gpt-oss is not priced like GPT.
+    name = re.sub(r"(?<![a-z\d])o\d", "o1", name.lower()).replace("gpt-oss", "gptoss")
     return set(re.findall(r"(?<![a-z\d])o1|\d+k(?![a-z])|[a-z]+", name)) - _NO_PART_OF_A_FAMILY
 
 
@@ -109,7 +110,7 @@ def _family(listed_name: str) -> set[str]:
 
 
 def _estimate(relatives: list[Pricing]) -> Pricing:
-    """The one estimate for an unknown price, raised to that of the most expensive relative."""
+    """`ESTIMATE`, the rates for an unknown model, raised to those of its most expensive relative."""
     tiers = [pricing.tiers[-1] for pricing in (ESTIMATE, *relatives)]
     prompt = max(max(rates.input, rates.cache_write) for rates in tiers)
     return Pricing((Rates.flat(prompt, max(rates.output for rates in tiers)),), guessed=True)

@@ -20,6 +20,6 @@ class StreamProgress:
         if self._reported_at is None:
             self._reported_at = now
         elif now - self._reported_at >= self._interval:
-            self._reported_at, self._interval = now, min(self._interval * 1.5, 10)  # In a log, each is a line.
+            self._reported_at, self._interval = now, min(self._interval * 1.5, 10)  # In a log, each report is a line.
             tokens = self._characters // CHARS_PER_TOKEN
             self._report(f"The model has written about {tokens:,} tokens" if tokens else "The model is thinking")

@@ -24,7 +24,8 @@ from nitless.net.retry import retry_after
 
 MOST_REPLY_BYTES = 16 * 2**20
 MOST_STREAM_BYTES = 64 * 2**20  # Each token comes in an event of some hundred bytes.
-# `extra_body` cannot change these: the cap and the parsing of the reply depend on them.
+# `extra_body` cannot change these fields: the dollar cap and the parsing of the reply depend on them. Its `stream:
+# false` is read separately, in `Transport`.
 OUR_FIELDS = {"model", "messages", "input", "stream", "n", "max_tokens", "max_completion_tokens", "max_output_tokens"}
 APIS: dict[str, ModelApi] = {"anthropic": anthropic_api, "openai": openai_api}
 UNSENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError, httpx2.InvalidURL)
@@ -39,7 +40,7 @@ class HttpResult(Struct, frozen=True):
     size: int = 0
     tokens: TokenUsage | None = None
     failure: RequestFailure | None = None
-    may_be_cut: bool = False  # The stream's normal end proves nothing.
+    may_be_cut: bool = False  # It came through a gateway that ends a stream normally even if it was cut off.
 
 
 class StreamIdle(TimeoutError):
@@ -77,7 +78,8 @@ class Transport:
     def stream(self, body: Json, wire: ModelApi | None = None) -> AbstractAsyncContextManager[httpx2.Response]:
         """The caller enforces the deadline, and reads the response with `chunks`."""
         url = self._endpoint.address((wire or self.wire).ROUTE)
-        # Another server may ignore `stream`, or read a long prompt for minutes, so only a vendor must start in time.
+        # Only a known vendor must start its stream within the idle timeout. Other servers may ignore `stream`, or read
+        # a long prompt for minutes.
         must_start = self._endpoint.is_vendor and body.get("stream")
         timeout = httpx2.Timeout(None, connect=15, read=self._idle_seconds if must_start else None)
         content = _encoded(_without_secrets(body))
@@ -106,7 +108,8 @@ class Transport:
                 if response.status_code == 200 and is_stream(response):
                     return await self._streamed(call, response, self._limited(response, MOST_STREAM_BYTES), on_text)
                 content = b"".join([chunk async for chunk in self._limited(response, MOST_REPLY_BYTES)])
-            if response.status_code == 200 and content.startswith((b"data:", b"event:")):  # Under another media type.
+            # A stream with the wrong content type.
+            if response.status_code == 200 and content.startswith((b"data:", b"event:")):
                 return await self._streamed(call, response, content, on_text)
         except RequestFailure as failure:
             return HttpResult(failure=failure)
@@ -134,7 +137,7 @@ class Transport:
         return answer
 
     def secrets_of(self, response: httpx2.Response) -> list[str]:
-        """With the short-lived ones that signed this request, which AWS quotes in a refusal."""
+        """The secrets to mask in a response, including the request's short-lived ones, which AWS quotes in errors."""
         sent = response.request.headers
         return [*self.secrets, sent.get("authorization", "").rpartition(" ")[2], sent.get("x-amz-security-token", "")]
 

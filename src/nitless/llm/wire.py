@@ -100,14 +100,14 @@ def reasoning_of(message: Message, shape: type[T]) -> T | None:
 
 
 def arguments_of(call: ToolCall) -> Json:
-    """Servers parse the calls in a conversation, and refuse it all if the model once wrote broken JSON."""
+    """A call's arguments, or none if they are broken JSON, for which a server would refuse the whole conversation."""
     with contextlib.suppress(msgspec.DecodeError, RecursionError):
         return msgspec.json.decode(call.arguments, type=Json)
     return {}
 
 
 def shows_its_end(message: Message) -> bool:
-    """Whole JSON cannot be the start of something longer. Prose can, and so can a call with no arguments yet."""
+    """Whether the message is certainly complete, as whole JSON is. Prose, or a call with no arguments, may be cut."""
     if message.calls:
         return all(map(arguments_of, message.calls))
     with contextlib.suppress(msgspec.DecodeError, RecursionError):

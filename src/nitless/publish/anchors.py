@@ -55,7 +55,7 @@ def _nearby(finding: Finding, file: FileDiff) -> Placement | None:
 
 
 def _covered(file: FileDiff, side: Side, first: int, last: int) -> list[Line]:
-    """A range must stay within one hunk, so take the first that it meets."""
+    """The diff's lines from `first` to `last`. A comment's range must stay in one hunk, so only the first is used."""
 
     def within(hunk: Hunk) -> list[Line]:
         return [line for line in hunk.lines if (number := line.number(side)) and first <= number <= last]

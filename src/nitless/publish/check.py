@@ -23,7 +23,8 @@ def check_outcome(report: Report, checked: Checked) -> CheckOutcome:
     details = blocks(unread_note(checked), reason_text(report), prose(report.summary), cost)
     if checked.needs_acceptance and checked.accepted_by:
         return accepted_outcome(checked)
-    if checked.needs_acceptance and checked.gate == "unknown":  # A commit status shows only its title's start.
+    # A commit status shows only the start of its title, so what to do about unread code comes first.
+    if checked.needs_acceptance and checked.gate == "unknown":
         is_unasked = report.skip_code in {*FILTERED, "on_request", "outside_author", "outside_pusher"}
         way = "say /nitless:review, or" if is_unasked else "use `ignore`, or say"
         title = title if report.skip_code == PAUSED.code else f"Unread code: {way} /nitless:accept. {title}"

@@ -11,7 +11,7 @@ from nitless.publish.pull_review import PullReview
 
 
 async def accept_from_comments(review: PullReview, operator: Settings) -> bool:
-    """Whether a writer has accepted this head. An old comment counts, so it must name the whole commit.
+    """Whether someone with write access has accepted this head. Old comments count, so it must name the full commit.
 
     With `allowed_users`, none counts: a writer who is not listed could have edited it.
     """

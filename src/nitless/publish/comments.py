@@ -15,7 +15,7 @@ from nitless.publish.wording import check_state
 STRUCTURAL = "structural check"
 _OUTPUT_CHARS = 4000
 _QUOTE_CHARS = 3000
-_LONGEST_SUGGESTION = 100  # Past this, a forge may apply it to fewer lines.
+_LONGEST_SUGGESTION = 100  # In lines. A forge may apply a longer suggestion to fewer lines than it is meant for.
 _SITES_CHARS = 6000
 _BANNER = re.compile(
     rf"\A\*\*(?:Fixed\*\* in `\w+`\.(?: {STILL_TO_ROTATE})?|Open again\*\*, though.*|Withdrawn\.\*\*)\s*"
@@ -143,5 +143,5 @@ def _proof(proof: Proof, style: MarkdownStyle) -> str:
 
 def _language(path: str) -> str:
     suffix = PurePosixPath(path).suffix[1:].lower()
-    # Longer words could name a fence that a forge acts on, such as `suggestion` or `mermaid`.
+    # A longer suffix could be a code block language that a forge acts on, such as `suggestion` or `mermaid`.
     return suffix if re.fullmatch(r"[a-z]{1,5}", suffix) and suffix not in ("math", "stl", "glql") else ""

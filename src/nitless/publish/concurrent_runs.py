@@ -43,7 +43,8 @@ class ConcurrentPublisher:
     async def publish(self) -> PublishResult:
         began = time.monotonic()
         delivered = await self._publisher.publish()
-        if self.record.status and self._own.spend.charged:  # An edit can be overwritten, and only we know our cost.
+        # Another run may overwrite our edit of the status comment, and with it the only record of our cost.
+        if self.record.status and self._own.spend.charged:
             await wait_for_slower_runs(began)
         await self.merge_other_runs()
         return delivered
@@ -59,7 +60,11 @@ class ConcurrentPublisher:
             log.warning("The review is posted, but a run at the same time may have repeated some of it: %s", error)
 
     async def _merge(self) -> bool:
-        """False if the pull request already shows all that this run knows. Otherwise two runs would write in turns."""
+        """Publishes again with what other runs have posted.
+
+        Returns False, and writes nothing, if there is nothing to add. Otherwise two runs would keep answering each
+        other.
+        """
         record = await self._read_record()
         state = self._own.record.state.plus([*self.record.state.recent, *record.state.recent, self._own.spend])
         self._own = replace(self._own, record=replace(self._own.record, state=state))
@@ -76,7 +81,7 @@ class ConcurrentPublisher:
 
 
 async def wait_for_slower_runs(began: float) -> None:
-    """Another run may have read before our write, and needs about as long as we did to overwrite it."""
+    """Waits about as long as our own posting took: a run that read before our write needs that long to overwrite it."""
     await asyncio.sleep(min(max(time.monotonic() - began, _SHORTEST_PAUSE), _LONGEST_PAUSE))
 
 
@@ -97,7 +102,7 @@ async def store_spend(
 
 
 def merge_concurrent_run(outcome: ReviewOutcome, record: PullRecord) -> tuple[ReviewOutcome, PullRecord]:
-    """Adds what other runs posted, as the newer `record` shows. Of two comments on a defect, the later is surplus."""
+    """Adds what other runs posted, as the newer `record` shows. Of two comments on one defect, the later is deleted."""
     report = outcome.report
     entries = {entry.fingerprint: entry for entry in record.entries}
     known = {entry.fingerprint for entry in outcome.record.entries} | {f.fingerprint for f in report.open_findings}

@@ -41,7 +41,7 @@ _CODE_OR_LINK = re.compile(r"`[^`]*`|https?://\S+")
 
 
 def dismissed_ids(comment: str, bot_login: str) -> list[str]:
-    """The findings that a comment names as `/nitless:dismiss ID`. Those in the status comment have no thread."""
+    """The ids that a comment names in `/nitless:dismiss ID`. That is how a finding with no thread is dismissed."""
     if "dismiss" not in comment.lower():
         return []
     from nitless.policy.commands import BOT_NAME, Command, parse_comment  # Its Markdown parser is slow to import.

@@ -70,7 +70,7 @@ class PullRecord(Struct, frozen=True):
     surplus: tuple[Comment, ...] = ()
     signatures: tuple[str, ...] = ()
     discussion: Discussion = Discussion()
-    is_unverified: bool = False  # There is a status comment, but under another key.
+    is_unverified: bool = False  # There is a status comment, but its marker was signed with another key.
 
     @property
     def lost(self) -> set[str]:
@@ -81,10 +81,10 @@ class PullRecord(Struct, frozen=True):
         return set(self.state.commented) - left - self.state.resolved.keys()
 
     def expecting(self, posted: Iterable[str]) -> "PullRecord":
-        """`posted` names findings that are known to have been posted. Losing one must not leave a clean review."""
+        """Marks the last review as partial if a finding is now lost. `posted` names those known to have been posted."""
         missing = set(posted) - {entry.fingerprint for entry in self.entries}
-        # A marker that does not verify is no proof of a fix either. Findings that need no model are always found again,
-        # and an outside agent's never counted.
+        # An open finding whose marker does not verify counts as missing too. That matters only for our model's
+        # findings: the others are found again by every review, and an outside agent's never counted toward the check.
         all_posted = (entry.posted for entry in self.entries)
         unverified = (each.finding for each in all_posted if not each.trusted and each.state == "open")
         missing |= {each.fingerprint for each in unverified if each.source == "model" and each.model != OUTSIDE_AGENT}
@@ -101,11 +101,14 @@ class PullRecord(Struct, frozen=True):
         return ReviewHistory(tuple(entry.posted for entry in self.entries), self.state.reviewed)
 
     def closed_by_author(self, author: str) -> dict[str, Severity]:
-        """The status comment stores these too, since a finding's comment can be deleted or marked fixed."""
+        """The severities of the findings that the author dismissed, by fingerprint.
+
+        The status comment stores these too, since a finding's comment can be deleted or marked fixed.
+        """
         closed = dict(self.state.closed_by_author)
         for name in self.state.resolved.keys() - {entry.fingerprint for entry in self.entries}:
             if self.state.resolved[name].lower() == author.lower():
-                closed.setdefault(name, "critical")  # It is lost, and so is its severity.
+                closed.setdefault(name, "critical")  # The finding is lost, so assume the worst severity.
         for entry in self.entries:
             posted = entry.posted
             if posted.state == "dismissed" and posted.dismissed_by.lower() in (author.lower(), _EDITOR):
@@ -116,7 +119,7 @@ class PullRecord(Struct, frozen=True):
         return closed
 
     def has_author_closed(self, author: str, block_on: Severity, fail_on: Severity | None) -> bool:
-        """Whether the author closed a finding that stood in the way of an approval. That must not earn one."""
+        """Whether the author dismissed a finding that stood in the way of an approval. If so, we must not approve."""
         least = min(rank(block_on), rank(fail_on or block_on))
         return any(rank(each) >= least for each in self.closed_by_author(author).values())
 
@@ -200,18 +203,22 @@ def _merged(states: Sequence[StatusState]) -> StatusState:
 
 
 def _with_unverified_spend(state: StatusState, markers: Markers, comments: Sequence[Comment]) -> StatusState:
-    """A new key must not restart the count toward the cap. A forged figure can only stop reviews sooner."""
+    """Counts the cost in unverified markers too, so that a new key does not reset the total for `max_pr_cost_usd`.
+
+    This is safe, since a forged figure can only stop reviews sooner.
+    """
     found = (markers.read("status", StatusState, comment.body) for comment in comments)
     claimed = [marked.content.charged for marked in found if marked and marked.content]
     return replace(state, charged=max([state.charged, *claimed]))
 
 
 def _with_copies(entries: Sequence[FindingEntry], state: StatusState) -> tuple[list[FindingEntry], StatusState]:
-    """Any writer can delete or edit a finding's comment. The finding then goes on in the status comment, as it was."""
+    """Restores the findings whose comment was deleted or edited, from their copies in the status comment's marker."""
     copies, found = {copy.fingerprint: copy for copy in state.copies}, []
     for entry in entries:
         copy, finding = copies.pop(entry.fingerprint, None) if entry.posted.trusted else None, entry.posted.finding
-        if copy and (copy.file, copy.quote) == (finding.file, finding.quote):  # Only the copy's lines are kept current.
+        # Line numbers are updated only in the copy, not in the comment's own marker.
+        if copy and (copy.file, copy.quote) == (finding.file, finding.quote):
             finding = replace(finding, line=copy.line, end_line=copy.end_line)
         found.append(replace(entry, posted=replace(entry.posted, finding=finding)))
     found += [FindingEntry(PostedFinding(copy.finding)) for copy in copies.values()]

@@ -26,7 +26,7 @@ _BARE_COMMAND = re.compile(r"(?:@\S+\s+)?/nitless:\S+", re.IGNORECASE)
 
 
 class Discussion(Struct, frozen=True):
-    """What people have written on a pull request, whoever they are, and who may have inline comments besides."""
+    """What anyone has written on a pull request. `inline_authors` are those who may also have inline comments."""
 
     remarks: tuple[Remark, ...] = ()
     inline_authors: tuple[str, ...] = ()
@@ -41,7 +41,7 @@ class Discussion(Struct, frozen=True):
 
 
 def is_from_a_person(written: Comment | PostedReview) -> bool:
-    """The login cannot tell, because we may be posting with a person's token."""
+    """Whether neither a bot nor nitless wrote it. The login is not enough: we may post with a person's token."""
     return not (written.author.is_bot or has_marker(written.body))
 
 
@@ -73,7 +73,8 @@ class IntentReader:
 
     async def _issues(self, description: Description) -> tuple[LinkedIssue, ...]:
         links = issue_links(self._pull.ref.repo, f"{description.title}\n\n{description.body}", description.commits)
-        links = [link for link in links if link.repo or link.closes]  # Other sites are mostly quoted release notes.
+        # Links to other sites mostly come from quoted release notes.
+        links = [link for link in links if link.repo or link.closes]
         outcomes = await asyncio.gather(*map(self._issue, links[:MAX_ISSUES]))
         for link, outcome in zip(links, outcomes, strict=False):
             if isinstance(outcome, str):

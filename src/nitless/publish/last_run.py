@@ -66,7 +66,7 @@ def with_earlier_broken_checks(report: Report, state: StatusState, pull: Pull) -
 
 
 def with_lost_findings(report: Report, record: PullRecord) -> Report:
-    """A review that does not find a lost finding again has not shown that it is fixed."""
+    """Marks the report as partial if a lost finding was not found again, since that does not show that it is fixed."""
     if left_unread(report) or record.lost <= {finding.fingerprint for finding in report.open_findings}:
         return report
     verdict: Verdict = "comment" if report.verdict == "approve" else report.verdict
@@ -74,7 +74,7 @@ def with_lost_findings(report: Report, record: PullRecord) -> Report:
 
 
 def with_last_run(record: PullRecord, pull: Pull, settings: Settings, *, may_approve: bool) -> PullRecord:
-    """Adds what the marker of release 0.1.0 lacks. The caller knows that the release read this very change."""
+    """Adds the fields that a marker of release 0.1.0 lacks. The caller has checked that it is for this same change."""
     assert record.status and record.state.reviewed
     last = LastRun(
         run=new_run_id(),

@@ -44,8 +44,8 @@ class StoredFinding(Struct, frozen=True, kw_only=True, omit_defaults=True):
     shown: bool = True
     stuck_resolved: bool = False  # The bug came back, and we could not reopen its thread.
     why_withdrawn: str = ""
-    disputed_by: str = ""  # Whose reply it was withdrawn for.
-    dismissed_by: str = ""  # Only in a copy. A comment's own thread says who dismissed it.
+    disputed_by: str = ""  # The login of the person whose reply led us to withdraw it.
+    dismissed_by: str = ""  # Set only in `StatusState.copies`. Otherwise the finding's thread says who dismissed it.
     thread_resolved: bool = False  # Its thread has been resolved since, so reopening that undoes the withdrawal.
 
     @classmethod
@@ -140,7 +140,7 @@ class StatusState(Struct, frozen=True, omit_defaults=True):
 
     runs: int = 0
     usd: float = 0
-    charged: float = 0  # With estimates for calls of unknown cost. The cap counts this.
+    charged: float = 0  # Like `usd`, plus estimates for calls of unknown cost. `max_pr_cost_usd` limits this.
     reviewed: ReviewedPatch | None = None
     kept: tuple[StoredFinding, ...] = ()
     recent: tuple[RunSpend, ...] = ()  # Already counted in the totals.

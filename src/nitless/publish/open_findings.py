@@ -25,7 +25,8 @@ T = TypeVar("T")
 _NAME_THE_BOT = "Anyone can post such a comment. If a maintainer has told you the bot's login, pass it to --bot."
 _FIX = re.compile(r"^Fix: (.+)", re.MULTILINE)
 _MARKDOWN_ESCAPE = re.compile(r"(`[^`]*`)|\\([\\`~_*(:>=$#])")
-# Here a bot account is an installed app or the repository's CI. Elsewhere, a stranger can make one that may comment.
+# On these forges, a bot account is an installed app or the repository's CI. On the others, a stranger can create a bot
+# account that may comment.
 _FORGES_WITH_TRUSTED_BOTS = ("github", "gitea")
 
 
@@ -68,7 +69,8 @@ async def read_open_findings(
 
     authors = list(dict.fromkeys(c.author for c in await forge.comments(pull.ref) if has_marker(c.body, "status")))
     bot = _named(authors, bot_login) if bot_login else await _find_bot(authors, kind, access)
-    if others := sum(author != bot for author in authors):  # Not named, lest an agent pass a stranger to --bot.
+    # The accounts are not named, so that a coding agent does not pass a stranger's login to --bot.
+    if others := sum(author != bot for author in authors):
         notices[f"Comments by {count(others, 'account')} look like a review, but were ignored. {_NAME_THE_BOT}"] = None
     if bot is None:
         return OpenFindings(None, notices=tuple(notices))

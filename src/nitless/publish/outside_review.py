@@ -65,7 +65,7 @@ async def post_comments(pull_review: PullReview, review: ReviewInput, report: Re
 def _inline_comments(
     pull_review: PullReview, review: ReviewInput, report: Report, style: MarkdownStyle
 ) -> list[DraftComment]:
-    # A marker that does not verify prevents a duplicate, but never decides a later check.
+    # Sign with a random key: a marker that does not verify prevents a duplicate, but never decides a later check.
     unverified = Markers([secrets.token_hex()], pull_review.pull.ref, html=style.capabilities.html)
     thresholds, comments = Thresholds(review.settings.inline_severity), []
     for finding in by_severity(report.findings):

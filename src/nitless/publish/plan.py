@@ -48,7 +48,7 @@ class ReviewOutcome(Struct, frozen=True, kw_only=True):
     run: str = field(default_factory=new_run_id)
     inline_severity: Severity = "medium"
     answer: str = ""  # A reply to whoever asked for the review.
-    may_approve: bool = False  # If no finding stood in the way.
+    may_approve: bool = False  # Whether we could approve if no finding stood in the way.
 
     @property
     def last_run(self) -> LastRun:
@@ -111,7 +111,7 @@ def plan_writes(outcome: ReviewOutcome, record: PullRecord) -> WritePlan:
     verdict, superseded = _verdict(outcome, active)
     fixed = [entries[finding.fingerprint] for finding in report.fixed if finding.fingerprint in entries]
     still_open = [(entries[f.fingerprint], f) for f in report.still_open if f.fingerprint in entries]
-    # Another run posted these under a marker that we cannot verify. They need ours to stay open.
+    # Another run posted these findings with markers that we cannot verify. Sign them again so that they stay open.
     taken_over = [(entries[f.fingerprint], f) for f in report.findings if f.fingerprint in entries]
     still_open += [(entry, finding) for entry, finding in taken_over if not entry.posted.trusted]
     return WritePlan(
@@ -125,7 +125,7 @@ def plan_writes(outcome: ReviewOutcome, record: PullRecord) -> WritePlan:
 
 
 def review_id(report: Report, verdict: Verdict | None, findings: list[Finding], record: PullRecord) -> str:
-    """The same for the same review, so that a repeated run knows what it has posted. Its fingerprints follow."""
+    """A hash of the review, so that a repeated run knows what it has posted, followed by its findings' fingerprints."""
     checks = [f"{check.command}{check.base}{check.head}" for check in report.checks]
     earlier = [review.id for review in record.reviews] if verdict else []
     parts = [report.head or "", verdict or "", *(finding.fingerprint for finding in findings), *checks, *earlier]

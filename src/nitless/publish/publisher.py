@@ -110,14 +110,15 @@ class Publisher:
 
     async def concurrent_run_posted(self) -> bool:
         """Whether another run posted while we did. Of two such runs, the one that asks last always sees the other."""
-        if self._lost_comments:  # On Gitea, two runs under one account share one draft.
+        if self._lost_comments:  # On Gitea, two runs under one account share one draft review.
             return True
-        # With no status comment yet, each run adds one. Otherwise our edit may hide theirs, so look at reviews too.
+        # If there was no status comment, each run adds its own, which is easy to see. Otherwise our edit may have
+        # overwritten the other run's, so look for its review too.
         in_reviews = self._record.status is not None
         return await has_new_markers(self._forge, self._pull.ref, self._signatures, in_reviews=in_reviews)
 
     async def record_spend(self) -> None:
-        """Leaves the status comment's text as it is."""
+        """Adds this run's cost to the status comment's marker, and leaves the comment's text as it is."""
         status, state = self._record.status, self._record.state.plus([self._outcome.spend])
         text = visible_text(status.body) if status else "A newer commit overtook the first review."
         await writes.put_comment(self._forge, self._pull.ref, status, self._marked("status", state, text))
@@ -188,7 +189,8 @@ class Publisher:
             is_stuck = must_reopen and not await self._set_resolved(entry, resolved=False)
             stored = replace(StoredFinding.of(finding), stuck_resolved=is_stuck)
             await self._edit_finding(entry, stored, STUCK_BANNER if is_stuck else "")
-        for entry in self._record.entries:  # Where we cannot resolve a withdrawn finding's thread, a person may have.
+        # Record it if a person has resolved a withdrawn finding's thread, which we cannot do on every forge.
+        for entry in self._record.entries:
             if entry.withdrawal and not entry.withdrawal.thread_resolved and entry.thread and entry.thread.resolved_by:
                 await self._edit_finding(entry, replace(entry.withdrawal, thread_resolved=True), WITHDRAWN_BANNER)
 
@@ -248,7 +250,8 @@ class Publisher:
         room = limit - len(marker) - 2
         unread = "" if self._report.skip_code == PAUSED.code else unread_note(self.checked)
         note, earlier = blocks(paused_note(state.paused_by), unread), status.body if status else ""
-        earlier = earlier if self._report.base is None else ""  # A run that read the change has its own details.
+        # Keep the earlier text's details only if this run did not read the change.
+        earlier = earlier if self._report.base is None else ""
         text = status_text(self._report, findings, state, self._style, room, note, self._outcome.thresholds, earlier)
         await writes.put_comment(self._forge, self._pull.ref, status, f"{marker}\n\n{text}")
         if self._on_posted:

@@ -83,7 +83,7 @@ class PullReader:
         return replace(review, change=change, notices=(*review.notices, *reader.notices))
 
     async def fail_on(self) -> Severity | None:
-        """For a run that ends with no review. If the repository's settings cannot be read, it counts as set."""
+        """The `fail_on` for a run with no review. If the settings cannot be read, it is the operator's or "low"."""
         if not self._operator.fail_on:
             await self._read_settings()
         return self._fail_on

@@ -125,7 +125,8 @@ class PullReview(PullReader):
         await self._read_settings()
         record, fail_on = record or await self.record(), self._fail_on
         report = record.history.standing("skipped", reason)
-        if self._settings_error:  # Nobody can accept this, since it is not known what fails the check.
+        # With unreadable settings, `fail_on` is unknown, so `/nitless:accept` must not be able to pass the check.
+        if self._settings_error:
             report, fail_on = record.history.standing("failed", Reason.plain(self._settings_error)), None
         outcome = ReviewOutcome(report=replace(report, head=self.pull.head), record=record, fail_on=fail_on)
         publisher = self.publisher_of(outcome, record)
@@ -201,7 +202,7 @@ class PullReview(PullReader):
     async def _review(
         self, review: ReviewInput, state: StatusState, request: ReviewRequest | None, budget: Budget
     ) -> tuple[Report, str]:
-        """The report, and the `setup` to store. A push is not read against new rules in full, so that keeps the old."""
+        """The report, and the `setup_id` to store. The stored id changes only if the whole change was read again."""
         endpoint, history = choose_endpoint(review.settings, self._runtime.env), review.history
         setup = await asyncio.to_thread(setup_id, review, endpoint.model if endpoint else None)
         if request and (request.full or request.focus or setup != state.setup):
@@ -243,7 +244,7 @@ class PullReview(PullReader):
         return replace(report, notices=tuple(dict.fromkeys(report.notices)))
 
     async def _examine_counting_cancelled(self, record: PullRecord, request: ReviewRequest | None) -> ReviewOutcome:
-        """In CI a push cancels the review before it. Uncounted, a run of pushes would pass `max_pr_cost_usd`."""
+        """Records the cost of a review that a newer push cancels in CI, so that it counts toward `max_pr_cost_usd`."""
         budget = Budget(0)
         try:
             return await self.examine(record, budget, request)
@@ -266,7 +267,8 @@ class PullReview(PullReader):
             await self.close_shared_check(check, stopped, outcome.fail_on)
             return outcome, PublishResult(superseded=True, gate=decide(SUPERSEDED, outcome.fail_on))
         self._runtime.progress("Posting the review")
-        # A run that has finished since has edited the status comment, or added the first.
+        # Another run may have finished while we reviewed. If there was no status comment, that run added one, so the
+        # number of comments changed. If there was one, the run only edited it, so we must look.
         may_have_changed = record.status or now.comment_count != self.pull.comment_count
         if resumed or (may_have_changed and await has_new_markers(self.forge, now.ref, record.signatures)):
             outcome, record = merge_concurrent_run(outcome, await self.record())
@@ -274,7 +276,8 @@ class PullReview(PullReader):
         delivered = await publisher.publish()
         outcome, checked = publisher.outcome, publisher.outcome.checked(self.pull, publisher.record)
         held_by = await self.close_shared_check(check, check_outcome(outcome.report, checked), outcome.fail_on)
-        if outcome.fail_on and checked.gate == "passed":  # Our pass may have replaced another run's failure just now.
+        # Our passing check may just have overwritten another run's failing one, so look again.
+        if outcome.fail_on and checked.gate == "passed":
             await publisher.merge_other_runs()
             outcome, checked = publisher.outcome, publisher.outcome.checked(self.pull, publisher.record)
             if checked.gate != "passed":
@@ -298,7 +301,7 @@ class PullReview(PullReader):
         siblings = await siblings_of(self.forge, self.pull)
         worse = await sibling_failure(self.pull, siblings, fail_on, read)
         await self.close_check(check, worse or own)
-        # Our pass may have replaced the failure of a review that ended just now.
+        # Our passing check may have overwritten the failure of a sibling's review that just ended, so look again.
         if not worse and (worse := await sibling_failure(self.pull, siblings, fail_on, read)):
             await self.close_check(check, worse)
         return worse.title if worse else None

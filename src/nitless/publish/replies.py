@@ -87,7 +87,7 @@ class ReplyAnswerer:
             return False
         if request:
             return True
-        # Several replies may have come before we answered the first.
+        # Count our later answers too, since several replies may have come before we answered the first.
         answers = [each for each in reply.later if has_marker(each.body)]
         earlier = [*answers, *reply.earlier]
         return reply.entry.posted.state == "open" and is_our_turn(comment, earlier)
@@ -143,7 +143,7 @@ class ReplyAnswerer:
 
 
 async def withdraw(review: PullReview, entry: FindingEntry, login: str, why: str) -> None:
-    """Closes an open finding at the word of `login`. Call `review.refresh` afterwards."""
+    """Closes an open finding because of a reply by `login`. Call `review.refresh` afterwards."""
     forge, ref = review.forge, review.pull.ref
     if not (entry.comment and entry.posted.state == "open" and entry.posted.trusted):
         return

@@ -32,7 +32,7 @@ class ReviewRequest(Struct, frozen=True):
 def setup_id(review: ReviewInput, model: str | None) -> str:
     """A hash of the model and the rules that a review of this change is made with."""
     settings, change = review.settings, review.change
-    # Those of the root, and of the folders that hold a changed file.
+    # The rule files of the root, and of the folders that hold a changed file.
     paths = [file.path for file in change.files]
     conventions = load_conventions(review.repo, change.revisions.rules, paths, settings, MAX_TOKENS)
     models = (model, settings.second_model, settings.effort)
@@ -59,7 +59,7 @@ def as_focused(report: Report, review: ReviewInput, history: ReviewHistory) -> R
 
 
 def answer_to(request: ReviewRequest, report: Report, history: ReviewHistory) -> str:
-    """A reply, where the status comment alone would hardly show that anything happened."""
+    """The reply to a focused or repeated request, after which the status comment alone would hardly change."""
     is_repeat = history.reviewed is not None and history.reviewed.head == report.head
     if not (request.focus or is_repeat) or not (report.status == "complete" or report.reason == FOCUSED):
         return ""

@@ -46,7 +46,7 @@ def code_block(text: str, language: str = "") -> str:
 
 
 def exact_block(text: str, language: str) -> str:
-    """For a suggestion or a patch. Offer none that holds a secret, since applying it would write the mask."""
+    """A code block for a suggestion or a patch. Do not pass one with a secret: applying it would write the mask."""
     return _fenced(redact(text), language)
 
 
@@ -64,7 +64,7 @@ def _longest_ticks(text: str) -> int:
 
 
 def _paragraphs(text: str, syntax: re.Pattern[str]) -> str:
-    """Indentation goes, so that nothing of ours can end up inside a list or a code block."""
+    """Strips indentation, so that the text cannot start a list or a code block that takes in our own text."""
     text = "\n".join(row.strip() for row in text.split("\n"))
     parts, offset = [], 0
     for span in _SPAN.finditer(text):

@@ -56,7 +56,7 @@ async def sibling_failure(
 
 
 def recorded_gate(pull: Pull, record: PullRecord, fail_on: Severity | None, *, needs_no_review: bool = False) -> Gate:
-    """The gate by what earlier runs left on the pull request. A pass with no `fail_on` is judged again."""
+    """The gate according to what earlier runs left on the pull request. A pass without `fail_on` is judged again."""
     checked, reviewed = record.state.checked, record.state.reviewed
     if checked and checked.covers(pull) and (checked.fail_on or checked.gate != "passed"):
         return checked.gate

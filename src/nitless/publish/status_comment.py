@@ -60,7 +60,7 @@ def status_text(
 
 
 def details_divider(run: str) -> str:
-    """Stands before a run's details. It is hidden, and no quoted text can guess it."""
+    """A hidden line that comes before a run's details. It holds the run's id, which quoted text cannot guess."""
     return f"[nitless]: #{run}"
 
 
@@ -81,7 +81,7 @@ def report_text(report: Report, style: MarkdownStyle) -> str:
 def _open_findings(
     findings: Sequence[PostedFinding], status: StatusState, style: MarkdownStyle, room: int, thresholds: Thresholds
 ) -> str:
-    """One that blocks is listed even past `max_findings`. One with no comment gets an id to dismiss it by."""
+    """A blocking finding is listed even past `max_findings`. A finding with no comment shows an id to dismiss it by."""
     shown = [p for p in findings if p.state == "open" and (p.shown or thresholds.blocks(p.finding))]
     kept = {stored.fingerprint for stored in status.kept}
     linked, uncommented, minor, older = [], [], [], []

@@ -32,5 +32,5 @@ def is_our_turn(reply: Comment, earlier: Sequence[Comment]) -> bool:
         return False
     since_we_spoke = filter(is_from_a_person, earlier[ours[-1] + 1 :] if ours else earlier)
     others = [each.body for each in since_we_spoke if each.author != reply.author and not needs_no_answer(each.body)]
-    # It follows another person's comment, so it answers that. A second question does not answer a first.
+    # A reply after another person's comment is taken to answer that person, unless both are questions.
     return not others or all(map(is_question, [*others, reply.body]))

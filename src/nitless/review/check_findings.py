@@ -10,7 +10,10 @@ from nitless.review.input import ReviewInput
 def with_check_findings(
     review: ReviewInput, prior: PriorReviews, plan: RequestPlan
 ) -> tuple[PriorReviews, RequestPlan]:
-    """An earlier one is fixed if its check has run in full without reporting it, or if there are no checks now."""
+    """Adds the checks' findings to the plan.
+
+    An earlier finding of a check is fixed if that check ran in full without reporting it, or if no checks are set now.
+    """
     earlier = {posted.finding.fingerprint for posted in prior.posted if posted.finding.source == "check"}
     settled = review.rechecked if review.settings.checks else earlier
     findings, limits = (*plan.context.findings, *review.check_findings), (*plan.context.limits, *review.check_notices)

@@ -28,7 +28,7 @@ class Coverage(Struct, frozen=True):
 
     files: tuple[FileOutcome, ...]
     gaps: tuple[Reason, ...]  # What was missed, in words for the user.
-    # Sources that covered the whole change. If one no longer reports a finding, it is fixed.
+    # The sources of findings that covered the whole change. Only their earlier findings may be closed as fixed.
     complete_sources: tuple[FindingSource, ...]
 
 
@@ -46,7 +46,8 @@ def coverage_of(
     gaps = [*flaws, Reason.plain(_not_read(failed, [flaw.message for flaw in flaws]))] if failed else flaws
 
     complete_sources: tuple[FindingSource, ...] = ("secret", "check")
-    if not _affects_open_finding(failed, review):  # Else one data file would keep every finding open for good.
+    # Unread files matter only if they affect an open finding. Otherwise one data file would keep every finding open.
+    if not _affects_open_finding(failed, review):
         if not flaws:
             complete_sources += ("model", "structure")
         elif not review.model:  # No later review would be more complete than this structural pass.

@@ -56,14 +56,14 @@ class ReviewInput(Struct, frozen=True, kw_only=True):
     may_approve: bool = True
     work: LocalWork | None = None
     paths: tuple[str, ...] = ()  # The files and folders that the review is limited to.
-    has_outside_agent: bool = False  # It answers in place of a model.
+    has_outside_agent: bool = False  # An outside agent answers in place of a model.
     head_files: CommitFiles | None = None  # Held here so that all steps share them. See `files_near`.
 
     # `review_change` fills in the rest.
     model: Model | None = None  # Without one, only the structural pass runs.
     second_model: Model | None = None  # For the second pass of a deep review. Without one, `model` makes it.
     checks: Sequence[CheckResult] = ()
-    check_findings: Sequence[Finding] = ()  # From the lines of their output.
+    check_findings: Sequence[Finding] = ()  # Parsed from the lines of the checks' output.
     check_notices: Sequence[str] = ()
     rechecked: frozenset[str] = frozenset()  # Fingerprints of earlier check findings whose check has run in full.
     progress: Callable[[str], None] = no_progress

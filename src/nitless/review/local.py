@@ -1,4 +1,4 @@
-"""Reviews that a person or their coding agent asks for. One of a work tree builds on the one before it."""
+"""Reviews that a person or their coding agent asks for. A review of a work tree builds on the previous review."""
 
 from collections.abc import Sequence
 
@@ -21,7 +21,7 @@ _UNFINISHED = "Give the answers to all requests together. Until then, this revie
 
 
 async def review_and_remember(review: ReviewInput, runtime: Runtime) -> Report:
-    """A review by the configured model. In the report, `findings` are new, and `still_open` and `fixed` earlier."""
+    """A review by the configured model. For a work tree, it builds on the stored history and is saved there."""
     if review.work is None:
         return await review_change(review, runtime)
     endpoint = choose_endpoint(review.settings, runtime.env)
@@ -51,7 +51,8 @@ async def review_answers(review: ReviewInput, runtime: Runtime, answers: Sequenc
     engine.check_ids(review)
     report = await review_change(review, runtime, outside=engine)
     notices = [_ANSWERED if engine.requests else _NOT_USED, *engine.notices]
-    if stored and engine.is_unfinished:  # Saving it would change the requests that are still to be answered.
+    # Do not save the review yet: that would change the requests that are still to be answered.
+    if stored and engine.is_unfinished:
         return replace(report, notices=(*notices, _UNFINISHED, *report.notices))
     report = replace(report, notices=(*notices, *report.notices))
     return _remember(report, review, stored) if stored else report
@@ -68,7 +69,10 @@ def _for_outside_agent(review: ReviewInput, runtime: Runtime) -> tuple[ReviewInp
 def _history_answered(
     answers: Sequence[OutsideAnswer], review: ReviewInput, runtime: Runtime, stored: LocalHistory
 ) -> ReviewHistory:
-    """The history that the requests were written with. An answer with no id to a finished review replaces it."""
+    """The history that the requests were written with.
+
+    If no answer has an id and this head has been reviewed already, the answers start a fresh review.
+    """
     history, fresh = stored.load(afresh=runtime.full), stored.load(afresh=True)
     if all(each.request_id is None for each in answers):
         return fresh if history.reviewed and history.reviewed.head == review.change.revisions.head else history

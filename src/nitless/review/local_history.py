@@ -53,13 +53,13 @@ class _State(Struct, frozen=True):
     changed: frozenset[str]
     rule_files: tuple[RuleFile, ...]
     findings: tuple[PostedFinding, ...]  # The open ones.
-    verified: frozenset[str]  # The fingerprints of those that had a second look.
+    verified: frozenset[str]  # The fingerprints of the findings that went through verification.
     reviewed: tuple[_Reviewed, ...]  # The oldest first.
     pack: bytes  # The git objects of the snapshots, which the user's repository does not have.
 
 
 class LocalHistory:
-    """The stored reviews of one branch by one `reviewer`, which is anything that tells models apart."""
+    """The stored reviews of one branch by one `reviewer`, which is any value that identifies the model."""
 
     def __init__(self, data_folder: Path, review: ReviewInput, work: LocalWork, reviewer: object) -> None:
         self._review, self._folder = review, _branch_folder(data_folder, work)
@@ -71,11 +71,11 @@ class LocalHistory:
 
     @property
     def rule_files(self) -> tuple[RuleFile, ...]:
-        """Those that the earlier reviews were given."""
+        """The rule files that the earlier reviews were given."""
         return self._state.rule_files if self._state else ()
 
     def load(self, *, afresh: bool) -> ReviewHistory:
-        """Dismissals always hold. With `afresh`, nothing else does within the review's paths."""
+        """The history for this review. With `afresh`, it holds only the dismissed findings."""
         state = self._state
         dismissed = {posted.finding.fingerprint for posted in self._dismissed}
         found = [each for each in state.findings if each.finding.fingerprint not in dismissed] if state else []
@@ -94,7 +94,8 @@ class LocalHistory:
         posted = (*self.elsewhere, *(PostedFinding(each, shown=each not in report.withheld) for each in found))
         checked = () if report.unverified else report.findings + report.withheld
         verified = {finding.fingerprint for finding in checked if needs_verifying(finding, review.settings)}
-        # A fresh start has dropped the earlier findings. Unless it read everything, the next review must.
+        # A fresh start drops the earlier findings. If it did not read everything, forget the earlier patches too, so
+        # that the next review does.
         may_keep = history.reviewed or report.patch
         reviewed = self._with_this_review(old.reviewed if old and may_keep else (), report)
         changed = {*(file.path for file in review.change.files), *(old.changed if old else ())}
@@ -127,7 +128,7 @@ class LocalHistory:
         rules = {review.settings.conventions_file, *(file.path for file in state.rule_files)}
         if landed & state.changed or any(path in rules or is_rule_file(path) for path in edited):
             return None
-        findings = (  # A fix was written for the file as it was.
+        findings = (  # Drop the fixes for files that were edited since: they no longer fit.
             replace(each, finding=replace(each.finding, replacement=None)) if each.finding.file in edited else each
             for each in state.findings
         )
@@ -141,7 +142,10 @@ class LocalHistory:
         return is_within((finding.cause or finding).file, self._review.paths)
 
     def _lacks_second_look(self, finding: Finding, state: _State) -> bool:
-        """Under a stricter `fail_on`, a finding may block that did not before. An outside agent gets no second look."""
+        """Whether a stored finding needs verification and never had it, as when a stricter `fail_on` makes it block.
+
+        An outside agent's findings are never verified.
+        """
         is_ours = not self._review.has_outside_agent
         return is_ours and needs_verifying(finding, self._review.settings) and finding.fingerprint not in state.verified
 
@@ -158,7 +162,8 @@ class LocalHistory:
             except GitError:
                 return None
             patch = replace(patch, patch=patch_id(old))
-        # After an undo, the findings that a partial or limited review made in between must be judged again.
+        # If the work tree is back at the last fully read state, a partial or limited review ran in between. Its
+        # findings must be judged again, so everything is read.
         is_undone = patch.head == now.head != state.revisions.head
         return None if is_undone and has_findings else patch
 
@@ -173,7 +178,10 @@ class LocalHistory:
         return (*(each for each in earlier if not each.paths), *limited[-_MAX_LIMITED_REVIEWS:])
 
     def _pack(self, heads: Iterable[str]) -> bytes:
-        """If the files are too large to keep, only the trees are, and the next review reads everything."""
+        """The snapshots as a git pack.
+
+        If too large, it holds only their trees, and the next review reads everything.
+        """
         now = self._review.change.revisions
         wanted = "".join(f"{name}\n" for name in (*heads, now.head, now.rules, f"^{now.base}^{{tree}}")).encode()
         arguments = ("pack-objects", "--revs", "--stdout", "--quiet", "--missing=allow-any")
@@ -214,7 +222,7 @@ def dismiss(
         if undo:
             del dismissed[finding.fingerprint]
     _write(folder / _DISMISSED, tuple(dismissed.values()))
-    if undo:  # Later reviews left it out, so they cannot be built on.
+    if undo:  # Later reviews left the dismissed finding out, so the next review must start afresh.
         for file in folder.glob("review-*.json"):
             file.unlink()
     return chosen

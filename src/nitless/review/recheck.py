@@ -33,7 +33,7 @@ _PROMPT_SHARE = 0.8  # The rest is left for look-ups.
 def recheck(
     review: ReviewInput, code: ChangeCode, prior: PriorReviews, plan: RequestPlan, *, has_model: bool
 ) -> tuple[PriorReviews, RequestPlan]:
-    """A finding is due if the author's patch has changed, or a file that the finding names or depends on."""
+    """A finding is judged again if the author's patch has changed, or a file that the finding names or depends on."""
     active = [p for p in prior.posted if p.trusted and (p.state == "open" or p.only_resolved)]
     found_again = match_earlier(plan.context.findings, [posted.finding for posted in active]).values()
     active = [posted for posted in active if posted.finding not in found_again]
@@ -80,9 +80,10 @@ class _ChangesSince:
     def __init__(self, review: ReviewInput, is_withheld: Callable[[str], bool]) -> None:
         self._review, self._ignored, self._is_withheld = review, IgnoreRules(review.settings.ignore), is_withheld
         now, last = review.change.revisions, review.history.reviewed
-        # A force-push may have lost the old head. Then compare the bases: `prior.push` has the rest.
+        # A force-push may have lost the old head. Then compare the bases: the author's own edits are in `prior.push`.
         self._at_head = last and (self._between(last.head, now.head) or self._between(last.base, now.base))
-        is_target_ahead = now.rules != now.base and review.work is None  # A work tree's rules are its own snapshot.
+        # For a work tree, `rules` is a snapshot of the work tree, not the tip of a target branch.
+        is_target_ahead = now.rules != now.base and review.work is None
         self._on_target = self._between(now.base, now.rules) if is_target_ahead else None
         self._shown_before = last.target_blobs if last else ()
         self.target_blobs: set[str] = set()

@@ -1,4 +1,4 @@
-"""Read a commit's `.nitless.toml`. A mistake there stops all work, except the review of its repair."""
+"""Read a commit's `.nitless.toml`. A mistake there stops all work, except the review of a change that fixes it."""
 
 from itertools import takewhile
 
@@ -85,7 +85,7 @@ def _valid_at(repo: Repo, commit: str, layers: SettingsLayers) -> Settings | Non
 
 
 def _changed_keys(before: str, after: str) -> list[str]:
-    """So that a repair cannot drop `ignore` or `fail_on` unnoticed."""
+    """The settings whose values differ. They are reported, so that a repair cannot drop `fail_on` unnoticed."""
     old, new = _readable_values(before), _readable_values(after)
     return [key for key in old | new if old.get(key) != new.get(key)]
 

@@ -64,7 +64,7 @@ def build_report(
 
 
 def without_stale_notices(report: Report) -> Report:
-    """For a report that is shown again, after some of its findings were closed."""
+    """Updates the notice on unanswered findings, for a report that is shown again after some of them were closed."""
     still_open = {finding.fingerprint for finding in report.open_findings}
     unanswered = tuple(name for name in report.unanswered if name in still_open)
     others = (notice for notice in report.notices if notice not in _unanswered_notices(report.unanswered))

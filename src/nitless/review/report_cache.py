@@ -54,7 +54,8 @@ class ReportCache:
         except (OSError, msgspec.MsgspecError):
             return None
         report = entry.report
-        if not self._verified(report) <= entry.verified:  # With this `fail_on`, more findings would block.
+        # With this `fail_on`, a finding would block that was never verified.
+        if not self._verified(report) <= entry.verified:
             return None
         files = [*(file for file in report.files if file.path in self._paths), *self._left_out]
         files.sort(key=lambda file: file.path)

@@ -69,7 +69,7 @@ def _read(
 
 
 def _renamed_secret_files(change: Change) -> Iterator[str]:
-    """Patterns for their new names. Like any secret file, each is read only in the diff, with its values masked."""
+    """`ignore` patterns for the new names of renamed secret files, so that they are still treated as secret files."""
     for file in change.files:
         if is_secret_file(file.old_path) and not is_secret_file(file.path):
             yield "/" + re.sub(r"[^\w/.-]", "?", file.path)

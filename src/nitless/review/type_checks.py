@@ -44,7 +44,10 @@ class TypeChecks:
         self._stop.set()
 
     async def add_to_plan(self, plan: RequestPlan) -> RequestPlan:
-        """Gives the model what is ready in time. An open finding of a checker must be judged first, so that waits."""
+        """Adds the checkers' results to the plan, if they are ready within `WAIT_SECONDS`.
+
+        There is no time limit if a checker has an open finding from an earlier review, or if the plan has no parts.
+        """
         if self._task is None:
             return plan
         await asyncio.wait([self._task], timeout=WAIT_SECONDS if plan.context.parts and not self._earlier else None)
@@ -84,5 +87,5 @@ class TypeChecks:
 
 
 def may_break_users(context: Context) -> bool:
-    """A new member counts, since it may be a required field."""
+    """Whether the change may break code that uses it. A new member counts, since it may be a required field."""
     return any(found.how != "body" and (found.how != "added" or "." in found.name) for found in context.touched)

@@ -23,13 +23,13 @@ def gate_settings(repo: Repo, base: str, layers: SettingsLayers) -> Settings | N
     """The base's settings, if they or the operator's set `fail_on`."""
     try:
         settings = settings_at(repo, base, layers).settings
-    except RepoFileError:  # The work tree may hold its repair.
+    except RepoFileError:  # The base's settings file is broken, and the work tree may be fixing it.
         settings = layers.operator
     return settings if settings.fail_on else None
 
 
 def tightened(gate: Settings, own: Settings) -> Settings:
-    """The change may still be stricter, spend less, and keep more files from the model."""
+    """The base's settings, with the change's own `fail_on`, `max_cost_usd` and `ignore` where those are stricter."""
     return replace(
         gate,
         fail_on=min(filter(None, (gate.fail_on, own.fail_on)), key=rank),
@@ -39,7 +39,10 @@ def tightened(gate: Settings, own: Settings) -> Settings:
 
 
 def with_hidden_files_unread(review: ReviewInput, gate: Settings) -> ReviewInput:
-    """What only the change ignores is unread. So is an unchanged file, since the change may break the code in it."""
+    """Marks as unread the files that the change's `ignore` hides and the base's does not.
+
+    That includes unchanged files, since the change may break the code in them.
+    """
     change, ours, theirs = review.change, IgnoreRules(review.settings.ignore), IgnoreRules(gate.ignore)
     if review.settings.ignore == gate.ignore:
         return review

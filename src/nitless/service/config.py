@@ -108,7 +108,7 @@ class Config(Struct, frozen=True, kw_only=True):
         return [("global", self._global_values(merged(layers[1:]))), *layers[1:]]
 
     def _global_values(self, tables: Values) -> Values:
-        """The stored model address and key are both left out where `tables` set up another endpoint."""
+        """The global layer, less the web app's model address and key if the host or `tables` set another endpoint."""
         if self.host_values is None:
             return self.values
         own = self.host_values | tables
@@ -176,7 +176,7 @@ def implied_forges(env: Mapping[str, str]) -> dict[str, str]:
 
 
 def load_config(path: Path | None, env: Mapping[str, str], flags: Mapping[str, Any] | None = None) -> Config:
-    """A flag beats a variable, which beats the top of the file. Every mistake shows now, not at the first event."""
+    """A flag overrides a variable, which overrides the file's top level. Mistakes are reported now, at startup."""
     return _parse_config(read_toml(path) if path else {}, str(path), flags, env)
 
 
@@ -219,7 +219,8 @@ def _check_rules(config: Config) -> None:
 
 def _check_key_paths(config: Config) -> None:
     """Refuse an App's private key where a session could read it: in the data folder or in `sandbox_tools`."""
-    own = [] if config.data_folder == user_config_file().parent else [config.data_folder]  # On macOS they are one.
+    # On macOS the data folder is also the config folder, where the key may be kept.
+    own = [] if config.data_folder == user_config_file().parent else [config.data_folder]
     shown = [folder for layer in config.every_layer() for folder in layer.get("sandbox_tools", ())]
     for name, path in config.env.items():
         if not (name.endswith("_APP_PRIVATE_KEY_PATH") and path.strip()):

@@ -31,7 +31,7 @@ async def parse_request(text: str, bot_login: str) -> Command | Mention | None:
 async def why_request_ignored(
     service: Service, event_id: int, event: TopicEvent, repo_config: RepoConfig, me: User
 ) -> Decision | None:
-    """None if the actor may ask now. Strangers and bots get no answer of any kind."""
+    """Why a request is ignored, or None if the actor may ask now. Strangers and bots get no answer of any kind."""
     repo, login = event.topic.repo, event.actor.login
     if not repo_config.in_scope:
         return Decision(OUT_OF_SCOPE.code, OUT_OF_SCOPE.message)

@@ -110,7 +110,7 @@ def _open_database(config: Config) -> sa.Engine:
         tempfile.TemporaryFile(dir=config.data_folder).close()
         if is_missing_file(url):
             Path(str(url.database)).touch(mode=0o600)
-        # These hold private code and secrets. The folder may be open to all, and a restored file has a new mode.
+        # These files hold private code and secrets. The folder may be readable by all, and a restore resets their mode.
         for file in (*config.data_folder.glob("nitless.db*"), config.data_folder / KEY_FILE):
             with suppress(FileNotFoundError, PermissionError):  # Only its owner may change it.
                 file.chmod(0o600)

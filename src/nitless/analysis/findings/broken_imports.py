@@ -58,6 +58,7 @@ def _is_replaced(code: HeadCode, change: Change, file: FileDiff) -> bool:
     if language and language.scope == "package" and any(adds_dependency(path, text) for path, text in added):
         return True
     same_named = [path for path in code.paths if name in path]
-    if language and language.scope == "package":  # There, a file of any name may declare it.
+    # In such a language, a file of any name may declare the imported type.
+    if language and language.scope == "package":
         same_named += (other.path for other in change.files if family_of(other.path) == language.family)
     return code.is_untracked(old) or modules_of(old).is_replaced(code, old, file.path, same_named)

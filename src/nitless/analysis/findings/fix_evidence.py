@@ -66,7 +66,7 @@ class _Search:
         return tuple(dict.fromkeys(sites))
 
     def _conflict_markers(self, path: str) -> Iterator[CodeLocation]:
-        """One marker is enough: deleting the others resolves nothing."""
+        """Each conflict marker that is left. Deleting only some of a conflict's markers does not resolve it."""
         for file in self._change.files:
             for line in file.changed_lines() if file.path == path else ():
                 if line.new and line.text.startswith(("<<<<<<< ", ">>>>>>> ")):
@@ -96,7 +96,7 @@ class _Search:
         code, defined_in = self._code, finding.cause.file if finding.cause else ""
         owner, _, term = name.rpartition(".")
         changed = [symbol for file in self._edited for symbol in file.symbols if symbol.changes_contract]
-        if defined_in in code.files.blobs:  # Otherwise it may have moved.
+        if defined_in in code.files.blobs:  # If that file is gone, the definition may be in any changed file.
             changed = [symbol for symbol in changed if symbol.origin == defined_in]
         symbols = [s for s in changed if s.display_name == name or (s.is_gone and s.display_name == owner)]
         if symbols:
@@ -108,7 +108,7 @@ class _Search:
             yield from (CodeLocation(hit.path, hit.line) for hit in hits if not is_comment(hit.text))
 
     def _is_unchanged(self, defined_in: str, owner: str, term: str) -> bool:
-        """For a name that no changed definition has: whether its file was compared, and defines it."""
+        """Whether the file `defined_in` was compared with its old version, and still defines the name."""
         uncompared = {file.path for file in self._change.left_out}
         uncompared |= {edited.file.path for edited in self._edited if edited.is_unparsed}
         parsed = None if defined_in in uncompared else self._code.parsed(defined_in)

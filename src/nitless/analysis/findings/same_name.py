@@ -15,7 +15,7 @@ from nitless.analysis.tracing.trace import Trace
 from nitless.git.search import Hit
 
 _MAX_FILES = 150
-# Only these take a method's name as a string or symbol without ever defining it.
+# The calls that take a method's name as a string or symbol and are known not to define that method.
 _NAMES_ONLY = re.compile(r"(?:&|\b(?:receive|have_received|shouldReceive|expects|method|send)\():?['\"]?\w+")
 _PLAIN_USE = re.compile(r"(?:(?<!self)(?<!exports)\.|\w->|\breturn|\bnew|[=!]|\bif \(|^import .*)\s*$")
 _DEFINES_ON_A_TYPE = re.compile(r"\b(?:fun|va[lr]|def) [^=]*\.$")  # As in Kotlin's `fun Cart.add()`.
@@ -153,7 +153,7 @@ class SameNameDefinitions:
         if other.owner in owners:
             return True
         if language.dynamic and not symbol.is_gone:
-            return False  # With no overloads, its own method hides any parent's.
+            return False  # The language has no overloads, so the type's own method hides any parent's.
         parents = ancestors(self._code, symbol)
         return parents is None or other.owner in parents
 

@@ -59,7 +59,7 @@ class _Hit(Struct, frozen=True):
 
 
 def committed_secrets(repo: Repo, change: Change, ignore: Sequence[str] = ()) -> Iterator[Finding]:
-    """A secret that is also on a deleted line was only moved, and is not reported. Nor is a guess that was copied."""
+    """Secrets on added lines, but not one that was only moved, or a guessed one that the base commit has already."""
     deleted = "\n".join(line.text for file in change.files for line in file.changed_lines() if line.old)
     found = {
         file.path: [hit for hunk in file.hunks for hit in _hits(file.path, hunk, deleted)] for file in change.files
@@ -80,7 +80,7 @@ def committed_secrets(repo: Repo, change: Change, ignore: Sequence[str] = ()) ->
 
 
 def _is_in(repo: Repo, commit: str, value: str, ignore: Sequence[str]) -> bool:
-    """A copy out of an ignored or secret file is news, so those do not count."""
+    """Whether the commit has the value. Ignored and secret files do not count: a copy out of one is a new leak."""
     pattern = value.encode(errors="replace")  # On standard input, since other users can read a command line.
     names = decode(repo.attempt("grep", "-lzIF", "-f", "-", commit, stdin=pattern).stdout).split("\0")[:-1]
     return not all(map(withheld(ignore), (name.partition(":")[2] for name in names)))
@@ -133,7 +133,7 @@ def _is_likely(secret: Secret, text: str) -> bool:
 
 
 def _spells_a_placeholder(value: str) -> bool:
-    """Where a setting must be base64, a demonstration encodes words such as `my-client-secret`."""
+    """Whether the value is base64 for a placeholder such as `my-client-secret`, as sample configurations often have."""
     try:
         words = base64.b64decode(value[:200].rstrip("=") + "==", b"-_").decode().strip()
     except ValueError:
@@ -171,7 +171,7 @@ def _title(rule: str) -> str:
 def _finding(file: FileDiff, title: str, hits: Sequence[_Hit]) -> Finding:
     first = hits[0]
     others = list(dict.fromkeys(CodeLocation(file.path, hit.line) for hit in hits if hit.line > first.last))
-    # The lines around it may be what shows that this line holds a secret.
+    # Mask it with the lines around it, since it may be recognised as a secret only in that context.
     hunk = next(hunk for hunk in file.hunks if any(line.new == first.line for line in hunk.lines))
     near = [line for line in hunk.lines if line.new and abs(line.new - first.line) <= _NEAR_LINES]
     name = file.old_path if is_secret_file(file.old_path) else file.path

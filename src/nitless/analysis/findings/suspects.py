@@ -84,7 +84,8 @@ def _may_mean(code: HeadCode, symbol: ChangedSymbol, hit: Hit, *, is_far: bool) 
     is_common_field = "headers" in symbol.language.traits and owner and not is_distinctive(symbol.term)
     if True in answers or not (is_far or is_common_field):
         return answers != {False}
-    # A variable can be traced to the owner only in a file that names it. With headers, the two stand together.
+    # A variable can be traced to the owner only in a file that names the owner. For a common field name in C or C++,
+    # require the declaration itself, as in `Cart *cart`.
     variables = "|".join(re.escape(prefix.rpartition(".")[2]) for prefix in prefixes) if is_common_field else ""
     declares = rf"{re.escape(owner)}[\s*&]+(?:{variables})\b" if variables else re.escape(owner)
     return bool(owner and None in answers and re.search(declares, code.text(hit.path)))

@@ -136,11 +136,11 @@ class UncertaintyChecks:
         users = {hit.path for hit in self._trace.hits(symbol.term) if family_of(hit.path)}
         is_plain = not is_distinctive(symbol.term) or symbol.term.endswith("_t")
         if symbol.new_name and symbol.term.lower() not in symbol.new_name.lower():
-            is_plain = False  # A polyfill is removed or gets a prefix. It gets no unrelated name.
+            is_plain = False  # A polyfill may be removed or get a prefix, but is never given an unrelated name.
         return is_plain or bool(patterns.SHIM.search(symbol.path)) or len(users) > _MAX_STALE_FILES
 
     def _may_be_global(self, symbol: ChangedSymbol) -> bool:
-        """Whether it only declared something defined elsewhere, or named it, as `const URL = require("url").URL`."""
+        """Whether the removed line only declared or aliased a global name, as in `const URL = require("url").URL`."""
         definition = symbol.definition
         deleted = (line for file in self._change.files if file.path == symbol.origin for line in file.changed_lines())
         text = next((line.text for line in deleted if line.old == definition.line), "")

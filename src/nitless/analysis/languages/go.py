@@ -24,7 +24,7 @@ class GoPackages(Modules):
             return posixpath.dirname(path) == folder and namespace(code.text(path)) == package
         root = code.nearest(home, "go.mod")
         if root != code.nearest(path, "go.mod"):
-            return None  # Another module may pin an older version of this one.
+            return None  # The file is in another Go module, which may pin an older version of this one.
         declared = re.search(r"(?m)^module\s+(\S+)", code.text(posixpath.join(root or "", "go.mod")))
         if not declared:
             return any(found.module.endswith(f"/{folder}") for found in code.imports_named(path, qualifier)) or None

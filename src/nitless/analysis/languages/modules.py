@@ -1,4 +1,4 @@
-"""How a language's files import each other. A language overrides what it has."""
+"""How a language's files import each other. Each language subclasses `Modules` and overrides what applies to it."""
 
 import posixpath
 import re
@@ -38,9 +38,9 @@ class Code(Protocol):
 
 
 class Modules:
-    """The rules of a language with no imports that we read."""
+    """The base class, and the rules for a language whose imports we do not read."""
 
-    pattern = re.compile(r"\A(?!)")  # An import, from the newline before it.
+    pattern = re.compile(r"\A(?!)")  # Matches an import, starting at the newline before it.
     indexes: tuple[str, ...] = ()  # The files that stand for their folder.
     packages_are_modules = False  # `from a import b` may load the module `a.b`.
 

@@ -1,4 +1,4 @@
-"""Syntax of several languages by which a name may be defined out of our sight."""
+"""Patterns for syntax, in several languages, that may define a name in a way that the parser does not see."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""Python's imports, and what its own parser tells."""
+"""Python's imports, and the checks that use Python's own parser."""
 
 import ast
 import io
@@ -94,8 +94,11 @@ def compiles(text: str) -> bool:
     return True
 
 
-def meaning(text: str) -> str:
-    """Equal for two layouts of the same code. The grammar cannot tell, since indentation counts."""
+def without_formatting(text: str) -> str:
+    """A string that is equal for two texts that differ only in formatting, or in the order of plain functions.
+
+    The ast-grep syntax tree is not enough for that, since indentation matters in Python.
+    """
     tree = ast.parse(text.encode(), _COMPILE_FILENAME)
     holders: list[ast.Module | ast.ClassDef] = [tree, *(node for node in tree.body if isinstance(node, ast.ClassDef))]
     for holder in holders:
@@ -105,7 +108,7 @@ def meaning(text: str) -> str:
 
 
 def _is_plain_function(node: ast.stmt) -> bool:
-    """Defining it runs no code, and it is no test: tests run in the order of the file."""
+    """Whether a function may be reordered: defining it runs no code, and it is not a test, which runs in file order."""
     if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) or node.decorator_list:
         return False
     defaults = filter(None, (*node.args.defaults, *node.args.kw_defaults))

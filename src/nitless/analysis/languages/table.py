@@ -13,7 +13,7 @@ from nitless.analysis.languages.go import GoPackages
 from nitless.analysis.languages.javascript import JavaScriptModules
 from nitless.analysis.languages.modules import Modules
 from nitless.analysis.languages.packages import Packages
-from nitless.analysis.languages.python import PythonModules, compiles, meaning
+from nitless.analysis.languages.python import PythonModules, compiles, without_formatting
 from nitless.analysis.languages.rust import RustModules
 
 # A "group" defines nothing itself, but is the owner of the definitions inside it, like a Rust `impl`.
@@ -36,7 +36,7 @@ Trait = Literal[
     "keywords_after_variadic",  # Parameters after a variadic one are passed by name.
     "labels",  # Arguments must be labelled.
     "lazy_imports",  # An import loads nothing.
-    "many_namespaces",  # One file may hold several.
+    "many_namespaces",  # One file may hold several namespaces.
     "marked_overrides",  # A member that replaces a parent's says so.
     "multiple_results",
     "nested_namespaces",  # A namespace sees the names of those around it.
@@ -78,7 +78,8 @@ class Language(Struct, frozen=True, kw_only=True):
     adopts: str = ""  # A pattern for a line that gives the type `OWNER` an interface, outside its declaration.
     ignore_marks: tuple[str, ...] = ()  # Comments that allow an error on the next line.
     compiles: Callable[[str], bool] = lambda _: True  # A stricter check of syntax than the grammar's.
-    meaning: Callable[[str], str] | None = None  # A text without its layout, where the syntax tree is not enough.
+    # Reduces a text to a string that ignores formatting, for a language whose syntax trees cannot be compared for that.
+    without_formatting: Callable[[str], str] | None = None
 
     @property
     def has_macros(self) -> bool:
@@ -180,7 +181,7 @@ LANGUAGES = (
         wrappers=r"^(?:(?!def ).)*@"
         r"(?!(?:staticmethod|classmethod|(?:\w+\.)?(?:abstractmethod|override|final|overload))\b)",
         compiles=compiles,
-        meaning=meaning,
+        without_formatting=without_formatting,
         definitions=_kinds("function_definition", "class_definition", "assignment"),
         scope="module",
         constructor="__init__",

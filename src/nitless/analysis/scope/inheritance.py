@@ -1,4 +1,4 @@
-"""The types that a type may inherit from. They are looked up by name, so this only ever rules a finding out."""
+"""The types that a type may inherit from. They are matched by name alone, so they can only rule a finding out."""
 
 import re
 from collections.abc import Callable

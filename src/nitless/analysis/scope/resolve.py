@@ -31,7 +31,7 @@ def origin_of(code: HeadCode, use: Reference) -> Origin | None:
 
 
 def _is_owner(code: HeadCode, symbol: ChangedSymbol, path: str, origin: Origin) -> bool | None:
-    """Whether it is the owner's type or constructor, or a function in its file that is declared to return one."""
+    """Whether `origin` is the owner's type or constructor, or a function in its file declared to return that type."""
     owner, is_bare = symbol.definition.owner, "bare_calls" in symbol.language.traits
     *before, name = (origin.name.removesuffix(".new") if is_bare else origin.name).split(".")
     if name == owner:

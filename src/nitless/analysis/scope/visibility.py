@@ -52,7 +52,7 @@ def refers_to_owner(code: HeadCode, symbol: ChangedSymbol, path: str, qualifier:
 def is_private(symbol: ChangedSymbol) -> bool:
     definition = symbol.definition
     if "headers" in symbol.language.traits:
-        if definition.owner:  # Only its own file knows a struct that no header declares.
+        if definition.owner:  # A field of a struct that no header declares is private to its file.
             return not (is_header(symbol.path) or symbol.language.overloads) and definition.kind == "value"
         is_local = definition.kind in ("macro", "type") or bool(re.match(r"static\b", definition.header))
         return is_local and not is_header(symbol.path)

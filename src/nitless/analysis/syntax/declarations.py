@@ -111,7 +111,7 @@ def results_of(node: SgNode, language: Language) -> int:
 
 
 def type_name(node: SgNode | None) -> str:
-    """The dotted name in a type, without pointers, type arguments or "may be null". Empty for a list or a union."""
+    """The dotted name in a type, without pointers, type arguments or a nullable `?`. Empty for a list or a union."""
     found = _TYPE.fullmatch(node.text()) if node else None
     return re.sub(r"::|\\", ".", found[1]) if found else ""
 

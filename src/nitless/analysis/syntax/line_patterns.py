@@ -6,7 +6,7 @@ from itertools import islice
 from nitless.analysis.languages.table import has_trait
 
 _WORD_PART = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
-_COMMENT = re.compile(  # Neither `# define` nor code after a comment is one.
+_COMMENT = re.compile(  # Does not match `# define`, or a line with code after a `/* */` comment.
     r'\s*(?://|/\*(?!.*\*/\s*\S)|\*(?:\s|/|$)|#(?!\s+(?:define \w|undef \w|include\s*[<"]))(?:\s|#|$)|<!--|--\s)'
 )
 _IMPORT = re.compile(r"\s*(?:import|from|use|using|#\s*include|export .* from|mod)\b|.*\brequire(?:_relative)?\b")

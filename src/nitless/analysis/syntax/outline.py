@@ -80,7 +80,8 @@ class ParsedFile:
         return list(self._walk(self.root, (), _Filter(touching, names), conditional=False, depth=0))
 
     def named(self, names: Collection[str]) -> list[Definition]:
-        if len(names) > 40 or "primary_constructor" in self.language.definitions:  # That has no name to search for.
+        # A primary constructor has no name to search for, so such languages walk the whole file.
+        if len(names) > 40 or "primary_constructor" in self.language.definitions:
             return self.definitions(None, names)
         return self.definitions(lines_containing(self.text, names), names)
 
@@ -157,7 +158,7 @@ class ParsedFile:
         span, text = whole.range(), whole.text()
         opening = declarations.before_body(body) if body else None
         header = squeeze(text[: opening.range().end.index - span.start.index] if opening else text)
-        if node.kind() == "call":  # One line of accessors defines several names.
+        if node.kind() == "call":  # A Ruby `attr_*` line defines several names, so give each a header of its own.
             header = f"attr_reader :{name}"
         first = node
         while (earlier := first.prev()) and earlier.kind() in ("attribute_item", "decorator") and whole is node:

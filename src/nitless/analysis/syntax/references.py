@@ -27,7 +27,9 @@ _EXPRESSION = re.compile(
     r"|^navigation_suffix$|^jsx_\w+_element$|^extends_clause$|^class_heritage$|^interpolation$"
     r"|^(?:body_statement|block_body|then|else|(?:if|unless)_modifier)$"
 )
-_CATCHES = re.compile(  # The errors of a broken use by name, or any that is not plainly one other class.
+# Matches a handler that may catch a broken use: one that names an error such as ImportError, or a `raises(...)` or
+# `suppress(...)` whose argument is not plainly some other exception class.
+_CATCHES = re.compile(
     r"\b(?:Import|ModuleNotFound|Attribute|Type|Name)Error\b"
     r"|(?:[rR]aises\w*|suppress)\((?!\s*(?:\w+\.)*(?!(?:Base)?Exception\b)[A-Z]\w*\s*[,)])"
 )
@@ -44,7 +46,8 @@ class Reference(Struct, frozen=True):
     call: Arguments | None = None
     results: int | None = None  # How many variables a Go call is assigned to.
     has_parse_error: bool = False
-    guarded: bool = False  # It may never be compiled, or is expected to fail.
+    # It is under `#if 0` or an `#if` on this name, or its error is caught or expected, so a break is not reported.
+    guarded: bool = False
     is_quoted: bool = False
     key_of: str = ""  # The type of the literal in which it is a key, as in `Cart{size: 1}`.
     column: int = 0
@@ -104,7 +107,8 @@ def _reference(parsed: ParsedFile, name: str, node: SgNode, offset: int) -> Refe
     call = read_arguments(arguments, language) if arguments else None
     key_of = "" if qualifier else calls.literal_type(node, ancestors, kinds)
     is_member = bool(qualifier) and not parsed.language.dynamic and "declarat" not in " ".join(kinds[:2])
-    is_assigned = is_member and any("assign" in kind for kind in kinds[:3])  # That declares no member.
+    # Assigning to a member does not declare it.
+    is_assigned = is_member and any("assign" in kind for kind in kinds[:3])
     role: ReferenceRole = "binding"
     if _is_imported(node, ancestors, kinds):
         role = "import"
@@ -160,7 +164,10 @@ def _is_use(node: SgNode, ancestors: list[SgNode], *, is_qualified: bool) -> boo
 
 
 def _is_field(node: SgNode, parent: SgNode, field: str) -> bool:
-    """Only the first is tried, as listing a field walks all of a parent's children, which may be very many."""
+    """Whether the node is the parent's first child in `field`.
+
+    Listing them all would walk every child, which is slow.
+    """
     child = parent.field(field)
     return child is not None and child.range().start.index == node.range().start.index
 
@@ -172,7 +179,7 @@ def _expects_error(parsed: ParsedFile, offset: int) -> bool:
 
 
 def is_guarded(nodes: Sequence[SgNode], name: str) -> bool:
-    """Whether a node, given with its ancestors, may never be compiled or is expected to fail."""
+    """Whether a node, given with its ancestors, is under `#if 0` or an `#if` on `name`, or has its error caught."""
     return any(_guards(outer, inner, name) for inner, outer in pairwise(nodes))
 
 

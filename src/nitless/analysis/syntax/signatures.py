@@ -126,7 +126,7 @@ def read_arguments(holder: SgNode, language: Language) -> Arguments:
     unknown |= "bare_calls" in language.traits and pairs != len(keywords)
     unknown |= (
         "multiple_results" in language.traits and len(items) == 1 and items[0].kind() == "call_expression"
-    )  # It may return several.
+    )  # A single call as the argument may return several values.
     return Arguments(len(items) - len(keywords), tuple(keywords), bool(blocks), unknown, bool(pairs))
 
 

@@ -121,7 +121,7 @@ def _variable(use: SgNode, name: str, language: Language) -> list[_Binding]:
             return visible
         is_in_function |= _is_a("function", scope, language)
         if _is_a("type", scope, language) or (is_in_function and "closed_functions" in language.traits):
-            break  # Past its type, the name may be an inherited field.
+            break  # Look no further out: the name may be an inherited field, or outer variables are not visible.
     return []
 
 

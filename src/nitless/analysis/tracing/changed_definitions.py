@@ -141,7 +141,8 @@ def _compare(file: FileDiff, before: ParsedFile, after: ParsedFile, names: set[s
     for key, was in old.items():
         now, first = new.get(key, []), was[0]
         owner_was, owner_now = old.get(_owner_key(first), []), new.get(_owner_key(first), [])
-        is_reopened = "open_classes" in before.language.traits and first.kind == "type"  # As in a namespace.
+        # An open class inside a removed namespace may live on, so it is judged by itself.
+        is_reopened = "open_classes" in before.language.traits and first.kind == "type"
         if owner_was and not owner_now and not is_reopened:
             continue  # Its type was removed, and only that is reported.
         if not now and not any(map(edits.is_name_deleted, was)):
@@ -165,7 +166,10 @@ class _Added:
         self._replaced = _replaced_lines(file)
 
     def take_new_name(self, gone: Definition) -> str:
-        """The new name of a removed definition: that of an added one with its body or line, which leaves `groups`."""
+        """The new name of a removed definition, if an added one has its body or replaces its line.
+
+        That added definition is removed from `groups`.
+        """
         key = self._by_body.get((gone.owner, gone.digest)) or self._by_line.get(self._replaced.get(gone.line, 0))
         if key not in self.groups or (self.groups[key][0].kind, self.groups[key][0].owner) != (gone.kind, gone.owner):
             return ""

@@ -137,7 +137,7 @@ class HeadCode:
         return self._lines[path]
 
     def masked_lines(self, path: str) -> list[str]:
-        """For lines that are shown."""
+        """A file's lines with secrets masked, for showing to a model or a user."""
         return split_lines(redact_file(self.text(path), path))
 
     def imports(self, path: str) -> list[Import]:
@@ -149,7 +149,7 @@ class HeadCode:
         return [found for found in self.imports(path) if found.local == local]
 
     def enclosing_types(self, path: str, line: int) -> list[Definition]:
-        """Outer ones first."""
+        """The types whose definitions contain the line, outermost first."""
         parsed = self.parsed(path)
         return [found for found in parsed.definitions([line]) if found.kind == "type"] if parsed else []
 

@@ -20,7 +20,10 @@ _LISTED_NAMES = re.compile(r"[\w\s,)\\]*(?:#.*)?")  # A later line of an import.
 
 
 def dropped_imports(file: FileDiff, old_text: str, new_text: str, after: ParsedFile) -> Iterator[ChangedSymbol]:
-    """The names that the file passed on, and now neither imports nor defines. `*` has its module as its header."""
+    """The names that the file re-exported, and now neither imports nor defines.
+
+    For a dropped `*`, the definition's `header` names the module.
+    """
     deleted = [line for line in file.changed_lines() if line.old]
     passes_all_on = "exports_imports" in after.language.traits
     if file.status != "modified" or not any(passes_all_on or line.text.startswith("export *") for line in deleted):

@@ -61,7 +61,7 @@ def trace_change(code: HeadCode, edited: Sequence[EditedFile]) -> Trace:
     symbols, files = ranked[:MAX_SYMBOLS], [file.file for file in edited]
     known = {symbol.term for symbol in ranked} | {callee.name for file in edited for callee in file.callees}
     terms = choose_terms(code, files, known)
-    # Every use of a major term may be broken. Of a minor one, a few uses are enough.
+    # Any use of a "major" term may be broken, so all are wanted. For a "minor" term, a few uses are enough.
     major = {symbol.term for symbol in symbols if symbol.changes_contract}
     major |= {module_name(file.old_path) for file in files if is_moved_or_deleted(file)}
     gone = {symbol.term for symbol in symbols if symbol.is_gone}
@@ -105,7 +105,8 @@ def _is_test_case(symbol: ChangedSymbol) -> bool:
 
 def _follow_aliases(code: HeadCode, symbols: list[ChangedSymbol], found: SearchResult) -> None:
     """Add the lines that use a changed name under another one, given by an import or a re-export."""
-    aliases: dict[str, tuple[str, str | None]] = {}  # By alias: the original name, and its one file, if it is local.
+    # Each alias maps to the original name and the only file that uses the alias, or None if other files may too.
+    aliases: dict[str, tuple[str, str | None]] = {}
     for term in sorted({symbol.term for symbol in symbols if symbol.change_kind != "added"}):
         hits = [hit for hit in found.hits.get(term, ()) if _may_rename(hit, term)][:_MAX_ALIASES]
         code.load(hit.path for hit in hits)

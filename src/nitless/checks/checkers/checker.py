@@ -13,7 +13,8 @@ from nitless.analysis.tracing.symbols import ChangedSymbol
 from nitless.checks.diagnostics import Diagnostic
 
 # "missing": a name does not exist. "call": the arguments do not fit in number or name. "type": a type does not fit.
-# "unknown type": a declaration failed, most often for lack of a dependency. "unchecked": the file was not checked.
+# "unknown type": the checker could not work out a type, usually because a dependency is missing. "unchecked": the file
+# was not checked.
 ErrorKind = Literal["missing", "call", "type", "unknown type", "unchecked"]
 BREAKS = ("missing", "call", "type")
 _MAX_PLACE_DIGITS = 20  # More are no line and column, but quoted source, and `int` may refuse them.

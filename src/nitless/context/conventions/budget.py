@@ -11,7 +11,7 @@ from nitless.core.context import Excerpt, RuleFile
 from nitless.core.text import clip
 
 CUT_NOTE = "\n[Parts of this file are left out.]"
-_SHORTEST_CUT = 400  # Fewer characters of a file tell the model nothing.
+_SHORTEST_CUT = 400  # In characters. A shorter piece of a file would tell the model nothing.
 _HEADING = re.compile(r"(#{1,6})[ \t]")
 _ABOUT_REVIEWS = re.compile(r"\breview", re.IGNORECASE)
 _ABOUT_RULES = re.compile(r"\b(?:rules?|conventions?|style|guidelines?|standards?|security)\b", re.IGNORECASE)
@@ -69,7 +69,7 @@ def fit(rules: Sequence[RuleText], room: int) -> tuple[list[Excerpt], list[RuleF
 
 
 def _without_copies(rules: Sequence[RuleText]) -> tuple[dict[str, RuleText], dict[str, str]]:
-    """The rules to show by path, and for each path the one whose text stands for it."""
+    """The rules to show, by path, and for each path the file that is shown for it: itself, or one with its text."""
     shown: dict[str, RuleText] = {}
     shown_as: dict[str, str] = {}
     first_with: dict[tuple[str, str], str] = {}
@@ -95,7 +95,7 @@ def _keep(sections: Sequence[_Section], room: int) -> int:
 
 
 def _sections(rules: RuleText) -> Iterator[_Section]:
-    """Splits Markdown at its headings. A heading that says nothing either way has the priority of the one above."""
+    """Splits Markdown at its headings. A section whose heading suggests no priority gets its parent section's."""
     above = [(0, rules.priority)]
     lines: list[str] = []
     in_code = False

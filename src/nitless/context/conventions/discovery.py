@@ -25,11 +25,12 @@ MAX_IMPORT_DEPTH = 5
 _TOOL_FOLDERS = (".cursor", ".github", ".colony", ".claude")
 
 Format = Literal["markdown", "cursor", "copilot", "coderabbit", "nitless"]
-# A path below the folder that the file applies to, in lower case.
+# Each pattern is for a lower-case path, relative to the folder that the file applies to.
 _KINDS: tuple[tuple[str, Format, Priority], ...] = (
     (r"review\.md|\.cursor/bugbot\.md|\.colony/conventions\.md", "markdown", Priority.REVIEW),
     (r"agents\.md|(?:\.claude/)?claude\.md|\.github/copilot-instructions\.md", "markdown", Priority.GENERAL),
-    (r"\.cursor/rules", "markdown", Priority.GENERAL),  # A file, or a link that must not be passed over silently.
+    # Usually a folder. Match it too if it is a file, or a link: a link to a folder is then reported as unread.
+    (r"\.cursor/rules", "markdown", Priority.GENERAL),
     (r"\.cursor/rules/.+\.mdc", "cursor", Priority.GENERAL),
     (r"\.github/instructions/.+\.instructions\.md", "copilot", Priority.GENERAL),
     (r"\.coderabbit\.ya?ml", "coderabbit", Priority.REVIEW),
@@ -55,7 +56,7 @@ class RuleReader:
         self.unread: dict[str, RuleFile] = {}
 
     def read(self, paths: Sequence[str]) -> list[RuleText]:
-        """From the root down, then the imports."""
+        """The rules that apply to `paths`: the files from the root down, and then the files that they import."""
         for path in paths:
             for folder in ancestors(path):
                 self._below[folder].append(path)
@@ -99,7 +100,7 @@ class RuleReader:
         yield from (candidate for candidate in self._named_in_settings() if candidate.path not in known)
 
     def _is_wanted(self, form: Format, folder: str) -> bool:
-        """The root's `[[rules]]` are in the settings already."""
+        """Skips the root's `.nitless.toml`, which is in the settings already, and nested ones if `rules` is locked."""
         return form != "nitless" or (bool(folder) and "rules" not in self._settings.locked)
 
     def _named_in_settings(self) -> list[_Candidate]:
@@ -150,7 +151,7 @@ class RuleReader:
             return True
         from_root = self._below[candidate.folder]
         from_folder = [path[len(candidate.folder) :].lstrip("/") for path in from_root]
-        # People write the patterns of another tool's nested file either way.
+        # In another tool's nested file, a pattern may be relative to its folder or to the root.
         return formats.matches_any(rule.paths, from_folder + ([] if candidate.format == "nitless" else from_root))
 
     def _imports(self, importer: _Candidate, real: str, text: str) -> Iterator[_Candidate]:

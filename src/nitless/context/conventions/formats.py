@@ -19,7 +19,7 @@ _MAX_YAML_CHARS = 100_000  # The parser is slow.
 _FRONT_MATTER = re.compile(r"---[ \t]*\n((?:.*\n)*?)---[ \t]*(?:\n|\Z)\s*")
 _KEY = re.compile(r"^[ \t]*[\"']?([\w-]+)[\"']?[ \t]*:(?!\S*/)", re.MULTILINE)
 _COMMENT = re.compile(r"(?:^|[ \t])#.*", re.MULTILINE)
-_GLOB = re.compile(r"(?:\{(?:[^{}\n]|\{[^{}\n]*\})*\}|[^,\n\"'])+")  # A comma in braces does not end one.
+_GLOB = re.compile(r"(?:\{(?:[^{}\n]|\{[^{}\n]*\})*\}|[^,\n\"'])+")  # A comma in braces does not end a glob.
 _CHOICES = re.compile(r"\{([^{}]*)\}|[@+]\(([^()]*)\)")
 _CODE_BLOCK = re.compile(r"^[ \t]*(```|~~~).*?(?:^[ \t]*\1|\Z)", re.MULTILINE | re.DOTALL)
 _CODE_SPAN = re.compile(r"`[^`\n]*`")
@@ -112,7 +112,8 @@ def _yaml_entries(text: str) -> list[tuple[str, str]] | None:
 
     found: object = None
     if len(text) <= _MAX_YAML_CHARS:
-        with suppress(yaml.YAMLError, RecursionError, ValueError, OverflowError):  # The last two: a bad `\U`.
+        # The last two come from a bad `\U` escape.
+        with suppress(yaml.YAMLError, RecursionError, ValueError, OverflowError):
             found = yaml.load(text, yaml.BaseLoader)  # This loader builds only strings, lists and dicts.
     if found is None:
         return None

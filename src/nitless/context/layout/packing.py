@@ -136,7 +136,10 @@ def _members(lines: Sequence[str], line: int) -> list[int]:
 
 
 def _last_use_of_result(lines: Sequence[str], line: int) -> int:
-    """Where a caller keeps the result in a variable, what it then does with it shows what it expects."""
+    """The last nearby line that uses the variable to which a call's result is assigned.
+
+    Those lines show what the caller expects of the result.
+    """
     assigned = _ASSIGNED.search(lines[line - 1][:MAX_WIDTH])
     last = line
     for number, text in enumerate(lines[line : line + _RESULT_LINES] if assigned else (), line + 1):

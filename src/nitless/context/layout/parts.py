@@ -34,7 +34,8 @@ class PartBuilder(Struct, kw_only=True):
     def build(self, pieces: Sequence[DiffPiece], *, is_first: bool) -> Part:
         paths = {piece.excerpt.path for piece in pieces}
         if not is_first and all(piece.edited.file.is_low_priority for piece in pieces):
-            return Part(tuple(piece.excerpt for piece in pieces), is_low_priority=True)  # No related code, to be cheap.
+            # No related code, to save tokens.
+            return Part(tuple(piece.excerpt for piece in pieces), is_low_priority=True)
         room = self.tokens - total_cost(pieces)
         notes = [clip(note, room // 8 * CHARS_PER_TOKEN) for note in self._other_files(paths) if room > 200]
         room -= sum(map(estimate_tokens, notes))

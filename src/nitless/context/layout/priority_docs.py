@@ -16,7 +16,8 @@ from nitless.core.text import CHARS_PER_TOKEN, split_lines
 from nitless.git.repo import Repo
 
 RESERVED_SHARE = 0.1  # Their share of a part, which related files cannot take.
-_README_TOKENS = 400  # Of the default README. Its start says what the project is, and the rest seldom helps.
+# The most to show of the default README. Its start says what the project is, and the rest seldom helps.
+_README_TOKENS = 400
 _BADGE_OR_LINK = re.compile(r"\s*(?:\[?!\[|<[/!a-z]|&nbsp;|\[[^\]]+\]: |[-*] \[[^\]]+\]\(#)")
 _WHY = "priority doc"
 _CUT_NOTE = f"\n{GAP} The rest does not fit."
@@ -49,7 +50,7 @@ def is_whole(doc: Excerpt) -> bool:
 
 
 def fit(docs: Sequence[Excerpt], tokens: int) -> Iterator[Excerpt]:
-    """Short ones stay whole, and the long ones share what is left."""
+    """Cuts the documents to fit `tokens`. Short ones stay whole, and the long ones share what is left."""
     for index, doc in enumerate(sorted(docs, key=cost)):
         share = tokens // (len(docs) - index)
         if cost(doc) > share:

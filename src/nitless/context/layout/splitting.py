@@ -48,7 +48,7 @@ def split(files: Sequence[EditedFile], links: Iterable[tuple[str, str]], tokens:
     whole = [_whole(replace(edited, file=file)) for edited, file in zip(files, folded, strict=True)]
     if total_cost(whole) <= min(tokens, MAX_DIFF_TOKENS):
         return [whole] if whole else []
-    whole = list(map(_whole, files))  # A block's new place may be in another part, so the old one shows it too.
+    whole = list(map(_whole, files))  # Do not fold moved blocks: a block's new place may be in another part.
     room = min(int(tokens * _DIFF_SHARE), MAX_DIFF_TOKENS)
     first = [piece for piece in whole if not piece.edited.file.is_low_priority]
     last = sorted((p for p in whole if p.edited.file.is_low_priority), key=lambda piece: cost(piece.excerpt))

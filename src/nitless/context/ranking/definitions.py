@@ -29,7 +29,8 @@ _BEFORE_CONSTANT = re.compile(
 _QUALIFIER = re.compile(r"(\w+)(?:\.|::)$")
 _PATH_WORD = re.compile(r"[\w-]+")
 _AFTER_CONSTANT = re.compile(r"(?::[^=]+)?\s*=(?![=>])")
-_TYPE_AFTER_NAME = re.compile(r" [\w.]+\s*=(?![=>])")  # Elsewhere, as in `final Log log =`, the first word is the type.
+# As in Go's `Name Type = 1`. Only for such languages: in `final Log log =`, the type comes first.
+_TYPE_AFTER_NAME = re.compile(r" [\w.]+\s*=(?![=>])")
 # A common type has thousands of uses, so only the lines that may define it are read.
 _SHAPES = (
     *(f"{keyword} TERM" for keyword in (*_TYPE_KEYWORDS.split("|"), "define")),
@@ -49,7 +50,7 @@ def rank_callee(code: HeadCode, trace: Trace, term: SearchTerm) -> Iterator[Rank
 
 
 def rank_types(code: HeadCode, edited: Sequence[EditedFile], trace: Trace) -> Iterator[RankedLocation]:
-    """What a test uses counts only in a change that has nothing else."""
+    """Ranks the definitions of the types that new lines use. Test files count only if no other source has changed."""
     sources = [each for each in edited if family_of(each.file.path) and each.file.new_blob]
     sources = ([each for each in sources if not is_test(each.file.path)] or sources)[:_MAX_FILES]
     known = {symbol.term for symbol in trace.symbols if symbol.change_kind == "added"}

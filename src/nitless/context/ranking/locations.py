@@ -28,7 +28,7 @@ class RankedLocation(Struct):
 
 
 def diversify(locations: Iterable[RankedLocation], decay: float) -> list[RankedLocation]:
-    """Lower each score by its rank, and more if its file has a better one. The best test counts as second at worst."""
+    """Lower each score by its rank, and more if its file has a better location. The best test ranks at least second."""
     ordered, in_file = sorted(locations, key=lambda location: -location.score), Counter[str]()
     for location in ordered:
         location.is_strong = location.score >= _STRONG

@@ -55,7 +55,7 @@ def _worth_reading(trace: Trace, symbol: ChangedSymbol) -> list[Hit]:
 def _uses(
     code: HeadCode, trace: Trace, symbol: ChangedSymbol, suspect_lines: dict[tuple[ChangedSymbol, str, int], bool]
 ) -> list[RankedLocation]:
-    """`suspect_lines` tells whether each suspect was resolved. A label claims no more than is known."""
+    """Ranks the lines that have the symbol's name. `suspect_lines` maps each suspect use to its `is_resolved`."""
     term = symbol.term
     hits = [hit for hit in trace.older_hits(term) if not symbol.is_defined_at(hit)]
     edited = [hit for hit in trace.hits(term) if trace.is_added(hit) and hit.path != symbol.origin]
@@ -103,7 +103,8 @@ def _guess(symbol: ChangedSymbol, hits: int, defining: set[Hit]) -> float:
     is_ambiguous = len({hit.path for hit in defining}) > prototypes
     guess = 0.1 if not is_distinctive(symbol.term) else 0.5 if is_ambiguous else 0.85
     if symbol.changes_contract:
-        return max(guess, min(0.5, _FEW / max(hits, 1)))  # A few can all be shown.
+        # If there are only a few hits, score them high enough to show them all.
+        return max(guess, min(0.5, _FEW / max(hits, 1)))
     return guess
 
 
@@ -157,7 +158,8 @@ def _likelihood(code: HeadCode, trace: Trace, symbol: ChangedSymbol, hit: Hit, g
     # A receiver of another type may still be an interface that the owner implements.
     is_member_use = owner and receivers - {owner} and not symbol.definition.is_constructor
     if None not in answers and not (is_member_use and symbol.changes_contract and owner in code.text(hit.path)):
-        return guess * (0.45 if symbol.changes_contract else 0.2)  # A copy may need the same edit.
+        # It means another definition, but that may be a copy which needs the same edit.
+        return guess * (0.45 if symbol.changes_contract else 0.2)
     if any((receiver, term) in trace.edited_uses for receiver in receivers):
         return 0.9
     type_names = [name for name in (owner, *symbol.owner_bases) if name]

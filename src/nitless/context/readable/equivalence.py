@@ -65,8 +65,8 @@ def meaning(path: str, text: str) -> str | _Tree | None:
     try:
         if path.lower().endswith(".json"):
             return repr(json.loads(text, object_pairs_hook=tuple, parse_float=str.encode))
-        if language and language.meaning:
-            return language.meaning(text)
+        if language and language.without_formatting:
+            return language.without_formatting(text)
         parsed = parse(path, text)
         if parsed is None or parsed.root.find(kind="ERROR"):
             return None
@@ -87,8 +87,8 @@ def _has_trailing_comma(children: Sequence[SgNode]) -> bool:
 
 
 def _in_order(children: Sequence[SgNode]) -> list[SgNode]:
-    """A comment or attribute stays with what follows it. The sort is stable, so functions of one name keep theirs."""
-    items: list[tuple[str, list[SgNode]]] = []  # With the name of a function whose place does not matter, or "".
+    """Sorts each run of plain functions by name. A comment or attribute stays with the node that follows it."""
+    items: list[tuple[str, list[SgNode]]] = []  # The name is "" for a node that must stay in its place.
     prefix: list[SgNode] = []
     for child in children:
         kind = child.kind()

@@ -16,7 +16,8 @@ from nitless.core.text import count, split_lines
 
 _FEWEST_LINES = 10  # A smaller edit is simply shown, which saves parsing the file.
 _MAX_TRIES = 7
-_LAYOUT = re.compile(r"""[\s,()'"\\]+""")  # What a formatter may add or remove. The parser has the last word.
+# What a formatter may add or remove. This is only a first test: the parser decides.
+_LAYOUT = re.compile(r"""[\s,()'"\\]+""")
 _ENDING_IS_FREE = re.compile(r"\.(?:md|rst|txt|adoc|json|ya?ml|xml|html?|s?css|less)$", re.IGNORECASE)
 
 
@@ -36,7 +37,7 @@ def may_be_formatting(file: FileDiff) -> bool:
 
 
 def ending_notes(file: FileDiff) -> tuple[str, ...]:
-    """A model is never shown a CR, so it must be told."""
+    """Notes on changed line endings. A model is never shown a CR, so it cannot see them in the diff."""
     old, new = (Counter(line.text for line in file.changed_lines() if line.sign == side) for side in "-+")
     old, new = old - new, new - old
     changed = {
@@ -74,7 +75,7 @@ def _key(line: str) -> str:
 
 
 def _ignores_line_endings(path: str, old: str, new: str) -> bool:
-    """Not so in a script, a Makefile, a test's data, or a kind of file that we do not know."""
+    """Whether CRLF and LF mean the same in this file. False for a script, a Makefile, test data or an unknown kind."""
     if old.startswith("#!") or new.startswith("#!"):
         return False
     if language := language_of(path):
@@ -94,7 +95,7 @@ def _edits(runs: Sequence[tuple[bool, Edit]], old: Sequence[str], new: Sequence[
 
 
 def _harmless(path: str, old: Sequence[str], new: Sequence[str], edits: Sequence[Edit]) -> set[Edit]:
-    """Edits that change the meaning of neither version: not when made in the old, nor when undone in the new."""
+    """The edits that only change formatting: neither text's meaning changes if they are made in it or undone."""
     if not edits or (old[:1] != new[:1] and any(first.startswith("#!") for first in (*old[:1], *new[:1]))):
         return set()
     before, after = meaning(path, "\n".join(old)), meaning(path, "\n".join(new))
@@ -127,7 +128,7 @@ def _candidates(old: Sequence[str], new: Sequence[str], edits: Sequence[Edit]) -
 
 
 def _largest(groups: list[list[Edit]], is_harmless: Callable[[set[Edit]], bool]) -> set[Edit]:
-    """Tries all the groups, then halves of those that fail, a few times."""
+    """As many harmless edits as a few tries can find: it tries all the groups, then halves of a batch that fails."""
     found: set[Edit] = set()
     waiting = [groups] if groups else []
     for tries, batch in enumerate(waiting):  # The loop also visits the halves that it appends.

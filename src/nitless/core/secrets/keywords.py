@@ -32,7 +32,7 @@ _EXPRESSION = re.compile(
 )
 _ATTRIBUTE = re.compile(r"[$@&*]?[A-Za-z_]\w{0,24}(?:(?:\.|::|->)[A-Za-z_]\w{0,24})+\W*")
 _WORD_IN_YAML = re.compile(r"(?!pass|str|bytes|bool|true|false|null|[Nn]one)[A-Z]?[a-z]+\r?$", re.MULTILINE)
-# What comes before it tells this from an assignment in code: another setting, or the start of a query.
+# `password=` in a connection string or URL. Unlike an assignment in code, it follows another setting or a `?`.
 _IN_A_CONNECTION_STRING = re.compile(
     r"""(?: \?(?=p) | =[^\s=;&,"'()]{1,200}+[;&] | (?:user|host|dbname|port)=[\w.-]{1,200}+\ )
         (?:password|pwd)=(?![$<{%\[`=])([^\s;&|"'`()]{4,200}+)(?!\()""",

@@ -7,7 +7,7 @@ from nitless.core.secrets.files import is_env_file, is_key_file, is_secret_file
 from nitless.core.secrets.known import MASK
 from nitless.core.secrets.shell import SUBSTITUTION, is_usual_command
 
-_MAX_CHARS = 4000  # Of a longer part only the start is tested, so any sign of a shell in the rest counts.
+_MAX_CHARS = 4000  # Only this much of a masked value is tested in full. In the rest, any shell syntax counts as code.
 _PROGRAM = r"""["'\\]?(?:[a-z][a-z"'\\_-]++\d?(?:\.[a-z]{2})?(?=[\s;|&<>]|$)|\.{1,2}/\w|/[a-z]{3,4}/|\$\{)"""
 # These run even inside a string.
 _EVALUATED = re.compile(
@@ -25,7 +25,7 @@ _BACKTICKS_ARE_TEXT = re.compile(r"\.(?:[cm]?[jt]sx?|vue|svelte|go|html|mdx?|rst
 
 
 def hides_code(line: str, safe: str, path: str) -> bool:
-    """`safe` is the line with its masks."""
+    """Whether a mask in `safe`, the masked form of `line`, covers something that could run."""
     is_comment = line.lstrip().startswith(("#", "//")) and "<%" not in line and "#{" not in line
     return not is_comment and any(_may_run(before, part, path) for before, part in _masked_parts(line, safe))
 

@@ -17,7 +17,7 @@ from nitless.core.secrets.remembered import memory, remember, without_remembered
 from nitless.core.secrets.scanner import scan
 
 _SHORTEST_TEXT = 10  # No rule matches less.
-_HAS_WORDS = re.compile(r"\s|\b[a-z]{3,}[./:-][a-z]")  # As a host, a path or a region has.
+_HAS_WORDS = re.compile(r"\s|\b[a-z]{3,}[./:-][a-z]")  # Matches a host, a path or a region, for example.
 
 
 def redact(text: str, path: str = "") -> str:
@@ -57,7 +57,11 @@ def redact_prompt(text: str) -> str:
 
 
 def _values_in(text: str, path: str) -> Iterator[str]:
-    """A secret file also holds settings such as `production`, so there the name or the value must suggest a secret."""
+    """The secret values in a text.
+
+    A secret file also holds settings such as `production`, so a value there counts only if it looks random or its key
+    names a secret.
+    """
     yield from (text[secret.start : secret.end].strip() for secret in scan(text))
     for line in text.split("\n") if is_secret_file(path) else ():
         for key, value in settings_on(line) or [("", line.strip())]:

@@ -74,7 +74,7 @@ def _outline_table(signs: str) -> bytes:
 
 
 def _parts_with_random_words(text: str) -> Iterator[tuple[int, int]]:
-    """Most texts have none. The parts are short, as some patterns are quadratic."""
+    """The spans around random-looking words; most texts have none. They are short, as some patterns are quadratic."""
     outline, offset = outline_of(text, "+/_-"), 0
     may_be_token = cache(_may_be_token)  # Code repeats its long names.
     while (start := outline.find(b"w" * _SHORTEST_WORD, offset)) >= 0:
@@ -98,7 +98,7 @@ def _token(rule: str, match: re.Match[str]) -> Match:
 
 @cache
 def _library_rules() -> list[tuple[str, re.Pattern[str]]]:
-    """Left out are the patterns that match any checksum, and those for a value after a keyword."""
+    """The patterns of detect-secrets, without those that match any checksum or any value after a keyword."""
     from detect_secrets.plugins import (  # It imports `requests`, which is slow.
         artifactory,
         aws,

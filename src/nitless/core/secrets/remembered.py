@@ -15,7 +15,7 @@ _MAX_VALUES = 5000
 _SHORTEST, _SHORTEST_WORDS, _LONGEST = 8, 12, 4000
 _NAME = re.compile(r"[A-Za-z_./:$@-]+=?|[\d.]{1,11}")
 _WORDS = re.compile(r"(?!.*(?:pass|secret|key|token))[a-z]+(?:-[a-z]+)*")
-# Code and addresses have words between their signs. A generated password seldom has.
+# Code and URLs have words between their punctuation. A generated password seldom does.
 _MAY_BE_CODE = re.compile(r"\s|://|\$\{|^\.\.?/|\.(?:sh|py|js|rb|php)$|^(?=.*[=;|&<>(`][^=])(?=.*\b[a-z_]{2,}\b)")
 
 
@@ -44,7 +44,7 @@ def remembering(public: Iterable[str] = ()) -> Iterator[None]:
 
 
 def memory() -> Memory:
-    """Outside a `remembering` block, one that is forgotten at once."""
+    """The current memory. Outside a `remembering` block it is a new, empty one on each call."""
     return _memory.get() or Memory("", {}, {})
 
 
@@ -61,7 +61,10 @@ def remember(values: Iterable[str]) -> None:
 
 
 def without_remembered(text: str, *, is_output: bool = False) -> str:
-    """A value that may be code is masked only in a command's output. Else a change could hide code by naming it."""
+    """Masks the remembered values. One that may be code is masked only in a command's output.
+
+    Otherwise a change could hide its code from the review by also writing it as a secret's value.
+    """
     known = memory().values.copy() if len(text) >= _SHORTEST else {}  # Other threads add to it.
     found = [value for value, is_safe in known.items() if (is_safe or is_output) and value in text]
     for value in sorted(found, key=len, reverse=True):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from nitless.core.secrets.known import MASK
 
-# It must start like a command, since a generated password may hold the same signs.
+# A command substitution. Its content must start like a command, since a generated password may hold `$(` or backticks.
 SUBSTITUTION = re.compile(
     r"""\$\((?=\ ?[a-z./$<][\w./-]*+[ )|;])(?:[^()]|\([^()]*+\))*+\)?
       | `(?=\ ?[a-z./$][\w./-]*+[ `|;])[^`]*+`""",

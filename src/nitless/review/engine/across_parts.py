@@ -23,7 +23,7 @@ _Row = tuple[int, int]  # The index of a diff, and of a row in it.
 
 
 def across_parts(parts: Sequence[Part], summaries: Sequence[str]) -> Part:
-    """It is smaller than the largest of `parts`, so it fits wherever they did, with a list of findings."""
+    """The result is smaller than the largest of `parts`, so it fits one request even with a list of findings added."""
     tokens = min(max(sum(map(cost, part.excerpts)) for part in parts) * 3 // 4, _MAX_TOKENS)
     share = int(tokens * _NOTES_SHARE) * CHARS_PER_TOKEN // len(parts)
     notes = [

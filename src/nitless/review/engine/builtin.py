@@ -121,14 +121,14 @@ class BuiltinEngine:
         found = sorted(self._result.findings, key=lambda finding: (finding.place, finding.title))
         task = task_message(replace(background, earlier=()), None, found, conversation.fence, "across")
         outcome = await _ask(conversation, "across parts", task)
-        if isinstance(outcome, ReviewAnswer):  # It saw too little of any file to close a finding.
+        if isinstance(outcome, ReviewAnswer):  # This request showed too little of any file to close a finding.
             outcome = replace(outcome, fixed=())
         self._result.flaws += [f"the look across the parts failed: {flaw}" for flaw in self._flaws({None: outcome})]
         await self._collect({None: outcome}, conversation)
         return outcome.summary if isinstance(outcome, ReviewAnswer) else ""
 
     async def _second_pass(self) -> None:
-        """It is told nothing of what the first pass found, and takes another route through the change."""
+        """Reads every part again, with a different prompt and without the first pass's findings."""
         if not self._read or self._over_budget:
             return
         self._review.progress("Making a second pass")
@@ -166,7 +166,7 @@ class BuiltinEngine:
         return outcomes
 
     def _note_flaws(self, outcomes: PhaseResults, part: Part) -> None:
-        """A part counts as read if any one phase read it well."""
+        """Records what went wrong in each phase. The part counts as unread only if every phase had a flaw."""
         flaws = self._flaws(outcomes)
         self._result.flaws += flaws
         if len(flaws) == len(outcomes):

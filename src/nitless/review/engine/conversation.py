@@ -18,7 +18,7 @@ from nitless.review.input import Model, ReviewInput
 T = TypeVar("T")
 
 _MAX_CALLS_PER_ROUND = 16
-_MAX_ROUND_TOKENS = 10_000  # Every later request pays for them again.
+_MAX_ROUND_TOKENS = 10_000  # For one round's look-up results, which every later request pays for again.
 MAX_LOOKUP_TOKENS = 40_000
 _MIN_LOOKUP_TOKENS = 500
 _ANSWER_NOW = "No more look-ups are possible. Answer now."

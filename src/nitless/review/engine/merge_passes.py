@@ -19,7 +19,10 @@ _MAX_COMPARED = 60
 
 
 async def merge_passes(review: ReviewInput, filtered: FilteredFindings, second: Collection[str]) -> FilteredFindings:
-    """`second` holds the titles that only the second pass gave. The request has no code; if it fails, all stay."""
+    """Asks the model which nearby findings are duplicates. It is shown no code, and if it fails, all findings are kept.
+
+    `second` holds the titles that only the second pass gave.
+    """
     found = [finding for finding in filtered.new if finding.source == "model"][:_MAX_COMPARED] if second else []
     pairs = [
         (earlier, later)

@@ -50,7 +50,7 @@ class OutsideAnswer(Struct, frozen=True):
 
 
 def change_id(review: ReviewInput) -> str:
-    """Covers all that decides the parts. A request that builds on an earlier review gets another id."""
+    """A hash of everything that decides the requests, including whether they build on an earlier review."""
     history = review.history
     follows = bool(history.reviewed) or any(posted.state == "open" and posted.trusted for posted in history.posted)
     facts = (review.change.revisions.base, patch_id(review.change), review.settings.context_budget_tokens, follows)

@@ -85,7 +85,7 @@ _FINDING = record(
     rule=_or_null(TEXT),
     repeats=_or_null(TEXT),
 )
-# Verification shares this schema, because another one would miss the provider's prompt cache.
+# Verification uses this schema too, because a different schema would miss the provider's prompt cache.
 SCHEMA = record(
     summary=TEXT,
     findings=list_of(_FINDING),
@@ -99,7 +99,7 @@ def read_answer(reply: ModelReply) -> ReviewAnswer:
     text = reply.message.text
     whole = find_object(text, "findings")
     items = whole["findings"] if whole else list(islice(_complete_items(text), MAX_FINDINGS + 1))
-    # A whole object before the cut may be a draft, or an echo of the prompt's example.
+    # A cut-off answer is flawed even if it holds a whole object: that may be a draft, or the prompt's example.
     flaw = "the model's answer was cut off; raise max_output_tokens" if reply.cut_off else None
     if flaw and not items:
         raise InvalidReply(flaw)
@@ -140,7 +140,7 @@ def find_object(text: str, key: str) -> dict[str, Any] | None:
         has_list = isinstance(value, dict) and isinstance(value.get(key), list)
         if value and has_list and (value[key] or not found or not found[key]):
             found = value
-    # An empty list beside a broken one is an echo of the prompt's example, not the answer.
+    # If another list failed to parse, an empty list only repeats the prompt's example and is not the answer.
     return None if found and not found[key] and re.search(rf'"{key}"\s*:\s*\[\s*\{{', text) else found
 
 

@@ -65,7 +65,7 @@ def plan_requests(
 
 
 def _with_push_context(part: Part, push_code: Sequence[Excerpt], open_files: Collection[str], room: int) -> Part:
-    """After a push, replace a part's related code by that of the push, keeping the files with open findings."""
+    """Replaces a part's related code with the code related to the latest push. Files with open findings stay."""
     kept = [excerpt for excerpt in part.excerpts if excerpt.kind != "code" or excerpt.path in open_files]
     room -= sum(estimate_tokens(excerpt.text) for excerpt in kept)
     for excerpt in push_code:

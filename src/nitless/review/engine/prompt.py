@@ -168,7 +168,7 @@ def _earlier(earlier: Sequence[PostedFinding], part: Part) -> str:
 
 
 def _state(posted: PostedFinding) -> str:
-    """A thread that was resolved without a word may mean a fix, and the model only judges open findings."""
+    """A thread resolved with no reply may mean a fix, so its finding is shown as open: the model judges only those."""
     return "open" if posted.only_resolved and not posted.why_dismissed else posted.state
 
 

@@ -21,15 +21,15 @@ class EngineResult(Struct, kw_only=True):
     write_up: str = ""
     findings: list[Finding] = []
     dropped: list[DroppedFinding] = []
-    conversations: dict[str, Conversation] = {}  # Where each finding was made, by its fingerprint.
+    conversations: dict[str, Conversation] = {}  # By fingerprint, the conversation that gave each finding.
     only_second_pass: set[str] = set()  # The titles of the findings that only the second pass gave.
-    fixed: set[str] = set()  # Earlier findings that the model says are fixed.
-    upheld: set[str] = set()  # And those that it says still stand.
+    fixed: set[str] = set()  # The fingerprints of earlier findings that the model says are fixed.
+    upheld: set[str] = set()  # The fingerprints of earlier findings that the model reported again.
     seen: set[str] = set()  # The paths that the model was shown.
     sent: list[SentExcerpt] = []
     unread: dict[str, str] = {}  # Changed files that were not read in full, and why.
     flaws: list[str] = []  # Why the review is partial.
-    failed: bool = False  # No answer at all.
+    failed: bool = False  # The model gave no usable answer at all.
 
     def note_sent(self, excerpts: Iterable[Excerpt]) -> None:
         self.sent += [SentExcerpt(shown.kind, shown.path, shown.why, estimate_tokens(shown.text)) for shown in excerpts]

@@ -58,12 +58,13 @@ async def _refute(
     """The candidates to drop, and a notice if any went unverified."""
     task = verification_message(candidates, conversation.fence)
     try:
-        answer = await conversation.ask("second look", task, partial(_read, candidates))  # The name is stored.
+        # Stored reports use the name "second look", so it must not change.
+        answer = await conversation.ask("second look", task, partial(_read, candidates))
     except ModelError as error:
         return {}, f"The findings are unverified, because the request to verify them failed: {error}"
     rulings = {ruling.id: ruling for ruling in answer}
     rejected: dict[Finding, DroppedFinding] = {}
-    any_stands = False  # Until one does, there is nothing that a finding could duplicate.
+    any_stands = False  # A candidate can be a duplicate only after an earlier candidate has been kept.
     for number, finding in enumerate(candidates, 1):
         ruling = rulings.get(number)
         if ruling and (ruling.ruling == "refuted" or (ruling.ruling == "duplicate" and any_stands)):

@@ -52,7 +52,7 @@ class ChangeCode:
         return self._lines[side, path]
 
     def masked_lines(self, path: str, side: Side = "new") -> NumberedLines:
-        """As a model sees them."""
+        """A file's lines with secrets masked, as a model sees them."""
         name = masking_name(self.diffs[path]) if path in self.diffs else path
         return numbered_file(name, self.text(path, side), masked=True)
 
@@ -66,7 +66,7 @@ class ChangeCode:
         return self._innermost[side, path].get(line)
 
     def _read(self, path: str, side: Side) -> str:
-        """A changed file is read by its id, because a name that is not UTF-8 finds nothing in a tree."""
+        """A changed file is read by its blob id, because a path that is not UTF-8 cannot be looked up in a tree."""
         file, revisions = self.diffs.get(path), self.change.revisions
         if file is None:
             return self.repo.read(revisions.base if side == "old" else revisions.head, [path]).get(path, "")

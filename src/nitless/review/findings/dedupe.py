@@ -29,7 +29,7 @@ def merge_duplicates(findings: Iterable[Finding]) -> tuple[list[Finding], list[F
         match = next((other for other in kept if is_duplicate(finding, other)), None)
         if match is None:
             kept.append(finding)
-        elif finding.source in ("structure", "secret"):  # It is certain, and lists every site.
+        elif finding.source in ("structure", "secret"):  # Keep this one: it is certain, and lists every site.
             kept[kept.index(match)] = replace(finding, severity=match.severity)
             merged.append(match)
         else:
@@ -66,7 +66,8 @@ def is_duplicate(one: Finding, other: Finding) -> bool:
     """Whether two findings on one commit are one defect. This is stricter than `match_earlier`."""
     if "secret" in (one.source, other.source):
         return _repeats_secret(one, other) or _repeats_secret(other, one)
-    if "check" in (one.source, other.source):  # Only its check closes such a finding, so it stands alone.
+    # Only its own check can close a check's finding, so it merges only with an exact copy.
+    if "check" in (one.source, other.source):
         return (one.source, one.place, one.title) == (other.source, other.place, other.title)
     if {one.source, other.source} == {"model", "structure"}:
         model, structure = (one, other) if one.source == "model" else (other, one)
@@ -101,7 +102,8 @@ def _repeats_secret(model: Finding, secret: Finding) -> bool:
 
 def _secret_match_score(finding: Finding, posted: Finding) -> float:
     if finding.source != posted.source:
-        # Only the scan may keep a secret's finding open: the model sees a mask, and may be slow to notice it gone.
+        # A model's finding must not keep the scan's finding open: the model sees only a mask, and may not notice that
+        # the secret is gone.
         return 1 if _repeats_secret(posted, finding) else 0
     if (finding.file, finding.title) != (posted.file, posted.title):
         return 0
@@ -171,7 +173,7 @@ def _place_count(finding: Finding) -> int:
 
 
 def _is_same_message(one: Finding, other: Finding) -> bool:
-    """A number in a tool's message may be a line that has moved."""
+    """Compares titles without their numbers, since a number in a tool's message may be a line that has moved."""
     return re.sub(r"\b\d+\b", "", one.title) == re.sub(r"\b\d+\b", "", other.title)
 
 

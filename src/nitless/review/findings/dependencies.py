@@ -57,7 +57,7 @@ class Dependencies:
         return bool(words) and words <= self._finding_words
 
     def among(self, changes: ChangeCode) -> Iterator[FileDiff]:
-        """The files of `moved.change` whose edits may bear on the finding."""
+        """The files in `changes` whose edits may affect the finding."""
         parsed = 0
         for file in changes.change.files:
             if self._is_named(file) or self._is_mentioned(file):
@@ -79,7 +79,10 @@ class Dependencies:
         return (file.status != "modified" or not is_source) and self.describes(file.path)
 
     def _is_mentioned(self, file: FileDiff) -> bool:
-        """Whether an edit calls the finding's function, imports a name that it uses, or configures one it mentions."""
+        """Whether an edited line has the name of the finding's function, or imports a name that its code uses.
+
+        In a file that is not source code, any name that the finding mentions counts.
+        """
         texts = [line.text[:500] for line in file.changed_lines()]
         if family_of(file.path) is None:
             return any(self._terms.intersection(_WORD.findall(text)) for text in texts)

@@ -81,13 +81,13 @@ def filter_findings(
 def apply_max_findings(
     filtered: FilteredFindings, prior: PriorReviews, limit: int | None, complete_sources: Collection[FindingSource]
 ) -> FilteredFindings:
-    """Withhold the new findings past the cap."""
+    """Withhold the new findings past `limit`, which is the `max_findings` setting."""
     fresh = _with_unique_fingerprints(filtered.new, prior)
     shown = fresh[:limit]
     surplus = fresh[len(shown) :]
     waiting = by_severity([*filtered.withheld, *surplus])
     if "model" in complete_sources:
-        # As shown findings close, withheld ones take their place. Otherwise one could block without being visible.
+        # As shown findings close, withheld ones take their place, so that a hidden finding does not go on blocking.
         room = len(waiting) if limit is None else max(limit - len(shown) - len(filtered.still_open), 0)
         shown, waiting = shown + waiting[:room], waiting[room:]
     dropped = [*filtered.dropped, *(drop(finding, "max_findings") for finding in surplus)]
@@ -139,7 +139,7 @@ def _is_fixed(posted: PostedFinding, result: EngineResult, prior: PriorReviews, 
 
 
 def _is_presumed_fixed(posted: PostedFinding, result: EngineResult, prior: PriorReviews, code: ChangeCode) -> bool:
-    """A thread resolved along with an edit counts as fixed. A dismissal would hide the bug if it came back."""
+    """A thread resolved along with an edit counts as fixed. As a dismissal, it would hide the bug if that came back."""
     return posted.only_resolved and prior.touches(posted.finding, code) and not _must_stay(posted.finding, result, code)
 
 
@@ -148,7 +148,10 @@ def _must_stay(finding: Finding, result: EngineResult, code: ChangeCode) -> bool
 
 
 def _with_unique_fingerprints(findings: list[Finding], prior: PriorReviews) -> list[Finding]:
-    """Add a suffix made from line and title. A counter would change if a later run found only one of the two."""
+    """Gives findings that share a fingerprint a suffix made from their line and title.
+
+    A counter would not do: it would change if a later run found only one of them.
+    """
     taken = {posted.finding.fingerprint for posted in prior.posted}
     uses = Counter(finding.fingerprint for finding in findings)
     taken |= {fingerprint for fingerprint, number in uses.items() if number > 1}

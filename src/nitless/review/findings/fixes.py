@@ -60,7 +60,7 @@ def _surroundings(path: str, lines: list[str], span: LineRange) -> tuple[list[st
 
 
 def _unrelated_lines(path: str, lines: list[str], span: LineRange) -> set[int]:
-    """Those of the functions and types that neither overlap the span nor come directly before or after it."""
+    """The lines of the functions and types that neither overlap the span nor come directly before or after it."""
     found = [each for each in _definitions(path, _joined(lines)) if each.kind in ("function", "type")]
     previous = max((each.start for each in found if each.end < span[0]), default=0)
     following = min((each.end for each in found if each.start > span[1]), default=len(lines))

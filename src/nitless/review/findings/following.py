@@ -11,7 +11,7 @@ _MAX_FILES_SEARCHED = 200
 
 
 def follow(finding: Finding, code: ChangeCode, push: ChangeCode | None) -> Finding | None:
-    """None if its code is gone. `push` is what the author changed since the last review, where that is known."""
+    """The finding at its new place, or None if its code is gone. `push` is the edit since the last review, if known."""
     paths = [home := code.current_path(finding.file)]
     if not code.text(home, finding.side):  # A file that this change added, then renamed.
         paths = [file.path for file in code.change.files if file.status != "modified"][:_MAX_FILES_SEARCHED]
@@ -29,12 +29,14 @@ def _find(finding: Finding, path: str, code: ChangeCode, push: ChangeCode | None
         return lines.find(finding.quote, finding.line)
     near, edits = finding.line, push.diffs.get(path) if push else None
     if push and edits and (before := _place_before(finding, path, push)):
-        if _is_changed(edits, before, "old"):  # It may have moved, but not to a line that the push left alone.
+        # The push edited the finding's lines. They may have moved, but only to other lines that the push edited.
+        if _is_changed(edits, before, "old"):
             spans = [span for span in spans if _is_changed(edits, span, "new")]
         else:
             near = _moved_line(edits, before[0])
             return min(spans, key=lambda span: distance(span, near))
-    elif _is_defined(finding.scope, path, code):  # Nor to older code in another definition.
+    elif _is_defined(finding.scope, path, code):
+        # Its definition still exists, so rule out unchanged lines with the same text in other definitions.
         diff = code.diffs.get(path)
         spans = [s for s in spans if _scope(path, s, code, "new") == finding.scope or _is_changed(diff, s, "new")]
     return min(

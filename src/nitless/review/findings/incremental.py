@@ -49,7 +49,10 @@ class PriorReviews(Struct, frozen=True):
         return any(posted.finding.source == "model" and posted.finding.fingerprint in unasked for posted in self.posted)
 
     def focus(self, change: Change) -> Collection[str] | None:
-        """The files to read again, or None for all: if the push reverted a file, any other may have relied on it."""
+        """The files to read again, or None for all.
+
+        If the push reverted a file, all are read, since any other file may have relied on the reverted edit.
+        """
         if self.pushed is None:
             return None
         paths = {file.path for file in self.pushed}

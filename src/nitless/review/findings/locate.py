@@ -45,10 +45,10 @@ def locate_finding(finding: Finding, code: ChangeCode) -> Finding | None:
     text = "\n".join(source.get(number, "") for number in range(first, last + 1))
     shown = [clip(line.rstrip().lstrip("\ufeff"), _SHOWN_WIDTH) for line in text.split("\n")]
     quote = textwrap.dedent("\n".join(shown[: max(_SHOWN_LINES, span[1] - first + 1)]))
-    if is_notebook(path) and not quote.strip():  # It is about the JSON around the cells.
+    if is_notebook(path) and not quote.strip():  # The finding is about the JSON around the cells.
         quote = clip(redact(finding.quote), _SHOWN_WIDTH)
     fix = None
-    is_fixable = side == "new" and not is_notebook(path)  # A cell's code would break the JSON that holds it.
+    is_fixable = side == "new" and not is_notebook(path)  # A fix is plain code, which would break a notebook's JSON.
     if finding.replacement and is_fixable and last - first == claimed[1] - claimed[0]:
         fix = checked_fix(path, code.text(path), (first, last), finding.replacement)
     return replace(finding, file=path, side=side, line=first, end_line=last, quote=quote, replacement=fix)
@@ -78,7 +78,7 @@ def with_fingerprint(finding: Finding, code: ChangeCode) -> Finding:
 
 
 def _find_quote(finding: Finding, path: str, code: ChangeCode) -> tuple[Side, LineRange] | None:
-    """In the new code, or among the deleted lines if they are nearer to where the model points."""
+    """Where the quote is: in the new code, or among the deleted lines if they are nearer to the model's line number."""
     new = _span_of(finding, path, "new", code)
     if new and distance(new, finding.line) <= _SLACK_LINES:
         return "new", new

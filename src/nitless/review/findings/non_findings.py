@@ -36,7 +36,7 @@ _REPORTS_A_BELIEF = re.compile(rf"\b(?:{_BELIEF})\b[^.,;]*\.?$")
 
 
 def is_non_finding(finding: Finding) -> bool:
-    """One empty field does not outweigh the rest: a model writes "N/A" when it knows the bug but no fix."""
+    """One empty field does not drop a serious finding: a model writes "N/A" when it knows the bug but no fix."""
     title, scenario, suggestion = _texts(finding)
     if says_nothing_is_wrong(finding):
         return True
@@ -48,7 +48,7 @@ def is_non_finding(finding: Finding) -> bool:
 
 
 def says_nothing_is_wrong(finding: Finding) -> bool:
-    """Whether the title or the scenario says so in words."""
+    """Whether the finding's title or scenario says in words that nothing is wrong."""
     title, scenario, _ = _texts(finding)
     return bool(
         _ALL_CLEAR.match(title)

@@ -104,7 +104,8 @@ def _pieces(quote: str, gaps: re.Pattern[str]) -> tuple[Piece, ...]:
             lines = max(lines, _LONGEST_GAP)
         elif gap:
             is_masked = True
-            lines = MAX_QUOTE_LINES if lines else 0  # It opens a line, so it may stand for a whole private key.
+            # A mask at the start of a line may stand for a whole private key, which has many lines.
+            lines = MAX_QUOTE_LINES if lines else 0
         if piece := bare(text):
             pieces.append((piece, lines))
             lines = 0

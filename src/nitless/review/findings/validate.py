@@ -67,7 +67,10 @@ def serious_drops(dropped: Sequence[DroppedFinding]) -> list[str]:
 
 
 def _locate(finding: Finding, code: ChangeCode) -> Finding | None:
-    """Missing work has no code to quote. A finding that quotes a linked issue goes on the nearest changed line."""
+    """Locates a finding by its quote. One that quotes a linked issue instead goes on the nearest added line.
+
+    Such a finding is about work that is missing, so it has no code to quote.
+    """
     if located := locate_finding(finding, code):
         return located
     quote = squeeze(finding.quote).casefold()

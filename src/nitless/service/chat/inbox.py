@@ -15,7 +15,7 @@ from nitless.store.spend import DAY
 
 log = logging.getLogger(__name__)
 
-_MAX_CATCH_UP_SECONDS = 3 * DAY  # As for a comment on the forge.
+_MAX_CATCH_UP_SECONDS = 3 * DAY  # The same limit as for a missed comment on the forge.
 
 
 class ChatInbox:
@@ -26,7 +26,8 @@ class ChatInbox:
         self.up_since = time.time()
         self.has_gap, self._is_caught_up = asyncio.Event(), asyncio.Event()
         self._in_order = asyncio.Lock()
-        self._read_back: set[ChatMessage] = set()  # One sent just after connecting also arrives live.
+        # Messages fetched by `fill_gap`. One sent just after connecting also arrives live.
+        self._read_back: set[ChatMessage] = set()
 
     def on_connected(self) -> None:
         log.info("listening in chat", extra={"chat": self._platform})

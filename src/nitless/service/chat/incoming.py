@@ -93,7 +93,7 @@ class HandleChatMessage(Job, frozen=True, kw_only=True, tag="hear_chat"):
         if not await self._has_access(service, repo_config, repo, login):
             await self._reply(service, _UNKNOWN_REPOSITORY)
             return "user_not_allowed"
-        # The address of an issue stays in the prompt.
+        # Remove the first word if it only names the repository. An issue's address stays in the prompt.
         is_only_a_name = named and not _after_repo_name(repo, named[1])
         text, command = await self._parse_text(repo_config, named.end() if named and is_only_a_name else 0)
         if command:
@@ -105,7 +105,10 @@ class HandleChatMessage(Job, frozen=True, kw_only=True, tag="hear_chat"):
         return await self._report_result(service, result)
 
     async def _repositories(self, service: Service, word: str | None) -> list[tuple[RepoRef, RepoConfig, str]]:
-        """Up to two repositories that `word` may name. The forge's spelling is used, so none bypasses the scope."""
+        """Up to two repositories that `word` may name.
+
+        They are spelt as on the forge, so that scope rules match them.
+        """
         found = []
         for site in service.sites.values():
             if word and "://" in word and not word.lower().startswith(f"{site.url.lower()}/"):

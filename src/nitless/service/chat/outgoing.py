@@ -54,7 +54,10 @@ class SessionThread:
             return False
 
     async def _open_thread(self, session: Session, channel: str, old: Link | None) -> Link | None:
-        """A replacement thread resumes where `old` stopped. A first one skips entries from before chat or a day ago."""
+        """Starts a thread for the session. One that replaces `old` resumes where that stopped.
+
+        A first thread skips the entries that are over a day old, or from before chat was enabled.
+        """
         oldest = max(self._first_at, time.time() - DAY)
         seen = old.seen if old else await self._store.read(chat_store.logged_before, session.id, oldest)
         updates = await self._store.read(session_log.read, session.id, seen, 2)
@@ -70,7 +73,8 @@ class SessionThread:
         if not root:
             raise ChatError("The channel rejects every message from the bot. Check its rules.")
         link = Link(self._platform, ChatLocation(channel, root).key, session.id, seen)
-        if link == old:  # Deleted again before it was used. Skipping an entry gives the next post a new key.
+        # The thread was deleted again before it was used. Skip an entry, so that the next post gets a new key.
+        if link == old:
             link = replace(link, seen=seen + 1)
         await self._store.write(chat_store.move_thread, link)
         return link

@@ -49,7 +49,7 @@ class ChatPoster:
             await self._post_failure_notice(location, key, "The rest could not be attached.")
 
     async def _post_failure_notice(self, location: ChatLocation, key: str, what: str) -> None:
-        """If this is rejected too, the content was not the cause. Raising has the original post retried."""
+        """Says that a post was rejected. If this is rejected too, the content was not the cause, so raise and retry."""
         if not await self.post(location, f"{key}.missing", text_of(f"({what} The web app has it.)")):
             raise ChatError("The chat refuses every post. The lines before this one say why.")
 

@@ -1,4 +1,4 @@
-"""Find what a forge did not deliver, while we were down or on the way to us: pushes, and what people asked for."""
+"""Find the pushes and requests whose webhooks we missed, because we were down or they were lost on the way."""
 
 import asyncio
 import logging
@@ -29,7 +29,7 @@ from nitless.store.spend import DAY
 log = logging.getLogger(__name__)
 
 MARK_SECONDS = 5
-OLDEST_REQUEST = 3 * DAY  # Nobody waits for an older one. GitHub keeps its failed deliveries this long, too.
+OLDEST_REQUEST = 3 * DAY  # Nobody still waits for an older request. GitHub keeps its failed deliveries this long, too.
 _MARGIN_SECONDS = 120  # For deliveries that were on their way, and for the forge's clock.
 _DRAIN_SECONDS = 600  # Jobs may post for this long after the server stopped taking webhooks.
 
@@ -37,7 +37,7 @@ TimedEvents = list[tuple[float, Event]]
 
 
 class DeliveryGap(Struct, frozen=True):
-    """A period in which webhook deliveries may have been lost. Until `listened_until`, only on their way to us."""
+    """A period in which webhooks may have been lost. We were listening from its start until `listened_until`."""
 
     start: float
     end: float
@@ -50,7 +50,7 @@ class DeliveryGap(Struct, frozen=True):
 
 
 class _CatchUpJob(Job, frozen=True, kw_only=True):
-    """A forge's catch-up jobs share one partition. One that is rate limited sleeps in it, to hold back the rest."""
+    """A forge's catch-up jobs share one partition. A rate-limited job sleeps in it, so that the others wait too."""
 
     gap: DeliveryGap
 
@@ -129,7 +129,10 @@ class ReplayTopic(_CatchUpJob, frozen=True, kw_only=True, tag="read_back"):
             await service.store.write(self._store_missed, service, unanswered(found, self.gap, await forge.me()))
 
     def _store_missed(self, db: sa.Connection, service: Service, found: TimedEvents) -> None:
-        """Comments are deduplicated by id. Other events have none, so a similar one at about that time counts."""
+        """Comments are deduplicated by id.
+
+        Other events have no id, so one is skipped if a similar one came about then.
+        """
         missed = [
             (at, event)
             for at, event in found
@@ -189,7 +192,10 @@ async def record_listening(service: Service, missed: dict[str, float]) -> None:
 
 
 def _mark_listening(db: sa.Connection, service: Service, site: str, missed: dict[str, float]) -> None:
-    """Queue a catch-up if deliveries were missed. Read `missed` only here: the write may wait out an outage."""
+    """Record that we are listening, and queue a catch-up if deliveries were missed.
+
+    `missed` is read here and not by the caller, since this write may be delayed by a database outage.
+    """
     before = workers.mark_listening(db, site)
     if site not in missed:
         return

@@ -30,7 +30,7 @@ from nitless.store.reviews import ReviewRow, of_pull
 LISTENER = "review"
 # A forge's API can show the old head for a moment after its webhook announced the new one.
 _LAG_SECONDS = 10
-# With this many new pull requests waiting, one list of that length costs a forge less than a read of each.
+# Once `_BURST` new pull requests are waiting, listing `_LISTED` of them costs a forge less than reading each.
 _BURST, _LISTED = 10, 50
 _UNCONFIRMED = (
     "No review was started on request, since someone else may have edited the description before I read it. "
@@ -64,7 +64,10 @@ async def consider_review(service: Service, stored: StoredEvent, repo_config: Re
 async def _opened(
     service: Service, stored: StoredEvent, event: events.PullOpened, repo_config: RepoConfig
 ) -> Decision | None:
-    """Its description may ask for a review. If polling or a sweep found it, it has no head, so only that counts."""
+    """Queues a review that the description asks for, or else an automatic one.
+
+    An event from polling or a sweep has no head, so it starts only a requested review.
+    """
     asked = await _requested(service, stored.id, event, repo_config) if repo_config.in_scope else None
     if not event.head or (asked and asked.acted):
         return asked
@@ -122,7 +125,8 @@ async def _automatic(
 async def _listed_in_burst(service: Service, event: HeadEvent | events.Labelled, backlog: Backlog) -> Pull | None:
     """When many pull requests open at once, one list replaces a read of each.
 
-    A list's heads can lag behind a push, so it never stops a review. Each reads its head again before it posts.
+    A listed head can lag behind a push, so a mismatch gives None and the pull request is read as usual. A review reads
+    its head again before it posts.
     """
     repo = event.topic.repo
     forge, key = service.forge(repo.site), ("pulls", repo)
@@ -140,7 +144,7 @@ async def _listed_in_burst(service: Service, event: HeadEvent | events.Labelled,
 async def _is_due_under_gate(
     service: Service, topic: events.Topic, pull: Pull, me: User, repo_config: RepoConfig
 ) -> bool:
-    """Under `fail_on` a session's pull request is reviewed like any other. A branch's name proves nothing."""
+    """Whether this is a session's pull request that `fail_on` requires a review of. A branch's name is no proof."""
     session = await service.store.read(sessions.on_topic, topic)
     if not (triggers.is_me(pull.author, me) or (session and session.pull and session.pull.number == topic.number)):
         return False
@@ -247,7 +251,8 @@ def queue_review(
     """Queue a review of this head, unless one is under way. Only `again` repeats a finished or cancelled one."""
     lock(db, str(pull.ref).lower())  # The web app asks from outside the pull request's partition.
     _supersede(db, queue, metrics, pull)
-    own = reviews.latest(db, reviews.reviews.c.event_id == event_id)  # The event's job may have got this far before.
+    # An earlier try of this event's job may have added one.
+    own = reviews.latest(db, reviews.reviews.c.event_id == event_id)
     same_subject = reviews.reviews.c.focus == request.focus if request.focus else reviews.whole()
     last = reviews.latest(db, of_pull(pull.ref), same_subject)
     if not own and last and _covers(last, pull) and (last.is_full or not request.full):

@@ -34,7 +34,7 @@ async def cap_wakeup_loop(service: Service) -> None:
 
 
 def _that_fit(db: sa.Connection, waiting: Sequence[ReviewRow], caps: dict[RepoRef, spend.DailyCaps]) -> list[int]:
-    """Oldest first, and no more than there is room for: each one that wakes in vain costs a fetch."""
+    """The reviews to wake: oldest first, and only as many as the caps have room for, since each costs a fetch."""
     totals, chosen = spend.today_of_many(db, caps), []
     promised_in_all, promised = 0.0, dict.fromkeys(caps, 0.0)
     for review in reversed(waiting):
@@ -47,7 +47,7 @@ def _that_fit(db: sa.Connection, waiting: Sequence[ReviewRow], caps: dict[RepoRe
             promised_in_all += needs
             promised[repo] += needs
         elif review.reason == MAY_REACH_CAP and (deployment.is_spent(needs) or repository.is_spent(needs)):
-            chosen.append(review.id)  # Woken only to post that it waits.
+            chosen.append(review.id)  # It is woken only so that it posts that the cap is reached.
     return chosen
 
 

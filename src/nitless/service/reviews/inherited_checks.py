@@ -1,4 +1,4 @@
-"""A check belongs to a commit. A pull request that gets no review must not pass on that of another."""
+"""A check belongs to a commit, so a pull request with no review must not pass on another pull request's check."""
 
 import sqlalchemy as sa
 
@@ -24,7 +24,7 @@ async def fail_inherited_check(
 
 
 def _may_have_a_check(db: sa.Connection, ref: PullRef, head: str) -> bool:
-    """Another pull request can have passed with no review, if someone accepted it."""
+    """Whether this head was reviewed, or is also another pull request's, where it may have been accepted unread."""
     prefix = head[:_SHORTEST_HASH]
     reviewed = sa.exists().where(of_repo(reviews, ref.repo), reviews.c.head.startswith(prefix))
     others = (of_repo(events, ref.repo), events.c.number != ref.number, events.c.head.startswith(prefix))

@@ -87,7 +87,7 @@ class ShowFailure(Job, frozen=True, kw_only=True, tag="show_failure"):
         review = await service.store.read(reviews.get, self.review_id)
         if review is None or await service.store.read(reviews.is_repeated, review):
             return
-        await read_findings_later(service, review.ref, review.key)  # It may have posted some before it failed.
+        await read_findings_later(service, review.ref, review.key)  # It may have posted some findings before it failed.
         if review.check_handle is None and not (await service.repo_config(review.ref.repo)).policy.post:
             return
         try:
@@ -191,14 +191,17 @@ class _ReviewRun:
             raise JobCancelled(cancelled)
 
     def _end_unless_cancelled(self, db: sa.Connection, state: ReviewState, reason: Reason | None) -> Reason | None:
-        """A Cancel that came during the last write must still take the green check back."""
+        """Ends the review, unless it was cancelled during its last write: its passing check must then be withdrawn."""
         reviews.update(db, self._review.id, needs_usd=None)  # This locks the row, as `cancel_review` does.
         if not (cancelled := cancellation(db, self._review)):
             finish_review(db, self._service.metrics, self._review, state, reason)
         return cancelled
 
     async def _raise_if_cancelled(self) -> None:
-        """Only a person's Cancel stops a review halfway through posting. After a push or a merge it finishes."""
+        """Only a person's Cancel stops a review halfway through posting.
+
+        After a push or a merge, it finishes posting.
+        """
         if not self._is_ending and (reason := await self._store.read(cancellation, self._review)):
             raise JobCancelled(reason)
 
@@ -228,21 +231,27 @@ class _ReviewRun:
 
     @asynccontextmanager
     async def _expecting_fetch(self) -> AsyncIterator[None]:
-        """While this review waits for its turn, another's fetch may bring its commits."""
+        """Registers this review's commits while it waits for a slot, so that another review's fetch may bring them."""
         with ExitStack() as stack:
             if pull := self._service.caches.pulls.peek(self._review.event_id):
-                with suppress(ForgeError, GitError):  # Its own fetch reports that.
+                with suppress(ForgeError, GitError):  # This review's own fetch will report the error.
                     source = await self._forge.source(pull)
                     stack.enter_context(self._service.caches.of(pull.ref.repo).expecting(pull, source))
             yield
 
     async def _request(self) -> ReviewRequest | None:
-        """The row is read again, since someone may have asked after this review started by itself."""
+        """What a person asked for, if anyone did.
+
+        The row is read again: they may have asked after the review started.
+        """
         row = await self._store.read(reviews.get, self._review.id)
         return ReviewRequest(bool(row.is_full), row.focus or "") if row and row.requested_by else None
 
     async def _with_what_we_know(self, record: PullRecord) -> PullRecord:
-        """The status comment lacks the cost of what was cancelled or never posted, and any writer can delete it."""
+        """Adds the findings and the cost that our database knows of.
+
+        Any writer can delete the status comment, and it lacks the cost of runs that were cancelled or never posted.
+        """
         if not (record.state.reviewed or record.is_unverified):
             known = await self._store.read(findings.of_pull, self._review.ref)
             posted = [each for each in known.values() if each.state in ("open", "dismissed")]
@@ -296,7 +305,7 @@ class _ReviewRun:
         await self._update(state="waiting", reason=reason, needs_usd=reached.needs_usd)
 
     async def _announce(self, reason: Reason) -> None:
-        """Under `fail_on` the check fails meanwhile, and the review opens a new one when it goes on."""
+        """Says why the review waits. Under `fail_on` the check fails meanwhile, and a new one opens when it resumes."""
         pull_review = await self._current_pull_review()
         if await pull_review.fail_on():
             await pull_review.announce(reason, self._review.check_handle)
@@ -329,11 +338,14 @@ class _ReviewRun:
             if is_transient(error):
                 raise
         await self._store.write(finish_review, self._service.metrics, review, state, reason)
-        if state == "cancelled":  # It may have posted some before that.
+        if state == "cancelled":  # It may have posted some findings before that.
             await read_findings_later(self._service, review.ref, review.key)
 
     async def _close_stopped_check(self, outcome: CheckOutcome) -> None:
-        """A check that does not fail must not replace this head's broken check, or another pull request's failure."""
+        """Closes the check of a stopped review.
+
+        It still fails if this head breaks a check or another pull request's does.
+        """
         review = self._review
         if outcome.conclusion != "failure":
             with suppress(Forbidden, NotFound):
@@ -373,7 +385,7 @@ def _saved_outcome(meter: SpendMeter) -> ReviewOutcome | None:
 
 
 def _reviewing_model(report: Report) -> str | None:
-    """The one that answered, which may be the fallback. If none did, the one that was asked first."""
+    """The model that answered, which may be the fallback. If none did, the one that was asked first."""
     asked = [attempt for attempt in report.usage.attempts if not attempt.purpose.startswith("screening")]
     answered = [attempt for attempt in asked if attempt.result == "ok"]
     return next((attempt.model for attempt in answered or asked), None)

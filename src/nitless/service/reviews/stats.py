@@ -48,6 +48,7 @@ async def read_findings_at_close(service: Service, stored: StoredEvent, repo_con
 
 
 async def aggregate_stats_loop(service: Service) -> None:
+    """Every `AGGREGATE_SECONDS`, updates the figures and also deletes expired sign-ins."""
     while True:
         await service.store.write(stats.aggregate, service.settings.retention_days)
         await service.store.write(sign_ins.forget_expired)

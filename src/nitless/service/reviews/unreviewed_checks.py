@@ -42,7 +42,8 @@ class ShowSkip(Job, frozen=True, kw_only=True, tag="show_skip"):
         if not (pull.is_open and same_commit(pull.head, self.head)):
             return
         same_change = (of_repo(reviews.reviews, repo), row.head == pull.head, row.base_branch == pull.base_branch)
-        if not await service.store.read(reviews.latest, *same_change):  # Perhaps in another pull request.
+        # A review of the same change counts, even in another pull request.
+        if not await service.store.read(reviews.latest, *same_change):
             async with using_cache(service, repo):
                 review, reason = (
                     pull_review_of(service, await service.repo_config(repo), pull),

@@ -91,7 +91,11 @@ class SpendMeter(Budget):
         return _SavingClient(ModelClient(endpoint, settings, budget, http), self)
 
     def count_earlier(self) -> None:
-        """Adds the earlier attempts' cost. Done after planning, so that the requests match their saved replies."""
+        """Adds the cost of the job's earlier attempts.
+
+        This is done after planning: with less money the plan could differ, and its requests would miss their saved
+        replies.
+        """
         self.attempts += self._earlier
         self._earlier = []
 

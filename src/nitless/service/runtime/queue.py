@@ -24,8 +24,9 @@ from nitless.store.database import OUTAGES, StoreError, after_commit, lock
 
 MAX_INTERRUPTIONS = 20
 _APPLICATION, _WORKFLOW = "nitless", "job"
-_VERSION = "1"  # DBOS would otherwise strand every queued job at each upgrade.
-# A job that crashes its worker interrupts the other jobs there too. Random pauses separate it from them.
+_VERSION = "1"  # Fixed, since DBOS runs only jobs of its own application version, which would change at each upgrade.
+# A job that crashes its worker interrupts the other jobs there too. After several interruptions each job gets a random
+# pause, so that the others do not keep restarting with it.
 _INTERRUPTIONS_BEFORE_A_PAUSE, _MAX_PAUSE_SECONDS = 5, 60
 _STRANDED_SECONDS = 60
 _THREADS = 64
@@ -82,7 +83,7 @@ class Queue:
         """Jobs run on the calling event loop."""
         plain_context = contextvars.copy_context()  # So that DBOS does not treat a job's own code as a workflow.
 
-        # With a limit of its own, DBOS would drop a job and tell nobody.
+        # No limit on recovery attempts: at its limit, DBOS would drop a job silently.
         @DBOS.workflow(name=_WORKFLOW, max_recovery_attempts=None)
         async def job(queue: str, payload: str, interruptions: int = 0) -> None:
             if not self._is_stopping:
@@ -90,7 +91,8 @@ class Queue:
                 self._running[DBOS.workflow_id] = task
                 await asyncio.wait((task,))
                 self._running.pop(DBOS.workflow_id, None)
-                # By then DBOS has recorded the end, and the next job of the partition can start.
+                # Wake the queue shortly: by then DBOS has recorded this job's end, so the partition's next job can
+                # start.
                 asyncio.get_running_loop().call_later(0.05, self._wake, queue, context=plain_context)
                 if not (task.cancelled() and self._is_stopping):
                     task.result()
@@ -118,7 +120,8 @@ class Queue:
 
     async def stop(self, drain_seconds: int) -> int:
         """Returns the number of jobs that were cut short. They stay pending, for the next worker."""
-        # DBOS ends the loop's thread pool as it goes, and a job must not take that for a failure of its own.
+        # `DBOS.destroy` shuts down the loop's thread pool, which would fail a running job. So make it wait until our
+        # jobs have drained and cleaned up.
         timeout = drain_seconds + _CLEAN_UP_SECONDS if self._running else 0
         self._listening, self._is_stopping = False, True
         with ThreadPoolExecutor(1) as thread:
@@ -151,7 +154,10 @@ class Queue:
         return len(pending)
 
     async def restart_stranded(self, worker: str) -> None:
-        """If the database fails as DBOS claims a job, the job is ours but never starts, and blocks its partition."""
+        """Requeues jobs that DBOS claimed for us just as the database failed.
+
+        They never start, and block a partition.
+        """
         cutoff = datetime.fromtimestamp(time.time() - _STRANDED_SECONDS, UTC).isoformat()
         with _outages_as_store_errors():
             ours = await DBOS.list_workflows_async(
@@ -159,7 +165,8 @@ class Queue:
             )
             idle = [status for status in ours if status.workflow_id not in self._running and not self._is_stopping]
             for status in idle:
-                if status.workflow_id in self._seen_idle:  # At a first look, it may have ended a moment ago.
+                # Only at the second look: at the first, it may just have ended.
+                if status.workflow_id in self._seen_idle:
                     await self._queue_again(status, pause=False)
         self._seen_idle = {status.workflow_id for status in idle}
 
@@ -172,7 +179,7 @@ class Queue:
                 await DBOS.delete_workflows_async([status.workflow_id for status in ended])
 
     async def _queue_again(self, status: WorkflowStatus, *, pause: bool) -> None:
-        """The copy comes first and has a fixed id, so a crash or a second worker cannot lose or duplicate the job."""
+        """Queues a copy of a job before removing it. The copy's id is fixed, so it cannot be lost or duplicated."""
         assert status.input and status.recovery_attempts and status.queue_partition_key
         queue, payload, *earlier = status.input["args"]
         interruptions = sum(earlier) + status.recovery_attempts

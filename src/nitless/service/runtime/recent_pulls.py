@@ -8,7 +8,10 @@ FRESH_SECONDS = 30
 
 
 class RecentPulls:
-    """What this process has just read, by event. A push or a close since then stops the review by its own event."""
+    """Pull requests that this process has just read, by event id.
+
+    One may be stale, but a later push or close has its own event, which stops the review.
+    """
 
     def __init__(self) -> None:
         self._read: dict[int, tuple[float, Pull]] = {}
@@ -22,7 +25,7 @@ class RecentPulls:
         return entry[1] if entry and _is_fresh(entry[0]) else None
 
     def take(self, event_id: int) -> Pull | None:
-        """Only once, so that a retry reads the forge."""
+        """Returns the pull request only once, so that a retry reads the forge."""
         pull = self.peek(event_id)
         self._read.pop(event_id, None)
         return pull

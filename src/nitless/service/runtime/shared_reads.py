@@ -25,7 +25,7 @@ class _Read:
 
 
 class SharedReads:
-    """A read serves only the events that were stored before it began, so each could have got that answer by itself.
+    """A read is shared only with events that were stored before it began, so it is never too old for them.
 
     Event ids give the order, since the clocks of two hosts may differ.
     """

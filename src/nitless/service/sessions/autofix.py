@@ -42,7 +42,7 @@ async def on_feedback(service: Service, stored: StoredEvent, repo_config: RepoCo
     if isinstance(event, events.Commented) and event.action != "created":
         return None
     if isinstance(event, events.Commented) and event.thread and forge.capabilities.groups_comments:
-        return None  # An inline comment comes again with its review, which is one attempt.
+        return None  # The comment comes again with its review, and the whole review counts as one attempt.
     session = await service.store.read(sessions.on_topic, event.topic)
     is_tracked = session is not None and is_own_pull(session, event.topic)
     if not (is_tracked or settings.autofix):
@@ -71,7 +71,10 @@ async def on_feedback(service: Service, stored: StoredEvent, repo_config: RepoCo
 def _goes_with_approval(
     db: sa.Connection, session: Session, event: events.Commented | events.ReviewSubmitted, stored: StoredEvent
 ) -> bool:
-    """Where an approval's text arrives as separate comments, they come just before or just after it."""
+    """Whether the event is an approval, or a comment that was sent with one.
+
+    Some forges send an approval's text as separate comments, just before or after it. Any already queued is withdrawn.
+    """
     own = [step for step in event_log.recent_events(db, event.topic) if step.actor == event.actor.login]
     recent = [step for step in own if abs(stored.received_at - step.received_at) <= BATCH_SECONDS]
     if isinstance(event, events.Commented):
@@ -143,7 +146,7 @@ async def _feedback_in_comment(forge: Forge, event: events.Commented, me: User) 
 
 
 def _asks_for_changes(verdict: str, body: str) -> bool:
-    """Of our own review. With `verdicts` off, or on our own pull request, a broken check comes as a plain comment."""
+    """Whether our own review asks for changes. With no verdict, a broken check is told by the review's marker."""
     return verdict == "request_changes" or has_marker(body, "broken-check")
 
 

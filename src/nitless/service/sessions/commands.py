@@ -67,7 +67,7 @@ def run_command(
         prompt = replace(prompt, text="!pr confirm", confirmed=session.held) if confirms else prompt
         return submit(db, deps, session, prompt, key)
     elif command.name == "stop":
-        is_quiet |= session.state == "working"  # The turn's own comment will say so.
+        is_quiet |= session.state == "working"  # The stopped turn posts its own comment.
         answer = stop_turn(db, session, speaker)
     elif command.name == "allow":
         answer = _allow(db, session, speaker, command.argument)

@@ -51,7 +51,7 @@ def turn_key(turn: int) -> str:
 
 
 class RunTurn(Job, frozen=True, kw_only=True, tag="turn"):
-    """The job for one turn. A postponed job frees its partition, so each first runs any earlier unfinished turn."""
+    """The job for one turn. It first runs any earlier unfinished turn, since a postponed job frees its partition."""
 
     queue: ClassVar[str] = "turns"
     session_id: int
@@ -96,7 +96,7 @@ def _give_up_turn(
 
 
 def spent_so_far(db: sa.Connection, session: Session) -> float:
-    """With the running turn's calls, which are added to `session.usd` only when it ends."""
+    """The session's cost, including the running turn's calls, which are added to `session.usd` only when it ends."""
     charges, turns = spend.charges.c, session_prompts.unfinished(db, session.id)
     running = sa.select(sa.func.sum(charges.usd)).where(charges.is_settled)
     return session.usd + ((db.scalar(running.where(charges.job == turn_key(turns[0].turn))) or 0) if turns else 0)
@@ -212,7 +212,8 @@ class _TurnRunner:
 
     async def _report(self, result: TurnResult) -> None:
         url = await self._post_comment(result)
-        if result.attachment and not url:  # The change has left the checkout, so the log is its only copy.
+        # The patch was not posted and is no longer in the checkout, so keep it in the log.
+        if result.attachment and not url:
             await self._storage.log(SessionNotice(result.attachment))
         prompt = self._queued.prompt
         if url and prompt.topic and prompt.thread and not prompt.is_unattended and is_withdrawal(result.message):
