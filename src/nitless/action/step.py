@@ -89,7 +89,8 @@ async def run_step(
         if reason := await handle_reply(review, runtime, payload):
             return _skipped(reason)
         if reason := await _why_refused(review, payload, layers):
-            # A run started by a comment is not a check on the pull request. Any other must not pass as a review.
+            # A run started by a comment is not a check on the pull request. Any other run is, so it must not pass as if
+            # it had reviewed.
             return _skipped(reason) if payload.comment else await _filtered(review, reason)
         command = await read_command(forge, payload)
         if command and (reason := await handle_command(review, command, payload)):
@@ -110,9 +111,11 @@ async def _labelled_pull(forge: Forge, repo: RepoRef, run: WorkflowRun, layers: 
 
 
 def _request(forge: Forge, command: Command | None, payload: WorkflowEvent) -> ReviewRequest | None:
-    """A workflow may listen for words of its own, which are no command but still ask for a review.
+    """The request, if a person asked.
 
-    On Gitea it must run for every comment to hear replies, so there such a run is automatic, and posts no answer.
+    A comment with no command asks too, since a workflow may listen for its own words.
+
+    Not so on Gitea, where the workflow runs for every comment in order to see replies. There such a run is automatic.
     """
     if command and command.name == "review":
         return ReviewRequest(command.is_full, command.focus)
@@ -151,7 +154,8 @@ async def _why_refused(review: PullReview, payload: WorkflowEvent, layers: Setti
     """The workflow's own `on:` and `if:` choose what is reviewed. This only keeps strangers from spending the key."""
     if payload.comment:
         requester = payload.comment.user
-        is_ours = has_marker(payload.comment.body or "")  # With a person's token, our comments are a writer's.
+        # With a person's token, our own comments would pass the access check.
+        is_ours = has_marker(payload.comment.body or "")
         is_allowed = requester.type != "Bot" and not is_ours and await review.access.is_trigger_user(requester.login)
         # An edited comment is asked for by whoever edited it.
         if is_allowed and payload.sender.login not in ("", requester.login):

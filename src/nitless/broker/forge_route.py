@@ -147,10 +147,10 @@ class ForgeRoute:
             return
         method, headers = exchange.method, pick_headers(exchange.headers, *_REQUEST_HEADERS)
         if hidden:
-            headers.pop("range", None)  # A part of a line would not be recognised.
+            headers.pop("range", None)  # A range could hold part of a hidden line, which would not be recognised.
         async with self._request("api", method, repo_url + rest, headers) as response:
             if is_log and response.status_code in (302, 307) and response.next_request:
-                # It is on a storage host, which the sandbox cannot reach. The address is signed, so no token goes.
+                # The log is on a storage host, which the sandbox cannot reach. Its URL is signed, so send no token.
                 async with aclosing(await self._send(method, str(response.next_request.url), headers)) as stored:
                     await self._relay(exchange, stored, name, is_log=True)
             else:

@@ -60,7 +60,7 @@ class ModelRoute:
     ) -> None:
         self.endpoint, self.model = endpoint, endpoint.own_name(endpoint.model)
         self.over_budget: OverBudget | SpendingBlocked | None = None  # Set once a call was refused for its cost.
-        # These two serve a resumed turn, and concern only an agent's steps: streamed calls that offer tools.
+        # These two let a resumed turn reuse replies. They cover only an agent's steps: streamed calls that offer tools.
         self.paid_replies: list[bytes] = []  # Given in this order before the model is asked again.
         self.on_reply: Callable[[bytes], Awaitable[None]] | None = None
         self._settings, self._budget, self._purpose = settings, budget, purpose
@@ -160,7 +160,7 @@ class ModelRoute:
     async def _answer_whole(
         self, exchange: Exchange, response: httpx2.Response, limits: CallLimits, *, is_step: bool
     ) -> bool:
-        """Where a stream may be cut unseen, the sandbox gets only replies that were not streamed, as one event."""
+        """For a gateway that can cut a stream unnoticed: gets the reply unstreamed, and sends it as one event."""
         content = b"".join([chunk async for chunk in self._metered(response, limits, is_step=False)])
         if is_stream(response) and self._may_stream:
             self._may_stream = False
@@ -221,7 +221,7 @@ def _collect_usage(text: bytes, reported: dict[str, Any]) -> None:
 
 
 def _has_link(value: Any) -> bool:
-    """Looks at content parts only, since a tool's arguments may well hold a `url`."""
+    """Whether the content holds a URL for the provider to fetch. A `url` in a tool's arguments does not count."""
     if isinstance(value, list):
         return any(map(_has_link, value))
     if not isinstance(value, dict):

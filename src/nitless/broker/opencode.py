@@ -50,7 +50,8 @@ def variables(route: ModelRoute, token: str) -> dict[str, str]:
         "share": "disabled",
         "enabled_providers": ["broker"],
         "provider": {"broker": provider},
-        "permission": {"*": "allow", **dict.fromkeys(_DENIED_TOOLS, "deny")},  # One left at "ask" would end the run.
+        # A permission left at "ask" would end the run.
+        "permission": {"*": "allow", **dict.fromkeys(_DENIED_TOOLS, "deny")},
     }
     env = {f"OPENCODE_DISABLE_{name}": "1" for name in _DISABLED} | {"OPENCODE_PURE": "1", "npm_config_offline": "true"}
     return env | {"OPENCODE_CONFIG_CONTENT": msgspec.json.encode(config).decode()}

@@ -79,7 +79,7 @@ class Discord:
             DiscordWebSocket.DEFAULT_GATEWAY = yarl.URL(address)
             try:
                 await self._client.connect()
-            except AttributeError as error:  # It tries to resume a first connection that never opened.
+            except AttributeError as error:  # discord.py tries to resume a first connection that never opened.
                 raise ChatError("Discord's gateway cannot be reached. Check the firewall and proxy.") from error
         raise ChatError("Discord closed the connection.")
 
@@ -165,7 +165,8 @@ class Discord:
         return await send()
 
     async def _open_thread(self, location: ChatLocation) -> None:
-        name = clip(squeeze(printable(location.title)), 50) or "nitless"  # An emoji may count twice towards the 100.
+        # A name may have 100 characters, and an emoji may count as two.
+        name = clip(squeeze(printable(location.title)), 50) or "nitless"
         try:
             await self._client.http.start_thread_with_message(
                 location.channel, location.root, name=name, auto_archive_duration=1440
@@ -201,7 +202,10 @@ class Discord:
         )
 
     async def _own_roles(self, message: discord.Message) -> list[str]:
-        """A bot has a role of the same name, and people often pick that from the list."""
+        """The mentioned roles that are the bot's own.
+
+        A bot has a role of its name, which people often mention instead.
+        """
         if not (message.guild and message.raw_role_mentions):
             return []
         roles = message.guild.roles or await message.guild.fetch_roles()  # A fresh connection knows none yet.

@@ -6,7 +6,8 @@ from nitless.chat.text import Span, Text
 
 MAX_CHARACTERS = 2000
 _ZERO_WIDTH_SPACE = "\u200b"
-_SYNTAX = re.compile(r"[\\*_~|`<\[\]]|:(?=[\w+-]{1,40}:)|^[ \t]*[#>-]", re.MULTILINE)  # `a.py:100:5` holds an emoji.
+# Unescaped, `a.py:100:5` would show the emoji `:100:`.
+_SYNTAX = re.compile(r"[\\*_~|`<\[\]]|:(?=[\w+-]{1,40}:)|^[ \t]*[#>-]", re.MULTILINE)
 
 
 def content(text: Text) -> str:

@@ -34,7 +34,7 @@ def from_markdown(source: str) -> list[Span]:
             case "fence" | "code_block":
                 spans += [Span(gap[:1]), Span(token.content.rstrip("\n"), "block")]
                 gap, opening = "\n", ""
-            case "table_open" if token.map:  # No chat draws one, and its columns line up only in code.
+            case "table_open" if token.map:  # No chat draws tables, and the columns line up only in a code block.
                 spans += [Span(gap[:1]), Span("\n".join(lines[token.map[0] : token.map[1]]), "block")]
                 gap, opening, in_table = "\n", "", True
             case "table_close":

@@ -47,7 +47,7 @@ def added_by(
 def findings_of(
     check: CheckResult, diagnostics: Sequence[Diagnostic], repo: Repo, change: Change, ignore: Sequence[str]
 ) -> list[Finding]:
-    """One more than `MAX_FINDINGS` at most. A diagnostic on no real line, or in a withheld file, gives none."""
+    """At most `MAX_FINDINGS + 1` findings. A diagnostic on no real line, or in a withheld file, gives none."""
     is_withheld = withheld(ignore, {file.path for file in change.files})
     paths = [path for path in dict.fromkeys(each.path for each in diagnostics) if not is_withheld(path)]
     texts = repo.read(change.revisions.head, paths[:_MAX_PATHS])
@@ -72,7 +72,7 @@ def _opening(command: str) -> str:
 
 
 def _finding(check: CheckResult, found: Diagnostic, code: str) -> Finding:
-    """It is never high: a check that the change breaks has a finding of its own, which blocks."""
+    """Its severity is never high: a check that the change breaks has a finding of its own, which blocks."""
     message = one_line(found.message)
     return Finding(
         file=found.path,
@@ -89,7 +89,7 @@ def _finding(check: CheckResult, found: Diagnostic, code: str) -> Finding:
 
 
 def _from_root(diagnostics: Sequence[Diagnostic], changed: Sequence[str], repo: Repo, commit: str) -> list[Diagnostic]:
-    """After `cd web`, a tool says `app.js`. That is taken for the one changed file whose path ends so."""
+    """Makes paths relative to the root. After `cd web`, a tool's `app.js` means the one changed path that ends so."""
     endings: dict[str, list[str]] = {}
     for path in changed:
         parts = path.split("/")

@@ -44,7 +44,8 @@ class CommitResults(Struct, frozen=True):
     results: Sequence[CommandResult]
     error: str | None = None
     parsed: Sequence[ParsedOutput] = ()
-    known: Sequence[tuple[Diagnostic, ...] | None] = ()  # Of a base, for comparing. None if some may be missing.
+    # For a base: each step's diagnostics, to compare with the head's. None for a step if some may be missing.
+    known: Sequence[tuple[Diagnostic, ...] | None] = ()
 
     def is_whole(self, step: int) -> bool:
         """Whether all of a step's diagnostics are known. A failure with none may be a crash before the first."""

@@ -51,7 +51,7 @@ def _fix_file(file: Path, reviewed: str, findings: list[Finding]) -> list[str]:
 
 
 def _around(text: str, span: tuple[int, int]) -> list[str]:
-    """With a neighbour on each side, since a line such as `}` may match by chance."""
+    """The span's lines and one more on each side, since a line such as `}` may match by chance."""
     lines = split_lines(text)[max(span[0] - 2, 0) : span[1] + 1]
     return [_as_reviewed(line.removesuffix("\r")) for line in lines]
 

@@ -21,7 +21,7 @@ from nitless.llm.endpoint import VENDORS
 RECIPES = files("nitless.cli") / "recipes"
 _PROVIDERS = {str(vendor.provider): vendor for vendor in VENDORS}
 _READ_TOKEN = "READ_NITLESS_TOKEN"
-# What a job offers for a private copy on its own forge, if the secret above is not set.
+# The CI job's own token, used to install a private copy of nitless from the same forge if `_READ_TOKEN` is not set.
 _JOB_TOKENS = {"gitlab": "CI_JOB_TOKEN", "gitea": "GITEA_TOKEN", "bitbucket": "BITBUCKET_TOKEN"}
 _CHECKOUT = """\
 uses: actions/checkout@d23441a48e516b6c34aea4fa41551a30e30af803 # v6.1.0
@@ -143,7 +143,7 @@ def _addresses(source: str, kind: str, site: str, *, private_copy: bool) -> dict
     uses = _CHECKOUT.format(repository=repository, ref=ref, token=_READ_TOKEN) if private_copy else f"uses: {action}"
     url = source if "://" in source else f"{site}/{source}"
     url = re.sub(r"(\.git)?@(?=[^@]*$)", ".git@", url)  # Without it, GitLab answers with a redirect.
-    # The job's own token goes to no other site. GitLab takes it only under this name, and Bitbucket under the other.
+    # The job's own token goes to no other site. GitLab and Bitbucket each accept it only with their own user name.
     job_token = _JOB_TOKENS.get(kind) if url.startswith(f"{site}/") else None
     user = "gitlab-ci-token" if job_token and kind == "gitlab" else "x-token-auth"
     password = f"${{{_READ_TOKEN}:-{f'${job_token}' if job_token else ''}}}"

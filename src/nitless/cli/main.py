@@ -79,7 +79,8 @@ def main() -> None:
     # A review is short and makes few reference cycles. Collecting them eagerly, and again at exit, only costs time.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
-    sys.setswitchinterval(0.001)  # A thread that runs git would wait 5 ms after each call, while another one imports.
+    # Otherwise a thread that runs git waits 5 ms for the GIL after each call, while another imports.
+    sys.setswitchinterval(0.001)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A locale that lacks a character must not lose a review.
     try:

@@ -111,4 +111,4 @@ class CaseLocator:
         except UsageError:
             if folders or not name or not self._folder.is_dir():
                 raise
-            return []  # It only holds clones, and none by this name.
+            return []  # The folder only holds clones, and none has this name.

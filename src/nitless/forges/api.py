@@ -157,7 +157,7 @@ class Api(Struct, frozen=True, kw_only=True):
             headers["Content-Type"] = "application/json"
         content = None if body is None else msgspec.json.encode(body)
         for _ in range(MAX_REDIRECTS + 1):
-            # Built by hand so that no cookie from another token's reply rides along on the shared client.
+            # Built by hand, so that the shared client sends no cookie that was set for another token.
             request = self.http.build_request(method, url, headers=headers, content=content)
             request.headers.pop("cookie", None)
             response = await send_in_time(self.http, request)

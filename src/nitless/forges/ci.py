@@ -53,7 +53,7 @@ def _in_pipelines(env: Mapping[str, str]) -> str:
 
 
 def _in_actions(env: Mapping[str, str], site: str | None, pages: str) -> str:
-    """Not for a comment: anyone can write one, and nothing here checks who did."""
+    """Refuses a run that a comment started: anyone can write one, and nothing here checks who did."""
     try:
         event = msgspec.json.decode(Path(env["GITHUB_EVENT_PATH"]).read_bytes(), type=_Event)
     except (KeyError, OSError, msgspec.DecodeError) as error:

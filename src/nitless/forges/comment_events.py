@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from nitless.core.events import Commented, ThreadPosition, Topic
 from nitless.core.pulls import Capabilities, Comment
 
-EDIT_GRACE_SECONDS = 1  # Seconds. A forge may save a new comment in two steps, which is not an edit.
+EDIT_GRACE_SECONDS = 1  # A forge may save a new comment in two steps, which is not an edit.
 
 
 def as_event(

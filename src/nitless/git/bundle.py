@@ -20,8 +20,8 @@ MAX_BUNDLE_BYTES = 2 * 2**30
 MAX_COMMITS = 1000
 TOO_LARGE = "The bundle is over 2 GiB. Remove the large files."
 SAVED_REF = "refs/nitless/saved"
-_KEPT_FROM_BYTES = 2**18  # A smaller bundle is cheap to write again, which keeps their number low.
-_MAX_GROWTH = 4  # How many times the size of the work its bundles may reach together.
+_KEPT_FROM_BYTES = 2**18  # A smaller bundle is cheap to write again, so it is replaced rather than built on.
+_MAX_GROWTH = 4  # Together, the bundles may be at most this many times the size of the current work.
 _MAX_HEADER_LINES = 500
 _MAX_LINE_BYTES = 10_000
 _MAX_NAME_BYTES = 32 * 2**20
@@ -76,7 +76,7 @@ def trees_in(repo: Repo, bundles: Sequence[Bundle]) -> list[str]:
 
 
 def should_rebundle(repo: Repo, bundles: Sequence[Bundle]) -> bool:
-    """Whether the work is better off in one new bundle: these are mostly outdated, or need a base that it has left."""
+    """Whether one new bundle should replace these: they are mostly outdated, or need a base that is no longer used."""
     if len(bundles) < 2:
         return False
     *earlier, last = bundles

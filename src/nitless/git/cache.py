@@ -133,7 +133,7 @@ class CachedRepo:
         return commit
 
     def _history_is_cut(self, tip: str, head: str) -> bool:
-        """Until both sides reach common history, a nearer merge base may lie beyond the shallow edge."""
+        """Whether the history is too short: until both sides reach common history, the merge base may be wrong."""
         shallow = self.repo.folder / "shallow"
         if not shallow.exists():
             return False
@@ -160,7 +160,8 @@ class CachedRepo:
         finally:
             for partial in folder.glob("objects/pack/tmp_*"):
                 partial.unlink(missing_ok=True)
-        if b"mismatched algorithms: client sha1" in result.stderr:  # Only the forge knows which one it uses.
+        # Only the forge knows the repository's hash algorithm.
+        if b"mismatched algorithms: client sha1" in result.stderr:
             self._create("sha256")
             self._fetch(remote, depth, *refspecs)
         elif result.returncode:

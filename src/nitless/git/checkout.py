@@ -134,7 +134,7 @@ def _add_history(
     tar: tarfile.TarFile, repo: Repo, commit: str, refs: Mapping[str, str], depth: int, stubs: Stubs
 ) -> None:
     parents = _history(repo, [commit, *refs.values()], depth)
-    # A commit with no parents may be the edge of a shallow clone, so it counts as one.
+    # A commit with no parents may be the edge of our own shallow clone, so it is listed as an edge too.
     edge = [child for child, its in parents.items() if not its or not all(parent in parents for parent in its)]
     objects = repo.run("rev-list", "--objects", "--no-walk", "--stdin", stdin="\n".join([*parents, ""]).encode())
     if stubs.blobs:

@@ -62,15 +62,15 @@ def why_not_text(path: str, data: bytes) -> FileOutcome | None:
 
 
 def _holds_a_script(path: str, data: bytes) -> bool:
-    """Without a binary format's name, a file may be a hook or a start-up script, so any line like a command counts."""
+    """Whether binary content holds a script. Without a binary format's extension, any line like a command counts."""
     if _PROGRAM.match(data) or (is_binary_name(path) and _CONTAINER.match(data)):
         return False
-    text = b"\n" + data.replace(b"\0", b"")  # A shell drops these.
+    text = b"\n" + data.replace(b"\0", b"")  # A shell ignores NUL bytes.
     return bool(_SCRIPT.search(text) or (not is_binary_name(path) and _COMMAND_LINE.search(text)))
 
 
 def _is_binary(path: str, data: bytes) -> bool:
-    """Code with a NUL byte in a comment still runs, so the other bytes decide."""
+    """A NUL byte alone does not make a file binary, since code with one in a comment still runs."""
     if b"\0" not in data and not is_binary_name(path):
         return False
     if _BINARY_WITH_TEXT_HEADER.match(data):

@@ -54,7 +54,8 @@ def read_change(
             taken.append(FileOutcome(file.path, "skipped", reason))
             continue
         if file.status == "renamed" and (ignored(file.old_path) or classifier.leaves_skipped_class(file)):
-            # Its old text was never shown, so it reads as a new file. A secret file's name stays, for masking.
+            # Its text was never reviewed under the old name, so show it as a new file. Keep a secret file's old name,
+            # so that it is still masked.
             old_path = file.old_path if is_secret_file(file.old_path) else file.path
             file, patch = replace(file, old_path=old_path, status="added", old_blob=None, old_mode=None), None
         is_low_priority = classifier.is_low_priority(file) or _is_bulk(file, patch or b"")

@@ -147,7 +147,10 @@ class Clone:
             self._in_work_tree("update-index", *options, "-z", "--stdin", paths=paths)
 
     def _leave_out_filtered(self, unstaged: set[str]) -> dict[str, str]:
-        """Any git filter may encrypt a file or strip its secrets. We run none, so only a filter's output is read.
+        """Leaves out the changed files whose content has not been through their git filter, and returns them.
+
+        A filter may encrypt a file or strip its secrets, and we run none. So only what `git add` staged is read, and
+        only if the filter is set up in this clone.
 
         That is what `git add` staged, unless the filter is not set up in this clone.
         """
@@ -168,7 +171,8 @@ class Clone:
     def _filters(self, paths: Collection[str]) -> dict[str, str]:
         """Asked of the user's git, which knows their global attributes and `info/attributes` too."""
         found: dict[str, str] = {}
-        for source in ([], ["--cached"]) if paths else ():  # An edit to `.gitattributes` may have dropped a line.
+        # Also ask with the index's attributes, since an edit to `.gitattributes` may have dropped a filter.
+        for source in ([], ["--cached"]) if paths else ():
             args = ["-C", str(self.top), "check-attr", *source, "-z", "--stdin", "filter"]
             result = run_git([*_QUIET, *args], os.environ, cwd=self._folder, stdin=_joined(paths))
             if result.returncode:

@@ -16,7 +16,7 @@ from nitless.git.repo import Repo
 from nitless.git.stubs import files_of
 
 _BATCH_FILES = 50
-_MAX_FILES, _MAX_FILE_BYTES = 500, 2**17  # Of those that are read only to remember their secrets.
+_MAX_FILES, _MAX_FILE_BYTES = 500, 2**17  # Limits on the files that are read only to remember their secrets.
 _MAY_HOLD_A_SECRET = r"(pass(word|wd|phrase)?|pwd|secret|[_-]key|apikey|token)[]\"' ]*[:=>]|://[^/ ]*:[^/ ]*@"
 
 
@@ -59,7 +59,7 @@ def remember_all_secrets(repo: Repo, commit: str) -> None:
 
 
 def _needed_blobs(file: FileDiff) -> list[str]:
-    """The hunk of an added or deleted file is all of it, and those of a notebook hold only its cells."""
+    """The blobs to mask whole. None are needed for an added or deleted file, whose hunk is all of it, or a notebook."""
     if not (file.hunks and file.old_blob and file.new_blob) or is_notebook(file.path):
         return []
     return [file.new_blob, file.old_blob] if any(line.old for line in file.changed_lines()) else [file.new_blob]

@@ -46,7 +46,7 @@ def split_patch(patch: str) -> list[tuple[FileDiff, bytes | None]]:
             files.append((_named(_unquoted(names.removeprefix(_LEFT_OUT))), None))
         elif moved := _RENAME.search(section.partition("\n@@ ")[0]):
             files.append((_named(_unquoted(moved[2]), _unquoted(moved[1])), text))
-        else:  # Both names are the same, so they meet in the middle whatever they hold.
+        else:  # The line is `a/NAME b/NAME`, so the second half is the name, even if it has spaces.
             files.append((_named(_unquoted(names[len(names) // 2 + 1 :]).removeprefix("b/")), text))
     return files
 

@@ -71,7 +71,7 @@ class CommitRewriter:
             return tip
         if was_rewritten:
             raise Diverged("Someone has rewritten the branch meanwhile")
-        if not self._follows(tip, pushed):  # The agent amended or rebased what is already out.
+        if not self._follows(tip, pushed):  # The agent amended or rebased commits that were already pushed.
             others = [base for base in work.bases if not self._follows(pushed, base) and self._follows(tip, base)]
             tip = self._write(ours, ours.tree, [pushed, *others], ours.message)
         if theirs == pushed:

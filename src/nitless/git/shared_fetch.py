@@ -10,7 +10,7 @@ from pathlib import Path
 from nitless.core.errors import GitError
 
 MAX_SHARED = 50
-FRESH_SECONDS = 30  # Branch tips hold the settings and the rules, so an older fetch is repeated.
+FRESH_SECONDS = 30  # Branch tips hold the settings and the rules, so a fetch older than this is repeated.
 
 
 @dataclass(eq=False)
@@ -22,7 +22,8 @@ class _Waiter:
 
 
 _waiters: list[_Waiter] = []
-# Only a waiter's own task may use what was fetched for it. For any other, that fetch may have begun too early.
+# Only a waiter's own task may use what was fetched for it. For another task, that fetch may have begun before the push
+# that it needs.
 _own: ContextVar[_Waiter | None] = ContextVar("waiter", default=None)
 
 
@@ -52,7 +53,7 @@ def fetch_shared(folder: Path, refs: Mapping[str, str], fetch: Callable[[Mapping
         for waiter in others:
             waiter.was_tried = True
             together.update(waiter.refs)
-        with suppress(GitError):  # One deleted branch fails them all. Each then fetches its own.
+        with suppress(GitError):  # One deleted branch fails the whole fetch. Each review then fetches its own refs.
             fetch(together | dict(refs))
             for waiter in others:
                 waiter.fetched_at = began

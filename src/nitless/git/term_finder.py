@@ -33,7 +33,7 @@ class TermFinder:
                 before, after = shape.encode().split(b"TERM")
                 text = before + encoded + after
                 pattern = re.escape(text[-_LONG_BYTES:])  # Hyperscan limits the length, so `find` checks the rest.
-                # A boundary is slow to compile. It pays only for a term that is a part of many words.
+                # `\b` is slow to compile, so it is used only for a short term, which occurs inside many words.
                 is_short = len(text) <= _SHORT_BYTES and text == encoded and starts_word and ends_word
                 patterns.append(rb"\b%s\b" % pattern if is_short else pattern)
                 self._literals.append(_Literal(term, encoded, len(after), starts_word, ends_word))

@@ -84,7 +84,8 @@ class Unpacked:
         """The path, number and text of each non-empty line that matches a Perl pattern. May raise TimeoutError."""
         blocks = self.blocks(deadline)
         block, offset = next(blocks), 0
-        # Equal lines match alike, so each that git prints is the next one with that text. Counting lines is slower.
+        # Each line that git prints is the next line with that text, since equal lines all match. Finding it so is
+        # faster than having git number the lines.
         for line in filter(None, self._grep(pattern, deadline)):
             while (offset := block.data.find(b"\n%s\n" % line, offset) + 1) == 0:
                 block = next(blocks)

@@ -34,7 +34,7 @@ class _LazySslContext(ssl.SSLContext):
 
 
 async def _watch_connections(request: httpx2.Request) -> None:
-    """Socket options would need a transport of our own, and with one httpx ignores the environment's proxies."""
+    """Turns on keep-alive through a trace hook: with a transport of our own, httpx would ignore the proxy variables."""
     request.extensions["trace"] = _keep_alive
 
 

@@ -84,7 +84,7 @@ def why_ignored(
 
 
 def budget_left(session: Session, settings: SessionSettings) -> float | None:
-    """None once it is used up. A free model needs none."""
+    """The session's remaining budget, or None once it is used up. It may be 0, which is enough for a free model."""
     budget = settings.session_budget_usd
     return None if budget <= session.outgrown_usd or budget < session.usd else budget - session.usd
 

@@ -103,7 +103,7 @@ def is_bare_command(body: str) -> bool:
     return bool(_BARE.fullmatch(body))
 
 
-@functools.lru_cache(maxsize=32)  # Each listener asks, and the worst comment takes a second.
+@functools.lru_cache(maxsize=32)  # Each listener parses the same comment, and the slowest takes a second.
 def _parse(body: str, bot_login: str) -> Command | Mention | None:
     mention = re.compile(rf"(?<![\w@/.-])@{re.escape(plain_login(bot_login))}(?:\[bot\])?(?![\w/-]|\.\w)", re.I)
     body = re.sub(r"\r\n?", "\n", body.removeprefix("\ufeff"))

@@ -76,7 +76,7 @@ def is_question(text: str) -> bool:
 
 
 def asks_only_for_an_answer(prompt: Prompt) -> bool:
-    """Such a turn pushes nothing. "Could you look into this?" may be a request, so there the agent decides."""
+    """Whether the prompt is only a question, so its turn pushes nothing. "Could you look into this?" may be more."""
     return prompt.kind == "question" and not _MAY_ASK_FOR_WORK.search(_own_words(prompt.text))
 
 
@@ -116,7 +116,7 @@ def is_owner(session: Session, login: str) -> bool:
 
 
 def may_steer(session: Session, login: str, topic: Topic | None) -> bool:
-    """`topic` is where they spoke. Any trigger user may while nobody owns it, or on a pull request that it opened."""
+    """Any trigger user may steer a session with no owner, or from a pull request that it opened (`topic`)."""
     is_open_to_all = session.owner is None or (topic is not None and is_own_pull(session, topic))
     return is_open_to_all or is_owner(session, login) or is_participant(session, login)
 

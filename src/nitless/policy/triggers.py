@@ -75,7 +75,7 @@ def why_no_automatic_reviews(repo_config: RepoConfig) -> Reason | None:
 
 
 def why_filtered(pull: Pull, me: User, policy: Policy) -> Reason | None:
-    """What keeps a pull request from an automatic review, whoever may write where."""
+    """What keeps a pull request from an automatic review, regardless of anyone's access."""
     if not pull.is_open:
         return CLOSED
     if is_me(pull.author, me) or (pull.head_branch.startswith(SESSION_BRANCHES) and not pull.from_fork):
@@ -110,7 +110,7 @@ def why_not_admitted(snapshot: PullSnapshot, repo_config: RepoConfig) -> Reason 
 
 
 def why_refused(pull: Pull, policy: Policy) -> Reason | None:
-    """Why even a trigger user's request is refused. Drafts and bots' or outsiders' pull requests are not."""
+    """Why even a trigger user's request is refused. A draft, or a bot's or outsider's pull request, is no reason."""
     if policy.mode == "off":
         return MODE_OFF
     return _why_not_listed(pull, policy) if pull.is_open else CLOSED
@@ -134,7 +134,7 @@ def has_label(pull: Pull, label: str) -> bool:
 
 
 def same_commit(one: str, other: str) -> bool:
-    """Some forges abbreviate."""
+    """Compares by prefix, since some forges abbreviate commit ids."""
     return bool(one and other) and (one.startswith(other) or other.startswith(one))
 
 

@@ -50,7 +50,10 @@ def main(
 
 
 def watch_mappings(seccomp_call: int, program: bytes) -> list[int]:
-    """The descriptor that reports the filter's calls, if the kernel gives one. Before 5.5 they could not go on."""
+    """Installs the filter and returns the descriptor that reports its calls, if the kernel gives one.
+
+    Before Linux 5.5, a reported call could not be allowed to continue.
+    """
     if [int(part) for part in re.findall(r"\d+", os.uname().release)[:2]] < [5, 5]:
         return []
     steps = ctypes.create_string_buffer(program)
@@ -76,7 +79,8 @@ def serve(control: socket.socket, max_processes: int, mappings: list[int], sizes
     woken, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
     signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
     signal.signal(signal.SIGCHLD, lambda *_: None)
-    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Process 1 gets no signal that it has no handler for.
+    # Process 1 ignores signals that have no handler, so this makes it immune to SIGINT.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     status_fds: dict[int, int] = {}  # By process id: the pipe for that command's exit status.
     control_fd = control.fileno()
     while True:

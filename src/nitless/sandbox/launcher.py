@@ -35,7 +35,8 @@ def bwrap_options(mounts: HostMounts, settings: Settings, etc: Mapping[str, int]
     options += ["--uid", str(USER_ID), "--gid", str(USER_ID), "--clearenv"]
     options += [] if _IN_PODMAN else ["--hostname", _HOSTNAME]
     options += ["--proc", "/proc", "--dev", "/dev"]
-    options += ["--dev-bind", "/dev/full", "/dev/zero"]  # It reads the same, but gives no shared memory to map.
+    # /dev/full also reads as zeros, but cannot be mapped to get shared memory.
+    options += ["--dev-bind", "/dev/full", "/dev/zero"]
     size = min(settings.sandbox_disk_mb, settings.sandbox_memory_mb) * MB
     for folder in WRITABLE:
         options += ["--size", str(size), "--tmpfs", folder]
@@ -47,7 +48,8 @@ def bwrap_options(mounts: HostMounts, settings: Settings, etc: Mapping[str, int]
         options.append(str(path))
     for path in mounts.hidden:
         mounted_parents = [parent for parent in path.parents if any(map(parent.is_relative_to, mounts.visible))]
-        if os.geteuid() != 0 or not any(map(_is_private, mounted_parents)):  # Else `nobody` could not get there anyway.
+        # Under root, skip a folder inside a private one: `nobody` cannot reach it anyway.
+        if os.geteuid() != 0 or not any(map(_is_private, mounted_parents)):
             options += ["--tmpfs", str(path), "--remount-ro", str(path)]
     for name, fd in etc.items():
         options += ["--perms", "0644", "--file", str(fd), name]

@@ -48,7 +48,8 @@ class MemoryMeter:
                 private = _total(reports, b"RssAnon", b"VmSwap", b"Pss_Anon", b"SwapPss")
                 return private + max(shared, _total(reports, b"RssShmem", b"Pss_Shmem")) > remaining
 
-            # Forked workers share most of their pages. Counting each page once is slow, so it comes second.
+            # Forked workers share most of their pages. Counting each page only once is slow, so do that only if the
+            # quick sum is over the limit.
             return is_over(statuses.values()) and is_over([self._share_of(process) for process in statuses])
 
     def close(self) -> None:

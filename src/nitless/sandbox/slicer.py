@@ -113,7 +113,7 @@ class Slicer(RemoteSandbox):
         if len(matching) != 1:
             raise SandboxError(f"Set slicer_group to one of: {', '.join(group.name for group in groups) or 'none'}.")
         if await self._call("GET", "/secrets", list[Any] | None, if_missing=[]):
-            # Slicer copies them all into a VM that names none, and the VM can ask for them again.
+            # Slicer copies all its secrets into a VM that names none, and the VM can ask for them again.
             raise SandboxError("This Slicer holds secrets, which its VMs can read. Use one that holds none.")
         return matching[0]
 
@@ -198,7 +198,7 @@ class Slicer(RemoteSandbox):
         """`if_missing` is returned for a 404, which is otherwise an error."""
         try:
             async with (
-                asyncio.timeout(CALL_SECONDS),  # The client's own starts again with each byte.
+                asyncio.timeout(CALL_SECONDS),  # The HTTP client's timeout restarts with each byte.
                 self._request(method, path, may_be_missing=if_missing is not None, **options) as response,
             ):
                 if response.status_code == 404:

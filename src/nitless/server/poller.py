@@ -64,7 +64,7 @@ async def _listen(service: Service, config: ForgeConfig) -> None:
             service, site, lambda: _log_identity(service, config, account, is_polled=poller is not None)
         )
         if poller:
-            with suppress(NitlessError):  # Each notification and each sweep gives ids too.
+            with suppress(NitlessError):  # Optional: notifications and sweeps record the ids too.
                 await note_all_ids(service, site)
         problem = "cannot read notifications"
         while poller:

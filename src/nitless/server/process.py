@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 class _Server(uvicorn.Server):
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
-        yield  # `run` handles them, since the jobs drain after the server has ended.
+        yield  # `run` handles signals, since the jobs drain after the server has ended.
 
 
 async def run(config: Config, *, serves_web: bool, binds_port: bool, verbose: bool) -> None:
@@ -71,7 +71,8 @@ async def run(config: Config, *, serves_web: bool, binds_port: bool, verbose: bo
         await _log_startup(service, serves_web=serves_web, binds_port=binds_port)
         stopping = asyncio.create_task(stop.wait())
         ended, _ = await asyncio.wait((stopping, serving, *loops), return_when=asyncio.FIRST_COMPLETED)
-        if serves_web and not listening.done():  # The other loops run on while the jobs drain.
+        # Stop recording that webhooks are accepted. The other loops run on while the jobs drain.
+        if serves_web and not listening.done():
             listening.cancel()
             loops.remove(listening)
         server.should_exit = True

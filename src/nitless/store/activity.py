@@ -73,7 +73,7 @@ class _Window(Struct, frozen=True):
 
 
 def repositories(db: sa.Connection) -> set[RepoRef]:
-    """Every repository with any activity. It skips along each index: one step per repository, not per row."""
+    """Every repository with any activity. It jumps along each index, with one query per repository, not per row."""
     found = set()
     for table in (events, reviews.reviews, sessions):
         site = ""
@@ -110,7 +110,7 @@ def page(
 
 
 def _passed(windows: dict[ActivityKind, _Window], before: dict[ActivityKind, int]) -> dict[ActivityKind, int]:
-    """A window with nothing left to show is not read again."""
+    """Where the next page starts for each kind whose window has nothing left to show, so that it is not read again."""
     return {
         kind: window.start
         for kind, window in windows.items()
@@ -140,7 +140,7 @@ def _reviews(db: sa.Connection, wanted: ActivityFilter, within: Condition, limit
 
 
 def _sessions(db: sa.Connection, wanted: ActivityFilter, within: Condition, limit: int) -> Iterator[Session]:
-    """Their titles are in no column, so those are searched here."""
+    """Titles are not in a column of their own, so they are searched here in Python."""
     where = [
         within,
         is_visible(sessions, wanted.visible_repos),
@@ -174,7 +174,7 @@ def _skips(db: sa.Connection, wanted: ActivityFilter, within: Condition, limit: 
 
 def _matches_words(db: sa.Connection, wanted: ActivityFilter, *columns: sa.ColumnElement[str]) -> Condition:
     def has(column: sa.ColumnElement[str], word: str) -> Condition:
-        if not word.isascii():  # LIKE knows the case of ASCII alone in SQLite, and in Postgres under the C locale.
+        if not word.isascii():  # LIKE ignores case only for ASCII in SQLite, and in Postgres under the C locale.
             cases = ("|".join(map(re.escape, sorted({char, char.lower(), char.upper()}))) for char in word)
             return column.regexp_match("".join(f"(?:{each})" for each in cases))
         # SQLite's LIKE ignores the case of ASCII already, and faster than `lower` would.
@@ -185,7 +185,7 @@ def _matches_words(db: sa.Connection, wanted: ActivityFilter, *columns: sa.Colum
 
 
 _Reader = Callable[[sa.Connection, ActivityFilter, Condition, int], Iterator[ReviewRow | Session | SkippedEvent]]
-# How each kind is read, its time, and the rows in a window.
+# For each kind: its reader, its time column, and the number of rows in a window.
 _SOURCES: dict[ActivityKind, tuple[_Reader, sa.Column[float], int]] = {
     "review": (_reviews, reviews.reviews.c.created_at, 10_000),
     "session": (_sessions, sessions.c.created_at, 1000),

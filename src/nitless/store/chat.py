@@ -83,7 +83,7 @@ def claim_platform(db: sa.Connection, platform: str, worker: str, up_since: floa
 
 
 def _record_uptime(db: sa.Connection, platform: str, up_since: float) -> None:
-    """The workers' times of being up are joined where they overlap. After a break, the span starts anew."""
+    """Extends the recorded period of uptime if this worker's overlaps it. After a gap, a new period starts."""
     overlaps = (platforms.c.up_since <= up_since) & (up_since <= platforms.c.up_until)
     span = {"up_since": sa.case((overlaps, platforms.c.up_since), else_=up_since), "up_until": time.time()}
     db.execute(platforms.update().where(platforms.c.door == platform).values(span))
@@ -105,7 +105,8 @@ def sessions_with_new_entries(db: sa.Connection, platform: str, since: float, un
     """The last entry of each session, active since then, whose thread is behind or missing."""
     threads = sessions.outerjoin(links, (links.c.session_id == sessions.c.id) & (links.c.door == platform))
     query = sa.select(sessions.c.id, sessions.c.last_entry).select_from(threads)
-    is_recent = sessions.c.state.in_(("idle", "working", "closed")) & (sessions.c.active_at >= since)  # By the index.
+    # Naming every state lets the query use the index.
+    is_recent = sessions.c.state.in_(("idle", "working", "closed")) & (sessions.c.active_at >= since)
     is_missing = links.c.seen.is_(None) & (sessions.c.active_at >= unlinked_since)
     rows = db.execute(query.where(is_recent, is_missing | (links.c.seen < sessions.c.last_entry)))
     return {row.id: row.last_entry for row in rows}
@@ -128,13 +129,13 @@ def move_thread(db: sa.Connection, link: Link) -> None:
 
 
 def logged_before(db: sa.Connection, session_id: int, moment: float) -> int:
-    """The number of the last such entry."""
+    """The number of the session's last entry before `moment`, or 0."""
     query = sa.select(sa.func.max(entries.c.number)).where(entries.c.session_id == session_id, entries.c.at < moment)
     return db.scalar(query) or 0
 
 
 def turn_at(db: sa.Connection, session_id: int, number: int) -> ChatTurn | None:
-    """The turn that was running once that entry was logged. A queued one may be withdrawn in the midst of it."""
+    """The turn that was running once entry `number` was logged. A queued turn may be withdrawn while it runs."""
     marks = sa.select(entries.c.number, entries.c.entry).where(
         entries.c.session_id == session_id,
         entries.c.number <= number,
@@ -157,7 +158,7 @@ def posted(db: sa.Connection, platform: str, place: str, key: str) -> str | None
 
 
 def unconfirmed_posts(db: sa.Connection, platform: str, place: str) -> dict[str, float]:
-    """When each post that may or may not have been made was begun."""
+    """The posts that may or may not have been made, by key, with the time when each was begun."""
     rows = db.execute(sa.select(posts).where(_posts_in(platform, place), posts.c.message_id.is_(None)))
     return {row.key: row.at for row in rows}
 
@@ -169,7 +170,7 @@ def begin_post(db: sa.Connection, platform: str, place: str, key: str) -> None:
 
 
 def confirm_post(db: sa.Connection, platform: str, place: str, key: str, candidates: Collection[str]) -> None:
-    """It is the last of the candidates that is no other post. If there is none, it was never made."""
+    """Gives an unconfirmed post the last candidate id that no other post has. With none, it was never made."""
     others = sa.select(posts.c.message_id).where(_posts_in(platform, place), posts.c.key != key)
     taken = set(db.scalars(others.where(posts.c.message_id.in_(candidates))))
     if free := [candidate for candidate in candidates if candidate not in taken]:

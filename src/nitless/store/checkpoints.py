@@ -1,4 +1,4 @@
-"""What a job saves in order to carry on after a crash, and requests to stop it. Both go when the job ends."""
+"""What a job saves to carry on after a crash, and requests to stop it. Both are deleted when the job ends."""
 
 from collections.abc import Collection
 

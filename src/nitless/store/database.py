@@ -71,7 +71,7 @@ def new_engine(url: sa.URL) -> sa.Engine:
 
     @sa.event.listens_for(engine, "begin")
     def begin(db: sa.Connection) -> None:
-        # A reader that later writes would fail at once if someone else wrote meanwhile.
+        # Take the write lock first: a transaction that reads and then writes fails at once if another wrote meanwhile.
         db.exec_driver_sql("BEGIN" if db.get_execution_options().get("only_reads") else "BEGIN IMMEDIATE")
 
     return engine
@@ -145,7 +145,7 @@ class Store:
         return await self._run(lambda db: work(db, *args, **kwargs), only_reads=False)
 
     async def scrub(self) -> None:
-        """SQLite overwrites what is deleted, but its log still holds the old pages."""
+        """Empties SQLite's write-ahead log, which still holds the old pages of deleted data."""
         if self.engine.dialect.name == "sqlite":
             await asyncio.get_running_loop().run_in_executor(self._writers, self._empty_log)
 

@@ -161,7 +161,7 @@ def recent_events(db: sa.Connection, topic: Topic, limit: int = 500) -> Sequence
 
 
 def has_similar(db: sa.Connection, event: Event, start: float, end: float) -> bool:
-    """Of the same kind, topic and actor, and received between those times."""
+    """Whether an event of the same kind, topic and actor was received between these times."""
     topic, actor = topic_of(event), actor_of(event)
     if not (topic and actor):
         return False
@@ -192,7 +192,7 @@ def pusher_of(db: sa.Connection, topic: Topic, head: str) -> User | None:
 
 
 def last_reason(db: sa.Connection, topic: Topic, listener: str, ignoring: str) -> str | None:
-    """Of the latest event that carried a head: a comment changes nothing about the pull request."""
+    """A listener's reason for the latest event with a head. A comment has none, and changes nothing to review."""
     query = sa.select(decisions.c.reason).join(events).order_by(events.c.id.desc()).limit(1)
     relevant = (decisions.c.listener == listener, decisions.c.reason != ignoring, events.c.head.is_not(None))
     row = db.execute(query.where(_about(topic), *relevant)).first()

@@ -92,7 +92,7 @@ def add(db: sa.Connection, ref: PullRef, review_id: int, found: Iterable[Finding
 
 
 def note_posted(db: sa.Connection, ref: PullRef, posted: Iterable[PostedFinding]) -> None:
-    """Takes over the states that the pull request shows."""
+    """Copies the findings' states from what the pull request shows."""
     _set_states(db, ref, {each.finding.fingerprint: each.state for each in posted if each.shown and each.trusted})
 
 

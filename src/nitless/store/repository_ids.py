@@ -46,7 +46,7 @@ def session_ids(db: sa.Connection, repo: RepoRef) -> list[int]:
 
 
 def move_history(db: sa.Connection, repo: RepoRef, but_event: int | None) -> None:
-    """Move a repository's rows to a name that nobody has access to. It then expires as usual. Its settings go."""
+    """Move a repository's rows to a name that nobody can access, where they expire. Its settings are deleted."""
     former = RepoRef(repo.site, f"{repo.name.lower()}{_FORMER}{secrets.token_hex(3)})")
     for session_id in session_ids(db, repo):
         sessions.change(db, session_id, repo=former)

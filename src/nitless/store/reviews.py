@@ -140,7 +140,7 @@ def page(
 
 
 def is_repeated(db: sa.Connection, review: ReviewRow) -> bool:
-    """A later review of the same head has shown a check of its own."""
+    """Whether a later review of the same head has shown a check of its own."""
     later = (of_pull(review.ref), reviews.c.id > review.id, reviews.c.head == review.head)
     return latest(db, *later, reviews.c.check_handle.is_not(None)) is not None
 
@@ -150,7 +150,7 @@ def of_pull(ref: PullRef) -> sa.ColumnElement[bool]:
 
 
 def whole() -> sa.ColumnElement[bool]:
-    """A review with a focus does not count as the review of its head."""
+    """Matches the reviews with no focus. Only those count as the review of their head."""
     return reviews.c.focus.is_(None)
 
 

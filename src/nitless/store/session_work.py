@@ -45,7 +45,7 @@ class TakenOver(NitlessError):
 
 
 def take(db: sa.Connection, vault: Vault, session_id: int, holder: str) -> bytes | None:
-    """The memory, which from now on only `holder` can save."""
+    """Returns the agent's saved state, which from now on only `holder` can save."""
     statement = insert(db, memories).values(session_id=session_id, holder=holder, diff="")
     statement = statement.on_conflict_do_update(index_elements=["session_id"], set_={"holder": holder})
     memory: bytes | None = db.scalar(statement.returning(memories.c.memory))

@@ -49,7 +49,7 @@ class DailySpend(Struct, frozen=True):
         return not usd or self.settled + self.held + usd <= self.cap + _ROUNDING
 
     def is_spent(self, usd: float) -> bool:
-        """There is no room for `usd`, however cheaply the calls in flight end."""
+        """Whether there is no room for `usd`, even if the calls in flight turn out to cost nothing."""
         return bool(usd) and self.settled + usd > self.cap + _ROUNDING
 
 
@@ -78,7 +78,7 @@ def reserve(
 ) -> DailySpend | None:
     """Gives the cap that has no room for `worst`, or None once it is recorded."""
     lock(db, "spend")
-    for spent in today(db, repo, caps) if worst.charged else ():  # A free call needs no sum of the day.
+    for spent in today(db, repo, caps) if worst.charged else ():  # A free call fits any cap, so skip summing the day.
         if not spent.has_room(worst.charged):
             return spent
     row = {"id": charge_id, "job": job, "made_at": time.time(), **repo_columns(repo), "is_settled": False}

@@ -119,7 +119,7 @@ def since(db: sa.Connection, first_day: int, visible_repos: VisibleRepos, model:
 
 
 def aggregate(db: sa.Connection, days_kept: int) -> None:
-    """A charge that has not settled may still change, so folding stops short of it."""
+    """Adds finished reviews and charges to the daily totals, up to the first charge that may still change."""
     lock(db, "totals")
     now = time.time()
     first_day = int(now // DAY) - min(days_kept, DAYS_KEPT)
@@ -138,7 +138,7 @@ def aggregate(db: sa.Connection, days_kept: int) -> None:
 
 @functools.cache
 def _since_the_fold(dialect: str) -> sa.Subquery:
-    """Built once: that takes longer than to run it, and leaves much garbage."""
+    """The records that are not yet in the totals. Cached, since building the query takes longer than running it."""
     until = sa.func.coalesce(sa.select(folded.c.until).scalar_subquery(), 0)
     first_at, end = sa.bindparam("first_at", type_=sa.Double), sa.bindparam("end", type_=sa.Double)
     return sa.union_all(*_unfolded(dialect, sa.case((until > first_at, until), else_=first_at), end)).subquery()
@@ -172,5 +172,5 @@ def _unfolded(dialect: str, start: _Moment, end: _Moment) -> Iterator[sa.Select[
         **{name: one_if(state == name) for name in ("complete", "partial", "failed")},
         **{f"wait_{n}": one_if(was_read, seconds > low, seconds <= high) for n, (low, high) in enumerate(bounds)},
         seconds=sa.case((was_read, seconds), else_=0),
-    ).where(one_if(state.in_(("complete", "partial", "failed"))) == 1)  # Written so as not to use the index of states.
+    ).where(one_if(state.in_(("complete", "partial", "failed"))) == 1)  # `one_if` avoids the index on `state`.
     yield rows(charges.c.made_at, usd=charges.c.usd)

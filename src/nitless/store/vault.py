@@ -76,7 +76,7 @@ class Vault:
         db.execute(stored_secrets.delete().where(stored_secrets.c.name == name))
 
     def _key_for(self, name: str) -> bytes:
-        """One for each name, so that a sealed value cannot be moved to another."""
+        """A key for each name, so that an encrypted value cannot be moved to another name."""
         if not self._key and not self._key_file.exists():
             with tempfile.NamedTemporaryFile("w", dir=self._key_file.parent) as draft, suppress(FileExistsError):
                 draft.write(secrets.token_urlsafe(32))

@@ -10,7 +10,10 @@ VisibleRepos = Collection[RepoRef] | None  # Names are in lower case. None stand
 
 
 def is_visible(table: sa.FromClause, visible_repos: VisibleRepos) -> sa.ColumnElement[bool]:
-    """One repository goes by its index. For several, a walk from the newest row beats sorting all of theirs."""
+    """One repository is looked up by its index.
+
+    Several are not: scanning from the newest row is faster than sorting.
+    """
     if visible_repos is None:
         return sa.true()
     if not visible_repos:

@@ -44,7 +44,8 @@ class Absence:
             return False
         if language.scope == "module" and not owner:
             return self._is_gone_from_module(symbol, error)
-        if "type_checked" in language.traits:  # The checker takes a parent that it lacks to have no members.
+        # If the checker cannot find a parent type, it assumes that the parent has no members.
+        if "type_checked" in language.traits:
             return not symbol.owner_bases or ancestors(self._code, symbol) is not None
         if symbol.definition.is_constructor:
             return True
@@ -67,7 +68,7 @@ class Absence:
         return bool(lines) and self._checker.is_built(hit.path, lines[: hit.line - 1])
 
     def _is_gone_from_module(self, symbol: ChangedSymbol, error: Diagnostic) -> bool:
-        """The checker has read the whole module. What is left is what other code puts there, or into every scope."""
+        """The checker has read the whole module, so only other code could still add the name or make it global."""
         if self._imports_unknown_names([symbol.origin, error.path]):
             return False
         trace, uncertainty, _ = self._search(symbol)
@@ -98,7 +99,7 @@ class Absence:
         return False
 
     def _may_be_set_at_run_time(self, symbol: ChangedSymbol, error: Diagnostic, hits: Sequence[Hit]) -> bool:
-        """Any code may assign a member. And the object may be of a subclass, which may define it."""
+        """Whether some code may assign the member, or the object may be of a subclass that defines it."""
         name = re.escape(symbol.term)
         assigns = rf"{name}\s*(?::|=(?!=))"
         if any(re.search(rf"(?<!self)\.{assigns}|setattr\(.*\b{name}\b", hit.text) for hit in hits):
@@ -118,7 +119,7 @@ class Absence:
         return heirs is None or not subclasses.isdisjoint(holders | heirs)
 
     def _classes_above(self, hit: Hit) -> Iterator[str]:
-        """The classes that may hold a line. The outline lacks those inside functions."""
+        """The classes that may contain a line, found by text: the parsed outline lacks classes inside functions."""
         for line in reversed(self._code.lines(hit.path)[: hit.line] if hit.text[:1].isspace() else ()):
             if found := re.match(r"(\s*)class (\w+)", line):
                 yield found[2]
@@ -126,7 +127,7 @@ class Absence:
                     return
 
     def _subclasses(self, names: set[str]) -> set[str] | None:
-        """At any depth. None if they cannot all be listed."""
+        """The subclasses of these types, at any depth. None if they cannot all be listed."""
         code, known, level = self._code, set[str](), names
         while level:
             found = code.search(level, {}, family_of)

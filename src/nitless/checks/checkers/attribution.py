@@ -100,8 +100,8 @@ class Attribution:
             if (kinds[error] != "call" and error in on_new_lines) or may_use_release(self._code, symbol, error.path):
                 return False
             if kinds[error] == "type" and any(other.path == error.path for other in self._unknown_types):
-                return False  # The compiler has put another type in place of the one that it lacks.
-            if error.rule == DECLARATION:  # The build may write this header, or take another that was updated.
+                return False  # The compiler has substituted another type for one that it could not find.
+            if error.rule == DECLARATION:  # The build may generate this header, or use another one that was updated.
                 return len(declarations) == 1 and "generated" not in self._code.text(error.path)[:1000].lower()
             if symbol.is_gone and not (cause.moved and kinds[error] == "call"):
                 return not is_used_anew and self._absence.is_proven(symbol, error)
@@ -126,7 +126,7 @@ class Attribution:
             node = next((child for child in node.named_children() if _holds(child, error)), None)
 
     def _callees(self, error: Diagnostic, nodes: Sequence[SgNode]) -> set[str]:
-        """The names of the calls that an error may be about, out to the one that it is an argument of."""
+        """The calls that an error may be about, by name: from the innermost to the first whose arguments hold it."""
         names: set[str] = set()
         for node in reversed(nodes):
             if node.field("body"):  # An error inside a callback is not about the call that takes the callback.

@@ -44,7 +44,7 @@ class Cause(Struct, frozen=True, eq=False):
         return {"" if is_added else self.symbol.term, definition.owner if alters_type else ""} - {""}
 
     def reaches(self, checker: Checker, path: str) -> bool:
-        """Where names are global, a `static` one in a source file is private to it."""
+        """Whether code in `path` can use the name. In C, a `static` name in a source file is private to that file."""
         symbol = self.symbol
         is_static = symbol.language.scope == "global" and symbol.definition.header.startswith("static ")
         return path == symbol.origin or not (is_static and symbol.origin.endswith(checker.checks))
@@ -65,7 +65,10 @@ def find_causes(repo: Repo, change: Change, symbols: Sequence[ChangedSymbol]) ->
 
 
 def _may_break(symbol: ChangedSymbol) -> bool:
-    """With headers, types convert freely and are named everywhere, so a field's new type is not worth a run."""
+    """Whether the change is worth a checker's run.
+
+    In C and C++ a changed type or field is not: types convert freely, and their names appear in too many files.
+    """
     definition = symbol.definition
     is_data = definition.kind == "type" or (definition.kind == "value" and definition.owner)
     return symbol.is_gone or (symbol.changes_contract and not (is_data and "headers" in symbol.language.traits))
@@ -75,7 +78,7 @@ def _is_required_member(symbol: ChangedSymbol) -> bool:
     """Whether a new member is one that users must supply: a field with no default, or a method with no body."""
     definition = symbol.definition
     is_optional = definition.has_body or f"{definition.name}?" in definition.header
-    is_optional |= "headers" in symbol.language.traits  # There, the body is in another file.
+    is_optional |= "headers" in symbol.language.traits  # In C and C++ the body is in another file.
     return bool(definition.owner) and symbol.change_kind == "added" and (definition.is_constructor or not is_optional)
 
 
@@ -103,7 +106,7 @@ def find_users(
         return path.endswith(checker.checks) and vendor_folder(path) in vendors and not is_sample(path)
 
     found = files.grep({term for cause in causes for term in cause.terms(checker)}, only=is_checked)
-    # A use that the change did not touch is likelier to break, and so is one of a name that few files have.
+    # A use that the change did not touch is likelier to break, and so is a use of a name that few files have.
     users: dict[str, tuple[bool, int]] = {}
     for cause in causes:
         reported = [finding for finding in known if cause.is_reported_by(finding)]

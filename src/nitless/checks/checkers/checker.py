@@ -17,7 +17,7 @@ from nitless.checks.diagnostics import Diagnostic
 # was not checked.
 ErrorKind = Literal["missing", "call", "type", "unknown type", "unchecked"]
 BREAKS = ("missing", "call", "type")
-_MAX_PLACE_DIGITS = 20  # More are no line and column, but quoted source, and `int` may refuse them.
+_MAX_PLACE_DIGITS = 20  # A longer number is quoted source, not a line or a column, and `int` may refuse it.
 DECLARATION = "declaration"  # The rule of an error at a prototype that its definition does not match.
 UNREADABLE = "unreadable"  # A rule of ours, for a file that stopped a checker and was left out.
 
@@ -69,14 +69,15 @@ class Checker(Struct, frozen=True, kw_only=True, eq=False):
     command: Callable[[Job], Command]  # Also writes the configuration.
     parse: Callable[[str], Iterable[Diagnostic]]
     errors: tuple[ErrorPattern, ...]
-    # The name and text of a file with a "call" error. A run that does not report it has checked nothing.
+    # The name and text of a file with a deliberate "call" error. A run that does not report it has checked nothing.
     probe: tuple[str, str]
     # An import that was not found, matched as in `errors`. The group `name` is a folder or module that it needs.
     missing_import: str = ""
     follow_on: str = "(?!)"  # The errors that an absent dependency causes further on, matched in the same way.
     hidden_names: str = "(?!)"  # A file that matches may define top-level names in a way that the checker cannot see.
     hidden_members: str = "(?!)"  # The same for the members of its types.
-    # The kinds of break that it sees whenever tracing does, even with no dependencies. There it has the last word.
+    # The kinds of break that it finds whenever tracing does, even with no dependencies. If it finds none at a place,
+    # tracing's finding of that kind is dropped.
     overrules_tracing: tuple[ErrorKind, ...] = ()
     # Whether every build has a line, given its file and the lines above it.
     is_built: Callable[[str, Sequence[str]], bool] = lambda *_: True

@@ -63,12 +63,14 @@ def compare(
             unchecked = _unchecked(checker, everything)
             after = [error for error in everything if error.path not in unchecked and matters(error)]
             failing = {error.path for error in after}
-            # An error elsewhere, as in a header, may come from checking any of the files.
+            # Check the failing files at the base. An error in another file, such as a header, may come from checking
+            # any of them, so then check all.
             again = [path for path in paths if path in failing or not failing.issubset(paths)]
             again = [old for path in again if (old := old_paths.get(path, path)) in base.blobs]
             before = runner.cached_errors(base, project, again) if again else []
             unchecked |= _unchecked(checker, before)
-            if unchecked - {*paths, *again}:  # It stopped in a file that any of these may include.
+            # It stopped in a file that any of these may include, so none counts as checked.
+            if unchecked - {*paths, *again}:
                 continue
             done = {path for path in paths if unchecked.isdisjoint((path, old_paths.get(path)))}
             checked |= done & runner.written
@@ -112,7 +114,8 @@ class _Runner:
             scratch=Path(tempfile.mkdtemp(dir=tree.folder.parent)),
             cache=self._cache / checker.name,
             project=project,
-            files=[*(path for path in files if path in tree.blobs), probe],  # Last, so that a crash loses it.
+            # The probe goes last, so that it is not reported if the checker crashes earlier.
+            files=[*(path for path in files if path in tree.blobs), probe],
             paths=[path for path in side.blobs if path in tree.blobs],
         )
         output = self._host.run(checker.command(job), job)
@@ -142,7 +145,7 @@ class _Runner:
         return errors
 
     def _relative(self, error: Diagnostic) -> Diagnostic:
-        """The temporary folder's name must not make an error look new, or reach a comment."""
+        """Removes the temporary folder's name, which would make an error look new, and must not reach a comment."""
         prefix = f"{self._tree.folder}/"
         path = posixpath.normpath(posixpath.join(prefix, error.path)).removeprefix(prefix)
         return replace(error, path=path, message=clip(squeeze(error.message.replace(prefix, "")), _MAX_MESSAGE_CHARS))

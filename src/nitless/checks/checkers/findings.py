@@ -19,7 +19,10 @@ _STRING = re.compile(r'"((?:[^"\\]|\\.)*)"?')
 
 
 def masked_message(error: Diagnostic, code: HeadCode) -> str:
-    """A type can spell out a constant from any file, a password too. Only strings on the error's line stay."""
+    """The error's message, without the strings that are not on its own line.
+
+    A literal type in a message can quote a constant from any file, even a password.
+    """
     line = redact("".join(code.lines(error.path)[error.line - 1 : error.line]), error.path)
     return redact(_STRING.sub(lambda found: found[0] if found[1] in line else '"…"', error.message), error.path)
 

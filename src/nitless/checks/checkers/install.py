@@ -95,7 +95,7 @@ def _install(archive: Archive, folder: Path, deadline: float) -> bool:
     if link.is_file() and link.resolve() == (home / archive.program).resolve():
         return False
     with tempfile.TemporaryDirectory(dir=folder) as temporary, tempfile.TemporaryFile(dir=folder) as download:
-        # The client's own timeout starts again with each byte.
+        # The HTTP client's timeout restarts with each byte, so it cannot limit the whole download.
         asyncio.run(asyncio.wait_for(_download(archive, download), deadline - time.monotonic()))
         _unpack(archive, download, Path(temporary, "files"))
         shutil.rmtree(home, ignore_errors=True)
@@ -130,6 +130,6 @@ def _unpack(archive: Archive, file: IO[bytes], target: Path) -> None:
 
 
 def _extract(tar: tarfile.TarFile, target: Path) -> None:
-    # Python before 3.11.4 has no filters. There, the checksum alone vouches for the archive.
+    # Python before 3.11.4 has no extraction filters. There, only the checksum shows that the archive is safe.
     tar.extraction_filter = getattr(tarfile, "data_filter", None)
     tar.extractall(target)

@@ -163,7 +163,8 @@ class _Run(Struct):
         explained = attribution.by_cause()
         for cause, own_errors in explained.items():
             group = [site for error in own_errors for site in attribution.sites(cause, error)]
-            # A C function changes in its header and in its source, and tracing may have blamed the other.
+            # A C function changes in both its header and its source file, and tracing may have named the other as
+            # cause.
             places = {(error.path, error.line) for error in group}
             overlapping = (each for each in findings if f"`{cause.name}`" in each.title and places & places_of(each))
             known = next(filter(cause.is_reported_by, findings), None) or next(overlapping, None)

@@ -10,7 +10,7 @@ def provider(site: str) -> OAuthProvider:
             title="Bitbucket",
             authorize_url=f"{site}/site/oauth2/authorize",
             token_url=f"{site}/site/oauth2/access_token",
-            scope="",  # They are set on the consumer.
+            scope="",  # The scopes are set on the OAuth consumer.
             settings_url=f"{site}/account/workspaces",
             client_help="The consumer needs the permissions “Account: Read” and “Pull requests: Write”.",
             operators_help="Account IDs in braces, as in `{712020:0a1b...}`, or all in a workspace as `workspace/*`. "

@@ -25,7 +25,7 @@ class GiteaAccess(GiteaBase):
     """The part of the Gitea adapter that finds who may write."""
 
     async def can_write(self, repo: RepoRef, login: str) -> bool:
-        """Every writer can be assigned. So can the members of a team that only reads."""
+        """Starts from the possible assignees, who are all the writers, but also the members of read-only teams."""
         if login.lower() == repo.name.partition("/")[0].lower():
             return True
         api = self._repo_api(repo)

@@ -49,7 +49,7 @@ class GiteaInbox(GiteaReviews, Notifications):
         return await self._api.get_all("/notifications", NotificationJson, query, needs=self.TO_POLL)
 
     async def _edit_check(self, ref: PullRef, issue: wire.IssueJson) -> IsConfirmed:
-        """Gitea dates only the last change of any kind to an issue. A listed review keeps its first text."""
+        """Gitea only says when an issue last changed in any way. A listed review always has its original text."""
         changed = issue.updated_at.timestamp() if issue.updated_at else float("inf")
         return lambda event, at: isinstance(event, ReviewSubmitted) or changed <= at + EDIT_GRACE_SECONDS
 

@@ -50,7 +50,10 @@ class GiteaReviews(GiteaBase):
         return await self._just_posted(pull.ref, await self._submit(pull.ref, content), len(review.comments))
 
     async def dismiss_review(self, ref: PullRef, review: PostedReview, reason: str) -> None:
-        """A new verdict dismisses its author's last one. Any other takes an administrator, but we may delete ours."""
+        """Only an administrator may dismiss a review, so otherwise we delete ours.
+
+        A newer verdict dismisses it anyway.
+        """
         api, path = self._repo_api(ref.repo), f"/pulls/{ref.number}/reviews/{review.id}"
         current = await api.get(path, wire.ReviewJson)
         if not current.dismissed and current.state != "COMMENT":
@@ -58,7 +61,7 @@ class GiteaReviews(GiteaBase):
             try:
                 await api.send("POST", f"{path}/dismissals", {"message": reason}, needs=needs)
             except Forbidden:
-                if current.to_review().comment_count:  # They would go with it.
+                if current.to_review().comment_count:  # Deleting it would delete its comments too.
                     raise
                 await api.send("DELETE", path, None, needs=needs)
 

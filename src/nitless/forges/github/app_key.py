@@ -51,7 +51,7 @@ class AppKey:
 
 @functools.lru_cache(maxsize=8)
 def _parse(pem: bytes) -> "RSAPrivateKey | None":
-    """Checking a key takes far longer than signing with it."""
+    """Cached, since checking a key takes far longer than signing with it."""
     from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
     from cryptography.hazmat.primitives.serialization import load_pem_private_key
 

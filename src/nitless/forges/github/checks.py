@@ -27,7 +27,7 @@ class _Runs(Struct):
 class GitHubChecks(GitHubBase):
     """`Checks` on GitHub."""
 
-    # A status cannot be neutral, and what was not read must not look clean.
+    # A commit status has no neutral state, and unread code must not look as if it passed.
     STATUS_STATES: ClassVar = {"pending": "pending", "success": "success", "neutral": "error", "failure": "failure"}
 
     async def open_check(self, repo: RepoRef, commit: str) -> str:
@@ -50,7 +50,7 @@ class GitHubChecks(GitHubBase):
         run = {"name": CHECK_NAME, "head_sha": commit, "status": "in_progress", "external_id": tag}
         with suppress(WriteUnconfirmed):
             return (await api.post("/check-runs", run, _Run, needs="`checks: write`")).id
-        # A run whose id we never learnt would spin for ever.
+        # The run may have been created. Find it, or it would stay in progress for ever.
         query: dict[str, str | int] = {"check_name": CHECK_NAME, "filter": "all", **FULL_PAGES}
         for made in (await api.get(f"/commits/{commit}/check-runs", _Runs, query)).check_runs:
             if made.external_id == tag:

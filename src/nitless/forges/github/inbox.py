@@ -51,7 +51,7 @@ class GitHubInbox(GitHubThreads, Notifications):
         return await edit_check(self._graphql_at(ref.repo), ref)
 
     async def _notifications(self) -> list[NotificationJson]:
-        """A 304 costs nothing of the rate limit. What was not marked read is then still unread."""
+        """The unread notifications. A 304, which is free of the rate limit, means that the last list still holds."""
         if (await self.me()).is_bot:
             raise Forbidden(f"An App has no notifications. Use an account's token that has {CLASSIC}.")
         unchanged = {"If-Modified-Since": self._last_modified} if self._last_modified else {}
@@ -62,7 +62,7 @@ class GitHubInbox(GitHubThreads, Notifications):
         if response.status_code != 304:
             found = decode(response, list[NotificationJson])
             if more := linked_page(response):
-                # The link's own page size, since the first page was read with it.
+                # Keep the link's page size, which the first page was read with.
                 found += await replace(self._api, paging=Paging()).get_all("/notifications", NotificationJson, more)
             self._unread, self._last_modified = tuple(found), response.headers.get("last-modified", "")
         return list(self._unread)

@@ -137,7 +137,7 @@ class GitHubLike(BaseForge):
         """Every inline comment, oldest first."""
 
     async def _just_posted(self, ref: PullRef, review: wire.ReviewJson, comments: int) -> PostedReview:
-        """Reads the comments back for their addresses. The review's own serves for just one, or if this fails."""
+        """Reads the comments back for their URLs. For a single comment, or if that fails, the review's URL is used."""
         found: Sequence[wire.CommentJson] = ()
         with suppress(ForgeError):
             found = await self._review_comments(ref, review.id) if comments > 1 else ()
@@ -149,7 +149,8 @@ class GitHubLike(BaseForge):
     async def review_comments(self, ref: PullRef, review_id: str) -> list[tuple[Comment, ThreadPosition]]:
         placed = [pair for pair in await self._comments_with_positions(ref) if pair[0].review_id == review_id]
         submitted = 0.0
-        if any(comment.is_edited_since(submitted) for comment, _ in placed):  # Perhaps while it was a draft.
+        # Edits made while the review was a draft do not count, so find when it was submitted.
+        if any(comment.is_edited_since(submitted) for comment, _ in placed):
             reviews = await self._listed_reviews(ref)
             submitted = next((review.finished for review in reviews if str(review.id) == review_id), submitted)
         return [(c.to_comment(inline=True), place) for c, place in placed if not c.is_edited_since(submitted)]

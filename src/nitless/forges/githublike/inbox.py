@@ -85,7 +85,7 @@ class Notifications(GitHubLike):
         await self._api.send("PATCH", f"/notifications/threads/{notification.id}", needs=self.TO_POLL)
 
     async def events(self, notification: Notification, since: float) -> list[Event]:
-        """A notification does not say that a pull request was opened, only that its description names us."""
+        """An opened pull request counts only if its description mentions us, since only that notifies us of it."""
         mention = f"@{(await self.account()).login}".lower()
         found = [event for _, event in await self.events_on(notification.topic, since)]
         return [

@@ -71,7 +71,7 @@ class GitLabHooks(WebhookParser):
                 yield events.PullPushed(**about, head=head)
             case True, "update" if changes.draft and not changes.draft.current:
                 yield events.PullReady(**about, head=head)
-        if item.action == "open":  # Those whom it starts with get no webhook of their own.
+        if item.action == "open":  # The first reviewers and assignees get no webhook of their own.
             yield from _reviewers_changed(about, [], payload.reviewers or [])
             yield from _assigned(about, body, [], payload.assignees or [])
         elif item.action == "update" and not item.oldrev:  # A push can list old people and labels as new.
@@ -89,7 +89,8 @@ class GitLabHooks(WebhookParser):
         page = wire.topic_page_url(about["topic"].pull, wire.collection_of(about["topic"]))
         comment = Comment(str(note.id), about["actor"], note.note, f"{page}#note_{note.id}", inline=thread is not None)
         is_new = note.action == "create"
-        if not is_new and note.updated_by_id not in (None, note.author_id):  # The user is the author all the same.
+        # Someone else edited it, but the payload's user is still the author.
+        if not is_new and note.updated_by_id not in (None, note.author_id):
             about["actor"] = wire.to_user(None)
         return events.Commented(**about, comment=comment, action="created" if is_new else "edited", thread=thread)
 

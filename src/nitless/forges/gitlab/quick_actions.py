@@ -7,7 +7,7 @@ _OPENING_FENCE = re.compile(r" {0,3}(`{3,}(?=[^`]*$)|~{3,})")
 
 
 def escape_quick_actions(text: str) -> str:
-    """The same when rendered, with no command at the start of any line.
+    """Text that renders the same, with no command at the start of any line.
 
     GitLab's versions disagree on where a code block ends, so none is trusted. A block that holds a command is indented
     whole, fences too, which leaves its content, and so a suggestion, exact.

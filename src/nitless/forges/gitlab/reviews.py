@@ -42,13 +42,14 @@ class GitLabReviews(Discussions, ThreadedReviews):
     """`Reviews` on GitLab."""
 
     async def _post_batch(self, ref: PullRef, review: DraftReview) -> list[Note]:
-        """As drafts, so that people get one e-mail. Publishing says nothing of what it made, and can drop a draft.
+        """Posts the comments as drafts and publishes them together, so that people get one e-mail.
 
-        A review with a verdict posts them singly instead, to stay within the number of calls allowed for a review.
+        Publishing does not say what it made, and can drop a draft, so the notes are read back. A review with a verdict
+        posts its comments singly instead, to stay within the number of calls allowed for a review.
         """
         if review.verdict != "comment":
             return []
-        if await self._delete_our_drafts(ref):  # Some are left.
+        if await self._delete_our_drafts(ref):  # The token's owner has drafts of their own.
             return []
         api, shas = self._pull_api(ref), await self._diff_refs(ref, review.head)
         for comment in review.comments:
@@ -61,7 +62,7 @@ class GitLabReviews(Discussions, ThreadedReviews):
         await self._delete_our_drafts(ref)
 
     async def _delete_our_drafts(self, ref: PullRef) -> list[_Draft]:
-        """Gives those that are left. They belong to the token's owner, and a batch would publish them."""
+        """Returns the other drafts. They are the token owner's own, and a batch would publish them."""
         drafts = await self._pull_api(ref).get_all("/draft_notes", _Draft)
         for draft in drafts:
             if draft.is_ours:
@@ -84,7 +85,7 @@ class GitLabReviews(Discussions, ThreadedReviews):
             return
         try:
             await self._pull_api(ref).send("POST", "/approve", {"sha": head}, needs=self.TO_WRITE, repeatable=True)
-        except Forbidden as error:  # The same 401 answers one who may not approve, and one who has.
+        except Forbidden as error:  # GitLab answers 401 both if we may not approve and if we already have.
             approvals, me = await self._pull_api(ref).get("/approvals", _Approvals), await self.me()
             if all(wire.to_user(approval.user) != me for approval in approvals.approved_by):
                 raise Forbidden(f"The project's approval settings do not let {me.login} approve {ref}.") from error
@@ -113,7 +114,7 @@ class GitLabReviews(Discussions, ThreadedReviews):
 
 
 def _position(anchor: Anchor, shas: wire.DiffRefs) -> dict[str, object]:
-    """An unchanged line takes both numbers. A range hangs on its last line, and a suggestion counts back from there."""
+    """An unchanged line needs both numbers. A range is anchored at its last line, and a suggestion counts back."""
     lines = {"old_line": anchor.old, "new_line": anchor.new}
     return {
         "position_type": "text",

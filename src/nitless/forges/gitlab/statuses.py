@@ -25,14 +25,15 @@ class Statuses(GitLabBase):
     STATUS_STATES: ClassVar = {"success": "success", "neutral": "skipped", "failure": "failed"}
 
     async def open_check(self, repo: RepoRef, commit: str) -> str:
-        """The handle names the pipeline: left to itself, GitLab would close the status in the newest one."""
+        """The handle names the pipeline, since GitLab would otherwise close the status in the newest one."""
         pull = self._pull_at(repo, commit)
         pipeline = self._head_pipelines.get(pull.ref) if pull else None
         if pipeline and pipeline.is_on_merged_result:
             raise NotFound("The pipeline runs on the merged result, and a status would start another that hides it.")
         number = pipeline.id if pipeline and pipeline.sha == commit else None
         if str(number) == self._own_pipeline:
-            # Our job holds this pipeline up already. If it were killed, a pending status would do so for good.
+            # Set no pending status: our CI job already holds up this pipeline, and if the job were killed, the status
+            # would hold it up for good.
             return f"{commit}:{number}"
         with suppress(Rejected):  # It is pending already.
             number = (await self._set_status(repo, f"{commit}:{number or ''}", "pending", "Reviewing")).pipeline_id

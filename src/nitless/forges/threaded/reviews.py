@@ -34,7 +34,7 @@ class ThreadedReviews(ThreadedComments):
         """Takes back the verdict of `note`. `newest` is that of a later review of ours, which must stand."""
 
     async def _post_batch(self, ref: PullRef, review: DraftReview) -> list[Note]:
-        """Its comments at once, where the forge can. Gives the notes that are there then; the rest go singly."""
+        """Posts the comments together, where the forge can, and returns the notes. Any that are missing go singly."""
         return []
 
     async def _clean_up_batch(self, ref: PullRef) -> None:
@@ -73,7 +73,10 @@ class ThreadedReviews(ThreadedComments):
         await self.edit_comment(ref, notes[review.id].comment, text)
 
     async def _post_comments(self, ref: PullRef, review: DraftReview) -> list[Comment]:
-        """After a failure they go singly: then the forge says which one it refuses."""
+        """Posts the inline comments.
+
+        After a failure they go one by one, so that the forge says which one it refuses.
+        """
         if self._interrupted.get(ref) == review.head:
             await self._clean_up_batch(ref)
             me = await self.me()

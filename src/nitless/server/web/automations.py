@@ -86,7 +86,7 @@ async def switch(request: PageRequest) -> Response:
 
 
 async def _are_sessions_off(request: PageRequest, automation: Automation) -> bool:
-    """Whether it can start nowhere. Under a pattern, a table or an override may turn sessions on for one repository."""
+    """Whether sessions are off in every repository that the automation covers, counting each one's own settings."""
     config, pattern = request.service.config, repository_pattern(automation.repository, automation.name)
     sites = [automation.site] if automation.site else list(config.forges)
     names = {pattern, *config.overrides, *(name for forge in config.forges.values() for name in forge.overrides)}

@@ -79,7 +79,8 @@ async def check_model(request: PageRequest, config: Config, settings: Settings) 
 
 def is_model_failing(db: sa.Connection) -> bool:
     """Whether the latest model call failed, and no test has passed since."""
-    of_jobs = sa.select(charges).where(charges.c.is_settled, ~of_repo(charges, EVERYWHERE))  # A test may try any key.
+    # Leave out model tests, which may have tried a key that is not in use.
+    of_jobs = sa.select(charges).where(charges.c.is_settled, ~of_repo(charges, EVERYWHERE))
     call = db.execute(of_jobs.order_by(charges.c.made_at.desc()).limit(1)).first()
     if not call or msgspec.json.decode(call.attempt, type=Attempt).result not in ("error", "timeout"):
         return False

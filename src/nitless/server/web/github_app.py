@@ -50,7 +50,8 @@ async def redirect_to_github(request: PageRequest) -> Response:
 async def github_callback(request: PageRequest) -> Response:
     pending = unquote(request.cookie(_COOKIE)).split(".", 2)
     state, was, site = pending if len(pending) == 3 else ("", "", "")
-    request.form = ImmutableMultiDict({"was": was} if was else {})  # This request finishes the form that began it.
+    # Restore `was` from the form that began the flow, so that a stale form is still refused.
+    request.form = ImmutableMultiDict({"was": was} if was else {})
     if not state or not hmac.compare_digest(state.encode(), request.query("state").encode()):
         raise UsageError("The App was not started from this browser, or that was over an hour ago. Start again.")
     name = _name_without_app(request, site)

@@ -163,4 +163,5 @@ async def _changed_files(service: Service, review: ReviewRow, report: Report) ->
             change = await asyncio.to_thread(read_change, cache.repo, revisions, Description(), IgnoreRules(()))
             files = await asyncio.to_thread(masked_diffs, cache.repo, change.files)
     sent = {file.path for file in report.files if file.state != "skipped"}
-    return sorted(files, key=lambda file: file.path not in sent)  # The page may not hold every file's lines.
+    # Reviewed files first, since the page may not have room for every file's lines.
+    return sorted(files, key=lambda file: file.path not in sent)

@@ -122,7 +122,8 @@ async def connect_model(request: PageRequest) -> Response:
     service, scope = request.service, RepoRef(site, "")
     before = (await service.repo_config(scope)).settings
     in_use = model_in_use(before, service.config.env)
-    if not key and (vendor or base_url.rstrip("/") == in_use["base_url"].rstrip("/")):  # Never for another address.
+    # Reuse the stored key, but never for another address.
+    if not key and (vendor or base_url.rstrip("/") == in_use["base_url"].rstrip("/")):
         key = service.variables.get(vendor.key_variable if vendor else "NITLESS_API_KEY", "")
     if not (key if vendor else base_url and request.input("model")):
         raise UsageError("Give the provider's key." if vendor else "Give the server's address, and a model's name.")
@@ -131,7 +132,7 @@ async def connect_model(request: PageRequest) -> Response:
     if request.input("free") and not vendor:
         changes[INPUT_PRICE] = 0.0
     elif before.input_price == 0:
-        changes[INPUT_PRICE] = msgspec.UNSET  # Left at 0, it would take every cap off a paid model.
+        changes[INPUT_PRICE] = msgspec.UNSET  # Left at 0, a paid model would count as free, and no cap would limit it.
     variables = dict.fromkeys(stored_env.MODEL_VARIABLES, "") | given
     trial = stored_env.trial_config(request, variables)
     after = trial.repo_config(scope, trial.sources(scope, await request.store.read(overrides.around, scope))).settings
@@ -168,7 +169,8 @@ async def choose_repositories(request: PageRequest) -> Response:
         scope = ["*", *(entry for entry in before if entry.startswith("!"))]
     else:
         offered = await offered_repositories(request, site)
-        request.refuse_if_stale(offered, field="offered")  # One that the page did not list would count as unticked.
+        # A repository that the page did not list would count as unticked.
+        request.refuse_if_stale(offered, field="offered")
         scope = _narrowed(before, offered, chosen)
 
     def write(db: sa.Connection) -> None:

@@ -28,7 +28,7 @@ def overwritten_by(db: sa.Connection, request: PageRequest, step: str) -> list[o
 
 
 async def save(request: PageRequest, step: str, write: Callable[[sa.Connection], object]) -> None:
-    """The check is part of the write, since testing a connection takes long enough for someone else to save."""
+    """Runs `write` unless the form is stale, in one transaction: someone else may save while a connection is tested."""
 
     def write_unless_stale(db: sa.Connection) -> None:
         lock(db, "variables")

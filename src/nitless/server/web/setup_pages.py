@@ -50,7 +50,8 @@ async def show(request: PageRequest, step: str = "", problem: str = "") -> Respo
         raise not_found()
     if not site and step not in _STEPS_WITHOUT_FORGE:
         return request.redirect("/setup/forge")
-    overwritten = await request.store.read(overwritten_by, request, step)  # First, so the page is no older than this.
+    # Read this first, so that the values on the page are no older than it.
+    overwritten = await request.store.read(overwritten_by, request, step)
     repo_config, status = await service.repo_config(RepoRef(site, "")), 400 if problem else 200
     forge_status = await _forge_status(request, site)
     values: TemplateValues = {}

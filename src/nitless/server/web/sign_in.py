@@ -100,7 +100,7 @@ def _why_not_granted(request: PageRequest, provider: OAuthProvider) -> str:
 
 
 async def _keep_link_unless_operator(request: PageRequest, viewer: Viewer | None) -> None:
-    """The link works only once. Giving up its sign-in for one that is no operator would lock its holder out."""
+    """Keeps a one-time link's sign-in if the new one is not an operator's, which would lock the person out."""
     before = await request.store.read(sign_ins.by_cookie, request.cookie(SIGN_IN_COOKIE))
     if before and not before.site and viewer and not viewer.is_operator:
         await request.store.write(sign_ins.end, viewer.sign_in.id)

@@ -134,7 +134,8 @@ class Viewers:
         if (await account.user()).login.lower() != sign_in.login.lower():
             raise Forbidden("The account has another login now.")
         with suppress(Forbidden, NotFound):  # A client need not be allowed to see teams.
-            # A workspace is often named after its owner, so its bare name must not stand for all who are in it.
+            # A workspace is often named after its owner. Store it as `name/*`, so that listing that login as an
+            # operator does not cover all the workspace's members.
             names += [team if "/" in team else f"{team}/*" for team in await account.teams()]
         readable, store = await account.readable(), self._service.quick_store
         listed = {repo.name.lower() for repo in readable}

@@ -108,6 +108,6 @@ CPP_COMPILER = replace(
     checks=_CPP_SOURCES,
     reads=(*_CPP_SOURCES, *_HEADERS),
     max_files=12,
-    overrules_tracing=(),  # It checks little in a template.
+    overrules_tracing=(),  # A C++ compiler checks little inside a template.
     probe=("nitless_probe.cc", C_COMPILER.probe[1]),
 )

@@ -75,7 +75,10 @@ def _is_unconstrained(path: str, lines_above: Sequence[str]) -> bool:
 
 
 def _sees_parents(code: HeadCode, symbol: ChangedSymbol) -> bool:
-    """gopls takes a type from an absent dependency to have no members. Only exported ones could be promoted."""
+    """Whether gopls sees every embedded type that may supply the member.
+
+    It assumes that a type from a missing dependency has no members. That matters only for an exported name.
+    """
 
     def is_standard(path: str, name: str) -> bool:
         packages = set(re.findall(rf"(\w+)\.{re.escape(name)}\b", code.text(path)))

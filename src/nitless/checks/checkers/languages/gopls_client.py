@@ -70,7 +70,7 @@ def _receive(server: subprocess.Popen[bytes]) -> Message:
 
 
 def _main(gopls: str, root: str, *paths: str) -> None:
-    left = {}  # With the text that says which systems the file is for.
+    left = {}  # The files not yet checked, each with its name and build lines, which say what systems it is for.
     for file in map(Path, paths):
         source = file.read_bytes().removesuffix(_PLANTED)
         file.write_bytes(source + _PLANTED)

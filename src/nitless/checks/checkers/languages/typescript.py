@@ -90,7 +90,7 @@ def _workspace_packages(job: Job) -> dict[str, list[str]]:
     aliases: dict[str, list[str]] = {}
     for folder, package in packages.items():
         name = package.get("name")
-        # A package that asks for a numbered version gets a release, unless a workspace has just that version.
+        # A dependency on a numbered version means a published release, unless a workspace has exactly that version.
         numbers = {found[0] for each, version in versions if each == name and (found := _NUMBER.search(version))}
         if isinstance(name, str) and "*" not in name and numbers <= {has_workspaces and str(package.get("version"))}:
             source = job.tree / folder / "src"
@@ -109,7 +109,7 @@ def _read_json(job: Job, path: str) -> dict[str, Any]:
     if path not in job.paths:
         return {}
     text = (job.tree / path).read_text("utf-8-sig", "replace")
-    for _ in range(2):  # A last comma may stand before a comment.
+    for _ in range(2):  # Twice, since a trailing comma shows only once a comment after it is removed.
         text = _COMMENT_OR_LAST_COMMA.sub(lambda found: found[1] or "", text)
     try:
         value = json.loads(text)

@@ -101,7 +101,7 @@ class CloudBase(ThreadedForge):
         pull = found.to_pull(ref.repo, repo_details)
         if pull.is_open:
             return pull
-        # No branch need hold these any more, and git fetches a commit only by its whole name.
+        # A closed pull request's commits may be on no branch, and git fetches a commit only by its full id.
         fork = RepoRef(self.site, found.source.repository.full_name) if found.source.repository else pull.ref.repo
         base = pull.base and await self._full_commit_id(pull.ref.repo, pull.base)
         return replace(pull, head=await self._full_commit_id(fork, pull.head), base=base)

@@ -44,7 +44,10 @@ class CloudComments(CloudBase, ThreadedReviews):
         """There are no reactions."""
 
     async def _identify(self) -> User:
-        """An access token may not ask who it is. A draft, which nobody else sees, shows its author."""
+        """An access token may not read `/user`.
+
+        Then post a draft comment, which nobody else sees, and read its author.
+        """
         try:
             return wire.to_user(await self._api.get("/user", wire.CloudUser, needs="the scope read:user:bitbucket"))
         except Forbidden as error:
@@ -93,7 +96,7 @@ class CloudComments(CloudBase, ThreadedReviews):
         await self._pull_api(ref).send("POST", VERDICT_PATHS[verdict], needs=self.TO_WRITE, repeatable=True)
 
     async def _withdraw_verdict(self, ref: PullRef, note: Note, verdict: Verdict, newest: Verdict | None) -> None:
-        """An account has one verdict, so a newer one has replaced this."""
+        """An account has only one verdict, so if there is a `newest`, it has already replaced this one."""
         if newest is None:
             with suppress(NotFound, Rejected):  # It is withdrawn already, or the pull request is merged.
                 await self._pull_api(ref).send("DELETE", VERDICT_PATHS[verdict], needs=self.TO_WRITE)

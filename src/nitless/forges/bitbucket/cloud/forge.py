@@ -95,7 +95,7 @@ class BitbucketCloud(CloudComments, ThreadedContributing):
         return any(rule.may_cover(branch) for rule in rules)
 
     async def _may_push(self, repo: RepoRef, me: User) -> bool:
-        """Any account may ask about itself. An access token may not. Where no right is listed, the push tells."""
+        """Reads our own permissions, which an access token may not. If the repository is not listed, try the push."""
         path = f"/user/workspaces/{quote(repo.name.partition('/')[0])}/permissions/repositories"
         async for granted in self._api.items(path, _OwnPermission, {"q": 'permission="read"'}):
             if granted.repository.full_name.lower() == repo.name.lower():
@@ -104,7 +104,7 @@ class BitbucketCloud(CloudComments, ThreadedContributing):
 
     async def _set_status(self, repo: RepoRef, handle: str, state: str, title: str) -> None:
         commit, number, branch = handle.split(":", 2)
-        # A commit has one status for each key, so with one key a second branch would take away the first one's.
+        # A commit has one status for each key, so a shared key would let one branch replace another's status.
         key = f"{CHECK_NAME}-{zlib.crc32(branch.encode(errors='replace')):08x}" if branch else CHECK_NAME
         status = {"key": key, "name": CHECK_NAME, "state": state, "description": status_line(title)}
         status |= (

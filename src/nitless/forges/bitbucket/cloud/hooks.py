@@ -39,7 +39,7 @@ class _StatusLinks(Struct):
 class _Status(Struct):
     key: str
     state: str
-    links: _StatusLinks  # The one documented place of its commit.
+    links: _StatusLinks  # The only documented place that names its commit.
     name: str | None = None
     url: str | None = None
     refname: str | None = None
@@ -80,7 +80,8 @@ class CloudHooks(WebhookParser):
                 return events.PullOpened(**about, head=pull.head, body=pull.description or "")
             case "push":
                 return events.PullPushed(**about, head=pull.head)
-            case "updated" if pull.state == "OPEN":  # A push and a new title look the same, so the actor is no pusher.
+            case "updated" if pull.state == "OPEN":
+                # A push and a new title look the same, so the actor cannot be taken for the pusher.
                 return events.PullNoticed(topic=topic, head=pull.head)
             case "fulfilled" | "rejected":
                 return events.PullClosed(**about, merged=pull.state == "MERGED")

@@ -38,7 +38,7 @@ class DataCenterBase(ThreadedForge):
         return Remote(f"{self.site}/scm/{quote(repo.name.lower())}.git", f"Bearer {token}" if token else None)
 
     async def source(self, pull: Pull) -> PullSource:
-        """The ref is made, and moved after a push, only when someone asks for the changes. It goes on closing."""
+        """Asks for the changes first, since only that creates or updates the ref. A closed pull request has no ref."""
         remote = await self.remote(pull.ref.repo)
         if not pull.is_open:
             return PullSource(remote, pull.head)

@@ -62,7 +62,10 @@ class DataCenterComments(DataCenterBase, ThreadedReviews):
         return wire.seconds((await self._pull_api(topic.pull).get("", wire.DataCenterPull)).created_date)
 
     async def _read_notes(self, ref: PullRef) -> list[Note]:
-        """Only the activities list every comment. That of a thread's first holds its replies as they are now."""
+        """Only the activities list every comment.
+
+        The activity of a thread's first comment holds its current replies.
+        """
         notes = []
         async for activity in self._pull_api(ref).items("/activities", _Activity):
             if (first := activity.comment) and activity.comment_action == "ADDED":
@@ -92,7 +95,7 @@ class DataCenterComments(DataCenterBase, ThreadedReviews):
         await self._set_participant_status(ref, {"status": STATUSES[verdict], "lastReviewedCommit": head})
 
     async def _withdraw_verdict(self, ref: PullRef, note: Note, verdict: Verdict, newest: Verdict | None) -> None:
-        """An account has one verdict, so a newer one has replaced this."""
+        """An account has only one verdict, so if there is a `newest`, it has already replaced this one."""
         if newest is None:
             await self._set_participant_status(ref, {"status": "UNAPPROVED"})
 

@@ -85,7 +85,7 @@ class BitbucketDataCenter(DataCenterComments, ThreadedContributing):
         return any(rule.matcher.may_cover(branch) for rule in rules)
 
     async def _may_push(self, repo: RepoRef, me: User) -> bool:
-        """No search finds the account of a project's or a repository's token, so the push itself must tell."""
+        """A project's or a repository's token has an account that no search finds, so for it just try the push."""
         return me.is_bot or await self.can_write(repo, me.login)
 
     async def _set_status(self, repo: RepoRef, commit: str, state: str, title: str) -> None:

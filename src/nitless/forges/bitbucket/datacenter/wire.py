@@ -12,7 +12,7 @@ from nitless.forges.field_types import CommitId, Number
 from nitless.forges.threaded.base import RepoDetails
 
 Segment = Annotated[str, Meta(pattern=r"\A(?!\.\.?\Z)~?[\w.-]+\Z")]
-Date = int | datetime  # In milliseconds, but some servers since 10.3 write it out.
+Date = int | datetime  # Milliseconds, but some servers since 10.3 send a date as text.
 
 
 def seconds(date: Date) -> float:
