@@ -128,7 +128,7 @@ class WorkDelivery:
         return self._state.proposal or PullProposal(title, self._state.last_message)
 
     def commit_message(self) -> str:
-        """For the commit of files that the agent left uncommitted."""
+        """The message for the commit of files that the agent left uncommitted."""
         if not self._storage.session.pull:
             return clip(self.proposal().title, 100)
         return "Address the feedback" if self._prompt.kind == "feedback" else "Follow up on the conversation"

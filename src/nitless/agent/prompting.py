@@ -50,7 +50,7 @@ def system_prompt(session: Session, checkout: HostCheckout, branch: str, how_to_
         else "There is no network, so no package can be installed.",
         handing_over=handing_over,
     )
-    # From the default branch, where a pull request cannot have rewritten them.
+    # Read the rules from the default branch, where a pull request cannot have rewritten them.
     repo, commit = checkout.repo, checkout.base.default_tip
     conventions = load_conventions(repo, commit, ["any"], settings, MAX_TOKENS).excerpts
     rules = "\n".join(_rule_line(folder, rule) for folder, rule in all_rules(repo, commit, settings))

@@ -11,7 +11,7 @@ _MAX_CHARS = 10_000
 
 
 def suggestion(checkout: HostCheckout, position: ThreadPosition, capabilities: Capabilities) -> str | None:
-    """Only if the whole change lies in the thread's own lines, since a suggestion replaces just those."""
+    """The work as a suggestion. None unless it lies within the thread's lines, the only ones that can be replaced."""
     repo, tip = checkout.repo, checkout.base.tip
     if not (
         capabilities.suggestions

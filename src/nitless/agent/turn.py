@@ -172,7 +172,7 @@ class Turn:
         state.messages += [
             Message("tool", "[Not run]", call_id=call.id) for _, call in unanswered_calls(state.messages)
         ]
-        may_skip_push = prompt.thread or self._checkout.base.is_in_fork  # It may end as a suggestion or a patch.
+        may_skip_push = prompt.thread or self._checkout.base.is_in_fork  # The work may become a suggestion or a patch.
         if not self._checkout.work:
             state.for_author, head = prompt.for_author, self._checkout.base.tip
             if prompt.for_author and state.start != head:  # The checkout was on the session's own pull request.

@@ -51,7 +51,7 @@ class Exchange:
         await self._send(h11.EndOfMessage())
 
     async def refuse(self, refusal: RequestRefused) -> None:
-        """In a form that both forge clients and model clients show to their user."""
+        """Sends the refusal in a form that both forge clients and model clients show to their user."""
         if self.http.our_state is h11.SEND_RESPONSE:
             message = f"nitless: {refusal}"
             content = msgspec.json.encode({"message": message, "error": {"type": "refused", "message": message}})

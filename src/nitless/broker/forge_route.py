@@ -106,7 +106,7 @@ class ForgeRoute:
 
         async with self._graphql_lock:
             content = await asyncio.to_thread(checked_request, body, self._repo.name)
-        if re.search(rb"\b(?:Blob|diffHunk)\b", content):  # Only these have a file's text.
+        if re.search(rb"\b(?:Blob|diffHunk)\b", content):  # Only `Blob` and `diffHunk` hold a file's text.
             await self._refuse_if_code_is_hidden(self._repo.name)
         headers = pick_headers(exchange.headers, *_REQUEST_HEADERS) | {"content-type": "application/json"}
         async with self._request("api", "POST", url, headers, content) as response:

@@ -15,7 +15,7 @@ _DIFF_FIELDS = ("diff", "diff_hunk", "patch")
 
 
 async def read_end(chunks: AsyncIterator[bytes], *, is_log: bool) -> bytes:
-    """Of a long log, the last whole lines. Any other response must fit."""
+    """The response's body. A long log is cut to its last whole lines, and any other long response is refused."""
     content, is_cut = bytearray(), False
     async for chunk in chunks:
         content += chunk
@@ -42,7 +42,7 @@ def without_hidden(content: bytes, hidden: HiddenLines, *, is_log: bool) -> byte
         texts.append(text)
         return text
 
-    redact_data(data, mask=collect)  # Gathered first, so that the hidden files are read once.
+    redact_data(data, mask=collect)  # Collect all texts first, so that the hidden files are read only once.
     texts = [text for text in texts if len(text) >= _SHORTEST_FIELD]
     safe = dict(zip(texts, hidden.withhold_each(texts), strict=True))
     return json.dumps(redact_data(data, mask=lambda text: safe.get(text, text)), separators=(",", ":")).encode()

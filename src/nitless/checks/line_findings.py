@@ -22,7 +22,7 @@ _QUOTE_CHARS = 300
 
 
 def comparable(diagnostics: Iterable[Diagnostic]) -> tuple[Diagnostic, ...]:
-    """With a digest for each message, so that no code is cached. Numbers are dropped: they may be lines that move."""
+    """The diagnostics with each message hashed, so that no code is cached. Numbers are dropped, since lines move."""
     return tuple(
         replace(each, message=hashlib.sha256(re.sub(r"\b\d+\b", "", each.message).encode()).hexdigest()[:16])
         for each in diagnostics

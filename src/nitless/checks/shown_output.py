@@ -36,7 +36,7 @@ async def shown_output(output: str, parsed: ParsedOutput, repo: Repo, commit: st
 
 
 async def safe_output(output: str, hidden: HiddenLines) -> str:
-    """It is masked before it is cut, since a part of a line or a secret would not be recognised."""
+    """The output, masked and then cut. If it were cut first, a part of a hidden line or a secret could get through."""
     output = await asyncio.to_thread(lambda: redact_output(hidden.withhold(output)))
     buffer = OutputBuffer(OUTPUT_BYTES, max_bytes=sys.maxsize)
     await buffer.add(output.encode(errors="replace"))

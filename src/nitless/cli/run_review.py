@@ -82,7 +82,7 @@ async def open_target(
     with open_clone(target.repo) as clone, ThreadPoolExecutor() as pool:
         future = pool.submit(_read_local, clone, target, layers)
         async with _open_runtime(layers, options, progress) as runtime:
-            importlib.import_module("nitless.review.pipeline")  # Now, while git works.
+            importlib.import_module("nitless.review.pipeline")  # Import it now, while git works in the other thread.
             yield await asyncio.wrap_future(future), runtime
 
 

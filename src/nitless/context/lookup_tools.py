@@ -143,7 +143,10 @@ class LookupTools:
         return self._rows(path, self._masked[path], request.start_line, request.end_line)
 
     def _read_old(self, request: _Read) -> str:
-        """Only a reviewed file's old text is read: an ignored file may have had another name."""
+        """Reads a file as it was before the change.
+
+        Only for reviewed files: an ignored one may have had another name.
+        """
         file = self._changed.get(posixpath.normpath(request.path))
         if file is None:
             return self._read(request)

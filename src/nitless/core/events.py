@@ -36,7 +36,8 @@ class ThreadPosition(Struct, frozen=True, kw_only=True):
     path: str
     line: int | None = None
     diff_hunk: str = ""
-    start_line: int | None = None  # Of a range. Both lines are None on deleted code, and once known to be outdated.
+    # The first line of a range. It and `line` are None on deleted code, and once the thread is known to be outdated.
+    start_line: int | None = None
 
     def __post_init__(self) -> None:
         # The hunk is stored with its event and quoted in prompts, where its file's name is no longer known.
@@ -112,7 +113,7 @@ class Labelled(TopicEvent, frozen=True, kw_only=True, tag="labelled"):
 
     added: tuple[str, ...] = ()
     removed: tuple[str, ...] = ()
-    head: str | None = None  # Of a pull request, at that moment.
+    head: str | None = None  # A pull request's head when the labels changed.
 
 
 class Assigned(TopicEvent, frozen=True, kw_only=True, tag="assigned"):
@@ -171,7 +172,7 @@ class MergeQueued(_Event, frozen=True, kw_only=True, tag="merge_queued"):
 
     repo: RepoRef
     commit: str
-    number: int | None = None  # Of the pull request that it was made for.
+    number: int | None = None  # The pull request that the commit was made for.
 
 
 def queued_pull(branch: str) -> int | None:

@@ -35,7 +35,8 @@ class ForgeKind(Struct, frozen=True, kw_only=True):
     default_site: str | None = None
     pull_path: str  # A pattern for what follows the site in a pull request's address.
     repo_path: str = r"/(?P<repo>[\w.-]+/[\w.-]+?)(?:\.git)?(?:/.*)?"  # Likewise, for a repository.
-    repo_name: Callable[[re.Match[str]], str] = lambda found: found["repo"]  # From a match of either.
+    # From a match of `pull_path` or `repo_path`.
+    repo_name: Callable[[re.Match[str]], str] = lambda found: found["repo"]
     has_ci: Callable[[str], bool] = lambda site: True
     public_sites: tuple[str, ...] = ()  # Known to be of this kind without being configured.
     other_credentials: tuple[str, ...] = ()  # Variables that stand in for a token.

@@ -110,10 +110,10 @@ class Requests(Protocol):
         """Adds the eyes emoji to a comment, or to the description."""
 
     async def review_comments(self, ref: PullRef, review_id: str) -> list[tuple[Comment, ThreadPosition]]:
-        """Its inline comments, but for those that were edited since it was submitted: any writer can edit one."""
+        """A review's inline comments, except those edited since it was submitted, since any writer can edit one."""
 
     async def inline_comments(self, ref: PullRef) -> list[tuple[Comment, ThreadPosition]]:
-        """Everyone's, oldest first."""
+        """All inline comments, by anyone, oldest first."""
 
     async def reply(self, ref: PullRef, first_comment_id: str, body: str) -> Comment: ...
 
@@ -166,7 +166,7 @@ class Contributing(Protocol):
         """Raises `Forbidden` if we may only read, and can make no fork. Changes nothing."""
 
     async def push_target(self, repo: RepoRef) -> PushTarget:
-        """As the App if it may write code, else as the account, which forks if it may not push."""
+        """Where to push: as the App if it may write code, else as the account, which forks if it may not push."""
 
     async def open_pull(self, repo: RepoRef, target: RepoRef, *, branch: str, base: str, title: str, body: str) -> Pull:
         """`target` holds the branch. If the branch already has an open pull request, gives that one."""

@@ -75,7 +75,7 @@ def _patches(repo: Repo, base: str, head: str) -> Iterator[_Patch]:
     whole, is_whole = repo.run_up_to(MAX_PATCH_BYTES, *arguments)
     if is_whole:
         yield from split_files(whole)
-    else:  # It is too long, or one missing blob stopped git, so go file by file.
+    else:  # The diff is too long, or one missing blob stopped git, so go file by file.
         listing = repo.run("diff-tree", "-r", "-z", "--raw", "--find-renames=100%", base, head)
         yield from ((file, None) for file, _ in split_files(listing))
 
@@ -146,7 +146,7 @@ def _from_blobs(repo: Repo, file: FileDiff, known: Mapping[str, bytes]) -> bytes
     if outcome := why_not_text(file.path, blobs[ids[-1]]):
         return outcome
     old, new = blobs.get(file.old_blob or "", b""), blobs.get(file.new_blob or "", b"")
-    if old and why_not_text(file.old_path, old):  # It was never read, so all of the new text is shown.
+    if old and why_not_text(file.old_path, old):  # The old version was never reviewed, so show all of the new text.
         old = b""
     return repo.run("diff", "--text", _as_utf8_blob(repo, old), _as_utf8_blob(repo, new))
 

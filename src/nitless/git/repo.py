@@ -78,7 +78,7 @@ def run_git(
 
 
 def stop_all_git() -> None:
-    """For a process that is about to exit: it would wait for every thread, and a thread cannot be cancelled."""
+    """Kills all git processes before an exit, which would otherwise wait for the threads that run them."""
     _stopping.set()
     for git in _running.copy():
         _kill_with_children(git)

@@ -239,7 +239,7 @@ def _hits(block: Block, finder: TermFinder, only: _PathTest | None, crowded: set
 
 
 def _nearest_first(paths: Iterable[str], near: Collection[str]) -> list[str]:
-    """By how many folders one must climb from a path of `near`. Ties keep git's order."""
+    """Sorts paths by how many folders one must climb from a path of `near`. Ties keep git's order."""
     climbs = {"": 0} if not near else {}
     for path in near:
         for steps in range(path.count("/") + 1):

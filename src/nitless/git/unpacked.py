@@ -33,7 +33,7 @@ class Block(Struct, frozen=True):
 
     data: bytes
     paths: Sequence[str]
-    starts: Sequence[int]  # For each file, and then for the end.
+    starts: Sequence[int]  # The offset in `data` of each file, and then of the end.
 
     def file_at(self, offset: int) -> int:
         return bisect_right(self.starts, offset) - 1

@@ -108,7 +108,7 @@ class FeedbackReader:
         for comment in comments:
             said = parse_comment(comment.body, bot)
             if isinstance(said, Command) and said.name == "remember" and await self._is_by_trigger_user(comment):
-                with suppress(UsageError):  # It was refused then, too.
+                with suppress(UsageError):  # An invalid rule was also refused when it was given.
                     found.append(StatedRule(remembered_rule(said.argument, self._settings), comment.url))
         return found
 

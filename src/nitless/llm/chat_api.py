@@ -40,7 +40,7 @@ class _Message(Struct):
     refusal: str | None = None
     tool_calls: list[_Call] | None = None
     reasoning_details: Any = None
-    thinking_blocks: Any = None  # LiteLLM's.
+    thinking_blocks: Any = None  # LiteLLM's name for the reasoning.
     reasoning_content: Any = None
     reasoning: Any = None
 

@@ -93,7 +93,7 @@ class _AwsAuth(_BlockingAuth):
 
 
 class _GoogleAuth(_BlockingAuth):
-    """Also moves a request to Vertex's address for it, which names the project that the credentials may give."""
+    """Adds Google's credentials, and points the request at Vertex's URL, whose project may come from them."""
 
     def __init__(self, project: str, location: str) -> None:
         super().__init__()

@@ -55,7 +55,7 @@ class Endpoint(Struct, frozen=True, kw_only=True):
     model: str
     key: str | None = None
     key_variable: str = "NITLESS_API_KEY"
-    workspace: str | None = None  # Anthropic's, for a key that belongs to several.
+    workspace: str | None = None  # The Anthropic workspace, for a key that belongs to several.
     auth: "httpx2.Auth | None" = None  # Signs each request, for credentials that are not a fixed key.
 
     @property

@@ -75,7 +75,7 @@ class RequestFailure(Exception):
     def is_overflow(self) -> bool:
         if self.retryability == "none" or self.status == 403 or self.is_garbled:
             return False
-        if self.status == 429:  # Only a request that alone passes the limit per minute can never succeed.
+        if self.status == 429:  # A 429 is an overflow only if this one request exceeds the limit per minute.
             return self.mentions("request too large")
         if self.mentions(r"max_\w*tokens`? must be (less|at most)"):
             return False

@@ -130,6 +130,6 @@ def _from_entry(entry: Any) -> Pricing | None:
 
 
 def _steps(price: Any) -> dict[int, float]:
-    """One price of the table, by the size of prompt above which it holds."""
+    """A price from the table, as a map from the prompt size at which each tier starts to that tier's rate."""
     tiers = {tier.start: float(tier.price) for tier in getattr(price, "tiers", ())}
     return {0: float(getattr(price, "base", price))} | tiers

@@ -18,7 +18,7 @@ class Rates(Struct, frozen=True):
 
     @classmethod
     def flat(cls, prompt: float, output: float) -> "Rates":
-        """With no price of its own for the cache."""
+        """Rates at which cache reads and writes cost the same as other input."""
         return cls(prompt, output, prompt, prompt)
 
 

@@ -64,7 +64,7 @@ def uses_text(folder: Path, layers: SettingsLayers, qualified: str) -> str:
 
 
 def _definitions(code: HeadCode, hits: Sequence[Hit], name: str) -> Iterator[ChangedSymbol]:
-    """Each as if its signature had changed. Parsing is slow, so the likely files are tried alone first."""
+    """The name's definitions, each as if its signature had changed. Only likely files are parsed, if there are any."""
     likely = [hit for hit in hits if looks_like_definition(hit.text, name)]
     for path in list(dict.fromkeys(hit.path for hit in likely or hits if not is_import(hit.text)))[:_MAX_FILES_PARSED]:
         if parsed := code.parsed(path):

@@ -164,7 +164,8 @@ def _unquoted_lines(body: str) -> Iterator[tuple[range, str]]:
                     parts.append("\n")
                 elif token.type == "text" and not open_tags:
                     parts.append(token.content)
-                elif token.type == "code_inline" and not open_tags:  # It may be an argument, and never a mention.
+                elif token.type == "code_inline" and not open_tags:
+                    # Inline code may be an argument, but never a mention.
                     parts.append(f"`{token.content.replace('@', '')}`")
             for line in "".join(parts).split("\n"):
                 yield range(*block.map or (0, 0)), " ".join(line.split())

@@ -131,7 +131,7 @@ def is_participant(session: Session, login: str) -> bool:
 
 
 def is_from_a_session(pull: Pull) -> bool:
-    """It may have been opened in the asker's name, but an agent wrote its description."""
+    """Whether a session opened this pull request. Even in the asker's name, an agent wrote its description."""
     return pull.head_branch.startswith(SESSION_BRANCHES) and not pull.from_fork
 
 

@@ -52,7 +52,7 @@ class FindingEntry(Struct, frozen=True):
 
     @property
     def is_disposable(self) -> bool:
-        """Its comment is ours for certain, and nobody has answered it."""
+        """Whether its comment may be deleted: it is certainly ours, is open, and nobody has answered it."""
         return self.posted.trusted and self.posted.state == "open" and not self.is_answered
 
 
@@ -189,7 +189,7 @@ def _signatures(comments: Sequence[Comment], reviews: Sequence[PostedReview]) ->
 def _read_single(
     markers: Markers, kind: MarkerKind, shape: type[T], comments: Sequence[Comment]
 ) -> tuple[Comment | None, list[T], list[Comment]]:
-    """For a kind of comment that should exist once: the oldest, all verified contents, and verified duplicates."""
+    """For a kind of comment that should exist once: the oldest one, all verified contents, and the duplicates."""
     found = [(comment, marked) for comment in comments if (marked := markers.read(kind, shape, comment.body))]
     contents = [marked.content for _, marked in found if marked.trusted and marked.content is not None]
     return found[0][0] if found else None, contents, [comment for comment, marked in found[1:] if marked.trusted]

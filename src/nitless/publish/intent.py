@@ -58,7 +58,8 @@ class IntentReader:
         """Pass `discussion` if the comments have been read already."""
         discussion = discussion or await self._discussion()
         issues, comments = await asyncio.gather(self._issues(description), self._comments(discussion))
-        reasons = {posted.why_dismissed for posted in history.posted}  # They are shown with their findings.
+        # Leave out the reasons for dismissals: the model sees them with their findings.
+        reasons = {posted.why_dismissed for posted in history.posted}
         comments = tuple(comment for comment in comments if squeeze(comment.text) not in reasons)
         return replace(description, issues=issues, comments=comments)
 

@@ -151,7 +151,7 @@ class StatusState(Struct, frozen=True, omit_defaults=True):
     resolved: dict[str, str] = {}  # Who said `/nitless:resolve`, by the fingerprint of each finding that it closed.
     resolved_threads: tuple[str, ...] = ()  # Those of `resolved` whose thread was resolved too, and can be reopened.
     commented: tuple[str, ...] = ()  # The fingerprints of the open findings that have, or had, a comment.
-    copies: tuple[StoredFinding, ...] = ()  # Of the findings that have a comment, in case it is deleted.
+    copies: tuple[StoredFinding, ...] = ()  # Copies of the findings that have a comment, in case it is deleted.
     closed_by_author: dict[str, Severity] = {}  # Findings that the author closed with no evidence of a fix.
 
     @property

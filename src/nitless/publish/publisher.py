@@ -128,7 +128,7 @@ class Publisher:
         verdict, findings = plan.verdict, plan.inline
         text = review_text(self._report, verdict, self._outcome.block_on, self._style)
         if text and findings and not (verdict and self._forge.capabilities.verdicts_apart):
-            with suppress(Rejected):  # Then the comments go by themselves.
+            with suppress(Rejected):  # If this is refused, the comments and the text are sent separately below.
                 await self._send(verdict, text, findings)
                 return []
         refused = await self._send_comments(findings) if findings else []

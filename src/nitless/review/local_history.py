@@ -192,7 +192,7 @@ class LocalHistory:
 
 
 def open_findings(data_folder: Path, clone: Clone) -> tuple[list[Finding], list[Finding]]:
-    """What the last review of the clone's branch left open, and what only reviews under other settings did.
+    """The findings that the branch's last review left open, and those that only reviews with other settings did.
 
     No review has looked at the second kind since, so they may be fixed.
     """

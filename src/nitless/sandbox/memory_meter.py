@@ -59,7 +59,7 @@ class MemoryMeter:
                 os.close(fd)
 
     def _status(self, pid: str) -> tuple[str, bytes]:
-        """The folder that shows a process's memory, and its status. The first thread may have ended."""
+        """A process's folder in /proc, and its status. If its first thread has ended, another thread's are used."""
         if b"RssAnon:" in (status := self._read(f"{pid}/status")):
             return pid, status
         threads = (f"{pid}/task/{thread}" for thread in self._ids_in(f"{pid}/task"))
@@ -74,7 +74,8 @@ class MemoryMeter:
         """Each socket's buffer counts as full. The kernel lets those of TCP grow, so their contents count too."""
         counts = self._read("1/net/sockstat") + self._read("1/net/sockstat6")
         held = sum(max(int(used) - _FREE_SOCKETS, 0) for used in _SOCKETS.findall(counts)) * _BYTES_PER_SOCKET
-        if sum(map(int, _TCP_IN_USE.findall(counts))) > 1:  # One is the broker's. The tables are slow to read.
+        # One TCP socket is the broker's. The tables are slow to read.
+        if sum(map(int, _TCP_IN_USE.findall(counts))) > 1:
             queues = _TCP_QUEUES.findall(self._read("1/net/tcp") + self._read("1/net/tcp6"))
             held += sum(int(size, 16) for pair in queues for size in pair)
         return held

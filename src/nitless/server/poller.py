@@ -136,7 +136,7 @@ class Poller:
         if is_wanted:
             await self._store_events(notification)
         await self._inbox.mark_read(notification)
-        if is_wanted:  # Again, since marking it read also covers comments made a moment ago.
+        if is_wanted:  # Read it again, since marking it read also covers comments made a moment ago.
             await self._store_events(notification)
 
     async def _store_events(self, notification: Notification) -> None:

@@ -42,7 +42,7 @@ async def prune_loop(service: Service) -> None:
             pass
         overdue = reviews.reviews.c.created_at < now - LONGEST_WAIT_DAYS * DAY
         for review in await service.store.read(reviews.page, reviews.active(), overdue):
-            await service.enqueue(ReviewJob.of(review, "overdue"))  # It ends itself, and closes its check.
+            await service.enqueue(ReviewJob.of(review, "overdue"))  # The job ends the review and closes its check.
         with suppress(StoreError):  # The next round will try again.
             await service.queue.forget_ended(DAY)
         await asyncio.sleep(PRUNE_SECONDS)

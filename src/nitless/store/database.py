@@ -98,7 +98,7 @@ def migrate(db: sa.Connection) -> None:
 
 
 def require_same_version(db: sa.Connection) -> None:
-    """For a command that runs beside the service. It must not migrate the tables that an older one is using."""
+    """Raises unless the schema is ours. A command must not migrate tables that an older service is still using."""
     wanted = ScriptDirectory.from_config(_migrations(db)).get_heads()
     if is_set_up(db) and set(db.scalars(sa.text("SELECT version_num FROM alembic_version"))) != set(wanted):
         raise UsageError(

@@ -170,7 +170,7 @@ def has_similar(db: sa.Connection, event: Event, start: float, end: float) -> bo
 
 
 class Backlog(Struct, frozen=True):
-    """Where an event stands among the stored ones."""
+    """What was stored after one event: a count, and the ids of the newest event on its topic and overall."""
 
     later: int  # How many of its kind the repository has had since.
     newest_of_topic: int

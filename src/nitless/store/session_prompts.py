@@ -62,7 +62,7 @@ def unfinished(db: sa.Connection, session_id: int) -> list[QueuedPrompt]:
 
 
 def queued_since(db: sa.Connection, session_id: int, since: float) -> list[QueuedPrompt]:
-    """Those whose turns have not begun."""
+    """The prompts queued since then whose turns have not begun."""
     is_waiting = (prompts.c.session_id == session_id) & (prompts.c.state == "queued")
     return _select(db, is_waiting & (prompts.c.created_at >= since))
 

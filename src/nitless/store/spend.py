@@ -76,7 +76,7 @@ def total_today(db: sa.Connection) -> float:
 def reserve(
     db: sa.Connection, charge_id: str, job: str, repo: RepoRef, caps: DailyCaps, worst: Attempt
 ) -> DailySpend | None:
-    """Gives the cap that has no room for `worst`, or None once it is recorded."""
+    """Records a call at its `worst` cost and returns None, or returns the daily cap that has no room for it."""
     lock(db, "spend")
     for spent in today(db, repo, caps) if worst.charged else ():  # A free call fits any cap, so skip summing the day.
         if not spent.has_room(worst.charged):

@@ -21,7 +21,7 @@ from nitless.store.visibility import VisibleRepos, is_visible
 
 DAYS_KEPT = 90
 WAIT_LIMITS = (15, 30, 60, 120, 300)  # In seconds. The last bucket takes all longer waits.
-_SETTLE_SECONDS = 600  # Longer than any transaction, and than workers' clocks differ.
+_SETTLE_SECONDS = 600  # Longer than any transaction, and than any difference between workers' clocks.
 
 _Moment = float | sa.ColumnElement[Any]
 
@@ -105,7 +105,7 @@ def since(db: sa.Connection, first_day: int, visible_repos: VisibleRepos, model:
             return query.where(rows.c.model == model) if model else query
 
         found: dict[tuple[Any, ...], Totals] = {}
-        # In one statement, so that a fold in between counts nothing twice.
+        # In one statement, so that nothing is counted twice if `aggregate` runs meanwhile.
         for row in db.execute(sa.union_all(summed(daily_totals), summed(recent)), span):
             key, totals = row[: len(keys)], Totals(*row[len(keys) :])
             found[key] = Totals.of((found[key], totals)) if key in found else totals

@@ -46,7 +46,7 @@ class Vault:
         return None if sealed is None else self.decrypt(name, sealed).decode()
 
     def encrypt(self, name: str, data: bytes) -> bytes:
-        """For a value that another table stores. It opens only under the same name."""
+        """Encrypts a value that another table stores. It can be decrypted only with the same `name`."""
         from cryptography.fernet import Fernet
 
         return Fernet(self._key_for(name)).encrypt(data)

@@ -119,7 +119,8 @@ class SameNameDefinitions:
             return _is_same_module(symbol, path)
         if language.scope == "package" and (definition.kind == "type" or definition.is_constructor):
             is_imported = self._code.imports_named(use.path, symbol.term)
-            homes = symbol.namespace, namespace(self._code.text(symbol.origin))  # They differ if its file has moved.
+            # The two differ if the symbol's file has moved.
+            homes = symbol.namespace, namespace(self._code.text(symbol.origin))
             return namespace(self._code.text(path)) in homes or (symbol.is_gone and not is_imported)
         is_static = other.header.startswith("static ") and not is_header(path)
         return not ("headers" in language.traits and not language.overloads and (other.owner or is_static))

@@ -36,7 +36,7 @@ class SuspectUse(Struct, frozen=True):
 
 
 def find_suspects(code: HeadCode, trace: Trace) -> list[SuspectUse]:
-    """In the order of the symbols. It works file by file, because few parsed files fit in the cache."""
+    """The suspect uses, in the order of the symbols. It works file by file, since few parsed files fit the cache."""
     users = {symbol: _users(trace, symbol) for symbol in trace.symbols}
     code.load(path for hits_in in users.values() for path in hits_in)
     symbols_in: dict[str, list[ChangedSymbol]] = {}

@@ -148,7 +148,8 @@ class UncertaintyChecks:
         return not definition.is_exported and bool(is_alias or patterns.DECLARATIONS_FILE.search(symbol.path))
 
     def _supplied_by_the_change(self, symbol: ChangedSymbol) -> str | None:
-        may_move_out = symbol.language.scope in ("package", "global")  # With no edit to its uses.
+        # In these languages a name can move to a dependency with no edit to its uses.
+        may_move_out = symbol.language.scope in ("package", "global")
         is_type_or_free = symbol.definition.kind == "type" or not symbol.definition.owner
         for path, text in self._added:
             if may_move_out and is_type_or_free and adds_dependency(path, text):
@@ -163,7 +164,8 @@ class UncertaintyChecks:
             return "its file cannot be parsed"
         language, is_member = symbol.language, bool(symbol.definition.owner)
         text_may_define = language.has_macros or (language.dynamic and is_member)
-        if self._is_compiled and not language.has_macros:  # Then only reflection is left, which needs the bare name.
+        # The compiler has checked the code, so only reflection could define the name, and that needs it as a string.
+        if self._is_compiled and not language.has_macros:
             text_may_define &= bool(re.search(rf"['\"]{re.escape(symbol.term)}['\"]", self._code.text(symbol.origin)))
         methods = self._unrelated_methods(symbol, symbol.origin)
         for use in self._code.references(symbol.origin, symbol.term):
@@ -303,7 +305,7 @@ def _may_supply_name(symbol: ChangedSymbol, line: str) -> bool:
     """Whether an added line may supply the name. An import adds no member, but may add a nested type or extension."""
     definition = symbol.definition
     if "headers" in symbol.language.traits and definition.owner and patterns.LONE_MACRO.search(line):
-        return True  # A macro may stand for members.
+        return True  # A macro may expand to members.
     if "impl_blocks" in symbol.language.traits and definition.owner and line.startswith("impl") and "Deref" not in line:
         is_field = definition.kind == "value" and definition.name.islower()
         return not is_field and bool(patterns.MAKES_NAMES.search(line))  # A trait has no fields.

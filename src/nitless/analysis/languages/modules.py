@@ -41,7 +41,7 @@ class Modules:
     """The base class, and the rules for a language whose imports we do not read."""
 
     pattern = re.compile(r"\A(?!)")  # Matches an import, starting at the newline before it.
-    indexes: tuple[str, ...] = ()  # The files that stand for their folder.
+    indexes: tuple[str, ...] = ()  # The files that an import of their folder loads, such as `__init__.py`.
     packages_are_modules = False  # `from a import b` may load the module `a.b`.
 
     def rows(self, found: re.Match[str]) -> Iterator[Row]:

@@ -67,7 +67,7 @@ def resolves_to(
 
 
 def _is_inside(code: HeadCode, symbol: ChangedSymbol, path: str, line: int, is_explicit: bool) -> bool | None:
-    """For `self.name`, or a bare name where that may be a member."""
+    """Whether `self.name` on this line, or a bare name that may be a member, refers to the symbol."""
     parsed, definition = code.parsed(path), symbol.definition
     around = parsed.definitions([line]) if parsed else []
     names = [found.name if found.kind == "type" else found.owner for found in around]

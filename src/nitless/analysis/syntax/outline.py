@@ -50,7 +50,7 @@ class Definition(Struct, frozen=True, kw_only=True):
     has_body: bool = True
     conditional: bool = False
     is_constructor: bool = False
-    is_exported: bool = False  # By name, from a module.
+    is_exported: bool = False  # Its module exports it by name.
 
 
 class _Filter(Struct):

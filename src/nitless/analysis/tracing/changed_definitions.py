@@ -144,9 +144,9 @@ def _compare(file: FileDiff, before: ParsedFile, after: ParsedFile, names: set[s
         # An open class inside a removed namespace may live on, so it is judged by itself.
         is_reopened = "open_classes" in before.language.traits and first.kind == "type"
         if owner_was and not owner_now and not is_reopened:
-            continue  # Its type was removed, and only that is reported.
+            continue  # Its whole type was removed, and only the type is reported.
         if not now and not any(map(edits.is_name_deleted, was)):
-            continue  # Its line is still there, so the parser missed it.
+            continue  # The diff does not delete its name, so it is still there and the parser missed it.
         new_name = "" if now else added.take_new_name(first)
         if change_kind := _change_kind(was, now, new_name):
             owner_changed = bool(owner_was and owner_now) and _parents(owner_was, before) != _parents(owner_now, after)

@@ -35,7 +35,7 @@ _WORD = re.compile(r"[\w$]+")
 class CheckerResults(Struct):
     """What the checkers add to a review."""
 
-    findings: list[Finding]  # Those of tracing, merged with the checkers'.
+    findings: list[Finding]  # Tracing's findings, merged with the checkers'.
     evidence: list[Diagnostic] = []  # New errors with no known cause.
     gaps: list[str] = []  # What was not checked, and why.
     cleared: set[str] = set()  # The fingerprints of earlier findings whose errors are gone.

@@ -11,7 +11,7 @@ from nitless.core.secrets import is_secret_file, safe_cut
 from nitless.core.text import count
 
 GAP = "…"
-MAX_DATA_WIDTH = 4000  # Of a deleted line, or a line of a document. An added line is never cut.
+MAX_DATA_WIDTH = 4000  # The width at which a deleted line or a document's line is cut. An added line is never cut.
 MAX_WIDTH = 300
 _WHOLE_DEFINITION_LINES = 40
 _AROUND_EDIT = 8
@@ -35,7 +35,7 @@ def describe(file: FileDiff) -> str:
 
 def surroundings(edited: EditedFile, lines: Sequence[str]) -> set[int]:
     """The lines worth showing around the hunks: short definitions whole, and long ones by header."""
-    if is_notebook(edited.file.path):  # Its hunks bring their own context, and `lines` hold its outputs.
+    if is_notebook(edited.file.path):  # A notebook's hunks have their own context, and `lines` hold cell outputs.
         return set()
     edits = sorted({edit for edit, line in edited.file.edits() if line.text.strip()})
     wanted: set[int] = set()

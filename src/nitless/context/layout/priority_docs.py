@@ -15,7 +15,7 @@ from nitless.core.secrets import redact_file
 from nitless.core.text import CHARS_PER_TOKEN, split_lines
 from nitless.git.repo import Repo
 
-RESERVED_SHARE = 0.1  # Their share of a part, which related files cannot take.
+RESERVED_SHARE = 0.1  # The share of a part that is kept for priority docs, which related files cannot take.
 # The most to show of the default README. Its start says what the project is, and the rest seldom helps.
 _README_TOKENS = 400
 _BADGE_OR_LINK = re.compile(r"\s*(?:\[?!\[|<[/!a-z]|&nbsp;|\[[^\]]+\]: |[-*] \[[^\]]+\]\(#)")

@@ -16,7 +16,7 @@ from nitless.core.secrets import redact
 from nitless.core.text import CHARS_PER_TOKEN, estimate_tokens
 
 MAX_DIFF_TOKENS = 50_000  # A model reads a longer diff with less care, even when it fits.
-_DIFF_SHARE = 0.75  # Of a part, once there must be several. The rest is for context.
+_DIFF_SHARE = 0.75  # The diff's share of each part, if there are several. The rest is for context.
 _MAX_WIDENING_TOKENS = 3000
 _HEADING_TOKENS = 4
 _OVERLAP_CHARS = 300

@@ -22,7 +22,7 @@ class RankedLocation(Struct):
     topic: str  # The name whose search found it.
     origin: str  # The changed file that the name is from.
     whole: bool = False  # Show the whole definition that starts here.
-    is_type: bool = False  # Of that definition, show the members without their bodies.
+    is_type: bool = False  # The definition is a type, so show its members without their bodies.
     is_use: bool = False
     is_strong: bool = False
 

@@ -37,7 +37,7 @@ def redact(text: str, path: str = "") -> str:
 
 
 def redact_file(text: str, path: str) -> str:
-    """For a whole file, before any excerpt is cut from it: one line of a key or a block does not look like a secret."""
+    """Masks a whole file, before any excerpt is cut: one line of a key or a block does not look like a secret."""
     files = memory().files
     if (path, text) not in files:
         safe = files[path, text] = redact(text, path)
@@ -47,7 +47,7 @@ def redact_file(text: str, path: str) -> str:
 
 
 def redact_output(text: str) -> str:
-    """For what a command printed."""
+    """Masks what a command printed, and remembers the secrets in it."""
     remember(_values_in(text, ""))
     return redact(without_remembered(text, is_output=True))
 

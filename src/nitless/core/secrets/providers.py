@@ -24,7 +24,8 @@ _MORE_RULES = {
     "stripe-test-key": re.compile(r"sk_test_[A-Za-z0-9]{24}"),
     "stripe-webhook-secret": re.compile(r"whsec_[A-Za-z0-9]{32}"),
 }
-# Every match of the library's patterns holds one of these, which a test checks. Other texts need not import it.
+# Every match of detect-secrets' patterns contains one of these, which a test checks. For other texts, that library need
+# not be imported.
 _LIBRARY_HINT = re.compile(
     r"""AKC\w{10} | (?:A3T|ABIA|ACCA|AKIA|ASIA)[A-Z0-9]{16} | eyJ[\w=-]+\. | SG\.[\w-]{22} | SK[a-z0-9]{32}
       | gh[pousr]_\w{36} | -us\d | sq0csp- | k_live_ | npm_[\w-]{36} | NPM[ _-]?TOKEN | _authToken

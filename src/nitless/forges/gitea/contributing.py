@@ -23,7 +23,7 @@ class GiteaContributing(GiteaBase, GitHubLikeContributing):
     """`Contributing` on Gitea."""
 
     async def identity(self, repo: RepoRef, login: str) -> Identity:
-        """Those who are signed in may be shown the real address. Anyone else gets the server's no-reply one."""
+        """Asks anonymously, which gives the no-reply address. A signed-in request may be shown the real one."""
         with suppress(Forbidden, NotFound):
             anonymous = replace(self._api, credentials=FixedToken(None, ""))
             profile = await anonymous.get(f"/users/{quote(login, safe='')}", _Profile)

@@ -31,7 +31,7 @@ class AppKey:
         except ImportError as error:
             raise UsageError("Acting as a GitHub App needs more packages: pip install '.[server]'.") from error
         now = int(self._now())
-        # Both ends leave a minute for a clock that differs from GitHub's.
+        # `iat` and `exp` each allow a minute for a clock that differs from GitHub's.
         return jwt.encode({"iat": now - 60, "exp": now + 540, "iss": self._id}, self._key(), "RS256")
 
     def renew(self, refused: str) -> bool:

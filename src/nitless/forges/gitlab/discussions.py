@@ -105,7 +105,10 @@ class Discussions(GitLabBase, ThreadedComments):
         return oldest_first(found)
 
     async def _resolver(self, ref: PullRef, discussion: wire.Discussion) -> User | None:
-        """A project can have a push resolve the threads that it outdates, in the name of whoever pushed."""
+        """Who resolved the thread.
+
+        If a push may have done so automatically, it is GitLab, though the pusher is named.
+        """
         if not discussion.notes[0].resolved:
             return None
         is_outdated = any(note.system for note in discussion.notes)

@@ -103,7 +103,7 @@ class GitLabReviews(Discussions, ThreadedReviews):
         return made.notes[0].to_comment(wire.topic_page_url(ref), inline=bool(position))
 
     async def _diff_refs(self, ref: PullRef, head: str) -> wire.DiffRefs:
-        """Those of the version that was reviewed. GitLab carries a comment forward from there."""
+        """The refs of the version that was reviewed. GitLab carries a comment forward from there."""
         known = self._last_diff_refs.get(ref)
         if known and known.head_sha == head:
             return known

@@ -83,7 +83,7 @@ class ThreadedComments(ThreadedForge):
         return await self.post_comment(_pull_of(topic), body)
 
     async def events_on(self, topic: Topic, since: float) -> list[tuple[float, events.Event]]:
-        """Its opening and its comments. No list dates the rest, or tells who last wrote the description."""
+        """Only the topic's opening and its comments. These forges list no times for other events, and no editor."""
         issue = await self.issue(topic)
         topic = replace(topic, title=issue.title, url=issue.url)
         opened: events.Event = events.IssueOpened(topic=topic, actor=issue.author)

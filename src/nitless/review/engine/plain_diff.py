@@ -8,7 +8,7 @@ from nitless.git.repo import Repo
 
 
 def plain_diffs(repo: Repo, files: Sequence[FileDiff]) -> dict[str, str]:
-    """By path, with their secrets masked."""
+    """Each file's diff by path, with its secrets masked."""
     return {file.path: _plain(file) for file in masked_diffs(repo, files)}
 
 

@@ -135,7 +135,7 @@ def _excerpts(excerpts: Iterable[Excerpt], *kinds: str) -> str:
 
 
 def _failed_checks(checks: Sequence[CheckResult]) -> str:
-    """The broken ones first. The end of an output is kept, since summaries are there."""
+    """The failed checks, first those that the change broke. An output's end is kept, since summaries are there."""
     failed = sorted((check for check in checks if check.head == "fail"), key=lambda check: not check.is_broken)
     failed = failed[:_MAX_FAILED_CHECKS]
     return "\n\n".join(

@@ -10,7 +10,7 @@ from nitless.review.findings.quotes import LineRange, adds_a_mask
 
 MAX_FIX_CHARS = 10_000
 _LARGE_FILE_LINES = 500
-# These are the same for every fix in a file.
+# Cached, since the results are the same for every fix in a file.
 _errors_before = functools.lru_cache(maxsize=4)(parse_errors)
 _definitions = functools.lru_cache(maxsize=4)(definitions)
 
@@ -22,7 +22,7 @@ def checked_fix(path: str, text: str, span: LineRange, replacement: str) -> str 
     # A replacement character means bytes that could not be decoded, or hidden control characters.
     if len(replacement) > MAX_FIX_CHARS or "\ufffd" in printable(replacement) + "".join(old):
         return None
-    if adds_a_mask(replacement, "\n".join(old)):  # It would overwrite the real value.
+    if adds_a_mask(replacement, "\n".join(old)):  # Applying it would write a mask over the real value.
         return None
     above, below, errors = _surroundings(path, lines, span)
     for new in _interpretations(split_lines(printable(replacement)), before, old, after):

@@ -34,7 +34,7 @@ class PriorReviews(Struct, frozen=True):
     gone: frozenset[str] = frozenset()  # The quoted code is no longer there.
     push: Change | None = None
     proven_fixed: frozenset[str] = frozenset()  # Structural findings that are proven fixed.
-    affected: frozenset[str] = frozenset()  # Their code has changed, or a file that they depend on.
+    affected: frozenset[str] = frozenset()  # Findings whose code has changed, or a file that they depend on.
     asked: frozenset[str] = frozenset()  # The model is asked to judge these again.
     target_blobs: tuple[str, ...] = ()  # As in `ReviewedPatch`.
 

@@ -64,7 +64,7 @@ async def save(request: PageRequest) -> Response:
         repo = _repository(request, values["site"], values["repository"])
         new = _validated(values | lists | switches | {"repository": repo.name})
         await request.store.write(_change, request.viewer.name, update, _audit_detail(new), repo)
-    except (UsageError, PageError) as error:  # Also a stale form, so that its prompt is not lost.
+    except (UsageError, PageError) as error:  # A stale form is shown again too, so that its prompt is not lost.
         return _form(request, values | lists | switches, old, str(error))
     return request.redirect("/settings/automations", done="saved")
 

@@ -87,7 +87,7 @@ class Viewers:
         return viewer.is_operator or await self._service.access(repo, repo_config).is_trigger_user(viewer.login)
 
     async def may_trigger_in(self, viewer: Viewer, repos: Iterable[RepoRef]) -> set[RepoRef]:
-        """Where to show the buttons that need a trigger user. If the forge will not say, they are left out."""
+        """The repositories in which the viewer is a trigger user. One for which the forge will not say is left out."""
 
         async def is_allowed(repo: RepoRef) -> bool:
             with suppress(NitlessError, TimeoutError):

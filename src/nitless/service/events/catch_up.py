@@ -110,7 +110,7 @@ class Sweep(_CatchUpJob, frozen=True, kw_only=True, tag="sweep"):
 
     def _store_if_unreviewed(self, db: sa.Connection, service: Service, pull: Pull) -> None:
         last = reviews.latest(db, reviews.of_pull(pull.ref), reviews.whole())
-        has_failed = last is not None and last.state == "failed"  # It may have crashed its worker.
+        has_failed = last is not None and last.state == "failed"  # Not retried: it may have crashed its worker.
         if not has_review(db, pull, even_failed=has_failed or self.gap.is_routine):
             topic = Topic(repo=pull.ref.repo, number=pull.ref.number, is_pull=True, title=pull.title, url=pull.url)
             delivery = WebhookDelivery(f"{self.name}#{topic.number}", PullNoticed(topic=topic, head=pull.head))

@@ -62,7 +62,8 @@ async def emit_inline_comments(service: Service, stored: StoredEvent, repo_confi
         return
     for review_id in await reviews_behind(forge, event, stored.received_at):
         for comment, thread in await forge.review_comments(event.topic.pull, review_id):
-            plain = replace(comment, inline=False)  # As in this forge's webhooks, so that it is handled once.
+            # This forge's webhooks do not mark it inline. Matching them lets it be recognised if one comes too.
+            plain = replace(comment, inline=False)
             posted = events.Commented(topic=event.topic, actor=comment.author, comment=plain, thread=thread)
             await service.store.write(store_delivery, service, stored.site, events.WebhookDelivery(comment.id, posted))
 

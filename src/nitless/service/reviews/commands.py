@@ -53,7 +53,8 @@ async def consider_command(service: Service, stored: StoredEvent, repo_config: R
     if not repo_config.policy.post:
         return Decision("not_posting", "`post` is off for this repository.", is_request=True)
     if command.name == "resolve" and isinstance(event, events.Commented) and await find_thread(forge, event):
-        await answer(service, stored.id, event, repo_config, ALL_OR_ONE)  # They may mean only this thread.
+        # In a thread, they may mean only that finding.
+        await answer(service, stored.id, event, repo_config, ALL_OR_ONE)
         return Decision("misplaced_command", ALL_OR_ONE, is_request=True)
     job = RunCommand(
         name=f"{command.name}-{stored.id:012}",

@@ -103,7 +103,7 @@ class ShowFailure(Job, frozen=True, kw_only=True, tag="show_failure"):
 
 
 def cancel_review(db: sa.Connection, queue: Queue, metrics: Metrics, review: ReviewRow, reason: Reason) -> None:
-    """A review that has begun closes its check before it ends."""
+    """Cancels a review. One that has begun is asked to stop, so that it closes its check before it ends."""
     if not reviews.update(db, review.id, reason=reason):  # This also locks the row, so it cannot begin meanwhile.
         return
     if (now := reviews.get(db, review.id)) and now.state == "queued":
@@ -292,7 +292,7 @@ class _ReviewRun:
         await self._store.write(save)
 
     async def _wait_for_cap(self, reached: DailyCapReached) -> None:
-        """`cap_wakeup.py` wakes the review. Nothing is posted while only other jobs' reservations fill the cap."""
+        """Waits until `cap_wakeup.py` wakes it. Posts nothing if only other jobs' reservations fill the daily cap."""
         is_spent = reached.tally.is_spent(reached.needs_usd)
         spent = _CAP_TOO_LOW if reached.needs_usd > reached.tally.cap else _CAP_REACHED
         if self._repo_config.settings.base_url and self._repo_config.settings.input_price is None:

@@ -74,7 +74,10 @@ class SpendMeter(Budget):
         )
 
     async def run(self, work: Awaitable[T]) -> T:
-        """The result of `work`. Raises a plain `DailyCapReached` even if a task group or a sandbox met the cap."""
+        """The result of `work`.
+
+        Raises a plain `DailyCapReached`, even if a task group or a sandbox hit the daily cap.
+        """
         try:
             result = await work
         except ExceptionGroup:

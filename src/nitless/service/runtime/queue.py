@@ -132,7 +132,7 @@ class Queue:
             for task in unfinished:
                 task.cancel()
             await ending
-        logging.getLogger("dbos").setLevel(logging.ERROR)  # It would warn of each job that we leave pending.
+        logging.getLogger("dbos").setLevel(logging.ERROR)  # DBOS would warn of each job that we leave pending.
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor())
         if unfinished:  # A job may be saving files or revoking a token, and that service may not answer.
             await asyncio.wait(unfinished, timeout=_LAST_WAIT_SECONDS)

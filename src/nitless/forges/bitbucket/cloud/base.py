@@ -54,7 +54,7 @@ class CloudBase(ThreadedForge):
             scheme="Basic" if email else "Bearer",
         )
         super().__init__(site, api)
-        self._may_be_access_token = "BITBUCKET_TOKEN" in env and not email  # One from OAuth is not in `env`.
+        self._may_be_access_token = "BITBUCKET_TOKEN" in env and not email  # An OAuth token is not in `env`.
         user = "x-bitbucket-api-token-auth" if email or token.startswith(API_TOKEN_PREFIX) else "x-token-auth"
         self._git_authorization = f"Basic {basic(user, token)}" if token else None
 
