@@ -1,13 +1,14 @@
 """A session cannot read secret or ignored files, and its commits leave them as they are."""
 
 import hashlib
+from functools import partial
 
 import pytest
 
 from nitless.agent.hidden_files import check_hidden_files
 from nitless.agent.state import SessionStorage
 from nitless.core.sessions import ToolReturned
-from nitless.git.stubs import Stubs, find_stubs
+from nitless.git.stubs import Stubs, files_of, find_stubs
 from nitless.store import sessions
 from tests.agent.conftest import open_bench
 from tests.sessions import FIXED, fetched, fix_app, project, propose, shell
@@ -99,6 +100,6 @@ def test_a_new_empty_file_is_no_copy_of_an_empty_hidden_one(work):
     start, end = work.commit({"private/.gitkeep": ""}), work.commit({"shop/__init__.py": ""})
     repo, hidden = work.repo, frozenset({"private/.gitkeep"})
 
-    check_hidden_files(repo, end, [start], hidden.__contains__)
+    check_hidden_files(repo, partial(files_of, repo), end, [start], hidden.__contains__)
 
     assert find_stubs(repo, [start], [start], hidden.__contains__) == Stubs(paths=hidden)

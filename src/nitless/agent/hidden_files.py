@@ -6,23 +6,27 @@ from nitless.core.secrets import MASK, redact, redact_output
 from nitless.core.text import decode
 from nitless.git.bundle import BadBundle
 from nitless.git.repo import Repo
-from nitless.git.stubs import EMPTY_BLOBS, files_of
+from nitless.git.stubs import EMPTY_BLOBS
+
+Listing = Callable[[str], dict[str, str]]  # Gives a commit's blob at each path.
 
 
-def changed_paths(repo: Repo, commit: str, trusted: Sequence[str]) -> set[str]:
+def changed_paths(files_of: Listing, commit: str, trusted: Sequence[str]) -> set[str]:
     """The paths that differ from every `trusted` commit. That leaves out what a merge brought in."""
-    return differing_paths(files_of(repo, commit), [files_of(repo, each) for each in set(trusted)])
+    return differing_paths(files_of(commit), [files_of(each) for each in set(trusted)])
 
 
-def check_hidden_files(repo: Repo, commit: str, trusted: Sequence[str], hide: Callable[[str], bool]) -> None:
+def check_hidden_files(
+    repo: Repo, files_of: Listing, commit: str, trusted: Sequence[str], hide: Callable[[str], bool]
+) -> None:
     """`trusted[0]` is the commit that the work started from. A file that the agent creates may have any name."""
-    ours, others = files_of(repo, commit), [files_of(repo, each) for each in dict.fromkeys(trusted)]
-    hidden = {path for path in set[str]().union(*others) if hide(path)}
-    shown = {blob for files in others for path, blob in files.items() if path not in hidden}
-    unseen = {blob for files in others for path, blob in files.items() if path in hidden} - shown - EMPTY_BLOBS
+    ours, others = files_of(commit), [files_of(each) for each in dict.fromkeys(trusted)]
     changed = sorted(differing_paths(ours, others))
+    written = {ours.get(path) for path in changed} - EMPTY_BLOBS
+    originals = [(path, blob) for files in others for path, blob in files.items() if blob in written]
+    unseen = {blob for _, blob in originals} - {blob for path, blob in originals if not hide(path)}
     for path in changed:
-        if path in hidden or ours.get(path) in unseen:
+        if (hide(path) and any(path in files for files in others)) or ours.get(path) in unseen:
             raise BadBundle(
                 f"{path} is or copies a hidden file, which must stay as it is. "
                 f"Undo that with `git reset {trusted[0][:12]} -- PATH`, and leave the change to a person."
@@ -39,4 +43,4 @@ def check_hidden_files(repo: Repo, commit: str, trusted: Sequence[str], hide: Ca
 
 
 def differing_paths(ours: dict[str, str], others: Sequence[dict[str, str]]) -> set[str]:
-    return {path for path in set(ours).union(*others) if all(each.get(path) != ours.get(path) for each in others)}
+    return set.intersection(*({path for path, _ in ours.items() ^ each.items()} for each in others))

@@ -4,6 +4,7 @@ import asyncio
 import re
 import secrets
 from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
 from pathlib import Path
 
 from msgspec import Struct
@@ -84,6 +85,7 @@ class HostCheckout:
         self.remote = await self._forge.remote(storage.session.repo)
         self.base = await self._find_base(storage.session)
         self.repo = repo_with_alternates(self._folder / "git", self.cache.repo, object_format(self.base.tip))
+        self._files_of = lru_cache(maxsize=4)(partial(files_of, self.repo))  # Every save compares the same commits.
         try:
             resolved = await asyncio.to_thread(settings_at, self.repo, self.base.default_tip, self._runtime.layers)
         except RepoFileError as error:
@@ -92,7 +94,7 @@ class HostCheckout:
         state.branch = state.branch or _new_branch(storage.session)
         ours = self.our_tip = await self._find_our_tip(is_new_turn)
         await self._load_work()
-        if self.work and state.fork_owner:  # It is still their code once their pull request has closed.
+        if self.work and state.fork_owner:  # The saved work builds on the fork, even after its PR has closed.
             self.base = replace(self.base, fork_owner=state.fork_owner)
         state.fork_owner = self.base.fork_owner
         if is_new_turn:
@@ -108,7 +110,7 @@ class HostCheckout:
         before, start = await asyncio.to_thread(self.tree, self.files), self._state.start
         bundle = await asyncio.to_thread(self._unbundle, path)
         work, hide = bundle.work, await asyncio.to_thread(self.hidden_file_matcher)
-        await asyncio.to_thread(check_hidden_files, self.repo, work.files, [start, *work.bases], hide)
+        await asyncio.to_thread(check_hidden_files, self.repo, self._files_of, work.files, [start, *work.bases], hide)
         is_untouched = work.parents == (start,) and work.tree == await asyncio.to_thread(self.tree, start)
         return await self._set_work(() if is_untouched and not work.tips else (*earlier, bundle), before)
 
@@ -124,11 +126,11 @@ class HostCheckout:
     def hidden_file_matcher(self) -> Callable[[str], bool]:
         """Match the files that the agent may not see, except any that its saved work has already edited."""
         hide, work, start = withheld(self.settings.ignore), self.work, self._state.start
-        edited = self._own_paths() & files_of(self.repo, start).keys() if work else set()
+        edited = self._own_paths() & self._files_of(start).keys() if work else set()
         return lambda path: hide(path) and path not in edited
 
     async def hidden_in_other(self, repo: RepoRef) -> HiddenLines | None:
-        """For one of `token_repositories`, by its own settings. None if it hides nothing."""
+        """The hidden lines of one of `token_repositories`, by that repository's settings. None if it hides nothing."""
         cache, remote = CachedRepo(self._folder, repo, self._runtime.layers.operator), await self._forge.remote(repo)
 
         def find() -> HiddenLines | None:
@@ -141,11 +143,10 @@ class HostCheckout:
 
     def _own_paths(self) -> set[str]:
         trusted = [self._state.start, *(self.work.bases if self.work else ())]
-        return changed_paths(self.repo, self.files, trusted)
+        return changed_paths(self._files_of, self.files, trusted)
 
-    def _shown_diff(self) -> str:
+    def _shown_diff(self, paths: set[str]) -> str:
         """The session's whole diff, without other people's changes to hidden files."""
-        paths = set(self.paths())
         if hidden := set(filter(withheld(self.settings.ignore), paths)):
             paths -= hidden - self._own_paths()
         since, wanted = self.fork_point(), set(paths)
@@ -162,6 +163,8 @@ class HostCheckout:
         return self._folder / f"{secrets.token_hex(8)}.bundle"
 
     def tree(self, commit: str) -> str:
+        if self.work and commit == self.work.files:
+            return self.work.tree
         return decode(self.repo.run("rev-parse", f"{commit}^{{tree}}")).strip()
 
     def fork_point(self) -> str:
@@ -199,9 +202,8 @@ class HostCheckout:
         def describe() -> tuple[str, DiffChanged | None]:
             for bundle in replaced:
                 bundle.path.unlink()
-            is_same = self.tree(self.files) == tree_before
-            changed = None if is_same else DiffChanged(tuple(self.paths()[:_MAX_PATHS_LOGGED]))
-            return self._shown_diff(), changed
+            paths, is_same = self.paths(), self.tree(self.files) == tree_before
+            return self._shown_diff(set(paths)), None if is_same else DiffChanged(tuple(paths[:_MAX_PATHS_LOGGED]))
 
         diff, changed = await asyncio.to_thread(describe)
         self._storage.stage(SavedFiles([bundle.path for bundle in bundles], diff))
