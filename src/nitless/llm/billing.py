@@ -4,6 +4,7 @@ import asyncio
 import bisect
 import math
 import re
+from functools import lru_cache
 
 from msgspec import Struct, structs
 
@@ -26,6 +27,7 @@ _REGIONAL_RATE = 1.1  # Clouds charge a tenth more than the maker's list in a fi
 # A bill gives only the total, so raise the rates by a margin: output may cost 8 times the input, where we guess 5.
 _LEARNING_MARGIN = 1.6
 _MAX_INPUT_RATE, _MAX_OUTPUT_RATE = 160, 1000  # USD per million tokens, above any real model's rates.
+_BLOCK_BYTES = 2**14
 _ENCODED = re.compile(rb"[A-Za-z0-9+/]{40,}")  # Such as base64 or a hash.
 _CONSONANTS = rb"[b-df-hj-np-tv-xz]{0,2}"
 _PIECE = re.compile(
@@ -41,10 +43,15 @@ _PIECE = re.compile(
 
 def prompt_size(prompt: bytes, model: str) -> int:
     """The tokens to allow for. In data, minified code or a rare script, nearly every byte can take one."""
-    plain = _ENCODED.sub(b"", prompt)
-    pieces = len(prompt) - len(plain) + _PIECE.subn(b"", plain)[1]
+    pieces = sum(_count_pieces(prompt[start : start + _BLOCK_BYTES]) for start in range(0, len(prompt), _BLOCK_BYTES))
     tokens = max(len(prompt) / CHARS_PER_TOKEN * DENSITY, pieces) * families.token_factor(model)
     return min(math.ceil(tokens), len(prompt))
+
+
+@lru_cache(maxsize=256)  # Each call of a conversation starts with the blocks of the call before it.
+def _count_pieces(block: bytes) -> int:
+    plain = _ENCODED.sub(b"", block)
+    return len(block) - len(plain) + _PIECE.subn(b"", plain)[1]
 
 
 class CallLimits(Struct, frozen=True):
