@@ -1,3 +1,6 @@
+from pathlib import Path
+
+from nitless.checks.checkers.checker import Job
 from nitless.checks.checkers.languages.c import C_COMPILER
 from nitless.checks.diagnostics import Diagnostic, new_diagnostics
 
@@ -21,3 +24,10 @@ def test_quoted_source_with_an_endless_number_is_no_error():
 def test_a_name_is_found_after_a_very_long_word():
     error = Diagnostic("a.c", 3, f"too few arguments to function '{'t' * 200_000} share(int)'")
     assert C_COMPILER.classify(error) == ("call", "share")
+
+
+def test_an_included_name_that_no_file_can_have_gets_no_stub(tmp_path):
+    (tmp_path / "a.c").write_text(f'#include "a.{"h" * 300}"\n#include "b.h"\n')
+    folders = dict.fromkeys(("tree", "scratch", "cache"), tmp_path)
+    C_COMPILER.command(Job(program=Path("gcc"), project="", files=["a.c"], paths=["a.c"], **folders))
+    assert [stub.name for stub in (tmp_path / "stubs").iterdir()] == ["b.h"]

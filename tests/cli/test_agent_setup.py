@@ -113,3 +113,12 @@ def test_the_stop_hook_tells_each_problem_once_and_never_loops(work, monkeypatch
 
     for text in ("[", json.dumps({"cwd": str(work.path / "gone")})):  # Status 2 would block the agent.
         assert CliRunner().invoke(stop_hook, input=text, standalone_mode=False).return_value == 1
+
+
+def test_a_comment_that_ends_in_a_no_break_space_stays_whole():
+    assert json_edit.with_entry("{\n  // Mine\xa0\n}", ["a"], 1) == '{\n  // Mine\xa0\n  "a": 1\n}'
+
+
+def test_comments_that_are_never_closed_are_refused():
+    with pytest.raises(ValueError, match="Extra data"):
+        json_edit.load("{}" + "/* " * 200_000)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 _STRING = r'"(?:[^"\\\n]|\\.)*"'
-_COMMENT = re.compile(rf"({_STRING})|//[^\r\n]*|/\*.*?\*/", re.DOTALL)
+_COMMENT = re.compile(rf"({_STRING}|/\*(?!.*?\*/).*)|//[^\r\n]*|/\*.*?\*/", re.DOTALL)  # An unclosed one stays.
 _TRAILING_COMMA = re.compile(rf"({_STRING}|[{{\[]\s*,)|,(?=\s*[}}\]])")
 _KEY = re.compile(rf"[\s,]*({_STRING})\s*:\s*")
 _DECODER = json.JSONDecoder()
@@ -55,7 +55,7 @@ def _value_start(plain: str, start: int, key: str) -> int | None:
 def _insert(text: str, uncommented: str, plain: str, start: int, label: str, value: object) -> str:
     """Adds a last item to the object or list at `start`."""
     closer = _DECODER.raw_decode(plain, start)[1] - 1
-    last_item_end, comments_end = len(uncommented[:closer].rstrip()), len(text[:closer].rstrip())
+    last_item_end, comments_end = len(uncommented[:closer].rstrip()), len(text[:closer].rstrip(" \t\r\n"))
     comma = "" if uncommented[last_item_end - 1] in "{[," else ","
     step = found[1] if (found := re.search(r'\n([ \t]+)"', plain)) else "  "
     line = text[text.rfind("\n", 0, start) + 1 :]

@@ -12,7 +12,7 @@ from nitless.git.repo import is_inside
 
 _HEADERS = (".h", ".hh", ".hpp", ".hxx", ".inl", ".ipp", ".inc", ".def")
 _CPP_SOURCES = (".cc", ".cpp", ".cxx")
-_INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*["<]([\w./+-]{1,200}\.\w+)[">]', re.MULTILINE)
+_INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*["<]([\w./+-]{1,200}\.\w{1,20})[">]', re.MULTILINE)
 _C_ERRORS = ("-Werror=implicit-function-declaration", "-Werror=int-conversion")  # As in gcc 14.
 _MAX_FOLDERS = 200
 _MAX_STUBS = 3000
