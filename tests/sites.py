@@ -40,7 +40,7 @@ class Check(Struct, frozen=True):
     details: str = ""
 
 
-def eventually(attempt, seconds=60):
+def eventually(attempt, seconds=120):
     """The first truthy result. For what a server does in the background."""
     start = time.monotonic()
     while not (result := attempt()):

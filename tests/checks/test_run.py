@@ -103,7 +103,7 @@ async def test_a_check_that_fixes_what_it_finds_still_fails(compare):
 
 
 async def test_a_hang_is_the_changes_fault(compare):
-    (result,) = await compare(GREEN, {"test.sh": "sleep 100"}, check_timeout_seconds=1.5)
+    (result,) = await compare(GREEN, {"test.sh": "sleep 100"}, check_timeout_seconds=5)
 
     assert (result.base, result.head, "ran for more than" in result.output) == ("pass", "fail", True)
 

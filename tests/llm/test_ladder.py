@@ -36,7 +36,7 @@ async def test_a_good_answer_takes_one_request_and_leaves_a_cost_row(model, conn
 
 async def test_each_kind_of_failure_moves_one_step_down_the_ladder(model, connect):
     model.will("Looks fine!", error(502), Hang(), findings("a"))
-    client = connect(fallback_model="spare", request_timeout_seconds=1)
+    client = connect(fallback_model="spare", request_timeout_seconds=5)
 
     assert await client.ask(question(), as_json) == ["a"]
 

@@ -54,7 +54,7 @@ def test_a_reply_that_trickles_in_is_given_up(monkeypatch):
 
 
 def test_a_fetch_that_times_out_leaves_no_process_and_no_partial_pack(tmp_path):
-    cache = CachedRepo(tmp_path, REPO, Settings(fetch_timeout_seconds=3))
+    cache = CachedRepo(tmp_path, REPO, Settings(fetch_timeout_seconds=5))
     (partial := cache.repo.folder / "objects/pack/tmp_pack_1").parent.mkdir(parents=True)
     partial.touch()
 

@@ -42,7 +42,7 @@ def window(chromium):
                 if not (is_ours or request.is_navigation_request()):
                     note(request.url)
 
-            page = stack.enter_context(chromium.new_context(base_url=service.url)).new_page()
+            page = stack.enter_context(chromium.new_context(base_url=service.url, reduced_motion="reduce")).new_page()
             page.set_default_timeout(60_000)
             page.route("**/assets/**", lambda route: route.abort())  # Gitea's forms work without its scripts.
             page.on("request", watch)

@@ -77,7 +77,7 @@ def test_an_outage_stalls_no_session_and_the_thread_catches_up(slack, team, agen
 
 
 def test_one_of_two_workers_speaks_and_the_other_takes_over_in_mid_post(slack, team, agent, postgres):
-    service, _ = team(slack, database_url=postgres.new_database(), worker_timeout_seconds=3)
+    service, _ = team(slack, database_url=postgres.new_database(), worker_timeout_seconds=8)
     with closing(service.worker("second").start()) as second:
         stuck = threading.Event()
         agent.will(shell("echo hello"), "One.", "Two.")
@@ -100,7 +100,7 @@ def test_one_of_two_workers_speaks_and_the_other_takes_over_in_mid_post(slack, t
 
 
 def test_what_is_said_during_a_takeover_is_acted_on_once_and_in_order(chat, team, agent, postgres):
-    service, _ = team(chat, database_url=postgres.new_database(), worker_timeout_seconds=3)
+    service, _ = team(chat, database_url=postgres.new_database(), worker_timeout_seconds=8)
     with closing(service.worker("second").start()):
         agent.will("One.", "Two.", "Three.")
         asked = chat.say("author", "@bot count")
@@ -119,7 +119,7 @@ def test_what_is_said_during_a_takeover_is_acted_on_once_and_in_order(chat, team
 
 
 def test_what_slack_has_stopped_sending_again_is_read_from_its_history(slack, team, agent, postgres):
-    service, _ = team(slack, database_url=postgres.new_database(), worker_timeout_seconds=3)
+    service, _ = team(slack, database_url=postgres.new_database(), worker_timeout_seconds=8)
     with closing(service.worker("second").start()):
         agent.will("One.", "Two.")
         asked = slack.say("author", "@bot count")

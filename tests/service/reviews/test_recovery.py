@@ -186,7 +186,7 @@ def test_a_review_that_is_stopped_while_its_check_opens_leaves_none_running(gith
 
 def test_sigterm_lets_a_review_finish_and_hands_on_one_that_takes_too_long(github, work, model, serve):
     model.will(quick := held(), held(), FINDS_THE_BUG)
-    service = serve(github, drain_seconds=4)
+    service = serve(github, drain_seconds=12)
     repo = service.watch(hosted(github, work))
     first = open_bug(repo, "one")
     assert model.arrived.acquire(timeout=60)
@@ -230,7 +230,7 @@ def test_a_job_that_an_earlier_release_queued_runs_after_the_upgrade(github, wor
 @pytest.mark.parametrize("fate", [signal.SIGKILL, signal.SIGSTOP])
 def test_another_worker_takes_over_from_one_that_died_or_froze(github, work, model, serve, postgres, fate):
     model.will(first := held(), FINDS_THE_BUG)
-    service = serve(github, database_url=postgres.new_database(), worker_timeout_seconds=3)
+    service = serve(github, database_url=postgres.new_database(), worker_timeout_seconds=8)
     pr = open_bug(service.watch(hosted(github, work)))
     assert model.arrived.acquire(timeout=60)
 

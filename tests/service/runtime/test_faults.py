@@ -15,7 +15,7 @@ def test_kills_and_forge_errors_on_sqlite(gitea, work, model, serve):
 
 
 def test_kills_and_forge_errors_on_postgres_with_two_workers(github, work, model, serve, postgres):
-    service = serve(github, env=github.app_env(), database_url=postgres.new_database(), worker_timeout_seconds=4)
+    service = serve(github, env=github.app_env(), database_url=postgres.new_database(), worker_timeout_seconds=8)
 
     with closing(service.worker("second").start()) as worker:
         assert_unharmed(

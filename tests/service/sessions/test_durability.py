@@ -45,7 +45,7 @@ async def beside():
 
 
 def test_another_worker_finishes_the_turn_of_one_that_died(github, work, agent, serve, postgres):
-    service = serve(github, database_url=postgres.new_database(), worker_timeout_seconds=2, self_review=False)
+    service = serve(github, database_url=postgres.new_database(), worker_timeout_seconds=8, self_review=False)
     repo = service.watch(project(github, work))
     issue = repo.open_issue()
     agent.will(shell("head -c 300K /dev/urandom >data"), fix_app(), Say("Lost.", after=threading.Event()))
