@@ -16,6 +16,7 @@ GIT_ENV = {
     "GIT_AUTHOR_EMAIL": "author@example.invalid",
     "GIT_COMMITTER_NAME": "author",
     "GIT_COMMITTER_EMAIL": "author@example.invalid",
+    "LC_ALL": "C",  # Loading another locale nearly doubles the cost of a short command.
 }
 
 

@@ -7,7 +7,6 @@ import sys
 
 import pytest
 from click.testing import CliRunner
-from mcp import Client, StdioServerParameters
 
 from nitless.cli.mcp import command
 from nitless.core.errors import UsageError
@@ -25,6 +24,8 @@ DIVISION = finding("lib.py", 2, "return sum(prices) / people", title="Division b
 
 
 def connect(work, **env):
+    from mcp import Client, StdioServerParameters  # Slow, and every worker collects this file.
+
     env = os.environ | {"NITLESS_TYPE_CHECKERS": "false"} | env
     return Client(StdioServerParameters(command=NITLESS[0], args=[*NITLESS[1:], "mcp"], cwd=work.path, env=env))
 
