@@ -267,3 +267,22 @@ def test_a_constant_that_moves_into_a_macro_of_another_header_is_not_reported(wo
     assert context_of(work, before, edit(before, "req.h", "  /* private */\n  REQ_CLEANUP\n", "")).findings
     after = edit(before, "req.h", "  /* private */\n  REQ_CLEANUP", "  MORE") | {"win.h": macro}
     assert context_of(work, before, after).findings == ()
+
+
+@pytest.mark.parametrize(("module", "findings"), [("net/url", 0), ("shop/url", 1)])
+def test_an_embedded_type_of_a_library_is_not_one_of_ours_with_its_name(work, module, findings):
+    before = {
+        "go.mod": "module shop\n",
+        "url/url.go": "package url\n\ntype URL struct{}\n",
+        "end.go": f'package shop\n\nimport "{module}"\n\ntype Endpoint struct {{\n\turl.URL\n\tUser string\n}}\n',
+        "use.go": "package shop\n\nfunc user(e *Endpoint) any {\n\treturn e.User\n}\n",
+    }
+
+    assert len(context_of(work, before, edit(before, "end.go", "\tUser string\n", "")).findings) == findings
+
+
+def test_a_removed_class_method_is_not_a_new_signature_of_the_instance_method(work):
+    gone = "  def self.from_parts(a, b)\n  end\n\n"
+    before = {"pair.rb": f"class Pair\n{gone}  def from_parts\n  end\nend\n", "use.rb": "Pair.from_parts(1, 2)\n"}
+
+    assert context_of(work, before, edit(before, "pair.rb", gone, "")).findings == ()

@@ -205,6 +205,8 @@ class UncertaintyChecks:
         language, definition = symbol.language, symbol.definition
         if any(re.search(language.wrappers, found.header) for found in symbol.new):
             return "a decorator may change what it takes"
+        if "open_classes" in language.traits and len(symbol.new) < len(symbol.old):
+            return "one of two methods with the name is gone, and other code may supply it"
         is_made_by_method = "bare_calls" in language.traits and definition.is_constructor
         if is_made_by_method and re.search(language.generators, self._code.text(symbol.origin)):
             return "`new` may not pass its arguments on"

@@ -27,8 +27,10 @@ def ancestors(
             files += _declaring_files(code, symbol, name)
         parsed = [file for path in files[:_MAX_FILES_PER_TYPE] if (file := code.parsed(path))]
         types = [(file.path, found) for file in parsed for found in file.named([name]) if found.kind == "type"]
-        bases = {base for path, found in types for base in found.bases if not is_skipped(path, base)}
-        bases -= set(language.empty_bases.split())
+        named = {(path, base) for path, found in types for base in found.bases if not is_skipped(path, base)}
+        if any(_is_foreign(code, symbol, path, base) for path, base in named):
+            return None
+        bases = {base for _, base in named} - set(language.empty_bases.split())
         is_generated = (language.dynamic or name != owner) and any(
             re.search(language.generators, f.text) for f in parsed
         )
@@ -58,6 +60,18 @@ def is_extended(code: HeadCode, symbol: ChangedSymbol) -> bool:
     owner = symbol.definition.owner
     adopts = symbol.language.adopts.replace("OWNER", re.escape(owner))
     return bool(adopts) and any(re.search(adopts, hit.text) for hit in code.lines_with(owner, family_of))
+
+
+def _is_foreign(code: HeadCode, symbol: ChangedSymbol, path: str, base: str) -> bool:
+    """Whether a file takes the name from a library, as in `url.URL`. The repository may have a `URL` of its own."""
+    if symbol.language.scope != "own":
+        return False
+    resolves = symbol.language.modules.resolves
+    return any(
+        not any(resolves(code, home, "", path, package, base) for home in _declaring_files(code, symbol, base))
+        for package in set(re.findall(rf"(\w+)\.{re.escape(base)}\b", code.text(path)))
+        if code.imports_named(path, package)
+    )
 
 
 def _declaring_files(code: HeadCode, symbol: ChangedSymbol, name: str) -> list[str]:
