@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nitless.analysis.languages.table import LANGUAGES
+from nitless.analysis.syntax import trial_parse
 from nitless.analysis.syntax.modules import read_imports
 from nitless.analysis.syntax.outline import definitions, parse_errors
 
@@ -71,3 +72,10 @@ def test_any_text_gives_lines_inside_the_file(language, words):
 
     assert all(1 <= found.start <= found.line <= found.end <= last for found in definitions(path, text))
     assert all(1 <= found.line <= last for found in read_imports(path, text))
+
+
+def test_code_that_stalls_the_parser_is_given_up_and_the_next_file_is_parsed(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(trial_parse, "CPU_SECONDS", 0.2)
+        assert parse_errors("a.rs", "fn f(a: (u8,)\n" + "? {}\n" * 100_000) is None
+    assert len(definitions("a.rs", "fn grüße() {}\n" * 3000)) == 3000

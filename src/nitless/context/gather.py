@@ -129,7 +129,7 @@ def _affected_definitions(uses: dict[ChangedSymbol, list[RankedLocation]]) -> It
 
 def _limits(edited: Sequence[EditedFile], trace: Trace) -> Iterator[str]:
     if unparsed := [file.file.path for file in edited if file.is_unparsed]:
-        yield f"Too large to trace: {count(len(unparsed), 'changed file')}, such as {unparsed[0]}."
+        yield f"Too large or slow to trace: {count(len(unparsed), 'changed file')}, such as {unparsed[0]}."
     if trace.untraced:
         yield f"Only {MAX_SYMBOLS} changed definitions were traced to their uses; {trace.untraced:,} more were not."
     crowded = sorted({s.term for s in trace.symbols if s.changes_contract} & trace.found.crowded)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 import httpx2
 import sqlalchemy as sa
 
+from nitless.analysis.syntax.trial_parse import SERVICE_MIN_CHARS, trial_parser
 from nitless.config.loader import Values
 from nitless.core.errors import NotFound
 from nitless.core.pulls import RepoRef
@@ -49,6 +50,7 @@ class Service:
         self.caches = RepoCaches(config.data_folder, self.settings)
         self.shared_reads = SharedReads()
         self.metrics = Metrics()
+        trial_parser.min_chars = SERVICE_MIN_CHARS
         self.vault = Vault(self.settings.storage_key, config.data_folder)
         self.startup_config, self.sites = config, self.connect(config)
         self.variables: dict[str, str] = {}

@@ -11,6 +11,7 @@ from nitless.analysis.languages.table import CONTAINERS, DefinitionKind, Languag
 from nitless.analysis.syntax import declarations
 from nitless.analysis.syntax.signatures import Signature, read_signature
 from nitless.analysis.syntax.strip_bodies import can_strip_bodies, strip_bodies
+from nitless.analysis.syntax.trial_parse import trial_parser
 from nitless.core.text import squeeze
 
 MAX_PARSED_CHARS = 2**20
@@ -193,16 +194,19 @@ class ParsedFile:
 
 
 def parse(path: str, text: str, bodies_at: Sequence[int] | None = None) -> ParsedFile | None:
-    """None if the language is unknown, or the file is too large or minified.
+    """None if the language is unknown, or the file is too large, minified or too slow to parse.
 
     If the sorted lines `bodies_at` are given, function bodies that contain none of them may be emptied, for speed.
     """
     language = language_of(path, text)
     if language is None or len(text) > MAX_PARSED_CHARS or max(map(len, text.split("\n"))) > _MAX_LINE:
         return None
+    is_stripped = False
     if bodies_at is not None and can_strip_bodies(language, text):
-        return ParsedFile(path, strip_bodies(text, bodies_at), language, is_stripped=True)
-    return ParsedFile(path, text, language)
+        text, is_stripped = strip_bodies(text, bodies_at), True
+    if not trial_parser.parses_in_time(text, language.grammar):
+        return None
+    return ParsedFile(path, text, language, is_stripped=is_stripped)
 
 
 def _contains_any(node: SgNode, lines: Sequence[int]) -> bool:
