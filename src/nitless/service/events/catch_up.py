@@ -109,9 +109,11 @@ class Sweep(_CatchUpJob, frozen=True, kw_only=True, tag="sweep"):
                 await service.enqueue(ReplayTopic(name=name, lane=self.lane, gap=self.gap, topic=topic))
 
     def _store_if_unreviewed(self, db: sa.Connection, service: Service, pull: Pull) -> None:
+        if has_review(db, pull, even_failed=self.gap.is_routine):
+            return
+        # Read second, since a review may fail meanwhile. A failed one is not retried: it may have crashed its worker.
         last = reviews.latest(db, reviews.of_pull(pull.ref), reviews.whole())
-        has_failed = last is not None and last.state == "failed"  # Not retried: it may have crashed its worker.
-        if not has_review(db, pull, even_failed=has_failed or self.gap.is_routine):
+        if not (last and last.state == "failed" and has_review(db, pull, even_failed=True)):
             topic = Topic(repo=pull.ref.repo, number=pull.ref.number, is_pull=True, title=pull.title, url=pull.url)
             delivery = WebhookDelivery(f"{self.name}#{topic.number}", PullNoticed(topic=topic, head=pull.head))
             store_delivery(db, service, self.repo.site, delivery)
