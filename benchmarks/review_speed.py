@@ -60,7 +60,7 @@ def main() -> None:
             ours, theirs = [], []
             for _ in range(options.runs):
                 ours.append(time_review(options.repo, commit, model.env()))
-                if options.peer:
+                if options.peer and ours[-1][3]:  # The peer fails on a change with nothing to read.
                     theirs.append(time_peer(options.peer, options.repo, commit, peer_model.env()["NITLESS_BASE_URL"]))
             seconds, cpu, megabytes, tokens, needs_checker = map(statistics.median, zip(*ours, strict=True))
             if tokens:  # A commit with nothing to read would flatter us.
