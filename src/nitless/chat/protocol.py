@@ -79,7 +79,8 @@ class Chat(Protocol):
     ) -> list[ChatMessage]:
         """What people said in these channels and their threads, oldest first. `threads` are those of open sessions."""
 
-    def fits(self, text: Text) -> bool: ...
+    def fits(self, text: Text) -> bool:
+        """Whether the text is short enough for one message."""
 
     async def post(self, location: ChatLocation, key: str, text: Text) -> str:
         """Returns the new message's id."""

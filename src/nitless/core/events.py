@@ -62,7 +62,7 @@ class PullOpened(TopicEvent, frozen=True, kw_only=True, tag="pull_opened"):
     """A pull request was opened."""
 
     head: str
-    body: str = ""  # The description, if the actor wrote it.
+    body: str = ""  # The description. Empty unless we know that the event's actor wrote it.
     unconfirmed_body: str | None = None  # In place of `body`, if someone else may have edited it before we read it.
 
 

@@ -111,7 +111,7 @@ class TurnStarted(_Entry, frozen=True, tag="turn_started"):
 
     turn: int
     model: str
-    resumed: bool = False  # After a crash.
+    resumed: bool = False  # The turn goes on after a crash, a rate limit or an error that was retried.
 
 
 class AgentSaid(_Entry, frozen=True, tag="said"):

@@ -1,6 +1,8 @@
 from contextlib import closing
+from types import SimpleNamespace
 
 from nitless.core.sessions import Session, Speaker
+from nitless.server.web.request import PageRequest
 from nitless.store import sessions
 from tests.fakes.github.site import running_github
 from tests.running_service import SECRET, deployment, hosted, open_bug
@@ -118,3 +120,9 @@ def test_a_form_from_an_outdated_page_changes_nothing(github, work, serve, visit
     assert "Saved." in words_of(host.send_form("/setup/sign-in", operators="maintaner", vouch="on"))
     assert "maintainer is not an operator" in words_of(host.get("/sign-in/github"))
     assert "Saved." in words_of(host.override("/settings", operators="author"))
+
+
+def test_an_error_names_the_set_up_for_a_token_of_a_second_forge():
+    service = SimpleNamespace(variables={"GITEA2_GITEA_TOKEN": "typed"}, startup_config=SimpleNamespace(env={}))
+    shown = PageRequest.without_variables(SimpleNamespace(service=service), "Check GITEA_TOKEN and GITLAB_TOKEN.")
+    assert shown == "Check the token in the set-up and GITLAB_TOKEN."

@@ -97,7 +97,8 @@ class PageRequest:
 
     def without_variables(self, error: str) -> str:
         """An error names a secret by its variable, which means nothing to an operator who typed it into the set-up."""
-        typed_in = {re.sub(r"\d+_", "_", name) for name in self.service.variables}  # As in GITEA2_TOKEN.
+        # A second forge stores GITEA2_GITEA_TOKEN, but its errors say GITEA_TOKEN.
+        typed_in = {re.sub(r"^[A-Z]+\d+_", "", name) for name in self.service.variables}
         typed_in -= self.service.startup_config.env.keys()
 
         def renamed(found: re.Match[str]) -> str:

@@ -63,7 +63,7 @@ async def _pull_of(forge: Forge, event: events.TopicEvent | events.CiFailed) -> 
         return await forge.pull(PullRef(event.repo, event.pulls[0]))
     recent = await forge.recent_pulls(event.repo, _RECENT_PULLS)  # Not every forge names a run's pull requests.
     at_commit = [pull for pull in recent if same_commit(pull.head, event.commit)]
-    # A late run on a session's branch must not start a second session there, with a budget of its own.
+    # CI may fail on an older commit of a session's branch. That must not start a second session with its own budget.
     moved_on = [pull for pull in recent if pull.head_branch == event.branch and is_from_a_session(pull)]
     return next((pull for pull in (*at_commit, *moved_on) if pull.is_open), None)
 
