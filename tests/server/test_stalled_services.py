@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import subprocess
 from pathlib import Path
 
 import httpx2
@@ -9,7 +10,7 @@ import pytest
 
 from nitless.config.settings import Settings
 from nitless.llm import cloud
-from nitless.sandbox import base, slicer
+from nitless.sandbox import base, child_process, slicer
 from nitless.sandbox.container import Podman
 from tests.server.test_faults import trickling_server
 from tests.sites import eventually
@@ -48,6 +49,23 @@ async def test_a_cancelled_job_leaves_a_stalled_engine_and_none_of_its_processes
     )
     await asyncio.to_thread(eventually, lambda: len(engine.running()) == 4)  # `run` and `exec`, with a child each.
     starting.cancel()
+
+    await asyncio.wait([starting], timeout=60)
+    assert starting.cancelled()
+    eventually(lambda: not engine.running())
+
+
+async def test_a_program_that_is_cancelled_while_it_starts_ends_with_its_children(tmp_path, monkeypatch):
+    engine, real_start = StalledProgram(tmp_path / "podman"), subprocess.Popen
+
+    def start_and_cancel(*args, **options):
+        process = real_start(*args, **options)
+        eventually(engine.running)
+        starting.cancel()
+        return process
+
+    monkeypatch.setattr(subprocess, "Popen", start_and_cancel)
+    starting = asyncio.create_task(child_process.launch(str(engine.path), stdout=subprocess.PIPE))
 
     await asyncio.wait([starting], timeout=60)
     assert starting.cancelled()

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from nitless.core.text import decode
 from nitless.sandbox.base import BROKER_PORT, CHUNK_BYTES, MB, InputStream, Sandbox, SandboxError, Sink, last_line
+from nitless.sandbox.child_process import launch
 from nitless.sandbox.host_mounts import PYTHON, host_mounts
 from nitless.sandbox.launcher import ETC_FILES, WRITABLE, bwrap_options, in_cgroup, unprivileged
 from nitless.sandbox.memory_meter import IPC_TABLES, MemoryMeter
@@ -46,12 +47,11 @@ class Bubblewrap(Sandbox):
         with child_end, contextlib.ExitStack() as inherited:
             argv, fds = await asyncio.to_thread(self._command, child_end.fileno(), inherited)
             # bwrap's own environment can be read from inside, so `--clearenv` alone would not do.
-            self._process = await asyncio.create_subprocess_exec(
+            self._process = await launch(
                 *argv,
                 env={},
                 cwd="/",
                 pass_fds=fds,
-                start_new_session=True,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.PIPE,

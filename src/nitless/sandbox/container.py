@@ -7,7 +7,6 @@ import shutil
 import subprocess
 from collections.abc import Sequence
 
-from nitless.core.processes import kill_with_children
 from nitless.core.text import decode
 from nitless.sandbox.base import (
     BIN,
@@ -26,6 +25,7 @@ from nitless.sandbox.base import (
     last_line,
     script,
 )
+from nitless.sandbox.child_process import launch, reap
 from nitless.sandbox.remote import RemoteSandbox, has_expired
 
 _LABEL = "nitless.expires"
@@ -98,7 +98,7 @@ class Docker(RemoteSandbox):
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(process.communicate(b"\n"), _EXIT_SECONDS)
         finally:
-            await _reap(process)
+            await reap(process)
         if process.returncode:
             with contextlib.suppress(SandboxError):  # It is gone already, or the next start removes it.
                 await self._remove(self._container)
@@ -123,7 +123,7 @@ class Docker(RemoteSandbox):
             for pump in pumps:
                 pump.cancel()
             await asyncio.wait(pumps)
-            await _reap(process)
+            await reap(process)
         if first != b"+":
             raise SandboxError(f"`{self.name} exec` failed: {last_line(errors.text)}.")
         if status and (errors.text or status == KILLED) and not await self._is_running():
@@ -140,17 +140,16 @@ class Docker(RemoteSandbox):
         except TimeoutError:
             raise SandboxError(f"{self.name} did not answer within {_CALL_SECONDS} s. Restart its engine.") from None
         finally:
-            await _reap(process)
+            await reap(process)
         if process.returncode:
             raise SandboxError(f"`{self.name} {args[0]}` failed: {last_line(decode(errors))}.")
         return decode(output)
 
     async def _launch(self, *args: str) -> asyncio.subprocess.Process:
-        return await asyncio.create_subprocess_exec(
+        return await launch(
             self._program,
             *(arg.encode(errors="replace") for arg in args),
             env=self._host_env,
-            start_new_session=True,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -179,10 +178,3 @@ async def _feed(process: asyncio.subprocess.Process, source: InputStream) -> Non
 async def _pump(stream: asyncio.StreamReader, sink: Sink) -> None:
     while chunk := await stream.read(CHUNK_BYTES):
         await sink(chunk)
-
-
-async def _reap(process: asyncio.subprocess.Process) -> None:
-    if process.returncode is None:
-        kill_with_children([process.pid])
-    with contextlib.suppress(TimeoutError):  # A helper that has left its parent may still hold the pipes.
-        await asyncio.wait_for(process.communicate(), 2)
