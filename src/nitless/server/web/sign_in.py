@@ -22,7 +22,7 @@ from nitless.store.database import Store
 
 log = logging.getLogger(__name__)
 
-STATE_COOKIE, STATE_SECONDS = "nitless-errand", 900
+STATE_COOKIE, STATE_SECONDS = "nitless-oauth-state", 900
 LINK_SIGN_IN_SECONDS = 86_400
 _CHECK_CLIENT = "An operator should check the OAuth client on the forge."
 _LOCAL_PATH = re.compile(r"/(?![/\\])[!-~]*")
