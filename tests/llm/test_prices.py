@@ -2,6 +2,7 @@ import asyncio
 import os
 import subprocess
 import sys
+from datetime import UTC, datetime
 
 import pytest
 
@@ -103,10 +104,14 @@ def test_every_listed_model_above_the_estimate_keeps_its_price_under_an_alias():
         ("prod-gpt55pro", None, (30, 180), 0),
         ("reviewer", "gpt-99-pro", (30, 180), 0),
         ("azure/eu/gpt-5.2-pro", None, (23.1, 184.8), 0),
+        ("us-gov.anthropic.claude-sonnet-5", None, (2.4, 12), 0),
+        ("azure/us-gov/gpt-4.1", None, (2.75, 11), 0),
+        ("openai/o3", None, (10, 40), 0),  # Its price before the maker cut it.
+        ("acme/xai.grok-4-fast", "grok-4-fast", (5, 25), 0),
         ("gpt-4o-search-preview", None, (2.5, 10), 0.035),
     ],
 )
-async def test_an_alias_a_regional_rate_or_a_search_fee_keeps_to_the_cap(model, connect, name, serves, price, fee):
+async def test_an_alias_a_region_a_reseller_or_a_search_fee_keeps_to_the_cap(model, connect, name, serves, price, fee):
     model.price, model.serves = price, serves
     model.will(Say("short"))
     model.always(with_all_it_may)
@@ -115,6 +120,35 @@ async def test_an_alias_a_regional_rate_or_a_search_fee_keeps_to_the_cap(model, 
     await spend_it_all(client)
 
     assert 0 < model.billed + fee * len(model.requests) <= client.budget.spent + 1e-9 <= 2 + 1e-8
+
+
+@pytest.mark.parametrize(
+    ("url", "name", "is_exact"),
+    [
+        ("https://api.anthropic.com/v1", "claude-sonnet-4-5-20250929", True),
+        ("https://api.groq.com/openai/v1", "openai/gpt-oss-120b", True),
+        ("https://api.mistral.ai/v1", "mistral-medium", False),  # It moves on to newer models.
+        ("https://api.deepseek.com", "deepseek-v4-pro-2", False),  # The table matches the start of this name.
+        ("https://bedrock-runtime.eu-west-2.amazonaws.com", "amazon.nova-pro-v1:0", False),
+        ("https://europe-west1-aiplatform.googleapis.com/v1", "gemini-4-hydrogen", False),
+        ("https://gateway.example/v1", "claude-sonnet-5-6", False),
+    ],
+)
+def test_only_the_listed_name_at_a_host_with_one_price_counts_with_no_margin(url, name, is_exact):
+    pricing = pricing_for(Endpoint(provider="compatible", url=url, model=name), name, Settings())
+
+    assert (pricing.guessed, pricing.margin == 1) == (False, is_exact)
+
+
+def test_a_price_that_changes_through_the_day_counts_at_its_highest():
+    from genai_prices.data_snapshot import get_snapshot
+
+    hours = [datetime.now(UTC).replace(hour=hour) for hour in range(24)]
+    entries = [entry for host in get_snapshot().providers if host.id == "deepseek" for entry in host.models]
+    by_hour = [(entry, {float(entry.get_prices(hour).output_mtok) for hour in hours}) for entry in entries]
+
+    assert any(len(prices) > 1 for _, prices in by_hour)
+    assert all(_from_entry(entry).tiers[0].output == max(prices) for entry, prices in by_hour)
 
 
 def test_a_listed_fee_for_each_request_is_reserved_and_charged():

@@ -14,7 +14,7 @@ from nitless.core.text import CHARS_PER_TOKEN
 from nitless.llm import families
 from nitless.llm.budget import ROUNDING, AttemptResult, Budget, Reservation
 from nitless.llm.endpoint import Endpoint
-from nitless.llm.price_list import SET_PRICES, is_resold, listed_pricing, pricing_for
+from nitless.llm.price_list import SET_PRICES, listed_pricing, names_a_reseller, pricing_for
 from nitless.llm.prices import Pricing
 from nitless.llm.usage import TokenUsage
 
@@ -23,7 +23,6 @@ LEAST_OUTPUT = 1024
 DENSITY = 4 / 3
 NO_LIMIT = 10_000_000
 
-_REGIONAL_RATE = 1.1  # Clouds charge a tenth more than the maker's list in a fixed region, and a reply does not say so.
 # A bill gives only the total, so raise the rates by a margin: output may cost 8 times the input, where we guess 5.
 _LEARNING_MARGIN = 1.6
 _MAX_INPUT_RATE, _MAX_OUTPUT_RATE = 160, 1000  # USD per million tokens, above any real model's rates.
@@ -82,7 +81,7 @@ class Billing:
         self._worst = (
             self.pricing.raised(1.25, prompt=0.5, output=2)
             if self._has_ceiling
-            else self.pricing.raised(self._markup(model))
+            else self.pricing.raised(self.pricing.margin)
         )
         # An estimate may be too low, so calls go one at a time until a reply has had the chance to correct it.
         self._is_untested = self.pricing.guessed and not self._has_ceiling
@@ -132,7 +131,7 @@ class Billing:
     def charge_by_size(self, limits: CallLimits, result: AttemptResult, reply_bytes: int) -> None:
         """Charges an estimate from the sizes of the prompt and the reply, for a reply that reports no usage."""
         reservation, self._is_untested = limits.reservation, False
-        estimate = self.pricing.cost(TokenUsage(limits.prompt, reply_bytes // CHARS_PER_TOKEN))
+        estimate = self.pricing.cost(TokenUsage(limits.prompt, reply_bytes // CHARS_PER_TOKEN)) * self.pricing.margin
         is_free = result == "ok" and not reservation.usd
         reservation.settle(result, usd=0.0 if is_free else None, estimate=min(estimate, reservation.usd))
 
@@ -150,26 +149,23 @@ class Billing:
         """The highest of the reply's cost and the known prices. A gateway says 0 when it knows no price."""
         if self._is_openrouters_bill(tokens):
             return tokens.usd  # The price table has only one of the hosts that serve a model.
-        costs = [pricing.cost(tokens) for pricing in self._pricings(tokens).values() if not pricing.guessed]
+        costs = [pricing.cost(tokens) for pricing in self._pricings(tokens) if not pricing.guessed]
         return max([*costs, tokens.usd] if tokens.usd else costs, default=None)
 
     def _estimated_cost(self, tokens: TokenUsage) -> float:
-        """For a reply that reports no cost. A listed price replaces the estimate."""
+        """For a reply that reports no cost. A listed price replaces the estimate, unless a reseller sets its own."""
         pricings = self._pricings(tokens)
-        listed = {name: pricing for name, pricing in pricings.items() if not pricing.guessed}
-        return max(pricing.cost(tokens) * self._markup(name) for name, pricing in (listed or pricings).items())
+        listed = [] if names_a_reseller(self._model) else [pricing for pricing in pricings if not pricing.guessed]
+        return max(pricing.cost(tokens) * pricing.margin for pricing in listed or pricings)
 
-    def _pricings(self, tokens: TokenUsage) -> dict[str, Pricing]:
+    def _pricings(self, tokens: TokenUsage) -> list[Pricing]:
         """At Azure or a gateway, the name that we ask for is an alias. The reply may name the model behind it."""
         if self._is_priced_by_user or self._endpoint.is_vendor or tokens.model in ("", self._model):
-            return {self._model: self.pricing}
-        return {self._model: self.pricing, tokens.model: listed_pricing(self._endpoint, tokens.model)}
+            return [self.pricing]
+        return [self.pricing, listed_pricing(self._endpoint, tokens.model)]
 
     def _is_openrouters_bill(self, tokens: TokenUsage) -> bool:
         return tokens.usd is not None and self._endpoint.provider == "openrouter" and not self._is_priced_by_user
-
-    def _markup(self, model: str) -> float:
-        return _REGIONAL_RATE if is_resold(self._endpoint, model) and not self._is_priced_by_user else 1
 
     def _learn(self, usd: float, prompt: int, output: int) -> None:
         """A call that cost more than its worst case shows that our rates are too low."""

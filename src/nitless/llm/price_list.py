@@ -19,7 +19,12 @@ from nitless.llm.prices import Pricing, Rates
 
 SET_PRICES = "set input_price and output_price, or only input_price = 0 for a free local model"
 ESTIMATE = Pricing((Rates.flat(15, 75),), guessed=True)
+# A listed price holds only for that name at that host. Clouds charge more in some regions, and a reply does not say so.
+MARGIN = 1.6
 
+_CLOUDS = {"aws", "azure"}  # The table's hosts whose prices depend on the region. So do Google's, on Vertex AI.
+_MAKER_OR_CLOUD = re.compile(r"anthropic|openai|google|gemini|models|x-?ai|openrouter|azure|aws|bedrock|vertex|arn:")
+_DATE = re.compile(r"[-@]20\d\d-?\d\d-?\d\d$")
 # Nobody runs these on their own machine, so a server that offers one is a gateway to its maker.
 _CLOSED_MODEL = re.compile(r"(?:^|(?<=[/.]))(?:claude-|gpt-\d|o\d|gemini-|grok-)[^/]*$", re.IGNORECASE)
 _CLOSED_WORD = re.compile(r"claude|opus|mythos|gpt(?!.?oss)|(?<![a-z\d])o\d|gemini|grok", re.IGNORECASE)
@@ -41,7 +46,9 @@ def pricing_for(endpoint: Endpoint, model: str, settings: Settings) -> Pricing:
     top_tier = listed.tiers[-1]
     rates = Rates.flat(top_tier.input if prompt is None else prompt, top_tier.output if output is None else output)
     fee = listed.fee if (rates.input or rates.output) and not listed.guessed else 0
-    return Pricing((rates,), window, guessed=listed.guessed and None in (prompt, output), fee=fee)
+    if None in (prompt, output):
+        return Pricing((rates,), window, listed.guessed, fee, listed.margin)
+    return Pricing((rates,), window, fee=fee)
 
 
 def listed_pricing(endpoint: Endpoint, model: str) -> Pricing:
@@ -54,8 +61,10 @@ def listed_pricing(endpoint: Endpoint, model: str) -> Pricing:
     return structs.replace(pricing, fee=fee, guessed=True) if fee and not pricing.fee else pricing
 
 
-def is_resold(endpoint: Endpoint, model: str) -> bool:
-    return not endpoint.is_vendor and bool(_CLOSED_WORD.search(model))
+def names_a_reseller(model: str) -> bool:
+    """As in `acme/claude-sonnet-5`. Its price can be many times the maker's."""
+    prefix, slash, _ = model.lower().partition("/")
+    return bool(slash and _CLOSED_MODEL.search(model) and not _MAKER_OR_CLOUD.match(prefix))
 
 
 def _cached_pricing(url: str, model: str) -> Pricing:
@@ -87,13 +96,31 @@ def _look_up_pricing(url: str, model: str) -> Pricing:
         places.append((makers_name[0], None))
     for name, api_url in places:
         with contextlib.suppress(LookupError):
-            _, entry = table.find_provider_model(name, None, None, api_url)
+            host, entry = table.find_provider_model(name, None, None, api_url)
             # The table matches the start of a name, and would price a `-pro` or `-fast` variant as the plain model.
             found = _words(entry.id) | {"preview"}
             variants = [pricing for family, pricing in relatives if not family <= found]
             if (pricing := _from_entry(entry)) and _estimate(variants).tiers[0].output == ESTIMATE.tiers[0].output:
-                return pricing
-    return _estimate([pricing for _, pricing in relatives])
+                if not api_url and names_a_reseller(model):
+                    return structs.replace(_estimate([pricing.raised(MARGIN)]), window=pricing.window)
+                is_resold = not api_url or host.id in _CLOUDS or "aiplatform." in api_url
+                is_exact = not is_resold and _plain_name(name) == _plain_name(entry.id)
+                return pricing if is_exact else structs.replace(pricing, margin=_margin(entry, pricing))
+    estimate = _estimate([pricing for _, pricing in relatives])
+    highest = max((pricing.tiers[-1].output for _, pricing in relatives), default=0)
+    return structs.replace(estimate, margin=max(1, MARGIN * highest / estimate.tiers[0].output))
+
+
+def _plain_name(name: str) -> str:
+    return _DATE.sub("", name.lower().rpartition("/")[2]).replace(".", "-")
+
+
+def _margin(entry: Any, pricing: Pricing) -> float:
+    """`MARGIN`, or more if the model once cost more: another host may not have followed a price cut."""
+    now = pricing.tiers[0]
+    ever = [each.tiers[0] for terms in _dated_prices(entry) if (each := _from_prices(terms.prices))]
+    pairs = [pair for rates in ever for pair in ((rates.input, now.input), (rates.output, now.output))]
+    return max([MARGIN, *(then / today for then, today in pairs if today)])
 
 
 def _words(name: str) -> set[str]:
@@ -117,7 +144,23 @@ def _estimate(relatives: list[Pricing]) -> Pricing:
 
 
 def _from_entry(entry: Any) -> Pricing | None:
-    prices = entry.get_prices(datetime.now(UTC))
+    """Today's price at the hour when it is highest, since it is kept for the day."""
+    now = datetime.now(UTC)
+    hours = [
+        getattr(terms.constraint, name, None) for terms in _dated_prices(entry) for name in ("start_time", "end_time")
+    ]
+    moments = [now, *(datetime.combine(now.date(), hour) for hour in hours if hour)]
+    found = [pricing for moment in moments if (pricing := _from_prices(entry.get_prices(moment)))]
+    highest = max(found, key=lambda pricing: pricing.tiers[0].output, default=None)
+    return highest and structs.replace(highest, window=entry.context_window)
+
+
+def _dated_prices(entry: Any) -> list[Any]:
+    """The prices that hold from a date or at a time of day. Empty if the entry has only one price."""
+    return entry.prices if isinstance(entry.prices, list) else []
+
+
+def _from_prices(prices: Any) -> Pricing | None:
     if prices.input_mtok is None or prices.output_mtok is None:
         return None
     cache = (prices.cache_read_mtok or prices.input_mtok, prices.cache_write_mtok or prices.input_mtok)
@@ -126,7 +169,7 @@ def _from_entry(entry: Any) -> Pricing | None:
     for start in sorted({start for column in columns for start in column}):
         prompt, output, read, write = (column[max(s for s in column if s <= start)] for column in columns)
         tiers.append(Rates(prompt, output, read, write, above=start))
-    return Pricing(tuple(tiers), entry.context_window, fee=float(prices.requests_kcount or 0) / 1000)
+    return Pricing(tuple(tiers), fee=float(prices.requests_kcount or 0) / 1000)
 
 
 def _steps(price: Any) -> dict[int, float]:

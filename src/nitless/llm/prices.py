@@ -26,13 +26,14 @@ class Pricing(Struct, frozen=True):
     """A model's rates and context window.
 
     If `guessed`, the rates are an estimate: the cost counts against the cap, and is never shown. `fee` is a fixed cost
-    for each request.
+    for each request. Where the host may charge more than is listed, a cost counts `margin` times against the cap.
     """
 
     tiers: tuple[Rates, ...]
     window: int | None = None
     guessed: bool = False
     fee: float = 0
+    margin: float = 1
 
     def rates(self, prompt: int) -> Rates:
         return next((rates for rates in reversed(self.tiers) if prompt > rates.above), self.tiers[0])
