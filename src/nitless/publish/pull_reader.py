@@ -10,13 +10,14 @@ from msgspec.structs import replace
 from nitless.core.errors import Forbidden, NitlessError
 from nitless.core.finding import Severity
 from nitless.core.history import ReviewHistory
-from nitless.core.pulls import Pull, PullSource
+from nitless.core.pulls import Pull
 from nitless.forges.protocols import Forge
 from nitless.git.cache import CachedRepo
 from nitless.git.commit_messages import commit_messages
 from nitless.llm.endpoint import VENDORS
 from nitless.policy.access import RepoAccess
 from nitless.publish.description import without_section
+from nitless.publish.head_refs import HeadRefs
 from nitless.publish.history import PullRecord, read_record
 from nitless.publish.intent import Discussion, IntentReader
 from nitless.publish.markers import Markers
@@ -41,7 +42,7 @@ class PullReader:
         self._access_notices: dict[str, None] = {}
         self._keys = marker_keys(runtime, secret)
         self.markers = Markers(self._keys, pull.ref, html=forge.capabilities.html)
-        self._source: PullSource | None = None
+        self._head_refs: HeadRefs | None = None  # Known after `fetch`.
         self.settings_commit = ""  # Known after `fetch`.
         self._has_settings = False
         self._settings_error: str | None = None
@@ -53,7 +54,8 @@ class PullReader:
     async def fetch(self, history: ReviewHistory) -> ReviewInput:
         """Fetch the commits, and the last reviewed ones if the forge still has them."""
         pull, runtime = self.pull, self._runtime
-        source = self._source = await self.forge.source(pull)
+        source = await self.forge.source(pull)
+        self._head_refs = HeadRefs(runtime.http, pull, source)
 
         def read() -> ReviewInput:
             cache = CachedRepo(runtime.data_folder, pull.ref.repo, self._operator)

@@ -33,7 +33,7 @@ from nitless.publish.publisher import Publisher, PublishResult
 from nitless.publish.pull_reader import PullReader
 from nitless.publish.requests import ReviewRequest, answer_to, as_focused, setup_id
 from nitless.publish.sanitise import prose
-from nitless.publish.shared_head import may_share_head, sibling_failure, siblings_of
+from nitless.publish.shared_head import sibling_failure, siblings_of
 from nitless.review.findings.incremental import patch_id
 from nitless.review.input import ReviewInput
 from nitless.review.pipeline import limit_budget, review_change
@@ -260,8 +260,11 @@ class PullReview(PullReader):
         self, outcome: ReviewOutcome, check: str | None, *, resumed: bool = False
     ) -> tuple[ReviewOutcome, PublishResult]:
         """The outcome comes back with whatever another run found meanwhile."""
-        now, record = await self.forge.pull(self.pull.ref), outcome.record
-        if self._is_superseded(now):
+        record = outcome.record
+        # Without `fail_on`, closing the check needs the list of refs anyway, and that saves reading the pull request.
+        is_confirmed = check and not outcome.fail_on and self._head_refs and await self._head_refs.confirm_head()
+        now = None if is_confirmed else await self.forge.pull(self.pull.ref)
+        if now and self._is_superseded(now):
             await self.record_spend(outcome.report.usage, outcome.run)
             stopped = stopped_outcome("Superseded by a newer commit", outcome.fail_on)
             await self.close_shared_check(check, stopped, outcome.fail_on)
@@ -269,8 +272,8 @@ class PullReview(PullReader):
         self._runtime.progress("Posting the review")
         # Another run may have finished while we reviewed. If there was no status comment, that run added one, so the
         # number of comments changed. If there was one, the run only edited it, so we must look.
-        may_have_changed = record.status or now.comment_count != self.pull.comment_count
-        if resumed or (may_have_changed and await has_new_markers(self.forge, now.ref, record.signatures)):
+        may_have_changed = record.status or not now or now.comment_count != self.pull.comment_count
+        if resumed or (may_have_changed and await has_new_markers(self.forge, self.pull.ref, record.signatures)):
             outcome, record = merge_concurrent_run(outcome, await self.record())
         publisher = ConcurrentPublisher(outcome, record, self.publisher_of, self.record)
         delivered = await publisher.publish()
@@ -307,7 +310,7 @@ class PullReview(PullReader):
         return worse.title if worse else None
 
     async def _may_share_head(self) -> bool:
-        return self._source is None or await may_share_head(self._runtime.http, self.pull, self._source)
+        return self._head_refs is None or await self._head_refs.may_be_shared()
 
     def publisher_of(self, outcome: ReviewOutcome, record: PullRecord) -> Publisher:
         return Publisher(self.forge, self.pull, self.markers, outcome, record, self._runtime.on_posted)

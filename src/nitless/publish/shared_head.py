@@ -1,41 +1,15 @@
 """A check belongs to a commit, so the open pull requests that share a head share one. It shows the worst of them."""
 
-import re
 from collections.abc import Awaitable, Callable, Sequence
-
-import httpx2
 
 from nitless.core.finding import Severity
 from nitless.core.gate import Gate, decide
-from nitless.core.pulls import CheckOutcome, Pull, PullSource
+from nitless.core.pulls import CheckOutcome, Pull
 from nitless.core.reason import Reason
 from nitless.forges.protocols import Forge
-from nitless.net.client import send_in_time
 from nitless.policy.triggers import same_commit
 from nitless.publish.check import PROBLEMS
 from nitless.publish.history import PullRecord
-
-_PULL_REF = re.compile(r"(refs/(?!heads/)[\w-]+)/\d+/(\w+)")
-
-
-async def may_share_head(http: httpx2.AsyncClient, pull: Pull, source: PullSource) -> bool:
-    """False only if no other pull request's ref is at this head, so that the open ones need not be listed.
-
-    It costs no API call. `git ls-remote` would get the same list with two processes and two requests.
-    """
-    if not (numbered := _PULL_REF.fullmatch(source.head_ref)):
-        return True  # A forge with no such refs cannot tell.
-    headers = {"Authorization": source.remote.authorization} if source.remote.authorization else {}
-    request = http.build_request("GET", f"{source.remote.url}/info/refs?service=git-upload-pack", headers=headers)
-    request.headers.pop("cookie", None)  # It may be from another token's reply.
-    try:
-        listing = await send_in_time(http, request)
-    except httpx2.RequestError:
-        return True
-    if not (listing.is_success and listing.content.endswith(b"\n0000")):  # Git ends a whole list like that.
-        return True
-    at_head = rf"{re.escape(pull.head)}[0-9a-f]* ({numbered[1]}/\d+/{numbered[2]})[\0\n]"
-    return any(ref.decode() != source.head_ref for ref in re.findall(at_head.encode(), listing.content))
 
 
 async def siblings_of(forge: Forge, pull: Pull) -> list[Pull]:

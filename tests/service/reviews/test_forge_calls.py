@@ -13,13 +13,13 @@ from tests.running_service import FINDS_THE_BUG, hosted, open_bug
 from tests.sites import eventually
 
 
-def test_a_review_reads_its_pull_request_twice_and_waiting_ones_get_their_own_commits(github, work, model, serve):
+def test_a_review_reads_its_pull_request_once_and_waiting_ones_get_their_own_commits(github, work, model, serve):
     service = serve(github, max_preparing=1)
     model.always(FINDS_THE_BUG)
     repo = service.watch(hosted(github, work))
     pulls = [open_bug(repo, "first")]
     service.reaches(pulls[0], "complete")
-    assert sum(bool(re.fullmatch(r"GET .*/pulls/\d+", call)) for call in github.calls) <= 2
+    assert sum(bool(re.fullmatch(r"GET .*/pulls/\d+", call)) for call in github.calls) == 1
 
     with github.pausing("POST", r"/git-upload-pack$") as reached:
         pulls.append(open_bug(repo, "slow"))
@@ -69,4 +69,4 @@ async def test_pull_requests_that_open_at_once_share_one_list_and_each_author_is
     service.reaches(first, "complete")
     service.reaches(second, "complete")
     service.decides(outside, "outside_author")
-    assert sum(bool(re.fullmatch(r"GET .*/pulls/[123]", call)) for call in gitea.calls) == 2, "once before each posts"
+    assert not any(re.fullmatch(r"GET .*/pulls/[123]", call) for call in gitea.calls)
