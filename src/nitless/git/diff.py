@@ -11,17 +11,18 @@ from nitless.core.notebooks import is_notebook
 from nitless.core.reason import Reason
 from nitless.core.secrets import is_secret_file
 from nitless.core.text import count, decode
-from nitless.git.content import LFS_POINTER, why_not_text
+from nitless.git.content import LFS_POINTER, why_large_file_is_not_text, why_not_text
 from nitless.git.file_kinds import Classifier, is_binary_name, is_source_name
 from nitless.git.patch import count_changes, is_binary, parse_hunks, split_files
 from nitless.git.repo import MAX_FILE_BYTES, Repo
 
 MAX_PATCH_BYTES = 128 * 2**20
+MAX_EXAMINED_BYTES = 4 * 2**30  # Of all files in a change that are too large to show.
 _BYTES_PER_LINE = 200  # A diff of very long lines counts by its size.
 _BULK_BYTES = 2**18
-_SAMPLE_BYTES, _MAX_EXAMINED_BYTES = 2**16, 100 * 2**20
 _BATCH_FILES, _BATCH_BLOB_BYTES = 50, 2**19
 _TOO_LARGE = f"larger than {MAX_FILE_BYTES // 2**20} MB"
+_NOT_EXAMINED = f"the files of this change that are {_TOO_LARGE} add up to over {MAX_EXAMINED_BYTES // 2**30} GB"
 _MISSING = "its content is missing from this clone; fetch it without --filter"
 
 _Patch = tuple[FileDiff, bytes | None]  # None if the diff must be made from the blobs.
@@ -116,12 +117,29 @@ def _within_limit(repo: Repo, wanted: Sequence[_Patch], max_lines: int) -> Itera
         yield file if file.status == "deleted" and text.state == "failed" else text
 
 
+class _LargeFiles:
+    """Examines the files that are too large to show. The total is limited, since git can store gigabytes in little."""
+
+    def __init__(self, repo: Repo) -> None:
+        self._repo, self._bytes_left = repo, MAX_EXAMINED_BYTES
+
+    def outcome(self, file: FileDiff, size: int) -> FileOutcome:
+        if not file.new_blob:  # It was deleted, so what it held does not matter.
+            return FileOutcome(file.path, "failed", _TOO_LARGE)
+        if size > self._bytes_left:
+            return FileOutcome(file.path, "failed", _NOT_EXAMINED)
+        self._bytes_left -= size
+        with self._repo.open_blob(file.new_blob) as content:
+            return why_large_file_is_not_text(file.path, content) or FileOutcome(file.path, "failed", _TOO_LARGE)
+
+
 def _each_from_blobs(repo: Repo, files: Sequence[FileDiff]) -> Iterator[bytes | FileOutcome]:
     """Small blobs are read many at a time, since a change can bring thousands of images."""
+    large = _LargeFiles(repo)
     for start in range(0, len(files), _BATCH_FILES):
         batch = files[start : start + _BATCH_FILES]
         small = repo.blobs((blob for file in batch for blob in _blob_ids(file)), _BATCH_BLOB_BYTES)
-        yield from (_from_blobs(repo, file, small) for file in batch)
+        yield from (_from_blobs(repo, file, small, large) for file in batch)
 
 
 def _blob_ids(file: FileDiff) -> list[str]:
@@ -129,20 +147,16 @@ def _blob_ids(file: FileDiff) -> list[str]:
     return [blob for blob, mode in sides if blob and mode != SUBMODULE_MODE]
 
 
-def _from_blobs(repo: Repo, file: FileDiff, known: Mapping[str, bytes]) -> bytes | FileOutcome:
+def _from_blobs(repo: Repo, file: FileDiff, known: Mapping[str, bytes], large: _LargeFiles) -> bytes | FileOutcome:
     if (file.new_mode or file.old_mode) == SUBMODULE_MODE:
         return FileOutcome(file.path, "skipped", "submodule")
     ids = _blob_ids(file)
     blobs = {**known, **repo.blobs(blob for blob in ids if blob not in known)}
-    if any(repo.attempt("cat-file", "-e", blob).returncode for blob in ids if blob not in blobs):
+    sizes = repo.sizes(others) if (others := set(ids) - blobs.keys()) else {}
+    if others - sizes.keys():
         return FileOutcome(file.path, "failed", _MISSING)
-    if ids[-1] not in blobs:
-        # The start alone cannot show that an SVG file, or one with no binary format's name, holds no script.
-        is_start_enough = is_binary_name(file.path) and not file.path.lower().endswith(".svg")
-        limit = _SAMPLE_BYTES if is_start_enough else _MAX_EXAMINED_BYTES
-        start, is_whole = repo.run_up_to(limit, "cat-file", "blob", ids[-1])
-        outcome = why_not_text(file.path, start) if is_start_enough or is_whole else None
-        return outcome or FileOutcome(file.path, "failed", _TOO_LARGE)
+    if ids[-1] in sizes:
+        return large.outcome(file, sizes[ids[-1]])
     if outcome := why_not_text(file.path, blobs[ids[-1]]):
         return outcome
     old, new = blobs.get(file.old_blob or "", b""), blobs.get(file.new_blob or "", b"")

@@ -41,14 +41,18 @@ _SOURCE_NAME = re.compile(
                      | CMakeLists\.txt ) )$""",
     re.IGNORECASE | re.VERBOSE,
 )
-_BINARY_NAME = re.compile(
-    r"""\.(?: a?png | jpe?g | gif | ico | icns | webp | avif | heic | bmp | tiff? | tga | dds | exr | hdr | psd
-            | ai | svgz? | pdf | docx? | xlsx? | pptx? | od[tsp] | sketch | fig | woff2? | [to]tf | eot
-            | mp[34] | m4[av] | mov | avi | mkv | webm | wav | ogg | flac | fbx | glb | blend | uasset | umap
+_MEDIA_NAME = re.compile(
+    r"""\.(?: a?png | jpe?g | gif | ico | icns | webp | avif | heic | bmp | tiff? | tga | dds | exr | hdr | psd | xcf
+            | ai | svgz? | pdf | woff2? | [to]tf | ttc | eot | mp[34] | m4[av] | mov | avi | mkv | webm | wav | ogg
+            | flac )$""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_OTHER_BINARY_NAME = re.compile(
+    r"""\.(?: docx? | xlsx? | pptx? | od[tsp] | sketch | fig | fbx | glb | blend | uasset | umap
             | zip | t?gz | bz2 | xz | zst | 7z | rar | tar | [jwa]ar | whl | apk | deb | rpm | dmg | iso | msi
             | exe | dll | so | dylib | a | o | lib | class | wasm | bin | dat | db | sqlite3? | parquet | avro | arrow
             | np[yz] | h5 | hdf5 | pkl | pth? | ckpt | onnx | tflite | gguf | safetensors
-            | mo | pyc | rdb | pack | idx | der | pcap | xcf | nupkg | epub | ttc | lz4 | lzma | br | pb )$""",
+            | mo | pyc | rdb | pack | idx | der | pcap | nupkg | epub | lz4 | lzma | br | pb )$""",
     re.IGNORECASE | re.VERBOSE,
 )
 _LOW_PRIORITY_NAME = re.compile(
@@ -70,8 +74,12 @@ def is_source_name(path: str) -> bool:
     return bool(_SOURCE_NAME.search(path))
 
 
+def is_media_name(path: str) -> bool:
+    return bool(_MEDIA_NAME.search(path))
+
+
 def is_binary_name(path: str) -> bool:
-    return bool(_BINARY_NAME.search(path))
+    return is_media_name(path) or bool(_OTHER_BINARY_NAME.search(path))
 
 
 class Classifier:

@@ -8,10 +8,13 @@ import os
 import posixpath
 import re
 import subprocess
+import tempfile
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from math import inf
 from pathlib import Path
+from typing import IO
 
 from msgspec import Struct
 
@@ -56,11 +59,17 @@ class TreeEntry(Struct, frozen=True):
 
 
 def run_git(
-    args: Iterable[str], env: Mapping[str, str], *, cwd: Path, stdin: bytes = b"", timeout: float | None = None
+    args: Iterable[str],
+    env: Mapping[str, str],
+    *,
+    cwd: Path,
+    stdin: bytes = b"",
+    stdout: int = subprocess.PIPE,
+    timeout: float | None = None,
 ) -> subprocess.CompletedProcess[bytes]:
     pipe = subprocess.PIPE
     try:
-        git = subprocess.Popen(["git", *args], stdin=pipe, stdout=pipe, stderr=pipe, env=env, cwd=cwd)
+        git = subprocess.Popen(["git", *args], stdin=pipe, stdout=stdout, stderr=pipe, env=env, cwd=cwd)
     except FileNotFoundError as error:
         raise UsageError(f"{error.filename} was not found. Install git, and check the folder's name.") from error
     with git:
@@ -68,13 +77,13 @@ def run_git(
         try:
             if _stopping.is_set():
                 raise GitError("nitless is stopping.")
-            stdout, stderr = git.communicate(stdin, timeout)
+            output, stderr = git.communicate(stdin, timeout)
         except subprocess.TimeoutExpired as error:
             raise GitError(f"git took longer than {timeout:.0f} s. Try again.") from error
         finally:
             _running.discard(git)
             _kill_with_children(git)
-    return subprocess.CompletedProcess(git.args, git.returncode, stdout, stderr)
+    return subprocess.CompletedProcess(git.args, git.returncode, output, stderr)
 
 
 def stop_all_git() -> None:
@@ -189,7 +198,7 @@ class Repo:
         found = {blob: cached[blob] for blob in ids if blob in cached and len(cached[blob]) <= max_bytes}
         if wanted := [blob for blob in ids if blob not in cached]:
             if not (sizes and all(blob in sizes for blob in wanted)):
-                sizes = self._sizes(wanted)
+                sizes = self.sizes(wanted)
             found |= self.measured_blobs({blob: sizes[blob] for blob in wanted if sizes.get(blob, inf) <= max_bytes})
             if sum(map(len, (more := self._cached_blobs | found).values())) <= _MAX_CACHED_BYTES:
                 self._cached_blobs = more
@@ -226,9 +235,19 @@ class Repo:
                     found[asked] = (real, texts[real])
         return found
 
-    def _sizes(self, ids: Iterable[str]) -> dict[str, int]:
+    def sizes(self, ids: Iterable[str]) -> dict[str, int]:
+        """The sizes of those blobs that exist."""
         listing = self.run("cat-file", "--batch-check", stdin="".join(f"{blob}\n" for blob in ids).encode())
         return {row[0]: int(row[2]) for row in map(str.split, decode(listing).splitlines()) if row[1] == "blob"}
+
+    @contextmanager
+    def open_blob(self, blob: str) -> Iterator[IO[bytes]]:
+        """A blob of any size, as a temporary file."""
+        with tempfile.TemporaryFile(dir=self.folder) as file:
+            result = run_git(("cat-file", "blob", blob), self.env, cwd=self.folder, stdout=file.fileno())
+            if result.returncode:
+                raise GitError(f"git failed: {git_error_text(result)}.")
+            yield file
 
     def _texts(self, entries: Mapping[str, TreeEntry], max_bytes: int) -> dict[str, str]:
         files = [entry for entry in entries.values() if entry.mode.startswith(("10", "12"))]
