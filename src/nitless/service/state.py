@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import httpx2
 import sqlalchemy as sa
@@ -90,8 +91,12 @@ class Service:
 
     async def repo_config(self, repo: RepoRef) -> RepoConfig:
         """A repository's current settings. Never cached: if they cannot be loaded this raises, and nothing starts."""
-        sources = await self.sources(repo)
-        rules = tuple(each.rule for each in await self.store.read(remembered.of_repository, repo))
+        read_at = time.monotonic()
+        variables, stored, said = await self.store.read(
+            lambda db: (*self._stored_settings(db, repo), remembered.of_repository(db, repo))
+        )
+        self._apply_variables(variables, read_at)
+        sources, rules = self.config.sources(repo, stored), tuple(each.rule for each in said)
         if rules and "rules" not in merged(sources).get("locked", ()):
             sources.append(("remembered", {"rules": rules}))
         return await asyncio.to_thread(self.config.repo_config, repo, sources)
@@ -99,11 +104,14 @@ class Service:
     async def sources(self, repo: RepoRef) -> list[tuple[str, Values]]:
         """Each layer of settings, with those of the web app."""
         read_at = time.monotonic()
-        variables, stored = await self.store.read(
-            lambda db: (stored_variables(db, self.vault), overrides.around(db, repo))
-        )
+        variables, stored = await self.store.read(self._stored_settings, repo)
         self._apply_variables(variables, read_at)
         return self.config.sources(repo, stored)
+
+    def _stored_settings(
+        self, db: sa.Connection, repo: RepoRef
+    ) -> tuple[dict[str, str], dict[RepoRef, dict[str, Any]]]:
+        return stored_variables(db, self.vault), overrides.around(db, repo)
 
     def runtime(self, repo_config: RepoConfig) -> Runtime:
         return Runtime(

@@ -5,7 +5,7 @@ from collections.abc import Collection
 import sqlalchemy as sa
 
 from nitless.core.reason import Reason
-from nitless.store.schema import ReasonText, insert, metadata
+from nitless.store.schema import ReasonText, insert_if_new, metadata, upsert
 
 saved_work = sa.Table(
     "saved_work",
@@ -21,21 +21,22 @@ stops = sa.Table(
     sa.Column("job", sa.Text, primary_key=True),
     sa.Column("reason", ReasonText, nullable=False),
 )
-# Built once, since a job asks before each write to the forge.
+
+_SAVED = sa.select(saved_work).where(saved_work.c.job == sa.bindparam("job"))
+_CLEAR = [table.delete().where(table.c.job == sa.bindparam("job")) for table in (saved_work, stops)]
 _STOPS_OF = sa.select(stops).where(stops.c.job.in_(sa.bindparam("jobs", expanding=True)))
 
 
 def save(db: sa.Connection, job: str, name: str, data: bytes) -> None:
-    statement = insert(db, saved_work).on_conflict_do_update(index_elements=["job", "name"], set_={"data": data})
-    db.execute(statement, {"job": job, "name": name, "data": data})
+    db.execute(upsert(db, saved_work), {"job": job, "name": name, "data": data})
 
 
 def saved(db: sa.Connection, job: str) -> dict[str, bytes]:
-    return {row.name: row.data for row in db.execute(sa.select(saved_work).where(saved_work.c.job == job))}
+    return {row.name: row.data for row in db.execute(_SAVED, {"job": job})}
 
 
 def ask_to_stop(db: sa.Connection, job: str, reason: Reason) -> None:
-    db.execute(insert(db, stops).on_conflict_do_nothing(), {"job": job, "reason": reason})
+    db.execute(insert_if_new(db, stops), {"job": job, "reason": reason})
 
 
 def asked_to_stop(db: sa.Connection, jobs: Collection[str]) -> dict[str, Reason]:
@@ -43,5 +44,5 @@ def asked_to_stop(db: sa.Connection, jobs: Collection[str]) -> dict[str, Reason]
 
 
 def clear(db: sa.Connection, job: str) -> None:
-    for table in (saved_work, stops):
-        db.execute(table.delete().where(table.c.job == job))
+    for statement in _CLEAR:
+        db.execute(statement, {"job": job})

@@ -26,7 +26,7 @@ from nitless.core.events import (
 from nitless.core.pulls import User
 from nitless.core.secrets import redact
 from nitless.core.text import clip
-from nitless.store.schema import Id, Prose, SafeText, from_row, insert, metadata, of_repo
+from nitless.store.schema import Id, Prose, SafeText, from_row, insert_if_new, metadata, of_given_repo, repo_columns
 
 _HAS_PAYLOAD = sa.text("payload IS NOT NULL")
 
@@ -64,6 +64,22 @@ decisions = sa.Table(
     sa.Column("is_request", sa.Boolean, nullable=False),
     sa.Column("review_id", Id),
     sa.Index("ix_decisions_reason", "reason", "event_id"),
+)
+
+_GET = sa.select(events).where(events.c.id == sa.bindparam("id"), events.c.payload.is_not(None))
+_DECIDED = sa.select(decisions.c.listener).where(decisions.c.event_id == sa.bindparam("id"))
+# Run a statement that has this condition with `_topic_columns`.
+_ABOUT = sa.and_(of_given_repo(events), *(events.c[name] == sa.bindparam(name) for name in ("number", "is_pull")))
+_LATER = (of_given_repo(events), events.c.id > sa.bindparam("id"), events.c.kind == sa.bindparam("kind"))
+_NEWEST = sa.select(sa.func.coalesce(sa.func.max(events.c.id), sa.bindparam("id")))
+_BACKLOG = sa.select(
+    *(each.scalar_subquery() for each in (sa.select(sa.func.count()).where(*_LATER), _NEWEST.where(_ABOUT), _NEWEST))
+)
+_PUSHER = (
+    sa.select(events.c.actor, events.c.actor_is_bot)
+    .where(_ABOUT, events.c.kind == PullPushed.__struct_config__.tag, events.c.head.startswith(sa.bindparam("head")))
+    .order_by(events.c.id.desc())
+    .limit(1)
 )
 
 
@@ -125,24 +141,24 @@ def add(db: sa.Connection, site: str, delivery: WebhookDelivery) -> int | None:
         "head": getattr(event, "head", None),
         "payload": msgspec.json.encode(_masked(event)),
     }
-    event_id: int | None = db.scalar(insert(db, events).on_conflict_do_nothing().returning(events.c.id), row)
+    event_id: int | None = db.scalar(insert_if_new(db, events).returning(events.c.id), row)
     return event_id
 
 
 def get(db: sa.Connection, event_id: int) -> StoredEvent | None:
     """None once its payload is erased."""
-    row = db.execute(sa.select(events).where(events.c.id == event_id, events.c.payload.is_not(None))).first()
+    row = db.execute(_GET, {"id": event_id}).first()
     return StoredEvent(row.id, row.site, row.received_at, msgspec.json.decode(row.payload, type=Event)) if row else None
 
 
 def decide(db: sa.Connection, event_id: int, listener: str, decision: Decision) -> None:
     """A listener's first decision stands."""
     row = {"event_id": event_id, "listener": listener, "decided_at": time.time(), **msgspec.structs.asdict(decision)}
-    db.execute(insert(db, decisions).on_conflict_do_nothing(), row)
+    db.execute(insert_if_new(db, decisions), row)
 
 
 def decided_listeners(db: sa.Connection, event_id: int) -> set[str]:
-    return set(db.scalars(sa.select(decisions.c.listener).where(decisions.c.event_id == event_id)))
+    return set(db.scalars(_DECIDED, {"id": event_id}))
 
 
 def erase_payload(db: sa.Connection, event_id: int) -> None:
@@ -151,12 +167,12 @@ def erase_payload(db: sa.Connection, event_id: int) -> None:
 
 def recent_events(db: sa.Connection, topic: Topic, limit: int = 500) -> Sequence[EventSummary]:
     """The latest, oldest first."""
-    query = sa.select(events.outerjoin(decisions)).where(_about(topic)).order_by(events.c.id.desc()).limit(limit)
+    query = sa.select(events.outerjoin(decisions)).where(_ABOUT).order_by(events.c.id.desc()).limit(limit)
     return [
         EventSummary(
             row.id, row.received_at, row.kind, row.actor, row.head, from_row(row, Decision) if row.reason else None
         )
-        for row in reversed(db.execute(query).all())
+        for row in reversed(db.execute(query, _topic_columns(topic)).all())
     ]
 
 
@@ -165,8 +181,9 @@ def has_similar(db: sa.Connection, event: Event, start: float, end: float) -> bo
     topic, actor = topic_of(event), actor_of(event)
     if not (topic and actor):
         return False
-    alike = (_about(topic), events.c.kind == event.kind, events.c.actor == actor.login)
-    return bool(db.scalar(sa.select(sa.exists().where(*alike, events.c.received_at.between(start, end)))))
+    alike = (_ABOUT, events.c.kind == event.kind, events.c.actor == actor.login)
+    exists = sa.exists().where(*alike, events.c.received_at.between(start, end))
+    return bool(db.scalar(sa.select(exists), _topic_columns(topic)))
 
 
 class Backlog(Struct, frozen=True):
@@ -178,16 +195,11 @@ class Backlog(Struct, frozen=True):
 
 
 def backlog(db: sa.Connection, stored: StoredEvent, topic: Topic) -> Backlog:
-    later = (of_repo(events, topic.repo), events.c.id > stored.id, events.c.kind == stored.event.kind)
-    newest = sa.select(sa.func.coalesce(sa.func.max(events.c.id), stored.id))
-    queries = (sa.select(sa.func.count()).where(*later), newest.where(_about(topic)), newest)
-    return Backlog(*db.execute(sa.select(*(query.scalar_subquery() for query in queries))).one())
+    return Backlog(*db.execute(_BACKLOG, {**_topic_columns(topic), "id": stored.id, "kind": stored.event.kind}).one())
 
 
 def pusher_of(db: sa.Connection, topic: Topic, head: str) -> User | None:
-    query = sa.select(events.c.actor, events.c.actor_is_bot).order_by(events.c.id.desc()).limit(1)
-    pushes = events.c.kind == PullPushed.__struct_config__.tag
-    row = db.execute(query.where(_about(topic), pushes, events.c.head.startswith(head[:12]))).first()
+    row = db.execute(_PUSHER, {**_topic_columns(topic), "head": head[:12]}).first()
     return User(row.actor, row.actor_is_bot) if row else None
 
 
@@ -195,7 +207,7 @@ def last_reason(db: sa.Connection, topic: Topic, listener: str, ignoring: str) -
     """A listener's reason for the latest event with a head. A comment has none, and changes nothing to review."""
     query = sa.select(decisions.c.reason).join(events).order_by(events.c.id.desc()).limit(1)
     relevant = (decisions.c.listener == listener, decisions.c.reason != ignoring, events.c.head.is_not(None))
-    row = db.execute(query.where(_about(topic), *relevant)).first()
+    row = db.execute(query.where(_ABOUT, *relevant), _topic_columns(topic)).first()
     return row.reason if row else None
 
 
@@ -218,8 +230,8 @@ def _masked(event: Event) -> Event:
     return replace(event, **changes)
 
 
-def _about(topic: Topic) -> sa.ColumnElement[bool]:
-    return sa.and_(of_repo(events, topic.repo), events.c.number == topic.number, events.c.is_pull == topic.is_pull)
+def _topic_columns(topic: Topic) -> dict[str, object]:
+    return {**repo_columns(topic.repo), "number": topic.number, "is_pull": topic.is_pull}
 
 
 def _identity(site: str, delivery: WebhookDelivery) -> str:

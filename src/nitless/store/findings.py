@@ -12,7 +12,7 @@ from nitless.core.history import FindingState, PostedFinding
 from nitless.core.pulls import PullRef, RepoRef
 from nitless.core.report import Report
 from nitless.store.database import lock
-from nitless.store.schema import Id, SafeText, from_row, insert, metadata, of_repo, repo_columns
+from nitless.store.schema import Id, SafeText, from_row, insert, metadata, of_given_repo, of_repo, repo_columns
 from nitless.store.spend import DAY
 from nitless.store.stats import Totals, daily_totals
 
@@ -33,6 +33,7 @@ findings = sa.Table(
     sa.Column("found_at", sa.Double, nullable=False, index=True),
     sa.Index("ix_findings_pull", "site", "repo", "number", "fingerprint", unique=True),
 )
+_OF_PULL = findings.select().where(of_given_repo(findings), findings.c.number == sa.bindparam("number"))
 
 # The states that each of the daily totals counts.
 _COUNTED: dict[str, tuple[RecordState, ...]] = {
@@ -55,7 +56,8 @@ class FindingRecord(Struct, frozen=True):
 
 def of_pull(db: sa.Connection, ref: PullRef) -> dict[str, FindingRecord]:
     """By fingerprint."""
-    return {row.fingerprint: from_row(row, FindingRecord) for row in db.execute(findings.select().where(_in(ref)))}
+    rows = db.execute(_OF_PULL, {**repo_columns(ref.repo), "number": ref.number})
+    return {row.fingerprint: from_row(row, FindingRecord) for row in rows}
 
 
 def posted_by(db: sa.Connection, review_ids: Iterable[int]) -> dict[int, int]:
@@ -112,7 +114,8 @@ def _set_states(db: sa.Connection, ref: PullRef, states: Mapping[str, FindingSta
     for record in changed:
         is_it = (_in(ref), findings.c.fingerprint == record.fingerprint)
         db.execute(findings.update().where(*is_it).values(state=states[record.fingerprint]))
-    recount(db, ref.repo, (record.found_at for record in changed))
+    if changed:
+        recount(db, ref.repo, (record.found_at for record in changed))
 
 
 def recount(db: sa.Connection, repo: RepoRef, moments: Iterable[float]) -> None:

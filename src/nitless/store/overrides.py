@@ -6,7 +6,7 @@ import msgspec
 import sqlalchemy as sa
 
 from nitless.core.pulls import RepoRef
-from nitless.store.schema import SafeText, insert, metadata, of_repo, repo_columns
+from nitless.store.schema import SafeText, metadata, of_repo, repo_columns, upsert
 
 EVERYWHERE = RepoRef("", "")  # A whole forge has its site and no name.
 
@@ -18,21 +18,21 @@ overrides = sa.Table(
     sa.Column("name", sa.Text, primary_key=True),
     sa.Column("value", sa.LargeBinary, nullable=False),
 )
+_AROUND = overrides.select().where(
+    *((overrides.c[name] == "") | (overrides.c[name] == sa.bindparam(name)) for name in ("site", "repo"))
+)
 
 
 def around(db: sa.Connection, repo: RepoRef) -> dict[RepoRef, dict[str, Any]]:
     """The overrides that apply to a repository, by where they were set, as plain JSON values."""
-    places = (overrides.c.site.in_(("", repo.site)), overrides.c.repo.in_(("", repo.name.lower())))
     found: dict[RepoRef, dict[str, Any]] = {}
-    for row in db.execute(sa.select(overrides).where(*places)):
+    for row in db.execute(_AROUND, repo_columns(repo)):
         found.setdefault(RepoRef(row.site, row.repo), {})[row.name] = msgspec.json.decode(row.value)
     return found
 
 
 def put(db: sa.Connection, place: RepoRef, name: str, value: object) -> None:
-    data = msgspec.json.encode(value)
-    statement = insert(db, overrides).values(**repo_columns(place), name=name, value=data)
-    db.execute(statement.on_conflict_do_update(index_elements=["site", "repo", "name"], set_={"value": data}))
+    db.execute(upsert(db, overrides), {**repo_columns(place), "name": name, "value": msgspec.json.encode(value)})
 
 
 def remove(db: sa.Connection, place: RepoRef, name: str) -> None:

@@ -9,7 +9,7 @@ from msgspec import Struct
 from nitless.config.settings import Rule
 from nitless.core.pulls import RepoRef
 from nitless.store.database import lock
-from nitless.store.schema import Id, Prose, SafeText, from_row, metadata, of_repo, repo_columns
+from nitless.store.schema import Id, Prose, SafeText, from_row, metadata, of_given_repo, repo_columns
 
 MAX_PER_REPOSITORY = 50
 
@@ -27,6 +27,7 @@ remembered_rules = sa.Table(
     sa.Index("ix_remembered_rules_repo", "site", "repo", "id"),
     sqlite_autoincrement=True,
 )
+_OF_REPOSITORY = remembered_rules.select().where(of_given_repo(remembered_rules)).order_by(remembered_rules.c.id)
 
 
 class RememberedRule(Struct, frozen=True):
@@ -73,7 +74,7 @@ def where(db: sa.Connection, *conditions: sa.ColumnElement[bool]) -> list[Rememb
 
 
 def of_repository(db: sa.Connection, repo: RepoRef) -> list[RememberedRule]:
-    return where(db, of_repo(remembered_rules, repo))
+    return [from_row(row, RememberedRule) for row in db.execute(_OF_REPOSITORY, repo_columns(repo))]
 
 
 def remove(db: sa.Connection, *conditions: sa.ColumnElement[bool]) -> list[RememberedRule]:

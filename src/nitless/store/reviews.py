@@ -14,7 +14,18 @@ from nitless.core.pulls import Pull, PullRef, RepoRef
 from nitless.core.reason import Reason, decode_reason, encode_reason
 from nitless.core.report import Report
 from nitless.core.text import clip
-from nitless.store.schema import Id, Prose, ReasonText, SafeText, from_row, insert, metadata, of_repo, repo_columns
+from nitless.store.schema import (
+    Id,
+    Prose,
+    ReasonText,
+    SafeText,
+    from_row,
+    metadata,
+    of_given_repo,
+    of_repo,
+    repo_columns,
+    upsert,
+)
 
 ReviewState = Literal[
     "queued", "waiting", "running", "complete", "partial", "skipped", "failed", "superseded", "cancelled"
@@ -60,6 +71,13 @@ reports = sa.Table(
     sa.Column("report", sa.LargeBinary, nullable=False),
     sa.Column("code_since", sa.Double, index=True),  # None once the code in it is erased.
 )
+
+_ADD = reviews.insert().returning(reviews)
+_GET = reviews.select().where(reviews.c.id == sa.bindparam("review"))
+_UPDATE = reviews.update().where(reviews.c.id == sa.bindparam("review"), reviews.c.state.in_(ACTIVE))
+_OF_GIVEN_PULL = sa.and_(of_given_repo(reviews), reviews.c.number == sa.bindparam("number"))
+_ACTIVE_ON = reviews.select().where(_OF_GIVEN_PULL, reviews.c.state.in_(ACTIVE)).order_by(reviews.c.id.desc())
+_SPENT_ON = sa.select(sa.func.sum(reviews.c.usd)).where(_OF_GIVEN_PULL)
 
 
 class ReviewRow(Struct, frozen=True):
@@ -120,11 +138,19 @@ def add(
         "state": "queued",
         "created_at": time.time(),
     }
-    return from_row(db.execute(reviews.insert().returning(reviews), row).one(), ReviewRow)
+    return from_row(db.execute(_ADD, row).one(), ReviewRow)
 
 
 def get(db: sa.Connection, review_id: int) -> ReviewRow | None:
-    return latest(db, reviews.c.id == review_id)
+    row = db.execute(_GET, {"review": review_id}).first()
+    return from_row(row, ReviewRow) if row else None
+
+
+def active_on(db: sa.Connection, ref: PullRef) -> list[ReviewRow]:
+    """Newest first."""
+    return [
+        from_row(row, ReviewRow) for row in db.execute(_ACTIVE_ON, {**repo_columns(ref.repo), "number": ref.number})
+    ]
 
 
 def latest(db: sa.Connection, *where: sa.ColumnElement[bool]) -> ReviewRow | None:
@@ -160,12 +186,12 @@ def active() -> sa.ColumnElement[bool]:
 
 def update(db: sa.Connection, review_id: int, /, **values: Any) -> bool:
     """A review that has ended stays as it is."""
-    return bool(db.execute(reviews.update().where(reviews.c.id == review_id, active()).values(values)).rowcount)
+    return bool(db.execute(_UPDATE, {"review": review_id, **values}).rowcount)
 
 
 def spent_on(db: sa.Connection, ref: PullRef) -> float:
     """What the finished reviews of a pull request cost."""
-    return db.scalar(sa.select(sa.func.sum(reviews.c.usd)).where(of_pull(ref))) or 0.0
+    return db.scalar(_SPENT_ON, {**repo_columns(ref.repo), "number": ref.number}) or 0.0
 
 
 def repositories_of(db: sa.Connection, site: str, owner: str) -> tuple[RepoRef, ...]:
@@ -184,8 +210,7 @@ def save_report(db: sa.Connection, review_id: int, report: Report, *, with_code:
         "report": msgspec.json.encode(report if with_code else _without_code(report), enc_hook=encode_reason),
         "code_since": time.time() if with_code else None,
     }
-    statement = insert(db, reports).values(review_id=review_id, **values)
-    db.execute(statement.on_conflict_do_update(index_elements=["review_id"], set_=values))
+    db.execute(upsert(db, reports), {"review_id": review_id, **values})
 
 
 def report_of(db: sa.Connection, review_id: int) -> Report | None:

@@ -1,5 +1,6 @@
 """What all tables share. Times are seconds since 1970, and repository names are in lower case."""
 
+from functools import cache
 from typing import TypeVar
 
 import msgspec
@@ -52,7 +53,29 @@ class ReasonText(sa.TypeDecorator[Reason]):
 
 def insert(db: sa.Connection, table: sa.Table) -> postgresql.Insert | sqlite.Insert:
     """An insert that has `on_conflict_do_nothing` and `on_conflict_do_update`."""
-    return sqlite.insert(table) if db.dialect.name == "sqlite" else postgresql.insert(table)
+    return _insert(db.dialect.name, table)
+
+
+def insert_if_new(db: sa.Connection, table: sa.Table) -> postgresql.Insert | sqlite.Insert:
+    return _insert_on_conflict(db.dialect.name, table, replaces=False)
+
+
+def upsert(db: sa.Connection, table: sa.Table) -> postgresql.Insert | sqlite.Insert:
+    """An insert that replaces the row with the same primary key."""
+    return _insert_on_conflict(db.dialect.name, table, replaces=True)
+
+
+def _insert(dialect: str, table: sa.Table) -> postgresql.Insert | sqlite.Insert:
+    return sqlite.insert(table) if dialect == "sqlite" else postgresql.insert(table)
+
+
+@cache
+def _insert_on_conflict(dialect: str, table: sa.Table, *, replaces: bool) -> postgresql.Insert | sqlite.Insert:
+    statement = _insert(dialect, table)
+    if not replaces:
+        return statement.on_conflict_do_nothing()
+    rest = {column.name: statement.excluded[column.name] for column in table.c if not column.primary_key}
+    return statement.on_conflict_do_update(index_elements=list(table.primary_key), set_=rest)
 
 
 def from_row(row: object, kind: type[T]) -> T:
@@ -61,6 +84,11 @@ def from_row(row: object, kind: type[T]) -> T:
 
 def of_repo(table: sa.Table, repo: RepoRef) -> sa.ColumnElement[bool]:
     return sa.and_(table.c.site == repo.site, table.c.repo == repo.name.lower())
+
+
+def of_given_repo(table: sa.Table) -> sa.ColumnElement[bool]:
+    """For a statement that is built once, which saves more than running it costs. Run it with `repo_columns`."""
+    return sa.and_(table.c.site == sa.bindparam("site"), table.c.repo == sa.bindparam("repo"))
 
 
 def repo_columns(repo: RepoRef) -> dict[str, str]:

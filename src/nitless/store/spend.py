@@ -10,7 +10,7 @@ from msgspec import Struct
 from nitless.core.pulls import RepoRef
 from nitless.core.report import Attempt
 from nitless.store.database import lock
-from nitless.store.schema import SafeText, insert, metadata, of_repo, repo_columns
+from nitless.store.schema import SafeText, insert_if_new, metadata, of_given_repo, repo_columns
 
 DAY = 86_400
 _ROUNDING = 1e-9
@@ -28,6 +28,18 @@ charges = sa.Table(
     sa.Column("is_settled", sa.Boolean, nullable=False),
     sa.Column("attempt", sa.LargeBinary, nullable=False),
 )
+
+
+def _settled_and_held(among: sa.ColumnElement[bool]) -> list[sa.ColumnElement[float]]:
+    conditions = (among & charges.c.is_settled, among & ~charges.c.is_settled)
+    return [sa.func.coalesce(sa.func.sum(sa.case((condition, charges.c.usd))), 0.0) for condition in conditions]
+
+
+_SUMS = sa.select(*_settled_and_held(sa.true()), *_settled_and_held(of_given_repo(charges)))
+_SUMS_SINCE = _SUMS.where(charges.c.made_at >= sa.bindparam("since"))
+_SETTLE = charges.update().where(charges.c.id == sa.bindparam("charge"))
+_SETTLE_LOST = charges.update().where(charges.c.job == sa.bindparam("of_job"), ~charges.c.is_settled)
+_ATTEMPTS = sa.select(charges.c.attempt).where(charges.c.job == sa.bindparam("job")).order_by(charges.c.made_at)
 
 
 class DailyCaps(Struct, frozen=True):
@@ -55,8 +67,7 @@ class DailySpend(Struct, frozen=True):
 
 def today(db: sa.Connection, repo: RepoRef, caps: DailyCaps) -> tuple[DailySpend, DailySpend]:
     """The deployment's spend today, and the repository's."""
-    sums = sa.select(*_settled_and_held(sa.true()), *_settled_and_held(of_repo(charges, repo)))
-    row = db.execute(sums.where(charges.c.made_at >= start_of_day())).one()
+    row = db.execute(_SUMS_SINCE, {**repo_columns(repo), "since": start_of_day()}).one()
     return _against_caps(caps, row[:2], row[2:])
 
 
@@ -82,34 +93,30 @@ def reserve(
         if not spent.has_room(worst.charged):
             return spent
     row = {"id": charge_id, "job": job, "made_at": time.time(), **repo_columns(repo), "is_settled": False}
-    db.execute(insert(db, charges).on_conflict_do_nothing(), row | _priced(worst))
+    db.execute(insert_if_new(db, charges), row | _priced(worst))
     return None
 
 
 def settle(db: sa.Connection, charge_id: str, attempt: Attempt | None) -> None:
     """With no attempt, the call was never sent."""
-    change = charges.update().values(is_settled=True, **_priced(attempt)) if attempt else charges.delete()
-    db.execute(change.where(charges.c.id == charge_id))
+    if attempt:
+        db.execute(_SETTLE, {"charge": charge_id, "is_settled": True, **_priced(attempt)})
+    else:
+        db.execute(charges.delete().where(charges.c.id == charge_id))
 
 
 def settle_lost(db: sa.Connection, job: str) -> list[Attempt]:
     """All that a job has spent so far. A call that a crash left open will never settle by itself."""
-    db.execute(charges.update().where(charges.c.job == job, ~charges.c.is_settled).values(is_settled=True))
+    db.execute(_SETTLE_LOST, {"of_job": job, "is_settled": True})
     return attempts_of(db, job)
 
 
 def attempts_of(db: sa.Connection, job: str) -> list[Attempt]:
-    query = sa.select(charges.c.attempt).where(charges.c.job == job).order_by(charges.c.made_at)
-    return [msgspec.json.decode(data, type=Attempt) for data in db.scalars(query)]
+    return [msgspec.json.decode(data, type=Attempt) for data in db.scalars(_ATTEMPTS, {"job": job})]
 
 
 def start_of_day() -> float:
     return time.time() // DAY * DAY
-
-
-def _settled_and_held(among: sa.ColumnElement[bool]) -> list[sa.ColumnElement[float]]:
-    conditions = (among & charges.c.is_settled, among & ~charges.c.is_settled)
-    return [sa.func.coalesce(sa.func.sum(sa.case((condition, charges.c.usd))), 0.0) for condition in conditions]
 
 
 def _against_caps(caps: DailyCaps, in_all: Sequence[float], here: Sequence[float]) -> tuple[DailySpend, DailySpend]:

@@ -24,6 +24,7 @@ stored_secrets = sa.Table(
     sa.Column("name", sa.Text, primary_key=True),
     sa.Column("sealed", sa.LargeBinary, nullable=False),
 )
+_SEALED = sa.select(stored_secrets.c.sealed).where(stored_secrets.c.name == sa.bindparam("name"))
 
 
 class WrongKey(UsageError):
@@ -42,7 +43,7 @@ class Vault:
         db.execute(statement, {"name": name, "sealed": sealed})
 
     def get(self, db: sa.Connection, name: str) -> str | None:
-        sealed = db.scalar(sa.select(stored_secrets.c.sealed).where(stored_secrets.c.name == name))
+        sealed = db.scalar(_SEALED, {"name": name})
         return None if sealed is None else self.decrypt(name, sealed).decode()
 
     def encrypt(self, name: str, data: bytes) -> bytes:

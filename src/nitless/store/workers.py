@@ -5,7 +5,7 @@ import time
 import sqlalchemy as sa
 from msgspec import Struct
 
-from nitless.store.schema import from_row, insert, metadata
+from nitless.store.schema import from_row, insert, metadata, upsert
 
 workers = sa.Table(
     "workers",
@@ -23,6 +23,9 @@ listening = sa.Table(
     sa.Column("last_at", sa.Double, nullable=False),
 )
 
+_ALIVE = workers.update().where(workers.c.id == sa.bindparam("worker"), ~workers.c.is_gone)
+_BEAT = _ALIVE.values(beats=workers.c.beats + 1)
+
 
 class ListeningPeriod(Struct, frozen=True):
     """The first and the last time that we were receiving a forge's events."""
@@ -32,14 +35,12 @@ class ListeningPeriod(Struct, frozen=True):
 
 
 def join(db: sa.Connection, worker: str) -> None:
-    row = {"id": worker, "beats": 0, "is_gone": False}
-    db.execute(insert(db, workers).on_conflict_do_update(index_elements=["id"], set_=row), row)
+    db.execute(upsert(db, workers), {"id": worker, "beats": 0, "is_gone": False})
 
 
 def heartbeat(db: sa.Connection, worker: str) -> bool:
     """False if another worker has marked this one dead."""
-    alive = workers.update().where(workers.c.id == worker, ~workers.c.is_gone)
-    return bool(db.execute(alive.values(beats=workers.c.beats + 1)).rowcount)
+    return bool(db.execute(_BEAT, {"worker": worker}).rowcount)
 
 
 def others(db: sa.Connection, worker: str) -> dict[str, int | None]:

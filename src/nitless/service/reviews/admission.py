@@ -86,7 +86,7 @@ async def _automatic(
         last_reason = await service.store.read(event_log.last_reason, topic, LISTENER, triggers.OTHER_LABEL.code)
         skip = None if triggers.label_matters(event, repo_config.policy, last_reason) else triggers.OTHER_LABEL
     active, backlog = await service.store.read(
-        lambda db: (reviews.page(db, of_pull(topic.pull), reviews.active()), event_log.backlog(db, stored, topic))
+        lambda db: (reviews.active_on(db, topic.pull), event_log.backlog(db, stored, topic))
     )
     if skip and not active:
         return _skipped(skip)
@@ -227,7 +227,7 @@ async def _request_in(event: RequestEvent, me: User) -> ReviewRequest | None:
 
 async def _closed(service: Service, event: events.PullClosed) -> Decision | None:
     ref = event.topic.pull
-    running = await service.store.read(reviews.page, of_pull(ref), reviews.active())
+    running = await service.store.read(reviews.active_on, ref)
     with suppress(NotFound):
         if not running or (await service.forge(ref.repo.site).pull(ref)).is_open:  # It may have been reopened since.
             return None
@@ -281,7 +281,7 @@ def has_review(db: sa.Connection, pull: Pull, *, even_failed: bool) -> bool:
 
 
 def _supersede(db: sa.Connection, queue: Queue, metrics: Metrics, pull: Pull) -> None:
-    for review in reviews.page(db, of_pull(pull.ref), reviews.active()):
+    for review in reviews.active_on(db, pull.ref):
         if not _covers(review, pull):
             cancel_review(db, queue, metrics, review, SUPERSEDED)
 
