@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from nitless.core.sessions import Prompt
 
-_HUNK_FIELD = re.compile(r'"diff_hunk":"(?:[^"\\]|\\.)*+"?')
+_HUNK_FIELD = re.compile(r'"diff_hunk":"(?>[^"\\]|\\.)*+"?')
 
 
 def without_withheld_hunks(prompt: Prompt, is_withheld: Callable[[str], bool]) -> Prompt:

@@ -19,7 +19,7 @@ MAX_FILE_BYTES = 2**20
 MAX_KEY_DEPTH = 32
 _MAX_PROBLEMS = 20
 # The TOML parser's time and memory grow with the square of a dotted key's length.
-_DEEP_KEY = re.compile(rf"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){{{MAX_KEY_DEPTH}}}""")
+_DEEP_KEY = re.compile(rf"""(?:\.[ \t]*+(?:[\w-]++|"(?>[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){{{MAX_KEY_DEPTH}}}""")
 _BOOLEANS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 
 Values = dict[str, Any]

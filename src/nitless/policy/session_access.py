@@ -13,8 +13,8 @@ from nitless.policy.triggers import SESSION_BRANCHES
 
 _MAX_CHARS = 2000
 _PLEASANTRY = re.compile(
-    r"""(?: (?:(?:many\ )?thanks? (?:\ you)? | thx | ty | tysm | cheers | merci | danke | gracias)
-        (?:\W+(?:a\ lot | (?:so|very)\ much | again | for\ (?:the|your)\ \w+))*+
+    r"""(?> (?:(?:many\ )?thanks? (?:\ you)? | thx | ty | tysm | cheers | merci | danke | gracias)
+        (?>\W+(?:a\ lot | (?:so|very)\ much | again | for\ (?:the|your)\ \w+))*+
       | perfect | cool | awesome | excellent | lgtm | (?:looks|sounds)\ good(?:\ to\ me)?
       | (?:good|nice|great)\ (?:catch|point|work|job|find) | great | nice
       | got\ it | makes\ sense | understood | fixed | well\ done | much\ appreciated
@@ -25,7 +25,7 @@ _WORK = r"""(?: fix|add|change|remove|delete|rename|refactor|implement|update|wr
     |revert|undo|open|push|commit|apply|bump|upgrade|merge|rebase|use|drop|extract|split|convert|handle|address|resolve
     |simplify|optimi[sz]e|do(?=\ (?:it|so|both|as|what|the\ same)\b|\ th(?:is|at)\b) )\b"""
 _REST_OF_SENTENCE = r"(?:[^.!?\n]|\.\w)*"
-_CAN_YOU = r"\b(?<!how\ )(?<!why\ )(?<!what\ )(?<!where\ )(?:can|could)\ you(?:\ (?:please|also|just))*+"
+_CAN_YOU = r"\b(?<!how\ )(?<!why\ )(?<!what\ )(?<!where\ )(?:can|could)\ you(?>\ (?:please|also|just))*+"
 # Many of the verbs are nouns too, as in "Merge conflicts?" and "Commit 4f2a is odd".
 _ASKS_FOR_WORK = re.compile(
     rf"""(?:^|[.!?]\s++|\n[^\S\n]*+) (?:(?:please|also|now|then|and)\W+)* {_WORK}

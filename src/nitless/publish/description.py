@@ -10,7 +10,7 @@ from nitless.publish.walkthrough import walkthrough_text
 _START, _END = "nitless:1:description-start", "nitless:1:description-end"
 # Only quoted lines may lie between the markers, so that the author's text is safe even if one marker is deleted.
 _SECTION = re.compile(
-    rf"^(?:<!-- |\[nitless\]: #){_START}(?: -->)?\r?\n(?:(?:>.*|[ \r]*)\n)*+(?:<!-- |\[nitless\]: #){_END}(?: -->)?",
+    rf"^(?:<!-- |\[nitless\]: #){_START}(?: -->)?\r?\n(?>(?:>.*|[ \r]*)\n)*+(?:<!-- |\[nitless\]: #){_END}(?: -->)?",
     re.MULTILINE,
 )
 _MAX_WALKTHROUGH_CHARS = 8000

@@ -14,7 +14,7 @@ class JavaScriptModules(Modules):
     """Modules named by a path, in `import` or `require`."""
 
     pattern = re.compile(
-        r"""\n[ \t]*(?:(?:import|export)\s(?:type\s)?((?:(?!(?:im|ex)port\s|from\s*['"])[^;'"=()]){0,4000}+)(?:from\s*)?
+        r"""\n[ \t]*(?:(?:import|export)\s(?:type\s)?((?>(?!(?:im|ex)port\s|from\s*['"])[^;'"=()]){0,4000}+)(?:from\s*)?
         |(?:(?:const|let|var)\s+|(?<=[ \t]))([\w$]+|\{[^{}]{0,4000}\})
         \s*=\s*(?:require|await\ import)\()['"]([^'"\n]+)['"](?!\)[.(])""",
         re.VERBOSE,

@@ -23,7 +23,7 @@ warnings.filterwarnings("ignore", module=_COMPILE_FILENAME)
 class PythonModules(Modules):
     """Modules named by dots, from the importer's package or from a folder on Python's path."""
 
-    pattern = re.compile(r"\n[ \t]*(?:from ([\w.]+) )?import (\((?:#.*+|[^()#])*+\)|(?:.*\\\n)*.*)")
+    pattern = re.compile(r"\n[ \t]*(?:from ([\w.]+) )?import (\((?>#.*+|[^()#])*+\)|(?:.*\\\n)*.*)")
     indexes = ("__init__.py", "__init__.pyi")
     packages_are_modules = True
 

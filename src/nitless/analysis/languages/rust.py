@@ -10,7 +10,7 @@ from nitless.analysis.languages.modules import COMMENT, Code, Modules, Row
 class RustModules(Modules):
     """Modules that follow the folders of a crate."""
 
-    pattern = re.compile(r"\n[ \t]*(?:pub(?:\([\w: ]+\))? )?use ((?:(?!\buse )[^;]){1,4000}+);")
+    pattern = re.compile(r"\n[ \t]*(?:pub(?:\([\w: ]+\))? )?use ((?>(?!\buse )[^;]){1,4000}+);")
     indexes = ("mod.rs",)
 
     def rows(self, found: re.Match[str]) -> Iterator[Row]:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from nitless.analysis.languages.table import Language
 
-_BODY = re.compile(r"\)\s{0,4}\{\r?\n((?:(?:[ \t].*+|\r|\w+:\r?)?\n)++)")  # Indented lines, blank ones and labels.
+_BODY = re.compile(r"\)\s{0,4}\{\r?\n((?>(?:[ \t].*+|\r|\w+:\r?)?\n)++)")  # Indented lines, blank ones and labels.
 _SHORT_FILE = 10_000
 
 

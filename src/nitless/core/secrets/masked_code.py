@@ -16,7 +16,7 @@ _EVALUATED = re.compile(
     re.VERBOSE,
 )
 _CHAINED = re.compile(rf"[;|&]\s*{_PROGRAM}(?! \w+=)")
-_AFTER_A_VALUE = re.compile(rf"""(?:"[^"]*"|'[^']*'|[^\s"'])*+\s+(?:\w+=\S*\s+)*{_PROGRAM}""")
+_AFTER_A_VALUE = re.compile(rf"""(?>"[^"]*"|'[^']*'|[^\s"'])*+\s+(?:\w+=\S*\s+)*{_PROGRAM}""")
 _WHOLE_LINE = re.compile(rf"(?!(?:machine|login|password|default|account|untrusted)\b){_PROGRAM}")
 _COMMAND_SETTING = re.compile(
     r"""(?<![a-z])(?:command|cmd|exec|run|script|entrypoint|process|hook)["']?\s*[:=]\s*\[?$""", re.IGNORECASE

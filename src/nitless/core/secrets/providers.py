@@ -37,7 +37,7 @@ _SHORTEST_WORD, _LONGEST_WORD = 20, 1000
 _CHECKSUM = re.compile(r"\b(?:[0-9a-f]{64}|[0-9a-f]{40}|[0-9a-f]{32}(?!-us)|[0-9a-f]{1,16})\b")
 _UNLIKE_A_NAME = re.compile(r"[A-Za-z](?=\d)|\d(?=[A-Za-z])|[a-z](?=[A-Z](?![a-z]{2}))")
 _CAPITALS = re.compile(r"[A-Z0-9]{20}")
-_REST_OF_TOKEN = re.compile(r"(?:[\w-]++|\.(?=[\w-]))*+", re.ASCII)
+_REST_OF_TOKEN = re.compile(r"(?>[\w-]++|\.(?=[\w-]))*+", re.ASCII)
 _BEFORE_TOKEN, _AFTER_TOKEN = ' \t\r\n"=:', ' \t\r\n".'
 _STEP, _MARGIN = 1000, 300
 

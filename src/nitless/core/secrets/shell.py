@@ -7,12 +7,12 @@ from nitless.core.secrets.known import MASK
 
 # A command substitution. Its content must start like a command, since a generated password may hold `$(` or backticks.
 SUBSTITUTION = re.compile(
-    r"""\$\((?=\ ?[a-z./$<][\w./-]*+[ )|;])(?:[^()]|\([^()]*+\))*+\)?
+    r"""\$\((?=\ ?[a-z./$<][\w./-]*+[ )|;])(?>[^()]|\([^()]*+\))*+\)?
       | `(?=\ ?[a-z./$][\w./-]*+[ `|;])[^`]*+`""",
     re.VERBOSE,
 )
 _WORD = re.compile(
-    rf"""(?:{SUBSTITUTION.pattern} | "(?:{SUBSTITUTION.pattern}|\\.|[^"\\])*+"? | '[^']*+'? | \\. | [^\s;])*+""",
+    rf"""(?>{SUBSTITUTION.pattern} | "(?>{SUBSTITUTION.pattern}|\\.|[^"\\])*+"? | '[^']*+'? | \\. | [^\s;])*+""",
     re.VERBOSE,
 )
 _NEXT_ASSIGNMENT = re.compile(r"[\s;]+(?:export\s+)?\w+=")
@@ -31,7 +31,7 @@ def is_usual_command(text: str) -> bool:
 
 def is_plain_words(text: str) -> bool:
     """Whether text in backticks is more likely a passphrase than a command."""
-    is_words = re.fullmatch(r"\w[\w!'-]*+(?: \w[\w!'-]*+)++", text)
+    is_words = re.fullmatch(r"\w[\w!'-]*+(?> \w[\w!'-]*+)++", text)
     return bool(is_words) and not (is_usual_command(text) or _PRINTING_PROGRAM.match(text))
 
 

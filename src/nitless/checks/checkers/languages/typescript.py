@@ -29,7 +29,7 @@ _OPTIONS = {
     "jsx": "preserve",
     "types": [],
 }
-_COMMENT_OR_LAST_COMMA = re.compile(r'("(?:[^"\\\n]|\\.)*+"?)|//.*|/\*(?s:.*?)(?:\*/|\Z)|,(?=\s*+[}\]])')
+_COMMENT_OR_LAST_COMMA = re.compile(r'("(?>[^"\\\n]|\\.)*+"?)|//.*|/\*(?s:.*?)(?:\*/|\Z)|,(?=\s*+[}\]])')
 _NUMBER = re.compile(r"\d\S*")
 _MAX_EXTENDS = 5
 
