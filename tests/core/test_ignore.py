@@ -1,9 +1,11 @@
 from concurrent.futures import ThreadPoolExecutor
+from itertools import product
 
 import pytest
 
+from nitless.core import ignore
 from nitless.core.errors import UsageError
-from nitless.core.ignore import matcher
+from nitless.core.ignore import matcher, withheld
 from tests.command import nitless
 
 
@@ -53,3 +55,26 @@ def test_brackets_in_brackets_print_no_python_warning(work):
 def test_a_pattern_longer_than_any_path_is_refused():
     with pytest.raises(UsageError, match="characters long"):
         matcher(["[^" * 15_000])
+
+
+def test_the_shortcut_for_source_files_withholds_the_same_files(monkeypatch):
+    stems = [
+        "",
+        ".",
+        ".env",
+        ".ENV.prod",
+        "prod.env",
+        "secrets",
+        "api_key",
+        "id_rsa",
+        "kubeconfig",
+        "wp-config",
+        "auth",
+    ]
+    folders = ["", "src/", "secrets/", ".aws/", "private/"]
+    paths = ["".join(parts) for parts in product(folders, stems, (*ignore._CODE_SUFFIXES, ".php", ".json", ""))]
+    with_shortcut = [path for path in paths if withheld(["private/"])(path)]
+    monkeypatch.setattr(ignore, "_CODE_SUFFIXES", ())
+
+    assert with_shortcut == [path for path in paths if withheld(["private/"])(path)]
+    assert {".env.ts", "private/auth.py"} <= set(with_shortcut)

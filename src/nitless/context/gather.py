@@ -20,6 +20,7 @@ from nitless.config.settings import Settings
 from nitless.context.layout import priority_docs
 from nitless.context.layout.parts import PartBuilder
 from nitless.context.layout.splitting import split
+from nitless.context.ranking.definitions import used_types
 from nitless.context.ranking.locations import RankedLocation
 from nitless.context.ranking.related import rank_related
 from nitless.context.ranking.uses import rank_uses
@@ -64,7 +65,8 @@ def gather_context(
     code = HeadCode(files.result(), texts, parse_cache)
     edited, masked_code = _masked(repo, code.files, edited)  # First, since search terms come from the diff.
     traceable = [each for each in edited if settings.trace_related_files and not each.file.is_low_priority]
-    trace = trace_change(code, traceable)
+    types = used_types(traceable)
+    trace = trace_change(code, traceable, (term for used in types for term in used.terms))
     suspects = find_suspects(code, trace)
     findings = (*committed_secrets(repo, change, settings.ignore), *_findings(code, change, trace, suspects))
     uses = rank_uses(code, trace, suspects)
@@ -74,7 +76,7 @@ def gather_context(
         change=change,
         settings=settings,
         tokens=tokens,
-        locations=[*chain.from_iterable(uses.values()), *rank_related(code, traceable, trace)],
+        locations=[*chain.from_iterable(uses.values()), *rank_related(code, traceable, trace, types)],
         crowded=trace.found.crowded,
         docs=docs.result(),
         shown_docs=shown_docs,

@@ -51,6 +51,25 @@ _LIKELY_SECRET_PATH = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 
+# Most files end in one of these. Unless its name starts with a dot, such a file matches none of the patterns above.
+_CODE_SUFFIXES = (
+    ".c",
+    ".cc",
+    ".cpp",
+    ".cs",
+    ".go",
+    ".h",
+    ".java",
+    ".js",
+    ".kt",
+    ".md",
+    ".py",
+    ".rb",
+    ".rs",
+    ".ts",
+    ".tsx",
+)
+
 # pathspec hands brackets to `re`, which warns of a pattern such as `app/[[...slug]]` and then reads it as git does.
 warnings.filterwarnings("ignore", "Possible (nested )?set", FutureWarning, "pathspec")
 
@@ -107,10 +126,15 @@ class IgnoreRules:
 
 def withheld(globs: Sequence[str], changed: Collection[str] = ()) -> Callable[[str], bool]:
     """Match the files that are never context: ignored ones, and those with a secret's name outside the change."""
-    ignored = IgnoreRules(globs)
-    return lambda path: (
-        ignored(path) or (_is_named(path, _LIKELY_SECRET_NAME, _LIKELY_SECRET_PATH) and path not in changed)
-    )
+    is_ignored = matcher(globs)
+
+    def is_withheld(path: str) -> bool:
+        if path.endswith(_CODE_SUFFIXES) and "/." not in f"/{path}":
+            return is_ignored(path)
+        is_likely_secret = _is_named(path, _LIKELY_SECRET_NAME, _LIKELY_SECRET_PATH) and path not in changed
+        return is_likely_secret or _is_named(path, _SECRET_NAME, _SECRET_PATH) or is_ignored(path)
+
+    return is_withheld
 
 
 def _is_named(path: str, by_name: re.Pattern[str], by_path: re.Pattern[str]) -> bool:

@@ -6,7 +6,8 @@ import time
 import weakref
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
-from itertools import chain, islice, pairwise
+from functools import cached_property
+from itertools import chain, count, islice, pairwise
 
 from msgspec import Struct
 
@@ -19,11 +20,9 @@ from nitless.git.term_finder import TermFinder
 from nitless.git.unpacked import Block, SearchFailed, Unpacked
 
 MAX_LINE_CHARS = 1000
-_BATCH_FILES = 5000
 # One git process unpacks each group of files. The first is small, so that a slow disk still yields the nearest ones.
 _FIRST_GROUP_BYTES, _GROUP_BYTES = 4 * 2**20, 24 * 2**20
 _KEPT_GROUPS = 5
-_FILE_ROW = re.compile(r"(?:^|\0)10\d+ blob (\w+)\t([^\0]+)")
 _BINARY_SUFFIXES = (
     *(".png", ".jpg", ".jpeg", ".gif", ".ico", ".webp", ".pdf", ".woff", ".woff2", ".ttf", ".otf", ".eot"),
     *(".zip", ".gz", ".jar", ".mp3", ".mp4", ".wasm", ".so", ".dll", ".a"),
@@ -60,12 +59,11 @@ class CommitFiles:
 
     def __init__(self, repo: Repo, commit: str, settings: Settings, near: Collection[str] = ()) -> None:
         self._repo = repo
-        self._max_bytes, self._near = settings.max_scan_bytes, set(near)
-        listing = decode(repo.run("ls-tree", "-r", "-z", commit))
-        self.blobs = {row[2]: row[1] for row in _FILE_ROW.finditer(listing)}
-        ignored, changed = withheld(settings.ignore, self._near), self._near
+        self.blobs, sizes = _list_files(repo, commit)
+        changed = set(near)
+        is_withheld = withheld(settings.ignore, changed)
         excluded = tuple(f"{folder.strip().removeprefix('./').strip('/')}/" for folder in settings.exclude_paths)
-        self.withheld = {path: blob for path, blob in self.blobs.items() if ignored(path)}
+        self.withheld = {path: blob for path, blob in self.blobs.items() if is_withheld(path)}
         allowed = (p for p in self.blobs if (p in changed or not p.startswith(excluded)) and p not in self.withheld)
         ordered = _nearest_first((path for path in allowed if not path.endswith(_BINARY_SUFFIXES)), changed)
         limit = settings.max_scan_files
@@ -73,11 +71,16 @@ class CommitFiles:
         self.past_limit = len(ordered) - len(self.paths)
         self.too_large: list[str] = []
         self.missing: list[str] = []
-        self.sizes: dict[str, int] = {}
-        self._measured: set[str] = set()
+        self.sizes: dict[str, int] = {}  # Only of the paths that can be read.
+        for path in self.paths:
+            if path not in sizes:
+                self.missing.append(path)
+            elif sizes[path] > (MAX_FILE_BYTES if path in changed else settings.max_scan_bytes):
+                self.too_large.append(path)
+            else:
+                self.sizes[path] = sizes[path]
         self._kept: list[Unpacked] | None = None
-        self._lock = threading.RLock()
-        self.readable(self.paths[:_BATCH_FILES])
+        self._lock = threading.Lock()
 
     def unpack(self) -> list[Unpacked]:
         """Has git start on the nearest files, without waiting for it. The first search does this if no one has."""
@@ -95,14 +98,11 @@ class CommitFiles:
         max_hits: int = 3000,
         max_hits_by_term: Mapping[str, int] | None = None,
         seconds: float = 3,
-        shapes: Sequence[str] = ("TERM",),
-        accept: Callable[[Hit, str], bool] | None = None,
         nearest_only: bool = False,
     ) -> SearchResult:
         """The lines that hold each literal term, up to `max_hits` a term, in the files that `only` accepts.
 
-        `max_hits_by_term` gives some terms another cap. A term must stand in one of `shapes`, as in "class TERM", and
-        `accept` must take its line. `nearest_only` stops after 100 MB.
+        `max_hits_by_term` gives some terms another cap. `nearest_only` stops after 100 MB.
         """
         caps = dict.fromkeys(terms, max_hits) | dict(max_hits_by_term or {})
         deadline = time.monotonic() + seconds
@@ -110,21 +110,18 @@ class CommitFiles:
         wanted = {term for term in terms if term and not re.search(r"[\n\0]", term)}
         if not wanted:
             return found
-        finder, last = TermFinder(wanted, shapes, whole_words=whole_words), None
+        finder, last = TermFinder(wanted, whole_words=whole_words), None
         with suppress(TimeoutError, SearchFailed):
             for block in (block for group in self._groups(only, nearest_only) for block in group.blocks(deadline)):
-                for hit, term in _hits(block, finder, only, found.crowded):
-                    if accept and not accept(hit, term):
-                        continue
+                for hit, term in _hits(block, finder, only):
                     if len(found.hits[term]) < caps[term]:
                         found.hits[term].append(hit)
                     else:
                         found.crowded.add(term)
+                        finder.wanted.remove(term)
+                if not finder.wanted:
+                    return found
                 last = block.paths[-1]
-                if wanted & found.crowded:
-                    if not (wanted := wanted - found.crowded):
-                        return found
-                    finder = TermFinder(wanted, shapes, whole_words=whole_words)
         found.unsearched = self._count_after(last, only)
         return found
 
@@ -145,30 +142,19 @@ class CommitFiles:
             raise SearchFailed(f"it took more than {seconds} s") from None
         return SearchResult({pattern: hits}, set(), self._count_after(last, only))
 
+    def position(self, path: str) -> int:
+        """The index of a path in `paths`. A nearer file has a lower one."""
+        return self._positions[path]
+
     def read(self, paths: Iterable[str]) -> dict[str, str]:
         """The text of files that a search found."""
         ids = {path: self.blobs[path] for path in paths if path in self.sizes}
         blobs = self._repo.measured_blobs({blob: self.sizes[path] for path, blob in ids.items()})
         return {path: decode(blobs[blob]) for path, blob in ids.items()}
 
-    def readable(self, paths: Sequence[str]) -> list[str]:
-        """Those of the paths that are in this clone and within the size limit."""
-        with self._lock:
-            if new := [path for path in paths if path not in self._measured]:
-                self._measure(new)
-        return [path for path in paths if path in self.sizes]
-
-    def _measure(self, paths: Sequence[str]) -> None:
-        ids = "".join(f"{self.blobs[path]}\n" for path in paths).encode()
-        rows = self._repo.run("cat-file", "--batch-check=%(objectsize)", "--buffer", stdin=ids).splitlines()
-        for path, size in zip(paths, rows, strict=True):
-            if not size.isdigit():
-                self.missing.append(path)
-            elif int(size) > (MAX_FILE_BYTES if path in self._near else self._max_bytes):
-                self.too_large.append(path)
-            else:
-                self.sizes[path] = int(size)
-        self._measured.update(paths)
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return dict(zip(self.paths, count()))
 
     def _groups(self, only: _PathTest | None, nearest_only: bool) -> Iterator[Unpacked]:
         """The groups that hold a wanted file. Past the kept ones, git unpacks the next while one is searched."""
@@ -182,21 +168,20 @@ class CommitFiles:
     def _unpack(self, paths: Sequence[str]) -> Iterator[Unpacked]:
         group: list[str] = []
         room = _FIRST_GROUP_BYTES
-        for start in range(0, len(paths), _BATCH_FILES):
-            for path in self.readable(paths[start : start + _BATCH_FILES]):
-                group.append(path)
-                if (room := room - self.sizes[path]) <= 0:
-                    yield Unpacked(self._repo, group, self.blobs, self.sizes)
-                    group, room = [], _GROUP_BYTES
+        for path in filter(self.sizes.__contains__, paths):
+            group.append(path)
+            if (room := room - self.sizes[path]) <= 0:
+                yield Unpacked(self._repo, group, self.blobs, self.sizes)
+                group, room = [], _GROUP_BYTES
         if group:
             yield Unpacked(self._repo, group, self.blobs, self.sizes)
 
     def _after(self, path: str | None) -> list[str]:
-        return self.paths if path is None else self.paths[self.paths.index(path) + 1 :]
+        return self.paths if path is None else self.paths[self.position(path) + 1 :]
 
     def _count_after(self, last: str | None, only: _PathTest | None) -> int:
-        """How many wanted files come after the last one that was searched, less those known to be unreadable."""
-        return sum(path in self.sizes or path not in self._measured for path in filter(only, self._after(last)))
+        """How many wanted files come after the last one that was searched, less those that cannot be read."""
+        return sum(path in self.sizes for path in filter(only, self._after(last)))
 
 
 _in_use = weakref.WeakValueDictionary[object, CommitFiles]()
@@ -219,7 +204,19 @@ def unpack_head(repo: Repo, change: Change, settings: Settings) -> CommitFiles:
     return files
 
 
-def _hits(block: Block, finder: TermFinder, only: _PathTest | None, crowded: set[str]) -> Iterator[tuple[Hit, str]]:
+def _list_files(repo: Repo, commit: str) -> tuple[dict[str, str], dict[str, int]]:
+    """The blob of each regular file, and the size of those that this clone has."""
+    blobs, sizes = {}, {}
+    for row in decode(repo.run("ls-tree", "-r", "-z", "--long", commit)).split("\0"):
+        if row.startswith("10"):
+            details, _, path = row.partition("\t")
+            _, _, blobs[path], size = details.split()
+            if size.isdigit():
+                sizes[path] = int(size)
+    return blobs, sizes
+
+
+def _hits(block: Block, finder: TermFinder, only: _PathTest | None) -> Iterator[tuple[Hit, str]]:
     """Each line once for each of its terms."""
     data, file_end, line_end = block.data, 0, 0
     for offset, term in finder.find(data):
@@ -227,7 +224,7 @@ def _hits(block: Block, finder: TermFinder, only: _PathTest | None, crowded: set
             file = block.file_at(offset)
             path, line_start, file_end, number = block.paths[file], block.starts[file], block.starts[file + 1], 0
             is_wanted = (only is None or only(path)) and block.is_text(file)
-        if not is_wanted or term in crowded:
+        if not is_wanted:
             continue
         if offset > line_end:
             number += data.count(b"\n", line_start, offset)

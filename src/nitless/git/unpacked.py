@@ -5,7 +5,6 @@ import select
 import shutil
 import subprocess
 import tempfile
-import threading
 import time
 import weakref
 from bisect import bisect_right
@@ -21,6 +20,7 @@ from nitless.git.repo import Repo
 
 _BLOCK_BYTES = 2**18
 _BINARY_SAMPLE_BYTES = 8000  # Like git, we call a file binary if it has a NUL byte among these.
+_POLL_SECONDS = 0.001
 _NOT_WRITTEN = "a temporary file could not be written"
 
 
@@ -52,7 +52,6 @@ class Unpacked:
     def __init__(self, repo: Repo, paths: Sequence[str], blobs: Mapping[str, str], sizes: Mapping[str, int]) -> None:
         self._repo, self.paths = repo, paths
         self._starts = [0, *accumulate(sizes[path] + 2 for path in paths)]
-        self._lock = threading.Lock()
         try:
             self._file = tempfile.TemporaryFile()  # noqa: SIM115  It lives as long as this object.
             weakref.finalize(self, self._file.close)
@@ -61,27 +60,26 @@ class Unpacked:
                 ids.seek(0)
                 command = ["git", "cat-file", "--batch=", "--buffer"]  # With no format, each header is an empty line.
                 self._git = subprocess.Popen(
-                    command, stdin=ids, stdout=self._file, stderr=subprocess.PIPE, env=repo.env, cwd=repo.folder
+                    command, stdin=ids, stdout=self._file, stderr=subprocess.DEVNULL, env=repo.env, cwd=repo.folder
                 )
         except OSError as error:
             raise SearchFailed(f"{_NOT_WRITTEN}: {error.strerror}") from error
         weakref.finalize(self, _stop, self._git)
 
     def blocks(self, deadline: float) -> Iterator[Block]:
-        """Raises TimeoutError at the deadline."""
-        self._wait(deadline)
+        """Yields each block as soon as git has written it. Raises TimeoutError at the deadline."""
         first = 0
         while first < len(self.paths):
-            if time.monotonic() >= deadline:
-                raise TimeoutError
             offset = self._starts[first]
             end = min(bisect_right(self._starts, offset + _BLOCK_BYTES), len(self.paths))
+            self._wait_for(self._starts[end], deadline)
             data = os.pread(self._file.fileno(), self._starts[end] - offset, offset)
             yield Block(data, self.paths[first:end], [start - offset for start in self._starts[first : end + 1]])
             first = end
 
     def matching_lines(self, pattern: str, deadline: float) -> Generator[tuple[str, int, str]]:
         """The path, number and text of each non-empty line that matches a Perl pattern. May raise TimeoutError."""
+        self._wait_for(self._starts[-1], deadline)
         blocks = self.blocks(deadline)
         block, offset = next(blocks), 0
         # Each line that git prints is the next line with that text, since equal lines all match. Finding it so is
@@ -127,15 +125,15 @@ class Unpacked:
             if "USE_LIBPCRE" not in errors:
                 raise SearchFailed(errors.removeprefix("fatal: ").replace(prefix, ""))
 
-    def _wait(self, deadline: float) -> None:
-        with self._lock:
-            try:
-                if self._git.returncode is None:
-                    self._git.communicate(timeout=max(deadline - time.monotonic(), 0))
-            except subprocess.TimeoutExpired:
-                raise TimeoutError from None
-        if os.fstat(self._file.fileno()).st_size != self._starts[-1]:
-            raise SearchFailed(_NOT_WRITTEN)
+    def _wait_for(self, size: int, deadline: float) -> None:
+        while time.monotonic() < deadline:
+            has_ended = self._git.poll() is not None
+            if os.fstat(self._file.fileno()).st_size >= size:
+                return
+            if has_ended:
+                raise SearchFailed(_NOT_WRITTEN)
+            time.sleep(_POLL_SECONDS)
+        raise TimeoutError
 
 
 def _stop(git: subprocess.Popen[bytes]) -> None:

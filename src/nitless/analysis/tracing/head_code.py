@@ -77,19 +77,12 @@ class HeadCode:
         return timed_out
 
     def search(
-        self,
-        terms: Collection[str],
-        max_hits: Mapping[str, int],
-        only: Callable[[str], object] | None,
-        shapes: Sequence[str] = ("TERM",),
-        accept: Callable[[Hit, str], bool] | None = None,
+        self, terms: Collection[str], max_hits: Mapping[str, int], only: Callable[[str], object] | None
     ) -> SearchResult:
         """Once the search time is used up, each search still gets 0.2 s, which covers the nearest folders."""
         started = time.monotonic()
         seconds = max(self._search_seconds, 0.2)
-        found = self.files.grep(
-            terms, only=only, max_hits_by_term=max_hits, seconds=seconds, shapes=shapes, accept=accept
-        )
+        found = self.files.grep(terms, only=only, max_hits_by_term=max_hits, seconds=seconds)
         self._search_seconds -= time.monotonic() - started
         self.unsearched = max(self.unsearched, found.unsearched)
         return found

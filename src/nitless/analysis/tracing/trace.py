@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
@@ -53,7 +53,8 @@ class Trace(Struct):
         return self._code_hits[symbol]
 
 
-def trace_change(code: HeadCode, edited: Sequence[EditedFile]) -> Trace:
+def trace_change(code: HeadCode, edited: Sequence[EditedFile], other_terms: Iterable[str] = ()) -> Trace:
+    """`other_terms` are found in the same pass, since each pass reads the whole repository."""
     ranked = sorted(
         (symbol for file in edited for symbol in file.symbols),
         key=lambda symbol: (not symbol.changes_contract, symbol.change_kind == "added", bool(symbol.definition.owner)),
@@ -71,6 +72,7 @@ def trace_change(code: HeadCode, edited: Sequence[EditedFile]) -> Trace:
     called = (symbol for symbol in symbols if not _is_test_case(symbol))
     minor = {symbol.term for symbol in called if symbol.change_kind == "body" or is_distinctive(symbol.term)}
     minor |= {term.text for term in terms} | {term for file in files[:100] for term in path_terms(file)}
+    minor.update(other_terms)
     vendors = {None, *(vendor_folder(file.path) for file in files)}  # Vendored code does not call the project's.
 
     def is_searched(path: str) -> bool:

@@ -158,7 +158,7 @@ class _Run(Struct):
     def _report(self, checker: Checker, causes: Sequence[Cause], comparison: Comparison) -> None:
         findings, errors = self.results.findings, comparison.new
         code = HeadCode(self.files, {}, ParseCache())
-        code.load(self.files.readable(list({error.path for error in errors})))
+        code.load(error.path for error in errors)
         attribution = Attribution(checker, self.change, causes, comparison, code)
         explained = attribution.by_cause()
         for cause, own_errors in explained.items():

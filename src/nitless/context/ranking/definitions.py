@@ -5,6 +5,8 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from msgspec import Struct
+
 from nitless.analysis.languages.table import family_of, has_trait
 from nitless.analysis.paths import is_sample, is_test, vendor_folder
 from nitless.analysis.syntax.line_patterns import is_comment, is_distinctive, is_import, looks_like_definition
@@ -18,7 +20,6 @@ from nitless.git.search import Hit
 _MAX_FILES = 50
 _MAX_LINES = 1000
 _MAX_NAMES = 30
-_MAX_HITS = 200
 _STRING_OR_COMMENT = re.compile(r""""[^"]*"|'[^']*'|\s(?://|#)\s.*""")
 _TYPE_OR_CONSTANT = re.compile(r"\b_?[A-Z]\w{2,60}\b|\b\w{2,60}_t\b|(?<=struct )\w{3,60}|(?<=enum )\w{3,60}")
 _TYPE_KEYWORDS = "class|struct|enum|interface|trait|type|record|protocol|union|object|typealias"
@@ -32,11 +33,19 @@ _AFTER_CONSTANT = re.compile(r"(?::[^=]+)?\s*=(?![=>])")
 # As in Go's `Name Type = 1`. Only for such languages: in `final Log log =`, the type comes first.
 _TYPE_AFTER_NAME = re.compile(r" [\w.]+\s*=(?![=>])")
 # A common type has thousands of uses, so only the lines that may define it are read.
-_SHAPES = (
-    *(f"{keyword} TERM" for keyword in (*_TYPE_KEYWORDS.split("|"), "define")),
-    *("TERM=", "TERM =", "TERM  ", "TERM\t", "TERM:"),
+_DEFINITION_FORMS = (
+    *(f"{keyword} {{}}" for keyword in (*_TYPE_KEYWORDS.split("|"), "define")),
+    *("{}=", "{} =", "{}  ", "{}\t", "{}:"),
 )
-_SHAPES_WITH_TYPE = ("\tTERM ", "const TERM ", "var TERM ")
+_FORMS_WITH_TYPE = ("\t{} ", "const {} ", "var {} ")
+
+
+class UsedType(Struct, frozen=True):
+    """A type or constant that new lines in `paths` use. A line that defines it holds one of `terms`."""
+
+    name: str
+    paths: list[str]
+    terms: list[str]
 
 
 def rank_callee(code: HeadCode, trace: Trace, term: SearchTerm) -> Iterator[RankedLocation]:
@@ -49,33 +58,32 @@ def rank_callee(code: HeadCode, trace: Trace, term: SearchTerm) -> Iterator[Rank
         yield RankedLocation(hit.path, hit.line, score, f"defines `{term.text}`", term.text, term.origin, whole=True)
 
 
-def rank_types(code: HeadCode, edited: Sequence[EditedFile], trace: Trace) -> Iterator[RankedLocation]:
-    """Ranks the definitions of the types that new lines use. Test files count only if no other source has changed."""
+def used_types(edited: Sequence[EditedFile]) -> list[UsedType]:
+    """Test files count only if no other source has changed."""
     sources = [each for each in edited if family_of(each.file.path) and each.file.new_blob]
     sources = ([each for each in sources if not is_test(each.file.path)] or sources)[:_MAX_FILES]
-    known = {symbol.term for symbol in trace.symbols if symbol.change_kind == "added"}
+    added = {symbol.term for each in edited for symbol in each.symbols if symbol.change_kind == "added"}
     users: dict[str, list[str]] = {}
     for each in sources:
         for name, _ in _type_names(each).most_common():
-            if name not in known and (name in users or len(users) < _MAX_NAMES):
+            if name not in added and (name in users or len(users) < _MAX_NAMES):
                 users.setdefault(name, []).append(each.file.path)
-    families = {family_of(each.file.path) for each in sources}
-
-    def is_searched(path: str) -> bool:
-        return family_of(path) in families and not (vendor_folder(path) or is_sample(path))
-
-    missing = users.keys() - trace.found.hits.keys()
-    caps = dict.fromkeys(missing, _MAX_HITS)
     has_types_after = any(has_trait(each.file.path, "constant_blocks") for each in sources)
-    found = code.search(missing, caps, is_searched, _SHAPES + _SHAPES_WITH_TYPE * has_types_after, _defines_type).hits
-    for name, paths in users.items():
-        defining = [hit for hit in found.get(name) or trace.hits(name) if _defines_type(hit, name)]
-        for path in paths:
-            if likeliest := _likeliest(code, path, name, defining):
-                hit, is_sure = likeliest
-                if is_sure or (len(defining) == 1 and is_distinctive(name)):
-                    why = f"defines `{name}`"
-                    yield RankedLocation(hit.path, hit.line, 25, why, name, path, whole=True, is_type=True)
+    forms = _DEFINITION_FORMS + _FORMS_WITH_TYPE * has_types_after
+    return [UsedType(name, paths, [form.format(name) for form in forms]) for name, paths in users.items()]
+
+
+def rank_type(code: HeadCode, trace: Trace, used: UsedType) -> Iterator[RankedLocation]:
+    name, families = used.name, set(map(family_of, used.paths))
+    hits = {hit for term in (name, *used.terms) for hit in trace.hits(term) if _defines_type(hit, name)}
+    own = (hit for hit in hits if hit.path in used.paths or not (vendor_folder(hit.path) or is_sample(hit.path)))
+    defining = [hit for hit in own if family_of(hit.path) in families]
+    defining.sort(key=lambda hit: (code.files.position(hit.path), hit.line))
+    for path in used.paths:
+        if likeliest := _likeliest(code, path, name, defining):
+            hit, is_sure = likeliest
+            if is_sure or (len(defining) == 1 and is_distinctive(name)):
+                yield RankedLocation(hit.path, hit.line, 25, f"defines `{name}`", name, path, whole=True, is_type=True)
 
 
 def modules_of(code: HeadCode, path: str, name: str) -> set[str]:

@@ -12,13 +12,12 @@ from nitless.analysis.tracing.head_code import HeadCode
 from nitless.analysis.tracing.search_terms import SearchTerm
 from nitless.analysis.tracing.symbols import EditedFile
 from nitless.analysis.tracing.trace import Trace, is_moved_or_deleted, path_terms
-from nitless.context.ranking.definitions import modules_of, rank_callee, rank_types
+from nitless.context.ranking.definitions import UsedType, modules_of, rank_callee, rank_type
 from nitless.context.ranking.locations import RankedLocation, diversify
 from nitless.core.change import FileDiff
 from nitless.git.search import Hit
 
-_MAX_TEST_SEARCH = 10_000
-_TEST_AFFIX = re.compile(r"^test_|(?:[._](?:test|spec)|Tests?|Spec)(?=\.\w+$)")
+_TEST_NAMES = ("test_{}", "{}_test", "{}.test", "{}_spec", "{}.spec", "{}Test", "{}Tests", "{}Spec")
 _TEST_CASE = re.compile(r"\s*(?:(?:\w+ )+[tT]est\w*\(|(?:it|test|TEST\w*)[ (]|@Test|\[(?:Fact|Test)|#\[test)")
 _SCORE_AND_REASON = {
     "redefined": (70, "has the name `{}`, of which a definition changed"),
@@ -28,11 +27,14 @@ _SCORE_AND_REASON = {
 }
 
 
-def rank_related(code: HeadCode, edited: Sequence[EditedFile], trace: Trace) -> Iterator[RankedLocation]:
+def rank_related(
+    code: HeadCode, edited: Sequence[EditedFile], trace: Trace, types: Sequence[UsedType]
+) -> Iterator[RankedLocation]:
     for term in trace.terms:
         yield from rank_callee(code, trace, term) if term.kind == "called" else _other_users(code, trace, term)
-    yield from rank_types(code, edited, trace)
-    tests = _tests_by_filename(code)
+    for used in types:
+        yield from rank_type(code, trace, used)
+    tests = _tests_by_filename(code, edited)
     for file in edited:
         yield from _importers(trace, file.file)
         yield from _mentions(trace, file.file)
@@ -97,10 +99,15 @@ def _mentions(trace: Trace, file: FileDiff) -> Iterator[RankedLocation]:
         yield from diversify(locations, 0.2)
 
 
-def _tests_by_filename(code: HeadCode) -> dict[str, str]:
-    """The nearest test file for each source file name, as `cart.py` for `test_cart.py`."""
-    named = (path for path in reversed(code.files.paths[:_MAX_TEST_SEARCH]) if "est" in path or "pec" in path)
-    return {_TEST_AFFIX.sub("", name): path for path in named if _TEST_AFFIX.search(name := posixpath.basename(path))}
+def _tests_by_filename(code: HeadCode, edited: Sequence[EditedFile]) -> dict[str, str]:
+    """The nearest test file for the name of each edited file, as `test_cart.py` for `cart.py`."""
+    nearest = {path.rpartition("/")[2]: path for path in reversed(code.files.paths)}
+    tests = {}
+    for name in {posixpath.basename(each.file.path) for each in edited}:
+        stem, suffix = posixpath.splitext(name)
+        if found := [path for form in _TEST_NAMES if (path := nearest.get(form.format(stem) + suffix))]:
+            tests[name] = min(found, key=code.files.position)
+    return tests
 
 
 def _own_tests(code: HeadCode, tests: dict[str, str], edited: EditedFile) -> Iterator[RankedLocation]:
