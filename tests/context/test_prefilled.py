@@ -38,6 +38,18 @@ def test_the_types_that_new_lines_use_are_shown_and_their_namesakes_are_not(work
     assert "hidden_body" not in code["shop/orders.py"] and "Long story" not in code["shop/orders.py"]
 
 
+def test_a_java_annotation_is_shown_and_a_namesake_of_a_library_s_class_is_not(work):
+    source = "src/main/java/org/shop"
+    files = {
+        f"{source}/audit/Audited.java": "package org.shop.audit;\n\npublic @interface Audited {\n}\n",
+        f"{source}/ui/Clock.java": "package org.shop.ui;\n\npublic class Clock {\n}\n",
+        f"{source}/App.java": "import java.time.Clock;\nimport org.shop.audit.Audited;\n\nclass App {\n}\n",
+    }
+    after = edit(files, f"{source}/App.java", "App {\n", "App {\n    @Audited Clock clock;\n")
+
+    assert shown(context_of(work, files, after)).keys() == {f"{source}/audit/Audited.java"}
+
+
 def test_producers_and_consumers_are_shown_and_a_long_readme_is_cut(work):
     files = {
         "prices.py": "def quote_price(item):\n    return {'cents': 1}\n",

@@ -23,12 +23,13 @@ _MAX_NAMES = 30
 _STRING_OR_COMMENT = re.compile(r""""[^"]*"|'[^']*'|\s(?://|#)\s.*""")
 _TYPE_OR_CONSTANT = re.compile(r"\b_?[A-Z]\w{2,60}\b|\b\w{2,60}_t\b|(?<=struct )\w{3,60}|(?<=enum )\w{3,60}")
 _TYPE_KEYWORDS = "class|struct|enum|interface|trait|type|record|protocol|union|object|typealias"
-_BEFORE_TYPE = re.compile(rf"\s*(?:[a-z]+(?:\(\w+\))? )*(?:{_TYPE_KEYWORDS}) ")
+_BEFORE_TYPE = re.compile(rf"\s*(?:[a-z]+(?:\(\w+\))? )*@?(?:{_TYPE_KEYWORDS}) ")
 _BEFORE_CONSTANT = re.compile(
     r"(?:#\s*define |.*\b(?:const|static|final) (?:[\w<>\[\].]+ )*|(?:export )?(?:var|val|let) )?"
 )
 _QUALIFIER = re.compile(r"(\w+)(?:\.|::)$")
 _PATH_WORD = re.compile(r"[\w-]+")
+_COMMON_PATH_WORDS = {"com", "org", "java"}  # A library's import shares these with nearly every Java file's path.
 _AFTER_CONSTANT = re.compile(r"(?::[^=]+)?\s*=(?![=>])")
 # As in Go's `Name Type = 1`. Only for such languages: in `final Log log =`, the type comes first.
 _TYPE_AFTER_NAME = re.compile(r" [\w.]+\s*=(?![=>])")
@@ -125,7 +126,7 @@ def _likeliest(code: HeadCode, path: str, name: str, defining: Sequence[Hit]) ->
     if not hits:
         return None
     if modules := modules_of(code, path, name):
-        words = {word for module in modules for word in _PATH_WORD.findall(module)}
+        words = {word for module in modules for word in _PATH_WORD.findall(module)} - _COMMON_PATH_WORDS
         best = max(hits, key=lambda hit: _shared_words(hit.path, words))
         if _shared_words(best.path, words):
             return best, True
