@@ -5,6 +5,7 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from functools import cached_property
 from itertools import chain, count, islice, pairwise
@@ -21,8 +22,8 @@ from nitless.git.unpacked import Block, SearchFailed, Unpacked
 
 MAX_LINE_CHARS = 1000
 # One git process unpacks each group of files. The first is small, so that a slow disk still yields the nearest ones.
-_FIRST_GROUP_BYTES, _GROUP_BYTES = 4 * 2**20, 24 * 2**20
-_KEPT_GROUPS = 5
+_FIRST_GROUP_BYTES, _GROUP_BYTES = 4 * 2**20, 16 * 2**20
+_KEPT_GROUPS = 7
 _BINARY_SUFFIXES = (
     *(".png", ".jpg", ".jpeg", ".gif", ".ico", ".webp", ".pdf", ".woff", ".woff2", ".ttf", ".otf", ".eot"),
     *(".zip", ".gz", ".jar", ".mp3", ".mp4", ".wasm", ".so", ".dll", ".a"),
@@ -128,19 +129,21 @@ class CommitFiles:
     def grep_pattern(self, pattern: str, *, only: _PathTest, max_hits: int, seconds: float) -> SearchResult:
         """Like `grep` with `nearest_only`, for one Perl pattern. Raises SearchFailed if it is invalid or too slow."""
         deadline = time.monotonic() + seconds
-        hits: list[Hit] = []
-        last = None
+        groups = list(self._groups(only, nearest_only=True))
+
+        def search(group: Unpacked) -> list[Hit]:
+            with closing(group.matching_lines(pattern, deadline)) as lines:
+                wanted = (Hit(path, number, text[:MAX_LINE_CHARS]) for path, number, text in lines if only(path))
+                return list(islice(wanted, max_hits))
+
         try:
-            for group in self._groups(only, nearest_only=True):
-                with closing(group.matching_lines(pattern, deadline)) as lines:
-                    wanted = (Hit(path, number, text[:MAX_LINE_CHARS]) for path, number, text in lines if only(path))
-                    hits += islice(wanted, max_hits - len(hits))
-                if len(hits) == max_hits:
-                    return SearchResult({pattern: hits}, {pattern})
-                last = group.paths[-1]
+            with ThreadPoolExecutor(2) as pool:
+                hits = list(islice(chain.from_iterable(pool.map(search, groups)), max_hits))
         except TimeoutError:
             raise SearchFailed(f"it took more than {seconds} s") from None
-        return SearchResult({pattern: hits}, set(), self._count_after(last, only))
+        if len(hits) == max_hits:
+            return SearchResult({pattern: hits}, {pattern})
+        return SearchResult({pattern: hits}, set(), self._count_after(groups[-1].paths[-1] if groups else None, only))
 
     def position(self, path: str) -> int:
         """The index of a path in `paths`. A nearer file has a lower one."""
