@@ -23,6 +23,8 @@ inputs:
     description: "Write each model call's cost to the job summary."
   full:
     description: "Read everything again, whatever was reviewed before."
+  check_only:
+    description: "After a fork's run: fail the check if its code is unread."
   model:
     description: "Model name, or `none`. By default the provider's key picks one."
   fallback_model:
@@ -234,6 +236,7 @@ runs:
         INPUT_PR_NUMBER: ${{ inputs.pr_number }}
         INPUT_COST_SUMMARY: ${{ inputs.cost_summary }}
         INPUT_FULL: ${{ inputs.full }}
+        INPUT_CHECK_ONLY: ${{ inputs.check_only }}
         INPUT_MODEL: ${{ inputs.model }}
         INPUT_FALLBACK_MODEL: ${{ inputs.fallback_model }}
         INPUT_SECOND_MODEL: ${{ inputs.second_model }}

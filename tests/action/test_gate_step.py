@@ -38,3 +38,28 @@ def test_the_step_fails_for_another_pull_request_with_the_same_head(github, work
     assert run(first).status == 1
     second = run(first.repo.open_pull(base="release"))
     assert (second.status, "has the same commit" in second.log) == (1, True)
+
+
+def after_the_forks_run(run, pr):
+    result = run(pr, "workflow_run", {"workflow_run": {"head_sha": pr.head}}, check_only="true")
+    assert result.status == 0, result.log
+    return pr.checks()[-1].state
+
+
+def test_a_fork_does_not_keep_a_pass_that_was_for_another_change(github, work, model, run):
+    first = open_pull(github, work, GATED)
+    first.repo.push("release")
+    push(first, {"more.py": "value = 1\n"})
+    first.update(base="release")
+    assert run(first).status == 0
+    fork = first.repo.open_pull("copy", by="stranger", fork=True, base="release")
+    assert after_the_forks_run(run, fork) == "success", "the same change was reviewed"
+
+    first.close()
+    fork.update(base="main")
+    assert fork.checks()[-1].state == "success"
+    assert (after_the_forks_run(run, fork), len(model.requests)) == ("failure", 1)
+
+    fork.comment("/nitless:review")
+    run(fork, "issue_comment")
+    assert after_the_forks_run(run, fork) == "success"

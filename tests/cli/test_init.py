@@ -27,6 +27,8 @@ def test_init_writes_the_documented_workflow_at_the_top_of_the_repository(clone)
 
     sample = Path(__file__).parents[2] / "examples/review.yml"
     assert yaml.safe_load((clone / WORKFLOW).read_text()) == yaml.safe_load(sample.read_text())
+    for_forks = (clone / WORKFLOW).with_name("nitless-forks.yml").read_text()
+    assert yaml.safe_load(for_forks) == yaml.safe_load(sample.with_name("review-check.yml").read_text())
     assert "OPENROUTER_API_KEY" in result.stdout
 
 

@@ -10,7 +10,7 @@ from nitless.core.errors import UsageError
 from nitless.forges.ci import pull_url_in_ci
 from tests.command import nitless
 from tests.fakes.model import error, findings
-from tests.pull_stories import DIVISION, open_pull, ours
+from tests.pull_stories import DIVISION, open_pull, ours, push
 
 
 def job_variables(site, pr, folder):
@@ -124,3 +124,21 @@ def test_giteas_recipe_passes_the_runs_token_and_the_model_key(work):
     step = yaml.safe_load((work.path / ".gitea/workflows/nitless.yml").read_text())["jobs"]["review"]["steps"][-1]
 
     assert (step["run"], list(step["env"])) == ("nitless review --post", ["GITEA_TOKEN", "ANTHROPIC_API_KEY"])
+
+
+def test_on_gitea_a_retargeted_fork_does_not_keep_its_pass(gitea, work, model, tmp_path):
+    pr = open_pull(gitea, work, {".nitless.toml": 'fail_on = "high"'}, by="stranger", fork=True)
+    pr.repo.push("release")
+    push(pr, {"more.py": "value = 1\n"})
+    pr.update(base="release")
+    job = job_variables(gitea, pr, tmp_path)
+    assert nitless("review", "--post", cwd=tmp_path, env=job | model.env()).returncode == 0
+    pr.update(base="main")
+    assert [check.state for check in pr.checks()] == ["success"]
+
+    nitless("init", "--forge", "gitea", cwd=work.path)
+    step = yaml.safe_load((work.path / ".gitea/workflows/nitless-forks.yml").read_text())["jobs"]["check"]["steps"][-1]
+    secrets = {"GITEA_TOKEN": job["GITHUB_TOKEN"], "NITLESS_MARKER_KEY": model.env()["NITLESS_API_KEY"]}
+    result = nitless(*step["run"].split()[1:], cwd=tmp_path, env=job | step["env"] | secrets)
+
+    assert (result.returncode, [check.state for check in pr.checks()], len(model.requests)) == (3, ["failure"], 1)

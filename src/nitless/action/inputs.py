@@ -31,6 +31,7 @@ class ActionInputs(Struct, frozen=True):
     pr_number: Annotated[int | None, Meta(description="The pull request, if the event names none.")] = None
     cost_summary: Annotated[bool, Meta(description="Write each model call's cost to the job summary.")] = True
     full: Annotated[bool, Meta(description="Read everything again, whatever was reviewed before.")] = False
+    check_only: Annotated[bool, Meta(description="After a fork's run: fail the check if its code is unread.")] = False
 
     def credentials(self) -> dict[str, str]:
         keys = ("github_token", *(vendor.key_variable.lower() for vendor in VENDORS))

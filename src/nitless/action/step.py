@@ -1,7 +1,7 @@
 """Review the pull request that a workflow run is about."""
 
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -17,7 +17,7 @@ from nitless.config.policy import Policy
 from nitless.core.errors import Forbidden, ForgeError, NotFound, UsageError
 from nitless.core.events import queued_pull
 from nitless.core.gate import Gate, decide_check
-from nitless.core.pulls import CheckOutcome, PullRef, RepoRef
+from nitless.core.pulls import CheckOutcome, Pull, PullRef, RepoRef
 from nitless.core.reason import Reason
 from nitless.core.report import Report
 from nitless.forges.connect import connect, is_gitea_runner, site_for, token_for
@@ -35,6 +35,7 @@ from nitless.publish.requests import ReviewRequest
 from nitless.review.runtime import Runtime
 
 _READ_ONLY = "A run for a fork or for Dependabot has a read-only token; otherwise grant `pull-requests: write`."
+_FROM_A_FORK = Reason("outside_author", "a fork's pull request is reviewed only on request")
 _LABEL = Policy().admit_label
 _NOT_LABELLED = Reason("not_labelled", f"no trigger user added the label {_LABEL} at a pull request's latest commit")
 
@@ -60,9 +61,11 @@ async def run_step(
         raise UsageError("The input github_token is empty. Set it to ${{ secrets.GITHUB_TOKEN }}.")
     async with new_client() as http:
         forge = connect(kind, repo.site, env, http)
+        review_of = partial(PullReview, forge, runtime=Runtime(layers=layers, env=env, http=http), secret=token)
+        if inputs.check_only:
+            return await _fail_unread_forks(forge, repo, payload.workflow_run, review_of)
         if payload.merge_group:
             group = payload.merge_group
-            review_of = partial(PullReview, forge, runtime=Runtime(layers=layers, env=env, http=http), secret=token)
             outcome = await queue_outcome(forge, repo, queued_pull(group.head_ref), layers.operator.fail_on, review_of)
             return await _show_in_merge_queue(forge, repo, group.head_sha, outcome)
         label_run = payload.workflow_run if number is None else None
@@ -96,6 +99,21 @@ async def run_step(
         if command and (reason := await handle_command(review, command, payload)):
             return _skipped(reason)
         return _result(*await review.run(_request(forge, command, payload)))
+
+
+async def _fail_unread_forks(
+    forge: Forge, repo: RepoRef, run: WorkflowRun | None, review_of: Callable[[Pull], PullReview]
+) -> StepResult:
+    """A fork's own run may not write the check, so its commit could keep a pass that was for another change."""
+    if run is None:
+        raise UsageError("The input check_only is for the event workflow_run.")
+    pulls = [pull for pull in await forge.updated_pulls(repo, 0) if pull.head == run.head_sha and not pull.is_draft]
+    # The same change from a branch of this repository has a run of its own, which sets the check.
+    reviewed_targets = {pull.base_branch for pull in pulls if not pull.from_fork}
+    for review in (review_of(pull) for pull in pulls if pull.base_branch not in reviewed_targets):
+        if await review.fail_on():
+            await review.skip(_FROM_A_FORK)
+    return _skipped(_FROM_A_FORK)
 
 
 async def _labelled_pull(forge: Forge, repo: RepoRef, run: WorkflowRun, layers: SettingsLayers) -> int | None:

@@ -17,7 +17,8 @@ from nitless.forges.kinds import KINDS
 from nitless.git.local import open_clone
 from nitless.llm.endpoint import VENDORS
 
-# One file for each kind of forge. Its first line is "Save as", "Append to" or "Add to", and where it belongs.
+# One file for each kind of forge, and for some a second for forks.
+# The first line is "Save as", "Append to" or "Add to", and where it belongs.
 RECIPES = files("nitless.cli") / "recipes"
 _PROVIDERS = {str(vendor.provider): vendor for vendor in VENDORS}
 _READ_TOKEN = "READ_NITLESS_TOKEN"
@@ -91,26 +92,32 @@ def _write_recipe(
     kind, origin_repo = _forge_of(origin, kind)
     source = action or f"{origin_repo.name.partition('/')[0]}/nitless@main"
     key = _key_variable(provider)
-    heading, _, template = (RECIPES / f"{kind}.yml").read_text(encoding="utf-8").partition("\n")
-    text = Template(template).safe_substitute(
-        _addresses(source, kind, origin_repo.site, private_copy=private_copy), key_input=key.lower(), key_variable=key
-    )
+    values = _addresses(source, kind, origin_repo.site, private_copy=private_copy)
+    values |= {"key_input": key.lower(), "key_variable": key}
+    recipes = (RECIPES / f"{kind}.yml", RECIPES / f"{kind}-forks.yml")
+    texts = [recipe.read_text(encoding="utf-8") for recipe in recipes if recipe.is_file()]
+    done = [_write_file(top, Template(text).safe_substitute(values), force=force) for text in texts]
+    click.echo(f"{' '.join(done)} Next:")
+    if not action:
+        click.echo(f"- It runs {source}. Push a copy of nitless there, or name another place in the file.")
+    click.echo(f"- {_private_copy_step(kind, private_copy=private_copy)}")
+    click.echo(f"- Add your model key to the repository's CI secrets, as {key}.")
+    if (token := KINDS[kind].token_variables[0]) in texts[0].splitlines()[1]:
+        click.echo(f"- Add an access token there too, as {token}. The job's own may not comment.")
+    click.echo("- Commit both files." if len(texts) > 1 else "- Commit the file.")
+
+
+def _write_file(top: Path, recipe: str, *, force: bool) -> str:
+    """Returns a message that says what was done."""
+    heading, _, text = recipe.partition("\n")
     how, _, name = heading.removeprefix("# ").rpartition(" ")
     path = top / name
     if path.is_symlink() or not path.resolve().is_relative_to(top.resolve()):
         raise UsageError(f"{path} goes through a link. Remove the link.")
     try:
-        done = _install(text, path, how, force=force)
+        return _install(text, path, how, force=force).format(name)
     except OSError as error:
-        raise NitlessError(f"{name} cannot be written: {error.strerror}. Nothing was changed.") from error
-    click.echo(f"{done.format(name)} Next:")
-    if not action:
-        click.echo(f"- It runs {source}. Push a copy of nitless there, or name another place in the file.")
-    click.echo(f"- {_private_copy_step(kind, private_copy=private_copy)}")
-    click.echo(f"- Add your model key to the repository's CI secrets, as {key}.")
-    if (token := KINDS[kind].token_variables[0]) in template.partition("\n")[0]:
-        click.echo(f"- Add an access token there too, as {token}. The job's own may not comment.")
-    click.echo("- Commit the file.")
+        raise NitlessError(f"{name} cannot be written: {error.strerror}. It was not changed.") from error
 
 
 def _forge_of(origin: str, kind: str | None) -> tuple[str, RepoRef]:

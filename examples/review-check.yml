@@ -1,0 +1,26 @@
+# Goes with review.yml or review-forks.yml. Replace OWNER with the account that hosts nitless.
+# A fork's run may not write the check `nitless`, so a pass from another pull request or target branch would stay on its
+# commit. Under `fail_on`, this workflow fails that check until the pull request has a review. It calls no model.
+name: Review check
+
+on: # zizmor: ignore[dangerous-triggers] Nothing is taken from the fork's run, and none of its code runs.
+  workflow_run:
+    workflows: [Review]
+    types: [completed]
+
+permissions:
+  contents: read
+  pull-requests: write
+  checks: write
+
+jobs:
+  check:
+    if: github.event.workflow_run.event == 'pull_request' && github.event.workflow_run.head_repository.full_name != github.repository
+    concurrency: nitless-${{ github.event.workflow_run.head_sha }}
+    runs-on: ubuntu-latest
+    steps:
+      - uses: OWNER/nitless@main
+        with:
+          check_only: true
+          github_token: ${{ secrets.GITHUB_TOKEN }}
+          openrouter_api_key: ${{ secrets.OPENROUTER_API_KEY }} # It signs the comments. If Review sets marker_key, set that here too.
