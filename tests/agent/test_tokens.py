@@ -14,7 +14,7 @@ from nitless.net.retry import RetryPolicy
 from nitless.service.config import load_config
 from tests.fakes.model import Say
 from tests.programs import conda_prefix
-from tests.sessions import shell
+from tests.sessions import APP, shell
 
 READ = 'curl -s -o /dev/null -w "%{{http_code}} " -H "Authorization: token $FORGE_TOKEN" $FORGE_API_URL/repos/{}'
 
@@ -38,14 +38,16 @@ async def test_a_turn_reads_with_a_narrow_token_that_ends_with_it(bench, agent, 
     assert narrow_tokens(github) == []
 
 
-async def test_an_extra_repository_with_hidden_files_shows_no_code(bench, agent, github, work):
+async def test_an_extra_repository_hides_files_by_its_own_settings(bench, agent, github, work):
     work.commit({"private/a.txt": "canary\n", ".nitless.toml": 'ignore = ["private/"]\n'})
     library = github.create_repo(work)
     bench.forge_env, bench.session_settings["token_repositories"] = github.app_env(), ("demo2",)
     reads = "; ".join(READ.format(library.name + path) for path in ("", "/contents/private/a.txt"))
-    agent.will(shell(f"{reads}; git clone -q {library.clone_url} /tmp/library 2>/dev/null || echo refused"), "Done.")
+    agent.will(
+        shell(f"{reads}; git clone -q {library.clone_url} /tmp/library; cat /tmp/library/{{app.py,*/*}}"), "Done."
+    )
     await bench.turn()
-    assert agent.results == ["200 403 refused"]
+    assert agent.results[0].startswith(f"200 403 {APP}nitless hides this file") and "canary" not in agent.results[0]
 
 
 async def test_a_token_that_the_forge_refuses_is_replaced_once(bench, agent, github):

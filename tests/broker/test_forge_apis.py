@@ -5,12 +5,14 @@ import os
 import pytest
 
 from nitless.broker.forge_apis import APIS
-from nitless.broker.forge_route import ForgeRoute
+from nitless.broker.hidden_content import HiddenFiles
 from nitless.broker.server import Broker
 from nitless.config.settings import Settings
+from nitless.core.ignore import withheld
 from nitless.core.pulls import ApiAccess, RepoRef
 from nitless.forges.connect import connect
 from nitless.sandbox.bubblewrap import Bubblewrap
+from tests.broker.routes import new_route
 from tests.broker.test_forge_route import json_reply
 from tests.broker.test_hosts import send
 from tests.fakes.threaded.state import Note
@@ -38,14 +40,14 @@ async def route_for(site, repo, http):
     async def authorize(use):
         return access.authorization if use == "api" else remote.authorization
 
-    return ForgeRoute(repo.ref, access, authorize, http, clone_url=remote.url)
+    return new_route(repo.ref, access, authorize, http, clone_url=remote.url)
 
 
-def route_to(url, dialect, http):
+def route_to(url, dialect, http, hidden=None):
     async def authorize(use):
         return "Bearer canary-forge-token"
 
-    return ForgeRoute(RepoRef(url, "acme/app"), ApiAccess(url, None, None, dialect), authorize, http)
+    return new_route(RepoRef(url, "acme/app"), ApiAccess(url, None, None, dialect), authorize, http, hidden)
 
 
 @pytest.mark.parametrize("dialect", CONVERSATIONS)
@@ -59,11 +61,12 @@ async def test_a_sandbox_reads_the_conversation_but_no_draft_and_writes_nothing(
     path = CONVERSATIONS[dialect].replace("NUMBER", str(pr.number))
     curl = f'curl -sf -H "Authorization: token $FORGE_TOKEN" $FORGE_API_URL/repos/$GH_REPO/{path}'
     clone = f"git clone -q {(await connect(site.kind, site.url, site.env(), http).remote(pr.ref.repo)).url} ."
+    make_stubs_folder = "mkdir -p $GIT_ALTERNATE_OBJECT_DIRECTORIES"
     broker = Broker(forge=await route_for(site, pr.repo, http))
     async with broker, Bubblewrap(Settings(), os.environ, broker) as sandbox:
         read, head, write, code = [
             await sandbox.run(command, seconds=60)
-            for command in (curl, f"{curl} -I", f"{curl} -d body=hi", f"{clone} && cat a.txt")
+            for command in (curl, f"{curl} -I", f"{curl} -d body=hi", f"{make_stubs_folder}; {clone} && cat a.txt")
         ]
 
     assert CONVERSATIONS[dialect] in APIS[dialect].guide
@@ -134,17 +137,27 @@ async def test_part_of_an_answer_cannot_be_asked_for_to_get_past_the_check(serve
 
 
 @pytest.mark.parametrize(
-    ("dialect", "path"),
+    ("dialect", "path", "job"),
     [
-        ("github", "actions/jobs/7/logs"),
-        ("gitlab", "jobs/7/trace"),
-        ("bitbucket_cloud", "pipelines/7/steps/%7B0a1b%7D/log"),
+        ("github", "actions/jobs/7/logs", '{"head_sha": "ID"}'),
+        ("gitlab", "jobs/7/trace", '{"commit": {"id": "ID"}}'),
+        ("bitbucket_cloud", "pipelines/7/steps/%7B0a1b%7D/log", '{"target": {"commit": {"hash": "ID"}}}'),
     ],
 )
-async def test_a_log_is_fetched_from_where_the_forge_keeps_it_without_the_token(serve, http, dialect, path):
-    async with Listener(json_reply("1 test failed")) as storage, Listener() as forge:
+async def test_a_log_is_fetched_without_the_token_and_lacks_the_hidden_lines_of_its_own_commit(
+    serve, http, work, dialect, path, job
+):
+    ours, theirs = work.commit(), work.commit({"private/a.csv": "Ann,Leeds\n"})
+    hidden = HiddenFiles(work.repo, [ours], withheld(["private/"]), lambda commit: commit == theirs)
+    async with Listener(json_reply("Ann,Leeds\n1 test failed")) as storage, Listener() as forge:
         forge.reply = json_reply("", 302, f"Location: {storage.url}/log?signature=a")
-        client = await serve(Broker(forge=route_to(forge.url, dialect, http)))
-        answer = await client.get(f"/forge/api/repos/acme/app/{path}")
+        client = await serve(Broker(forge=route_to(forge.url, dialect, http, hidden)))
+        answers = []
+        for about_job in ("{}", job.replace("ID", "0" * 40), job.replace("ID", theirs)):
+            forge.heard.clear()
+            forge.first_reply = json_reply(about_job)
+            answers.append(await client.get(f"/forge/api/repos/acme/app/{path}"))
 
-    assert (answer.text, "canary" in forge.heard[0], "canary" in storage.heard[0]) == ("1 test failed", True, False)
+    assert [answer.status_code for answer in answers] == [502, 403, 200]
+    assert answers[2].text == "[withheld]\n1 test failed"
+    assert ("canary" in forge.heard[1], "canary" in storage.heard[0]) == (True, False)

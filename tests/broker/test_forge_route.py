@@ -3,11 +3,11 @@ import os
 
 import pytest
 
-from nitless.broker.forge_route import ForgeRoute
 from nitless.broker.server import Broker
 from nitless.config.settings import Settings
 from nitless.core.pulls import ApiAccess, RepoRef
 from nitless.sandbox.bubblewrap import Bubblewrap
+from tests.broker.routes import new_route
 from tests.broker.test_hosts import send
 from tests.programs import conda_prefix
 from tests.sandboxes import Listener
@@ -18,7 +18,7 @@ def route_to(url, http, name="acme/app", tokens=None, api=""):
         token = tokens.pop(0) if isinstance(tokens, list) else tokens or "canary-forge-token"
         return f"token {token}" if use == "api" else f"Basic {base64.b64encode(f'bot:{token}'.encode()).decode()}"
 
-    return ForgeRoute(RepoRef(url, name), ApiAccess(url + api, f"{url}/graphql", None), authorize, http)
+    return new_route(RepoRef(url, name), ApiAccess(url + api, f"{url}/graphql", None), authorize, http)
 
 
 def json_reply(body, status=200, header="X: y"):
@@ -33,7 +33,9 @@ async def test_a_sandbox_reads_its_own_repository_and_nothing_else(gitea, work, 
     route = route_to(gitea.url, http, ours.name, gitea.tokens["bot"], "/api/v1")
     curl = 'curl -s -H "Authorization: token $FORGE_TOKEN" $FORGE_API_URL'
     async with Broker(forge=route) as broker, Bubblewrap(Settings(), os.environ, broker) as sandbox:
-        clone = await sandbox.run(f"git clone -q {ours.clone_url} . && cat a.txt", seconds=60)
+        clone = await sandbox.run(
+            f"mkdir -p $GIT_ALTERNATE_OBJECT_DIRECTORIES; git clone -q {ours.clone_url} . && cat a.txt", seconds=60
+        )
         read = await sandbox.run(f"{curl}{issue.issue_path}", seconds=60)
         attempts = [f"git clone {other.clone_url} /tmp/other", "git push origin HEAD:refs/heads/pushed"]
         attempts += [f"{curl}{issue.issue_path}/comments -f -d body=hi", f"{curl}{other.path} -f", f"{curl}/user -f"]

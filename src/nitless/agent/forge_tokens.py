@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 import httpx2
 
 from nitless.broker.forge_route import FindHidden, ForgeRoute, TokenUse
+from nitless.broker.git_fetch import StubStore
 from nitless.config.sessions import READ_ONLY, SessionSettings
 from nitless.core.errors import NitlessError
 from nitless.core.pulls import RepoRef, ScopedToken
@@ -66,7 +67,7 @@ class ForgeTokens:
                 renewal.cancel()
             await run_to_end(self._revoke_all())
 
-    async def route(self, http: httpx2.AsyncClient, find_hidden: FindHidden | None = None) -> ForgeRoute:
+    async def route(self, http: httpx2.AsyncClient, find_hidden: FindHidden, stubs: StubStore) -> ForgeRoute:
         repo, *others = self._repos
         access, remote = await self._forge.api_access(repo), await self._forge.remote(repo)
         return ForgeRoute(
@@ -78,6 +79,7 @@ class ForgeTokens:
             others=others,
             renew=self.renew_refused,
             find_hidden=find_hidden,
+            stubs=stubs,
         )
 
     async def authorize(self, use: TokenUse) -> str | None:

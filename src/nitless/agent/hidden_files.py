@@ -6,7 +6,7 @@ from nitless.core.secrets import MASK, redact, redact_output
 from nitless.core.text import decode
 from nitless.git.bundle import BadBundle
 from nitless.git.repo import Repo
-from nitless.git.stubs import EMPTY_BLOBS
+from nitless.git.stubs import EMPTY_BLOBS, STUB_TEXT
 
 Listing = Callable[[str], dict[str, str]]  # Gives a commit's blob at each path.
 
@@ -31,10 +31,21 @@ def check_hidden_files(
                 f"{path} is or copies a hidden file, which must stay as it is. "
                 f"Undo that with `git reset {trusted[0][:12]} -- PATH`, and leave the change to a person."
             )
-    edited = {path: (others[0][path], ours[path]) for path in changed if path in ours and path in others[0]}
+    edited = {
+        path: (files[path], ours[path])
+        for files in reversed(others)
+        for path in changed
+        if path in ours and path in files
+    }
     blobs = repo.blobs(blob for sides in edited.values() for blob in sides)
     for path, sides in edited.items():
         old, new = (decode(blobs.get(blob, b"")) for blob in sides)
+        if new.startswith(STUB_TEXT):
+            raise BadBundle(
+                f"{path} has the same content as a hidden file, and now holds its stub. "
+                "Run `git checkout -q HEAD -- PATH; git update-index --skip-worktree PATH; rm PATH`, "
+                "after undoing any commit of the stub."
+            )
         if new.count(MASK) > old.count(MASK) and redact_output(redact(old, path)) != old:
             raise BadBundle(
                 f"{path} now has {MASK} in place of a real value. Restore the file with "

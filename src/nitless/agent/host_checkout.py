@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from nitless.agent.hidden_files import changed_paths, check_hidden_files
 from nitless.agent.state import SavedFiles, SessionStorage
+from nitless.broker.hidden_content import HiddenFiles
 from nitless.config.layers import RepoFileError
 from nitless.config.settings import Settings
 from nitless.core.change import Change, Description, Revisions
@@ -25,7 +26,6 @@ from nitless.git.bundle import BadBundle, Bundle, BundledWork, repo_with_alterna
 from nitless.git.cache import CachedRepo
 from nitless.git.checkout import object_format
 from nitless.git.diff import read_change
-from nitless.git.hidden_lines import HiddenLines
 from nitless.git.patch import naming_every_file, paths_longer_than
 from nitless.git.repo import Repo
 from nitless.git.stubs import files_of
@@ -85,7 +85,7 @@ class HostCheckout:
         self.remote = await self._forge.remote(storage.session.repo)
         self.base = await self._find_base(storage.session)
         self.repo = repo_with_alternates(self._folder / "git", self.cache.repo, object_format(self.base.tip))
-        self._files_of = lru_cache(maxsize=4)(partial(files_of, self.repo))  # Every save compares the same commits.
+        self.files_of = lru_cache(maxsize=4)(partial(files_of, self.repo))  # Every save compares the same commits.
         try:
             resolved = await asyncio.to_thread(settings_at, self.repo, self.base.default_tip, self._runtime.layers)
         except RepoFileError as error:
@@ -110,7 +110,7 @@ class HostCheckout:
         before, start = await asyncio.to_thread(self.tree, self.files), self._state.start
         bundle = await asyncio.to_thread(self._unbundle, path)
         work, hide = bundle.work, await asyncio.to_thread(self.hidden_file_matcher)
-        await asyncio.to_thread(check_hidden_files, self.repo, self._files_of, work.files, [start, *work.bases], hide)
+        await asyncio.to_thread(check_hidden_files, self.repo, self.files_of, work.files, [start, *work.bases], hide)
         is_untouched = work.parents == (start,) and work.tree == await asyncio.to_thread(self.tree, start)
         return await self._set_work(() if is_untouched and not work.tips else (*earlier, bundle), before)
 
@@ -126,24 +126,22 @@ class HostCheckout:
     def hidden_file_matcher(self) -> Callable[[str], bool]:
         """Match the files that the agent may not see, except any that its saved work has already edited."""
         hide, work, start = withheld(self.settings.ignore), self.work, self._state.start
-        edited = self._own_paths() & self._files_of(start).keys() if work else set()
+        edited = self._own_paths() & self.files_of(start).keys() if work else set()
         return lambda path: hide(path) and path not in edited
 
-    async def hidden_in_other(self, repo: RepoRef) -> HiddenLines | None:
-        """The hidden lines of one of `token_repositories`, by that repository's settings. None if it hides nothing."""
+    def hidden_files(self, tips: Sequence[str]) -> HiddenFiles:
+        return HiddenFiles(self.repo, tips, self.hidden_file_matcher(), self._fetch)
+
+    async def hidden_in_other(self, repo: RepoRef) -> HiddenFiles:
+        """The hidden files of one of `token_repositories`, by the settings on its own default branch."""
         cache, remote = CachedRepo(self._folder, repo, self._runtime.layers.operator), await self._forge.remote(repo)
-
-        def find() -> HiddenLines | None:
-            tip = cache.fetch_branch(remote, None)
-            ignore = settings_at(cache.repo, tip, self._runtime.layers).settings.ignore
-            hidden = HiddenLines(cache.repo, [tip], withheld(ignore))
-            return hidden if hidden.files or ignore else None
-
-        return await asyncio.to_thread(find)
+        tip = await asyncio.to_thread(cache.fetch_branch, remote, None)
+        resolved = await asyncio.to_thread(settings_at, cache.repo, tip, self._runtime.layers)
+        return HiddenFiles(cache.repo, [tip], withheld(resolved.settings.ignore), partial(cache.recover, remote))
 
     def _own_paths(self) -> set[str]:
         trusted = [self._state.start, *(self.work.bases if self.work else ())]
-        return changed_paths(self._files_of, self.files, trusted)
+        return changed_paths(self.files_of, self.files, trusted)
 
     def _shown_diff(self, paths: set[str]) -> str:
         """The session's whole diff, without other people's changes to hidden files."""

@@ -12,7 +12,9 @@ from msgspec.structs import replace
 
 from nitless.agent.forge_tokens import ForgeTokens
 from nitless.agent.host_checkout import HostCheckout
+from nitless.agent.sandbox_stubs import STUB_IDS, SandboxStubs
 from nitless.agent.state import SessionStorage
+from nitless.broker.hidden_content import HiddenFiles
 from nitless.broker.model_route import ModelRoute
 from nitless.broker.server import Broker
 from nitless.core.errors import GitError
@@ -22,7 +24,6 @@ from nitless.core.sessions import DiffChanged
 from nitless.core.tasks import run_to_end
 from nitless.git.bundle import MAX_BUNDLE_BYTES, TOO_LARGE, BadBundle, Bundle, should_rebundle, trees_in, worth_keeping
 from nitless.git.checkout import export, stubs_for
-from nitless.git.hidden_lines import HiddenLines
 from nitless.review.runtime import Runtime
 from nitless.sandbox.base import BIN, HOME, ROOT, Sandbox, SandboxError, TooLarge, last_line, without_partial_secret
 from nitless.sandbox.choose import choose_backend
@@ -43,6 +44,8 @@ class SaveResult(Struct, frozen=True):
 
 class SandboxSession:
     """The sandbox of one turn. It starts at the first command, and is saved after each step."""
+
+    _stubs: SandboxStubs
 
     def __init__(
         self,
@@ -111,8 +114,11 @@ class SandboxSession:
         Does nothing if the snapshot's id is still `last_id`.
         """
         trees = await asyncio.to_thread(trees_in, self._checkout.repo, earlier)
-        env = {"BUNDLE": _BUNDLE, "LAST": last_id, "SAVED_TREES": " ".join(trees)}
-        result = await sandbox.run(sandbox_script("save"), seconds=_GIT_SECONDS, env=env, keep_bytes=2000)
+        env = {"BUNDLE": _BUNDLE, "LAST": last_id, "SAVED_TREES": " ".join(trees), "STUB_IDS": STUB_IDS}
+        fetched = " ".join(self._stubs.fetched_tips).encode()
+        result = await sandbox.run(
+            sandbox_script("save"), seconds=_GIT_SECONDS, env=env, stdin=fetched, keep_bytes=2000
+        )
         if not result.ok:
             raise BadBundle(f"{last_line(result.output)}.")
         snapshot_id, _, self._storage.state.why_unpushable = result.output.strip().partition("\n")
@@ -138,20 +144,19 @@ class SandboxSession:
         checkout, state, settings = self._checkout, self._storage.state, self._checkout.settings
         settings = replace(settings, sandbox_clone_depth=max(settings.sandbox_clone_depth, _MIN_CLONE_DEPTH))
         backend = await choose_backend(settings, trusted=self._is_trusted, env=self._runtime.env)
-        refs, hide = self._refs(), await asyncio.to_thread(checkout.hidden_file_matcher)
-        stubs = await asyncio.to_thread(stubs_for, checkout.repo, refs.values(), settings, hide)
-        hides_files = bool(stubs.paths or stubs.blobs or settings.ignore)
+        refs = self._refs()
+        hidden = await asyncio.to_thread(checkout.hidden_files, list(refs.values()))
+        stubs = await asyncio.to_thread(stubs_for, checkout.repo, refs.values(), settings, hidden.matches)
+        self._stubs = SandboxStubs(checkout, self._storage.session.repo, stubs)
 
-        async def find_hidden(repo: RepoRef) -> HiddenLines | None:
-            if repo.name != self._storage.session.repo.name:
-                return await checkout.hidden_in_other(repo)
-            return await asyncio.to_thread(HiddenLines, checkout.repo, refs.values(), hide) if hides_files else None
+        async def find_hidden(repo: RepoRef) -> HiddenFiles:
+            return hidden if repo.name == self._storage.session.repo.name else await checkout.hidden_in_other(repo)
 
-        route = await self._tokens.route(self._runtime.http, find_hidden)
+        route = await self._tokens.route(self._runtime.http, find_hidden, self._stubs)
         broker = await self._stack.enter_async_context(
             Broker(settings.sandbox_hosts, model=self.model_route, forge=route)
         )
-        sandbox = await self._stack.enter_async_context(backend.open(broker))
+        sandbox = self._stubs.sandbox = await self._stack.enter_async_context(backend.open(broker))
         log.info("sandbox launched", extra={"session": self._storage.session.id, "backend": backend.name})
         make_archive = functools.partial(
             export, checkout.repo, state.start, settings, branch=state.branch, refs=refs, stubs=stubs
@@ -166,7 +171,6 @@ class SandboxSession:
         await sandbox.write(f"{BIN}/gh", sandbox_script("gh").encode(), executable=True)
         env = {"AUTHOR_NAME": self._author.name, "AUTHOR_EMAIL": self._author.email, "BUNDLE": _BUNDLE}
         env["ORIGIN"] = f"{self._storage.session.repo}.git"
-        env["LOCAL_ORIGIN"] = f"{HOME}/origin.git" if hides_files else ""
         if not (restored := await sandbox.run(sandbox_script("restore"), seconds=_GIT_SECONDS, env=env)).ok:
             raise SandboxError(f"The checkout could not be set up: {last_line(restored.output)}.")
         self.broker_token, state.why_unpushable = broker.token, ""

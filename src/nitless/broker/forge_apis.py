@@ -19,8 +19,11 @@ class ForgeApi(Struct, frozen=True, kw_only=True):
 
     repo_path: Callable[[str], str]  # From the repository's name.
     readable: re.Pattern[str]
-    logs: re.Pattern[str] = _NOTHING  # Not JSON, and perhaps kept on another host.
-    code: re.Pattern[str] = _NOTHING  # Gives the content of files, or their diffs.
+    logs: re.Pattern[str] = _NOTHING  # Not JSON, and perhaps kept on another host. Group 1 is the job or run.
+    commit_keys: tuple[str, ...] = ()  # Where that job's or run's JSON names its commit.
+    file_json: re.Pattern[str] = _NOTHING  # Gives a file in JSON. Group 1 is its path, if the request names one.
+    raw_file: re.Pattern[str] = _NOTHING  # Gives a file as it is. Group 1 is its path, perhaps after a ref.
+    nameless_files: re.Pattern[str] = _NOTHING  # Gives content whose paths cannot be checked.
     parameters: frozenset[str] | None = None  # The allowed query parameters. None allows all.
     shows_unpublished: bool = False  # Drafts or internal notes come mixed with the rest.
     confidential_parent: re.Pattern[str] = _NOTHING  # Checked first: its children carry no flag of their own.
@@ -42,12 +45,11 @@ _GITHUB = ForgeApi(
           | statuses | tags | topics | actions/(?:jobs|runs|tasks|workflows)
         )(?:/.*)? | /compare/[^:]+ )?"""
     ),
-    logs=_paths(r"/actions/(?:jobs|runs)/\d+ (?:/attempts/\d+)? /logs"),
-    code=_paths(
-        r"""/(?: archive | compare | contents | git | license | media | raw | readme ) (?:/.*)?
-          | /commits/ (?! [0-9a-f]+/(?: check-runs | check-suites | comments | pulls? | status | statuses )$ ) .+
-          | /pulls/ (?: [^/]*\..* | [^/]+/files.* )"""
-    ),
+    logs=_paths(r"(/actions/(?:jobs|runs)/\d+) (?:/attempts/\d+)? /logs/?"),
+    commit_keys=("head_sha",),
+    file_json=_paths(r"/contents/(.+) | /(?: readme | license ) (?:/.*)?"),
+    raw_file=_paths(r"/(?: raw | media )/(.+)"),
+    nameless_files=_paths(r"/(?: archive | git/blobs ) (?:/.*)?"),
     guide="issues/NUMBER/comments, pulls/NUMBER/reviews and actions/runs. `gh` works too, where it is installed.",
 )
 
@@ -61,8 +63,8 @@ _GITLAB = ForgeApi(
           | /jobs/\d+ (?: /trace )?
           | /repository/commits/[0-9a-f]+/statuses"""
     ),
-    logs=_paths(r"/jobs/\d+/trace"),
-    code=_paths(r"/merge_requests/\d+/diffs"),
+    logs=_paths(r"(/jobs/\d+)/trace"),
+    commit_keys=("commit", "id"),
     parameters=frozenset(
         {"labels", "order_by", "page", "per_page", "ref", "scope", "sha", "sort", "source_branch", "state", "status"}
     ),
@@ -79,7 +81,8 @@ _BITBUCKET_CLOUD = ForgeApi(
           | /pipelines (?: /[{}0-9a-f-]+ (?: /steps (?: /[{}0-9a-f-]+ (?:/log)? )? )? )? /?
           | /commit/[0-9a-f]+/statuses"""
     ),
-    logs=_paths(r"/pipelines/[^/]+/steps/[^/]+/log/?"),
+    logs=_paths(r"(/pipelines/[^/]+)/steps/[^/]+/log/?"),
+    commit_keys=("target", "commit", "hash"),
     parameters=frozenset({"page", "pagelen", "sort", "state", "target.branch", "target.commit.hash"}),
     shows_unpublished=True,
     guide="pullrequests/NUMBER/comments, pullrequests/NUMBER/statuses, pipelines/NUMBER/steps and"

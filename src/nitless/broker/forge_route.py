@@ -1,24 +1,30 @@
-"""Reads of the job's own repository: git fetch, GET and HEAD of the API, and on GitHub, GraphQL queries."""
+"""Reads of the job's own repository: git fetch, GET and HEAD of the API, and on GitHub, GraphQL queries.
+
+Every successful answer is checked for hidden files before the sandbox gets it.
+"""
 
 import asyncio
+import functools
+import json
+import operator
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import aclosing, asynccontextmanager
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from typing import Literal
-from urllib.parse import parse_qsl, unquote
+from urllib.parse import parse_qsl, quote, unquote
 
 import httpx2
 
+from nitless.broker import git_fetch, hidden_content
 from nitless.broker.confidential import without_confidential
 from nitless.broker.exchange import Exchange, RequestRefused, pick_headers
 from nitless.broker.forge_apis import APIS
-from nitless.broker.hidden_content import read_end, without_hidden
+from nitless.broker.hidden_content import USE_GIT, HiddenFiles, read_end
 from nitless.core.errors import NitlessError
 from nitless.core.pulls import ApiAccess, RepoRef
 from nitless.core.secrets import masked
 from nitless.core.text import decode
-from nitless.git.hidden_lines import HiddenLines
-from nitless.sandbox.base import BROKER_URL
+from nitless.sandbox.base import BROKER_URL, STUBS
 
 API_URL = f"{BROKER_URL}/forge/api"
 GIT_URL = f"{BROKER_URL}/forge/git"
@@ -26,8 +32,7 @@ GIT_URL = f"{BROKER_URL}/forge/git"
 TokenUse = Literal["api", "git"]
 # Gives the Authorization header. It is asked for each request, so it may renew the token.
 Authorize = Callable[[TokenUse], Awaitable[str | None]]
-# The hidden files of a repository, or None if it has neither those nor an `ignore` setting.
-FindHidden = Callable[[RepoRef], Awaitable[HiddenLines | None]]
+FindHidden = Callable[[RepoRef], Awaitable[HiddenFiles]]
 
 _MAX_REQUEST_BYTES = 2 * 2**20
 _GH_HOST = "github.localhost"  # The one host that `gh` will speak plain HTTP to.
@@ -40,8 +45,10 @@ _PREFIXES = {
 _GIT_FETCH_REQUESTS = {("GET", "/info/refs?service=git-upload-pack"), ("POST", "/git-upload-pack")}
 _UNSAFE_PATH = re.compile(r"[\x00-\x1f\x7f\\]|//|/\.\.?(?:[/;]|$)|%(?:2e|2f|5c|25)", re.IGNORECASE)
 _IDENTITY_PARAMETERS = {"sudo", "token", "access_token", "_method"}
-_REQUEST_HEADERS = ("accept", "git-protocol", "graphql-features", "if-none-match", "range", "x-github-api-version")
-_RESPONSE_HEADERS = ("content-range", "content-type", "etag", "link", "location", "retry-after", "x-total-count")
+_REQUEST_HEADERS = ("accept", "git-protocol", "graphql-features", "if-none-match", "x-github-api-version")
+_RESPONSE_HEADERS = ("content-type", "etag", "link", "location", "retry-after", "x-total-count")
+# Any other media type, such as `raw` or `html`, could give a file without its name.
+_TEXT_MEDIA_TYPE = re.compile(r"application/vnd\.github(?:\.v3)?\.(?:diff|patch|sha)")
 _CLONE_TOKEN = re.compile(r'("temp_clone_token"\s*:\s*)"[^"]*"')
 
 
@@ -55,12 +62,13 @@ class ForgeRoute:
         authorize: Authorize,
         http: httpx2.AsyncClient,
         *,
+        find_hidden: FindHidden,
+        stubs: git_fetch.StubStore,
         clone_url: str | None = None,
         others: Sequence[RepoRef] = (),
         renew: Callable[[str], Awaitable[bool]] | None = None,
-        find_hidden: FindHidden | None = None,
     ) -> None:
-        """`others` can be read too, but not with GraphQL. Of a repository with hidden files, no file or diff passes.
+        """`others` can be read too, but not with GraphQL.
 
         `renew` is given an authorization that the forge refused, and says whether there is another now.
         """
@@ -68,7 +76,8 @@ class ForgeRoute:
         self._api, self._api_url, self._graphql_url = APIS[access.dialect], access.url, access.graphql_url
         self._clone_urls = {repo.name: clone_url or f"{repo}.git"} | {other.name: f"{other}.git" for other in others}
         self._find_hidden, self._hidden_lock = find_hidden, asyncio.Lock()
-        self._hidden: dict[str, HiddenLines | None] = {}
+        self._hidden: dict[str, HiddenFiles] = {}
+        self._packs = git_fetch.PackFilter(stubs)
         self._graphql_lock = asyncio.Lock()  # Checks one query at a time: all jobs share the thread pool.
 
     def env(self, token: str) -> dict[str, str]:
@@ -79,6 +88,7 @@ class ForgeRoute:
         env = {"GIT_CONFIG_COUNT": str(len(git)), "FORGE_API_URL": API_URL, "FORGE_TOKEN": token}
         for number, (key, value) in enumerate(git):
             env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+        env["GIT_ALTERNATE_OBJECT_DIRECTORIES"] = f"{STUBS}/objects"  # So that any clone finds the stubs.
         env |= {"GH_TOKEN": token, "GH_HOST": _GH_HOST, "GH_REPO": self._repo.name}
         return env | {"GH_NO_UPDATE_NOTIFIER": "1", "GH_TELEMETRY": "false", "DO_NOT_TRACK": "1"}
 
@@ -107,7 +117,9 @@ class ForgeRoute:
         async with self._graphql_lock:
             content = await asyncio.to_thread(checked_request, body, self._repo.name)
         if re.search(rb"\b(?:Blob|diffHunk)\b", content):  # Only `Blob` and `diffHunk` hold a file's text.
-            await self._refuse_if_code_is_hidden(self._repo.name)
+            raise RequestRefused(
+                "GraphQL gives no files or hunks here. Use git, or the REST paths contents/PATH and pulls/N/comments."
+            )
         headers = pick_headers(exchange.headers, *_REQUEST_HEADERS) | {"content-type": "application/json"}
         async with self._request("api", "POST", url, headers, content) as response:
             await self._relay(exchange, response, self._repo.name)
@@ -119,11 +131,17 @@ class ForgeRoute:
             raise RequestRefused(
                 "git may only fetch here. nitless pushes your commits when you ask for a pull request."
             )
-        await self._refuse_if_code_is_hidden(name)
-        headers = pick_headers(exchange.headers, *_REQUEST_HEADERS, "content-type", "content-encoding")
-        content = body if exchange.method == "POST" else None
+        headers = pick_headers(exchange.headers, *_REQUEST_HEADERS, "content-type")
+        content = None
+        if exchange.method == "POST":
+            content = git_fetch.plain_request(body, exchange.headers.get("content-encoding", ""))
         async with self._request("git", exchange.method, self._clone_urls[name] + rest, headers, content) as response:
-            await self._relay(exchange, response, name)
+            if not response.is_success:
+                await self._relay_masked(exchange, response, name)
+                return
+            repo, hidden = RepoRef(self._repo.site, name), await self._hidden_in(name)
+            async with self._packs.filtered(response.aiter_bytes(), content or b"", repo, hidden) as answer:
+                await exchange.answer(200, pick_headers(response.headers, "content-type"), answer)
 
     async def _read(self, exchange: Exchange, target: str) -> None:
         if exchange.method not in ("GET", "HEAD"):
@@ -134,27 +152,63 @@ class ForgeRoute:
         if not self._api.readable.fullmatch(path):
             raise RequestRefused(f"That part of {name} cannot be read. What can includes {self._api.guide}")
         self._check_parameters(query)
-        if self._api.code.fullmatch(path) or re.search(r"(?i)diff|patch", exchange.headers.get("accept", "")):
-            await self._refuse_if_code_is_hidden(name)
+        if self._api.nameless_files.fullmatch(path):
+            raise RequestRefused(f"Archives and blobs could hold hidden files. {USE_GIT}")
         if parent := self._api.confidential_parent.match(path):
             await self._read_published(repo_url + parent[0])
-        is_log, hidden = bool(self._api.logs.fullmatch(path)), await self._hidden_in(name)
-        if self._api.shows_unpublished and not is_log:
+        if log := self._api.logs.fullmatch(path):
+            await self._read_log(exchange, name, repo_url + rest, await self._commit_of(repo_url + quote(log[1])))
+        elif self._api.shows_unpublished:
             headers, content = await self._read_published(repo_url + rest)
-            if hidden:
-                content = await asyncio.to_thread(without_hidden, content, hidden, is_log=False)
-            await exchange.answer(200, headers, content)
-            return
-        method, headers = exchange.method, pick_headers(exchange.headers, *_REQUEST_HEADERS)
-        if hidden:
-            headers.pop("range", None)  # A range could hold part of a hidden line, which would not be recognised.
-        async with self._request("api", method, repo_url + rest, headers) as response:
-            if is_log and response.status_code in (302, 307) and response.next_request:
-                # The log is on a storage host, which the sandbox cannot reach. Its URL is signed, so send no token.
-                async with aclosing(await self._send(method, str(response.next_request.url), headers)) as stored:
-                    await self._relay(exchange, stored, name, is_log=True)
+            hidden = await self._hidden_in(name)
+            await exchange.answer(200, headers, await asyncio.to_thread(hidden_content.checked, content, hidden))
+        else:
+            await self._read_rest(exchange, name, path, repo_url + rest)
+
+    async def _read_rest(self, exchange: Exchange, name: str, path: str, url: str) -> None:
+        headers, accept = pick_headers(exchange.headers, *_REQUEST_HEADERS), exchange.headers.get("accept", "")
+        raw, in_json = self._api.raw_file.fullmatch(path), self._api.file_json.fullmatch(path)
+        headers["accept"] = accept if _TEXT_MEDIA_TYPE.fullmatch(accept) and not in_json else "application/json"
+        if (file := raw or in_json) and file[1]:
+            hidden_content.refuse_if_hidden(file[1], await self._hidden_in(name), may_start_with_ref=bool(raw))
+        async with self._request("api", "GET", url, headers) as response:
+            if not path:  # The repository's own page has no file, but may have a token.
+                await self._relay_masked(exchange, response, name)
+            elif raw and response.is_success:
+                await exchange.answer(200, self._response_headers(response, name), response.aiter_bytes())
+            elif in_json and response.is_success and re.search(r"\.raw\b", accept):
+                content = hidden_content.file_in(await self._checked(response, name))
+                await exchange.answer(200, {"content-type": "application/octet-stream"}, content)
             else:
-                await self._relay(exchange, response, name, is_log=is_log, may_hold_token=not path)
+                await self._relay(exchange, response, name)
+
+    async def _read_log(self, exchange: Exchange, name: str, url: str, commit: str | None) -> None:
+        headers = pick_headers(exchange.headers, *_REQUEST_HEADERS)
+        async with AsyncExitStack() as stack:
+            response = await stack.enter_async_context(self._request("api", "GET", url, headers))
+            if response.status_code in (302, 307) and response.next_request:
+                # The log is on a storage host, which the sandbox cannot reach. Its URL is signed, so send no token.
+                stored = await self._send("GET", str(response.next_request.url), headers)
+                response = await stack.enter_async_context(aclosing(stored))
+            if not response.is_success:
+                await self._relay_masked(exchange, response, name)
+                return
+            content, hidden = await read_end(response.aiter_bytes(), is_log=True), await self._hidden_in(name)
+        content = await asyncio.to_thread(hidden_content.checked_log, content, hidden, commit)
+        await exchange.answer(200, self._response_headers(response, name), content)
+
+    async def _commit_of(self, job_url: str) -> str | None:
+        """The commit that a CI job ran on. None if the forge has no page for jobs, as Gitea before 1.25."""
+        async with self._request("api", "GET", job_url, {"accept": "application/json"}) as response:
+            if response.status_code == 404:
+                return None
+            content = await read_end(response.aiter_bytes(), is_log=False)
+        try:
+            return str(functools.reduce(operator.getitem, self._api.commit_keys, json.loads(content)))
+        except (ValueError, LookupError, TypeError):
+            raise RequestRefused(
+                f"The forge answered {response.status_code}, and did not say which commit that log is for.", 502
+            ) from None
 
     async def _read_published(self, url: str) -> tuple[dict[str, str], bytes]:
         """Fetch without the sandbox's headers, such as Range, so that the whole response can be filtered."""
@@ -172,20 +226,18 @@ class ForgeRoute:
                 return name, found[1] or ""
         raise RequestRefused(f"Only {self._repo.name} can be read, at $FORGE_API_URL/repos/$GH_REPO or with git.")
 
-    async def _hidden_in(self, name: str) -> HiddenLines | None:
+    async def _hidden_in(self, name: str) -> HiddenFiles:
         async with self._hidden_lock:
-            if self._find_hidden and name not in self._hidden:
+            if name not in self._hidden:
                 try:
                     self._hidden[name] = await self._find_hidden(RepoRef(self._repo.site, name))
                 except NitlessError as error:
                     raise RequestRefused(f"It is not known which files of {name} are hidden. {error}") from error
-        return self._hidden.get(name)
+        return self._hidden[name]
 
-    async def _refuse_if_code_is_hidden(self, name: str) -> None:
-        if await self._hidden_in(name):
-            raise RequestRefused(
-                "Some files of this repository are hidden, so read its code and diffs in your checkout."
-            )
+    async def _checked(self, response: httpx2.Response, name: str) -> bytes:
+        content, hidden = await read_end(response.aiter_bytes(), is_log=False), await self._hidden_in(name)
+        return await asyncio.to_thread(hidden_content.checked, content, hidden)
 
     def _check_parameters(self, query: str) -> None:
         names = {name for name, _ in parse_qsl(query.replace(";", "&"), keep_blank_values=True)}
@@ -220,28 +272,22 @@ class ForgeRoute:
         request.extensions["timeout"] = httpx2.Timeout(300, connect=15).as_dict()
         return await self._http.send(request, stream=True, follow_redirects=False)
 
-    async def _relay(
-        self,
-        exchange: Exchange,
-        response: httpx2.Response,
-        name: str,
-        *,
-        is_log: bool = False,
-        may_hold_token: bool = False,
-    ) -> None:
-        headers = pick_headers(response.headers, *_RESPONSE_HEADERS)
-        for header in headers.keys() & {"link", "location"}:
-            headers[header] = self._rewrite_links(headers[header], name)
-        if response.is_success and not may_hold_token and (hidden := await self._hidden_in(name)):
-            content = await read_end(response.aiter_bytes(), is_log=is_log)
-            content = await asyncio.to_thread(without_hidden, content, hidden, is_log=is_log)
-            await exchange.answer(response.status_code, headers, content)
-        elif response.is_success and not may_hold_token:
-            await exchange.answer(response.status_code, headers, response.aiter_bytes())
+    async def _relay(self, exchange: Exchange, response: httpx2.Response, name: str) -> None:
+        if response.is_success:
+            content = await self._checked(response, name)
+            await exchange.answer(response.status_code, self._response_headers(response, name), content)
         else:
-            # Some servers repeat a bad credential in their error message.
-            text = masked(decode(await response.aread()), response.request.headers.get("authorization", "").split())
-            await exchange.answer(response.status_code, headers, _CLONE_TOKEN.sub(r'\1""', text).encode())
+            await self._relay_masked(exchange, response, name)
+
+    async def _relay_masked(self, exchange: Exchange, response: httpx2.Response, name: str) -> None:
+        """For an answer that may hold a credential. Some servers repeat a bad one in their error message."""
+        text = masked(decode(await response.aread()), response.request.headers.get("authorization", "").split())
+        content = _CLONE_TOKEN.sub(r'\1""', text).encode()
+        await exchange.answer(response.status_code, self._response_headers(response, name), content)
+
+    def _response_headers(self, response: httpx2.Response, name: str) -> dict[str, str]:
+        headers = pick_headers(response.headers, *_RESPONSE_HEADERS)
+        return headers | {key: self._rewrite_links(headers[key], name) for key in headers.keys() & {"link", "location"}}
 
     def _rewrite_links(self, links: str, name: str) -> str:
         """Point links, such as the next page's, at the broker. GitHub writes them with the repository's id."""

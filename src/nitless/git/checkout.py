@@ -60,6 +60,16 @@ def export(
     return archive
 
 
+def archive_of(files: Iterable[tuple[str, bytes]]) -> IO[bytes]:
+    """A tar file of these small files, in memory."""
+    archive = io.BytesIO()
+    with tarfile.open(fileobj=archive, mode="w", format=tarfile.GNU_FORMAT) as tar:
+        for name, data in files:
+            _add(tar, name, data)
+    archive.seek(0)
+    return archive
+
+
 def stubs_for(repo: Repo, tips: Collection[str], settings: Settings, hide: Callable[[str], bool]) -> Stubs:
     """For a clone that holds these commits and their history."""
     return find_stubs(repo, list(_history(repo, tips, settings.sandbox_clone_depth)), tips, hide)
@@ -152,8 +162,10 @@ def _add_history(
             with path.open("rb") as content:
                 tar.addfile(_member(name, 0o644, path.stat().st_size), content)
     _add_folder(tar, ".git/refs")
-    for name, data in stubs.git_files():
-        tar.addfile(_member(f".git/{name}", 0o644, len(data)), io.BytesIO(data))
+    for name, data in stubs.objects():
+        _add(tar, f".git/{name}", data)
+    if stubs.paths:
+        _add(tar, ".git/info/sparse-checkout", stubs.sparse_patterns())
     _add(tar, ".git/config", _CONFIG.format(object_format(commit)) + (_SPARSE if stubs.paths else ""))
     _add(tar, ".git/shallow", "".join(f"{child}\n" for child in edge))
     _add(tar, ".git/packed-refs", "".join(f"{tip} {name}\n" for name, tip in sorted(refs.items())))
@@ -166,8 +178,9 @@ def _member(name: str, mode: int, size: int = 0) -> tarfile.TarInfo:
     return member
 
 
-def _add(tar: tarfile.TarFile, name: str, text: str) -> None:
-    tar.addfile(_member(name, 0o644, len(text.encode())), io.BytesIO(text.encode()))
+def _add(tar: tarfile.TarFile, name: str, content: str | bytes) -> None:
+    data = content.encode() if isinstance(content, str) else content
+    tar.addfile(_member(name, 0o644, len(data)), io.BytesIO(data))
 
 
 def _add_folder(tar: tarfile.TarFile, name: str) -> None:

@@ -11,7 +11,7 @@ _RAW = re.compile(rb":(\d+) (\d+) (\w+) (\w+) (?:([RC])\d*\0([^\0]*)|([A-Z])\d*)
 _HUNK = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)")
 _SECTION = "\ndiff --git "
 _LEFT_OUT = "(left out) "
-_RENAME = re.compile(r"^rename from (.*)\nrename to (.*)$", re.MULTILINE)
+_RENAME = re.compile(r"^(?:rename|copy) from (.*)\n(?:rename|copy) to (.*)$", re.MULTILINE)
 
 
 def split_files(output: bytes) -> list[tuple[FileDiff, bytes]]:

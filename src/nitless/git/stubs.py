@@ -17,6 +17,7 @@ from nitless.core.change import SUBMODULE_MODE
 from nitless.core.errors import GitError
 from nitless.git.repo import Repo
 
+STUB_TEXT = "nitless hides this file"
 _MAX_LISTING_BYTES = 128 * 2**20
 # An empty file hides nothing, and every new empty file has the same id.
 EMPTY_BLOBS = frozenset(hashlib.new(name, b"blob 0\0").hexdigest() for name in ("sha1", "sha256"))
@@ -28,15 +29,16 @@ class Stubs(Struct, frozen=True):
     paths: frozenset[str] = frozenset()
     blobs: frozenset[str] = frozenset()
 
-    def git_files(self) -> Iterator[tuple[str, bytes]]:
-        """What to add to `.git`, by name."""
+    def objects(self) -> Iterator[tuple[str, bytes]]:
+        """The stubs as loose objects, by their names in `.git`."""
         for blob in sorted(self.blobs):
-            text = f"nitless hides this file from models ({blob}).\n".encode()
+            text = f"{STUB_TEXT} ({blob[:16]}).\n".encode()  # Git bases no delta on a blob under 50 bytes.
             yield f"objects/{blob[:2]}/{blob[2:]}", zlib.compress(b"blob %d\0%s" % (len(text), text))
-        if self.paths:
-            literal = (re.sub(r"[\\*?\[ ]", r"\\\g<0>", path) for path in sorted(self.paths))
-            patterns = ["/*", *("!/" + re.sub(r"[\r\n]", "?", path) for path in literal), ""]
-            yield "info/sparse-checkout", os.fsencode("\n".join(patterns))
+
+    def sparse_patterns(self) -> bytes:
+        """The text of `.git/info/sparse-checkout`."""
+        literal = (re.sub(r"[\\*?\[ ]", r"\\\g<0>", path) for path in sorted(self.paths))
+        return os.fsencode("\n".join(["/*", *("!/" + re.sub(r"[\r\n]", "?", path) for path in literal), ""]))
 
 
 def find_stubs(repo: Repo, commits: Sequence[str], tips: Iterable[str], hide: Callable[[str], bool]) -> Stubs:

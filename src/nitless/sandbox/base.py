@@ -27,6 +27,7 @@ ROOT = "/sandbox"
 REPO = f"{ROOT}/repo"
 HOME = f"{ROOT}/home"
 BIN = f"{ROOT}/bin"  # First on PATH.
+STUBS = f"{ROOT}/stubs"  # Git objects that stand in for the hidden files of what a session fetched.
 BROKER_PORT = 18642
 BROKER_URL = f"http://127.0.0.1:{BROKER_PORT}"
 USER_ID = 1000

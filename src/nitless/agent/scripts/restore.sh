@@ -1,18 +1,11 @@
 # Runs in the sandbox, in a fresh clone. Puts back what save.sh bundled.
 set -e
+mkdir -p "$GIT_ALTERNATE_OBJECT_DIRECTORIES"
 git config --global user.name "$AUTHOR_NAME"
 git config --global user.email "$AUTHOR_EMAIL"
 git config --global advice.detachedHead false
 git remote add origin "$ORIGIN"
 if [ -f .git/info/sparse-checkout ]; then git update-index -q --refresh; git sparse-checkout reapply; fi
-# The forge would send the hidden files too, so a copy of its branches answers fetches.
-if [ -n "$LOCAL_ORIGIN" ]; then
-    git init --quiet --bare --object-format="$(git rev-parse --show-object-format)" "$LOCAL_ORIGIN"
-    echo "$PWD/.git/objects" >"$LOCAL_ORIGIN/objects/info/alternates"
-    cp .git/shallow "$LOCAL_ORIGIN"
-    git for-each-ref --format='%(objectname) refs/heads/%(refname:lstrip=3)' refs/remotes/origin >"$LOCAL_ORIGIN/packed-refs"
-    git remote set-url origin "$LOCAL_ORIGIN"
-fi
 mkdir -p .git/info
 printf '%s\n' node_modules/ .venv/ __pycache__/ .pytest_cache/ .mypy_cache/ .ruff_cache/ '*.egg-info/' >.git/info/exclude
 # Each bundle builds on those before it, and the last one names the refs.

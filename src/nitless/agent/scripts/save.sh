@@ -1,5 +1,5 @@
 # Runs in the sandbox. Bundles HEAD, the branches and the work tree, less what the forge has already
-# and the files of $SAVED_TREES.
+# and the files of $SAVED_TREES. Its input lists the commits that were fetched, and $STUB_IDS is a file of their stubs.
 # Prints a line that names this state, and under it anything that the clone borrows. $LAST is the state saved last.
 set -e
 unset GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE
@@ -50,9 +50,14 @@ state=$({ echo "$tree $parents $branch"; git for-each-ref refs/heads refs/stash;
 if [ "$state" != "$LAST" ]; then
     saved=$(git commit-tree --no-gpg-sign "$tree" $(printf -- '-p %s ' $parents) -m "$branch")
     git update-ref refs/nitless/saved "$saved"
+    set -- --ignore-missing refs/nitless/saved --branches $stash --not --remotes --glob=refs/nitless/bases $SAVED_TREES $(cat)
+    if [ -s "$STUB_IDS" ] && copied=$(git rev-list --objects "$@" | grep -m 1 -F -f "$STUB_IDS"); then
+        git update-ref -d refs/nitless/saved
+        echo "${copied#* } is or copies a hidden file. Take it out of your commits, or merge the branch that has it."
+        exit 1
+    fi
     rm -f "$BUNDLE"
-    git bundle create --quiet "$BUNDLE" --ignore-missing refs/nitless/saved --branches $stash \
-        --not --remotes --glob=refs/nitless/bases $SAVED_TREES 2>"$scratch/said" || { cat "$scratch/said"; exit 1; }
+    git bundle create --quiet "$BUNDLE" "$@" 2>"$scratch/said" || { cat "$scratch/said"; exit 1; }
     git update-ref -d refs/nitless/saved
 fi
 echo "$state"
