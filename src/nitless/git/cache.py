@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TypeVar
+from weakref import WeakValueDictionary
 
 from filelock import FileLock
 from msgspec import Struct
@@ -29,6 +30,9 @@ _NETWORK_FALLBACKS = {"GIT_SSL_CAINFO": "SSL_CERT_FILE", "GIT_SSL_CAPATH": "SSL_
 _COMMIT_ID = re.compile(r"[0-9a-f]{7,64}")
 _ACCESS_REFUSED = re.compile(r"could not read Username|Authentication failed|not found|error: 40[13]", re.IGNORECASE)
 
+# The reviews of a repository that run at the same time share its git processes, and what has been read from it.
+_in_use: WeakValueDictionary[Path, Repo] = WeakValueDictionary()
+
 
 class FetchedPull(Struct, frozen=True):
     """A fetched pull request's commits, and the tip of the default branch."""
@@ -43,7 +47,8 @@ class CachedRepo:
     def __init__(self, data_folder: Path, ref: RepoRef, settings: Settings) -> None:
         root = data_folder / "repositories"
         root.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self.repo = Repo(root / _digest(str(ref).lower()))
+        folder = root / _digest(str(ref).lower())
+        self.repo = _in_use[folder] = _in_use.get(folder) or Repo(folder)
         self.lock = FileLock(self.repo.folder.with_suffix(".lock"))
         self._settings = settings
 
@@ -61,7 +66,7 @@ class CachedRepo:
 
         def fetch() -> str:
             self._fetch(remote, _FIRST_DEPTH, f"+{theirs}:{ours}")
-            return decode(self.repo.run("rev-parse", ours)).strip()
+            return self._tip(ours)
 
         return self._locked(fetch)
 
@@ -112,8 +117,8 @@ class CachedRepo:
                 else:
                     fetch(refs)
             head = self._ensure_commit(source.head_remote or source.remote, pull.head, depth)
-            tip, default_tip = decode(self.repo.run("rev-parse", base_ref, default_ref)).split()
-            base, is_cut = self.repo.merge_base(tip, head), self._history_is_cut(tip, head)
+            tip, default_tip = self._tip(base_ref), self._tip(default_ref)
+            base, is_cut = self._merge_base(tip, head)
             if not is_cut or depth >= self._settings.max_clone_depth:
                 break
             depth = min(depth * _DEPTH_GROWTH, self._settings.max_clone_depth)
@@ -132,13 +137,18 @@ class CachedRepo:
             raise GitError(f"Commit {commit[:10]} cannot be fetched; the branch has moved. Review it again.") from error
         return commit
 
-    def _history_is_cut(self, tip: str, head: str) -> bool:
-        """Whether the history is too short: until both sides reach common history, the merge base may be wrong."""
+    def _tip(self, ref: str) -> str:
+        if tip := self.repo.commit(ref):
+            return tip
+        raise GitError("A branch that was just fetched cannot be read. Try again.")
+
+    def _merge_base(self, tip: str, head: str) -> tuple[str | None, bool]:
+        """Also whether the history is too short: until both sides reach common history, the merge base may be wrong."""
+        apart = decode(self.repo.run("rev-list", "--boundary", f"{tip}...{head}")).split()
+        reached = [commit[1:] for commit in apart if commit.startswith("-")]  # Every merge base is among these.
         shallow = self.repo.folder / "shallow"
-        if not shallow.exists():
-            return False
-        apart = decode(self.repo.run("rev-list", f"{tip}...{head}")).split()
-        return not set(shallow.read_text().split()).isdisjoint(apart)
+        is_cut = shallow.exists() and not set(shallow.read_text().split()).isdisjoint(apart)
+        return reached[0] if len(reached) == 1 else self.repo.merge_base(tip, head), is_cut
 
     def _fetch_refs(self, remote: Remote, depth: int, refs: Mapping[str, str]) -> None:
         self._fetch(remote, depth, *(f"+{theirs}:{ours}" for ours, theirs in refs.items()))

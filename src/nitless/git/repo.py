@@ -6,13 +6,11 @@ so nothing in a repository can change what we read or make git run a program.
 
 import os
 import posixpath
-import re
 import subprocess
 import tempfile
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from math import inf
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
@@ -22,12 +20,12 @@ from nitless.core.change import SYMLINK_MODE
 from nitless.core.errors import GitError, UsageError
 from nitless.core.processes import kill_with_children
 from nitless.core.text import decode
+from nitless.git.objects import ObjectReader
+from nitless.git.trees import Trees
 
 MAX_FILE_BYTES = 8 * 2**20
 MAX_LINK_HOPS = 8
 _MAX_CACHED_BYTES = 4 * 2**20
-_MAX_LISTINGS, _MAX_LISTING_BYTES = 32, 2**16
-_FULL_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _NETWORK_VARIABLES = ("GIT_SSL_", "GIT_PROXY_SSL_", "GIT_EXEC_PATH")
 _CONFIG = """\
 [core]
@@ -55,7 +53,6 @@ class TreeEntry(Struct, frozen=True):
     path: str
     mode: str
     blob: str
-    size: int | None = None  # Known only for a file that was asked for by name, and that this clone has.
 
 
 def run_git(
@@ -111,7 +108,6 @@ class Repo:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._cached_blobs: dict[str, bytes] = {}  # Several steps of a review read the changed files.
-        self._listings: dict[tuple[str, ...], bytes] = {}
         self.env = {k: v for k, v in os.environ.items() if not k.startswith("GIT_") or k.startswith(_NETWORK_VARIABLES)}
         self.env |= {
             "GIT_DIR": str(folder),
@@ -122,6 +118,8 @@ class Repo:
             "GIT_ASKPASS": "",
             "LC_ALL": "C",
         }
+        self._objects = ObjectReader(folder, self.env)
+        self.trees = Trees(self._objects)
 
     @classmethod
     def create(cls, folder: Path, object_format: str = "sha1") -> "Repo":
@@ -156,8 +154,10 @@ class Repo:
         return start, len(start) < limit and git.returncode == 0
 
     def commit(self, revision: str) -> str | None:
-        result = self.attempt("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
-        return decode(result.stdout).strip() or None
+        with suppress(GitError):  # Git exits at some revisions that name nothing.
+            for found in self._objects.find([f"{revision}^{{commit}}"]).values():
+                return found.id
+        return None
 
     def merge_base(self, one: str, *others: str) -> str | None:
         """Several `others` stand for a merge of them."""
@@ -165,56 +165,38 @@ class Repo:
 
     def entries(self, commit: str, paths: Iterable[str] | None = None) -> dict[str, TreeEntry]:
         """Every file of a commit, or only the named files and folders."""
-        if paths is None:
-            listing = self.run("ls-tree", "-r", "-z", commit)
-        else:
-            listing = self.list_paths(commit, sorted({path for path in paths if is_inside(path)}), "-t", "--long")
         found = {}
-        for row in decode(listing).split("\0")[:-1]:
-            details, _, path = row.partition("\t")
-            mode, _, blob, *size = details.split()
-            found[path] = TreeEntry(path, mode, blob, int(size[0]) if size and size[0].isdigit() else None)
+        if paths is None:
+            for row in decode(self.run("ls-tree", "-r", "-z", commit)).split("\0")[:-1]:
+                details, _, path = row.partition("\t")
+                mode, _, blob = details.split()
+                found[path] = TreeEntry(path, mode, blob)
+            return found
+        named = {path: posixpath.split(path) for path in sorted(set(paths)) if is_inside(path)}
+        listings = self.trees.listings(commit, (folder for folder, _ in named.values()))
+        for path, (folder, name) in named.items():
+            if entry := listings.get(folder, {}).get(name):
+                found[path] = TreeEntry(path, *entry)
         return found
 
-    def list_paths(self, commit: str, paths: Sequence[str], *options: str) -> bytes:
-        """The output of `git ls-tree -z`. Short ones are kept, since the tree of a commit id cannot change."""
-        key = (commit, *options, "--", *paths)
-        if (listing := self._listings.get(key)) is None:
-            command = ("--literal-pathspecs", "ls-tree", "-z", *options, commit, "--")
-            listing = b"".join(self.run(*command, *paths[at : at + 500]) for at in range(0, len(paths), 500))
-            if (
-                _FULL_ID.fullmatch(commit)
-                and len(listing) <= _MAX_LISTING_BYTES
-                and len(self._listings) < _MAX_LISTINGS
-            ):
-                self._listings[key] = listing
-        return listing
-
-    def blobs(
-        self, ids: Iterable[str], max_bytes: int = MAX_FILE_BYTES, sizes: Mapping[str, int] | None = None
-    ) -> dict[str, bytes]:
-        """The blobs that exist and are no larger than `max_bytes`, by id. Known `sizes` save a call of git."""
+    def blobs(self, ids: Iterable[str], max_bytes: int = MAX_FILE_BYTES) -> dict[str, bytes]:
+        """The blobs that exist and are no larger than `max_bytes`, by id."""
         cached, ids = self._cached_blobs, dict.fromkeys(ids)
         found = {blob: cached[blob] for blob in ids if blob in cached and len(cached[blob]) <= max_bytes}
         if wanted := [blob for blob in ids if blob not in cached]:
-            if not (sizes and all(blob in sizes for blob in wanted)):
-                sizes = self.sizes(wanted)
-            found |= self.measured_blobs({blob: sizes[blob] for blob in wanted if sizes.get(blob, inf) <= max_bytes})
-            if sum(map(len, (more := self._cached_blobs | found).values())) <= _MAX_CACHED_BYTES:
-                self._cached_blobs = more
+            found |= self.measured_blobs(blob for blob, size in self.sizes(wanted).items() if size <= max_bytes)
+            for kept in (cached | found, found):
+                if sum(map(len, kept.values())) <= _MAX_CACHED_BYTES:
+                    self._cached_blobs = dict(kept)
+                    break
         return found
 
-    def measured_blobs(self, sizes: Mapping[str, int]) -> dict[str, bytes]:
-        """Blobs that are known to exist, with these sizes."""
-        if not sizes:
-            return {}
-        output = self.run("cat-file", "--batch", "--buffer", stdin="".join(f"{blob}\n" for blob in sizes).encode())
-        found, offset = {}, 0
-        for blob, size in sizes.items():
-            offset = output.index(b"\n", offset) + 1
-            found[blob] = output[offset : offset + size]
-            offset += size + 1
-        return found
+    def measured_blobs(self, ids: Iterable[str]) -> dict[str, bytes]:
+        """Blobs that are known to exist, and to be small enough."""
+        wanted = list(dict.fromkeys(ids))
+        if len(found := self._objects.find(wanted, with_data=True)) < len(wanted):
+            raise GitError("A file's content is gone from the repository. Try again.")
+        return {blob: each.data for blob, each in found.items()}
 
     def read(self, commit: str, paths: Iterable[str], max_bytes: int = MAX_FILE_BYTES) -> dict[str, str]:
         """The text of each path that is a file. A link reads as the name it points to."""
@@ -237,8 +219,7 @@ class Repo:
 
     def sizes(self, ids: Iterable[str]) -> dict[str, int]:
         """The sizes of those blobs that exist."""
-        listing = self.run("cat-file", "--batch-check", stdin="".join(f"{blob}\n" for blob in ids).encode())
-        return {row[0]: int(row[2]) for row in map(str.split, decode(listing).splitlines()) if row[1] == "blob"}
+        return {blob: found.size for blob, found in self._objects.find(list(ids)).items() if found.kind == "blob"}
 
     @contextmanager
     def open_blob(self, blob: str) -> Iterator[IO[bytes]]:
@@ -251,8 +232,7 @@ class Repo:
 
     def _texts(self, entries: Mapping[str, TreeEntry], max_bytes: int) -> dict[str, str]:
         files = [entry for entry in entries.values() if entry.mode.startswith(("10", "12"))]
-        sizes = {entry.blob: entry.size for entry in files if entry.size is not None}
-        blobs = self.blobs((entry.blob for entry in files), max_bytes, sizes)
+        blobs = self.blobs((entry.blob for entry in files), max_bytes)
         return {entry.path: decode(blobs[entry.blob]) for entry in files if entry.blob in blobs}
 
 

@@ -16,8 +16,9 @@ from nitless.context.conventions.budget import Priority, RuleText
 from nitless.core.context import RuleFile
 from nitless.core.errors import UsageError
 from nitless.core.ignore import withheld
-from nitless.core.text import ancestors, clip, decode
+from nitless.core.text import ancestors, clip
 from nitless.git.repo import Repo, is_inside
+from nitless.git.trees import FOLDER_MODE
 
 MAX_FILES = 500
 MAX_IMPORTS = 100
@@ -84,10 +85,10 @@ class RuleReader:
         return list(found.values())
 
     def _candidates(self) -> Iterator[_Candidate]:
-        listed = self._list(f"{folder}/" if folder else "." for folder in self._below)
+        listed = self._list(self._below)
         tools = {path for path in (*listed, *self._below) if posixpath.basename(path).lower() in _TOOL_FOLDERS}
         owners = [(path, posixpath.dirname(path)) for path in listed]
-        for path in self._list((f"{folder}/" for folder in tools), "-r"):
+        for path in self._files_below(tools):
             owners += [(path, posixpath.dirname(folder)) for folder in ancestors(path) if folder in tools]
         kinds = _KINDS if self._settings.conventions_file else _KINDS[-1:]
         known = set()
@@ -113,14 +114,22 @@ class RuleReader:
             for spelling in dict.fromkeys(spellings(name))
         )
 
-    def _list(self, folders: Iterable[str], *options: str) -> list[str]:
-        named = [folder for folder in folders if folder == "." or is_inside(folder[:-1])]
-        return decode(self._repo.list_paths(self._commit, named, "--name-only", *options)).split("\0")[:-1]
+    def _list(self, folders: Iterable[str]) -> dict[str, str]:
+        """The mode of each path that is directly in one of the folders."""
+        listings = self._repo.trees.listings(self._commit, folders).items()
+        return {posixpath.join(folder, name): entry[0] for folder, names in listings for name, entry in names.items()}
+
+    def _files_below(self, folders: set[str]) -> list[str]:
+        files = set()
+        while listed := self._list(folders):
+            folders = {path for path, mode in listed.items() if mode == FOLDER_MODE}
+            files |= listed.keys() - folders
+        return sorted(files)
 
     def _existing(self, candidates: Iterable[_Candidate]) -> list[_Candidate]:
         candidates = list(candidates)
         entries = self._repo.entries(self._commit, (candidate.path for candidate in candidates))
-        return [each for each in candidates if each.path in entries and entries[each.path].mode != "040000"]
+        return [each for each in candidates if each.path in entries and entries[each.path].mode != FOLDER_MODE]
 
     def _texts(self, candidates: Sequence[_Candidate]) -> Iterator[tuple[_Candidate, str, str]]:
         files = self._repo.read_through_links(self._commit, (candidate.path for candidate in candidates))
