@@ -42,7 +42,7 @@ _COPY_SECONDS = 600
 _GRACE_SECONDS = 10
 _LAST_WORD = re.compile(rb"(?<![\w+/.-])[\w+/.-]{1,500}+\Z")
 _FIRST_WORD = re.compile(rb"\A[\w+/.-]{1,500}+(?![\w+/.-])")
-_PLAIN_WORDS = re.compile(r"""(?:[^\s"'`=:]*+\s)*+\.*""")
+_PLAIN_WORDS = re.compile(r"""(?>[^\s"'`=:]*+\s)*+\.*""")
 # The short last line of a key, which cannot be recognised until its footer is printed.
 _END_OF_A_KEY = re.compile(r"(?<=[A-Za-z0-9+/]{60}\n)[A-Za-z0-9+/=]{1,59}\n\Z")
 _ENV = {"HOME": HOME, "LANG": "C.UTF-8", "TERM": "dumb", "NO_COLOR": "1", "CI": "true", "GIT_TERMINAL_PROMPT": "0"}
