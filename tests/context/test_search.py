@@ -1,3 +1,4 @@
+import gc
 import os
 import random
 import re
@@ -6,7 +7,7 @@ import tempfile
 
 from nitless.config.settings import Settings
 from nitless.context.lookup_tools import LookupTools
-from nitless.git import search, unpacked
+from nitless.git import blob_files, search, unpacked
 from nitless.git.search import CommitFiles, Hit, files_near
 from nitless.llm.messages import ToolCall
 
@@ -88,6 +89,27 @@ def test_every_line_is_found_however_the_files_are_grouped(work, monkeypatch):
     by_pattern = files.grep_pattern(r"\bword\b", only=bool, max_hits=999, seconds=60)
     assert (by_pattern.hits[r"\bword\b"], by_pattern.unsearched) == (nearest.hits["word"], nearest.unsearched)
     assert nearest.hits["word"] and nearest.unsearched
+
+
+def test_commits_that_are_searched_at_once_unpack_only_what_differs(work, monkeypatch):
+    monkeypatch.setattr(blob_files, "_MIN_SHARED_BYTES", 1)
+    monkeypatch.setattr(unpacked, "_BLOCK_BYTES", 50)
+    draw, repo, texts, held = random.Random(2), work.repo, {}, []
+    for count in (30, 3, 3, 0):
+        changed = {f"{draw.randrange(4)}/{draw.randrange(9)}": "\nword" * draw.randrange(30) for _ in range(count)}
+        known, texts = set(texts.values()), texts | changed
+        before = set(blob_files._in_use)
+        held.append(files := CommitFiles(repo, work.commit(changed), Settings(), changed))
+
+        expected = [Hit(path, at + 2, "word") for path in files.paths for at in range(texts[path].count("word"))]
+        assert files.grep(["word"], seconds=60).hits["word"] == expected
+        assert files.grep_pattern("w.rd", only=bool, max_hits=999, seconds=60).hits["w.rd"] == expected
+        assert sum(len(file.offsets) for file in set(blob_files._in_use) - before) <= len(set(texts.values()) - known)
+
+    held.clear()
+    del files, before
+    gc.collect()
+    assert not any(file.repo is repo for file in blob_files._in_use)
 
 
 def test_with_no_room_for_temporary_files_every_file_counts_as_unsearched(work, monkeypatch, tmp_path):

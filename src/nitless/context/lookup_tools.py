@@ -19,10 +19,10 @@ from nitless.core.ignore import withheld
 from nitless.core.notebooks import is_notebook, readable_lines
 from nitless.core.secrets import MASK, is_secret_file, redact
 from nitless.core.text import clip, count, decode
+from nitless.git.blob_files import SearchFailed
 from nitless.git.file_kinds import is_source_name
 from nitless.git.repo import Repo
 from nitless.git.search import CommitFiles, Hit, files_near
-from nitless.git.unpacked import SearchFailed
 from nitless.llm.messages import Tool, ToolCall
 
 MAX_RESULT_CHARS = 16_000

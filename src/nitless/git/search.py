@@ -16,9 +16,10 @@ from nitless.config.settings import Settings
 from nitless.core.change import Change, FileDiff
 from nitless.core.ignore import withheld
 from nitless.core.text import decode
+from nitless.git.blob_files import SearchFailed
 from nitless.git.repo import MAX_FILE_BYTES, Repo
 from nitless.git.term_finder import TermFinder
-from nitless.git.unpacked import Block, SearchFailed, Unpacked
+from nitless.git.unpacked import Block, Unpacked
 
 MAX_LINE_CHARS = 1000
 # One git process unpacks each group of files. The first is small, so that a slow disk still yields the nearest ones.

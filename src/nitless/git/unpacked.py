@@ -1,4 +1,4 @@
-"""Files that git unpacks into one temporary file, in the background, so that they can be searched many times."""
+"""Files that git unpacks in the background, so that they can be searched many times."""
 
 import os
 import select
@@ -9,23 +9,17 @@ import time
 import weakref
 from bisect import bisect_right
 from collections.abc import Generator, Iterator, Mapping, Sequence
-from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
 
 from msgspec import Struct
 
 from nitless.core.text import decode
+from nitless.git.blob_files import NOT_WRITTEN, BlobFile, SearchFailed, files_with
 from nitless.git.repo import Repo
 
 _BLOCK_BYTES = 2**18
 _BINARY_SAMPLE_BYTES = 8000  # Like git, we call a file binary if it has a NUL byte among these.
-_POLL_SECONDS = 0.001
-_NOT_WRITTEN = "a temporary file could not be written"
-
-
-class SearchFailed(Exception):
-    """The pattern is invalid, or the disk is full."""
 
 
 class Block(Struct, frozen=True):
@@ -44,27 +38,22 @@ class Block(Struct, frozen=True):
 
 
 class Unpacked:
-    """Starts git at once. The process ends, and the temporary file is deleted, when this object goes.
-
-    The file has no name, so even a process that is killed leaves no code behind.
-    """
+    """Some files, read as one text. Git starts at once on those that no other search has unpacked."""
 
     def __init__(self, repo: Repo, paths: Sequence[str], blobs: Mapping[str, str], sizes: Mapping[str, int]) -> None:
         self._repo, self.paths = repo, paths
+        files = files_with(repo, {blobs[path]: sizes[path] for path in paths})
         self._starts = [0, *accumulate(sizes[path] + 2 for path in paths)]
-        try:
-            self._file = tempfile.TemporaryFile()  # noqa: SIM115  It lives as long as this object.
-            weakref.finalize(self, self._file.close)
-            with tempfile.TemporaryFile("w+") as ids:
-                ids.writelines(f"{blobs[path]}\n" for path in paths)
-                ids.seek(0)
-                command = ["git", "cat-file", "--batch=", "--buffer"]  # With no format, each header is an empty line.
-                self._git = subprocess.Popen(
-                    command, stdin=ids, stdout=self._file, stderr=subprocess.DEVNULL, env=repo.env, cwd=repo.folder
-                )
-        except OSError as error:
-            raise SearchFailed(f"{_NOT_WRITTEN}: {error.strerror}") from error
-        weakref.finalize(self, _stop, self._git)
+        # The stretches of the text that are in one piece: where each starts, its file, and how far it is shifted there.
+        self._run_starts: list[int] = []
+        self._runs: list[tuple[BlobFile, int]] = []
+        for blob, start in zip(map(blobs.__getitem__, paths), self._starts, strict=False):
+            run = files[blob], files[blob].offsets[blob] - start
+            if not self._runs or run != self._runs[-1]:
+                self._run_starts.append(start)
+                self._runs.append(run)
+        self._run_starts.append(self._starts[-1])
+        self._copy: Path | None = None
 
     def blocks(self, deadline: float) -> Iterator[Block]:
         """Yields each block as soon as git has written it. Raises TimeoutError at the deadline."""
@@ -72,14 +61,12 @@ class Unpacked:
         while first < len(self.paths):
             offset = self._starts[first]
             end = min(bisect_right(self._starts, offset + _BLOCK_BYTES), len(self.paths))
-            self._wait_for(self._starts[end], deadline)
-            data = os.pread(self._file.fileno(), self._starts[end] - offset, offset)
+            data = self._read(offset, self._starts[end], deadline)
             yield Block(data, self.paths[first:end], [start - offset for start in self._starts[first : end + 1]])
             first = end
 
     def matching_lines(self, pattern: str, deadline: float) -> Generator[tuple[str, int, str]]:
         """The path, number and text of each non-empty line that matches a Perl pattern. May raise TimeoutError."""
-        self._wait_for(self._starts[-1], deadline)
         blocks = self.blocks(deadline)
         block, offset = next(blocks), 0
         # Each line that git prints is the next line with that text, since equal lines all match. Finding it so is
@@ -90,18 +77,28 @@ class Unpacked:
             if block.is_text(file := block.file_at(offset)):
                 yield block.paths[file], block.data.count(b"\n", block.starts[file], offset), decode(line)
 
-    @cached_property
-    def _folder_with_copy(self) -> Path:
+    def _read(self, start: int, end: int, deadline: float) -> bytes:
+        pieces, at = [], bisect_right(self._run_starts, start) - 1
+        while start < end:
+            (file, shift), stop = self._runs[at], min(end, self._run_starts[at + 1])
+            pieces.append(file.read(start + shift, stop + shift, deadline))
+            start, at = stop, at + 1
+        return b"".join(pieces)
+
+    def _folder_with_copy(self, deadline: float) -> Path:
         """Git can match a pattern only in a file that has a name."""
-        try:
-            folder = Path(tempfile.mkdtemp(prefix="nitless-"))
-            weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
-            with (folder / "text").open("wb") as copy:
-                self._file.seek(0)
-                shutil.copyfileobj(self._file, copy, _BLOCK_BYTES)
-        except OSError as error:
-            raise SearchFailed(f"{_NOT_WRITTEN}: {error.strerror}") from error
-        return folder
+        if self._copy is None:
+            try:
+                folder = Path(tempfile.mkdtemp(prefix="nitless-"))
+                weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+                with (folder / "text").open("wb") as copy:
+                    copy.writelines(block.data for block in self.blocks(deadline))
+            except TimeoutError:  # It is an OSError too.
+                raise
+            except OSError as error:
+                raise SearchFailed(f"{NOT_WRITTEN}: {error.strerror}") from error
+            self._copy = folder
+        return self._copy
 
     def _grep(self, pattern: str, deadline: float) -> Iterator[bytes]:
         """Git matches in a process of its own, which is killed if a pattern backtracks without end."""
@@ -111,7 +108,7 @@ class Unpacked:
             with subprocess.Popen(
                 [*command, f"{prefix}{pattern}".encode(errors="replace"), "--", "text"],
                 env=self._repo.env,
-                cwd=self._folder_with_copy,
+                cwd=self._folder_with_copy(deadline),
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
             ) as git:
@@ -124,21 +121,6 @@ class Unpacked:
                 return
             if "USE_LIBPCRE" not in errors:
                 raise SearchFailed(errors.removeprefix("fatal: ").replace(prefix, ""))
-
-    def _wait_for(self, size: int, deadline: float) -> None:
-        while time.monotonic() < deadline:
-            has_ended = self._git.poll() is not None
-            if os.fstat(self._file.fileno()).st_size >= size:
-                return
-            if has_ended:
-                raise SearchFailed(_NOT_WRITTEN)
-            time.sleep(_POLL_SECONDS)
-        raise TimeoutError
-
-
-def _stop(git: subprocess.Popen[bytes]) -> None:
-    with git:
-        git.kill()
 
 
 def _output_rows(process: subprocess.Popen[bytes], deadline: float) -> Iterator[bytes]:

@@ -13,6 +13,7 @@ from nitless.analysis.syntax.signatures import Signature, read_signature
 from nitless.analysis.syntax.strip_bodies import can_strip_bodies, strip_bodies
 from nitless.analysis.syntax.trial_parse import trial_parser
 from nitless.core.text import squeeze
+from nitless.core.text_cache import TextCache
 
 MAX_PARSED_CHARS = 2**20
 _MAX_LINE = 20_000  # A longer line is minified code, on which the parser is slow.
@@ -193,6 +194,9 @@ class ParsedFile:
         )
 
 
+_tried = TextCache[str]()  # The grammar with which each text has passed its trial.
+
+
 def parse(path: str, text: str, bodies_at: Sequence[int] | None = None) -> ParsedFile | None:
     """None if the language is unknown, or the file is too large, minified or too slow to parse.
 
@@ -204,8 +208,10 @@ def parse(path: str, text: str, bodies_at: Sequence[int] | None = None) -> Parse
     is_stripped = False
     if bodies_at is not None and can_strip_bodies(language, text):
         text, is_stripped = strip_bodies(text, bodies_at), True
-    if not trial_parser.parses_in_time(text, language.grammar):
-        return None
+    if _tried.get(text) != language.grammar:
+        if not trial_parser.parses_in_time(text, language.grammar):
+            return None
+        _tried.put(text, language.grammar)
     return ParsedFile(path, text, language, is_stripped=is_stripped)
 
 

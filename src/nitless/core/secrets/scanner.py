@@ -1,16 +1,18 @@
 """Find secrets by their content. This runs in the process and uses no network."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
 from nitless.core.secrets.keywords import keyword_values
 from nitless.core.secrets.providers import outline_of, provider_tokens
+from nitless.core.text_cache import TextCache
 
 PRIVATE_KEY = "private-key"
 
 _AROUND_A_CUT = 600
+_MAX_CACHED_SECRETS = 100
 _KEY_BLOCK = re.compile(r"-----BEGIN[A-Z0-9 ]{0,30} PRIVATE KEY(?:(?!-----(?:END|BEGIN)).){0,20000}", re.DOTALL)
 _KEY_TEXT = re.compile(r"(?<!\\)[A-Za-z0-9+/]{32,}=*")
 # A line of a key without its header, as a hunk or a search shows it: after a number, a sign or a path.
@@ -30,8 +32,19 @@ class Secret(Struct, frozen=True):
     is_sure: bool
 
 
-def scan(text: str) -> list[Secret]:
+_scanned = TextCache[tuple[Secret, ...]]()
+
+
+def scan(text: str) -> Sequence[Secret]:
     """In order of place. Two secrets may overlap."""
+    if (found := _scanned.get(text)) is None:
+        found = tuple(_scan(text))
+        if len(found) <= _MAX_CACHED_SECRETS:
+            _scanned.put(text, found)
+    return found
+
+
+def _scan(text: str) -> list[Secret]:
     found = {*_private_keys(text), *(Secret(*match, is_sure=False) for match in keyword_values(text))}
     for rule, start, end in provider_tokens(text):
         if not text.endswith("EXAMPLE", start, end):  # As in the key ids of AWS's manuals.
