@@ -87,7 +87,8 @@ class Comment(Struct, frozen=True):
     body: str
     url: str = ""
     inline: bool = False
-    is_edited: bool = False  # Set only on forges where any writer may edit a comment and the editor is not named.
+    is_edited: bool = False  # It may have been edited. Set only on forges where others than its author can do that.
+    node_id: str = ""  # Its id in GitHub's GraphQL API.
 
 
 class Thread(Struct, frozen=True):

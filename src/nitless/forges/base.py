@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from msgspec import Struct
 
 from nitless.core.errors import Forbidden, NitlessError, Rejected, WriteUnconfirmed
-from nitless.core.pulls import ApiAccess, Capabilities, CheckOutcome, Diagnosis, Dialect, Pull, RepoRef, User
+from nitless.core.pulls import ApiAccess, Capabilities, CheckOutcome, Comment, Diagnosis, Dialect, Pull, RepoRef, User
 from nitless.core.text import clip, squeeze
 from nitless.forges.api import Api
 from nitless.forges.credentials import Credentials, FixedToken
@@ -105,6 +105,9 @@ class BaseForge(Forge, OAuthAccount):
             if len(found) >= limit:
                 break
         return list(found.values())[:limit]
+
+    async def last_writer(self, repo: RepoRef, comment: Comment) -> User | None:
+        return None if comment.is_edited else comment.author
 
     async def redeliver_failed(self, since: float) -> int | None:
         return None

@@ -68,6 +68,9 @@ class Comments(Protocol):
     async def delete_comment(self, ref: PullRef, comment: Comment) -> None:
         """Works for inline comments too."""
 
+    async def last_writer(self, repo: RepoRef, comment: Comment) -> User | None:
+        """Who last edited a comment, or else its author. None if it may have been edited by someone unknown."""
+
     async def dislikers(self, ref: PullRef, comment: Comment) -> list[User]:
         """Who gave a comment in the conversation a thumbs-down."""
 

@@ -26,6 +26,7 @@ def answer(hub, token, body):
     root = {
         "viewer": {"login": token.login},
         "repository": functools.partial(_repository, hub, token),
+        "node": functools.partial(_comment, hub, token),
         "resolveReviewThread": functools.partial(_resolve, hub, token, token.login),
         "unresolveReviewThread": functools.partial(_resolve, hub, token, None),
     }
@@ -83,6 +84,17 @@ def _text(written, url):
         "editor": editor,
         "lastEditedAt": editor and stamp(written.edited or written.created),
     }
+
+
+def _comment(hub, token, _info, **arguments):
+    for topic in (t for repo in hub.repos.values() if repo.level(token, "pull_requests") for t in repo.topics.values()):
+        for comment in topic.comments:
+            if f"C_{comment.id}" == arguments["id"]:
+                login = comment.editor or ""
+                editor = {"__typename": "Bot" if "[bot]" in login else "User", "login": login.removesuffix("[bot]")}
+                edit = {"editor": editor, "lastEditedAt": stamp(comment.updated)} if login else {}
+                return edit | {"__typename": "PullRequestReviewComment" if comment.place else "IssueComment"}
+    raise Refused("NOT_FOUND", "Could not resolve to a node with the global id")
 
 
 def _resolve(hub, token, resolver, _info, **arguments):

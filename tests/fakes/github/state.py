@@ -108,6 +108,7 @@ class Comment(Struct, kw_only=True):
     body: str
     created: float
     updated: float = 0
+    editor: str | None = None
     id: int = field(default_factory=new_id)
     reactions: list = []
     place: dict | None = None

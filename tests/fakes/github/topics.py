@@ -185,7 +185,7 @@ def edit_comment(call):
     _require_to_write_on(call, topic)
     if comment.author != call.login:
         call.require_writer()
-    comment.body, comment.updated = checked(call.body["body"]), call.hub.now()
+    comment.body, comment.updated, comment.editor = checked(call.body["body"]), call.hub.now(), call.login
     call.hub.announce_comment(topic, call.login, "edited", comment)
     return comment.shown(topic)
 

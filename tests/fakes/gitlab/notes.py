@@ -58,9 +58,20 @@ def add_note(call):
 def edit_note(call):
     if (note := call.note).author != call.login:
         call.require("admin")
-    note.edit(_text(call.topic, call.body["body"]))
+    note.edit(_text(call.topic, call.body["body"]), call.login)
     call.server.announce(call.topic, call.login, "edited", note=note)
     return shown.note(call.topic, note)
+
+
+@route("POST /api/graphql")
+def last_editor(call):
+    """The only query that nitless itself makes."""
+    assert "note(id: $id) { lastEditedBy { username } }" in call.body["query"]
+    wanted = call.body["variables"]["id"].removeprefix("gid://gitlab/Note/")
+    repos = (repo for repo in call.server.repos.values() if repo.level(call.login))
+    notes = (note for repo in repos for pull in repo.pulls.values() for note in pull.notes if str(note.id) == wanted)
+    note = next(notes, None)
+    return {"data": {"note": note and {"lastEditedBy": note.editor and shown.user(note.editor)}}}
 
 
 @route(f"DELETE {TOPIC}/notes/{{note}}", 204)

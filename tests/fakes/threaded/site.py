@@ -120,7 +120,7 @@ class StoredTopic:
         return [self._said(note) for note in self._notes() if not (note.first.place or TRAILER.fullmatch(note.body))]
 
     def edit(self, comment, body, by="maintainer"):
-        (note := self.stored.note(comment.id)).edit(body)
+        (note := self.stored.note(comment.id)).edit(body, by)
         self.server.announce(self.stored, by, "edited", note=note)
 
     def delete(self, comment, by="maintainer"):

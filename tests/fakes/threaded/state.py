@@ -56,6 +56,7 @@ class Note(Struct, eq=False):
     internal: bool = False
     deleted: bool = False
     resolved_by: str | None = None
+    editor: str | None = None
     version: int = 0
     reactions: list = []
     id: int = field(default_factory=new_id)
@@ -66,8 +67,8 @@ class Note(Struct, eq=False):
     def first(self):
         return self.parent.first if self.parent else self
 
-    def edit(self, body):
-        self.body, self.updated = body, time.time()
+    def edit(self, body, by=None):
+        self.body, self.updated, self.editor = body, time.time(), by
 
 
 class Version(Struct, frozen=True):

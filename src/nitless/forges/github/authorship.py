@@ -1,13 +1,13 @@
-"""Finds who last edited a description or a review. Any writer can edit them, and only GraphQL says who did."""
+"""Finds who last edited a description, a review or a comment. Any writer can, and only GraphQL says who did."""
 
 import logging
 from datetime import datetime
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from nitless.core.errors import Forbidden, NotFound
 from nitless.core.events import Assigned, ReviewSubmitted
-from nitless.core.pulls import PullRef
+from nitless.core.pulls import Comment, PullRef, User
 from nitless.forges.api import Api
 from nitless.forges.github import graphql
 from nitless.forges.githublike import wire
@@ -15,6 +15,7 @@ from nitless.forges.githublike.inbox import IsConfirmed, Written
 
 log = logging.getLogger(__name__)
 
+EDITOR = "query($id: ID!) { node(id: $id) { ... on Comment { lastEditedAt editor { __typename login } } } }"
 EDITORS = """
 fragment edits on Comment { lastEditedAt author { login } editor { login } }
 query($owner: String!, $name: String!, $number: Int!) {
@@ -40,6 +41,28 @@ class _Topic(_Text):
 
 class _Repository(Struct):
     topic: _Topic
+
+
+class _Editor(Struct):
+    login: str
+    kind: str = field(name="__typename")
+
+
+class _Edit(Struct, rename="camel"):
+    last_edited_at: datetime | None
+    editor: _Editor | None
+
+
+class _Node(Struct):
+    node: _Edit
+
+
+async def last_writer(api: Api, comment: Comment) -> User | None:
+    edit = (await graphql.run_query(api, EDITOR, {"id": comment.node_id}, _Node)).node
+    if edit.editor is None:
+        return None if edit.last_edited_at else comment.author
+    is_bot = edit.editor.kind == "Bot"  # GraphQL leaves `[bot]` out of the login.
+    return User(edit.editor.login + "[bot]" * is_bot, is_bot)
 
 
 async def edit_check(api: Api, ref: PullRef) -> IsConfirmed:

@@ -7,10 +7,11 @@ from collections.abc import Sequence
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from nitless.core.errors import Forbidden, ForgeError
+from nitless.core.errors import Forbidden, ForgeError, NotFound
 from nitless.core.events import ThreadPosition
 from nitless.core.pulls import Comment, PostedReview, PullRef, RepoRef, Thread, User
 from nitless.forges.api import MAX_PAGES, Api
+from nitless.forges.github import authorship
 from nitless.forges.github.base import GitHubBase
 from nitless.forges.github.graphql import InRepository, Nodes, run_query
 from nitless.forges.githublike import wire
@@ -38,7 +39,6 @@ class _Reactions(Struct):
 
 
 class GitHubInlineComment(wire.InlineCommentJson, kw_only=True):
-    node_id: str = ""
     in_reply_to_id: int | None = None
     reactions: _Reactions | None = None
     line: int | None = None
@@ -103,6 +103,12 @@ class GitHubThreads(GitHubBase):
                 )
             )
         return threads
+
+    async def last_writer(self, repo: RepoRef, comment: Comment) -> User | None:
+        try:
+            return await authorship.last_writer(self._graphql_at(repo), comment)
+        except (Forbidden, NotFound):
+            return await super().last_writer(repo, comment)
 
     async def dislikers(self, ref: PullRef, comment: Comment) -> list[User]:
         path = f"{self._comment_path(comment)}/reactions"

@@ -145,6 +145,7 @@ class IssueJson(Struct):
 
 class CommentJson(Struct, kw_only=True):
     id: int
+    node_id: str = ""
     created_at: datetime | None = None
     updated_at: datetime | None = None
     user: UserJson | None = None
@@ -153,7 +154,7 @@ class CommentJson(Struct, kw_only=True):
 
     def to_comment(self, *, inline: bool = False) -> pulls.Comment:
         author, is_edited = to_user(self.user), self.is_edited_since(0)
-        return pulls.Comment(str(self.id), author, self.body or "", self.html_url, inline, is_edited)
+        return pulls.Comment(str(self.id), author, self.body or "", self.html_url, inline, is_edited, self.node_id)
 
     def is_edited_since(self, at: float) -> bool:
         return seconds(self.updated_at) > max(seconds(self.created_at), at) + EDIT_GRACE_SECONDS

@@ -22,11 +22,25 @@ from nitless.forges.threaded.notes import Note, oldest_first
 
 GITLAB_ITSELF = User("GitLab", is_bot=True)
 PARALLEL_READS = 8
+EDITOR = "query($id: NoteID!) { note(id: $id) { lastEditedBy { username } } }"
 
 
 class _Emoji(Struct):
     name: str
     user: wire.GitLabUser | None = None
+
+
+class _Edit(Struct, rename="camel"):
+    last_edited_by: wire.GitLabUser | None
+
+
+class _Edited(Struct):
+    note: _Edit | None = None
+
+
+class _GraphQlReply(Struct):
+    data: _Edited | None = None
+    errors: list[object] = []
 
 
 class Discussions(GitLabBase, ThreadedComments):
@@ -50,6 +64,16 @@ class Discussions(GitLabBase, ThreadedComments):
         path = f"/discussions/{quote(first_comment_id, safe='')}/notes"
         note = await self._pull_api(ref).post(path, _note(body), wire.GitLabNote, needs=self.TO_WRITE)
         return note.to_comment(topic_page_url(ref), inline=True)
+
+    async def last_writer(self, repo: RepoRef, comment: Comment) -> User | None:
+        """A maintainer can edit any note. REST says only when it changed, and resolving its thread is a change too."""
+        api = replace(self._api, base=f"{self.site}/api/graphql")
+        query = {"query": EDITOR, "variables": {"id": f"gid://gitlab/Note/{comment.id}"}}
+        with suppress(Forbidden, NotFound):
+            reply = await api.post("", query, _GraphQlReply, needs=self.TO_WRITE, repeatable=True)
+            if reply.data and (note := reply.data.note) and not reply.errors:  # Before 15.9 there is no such query.
+                return wire.to_user(note.last_edited_by) if note.last_edited_by else comment.author
+        return await super().last_writer(repo, comment)
 
     async def dislikers(self, ref: PullRef, comment: Comment) -> list[User]:
         given = self._pull_api(ref).items(f"/notes/{comment.id}/award_emoji", _Emoji)

@@ -8,6 +8,7 @@ from msgspec import Meta, Struct
 
 from nitless.core import pulls
 from nitless.core.events import ThreadPosition, Topic
+from nitless.forges.comment_events import EDIT_GRACE_SECONDS
 from nitless.forges.field_types import CommitId, Number
 from nitless.forges.threaded.base import RepoDetails
 from nitless.forges.threaded.notes import Note
@@ -158,7 +159,9 @@ class GitLabNote(AnyNote, kw_only=True):
     resolved_by: GitLabUser | None = None
 
     def to_comment(self, page: str, *, inline: bool = False) -> pulls.Comment:
-        return pulls.Comment(str(self.id), to_user(self.author), self.body or "", f"{page}#note_{self.id}", inline)
+        url = f"{page}#note_{self.id}"
+        is_edited = (self.updated_at - self.created_at).total_seconds() > EDIT_GRACE_SECONDS
+        return pulls.Comment(str(self.id), to_user(self.author), self.body or "", url, inline, is_edited)
 
     def to_note(self, page: str, place: ThreadPosition | None = None) -> Note:
         comment, created, updated = self.to_comment(page, inline=bool(place)), self.created_at, self.updated_at
