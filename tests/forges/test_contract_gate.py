@@ -153,3 +153,23 @@ async def test_each_branch_keeps_its_own_status_where_a_status_names_one(site, w
     await gated(first.repo.open_pull("copy"))
     kept = {status["key"]: status for status in first.repo.stored.statuses}.values()
     assert {(status["name"], status["refname"]) for status in kept} == {("nitless", "topic"), ("nitless", "copy")}
+
+
+@pytest.mark.parametrize("site", ["gitea"], indirect=True)
+async def test_with_every_trace_deleted_the_check_stays_failed_until_all_is_read_again(
+    site, work, model, start, gated, accept
+):
+    pr = open_pull(site, work)
+    model.always(findings(DIVISION))
+    await gated(pr)
+    for review in site.api("maintainer", "GET", f"{pr.path}/reviews"):
+        site.api("bot", "DELETE", f"{pr.path}/reviews/{review['id']}")
+    for comment in pr.comments():
+        pr.delete(comment)
+    review = await start(pr, fail_on="high")
+    assert not (await review.record()).signatures
+
+    assert (await review.refresh(), "no review yet" in await accept(pr), states(pr)) == (None, True, {"failure"})
+    push(pr, {"README.md": "Only this is new.\n"})
+    await gated(pr)
+    assert ("def mean" in model.requests[-1].text, states(pr), len(pr.inline())) == (True, {"failure"}, 1)
