@@ -9,17 +9,18 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from nitless.core import events
-from nitless.core.errors import NotFound
 from nitless.core.pulls import Anchor, CheckOutcome, DraftComment, DraftReview
 from nitless.forges.connect import connect
 from nitless.forges.gitlab.hooks import hooks
 from nitless.forges.gitlab.quick_actions import escape_quick_actions
 from nitless.publish.sanitise import exact_block
 from tests.fakes.gitlab.quick_actions import run_commands
-from tests.fakes.model import findings
+from tests.fakes.model import error, findings
 from tests.fakes.threaded.state import Note
 from tests.forges.test_contract import on_line
 from tests.pull_stories import DIVISION, counts, open_pull, thread
+from tests.running_service import FINDS_THE_BUG, hosted, open_bug
+from tests.sites import eventually
 
 HOSTILE = "ok\n/merge\n\r/approve\n````\n```\n/close\n````\n<details>\n/Assign @maintainer\nSee /merge above."
 PIECES = ["/merge", "/APPROVE now", "/* c */", "/usr/bin", "\n", "\n", "\r", " ", "\t", "```", "````", "~~~", "`", "x"]
@@ -132,12 +133,37 @@ async def test_a_job_that_is_killed_leaves_no_pending_status_in_its_own_pipeline
     assert [(each["state"], each["pipeline_id"]) for each in pr.repo.stored.statuses] == [("success", 1)]
 
 
-async def test_no_status_hides_a_merged_results_pipeline(forge, pr):
-    pr.repo.stored.pipelines.append({"id": 1, "sha": "f" * 40, "ref": "refs/merge-requests/1/merge"})
+async def test_a_merged_results_pipeline_gets_the_status_and_no_other_hides_it(forge, pr):
+    repo = pr.repo.stored
+    merged = repo.git("commit-tree", "-p", "main", "-p", pr.head, "-m", "Merge", f"{pr.head}^{{tree}}")
+    repo.pipelines.append({"id": 1, "sha": merged, "ref": "refs/merge-requests/1/merge"})
     await forge.pull(pr.ref)
 
-    with pytest.raises(NotFound, match="merged result"):
-        await forge.open_check(pr.ref.repo, pr.head)
+    await forge.close_check(pr.ref.repo, await forge.open_check(pr.ref.repo, pr.head), CheckOutcome("failure", "Bug"))
+
+    assert [(each["state"], each["pipeline_id"]) for each in repo.statuses] == [("failed", 1)]
+    assert len(repo.pipelines) == 1
+
+
+def test_the_service_repeats_a_failed_check_in_a_new_pipeline(site, work, agent, serve):
+    service = serve(site, fail_on="low", verify=False)
+    agent.reviews.append(FINDS_THE_BUG)
+    pull = open_bug(service.watch(hosted(site, work)))
+    service.reaches(pull, "complete")
+    stored = pull.repo.stored
+
+    def run_pipeline(number, ref):
+        stored.pipelines.append(pipeline := {"id": number, "sha": pull.head, "ref": ref})
+        for _ in range(2):
+            site.server.announce(pull.stored, "author", "running", pipeline=pipeline)
+        eventually(lambda: (number, "failed") in [(each["pipeline_id"], each["state"]) for each in stored.statuses])
+
+    run_pipeline(1, f"refs/merge-requests/{pull.number}/head")
+    agent.reviews += [error(400)] * 3
+    pull.comment("/nitless:review full")
+    service.reaches(pull, "complete", "failed")
+    run_pipeline(2, "topic")
+    assert [each["pipeline_id"] for each in stored.statuses].count(1) == 2, "one for each review"
 
 
 async def test_an_approval_that_gitlab_refuses_posts_as_a_comment(site, forge_on, pr):

@@ -167,6 +167,15 @@ class CiFailed(_Event, frozen=True, kw_only=True, tag="ci_failed"):
     pulls: tuple[int, ...] = ()
 
 
+class CiStarted(_Event, frozen=True, kw_only=True, tag="ci_started"):
+    """A CI run started that does not have the commit's earlier checks. `step` names the run and its state."""
+
+    repo: RepoRef
+    commit: str
+    step: str
+    pulls: tuple[int, ...] = ()
+
+
 class MergeQueued(_Event, frozen=True, kw_only=True, tag="merge_queued"):
     """A merge queue made a commit and waits for its checks."""
 
@@ -214,6 +223,7 @@ Event = (
     | ThreadChanged
     | ReviewSubmitted
     | CiFailed
+    | CiStarted
     | MergeQueued
     | AccessRevoked
     | UnhandledEvent
@@ -243,7 +253,7 @@ def topic_of(event: Event) -> Topic | None:
 
 
 def repo_of(event: Event) -> RepoRef | None:
-    if isinstance(event, CiFailed | MergeQueued | UnhandledEvent):
+    if isinstance(event, CiFailed | CiStarted | MergeQueued | UnhandledEvent):
         return event.repo
     return None if isinstance(event, AccessRevoked) else event.topic.repo
 

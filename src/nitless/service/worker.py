@@ -26,6 +26,7 @@ from nitless.service.reviews import stats
 from nitless.service.reviews.cap_wakeup import cap_wakeup_loop
 from nitless.service.reviews.commands import RunCommand
 from nitless.service.reviews.job import ReviewJob, ShowFailure
+from nitless.service.reviews.new_pipelines import RepeatCheck
 from nitless.service.reviews.reply_job import AnswerReply
 from nitless.service.reviews.unreviewed_checks import RefreshCheck, ShowSkip
 from nitless.service.sessions.closing import close_idle_loop
@@ -49,6 +50,7 @@ JOBS: tuple[type[Job], ...] = (
     SetCheck,
     ShowSkip,
     RefreshCheck,
+    RepeatCheck,
     stats.ReadFindings,
     AnswerReply,
     WithdrawFinding,

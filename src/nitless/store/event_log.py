@@ -13,6 +13,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from nitless.core.events import (
+    CiStarted,
     Commented,
     Event,
     PullPushed,
@@ -243,4 +244,6 @@ def _identity(site: str, delivery: WebhookDelivery) -> str:
         parts = (site, topic.repo.name.lower(), topic.number, topic.is_pull, event.comment.inline, event.comment.id)
     elif isinstance(event, ReviewSubmitted) and event.review_id:
         parts = (site, event.topic.repo.name.lower(), event.topic.number, event.kind, event.review_id)
+    elif isinstance(event, CiStarted):  # Our own status makes a finished pipeline start again.
+        parts = (site, event.repo.name.lower(), event.kind, event.step)
     return hashlib.sha256(msgspec.json.encode(parts)).hexdigest()[:40]

@@ -97,7 +97,7 @@ def discussion(it, first):
     return {"id": discussion_id(first), "individual_note": not first.resolvable, "notes": notes}
 
 
-def event(server, it, by, what, note=None, before=None, job=None):
+def event(server, it, by, what, note=None, before=None, job=None, pipeline=None):
     payload = {"user": user(by), "project": project(server, it.repo)}
     subject = {
         key: value for key, value in topic(server, it).items() if key in ("iid", "title", "description", "state")
@@ -108,6 +108,9 @@ def event(server, it, by, what, note=None, before=None, job=None):
         return None
     if note and what != "resolved":
         return None if what == "deleted" else _noted(server, it, what, note, payload | {kind: subject})
+    if pipeline:
+        named = subject if pipeline["ref"].startswith("refs/merge-requests/") else None
+        return Event("Pipeline Hook", payload | {"object_attributes": pipeline | {"status": what}, kind: named})
     if job:
         run = {"id": 1, "ref": it.branch, "sha": it.head, "status": "failed", "source": "merge_request_event"}
         builds = [{"name": job, "status": "failed", "allow_failure": False}]

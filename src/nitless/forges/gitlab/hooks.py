@@ -40,7 +40,8 @@ class GitLabHooks(WebhookParser):
         elif name == "Note Hook":
             found = [self._note_event(read(body, payloads.NoteHook))]
         elif name == "Pipeline Hook":
-            found = [self._ci_failure(read(body, payloads.PipelineHook))]
+            pipeline = read(body, payloads.PipelineHook)
+            found = [self._ci_start(pipeline), self._ci_failure(pipeline)]
         repo_id = project.id if project else None
         return ParsedBody(name, found, project.path_with_namespace if project else None, repo_id)
 
@@ -93,6 +94,14 @@ class GitLabHooks(WebhookParser):
         if not is_new and note.updated_by_id not in (None, note.author_id):
             about["actor"] = wire.to_user(None)
         return events.Commented(**about, comment=comment, action="created" if is_new else "edited", thread=thread)
+
+    def _ci_start(self, payload: payloads.PipelineHook) -> events.CiStarted | None:
+        """Both states count, since a pending pipeline may not be its merge request's newest one yet."""
+        run, pull = payload.object_attributes, payload.merge_request
+        if run.status not in ("pending", "running") or run.source == "external":  # A status creates an external one.
+            return None
+        repo, step = RepoRef(self.site, payload.project.path_with_namespace), f"{run.id} {run.status}"
+        return events.CiStarted(repo=repo, commit=run.sha, step=step, pulls=(pull.iid,) if pull else ())
 
     def _ci_failure(self, payload: payloads.PipelineHook) -> events.CiFailed | None:
         """A status of ours can fail a pipeline too, but is not among its jobs."""

@@ -103,6 +103,7 @@ class HookPipeline(Struct):
     sha: CommitId
     status: str
     ref: str = ""
+    source: str | None = None
 
 
 class PipelineHook(Struct):

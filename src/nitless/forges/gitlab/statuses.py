@@ -6,7 +6,7 @@ from typing import ClassVar
 from msgspec import Struct
 from msgspec.structs import replace
 
-from nitless.core.errors import NotFound, Rejected
+from nitless.core.errors import Rejected
 from nitless.core.pulls import CheckOutcome, RepoRef
 from nitless.forges.base import CHECK_NAME, status_line
 from nitless.forges.gitlab.base import GitLabBase
@@ -29,7 +29,7 @@ class Statuses(GitLabBase):
         pull = self._pull_at(repo, commit)
         pipeline = self._head_pipelines.get(pull.ref) if pull else None
         if pipeline and pipeline.is_on_merged_result:
-            raise NotFound("The pipeline runs on the merged result, and a status would start another that hides it.")
+            commit = pipeline.sha  # A status on the head would start another pipeline, which hides this one.
         number = pipeline.id if pipeline and pipeline.sha == commit else None
         if str(number) == self._own_pipeline:
             # Set no pending status: our CI job already holds up this pipeline, and if the job were killed, the status

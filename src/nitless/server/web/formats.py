@@ -26,6 +26,7 @@ EVENT_LABELS = {
     "pull_pushed": "Push",
     "pull_noticed": "Update",
     "ci_failed": "CI failed",
+    "ci_started": "CI started",
 }
 
 

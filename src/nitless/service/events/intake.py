@@ -14,7 +14,7 @@ from nitless.core.reason import Reason
 from nitless.policy.triggers import RepoConfig, is_me
 from nitless.service.events import misplaced_commands, reused_repo_names
 from nitless.service.job import Job, partition_of
-from nitless.service.reviews import admission, commands, replies, stats, unreviewed_checks
+from nitless.service.reviews import admission, commands, new_pipelines, replies, stats, unreviewed_checks
 from nitless.service.reviews.job import cancel_review
 from nitless.service.runtime import metrics
 from nitless.service.sessions import autofix, automations, closing, from_forge
@@ -72,6 +72,7 @@ LISTENERS: dict[str, EventListener] = {
     admission.LISTENER: admission.consider_review,
     "accept": commands.consider_command,
     "merge_queue": unreviewed_checks.on_merge_queued,
+    "new_pipeline": new_pipelines.on_ci_started,
     "shared_head": unreviewed_checks.on_pull_closed,
     "access": on_access_revoked,
     "tally": stats.read_findings_at_close,
