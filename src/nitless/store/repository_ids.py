@@ -1,7 +1,8 @@
-"""History is stored by repository name. The forge's id tells when another repository has taken that name."""
+"""History is stored by repository name. The forge's id tells when that name changes or passes to another one."""
 
 import secrets
 from collections.abc import Mapping
+from typing import Literal
 
 import sqlalchemy as sa
 
@@ -28,11 +29,26 @@ repository_ids = sa.Table(
 )
 
 
-def record(db: sa.Connection, repo: RepoRef, forge_id: str) -> bool:
-    """True if the name had another id until now."""
-    db.execute(insert(db, repository_ids).on_conflict_do_nothing(), {**repo_columns(repo), "forge_id": forge_id})
+def record(db: sa.Connection, repo: RepoRef, forge_id: str) -> Literal["new", "same", "replaced"]:
+    """How the id compares with the one that this name had until now."""
+    row = {**repo_columns(repo), "forge_id": forge_id}
+    if db.scalar(insert(db, repository_ids).on_conflict_do_nothing().returning(repository_ids.c.repo), row):
+        return "new"
     other = (of_repo(repository_ids, repo), repository_ids.c.forge_id != forge_id)
-    return bool(db.execute(repository_ids.update().where(*other).values(forge_id=forge_id)).rowcount)
+    return (
+        "replaced" if db.execute(repository_ids.update().where(*other).values(forge_id=forge_id)).rowcount else "same"
+    )
+
+
+def follow_rename(db: sa.Connection, repo: RepoRef, forge_id: str) -> None:
+    """Moves a repository's settings and remembered rules from its earlier names. Those under this name win."""
+    ids, name = repository_ids.c, repo.name.lower()
+    earlier = sa.select(ids.repo).where(ids.site == repo.site, ids.forge_id == forge_id, ids.repo != name)
+    for old in [RepoRef(repo.site, each) for each in db.scalars(earlier)]:
+        for table in (overrides, remembered.remembered_rules):
+            taken = list(db.scalars(sa.select(table.c.name).where(of_repo(table, repo))))
+            db.execute(table.update().where(of_repo(table, old), table.c.name.not_in(taken)).values(repo=name))
+            db.execute(table.delete().where(of_repo(table, old)))
 
 
 def changed(db: sa.Connection, site: str, current: Mapping[RepoRef, str]) -> list[RepoRef]:

@@ -31,13 +31,21 @@ async def note_all_ids(service: Service, site: str) -> list[RepoRef]:
 def note_id(db: sa.Connection, service: Service, repo: RepoRef, forge_id: str, event_id: int | None = None) -> bool:
     """If the name had another id, end that repository's work and move its history, and return True.
 
-    `event_id` is an event of the new repository.
+    `event_id` is an event of the new repository. If the id had another name, its settings move to this one.
     """
-    if not forge_id or not repository_ids.record(db, repo, forge_id):
+    if not forge_id:
         return False
+    seen = repository_ids.record(db, repo, forge_id)
+    if seen == "replaced":
+        _retire(db, service, repo, event_id)
+    if seen != "same" or event_id is None:  # A late event may still carry the name from before a rename.
+        repository_ids.follow_rename(db, repo, forge_id)
+    return seen == "replaced"
+
+
+def _retire(db: sa.Connection, service: Service, repo: RepoRef, event_id: int | None) -> None:
     for review in reviews.page(db, of_repo(reviews.reviews, repo), reviews.active(), limit=None):
         cancel_review(db, service.queue, service.metrics, review, Reason("access_revoked", _WHY))
     for session_id in repository_ids.session_ids(db, repo):
         close(db, sessions.locked(db, session_id), _WHY)
     repository_ids.move_history(db, repo, but_event=event_id)
-    return True
