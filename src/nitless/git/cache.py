@@ -26,6 +26,7 @@ T = TypeVar("T")
 
 _FIRST_DEPTH = 20
 _DEPTH_GROWTH = 10
+_LOCK_POLL_SECONDS = 0.01  # A review whose commits are already here holds the lock for less than this.
 _NETWORK_FALLBACKS = {"GIT_SSL_CAINFO": "SSL_CERT_FILE", "GIT_SSL_CAPATH": "SSL_CERT_DIR", "http_proxy": "HTTP_PROXY"}
 _COMMIT_ID = re.compile(r"[0-9a-f]{7,64}")
 _ACCESS_REFUSED = re.compile(r"could not read Username|Authentication failed|not found|error: 40[13]", re.IGNORECASE)
@@ -84,7 +85,7 @@ class CachedRepo:
 
     def _locked(self, fetch: Callable[[], T]) -> T:
         """Runs `fetch` under the lock. If it fails and the cache is damaged, it runs once more on an empty cache."""
-        with self.lock:
+        with self.lock.acquire(poll_interval=_LOCK_POLL_SECONDS):
             try:
                 return fetch()
             except GitError:

@@ -5,6 +5,7 @@ import logging
 import resource
 import signal
 import socket
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import AsyncExitStack, contextmanager, suppress
@@ -29,6 +30,9 @@ from nitless.service.worker import running_worker
 
 log = logging.getLogger(__name__)
 
+# A command switches threads more often. With the service's many threads, that costs a tenth of its CPU time.
+_SWITCH_SECONDS = 0.005
+
 
 class _Server(uvicorn.Server):
     @contextmanager
@@ -40,6 +44,7 @@ async def run(config: Config, *, serves_web: bool, binds_port: bool, verbose: bo
     """Run until a signal comes. Only `serves_web` adds webhooks, polling and the web app to health and metrics."""
     logs = start_logging(config, verbose=verbose)
     _raise_open_file_limit()
+    sys.setswitchinterval(_SWITCH_SECONDS)
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import httpx2
@@ -11,7 +11,8 @@ import sqlalchemy as sa
 from nitless.analysis.syntax.trial_parse import SERVICE_MIN_CHARS, trial_parser
 from nitless.config.loader import Values
 from nitless.core.errors import NotFound
-from nitless.core.pulls import RepoRef
+from nitless.core.history import PostedFinding
+from nitless.core.pulls import PullRef, RepoRef
 from nitless.forges.protocols import Forge
 from nitless.forges.sites import Site, configured_sites
 from nitless.net.retry import RetryPolicy
@@ -120,8 +121,12 @@ class Service:
             http=self.http,
             forge_variables={site: forge.env for site, forge in self.config.forges.items()},
             run_checks=True,
-            on_posted=lambda ref, posted: self.store.write(findings.note_posted, ref, posted),
+            on_posted=self._note_posted,
         )
+
+    async def _note_posted(self, ref: PullRef, posted: Sequence[PostedFinding]) -> None:
+        if posted:
+            await self.store.write(findings.note_posted, ref, posted)
 
     def marker_secret(self, site: str) -> str | None:
         """The secret that signs our comment markers where there is no model key."""

@@ -37,6 +37,7 @@ _KINDS: tuple[tuple[str, Format, Priority], ...] = (
     (r"\.coderabbit\.ya?ml", "coderabbit", Priority.REVIEW),
     (re.escape(REPO_FILE), "nitless", Priority.REVIEW),
 )
+_ANY_KIND = re.compile("|".join(pattern for pattern, _, _ in _KINDS))
 
 
 class _Candidate(Struct, frozen=True):
@@ -94,7 +95,7 @@ class RuleReader:
         known = set()
         for path, folder in owners:
             name = path[len(folder) :].lstrip("/").lower()
-            for pattern, form, priority in kinds:
+            for pattern, form, priority in kinds if _ANY_KIND.fullmatch(name) else ():
                 if re.fullmatch(pattern, name) and self._is_wanted(form, folder):
                     known.add(path)
                     yield _Candidate(path, folder, form, priority)
