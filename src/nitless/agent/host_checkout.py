@@ -69,6 +69,8 @@ class HostCheckout:
         self.bundles: Sequence[Bundle] = ()  # The unpushed work. Each builds on those before it.
         self.lost_patch = ""  # The diff of saved work that could not be restored.
         self.our_tip: str | None = None  # The session's branch on the forge, when the turn began.
+        self._fork_points: dict[tuple[str, ...], str | None] = {}
+        self._fetched: set[str] = set()
 
     @property
     def work(self) -> BundledWork | None:
@@ -85,7 +87,9 @@ class HostCheckout:
         self.remote = await self._forge.remote(storage.session.repo)
         self.base = await self._find_base(storage.session)
         self.repo = repo_with_alternates(self._folder / "git", self.cache.repo, object_format(self.base.tip))
-        self.files_of = lru_cache(maxsize=4)(partial(files_of, self.repo))  # Every save compares the same commits.
+        # Every save asks about the same commits.
+        self.files_of = lru_cache(maxsize=4)(partial(files_of, self.repo))
+        self._tree_of = lru_cache(maxsize=4)(partial(_tree_of, self.repo))
         try:
             resolved = await asyncio.to_thread(settings_at, self.repo, self.base.default_tip, self._runtime.layers)
         except RepoFileError as error:
@@ -163,10 +167,14 @@ class HostCheckout:
     def tree(self, commit: str) -> str:
         if self.work and commit == self.work.files:
             return self.work.tree
-        return decode(self.repo.run("rev-parse", f"{commit}^{{tree}}")).strip()
+        return self._tree_of(commit)
 
     def fork_point(self) -> str:
-        return self.repo.merge_base(self.base.tip, self.files) or self._state.start
+        """Looked up again only when the agent commits, since `files` lies directly on its parents."""
+        heads = (self.base.tip, *(self.work.parents if self.work else [self.files]))
+        if heads not in self._fork_points:
+            self._fork_points[heads] = self.repo.merge_base(*heads)
+        return self._fork_points[heads] or self._state.start
 
     def has_unpushed_changes(self) -> bool:
         return self.tree(self.files) != self.tree(self._state.start)
@@ -267,7 +275,13 @@ class HostCheckout:
         return Bundle(path, unbundle(self.repo, path, self._fetch))
 
     def _fetch(self, commit: str) -> bool:
-        return self.cache.recover(self.remote, commit)
+        if commit not in self._fetched and self.cache.recover(self.remote, commit):
+            self._fetched.add(commit)
+        return commit in self._fetched
+
+
+def _tree_of(repo: Repo, commit: str) -> str:
+    return decode(repo.run("rev-parse", f"{commit}^{{tree}}")).strip()
 
 
 def _new_branch(session: Session) -> str:

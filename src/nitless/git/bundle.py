@@ -118,9 +118,10 @@ def unbundle(repo: Repo, bundle: Path, fetch: Callable[[str], bool]) -> BundledW
     bounds = [files, "--not", *bases]
     if (walk := repo.attempt("rev-list", "--objects", "--quiet", *bounds, timeout=_TIMEOUT_SECONDS)).returncode:
         raise BadBundle(f"The bundle is incomplete: {git_error_text(walk)}.")
-    if int(repo.run("rev-list", "--count", *bounds)) > MAX_COMMITS:
+    commits = decode(repo.attempt("log", f"--max-count={MAX_COMMITS + 1}", "--format=%H %T %P", *bounds).stdout)
+    if commits.count("\n") > MAX_COMMITS:
         raise BadBundle(f"The work has more than {MAX_COMMITS:,} commits. Squash them.")
-    shape = decode(repo.attempt("log", "-1", "--format=%H %T %P", files).stdout).split()
+    shape = commits.partition("\n")[0].split()
     if len(shape) < 3 or shape[0] != files:
         raise BadBundle("The bundle holds no work.")
     # A few small trees can nest into billions of files.

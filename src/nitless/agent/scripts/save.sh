@@ -50,7 +50,8 @@ state=$({ echo "$tree $parents $branch"; git for-each-ref refs/heads refs/stash;
 if [ "$state" != "$LAST" ]; then
     saved=$(git commit-tree --no-gpg-sign "$tree" $(printf -- '-p %s ' $parents) -m "$branch")
     git update-ref refs/nitless/saved "$saved"
-    set -- --ignore-missing refs/nitless/saved --branches $stash --not --remotes --glob=refs/nitless/bases $SAVED_TREES $(cat)
+    read -r fetched || :
+    set -- --ignore-missing refs/nitless/saved --branches $stash --not --remotes --glob=refs/nitless/bases $SAVED_TREES $fetched
     if [ -s "$STUB_IDS" ] && copied=$(git rev-list --objects "$@" | grep -m 1 -F -f "$STUB_IDS"); then
         git update-ref -d refs/nitless/saved
         echo "${copied#* } is or copies a hidden file. Take it out of your commits, or merge the branch that has it."
