@@ -8,6 +8,9 @@ unset GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE
 own_config() { GIT_DIR=/nowhere git config --file .git/config --no-includes "$@"; }
 
 borrowed() {
+    # This script runs after every step, so the usual case starts few processes.
+    own_config --get-regexp '^(extensions\.(partialclone|refstorage)|remote\..*\.promisor|include.*\.path)$' >/dev/null ||
+        own_config() { false; }
     if [ -e .git/objects/info/alternates ]; then
         echo 'It borrows objects, as a --shared or --reference clone does. Run `git repack -a -d`, then remove .git/objects/info/alternates.'
     elif [ -e .git/commondir ]; then
@@ -35,17 +38,19 @@ if ! { mv "$last_index" "$GIT_INDEX_FILE" && [ "$(ignored_files)" = "$ignored" ]
 fi
 git add --all 2>"$scratch/said" || { grep -m 1 ^error: "$scratch/said" || cat "$scratch/said"; exit 1; }
 # Of a repository within the checkout, git would keep only a commit's id and none of the files.
-git -c core.quotePath=false ls-files --stage | grep ^160000 | cut -f 2- | while IFS= read -r folder; do
+git -c core.quotePath=false ls-files --stage | grep ^160000 | while IFS= read -r row; do
+    folder=${row#*[[:space:]]*[[:space:]]*[[:space:]]}
     [ -e "$folder/.git" ] && ! grep -qsF -e "$folder" .gitmodules || continue
     echo "$folder is a repository of its own. Remove its .git or move it to /tmp, and unstage it."
     exit 1
 done
 tree=$(git write-tree)
 [ ! -f "$GIT_INDEX_FILE" ] || mv "$GIT_INDEX_FILE" "$last_index"
-parents=$(git rev-parse --verify HEAD && { git rev-parse --quiet --verify MERGE_HEAD || :; })
+parents=$(git rev-parse --verify HEAD && { [ ! -f .git/MERGE_HEAD ] || git rev-parse --quiet --verify MERGE_HEAD || :; })
 branch=$(git symbolic-ref --quiet --short HEAD || echo HEAD)
-stash=$(git for-each-ref --format='%(refname)' refs/stash)
-state=$({ echo "$tree $parents $branch"; git for-each-ref refs/heads refs/stash; } | git hash-object --stdin)
+refs=$(git for-each-ref refs/heads refs/stash)
+case $refs in *[[:space:]]refs/stash) stash=refs/stash ;; *) stash= ;; esac
+state=$(echo "$tree $parents $branch $refs" | git hash-object --stdin)
 
 if [ "$state" != "$LAST" ]; then
     saved=$(git commit-tree --no-gpg-sign "$tree" $(printf -- '-p %s ' $parents) -m "$branch")
