@@ -1,6 +1,7 @@
 """The answers of GitHub's API, less the hidden files. Git and a real Gitea are in tests/agent/test_hidden_files.py."""
 
 import base64
+import gzip
 import hashlib
 import io
 import json
@@ -8,6 +9,8 @@ import zipfile
 
 import pytest
 
+from nitless.broker.exchange import RequestRefused
+from nitless.broker.git_fetch import plain_request
 from nitless.broker.hidden_content import HiddenFiles
 from nitless.broker.server import Broker
 from nitless.core.errors import GitError
@@ -118,6 +121,13 @@ async def test_a_pack_that_cannot_be_checked_does_not_pass(read):
     corrupt = await read(url, b"0008NAK\n0010\1PACK\0secret0000", sent=want)
     assert (no_bands.status_code, corrupt.text[4:16]) == (502, "ERR nitless:")
     assert "secret" not in no_bands.text + corrupt.text
+
+
+def test_a_long_request_is_unzipped_and_asks_for_a_whole_pack():
+    request = b"0011command=fetch0001000dthin-pack000dofs-delta0000"
+    assert plain_request(gzip.compress(request), "gzip") == request.replace(b"000dthin-pack", b"")
+    with pytest.raises(RequestRefused, match="too much"):
+        plain_request(gzip.compress(bytes(9 * 2**20)), "gzip")
 
 
 def filter_pack(work, folder, objects, tips):
