@@ -207,5 +207,5 @@ def add_session(db, repo, patch, steps=0):
     )
     vault = Vault("a key for sample data", Path())
     session_work.take(db, vault, session_id, "nobody")
-    session_work.save_work(db, vault, session_id, (), patch)
+    session_work.save_work(db, vault, session_id, (), patch, encrypt=False)
     return session_id

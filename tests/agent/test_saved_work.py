@@ -42,7 +42,7 @@ async def test_a_large_file_is_stored_once_comes_back_whole_and_goes_with_its_la
     agent.will(shell("head -c 9M /dev/urandom >big"), shell(aside), shell("echo 1 >NOTES; touch .x.tmp"), "Made.")
     await bench.turn()
     first = await stored()
-    assert [size // 100_000 for size in first.values()] == [94, 3, 0]
+    assert [size // 100_000 for size in first.values()] == [125, 4, 0]  # Encrypted, which adds a third.
 
     agent.will(shell("echo 2 >>NOTES"), shell("echo '*.tmp' >>.gitignore"), state, "Changed.", state, "Same.")
     await bench.turn()

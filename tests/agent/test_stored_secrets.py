@@ -29,6 +29,16 @@ async def test_unpushed_work_is_stored_encrypted_and_comes_back_whole(bench, age
     assert agent.results[-1] == TOKEN[::-1]
 
 
+async def test_work_is_encrypted_for_a_secret_that_its_diff_does_not_show(bench, agent):
+    async def is_readable_after(command):
+        agent.will(shell(command), "Done.")
+        await bench.turn()
+        return b"git bundle" in await bench.store.read(lambda db: db.scalar(sa.select(session_work.chunks.c.data)))
+
+    assert await is_readable_after("echo plain >a")
+    assert not await is_readable_after(f"echo {TOKEN} >t; git add t; git commit -qm Add; git rm -q t")
+
+
 async def test_a_tool_call_that_has_yet_to_run_is_stored_encrypted_and_comes_back_whole(bench):
     session = await bench.store.read(sessions.get, bench.id)
     before, after = (SessionStorage(bench.store, bench.vault, session) for _ in range(2))

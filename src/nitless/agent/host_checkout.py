@@ -22,7 +22,7 @@ from nitless.core.sessions import DiffChanged, Session, SessionNotice
 from nitless.core.text import decode
 from nitless.forges.protocols import Forge
 from nitless.git import push
-from nitless.git.bundle import BadBundle, Bundle, BundledWork, repo_with_alternates, unbundle
+from nitless.git.bundle import BadBundle, Bundle, BundledWork, may_hold_a_secret, repo_with_alternates, unbundle
 from nitless.git.cache import CachedRepo
 from nitless.git.checkout import object_format
 from nitless.git.diff import read_change
@@ -71,6 +71,7 @@ class HostCheckout:
         self.our_tip: str | None = None  # The session's branch on the forge, when the turn began.
         self._fork_points: dict[tuple[str, ...], str | None] = {}
         self._fetched: set[str] = set()
+        self._secret_in_blob: dict[str, bool] = {}
 
     @property
     def work(self) -> BundledWork | None:
@@ -205,14 +206,16 @@ class HostCheckout:
     async def _set_work(self, bundles: Sequence[Bundle], tree_before: str) -> DiffChanged | None:
         replaced, self.bundles = [each for each in self.bundles if each not in bundles], bundles
 
-        def describe() -> tuple[str, DiffChanged | None]:
+        def describe() -> tuple[SavedFiles, DiffChanged | None]:
             for bundle in replaced:
                 bundle.path.unlink()
             paths, is_same = self.paths(), self.tree(self.files) == tree_before
-            return self._shown_diff(set(paths)), None if is_same else DiffChanged(tuple(paths[:_MAX_PATHS_LOGGED]))
+            is_secret = bool(bundles) and may_hold_a_secret(self.repo, bundles[-1], self._secret_in_blob)
+            files = SavedFiles([bundle.path for bundle in bundles], self._shown_diff(set(paths)), is_secret)
+            return files, None if is_same else DiffChanged(tuple(paths[:_MAX_PATHS_LOGGED]))
 
-        diff, changed = await asyncio.to_thread(describe)
-        self._storage.stage(SavedFiles([bundle.path for bundle in bundles], diff))
+        files, changed = await asyncio.to_thread(describe)
+        self._storage.stage(files)
         return changed
 
     async def _find_base(self, session: Session) -> MergeTarget:

@@ -83,6 +83,7 @@ class SavedFiles(Struct, frozen=True):
 
     bundles: list[Path]
     diff: str
+    may_hold_a_secret: bool
 
 
 def _encoded(state: SessionState) -> bytes:
@@ -154,7 +155,9 @@ class SessionStorage:
             session = sessions.change(db, session_id, **session_fields)
             session_work.save(db, self._vault, session_id, self._holder, encoded)
             if files:
-                session_work.save_work(db, self._vault, session_id, files.bundles, files.diff)
+                session_work.save_work(
+                    db, self._vault, session_id, files.bundles, files.diff, encrypt=files.may_hold_a_secret
+                )
             if session.pull:
                 sessions.link_topic(db, session_id, session.pull)
             session_log.append(db, session_id, *entries)

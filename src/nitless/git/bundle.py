@@ -13,6 +13,7 @@ from typing import IO
 from msgspec import Struct
 
 from nitless.core.errors import GitError
+from nitless.core.secrets import redact
 from nitless.core.text import decode
 from nitless.git.repo import Repo, git_error_text
 
@@ -25,6 +26,7 @@ _MAX_GROWTH = 4  # Together, the bundles may be at most this many times the size
 _MAX_HEADER_LINES = 500
 _MAX_LINE_BYTES = 10_000
 _MAX_NAME_BYTES = 32 * 2**20
+_MAX_SEARCHED_BYTES = 8 * 2**20
 _TIMEOUT_SECONDS = 600
 _LINE = re.compile(rb"(-?)([0-9a-f]{40}|[0-9a-f]{64})(?: (.*))?\n", re.DOTALL)
 
@@ -85,6 +87,22 @@ def should_rebundle(repo: Repo, bundles: Sequence[Bundle]) -> bool:
     objects = repo.run("rev-list", "--objects", "--no-object-names", "--stdin", stdin=_range([last]))
     in_use = sum(map(int, repo.run("cat-file", "--batch-check=%(objectsize:disk)", stdin=objects).split()))
     return sum(bundle.size for bundle in bundles) > _MAX_GROWTH * in_use
+
+
+def may_hold_a_secret(repo: Repo, bundle: Bundle, searched: dict[str, bool]) -> bool:
+    """Whether a file in any commit of the work has a secret, or there is too much to search.
+
+    `searched` keeps the answer for each file from one call to the next.
+    """
+    rows = decode(repo.run("rev-list", "--objects", "--stdin", stdin=_range([bundle]))).split("\n")
+    paths = {blob: path for blob, _, path in (row.partition(" ") for row in rows) if path}
+    sizes = repo.sizes(paths)
+    if sum(sizes.values()) > _MAX_SEARCHED_BYTES:
+        return True
+    for blob, data in repo.measured_blobs(sizes.keys() - searched.keys()).items():
+        text = decode(data)
+        searched[blob] = redact(text, paths[blob]) != text
+    return any(searched[blob] for blob in sizes)
 
 
 def _range(bundles: Sequence[Bundle]) -> bytes:

@@ -77,10 +77,12 @@ def clear_output(db: sa.Connection, session_id: int) -> None:
     db.execute(outputs.delete().where(outputs.c.session_id == session_id))
 
 
-def save_work(db: sa.Connection, vault: Vault, session_id: int, bundles: Sequence[Path], diff: str) -> None:
+def save_work(
+    db: sa.Connection, vault: Vault, session_id: int, bundles: Sequence[Path], diff: str, *, encrypt: bool
+) -> None:
     """Only bundles with new names are written, after those that are stored already.
 
-    A bundle cannot be masked, so it is encrypted if the diff holds a secret. Other work opens without the key.
+    A bundle cannot be masked, so pass `encrypt` if it may hold a secret. Other work opens without the key.
     """
     masked_diff, ours = redact_patch(diff), chunks.c.session_id == session_id
     db.execute(memories.update().where(memories.c.session_id == session_id).values(diff=masked_diff))
@@ -90,7 +92,7 @@ def save_work(db: sa.Connection, vault: Vault, session_id: int, bundles: Sequenc
     for path in (path for path in bundles if path.name not in kept):
         with path.open("rb") as file:
             while data := file.read(_CHUNK_BYTES):
-                stored = data if masked_diff == diff else vault.encrypt(f"work of session {session_id}", data)
+                stored = vault.encrypt(f"work of session {session_id}", data) if encrypt else data
                 row = {"session_id": session_id, "number": next(numbers), "bundle": path.name, "data": stored}
                 db.execute(chunks.insert(), row)
 
