@@ -8,6 +8,7 @@ from hypothesis import settings
 from tests.fakes.bitbucket.cloud import CloudSite
 from tests.fakes.bitbucket.datacenter import DataCenterSite
 from tests.fakes.gitlab.site import GitLabSite
+from tests.programs import memory_folder
 from tests.repos import WorkTree
 
 pytest_plugins = [
@@ -87,6 +88,8 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     gc.set_threshold(50_000)  # As in the command itself.
+    if folder := memory_folder():
+        os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", folder)  # Where `tmp_path` goes.
     config.addinivalue_line("markers", "every_forge: `site` is each of the five forges, not only GitHub and Gitea")
     config.addinivalue_line("markers", "any_forge: nothing in it depends on the forge, so it is not repeated on Gitea")
     config.addinivalue_line("markers", "needs(*features): leaves out a `site` that lacks one of these")

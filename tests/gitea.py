@@ -11,7 +11,7 @@ from pathlib import Path
 import httpx2
 
 from tests.fakes.front import Front, Reply
-from tests.programs import IS_ROOT, UNPRIVILEGED, conda_prefix, free_port
+from tests.programs import IS_ROOT, UNPRIVILEGED, conda_prefix, free_port, memory_folder
 from tests.sites import Check, Inline, Site, eventually
 
 PASSWORD = secrets.token_hex(12)
@@ -75,7 +75,7 @@ def running_gitea(watched=True):
 
     prefix, port = conda_prefix("gitea=1.25"), free_port()
     with ExitStack() as stack:
-        scratch = tempfile.TemporaryDirectory(prefix="gitea-", dir=_memory_folder(), ignore_cleanup_errors=True)
+        scratch = tempfile.TemporaryDirectory(prefix="gitea-", dir=memory_folder(), ignore_cleanup_errors=True)
         folder = Path(stack.enter_context(scratch))
         front = stack.enter_context(closing(Front(lambda request: _relay(port, request))))
         if not watched:
@@ -106,15 +106,6 @@ def running_gitea(watched=True):
         site = GiteaSite(front, client)
         site.pid = server.pid
         yield site
-
-
-def _memory_folder():
-    """Git is faster there. None if it is missing, small or closed to scripts, as in most containers."""
-    with suppress(OSError):
-        disk = os.statvfs("/dev/shm")
-        if disk.f_bavail * disk.f_frsize > 4 * 2**30 and not disk.f_flag & os.ST_NOEXEC:
-            return "/dev/shm"
-    return None
 
 
 def _write_hooks(folder, gitea):

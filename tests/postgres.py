@@ -11,7 +11,7 @@ from pathlib import Path
 import psycopg
 import pytest
 
-from tests.programs import IS_ROOT, UNPRIVILEGED, conda_prefix, free_port
+from tests.programs import IS_ROOT, UNPRIVILEGED, conda_prefix, free_port, memory_folder
 from tests.sites import eventually
 
 PASSWORD = "canary-database-password"
@@ -55,7 +55,7 @@ class Postgres:
 
 @contextmanager
 def running_postgres():
-    with tempfile.TemporaryDirectory(prefix="postgres-", ignore_cleanup_errors=True) as folder:
+    with tempfile.TemporaryDirectory(prefix="postgres-", dir=memory_folder(), ignore_cleanup_errors=True) as folder:
         if IS_ROOT:
             os.chown(folder, UNPRIVILEGED["user"], UNPRIVILEGED["group"])
         server = Postgres(Path(folder))

@@ -38,6 +38,15 @@ def cache_folder():
     return CACHE
 
 
+def memory_folder():
+    """Git and databases are faster there. None if it is missing, small or closed to scripts, as in containers."""
+    with suppress(OSError):
+        disk = os.statvfs("/dev/shm")
+        if disk.f_bavail * disk.f_frsize > 4 * 2**30 and not disk.f_flag & os.ST_NOEXEC:
+            return "/dev/shm"
+    return None
+
+
 def free_port():
     """A port that neither the system nor another test process will take, even while its server is down."""
     for port in itertools.islice(_own_ports(), PORTS_PER_PROCESS):
