@@ -157,9 +157,7 @@ class Api(Struct, frozen=True, kw_only=True):
             headers["Content-Type"] = "application/json"
         content = None if body is None else msgspec.json.encode(body)
         for _ in range(MAX_REDIRECTS + 1):
-            # Built by hand, so that the shared client sends no cookie that was set for another token.
             request = self.http.build_request(method, url, headers=headers, content=content)
-            request.headers.pop("cookie", None)
             response = await send_in_time(self.http, request)
             if response.status_code not in (301, 307, 308) or response.next_request is None:
                 break

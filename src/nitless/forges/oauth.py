@@ -132,7 +132,6 @@ class OAuthClient:
         else:
             form |= {"client_id": self._client_id, "client_secret": self._secret}
         request = self._connection.http.build_request("POST", self.provider.token_url, data=form, headers=headers)
-        request.headers.pop("cookie", None)
         try:
             response = await send_in_time(self._connection.http, request)
         except httpx2.RequestError as error:

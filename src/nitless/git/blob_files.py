@@ -13,7 +13,7 @@ from nitless.git.repo import Repo
 
 NOT_WRITTEN = "a temporary file could not be written"
 _POLL_SECONDS = 0.001
-_MIN_SHARED_BYTES = 2**16  # A whole file is not kept open for the sake of less.
+_MIN_SHARED_BYTES = 2**15  # A whole file is not kept open for the sake of less.
 
 
 class SearchFailed(Exception):

@@ -11,7 +11,8 @@ from nitless.core.text import ancestors
 from nitless.git.objects import ObjectReader
 
 FOLDER_MODE = "040000"
-_MAX_KEPT_ENTRIES = 10_000
+_MAX_KEPT_ENTRIES, _MAX_KEPT_TOPS = 10_000, 100
+_HEX = re.compile(r"[0-9a-f]+")
 _MODES = {stat.S_IFDIR: FOLDER_MODE, stat.S_IFLNK: SYMLINK_MODE}
 
 Listing = Mapping[str, tuple[str, str]]  # The mode and the object id of each name in a folder.
@@ -23,6 +24,7 @@ class Trees:
     def __init__(self, objects: ObjectReader) -> None:
         self._objects = objects
         self._kept: dict[str, Listing] = {}
+        self._tops: dict[str, str] = {}  # The tree of each commit id.
 
     def listings(self, commit: str, folders: Iterable[str]) -> dict[str, Listing]:
         """Those of the folders that the commit has. The top one is ""."""
@@ -41,9 +43,14 @@ class Trees:
         return {folder: found[folder] for folder in sorted(wanted & found.keys())}
 
     def _top(self, commit: str) -> str:
-        for tree in self._objects.find([f"{commit}^{{tree}}"]).values():
-            return tree.id
-        raise GitError(f"git failed: {commit} is not a commit of this repository.")
+        if top := self._tops.get(commit):
+            return top
+        name = f"{commit}^{{tree}}"
+        if not (tree := self._objects.find([name]).get(name)):
+            raise GitError(f"git failed: {commit} is not a commit of this repository.")
+        if len(commit) == len(tree.id) and _HEX.fullmatch(commit):  # A branch may move.
+            self._tops = {**(self._tops if len(self._tops) < _MAX_KEPT_TOPS else {}), commit: tree.id}
+        return tree.id
 
     def _read(self, ids: Iterable[str]) -> dict[str, Listing]:
         kept, wanted = self._kept, set(ids)

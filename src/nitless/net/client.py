@@ -5,6 +5,7 @@ import contextlib
 import functools
 import socket
 import ssl
+from http.cookiejar import CookieJar, DefaultCookiePolicy
 from typing import Any
 
 import httpx2
@@ -58,10 +59,11 @@ async def send_in_time(http: httpx2.AsyncClient, request: httpx2.Request) -> htt
 
 
 def new_client() -> httpx2.AsyncClient:
-    """Proxies and certificate authorities come from the usual variables. Redirects are not followed."""
+    """Proxies and certificate authorities come from the usual variables. It follows no redirect."""
     try:
         return httpx2.AsyncClient(
             headers={"User-Agent": f"nitless/{__version__}"},
+            cookies=CookieJar(DefaultCookiePolicy(allowed_domains=())),  # One token's must not be sent with another.
             timeout=httpx2.Timeout(60, connect=15, pool=None),
             limits=httpx2.Limits(max_connections=None, max_keepalive_connections=32),
             verify=_LazySslContext(ssl.PROTOCOL_TLS_CLIENT),

@@ -44,7 +44,6 @@ class HeadRefs:
             return
         headers = {"Authorization": remote.authorization} if remote.authorization else {}
         request = self._http.build_request("GET", f"{remote.url}/info/refs?service=git-upload-pack", headers=headers)
-        request.headers.pop("cookie", None)  # It may be from another token's reply.
         try:
             listing = await send_in_time(self._http, request)
         except httpx2.RequestError:

@@ -86,16 +86,17 @@ class RuleReader:
         return list(found.values())
 
     def _candidates(self) -> Iterator[_Candidate]:
-        listed = self._list(self._below)
-        tools = {path for path in (*listed, *self._below) if posixpath.basename(path).lower() in _TOOL_FOLDERS}
-        owners = [(path, posixpath.dirname(path)) for path in listed]
+        listings = self._repo.trees.listings(self._commit, self._below)
+        names = [(folder, name) for folder, listing in listings.items() for name in listing]
+        tools = {posixpath.join(folder, name) for folder, name in names if name.lower() in _TOOL_FOLDERS}
+        owners = [(posixpath.join(folder, name), folder) for folder, name in names if _ANY_KIND.fullmatch(name.lower())]
         for path in self._files_below(tools):
             owners += [(path, posixpath.dirname(folder)) for folder in ancestors(path) if folder in tools]
         kinds = _KINDS if self._settings.conventions_file else _KINDS[-1:]
         known = set()
         for path, folder in owners:
             name = path[len(folder) :].lstrip("/").lower()
-            for pattern, form, priority in kinds if _ANY_KIND.fullmatch(name) else ():
+            for pattern, form, priority in kinds:
                 if re.fullmatch(pattern, name) and self._is_wanted(form, folder):
                     known.add(path)
                     yield _Candidate(path, folder, form, priority)
@@ -115,17 +116,13 @@ class RuleReader:
             for spelling in dict.fromkeys(spellings(name))
         )
 
-    def _list(self, folders: Iterable[str]) -> dict[str, str]:
-        """The mode of each path that is directly in one of the folders."""
-        listings = self._repo.trees.listings(self._commit, folders).items()
-        return {posixpath.join(folder, name): entry[0] for folder, names in listings for name, entry in names.items()}
-
-    def _files_below(self, folders: set[str]) -> list[str]:
-        files = set()
-        while listed := self._list(folders):
-            folders = {path for path, mode in listed.items() if mode == FOLDER_MODE}
-            files |= listed.keys() - folders
-        return sorted(files)
+    def _files_below(self, folders: Iterable[str]) -> list[str]:
+        files: list[str] = []
+        while listings := self._repo.trees.listings(self._commit, folders):
+            modes = {f"{folder}/{name}": mode for folder in listings for name, (mode, _) in listings[folder].items()}
+            folders = [path for path, mode in modes.items() if mode == FOLDER_MODE]
+            files += (path for path, mode in modes.items() if mode != FOLDER_MODE)
+        return sorted(set(files))
 
     def _existing(self, candidates: Iterable[_Candidate]) -> list[_Candidate]:
         candidates = list(candidates)
