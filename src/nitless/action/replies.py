@@ -5,7 +5,6 @@ from msgspec.structs import replace
 from nitless.action.commands import read_command
 from nitless.action.inputs import EventSender, WorkflowEvent
 from nitless.core.reason import Reason
-from nitless.llm.budget import Budget
 from nitless.policy.commands import BOT_NAME
 from nitless.publish.dismissals import is_rejection
 from nitless.publish.markers import has_marker
@@ -41,7 +40,7 @@ async def handle_reply(review: PullReview, runtime: Runtime, payload: WorkflowEv
         return await _refresh(review, comment.user)
     if not is_reply or await read_command(review.forge, payload):
         return None
-    is_answered = await ReplyAnswerer(review, runtime, Budget(0), BOT_NAME).answer(str(comment.id))
+    is_answered = await ReplyAnswerer(review, runtime, alias=BOT_NAME).answer(str(comment.id))
     return _ANSWERED if is_answered else _NOT_ADDRESSED
 
 

@@ -1,6 +1,7 @@
 """The dollar cap of one job. Every model call reserves from it first."""
 
 import asyncio
+import math
 import time
 from typing import Literal, Self
 
@@ -23,6 +24,7 @@ class Budget:
     def __init__(self, limit_usd: float) -> None:
         self.limit_usd = limit_usd
         self.setting = "max_cost_usd"  # The setting to raise for a higher limit, named in the error.
+        self.pull_cap_usd = math.inf  # `max_pr_cost_usd`, for a budget that shares it with runs at the same time.
         self.attempts: list[Attempt] = []
         self._held: dict[Reservation, float] = {}
         self._last_by_purpose: dict[tuple[str, str], float] = {}
@@ -31,6 +33,11 @@ class Budget:
     @property
     def spent(self) -> float:
         return sum(attempt.charged for attempt in self.attempts)
+
+    @property
+    def committed(self) -> float:
+        """What is spent, and the most that the calls in flight can cost."""
+        return self.spent + sum(self._held.values())
 
     @property
     def remaining(self) -> float:

@@ -13,6 +13,7 @@ from nitless.core.history import PostedFinding, ReviewHistory
 from nitless.core.pulls import Comment, PostedReview, PullRef, Thread, User
 from nitless.core.text import clip, squeeze
 from nitless.forges.protocols import Forge
+from nitless.publish.costs import with_costs
 from nitless.publish.dismissals import dismissed_ids, is_rejection
 from nitless.publish.intent import Discussion, is_from_a_person
 from nitless.publish.marker_formats import StatusState, StoredFinding
@@ -23,6 +24,7 @@ MayDismiss = Callable[[str], Awaitable[bool]]
 
 _MAX_REASON_CHARS = 300
 _EDITOR = "an editor"  # Stands for the login of whoever last changed a comment, who may be the author.
+REPLY_RUN = "reply "  # The start of the id of a run in which the service answered a reply.
 LOST_FINDINGS = (
     "the comments of earlier findings were deleted, edited or signed with another key. "
     "To go on without those findings, say /nitless:resolve"
@@ -71,6 +73,17 @@ class PullRecord(Struct, frozen=True):
     signatures: tuple[str, ...] = ()
     discussion: Discussion = Discussion()
     is_unverified: bool = False  # There is a status comment, but its marker was signed with another key.
+    reserved: float = 0  # By runs that are still going, or were killed.
+
+    @property
+    def spent(self) -> float:
+        """What counts toward `max_pr_cost_usd`."""
+        return self.state.charged + self.reserved
+
+    def with_ledger(self, reviews_usd: float) -> "PullRecord":
+        """Counts at least what the service's database says that reviews cost. Answers to replies come on top."""
+        replies = sum(spend.charged for spend in self.state.recent if spend.run.startswith(REPLY_RUN))
+        return replace(self, state=replace(self.state, charged=max(self.state.charged, reviews_usd + replies)))
 
     @property
     def lost(self) -> set[str]:
@@ -138,7 +151,7 @@ async def read_record(
     all_comments, all_reviews = await asyncio.gather(forge.comments(ref), forge.reviews(ref))
     signatures = tuple(_signatures(all_comments, all_reviews))
     discussion = Discussion.of(all_comments, all_reviews)
-    if not signatures:
+    if not (signatures or any(has_marker(comment.body) for comment in all_comments)):
         return PullRecord(discussion=discussion)
     me = (bot or await forge.me()).login.lower()
     comments = [comment for comment in all_comments if comment.author.login.lower() == me]
@@ -146,7 +159,7 @@ async def read_record(
     threads = await forge.threads(ref, all_reviews, by=bot) if reviews else []
     status, states, extra_statuses = _read_single(markers, "status", StatusState, comments)
     write_up, _, extra_write_ups = _read_single(markers, "write-up", str, comments)
-    state = _with_unverified_spend(_merged(states), markers, comments)
+    state, reserved = with_costs(_merged(states), markers, comments)
     found = [
         FindingEntry(PostedFinding(kept.finding, "fixed" if kept.fixed else "open", shown=kept.shown))
         for kept in state.kept
@@ -167,7 +180,7 @@ async def read_record(
     entries = tuple(_with_resolve_command(entry, state) for entry in entries)
     surplus = (*extra_statuses, *extra_write_ups, *repeats)
     record = PullRecord(entries, state, status, write_up, tuple(reviews), surplus, signatures, discussion)
-    return replace(record, is_unverified=bool(status and not states)).expecting(
+    return replace(record, is_unverified=bool(status and not states), reserved=reserved).expecting(
         () if states else _named_in_reviews(markers, reviews)
     )
 
@@ -182,8 +195,9 @@ async def has_new_markers(forge: Forge, ref: PullRef, known: Iterable[str], *, i
 
 
 def _signatures(comments: Sequence[Comment], reviews: Sequence[PostedReview]) -> list[str]:
+    """Cost comments are left out: they say nothing of the findings."""
     bodies = [comment.body for comment in comments] + [review.body for review in reviews]
-    return [signature(body) for body in bodies if has_marker(body)]
+    return [signature(body) for body in bodies if has_marker(body) and not has_marker(body, "cost")]
 
 
 def _read_single(
@@ -198,18 +212,8 @@ def _read_single(
 def _merged(states: Sequence[StatusState]) -> StatusState:
     merged, *others = states or [StatusState()]
     for other in others:
-        merged = replace(merged.plus(other.recent), kept=merged.kept + other.kept)
+        merged = replace(merged.plus(other.latest), kept=merged.kept + other.kept)
     return merged
-
-
-def _with_unverified_spend(state: StatusState, markers: Markers, comments: Sequence[Comment]) -> StatusState:
-    """Counts the cost in unverified markers too, so that a new key does not reset the total for `max_pr_cost_usd`.
-
-    This is safe, since a forged figure can only stop reviews sooner.
-    """
-    found = (markers.read("status", StatusState, comment.body) for comment in comments)
-    claimed = [marked.content.charged for marked in found if marked and marked.content]
-    return replace(state, charged=max([state.charged, *claimed]))
 
 
 def _with_copies(entries: Sequence[FindingEntry], state: StatusState) -> tuple[list[FindingEntry], StatusState]:

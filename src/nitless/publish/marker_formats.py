@@ -15,7 +15,9 @@ from nitless.core.text import clip
 
 _QUOTE_CHARS = 1500
 _SCENARIO_CHARS = 400
-_RECENT_RUNS = 20
+# A marker remembers more runs than it takes from another marker, so that it never counts a forgotten one again.
+_LATEST_RUNS, _REMEMBERED_RUNS = 20, 40
+CARRIED_RUNS, _REMEMBERED_PAID_RUNS = 40, 80
 _NOTICES, _NOTICE_CHARS = 8, 400
 
 
@@ -79,6 +81,18 @@ class RunSpend(Struct, frozen=True, array_like=True):
     runs: int
     usd: float
     charged: float
+
+
+class StoredCost(Struct, frozen=True, omit_defaults=True):
+    """A cost comment's marker. Until its run ends, `reserved` is the most that the run can have spent.
+
+    Then `settled` has the cost of that run and of the latest before it, and `total` the charges of all that it knew.
+    """
+
+    run: str
+    reserved: float = 0
+    settled: tuple[RunSpend, ...] = ()
+    total: float = 0
 
 
 class Checked(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -158,6 +172,11 @@ class StatusState(Struct, frozen=True, omit_defaults=True):
     def skipped_for_pause(self) -> bool:
         return self.last is not None and self.last.reason.startswith("paused:")
 
+    @property
+    def latest(self) -> tuple[RunSpend, ...]:
+        """The runs that another state of the same pull request may lack."""
+        return self.recent[-_LATEST_RUNS:]
+
     def breaks_a_check(self, pull: Pull) -> bool:
         return self.checked is not None and self.checked.covers(pull) and self.checked.breaks_a_check
 
@@ -165,10 +184,12 @@ class StatusState(Struct, frozen=True, omit_defaults=True):
         """Adds to the totals. A run counts once, even if it is delivered twice or a concurrent run adds it too."""
         counted = {spend.run for spend in self.recent}
         new = {spend.run: spend for spend in spends if spend.run not in counted and (spend.runs or spend.charged)}
+        known = (*self.recent, *new.values())
+        remembered = {*known[-_REMEMBERED_RUNS:], *[spend for spend in known if spend.charged][-_REMEMBERED_PAID_RUNS:]}
         return replace(
             self,
             runs=self.runs + sum(spend.runs for spend in new.values()),
             usd=self.usd + sum(spend.usd for spend in new.values()),
             charged=self.charged + sum(spend.charged for spend in new.values()),
-            recent=(*self.recent, *new.values())[-_RECENT_RUNS:],
+            recent=tuple(spend for spend in known if spend in remembered),
         )

@@ -15,7 +15,7 @@ from nitless.core.secrets import redacted_json
 
 T = TypeVar("T")
 # "broken-check" takes the place of "review" on a review that reports a check which the change broke.
-MarkerKind = Literal["status", "finding", "review", "broken-check", "write-up", "reply", "answer"]
+MarkerKind = Literal["status", "finding", "review", "broken-check", "write-up", "reply", "answer", "cost"]
 
 VERSION = 1
 _MAX_CONTENT_BYTES = 2**21

@@ -1,6 +1,7 @@
 """Write one review to its pull request."""
 
 import logging
+from collections.abc import Callable
 from contextlib import suppress
 
 from msgspec import Struct
@@ -10,7 +11,7 @@ from nitless.core.errors import Forbidden, NotFound, Rejected
 from nitless.core.finding import CodeLocation, Finding, Severity, rank
 from nitless.core.gate import Gate
 from nitless.core.history import FindingState, PostedFinding, ReviewedPatch
-from nitless.core.pulls import DraftComment, DraftReview, Pull
+from nitless.core.pulls import Comment, DraftComment, DraftReview, Pull
 from nitless.core.report import Verdict
 from nitless.forges.protocols import Forge
 from nitless.publish import writes
@@ -27,7 +28,7 @@ from nitless.publish.comments import (
 )
 from nitless.publish.history import FindingEntry, PullRecord, has_new_markers
 from nitless.publish.markdown import MarkdownStyle, blocks
-from nitless.publish.marker_formats import RunSpend, StatusState, StoredFinding
+from nitless.publish.marker_formats import StatusState, StoredFinding
 from nitless.publish.markers import MarkerKind, Markers, signature, visible_text
 from nitless.publish.plan import MAX_STANDALONE, ReviewOutcome, WritePlan, plan_writes, review_id
 from nitless.publish.status_comment import status_text
@@ -51,7 +52,10 @@ class PublishResult(Struct, frozen=True):
 
 
 class Publisher:
-    """Posts one outcome. `record` is what the pull request holds now, which may be newer than the outcome's own."""
+    """Posts one outcome. `record` is what the pull request holds now, which may be newer than the outcome's own.
+
+    `spare_comment` may give a comment of ours to turn into the status comment, if there is none yet.
+    """
 
     def __init__(
         self,
@@ -61,9 +65,10 @@ class Publisher:
         outcome: ReviewOutcome,
         record: PullRecord,
         on_posted: OnPosted | None,
+        spare_comment: Callable[[], Comment | None] = lambda: None,
     ) -> None:
         self._forge, self._pull, self._markers, self._outcome, self._record = forge, pull, markers, outcome, record
-        self._report, self._on_posted = outcome.report, on_posted
+        self._report, self._on_posted, self._spare_comment = outcome.report, on_posted, spare_comment
         self.checked = outcome.checked(pull, record)
         self._head = self._report.head or pull.head
         self._style = MarkdownStyle(forge.capabilities, self._url)
@@ -85,7 +90,8 @@ class Publisher:
             except Rejected as error:
                 log.warning("A finding goes in the status comment, because its own was refused: %s", error)
         await self._update_earlier(plan)
-        await self._delete_surplus()
+        for surplus in self._record.surplus:
+            await writes.delete_if_possible(self._forge, self._pull.ref, surplus)
         if self._report.write_up:
             body = self._marked("write-up", self._head, write_up_text(self._report, self._style))
             await writes.put_comment(self._forge, self._pull.ref, self._record.write_up, body)
@@ -216,16 +222,9 @@ class Publisher:
             return False
         return True
 
-    async def _delete_surplus(self) -> None:
-        for comment in self._record.surplus:
-            try:
-                await self._forge.delete_comment(self._pull.ref, comment)
-            except (Forbidden, NotFound, Rejected) as error:  # Most likely the other run was quicker.
-                log.info("A repeated comment was not deleted: %s", error)
-
     async def _put_status(self) -> None:
         findings, limit = self._all_findings(), self._forge.capabilities.max_body
-        state = self._outcome.record.state.plus([*await self._recent_spends(), self._outcome.spend])
+        state = self._outcome.record.state.plus([*self._record.state.latest, self._outcome.spend])
         state = replace(state, reviewed=self._reviewed(), kept=self._without_comment(findings), checked=self.checked)
         now, status = self._record.state, self._record.status
         undismissed = {posted.finding.fingerprint for posted in findings if posted.state != "dismissed"}
@@ -253,7 +252,7 @@ class Publisher:
         # Keep the earlier text's details only if this run did not read the change.
         earlier = earlier if self._report.base is None else ""
         text = status_text(self._report, findings, state, self._style, room, note, self._outcome.thresholds, earlier)
-        await writes.put_comment(self._forge, self._pull.ref, status, f"{marker}\n\n{text}")
+        await writes.put_comment(self._forge, self._pull.ref, status or self._spare_comment(), f"{marker}\n\n{text}")
         if self._on_posted:
             await self._on_posted(self._pull.ref, findings)
 
@@ -261,16 +260,6 @@ class Publisher:
         proven = {finding.fingerprint for finding in self._report.fixed} - set(self._report.presumed_fixed)
         closed = self._record.closed_by_author(self._pull.author.login)
         return {name: severity for name, severity in closed.items() if name not in proven and name not in still_open}
-
-    async def _recent_spends(self) -> list[RunSpend]:
-        """Posting takes a while, in which another run may have added its cost to the status comment."""
-        spends = list(self._record.state.recent)
-        if self._record.status:
-            for comment in await self._forge.comments(self._pull.ref):
-                marked = self._markers.read("status", StatusState, comment.body)
-                if comment.id == self._record.status.id and marked and marked.trusted and marked.content:
-                    spends += marked.content.recent
-        return spends
 
     def _reviewed(self) -> ReviewedPatch | None:
         report = self._report

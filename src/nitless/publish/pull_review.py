@@ -22,14 +22,15 @@ from nitless.publish import writes
 from nitless.publish.anchors import place
 from nitless.publish.check import PAUSED, check_outcome, filtered_outcome, stopped_outcome
 from nitless.publish.comments import author as written_by
-from nitless.publish.concurrent_runs import ConcurrentPublisher, merge_concurrent_run, store_spend
+from nitless.publish.concurrent_runs import ConcurrentPublisher, merge_concurrent_run
 from nitless.publish.history import PullRecord, has_new_markers, read_record
 from nitless.publish.intent import Discussion
 from nitless.publish.last_run import last_outcome, with_earlier_broken_checks, with_last_run, with_lost_findings
 from nitless.publish.marker_formats import StatusState
 from nitless.publish.markers import Markers
-from nitless.publish.plan import ReviewOutcome, new_run_id
+from nitless.publish.plan import ReviewOutcome
 from nitless.publish.publisher import Publisher, PublishResult
+from nitless.publish.pull_budget import PullBudget
 from nitless.publish.pull_reader import PullReader
 from nitless.publish.requests import ReviewRequest, answer_to, as_focused, setup_id
 from nitless.publish.sanitise import prose
@@ -42,7 +43,6 @@ from nitless.review.verdict import verdict, with_verdict
 
 log = logging.getLogger(__name__)
 
-_CLEANUP_SECONDS = 5  # A runner kills a cancelled job soon after asking it to stop.
 SUPERSEDED = Report(status="skipped", reason=Reason("superseded", "a newer commit arrived"))
 
 
@@ -52,6 +52,8 @@ class PullReview(PullReader):
     `run` takes all steps. The service takes them one by one, and saves in between: `open_check`, `record`, `examine`,
     `deliver`.
     """
+
+    _budget: PullBudget | None = None  # Set by `run`. The service has its database instead.
 
     async def open_check(self) -> str | None:
         try:
@@ -67,7 +69,7 @@ class PullReview(PullReader):
     async def examine(
         self, record: PullRecord, budget: Budget | None = None, request: ReviewRequest | None = None
     ) -> ReviewOutcome:
-        """Fetch and review the head, writing nothing to the forge. The limit of `budget` is set from the settings.
+        """Fetch and review the head, posting no result. The limit of `budget` is set from the settings.
 
         `request` is None unless a person asked. Only then is a paused pull request reviewed.
         """
@@ -86,7 +88,7 @@ class PullReview(PullReader):
         may_approve = await self._may_approve(settings)
         review = replace(
             await self.with_intent(review, discussion),
-            spent=record.state.charged,
+            spent=record.spent,
             may_approve=may_approve and not record.has_author_closed(author, settings.block_on, settings.fail_on),
         )
         report, setup = await self._review(review, record.state, request, limit_budget(budget or Budget(0), review))
@@ -167,21 +169,31 @@ class PullReview(PullReader):
         return publisher.checked.gate
 
     async def record_spend(self, usage: Usage, run: str) -> None:
-        """A superseded review posts no findings, but its cost still counts, once for each `run`."""
-        if usage.charged:
-            await store_spend(usage, run, self.publisher_of, self.record)
+        """For the service: a job that posts no review adds its cost to the status comment, once for each `run`."""
+        if not usage.charged:
+            return
+        record = await self.record()
+        if all(spend.run != run for spend in record.state.recent):
+            outcome = ReviewOutcome(report=Report(status="skipped", usage=usage), record=record, run=run)
+            await self.publisher_of(outcome, record).record_spend()
 
     async def run(self, request: ReviewRequest | None = None) -> tuple[ReviewOutcome, PublishResult | ForgeError]:
         """Takes all steps. If posting fails, the error is returned with the outcome, so the review is not lost."""
         check = await self.open_check()
         stopped = CheckOutcome("failure", "The review failed")
         try:
-            outcome = await self._examine_counting_cancelled(await self.record(), request)
-            try:
-                outcome, delivered = await self._deliver(outcome, check)
-            except ForgeError as error:
-                stopped = CheckOutcome("failure", "The review could not be posted", prose(str(error)))
-                return outcome, error
+            record = await self.record()
+            budget = self._budget = PullBudget(self.forge, self.pull, self.markers, record)
+            async with budget.settling():
+                outcome = replace(await self.examine(record, budget, request), run=budget.run)
+                budget.reviews = outcome.spend.runs
+                try:
+                    if budget.forge_error and not budget.attempts:  # A failure, and not a review that met its cap.
+                        raise budget.forge_error
+                    outcome, delivered = await self._deliver(outcome, check)
+                except ForgeError as error:
+                    stopped = CheckOutcome("failure", "The review could not be posted", prose(str(error)))
+                    return outcome, error
             check = None
             return outcome, delivered
         except asyncio.CancelledError:
@@ -243,19 +255,6 @@ class PullReview(PullReader):
         report = await with_verdict(report, review, may_approve=True)
         return replace(report, notices=tuple(dict.fromkeys(report.notices)))
 
-    async def _examine_counting_cancelled(self, record: PullRecord, request: ReviewRequest | None) -> ReviewOutcome:
-        """Records the cost of a review that a newer push cancels in CI, so that it counts toward `max_pr_cost_usd`."""
-        budget = Budget(0)
-        try:
-            return await self.examine(record, budget, request)
-        except asyncio.CancelledError:
-            usage = Usage.of(budget.attempts)
-            with suppress(ForgeError, TimeoutError):
-                async with asyncio.timeout(_CLEANUP_SECONDS):
-                    if usage.charged and self._is_superseded(await self.forge.pull(self.pull.ref)):
-                        await self.record_spend(usage, new_run_id())
-            raise
-
     async def _deliver(
         self, outcome: ReviewOutcome, check: str | None, *, resumed: bool = False
     ) -> tuple[ReviewOutcome, PublishResult]:
@@ -265,14 +264,18 @@ class PullReview(PullReader):
         is_confirmed = check and not outcome.fail_on and self._head_refs and await self._head_refs.confirm_head()
         now = None if is_confirmed else await self.forge.pull(self.pull.ref)
         if now and self._is_superseded(now):
-            await self.record_spend(outcome.report.usage, outcome.run)
+            if not self._budget:
+                await self.record_spend(outcome.report.usage, outcome.run)
             stopped = stopped_outcome("Superseded by a newer commit", outcome.fail_on)
             await self.close_shared_check(check, stopped, outcome.fail_on)
             return outcome, PublishResult(superseded=True, gate=decide(SUPERSEDED, outcome.fail_on))
         self._runtime.progress("Posting the review")
         # Another run may have finished while we reviewed. If there was no status comment, that run added one, so the
         # number of comments changed. If there was one, the run only edited it, so we must look.
-        may_have_changed = record.status or not now or now.comment_count != self.pull.comment_count
+        expected = self.pull.comment_count
+        if expected is not None and self._budget and self._budget.comment:
+            expected += 1
+        may_have_changed = record.status or record.reserved or not now or now.comment_count != expected
         if resumed or (may_have_changed and await has_new_markers(self.forge, self.pull.ref, record.signatures)):
             outcome, record = merge_concurrent_run(outcome, await self.record())
         publisher = ConcurrentPublisher(outcome, record, self.publisher_of, self.record)
@@ -313,7 +316,8 @@ class PullReview(PullReader):
         return self._head_refs is None or await self._head_refs.may_be_shared()
 
     def publisher_of(self, outcome: ReviewOutcome, record: PullRecord) -> Publisher:
-        return Publisher(self.forge, self.pull, self.markers, outcome, record, self._runtime.on_posted)
+        spare_comment = self._budget.give_to_status if self._budget else lambda: None
+        return Publisher(self.forge, self.pull, self.markers, outcome, record, self._runtime.on_posted, spare_comment)
 
     def _is_superseded(self, now: Pull) -> bool:
         return not now.head.startswith(self.pull.head)

@@ -16,11 +16,12 @@ from nitless.llm.endpoint import choose_endpoint
 from nitless.policy.commands import Command, parse_comment
 from nitless.publish import writes
 from nitless.publish.comments import WITHDRAWN_BANNER, with_banner
-from nitless.publish.history import FindingEntry
+from nitless.publish.history import REPLY_RUN, FindingEntry, PullRecord
 from nitless.publish.intent import is_from_a_person
 from nitless.publish.markdown import MarkdownStyle, blocks
 from nitless.publish.marker_formats import StoredAnswer, StoredFinding
 from nitless.publish.markers import ParsedMarker, has_marker, visible_text
+from nitless.publish.pull_budget import PullBudget
 from nitless.publish.pull_review import PullReview
 from nitless.publish.sanitise import code_span, prose
 from nitless.publish.turn_taking import is_our_turn, needs_no_answer
@@ -44,30 +45,32 @@ class _Reply(Struct, frozen=True):
 
 
 class ReplyAnswerer:
-    """Answers replies on one pull request. `budget` pays for the model, and its limit is set from the settings.
+    """Answers replies on one pull request. `meter` is the service's budget. Without it, costs go on the pull request.
 
     `alias` is another name, besides our login, that mentions us.
     """
 
-    def __init__(self, review: PullReview, runtime: Runtime, budget: Budget, alias: str | None = None) -> None:
+    def __init__(
+        self, review: PullReview, runtime: Runtime, meter: Budget | None = None, alias: str | None = None
+    ) -> None:
         self._alias = alias
-        self._review, self._runtime, self._budget = review, runtime, budget
+        self._review, self._runtime, self._meter = review, runtime, meter
         self._forge, self._pull = review.forge, review.pull
 
     async def answer(self, comment_id: str, spent: float = 0) -> bool:
-        """False if the reply is not ours to answer. `spent` is the least that this pull request has cost so far."""
+        """False if the reply is not ours to answer. `spent` is the least that this pull request's reviews have cost."""
         record = await self._review.record()
         if not (self._pull.is_open and (reply := _find_reply(record.entries, comment_id))):
             return False
         if posted := self._posted_answer(reply):  # An earlier try may have stopped after posting it.
             answer = posted.content if posted.trusted else None
         elif await self._is_for_us(reply):
-            answer = await self._write_answer(reply, max(spent, record.state.charged))
+            answer = await self._pay_for_answer(reply, record.with_ledger(spent))
         else:
             return False
-        if answer:
+        if answer and self._meter:
             usage = Usage(usd=answer.usd, attempts=(Attempt("reply", "", "ok", charged=answer.charged),))
-            await self._review.record_spend(usage, f"reply {comment_id}")
+            await self._review.record_spend(usage, REPLY_RUN + comment_id)
         if answer and answer.why_withdrawn:
             await withdraw(self._review, reply.entry, reply.comment.author.login, answer.why_withdrawn)
             await self._review.refresh()
@@ -92,11 +95,18 @@ class ReplyAnswerer:
         earlier = [*answers, *reply.earlier]
         return reply.entry.posted.state == "open" and is_our_turn(comment, earlier)
 
-    async def _write_answer(self, reply: _Reply, spent: float) -> StoredAnswer:
+    async def _pay_for_answer(self, reply: _Reply, record: PullRecord) -> StoredAnswer:
+        if self._meter:
+            return await self._write_answer(reply, self._meter, record.spent)
+        budget = PullBudget(self._forge, self._pull, self._review.markers, record)
+        async with budget.settling():
+            return await self._write_answer(reply, budget, record.spent)
+
+    async def _write_answer(self, reply: _Reply, budget: Budget, spent: float) -> StoredAnswer:
         style = MarkdownStyle(self._forge.capabilities, self._url)
         is_open, why_withdrawn = reply.entry.posted.state == "open", ""
         try:
-            judgement = await self._judge(reply, spent)
+            judgement = await self._judge(reply, budget, spent)
         except (ModelError, GitError, BrokenSettings, UsageError, SpendingBlocked) as error:
             why = f"today's {error} is used up" if isinstance(error, SpendingBlocked) else str(error)
             why = masked_text(why, self._runtime.layers.operator, self._runtime.env)
@@ -105,19 +115,19 @@ class ReplyAnswerer:
             text = "" if judgement.decision == "silent" else _answer_text(judgement, style, is_open=is_open)
             if judgement.decision == "withdraw":
                 why_withdrawn = judgement.answer
-        usage = Usage.of(self._budget.attempts)
+        usage = Usage.of(budget.attempts)
         answer = StoredAnswer(reply.comment.id, usage.usd or 0, usage.charged, _reason(why_withdrawn))
         if text:
             text = blocks(text, style.byline(", ".join(usage.models_used) or "no model"))
             await self._post(reply.comment, self._review.markers.write("answer", answer, text))
         return answer
 
-    async def _judge(self, reply: _Reply, spent: float) -> ReplyJudgement:
+    async def _judge(self, reply: _Reply, budget: Budget, spent: float) -> ReplyJudgement:
         review, runtime = replace(await self._review.fetch(ReviewHistory()), spent=spent), self._runtime
         settings = review.settings
         if not (endpoint := choose_endpoint(settings, runtime.env)):
             raise ModelError("no model is set")
-        model = runtime.new_model(endpoint, settings, limit_budget(self._budget, review), runtime.http)
+        model = runtime.new_model(endpoint, settings, limit_budget(budget, review), runtime.http)
         me, thread = await self._forge.me(), []
         for each in (*reply.earlier, reply.comment):
             if each.author.login == me.login and has_marker(each.body):

@@ -1,17 +1,20 @@
 """Writes that can be repeated. When one may have gone through, look for its marker before trying again."""
 
 import asyncio
+import logging
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from typing import TypeVar
 
-from nitless.core.errors import NotFound, WriteUnconfirmed
+from nitless.core.errors import Forbidden, NotFound, Rejected, WriteUnconfirmed
 from nitless.core.events import Topic
 from nitless.core.pulls import Comment, DraftReview, PostedReview, Pull, PullRef
 from nitless.forges.protocols import Comments, Forge, Reviews
 from nitless.net.retry import TRIES, backoff
 from nitless.publish.markdown import MarkdownStyle, blocks
 from nitless.publish.markers import Markers
+
+log = logging.getLogger(__name__)
 
 Written = TypeVar("Written", Comment, PostedReview)
 
@@ -24,13 +27,20 @@ async def post_review(forge: Reviews, pull: Pull, review: DraftReview) -> Posted
     return await write_once(review.body, lambda: forge.post_review(pull, review), lambda: forge.reviews(pull.ref))
 
 
-async def put_comment(forge: Comments, ref: PullRef, existing: Comment | None, body: str) -> None:
+async def put_comment(forge: Comments, ref: PullRef, existing: Comment | None, body: str) -> Comment:
     """Edit our comment in place, or post it if there is none."""
     if existing:
         with suppress(NotFound):  # Someone deleted it meanwhile.
             await forge.edit_comment(ref, existing, body)
-            return
-    await post_comment(forge, ref, body)
+            return existing
+    return await post_comment(forge, ref, body)
+
+
+async def delete_if_possible(forge: Comments, ref: PullRef, comment: Comment) -> None:
+    try:
+        await forge.delete_comment(ref, comment)
+    except (Forbidden, NotFound, Rejected) as error:  # Most likely another run was quicker.
+        log.info("A comment that is no longer needed was not deleted: %s", error)
 
 
 async def post_reply_once(

@@ -164,6 +164,7 @@ async def find_defects(
 
 def limit_budget(budget: Budget, review: ReviewInput) -> Budget:
     """Sets the limit to `max_cost_usd`, or to what is left of `max_pr_cost_usd` if that is less."""
+    budget.pull_cap_usd = review.settings.max_pr_cost_usd
     budget.limit_usd = min(review.settings.max_cost_usd, _left_for_pull(review))
     budget.setting = "max_pr_cost_usd" if budget.limit_usd < review.settings.max_cost_usd else "max_cost_usd"
     return budget

@@ -256,8 +256,7 @@ class _ReviewRun:
             known = await self._store.read(findings.of_pull, self._review.ref)
             posted = [each for each in known.values() if each.state in ("open", "dismissed")]
             record = record.expecting(each.fingerprint for each in posted if not each.is_whole_check)
-        spent = await self._store.read(reviews.spent_on, self._review.ref)
-        return replace(record, state=replace(record.state, charged=max(record.state.charged, spent)))
+        return record.with_ledger(await self._store.read(reviews.spent_on, self._review.ref))
 
     async def _current_pull_review(self) -> PullReview:
         return self._pull_review or self._new_pull_review(self._cancellable_forge, await self._pull())
