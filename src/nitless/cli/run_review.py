@@ -156,7 +156,7 @@ async def _post(url: str, layers: SettingsLayers, options: RunOptions, progress:
             return RunResult(outcome.report, delivered.gate, notes=("A newer commit arrived, so nothing was posted.",))
         # With no `fail_on`, a broken check fails our check on the forge, but not this command.
         gate, notes = delivered.gate if outcome.fail_on else decide(outcome.report, None), [f"Posted to {url}"]
-        if gate == "unknown" and outcome.fail_on and await accept_from_comments(pull_review, layers.operator):
+        if gate == "unknown" and outcome.fail_on and await accept_from_comments(pull_review):
             gate = decide(outcome.report, outcome.fail_on, accepted=True)
     if delivered.held_by:
         notes.append(f"The check fails. {delivered.held_by}.")

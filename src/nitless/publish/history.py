@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from msgspec import Struct, field
@@ -13,6 +13,7 @@ from nitless.core.history import PostedFinding, ReviewHistory
 from nitless.core.pulls import Comment, PostedReview, PullRef, Thread, User
 from nitless.core.text import clip, squeeze
 from nitless.forges.protocols import Forge
+from nitless.publish.authorship import UNKNOWN_EDITOR, Authorship
 from nitless.publish.costs import with_costs
 from nitless.publish.dismissals import dismissed_ids, is_rejection
 from nitless.publish.intent import Discussion, is_from_a_person
@@ -20,10 +21,8 @@ from nitless.publish.marker_formats import StatusState, StoredFinding
 from nitless.publish.markers import MarkerKind, Markers, has_marker, signature
 
 T = TypeVar("T")
-MayDismiss = Callable[[str], Awaitable[bool]]
 
 _MAX_REASON_CHARS = 300
-_EDITOR = "an editor"  # Stands for the login of whoever last changed a comment, who may be the author.
 REPLY_RUN = "reply "  # The start of the id of a run in which the service answered a reply.
 LOST_FINDINGS = (
     "the comments of earlier findings were deleted, edited or signed with another key. "
@@ -124,7 +123,7 @@ class PullRecord(Struct, frozen=True):
                 closed.setdefault(name, "critical")  # The finding is lost, so assume the worst severity.
         for entry in self.entries:
             posted = entry.posted
-            if posted.state == "dismissed" and posted.dismissed_by.lower() in (author.lower(), _EDITOR):
+            if posted.state == "dismissed" and posted.dismissed_by.lower() in (author.lower(), UNKNOWN_EDITOR):
                 if posted.finding.introduced:  # An older bug never counts against a change.
                     closed[entry.fingerprint] = posted.finding.severity
             elif posted.trusted and posted.state != "fixed":  # Open again, or dismissed by someone else.
@@ -145,7 +144,7 @@ def precedence(entry: FindingEntry) -> tuple[bool, bool, bool, int]:
 
 
 async def read_record(
-    forge: Forge, ref: PullRef, markers: Markers, may_dismiss: MayDismiss, bot: User | None = None
+    forge: Forge, ref: PullRef, markers: Markers, authorship: Authorship, bot: User | None = None
 ) -> PullRecord:
     """`bot` is the account that posted the reviews, if that is not the token's own."""
     all_comments, all_reviews = await asyncio.gather(forge.comments(ref), forge.reviews(ref))
@@ -164,6 +163,7 @@ async def read_record(
         FindingEntry(PostedFinding(kept.finding, "fixed" if kept.fixed else "open", shown=kept.shown))
         for kept in state.kept
     ]
+    dismissers = {copy.fingerprint: copy.dismissed_by for copy in state.copies}
     last_human_comment = max((int(each.id) for each in all_comments if is_from_a_person(each)), default=0)
     for comment, thread in [*((comment, None) for comment in comments), *((each.first, each) for each in threads)]:
         marked = markers.read("finding", StoredFinding, comment.body)
@@ -174,9 +174,9 @@ async def read_record(
             entry = FindingEntry(posted, comment, thread, stored.stuck_resolved, is_answered, withdrawal)
             if withdrawal and not (stored.thread_resolved and entry.is_thread_open):
                 entry = _dismissed(entry, stored.disputed_by, stored.why_withdrawn)
-            found.append(await _with_answers(entry, forge, ref, may_dismiss))
+            found.append(await _with_answers(entry, forge, ref, authorship, dismissers.get(entry.fingerprint, "")))
     found, state = _with_copies(found, state)
-    entries, repeats = _unique(await _with_dismissals_by_id(found, all_comments, me, may_dismiss))
+    entries, repeats = _unique(await _with_dismissals_by_id(found, all_comments, me, authorship))
     entries = tuple(_with_resolve_command(entry, state) for entry in entries)
     surplus = (*extra_statuses, *extra_write_ups, *repeats)
     record = PullRecord(entries, state, status, write_up, tuple(reviews), surplus, signatures, discussion)
@@ -251,14 +251,14 @@ def _unique(found: Sequence[FindingEntry]) -> tuple[tuple[FindingEntry, ...], li
 
 
 async def _with_dismissals_by_id(
-    entries: Sequence[FindingEntry], comments: Sequence[Comment], me: str, may_dismiss: MayDismiss
+    entries: Sequence[FindingEntry], comments: Sequence[Comment], me: str, authorship: Authorship
 ) -> list[FindingEntry]:
-    dismissed: dict[str, Comment] = {}
+    dismissed: dict[str, tuple[str, str]] = {}
     for comment in filter(is_from_a_person, comments):
-        if (ids := dismissed_ids(comment.body, me)) and await may_dismiss(comment.author.login):
-            dismissed |= dict.fromkeys(ids, comment)
+        if (ids := dismissed_ids(comment.body, me)) and (login := await authorship.writer(comment)):
+            dismissed |= dict.fromkeys(ids, (login, comment.body))
     return [
-        _dismissed(replace(entry, posted=replace(entry.posted, shown=True)), _writer(found), found.body)
+        _dismissed(replace(entry, posted=replace(entry.posted, shown=True)), *found)
         if (found := dismissed.get(entry.fingerprint)) and entry.posted.state == "open"
         else entry
         for entry in entries
@@ -274,29 +274,22 @@ def _with_resolve_command(entry: FindingEntry, state: StatusState) -> FindingEnt
     return _dismissed(entry, login, "", only_resolved=True)
 
 
-async def _with_answers(entry: FindingEntry, forge: Forge, ref: PullRef, may_dismiss: MayDismiss) -> FindingEntry:
+async def _with_answers(
+    entry: FindingEntry, forge: Forge, ref: PullRef, authorship: Authorship, last_dismissed_by: str
+) -> FindingEntry:
     """An open finding is dismissed if a trigger user has objected to it, or has resolved its thread."""
     if entry.posted.state != "open" or entry.comment is None:
         return entry
-
-    async def counts(user: User | None) -> bool:
-        return user is not None and not user.is_bot and await may_dismiss(user.login)
-
     thread = entry.thread
-    dislikers = thread.disliked_by if thread else await forge.dislikers(ref, entry.comment)
-    rejections = (reply for reply in thread.replies if is_rejection(reply.body)) if thread else ()
-    objectors = [(user, user.login) for user in dislikers]
-    objectors += [(reply.author, _writer(reply)) for reply in sorted(rejections, key=lambda reply: reply.is_edited)]
-    for user, login in objectors:
-        if await counts(user):
-            return _dismissed(entry, login, _replies_by(user, thread))
-    if thread and (resolver := thread.resolved_by) and not entry.stuck_resolved and await counts(resolver):
+    for user in thread.disliked_by if thread else await forge.dislikers(ref, entry.comment):
+        if await authorship.counts(user):
+            return _dismissed(entry, user.login, _replies_by(user, thread))
+    for reply in sorted(thread.replies if thread else (), key=lambda reply: reply.is_edited):
+        if is_rejection(reply.body) and (login := await authorship.writer(reply, last_dismissed_by)):
+            return _dismissed(entry, login, _replies_by(reply.author, thread))
+    if thread and (resolver := thread.resolved_by) and not entry.stuck_resolved and await authorship.counts(resolver):
         return _dismissed(entry, resolver.login, _replies_by(resolver, thread), only_resolved=True)
     return entry
-
-
-def _writer(comment: Comment) -> str:
-    return _EDITOR if comment.is_edited else comment.author.login
 
 
 def _replies_by(user: User | None, thread: Thread | None) -> str:

@@ -17,6 +17,7 @@ from nitless.core.text import count
 from nitless.forges.protocols import Forge
 from nitless.policy.access import RepoAccess
 from nitless.policy.triggers import same_commit
+from nitless.publish.authorship import Authorship
 from nitless.publish.history import FindingEntry, read_record
 from nitless.publish.markers import MarkerKind, Markers, ParsedMarker, has_marker, visible_text
 
@@ -75,7 +76,8 @@ async def read_open_findings(
     if bot is None:
         return OpenFindings(None, notices=tuple(notices))
 
-    record = await read_record(forge, pull.ref, _UnsignedMarkers([], pull.ref, html=False), may_dismiss, bot)
+    authorship = Authorship(forge, pull.ref.repo, may_dismiss, has_list=allowed_users is not None)
+    record = await read_record(forge, pull.ref, _UnsignedMarkers([], pull.ref, html=False), authorship, bot)
     still_open = [entry for entry in record.entries if entry.posted.state == "open"]
     findings = sorted(map(_with_suggestion, still_open), key=lambda each: importance(each.finding))
     head = record.state.reviewed.head if record.state.reviewed else None

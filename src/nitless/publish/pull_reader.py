@@ -16,6 +16,7 @@ from nitless.git.cache import CachedRepo
 from nitless.git.commit_messages import commit_messages
 from nitless.llm.endpoint import VENDORS
 from nitless.policy.access import RepoAccess
+from nitless.publish.authorship import Authorship
 from nitless.publish.description import without_section
 from nitless.publish.head_refs import HeadRefs
 from nitless.publish.history import PullRecord, read_record
@@ -40,6 +41,8 @@ class PullReader:
         self._operator = runtime.layers.operator
         self.access = RepoAccess(forge, pull.ref.repo, self._operator.allowed_users)
         self._access_notices: dict[str, None] = {}
+        has_list = self._operator.allowed_users is not None
+        self.authorship = Authorship(forge, pull.ref.repo, self._has_access, has_list=has_list)
         self._keys = marker_keys(runtime, secret)
         self.markers = Markers(self._keys, pull.ref, html=forge.capabilities.html)
         self._head_refs: HeadRefs | None = None  # Known after `fetch`.
@@ -49,7 +52,7 @@ class PullReader:
         self._fail_on: Severity | None = self._operator.fail_on or "low"  # The strictest, until the settings are read.
 
     async def record(self) -> PullRecord:
-        return await read_record(self.forge, self.pull.ref, self.markers, self._has_access)
+        return await read_record(self.forge, self.pull.ref, self.markers, self.authorship)
 
     async def fetch(self, history: ReviewHistory) -> ReviewInput:
         """Fetch the commits, and the last reviewed ones if the forge still has them."""
@@ -72,7 +75,7 @@ class PullReader:
         review = await asyncio.to_thread(read)
         self._has_settings, self._fail_on = True, review.settings.fail_on
         is_trusted = runs_code(review.settings, runtime) and await self._is_trusted(pull)
-        notices = (*review.notices, *self._access_notices)
+        notices = (*review.notices, *self._access_notices, *self.authorship.notices)
         return replace(review, history=history, name=pull.ref.repo.name, is_trusted=is_trusted, notices=notices)
 
     async def with_intent(self, review: ReviewInput, discussion: Discussion | None = None) -> ReviewInput:

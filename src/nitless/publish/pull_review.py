@@ -299,7 +299,7 @@ class PullReview(PullReader):
 
         async def read(other: Pull) -> PullRecord:
             markers = Markers(self._keys, other.ref, html=self.forge.capabilities.html)
-            return await read_record(self.forge, other.ref, markers, self._has_access)
+            return await read_record(self.forge, other.ref, markers, self.authorship)
 
         if own.conclusion == "failure" or not (fail_on or (check and await self._may_share_head())):
             await self.close_check(check, own)

@@ -15,6 +15,7 @@ from nitless.llm.budget import Budget, SpendingBlocked
 from nitless.llm.endpoint import choose_endpoint
 from nitless.policy.commands import Command, parse_comment
 from nitless.publish import writes
+from nitless.publish.authorship import UNKNOWN_EDITOR
 from nitless.publish.comments import WITHDRAWN_BANNER, with_banner
 from nitless.publish.history import REPLY_RUN, FindingEntry, PullRecord
 from nitless.publish.intent import is_from_a_person
@@ -72,7 +73,8 @@ class ReplyAnswerer:
             usage = Usage(usd=answer.usd, attempts=(Attempt("reply", "", "ok", charged=answer.charged),))
             await self._review.record_spend(usage, REPLY_RUN + comment_id)
         if answer and answer.why_withdrawn:
-            await withdraw(self._review, reply.entry, reply.comment.author.login, answer.why_withdrawn)
+            login = await self._review.authorship.writer(reply.comment) or UNKNOWN_EDITOR
+            await withdraw(self._review, reply.entry, login, answer.why_withdrawn)
             await self._review.refresh()
         return True
 
@@ -82,7 +84,7 @@ class ReplyAnswerer:
 
     async def _is_for_us(self, reply: _Reply) -> bool:
         comment = reply.comment
-        if not (is_from_a_person(comment) and await self._review.access.is_trigger_user(comment.author.login)):
+        if not (is_from_a_person(comment) and await self._review.authorship.writer(comment)):
             return False
         request = parse_comment(comment.body, (await self._forge.me()).login)
         request = request or (parse_comment(comment.body, self._alias) if self._alias else None)
@@ -132,8 +134,8 @@ class ReplyAnswerer:
         for each in (*reply.earlier, reply.comment):
             if each.author.login == me.login and has_marker(each.body):
                 thread.append(("You", visible_text(each.body)))
-            elif is_from_a_person(each) and await self._review.access.is_trigger_user(each.author.login):
-                thread.append((each.author.login, each.body))
+            elif is_from_a_person(each) and (login := await self._review.authorship.writer(each)):
+                thread.append((login, each.body))
         judgement = await judge_reply(review, model, reply.entry.posted.finding, thread)
         answer, fact = (masked_text(text or "", settings, runtime.env) for text in (judgement.answer, judgement.fact))
         return replace(judgement, answer=answer, fact=fact)
