@@ -184,16 +184,16 @@ class _ReviewRun:
             await service.heartbeats.confirm()
             if (await pull_review.deliver(outcome, self._review.check_handle, resumed=resumed)).superseded:
                 state = "superseded"
-            else:
-                await self._store.write(findings.note_checks, review.ref, outcome.report)
-        reason = SUPERSEDED if state == "superseded" else outcome.report.reason
-        if cancelled := await self._store.write(self._end_unless_cancelled, state, reason):
+        if cancelled := await self._store.write(self._end_unless_cancelled, state, outcome.report):
             raise JobCancelled(cancelled)
 
-    def _end_unless_cancelled(self, db: sa.Connection, state: ReviewState, reason: Reason | None) -> Reason | None:
+    def _end_unless_cancelled(self, db: sa.Connection, state: ReviewState, report: Report) -> Reason | None:
         """Ends the review, unless it was cancelled during its last write: its passing check must then be withdrawn."""
         reviews.update(db, self._review.id, needs_usd=None)  # This locks the row, as `cancel_review` does.
+        if self._posts and state != "superseded":
+            findings.note_checks(db, self._review.ref, report)
         if not (cancelled := cancellation(db, self._review)):
+            reason = SUPERSEDED if state == "superseded" else report.reason
             finish_review(db, self._service.metrics, self._review, state, reason)
         return cancelled
 
@@ -226,8 +226,9 @@ class _ReviewRun:
                 await self._save_check_handle(_OPENING)
                 await self._save_check_handle(await pull_review.open_check())
             with self._service.caches.using(pull.ref.repo):
-                record = await self._with_what_we_know(await pull_review.record())
-                return await pull_review.examine(record, meter, await self._request())
+                record = await pull_review.record()
+                record, request = await self._store.read(lambda db: (self._with_known(db, record), self._request(db)))
+                return await pull_review.examine(record, meter, request)
 
     @asynccontextmanager
     async def _expecting_fetch(self) -> AsyncIterator[None]:
@@ -239,24 +240,24 @@ class _ReviewRun:
                     stack.enter_context(self._service.caches.of(pull.ref.repo).expecting(pull, source))
             yield
 
-    async def _request(self) -> ReviewRequest | None:
+    def _request(self, db: sa.Connection) -> ReviewRequest | None:
         """What a person asked for, if anyone did.
 
         The row is read again: they may have asked after the review started.
         """
-        row = await self._store.read(reviews.get, self._review.id)
+        row = reviews.get(db, self._review.id)
         return ReviewRequest(bool(row.is_full), row.focus or "") if row and row.requested_by else None
 
-    async def _with_what_we_know(self, record: PullRecord) -> PullRecord:
+    def _with_known(self, db: sa.Connection, record: PullRecord) -> PullRecord:
         """Adds the findings and the cost that our database knows of.
 
         Any writer can delete the status comment, and it lacks the cost of runs that were cancelled or never posted.
         """
         if not (record.state.reviewed or record.is_unverified):
-            known = await self._store.read(findings.of_pull, self._review.ref)
+            known = findings.of_pull(db, self._review.ref)
             posted = [each for each in known.values() if each.state in ("open", "dismissed")]
             record = record.expecting(each.fingerprint for each in posted if not each.is_whole_check)
-        return record.with_ledger(await self._store.read(reviews.spent_on, self._review.ref))
+        return record.with_ledger(reviews.spent_on(db, self._review.ref))
 
     async def _current_pull_review(self) -> PullReview:
         return self._pull_review or self._new_pull_review(self._cancellable_forge, await self._pull())
