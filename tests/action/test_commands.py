@@ -12,7 +12,7 @@ def test_the_action_keeps_a_pause_and_answers_remember_with_a_patch(github, work
     def ask(text, whole=False):
         pr.comment(text)
         assert run(pr, "issue_comment", whole=whole).status == 0
-        return [text for text in said(pr) if "max_pr_cost_usd" not in text][-1]
+        return said(pr)[-1]
 
     assert "Paused" in ask("@nitless pause")
     push(pr, {"more.py": "total = 1\n"})

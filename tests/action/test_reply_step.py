@@ -60,5 +60,4 @@ def test_a_gitea_runner_reviews_and_then_hears_a_reply(gitea, work, model, tmp_p
     gitea.reply_in_browser(pr, thread(pr, DIVISION), "I disagree, the feed never sends an empty list.", "author")
     hears(pr.inline()[-1])
 
-    assert (len(answers(pr)), counts(pr), len(said(pr)), len(model.requests)) == (1, (0, 0, 1), 2, 2)
-    assert "`max_pr_cost_usd` is used" in said(pr)[-1]
+    assert (len(answers(pr)), counts(pr), len(said(pr)), len(model.requests)) == (1, (0, 0, 1), 1, 2)

@@ -18,7 +18,8 @@ from tests.command import NITLESS
 from tests.fakes.model import Hang, findings
 from tests.pull_stories import DIVISION, open_pull, status
 
-PRICES = {"input_price": 0, "output_price": 1000, "max_output_tokens": 1000, "full": True}
+SMALL_RUN = {"input_price": 0, "output_price": 1000, "max_output_tokens": 1000, "full": True}
+PRICES = SMALL_RUN | {"max_cost_usd": 20}  # One run may spend the whole cap, so each must reserve.
 
 
 @pytest.fixture(autouse=True)
@@ -85,7 +86,8 @@ async def test_many_runs_at_once_stay_within_the_cap_and_each_is_counted(github,
 
 async def test_calls_in_parallel_share_a_reservation_that_grows_up_to_the_cap(github, work, start):
     review = await start(open_pull(github, work))
-    budgets = [PullBudget(review.forge, review.pull, review.markers, await review.record()) for _ in range(2)]
+    record = await review.record()
+    budgets = [PullBudget(review.forge, review.pull, review.markers, record, review.record_spend) for _ in range(2)]
 
     async def pay(budget):
         with pytest.raises(OverBudget, match="max_pr_cost_usd"):
@@ -113,6 +115,45 @@ async def test_a_first_review_leaves_one_comment_and_later_ones_leave_one_more(s
 
     [comment] = cost_comments(pr)
     assert (len(pr.comments()), "$3.00 of" in comment.body, "$3.00 over 3 runs" in status(pr)) == (2, True, True)
+
+
+async def test_runs_add_no_comment_until_they_need_much_of_what_is_left(site, work, start, post):
+    pr, comments = open_pull(site, work), []
+
+    for _ in range(4):
+        await post(pr, max_pr_cost_usd=12, **SMALL_RUN)
+        comments.append(len(pr.comments()))
+
+    assert (comments, await spent(start, pr)) == ([1, 1, 1, 2], 4)
+
+
+async def test_five_runs_that_reserve_nothing_and_a_large_one_stay_within_the_cap(github, work, start):
+    review = await start(open_pull(github, work))
+    record = await review.record()
+    budgets = [PullBudget(review.forge, review.pull, review.markers, record, review.record_spend) for _ in range(6)]
+
+    for budget, usd in zip(budgets, [3, 3, 3, 3, 3, 5], strict=True):
+        budget.limit_usd, budget.pull_cap_usd = 5, 20
+        (await budget.reserve("review", "model", usd)).settle("ok", usd=usd)
+
+    assert [bool(budget.comment) for budget in budgets] == [False] * 5 + [True]
+    await budgets[0].reserve("verification", "model", 0.01)
+    assert budgets[0].comment
+
+
+async def test_a_small_run_that_is_cancelled_counts_without_a_new_comment(github, work, model, start, post):
+    pr = open_pull(github, work)
+    await post(pr, **SMALL_RUN)
+    model.arrived.acquire()
+    model.will(Hang())
+    running = asyncio.create_task((await start(pr, **SMALL_RUN)).run())
+    await asyncio.to_thread(model.arrived.acquire, timeout=60)
+
+    running.cancel()
+
+    with pytest.raises(asyncio.CancelledError):
+        await running
+    assert (len(pr.comments()), await spent(start, pr)) == (1, 2)
 
 
 async def test_a_run_that_pays_nothing_adds_no_comment(github, work, model, post):

@@ -35,7 +35,7 @@ def test_the_command_posts_one_review_one_status_and_a_check_in_few_calls(site, 
     site.calls.clear()
     review_json(pr.url, "--post", "--full", env=env)
 
-    assert len(site.calls) <= (15 if "reviews" in site.lacks else 13), site.calls
+    assert len(site.calls) <= (13 if "reviews" in site.lacks else 11), site.calls
     opening = "" if "reviews" in site.lacks else f"2 new findings at `{pr.head[:10]}`."
     assert [(visible_text(review.body), review.verdict) for review in pr.reviews()] == [(opening, "comment")]
     assert sorted((comment.path, comment.line) for comment in ours(pr)) == [("stats.py", 25), ("stats.py", 30)]
@@ -184,7 +184,7 @@ async def test_only_our_own_marked_comment_is_edited(github, work, model, post):
     copy = pr.comment(pr.comments()[-1].body, by="stranger")
     push(pr, {"stats.py": stats(MEAN)})
     await post(pr)
-    assert (len(pr.comments()), pr.comments()[-2].body, "2 runs" in status(pr)) == (108, copy.body, True)
+    assert (len(pr.comments()), pr.comments()[-1].body, "2 runs" in status(pr)) == (107, copy.body, True)
 
 
 async def test_a_flood_of_findings_and_files_fits_the_forges_limits(github, work, model, post):

@@ -85,7 +85,7 @@ async def test_ten_pushes_end_with_no_repeat_and_right_counts(site, work, model,
     push(pr, {"README.md": "Statistics, fixed.\n"})
     await expect(findings(), (0, 2, 1), 3)
     assert "**Fixed**" in thread(pr, DIVISION).body
-    assert (len(pr.reviews()), len(pr.comments()), "11 runs" in status(pr)) == (2, 2, True)
+    assert (len(pr.reviews()), len(pr.comments()), "11 runs" in status(pr)) == (2, 1, True)
 
 
 async def test_a_push_is_reviewed_for_what_it_changed(reviewed, model, post):

@@ -6,6 +6,7 @@ import threading
 import pytest
 
 from nitless.core.errors import ForgeError
+from nitless.publish import concurrent_runs
 from tests.command import review_json
 from tests.fakes.model import finding, findings
 from tests.pull_stories import DIVISION, INDEX, counts, open_pull, ours, push, status, thread
@@ -73,6 +74,7 @@ async def test_runs_that_post_at_the_same_moment_end_with_one_of_each(site, work
     assert sorted(comment.line for comment in ours(pr)) == [25, 30]
     assert (counts(pr), blocks(pr)) == ((2, 0, 0), ["request_changes"])
     assert not any(REWORDED["title"] in comment.body for comment in ours(pr))
+    assert "$2.00 over" in status(pr)
 
 
 @pytest.mark.every_forge
@@ -111,12 +113,40 @@ async def test_a_cost_that_a_slower_run_overwrites_is_put_back(github, work, exa
     assert (counts(pr), "$3.00 over 3 runs" in status(pr)) == ((2, 0, 0), True)
 
 
-async def test_three_runs_at_once_converge(site, work, examined):
+@pytest.mark.parametrize("posts_a_review", [True, False])
+async def test_a_run_with_no_findings_waits_to_see_that_its_cost_stays(
+    github, work, post, examined, monkeypatch, posts_a_review
+):
+    pr = open_pull(github, work)
+    await post(pr)
+    (slow, slows), (quick, outcome) = await examined(pr), await examined(pr)
+    edit_comment, has_read, may_write = slow.forge.edit_comment, asyncio.Event(), asyncio.Event()
+
+    async def write_late(*arguments):
+        has_read.set()
+        await may_write.wait()
+        await edit_comment(*arguments)
+
+    async def let_the_slow_run_finish(_):
+        if not may_write.is_set():
+            may_write.set()
+            await delivery
+
+    slow.forge.edit_comment = write_late
+    monkeypatch.setattr(concurrent_runs, "wait_for_slower_runs", let_the_slow_run_finish)
+    delivery = asyncio.create_task(slow.deliver(slows, None))
+    await has_read.wait()
+    await (quick.deliver(outcome, None) if posts_a_review else quick.record_spend(outcome.report.usage, outcome.run))
+
+    assert (delivery.done(), (await quick.record()).state.usd) == (True, 2)
+
+
+async def test_three_runs_at_once_converge_and_each_is_counted(site, work, examined):
     pr = open_pull(site, work, {"README.md": "There are no helpers.\n"})
     runs = [await examined(pr, found, INDEX, ALONE) for found in (DIVISION, REWORDED, DIVISION)]
     await asyncio.gather(*(review.deliver(outcome, None) for review, outcome in runs))
     assert (sorted(comment.line for comment in ours(pr)), len(pr.comments())) == ([25, 30], 2)
-    assert counts(pr) == (3, 0, 0)
+    assert (counts(pr), "$3.00 over 3 runs" in status(pr)) == ((3, 0, 0), True)
 
 
 @pytest.mark.parametrize("is_blind", [False, True])

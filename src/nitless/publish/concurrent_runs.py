@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from nitless.core.errors import ForgeError
 from nitless.core.finding import Finding
+from nitless.core.report import Report, Usage
 from nitless.publish.history import FindingEntry, PullRecord, precedence
 from nitless.publish.plan import ReviewOutcome
 from nitless.publish.publisher import Publisher, PublishResult
@@ -40,7 +41,11 @@ class ConcurrentPublisher:
         self._merged: tuple[frozenset[str], frozenset[str]] | None = None
 
     async def publish(self) -> PublishResult:
+        began = time.monotonic()
         delivered = await self._publisher.publish()
+        # Another run may overwrite our edit of the status comment, and with it the only record of our cost.
+        if self.record.status and self._own.spend.charged:
+            await wait_for_slower_runs(began)
         await self.merge_other_runs()
         return delivered
 
@@ -67,8 +72,8 @@ class ConcurrentPublisher:
         self._publisher = self._new_publisher(self.outcome, self.record)
         posted = frozenset(entry.fingerprint for entry in self.record.entries)
         findings = posted, frozenset(finding.fingerprint for finding in self.outcome.report.open_findings)
-        shows_every_run = set(state.latest) <= set(record.state.recent)
-        if findings == self._merged and shows_every_run and not self.record.surplus:
+        has_every_cost = set(state.latest) <= set(record.state.recent)
+        if findings == self._merged and has_every_cost and not self.record.surplus:
             return False
         self._merged = findings
         await self._publisher.publish()
@@ -78,6 +83,22 @@ class ConcurrentPublisher:
 async def wait_for_slower_runs(began: float) -> None:
     """Waits about as long as our own posting took: a run that read before our write needs that long to overwrite it."""
     await asyncio.sleep(min(max(time.monotonic() - began, _SHORTEST_PAUSE), _LONGEST_PAUSE))
+
+
+async def store_spend(
+    usage: Usage,
+    run: str,
+    new_publisher: Callable[[ReviewOutcome, PullRecord], Publisher],
+    read_record: Callable[[], Awaitable[PullRecord]],
+) -> None:
+    """Adds the cost of a run that posts no review to the status comment, and again if another run overwrites it."""
+    for _ in range(_MAX_MERGES):
+        began, record = time.monotonic(), await read_record()
+        if any(spend.run == run for spend in record.state.recent):
+            return
+        outcome = ReviewOutcome(report=Report(status="skipped", usage=usage), record=record, run=run)
+        await new_publisher(outcome, record).record_spend()
+        await wait_for_slower_runs(began)
 
 
 def merge_concurrent_run(outcome: ReviewOutcome, record: PullRecord) -> tuple[ReviewOutcome, PullRecord]:

@@ -28,7 +28,7 @@ from nitless.publish.comments import (
 )
 from nitless.publish.history import FindingEntry, PullRecord, has_new_markers
 from nitless.publish.markdown import MarkdownStyle, blocks
-from nitless.publish.marker_formats import StatusState, StoredFinding
+from nitless.publish.marker_formats import RunSpend, StatusState, StoredFinding
 from nitless.publish.markers import MarkerKind, Markers, signature, visible_text
 from nitless.publish.plan import MAX_STANDALONE, ReviewOutcome, WritePlan, plan_writes, review_id
 from nitless.publish.status_comment import status_text
@@ -126,7 +126,7 @@ class Publisher:
     async def record_spend(self) -> None:
         """Adds this run's cost to the status comment's marker, and leaves the comment's text as it is."""
         status, state = self._record.status, self._record.state.plus([self._outcome.spend])
-        text = visible_text(status.body) if status else "A newer commit overtook the first review."
+        text = visible_text(status.body) if status else "The first review stopped before it was posted."
         await writes.put_comment(self._forge, self._pull.ref, status, self._marked("status", state, text))
 
     async def _post_review(self, plan: WritePlan) -> list[Finding]:
@@ -224,7 +224,7 @@ class Publisher:
 
     async def _put_status(self) -> None:
         findings, limit = self._all_findings(), self._forge.capabilities.max_body
-        state = self._outcome.record.state.plus([*self._record.state.latest, self._outcome.spend])
+        state = self._outcome.record.state.plus([*await self._latest_spends(), self._outcome.spend])
         state = replace(state, reviewed=self._reviewed(), kept=self._without_comment(findings), checked=self.checked)
         now, status = self._record.state, self._record.status
         undismissed = {posted.finding.fingerprint for posted in findings if posted.state != "dismissed"}
@@ -260,6 +260,16 @@ class Publisher:
         proven = {finding.fingerprint for finding in self._report.fixed} - set(self._report.presumed_fixed)
         closed = self._record.closed_by_author(self._pull.author.login)
         return {name: severity for name, severity in closed.items() if name not in proven and name not in still_open}
+
+    async def _latest_spends(self) -> list[RunSpend]:
+        """Posting takes a while, in which another run may have added its cost to the status comment."""
+        spends = list(self._record.state.latest)
+        if self._record.status:
+            for comment in await self._forge.comments(self._pull.ref):
+                marked = self._markers.read("status", StatusState, comment.body)
+                if comment.id == self._record.status.id and marked and marked.trusted and marked.content:
+                    spends += marked.content.latest
+        return spends
 
     def _reviewed(self) -> ReviewedPatch | None:
         report = self._report

@@ -1,17 +1,20 @@
 """Keep `max_pr_cost_usd` among runs that share nothing but the pull request, as in CI or a terminal.
 
-No forge can edit a comment on the condition that it is unchanged, so each run has a cost comment that no other edits.
-It writes there what it may spend, and only then reads the others. So of any two runs, at least one sees the other.
+A run that needs much of what is left reserves it first. No forge can edit a comment on the condition that it is
+unchanged, so such a run has a cost comment that no other edits. It writes there what it may spend, and only then reads
+the others. So of any two such runs, at least one sees the other.
+
+A new comment notifies everyone, so a run that needs little only adds its cost to the status comment afterwards.
 """
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 
 from nitless.core.errors import Forbidden, ForgeError, OverBudget
 from nitless.core.pulls import Comment, Pull
-from nitless.core.report import Usage
+from nitless.core.report import Attempt, Usage
 from nitless.forges.protocols import Forge
 from nitless.llm.budget import ROUNDING, Budget, Reservation
 from nitless.net.retry import TRIES, backoff
@@ -26,6 +29,7 @@ from nitless.publish.wording import dollars
 
 log = logging.getLogger(__name__)
 
+_UNRESERVED_RUNS = 5  # The cap holds for this many runs at once that reserve nothing, beside one that spends its all.
 _HEADROOM = 1.5  # Spares most later calls their own write. More would leave more behind when a run is killed.
 _CLEANUP_SECONDS = 5  # A runner kills a cancelled job soon after asking it to stop.
 _RESERVED = (
@@ -36,15 +40,27 @@ _SETTLED = "After a run on `{head}`, {usd} of this pull request's `max_pr_cost_u
 
 
 class PullBudget(Budget):
-    """One run's budget, which reserves on the pull request before it pays. Do the run's work inside `settling`."""
+    """One run's budget, which reserves on the pull request before it pays. Do the run's work inside `settling`.
 
-    def __init__(self, forge: Forge, pull: Pull, markers: Markers, record: PullRecord) -> None:
+    `add_to_status` adds the cost of a run, given its id, to the status comment.
+    """
+
+    def __init__(
+        self,
+        forge: Forge,
+        pull: Pull,
+        markers: Markers,
+        record: PullRecord,
+        add_to_status: Callable[[Usage, str], Awaitable[None]],
+    ) -> None:
         super().__init__(0)
         self.run = new_run_id()
         self.reviews = 0  # What this run adds to the status comment's count of runs.
+        self.is_posted = False  # Whether the status comment has this run's review, and so its cost.
         self.comment: Comment | None = None
         self.forge_error: ForgeError | None = None  # Why a reservation could not be made.
         self._forge, self._pull, self._markers = forge, pull, markers
+        self._add_to_status = add_to_status
         self._known, self._reserved_by_others = record.state, record.reserved
         self._granted = 0.0
         self._others: dict[Comment, StoredCost] = {}
@@ -99,11 +115,14 @@ class PullBudget(Budget):
             except Forbidden as error:
                 log.info("The cost is not recorded on the pull request: %s", error)
             except (ForgeError, TimeoutError) as error:
-                log.warning("The cost could not be recorded, so the reservation stands: %s", str(error) or "timed out")
+                log.warning("The cost could not be recorded on the pull request: %s", str(error) or "timed out")
 
     async def _cover(self) -> bool:
         """Whether enough is reserved for every call so far. If the cap forbids that, the limit is lowered."""
         async with self._lock:
+            spare = self.pull_cap_usd - self._known.charged - self._reserved_by_others - self.limit_usd
+            if not self._writing and self.committed <= spare / _UNRESERVED_RUNS:
+                return True
             if self.committed > self._granted + ROUNDING and self._granted < self.limit_usd:
                 await self._ask_for(min(self.committed * _HEADROOM, self.limit_usd))
             return self.committed <= self._granted + ROUNDING
@@ -157,7 +176,10 @@ class PullBudget(Budget):
         if self._writing:
             with suppress(ForgeError):  # Whoever began the write has reported that.
                 await self._writing
-        if self._is_status:
+        elif self.committed and not self.is_posted:
+            charge = Attempt("run", "", "ok", charged=self.committed)
+            await self._add_to_status(Usage(usd=Usage.of(self.attempts).usd, attempts=(charge,)), self.run)
+        if self._is_status or not self._writing:
             return
         if not self.committed:
             await self._delete([self.comment] if self.comment else [])

@@ -22,7 +22,7 @@ from nitless.publish import writes
 from nitless.publish.anchors import place
 from nitless.publish.check import PAUSED, check_outcome, filtered_outcome, stopped_outcome
 from nitless.publish.comments import author as written_by
-from nitless.publish.concurrent_runs import ConcurrentPublisher, merge_concurrent_run
+from nitless.publish.concurrent_runs import ConcurrentPublisher, merge_concurrent_run, store_spend
 from nitless.publish.history import PullRecord, has_new_markers, read_record
 from nitless.publish.intent import Discussion
 from nitless.publish.last_run import last_outcome, with_earlier_broken_checks, with_last_run, with_lost_findings
@@ -169,13 +169,9 @@ class PullReview(PullReader):
         return publisher.checked.gate
 
     async def record_spend(self, usage: Usage, run: str) -> None:
-        """For the service: a job that posts no review adds its cost to the status comment, once for each `run`."""
-        if not usage.charged:
-            return
-        record = await self.record()
-        if all(spend.run != run for spend in record.state.recent):
-            outcome = ReviewOutcome(report=Report(status="skipped", usage=usage), record=record, run=run)
-            await self.publisher_of(outcome, record).record_spend()
+        """A run that posts no review still has a cost, which counts once for each `run`."""
+        if usage.charged:
+            await store_spend(usage, run, self.publisher_of, self.record)
 
     async def run(self, request: ReviewRequest | None = None) -> tuple[ReviewOutcome, PublishResult | ForgeError]:
         """Takes all steps. If posting fails, the error is returned with the outcome, so the review is not lost."""
@@ -183,7 +179,7 @@ class PullReview(PullReader):
         stopped = CheckOutcome("failure", "The review failed")
         try:
             record = await self.record()
-            budget = self._budget = PullBudget(self.forge, self.pull, self.markers, record)
+            budget = self._budget = PullBudget(self.forge, self.pull, self.markers, record, self.record_spend)
             async with budget.settling():
                 outcome = replace(await self.examine(record, budget, request), run=budget.run)
                 budget.reviews = outcome.spend.runs
@@ -194,6 +190,7 @@ class PullReview(PullReader):
                 except ForgeError as error:
                     stopped = CheckOutcome("failure", "The review could not be posted", prose(str(error)))
                     return outcome, error
+                budget.is_posted = not delivered.superseded
             check = None
             return outcome, delivered
         except asyncio.CancelledError:

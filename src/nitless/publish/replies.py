@@ -100,7 +100,7 @@ class ReplyAnswerer:
     async def _pay_for_answer(self, reply: _Reply, record: PullRecord) -> StoredAnswer:
         if self._meter:
             return await self._write_answer(reply, self._meter, record.spent)
-        budget = PullBudget(self._forge, self._pull, self._review.markers, record)
+        budget = PullBudget(self._forge, self._pull, self._review.markers, record, self._review.record_spend)
         async with budget.settling():
             return await self._write_answer(reply, budget, record.spent)
 
