@@ -4,6 +4,15 @@ import re
 import zlib
 
 import pytest
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.serialization import (
+    BestAvailableEncryption,
+    Encoding,
+    NoEncryption,
+    PrivateFormat,
+    PublicFormat,
+    pkcs12,
+)
 
 from tests.command import nitless, review_json
 from tests.fakes.model import calls, finding, findings
@@ -55,6 +64,41 @@ async def test_a_secret_is_posted_once_never_shown_and_closes_with_a_word_on_rot
     assert sum("must still be rotated" in comment.body for comment in ours(pr)) == 2
     seen = "\n".join([everything_posted(pr), repr(report), *(request.text for request in model.requests)])
     assert TOKEN not in seen and WEAK not in seen
+
+
+def key_store(key):
+    return pkcs12.serialize_key_and_certificates(b"name", key, None, None, BestAvailableEncryption(b"password"))
+
+
+def test_a_binary_file_is_reported_only_if_it_adds_a_private_key(work):
+    key = ec.derive_private_key(7, ec.SECP256R1())
+    moved = key_store(key)
+    files = {
+        "server.key": key.private_bytes(Encoding.DER, PrivateFormat.PKCS8, NoEncryption()),
+        "public.key": key.public_key().public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo),
+        **{path: key_store(key) for path in ("release.p12", "app/debug.keystore", "tests/client.p12")},
+        "old.pfx": None,
+        "new.pfx": moved,
+    }
+
+    assert sorted(found["file"] for found in secrets_in(work, files, {"old.pfx": moved})) == [
+        "release.p12",
+        "server.key",
+    ]
+
+
+async def test_a_key_store_fails_the_check_until_it_is_removed(site, work, model, post):
+    pr = open_pull(site, work)
+    model.always(findings())
+    push(pr, {"release.p12": key_store(ec.derive_private_key(7, ec.SECP256R1()))})
+    for _ in range(2):
+        await post(pr, fail_on="high")
+    assert (counts(pr), pr.checks()[-1].state) == ((1, 0, 0), "failure")
+
+    push(pr, {"release.p12": None})
+    await post(pr, fail_on="high")
+
+    assert (counts(pr), pr.checks()[-1].state) == ((0, 1, 0), "success")
 
 
 def test_a_look_up_shows_no_private_key_whatever_its_file_is_named(work, model):

@@ -13,7 +13,7 @@ from nitless.analysis.paths import is_prose, is_sample, is_test, vendor_folder
 from nitless.core.change import Change, FileDiff, Hunk, Line
 from nitless.core.finding import CodeLocation, Finding
 from nitless.core.ignore import withheld
-from nitless.core.secrets import is_secret_file, redact
+from nitless.core.secrets import MASK, is_secret_file, redact
 from nitless.core.secrets.files import is_key_file, settings_on
 from nitless.core.secrets.scanner import PRIVATE_KEY, Secret, is_generic, scan
 from nitless.core.text import clip, count, decode
@@ -45,6 +45,13 @@ _LOCAL_HOST = re.compile(
 )
 _LOGIN_IN_A_URL = re.compile(r"://[^\s:/@]*:([^\s/@]+)@")
 _PUBLIC_PEM = re.compile(r"-----BEGIN (?![A-Z0-9 ]*PRIVATE)|^(?:ssh|ecdsa)-", re.MULTILINE)
+_BINARY_PRIVATE_KEY = re.compile(
+    rb"""\A\x30 (?: \x82.. | \x81?. ) \x02\x01[\x00\x01] [\x02\x04\x30]  # A bare key, in DER.
+       | \x2a\x86\x48\x86\xf7\x0d\x01\x0c\x0a\x01[\x01\x02]  # The type of a key's entry in PKCS 12.
+       | \x2b\x06\x01\x04\x01\x2a\x02[\x11\x13]\x01  # The same in Java's own formats.""",
+    re.VERBOSE | re.DOTALL,
+)
+_ANDROID_DEBUG_KEY = "debug.keystore"  # Projects share it on purpose, and it cannot sign a release.
 _SCENARIO = "Anyone who can read the repository or a clone of it can use this, even after a later commit removes it."
 _FIX = "Revoke it and issue a new one. Remove it from the branch's commits, and load it from the environment."
 
@@ -77,6 +84,34 @@ def committed_secrets(repo: Repo, change: Change, ignore: Sequence[str] = ()) ->
         for on_line in islice(by_line.values(), _MAX_IN_A_FILE):
             rule = min((hit.rule for hit in on_line), key=is_generic)
             yield _finding(file, _title(rule), on_line)
+    for path in _binary_private_keys(repo, change):
+        yield Finding(
+            file=path,
+            line=1,
+            end_line=1,
+            title=_title(PRIVATE_KEY),
+            category="security",
+            severity="high",  # A password may protect it.
+            confidence="high",
+            failure_scenario=_SCENARIO,
+            quote=MASK,
+            suggestion=_FIX,
+            source="secret",
+        )
+
+
+def _binary_private_keys(repo: Repo, change: Change) -> list[str]:
+    """The changed binary key files that hold a private key, and not only certificates. A moved one does not count."""
+    named = (file.path for file in change.left_out if file.reason == "binary" and is_key_file(file.path))
+    paths = [path for path in named if not (_is_example(path) or path.endswith(_ANDROID_DEBUG_KEY))]
+    entries = repo.entries(change.revisions.head, paths).values()
+    keys = [each for each in entries if _BINARY_PRIVATE_KEY.search(repo.blobs([each.blob]).get(each.blob, b""))]
+    in_base = {entry.blob for entry in repo.entries(change.revisions.base).values()} if keys else set()
+    return [entry.path for entry in keys if entry.blob not in in_base]
+
+
+def _is_example(path: str) -> bool:
+    return bool(is_test(path) or is_sample(path) or vendor_folder(path) or _EXAMPLE_PATH.search(path))
 
 
 def _is_in(repo: Repo, commit: str, value: str, ignore: Sequence[str]) -> bool:
@@ -90,7 +125,7 @@ def _hits(path: str, hunk: Hunk, deleted: str) -> Iterator[_Hit]:
     lines = [line for line in hunk.lines if line.new]
     if not any(line.sign == "+" for line in lines):
         return
-    is_example = bool(is_test(path) or is_sample(path) or vendor_folder(path) or _EXAMPLE_PATH.search(path))
+    is_example = _is_example(path)
     yield from _by_content(lines, deleted, is_example=is_example, is_text=is_prose(path) and "." in path)
     if is_secret_file(path) and not is_example:
         yield from _by_name(path, lines, deleted)
