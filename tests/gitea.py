@@ -1,5 +1,6 @@
 """A real Gitea on loopback, and the test driver for it."""
 
+import base64
 import http.client
 import os
 import secrets
@@ -125,7 +126,7 @@ def _relay(port, request):
 
 
 class GiteaSite(Site):
-    kind, bot, push_options = "gitea", "bot", ("--push-option=from-the-driver",)
+    kind, bot = "gitea", "bot"
     EVENTS = {"approve": "APPROVED", "comment": "COMMENT", "request_changes": "REQUEST_CHANGES"}  # noqa: RUF012
 
     def __init__(self, front, client):
@@ -183,6 +184,11 @@ class GiteaSite(Site):
         self.api("maintainer", "POST", "/user/repos", {"name": name, "private": private, "default_branch": "main"})
         for role, permission in {"author": "write", "bot": "write", "stranger": "read"}.items():
             self.api("maintainer", "PUT", f"/repos/maintainer/{name}/collaborators/{role}", {"permission": permission})
+
+    def push(self, repo, refspec, by):
+        login = base64.b64encode(f"{by}:{self.secret_of(by)}".encode()).decode()
+        header = f"http.extraHeader=Authorization: Basic {login}"
+        repo.work.git("-c", header, "push", "-q", "--push-option=from-the-driver", repo.clone_url, refspec)
 
     def fork(self, repo, by):
         reply = self.attempt(by, "POST", f"{repo.path}/forks", {})

@@ -3,7 +3,6 @@
 `maintainer` owns each repository, `author` and `bot` may write to it, and `stranger` may only read.
 """
 
-import base64
 import itertools
 import time
 
@@ -51,13 +50,13 @@ def eventually(attempt, seconds=120):
 
 
 class Site:
-    """A forge's driver adds what differs: `api`, `env`, `new_repo`, `inline` and so on.
+    """A forge's driver adds what differs: `api`, `env`, `new_repo`, `push`, `inline` and so on.
 
     `calls` lists the API calls made by the code under test, and `fail` makes the next ones go wrong. `lacks` names
     what the forge does not have, for `pytest.mark.needs`.
     """
 
-    lacks, hash_length, push_options = frozenset(), 40, ()
+    lacks, hash_length = frozenset(), 40
 
     def __init__(self, front):
         self.url, self.calls, self.fail = front.url, front.calls, front.fail
@@ -69,9 +68,6 @@ class Site:
 
     def role(self, login):
         return login
-
-    def secret_of(self, role):
-        return self.tokens[role]
 
     def create_repo(self, work, private=True):
         """Pushes the work tree's HEAD as `main`."""
@@ -99,10 +95,7 @@ class HostedRepo:
         return f"{self.site.url}/{self.name}.git"
 
     def push(self, branch="main", force=False, by="maintainer", revision="HEAD"):
-        login = base64.b64encode(f"{by}:{self.site.secret_of(by)}".encode()).decode()
-        refspec = f"{'+' if force else ''}{revision}:refs/heads/{branch}"
-        header = f"http.extraHeader=Authorization: Basic {login}"
-        self.work.git("-c", header, "push", "-q", *self.site.push_options, self.clone_url, refspec)
+        self.site.push(self, f"{'+' if force else ''}{revision}:refs/heads/{branch}", by)
 
     def open_pull(self, branch="topic", title="A change", body="", by="author", fork=False, draft=False, base="main"):
         """Pushes the work tree's HEAD as `branch`. A stranger has to fork."""

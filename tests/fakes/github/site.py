@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager
 from tests.fakes.front import Request
 from tests.fakes.github import apps
 from tests.fakes.github.hub import REST, Hub
-from tests.fakes.github.state import Token, new_id
+from tests.fakes.github.state import LEVELS, Token, new_id
 from tests.sites import Check, Inline, Site
 
 WORKFLOW = {"contents": "read", "pull_requests": "write", "checks": "write"}
@@ -71,6 +71,13 @@ class GitHubSite(Site):
         )
         assert reply.status < 300, reply.body
         return json.loads(reply.body or "null")
+
+    def push(self, repo, refspec, by):
+        """Not over HTTP, since starting git's HTTP client would double the cost."""
+        stored, token = self.hub.find(repo.name), self.hub.tokens[self.tokens[by]]
+        assert stored.level(token, "contents") >= LEVELS["write"]
+        repo.work.git("send-pack", "--quiet", stored.folder, refspec)
+        self.hub.follow_push(stored, token.login)
 
     def listed(self, path):
         items, page = [], 1

@@ -131,17 +131,17 @@ class Server:
             return Reply(403 if level else 404)
         reply = serve_git(repo.folder, rest, request, token.login if token else "")
         if pushing and request.method == "POST":
-            with self.lock:
-                for pull in (pull for each in self.repos.values() for pull in each.pulls.values()):
-                    if pull.state == "open" and repo in (pull.source, pull.repo):
-                        self._follow_push(pull, token.login)
+            self.follow_push(repo, token.login)
         return reply
 
-    def _follow_push(self, pull, by):
-        before = pull.head
-        self.measure(pull)
-        if pull.head != before:
-            self.announce(pull, by, "pushed", before=before)
+    def follow_push(self, repo, by):
+        with self.lock:
+            for pull in (pull for each in self.repos.values() for pull in each.pulls.values()):
+                if pull.state == "open" and repo in (pull.source, pull.repo):
+                    before = pull.head
+                    self.measure(pull)
+                    if pull.head != before:
+                        self.announce(pull, by, "pushed", before=before)
 
     def measure(self, pull):
         """Notes where the two branches stand. Only a forge with a ref for it copies a fork's commits."""

@@ -5,7 +5,7 @@ from contextlib import closing, contextmanager
 
 from nitless.core.pulls import PullRef
 from tests.fakes.threaded.oauth import CLIENT
-from tests.fakes.threaded.state import Note, Place, Token, Topic, new_id
+from tests.fakes.threaded.state import LEVELS, Note, Place, Token, Topic, new_id
 from tests.sites import Check, HostedRepo, Inline, Review, Said, Site
 
 TRAILER = re.compile(r"(.*)\n\n\[nitless-review\]: #(\w+):(\w+)(:dismissed)?", re.DOTALL)
@@ -52,6 +52,13 @@ class ThreadedSite(Site):
         self.server.add_repo(repo.name, private, writers | {"maintainer": "admin", "bot": "admin", "stranger": "read"})
         repo.push()
         return repo
+
+    def push(self, repo, refspec, by):
+        """Not over HTTP, since starting git's HTTP client would double the cost."""
+        stored, token = self.server.find(repo.name), self.server.tokens[self.tokens[by]]
+        assert token.writes and stored.level(token.login) >= LEVELS["write"]
+        repo.work.git("send-pack", "--quiet", stored.folder, refspec)
+        self.server.follow_push(stored, token.login)
 
     def fork_name(self, repo, by):
         return f"{by}/{repo.name.rpartition('/')[2]}"
