@@ -2,6 +2,8 @@
 
 import os
 import subprocess
+from contextlib import suppress
+from pathlib import Path
 
 from nitless.core.change import Description, Revisions
 from nitless.core.ignore import IgnoreRules
@@ -62,3 +64,12 @@ class WorkTree:
         """Commit both sets of files and read the change between them."""
         base, head = self.commit(before), self.commit(after)
         return read_change(self.repo, Revisions(base, head, base), Description(), IgnoreRules(ignore))
+
+
+def readers_in(folder):
+    """The processes that run in a folder, or below it."""
+    pids = []
+    for link in (process / "cwd" for process in Path("/proc").iterdir() if process.name.isdigit()):
+        with suppress(OSError):
+            pids += [int(link.parent.name)] if link.readlink().is_relative_to(folder) else []
+    return pids

@@ -10,6 +10,7 @@ from nitless.forges.connect import connect
 from nitless.git.signing import SigningKey, new_private_text
 from nitless.store import session_work, sessions
 from nitless.store.session_work import TakenOver
+from tests.repos import readers_in
 from tests.sessions import FIXED, fetched, fix_app, is_signed_by, propose, shell
 
 STATE = "git branch --show-current; git log --format=%s; git status --short; git stash list | wc -l; stat -c '%A %N' *"
@@ -188,3 +189,10 @@ async def test_a_repository_with_sha256_ids_gets_a_signed_pull_request(sha256, b
     tree = fetched(bench.repo, bench.repo.pulls()[0].branch)
     assert (len(tree.git("rev-parse", "HEAD")), (tree.path / "app.py").read_text()) == (64, FIXED)
     assert is_signed_by(tree, bench.signing_key.public)
+
+
+async def test_no_git_process_keeps_a_turn_s_deleted_files_open(bench, agent):
+    agent.will(shell("echo one >a"), "Done.")
+    await bench.turn()
+
+    assert readers_in(bench.folder / "worker-1/turns") == []

@@ -3,24 +3,14 @@
 import gc
 import shutil
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from pathlib import Path
 
 import pytest
 
 from nitless.core.errors import GitError
 from nitless.core.processes import kill_with_children
 from nitless.git.repo import Repo
+from tests.repos import readers_in
 from tests.sites import eventually
-
-
-def readers_in(folder):
-    """The processes that run in a folder, or below it."""
-    pids = []
-    for link in (process / "cwd" for process in Path("/proc").iterdir() if process.name.isdigit()):
-        with suppress(OSError):
-            pids += [int(link.parent.name)] if link.readlink().is_relative_to(folder) else []
-    return pids
 
 
 def written(repo, kind, data):

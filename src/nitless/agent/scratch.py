@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from nitless.git.objects import close_readers_in
+
 _MAX_TURN_SECONDS = 3 * 86_400
 
 
@@ -16,7 +18,10 @@ def scratch_folder(data_folder: Path, session_id: int) -> Iterator[Path]:
     for leftover in root.glob(f"{session_id}-*"):
         shutil.rmtree(leftover, ignore_errors=True)
     with tempfile.TemporaryDirectory(prefix=f"{session_id}-", dir=root, ignore_cleanup_errors=True) as name:
-        yield Path(name)
+        try:
+            yield Path(name)
+        finally:
+            close_readers_in(Path(name))
 
 
 def remove_leftovers(data_folder: Path, now: float) -> None:

@@ -4,7 +4,7 @@ import re
 import subprocess
 import threading
 import weakref
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -72,8 +72,16 @@ class _CatFile:
         return GitObject(header[1].decode(), header[2].decode(), size, data)
 
 
-# Each idle process, the longest idle first, with its reader's token and what it was started for.
-_idle: dict[_CatFile, tuple[object, ...]] = {}
+class _Purpose(Struct, frozen=True):
+    """A process is used again only for the same purpose."""
+
+    reader: object  # A token, since the reader itself would be kept alive.
+    folder: Path
+    created_at: tuple[int, int] | None
+    with_data: bool
+
+
+_idle: dict[_CatFile, _Purpose] = {}  # The longest idle first.
 _lock = threading.RLock()  # The garbage collector may call `_close_idle` in a thread that holds it.
 
 
@@ -81,8 +89,9 @@ class ObjectReader:
     """Threads may share it. Its processes end with it, and they find objects that are added later."""
 
     def __init__(self, folder: Path, env: Mapping[str, str]) -> None:
-        self._folder, self._env, self._token = folder, env, object()
-        weakref.finalize(self, _close_idle, self._token)
+        self._folder, self._env = folder, env
+        self._token = token = object()
+        weakref.finalize(self, _close_idle, lambda purpose: purpose.reader is token)
 
     def find(self, names: Sequence[str], *, with_data: bool = False) -> dict[str, GitObject]:
         """The objects that exist, by the names given: ids, or revisions such as `main^{tree}`."""
@@ -93,7 +102,7 @@ class ObjectReader:
 
     @contextmanager
     def _process(self, with_data: bool) -> Iterator[_CatFile]:
-        purpose = (self._token, with_data, self._created_at())
+        purpose = _Purpose(self._token, self._folder, self._created_at(), with_data)
         with _lock:
             process = next((each for each, its in _idle.copy().items() if its == purpose), None)
             if process:
@@ -121,9 +130,14 @@ class ObjectReader:
         return None
 
 
-def _close_idle(token: object) -> None:
+def close_readers_in(folder: Path) -> None:
+    """For a folder that is being deleted. Until its readers are collected, their processes would hold its files."""
+    _close_idle(lambda purpose: purpose.folder.is_relative_to(folder))
+
+
+def _close_idle(is_unwanted: Callable[[_Purpose], bool]) -> None:
     with _lock:
         for process, purpose in _idle.copy().items():
-            if purpose[0] is token:
+            if is_unwanted(purpose):
                 _idle.pop(process, None)
                 process.close()

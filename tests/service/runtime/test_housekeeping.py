@@ -9,9 +9,11 @@ from nitless.config.service import ServiceSettings
 from nitless.config.settings import Settings
 from nitless.core.pulls import RepoRef
 from nitless.git.cache import CachedRepo
+from nitless.git.repo import Repo
 from nitless.service.runtime.repo_caches import RepoCaches
 from nitless.store import event_log, reviews
 from nitless.store.spend import DAY
+from tests.repos import readers_in
 from tests.running_service import BUG, FINDS_THE_BUG, hosted, open_bug
 from tests.sites import eventually
 
@@ -80,3 +82,14 @@ def test_caches_past_the_limit_go_oldest_first_but_never_one_in_use(tmp_path):
     with (caches := RepoCaches(tmp_path, ServiceSettings(cache_size_mb=2))).using(refs[4]):
         caches.trim()
     assert left() == [1, 4]
+
+
+def test_no_git_process_keeps_an_evicted_cache_open(tmp_path):
+    caches, ref = RepoCaches(tmp_path, ServiceSettings()), RepoRef("https://forge.invalid", "acme/app")
+    repo = caches.of(ref).repo
+    Repo.create(repo.folder)
+    assert repo.commit("main") is None and readers_in(tmp_path)
+
+    caches.drop(ref)
+
+    assert readers_in(tmp_path) == []

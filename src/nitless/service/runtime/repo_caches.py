@@ -13,6 +13,7 @@ from nitless.config.service import ServiceSettings
 from nitless.config.settings import Settings
 from nitless.core.pulls import RepoRef
 from nitless.git.cache import CachedRepo
+from nitless.git.objects import close_readers_in
 from nitless.service.runtime.recent_pulls import RecentPulls
 
 # Fetches leave packs and refs behind and grow slow. Past these, a fresh shallow copy is cheaper.
@@ -65,6 +66,7 @@ def _evict(folder: Path) -> bool:
             folder.rename(trash)
         except (BlockingIOError, FileNotFoundError):
             return False
+    close_readers_in(folder)
     shutil.rmtree(trash, ignore_errors=True)
     return True
 
