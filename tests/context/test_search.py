@@ -5,6 +5,8 @@ import re
 import shutil
 import tempfile
 
+import pytest
+
 from nitless.config.settings import Settings
 from nitless.context.lookup_tools import LookupTools
 from nitless.git import blob_files, search, unpacked
@@ -110,6 +112,38 @@ def test_commits_that_are_searched_at_once_unpack_only_what_differs(work, monkey
     del files, before
     gc.collect()
     assert not any(file.repo is repo for file in blob_files._in_use)
+
+
+def test_reviews_that_always_overlap_keep_few_files_open(work, monkeypatch):
+    monkeypatch.setattr(blob_files, "_MIN_SHARED_BYTES", 1)
+    monkeypatch.setattr(blob_files, "_MAX_SHARED_FILES", 2)
+    repo, held = work.repo, []
+    for number in range(6):
+        held.append(CommitFiles(repo, work.commit({f"{number}.py": f"word {number}\n"}), Settings()))
+        assert len(held[-1].grep(["word"], seconds=60).hits["word"]) == number + 1
+        del held[:-1]
+
+    assert sum(file.repo is repo for file in blob_files._in_use) <= 3
+
+
+def test_a_blob_that_goes_missing_puts_no_text_under_another_file_s_name(work):
+    files = snapshot(work, {"a": "gone\n", "b": "word\n", "c": "other\n" * 20})
+    blob = files.blobs["a"]
+    (work.path / ".git/objects" / blob[:2] / blob[2:]).unlink()
+
+    found = files.grep(["word"], seconds=60)
+
+    assert (found.hits["word"], found.unsearched) == ([], 3)
+
+
+def test_a_pattern_that_runs_out_of_time_leaves_no_partial_copy(work, monkeypatch, tmp_path):
+    files = snapshot(work, {"a": "word\n"})
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+
+    with pytest.raises(blob_files.SearchFailed, match="took more than"):
+        files.grep_pattern("w.rd", only=bool, max_hits=9, seconds=0)
+
+    assert list(tmp_path.glob("nitless-*")) == []
 
 
 def test_with_no_room_for_temporary_files_every_file_counts_as_unsearched(work, monkeypatch, tmp_path):

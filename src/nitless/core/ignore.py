@@ -53,21 +53,8 @@ _LIKELY_SECRET_PATH = re.compile(
 
 # Most files end in one of these. Unless its name starts with a dot, such a file matches none of the patterns above.
 _CODE_SUFFIXES = (
-    ".c",
-    ".cc",
-    ".cpp",
-    ".cs",
-    ".go",
-    ".h",
-    ".java",
-    ".js",
-    ".kt",
-    ".md",
-    ".py",
-    ".rb",
-    ".rs",
-    ".ts",
-    ".tsx",
+    *(".c", ".cc", ".cpp", ".cs", ".go", ".h", ".java", ".js"),
+    *(".kt", ".md", ".py", ".rb", ".rs", ".ts", ".tsx"),
 )
 
 # pathspec hands brackets to `re`, which warns of a pattern such as `app/[[...slug]]` and then reads it as git does.

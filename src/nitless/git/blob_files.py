@@ -14,10 +14,11 @@ from nitless.git.repo import Repo
 NOT_WRITTEN = "a temporary file could not be written"
 _POLL_SECONDS = 0.001
 _MIN_SHARED_BYTES = 2**15  # A whole file is not kept open for the sake of less.
+_MAX_SHARED_FILES = 64  # Reviews that always overlap would hand on more files with each push.
 
 
 class SearchFailed(Exception):
-    """The pattern is invalid, or the disk is full."""
+    """The pattern is invalid or too slow, or the files could not be unpacked."""
 
 
 class BlobFile:
@@ -68,7 +69,8 @@ def files_with(repo: Repo, sizes: Mapping[str, int]) -> dict[str, BlobFile]:
     found: dict[str, BlobFile] = {}
     left = dict(sizes)
     with _lock:
-        for file in sorted((each for each in _in_use if each.repo is repo), key=lambda each: -len(each.offsets)):
+        largest = sorted((each for each in _in_use if each.repo is repo), key=lambda each: -len(each.offsets))
+        for file in largest[:_MAX_SHARED_FILES]:
             shared = left.keys() & file.offsets.keys()
             if sum(map(left.__getitem__, shared)) >= _MIN_SHARED_BYTES and not file.has_failed():
                 found |= dict.fromkeys(shared, file)

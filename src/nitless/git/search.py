@@ -153,7 +153,7 @@ class CommitFiles:
     def read(self, paths: Iterable[str]) -> dict[str, str]:
         """The text of files that a search found."""
         ids = {path: self.blobs[path] for path in paths if path in self.sizes}
-        blobs = self._repo.measured_blobs({blob: self.sizes[path] for path, blob in ids.items()})
+        blobs = self._repo.measured_blobs(ids.values())
         return {path: decode(blobs[blob]) for path, blob in ids.items()}
 
     @cached_property

@@ -9,6 +9,7 @@ import time
 import weakref
 from bisect import bisect_right
 from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from itertools import accumulate
 from pathlib import Path
 
@@ -62,7 +63,11 @@ class Unpacked:
             offset = self._starts[first]
             end = min(bisect_right(self._starts, offset + _BLOCK_BYTES), len(self.paths))
             data = self._read(offset, self._starts[end], deadline)
-            yield Block(data, self.paths[first:end], [start - offset for start in self._starts[first : end + 1]])
+            starts = [start - offset for start in self._starts[first : end + 1]]
+            # For a blob that has gone since it was listed, git writes a message, which shifts all that follows.
+            if {data[-1], *map(data.__getitem__, starts[:-1])} != {ord("\n")}:
+                raise SearchFailed("a file's content is gone from the repository")
+            yield Block(data, self.paths[first:end], starts)
             first = end
 
     def matching_lines(self, pattern: str, deadline: float) -> Generator[tuple[str, int, str]]:
@@ -89,10 +94,12 @@ class Unpacked:
         """Git can match a pattern only in a file that has a name."""
         if self._copy is None:
             try:
-                folder = Path(tempfile.mkdtemp(prefix="nitless-"))
-                weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
-                with (folder / "text").open("wb") as copy:
-                    copy.writelines(block.data for block in self.blocks(deadline))
+                with ExitStack() as unless_written:
+                    folder = Path(tempfile.mkdtemp(prefix="nitless-"))
+                    unless_written.callback(weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True))
+                    with (folder / "text").open("wb") as copy:
+                        copy.writelines(block.data for block in self.blocks(deadline))
+                    unless_written.pop_all()
             except TimeoutError:  # It is an OSError too.
                 raise
             except OSError as error:
