@@ -5,7 +5,9 @@ import sqlite3
 import struct
 import sys
 import tarfile
+import tempfile
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
@@ -13,6 +15,7 @@ import pytest
 
 from nitless.git.content import why_large_file_is_not_text, why_not_text
 from nitless.git.repo import MAX_FILE_BYTES
+from nitless.git.scripts import holds_a_script
 
 NOISE = random.Random(1).randbytes(200_000)
 PNG = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + NOISE
@@ -114,6 +117,25 @@ def test_all_of_a_large_file_is_examined_up_to_a_limit_for_the_change(work, monk
     unread = {file.path: file.reason for file in change.left_out if file.state == "failed"}
     assert list(unread) == ["b.png", "c.zip", "d.png"]
     assert "could run" in unread["b.png"] and "could run" in unread["c.zip"] and "add up to" in unread["d.png"]
+
+
+def test_a_large_file_that_does_not_fit_on_the_disk_costs_only_itself(work, monkeypatch):
+    monkeypatch.setattr(tempfile, "TemporaryFile", lambda **_: Path("/dev/full").open("r+b"))  # noqa: SIM115
+
+    change = work.change({}, {"a.png": PNG + bytes(MAX_FILE_BYTES), "app.py": "print(1)\n"})
+
+    assert [file.path for file in change.files] == ["app.py"]
+    assert [(file.state, "disk" in file.reason) for file in change.left_out] == [("failed", True)]
+
+
+def test_a_long_search_holds_up_no_other():
+    def chunks():
+        yield b"<?p"
+        assert not thread.submit(holds_a_script, [NOISE]).result(5)
+        yield b"hp "
+
+    with ThreadPoolExecutor(1) as thread:
+        assert holds_a_script(chunks())
 
 
 def test_a_lock_file_is_read_if_it_gains_a_command(work):

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from msgspec.structs import replace
 
 from nitless.core.change import SUBMODULE_MODE, Change, Description, FileDiff, FileOutcome, Revisions
+from nitless.core.errors import GitError
 from nitless.core.ignore import IgnoreRules, is_within
 from nitless.core.notebooks import is_notebook
 from nitless.core.reason import Reason
@@ -23,6 +24,7 @@ _BULK_BYTES = 2**18
 _BATCH_FILES, _BATCH_BLOB_BYTES = 50, 2**19
 _TOO_LARGE = f"larger than {MAX_FILE_BYTES // 2**20} MB"
 _NOT_EXAMINED = f"the files of this change that are {_TOO_LARGE} add up to over {MAX_EXAMINED_BYTES // 2**30} GB"
+_NOT_COPIED = f"{_TOO_LARGE}, and it could not be copied for examining; check that the disk has room"
 _MISSING = "its content is missing from this clone; fetch it without --filter"
 
 _Patch = tuple[FileDiff, bytes | None]  # None if the diff must be made from the blobs.
@@ -129,8 +131,11 @@ class _LargeFiles:
         if size > self._bytes_left:
             return FileOutcome(file.path, "failed", _NOT_EXAMINED)
         self._bytes_left -= size
-        with self._repo.open_blob(file.new_blob) as content:
-            return why_large_file_is_not_text(file.path, content) or FileOutcome(file.path, "failed", _TOO_LARGE)
+        try:
+            with self._repo.open_blob(file.new_blob) as content:
+                return why_large_file_is_not_text(file.path, content) or FileOutcome(file.path, "failed", _TOO_LARGE)
+        except (GitError, OSError):
+            return FileOutcome(file.path, "failed", _NOT_COPIED)
 
 
 def _each_from_blobs(repo: Repo, files: Sequence[FileDiff]) -> Iterator[bytes | FileOutcome]:

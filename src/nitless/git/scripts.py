@@ -2,7 +2,9 @@
 
 import threading
 from collections.abc import Iterable
+from contextlib import ExitStack
 from functools import cache
+from itertools import chain
 
 import hyperscan
 
@@ -17,7 +19,7 @@ _SCRIPT = (
 )
 _COMMAND_LINE = rb"\n[ \t]*(?:[a-z]{3}[\w./-]*[ (=][ -~]{2}|[a-z]{6}|\./[a-z]{2}|/[a-z]{3}/)[ -~]{0,500}[\n;#]"
 
-_scanning = threading.Lock()  # A database has one scratch space.
+_scanning = threading.Lock()  # A database has one scratch space. Held a chunk at a time: a file may be gigabytes.
 
 
 def holds_a_script(chunks: Iterable[bytes], *, or_any_command: bool = False) -> bool:
@@ -27,12 +29,17 @@ def holds_a_script(chunks: Iterable[bytes], *, or_any_command: bool = False) -> 
     def note(index: int, _start: int, _end: int, _flags: int, _context: object) -> None:
         matches.append(index)
 
-    with _scanning, _database(or_any_command).stream(match_event_handler=note) as stream:
-        stream.scan(b"\n")
-        for chunk in chunks:
-            stream.scan(chunk.replace(b"\0", b""))  # A shell ignores NUL bytes.
+    stack = ExitStack()
+    stream = stack.enter_context(_database(or_any_command).stream(match_event_handler=note))
+    try:
+        for chunk in chain([b"\n"], chunks):
+            with _scanning:
+                stream.scan(chunk.replace(b"\0", b""))  # A shell ignores NUL bytes.
             if matches:
                 break
+    finally:
+        with _scanning:  # Closing a stream scans too.
+            stack.close()
     return bool(matches)
 
 
