@@ -30,12 +30,14 @@ async def test_unpushed_work_is_stored_encrypted_and_comes_back_whole(bench, age
 
 
 async def test_work_is_encrypted_for_a_secret_that_its_diff_does_not_show(bench, agent):
-    async def is_readable_after(command):
-        agent.will(shell(command), "Done.")
+    async def is_readable_after(*commands):
+        agent.will(*map(shell, commands), "Done.")
         await bench.turn()
         return b"git bundle" in await bench.store.read(lambda db: db.scalar(sa.select(session_work.chunks.c.data)))
 
-    assert await is_readable_after("echo plain >a")
+    assert await is_readable_after("echo DB=hunter2 >a")
+    assert not await is_readable_after("echo 1 >b", "mv a .env")
+    assert await is_readable_after("rm .env")
     assert not await is_readable_after(f"echo {TOKEN} >t; git add t; git commit -qm Add; git rm -q t")
 
 

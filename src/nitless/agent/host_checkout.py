@@ -71,7 +71,7 @@ class HostCheckout:
         self.our_tip: str | None = None  # The session's branch on the forge, when the turn began.
         self._fork_points: dict[tuple[str, ...], str | None] = {}
         self._fetched: set[str] = set()
-        self._secret_in_blob: dict[str, bool] = {}
+        self._secret_in_file: dict[tuple[str, str], bool] = {}
 
     @property
     def work(self) -> BundledWork | None:
@@ -210,7 +210,7 @@ class HostCheckout:
             for bundle in replaced:
                 bundle.path.unlink()
             paths, is_same = self.paths(), self.tree(self.files) == tree_before
-            is_secret = bool(bundles) and may_hold_a_secret(self.repo, bundles[-1], self._secret_in_blob)
+            is_secret = bool(bundles) and may_hold_a_secret(self.repo, bundles[-1], self._secret_in_file)
             files = SavedFiles([bundle.path for bundle in bundles], self._shown_diff(set(paths)), is_secret)
             return files, None if is_same else DiffChanged(tuple(paths[:_MAX_PATHS_LOGGED]))
 

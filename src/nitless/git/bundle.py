@@ -89,20 +89,20 @@ def should_rebundle(repo: Repo, bundles: Sequence[Bundle]) -> bool:
     return sum(bundle.size for bundle in bundles) > _MAX_GROWTH * in_use
 
 
-def may_hold_a_secret(repo: Repo, bundle: Bundle, searched: dict[str, bool]) -> bool:
+def may_hold_a_secret(repo: Repo, bundle: Bundle, searched: dict[tuple[str, str], bool]) -> bool:
     """Whether a file in any commit of the work has a secret, or there is too much to search.
 
-    `searched` keeps the answer for each file from one call to the next.
+    `searched` keeps the answer for each blob and path from one call to the next. A name such as `.env` changes it.
     """
     rows = decode(repo.run("rev-list", "--objects", "--stdin", stdin=_range([bundle]))).split("\n")
     paths = {blob: path for blob, _, path in (row.partition(" ") for row in rows) if path}
     sizes = repo.sizes(paths)
     if sum(sizes.values()) > _MAX_SEARCHED_BYTES:
         return True
-    for blob, data in repo.measured_blobs(sizes.keys() - searched.keys()).items():
+    for blob, data in repo.measured_blobs(blob for blob in sizes if (blob, paths[blob]) not in searched).items():
         text = decode(data)
-        searched[blob] = redact(text, paths[blob]) != text
-    return any(searched[blob] for blob in sizes)
+        searched[blob, paths[blob]] = redact(text, paths[blob]) != text
+    return any(searched[blob, paths[blob]] for blob in sizes)
 
 
 def _range(bundles: Sequence[Bundle]) -> bytes:
