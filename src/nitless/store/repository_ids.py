@@ -40,11 +40,16 @@ def record(db: sa.Connection, repo: RepoRef, forge_id: str) -> Literal["new", "s
     )
 
 
+def may_be_former_name(db: sa.Connection, repo: RepoRef, forge_id: str) -> bool:
+    """Whether the id has had another name, and this name no other id."""
+    known = db.scalar(sa.select(repository_ids.c.forge_id).where(of_repo(repository_ids, repo)))
+    return known in (None, forge_id) and bool(_other_names(db, repo, forge_id))
+
+
 def follow_rename(db: sa.Connection, repo: RepoRef, forge_id: str) -> None:
     """Moves a repository's settings and remembered rules from its earlier names. Those under this name win."""
-    ids, name = repository_ids.c, repo.name.lower()
-    earlier = sa.select(ids.repo).where(ids.site == repo.site, ids.forge_id == forge_id, ids.repo != name)
-    for old in [RepoRef(repo.site, each) for each in db.scalars(earlier)]:
+    name = repo.name.lower()
+    for old in _other_names(db, repo, forge_id):
         for table in (overrides, remembered.remembered_rules):
             taken = list(db.scalars(sa.select(table.c.name).where(of_repo(table, repo))))
             db.execute(table.update().where(of_repo(table, old), table.c.name.not_in(taken)).values(repo=name))
@@ -78,3 +83,9 @@ def move_history(db: sa.Connection, repo: RepoRef, but_event: int | None) -> Non
 
 def is_former(repo: RepoRef) -> bool:
     return _FORMER in repo.name
+
+
+def _other_names(db: sa.Connection, repo: RepoRef, forge_id: str) -> list[RepoRef]:
+    ids = repository_ids.c
+    names = sa.select(ids.repo).where(ids.site == repo.site, ids.forge_id == forge_id, ids.repo != repo.name.lower())
+    return [RepoRef(repo.site, name) for name in db.scalars(names)]

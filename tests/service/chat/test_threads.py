@@ -6,7 +6,9 @@ import sys
 import threading
 
 from nitless.core.sessions import CommandRun
+from nitless.store import overrides
 from tests.fakes.model import Say
+from tests.running_service import open_bug
 from tests.sessions import FIXED, at, decides, ends, fetched, fix_app, logs, project, propose, said, shell
 from tests.sites import eventually
 
@@ -188,3 +190,19 @@ def test_without_chat_its_libraries_are_never_loaded():
 
     assert "nitless.service.chat.bridge" in loaded
     assert not {"discord", "slack_bolt", "slack_sdk", "aiohttp"} & set(loaded)
+
+
+def test_a_request_under_a_former_name_leaves_the_settings_with_the_current_one(slack, team, agent):
+    service, repo = team(slack)
+    former = repo.name
+    agent.will("One.", "Two.")
+    asked = slack.say("author", f"@bot {former} count")
+    slack.shows("Done", asked)
+    service.write(overrides.put, repo.ref, "mode", "off")
+    repo.rename("renamed")
+    service.decides(open_bug(repo), "mode_off")
+
+    slack.say("author", "count on", asked)
+    slack.shows("Done", asked, 2)
+
+    assert list(service.read(overrides.by_repository)) == [repo.ref]

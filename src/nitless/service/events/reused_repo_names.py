@@ -1,4 +1,4 @@
-"""Stop a new repository from inheriting the reviews and sessions of a deleted or renamed one with its name."""
+"""Keep a repository's settings across a rename, and its history from a new repository that takes its name."""
 
 import sqlalchemy as sa
 
@@ -14,8 +14,16 @@ _WHY = "Another repository has taken this one's name."
 
 
 async def note_current_id(service: Service, repo: RepoRef) -> bool:
-    """Like `note_id`, for a request that comes with no event of the forge, as from chat."""
-    return await service.quick_store.write(note_id, service, repo, await service.forge(repo.site).repository_id(repo))
+    """Like `note_id`, for a request that comes with no event of the forge, as from chat.
+
+    A forge also answers to a name from before a rename, so such a request cannot show which name is the current one.
+    """
+    forge_id = await service.forge(repo.site).repository_id(repo)
+
+    def note(db: sa.Connection) -> bool:
+        return not repository_ids.may_be_former_name(db, repo, forge_id) and note_id(db, service, repo, forge_id)
+
+    return await service.quick_store.write(note)
 
 
 async def note_all_ids(service: Service, site: str) -> list[RepoRef]:
