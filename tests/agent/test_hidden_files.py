@@ -77,8 +77,8 @@ EVERY_OBJECT = "git cat-file --batch --batch-all-objects | grep -a canary"
 async def test_a_fetch_of_any_ref_brings_code_but_no_hidden_file(plain_bench, agent, work):
     def push_meanwhile(_):
         work.commit({"late.key": "canary-3\n", "late.txt": "pushed meanwhile\n"})
-        plain_bench.repo.push("late")
-        return shell("git fetch -q origin late && git show FETCH_HEAD:late.txt FETCH_HEAD:late.key")
+        plain_bench.repo.push("filter")  # Also the name of a feature that the broker takes out of git's requests.
+        return shell("git fetch -q origin filter && git show FETCH_HEAD:late.txt FETCH_HEAD:late.key")
 
     blob, tree = work.git("rev-parse", "topic:conf/.env", "topic:conf").split()
     clone = f"git -c protocol.version=0 clone -q --filter=blob:none -b topic {plain_bench.repo.clone_url} /tmp/again"
@@ -162,6 +162,22 @@ async def test_the_agents_commits_keep_them_even_through_a_merge_that_changes_th
     tree = fetched(bench.repo, bench.repo.pulls()[0].branch)
     assert tree.git("diff", "--name-only", "main").split() == ["app.py", "old.pem"]
     assert (tree.path / "app.py").read_text() == FIXED
+
+
+async def test_a_merge_that_is_finished_in_a_later_turn_keeps_the_other_sides_changes_to_them(bench, agent, work):
+    def merge_a_conflict(_):
+        work.commit({".env": "KEY=canary-4\n", "config/secrets.yml": None, "new.key": "canary-5\n", "app.py": "x\n"})
+        bench.repo.push()
+        return shell("git commit -qam Fix; git pull -q --no-rebase origin main")
+
+    agent.will(fix_app(), merge_a_conflict, "Which side do you want?")
+    await bench.turn()
+    agent.will(shell("git checkout -q HEAD app.py; git add -A; git commit -qm Merge"), propose(), "Done.")
+    await bench.turn()
+
+    assert "CONFLICT" in agent.results[1] and "canary-" not in "".join(agent.results)
+    tree = fetched(bench.repo, bench.repo.pulls()[0].branch)
+    assert tree.git("diff", "--name-only", "main").split() == ["app.py"]
 
 
 @pytest.mark.parametrize(

@@ -27,6 +27,7 @@ _LENGTH = re.compile(rb"[0-9a-f]{4}")
 _WANT = re.compile(rb"want ([0-9a-f]{64}|[0-9a-f]{40})\b")
 # With these, a pack would not be whole, or would not come in the response's first band.
 _UNCHECKABLE = re.compile(rb"(?:^| )(?:thin-pack|filter|sideband-all|packfile-uris|bundle-uri|ref-in-want)(?= |$)")
+_NAMES_A_REF = (b"ref-prefix ", b"deepen-not ")  # A branch may have the name of one of those features.
 
 
 class StubStore(Protocol):
@@ -118,7 +119,7 @@ def _take_packets(data: bytearray) -> Iterator[bytes]:
 
 def _without_uncheckable(packet: bytes) -> bytes:
     text, removed = _UNCHECKABLE.subn(b"", packet[4:])
-    if not removed:
+    if not removed or packet.startswith(_NAMES_A_REF, 4):
         return packet
     return _packet(text) if text.strip() else b""
 

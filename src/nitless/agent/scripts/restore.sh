@@ -21,10 +21,14 @@ saved=$(git rev-parse refs/nitless/saved)
 branch=$(git log -1 --format=%s "$saved")
 if [ "$branch" = HEAD ]; then git checkout --quiet --detach "$saved^"; else git checkout --quiet -B "$branch" "$saved^"; fi
 git read-tree -u --reset "$saved"
-git reset --quiet
-git diff --name-only --no-renames --diff-filter=A -z HEAD "$saved" |
-    git check-ignore -z --stdin | xargs -0 -r git --literal-pathspecs add --force --
-if other=$(git rev-parse --quiet --verify "$saved^2"); then echo "$other" >.git/MERGE_HEAD; fi
+if other=$(git rev-parse --quiet --verify "$saved^2"); then
+    # An unfinished merge stays staged, since only the index has the other side's changes to hidden files.
+    echo "$other" >.git/MERGE_HEAD
+else
+    git reset --quiet
+    git diff --name-only --no-renames --diff-filter=A -z HEAD "$saved" |
+        git check-ignore -z --stdin | xargs -0 -r git --literal-pathspecs add --force --
+fi
 if stash=$(git rev-parse --quiet --verify refs/nitless/stash); then git stash store --quiet "$stash"; fi
 git update-ref -d refs/nitless/stash
 git update-ref -d refs/nitless/saved
