@@ -24,6 +24,7 @@ def check(query, **variables):
         f"{{ {OURS} {{ issue(number: 1) {{ body author {{ login ... on User {{ name }} }} }} }} }}",
         'query Q($o: String!, $n: String! = "x") { r: repository(name: $n, owner: $o) { ...F } } # mutation\n'
         'fragment F on Repository { issues(filterBy: {labels: ["mutation }"]}) { nodes { title } } }',
+        f'{{ {OURS} {{ label(name: "Azure Blob") {{ description }} }} }}',
         '{ __type(name: "Issue") { fields { name } } viewer { login } }',
     ],
 )
@@ -50,6 +51,7 @@ def test_a_query_inside_the_repository_passes(query):
         f'{{ {OURS} {{ owner {{ repository(name: "other") {{ name }} }} }} }}',
         f"{{ {OURS} {{ ...F parent {{ ...F }} }} }} fragment F on Repository {{ object {{ id }} }}",
         f"{{ {OURS} {{ tempCloneToken }} }}",
+        f"{{ {OURS} {{ object {{ ...F }} }} }} fragment F on Blob {{ text }}",
         f'{{ {OURS} {{ issue(a: """ " """) {{ id }} }} }}',
         "{" + "a {" * 5000,
         "{ __schema " + "{ a " * 42 + "}" * 43,

@@ -116,10 +116,6 @@ class ForgeRoute:
 
         async with self._graphql_lock:
             content = await asyncio.to_thread(checked_request, body, self._repo.name)
-        if re.search(rb"\b(?:Blob|diffHunk)\b", content):  # Only `Blob` and `diffHunk` hold a file's text.
-            raise RequestRefused(
-                "GraphQL gives no files or hunks here. Use git, or the REST paths contents/PATH and pulls/N/comments."
-            )
         headers = pick_headers(exchange.headers, *_REQUEST_HEADERS) | {"content-type": "application/json"}
         async with self._request("api", "POST", url, headers, content) as response:
             await self._relay(exchange, response, self._repo.name)

@@ -51,6 +51,7 @@ _EXIT_FIELDS = {
     *("subIssues", "blockedBy", "blocking", "users"),
 }
 _META_FIELDS = {"__typename", "__type", "__schema", "rateLimit"}
+_FILE_CONTENT = {"Blob", "diffHunk"}  # The type and the field that hold a file's text, which may be hidden.
 
 QueryScope = Literal["root", "inside", "outside", "schema"]
 
@@ -96,6 +97,7 @@ class _Checker:
         for definition in document.definitions:
             match definition:
                 case language.FragmentDefinitionNode():
+                    _refuse_file_content(definition.type_condition.name.value)
                     self._fragments[definition.name.value].append(definition.selection_set)
                 case language.OperationDefinitionNode(operation=language.OperationType.QUERY):
                     queries.append(definition.selection_set)
@@ -110,10 +112,13 @@ class _Checker:
         for selection in selections.selections:
             match selection:
                 case language.FieldNode():
+                    _refuse_file_content(selection.name.value)
                     child_scope = self._child_scope(selection, scope)
                     if selection.selection_set:
                         self._check(selection.selection_set, child_scope, depth + 1)
                 case language.InlineFragmentNode():
+                    if selection.type_condition:
+                        _refuse_file_content(selection.type_condition.name.value)
                     self._check(selection.selection_set, scope, depth + 1)
                 case language.FragmentSpreadNode() if (selection.name.value, scope) not in self._checked_fragments:
                     self._checked_fragments.add((selection.name.value, scope))
@@ -163,6 +168,13 @@ class _Checker:
 def _selects_by_argument(field: language.FieldNode) -> bool:
     """`owner { repository(name: …) }` is a way to another repository. `issue { repository }` only names one."""
     return field.name.value in ("repository", "organization", "project") and bool(field.arguments)
+
+
+def _refuse_file_content(name: str) -> None:
+    if name in _FILE_CONTENT:
+        raise RequestRefused(
+            "GraphQL gives no files or hunks here. Use git, or the REST paths contents/PATH and pulls/N/comments."
+        )
 
 
 def _too_deep() -> RequestRefused:
