@@ -9,7 +9,7 @@ import threading
 import pytest
 
 from nitless.core.errors import ForgeError, OverBudget
-from nitless.publish import pull_budget
+from nitless.publish import concurrent_runs, marker_formats, pull_budget
 from nitless.publish.history import REPLY_RUN, PullRecord
 from nitless.publish.marker_formats import RunSpend, StatusState, StoredCost
 from nitless.publish.markers import Markers, has_marker
@@ -282,6 +282,20 @@ def test_the_service_adds_answers_that_its_ledger_lacks_to_cancelled_reviews_tha
     posted = StatusState().plus([RunSpend("review", 1, 4, 4), RunSpend(f"{REPLY_RUN}7", 0, 2, 2)])
 
     assert [PullRecord(state=posted).with_ledger(usd).spent for usd in (0, 4, 4 + 3)] == [6, 6, 9]
+
+
+async def test_a_cost_comment_is_deleted_before_the_status_comment_forgets_its_run(
+    github, work, start, post, monkeypatch
+):
+    for name, runs in {"_LATEST_RUNS": 1, "_REMEMBERED_RUNS": 2, "_REMEMBERED_PAID_RUNS": 4}.items():
+        monkeypatch.setattr(marker_formats, name, runs)
+    monkeypatch.setattr(concurrent_runs, "_LONGEST_PAUSE", 0)
+    pr = open_pull(github, work)
+
+    for settings in (SMALL_RUN, PRICES, SMALL_RUN, SMALL_RUN, SMALL_RUN):
+        await post(pr, **settings)
+
+    assert (await spent(start, pr), cost_comments(pr)) == (5, [])
 
 
 def test_a_long_history_counts_no_run_twice():

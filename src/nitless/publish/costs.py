@@ -39,6 +39,12 @@ def with_costs(state: StatusState, markers: Markers, ours: Sequence[Comment]) ->
     )
 
 
+def outdated_costs(stored: StatusState, markers: Markers, ours: Sequence[Comment]) -> list[Comment]:
+    """Cost comments whose runs the status comment counted long ago. Once it forgets those, they would count again."""
+    older = {spend.run for spend in stored.recent} - {spend.run for spend in stored.latest}
+    return [comment for comment, cost in cost_comments(markers, ours).items() if cost.run in older]
+
+
 def _only_its_charges(cost: StoredCost) -> StoredCost:
     """An unverified marker may raise the total, but not lower it or overfill the status comment's marker."""
     charges = [spend for spend in cost.settled[-CARRIED_RUNS:] if 0 < spend.charged < _MAX_USD]

@@ -14,7 +14,7 @@ from nitless.core.pulls import Comment, PostedReview, PullRef, Thread, User
 from nitless.core.text import clip, squeeze
 from nitless.forges.protocols import Forge
 from nitless.publish.authorship import UNKNOWN_EDITOR, Authorship
-from nitless.publish.costs import with_costs
+from nitless.publish.costs import outdated_costs, with_costs
 from nitless.publish.dismissals import dismissed_ids, is_rejection
 from nitless.publish.intent import Discussion, is_from_a_person
 from nitless.publish.marker_formats import StatusState, StoredFinding
@@ -60,7 +60,8 @@ class FindingEntry(Struct, frozen=True):
 class PullRecord(Struct, frozen=True):
     """Everything that we have posted on a pull request, and the discussion around it.
 
-    `surplus` holds the duplicates that concurrent runs posted. `signatures` identifies every marker that was seen.
+    `surplus` holds comments to delete: duplicates that concurrent runs posted, and outdated cost comments.
+    `signatures` identifies every marker that was seen.
     """
 
     entries: tuple[FindingEntry, ...] = ()
@@ -158,7 +159,8 @@ async def read_record(
     threads = await forge.threads(ref, all_reviews, by=bot) if reviews else []
     status, states, extra_statuses = _read_single(markers, "status", StatusState, comments)
     write_up, _, extra_write_ups = _read_single(markers, "write-up", str, comments)
-    state, reserved = with_costs(_merged(states), markers, comments)
+    stored_state = _merged(states)
+    state, reserved = with_costs(stored_state, markers, comments)
     found = [
         FindingEntry(PostedFinding(kept.finding, "fixed" if kept.fixed else "open", shown=kept.shown))
         for kept in state.kept
@@ -178,7 +180,7 @@ async def read_record(
     found, state = _with_copies(found, state)
     entries, repeats = _unique(await _with_dismissals_by_id(found, all_comments, me, authorship))
     entries = tuple(_with_resolve_command(entry, state) for entry in entries)
-    surplus = (*extra_statuses, *extra_write_ups, *repeats)
+    surplus = (*extra_statuses, *extra_write_ups, *repeats, *outdated_costs(stored_state, markers, comments))
     record = PullRecord(entries, state, status, write_up, tuple(reviews), surplus, signatures, discussion)
     return replace(record, is_unverified=bool(status and not states), reserved=reserved).expecting(
         () if states else _named_in_reviews(markers, reviews)
