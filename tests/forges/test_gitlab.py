@@ -166,6 +166,22 @@ def test_the_service_repeats_a_failed_check_in_a_new_pipeline(site, work, agent,
     assert [each["pipeline_id"] for each in stored.statuses].count(1) == 2, "one for each review"
 
 
+def test_a_new_pipeline_keeps_the_acceptance_of_a_review_that_failed(site, work, agent, serve):
+    service = serve(site, fail_on="low")
+    agent.reviews += [error(400)] * 3
+    pull = open_bug(service.watch(hosted(site, work)))
+    service.reaches(pull, "failed")
+    stored = pull.repo.stored
+    pull.comment(f"/nitless:accept {pull.head}")
+    eventually(lambda: stored.statuses[-1]["state"] == "success")
+
+    stored.pipelines.append(pipeline := {"id": 9, "sha": pull.head, "ref": "topic"})
+    site.server.announce(pull.stored, "author", "running", pipeline=pipeline)
+
+    eventually(lambda: stored.statuses[-1]["pipeline_id"] == 9 and stored.statuses[-1]["state"] != "pending")
+    assert stored.statuses[-1]["state"] == "success"
+
+
 async def test_an_approval_that_gitlab_refuses_posts_as_a_comment(site, forge_on, pr):
     forge = forge_on(site, "stranger")
 

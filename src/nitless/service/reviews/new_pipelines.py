@@ -8,6 +8,7 @@ from nitless.core.events import CiStarted
 from nitless.core.pulls import PullRef
 from nitless.policy.triggers import RepoConfig, same_commit
 from nitless.publish.check import stopped_outcome
+from nitless.publish.pull_review import PullReview
 from nitless.service.job import Job
 from nitless.service.reviews.job import ReviewJob
 from nitless.service.reviews.unreviewed_checks import pull_review_of, using_cache
@@ -31,7 +32,7 @@ class RepeatCheck(Job, frozen=True, kw_only=True, tag="repeat_check"):
             return
         review = pull_review_of(service, await service.repo_config(self.ref.repo), pull)
         async with using_cache(service, self.ref.repo):
-            if state in ("waiting", "failed", "cancelled"):
+            if state in ("waiting", "failed", "cancelled") and not await _is_accepted(review):
                 fail_on = await review.fail_on()
                 stopped = await review.keep_broken_check(stopped_outcome("The last review did not finish", fail_on))
                 await review.close_shared_check(await review.open_check(), stopped, fail_on)
@@ -47,6 +48,11 @@ async def on_ci_started(service: Service, stored: StoredEvent, repo_config: Repo
     for ref in (PullRef(event.repo, number) for number in numbers):
         await service.enqueue(RepeatCheck(name=f"repeat-check-{stored.id}-{ref.number}", lane=str(ref), ref=ref))
     return Decision("check_refreshed", "A new pipeline started.", acted=True) if numbers else None
+
+
+async def _is_accepted(review: PullReview) -> bool:
+    checked = (await review.record()).state.checked
+    return bool(checked and checked.covers(review.pull) and checked.accepted_by)
 
 
 def _pulls_at(db: sa.Connection, event: CiStarted) -> tuple[int, ...]:
