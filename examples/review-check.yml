@@ -5,7 +5,7 @@ name: Review check
 
 on: # zizmor: ignore[dangerous-triggers] Nothing is taken from the fork's run, and none of its code runs.
   workflow_run:
-    workflows: [Review]
+    workflows: [Review] # The `name` of the workflow that reviews.
     types: [completed]
 
 permissions:
@@ -23,4 +23,5 @@ jobs:
         with:
           check_only: true
           github_token: ${{ secrets.GITHUB_TOKEN }}
-          openrouter_api_key: ${{ secrets.OPENROUTER_API_KEY }} # It signs the comments. If Review sets marker_key, set that here too.
+          openrouter_api_key: ${{ secrets.OPENROUTER_API_KEY }} # It only signs the comments.
+          # If Review sets fail_on, allowed_users or marker_key as an input, repeat it here.

@@ -23,3 +23,4 @@ jobs:
           GITEA_TOKEN: ${{ secrets.GITHUB_TOKEN }}
           NITLESS_MARKER_KEY: ${{ secrets.$key_variable }} # It only signs the comments.
           NITLESS_TYPE_CHECKERS: "false"
+          # If Review sets NITLESS_FAIL_ON, NITLESS_ALLOWED_USERS or NITLESS_MARKER_KEY, repeat it here.
