@@ -9,6 +9,7 @@ from msgspec import Struct
 
 _NAMESPACE = re.compile(r"^(?:<\?php +)?(?:package|namespace) +([\w.\\]+)", re.MULTILINE)
 COMMENT = re.compile(r"#.*|//.*|/\*.*?\*/")
+COMMON_PATH_WORDS = {"com", "org", "java"}  # A library's import shares these with nearly every Java file's path.
 Row = tuple[str, str, str]  # The module, the name, and the local name.
 
 

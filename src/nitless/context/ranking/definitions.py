@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
+from nitless.analysis.languages.modules import COMMON_PATH_WORDS
 from nitless.analysis.languages.table import family_of, has_trait
 from nitless.analysis.paths import is_sample, is_test, vendor_folder
 from nitless.analysis.syntax.line_patterns import is_comment, is_distinctive, is_import, looks_like_definition
@@ -29,7 +30,6 @@ _BEFORE_CONSTANT = re.compile(
 )
 _QUALIFIER = re.compile(r"(\w+)(?:\.|::)$")
 _PATH_WORD = re.compile(r"[\w-]+")
-_COMMON_PATH_WORDS = {"com", "org", "java"}  # A library's import shares these with nearly every Java file's path.
 _AFTER_CONSTANT = re.compile(r"(?::[^=]+)?\s*=(?![=>])")
 # As in Go's `Name Type = 1`. Only for such languages: in `final Log log =`, the type comes first.
 _TYPE_AFTER_NAME = re.compile(r" [\w.]+\s*=(?![=>])")
@@ -126,7 +126,7 @@ def _likeliest(code: HeadCode, path: str, name: str, defining: Sequence[Hit]) ->
     if not hits:
         return None
     if modules := modules_of(code, path, name):
-        words = {word for module in modules for word in _PATH_WORD.findall(module)} - _COMMON_PATH_WORDS
+        words = {word for module in modules for word in _PATH_WORD.findall(module)} - COMMON_PATH_WORDS
         best = max(hits, key=lambda hit: _shared_words(hit.path, words))
         if _shared_words(best.path, words):
             return best, True
