@@ -28,7 +28,7 @@ from nitless.service.runtime.queue import Queue, QueuedJob
 from nitless.service.runtime.repo_caches import RepoCaches
 from nitless.service.runtime.shared_reads import SharedReads
 from nitless.service.stored_env import stored_variables, with_stored
-from nitless.store import findings, overrides, remembered
+from nitless.store import findings, overrides, remembered, repository_ids
 from nitless.store.database import Store
 from nitless.store.vault import Vault
 
@@ -112,7 +112,9 @@ class Service:
     def _stored_settings(
         self, db: sa.Connection, repo: RepoRef
     ) -> tuple[dict[str, str], dict[RepoRef, dict[str, Any]]]:
-        return stored_variables(db, self.vault), overrides.around(db, repo)
+        stored, own = overrides.around(db, repo), RepoRef(repo.site, repo.name.lower())
+        stored[own] = repository_ids.overrides_of_any_name(db, repo) | stored.get(own, {})
+        return stored_variables(db, self.vault), stored
 
     def runtime(self, repo_config: RepoConfig) -> Runtime:
         return Runtime(

@@ -2,8 +2,9 @@
 
 import secrets
 from collections.abc import Mapping
-from typing import Literal
+from typing import Any, Literal
 
+import msgspec
 import sqlalchemy as sa
 
 from nitless.core.pulls import RepoRef
@@ -13,7 +14,7 @@ from nitless.store.event_log import events
 from nitless.store.findings import findings
 from nitless.store.overrides import overrides
 from nitless.store.reviews import reviews
-from nitless.store.schema import SafeText, insert, metadata, of_repo, repo_columns
+from nitless.store.schema import SafeText, insert, metadata, of_given_repo, of_repo, repo_columns
 from nitless.store.session_prompts import prompts
 from nitless.store.spend import charges
 from nitless.store.stats import daily_totals
@@ -26,6 +27,13 @@ repository_ids = sa.Table(
     sa.Column("site", sa.Text, primary_key=True),
     sa.Column("repo", SafeText, primary_key=True),
     sa.Column("forge_id", SafeText, nullable=False),
+)
+_other = repository_ids.alias()
+_OVERRIDES_OF_ANY_NAME = (
+    sa.select(overrides.c.name, overrides.c.value)
+    .where(of_given_repo(repository_ids))
+    .where(_other.c.site == repository_ids.c.site, _other.c.forge_id == repository_ids.c.forge_id)
+    .where(overrides.c.site == _other.c.site, overrides.c.repo == _other.c.repo)
 )
 
 
@@ -40,12 +48,6 @@ def record(db: sa.Connection, repo: RepoRef, forge_id: str) -> Literal["new", "s
     )
 
 
-def may_be_former_name(db: sa.Connection, repo: RepoRef, forge_id: str) -> bool:
-    """Whether the id has had another name, and this name no other id."""
-    known = db.scalar(sa.select(repository_ids.c.forge_id).where(of_repo(repository_ids, repo)))
-    return known in (None, forge_id) and bool(_other_names(db, repo, forge_id))
-
-
 def follow_rename(db: sa.Connection, repo: RepoRef, forge_id: str) -> None:
     """Moves a repository's settings and remembered rules from its earlier names. Those under this name win."""
     name = repo.name.lower()
@@ -54,6 +56,11 @@ def follow_rename(db: sa.Connection, repo: RepoRef, forge_id: str) -> None:
             taken = list(db.scalars(sa.select(table.c.name).where(of_repo(table, repo))))
             db.execute(table.update().where(of_repo(table, old), table.c.name.not_in(taken)).values(repo=name))
             db.execute(table.delete().where(of_repo(table, old)))
+
+
+def overrides_of_any_name(db: sa.Connection, repo: RepoRef) -> dict[str, Any]:
+    """What was set for this repository under any of its names. A session keeps the name that it began with."""
+    return {row.name: msgspec.json.decode(row.value) for row in db.execute(_OVERRIDES_OF_ANY_NAME, repo_columns(repo))}
 
 
 def changed(db: sa.Connection, site: str, current: Mapping[RepoRef, str]) -> list[RepoRef]:

@@ -5,6 +5,8 @@ import subprocess
 import sys
 import threading
 
+import pytest
+
 from nitless.core.sessions import CommandRun
 from nitless.store import overrides
 from tests.fakes.model import Say
@@ -206,3 +208,22 @@ def test_a_request_under_a_former_name_leaves_the_settings_with_the_current_one(
     slack.shows("Done", asked, 2)
 
     assert list(service.read(overrides.by_repository)) == [repo.ref]
+
+
+@pytest.mark.parametrize("name", ["former", "new"])
+def test_a_file_ignored_in_the_web_app_stays_hidden_under_either_name(slack, team, agent, model, name):
+    service, repo = team(slack)
+    service.write(overrides.put, repo.ref, "ignore", ["app.py"])
+    service.write(overrides.put, repo.ref, "mode", "off")
+    agent.will("One.", shell("cat app.py"), "Two.")
+    slack.shows("Done", asked := slack.say("author", f"@bot {repo.name} count"))
+    repo.rename("renamed")
+
+    if name == "former":
+        service.decides(open_bug(repo), "mode_off")
+        slack.say("author", "show the app", asked)
+        slack.shows("Done", asked, 2)
+    else:
+        slack.shows("Done", slack.say("author", f"@bot {repo.name} show the app"))
+
+    assert "app.py: No such file" in model.requests[-1].text

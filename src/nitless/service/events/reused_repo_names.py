@@ -16,12 +16,15 @@ _WHY = "Another repository has taken this one's name."
 async def note_current_id(service: Service, repo: RepoRef) -> bool:
     """Like `note_id`, for a request that comes with no event of the forge, as from chat.
 
-    A forge also answers to a name from before a rename, so such a request cannot show which name is the current one.
+    A forge also answers to a name from before a rename, so such a request cannot show which name is current, and no
+    settings move.
     """
     forge_id = await service.forge(repo.site).repository_id(repo)
 
     def note(db: sa.Connection) -> bool:
-        return not repository_ids.may_be_former_name(db, repo, forge_id) and note_id(db, service, repo, forge_id)
+        if is_replaced := bool(forge_id) and repository_ids.record(db, repo, forge_id) == "replaced":
+            _retire(db, service, repo, None)
+        return is_replaced
 
     return await service.quick_store.write(note)
 
