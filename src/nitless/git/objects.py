@@ -131,7 +131,7 @@ class ObjectReader:
 
 
 def close_readers_in(folder: Path) -> None:
-    """For a folder that is being deleted. Until its readers are collected, their processes would hold its files."""
+    """For a folder that is no longer used. Until its readers are collected, their processes would hold its files."""
     _close_idle(lambda purpose: purpose.folder.is_relative_to(folder))
 
 

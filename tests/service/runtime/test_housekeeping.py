@@ -84,6 +84,19 @@ def test_caches_past_the_limit_go_oldest_first_but_never_one_in_use(tmp_path):
     assert left() == [1, 4]
 
 
+def test_the_last_user_of_a_cache_ends_its_git_processes(tmp_path):
+    caches, ref = RepoCaches(tmp_path, ServiceSettings()), RepoRef("https://forge.invalid", "acme/app")
+    repo = caches.of(ref).repo
+    Repo.create(repo.folder)
+
+    with caches.using(ref):
+        with caches.using(ref):
+            assert repo.commit("main") is None
+        assert readers_in(tmp_path)
+
+    assert readers_in(tmp_path) == []
+
+
 def test_no_git_process_keeps_an_evicted_cache_open(tmp_path):
     caches, ref = RepoCaches(tmp_path, ServiceSettings()), RepoRef("https://forge.invalid", "acme/app")
     repo = caches.of(ref).repo

@@ -27,14 +27,22 @@ class RepoCaches:
     def __init__(self, data_folder: Path, settings: ServiceSettings) -> None:
         self._data_folder, self._settings = data_folder, settings
         self._root = data_folder / "repositories"
+        self._in_use: list[Path] = []  # Once for each user. Threads share it.
         self.pulls = RecentPulls()
 
     @contextmanager
     def using(self, repo: RepoRef) -> Iterator[None]:
-        """Hold this while reading a cache, and no process will evict it."""
-        with self.of(repo).repo.folder.with_suffix(".use").open("a") as lock_file:
+        """Hold this while reading a cache, and no process will evict it. The last user ends its idle git processes."""
+        folder = self.of(repo).repo.folder
+        with folder.with_suffix(".use").open("a") as lock_file:
             fcntl.flock(lock_file, fcntl.LOCK_SH)
-            yield
+            self._in_use.append(folder)
+            try:
+                yield
+            finally:
+                self._in_use.remove(folder)
+                if folder not in self._in_use:
+                    close_readers_in(folder)
 
     def drop(self, repo: RepoRef) -> None:
         _evict(self.of(repo).repo.folder)
