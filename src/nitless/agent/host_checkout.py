@@ -90,7 +90,6 @@ class HostCheckout:
         self.repo = repo_with_alternates(self._folder / "git", self.cache.repo, object_format(self.base.tip))
         # Every save asks about the same commits.
         self.files_of = lru_cache(maxsize=4)(partial(files_of, self.repo))
-        self._tree_of = lru_cache(maxsize=4)(partial(_tree_of, self.repo))
         try:
             resolved = await asyncio.to_thread(settings_at, self.repo, self.base.default_tip, self._runtime.layers)
         except RepoFileError as error:
@@ -168,7 +167,7 @@ class HostCheckout:
     def tree(self, commit: str) -> str:
         if self.work and commit == self.work.files:
             return self.work.tree
-        return self._tree_of(commit)
+        return self.repo.trees.top(commit)
 
     def fork_point(self) -> str:
         """Looked up again only when the agent commits, since `files` lies directly on its parents."""
@@ -281,10 +280,6 @@ class HostCheckout:
         if commit not in self._fetched and self.cache.recover(self.remote, commit):
             self._fetched.add(commit)
         return commit in self._fetched
-
-
-def _tree_of(repo: Repo, commit: str) -> str:
-    return decode(repo.run("rev-parse", f"{commit}^{{tree}}")).strip()
 
 
 def _new_branch(session: Session) -> str:

@@ -34,7 +34,7 @@ class Trees:
         for path in {above for folder in wanted for above in ancestors(f"{folder}/") if above}:
             below[path.rpartition("/")[0]].append(path)
         found: dict[str, Listing] = {}
-        level = {"": self._top(commit)}
+        level = {"": self.top(commit)}
         while level:
             trees = self._read(level.values())
             found |= {folder: trees[tree] for folder, tree in level.items()}
@@ -42,7 +42,8 @@ class Trees:
             level = {path: entry[1] for path, entry in inner if entry and entry[0] == FOLDER_MODE}
         return {folder: found[folder] for folder in sorted(wanted & found.keys())}
 
-    def _top(self, commit: str) -> str:
+    def top(self, commit: str) -> str:
+        """The id of a commit's tree."""
         if top := self._tops.get(commit):
             return top
         name = f"{commit}^{{tree}}"
