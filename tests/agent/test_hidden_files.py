@@ -181,15 +181,15 @@ async def test_a_merge_that_is_finished_in_a_later_turn_keeps_the_other_sides_ch
 
 
 @pytest.mark.parametrize(
-    ("command", "path"),
+    ("command", "path", "undo"),
     [
-        ("git rm -q --sparse .env", ".env"),
+        ("git rm -q --sparse .env", ".env", "-- .env"),
         ("git update-index --add --cacheinfo 100644,$(git rev-parse HEAD:.env),copy; git commit -qm C; "
-         "git update-index --skip-worktree copy", "copy"),
+         "git update-index --skip-worktree copy", "copy", ""),
     ],
 )  # fmt: skip
-async def test_work_that_removes_or_copies_one_is_not_saved_until_that_is_undone(bench, agent, command, path):
-    agent.will(shell(command), shell(f"git reset -q origin/main -- {path}"), "Undone.")
+async def test_work_that_removes_or_copies_one_is_not_saved_until_that_is_undone(bench, agent, command, path, undo):
+    agent.will(shell(command), shell(f"git reset -q origin/main {undo}"), "Undone.")
     await bench.turn()
     assert f"{path} is or copies a hidden file" in agent.results[0]
     assert agent.results[1] == "[No output]"

@@ -14,17 +14,18 @@ def receive(work, tmp_path):
     cache, numbers = Repo.create(tmp_path / "cache"), iter(range(1000))
     cache.run("fetch", "--quiet", str(work.path), "HEAD:refs/base")
 
-    def receive(path):
+    def receive(path, **options):
         repo = repo_with_alternates(tmp_path / f"host-{next(numbers)}", cache)
-        return unbundle(repo, path, lambda commit: bool(cache.commit(commit))), cache
+        return unbundle(repo, path, lambda commit: bool(cache.commit(commit)), **options), cache
 
     receive.base = base
     return receive
 
 
-def bundled(work, commit, base):
+def bundled(work, commit, base, delta_depth=0):
     work.git("update-ref", SAVED_REF, commit)
-    work.git("bundle", "create", "--quiet", path := work.path.with_name("work.bundle"), SAVED_REF, f"^{base}")
+    path = work.path.with_name("work.bundle")
+    work.git("-c", f"pack.depth={delta_depth}", "bundle", "create", "--quiet", path, SAVED_REF, f"^{base}")
     return path
 
 
@@ -46,6 +47,14 @@ def test_a_damaged_bundle_is_refused_or_gives_the_same_work(work, receive):
             except BadBundle:
                 refused += 1
     assert refused > 40
+
+
+def test_a_delta_against_the_hosts_own_file_is_resolved_only_in_a_stored_bundle(work, receive):
+    files = work.commit({"app.py": "total = 1\n" * 49})
+    path = bundled(work, files, receive.base, delta_depth=1)
+    with pytest.raises(BadBundle, match="unresolved delta"):
+        receive(path)
+    assert receive(path, is_stored=True)[0].files == files
 
 
 def test_a_bundle_over_2_gib_is_refused_unread(tmp_path, receive):

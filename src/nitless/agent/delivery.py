@@ -19,6 +19,7 @@ from nitless.core.sessions import Prompt
 from nitless.core.text import clip, printable, squeeze
 from nitless.forges.protocols import Forge
 from nitless.git import push
+from nitless.git.bundle import BadBundle
 from nitless.git.rewrite_commits import Authorship, CommitRewriter, Diverged
 from nitless.policy.session_access import asks_for_a_pull, asks_only_for_an_answer
 from nitless.publish.closing_keywords import escape_closing_keywords
@@ -47,7 +48,7 @@ ONLY_A_QUESTION = NotPushed(f"Nothing was pushed, since this was a question. {KE
 
 
 class WorkDelivery:
-    """The steps that put a session's work on the forge. Each is safe to repeat, and none changes the saved state."""
+    """The steps that put a session's work on the forge. Each is safe to repeat, and none changes the work."""
 
     def __init__(self, forge: Forge, checkout: HostCheckout, storage: SessionStorage, prompt: Prompt) -> None:
         self._forge, self._checkout, self._storage, self._prompt = forge, checkout, storage, prompt
@@ -70,8 +71,10 @@ class WorkDelivery:
             return None
         if suggested := await self._suggestion():
             return NotPushed(attachment=suggested)
-        patch = await asyncio.to_thread(lambda: checkout.patch(checkout.fork_point(), checkout.files))
-        is_exact = redact_patch(printable(patch)) == patch and "\nBinary files " not in patch and "\ufffd" not in patch
+        since = await asyncio.to_thread(checkout.fork_point)
+        patch = await asyncio.to_thread(checkout.patch, since, checkout.files)
+        shown = redact_patch(printable(await asyncio.to_thread(checkout.without_hidden, patch, since)))
+        is_exact = shown == patch and "\nBinary files " not in patch and "\ufffd" not in patch
         block = exact_block(patch.removesuffix("\n"), "diff") if is_exact and len(patch) <= self._max_chars else None
         if not checkout.base.is_in_fork:  # A small fix is not worth a second pull request.
             fits = len(_CHANGED_LINE.findall(patch)) <= _SMALL_FIX_LINES or asks_only_for_an_answer(self._prompt)
@@ -109,12 +112,20 @@ class WorkDelivery:
         checkout, state, session = self._checkout, self._state, self._storage.session
         if state.why_unpushable:
             return NotPushed(f"Nothing was pushed, because of the agent's clone. {state.why_unpushable} {KEPT}")
+        try:
+            if checkout.work:  # `CommitRewriter.join` puts the work on top of an existing branch.
+                has_branch = bool(state.pushed or state.for_author)
+                await asyncio.to_thread(checkout.check_merge, checkout.work, must_follow_start=has_branch)
+        except BadBundle as error:
+            state.news.append(f"Your work was not pushed. {error}")
+            return NotPushed(f"Nothing was pushed. {error} {KEPT} Ask me to repair it.")
         trusted = [state.start, checkout.base.tip]
         protected = await asyncio.to_thread(protected_changes, checkout.repo, checkout.files, trusted)
         if protected is None or self._prompt.confirmed == protected.digest:
             return None
         owner = f"the owner, {session.owner}," if session.owner else "a trigger user"
         patch = await asyncio.to_thread(checkout.patch, state.start, checkout.files, *protected.paths)
+        patch = await asyncio.to_thread(checkout.without_hidden, patch, state.start)
         note = (
             f"Nothing was pushed: the work changes {', '.join(map(code_span, protected.paths[:10]))}, and such files "
             f"run with secrets or steer nitless. To allow it, {owner} says `!pr confirm`."

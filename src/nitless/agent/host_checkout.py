@@ -4,13 +4,15 @@ import asyncio
 import re
 import secrets
 from collections.abc import Callable, Sequence
-from functools import lru_cache, partial
+from contextlib import suppress
+from functools import cache, lru_cache, partial
 from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from nitless.agent.hidden_files import changed_paths, check_hidden_files
+from nitless.agent.hidden_files import changed_paths, check_hidden_files, check_new_files
+from nitless.agent.hidden_merge import check_merge
 from nitless.agent.state import SavedFiles, SessionStorage
 from nitless.broker.hidden_content import HiddenFiles
 from nitless.config.layers import RepoFileError
@@ -26,7 +28,7 @@ from nitless.git.bundle import BadBundle, Bundle, BundledWork, may_hold_a_secret
 from nitless.git.cache import CachedRepo
 from nitless.git.checkout import object_format
 from nitless.git.diff import read_change
-from nitless.git.patch import naming_every_file, paths_longer_than
+from nitless.git.patch import naming_every_file, paths_longer_than, split_patch
 from nitless.git.repo import Repo
 from nitless.git.stubs import files_of
 from nitless.policy.triggers import SESSION_BRANCHES
@@ -71,6 +73,8 @@ class HostCheckout:
         self.our_tip: str | None = None  # The session's branch on the forge, when the turn began.
         self._fork_points: dict[tuple[str, ...], str | None] = {}
         self._fetched: set[str] = set()
+        self._checked_commits: set[str] = set()
+        self._merge_base = cache(self._find_merge_base)
         self._secret_in_file: dict[tuple[str, str], bool] = {}
 
     @property
@@ -113,10 +117,33 @@ class HostCheckout:
         """Make a bundle from the sandbox, which builds on `earlier`, the session's work. A bad one changes nothing."""
         before, start = await asyncio.to_thread(self.tree, self.files), self._state.start
         bundle = await asyncio.to_thread(self._unbundle, path)
-        work, hide = bundle.work, await asyncio.to_thread(self.hidden_file_matcher)
-        await asyncio.to_thread(check_hidden_files, self.repo, self.files_of, work.files, [start, *work.bases], hide)
+        work = bundle.work
+        await asyncio.to_thread(self._check, [each.work for each in (*earlier, bundle)])
         is_untouched = work.parents == (start,) and work.tree == await asyncio.to_thread(self.tree, start)
         return await self._set_work(() if is_untouched and not work.tips else (*earlier, bundle), before)
+
+    def _check(self, saves: Sequence[BundledWork]) -> None:
+        work, start, hide = saves[-1], self._state.start, self.hidden_file_matcher()
+        check_new_files(self.repo, self.files_of, saves, start, hide, self._checked_commits)
+        check_hidden_files(self.repo, self.files_of, work.files, [start, *work.bases], hide)
+        self.check_merge(work, must_follow_start=False)
+
+    def check_merge(self, work: BundledWork, *, must_follow_start: bool) -> None:
+        """Work that was rebased or squashed has the changes of the commit that it started from, but not as a parent."""
+        hide, sides = self.hidden_file_matcher(), work.bases_of_files()
+        check = partial(check_merge, self.repo, work.files, hide=hide, merge_base=self._merge_base)
+        if not (must_follow_start or self._state.start in sides):
+            with suppress(BadBundle):
+                return check(sides)
+        return check(sides | {self._state.start})
+
+    def _find_merge_base(self, one: str, other: str) -> str:
+        if base := self.cache.merge_base(self.remote, one, other):
+            return base
+        raise BadBundle(
+            f"{one[:10]} and {other[:10]} differ in hidden files, and no commit that they share could be fetched. "
+            "Undo the merge or rebase."
+        )
 
     async def restart_from(self, start: str) -> None:
         """Drop the work, which has been delivered, and continue from the commit `start`."""
@@ -147,11 +174,20 @@ class HostCheckout:
         trusted = [self._state.start, *(self.work.bases if self.work else ())]
         return changed_paths(self.files_of, self.files, trusted)
 
+    def _unseen(self, paths: set[str], since: str) -> set[str]:
+        """Those of the paths whose diff from `since` would show a hidden file that the agent did not write."""
+        hidden = set(filter(withheld(self.settings.ignore), paths))
+        if hidden:
+            hide, before = self.hidden_file_matcher(), self.files_of(since)
+            hidden -= {path for path in hidden & self._own_paths() if not (path in before and hide(path))}
+        return hidden
+
     def _shown_diff(self, paths: set[str]) -> str:
         """The session's whole diff, without other people's changes to hidden files."""
-        if hidden := set(filter(withheld(self.settings.ignore), paths)):
-            paths -= hidden - self._own_paths()
-        since, wanted = self.fork_point(), set(paths)
+        since = self.fork_point()
+        hidden = self._unseen(paths, since)
+        paths -= hidden
+        wanted = set(paths)
         for _ in range(_MAX_DIFF_TRIES):  # If the diff is too long, leave out large files and try again.
             only = sorted(wanted)[:_MAX_PATHS_DIFFED] if hidden or wanted != paths else ()
             patch = self.patch(since, self.files, *only) if wanted else ""
@@ -182,6 +218,13 @@ class HostCheckout:
     def patch(self, since: str, until: str, *paths: str) -> str:
         arguments = ("--literal-pathspecs", "diff-tree", "-r", "--patch", "--find-renames", since, until, "--", *paths)
         return decode(self.repo.run_up_to(MAX_DIFF_BYTES, *arguments)[0])
+
+    def without_hidden(self, patch: str, since: str) -> str:
+        """For a comment: a merge can bring hidden files into a patch of the work."""
+        sections = re.split(r"(?m)^(?=diff --git )", patch)
+        names = [{path for file, _ in split_patch(each) for path in (file.path, file.old_path)} for each in sections]
+        hidden = self._unseen(set[str]().union(*names), since)
+        return "".join(section for section, its in zip(sections, names, strict=True) if not its & hidden)
 
     def paths(self) -> list[str]:
         listing = self.repo.attempt("diff-tree", "-r", "-z", "--name-only", self.fork_point(), self.files, timeout=60)
@@ -265,7 +308,7 @@ class HostCheckout:
         try:
             if not await asyncio.to_thread(self._fetch, self._state.start):
                 raise BadBundle(f"The forge no longer has commit {self._state.start[:10]}.")
-            self.bundles = [await asyncio.to_thread(self._unbundle, path) for path in paths]
+            self.bundles = [await asyncio.to_thread(self._unbundle, path, is_stored=True) for path in paths]
         except BadBundle as error:
             # If the forge is down, this raises, so that an outage does not discard the saved work.
             await asyncio.to_thread(push.default_branch, self.repo, self.remote)
@@ -273,8 +316,8 @@ class HostCheckout:
             self._state.news.append("Your earlier work could not be restored. Its diff is in ~/earlier.patch.")
             await storage.log(SessionNotice(f"{error} The work goes on from its saved diff.", is_problem=True))
 
-    def _unbundle(self, path: Path) -> Bundle:
-        return Bundle(path, unbundle(self.repo, path, self._fetch))
+    def _unbundle(self, path: Path, *, is_stored: bool = False) -> Bundle:
+        return Bundle(path, unbundle(self.repo, path, self._fetch, is_stored=is_stored))
 
     def _fetch(self, commit: str) -> bool:
         if commit not in self._fetched and self.cache.recover(self.remote, commit):

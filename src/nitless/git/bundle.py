@@ -1,12 +1,13 @@
 """Take work out of a sandbox. It comes as a bundle, which is only data, and lands in a repository of our own.
 
 Work may be spread over several bundles. Each names all the refs, but leaves out the files that earlier ones hold.
+A bundle may hold no delta against an object outside it, since our repository has hidden files to resolve it with.
 """
 
 import itertools
 import re
 import subprocess
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import IO
 
@@ -28,6 +29,7 @@ _MAX_LINE_BYTES = 10_000
 _MAX_NAME_BYTES = 32 * 2**20
 _MAX_SEARCHED_BYTES = 8 * 2**20
 _TIMEOUT_SECONDS = 600
+_IDS_START = 8 + 256 * 4  # In a pack's index, after the header and the counts. The last count is the total.
 _LINE = re.compile(rb"(-?)([0-9a-f]{40}|[0-9a-f]{64})(?: (.*))?\n", re.DOTALL)
 
 
@@ -40,6 +42,7 @@ class BundledWork(Struct, frozen=True):
 
     `files` is a commit of the whole work tree. Its parents are HEAD and, during a merge, the other side.
     `bases` are the forge's commits that the work builds on. `tips` are the branches and the stash that hold commits.
+    `commits` gives the parents of each commit that is not the forge's, oldest first. `objects` are in this bundle.
     """
 
     files: str
@@ -47,10 +50,19 @@ class BundledWork(Struct, frozen=True):
     parents: tuple[str, ...]
     bases: tuple[str, ...]
     tips: tuple[str, ...] = ()
+    commits: Mapping[str, tuple[str, ...]] = {}
+    objects: frozenset[str] = frozenset()
 
     @property
     def head(self) -> str:
         return self.parents[0]
+
+    def bases_of_files(self) -> set[str]:
+        """The forge's commits that `files` builds on, without those that only another branch does."""
+        reached = {self.files}
+        for commit, parents in reversed(list(self.commits.items())):
+            reached.update(parents if commit in reached else ())
+        return reached - self.commits.keys()
 
 
 class Bundle(Struct, frozen=True):
@@ -121,8 +133,11 @@ def repo_with_alternates(folder: Path, cache: Repo, object_format: str = "sha1")
     return repo
 
 
-def unbundle(repo: Repo, bundle: Path, fetch: Callable[[str], bool]) -> BundledWork:
-    """Every object is checked. `fetch` gets a commit from the forge, and says whether it was there."""
+def unbundle(repo: Repo, bundle: Path, fetch: Callable[[str], bool], *, is_stored: bool = False) -> BundledWork:
+    """Every object is checked. `fetch` gets a commit from the forge, and says whether it was there.
+
+    A stored bundle may be thin, as those of version 0.1.0 are.
+    """
     if not (size := bundle.stat().st_size):
         raise BadBundle("The bundle is empty.")
     if size > MAX_BUNDLE_BYTES:
@@ -132,21 +147,21 @@ def unbundle(repo: Repo, bundle: Path, fetch: Callable[[str], bool]) -> BundledW
         for base in bases:
             if not fetch(base):
                 raise BadBundle(f"The work builds on commit {base[:10]}, which the forge does not have.")
-        _index(repo, file)
-    bounds = [files, "--not", *bases]
+        objects = _index(repo, file, may_be_thin=is_stored)
+    bounds = [files, *tips, "--not", *bases]
     if (walk := repo.attempt("rev-list", "--objects", "--quiet", *bounds, timeout=_TIMEOUT_SECONDS)).returncode:
         raise BadBundle(f"The bundle is incomplete: {git_error_text(walk)}.")
-    commits = decode(repo.attempt("log", f"--max-count={MAX_COMMITS + 1}", "--format=%H %T %P", *bounds).stdout)
-    if commits.count("\n") > MAX_COMMITS:
+    log = repo.attempt("log", f"--max-count={MAX_COMMITS + 1}", "--topo-order", "--reverse", "--format=%H %P", *bounds)
+    commits = {commit: tuple(parents) for commit, *parents in map(str.split, decode(log.stdout).splitlines())}
+    if len(commits) > MAX_COMMITS:
         raise BadBundle(f"The work has more than {MAX_COMMITS:,} commits. Squash them.")
-    shape = commits.partition("\n")[0].split()
-    if len(shape) < 3 or shape[0] != files:
+    if not commits.get(files):
         raise BadBundle("The bundle holds no work.")
     # A few small trees can nest into billions of files.
     names, _ = repo.run_up_to(_MAX_NAME_BYTES, "ls-tree", "-r", "-t", "--name-only", files)
     if len(names) == _MAX_NAME_BYTES:
         raise BadBundle("The work has far too many files. Remove them, or let git ignore them.")
-    return BundledWork(files, shape[1], tuple(shape[2:]), bases, tips)
+    return BundledWork(files, repo.trees.top(files), commits[files], bases, tips, commits, objects)
 
 
 def _read_header(bundle: IO[bytes]) -> tuple[str, tuple[str, ...], tuple[str, ...]]:
@@ -170,11 +185,16 @@ def _read_header(bundle: IO[bytes]) -> tuple[str, tuple[str, ...], tuple[str, ..
     raise BadBundle("The bundle is corrupt: its header cannot be read.")
 
 
-def _index(repo: Repo, pack: IO[bytes]) -> None:
-    argv = ["git", "index-pack", "--stdin", "--fix-thin", "--strict"]
+def _index(repo: Repo, pack: IO[bytes], *, may_be_thin: bool) -> frozenset[str]:
+    """Returns the ids of the pack's objects."""
+    argv = ["git", "index-pack", "--stdin", "--strict", "--index-version=2", *(["--fix-thin"] if may_be_thin else [])]
     try:
         result = subprocess.run(argv, stdin=pack, capture_output=True, env=repo.env, timeout=_TIMEOUT_SECONDS)
     except subprocess.TimeoutExpired:
         raise BadBundle(f"The bundle took more than {_TIMEOUT_SECONDS} s to unpack. Remove the large files.") from None
     if result.returncode:
         raise BadBundle(f"The bundle is corrupt: {git_error_text(result)}.")
+    name = decode(result.stdout[:100]).split()[1]
+    index = (repo.folder / f"objects/pack/pack-{name}.idx").read_bytes()
+    count, size = int.from_bytes(index[_IDS_START - 4 : _IDS_START]), len(name) // 2
+    return frozenset(index[start : start + size].hex() for start in range(_IDS_START, _IDS_START + count * size, size))

@@ -6,7 +6,7 @@ import os
 import re
 import shutil
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 from typing import TypeVar
 from weakref import WeakValueDictionary
@@ -82,6 +82,19 @@ class CachedRepo:
         """Fetch as much of their history as is allowed, for a push to a fork that lacks it."""
         with self.lock:
             self._fetch(remote, self._settings.max_clone_depth, *map(_valid_commit_id, commits))
+
+    def merge_base(self, remote: Remote, one: str, other: str) -> str | None:
+        """Fetches as much of the two commits' history as that takes, up to `max_clone_depth`."""
+        depth, limit = 0, self._settings.max_clone_depth
+        with self.lock:
+            while True:
+                base, is_cut = self._merge_base(one, other)
+                if not is_cut or depth >= limit:
+                    return base
+                depth = min(depth * _DEPTH_GROWTH or _FIRST_DEPTH, limit)
+                for commit in (one, other):
+                    with suppress(GitError):  # Only a fork may have it.
+                        self._fetch(remote, depth, _valid_commit_id(commit))
 
     def _locked(self, fetch: Callable[[], T]) -> T:
         """Runs `fetch` under the lock. If it fails and the cache is damaged, it runs once more on an empty cache."""

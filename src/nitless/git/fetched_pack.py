@@ -4,22 +4,21 @@ A blob stays only if a commit holds it at a path that is not hidden. So asking f
 """
 
 import os
-import re
 import shutil
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 
+from nitless.core.change import SUBMODULE_MODE
 from nitless.core.errors import GitError
 from nitless.core.text import decode
 from nitless.git.checkout import object_format, stream
 from nitless.git.repo import Repo
 from nitless.git.stubs import EMPTY_BLOBS, Stubs
+from nitless.git.trees import FOLDER_MODE, MAX_ENTRIES, MAX_PATH_BYTES, split_entry, tree_entries
 
 MAX_OBJECTS = 1_000_000
 TOO_MUCH = "That is too much to fetch at once. Name one branch, and add --depth."
-_MAX_ENTRIES, _MAX_PATH_BYTES = 2 * MAX_OBJECTS, 4096  # A few small trees can nest into billions of files.
-_TREE, _SUBMODULE = b"40000", b"160000"
 
 
 def remove_hidden(
@@ -35,7 +34,7 @@ def remove_hidden(
     if objects["blob"] and not (objects["commit"] or objects["tag"]):
         raise GitError("A file cannot be fetched by its id, since it may be hidden. Fetch a commit that has it.")
     (repo.folder / "objects/info/alternates").write_text(f"{known.folder / 'objects'}\n")
-    walk = _TreeWalk(repo, len(next(iter(tips))) // 2)
+    walk = _TreeWalk(repo)
     # Only what the forge sent counts: `known` also has the agent's commits, which could give a blob any path.
     at_tips = list(walk.new_files(set(tips).intersection([*objects["commit"], *objects["tag"]])))
     in_history = list(walk.new_files(objects["commit"]))
@@ -70,9 +69,8 @@ def _add_pack(repo: Repo, pack: Path) -> dict[str, list[str]]:
 class _TreeWalk:
     """Lists the files of many commits. Git's own walk names a blob once, but here each of its paths counts."""
 
-    def __init__(self, repo: Repo, id_bytes: int) -> None:
-        self._repo, self._id_bytes = repo, id_bytes
-        self._entry = re.compile(rb"\d+ [^\0]+\0.{%d}" % id_bytes, re.DOTALL)
+    def __init__(self, repo: Repo) -> None:
+        self._repo = repo
         self._seen: dict[bytes, set[bytes]] = defaultdict(set)  # The entries of each folder.
         self._count = 0
 
@@ -82,24 +80,23 @@ class _TreeWalk:
         while level:
             below: dict[str, list[bytes]] = defaultdict(list)
             for folder, entry in self._new_entries(level):
-                mode, _, name = entry[: -self._id_bytes - 1].partition(b" ")
-                path, object_id = folder + name, entry[-self._id_bytes :].hex()
+                mode, name, object_id = split_entry(entry)
                 self._count += 1
-                if self._count > _MAX_ENTRIES or len(path) > _MAX_PATH_BYTES:
+                if self._count > MAX_ENTRIES or len(folder + name) > MAX_PATH_BYTES:
                     raise GitError(TOO_MUCH)
-                if mode.lstrip(b"0") == _TREE:
-                    below[object_id].append(path + b"/")
-                elif mode != _SUBMODULE:
-                    yield os.fsdecode(path), object_id
+                if mode == FOLDER_MODE:
+                    below[object_id].append(folder + name + b"/")
+                elif mode != SUBMODULE_MODE:
+                    yield os.fsdecode(folder + name), object_id
             level = below
 
     def _new_entries(self, folders_by_tree: dict[str, list[bytes]]) -> Iterator[tuple[bytes, bytes]]:
         wanted = "".join(f"{tree}\n" for tree in folders_by_tree).encode()
         with stream(self._repo, "cat-file", "--batch", "--buffer", stdin=wanted) as trees:
             for folders in folders_by_tree.values():
-                _, kind, *size = trees.readline().split()
+                tree, kind, *size = trees.readline().split()
                 content = trees.read(int(size[0]) + 1) if size else b""
-                entries = set(self._entry.findall(content)) if kind == b"tree" else set()
+                entries = set(tree_entries(tree.decode(), content[:-1])) if kind == b"tree" else set()
                 for folder in folders:
                     new = entries - self._seen[folder]
                     self._seen[folder] |= new

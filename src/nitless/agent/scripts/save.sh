@@ -63,7 +63,9 @@ if [ "$state" != "$LAST" ]; then
         exit 1
     fi
     rm -f "$BUNDLE"
-    git bundle create --quiet "$BUNDLE" "$@" 2>"$scratch/said" || { cat "$scratch/said"; exit 1; }
+    # The host takes no delta against its own objects, nor a file that only the bases' history has.
+    GIT_CONFIG_PARAMETERS="'pack.depth=0' 'pack.useBitmaps=false'" \
+        git bundle create --quiet "$BUNDLE" "$@" 2>"$scratch/said" || { cat "$scratch/said"; exit 1; }
     git update-ref -d refs/nitless/saved
 fi
 echo "$state"
