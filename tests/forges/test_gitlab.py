@@ -18,7 +18,7 @@ from tests.fakes.gitlab.quick_actions import run_commands
 from tests.fakes.model import error, findings
 from tests.fakes.threaded.state import Note
 from tests.forges.test_contract import on_line
-from tests.pull_stories import DIVISION, counts, open_pull, thread
+from tests.pull_stories import DIVISION, counts, open_pull, push, thread
 from tests.running_service import FINDS_THE_BUG, hosted, open_bug
 from tests.sites import eventually
 
@@ -180,6 +180,41 @@ def test_a_new_pipeline_keeps_the_acceptance_of_a_review_that_failed(site, work,
 
     eventually(lambda: stored.statuses[-1]["pipeline_id"] == 9 and stored.statuses[-1]["state"] != "pending")
     assert stored.statuses[-1]["state"] == "success"
+
+
+def test_pipelines_wait_for_a_review_that_has_not_begun_until_it_is_cancelled(site, work, agent, serve):
+    service = serve(site, fail_on="low", push_quiet_seconds=3600)
+    pull = open_bug(service.watch(hosted(site, work)))
+    service.reaches(pull, "complete")
+    stored = pull.repo.stored
+
+    def newest():
+        return stored.statuses[-1]["sha"], stored.statuses[-1]["pipeline_id"], stored.statuses[-1]["state"]
+
+    push(pull, {"more.py": "value = 1\n"})
+    service.reaches(pull, "complete", "queued")
+    assert [check.state for check in pull.checks()] == ["pending"]
+
+    stored.pipelines.append(pipeline := {"id": 9, "sha": pull.head, "ref": "topic"})
+    site.server.announce(pull.stored, "author", "running", pipeline=pipeline)
+    eventually(lambda: newest() == (pull.head, 9, "pending"))
+
+    pull.close()
+    service.reaches(pull, "complete", "cancelled")
+    assert newest() == (pull.head, 9, "failed")
+
+
+def test_a_merge_request_that_gets_no_review_fails_each_pipeline(site, work, agent, serve):
+    service = serve(site, fail_on="low", mode="on_request")
+    pull = open_bug(service.watch(hosted(site, work)))
+    stored = pull.repo.stored
+    eventually(lambda: [check.state for check in pull.checks()] == ["failure"])
+
+    stored.pipelines.append(pipeline := {"id": 9, "sha": pull.head, "ref": "topic"})
+    site.server.announce(pull.stored, "author", "running", pipeline=pipeline)
+
+    eventually(lambda: (stored.statuses[-1]["pipeline_id"], stored.statuses[-1]["state"]) == (9, "failed"))
+    assert service.reviews(pull) == []
 
 
 async def test_an_approval_that_gitlab_refuses_posts_as_a_comment(site, forge_on, pr):

@@ -171,6 +171,7 @@ class Capabilities(Struct, frozen=True, kw_only=True):
     verdicts_apart: bool = False  # A verdict can be withdrawn only if its review holds no inline comment.
     names_threads: bool = True  # A webhook says which inline thread a comment is in.
     groups_comments: bool = False  # Every inline comment is part of a review that has an event of its own.
+    awaits_checks: bool = True  # A check can be required by name, so a missing one blocks the merge.
     lists_whole_pulls: bool = False  # Listing pull requests gives as much detail as reading each one.
 
 

@@ -47,7 +47,13 @@ class GitLab(GitLabReviews, Statuses, ThreadedContributing):
 
     DIALECT = "gitlab"
     capabilities = Capabilities(
-        max_body=65_536, html=True, mermaid=True, ranges=True, suggestions="offsets", resolves_threads=True
+        max_body=65_536,
+        html=True,
+        mermaid=True,
+        ranges=True,
+        suggestions="offsets",
+        resolves_threads=True,
+        awaits_checks=False,
     )
 
     async def can_write(self, repo: RepoRef, login: str) -> bool:

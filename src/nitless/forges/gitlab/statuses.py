@@ -11,7 +11,7 @@ from nitless.core.pulls import CheckOutcome, RepoRef
 from nitless.forges.base import CHECK_NAME, status_line
 from nitless.forges.gitlab.base import GitLabBase
 
-# A status replaces any job of its name in the pipeline, with that job's result and reports. Our CI job is `nitless`.
+# A status cannot share its name with a job of the pipeline. Our CI job is `nitless`.
 STATUS_NAME = f"{CHECK_NAME}/review"
 
 

@@ -16,6 +16,7 @@ from nitless.policy.triggers import PullSnapshot, RepoConfig, same_commit
 from nitless.publish.requests import ReviewRequest
 from nitless.service.job import RetryLater
 from nitless.service.requests import acknowledge, answer, parse_request, why_request_ignored
+from nitless.service.reviews.early_checks import note_opened, open_early
 from nitless.service.reviews.inherited_checks import fail_inherited_check
 from nitless.service.reviews.job import SUPERSEDED, ReviewJob, cancel_review, cancellation
 from nitless.service.reviews.unreviewed_checks import DONE, ShowSkip, fail_on_of, why_refused
@@ -117,9 +118,17 @@ async def _automatic(
     again = isinstance(event, events.PullReopened)
     if not delay:
         service.caches.pulls.put(stored.id, pull)
-    return await service.store.write(
-        queue_review, service.queue, service.metrics, stored.id, pull, None, delay=delay, again=again
-    )
+    could_merge = repo_config.policy.post and not forge.capabilities.awaits_checks
+    if is_early := could_merge and not await service.store.read(has_review, pull, even_failed=True):
+        await open_early(forge, pull)
+
+    def queue(db: sa.Connection) -> Decision:
+        decision = queue_review(db, service.queue, service.metrics, stored.id, pull, None, delay=delay, again=again)
+        if is_early:
+            note_opened(db, pull.ref)
+        return decision
+
+    return await service.store.write(queue)
 
 
 async def _listed_in_burst(service: Service, event: HeadEvent | events.Labelled, backlog: Backlog) -> Pull | None:

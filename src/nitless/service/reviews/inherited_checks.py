@@ -1,4 +1,4 @@
-"""A check belongs to a commit, so a pull request with no review must not pass on another pull request's check."""
+"""A check belongs to a commit, so a pull request with no review must not pass on another's check, or on none."""
 
 import sqlalchemy as sa
 
@@ -17,9 +17,10 @@ _SHORTEST_HASH = 12
 async def fail_inherited_check(
     service: Service, repo_config: RepoConfig, ref: PullRef, head: str, why_no_review: Reason, name: str
 ) -> None:
-    """Under `fail_on`, fails the check if this head may have passed against another target branch."""
+    """Under `fail_on`, fails the check if this head may have passed for another target, or can merge with none."""
     is_served = repo_config.in_scope and repo_config.policy.mode != "off" and repo_config.policy.post
-    if is_served and await service.store.read(_may_have_a_check, ref, head):
+    passes_with_none = not service.forge(ref.repo.site).capabilities.awaits_checks
+    if is_served and (passes_with_none or await service.store.read(_may_have_a_check, ref, head)):
         await service.enqueue(ShowSkip(name=name, lane=str(ref), ref=ref, head=head, reason=str(why_no_review)))
 
 

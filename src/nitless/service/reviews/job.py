@@ -47,7 +47,7 @@ MAY_REACH_CAP = Reason("daily_cap", "Other reviews may use up today's cap.")
 _CAP_REACHED = "Today's {} is used up. The review waits until 00:00 UTC, or until the cap is raised."
 _CAP_TOO_LOW = "One model call may cost more than {}. The review waits until that cap is raised."
 _OUTCOME, _FETCH_FAILURES = "outcome", "fetch failures"
-_OPENING = "opening"  # Stored while a check is being opened: after a crash it may exist, with an unknown handle.
+OPENING = "opening"  # Stored while a check is being opened: after a crash it may exist, with an unknown handle.
 
 
 class ReviewJob(Job, frozen=True, kw_only=True, tag="review"):
@@ -103,10 +103,10 @@ class ShowFailure(Job, frozen=True, kw_only=True, tag="show_failure"):
 
 
 def cancel_review(db: sa.Connection, queue: Queue, metrics: Metrics, review: ReviewRow, reason: Reason) -> None:
-    """Cancels a review. One that has begun is asked to stop, so that it closes its check before it ends."""
+    """Cancels a review. One that has begun or has a check is asked to stop, so that it closes the check first."""
     if not reviews.update(db, review.id, reason=reason):  # This also locks the row, so it cannot begin meanwhile.
         return
-    if (now := reviews.get(db, review.id)) and now.state == "queued":
+    if (now := reviews.get(db, review.id)) and now.state == "queued" and not now.check_handle:
         finish_review(db, metrics, review, _stopped_state(reason), reason)
     else:
         checkpoints.ask_to_stop(db, review.key, reason)
@@ -222,8 +222,8 @@ class _ReviewRun:
             )
             pull = self._service.caches.pulls.take(self._review.event_id) or await self._pull()
             pull_review = self._pull_review = self._new_pull_review(self._cancellable_forge, pull, runtime)
-            if self._posts and self._review.check_handle in (None, _OPENING):
-                await self._save_check_handle(_OPENING)
+            if self._posts and self._review.check_handle in (None, OPENING):
+                await self._save_check_handle(OPENING)
                 await self._save_check_handle(await pull_review.open_check())
             with self._service.caches.using(pull.ref.repo):
                 record = await pull_review.record()
@@ -352,7 +352,7 @@ class _ReviewRun:
                 pull = replace(await self._forge.pull(review.ref), head=review.head)
                 pull_review = self._new_pull_review(self._forge, pull)
                 outcome = await pull_review.keep_broken_check(outcome)
-                if review.check_handle != _OPENING:
+                if review.check_handle != OPENING:
                     await pull_review.close_shared_check(review.check_handle, outcome, None)
                     return
         await _close_check(self._service, review, outcome)
@@ -372,7 +372,7 @@ class _ReviewRun:
 async def _close_check(service: Service, review: ReviewRow, outcome: CheckOutcome) -> None:
     """With no handle, a new check is made. A forge shows only the newest."""
     forge, repo, handle = service.forge(review.site), review.ref.repo, review.check_handle
-    if handle is None or handle == _OPENING:
+    if handle is None or handle == OPENING:
         handle = await forge.open_check(repo, review.head)
     await forge.close_check(repo, handle, outcome)
 

@@ -1,15 +1,18 @@
 """GitLab keeps a status in one pipeline, and a merge depends only on the newest. So each new one gets the check."""
 
+from contextlib import suppress
 from typing import ClassVar
 
 import sqlalchemy as sa
 
+from nitless.core.errors import NotFound
 from nitless.core.events import CiStarted
 from nitless.core.pulls import PullRef
 from nitless.policy.triggers import RepoConfig, same_commit
 from nitless.publish.check import stopped_outcome
 from nitless.publish.pull_review import PullReview
 from nitless.service.job import Job
+from nitless.service.reviews.early_checks import note_opened, open_early
 from nitless.service.reviews.job import ReviewJob
 from nitless.service.reviews.unreviewed_checks import pull_review_of, using_cache
 from nitless.service.state import Service
@@ -32,12 +35,11 @@ class RepeatCheck(Job, frozen=True, kw_only=True, tag="repeat_check"):
             return
         review = pull_review_of(service, await service.repo_config(self.ref.repo), pull)
         async with using_cache(service, self.ref.repo):
-            if state in ("waiting", "failed", "cancelled") and not await _is_accepted(review):
+            is_unfinished = state in ("waiting", "failed", "cancelled") and not await _is_accepted(review)
+            if is_unfinished or (await review.refresh() is None and state):  # `_hold` has left it pending.
                 fail_on = await review.fail_on()
                 stopped = await review.keep_broken_check(stopped_outcome("The last review did not finish", fail_on))
                 await review.close_shared_check(await review.open_check(), stopped, fail_on)
-            else:
-                await review.refresh()
 
 
 async def on_ci_started(service: Service, stored: StoredEvent, repo_config: RepoConfig) -> Decision | None:
@@ -46,8 +48,19 @@ async def on_ci_started(service: Service, stored: StoredEvent, repo_config: Repo
         return None
     numbers = event.pulls or await service.store.read(_pulls_at, event)
     for ref in (PullRef(event.repo, number) for number in numbers):
+        await _hold(service, ref)
         await service.enqueue(RepeatCheck(name=f"repeat-check-{stored.id}-{ref.number}", lane=str(ref), ref=ref))
     return Decision("check_refreshed", "A new pipeline started.", acted=True) if numbers else None
+
+
+async def _hold(service: Service, ref: PullRef) -> None:
+    """The pipeline must not pass while `RepeatCheck` waits for a review to end, or for a free worker."""
+    if last := await service.store.read(reviews.latest, reviews.of_pull(ref)):
+        forge = service.forge(ref.repo.site)
+        with suppress(NotFound):
+            if (pull := await forge.pull(ref)).is_open and same_commit(last.head, pull.head):
+                await open_early(forge, pull)
+                await service.store.write(note_opened, ref)
 
 
 async def _is_accepted(review: PullReview) -> bool:

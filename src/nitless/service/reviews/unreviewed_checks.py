@@ -38,11 +38,13 @@ class ShowSkip(Job, frozen=True, kw_only=True, tag="show_skip"):
 
     async def run(self, service: Service) -> None:
         repo, row = self.ref.repo, reviews.reviews.c
-        pull = await service.forge(repo.site).pull(self.ref)
+        forge = service.forge(repo.site)
+        pull = await forge.pull(self.ref)
         if not (pull.is_open and same_commit(pull.head, self.head)):
             return
-        same_change = (of_repo(reviews.reviews, repo), row.head == pull.head, row.base_branch == pull.base_branch)
-        # A review of the same change counts, even in another pull request.
+        # Another pull request's review of the same change counts, unless this one can merge without its check.
+        where = of_repo(reviews.reviews, repo) if forge.capabilities.awaits_checks else reviews.of_pull(self.ref)
+        same_change = (where, row.head == pull.head, row.base_branch == pull.base_branch)
         if not await service.store.read(reviews.latest, *same_change):
             async with using_cache(service, repo):
                 review, reason = (

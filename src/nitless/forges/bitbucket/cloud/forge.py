@@ -52,7 +52,13 @@ class BitbucketCloud(CloudComments, ThreadedContributing):
     }
     # A fix replaces just the line that its comment is on, so there are no ranges.
     capabilities = Capabilities(
-        max_body=32_000, html=False, mermaid=False, ranges=False, suggestions="plain", resolves_threads=True
+        max_body=32_000,
+        html=False,
+        mermaid=False,
+        ranges=False,
+        suggestions="plain",
+        resolves_threads=True,
+        awaits_checks=False,
     )
 
     async def can_write(self, repo: RepoRef, login: str) -> bool:
