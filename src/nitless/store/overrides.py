@@ -9,6 +9,7 @@ from nitless.core.pulls import RepoRef
 from nitless.store.schema import SafeText, metadata, of_repo, repo_columns, upsert
 
 EVERYWHERE = RepoRef("", "")  # A whole forge has its site and no name.
+FORMER = " (former "  # In the name of a repository whose own name another has taken. No real name holds a space.
 
 overrides = sa.Table(
     "overrides",
@@ -42,6 +43,7 @@ def remove(db: sa.Connection, place: RepoRef, name: str) -> None:
 def by_repository(db: sa.Connection) -> dict[RepoRef, list[str]]:
     """The names of the settings that each repository overrides."""
     names: dict[RepoRef, list[str]] = {}
-    for row in db.execute(sa.select(overrides).where(overrides.c.repo != "").order_by(overrides.c.name)):
+    is_current = (overrides.c.repo != "", ~overrides.c.repo.contains(FORMER))
+    for row in db.execute(sa.select(overrides).where(*is_current).order_by(overrides.c.name)):
         names.setdefault(RepoRef(row.site, row.repo), []).append(row.name)
     return names
