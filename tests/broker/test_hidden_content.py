@@ -91,6 +91,12 @@ async def test_a_diff_keeps_only_the_files_that_are_not_hidden(read, work):
     assert "secret" not in answer.text.lower() and "+shown" in answer.text and "[PATCH 2/2]" in answer.text
 
 
+async def test_a_file_that_shares_a_line_with_a_hidden_one_passes_but_a_comment_that_encodes_it_does_not(read):
+    file = file_json("b.csv", "canary,Leeds\nBo,York\n")
+    assert (await read("contents/b.csv", file)).json() == file
+    assert (await read("pulls/1/comments", [{"body": file["content"]}])).json() == [{"body": "[withheld]"}]
+
+
 async def test_a_file_passes_masked_unless_it_is_hidden_or_a_link_to_another(read):
     raw, html = "application/vnd.github.raw+json", "application/vnd.github.html"
     plain = await read("contents/ci.py", file_json("ci.py", f'A = "{TOKEN}"'))
@@ -149,7 +155,7 @@ def test_a_blob_stays_only_if_a_commit_in_the_pack_shows_it(work, tmp_path):
 
 
 def test_trees_that_nest_into_too_many_files_are_refused(work, tmp_path, monkeypatch):
-    monkeypatch.setattr("nitless.git.fetched_pack._MAX_ENTRIES", 1000)
+    monkeypatch.setattr("nitless.git.fetched_pack.MAX_ENTRIES", 1000)
     repo, tree = work.repo, work.git("rev-parse", work.commit({"a": "a"}) + "^{tree}")
     for _ in range(40):
         tree = repo.run("mktree", stdin=f"040000 tree {tree}\ta\n040000 tree {tree}\tb\n".encode()).decode().strip()

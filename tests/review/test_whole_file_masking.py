@@ -1,5 +1,11 @@
 """Files are masked whole, and what is secret in one place is masked in all."""
 
+import base64
+import json
+from urllib.parse import quote_plus
+
+import pytest
+
 from nitless.analysis.findings.secrets import committed_secrets
 from nitless.core.ignore import withheld
 from nitless.git.hidden_lines import HiddenLines
@@ -53,6 +59,35 @@ def test_printed_lines_of_hidden_files_are_withheld_without_their_name(work):
     }
     printed = "".join(f"{start}{line}\n" for start, line in rows.items()) + "shown = 1"
     assert hidden.withhold(printed) == "".join(f"{start}[withheld]\n" for start in rows) + "shown = 1"
+
+
+PEOPLE = "".join(f'Ann "{number}" of Leeds, who lives in a house with a long name,é\n' for number in range(3)).encode()
+KEY_STORE = bytes(range(256))
+
+
+@pytest.mark.parametrize(
+    "encoded",
+    [
+        base64.b64encode(PEOPLE).decode(),
+        base64.urlsafe_b64encode(b"extra\n" + PEOPLE).decode().rstrip("="),
+        base64.encodebytes(PEOPLE).decode().strip().replace("\n", "\n2031-01-02T03:04:05.6Z "),
+        base64.encodebytes(KEY_STORE).decode().strip(),
+        base64.b64encode(b"admin:New Leeds").decode(),
+        PEOPLE.hex(),
+        PEOPLE.hex("\n", -30),
+        json.dumps(PEOPLE.decode()),
+        json.dumps(base64.encodebytes(PEOPLE).decode()),
+        repr(PEOPLE.decode()),
+        quote_plus(PEOPLE),
+    ],
+    ids=range(11),
+)
+def test_an_encoded_copy_of_a_hidden_file_is_withheld(work, encoded):
+    files = {"private/people.csv": PEOPLE, "app.p12": KEY_STORE, ".env": 'CITY="New Leeds"\n'}
+    hidden = HiddenLines(work.repo, [commit := work.commit(files)], withheld(["private/"]))
+    other = f"at {commit}: {base64.b64encode(b'an ordinary text').decode()} 'New' isn't \"a\\nb\" a%20b"
+
+    assert hidden.withhold(f"data={encoded} and\n{other}") == f"data=[withheld] and\n{other}"
 
 
 def test_a_copy_of_a_visible_value_and_an_encoded_placeholder_are_no_findings(work):

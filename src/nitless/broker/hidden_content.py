@@ -72,8 +72,9 @@ def checked(content: bytes, hidden: HiddenFiles) -> bytes:
     """JSON or a diff, without the hidden files."""
     if b"\0" in content:
         raise RequestRefused(f"Only text can be checked for hidden files. {USE_GIT}")
+    files: set[str] = set()  # Judged by their paths, though they may share lines with a hidden file.
     try:
-        data = json.loads(content, object_hook=partial(_without_files, hidden.matches))
+        data = json.loads(content, object_hook=partial(_without_files, hidden.matches, files))
     except (ValueError, RecursionError):
         return b"".join(_checked_section(section, hidden) for section in _SECTION_START.split(content))
     texts: list[str] = []
@@ -83,7 +84,7 @@ def checked(content: bytes, hidden: HiddenFiles) -> bytes:
         return text
 
     redact_data(data, _DIFF_FIELDS, collect)  # Collect all texts first, so that the hidden files are read only once.
-    texts = [text for text in texts if len(text) >= _SHORTEST_FIELD]
+    texts = [text for text in texts if len(text) >= _SHORTEST_FIELD and text not in files]
     safe = dict(zip(texts, hidden.lines.withhold_each(texts), strict=True))
     return json.dumps(
         redact_data(data, _DIFF_FIELDS, lambda text: safe.get(text, text)), separators=(",", ":")
@@ -134,11 +135,13 @@ def _checked_section(section: bytes, hidden: HiddenFiles) -> bytes:
     return section.partition(b"\n")[0] + f"\n{WITHHELD}\n".encode()
 
 
-def _without_files(is_hidden: Callable[[str], bool], fields: dict[str, Any]) -> dict[str, Any]:
+def _without_files(is_hidden: Callable[[str], bool], files: set[str], fields: dict[str, Any]) -> dict[str, Any]:
+    """Adds the content that passes to `files`."""
     paths = [path for name in _PATH_FIELDS if isinstance(path := fields.get(name), str) and path]
     is_shown = bool(paths) and not any(map(is_hidden, paths))
     if fields.get("encoding") == "base64":
         fields["content"] = _masked_file(fields, paths[0]) if is_shown else None
+        files.add(fields["content"] or "")
     return {name: value for name, value in fields.items() if is_shown or name not in _DIFF_FIELDS}
 
 
