@@ -145,3 +145,14 @@ async def test_hidden_files_that_people_changed_on_its_branch_outlast_a_reset_a_
     agent.will(shell("git merge -q --no-edit -s ours origin/main"), "Merged.")
     [note] = (await bench.turn()).notes
     assert "changed on both sides" in note and (pushed(bench).path / PLAN).read_text() == "canary-4\n"
+
+
+async def test_a_check_cannot_be_made_to_print_a_hidden_file_for_the_agent(bench, agent, work):
+    work.commit({".nitless.toml": 'ignore = ["private/"]\nchecks = ["sh test.sh"]\n', "test.sh": "true\n"})
+    bench.repo.push()
+    bench.session_settings["self_review"] = True
+    agent.will(shell(f"echo 'rev {PLAN}; echo it broke; false' >test.sh"), propose(), "Done.", "Left as it is.")
+
+    await bench.turn()
+
+    assert "it broke" in agent.prompt and "yranac" not in agent.prompt

@@ -117,3 +117,15 @@ def test_a_review_comment_on_an_ignored_file_comes_without_its_lines(path, is_sh
 
     assert [("canary" in text, "Rename" in text) for text in texts] == [(is_shown, True)] * 2
     assert "<" not in texts[1] and json.loads(texts[1].split("\n")[1])["comments"][0]["path"] == path
+
+
+async def test_an_agents_change_gets_findings_from_a_check_that_needs_no_hidden_file(work, tmp_path, bubblewrap):
+    base = work.commit({"a.py": "", "test.pem": "canary\n"})
+    revisions = Revisions(base, work.commit({"a.py": "new\n"}), base)
+    warn = 'if [ -s a.py ]; then echo "a.py:1: unused $(rev test.pem 2>/dev/null)"; fi'
+    settings = Settings(checks=(warn, needy := f"true; {warn}; test -e test.pem"))
+
+    run = await run_checks(work.repo, revisions, settings, trusted=True, data_folder=tmp_path, by_agent=True)
+
+    assert ([each.place for each in run.findings], run.unsettled) == (["a.py:1"], (needy,))
+    assert "yranac" not in str(run)

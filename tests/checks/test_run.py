@@ -14,10 +14,11 @@ GREEN, RED = {"test.sh": "echo all good\n"}, {"test.sh": "echo 1 test failed; ex
 
 @pytest.fixture
 def compare(work, tmp_path):
-    async def compare(before, after, trusted=True, base=None, **settings):
+    async def compare(before, after, trusted=True, base=None, by_agent=False, **settings):
         base, head = base or work.commit(before), work.commit(after)
         settings = Settings(**{"checks": ("sh test.sh",)} | settings)
-        run = await run_checks(work.repo, Revisions(base, head, base), settings, trusted=trusted, data_folder=tmp_path)
+        revisions = Revisions(base, head, base)
+        run = await run_checks(work.repo, revisions, settings, trusted=trusted, data_folder=tmp_path, by_agent=by_agent)
         return run.results
 
     return compare
@@ -154,3 +155,25 @@ async def test_a_check_reads_hidden_files_but_its_output_does_not_show_them(comp
 
     shown = ["[withheld]", "[withheld]", "1", "[withheld]", "login", "with", "[secret]", "failed"]
     assert (result.head, result.output.split()) == ("pass", shown)
+
+
+async def test_an_agents_code_is_judged_with_hidden_files_but_its_output_comes_from_a_run_without(compare):
+    show = "(cat vendor/lib.sh; git show HEAD:vendor/lib.sh) 2>/dev/null | rev; git status -s"
+    checks = ("sh test.sh", ". vendor/lib.sh; sh test.sh", "sh needs.sh", f"set +e; {show}")
+    before = GREEN | {"vendor/lib.sh": "name=canary\n", "needs.sh": "true\n"}
+    after = {"test.sh": f"{show}; echo 1 test failed; exit 1\n", "needs.sh": "! rev vendor/lib.sh\n"}
+
+    results = await compare(before, after, checks=checks, ignore=("vendor/",), by_agent=True)
+
+    assert states(results) == [("pass", "fail")] * 3 + [("pass", "pass")]
+    assert "yranac" not in str(results) and " D " not in results[0].output and "1 test failed" in results[0].output
+    assert "vendor/lib.sh" in results[1].output and "The base does not pass without them" in results[1].output
+    assert "It passes without them" in results[2].output
+
+
+async def test_an_agents_code_runs_again_only_for_output_that_hidden_files_could_be_in(compare, index):
+    settings = {"checks": (f"{index.call} >/dev/null; sh test.sh",), "by_agent": True, **index.settings}
+    [plain] = await compare(RED, {}, **settings)
+    [passing] = await compare({"test.sh": "rev test.pem\n", "test.pem": "canary\n"}, {}, **settings)
+
+    assert (plain.output.strip(), passing.output, len(index.heard)) == ("1 test failed", "", 4)

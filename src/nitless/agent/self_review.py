@@ -70,6 +70,7 @@ async def check_work(checkout: HostCheckout, runtime: Runtime, *, is_trusted: bo
             trusted=is_trusted,
             data_folder=runtime.data_folder,
             env=runtime.env,
+            by_agent=True,
         )
     except NitlessError as error:
         return SelfReviewResult(f"The checks could not be run: {line(str(error))}")

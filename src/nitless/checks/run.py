@@ -12,10 +12,10 @@ from msgspec.structs import replace
 from nitless.broker.allowed_hosts import AllowedHosts
 from nitless.checks.cache import BaseCache
 from nitless.checks.diagnostics import Diagnostic
-from nitless.checks.line_findings import MAX_FINDINGS, added_by, comparable, findings_of
+from nitless.checks.line_findings import MAX_FINDINGS, added_by, comparable, findings_of, is_from
 from nitless.checks.output import MAX_DIAGNOSTICS, ParsedOutput, parse_output
 from nitless.checks.shown_output import hidden_in, safe_diagnostics, shown_output
-from nitless.checks.workspace import OUTPUT_BYTES, as_script, open_workspace
+from nitless.checks.workspace import OUTPUT_BYTES, WITHOUT_HIDDEN, as_script, hidden_stubs, open_workspace
 from nitless.config.settings import Check, Settings
 from nitless.core.change import Description, Revisions
 from nitless.core.errors import GitError
@@ -36,6 +36,8 @@ _PARSED_BYTES = 4 * 2**20
 _MISSING_TOOL = "A program is missing in the sandbox. Install it in `setup`, or see sandbox_tools and sandbox_image."
 _BAD_SETUP = "`setup` fails without this change too. If it downloads anything, list the hosts in sandbox_hosts."
 _FLAKY = "It failed once and then passed, so it is flaky. The failure:"
+_NEEDS_HIDDEN = "The base does not pass without them, so this may not be the failure that counts."
+_PASSES_WITHOUT = "It passes without them, so the failure depends on them."
 
 
 class CommitResults(Struct, frozen=True):
@@ -78,10 +80,12 @@ async def run_checks(
     trusted: bool,
     data_folder: Path,
     env: Mapping[str, str] = os.environ,
+    by_agent: bool = False,
 ) -> CheckRun:
     """One result for each check that applies. A broken one passes on the base, and has failed twice on the head.
 
     `setup` gets a result of its own, in place of the checks', when the change breaks it.
+    Code that is `by_agent` could print a hidden file in any form, so its run with those files gives only the states.
     """
     checks = await asyncio.to_thread(_commands_for, repo, revisions, settings.checks)
     if not checks:
@@ -92,7 +96,33 @@ async def run_checks(
     except NoSandbox as error:
         results = tuple(CheckResult(command, "not_run", "not_run", str(error)) for command in checks)
         return CheckRun(results, unsettled=tuple(checks))
-    return await _Comparison(backend, repo, revisions, checks, data_folder).run()
+    run = await _Comparison(backend, repo, revisions, checks, data_folder).run()
+    if not (by_agent and (await hidden_stubs(repo, revisions.head, settings)).blobs):
+        return run
+    if not run.findings and all(check.head == "pass" for check in run.results):
+        return replace(run, results=tuple(replace(check, output="") for check in run.results))
+    second = await _Comparison(backend, repo, revisions, checks, data_folder, with_hidden=False).run_once()
+    return _with_output_of(second, run)
+
+
+def _with_output_of(second: CheckRun, real: CheckRun) -> CheckRun:
+    """The states of the real run, with the text of the one without hidden files. Findings count where the two agree."""
+    by_command = {check.command: check for check in second.results}
+    results, agreed = [], set[str]()
+    for check in real.results:
+        other = by_command.get(check.command, second.results[0])  # Only one of the runs may have got past `setup`.
+        notes = [WITHOUT_HIDDEN]
+        if (other.command, other.base, other.head) == (check.command, check.base, check.head):
+            agreed.add(check.command)
+        elif check.base == "pass" != other.base:
+            notes.append(_NEEDS_HIDDEN)
+        elif other.head == "pass" != check.head:
+            notes.append(_PASSES_WITHOUT)
+        results.append(replace(check, output=f"{other.output}\n[{' '.join(notes)}]".lstrip()))
+    findings = tuple(each for each in second.findings if any(is_from(each, command) for command in agreed))
+    differing = (check.command for check in real.results if check.command not in agreed)
+    unsettled = tuple(dict.fromkeys((*real.unsettled, *second.unsettled, *differing)))
+    return CheckRun(tuple(results), findings, unsettled, second.notices)
 
 
 def _commands_for(repo: Repo, revisions: Revisions, checks: Sequence[str | Check]) -> list[str]:
@@ -105,9 +135,16 @@ def _commands_for(repo: Repo, revisions: Revisions, checks: Sequence[str | Check
 
 class _Comparison:
     def __init__(
-        self, backend: Backend, repo: Repo, revisions: Revisions, checks: Sequence[str], data_folder: Path
+        self,
+        backend: Backend,
+        repo: Repo,
+        revisions: Revisions,
+        checks: Sequence[str],
+        data_folder: Path,
+        *,
+        with_hidden: bool = True,
     ) -> None:
-        self._backend, self._repo, self._revisions = backend, repo, revisions
+        self._backend, self._repo, self._revisions, self._with_hidden = backend, repo, revisions, with_hidden
         self._setup = as_script(backend.settings.setup)
         self._steps = [*filter(None, [self._setup]), *checks]
         self._cache = BaseCache(data_folder, revisions.base, self._steps, backend)
@@ -126,6 +163,11 @@ class _Comparison:
                 return await self._after_flaky_setup(base, rerun)
         return await self._finish(base, head, rerun)
 
+    async def run_once(self) -> CheckRun:
+        """For its output alone, so a failure is not confirmed."""
+        base, head = await self._run_base_and_head(None, len(self._steps))
+        return await self._finish(base, head, head)
+
     async def _after_flaky_setup(self, base: CommitResults, head: CommitResults) -> CheckRun:
         regressed = _regressed_steps(base, head)
         rerun = await self._run(self._revisions.head, regressed[-1] + 1) if regressed else None
@@ -140,7 +182,7 @@ class _Comparison:
     async def _run_base(self) -> CommitResults:
         base = await self._run(self._revisions.base, len(self._steps))
         known = [comparable(each.diagnostics) if base.is_whole(step) else None for step, each in enumerate(base.parsed)]
-        if all(base.state(step) == "pass" for step in range(len(self._steps))):
+        if self._with_hidden and all(base.state(step) == "pass" for step in range(len(self._steps))):
             self._cache.record_pass(known)
         return replace(base, known=known)
 
@@ -148,7 +190,7 @@ class _Comparison:
         results: list[CommandResult] = []
         problem = None
         try:
-            async with open_workspace(self._backend, self._repo, commit) as workspace:
+            async with open_workspace(self._backend, self._repo, commit, with_hidden=self._with_hidden) as workspace:
                 for command in self._steps[:count]:
                     results.append(await workspace.run(command, keep_bytes=_PARSED_BYTES))
                     if self._setup and not results[0].ok:
@@ -160,6 +202,8 @@ class _Comparison:
     async def _finish(self, base: CommitResults, head: CommitResults, rerun: CommitResults | None) -> CheckRun:
         commits = (self._revisions.head, self._revisions.base)
         hidden = await asyncio.to_thread(hidden_in, self._repo, commits, self._backend.settings.ignore)
+        if not self._with_hidden:  # An error that names a missing file is then safe, and worth showing.
+            hidden.files.clear()
         shown = [
             replace(result, output=await shown_output(result.output, parsed, self._repo, self._revisions.head, hidden))
             for result, parsed in zip(head.results, head.parsed, strict=True)

@@ -16,6 +16,7 @@ from nitless.git.cache import CachedRepo
 from nitless.git.commit_messages import commit_messages
 from nitless.llm.endpoint import VENDORS
 from nitless.policy.access import RepoAccess
+from nitless.policy.session_access import is_from_a_session
 from nitless.publish.authorship import Authorship
 from nitless.publish.description import without_section
 from nitless.publish.head_refs import HeadRefs
@@ -75,6 +76,7 @@ class PullReader:
         review = await asyncio.to_thread(read)
         self._has_settings, self._fail_on = True, review.settings.fail_on
         is_trusted = runs_code(review.settings, runtime) and await self._is_trusted(pull)
+        review = replace(review, is_by_agent=is_from_a_session(pull))
         notices = (*review.notices, *self._access_notices, *self.authorship.notices)
         return replace(review, history=history, name=pull.ref.repo.name, is_trusted=is_trusted, notices=notices)
 

@@ -53,6 +53,7 @@ class ReviewInput(Struct, frozen=True, kw_only=True):
     history: ReviewHistory = ReviewHistory()
     spent: float = 0  # Dollars used by earlier reviews of this pull request.
     is_trusted: bool = True  # False for an outsider's code.
+    is_by_agent: bool = False  # A session may have written some of the code.
     may_approve: bool = True
     work: LocalWork | None = None
     paths: tuple[str, ...] = ()  # The files and folders that the review is limited to.

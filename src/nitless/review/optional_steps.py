@@ -60,6 +60,7 @@ async def prepare(
             trusted=review.is_trusted,
             data_folder=runtime.data_folder,
             env=runtime.env,
+            by_agent=review.is_by_agent,
         )
         review = _with_check_run(review, run)
     return review, engine

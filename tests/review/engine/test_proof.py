@@ -46,6 +46,17 @@ def test_a_reproduction_that_fails_only_on_head_proves_the_finding_and_tries_its
     assert found["replacement"] == (FIX if passes else None)
 
 
+def test_a_reproduction_has_the_hidden_files_but_its_output_does_not(review, work):
+    work.commit({"stats.py": BEFORE, "test.pem": "canary\n"})
+    work.write({"stats.py": AFTER})
+    lines = ("rev test.pem || :", "python3 -c 'from stats import mean; mean([])'", "test -e test.pem")
+
+    (found,) = review(findings(bug()), script(*lines))["findings"]
+
+    assert found["proof"]["reproduced"] and "ZeroDivisionError" in found["proof"]["output"]
+    assert "yranac" not in found["proof"]["output"]
+
+
 def test_a_reproduction_that_does_not_fail_lowers_confidence_and_erases_nothing(review):
     (found,) = review(findings(bug()), calling("mean([2]) == 2"))["findings"]
 

@@ -2,11 +2,12 @@
 
 import asyncio
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 from msgspec.structs import replace
 
 from nitless.checks.shown_output import hidden_in, safe_output
-from nitless.checks.workspace import open_workspace
+from nitless.checks.workspace import WITHOUT_HIDDEN, hidden_stubs, open_workspace
 from nitless.core.errors import GitError, InvalidReply, ModelError
 from nitless.core.finding import Confidence, Finding, Proof, by_severity, rank
 from nitless.core.text import CHARS_PER_TOKEN, clip
@@ -63,15 +64,26 @@ class Prover:
             raise base
         if not base.ok:
             raise _Inconclusive("the reproduction fails without this change too")
+        output = await self._output(head, script)
         if head.ok:
-            return replace(finding, confidence=_LOWER[finding.confidence], proof=Proof(False, script, head.output))
+            return replace(finding, confidence=_LOWER[finding.confidence], proof=Proof(False, script, output))
         fix_passes = await self._try_fix(finding, script)
         return replace(
             finding,
             confidence="high",
-            proof=Proof(True, script, head.output, fix_passes),
+            proof=Proof(True, script, output, fix_passes),
             replacement=None if fix_passes is False else finding.replacement,  # Do not offer a fix that fails.
         )
+
+    async def _output(self, real: CommandResult, script: str) -> str:
+        """The model's script could print a hidden file in any form, so its output comes from a run without them."""
+        head = self._review.change.revisions.head
+        if not (await hidden_stubs(self._review.repo, head, self._review.settings)).blobs:
+            return real.output
+        if not real.ok:  # Only a failure's output is posted.
+            with suppress(_Inconclusive, SandboxError):
+                return f"{(await self._run(head, script, with_hidden=False)).output}\n[{WITHOUT_HIDDEN}]".lstrip()
+        return ""
 
     async def _try_fix(self, finding: Finding, script: str) -> bool | None:
         if finding.replacement is None or finding.side != "new":
@@ -84,13 +96,17 @@ class Prover:
         except SandboxError:
             return None
 
-    async def _run(self, commit: str, script: str, edits: Mapping[str, str] | None = None) -> CommandResult:
+    async def _run(
+        self, commit: str, script: str, edits: Mapping[str, str] | None = None, *, with_hidden: bool = True
+    ) -> CommandResult:
         """A fresh sandbox each time, so that no run sees what another left."""
         settings = self._review.settings
-        async with open_workspace(self._backend, self._review.repo, commit) as workspace:
+        async with open_workspace(self._backend, self._review.repo, commit, with_hidden=with_hidden) as workspace:
             for path, text in (edits or {}).items():
                 await workspace.overwrite(path, text)
             if (setup := await workspace.set_up()) and not setup.ok:
+                if self._review.is_by_agent:
+                    raise _Inconclusive("`setup` failed")
                 raise _Inconclusive(f"`setup` failed ({last_line(await self._shown(commit, setup.output))})")
             result = await workspace.run(script, min(settings.check_timeout_seconds, _MAX_SECONDS), _KEPT_BYTES)
         return replace(result, output=await self._shown(commit, result.output))
