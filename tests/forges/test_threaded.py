@@ -9,6 +9,7 @@ from nitless.core.errors import Forbidden, ForgeError
 from nitless.core.pulls import CheckOutcome, DraftReview
 from nitless.publish.markers import visible_text
 from tests.command import nitless, review_json
+from tests.fakes.bitbucket.datacenter import DataCenterSite
 from tests.fakes.model import finding, findings
 from tests.forges.conftest import on_threaded
 from tests.forges.test_contract import on_line
@@ -41,13 +42,18 @@ FIVE = [
 ]
 
 
-def test_five_findings_and_a_verdict_take_at_most_sixteen_calls(site, work, model):
+def most_calls(site):
+    """Sixteen for the review, and two to reserve its cost. On Data Center an edit takes two calls."""
+    return 16 + 2 + isinstance(site, DataCenterSite)
+
+
+def test_five_findings_and_a_verdict_take_few_calls(site, work, model):
     pr = open_pull(site, work)
     model.will(findings(*FIVE))
 
     review_json(pr.url, "--post", "--verdicts", "--no-verify", env=site.env() | model.env())
 
-    assert len(site.calls) <= 16, site.calls
+    assert len(site.calls) <= most_calls(site), site.calls
     assert (len(ours(pr)), len(pr.comments()), pr.verdicts()) == (5, 1, {"bot": "request_changes"})
     assert [(check.state, check.title) for check in pr.checks()] == [("success", "Review complete: 5 findings")]
 
@@ -58,7 +64,7 @@ def test_so_do_five_findings_alone_which_gitlab_publishes_together(site, work, m
 
     review_json(pr.url, "--post", "--no-verify", env=site.env() | model.env())
 
-    assert len(site.calls) <= 16, site.calls
+    assert len(site.calls) <= most_calls(site), site.calls
     assert (len(ours(pr)), sum(call.endswith("/bulk_publish") for call in site.calls)) == (5, site.kind == "gitlab")
 
 
@@ -69,7 +75,7 @@ def test_so_do_five_findings_and_an_approval(site, work, model):
     review_json(pr.url, "--post", "--verdicts", "--auto-approve", "--no-verify", env=site.env() | model.env())
 
     # Bitbucket Cloud takes one more, to look for other pull requests that the passing check would cover.
-    assert len(site.calls) <= 16 + (site.kind == "bitbucket"), site.calls
+    assert len(site.calls) <= most_calls(site) + (site.kind == "bitbucket"), site.calls
     assert (len(ours(pr)), pr.verdicts()) == (5, {"bot": "approve"})
 
 
@@ -129,7 +135,7 @@ async def test_an_anchor_that_the_forge_refuses_loses_no_finding(site, work, mod
     await post(pr, verdicts=verdicts)
 
     assert sorted(comment.line for comment in ours(pr)) == [23, 24, 25, 29]
-    assert [INDEX["title"] in visible_text(comment.body)[:40] for comment in pr.comments()] == [True, False]
+    assert [INDEX["title"] in visible_text(comment.body)[:40] for comment in pr.comments()] == [False, True]
     assert (counts(pr), pr.drafts()) == ((5, 0, 0), [])
     assert pr.verdicts() == ({"bot": "request_changes"} if verdicts else {})
 
@@ -170,9 +176,13 @@ async def test_a_review_that_fails_at_any_call_is_finished_by_posting_it_again(s
 )
 def test_a_review_that_cannot_be_posted_is_printed_with_the_cause(site, work, model, role, fault, cause):
     pr = open_pull(site, work)
-    model.will(findings(DIVISION))
-    if fault:
-        site.fail("POST", "/(comments|draft_notes)$", fault, headers={"Retry-After": "900"})
+
+    def answer(_):
+        if fault:
+            site.fail("POST", "/(comments|draft_notes)$", fault, headers={"Retry-After": "900"})
+        return findings(DIVISION)
+
+    model.will(answer)
 
     result = nitless("review", pr.url, "--post", "--no-verify", env=site.env(role) | model.env())
 

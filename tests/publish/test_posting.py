@@ -35,7 +35,7 @@ def test_the_command_posts_one_review_one_status_and_a_check_in_few_calls(site, 
     site.calls.clear()
     review_json(pr.url, "--post", "--full", env=env)
 
-    assert len(site.calls) <= (13 if "reviews" in site.lacks else 11), site.calls
+    assert len(site.calls) <= (15 if "reviews" in site.lacks else 13), site.calls
     opening = "" if "reviews" in site.lacks else f"2 new findings at `{pr.head[:10]}`."
     assert [(visible_text(review.body), review.verdict) for review in pr.reviews()] == [(opening, "comment")]
     assert sorted((comment.path, comment.line) for comment in ours(pr)) == [("stats.py", 25), ("stats.py", 30)]

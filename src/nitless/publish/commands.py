@@ -10,6 +10,7 @@ from nitless.policy.commands import BOT_NAME, Command
 from nitless.policy.triggers import same_commit
 from nitless.publish import writes
 from nitless.publish.check import PAUSED
+from nitless.publish.costs import status_body
 from nitless.publish.description import with_section
 from nitless.publish.dismissals import dismissed_ids
 from nitless.publish.history import PullRecord
@@ -169,7 +170,8 @@ async def _resolve(review: PullReview, command: Command, login: str) -> CommandR
 async def _store_state(review: PullReview, record: PullRecord, state: StatusState) -> None:
     """Leaves the status comment's text as it is."""
     text = visible_text(record.status.body) if record.status else _STATUS_DELETED
-    await writes.put_comment(review.forge, review.pull.ref, record.status, review.markers.write("status", state, text))
+    body = status_body(review.markers, state, text, record.status)
+    await writes.put_comment(review.forge, review.pull.ref, record.status, body)
 
 
 def _why_not_acceptable(checked: Checked, commit: str, asked_at: float) -> str | None:

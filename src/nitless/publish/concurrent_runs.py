@@ -7,12 +7,13 @@ repairs what was overwritten.
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 
 from msgspec.structs import replace
 
 from nitless.core.errors import ForgeError
 from nitless.core.finding import Finding
+from nitless.core.pulls import Comment
 from nitless.core.report import Report, Usage
 from nitless.publish.history import FindingEntry, PullRecord, precedence
 from nitless.publish.plan import ReviewOutcome
@@ -40,9 +41,10 @@ class ConcurrentPublisher:
         self._own, self._publisher = outcome, new_publisher(outcome, record)
         self._merged: tuple[frozenset[str], frozenset[str]] | None = None
 
-    async def publish(self) -> PublishResult:
+    async def publish(self, listed: Sequence[Comment] | None) -> PublishResult:
+        """`listed` is as for `Publisher.publish`."""
         began = time.monotonic()
-        delivered = await self._publisher.publish()
+        delivered = await self._publisher.publish(listed)
         # Another run may overwrite our edit of the status comment, and with it the only record of our cost.
         if self.record.status and self._own.spend.charged:
             await wait_for_slower_runs(began)

@@ -182,7 +182,7 @@ async def read_record(
     entries = tuple(_with_resolve_command(entry, state) for entry in entries)
     surplus = (*extra_statuses, *extra_write_ups, *repeats, *outdated_costs(stored_state, markers, comments))
     record = PullRecord(entries, state, status, write_up, tuple(reviews), surplus, signatures, discussion)
-    return replace(record, is_unverified=bool(status and not states), reserved=reserved).expecting(
+    return replace(record, is_unverified=bool(status and not states), reserved=sum(reserved.values())).expecting(
         () if states else _named_in_reviews(markers, reviews)
     )
 
@@ -190,10 +190,12 @@ async def read_record(
 async def has_new_markers(forge: Forge, ref: PullRef, known: Iterable[str], *, in_reviews: bool = False) -> bool:
     """Whether the pull request holds a marker besides the `known` ones. Far cheaper than reading the record."""
     if in_reviews:
-        seen = _signatures(*await asyncio.gather(forge.comments(ref), forge.reviews(ref)))
-    else:
-        seen = _signatures(await forge.comments(ref), [])
-    return bool(Counter(seen) - Counter(known))
+        return shows_new_markers(known, *await asyncio.gather(forge.comments(ref), forge.reviews(ref)))
+    return shows_new_markers(known, await forge.comments(ref))
+
+
+def shows_new_markers(known: Iterable[str], comments: Sequence[Comment], reviews: Sequence[PostedReview] = ()) -> bool:
+    return bool(Counter(_signatures(comments, reviews)) - Counter(known))
 
 
 def _signatures(comments: Sequence[Comment], reviews: Sequence[PostedReview]) -> list[str]:

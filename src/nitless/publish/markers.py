@@ -15,7 +15,8 @@ from nitless.core.secrets import redacted_json
 
 T = TypeVar("T")
 # "broken-check" takes the place of "review" on a review that reports a check which the change broke.
-MarkerKind = Literal["status", "finding", "review", "broken-check", "write-up", "reply", "answer", "cost"]
+# "reserved" is the only one that is not a first line: it follows "status".
+MarkerKind = Literal["status", "reserved", "finding", "review", "broken-check", "write-up", "reply", "answer", "cost"]
 
 VERSION = 1
 _MAX_CONTENT_BYTES = 2**21
@@ -72,5 +73,12 @@ def signature(comment: str) -> str:
     return found[4] if found else ""
 
 
+def split_marker(comment: str) -> tuple[str, str]:
+    """A comment's first marker, and all that follows it."""
+    found = _MARKER.match(comment)
+    return (found[0].rstrip(), comment[found.end() :]) if found else ("", comment)
+
+
 def visible_text(comment: str) -> str:
-    return _MARKER.sub("", comment)
+    _, rest = split_marker(comment)
+    return split_marker(rest)[1] if has_marker(rest, "reserved") else rest

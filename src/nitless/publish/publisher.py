@@ -1,7 +1,7 @@
 """Write one review to its pull request."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from msgspec import Struct
@@ -26,9 +26,10 @@ from nitless.publish.comments import (
     with_banner,
     write_up_text,
 )
+from nitless.publish.costs import status_body
 from nitless.publish.history import FindingEntry, PullRecord, has_new_markers
 from nitless.publish.markdown import MarkdownStyle, blocks
-from nitless.publish.marker_formats import RunSpend, StatusState, StoredFinding
+from nitless.publish.marker_formats import StatusState, StoredFinding
 from nitless.publish.markers import MarkerKind, Markers, signature, visible_text
 from nitless.publish.plan import MAX_STANDALONE, ReviewOutcome, WritePlan, plan_writes, review_id
 from nitless.publish.status_comment import status_text
@@ -78,8 +79,11 @@ class Publisher:
         self._lost_comments = False
         self._signatures = list(record.signatures)
 
-    async def publish(self) -> PublishResult:
-        """The status comment goes last: once it names this head as reviewed, everything else is in place."""
+    async def publish(self, listed: Sequence[Comment] | None = None) -> PublishResult:
+        """The status comment goes last: once it names this head as reviewed, everything else is in place.
+
+        Pass the comments as `listed` if they were read just now. That saves a call if there is nothing else to write.
+        """
         plan = plan_writes(self._outcome, self._record)
         refused = await self._post_review(plan)
         standalone = [*plan.standalone, *refused]
@@ -95,7 +99,8 @@ class Publisher:
         if self._report.write_up:
             body = self._marked("write-up", self._head, write_up_text(self._report, self._style))
             await writes.put_comment(self._forge, self._pull.ref, self._record.write_up, body)
-        await self._put_status()
+        has_written = plan.superseded or self._record.surplus or len(self._signatures) > len(self._record.signatures)
+        await self._put_status(None if has_written else listed)
         already_shown = {entry.fingerprint for entry in self._record.entries if entry.posted.shown}
         new = [f for f in self._report.findings if not f.is_whole_check and f.fingerprint not in already_shown]
         return PublishResult(len(new), self._review_url)
@@ -127,7 +132,8 @@ class Publisher:
         """Adds this run's cost to the status comment's marker, and leaves the comment's text as it is."""
         status, state = self._record.status, self._record.state.plus([self._outcome.spend])
         text = visible_text(status.body) if status else "The first review stopped before it was posted."
-        await writes.put_comment(self._forge, self._pull.ref, status, self._marked("status", state, text))
+        body = status_body(self._markers, state, text, status)
+        await writes.put_comment(self._forge, self._pull.ref, status or self._spare_comment(), body)
 
     async def _post_review(self, plan: WritePlan) -> list[Finding]:
         """Returns the findings whose anchors the forge refused."""
@@ -222,9 +228,12 @@ class Publisher:
             return False
         return True
 
-    async def _put_status(self) -> None:
+    async def _put_status(self, listed: Sequence[Comment] | None = None) -> None:
         findings, limit = self._all_findings(), self._forge.capabilities.max_body
-        state = self._outcome.record.state.plus([*await self._latest_spends(), self._outcome.spend])
+        latest = await self._latest_status(listed)
+        marked = self._markers.read("status", StatusState, latest.body) if latest else None
+        spends = marked.content.latest if marked and marked.trusted and marked.content else ()
+        state = self._outcome.record.state.plus([*self._record.state.latest, *spends, self._outcome.spend])
         state = replace(state, reviewed=self._reviewed(), kept=self._without_comment(findings), checked=self.checked)
         now, status = self._record.state, self._record.status
         undismissed = {posted.finding.fingerprint for posted in findings if posted.state != "dismissed"}
@@ -237,7 +246,7 @@ class Publisher:
         lost = self._outcome.record.lost - {posted.finding.fingerprint for posted in findings}
         state = replace(state, commented=tuple(sorted(still_open - kept | lost)), copies=_copies(findings, kept))
         state = replace(state, closed_by_author=self._closed_by_author(still_open))
-        while len(marker := self._marked("status", state)) > limit // 3:
+        while len(self._markers.write("status", state)) > limit // 3:
             if (reviewed := state.reviewed) and (notes := reviewed.walkthrough):
                 state = replace(state, reviewed=replace(reviewed, walkthrough=notes[: len(notes) // 2]))
             elif state.copies:
@@ -246,6 +255,7 @@ class Publisher:
                 state = self._with_fewer_kept(state)
             else:
                 break
+        marker = status_body(self._markers, state, "", latest, ended=self._outcome.run)
         room = limit - len(marker) - 2
         unread = "" if self._report.skip_code == PAUSED.code else unread_note(self.checked)
         note, earlier = blocks(paused_note(state.paused_by), unread), status.body if status else ""
@@ -253,6 +263,9 @@ class Publisher:
         earlier = earlier if self._report.base is None else ""
         text = status_text(self._report, findings, state, self._style, room, note, self._outcome.thresholds, earlier)
         await writes.put_comment(self._forge, self._pull.ref, status or self._spare_comment(), f"{marker}\n\n{text}")
+        # A slow reservation may put the replaced marker back, which must then count as another run's write.
+        replaced = signature(status.body) if status else None
+        self._signatures = [*(each for each in self._signatures if each != replaced), signature(marker)]
         if self._on_posted:
             await self._on_posted(self._pull.ref, findings)
 
@@ -261,15 +274,12 @@ class Publisher:
         closed = self._record.closed_by_author(self._pull.author.login)
         return {name: severity for name, severity in closed.items() if name not in proven and name not in still_open}
 
-    async def _latest_spends(self) -> list[RunSpend]:
-        """Posting takes a while, in which another run may have added its cost to the status comment."""
-        spends = list(self._record.state.latest)
-        if self._record.status:
-            for comment in await self._forge.comments(self._pull.ref):
-                marked = self._markers.read("status", StatusState, comment.body)
-                if comment.id == self._record.status.id and marked and marked.trusted and marked.content:
-                    spends += marked.content.latest
-        return spends
+    async def _latest_status(self, listed: Sequence[Comment] | None) -> Comment | None:
+        """Posting takes a while, in which another run may have added its cost or reservation to the status comment."""
+        if not (status := self._record.status):
+            return None
+        listed = listed or await self._forge.comments(self._pull.ref)
+        return next((comment for comment in listed if comment.id == status.id), status)
 
     def _reviewed(self) -> ReviewedPatch | None:
         report = self._report

@@ -23,7 +23,7 @@ from nitless.publish.anchors import place
 from nitless.publish.check import PAUSED, check_outcome, filtered_outcome, stopped_outcome
 from nitless.publish.comments import author as written_by
 from nitless.publish.concurrent_runs import ConcurrentPublisher, merge_concurrent_run, store_spend
-from nitless.publish.history import PullRecord, has_new_markers, read_record
+from nitless.publish.history import PullRecord, read_record, shows_new_markers
 from nitless.publish.intent import Discussion
 from nitless.publish.last_run import last_outcome, with_earlier_broken_checks, with_last_run, with_lost_findings
 from nitless.publish.marker_formats import StatusState
@@ -273,10 +273,11 @@ class PullReview(PullReader):
         if expected is not None and self._budget and self._budget.comment:
             expected += 1
         may_have_changed = record.status or record.reserved or not now or now.comment_count != expected
-        if resumed or (may_have_changed and await has_new_markers(self.forge, self.pull.ref, record.signatures)):
-            outcome, record = merge_concurrent_run(outcome, await self.record())
+        listed = await self.forge.comments(self.pull.ref) if may_have_changed and not resumed else None
+        if resumed or (listed and shows_new_markers(record.signatures, listed)):
+            (outcome, record), listed = merge_concurrent_run(outcome, await self.record()), None
         publisher = ConcurrentPublisher(outcome, record, self.publisher_of, self.record)
-        delivered = await publisher.publish()
+        delivered = await publisher.publish(listed)
         outcome, checked = publisher.outcome, publisher.outcome.checked(self.pull, publisher.record)
         held_by = await self.close_shared_check(check, check_outcome(outcome.report, checked), outcome.fail_on)
         # Our passing check may just have overwritten another run's failing one, so look again.
