@@ -23,12 +23,13 @@ permissions:
   pull-requests: write
   issues: read
   checks: write # Optional. A narrowed App token needs `permission-checks: write`, and only once the App is granted it.
+  statuses: write # For the check `nitless/BRANCH`, which a branch requires under `fail_on`.
 
 jobs:
   review:
     # A reply's run has another name, so that it never counts as the review's result.
     name: ${{ startsWith(github.event_name, 'pull_request_review') && 'reply' || 'review' }}
-    # nitless checks who commented or added the label. Require the check `nitless`, since a fork's push skips this job.
+    # nitless checks who commented or added the label. Require our checks, since a fork's push skips this job.
     if: >-
       (github.event_name == 'pull_request' && github.event.pull_request.head.repo.full_name == github.repository &&
       !github.event.pull_request.draft) ||

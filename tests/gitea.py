@@ -13,7 +13,7 @@ import httpx2
 
 from tests.fakes.front import Front, Reply
 from tests.programs import IS_ROOT, UNPRIVILEGED, conda_prefix, free_port, memory_folder
-from tests.sites import Check, Inline, Site, eventually
+from tests.sites import TARGET, Check, Inline, Site, eventually
 
 PASSWORD = secrets.token_hex(12)
 SCOPES = {"author": ["all"], "maintainer": ["all"], "stranger": ["all"]}
@@ -51,7 +51,7 @@ fetch.writeCommitGraph = false
 maintenance.auto = false
 receive.autogc = false
 [actions]
-ENABLED = false
+ENABLED = {actions}
 [cron.update_checker]
 ENABLED = false
 [log]
@@ -70,7 +70,7 @@ GOGC=off GOMAXPROCS=1 exec "{gitea}" hook --config="{folder}/app.ini" {name} "$@
 
 
 @contextmanager
-def running_gitea(watched=True):
+def running_gitea(watched=True, actions=False):
     """Clients reach it through a relay that counts and fails calls. A benchmark goes straight in, not `watched`."""
     import pwd
 
@@ -82,7 +82,8 @@ def running_gitea(watched=True):
         if not watched:
             front.url = f"http://127.0.0.1:{port}"
         user = pwd.getpwuid(UNPRIVILEGED.get("user", os.geteuid())).pw_name
-        (folder / "app.ini").write_text(CONFIG.format(user=user, port=port, url=front.url, folder=folder))
+        config = CONFIG.format(user=user, port=port, url=front.url, folder=folder, actions=actions)
+        (folder / "app.ini").write_text(config)
         _write_hooks(folder, prefix / "bin/gitea")
         for path in (folder, *folder.rglob("*")) if IS_ROOT else ():
             os.chown(path, UNPRIVILEGED["user"], UNPRIVILEGED["group"])
@@ -223,6 +224,19 @@ class GiteaSite(Site):
     def merge(self, pull, by):
         self._once_ready(by, "POST", f"{pull.path}/merge", {"Do": "merge"})
 
+    def require_checks(self, repo, branch, *names):
+        rule = {"rule_name": branch, "enable_status_check": True, "status_check_contexts": names}
+        self.api("maintainer", "POST", f"{repo.path}/branch_protections", rule)
+
+    def may_merge(self, pull):
+        """Merges it if the required checks allow that."""
+
+        def settled():
+            reply = self.attempt("author", "POST", f"{pull.path}/merge", {"Do": "merge"})
+            return reply if reply.is_success or "status checks" in reply.text else None
+
+        return eventually(settled).is_success
+
     def assign(self, topic, login, by):
         self.api(by, "PATCH", topic.issue_path, {"assignees": [login]})
 
@@ -279,8 +293,11 @@ class GiteaSite(Site):
         ]
 
     def checks(self, repo, commit):
+        return [check for name, check in self.statuses(repo, commit).items() if not name.startswith(TARGET)]
+
+    def statuses(self, repo, commit):
         statuses = self.api("maintainer", "GET", f"{repo.path}/commits/{commit}/status")["statuses"] or ()
-        return [Check(status["status"].replace("warning", "neutral"), status["description"]) for status in statuses]
+        return {s["context"]: Check(s["status"].replace("warning", "neutral"), s["description"]) for s in statuses}
 
     def _once_ready(self, role, method, path, body=None, not_ready=(404, 405, 500)):
         """Gitea takes in a push, and works out whether it merges, in the background.

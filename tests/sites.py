@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from nitless.core.pulls import PullRef, RepoRef
 
+TARGET = "nitless/"
 VERDICTS = {"APPROVED": "approve", "CHANGES_REQUESTED": "request_changes", "REQUEST_CHANGES": "request_changes"}
 
 
@@ -121,8 +122,13 @@ class HostedRepo:
         self.name = f"maintainer/{name}"
 
     def checks(self, commit):
-        """The newest of each name, whether check runs or commit statuses."""
+        """The newest of each name, whether check runs or commit statuses, except `nitless/BRANCH`."""
         return self.site.checks(self, commit)
+
+    def target_checks(self, commit):
+        """The state of each status `nitless/BRANCH`, by its branch."""
+        statuses = self.site.statuses(self, commit).items()
+        return {name.removeprefix(TARGET): check.state for name, check in statuses if name.startswith(TARGET)}
 
 
 class HostedTopic:
@@ -230,6 +236,9 @@ class HostedPull(HostedTopic):
 
     def checks(self):
         return self.repo.checks(self.head)
+
+    def target_checks(self):
+        return self.repo.target_checks(self.head)
 
     def request_review(self, login, by="maintainer"):
         self.site.api(by, "POST", f"{self.path}/requested_reviewers", {"reviewers": [login]})

@@ -1,8 +1,10 @@
 """The Action's exit status and check under `fail_on`."""
 
+import pytest
+
 from tests.action.test_action import run  # noqa: F401
 from tests.fakes.model import findings
-from tests.pull_stories import DIVISION, open_pull, push
+from tests.pull_stories import BASE, DIVISION, open_pull, push
 
 # ruff: noqa: F811
 
@@ -63,3 +65,50 @@ def test_a_fork_does_not_keep_a_pass_that_was_for_another_change(github, work, m
     fork.comment("/nitless:review")
     run(fork, "issue_comment")
     assert after_the_forks_run(run, fork) == "success"
+
+
+def test_the_target_branchs_status_follows_the_check_and_is_missing_for_another_target(github, work, model, run):
+    pr = open_pull(github, work, GATED)
+    pr.repo.push("release")
+    push(pr, {"more.py": "value = 1\n"})
+    pr.update(base="release")
+    run(pr, role="actions", max_cost_usd="0")
+    assert pr.target_checks() == {"release": "failure"}
+
+    pr.comment("/nitless:accept")
+    run(pr, "issue_comment", role="actions")
+    pr.update(base="main")
+    assert ([check.state for check in pr.checks()], pr.target_checks()) == (["success"], {"release": "success"})
+
+    run(
+        pr,
+        "merge_group",
+        {"merge_group": {"head_sha": pr.head, "base_ref": "refs/heads/main"}},
+        role="actions",
+        fail_on="high",
+    )
+    assert pr.target_checks() == {"release": "success", "main": "failure"}
+
+
+@pytest.mark.parametrize(
+    ("state", "settings", "statuses"),
+    [
+        ("open", GATED, {"main": "pending", "release": "failure"}),
+        ("draft", GATED, {"main": "pending", "release": "pending"}),
+        ("closed", GATED, {"main": "pending"}),
+        ("open", {}, {}),
+    ],
+)
+def test_a_forks_run_leaves_statuses_that_no_job_of_its_own_can_pass(github, work, run, state, settings, statuses):
+    work.commit(BASE | settings)
+    repo = github.create_repo(work)
+    repo.push("release")
+    work.commit({"more.py": "value = 1\n"})
+    pr = repo.open_pull(by="stranger", base="release", draft=state == "draft")
+    if state == "closed":
+        pr.close()
+    event = {"workflow_run": {"head_sha": pr.head}, "repository": {"default_branch": "main"}}
+
+    assert run(pr, "workflow_run", event, role="actions", check_only="true").status == 0
+
+    assert pr.target_checks() == statuses

@@ -31,6 +31,36 @@ def test_the_sample_workflow_reviews_a_pull_request_in_a_runner(github, work, mo
     assert github.tokens["actions"] not in result.stdout + result.stderr
 
 
+@pytest.mark.opt_in
+def test_the_workflows_for_forks_hold_a_fork_until_its_label_starts_a_review(github, work, model, tmp_path):
+    pr = open_pull(github, work, {".nitless.toml": 'fail_on = "high"'}, by="stranger")
+    act = Act(tmp_path / "runner", github, model)
+
+    def run(name, event, payload=None):
+        """Whether a job ran."""
+        result = act.run((ROOT / "examples" / name).read_text(), pr.repo, event, payload=payload)
+        assert result.returncode == 0, result.stdout + result.stderr
+        return "Job succeeded" in result.stdout
+
+    def after(event, source, **more):
+        details = {"event": event, "head_sha": pr.head, "head_repository": {"full_name": source.name}} | more
+        return {"workflow_run": details, "repository": {"full_name": pr.repo.name, "default_branch": "main"}}
+
+    assert not run("review-forks.yml", "pull_request")
+    for event in ("pull_request", "push", "workflow_run"):
+        assert not run("review-check.yml", "workflow_run", after(event, pr.repo))
+    assert run("review-check.yml", "workflow_run", after("pull_request", pr.source))
+    assert ([check.state for check in pr.checks()], pr.target_checks()) == (["failure"], {"main": "failure"})
+
+    pr.label("nitless:review")
+    assert run("review-label.yml", "pull_request")
+    labelled = after("pull_request", pr.source, conclusion="success", actor={"login": "maintainer"})
+    assert run("review-forks.yml", "workflow_run", labelled)
+    assert run("review-check.yml", "workflow_run", after("pull_request_review", pr.repo))
+    assert ([check.state for check in pr.checks()], pr.target_checks()) == (["success"], {"main": "success"})
+    assert len(model.requests) == 1
+
+
 @pytest.fixture
 def workflows(work):
     """A repository that holds the Action and every workflow, each using that copy of it."""

@@ -42,6 +42,10 @@ def test_with_nothing_set_it_names_the_variables_to_set(tmp_path):
     assert "GITEA_TOKEN" in said
 
 
+def test_under_fail_on_it_names_the_checks_to_require(model, tmp_path):
+    assert "`nitless/main`" in doctor(tmp_path, model.env() | {"NITLESS_FAIL_ON": "high"})[0]
+
+
 def test_each_fault_is_reported_with_a_hint(github, work, model, tmp_path):
     repo = hosted(github, work)
     env = github.env("read-only") | model.env() | {"NITLESS_API_KEY": "canary-wrong", "NITLESS_REPOSITORY": "a/b"}

@@ -30,6 +30,7 @@ def test_init_writes_the_documented_workflow_at_the_top_of_the_repository(clone)
     for_forks = (clone / WORKFLOW).with_name("nitless-forks.yml").read_text()
     assert yaml.safe_load(for_forks) == yaml.safe_load(sample.with_name("review-check.yml").read_text())
     assert "OPENROUTER_API_KEY" in result.stdout
+    assert "`nitless/main`" in result.stdout
 
 
 def test_the_actions_address_becomes_a_name_that_github_takes(clone):

@@ -142,3 +142,19 @@ def test_on_gitea_a_retargeted_fork_does_not_keep_its_pass(gitea, work, model, t
     result = nitless(*step["run"].split()[1:], cwd=tmp_path, env=job | step["env"] | secrets)
 
     assert (result.returncode, [check.state for check in pr.checks()], len(model.requests)) == (3, ["failure"], 1)
+
+
+def test_on_gitea_a_change_of_target_that_starts_no_job_cannot_merge(gitea, work, model, tmp_path):
+    pr = open_pull(gitea, work, {".nitless.toml": 'fail_on = "high"'})
+    gitea.require_checks(pr.repo, "main", "nitless", "nitless/main")
+    pr.repo.push("release")
+    push(pr, {"more.py": "value = 1\n"})
+    pr.update(base="release")
+    env = job_variables(gitea, pr, tmp_path) | model.env()
+    assert nitless("review", "--post", cwd=tmp_path, env=env).returncode == 0
+
+    pr.update(base="main")
+    assert ([check.state for check in pr.checks()], gitea.may_merge(pr)) == (["success"], False)
+
+    assert nitless("review", "--post", cwd=tmp_path, env=env).returncode == 0
+    assert gitea.may_merge(pr)

@@ -63,10 +63,15 @@ class _Comment(Struct, frozen=True):
 class _MergeGroup(Struct, frozen=True):
     head_sha: str
     head_ref: str = ""
+    base_ref: str = ""
+
+
+class _Repository(Struct, frozen=True):
+    default_branch: str = ""
 
 
 class WorkflowRun(Struct, frozen=True):
-    """The run whose end started this one. GitHub sets these fields, so a fork's workflow cannot forge them."""
+    """The run that started this one. GitHub sets these fields, so a fork's workflow cannot forge them."""
 
     head_sha: str
     actor: EventSender = EventSender()
@@ -77,6 +82,7 @@ class WorkflowEvent(Struct, frozen=True):
 
     action: str = ""
     sender: EventSender = EventSender()
+    repository: _Repository = _Repository()
     pull_request: _Numbered | None = None
     issue: _Numbered | None = None
     comment: _Comment | None = None

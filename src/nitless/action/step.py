@@ -32,6 +32,7 @@ from nitless.publish.plan import ReviewOutcome
 from nitless.publish.publisher import PublishResult
 from nitless.publish.pull_review import SUPERSEDED, PullReview
 from nitless.publish.requests import ReviewRequest
+from nitless.publish.target_check import set_target_check
 from nitless.review.runtime import Runtime
 
 _READ_ONLY = "A run for a fork or for Dependabot has a read-only token; otherwise grant `pull-requests: write`."
@@ -63,10 +64,12 @@ async def run_step(
         forge = connect(kind, repo.site, env, http)
         review_of = partial(PullReview, forge, runtime=Runtime(layers=layers, env=env, http=http), secret=token)
         if inputs.check_only:
-            return await _fail_unread_forks(forge, repo, payload.workflow_run, review_of)
+            return await _fail_unread_forks(forge, repo, payload, review_of)
         if payload.merge_group:
             group = payload.merge_group
             outcome = await queue_outcome(forge, repo, queued_pull(group.head_ref), layers.operator.fail_on, review_of)
+            if target := group.base_ref.removeprefix("refs/heads/"):
+                await set_target_check(forge, repo, group.head_sha, target, outcome)
             return await _show_in_merge_queue(forge, repo, group.head_sha, outcome)
         label_run = payload.workflow_run if number is None else None
         if label_run and (number := await _labelled_pull(forge, repo, label_run, layers)) is None:
@@ -102,16 +105,24 @@ async def run_step(
 
 
 async def _fail_unread_forks(
-    forge: Forge, repo: RepoRef, run: WorkflowRun | None, review_of: Callable[[Pull], PullReview]
+    forge: Forge, repo: RepoRef, payload: WorkflowEvent, review_of: Callable[[Pull], PullReview]
 ) -> StepResult:
-    """A fork's own run may not write the check, so its commit could keep a pass that was for another change."""
-    if run is None:
+    """A fork's run may not write the check. Its commit could pass on an earlier check, or on a job of the same name."""
+    if (run := payload.workflow_run) is None:
         raise UsageError("The input check_only is for the event workflow_run.")
-    pulls = [pull for pull in await forge.updated_pulls(repo, 0) if pull.head == run.head_sha and not pull.is_draft]
+    pulls = [pull for pull in await forge.updated_pulls(repo, 0) if pull.head == run.head_sha]
+    forks = [pull for pull in pulls if pull.from_fork]
+    # A closed pull request can reopen with no run. `fail_on` is the default branch's, so any other one can tell it.
+    reviews = [review_of(pull) for pull in (forks if pulls else await forge.recent_pulls(repo, 1))]
+    if not (reviews and await reviews[0].fail_on()):
+        return _skipped(_FROM_A_FORK)
+    # A fork can also change its target or leave draft with no run, so those statuses must exist by then.
+    for branch in sorted({payload.repository.default_branch, *(pull.base_branch for pull in forks)} - {""}):
+        await set_target_check(forge, repo, run.head_sha, branch, None)
     # The same change from a branch of this repository has a run of its own, which sets the check.
-    reviewed_targets = {pull.base_branch for pull in pulls if not pull.from_fork}
-    for review in (review_of(pull) for pull in pulls if pull.base_branch not in reviewed_targets):
-        if await review.fail_on():
+    reviewed_targets = {pull.base_branch for pull in pulls if not (pull.from_fork or pull.is_draft)}
+    for review in reviews if forks else ():
+        if not (review.pull.is_draft or review.pull.base_branch in reviewed_targets):
             await review.skip(_FROM_A_FORK)
     return _skipped(_FROM_A_FORK)
 

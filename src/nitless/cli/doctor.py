@@ -42,6 +42,7 @@ from nitless.llm.price_list import SET_PRICES
 from nitless.net.client import new_client
 from nitless.net.retry import RetryPolicy
 from nitless.policy.triggers import RepoConfig
+from nitless.publish.target_check import REQUIRE_CHECKS
 from nitless.sandbox.choose import diagnose
 from nitless.service.config import ALL_SETTINGS, Config, ForgeConfig, load_config
 
@@ -187,6 +188,8 @@ async def _model(setup: DoctorSetup) -> AsyncIterator[DoctorLine]:
 
 
 async def _forges(setup: DoctorSetup) -> AsyncIterator[DoctorLine]:
+    if setup.settings.fail_on and not setup.is_service:
+        yield DoctorLine("note", f"For CI on GitHub or Gitea: {REQUIRE_CHECKS}")
     if not setup.config.forges:
         names = ", ".join(kind.token_variables[0] for kind in KINDS.values())
         yield DoctorLine("FAIL" if setup.is_service else "note", f"To review pull requests, set one of {names}.")

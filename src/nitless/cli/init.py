@@ -16,6 +16,7 @@ from nitless.forges.connect import parse_repo_url
 from nitless.forges.kinds import KINDS
 from nitless.git.local import open_clone
 from nitless.llm.endpoint import VENDORS
+from nitless.publish.target_check import REQUIRE_CHECKS
 
 # One file for each kind of forge, and for some a second for forks.
 # The first line is "Save as", "Append to" or "Add to", and where it belongs.
@@ -105,6 +106,10 @@ def _write_recipe(
     if (token := KINDS[kind].token_variables[0]) in texts[0].splitlines()[1]:
         click.echo(f"- Add an access token there too, as {token}. The job's own may not comment.")
     click.echo("- Commit both files." if len(texts) > 1 else "- Commit the file.")
+    if len(texts) > 1:
+        click.echo(f"- To block merges, set fail_on in .nitless.toml. {REQUIRE_CHECKS}")
+    if kind == "gitea":
+        click.echo("- For a fork to get those checks, add a bot account's token to the CI secrets, as NITLESS_TOKEN.")
 
 
 def _write_file(top: Path, recipe: str, *, force: bool) -> str:

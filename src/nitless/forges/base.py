@@ -119,6 +119,9 @@ class BaseForge(Forge, OAuthAccount):
     async def close_check(self, repo: RepoRef, handle: str, outcome: CheckOutcome) -> None:
         await self._set_status(repo, handle, self._status_state(outcome), outcome.title)
 
+    async def set_target_check(self, repo: RepoRef, commit: str, branch: str, outcome: CheckOutcome | None) -> None:
+        return None
+
     def _status_state(self, outcome: CheckOutcome) -> str:
         """The state used for "neutral" can block a merge, so a pull request that needs no review gets "success"."""
         return self.STATUS_STATES["success" if outcome.waived else outcome.conclusion]

@@ -35,6 +35,7 @@ from nitless.publish.pull_reader import PullReader
 from nitless.publish.requests import ReviewRequest, answer_to, as_focused, setup_id
 from nitless.publish.sanitise import prose
 from nitless.publish.shared_head import sibling_failure, siblings_of
+from nitless.publish.target_check import set_target_check
 from nitless.review.findings.incremental import patch_id
 from nitless.review.input import ReviewInput
 from nitless.review.pipeline import limit_budget, review_change
@@ -200,7 +201,7 @@ class PullReview(PullReader):
             with suppress(ForgeError):  # Do not hide the first error.
                 if check is not None:
                     stopped = await self.keep_broken_check(stopped)
-                await self.close_shared_check(check, stopped, self._fail_on)
+                await self.close_shared_check(check, stopped, self._fail_on if self._has_settings else None)
 
     async def keep_broken_check(self, stopped: CheckOutcome) -> CheckOutcome:
         """The outcome of a stopped review, as a failure if this head is known to break a check."""
@@ -285,7 +286,7 @@ class PullReview(PullReader):
             await publisher.merge_other_runs()
             outcome, checked = publisher.outcome, publisher.outcome.checked(self.pull, publisher.record)
             if checked.gate != "passed":
-                await self.close_check(check, check_outcome(outcome.report, checked))
+                await self.close_shared_check(check, check_outcome(outcome.report, checked), outcome.fail_on)
         report = outcome.report
         await self.answer(
             outcome.answer, f"review {outcome.run}", written_by(report) if report.usage.calls else "no model"
@@ -299,15 +300,20 @@ class PullReview(PullReader):
             markers = Markers(self._keys, other.ref, html=self.forge.capabilities.html)
             return await read_record(self.forge, other.ref, markers, self.authorship)
 
+        async def close(outcome: CheckOutcome) -> None:
+            await self.close_check(check, outcome)
+            if check and fail_on and self._runtime.sets_target_check:
+                await set_target_check(self.forge, self.pull.ref.repo, self.pull.head, self.pull.base_branch, outcome)
+
         if own.conclusion == "failure" or not (fail_on or (check and await self._may_share_head())):
-            await self.close_check(check, own)
+            await close(own)
             return None
         siblings = await siblings_of(self.forge, self.pull)
         worse = await sibling_failure(self.pull, siblings, fail_on, read)
-        await self.close_check(check, worse or own)
+        await close(worse or own)
         # Our passing check may have overwritten the failure of a sibling's review that just ended, so look again.
         if not worse and (worse := await sibling_failure(self.pull, siblings, fail_on, read)):
-            await self.close_check(check, worse)
+            await close(worse)
         return worse.title if worse else None
 
     async def _may_share_head(self) -> bool:

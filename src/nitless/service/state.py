@@ -123,6 +123,7 @@ class Service:
             http=self.http,
             forge_variables={site: forge.env for site, forge in self.config.forges.items()},
             run_checks=True,
+            sets_target_check=False,
             on_posted=self._note_posted,
         )
 

@@ -62,6 +62,11 @@ def add_status(call):
     return status
 
 
+@route("GET ~/commits/{ref}/statuses", needs="statuses=read")
+def list_statuses(call):
+    return call.page([status for sha, status in reversed(call.repo.statuses) if sha == call.names["ref"]])
+
+
 def _update_run(call, run):
     if call.token.permissions is None:
         raise Refusal(403, "You must authenticate via a GitHub App.")

@@ -7,9 +7,9 @@ from tests.fakes.front import Request
 from tests.fakes.github import apps
 from tests.fakes.github.hub import REST, Hub
 from tests.fakes.github.state import LEVELS, Token, new_id
-from tests.sites import Check, Inline, Site
+from tests.sites import TARGET, Check, Inline, Site
 
-WORKFLOW = {"contents": "read", "pull_requests": "write", "checks": "write"}
+WORKFLOW = {"contents": "read", "pull_requests": "write", "checks": "write", "statuses": "write"}
 
 
 @contextmanager
@@ -148,10 +148,13 @@ class GitHubSite(Site):
         ]
 
     def checks(self, repo, commit):
-        stored = self._repo(repo)
-        runs = {run["name"]: run for run in stored.checks if run["head_sha"] == commit}
-        statuses = {status["context"]: status for sha, status in stored.statuses if sha == commit}
-        return [_check(run) for run in runs.values()] + [Check(s["state"], s["description"]) for s in statuses.values()]
+        runs = {run["name"]: run for run in self._repo(repo).checks if run["head_sha"] == commit}
+        statuses = [check for name, check in self.statuses(repo, commit).items() if not name.startswith(TARGET)]
+        return [_check(run) for run in runs.values()] + statuses
+
+    def statuses(self, repo, commit):
+        stored = self._repo(repo).statuses
+        return {s["context"]: Check(s["state"], s["description"]) for sha, s in stored if sha == commit}
 
     def _repo(self, repo):
         return self.hub.find(repo.name)

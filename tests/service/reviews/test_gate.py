@@ -37,6 +37,7 @@ def test_only_a_trigger_user_accepts_unread_code_and_a_push_ends_it(site, work, 
     pr.push()
     service.reaches(pr, "partial", "partial")
     assert states(pr) == ["failure"]
+    assert site.kind != "gitea" or pr.target_checks() == {}, "only CI needs one"
 
 
 def test_a_stopped_review_fails_the_check(github, work, model, serve):

@@ -1,6 +1,6 @@
 # Save as .gitea/workflows/nitless-forks.yml
-# A fork's run may not write the check `nitless`, so a pass from another pull request or target branch would stay on its
-# commit. This workflow sets that check. It calls no model, so under `fail_on` the code counts as unread.
+# A fork's run may not write our checks. This workflow sets them, if you add the secret NITLESS_TOKEN: a bot account's token.
+# It calls no model, so under `fail_on` the code counts as unread until someone accepts it.
 name: Review check
 
 on: # zizmor: ignore[dangerous-triggers] Add no checkout here: none of the fork's code may run.
@@ -20,7 +20,7 @@ jobs:
           READ_NITLESS_TOKEN: ${{ secrets.READ_NITLESS_TOKEN }} # Optional: for a private copy of nitless.
       - run: nitless review --post
         env:
-          GITEA_TOKEN: ${{ secrets.GITHUB_TOKEN }}
+          GITEA_TOKEN: ${{ secrets.NITLESS_TOKEN || secrets.GITHUB_TOKEN }} # For a fork, the run's own token can only comment.
           NITLESS_MARKER_KEY: ${{ secrets.$key_variable }} # It only signs the comments.
           NITLESS_TYPE_CHECKERS: "false"
           # If Review sets NITLESS_FAIL_ON, NITLESS_ALLOWED_USERS or NITLESS_MARKER_KEY, repeat it here.

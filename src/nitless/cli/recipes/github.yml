@@ -17,6 +17,7 @@ permissions:
   pull-requests: write
   issues: read
   checks: write # Optional. A narrowed App token needs `permission-checks: write`, and only once the App is granted it.
+  statuses: write # For the check `nitless/BRANCH`, which a branch requires under `fail_on`.
 
 jobs:
   review:

@@ -10,7 +10,18 @@ from msgspec.structs import replace
 
 from nitless.core.errors import Forbidden, ForgeError, NotFound, Rejected
 from nitless.core.events import ThreadPosition, Topic
-from nitless.core.pulls import Comment, Issue, PostedReview, Pull, PullRef, PullSource, Remote, RepoRef, User
+from nitless.core.pulls import (
+    CheckOutcome,
+    Comment,
+    Issue,
+    PostedReview,
+    Pull,
+    PullRef,
+    PullSource,
+    Remote,
+    RepoRef,
+    User,
+)
 from nitless.forges.api import Api, Query
 from nitless.forges.base import CHECK_NAME, BaseForge, status_line
 from nitless.forges.credentials import basic
@@ -117,8 +128,17 @@ class GitHubLike(BaseForge):
     async def _probe_read(self, repo: RepoRef) -> None:
         await self._repo_api(repo).send("GET", "/branches", needs="read access to the code")
 
-    async def _set_status(self, repo: RepoRef, commit: str, state: str, title: str) -> None:
-        status = {"state": state, "context": CHECK_NAME, "description": status_line(title, 140)}
+    async def set_target_check(self, repo: RepoRef, commit: str, branch: str, outcome: CheckOutcome | None) -> None:
+        name = f"{CHECK_NAME}/{branch}"
+        if outcome:
+            await self._set_status(repo, commit, self._status_state(outcome), outcome.title, name)
+            return
+        statuses = await self._repo_api(repo).get_all(f"/commits/{commit}/statuses", wire.StatusJson)
+        if all(status.context != name for status in statuses):
+            await self._set_status(repo, commit, "pending", f"Not reviewed for {branch}", name)
+
+    async def _set_status(self, repo: RepoRef, commit: str, state: str, title: str, name: str = CHECK_NAME) -> None:
+        status = {"state": state, "context": name, "description": status_line(title, 140)}
         await self._repo_api(repo).send(
             "POST", f"/statuses/{commit}", status, needs=self.TO_SET_STATUS, repeatable=True
         )

@@ -175,6 +175,10 @@ class ReactionJson(Struct):
     user: UserJson | None = None
 
 
+class StatusJson(Struct):
+    context: str
+
+
 class ReviewJson(Struct):
     id: int
     state: str
