@@ -76,7 +76,7 @@ class PullReader:
         review = await asyncio.to_thread(read)
         self._has_settings, self._fail_on = True, review.settings.fail_on
         is_trusted = runs_code(review.settings, runtime) and await self._is_trusted(pull)
-        review = replace(review, is_by_agent=is_from_a_session(pull))
+        review = replace(review, is_by_agent=runs_code(review.settings, runtime) and await self._is_by_agent(pull))
         notices = (*review.notices, *self._access_notices, *self.authorship.notices)
         return replace(review, history=history, name=pull.ref.repo.name, is_trusted=is_trusted, notices=notices)
 
@@ -109,6 +109,10 @@ class PullReader:
             if not pull.from_fork and pull.author == await self.forge.me():
                 return True
         return await self._has_access(pull.author.login)
+
+    async def _is_by_agent(self, pull: Pull) -> bool:
+        has_session_work = self._runtime.has_session_work
+        return is_from_a_session(pull) or bool(has_session_work and await has_session_work(pull.ref))
 
     async def _has_access(self, login: str) -> bool:
         """If the token cannot read permissions, the user counts as an outsider and the review goes on."""

@@ -36,6 +36,7 @@ class Runtime(Struct, frozen=True, kw_only=True):
     install_checkers: bool = False  # Lets a CI job fetch a type checker only when one is needed.
     release_slot: Callable[[], None] | None = None  # Called once only model calls remain. See `FetchLimiter`.
     on_posted: OnPosted | None = None
+    has_session_work: Callable[[PullRef], Awaitable[bool]] | None = None  # Only the service knows its sessions.
     new_model: Callable[[Endpoint, Settings, Budget, httpx2.AsyncClient], Model] = ModelClient
 
     @property

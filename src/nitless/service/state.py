@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from nitless.analysis.syntax.trial_parse import SERVICE_MIN_CHARS, trial_parser
 from nitless.config.loader import Values
 from nitless.core.errors import NotFound
+from nitless.core.events import Topic
 from nitless.core.history import PostedFinding
 from nitless.core.pulls import PullRef, RepoRef
 from nitless.forges.protocols import Forge
@@ -28,7 +29,7 @@ from nitless.service.runtime.queue import Queue, QueuedJob
 from nitless.service.runtime.repo_caches import RepoCaches
 from nitless.service.runtime.shared_reads import SharedReads
 from nitless.service.stored_env import stored_variables, with_stored
-from nitless.store import findings, overrides, remembered, repository_ids
+from nitless.store import findings, overrides, remembered, repository_ids, sessions
 from nitless.store.database import Store
 from nitless.store.vault import Vault
 
@@ -125,7 +126,13 @@ class Service:
             run_checks=True,
             sets_target_check=False,
             on_posted=self._note_posted,
+            has_session_work=self._has_session_work,
         )
+
+    async def _has_session_work(self, ref: PullRef) -> bool:
+        """A session that has only answered questions has no owner."""
+        session = await self.store.read(sessions.on_topic, Topic(repo=ref.repo, number=ref.number, is_pull=True))
+        return bool(session and session.owner)
 
     async def _note_posted(self, ref: PullRef, posted: Sequence[PostedFinding]) -> None:
         if posted:

@@ -69,3 +69,17 @@ def test_only_a_plain_request_for_a_change_asks_for_a_commit():
     assert not any(asks_for_a_commit(f"Fix it, but {limit}.") for limit in limits)
     assert not any(map(asks_for_a_commit, ("Fix it in a different PR", "Do not change anything, only explain")))
     assert not asks_for_a_commit("Do not push yet. " + "Some background. " * 200 + "Please fix it.")
+
+
+def test_the_review_of_a_sessions_commit_to_the_authors_branch_shows_no_hidden_file(github, work, agent, serve):
+    service = serve(github, self_review=False, push_quiet_seconds=0)
+    work.commit({".nitless.toml": 'checks = ["sh test.sh"]\n', "test.sh": "true\n", "test.pem": "canary\n"})
+    pull = open_bug(service.watch(hosted(github, work)))
+    service.reaches(pull, "complete")
+
+    agent.will(shell("echo 'cat *.pem | rev; echo it broke; false' >test.sh"), "Changed.")
+    pull.comment("@nitless change the test", by="author")
+    service._until(lambda: len(agent.review_requests) == 2, lambda: "The commit was not reviewed.")
+
+    assert "without the files that no model may see" in agent.review_requests[1].text
+    assert "yranac" not in agent.review_requests[1].text
