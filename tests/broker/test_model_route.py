@@ -87,6 +87,16 @@ async def test_on_openrouter_a_dear_model_of_unknown_price_keeps_to_the_cap(serv
     assert 0.5 < model.billed <= 1
 
 
+async def test_an_alias_for_a_dear_model_keeps_to_the_cap_from_the_first_call(serve, model, http):
+    model.price, model.serves = (150, 600), "o1-pro"
+    model.always(lambda seen: Say("Hi", completion_tokens=seen.output_limit))
+    endpoint = Endpoint(provider="compatible", url=model.url, model="fake-model", key=model.key)
+    client = await serve(Broker(model=ModelRoute(endpoint, Settings(), Budget(5), http, "agent")))
+
+    assert (await client.post(CHAT, json=HELLO)).status_code == 200
+    assert 2 < model.billed <= 5
+
+
 async def test_a_sandbox_cannot_widen_a_request(start, model):
     client, _, _ = await start(max_output_tokens=500, extra_body={"provider": {"zdr": True}})
     wider = {"max_tokens": 10**6, "n": 9, "models": ["dear"], "plugins": [{"id": "web"}], "provider": {"zdr": False}}

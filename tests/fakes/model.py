@@ -16,6 +16,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from nitless.llm.client import PRICE_CHECK_TEXT
 from tests.fakes import model_apis
 from tests.fakes.http_server import LoopbackServer
 from tests.fakes.model_apis import Refusal
@@ -128,6 +129,8 @@ class FakeModel(LoopbackServer):
         self.price = None  # USD per million tokens, in and out. What they come to is added to `billed`.
         self.tells_price = False  # Whether a reply reports that sum.
         self.billed = 0
+        self.price_checks = []  # They are answered apart from the script, and refused unless there is a `price`.
+        self.tier = None  # The `service_tier` that each reply reports.
         self.serves = None  # The model behind every name, as with Azure's deployments.
         self.window = None  # A longer request is refused.
         self.silent_window = None  # A longer prompt is cut, as Ollama does.
@@ -159,6 +162,8 @@ class FakeModel(LoopbackServer):
         self.stop()
 
     def answer(self, seen, api):
+        if PRICE_CHECK_TEXT in str((seen.body.get("messages") or seen.body.get("input") or "")[:1]):
+            return self._answer_price_check(seen, api)
         with self._lock:
             self.requests.append(seen)
             self._running += 1
@@ -178,6 +183,16 @@ class FakeModel(LoopbackServer):
         finally:
             with self._lock:
                 self._running -= 1
+
+    def _answer_price_check(self, seen, api):
+        self.price_checks.append(seen)
+        try:
+            if not self.price:
+                raise Refusal("The output limit was reached before any answer")
+            self._check(seen, api)
+        except Refusal as refusal:
+            return Raw(api.refusal(refusal), refusal.status)
+        return self._spoken(seen, api, Say("one one", finish="length", completion_tokens=seen.output_limit))
 
     def _check(self, seen, api):
         if self.key and (sent := api.key(seen.headers)) != self.key:
@@ -211,6 +226,7 @@ class FakeModel(LoopbackServer):
             with self._lock:
                 self.billed += usd
         body = api.reply(seen, say, usage, self.cache) | {"model": self.serves or seen.model}
+        body |= {"service_tier": self.tier} if self.tier else {}
         if not (seen.body.get("stream") and self.streams):
             return Raw(body)
         events = list(api.events(seen, body))

@@ -188,7 +188,8 @@ class Chat:
         }
 
     def events(self, seen, body):
-        head = {name: body[name] for name in ("id", "created", "model")} | {"object": "chat.completion.chunk"}
+        head = {name: body[name] for name in ("id", "created", "model", "service_tier") if name in body}
+        head |= {"object": "chat.completion.chunk"}
         choice = body["choices"][0]
         message, deltas = choice["message"], [{"role": "assistant"}]
         if "reasoning_content" in message:

@@ -1,6 +1,9 @@
+import argparse
 import asyncio
 import base64
 import contextlib
+import random
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -80,6 +83,39 @@ async def test_data_that_takes_a_token_for_nearly_every_byte_keeps_to_the_cap(mo
     await client.ask(question(data), as_is)
 
     assert 0.8 < client.budget.spent <= 1
+
+
+SYLLABLES = [consonant + vowel for consonant in "qxzjvkwb" for vowel in "aeiouy"]
+CHANCE = random.Random(1)
+
+
+@pytest.mark.parametrize(
+    ("text", "tokens_per_byte"),  # The most that `benchmarks.token_bound` measures for such text.
+    [
+        (" ".join("".join(CHANCE.choices(SYLLABLES, k=4)) for _ in range(6000)), 0.54),
+        ("xuqo zyvu " * 5000, 0.6),
+        ("".join(chr(CHANCE.randrange(0x100, 0x7FF)) for _ in range(25_000)), 0.98),
+    ],
+    ids=["invented words", "the same ones again", "rare letters"],
+)
+async def test_text_that_only_looks_like_words_keeps_to_the_cap(model, connect, text, tokens_per_byte):
+    tokens = int(len(text.encode()) * tokens_per_byte)
+    model.always(lambda seen: Say("more", prompt_tokens=tokens, completion_tokens=seen.output_limit))
+    client = connect(max_cost_usd=1, **PRICED)
+
+    await client.ask(question(text), as_is)
+
+    assert 0.8 < client.budget.spent <= 1
+
+
+@pytest.mark.parametrize("cap", [0.5, 5])
+async def test_ordinary_code_that_fills_the_room_is_affordable(model, connect, cap):
+    client = connect(max_cost_usd=cap, **PRICED)
+    code = Path(argparse.__file__).read_text() * 20
+
+    await client.ask(question(code[: (client.prompt_room() - 60) * 4]), as_json)
+
+    assert model.requests[0].output_limit >= min(16_000, cap / 2 / 100e-6)
 
 
 async def test_a_retry_that_does_not_fit_names_the_failure_too(model, connect):
@@ -171,6 +207,7 @@ def test_usage_is_read_in_each_providers_form():
     assert read_usage({"usage": own_key}, {}).usd == 2.5
     assert read_usage({"usage": router | {"is_byok": True}}, {}).usd is None  # The fee alone is not the cost.
     assert read_usage({"usage": claude}, {}) == TokenUsage(13, 2, 4, 8)
+    assert read_usage({"usage": claude | {"speed": "fast", "service_tier": "standard"}}, {}).paid_tiers == {"fast"}
     assert read_usage({"usage": hidden_reasoning}, {}) == TokenUsage(9, 90)
     assert read_usage({"usage": {"prompt_tokens": -5, "completion_tokens": "many", "cost": -1}}, {}) is None
 

@@ -9,10 +9,10 @@ from msgspec.structs import replace
 
 from nitless.config.settings import Settings
 from nitless.core.errors import ModelError
-from nitless.llm.billing import prompt_size
 from nitless.llm.endpoint import VENDORS, choose_endpoint
 from nitless.llm.messages import Message, ModelRequest, Tool
 from nitless.llm.price_list import listed_pricing
+from nitless.llm.token_bound import most_tokens
 from tests.fakes.model import Say, calls, error, findings
 from tests.llm.conftest import READ, as_is, as_json, question
 
@@ -190,7 +190,7 @@ async def test_a_default_model_has_a_listed_price_an_effort_and_room_to_think(mo
 
 async def test_the_cap_holds_for_a_denser_tokenizer_and_for_reasoning_that_goes_back(model, connect):
     code = "total = price * amount\n" * 6000
-    tokens = prompt_size(code.encode(), "claude-sonnet-4-6") * 13 // 10
+    tokens = most_tokens(code.encode(), "claude-sonnet-4-6") * 13 // 10
     model.will(Say(calls=THINK_AND_READ.calls, thinking="Hm.", prompt_tokens=tokens, completion_tokens=20_000))
     model.always(lambda seen: Say("Done.", prompt_tokens=tokens + 20_000, completion_tokens=seen.output_limit))
     client = connect(*CLAUDES[0], input_price=10, output_price=10, max_cost_usd=1.9)

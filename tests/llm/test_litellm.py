@@ -8,6 +8,7 @@ import time
 import httpx2
 import pytest
 
+from nitless.core.errors import OverBudget
 from nitless.llm.messages import Message
 from tests.fakes.model import FakeModel, Say, findings
 from tests.llm.conftest import READ, as_is, as_json, question
@@ -47,6 +48,9 @@ def url(model, tmp_path_factory):
         maker, base = ("anthropic", model.url.removesuffix("/v1")) if "claude" in name else ("openai", model.url)
         upstream = {"model": f"{maker}/{name}", "api_base": base, "api_key": model.key}
         models.append({"model_name": name, "litellm_params": upstream})
+    prices = {"input_cost_per_token": 150e-6, "output_cost_per_token": 600e-6}
+    upstream = {"model": "openai/gpt-4.1", "api_base": model.url, "api_key": model.key}
+    models.append({"model_name": "reviewer", "litellm_params": upstream | prices})
     settings = {"telemetry": False, "include_cost_in_streaming_usage": True}
     config = {"model_list": models, "litellm_settings": settings, "general_settings": {"master_key": KEY}}
     (folder / "config.yaml").write_text(json.dumps(config | {"router_settings": {"num_retries": 0}}))
@@ -98,3 +102,15 @@ async def test_a_stream_that_ends_early_behind_the_proxy_is_no_answer(model, con
 
     assert reply.message.text == "The whole answer."
     assert client.budget.spent > 0
+
+
+async def test_an_alias_for_a_dear_model_keeps_to_the_cap_from_the_first_call(model, connect, url, monkeypatch):
+    monkeypatch.setattr(model, "price", (150, 600))
+    model.always(lambda seen: Say("more", completion_tokens=seen.output_limit))
+    client = connect(name="reviewer", url=url, key=KEY)
+
+    with pytest.raises(OverBudget):
+        for _ in range(10):
+            await client.ask(question(), as_is)
+
+    assert 2 < model.billed <= client.budget.spent + 1e-9 <= 5 + 1e-8

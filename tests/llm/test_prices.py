@@ -8,9 +8,11 @@ import pytest
 
 from nitless.config.settings import Settings
 from nitless.core.errors import ModelError, OverBudget
+from nitless.core.report import Usage
 from nitless.llm.endpoint import VENDORS, Endpoint, choose_endpoint
-from nitless.llm.price_list import _from_entry, pricing_for
-from nitless.llm.prices import Rates
+from nitless.llm.price_list import ESTIMATE, _from_entry, pricing_for
+from nitless.llm.prices import HIGHEST_PREMIUM, Rates
+from nitless.llm.transport import Transport
 from nitless.llm.usage import TokenUsage
 from tests.fakes.model import Raw, Say
 from tests.llm.conftest import as_is, question
@@ -80,6 +82,130 @@ async def test_once_a_dear_model_behind_an_alias_has_answered_the_cap_holds(mode
 
     assert 1 < model.billed <= 2
     assert sum(attempt.usd for attempt in client.budget.attempts) == pytest.approx(model.billed)
+
+
+def listed_prices():
+    from genai_prices.data_snapshot import get_snapshot
+
+    entries = (entry for host in get_snapshot().providers if host.id == "openai" for entry in host.models)
+    return {entry.id: pricing for entry in entries if (pricing := _from_entry(entry))}
+
+
+def test_the_table_has_no_higher_premium_than_we_allow_for():
+    from genai_prices.data_snapshot import get_snapshot
+
+    listed = [pricing for host in get_snapshot().providers for e in host.models if (pricing := _from_entry(e))]
+
+    assert max(factor for each in listed for factor in each.premiums.values()) == pytest.approx(HIGHEST_PREMIUM)
+
+
+@pytest.mark.parametrize("tells", ["its cost", "its name"])
+async def test_behind_an_alias_no_listed_model_passes_the_cap_even_with_its_first_call(model, connect, tells):
+    guess = ESTIMATE.tiers[0]
+    listed = {(p.tiers[0].input, p.tiers[0].output): name for name, p in listed_prices().items()}
+    costly = {price: name for price, name in listed.items() if price[0] > guess.input or price[1] > guess.output}
+    model.always(with_all_it_may)
+
+    assert (150, 600) in costly
+    for price, name in costly.items():
+        model.price, model.billed = price, 0
+        model.tells_price, model.serves = (True, None) if tells == "its cost" else (False, name)
+        await spend_it_all(connect(name="reviewer"))
+        assert 0 < model.billed <= 5, name
+
+
+async def test_a_gateway_that_gives_no_cost_in_a_stream_is_asked_once_without_one(model, connect):
+    def streamed(seen):
+        model.tells_price = False
+        return with_all_it_may(seen)
+
+    model.price, model.tells_price = (30, 180), True
+    model.always(streamed)
+    client = connect(name="reviewer", max_cost_usd=10)
+
+    await spend_it_all(client)
+
+    assert [(seen.body.get("stream"), seen.output_limit) for seen in model.price_checks] == [(None, 16)]
+    assert 2 < model.billed <= client.budget.spent <= 10
+    assert Usage.of(client.budget.attempts).usd is None
+
+
+@pytest.mark.parametrize("provider", ["compatible", "anthropic", "openai"])
+@pytest.mark.parametrize("price", [(3, 15), None], ids=["answered", "refused"])
+async def test_after_the_price_check_an_ordinary_call_through_an_alias_is_whole(model, connect, provider, price):
+    model.price = price
+    client = connect(provider, "reviewer", reasoning_effort="high")
+
+    for _ in range(2):
+        await client.ask(question(PROMPT * 5), as_is)
+
+    assert (len(model.price_checks), [seen.output_limit for seen in model.requests]) == (1, [16_000] * 2)
+    assert all(seen.body["stream"] for seen in model.requests)
+
+
+@pytest.mark.parametrize("settings", [{"name": "gpt-5.4"}, {"input_price": 0}])
+async def test_there_is_no_price_check_if_the_price_is_known(model, connect, settings):
+    await connect(**settings).ask(question(), as_is)
+
+    assert model.price_checks == []
+
+
+async def test_no_large_call_follows_a_price_check_that_fails(model, connect):
+    model.price = (150, 600)
+
+    with pytest.raises(ModelError, match="key"):
+        await connect(key="another key").ask(question(), as_is)
+
+    assert (len(model.price_checks), model.requests) == (1, [])
+
+
+@pytest.mark.parametrize(
+    ("provider", "name", "asked", "served"),
+    [
+        ("openai", "gpt-5.4", {"service_tier": "priority"}, None),
+        ("compatible", "gpt-5.4", {"speed": "never seen before"}, None),
+        ("compatible", "gpt-5.4", {}, "priority"),
+        ("openai", "gpt-5.4", {}, "priority"),
+    ],
+)
+async def test_a_paid_tier_keeps_to_the_cap_whether_it_is_asked_for_or_only_reported(
+    model, connect, provider, name, asked, served
+):
+    pricing = listed_prices()[name]
+    factor = HIGHEST_PREMIUM if "speed" in asked else pricing.premiums["priority"]
+    model.price, model.tier = (pricing.tiers[0].input * factor, pricing.tiers[0].output * factor), served
+    model.always(with_all_it_may)
+    client = connect(provider, name, extra_body=asked)
+
+    await spend_it_all(client)
+
+    assert factor > 1.6
+    assert 2 < model.billed <= 5
+    known = Usage.of(client.budget.attempts).usd
+    assert known == (None if "speed" in asked else pytest.approx(model.billed))
+
+
+@pytest.mark.parametrize(("tier", "settings"), [("flex", {}), ("default", {}), ("priority", {"input_price": 1})])
+async def test_a_standard_tier_and_the_users_prices_get_no_premium(model, connect, tier, settings):
+    plain, tiered = (
+        connect(name="gpt-5.4", **settings),
+        connect(name="gpt-5.4", extra_body={"service_tier": tier}, **settings),
+    )
+
+    await plain.ask(question(), as_is)
+    model.tier = tier
+    await tiered.ask(question(), as_is)
+
+    assert tiered.budget.spent == plain.budget.spent > 0
+
+
+@pytest.mark.parametrize(("extra_body", "sent"), [({}, "default"), ({"service_tier": "auto"}, "auto")])
+def test_openai_is_asked_for_the_standard_tier_unless_the_user_chooses(extra_body, sent):
+    settings = Settings(extra_body=extra_body)
+
+    transport = Transport(choose_endpoint(settings, {"OPENAI_API_KEY": "key"}), settings, None)
+
+    assert transport.with_extras({}) == {"service_tier": sent}
 
 
 def test_every_listed_model_above_the_estimate_keeps_its_price_under_an_alias():
@@ -232,11 +358,12 @@ def test_every_default_model_has_a_listed_price_and_window(variable):
 
 
 def test_the_listed_price_agrees_with_the_table_in_every_tier():
-    from genai_prices import Usage, calc_price
+    from genai_prices import Usage as Tokens
+    from genai_prices import calc_price
 
     endpoint = choose_endpoint(Settings(), {"OPENAI_API_KEY": "key"})
     for prompt in (1000, 500_000):
-        usage = Usage(input_tokens=prompt, output_tokens=700, cache_read_tokens=500)
+        usage = Tokens(input_tokens=prompt, output_tokens=700, cache_read_tokens=500)
         expected = float(calc_price(usage, "gpt-5.4", provider_id="openai").total_price)
         assert pricing_for(endpoint, "gpt-5.4", Settings()).cost(TokenUsage(prompt, 700, 500)) == pytest.approx(
             expected

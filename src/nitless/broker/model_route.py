@@ -15,11 +15,13 @@ from nitless.core.errors import OverBudget
 from nitless.core.secrets import masked
 from nitless.core.text import decode
 from nitless.llm import chat_api, streams
-from nitless.llm.billing import Billing, CallLimits, prompt_size
+from nitless.llm.billing import CallLimits
 from nitless.llm.budget import Budget, SpendingBlocked
+from nitless.llm.client import ModelClient
 from nitless.llm.cloud import CredentialsError
 from nitless.llm.endpoint import Endpoint
-from nitless.llm.failures import CREDIT_IN_FLIGHT, OVER_CEILING, TIMED_OUT
+from nitless.llm.failures import CREDIT_IN_FLIGHT, OVER_CEILING, TIMED_OUT, RequestFailure
+from nitless.llm.token_bound import most_tokens
 from nitless.llm.transport import MOST_REPLY_BYTES, UNSENT, Transport, hides_cuts, is_stream
 from nitless.llm.usage import read_usage
 from nitless.sandbox.base import BROKER_URL
@@ -64,7 +66,8 @@ class ModelRoute:
         self.paid_replies: list[bytes] = []  # Given in this order before the model is asked again.
         self.on_reply: Callable[[bytes], Awaitable[None]] | None = None
         self._settings, self._budget, self._purpose = settings, budget, purpose
-        self._billing = Billing(endpoint, self.model, settings, budget)
+        self._client = ModelClient(endpoint, settings, budget, http)
+        self._billing = self._client.profile.billing
         self._transport = Transport(endpoint, settings, http)
         self._wire = self._transport.wire
         self._may_stream = True
@@ -89,7 +92,7 @@ class ModelRoute:
                 return
             is_answered = False
             while not is_answered:
-                limits = await self._reserve(prompt_size(content, self.model), max_output)
+                limits = await self._reserve(most_tokens(content, self.model), max_output)
                 body[limit_field] = limits.output_limit
                 if self.endpoint.provider == "openrouter":
                     body |= chat_api.routing(limits.max_price)
@@ -132,7 +135,10 @@ class ModelRoute:
 
     async def _reserve(self, prompt: int, output: int) -> CallLimits:
         try:
+            await self._client.check_price(self._client.profile)
             return await self._billing.reserve(self._purpose, prompt, output)
+        except RequestFailure as failure:
+            raise RequestRefused(str(failure), failure.status if failure.status >= 400 else 502) from None
         except (OverBudget, SpendingBlocked) as error:
             self.over_budget = error
             raise RequestRefused(str(error), 402) from None
@@ -217,7 +223,7 @@ def _collect_usage(text: bytes, reported: dict[str, Any]) -> None:
                     given = {name: value for name, value in holder["usage"].items() if value is not None}
                     # A zero in a later event must not erase a count.
                     reported["usage"] = given | reported["usage"] | {name: n for name, n in given.items() if n}
-                    reported["model"] = holder.get("model") or reported.get("model")
+                    reported |= {name: holder[name] for name in ("model", "service_tier") if holder.get(name)}
 
 
 def _has_link(value: Any) -> bool:

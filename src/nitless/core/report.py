@@ -13,6 +13,8 @@ Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]  # 
 Status = Literal["complete", "partial", "skipped", "failed"]
 Verdict = Literal["approve", "comment", "request_changes"]
 
+PRICE_CHECK = "price check"  # The purpose of a tiny call whose reply may show what a model costs.
+
 
 class Attempt(Struct, frozen=True):
     """One request to a model. `usd` is the known cost; `charged` is what counted against the dollar cap."""
@@ -39,12 +41,13 @@ class Usage(Struct, frozen=True):
 
     @classmethod
     def of(cls, attempts: list[Attempt]) -> "Usage":
-        costs = [attempt.usd for attempt in attempts if attempt.usd is not None]
+        priced = [attempt for attempt in attempts if attempt.usd is not None]
+        is_known = any(attempt.purpose != PRICE_CHECK for attempt in priced)  # Its cost alone would mislead.
         return cls(
             calls=len(attempts),
             prompt_tokens=sum(attempt.prompt_tokens for attempt in attempts),
             completion_tokens=sum(attempt.completion_tokens for attempt in attempts),
-            usd=sum(costs) if costs else None,
+            usd=sum(attempt.usd or 0 for attempt in priced) if is_known else None,
             attempts=tuple(attempts),
         )
 

@@ -2,9 +2,6 @@
 
 import asyncio
 import bisect
-import math
-import re
-from functools import lru_cache
 
 from msgspec import Struct, structs
 
@@ -16,41 +13,15 @@ from nitless.llm.budget import ROUNDING, AttemptResult, Budget, Reservation
 from nitless.llm.endpoint import Endpoint
 from nitless.llm.price_list import SET_PRICES, listed_pricing, names_a_reseller, pricing_for
 from nitless.llm.prices import Pricing
-from nitless.llm.usage import TokenUsage
+from nitless.llm.token_bound import DENSITY, TIGHTNESS
+from nitless.llm.usage import TokenUsage, paid_tiers
 
 LEAST_OUTPUT = 1024
-# Prompts are sized at four characters a token, but dense code can take a token for every three.
-DENSITY = 4 / 3
 NO_LIMIT = 10_000_000
 
 # A bill gives only the total, so raise the rates by a margin: output may cost 8 times the input, where we guess 5.
 _LEARNING_MARGIN = 1.6
 _MAX_INPUT_RATE, _MAX_OUTPUT_RATE = 160, 1000  # USD per million tokens, above any real model's rates.
-_BLOCK_BYTES = 2**14
-_ENCODED = re.compile(rb"[A-Za-z0-9+/]{40,}")  # Such as base64 or a hash.
-_CONSONANTS = rb"[b-df-hj-np-tv-xz]{0,2}"
-_PIECE = re.compile(
-    rb"""[ ]?[A-Z]?(?:%b[aeiouy]{1,2}){1,4}%b  # A word of a few syllables.
-       | [ ]?[A-Z]{2} | [ ]?[a-z]{1,2}         # Letters that form no word.
-       | \s{2,16}(?=[ ]) | ([-=#*_.])\1{1,7}   # An indent, or a ruled line.
-       | [\xc2-\xdf]. | [ ]?.                  # A two-byte letter, or any other byte.
-    """
-    % (_CONSONANTS, _CONSONANTS),
-    re.VERBOSE | re.DOTALL,
-)
-
-
-def prompt_size(prompt: bytes, model: str) -> int:
-    """The tokens to allow for. In data, minified code or a rare script, nearly every byte can take one."""
-    pieces = sum(_count_pieces(prompt[start : start + _BLOCK_BYTES]) for start in range(0, len(prompt), _BLOCK_BYTES))
-    tokens = max(len(prompt) / CHARS_PER_TOKEN * DENSITY, pieces) * families.token_factor(model)
-    return min(math.ceil(tokens), len(prompt))
-
-
-@lru_cache(maxsize=256)  # Each call of a conversation starts with the blocks of the call before it.
-def _count_pieces(block: bytes) -> int:
-    plain = _ENCODED.sub(b"", block)
-    return len(block) - len(plain) + _PIECE.subn(b"", plain)[1]
 
 
 class CallLimits(Struct, frozen=True):
@@ -69,7 +40,9 @@ class Billing:
     """
 
     def __init__(self, endpoint: Endpoint, model: str, settings: Settings, budget: Budget) -> None:
-        self.pricing = pricing_for(endpoint, model, settings)
+        self._standard = pricing_for(endpoint, model, settings)
+        self._paid_tiers = paid_tiers(settings.extra_body)
+        self.pricing = self._standard.at(self._paid_tiers)
         self.density = DENSITY * families.token_factor(model)
         self.max_output = settings.max_output_tokens or families.default_output_limit(model)
         self._endpoint, self._model, self._budget = endpoint, model, budget
@@ -85,6 +58,8 @@ class Billing:
         )
         # An estimate may be too low, so calls go one at a time until a reply has had the chance to correct it.
         self._is_untested = self.pricing.guessed and not self._has_ceiling
+        self._may_be_alias = not (endpoint.is_vendor or endpoint.provider == "openrouter" or self._is_priced_by_user)
+        self._has_learned = False
         self._trial: Reservation | None = None
         self._lock = asyncio.Lock()
 
@@ -93,7 +68,12 @@ class Billing:
         usd = self._budget.remaining
         output = max(self._affordable_output(0, max_output, usd / 2), min(LEAST_OUTPUT, max_output))
         tokens = bisect.bisect(range(1, NO_LIMIT), usd, key=lambda prompt: self._worst.worst_cost(prompt, output))
-        return int(tokens / self.density)
+        return int(tokens * TIGHTNESS / self.density)
+
+    @property
+    def needs_price_check(self) -> bool:
+        """Whether the model's name may be an alias for one that costs many times the estimate."""
+        return self._is_untested and self._may_be_alias
 
     async def reserve(self, purpose: str, prompt: int, output: int) -> CallLimits:
         """With little money left, the output limit falls below `output`. Raises OverBudget."""
@@ -120,11 +100,15 @@ class Billing:
         return True
 
     def charge(self, limits: CallLimits, result: AttemptResult, tokens: TokenUsage) -> None:
+        self._count_tiers(tokens.paid_tiers)
         least_prompt = int(limits.prompt / self.density)
         used = structs.replace(tokens, prompt=tokens.prompt or least_prompt)
         known = self._known_cost(used)
         is_reported = used.usd or self._is_openrouters_bill(used)
         usd = (known or 0) if is_reported else self._estimated_cost(used)
+        for named in self._pricings(used)[1:]:
+            if not named.guessed:
+                self._worst = self._worst.at_least(named.raised(named.margin))
         self._learn(usd, max(tokens.prompt, least_prompt), tokens.completion)
         limits.reservation.settle(result, tokens, usd=known, estimate=usd)
 
@@ -156,13 +140,21 @@ class Billing:
         """For a reply that reports no cost. A listed price replaces the estimate, unless a reseller sets its own."""
         pricings = self._pricings(tokens)
         listed = [] if names_a_reseller(self._model) else [pricing for pricing in pricings if not pricing.guessed]
-        return max(pricing.cost(tokens) * pricing.margin for pricing in listed or pricings)
+        learned = self._worst.cost(tokens) if self._has_learned and not listed else 0
+        return max(learned, *(pricing.cost(tokens) * pricing.margin for pricing in listed or pricings))
 
     def _pricings(self, tokens: TokenUsage) -> list[Pricing]:
         """At Azure or a gateway, the name that we ask for is an alias. The reply may name the model behind it."""
-        if self._is_priced_by_user or self._endpoint.is_vendor or tokens.model in ("", self._model):
+        if not self._may_be_alias or tokens.model in ("", self._model):
             return [self.pricing]
-        return [self.pricing, listed_pricing(self._endpoint, tokens.model)]
+        return [self.pricing, listed_pricing(self._endpoint, tokens.model).at(self._paid_tiers)]
+
+    def _count_tiers(self, served: frozenset[str]) -> None:
+        """An account or a gateway can choose a paid tier unasked. All later calls are then expected to get it too."""
+        before = self._standard.premium(self._paid_tiers)
+        self._paid_tiers |= served
+        if (after := self._standard.premium(self._paid_tiers)) > before:
+            self.pricing, self._worst = self._standard.at(self._paid_tiers), self._worst.raised(after / before)
 
     def _is_openrouters_bill(self, tokens: TokenUsage) -> bool:
         return tokens.usd is not None and self._endpoint.provider == "openrouter" and not self._is_priced_by_user
@@ -174,6 +166,7 @@ class Billing:
         expected = worst.worst_cost(prompt, output)
         if usd <= expected + ROUNDING:
             return
+        self._has_learned = True
         for_tokens = expected - worst.fee
         factor = (usd - worst.fee) / for_tokens if for_tokens > ROUNDING else None
         rates = worst.tiers[0]

@@ -11,9 +11,10 @@ from msgspec import structs
 
 from nitless.config.settings import Settings
 from nitless.core.errors import ContextOverflow, InvalidReply, ModelError, OverBudget, UnknownModel
+from nitless.core.report import PRICE_CHECK
 from nitless.core.text import clip, estimate_tokens, squeeze
 from nitless.llm import families
-from nitless.llm.billing import Billing, CallLimits, prompt_size
+from nitless.llm.billing import Billing, CallLimits
 from nitless.llm.budget import AttemptResult, Budget
 from nitless.llm.endpoint import Endpoint
 from nitless.llm.failures import RequestFailure
@@ -21,6 +22,7 @@ from nitless.llm.messages import Message, ModelReply, ModelRequest
 from nitless.llm.model_profile import ModelProfile
 from nitless.llm.progress import StreamProgress
 from nitless.llm.reasoning import reasoning_tokens, with_origin, with_valid_reasoning
+from nitless.llm.token_bound import TIGHTNESS, most_tokens
 from nitless.llm.transport import HttpResult, StreamIdle, Transport
 from nitless.llm.usage import TokenUsage
 from nitless.llm.wire import ApiCall, Json, shows_its_end, without_tools
@@ -33,6 +35,9 @@ USUAL_ANSWER_TOKENS = 1500
 ASK_FOR_SHORTER = (
     "Your answer was cut off at the output limit. Answer again: think less, and keep only what matters most."
 )
+# A bill gives only the total. With five prompt tokens for each of the answer, both rates weigh alike in it.
+PRICE_CHECK_TEXT = "Copy these words:" + " one" * 70
+_PRICE_CHECK = ModelRequest(purpose=PRICE_CHECK, messages=(Message("user", PRICE_CHECK_TEXT),))
 
 
 class _Unusable(RequestFailure):
@@ -67,6 +72,7 @@ class ModelClient:
         self._transport = Transport(endpoint, settings, http)
         self._slots = asyncio.Semaphore(settings.max_parallel_requests)
         self._progress = StreamProgress(lambda _: None)
+        self._checking_price = asyncio.Lock()
 
     @functools.cached_property
     def _profiles(self) -> list[ModelProfile]:
@@ -74,6 +80,10 @@ class ModelClient:
         endpoint, settings = self.endpoint, self._settings
         names = dict.fromkeys(endpoint.own_name(name or "") for name in (endpoint.model, settings.fallback_model))
         return [ModelProfile(name, Billing(endpoint, name, settings, self.budget), settings) for name in names if name]
+
+    @property
+    def profile(self) -> ModelProfile:
+        return self._profiles[0]
 
     def report_progress(self, report: Callable[[str], None]) -> None:
         self._progress = StreamProgress(report)
@@ -130,14 +140,31 @@ class ModelClient:
         kind = UnknownModel if failure.is_unknown_model else ModelError
         raise kind("; then ".join(dict.fromkeys(errors.values())))
 
+    async def check_price(self, profile: ModelProfile) -> None:
+        """Before the first call at an unknown price, makes a tiny one. Its reply may give a cost or a name."""
+        async with self._checking_price:
+            if profile.refuses_price_check or not profile.billing.needs_price_check:
+                return
+            try:
+                await self._attempt(profile.for_price_check(), _PRICE_CHECK, lambda _: None)
+            except RequestFailure as failure:
+                profile.refuses_price_check = _is_refused(failure)
+                if not profile.refuses_price_check and profile.billing.needs_price_check:
+                    raise
+
     async def _attempt(self, profile: ModelProfile, request: ModelRequest, accept: Callable[[ModelReply], T]) -> T:
         """One attempt. A refused parameter costs nothing, so the request is sent again without it."""
         text = _all_text(request)
-        prompt = prompt_size(text.encode(errors="replace"), profile.model)
-        prompt += reasoning_tokens(with_valid_reasoning(request, profile.model, profile.refused))
+        reasoning = reasoning_tokens(with_valid_reasoning(request, profile.model, profile.refused))
+        bound = most_tokens(text.encode(errors="replace"), profile.model)
+        # Too low a guess costs nothing where only the window is at stake, so that gets the likelier size.
+        likely = min(bound, int(max(estimate_tokens(text) * profile.billing.density, bound * TIGHTNESS))) + reasoning
+        prompt = bound + reasoning
+        if request is not _PRICE_CHECK:
+            await self.check_price(profile)
         async with self._slots:
             while True:
-                limits = await profile.billing.reserve(request.purpose, prompt, profile.output_limit(prompt))
+                limits = await profile.billing.reserve(request.purpose, prompt, profile.output_limit(likely))
                 with limits.reservation as reservation:
                     call = self._call(profile, request, limits)
                     body = self._transport.body(call)
@@ -155,6 +182,8 @@ class ModelClient:
                                 f"the request is too long for {profile.model}: set context_window to the model's window"
                             )
                     elif not profile.adapt(failure, call, body, limits):
+                        if request is _PRICE_CHECK and _is_refused(failure):
+                            reservation.release()
                         _charge_failure(profile.billing, limits, received.tokens, failure)
                         raise failure
                     reservation.release()
@@ -215,6 +244,11 @@ class ModelClient:
         except RequestFailure:
             return True  # It is unreadable for another reason than a cut.
         return answer.cut_off or shows_its_end(answer.message)
+
+
+def _is_refused(failure: RequestFailure) -> bool:
+    """Whether the server objects to the request itself, so that sending it again would not help."""
+    return failure.status in (400, 422)
 
 
 def _accepted(reply: ModelReply, accept: Callable[[ModelReply], T]) -> T:

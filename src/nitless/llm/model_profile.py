@@ -1,5 +1,6 @@
 """What we know of one model on one server, and what its refusals teach us."""
 
+import copy
 import re
 
 from nitless.config.settings import Settings
@@ -19,6 +20,7 @@ OUTPUT_RANGE = r"max_(completion_|output_)?tokens.*(too large|at most|less than|
 _BAD_SIGNATURE = r"bound to a different conversation|invalid .?signature.? in .?thinking"
 _MUST_THINK = r"thinking\.type\.disabled|turn thinking off|reasoning is mandatory|'none' is not supported"
 _NO_STREAM = r"\bstream(ing)?\b.{0,40}(support|allowed|this model)|(support|parameter).{0,30}\bstream(ing)?\b"
+_SHORTEST_ANSWER = 16  # OpenAI's Responses API refuses a lower limit.
 
 # Each row has a feature, the request field that must be present, and a pattern for the error. The first match wins.
 FEATURE_ERRORS: tuple[tuple[Feature, str, str], ...] = (
@@ -65,10 +67,17 @@ class ModelProfile:
         self._window = billing.pricing.window or NO_LIMIT
         self._max_output = billing.max_output
         self._max_prompt = NO_LIMIT
+        self.refuses_price_check = False
 
     @property
     def effort(self) -> Effort | None:
         return "low" if self._effort == "none" and "no_thinking" in self.refused else self._effort
+
+    def for_price_check(self) -> "ModelProfile":
+        """A copy that asks for the shortest answer, unstreamed, since a gateway may report no cost in a stream."""
+        short = copy.copy(self)
+        short.refused, short._effort, short._max_output = self.refused | {"stream"}, None, _SHORTEST_ANSWER
+        return short
 
     def output_limit(self, prompt: int) -> int:
         """Some servers refuse a request whose prompt and output limit together pass the window."""

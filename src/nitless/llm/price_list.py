@@ -16,6 +16,7 @@ from nitless.config.settings import Settings
 from nitless.core.files import write_atomically
 from nitless.llm.endpoint import Endpoint
 from nitless.llm.prices import Pricing, Rates
+from nitless.llm.usage import paid_tiers
 
 SET_PRICES = "set input_price and output_price, or only input_price = 0 for a free local model"
 ESTIMATE = Pricing((Rates.flat(15, 75),), guessed=True)
@@ -47,8 +48,8 @@ def pricing_for(endpoint: Endpoint, model: str, settings: Settings) -> Pricing:
     rates = Rates.flat(top_tier.input if prompt is None else prompt, top_tier.output if output is None else output)
     fee = listed.fee if (rates.input or rates.output) and not listed.guessed else 0
     if None in (prompt, output):
-        return Pricing((rates,), window, listed.guessed, fee, listed.margin)
-    return Pricing((rates,), window, fee=fee)
+        return Pricing((rates,), window, listed.guessed, fee, listed.margin, premiums=None)
+    return Pricing((rates,), window, fee=fee, premiums=None)
 
 
 def listed_pricing(endpoint: Endpoint, model: str) -> Pricing:
@@ -152,7 +153,19 @@ def _from_entry(entry: Any) -> Pricing | None:
     moments = [now, *(datetime.combine(now.date(), hour) for hour in hours if hour)]
     found = [pricing for moment in moments if (pricing := _from_prices(entry.get_prices(moment)))]
     highest = max(found, key=lambda pricing: pricing.tiers[0].output, default=None)
-    return highest and structs.replace(highest, window=entry.context_window)
+    return highest and structs.replace(highest, window=entry.context_window, premiums=_premiums(entry, highest))
+
+
+def _premiums(entry: Any, standard: Pricing) -> dict[str, float]:
+    """How many times the standard rates each paid service tier costs, at most."""
+    premiums: dict[str, float] = {}
+    for variant in entry.price_variants or ():
+        if pricing := _from_prices(variant.prices):
+            ours = [(rates, standard.rates(rates.above + 1)) for rates in pricing.tiers]
+            pairs = [pair for paid, plain in ours for pair in ((paid.input, plain.input), (paid.output, plain.output))]
+            for name in paid_tiers(variant.when):
+                premiums[name] = max([premiums.get(name, 1), *(paid / plain for paid, plain in pairs if plain)])
+    return premiums
 
 
 def _dated_prices(entry: Any) -> list[Any]:

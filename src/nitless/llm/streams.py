@@ -21,7 +21,7 @@ def join_chat(events: list[Json]) -> Json | None:
     calls: dict[Any, Json] = {}
     finish = None
     for event in events:
-        reply |= {name: event[name] for name in ("model", "usage", "error") if event.get(name)}
+        reply |= {name: event[name] for name in ("model", "service_tier", "usage", "error") if event.get(name)}
         for choice in event.get("choices") or ():
             if choice.get("message") and not choice.get("delta"):  # The whole reply in one event.
                 return event

@@ -56,6 +56,8 @@ class Transport:
         self._idle_seconds = settings.idle_timeout_seconds
         self._may_stream = settings.extra_body.get("stream") is not False
         self._extra_body = {name: value for name, value in settings.extra_body.items() if name not in OUR_FIELDS}
+        if endpoint.provider == "openai" and endpoint.is_vendor:  # Else the project's settings may choose a paid tier.
+            self._extra_body.setdefault("service_tier", "default")
         extra_headers = {name.lower(): value.strip() for name, value in settings.extra_headers.items()}
         own_headers = {"content-type": "application/json"} | self.wire.headers(endpoint.key)
         if endpoint.workspace:

@@ -7,6 +7,9 @@ from typing import Any
 from msgspec import Struct
 
 _MAX_NUMBER = 1e12
+_TIER_FIELDS = ("service_tier", "speed")
+# These cost the standard rates or less, or are paid for in advance. Any other tier is taken to cost more.
+_UNPAID_TIERS = {"auto", "default", "standard", "standard_only", "on_demand", "flex", "batch", "scale", "reserved"}
 
 
 class TokenUsage(Struct, frozen=True):
@@ -18,6 +21,14 @@ class TokenUsage(Struct, frozen=True):
     cache_written: int = 0
     usd: float | None = None
     model: str = ""  # The one that answered, as the server names it.
+    paid_tiers: frozenset[str] = frozenset()
+
+
+def paid_tiers(*holders: Any) -> frozenset[str]:
+    """The service tiers above the standard one that a request asks for, or that a reply or its usage reports."""
+    values = (_at(holder, field) for holder in holders for field in _TIER_FIELDS)
+    names = (_at(value, "type") or value for value in values)  # Bedrock puts the name in an object.
+    return frozenset(name.lower() for name in names if name and isinstance(name, str)) - _UNPAID_TIERS
 
 
 def read_usage(reply: Any, headers: Mapping[str, str]) -> TokenUsage | None:
@@ -43,7 +54,8 @@ def read_usage(reply: Any, headers: Mapping[str, str]) -> TokenUsage | None:
     if not (prompt or completion or usd):
         return None
     model = _at(reply, "model")
-    return TokenUsage(prompt, completion, cached, written, usd, model[:200] if isinstance(model, str) else "")
+    name = model[:200] if isinstance(model, str) else ""
+    return TokenUsage(prompt, completion, cached, written, usd, name, paid_tiers(reply, usage))
 
 
 def _gateways_cost(headers: Mapping[str, str]) -> float | None:
