@@ -135,7 +135,7 @@ class ModelRoute:
 
     async def _reserve(self, prompt: int, output: int) -> CallLimits:
         try:
-            await self._client.check_price(self._client.profile)
+            await self._client.check_price(self._client.profile, prompt, output)
             return await self._billing.reserve(self._purpose, prompt, output)
         except RequestFailure as failure:
             raise RequestRefused(str(failure), failure.status if failure.status >= 400 else 502) from None

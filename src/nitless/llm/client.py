@@ -140,11 +140,13 @@ class ModelClient:
         kind = UnknownModel if failure.is_unknown_model else ModelError
         raise kind("; then ".join(dict.fromkeys(errors.values())))
 
-    async def check_price(self, profile: ModelProfile) -> None:
+    async def check_price(self, profile: ModelProfile, prompt: int, output: int) -> None:
         """Before the first call at an unknown price, makes a tiny one. Its reply may give a cost or a name."""
         async with self._checking_price:
             if profile.refuses_price_check or not profile.billing.needs_price_check:
                 return
+            # Try the real call's reservation first: it may be unaffordable, and a pull request then takes one write.
+            (await profile.billing.reserve(PRICE_CHECK, prompt, output)).reservation.release()
             try:
                 await self._attempt(profile.for_price_check(), _PRICE_CHECK, lambda _: None)
             except RequestFailure as failure:
@@ -161,7 +163,7 @@ class ModelClient:
         likely = min(bound, int(max(estimate_tokens(text) * profile.billing.density, bound * TIGHTNESS))) + reasoning
         prompt = bound + reasoning
         if request is not _PRICE_CHECK:
-            await self.check_price(profile)
+            await self.check_price(profile, prompt, profile.output_limit(likely))
         async with self._slots:
             while True:
                 limits = await profile.billing.reserve(request.purpose, prompt, profile.output_limit(likely))
