@@ -65,7 +65,7 @@ def test_a_request_made_while_we_were_down_is_served_and_one_that_was_heard_is_n
 @pytest.mark.any_forge
 def test_what_someone_wrote_into_anothers_comment_while_we_were_down_starts_nothing(site, work, agent, serve):
     repo = hosted(site, work)
-    service = serve(site, mode="on_request", repositories=repo.name, allowed_users="author")
+    service = serve(site, mode="on_request", repositories=repo.name, allowed_users=site.login("author"))
     service.terminate()
     pr = open_bug(repo)
     comments = [pr.comment("Looks fine", by="author") for _ in range(2)]
