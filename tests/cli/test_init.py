@@ -118,6 +118,7 @@ def test_the_app_is_created_with_the_least_permissions_and_its_secrets_stay_priv
     assert [name for name, level in manifest["default_permissions"].items() if level == "write"] == [
         "pull_requests",
         "checks",
+        "statuses",
     ]
     assert {file.stat().st_mode & 0o777 for file in folder.iterdir()} == {0o600}
     sourced = subprocess.check_output(["sh", "-c", 'set -a; . "$0"; env -0', folder / "nitless.env"], text=True)

@@ -188,8 +188,8 @@ async def _model(setup: DoctorSetup) -> AsyncIterator[DoctorLine]:
 
 
 async def _forges(setup: DoctorSetup) -> AsyncIterator[DoctorLine]:
-    if setup.settings.fail_on and not setup.is_service:
-        yield DoctorLine("note", f"For CI on GitHub or Gitea: {REQUIRE_CHECKS}")
+    if setup.settings.fail_on:
+        yield DoctorLine("note", f"On GitHub or Gitea: {REQUIRE_CHECKS}")
     if not setup.config.forges:
         names = ", ".join(kind.token_variables[0] for kind in KINDS.values())
         yield DoctorLine("FAIL" if setup.is_service else "note", f"To review pull requests, set one of {names}.")

@@ -182,6 +182,7 @@ class MergeQueued(_Event, frozen=True, kw_only=True, tag="merge_queued"):
     repo: RepoRef
     commit: str
     number: int | None = None  # The pull request that the commit was made for.
+    base_branch: str = ""
 
 
 def queued_pull(branch: str) -> int | None:

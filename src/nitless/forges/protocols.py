@@ -106,7 +106,7 @@ class Checks(Protocol):
     async def close_check(self, repo: RepoRef, handle: str, outcome: CheckOutcome) -> None: ...
 
     async def set_target_check(self, repo: RepoRef, commit: str, branch: str, outcome: CheckOutcome | None) -> None:
-        """Sets the commit status `nitless/BRANCH`, on a forge whose CI can require it by name.
+        """Sets the commit status `nitless/BRANCH`, on a forge where a branch can require it by name.
 
         With no outcome it becomes pending, unless the commit has it already.
         """

@@ -302,7 +302,7 @@ class PullReview(PullReader):
 
         async def close(outcome: CheckOutcome) -> None:
             await self.close_check(check, outcome)
-            if check and fail_on and self._runtime.sets_target_check:
+            if check and fail_on:
                 await set_target_check(self.forge, self.pull.ref.repo, self.pull.head, self.pull.base_branch, outcome)
 
         if own.conclusion == "failure" or not (fail_on or (check and await self._may_share_head())):

@@ -1,8 +1,8 @@
 """The status `nitless/BRANCH`, which only a run for that target branch sets.
 
-A check belongs to a commit. CI may start no job when the target branch changes, and `nitless` then keeps a pass that
-was for another diff. This status is missing instead. A fork's job of the same name cannot replace it either: GitHub
-requires both a job and a commit status that share a name.
+A check belongs to a commit. When the target branch changes, CI may start no job or the service may be down, and
+`nitless` then keeps a pass that was for another diff. This status is missing instead. A fork's job of the same name
+cannot replace it either: GitHub requires both a job and a commit status that share a name.
 """
 
 import logging
@@ -20,7 +20,7 @@ REQUIRE_CHECKS = (
 
 
 async def set_target_check(forge: Forge, repo: RepoRef, commit: str, branch: str, outcome: CheckOutcome | None) -> None:
-    """A refusal is no error: a workflow may not grant `statuses: write`, and a missing status never passes."""
+    """A refusal is no error: a workflow or an App may not have `statuses: write`, and a missing status never passes."""
     try:
         await forge.set_target_check(repo, commit, branch, outcome)
     except (Forbidden, NotFound, Rejected) as error:

@@ -29,7 +29,6 @@ class Runtime(Struct, frozen=True, kw_only=True):
     forge_variables: Mapping[str, Mapping[str, str]] = {}  # By site, since a service may have several of one kind.
     full: bool = False  # Read everything, whatever was reviewed before.
     run_checks: bool = False
-    sets_target_check: bool = True  # The service needs none, since it hears of every change of target branch.
     cache_reports: bool = False  # Answer an unchanged change from the local cache.
     progress: Callable[[str], None] = no_progress
     before_sandbox: Callable[[], None] | None = None  # Lets a CI job install a sandbox only when one is needed.

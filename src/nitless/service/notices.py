@@ -8,6 +8,7 @@ from nitless.publish import writes
 from nitless.publish.markdown import MarkdownStyle, blocks
 from nitless.publish.pull_reader import marker_keys
 from nitless.publish.sanitise import prose
+from nitless.publish.target_check import set_target_check
 from nitless.service.job import Job
 from nitless.service.state import Service
 
@@ -33,7 +34,10 @@ class SetCheck(Job, frozen=True, kw_only=True, tag="mark_check"):
     repo: RepoRef
     commit: str
     outcome: CheckOutcome
+    base_branch: str = ""
 
     async def run(self, service: Service) -> None:
         forge = service.forge(self.repo.site)
         await forge.close_check(self.repo, await forge.open_check(self.repo, self.commit), self.outcome)
+        if self.base_branch:
+            await set_target_check(forge, self.repo, self.commit, self.base_branch, self.outcome)

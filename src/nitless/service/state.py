@@ -124,7 +124,6 @@ class Service:
             http=self.http,
             forge_variables={site: forge.env for site, forge in self.config.forges.items()},
             run_checks=True,
-            sets_target_check=False,
             on_posted=self._note_posted,
             has_session_work=self._has_session_work,
         )

@@ -7,7 +7,9 @@ from tests.fakes.github.routing import route
 from tests.fakes.github.state import LEVELS, Refusal, Token, found, stamp, user
 
 APP_ID, SLUG = 4242, "nitless"
-PERMISSIONS = {"metadata": "read", "contents": "write", "pull_requests": "write", "issues": "write", "checks": "write"}
+PERMISSIONS = {"metadata": "read"} | dict.fromkeys(
+    ("contents", "pull_requests", "issues", "checks", "statuses"), "write"
+)
 
 
 def new_key():

@@ -37,7 +37,20 @@ def test_only_a_trigger_user_accepts_unread_code_and_a_push_ends_it(site, work, 
     pr.push()
     service.reaches(pr, "partial", "partial")
     assert states(pr) == ["failure"]
-    assert site.kind != "gitea" or pr.target_checks() == {}, "only CI needs one"
+
+
+def test_a_pass_does_not_count_for_a_target_that_was_chosen_while_we_were_down(gitea, work, model, serve):
+    model.always(findings())
+    service = serve(gitea, fail_on="high")
+    pr = open_bug(service.watch(hosted(gitea, work)))
+    service.reaches(pr, "complete")
+    service.terminate()
+    work.git("checkout", "--quiet", "main")
+    pr.repo.push("release")
+
+    pr.update(base="release")
+
+    assert (states(pr), pr.target_checks()) == (["success"], {"main": "success"})
 
 
 def test_a_stopped_review_fails_the_check(github, work, model, serve):
@@ -82,7 +95,7 @@ def test_a_filtered_pull_request_fails_until_it_is_accepted_or_reviewed(github, 
 
     def queue(commit):
         group = {"head_sha": commit, "head_ref": f"refs/heads/gh-readonly-queue/main/pr-{labelled.number}-{commit}"}
-        payload = {"action": "checks_requested", "merge_group": group}
+        payload = {"action": "checks_requested", "merge_group": group | {"base_ref": "refs/heads/main"}}
         github.hub.emit(github.hub.find(repo.name), "maintainer", "merge_group", payload)
 
     commit = work.git("rev-parse", f"{labelled.head}~")
@@ -93,7 +106,8 @@ def test_a_filtered_pull_request_fails_until_it_is_accepted_or_reviewed(github, 
     eventually(lambda: states(labelled) == ["success"])
     assert model.requests == []
     queue(commit)
-    eventually(lambda: [check.state for check in repo.checks(commit)] == ["success"])
+    eventually(lambda: repo.target_checks(commit) == {"main": "success"})
+    assert [check.state for check in repo.checks(commit)] == ["success"]
     labelled.comment("/nitless:review")
     service.reaches(labelled, "complete")
 

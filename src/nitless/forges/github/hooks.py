@@ -32,6 +32,7 @@ class _Reviewed(TopicPayload, kw_only=True):
 class _Group(Struct):
     head_sha: CommitId
     head_ref: str = ""
+    base_ref: str = ""
 
 
 class _Queued(Struct):
@@ -78,7 +79,8 @@ class GitHubHooks(GitHubLikeHooks):
                 queued = read(body, _Queued)
                 repo = self._repo(queued.repository.full_name)
                 group = queued.merge_group
-                return events.MergeQueued(repo=repo, commit=group.head_sha, number=events.queued_pull(group.head_ref))
+                number, branch = events.queued_pull(group.head_ref), group.base_ref.removeprefix("refs/heads/")
+                return events.MergeQueued(repo=repo, commit=group.head_sha, number=number, base_branch=branch)
             case "installation", "deleted" | "suspend":
                 return events.AccessRevoked(site=self.site, owner=read(body, _Removal).installation.account.login)
             case "installation_repositories", "removed":

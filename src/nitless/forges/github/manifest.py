@@ -17,6 +17,7 @@ PERMISSIONS = {
     "contents": "read",
     "pull_requests": "write",
     "checks": "write",
+    "statuses": "write",
     "issues": "read",
     "merge_queues": "read",
 }

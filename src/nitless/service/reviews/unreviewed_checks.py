@@ -98,7 +98,11 @@ async def on_merge_queued(service: Service, stored: StoredEvent, repo_config: Re
     async with using_cache(service, event.repo):
         outcome = await queue_outcome(forge, event.repo, event.number, repo_config.settings.fail_on, review_of)
     name = f"merge-queue-{stored.id}"
-    await service.enqueue(SetCheck(name=name, lane=name, repo=event.repo, commit=event.commit, outcome=outcome))
+    await service.enqueue(
+        SetCheck(
+            name=name, lane=name, repo=event.repo, commit=event.commit, outcome=outcome, base_branch=event.base_branch
+        )
+    )
     return Decision("merge_queue", "The commit gets its pull request's check, with no review.", acted=True)
 
 
