@@ -13,11 +13,12 @@ from benchmarks import quality_agent
 from benchmarks.quality_peer import LISTING, Listed, Peer
 from nitless.core.errors import ModelError, UsageError
 from nitless.core.files import write_atomically
+from nitless.core.report import PRICE_CHECK
 from nitless.evaluation.budget import NestedBudget
 from nitless.evaluation.replay import review_change
 from nitless.evaluation.sources import LocatedCase
 from nitless.llm.budget import Budget
-from nitless.llm.client import ModelClient
+from nitless.llm.client import PRICE_CHECK_TEXT, ModelClient
 from nitless.llm.endpoint import Endpoint
 from nitless.net.client import new_client
 from nitless.publish.plan import Thresholds
@@ -42,7 +43,7 @@ class Prompts:
         self.sent: list[str] = []
 
     async def record(self, request: httpx2.Request) -> None:
-        if request.method == "POST":
+        if request.method == "POST" and PRICE_CHECK_TEXT.encode() not in request.content:
             body = json.loads(request.content)
             parts = [body.get(key) for key in ("model", "tools", "system", "instructions", "messages", "input")]
             self.sent.append("\n".join(texts_in(parts)))
@@ -103,7 +104,7 @@ class Reviewers:
                 review = await _nitless(located, model, budget)
             else:
                 review = Review(await self._others[name](located, model))
-        attempts = [attempt for attempt in budget.attempts if attempt.purpose != LISTING]
+        attempts = [attempt for attempt in budget.attempts if attempt.purpose not in (LISTING, PRICE_CHECK)]
         tokens = sum(attempt.prompt_tokens for attempt in attempts)
         cacheable = round(tokens * prompts.cacheable_share(len(attempts)))
         return replace(review, calls=len(attempts), prompt_tokens=tokens, cacheable_tokens=cacheable)
