@@ -1,6 +1,10 @@
-"""Real git repositories for tests."""
+"""Real git repositories for tests.
+
+Starting git costs far more than a small command's work. So an empty repository is written, and refs are read, as files.
+"""
 
 import os
+import re
 import subprocess
 from contextlib import suppress
 from pathlib import Path
@@ -14,6 +18,7 @@ GIT_ENV = {
     "GIT_CONFIG_GLOBAL": os.devnull,
     "GIT_CONFIG_NOSYSTEM": "1",
     "GIT_CONFIG_PARAMETERS": "'maintenance.auto=false' 'receive.autogc=false' 'core.fsync=none'",
+    "GIT_DEFAULT_REF_FORMAT": "files",
     "GIT_AUTHOR_NAME": "author",
     "GIT_AUTHOR_EMAIL": "author@example.invalid",
     "GIT_COMMITTER_NAME": "author",
@@ -22,16 +27,35 @@ GIT_ENV = {
 }
 
 
+def init_git_folder(folder, *, bare, config=""):
+    for name in ("hooks", "info", "objects/info", "objects/pack", "refs/heads", "refs/tags"):
+        (folder / name).mkdir(parents=True)
+    (folder / "HEAD").write_text("ref: refs/heads/main\n")
+    algorithm = os.environ.get("GIT_DEFAULT_HASH")
+    version = f"1\n[extensions]\nobjectFormat = {algorithm}" if algorithm else "0"
+    (folder / "config").write_text(f"[core]\nbare = {str(bare).lower()}\nrepositoryformatversion = {version}\n{config}")
+
+
+def branches_in(git_folder):
+    """The commit of each branch, sorted by name."""
+    heads, loose = git_folder / "refs/heads", {}
+    for file in (Path(folder, name) for folder, _, names in os.walk(heads) for name in names):
+        with suppress(FileNotFoundError):  # Git may be deleting or packing it. So the packed ones are read afterwards.
+            if file.suffix != ".lock":
+                loose[str(file.relative_to(heads))] = file.read_text().strip()
+    packed = (git_folder / "packed-refs").read_text() if (git_folder / "packed-refs").exists() else ""
+    tips = {name: commit for commit, name in re.findall(r"^(\w+) refs/heads/(.+)$", packed, re.MULTILINE)}
+    return dict(sorted((tips | loose).items()))
+
+
 class WorkTree:
     def __init__(self, path):
         self.path = path
 
     @classmethod
     def create(cls, path):
-        path.mkdir(parents=True)
-        tree = cls(path)
-        tree.git("init", "--quiet", "--initial-branch=main")
-        return tree
+        init_git_folder(path / ".git", bare=False)
+        return cls(path)
 
     def git(self, *args):
         result = subprocess.run(["git", *map(str, args)], cwd=self.path, env=os.environ | GIT_ENV, capture_output=True)
@@ -52,7 +76,8 @@ class WorkTree:
         self.write(files or {})
         self.git("add", "--all")
         self.git("commit", "--quiet", "--allow-empty", "--message", message)
-        return self.git("rev-parse", "HEAD")
+        head = (self.path / ".git/HEAD").read_text().strip()
+        return (self.path / ".git" / head[5:]).read_text().strip() if head.startswith("ref: ") else head
 
     @property
     def repo(self):

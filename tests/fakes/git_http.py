@@ -7,6 +7,8 @@ import subprocess
 from tests.fakes.front import Reply
 from tests.repos import GIT_ENV
 
+_CAPABILITIES = {}  # Version 2 opens with these and no refs, so they depend only on a repository's config.
+
 
 def serve_git(folder, rest, request, login):
     """`rest` is what follows `.git/` in the path."""
@@ -17,7 +19,12 @@ def serve_git(folder, rest, request, login):
     command = ["git", service.removeprefix("git-"), "--stateless-rpc", *["--advertise-refs"] * lists_refs, folder]
     sent = gzip.decompress(request.body) if request.headers.get("content-encoding") == "gzip" else request.body
     env = GIT_ENV | {"GIT_PROTOCOL": protocol, "GIT_COMMITTER_NAME": login or "anonymous", "PATH": os.environ["PATH"]}
-    body = subprocess.run(command, input=sent, env=env, capture_output=True).stdout
+    if lists_refs and service == "git-upload-pack" and protocol == "version=2":
+        if (config := (folder / "config").read_text()) not in _CAPABILITIES:
+            _CAPABILITIES[config] = subprocess.check_output(command, env=env)
+        body = _CAPABILITIES[config]
+    else:
+        body = subprocess.run(command, input=sent, env=env, capture_output=True).stdout
     if lists_refs and "version=2" not in protocol:
         first_line = f"# service={service}\n"
         body = f"{len(first_line) + 4:04x}{first_line}0000".encode() + body

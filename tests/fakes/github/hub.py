@@ -12,6 +12,7 @@ from tests.fakes.github.oauth import Browser
 from tests.fakes.github.routing import ROUTES, Call
 from tests.fakes.github.state import Refusal, Repo, found, new_id, user
 from tests.fakes.github.webhooks import Event, Webhooks
+from tests.repos import branches_in, init_git_folder
 
 REST = "/api/v3"
 _VALID_SHAPES = set()
@@ -50,20 +51,17 @@ class Hub:
 
     def add_repo(self, name, private, members):
         repo = Repo(site=self.url, name=name, folder=self.folder / f"{new_id()}.git", private=private, members=members)
-        repo.folder.mkdir(parents=True)
-        repo.git("init", "--bare", "--template=", "--initial-branch=main")
-        with (repo.folder / "config").open("a") as config:
-            config.write(smart_http.SETTINGS)
+        init_git_folder(repo.folder, bare=True, config=smart_http.SETTINGS)
         self.repos[name.lower()] = repo
         return repo
 
     def follow_push(self, repo, login):
         with self.lock:
-            tips = dict(line.split() for line in repo.git("branch", "--format=%(refname) %(objectname)").splitlines())
+            tips = branches_in(repo.folder)
             for topic in [topic for each in self.repos.values() for topic in each.topics.values()]:
                 if not topic.head or topic.head.repo is not repo or topic.state != "open":
                     continue
-                branch, before = f"refs/heads/{topic.head.name}", topic.head.sha
+                branch, before = topic.head.name, topic.head.sha
                 if tips.get(branch, before) != before:
                     topic.repo.set_pull_ref(topic.number, repo, tips[branch])
                     topic.head.sha, topic.base.sha = tips[branch], topic.repo.commit(f"refs/heads/{topic.base.name}")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec import Struct, field
 
-from tests.repos import GIT_ENV
+from tests.repos import GIT_ENV, branches_in
 
 LEVELS = {None: 0, "none": 0, "read": 1, "write": 2, "admin": 3}
 # Above 2**31, as GitHub's own ids now are.
@@ -71,6 +71,9 @@ class Repo(Struct, kw_only=True):
         return done.stdout.decode(errors="replace").rstrip("\n") if done.returncode == 0 else None
 
     def commit(self, revision):
+        for name, tip in branches_in(self.folder).items():
+            if revision in (f"refs/heads/{name}", tip):
+                return tip
         return self.git("rev-parse", "--verify", "--quiet", f"{revision}^{{commit}}")
 
     def set_pull_ref(self, number, source, commit):

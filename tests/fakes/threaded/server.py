@@ -151,7 +151,9 @@ class Server:
         if pull.source is not pull.repo:
             pull.source.git("fetch", "--quiet", pull.repo.folder, f"+{tip}:refs/upstream")
         if self.PULL_REF:
-            pull.repo.git("fetch", "--quiet", pull.source.folder, f"+{head}:{self.PULL_REF.format(pull.number)}")
+            if pull.source is not pull.repo:
+                pull.repo.git("fetch", "--quiet", pull.source.folder, head)
+            pull.repo.git("update-ref", self.PULL_REF.format(pull.number), head)
         pull.versions.append(Version(pull.source.git("merge-base", tip, head), tip, head))
 
     def open_pull(self, repo, source, by, **details):

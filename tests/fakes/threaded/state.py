@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 from msgspec import Struct, field
 
-from tests.repos import WorkTree
+from tests.repos import WorkTree, branches_in, init_git_folder
 
 LEVELS = {None: 0, "guest": 1, "read": 2, "write": 3, "admin": 4}
 new_id = itertools.count(1000).__next__
@@ -83,21 +83,20 @@ class Repo:
         self.folder, self.pulls, self.issues, self.hooks, self.statuses = folder / str(self.id), {}, {}, [], []
         self.pipelines, self.resolves_outdated, self.protected = [], False, []
         self.refused_lines = set()  # A forge may see another diff than git does, and refuse a (path, new line).
-        self.folder.mkdir(parents=True)
         self.git = WorkTree(self.folder).git
-        self.git("init", "--quiet", "--bare", "--template=", "--initial-branch=main")
-        with (self.folder / "config").open("a") as config:
-            config.write("[uploadpack]\nallowAnySHA1InWant\nallowFilter\n[receive]\nautogc = false\n")
+        config = "[uploadpack]\nallowAnySHA1InWant\nallowFilter\n[receive]\nautogc = false\n"
+        init_git_folder(self.folder, bare=True, config=config)
 
     def level(self, login):
         return max(LEVELS[self.members.get(login)], LEVELS[None if self.private else "read"])
 
     def branches(self):
-        rows = self.git("for-each-ref", "--format=%(refname:strip=2) %(objectname)", "refs/heads").splitlines()
-        return dict(row.split() for row in rows)
+        return branches_in(self.folder)
 
     def commit(self, name):
         """Its whole name, if it is here."""
+        if name in self.branches().values():
+            return name
         return (re.fullmatch("[0-9a-f]+", name) and self.git("rev-parse", f"--disambiguate={name}")) or None
 
 
