@@ -16,6 +16,16 @@ def schema():
     return graphql.build_schema(source, assume_valid=True, assume_valid_sdl=True, no_location=True)
 
 
+@functools.cache
+def _checked(query):
+    """The parsed query, and what is wrong with it. Checking takes longer than answering."""
+    try:
+        document = graphql.parse(query)
+    except graphql.GraphQLError as error:
+        return None, [error]
+    return document, graphql.validate(schema(), document)
+
+
 class Refused(Exception):
     def __init__(self, kind, message):
         super().__init__(message)
@@ -30,7 +40,11 @@ def answer(hub, token, body):
         "resolveReviewThread": functools.partial(_resolve, hub, token, token.login),
         "unresolveReviewThread": functools.partial(_resolve, hub, token, None),
     }
-    result = graphql.graphql_sync(schema(), body["query"], root, variable_values=body.get("variables"))
+    document, problems = _checked(body["query"])
+    if problems:
+        result = graphql.ExecutionResult(None, problems)
+    else:
+        result = graphql.execute_sync(schema(), document, root, variable_values=body.get("variables"))
     errors = []
     for error in result.errors or ():
         if not isinstance(error.original_error, Refused):
