@@ -5,9 +5,10 @@ import importlib
 
 MODULES = """
     anyio._backends._asyncio cryptography.fernet detect_secrets.plugins httpcore2 jinja2 pathspec psycopg
-    uvicorn.protocols.http.auto
-    nitless.cli.action nitless.cli.main nitless.cli.review nitless.cli.serve nitless.server.process
-    nitless.forges.gitea.forge nitless.forges.github.forge
+    genai_prices.data uvicorn.protocols.http.auto
+    nitless.cli.action nitless.cli.main nitless.cli.review nitless.cli.run_review nitless.cli.serve
+    nitless.chat.discord nitless.chat.slack nitless.review.local nitless.server.process
+    nitless.forges.gitea.forge nitless.forges.github.forge nitless.forges.gitlab.forge
     tests.forked
 """
 

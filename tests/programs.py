@@ -22,6 +22,8 @@ CACHE = Path(tempfile.gettempdir(), "nitless-tests-root") if IS_ROOT else platfo
 UNPRIVILEGED = {"user": 65534, "group": 65534, "extra_groups": []} if IS_ROOT else {}
 # Below the ports that the system gives to connections and to servers on port 0.
 PORTS, PORTS_PER_PROCESS = range(20_000, 32_000), 200
+# For an httpx client on loopback with no TLS. Loading the authorities takes longer than its requests.
+PLAIN_HTTP = {"trust_env": False, "verify": False}
 
 
 def conda_prefix(spec):

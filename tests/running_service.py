@@ -13,9 +13,10 @@ from nitless.core.events import Topic
 from nitless.store import event_log, reviews
 from nitless.store.database import database_url, new_engine
 from tests.command import NITLESS
+from tests.databases import migrated_sqlite
 from tests.fakes.model import finding, findings
 from tests.forked import Forked
-from tests.programs import free_port
+from tests.programs import PLAIN_HTTP, free_port
 from tests.sites import eventually
 
 SECRET = "canary-webhook-secret"
@@ -29,7 +30,7 @@ class Process:
     def __init__(self, folder, env, arguments, is_forked):
         self.env, self.arguments, self.port, self.is_forked = env, arguments, free_port(), is_forked
         self.url, self.log_file = f"http://127.0.0.1:{self.port}", folder / f"log-{self.port}"
-        self.http, self.child = httpx2.Client(base_url=self.url, timeout=60, trust_env=False), None
+        self.http, self.child = httpx2.Client(base_url=self.url, timeout=60, **PLAIN_HTTP), None
 
     def start(self, wait=True, **settings):
         self.env |= variables(settings)
@@ -142,11 +143,16 @@ def deployment(folder, env, config=None, *, forked=False, **settings):
 
 @pytest.fixture
 def serve(tmp_path, model):
-    """`serve(site, **settings)` gives a running deployment. Pass `env` for other variables than the site's usual."""
+    """`serve(site, **settings)` gives a running deployment. Pass `env` for other variables than the site's usual.
+
+    On SQLite its tables are made already. With `first_start` it has no data folder yet.
+    """
     with ExitStack() as stack:
 
-        def start(site, env=None, config=None, **settings):
+        def start(site, env=None, config=None, first_start=False, **settings):
             made = deployment(tmp_path, (env or site.env()) | model.env(), config, forked=True, **settings)
+            if not first_start and "NITLESS_DATABASE_URL" not in made.env:
+                migrated_sqlite(made.data)
             return stack.enter_context(closing(made)).start()
 
         yield start

@@ -15,8 +15,9 @@ from nitless.llm.budget import Budget
 from nitless.net.client import new_client
 from nitless.review.runtime import Runtime
 from nitless.store import session_log, sessions
-from nitless.store.database import Store, database_url, migrate, new_engine
+from nitless.store.database import Store, new_engine
 from nitless.store.vault import Vault
+from tests.databases import migrated_sqlite
 from tests.sessions import project
 
 AUTHOR = Speaker("author")
@@ -68,8 +69,7 @@ def _giving(value):
 
 @contextlib.asynccontextmanager
 async def open_bench(site, repo, model, folder):
-    store = Store(engine := new_engine(database_url(None, folder)))
-    await store.write(migrate)
+    store = Store(engine := new_engine(migrated_sqlite(folder)))
     new = Session(repo=repo.ref, title="Fix it", started_by=AUTHOR, model="fake-model")
     async with new_client() as http:
         yield Bench(site, repo, store, await store.write(sessions.add, new), http, folder, model)

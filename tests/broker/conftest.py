@@ -4,10 +4,12 @@ import contextlib
 import httpx2
 import pytest
 
+from tests.programs import PLAIN_HTTP
+
 
 @pytest.fixture
 async def http():
-    async with httpx2.AsyncClient(trust_env=False) as client:
+    async with httpx2.AsyncClient(**PLAIN_HTTP) as client:
         yield client
 
 
@@ -24,7 +26,7 @@ async def serve():
             )
             stack.callback(server.close)
             url, token = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}", f"Bearer {broker.token}"
-            client = httpx2.AsyncClient(base_url=url, headers={"Authorization": token}, trust_env=False, timeout=60)
+            client = httpx2.AsyncClient(base_url=url, headers={"Authorization": token}, timeout=60, **PLAIN_HTTP)
             return await stack.enter_async_context(client)
 
         yield start

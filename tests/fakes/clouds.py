@@ -17,6 +17,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from nitless.llm import cloud
 from tests.fakes.http_server import LoopbackServer
 from tests.fakes.model_apis import Refusal
+from tests.programs import PLAIN_HTTP
 
 AWS_SECRET, AWS_SESSION, BEDROCK_KEY = "dummy-aws-secret", "dummy-aws-session", "dummy-bedrock-key"
 BEDROCK = {"NITLESS_CLOUD": "bedrock", "NITLESS_MODEL": "eu.anthropic.claude-sonnet-5-6"}
@@ -76,7 +77,7 @@ class FakeClouds(LoopbackServer):
         route, body = admit(path, headers, content)
         own = {"x-api-key": self.model.key, "authorization": f"Bearer {self.model.key}"}
         own["anthropic-version"] = headers.get("anthropic-version", "")
-        return httpx2.post(self.model.url + route, json=body, headers=own, trust_env=False, timeout=60)
+        return httpx2.post(self.model.url + route, json=body, headers=own, timeout=60, **PLAIN_HTTP)
 
     def _vertex(self, path, headers, content):
         if headers.get("authorization", "").removeprefix("Bearer ") not in self.tokens:

@@ -15,7 +15,7 @@ def samples(text):
 
 def test_metrics_name_a_repository_only_to_the_holder_of_the_token(github, work, model, serve):
     model.always(FINDS_THE_BUG)
-    service = serve(github, metrics_token="canary-metrics-token")
+    service = serve(github, first_start=True, metrics_token="canary-metrics-token")
     first, second = service.watch(hosted(github, work)), service.watch(github.create_repo(work))
     service.decides(open_bug(first, "draft", draft=True), "draft")
     pulls = [open_bug(first), open_bug(second)]

@@ -9,6 +9,7 @@ import httpx2
 from msgspec import Struct, field
 
 from tests.fakes.github.state import new_id, stamp
+from tests.programs import PLAIN_HTTP
 
 
 class Event(Struct):
@@ -52,10 +53,7 @@ class Webhooks:
     def _deliver(self, event, url, secret):
         headers, body = event.signed(secret)
         try:
-            # There is no TLS here, and loading the authorities takes longer than a delivery.
-            status = httpx2.post(
-                url, headers=headers, content=body, timeout=60, trust_env=False, verify=False
-            ).status_code
+            status = httpx2.post(url, headers=headers, content=body, timeout=60, **PLAIN_HTTP).status_code
         except httpx2.TransportError:
             status = 502
         self.attempts.append(Attempt(event, (url, secret), self._now(), status))

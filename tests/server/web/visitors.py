@@ -7,11 +7,12 @@ from html.parser import HTMLParser
 import httpx2
 
 from nitless.server.web.app import PAGES
+from tests.programs import PLAIN_HTTP
 
 
 class Visitor(httpx2.Client):
     def __init__(self, service):
-        super().__init__(base_url=service.url, follow_redirects=True, timeout=60, trust_env=False)
+        super().__init__(base_url=service.url, follow_redirects=True, timeout=60, **PLAIN_HTTP)
 
     def sign_in(self, github, login):
         github.hub.browser.login = login
