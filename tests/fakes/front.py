@@ -119,7 +119,10 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _body(self):
         if self.headers.get("Transfer-Encoding") != "chunked":
-            return self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            length = int(self.headers.get("Content-Length", 0))
+            if len(body := self.rfile.read(length)) < length:
+                raise ConnectionResetError("the client ended in the middle of its request")
+            return body
         chunks = []
         while size := int(self.rfile.readline(), 16):
             chunks.append(self.rfile.read(size + 2)[:-2])
