@@ -1,6 +1,7 @@
 import gc
 import os
 import zlib
+from contextlib import suppress
 
 import pytest
 from hypothesis import settings
@@ -88,6 +89,9 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     gc.set_threshold(50_000)  # As in the command itself.
+    with suppress(AttributeError, OSError):  # Only Linux has it.
+        # Children inherit this. A process that wakes then waits its turn, which saves most forced context switches.
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     if folder := memory_folder():
         os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", folder)  # Where `tmp_path` goes.
     config.addinivalue_line("markers", "every_forge: `site` is each of the five forges, not only GitHub and Gitea")
