@@ -48,9 +48,9 @@ def _from_url(text: str) -> Iterator[bytes]:
 _ENCODINGS: list[tuple[re.Pattern[str], Callable[[str], Iterator[bytes]]]] = [
     (_wrapped("A-Za-z0-9+/_-", 11, "={0,2}"), _from_base64),
     (_wrapped("0-9A-Fa-f", 16), _from_hex),
-    (re.compile(r'(?<!\\)"(?:[^"\\\n]|\\.)*+"'), _from_quoted),
-    (re.compile(r"(?<![\\ac-zA-Z])'(?:[^'\\\n]|\\.)*+'"), _from_quoted),  # As Python prints text and bytes.
-    (re.compile(r"(?<![\w.~+/%-])[\w.~+/-]*+(?:%[0-9A-Fa-f]{2}[\w.~+/-]*+)++", re.ASCII), _from_url),
+    (re.compile(r'(?<!\\)"(?>[^"\\\n]|\\.)*+"'), _from_quoted),
+    (re.compile(r"(?<![\\ac-zA-Z])'(?>[^'\\\n]|\\.)*+'"), _from_quoted),  # As Python prints text and bytes.
+    (re.compile(r"(?<![\w.~+/%-])[\w.~+/-]*+(?>%[0-9A-Fa-f]{2}[\w.~+/-]*+)++", re.ASCII), _from_url),
 ]
 
 
