@@ -81,9 +81,11 @@ async def open_target(
         return
     with open_clone(target.repo) as clone, ThreadPoolExecutor() as pool:
         future = pool.submit(_read_local, clone, target, layers)
+        # This fills the other thread's waits for git. More imports would slow that thread, and so delay the unpacking.
+        importlib.import_module("nitless.net.client")
+        review = await asyncio.wrap_future(future)
         async with _open_runtime(layers, options, progress) as runtime:
-            importlib.import_module("nitless.review.pipeline")  # Import it now, while git works in the other thread.
-            yield await asyncio.wrap_future(future), runtime
+            yield review, runtime
 
 
 def _read_local(clone: Clone, target: TargetOptions, layers: SettingsLayers) -> ReviewInput:

@@ -7,12 +7,16 @@ import threading
 import time
 import weakref
 from collections.abc import Mapping
+from contextlib import suppress
 from itertools import accumulate
 
 from nitless.git.repo import Repo
 
 NOT_WRITTEN = "a temporary file could not be written"
+# With no format, each header is an empty line. One commit's files seldom share a delta base, so the cache is small.
+_CAT_FILE = ("git", "-c", "core.deltaBaseCacheLimit=4m", "cat-file", "--batch=", "--buffer")
 _POLL_SECONDS = 0.001
+_LARGE_BYTES, _NICER = 2**23, 10
 _MIN_SHARED_BYTES = 2**15  # A whole file is not kept open for the sake of less.
 _MAX_SHARED_FILES = 64  # Reviews that always overlap would hand on more files with each push.
 
@@ -35,13 +39,15 @@ class BlobFile:
             with tempfile.TemporaryFile("w+") as ids:
                 ids.write("\n".join([*sizes, ""]))
                 ids.seek(0)
-                command = ["git", "cat-file", "--batch=", "--buffer"]  # With no format, each header is an empty line.
                 self._git = subprocess.Popen(
-                    command, stdin=ids, stdout=self._file, stderr=subprocess.DEVNULL, env=repo.env, cwd=repo.folder
+                    _CAT_FILE, stdin=ids, stdout=self._file, stderr=subprocess.DEVNULL, env=repo.env, cwd=repo.folder
                 )
         except OSError as error:
             raise SearchFailed(f"{NOT_WRITTEN}: {error.strerror}") from error
         weakref.finalize(self, _stop, self._git)
+        if sum(sizes.values()) > _LARGE_BYTES:  # Several run at once, and would slow the review's other steps.
+            with suppress(OSError):
+                os.setpriority(os.PRIO_PROCESS, self._git.pid, os.getpriority(os.PRIO_PROCESS, 0) + _NICER)
         self.offsets = dict(zip(sizes, accumulate((size + 2 for size in sizes.values()), initial=0), strict=False))
 
     def has_failed(self) -> bool:

@@ -10,7 +10,7 @@ import subprocess
 import tempfile
 import threading
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
@@ -221,11 +221,15 @@ class Repo:
         """The sizes of those blobs that exist."""
         return {blob: found.size for blob, found in self._objects.find(list(ids)).items() if found.kind == "blob"}
 
-    @contextmanager
-    def open_blob(self, blob: str) -> Iterator[IO[bytes]]:
+    def open_blob(self, blob: str) -> AbstractContextManager[IO[bytes]]:
         """A blob of any size, as a temporary file."""
+        return self.output_file("cat-file", "blob", blob)
+
+    @contextmanager
+    def output_file(self, *args: str) -> Iterator[IO[bytes]]:
+        """Runs git with its output in a temporary file."""
         with tempfile.TemporaryFile(dir=self.folder) as file:
-            result = run_git(("cat-file", "blob", blob), self.env, cwd=self.folder, stdout=file.fileno())
+            result = run_git(args, self.env, cwd=self.folder, stdout=file.fileno())
             if result.returncode:
                 raise GitError(f"git failed: {git_error_text(result)}.")
             yield file

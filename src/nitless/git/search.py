@@ -17,6 +17,7 @@ from nitless.core.change import Change, FileDiff
 from nitless.core.ignore import withheld
 from nitless.core.text import decode
 from nitless.git.blob_files import SearchFailed
+from nitless.git.listing import list_files
 from nitless.git.repo import MAX_FILE_BYTES, Repo
 from nitless.git.term_finder import TermFinder
 from nitless.git.unpacked import Block, Unpacked
@@ -61,7 +62,7 @@ class CommitFiles:
 
     def __init__(self, repo: Repo, commit: str, settings: Settings, near: Collection[str] = ()) -> None:
         self._repo = repo
-        self.blobs, sizes = _list_files(repo, commit)
+        self.blobs, sizes = list_files(repo, commit)
         changed = set(near)
         is_withheld = withheld(settings.ignore, changed)
         excluded = tuple(f"{folder.strip().removeprefix('./').strip('/')}/" for folder in settings.exclude_paths)
@@ -206,18 +207,6 @@ def unpack_head(repo: Repo, change: Change, settings: Settings) -> CommitFiles:
     if change.files and settings.trace_related_files:
         files.unpack()
     return files
-
-
-def _list_files(repo: Repo, commit: str) -> tuple[dict[str, str], dict[str, int]]:
-    """The blob of each regular file, and the size of those that this clone has."""
-    blobs, sizes = {}, {}
-    for row in decode(repo.run("ls-tree", "-r", "-z", "--long", commit)).split("\0"):
-        if row.startswith("10"):
-            details, _, path = row.partition("\t")
-            _, _, blobs[path], size = details.split()
-            if size.isdigit():
-                sizes[path] = int(size)
-    return blobs, sizes
 
 
 def _hits(block: Block, finder: TermFinder, only: _PathTest | None) -> Iterator[tuple[Hit, str]]:

@@ -18,6 +18,7 @@ from nitless.core.text import decode, estimate_tokens
 from nitless.git.content import IN_LFS
 from nitless.git.diff import read_change
 from nitless.git.file_kinds import is_binary_name
+from nitless.git.listing import start_listing
 from nitless.git.local import Clone
 from nitless.git.repo import Repo
 from nitless.git.untracked import UntrackedKind, untracked_kind
@@ -102,6 +103,7 @@ def local_target(
         if staged:
             raise UsageError("--staged needs a work tree and no --head. Leave one of them out.")
         tip, last = clone.commit(base or clone.default_branch()), clone.commit(head or "HEAD")
+        start_listing(clone.repo, last)
         start = clone.merge_base(tip, last)
         clone.download_missing(start, last)
         within = _known_paths(clone, paths, start, last)
@@ -119,6 +121,7 @@ def local_target(
     kinds = {} if staged else {path: untracked_kind(clone.top, path) for path in set(untracked) - set(own_rules)}
     new_code = tuple(path for path, kind in kinds.items() if kind == "code")
     work = clone.snapshot(staged=staged, also=new_code)
+    start_listing(clone.repo, work)
     rules = clone.snapshot(staged=staged, also=new_code + own_rules) if own_rules else work
     within = _known_paths(clone, paths, start, work)
 
