@@ -10,6 +10,7 @@ from nitless.core.ignore import withheld
 from nitless.core.notebooks import is_notebook
 from nitless.core.secrets import is_secret_file, redact_file, redact_hunks
 from nitless.core.secrets.masked_code import hides_code
+from nitless.core.secrets.masking import remember_secrets_in
 from nitless.core.text import decode
 from nitless.git.file_kinds import is_source_name
 from nitless.git.repo import Repo
@@ -46,7 +47,7 @@ def remember_secrets_of(repo: Repo, blobs: Iterable[tuple[str, str]]) -> None:
     content = repo.blobs((blob for _, blob in wanted), _MAX_FILE_BYTES)
     for path, blob in wanted:
         if b"\0" not in content.get(blob, b"\0"):
-            redact_file(decode(content[blob]), path)
+            remember_secrets_in(decode(content[blob]), path)
 
 
 def remember_all_secrets(repo: Repo, commit: str) -> None:

@@ -1,6 +1,7 @@
 """`nitless serve` and `nitless worker`, from start to SIGTERM."""
 
 import asyncio
+import gc
 import logging
 import resource
 import signal
@@ -53,6 +54,7 @@ async def run(config: Config, *, serves_web: bool, binds_port: bool, verbose: bo
     async with AsyncExitStack() as stack:
         stack.callback(stop_all_git)  # Last, once the jobs have been handed on.
         service, loops = await stack.enter_async_context(running_worker(config, logs.mask_secrets_of))
+        gc.freeze()  # Otherwise each full collection stops the process for 0.1 s to walk the imported modules.
         routes = monitoring.routes(service)
         if serves_web:
             webhooks = WebhookHandler(service)

@@ -42,13 +42,17 @@ def redact_file(text: str, path: str) -> str:
     if (path, text) not in files:
         safe = files[path, text] = redact(text, path)
         if safe != text:
-            remember(_values_in(text, path))
+            remember_secrets_in(text, path)
     return without_remembered(files[path, text])
+
+
+def remember_secrets_in(text: str, path: str = "") -> None:
+    remember(_values_in(text, path))
 
 
 def redact_output(text: str) -> str:
     """Masks what a command printed, and remembers the secrets in it."""
-    remember(_values_in(text, ""))
+    remember_secrets_in(text)
     return redact(without_remembered(text, is_output=True))
 
 

@@ -27,9 +27,11 @@ class Heartbeats:
         self._store, self._queue, self._interval = store, queue, timeout / MISSED_BEATS
         self._missed: dict[str, tuple[int, int]] = {}  # By worker: its last beat, and the beats missed since.
         self._declared_dead = asyncio.Event()
+        self._is_alone = False
 
     async def join(self, *, alone: bool) -> None:
         """A worker that knows it is `alone` need not wait to see who is dead."""
+        self._is_alone = alone
         await self._store.write(workers.join, self.worker)
         if alone:
             for other in await self._store.read(workers.others, self.worker):
@@ -37,7 +39,7 @@ class Heartbeats:
 
     async def confirm(self) -> None:
         """Call before writing to a forge. Never returns if this worker stalled and another took its jobs."""
-        if not await self._store.write(workers.heartbeat, self.worker):
+        if not (self._is_alone or await self._store.write(workers.heartbeat, self.worker)):
             self._declared_dead.set()
             await asyncio.Future()
 

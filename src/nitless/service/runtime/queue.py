@@ -7,6 +7,7 @@ an upgrade to break, and DBOS holds no code.
 import asyncio
 import contextvars
 import logging
+import math
 import random
 import time
 from collections.abc import Callable, Coroutine, Iterator, Mapping
@@ -32,6 +33,7 @@ _STRANDED_SECONDS = 60
 _THREADS = 64
 _CLEAN_UP_SECONDS = 2
 _LAST_WAIT_SECONDS = 15
+_WAKE_GAP_SECONDS = 0.15  # Claiming one job costs DBOS about as much as claiming ten, so a burst is claimed in batches.
 _ENDED = ["SUCCESS", "ERROR", "CANCELLED"]
 
 # Gets a job's queue, its payload, and how often a worker has ended in the middle of it.
@@ -61,7 +63,9 @@ class Queue:
         )
         self._running: dict[str | None, asyncio.Task[None]] = {}  # By id.
         self._seen_idle: set[str] = set()
-        self._listening = self._is_stopping = False
+        self._is_stopping = False
+        self._loop: asyncio.AbstractEventLoop | None = None  # Set while we take jobs.
+        self._wakes: dict[str, float] = {}  # When each queue was last woken, or is about to be.
 
     def prepare(self, db: sa.Connection) -> None:
         """DBOS would make its schema itself, but answers a missing permission with a traceback."""
@@ -116,14 +120,14 @@ class Queue:
             await DBOS.register_queue_async(
                 name, worker_concurrency=count, partition_concurrency=1, on_conflict="always_update"
             )
-        self._listening = True
+        self._loop = asyncio.get_running_loop()
 
     async def stop(self, drain_seconds: int) -> int:
         """Returns the number of jobs that were cut short. They stay pending, for the next worker."""
         # `DBOS.destroy` shuts down the loop's thread pool, which would fail a running job. So make it wait until our
         # jobs have drained and cleaned up.
         timeout = drain_seconds + _CLEAN_UP_SECONDS if self._running else 0
-        self._listening, self._is_stopping = False, True
+        self._loop, self._is_stopping = None, True
         with ThreadPoolExecutor(1) as thread:
             ending = asyncio.wrap_future(thread.submit(DBOS.destroy, workflow_completion_timeout_sec=timeout))
             unfinished = set(self._running.values())
@@ -189,7 +193,18 @@ class Queue:
         await DBOS.cancel_workflow_async(status.workflow_id)
 
     def _wake(self, queue: str) -> None:
-        if self._listening:
+        """Any thread may call this."""
+        if loop := self._loop:
+            loop.call_soon_threadsafe(self._schedule_wake, loop, queue)
+
+    def _schedule_wake(self, loop: asyncio.AbstractEventLoop, queue: str) -> None:
+        last, now = self._wakes.get(queue, -math.inf), loop.time()
+        if last <= now:
+            self._wakes[queue] = max(last + _WAKE_GAP_SECONDS, now)
+            loop.call_at(self._wakes[queue], self._wake_now, queue)
+
+    def _wake_now(self, queue: str) -> None:
+        if self._loop:
             DBOS.wake_queue(queue)
 
 
