@@ -42,6 +42,20 @@ def test_the_step_fails_for_another_pull_request_with_the_same_head(github, work
     assert (second.status, "has the same commit" in second.log) == (1, True)
 
 
+def test_two_pull_requests_with_one_head_both_pass_once_both_are_reviewed(github, work, model, run):
+    first = open_pull(github, work, GATED)
+    first.repo.push("release")
+    push(first, {"more.py": "value = 1\n"})
+    pushed = next(event.payload for event in reversed(github.events) if event.name == "pull_request")
+    second = first.repo.open_pull(base="release")
+    model.always(findings())
+
+    assert "has the same commit" in run(first, payload=pushed).log
+    run(second)
+
+    assert (first.checks()[-1].state, first.target_checks()) == ("success", {"main": "success", "release": "success"})
+
+
 def after_the_forks_run(run, pr):
     result = run(pr, "workflow_run", {"workflow_run": {"head_sha": pr.head}}, check_only="true")
     assert result.status == 0, result.log

@@ -300,20 +300,19 @@ class PullReview(PullReader):
             markers = Markers(self._keys, other.ref, html=self.forge.capabilities.html)
             return await read_record(self.forge, other.ref, markers, self.authorship)
 
-        async def close(outcome: CheckOutcome) -> None:
-            await self.close_check(check, outcome)
-            if check and fail_on:
-                await set_target_check(self.forge, self.pull.ref.repo, self.pull.head, self.pull.base_branch, outcome)
-
-        if own.conclusion == "failure" or not (fail_on or (check and await self._may_share_head())):
-            await close(own)
-            return None
-        siblings = await siblings_of(self.forge, self.pull)
+        is_shared = own.conclusion != "failure" and (fail_on or (check and await self._may_share_head()))
+        siblings = await siblings_of(self.forge, self.pull) if is_shared else []
         worse = await sibling_failure(self.pull, siblings, fail_on, read)
-        await close(worse or own)
+        await self.close_check(check, worse or own)
         # Our passing check may have overwritten the failure of a sibling's review that just ended, so look again.
         if not worse and (worse := await sibling_failure(self.pull, siblings, fail_on, read)):
-            await close(worse)
+            await self.close_check(check, worse)
+        if check and fail_on:
+            # A sibling for another target never sets this status, so it could not lift a failure that it caused.
+            target = self.pull.base_branch
+            same_target = [other for other in siblings if worse and other.base_branch == target]
+            shown = await sibling_failure(self.pull, same_target, fail_on, read) or own
+            await set_target_check(self.forge, self.pull.ref.repo, self.pull.head, target, shown)
         return worse.title if worse else None
 
     async def _may_share_head(self) -> bool:
