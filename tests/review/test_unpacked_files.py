@@ -5,6 +5,7 @@ import pytest
 
 from nitless.config.layers import SettingsLayers
 from nitless.git.local import open_clone
+from nitless.git.search import files_near
 from nitless.git.unpacked import Unpacked
 from nitless.net.client import new_client
 from nitless.review.pipeline import review_change
@@ -45,3 +46,16 @@ async def test_tracing_and_look_ups_share_one_copy_that_ends_with_the_review(
     assert (report.status, started) == (status, [["stats.py", "report.py"]])
     assert "report.py:1: print(mean_of([1]))" in model.requests[1].text
     await eventually(lambda: not list(scratch.iterdir()))
+
+
+def test_a_partial_clones_changed_files_can_be_searched_once_they_are_downloaded(work, tmp_path):
+    work.commit({"stats.py": "mean = 0\n"})
+    work.commit({"stats.py": "mean = 1\n"})
+    work.git("config", "uploadpack.allowFilter", "true")
+    work.git("clone", "--quiet", "--no-checkout", "--filter=blob:none", work.path.as_uri(), tmp_path / "partial")
+
+    with open_clone(tmp_path / "partial") as clone:
+        review = local_target(clone, SettingsLayers(), "HEAD~1", "HEAD")
+        files = files_near(review.repo, review.change.revisions.head, review.settings, review.change.files)
+
+    assert (list(files.sizes), files.missing) == (["stats.py"], [])

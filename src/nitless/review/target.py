@@ -103,9 +103,9 @@ def local_target(
         if staged:
             raise UsageError("--staged needs a work tree and no --head. Leave one of them out.")
         tip, last = clone.commit(base or clone.default_branch()), clone.commit(head or "HEAD")
-        start_listing(clone.repo, last)
         start = clone.merge_base(tip, last)
         clone.download_missing(start, last)
+        start_listing(clone.repo, last)  # Any earlier, and it would list a partial clone's changed files as missing.
         within = _known_paths(clone, paths, start, last)
         return read_target(
             clone.repo, Revisions(start, last, tip), clone.describe(start, last), layers, tip, paths=within
