@@ -14,7 +14,7 @@ from nitless.llm.price_list import ESTIMATE, _from_entry, pricing_for
 from nitless.llm.prices import HIGHEST_PREMIUM, Rates
 from nitless.llm.transport import Transport
 from nitless.llm.usage import TokenUsage
-from tests.fakes.model import Raw, Say
+from tests.fakes.model import Raw, Say, error
 from tests.llm.conftest import as_is, question
 
 PROMPT = "word " * 8000
@@ -148,6 +148,16 @@ async def test_there_is_no_price_check_if_the_price_is_known(model, connect, set
     await connect(**settings).ask(question(), as_is)
 
     assert model.price_checks == []
+
+
+async def test_a_model_that_answers_only_its_price_check_is_not_named_as_used(model, connect):
+    model.price = (3, 15)
+    model.always(lambda seen: error(503) if seen.model == "reviewer" else Say("Yes."))
+    client = connect(name="reviewer", fallback_model="spare")
+
+    await client.ask(question(), as_is)
+
+    assert (len(model.price_checks), Usage.of(client.budget.attempts).models_used) == (2, ["spare"])
 
 
 async def test_no_large_call_follows_a_price_check_that_fails(model, connect):

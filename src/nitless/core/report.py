@@ -56,8 +56,12 @@ class Usage(Struct, frozen=True):
         return sum(attempt.charged for attempt in self.attempts)
 
     @property
+    def without_price_checks(self) -> list[Attempt]:
+        return [attempt for attempt in self.attempts if attempt.purpose != PRICE_CHECK]
+
+    @property
     def models_used(self) -> list[str]:
-        return list(dict.fromkeys(attempt.model for attempt in self.attempts if attempt.result == "ok"))
+        return list(dict.fromkeys(attempt.model for attempt in self.without_price_checks if attempt.result == "ok"))
 
 
 class DroppedFinding(Struct, frozen=True):

@@ -386,7 +386,7 @@ def _saved_outcome(meter: SpendMeter) -> ReviewOutcome | None:
 
 def _reviewing_model(report: Report) -> str | None:
     """The model that answered, which may be the fallback. If none did, the one that was asked first."""
-    asked = [attempt for attempt in report.usage.attempts if not attempt.purpose.startswith("screening")]
+    asked = [attempt for attempt in report.usage.without_price_checks if not attempt.purpose.startswith("screening")]
     answered = [attempt for attempt in asked if attempt.result == "ok"]
     return next((attempt.model for attempt in answered or asked), None)
 
