@@ -69,6 +69,27 @@ async def test_what_the_agent_can_see_may_be_moved_copied_and_packed(bench, agen
     assert changed == ["empty", "long.txt", "main.py", "topic.txt"]
 
 
+async def test_a_revert_an_older_version_a_cherry_pick_and_a_stash_are_saved(bench, agent, work):
+    for files in ({"a.txt": "first\n", "b.txt": "first\n"}, {"a.txt": "second\n"}, {"b.txt": "second\n"}):
+        work.commit(files)
+    bench.repo.push()
+    work.commit({PLAN: "canary-4\n"})
+    work.commit({"picked.txt": "picked\n"})
+    bench.repo.push("topic")
+    commands = [
+        "git revert --no-edit HEAD",
+        "git checkout HEAD~3 -- a.txt; touch new.txt; git stash -u",
+        "git fetch origin topic; git cherry-pick FETCH_HEAD",
+        "git stash pop",
+    ]
+    agent.will(*(shell(f"(set -e; {command}) >/tmp/said 2>&1") for command in commands), propose(), "Done.")
+
+    assert (await bench.turn()).notes == []
+
+    assert agent.results[:4] == ["[No output]"] * 4
+    assert pushed(bench).git("diff", "--name-only", "main~2").split() == ["a.txt", "b.txt", "new.txt", "picked.txt"]
+
+
 async def test_a_patch_in_a_comment_leaves_out_the_hidden_files_that_a_merge_brought(bench, agent, work):
     work.commit({".github/workflows/ci.yml": "on: push\n", ".github/workflows/ci.pem": "canary-4\n"})
     bench.repo.push("topic")
