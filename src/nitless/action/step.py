@@ -111,19 +111,19 @@ async def _fail_unread_forks(
     if (run := payload.workflow_run) is None:
         raise UsageError("The input check_only is for the event workflow_run.")
     pulls = [pull for pull in await forge.updated_pulls(repo, 0) if pull.head == run.head_sha]
-    forks = [pull for pull in pulls if pull.from_fork]
-    # A closed pull request can reopen with no run. `fail_on` is the default branch's, so any other one can tell it.
-    reviews = [review_of(pull) for pull in (forks if pulls else await forge.recent_pulls(repo, 1))]
-    if not (reviews and await reviews[0].fail_on()):
+    forks = [review_of(pull) for pull in pulls if pull.from_fork]
+    # If none is open, it was closed and can reopen with no run. Any pull request gives the default branch's `fail_on`.
+    sources = forks if pulls else [review_of(pull) for pull in await forge.recent_pulls(repo, 1)]
+    if not (sources and await sources[0].fail_on()):
         return _skipped(_FROM_A_FORK)
     # A fork can also change its target or leave draft with no run, so those statuses must exist by then.
-    for branch in sorted({payload.repository.default_branch, *(pull.base_branch for pull in forks)} - {""}):
+    for branch in sorted({payload.repository.default_branch, *(fork.pull.base_branch for fork in forks)} - {""}):
         await set_target_check(forge, repo, run.head_sha, branch, None)
     # The same change from a branch of this repository has a run of its own, which sets the check.
     reviewed_targets = {pull.base_branch for pull in pulls if not (pull.from_fork or pull.is_draft)}
-    for review in reviews if forks else ():
-        if not (review.pull.is_draft or review.pull.base_branch in reviewed_targets):
-            await review.skip(_FROM_A_FORK)
+    for fork in forks:
+        if not (fork.pull.is_draft or fork.pull.base_branch in reviewed_targets):
+            await fork.skip(_FROM_A_FORK)
     return _skipped(_FROM_A_FORK)
 
 

@@ -129,7 +129,11 @@ class HostCheckout:
         self.check_merge(work, must_follow_start=False)
 
     def check_merge(self, work: BundledWork, *, must_follow_start: bool) -> None:
-        """Work that was rebased or squashed has the changes of the commit that it started from, but not as a parent."""
+        """Refuses work whose hidden files differ from a merge of the commits that it builds on.
+
+        Work that has left its start commit may have left that commit's changes too, as after a checkout, or kept them,
+        as after a rebase. Either passes, unless it `must_follow_start` because it will be pushed on top of that commit.
+        """
         hide, sides = self.hidden_file_matcher(), work.bases_of_files()
         check = partial(check_merge, self.repo, work.files, hide=hide, merge_base=self._merge_base)
         if not (must_follow_start or self._state.start in sides):

@@ -36,7 +36,8 @@ class RepeatCheck(Job, frozen=True, kw_only=True, tag="repeat_check"):
         review = pull_review_of(service, await service.repo_config(self.ref.repo), pull)
         async with using_cache(service, self.ref.repo):
             is_unfinished = state in ("waiting", "failed", "cancelled") and not await _is_accepted(review)
-            if is_unfinished or (await review.refresh() is None and state):  # `_hold` has left it pending.
+            is_shown = not is_unfinished and await review.refresh() is not None
+            if state and not is_shown:  # `_hold` made the check pending, so it must be closed even with no result.
                 fail_on = await review.fail_on()
                 stopped = await review.keep_broken_check(stopped_outcome("The last review did not finish", fail_on))
                 await review.close_shared_check(await review.open_check(), stopped, fail_on)
