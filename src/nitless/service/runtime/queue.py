@@ -33,7 +33,8 @@ _STRANDED_SECONDS = 60
 _THREADS = 64
 _CLEAN_UP_SECONDS = 2
 _LAST_WAIT_SECONDS = 15
-_WAKE_GAP_SECONDS = 0.15  # Claiming one job costs DBOS about as much as claiming ten, so a burst is claimed in batches.
+# Claiming one job costs DBOS about as much as claiming ten, so a busy worker waits between wakes.
+_BUSY_JOBS, _WAKE_GAP_SECONDS = 8, 0.15
 _ENDED = ["SUCCESS", "ERROR", "CANCELLED"]
 
 # Gets a job's queue, its payload, and how often a worker has ended in the middle of it.
@@ -200,7 +201,8 @@ class Queue:
     def _schedule_wake(self, loop: asyncio.AbstractEventLoop, queue: str) -> None:
         last, now = self._wakes.get(queue, -math.inf), loop.time()
         if last <= now:
-            self._wakes[queue] = max(last + _WAKE_GAP_SECONDS, now)
+            gap = _WAKE_GAP_SECONDS if len(self._running) >= _BUSY_JOBS else 0
+            self._wakes[queue] = max(last + gap, now)
             loop.call_at(self._wakes[queue], self._wake_now, queue)
 
     def _wake_now(self, queue: str) -> None:
