@@ -74,8 +74,9 @@ async def run(config: Config, *, serves_web: bool, binds_port: bool, verbose: bo
                 timeout_graceful_shutdown=5,
             )
         )
-        serving = asyncio.create_task(server.serve(sockets))
+        # This reads the settings, and fails if they are invalid. A service that has answered must not exit for that.
         await _log_startup(service, serves_web=serves_web, binds_port=binds_port)
+        serving = asyncio.create_task(server.serve(sockets))
         stopping = asyncio.create_task(stop.wait())
         ended, _ = await asyncio.wait((stopping, serving, *loops), return_when=asyncio.FIRST_COMPLETED)
         # Stop recording that webhooks are accepted. The other loops run on while the jobs drain.
